@@ -1,0 +1,11 @@
+version: 1
+description: A Crazyflie is let go 178° upside down, rights itself and climbs back
+model: {type: quadrotor, preset: crazyflie}
+initial:
+  position: [0, 0, 3]
+  orientation: [3.1067, 0, 0]  # roll, pitch, yaw
+reference: {type: hover}
+duration: 6
+expect:
+  height_loss: {max: 1.5}
+  position_error_final: {max: 0.03}

@@ -1,0 +1,33 @@
+"""A ROS 2 control and simulation stack. The names in `__all__` are the public Python interface."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from robot_dynamics.errors import InputError, RobotDynamicsError
+
+if TYPE_CHECKING:
+    from robot_dynamics.control.controller import Controller
+    from robot_dynamics.scenario.build import model
+    from robot_dynamics.simulation.offline import simulate
+
+__version__ = "0.1.0"
+__all__ = ["Controller", "InputError", "RobotDynamicsError", "model", "simulate"]
+
+# Imported on first use, so that the command line starts without NumPy and Numba.
+_HOMES = {
+    "Controller": "control.controller",
+    "model": "scenario.build",
+    "simulate": "simulation.offline",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"robot_dynamics has no '{name}'. It has: {', '.join(__all__)}.")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,175 @@
+"""The quadrotor's cascaded controller: its settings, its gains and its sequence."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.control import cascade_law as law
+from robot_dynamics.control.controller import Controller, ControllerSettings
+from robot_dynamics.control.observer import Observer
+from robot_dynamics.errors import InputError
+from robot_dynamics.geometry.rotations import heading, quat
+from robot_dynamics.jit import Array
+from robot_dynamics.models import rotors
+from robot_dynamics.models.free_body import BODY_SIZE, ORIENTATION, VELOCITY
+from robot_dynamics.models.model import Model
+from robot_dynamics.models.quadrotor import Quadrotor
+from robot_dynamics.parts.part import Channel
+from robot_dynamics.parts.schedule import Trigger
+from robot_dynamics.references import planning
+from robot_dynamics.references.flight import Flight
+from robot_dynamics.references.reference import Reference
+from robot_dynamics.settings import setting
+from robot_dynamics.signals import SECOND, nanoseconds
+
+_MAX_BANDWIDTH = 25.0  # [rad/s]
+_MAX_OVERDRIVE = 6.0  # More would cancel more lag, but drive the rotors to their stops with noise.
+_TRANSPORT = 1e-3  # [s] that a command takes to reach the plant over ROS
+_ON_GROUND = 0.15  # [m] below which the first estimate is taken to be of a vehicle at rest
+_NEAR = 0.1  # [m], [m/s] and [rad] within which the reference needs no joining
+
+
+class CascadeSettings(ControllerSettings):
+    """Gains that are left out follow from the model."""
+
+    position_rate: float = setting(100.0, "updates a second of the outer loop", "Hz", ge=1)
+    attitude_bandwidth: float | None = setting(
+        None,
+        "of roll and pitch; default: min(0.4 / remaining lag, 25)",
+        "rad/s",
+        True,
+        gt=0,
+        le=1e3,
+    )
+    yaw_bandwidth: float | None = setting(
+        None, "of yaw; default: a third of that", "rad/s", True, gt=0, le=1e3
+    )
+    position_bandwidth: float | None = setting(
+        None, "of position; default: a fifth of it", "rad/s", True, gt=0, le=1e3
+    )
+    observer_bandwidth: float | None = setting(
+        None, "of the disturbance observer; default: a fifth of it", "rad/s", True, ge=0, le=1e3
+    )
+    max_tilt: float = setting(math.pi / 3, "largest tilt to ask for", "rad", True, ge=0.01, le=1.5)
+    catch_up_speed: float = setting(3.0, "top speed back to the reference", "m/s", True, gt=0)
+    delay: float = setting(
+        0.0, "loop delay beyond the sensor's and the model's command_delay", "s", ge=0, le=1
+    )
+
+
+class Cascade(Controller):
+    """An outer position loop picks a thrust vector; a faster inner loop tracks it on SO(3)."""
+
+    name = "quadrotor_controller"
+    Settings = CascadeSettings
+    settings: CascadeSettings
+    model: Quadrotor
+    reference: Flight
+
+    def __init__(
+        self, settings: Any, model: Model, reference: Reference, estimate: Channel
+    ) -> None:
+        super().__init__(settings, model, reference, estimate)
+        if not (isinstance(model, Quadrotor) and isinstance(reference, Flight)):
+            raise InputError("'cascade' flies a quadrotor along a path. Choose another.", "type")
+        vehicle, dt = model.parameters, self.period / SECOND
+        if vehicle.rotors and model.max_thrust < 1.05 * model.weight:
+            raise InputError(
+                f"the rotors give at most {model.max_thrust:.3g} N, too little to fly a weight of"
+                f" {model.weight:.3g} N. Lower model.mass, raise model.thrust_coefficient, or leave"
+                " out model.preset to scale the vehicle to its mass."
+            )
+        self._delay = estimate.delay / SECOND + vehicle.command_delay + settings.delay
+
+        lag = vehicle.motor_lag if vehicle.rotors else 0.0
+        self._lag = min(lag, max(lag / _MAX_OVERDRIVE, dt))
+        self._overdrive = math.expm1(-dt / self._lag) / math.expm1(-dt / lag) if lag else 1.0
+
+        # What the rotors can do about hover, with each moving by the smaller of its two margins.
+        margin = max(min(model.weight, model.max_thrust - model.weight), 0.05 * model.weight)
+        lever = vehicle.moment_coefficient / vehicle.thrust_coefficient
+        self._moments = margin * np.array((*[rotors.hub_offset(model.p)] * 2, lever))
+        self.retune(settings)
+
+    def retune(self, settings: CascadeSettings) -> None:
+        model, vehicle, dt = self.model, self.model.parameters, self.period / SECOND
+        roll, pitch, yaw = self._moments / vehicle.inertia
+        tilt = min(roll, pitch)
+        # Delay is predicted away only as far as the model is right, so half of it still counts.
+        remaining_lag = self._lag + 0.5 * dt + 0.5 * self._delay + _TRANSPORT
+        attitude = settings.attitude_bandwidth or min(0.4 / remaining_lag, _MAX_BANDWIDTH)
+        derived = {
+            "attitude_bandwidth": attitude,
+            "yaw_bandwidth": attitude / 3,
+            "position_bandwidth": attitude / 5,
+            "observer_bandwidth": attitude / 5,
+        }
+        chosen: dict[str, float] = {
+            name: value if (given := getattr(settings, name)) is None else given
+            for name, value in derived.items()
+        }
+        self.settings = settings.model_copy(update=chosen)
+        self._observer_bandwidth = chosen["observer_bandwidth"]
+
+        self._gains = gains = np.zeros(law.GAIN_COUNT)
+        gains[law.POSITION_BANDWIDTH] = chosen["position_bandwidth"]
+        gains[law.TILT_BANDWIDTH] = attitude
+        gains[law.YAW_BANDWIDTH] = chosen["yaw_bandwidth"]
+        gains[law.BRAKING] = self.reference.limits.acceleration
+        gains[law.TILT_BRAKING] = 0.5 * tilt
+        gains[law.YAW_BRAKING] = 0.3 * yaw
+        gains[law.CATCH_UP_SPEED] = settings.catch_up_speed
+        gains[law.TAN_MAX_TILT] = math.tan(settings.max_tilt)
+        gains[law.MAX_THRUST] = model.max_thrust if vehicle.rotors else math.inf
+        gains[law.LAG_GAIN] = self._overdrive
+        gains[law.LEAD] = self._lag + 0.5 * dt
+
+    def prepare(self) -> None:
+        super().prepare()
+        self.reset()
+        for t in (0.0, 0.001):
+            self.command(t, self.model.space.origin()[:BODY_SIZE])
+
+    def reset(self) -> None:
+        super().reset()
+        self._observer: Observer | None = None
+        self._outer_loop = Trigger(round(SECOND / self.settings.position_rate))
+        self._correction = np.zeros(3)
+
+    def command(self, t: float, x: Array) -> Array:
+        observer = self._observer or self._take_over(t, x)
+        # While the rotors spin up, the ground's support would pass for a disturbance.
+        observer.update(t, x, self._observer_bandwidth if t >= self._spun_up else 0.0)
+        effective = t + self._delay
+        ahead, ref = observer.predict(effective), self.reference.course.at(effective)
+        if self._gap and effective < self._gap.duration:
+            self._gap.add_to(ref, effective)
+
+        if self._outer_loop.fires(nanoseconds(t)):
+            law.position_loop(ahead, ref, self._gains, self._correction)
+        u = np.empty(4)
+        law.attitude_loop(ahead, ref, self._correction, observer.p, self._gains, u)
+        observer.sent(effective, u)
+        return u
+
+    def _take_over(self, t: float, x: Array) -> Observer:
+        """Start from wherever the first estimate is, and plan a smooth way onto the reference."""
+        model, ground = self.model, self.reference.ground
+        flying = x[2] > ground + _ON_GROUND
+        state = np.concatenate((x, np.full(model.nx - BODY_SIZE, model.hover_speed * flying)))
+        self._spun_up = t if flying else t + self._delay + 2.0 * model.parameters.motor_lag + 0.02
+
+        gap = -self.reference.course.at(t + self._delay)
+        gap[0] += (*x[:3], heading(quat(x, ORIENTATION)))
+        gap[1, :3] += x[VELOCITY : VELOCITY + 3]
+        near = np.abs(gap[:2]).max() < _NEAR
+        self._gap = None if near else planning.fade(gap, t + self._delay, self.reference.limits)
+
+        limits = np.concatenate((np.full(3, model.weight), 0.5 * self._moments))
+        self._observer = Observer(
+            model, t, state, np.array((model.weight * flying, 0, 0, 0.0)), limits
+        )
+        return self._observer

@@ -1,0 +1,109 @@
+"""The Controller base class."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robot_dynamics import settings
+from robot_dynamics.errors import InputError, RunError
+from robot_dynamics.geometry.rotations import normalize, put_quat, quat, rotate
+from robot_dynamics.geometry.vectors import put, vec
+from robot_dynamics.jit import Array, kernel
+from robot_dynamics.models.free_body import BODY_SIZE, ORIENTATION, POSITION, SPIN, VELOCITY
+from robot_dynamics.models.model import Model
+from robot_dynamics.parts.part import Channel, Outputs, Part
+from robot_dynamics.references.reference import Reference
+from robot_dynamics.settings import setting
+from robot_dynamics.signals import SECOND, Odometry
+
+
+class ControllerSettings(settings.Settings):
+    """What every controller has."""
+
+    rate: float | None = setting(
+        None, "commands a second; default: one for each estimate", "Hz", ge=1
+    )
+
+
+def command_channels(model: Model, period: int, delay: int) -> tuple[Channel, ...]:
+    """Return the channels that carry a model's input."""
+    return tuple(Channel(p.name, p.signal, period, delay, p.in_body_frame) for p in model.ports)
+
+
+@kernel
+def _body_state(pose: Array, twist: Array, x: Array) -> None:
+    q_WB = normalize(quat(pose, 3))
+    put(x, POSITION, vec(pose, 0))
+    put_quat(x, ORIENTATION, q_WB)
+    put(x, VELOCITY, rotate(q_WB, vec(twist, 0)))
+    put(x, SPIN, vec(twist, 3))
+
+
+class Controller(Part):
+    """Turns estimates into the model's input. Subclass it, and write `command`.
+
+    `self.model` is the nominal model, `self.reference` the task, and `self.settings` the scenario's
+    `controller` block, checked against `Settings`. Keep memory in `reset`. Until there is a usable
+    estimate the model's safe input goes out, and after an unusable one the last command.
+    """
+
+    name = "controller"
+    Settings: ClassVar[type[ControllerSettings]] = ControllerSettings
+    trigger: Channel
+
+    def __init__(
+        self, settings: Any, model: Model, reference: Reference, estimate: Channel
+    ) -> None:
+        self.settings, self.model, self.reference = settings, model, reference
+        self.trigger = estimate
+        self.period = round(SECOND / settings.rate) if settings.rate else estimate.period
+        if self.period < estimate.period:
+            most = SECOND / estimate.period
+            raise InputError(f"estimates come at only {most:g} Hz. Use that or less.", "rate")
+        self.inputs = (estimate, *reference.inputs)
+        self.outputs = command_channels(model, self.period, estimate.delay)
+
+    @abstractmethod
+    def command(self, t: float, x: Array) -> ArrayLike:
+        """Return the model's input, shape (nu,), for the estimate x at time t [s].
+
+        x has shape (13,): position, quaternion, velocity in the world frame, and angular velocity
+        in the body frame.
+        """
+
+    def prepare(self) -> None:
+        _body_state(np.ones(7), np.zeros(6), np.empty(BODY_SIZE))
+        self.reference.report(0, self.model.space.origin())
+
+    def reset(self) -> None:
+        super().reset()
+        self.reference.reset()
+        self._stamp = 0
+        self._estimate: Odometry | None = None
+        self._u = self.model.safe_input()
+
+    def receive(self, channel: str, signal: Any, now: int) -> None:
+        if channel != self.trigger.name:
+            self.reference.receive(channel, signal, now, self.health)
+            return
+        self._stamp, self._estimate = signal.stamp, None
+        if not signal.usable():
+            self.health.count(f"dropped {channel}", now, f"dropped a NaN {channel}")
+        elif signal.known:
+            self._estimate = signal
+
+    def fire(self, now: int) -> Outputs:
+        if self._estimate:
+            x = np.empty(BODY_SIZE)
+            _body_state(self._estimate.pose, self._estimate.twist, x)
+            self._u = np.array(self.command(self._stamp / SECOND, x), dtype=np.float64)
+            if self._u.shape != (self.model.nu,):
+                raise RunError(
+                    f"{type(self).__name__}.command returned shape {self._u.shape}; it should return"
+                    f" {self.model.nu} numbers: {', '.join(self.model.inputs.names)}"
+                )
+        return [(p.name, p.write(self._stamp, self._u[p.inputs])) for p in self.model.ports]

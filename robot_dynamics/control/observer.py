@@ -1,0 +1,90 @@
+"""What a controller's nominal model adds to an estimate: hidden states, disturbances, and delay."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+
+import numpy as np
+
+from robot_dynamics.geometry.vectors import clamp
+from robot_dynamics.jit import Array, kernel
+from robot_dynamics.models import discrete
+from robot_dynamics.models.free_body import (
+    BODY_SIZE,
+    FORCE,
+    INERTIA,
+    MASS,
+    SPIN,
+    TORQUE,
+    VELOCITY,
+)
+from robot_dynamics.models.model import Model
+
+_MAX_GAP = 0.2  # [s] between two estimates, beyond which their difference teaches nothing
+_OUTLIER = 4.0  # A residual above this many times the limit is a jump in the estimate.
+
+
+@kernel
+def _absorb(x: Array, estimate: Array, p: Array, dt: float, share: float, limits: Array) -> None:
+    """Move the wrench in p by `share` of what explains the prediction's miss; take the estimate."""
+    for i in range(3):
+        for state, inertia, at, limit in (
+            (VELOCITY + i, p[MASS], FORCE + i, limits[i]),
+            (SPIN + i, p[INERTIA + i], TORQUE + i, limits[3 + i]),
+        ):
+            miss = inertia * (estimate[state] - x[state]) / dt
+            miss = clamp(miss, -_OUTLIER * limit, _OUTLIER * limit)
+            p[at] = clamp(p[at] + share * miss, -limit, limit)
+    discrete.copy(estimate, x)
+
+
+class Observer:
+    """Runs the nominal model beside the estimates, on the commands that were sent.
+
+    States that no estimate holds, such as rotor speeds, follow the model. What the model fails to
+    predict becomes the external wrench in `p`, within `limits` (6,). The model includes saturation,
+    so a saturated command winds nothing up.
+    """
+
+    def __init__(self, model: Model, t: float, x: Array, u: Array, limits: Array) -> None:
+        self.p = model.p.copy()
+        self._model, self._limits = model, limits
+        self._t, self._x = t, x
+        self._commands: deque[tuple[float, Array]] = deque([(-math.inf, u)])
+        self._work = np.empty((discrete.WORK_ROWS, model.nx))
+
+    def sent(self, effective: float, u: Array) -> None:
+        """Note a command that takes effect at this time [s]."""
+        self._commands.append((effective, u))
+
+    def update(self, t: float, estimate: Array, bandwidth: float) -> None:
+        """Take a body state, shape (13,), and learn from it at this bandwidth [rad/s]."""
+        dt = t - self._t
+        self._run(self._x, max(self._t, t - _MAX_GAP), t)
+        if 0.0 < dt <= _MAX_GAP:
+            _absorb(self._x, estimate, self.p, dt, -math.expm1(-bandwidth * dt), self._limits)
+        else:
+            self._x[:BODY_SIZE] = estimate
+        self._t = t
+        while len(self._commands) > 1 and self._commands[1][0] <= t:
+            self._commands.popleft()
+
+    def predict(self, t: float) -> Array:
+        """Return the whole state at a time [s] no earlier than the last estimate."""
+        if t <= self._t:
+            return self._x
+        x = self._x.copy()
+        self._run(x, self._t, t)
+        return x
+
+    def _run(self, x: Array, start: float, stop: float) -> None:
+        model, commands = self._model, self._commands
+        for i, (_, u) in enumerate(commands, start=1):
+            until = min(stop, commands[i][0]) if i < len(commands) else stop
+            if until > start + 1e-9:
+                discrete.advance(
+                    model.functions, model.space.layout, x, u, self.p,
+                    until - start, model.max_step, discrete.RK4, self._work,
+                )  # fmt: skip
+                start = until

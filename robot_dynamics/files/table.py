@@ -1,0 +1,166 @@
+"""Tables of numbers in text files, as people and spreadsheets save them."""
+
+from __future__ import annotations
+
+import csv
+import math
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from robot_dynamics.errors import InputError
+from robot_dynamics.files.text import read_text
+from robot_dynamics.signals import Array
+
+MAX_BYTES = 50_000_000
+
+# Units that a header may name, as factors to SI.
+LENGTH = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "km": 1e3, "ft": 0.3048, "in": 0.0254}
+LENGTH |= dict.fromkeys(("meter", "meters", "metre", "metres"), 1.0)
+TIME = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0}
+ANGLE = {"rad": 1.0, "radians": 1.0} | dict.fromkeys(("deg", "degrees", "°"), math.pi / 180)
+
+_SEPARATORS = (";", "\t", ",", "|", " ")
+_HEADER_WITHIN = 100  # Lines with text that may stand above the header.
+_UNIT = re.compile(rf"(.+?)(?:\s*[\[(](.*)[\])]|[\s_/]+({'|'.join([*LENGTH, *TIME, *ANGLE])}))")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+
+@dataclass(frozen=True)
+class Table:
+    """The cells of a file under its header. Column names are in lower case, without units."""
+
+    path: Path
+    names: list[str]  # Empty if the file has no header.
+    units: list[str]
+    rows: list[list[str]]
+    lines: list[int]  # The line in the file of each row.
+    separator: str
+
+    def fault(self, problem: str, row: int | None = None) -> InputError:
+        """Return an error about this file, or about one of its rows."""
+        line = "" if row is None else f":{self.lines[row]}"
+        return InputError(f"{self.path}{line}: {problem}")
+
+    def find(self, *spellings: str) -> int | None:
+        """Return the index of the column that has one of these names, if there is one."""
+        found = [i for i, name in enumerate(self.names) if name in spellings]
+        if len(found) > 1:
+            columns = " and ".join(str(i + 1) for i in found)
+            raise self.fault(f"columns {columns} both give '{spellings[0]}'. Keep one.")
+        return found[0] if found else None
+
+    def texts(self, column: int) -> list[str]:
+        """Return a column's cells."""
+        return [row[column] if column < len(row) else "" for row in self.rows]
+
+    def numbers(self, column: int, units: Mapping[str, float] | None = None) -> Array:
+        """Return a column in SI, converted from whichever of `units` its header names."""
+        name = f"'{self.names[column]}'" if self.names else str(column + 1)
+        unit = self.units[column] if self.names else ""
+        if unit and units and unit not in units:
+            raise self.fault(f"column {name} is in '{unit}'. Use one of: {', '.join(units)}.")
+        cells = self.texts(column)
+        values = np.array([_number(cell) for cell in cells])
+        for row in np.flatnonzero(~np.isfinite(values))[:1]:
+            held = f"holds '{cells[row][:40]}'" if cells[row] else "is empty"
+            raise self.fault(f"column {name} {held}. Write a finite number there.", int(row))
+        commas = [row for row, cell in enumerate(cells) if "," in cell]
+        if commas and all(_GROUPED.fullmatch(cells[row]) for row in commas):
+            self._require_decimal_commas(cells[commas[0]], commas[0])
+        return values * (units[unit] if unit and units else 1.0)
+
+    def _require_decimal_commas(self, cell: str, row: int) -> None:
+        """1,250 could be 1250 or 1.25. Another cell, or semicolons as separators, must decide."""
+        numeric = [text for cells in self.rows for text in cells if not math.isnan(_number(text))]
+        if any("," in text and not _GROUPED.fullmatch(text) for text in numeric):
+            return
+        if self.separator != ";" or any("." in text for text in numeric):
+            both = f"{cell.replace(',', '')} or {cell.replace(',', '.')}"
+            raise self.fault(f"'{cell}' could mean {both}. Write the one that you mean.", row)
+
+
+def read_table(path: Path, is_header: Callable[[Collection[str]], bool], wanted: str) -> Table:
+    """Read a table whose header is the first line with names that satisfy `is_header`.
+
+    Titles above the header, comments and empty rows are passed over. `wanted` tells the user what
+    the header should hold, if none is found and the file is not numbers alone.
+    """
+    numbered = enumerate(read_text(path, MAX_BYTES).split("\n"), start=1)
+    lines = [(number, line) for number, line in numbered if line.strip(' \t,;|"')]
+    for index, (_, line) in enumerate(lines[:_HEADER_WITHIN]):
+        for separator in _SEPARATORS:
+            header = [_name_and_unit(cell) for cell in _split(line.lstrip("#%/"), separator)]
+            if is_header([name for name, _ in header]):
+                return _table(path, header, lines[index + 1 :], separator)
+
+    lines = _without_comments(lines)
+    if not lines:
+        raise InputError(f"{path} is empty. {wanted}")
+    for separator in _SEPARATORS:
+        cells = _split(lines[0][1], separator)
+        if len(cells) > 1 and not any(math.isnan(_number(cell)) for cell in cells):
+            return _table(path, [], lines, separator)
+    number, line = lines[0]
+    raise InputError(f"{path}:{number}: found no header; it starts '{line[:60]}'. {wanted}")
+
+
+def _table(
+    path: Path, header: list[tuple[str, str]], lines: list[tuple[int, str]], separator: str
+) -> Table:
+    lines = _without_comments(lines)
+    names, units = [name for name, _ in header], [unit for _, unit in header]
+    rows = [_split(line, separator) for _, line in lines]
+    if names and rows and _is_row_of_units(rows[0]):
+        units = ([cell.lower().strip("[]()") for cell in rows[0]] + units)[: len(names)]
+        rows, lines = rows[1:], lines[1:]
+    table = Table(path, names, units, rows, [number for number, _ in lines], separator)
+    if not rows:
+        raise table.fault("it has a header but no rows. Add some.")
+    width = len(names or rows[0])
+    for row, cells in enumerate(rows):
+        if len(cells) > width:
+            fix = "If those are decimal commas, use points, or semicolons between cells."
+            raise table.fault(f"{len(cells)} cells, but there are {width} columns. {fix}", row)
+    return table
+
+
+def _without_comments(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    # A spreadsheet's "#N/A" or "#REF!" is a broken cell, not a comment.
+    comment = re.compile(r'\s*"?(#(?!N/A|[A-Z/0]+[!?])|%|//)')
+    return [(number, line) for number, line in lines if not comment.match(line)]
+
+
+def _is_row_of_units(cells: list[str]) -> bool:
+    known = {*LENGTH, *TIME, *ANGLE, "", "-"}
+    return all(cell.lower().strip("[]()") in known for cell in cells)
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        cells = re.sub(r"\s+(?=[\[(])", "", line).split()
+    elif '"' in line and len(line) < csv.field_size_limit():
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    else:
+        cells = line.split(separator)
+    cells = [cell.strip().strip("\"'").strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _name_and_unit(cell: str) -> tuple[str, str]:
+    match = _UNIT.fullmatch(cell[:100].lower())
+    name, unit = (match[1], match[2] or match[3] or "") if match else (cell.lower(), "")
+    return re.sub(r"[\s.-]+", "_", name.strip()), unit.strip()
+
+
+def _number(cell: str) -> float:
+    """Read a number with a decimal point or comma; NaN if it is none."""
+    try:
+        return math.nan if "_" in cell else float(cell.replace(",", ".").replace("\u2212", "-"))
+    except ValueError:
+        return math.nan

@@ -1,0 +1,1 @@
+"""Vectors, rotations, small matrices and state spaces."""

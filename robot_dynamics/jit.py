@@ -1,0 +1,103 @@
+"""Compiling and caching with Numba.
+
+Three kinds of compiled function exist, and none may allocate:
+
+- a `kernel` is called from Python, with C-contiguous arrays that its caller has checked;
+- an `inline` helper is compiled into the kernels that use it, and is plain Python elsewhere;
+- a model function `(x, u, p, out)` is reached through its `address`, with `call`. Numba never
+  caches a kernel that takes a function as an argument, but it caches one that takes an integer,
+  so the integrators are compiled once for all models.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic, register_jitable
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.int64]
+ModelFunction = Callable[[Array, Array, Array, Array], None]
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Full fastmath would break isnan. Without the runtime (_nrt) arrays are not reference counted,
+# which would cost more than the arithmetic of a small model.
+_OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
+_MODEL_SIGNATURE = types.void(*[types.float64[::1]] * 4)
+
+
+@functools.cache
+def cache_directory() -> Path:
+    """Return where compiled code is kept.
+
+    Numba checks only a kernel's own file for changes, and would keep stale copies of helpers from
+    other files. So the folder is named after this module and all that import it.
+    """
+    digest = hashlib.sha256(f"{numba.__version__} {np.__version__}".encode())
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        source = path.read_bytes()
+        if b"robot_dynamics.jit" in source:
+            digest.update(source)
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    root = os.environ.get("ROBOT_DYNAMICS_CACHE") or Path(home, "robot_dynamics")
+    return Path(root, digest.hexdigest()[:16])
+
+
+@contextmanager
+def _our_cache() -> Iterator[None]:
+    """Numba reads its cache folder as a function is decorated; leave other users' setting alone."""
+    config: Any = numba.config
+    theirs, config.CACHE_DIR = config.CACHE_DIR, str(cache_directory())
+    try:
+        yield
+    finally:
+        config.CACHE_DIR = theirs
+
+
+def kernel(function: F) -> F:
+    """Compile `function` on its first call, and keep the result on disk."""
+    with _our_cache():
+        return cast(F, numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+def inline(function: F) -> F:
+    """Let kernels call `function`."""
+    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def address(function: ModelFunction | None) -> int:
+    """Compile a model function and return its address for `call`; 0 stands for no function."""
+    return 0 if function is None else int(_compile_model_function(function).address)
+
+
+@functools.cache  # The cache also keeps the machine code alive.
+def _compile_model_function(function: ModelFunction) -> Any:
+    with _our_cache():
+        return numba.cfunc(_MODEL_SIGNATURE, cache=True, **_OPTIONS)(function)
+
+
+def _call(_: Any, target: Any, x: Any, u: Any, p: Any, out: Any) -> Any:
+    """In a kernel, `call(target, x, u, p, out)` runs the model function at that address."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        returned = context.get_value_type(types.void)
+        arrays = [context.get_value_type(kind) for kind in signature.args[1:]]
+        pointer = builder.inttoptr(arguments[0], ir.FunctionType(returned, arrays).as_pointer())
+        builder.call(pointer, arguments[1:])
+        return context.get_dummy_value()
+
+    return types.void(types.int64, *_MODEL_SIGNATURE.args), generate
+
+
+call: Callable[[int, Array, Array, Array, Array], None] = cast(Any, intrinsic(_call))

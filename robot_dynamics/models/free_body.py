@@ -1,0 +1,65 @@
+"""What free rigid bodies share: the start of the state, the start of p, and Newton-Euler."""
+
+from __future__ import annotations
+
+import math
+from typing import Annotated, Any
+
+from pydantic import AfterValidator
+
+from robot_dynamics.geometry.rotations import put_quat, quat, rate
+from robot_dynamics.geometry.space import ROTATION, Block
+from robot_dynamics.geometry.vectors import Vec, add, cross, over, put, scale, sub, times, vec
+from robot_dynamics.jit import Array, inline
+from robot_dynamics.settings import Positive
+
+BODY_BLOCKS = (
+    Block("position", "m"),
+    Block("orientation", "", ("x", "y", "z", "w"), ROTATION),
+    Block("velocity", "m/s"),  # world frame
+    Block("angular_velocity", "rad/s"),  # body frame
+)
+POSITION, ORIENTATION, VELOCITY, SPIN, BODY_SIZE = 0, 3, 7, 10, 13
+D_POSITION, D_ORIENTATION, D_VELOCITY, D_SPIN = 0, 3, 6, 9  # tangent coordinates
+
+# Indexes into p. The first four are the surroundings: the plant sets them, a filter may estimate them.
+FORCE, TORQUE, WIND, GROUND, GRAVITY, MASS, INERTIA, BODY_P_SIZE = 0, 3, 6, 9, 10, 11, 12, 15
+
+# Measured inertias of flat bodies overshoot the triangle inequality a little: the Crazyflie's by 1%.
+_TRIANGLE_TOLERANCE = 1.03
+
+
+def _possible(inertia: Vec) -> Vec:
+    if max(inertia) > _TRIANGLE_TOLERANCE * (sum(inertia) - max(inertia)):
+        raise ValueError(
+            f"no body has the inertia {list(inertia)}: the largest principal moment cannot exceed"
+            " the sum of the other two. Check the values and their order."
+        )
+    return inertia
+
+
+Inertia = Annotated[tuple[Positive, Positive, Positive], AfterValidator(_possible)]
+
+
+def body_p(gravity: float, mass: float, inertia: Vec) -> dict[str, Any]:
+    """Return the start of a free body's p: in still air, with no ground and nothing pushing."""
+    return {
+        "external_force": (0, 0, 0),  # [N], world frame
+        "external_torque": (0, 0, 0),  # [N·m], body frame
+        "wind": (0, 0, 0),  # [m/s], world frame
+        "ground": -math.inf,  # [m]
+        "gravity": gravity,
+        "mass": mass,
+        "inertia": inertia,
+    }
+
+
+@inline
+def newton_euler(x: Array, p: Array, force_W: Vec, torque_B: Vec, out: Array) -> None:
+    """Write the body's derivative under a wrench, to which gravity and pushes are added here."""
+    w_B, J = vec(x, SPIN), vec(p, INERTIA)
+    put(out, POSITION, vec(x, VELOCITY))
+    put_quat(out, ORIENTATION, rate(quat(x, ORIENTATION), w_B))
+    put(out, VELOCITY, scale(1.0 / p[MASS], add(force_W, vec(p, FORCE))))
+    out[VELOCITY + 2] -= p[GRAVITY]
+    put(out, SPIN, over(sub(add(torque_B, vec(p, TORQUE)), cross(w_B, times(J, w_B))), J))

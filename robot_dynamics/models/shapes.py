@@ -1,0 +1,30 @@
+"""Simple solids and lines that stand for things in a 3D view."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+Color = tuple[float, float, float, float]
+
+BODY: Color = (0.25, 0.27, 0.32, 1.0)
+FRONT: Color = (0.9, 0.3, 0.2, 0.9)
+LIMB: Color = (0.75, 0.77, 0.8, 0.9)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A shape at a pose in the world frame.
+
+    A solid has its three extents as `size` [m]. A `line` joins `points`, `segments` joins them in
+    pairs, and an `arrow` runs from the first to the second; these are `size[0]` thick.
+    """
+
+    group: str
+    kind: Literal["box", "sphere", "cylinder", "line", "segments", "arrow"]
+    size: Sequence[float]
+    color: Color
+    position: Sequence[float] = (0.0, 0.0, 0.0)
+    orientation: Sequence[float] = (0.0, 0.0, 0.0, 1.0)
+    points: Sequence[Sequence[float]] = ()

@@ -1,0 +1,178 @@
+"""The true state through time: integration, process noise, wind, pushes and events."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from robot_dynamics.errors import InputError, RunError, within
+from robot_dynamics.geometry.space import plus
+from robot_dynamics.jit import Array, Indices, call, kernel
+from robot_dynamics.models import discrete
+from robot_dynamics.models.free_body import FORCE, GROUND, TORQUE, WIND
+from robot_dynamics.models.model import Model
+from robot_dynamics.parts.noise import CHUNK, Noise
+from robot_dynamics.plant.process_noise import noise_factor
+from robot_dynamics.plant.settings import Event, PlantSettings
+
+DIVERGED = 1e7  # No coordinate of a sound run gets this large.
+
+
+@kernel
+def _run(
+    functions: Indices,
+    layout: Indices,
+    states: Array,
+    first: int,
+    last: int,
+    u: Array,
+    p: Array,
+    dt: float,
+    max_step: float,
+    factor: Array,
+    noise: Array,
+    air: Array,
+    gust_noise: Array,
+    work: Array,
+) -> int:
+    """Fill the ring `states` from tick `first` on to `last`; return the last sound tick.
+
+    The rows of `air` are the steady wind, the gust, and the gust's (decay, kick, unused) a tick.
+    """
+    kick = work[4]
+    for tick in range(first, last):
+        before, x = states[tick % len(states)], states[(tick + 1) % len(states)]
+        for i in range(3):
+            p[WIND + i] = air[0, i] + air[1, i]
+            if air[2, 1] > 0.0:
+                air[1, i] = air[2, 0] * air[1, i] + air[2, 1] * gust_noise[tick % CHUNK, i]
+        discrete.copy(before, x)
+        discrete.advance(functions, layout, x, u, p, dt, max_step, discrete.RK4, work)
+        if factor.shape[1]:
+            for i in range(len(factor)):
+                kick[i] = 0.0
+                for j in range(factor.shape[1]):
+                    kick[i] += factor[i, j] * noise[tick % CHUNK, j]
+            plus(layout, x, kick, x)
+            if functions[discrete.CONSTRAINT]:
+                call(functions[discrete.CONSTRAINT], before, u, p, x)
+        for i in range(len(x)):
+            if not abs(x[i]) < DIVERGED:
+                return tick
+    return last
+
+
+class Physics:
+    """Steps a model at a fixed rate. `states` is a ring of the last `memory` ticks and this one."""
+
+    def __init__(
+        self,
+        nominal: Model,
+        settings: PlantSettings,
+        x0: Array,
+        events: Sequence[Event],
+        seed: int,
+        memory: int,
+    ) -> None:
+        self._settings, self._x0, self._seed, self._memory = settings, x0, seed, memory
+        self.dt = 1.0 / settings.rate
+        with within("plant", "parameters"):
+            self._first_model = model = nominal.with_parameters(settings.parameters)
+        with within("plant", "process_noise"):
+            self._factor = math.sqrt(self.dt) * noise_factor(settings.process_noise, model.space)
+        self._events: list[tuple[Event, Model]] = []
+        for index, event in sorted(enumerate(events), key=lambda pair: pair[1].at):
+            if event.parameters:
+                with within("events", index, "parameters"):
+                    model = model.with_parameters(event.parameters)
+            self._events.append((event, model))
+        self.ground = -math.inf if settings.ground is None else settings.ground
+        if x0[2] < self.ground:
+            problem = f"z = {x0[2]:g} m is below the ground. Raise it, or lower plant.ground."
+            raise InputError(problem, "initial", "position")
+
+    def reset(self) -> None:
+        self.tick = 0
+        self.model = self._first_model
+        self.states = np.tile(self._x0, (self._memory + 1, 1))
+        self.p = self.model.p.copy()
+        self.p[GROUND] = self.ground
+        self.u = np.zeros(self.model.nu)
+        self._work = np.empty((discrete.WORK_ROWS, self.model.nx))
+        self._noise = Noise(self._seed, "process", self._factor.shape[1])
+
+        wind = self._settings.wind
+        decay = math.exp(-self.dt / wind.gust_time)
+        gust = wind.gust_std * Noise(self._seed, "first gust", 3).row(0)
+        self._air = np.array(
+            (wind.velocity, gust, (decay, wind.gust_std * math.sqrt(1 - decay**2), 0))
+        )
+        self._gust_noise = Noise(self._seed, "gusts", 3 if wind.gust_std else 0)
+
+        self._agenda: list[tuple[int, int, Callable[[], None]]] = []
+        self._order = itertools.count()
+        for event, model in self._events:
+            self.at(round(event.at / self.dt), partial(self._happen, event, model))
+
+    @property
+    def x(self) -> Array:
+        """The present state: a view that later steps overwrite."""
+        x: Array = self.states[self.tick % len(self.states)]
+        return x
+
+    def at(self, tick: int, action: Callable[[], None]) -> None:
+        """Do something just before the step that starts at `tick`, or the next if that is past."""
+        heapq.heappush(self._agenda, (tick, next(self._order), action))
+
+    def blow(self, wind: Sequence[float]) -> None:
+        """Set the steady wind [m/s]."""
+        self._air[0] = wind
+
+    def push(self, force_W: Array, torque_B: Array, ticks: int) -> None:
+        """Apply a force [N] and a torque [N·m] for a number of steps, on top of any others."""
+        self._add_wrench(force_W, torque_B)
+        self.at(self.tick + ticks, partial(self._add_wrench, -force_W, -torque_B))
+
+    def run_to(self, tick: int) -> None:
+        """Step up to `tick`, or raise a RunError at the step that diverges."""
+        agenda = self._agenda
+        while self.tick < tick:
+            while agenda and agenda[0][0] <= self.tick:
+                heapq.heappop(agenda)[2]()
+            chunk, model = self.tick // CHUNK, self.model
+            stop = min(tick, (chunk + 1) * CHUNK, agenda[0][0] if agenda else tick)
+            self.tick = _run(
+                model.functions, model.space.layout, self.states, self.tick, stop,
+                self.u, self.p, self.dt, model.max_step, self._factor, self._noise.chunk(chunk),
+                self._air, self._gust_noise.chunk(chunk), self._work,
+            )  # fmt: skip
+            if self.tick < stop:
+                raise RunError(self._divergence())
+
+    def _divergence(self) -> str:
+        x = self.states[(self.tick + 1) % len(self.states)]
+        worst = int(np.argmax(np.where(np.isnan(x), np.abs(self.x), np.abs(x))))
+        return (
+            f"the simulation diverged at t = {(self.tick + 1) * self.dt:.3f} s:"
+            f" {self.model.space.names[worst]} went from {self.x[worst]:.3g} to {x[worst]:.3g}"
+            f" under the input {np.array2string(self.u[:12], precision=3, separator=', ')}"
+        )
+
+    def _add_wrench(self, force_W: Array, torque_B: Array) -> None:
+        self.p[FORCE : FORCE + 3] += force_W
+        self.p[TORQUE : TORQUE + 3] += torque_B
+
+    def _happen(self, event: Event, model: Model) -> None:
+        self.model = model
+        self.p[GROUND + 1 :] = model.p[GROUND + 1 :]
+        if event.wind:
+            self.blow(event.wind)
+        ticks = max(1, round(event.duration / self.dt))
+        impulses = np.array([event.push or (0, 0, 0), event.twist or (0, 0, 0)])
+        force_W, torque_B = impulses / (ticks * self.dt)
+        self.push(force_W, torque_B, ticks)

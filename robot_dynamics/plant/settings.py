@@ -1,0 +1,75 @@
+"""The `plant`, `sensors` and `events` blocks of a scenario."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import model_validator
+
+from robot_dynamics.sensors.imu import ImuSettings
+from robot_dynamics.sensors.joints import JointSettings
+from robot_dynamics.sensors.odometry import OdometrySettings
+from robot_dynamics.settings import REQUIRED, NonNegative, Settings, Vector3, setting
+
+PUSH_DURATION = 0.1  # [s]
+
+
+class Wind(Settings):
+    """A steady wind, plus gusts: on each axis a first-order Gauss-Markov process."""
+
+    velocity: Vector3 = setting(
+        (0.0, 0.0, 0.0), "steady wind, in the world frame", "m/s", live=True
+    )
+    gust_std: float = setting(0.0, "strength of gusts", "m/s", ge=0, le=100)
+    gust_time: float = setting(1.0, "correlation time of gusts", "s", gt=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _list_is_the_velocity(cls, data: Any) -> Any:
+        return {"velocity": data} if isinstance(data, list | tuple) else data
+
+
+class PlantSettings(Settings):
+    """The truth, which no estimator or controller sees."""
+
+    rate: int = setting(1000, "physics steps a second; must divide 1e9", "Hz", ge=50, le=20_000)
+    truth_rate: float = setting(50.0, "rate of ground truth, reference and log", "Hz", ge=0.1)
+    parameters: dict[str, Any] = setting({}, "model parameters whose true value differs")
+    ground: float | None = setting(0.0, "height of the ground; null for none", "m", ge=-1e6, le=1e6)
+    wind: Wind = setting(Wind(), "a velocity [x, y, z], or a block")
+    process_noise: dict[str, Any] | list[list[float]] = setting(
+        {},
+        "by state block, the random walk of each axis in its unit/√s, one number or a list;"
+        " or the whole covariance Q a second, as a matrix in tangent coordinates",
+    )
+    command_timeout: float = setting(
+        0.25, "silence after which the safe input applies", "s", live=True, gt=0, le=1e6
+    )
+    safe_input: tuple[float, ...] | None = setting(
+        None, "input without a fresh command; default: the model's, for a quadrotor zero"
+    )
+
+
+class Sensors(Settings):
+    """Every sensor that fits the model is on, unless it is set to null."""
+
+    odom: OdometrySettings | None = setting(OdometrySettings(), "noisy odometry")
+    imu: ImuSettings | None = setting(ImuSettings(), "gyro and accelerometer")
+    joint_states: JointSettings | None = setting(JointSettings(), "joint or rotor speeds")
+
+
+class Event(Settings):
+    """Something that happens to the plant."""
+
+    at: NonNegative = setting(REQUIRED, "when", "s", le=1e9)
+    push: Vector3 | None = setting(None, "impulse, in the world frame", "N·s")
+    twist: Vector3 | None = setting(None, "angular impulse, in the body frame", "N·m·s")
+    duration: float = setting(PUSH_DURATION, "time over which those act", "s", gt=0, le=1e9)
+    wind: Vector3 | None = setting(None, "the steady wind from now on", "m/s")
+    parameters: dict[str, Any] = setting({}, "true model parameters from now on")
+
+    @model_validator(mode="after")
+    def _does_something(self) -> Event:
+        if not (self.push or self.twist or self.wind or self.parameters):
+            raise ValueError("this event does nothing. Add push, twist, wind or parameters.")
+        return self

@@ -1,0 +1,132 @@
+"""The result of a run, and its files."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import tempfile
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.errors import InputError
+from robot_dynamics.signals import Array
+
+ARRAYS, RESULT, SCENARIO, REPORT = "log.npz", "result.json", "scenario.yaml", "report.html"
+_GROUPS = ("truth", "estimate", "reference", "command")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """One line of a scenario's `expect` block, judged. A metric that was not measured fails."""
+
+    metric: str
+    value: float | None
+    min: float | None
+    max: float | None
+
+    @property
+    def passed(self) -> bool:
+        low = -math.inf if self.min is None else self.min
+        high = math.inf if self.max is None else self.max
+        return self.value is not None and low <= self.value <= high
+
+    @property
+    def wanted(self) -> str:
+        bounds = (("≥", self.min), ("≤", self.max))
+        return ", ".join(f"{sign} {bound:g}" for sign, bound in bounds if bound is not None)
+
+
+@dataclass(repr=False)
+class Log:
+    """Arrays by name, each with one row for every entry of `time` [s]."""
+
+    name: str
+    time: Array
+    truth: dict[str, Array]  # The model's state blocks.
+    estimate: dict[str, Array]
+    reference: dict[str, Array]
+    command: dict[str, Array]  # The model's input blocks, as last commanded.
+    metrics: dict[str, float] = field(default_factory=dict)
+    expectations: list[Verdict] = field(default_factory=list)
+    failure: str = ""  # Why the run broke down, if it did.
+    warnings: list[str] = field(default_factory=list)
+    counts: dict[str, dict[str, int]] = field(default_factory=dict)  # Faults, by part.
+    units: dict[str, str] = field(default_factory=dict)  # Of the commands.
+
+    @property
+    def passed(self) -> bool:
+        """Whether the run went to its end and met every expectation."""
+        return not self.failure and all(verdict.passed for verdict in self.expectations)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Log of {self.name}: {len(self.time)} rows, {'passed' if self.passed else 'failed'}>"
+        )
+
+    def save(self, directory: Path) -> None:
+        """Write log.npz and result.json."""
+        arrays: dict[str, Any] = {
+            f"{group}.{name}": array
+            for group in _GROUPS
+            for name, array in getattr(self, group).items()
+        }
+        np.savez(directory / ARRAYS, time=self.time, **arrays)
+        self.save_result(directory)
+
+    def save_result(self, directory: Path) -> None:
+        """Write result.json, all at once."""
+        result = {
+            "version": 1,
+            "passed": self.passed,
+            "expectations": [asdict(verdict) for verdict in self.expectations],
+            **{
+                k: getattr(self, k)
+                for k in ("name", "metrics", "failure", "warnings", "counts", "units")
+            },
+        }
+        draft = directory / f".{RESULT}"
+        draft.write_text(json.dumps(result, indent=2) + "\n", encoding="utf-8")
+        draft.replace(directory / RESULT)
+
+    @classmethod
+    def load(cls, directory: Path) -> Log:
+        """Read what `save` wrote."""
+        result = json.loads((directory / RESULT).read_text(encoding="utf-8"))
+        del result["version"], result["passed"]
+        result["expectations"] = [Verdict(**verdict) for verdict in result["expectations"]]
+        groups: dict[str, dict[str, Array]] = {group: {} for group in _GROUPS}
+        with np.load(directory / ARRAYS) as arrays:
+            for key in set(arrays) - {"time"}:
+                group, _, name = key.partition(".")
+                groups[group][name] = arrays[key]
+            return cls(time=arrays["time"], **groups, **result)
+
+
+def output_directory(wanted: str | os.PathLike[str] | None, name: str) -> Path:
+    """Create and return the folder for a run's files: the one asked for, or a new one in runs/."""
+    if not wanted:
+        prefix = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-"
+        try:
+            Path("runs").mkdir(exist_ok=True)
+            return Path(tempfile.mkdtemp(prefix=prefix, dir="runs")).resolve()
+        except OSError:
+            return Path(tempfile.mkdtemp(prefix=prefix))
+    directory = Path(wanted).expanduser().resolve()
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=directory).close()
+    except OSError as error:
+        raise InputError(
+            f"cannot write to {directory}: {error.strerror}. Choose another folder."
+        ) from None
+    for file in (ARRAYS, RESULT, SCENARIO, REPORT):
+        if (directory / file).exists():
+            raise InputError(
+                f"{directory} already holds a {file}. Choose another folder, or remove it."
+            )
+    return directory

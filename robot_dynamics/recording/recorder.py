@@ -1,0 +1,135 @@
+"""The part that listens to a run, and turns it into a judged Log."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.errors import InputError, choices
+from robot_dynamics.geometry.rotations import quat, rotate
+from robot_dynamics.geometry.vectors import vec
+from robot_dynamics.parts.part import ESTIMATE, REFERENCE, TRUE_STATE, Health, Part
+from robot_dynamics.recording import metrics
+from robot_dynamics.recording.log import Log, Verdict
+from robot_dynamics.recording.track import Track
+from robot_dynamics.scenario.build import Stack
+from robot_dynamics.signals import Array, Odometry, finite
+
+
+class Recorder(Part):
+    """The same part records offline and on ROS. Its time base is that of the ground truth."""
+
+    name = "monitor"
+
+    def __init__(self, stack: Stack) -> None:
+        self._stack, self._model = stack, stack.model
+        with stack.source.locating():
+            for name in stack.scenario.expect:
+                if name not in metrics.METRICS:
+                    raise InputError(
+                        f"unknown metric. {choices(name, metrics.METRICS)}", "expect", name
+                    )
+        self._ports = {port.name: port for port in stack.model.ports}
+        wanted = (TRUE_STATE, REFERENCE, ESTIMATE, "odom", *self._ports)
+        self.inputs = tuple(c for part in stack.parts for c in part.outputs if c.name in wanted)
+        self._period = next(c.period for c in self.inputs if c.name == TRUE_STATE)
+
+    def reset(self) -> None:
+        super().reset()
+        self.now = 0
+        self.latest: dict[str, Any] = {}  # The newest sound signal on each channel.
+        period = self._period
+        self._tracks = {
+            TRUE_STATE: Track(period, self._model.nx, lambda s: (s.position,)),
+            REFERENCE: Track(period, 19, lambda s: (s.poses, s.velocities, s.accelerations)),
+            ESTIMATE: Track(period, 85, _estimate_row),
+            "odom": Track(period, 3, lambda s: (s.pose[:3],)),
+        }
+        for name, port in self._ports.items():
+            self._tracks[name] = Track(period, port.inputs.stop - port.inputs.start, lambda u: (u,))
+
+    def receive(self, channel: str, signal: Any, now: int) -> None:
+        stamp, sample = signal.stamp, signal
+        if port := self._ports.get(channel):
+            # An outside controller may leave the stamp out, or take it from another clock.
+            stamp, sample = (
+                (stamp if 0 < stamp <= now + 2 * self._period else now),
+                port.read(signal),
+            )
+            if sample is None or not finite(sample):
+                return
+        elif isinstance(signal, Odometry) and not (signal.known and signal.usable()):
+            return
+        elif channel == TRUE_STATE:
+            self.now = stamp
+        self.latest[channel] = signal
+        self._tracks[channel].add(stamp, sample)
+
+    def log(self, healths: Mapping[str, Health], failure: str = "") -> Log:
+        """Return all that was heard so far, judged, with what each part has to tell."""
+        stack, tracks = self._stack, self._tracks
+        time, states = tracks[TRUE_STATE].read()
+        truth = self._model.space.split(states)
+        rows = _interpolate(time, *tracks[REFERENCE].read(), quaternion=3)
+        reference = {
+            "position": rows[:, :3],
+            "orientation": rows[:, 3:7],
+            "velocity": rows[:, 7:10],
+            "angular_velocity": rows[:, 10:13],
+            "acceleration": rows[:, 13:16],
+        }
+        u = np.tile(self._model.safe_input(), (len(time), 1))
+        for name, port in self._ports.items():
+            times, rows = tracks[name].read()
+            last = np.searchsorted(times, time, side="right") - 1
+            u[last >= 0, port.inputs] = rows[last[last >= 0]]
+
+        estimate = self._estimate(time)
+        estimate["nees"] = metrics.nees(truth, estimate)
+        log = Log(stack.source.name, time, truth, estimate, reference, self._model.inputs.split(u))
+        log.units = {name: block.unit for name, block in self._model.inputs.blocks.items()}
+        log.metrics = metrics.measure(log, stack.scenario.score_after, tracks["odom"].read())
+        log.failure, log.warnings = failure, list(stack.reference.warnings)
+        for name, health in healths.items():
+            log.metrics |= health.metrics
+            log.warnings += [f"{name}: {notice}" for notice in health.notices]
+            if health.counts:
+                log.counts[name] = dict(health.counts)
+        log.expectations = [
+            Verdict(name, log.metrics.get(name), bounds.min, bounds.max)
+            for name, bounds in stack.scenario.expect.items()
+            if bounds
+        ]
+        return log
+
+    def _estimate(self, time: Array) -> dict[str, Array]:
+        """Where `known` is false there was no estimate, and the nearest one stands in."""
+        times, rows = self._tracks[ESTIMATE].read()
+        rows = _interpolate(time, times, rows, quaternion=3)
+        return {
+            "position": rows[:, :3],
+            "orientation": rows[:, 3:7],
+            "velocity": np.array(rotate(quat(rows.T, 3), vec(rows.T, 7))).T,
+            "angular_velocity": rows[:, 10:13],
+            "pose_covariance": rows[:, 13:49].reshape(-1, 6, 6),
+            "twist_covariance": rows[:, 49:].reshape(-1, 6, 6),
+            "known": (time >= times.min(initial=np.inf)) & (time <= times.max(initial=-np.inf)),
+        }
+
+
+def _estimate_row(estimate: Odometry) -> tuple[Array, ...]:
+    return estimate.pose, estimate.twist, estimate.pose_covariance, estimate.twist_covariance
+
+
+def _interpolate(wanted: Array, times: Array, rows: Array, quaternion: int) -> Array:
+    """Return rows at other times. The four columns from `quaternion` on stay a unit quaternion."""
+    if not len(times):
+        return np.full((len(wanted), rows.shape[1]), np.nan)
+    q = slice(quaternion, quaternion + 4)
+    flipped = np.cumsum(np.sum(rows[1:, q] * rows[:-1, q], axis=1) < 0) % 2 == 1
+    rows[1:][flipped, q] *= -1.0
+    found = np.column_stack([np.interp(wanted, times, column) for column in rows.T])
+    found[:, q] /= np.linalg.norm(found[:, q], axis=1, keepdims=True)
+    return found

@@ -1,0 +1,164 @@
+"""Paths from CSV files: waypoints, or Crazyswarm's polynomials."""
+
+from __future__ import annotations
+
+import pathlib
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from robot_dynamics.errors import InputError, within
+from robot_dynamics.files.table import ANGLE, LENGTH, TIME, Table, read_table
+from robot_dynamics.jit import Array
+from robot_dynamics.references import planning
+from robot_dynamics.references.flight import MAX_VALUE, Flight, FlightSettings
+from robot_dynamics.references.paths import DEGREE, YAW, Path, Polynomial, sample, standing
+from robot_dynamics.settings import REQUIRED, Vector3, setting
+
+_AXES = ("x", "y", "z", "yaw")
+_POLYNOMIAL_COLUMNS = ["duration", *(f"{a}^{n}" for a in _AXES for n in range(DEGREE + 1))]
+_SPELLINGS = {
+    **{a: (a, f"p{a}", f"p_{a}", f"pos_{a}", f"{a}_pos", f"position_{a}") for a in "xyz"},
+    "yaw": ("yaw", "psi", "heading"),
+    "t": ("t", "time", "timestamp"),
+    "id": ("id", "vehicle", "vehicle_id", "drone", "drone_id"),
+}
+_WANTED = (
+    "Name the columns x, y, z and optionally t, yaw and id, or use Crazyswarm's"
+    " duration, x^0 … yaw^7."
+)
+_MAX_JUMP = 0.01  # [m] between two polynomial pieces
+
+
+class FileSettings(FlightSettings):
+    """A CSV file of waypoints or of Crazyswarm's polynomials."""
+
+    path: str = setting(REQUIRED, "the file")
+    id: int | str | None = setting(None, "which vehicle's waypoints to fly; default: the first")
+    offset: Vector3 | None = setting(
+        None, "added to every point; default: the hover point if z is 0 throughout, else zero", "m"
+    )
+    time_scale: float = setting(1.0, "2 takes twice as long", ge=0.01, le=100)
+
+
+class FilePath(Flight):
+    Settings = FileSettings
+
+    def path(self, hover: Array) -> Path:
+        with within("path"):
+            table = read_table(pathlib.Path(self.settings.path), _is_header, _WANTED)
+            table = table if table.names else _with_names(table)
+        if "x^0" not in table.names:
+            table = self._one_vehicle(table)
+        with within("path"):
+            path = _polynomials(table) if "x^0" in table.names else self._waypoints(table, hover)
+
+        k = self.settings.time_scale
+        coefficients = path.coefficients / k ** np.arange(DEGREE + 1)[:, None]
+        on_the_floor = not coefficients[:, :, 2].any()
+        coefficients[:, 0, :3] += self.settings.offset or (hover[:3] if on_the_floor else 0.0)
+        return Polynomial(k * path.breaks, coefficients)
+
+    def _one_vehicle(self, table: Table) -> Table:
+        column, wanted = table.find(*_SPELLINGS["id"]), self.settings.id
+        if column is None:
+            if wanted is not None:
+                raise InputError(f"{table.path} has no id column. Remove this key.", "id")
+            return table
+        ids = [_identifier(text) for text in table.texts(column)]
+        if "" in ids:
+            error = table.fault(
+                "the id is empty. Say which vehicle this row is for.", ids.index("")
+            )
+            raise InputError(error.problem, "path")
+        present = list(dict.fromkeys(ids))
+        if wanted is None and len(present) == len(ids):  # They number the rows, not vehicles.
+            return table
+        chosen = present[0] if wanted is None else _identifier(str(wanted))
+        listing = ", ".join(present[:20])
+        if chosen not in present:
+            raise InputError(f"{table.path} has no vehicle {chosen}. Choose from: {listing}.", "id")
+        if wanted is None and len(present) > 1:
+            self.warnings.append(
+                f"{table.path.name} holds the vehicles {listing}; flying {chosen}."
+                " Choose one with reference.id"
+            )
+        rows = [i for i, name in enumerate(ids) if name == chosen]
+        return replace(
+            table, rows=[table.rows[i] for i in rows], lines=[table.lines[i] for i in rows]
+        )
+
+    def _waypoints(self, table: Table, hover: Array) -> Polynomial:
+        points = np.full((len(table.rows), 4), hover[YAW])
+        for i, axis in enumerate(_AXES[:3]):
+            points[:, i] = _column(table, _SPELLINGS[axis], LENGTH)
+        if (column := table.find(*_SPELLINGS["yaw"])) is not None:
+            yaw = _column(table, _SPELLINGS["yaw"], ANGLE)
+            if not table.units[column] and np.abs(np.diff(yaw, prepend=0.0)).max() > 4 * np.pi:
+                raise table.fault("yaw looks like degrees. Name it 'yaw [deg]', or 'yaw [rad]'.")
+            points[:, YAW] = np.unwrap(yaw)
+        if len(points) == 1:
+            return standing(points[0])
+        if (column := table.find(*_SPELLINGS["t"])) is None:
+            return planning.untimed_path(points, self.limits)
+
+        times = table.numbers(column, TIME)
+        for row in np.flatnonzero(np.diff(times) < 1e-6)[:1] + 1:
+            problem = f"t goes from {times[row - 1]:g} to {times[row]:g} s."
+            raise table.fault(f"{problem} Give arrival times, in rising order.", int(row))
+        if times[-1] - times[0] > MAX_VALUE:
+            raise table.fault("t spans over 1e6 s. Name its unit in the header, as in 't [ms]'.")
+        return planning.timed_path(times - times[0], points, self.limits, lead_in=True)
+
+
+def _is_header(names: Collection[str]) -> bool:
+    return "x^0" in names or all(set(_SPELLINGS[axis]) & set(names) for axis in "xy")
+
+
+def _with_names(table: Table) -> Table:
+    """Name the columns of a file without a header, where their count leaves no doubt."""
+    width = len(table.rows[0])
+    names = {3: list(_AXES[:3]), len(_POLYNOMIAL_COLUMNS): _POLYNOMIAL_COLUMNS}.get(width)
+    if names is None:
+        raise table.fault(f"{width} columns without a header could mean anything. {_WANTED}", 0)
+    return replace(table, names=names, units=[""] * width)
+
+
+def _identifier(text: str) -> str:
+    """Make '1', '01' and '1.0' the same vehicle."""
+    try:
+        return f"{float(text.replace(',', '.')):.15g}"
+    except ValueError:
+        return text.lower()
+
+
+def _column(table: Table, spellings: tuple[str, ...], units: dict[str, float] | None) -> Array:
+    column = table.find(*spellings)
+    if column is None:
+        raise table.fault(f"there is no column '{spellings[0]}'. {_WANTED}")
+    values = table.numbers(column, units)
+    for row in np.flatnonzero(np.abs(values) > (MAX_VALUE if units else MAX_VALUE**3))[:1]:
+        problem = f"'{spellings[0]}' is {values[row]:g}, which is too large. Check its unit."
+        raise table.fault(problem, int(row))
+    return values
+
+
+def _polynomials(table: Table) -> Polynomial:
+    if any(name.endswith(f"^{DEGREE + 1}") for name in table.names):
+        raise table.fault(f"the polynomials are of a degree above {DEGREE}. Refit them.")
+    spans = _column(table, ("duration",), TIME)
+    for row in np.flatnonzero(spans <= 0)[:1]:
+        raise table.fault(f"duration is {spans[row]:g}; it should be positive.", int(row))
+    columns = np.array([_column(table, (name,), None) for name in _POLYNOMIAL_COLUMNS[1:]])
+    coefficients = np.ascontiguousarray(columns.reshape(4, DEGREE + 1, -1).transpose(2, 1, 0))
+    path = Polynomial(np.concatenate(([0.0], np.cumsum(spans))), coefficients)
+
+    ends = sample(path, 0, 2).reshape(-1, 2, 4)[:, :, :3]
+    jumps = np.linalg.norm(ends[1:, 0] - ends[:-1, 1], axis=1)
+    for row in np.flatnonzero(jumps > _MAX_JUMP)[:1] + 1:
+        problem = f"this piece starts {jumps[row - 1]:.3g} m from where the one before it ends."
+        raise table.fault(f"{problem} Check that no row is missing or out of order.", int(row))
+    if np.abs(ends).max() > MAX_VALUE:
+        raise table.fault("the path goes further than 1e6 m. Check the durations.")
+    return path

@@ -1,0 +1,1 @@
+"""The scenario file: its schema, loading it, and building parts from it."""

@@ -1,0 +1,96 @@
+"""The top level of a scenario. Each typed block is checked by the class that its `type` names."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import field_validator, model_validator
+
+from robot_dynamics.plant.settings import Event, PlantSettings, Sensors
+from robot_dynamics.settings import REQUIRED, Settings, setting
+
+VERSION = 1
+DEFAULT_DURATION = 20.0  # [s]
+MAX_DURATION = 36_000.0  # [s]
+
+
+class Bounds(Settings):
+    """The range that a metric must lie in."""
+
+    min: float | None = setting(None, "lowest value that passes")
+    max: float | None = setting(None, "highest value that passes")
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Bounds:
+        if self.min is None and self.max is None:
+            raise ValueError("give min, max or both.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min {self.min:g} is above max {self.max:g}. Swap them.")
+        return self
+
+
+class TruthSettings(Settings):
+    """The plant sends its true state in place of an estimate."""
+
+    rate: float = setting(250.0, "must divide the physics rate", "Hz", ge=1)
+
+
+class RosSettings(Settings):
+    """Offline runs ignore these."""
+
+    respawn: tuple[str, ...] | bool = setting(
+        False, "nodes to start again if they die; true for the estimator and controllers"
+    )
+    timeout: float = setting(60.0, "longest wait for another node", "s", gt=0, le=1e6)
+    world_frame: str = setting("odom", "frame of poses, after the namespace")
+    body_frame: str = setting("base_link", "frame of the body, after the namespace")
+    publish_tf: bool = setting(True, "whether the estimate's sender publishes it on /tf")
+    publish_clock: bool = setting(True, "whether the plant publishes /clock")
+
+
+class Scenario(Settings):
+    """Only `model` is required."""
+
+    version: int = setting(VERSION, "format of this file")
+    description: str = setting("", "a line for listings and the report")
+    model: dict[str, Any] = setting(REQUIRED, "what every part believes the robot to be")
+    plant: PlantSettings = setting(PlantSettings(), "where the truth differs, and the surroundings")
+    initial: dict[str, Any] = setting(
+        {}, "the start, by state block; default: at rest on the ground"
+    )
+    sensors: Sensors = setting(Sensors(), "rates and noise")
+    estimator: dict[str, Any] = setting({}, "type: ekf (default), truth or external")
+    controller: dict[str, Any] | list[dict[str, Any]] = setting(
+        {}, "type: the model's own (default), none or external; or a list of several"
+    )
+    reference: dict[str, Any] = setting({}, "the task; default: stay in place")
+    events: tuple[Event, ...] = setting((), "pushes and changes at given times")
+    duration: float | None = setting(
+        DEFAULT_DURATION,
+        "length of the run; null until stopped; if left out with a file, 2 s past its end",
+        "s",
+        gt=0,
+        le=MAX_DURATION,
+    )
+    seed: int = setting(0, "seed of all noise", ge=0)
+    score_after: float = setting(0.0, "tracking metrics leave out the time before this", "s", ge=0)
+    expect: dict[str, Bounds | None] = setting({}, "bounds on metrics, such as {max: 0.03}")
+    ros: RosSettings = setting(RosSettings(), "settings for runs on ROS")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_block_is_left_out(cls, data: Any) -> Any:
+        return {
+            key: value
+            for key, value in data.items()
+            if value is not None or key in ("duration", "model") or key not in cls.model_fields
+        }
+
+    @field_validator("version")
+    @classmethod
+    def _known_version(cls, version: int) -> int:
+        if version != VERSION:
+            raise ValueError(
+                f"got {version}, but this release reads version {VERSION}. Upgrade it."
+            )
+        return version

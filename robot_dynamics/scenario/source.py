@@ -1,0 +1,152 @@
+"""A scenario's raw data: from its file, with overrides, and knowing where each key came from."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from robot_dynamics.errors import InputError, Key, choices, dotted
+from robot_dynamics.files.shipped import shipped_scenarios
+from robot_dynamics.files.yaml_file import parse_yaml, read_yaml
+from robot_dynamics.settings import plain, show
+
+TYPED_BLOCKS = ("model", "estimator", "controller", "reference")
+
+
+@dataclass
+class Source:
+    """`data` has absolute paths, so it means the same wherever it is saved."""
+
+    name: str
+    data: dict[str, Any]
+    file: Path
+    lines: dict[Key, int]
+    overridden: list[Key]
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        """Give any InputError raised inside the file and line, or the override, of its key."""
+        try:
+            yield
+        except InputError as error:
+            error.place = error.place or self._place(error.key)
+            raise
+
+    def _place(self, key: Key) -> str:
+        if any(key[: len(changed)] == changed[: len(key)] for changed in self.overridden if key):
+            return f"{self.file} (with overrides)"
+        while key and key not in self.lines:
+            key = key[:-1]
+        return f"{self.file}:{self.lines[key]}" if key else str(self.file)
+
+
+def find(scenario: str | os.PathLike[str]) -> Path:
+    """Return the file for a shipped name or a path."""
+    shipped, path = shipped_scenarios(), Path(os.path.expanduser(scenario))
+    if isinstance(scenario, str) and scenario in shipped:
+        return shipped[scenario]
+    if not os.path.exists(path):
+        raise InputError(
+            f"'{scenario}' is neither a file nor a shipped scenario. {choices(scenario, shipped)}"
+        )
+    return path
+
+
+def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read `key.path=value` texts, in which the value is YAML."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (equals and key):
+            raise InputError(f"cannot read the override '{assignment}'. Write key.path=value.")
+        literal = key.endswith(".path") and text[:1] not in "'\""
+        overrides[key] = text if literal else parse_yaml(text, f"the value of {key}")[0]
+    return overrides
+
+
+def load(scenario: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Source:
+    """Read a scenario and apply overrides, which are values by dotted key."""
+    file = find(scenario)
+    data, lines = read_yaml(file)
+    if not isinstance(data, dict):
+        held = "nothing" if data is None else show(data)
+        raise InputError(
+            f"{file} holds {held}. A scenario starts like 'model: {{type: quadrotor}}'."
+        )
+    data = _anchored(_spelt_out(data), file.resolve().parent)
+
+    changes = [
+        change
+        for key, value in plain(overrides or {}).items()
+        for change in _leaves(
+            tuple(int(s) if s.isdecimal() else s for s in str(key).split(".")), value
+        )
+    ]
+    # A new type starts its block afresh, so it goes before that block's other changes.
+    changes.sort(
+        key=lambda change: len(change[0]) - 1 if change[0][-1] == "type" else len(change[0])
+    )
+    source = Source(file.stem, data, file, lines, [key for key, _ in changes])
+    with source.locating():
+        for key, value in changes:
+            _assign(data, key, _anchored(value, Path.cwd(), key[-1]))
+    source.data = _anchored(_spelt_out(data), Path.cwd())
+    return source
+
+
+def _spelt_out(data: dict[str, Any]) -> dict[str, Any]:
+    """Expand `estimator: truth` to `estimator: {type: truth}`."""
+    return {
+        key: {"type": value} if key in TYPED_BLOCKS and isinstance(value, str) else value
+        for key, value in data.items()
+    }
+
+
+def _anchored(value: Any, directory: Path, key: str | int = "") -> Any:
+    """Make every `path`, and every `type` of the form file.py:Class, absolute."""
+    if isinstance(value, dict):
+        return {name: _anchored(item, directory, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_anchored(item, directory) for item in value]
+    if isinstance(value, str) and (key == "path" or (key == "type" and ".py:" in value)):
+        return str(directory / os.path.expanduser(value))
+    return value
+
+
+def _leaves(key: Key, value: Any) -> Iterator[tuple[Key, Any]]:
+    """Break a block into its keys, so that it merges with the file's. An empty one replaces it."""
+    if len(key) == 1 and key[0] in TYPED_BLOCKS and isinstance(value, str):
+        value = {"type": value}
+    if isinstance(value, dict) and value:
+        for name, item in value.items():
+            yield from _leaves((*key, name), item)
+    else:
+        yield key, value
+
+
+def _assign(data: Any, key: Key, value: Any) -> None:
+    if key[-1] == "type" and len(key) > 1:
+        key, value = key[:-1], {"type": value}
+    for depth, step in enumerate(key):
+        if isinstance(data, list):
+            if not (isinstance(step, int) and step < len(data)):
+                problem = (
+                    f"{dotted(key[:depth])} is a list of {len(data)}. Give an index below that."
+                )
+                raise InputError(problem, *key)
+        elif not isinstance(data, dict):
+            raise InputError(f"{dotted(key[:depth])} is {show(data)}, which has no keys.", *key)
+        elif isinstance(step, int):
+            raise InputError(
+                f"{dotted(key[:depth])} is not a list yet. Set all of it at once.", *key
+            )
+        elif data.get(step) is None:
+            data[step] = {}
+        if depth == len(key) - 1:
+            data[step] = value
+        else:
+            data = data[step]

@@ -1,0 +1,1 @@
+"""Each sensor twice: as the plant samples it, and as a filter expects it."""

@@ -1,0 +1,117 @@
+"""What parts exchange. Each signal has the numeric fields of its ROS message, and no others.
+
+Stamps are integer nanoseconds of simulated time. Whoever receives a signal must not change it.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+SECOND = 1_000_000_000
+EMPTY: Array = np.empty(0)
+# An estimate whose position variance [m²] reaches this says that the estimator knows nothing yet.
+UNKNOWN_VARIANCE = 1e6
+
+
+def nanoseconds(seconds: float) -> int:
+    """Convert a time in seconds to a stamp."""
+    return round(seconds * SECOND)
+
+
+def finite(*arrays: Array) -> bool:
+    """Tell whether small arrays hold no NaN or infinity; several times faster than np.isfinite."""
+    total = 0.0
+    for array in arrays:
+        total += sum(array.ravel().tolist())
+    return math.isfinite(total)
+
+
+@dataclass(slots=True)
+class Signal:
+    """Anything that travels on a channel."""
+
+    stamp: int
+
+
+@dataclass(slots=True)
+class Odometry(Signal):
+    """nav_msgs/Odometry."""
+
+    pose: Array  # (7,) position [m] and quaternion xyzw, in the world frame
+    twist: Array  # (6,) linear [m/s] and angular [rad/s] velocity, in the body frame
+    pose_covariance: Array  # (6, 6), rotations about the world's axes
+    twist_covariance: Array  # (6, 6)
+
+    @property
+    def known(self) -> bool:
+        """False while the sender has nothing to go on."""
+        return bool(self.pose_covariance[0, 0] < UNKNOWN_VARIANCE)
+
+    def usable(self) -> bool:
+        """Tell whether pose and twist are finite, with a quaternion that can be normalised."""
+        values = self.pose.tolist()
+        return math.isfinite(sum(values, sum(self.twist.tolist()))) and (
+            1e-3 < math.hypot(*values[3:]) < 1e3
+        )
+
+
+@dataclass(slots=True)
+class Imu(Signal):
+    """sensor_msgs/Imu, without an orientation."""
+
+    angular_velocity: Array  # (3,) [rad/s]
+    linear_acceleration: Array  # (3,) specific force [m/s²]: +g on z at rest
+    angular_velocity_covariance: Array  # (3, 3)
+    linear_acceleration_covariance: Array  # (3, 3)
+
+
+@dataclass(slots=True)
+class JointState(Signal):
+    """sensor_msgs/JointState. Any array may be empty."""
+
+    name: tuple[str, ...]
+    position: Array = field(default_factory=lambda: EMPTY)
+    velocity: Array = field(default_factory=lambda: EMPTY)
+    effort: Array = field(default_factory=lambda: EMPTY)
+
+    def pick(self, values: Array, names: tuple[str, ...]) -> Array | None:
+        """Return one of this signal's arrays in the order of `names`, or None if any is missing."""
+        if len(values) != len(self.name):
+            return None
+        if self.name == names:
+            return values
+        if not set(names) <= set(self.name):
+            return None
+        return values[[self.name.index(name) for name in names]]
+
+
+@dataclass(slots=True)
+class Wrench(Signal):
+    """geometry_msgs/WrenchStamped."""
+
+    force: Array  # (3,) [N]
+    torque: Array  # (3,) [N·m]
+
+
+@dataclass(slots=True)
+class Pose(Signal):
+    """geometry_msgs/PoseStamped."""
+
+    pose: Array  # (7,) position [m] and quaternion xyzw
+
+
+@dataclass(slots=True)
+class Trajectory(Signal):
+    """trajectory_msgs/MultiDOFJointTrajectory of n points for j frames, in the world frame."""
+
+    name: tuple[str, ...]
+    times: tuple[int, ...]  # (n,) [ns] after the stamp
+    poses: Array  # (n, j, 7)
+    velocities: Array  # (n, j, 6), or empty
+    accelerations: Array  # (n, j, 6), or empty

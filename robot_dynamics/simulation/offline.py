@@ -1,0 +1,109 @@
+"""The offline driver: every part in one process, as fast as it goes."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from robot_dynamics.errors import InputError
+from robot_dynamics.parts.part import Outputs, Outsider, Part, breakdown
+from robot_dynamics.parts.schedule import Trigger
+from robot_dynamics.recording.log import Log
+from robot_dynamics.recording.recorder import Recorder
+from robot_dynamics.scenario.build import Stack, build
+from robot_dynamics.scenario.source import load
+from robot_dynamics.signals import Signal, nanoseconds
+
+
+class Simulation:
+    """Runs a stack in the order of `parts.schedule`."""
+
+    def __init__(self, stack: Stack) -> None:
+        with stack.source.locating():
+            for part in stack.followers:
+                if isinstance(part, Outsider):
+                    problem = "an external node needs ROS. Use 'robot-dynamics run'."
+                    raise InputError(problem, *stack.keys[part.name], "type")
+            if stack.duration is None:
+                raise InputError("an offline run needs an end. Give a time in seconds.", "duration")
+        self.stack = stack
+        self._recorder = Recorder(stack)
+        self._receivers: dict[str, list[Part]] = defaultdict(list)
+        for part in (*stack.parts, self._recorder):
+            for channel in part.inputs:
+                self._receivers[channel.name].append(part)
+        stack.reference.check(stack.duration)
+        self.reset()
+
+    def reset(self) -> None:
+        """Go back to time zero."""
+        stack = self.stack
+        self.now, self.failure = 0, ""
+        self._ticks = stack.plant.ticks(stack.end)
+        self._next = next(self._ticks, None)
+        self._triggered = [
+            (p, p.trigger.name, Trigger(p.period)) for p in stack.followers if p.trigger
+        ]
+        self._guarded(self._reset_parts)
+
+    @property
+    def finished(self) -> bool:
+        return self._next is None or bool(self.failure)
+
+    def advance(self, seconds: float | None = None) -> None:
+        """Run for this long, or to the end. If a part breaks down, `failure` says why."""
+        until = self.stack.end if seconds is None else self.now + nanoseconds(seconds)
+        assert until is not None
+        if not self.failure:
+            self._guarded(lambda: self._run(until))
+
+    def send(self, channel: str, signal: Signal) -> None:
+        """Deliver a live input, such as a goal, now."""
+        self._guarded(lambda: self._deliver([(channel, signal)], self.now))
+
+    def log(self) -> Log:
+        """Return the run so far."""
+        healths = {part.name: part.health for part in self.stack.parts if hasattr(part, "health")}
+        return self._recorder.log(healths, self.failure)
+
+    def _reset_parts(self) -> None:
+        for self._acting in (self._recorder, *self.stack.parts):  # noqa: B020
+            self._acting.reset()
+
+    def _run(self, until: int) -> None:
+        plant = self.stack.plant
+        while (now := self._next) is not None and now <= until:
+            self.now, self._acting = now, plant
+            sent = dict(self._deliver(plant.fire(now), now))
+            for part, channel, trigger in self._triggered:
+                if channel in sent and trigger.fires(sent[channel].stamp):
+                    self._acting = part
+                    sent.update(self._deliver(part.fire(now), now))
+            self._next = next(self._ticks, None)
+        self.now = until
+
+    def _deliver(self, outputs: Outputs, now: int) -> Outputs:
+        for channel, signal in outputs:
+            for part in self._receivers[channel]:
+                self._acting = part
+                part.receive(channel, signal, now)
+        return outputs
+
+    def _guarded(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except Exception as error:
+            self.failure = breakdown(self._acting, error, self.now)
+
+
+def simulate(scenario: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Log:
+    """Run a scenario offline, by its name or path, with overrides as in `--set`.
+
+    Bad input raises InputError. A run that breaks down returns its log so far, with the time and
+    cause in `log.failure`.
+    """
+    simulation = Simulation(build(load(scenario, overrides)))
+    simulation.advance()
+    return simulation.log()

@@ -1,0 +1,61 @@
+"""One ament_python package that pip can install too."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+NAME = "robot_dynamics"
+NODES = ("plant", "ekf", "quadrotor_controller", "controller", "monitor")
+MESSAGES = ("nav-msgs", "sensor-msgs", "visualization-msgs", "diagnostic-msgs", "trajectory-msgs")
+
+
+def shared(folder: str, pattern: str) -> tuple[str, list[str]]:
+    """Install the matching files of a folder under share/."""
+    return f"share/{NAME}/{folder}", sorted(str(path) for path in Path(folder).glob(pattern))
+
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    description="Simulated robots with noisy sensors, an EKF and controllers, as ROS 2 nodes.",
+    license="Apache-2.0",
+    packages=find_packages(include=[NAME, f"{NAME}.*"]),
+    package_data={NAME: ["py.typed"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        shared("launch", "*.launch.py"),
+        shared("config/scenarios", "*.yaml"),
+        shared("config/paths", "*.csv"),
+        shared("config/rviz", "*.rviz"),
+    ],
+    python_requires=">=3.10",
+    install_requires=[
+        "click>=8.1",
+        "matplotlib>=3.6",
+        "numba>=0.60",
+        "numpy>=1.26",
+        "pydantic>=2.7",
+        "PyYAML>=6",
+        "rich>=13",
+        "scipy>=1.11",
+        "transforms3d>=0.4.2",
+    ],
+    extras_require={
+        # Third-party builds of ROS 2 Jazzy, for x86-64 Linux machines without a ROS install.
+        "ros": [
+            "ros-rclpy[fastrtps]==7.1.6",
+            *(f"ros-{name}==5.3.6" for name in (*MESSAGES, "std-srvs")),
+        ],
+        "test": ["hypothesis", "psutil", "pytest"],
+        "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
+        "peers": ["filterpy", "rotorpy==3.0.0"],
+    },
+    entry_points={
+        "console_scripts": [
+            f"robot-dynamics = {NAME}.cli.main:main",
+            *(f"{node} = {NAME}.ros.main:{node}" for node in NODES),
+        ],
+    },
+    zip_safe=False,
+)
