@@ -21,6 +21,7 @@ from robot_dynamics.parts.part import Channel
 from robot_dynamics.parts.schedule import Trigger
 from robot_dynamics.references import planning
 from robot_dynamics.references.flight import Flight
+from robot_dynamics.references.paths import Polynomial
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.settings import setting
 from robot_dynamics.signals import SECOND, nanoseconds
@@ -28,7 +29,7 @@ from robot_dynamics.signals import SECOND, nanoseconds
 _MAX_BANDWIDTH = 25.0  # [rad/s]
 _MAX_OVERDRIVE = 6.0  # More would cancel more lag, but drive the rotors to their stops with noise.
 _TRANSPORT = 1e-3  # [s] that a command takes to reach the plant over ROS
-_ON_GROUND = 0.15  # [m] below which the first estimate is taken to be of a vehicle at rest
+_TOUCHING = 0.025  # [m] and [m/s] from rest on the ground, beyond the estimate's own doubt
 _NEAR = 0.1  # [m], [m/s] and [rad] within which the reference needs no joining
 
 
@@ -92,6 +93,9 @@ class Cascade(Controller):
         margin = max(min(model.weight, model.max_thrust - model.weight), 0.05 * model.weight)
         lever = vehicle.moment_coefficient / vehicle.thrust_coefficient
         self._moments = margin * np.array((*[rotors.hub_offset(model.p)] * 2, lever))
+        most = np.concatenate((np.full(3, model.weight), 0.5 * self._moments))
+        self._bounds, self._ground_bounds = np.array((-most, most)), np.zeros((2, 6))
+        self._ground_bounds[0, 2] = -model.weight
         self.retune(settings)
 
     def retune(self, settings: CascadeSettings) -> None:
@@ -119,13 +123,15 @@ class Cascade(Controller):
         gains[law.TILT_BANDWIDTH] = attitude
         gains[law.YAW_BANDWIDTH] = chosen["yaw_bandwidth"]
         gains[law.BRAKING] = self.reference.limits.acceleration
-        gains[law.TILT_BRAKING] = 0.5 * tilt
+        gains[law.TILT_BRAKING] = 0.25 * tilt  # Rotors take time to reverse their moment.
         gains[law.YAW_BRAKING] = 0.3 * yaw
         gains[law.CATCH_UP_SPEED] = settings.catch_up_speed
         gains[law.TAN_MAX_TILT] = math.tan(settings.max_tilt)
         gains[law.MAX_THRUST] = model.max_thrust if vehicle.rotors else math.inf
         gains[law.LAG_GAIN] = self._overdrive
         gains[law.LEAD] = self._lag + 0.5 * dt
+        self._ground_gains = gains.copy()
+        self._ground_gains[law.TAN_MAX_TILT] = 0.0
 
     def prepare(self) -> None:
         super().prepare()
@@ -136,40 +142,53 @@ class Cascade(Controller):
     def reset(self) -> None:
         super().reset()
         self._observer: Observer | None = None
+        self._gap: Polynomial | None = None
         self._outer_loop = Trigger(round(SECOND / self.settings.position_rate))
         self._correction = np.zeros(3)
 
     def command(self, t: float, x: Array) -> Array:
-        observer = self._observer or self._take_over(t, x)
-        # While the rotors spin up, the ground's support would pass for a disturbance.
-        observer.update(t, x, self._observer_bandwidth if t >= self._spun_up else 0.0)
+        # On the ground the vehicle cannot tilt or slide, and is held up. Fighting that, or learning
+        # it as a disturbance, would leave no thrust to take off with.
+        grounded = self._grounded(x)
+        gains = self._ground_gains if grounded else self._gains
+        observer = self._observer or self._take_over(t, x, grounded)
+        bounds = self._ground_bounds if grounded else self._bounds
+        observer.update(t, x, self._observer_bandwidth, bounds)
+
         effective = t + self._delay
         ahead, ref = observer.predict(effective), self.reference.course.at(effective)
         if self._gap and effective < self._gap.duration:
             self._gap.add_to(ref, effective)
-
         if self._outer_loop.fires(nanoseconds(t)):
-            law.position_loop(ahead, ref, self._gains, self._correction)
+            law.position_loop(ahead, ref, gains, self._correction)
         u = np.empty(4)
-        law.attitude_loop(ahead, ref, self._correction, observer.p, self._gains, u)
+        law.attitude_loop(ahead, ref, self._correction, observer.p, gains, u)
         observer.sent(effective, u)
         return u
 
-    def _take_over(self, t: float, x: Array) -> Observer:
-        """Start from wherever the first estimate is, and plan a smooth way onto the reference."""
-        model, ground = self.model, self.reference.ground
-        flying = x[2] > ground + _ON_GROUND
-        state = np.concatenate((x, np.full(model.nx - BODY_SIZE, model.hover_speed * flying)))
-        self._spun_up = t if flying else t + self._delay + 2.0 * model.parameters.motor_lag + 0.02
+    def _grounded(self, x: Array) -> bool:
+        height = x[2] - self.reference.ground
+        if height > 1.0:
+            return False
+        estimate = self._estimate
+        variances = (
+            (estimate.pose_covariance[2, 2], estimate.twist_covariance[2, 2])
+            if estimate
+            else (0, 0)
+        )
+        low, slow = (_TOUCHING + 2.0 * math.sqrt(max(variance, 0.0)) for variance in variances)
+        return bool(height < low and abs(x[VELOCITY + 2]) < slow)
 
+    def _take_over(self, t: float, x: Array, grounded: bool) -> Observer:
+        """Start from wherever the first estimate is, and plan a smooth way onto the reference."""
+        model = self.model
         gap = -self.reference.course.at(t + self._delay)
         gap[0] += (*x[:3], heading(quat(x, ORIENTATION)))
         gap[1, :3] += x[VELOCITY : VELOCITY + 3]
-        near = np.abs(gap[:2]).max() < _NEAR
-        self._gap = None if near else planning.fade(gap, t + self._delay, self.reference.limits)
+        if np.abs(gap[:2]).max() > _NEAR:
+            self._gap = planning.fade(gap, t + self._delay, self.reference.limits)
 
-        limits = np.concatenate((np.full(3, model.weight), 0.5 * self._moments))
-        self._observer = Observer(
-            model, t, state, np.array((model.weight * flying, 0, 0, 0.0)), limits
-        )
+        speed, thrust = (0.0, 0.0) if grounded else (model.hover_speed, model.weight)
+        state = np.concatenate((x, np.full(model.nx - BODY_SIZE, speed)))
+        self._observer = Observer(model, t, state, np.array((thrust, 0.0, 0.0, 0.0)))
         return self._observer

@@ -70,10 +70,12 @@ _STEP = 2e-3  # [s] of the central differences that give the feed-forward rates
 
 @inline
 def _closing_speed(error: float, bandwidth: float, braking: float) -> float:
-    """Return how fast to close an error ≥ 0: in proportion, but no faster than allows braking."""
-    gain = bandwidth / (2.0 * _DAMPING)
-    knee = braking / (gain * gain)
-    return gain * error if error <= knee else math.sqrt(braking * (2.0 * error - knee))
+    """Return the speed v at which to close an error ≥ 0: error = v / gain + v² / (2 braking).
+
+    That is proportional control near zero, and leaves room to react and to brake further out.
+    """
+    reaction = 2.0 * _DAMPING / bandwidth
+    return 2.0 * error / (reaction + math.sqrt(reaction * reaction + 2.0 * error / braking))
 
 
 @kernel

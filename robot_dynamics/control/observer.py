@@ -22,20 +22,21 @@ from robot_dynamics.models.free_body import (
 from robot_dynamics.models.model import Model
 
 _MAX_GAP = 0.2  # [s] between two estimates, beyond which their difference teaches nothing
-_OUTLIER = 4.0  # A residual above this many times the limit is a jump in the estimate.
+_OUTLIER = 2.0  # A miss above this many times the range of the bounds is a jump in the estimate.
 
 
 @kernel
-def _absorb(x: Array, estimate: Array, p: Array, dt: float, share: float, limits: Array) -> None:
+def _absorb(x: Array, estimate: Array, p: Array, dt: float, share: float, bounds: Array) -> None:
     """Move the wrench in p by `share` of what explains the prediction's miss; take the estimate."""
     for i in range(3):
-        for state, inertia, at, limit in (
-            (VELOCITY + i, p[MASS], FORCE + i, limits[i]),
-            (SPIN + i, p[INERTIA + i], TORQUE + i, limits[3 + i]),
+        for state, inertia, at, axis in (
+            (VELOCITY + i, p[MASS], FORCE + i, i),
+            (SPIN + i, p[INERTIA + i], TORQUE + i, 3 + i),
         ):
+            low, high = bounds[0, axis], bounds[1, axis]
             miss = inertia * (estimate[state] - x[state]) / dt
-            miss = clamp(miss, -_OUTLIER * limit, _OUTLIER * limit)
-            p[at] = clamp(p[at] + share * miss, -limit, limit)
+            miss = clamp(miss, _OUTLIER * (low - high), _OUTLIER * (high - low))
+            p[at] = clamp(p[at] + share * miss, low, high)
     discrete.copy(estimate, x)
 
 
@@ -43,13 +44,13 @@ class Observer:
     """Runs the nominal model beside the estimates, on the commands that were sent.
 
     States that no estimate holds, such as rotor speeds, follow the model. What the model fails to
-    predict becomes the external wrench in `p`, within `limits` (6,). The model includes saturation,
-    so a saturated command winds nothing up.
+    predict becomes the external wrench in `p`. The model includes saturation, so a saturated
+    command winds nothing up.
     """
 
-    def __init__(self, model: Model, t: float, x: Array, u: Array, limits: Array) -> None:
+    def __init__(self, model: Model, t: float, x: Array, u: Array) -> None:
         self.p = model.p.copy()
-        self._model, self._limits = model, limits
+        self._model = model
         self._t, self._x = t, x
         self._commands: deque[tuple[float, Array]] = deque([(-math.inf, u)])
         self._work = np.empty((discrete.WORK_ROWS, model.nx))
@@ -58,12 +59,12 @@ class Observer:
         """Note a command that takes effect at this time [s]."""
         self._commands.append((effective, u))
 
-    def update(self, t: float, estimate: Array, bandwidth: float) -> None:
-        """Take a body state, shape (13,), and learn from it at this bandwidth [rad/s]."""
+    def update(self, t: float, estimate: Array, bandwidth: float, bounds: Array) -> None:
+        """Learn at this bandwidth [rad/s] from a body state, within the wrench bounds (2, 6)."""
         dt = t - self._t
         self._run(self._x, max(self._t, t - _MAX_GAP), t)
         if 0.0 < dt <= _MAX_GAP:
-            _absorb(self._x, estimate, self.p, dt, -math.expm1(-bandwidth * dt), self._limits)
+            _absorb(self._x, estimate, self.p, dt, -math.expm1(-bandwidth * dt), bounds)
         else:
             self._x[:BODY_SIZE] = estimate
         self._t = t

@@ -15,7 +15,8 @@ from robot_dynamics.sensors.sensor import Observation
 from robot_dynamics.signals import SECOND
 
 _STAMP = attrgetter("stamp")
-_MIN_REJECTIONS = 3
+_MIN_REJECTIONS = 3  # in a row, before a restart
+_DOUBT = 300.0  # Process noise grows by this factor from the second rejection in a row.
 
 
 @dataclass(slots=True)
@@ -98,7 +99,9 @@ class Timeline:
             moment.belief, moment.doubt = before.belief, before.doubt
             if before.belief and moment.stamp > before.stamp:
                 dt = (moment.stamp - before.stamp) / SECOND
-                moment.belief = self._kalman.predict(before.belief, moment.u, moment.density, dt)
+                doubtful = before.doubt and before.doubt[1] > 1
+                density = _DOUBT * moment.density if doubtful else moment.density
+                moment.belief = self._kalman.predict(before.belief, moment.u, density, dt)
             if moment.observation:
                 self._measure(moment, moment.observation)
         self._settled = len(moments)
