@@ -53,6 +53,24 @@ def parse_yaml(text: str, source: str) -> tuple[Any, dict[Key, int]]:
     return (None if root is None else reader.value(root, ())), reader.lines
 
 
+def dump_yaml(data: Any) -> str:
+    """Return text from which `parse_yaml` gives the same data back."""
+    return yaml.dump(
+        data, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True
+    )
+
+
+class _Dumper(yaml.SafeDumper):
+    """Also quotes text such as '1e3', which PyYAML would not read as a number but we would."""
+
+    def represent_text(self, text: str) -> yaml.Node:
+        ambiguous = _FLOAT.fullmatch(text) or text.lower() in _WORDS
+        return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if ambiguous else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
 class _Reader:
     """Turns PyYAML's nodes into data. Its own constructor reads 1e-3 as text and 010 as eight."""
 

@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike
 
 from robot_dynamics import jit
 from robot_dynamics.errors import InputError, choices
+from robot_dynamics.geometry.shapes import Shape
 from robot_dynamics.geometry.space import ROTATION, Block, StateSpace
 from robot_dynamics.jit import Array, Indices, ModelFunction
 from robot_dynamics.models import discrete
-from robot_dynamics.models.shapes import Shape
 from robot_dynamics.settings import Settings, plain, setting, show, validate
 from robot_dynamics.signals import Signal
 
@@ -52,7 +52,7 @@ class Model:
 
     Parameters: ClassVar[type[ModelParameters]] = ModelParameters
     classification: ClassVar[str] = ""
-    # The types that a scenario gets for the blocks that it leaves out.
+    # The types that a scenario gets for the blocks that it leaves out, and its rviz file as `view`.
     defaults: ClassVar[Mapping[str, str]] = {}
 
     parameters: Any

@@ -16,11 +16,13 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import field_validator
 
+from robot_dynamics.geometry import shapes
 from robot_dynamics.geometry.rotations import about_z, multiply, put_quat, quat, rotate, unrotate
+from robot_dynamics.geometry.shapes import Shape
 from robot_dynamics.geometry.space import Block
 from robot_dynamics.geometry.vectors import add, put, scale, sub, vec
 from robot_dynamics.jit import Array, inline
-from robot_dynamics.models import rotors, shapes
+from robot_dynamics.models import rotors
 from robot_dynamics.models.free_body import (
     BODY_BLOCKS,
     BODY_SIZE,
@@ -35,7 +37,6 @@ from robot_dynamics.models.free_body import (
     newton_euler,
 )
 from robot_dynamics.models.model import Model, ModelParameters, Port
-from robot_dynamics.models.shapes import Shape
 from robot_dynamics.settings import NonNegative, setting
 from robot_dynamics.signals import Wrench
 
@@ -160,7 +161,11 @@ class Quadrotor(Model):
 
     Parameters = QuadrotorParameters
     classification = "nonlinear, underactuated"
-    defaults: ClassVar[Mapping[str, str]] = {"controller": "cascade", "reference": "hover"}
+    defaults: ClassVar[Mapping[str, str]] = {
+        "controller": "cascade",
+        "reference": "hover",
+        "view": "quadrotor",
+    }
     ports = (Port("cmd_wrench", Wrench, slice(0, 4), _read_wrench, _write_wrench, True),)
 
     def __init__(self, **given: Any) -> None:

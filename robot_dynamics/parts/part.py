@@ -41,11 +41,12 @@ class Health:
     alarm: str = ""  # What is wrong right now, if anything.
     metrics: dict[str, float] = field(default_factory=dict)
 
-    def count(self, what: str, now: int, detail: str = "") -> None:
+    def count(self, what: str, now: int | None, detail: str = "") -> None:
         """Count one fault, and write a notice if it is the first of its kind."""
         self.counts[what] += 1
         if self.counts[what] == 1 and len(self.notices) < self.MAX_NOTICES:
-            self.notices.append(f"{detail or what} at t = {now / SECOND:.3f} s")
+            when = "" if now is None else f" at t = {now / SECOND:.3f} s"
+            self.notices.append(f"{detail or what}{when}")
 
 
 class Part(ABC):

@@ -14,9 +14,11 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.errors import InputError
+from robot_dynamics.scenario.source import SAVED
 from robot_dynamics.signals import Array
 
-ARRAYS, RESULT, SCENARIO, REPORT = "log.npz", "result.json", "scenario.yaml", "report.html"
+ARRAYS, RESULT, REPORT = "log.npz", "result.json", "report.html"
+INTERRUPTED = "it was interrupted"  # How the failure of a run that the user cut short begins.
 _GROUPS = ("truth", "estimate", "reference", "command")
 
 
@@ -124,7 +126,7 @@ def output_directory(wanted: str | os.PathLike[str] | None, name: str) -> Path:
         raise InputError(
             f"cannot write to {directory}: {error.strerror}. Choose another folder."
         ) from None
-    for file in (ARRAYS, RESULT, SCENARIO, REPORT):
+    for file in (ARRAYS, RESULT, SAVED, REPORT):
         if (directory / file).exists():
             raise InputError(
                 f"{directory} already holds a {file}. Choose another folder, or remove it."

@@ -15,7 +15,7 @@ from robot_dynamics.recording import metrics
 from robot_dynamics.recording.log import Log, Verdict
 from robot_dynamics.recording.track import Track
 from robot_dynamics.scenario.build import Stack
-from robot_dynamics.signals import Array, Odometry, finite
+from robot_dynamics.signals import SECOND, Array, Odometry, finite
 
 
 class Recorder(Part):
@@ -34,13 +34,14 @@ class Recorder(Part):
         self._ports = {port.name: port for port in stack.model.ports}
         wanted = (TRUE_STATE, REFERENCE, ESTIMATE, "odom", *self._ports)
         self.inputs = tuple(c for part in stack.parts for c in part.outputs if c.name in wanted)
-        self._period = next(c.period for c in self.inputs if c.name == TRUE_STATE)
+        self.trigger = next(channel for channel in self.inputs if channel.name == TRUE_STATE)
+        self.period = self.trigger.period
 
     def reset(self) -> None:
         super().reset()
         self.now = 0
         self.latest: dict[str, Any] = {}  # The newest sound signal on each channel.
-        period = self._period
+        period = self.period
         self._tracks = {
             TRUE_STATE: Track(period, self._model.nx, lambda s: (s.position,)),
             REFERENCE: Track(period, 19, lambda s: (s.poses, s.velocities, s.accelerations)),
@@ -52,20 +53,31 @@ class Recorder(Part):
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
         stamp, sample = signal.stamp, signal
+        plausible = stamp <= now + self.period + SECOND
         if port := self._ports.get(channel):
             # An outside controller may leave the stamp out, or take it from another clock.
             stamp, sample = (
-                (stamp if 0 < stamp <= now + 2 * self._period else now),
+                (stamp if stamp and plausible else now),
                 port.read(signal),
             )
             if sample is None or not finite(sample):
                 return
-        elif isinstance(signal, Odometry) and not (signal.known and signal.usable()):
+        elif not plausible or (
+            isinstance(signal, Odometry) and not (signal.known and signal.usable())
+        ):  # It was on its way when the plant was reset.
             return
         elif channel == TRUE_STATE:
             self.now = stamp
         self.latest[channel] = signal
         self._tracks[channel].add(stamp, sample)
+
+    def error(self) -> float | None:
+        """Return the present distance [m] from the reference, once both are known."""
+        truth, reference = self.latest.get(TRUE_STATE), self.latest.get(REFERENCE)
+        if not (truth and reference):
+            return None
+        ahead = (truth.stamp - reference.stamp) / SECOND * reference.velocities[0, 0, :3]
+        return float(np.linalg.norm(truth.position[:3] - reference.poses[0, 0, :3] - ahead))
 
     def log(self, healths: Mapping[str, Health], failure: str = "") -> Log:
         """Return all that was heard so far, judged, with what each part has to tell."""

@@ -11,9 +11,10 @@ from typing import Any
 
 from robot_dynamics.errors import InputError, Key, choices, dotted
 from robot_dynamics.files.shipped import shipped_scenarios
-from robot_dynamics.files.yaml_file import parse_yaml, read_yaml
+from robot_dynamics.files.yaml_file import dump_yaml, parse_yaml, read_yaml
 from robot_dynamics.settings import plain, show
 
+SAVED = "scenario.yaml"
 TYPED_BLOCKS = ("model", "estimator", "controller", "reference")
 
 
@@ -35,6 +36,12 @@ class Source:
         except InputError as error:
             error.place = error.place or self._place(error.key)
             raise
+
+    def save(self, directory: Path) -> Path:
+        """Write the scenario with its overrides applied, and return the file's path."""
+        path = directory / SAVED
+        path.write_text(dump_yaml(self.data), encoding="utf-8")
+        return path
 
     def _place(self, key: Key) -> str:
         if any(key[: len(changed)] == changed[: len(key)] for changed in self.overridden if key):

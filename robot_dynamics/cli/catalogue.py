@@ -1,0 +1,53 @@
+"""`list` and `new`."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Table
+
+from robot_dynamics import registry
+from robot_dynamics.errors import InputError, choices
+from robot_dynamics.files.shipped import shipped_scenarios
+from robot_dynamics.files.yaml_file import read_yaml
+
+
+def show() -> None:
+    """Print the models and the scenarios."""
+    from robot_dynamics.scenario.build import model
+
+    models = Table("model", "states", "inputs", "classification", box=None)
+    for name in registry.TYPES["model"]:
+        built = model(name)
+        models.add_row(name, str(built.nx), str(built.nu), built.classification)
+    scenarios = Table("scenario", "what it shows", box=None)
+    scenarios.columns[0].no_wrap = True
+    for name, path in shipped_scenarios().items():
+        scenarios.add_row(name, read_yaml(path)[0]["description"])
+    Console(markup=False).print(models, "", scenarios)
+
+
+def copy(name: str, file: Path) -> None:
+    """Copy a shipped scenario, and any file that it reads, without overwriting anything."""
+    shipped = shipped_scenarios()
+    if name not in shipped:
+        raise InputError(f"there is no shipped scenario '{name}'. {choices(name, shipped)}")
+    text = shipped[name].read_text(encoding="utf-8")
+    copies = {}
+    if path := read_yaml(shipped[name])[0].get("reference", {}).get("path"):
+        beside = file.parent / Path(path).name
+        copies[beside] = shipped[name].parent / path
+        text = text.replace(path, beside.name)
+    for target in (file, *copies):
+        if target.exists():
+            raise InputError(f"{target} exists. Choose another name or folder, or remove it.")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text, encoding="utf-8")
+        for target, source in copies.items():
+            shutil.copyfile(source, target)
+    except OSError as error:
+        raise InputError(f"cannot write {error.filename}: {error.strerror}.") from None
+    print(f"Wrote {' and '.join(map(str, (file, *copies)))}. Run it: robot-dynamics sim {file}")

@@ -1,0 +1,95 @@
+"""What a run prints. Progress and warnings go to stderr, and the result to stdout."""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from robot_dynamics.recording.log import Log
+from robot_dynamics.view.report import metric_rows, remarks
+
+_stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_BAR = 24
+_PLAIN_PERIOD = 2.0  # [s] between progress lines where they cannot be redrawn
+
+
+def say(line: str) -> None:
+    """Print a line above the progress line."""
+    _stderr.print(line)
+
+
+@contextmanager
+def if_slow(line: str) -> Iterator[None]:
+    """Print a line if the work inside takes long enough to need explaining."""
+    timer = threading.Timer(2.5, say, [line])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+class Progress:
+    """A live line on a terminal, and a plain one now and then elsewhere."""
+
+    def __init__(self, name: str, duration: float | None) -> None:
+        self._name, self._duration = name, duration
+        self._live = Live(
+            console=_stderr, auto_refresh=False, transient=True, redirect_stdout=False
+        )
+        self._printed = time.monotonic()
+
+    def __enter__(self) -> Progress:
+        if _stderr.is_terminal:
+            self._live.start()
+            self._live.update(Text(f"{self._name}  starting"), refresh=True)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._live.stop()
+
+    def update(self, now: float, error: float | None) -> None:
+        """Show the simulated time [s], and the distance [m] from the reference."""
+        line = f"{self._name}  t = {now:.1f} s"
+        if self._duration:
+            done = round(_BAR * now / self._duration)
+            line += f" of {self._duration:g}  [{'#' * done}{'.' * (_BAR - done)}]"
+        if error is not None:
+            line += f"  error {100 * error:.1f} cm"
+        if _stderr.is_terminal:
+            self._live.update(Text(line), refresh=True)
+        elif time.monotonic() - self._printed > _PLAIN_PERIOD:
+            self._printed = time.monotonic()
+            say(line)
+
+
+def show_result(log: Log, report: Path | None, as_json: bool, said: set[str]) -> None:
+    """Print the outcome, and the warnings that are not among those already `said`."""
+    for remark in remarks(log):
+        if not any(line.endswith(remark) for line in said):
+            say(f"warning: {remark}")
+    if log.failure:
+        say(f"the run stopped: {log.failure}")
+    if as_json:
+        print(json.dumps({"passed": log.passed, "metrics": log.metrics}))
+        if report:
+            say(f"report: {report}")
+        return
+
+    table = Table("metric", "value", "expected", box=None, pad_edge=False)
+    for name, value, wanted, passed in metric_rows(log):
+        judged = Text(f"{wanted}  {'ok' if passed else 'FAILED'}", "green" if passed else "red")
+        table.add_row(name, value, judged if wanted else "")
+    stdout = Console(markup=False, highlight=False, emoji=False)
+    stdout.print(table)
+    verdict = Text("passed", "bold green") if log.passed else Text("failed", "bold red")
+    stdout.print(Text.assemble(f"\n{log.name}: ", verdict, f"\nreport: {report}"), soft_wrap=True)

@@ -1,0 +1,117 @@
+"""`sim`, `run` and `compile`."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+
+from robot_dynamics.cli import display
+from robot_dynamics.cli.main import INTERRUPTED_STATUS
+from robot_dynamics.errors import RunError
+from robot_dynamics.files.shipped import shipped_scenarios
+from robot_dynamics.parts.part import breakdown
+from robot_dynamics.recording.log import INTERRUPTED, Log, output_directory
+from robot_dynamics.ros.environment import free_domain, require_ros
+from robot_dynamics.ros.main import STOP_SIGNALS
+from robot_dynamics.ros.processes import plan
+from robot_dynamics.ros.runner import Runner
+from robot_dynamics.scenario.build import Stack, build
+from robot_dynamics.scenario.source import load, parse_overrides
+from robot_dynamics.signals import SECOND
+from robot_dynamics.simulation.offline import Simulation
+from robot_dynamics.view.report import write_report
+
+_COMPILING = "Compiling for this machine. This takes about 20 s, and only the first time."
+
+
+def offline(scenario: str, assignments: Sequence[str], out: str | None, as_json: bool) -> int:
+    """With --json and no --out, files are written only if the run breaks down."""
+    with display.if_slow(_COMPILING):
+        stack = build(load(scenario, parse_overrides(assignments)))
+        simulation = Simulation(stack)
+        directory = output_directory(out, stack.source.name) if out else None
+        said = _warn(stack)
+        _compile(stack)
+    simulation.reset()
+
+    stop = threading.Event()
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: stop.set())
+    # What a user's own controller prints must not end up in the JSON.
+    with (
+        display.Progress(stack.source.name, stack.duration) as progress,
+        contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout),
+    ):
+        while not (simulation.finished or stop.is_set()):
+            simulation.advance(1.0)
+            progress.update(simulation.now / SECOND, None)
+    if not simulation.finished:
+        simulation.failure = f"{INTERRUPTED} at t = {simulation.now / SECOND:.2f} s"
+
+    log, report = simulation.log(), None
+    if directory or log.failure or not as_json:
+        directory = directory or output_directory(None, stack.source.name)
+        stack.source.save(directory)
+        log.save(directory)
+        report = write_report(log, directory)
+    display.show_result(log, report, as_json, said)
+    return _status(log)
+
+
+def on_ros(
+    scenario: str,
+    assignments: Sequence[str],
+    out: str | None,
+    as_json: bool,
+    lockstep: bool,
+    isolated: bool,
+) -> int:
+    with display.if_slow(_COMPILING):
+        stack = build(load(scenario, parse_overrides(assignments)))
+        require_ros()
+        directory, processes = plan(stack, lockstep, out)
+        said = _warn(stack)
+        _compile(stack)
+
+    def say(line: str) -> None:
+        said.add(line)
+        display.say(line)
+
+    with (
+        free_domain() if isolated else contextlib.nullcontext() as domain,
+        display.Progress(stack.source.name, stack.duration) as progress,
+    ):
+        if isolated:
+            say(f"ROS_DOMAIN_ID={domain}")
+        with Runner(directory, processes, say, progress.update, domain) as runner:
+            log = runner.run()
+    display.show_result(log, write_report(log, directory), as_json, said)
+    return _status(log)
+
+
+def compile_scenarios(scenarios: Sequence[str]) -> None:
+    for scenario in scenarios or shipped_scenarios():
+        with display.if_slow(_COMPILING):
+            _compile(build(load(scenario)))
+        print(f"{scenario} is compiled")
+
+
+def _warn(stack: Stack) -> set[str]:
+    for warning in stack.reference.warnings:
+        display.say(f"warning: {warning}")
+    return set(stack.reference.warnings)
+
+
+def _compile(stack: Stack) -> None:
+    for part in stack.parts:
+        try:
+            part.prepare()
+        except Exception as error:
+            raise RunError(breakdown(part, error, 0)) from error
+
+
+def _status(log: Log) -> int:
+    return INTERRUPTED_STATUS if log.failure.startswith(INTERRUPTED) else int(not log.passed)

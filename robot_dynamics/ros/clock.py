@@ -1,0 +1,199 @@
+"""Driving the plant: starting time, keeping it, and the services that hold it."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from robot_dynamics.errors import RunError
+from robot_dynamics.messages.codecs import write_time
+from robot_dynamics.parts.part import ESTIMATE, TRUE_STATE, Clock, Outputs, Outsider
+from robot_dynamics.ros.environment import message_type
+from robot_dynamics.ros.latency import Latencies
+from robot_dynamics.ros.lockstep import WINDOW, Rewound, Script
+from robot_dynamics.ros.node import HEARTBEAT, PartNode
+from robot_dynamics.signals import SECOND
+
+_FAR_BEHIND, _CAUGHT_UP = SECOND // 10, SECOND // 100
+_OUTSIDER_GRACE = 5.0  # [s] that a real-time run waits for the user's node
+_NEWCOMER = 1.0  # [s] after its start in which a plant gives way to another
+
+
+class ClockDriver:
+    """In real time it follows the steady clock and never waits; in lockstep it follows the script."""
+
+    def __init__(self, host: PartNode, plant: Clock) -> None:
+        self._host, self._plant = host, plant
+        stack, node = host.stack, host.node
+        sent = {channel.name: channel for part in stack.parts for channel in part.outputs}
+        self._step = sent[ESTIMATE].period
+        self._command = sent.get(stack.model.ports[0].name)
+        self._hold: int | None = None  # While paused, the time up to which it may run.
+        self._latencies = Latencies()
+        self._reset_wanted = False
+        self._started = float("inf")
+        self._script = Script(host) if host.lockstep else None
+
+        self._clock_message = message_type("rosgraph_msgs/Clock")()
+        self._clock = None
+        if stack.scenario.ros.publish_clock:
+            self._clock = node.create_publisher(type(self._clock_message), "/clock", 10)
+        trigger, flag = message_type("std_srvs/srv/Trigger"), message_type("std_srvs/srv/SetBool")
+        node.create_service(trigger, "reset", self._on_reset)
+        node.create_service(flag, "pause", self._on_pause)
+        node.create_service(trigger, "step", self._on_step)
+
+    def run(self) -> None:
+        """Run the scenario. With a monitor, stay until it ends the run."""
+        host = self._host
+        host.every(HEARTBEAT, self._look_for_rivals)
+        host.every(1.0, self._report_latency)
+        self._wait_for_everyone()
+        self._started = time.monotonic()
+        while True:
+            try:
+                self._in_lockstep(self._script) if self._script else self._in_real_time()
+                break
+            except Rewound:
+                self._reset_wanted, host.now = False, 0
+                self._hold = None if self._hold is None else 0
+                self._plant.reset()
+                host.topics.reset()
+                if self._script:
+                    self._script.rewind()
+        host.board.own.state = "finished"
+        host.beat()
+        if "monitor" not in host.peers:
+            host.node.get_logger().info(f"the scenario ended at t = {host.now / SECOND:g} s")
+        while "monitor" in host.peers:
+            host.spin()
+            host.topics.inbox.clear()
+
+    def _wait_for_everyone(self) -> None:
+        host = self._host
+
+        def unready() -> str:
+            states = {name: status.state for name, status in host.board.peers.items()}
+            late = [name for name in host.peers if states.get(name, "starting") == "starting"]
+            return f"{' and '.join(late)} to start" if late else ""
+
+        host.get_ready()
+        host.wait(host.unmatched)
+        host.wait(unready)
+        deadline = time.monotonic() + _OUTSIDER_GRACE
+        while absent := self._absent_outsider():
+            if time.monotonic() > deadline:
+                host.node.get_logger().warning(f"starting without {absent}")
+                break
+            host.spin(0.01)
+        self._look_for_rivals()
+
+    def _absent_outsider(self) -> str:
+        node = self._host.node
+        for part in self._host.stack.followers:
+            for channel in part.outputs if isinstance(part, Outsider) else ():
+                if not node.count_publishers(node.resolve_topic_name(channel.name)):
+                    return f"{part.name}: no node publishes {channel.name} yet"
+        return ""
+
+    def _look_for_rivals(self) -> None:
+        node, health = self._host.node, self._plant.health
+        topic = self._host.topics.publishers[TRUE_STATE].topic_name
+        writers = node.get_publishers_info_by_topic(topic)
+        if len(writers) < 2:
+            return
+        names = [f"{w.node_namespace.rstrip('/')}/{w.node_name}" for w in writers]
+        if node.get_fully_qualified_name() in names:
+            names.remove(node.get_fully_qualified_name())
+        rival = f"a second plant, {names[0]}, publishes {topic}"
+        if time.monotonic() < self._started + _NEWCOMER:
+            raise RunError(f"{rival}. Stop it, or run with --isolated or in another namespace")
+        health.count("second plant seen", self._host.now, rival)
+
+    def _in_lockstep(self, script: Script) -> None:
+        host = self._host
+
+        def laggard() -> str:
+            resets, count = host.board.own.progress
+            for name in host.peers:
+                theirs = host.board.peers[name].progress
+                if count > WINDOW and theirs < (resets, count - WINDOW):
+                    return f"{name} to catch up"
+            return ""
+
+        for now in script.firings():
+            host.wait(laggard)
+            host.spin(0.0)
+            while self._held(now):
+                host.spin()
+            script.sort()
+            self._publish(now, self._plant.fire(now))
+
+    def _in_real_time(self) -> None:
+        host, plant, inbox = self._host, self._plant, self._host.topics.inbox
+        command = self._command
+        latencies = self._latencies = Latencies()
+        zero = time.monotonic_ns()  # The steady clock's reading at simulated time zero.
+        skipping = False
+        for now in plant.ticks(host.stack.end):
+            while True:
+                held = self._held(now)
+                host.spin(1.0 if held else max(0.0, (zero + now - time.monotonic_ns()) / SECOND))
+                if held:
+                    zero = time.monotonic_ns() - host.now
+                clock = time.monotonic_ns() - zero
+                while inbox:
+                    channel, signal = inbox.popleft()
+                    plant.receive(channel, signal, clock if clock < now else host.now)
+                    if command and channel == command.name and self._hold is None:
+                        latencies.add(clock - signal.stamp - command.delay)
+                if clock >= now and not self._held(now):
+                    break
+
+            # Far behind, it catches up in silence: a burst of stale samples would help nobody.
+            if not skipping and clock - now > _FAR_BEHIND:
+                detail = f"was held up for {(clock - now) / SECOND:.2f} s, and caught up"
+                plant.health.count("hold-ups", now, detail)
+            skipping = clock - now > (_CAUGHT_UP if skipping else _FAR_BEHIND)
+            outputs = plant.fire(now)
+            host.now = now
+            if not skipping:
+                self._publish(now, outputs)
+        if host.now:
+            plant.health.metrics["clock_error"] = abs((time.monotonic_ns() - zero) / host.now - 1)
+        self._report_latency()
+
+    def _report_latency(self) -> None:
+        self._plant.health.metrics |= self._latencies.metrics()
+
+    def _held(self, now: int) -> bool:
+        if self._reset_wanted:
+            raise Rewound
+        return self._hold is not None and now > self._hold
+
+    def _publish(self, now: int, outputs: Outputs) -> None:
+        if self._clock:
+            write_time(self._clock_message.clock, now)
+            self._clock.publish(self._clock_message)
+        self._host.topics.publish(outputs)
+
+    def _on_reset(self, request: Any, response: Any) -> Any:
+        over = self._host.board.own.state in ("finished", "failed")
+        self._reset_wanted = not over and self._host.now > 0
+        response.success, response.message = not over, "the run is over" if over else "t = 0"
+        return response
+
+    def _on_pause(self, request: Any, response: Any) -> Any:
+        self._hold = self._host.now if request.data else None
+        response.success = True
+        response.message = (
+            f"{'paused' if request.data else 'running'} at t = {self._host.now / SECOND:.3f} s"
+        )
+        return response
+
+    def _on_step(self, request: Any, response: Any) -> Any:
+        """Pause, if need be, and go on to the next estimate."""
+        start = self._host.now if self._hold is None else self._hold
+        self._hold = (start // self._step + 1) * self._step
+        response.success, response.message = True, f"paused at t = {self._hold / SECOND:.3f} s"
+        return response

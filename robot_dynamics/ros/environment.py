@@ -1,0 +1,84 @@
+"""What the nodes need around them: ROS itself, environment variables and a domain."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import os
+import random
+import socket
+from collections.abc import Iterator
+from typing import Any
+
+from robot_dynamics.errors import InputError, RunError
+
+# Nodes do small sums only, and a BLAS thread pool would spin on the cores that they need.
+SINGLE_THREADED = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+_DOMAINS = range(1, 102)  # Higher ones collide with Linux's ephemeral ports.
+
+
+def require_ros() -> None:
+    """Raise an InputError that says what to install, unless rclpy is there."""
+    if importlib.util.find_spec("rclpy") is None:
+        raise InputError(
+            "this needs ROS 2, but rclpy is not installed. Source your ROS install or, on x86-64"
+            " Linux without one, install the 'ros' extra: pip install '.[ros]' in the checkout."
+            " 'robot-dynamics sim' runs without ROS."
+        )
+
+
+@functools.cache
+def message_type(name: str) -> Any:
+    """Return the class of a message, such as 'nav_msgs/Odometry' or 'std_srvs/srv/Trigger'."""
+    package, *middle, kind = name.split("/")
+    return getattr(importlib.import_module(f"{package}.{middle[0] if middle else 'msg'}"), kind)
+
+
+def node_environment(domain: int | None = None) -> dict[str, str]:
+    """Return the environment for a node. Discovery stays on this machine unless the user opened it."""
+    environment = {**SINGLE_THREADED, **os.environ}
+    if not {"ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_LOCALHOST_ONLY"} & set(environment):
+        environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+        if environment.get("ROS_DISTRO") == "humble":
+            environment["ROS_LOCALHOST_ONLY"] = "1"
+    environment.setdefault("RCUTILS_CONSOLE_OUTPUT_FORMAT", "[{severity}] {name}: {message}")
+    if domain is not None:
+        environment["ROS_DOMAIN_ID"] = str(domain)
+    return environment
+
+
+@contextlib.contextmanager
+def free_domain() -> Iterator[int]:
+    """Reserve a ROS domain that nothing on this machine uses."""
+    for domain in random.sample(_DOMAINS, len(_DOMAINS)):
+        if str(domain) == os.environ.get("ROS_DOMAIN_ID"):
+            continue
+        # RTPS gives a domain the ports from `base`, and its participants take them from base + 10.
+        # It leaves base + 9 unused, so holding that one reserves the domain against other runs.
+        base = 7400 + 250 * domain
+        try:
+            reservation = _bind(base + 9)
+        except OSError:
+            continue
+        with reservation:
+            try:
+                for port in range(base + 10, base + 40):
+                    _bind(port).close()
+            except OSError:
+                continue
+            yield domain
+            return
+    raise RunError("every ROS domain on this machine is in use")
+
+
+def _bind(port: int) -> socket.socket:
+    bound = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    try:
+        bound.bind(("127.0.0.1", port))
+    except OSError:
+        bound.close()
+        raise
+    return bound

@@ -1,0 +1,49 @@
+"""The node executables. Each runs one part of a scenario."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from functools import partial
+from types import FrameType
+
+from robot_dynamics.errors import RobotDynamicsError
+from robot_dynamics.ros.environment import SINGLE_THREADED, require_ros
+
+# The scenario that each takes its part from, unless the parameter `scenario` names another.
+EXECUTABLES = {
+    "plant": "quadrotor_hover",
+    "ekf": "quadrotor_hover",
+    "quadrotor_controller": "quadrotor_hover",
+    "controller": "quadrotor_hover",
+    "monitor": "quadrotor_hover",
+}
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def main(executable: str) -> int:
+    """Run a node until it is done or told to stop, and return its exit status."""
+
+    def leave(number: int, frame: FrameType | None) -> None:
+        os._exit(0)  # Nothing has been made yet that would need cleaning up.
+
+    for number in STOP_SIGNALS:
+        signal.signal(number, leave)
+    for name, value in SINGLE_THREADED.items():
+        os.environ.setdefault(name, value)
+    try:
+        require_ros()
+        from robot_dynamics.ros.startup import run_node
+
+        return run_node(executable)
+    except RobotDynamicsError as error:
+        print(f"{executable}: error: {error}", file=sys.stderr)
+        return error.exit_status
+
+
+plant = partial(main, "plant")
+ekf = partial(main, "ekf")
+quadrotor_controller = partial(main, "quadrotor_controller")
+controller = partial(main, "controller")
+monitor = partial(main, "monitor")

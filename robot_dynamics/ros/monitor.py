@@ -1,0 +1,103 @@
+"""The monitor node: it records, draws markers, notices the end of the run, and judges it."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import time
+from pathlib import Path
+
+from robot_dynamics.messages.markers import MarkerWriter
+from robot_dynamics.recording.log import INTERRUPTED, RESULT, output_directory
+from robot_dynamics.ros import follower
+from robot_dynamics.ros.environment import message_type
+from robot_dynamics.ros.node import Interrupted, PartNode
+from robot_dynamics.signals import SECOND
+from robot_dynamics.view.report import metric_rows, write_report
+from robot_dynamics.view.scene import Scene
+
+_MARKER_PERIOD = 0.05  # [s]
+_LAST_WORDS = 2.0  # [s] to wait, once the run is over, for every node's final counts
+
+
+class _Over(Exception):
+    """The run has ended, with this failure or an empty one."""
+
+
+def run(host: PartNode, scene: Scene, out: str, supervised: bool) -> int:
+    """Return 0 if the run passed or was interrupted, and otherwise 1."""
+    stack = host.stack
+    planned = bool(host.peers and out) and not Path(out, RESULT).exists()
+    directory = Path(out) if planned else output_directory(out, stack.source.name)
+    stack.reference.check(stack.duration)
+    host.every(0.05, _Watch(host))
+    if supervised:
+        host.every(0.2, lambda: _print_progress(scene))
+    _draw_markers(host, scene)
+
+    interrupted = False
+    try:
+        follower.run(host)
+    except _Over as over:
+        failure = str(over)
+    except Interrupted:
+        interrupted = stack.duration is not None
+        failure = f"{INTERRUPTED} at t = {scene.now / SECOND:.2f} s" if interrupted else ""
+
+    names = [part.name for part in stack.parts]
+    log = scene.log(
+        {n: host.board.peers[n].health for n in names if n in host.board.peers}, failure
+    )
+    log.save(directory)
+    if not supervised:
+        logger = host.node.get_logger()
+        logger.info(", ".join(f"{name} {value}" for name, value, _, _ in metric_rows(log)))
+        report = write_report(log, directory)
+        if log.passed or interrupted:
+            logger.info(f"{failure or 'passed'}; the report is {report}")
+        else:
+            missed = [f"{v.metric} is not {v.wanted}" for v in log.expectations if not v.passed]
+            logger.error(f"failed: {failure or ', '.join(missed)}; the report is {report}")
+    return 0 if log.passed or interrupted else 1
+
+
+class _Watch:
+    """Raises _Over when the plant has finished, any node has failed, or the plant falls silent."""
+
+    def __init__(self, host: PartNode) -> None:
+        self._host = host
+        self._began = time.monotonic()
+        self._ended: float | None = None
+
+    def __call__(self) -> None:
+        host, peers, clock = self._host, self._host.board.peers, time.monotonic()
+        failures = [status.detail for status in peers.values() if status.state == "failed"]
+        plant = peers.get("plant")
+        if failures or (plant and plant.state == "finished"):
+            self._ended = self._ended or clock
+            caught_up = failures or not host.lockstep or host.board.own.state == "finished"
+            all_heard = all(status.heard > self._ended for status in peers.values())
+            if caught_up and (all_heard or clock > self._ended + _LAST_WORDS):
+                raise _Over(*failures[:1])
+            if clock > self._ended + host.timeout:
+                raise _Over(f"the monitor was left {host.board.own.detail}")
+        elif host.peers and clock > (plant.heard if plant else self._began) + host.timeout:
+            raise _Over(f"plant has been silent for {host.timeout:g} s")
+
+
+def _print_progress(scene: Scene) -> None:
+    if scene.latest:
+        with contextlib.suppress(BrokenPipeError):
+            print(json.dumps({"time": scene.now / SECOND, "error": scene.error()}), flush=True)
+
+
+def _draw_markers(host: PartNode, scene: Scene) -> None:
+    array_type = message_type("visualization_msgs/MarkerArray")
+    publisher = host.node.create_publisher(array_type, "markers", 5)
+    writer = MarkerWriter(host.topics.world_frame, message_type)
+
+    def draw() -> None:
+        if publisher.get_subscription_count():
+            publisher.publish(writer.write(scene.shapes()))
+
+    host.every(_MARKER_PERIOD, draw)

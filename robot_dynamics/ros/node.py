@@ -1,0 +1,176 @@
+"""The one node class: it gives any part its topics, its status and a way to wait."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+
+from robot_dynamics.errors import RunError
+from robot_dynamics.parts.part import Outsider, Part
+from robot_dynamics.recording.recorder import Recorder
+from robot_dynamics.ros.status import Diagnostics, StatusBoard
+from robot_dynamics.ros.topics import Topics
+from robot_dynamics.scenario.build import Stack
+
+HEARTBEAT = 0.25  # [s] between two announcements of the status, and two diagnostics
+_LONGEST_SLEEP = 0.05  # [s], so that a signal is noticed soon
+
+
+class Interrupted(BaseException):
+    """SIGINT or SIGTERM arrived."""
+
+
+@dataclass
+class _Chore:
+    period: float
+    work: Callable[[], None]
+    due: float = 0.0
+
+
+class PartNode:
+    """Callbacks only queue what arrives. The part runs in the driver's loop, between two `spin`s.
+
+    `peers` names the nodes of the run. Without it a node stands alone, and waits for nobody.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        stack: Stack,
+        part: Part,
+        lockstep: bool,
+        peers: Sequence[str],
+        run: str,
+        stop: threading.Event,
+    ) -> None:
+        self.node, self.stack, self.part, self.lockstep = node, stack, part, lockstep
+        self.now = 0  # Simulated time [ns], as far as this node knows it.
+        self.timeout = stack.scenario.ros.timeout
+        self._chores: list[_Chore] = []
+        self._next_chore = 0.0
+        part.real_time = not lockstep
+        if lockstep and not peers:
+            peers = [other.name for other in stack.parts if not isinstance(other, Outsider)]
+        self.peers = [name for name in peers if name != part.name]
+
+        self.topics = Topics(node, stack, part, lockstep)
+        listen = part is stack.plant or isinstance(part, Recorder)
+        self.board = StatusBoard(node, part.name, run if peers else "", listen)
+        self._diagnostics = Diagnostics(node)
+        self._stop = stop
+        self.every(HEARTBEAT, self.beat)
+        self._executor = _executor()
+        self._executor.add_node(node)
+
+    def spin(self, timeout: float = _LONGEST_SLEEP) -> None:
+        """Handle one event, or none for `timeout` [s]. Raises Interrupted after a signal."""
+        if self._stop.is_set():
+            raise Interrupted
+        self._executor.spin_once(min(timeout, _LONGEST_SLEEP))
+        if (clock := time.monotonic()) >= self._next_chore:
+            for chore in self._chores:
+                if clock >= chore.due:
+                    chore.due = clock + chore.period
+                    chore.work()
+            self._next_chore = min(chore.due for chore in self._chores)
+
+    def every(self, period: float, work: Callable[[], None]) -> None:
+        """Have `spin` do some work about once a period [s] of the wall clock."""
+        self._chores.append(_Chore(period, work))
+
+    def beat(self) -> None:
+        """Announce the status, and publish diagnostics."""
+        self.board.announce(self.part.health)
+        self._diagnostics.publish(self.part.health, self.board.own, self.now)
+
+    def wait(self, missing: Callable[[], str], patient: bool = False) -> None:
+        """Spin until `missing` names nothing, or raise a RunError at the scenario's timeout."""
+        deadline = math.inf if patient else time.monotonic() + self.timeout
+        while what := missing():
+            self.board.own.detail = f"waiting for {what}"
+            if time.monotonic() > deadline:
+                raise RunError(
+                    f"{self.part.name} waited {self.timeout:g} s for {what}{self._holdups()}"
+                )
+            self.spin(0.01)
+        self.board.own.detail = ""
+
+    def get_ready(self) -> None:
+        """Note which edges to the peers must be matched; `ready` is announced once they are."""
+        stack, topics = self.stack, self.topics
+        others = [
+            other
+            for other in (*stack.parts, Recorder(stack))
+            if other.name in self.peers or (self.lockstep and isinstance(other, Outsider))
+        ]
+        self._edges: list[tuple[Callable[[], int], int, str]] = []
+        for name, publisher in topics.publishers.items():
+            readers = [other.name for other in others if any(c.name == name for c in other.inputs)]
+            what = f"{' and '.join(readers)} to subscribe to {name}"
+            self._edges.append((publisher.get_subscription_count, len(readers), what))
+        for other in others:
+            for name in {channel.name for channel in other.outputs} & set(topics.subscriptions):
+                self._edges.append((self._writers(name), 1, f"{other.name} to publish {name}"))
+
+    def unmatched(self) -> str:
+        """Name an edge that is not matched yet. When there is none, announce that we are ready."""
+        for count, needed, what in self._edges:
+            if count() < needed:
+                self.board.own.detail = f"waiting for {what}"
+                return what
+        self.board.own.state, self.board.own.detail = "ready", ""
+        self.beat()
+        return ""
+
+    def fail(self, reason: str) -> None:
+        """Say why the run cannot go on, and stay until the monitor has surely heard."""
+        self.board.own.state, self.board.own.detail = "failed", reason
+        del self._chores[1:]
+        if "monitor" not in self.peers:
+            self.node.get_logger().error(reason)
+        if not hasattr(self.part, "health"):
+            Part.reset(self.part)
+        self.beat()
+        deadline = time.monotonic() + (self.timeout if "monitor" in self.peers else HEARTBEAT)
+        with contextlib.suppress(Interrupted):
+            while time.monotonic() < deadline:
+                self.spin()
+                self.topics.inbox.clear()
+
+    def close(self) -> None:
+        self._executor.remove_node(self.node)
+        self._executor.shutdown()
+
+    def _writers(self, name: str) -> Callable[[], int]:
+        subscription = self.topics.subscriptions[name]
+        if hasattr(subscription, "get_publisher_count"):
+            return subscription.get_publisher_count
+        return lambda: self.node.count_publishers(subscription.topic_name)  # Humble
+
+    def _holdups(self) -> str:
+        """Say what the others were doing, since the cause may lie further up the chain."""
+        notes = []
+        for name in self.peers:
+            status = self.board.peers.get(name)
+            if status is None or time.monotonic() - status.heard > min(0.5 * self.timeout, 5.0):
+                notes.append(f"{name} is silent")
+            elif status.detail:
+                notes.append(f"{name} is {status.detail}")
+        return "".join(f"; {note}" for note in notes)
+
+
+def _executor() -> Any:
+    """The events executor wakes several times more cheaply, but Humble has none."""
+    try:
+        from rclpy.experimental import EventsExecutor
+    except ImportError:
+        return SingleThreadedExecutor()
+    return EventsExecutor()

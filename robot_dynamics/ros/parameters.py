@@ -1,0 +1,76 @@
+"""A part's settings as ROS parameters, named as in the scenario."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic.fields import FieldInfo
+from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
+from rclpy.node import Node
+
+from robot_dynamics.errors import InputError, dotted
+from robot_dynamics.parts.part import Part
+from robot_dynamics.scenario.build import Stack
+from robot_dynamics.settings import Settings, is_live, plain, unit_of, validate
+
+
+def declare(node: Node, name: str, default: Any, description: str, live: bool = False) -> Any:
+    """Declare a parameter, and return its value. Its type is free, so that 5 can stand for 5.0."""
+    descriptor = ParameterDescriptor(
+        description=description, read_only=not live, dynamic_typing=True
+    )
+    return plain(node.declare_parameter(name, default, descriptor).value)
+
+
+def declare_settings(node: Node, stack: Stack, part: Part) -> dict[str, Any]:
+    """Declare a part's settings, and return those that the node's arguments override."""
+    blocks = {dotted(stack.keys[part.name]): part.settings} if part.name in stack.keys else {}
+    if part is stack.plant:
+        blocks["sensors"] = stack.scenario.sensors
+    changed = {}
+    for prefix, settings in blocks.items():
+        for name, value, field in _flatten(prefix, settings):
+            description = f"{field.description}{f' [{unit_of(field)}]' if unit_of(field) else ''}"
+            given = declare(node, name, value, description, is_live(field))
+            if given != value:
+                changed[name] = given
+    return changed
+
+
+def allow_live_changes(node: Node, stack: Stack, part: Part) -> None:
+    """Pass changed settings to the part, or refuse them with the reason."""
+    if part.name not in stack.keys:
+        return
+    prefix = f"{dotted(stack.keys[part.name])}."
+
+    def change(parameters: list[Any]) -> Any:
+        data = part.settings.model_dump()
+        ours = [parameter for parameter in parameters if parameter.name.startswith(prefix)]
+        for parameter in ours:
+            *blocks, key = parameter.name.removeprefix(prefix).split(".")
+            target = data
+            for block in blocks:
+                target = target[block]
+            target[key] = plain(parameter.value)
+        try:
+            if ours:
+                part.retune(validate(type(part.settings), data))
+        except InputError as error:
+            return SetParametersResult(successful=False, reason=f"{prefix}{error}")
+        return SetParametersResult(successful=True)
+
+    node.add_on_set_parameters_callback(change)
+
+
+def _flatten(prefix: str, settings: Settings) -> Iterator[tuple[str, Any, FieldInfo]]:
+    """Yield every setting that a ROS parameter can hold: no blocks of free keys, and no matrices."""
+    for key, field in type(settings).model_fields.items():
+        value = getattr(settings, key)
+        if isinstance(value, Settings):
+            yield from _flatten(f"{prefix}.{key}", value)
+            continue
+        items = value if isinstance(value, list | tuple) else [value]
+        kinds = {type(item) for item in items}
+        if value is None or (len(kinds) == 1 and kinds <= {bool, int, float, str}):
+            yield f"{prefix}.{key}", plain(value), field

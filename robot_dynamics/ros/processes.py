@@ -1,0 +1,64 @@
+"""The processes of a scenario: one list for the built-in runner and for launch files."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from robot_dynamics.errors import InputError, choices
+from robot_dynamics.parts.part import Outsider
+from robot_dynamics.recording.log import output_directory
+from robot_dynamics.recording.recorder import Recorder
+from robot_dynamics.ros.main import EXECUTABLES
+from robot_dynamics.scenario.build import Stack
+
+
+@dataclass(frozen=True)
+class Process:
+    """One node."""
+
+    name: str
+    executable: str
+    parameters: dict[str, Any]
+    respawn: bool
+
+
+def split_overrides(text: str) -> list[str]:
+    """Split 'a.b=1 c=[1, 2]', which is how a launch argument or a parameter holds overrides."""
+    return [part for part in re.split(r"[\s;,]+(?=[\w.]+=)", text.strip()) if part]
+
+
+def plan(
+    stack: Stack, lockstep: bool, out: str | os.PathLike[str] | None
+) -> tuple[Path, list[Process]]:
+    """Check what is left to check, save the scenario for the nodes to read, and list them."""
+    recorder = Recorder(stack)
+    stack.reference.check(stack.duration)
+    names = [part.name for part in stack.parts if not isinstance(part, Outsider)]
+    wanted = stack.scenario.ros.respawn
+    respawned = (names[1:] if wanted else []) if isinstance(wanted, bool) else wanted
+    with stack.source.locating():
+        for name in set(respawned) - set(names):
+            raise InputError(f"cannot respawn '{name}'. {choices(name, names)}", "ros", "respawn")
+        if respawned and lockstep:
+            problem = "a new node could not repeat the run. Leave out respawn, or lockstep."
+            raise InputError(problem, "ros", "respawn")
+
+    directory = output_directory(out, stack.source.name)
+    names.append(recorder.name)
+    shared = {
+        "scenario": str(stack.source.save(directory)),
+        "title": stack.source.name,
+        "lockstep": lockstep,
+        "out": str(directory),
+        "peers": names,
+    }
+    processes = []
+    for name in names:
+        generic = "ekf" if stack.keys.get(name) == ("estimator",) else "controller"
+        executable = name if name in EXECUTABLES else generic
+        processes.append(Process(name, executable, {**shared, "part": name}, name in respawned))
+    return directory, processes

@@ -1,0 +1,143 @@
+"""The built-in runner: it starts a scenario's nodes, watches them, and ends them."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import json
+import os
+import selectors
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from robot_dynamics.errors import RunError
+from robot_dynamics.recording.log import RESULT, Log
+from robot_dynamics.ros.environment import node_environment
+from robot_dynamics.ros.main import STOP_SIGNALS
+from robot_dynamics.ros.processes import Process
+
+_GRACE = 1.5  # [s] between SIGINT and SIGKILL
+_MONITOR_GRACE = 60.0  # It may have hours of log to save.
+_MAX_RESPAWNS = 20
+_PR_SET_PDEATHSIG = 1
+
+
+class Runner:
+    """Use as a context manager. `say` gets each line that a node prints, and `progress` its news."""
+
+    def __init__(
+        self,
+        directory: Path,
+        processes: Sequence[Process],
+        say: Callable[[str], None],
+        progress: Callable[[float, float | None], None],
+        domain: int | None = None,
+    ) -> None:
+        self._directory, self._say, self._progress = directory, say, progress
+        self._processes = {process.name: process for process in processes}
+        self._environment = node_environment(domain)
+        self._selector = selectors.DefaultSelector()
+        self._children: dict[str, subprocess.Popen[bytes]] = {}
+        self._respawns = 0
+        self.interrupted = False
+
+    def __enter__(self) -> Runner:
+        self._handlers = {number: signal.signal(number, self._interrupt) for number in STOP_SIGNALS}
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stop_all()
+        self._selector.close()
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+
+    def run(self) -> Log:
+        """Return the run's log, once the monitor has judged it, a node has died or a signal came."""
+        for name in self._processes:
+            self._start(name)
+        death = ""
+        while not (self.interrupted or death or (self._directory / RESULT).exists()):
+            self._listen(0.05)
+            death = self._look_for_deaths()
+        self._stop_all()
+        if not (self._directory / RESULT).exists():
+            if self.interrupted:
+                raise KeyboardInterrupt
+            raise RunError(death)
+        log = Log.load(self._directory)
+        if death:
+            log.failure = f"{death} at t = {log.time.max(initial=0.0):.2f} s"
+            log.save_result(self._directory)
+        return log
+
+    def _interrupt(self, *_: object) -> None:
+        self.interrupted = True
+
+    def _start(self, name: str) -> None:
+        process = self._processes[name]
+        command = [sys.executable, "-m", "robot_dynamics.ros", process.executable, "--ros-args"]
+        command += ["-r", f"__node:={name}"]
+        for key, value in {**process.parameters, "supervised": True}.items():
+            command += ["-p", f"{key}:={json.dumps(value, ensure_ascii=False)}"]
+        # In a session of its own a node gets one SIGINT, from us, and not a second from the terminal.
+        child = self._children[name] = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=self._environment,
+            start_new_session=True,
+            preexec_fn=_end_with_parent,
+        )
+        assert child.stdout is not None
+        self._selector.register(child.stdout, selectors.EVENT_READ, (name, bytearray()))
+
+    def _look_for_deaths(self) -> str:
+        for name, child in list(self._children.items()):
+            if child.poll() is None or (self._directory / RESULT).exists():
+                continue
+            code = child.returncode
+            how = f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
+            if not (self._processes[name].respawn and self._respawns < _MAX_RESPAWNS):
+                return f"node {name} died ({how})"
+            self._say(f"node {name} died ({how}); starting it again")
+            self._respawns += 1
+            self._start(name)
+        return ""
+
+    def _listen(self, timeout: float) -> None:
+        for key, _ in self._selector.select(timeout):
+            name, unfinished = key.data
+            data = os.read(key.fd, 1 << 16)
+            if not data:
+                pipe: Any = self._selector.unregister(key.fileobj).fileobj
+                pipe.close()
+            *lines, unfinished[:] = (unfinished + (data or b"\n")).split(b"\n")
+            for line in filter(None, lines):
+                if name == "monitor" and line.startswith(b'{"time"'):
+                    self._progress(*json.loads(line).values())
+                else:
+                    self._say(line.decode(errors="replace"))
+
+    def _stop_all(self) -> None:
+        began = time.monotonic()
+        for child in self._children.values():
+            child.send_signal(signal.SIGINT)
+        while alive := {n: child for n, child in self._children.items() if child.poll() is None}:
+            self._listen(0.01)
+            for name, child in alive.items():
+                if time.monotonic() - began > (_MONITOR_GRACE if name == "monitor" else _GRACE):
+                    child.kill()
+        for _ in range(2):  # Once for their last words, and once to see each pipe closed.
+            self._listen(0.0)
+
+
+def _end_with_parent() -> None:
+    """Have Linux send SIGTERM if the runner is killed, so that no node is left behind."""
+    with contextlib.suppress(AttributeError, OSError):
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)

@@ -1,0 +1,103 @@
+"""From an executable's name and its ROS parameters to a running node."""
+
+from __future__ import annotations
+
+import gc
+import signal
+import threading
+from typing import Any
+
+import rclpy
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from robot_dynamics.errors import InputError
+from robot_dynamics.parts.part import Outsider, Part, breakdown
+from robot_dynamics.ros import follower, monitor, parameters
+from robot_dynamics.ros.clock import ClockDriver
+from robot_dynamics.ros.main import EXECUTABLES, STOP_SIGNALS
+from robot_dynamics.ros.node import Interrupted, PartNode
+from robot_dynamics.ros.processes import split_overrides
+from robot_dynamics.scenario.build import Stack, build
+from robot_dynamics.scenario.source import load, parse_overrides
+from robot_dynamics.view.scene import Scene
+
+_OPTIONS: dict[str, tuple[Any, str]] = {
+    "scenario": ("", "a shipped scenario's name, or a path"),
+    "set": ("", "overrides of the scenario: 'key=value key=value'"),
+    "lockstep": (False, "repeat the offline run instead of following the clock"),
+    "out": ("", "folder for the monitor's files; default: a new one in runs/"),
+    "title": ("", "name of the run; default: the scenario's"),
+    "peers": ([""], "nodes of the run, which must all be ready before time starts"),
+    "part": ("", "which part to run, where the scenario has several of a kind"),
+    "supervised": (
+        False,
+        "monitor only: print progress as JSON, and leave the report to the reader",
+    ),
+}
+
+
+def run_node(executable: str) -> int:
+    """Return the node's exit status."""
+    stop = threading.Event()
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: stop.set())
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    node = Node(executable)
+    try:
+        return _run(node, executable, stop)
+    except Interrupted:
+        return 0
+    finally:
+        node.destroy_node()
+        rclpy.try_shutdown()
+        # Python's own exit would restore the default handlers, and a second Ctrl-C would show.
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+
+
+def _run(node: Node, executable: str, stop: threading.Event) -> int:
+    options = {name: parameters.declare(node, name, *about) for name, about in _OPTIONS.items()}
+    scenario = str(options["scenario"] or EXECUTABLES[executable])
+    given = options["set"]
+    overrides = parse_overrides(split_overrides(given) if isinstance(given, str) else given)
+    stack = build(load(scenario, overrides))
+    part = _choose(stack, executable, options["part"])
+    if changed := parameters.declare_settings(node, stack, part):
+        stack = build(load(scenario, overrides | changed))
+        part = _choose(stack, executable, options["part"])
+    stack.source.name = options["title"] or stack.source.name
+
+    peers = [name for name in options["peers"] if name]
+    host = PartNode(node, stack, part, bool(options["lockstep"]), peers, options["out"], stop)
+    try:
+        parameters.allow_live_changes(node, stack, part)
+        part.prepare()
+        part.reset()
+        gc.collect()
+        gc.freeze()  # Or the collector would stall the loop to look through all of Numba's objects.
+        if isinstance(part, Scene):
+            return monitor.run(host, part, options["out"], options["supervised"])
+        if part is stack.plant:
+            ClockDriver(host, stack.plant).run()
+        else:
+            follower.run(host)
+        return 0
+    except (Interrupted, InputError):
+        raise
+    except Exception as error:
+        host.fail(breakdown(part, error, host.now))
+        return 1
+    finally:
+        host.close()
+
+
+def _choose(stack: Stack, executable: str, name: str) -> Part:
+    if executable == "monitor":
+        return Scene(stack)
+    block = {"plant": "plant", "ekf": "estimator"}.get(executable, "controller")
+    for part in stack.parts:
+        fits = stack.keys[part.name][0] == block and name in ("", part.name)
+        if fits and not isinstance(part, Outsider):
+            return part
+    raise InputError(f"{stack.source.file} has no {block} for this node to run. Check its type.")

@@ -1,0 +1,72 @@
+"""A run's report: one HTML file that needs no network."""
+
+from __future__ import annotations
+
+import base64
+import io
+from html import escape
+from pathlib import Path
+
+from robot_dynamics.recording.log import REPORT, Log
+from robot_dynamics.recording.metrics import METRICS
+
+_STYLE = """
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 1000px; margin: 2em auto; padding: 0 1em }
+table { border-collapse: collapse; margin: 1em 0 }
+td, th { text-align: left; padding: .2em 1.2em .2em 0; border-bottom: 1px solid #e4e4e4 }
+td:nth-child(2), td:nth-child(3) { white-space: nowrap }
+td:last-child { color: #666 } .passed { color: #1a7f37 } .failed { color: #c62828 }
+img { width: 100% }
+"""
+
+
+def metric_rows(log: Log) -> list[tuple[str, str, str, bool | None]]:
+    """Return each metric's name, value, expectation and verdict, the expected ones first."""
+    verdicts = {verdict.metric: verdict for verdict in log.expectations}
+    rows = []
+    for name in verdicts | log.metrics:
+        value, verdict = log.metrics.get(name), verdicts.get(name)
+        text = "not measured" if value is None else f"{value:.3g} {METRICS[name][0]}".strip()
+        rows.append((name, text, verdict.wanted if verdict else "", verdict and verdict.passed))
+    return rows
+
+
+def remarks(log: Log) -> list[str]:
+    """Return the warnings, then the counts of faults that happened more than once."""
+    repeated = [
+        f"{part}: {what}: {count} in all"
+        for part, counts in log.counts.items()
+        for what, count in counts.items()
+        if count > 1
+    ]
+    return [*log.warnings, *repeated]
+
+
+def write_report(log: Log, directory: Path) -> Path:
+    """Write the report, and return its path."""
+    verdict = "passed" if log.passed else "failed"
+    parts = [
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        f"<title>{escape(log.name)}: {verdict}</title><style>{_STYLE}</style>",
+        f'<h1>{escape(log.name)}: <span class="{verdict}">{verdict}</span></h1>',
+    ]
+    if log.failure:
+        parts.append(f'<p class="failed">The run stopped: {escape(log.failure)}</p>')
+    parts += [f"<p>Warning: {escape(remark)}</p>" for remark in remarks(log)]
+    parts.append("<table><tr><th>metric<th>value<th>expected<th>meaning")
+    for name, value, wanted, passed in metric_rows(log):
+        judged = f'<span class="{"passed" if passed else "failed"}">{wanted} {"✓" if passed else "✗"}</span>'
+        parts.append(
+            f"<tr><td>{name}<td>{value}<td>{judged if wanted else ''}<td>{METRICS[name][1]}"
+        )
+    parts.append("</table>")
+    if len(log.time) > 1:
+        from robot_dynamics.view.plots import figure
+
+        image = io.BytesIO()
+        figure(log).savefig(image, format="png", dpi=120, pil_kwargs={"compress_level": 3})
+        data = base64.b64encode(image.getvalue()).decode()
+        parts.append(f'<img alt="Plots of the run" src="data:image/png;base64,{data}">')
+    path = directory / REPORT
+    path.write_text("\n".join([*parts, "</html>\n"]), encoding="utf-8")
+    return path
