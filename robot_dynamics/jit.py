@@ -14,8 +14,8 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -23,6 +23,8 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import types
+from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
@@ -54,21 +56,29 @@ def cache_directory() -> Path:
     return Path(root, digest.hexdigest()[:16])
 
 
-@contextmanager
-def _our_cache() -> Iterator[None]:
-    """Numba reads its cache folder as a function is decorated; leave other users' setting alone."""
-    config: Any = numba.config
-    theirs, config.CACHE_DIR = config.CACHE_DIR, str(cache_directory())
-    try:
-        yield
-    finally:
-        config.CACHE_DIR = theirs
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache, in our folder and quicker to load."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        config: Any = numba.config
+        theirs, config.CACHE_DIR = config.CACHE_DIR, str(cache_directory())
+        try:
+            super().__init__(function)
+        finally:
+            config.CACHE_DIR = theirs
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would first import its whole compiler and SciPy, a third of a node's start-up time.
+        # Code that uses neither Numba's runtime nor BLAS loads without them.
+        with suppress(OSError):
+            return self._load_overload(signature, context)
 
 
 def kernel(function: F) -> F:
     """Compile `function` on its first call, and keep the result on disk."""
-    with _our_cache():
-        return cast(F, numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher._cache = _Cache(function)
+    return cast(F, dispatcher)
 
 
 def inline(function: F) -> F:
@@ -83,8 +93,10 @@ def address(function: ModelFunction | None) -> int:
 
 @functools.cache  # The cache also keeps the machine code alive.
 def _compile_model_function(function: ModelFunction) -> Any:
-    with _our_cache():
-        return numba.cfunc(_MODEL_SIGNATURE, cache=True, **_OPTIONS)(function)
+    compiled = CFunc(function, (_MODEL_SIGNATURE.args, types.void), {}, dict(_OPTIONS))
+    compiled._cache = _Cache(function)
+    compiled.compile()
+    return compiled
 
 
 def _call(_: Any, target: Any, x: Any, u: Any, p: Any, out: Any) -> Any:

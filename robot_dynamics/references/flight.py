@@ -24,6 +24,7 @@ from robot_dynamics.signals import SECOND, Pose, Trajectory
 
 TAKE_OFF_HEIGHT = 1.0  # [m]
 MAX_VALUE = 1e6  # No coordinate or derivative of a path may be larger.
+_THERE = 0.01  # [m], [m/s] and [rad] within which a run starts on its path
 _MAX_CHECKED_SAMPLES = 100_000
 
 
@@ -77,10 +78,11 @@ class Flight(Reference):
             hover[2] = ground + TAKE_OFF_HEIGHT
 
         path = self.path(hover)
+        if not isinstance(path, Polynomial) and np.abs(here - value_of(path, 0.0))[:2].max() > _THERE:
+            path = planning.RunUp.onto(path, self.limits)
         gap = here - value_of(path, 0.0)
         fading = planning.fade(gap, 0.0, self.limits)
-        # A path with a beginning waits for the vehicle; a closed one is joined on the move.
-        waits = isinstance(path, Polynomial) and np.abs(gap[0]).max() > 0.01
+        waits = np.abs(gap[0]).max() > _THERE  # The path's clock starts once the vehicle is there.
         self._planned = Course(path, fading.duration if waits else 0.0, fading)
         if isinstance(path, Polynomial) and path.duration > 0.0:
             self.end = self._planned.start + path.duration
@@ -123,14 +125,8 @@ class Flight(Reference):
 
     def preview(self, now: float) -> Array:
         course = self.course
-        first = (
-            min(course.start, course.gap.breaks[0]) if now < course.gap.duration else course.start
-        )
-        if not isinstance(course.path, Polynomial):
-            first = now
-        last = max(
-            course.start + course.path.duration, course.gap.duration, now + course.path.duration
-        )
+        first = min(now, course.start)
+        last = max(course.start + course.path.duration, course.gap.duration)
         return np.array([course.at(t)[0, :3] for t in np.linspace(first, last, 300).tolist()])
 
     def _goal(self, goal: Pose, t: float) -> Path | str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from robot_dynamics.geometry.rotations import wrap
 from robot_dynamics.jit import Array
-from robot_dynamics.references.paths import YAW, Polynomial, hermite, sample
+from robot_dynamics.references.paths import YAW, Path, Polynomial, hermite, sample, value_of
 
 # Closer points are samples of a curve. A spline through them all would amplify their rounding.
 MIN_SPACING = 0.2  # [s]
@@ -51,6 +51,36 @@ def fade(gap: Array, start: float, limits: Limits) -> Polynomial:
             break
     assert best is not None
     return best
+
+
+@dataclass(frozen=True)
+class RunUp:
+    """A loop that starts from rest: `lead` gathers speed along it, and then the loop takes over."""
+
+    lead: Polynomial
+    loop: Path
+
+    @classmethod
+    def onto(cls, loop: Path, limits: Limits) -> RunUp:
+        """Let the loop's own time τ run ever faster, until it keeps pace with real time."""
+        span = max(_SHORTEST_JOIN, 2.5 * float(_length(value_of(loop, 0.0)[1])) / limits.acceleration)
+        tau = np.polynomial.Polynomial((0, 0, 0, 0, 2.5, -3, 1), (0, span), (0, 1)) * span
+        times = np.linspace(0.0, span, 17)
+        p, v, a, j = np.stack([value_of(loop, t)[:4] for t in tau(times).tolist()], axis=1)
+        d1, d2, d3 = (tau.deriv(order)(times)[:, None] for order in (1, 2, 3))
+        knots = (p, v * d1, a * d1**2 + v * d2, j * d1**3 + 3 * a * d1 * d2 + v * d3)
+        return cls(hermite(times, np.stack(knots, axis=1)), loop)
+
+    @property
+    def duration(self) -> float:
+        return self.loop.duration + 0.5 * self.lead.duration
+
+    def add_to(self, value: Array, t: float) -> None:
+        span = self.lead.duration
+        if t < span:
+            self.lead.add_to(value, t)
+        else:
+            self.loop.add_to(value, t - 0.5 * span)
 
 
 def untimed_path(points: Array, limits: Limits) -> Polynomial:

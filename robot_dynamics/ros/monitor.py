@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import time
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from robot_dynamics.view.report import metric_rows, write_report
 from robot_dynamics.view.scene import Scene
 
 _MARKER_PERIOD = 0.05  # [s]
+_BATCH = 0.04  # [s]
 _LAST_WORDS = 2.0  # [s] to wait, once the run is over, for every node's final counts
 
 
@@ -34,6 +36,11 @@ def run(host: PartNode, scene: Scene, out: str, supervised: bool) -> int:
     if supervised:
         host.every(0.2, lambda: _print_progress(scene))
     _draw_markers(host, scene)
+
+    if not host.lockstep:
+        # Nothing waits for this node, so it should never keep the control loop from a core.
+        os.nice(10)
+        host.every(_BATCH, lambda: time.sleep(_BATCH / 2))
 
     interrupted = False
     try:

@@ -84,15 +84,13 @@ class Runner:
         command += ["-r", f"__node:={name}"]
         for key, value in {**process.parameters, "supervised": True}.items():
             command += ["-p", f"{key}:={json.dumps(value, ensure_ascii=False)}"]
-        # In a session of its own a node gets one SIGINT, from us, and not a second from the terminal.
         child = self._children[name] = subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             env=self._environment,
-            start_new_session=True,
-            preexec_fn=_end_with_parent,
+            preexec_fn=_detach,
         )
         assert child.stdout is not None
         self._selector.register(child.stdout, selectors.EVENT_READ, (name, bytearray()))
@@ -137,7 +135,8 @@ class Runner:
             self._listen(0.0)
 
 
-def _end_with_parent() -> None:
-    """Have Linux send SIGTERM if the runner is killed, so that no node is left behind."""
+def _detach() -> None:
+    """Take signals from the runner alone, not from the terminal too, and end if it is killed."""
+    os.setpgid(0, 0)
     with contextlib.suppress(AttributeError, OSError):
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)

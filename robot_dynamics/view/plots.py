@@ -31,7 +31,7 @@ def figure(log: Log) -> Figure:
         "top": 0.97,
         "bottom": 0.045,
         "hspace": 0.42,
-        "wspace": 0.2,
+        "wspace": 0.26,
     }
     panels = iter(page.subplots(height, 2, gridspec_kw=grid).flat)
 

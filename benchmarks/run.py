@@ -1,0 +1,16 @@
+"""Print the benchmarks as one Markdown table: `python benchmarks/run.py [offline real_time …]`."""
+
+import importlib
+import os
+import sys
+from pathlib import Path
+
+SUITES = ("offline", "real_time")
+
+if __name__ == "__main__":
+    sys.path.append(str(Path(__file__).parents[1] / "test"))
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    print("| figure | measured | goal |\n|---|---|---|")
+    for suite in sys.argv[1:] or SUITES:
+        for row in importlib.import_module(suite).rows():
+            print(f"| {' | '.join(row)} |", flush=True)
