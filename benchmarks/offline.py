@@ -43,7 +43,9 @@ def our_speed(scenario, overrides=None, duration=20.0):
 
 def rows():
     our_speed("quadrotor_figure8", duration=1.0)
-    ours, theirs = np.array([(our_speed("quadrotor_figure8"), rotorpy_speed()) for _ in range(ROUNDS)]).T
+    ours, theirs = np.array(
+        [(our_speed("quadrotor_figure8"), rotorpy_speed()) for _ in range(ROUNDS)]
+    ).T
     yield "quadrotor offline, times real time", f"{statistics.median(ours):.1f}", ""
     yield "RotorPy, times real time", f"{statistics.median(theirs):.2f}", ""
     yield "quadrotor offline, times RotorPy", f"{statistics.median(ours / theirs):.0f}", "≥ 25"

@@ -32,6 +32,10 @@ class _Moment:
     reported: bool = False
 
 
+def _rank(moment: _Moment) -> int:
+    return moment.observation.rank if moment.observation else -1
+
+
 @dataclass(frozen=True)
 class Gate:
     """Rejects outliers. If it rejects everything for `patience` [ns], the filter is the one at fault."""
@@ -87,6 +91,9 @@ class Timeline:
             return False
         index = bisect_right(moments, stamp, key=_STAMP)
         during = moments[index - 1] if moments[index - 1].stamp == stamp else moments[index]
+        # Those with one stamp have a fixed order too, so that the order of arrival never matters.
+        while moments[index - 1].stamp == stamp and _rank(moments[index - 1]) > observation.rank:
+            index -= 1
         moments.insert(index, _Moment(stamp, during.u, during.density, observation, signal))
         self._settled = min(self._settled, index)
         return True

@@ -55,9 +55,10 @@ def allocate(wrench: Four, p: Array) -> Four:
     a, b = roll - pitch, roll + pitch
     span = max(abs(a), abs(b))
     if span > 0.5 * most:
-        a, b, span = a * 0.5 * most / span, b * 0.5 * most / span, 0.5 * most
-    mean = clamp(0.25 * wrench[0], span, most - span)
-    # Yaw raises one diagonal and lowers the other, as far as there is room.
+        a, b = a * 0.5 * most / span, b * 0.5 * most / span
+    margin = 0.5 * (abs(a) + abs(b))
+    mean = clamp(0.25 * wrench[0], margin, most - margin)
+    # Yaw raises one diagonal and lowers the other, within the room that each has left.
     yaw = clamp(
         yaw,
         max(abs(a) - mean, mean + abs(b) - most),

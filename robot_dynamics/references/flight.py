@@ -78,7 +78,10 @@ class Flight(Reference):
             hover[2] = ground + TAKE_OFF_HEIGHT
 
         path = self.path(hover)
-        if not isinstance(path, Polynomial) and np.abs(here - value_of(path, 0.0))[:2].max() > _THERE:
+        if (
+            not isinstance(path, Polynomial)
+            and np.abs(here - value_of(path, 0.0))[:2].max() > _THERE
+        ):
             path = planning.RunUp.onto(path, self.limits)
         gap = here - value_of(path, 0.0)
         fading = planning.fade(gap, 0.0, self.limits)

@@ -63,7 +63,9 @@ class RunUp:
     @classmethod
     def onto(cls, loop: Path, limits: Limits) -> RunUp:
         """Let the loop's own time τ run ever faster, until it keeps pace with real time."""
-        span = max(_SHORTEST_JOIN, 2.5 * float(_length(value_of(loop, 0.0)[1])) / limits.acceleration)
+        span = max(
+            _SHORTEST_JOIN, 2.5 * float(_length(value_of(loop, 0.0)[1])) / limits.acceleration
+        )
         tau = np.polynomial.Polynomial((0, 0, 0, 0, 2.5, -3, 1), (0, span), (0, 1)) * span
         times = np.linspace(0.0, span, 17)
         p, v, a, j = np.stack([value_of(loop, t)[:4] for t in tau(times).tolist()], axis=1)

@@ -28,6 +28,7 @@ class ClockDriver:
         sent = {channel.name: channel for part in stack.parts for channel in part.outputs}
         self._step = sent[ESTIMATE].period
         self._command = sent.get(stack.model.ports[0].name)
+        self._urgent = {ESTIMATE, *(channel.name for channel in stack.plant.measurements)}
         self._hold: int | None = None  # While paused, the time up to which it may run.
         self._latencies = Latencies()
         self._reset_wanted = False
@@ -135,6 +136,7 @@ class ClockDriver:
         latencies = self._latencies = Latencies()
         zero = time.monotonic_ns()  # The steady clock's reading at simulated time zero.
         skipping = False
+        later: Outputs = []  # What the loop doesn't need waits until the command is back.
         for now in plant.ticks(host.stack.end):
             while True:
                 held = self._held(now)
@@ -147,6 +149,9 @@ class ClockDriver:
                     plant.receive(channel, signal, clock if clock < now else host.now)
                     if command and channel == command.name and self._hold is None:
                         latencies.add(clock - signal.stamp - command.delay)
+                        self._flush(later)
+                if held or clock >= now:
+                    self._flush(later)
                 if clock >= now and not self._held(now):
                     break
 
@@ -158,13 +163,19 @@ class ClockDriver:
             outputs = plant.fire(now)
             host.now = now
             if not skipping:
-                self._publish(now, outputs)
+                later += [output for output in outputs if output[0] not in self._urgent]
+                self._publish(now, [output for output in outputs if output[0] in self._urgent])
+        self._flush(later)
         if host.now:
             plant.health.metrics["clock_error"] = abs((time.monotonic_ns() - zero) / host.now - 1)
         self._report_latency()
 
     def _report_latency(self) -> None:
         self._plant.health.metrics |= self._latencies.metrics()
+
+    def _flush(self, outputs: Outputs) -> None:
+        self._host.topics.publish(outputs)
+        outputs.clear()
 
     def _held(self, now: int) -> bool:
         if self._reset_wanted:

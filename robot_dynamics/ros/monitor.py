@@ -18,7 +18,6 @@ from robot_dynamics.view.report import metric_rows, write_report
 from robot_dynamics.view.scene import Scene
 
 _MARKER_PERIOD = 0.05  # [s]
-_BATCH = 0.04  # [s]
 _LAST_WORDS = 2.0  # [s] to wait, once the run is over, for every node's final counts
 
 
@@ -39,8 +38,9 @@ def run(host: PartNode, scene: Scene, out: str, supervised: bool) -> int:
 
     if not host.lockstep:
         # Nothing waits for this node, so it should never keep the control loop from a core.
-        os.nice(10)
-        host.every(_BATCH, lambda: time.sleep(_BATCH / 2))
+        with contextlib.suppress(AttributeError, OSError):
+            os.nice(5)
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
     interrupted = False
     try:

@@ -20,7 +20,7 @@ from robot_dynamics.ros.status import Diagnostics, StatusBoard
 from robot_dynamics.ros.topics import Topics
 from robot_dynamics.scenario.build import Stack
 
-HEARTBEAT = 0.25  # [s] between two announcements of the status, and two diagnostics
+HEARTBEAT = 0.5  # [s] between two announcements of the status, and two diagnostics
 _LONGEST_SLEEP = 0.05  # [s], so that a signal is noticed soon
 
 
@@ -74,13 +74,15 @@ class PartNode:
         """Handle one event, or none for `timeout` [s]. Raises Interrupted after a signal."""
         if self._stop.is_set():
             raise Interrupted
-        self._executor.spin_once(min(timeout, _LONGEST_SLEEP))
+        # Chores come before the wait, so that they don't stand between a signal and its answer.
         if (clock := time.monotonic()) >= self._next_chore:
             for chore in self._chores:
                 if clock >= chore.due:
                     chore.due = clock + chore.period
                     chore.work()
             self._next_chore = min(chore.due for chore in self._chores)
+            timeout = max(0.0, timeout - (time.monotonic() - clock))
+        self._executor.spin_once(min(timeout, _LONGEST_SLEEP))
 
     def every(self, period: float, work: Callable[[], None]) -> None:
         """Have `spin` do some work about once a period [s] of the wall clock."""

@@ -143,6 +143,7 @@ class ImuObservation(Observation):
 
     # A sudden push looks just like an outlier, and only this sensor shows it in time.
     gated = False
+    rank = 2
 
     def __init__(self, model: Model, space: StateSpace, targets: Indices) -> None:
         self._model, self._space, self._targets = model, space, targets

@@ -45,6 +45,7 @@ class JointObservation(Observation):
 
     # Joint speeds settle within a few time constants, so rejecting them would gain nothing.
     gated = False
+    rank = 1
 
     def __init__(self, model: Model, space: StateSpace, std: float) -> None:
         self._names = model.joint_names

@@ -47,6 +47,7 @@ class Observation(ABC):
     """A filter's side of a sensor: z = h(x) + v, with v ~ N(0, R)."""
 
     gated: ClassVar[bool] = True  # Whether an unlikely measurement is rejected.
+    rank: ClassVar[int] = 0  # Of measurements with one stamp, the lowest is applied first.
 
     @abstractmethod
     def usable(self, signal: Any) -> bool:

@@ -1,0 +1,183 @@
+import math
+
+import numpy as np
+import pytest
+import rotorpy_bridge
+from helpers import distance, public_data, simulation, stack
+
+import robot_dynamics as rd
+from robot_dynamics.recording.metrics import headings, tilts
+from robot_dynamics.signals import EMPTY, Pose, Trajectory
+
+PRESETS = {"crazyflie": 0.03, "hummingbird": 0.5}
+SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))]
+
+
+def random_vehicle(seed):
+    """From 30 g to 5 kg, with 1.6 to 6 times its weight in thrust and up to 150 ms of lag."""
+    uniform = np.random.default_rng(seed).uniform
+    mass = (0.03, 5.0)[seed] if seed < 2 else math.exp(uniform(math.log(0.03), math.log(5)))
+    arm, top = 0.2 * mass ** (1 / 3) * uniform(0.7, 1.5), uniform(600, 1200) * mass**-0.2
+    k = uniform(1.6, 6) * mass * 9.81 / (4 * top**2)
+    return {
+        "type": "quadrotor",
+        "mass": mass,
+        "arm_length": arm,
+        "inertia": mass * arm**2 * uniform(0.15, 0.4) * np.array([1, 1.1, 1.9]),
+        "thrust_coefficient": k,
+        "moment_coefficient": k * arm * uniform(0.04, 0.2),
+        "motor_lag": math.exp(uniform(math.log(0.005), math.log(0.15))),
+        "max_rotor_speed": top,
+        "rotor_drag": uniform(0.1, 0.6, 2) * math.sqrt(mass * k / (4 * 9.81)),
+    }
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("estimator", ["inertial", "vehicle"])
+@pytest.mark.parametrize("path", ["default", "crazyswarm"])
+def test_flies_the_eight_on_its_estimate(path, estimator, seed):
+    overrides = {"seed": seed, "estimator.model": estimator}
+    if path == "crazyswarm":
+        overrides["reference"] = {"type": "file", "path": public_data("trajectories/figure8.csv")}
+    log = rd.simulate("quadrotor_figure8", overrides)
+    assert log.passed and np.ptp(log.truth["position"], axis=0) == pytest.approx([2, 1, 1], abs=0.1)
+    assert np.sqrt(np.mean(distance(log) ** 2)) == pytest.approx(log.metrics["position_rmse"])
+    assert log.metrics["position_rmse"] <= 0.03
+    assert log.metrics["estimate_position_rmse"] < 0.5 * log.metrics["sensor_position_rmse"]
+
+
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(s, marks=pytest.mark.slow) for s in range(2, 30))]
+)
+def test_flies_any_vehicle_untuned(seed):
+    vehicle = random_vehicle(seed)
+    overrides = {"model": vehicle, "duration": 8, "seed": seed}
+    assert rd.simulate("quadrotor_figure8", overrides).metrics["position_rmse"] < 0.03
+    heavy = rd.simulate(
+        "quadrotor_hover", overrides | {"plant.parameters.mass": 1.2 * vehicle["mass"]}
+    )
+    assert distance(heavy, after=3).max() < 0.03
+    windy = rd.simulate("quadrotor_hover", overrides | {"events": [{"at": 3, "wind": [3, 4, 0]}]})
+    assert distance(windy, after=6).max() < 0.03
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("at", [0, 4])
+@pytest.mark.parametrize("change", ["mass", "wind"])
+def test_is_back_on_the_eight_three_seconds_after_a_change(preset, at, change):
+    event = (
+        {"wind": [0, 5, 0]} if change == "wind" else {"parameters": {"mass": 1.2 * PRESETS[preset]}}
+    )
+    overrides = {"model.preset": preset, "duration": 10, "events": [{"at": at, **event}]}
+    assert distance(rd.simulate("quadrotor_figure8", overrides), after=at + 3).max() < 0.03
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("direction", np.linspace(0, math.pi, 5)[:-1])
+def test_recovers_from_upside_down(preset, direction):
+    s, c = math.sin(math.radians(89)), math.cos(math.radians(89))
+    turned = [s * math.cos(direction), s * math.sin(direction), 0, c]
+    log = rd.simulate("quadrotor_recovery", {"model.preset": preset, "initial.orientation": turned})
+    assert log.passed and log.metrics["tilt_max"] > 3.1
+    assert log.truth["position"][:, 2].min() >= 3 - 1.5
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {"model.command_delay": 0.05},
+        {"sensors.imu.delay": 0.03, "sensors.odom.delay": 0.1},
+        {"plant.parameters.command_delay": 0.03, "controller.delay": 0.03},
+        {"plant.parameters.motor_lag": 0.11},
+        {"plant.process_noise": {"velocity": 0.05, "angular_velocity": 0.5}},
+        {"sensors.imu.dropout": 0.3, "sensors.odom.dropout": 0.5},
+        {"sensors.imu": None},
+        {"model.rotors": False},
+        {"model.motor_lag": 0},
+        {"controller.rate": 50},
+        {"reference.period": math.pi, "reference.yaw": math.pi},
+        {"estimator": "truth"},
+        {"plant.ground": -4, "plant.rate": 500},
+    ],
+    ids=str,
+)
+def test_tracks_under_other_conditions(overrides):
+    assert rd.simulate("quadrotor_figure8", overrides | {"duration": 8}).passed
+
+
+def test_rejects_a_constant_torque():
+    events = [{"at": 2, "twist": [0.5, -0.3, 0.1], "duration": 10}]
+    log = rd.simulate("quadrotor_hover", {"events": events, "duration": 6, "estimator": "truth"})
+    assert distance(log, after=5).max() < 1e-3
+
+
+def test_keeps_to_its_tilt_limit_and_does_not_wind_up():
+    overrides = {
+        "controller.max_tilt": 0.3,
+        "events": [{"at": 3, "push": [5, 0, 0], "duration": 2}],
+    }
+    log = rd.simulate("quadrotor_hover", overrides | {"duration": 16})
+    assert tilts(log.truth["orientation"]).max() < 0.35
+    assert distance(log).max() > 3 and distance(log)[-1] < 0.03
+    assert log.truth["position"][:, 0].min() > -0.3
+
+
+def test_a_goal_from_rviz_keeps_the_height():
+    run = simulation({"duration": 8})
+    run.advance(3)
+    run.send("goal_pose", Pose(0, np.array([2, -1, 0, 0, 0, 1, 0.0])))
+    run.send("goal_pose", Pose(0, np.full(7, np.nan)))
+    run.advance()
+    log = run.log()
+    assert log.truth["position"][-1] == pytest.approx([2, -1, 1], abs=0.03)
+    assert abs(headings(log.truth["orientation"])[-1]) == pytest.approx(math.pi, abs=0.02)
+    assert distance(log).max() < 0.04
+    assert log.counts["plant"] == {"dropped goal_pose": 1}
+
+
+def test_flies_a_trajectory_message_on_time():
+    run = simulation({"duration": 10})
+    run.advance(3)
+    points = [[0, 0, 1], [1, 0, 1.5], [1, 1, 1]]
+    poses = np.array([[[*point, 0, 0, 0, 1]] for point in points], dtype=float)
+    run.send(
+        "trajectory", Trajectory(0, ("base_link",), (0, 2 * 10**9, 4 * 10**9), poses, EMPTY, EMPTY)
+    )
+    run.advance()
+    np.testing.assert_allclose(run.log().truth["position"][[150, 250, 350]], points, atol=0.03)
+
+
+def test_joins_the_reference_smoothly_from_elsewhere():
+    """The controller's plan starts at the origin, but the vehicle is somewhere else."""
+    run = simulation(
+        {"initial.position": [3, -2, 2], "duration": 8, "reference.position": [0, 0, 1]}
+    )
+    run.stack.followers[-1].reference = stack({"reference.position": [0, 0, 1]}).reference
+    run.reset()
+    run.advance()
+    log = run.log()
+    assert log.metrics["tilt_max"] < 0.4 and distance(log)[-1] < 0.03
+
+
+@pytest.mark.parametrize(
+    ("preset", "shape", "w", "theirs"),
+    [
+        ("crazyflie", "circle", 1, 0.0107),
+        ("hummingbird", "figure8", 2, 0.0804),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [
+                ("crazyflie", "circle", 2, 0.134),
+                ("crazyflie", "figure8", 1, 0.048),
+                ("crazyflie", "figure8", 2, 0.416),
+                ("hummingbird", "circle", 1, 0.0528),
+                ("hummingbird", "circle", 2, 0.0332),
+                ("hummingbird", "figure8", 1, 0.0392),
+            ]
+        ),
+    ],
+)
+def test_flies_rotorpys_plant_ten_times_closer_than_its_own_controller(preset, shape, w, theirs):
+    """`theirs` is the RMSE of its SE3 controller, which the benchmarks measure again."""
+    pytest.importorskip("rotorpy")
+    assert rotorpy_bridge.tracking_rmse(preset, shape, w, ours=True) <= theirs / 10

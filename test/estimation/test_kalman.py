@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import chi2, norm
+
+import robot_dynamics as rd
+from robot_dynamics.estimation.kalman import Belief, Kalman
+from robot_dynamics.estimation.timeline import Gate
+from robot_dynamics.geometry.space import Block, plus
+from robot_dynamics.models.model import Model
+from robot_dynamics.sensors.odometry import OdometryObservation, exact_odometry
+
+
+def _cart(x, u, p, out):
+    out[0], out[1] = x[1], u[0] + p[0]
+
+
+def cart():
+    state = (Block("position", "m", ("x",)), Block("velocity", "m/s", ("x",)))
+    return Model(state, (Block("push", "m/s²", ("x",)),), {"slope": 0.0}, _cart)
+
+
+def test_any_model_with_an_estimated_parameter_matches_filterpy():
+    peer = pytest.importorskip("filterpy.kalman").KalmanFilter(3, 2, 1)
+    kalman, dt, random = (
+        Kalman(cart(), [Block("slope", "m/s²", ("x",))]),
+        0.1,
+        np.random.default_rng(0),
+    )
+    density = np.array([0.01, 0.2, 0.001])
+    peer.F = np.array([[1, dt, dt**2 / 2], [0, 1, dt], [0, 0, 1]])
+    peer.B, peer.H = np.array([[dt**2 / 2], [dt], [0]]), np.array([[1.0, 0, 0], [1, 2, 0]])
+    peer.Q = 0.5 * dt * (peer.F @ np.diag(density) @ peer.F.T + np.diag(density))
+    peer.R = np.array([[0.3, 0.1], [0.1, 0.2]])
+    belief = Belief(np.zeros(3), np.eye(3))
+    for _ in range(50):
+        u, z = random.normal(size=1), random.normal(size=2)
+        peer.predict(u[:, None])
+        peer.update(z)
+        belief = kalman.predict(belief, u, density, dt)
+        belief, surprise = kalman.correct(belief, z - peer.H @ belief.x, peer.H, peer.R)
+        assert_allclose(belief.x, peer.x[:, 0], atol=1e-8)
+        assert_allclose(belief.P, peer.P, atol=1e-8)
+        assert surprise == pytest.approx(peer.mahalanobis**2, rel=1e-6)
+        assert np.array_equal(belief.P, belief.P.T)
+
+
+def test_an_impossible_covariance_gives_no_posterior():
+    belief = Belief(np.zeros(2), np.eye(2))
+    assert np.isnan(Kalman(cart()).correct(belief, np.zeros(2), np.eye(2), -5 * np.eye(2))[1])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_odometry_jacobian_predicts_its_residual(seed):
+    model, random = rd.model("quadrotor"), np.random.default_rng(seed)
+    x, near, d = model.state(), np.empty(17), 1e-6 * random.normal(size=16)
+    plus(model.space.layout, x, random.normal(size=16), x)
+    plus(model.space.layout, x, d, near)
+    residual, H, _ = OdometryObservation(model.space).linearize(exact_odometry(0, near), x, None)
+    assert_allclose(residual, H @ d, atol=1e-10)
+
+
+@pytest.mark.parametrize("dimension", [6, 9, 12])
+def test_the_gate_is_a_chi_square_quantile(dimension):
+    assert Gate(5, 0).limit(dimension) == pytest.approx(chi2.isf(norm.sf(5), dimension), rel=0.07)

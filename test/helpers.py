@@ -1,0 +1,48 @@
+"""What many tests need."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from robot_dynamics.scenario.build import build
+from robot_dynamics.scenario.source import load
+from robot_dynamics.simulation.offline import Simulation
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def public_data(name):
+    """Return the path of a public data file beside the checkout, or skip the test."""
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.is_file():
+        pytest.skip(f"the public data file {name} is not in ../shared/data")
+    return path
+
+
+def stack(overrides=None, scenario="quadrotor_hover"):
+    return build(load(scenario, overrides))
+
+
+def simulation(overrides=None, scenario="quadrotor_hover"):
+    return Simulation(stack(overrides, scenario))
+
+
+def distance(log, after=0.0):
+    """Return the distance from the reference at each logged time from `after` on."""
+    error = log.truth["position"] - log.reference["position"]
+    return np.linalg.norm(error, axis=1)[log.time >= after]
+
+
+def plant_outputs(overrides, duration, commands=()):
+    """Run the plant alone, with (time, channel, signal) inputs; return its signals by channel."""
+    plant = stack(overrides).plant
+    plant.reset()
+    commands, heard = list(commands), {channel.name: [] for channel in plant.outputs}
+    for now in plant.ticks(round(duration * 1e9)):
+        while commands and commands[0][0] * 1e9 < now:
+            at, channel, signal = commands.pop(0)
+            plant.receive(channel, signal, round(at * 1e9))
+        for channel, signal in plant.fire(now):
+            heard[channel].append(signal)
+    return heard, plant

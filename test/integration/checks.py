@@ -1,0 +1,57 @@
+"""What must hold of a running stack, whether launch or the built-in runner started it."""
+
+import numpy as np
+import pytest
+from probe import seconds
+
+from robot_dynamics.recording.log import Log
+
+QUADROTOR_TOPICS = {
+    "odom": ("nav_msgs/Odometry", 100),
+    "imu": ("sensor_msgs/Imu", 250),
+    "joint_states": ("sensor_msgs/JointState", 50),
+    "ground_truth/odom": ("nav_msgs/Odometry", 50),
+    "ground_truth/joint_states": ("sensor_msgs/JointState", 50),
+    "reference": ("trajectory_msgs/MultiDOFJointTrajectory", 50),
+    "odometry/filtered": ("nav_msgs/Odometry", 250),
+    "cmd_wrench": ("geometry_msgs/WrenchStamped", 250),
+}
+
+
+def check_rates(probe, topics):
+    """Rates are judged by stamps, so that a busy machine cannot fail them."""
+    heard = {topic: probe.listen(topic, kind) for topic, (kind, _) in topics.items()}
+    clock = probe.listen("/clock", "rosgraph_msgs/Clock")
+    markers = probe.listen("markers", "visualization_msgs/MarkerArray")
+    probe.until(
+        lambda: markers and clock and all(len(m) > 40 for m in heard.values()), "every topic"
+    )
+    for topic, (_, rate) in topics.items():
+        gaps = np.diff([seconds(message.header.stamp) for message in heard[topic]])
+        assert np.median(gaps) == pytest.approx(1 / rate, rel=0.05), topic
+
+    odom, imu = heard["odom"][-1], heard["imu"][-1]
+    assert (odom.header.frame_id, odom.child_frame_id) == ("odom", "base_link")
+    assert odom.pose.covariance[0] > 0
+    assert imu.header.frame_id == "base_link" and imu.orientation_covariance[0] == -1
+    groups = {"vehicle", "reference", "trail", "estimate"}
+    probe.until(
+        lambda: markers[-1].markers and groups <= {m.ns for m in markers[-1].markers}, "markers"
+    )
+
+
+def check_tf(probe):
+    transforms = probe.listen("/tf", "tf2_msgs/TFMessage")
+    (stamped,) = probe.until(lambda: transforms, "/tf")[0].transforms
+    assert (stamped.header.frame_id, stamped.child_frame_id) == ("odom", "base_link")
+
+
+def check_tracking(directory, duration):
+    log = Log.load(directory)
+    assert log.expectations and log.passed, (log.failure, log.metrics)
+    assert log.time[-1] == duration
+
+
+def check_clean_exit(statuses, output):
+    assert set(statuses) == {0}
+    assert "Traceback" not in output

@@ -1,0 +1,232 @@
+"""Whole runs on real rclpy and DDS."""
+
+import signal
+
+import checks
+import numpy as np
+import psutil
+import pytest
+import yaml
+from helpers import ROOT
+from probe import diagnosed, seconds
+
+import robot_dynamics as rd
+from robot_dynamics.ros.environment import message_type
+from robot_dynamics.scenario.source import parse_overrides
+
+EXAMPLE = ROOT / "examples" / "my_controller"
+ENDLESS = ("duration=null", "expect={}")
+
+
+def assert_repeats_offline(log, scenario, *overrides):
+    offline = rd.simulate(scenario, parse_overrides(overrides))
+    assert np.array_equal(log.time, offline.time)
+    for group in ("truth", "estimate", "reference", "command"):
+        for name, array in getattr(offline, group).items():
+            np.testing.assert_allclose(getattr(log, group)[name], array, rtol=0, atol=1e-9)
+
+
+def wait_until(probe, time):
+    truth = probe.listen("ground_truth/odom", "nav_msgs/Odometry")
+    probe.until(lambda: truth and seconds(truth[-1].header.stamp) >= time, f"t = {time}")
+    return truth
+
+
+def test_rates_tracking_and_clean_exit(run, probe):
+    program = run("quadrotor_figure8", "duration=10")
+    checks.check_rates(probe, checks.QUADROTOR_TOPICS)
+    program.wait()
+    checks.check_tracking(program.out, 10)
+    checks.check_clean_exit([program.process.returncode], program.output)
+    assert str(program.out / "report.html") in program.output
+    assert_repeats_offline(program.log(), "quadrotor_figure8", "duration=10")
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        (
+            "estimator.model=vehicle",
+            "sensors.imu={delay: 0.007, dropout: 0.1}",
+            "controller.rate=100",
+        ),
+        ("estimator=truth", "controller=none"),
+    ],
+    ids=["delays and dropout", "nothing to wait for"],
+)
+def test_lockstep_equals_offline(run, overrides):
+    overrides = ("duration=4", "expect={}", *overrides)
+    assert_repeats_offline(
+        run("quadrotor_wind", *overrides).wait().log(), "quadrotor_wind", *overrides
+    )
+
+
+def test_pause_step_and_reset_in_lockstep_repeat_the_run(run, probe):
+    program = run("quadrotor_figure8", "duration=12")
+    clock = probe.listen("/clock", "rosgraph_msgs/Clock")
+    probe.until(lambda: clock and seconds(clock[-1].clock) > 0.2)
+    probe.call("pause", "std_srvs/srv/SetBool", data=True)
+    first, second = (
+        float(probe.call("step", "std_srvs/srv/Trigger").message.split()[-2]) for _ in "ab"
+    )
+    assert second - first == pytest.approx(0.004)
+    probe.until(lambda: seconds(clock[-1].clock) == pytest.approx(second), "the step")
+    assert probe.call("reset", "std_srvs/srv/Trigger").success
+    probe.until(lambda: seconds(clock[-1].clock) == 0, "time zero")
+    probe.call("pause", "std_srvs/srv/SetBool", data=False)
+    assert_repeats_offline(program.wait().log(), "quadrotor_figure8", "duration=12")
+
+
+def test_goals_parameters_and_nans_reach_a_running_stack(run, probe):
+    program = run("quadrotor_hover", *ENDLESS)
+    diagnostics = probe.listen("/diagnostics", "diagnostic_msgs/DiagnosticArray")
+    truth = wait_until(probe, 2)
+
+    node = "quadrotor_controller"
+    assert probe.set_parameter(node, "controller.position_bandwidth", 4).successful
+    assert (
+        "greater than 0" in probe.set_parameter(node, "controller.position_bandwidth", -1.0).reason
+    )
+    assert not probe.set_parameter(node, "controller.rate", 50.0).successful
+    assert probe.set_parameter("plant", "plant.wind.velocity", [0.0, 5.0, 0.0]).successful
+
+    goal = message_type("geometry_msgs/PoseStamped")()
+    goal.pose.position.x = 1.5
+    publisher = probe.publish("goal_pose", goal, subscribers=3)
+
+    def arrived_and_leaning_into_the_wind():
+        pose = truth[-1].pose.pose
+        there = abs(pose.position.x - 1.5) < 0.02 and abs(pose.position.z - 1) < 0.02
+        return there and pose.orientation.x > 0.08
+
+    probe.until(arrived_and_leaning_into_the_wind)
+    goal.pose.position.x = float("nan")
+    publisher.publish(goal)
+    probe.until(lambda: diagnosed(diagnostics, node, "dropped goal_pose") == 1)
+    goal.header.frame_id = "camera"
+    publisher.publish(goal)
+    probe.until(lambda: diagnosed(diagnostics, node, "goal_pose in another frame") == 1)
+    assert program.interrupt().log().truth["position"][-1, 0] == pytest.approx(1.5, abs=0.05)
+
+
+def test_real_time_catches_up_drops_nans_resets_and_ends_on_ctrl_c(run, probe):
+    program = run("quadrotor_hover", "duration=3600", "controller=none", lockstep=False)
+    diagnostics = probe.listen("/diagnostics", "diagnostic_msgs/DiagnosticArray")
+    truth = wait_until(probe, 0.5)
+    assert truth[-1].pose.pose.position.z == 0
+
+    for topic, kind, node in (
+        ("cmd_wrench", "geometry_msgs/WrenchStamped", "plant"),
+        ("odom", "nav_msgs/Odometry", "ekf"),
+    ):
+        message = message_type(kind)()
+        (message.wrench.force if node == "plant" else message.pose.pose.position).z = float("nan")
+        publisher = probe.publish(topic, message, subscribers=1)
+        probe.until(
+            lambda: publisher.publish(message) or diagnosed(diagnostics, node, f"dropped {topic}")
+        )  # noqa: B023
+
+    nodes, stopped = program.nodes(), seconds(truth[-1].header.stamp)
+    nodes["plant"].suspend()
+    diagnostics.clear()
+    probe.until(lambda: sum(array.status[0].name == "ekf" for array in diagnostics) > 4)
+    nodes["plant"].resume()
+    probe.until(
+        lambda: (
+            diagnosed(diagnostics, "plant", "hold-ups")
+            and seconds(truth[-1].header.stamp) > stopped + 2
+        )
+    )
+    assert np.diff([seconds(message.header.stamp) for message in truth]).max() > 0.5
+
+    estimates = probe.listen("odometry/filtered", "nav_msgs/Odometry")
+    probe.until(lambda: estimates)
+    probe.call("reset", "std_srvs/srv/Trigger")
+    probe.until(lambda: min(seconds(message.header.stamp) for message in estimates) < stopped + 1.5)
+
+    assert "interrupted" in program.interrupt(status=130).log().failure
+    assert not psutil.wait_procs(nodes.values(), timeout=0)[1]
+
+
+def test_a_node_that_dies_ends_the_run_and_is_named(run, probe):
+    program = run("quadrotor_hover", *ENDLESS, lockstep=False)
+    wait_until(probe, 0.5)
+    program.nodes()["ekf"].kill()
+    assert "node ekf died (killed by SIGKILL)" in program.wait(status=1).output
+    assert not program.log().passed
+
+
+def test_a_respawned_node_carries_on(run, probe):
+    program = run("quadrotor_hover", *ENDLESS, "ros.respawn=[ekf]", lockstep=False)
+    truth = wait_until(probe, 0.2)
+    program.nodes()["ekf"].kill()
+    probe.until(lambda: "starting it again" in program.output)
+    later = seconds(truth[-1].header.stamp) + 2
+    commands = probe.listen("cmd_wrench", "geometry_msgs/WrenchStamped")
+    probe.until(lambda: commands and seconds(commands[-1].header.stamp) > later)
+    program.interrupt()
+
+
+def test_a_killed_runner_leaves_no_node(run, probe):
+    program = run("quadrotor_hover", *ENDLESS, lockstep=False)
+    wait_until(probe, 0.2)
+    nodes = program.nodes().values()
+    program.process.send_signal(signal.SIGKILL)
+
+    def ended(node):
+        try:
+            return node.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    assert len(nodes) == 4 and probe.until(lambda: all(map(ended, nodes)))
+
+
+def test_a_second_plant_is_named(run, probe, python):
+    first = run("quadrotor_hover", *ENDLESS, lockstep=False)
+    wait_until(probe, 2)
+    second = python("-m", "robot_dynamics.ros", "plant", "--ros-args", "-r", "__node:=intruder")
+    probe.until(lambda: "a second plant, /intruder, publishes" in first.output)
+    probe.until(lambda: "a second plant, /plant, publishes" in second.output)
+
+
+def test_a_silent_outside_node_is_named(run):
+    program = run("quadrotor_hover", "controller=external", "ros.timeout=15")
+    assert "external_controller to publish cmd_wrench" in program.wait(status=1).output
+
+
+@pytest.mark.parametrize(("gain", "status"), [(9.0, 0), (-9.0, 1)], ids=["sound", "broken"])
+def test_the_example_controller_passes_unless_it_is_broken(run, python, gain, status):
+    python(
+        EXAMPLE / "my_controller" / "pd_controller.py", "--ros-args", "-p", f"position_gain:={gain}"
+    )
+    log = run(EXAMPLE / "config" / "circle.yaml").wait(status).log()
+    assert log.time[-1] == 8 and (log.metrics["position_rmse"] < 0.1) == (status == 0)
+
+
+def test_a_namespace_holds_topics_and_frames_and_rviz_finds_its_topics(python, probe):
+    for node in ("plant", "monitor"):
+        python(
+            "-m",
+            "robot_dynamics.ros",
+            node,
+            "--ros-args",
+            "-r",
+            "__ns:=/r1",
+            "-p",
+            "set:='duration=null'",
+        )
+    odom = probe.until(lambda heard=probe.listen("/r1/odom", "nav_msgs/Odometry"): heard)[0]  # noqa: B008
+    assert (odom.header.frame_id, odom.child_frame_id) == ("r1/odom", "r1/base_link")
+
+    kinds = {
+        "MarkerArray": "visualization_msgs/msg/MarkerArray",
+        "Odometry": "nav_msgs/msg/Odometry",
+        "SetGoal": "geometry_msgs/msg/PoseStamped",
+    }
+    manager = yaml.safe_load((ROOT / "config/rviz/quadrotor.rviz").read_text())[
+        "Visualization Manager"
+    ]
+    for item in (item for item in manager["Displays"] + manager["Tools"] if "Topic" in item):
+        wanted = (f"/r1/{item['Topic']['Value']}", [kinds[item["Class"].split("/")[1]]])
+        probe.until(lambda wanted=wanted: wanted in probe.node.get_topic_names_and_types(), wanted)

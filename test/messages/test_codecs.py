@@ -1,0 +1,44 @@
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+
+from robot_dynamics import signals
+from robot_dynamics.messages.codecs import CODECS, write_time
+from robot_dynamics.ros.environment import message_type
+
+serialization = pytest.importorskip("rclpy.serialization")
+
+STAMP = 12_345_678_901
+
+
+def examples(n):
+    r = np.random.default_rng(n).normal
+    return [
+        signals.Odometry(STAMP, r(size=7), r(size=6), r(size=(6, 6)), r(size=(6, 6))),
+        signals.Imu(STAMP, r(size=3), r(size=3), r(size=(3, 3)), r(size=(3, 3))),
+        signals.JointState(STAMP, ("a", "b", "c")[:n], velocity=r(size=n)),
+        signals.Wrench(STAMP, r(size=3), r(size=3)),
+        signals.Pose(STAMP, r(size=7)),
+        signals.Trajectory(
+            STAMP,
+            ("a", "b", "c")[:n],
+            (0, 5, 2 * 10**9)[:n],
+            r(size=(n, n, 7)),
+            r(size=(n, n, 6)),
+            signals.EMPTY,
+        ),
+    ]
+
+
+def test_every_signal_survives_the_wire_exactly_in_a_reused_message():
+    assert {type(signal) for signal in examples(1)} == set(CODECS)
+    for in_turn in zip(examples(2), examples(3), examples(1), strict=True):
+        codec = CODECS[type(in_turn[0])]
+        message = message_type(codec.message)()
+        for signal in in_turn:
+            write_time(message.header.stamp, signal.stamp)
+            codec.write(signal, message, message_type)
+            wire = serialization.serialize_message(message)
+            back = codec.read(serialization.deserialize_message(wire, type(message)))
+            np.testing.assert_equal(asdict(back), asdict(signal))

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from helpers import public_data, stack
+from numpy.testing import assert_allclose
+
+import robot_dynamics as rd
+
+CLEAN = "t,x,y,z,yaw\n0,0,0,1,0\n2,1.5,-0.25,1,0.5\n4.5,0,2,1.75,1\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **settings):
+        path = tmp_path / "path.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return stack({"reference": {"type": "file", "path": path, **settings}}).reference
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t").replace("\n", "\r\n"),
+        CLEAN.replace(",", "   "),
+        CLEAN.replace(",", " , ").upper(),
+        CLEAN.replace("\n", ",,\n\n,,,\n"),
+        CLEAN.replace("-", "\u2212").encode("utf-16"),
+        CLEAN.encode("utf-8-sig"),
+        ("Vol d'essai à Zürich, take 2\n\n" + CLEAN).encode("cp1252"),
+        "# made by a planner\n# " + CLEAN + "# the end",
+        "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.split()),
+        CLEAN.replace("yaw\n", "yaw\ns,m,m,m,rad\n"),
+        "note,Z (cm),y_mm,x[m],Time [ms],heading\na,100,0,0,0,0\nb,100,-250,1.5,2e3,.5\nc,175,2000,0,4500,1",
+        "id,t,x,y,z,yaw\n1,10,0,0,1,0\n2,12,1.5,-0.25,1,0.5\n3,14.5,0,2,1.75,1\n",
+    ],
+    ids=range(13),
+)
+def test_a_file_as_people_save_it_gives_the_clean_result(read, variant):
+    clean, path = read(CLEAN).course.path, read(variant).course.path
+    assert_allclose(path.breaks, [0, 2, 4.5])
+    assert_allclose(path.coefficients, clean.coefficients, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("x,y,z\n", "no rows"),
+        ("x,y\n1,2\n", "no column 'z'"),
+        ("x,y,z,X\n1,2,3,4\n", "columns 1 and 4 both give 'x'"),
+        ("x,y,z\n1,2,3\n1,abc,3\n", r"path.csv:3: column 'y' holds 'abc'"),
+        ("x,y,z\n1,2,3\n#N/A,2,3\n", r"path.csv:3: column 'x' holds '#N/A'"),
+        ("x,y,z\n1,2,nan\n", r"path.csv:2: column 'z' holds 'nan'"),
+        ("x,y,z\n1,2,3\n1,2\n", r"path.csv:3: column 'z' is empty"),
+        ("x,y,z\n1,5,2,0,3,0\n", "decimal commas"),
+        ('x,y,z\n"1,250",2.5,3\n', "could mean 1250 or 1.250"),
+        ("x[furlong],y,z\n1,2,3\n", "is in 'furlong'"),
+        ("t,x,y,z\n0,0,0,1\n2,1,0,1\n2,2,0,1\n", r"path.csv:4: t goes from 2 to 2"),
+        ("x,y,z,yaw\n0,0,1,0\n1,0,1,90\n", "looks like degrees"),
+        ("0,0,0,1\n1,1,0,1\n", "4 columns without a header"),
+        ("x,y,z\n1e300,0,0\n", "too large"),
+        (b"PK\x03\x04\x00\x00\x00\x01", "not a text file"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_line_and_cause(read, content, message):
+    with pytest.raises(rd.InputError, match=message):
+        read(content)
+
+
+def test_crazyswarms_eight_is_flown_about_the_hover_point(read):
+    text = public_data("trajectories/figure8.csv").read_text()
+    reference = read(text)
+    course = reference.course
+    assert course.path.duration == pytest.approx(7.283185)
+    values = np.array([course.at(course.start + t) for t in np.linspace(0, 7.283, 3000).tolist()])
+    assert_allclose(values[:, 0, 2], 1)
+    peaks = np.linalg.norm(values[:, 1:3], axis=2).max(axis=0)
+    assert_allclose(peaks, [1.22, 3.07], atol=0.01)  # As the data's own notes give them.
+    assert read(text, time_scale=2).course.path.duration == pytest.approx(2 * 7.283185)
+
+    lines = text.splitlines()
+    with pytest.raises(rd.InputError, match=r"path.csv:4: this piece starts .* m from"):
+        read("\n".join(lines[:3] + lines[4:]))
+
+
+def test_one_vehicle_is_chosen_from_crazyswarms_waypoints(read):
+    text = public_data("trajectories/waypoints.csv").read_text()
+    assert "holds the vehicles 1, 2, 3; flying 1" in read(text).warnings[0]
+    course = read(text, id=3).course
+    assert_allclose(
+        [course.at(course.start + t)[0, :3] for t in (0, 2, 4)], [[1, 1, 1], [1, 1, 3], [1, 2, 2]]
+    )
+    with pytest.raises(rd.InputError, match=r"no vehicle 7\. Choose from: 1, 2, 3"):
+        read(text, id=7)
+
+
+def test_the_run_lasts_as_long_as_the_file_unless_told(tmp_path):
+    (tmp_path / "long.csv").write_text("t,x,y,z\n0,0,0,1\n30,5,0,1\n")
+    overrides = {"reference": {"type": "file", "path": tmp_path / "long.csv"}}
+    assert stack(overrides).duration == 34
+    assert (
+        "raise duration" in rd.simulate("quadrotor_hover", overrides | {"duration": 1}).warnings[0]
+    )
