@@ -93,7 +93,7 @@ def address(function: ModelFunction | None) -> int:
 
 @functools.cache  # The cache also keeps the machine code alive.
 def _compile_model_function(function: ModelFunction) -> Any:
-    compiled = CFunc(function, (_MODEL_SIGNATURE.args, types.void), {}, dict(_OPTIONS))
+    compiled: Any = CFunc(function, (_MODEL_SIGNATURE.args, types.void), {}, dict(_OPTIONS))
     compiled._cache = _Cache(function)
     compiled.compile()
     return compiled

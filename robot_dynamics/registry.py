@@ -39,7 +39,7 @@ T = TypeVar("T")
 
 
 def lookup(kind: str, name: str, base: type[T]) -> type[T]:
-    """Return the subclass of `base` that a shipped name, `file.py:Class` or `module:Class` names."""
+    """Return the subclass of `base` for a shipped name, `file.py:Class` or `module:Class`."""
     if name in TYPES[kind]:
         name = f"robot_dynamics.{TYPES[kind][name]}"
     elif ":" not in name:

@@ -1,4 +1,4 @@
-"""Flying RotorPy's plant with our controller or its own. The tests and the benchmarks share this."""
+"""Flying RotorPy's plant with our controller or its own. Tests and benchmarks share this."""
 
 import importlib
 import math

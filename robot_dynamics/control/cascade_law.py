@@ -104,7 +104,7 @@ def _target(ref: Array, s: float, correction: Array, p: Array, gains: Array) -> 
     needed = add(sub(needed, vec(p, FORCE)), (0.0, 0.0, weight))
 
     # Rotor drag is -W (k_xy v + (k_z - k_xy) (b3 · v) b3), where W is the sum of rotor speeds. The
-    # first term tilts the thrust and the second adds to it (Faessler, Franchi and Scaramuzza, 2018).
+    # first term tilts the thrust and the second adds to it. W depends on the thrust, so iterate.
     force, thrust, axial = needed, norm(needed), 0.0
     if gains[MAX_THRUST] < math.inf:
         for _ in range(3):

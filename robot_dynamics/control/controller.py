@@ -103,7 +103,7 @@ class Controller(Part):
             self._u = np.array(self.command(self._stamp / SECOND, x), dtype=np.float64)
             if self._u.shape != (self.model.nu,):
                 raise RunError(
-                    f"{type(self).__name__}.command returned shape {self._u.shape}; it should return"
-                    f" {self.model.nu} numbers: {', '.join(self.model.inputs.names)}"
+                    f"{type(self).__name__}.command returned shape {self._u.shape}; it should"
+                    f" return {self.model.nu} numbers: {', '.join(self.model.inputs.names)}"
                 )
         return [(p.name, p.write(self._stamp, self._u[p.inputs])) for p in self.model.ports]

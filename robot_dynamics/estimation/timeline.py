@@ -38,7 +38,7 @@ def _rank(moment: _Moment) -> int:
 
 @dataclass(frozen=True)
 class Gate:
-    """Rejects outliers. If it rejects everything for `patience` [ns], the filter is the one at fault."""
+    """Rejects outliers. If it rejects all for `patience` [ns], the filter is the one at fault."""
 
     sigmas: float
     patience: int

@@ -22,10 +22,10 @@ BODY_BLOCKS = (
 POSITION, ORIENTATION, VELOCITY, SPIN, BODY_SIZE = 0, 3, 7, 10, 13
 D_POSITION, D_ORIENTATION, D_VELOCITY, D_SPIN = 0, 3, 6, 9  # tangent coordinates
 
-# Indexes into p. The first four are the surroundings: the plant sets them, a filter may estimate them.
+# Indexes into p. The first four are the surroundings, which the plant sets and filters estimate.
 FORCE, TORQUE, WIND, GROUND, GRAVITY, MASS, INERTIA, BODY_P_SIZE = 0, 3, 6, 9, 10, 11, 12, 15
 
-# Measured inertias of flat bodies overshoot the triangle inequality a little: the Crazyflie's by 1%.
+# Measured inertias of flat bodies break the triangle inequality a little: the Crazyflie's by 1%.
 _TRIANGLE_TOLERANCE = 1.03
 
 

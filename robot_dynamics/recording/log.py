@@ -101,7 +101,7 @@ class Log:
         result = json.loads((directory / RESULT).read_text(encoding="utf-8"))
         del result["version"], result["passed"]
         result["expectations"] = [Verdict(**verdict) for verdict in result["expectations"]]
-        groups: dict[str, dict[str, Array]] = {group: {} for group in _GROUPS}
+        groups: dict[str, Any] = {group: {} for group in _GROUPS}
         with np.load(directory / ARRAYS) as arrays:
             for key in set(arrays) - {"time"}:
                 group, _, name = key.partition(".")

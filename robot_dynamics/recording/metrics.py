@@ -37,7 +37,7 @@ def measure(log: Log, score_after: float, fixes: tuple[Array, Array]) -> dict[st
     if not len(log.time):
         return {}
     truth, estimate, reference = log.truth, log.estimate, log.reference
-    found = {}
+    found: dict[str, float] = {}
     scored = log.time >= score_after - 1e-9
     if scored.any():
         distance = np.linalg.norm(truth["position"] - reference["position"], axis=1)[scored]

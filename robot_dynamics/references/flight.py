@@ -54,7 +54,7 @@ class Course:
 
 
 class Flight(Reference):
-    """Leads from where the run starts onto the subclass's path, until a goal or trajectory comes."""
+    """Leads from the start onto the subclass's path, until a goal or a trajectory comes."""
 
     Settings = FlightSettings
     inputs = (Channel("goal_pose", Pose), Channel("trajectory", Trajectory))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robot_dynamics.geometry.rotations import wrap
-from robot_dynamics.jit import Array
+from robot_dynamics.jit import Array, Indices
 from robot_dynamics.references.paths import YAW, Path, Polynomial, hermite, sample, value_of
 
 # Closer points are samples of a curve. A spline through them all would amplify their rounding.
@@ -107,7 +107,7 @@ def timed_path(
     dense samples of a curve. It then brakes after the last point and, with `lead_in`, gathers speed
     before the first, which delays it all.
     """
-    dense = len(times) > 8 and np.median(np.diff(times)) < 0.99 * MIN_SPACING
+    dense = len(times) > 8 and float(np.median(np.diff(times))) < 0.99 * MIN_SPACING
     kept = _thinned(times, MIN_SPACING) if dense else np.arange(len(times))
     times = times[kept]
     knots = _minimum_snap(times, points[kept], free_ends=dense and len(kept) > 5)
@@ -145,7 +145,7 @@ def _rest_beside(knot: Array, limits: Limits, direction: float) -> tuple[float, 
     return span, rest
 
 
-def _thinned(along: Array, spacing: float) -> Array:
+def _thinned(along: Array, spacing: float) -> Indices:
     """Return the indexes of the first value, the last, and others at least `spacing` apart."""
     kept = [0]
     while (i := int(np.searchsorted(along, along[kept[-1]] + 0.999 * spacing))) < len(along):

@@ -20,7 +20,7 @@ _NEWCOMER = 1.0  # [s] after its start in which a plant gives way to another
 
 
 class ClockDriver:
-    """In real time it follows the steady clock and never waits; in lockstep it follows the script."""
+    """In real time it follows the steady clock and never waits; in lockstep, the script."""
 
     def __init__(self, host: PartNode, plant: Clock) -> None:
         self._host, self._plant = host, plant

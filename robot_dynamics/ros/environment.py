@@ -38,7 +38,7 @@ def message_type(name: str) -> Any:
 
 
 def node_environment(domain: int | None = None) -> dict[str, str]:
-    """Return the environment for a node. Discovery stays on this machine unless the user opened it."""
+    """Return a node's environment. Discovery stays on this machine unless the user opened it."""
     environment = {**SINGLE_THREADED, **os.environ}
     if not {"ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_LOCALHOST_ONLY"} & set(environment):
         environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"

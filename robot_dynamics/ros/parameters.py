@@ -64,7 +64,7 @@ def allow_live_changes(node: Node, stack: Stack, part: Part) -> None:
 
 
 def _flatten(prefix: str, settings: Settings) -> Iterator[tuple[str, Any, FieldInfo]]:
-    """Yield every setting that a ROS parameter can hold: no blocks of free keys, and no matrices."""
+    """Yield every setting that a ROS parameter can hold: no free-form blocks, and no matrices."""
     for key, field in type(settings).model_fields.items():
         value = getattr(settings, key)
         if isinstance(value, Settings):

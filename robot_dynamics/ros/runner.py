@@ -28,7 +28,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 class Runner:
-    """Use as a context manager. `say` gets each line that a node prints, and `progress` its news."""
+    """A context manager. `say` gets each line that a node prints, and `progress` time and error."""
 
     def __init__(
         self,
@@ -57,7 +57,7 @@ class Runner:
             signal.signal(number, handler)
 
     def run(self) -> Log:
-        """Return the run's log, once the monitor has judged it, a node has died or a signal came."""
+        """Return the log, once the monitor has judged it, a node has died or a signal has come."""
         for name in self._processes:
             self._start(name)
         death = ""

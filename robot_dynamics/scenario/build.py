@@ -33,7 +33,7 @@ from robot_dynamics.signals import nanoseconds
 
 @dataclass
 class Stack:
-    """Everything that a scenario describes, checked and wired by channel name, but not yet reset."""
+    """All that a scenario describes, checked and wired by channel name, but not yet reset."""
 
     source: Source
     scenario: Scenario

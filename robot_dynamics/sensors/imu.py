@@ -139,7 +139,7 @@ def _specific_force(
 
 
 class ImuObservation(Observation):
-    """The IMU as a measurement of a vehicle's own model. `targets` is as in `discrete.transition`."""
+    """The IMU as a measurement of a vehicle's model. `targets` is as in `discrete.transition`."""
 
     # A sudden push looks just like an outlier, and only this sensor shows it in time.
     gated = False

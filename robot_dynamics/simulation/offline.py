@@ -91,7 +91,7 @@ class Simulation:
                 part.receive(channel, signal, now)
         return outputs
 
-    def _guarded(self, work: Callable[[], None]) -> None:
+    def _guarded(self, work: Callable[[], object]) -> None:
         try:
             work()
         except Exception as error:

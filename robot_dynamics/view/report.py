@@ -20,14 +20,16 @@ img { width: 100% }
 """
 
 
-def metric_rows(log: Log) -> list[tuple[str, str, str, bool | None]]:
+def metric_rows(log: Log) -> list[tuple[str, str, str, bool]]:
     """Return each metric's name, value, expectation and verdict, the expected ones first."""
     verdicts = {verdict.metric: verdict for verdict in log.expectations}
     rows = []
     for name in verdicts | log.metrics:
         value, verdict = log.metrics.get(name), verdicts.get(name)
         text = "not measured" if value is None else f"{value:.3g} {METRICS[name][0]}".strip()
-        rows.append((name, text, verdict.wanted if verdict else "", verdict and verdict.passed))
+        rows.append(
+            (name, text, verdict.wanted if verdict else "", bool(verdict and verdict.passed))
+        )
     return rows
 
 
@@ -55,7 +57,8 @@ def write_report(log: Log, directory: Path) -> Path:
     parts += [f"<p>Warning: {escape(remark)}</p>" for remark in remarks(log)]
     parts.append("<table><tr><th>metric<th>value<th>expected<th>meaning")
     for name, value, wanted, passed in metric_rows(log):
-        judged = f'<span class="{"passed" if passed else "failed"}">{wanted} {"✓" if passed else "✗"}</span>'
+        style, mark = ("passed", "✓") if passed else ("failed", "✗")
+        judged = f'<span class="{style}">{wanted} {mark}</span>'
         parts.append(
             f"<tr><td>{name}<td>{value}<td>{judged if wanted else ''}<td>{METRICS[name][1]}"
         )

@@ -115,16 +115,19 @@ def test_real_time_catches_up_drops_nans_resets_and_ends_on_ctrl_c(run, probe):
     truth = wait_until(probe, 0.5)
     assert truth[-1].pose.pose.position.z == 0
 
-    for topic, kind, node in (
-        ("cmd_wrench", "geometry_msgs/WrenchStamped", "plant"),
-        ("odom", "nav_msgs/Odometry", "ekf"),
-    ):
-        message = message_type(kind)()
-        (message.wrench.force if node == "plant" else message.pose.pose.position).z = float("nan")
+    def send_until_dropped(node, topic, message):
         publisher = probe.publish(topic, message, subscribers=1)
         probe.until(
             lambda: publisher.publish(message) or diagnosed(diagnostics, node, f"dropped {topic}")
-        )  # noqa: B023
+        )
+
+    command, fix = (
+        message_type("geometry_msgs/WrenchStamped")(),
+        message_type("nav_msgs/Odometry")(),
+    )
+    command.wrench.force.z = fix.pose.pose.position.z = float("nan")
+    send_until_dropped("plant", "cmd_wrench", command)
+    send_until_dropped("ekf", "odom", fix)
 
     nodes, stopped = program.nodes(), seconds(truth[-1].header.stamp)
     nodes["plant"].suspend()

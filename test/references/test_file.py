@@ -32,7 +32,8 @@ def read(tmp_path):
         "# made by a planner\n# " + CLEAN + "# the end",
         "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.split()),
         CLEAN.replace("yaw\n", "yaw\ns,m,m,m,rad\n"),
-        "note,Z (cm),y_mm,x[m],Time [ms],heading\na,100,0,0,0,0\nb,100,-250,1.5,2e3,.5\nc,175,2000,0,4500,1",
+        "note,Z (cm),y_mm,x[m],Time [ms],heading\n"
+        "a,100,0,0,0,0\nb,100,-250,1.5,2e3,.5\nc,175,2000,0,4500,1",
         "id,t,x,y,z,yaw\n1,10,0,0,1,0\n2,12,1.5,-0.25,1,0.5\n3,14.5,0,2,1.75,1\n",
     ],
     ids=range(13),

@@ -87,7 +87,8 @@ def test_bad_input_names_the_place_and_the_fix(write, text, message):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_every_way_to_write_a_float_is_good(write, encoding):
-    text = "model: {type: quadrotor, mass: 5, motor_lag: 1e-3, gravity: 1E1}\r\nduration: .5\r\nplant:\r\n"
+    text = "model: {type: quadrotor, mass: 5, motor_lag: 1e-3, gravity: 1E1}\r\n"
+    text += "duration: .5\r\nplant:\r\n"
     built = stack(scenario=write(text, encoding))
     values = built.model.parameters
     assert (values.mass, values.motor_lag, values.gravity, built.duration) == (5, 0.001, 10, 0.5)

@@ -1,0 +1,42 @@
+import re
+import runpy
+
+import pytest
+from helpers import ROOT
+
+import robot_dynamics as rd
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(language):
+    pattern = re.compile(rf"```{language}\n(.*?)```", re.DOTALL)
+    return [
+        pytest.param(block, id=page.name)
+        for page in PAGES
+        for block in pattern.findall(page.read_text(encoding="utf-8"))
+    ]
+
+
+def test_the_settings_page_is_current():
+    script = runpy.run_path(str(ROOT / "docs" / "make_settings.py"))
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run make_settings.py"
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python_examples_run(code):
+    names = {}
+    exec(code, names)
+    assert names["log"].passed if "log" in names else issubclass(names["Lift"], rd.Controller)
+
+
+@pytest.mark.parametrize("text", blocks("yaml"))
+def test_scenario_examples_pass(text, tmp_path):
+    (tmp_path / "example.yaml").write_text(text, encoding="utf-8")
+    assert rd.simulate(tmp_path / "example.yaml").passed
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), (page.name, target)
