@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -99,6 +100,10 @@ def compile_(scenarios: tuple[str, ...]) -> None:
 def main() -> int:
     """Run the command line, and return its exit status."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            errors="replace"
+        )  # Units and signs must not crash an ASCII terminal.
     try:
         return int(commands.main(prog_name="robot-dynamics", standalone_mode=False) or 0)
     except click.ClickException as error:

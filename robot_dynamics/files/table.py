@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -130,7 +131,7 @@ def _table(
 
 def _without_comments(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
     # A spreadsheet's "#N/A" or "#REF!" is a broken cell, not a comment.
-    comment = re.compile(r'\s*"?(#(?!N/A|[A-Z/0]+[!?])|%|//)')
+    comment = re.compile(r'\s*"?(#(?!N/A|[A-Z/0]+[!?])|%|//|```)')
     return [(number, line) for number, line in lines if not comment.match(line)]
 
 
@@ -161,6 +162,8 @@ def _name_and_unit(cell: str) -> tuple[str, str]:
 def _number(cell: str) -> float:
     """Read a number with a decimal point or comma; NaN if it is none."""
     try:
-        return math.nan if "_" in cell else float(cell.replace(",", ".").replace("\u2212", "-"))
+        if not cell.isascii():
+            cell = unicodedata.normalize("NFKC", cell).replace("\u2212", "-")
+        return math.nan if "_" in cell else float(cell.replace(",", "."))
     except ValueError:
         return math.nan

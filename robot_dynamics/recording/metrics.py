@@ -56,7 +56,7 @@ def measure(log: Log, score_after: float, fixes: tuple[Array, Array]) -> dict[st
         for name in ("position", "velocity"):
             found[f"estimate_{name}_rmse"] = _rms((estimate[name] - truth[name])[known])
         if np.isfinite(estimate["nees"]).any():
-            found["nees"] = np.nanmean(estimate["nees"])
+            found["nees"] = float(np.nanmean(estimate["nees"]))
     times, positions = fixes
     within = times <= log.time[-1]
     if within.any():

@@ -45,7 +45,7 @@ class Source:
 
     def _place(self, key: Key) -> str:
         if any(key[: len(changed)] == changed[: len(key)] for changed in self.overridden if key):
-            return f"{self.file} (with overrides)"
+            return f"{self.file.name} with overrides"
         while key and key not in self.lines:
             key = key[:-1]
         return f"{self.file}:{self.lines[key]}" if key else str(self.file)
