@@ -5,7 +5,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 NAME = "robot_dynamics"
-NODES = ("plant", "ekf", "quadrotor_controller", "controller", "monitor")
+NODES = ("plant", "ekf", "quadrotor_controller", "quadruped_mpc", "controller", "monitor")
 MESSAGES = ("nav-msgs", "sensor-msgs", "visualization-msgs", "diagnostic-msgs", "trajectory-msgs")
 
 
@@ -35,6 +35,7 @@ setup(
         "matplotlib>=3.6",
         "numba>=0.60",
         "numpy>=1.26",
+        "osqp>=1.0.3,<2",
         "pydantic>=2.7",
         "PyYAML>=6",
         "rich>=13",
@@ -49,7 +50,7 @@ setup(
         ],
         "test": ["hypothesis", "psutil", "pytest"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
-        "peers": ["filterpy", "rotorpy==3.0.0"],
+        "peers": ["daqp", "filterpy", "rotorpy==3.0.0"],
     },
     entry_points={
         "console_scripts": [

@@ -15,6 +15,7 @@ from robot_dynamics.errors import InputError, RobotDynamicsError, choices, descr
 TYPES: dict[str, dict[str, str]] = {
     "model": {
         "quadrotor": "models.quadrotor:Quadrotor",
+        "quadruped_srb": "models.quadruped_srb:QuadrupedSrb",
     },
     "reference": {
         "hover": "references.shapes:Hover",
@@ -23,12 +24,16 @@ TYPES: dict[str, dict[str, str]] = {
         "circle": "references.shapes:Circle",
         "figure8": "references.shapes:Figure8",
         "file": "references.file:FilePath",
+        "velocity": "references.walking:Velocity",
+        "cmd_vel": "references.walking:Walking",
+        "schedule": "references.walking:Schedule",
     },
     "estimator": {
         "ekf": "estimation.ekf:Ekf",
     },
     "controller": {
         "cascade": "control.cascade:Cascade",
+        "quadruped_mpc": "control.quadruped_mpc:QuadrupedMpc",
     },
 }
 

@@ -32,6 +32,17 @@ def finite(*arrays: Array) -> bool:
     return math.isfinite(total)
 
 
+def by_name(values: Array, given: tuple[str, ...], wanted: tuple[str, ...]) -> Array | None:
+    """Return the rows named `given` in the order of `wanted`, or None if any is missing."""
+    if len(values) != len(given):
+        return None
+    if given == wanted:
+        return values
+    if not set(wanted) <= set(given):
+        return None
+    return values[[given.index(name) for name in wanted]]
+
+
 @dataclass(slots=True)
 class Signal:
     """Anything that travels on a channel."""
@@ -80,16 +91,6 @@ class JointState(Signal):
     velocity: Array = field(default_factory=lambda: EMPTY)
     effort: Array = field(default_factory=lambda: EMPTY)
 
-    def pick(self, values: Array, names: tuple[str, ...]) -> Array | None:
-        """Return one of this signal's arrays in the order of `names`, or None if any is missing."""
-        if len(values) != len(self.name):
-            return None
-        if self.name == names:
-            return values
-        if not set(names) <= set(self.name):
-            return None
-        return values[[self.name.index(name) for name in names]]
-
 
 @dataclass(slots=True)
 class Wrench(Signal):
@@ -115,3 +116,37 @@ class Trajectory(Signal):
     poses: Array  # (n, j, 7)
     velocities: Array  # (n, j, 6), or empty
     accelerations: Array  # (n, j, 6), or empty
+
+
+@dataclass(slots=True)
+class Poses(Signal):
+    """nav_msgs/Path."""
+
+    poses: Array  # (n, 7)
+
+
+@dataclass(slots=True)
+class Wrenches(Signal):
+    """sensor_msgs/MultiDOFJointState that holds wrenches alone, in the world frame."""
+
+    name: tuple[str, ...]
+    wrench: Array  # (j, 6) force [N] and torque [N·m], or empty
+
+
+@dataclass(slots=True)
+class Twist(Signal):
+    """geometry_msgs/Twist, which has no stamp of its own."""
+
+    twist: Array  # (6,) linear [m/s] and angular [rad/s] velocity
+
+
+@dataclass(slots=True)
+class StampedTwist(Twist):
+    """geometry_msgs/TwistStamped."""
+
+
+@dataclass(slots=True)
+class Text(Signal):
+    """std_msgs/String, which has no stamp of its own."""
+
+    text: str

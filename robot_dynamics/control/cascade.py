@@ -190,5 +190,7 @@ class Cascade(Controller):
 
         speed, thrust = (0.0, 0.0) if grounded else (model.hover_speed, model.weight)
         state = np.concatenate((x, np.full(model.nx - BODY_SIZE, speed)))
-        self._observer = Observer(model, t, state, np.array((thrust, 0.0, 0.0, 0.0)))
+        self._observer = Observer(
+            model, t, state, np.array((thrust, 0.0, 0.0, 0.0)), model.p.copy()
+        )
         return self._observer

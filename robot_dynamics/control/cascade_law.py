@@ -11,6 +11,7 @@ import math
 from robot_dynamics.geometry.rotations import (
     Quat,
     about_z,
+    from_angles,
     inverse,
     log,
     multiply,
@@ -128,13 +129,10 @@ def _target(ref: Array, s: float, correction: Array, p: Array, gains: Array) -> 
     force = (share * force[0], share * force[1], lift)
 
     # Yaw, then pitch, then roll, so that the nose points along the heading at any tilt.
-    q_WH = about_z(ref[0, 3] + s * (ref[1, 3] + 0.5 * s * ref[2, 3]))
-    forward, left, up = unrotate(q_WH, force)
-    pitch, roll = 0.5 * math.atan2(forward, up), 0.5 * math.atan2(-left, math.hypot(forward, up))
-    q_HB = multiply(
-        (0.0, math.sin(pitch), 0.0, math.cos(pitch)), (math.sin(roll), 0.0, 0.0, math.cos(roll))
-    )
-    return multiply(q_WH, q_HB), norm(force) + axial
+    yaw = ref[0, 3] + s * (ref[1, 3] + 0.5 * s * ref[2, 3])
+    forward, left, up = unrotate(about_z(yaw), force)
+    roll, pitch = math.atan2(-left, math.hypot(forward, up)), math.atan2(forward, up)
+    return from_angles(roll, pitch, yaw), norm(force) + axial
 
 
 @kernel

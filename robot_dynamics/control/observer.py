@@ -48,8 +48,8 @@ class Observer:
     command winds nothing up.
     """
 
-    def __init__(self, model: Model, t: float, x: Array, u: Array) -> None:
-        self.p = model.p.copy()
+    def __init__(self, model: Model, t: float, x: Array, u: Array, p: Array) -> None:
+        self.p = p
         self._model = model
         self._t, self._x = t, x
         self._commands: deque[tuple[float, Array]] = deque([(-math.inf, u)])

@@ -89,6 +89,11 @@ class Ekf(Estimator):
         if settings.model == "inertial" and not inertial:
             raise InputError("this needs an IMU. Turn sensors.imu on, or use 'vehicle'.", "model")
 
+        if not (inertial or model.smooth):
+            raise InputError(
+                "this robot's own model cannot be filtered. Use 'inertial', with an IMU.", "model"
+            )
+
         self._process: Process
         with within("process_noise"):
             if inertial:

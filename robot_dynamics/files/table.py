@@ -116,7 +116,8 @@ def _table(
     names, units = [name for name, _ in header], [unit for _, unit in header]
     rows = [_split(line, separator) for _, line in lines]
     if names and rows and _is_row_of_units(rows[0]):
-        units = ([cell.lower().strip("[]()") for cell in rows[0]] + units)[: len(names)]
+        for i, cell in enumerate(rows[0][: len(names)]):
+            units[i] = cell.lower().strip("[]()-") or units[i]
         rows, lines = rows[1:], lines[1:]
     table = Table(path, names, units, rows, [number for number, _ in lines], separator)
     if not rows:

@@ -92,6 +92,14 @@ def about_z(angle: float) -> Quat:
 
 
 @inline
+def from_angles(roll: float, pitch: float, yaw: float) -> Quat:
+    """Turn by yaw about z, then by pitch about the new y, then by roll about the newest x."""
+    about_y = (0.0, math.sin(0.5 * pitch), 0.0, math.cos(0.5 * pitch))
+    about_x = (math.sin(0.5 * roll), 0.0, 0.0, math.cos(0.5 * roll))
+    return multiply(about_z(yaw), multiply(about_y, about_x))
+
+
+@inline
 def heading(q: Quat) -> float:
     """Return the yaw [rad]: the direction of the body's x axis, seen from above."""
     forward = rotate(q, (1.0, 0.0, 0.0))

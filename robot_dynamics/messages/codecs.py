@@ -19,9 +19,14 @@ from robot_dynamics.signals import (
     JointState,
     Odometry,
     Pose,
+    Poses,
     Signal,
+    StampedTwist,
+    Text,
     Trajectory,
+    Twist,
     Wrench,
+    Wrenches,
 )
 
 Types = Callable[[str], Any]
@@ -180,6 +185,34 @@ def _read_trajectory(message: Any) -> Trajectory:
     )
 
 
+def _write_poses(path: Poses, message: Any, types: Types) -> None:
+    rows = path.poses.tolist()
+    for stamped, row in zip(
+        _sized(message.poses, len(rows), types("geometry_msgs/PoseStamped")), rows, strict=True
+    ):
+        stamped.header = message.header
+        write_pose(stamped.pose.position, stamped.pose.orientation, row)
+
+
+def _read_poses(message: Any) -> Poses:
+    rows = [_pose(stamped.pose.position, stamped.pose.orientation) for stamped in message.poses]
+    return Poses(_read_time(message.header.stamp), np.array(rows).reshape(-1, 7))
+
+
+def _write_wrenches(wrenches: Wrenches, message: Any, types: Types) -> None:
+    message.joint_names, rows = list(wrenches.name), wrenches.wrench.tolist()
+    for wrench, row in zip(
+        _sized(message.wrench, len(rows), types("geometry_msgs/Wrench")), rows, strict=True
+    ):
+        write_xyz(wrench.force, row[:3])
+        write_xyz(wrench.torque, row[3:])
+
+
+def _read_wrenches(message: Any) -> Wrenches:
+    rows = [(*_xyz(wrench.force), *_xyz(wrench.torque)) for wrench in message.wrench]
+    return Wrenches(_read_time(message.header.stamp), tuple(message.joint_names), np.array(rows))
+
+
 class Codec(NamedTuple):
     """`write` fills all of a message but its header."""
 
@@ -193,6 +226,25 @@ CODECS: dict[type[Signal], Codec] = {
     Imu: Codec("sensor_msgs/Imu", _write_imu, _read_imu),
     JointState: Codec("sensor_msgs/JointState", _write_joints, _read_joints),
     Wrench: Codec("geometry_msgs/WrenchStamped", _write_wrench, _read_wrench),
+    Poses: Codec("nav_msgs/Path", _write_poses, _read_poses),
+    Wrenches: Codec("sensor_msgs/MultiDOFJointState", _write_wrenches, _read_wrenches),
+    Twist: Codec(
+        "geometry_msgs/Twist",
+        lambda signal, message, _: _write_twist(message, signal.twist.tolist()),
+        lambda message: Twist(0, np.array(_twist(message))),
+    ),
+    StampedTwist: Codec(
+        "geometry_msgs/TwistStamped",
+        lambda signal, message, _: _write_twist(message.twist, signal.twist.tolist()),
+        lambda message: StampedTwist(
+            _read_time(message.header.stamp), np.array(_twist(message.twist))
+        ),
+    ),
+    Text: Codec(
+        "std_msgs/String",
+        lambda signal, message, _: setattr(message, "data", signal.text),
+        lambda message: Text(0, message.data),
+    ),
     Pose: Codec("geometry_msgs/PoseStamped", _write_goal, _read_goal),
     Trajectory: Codec(
         "trajectory_msgs/MultiDOFJointTrajectory", _write_trajectory, _read_trajectory

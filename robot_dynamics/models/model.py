@@ -59,6 +59,7 @@ class Model:
     ports: tuple[Port, ...] = ()
     joint_names: tuple[str, ...] = ()
     joint_velocity_block = ""
+    smooth = True  # False if contacts switch all the time, so that no filter can linearise it.
     max_step = 0.01  # [s] the longest RK4 step that still predicts this model well
 
     def __init__(
@@ -82,6 +83,26 @@ class Model:
     def check(cls, given: Mapping[str, Any]) -> Any:
         """Validate parameters given by name."""
         return validate(cls.Parameters, plain(given))
+
+    @classmethod
+    def completed(
+        cls,
+        given: Mapping[str, Any],
+        presets: Mapping[str, Mapping[str, Any]],
+        typical: str,
+        scaling: Mapping[str, float],
+    ) -> Any:
+        """Validate parameters, and fill in from their `preset` those that were left out.
+
+        Without a preset, the `typical` one is resized to the given mass. `scaling` gives the power
+        of length with which each of its values grows.
+        """
+        values = cls.check(given)
+        defaults = dict(presets[values.preset or typical])
+        if values.preset is None and values.mass is not None:
+            length = (values.mass / defaults["mass"]) ** (1 / 3)
+            defaults = {k: np.multiply(v, length ** scaling[k]) for k, v in defaults.items()}
+        return cls.check(defaults | values.model_dump(exclude_unset=True))
 
     def with_parameters(self, changes: Mapping[str, Any]) -> Model:
         """Return the same model with some parameters changed and all others as they are here."""

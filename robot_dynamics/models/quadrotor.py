@@ -169,7 +169,7 @@ class Quadrotor(Model):
     ports = (Port("cmd_wrench", Wrench, slice(0, 4), _read_wrench, _write_wrench, True),)
 
     def __init__(self, **given: Any) -> None:
-        self.parameters = values = _completed(self.check(given))
+        self.parameters = values = self.completed(given, PRESETS, "hummingbird", _SCALING)
         p = body_p(values.gravity, values.mass, values.inertia)
         p |= {name: getattr(values, name) for name in _SCALING if name not in p}
         inputs = (Block("thrust", "N", ("z",)), Block("moment", "N·m"))
@@ -213,14 +213,3 @@ class Quadrotor(Model):
             disc = (1.1 * arm, 1.1 * arm, 0.03 * arm)
             drawn.append(Shape("vehicle", "cylinder", disc, color, hub, q_WB))
         return drawn
-
-
-def _completed(given: QuadrotorParameters) -> QuadrotorParameters:
-    defaults = PRESETS[given.preset or "hummingbird"]
-    if given.preset is None and given.mass is not None:
-        length = (given.mass / defaults["mass"]) ** (1 / 3)
-        defaults = {k: np.multiply(v, length ** _SCALING[k]) for k, v in defaults.items()}
-    completed: QuadrotorParameters = Quadrotor.check(
-        defaults | given.model_dump(exclude_unset=True)
-    )
-    return completed

@@ -17,6 +17,7 @@ Outputs = list[tuple[str, Signal]]
 ESTIMATE = "odometry/filtered"
 TRUE_STATE = "ground_truth/state"
 REFERENCE = "reference"
+PREDICTION = "predicted_path"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Channel:
     period: int = 0  # [ns] between stamps
     delay: int = 0  # [ns] from a signal's stamp to its release
     in_body_frame: bool = False
+    repeated: bool = False  # A live channel on which each signal soon has a successor.
 
 
 @dataclass

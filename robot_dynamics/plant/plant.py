@@ -192,6 +192,8 @@ class Plant(Clock):
 
     def _apply(self, port: Port, values: Array) -> None:
         self._physics.u[port.inputs] = values
+        if port is not self._model.ports[0]:  # The others mean nothing without the first.
+            return
         self._commanded = self._physics.tick
         if not self._watching:
             self.health.alarm = ""

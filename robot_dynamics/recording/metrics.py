@@ -17,7 +17,12 @@ METRICS = {
     "position_error_max": ("m", "the same, at its largest"),
     "position_error_final": ("m", "the same, at the end"),
     "heading_rmse": ("rad", "difference from the reference's heading, root mean square"),
+    "velocity_rmse": ("m/s", "difference from the reference's velocity, root mean square"),
     "tilt_max": ("rad", "largest angle between the body's z axis and the vertical"),
+    "forward_velocity": ("m/s", "walking robots: mean velocity along the heading"),
+    "sideways_velocity": ("m/s", "walking robots: mean velocity to the left"),
+    "yaw_rate": ("rad/s", "walking robots: mean rate of turn"),
+    "height_error": ("m", "walking robots: mean height above the reference's"),
     "height_loss": ("m", "furthest drop below the starting height, over the whole run"),
     "estimate_position_rmse": ("m", "distance of the estimate from the truth"),
     "estimate_velocity_rmse": ("m/s", "the same for velocity"),
@@ -29,6 +34,8 @@ METRICS = {
         "real time only: from a sample being due to the command that answers it",
     ),
     "latency_p99": ("s", "the same, 99th percentile"),
+    "mpc_update_median": ("s", "real time only: time that a whole MPC update takes"),
+    "mpc_update_p99": ("s", "the same, 99th percentile"),
 }
 
 
@@ -47,8 +54,14 @@ def measure(log: Log, score_after: float, fixes: tuple[Array, Array]) -> dict[st
             "position_error_max": distance.max(),
             "position_error_final": distance[-1],
             "heading_rmse": _rms(((turn + math.pi) % math.tau - math.pi)[scored]),
+            "velocity_rmse": _rms((truth["velocity"] - reference["velocity"])[scored]),
             "tilt_max": tilts(truth["orientation"])[scored].max(),
         }
+        if "foot_position" in truth:
+            forward, sideways, yaw_rate = ground_speeds(truth)[scored].mean(axis=0)
+            height = (truth["position"] - reference["position"])[scored, 2].mean()
+            found |= {"forward_velocity": forward, "sideways_velocity": sideways}
+            found |= {"yaw_rate": yaw_rate, "height_error": height}
     found["height_loss"] = truth["position"][0, 2] - truth["position"][:, 2].min()
 
     known = estimate["known"].astype(bool)
@@ -92,6 +105,15 @@ def headings(orientations: Array) -> Array:
     """Return the yaw [rad] of each quaternion in an array of shape (n, 4)."""
     x, y, _ = rotate(quat(orientations.T, 0), (1.0, 0.0, 0.0))
     return np.asarray(np.arctan2(y, x))
+
+
+def ground_speeds(body: dict[str, Array], spin_in_world: bool = False) -> Array:
+    """Return the forward and sideways velocity [m/s] and the yaw rate [rad/s], shape (n, 3)."""
+    yaw, (vx, vy, _) = headings(body["orientation"]), body["velocity"].T
+    spin = vec(body["angular_velocity"].T, 0)
+    yaw_rate = (spin if spin_in_world else rotate(quat(body["orientation"].T, 0), spin))[2]
+    c, s = np.cos(yaw), np.sin(yaw)
+    return np.column_stack((c * vx + s * vy, c * vy - s * vx, yaw_rate))
 
 
 def tilts(orientations: Array) -> Array:

@@ -44,7 +44,7 @@ class Recorder(Part):
         period = self.period
         self._tracks = {
             TRUE_STATE: Track(period, self._model.nx, lambda s: (s.position,)),
-            REFERENCE: Track(period, 19, lambda s: (s.poses, s.velocities, s.accelerations)),
+            REFERENCE: Track(period, 13, lambda s: (s.poses, s.velocities)),
             ESTIMATE: Track(period, 85, _estimate_row),
             "odom": Track(period, 3, lambda s: (s.pose[:3],)),
         }
@@ -90,7 +90,6 @@ class Recorder(Part):
             "orientation": rows[:, 3:7],
             "velocity": rows[:, 7:10],
             "angular_velocity": rows[:, 10:13],
-            "acceleration": rows[:, 13:16],
         }
         u = np.tile(self._model.safe_input(), (len(time), 1))
         for name, port in self._ports.items():

@@ -7,9 +7,9 @@ from typing import Any
 
 from robot_dynamics.errors import RunError
 from robot_dynamics.messages.codecs import write_time
+from robot_dynamics.parts.durations import Durations
 from robot_dynamics.parts.part import ESTIMATE, TRUE_STATE, Clock, Outputs, Outsider
 from robot_dynamics.ros.environment import message_type
-from robot_dynamics.ros.latency import Latencies
 from robot_dynamics.ros.lockstep import WINDOW, Rewound, Script
 from robot_dynamics.ros.node import HEARTBEAT, PartNode
 from robot_dynamics.signals import SECOND
@@ -30,7 +30,7 @@ class ClockDriver:
         self._command = sent.get(stack.model.ports[0].name)
         self._urgent = {ESTIMATE, *(channel.name for channel in stack.plant.measurements)}
         self._hold: int | None = None  # While paused, the time up to which it may run.
-        self._latencies = Latencies()
+        self._latencies = Durations()
         self._reset_wanted = False
         self._started = float("inf")
         self._script = Script(host) if host.lockstep else None
@@ -133,7 +133,7 @@ class ClockDriver:
     def _in_real_time(self) -> None:
         host, plant, inbox = self._host, self._plant, self._host.topics.inbox
         command = self._command
-        latencies = self._latencies = Latencies()
+        latencies = self._latencies = Durations()
         zero = time.monotonic_ns()  # The steady clock's reading at simulated time zero.
         skipping = False
         later: Outputs = []  # What the loop doesn't need waits until the command is back.
@@ -171,7 +171,7 @@ class ClockDriver:
         self._report_latency()
 
     def _report_latency(self) -> None:
-        self._plant.health.metrics |= self._latencies.metrics()
+        self._plant.health.metrics |= self._latencies.metrics("latency")
 
     def _flush(self, outputs: Outputs) -> None:
         self._host.topics.publish(outputs)

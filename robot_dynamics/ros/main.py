@@ -16,6 +16,7 @@ EXECUTABLES = {
     "plant": "quadrotor_hover",
     "ekf": "quadrotor_hover",
     "quadrotor_controller": "quadrotor_hover",
+    "quadruped_mpc": "quadruped_teleop",
     "controller": "quadrotor_hover",
     "monitor": "quadrotor_hover",
 }
@@ -45,5 +46,6 @@ def main(executable: str) -> int:
 plant = partial(main, "plant")
 ekf = partial(main, "ekf")
 quadrotor_controller = partial(main, "quadrotor_controller")
+quadruped_mpc = partial(main, "quadruped_mpc")
 controller = partial(main, "controller")
 monitor = partial(main, "monitor")

@@ -42,8 +42,11 @@ def run_node(executable: str) -> int:
     stop = threading.Event()
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: stop.set())
+    # DDS's threads inherit this mask, so that only this thread takes signals, and can defer them.
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     node = Node(executable)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     try:
         return _run(node, executable, stop)
     except Interrupted:

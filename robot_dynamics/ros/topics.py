@@ -46,7 +46,7 @@ class Topics:
         self.subscriptions: dict[str, Any] = {}
         for channel in part.inputs:
             codec, quality = CODECS[channel.signal], QoSProfile(depth=DEPTH)
-            stream = channel.name in streams
+            stream = channel.repeated or channel.name in streams
             if stream and not (lockstep and channel.name in sent):
                 depth = _STREAM_DEPTH if part.outputs else DEPTH
                 quality = QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -94,8 +94,7 @@ class Topics:
 
     def _take_live(self, channel: Channel, read: Callable[[Any], Signal], message: Any) -> None:
         """We look up no transforms, so a goal in some other frame would be misread."""
-        placed = hasattr(message, "header") and not channel.in_body_frame
-        frame = message.header.frame_id.strip("/") if placed else ""
+        frame = message.header.frame_id.strip("/") if hasattr(message, "header") else ""
         if frame == self.world_frame or frame in _WORLD_FRAMES:
             self._take(channel, read, message)
             return

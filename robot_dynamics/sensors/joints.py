@@ -10,7 +10,7 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.parts.noise import Noise
 from robot_dynamics.sensors.sensor import MIN_VARIANCE, Observation, Sensor, SensorSettings
 from robot_dynamics.settings import setting
-from robot_dynamics.signals import EMPTY, JointState, finite
+from robot_dynamics.signals import EMPTY, JointState, by_name, finite
 
 VELOCITY_STD = 5.0  # [rad/s], about what a motor controller's telemetry gives
 
@@ -54,10 +54,10 @@ class JointObservation(Observation):
         self._R = max(std * std, MIN_VARIANCE) * np.eye(len(self._names))
 
     def usable(self, signal: JointState) -> bool:
-        velocity = signal.pick(signal.velocity, self._names)
+        velocity = by_name(signal.velocity, signal.name, self._names)
         return velocity is not None and finite(velocity)
 
     def linearize(self, signal: JointState, x: Array, u: Array) -> tuple[Array, Array, Array]:
-        velocity = signal.pick(signal.velocity, self._names)
+        velocity = by_name(signal.velocity, signal.name, self._names)
         assert velocity is not None
         return velocity - x[self._where], self._H, self._R

@@ -11,14 +11,14 @@ import pytest
 for module in ("launch.actions", "launch_ros.actions", "launch_testing.actions"):
     pytest.importorskip(module, reason="ROS's launch packages come only with a ROS install")
 
-import checks  # noqa: E402
-from ament_index_python.packages import PackageNotFoundError, get_package_share_path  # noqa: E402
-from launch import LaunchDescription  # noqa: E402
-from launch.actions import IncludeLaunchDescription  # noqa: E402
-from launch_testing.actions import ReadyToTest  # noqa: E402
-from probe import PATIENCE, Probe  # noqa: E402
+import checks
+from ament_index_python.packages import PackageNotFoundError, get_package_share_path
+from launch import LaunchDescription
+from launch.actions import IncludeLaunchDescription
+from launch_testing.actions import ReadyToTest
+from probe import PATIENCE, Probe
 
-from robot_dynamics.ros.environment import free_domain  # noqa: E402
+from robot_dynamics.ros.environment import free_domain
 
 try:
     SHARE = get_package_share_path("robot_dynamics")

@@ -1,0 +1,7 @@
+version: 1
+description: A Go2-class robot stands until cmd_vel and gait say otherwise
+model: {type: quadruped_srb, preset: go2}
+reference: {type: cmd_vel}
+duration: 600
+expect:
+  height_error: {min: -0.02, max: 0.02}

@@ -1,0 +1,274 @@
+"""The quadruped's convex MPC problem, in its sparse form.
+
+Stage k has the variables (u_k, e_{k+1}): four ground forces in the world frame, and the error from
+the reference. The error is (rotation, body rate, position, velocity), the first two in the body
+frame. Everything is in units of the weight, the standing height h and the time √(h / g), so one
+set of weights and tolerances suits every robot.
+
+    minimise    Σ ‖e_{k+1}‖²_Q + ‖u_k - ū_k‖²_R
+    subject to  e_{k+1} = A_k e_k + B_k u_k + c_k
+                |f_forward| + |f_left| ≤ μ f_z,   f_z ≤ f_max   for each foot
+
+ū shares the weight evenly among the standing feet; without it, R would make the body sag. The
+pyramid's corners lie on the cone, straight ahead and to the sides, where most force is needed.
+A foot that cannot push has a zero column in B. Bounding its force to zero instead would turn an
+inequality into an equality, for which OSQP factorises a second time.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from robot_dynamics.control.qp import NO_BOUND, Problem
+from robot_dynamics.geometry import matrices
+from robot_dynamics.geometry.rotations import from_angles, inverse, log, multiply, quat, unrotate
+from robot_dynamics.geometry.vectors import add, cross, over, put, scale, sub, times, vec
+from robot_dynamics.jit import Array, Indices, kernel
+from robot_dynamics.models.free_body import (
+    GRAVITY,
+    INERTIA,
+    MASS,
+    ORIENTATION,
+    POSITION,
+    SPIN,
+    TORQUE,
+    VELOCITY,
+)
+from robot_dynamics.models.quadruped_srb import FRICTION, MAX_FORCE, STANDING_HEIGHT
+from robot_dynamics.references.walking import AT_ANGLES, AT_POSITION, AT_VELOCITY, AT_YAW_RATE
+
+E_ROTATION, E_SPIN, E_POSITION, E_VELOCITY = 0, 3, 6, 9
+VARIABLES, CONSTRAINTS = 24, 32  # a stage
+# A stage's dense block has the columns (e_k, u_k, e_{k+1}), and 12 rows of dynamics, then 5 a foot.
+_FORCE_COLUMN, _NEXT_COLUMN, _COLUMNS, _FOOT_ROW = 12, 24, 36, 12
+# A row of a prediction is position, velocity and yaw.
+PREDICTED_YAW, PREDICTION_SIZE = 6, 7
+_SERIES_TERMS = 9  # Exact to 1e-12 at up to 10 rad/s.
+
+
+def _pattern() -> Array:
+    """Return the entries of a stage's block that can be other than zero."""
+    mask = np.zeros((CONSTRAINTS, _COLUMNS))
+    mask[:6, :6] = np.kron([[1, 1], [0, 1]], np.ones((3, 3)))
+    mask[6:12, 6:12] = np.kron([[1, 1], [0, 1]], np.eye(3))
+    mask[:6, _FORCE_COLUMN:_NEXT_COLUMN] = 1
+    mask[6:12, _FORCE_COLUMN:_NEXT_COLUMN] = np.tile(np.eye(3), (2, 4))
+    mask[:12, _NEXT_COLUMN:] = np.eye(12)
+    mask[_FOOT_ROW:, _FORCE_COLUMN:_NEXT_COLUMN] = np.kron(np.eye(4), [[1, 1, 1]] * 4 + [[0, 0, 1]])
+    return mask
+
+
+@kernel
+def _spin_flow(w: Array, inertia: Array, dt: float, work: Array) -> None:
+    """Discretise (δθ, δω)' = M (δθ, δω) about the body rate w, exactly, by the series of exp.
+
+    Sets work[0] = exp(M dt) and work[1] = ∫ exp(M t) dt, each (6, 6).
+    """
+    flow, integral, M, term, following = work[0], work[1], work[2], work[3], work[4]
+    w_B, J = vec(w, 0), vec(inertia, 0)
+    for j in range(3):
+        axis = (1.0 * (j == 0), 1.0 * (j == 1), 1.0 * (j == 2))
+        turning = cross(axis, w_B)
+        gyroscopic = over(sub(cross(times(J, w_B), axis), cross(w_B, times(J, axis))), J)
+        for i in range(3):
+            M[i, j], M[i, 3 + j], M[3 + i, j], M[3 + i, 3 + j] = (
+                turning[i],
+                axis[i],
+                0.0,
+                gyroscopic[i],
+            )
+    for i in range(6):
+        for j in range(6):
+            term[i, j] = flow[i, j] = 1.0 * (i == j)
+            integral[i, j] = dt * (i == j)
+    for n in range(1, _SERIES_TERMS + 1):
+        matrices.product(M, term, following)
+        for i in range(6):
+            for j in range(6):
+                term[i, j] = following[i, j] * dt / n
+                flow[i, j] += term[i, j]
+                integral[i, j] += term[i, j] * dt / (n + 1)
+
+
+@kernel
+def _fill(
+    x: Array,
+    reference: Array,
+    prediction: Array,
+    footholds: Array,
+    shares: Array,
+    p: Array,
+    tick: float,
+    blocks: Array,
+    offsets: Array,
+    work: Array,
+) -> None:
+    """Write each stage's block (-A, -B, I and the pyramids) and its c into `offsets`."""
+    h, g = p[STANDING_HEIGHT], p[GRAVITY]
+    T = math.sqrt(h / g)
+    dt, J = tick / T, scale(1.0 / (p[MASS] * h * h), vec(p, INERTIA))
+    flow, integral, w, inertia, error = work[0], work[1], work[5, 0], work[5, 1], work[5, 2]
+    put(inertia, 0, J)
+    for k in range(len(blocks)):
+        block, c, now, then = blocks[k], offsets[k], reference[k], reference[k + 1]
+
+        # Rotation, linearised about the reference. Lever arms and the heading that turns their
+        # moments into the body frame come from the prediction, which is nearer to the truth.
+        yaw = 0.5 * (prediction[k, PREDICTED_YAW] + prediction[k + 1, PREDICTED_YAW])
+        q_WB = from_angles(now[AT_ANGLES], now[AT_ANGLES + 1], yaw)
+        p_WB = scale(0.5, add(vec(prediction[k], 0), vec(prediction[k + 1], 0)))
+        up_B = unrotate(q_WB, (0.0, 0.0, 1.0))
+        w_B = scale(0.5 * T * (now[AT_YAW_RATE] + then[AT_YAW_RATE]), up_B)
+        put(w, 0, w_B)
+        _spin_flow(w, inertia, dt, work)
+        torque = sub(scale(1.0 / (p[MASS] * g * h), vec(p, TORQUE)), cross(w_B, times(J, w_B)))
+        drift = sub(over(torque, J), scale(T * (then[AT_YAW_RATE] - now[AT_YAW_RATE]) / dt, up_B))
+        for i in range(6):
+            c[i] = integral[i, 3] * drift[0] + integral[i, 4] * drift[1] + integral[i, 5] * drift[2]
+            for j in range(6):
+                block[i, j] = -flow[i, j]
+
+        # Translation is a double integrator.
+        for i in range(3):
+            gravity, v = -1.0 * (i == 2), now[AT_VELOCITY + i] * T / h
+            c[E_POSITION + i] = (now[AT_POSITION + i] - then[AT_POSITION + i]) / h + dt * (
+                v + 0.5 * dt * gravity
+            )
+            c[E_VELOCITY + i] = v - then[AT_VELOCITY + i] * T / h + dt * gravity
+            block[E_POSITION + i, E_POSITION + i] = block[E_VELOCITY + i, E_VELOCITY + i] = -1.0
+            block[E_POSITION + i, E_VELOCITY + i] = -dt
+
+        cosine, sine = math.cos(yaw), math.sin(yaw)
+        for foot in range(4):
+            pushes, column = 1.0 * (shares[k, foot] > 0.0), _FORCE_COLUMN + 3 * foot
+            lever = scale(pushes / h, sub(vec(footholds[k, foot], 0), p_WB))
+            for j in range(3):
+                spin = over(
+                    unrotate(q_WB, cross(lever, (1.0 * (j == 0), 1.0 * (j == 1), 1.0 * (j == 2)))),
+                    J,
+                )
+                for i in range(6):
+                    block[i, column + j] = -(
+                        integral[i, 3] * spin[0]
+                        + integral[i, 4] * spin[1]
+                        + integral[i, 5] * spin[2]
+                    )
+                block[E_POSITION + j, column + j] = -0.5 * dt * dt * pushes
+                block[E_VELOCITY + j, column + j] = -dt * pushes
+            for side in range(4):
+                forward, left = 1.0 - 2.0 * (side % 2), 1.0 - 2.0 * (side // 2)
+                normal = (
+                    forward * cosine - left * sine,
+                    forward * sine + left * cosine,
+                    -p[FRICTION],
+                )
+                put(block[_FOOT_ROW + 5 * foot + side], column, normal)
+
+        if k == 0:  # The present error is known, so its part moves to the right-hand side.
+            q_WR = from_angles(now[AT_ANGLES], now[AT_ANGLES + 1], now[AT_ANGLES + 2])
+            put(error, 0, log(multiply(inverse(q_WR), quat(x, ORIENTATION))))
+            put(error, 3, scale(T, sub(vec(x, SPIN), scale(now[AT_YAW_RATE], up_B))))
+            for i in range(6):
+                for j in range(6):
+                    c[i] += flow[i, j] * error[j]
+            for i in range(3):
+                speed = (x[VELOCITY + i] - now[AT_VELOCITY + i]) * T / h
+                c[E_POSITION + i] += (x[POSITION + i] - now[AT_POSITION + i]) / h + dt * speed
+                c[E_VELOCITY + i] += speed
+
+
+@kernel
+def _pack(
+    blocks: Array,
+    taken: Indices,
+    offsets: Array,
+    shares: Array,
+    force_weight: float,
+    most: float,
+    entries: Array,
+    q: Array,
+    lower: Array,
+    upper: Array,
+) -> None:
+    for n in range(len(entries)):
+        entries[n] = blocks[taken[n]]
+    for k in range(len(offsets)):
+        for i in range(12):
+            lower[CONSTRAINTS * k + i] = upper[CONSTRAINTS * k + i] = offsets[k, i]
+        for foot in range(4):
+            # The force of a foot that cannot push is never used. It rests well inside its pyramid,
+            # where it costs the solver nothing.
+            share = shares[k, foot] if shares[k, foot] > 0.0 else 0.25 * most
+            q[VARIABLES * k + 3 * foot + 2] = -force_weight * share
+            upper[CONSTRAINTS * k + _FOOT_ROW + 5 * foot + 4] = most
+
+
+@kernel
+def read_solution(
+    z: Array, reference: Array, shares: Array, p: Array, forces: Array, prediction: Array
+) -> None:
+    """Write a solution's forces, (stages, 4, 3) [N], and the motion that it predicts."""
+    h, weight = p[STANDING_HEIGHT], p[MASS] * p[GRAVITY]
+    for k in range(len(forces)):
+        for foot in range(4):
+            f = scale(weight * (shares[k, foot] > 0.0), vec(z, VARIABLES * k + 3 * foot))
+            # The solver meets its constraints only to a tolerance, but the cone must hold exactly.
+            normal = min(f[2], p[MAX_FORCE]) if f[2] > 0.0 else 0.0
+            room, sideways = (1.0 - 1e-12) * p[FRICTION] * normal, math.hypot(f[0], f[1])
+            share = room / sideways if sideways > room else 1.0
+            put(forces[k, foot], 0, (share * f[0] + 0.0, share * f[1] + 0.0, normal))
+        e, row, ref = z[VARIABLES * k + 12 :], prediction[k + 1], reference[k + 1]
+        put(row, 0, add(vec(ref, AT_POSITION), scale(h, vec(e, E_POSITION))))
+        put(
+            row, 3, add(vec(ref, AT_VELOCITY), scale(math.sqrt(h * p[GRAVITY]), vec(e, E_VELOCITY)))
+        )
+        row[PREDICTED_YAW] = ref[AT_ANGLES + 2] + e[E_ROTATION + 2]
+
+
+class MpcProblem(Problem):
+    """The problem for a horizon of `stages` ticks [s], with state weights (12,) and a force weight."""
+
+    def __init__(self, stages: int, tick: float, weights: Array, force_weight: float) -> None:
+        self._tick, self._force_weight = tick, force_weight
+        mask = np.tile(_pattern(), (stages, 1, 1))
+        mask[0, :, :_FORCE_COLUMN] = 0
+        stage, row, column = np.nonzero(mask)
+        self._taken = np.flatnonzero(mask)
+        self._blocks = mask  # What `_fill` doesn't write is the ones that belong there.
+        self._offsets, self._work = np.zeros((stages, 12)), np.zeros((6, 6, 6))
+        lower = np.tile(np.repeat((0.0, -NO_BOUND), (12, 20)), stages)
+        super().__init__(
+            P=np.tile(np.concatenate((np.full(12, force_weight), weights)), stages),
+            q=np.zeros(stages * VARIABLES),
+            rows=CONSTRAINTS * stage + row,
+            columns=VARIABLES * stage + column - _FORCE_COLUMN,
+            entries=mask.ravel()[self._taken],
+            lower=lower,
+            upper=np.zeros(stages * CONSTRAINTS),
+        )
+
+    def update(
+        self,
+        x: Array,
+        reference: Array,
+        prediction: Array,
+        footholds: Array,
+        shares: Array,
+        p: Array,
+    ) -> None:
+        """Set the problem up for the body state x and the parameters p.
+
+        `reference` and `prediction` have a row for now and for the end of each stage. `footholds`
+        is (stages, 4, 3) [m]. `shares`, (stages, 4), is ū: zero for a foot that cannot push.
+        """
+        blocks, offsets = self._blocks, self._offsets
+        _fill(
+            x, reference, prediction, footholds, shares, p, self._tick, blocks, offsets, self._work
+        )
+        most = p[MAX_FORCE] / (p[MASS] * p[GRAVITY])
+        _pack(
+            blocks.ravel(), self._taken, offsets, shares, self._force_weight, most,
+            self.entries, self.q, self.lower, self.upper,
+        )  # fmt: skip

@@ -1,0 +1,79 @@
+"""A quadruped's input, and the two topics that carry it.
+
+The input is each foot's ground force, whether those forces are `active`, and for each foot a
+foothold and the time of its touchdown there. A foot swings until that time, and stands after it.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robot_dynamics.geometry.space import Block
+from robot_dynamics.jit import Array
+from robot_dynamics.models.model import Port
+from robot_dynamics.signals import EMPTY, SECOND, Trajectory, Wrenches, by_name, finite, nanoseconds
+
+FEET = ("front_left", "front_right", "rear_left", "rear_right")
+FORWARD = (1.0, 1.0, -1.0, -1.0)
+LEFT = (1.0, -1.0, 1.0, -1.0)
+AXES = tuple(f"{foot}.{axis}" for foot in FEET for axis in "xyz")
+
+INPUTS = (
+    Block("foot_force", "N", AXES),
+    Block("active", "", ("forces",)),
+    Block("foothold", "m", AXES),
+    Block("touchdown", "s", FEET),
+)
+FORCES, ACTIVE, FOOTHOLDS, TOUCHDOWNS, INPUT_SIZE = 0, 12, 13, 25, 29
+
+
+def _read_forces(forces: Wrenches) -> Array | None:
+    values = np.zeros(13)
+    if len(forces.wrench) == 0:
+        return values
+    wrenches = by_name(forces.wrench, forces.name, FEET)
+    if wrenches is None:
+        return None
+    values[:12], values[12] = wrenches[:, :3].ravel(), 1.0
+    return values
+
+
+def _write_forces(stamp: int, values: Array) -> Wrenches:
+    wrenches = np.zeros((4, 6))
+    wrenches[:, :3] = values[:12].reshape(4, 3)
+    return Wrenches(stamp, FEET, wrenches if values[12] else EMPTY)
+
+
+def _read_plan(plan: Trajectory) -> Array | None:
+    """A foot lands at the first point in which it has no velocity."""
+    columns = by_name(np.arange(len(plan.name)), plan.name, FEET)  # type: ignore[arg-type]
+    if columns is None or plan.poses.shape[1:2] != (len(plan.name),):
+        return None
+    values = np.zeros(16)
+    if plan.velocities.shape[1:2] != (len(plan.name),):
+        return None if plan.velocities.size else values
+    if not finite(plan.velocities):
+        return None
+    swinging = plan.velocities[:, :, :3].any(axis=2).T.tolist()
+    for foot, column in enumerate(columns.tolist()):
+        if all(swinging[column]):
+            return None
+        point = swinging[column].index(False)
+        values[3 * foot : 3 * foot + 3] = plan.poses[point, column, :3]
+        values[12 + foot] = (plan.stamp + plan.times[point]) / SECOND if point else 0.0
+    return values
+
+
+def _write_plan(stamp: int, values: Array) -> Trajectory:
+    landings = [max(0, nanoseconds(t) - stamp) for t in values[12:].tolist()]
+    times = tuple(sorted({0, *landings}))
+    poses, velocities = np.zeros((len(times), 4, 7)), np.zeros((len(times), 4, 6))
+    poses[:, :, :3], poses[:, :, 6] = values[:12].reshape(4, 3), 1.0
+    velocities[:, :, 2] = [[time < landing for landing in landings] for time in times]
+    return Trajectory(stamp, FEET, times, poses, velocities, EMPTY)
+
+
+PORTS = (
+    Port("foot_forces", Wrenches, slice(FORCES, FOOTHOLDS), _read_forces, _write_forces),
+    Port("foot_plan", Trajectory, slice(FOOTHOLDS, INPUT_SIZE), _read_plan, _write_plan),
+)
