@@ -6,8 +6,11 @@ import json
 from pathlib import Path
 
 from robot_dynamics import registry
+from robot_dynamics.control.quadruped_mpc import Weights
 from robot_dynamics.plant.settings import Event, PlantSettings, Sensors, Wind
 from robot_dynamics.recording.metrics import METRICS
+from robot_dynamics.references.gaits import Gait
+from robot_dynamics.references.walking import Command
 from robot_dynamics.scenario.schema import RosSettings, Scenario, TruthSettings
 from robot_dynamics.settings import Settings, is_live, unit_of
 
@@ -30,6 +33,10 @@ def sections():
             names.setdefault(schema, []).append(f"`{name}`")
         for schema, spellings in names.items():
             yield f"{kind}: {', '.join(spellings)}", schema
+        if kind == "reference":
+            yield from (("reference.commands", Command), ("reference.gaits", Gait))
+        if kind == "controller":
+            yield "controller.weights", Weights
         if kind == "estimator":
             yield "estimator: `truth`", TruthSettings
     yield from (("plant", PlantSettings), ("plant.wind", Wind))

@@ -90,14 +90,13 @@ class Controller(Part):
         if channel != self.trigger.name:
             self.reference.receive(channel, signal, now, self.health)
             return
-        self._stamp, self._estimate = signal.stamp, None
-        if not signal.usable():
-            self.health.count(f"dropped {channel}", now, f"dropped a NaN {channel}")
-        elif signal.known:
-            self._estimate = signal
+        self._stamp, self._estimate = signal.stamp, signal
 
     def fire(self, now: int) -> Outputs:
-        if self._estimate:
+        if self._estimate and not self._estimate.usable():
+            name = self.trigger.name
+            self.health.count(f"dropped {name}", now, f"dropped a NaN {name}")
+        elif self._estimate and self._estimate.known:
             x = np.empty(BODY_SIZE)
             _body_state(self._estimate.pose, self._estimate.twist, x)
             self._u = np.array(self.command(self._stamp / SECOND, x), dtype=np.float64)

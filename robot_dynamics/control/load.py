@@ -7,8 +7,9 @@ import numpy as np
 from robot_dynamics.control.observer import Observer
 from robot_dynamics.geometry.vectors import clamp
 from robot_dynamics.jit import Array
+from robot_dynamics.models.feet import ACTIVE
 from robot_dynamics.models.free_body import FORCE, GRAVITY, GROUND, MASS
-from robot_dynamics.models.quadruped_srb import QuadrupedSrb
+from robot_dynamics.models.quadruped_srb import FOOT, FOOT_FORCE, TIME, QuadrupedSrb
 
 # These are in units of the weight, the standing height h and the time √(h / g).
 _BANDWIDTH = 0.6
@@ -30,18 +31,22 @@ class LoadObserver:
         most = model.weight * np.array((0.0, 0.0, _MAX_FORCE, torque, torque, 0.0))
         self._bounds = np.array((-most, most))
         self._observer: Observer | None = None
+        self._active = False
 
-    def start(self, t: float, x: Array, stance: Array) -> None:
-        """Begin at time t [s] from a body state, standing on these feet, (4, 3) [m]."""
-        state = np.concatenate((x, stance.ravel(), np.zeros(12), [t]))
-        self._observer = Observer(self._model, t, state, self._model.safe_input(), self.p)
+    def stance(self, t: float, x: Array) -> Array:
+        """Return where the feet are, (4, 3) [m], at time t [s] and body state x.
 
-    def stop(self) -> None:
-        """Stop learning, but keep what was learnt."""
-        self._observer = None
+        At first they are taken to be under the hips. From then on they follow the commands.
+        """
+        if self._observer is None:
+            below = self._model.stance(x, self.p[GROUND]).ravel()
+            state = np.concatenate((x, below, np.zeros(12), [t]))
+            self._observer = Observer(self._model, t, state, self._model.safe_input(), self.p)
+        return self._observer.x[FOOT:FOOT_FORCE].reshape(4, 3).copy()
 
     def sent(self, effective: float, u: Array) -> None:
         """Note a command that takes effect at this time [s]."""
+        self._active = bool(u[ACTIVE])
         if self._observer:
             self._observer.sent(effective, u)
 
@@ -50,7 +55,9 @@ class LoadObserver:
         if self._observer is None:
             return x
         p, mass = self.p, self._model.parameters.mass
-        self._observer.update(t, x, _BANDWIDTH / self._model.time_unit, self._bounds)
+        bandwidth = _BANDWIDTH / self._model.time_unit if self._active else 0.0
+        self._observer.update(t, x, bandwidth, self._bounds)
+        self._observer.x[TIME] = t  # It skips the middle of a long gap.
         p[MASS] = clamp(p[MASS] - p[FORCE + 2] / p[GRAVITY], _LIGHTEST * mass, _HEAVIEST * mass)
         p[FORCE + 2] = 0.0
         return self._observer.predict(t + delay)[: len(x)]

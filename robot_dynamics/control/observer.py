@@ -51,7 +51,7 @@ class Observer:
     def __init__(self, model: Model, t: float, x: Array, u: Array, p: Array) -> None:
         self.p = p
         self._model = model
-        self._t, self._x = t, x
+        self._t, self.x = t, x
         self._commands: deque[tuple[float, Array]] = deque([(-math.inf, u)])
         self._work = np.empty((discrete.WORK_ROWS, model.nx))
 
@@ -62,11 +62,11 @@ class Observer:
     def update(self, t: float, estimate: Array, bandwidth: float, bounds: Array) -> None:
         """Learn at this bandwidth [rad/s] from a body state, within the wrench bounds (2, 6)."""
         dt = t - self._t
-        self._run(self._x, max(self._t, t - _MAX_GAP), t)
+        self._run(self.x, max(self._t, t - _MAX_GAP), t)
         if 0.0 < dt <= _MAX_GAP:
-            _absorb(self._x, estimate, self.p, dt, -math.expm1(-bandwidth * dt), bounds)
+            _absorb(self.x, estimate, self.p, dt, -math.expm1(-bandwidth * dt), bounds)
         else:
-            self._x[:BODY_SIZE] = estimate
+            self.x[:BODY_SIZE] = estimate
         self._t = t
         while len(self._commands) > 1 and self._commands[1][0] <= t:
             self._commands.popleft()
@@ -74,8 +74,8 @@ class Observer:
     def predict(self, t: float) -> Array:
         """Return the whole state at a time [s] no earlier than the last estimate."""
         if t <= self._t:
-            return self._x
-        x = self._x.copy()
+            return self.x
+        x = self.x.copy()
         self._run(x, self._t, t)
         return x
 

@@ -40,8 +40,10 @@ _SETTLING = 1.2  # time for the estimate to settle, before the feet are placed b
 _NOTICE = 3  # ticks before a change of gait, so that the plan can prepare for it
 _SOLVER = {
     "scaling": 0,
-    "eps_abs": 1e-4,
-    "eps_rel": 1e-4,
+    "eps_abs": 2e-4,
+    "eps_rel": 2e-4,
+    "check_dualgap": False,
+    "alpha": 1.25,  # From a good start, the usual 1.6 overshoots and takes twice the iterations.
     "check_termination": 5,
     "adaptive_rho_interval": 25,  # The default goes by the clock, and would not repeat.
 }
@@ -69,7 +71,7 @@ class MpcSettings(ControllerSettings):
     weights: Weights = setting(Weights(), "a block of weights")
     friction_margin: float = setting(0.9, "share of the model's μ to use", live=True, gt=0, le=1)
     max_iterations: int = setting(
-        400, "a solve that needs more has failed", live=True, ge=1, le=10**6
+        1000, "a solve that needs more has failed", live=True, ge=1, le=10**6
     )
     deadline: float = setting(
         0.8,
@@ -109,10 +111,12 @@ class QuadrupedMpc(Controller):
 
     def prepare(self) -> None:
         super().prepare()
+        real_time, self.real_time = self.real_time, False  # Compiling misses every deadline.
         self.reset()
         x = self.model.start({"velocity": (1, 0, 0)}, self.reference.ground)[:BODY_SIZE]
         for k in range(2):
             self.command(k * self._tick, x)
+        self.real_time = real_time
 
     def reset(self) -> None:
         super().reset()
@@ -155,8 +159,12 @@ class QuadrupedMpc(Controller):
         return [*outputs, (PREDICTION, Poses(self._stamp, poses))]
 
     def command(self, t: float, x: Array) -> Array:
+        u = self._update(t, self._load.update(t, x, self._delay))
+        self._load.sent(t + self._delay, u)
+        return u
+
+    def _update(self, t: float, x: Array) -> Array:
         number = nanoseconds(t) // self.period
-        x = self._load.update(t, x, self._delay)
         self.reference.follow(t, x)
         self.reference.look_ahead(self._tick, self._ref)
         if fall := self.model.fall(x, self.reference.ground):
@@ -187,7 +195,7 @@ class QuadrupedMpc(Controller):
         if not failure:
             self._planned, self.health.alarm = number, ""
         elif number - self._planned >= self._stages:
-            return self._hold(f"no plan ({failure}); standing", "fallbacks to standing")
+            return self._hold(f"no plan ({failure}); standing", "updates without a plan")
         else:
             self.health.alarm = f"a solve failed ({failure}); following the last plan"
             self.health.count("failed solves", self._stamp, self.health.alarm)
@@ -199,7 +207,6 @@ class QuadrupedMpc(Controller):
         u[feet.TOUCHDOWNS :] = (
             (number + self._landings) * self._tick + self._delay
         ) * ~contacts.rows[0]
-        self._load.sent(t + self._delay, u)
         return u
 
     def _solve(self, x: Array, ticks: int) -> str:
@@ -233,12 +240,11 @@ class QuadrupedMpc(Controller):
         self._contacts = ContactSchedule(
             list(gaits.values()), gaits["stand"], self._tick, self._stages
         )
-        self._feet = self.model.stance(x, self.reference.ground)
+        self._feet = self._load.stance(t, x)
         self._prediction[:, :6], self._prediction[:, PREDICTED_YAW] = (
             self._ref[:, :6],
             self._ref[:, AT_ANGLES + 2],
         )
-        self._load.start(t, x, self._feet)
         self._planned = number - self._stages
         self._restless = -math.inf  # When it was last asked to step, or was not calm [s].
 
@@ -249,7 +255,7 @@ class QuadrupedMpc(Controller):
         h, T = self.model.parameters.standing_height, self.model.time_unit
         if reference.gait.duty < 1 and (reference.moving or reference.settings.step_in_place):
             self._restless = t
-            return reference.gait, present.duty == 1
+            return reference.gait, False
 
         vx, vy = x[VELOCITY : VELOCITY + 2].tolist()
         if present.duty < 1:
@@ -271,5 +277,4 @@ class QuadrupedMpc(Controller):
         if self._contacts or not self.health.alarm:
             self.health.count(what, self._stamp, reason)
         self._contacts, self.health.alarm = None, reason
-        self._load.stop()
         return self.model.safe_input()

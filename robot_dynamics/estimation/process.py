@@ -12,9 +12,9 @@ import numpy as np
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.timeline import Timeline
 from robot_dynamics.geometry.space import Block
-from robot_dynamics.jit import Array
+from robot_dynamics.jit import Array, kernel
 from robot_dynamics.models.free_body import D_ORIENTATION, D_SPIN, D_VELOCITY, SPIN
-from robot_dynamics.models.inertial import BIAS_BLOCKS, Inertial
+from robot_dynamics.models.inertial import BIAS_BLOCKS, D_GYRO_BIAS, GYRO_BIAS, Inertial
 from robot_dynamics.models.model import Model
 from robot_dynamics.parts.part import Channel
 from robot_dynamics.sensors.imu import BiasSettings, resting_imu, usable_imu
@@ -22,6 +22,8 @@ from robot_dynamics.signals import SECOND, Imu, finite, nanoseconds
 
 # Wide enough that the first measurement decides, and narrow enough for double precision.
 _WIDE_PRIOR = {"position": 300.0, "orientation": 3.0, "velocity": 100.0, "angular_velocity": 30.0}
+# How fast the rate [rad/s²] and the specific force [m/s³] may change while no IMU sample comes.
+_UNSEEN_SPIN, _UNSEEN_JERK = 10.0, 20.0
 
 
 class Process(ABC):
@@ -71,13 +73,45 @@ class Process(ABC):
         """Write the angular velocity into a twist (6,), and its covariance into a (6, 6)."""
 
 
+@kernel
+def _inertial_input(
+    gyro_before: Array,
+    gyro: Array,
+    accelerometer: Array,
+    gyro_covariance: Array,
+    accelerometer_covariance: Array,
+    dt: float,
+    unseen: float,
+    u: Array,
+    density: Array,
+) -> None:
+    """Set u for an interval of dt [s], of which `unseen` had no sample, and add its noise."""
+    turning = pushing = 0.0
+    for i in range(3):
+        # The gyro samples the ends of the interval, and the accelerometer gives its mean.
+        u[i], u[3 + i] = 0.5 * (gyro_before[i] + gyro[i]), accelerometer[i]
+        turning = max(turning, gyro_covariance[i, i])
+        pushing = max(pushing, accelerometer_covariance[i, i])
+    for i in range(3):  # An input error of variance s², held for dt, adds s² dt² to its integral.
+        density[D_ORIENTATION + i] += (turning + (0.5 * _UNSEEN_SPIN * unseen) ** 2) * dt
+        density[D_VELOCITY + i] += (pushing + (0.5 * _UNSEEN_JERK * unseen) ** 2) * dt
+
+
+@kernel
+def _unbiased(
+    x: Array, P: Array, gyro: Array, noise: Array, twist: Array, covariance: Array
+) -> None:
+    for i in range(3):
+        twist[3 + i] = gyro[i] - x[GYRO_BIAS + i]
+        for j in range(3):
+            covariance[3 + i, 3 + j] = noise[i, j] + P[D_GYRO_BIAS + i, D_GYRO_BIAS + j]
+
+
 class InertialProcess(Process):
     """Integrates the IMU. It needs to know nothing about the vehicle, so nothing can mislead it."""
 
     # The error of integration itself, which remains with a perfect IMU [unit/√s].
     _FLOOR = {"orientation": 5e-5, "velocity": 5e-4}  # noqa: RUF012
-    # How fast the rate [rad/s²] and the specific force [m/s³] may change while no sample comes.
-    _UNSEEN_SPIN, _UNSEEN_JERK = 10.0, 20.0
 
     def __init__(
         self, model: Model, imu: Channel, walks: Mapping[str, Any], bias: BiasSettings
@@ -87,12 +121,9 @@ class InertialProcess(Process):
         self.inputs = (imu,)
         self._period = imu.period / SECOND
         self._at_rest = resting_imu(gravity)
-        self._bias = self.kalman.space.slices["gyro_bias"]
-        self._bias_error = self.kalman.space.tangent_slices["gyro_bias"]
 
     def reset(self) -> None:
         self._imu = self._previous = self._at_rest
-        self._noise_for: tuple[float, ...] = ()
 
     def receive(self, channel: str, signal: Imu, now: int) -> bool:
         if not usable_imu(signal):
@@ -103,34 +134,20 @@ class InertialProcess(Process):
 
     def extend(self, timeline: Timeline, stamp: int) -> None:
         imu, end = self._imu, timeline.end
-        # The gyro samples the ends of the interval, and the accelerometer gives its mean.
-        rate = 0.5 * (imu.angular_velocity + self._previous.angular_velocity)
-        u = np.concatenate((rate, imu.linear_acceleration))
         dt = self._period if end is None else (stamp - end) / SECOND
-        key = (
-            dt,
-            max(0.0, dt - self._period, (stamp - imu.stamp) / SECOND),
-            max(0.0, *imu.angular_velocity_covariance.diagonal().tolist()),
-            max(0.0, *imu.linear_acceleration_covariance.diagonal().tolist()),
-        )
-        if key != self._noise_for:
-            self._noise_for, self._noise = key, self._density(*key)
-        timeline.extend(stamp, u, self._noise)
+        unseen = max(0.0, dt - self._period, (stamp - imu.stamp) / SECOND)
+        u, density = np.empty(6), self.density.copy()
+        _inertial_input(
+            self._previous.angular_velocity, imu.angular_velocity, imu.linear_acceleration,
+            imu.angular_velocity_covariance, imu.linear_acceleration_covariance,
+            dt, unseen, u, density,
+        )  # fmt: skip
+        timeline.extend(stamp, u, density)
         self._previous = imu
 
     def spin(self, belief: Belief, twist: Array, covariance: Array) -> None:
-        twist[3:] = self._imu.angular_velocity - belief.x[self._bias]
-        bias_covariance = belief.P[self._bias_error, self._bias_error]
-        covariance[3:, 3:] = self._imu.angular_velocity_covariance + bias_covariance
-
-    def _density(self, dt: float, unseen: float, gyro: float, accelerometer: float) -> Array:
-        """An input error of variance s², held for dt, adds s² dt² to its integral."""
-        density = self.density.copy()
-        turning = gyro + (0.5 * self._UNSEEN_SPIN * unseen) ** 2
-        pushing = accelerometer + (0.5 * self._UNSEEN_JERK * unseen) ** 2
-        density[D_ORIENTATION : D_ORIENTATION + 3] += turning * dt
-        density[D_VELOCITY : D_VELOCITY + 3] += pushing * dt
-        return density
+        imu = self._imu
+        _unbiased(*belief, imu.angular_velocity, imu.angular_velocity_covariance, twist, covariance)
 
 
 class VehicleProcess(Process):

@@ -13,16 +13,17 @@ from robot_dynamics.models.free_body import BODY_BLOCKS, ORIENTATION, POSITION, 
 from robot_dynamics.models.model import Model
 
 BIAS_BLOCKS = (Block("gyro_bias", "rad/s"), Block("accelerometer_bias", "m/s²"))
-_GYRO_BIAS, _ACCELEROMETER_BIAS = 10, 13
+GYRO_BIAS, _ACCELEROMETER_BIAS = 10, 13
+D_GYRO_BIAS = 9  # its tangent coordinate
 
 
 def _derivative(x: Array, u: Array, p: Array, out: Array) -> None:
     q_WB = quat(x, ORIENTATION)
     put(out, POSITION, vec(x, VELOCITY))
-    put_quat(out, ORIENTATION, rate(q_WB, sub(vec(u, 0), vec(x, _GYRO_BIAS))))
+    put_quat(out, ORIENTATION, rate(q_WB, sub(vec(u, 0), vec(x, GYRO_BIAS))))
     put(out, VELOCITY, rotate(q_WB, sub(vec(u, 3), vec(x, _ACCELEROMETER_BIAS))))
     out[VELOCITY + 2] -= p[0]
-    put(out, _GYRO_BIAS, (0.0, 0.0, 0.0))
+    put(out, GYRO_BIAS, (0.0, 0.0, 0.0))
     put(out, _ACCELEROMETER_BIAS, (0.0, 0.0, 0.0))
 
 

@@ -15,7 +15,7 @@ from robot_dynamics.recording import metrics
 from robot_dynamics.recording.log import Log, Verdict
 from robot_dynamics.recording.track import Track
 from robot_dynamics.scenario.build import Stack
-from robot_dynamics.signals import SECOND, Array, Odometry, finite
+from robot_dynamics.signals import SECOND, UNKNOWN_VARIANCE, Array, Odometry, finite
 
 
 class Recorder(Part):
@@ -40,7 +40,7 @@ class Recorder(Part):
     def reset(self) -> None:
         super().reset()
         self.now = 0
-        self.latest: dict[str, Any] = {}  # The newest sound signal on each channel.
+        self.latest: dict[str, Any] = {}  # The newest signal on each channel.
         period = self.period
         self._tracks = {
             TRUE_STATE: Track(period, self._model.nx, lambda s: (s.position,)),
@@ -56,15 +56,11 @@ class Recorder(Part):
         plausible = stamp <= now + self.period + SECOND
         if port := self._ports.get(channel):
             # An outside controller may leave the stamp out, or take it from another clock.
-            stamp, sample = (
-                (stamp if stamp and plausible else now),
-                port.read(signal),
-            )
+            stamp = stamp if stamp and plausible else now
+            sample = port.read(signal)
             if sample is None or not finite(sample):
                 return
-        elif not plausible or (
-            isinstance(signal, Odometry) and not (signal.known and signal.usable())
-        ):  # It was on its way when the plant was reset.
+        elif not plausible:  # It was on its way when the plant was reset.
             return
         elif channel == TRUE_STATE:
             self.now = stamp
@@ -101,7 +97,9 @@ class Recorder(Part):
         estimate["nees"] = metrics.nees(truth, estimate)
         log = Log(stack.source.name, time, truth, estimate, reference, self._model.inputs.split(u))
         log.units = {name: block.unit for name, block in self._model.inputs.blocks.items()}
-        log.metrics = metrics.measure(log, stack.scenario.score_after, tracks["odom"].read())
+        log.metrics = metrics.measure(
+            log, stack.scenario.score_after, _sound(*tracks["odom"].read())
+        )
         log.failure, log.warnings = failure, list(stack.reference.warnings)
         for name, health in healths.items():
             log.metrics |= health.metrics
@@ -118,6 +116,8 @@ class Recorder(Part):
     def _estimate(self, time: Array) -> dict[str, Array]:
         """Where `known` is false there was no estimate, and the nearest one stands in."""
         times, rows = self._tracks[ESTIMATE].read()
+        known = ~(rows[:, 13] >= UNKNOWN_VARIANCE) & rows[:, 3:7].any(axis=1)
+        times, rows = _sound(times[known], rows[known])
         rows = _interpolate(time, times, rows, quaternion=3)
         return {
             "position": rows[:, :3],
@@ -128,6 +128,12 @@ class Recorder(Part):
             "twist_covariance": rows[:, 49:].reshape(-1, 6, 6),
             "known": (time >= times.min(initial=np.inf)) & (time <= times.max(initial=-np.inf)),
         }
+
+
+def _sound(times: Array, rows: Array) -> tuple[Array, Array]:
+    """Leave out the samples whose pose or twist is not finite."""
+    kept = np.isfinite(rows[:, :13]).all(axis=1)
+    return times[kept], rows[kept]
 
 
 def _estimate_row(estimate: Odometry) -> tuple[Array, ...]:

@@ -12,7 +12,7 @@ from pydantic import model_validator
 from robot_dynamics.errors import InputError, choices
 from robot_dynamics.geometry.rotations import from_angles, heading, quat, wrap
 from robot_dynamics.geometry.vectors import clamp
-from robot_dynamics.jit import Array, inline, kernel
+from robot_dynamics.jit import Array, kernel
 from robot_dynamics.models.free_body import ORIENTATION
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.quadruped_srb import QuadrupedSrb
@@ -20,7 +20,7 @@ from robot_dynamics.parts.part import Channel, Health
 from robot_dynamics.references.gaits import Gait, gaits_for
 from robot_dynamics.references.reference import FRAME, Reference
 from robot_dynamics.settings import REQUIRED, Settings, setting
-from robot_dynamics.signals import EMPTY, SECOND, StampedTwist, Text, Trajectory, Twist, finite
+from robot_dynamics.signals import EMPTY, SECOND, StampedTwist, Text, Trajectory, Twist
 
 # The reference's state. Velocities are in the heading frame, and the height is above the ground.
 VX, VY, YAW_RATE, HEIGHT, ROLL, PITCH, X, Y, YAW, STATE_SIZE = range(10)
@@ -33,6 +33,8 @@ _RATES = np.array((0.3, 0.2, 0.2, 0.1, 0.15, 0.15))  # of change in VX … PITCH
 _LEASH, _YAW_LEASH = 0.3, 0.25  # how far from the robot the reference may get
 _STRIDE = 1.55  # of a leg's horizontal reach, that the body may travel in one stance
 _CORNERING = 0.4  # of μ g, for speed × yaw rate
+_LOWEST, _HIGHEST = 0.55, 0.9  # of the standing height, and of the leg's length
+_ABSURD = 1e3  # No larger speed is worked with, so that nothing overflows.
 _MAX_ANGLE = 0.4  # [rad]
 
 
@@ -84,7 +86,7 @@ class ScheduleSettings(WalkingSettings):
     commands: tuple[Command, ...] = setting(REQUIRED, "a list of commands")
 
 
-@inline
+@kernel
 def _step(state: Array, target: Array, rates: Array, dt: float) -> None:
     """The three velocities move together, so that they stay between two safe commands."""
     needed = dt
@@ -107,16 +109,14 @@ def _step(state: Array, target: Array, rates: Array, dt: float) -> None:
 
 
 @kernel
-def _follow(state: Array, target: Array, rates: Array, dt: float, x: Array, leash: float) -> None:
-    """Move on by dt, but stay within reach of the robot's state x."""
-    if dt > 0.0:
-        _step(state, target, rates, dt)
+def _hold_near(state: Array, x: Array, leash: float, yaw_leash: float) -> None:
+    """Keep the reference within reach of the robot's state x."""
     dx, dy = state[X] - x[0], state[Y] - x[1]
-    slack = 1.0 - leash / max(math.hypot(dx, dy), leash)
+    slack = 1.0 - leash / max(math.hypot(dx, dy), leash, 1e-12)
     state[X] -= slack * dx
     state[Y] -= slack * dy
     turn = wrap(state[YAW] - heading(quat(x, ORIENTATION)))
-    state[YAW] += clamp(turn, -_YAW_LEASH, _YAW_LEASH) - turn
+    state[YAW] += clamp(turn, -yaw_leash, yaw_leash) - turn
 
 
 @kernel
@@ -160,6 +160,10 @@ class Walking(Reference):
         self._rates[:3] *= clamp(robot.friction / 0.8, 0.1, 1.0)
         self._bob = np.array((ground, settings.height_amplitude, math.tau / settings.height_period))
 
+        self._start = np.zeros(STATE_SIZE)
+        self._start[HEIGHT] = clamp(x0[2] - ground, _LOWEST * h, _HIGHEST * robot.leg_length)
+        self._start[X:] = x0[0], x0[1], heading(quat(x0, ORIENTATION))
+
         self.gaits = gaits_for(T) | {_plain(name): gait for name, gait in settings.gaits.items()}
         for name, gait in settings.gaits.items():
             if flaw := gait.flaw(T, robot.max_foot_force / model.weight):
@@ -174,8 +178,8 @@ class Walking(Reference):
 
     def reset(self) -> None:
         s = self.settings
-        self._state = np.full(STATE_SIZE, np.nan)  # It starts wherever the robot first is.
-        self._t = 0.0
+        self._state = self._start.copy()
+        self._t: float | None = None
         self._next_command = 0
         self._expiry = math.inf  # [s] when the last cmd_vel runs out
         self._asked = np.array(
@@ -198,17 +202,14 @@ class Walking(Reference):
                 health.count(
                     "unknown gait", now, f"refused the gait '{signal.text[:40]}' (not {known})"
                 )
-        elif (
-            finite(asked := np.clip(signal.twist[[0, 1, 5]], -1e3, 1e3))
-            and not np.isinf(signal.twist).any()
-        ):
-            self._asked[:3] = asked
+        elif not np.isfinite(asked := signal.twist[[0, 1, 5]]).all():
+            health.count("dropped cmd_vel", now, "dropped a NaN cmd_vel")
+        else:
+            self._asked[:3] = asked / max(1.0, np.abs(asked).max() / _ABSURD)
             self._next_command, self._expiry = (
                 len(self._commands),
                 now / SECOND + self.settings.timeout,
             )
-        else:
-            health.count("dropped cmd_vel", now, "dropped a NaN cmd_vel")
         if self._aim() < 0.999 and channel == "cmd_vel":
             health.count(
                 "cmd_vel scaled back", now, "scaled back a cmd_vel that the robot cannot hold"
@@ -216,32 +217,23 @@ class Walking(Reference):
 
     def follow(self, t: float, x: Array) -> None:
         """Move on to time t [s], at which the robot's body is in state x."""
-        state = self._state
-        if math.isnan(state[X]):
-            state[:] = (
-                0,
-                0,
-                0,
-                x[2] - self.ground,
-                0,
-                0,
-                x[0],
-                x[1],
-                heading(quat(x, ORIENTATION)),
-            )
+        state, leash = self._state, _LEASH * self.model.parameters.standing_height
+        if self._t is None:  # A robot that isn't where the scenario starts it is taken as it is.
+            if math.hypot(state[X] - x[0], state[Y] - x[1]) > leash:
+                _hold_near(state, x, 0.0, 0.0)
             self._t = t
-        leash = _LEASH * self.model.parameters.standing_height
-        _follow(state, self._target, self._rates, min(t - self._t, 1.0), x, leash)
-        self._t = t
-
-        while (
-            self._next_command < len(self._commands) and self._commands[self._next_command].at <= t
-        ):
-            self._obey(self._commands[self._next_command])
+        commands = self._commands
+        while self._next_command < len(commands) and commands[self._next_command].at <= t:
+            command = commands[self._next_command]
+            self._run_to(command.at)
+            self._obey(command)
             self._next_command += 1
         if t >= self._expiry:
+            self._run_to(self._expiry)
             self._asked[:3], self._expiry = 0.0, math.inf
             self._aim()
+        self._run_to(t)
+        _hold_near(state, x, leash, _YAW_LEASH)
         # A slower gait takes over only once the robot has slowed to a speed that it can hold.
         if self.gait is not self._next_gait and self._share(state[:3], self._next_gait) > 0.95:
             self.gait = self._next_gait
@@ -249,7 +241,9 @@ class Walking(Reference):
 
     def look_ahead(self, dt: float, rows: Array) -> None:
         """Fill `rows`, shape (n, ROW_SIZE), with the reference now and every dt [s] from now."""
-        _look_ahead(self._state.copy(), self._target, self._rates, self._t, dt, self._bob, rows)
+        _look_ahead(
+            self._state.copy(), self._target, self._rates, self._t or 0.0, dt, self._bob, rows
+        )
 
     def report(self, now: int, x: Array) -> Trajectory:
         self.follow(now / SECOND, x)
@@ -270,6 +264,11 @@ class Walking(Reference):
             self.gait = self._next_gait
         self.reset()
 
+    def _run_to(self, t: float) -> None:
+        if self._t is not None and t > self._t:
+            _step(self._state, self._target, self._rates, min(t - self._t, 1.0))
+            self._t = t
+
     def _obey(self, command: Command) -> float:
         given = (
             *(command.linear or (None, None)),
@@ -279,7 +278,7 @@ class Walking(Reference):
             command.pitch,
         )
         for i, value in enumerate(given):
-            self._asked[i] = self._asked[i] if value is None else clamp(value, -1e3, 1e3)
+            self._asked[i] = self._asked[i] if value is None else clamp(value, -_ABSURD, _ABSURD)
         if command.gait:
             self._next_gait = self.gaits[_plain(command.gait)]
         return self._aim()
@@ -319,7 +318,7 @@ class Walking(Reference):
                 f"unknown gait '{given.gait}'. {choices(given.gait, self.gaits)}", *key, "gait"
             )
         robot, swing = self.model.parameters, self.settings.height_amplitude
-        low, high = 0.55 * robot.standing_height, 0.9 * robot.leg_length
+        low, high = _LOWEST * robot.standing_height, _HIGHEST * robot.leg_length
         if not low + swing <= (given.height or robot.standing_height) <= high - swing:
             problem = (
                 f"keep the body, with any height_amplitude, between {low:.3g} and {high:.3g} m."

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from robot_dynamics.recording.log import Log
+from robot_dynamics.recording.metrics import ground_speeds, tilts
 from robot_dynamics.signals import Array
 
 _MAX_POINTS = 4000  # a curve
-_COLORS = ("#d1495b", "#2e8b57", "#30638e")
+_COLORS = ("#d1495b", "#2e8b57", "#30638e", "#e09f3e")
+_FEET = ("FL", "FR", "RL", "RR")
 _TRUTH, _REFERENCE = {"color": "#30638e"}, {"color": "#555555", "linestyle": "--"}
 
 
@@ -23,7 +26,8 @@ def figure(log: Log) -> Figure:
         {name: array[rows] for name, array in group.items()}
         for group in (log.truth, log.estimate, log.reference, log.command)
     )
-    height = 3 + (len(command) + 1) // 2
+    walks = "foot_force" in truth
+    height = 5 if walks else 3 + (len(command) + 1) // 2
     page = Figure(figsize=(11, 2.9 * height))
     grid = {
         "left": 0.08,
@@ -56,9 +60,14 @@ def figure(log: Log) -> Figure:
     error = 100 * (truth["position"] - reference["position"])
     _curves(panel("Tracking error", "truth − reference [cm]"), time, error)
 
-    axes = panel("Velocity, reference dashed", "world frame [m/s]")
-    _curves(axes, time, truth["velocity"])
-    axes.plot(time, reference["velocity"], linewidth=0.7, **_REFERENCE)
+    if walks:
+        speeds, wanted = ground_speeds(truth), ground_speeds(reference, spin_in_world=True)
+        axes = panel("Velocity", "m/s and rad/s")
+        _curves(axes, time, speeds, ("forward", "left", "yaw rate"))
+    else:
+        axes, wanted = panel("Velocity", "world frame [m/s]"), reference["velocity"]
+        _curves(axes, time, truth["velocity"])
+    axes.plot(time, wanted, linewidth=0.7, **_REFERENCE)
 
     axes = panel("Estimate's error in its 3σ band", "estimate − truth [cm]")
     known = np.where(estimate["known"], 100.0, np.nan)
@@ -73,21 +82,46 @@ def figure(log: Log) -> Figure:
     axes.axhline(1.0, linewidth=1, **_REFERENCE)
     axes.set_ylim(bottom=0)
 
-    for name, values in command.items():
+    if walks:
+        _legs(panel, log)
+    for name, values in () if walks else command.items():
         _curves(panel(f"Command: {name.replace('_', ' ')}", log.units[name]), time, values)
     for unused in panels:
         unused.remove()
     return page
 
 
-def _curves(axes: Any, time: Array, values: Array) -> None:
-    for i, column in enumerate(values.T):
-        if values.shape[1] == 3:
-            axes.plot(time, column, color=_COLORS[i], label="xyz"[i], linewidth=0.8)
-        else:
-            axes.plot(time, column, linewidth=0.8)
-    if values.shape[1] == 3:
-        _legend(axes)
+def _legs(panel: Callable[[str, str], Any], log: Log) -> None:
+    rows = slice(None, None, 1 + len(log.time) // _MAX_POINTS)
+    time, forces = log.time[rows], log.truth["foot_force"][rows].reshape(-1, 4, 3)
+    axes = panel("Gait: feet on the ground", "")
+    heights = log.truth["foot_position"][rows, 2::3]
+    for i, down in enumerate((heights <= heights.min()).T):
+        axes.fill_between(
+            time, i - 0.35, i + 0.35, where=down, step="mid", color=_COLORS[i], linewidth=0
+        )
+    axes.set_yticks(range(4), _FEET)
+    axes.invert_yaxis()
+    _curves(panel("Vertical forces", "N"), time, forces[:, :, 2], _FEET)
+
+    used = np.hypot(forces[..., 0], forces[..., 1]).sum(axis=1) / np.maximum(
+        forces[..., 2].sum(axis=1), 1e-9
+    )
+    panel("Friction in use", "sideways over vertical force").plot(
+        time, used, linewidth=0.7, **_TRUTH
+    )
+    tilt = np.degrees(tilts(log.truth["orientation"][rows]))
+    panel("Tilt", "from the vertical [°]").plot(time, tilt, linewidth=0.7, **_TRUTH)
+
+
+def _curves(axes: Any, time: Array, values: Array, labels: Sequence[str] = "xyz") -> None:
+    """Draw each column. They get a legend if there are as many of them as labels."""
+    if values.shape[1] != len(labels):
+        axes.plot(time, values, linewidth=0.8)
+        return
+    for column, color, label in zip(values.T, _COLORS, labels, strict=False):
+        axes.plot(time, column, color=color, label=label, linewidth=0.8)
+    _legend(axes)
 
 
 def _legend(axes: Any) -> None:

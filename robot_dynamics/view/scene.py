@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.geometry.shapes import Color, Shape
-from robot_dynamics.parts.part import ESTIMATE, REFERENCE, TRUE_STATE
+from robot_dynamics.parts.part import ESTIMATE, PREDICTION, REFERENCE, TRUE_STATE
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.scenario.build import Stack
-from robot_dynamics.signals import SECOND, Odometry
+from robot_dynamics.signals import SECOND, Odometry, finite
 
 _REFERENCE: Color = (0.2, 0.75, 0.35, 1.0)
 _TRAIL: Color = (0.2, 0.5, 0.95, 1.0)
 _ESTIMATE: Color = (1.0, 0.75, 0.1, 0.6)
+_PREDICTION: Color = (0.55, 0.3, 0.85, 1.0)
 _TRAIL_PERIOD, _TRAIL_LENGTH = SECOND // 15, 450
 _LINE = (0.006, 0.0, 0.0)
 
@@ -28,7 +29,8 @@ class Scene(Recorder):
         super().__init__(stack)
         self._reference = copy.copy(stack.reference)
         self._live = {channel.name for channel in stack.reference.inputs}
-        self.inputs = (*self.inputs, *stack.reference.inputs)
+        predictions = (c for part in stack.parts for c in part.outputs if c.name == PREDICTION)
+        self.inputs = (*self.inputs, *predictions, *stack.reference.inputs)
 
     def reset(self) -> None:
         super().reset()
@@ -39,6 +41,9 @@ class Scene(Recorder):
     def receive(self, channel: str, signal: Any, now: int) -> None:
         if channel in self._live:
             self._reference.receive(channel, signal, now, self.health)
+            return
+        if channel == PREDICTION:
+            self.latest[channel] = signal
             return
         super().receive(channel, signal, now)
         if channel == TRUE_STATE and signal.stamp >= self._trail_due:
@@ -59,8 +64,11 @@ class Scene(Recorder):
         if REFERENCE in latest:
             target = latest[REFERENCE].poses[0, 0, :3]
             shapes.append(Shape("reference", "sphere", (0.025,) * 3, _REFERENCE, target))
-        if ESTIMATE in latest and np.isfinite(latest[ESTIMATE].pose_covariance).all():
-            shapes.append(_ellipsoid(latest[ESTIMATE]))
+        estimate = latest.get(ESTIMATE)
+        if estimate and estimate.known and finite(estimate.pose, estimate.pose_covariance):
+            shapes.append(_ellipsoid(estimate))
+        if PREDICTION in latest and len(points := latest[PREDICTION].poses[:, :3].tolist()) > 1:
+            shapes.append(Shape("prediction", "line", (0.015, 0, 0), _PREDICTION, points=points))
         return shapes
 
 

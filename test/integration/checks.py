@@ -16,6 +16,12 @@ QUADROTOR_TOPICS = {
     "odometry/filtered": ("nav_msgs/Odometry", 250),
     "cmd_wrench": ("geometry_msgs/WrenchStamped", 250),
 }
+QUADRUPED_TOPICS = {
+    **{k: v for k, v in QUADROTOR_TOPICS.items() if "joint" not in k and k != "cmd_wrench"},
+    "foot_forces": ("sensor_msgs/MultiDOFJointState", 40),
+    "foot_plan": ("trajectory_msgs/MultiDOFJointTrajectory", 40),
+    "predicted_path": ("nav_msgs/Path", 40),
+}
 
 
 def check_rates(probe, topics):
@@ -35,6 +41,8 @@ def check_rates(probe, topics):
     assert odom.pose.covariance[0] > 0
     assert imu.header.frame_id == "base_link" and imu.orientation_covariance[0] == -1
     groups = {"vehicle", "reference", "trail", "estimate"}
+    if "foot_forces" in topics:
+        groups |= {"feet", "forces", "cones", "prediction"}
     probe.until(
         lambda: markers[-1].markers and groups <= {m.ns for m in markers[-1].markers}, "markers"
     )

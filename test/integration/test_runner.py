@@ -233,3 +233,38 @@ def test_a_namespace_holds_topics_and_frames_and_rviz_finds_its_topics(python, p
     for item in (item for item in manager["Displays"] + manager["Tools"] if "Topic" in item):
         wanted = (f"/r1/{item['Topic']['Value']}", [kinds[item["Class"].split("/")[1]]])
         probe.until(lambda wanted=wanted: wanted in probe.node.get_topic_names_and_types(), wanted)
+
+
+def test_the_quadruped_has_its_rates_and_repeats_the_offline_run(run, probe):
+    program = run("quadruped_srb", "duration=12")
+    checks.check_rates(probe, checks.QUADRUPED_TOPICS)
+    checks.check_tracking(program.wait().out, 12)
+    assert_repeats_offline(program.log(), "quadruped_srb", "duration=12")
+
+
+@pytest.mark.parametrize("kind", ["Twist", "TwistStamped"])
+def test_the_quadruped_follows_cmd_vel_and_gait_and_stops_in_silence(run, probe, kind):
+    program = run("quadruped_teleop", "duration=null", f"reference.stamped={kind != 'Twist'}")
+    diagnostics = probe.listen("/diagnostics", "diagnostic_msgs/DiagnosticArray")
+    plans = probe.listen("foot_plan", "trajectory_msgs/MultiDOFJointTrajectory")
+    truth = wait_until(probe, 0.5)
+
+    def swinging():
+        return [twist.linear.z != 0 for twist in plans[-1].points[0].velocities] if plans else []
+
+    gait = message_type("std_msgs/String")
+    probe.publish("gait", gait(data="moonwalk"), subscribers=3).publish(gait(data="Bound"))
+    command = message_type(f"geometry_msgs/{kind}")()
+    getattr(command, "twist", command).linear.x = 1.0
+    publisher = probe.publish("cmd_vel", command, subscribers=3)
+
+    def bounding_along():
+        publisher.publish(command)
+        return truth[-1].pose.pose.position.x > 1 and swinging() == [True, True, False, False]
+
+    probe.until(bounding_along)
+    probe.until(lambda: diagnosed(diagnostics, "quadruped_mpc", "unknown gait") == 1)
+    probe.until(lambda: swinging() == [False] * 4 and abs(truth[-1].twist.twist.linear.x) < 0.05)
+    assert probe.set_parameter("quadruped_mpc", "controller.max_iterations", 1).successful
+    probe.until(lambda: diagnosed(diagnostics, "quadruped_mpc", "updates without a plan"))
+    assert program.interrupt().log().passed

@@ -19,6 +19,11 @@ def examples(n):
         signals.Imu(STAMP, r(size=3), r(size=3), r(size=(3, 3)), r(size=(3, 3))),
         signals.JointState(STAMP, ("a", "b", "c")[:n], velocity=r(size=n)),
         signals.Wrench(STAMP, r(size=3), r(size=3)),
+        signals.Poses(STAMP, r(size=(n, 7))),
+        signals.Wrenches(STAMP, ("a", "b", "c")[:n], r(size=(n, 6))),
+        signals.Twist(0, r(size=6)),
+        signals.StampedTwist(STAMP, r(size=6)),
+        signals.Text(0, "trot"[:n]),
         signals.Pose(STAMP, r(size=7)),
         signals.Trajectory(
             STAMP,
@@ -37,7 +42,8 @@ def test_every_signal_survives_the_wire_exactly_in_a_reused_message():
         codec = CODECS[type(in_turn[0])]
         message = message_type(codec.message)()
         for signal in in_turn:
-            write_time(message.header.stamp, signal.stamp)
+            if signal.stamp:
+                write_time(message.header.stamp, signal.stamp)
             codec.write(signal, message, message_type)
             wire = serialization.serialize_message(message)
             back = codec.read(serialization.deserialize_message(wire, type(message)))

@@ -1,0 +1,108 @@
+import signal
+import subprocess
+import sys
+
+import mpc_problems
+import numpy as np
+import pytest
+from mpc_problems import MOVING_GAITS, walking
+from numpy.testing import assert_allclose
+from scipy.linalg import expm
+from scipy.spatial.transform import Rotation
+
+import robot_dynamics as rd
+from robot_dynamics.control import mpc_problem
+from robot_dynamics.control.qp import NO_BOUND, Problem, Solver
+
+PUSHED = walking("trot", [0, 0], 3, step_in_place=True) | {
+    "events": [{"at": 1, "push": [0, 40, 0]}]
+}
+RUNS = {gait: walking(gait, duration=2) for gait in ("stand", *MOVING_GAITS)}
+RUNS |= {"fast": walking("trot", [3, 0], 2), "pushed": PUSHED}
+
+
+@pytest.mark.parametrize("every", [11, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("run", RUNS)
+def test_first_forces_are_within_one_percent_of_the_exact_solution(run, every):
+    pytest.importorskip("daqp")
+    assert mpc_problems.worst_force_error(RUNS[run], every) < 0.01
+
+
+def test_the_rotation_is_discretised_exactly():
+    w, J, work = np.array([0.2, -0.3, 1.5]), np.array([0.13, 0.38, 0.41]), np.zeros((6, 6, 6))
+    mpc_problem._spin_flow(w, J, 0.15, work)
+    hat, M = (lambda v: np.cross(np.eye(3), v)), np.zeros((12, 12))
+    M[:3, :3], M[:3, 3:6], M[:6, 6:] = -hat(w), np.eye(3), np.eye(6)
+    M[3:6, 3:6] = (hat(J * w) - hat(w) * J) / J[:, None]
+    assert_allclose(np.hstack(work[:2]), expm(0.15 * M)[:6], atol=1e-11)
+
+
+@pytest.mark.parametrize("yaw", [0.0, 2.0])
+def test_a_stage_predicts_the_nonlinear_plant(yaw):
+    """Turning at 3 rad/s and tilted, off the reference by a little, under uneven forces."""
+    dog, tick, h = rd.model("quadruped_srb"), 0.025, 0.29
+    T, attitude = dog.time_unit, lambda t: Rotation.from_euler("xyz", [0.1, -0.1, yaw + 3 * t])
+    reference = np.array([[t, 0, h, 1, 0, 0, 0.1, -0.1, yaw + 3 * t, 3] for t in (0, tick)])
+    spin = attitude(0).inv().apply([0, 0, 3])
+    start = {"orientation": (attitude(0) * Rotation.from_rotvec([0.02, 0.01, 0])).as_quat()}
+    x = dog.start(start | {"velocity": [1.1, 0.1, 0], "angular_velocity": spin + 0.1}, 0)
+    forces = np.array([[5, 0, 50], [0, 4, 30], [-3, 2, 35], [0, 0, 40.0]])
+    after = dog.rollout(x, [np.r_[forces.ravel(), 1, np.zeros(16)]] * 25, 1e-3)[-1]
+
+    problem = mpc_problem.MpcProblem(1, tick, np.ones(12), 1.0)
+    prediction = np.array([np.r_[s[:3], s[7:10], yaw + 3 * t] for s, t in ((x, 0), (after, tick))])
+    problem.update(x[:13], reference, prediction, x[13:25].reshape(1, 4, 3), np.ones((1, 4)), dog.p)
+    A = np.zeros((32, 24))
+    A[problem.rows, problem.columns] = problem.entries
+    error = problem.upper[:12] - A[:12, :12] @ forces.ravel() / dog.weight
+
+    turn = (attitude(tick).inv() * Rotation.from_quat(after[3:7])).as_rotvec()
+    assert_allclose(error[:3], turn, atol=5e-4)
+    assert_allclose(error[3:6] / T, after[10:13] - spin, atol=5e-3)
+    assert np.abs(after[10:13] - x[10:13]).max() > 0.1
+    assert_allclose(error[6:9] * h, after[:3] - reference[1, :3], atol=1e-12)
+    assert_allclose(error[9:] * h / T, after[7:10] - reference[1, 3:6], atol=1e-12)
+
+
+def box():
+    """Minimise ½ z² - z for 0 ≤ z ≤ 0.5, with a second row that can contradict it."""
+    rows, columns = np.array([0, 1]), np.array([0, 0])
+    return Problem(
+        np.ones(1),
+        -np.ones(1),
+        rows,
+        columns,
+        np.ones(2),
+        np.array([0, -NO_BOUND]),
+        np.array([0.5, 9]),
+    )
+
+
+@pytest.mark.parametrize(
+    ("field", "index", "value"),
+    [
+        ("q", 0, np.nan),
+        ("entries", 1, np.inf),
+        ("upper", 0, np.nan),
+        ("upper", 0, -1),
+        ("upper", 1, -1),
+    ],
+)
+def test_a_bad_problem_fails_and_does_not_spoil_the_next(field, index, value):
+    problem = box()
+    solver, array = Solver(problem, eps_abs=1e-7, eps_rel=1e-7), getattr(problem, field)
+    good, array[index] = array[index], value
+    assert solver.solve()
+    array[index] = good
+    assert not solver.solve() and solver.z == pytest.approx(0.5)
+
+
+def test_ctrl_c_is_not_lost_in_a_solve():
+    code = """
+import os, threading, robot_dynamics as rd
+rd.simulate("quadruped_srb", {"duration": 2})
+threading.Timer(0.5, os.kill, (os.getpid(), 2)).start()
+rd.simulate("quadruped_srb", {"duration": 3000, "controller.horizon": 2, "controller.rate": 250})
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=200)
+    assert done.returncode == -signal.SIGINT
