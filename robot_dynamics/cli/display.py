@@ -91,5 +91,5 @@ def show_result(log: Log, report: Path | None, as_json: bool, said: set[str]) ->
         table.add_row(name, value, judged if wanted else "")
     stdout = Console(markup=False, highlight=False, emoji=False)
     stdout.print(table)
-    verdict = Text("passed", "bold green") if log.passed else Text("failed", "bold red")
+    verdict = Text(log.outcome, "bold green" if log.passed else "bold red")
     stdout.print(Text.assemble(f"\n{log.name}: ", verdict, f"\nreport: {report}"), soft_wrap=True)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from robot_dynamics.cli import display
 from robot_dynamics.cli.main import INTERRUPTED_STATUS
 from robot_dynamics.errors import RunError
 from robot_dynamics.files.shipped import shipped_scenarios
 from robot_dynamics.parts.part import breakdown
-from robot_dynamics.recording.log import INTERRUPTED, Log, output_directory
+from robot_dynamics.recording.log import INTERRUPTED, Log, discard, output_directory
 from robot_dynamics.ros.environment import free_domain, require_ros
 from robot_dynamics.ros.main import STOP_SIGNALS
 from robot_dynamics.ros.processes import plan
@@ -29,10 +31,11 @@ _COMPILING = "Compiling for this machine. This takes about 20 s, and only the fi
 
 def offline(scenario: str, assignments: Sequence[str], out: str | None, as_json: bool) -> int:
     """With --json and no --out, files are written only if the run breaks down."""
-    with display.if_slow(_COMPILING):
+    with _getting_ready() as made:
         stack = build(load(scenario, parse_overrides(assignments)))
         simulation = Simulation(stack)
         directory = output_directory(out, stack.source.name) if out else None
+        made += [directory] if directory else []
         said = _warn(stack)
         _compile(stack)
     simulation.reset()
@@ -69,10 +72,11 @@ def on_ros(
     lockstep: bool,
     isolated: bool,
 ) -> int:
-    with display.if_slow(_COMPILING):
+    with _getting_ready() as made:
         stack = build(load(scenario, parse_overrides(assignments)))
         require_ros()
         directory, processes = plan(stack, lockstep, out)
+        made.append(directory)
         said = _warn(stack)
         _compile(stack)
 
@@ -94,9 +98,32 @@ def on_ros(
 
 def compile_scenarios(scenarios: Sequence[str]) -> None:
     for scenario in scenarios or shipped_scenarios():
-        with display.if_slow(_COMPILING):
+        with _getting_ready():
             _compile(build(load(scenario)))
         print(f"{scenario} is compiled")
+
+
+@contextlib.contextmanager
+def _getting_ready() -> Iterator[list[Path]]:
+    """Explain a long compile, and if the run never starts, discard the folders put in the list."""
+    made: list[Path] = []
+
+    def leave(*_: object) -> None:
+        # A KeyboardInterrupt inside LLVM's callbacks would be printed, and then ignored.
+        for directory in made:
+            discard(directory)
+        os._exit(INTERRUPTED_STATUS)
+
+    handler = signal.signal(signal.SIGINT, leave)
+    try:
+        with display.if_slow(_COMPILING):
+            yield made
+    except RunError:
+        for directory in made:
+            discard(directory)
+        raise
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def _warn(stack: Stack) -> set[str]:
@@ -114,4 +141,4 @@ def _compile(stack: Stack) -> None:
 
 
 def _status(log: Log) -> int:
-    return INTERRUPTED_STATUS if log.failure.startswith(INTERRUPTED) else int(not log.passed)
+    return INTERRUPTED_STATUS if log.outcome == "interrupted" else int(not log.passed)

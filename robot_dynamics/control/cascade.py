@@ -17,14 +17,13 @@ from robot_dynamics.models import rotors
 from robot_dynamics.models.free_body import BODY_SIZE, ORIENTATION, VELOCITY
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.quadrotor import Quadrotor
-from robot_dynamics.parts.part import Channel
+from robot_dynamics.parts.part import REFERENCE, Channel
 from robot_dynamics.parts.schedule import Trigger
-from robot_dynamics.references import planning
 from robot_dynamics.references.flight import Flight
-from robot_dynamics.references.paths import Polynomial
+from robot_dynamics.references.paths import ORDERS, Polynomial
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.settings import setting
-from robot_dynamics.signals import SECOND, nanoseconds
+from robot_dynamics.signals import SECOND, Trajectory, nanoseconds
 
 _MAX_BANDWIDTH = 25.0  # [rad/s]
 _MAX_OVERDRIVE = 6.0  # More would cancel more lag, but drive the rotors to their stops with noise.
@@ -77,12 +76,8 @@ class Cascade(Controller):
         if not (isinstance(model, Quadrotor) and isinstance(reference, Flight)):
             raise InputError("'cascade' flies a quadrotor along a path. Choose another.", "type")
         vehicle, dt = model.parameters, self.period / SECOND
-        if vehicle.rotors and model.max_thrust < 1.05 * model.weight:
-            raise InputError(
-                f"the rotors give at most {model.max_thrust:.3g} N, too little to fly a weight of"
-                f" {model.weight:.3g} N. Lower model.mass, raise model.thrust_coefficient, or leave"
-                " out model.preset to scale the vehicle to its mass."
-            )
+        self.refuse_weakness("thrust_coefficient")
+        self.inputs = (*self.inputs, Channel(REFERENCE, Trajectory))
         self._delay = estimate.delay / SECOND + vehicle.command_delay + settings.delay
 
         lag = vehicle.motor_lag if vehicle.rotors else 0.0
@@ -146,6 +141,16 @@ class Cascade(Controller):
         self._outer_loop = Trigger(round(SECOND / self.settings.position_rate))
         self._correction = np.zeros(3)
 
+    def receive(self, channel: str, signal: Any, now: int) -> None:
+        if channel != REFERENCE:
+            super().receive(channel, signal, now)
+        elif abs(signal.stamp - now) < SECOND and self.reference.agree(signal):
+            self._gap = None
+            if not self.health.counts["missed goals"]:
+                self.health.count(
+                    "missed goals", now, "missed a goal; following the plant's reference"
+                )
+
     def command(self, t: float, x: Array) -> Array:
         # On the ground the vehicle cannot tilt or slide, and is held up. Fighting that, or learning
         # it as a disturbance, would leave no thrust to take off with.
@@ -182,11 +187,10 @@ class Cascade(Controller):
     def _take_over(self, t: float, x: Array, grounded: bool) -> Observer:
         """Start from wherever the first estimate is, and plan a smooth way onto the reference."""
         model = self.model
-        gap = -self.reference.course.at(t + self._delay)
-        gap[0] += (*x[:3], heading(quat(x, ORIENTATION)))
-        gap[1, :3] += x[VELOCITY : VELOCITY + 3]
-        if np.abs(gap[:2]).max() > _NEAR:
-            self._gap = planning.fade(gap, t + self._delay, self.reference.limits)
+        there, here = self.reference.course.at(t + self._delay), np.zeros((ORDERS, 4))
+        here[0], here[1, :3] = (*x[:3], heading(quat(x, ORIENTATION))), x[VELOCITY : VELOCITY + 3]
+        if np.abs(here - there)[:2].max() > _NEAR:
+            self._gap = self.reference.fade(here, there, t + self._delay)
 
         speed, thrust = (0.0, 0.0) if grounded else (model.hover_speed, model.weight)
         state = np.concatenate((x, np.full(model.nx - BODY_SIZE, speed)))

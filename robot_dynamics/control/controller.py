@@ -75,8 +75,17 @@ class Controller(Part):
         in the body frame.
         """
 
+    def refuse_weakness(self, strength: str) -> None:
+        """Raise an InputError if the robot cannot carry itself, naming this parameter as a fix."""
+        if weakness := self.model.weakness():
+            raise InputError(
+                f"{weakness}. Lower model.mass, raise model.{strength}, or leave out model.preset"
+                " to scale the robot to its mass."
+            )
+
     def prepare(self) -> None:
         _body_state(np.ones(7), np.zeros(6), np.empty(BODY_SIZE))
+        self.reference.prepare()
         self.reference.report(0, self.model.space.origin())
 
     def reset(self) -> None:

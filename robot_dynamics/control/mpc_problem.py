@@ -24,7 +24,7 @@ import numpy as np
 from robot_dynamics.control.qp import NO_BOUND, Problem
 from robot_dynamics.geometry import matrices
 from robot_dynamics.geometry.rotations import from_angles, inverse, log, multiply, quat, unrotate
-from robot_dynamics.geometry.vectors import add, cross, over, put, scale, sub, times, vec
+from robot_dynamics.geometry.vectors import add, cross, dot, over, put, scale, sub, times, vec
 from robot_dynamics.jit import Array, Indices, kernel
 from robot_dynamics.models.free_body import (
     GRAVITY,
@@ -119,6 +119,7 @@ def _fill(
         yaw = 0.5 * (prediction[k, PREDICTED_YAW] + prediction[k + 1, PREDICTED_YAW])
         q_WB = from_angles(now[AT_ANGLES], now[AT_ANGLES + 1], yaw)
         p_WB = scale(0.5, add(vec(prediction[k], 0), vec(prediction[k + 1], 0)))
+        travel = scale(1.0 / h, sub(vec(prediction[k + 1], 0), vec(prediction[k], 0)))
         up_B = unrotate(q_WB, (0.0, 0.0, 1.0))
         w_B = scale(0.5 * T * (now[AT_YAW_RATE] + then[AT_YAW_RATE]), up_B)
         put(w, 0, w_B)
@@ -126,7 +127,7 @@ def _fill(
         torque = sub(scale(1.0 / (p[MASS] * g * h), vec(p, TORQUE)), cross(w_B, times(J, w_B)))
         drift = sub(over(torque, J), scale(T * (then[AT_YAW_RATE] - now[AT_YAW_RATE]) / dt, up_B))
         for i in range(6):
-            c[i] = integral[i, 3] * drift[0] + integral[i, 4] * drift[1] + integral[i, 5] * drift[2]
+            c[i] = dot(vec(integral[i], 3), drift)
             for j in range(6):
                 block[i, j] = -flow[i, j]
 
@@ -145,16 +146,14 @@ def _fill(
             pushes, column = 1.0 * (shares[k, foot] > 0.0), _FORCE_COLUMN + 3 * foot
             lever = scale(pushes / h, sub(vec(footholds[k, foot], 0), p_WB))
             for j in range(3):
-                spin = over(
-                    unrotate(q_WB, cross(lever, (1.0 * (j == 0), 1.0 * (j == 1), 1.0 * (j == 2)))),
-                    J,
-                )
+                axis = (1.0 * (j == 0), 1.0 * (j == 1), 1.0 * (j == 2))
+                spin = over(unrotate(q_WB, cross(lever, axis)), J)
                 for i in range(6):
-                    block[i, column + j] = -(
-                        integral[i, 3] * spin[0]
-                        + integral[i, 4] * spin[1]
-                        + integral[i, 5] * spin[2]
-                    )
+                    block[i, column + j] = -dot(vec(integral[i], 3), spin)
+                # The lever changes through the stage. That leaves the final rate, but not the angle.
+                early = over(unrotate(q_WB, cross(travel, axis)), J)
+                for i in range(3):
+                    block[i, column + j] -= pushes * dt * dt / 12.0 * early[i]
                 block[E_POSITION + j, column + j] = -0.5 * dt * dt * pushes
                 block[E_VELOCITY + j, column + j] = -dt * pushes
             for side in range(4):

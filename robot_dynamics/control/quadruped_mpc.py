@@ -97,12 +97,7 @@ class QuadrupedMpc(Controller):
         super().__init__(settings, model, reference, estimate)
         if not (isinstance(model, QuadrupedSrb) and isinstance(reference, Walking)):
             raise InputError("'quadruped_mpc' walks a quadruped. Choose another.", "type")
-        if model.parameters.max_foot_force < 0.65 * model.weight:
-            raise InputError(
-                f"legs of {model.parameters.max_foot_force:.3g} N cannot trot with a weight of"
-                f" {model.weight:.3g} N. Lower model.mass, raise model.max_foot_force, or leave out"
-                " model.preset to scale the robot to its mass."
-            )
+        self.refuse_weakness("max_foot_force")
         self._tick = self.period / SECOND
         horizon = settings.horizon or max(0.4, _HORIZON * model.time_unit)
         self._stages = max(2, math.ceil(horizon / self._tick - 1e-9))

@@ -107,7 +107,12 @@ class Model:
     def with_parameters(self, changes: Mapping[str, Any]) -> Model:
         """Return the same model with some parameters changed and all others as they are here."""
         build: Any = type(self)
-        changed: Model = build(**(self.parameters.model_dump() | dict(changes)))
+        kept = self.parameters.model_dump()
+        if changes.get("preset"):  # It replaces all that a preset fills in.
+            kept = {
+                k: v for k, v in kept.items() if self.Parameters.model_fields[k].default is not None
+            }
+        changed: Model = build(**(kept | dict(changes)))
         if changed.space.names != self.space.names:
             raise InputError("this would change the model's states. Set it under 'model' instead.")
         return changed
@@ -136,6 +141,10 @@ class Model:
     def safe_input(self) -> Array:
         """Return what the plant applies when it has no fresh command, shape (nu,)."""
         return np.zeros(self.nu)
+
+    def weakness(self) -> str:
+        """Say why a robot with these parameters cannot carry itself, if it cannot."""
+        return ""
 
     def mishap(self, x_before: Array, x: Array, p: Array) -> str:
         """Describe what went wrong between two nearby states, if anything, short of failure."""

@@ -223,6 +223,12 @@ class QuadrupedSrb(Model):
             [add((x[0], x[1], ground), rotate(q_WH, hip_in_body(self.p, i))) for i in range(4)]
         )
 
+    def weakness(self) -> str:
+        force = self.parameters.max_foot_force
+        if force >= 0.65 * self.weight:
+            return ""
+        return f"legs of {force:.3g} N cannot trot with a weight of {self.weight:.3g} N"
+
     def fall(self, x: Array, ground: float) -> str:
         """Describe the fall that a body state shows, if it shows one."""
         qx, qy = x[ORIENTATION : ORIENTATION + 2].tolist()

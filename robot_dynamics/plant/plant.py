@@ -133,6 +133,7 @@ class Plant(Clock):
 
     def prepare(self) -> None:
         self.reset()
+        self._reference.prepare()
         for stream in self._streams:
             stream.sample(0)
         try:
@@ -153,6 +154,8 @@ class Plant(Clock):
         self._commanded: int | None = None  # The tick at which the last command took effect.
         self._watching = False
         self._last_state = self._physics.x.copy()
+        if weakness := self._physics.model.weakness():
+            self.health.count("too weak", None, weakness)
 
     def retune(self, settings: PlantSettings) -> None:
         if settings.wind != self.settings.wind:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import os
@@ -65,10 +66,14 @@ class Log:
         """Whether the run went to its end and met every expectation."""
         return not self.failure and all(verdict.passed for verdict in self.expectations)
 
+    @property
+    def outcome(self) -> str:
+        """One word: passed, failed or interrupted."""
+        stopped = self.failure.startswith(INTERRUPTED)
+        return "interrupted" if stopped else "passed" if self.passed else "failed"
+
     def __repr__(self) -> str:
-        return (
-            f"<Log of {self.name}: {len(self.time)} rows, {'passed' if self.passed else 'failed'}>"
-        )
+        return f"<Log of {self.name}: {len(self.time)} rows, {self.outcome}>"
 
     def save(self, directory: Path) -> None:
         """Write log.npz and result.json."""
@@ -132,3 +137,10 @@ def output_directory(wanted: str | os.PathLike[str] | None, name: str) -> Path:
                 f"{directory} already holds a {file}. Choose another folder, or remove it."
             )
     return directory
+
+
+def discard(directory: Path) -> None:
+    """Remove what was made for a run that never started."""
+    with contextlib.suppress(OSError):
+        (directory / SAVED).unlink(missing_ok=True)
+        directory.rmdir()

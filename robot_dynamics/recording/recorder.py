@@ -17,6 +17,8 @@ from robot_dynamics.recording.track import Track
 from robot_dynamics.scenario.build import Stack
 from robot_dynamics.signals import SECOND, UNKNOWN_VARIANCE, Array, Odometry, finite
 
+_ANOTHER_CLOCK = 10**8 * SECOND
+
 
 class Recorder(Part):
     """The same part records offline and on ROS. Its time base is that of the ground truth."""
@@ -60,7 +62,10 @@ class Recorder(Part):
             sample = port.read(signal)
             if sample is None or not finite(sample):
                 return
-        elif not plausible:  # It was on its way when the plant was reset.
+        elif not plausible:  # It was on its way when the plant was reset, or follows another clock.
+            if stamp > now + _ANOTHER_CLOCK:
+                detail = f"{channel} is not stamped in simulated time, so it is not scored"
+                self.health.count(f"{channel} on another clock", None, detail)
             return
         elif channel == TRUE_STATE:
             self.now = stamp
@@ -101,7 +106,9 @@ class Recorder(Part):
             log, stack.scenario.score_after, _sound(*tracks["odom"].read())
         )
         log.failure, log.warnings = failure, list(stack.reference.warnings)
-        for name, health in healths.items():
+        if stack.duration and stack.scenario.score_after > stack.duration:
+            log.warnings.append("the run ends before score_after, so its tracking is not scored")
+        for name, health in {**healths, self.name: self.health}.items():
             log.metrics |= health.metrics
             log.warnings += [f"{name}: {notice}" for notice in health.notices]
             if health.counts:

@@ -11,7 +11,7 @@ import numpy as np
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.files.table import ANGLE, LENGTH, TIME, Table, read_table
 from robot_dynamics.jit import Array
-from robot_dynamics.references import planning
+from robot_dynamics.references import waypoints
 from robot_dynamics.references.flight import MAX_VALUE, Flight, FlightSettings
 from robot_dynamics.references.paths import DEGREE, YAW, Path, Polynomial, sample, standing
 from robot_dynamics.settings import REQUIRED, Vector3, setting
@@ -21,7 +21,7 @@ _POLYNOMIAL_COLUMNS = ["duration", *(f"{a}^{n}" for a in _AXES for n in range(DE
 _SPELLINGS = {
     **{a: (a, f"p{a}", f"p_{a}", f"pos_{a}", f"{a}_pos", f"position_{a}") for a in "xyz"},
     "yaw": ("yaw", "psi", "heading"),
-    "t": ("t", "time", "timestamp"),
+    "t": ("t", "time", "timestamp", "sec", "secs", "seconds"),
     "id": ("id", "vehicle", "vehicle_id", "drone", "drone_id"),
 }
 _WANTED = (
@@ -94,14 +94,19 @@ class FilePath(Flight):
         for i, axis in enumerate(_AXES[:3]):
             points[:, i] = _column(table, _SPELLINGS[axis], LENGTH)
         if (column := table.find(*_SPELLINGS["yaw"])) is not None:
-            yaw = _column(table, _SPELLINGS["yaw"], ANGLE)
-            if not table.units[column] and np.abs(np.diff(yaw, prepend=0.0)).max() > 4 * np.pi:
-                raise table.fault("yaw looks like degrees. Name it 'yaw [deg]', or 'yaw [rad]'.")
-            points[:, YAW] = np.unwrap(yaw)
+            points[:, YAW] = _yaws(table, column)
+        unused = [
+            name for name in table.names if name and not any(name in s for s in _SPELLINGS.values())
+        ]
+        if unused:
+            self.warnings.append(
+                f"{table.path.name}: ignoring {', '.join(unused[:10])}; the columns that count are"
+                " x, y, z, t, yaw and id"
+            )
         if len(points) == 1:
             return standing(points[0])
         if (column := table.find(*_SPELLINGS["t"])) is None:
-            return planning.untimed_path(points, self.limits)
+            return waypoints.untimed_path(points, self.limits)
 
         times = table.numbers(column, TIME)
         for row in np.flatnonzero(np.diff(times) < 1e-6)[:1] + 1:
@@ -109,7 +114,9 @@ class FilePath(Flight):
             raise table.fault(f"{problem} Give arrival times, in rising order.", int(row))
         if times[-1] - times[0] > MAX_VALUE:
             raise table.fault("t spans over 1e6 s. Name its unit in the header, as in 't [ms]'.")
-        return planning.timed_path(times - times[0], points, self.limits, lead_in=True)
+        return waypoints.timed_path(
+            times - times[0], waypoints.open_knots(points), self.limits, lead_in=True
+        )
 
 
 def _is_header(names: Collection[str]) -> bool:
@@ -142,6 +149,22 @@ def _column(table: Table, spellings: tuple[str, ...], units: dict[str, float] | 
         problem = f"'{spellings[0]}' is {values[row]:g}, which is too large. Check its unit."
         raise table.fault(problem, int(row))
     return values
+
+
+def _yaws(table: Table, column: int) -> Array:
+    """Angles that all lie within one turn have been wrapped. Any others count turns, and stand."""
+    yaw = _column(table, _SPELLINGS["yaw"], ANGLE)
+    turned = np.abs(yaw).max() > 2.02 * np.pi
+    leaps = np.abs(np.diff(yaw, prepend=0.0)).max() > 2.02 * np.pi
+    if not table.units[column] and turned and (leaps or (yaw == yaw.round()).all()):
+        raise table.fault("yaw looks like degrees. Name it 'yaw [deg]', or 'yaw [rad]'.")
+    if np.abs(yaw).max() < 1.001 * np.pi:
+        return np.unwrap(yaw, discont=1.002 * np.pi)
+    if (
+        yaw.min() >= 0 and yaw.max() < 1.999 * np.pi
+    ):  # 350° to 10° is a small turn, 0° to 270° is not.
+        return np.unwrap(yaw, discont=1.6 * np.pi)
+    return yaw
 
 
 def _polynomials(table: Table) -> Polynomial:

@@ -11,13 +11,23 @@ import numpy as np
 
 from robot_dynamics.errors import InputError
 from robot_dynamics.geometry.rotations import about_z, heading, quat
+from robot_dynamics.geometry.vectors import clamp
 from robot_dynamics.jit import Array
 from robot_dynamics.models.free_body import ORIENTATION, VELOCITY
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.quadrotor import AIRBORNE, Quadrotor
 from robot_dynamics.parts.part import Channel, Health
-from robot_dynamics.references import planning
-from robot_dynamics.references.paths import ORDERS, YAW, Path, Polynomial, standing, value_of
+from robot_dynamics.references import feasibility, planning, waypoints
+from robot_dynamics.references.paths import (
+    ORDERS,
+    YAW,
+    Path,
+    Polynomial,
+    hermite,
+    sample,
+    standing,
+    value_of,
+)
 from robot_dynamics.references.reference import FRAME, Reference
 from robot_dynamics.settings import Settings, setting
 from robot_dynamics.signals import SECOND, Pose, Trajectory
@@ -25,6 +35,8 @@ from robot_dynamics.signals import SECOND, Pose, Trajectory
 TAKE_OFF_HEIGHT = 1.0  # [m]
 MAX_VALUE = 1e6  # No coordinate or derivative of a path may be larger.
 _THERE = 0.01  # [m], [m/s] and [rad] within which a run starts on its path
+_ASTRAY, _ASTRAY_FOR = 0.05, 0.1  # [m] from the plant's reference for [s], to give up our own
+_COASTING = 0.25  # [s] for which a single moving setpoint is carried on, before it brakes
 _MAX_CHECKED_SAMPLES = 100_000
 
 
@@ -35,6 +47,9 @@ class FlightSettings(Settings):
     max_acceleration: float = setting(
         2.5, "their top acceleration, lowered for a weak vehicle", "m/s²", ge=0.01, le=100
     )
+
+
+_BORROWED = standing(np.zeros(4))  # The gap of a course that is copied from the plant's reports.
 
 
 @dataclass(frozen=True)
@@ -66,7 +81,7 @@ class Flight(Reference):
             raise InputError(
                 "this reference is a flight path; only a quadrotor can follow it.", "type"
             )
-        spare = max(model.max_thrust / model.weight - 1.0, 0.05) * model.parameters.gravity
+        spare = clamp(model.max_thrust / model.weight - 1.0, 0.05, 1.0) * model.parameters.gravity
         acceleration = min(settings.max_acceleration, 0.4 * spare)
         self.limits = planning.Limits(settings.max_speed, acceleration)
 
@@ -84,7 +99,7 @@ class Flight(Reference):
         ):
             path = planning.RunUp.onto(path, self.limits)
         gap = here - value_of(path, 0.0)
-        fading = planning.fade(gap, 0.0, self.limits)
+        fading = self.fade(here, value_of(path, 0.0), 0.0)
         waits = np.abs(gap[0]).max() > _THERE  # The path's clock starts once the vehicle is there.
         self._planned = Course(path, fading.duration if waits else 0.0, fading)
         if isinstance(path, Polynomial) and path.duration > 0.0:
@@ -95,20 +110,45 @@ class Flight(Reference):
     def path(self, hover: Array) -> Path:
         """Return the path. `hover` is (x, y, z, yaw) at the start, or above it if on the ground."""
 
+    def prepare(self) -> None:
+        waypoints.untimed_path(np.eye(2, 4), self.limits)  # This imports SciPy.
+
     def reset(self) -> None:
         self.course = self._planned
+        self._agreed = 0.0  # When it last matched the plant's reference [s].
+
+    def fade(self, here: Array, there: Array, t: float) -> Polynomial:
+        """Return the gap between two values of a path at time t [s], fading to nothing."""
+        return planning.fade(here - there, t, self.limits, there[0, 2] - self.ground)
 
     def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
         t = now / SECOND
         here = self.course.at(t)
-        path = self._goal(signal, t) if channel == "goal_pose" else self._trajectory(signal)
+        path = self._goal(signal, t) if channel == "goal_pose" else self._trajectory(signal, here)
         if isinstance(path, str):
             health.count(f"dropped {channel}", now, f"dropped a {channel} {path}")
             return
-        self.course = Course(path, t, planning.fade(here - value_of(path, 0.0), t, self.limits))
+        self.course = Course(path, t, self.fade(here, value_of(path, 0.0), t))
         if channel == "trajectory":
-            for warning in self._problems(self.course, t, t + path.duration):
+            times = np.linspace(path.breaks[:-1], path.breaks[1:], 8).T.ravel()
+            values = np.stack([sample(path, order, 8)[:, :3] for order in range(ORDERS)], axis=1)
+            for warning in feasibility.problems(self.model, self.ground, t + times, values)[:1]:
                 health.count("infeasible trajectory", now, f"{warning}; it arrived")
+
+    def agree(self, reported: Trajectory) -> bool:
+        """Compare with what the plant's copy reports, and follow that if they keep differing.
+
+        They differ if this copy missed a goal, as a restarted node has. Return True if so.
+        """
+        t = reported.stamp / SECOND
+        theirs = reported.poses.ravel()[:3].tolist() or [math.nan] * 3
+        distance = math.dist(self.course.at(t)[0, :3].tolist(), theirs)
+        if distance < _ASTRAY and self.course.gap is not _BORROWED:
+            self._agreed = t
+        if t - self._agreed < _ASTRAY_FOR or (knot := _knots(reported)) is None:
+            return False
+        self.course = Course(hermite(np.array((0.0, _COASTING)), _coasting(knot[0])), t, _BORROWED)
+        return True
 
     def report(self, now: int, x: Array) -> Trajectory:
         (px, py, pz, yaw), v, a = self.course.at(now / SECOND)[:3].tolist()
@@ -119,7 +159,10 @@ class Flight(Reference):
     def check(self, duration: float | None) -> None:
         course = self._planned
         last = max(course.start, course.gap.duration) + course.path.duration
-        self.warnings += self._problems(course, 0.0, min(last, duration or last))
+        last = min(last, duration or last)
+        times = np.linspace(0.0, last, min(_MAX_CHECKED_SAMPLES, 2 + int(100 * last)))
+        values = np.array([course.at(t)[:, :3] for t in times.tolist()])
+        self.warnings += feasibility.problems(self.model, self.ground, times, values)
         if duration and self.end and self.end > duration + 1e-3:
             self.warnings.append(
                 f"the run ends at {duration:g} s but the path at {self.end:.1f} s; raise duration"
@@ -132,7 +175,7 @@ class Flight(Reference):
         last = max(course.start + course.path.duration, course.gap.duration)
         return np.array([course.at(t)[0, :3] for t in np.linspace(first, last, 300).tolist()])
 
-    def _goal(self, goal: Pose, t: float) -> Path | str:
+    def _goal(self, goal: Pose, t: float) -> Polynomial | str:
         if not (np.abs(goal.pose) <= MAX_VALUE).all():
             return "that is not finite, or absurdly far"
         point = np.array((*goal.pose[:3], _yaws(goal.pose[None])[0]))
@@ -140,42 +183,38 @@ class Flight(Reference):
             point[2] = self.course.at(max(t, self.course.gap.duration))[0, 2]
         return standing(point)
 
-    def _trajectory(self, given: Trajectory) -> Path | str:
-        if given.poses.size == 0:
-            return "without a transform in every point"
-        arrays = [a[:, 0] for a in (given.poses, given.velocities, given.accelerations) if a.size]
-        if not all((np.abs(array) <= MAX_VALUE).all() for array in arrays):
-            return "that is not finite, or absurdly far"
-        points = np.column_stack((arrays[0][:, :3], np.unwrap(_yaws(arrays[0]))))
-        times = np.array(given.times) / SECOND
-        if len(points) == 1:
-            return standing(points[0])
-        if not times.any():
-            return planning.untimed_path(points, self.limits)
-        if times[0] < 0 or not (np.diff(times) > 0).all():
+    def _trajectory(self, given: Trajectory, here: Array) -> Polynomial | str:
+        knots, times = _knots(given), np.array(given.times) / SECOND
+        if knots is None:
+            return "without a finite transform in every point"
+        if len(times) > 1 and not times.any():
+            return waypoints.untimed_path(knots[:, 0], self.limits)
+        if times[0] < 0 or not (np.diff(times) > 1e-6).all():
             return "whose time_from_start does not rise"
-        derivatives = [a[:, [0, 1, 2, 5]] for a in arrays[1:]] if given.velocities.size else []
-        return planning.timed_path(times, points, self.limits, *derivatives)
+        if times[0] >= waypoints.MIN_SPACING:  # It leaves the way to its first point to us.
+            times, knots = np.append(0.0, times), np.concatenate(([here[:4]], knots))
+            knots[:, 0, YAW] = np.unwrap(knots[:, 0, YAW])
+        if len(times) == 1:
+            times, knots = times + np.array((0.0, _COASTING)), _coasting(knots[0])
+        return waypoints.timed_path(times, knots, self.limits)
 
-    def _problems(self, course: Course, first: float, last: float) -> list[str]:
-        times = np.linspace(first, last, min(_MAX_CHECKED_SAMPLES, 2 + int(100 * (last - first))))
-        values = np.array([course.at(t)[:3, :3] for t in times.tolist()])
-        vehicle = self.model.parameters
-        force = vehicle.mass * (values[:, 2] + (0.0, 0.0, vehicle.gravity))
-        thrust = np.linalg.norm(force, axis=1)
-        most = self.model.max_thrust if vehicle.rotors else math.inf
-        tests = {
-            f"needs more thrust than the vehicle's {most:.3g} N (up to {thrust.max():.3g} N)": (
-                thrust > most
-            ),
-            "needs thrust downwards, which rotors cannot give,": force[:, 2] < 0.0,
-            "goes below the ground": values[:, 0, 2] < self.ground - 0.01,
-        }
-        return [
-            f"the reference {what} from t = {times[found.argmax()]:.2f} s"
-            for what, found in tests.items()
-            if found.any()
-        ]
+
+def _knots(given: Trajectory) -> Array | None:
+    """Return the open knots of a message's first frame, or None if they are missing or absurd."""
+    arrays = [a[:, 0] for a in (given.poses, given.velocities, given.accelerations) if a.size]
+    if not given.poses.size or not all((np.abs(array) <= MAX_VALUE).all() for array in arrays):
+        return None
+    yaws = _yaws(arrays[0])
+    points = np.column_stack((arrays[0][:, :3], np.unwrap(yaws) if len(yaws) > 1 else yaws))
+    derivatives = [a[:, [0, 1, 2, 5]] for a in arrays[1:]] if given.velocities.size else []
+    return waypoints.open_knots(points, *derivatives)
+
+
+def _coasting(knot: Array) -> Array:
+    """Return an open knot, and the one that its velocity and acceleration lead to."""
+    p, v, a, _ = np.nan_to_num(knot)
+    s = _COASTING
+    return np.array(((p, v, a, 0 * a), (p + s * v + 0.5 * s * s * a, v + s * a, a, 0 * a)))
 
 
 def _yaws(poses: Array) -> Array:

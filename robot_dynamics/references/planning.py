@@ -1,4 +1,4 @@
-"""Making smooth paths: through waypoints, and from one path onto another."""
+"""Smooth ways onto a path."""
 
 from __future__ import annotations
 
@@ -7,14 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from robot_dynamics.geometry.rotations import wrap
-from robot_dynamics.jit import Array, Indices
+from robot_dynamics.jit import Array
 from robot_dynamics.references.paths import YAW, Path, Polynomial, hermite, sample, value_of
 
-# Closer points are samples of a curve. A spline through them all would amplify their rounding.
-MIN_SPACING = 0.2  # [s]
-MIN_DISTANCE = 0.05  # [m]
 _METRES_PER_RADIAN = 0.5  # Makes a turn count as a distance.
-_SHORTEST_JOIN = 1.0  # [s]
+SHORTEST_MOVE = 1.0  # [s]
 
 
 @dataclass(frozen=True)
@@ -26,25 +23,27 @@ class Limits:
 
     def stretch(self, path: Polynomial) -> float:
         """Return the factor by which to slow a path so that it just keeps to the limits."""
-        speed, acceleration = (_length(sample(path, order, 24)).max() for order in (1, 2))
+        speed, acceleration = (length(sample(path, order, 24)).max() for order in (1, 2))
         return float(max(speed / self.speed, np.sqrt(acceleration / self.acceleration)))
 
 
-def fade(gap: Array, start: float, limits: Limits) -> Polynomial:
-    """Return a path that has the value `gap` at time `start` [s], and comes to rest at zero."""
+def fade(gap: Array, start: float, limits: Limits, headroom: float) -> Polynomial:
+    """Return a path that has the value `gap` at time `start` [s], and comes to rest at zero.
+
+    It exceeds the limits if keeping to them would take it more than `headroom` [m] below zero.
+    """
+    lowest = min(-0.8 * headroom, gap[0, 2], 0.0) - 0.01
     knots = np.zeros((2, 4, 4))
     knots[0] = gap[:4]
     knots[0, 0, YAW] = wrap(gap[0, YAW])
     # It may be as fast as it already is, and a little more.
-    room = Limits(
-        limits.speed + float(_length(gap[1])), limits.acceleration + float(_length(gap[2]))
-    )
+    room = Limits(limits.speed + float(length(gap[1])), limits.acceleration + float(length(gap[2])))
     best, least = None, np.inf
     # Too long a fade lets the gap's own acceleration carry it far away, so stop once it gets worse.
-    for span in _SHORTEST_JOIN * 1.1 ** np.arange(200):
+    for span in SHORTEST_MOVE * 1.1 ** np.arange(200):
         path = hermite(np.array([start, start + span]), knots)
         excess = room.stretch(path)
-        if best is not None and excess >= least:
+        if best is not None and (excess >= least or sample(path, 0, 24)[:, 2].min() < lowest):
             break
         best, least = path, excess
         if excess <= 1.0:
@@ -63,9 +62,7 @@ class RunUp:
     @classmethod
     def onto(cls, loop: Path, limits: Limits) -> RunUp:
         """Let the loop's own time τ run ever faster, until it keeps pace with real time."""
-        span = max(
-            _SHORTEST_JOIN, 2.5 * float(_length(value_of(loop, 0.0)[1])) / limits.acceleration
-        )
+        span = max(SHORTEST_MOVE, 2.5 * float(length(value_of(loop, 0.0)[1])) / limits.acceleration)
         tau = np.polynomial.Polynomial((0, 0, 0, 0, 2.5, -3, 1), (0, span), (0, 1)) * span
         times = np.linspace(0.0, span, 17)
         p, v, a, j = np.stack([value_of(loop, t)[:4] for t in tau(times).tolist()], axis=1)
@@ -85,76 +82,6 @@ class RunUp:
             self.loop.add_to(value, t - 0.5 * span)
 
 
-def untimed_path(points: Array, limits: Limits) -> Polynomial:
-    """Return the minimum-snap path through points, shape (n, 4), as fast as the limits allow."""
-    along = np.concatenate(([0.0], np.cumsum(_length(np.diff(points, axis=0)))))
-    points = points[_thinned(along, MIN_DISTANCE)]
-    # Times that grow with the root of the distance keep short legs from bulging.
-    spans = np.sqrt(np.maximum(_length(np.diff(points, axis=0)), 1e-4))
-    spans[[0, -1]] *= 1.6  # These start or end at rest.
-    times = np.concatenate(([0.0], np.cumsum(spans)))
-    knots = _minimum_snap(times, points)
-    slower = max(limits.stretch(hermite(times, knots)), 1.0)
-    return hermite(slower * times, knots / slower ** np.arange(4)[:, None])
-
-
-def timed_path(
-    times: Array, points: Array, limits: Limits, *derivatives: Array, lead_in: bool = False
-) -> Polynomial:
-    """Return the minimum-snap path through points, shape (n, 4), at rising times [s].
-
-    It starts and ends at rest, unless velocities (and accelerations) are given or the points are
-    dense samples of a curve. It then brakes after the last point and, with `lead_in`, gathers speed
-    before the first, which delays it all.
-    """
-    dense = len(times) > 8 and float(np.median(np.diff(times))) < 0.99 * MIN_SPACING
-    kept = _thinned(times, MIN_SPACING) if dense else np.arange(len(times))
-    times = times[kept]
-    knots = _minimum_snap(times, points[kept], free_ends=dense and len(kept) > 5)
-    for order, given in enumerate(derivatives, start=1):
-        knots[:, order] = given[kept]
-
-    if knots[-1, 1:].any():
-        span, rest = _rest_beside(knots[-1], limits, 1.0)
-        times, knots = np.append(times, times[-1] + span), np.concatenate((knots, [rest]))
-    if lead_in and knots[0, 1:].any():
-        span, rest = _rest_beside(knots[0], limits, -1.0)
-        times, knots = np.append(times[0], times + span), np.concatenate(([rest], knots))
-    return hermite(times, knots)
-
-
-def _minimum_snap(times: Array, points: Array, free_ends: bool = False) -> Array:
-    """Return the knots, shape (n, 4, 4), of the spline of degree 7 that minimises ∫ snap²."""
-    from scipy.interpolate import make_interp_spline
-
-    at_rest = [(order, np.zeros(4)) for order in (1, 2, 3)]
-    if free_ends:
-        spline = make_interp_spline(times, points, k=5)
-    else:
-        spline = make_interp_spline(times, points, k=7, bc_type=(at_rest, at_rest))
-    knots = np.stack([points, *(spline(times, order) for order in (1, 2, 3))], axis=1)
-    knots[[0, -1], 3 if free_ends else 1 :] = 0.0
-    return knots
-
-
-def _rest_beside(knot: Array, limits: Limits, direction: float) -> tuple[float, Array]:
-    """Return the time [s] that it takes to brake from a knot, and the knot where that ends."""
-    span = max(_SHORTEST_JOIN, 2.0 * float(_length(knot[1])) / limits.acceleration)
-    rest = np.zeros((4, 4))
-    rest[0] = knot[0] + direction * 0.5 * span * knot[1]
-    return span, rest
-
-
-def _thinned(along: Array, spacing: float) -> Indices:
-    """Return the indexes of the first value, the last, and others at least `spacing` apart."""
-    kept = [0]
-    while (i := int(np.searchsorted(along, along[kept[-1]] + 0.999 * spacing))) < len(along):
-        if along[-1] - along[i] < 0.5 * spacing:
-            break
-        kept.append(i)
-    return np.array([*kept, len(along) - 1])
-
-
-def _length(values: Array) -> Array:
-    length: Array = np.linalg.norm(values * (1.0, 1.0, 1.0, _METRES_PER_RADIAN), axis=-1)
-    return length
+def length(values: Array) -> Array:
+    """Return the size of each (x, y, z, yaw) in an array."""
+    return np.linalg.norm(values * (1.0, 1.0, 1.0, _METRES_PER_RADIAN), axis=-1)

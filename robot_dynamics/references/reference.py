@@ -32,6 +32,9 @@ class Reference(ABC):
         self.ground = ground
         self.warnings: list[str] = []
 
+    def prepare(self) -> None:  # noqa: B027
+        """Load whatever a live input would otherwise stall on."""
+
     @abstractmethod
     def reset(self) -> None:
         """Go back to the scenario's task."""

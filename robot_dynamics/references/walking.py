@@ -204,12 +204,11 @@ class Walking(Reference):
                 )
         elif not np.isfinite(asked := signal.twist[[0, 1, 5]]).all():
             health.count("dropped cmd_vel", now, "dropped a NaN cmd_vel")
+            return
         else:
             self._asked[:3] = asked / max(1.0, np.abs(asked).max() / _ABSURD)
-            self._next_command, self._expiry = (
-                len(self._commands),
-                now / SECOND + self.settings.timeout,
-            )
+            self._next_command = len(self._commands)
+            self._expiry = now / SECOND + self.settings.timeout
         if self._aim() < 0.999 and channel == "cmd_vel":
             health.count(
                 "cmd_vel scaled back", now, "scaled back a cmd_vel that the robot cannot hold"

@@ -9,7 +9,7 @@ from robot_dynamics.ros.lockstep import Rewound, Script
 from robot_dynamics.ros.node import PartNode
 from robot_dynamics.signals import SECOND
 
-# A trigger this much older than the last means that time has started again.
+# A trigger this much older than the last, or older and this near zero, means that time has started again.
 _REWIND = SECOND // 10
 
 
@@ -24,7 +24,7 @@ def run(host: PartNode) -> NoReturn:
 def _in_real_time(host: PartNode) -> NoReturn:
     part, topics, source = host.part, host.topics, host.part.trigger
     assert source is not None
-    trigger = Trigger(part.period)
+    trigger, previous = Trigger(part.period), -1
     while True:
         # A node that was started again joins a run that is under way, so it works while it waits.
         starting = host.board.own.state == "starting" and host.unmatched()
@@ -35,9 +35,13 @@ def _in_real_time(host: PartNode) -> NoReturn:
                 part.receive(channel, signal, host.now)
                 continue
             now = signal.stamp + source.delay
-            if now < host.now - _REWIND:
+            if now < host.now - _REWIND or (now < host.now and signal.stamp < _REWIND):
                 _start_afresh(host)
                 trigger = Trigger(part.period)
+            if signal.stamp == previous:
+                detail = f"{channel} repeats its stamp; stamp it with the time on /clock"
+                part.health.count(f"repeated {channel} stamps", None, detail)
+            previous = signal.stamp
             host.now = max(host.now, now)
             part.receive(channel, signal, host.now)
             if trigger.fires(signal.stamp):

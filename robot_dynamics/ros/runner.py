@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from robot_dynamics.errors import RunError
-from robot_dynamics.recording.log import RESULT, Log
+from robot_dynamics.recording.log import RESULT, Log, discard
 from robot_dynamics.ros.environment import node_environment
 from robot_dynamics.ros.main import STOP_SIGNALS
 from robot_dynamics.ros.processes import Process
@@ -66,6 +66,7 @@ class Runner:
             death = self._look_for_deaths()
         self._stop_all()
         if not (self._directory / RESULT).exists():
+            discard(self._directory)
             if self.interrupted:
                 raise KeyboardInterrupt
             raise RunError(death)

@@ -46,7 +46,7 @@ def remarks(log: Log) -> list[str]:
 
 def write_report(log: Log, directory: Path) -> Path:
     """Write the report, and return its path."""
-    verdict = "passed" if log.passed else "failed"
+    verdict = log.outcome
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         f"<title>{escape(log.name)}: {verdict}</title><style>{_STYLE}</style>",

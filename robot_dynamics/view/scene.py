@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.geometry.shapes import Color, Shape
-from robot_dynamics.parts.part import ESTIMATE, PREDICTION, REFERENCE, TRUE_STATE
+from robot_dynamics.parts.part import ESTIMATE, PREDICTION, REFERENCE, TRUE_STATE, Health
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.scenario.build import Stack
 from robot_dynamics.signals import SECOND, Odometry, finite
@@ -32,6 +32,9 @@ class Scene(Recorder):
         predictions = (c for part in stack.parts for c in part.outputs if c.name == PREDICTION)
         self.inputs = (*self.inputs, *predictions, *stack.reference.inputs)
 
+    def prepare(self) -> None:
+        self._reference.prepare()
+
     def reset(self) -> None:
         super().reset()
         self._reference.reset()
@@ -40,7 +43,7 @@ class Scene(Recorder):
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
         if channel in self._live:
-            self._reference.receive(channel, signal, now, self.health)
+            self._reference.receive(channel, signal, now, Health())  # The plant reports faults.
             return
         if channel == PREDICTION:
             self.latest[channel] = signal

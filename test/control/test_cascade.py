@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 import rotorpy_bridge
-from helpers import distance, public_data, simulation, stack
+from helpers import distance, public_data, simulation
 
 import robot_dynamics as rd
 from robot_dynamics.recording.metrics import headings, tilts
@@ -147,16 +147,68 @@ def test_flies_a_trajectory_message_on_time():
     np.testing.assert_allclose(run.log().truth["position"][[150, 250, 350]], points, atol=0.03)
 
 
-def test_joins_the_reference_smoothly_from_elsewhere():
-    """The controller's plan starts at the origin, but the vehicle is somewhere else."""
-    run = simulation(
-        {"initial.position": [3, -2, 2], "duration": 8, "reference.position": [0, 0, 1]}
+def point(seconds, position, velocity=None, acceleration=None):
+    poses = np.array([[[*position, 0, 0, 0, 1]]], dtype=float)
+    twists = [
+        EMPTY if v is None else np.array([[[*v, 0, 0, 0]]], dtype=float)
+        for v in (velocity, acceleration)
+    ]
+    return Trajectory(0, ("base_link",), (seconds * 10**9,), poses, *twists)
+
+
+def test_a_single_point_is_reached_at_its_time():
+    run = simulation({"duration": 10})
+    run.advance(3)
+    run.send("trajectory", point(6, [1, 0, 1]))
+    run.advance()
+    assert run.log().truth["position"][[300, 450], 0] == pytest.approx([0.5, 1], abs=0.02)
+
+
+def test_streamed_setpoints_are_tracked_with_their_feed_forward():
+    run = simulation({"duration": 12})
+    run.advance(3)
+    while not run.finished:
+        c, s = math.cos(run.now / 1e9), math.sin(run.now / 1e9)
+        run.send("trajectory", point(0, [c, s, 1], [-s, c, 0], [-c, -s, 0]))
+        run.advance(0.05)
+    assert run.log().truth["position"][-1] == pytest.approx(
+        [math.cos(12), math.sin(12), 1], abs=0.03
     )
-    run.stack.followers[-1].reference = stack({"reference.position": [0, 0, 1]}).reference
-    run.reset()
+
+
+def test_a_restarted_controller_joins_the_reference_smoothly_and_finds_a_missed_goal():
+    run = simulation({"duration": 14})
+    run.advance(3)
+    run.send("goal_pose", Pose(0, np.array([3, -2, 2, 0, 0, 0, 1.0])))
+    run.advance(2)
+    run.stack.followers[-1].reset()
     run.advance()
     log = run.log()
-    assert log.metrics["tilt_max"] < 0.4 and distance(log)[-1] < 0.03
+    assert log.truth["position"][-1] == pytest.approx([3, -2, 2], abs=0.03)
+    assert distance(log).max() < 0.15 and log.counts == {
+        "quadrotor_controller": {"missed goals": 1}
+    }
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [{"model.gravity": 1.62}, {"initial": {"position": [0, 0, 1.5], "velocity": [0, 0, -3]}}],
+    ids=["on the moon", "thrown at the ground"],
+)
+def test_planned_moves_can_be_flown(overrides):
+    log = rd.simulate(
+        "quadrotor_figure8", overrides | {"model.preset": "hummingbird", "duration": 10}
+    )
+    assert not log.warnings and distance(log, after=7).max() < 0.05
+
+
+def test_a_plant_too_heavy_to_fly_says_so_and_a_preset_replaces_the_truth():
+    log = rd.simulate("quadrotor_figure8", {"plant.parameters.mass": 0.06, "duration": 1})
+    assert "too little to fly" in log.warnings[0]
+    truth = rd.model("quadrotor", preset="crazyflie", gravity=9).with_parameters(
+        {"preset": "hummingbird"}
+    )
+    assert (truth.parameters.mass, truth.parameters.gravity) == (0.5, 9)
 
 
 @pytest.mark.parametrize(

@@ -58,8 +58,9 @@ def test_a_stage_predicts_the_nonlinear_plant(yaw):
 
     turn = (attitude(tick).inv() * Rotation.from_quat(after[3:7])).as_rotvec()
     assert_allclose(error[:3], turn, atol=5e-4)
-    assert_allclose(error[3:6] / T, after[10:13] - spin, atol=5e-3)
-    assert np.abs(after[10:13] - x[10:13]).max() > 0.1
+    # The 0.02 rad by which the body is off the reference turns the moment by as much.
+    change = np.linalg.norm(after[10:13] - x[10:13])
+    assert change > 0.1 and np.linalg.norm(error[3:6] / T - (after[10:13] - spin)) < 0.02 * change
     assert_allclose(error[6:9] * h, after[:3] - reference[1, :3], atol=1e-12)
     assert_allclose(error[9:] * h / T, after[7:10] - reference[1, 3:6], atol=1e-12)
 

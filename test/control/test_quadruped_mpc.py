@@ -132,7 +132,9 @@ def test_gaits_switch_live_without_a_stumble():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("pair", itertools.combinations(["stand", *MOVING_GAITS], 2), ids="-".join)
+@pytest.mark.parametrize(
+    "pair", list(itertools.combinations(["stand", *MOVING_GAITS], 2)), ids="-".join
+)
 def test_every_pair_of_gaits_switches(pair):
     check_switches(pair * 3)
 
@@ -185,7 +187,7 @@ def test_follows_height_roll_and_pitch():
 
 
 def test_a_blocked_robot_does_not_wind_up():
-    events = [{"at": 1, "push": [-60 * 4, 0, 0], "duration": 4}]
+    events = [{"at": 1, "push": [-85 * 4, 0, 0], "duration": 4}]
     log = simulate(walking("trot", [0.5, 0], 8) | {"events": events})
     assert log.truth["position"][250, 0] < 0.5 * 5 - 0.8
     assert log.truth["velocity"][log.time > 6, 0] == pytest.approx(0.5, abs=0.1)

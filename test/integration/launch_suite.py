@@ -1,5 +1,6 @@
 """What the launch_testing suites share. Importing this skips a suite that cannot run here."""
 
+# ruff: noqa: E402
 import contextlib
 import os
 import tempfile

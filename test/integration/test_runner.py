@@ -268,3 +268,20 @@ def test_the_quadruped_follows_cmd_vel_and_gait_and_stops_in_silence(run, probe,
     assert probe.set_parameter("quadruped_mpc", "controller.max_iterations", 1).successful
     probe.until(lambda: diagnosed(diagnostics, "quadruped_mpc", "updates without a plan"))
     assert program.interrupt().log().passed
+
+
+def test_a_trajectory_message_is_flown_and_imports_nothing_in_the_loop(run, probe, monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    program = run("quadrotor_hover", *ENDLESS)
+    truth = wait_until(probe, 1)
+    trajectory = message_type("trajectory_msgs/MultiDOFJointTrajectory")()
+    for second, x in ((2, 0.5), (4, 1.0)):
+        point = message_type("trajectory_msgs/MultiDOFJointTrajectoryPoint")()
+        point.transforms = [message_type("geometry_msgs/Transform")()]
+        point.time_from_start.sec = second
+        point.transforms[0].translation.x, point.transforms[0].translation.z = x, 1.0
+        trajectory.points.append(point)
+    before = len(program.output)
+    probe.publish("trajectory", trajectory, subscribers=3)
+    probe.until(lambda: truth[-1].pose.pose.position.x > 0.98)
+    assert "scipy" not in program.output[before:]

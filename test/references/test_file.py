@@ -104,3 +104,18 @@ def test_the_run_lasts_as_long_as_the_file_unless_told(tmp_path):
     assert (
         "raise duration" in rd.simulate("quadrotor_hover", overrides | {"duration": 1}).warnings[0]
     )
+
+
+@pytest.mark.parametrize(
+    ("degrees", "turn"),
+    [((0, 270), 270), ((170, -170), 20), ((350, 10), 20), ((0, 180), 180), ((0, 720), 720)],
+)
+def test_yaw_is_unwrapped_only_where_it_was_wrapped(read, degrees, turn):
+    course = read("x,y,z,yaw [deg]\n0,0,1,{}\n1,0,1,{}\n".format(*degrees)).course
+    assert np.degrees(course.at(1e3)[0, 3] - course.at(course.start)[0, 3]) == pytest.approx(turn)
+
+
+def test_an_unknown_column_and_a_path_on_the_ground_get_warnings(read):
+    reference = read("when,x,y,z\n0,0,0,0\n20,1,0,0\n", offset=[0, 0, 0])
+    reference.check(20)
+    assert "ignoring when" in reference.warnings[0] and "along the ground" in reference.warnings[1]

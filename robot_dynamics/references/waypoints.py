@@ -1,0 +1,160 @@
+"""Minimum-snap paths through waypoints, each of which is (x, y, z, yaw)."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+
+from robot_dynamics.jit import Array, Indices
+from robot_dynamics.references.paths import DEGREE, Polynomial, hermite, sample
+from robot_dynamics.references.planning import SHORTEST_MOVE, Limits, length
+
+# Closer points are samples of a curve. A spline through them all would amplify their rounding.
+MIN_SPACING = 0.2  # [s]
+MIN_DISTANCE = 0.05  # [m]
+_CURVE_POINTS, _CURVE_SPACING = 9, 1.0  # So many points, this close [s], may be a curve in motion.
+_HOLD_DISTANCE, _HOLD_TIME = 0.01, 0.5  # [m] and [s]: a leg this short and this slow is a stop.
+_BULGE = 0.5  # of its length, that a leg may stray from the straight line
+
+
+def untimed_path(points: Array, limits: Limits) -> Polynomial:
+    """Return the path through points, shape (n, 4), from rest to rest as fast as limits allow."""
+    along = np.concatenate(([0.0], np.cumsum(length(np.diff(points, axis=0)))))
+    points = points[_thinned(along, MIN_DISTANCE)]
+    # Times that grow with the root of the distance keep short legs from bulging.
+    spans = np.sqrt(np.maximum(length(np.diff(points, axis=0)), 1e-4))
+    spans[[0, -1]] *= 1.6  # These start or end at rest.
+    times = np.concatenate(([0.0], np.cumsum(spans)))
+    knots = _fit(times, _at_rest(open_knots(points), [0, -1]))
+    slower = max(limits.stretch(hermite(times, knots)), 1.0)
+    return hermite(slower * times, knots / slower ** np.arange(4)[:, None])
+
+
+def open_knots(points: Array, *derivatives: Array) -> Array:
+    """Return knots, shape (n, 4, 4), in which every derivative that is not given is NaN."""
+    knots = np.full((len(points), 4, 4), np.nan)
+    knots[:, : 1 + len(derivatives)] = np.stack((points, *derivatives), axis=1)
+    return knots
+
+
+def timed_path(times: Array, knots: Array, limits: Limits, lead_in: bool = False) -> Polynomial:
+    """Return the path through open knots at rising times [s].
+
+    It starts and ends at rest, unless the knots say otherwise or are samples of a curve in motion.
+    It then brakes after the last and, with `lead_in`, gathers speed before the first, which delays
+    it all.
+    """
+    spacing = float(np.median(np.diff(times))) if len(times) >= _CURVE_POINTS else math.inf
+    dense = spacing < 0.99 * MIN_SPACING
+    if dense:
+        kept = _thinned(times, MIN_SPACING)
+        times, knots = times[kept], knots[kept]
+    resting = _fit(times, _at_rest(knots, [0, -1]))
+    if spacing <= _CURVE_SPACING and len(times) > 5:
+        moving = _fit(times, knots)
+        harsh, gentle = (length(sample(hermite(times, k), 2, 12)).max() for k in (resting, moving))
+        knots = moving if dense or harsh > max(limits.acceleration, 2 * gentle) else resting
+        knots[[0, -1], 3] = 0.0
+    else:
+        knots = resting
+
+    if knots[-1, 1:].any():
+        span, rest = _rest_beside(knots[-1], limits, 1.0)
+        times, knots = np.append(times, times[-1] + span), np.concatenate((knots, [rest]))
+    if lead_in and knots[0, 1:].any():
+        span, rest = _rest_beside(knots[0], limits, -1.0)
+        times, knots = np.append(times[0], times + span), np.concatenate(([rest], knots))
+    return hermite(times, knots)
+
+
+def _at_rest(knots: Array, which: list[int] | Indices) -> Array:
+    """Set the open derivatives of some knots to zero."""
+    knots = knots.copy()
+    knots[which] = np.nan_to_num(knots[which])
+    return knots
+
+
+def _fit(times: Array, knots: Array) -> Array:
+    """Fill in open knots so as to minimise ∫ snap², without wild detours.
+
+    Plain minimum snap lets a slow leg beside a fast one swing out by many times its length. So a
+    repeated point is a stop, and the ends of a leg that bulges are slowed until it doesn't.
+    """
+    legs, spans = np.diff(knots[:, 0], axis=0)[:, None, :3], np.diff(times)
+    holds = np.flatnonzero(
+        (length(np.diff(knots[:, 0], axis=0)) < _HOLD_DISTANCE) & (spans >= _HOLD_TIME)
+    )
+    knots = _at_rest(knots, np.concatenate((holds, holds + 1)))
+    squares, ours = np.sum(legs**2, axis=2, keepdims=True), np.isnan(knots)
+    for _ in range(30):
+        filled = _least_snap(spans, knots)
+        away = (
+            sample(hermite(times, filled), 0, 12).reshape(-1, 12, 4)[..., :3] - knots[:-1, :1, :3]
+        )
+        along = np.clip(
+            np.sum(away * legs, axis=2, keepdims=True) / np.maximum(squares, 1e-12), 0, 1
+        )
+        stray = np.linalg.norm(away - along * legs, axis=2).max(axis=1)
+        bulging = stray > MIN_DISTANCE + _BULGE * np.sqrt(squares.ravel())
+        calmed = ours & (np.append(bulging, False) | np.append(False, bulging))[:, None, None]
+        if not calmed.any():
+            break
+        knots = np.where(calmed, 0.6 * filled, knots)
+    return filled
+
+
+def _least_snap(spans: Array, knots: Array) -> Array:
+    """Minimise the snap of the pieces over the open derivatives: a banded linear system."""
+    from scipy.linalg import solve_banded
+
+    scales = np.tile(spans[:, None] ** np.arange(4), 2)
+    costs = (1.0 / spans**7)[:, None, None] * scales[:, :, None] * _unit_cost() * scales[:, None]
+    is_open, given = np.isnan(knots[:, :, 0]), np.nan_to_num(knots)
+    ends = np.concatenate((given[:-1], given[1:]), axis=1)
+    ends[:, [0, 4]] -= given[:-1, :1]  # Only the difference counts, and this keeps its digits.
+    free = np.concatenate((is_open[:-1], is_open[1:]), axis=1)
+    pull, coupling = -(costs @ ends) * free[:, :, None], costs * free[:, :, None] * free[:, None]
+
+    size = 4 * len(knots)
+    bands, right = np.zeros((15, size)), np.zeros((size, 4))
+    bands[7] = ~is_open.ravel()
+    for i in range(8):
+        right[i : size - 7 + i : 4] += pull[:, i]
+        for j in range(8):
+            bands[7 + i - j, j : size - 7 + j : 4] += coupling[:, i, j]
+    # Pieces differ in cost by many orders of magnitude, so scale the diagonal to one.
+    k = 1.0 / np.sqrt(bands[7])
+    rows = np.clip(np.arange(size) + np.arange(-7, 8)[:, None], 0, size - 1)
+    solution = k[:, None] * solve_banded((7, 7), bands * k * k[rows], k[:, None] * right)
+    return given + solution.reshape(-1, 4, 4)
+
+
+@functools.cache
+def _unit_cost() -> Array:
+    """Return K, for which ∫ snap² of a piece that lasts 1 s is eᵀ K e, given its eight end values."""
+    ends = np.eye(8).reshape(2, 4, 8)
+    basis = np.hstack(
+        [hermite(np.arange(2.0), ends[..., i : i + 4]).coefficients[0] for i in (0, 4)]
+    )
+    snap = basis[4:] * np.array([math.perm(n, 4) for n in range(4, DEGREE + 1)])[:, None]
+    return snap.T @ (1.0 / (np.arange(4) + np.arange(4)[:, None] + 1)) @ snap
+
+
+def _rest_beside(knot: Array, limits: Limits, direction: float) -> tuple[float, Array]:
+    """Return the time [s] that it takes to brake from a knot, and the knot where that ends."""
+    span = max(SHORTEST_MOVE, 2.0 * float(length(knot[1])) / limits.acceleration)
+    rest = np.zeros((4, 4))
+    rest[0] = knot[0] + direction * 0.5 * span * knot[1]
+    return span, rest
+
+
+def _thinned(along: Array, spacing: float) -> Indices:
+    """Return the indexes of the first value, the last, and others at least `spacing` apart."""
+    kept = [0]
+    while (i := int(np.searchsorted(along, along[kept[-1]] + 0.999 * spacing))) < len(along):
+        if along[-1] - along[i] < 0.5 * spacing:
+            break
+        kept.append(i)
+    return np.array([*kept, len(along) - 1])
