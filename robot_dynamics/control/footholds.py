@@ -21,7 +21,7 @@ _LANDING_REACH, _PUSHING_REACH = 0.95, 0.98  # of the leg's length
 
 @kernel
 def carry_over(prediction: Array, ticks: int, x: Array, reference: Array, tick: float) -> None:
-    """Move a prediction on by some ticks [s], and shift it so that it starts at the body state x."""
+    """Move a prediction on by some ticks, and shift it to start at the body state x."""
     last = len(prediction) - 1
     for k in range(last + 1):
         source, beyond = min(k + ticks, last), max(k + ticks - last, 0) * tick
@@ -86,8 +86,8 @@ def place_feet(
                 p_WB = add(vec(body, 0), scale(max(k - stages, 0) * tick, v_W))
                 height = max(ref[2] - p[GROUND], 0.0)
 
-                # Under the hip at mid-stance (Raibert), then towards the capture point, and outwards
-                # by as much as a turn needs.
+                # Under the hip at mid-stance (Raibert), then towards the capture point, and
+                # outwards by as much as a turn needs.
                 hip = rotate(about_z(body[PREDICTED_YAW]), hip_in_body(p, foot))
                 step = sub(rotate(about_z(half * ref[AT_YAW_RATE]), hip), hip)
                 step = add(step, scale(half, v_W))

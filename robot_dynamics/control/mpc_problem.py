@@ -150,7 +150,7 @@ def _fill(
                 spin = over(unrotate(q_WB, cross(lever, axis)), J)
                 for i in range(6):
                     block[i, column + j] = -dot(vec(integral[i], 3), spin)
-                # The lever changes through the stage. That leaves the final rate, but not the angle.
+                # The lever changes through the stage. That alters the angle, but not the rate.
                 early = over(unrotate(q_WB, cross(travel, axis)), J)
                 for i in range(3):
                     block[i, column + j] -= pushes * dt * dt / 12.0 * early[i]
@@ -227,7 +227,7 @@ def read_solution(
 
 
 class MpcProblem(Problem):
-    """The problem for a horizon of `stages` ticks [s], with state weights (12,) and a force weight."""
+    """The problem over `stages` ticks [s], with the diagonal of Q, (12,), and R as one number."""
 
     def __init__(self, stages: int, tick: float, weights: Array, force_weight: float) -> None:
         self._tick, self._force_weight = tick, force_weight

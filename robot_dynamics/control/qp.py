@@ -58,7 +58,7 @@ class Solver:
         self._osqp.update_settings(max_iter=iterations, time_limit=min(seconds, 1e9))
 
     def solve(self) -> str:
-        """Solve the problem as it now is. Return why that failed, or nothing if `z` is its solution."""
+        """Solve the problem as it now is. Return why that failed, or nothing if `z` solves it."""
         problem = self._problem
         entries = problem.entries[self._order]  # A copy: OSQP misreads arrays with strides.
         # Given a NaN, or bounds that cross, update() would keep the last problem and not say so.

@@ -54,11 +54,11 @@ def _read_plan(plan: Trajectory) -> Array | None:
         return None if plan.velocities.size else values
     if not finite(plan.velocities):
         return None
-    swinging = plan.velocities[:, :, :3].any(axis=2).T.tolist()
+    swinging = np.count_nonzero(plan.velocities[:, :, :3], axis=2).T.tolist()
     for foot, column in enumerate(columns.tolist()):
         if all(swinging[column]):
             return None
-        point = swinging[column].index(False)
+        point = swinging[column].index(0)
         values[3 * foot : 3 * foot + 3] = plan.poses[point, column, :3]
         values[12 + foot] = (plan.stamp + plan.times[point]) / SECOND if point else 0.0
     return values

@@ -195,7 +195,10 @@ class Quadrotor(Model):
     def weakness(self) -> str:
         if not self.parameters.rotors or self.max_thrust >= 1.05 * self.weight:
             return ""
-        return f"the rotors give at most {self.max_thrust:.3g} N, too little to fly a weight of {self.weight:.3g} N"
+        return (
+            f"the rotors give at most {self.max_thrust:.3g} N, too little to fly a weight of"
+            f" {self.weight:.3g} N"
+        )
 
     def mishap(self, x_before: Array, x: Array, p: Array) -> str:
         sink = -x_before[VELOCITY + 2]

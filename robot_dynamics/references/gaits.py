@@ -52,9 +52,12 @@ class Gait(Settings):
                 f" least {_SHORTEST} s. Lengthen the period, or move duty towards 0.5."
             )
         if 4 * self.duty * strength < 1.3:
-            return f"the feet stand too briefly to carry the robot. Raise duty above {1.3 / (4 * strength):.2f}."
+            least = 1.3 / (4 * strength)
+            return f"the feet stand too briefly to carry the robot. Raise duty above {least:.2f}."
         if flight > 1.3 * time_unit:
-            return f"no foot stands for {flight:.2f} s, in which the robot would fall. Shorten the period."
+            return (
+                f"no foot stands for {flight:.2f} s, so the robot would fall. Shorten the period."
+            )
         if self.duty < 0.75 and swing > 2.0 * time_unit:
             return f"the robot would topple during a swing of {swing:.2f} s. Shorten the period."
         return ""

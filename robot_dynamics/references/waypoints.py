@@ -133,7 +133,7 @@ def _least_snap(spans: Array, knots: Array) -> Array:
 
 @functools.cache
 def _unit_cost() -> Array:
-    """Return K, for which ∫ snap² of a piece that lasts 1 s is eᵀ K e, given its eight end values."""
+    """Return K, such that a piece of 1 s with the eight end values e has ∫ snap² = eᵀ K e."""
     ends = np.eye(8).reshape(2, 4, 8)
     basis = np.hstack(
         [hermite(np.arange(2.0), ends[..., i : i + 4]).coefficients[0] for i in (0, 4)]

@@ -9,7 +9,7 @@ from robot_dynamics.ros.lockstep import Rewound, Script
 from robot_dynamics.ros.node import PartNode
 from robot_dynamics.signals import SECOND
 
-# A trigger this much older than the last, or older and this near zero, means that time has started again.
+# A trigger this much older than the last, or older and this near zero, means a reset.
 _REWIND = SECOND // 10
 
 
