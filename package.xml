@@ -27,6 +27,8 @@
   <!-- The Python libraries are in setup.py: distributions ship versions that are too old. -->
 
   <test_depend>launch_testing</test_depend>
+  <test_depend>python3-hypothesis</test_depend>
+  <test_depend>python3-psutil</test_depend>
   <test_depend>python3-pytest</test_depend>
 
   <export>

@@ -20,6 +20,8 @@ from robot_dynamics.references.reference import Reference
 from robot_dynamics.settings import setting
 from robot_dynamics.signals import SECOND, Odometry
 
+_MAX_BLIND = SECOND // 4
+
 
 class ControllerSettings(settings.Settings):
     """What every controller has."""
@@ -47,8 +49,8 @@ class Controller(Part):
     """Turns estimates into the model's input. Subclass it, and write `command`.
 
     `self.model` is the nominal model, `self.reference` the task, and `self.settings` the scenario's
-    `controller` block, checked against `Settings`. Keep memory in `reset`. Until there is a usable
-    estimate the model's safe input goes out, and after an unusable one the last command.
+    `controller` block, checked against `Settings`. Keep memory in `reset`. Without a usable
+    estimate the last command is repeated for up to 0.25 s; then the model's safe input goes out.
     """
 
     name = "controller"
@@ -92,6 +94,7 @@ class Controller(Part):
         super().reset()
         self.reference.reset()
         self._stamp = 0
+        self._informed = 0  # The stamp of the last estimate that it could use.
         self._estimate: Odometry | None = None
         self._u = self.model.safe_input()
 
@@ -102,11 +105,13 @@ class Controller(Part):
         self._stamp, self._estimate = signal.stamp, signal
 
     def fire(self, now: int) -> Outputs:
+        if self._stamp - self._informed > _MAX_BLIND:
+            self._u = self.model.safe_input()
         if self._estimate and not self._estimate.usable():
             name = self.trigger.name
             self.health.count(f"dropped {name}", now, f"dropped a NaN {name}")
         elif self._estimate and self._estimate.known:
-            x = np.empty(BODY_SIZE)
+            self._informed, x = self._stamp, np.empty(BODY_SIZE)
             _body_state(self._estimate.pose, self._estimate.twist, x)
             self._u = np.array(self.command(self._stamp / SECOND, x), dtype=np.float64)
             if self._u.shape != (self.model.nu,):

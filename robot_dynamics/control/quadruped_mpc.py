@@ -199,9 +199,8 @@ class QuadrupedMpc(Controller):
         forces = self._forces[number - self._planned] * contacts.rows[0][:, None]
         u[: feet.ACTIVE], u[feet.ACTIVE] = forces.ravel(), 1.0
         u[feet.FOOTHOLDS : feet.TOUCHDOWNS] = self._feet.ravel()
-        u[feet.TOUCHDOWNS :] = (
-            (number + self._landings) * self._tick + self._delay
-        ) * ~contacts.rows[0]
+        touchdowns = (number + self._landings) * self._tick + self._delay
+        u[feet.TOUCHDOWNS :] = np.where(contacts.rows[0], 0.0, touchdowns)
         return u
 
     def _solve(self, x: Array, ticks: int) -> str:
@@ -236,10 +235,8 @@ class QuadrupedMpc(Controller):
             list(gaits.values()), gaits["stand"], self._tick, self._stages
         )
         self._feet = self._load.stance(t, x)
-        self._prediction[:, :6], self._prediction[:, PREDICTED_YAW] = (
-            self._ref[:, :6],
-            self._ref[:, AT_ANGLES + 2],
-        )
+        self._prediction[:, :6] = self._ref[:, :6]
+        self._prediction[:, PREDICTED_YAW] = self._ref[:, AT_ANGLES + 2]
         self._planned = number - self._stages
         self._restless = -math.inf  # When it was last asked to step, or was not calm [s].
 

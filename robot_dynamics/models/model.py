@@ -60,6 +60,7 @@ class Model:
     joint_names: tuple[str, ...] = ()
     joint_velocity_block = ""
     smooth = True  # False if contacts switch all the time, so that no filter can linearise it.
+    command_timeout = 0.25  # [s] for which a stale command is better than the safe input
     max_step = 0.01  # [s] the longest RK4 step that still predicts this model well
 
     def __init__(

@@ -179,6 +179,7 @@ class QuadrupedSrb(Model):
     }
     ports = feet.PORTS
     smooth = False
+    command_timeout = 0.06
     max_step = 1e-3
 
     def __init__(self, **given: Any) -> None:

@@ -207,11 +207,13 @@ class Plant(Clock):
         """The watchdog: look again when the last command would expire."""
         assert self._commanded is not None
         physics = self._physics
-        expiry = self._commanded + max(1, self._whole_ticks(self.settings.command_timeout))
+        timeout = self.settings.command_timeout or self._model.command_timeout
+        expiry = self._commanded + max(1, self._whole_ticks(timeout))
         if physics.tick < expiry:
             physics.at(expiry, self._watch)
             return
-        physics.u[:] = self._safe_input
+        first = self._model.ports[0].inputs  # Any others, such as a step, may run to their end.
+        physics.u[first] = self._safe_input[first]
         self._watching = False
         self.health.alarm = "commands stopped; applying the safe input"
         self.health.count("command timeouts", physics.tick * self.tick, self.health.alarm)

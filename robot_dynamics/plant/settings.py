@@ -42,8 +42,14 @@ class PlantSettings(Settings):
         "by state block, the random walk of each axis in its unit/√s, one number or a list;"
         " or the whole covariance Q a second, as a matrix in tangent coordinates",
     )
-    command_timeout: float = setting(
-        0.25, "silence after which the safe input applies", "s", live=True, gt=0, le=1e6
+    command_timeout: float | None = setting(
+        None,
+        "silence after which the safe input applies; default: 0.25 s for a quadrotor and 0.06 s"
+        " for a quadruped, or 2.4 of our controller's periods if that is more",
+        "s",
+        live=True,
+        gt=0,
+        le=1e6,
     )
     safe_input: tuple[float, ...] | None = setting(
         None, "input without a fresh command; default: the model's, for a quadrotor zero"

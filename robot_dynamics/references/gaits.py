@@ -15,18 +15,27 @@ Phase = Annotated[float, Field(ge=0, le=1)]
 
 _TIME_UNIT = math.sqrt(0.29 / 9.81)  # [s] √(h / g) of the robot for which GAITS is written
 _SHORTEST = 0.05  # [s] of stance or swing: two periods of the controller
+_SPARE_FORCE = 1.3  # Over a stride the legs must be able to give this many weights.
+_LONGEST_TIPPING, _LONGEST_SWING, _LONGEST_PERIOD = 1.3, 1.8, 5.0  # in units of √(h / g)
+_SIDES = {
+    "foot": [0, 1, 2, 3],
+    "front foot": [0, 1],
+    "rear foot": [2, 3],
+    "left foot": [0, 2],
+    "right foot": [1, 3],
+}
 
 
 class Gait(Settings):
     """Feet are ordered front left, front right, rear left, rear right."""
 
     period: float = setting(REQUIRED, "time for one stride", "s", gt=0, le=5)
-    duty: float = setting(REQUIRED, "share of it that a foot stands; 1 never steps", gt=0, le=1)
+    duty: float = setting(REQUIRED, "share of it that a foot stands", gt=0, le=1)
     offsets: tuple[Phase, Phase, Phase, Phase] = setting(
         REQUIRED, "when each foot touches down, as a share of the period"
     )
     speed_share: float = setting(
-        1.0, "share of the reference's top speeds that it can hold", gt=0, le=1
+        0.5, "share of the reference's top speeds that it can hold", gt=0, le=1
     )
 
     def contacts(self, tick: float) -> NDArray[np.bool_]:
@@ -39,39 +48,49 @@ class Gait(Settings):
         starts = np.floor(np.array(self.offsets) * ticks + 0.5)
         return (np.arange(ticks)[:, None] - starts) % ticks < stance
 
-    def flaw(self, time_unit: float, strength: float) -> str:
-        """Say why a robot cannot use this gait. `strength` is one leg's force over the weight."""
-        stance, swing = self.duty * self.period, (1 - self.duty) * self.period
-        landings = np.sort(np.array(self.offsets) % 1)
-        flight = self.period * np.diff(landings, append=landings[0] + 1).max() - stance
-        if self.duty == 1:
+    def overload(self, strength: float) -> str:
+        """Say why legs of this `strength`, one's force over the weight, cannot use this gait."""
+        least = _SPARE_FORCE / (4 * strength)
+        if self.duty >= least:
             return ""
+        return f"the feet stand too briefly to carry the robot. Use a duty above {least:.2f}."
+
+    def flaw(self, time_unit: float) -> str:
+        """Say what is wrong with this timing for a robot whose √(height / g) is `time_unit` [s]."""
+        stance, swing = self.duty * self.period, (1 - self.duty) * self.period
         if min(stance, swing) < _SHORTEST - 1e-9:
             return (
                 f"a foot stands for {stance:.3g} s and swings for {swing:.3g} s, but each takes at"
                 f" least {_SHORTEST} s. Lengthen the period, or move duty towards 0.5."
             )
-        if 4 * self.duty * strength < 1.3:
-            least = 1.3 / (4 * strength)
-            return f"the feet stand too briefly to carry the robot. Raise duty above {least:.2f}."
-        if flight > 1.3 * time_unit:
+        rows = self.contacts(tick := self.period / 200)
+        for name, feet in _SIDES.items():
+            span = tick * _longest_run(~rows[:, feet].any(axis=1))
+            if span > _LONGEST_TIPPING * time_unit:
+                return f"no {name} stands for {span:.2f} s, so it would fall. Shorten the period."
+        longest = min(_LONGEST_PERIOD, _LONGEST_SWING / (1 - self.duty)) * time_unit
+        if self.period > longest:
             return (
-                f"no foot stands for {flight:.2f} s, so the robot would fall. Shorten the period."
+                f"it would topple between such slow steps. Keep the period under {longest:.2f} s."
             )
-        if self.duty < 0.75 and swing > 2.0 * time_unit:
-            return f"the robot would topple during a swing of {swing:.2f} s. Shorten the period."
         return ""
+
+
+def _longest_run(flags: NDArray[np.bool_]) -> int:
+    """Return the length of the longest run of true values in a cycle that has a false one."""
+    gaps = np.flatnonzero(~np.tile(flags, 2))
+    return int(np.diff(gaps).max()) - 1
 
 
 GAITS = {
     "stand": Gait(period=0.3, duty=1.0, offsets=(0, 0, 0, 0)),
     "walk": Gait(period=0.6, duty=0.75, offsets=(0.25, 0.75, 0, 0.5), speed_share=0.25),
-    "trot": Gait(period=0.3, duty=0.5, offsets=(0, 0.5, 0.5, 0)),
-    "flying_trot": Gait(period=0.3, duty=0.35, offsets=(0, 0.5, 0.5, 0)),
-    "pace": Gait(period=0.3, duty=0.5, offsets=(0, 0.5, 0, 0.5), speed_share=0.5),
-    "bound": Gait(period=0.3, duty=0.5, offsets=(0, 0, 0.5, 0.5), speed_share=0.5),
-    "pronk": Gait(period=0.3, duty=0.5, offsets=(0, 0, 0, 0), speed_share=0.5),
-    "gallop": Gait(period=0.3, duty=0.42, offsets=(0.5, 0.67, 0, 0.17), speed_share=0.5),
+    "trot": Gait(period=0.3, duty=0.5, offsets=(0, 0.5, 0.5, 0), speed_share=1.0),
+    "flying_trot": Gait(period=0.3, duty=0.35, offsets=(0, 0.5, 0.5, 0), speed_share=1.0),
+    "pace": Gait(period=0.3, duty=0.5, offsets=(0, 0.5, 0, 0.5)),
+    "bound": Gait(period=0.3, duty=0.5, offsets=(0, 0, 0.5, 0.5)),
+    "pronk": Gait(period=0.3, duty=0.5, offsets=(0, 0, 0, 0)),
+    "gallop": Gait(period=0.3, duty=0.42, offsets=(0.5, 0.67, 0, 0.17)),
 }
 
 

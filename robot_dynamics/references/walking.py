@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import model_validator
 
-from robot_dynamics.errors import InputError, choices
+from robot_dynamics.errors import InputError, Key, choices
 from robot_dynamics.geometry.rotations import from_angles, heading, quat, wrap
 from robot_dynamics.geometry.vectors import clamp
 from robot_dynamics.jit import Array, kernel
@@ -166,10 +166,14 @@ class Walking(Reference):
 
         self.gaits = gaits_for(T) | {_plain(name): gait for name, gait in settings.gaits.items()}
         for name, gait in settings.gaits.items():
-            if flaw := gait.flaw(T, robot.max_foot_force / model.weight):
+            flaw = (
+                "'stand' cannot be changed. Choose another name." if _plain(name) == "stand" else ""
+            )
+            if flaw := flaw or gait.flaw(T):
                 raise InputError(f"the gait '{name}' makes no sense: {flaw}", "gaits", name)
-        self._check(settings)
-        self._commands = sorted(self.commands(), key=lambda command: command.at)
+        numbered = sorted(enumerate(self.commands()), key=lambda pair: pair[1].at)
+        self._commands = [command for _, command in numbered]
+        self._check_orders([((), settings), *((("commands", i), c) for i, c in numbered)])
         self.reset()
 
     def commands(self) -> list[Command]:
@@ -195,13 +199,10 @@ class Walking(Reference):
 
     def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
         if channel == "gait":
-            if gait := self.gaits.get(_plain(signal.text)):
-                self._next_gait = gait
+            if refusal := self._refusal(signal.text):
+                health.count("refused gaits", now, f"refused a gait ({refusal})")
             else:
-                known = ", ".join(self.gaits)
-                health.count(
-                    "unknown gait", now, f"refused the gait '{signal.text[:40]}' (not {known})"
-                )
+                self._next_gait = self.gaits[_plain(signal.text)]
         elif not np.isfinite(asked := signal.twist[[0, 1, 5]]).all():
             health.count("dropped cmd_vel", now, "dropped a NaN cmd_vel")
             return
@@ -296,9 +297,8 @@ class Walking(Reference):
             return float(max(abs(vx), abs(vy), abs(yaw_rate)) < 1e-6)
         hip_x, hip_y = robot.hip_offset
         hip_speed = math.hypot(abs(vx) + abs(yaw_rate) * hip_y, abs(vy) + abs(yaw_rate) * hip_x)
-        highest = self._asked[HEIGHT] + self.settings.height_amplitude
-        highest += hip_x * abs(self._asked[PITCH]) + hip_y * abs(self._asked[ROLL])
-        reach = math.sqrt(max(robot.leg_length**2 - highest**2, 1e-4))
+        highest = self._highest_hip(*self._asked[HEIGHT:].tolist())
+        reach = math.sqrt(robot.leg_length**2 - highest**2)
         loads = (
             math.hypot(*(velocity / self._top_speeds)) / gait.speed_share,
             hip_speed * gait.duty * gait.period / (_STRIDE * reach),
@@ -310,19 +310,41 @@ class Walking(Reference):
         )
         return 1.0 / max(1.0, *loads)
 
-    def _check(self, given: Any, *key: str | int) -> None:
-        """Refuse an unknown gait, or a height that the legs cannot give."""
-        if given.gait is not None and _plain(given.gait) not in self.gaits:
-            raise InputError(
-                f"unknown gait '{given.gait}'. {choices(given.gait, self.gaits)}", *key, "gait"
-            )
-        robot, swing = self.model.parameters, self.settings.height_amplitude
+    def _refusal(self, name: str) -> str:
+        """Say why the robot cannot use the gait of this name, if it cannot."""
+        if (gait := self.gaits.get(_plain(name))) is None:
+            return f"unknown gait '{name[:40]}'. {choices(name, self.gaits)}"
+        strength = self.model.parameters.max_foot_force / self.model.weight
+        overload = (
+            "" if self.model.weakness() else gait.overload(strength)
+        )  # That has its own error.
+        return overload and f"in the gait '{name}' {overload}"
+
+    def _highest_hip(self, height: float, roll: float, pitch: float) -> float:
+        hip_x, hip_y = self.model.parameters.hip_offset
+        tilt = hip_x * abs(math.sin(pitch)) + hip_y * abs(math.sin(roll))
+        return height + self.settings.height_amplitude + tilt
+
+    def _check_orders(self, orders: list[tuple[Key, Any]]) -> None:
+        """Refuse a gait or a posture that the legs cannot give, in the settings or a command."""
+        robot = self.model.parameters
         low, high = _LOWEST * robot.standing_height, _HIGHEST * robot.leg_length
-        if not low + swing <= (given.height or robot.standing_height) <= high - swing:
-            problem = (
-                f"keep the body, with any height_amplitude, between {low:.3g} and {high:.3g} m."
+        posture = {"height": robot.standing_height, "roll": 0.0, "pitch": 0.0}
+        for key, order in orders:
+            if order.gait is not None and (refusal := self._refusal(order.gait)):
+                raise InputError(refusal, *key, "gait")
+            posture |= {k: getattr(order, k) for k in posture if getattr(order, k) is not None}
+            lowest, highest = (
+                posture["height"] - self.settings.height_amplitude,
+                self._highest_hip(**posture),
             )
-            raise InputError(problem, *key, "height" if given.height else "height_amplitude")
+            if lowest < low or highest > high:
+                raise InputError(
+                    f"the body would be as low as {lowest:.3g} m and a hip as high as {highest:.3g}"
+                    f" m. Keep them between {low:.3g} and {high:.3g} m, with height,"
+                    " height_amplitude, roll and pitch.",
+                    *key,
+                )
 
 
 class Velocity(Walking):
@@ -336,8 +358,6 @@ class Schedule(Walking):
     Settings = ScheduleSettings
 
     def commands(self) -> list[Command]:
-        for index, command in enumerate(self.settings.commands):
-            self._check(command, "commands", index)
         return list(self.settings.commands)
 
 

@@ -53,7 +53,10 @@ class ClockDriver:
         self._started = time.monotonic()
         while True:
             try:
-                self._in_lockstep(self._script) if self._script else self._in_real_time()
+                if self._script:
+                    self._in_lockstep(self._script)
+                else:
+                    self._in_real_time()
                 break
             except Rewound:
                 self._reset_wanted, host.now = False, 0

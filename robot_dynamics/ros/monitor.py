@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import json
 import os
 import time
@@ -34,6 +35,8 @@ def run(host: PartNode, scene: Scene, out: str, supervised: bool) -> int:
     host.every(0.05, _Watch(host))
     if supervised:
         host.every(0.2, lambda: _print_progress(scene))
+    else:
+        importlib.import_module("robot_dynamics.view.plots")  # Now, so that Ctrl-C ends it quickly.
     _draw_markers(host, scene)
 
     if not host.lockstep:

@@ -77,6 +77,8 @@ def _run(node: Node, executable: str, stop: threading.Event) -> int:
         parameters.allow_live_changes(node, stack, part)
         part.prepare()
         part.reset()
+        # rclpy's first log call looks through every module, which would stall the loop for 70 ms.
+        node.get_logger().warning("this call is filtered out", skip_first=True)
         gc.collect()
         gc.freeze()  # Or the collector would stall the loop to look through all of Numba's objects.
         if isinstance(part, Scene):

@@ -28,7 +28,7 @@ from robot_dynamics.references.reference import Reference
 from robot_dynamics.scenario.schema import MAX_DURATION, Scenario, TruthSettings
 from robot_dynamics.scenario.source import Source
 from robot_dynamics.settings import Settings, show, validate
-from robot_dynamics.signals import nanoseconds
+from robot_dynamics.signals import SECOND, nanoseconds
 
 
 @dataclass
@@ -98,6 +98,11 @@ def build(source: Source) -> Stack:
             with _block("estimator"):
                 _add(stack, _estimator(stack, estimator, given), "estimator")
         _add_controllers(stack)
+        if scenario.plant.command_timeout is None:
+            sent = (c for part in stack.followers for c in part.outputs)
+            periods = [c.period / SECOND for c in sent if c.name == nominal.ports[0].name]
+            timeout = max(nominal.command_timeout, 2.4 * max(periods, default=0.0))
+            plant.settings = plant.settings.model_copy(update={"command_timeout": timeout})
         return stack
 
 

@@ -3,11 +3,11 @@ import math
 import numpy as np
 import pytest
 import rotorpy_bridge
-from helpers import distance, public_data, simulation
+from helpers import distance, public_data, simulation, stack
 
 import robot_dynamics as rd
 from robot_dynamics.recording.metrics import headings, tilts
-from robot_dynamics.signals import EMPTY, Pose, Trajectory
+from robot_dynamics.signals import EMPTY, Odometry, Pose, Trajectory
 
 PRESETS = {"crazyflie": 0.03, "hummingbird": 0.5}
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))]
@@ -233,3 +233,16 @@ def test_flies_rotorpys_plant_ten_times_closer_than_its_own_controller(preset, s
     """`theirs` is the RMSE of its SE3 controller, which the benchmarks measure again."""
     pytest.importorskip("rotorpy")
     assert rotorpy_bridge.tracking_rmse(preset, shape, w, ours=True) <= theirs / 10
+
+
+def test_nan_estimates_repeat_the_last_command_briefly_and_then_give_the_safe_input():
+    controller = stack({"initial.position": [0, 0, 1]}).followers[-1]
+    controller.reset()
+    thrusts = []
+    for k in range(100):
+        pose = np.array([0, 0, 1 if k == 0 else np.nan, 0, 0, 0, 1.0])
+        estimate = Odometry(k * 4_000_000, pose, np.zeros(6), np.zeros((6, 6)), np.zeros((6, 6)))
+        controller.receive("odometry/filtered", estimate, estimate.stamp)
+        thrusts.append(controller.fire(estimate.stamp)[0][1].force[2])
+    assert thrusts == pytest.approx([0.5 * 9.81] * 63 + [0] * 37)
+    assert controller.health.counts == {"dropped odometry/filtered": 99}

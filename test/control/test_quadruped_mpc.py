@@ -268,7 +268,20 @@ def test_a_fall_ends_the_run_with_its_time():
             {"gaits": {"leap": {"period": 1, "duty": 0.3, "offsets": [0] * 4}}},
             "'leap' makes no sense: no foot stands",
         ),
-        ({"height": 0.5}, "reference.height: keep the body"),
+        (
+            {"gaits": {"sway": {"period": 0.68, "duty": 0.5, "offsets": [0, 0.5, 0, 0.5]}}},
+            "no left foot",
+        ),
+        (
+            {"gaits": {"plod": {"period": 2, "duty": 0.8, "offsets": [0.25, 0.75, 0, 0.5]}}},
+            "topple",
+        ),
+        ({"gaits": {"trot": {"period": 0.3, "duty": 1, "offsets": [0] * 4}}}, "swings for 0 s"),
+        ({"height": 0.5}, "reference: .* a hip as high as 0.5 m"),
+        (
+            {"type": "schedule", "height": 0.37, "commands": [{"at": 1, "pitch": 0.3}]},
+            "commands.0: .* a hip as high",
+        ),
         (
             {"type": "schedule", "commands": [{"at": 1, "gait": "hop"}]},
             "commands.0.gait: unknown gait 'hop'",
@@ -279,3 +292,21 @@ def test_a_fall_ends_the_run_with_its_time():
 def test_a_reference_that_makes_no_sense_is_refused_by_name(reference, message):
     with pytest.raises(rd.InputError, match=message):
         rd.simulate("quadruped_srb", {"reference": {"type": "velocity", **reference}})
+
+
+def test_a_shipped_gait_is_refused_if_the_legs_are_too_weak_for_it():
+    with pytest.raises(rd.InputError, match="in the gait 'flying_trot' the feet stand too briefly"):
+        rd.simulate("quadruped_srb", walking("flying_trot") | {"model.mass": 45})
+
+
+@pytest.mark.parametrize("at", [2.0, 2.05, 2.1])
+@pytest.mark.parametrize(("speed", "silence"), [(1, 2.0), (1, 0.2), (2, 0.08)])
+def test_the_robot_outlasts_a_silent_controller(speed, silence, at):
+    run = simulation(walking("trot", [speed, 0], 7, settle=6), "quadruped_srb")
+    mpc = run.stack.followers[-1]
+    run.advance(at)
+    mpc.fire = lambda now: []
+    run.advance(silence)
+    del mpc.fire
+    run.advance()
+    assert run.log().metrics.get("forward_velocity") == pytest.approx(speed, rel=0.05)

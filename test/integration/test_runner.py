@@ -263,7 +263,7 @@ def test_the_quadruped_follows_cmd_vel_and_gait_and_stops_in_silence(run, probe,
         return truth[-1].pose.pose.position.x > 1 and swinging() == [True, True, False, False]
 
     probe.until(bounding_along)
-    probe.until(lambda: diagnosed(diagnostics, "quadruped_mpc", "unknown gait") == 1)
+    probe.until(lambda: diagnosed(diagnostics, "quadruped_mpc", "refused gaits") == 1)
     probe.until(lambda: swinging() == [False] * 4 and abs(truth[-1].twist.twist.linear.x) < 0.05)
     assert probe.set_parameter("quadruped_mpc", "controller.max_iterations", 1).successful
     probe.until(lambda: diagnosed(diagnostics, "quadruped_mpc", "updates without a plan"))
