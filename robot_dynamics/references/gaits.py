@@ -65,7 +65,7 @@ class Gait(Settings):
             )
         rows = self.contacts(tick := self.period / 200)
         for name, feet in _SIDES.items():
-            span = tick * _longest_run(~rows[:, feet].any(axis=1))
+            span = tick * _longest_run(rows[:, feet].sum(axis=1) == 0)
             if span > _LONGEST_TIPPING * time_unit:
                 return f"no {name} stands for {span:.2f} s, so it would fall. Shorten the period."
         longest = min(_LONGEST_PERIOD, _LONGEST_SWING / (1 - self.duty)) * time_unit
