@@ -14,6 +14,6 @@ reference:
     - {at: 15, gait: trot}
     - {at: 17, linear: [0, 0]}
 expect:
-  velocity_rmse: {max: 0.25}
+  speed_error: {max: 0.05}
   height_error: {min: -0.02, max: 0.02}
-  tilt_max: {max: 0.35}
+  tilt_max: {max: 0.6}

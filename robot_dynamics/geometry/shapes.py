@@ -8,9 +8,9 @@ from typing import Literal
 
 Color = tuple[float, float, float, float]
 
-BODY: Color = (0.25, 0.27, 0.32, 1.0)
+BODY: Color = (0.25, 0.27, 0.32, 0.65)  # The estimate's ellipsoid shows through it.
 FRONT: Color = (0.9, 0.3, 0.2, 0.9)
-LIMB: Color = (0.75, 0.77, 0.8, 0.9)
+LIMB: Color = (0.55, 0.58, 0.62, 0.9)
 
 
 @dataclass(frozen=True)

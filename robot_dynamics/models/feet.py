@@ -45,11 +45,13 @@ def _write_forces(stamp: int, values: Array) -> Wrenches:
 
 
 def _read_plan(plan: Trajectory) -> Array | None:
-    """A foot lands at the first point in which it has no velocity."""
+    """A foot lands at the first point in which it has no velocity. Without points, all stand."""
+    values = np.zeros(16)
+    if not plan.times:
+        return values
     columns = by_name(np.arange(len(plan.name)), plan.name, FEET)  # type: ignore[arg-type]
     if columns is None or plan.poses.shape[1:2] != (len(plan.name),):
         return None
-    values = np.zeros(16)
     if plan.velocities.shape[1:2] != (len(plan.name),):
         return None if plan.velocities.size else values
     if not finite(plan.velocities):

@@ -11,7 +11,9 @@ from robot_dynamics.geometry.vectors import vec
 from robot_dynamics.recording.log import Log
 from robot_dynamics.signals import Array
 
-# Unit and meaning. The first group leaves out the time before the scenario's `score_after`.
+_STRIDE = 0.6  # [s]
+
+# Unit and meaning. Those up to height_error leave out the time before `score_after`.
 METRICS = {
     "position_rmse": ("m", "distance from the reference, root mean square"),
     "position_error_max": ("m", "the same, at its largest"),
@@ -22,6 +24,7 @@ METRICS = {
     "forward_velocity": ("m/s", "walking robots: mean velocity along the heading"),
     "sideways_velocity": ("m/s", "walking robots: mean velocity to the left"),
     "yaw_rate": ("rad/s", "walking robots: mean rate of turn"),
+    "speed_error": ("m/s", "walking robots: horizontal velocity error over 0.6 s, median"),
     "height_error": ("m", "walking robots: mean height above the reference's"),
     "height_loss": ("m", "furthest drop below the starting height, over the whole run"),
     "estimate_position_rmse": ("m", "distance of the estimate from the truth"),
@@ -62,6 +65,8 @@ def measure(log: Log, score_after: float, fixes: tuple[Array, Array]) -> dict[st
             height = (truth["position"] - reference["position"])[scored, 2].mean()
             found |= {"forward_velocity": forward, "sideways_velocity": sideways}
             found |= {"yaw_rate": yaw_rate, "height_error": height}
+            error = (truth["velocity"] - reference["velocity"])[scored, :2]
+            found["speed_error"] = _stride_error(log.time[scored], error)
     found["height_loss"] = truth["position"][0, 2] - truth["position"][:, 2].min()
 
     known = estimate["known"].astype(bool)
@@ -120,6 +125,13 @@ def tilts(orientations: Array) -> Array:
     """Return the angle [rad] from the vertical of each quaternion in an array of shape (n, 4)."""
     x, y, z = rotate(quat(orientations.T, 0), (0.0, 0.0, 1.0))
     return np.asarray(np.arctan2(np.hypot(x, y), z))
+
+
+def _stride_error(time: Array, error: Array) -> float:
+    """The mean over a stride leaves out a gait's own sway, and the median a passing push."""
+    count = max(1, int(np.searchsorted(time, time[0] + _STRIDE - 1e-9)))
+    totals = np.cumsum(np.vstack((np.zeros(2), error)), axis=0)
+    return float(np.median(np.linalg.norm(totals[count:] - totals[:-count], axis=1)) / count)
 
 
 def _rms(errors: Array) -> float:

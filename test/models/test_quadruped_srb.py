@@ -100,4 +100,5 @@ def test_commands_pass_through_their_signals_and_feet_are_matched_by_name():
     sent = forces.write(0, u[forces.inputs])
     assert_allclose(forces.read(Wrenches(0, sent.name[::-1], sent.wrench[::-1])), u[forces.inputs])
     assert forces.read(Wrenches(0, ("a", "b", "c", "d"), sent.wrench)) is None
-    assert plan.read(Trajectory(0, feet.FEET, (), EMPTY, EMPTY, EMPTY)) is None
+    assert plan.read(Trajectory(0, feet.FEET, (0,), EMPTY, EMPTY, EMPTY)) is None
+    assert plan.read(Trajectory(0, (), (), EMPTY, EMPTY, EMPTY)).tolist() == [0] * 16
