@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robot_dynamics.jit import Indices
+from robot_dynamics.jit import Indices, kernel
 from robot_dynamics.references.gaits import Gait
 
 Contacts = NDArray[np.bool_]
@@ -31,6 +31,16 @@ class _Stride(NamedTuple):
         return cls(rows, np.argmax(later != rows, axis=0), stance % len(rows), len(rows) - stance)
 
 
+@kernel
+def _advance(rows: Contacts, following: Contacts, before: Contacts, lasted: Indices) -> None:
+    for foot in range(4):
+        lasted[foot] = lasted[foot] + 1 if rows[0, foot] == before[foot] else 1
+        before[foot] = rows[0, foot]
+        for k in range(len(rows) - 1):
+            rows[k, foot] = rows[k + 1, foot]
+        rows[-1, foot] = following[foot]
+
+
 class ContactSchedule:
     """`rows`, shape (length, 4), says which feet stand in the present tick and those after it."""
 
@@ -51,11 +61,8 @@ class ContactSchedule:
 
     def advance(self) -> None:
         """Go on by one tick."""
-        rows, stride = self.rows, self._stride.rows
-        self._lasted = self._lasted * (rows[0] == self._before) + 1
-        self._before[:] = rows[0]
-        rows[:-1] = rows[1:]
-        rows[-1] = stride[self._phase]
+        stride = self._stride.rows
+        _advance(self.rows, stride[self._phase], self._before, self._lasted)
         self._phase = (self._phase + 1) % len(stride)
 
     def change(self, gait: Gait, notice: int) -> None:

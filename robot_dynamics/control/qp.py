@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.jit import Array, Indices
+from robot_dynamics.jit import Array, Indices, kernel
 
 NO_BOUND = 1e30  # OSQP's infinity
-_LARGEST = 1e9  # No entry of a sound problem, in sensible units, comes near this.
+_LARGEST = 1e9  # The entries of a sound problem, in sensible units, add up to far less.
 
 
 @dataclass
@@ -29,6 +29,30 @@ class Problem:
     entries: Array
     lower: Array
     upper: Array
+
+
+@kernel
+def _gather(
+    entries: Array, order: Indices, out: Array, q: Array, lower: Array, upper: Array
+) -> bool:
+    """Put the entries into OSQP's order, and tell whether the problem is sound."""
+    size, ordered = 0.0, True
+    for i in range(len(out)):
+        out[i] = entries[order[i]]
+        size += abs(out[i])
+    for i in range(len(q)):
+        size += abs(q[i])
+    for i in range(len(lower)):
+        ordered &= -NO_BOUND <= lower[i] <= upper[i] <= NO_BOUND
+    return ordered and size < _LARGEST
+
+
+@kernel
+def _shift(z: Array, variables: int, y: Array, constraints: int) -> None:
+    for i in range(len(z) - variables):
+        z[i] = z[i + variables]
+    for i in range(len(y) - constraints):
+        y[i] = y[i + constraints]
 
 
 class Solver:
@@ -51,41 +75,46 @@ class Solver:
             verbose=False, **settings,
         )  # fmt: skip
         self.z, self.y = np.zeros(shape[1]), np.zeros(shape[0])
+        self._entries = np.empty(len(self._order))
         self.iterations = 0
 
     def limit(self, iterations: int, seconds: float = math.inf) -> None:
         """Give up on a solve after this many iterations, or this long."""
         self._osqp.update_settings(max_iter=iterations, time_limit=min(seconds, 1e9))
 
+    def shift(self, variables: int, constraints: int) -> None:
+        """Move the next start forward by so many places. Its end stays as it is."""
+        _shift(self.z, variables, self.y, constraints)
+
     def solve(self) -> str:
         """Solve the problem as it now is. Return why that failed, or nothing if `z` solves it."""
         problem = self._problem
-        entries = problem.entries[self._order]  # A copy: OSQP misreads arrays with strides.
-        # Given a NaN, or bounds that cross, update() would keep the last problem and not say so.
-        sound = (
-            entries @ entries + problem.q @ problem.q < _LARGEST
-            and (problem.lower <= problem.upper).all()
-        )
-        failure = self._solve(entries) if sound else "the problem is not finite"
+        vectors = problem.q, problem.lower, problem.upper
+        # Given a NaN, or bounds that cross, OSQP would keep the last problem and not say so.
+        sound = _gather(problem.entries, self._order, self._entries, *vectors)
+        failure = self._solve() if sound else "the problem is not finite"
         if failure:  # What a failed solve leaves is garbage, and would spoil the next start too.
             self.z[:], self.y[:] = 0.0, 0.0
         return failure
 
-    def _solve(self, entries: Array) -> str:
-        problem = self._problem
-        self._osqp.update(q=problem.q, l=problem.lower, u=problem.upper, Ax=entries)
-        self._osqp.warm_start(self.z, self.y)
+    def _solve(self) -> str:
+        # OSQP's Python wrapper adds a third to a small solve, so this calls the binding inside it.
+        problem, native = self._problem, self._osqp._solver
+        native.update_data_vec(q=problem.q, l=problem.lower, u=problem.upper)
+        native.update_data_mat(P_x=None, P_i=None, A_x=self._entries, A_i=None)
+        native.warm_start(self.z, self.y)
         # OSQP takes SIGINT for itself while it solves. Hold the signal back, and pass it on if
         # another thread lets it through.
         held = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT,))
         try:
-            result = self._osqp.solve(raise_error=False)
+            native.solve()
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, held)
-        status, self.iterations = str(result.info.status), result.info.iter
+        info, solution = native.info, native.solution
+        status, self.iterations = str(info.status), info.iter
         if status == "interrupted":
             signal.raise_signal(signal.SIGINT)
         if status != "solved":
             return status
-        self.z[:], self.y[:] = result.x, result.y
-        return "" if self.z @ self.z < _LARGEST else "the solution is not finite"
+        self.z[:], self.y[:] = solution.x, solution.y
+        return "" if math.isfinite(info.obj_val) else "the solution is not finite"

@@ -15,8 +15,9 @@ from robot_dynamics.control.load import LoadObserver
 from robot_dynamics.control.mpc_problem import CONSTRAINTS, PREDICTED_YAW, VARIABLES, MpcProblem
 from robot_dynamics.control.qp import Solver
 from robot_dynamics.errors import InputError
-from robot_dynamics.geometry.vectors import vec
-from robot_dynamics.jit import Array
+from robot_dynamics.geometry.rotations import about_z, put_quat
+from robot_dynamics.geometry.vectors import put, vec
+from robot_dynamics.jit import Array, kernel
 from robot_dynamics.models import feet
 from robot_dynamics.models.free_body import BODY_SIZE, SPIN, VELOCITY
 from robot_dynamics.models.model import Model
@@ -82,6 +83,26 @@ class MpcSettings(ControllerSettings):
     )
 
 
+@kernel
+def _write_poses(prediction: Array, poses: Array) -> None:
+    for k in range(len(poses)):
+        put(poses[k], 0, vec(prediction[k], 0))
+        put_quat(poses[k], 3, about_z(prediction[k, PREDICTED_YAW]))
+
+
+@kernel
+def _write_input(
+    forces: Array, footholds: Array, landings: Array, start: float, tick: float, u: Array
+) -> None:
+    """`landings` counts ticks from `start` [s]. It is zero for a foot that stands."""
+    u[feet.ACTIVE] = 1.0
+    for foot in range(4):
+        swings = landings[foot] > 0.0
+        put(u, feet.FORCES + 3 * foot, (0.0, 0.0, 0.0) if swings else vec(forces[foot], 0))
+        put(u, feet.FOOTHOLDS + 3 * foot, vec(footholds[foot], 0))
+        u[feet.TOUCHDOWNS + foot] = start + landings[foot] * tick if swings else 0.0
+
+
 class QuadrupedMpc(Controller):
     """Plans the ground forces of a single rigid body, with feet placed by velocity feedback."""
 
@@ -111,6 +132,7 @@ class QuadrupedMpc(Controller):
         x = self.model.start({"velocity": (1, 0, 0)}, self.reference.ground)[:BODY_SIZE]
         for k in range(2):
             self.command(k * self._tick, x)
+        self.fire(0)
         self.real_time = real_time
 
     def reset(self) -> None:
@@ -143,10 +165,8 @@ class QuadrupedMpc(Controller):
     def fire(self, now: int) -> Outputs:
         self._began = time.perf_counter_ns()
         outputs = super().fire(now)
-        rows = self._prediction if self._contacts else self._prediction[:0]
-        poses = np.zeros((len(rows), 7))
-        half_yaw = 0.5 * rows[:, PREDICTED_YAW]
-        poses[:, :3], poses[:, 5], poses[:, 6] = rows[:, :3], np.sin(half_yaw), np.cos(half_yaw)
+        poses = np.empty((len(self._prediction) if self._contacts else 0, 7))
+        _write_poses(self._prediction, poses)
         if self.real_time:
             self._durations.add(time.perf_counter_ns() - self._began)
             if self._stamp % SECOND < self.period:
@@ -196,19 +216,15 @@ class QuadrupedMpc(Controller):
             self.health.count("failed solves", self._stamp, self.health.alarm)
 
         u = np.empty(feet.INPUT_SIZE)
-        forces = self._forces[number - self._planned] * contacts.rows[0][:, None]
-        u[: feet.ACTIVE], u[feet.ACTIVE] = forces.ravel(), 1.0
-        u[feet.FOOTHOLDS : feet.TOUCHDOWNS] = self._feet.ravel()
-        touchdowns = (number + self._landings) * self._tick + self._delay
-        u[feet.TOUCHDOWNS :] = np.where(contacts.rows[0], 0.0, touchdowns)
+        forces, start = self._forces[number - self._planned], number * self._tick + self._delay
+        _write_input(forces, self._feet, self._landings, start, self._tick, u)
         return u
 
     def _solve(self, x: Array, ticks: int) -> str:
         """Renew the forces and the prediction, or return why that failed."""
         p, solver = self._load.p, self.solver
         self.problem.update(x, self._ref, self._prediction, self._footholds, self._shares, p)
-        for start, size in ((solver.z, VARIABLES), (solver.y, CONSTRAINTS)):
-            start[: len(start) - ticks * size] = start[ticks * size :]
+        solver.shift(ticks * VARIABLES, ticks * CONSTRAINTS)
         failure = solver.solve()
         if (
             self.real_time

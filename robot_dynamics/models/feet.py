@@ -39,9 +39,9 @@ def _read_forces(forces: Wrenches) -> Array | None:
 
 
 def _write_forces(stamp: int, values: Array) -> Wrenches:
-    wrenches = np.zeros((4, 6))
-    wrenches[:, :3] = values[:12].reshape(4, 3)
-    return Wrenches(stamp, FEET, wrenches if values[12] else EMPTY)
+    *forces, active = values.tolist()
+    rows = [(*forces[i : i + 3], 0.0, 0.0, 0.0) for i in range(0, 12, 3)]
+    return Wrenches(stamp, FEET, np.array(rows) if active else EMPTY)
 
 
 def _read_plan(plan: Trajectory) -> Array | None:
