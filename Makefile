@@ -47,8 +47,10 @@ $(BIN)/pip:
 .venv/runs: setup.py constraints.txt | $(BIN)/pip
 	@echo "Installing into .venv; this takes about a minute."
 	$(INSTALL) '.$(if $(ROS),[ros])'
+	@$(BIN)/python -m compileall -q robot_dynamics
 	@touch $@
 
 .venv/develops: setup.py constraints.txt | $(BIN)/pip
 	$(INSTALL) '.[$(ROS)test,lint,peers]'
+	@$(BIN)/python -m compileall -q robot_dynamics
 	@touch $@ .venv/runs

@@ -111,7 +111,7 @@ class Flight(Reference):
         """Return the path. `hover` is (x, y, z, yaw) at the start, or above it if on the ground."""
 
     def prepare(self) -> None:
-        waypoints.untimed_path(np.eye(2, 4), self.limits)  # This imports SciPy.
+        waypoints.untimed_path(np.eye(2, 4), self.limits)
 
     def reset(self) -> None:
         self.course = self._planned

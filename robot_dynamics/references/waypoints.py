@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from robot_dynamics.jit import Array, Indices
+from robot_dynamics.jit import Array, Indices, kernel
 from robot_dynamics.references.paths import DEGREE, Polynomial, hermite, sample
 from robot_dynamics.references.planning import SHORTEST_MOVE, Limits, length
 
@@ -107,8 +107,6 @@ def _fit(times: Array, knots: Array) -> Array:
 
 def _least_snap(spans: Array, knots: Array) -> Array:
     """Minimise the snap of the pieces over the open derivatives: a banded linear system."""
-    from scipy.linalg import solve_banded
-
     scales = np.tile(spans[:, None] ** np.arange(4), 2)
     costs = (1.0 / spans**7)[:, None, None] * scales[:, :, None] * _unit_cost() * scales[:, None]
     is_open, given = np.isnan(knots[:, :, 0]), np.nan_to_num(knots)
@@ -118,17 +116,39 @@ def _least_snap(spans: Array, knots: Array) -> Array:
     pull, coupling = -(costs @ ends) * free[:, :, None], costs * free[:, :, None] * free[:, None]
 
     size = 4 * len(knots)
-    bands, right = np.zeros((15, size)), np.zeros((size, 4))
-    bands[7] = ~is_open.ravel()
+    lower, solution = np.zeros((size, 8)), np.zeros((size, 4))
+    lower[:, 0] = ~is_open.ravel()
     for i in range(8):
-        right[i : size - 7 + i : 4] += pull[:, i]
-        for j in range(8):
-            bands[7 + i - j, j : size - 7 + j : 4] += coupling[:, i, j]
-    # Pieces differ in cost by many orders of magnitude, so scale the diagonal to one.
-    k = 1.0 / np.sqrt(bands[7])
-    rows = np.clip(np.arange(size) + np.arange(-7, 8)[:, None], 0, size - 1)
-    solution = k[:, None] * solve_banded((7, 7), bands * k * k[rows], k[:, None] * right)
+        solution[i : size - 7 + i : 4] += pull[:, i]
+        for j in range(i + 1):
+            lower[i : size - 7 + i : 4, i - j] += coupling[:, i, j]
+    _solve_banded(lower, solution)
     return given + solution.reshape(-1, 4, 4)
+
+
+@kernel
+def _solve_banded(L: Array, B: Array) -> None:
+    """Overwrite B with A⁻¹ B by Cholesky, given the positive definite A[i, i - d] in L[i, d].
+
+    SciPy has this, but importing it would delay every node's start, or stall a running one.
+    """
+    n, width = L.shape
+    for i in range(n):
+        first = max(0, i - width + 1)
+        for j in range(first, i + 1):
+            value = L[i, i - j]
+            for k in range(first, j):
+                value -= L[i, i - k] * L[j, j - k]
+            L[i, i - j] = math.sqrt(max(value, 1e-16 * L[i, 0])) if i == j else value / L[j, 0]
+        for c in range(B.shape[1]):
+            for k in range(first, i):
+                B[i, c] -= L[i, i - k] * B[k, c]
+            B[i, c] /= L[i, 0]
+    for i in range(n - 1, -1, -1):
+        for c in range(B.shape[1]):
+            for k in range(i + 1, min(n, i + width)):
+                B[i, c] -= L[k, k - i] * B[k, c]
+            B[i, c] /= L[i, 0]
 
 
 @functools.cache

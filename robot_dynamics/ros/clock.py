@@ -177,7 +177,7 @@ class ClockDriver:
         self._plant.health.metrics |= self._latencies.metrics("latency")
 
     def _flush(self, outputs: Outputs) -> None:
-        self._host.topics.publish(outputs)
+        self._host.topics.publish(outputs, urgent=False)
         outputs.clear()
 
     def _held(self, now: int) -> bool:

@@ -79,14 +79,16 @@ def _actions(context: Any) -> list[Any]:
     if rviz:
         config = config_directory() / "rviz" / f"{stack.model.defaults['view']}.rviz"
         frame = f"{namespace}/{stack.scenario.ros.world_frame}".lstrip("/")
-        actions.append(
+        # First, so that if it is not installed the launch fails before any node has started.
+        actions.insert(
+            0,
             Node(
                 package="rviz2",
                 executable="rviz2",
                 namespace=namespace or None,
                 arguments=["-d", str(config), "-f", frame],
                 parameters=[{"use_sim_time": True}],
-            )
+            ),
         )
     return actions
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -33,6 +34,7 @@ def main(executable: str) -> int:
         signal.signal(number, leave)
     for name, value in SINGLE_THREADED.items():
         os.environ.setdefault(name, value)
+    gc.disable()  # Until the node is ready: collecting during imports only delays its start.
     try:
         require_ros()
         from robot_dynamics.ros.startup import run_node

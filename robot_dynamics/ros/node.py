@@ -21,6 +21,7 @@ from robot_dynamics.ros.topics import Topics
 from robot_dynamics.scenario.build import Stack
 
 HEARTBEAT = 0.5  # [s] between two announcements of the status, and two diagnostics
+_LULL, _PLANT_LULL = 1.0e-3, 2.2e-3  # [s] after sending, by when the loop has usually closed
 _LONGEST_SLEEP = 0.05  # [s], so that a signal is noticed soon
 
 
@@ -56,6 +57,7 @@ class PartNode:
         self.timeout = stack.scenario.ros.timeout
         self._chores: list[_Chore] = []
         self._next_chore = 0.0
+        self._lull = _PLANT_LULL if part is stack.plant else _LULL
         part.real_time = not lockstep
         if lockstep and not peers:
             peers = [other.name for other in stack.parts if not isinstance(other, Outsider)]
@@ -74,14 +76,14 @@ class PartNode:
         """Handle one event, or none for `timeout` [s]. Raises Interrupted after a signal."""
         if self._stop.is_set():
             raise Interrupted
-        # Chores come before the wait, so that they don't stand between a signal and its answer.
         if (clock := time.monotonic()) >= self._next_chore:
-            for chore in self._chores:
-                if clock >= chore.due:
-                    chore.due = clock + chore.period
-                    chore.work()
-            self._next_chore = min(chore.due for chore in self._chores)
-            timeout = max(0.0, timeout - (time.monotonic() - clock))
+            # Chores wait for a lull, so that they don't stand between a sample and its command.
+            lull = min(self.topics.last_sent + self._lull, self._next_chore + HEARTBEAT / 5)
+            if clock < lull:
+                timeout = min(timeout, lull - clock)
+            else:
+                self._do_chores(clock)
+                timeout = max(0.0, timeout - (time.monotonic() - clock))
         self._executor.spin_once(min(timeout, _LONGEST_SLEEP))
 
     def every(self, period: float, work: Callable[[], None]) -> None:
@@ -150,6 +152,13 @@ class PartNode:
     def close(self) -> None:
         self._executor.remove_node(self.node)
         self._executor.shutdown()
+
+    def _do_chores(self, clock: float) -> None:
+        for chore in self._chores:
+            if clock >= chore.due:
+                chore.due = clock + chore.period
+                chore.work()
+        self._next_chore = min(chore.due for chore in self._chores)
 
     def _writers(self, name: str) -> Callable[[], int]:
         subscription = self.topics.subscriptions[name]

@@ -79,8 +79,8 @@ def _run(node: Node, executable: str, stop: threading.Event) -> int:
         part.reset()
         # rclpy's first log call looks through every module, which would stall the loop for 70 ms.
         node.get_logger().warning("this call is filtered out", skip_first=True)
-        gc.collect()
         gc.freeze()  # Or the collector would stall the loop to look through all of Numba's objects.
+        gc.enable()
         if isinstance(part, Scene):
             return monitor.run(host, part, options["out"], options["supervised"])
         if part is stack.plant:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -38,6 +39,7 @@ class Topics:
             prefix + settings.body_frame,
         )
 
+        self.last_sent = 0.0  # When something urgent was, on the monotonic clock [s].
         self.publishers: dict[str, Any] = {}
         self._senders = {channel.name: self._sender(channel) for channel in part.outputs}
 
@@ -67,7 +69,10 @@ class Topics:
         """Time starts again."""
         self._tf_trigger = Trigger(_TF_PERIOD)
 
-    def publish(self, outputs: Outputs) -> None:
+    def publish(self, outputs: Outputs, urgent: bool = True) -> None:
+        """Send signals. Urgent ones are those that the control loop is waiting for."""
+        if urgent and outputs:
+            self.last_sent = time.monotonic()
         for name, signal in outputs:
             self._senders[name](signal)
             if self._tf and name == ESTIMATE and isinstance(signal, Odometry):
