@@ -104,7 +104,8 @@ class ClockDriver:
         node, health = self._host.node, self._plant.health
         topic = self._host.topics.publishers[TRUE_STATE].topic_name
         writers = node.get_publishers_info_by_topic(topic)
-        if len(writers) < 2:
+        # DDS may know of a publisher a moment before it knows the name of its node.
+        if len(writers) < 2 or any("_UNKNOWN_" in writer.node_name for writer in writers):
             return
         names = [f"{w.node_namespace.rstrip('/')}/{w.node_name}" for w in writers]
         if node.get_fully_qualified_name() in names:

@@ -135,7 +135,7 @@ class PartNode:
         return ""
 
     def fail(self, reason: str) -> None:
-        """Say why the run cannot go on, and stay until the monitor has surely heard."""
+        """Say why the run cannot go on, and stay until the others have surely heard."""
         self.board.own.state, self.board.own.detail = "failed", reason
         del self._chores[1:]
         if "monitor" not in self.peers:
@@ -143,7 +143,7 @@ class PartNode:
         if not hasattr(self.part, "health"):
             Part.reset(self.part)
         self.beat()
-        deadline = time.monotonic() + (self.timeout if "monitor" in self.peers else HEARTBEAT)
+        deadline = time.monotonic() + (self.timeout if "monitor" in self.peers else 4 * HEARTBEAT)
         with contextlib.suppress(Interrupted):
             while time.monotonic() < deadline:
                 self.spin()

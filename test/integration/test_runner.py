@@ -1,5 +1,6 @@
 """Whole runs on real rclpy and DDS."""
 
+import re
 import signal
 
 import checks
@@ -189,8 +190,10 @@ def test_a_second_plant_is_named(run, probe, python):
     first = run("quadrotor_hover", *ENDLESS, lockstep=False)
     wait_until(probe, 2)
     second = python("-m", "robot_dynamics.ros", "plant", "--ros-args", "-r", "__node:=intruder")
-    probe.until(lambda: "a second plant, /intruder, publishes" in first.output)
     probe.until(lambda: "a second plant, /plant, publishes" in second.output)
+    # The newcomer may be gone before the first has looked, so leave a publisher that stays.
+    probe.node.create_publisher(message_type("sensor_msgs/JointState"), "ground_truth/state", 1)
+    probe.until(lambda: re.search("a second plant, /(intruder|probe), publishes", first.output))
 
 
 def test_a_silent_outside_node_is_named(run):
