@@ -1,6 +1,6 @@
 """Compiling and caching with Numba.
 
-Three kinds of compiled function exist, and none may allocate:
+Three kinds of compiled function exist. None may allocate, except a user's own equations:
 
 - a `kernel` is called from Python, with C-contiguous arrays that its caller has checked;
 - an `inline` helper is compiled into the kernels that use it, and is plain Python elsewhere;
@@ -59,7 +59,8 @@ def cache_directory() -> Path:
 class _Cache(FunctionCache):  # type: ignore[misc]
     """Numba's cache, in our folder and quicker to load."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], allocates: bool = False) -> None:
+        self._allocates = allocates
         config: Any = numba.config
         theirs, config.CACHE_DIR = config.CACHE_DIR, str(cache_directory())
         try:
@@ -70,8 +71,14 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would first import its whole compiler and SciPy, a third of a node's start-up time.
         # Code that uses neither Numba's runtime nor BLAS loads without them.
+        if self._allocates:
+            context.refresh()
         with suppress(OSError):
             return self._load_overload(signature, context)
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        # The folder and the function's name identify its code; a closure's pickle would not.
+        return signature, codegen.magic_tuple()
 
 
 def kernel(function: F) -> F:
@@ -81,20 +88,22 @@ def kernel(function: F) -> F:
     return cast(F, dispatcher)
 
 
-def inline(function: F) -> F:
+def inline(function: F, allocates: bool = False) -> F:
     """Let kernels call `function`."""
-    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+    options = _OPTIONS | {"_nrt": allocates}
+    return cast(F, register_jitable(forceinline=True, **options)(function))
 
 
-def address(function: ModelFunction | None) -> int:
+def address(function: ModelFunction | None, allocates: bool = False) -> int:
     """Compile a model function and return its address for `call`; 0 stands for no function."""
-    return 0 if function is None else int(_compile_model_function(function).address)
+    return 0 if function is None else int(_compile_model_function(function, allocates).address)
 
 
 @functools.cache  # The cache also keeps the machine code alive.
-def _compile_model_function(function: ModelFunction) -> Any:
-    compiled: Any = CFunc(function, (_MODEL_SIGNATURE.args, types.void), {}, dict(_OPTIONS))
-    compiled._cache = _Cache(function)
+def _compile_model_function(function: ModelFunction, allocates: bool) -> Any:
+    options = _OPTIONS | {"_nrt": allocates}
+    compiled: Any = CFunc(function, (_MODEL_SIGNATURE.args, types.void), {}, options)
+    compiled._cache = _Cache(function, allocates)
     compiled.compile()
     return compiled
 

@@ -14,24 +14,52 @@ from robot_dynamics.errors import InputError, RobotDynamicsError, choices, descr
 
 TYPES: dict[str, dict[str, str]] = {
     "model": {
+        "single_integrator": "models.integrators:SingleIntegrator",
+        "double_integrator": "models.integrators:DoubleIntegrator",
+        "unicycle": "models.unicycle:Unicycle",
+        "dubins": "models.unicycle:Dubins",
+        "kinematic_bicycle": "models.kinematic_bicycle:KinematicBicycle",
+        "dynamic_bicycle": "models.dynamic_bicycle:DynamicBicycle",
+        "pendulum": "models.pendulum:Pendulum",
+        "cart_pole": "models.cart_pole:CartPole",
+        "acrobot": "models.two_link:Acrobot",
+        "pendubot": "models.two_link:Pendubot",
+        "rigid_body": "models.rigid_body:RigidBody",
         "quadrotor": "models.quadrotor:Quadrotor",
         "quadruped_srb": "models.quadruped_srb:QuadrupedSrb",
     },
+    # "FAMILY/name" is for the models of that family alone.
     "reference": {
-        "hover": "references.shapes:Hover",
-        "goal_pose": "references.shapes:Hover",
-        "trajectory": "references.shapes:Hover",
-        "circle": "references.shapes:Circle",
-        "figure8": "references.shapes:Figure8",
-        "file": "references.file:FilePath",
-        "velocity": "references.walking:Velocity",
-        "cmd_vel": "references.walking:Walking",
-        "schedule": "references.walking:Schedule",
+        "state": "references.states:State",
+        "maneuver": "references.states:Maneuver",
+        "formation": "references.states:Formation",
+        "planar/goal_pose": "references.driving:Driving",
+        "planar/cmd_vel": "references.driving:TwistOnly",
+        "planar/velocity": "references.driving:Velocity",
+        "planar/file": "references.routes:FilePath",
+        "planar/tour": "references.routes:Tour",
+        "planar/circle": "references.routes:Circle",
+        "planar/figure8": "references.routes:Figure8",
+        "planar/track": "references.racing:Track",
+        "flying/hover": "references.shapes:Hover",
+        "flying/goal_pose": "references.shapes:Hover",
+        "flying/trajectory": "references.shapes:Hover",
+        "flying/circle": "references.shapes:Circle",
+        "flying/figure8": "references.shapes:Figure8",
+        "flying/file": "references.file:FilePath",
+        "walking/velocity": "references.walking:Velocity",
+        "walking/cmd_vel": "references.walking:Walking",
+        "walking/schedule": "references.walking:Schedule",
     },
     "estimator": {
         "ekf": "estimation.ekf:Ekf",
+        "particle": "estimation.particle:Particle",
     },
     "controller": {
+        "lqr": "control.lqr:Lqr",
+        "mpc": "control.mpc:Mpc",
+        "barrier": "control.barrier:Barrier",
+        "consensus": "control.consensus:Consensus",
         "cascade": "control.cascade:Cascade",
         "quadruped_mpc": "control.quadruped_mpc:QuadrupedMpc",
     },
@@ -43,12 +71,22 @@ _KEYWORDS = {"estimator": ("truth", "external"), "controller": ("none", "externa
 T = TypeVar("T")
 
 
-def lookup(kind: str, name: str, base: type[T]) -> type[T]:
+def names(kind: str, family: str = "") -> dict[str, str]:
+    """Return the shipped types that suit a family of models, and where their classes are."""
+    split = ((key.rpartition("/"), target) for key, target in TYPES[kind].items())
+    return {name: target for (owner, _, name), target in split if owner in ("", family)}
+
+
+def lookup(kind: str, name: str, base: type[T], family: str = "") -> type[T]:
     """Return the subclass of `base` for a shipped name, `file.py:Class` or `module:Class`."""
-    if name in TYPES[kind]:
-        name = f"robot_dynamics.{TYPES[kind][name]}"
+    shipped = names(kind, family)
+    if name in shipped:
+        name = f"robot_dynamics.{shipped[name]}"
+    elif owners := [key.split("/")[0] for key in TYPES[kind] if key.endswith(f"/{name}")]:
+        problem = f"the {kind} '{name}' is for {' or '.join(owners)} robots, and this is not one."
+        raise InputError(f"{problem} {choices('', shipped)}", "type")
     elif ":" not in name:
-        fix = choices(name, [*TYPES[kind], *_KEYWORDS.get(kind, ())])
+        fix = choices(name, [*shipped, *_KEYWORDS.get(kind, ())])
         raise InputError(
             f"unknown {kind} '{name}'. {fix} For your own, write file.py:Class.", "type"
         )

@@ -20,8 +20,9 @@ from robot_dynamics.ros.environment import free_domain, require_ros
 from robot_dynamics.ros.main import STOP_SIGNALS
 from robot_dynamics.ros.processes import plan
 from robot_dynamics.ros.runner import Runner
-from robot_dynamics.scenario.build import Stack, build
+from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load, parse_overrides
+from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.signals import SECOND
 from robot_dynamics.simulation.offline import Simulation
 from robot_dynamics.view.report import write_report
@@ -127,9 +128,9 @@ def _getting_ready() -> Iterator[list[Path]]:
 
 
 def _warn(stack: Stack) -> set[str]:
-    for warning in stack.reference.warnings:
+    for warning in stack.warnings:
         display.say(f"warning: {warning}")
-    return set(stack.reference.warnings)
+    return set(stack.warnings)
 
 
 def _compile(stack: Stack) -> None:

@@ -13,7 +13,6 @@ from robot_dynamics.control.observer import Observer
 from robot_dynamics.errors import InputError
 from robot_dynamics.geometry.rotations import heading, quat
 from robot_dynamics.jit import Array
-from robot_dynamics.models import rotors
 from robot_dynamics.models.free_body import BODY_SIZE, ORIENTATION, VELOCITY
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.quadrotor import Quadrotor
@@ -84,10 +83,7 @@ class Cascade(Controller):
         self._lag = min(lag, max(lag / _MAX_OVERDRIVE, dt))
         self._overdrive = math.expm1(-dt / self._lag) / math.expm1(-dt / lag) if lag else 1.0
 
-        # What the rotors can do about hover, with each moving by the smaller of its two margins.
-        margin = max(min(model.weight, model.max_thrust - model.weight), 0.05 * model.weight)
-        lever = vehicle.moment_coefficient / vehicle.thrust_coefficient
-        self._moments = margin * np.array((*[rotors.hub_offset(model.p)] * 2, lever))
+        self._moments = model.input_sizes[1:]
         most = np.concatenate((np.full(3, model.weight), 0.5 * self._moments))
         self._bounds, self._ground_bounds = np.array((-most, most)), np.zeros((2, 6))
         self._ground_bounds[0, 2] = -model.weight

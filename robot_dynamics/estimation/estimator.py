@@ -8,19 +8,25 @@ from typing import Any, ClassVar
 from robot_dynamics import settings
 from robot_dynamics.errors import InputError
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import ESTIMATE, Channel, Part
-from robot_dynamics.signals import Odometry
+from robot_dynamics.parts.part import Channel, Part
+from robot_dynamics.sensors.reports import estimate_channel
 
 
-def timing(sensors: Sequence[Channel]) -> tuple[Channel, Channel]:
-    """Return the sensor that an estimator fires on, and the estimate that it answers with."""
+def timing(model: Model, sensors: Sequence[Channel]) -> tuple[Channel, Channel]:
+    """Return the sensor that an estimator fires on, and the estimate that it answers with.
+
+    That is a free body's IMU or else its odometry, and any other model's fastest sensor.
+    """
     channels = {channel.name: channel for channel in sensors}
-    trigger = channels.get("imu") or channels.get("odom")
+    trigger = min(reversed(sensors), key=lambda channel: channel.period, default=None)
+    if model.free_body:
+        trigger = channels.get("imu") or channels.get("odom")
     if trigger is None:
+        usual = model.sensors[0]
         raise InputError(
-            "there is no sensor to estimate from. Turn sensors.odom on, or use 'truth'."
+            f"there is no sensor to estimate from. Turn sensors.{usual} on, or use 'truth'."
         )
-    return trigger, Channel(ESTIMATE, Odometry, trigger.period, trigger.delay)
+    return trigger, estimate_channel(model, trigger.period, trigger.delay)
 
 
 class Estimator(Part):
@@ -32,6 +38,6 @@ class Estimator(Part):
 
     def __init__(self, settings: Any, model: Model, sensors: Sequence[Channel]) -> None:
         self.settings, self.model = settings, model
-        self.trigger, estimate = timing(sensors)
+        self.trigger, estimate = timing(model, sensors)
         self.period = self.trigger.period
         self.inputs, self.outputs = tuple(sensors), (estimate,)

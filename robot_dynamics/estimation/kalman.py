@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from robot_dynamics.geometry import matrices
 from robot_dynamics.geometry.space import Block, StateSpace, plus
 from robot_dynamics.jit import Array, Indices, kernel
-from robot_dynamics.models import discrete
+from robot_dynamics.models import discrete, van_loan
+from robot_dynamics.models.dynamics import TANGENT_STEP
 from robot_dynamics.models.model import Model
+from robot_dynamics.sensors.sensor import Observation
+
+_TOLERANCE = 1e-5  # of the series for F and Q; far below the error of linearising
 
 
 class Belief(NamedTuple):
@@ -32,6 +36,54 @@ def _propagate(F: Array, P: Array, density: Array, dt: float, out: Array, scratc
     matrices.sandwich(F, out, out, scratch)
     for i in range(len(P)):
         out[i, i] += 0.5 * dt * density[i]
+
+
+@kernel
+def _predict(
+    functions: Indices,
+    layout: Indices,
+    targets: Indices,
+    sizes: Array,
+    arguments: Array,
+    u: Array,
+    density: Array,
+    dt: float,
+    max_step: float,
+    x_in: Array,
+    P_in: Array,
+    x: Array,
+    P: Array,
+    work: Array,
+    squares: Array,
+) -> None:
+    """Move the mean by RK4, and the covariance by Van Loan with A from the middle of each step."""
+    n, nu, nx = len(P), len(u), len(x) - len(targets)
+    A, F, Q, middle = squares[0], squares[1], squares[2], work[8]
+    discrete.copy(x_in, x)
+    discrete.copy(u, arguments)
+    steps = max(1, math.ceil(dt / max_step - 1e-9))
+    for step in range(steps):
+        discrete.copy(x, middle)
+        for i in range(len(targets)):
+            if targets[i] >= 0:
+                arguments[targets[i]] = x[nx + i]
+        discrete.advance(
+            functions, layout, x[:nx], u, arguments[nu:], dt / steps, max_step, discrete.RK4, work
+        )
+        for i in range(nx):
+            middle[i] = 0.5 * (middle[i] + x[i])
+        discrete.transition(
+            functions, layout, middle, arguments, nu, targets, sizes,
+            TANGENT_STEP, math.inf, discrete.EULER, work[9], A, work,
+        )  # fmt: skip
+        for i in range(n):
+            for j in range(n):
+                A[i, j] = (A[i, j] - (i == j)) * (1.0 / TANGENT_STEP)
+        van_loan.van_loan(A, density, dt / steps, _TOLERANCE, F, Q, squares[3:])
+        matrices.sandwich(F, P if step else P_in, P, A)
+        for i in range(n):
+            for j in range(n):
+                P[i, j] += Q[i, j]
 
 
 @kernel
@@ -96,10 +148,15 @@ class Kalman:
     """Predicts with x+ = F(x, u) + w, and corrects with any linearised measurement.
 
     The filter's state is the model's, followed by `extra` blocks that follow a random walk. An
-    extra block that is named as one of the model's parameters estimates that parameter.
+    extra block that is named as one of the model's parameters estimates that parameter; `sizes`
+    gives its order of magnitude, if that is far from one.
     """
 
-    def __init__(self, model: Model, extra: Sequence[Block] = ()) -> None:
+    prior: Belief  # What is believed before any measurement. Its owner sets this.
+
+    def __init__(
+        self, model: Model, extra: Sequence[Block] = (), sizes: Mapping[str, Any] = {}
+    ) -> None:
         self.model = model
         self.space = StateSpace((*model.space.blocks.values(), *extra))
         targets: list[int] = []
@@ -107,29 +164,60 @@ class Kalman:
             where = model.p_slices.get(block.name)
             targets += [model.nu + where.start + i if where else -1 for i in range(block.size)]
         self.targets: Indices = np.array(targets, dtype=np.int64)
+        self._sizes = StateSpace(extra).spread({block.name: 1 for block in extra} | dict(sizes))
         n = self.space.tangent_size
         self._arguments = np.concatenate((np.zeros(model.nu), model.p))
-        self._work = np.empty((discrete.WORK_ROWS, self.space.size))
-        self._F, self._scratch = np.empty((2, n, n))
+        self._work = np.empty((discrete.WORK_ROWS + 1, self.space.size))
+        self._squares = np.empty((3 + van_loan.WORK_MATRICES, n, n))
+        self._F, self._scratch = self._squares[:2]
         self._space_for_correcting = functools.cache(
             lambda m: (np.empty((2, m, n)), np.empty((m, m)), np.empty((2, n, n)), np.empty((m, 1)))
         )
 
     def predict(self, belief: Belief, u: Array, density: Array, dt: float) -> Belief:
-        """Hold u for dt [s]. `density` is the variance a second of w, by tangent coordinate."""
-        model = self.model
-        x, P = np.empty_like(belief.x), np.empty_like(belief.P)
+        """Hold u for dt [s]. `density` is the covariance a second of w, in tangent coordinates.
+
+        If it is only the diagonal, the step itself is differentiated, impacts and all, and the
+        noise is added by the trapezoid rule. That suits a free body's short steps.
+        """
+        model, (x_before, P_before) = self.model, belief
+        x, P = np.empty(x_before.shape), np.empty(P_before.shape)
+        if density.ndim == 2:
+            _predict(
+                model.functions, self.space.layout, self.targets, self._sizes, self._arguments,
+                u, density, dt, model.max_step, x_before, P_before, x, P, self._work, self._squares,
+            )  # fmt: skip
+            return Belief(x, P)
         self._arguments[: model.nu] = u
         discrete.transition(
-            model.functions, self.space.layout, belief.x, self._arguments, model.nu, self.targets,
-            dt, model.max_step, discrete.RK4, x, self._F, self._work,
+            model.functions, self.space.layout, x_before, self._arguments, model.nu, self.targets,
+            self._sizes, dt, model.max_step, discrete.RK4, x, self._F, self._work,
         )  # fmt: skip
-        _propagate(self._F, belief.P, density, dt, P, self._scratch)
+        _propagate(self._F, P_before, density, dt, P, self._scratch)
         return Belief(x, P)
 
     def correct(self, belief: Belief, residual: Array, H: Array, R: Array) -> tuple[Belief, float]:
         """Return the posterior and the normalised innovation squared, which is NaN on failure."""
-        x, P = np.empty_like(belief.x), np.empty_like(belief.P)
+        x_before, P_before = belief
+        x, P = np.empty(x_before.shape), np.empty(P_before.shape)
         scratch = self._space_for_correcting(len(residual))
-        surprise = _correct(self.space.layout, *belief, residual, H, R, x, P, *scratch)
+        surprise = _correct(self.space.layout, x_before, P_before, residual, H, R, x, P, *scratch)
         return Belief(x, P), surprise
+
+    def measure(
+        self, belief: Belief, observation: Observation, signal: Any, u: Array
+    ) -> tuple[Belief, float, int]:
+        """As `correct`, for a signal. Also return the measurement's dimension."""
+        residual, H, R = observation.linearize(signal, belief.x, u)
+        return *self.correct(belief, residual, H, R), len(residual)
+
+    def start(self, observation: Observation, signal: Any, u: Array) -> Belief | None:
+        """Believe this measurement alone, unless that fails."""
+        x = self.prior.x.copy()
+        observation.guess(signal, x)
+        posterior, surprise, _ = self.measure(Belief(x, self.prior.P), observation, signal, u)
+        return None if math.isnan(surprise) else posterior
+
+    def summary(self, belief: Belief) -> Belief:
+        """Return a belief's mean and covariance, which is all that it is."""
+        return belief

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import Any
+from typing import Any, Protocol
 
-from robot_dynamics.estimation.kalman import Belief, Kalman
+from robot_dynamics.estimation.kalman import Belief
 from robot_dynamics.jit import Array
 from robot_dynamics.sensors.sensor import Observation
 from robot_dynamics.signals import SECOND
@@ -17,6 +17,20 @@ from robot_dynamics.signals import SECOND
 _STAMP = attrgetter("stamp")
 _MIN_REJECTIONS = 3  # in a row, before a restart
 _DOUBT = 300.0  # Process noise grows by this factor from the second rejection in a row.
+
+
+class Filter(Protocol):
+    """A recursive filter, as `Kalman` describes it. A belief is never changed once made."""
+
+    def predict(self, belief: Any, u: Array, density: Array, dt: float) -> Any: ...
+
+    def measure(
+        self, belief: Any, observation: Any, signal: Any, u: Array
+    ) -> tuple[Any, float, int]: ...
+
+    def start(self, observation: Any, signal: Any, u: Array) -> Any: ...
+
+    def summary(self, belief: Any) -> Belief: ...
 
 
 @dataclass(slots=True)
@@ -27,8 +41,9 @@ class _Moment:
     observation: Observation | None = None
     signal: Any = None
     # What the filter makes of it:
-    belief: Belief | None = None
-    doubt: tuple[int, int] | None = None  # When the gate began to reject, and how often it has.
+    belief: Any = None
+    # For each sensor that the gate is rejecting: since when, and how often it has.
+    doubts: Mapping[Observation, tuple[int, int]] = field(default_factory=dict)
     reported: bool = False
 
 
@@ -52,20 +67,19 @@ class Gate:
 class Timeline:
     """Inputs and measurements in the order of their stamps, with the belief after each.
 
-    `prior` is what is believed before any measurement. `report(what, stamp)` hears of each
-    rejection and restart once, however often the past is replayed.
+    `report(what, stamp)` hears of each rejection and restart once, however often the past is
+    replayed.
     """
 
     def __init__(
         self,
-        kalman: Kalman,
-        prior: Belief,
+        core: Filter,
         gate: Gate,
         memory: int,
         report: Callable[[str, int], None],
     ) -> None:
         self.gate = gate
-        self._kalman, self._prior, self._memory, self._report = kalman, prior, memory, report
+        self._core, self._memory, self._report = core, memory, report
         self._moments: list[_Moment] = []
         self._settled = 0  # How many moments have an up-to-date belief.
 
@@ -103,32 +117,34 @@ class Timeline:
         moments = self._moments
         for index in range(max(self._settled, 1), len(moments)):
             before, moment = moments[index - 1], moments[index]
-            moment.belief, moment.doubt = before.belief, before.doubt
+            moment.belief, moment.doubts = before.belief, before.doubts
             if before.belief and moment.stamp > before.stamp:
                 dt = (moment.stamp - before.stamp) / SECOND
-                doubtful = before.doubt and before.doubt[1] > 1
+                doubtful = before.doubts and any(n > 1 for _, n in before.doubts.values())
                 density = _DOUBT * moment.density if doubtful else moment.density
-                moment.belief = self._kalman.predict(before.belief, moment.u, density, dt)
+                moment.belief = self._core.predict(before.belief, moment.u, density, dt)
             if moment.observation:
                 self._measure(moment, moment.observation)
         self._settled = len(moments)
-        return moments[-1].belief if moments else None
+        return self._core.summary(moments[-1].belief) if moments and moments[-1].belief else None
 
     def _measure(self, moment: _Moment, observation: Observation) -> None:
         if moment.belief is None:
             self._start(moment, observation)
             return
-        rows = observation.linearize(moment.signal, moment.belief.x, moment.u)
-        posterior, surprise = self._kalman.correct(moment.belief, *rows)
-        if surprise < (self.gate.limit(len(rows[0])) if observation.gated else math.inf):
+        posterior, surprise, dimension = self._core.measure(
+            moment.belief, observation, moment.signal, moment.u
+        )
+        if surprise < (self.gate.limit(dimension) if observation.gated else math.inf):
             moment.belief = posterior
-            moment.doubt = None if observation.gated else moment.doubt
+            if observation in moment.doubts:
+                moment.doubts = {k: v for k, v in moment.doubts.items() if k is not observation}
             return
 
         verdict = "rejected measurements"
         if observation.gated:
-            since, count = moment.doubt or (moment.stamp, 0)
-            moment.doubt = since, count + 1
+            since, count = moment.doubts.get(observation, (moment.stamp, 0))
+            moment.doubts = {**moment.doubts, observation: (since, count + 1)}
             lost = moment.stamp - since >= self.gate.patience and count + 1 >= _MIN_REJECTIONS
             if lost and self._start(moment, observation):
                 verdict = "restarts"
@@ -137,13 +153,7 @@ class Timeline:
             self._report(verdict, moment.stamp)
 
     def _start(self, moment: _Moment, observation: Observation) -> bool:
-        """Believe this measurement alone, if it says enough."""
-        x = self._prior.x.copy()
-        if not observation.guess(moment.signal, x):
-            return False
-        rows = observation.linearize(moment.signal, x, moment.u)
-        posterior, surprise = self._kalman.correct(Belief(x, self._prior.P), *rows)
-        if math.isnan(surprise):
-            return False
-        moment.belief, moment.doubt = posterior, None
-        return True
+        belief = observation.starts and self._core.start(observation, moment.signal, moment.u)
+        if belief:
+            moment.belief, moment.doubts = belief, {}
+        return bool(belief)

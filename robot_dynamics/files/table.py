@@ -23,10 +23,12 @@ LENGTH = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "km": 1e3, "ft": 0.3048, "in": 0.025
 LENGTH |= dict.fromkeys(("meter", "meters", "metre", "metres"), 1.0)
 TIME = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0}
 ANGLE = {"rad": 1.0, "radians": 1.0} | dict.fromkeys(("deg", "degrees", "°"), math.pi / 180)
+SPEED = {"m/s": 1.0, "mps": 1.0, "km/h": 1 / 3.6, "kph": 1 / 3.6, "kmh": 1 / 3.6, "mph": 0.44704}
 
 _SEPARATORS = (";", "\t", ",", "|", " ")
 _HEADER_WITHIN = 100  # Lines with text that may stand above the header.
-_UNIT = re.compile(rf"(.+?)(?:\s*[\[(](.*)[\])]|[\s_/]+({'|'.join([*LENGTH, *TIME, *ANGLE])}))")
+_UNITS = (*LENGTH, *TIME, *ANGLE, *SPEED)
+_UNIT = re.compile(rf"(.+?)(?:\s*[\[(](.*)[\])]|[\s_/]+({'|'.join(_UNITS)}))")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -137,7 +139,7 @@ def _without_comments(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
 
 
 def _is_row_of_units(cells: list[str]) -> bool:
-    known = {*LENGTH, *TIME, *ANGLE, "", "-"}
+    known = {*_UNITS, "", "-"}
     return all(cell.lower().strip("[]()") in known for cell in cells)
 
 

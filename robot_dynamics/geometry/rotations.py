@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from robot_dynamics.geometry.vectors import Vec, add, cross, norm, scale
 from robot_dynamics.jit import Array, inline
 
@@ -104,6 +106,12 @@ def heading(q: Quat) -> float:
     """Return the yaw [rad]: the direction of the body's x axis, seen from above."""
     forward = rotate(q, (1.0, 0.0, 0.0))
     return math.atan2(forward[1], forward[0])
+
+
+def headings(quaternions: Array) -> Array:
+    """As `heading`, for shape (n, 4) and any length. That of an unset, all-zero one is zero."""
+    x, y, z, w = quaternions.T
+    return np.arctan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
 
 
 @inline

@@ -12,13 +12,13 @@ from robot_dynamics.geometry.rotations import normalize, put_quat, quat
 from robot_dynamics.geometry.space import ROTATION, minus, plus
 from robot_dynamics.jit import Array, Indices, call, inline, kernel
 
-EULER, RK4 = 0, 1
-METHODS = {"euler": EULER, "rk4": RK4}
+EULER, RK4, SEMI_IMPLICIT = 0, 1, 2
+METHODS = {"euler": EULER, "semi_implicit": SEMI_IMPLICIT, "rk4": RK4}
 DERIVATIVE, CONSTRAINT = 0, 1
-WORK_ROWS = 8
+WORK_ROWS = 9
 
 # Near the cube root of the machine epsilon, where a central difference is most accurate.
-_PERTURBATION = 1e-5
+PERTURBATION = 1e-5
 
 
 @inline
@@ -46,6 +46,14 @@ def integrate(
     if method == EULER:
         for i in range(n):
             x[i] += dt * slope[i]
+    elif method == SEMI_IMPLICIT:  # Velocities first, then the configuration at the new ones.
+        for configuration in range(2):
+            if configuration:
+                call(derivative, x, u, p, slope)
+            for run in range(len(layout)):
+                if layout[run, 4] == configuration:
+                    for i in range(layout[run, 1], min(n, layout[run, 1] + layout[run, 3])):
+                        x[i] += dt * slope[i]
     else:
         copy(slope, total)
         for reach, weight in ((0.5, 2.0), (0.5, 2.0), (1.0, 1.0)):
@@ -91,6 +99,7 @@ def transition(
     arguments: Array,
     nu: int,
     targets: Indices,
+    sizes: Array,
     dt: float,
     max_step: float,
     method: int,
@@ -102,7 +111,8 @@ def transition(
 
     `arguments` is u followed by p. Extra coordinate i stays constant and stands in for
     `arguments[targets[i]]`, or for nothing if that is negative. So one pass gives A, and also B or
-    the sensitivity to parameters. `layout` is that of z. Overwrites `work` and those arguments.
+    the sensitivity to parameters. `sizes[i]` is its order of magnitude. `layout` is that of z.
+    Overwrites `work` and those arguments.
     """
     n, extra = len(z), len(targets)
     nx, size = n - extra, len(F)
@@ -115,10 +125,11 @@ def transition(
             for i in range(size):
                 F[i, j] = 1.0 if i == j else 0.0
             continue
+        step = PERTURBATION * (sizes[j - size + extra] if size - extra <= j < size else 1.0)
         for side in range(2 if j < size else 1):
             moved = z_next if j == size else behind if side else ahead
             if j < size:
-                d[j] = -_PERTURBATION if side else _PERTURBATION
+                d[j] = -step if side else step
             plus(layout, z, d, moved)
             for i in range(extra):
                 if targets[i] >= 0:
@@ -128,7 +139,38 @@ def transition(
             d[j] = 0.0
             minus(layout, ahead, behind, column)
             for i in range(size):
-                F[i, j] = column[i] / (2.0 * _PERTURBATION)
+                F[i, j] = column[i] / (2.0 * step)
+
+
+@kernel
+def linearizations(
+    functions: Indices,
+    layout: Indices,
+    xs: Array,
+    us: Array,
+    arguments: Array,
+    targets: Indices,
+    sizes: Array,
+    dt: float,
+    max_step: float,
+    method: int,
+    ends: Array,
+    F: Array,
+    work: Array,
+) -> None:
+    """Set ends[k] to (F(xs[k], us[k]), us[k]), and F[k] to [[A, B], [0, I]] there.
+
+    `layout` is that of (x, u), `targets` counts the inputs, and `arguments` ends with p.
+    """
+    nx, nu = xs.shape[1], us.shape[1]
+    z = work[8][: nx + nu]
+    for k in range(len(us)):
+        copy(xs[k], z)
+        copy(us[k], z[nx:])
+        transition(
+            functions, layout, z, arguments, nu, targets, sizes,
+            dt, max_step, method, ends[k], F[k], work,
+        )  # fmt: skip
 
 
 @kernel
@@ -146,6 +188,7 @@ def rollouts(
     us: Array,
     p: Array,
     dt: float,
+    max_step: float,
     method: int,
     work: Array,
 ) -> None:
@@ -153,4 +196,18 @@ def rollouts(
     for b in range(us.shape[0]):
         for k in range(us.shape[1]):
             copy(xs[b, k], xs[b, k + 1])
-            advance(functions, layout, xs[b, k + 1], us[b, k], p, dt, math.inf, method, work)
+            advance(functions, layout, xs[b, k + 1], us[b, k], p, dt, max_step, method, work)
+
+
+@kernel
+def linear_rollouts(A: Array, B: Array, xs: Array, us: Array) -> None:
+    """As `rollouts`, for x+ = A x + B u."""
+    for b in range(us.shape[0]):
+        for k in range(us.shape[1]):
+            for i in range(len(A)):
+                total = 0.0
+                for j in range(len(A)):
+                    total += A[i, j] * xs[b, k, j]
+                for j in range(B.shape[1]):
+                    total += B[i, j] * us[b, k, j]
+                xs[b, k + 1, i] = total

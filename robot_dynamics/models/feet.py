@@ -10,7 +10,7 @@ import numpy as np
 
 from robot_dynamics.geometry.space import Block
 from robot_dynamics.jit import Array
-from robot_dynamics.models.model import Port
+from robot_dynamics.models.ports import Port
 from robot_dynamics.signals import EMPTY, SECOND, Trajectory, Wrenches, by_name, finite, nanoseconds
 
 FEET = ("front_left", "front_right", "rear_left", "rear_right")

@@ -24,6 +24,7 @@ D_POSITION, D_ORIENTATION, D_VELOCITY, D_SPIN = 0, 3, 6, 9  # tangent coordinate
 
 # Indexes into p. The first four are the surroundings, which the plant sets and filters estimate.
 FORCE, TORQUE, WIND, GROUND, GRAVITY, MASS, INERTIA, BODY_P_SIZE = 0, 3, 6, 9, 10, 11, 12, 15
+SURROUNDINGS = ("external_force", "external_torque", "wind", "ground")
 
 # Measured inertias of flat bodies break the triangle inequality a little: the Crazyflie's by 1%.
 _TRIANGLE_TOLERANCE = 1.03

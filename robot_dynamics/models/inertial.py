@@ -33,4 +33,4 @@ class Inertial(Model):
     def __init__(self, gravity: float) -> None:
         inputs = (Block("angular_velocity", "rad/s"), Block("linear_acceleration", "m/s²"))
         state = (*BODY_BLOCKS[:3], *BIAS_BLOCKS)
-        super().__init__(state, inputs, {"gravity": gravity}, _derivative)
+        self.define(state, inputs, {"gravity": gravity}, _derivative)

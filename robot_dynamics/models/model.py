@@ -1,25 +1,29 @@
-"""The Model base class."""
+"""The Model base class: equations, and what the parts of a stack need to know about them."""
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robot_dynamics import jit
-from robot_dynamics.errors import InputError, choices
+from robot_dynamics.errors import InputError, choices, within
 from robot_dynamics.geometry.shapes import Shape
-from robot_dynamics.geometry.space import ROTATION, Block, StateSpace
-from robot_dynamics.jit import Array, Indices, ModelFunction
-from robot_dynamics.models import discrete
-from robot_dynamics.settings import Settings, plain, setting, show, validate
-from robot_dynamics.signals import Signal
+from robot_dynamics.geometry.space import ROTATION, Block
+from robot_dynamics.jit import Array, ModelFunction
+from robot_dynamics.models import declaration, drawing
+from robot_dynamics.models.body import Body
+from robot_dynamics.models.classes import classify
+from robot_dynamics.models.dynamics import Dynamics
+from robot_dynamics.models.envelope import Envelope
+from robot_dynamics.models.ports import Port, command_port
+from robot_dynamics.models.process_noise import ProcessNoise, density
+from robot_dynamics.settings import Settings, plain, setting, show, unit_of, validate
+
+# The columns of a motion in the plane: pose, signed speed, yaw rate, curvature and acceleration.
+X, Y, HEADING, SPEED, YAW_RATE, CURVATURE, ACCELERATION, MOTION_SIZE = range(8)
 
 
 class ModelParameters(Settings):
@@ -28,57 +32,108 @@ class ModelParameters(Settings):
     command_delay: float = setting(
         0.0, "time from a command's arrival to its effect", "s", ge=0, le=1
     )
+    process_noise: ProcessNoise = setting(
+        {},
+        "by state block, the random walk of each axis in its unit/√s, one number or a list;"
+        " or the whole density Qc, as a matrix in tangent coordinates",
+    )
 
 
-@dataclass(frozen=True)
-class Port:
-    """A topic that carries some of a model's input."""
+class Model(Dynamics):
+    """Equations with named states, inputs and parameters. To write your own, declare them:
 
-    name: str
-    signal: type[Signal]
-    inputs: slice
-    read: Callable[[Any], Array | None]  # The inputs in a signal; None if it doesn't hold them.
-    write: Callable[[int, Array], Signal]  # The signal for a stamp and those inputs.
-    in_body_frame: bool = False
+        class Cart(rd.Model):
+            states = ("position.x [m]", "speed [m/s]")
+            inputs = {"force [N]": (-5, 5)}
+            parameters = {"mass [kg]": 2.0}
 
+            def f(x, u, p):
+                return x[1], u[0] / p.mass
 
-class Model:
-    """Equations with named states, inputs and parameters.
-
-    A subclass declares `Parameters`, and gives the constructor below its blocks and a model
-    function `derivative(x, u, p, out)`. An optional `constraint(x_before, u, p, x)` corrects x
-    after each step, for impacts. Methods take one leading batch axis on any array argument.
+    A shipped model declares `Parameters` instead, and calls `define` from its constructor.
     """
 
     Parameters: ClassVar[type[ModelParameters]] = ModelParameters
-    classification: ClassVar[str] = ""
-    # The types that a scenario gets for the blocks that it leaves out, and its rviz file as `view`.
-    defaults: ClassVar[Mapping[str, str]] = {}
+    equations: ClassVar[Any] = None  # A user's f.
+    # The types that a scenario gets for the blocks that it leaves out, and any rviz file as `view`.
+    defaults: ClassVar[Mapping[str, str]] = {
+        "controller": "mpc",
+        "reference": "state",
+    }
 
     parameters: Any
     ports: tuple[Port, ...] = ()
+    family = ""  # Which references it can follow, beyond those for any model.
+    sensors: tuple[str, ...] = ("state",)  # Those that are on by default.
+    free_body = False  # True if its state starts with `free_body.BODY_BLOCKS`, and p as there.
+    surroundings: tuple[str, ...] = ()  # The entries of p that the plant sets as things happen.
     joint_names: tuple[str, ...] = ()
-    joint_velocity_block = ""
+    joint_velocity_block = "joint_velocity"
     smooth = True  # False if contacts switch all the time, so that no filter can linearise it.
     command_timeout = 0.25  # [s] for which a stale command is better than the safe input
     max_step = 0.01  # [s] the longest RK4 step that still predicts this model well
+    size = 0.5  # [m], for drawing and as the scale of its paths
+    envelope = Envelope()
+    # The default diagonals of Q by block, for an R that counts each input against its limit.
+    weights: Mapping[str, Any] = {}
+    horizon = 2.0  # [s] that a controller needs to look ahead
 
-    def __init__(
+    def __init_subclass__(cls) -> None:
+        if "f" in vars(cls):  # The user's f makes way for the method that calls it.
+            f = vars(cls)["f"]
+            cls.equations = staticmethod(getattr(f, "py_func", getattr(f, "__func__", f)))
+            del cls.f
+        if "parameters" in vars(cls):
+            cls.Parameters = declaration.schema(cls, ModelParameters)
+
+    def __init__(self, **given: Any) -> None:
+        kind = type(self)
+        self.parameters = self.check(given)
+        p = self.parameters.model_dump(exclude=set(ModelParameters.model_fields))
+        state, inputs = declaration.blocks(kind, "states"), declaration.blocks(kind, "inputs")
+        nx, nu = (sum(block.size for block in blocks) for blocks in (state, inputs))
+        f = declaration.trial(kind, p, nx, nu)
+        self.classes = classify(f, nx, nu)
+        self.define(declaration.with_configuration(state, f, nu), inputs, p, kind.equations)
+        self.input_limits = declaration.limits(kind)
+        _ = self.functions  # Now, so that code that cannot be compiled counts as bad input.
+
+    def define(
         self,
         state: tuple[Block, ...],
         inputs: tuple[Block, ...],
         p: Mapping[str, ArrayLike],
-        derivative: ModelFunction,
+        derivative: Callable[..., Any],
         constraint: ModelFunction | None = None,
     ) -> None:
-        self.space = StateSpace(state)
-        self.inputs = StateSpace(inputs)
-        self.nx, self.nu = self.space.size, self.inputs.size
-        values = [np.ravel(np.asarray(value, dtype=float)) for value in p.values()]
-        ends = np.cumsum([0, *map(len, values)]).tolist()
-        self.p: Array = np.concatenate([[], *values])
-        self.p_slices = {name: slice(ends[i], ends[i + 1]) for i, name in enumerate(p)}
-        self._model_functions = (derivative, constraint)
+        super().define(state, inputs, p, derivative, constraint)
+        self.ports = self.ports or (command_port(self.inputs.names),)
+        self.state_limits: Array = np.outer((-1, 1), np.full(self.nx, math.inf))
+        self.body = Body.of(self)
+        if not self.family and self.body and self.body.dimensions == 2:
+            self.family = "planar"
+        noise = getattr(getattr(self, "parameters", None), "process_noise", {})
+        with within("process_noise"):
+            self.noise_density = density(noise, self.space)
+
+    def limit_inputs(self, *largest: float | None) -> None:
+        """Set symmetric limits, one an input; None for none."""
+        self.input_limits = np.outer((-1.0, 1.0), [limit or math.inf for limit in largest])
+
+    def parameter_blocks(self) -> dict[str, Block]:
+        """Return the parameters that the equations read, and so that a filter can estimate."""
+        fields, blocks = self.Parameters.model_fields, {}
+        for name, where in self.p_slices.items():
+            if name in fields and name not in self.space.blocks:
+                size = where.stop - where.start
+                axes = ("",) if size == 1 else tuple(map(str, range(size)))
+                blocks[name] = Block(name, unit_of(fields[name]), axes)
+        return blocks
+
+    @property
+    def classification(self) -> str:
+        """Its classes, such as "nonlinear, control-affine, underactuated"."""
+        return ", ".join(self.classes)
 
     @classmethod
     def check(cls, given: Mapping[str, Any]) -> Any:
@@ -95,12 +150,12 @@ class Model:
     ) -> Any:
         """Validate parameters, and fill in from their `preset` those that were left out.
 
-        Without a preset, the `typical` one is resized to the given mass. `scaling` gives the power
-        of length with which each of its values grows.
+        Without a preset the `typical` one is used. It is resized to the given mass, if `scaling`
+        gives the power of length with which each of its values grows.
         """
         values = cls.check(given)
         defaults = dict(presets[values.preset or typical])
-        if values.preset is None and values.mass is not None:
+        if scaling and values.preset is None and values.mass is not None:
             length = (values.mass / defaults["mass"]) ** (1 / 3)
             defaults = {k: np.multiply(v, length ** scaling[k]) for k, v in defaults.items()}
         return cls.check(defaults | values.model_dump(exclude_unset=True))
@@ -117,11 +172,6 @@ class Model:
         if changed.space.names != self.space.names:
             raise InputError("this would change the model's states. Set it under 'model' instead.")
         return changed
-
-    @functools.cached_property
-    def functions(self) -> Indices:
-        """The addresses of the compiled model functions, for the kernels in `discrete`."""
-        return np.array([jit.address(f) for f in self._model_functions], dtype=np.int64)
 
     def state(self, **blocks: ArrayLike) -> Array:
         """Return a state, shape (nx,), from blocks by name. The others are at rest.
@@ -141,7 +191,11 @@ class Model:
 
     def safe_input(self) -> Array:
         """Return what the plant applies when it has no fresh command, shape (nu,)."""
-        return np.zeros(self.nu)
+        return np.clip(np.zeros(self.nu), *self.input_limits)
+
+    def typical_input(self) -> Array:
+        """Return where to begin looking for the input that holds a state."""
+        return self.safe_input()
 
     def weakness(self) -> str:
         """Say why a robot with these parameters cannot carry itself, if it cannot."""
@@ -155,88 +209,22 @@ class Model:
         """Describe why a run cannot go on from this state, if it cannot."""
         return ""
 
+    def along(self, motion: Array, p: Array) -> tuple[Array, Array]:
+        """Return the states and inputs that go with each row of a motion in the plane.
+
+        A state that the motion leaves open is NaN.
+        """
+        xs = np.full((len(motion), self.nx), np.nan)
+        xs[:, self.space.slices["position"]] = motion[:, :HEADING]
+        if "heading" in self.space.slices:
+            xs[:, self.space.slices["heading"]] = motion[:, HEADING, None]
+        return xs, np.zeros((len(motion), self.nu))
+
     def shapes(self, x: Array) -> list[Shape]:
         """Return what to draw for this state."""
-        return []
-
-    def f(self, x: ArrayLike, u: ArrayLike) -> Array:
-        """Return the derivative x' = f(x, u), shape (nx,)."""
-        xs, us, batched = self._batch(x, u)
-        out = np.empty_like(xs)
-        discrete.derivatives(self.functions, xs, us, self.p, out)
-        return out if batched else out[0]
-
-    def step(self, x: ArrayLike, u: ArrayLike, dt: float, method: str = "rk4") -> Array:
-        """Return the state after holding u for one step of dt [s], shape (nx,)."""
-        xs, us, batched = self._batch(x, u)
-        after = self.rollout(xs, us[:, None], dt, method)[:, 1]
-        return after if batched else after[0]
-
-    def rollout(self, x0: ArrayLike, us: ArrayLike, dt: float, method: str = "rk4") -> Array:
-        """Return x0 and the state after each of n inputs `us`, shape (n + 1, nx)."""
-        starts, inputs, batched = self._batch(x0, us, sequence=True)
-        xs = np.empty((len(starts), inputs.shape[1] + 1, self.nx))
-        xs[:, 0] = starts
-        dt, code = _check_step(dt, method)
-        work = np.empty((discrete.WORK_ROWS, self.nx))
-        discrete.rollouts(self.functions, self.space.layout, xs, inputs, self.p, dt, code, work)
-        return xs if batched else xs[0]
-
-    def linearize(
-        self, x: ArrayLike, u: ArrayLike, dt: float, method: str = "rk4"
-    ) -> tuple[Array, Array]:
-        """Return A and B of `step`, in tangent coordinates: a rotation counts three, not four."""
-        xs, us, batched = self._batch(x, u)
-        dt, code = _check_step(dt, method)
-        both = StateSpace([*self.space.blocks.values(), Block("u", "", self.inputs.names)])
-        F = np.empty((len(xs), both.tangent_size, both.tangent_size))
-        work, z_next = np.empty((discrete.WORK_ROWS, both.size)), np.empty(both.size)
-        targets = np.arange(self.nu, dtype=np.int64)
-        for z, inputs, out in zip(np.hstack((xs, us)), us, F, strict=True):
-            arguments = np.concatenate((inputs, self.p))
-            discrete.transition(
-                self.functions, both.layout, z, arguments, self.nu, targets,
-                dt, math.inf, code, z_next, out, work,
-            )  # fmt: skip
-        n = self.space.tangent_size
-        A, B = F[:, :n, :n].copy(), F[:, :n, n:].copy()
-        return (A, B) if batched else (A[0], B[0])
-
-    def _batch(
-        self, x: ArrayLike, u: ArrayLike, sequence: bool = False
-    ) -> tuple[Array, Array, bool]:
-        """Return fresh contiguous copies with a common batch axis. Kernels check no bounds."""
-        axes = 2 if sequence else 1
-        xs, us = _checked(x, "x", 1, self.space), _checked(u, "u", axes, self.inputs)
-        sizes = {len(a) for a, least in ((xs, 1), (us, axes)) if a.ndim > least}
-        if len(sizes) > 1:
-            raise InputError(f"x has a batch of {len(xs)} and u of {len(us)}. Make them equal.")
-        count = max(sizes, default=1)
-        xs = np.array(np.broadcast_to(xs, (count, self.nx)), order="C")
-        us = np.array(np.broadcast_to(us, (count, *us.shape[-axes:])), order="C")
-        return xs, us, bool(sizes)
-
-
-def _checked(value: ArrayLike, name: str, axes: int, space: StateSpace) -> Array:
-    try:
-        array = np.asarray(value, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise InputError(f"{name} is {show(value)}; pass an array of numbers.") from None
-    if array.ndim not in (axes, axes + 1) or array.shape[-1] != space.size:
-        shape = f"(steps, {space.size})" if axes == 2 else f"({space.size},)"
-        order = ", ".join(f"{block.name} ({block.size})" for block in space.blocks.values())
-        raise InputError(
-            f"{name} has shape {array.shape}; pass {shape} or a batch of them, ordered as: {order}."
-        )
-    return array
-
-
-def _check_step(dt: float, method: str) -> tuple[float, int]:
-    if method not in discrete.METHODS:
-        raise InputError(f"unknown method '{method}'. {choices(method, discrete.METHODS)}")
-    if not (isinstance(dt, Real) and 0 < dt < math.inf):
-        raise InputError(f"dt is {show(dt)}; pass a positive time in seconds.")
-    return float(dt), discrete.METHODS[method]
+        if self.body:
+            return drawing.marker(self.body.pose(x), self.body.turns, self.size)
+        return drawing.bars(x)
 
 
 def _block_values(block: Block, value: Any) -> Array:

@@ -30,13 +30,15 @@ from robot_dynamics.models.free_body import (
     ORIENTATION,
     POSITION,
     SPIN,
+    SURROUNDINGS,
     VELOCITY,
     WIND,
     Inertia,
     body_p,
     newton_euler,
 )
-from robot_dynamics.models.model import Model, ModelParameters, Port
+from robot_dynamics.models.model import Model, ModelParameters
+from robot_dynamics.models.ports import Port
 from robot_dynamics.settings import NonNegative, setting
 from robot_dynamics.signals import Wrench
 
@@ -160,12 +162,24 @@ class Quadrotor(Model):
     """State: position, orientation, velocity, angular_velocity, rotor_speed. Input: F, M."""
 
     Parameters = QuadrotorParameters
-    classification = "nonlinear, underactuated"
+    classes = ("nonlinear", "underactuated")
+    family = "flying"
+    sensors = ("odom", "joint_states", "imu")
+    free_body = True
+    surroundings = SURROUNDINGS
     defaults: ClassVar[Mapping[str, str]] = {
         "controller": "cascade",
         "reference": "hover",
         "view": "quadrotor",
     }
+    weights: Mapping[str, Any] = {
+        "position": 10.0,
+        "orientation": 1.0,
+        "velocity": 1.0,
+        "angular_velocity": 0.02,
+        "rotor_speed": 0.0,
+    }
+    horizon = 0.6
     ports = (Port("cmd_wrench", Wrench, slice(0, 4), _read_wrench, _write_wrench, True),)
 
     def __init__(self, **given: Any) -> None:
@@ -175,11 +189,13 @@ class Quadrotor(Model):
         inputs = (Block("thrust", "N", ("z",)), Block("moment", "N·m"))
         if values.rotors:
             state = (*BODY_BLOCKS, Block("rotor_speed", "rad/s", rotors.NAMES))
-            super().__init__(state, inputs, p, _derivative, _constraint)
+            self.define(state, inputs, p, _derivative, _constraint)
             self.joint_names, self.joint_velocity_block = rotors.NAMES, "rotor_speed"
             self.max_step = min(self.max_step, values.motor_lag or math.inf)
         else:
-            super().__init__(BODY_BLOCKS, inputs, p, _ideal_derivative, _constraint)
+            self.define(BODY_BLOCKS, inputs, p, _ideal_derivative, _constraint)
+            self.weights = {k: v for k, v in self.weights.items() if k in self.space.blocks}
+            self.classes = ("nonlinear", "control-affine", "underactuated")
         self.weight: float = values.mass * values.gravity
         self.max_thrust: float = 4 * values.thrust_coefficient * values.max_rotor_speed**2
         hover_speed = math.sqrt(self.weight / (4 * values.thrust_coefficient))
@@ -191,6 +207,17 @@ class Quadrotor(Model):
         if "rotor_speed" not in blocks and x[HEIGHT] > ground + AIRBORNE:
             x[ROTOR_SPEED:] = self.hover_speed
         return x
+
+    @property
+    def input_sizes(self) -> Array:
+        """What the rotors can add about hover. The model saturates by itself, so has no limits."""
+        vehicle = self.parameters
+        margin = max(min(self.weight, self.max_thrust - self.weight), 0.05 * self.weight)
+        lever = vehicle.moment_coefficient / vehicle.thrust_coefficient
+        return margin * np.array((1.0, *[rotors.hub_offset(self.p)] * 2, lever))
+
+    def typical_input(self) -> Array:
+        return np.array((self.weight, 0.0, 0.0, 0.0))
 
     def weakness(self) -> str:
         if not self.parameters.rotors or self.max_thrust >= 1.05 * self.weight:

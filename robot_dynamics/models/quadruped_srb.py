@@ -41,6 +41,7 @@ from robot_dynamics.models.free_body import (
     ORIENTATION,
     POSITION,
     SPIN,
+    SURROUNDINGS,
     VELOCITY,
     Inertia,
     body_p,
@@ -171,7 +172,11 @@ class QuadrupedSrb(Model):
     """State: the body's, foot_position, foot_force and time. For the input, see `feet`."""
 
     Parameters = QuadrupedParameters
-    classification = "nonlinear, hybrid, underactuated"
+    classes = ("nonlinear", "hybrid", "underactuated")
+    family = "walking"
+    sensors = ("odom", "imu")
+    free_body = True
+    surroundings = SURROUNDINGS
     defaults: ClassVar[Mapping[str, str]] = {
         "controller": "quadruped_mpc",
         "reference": "cmd_vel",
@@ -200,7 +205,7 @@ class QuadrupedSrb(Model):
             Block("time", "s", ("now",)),
         )
         p |= {name: getattr(values, name) for name in names}
-        super().__init__(state, feet.INPUTS, p, _derivative, _move_feet)
+        self.define(state, feet.INPUTS, p, _derivative, _move_feet)
         self.weight: float = values.mass * values.gravity
         self.time_unit: float = math.sqrt(values.standing_height / values.gravity)
 

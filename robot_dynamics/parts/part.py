@@ -14,9 +14,11 @@ from robot_dynamics.signals import SECOND, Signal
 
 Outputs = list[tuple[str, Signal]]
 
-ESTIMATE = "odometry/filtered"
+ODOMETRY_ESTIMATE = "odometry/filtered"
+STATE_ESTIMATE, COVARIANCE = "state/filtered", "state/covariance"
+PARAMETER_ESTIMATE = "parameters/filtered"
 TRUE_STATE = "ground_truth/state"
-REFERENCE = "reference"
+REFERENCE, STATE_REFERENCE = "reference", "reference/state"
 PREDICTION = "predicted_path"
 
 
@@ -30,6 +32,7 @@ class Channel:
     delay: int = 0  # [ns] from a signal's stamp to its release
     in_body_frame: bool = False
     repeated: bool = False  # A live channel on which each signal soon has a successor.
+    layout: Any = field(default=None, compare=False)  # What a sensor on it measures.
 
 
 @dataclass
@@ -89,6 +92,8 @@ class Part(ABC):
 
 class Clock(Part):
     """The part that keeps time. It fires at times of its own, and releases what is then due."""
+
+    measurements: tuple[Channel, ...]  # Its sensors' outputs.
 
     @abstractmethod
     def ticks(self, end: int | None) -> Iterator[int]:

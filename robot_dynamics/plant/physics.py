@@ -13,14 +13,15 @@ import numpy as np
 from robot_dynamics.errors import InputError, RunError, within
 from robot_dynamics.geometry.space import plus
 from robot_dynamics.jit import Array, Indices, call, kernel
-from robot_dynamics.models import discrete
-from robot_dynamics.models.free_body import FORCE, GROUND, TORQUE, WIND
+from robot_dynamics.models import discrete, process_noise
+from robot_dynamics.models.classes import LINEAR
 from robot_dynamics.models.model import Model
 from robot_dynamics.parts.noise import CHUNK, Noise
-from robot_dynamics.plant.process_noise import noise_factor
 from robot_dynamics.plant.settings import Event, PlantSettings
 
 DIVERGED = 1e7  # No coordinate of a sound run gets this large.
+# What acts on a model from outside: the scenario's key, and the parameter that takes it.
+_OUTSIDE = {"push": "external_force", "twist": "external_torque", "wind": "wind"}
 
 
 @kernel
@@ -36,19 +37,21 @@ def _run(
     max_step: float,
     factor: Array,
     noise: Array,
+    wind: Array,
     air: Array,
     gust_noise: Array,
     work: Array,
 ) -> int:
     """Fill the ring `states` from tick `first` on to `last`; return the last sound tick.
 
-    The rows of `air` are the steady wind, the gust, and the gust's (decay, kick, unused) a tick.
+    `wind` is a view of p, or empty. The rows of `air` are the steady wind, the gust, and the gust's
+    (decay, kick, unused) a tick.
     """
     kick = work[4]
     for tick in range(first, last):
         before, x = states[tick % len(states)], states[(tick + 1) % len(states)]
-        for i in range(3):
-            p[WIND + i] = air[0, i] + air[1, i]
+        for i in range(len(wind)):
+            wind[i] = air[0, i] + air[1, i]
             if air[2, 1] > 0.0:
                 air[1, i] = air[2, 0] * air[1, i] + air[2, 1] * gust_noise[tick % CHUNK, i]
         discrete.copy(before, x)
@@ -65,6 +68,12 @@ def _run(
             if not abs(x[i]) < DIVERGED:
                 return tick
     return last
+
+
+def _require(model: Model, key: str, *place: str | int) -> None:
+    if _OUTSIDE[key] not in model.surroundings:
+        fix = "To knock it, use an event such as {at: 5, shift: {BLOCK: 0.5}}."
+        raise InputError(f"this model feels no {key}. {fix}", *place, key)
 
 
 class Physics:
@@ -84,26 +93,44 @@ class Physics:
         with within("plant", "parameters"):
             self._first_model = model = nominal.with_parameters(settings.parameters)
         with within("plant", "process_noise"):
-            self._factor = math.sqrt(self.dt) * noise_factor(settings.process_noise, model.space)
+            given = settings.process_noise
+            self._density = (
+                model.noise_density if given is None else process_noise.density(given, model.space)
+            )
+        with within("plant", "initial_std"):
+            self._scatter = model.space.spread(settings.initial_std)
+        if any(settings.wind.velocity) or settings.wind.gust_std:
+            _require(model, "wind", "plant")
         self._events: list[tuple[Event, Model]] = []
         for index, event in sorted(enumerate(events), key=lambda pair: pair[1].at):
             if event.parameters:
                 with within("events", index, "parameters"):
                     model = model.with_parameters(event.parameters)
+            for key in _OUTSIDE:
+                if getattr(event, key):
+                    _require(model, key, "events", index)
+            with within("events", index, "shift"):
+                model.space.spread(event.shift, lowest=-1e6)
             self._events.append((event, model))
         self.ground = -math.inf if settings.ground is None else settings.ground
-        if x0[2] < self.ground:
+        if "ground" in model.surroundings and x0[2] < self.ground:
             problem = f"z = {x0[2]:g} m is below the ground. Raise it, or lower plant.ground."
             raise InputError(problem, "initial", "position")
 
     def reset(self) -> None:
         self.tick = 0
         self.model = self._first_model
-        self.states = np.tile(self._x0, (self._memory + 1, 1))
+        x0, space = self._x0, self.model.space
+        if self._scatter.any():
+            luck = Noise(self._seed, "start", space.tangent_size).row(0)
+            x0 = space.plus(x0, self._scatter * luck)[0]
+        self.states = np.tile(x0, (self._memory + 1, 1))
         self.p = self.model.p.copy()
-        self.p[GROUND] = self.ground
+        self._outside("ground")[:] = self.ground
+        self._wind = self._outside("wind")
         self.u = np.zeros(self.model.nu)
         self._work = np.empty((discrete.WORK_ROWS, self.model.nx))
+        self._factor = process_noise.factor(self._covariance_a_tick())
         self._noise = Noise(self._seed, "process", self._factor.shape[1])
 
         wind = self._settings.wind
@@ -124,6 +151,12 @@ class Physics:
         """The present state: a view that later steps overwrite."""
         x: Array = self.states[self.tick % len(self.states)]
         return x
+
+    def parameters_at(self, times: Array) -> Array:
+        """Return the true p at each time [s], apart from the surroundings."""
+        models = [self._first_model, *(model for _, model in self._events)]
+        starts = [event.at for event, _ in self._events]
+        return np.array([model.p for model in models])[np.searchsorted(starts, times)]
 
     def at(self, tick: int, action: Callable[[], None]) -> None:
         """Do something just before the step that starts at `tick`, or the next if that is past."""
@@ -149,7 +182,7 @@ class Physics:
             self.tick = _run(
                 model.functions, model.space.layout, self.states, self.tick, stop,
                 self.u, self.p, self.dt, model.max_step, self._factor, self._noise.chunk(chunk),
-                self._air, self._gust_noise.chunk(chunk), self._work,
+                self._wind, self._air, self._gust_noise.chunk(chunk), self._work,
             )  # fmt: skip
             if self.tick < stop:
                 raise RunError(self._divergence())
@@ -164,12 +197,29 @@ class Physics:
         )
 
     def _add_wrench(self, force_W: Array, torque_B: Array) -> None:
-        self.p[FORCE : FORCE + 3] += force_W
-        self.p[TORQUE : TORQUE + 3] += torque_B
+        for name, change in (("external_force", force_W), ("external_torque", torque_B)):
+            if len(wrench := self._outside(name)):
+                wrench += change
+
+    def _outside(self, name: str) -> Array:
+        """Return the view of p through which the surroundings act; empty if the model has none."""
+        model = self.model
+        return self.p[model.p_slices[name] if name in model.surroundings else slice(0)]
+
+    def _covariance_a_tick(self) -> Array:
+        """Van Loan's for a linear model. For any other, one tick is too short for A to matter."""
+        model = self.model
+        if LINEAR in model.classes and self._density.any():
+            return model.noise_covariance(self._x0, self.u, self.dt, self._density)
+        return self.dt * self._density
 
     def _happen(self, event: Event, model: Model) -> None:
         self.model = model
-        self.p[GROUND + 1 :] = model.p[GROUND + 1 :]
+        for name, where in model.p_slices.items():
+            if name not in model.surroundings:
+                self.p[where] = model.p[where]
+        if event.shift:
+            self.x[:] = model.space.plus(self.x, model.space.spread(event.shift, lowest=-1e6))[0]
         if event.wind:
             self.blow(event.wind)
         ticks = max(1, round(event.duration / self.dt))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,15 +12,25 @@ import numpy as np
 
 from robot_dynamics.errors import InputError, RunError, within
 from robot_dynamics.jit import Array
-from robot_dynamics.models.model import Model, Port
-from robot_dynamics.parts.part import ESTIMATE, REFERENCE, TRUE_STATE, Channel, Clock, Outputs
+from robot_dynamics.models.model import Model
+from robot_dynamics.models.ports import Port
+from robot_dynamics.parts.part import (
+    ODOMETRY_ESTIMATE,
+    REFERENCE,
+    STATE_ESTIMATE,
+    STATE_REFERENCE,
+    TRUE_STATE,
+    Channel,
+    Clock,
+    Outputs,
+)
 from robot_dynamics.plant.physics import Physics
-from robot_dynamics.plant.settings import PUSH_DURATION, Event, PlantSettings, Sensors
+from robot_dynamics.plant.sensing import Sensors, sensors_for
+from robot_dynamics.plant.settings import PUSH_DURATION, Event, PlantSettings
 from robot_dynamics.plant.streams import Stream, period_of
 from robot_dynamics.references.reference import Reference
-from robot_dynamics.sensors.imu import ImuSensor
-from robot_dynamics.sensors.joints import JointSensor, exact_joints
-from robot_dynamics.sensors.odometry import OdometrySensor, exact_odometry
+from robot_dynamics.sensors.joints import exact_joints
+from robot_dynamics.sensors.reports import true_odometry
 from robot_dynamics.sensors.sensor import Sensor
 from robot_dynamics.signals import (
     EMPTY,
@@ -33,13 +43,6 @@ from robot_dynamics.signals import (
     finite,
     nanoseconds,
 )
-
-# The IMU comes last: it triggers the estimator, which should by then have the others.
-_SENSORS: dict[str, type[Sensor]] = {
-    "odom": OdometrySensor,
-    "joint_states": JointSensor,
-    "imu": ImuSensor,
-}
 
 
 class Plant(Clock):
@@ -73,30 +76,32 @@ class Plant(Clock):
                 raise InputError(problem, "plant", "safe_input")
             self._safe_input = np.array(settings.safe_input)
 
-        self._sensors: list[Sensor] = []
+        self.sensors = sensors_for(sensors, model, seed, 1 / settings.rate)
         self._streams: list[Stream] = []
         self._memory = 1
-        for name, kind in _SENSORS.items():
-            if getattr(sensors, name) and (kind is not JointSensor or model.joint_names):
-                with within("sensors", name):
-                    self._add_sensor(
-                        name, kind(getattr(sensors, name), model, seed, 1 / settings.rate)
-                    )
+        for name, sensor in self.sensors.items():
+            with within("sensors", name):
+                self._add_sensor(sensor)
         self.measurements = tuple(stream.channel for stream in self._streams)
-        if estimate_period:
-            self._streams.append(
-                Stream(Channel(ESTIMATE, Odometry, estimate_period), self._odometry)
-            )
+        if estimate_period and not model.free_body:
+            self._add_stream(STATE_ESTIMATE, JointState, estimate_period, self._state)
+        if estimate_period and model.body:
+            self._add_stream(ODOMETRY_ESTIMATE, Odometry, estimate_period, self._odometry)
         with within("plant"):
             self._add_truth(period_of(settings.truth_rate, settings.rate, "truth_rate"))
 
         self._physics = Physics(model, settings, x0, events, seed, self._memory)
         self._ports = {port.name: port for port in model.ports}
         commands = (Channel(port.name, port.signal) for port in model.ports)
-        self.inputs = (*commands, Channel("push", Wrench), *reference.inputs)
+        pushes = [Channel("push", Wrench)] if "external_torque" in model.surroundings else []
+        self.inputs = (*commands, *pushes, *reference.inputs)
         self.outputs = tuple(stream.channel for stream in self._streams)
 
-    def _add_sensor(self, name: str, sensor: Sensor) -> None:
+    def parameters_at(self, times: Array) -> Array:
+        """Return the true p at each time [s], for scoring."""
+        return self._physics.parameters_at(times)
+
+    def _add_sensor(self, sensor: Sensor) -> None:
         timing = sensor.settings
         period = period_of(timing.rate, self.settings.rate, "rate")
         delay = self._whole_ticks(timing.delay) * self.tick
@@ -104,22 +109,28 @@ class Plant(Clock):
             self._memory = max(self._memory, period // self.tick)
 
         def sample(now: int) -> Signal:
-            physics = self._physics
-            return sensor.sample(now, now // period, physics.states, physics.tick, physics.p)
+            return sensor.sample(now, now // period, self._physics)
 
-        channel = Channel(name, sensor.signal, period, delay, sensor.in_body_frame)
-        self._sensors.append(sensor)
+        channel = Channel(
+            sensor.topic, sensor.signal, period, delay, sensor.in_body_frame, layout=sensor.layout
+        )
         self._streams.append(Stream(channel, sample, timing.dropout, sensor.seed))
 
     def _add_truth(self, period: int) -> None:
-        samplers: list[tuple[str, type[Signal], Any]] = [
-            (REFERENCE, Trajectory, lambda now: self._reference.report(now, self._physics.x)),
-            ("ground_truth/odom", Odometry, self._odometry),
-            (TRUE_STATE, JointState, self._state),
-        ]
-        if self._model.joint_names:
-            samplers.append(("ground_truth/joint_states", JointState, self._joints))
-        self._streams += [Stream(Channel(name, kind, period), f) for name, kind, f in samplers]
+        model, add = self._model, self._add_stream
+        if not model.free_body:
+            add(STATE_REFERENCE, JointState, period, self._target)
+        if model.body:
+            add(REFERENCE, Trajectory, period, self._report)
+            add("ground_truth/odom", Odometry, period, self._odometry)
+        add(TRUE_STATE, JointState, period, self._judged_state)
+        if model.joint_names:
+            add("ground_truth/joint_states", JointState, period, self._joints)
+
+    def _add_stream(
+        self, name: str, kind: type[Signal], period: int, sample: Callable[[int], Signal]
+    ) -> None:
+        self._streams.append(Stream(Channel(name, kind, period), sample))
 
     def ticks(self, end: int | None) -> Iterator[int]:
         phases = {(start, s.period) for s in self._streams for start in (0, s.delay)}
@@ -147,7 +158,7 @@ class Plant(Clock):
         self._physics.blow(self.settings.wind.velocity)
         self._physics.u[:] = self._safe_input
         self._reference.reset()
-        for sensor in self._sensors:
+        for sensor in self.sensors.values():
             sensor.reset()
         for stream in self._streams:
             stream.waiting.clear()
@@ -194,7 +205,8 @@ class Plant(Clock):
         return outputs
 
     def _apply(self, port: Port, values: Array) -> None:
-        self._physics.u[port.inputs] = values
+        low, high = self._physics.model.input_limits[:, port.inputs]
+        self._physics.u[port.inputs] = np.minimum(np.maximum(values, low), high)
         if port is not self._model.ports[0]:  # The others mean nothing without the first.
             return
         self._commanded = self._physics.tick
@@ -222,12 +234,23 @@ class Plant(Clock):
         return round(nanoseconds(seconds) / self.tick)
 
     def _odometry(self, now: int) -> Odometry:
-        return exact_odometry(now, self._physics.x)
+        physics = self._physics
+        return true_odometry(physics.model, now, physics.x, physics.u, physics.p)
+
+    def _report(self, now: int) -> Trajectory:
+        return self._reference.report(now, self._physics.x, self._physics.p)
+
+    def _target(self, now: int) -> JointState:
+        target = self._reference.target(now / SECOND, self._physics.x, self._physics.p)
+        return JointState(now, self._model.space.names, target, EMPTY, EMPTY)
 
     def _joints(self, now: int) -> JointState:
         return exact_joints(self._model, now, self._physics.x)
 
     def _state(self, now: int) -> JointState:
+        return JointState(now, self._model.space.names, self._physics.x.copy(), EMPTY, EMPTY)
+
+    def _judged_state(self, now: int) -> JointState:
         model, x, p = self._physics.model, self._physics.x.copy(), self._physics.p
         if failure := model.failure(x, p):
             raise RunError(f"{failure} at t = {now / SECOND:.3f} s")

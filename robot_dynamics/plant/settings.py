@@ -1,4 +1,4 @@
-"""The `plant`, `sensors` and `events` blocks of a scenario."""
+"""The `plant` and `events` blocks of a scenario."""
 
 from __future__ import annotations
 
@@ -6,9 +6,7 @@ from typing import Any
 
 from pydantic import model_validator
 
-from robot_dynamics.sensors.imu import ImuSettings
-from robot_dynamics.sensors.joints import JointSettings
-from robot_dynamics.sensors.odometry import OdometrySettings
+from robot_dynamics.models.process_noise import ProcessNoise
 from robot_dynamics.settings import REQUIRED, NonNegative, Settings, Vector3, setting
 
 PUSH_DURATION = 0.1  # [s]
@@ -37,31 +35,22 @@ class PlantSettings(Settings):
     parameters: dict[str, Any] = setting({}, "model parameters whose true value differs")
     ground: float | None = setting(0.0, "height of the ground; null for none", "m", ge=-1e6, le=1e6)
     wind: Wind = setting(Wind(), "a velocity [x, y, z], or a block")
-    process_noise: dict[str, Any] | list[list[float]] = setting(
-        {},
-        "by state block, the random walk of each axis in its unit/√s, one number or a list;"
-        " or the whole covariance Q a second, as a matrix in tangent coordinates",
+    process_noise: ProcessNoise | None = setting(None, "as model.process_noise; default: that")
+    initial_std: dict[str, Any] = setting(
+        {}, "by state block, how far the true start scatters about `initial`, with the seed"
     )
     command_timeout: float | None = setting(
         None,
-        "silence after which the safe input applies; default: 0.25 s for a quadrotor and 0.06 s"
-        " for a quadruped, or 2.4 of our controller's periods if that is more",
+        "silence after which the safe input applies; default: 0.25 s, or 0.06 s for a"
+        " quadruped, or 2.4 of our controller's periods if that is more",
         "s",
         live=True,
         gt=0,
         le=1e6,
     )
     safe_input: tuple[float, ...] | None = setting(
-        None, "input without a fresh command; default: the model's, for a quadrotor zero"
+        None, "input without a fresh command; default: zero"
     )
-
-
-class Sensors(Settings):
-    """Every sensor that fits the model is on, unless it is set to null."""
-
-    odom: OdometrySettings | None = setting(OdometrySettings(), "noisy odometry")
-    imu: ImuSettings | None = setting(ImuSettings(), "gyro and accelerometer")
-    joint_states: JointSettings | None = setting(JointSettings(), "joint or rotor speeds")
 
 
 class Event(Settings):
@@ -73,9 +62,10 @@ class Event(Settings):
     duration: float = setting(PUSH_DURATION, "time over which those act", "s", gt=0, le=1e9)
     wind: Vector3 | None = setting(None, "the steady wind from now on", "m/s")
     parameters: dict[str, Any] = setting({}, "true model parameters from now on")
+    shift: dict[str, Any] = setting({}, "by state block, a sudden change that is added to it")
 
     @model_validator(mode="after")
     def _does_something(self) -> Event:
-        if not (self.push or self.twist or self.wind or self.parameters):
-            raise ValueError("this event does nothing. Add push, twist, wind or parameters.")
+        if not (self.push or self.twist or self.wind or self.parameters or self.shift):
+            raise ValueError("this event does nothing. Add push, twist, wind, parameters or shift.")
         return self

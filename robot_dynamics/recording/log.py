@@ -20,7 +20,8 @@ from robot_dynamics.signals import Array
 
 ARRAYS, RESULT, REPORT = "log.npz", "result.json", "report.html"
 INTERRUPTED = "it was interrupted"  # How the failure of a run that the user cut short begins.
-_GROUPS = ("truth", "estimate", "reference", "command")
+GROUPS = ("truth", "estimate", "reference", "command")
+_RESULTS = ("name", "metrics", "failure", "warnings", "counts", "units", "axes", "limits", "robots")
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,10 @@ class Verdict:
 
 @dataclass(repr=False)
 class Log:
-    """Arrays by name, each with one row for every entry of `time` [s]."""
+    """Arrays by name, each with one row for every entry of `time` [s].
+
+    With several `robots`, each array has a second axis for them.
+    """
 
     name: str
     time: Array
@@ -59,7 +63,11 @@ class Log:
     failure: str = ""  # Why the run broke down, if it did.
     warnings: list[str] = field(default_factory=list)
     counts: dict[str, dict[str, int]] = field(default_factory=dict)  # Faults, by part.
-    units: dict[str, str] = field(default_factory=dict)  # Of the commands.
+    units: dict[str, str] = field(default_factory=dict)  # Of the blocks.
+    axes: dict[str, list[str]] = field(default_factory=dict)  # Of the blocks.
+    limits: dict[str, list[list[float]]] = field(default_factory=dict)  # Of the commands.
+    scenery: dict[str, Array] = field(default_factory=dict)  # Edges, obstacles and beacons.
+    robots: list[str] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:
@@ -79,7 +87,7 @@ class Log:
         """Write log.npz and result.json."""
         arrays: dict[str, Any] = {
             f"{group}.{name}": array
-            for group in _GROUPS
+            for group in (*GROUPS, "scenery")
             for name, array in getattr(self, group).items()
         }
         np.savez(directory / ARRAYS, time=self.time, **arrays)
@@ -91,10 +99,7 @@ class Log:
             "version": 1,
             "passed": self.passed,
             "expectations": [asdict(verdict) for verdict in self.expectations],
-            **{
-                k: getattr(self, k)
-                for k in ("name", "metrics", "failure", "warnings", "counts", "units")
-            },
+            **{key: getattr(self, key) for key in _RESULTS},
         }
         draft = directory / f".{RESULT}"
         draft.write_text(json.dumps(result, indent=2) + "\n", encoding="utf-8")
@@ -106,9 +111,9 @@ class Log:
         result = json.loads((directory / RESULT).read_text(encoding="utf-8"))
         del result["version"], result["passed"]
         result["expectations"] = [Verdict(**verdict) for verdict in result["expectations"]]
-        groups: dict[str, Any] = {group: {} for group in _GROUPS}
+        groups: dict[str, Any] = {group: {} for group in (*GROUPS, "scenery")}
         with np.load(directory / ARRAYS) as arrays:
-            for key in set(arrays) - {"time"}:
+            for key in (key for key in arrays if key != "time"):
                 group, _, name = key.partition(".")
                 groups[group][name] = arrays[key]
             return cls(time=arrays["time"], **groups, **result)

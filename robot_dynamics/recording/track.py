@@ -13,9 +13,12 @@ from robot_dynamics.signals import SECOND, Array
 
 
 class Track:
-    """Keeps the samples on, or on either side of, each multiple of `period` [ns]."""
+    """Keeps the samples on, or on either side of, each multiple of `period` [ns].
 
-    def __init__(self, period: int, width: int, row: Callable[[Any], tuple[Array, ...]]) -> None:
+    `row` gives a sample's arrays, or None to leave it out.
+    """
+
+    def __init__(self, period: int, width: int, row: Callable[[Any], Any]) -> None:
         self._period, self._width, self._row = period, width, row
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
@@ -42,4 +45,5 @@ class Track:
         return rows[:, 0].copy(), rows[:, 1:].copy()
 
     def _write(self, stamp: int, sample: Any) -> None:
-        self._file.write(np.concatenate(((stamp / SECOND,), *self._row(sample)), axis=None).data)
+        if row := self._row(sample):
+            self._file.write(np.concatenate(((stamp / SECOND,), *row), axis=None).data)

@@ -12,8 +12,9 @@ from robot_dynamics.errors import InputError, within
 from robot_dynamics.files.table import ANGLE, LENGTH, TIME, Table, read_table
 from robot_dynamics.jit import Array
 from robot_dynamics.references import waypoints
-from robot_dynamics.references.flight import MAX_VALUE, Flight, FlightSettings
+from robot_dynamics.references.flight import Flight, FlightSettings
 from robot_dynamics.references.paths import DEGREE, YAW, Path, Polynomial, sample, standing
+from robot_dynamics.references.reference import MAX_VALUE
 from robot_dynamics.settings import REQUIRED, Vector3, setting
 
 _AXES = ("x", "y", "z", "yaw")

@@ -10,10 +10,18 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.errors import InputError
-from robot_dynamics.geometry.rotations import about_z, heading, quat
+from robot_dynamics.geometry.rotations import (
+    about_z,
+    exp,
+    heading,
+    headings,
+    multiply,
+    quat,
+    unrotate,
+)
 from robot_dynamics.geometry.vectors import clamp
 from robot_dynamics.jit import Array
-from robot_dynamics.models.free_body import ORIENTATION, VELOCITY
+from robot_dynamics.models.free_body import BODY_SIZE, MASS, ORIENTATION, VELOCITY
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.quadrotor import AIRBORNE, Quadrotor
 from robot_dynamics.parts.part import Channel, Health
@@ -28,12 +36,11 @@ from robot_dynamics.references.paths import (
     standing,
     value_of,
 )
-from robot_dynamics.references.reference import FRAME, Reference
+from robot_dynamics.references.reference import FRAME, MAX_VALUE, Reference
 from robot_dynamics.settings import Settings, setting
 from robot_dynamics.signals import SECOND, Pose, Trajectory
 
 TAKE_OFF_HEIGHT = 1.0  # [m]
-MAX_VALUE = 1e6  # No coordinate or derivative of a path may be larger.
 _THERE = 0.01  # [m], [m/s] and [rad] within which a run starts on its path
 _ASTRAY, _ASTRAY_FOR = 0.05, 0.1  # [m] from the plant's reference for [s], to give up our own
 _COASTING = 0.25  # [s] for which a single moving setpoint is carried on, before it brakes
@@ -49,9 +56,6 @@ class FlightSettings(Settings):
     )
 
 
-_BORROWED = standing(np.zeros(4))  # The gap of a course that is copied from the plant's reports.
-
-
 @dataclass(frozen=True)
 class Course:
     """A path whose own time starts at `start` [s], plus a gap that fades to nothing."""
@@ -59,6 +63,7 @@ class Course:
     path: Path
     start: float
     gap: Polynomial
+    borrowed: bool = False  # Whether it is copied from the plant's reports.
 
     def at(self, t: float) -> Array:
         """Return the value at time t [s], shape (5, 4)."""
@@ -93,14 +98,12 @@ class Flight(Reference):
             hover[2] = ground + TAKE_OFF_HEIGHT
 
         path = self.path(hover)
-        if (
-            not isinstance(path, Polynomial)
-            and np.abs(here - value_of(path, 0.0))[:2].max() > _THERE
-        ):
+        there = value_of(path, 0.0)
+        if not isinstance(path, Polynomial) and np.abs(here - there)[:2].max() > _THERE:
             path = planning.RunUp.onto(path, self.limits)
-        gap = here - value_of(path, 0.0)
-        fading = self.fade(here, value_of(path, 0.0), 0.0)
-        waits = np.abs(gap[0]).max() > _THERE  # The path's clock starts once the vehicle is there.
+            there = value_of(path, 0.0)
+        fading = self.fade(here, there, 0.0)
+        waits = np.abs(here - there)[0].max() > _THERE  # The path's clock waits for the vehicle.
         self._planned = Course(path, fading.duration if waits else 0.0, fading)
         if isinstance(path, Polynomial) and path.duration > 0.0:
             self.end = self._planned.start + path.duration
@@ -143,14 +146,40 @@ class Flight(Reference):
         t = reported.stamp / SECOND
         theirs = reported.poses.ravel()[:3].tolist() or [math.nan] * 3
         distance = math.dist(self.course.at(t)[0, :3].tolist(), theirs)
-        if distance < _ASTRAY and self.course.gap is not _BORROWED:
+        if distance < _ASTRAY and not self.course.borrowed:
             self._agreed = t
         if t - self._agreed < _ASTRAY_FOR or (knot := _knots(reported)) is None:
             return False
-        self.course = Course(hermite(np.array((0.0, _COASTING)), _coasting(knot[0])), t, _BORROWED)
+        path = hermite(np.array((0.0, _COASTING)), _coasting(knot[0]))
+        self.course = Course(path, t, standing(np.zeros(4)), borrowed=True)
         return True
 
-    def report(self, now: int, x: Array) -> Trajectory:
+    def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
+        """The thrust lies along acceleration plus gravity, and turns as the jerk says."""
+        model = self.model
+        xs, us = np.zeros((steps + 1, model.nx)), np.zeros((steps + 1, model.nu))
+        for k, (row, u) in enumerate(zip(xs, us, strict=True)):
+            (*position, yaw), (*velocity, yaw_rate), a, jerk, _ = self.course.at(
+                t + k * dt
+            ).tolist()
+            lift = a[0], a[1], a[2] + model.parameters.gravity
+            size, lean = max(math.hypot(*lift), 1e-6), max(math.hypot(a[0], a[1]), 1e-12)
+            tilt = math.atan2(lean, lift[2]) / lean
+            q_WB = multiply(exp((-a[1] * tilt, a[0] * tilt, 0.0)), about_z(yaw))
+            jerk_B = unrotate(q_WB, (jerk[0], jerk[1], jerk[2]))
+            row[:BODY_SIZE] = (
+                *position,
+                *q_WB,
+                *velocity,
+                -jerk_B[1] / size,
+                jerk_B[0] / size,
+                yaw_rate,
+            )
+            u[0] = p[MASS] * size
+            row[BODY_SIZE:] = model.hover_speed * math.sqrt(u[0] / model.weight)
+        return xs, us
+
+    def report(self, now: int, x: Array, p: Array) -> Trajectory:
         (px, py, pz, yaw), v, a = self.course.at(now / SECOND)[:3].tolist()
         row = (px, py, pz, *about_z(yaw), *v[:3], 0.0, 0.0, v[YAW], *a[:3], 0.0, 0.0, a[YAW])
         point = np.array(((row,),))
@@ -178,7 +207,7 @@ class Flight(Reference):
     def _goal(self, goal: Pose, t: float) -> Polynomial | str:
         if not (np.abs(goal.pose) <= MAX_VALUE).all():
             return "that is not finite, or absurdly far"
-        point = np.array((*goal.pose[:3], _yaws(goal.pose[None])[0]))
+        point = np.array((*goal.pose[:3], headings(goal.pose[None, 3:])[0]))
         if point[2] == 0.0:  # rviz's 2D goal
             point[2] = self.course.at(max(t, self.course.gap.duration))[0, 2]
         return standing(point)
@@ -204,7 +233,7 @@ def _knots(given: Trajectory) -> Array | None:
     arrays = [a[:, 0] for a in (given.poses, given.velocities, given.accelerations) if a.size]
     if not given.poses.size or not all((np.abs(array) <= MAX_VALUE).all() for array in arrays):
         return None
-    yaws = _yaws(arrays[0])
+    yaws = headings(arrays[0][:, 3:])
     points = np.column_stack((arrays[0][:, :3], np.unwrap(yaws) if len(yaws) > 1 else yaws))
     derivatives = [a[:, [0, 1, 2, 5]] for a in arrays[1:]] if given.velocities.size else []
     return waypoints.open_knots(points, *derivatives)
@@ -215,10 +244,3 @@ def _coasting(knot: Array) -> Array:
     p, v, a, _ = np.nan_to_num(knot)
     s = _COASTING
     return np.array(((p, v, a, 0 * a), (p + s * v + 0.5 * s * s * a, v + s * a, a, 0 * a)))
-
-
-def _yaws(poses: Array) -> Array:
-    """Return the heading of each pose; that of an unset, all-zero quaternion is zero."""
-    x, y, z, w = poses[:, 3:].T
-    yaws: Array = np.arctan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
-    return yaws

@@ -3,34 +3,50 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from robot_dynamics import settings
+from robot_dynamics.geometry.rotations import quat, rotate
+from robot_dynamics.geometry.vectors import vec
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
 from robot_dynamics.parts.part import Channel, Health
-from robot_dynamics.signals import Trajectory
+from robot_dynamics.signals import EMPTY, SECOND, Trajectory
 
 FRAME = ("base_link",)
+MAX_VALUE = 1e6  # No coordinate or derivative of a task may be larger.
 
 
 class Reference(ABC):
     """The task. The plant and the controller each hold a shallow copy, and hear the same inputs.
 
     A constructor takes the nominal model, and the state in which the scenario says the run starts.
+    Then `join` and `begin` are called, once each, before any copy is made.
     """
 
     Settings: ClassVar[type[settings.Settings]] = settings.Settings
+    METRICS: ClassVar[tuple[str, ...]] = ()  # What `measure` may give.
+    relative: ClassVar[bool] = False  # Whether only the robots' places among each other count.
     inputs: tuple[Channel, ...] = ()  # The live channels that can change it.
     end: float | None = None  # [s] when it has nothing more to ask, if ever
+    goal: tuple[Array, Array] | None = None  # The equilibrium (x, u) that it ends in, if any.
+    obstacles: Array = np.empty((0, 0))  # Balls to keep out of: rows of centre and radius [m].
 
     def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
         self.settings = settings
         self.model = model
         self.ground = ground
         self.warnings: list[str] = []
+
+    def join(self, name: str, team: Sequence[str]) -> None:  # noqa: B027
+        """Learn which of the scenario's robots this one is. A single robot's name is empty."""
+
+    def begin(self, x0: Array, placed: bool) -> Array:
+        """Return the state to start in. Unless the scenario has `placed` it, the task may."""
+        return x0
 
     def prepare(self) -> None:  # noqa: B027
         """Load whatever a live input would otherwise stall on."""
@@ -43,9 +59,29 @@ class Reference(ABC):
     def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
         """Take a live input, or count it in `health` as dropped."""
 
-    @abstractmethod
-    def report(self, now: int, x: Array) -> Trajectory:
-        """Return the one point that a robot in state x is scored against now."""
+    def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
+        """Return the states and inputs wanted at t, t + dt, … t + steps dt, as new arrays.
+
+        The robot is in state x, with parameters p. A coordinate that is left open is NaN.
+        """
+        raise NotImplementedError(f"{type(self).__name__} gives no states to follow")
+
+    def settled(self, t: float) -> bool:
+        """Tell whether all that it wants from time t [s] on is its `goal`."""
+        return False
+
+    def target(self, t: float, x: Array, p: Array) -> Array:
+        """Return the state that a robot in state x is scored against at time t [s]."""
+        return self.horizon(t, x, p, 0.0, 0)[0][0]
+
+    def report(self, now: int, x: Array, p: Array) -> Trajectory:
+        """Return that as the one point of a trajectory, for a model that has a body."""
+        assert self.model.body
+        xs, us = self.horizon(now / SECOND, x, p, 0.0, 0)
+        row = self.model.body.odometries(np.where(np.isnan(xs), x, xs), us[0], p)[0]
+        q_WB = quat(row, 3)
+        twist_W = np.array([[(*rotate(q_WB, vec(row, 7)), *rotate(q_WB, vec(row, 10)))]])
+        return Trajectory(now, FRAME, (0,), row[None, None, :7], twist_W, EMPTY)
 
     def check(self, duration: float | None) -> None:  # noqa: B027
         """Add to `warnings` whatever the model cannot do in a run of this length [s]."""
@@ -53,3 +89,11 @@ class Reference(ABC):
     def preview(self, now: float) -> Array:
         """Return points, shape (n, 3) [m], that show the task around this time [s]."""
         return np.empty((0, 3))
+
+    def scenery(self) -> dict[str, Array]:
+        """Return lines to draw, such as a track's edges, each of shape (n, 2) [m]."""
+        return {}
+
+    def measure(self, time: Array, states: Array, p: Array, scored: Array) -> dict[str, float]:
+        """Return its own metrics of a run, from the true states and parameters at each time."""
+        return {}

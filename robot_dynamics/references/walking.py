@@ -245,7 +245,7 @@ class Walking(Reference):
             self._state.copy(), self._target, self._rates, self._t or 0.0, dt, self._bob, rows
         )
 
-    def report(self, now: int, x: Array) -> Trajectory:
+    def report(self, now: int, x: Array, p: Array) -> Trajectory:
         self.follow(now / SECOND, x)
         self.look_ahead(1.0, rows := np.empty((1, ROW_SIZE)))
         row = rows[0].tolist()

@@ -8,10 +8,12 @@ from typing import Any
 from robot_dynamics.errors import RunError
 from robot_dynamics.messages.codecs import write_time
 from robot_dynamics.parts.durations import Durations
-from robot_dynamics.parts.part import ESTIMATE, TRUE_STATE, Clock, Outputs, Outsider
+from robot_dynamics.parts.namespaces import inside
+from robot_dynamics.parts.part import TRUE_STATE, Clock, Outputs, Outsider
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.lockstep import WINDOW, Rewound, Script
 from robot_dynamics.ros.node import HEARTBEAT, PartNode
+from robot_dynamics.sensors.reports import estimate_channel
 from robot_dynamics.signals import SECOND
 
 _FAR_BEHIND, _CAUGHT_UP = SECOND // 10, SECOND // 100
@@ -26,9 +28,13 @@ class ClockDriver:
         self._host, self._plant = host, plant
         stack, node = host.stack, host.node
         sent = {channel.name: channel for part in stack.parts for channel in part.outputs}
-        self._step = sent[ESTIMATE].period
-        self._command = sent.get(stack.model.ports[0].name)
-        self._urgent = {ESTIMATE, *(channel.name for channel in stack.plant.measurements)}
+        estimates = [
+            inside(name, estimate_channel(stack.model, 0, 0).name) for name in stack.robots
+        ]
+        first = next(iter(stack.robots))
+        self._step, self._truth = sent[estimates[0]].period, inside(first, TRUE_STATE)
+        self._command = sent.get(inside(first, stack.model.ports[0].name))
+        self._urgent = {*estimates, *(channel.name for channel in stack.plant.measurements)}
         self._hold: int | None = None  # While paused, the time up to which it may run.
         self._latencies = Durations()
         self._reset_wanted = False
@@ -102,7 +108,7 @@ class ClockDriver:
 
     def _look_for_rivals(self) -> None:
         node, health = self._host.node, self._plant.health
-        topic = self._host.topics.publishers[TRUE_STATE].topic_name
+        topic = self._host.topics.publishers[self._truth].topic_name
         writers = node.get_publishers_info_by_topic(topic)
         # DDS may know of a publisher a moment before it knows the name of its node.
         if len(writers) < 2 or any("_UNKNOWN_" in writer.node_name for writer in writers):

@@ -11,11 +11,13 @@ from launch_ros.actions import Node
 
 from robot_dynamics.errors import InputError, RunError
 from robot_dynamics.files.shipped import config_directory
+from robot_dynamics.models.model import Model
 from robot_dynamics.recording.log import RESULT
 from robot_dynamics.ros.processes import plan, split_overrides
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load, parse_overrides
 
+_LARGE = 1.5  # [m], from which the view follows the vehicle
 _ARGUMENTS = {
     "rviz": ("false", "open rviz"),
     "lockstep": ("false", "repeat the offline run instead of following the clock"),
@@ -62,23 +64,24 @@ def _actions(context: Any) -> list[Any]:
 
         return react
 
-    actions = [LogInfo(msg=f"warning: {warning}") for warning in stack.reference.warnings]
+    actions = [LogInfo(msg=f"warning: {warning}") for warning in stack.warnings]
     for process in processes:
         ending = {"respawn": True} if process.respawn else {"on_exit": on_exit(process.name)}
         actions.append(
             Node(
                 package="robot_dynamics",
                 executable=process.executable,
-                name=process.name,
-                namespace=namespace or None,
+                name=process.place[1],
+                namespace=f"{namespace}/{process.place[0]}".strip("/") or None,
                 parameters=[process.parameters],
                 output="screen",
                 **ending,
             )
         )
     if rviz:
-        config = config_directory() / "rviz" / f"{stack.model.defaults['view']}.rviz"
-        frame = f"{namespace}/{stack.scenario.ros.world_frame}".lstrip("/")
+        config = config_directory() / "rviz" / f"{_view(stack.model)}.rviz"
+        frames = stack.scenario.ros
+        frame = f"{namespace}/{frames.map_frame or frames.world_frame}".lstrip("/")
         # First, so that if it is not installed the launch fails before any node has started.
         actions.insert(
             0,
@@ -91,6 +94,15 @@ def _actions(context: Any) -> list[Any]:
             ),
         )
     return actions
+
+
+def _view(model: Model) -> str:
+    """Name the rviz file that suits a model."""
+    if "view" in model.defaults:
+        return model.defaults["view"]
+    if not (model.body and model.body.dimensions):
+        return "mechanism"
+    return "car" if model.size > _LARGE else "planar"
 
 
 def _flag(name: str, text: str) -> bool:

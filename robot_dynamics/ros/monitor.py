@@ -10,9 +10,11 @@ import time
 from pathlib import Path
 
 from robot_dynamics.messages.markers import MarkerWriter
+from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, TRUE_STATE
 from robot_dynamics.recording.log import INTERRUPTED, RESULT, output_directory
 from robot_dynamics.ros import follower
 from robot_dynamics.ros.environment import message_type
+from robot_dynamics.ros.frames import Broadcaster, correction
 from robot_dynamics.ros.node import Interrupted, PartNode
 from robot_dynamics.signals import SECOND
 from robot_dynamics.view.report import metric_rows, write_report
@@ -20,6 +22,7 @@ from robot_dynamics.view.scene import Scene
 
 _MARKER_PERIOD = 0.05  # [s]
 _LAST_WORDS = 2.0  # [s] to wait, once the run is over, for every node's final counts
+_VALID_FOR = SECOND // 2  # The map's transform is stamped this far ahead, as AMCL stamps its own.
 
 
 class _Over(Exception):
@@ -31,13 +34,15 @@ def run(host: PartNode, scene: Scene, out: str, supervised: bool) -> int:
     stack = host.stack
     planned = bool(host.peers and out) and not Path(out, RESULT).exists()
     directory = Path(out) if planned else output_directory(out, stack.source.name)
-    stack.reference.check(stack.duration)
+    stack.check()
     host.every(0.05, _Watch(host))
     if supervised:
         host.every(0.2, lambda: _print_progress(scene))
     else:
         importlib.import_module("robot_dynamics.view.plots")  # Now, so that Ctrl-C ends it quickly.
     _draw_markers(host, scene)
+    if stack.scenario.ros.map_frame:
+        _locate(host, scene)
 
     if not host.lockstep:
         # Nothing waits for this node, so it should never keep the control loop from a core.
@@ -96,7 +101,7 @@ class _Watch:
 
 
 def _print_progress(scene: Scene) -> None:
-    if scene.latest:
+    if any(sheet.latest for sheet in scene.sheets.values()):
         with contextlib.suppress(BrokenPipeError):
             print(json.dumps({"time": scene.now / SECOND, "error": scene.error()}), flush=True)
 
@@ -104,10 +109,29 @@ def _print_progress(scene: Scene) -> None:
 def _draw_markers(host: PartNode, scene: Scene) -> None:
     array_type = message_type("visualization_msgs/MarkerArray")
     publisher = host.node.create_publisher(array_type, "markers", 5)
-    writer = MarkerWriter(host.topics.world_frame, message_type)
+    writer = MarkerWriter(host.topics.frames.truth, message_type)
 
     def draw() -> None:
         if publisher.get_subscription_count():
             publisher.publish(writer.write(scene.shapes()))
 
     host.every(_MARKER_PERIOD, draw)
+    # Thousands of points cost too much to build twenty times a second.
+    if shapes := scene.scenery():
+        scenery = MarkerWriter(host.topics.frames.truth, message_type).write(shapes)
+        host.every(1.0, lambda: publisher.publish(scenery))
+
+
+def _locate(host: PartNode, scene: Scene) -> None:
+    """Publish the transform that a perfect localiser would: the truth, less the estimate."""
+    frames, broadcaster = host.topics.frames, Broadcaster(host.node)
+
+    def send() -> None:
+        for name, sheet in scene.sheets.items():
+            truth, estimate = sheet.latest.get(TRUE_STATE), sheet.latest.get(ODOMETRY_ESTIMATE)
+            if truth and estimate and estimate.known and estimate.usable() and sheet.model.body:
+                ahead = (truth.stamp - estimate.stamp) / SECOND
+                pose = correction(sheet.model.body.pose(truth.position), estimate, ahead)
+                broadcaster.send(frames.truth, frames.world(name), truth.stamp + _VALID_FOR, pose)
+
+    host.every(_MARKER_PERIOD, send)

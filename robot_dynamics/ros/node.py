@@ -15,10 +15,10 @@ from rclpy.node import Node
 
 from robot_dynamics.errors import RunError
 from robot_dynamics.parts.part import Outsider, Part
-from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.ros.status import Diagnostics, StatusBoard
 from robot_dynamics.ros.topics import Topics
-from robot_dynamics.scenario.build import Stack
+from robot_dynamics.scenario.stack import Stack
+from robot_dynamics.view.scene import Scene
 
 HEARTBEAT = 0.5  # [s] between two announcements of the status, and two diagnostics
 _LULL, _PLANT_LULL = 1.0e-3, 2.2e-3  # [s] after sending, by when the loop has usually closed
@@ -64,8 +64,8 @@ class PartNode:
         self.peers = [name for name in peers if name != part.name]
 
         self.topics = Topics(node, stack, part, lockstep)
-        listen = part is stack.plant or isinstance(part, Recorder)
-        self.board = StatusBoard(node, part.name, run if peers else "", listen)
+        listen = part is stack.plant or isinstance(part, Scene)
+        self.board = StatusBoard(node, self.topics.root, part.name, run if peers else "", listen)
         self._diagnostics = Diagnostics(node)
         self._stop = stop
         self.every(HEARTBEAT, self.beat)
@@ -112,7 +112,7 @@ class PartNode:
         stack, topics = self.stack, self.topics
         others = [
             other
-            for other in (*stack.parts, Recorder(stack))
+            for other in (*stack.parts, Scene(stack))
             if other.name in self.peers or (self.lockstep and isinstance(other, Outsider))
         ]
         self._edges: list[tuple[Callable[[], int], int, str]] = []

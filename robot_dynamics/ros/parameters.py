@@ -11,7 +11,7 @@ from rclpy.node import Node
 
 from robot_dynamics.errors import InputError, dotted
 from robot_dynamics.parts.part import Part
-from robot_dynamics.scenario.build import Stack
+from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.settings import Settings, is_live, plain, unit_of, validate
 
 
@@ -26,8 +26,10 @@ def declare(node: Node, name: str, default: Any, description: str, live: bool = 
 def declare_settings(node: Node, stack: Stack, part: Part) -> dict[str, Any]:
     """Declare a part's settings, and return those that the node's arguments override."""
     blocks = {dotted(stack.keys[part.name]): part.settings} if part.name in stack.keys else {}
-    if part is stack.plant:
-        blocks["sensors"] = stack.scenario.sensors
+    if robot := part is stack.plant and stack.robots.get(""):
+        blocks |= {
+            f"sensors.{name}": sensor.settings for name, sensor in robot.plant.sensors.items()
+        }
     changed = {}
     for prefix, settings in blocks.items():
         for name, value, field in _flatten(prefix, settings):

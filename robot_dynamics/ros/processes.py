@@ -13,17 +13,25 @@ from robot_dynamics.parts.part import Outsider
 from robot_dynamics.recording.log import output_directory
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.ros.main import EXECUTABLES
-from robot_dynamics.scenario.build import Stack
+from robot_dynamics.scenario.stack import Stack
+
+_MAX_NODES = 32  # rmw_fastrtps looks for this many participants on localhost.
 
 
 @dataclass(frozen=True)
 class Process:
     """One node."""
 
-    name: str
+    name: str  # With its robot's namespace, if there are several.
     executable: str
     parameters: dict[str, Any]
     respawn: bool
+
+    @property
+    def place(self) -> tuple[str, str]:
+        """Its namespace within the run's, and its name there."""
+        namespace, _, name = self.name.rpartition("/")
+        return namespace, name
 
 
 def split_overrides(text: str) -> list[str]:
@@ -36,7 +44,7 @@ def plan(
 ) -> tuple[Path, list[Process]]:
     """Check what is left to check, save the scenario for the nodes to read, and list them."""
     recorder = Recorder(stack)
-    stack.reference.check(stack.duration)
+    stack.check()
     names = [part.name for part in stack.parts if not isinstance(part, Outsider)]
     wanted = stack.scenario.ros.respawn
     respawned = (names[1:] if wanted else []) if isinstance(wanted, bool) else wanted
@@ -46,6 +54,12 @@ def plan(
         if respawned and lockstep:
             problem = "a new node could not repeat the run. Leave out respawn, or lockstep."
             raise InputError(problem, "ros", "respawn")
+
+        if len(names) >= _MAX_NODES:
+            problem = (
+                f"these make {len(names) + 1} nodes, and DDS finds at most {_MAX_NODES} on one"
+            )
+            raise InputError(f"{problem} machine. Use fewer, or 'robot-dynamics sim'.", "robots")
 
     directory = output_directory(out, stack.source.name)
     names.append(recorder.name)
@@ -59,6 +73,6 @@ def plan(
     processes = []
     for name in names:
         generic = "ekf" if stack.keys.get(name) == ("estimator",) else "controller"
-        executable = name if name in EXECUTABLES else generic
+        executable = own if (own := name.rpartition("/")[2]) in EXECUTABLES else generic
         processes.append(Process(name, executable, {**shared, "part": name}, name in respawned))
     return directory, processes

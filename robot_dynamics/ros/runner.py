@@ -82,7 +82,8 @@ class Runner:
     def _start(self, name: str) -> None:
         process = self._processes[name]
         command = [sys.executable, "-m", "robot_dynamics.ros", process.executable, "--ros-args"]
-        command += ["-r", f"__node:={name}"]
+        namespace, node = process.place
+        command += ["-r", f"__node:={node}", *(["-r", f"__ns:=/{namespace}"] if namespace else [])]
         for key, value in {**process.parameters, "supervised": True}.items():
             command += ["-p", f"{key}:={json.dumps(value, ensure_ascii=False)}"]
         child = self._children[name] = subprocess.Popen(

@@ -18,8 +18,9 @@ from robot_dynamics.ros.clock import ClockDriver
 from robot_dynamics.ros.main import EXECUTABLES, STOP_SIGNALS
 from robot_dynamics.ros.node import Interrupted, PartNode
 from robot_dynamics.ros.processes import split_overrides
-from robot_dynamics.scenario.build import Stack, build
+from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load, parse_overrides
+from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.view.scene import Scene
 
 _OPTIONS: dict[str, tuple[Any, str]] = {

@@ -32,18 +32,19 @@ class Status:
 class StatusBoard:
     """Announces `own`, and keeps what the others with the same `run` announce in `peers`."""
 
-    def __init__(self, node: Node, name: str, run: str, listen: bool) -> None:
+    def __init__(self, node: Node, root: str, name: str, run: str, listen: bool) -> None:
         self._name, self._run = name, run
         self.own = Status()
         self.peers: dict[str, Status] = {}
         self._type = message_type("std_msgs/String")
+        topic = f"{root}/{_TOPIC}"
         lasting = DurabilityPolicy.TRANSIENT_LOCAL
         self._publisher = node.create_publisher(
-            self._type, _TOPIC, QoSProfile(depth=1, durability=lasting)
+            self._type, topic, QoSProfile(depth=1, durability=lasting)
         )
         if listen:
             node.create_subscription(
-                self._type, _TOPIC, self._hear, QoSProfile(depth=100, durability=lasting)
+                self._type, topic, self._hear, QoSProfile(depth=100, durability=lasting)
             )
 
     def announce(self, health: Health) -> None:

@@ -11,11 +11,13 @@ from typing import Any
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 
-from robot_dynamics.messages.codecs import CODECS, write_pose, write_time
-from robot_dynamics.parts.part import ESTIMATE, Channel, Outputs, Part
+from robot_dynamics.messages.codecs import CODECS, write_time
+from robot_dynamics.parts.namespaces import inside
+from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, Channel, Outputs, Part
 from robot_dynamics.parts.schedule import Trigger
 from robot_dynamics.ros.environment import message_type
-from robot_dynamics.scenario.build import Stack
+from robot_dynamics.ros.frames import Broadcaster, Frames
+from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.signals import SECOND, Odometry, Signal
 
 # Fast DDS holds at most 400 samples of a topic by default.
@@ -32,19 +34,18 @@ class Topics:
     def __init__(self, node: Node, stack: Stack, part: Part, lockstep: bool) -> None:
         self._node, self._part = node, part
         self.inbox: deque[tuple[str, Signal]] = deque()
-        settings = stack.scenario.ros
-        prefix = f"{node.get_namespace().strip('/')}/".lstrip("/")
-        self.world_frame, self._body_frame = (
-            prefix + settings.world_frame,
-            prefix + settings.body_frame,
-        )
+        # Channel names count from the run's namespace. A robot's node lives one level below it.
+        robot = part.name.rpartition("/")[0]
+        self.root = node.get_namespace().removesuffix(robot).rstrip("/")
+        self._prefix = f"{self.root}/" if robot else ""
+        self.frames = Frames(stack, self.root)
 
         self.last_sent = 0.0  # When something urgent was, on the monotonic clock [s].
         self.publishers: dict[str, Any] = {}
         self._senders = {channel.name: self._sender(channel) for channel in part.outputs}
 
         sent = {channel.name for other in stack.parts for channel in other.outputs}
-        streams = sent | {port.name for port in stack.model.ports}
+        streams = sent | {inside(r, port.name) for r in stack.robots for port in stack.model.ports}
         self.subscriptions: dict[str, Any] = {}
         for channel in part.inputs:
             codec, quality = CODECS[channel.signal], QoSProfile(depth=DEPTH)
@@ -54,20 +55,17 @@ class Topics:
                 quality = QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
             callback = partial(self._take if stream else self._take_live, channel, codec.read)
             self.subscriptions[channel.name] = node.create_subscription(
-                message_type(codec.message), channel.name, callback, quality
+                message_type(codec.message), self._prefix + channel.name, callback, quality
             )
 
-        self._tf = None
-        if ESTIMATE in self.publishers and settings.publish_tf:
-            try:
-                self._tf = node.create_publisher(message_type("tf2_msgs/TFMessage"), "/tf", 100)
-            except ImportError:
-                node.get_logger().debug("tf2_msgs is not installed, so there is no /tf")
+        located = [n for n in self.publishers if n.endswith(ODOMETRY_ESTIMATE)]
+        self._located = located if stack.scenario.ros.publish_tf else []
+        self._tf = Broadcaster(node) if self._located else None
         self.reset()
 
     def reset(self) -> None:
         """Time starts again."""
-        self._tf_trigger = Trigger(_TF_PERIOD)
+        self._tf_triggers = {name: Trigger(_TF_PERIOD) for name in self._located}
 
     def publish(self, outputs: Outputs, urgent: bool = True) -> None:
         """Send signals. Urgent ones are those that the control loop is waiting for."""
@@ -75,16 +73,19 @@ class Topics:
             self.last_sent = time.monotonic()
         for name, signal in outputs:
             self._senders[name](signal)
-            if self._tf and name == ESTIMATE and isinstance(signal, Odometry):
-                self._broadcast(self._tf, signal)
+            trigger = self._tf_triggers.get(name)
+            if trigger and self._tf and isinstance(signal, Odometry) and signal.known:
+                if trigger.fires(signal.stamp):
+                    frames = self.frames.world(name), self.frames.body(name)
+                    self._tf.send(*frames, signal.stamp, signal.pose.tolist())
 
     def _sender(self, channel: Channel) -> Callable[[Signal], None]:
         codec = CODECS[channel.signal]
         message = message_type(codec.message)()
-        message.header.frame_id = self._body_frame if channel.in_body_frame else self.world_frame
+        message.header.frame_id = self.frames.of(channel)
         if channel.signal is Odometry:
-            message.child_frame_id = self._body_frame
-        publisher = self._node.create_publisher(type(message), channel.name, DEPTH)
+            message.child_frame_id = self.frames.body(channel.name)
+        publisher = self._node.create_publisher(type(message), self._prefix + channel.name, DEPTH)
         self.publishers[channel.name] = publisher
 
         def send(signal: Signal) -> None:
@@ -100,19 +101,9 @@ class Topics:
     def _take_live(self, channel: Channel, read: Callable[[Any], Signal], message: Any) -> None:
         """We look up no transforms, so a goal in some other frame would be misread."""
         frame = message.header.frame_id.strip("/") if hasattr(message, "header") else ""
-        if frame == self.world_frame or frame in _WORLD_FRAMES:
+        world = self.frames.world(channel.name)
+        if frame == world or frame in _WORLD_FRAMES:
             self._take(channel, read, message)
             return
-        notice = f"dropped a {channel.name} in frame '{frame}', not '{self.world_frame}'"
+        notice = f"dropped a {channel.name} in frame '{frame}', not '{world}'"
         self._part.health.count(f"{channel.name} in another frame", None, notice)
-
-    def _broadcast(self, publisher: Any, estimate: Odometry) -> None:
-        if not (estimate.known and self._tf_trigger.fires(estimate.stamp)):
-            return
-        stamped = message_type("geometry_msgs/TransformStamped")(child_frame_id=self._body_frame)
-        stamped.header.frame_id = self.world_frame
-        write_time(stamped.header.stamp, estimate.stamp)
-        write_pose(
-            stamped.transform.translation, stamped.transform.rotation, estimate.pose.tolist()
-        )
-        publisher.publish(message_type("tf2_msgs/TFMessage")(transforms=[stamped]))

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from robot_dynamics import registry
 from robot_dynamics.control.controller import Controller, command_channels
@@ -20,132 +23,162 @@ from robot_dynamics.errors import (
     within,
 )
 from robot_dynamics.estimation.estimator import Estimator, timing
+from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import ESTIMATE, Channel, Outsider, Part
+from robot_dynamics.parts.namespaces import Fleet, inside, namespaced
+from robot_dynamics.parts.part import Channel, Outsider, Part
 from robot_dynamics.plant.plant import Plant
 from robot_dynamics.plant.streams import period_of
 from robot_dynamics.references.reference import Reference
-from robot_dynamics.scenario.schema import MAX_DURATION, Scenario, TruthSettings
+from robot_dynamics.scenario.schema import MAX_DURATION, Obstacle, Scenario, TruthSettings
 from robot_dynamics.scenario.source import Source
+from robot_dynamics.scenario.stack import Robot, Stack
+from robot_dynamics.sensors.reports import estimate_channel
 from robot_dynamics.settings import Settings, show, validate
-from robot_dynamics.signals import SECOND, nanoseconds
-
-
-@dataclass
-class Stack:
-    """All that a scenario describes, checked and wired by channel name, but not yet reset."""
-
-    source: Source
-    scenario: Scenario
-    model: Model  # The nominal one.
-    reference: Reference
-    plant: Plant
-    followers: list[Part]  # The estimator and controllers, in firing order.
-    keys: dict[str, Key]  # Each part's block in the scenario, by part name.
-    duration: float | None  # [s]
-
-    @property
-    def parts(self) -> list[Part]:
-        return [self.plant, *self.followers]
-
-    @property
-    def end(self) -> int | None:
-        """The time [ns] at which the run ends."""
-        return None if self.duration is None else nanoseconds(self.duration)
+from robot_dynamics.signals import SECOND
 
 
 def model(name: str, /, **parameters: Any) -> Model:
-    """Return a model by its name in `robot-dynamics list`, with these parameters."""
-    kind: Any = registry.lookup("model", name, Model)
-    built: Model = kind(**parameters)
-    return built
+    """Return a model by its name in `robot-dynamics list` or as file.py:Class, with parameters."""
+    return registry.lookup("model", name, Model)(**parameters)
 
 
 def build(source: Source) -> Stack:
     """Check a whole scenario and construct its parts. Nothing large is compiled yet."""
     with source.locating():
         scenario = validate(Scenario, source.data)
-        with _block("model"):
-            name, parameters = _split(scenario.model, None, "model")
-            nominal = model(name, **parameters)
-        ground = -math.inf if scenario.plant.ground is None else scenario.plant.ground
-        with _block("initial"):
-            x0 = nominal.start(scenario.initial, ground)
-        with _block("reference"):
-            name, given = _split(scenario.reference, nominal.defaults.get("reference"), "reference")
-            kind = registry.lookup("reference", name, Reference)  # type: ignore[type-abstract]
-            reference = kind(validate(kind.Settings, given), nominal, x0, ground)
+        robots = _team(source, scenario) if scenario.robots else {"": _robot(scenario, "", [""])}
+    duration, ends = scenario.duration, [robot.reference.end or 0.0 for robot in robots.values()]
+    if "duration" not in scenario.model_fields_set and any(ends):
+        duration = min(math.ceil(max(ends) + 2.0), MAX_DURATION)
 
+    keys: dict[str, Key] = {"plant": ("plant",)}
+    keys |= {inside(name, part): key for name, r in robots.items() for part, key in r.keys.items()}
+    if alone := robots.get(""):
+        return Stack(source, scenario, robots, alone.plant, alone.followers, keys, duration)
+    # All estimators fire before any controller, so that neighbours' estimates are equally fresh.
+    followers = [namespaced(name, part) for name, r in robots.items() for part in r.followers]
+    followers.sort(key=lambda part: keys[part.name] != ("estimator",))
+    fleet = Fleet({name: robot.plant for name, robot in robots.items()})
+    return Stack(source, scenario, robots, fleet, followers, keys, duration)
+
+
+def _team(source: Source, scenario: Scenario) -> dict[str, Robot]:
+    robots: dict[str, Robot] = {}
+    team = list(scenario.robots)
+    for name, changes in scenario.robots.items():
+        try:
+            seed = scenario.seed << 32 | zlib.crc32(name.encode())
+            data = source.changed({**changes, "seed": seed})
+            robots[name] = _robot(validate(Scenario, data), name, team)
+            if robots[name].model.space.names != robots[team[0]].model.space.names:
+                raise InputError(f"all robots need the same states as {team[0]}.", "model")
+        except InputError as error:
+            if error.key[:1] and error.key[0] in changes:
+                error.key = ("robots", name, *error.key)
+            raise
+    return robots
+
+
+def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
+    with _block("model"):
+        kind, parameters = _split(scenario.model, None, "model")
+        nominal = model(kind, **parameters)
+    ground = -math.inf if scenario.plant.ground is None else scenario.plant.ground
+    with _block("initial"):
+        x0 = nominal.start(scenario.initial, ground)
+    obstacles = _obstacles(scenario.obstacles, nominal)
+    with _block("reference"):
+        kind, given = _split(scenario.reference, nominal.defaults.get("reference"), "reference")
+        task = registry.lookup("reference", kind, Reference, nominal.family)  # type: ignore[type-abstract]
+        reference = task(validate(task.Settings, given), nominal, x0, ground)
+        reference.obstacles = obstacles
+        reference.join(name, team)
+        x0 = reference.begin(x0, bool({"position", "heading"} & set(scenario.initial)))
+
+    with _block("estimator"):
+        estimator, given = _split(scenario.estimator, "ekf", "estimator")
+        truth_period = 0
+        if estimator == "truth":
+            rate = validate(TruthSettings, given).rate
+            truth_period = period_of(rate, scenario.plant.rate, "rate")
+    plant = Plant(
+        scenario.plant, nominal, x0, scenario.sensors, scenario.events,
+        copy.copy(reference), scenario.seed, truth_period,
+    )  # fmt: skip
+
+    robot = Robot(scenario, nominal, reference, plant, [], {})
+    if estimator != "truth":
         with _block("estimator"):
-            estimator, given = _split(scenario.estimator, "ekf", "estimator")
-            truth_period = 0
-            if estimator == "truth":
-                truth_period = period_of(
-                    validate(TruthSettings, given).rate, scenario.plant.rate, "rate"
-                )
-        plant = Plant(
-            scenario.plant, nominal, x0, scenario.sensors, scenario.events,
-            copy.copy(reference), scenario.seed, truth_period,
-        )  # fmt: skip
-
-        duration = scenario.duration
-        if "duration" not in scenario.model_fields_set and reference.end is not None:
-            duration = min(math.ceil(reference.end + 2.0), MAX_DURATION)
-        stack = Stack(
-            source, scenario, nominal, reference, plant, [], {"plant": ("plant",)}, duration
-        )
-        if estimator != "truth":
-            with _block("estimator"):
-                _add(stack, _estimator(stack, estimator, given), "estimator")
-        _add_controllers(stack)
-        if scenario.plant.command_timeout is None:
-            sent = (c for part in stack.followers for c in part.outputs)
-            periods = [c.period / SECOND for c in sent if c.name == nominal.ports[0].name]
-            timeout = max(nominal.command_timeout, 2.4 * max(periods, default=0.0))
-            plant.settings = plant.settings.model_copy(update={"command_timeout": timeout})
-        return stack
+            _add(robot, _estimator(robot, estimator, given), "estimator")
+    _add_controllers(robot)
+    if scenario.plant.command_timeout is None:
+        command = robot.channels.get(nominal.ports[0].name)
+        timeout = max(nominal.command_timeout, 2.4 * command.period / SECOND if command else 0.0)
+        plant.settings = plant.settings.model_copy(update={"command_timeout": timeout})
+    return robot
 
 
-def _estimator(stack: Stack, name: str, given: Mapping[str, Any]) -> Part:
-    sensors = stack.plant.measurements
+def _obstacles(given: Sequence[Obstacle], nominal: Model) -> Array:
+    position = nominal.space.blocks.get("position")
+    for index, obstacle in enumerate(given):
+        if position is None:
+            raise InputError("this model has no position, so it meets none.", "obstacles")
+        if len(obstacle.center) != position.size:
+            problem = f"got {list(obstacle.center)}; give [{', '.join(position.axes)}]."
+            raise InputError(problem, "obstacles", index, "center")
+    return np.array([(*obstacle.center, obstacle.radius) for obstacle in given])
+
+
+def _estimator(robot: Robot, name: str, given: Mapping[str, Any]) -> Part:
+    sensors = robot.plant.measurements
     if name == "external":
         validate(Settings, given)
-        trigger, estimate = timing(sensors)
+        trigger, estimate = timing(robot.model, sensors)
         return Outsider("external_estimator", trigger, (estimate,))
     kind = registry.lookup("estimator", name, Estimator)  # type: ignore[type-abstract]
-    return kind(validate(kind.Settings, given), stack.model, sensors)
+    return kind(validate(kind.Settings, given), robot.model, sensors)
 
 
-def _add_controllers(stack: Stack) -> None:
-    estimate = next(c for part in stack.parts for c in part.outputs if c.name == ESTIMATE)
-    blocks = stack.scenario.controller
+def _add_controllers(robot: Robot) -> None:
+    estimate = robot.channels[estimate_channel(robot.model, 0, 0).name]
+    blocks = robot.scenario.controller
     for index, block in enumerate(blocks if isinstance(blocks, list) else [blocks]):
         key = ("controller", index) if isinstance(blocks, list) else ("controller",)
         with _block(*key):
-            name, given = _split(block, stack.model.defaults.get("controller"), "controller")
-            if part := _controller(stack, name, given, estimate):
-                _add(stack, part, *key)
+            name, given = _split(block, robot.model.defaults.get("controller"), "controller")
+            if part := _controller(robot, name, given, estimate):
+                _add(robot, part, *key)
 
 
 def _controller(
-    stack: Stack, name: str, given: Mapping[str, Any], estimate: Channel
+    robot: Robot, name: str, given: Mapping[str, Any], estimate: Channel
 ) -> Part | None:
     if name in ("none", "external"):
         validate(Settings, given)
-        commands = command_channels(stack.model, estimate.period, estimate.delay)
+        commands = command_channels(robot.model, estimate.period, estimate.delay)
         return Outsider("external_controller", estimate, commands) if name == "external" else None
     kind = registry.lookup("controller", name, Controller)  # type: ignore[type-abstract]
-    return kind(validate(kind.Settings, given), stack.model, copy.copy(stack.reference), estimate)
+    part = kind(validate(kind.Settings, given), robot.model, copy.copy(robot.reference), estimate)
+    if kind.filters:
+        command = robot.model.ports[0].name
+        senders = [p for p in robot.followers if p.outputs[0].name == command]
+        if not senders or f"desired/{command}" in robot.channels:
+            example = f"[{{type: lqr}}, {{type: {name}}}]"
+            raise InputError(f"this filters one controller before it, as in {example}.", "type")
+        senders[0].outputs = tuple(replace(c, name=f"desired/{c.name}") for c in senders[0].outputs)
+        part.expect(senders[0].outputs[0])
+    return part
 
 
-def _add(stack: Stack, part: Part, *key: str | int) -> None:
-    for other in stack.parts:
+def _add(robot: Robot, part: Part, *key: str | int) -> None:
+    for other in (robot.plant, *robot.followers):
         for channel in {c.name for c in other.outputs} & {c.name for c in part.outputs}:
             raise InputError(f"{other.name} already sends {channel}. Keep one of the two.")
-    if part.name in stack.keys:
+    if part.name in robot.keys:
         part.name += f"_{key[-1]}"
-    stack.followers.append(part)
-    stack.keys[part.name] = key
+    robot.followers.append(part)
+    robot.keys[part.name] = key
 
 
 def _split(block: Mapping[str, Any], default: str | None, kind: str) -> tuple[str, dict[str, Any]]:
@@ -153,7 +186,7 @@ def _split(block: Mapping[str, Any], default: str | None, kind: str) -> tuple[st
     name = block.get("type", default)
     if not isinstance(name, str):
         got = f"got {show(name)}" if "type" in block else "this key is required"
-        raise InputError(f"{got}. {choices('', registry.TYPES[kind])}", "type")
+        raise InputError(f"{got}. {choices('', registry.names(kind))}", "type")
     return name, {key: value for key, value in block.items() if key != "type"}
 
 

@@ -2,16 +2,37 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from pydantic import field_validator, model_validator
 
-from robot_dynamics.plant.settings import Event, PlantSettings, Sensors
-from robot_dynamics.settings import REQUIRED, Settings, setting
+from robot_dynamics.errors import InputError, choices
+from robot_dynamics.plant.sensing import Sensors
+from robot_dynamics.plant.settings import Event, PlantSettings
+from robot_dynamics.settings import REQUIRED, Coordinate, Settings, setting
 
 VERSION = 1
 DEFAULT_DURATION = 20.0  # [s]
 MAX_DURATION = 36_000.0  # [s]
+MAX_ROBOTS = 200
+_OWN_BLOCKS = (
+    "model",
+    "plant",
+    "initial",
+    "sensors",
+    "estimator",
+    "controller",
+    "reference",
+    "events",
+)
+
+
+def robot_names(given: int | list[Any]) -> list[str]:
+    """Return the names that a count or a list of robots stands for."""
+    if isinstance(given, int):
+        return [f"robot{i + 1}" for i in range(min(given, MAX_ROBOTS + 1))]
+    return [str(name) for name in given]
 
 
 class Bounds(Settings):
@@ -29,6 +50,13 @@ class Bounds(Settings):
         return self
 
 
+class Obstacle(Settings):
+    """A ball that the `barrier` filter keeps clear of. Nothing collides with it."""
+
+    center: tuple[Coordinate, ...] = setting(REQUIRED, "with the axes of the model's position", "m")
+    radius: float = setting(REQUIRED, "including the robot's own", "m", gt=0, le=1e6)
+
+
 class TruthSettings(Settings):
     """The plant sends its true state in place of an estimate."""
 
@@ -44,6 +72,9 @@ class RosSettings(Settings):
     timeout: float = setting(60.0, "longest wait for another node", "s", gt=0, le=1e6)
     world_frame: str = setting("odom", "frame of poses, after the namespace")
     body_frame: str = setting("base_link", "frame of the body, after the namespace")
+    map_frame: str | None = setting(
+        None, "if given, the truth is in this frame, and its transform to world_frame is on /tf"
+    )
     publish_tf: bool = setting(True, "whether the estimate's sender publishes it on /tf")
     publish_clock: bool = setting(True, "whether the plant publishes /clock")
 
@@ -59,21 +90,25 @@ class Scenario(Settings):
         {}, "the start, by state block; default: at rest on the ground"
     )
     sensors: Sensors = setting(Sensors(), "rates and noise")
-    estimator: dict[str, Any] = setting({}, "type: ekf (default), truth or external")
+    estimator: dict[str, Any] = setting({}, "type: ekf (default), particle, truth or external")
     controller: dict[str, Any] | list[dict[str, Any]] = setting(
         {}, "type: the model's own (default), none or external; or a list of several"
     )
     reference: dict[str, Any] = setting({}, "the task; default: stay in place")
+    obstacles: tuple[Obstacle, ...] = setting((), "balls to keep clear of", max_length=1000)
+    robots: dict[str, dict[str, Any]] = setting(
+        {}, "repeat all this in namespaces: a count, names, or by name what differs for each"
+    )
     events: tuple[Event, ...] = setting((), "pushes and changes at given times")
     duration: float | None = setting(
         DEFAULT_DURATION,
-        "length of the run; null until stopped; if left out with a file, 2 s past its end",
+        "length of the run; null until stopped; if left out with a path, 2 s past its end",
         "s",
         gt=0,
         le=MAX_DURATION,
     )
     seed: int = setting(0, "seed of all noise", ge=0)
-    score_after: float = setting(0.0, "tracking metrics leave out the time before this", "s", ge=0)
+    score_after: float = setting(0.0, "most metrics leave out the time before this", "s", ge=0)
     expect: dict[str, Bounds | None] = setting({}, "bounds on metrics, such as {max: 0.03}")
     ros: RosSettings = setting(RosSettings(), "settings for runs on ROS")
 
@@ -85,6 +120,30 @@ class Scenario(Settings):
             for key, value in data.items()
             if value is not None or key in ("duration", "model") or key not in cls.model_fields
         }
+
+    @field_validator("robots", mode="before")
+    @classmethod
+    def _robots_by_name(cls, given: Any) -> Any:
+        count = (
+            given if isinstance(given, int) else len(given) if isinstance(given, list | dict) else 1
+        )
+        if not 0 < count <= MAX_ROBOTS and given != {}:
+            raise ValueError(f"got {count} robots; give 1 to {MAX_ROBOTS}.")
+        if isinstance(given, int | list) and not isinstance(given, bool):
+            given = dict.fromkeys(robot_names(given))
+            if len(given) < count:
+                raise ValueError("a name is given twice. Name each robot once.")
+        if not isinstance(given, dict):
+            return given
+        for name, changes in given.items():
+            if not re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9])*", str(name)):
+                raise InputError("this is no namespace. Use letters, digits and _.", name)
+            for key in changes if isinstance(changes, dict) else ():
+                if key not in _OWN_BLOCKS:
+                    raise InputError(
+                        f"robots cannot differ in this. {choices(key, _OWN_BLOCKS)}", name, key
+                    )
+        return {name: {} if changes is None else changes for name, changes in given.items()}
 
     @field_validator("version")
     @classmethod

@@ -12,6 +12,7 @@ from typing import Any
 from robot_dynamics.errors import InputError, Key, choices, dotted
 from robot_dynamics.files.shipped import shipped_scenarios
 from robot_dynamics.files.yaml_file import dump_yaml, parse_yaml, read_yaml
+from robot_dynamics.scenario.schema import robot_names
 from robot_dynamics.settings import plain, show
 
 SAVED = "scenario.yaml"
@@ -36,6 +37,13 @@ class Source:
         except InputError as error:
             error.place = error.place or self._place(error.key)
             raise
+
+    def changed(self, blocks: Mapping[str, Any]) -> dict[str, Any]:
+        """Return a copy of the data, with blocks merged in as overrides are."""
+        data = plain({key: value for key, value in self.data.items() if key != "robots"})
+        for key, value in _changes(blocks):
+            _assign(data, key, value)
+        return _spelt_out(data)
 
     def save(self, directory: Path) -> Path:
         """Write the scenario with its overrides applied, and return the file's path."""
@@ -86,23 +94,26 @@ def load(scenario: str | os.PathLike[str], overrides: Mapping[str, Any] | None =
         )
     data = _anchored(_spelt_out(data), file.resolve().parent)
 
-    changes = [
-        change
-        for key, value in plain(overrides or {}).items()
-        for change in _leaves(
-            tuple(int(s) if s.isdecimal() else s for s in str(key).split(".")), value
-        )
-    ]
-    # A new type starts its block afresh, so it goes before that block's other changes.
-    changes.sort(
-        key=lambda change: len(change[0]) - 1 if change[0][-1] == "type" else len(change[0])
-    )
+    changes = _changes(overrides or {})
     source = Source(file.stem, data, file, lines, [key for key, _ in changes])
     with source.locating():
         for key, value in changes:
             _assign(data, key, _anchored(value, Path.cwd(), key[-1]))
     source.data = _anchored(_spelt_out(data), Path.cwd())
     return source
+
+
+def _changes(overrides: Mapping[str, Any]) -> list[tuple[Key, Any]]:
+    """Return overrides as single keys, in the order to apply them."""
+    changes = [
+        change
+        for key, value in plain(overrides).items()
+        for change in _leaves(
+            tuple(int(s) if s.isdecimal() else s for s in str(key).split(".")), value
+        )
+    ]
+    # A new type starts its block afresh, so it goes before that block's other changes.
+    return sorted(changes, key=lambda change: len(change[0]) - (change[0][-1] == "type"))
 
 
 def _spelt_out(data: dict[str, Any]) -> dict[str, Any]:
@@ -138,6 +149,8 @@ def _leaves(key: Key, value: Any) -> Iterator[tuple[Key, Any]]:
 def _assign(data: Any, key: Key, value: Any) -> None:
     if key[-1] == "type" and len(key) > 1:
         key, value = key[:-1], {"type": value}
+    if key[0] == "robots" and len(key) > 1 and isinstance(team := data.get("robots"), int | list):
+        data["robots"] = dict.fromkeys(robot_names(team))
     for depth, step in enumerate(key):
         if isinstance(data, list):
             if not (isinstance(step, int) and step < len(data)):

@@ -7,6 +7,7 @@ last sample, as a real one's filter does, so an impact between two samples is no
 from __future__ import annotations
 
 import math
+from typing import ClassVar
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from robot_dynamics.models.discrete import DERIVATIVE
 from robot_dynamics.models.free_body import D_SPIN, GRAVITY, ORIENTATION, SPIN, VELOCITY
 from robot_dynamics.models.model import Model
 from robot_dynamics.parts.noise import Noise
-from robot_dynamics.sensors.sensor import MIN_VARIANCE, Observation, Sensor, SensorSettings
+from robot_dynamics.sensors.sensor import MIN_VARIANCE, Observation, Sensor, SensorSettings, Truth
 from robot_dynamics.settings import Settings, setting
 from robot_dynamics.signals import Imu, finite
 
@@ -72,8 +73,9 @@ def _measure(
 
 class ImuSensor(Sensor):
     signal = Imu
+    topic = "imu"
     in_body_frame = True
-    looks_back = True
+    looks_back: ClassVar[bool] = True
 
     def reset(self) -> None:
         s = self.settings
@@ -86,9 +88,12 @@ class ImuSensor(Sensor):
         spread = np.repeat((s.gyro_bias_std, s.accelerometer_bias_std), 3)
         self._bias = spread * Noise(self.seed, "imu bias", 6).row(0)
 
-    def sample(self, stamp: int, index: int, states: Array, tick: int, p: Array) -> Imu:
+    def sample(self, stamp: int, index: int, truth: Truth) -> Imu:
         values, noise = np.empty(6), self._noise.row(index)
-        _measure(states, tick, self._ticks, self.dt, p, noise, self._scales, self._bias, values)
+        _measure(
+            truth.states, truth.tick, self._ticks, self.dt, truth.p,
+            noise, self._scales, self._bias, values,
+        )  # fmt: skip
         return Imu(stamp, values[:3], values[3:], *self._covariances)
 
 
@@ -143,6 +148,7 @@ class ImuObservation(Observation):
 
     # A sudden push looks just like an outlier, and only this sensor shows it in time.
     gated = False
+    starts = False
     rank = 2
 
     def __init__(self, model: Model, space: StateSpace, targets: Indices) -> None:

@@ -1,4 +1,4 @@
-"""Joint speeds, such as those of rotors."""
+"""Joint positions and speeds. Rotors have only speeds."""
 
 from __future__ import annotations
 
@@ -8,56 +8,92 @@ from robot_dynamics.geometry.space import StateSpace
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
 from robot_dynamics.parts.noise import Noise
-from robot_dynamics.sensors.sensor import MIN_VARIANCE, Observation, Sensor, SensorSettings
+from robot_dynamics.sensors.coordinates import CoordinateMeasurement
+from robot_dynamics.sensors.sensor import MIN_VARIANCE, Sensor, SensorSettings, Truth
 from robot_dynamics.settings import setting
 from robot_dynamics.signals import EMPTY, JointState, by_name, finite
 
-VELOCITY_STD = 5.0  # [rad/s], about what a motor controller's telemetry gives
+POSITION_STD = 1e-3  # [rad] or [m], about what an encoder gives
+_JOINT_VELOCITY_STD = 0.02  # [rad/s] or [m/s]
+_ROTOR_VELOCITY_STD = 5.0  # [rad/s], about what a motor controller's telemetry gives
+_JOINT_RATE, _ROTOR_RATE = 250.0, 50.0  # [Hz]
 
 
 class JointSettings(SensorSettings):
     """White noise on each joint."""
 
-    rate: float = setting(50.0, "samples a second; must divide the physics rate", "Hz", ge=0.01)
-    velocity_std: float = setting(VELOCITY_STD, "speed noise", "rad/s", ge=0, le=1e4)
+    rate: float = setting(None, "samples a second; default: 250, or 50 for rotors", "Hz", ge=0.01)
+    position_std: float = setting(POSITION_STD, "position noise", "rad or m", ge=0, le=10)
+    velocity_std: float | None = setting(
+        None, "speed noise; default: 0.02, or 5 for rotors", "rad/s or m/s", ge=0, le=1e4
+    )
+
+
+def _placed(model: Model) -> bool:
+    return "joint_position" in model.space.blocks
+
+
+def _velocity_std(model: Model, given: float | None) -> float:
+    usual = _JOINT_VELOCITY_STD if _placed(model) else _ROTOR_VELOCITY_STD
+    return usual if given is None else given
 
 
 def exact_joints(model: Model, stamp: int, x: Array) -> JointState:
     """Return the noiseless joint state of a model's state."""
-    velocity = x[model.space.slices[model.joint_velocity_block]].copy()
-    return JointState(stamp, model.joint_names, EMPTY, velocity, EMPTY)
+    slices = model.space.slices
+    position = x[slices["joint_position"]].copy() if _placed(model) else EMPTY
+    velocity = x[slices[model.joint_velocity_block]].copy()
+    return JointState(stamp, model.joint_names, position, velocity, EMPTY)
 
 
 class JointSensor(Sensor):
     signal = JointState
+    topic = "joint_states"
+
+    def configure(self) -> None:
+        rate = self.settings.rate or (_JOINT_RATE if _placed(self.model) else _ROTOR_RATE)
+        std = _velocity_std(self.model, self.settings.velocity_std)
+        self.settings = self.settings.model_copy(update={"rate": rate, "velocity_std": std})
 
     def reset(self) -> None:
-        self._noise = Noise(self.seed, "joint_states", len(self.model.joint_names))
+        count = len(self.model.joint_names)
+        self._noise = Noise(self.seed, "joint_states", count)
+        self._position_noise = Noise(self.seed, "joint positions", count)
 
-    def sample(self, stamp: int, index: int, states: Array, tick: int, p: Array) -> JointState:
-        joints = exact_joints(self.model, stamp, states[tick % len(states)])
+    def sample(self, stamp: int, index: int, truth: Truth) -> JointState:
+        joints = exact_joints(self.model, stamp, truth.x)
         joints.velocity += self.settings.velocity_std * self._noise.row(index)
+        if len(joints.position):
+            joints.position += self.settings.position_std * self._position_noise.row(index)
         return joints
 
 
-class JointObservation(Observation):
-    """A JointState carries no covariance, so the filter is told `std`."""
+class JointMeasurement(CoordinateMeasurement):
+    """A JointState carries no covariance, so the filter is told the noise."""
 
-    # Joint speeds settle within a few time constants, so rejecting them would gain nothing.
+    # A joint that is knocked looks just like an outlier, and waiting to be sure would lose it.
     gated = False
     rank = 1
 
-    def __init__(self, model: Model, space: StateSpace, std: float) -> None:
-        self._names = model.joint_names
-        self._where = space.slices[model.joint_velocity_block]
-        self._H = np.eye(space.tangent_size)[space.tangent_slices[model.joint_velocity_block]]
-        self._R = max(std * std, MIN_VARIANCE) * np.eye(len(self._names))
+    def __init__(
+        self, model: Model, space: StateSpace, position_std: float, velocity_std: float | None
+    ) -> None:
+        stds = {"joint_position": position_std} if _placed(model) else {}
+        stds[model.joint_velocity_block] = _velocity_std(model, velocity_std)
+        super().__init__(space, list(stds))
+        self._joints, self._placed = model.joint_names, _placed(model)
+        self._R = np.diag(np.maximum(self._part.spread(stds) ** 2, MIN_VARIANCE))
+
+    def values(self, signal: JointState) -> Array | None:
+        velocity = by_name(signal.velocity, signal.name, self._joints)
+        if velocity is None or not self._placed:
+            return velocity
+        position = by_name(signal.position, signal.name, self._joints)
+        return None if position is None else np.concatenate((position, velocity))
 
     def usable(self, signal: JointState) -> bool:
-        velocity = by_name(signal.velocity, signal.name, self._names)
-        return velocity is not None and finite(velocity)
+        values = self.values(signal)
+        return values is not None and finite(values)
 
-    def linearize(self, signal: JointState, x: Array, u: Array) -> tuple[Array, Array, Array]:
-        velocity = by_name(signal.velocity, signal.name, self._names)
-        assert velocity is not None
-        return velocity - x[self._where], self._H, self._R
+    def covariance(self, signal: JointState) -> Array:
+        return self._R

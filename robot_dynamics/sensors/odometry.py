@@ -29,7 +29,7 @@ from robot_dynamics.models.free_body import (
     VELOCITY,
 )
 from robot_dynamics.parts.noise import Noise
-from robot_dynamics.sensors.sensor import MIN_VARIANCE, Observation, Sensor, SensorSettings
+from robot_dynamics.sensors.sensor import MIN_VARIANCE, Observation, Sensor, SensorSettings, Truth
 from robot_dynamics.settings import setting
 from robot_dynamics.signals import Odometry, finite
 
@@ -64,6 +64,7 @@ def exact_odometry(stamp: int, x: Array) -> Odometry:
 
 class OdometrySensor(Sensor):
     signal = Odometry
+    topic = "odom"
 
     def reset(self) -> None:
         s = self.settings
@@ -72,9 +73,9 @@ class OdometrySensor(Sensor):
         self._covariances = np.diag(self._std[:6] ** 2), np.diag(self._std[6:] ** 2)
         self._noise = Noise(self.seed, "odom", 12)
 
-    def sample(self, stamp: int, index: int, states: Array, tick: int, p: Array) -> Odometry:
+    def sample(self, stamp: int, index: int, truth: Truth) -> Odometry:
         values = np.empty(13)
-        _measure(states[tick % len(states)], self._std * self._noise.row(index), values)
+        _measure(truth.x, self._std * self._noise.row(index), values)
         return Odometry(stamp, values[:7], values[7:], *self._covariances)
 
 
@@ -137,11 +138,10 @@ class OdometryObservation(Observation):
         _linearize(x, signal.pose, signal.twist, *covariances, *self._rows)
         return self._rows
 
-    def guess(self, signal: Odometry, x: Array) -> bool:
+    def guess(self, signal: Odometry, x: Array) -> None:
         q_WB = normalize(quat(signal.pose, 3))
         put(x, POSITION, vec(signal.pose, 0))
         put_quat(x, ORIENTATION, q_WB)
         put(x, VELOCITY, rotate(q_WB, vec(signal.twist, 0)))
         if self._has_spin:
             put(x, SPIN, vec(signal.twist, 3))
-        return True

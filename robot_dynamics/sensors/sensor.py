@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
@@ -22,31 +22,51 @@ class SensorSettings(Settings):
     dropout: float = setting(0.0, "chance that a sample is lost", ge=0, le=1)
 
 
+class Truth(Protocol):
+    """What sensors see of the plant. `states` is a ring in which x is `tick % len(states)`."""
+
+    states: Array
+    tick: int
+    u: Array
+    p: Array
+
+    @property
+    def x(self) -> Array: ...
+
+
 class Sensor(ABC):
     """Turns the plant's recent states into noisy signals."""
 
     signal: ClassVar[type[Signal]]
     in_body_frame: ClassVar[bool] = False
     looks_back: ClassVar[bool] = False  # Whether it reads the states since its last sample.
+    topic = ""  # Default: measurements/NAME.
+    layout: Any = None  # What a filter must be told of it. Its noise is not part of that.
 
-    def __init__(self, settings: Any, model: Model, seed: int, dt: float) -> None:
+    def __init__(self, name: str, settings: Any, model: Model, seed: int, dt: float) -> None:
+        self.name, self.topic = name, self.topic or f"measurements/{name}"
         self.settings = settings
         self.model = model
         self.seed = seed
         self.dt = dt  # [s] of one physics tick
+        self.configure()
+
+    def configure(self) -> None:  # noqa: B027
+        """Check the settings against the model."""
 
     def reset(self) -> None:  # noqa: B027
         """Forget the past."""
 
     @abstractmethod
-    def sample(self, stamp: int, index: int, states: Array, tick: int, p: Array) -> Signal:
-        """Return sample number `index`. The true state now is `states[tick % len(states)]`."""
+    def sample(self, stamp: int, index: int, truth: Truth) -> Signal:
+        """Return sample number `index`."""
 
 
 class Observation(ABC):
     """A filter's side of a sensor: z = h(x) + v, with v ~ N(0, R)."""
 
     gated: ClassVar[bool] = True  # Whether an unlikely measurement is rejected.
+    starts = True  # Whether a filter may start from it.
     rank: ClassVar[int] = 0  # Of measurements with one stamp, the lowest is applied first.
 
     @abstractmethod
@@ -60,6 +80,5 @@ class Observation(ABC):
         The next call may overwrite them.
         """
 
-    def guess(self, signal: Any, x: Array) -> bool:
-        """Write into x what the signal says of it; False if that is too little to start from."""
-        return False
+    def guess(self, signal: Any, x: Array) -> None:  # noqa: B027
+        """Write into x what the signal says of it outright."""

@@ -12,8 +12,9 @@ from robot_dynamics.parts.part import Outputs, Outsider, Part, breakdown
 from robot_dynamics.parts.schedule import Trigger
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.recorder import Recorder
-from robot_dynamics.scenario.build import Stack, build
+from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load
+from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.signals import Signal, nanoseconds
 
 
@@ -34,7 +35,7 @@ class Simulation:
         for part in (*stack.parts, self._recorder):
             for channel in part.inputs:
                 self._receivers[channel.name].append(part)
-        stack.reference.check(stack.duration)
+        stack.check()
         self.reset()
 
     def reset(self) -> None:

@@ -8,7 +8,7 @@ from html import escape
 from pathlib import Path
 
 from robot_dynamics.recording.log import REPORT, Log
-from robot_dynamics.recording.metrics import METRICS
+from robot_dynamics.recording.metrics import describe
 
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 1000px; margin: 2em auto; padding: 0 1em }
@@ -26,7 +26,8 @@ def metric_rows(log: Log) -> list[tuple[str, str, str, bool]]:
     rows = []
     for name in verdicts | log.metrics:
         value, verdict = log.metrics.get(name), verdicts.get(name)
-        text = "not measured" if value is None else f"{value:.3g} {METRICS[name][0]}".strip()
+        unit = describe(name, log.units)[0]
+        text = "not measured" if value is None else f"{value:.3g} {unit}".strip()
         rows.append(
             (name, text, verdict.wanted if verdict else "", bool(verdict and verdict.passed))
         )
@@ -59,9 +60,8 @@ def write_report(log: Log, directory: Path) -> Path:
     for name, value, wanted, passed in metric_rows(log):
         style, mark = ("passed", "✓") if passed else ("failed", "✗")
         judged = f'<span class="{style}">{wanted} {mark}</span>'
-        parts.append(
-            f"<tr><td>{name}<td>{value}<td>{judged if wanted else ''}<td>{METRICS[name][1]}"
-        )
+        cells = escape(name), escape(value), judged * bool(wanted), escape(describe(name, {})[1])
+        parts.append("<tr>" + "".join(f"<td>{cell}" for cell in cells))
     parts.append("</table>")
     if len(log.time) > 1:
         from robot_dynamics.view.plots import figure

@@ -1,0 +1,12 @@
+version: 1
+description: The same stand-in for a 1:10 car, which steers within its limits
+model: {type: kinematic_bicycle, preset: racer, max_speed: 3.0, max_acceleration: 3.0}
+sensors: {wheels: {rate: 50}, imu: {rate: 50}}
+reference: {type: cmd_vel, max_acceleration: 2.0, steering_time: 0.3}
+controller: {type: lqr}
+ros: {map_frame: null}  # Set this to map for a perfect localiser.
+duration: 600
+expect:
+  input_peak: {max: 1}
+  speed_rmse: {max: 0.05}
+  estimate_heading_rmse: {max: 0.5}

@@ -1,0 +1,14 @@
+version: 1
+description: Two links swing up with a motor at the elbow
+model:
+  type: acrobot
+  max_torque: 10.0
+  process_noise: {joint_velocity: 0.003}
+reference: {type: maneuver, target: {joint_position: [3.14159265, 0]}}
+controller: {type: lqr}
+duration: 15
+score_after: 10
+expect:
+  joint_position_error_max: {max: 0.1}
+  input_peak: {max: 1}
+  nees: {min: 0.6, max: 1.5}

@@ -1,0 +1,14 @@
+version: 1
+description: A cart swings its pole up, on a short rail
+model:
+  type: cart_pole
+  rail: 1.0
+  process_noise: {joint_velocity: 0.005}
+reference: {type: maneuver, target: {joint_position: [0, 3.14159265]}}
+controller: {type: lqr}
+duration: 15
+score_after: 10
+expect:
+  joint_position_error_max: {max: 0.1}
+  input_peak: {max: 1}
+  nees: {min: 0.6, max: 1.5}

@@ -1,0 +1,15 @@
+version: 1
+description: Eight robots, each hearing two neighbours, agree on where to form a circle
+robots: 8
+model:
+  type: single_integrator
+  process_noise: {position: 0.005}
+plant: {initial_std: {position: 2.0}, truth_rate: 10}
+sensors: {state: {rate: 20, std: 0.02}}
+controller: {type: consensus, neighbors: ring}
+reference: {type: formation, radius: 2.0}
+duration: 20
+score_after: 15
+expect:
+  position_error_max: {max: 0.05}
+  nees: {min: 0.5, max: 1.6}

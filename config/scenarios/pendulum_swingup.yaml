@@ -1,0 +1,15 @@
+version: 1
+description: A pendulum swings up with a motor too weak to lift it
+model:
+  type: pendulum
+  max_torque: 3.0  # Under a third of m g l.
+  damping: 0.05
+  process_noise: {joint_velocity: 0.01}
+reference: {type: maneuver, target: {joint_position: [3.14159265]}}
+controller: {type: lqr}
+duration: 15
+score_after: 10
+expect:
+  joint_position_error_max: {max: 0.1}
+  input_peak: {max: 1}
+  nees: {min: 0.6, max: 1.5}

@@ -1,0 +1,21 @@
+version: 1
+description: A barrier filter keeps a point mass at full throttle clear of obstacles
+model:
+  type: double_integrator
+  max_acceleration: 2.0
+  process_noise: {velocity: 0.02}
+sensors: {state: {measures: position, std: 0.01}}
+obstacles:
+  - {center: [5, 0.4], radius: 1.2}
+  - {center: [9, -1.8], radius: 1.3}
+  - {center: [12, 1.2], radius: 1.0}
+reference: {type: state, target: {position: [16, 0]}}
+controller:
+  - {type: lqr, aggression: 4}
+  - {type: barrier, bounds: {position.x: [null, 16.5]}}
+duration: 20
+expect:
+  clearance_min: {min: 0}
+  position_error_final: {max: 0.05}
+  input_peak: {max: 1}
+  nees: {min: 0.6, max: 1.5}

@@ -1,0 +1,174 @@
+"""A safety filter: the input nearest to the one desired that keeps every barrier h(x) ≥ 0.
+
+For the distance d to an obstacle or a bound, closing at the rate c:
+
+- if the input sets c itself, the condition is c ≤ α d;
+- if it sets an acceleration, h = d - c (|v| / 2a + T) is the room that is left after braking in a
+  straight line at a, and the condition is h' ≥ -α h. Braking keeps all such barriers at once, so
+  for a model that can brake the QP stays feasible under the input limits.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.control import qp
+from robot_dynamics.control.controller import Controller, ControllerSettings
+from robot_dynamics.errors import InputError, choices
+from robot_dynamics.jit import Array
+from robot_dynamics.models.model import Model
+from robot_dynamics.parts.part import Channel
+from robot_dynamics.references.reference import Reference
+from robot_dynamics.settings import setting
+from robot_dynamics.signals import SECOND, finite
+
+_BRAKING_SHARE = 0.8
+_REACTION = 0.1  # T [s], which gives the input a hold on h even at rest
+_SLACK_WEIGHT = 1e4
+_NUDGE = 1e-3  # of each input's size
+
+
+class BarrierSettings(ControllerSettings):
+    """Filters the controller before it in a list, against `obstacles` and bounds on the state."""
+
+    bounds: dict[str, tuple[float | None, float | None]] = setting(
+        {}, "[lowest, highest] by coordinate, such as position.x; the model's own count too"
+    )
+    margin: float = setting(0.05, "room to keep, for the estimate's error", "m", True, ge=0)
+    decay: float = setting(3.0, "α: how fast a barrier may be used up", "1/s", True, gt=0, le=1e3)
+
+
+class Barrier(Controller):
+    name = "barrier_filter"
+    Settings = BarrierSettings
+    settings: BarrierSettings
+    filters = True
+
+    def __init__(
+        self, settings: Any, model: Model, reference: Reference, estimate: Channel
+    ) -> None:
+        super().__init__(settings, model, reference, estimate)
+        if model.free_body:
+            raise InputError("a free body cannot brake at once, as this filter assumes.", "type")
+        limits, names = model.state_limits.copy(), model.space.names
+        for name, pair in settings.bounds.items():
+            if name not in names:
+                raise InputError(f"unknown coordinate. {choices(name, names)}", "bounds", name)
+            for side, bound in zip(limits, pair, strict=True):
+                side[names.index(name)] = side[names.index(name)] if bound is None else bound
+            if not limits[0, names.index(name)] < limits[1, names.index(name)]:
+                raise InputError("the lowest should be below the highest.", "bounds", name)
+        sides, self._walled = np.nonzero(np.isfinite(limits))
+        self._walls, self._inward = limits[sides, self._walled], 1.0 - 2.0 * sides
+        self._balls = reference.obstacles
+        if not len(self._balls) + len(self._walls):
+            raise InputError("there is nothing to keep clear of. Add obstacles, or bounds.", "type")
+
+        groups = [[i] for i in self._walled.tolist()]
+        if len(self._balls):
+            groups += [list(range(model.nx))[model.space.slices["position"]]] * len(self._balls)
+        found = {key: self._authority(list(key)) for key in set(map(tuple, groups))}
+        self._braking = np.array([found[tuple(group)] for group in groups])
+
+    def expect(self, desired: Channel) -> None:
+        self.inputs = (self.trigger, desired)
+        self._patience = max(self.model.command_timeout, 2.4 * desired.period / SECOND)
+
+    def prepare(self) -> None:
+        super().prepare()
+        self.reset()
+        self._solver.solve()
+
+    def reset(self) -> None:
+        super().reset()
+        model, count = self.model, len(self._braking)
+        self._desired, self._desired_at = model.safe_input(), 0.0
+        # The variables are the inputs as shares of their sizes, and one slack for all barriers.
+        n = model.nu + 1
+        rows = np.concatenate((np.repeat(np.arange(count), n), count + np.arange(n)))
+        columns = np.concatenate((np.tile(np.arange(n), count), np.arange(n)))
+        low, high = np.clip(model.input_limits / model.input_sizes, -qp.NO_BOUND, qp.NO_BOUND)
+        self._problem = qp.Problem(
+            np.append(np.ones(model.nu), _SLACK_WEIGHT), np.zeros(n), rows, columns,
+            np.ones(len(rows)), np.concatenate((np.zeros(count), low, [0.0])),
+            np.concatenate((np.full(count, qp.NO_BOUND), high, [qp.NO_BOUND])),
+        )  # fmt: skip
+        self._solver = qp.Solver(self._problem, eps_abs=1e-5, eps_rel=1e-5, max_iter=20_000)
+
+    def receive(self, channel: str, signal: Any, now: int) -> None:
+        if channel == self.trigger.name:
+            super().receive(channel, signal, now)
+            return
+        values = self.model.ports[0].read(signal)
+        if values is None or not finite(values):
+            self.health.count(f"dropped {channel}", now, f"dropped a NaN or incomplete {channel}")
+        else:
+            self._desired, self._desired_at = values, now / SECOND
+
+    def command(self, t: float, x: Array) -> Array:
+        model, sizes, problem = self.model, self.model.input_sizes, self._problem
+        desired = self._desired if t - self._desired_at <= self._patience else model.safe_input()
+
+        # Each condition, linear in the input about the last one: value + slopes (z - last) ≥ 0.
+        values = self._conditions(x, self._u + _NUDGE * sizes * np.eye(model.nu + 1, model.nu, -1))
+        slopes = (values[1:] - values[0]).T / _NUDGE
+        lengths = np.maximum(np.linalg.norm(slopes, axis=1), 1e-3)
+        slopes, needed = (
+            slopes / lengths[:, None],
+            (slopes @ (self._u / sizes) - values[0]) / lengths,
+        )
+        allowed = np.clip(desired, *model.input_limits)
+        if (slopes @ (allowed / sizes) >= needed).all():
+            return allowed
+
+        problem.q[:-1] = -allowed / sizes
+        problem.entries[: slopes.size + len(slopes)] = np.pad(
+            slopes, ((0, 0), (0, 1)), constant_values=1
+        ).ravel()
+        problem.lower[: len(needed)] = np.clip(needed, -1e3, 1e3)
+        if failure := self._solver.solve():
+            self.health.count("failed solves", round(t * SECOND), f"OSQP failed: {failure}")
+            return self._u
+        return np.clip(self._solver.z[:-1] * sizes, *model.input_limits)
+
+    def _conditions(self, x: Array, us: Array) -> Array:
+        """Return, for each input, a value for each barrier that must not be negative."""
+        dt, decay = self.period / SECOND, self.settings.decay
+        xs = np.vstack((np.tile(x, (len(us), 1)), self.model.step(x, us, dt, "rk4")))
+        distance, closing, speed = self._approach(xs, self.model.f(xs, np.vstack((us, us))))
+        now, then = np.vsplit(distance - closing * (0.5 * speed / self._braking + _REACTION), 2)
+        direct = (decay * distance - closing)[: len(us)]
+        return np.where(np.isinf(self._braking), direct, (then - now) / dt + decay * now)
+
+    def _approach(self, xs: Array, rates: Array) -> tuple[Array, Array, Array]:
+        """Return the distance, the closing rate and the speed, by state and barrier."""
+        closing = -self._inward * rates[:, self._walled]
+        found = [(self._inward * (xs[:, self._walled] - self._walls), closing, np.abs(closing))]
+        if len(self._balls):
+            where = self.model.space.slices["position"]
+            offsets, velocity = xs[:, None, where] - self._balls[:, :-1], rates[:, None, where]
+            reach = np.maximum(np.linalg.norm(offsets, axis=2), 1e-9)
+            speed = np.linalg.norm(velocity, axis=2) + 0 * reach
+            found.append(
+                (reach - self._balls[:, -1], -np.sum(offsets * velocity, 2) / reach, speed)
+            )
+        distance, closing, speed = (np.hstack(parts) for parts in zip(*found, strict=True))
+        return distance - self.settings.margin, closing, speed
+
+    def _authority(self, group: list[int]) -> float:
+        """Return how hard the input can brake these coordinates; infinite if it sets their rate."""
+        model = self.model
+        x, u = model.space.origin()[None], model.safe_input()[None]
+        A, B = (matrix[0] for matrix in model.jacobians(x, u))
+        reach = np.minimum(*np.abs(model.input_limits - u))
+        if model.nx == len(A):
+            if np.abs(B[group]).max() > 1e-6:
+                return np.inf
+            effects = np.linalg.norm((A @ B)[group], axis=0)
+            braking = (effects * np.where(np.isfinite(reach), reach, 1.0))[effects > 1e-6]
+            if len(braking) and braking.min() > 0:
+                return _BRAKING_SHARE * float(braking.min() if len(group) > 1 else braking.max())
+        name = model.space.names[group[0]]
+        raise InputError(f"no input sets the rate or the acceleration of {name}.", "type")

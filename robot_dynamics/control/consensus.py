@@ -1,0 +1,68 @@
+"""Formation by consensus: each robot hears only its neighbours' estimates."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import numpy as np
+
+from robot_dynamics.control.lqr import Lqr
+from robot_dynamics.control.tracking import TrackingSettings
+from robot_dynamics.errors import InputError, choices
+from robot_dynamics.jit import Array
+from robot_dynamics.models.model import Model
+from robot_dynamics.parts.part import Channel
+from robot_dynamics.references.reference import Reference
+from robot_dynamics.references.states import Formation
+from robot_dynamics.settings import setting
+from robot_dynamics.signals import SECOND
+
+_STALE = SECOND  # A neighbour that has been silent for this long is left out.
+
+
+class ConsensusSettings(TrackingSettings):
+    """LQR toward the mean of where its neighbours' positions say that it should be."""
+
+    neighbors: Literal["ring", "all"] | tuple[str, ...] = setting(
+        "ring", "whom it hears: the robots before and after it, all, or a list of names"
+    )
+
+
+class Consensus(Lqr):
+    Settings = ConsensusSettings
+    reference: Formation
+
+    def __init__(
+        self, settings: Any, model: Model, reference: Reference, estimate: Channel
+    ) -> None:
+        if not isinstance(reference, Formation):
+            raise InputError("consensus needs 'reference: {type: formation}'. Add that.", "type")
+        super().__init__(settings, model, reference, estimate)
+        team = list(reference.places)
+        own, names = team.index(reference.name), settings.neighbors
+        if isinstance(names, str):
+            names = team if names == "all" else (team[own - 1], team[(own + 1) % len(team)])
+        for name in set(names) - set(team):
+            raise InputError(f"there is no robot '{name}'. {choices(name, team)}", "neighbors")
+        self._neighbors = {
+            f"../{name}/{estimate.name}": name for name in names if name != team[own]
+        }
+        self.inputs += tuple(Channel(c, estimate.signal, repeated=True) for c in self._neighbors)
+
+    def reset(self) -> None:
+        super().reset()
+        self._heard: dict[str, tuple[int, Array]] = {}  # When, and the centre that it implies.
+
+    def receive(self, channel: str, signal: Any, now: int) -> None:
+        if channel not in self._neighbors:
+            super().receive(channel, signal, now)
+        elif (x := self.state_in(signal, now)) is not None:
+            position = x[self.model.space.slices["position"]]
+            self._heard[channel] = now, position - self.reference.places[self._neighbors[channel]]
+
+    def track(self, t: float, x: Array) -> Array:
+        where, (place, u) = self.model.space.slices["position"], self.reference.goal
+        centres = [centre for when, centre in self._heard.values() if t * SECOND - when < _STALE]
+        target = place.copy()
+        target[where] = place[where] + np.mean(centres, axis=0) if centres else x[where]
+        return self.hold(x, target, u)

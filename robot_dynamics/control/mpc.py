@@ -1,0 +1,74 @@
+"""Nonlinear MPC on any model: a few iterations of iLQR for each command, from the last plan."""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.control.tracking import Tracking, TrackingSettings
+from robot_dynamics.jit import Array
+from robot_dynamics.optimal.ilqr import Plan, Problem
+from robot_dynamics.parts.durations import Durations
+from robot_dynamics.settings import setting
+from robot_dynamics.signals import SECOND
+
+_CONVERGED = 0.01
+_WALL_SHARE, _WALL_WEIGHT = 0.85, 1e3
+
+
+class MpcSettings(TrackingSettings):
+    """It predicts by RK4 and keeps to the input limits. State limits, such as a rail, are soft."""
+
+    iterations: int = setting(3, "most iterations for one command", live=True, ge=1, le=1000)
+
+
+class Mpc(Tracking):
+    Settings = MpcSettings
+    settings: MpcSettings
+    usual_rate = 50.0
+
+    def reset(self) -> None:
+        super().reset()
+        self._plan: Plan | None = None
+        self._planned_at = 0.0
+        self._durations, self._reported = Durations(), 0.0
+
+    def track(self, t: float, x: Array) -> Array:
+        began = time.perf_counter_ns()
+        problem, _ = self.problem(t, x)
+        if np.isfinite(self.model.state_limits).any():
+            problem.walls = _WALL_SHARE * self.model.state_limits
+            problem.wall_weight = _WALL_WEIGHT * self.Q.max()
+        guess = problem.follow(x, self._shifted(problem, t))
+        if not problem.cost(guess) < math.inf:
+            guess = problem.follow(x, _open_loop(problem))
+        plan, cost = problem.improve(guess, self.settings.iterations, _CONVERGED)
+        self._plan, self._planned_at = plan if cost < math.inf else None, t
+        if self.real_time:
+            self._durations.add(time.perf_counter_ns() - began)
+            if t >= self._reported + 1.0:
+                self._reported = t
+                self.health.metrics |= self._durations.metrics("mpc_update")
+        if self._plan is None:
+            self.health.count("failed plans", round(t * SECOND), "the prediction diverged")
+            return self.model.safe_input()
+        return plan.us[0]
+
+    def _shifted(self, problem: Problem, t: float) -> Plan:
+        """Return the last plan, moved on to time t; at first, LQR along the reference."""
+        if self._plan is None:
+            policy = problem.policy(problem.xs, problem.us, gaps=True)
+            return Plan(problem.xs, problem.us + policy.k, policy.K)
+        (xs, us, K), steps = self._plan, len(problem.us)
+        whole, share = divmod((t - self._planned_at) / self.step, 1.0)
+        rows: Any = np.arange(steps + 2) + int(whole)
+        xs, us = xs[np.minimum(rows, steps)], us[np.minimum(rows[:-1], steps - 1)]
+        K = K[np.minimum(rows[:-2], steps - 1)]
+        return Plan(xs[:-1] + share * np.diff(xs, axis=0), us[:-1] + share * np.diff(us, axis=0), K)
+
+
+def _open_loop(problem: Problem) -> Plan:
+    return Plan(problem.xs, problem.us, np.zeros((*problem.us.shape, len(problem.Q))))

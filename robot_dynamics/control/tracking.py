@@ -1,0 +1,115 @@
+"""What LQR and MPC share: a quadratic cost about any reference, on any model."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.control.controller import Controller, ControllerSettings
+from robot_dynamics.errors import InputError, within
+from robot_dynamics.jit import Array
+from robot_dynamics.models import discrete
+from robot_dynamics.models.model import Model
+from robot_dynamics.optimal import lqr
+from robot_dynamics.optimal.ilqr import Problem
+from robot_dynamics.parts.part import Channel
+from robot_dynamics.references.reference import Reference
+from robot_dynamics.settings import setting
+from robot_dynamics.signals import SECOND
+
+_FINAL_TIME = 0.25  # Without a goal, the last error counts as if it lasted this share of a horizon.
+
+
+class TrackingSettings(ControllerSettings):
+    """The cost is ∫ eᵀ Q e + δuᵀ R δu dt, for the deviations e and δu from the reference."""
+
+    state_weights: dict[str, Any] = setting({}, "diagonal of Q by block; default: the model's")
+    input_weights: dict[str, Any] = setting({}, "diagonal of R by block; default: 1 / limit²")
+    aggression: float = setting(1.0, "factor on Q", live=True, ge=1e-6, le=1e6)
+    horizon: float | None = setting(None, "look-ahead; default: the model's", "s", ge=0.01, le=1e3)
+    steps: int = setting(30, "steps in that horizon", ge=2, le=1000)
+    start: float = setting(0.0, "until then, the safe input", "s", ge=0)
+
+
+class Tracking(Controller):
+    """A subclass writes `track`."""
+
+    Settings = TrackingSettings
+    settings: TrackingSettings
+
+    def __init__(
+        self, settings: Any, model: Model, reference: Reference, estimate: Channel
+    ) -> None:
+        super().__init__(settings, model, reference, estimate)
+        if not model.smooth:
+            raise InputError("this robot's contacts cannot be linearised. Choose another.", "type")
+        self.step = (settings.horizon or model.horizon) / settings.steps  # [s]
+        with within("input_weights"):
+            self.R = lqr.input_weights(model, settings.input_weights)
+        self.retune(settings)
+
+    def retune(self, settings: TrackingSettings) -> None:
+        super().retune(settings)
+        with within("state_weights"):
+            self.Q = settings.aggression * lqr.state_weights(self.model, settings.state_weights)
+        self._final: Array | None = None
+
+    @abstractmethod
+    def track(self, t: float, x: Array) -> Array:
+        """Return the input for the whole state x."""
+
+    def prepare(self) -> None:
+        super().prepare()
+        self.reset()
+        x = self.model.space.origin()
+        x = np.nan_to_num(self.reference.target(0.0, x, self.p))
+        for t in (0.0, self.period / SECOND):
+            self._state, self._t = x, t
+            self.track(t, x)
+
+    def reset(self) -> None:
+        super().reset()
+        self._state: Array | None = None
+        self._t = 0.0
+
+    def command(self, t: float, x: Array) -> Array:
+        model = self.model
+        if len(x) < model.nx:  # What the estimate lacks, such as rotor speeds, is predicted.
+            if self._state is None:
+                self._state = self.reference.target(t, model.space.origin(), self.p)
+            whole = self._state.copy()
+            discrete.advance(
+                model.functions, model.space.layout, whole, self._u, self.p, t - self._t,
+                model.max_step, discrete.RK4, np.empty((discrete.WORK_ROWS, model.nx)),
+            )  # fmt: skip
+            whole[: len(x)], x = x, whole
+        self._state, self._t = x, t
+        if t < self.settings.start:
+            return model.safe_input()
+        return np.clip(self.track(t, x), *model.input_limits)
+
+    def problem(self, t: float, x: Array) -> tuple[Problem, bool]:
+        """Return the problem over the horizon, and whether the reference leaves anything open."""
+        model, steps = self.model, self.settings.steps
+        xs, us = self.reference.horizon(t, x, self.p, self.step, steps)
+        Q, final, left_open = self.Q, self._final_weights(), np.isnan(xs[0])
+        if left_open.any():  # Such a model has no rotation, so its coordinates are its tangent's.
+            xs[:, left_open], Q = x[left_open], self.Q * ~left_open
+            final = final * np.outer(~left_open, ~left_open)
+        limits = model.input_limits
+        problem = Problem(model, self.p, self.step, xs, us[:-1], Q, self.R, final, limits)
+        return problem, bool(left_open.any())
+
+    def _final_weights(self) -> Array:
+        """The cost to go about the reference's goal, if LQR can hold that."""
+        if self._final is None:
+            Q, goal = np.diag(self.Q), self.reference.goal
+            self._final = _FINAL_TIME * self.step * self.settings.steps * Q
+            try:
+                if goal:
+                    self._final = lqr.steady(self.model, *goal, self.step, Q, np.diag(self.R))[1]
+            except InputError:
+                pass
+        return self._final

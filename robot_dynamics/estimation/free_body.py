@@ -1,0 +1,235 @@
+"""A free body's two filters: one predicts from its IMU, and one from the commands."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.estimation import process
+from robot_dynamics.estimation.kalman import Belief, Kalman
+from robot_dynamics.estimation.parameters import Unknowns
+from robot_dynamics.estimation.settings import EkfSettings
+from robot_dynamics.estimation.timeline import Timeline
+from robot_dynamics.geometry import matrices
+from robot_dynamics.geometry.rotations import quat, unrotate
+from robot_dynamics.geometry.space import Block
+from robot_dynamics.geometry.vectors import put, vec
+from robot_dynamics.jit import Array, kernel
+from robot_dynamics.models.free_body import (
+    D_ORIENTATION,
+    D_SPIN,
+    D_VELOCITY,
+    ORIENTATION,
+    SPIN,
+    VELOCITY,
+)
+from robot_dynamics.models.inertial import BIAS_BLOCKS, D_GYRO_BIAS, GYRO_BIAS, Inertial
+from robot_dynamics.models.model import Model
+from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, Channel, Outputs
+from robot_dynamics.sensors.imu import ImuObservation, resting_imu, usable_imu
+from robot_dynamics.sensors.joints import JointMeasurement, exact_joints
+from robot_dynamics.sensors.odometry import OdometryObservation, odometry_jacobian
+from robot_dynamics.sensors.reports import JOINT_ESTIMATE
+from robot_dynamics.signals import SECOND, UNKNOWN_VARIANCE, Imu, JointState, Odometry
+
+# Wide enough that the first measurement decides, and narrow enough for double precision.
+_WIDE_PRIOR = {"position": 300.0, "orientation": 3.0, "velocity": 100.0, "angular_velocity": 30.0}
+# How fast the rate [rad/s²] and the specific force [m/s³] may change while no IMU sample comes.
+_UNSEEN_SPIN, _UNSEEN_JERK = 10.0, 20.0
+
+
+@kernel
+def _describe(x: Array, P: Array, out: Array, covariances: Array, work: Array) -> None:
+    """Write the pose, the linear twist and their covariances as an Odometry holds them."""
+    J, C = work[0], work[1]
+    for i in range(9):
+        for j in range(9):
+            C[i, j] = P[i, j]
+    odometry_jacobian(x, J)
+    matrices.sandwich(J, C, C, work[2])
+    for i in range(7):
+        out[i] = x[i]
+    put(out, 7, unrotate(quat(x, ORIENTATION), vec(x, VELOCITY)))
+    for i in range(6):
+        for j in range(6):
+            covariances[0, i, j] = C[i, j]
+            covariances[1, i, j] = C[6 + i, 6 + j] if max(i, j) < 3 else 0.0
+
+
+class _FreeBodyProcess(process.Process):
+    """It starts from odometry, and reports odometry."""
+
+    def believe(
+        self,
+        spread: Mapping[str, Any],
+        walks: Mapping[str, Any],
+        sensors: Sequence[Channel],
+        settings: EkfSettings,
+    ) -> None:
+        """Set the prior, the noise and the usual observations, once `kalman` is set."""
+        space = self.kalman.space
+        bias_spread, bias_walks = process.biases(space, settings)
+        wide = {name: size for name, size in _WIDE_PRIOR.items() if name in space.blocks}
+        sizes = process.spread(space, {**wide, **bias_spread, **spread}, settings, "initial_std")
+        self.kalman.prior = Belief(space.origin(), np.diag(sizes**2))
+        self.density = (
+            process.spread(space, bias_walks | dict(walks), settings, "process_noise") ** 2
+        )
+        self.observations = {"odom": OdometryObservation(space)}
+        for name, measurement in process.own_measurements(space, sensors).items():
+            measurement.starts = False
+            self.observations[name] = measurement
+        self._work = np.zeros((3, 9, 9))
+
+    def odometry(self, stamp: int, belief: Belief | None) -> Odometry:
+        """Return a belief without its angular velocity, which is left to the subclass."""
+        if belief is None:
+            unknown = UNKNOWN_VARIANCE * np.eye(6)
+            return Odometry(stamp, self.kalman.prior.x[:7], np.zeros(6), unknown, unknown)
+        values, covariances = np.empty(13), np.empty((2, 6, 6))
+        _describe(*belief, values, covariances, self._work)
+        return Odometry(stamp, values[:7], values[7:], covariances[0], covariances[1])
+
+
+@kernel
+def _inertial_input(
+    gyro_before: Array,
+    gyro: Array,
+    accelerometer: Array,
+    gyro_covariance: Array,
+    accelerometer_covariance: Array,
+    dt: float,
+    unseen: float,
+    u: Array,
+    density: Array,
+) -> None:
+    """Set u for an interval of dt [s], of which `unseen` had no sample, and add its noise."""
+    turning = pushing = 0.0
+    for i in range(3):
+        # The gyro samples the ends of the interval, and the accelerometer gives its mean.
+        u[i], u[3 + i] = 0.5 * (gyro_before[i] + gyro[i]), accelerometer[i]
+        turning = max(turning, gyro_covariance[i, i])
+        pushing = max(pushing, accelerometer_covariance[i, i])
+    for i in range(3):  # An input error of variance s², held for dt, adds s² dt² to its integral.
+        density[D_ORIENTATION + i] += (turning + (0.5 * _UNSEEN_SPIN * unseen) ** 2) * dt
+        density[D_VELOCITY + i] += (pushing + (0.5 * _UNSEEN_JERK * unseen) ** 2) * dt
+
+
+@kernel
+def _unbiased(
+    x: Array, P: Array, gyro: Array, noise: Array, twist: Array, covariance: Array
+) -> None:
+    for i in range(3):
+        twist[3 + i] = gyro[i] - x[GYRO_BIAS + i]
+        for j in range(3):
+            covariance[3 + i, 3 + j] = noise[i, j] + P[D_GYRO_BIAS + i, D_GYRO_BIAS + j]
+
+
+class InertialProcess(_FreeBodyProcess):
+    """Integrates the IMU. It needs to know nothing about the vehicle, so nothing can mislead it."""
+
+    # The error of integration itself, which remains with a perfect IMU [unit/√s].
+    _FLOOR = {"orientation": 5e-5, "velocity": 5e-4}  # noqa: RUF012
+
+    def __init__(
+        self, model: Model, sensors: Sequence[Channel], estimate: Channel, settings: EkfSettings
+    ) -> None:
+        gravity = model.parameters.gravity
+        self.kalman = Kalman(Inertial(gravity))
+        self.believe({}, self._FLOOR, sensors, settings)
+        imu = next(channel for channel in sensors if channel.name == "imu")
+        self.inputs, self.outputs = (imu,), (estimate,)
+        self._period = imu.period / SECOND
+        self._at_rest = resting_imu(gravity)
+
+    def reset(self) -> None:
+        self._imu = self._previous = self._at_rest
+
+    def receive(self, channel: str, signal: Imu, now: int) -> bool:
+        if not usable_imu(signal):
+            return False
+        if signal.stamp >= self._imu.stamp:
+            self._imu = signal
+        return True
+
+    def extend(self, timeline: Timeline, stamp: int) -> None:
+        imu, end = self._imu, timeline.end
+        dt = self._period if end is None else (stamp - end) / SECOND
+        unseen = max(0.0, dt - self._period, (stamp - imu.stamp) / SECOND)
+        u, density = np.empty(6), self.density.copy()
+        _inertial_input(
+            self._previous.angular_velocity, imu.angular_velocity, imu.linear_acceleration,
+            imu.angular_velocity_covariance, imu.linear_acceleration_covariance,
+            dt, unseen, u, density,
+        )  # fmt: skip
+        timeline.extend(stamp, u, density)
+        self._previous = imu
+
+    def report(self, stamp: int, belief: Belief | None) -> Outputs:
+        odometry, imu = self.odometry(stamp, belief), self._imu
+        if belief:
+            _unbiased(
+                *belief, imu.angular_velocity, imu.angular_velocity_covariance,
+                odometry.twist, odometry.twist_covariance,
+            )  # fmt: skip
+        return [(ODOMETRY_ESTIMATE, odometry)]
+
+
+class VehicleProcess(_FreeBodyProcess, process.CommandedProcess):
+    """Runs the nominal model on the commands.
+
+    An unknown force and torque are extra states. They stand for all that the model lacks: the
+    ground, wind, pushes and wrong parameters.
+    """
+
+    # Their random walks, as accelerations: [m/s²/√s] and [rad/s²/√s].
+    _FORCE_WALK, _TORQUE_WALK = 3.0, 10.0
+    _JOINT_SPREAD, _JOINT_WALK = 2000.0, 20.0  # [rad/s] and [rad/s/√s]
+
+    def __init__(
+        self,
+        model: Model,
+        sensors: Sequence[Channel],
+        estimate: Channel,
+        settings: EkfSettings,
+        unknowns: Unknowns,
+    ) -> None:
+        super().__init__(model)
+        names = {channel.name for channel in sensors}
+        extra = (Block("external_force", "N"), Block("external_torque", "N·m"))
+        mass, inertia = model.parameters.mass, np.array(model.parameters.inertia)
+        spread = {"external_force": 10.0 * mass, "external_torque": (10.0 * inertia).tolist()}
+        walks = {
+            "external_force": self._FORCE_WALK * mass,
+            "external_torque": (self._TORQUE_WALK * inertia).tolist(),
+        }
+        if model.joint_names:
+            spread[model.joint_velocity_block] = self._JOINT_SPREAD
+            walks[model.joint_velocity_block] = self._JOINT_WALK
+        biases = BIAS_BLOCKS if "imu" in names else ()
+        self.kalman = kalman = Kalman(model, (*extra, *biases, *unknowns.blocks), unknowns.sizes)
+        self.believe(spread | unknowns.spread, walks | unknowns.walks, sensors, settings)
+        for name, value in unknowns.values.items():
+            kalman.prior.x[kalman.space.slices[name]] = value
+        if "imu" in names:
+            self.observations["imu"] = ImuObservation(model, kalman.space, kalman.targets)
+        if "joint_states" in names:
+            joints = JointMeasurement(model, kalman.space, 0.0, settings.joint_velocity_std)
+            joints.starts = False
+            self.observations["joint_states"] = joints
+        self._unknowns = unknowns
+        self.outputs = (*unknowns.channels(estimate), estimate)
+        if model.joint_names:
+            self.outputs += (Channel(JOINT_ESTIMATE, JointState, estimate.period, estimate.delay),)
+
+    def report(self, stamp: int, belief: Belief | None) -> Outputs:
+        odometry, shown = self.odometry(stamp, belief), belief or self.kalman.prior
+        if belief:
+            odometry.twist[3:] = belief.x[SPIN : SPIN + 3]
+            odometry.twist_covariance[3:, 3:] = belief.P[D_SPIN : D_SPIN + 3, D_SPIN : D_SPIN + 3]
+        outputs = [*self._unknowns.report(stamp, shown), (ODOMETRY_ESTIMATE, odometry)]
+        if self.model.joint_names:
+            outputs.append((JOINT_ESTIMATE, exact_joints(self.model, stamp, shown.x)))
+        return outputs

@@ -1,0 +1,158 @@
+"""Filtering any model with its own equations, and a wheeled one by dead reckoning."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.errors import InputError, within
+from robot_dynamics.estimation import process
+from robot_dynamics.estimation.kalman import Belief, Kalman
+from robot_dynamics.estimation.parameters import Unknowns
+from robot_dynamics.estimation.settings import EkfSettings, FilterSettings
+from robot_dynamics.estimation.timeline import Timeline
+from robot_dynamics.geometry.space import ROTATION, Block, scalar
+from robot_dynamics.jit import Array
+from robot_dynamics.models.model import Model
+from robot_dynamics.models.vehicle import POSE_BLOCKS
+from robot_dynamics.parts.part import Channel, Outputs
+from robot_dynamics.sensors.body import BodyOdometryMeasurement, GyroMeasurement, gyro_axes
+from robot_dynamics.sensors.joints import JointMeasurement
+from robot_dynamics.sensors.reports import StateReport
+from robot_dynamics.sensors.wheels import ERROR_BLOCK, WheelMeasurement
+
+_WIDE, _ANY_ANGLE = 10.0, math.pi / 2  # The spread of what is not known at the start.
+# Without a density from the scenario, the input is taken to be off by this share of its limit
+# [1/√s], and each state to wander a little in its own unit.
+_INPUT_WALK, _LEAST_WALK = 0.01, 1e-3
+
+
+class ModelProcess(process.CommandedProcess):
+    """x' = f(x, u, p) + w, with chosen parameters and the gyro's bias as extra states."""
+
+    def __init__(
+        self,
+        model: Model,
+        sensors: Sequence[Channel],
+        estimate: Channel,
+        settings: FilterSettings,
+        unknowns: Unknowns,
+    ) -> None:
+        super().__init__(model)
+        names = {channel.name for channel in sensors}
+        axes = tuple("xyz"[i] for i in gyro_axes(model)) if "imu" in names else ()
+        extra = [Block("gyro_bias", "rad/s", axes)] if axes else []
+        self.kalman = Kalman(model, (*extra, *unknowns.blocks), unknowns.sizes)
+        self._unknowns, space = unknowns, self.kalman.space
+
+        self.observations = {**process.own_measurements(space, sensors)}
+        if "odom" in names:
+            self.observations["odom"] = BodyOdometryMeasurement(model, space)
+        if "joint_states" in names:
+            stds = settings.joint_position_std, settings.joint_velocity_std
+            self.observations["joint_states"] = JointMeasurement(model, space, *stds)
+        if not self.observations:
+            raise InputError(f"an IMU alone is too little. Turn sensors.{model.sensors[0]} on.")
+        if axes:
+            self.observations["imu"] = GyroMeasurement(model, space)
+
+        x = space.origin()
+        with within("initial"):
+            x[: model.nx] = model.state(**settings.initial)
+        for name, value in unknowns.values.items():
+            x[space.slices[name]] = value
+        bias_spread, bias_walks = process.biases(space, settings)
+        wide = {name: _wide(block) for name, block in model.space.blocks.items()}
+        usual = wide | bias_spread | unknowns.spread
+        spread = process.spread(space, usual, settings, "initial_std")
+        self.kalman.prior = Belief(x, np.diag(spread**2))
+
+        walks = process.spread(space, bias_walks | unknowns.walks, settings, "process_noise")
+        n = model.space.tangent_size
+        self.density = np.zeros((space.tangent_size,) * 2)
+        self.density[:n, :n] = model.noise_density if model.noise_density.any() else _guess(model)
+        for name in settings.process_noise:
+            where = space.tangent_slices[name]
+            self.density[where] = self.density[:, where] = 0.0
+        self.density += np.diag(walks**2)
+
+        self._report = StateReport(model, model, estimate.period, estimate.delay)
+        self.outputs = (*unknowns.channels(estimate), *self._report.channels)
+
+    def report(self, stamp: int, belief: Belief | None) -> Outputs:
+        shown = belief or self.kalman.prior
+        state = self._report.signals(stamp, shown.x, belief.P if belief else None, self.u)
+        return [*self._unknowns.report(stamp, shown), *state]
+
+
+def _wide(block: Block) -> Any:
+    if block.kind == ROTATION:
+        return _ANY_ANGLE
+    return [_ANY_ANGLE if axis in block.angles else _WIDE for axis in block.axes]
+
+
+def _guess(model: Model) -> Array:
+    """Return a density for a model that declares none."""
+    random = np.random.default_rng(0)
+    xs = model.space.plus(model.space.origin(), random.normal(size=(16, model.space.tangent_size)))
+    B = model.jacobians(xs, np.tile(model.safe_input(), (len(xs), 1)))[1] * model.input_sizes
+    effect = np.sqrt(np.mean(np.sum(np.nan_to_num(B) ** 2, axis=2), axis=0))
+    return np.diag((_INPUT_WALK * effect) ** 2 + _LEAST_WALK**2)
+
+
+def _coasting(x: Array, u: Array, p: Any) -> tuple[float, ...]:
+    return x[3] * math.cos(x[2]), x[3] * math.sin(x[2]), x[4], 0.0, 0.0
+
+
+class _Rolling(Model):
+    """Anything that rolls without slipping sideways, at a speed and yaw rate that wander."""
+
+    max_step = 0.1
+
+    def __init__(self) -> None:
+        state = (*POSE_BLOCKS, scalar("speed", "m/s"), scalar("yaw_rate", "rad/s"))
+        self.define(state, (), {}, _coasting)
+
+
+class WheelProcess(process.Process):
+    """Integrates wheel odometry and the gyro, and learns their errors where they disagree."""
+
+    _WALKS = {"speed": 0.3, "yaw_rate": 0.3}  # noqa: RUF012
+    _NO_INPUT = np.empty(0)
+
+    def __init__(
+        self, model: Model, sensors: Sequence[Channel], estimate: Channel, settings: EkfSettings
+    ) -> None:
+        rolling, has_imu = _Rolling(), any(channel.name == "imu" for channel in sensors)
+        if rolling.space.names[: model.nx] != model.space.names:
+            raise InputError(
+                "wheel odometry does not show all of this model's state. Use sensors.odom, or a"
+                " unicycle or kinematic_bicycle."
+            )
+        extra = [Block("gyro_bias", "rad/s", ("z",))] if has_imu else []
+        self.kalman = Kalman(rolling, (*extra, ERROR_BLOCK))
+        space = self.kalman.space
+        self.observations = {"odom": WheelMeasurement(space)}
+        self.observations |= process.own_measurements(space, sensors)
+        if has_imu:
+            self.observations["imu"] = GyroMeasurement(rolling, space)
+
+        bias_spread, bias_walks = process.biases(space, settings)
+        usual = {"position": 1e-3, "heading": 1e-4, "speed": _WIDE, "yaw_rate": _WIDE}
+        usual |= {"wheel_errors": settings.wheel_spread} | bias_spread
+        spread = process.spread(space, usual, settings, "initial_std")
+        self.kalman.prior = Belief(space.origin(), np.diag(spread**2))
+        walks = process.spread(space, self._WALKS | bias_walks, settings, "process_noise")
+        self.density = np.diag(walks**2)
+        self._report = StateReport(model, rolling, estimate.period, estimate.delay)
+        self.outputs = self._report.channels
+
+    def extend(self, timeline: Timeline, stamp: int) -> None:
+        timeline.extend(stamp, self._NO_INPUT, self.density)
+
+    def report(self, stamp: int, belief: Belief | None) -> Outputs:
+        x = (belief or self.kalman.prior).x
+        return self._report.signals(stamp, x, belief.P if belief else None, self._NO_INPUT)

@@ -1,0 +1,64 @@
+"""The `estimator` block of a scenario."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pydantic import field_validator
+
+from robot_dynamics.estimation.parameters import Unknown
+from robot_dynamics.sensors.imu import BiasSettings
+from robot_dynamics.sensors.joints import POSITION_STD
+from robot_dynamics.sensors.wheels import WheelErrors
+from robot_dynamics.settings import setting
+
+
+class FilterSettings(BiasSettings):
+    """What both filters have."""
+
+    process_noise: dict[str, Any] = setting(
+        {}, "by state block, a random walk in its unit/√s that replaces the default"
+    )
+    initial: dict[str, Any] = setting(
+        {}, "by state block, the guess for what the first measurement leaves open; default: zero"
+    )
+    initial_std: dict[str, Any] = setting({}, "by state block, how far off that guess may be")
+    joint_position_std: float = setting(POSITION_STD, "assumed joint noise", "rad or m", ge=0)
+    joint_velocity_std: float | None = setting(
+        None, "assumed joint speed noise; default: as the sensor's", "rad/s or m/s", ge=0
+    )
+    gate: float = setting(
+        5.0, "reject a measurement as unlikely as this many σ", live=True, gt=0, le=1e6
+    )
+    recovery_time: float = setting(
+        0.25, "restart from a sensor after rejecting it for this long", "s", live=True, gt=0, le=1e6
+    )
+    history: float = setting(
+        1.0, "how late a measurement may be, on top of its known delay", "s", gt=0, le=10
+    )
+
+
+class EkfSettings(WheelErrors, FilterSettings):
+    """Measurement noise is read from the messages. Bias and error keys say what it assumes."""
+
+    model: Literal["inertial", "vehicle"] | None = setting(
+        None, "free bodies: predict from the IMU (default, if there is one), or from the commands"
+    )
+    parameters: dict[str, Unknown] = setting(
+        {}, "model parameters to estimate: a list of names, or a block for each"
+    )
+
+    @field_validator("parameters", mode="before")
+    @classmethod
+    def _names_are_enough(cls, given: Any) -> Any:
+        names = [given] if isinstance(given, str) else given
+        if isinstance(names, list) and all(isinstance(name, str) for name in names):
+            return {name: {} for name in names}
+        return {k: v or {} for k, v in given.items()} if isinstance(given, dict) else given
+
+
+class ParticleSettings(FilterSettings):
+    """The start is taken to be anywhere within 2 `initial_std` of `initial`."""
+
+    particles: int = setting(5000, "how many", ge=100, le=200_000)
+    seed: int = setting(0, "of its own random numbers", ge=0)

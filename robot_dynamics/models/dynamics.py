@@ -1,0 +1,228 @@
+"""The continuous, discrete and stochastic forms of some equations, as Python calls them."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robot_dynamics import jit
+from robot_dynamics.errors import InputError, choices
+from robot_dynamics.geometry.space import Block, StateSpace
+from robot_dynamics.jit import Array, Indices, ModelFunction
+from robot_dynamics.models import discrete, equations, process_noise, van_loan
+from robot_dynamics.models.classes import AFFINE, LINEAR
+from robot_dynamics.settings import plain, show
+
+ZOH = -1
+_METHODS = {**discrete.METHODS, "zoh": ZOH}
+_ALIASES = {"semi_implicit_euler": "semi_implicit", "exact": "zoh"}
+# An Euler step is I + A dt at any length, except for rotations, for which this is short enough.
+TANGENT_STEP = 1e-3  # [s]
+
+
+class Dynamics:
+    """x' = f(x, u, p) + w. Methods take one leading batch axis on any array argument.
+
+    A `method` is euler, semi_implicit, rk4 or, for a linear model, zoh: the exact zero-order hold.
+    The default is zoh where it exists, and otherwise rk4. None of these methods limits the input.
+    """
+
+    classes: tuple[str, ...] = ()
+    noise_density: Array  # Qc: the covariance a second of w, in tangent coordinates.
+
+    def define(
+        self,
+        state: tuple[Block, ...],
+        inputs: tuple[Block, ...],
+        p: Mapping[str, ArrayLike],
+        derivative: Callable[..., Any],
+        constraint: ModelFunction | None = None,
+    ) -> None:
+        """Set the equations.
+
+        `derivative` is `f(x, u, p)`, which reads p by name and returns x', or a model function
+        `(x, u, p, out)`. An optional `constraint(x_before, u, p, x)` corrects x after each step.
+        """
+        self.space = StateSpace(state)
+        self.inputs = StateSpace(inputs)
+        self.nx, self.nu = self.space.size, self.inputs.size
+        values = [np.ravel(np.asarray(value, dtype=float)) for value in p.values()]
+        ends = np.cumsum([0, *map(len, values)]).tolist()
+        self.p: Array = np.concatenate([[], *values])
+        self.p_slices = {name: slice(ends[i], ends[i + 1]) for i, name in enumerate(p)}
+        self._fields = tuple((name, np.shape(value)) for name, value in p.items())
+        self._derivative, self._constraint = derivative, constraint
+        self.input_limits: Array = np.outer((-1, 1), np.full(self.nu, math.inf))  # lowest, highest
+        self._and_inputs = StateSpace([*state, Block("", "", self.inputs.names)])
+
+    @property
+    def input_sizes(self) -> Array:
+        """How large each input can get; one where it has no limit."""
+        half = 0.5 * (self.input_limits[1] - self.input_limits[0])
+        return np.where(np.isfinite(half), half, 1.0)
+
+    @functools.cached_property
+    def functions(self) -> Indices:
+        """The addresses of the compiled model functions, for the kernels in `discrete`."""
+        if len(inspect.signature(self._derivative).parameters) == 3:
+            derivative = equations.address(self._derivative, self._fields)
+        else:
+            derivative = jit.address(self._derivative)
+        return np.array((derivative, jit.address(self._constraint)), dtype=np.int64)
+
+    def f(self, x: ArrayLike, u: ArrayLike | None = None) -> Array:
+        """Return x' = f(x, u), shape (nx,). Without u, the drift f(x) of x' = f(x) + g(x) u."""
+        if u is None:
+            self._require(AFFINE, "has no f(x) and g(x). Call f(x, u)")
+        xs, us, batched = self._batch(x, np.zeros(self.nu) if u is None else u)
+        out = np.empty_like(xs)
+        discrete.derivatives(self.functions, xs, us, self.p, out)
+        return out if batched else out[0]
+
+    def g(self, x: ArrayLike) -> Array:
+        """Return g(x) of a control-affine model x' = f(x) + g(x) u, shape (nx, nu)."""
+        drift = self.f(x)
+        return np.stack([self.f(x, unit) - drift for unit in np.eye(self.nu)], axis=-1)
+
+    def step(self, x: ArrayLike, u: ArrayLike, dt: float, method: str | None = None) -> Array:
+        """Return the state after holding u for one step of dt [s], shape (nx,)."""
+        xs, us, batched = self._batch(x, u)
+        after = self.rollout(xs, us[:, None], dt, method)[:, 1]
+        return after if batched else after[0]
+
+    def rollout(self, x0: ArrayLike, us: ArrayLike, dt: float, method: str | None = None) -> Array:
+        """Return x0 and the state after each of n inputs `us`, shape (n + 1, nx)."""
+        starts, inputs, batched = self._batch(x0, us, sequence=True)
+        xs = np.empty((len(starts), inputs.shape[1] + 1, self.nx))
+        xs[:, 0] = starts
+        dt, code = self._check_step(dt, method)
+        if code == ZOH:
+            discrete.linear_rollouts(*self._hold(dt), xs, inputs)
+        else:
+            discrete.rollouts(
+                self.functions, self.space.layout, xs, inputs, self.p, dt, math.inf, code,
+                np.empty((discrete.WORK_ROWS, self.nx)),
+            )  # fmt: skip
+        return xs if batched else xs[0]
+
+    def linearize(
+        self, x: ArrayLike, u: ArrayLike, dt: float, method: str | None = None
+    ) -> tuple[Array, Array]:
+        """Return A and B of `step`, in tangent coordinates: a rotation counts three, not four."""
+        xs, us, batched = self._batch(x, u)
+        dt, code = self._check_step(dt, method)
+        if code == ZOH:
+            A, B = (np.tile(matrix, (len(xs), 1, 1)) for matrix in self._hold(dt))
+        else:
+            AB = self.linearize_along(xs, us, self.p, dt, math.inf, code)[1]
+            A, B = AB[:, :, : -self.nu].copy(), AB[:, :, -self.nu :].copy()
+        return (A, B) if batched else (A[0], B[0])
+
+    def noise_covariance(self, x: ArrayLike, u: ArrayLike, dt: float, density: Any = None) -> Array:
+        """Return Q of x+ = step(x, u, dt) ⊕ w, by Van Loan's method, in tangent coordinates.
+
+        `density` is a matrix Qc, or random walks by block; default: the model's `process_noise`.
+        """
+        xs, us, batched = self._batch(x, u)
+        dt, _ = self._check_step(dt, None)
+        given = plain(density)
+        Qc = self.noise_density if given is None else process_noise.density(given, self.space)
+        slopes = self.jacobians(xs, us)[0]
+        Q, work = np.empty_like(slopes), np.empty((van_loan.WORK_MATRICES + 1, *Qc.shape))
+        for A, out in zip(slopes, Q, strict=True):
+            van_loan.van_loan(A, Qc, dt, 1e-16, work[-1], out, work)
+        return Q if batched else Q[0]
+
+    def linearize_along(
+        self, xs: Array, us: Array, p: Array, dt: float, max_step: float, method: int
+    ) -> tuple[Array, Array]:
+        """Return the next state and [A, B] at each row of `us`. The arrays are not checked."""
+        both, n = self._and_inputs, self.space.tangent_size
+        F = np.empty((len(us), both.tangent_size, both.tangent_size))
+        ends = np.empty((len(us), both.size))
+        discrete.linearizations(
+            self.functions, both.layout, xs, us, np.concatenate((us[0], p)) if len(us) else p,
+            np.arange(self.nu, dtype=np.int64), self.input_sizes, dt, max_step, method,
+            ends, F, np.empty((discrete.WORK_ROWS, both.size)),
+        )  # fmt: skip
+        return ends[:, : self.nx].copy(), F[:, :n].copy()
+
+    def jacobians(self, xs: Array, us: Array) -> tuple[Array, Array]:
+        """Return ∂f/∂x and ∂f/∂u in tangent coordinates at each row. The arrays are not checked."""
+        if LINEAR in self.classes:
+            A, B = (np.tile(matrix, (len(us), 1, 1)) for matrix in self._matrices())
+            return A, B
+        AB = self.linearize_along(xs, us, self.p, TANGENT_STEP, math.inf, discrete.EULER)[1]
+        n = self.space.tangent_size
+        return (AB[:, :, :n] - np.eye(n)) / TANGENT_STEP, AB[:, :, n:] / TANGENT_STEP
+
+    def _matrices(self) -> tuple[Array, Array]:
+        """Return A and B of a linear model, x' = A x + B u."""
+        return self.f(np.eye(self.nx)).T, self.g(np.zeros(self.nx))
+
+    def _hold(self, dt: float) -> tuple[Array, Array]:
+        """Return the exact step of a linear model: the exponential of [[A, B], [0, 0]] dt."""
+        key = dt, self.p.tobytes()
+        if getattr(self, "_held_for", None) != key:
+            from scipy.linalg import expm
+
+            M, n = np.zeros((self.nx + self.nu,) * 2), self.nx
+            M[:n] = np.hstack(self._matrices())
+            E = expm(M * dt)
+            self._held, self._held_for = (E[:n, :n].copy(), E[:n, n:].copy()), key
+        return self._held
+
+    def _require(self, kind: str, lack: str) -> None:
+        if kind not in self.classes:
+            raise InputError(f"{type(self).__name__} is not {kind}, so it {lack}.")
+
+    def _check_step(self, dt: float, method: str | None) -> tuple[float, int]:
+        if method is None:
+            method = "zoh" if LINEAR in self.classes else "rk4"
+        name = str(method).lower().replace("-", "_").replace(" ", "_")
+        code = _METHODS.get(_ALIASES.get(name, name))
+        if code is None:
+            raise InputError(f"unknown method '{method}'. {choices(method, _METHODS)}")
+        if code == ZOH:
+            self._require(LINEAR, "has no exact zero-order hold. Use rk4")
+        if not (isinstance(dt, Real) and 0 < dt < math.inf):
+            raise InputError(f"dt is {show(dt)}; pass a positive time in seconds.")
+        return float(dt), code
+
+    def _batch(
+        self, x: ArrayLike, u: ArrayLike, sequence: bool = False
+    ) -> tuple[Array, Array, bool]:
+        """Return fresh contiguous copies with a common batch axis. Kernels check no bounds."""
+        axes = 2 if sequence else 1
+        xs, us = checked(x, "x", 1, self.space), checked(u, "u", axes, self.inputs)
+        sizes = {len(a) for a, least in ((xs, 1), (us, axes)) if a.ndim > least}
+        if len(sizes) > 1:
+            raise InputError(f"x has a batch of {len(xs)} and u of {len(us)}. Make them equal.")
+        count = max(sizes, default=1)
+        states, inputs = np.empty((count, self.nx)), np.empty((count, *us.shape[-axes:]))
+        states[:], inputs[:] = xs, us
+        return states, inputs, bool(sizes)
+
+
+def checked(value: ArrayLike, name: str, axes: int, space: StateSpace) -> Array:
+    """Return an argument as floats: `axes` axes of which the last spans `space`, or a batch."""
+    try:
+        array = np.asarray(value, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} is {show(value)}; pass an array of numbers.") from None
+    if space.size == 1 and array.ndim == axes - 1 and value is not None:
+        array = array[..., None]
+    if array.ndim not in (axes, axes + 1) or array.shape[-1] != space.size:
+        shape = f"(steps, {space.size})" if axes == 2 else f"({space.size},)"
+        order = ", ".join(f"{block.name} ({block.size})" for block in space.blocks.values())
+        raise InputError(
+            f"{name} has shape {array.shape}; pass {shape} or a batch of them, ordered as: {order}."
+        )
+    return array

@@ -1,0 +1,172 @@
+"""Equations written as `f(x, u, p)`, with parameters by name, made into a model function."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import cgutils, types
+from numba.extending import intrinsic, overload
+
+from robot_dynamics import jit
+from robot_dynamics.errors import InputError
+from robot_dynamics.jit import Array, ModelFunction
+
+Equations = Callable[[Array, Array, Any], Any]
+Fields = tuple[tuple[str, tuple[int, ...]], ...]  # The name and shape of each parameter.
+
+_OURS = "robot_dynamics."
+
+
+def address(f: Equations, fields: Fields) -> int:
+    """Compile `f`, and return its address for `jit.call`. An InputError names a bad line."""
+    theirs = not f.__module__.startswith(_OURS)
+    function = _model_function(f, fields, _fingerprint(f) if theirs else "")
+    try:
+        return jit.address(function, allocates=theirs)
+    except Exception as error:
+        if not theirs:
+            raise
+        raise InputError(_explain(f, fields, error)) from None
+
+
+@functools.cache
+def _model_function(f: Equations, fields: Fields, fingerprint: str) -> ModelFunction:
+    record = _record(fields)
+    for function in _functions(f) if fingerprint else (f,):
+        jit.inline(function, allocates=bool(fingerprint))
+
+    @intrinsic  # type: ignore[untyped-decorator]
+    def by_name(_: Any, p: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            data = context.make_array(p)(context, builder, arguments[0]).data
+            return builder.bitcast(data, context.get_value_type(record))
+
+        return record(p), generate
+
+    def derivative(x: Array, u: Array, p: Array, out: Array) -> None:
+        _store(f(x, u, by_name(p)), out)
+
+    # Numba names the cached files after the function.
+    identity = f"{f.__module__}.{f.__qualname__} {fields} {fingerprint}"
+    derivative.__qualname__ = f"f_{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
+    return derivative
+
+
+def _record(fields: Fields) -> Any:
+    named = [(name, np.float64, shape) for name, shape in fields or (("unused", ()),)]
+    return numba.from_dtype(np.dtype(named))
+
+
+def _store(values: Any, out: Array) -> None:
+    out[:] = values
+
+
+@overload(_store, jit_options={"_nrt": False})  # type: ignore[untyped-decorator]
+def _compiled_store(values, out):  # type: ignore[no-untyped-def]
+    def from_tuple(values, out):  # type: ignore[no-untyped-def]
+        floats = _floats(values)
+        for i in range(min(len(out), len(floats))):
+            out[i] = floats[i]
+
+    def from_array(values, out):  # type: ignore[no-untyped-def]
+        for i in range(min(len(out), len(values))):
+            out[i] = values[i]
+
+    def from_number(values, out):  # type: ignore[no-untyped-def]
+        out[0] = values
+
+    if isinstance(values, types.BaseTuple):
+        return from_tuple
+    return from_number if isinstance(values, types.Number) else from_array
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _floats(_: Any, values: Any) -> Any:
+    """Numba cannot index a tuple such as (x[1], 0), whose items differ in type."""
+    uniform = types.UniTuple(types.float64, len(values))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        items = zip(cgutils.unpack_tuple(builder, arguments[0]), values, strict=True)
+        floats = [context.cast(builder, item, kind, types.float64) for item, kind in items]
+        return context.make_tuple(builder, uniform, floats)
+
+    return uniform(values), generate
+
+
+def _used(function: Any) -> Iterator[Any]:
+    """Yield the globals and closure variables that a function names, also inside modules."""
+    names = {name for code in _codes(function.__code__) for name in code.co_names}
+    found = [function.__globals__[name] for name in sorted(names) if name in function.__globals__]
+    for value in (*found, *(cell.cell_contents for cell in function.__closure__ or ())):
+        if isinstance(value, ModuleType):
+            yield from (vars(value)[name] for name in sorted(names) if name in vars(value))
+        else:
+            yield value
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)
+
+
+def _functions(f: Any) -> list[Any]:
+    """Return f, and the user's own functions that it calls, however indirectly."""
+    found = [f]
+    for function in found:
+        for value in _used(function):
+            value = getattr(value, "py_func", value)
+            if isinstance(value, FunctionType) and value not in found:
+                file = value.__code__.co_filename
+                installed = "-packages" in file or "/lib/python" in file
+                if value.__module__ == f.__module__ or not installed:
+                    found.append(value)
+    return found
+
+
+def _fingerprint(f: Equations) -> str:
+    """Numba freezes the globals that a function reads, so they are part of its identity."""
+    digest = hashlib.sha256()
+    for function in _functions(f):
+        for code in _codes(function.__code__):
+            constants = [c for c in code.co_consts if not isinstance(c, CodeType)]
+            digest.update(code.co_code + repr((code.co_names, constants)).encode())
+        for value in (*_used(function), function.__defaults__):
+            known = value.tolist() if isinstance(value, np.ndarray) else value
+            digest.update(getattr(known, "__qualname__", repr(known)).encode())
+    return digest.hexdigest()
+
+
+def _explain(f: Equations, fields: Fields, error: Exception) -> str:
+    """Compile f alone, so that Numba's complaint is about the user's code and not its wrapper."""
+    try:
+        numba.njit(f).compile((types.float64[::1], types.float64[::1], _record(fields)))
+    except Exception as direct:
+        error = direct
+    text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
+    files = {function.__code__.co_filename for function in _functions(f)}
+    mentions = re.findall(r'File "(.+?)", line (\d+)', text)
+    places = [
+        (file, int(line))
+        for mentioned, line in mentions
+        for file in files
+        if file.endswith(mentioned.lstrip("./"))
+    ]
+    file, line = places[0] if places else (inspect.getfile(f), f.__code__.co_firstlineno)
+    reasons = [row.strip() for row in text.splitlines() if row.strip()]
+    reason = next((row for row in reasons if not row.startswith("Failed in")), "")
+    import linecache
+
+    return (
+        f"{file}:{line}: Numba cannot compile '{linecache.getline(file, line).strip()}':"
+        f" {reason[:200].rstrip('.:')}. Use numbers, tuples, math and simple NumPy there."
+    )

@@ -1,0 +1,46 @@
+"""What planar linkages share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
+
+from robot_dynamics.geometry.space import Block
+from robot_dynamics.models.model import Model, ModelParameters
+from robot_dynamics.models.ports import effort_port
+from robot_dynamics.settings import setting
+
+
+class MechanismParameters(ModelParameters):
+    """What every linkage has."""
+
+    gravity: float = setting(9.81, "acceleration of gravity", "m/s²", ge=0, le=100)
+
+
+class Mechanism(Model):
+    """State: joint_position, joint_velocity. Input: the effort of one joint. Angle zero hangs."""
+
+    defaults: ClassVar[Mapping[str, str]] = {
+        "controller": "lqr",
+        "reference": "state",
+    }
+    sensors = ("joint_states",)
+    classes: tuple[str, ...] = ("nonlinear", "control-affine", "underactuated")
+    sliding: ClassVar[tuple[str, ...]] = ()  # The joints that are not hinges.
+
+    def assemble(
+        self, driven: str, limit: float | None, p: Mapping[str, Any], f: Callable[..., Any]
+    ) -> None:
+        """Define the model from `joint_names`, with a motor of this limit on one joint."""
+        joints = self.joint_names
+        hinges = tuple(joint for joint in joints if joint not in self.sliding)
+        unit = "m, rad" if self.sliding else "rad"
+        rate = "m/s, rad/s" if self.sliding else "rad/s"
+        state = (
+            Block("joint_position", unit, joints, angles=hinges),
+            Block("joint_velocity", rate, joints),
+        )
+        effort = Block("effort", "N" if driven in self.sliding else "N·m", (driven,))
+        self.ports = (effort_port((driven,)),)
+        self.define(state, (effort,), p, f)
+        self.limit_inputs(limit)

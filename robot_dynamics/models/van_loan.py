@@ -1,0 +1,64 @@
+"""The step of x' = A x + w: F = e^{A dt}, and the noise's covariance Q = ∫ e^{At} Qc e^{Aᵀt} dt.
+
+Van Loan (1978) reads both off the exponential of [[-A, Qc], [0, Aᵀ]] dt. This sums that
+exponential's series block by block over a short step, and doubles the step. It never forms
+e^{-A dt}, which overflows for a stiff model.
+"""
+
+from __future__ import annotations
+
+from robot_dynamics.geometry import matrices
+from robot_dynamics.jit import Array, kernel
+
+WORK_MATRICES = 3
+_SHORT = 1.0  # ‖A‖ h for the series
+_MAX_TERMS, _MAX_DOUBLINGS = 30, 60
+
+
+@kernel
+def van_loan(
+    A: Array, Qc: Array, dt: float, tolerance: float, F: Array, Q: Array, work: Array
+) -> None:
+    """Set F and Q, to a relative tolerance. `work` holds WORK_MATRICES matrices of their size."""
+    n, power, term, product = len(A), work[0], work[1], work[2]
+    size = 0.0
+    for i in range(n):
+        row = 0.0
+        for j in range(n):
+            row += abs(A[i, j])
+        size = max(size, row * dt)
+    h, doublings = dt, 0
+    while size > _SHORT and doublings < _MAX_DOUBLINGS:
+        size, h, doublings = 0.5 * size, 0.5 * h, doublings + 1
+
+    # F(h) = Σ (A h)^k / k!, and Q(h) = Σ h^(k+1) / (k+1)! L^k(Qc), where L(X) = A X + X Aᵀ.
+    for i in range(n):
+        for j in range(n):
+            Q[i, j] = term[i, j] = h * Qc[i, j]
+            power[i, j] = h * A[i, j]
+            F[i, j] = power[i, j] + (i == j)
+    for k in range(2, _MAX_TERMS):
+        scale, last_power, last_term, whole = h / k, 0.0, 0.0, 0.0
+        matrices.product(A, power, product)
+        for i in range(n):
+            for j in range(n):
+                power[i, j] = scale * product[i, j]
+                F[i, j] += power[i, j]
+                last_power += abs(power[i, j])
+        matrices.product(A, term, product)
+        for i in range(n):
+            for j in range(n):
+                term[i, j] = scale * (product[i, j] + product[j, i])
+                Q[i, j] += term[i, j]
+                last_term += abs(term[i, j])
+            whole += Q[i, i]
+        if k > 2 and last_power <= tolerance and last_term <= tolerance * whole:
+            break
+
+    for _ in range(doublings):  # Q(2h) = Q(h) + F(h) Q(h) F(h)ᵀ
+        matrices.sandwich(F, Q, term, power)
+        matrices.product(F, F, product)
+        for i in range(n):
+            for j in range(n):
+                Q[i, j] += term[i, j]
+                F[i, j] = product[i, j]

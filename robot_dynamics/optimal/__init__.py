@@ -1,0 +1,1 @@
+"""Optimal control of any Model: trims, LQR and trajectory optimisation."""

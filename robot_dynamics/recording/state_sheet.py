@@ -1,0 +1,90 @@
+"""Recording and scoring any model by its state blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.parts.part import COVARIANCE, STATE_ESTIMATE, STATE_REFERENCE
+from robot_dynamics.recording.log import Log
+from robot_dynamics.recording.sheet import (
+    Columns,
+    Sheet,
+    covered,
+    interpolate,
+    rms,
+    squared_distances,
+)
+from robot_dynamics.sensors.reports import covariance_names
+from robot_dynamics.signals import Array, by_name, finite
+
+
+class StateSheet(Sheet):
+    def columns(self) -> Columns:
+        names, pairs = self.model.space.names, covariance_names(self.model)
+        return {
+            STATE_REFERENCE: (len(names), lambda s: (s.position,)),
+            STATE_ESTIMATE: (len(names), _named(names)),
+            COVARIANCE: (len(pairs), _named(pairs)),
+        }
+
+    def fill(self, log: Log) -> None:
+        """Angles are given on the same turn as the truth's. `error` is estimate ⊖ truth."""
+        space, time = self.model.space, log.time
+        truth, n = self._joined(log.truth), space.tangent_size
+        wanted = self._resampled(time, *self.read(STATE_REFERENCE))
+        near = space.plus(truth, space.minus(np.where(np.isnan(wanted), truth, wanted), truth))
+        log.reference = space.split(np.where(np.isnan(wanted), np.nan, near))
+
+        times, rows = self.read(STATE_ESTIMATE)
+        error = space.minus(self._resampled(time, times, rows), truth)
+        P, triangle = np.empty((len(time), n, n)), np.triu_indices(n)
+        P[:, triangle[0], triangle[1]] = P[:, triangle[1], triangle[0]] = interpolate(
+            time, *self.read(COVARIANCE)
+        )
+        known = covered(time, times)
+        log.estimate = space.split(space.plus(truth, error))
+        log.estimate |= {"error": error, "covariance": P, "known": known}
+        log.estimate["nees"] = np.where(known, squared_distances(error, P) / n, np.nan)
+
+    def own_metric_names(self) -> Iterable[str]:
+        blocks = self.model.space.blocks
+        tracking = (f"{b}_{end}" for b in blocks for end in ("rmse", "error_max", "error_final"))
+        return (*tracking, *(f"estimate_{block}_rmse" for block in blocks), "nees")
+
+    def own_metrics(self, log: Log, scored: Array) -> dict[str, float]:
+        space, found = self.model.space, {}
+        errors = space.minus(self._joined(log.truth), self._joined(log.reference))[scored]
+        known = log.estimate["known"] & scored
+        for name, where in space.tangent_slices.items():
+            if scored.any():
+                distance = np.linalg.norm(errors[:, where], axis=1)
+                found[f"{name}_rmse"], found[f"{name}_error_max"] = rms(distance), distance.max()
+                found[f"{name}_error_final"] = distance[-1]
+            if known.any():
+                found[f"estimate_{name}_rmse"] = rms(log.estimate["error"][known, where])
+        if np.isfinite(nees := log.estimate["nees"][known]).any():
+            found["nees"] = float(np.nanmean(nees))
+        return found
+
+    def _joined(self, blocks: dict[str, Array]) -> Array:
+        return np.hstack([blocks[name] for name in self.model.space.blocks])
+
+    def _resampled(self, wanted: Array, times: Array, rows: Array) -> Array:
+        """Return states at other times, the short way round between samples."""
+        space = self.model.space
+        if len(times) < 2 or not len(wanted):
+            return interpolate(wanted, times, rows)
+        index = np.clip(np.searchsorted(times, wanted, side="right") - 1, 0, len(times) - 2)
+        share = np.clip((wanted - times[index]) / np.diff(times)[index], 0.0, 1.0)
+        return space.plus(rows[index], share[:, None] * space.minus(rows[index + 1], rows[index]))
+
+
+def _named(names: tuple[str, ...]) -> Callable[[Any], tuple[Array] | None]:
+    def row(signal: Any) -> tuple[Array] | None:
+        values = by_name(signal.position, signal.name, names)
+        return (values,) if values is not None and finite(values) else None
+
+    return row

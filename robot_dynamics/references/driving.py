@@ -1,0 +1,221 @@
+"""References for anything that moves in the plane: a planned motion, a goal, or `cmd_vel`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.errors import InputError
+from robot_dynamics.geometry.rotations import headings, wrap
+from robot_dynamics.geometry.vectors import clamp
+from robot_dynamics.jit import Array
+from robot_dynamics.models.model import HEADING, SPEED, Model
+from robot_dynamics.parts.part import Channel, Health
+from robot_dynamics.references.motion import Motion, Planner, standing
+from robot_dynamics.references.reference import MAX_VALUE, Reference
+from robot_dynamics.references.teleop import Teleop
+from robot_dynamics.settings import Coordinate, Settings, setting
+from robot_dynamics.signals import SECOND, Pose, StampedTwist, Twist
+
+_RESERVE = 0.7  # The share of a limit that is planned with; the rest is for feedback.
+_RADIUS_MARGIN = 1.2
+_PREVIEW_POINTS = 600
+
+
+class TwistSettings(Settings):
+    """Follow `cmd_vel` alone."""
+
+    max_acceleration: float | None = setting(
+        None, "of planned moves and of cmd_vel; default: 1, or 2 for a car", "m/s²", gt=0, le=1e3
+    )
+    max_yaw_acceleration: float = setting(3.0, "of cmd_vel", "rad/s²", gt=0, le=1e6)
+    steering_time: float = setting(0.5, "a car's, from straight to full lock on cmd_vel", "s", gt=0)
+    stamped: bool = setting(False, "whether cmd_vel is a TwistStamped, not a Twist")
+    timeout: float = setting(0.5, "silence on cmd_vel after which the robot stops", "s", gt=0)
+
+
+class VelocitySettings(TwistSettings):
+    """A constant twist, until `cmd_vel` takes over."""
+
+    linear: Coordinate | tuple[Coordinate, Coordinate] = setting(0.0, "forward speed", "m/s")
+    angular: Coordinate = setting(0.0, "yaw rate", "rad/s")
+
+
+class DrivingSettings(TwistSettings):
+    """What planned motions share. `goal_pose` and `cmd_vel` can take over at any time."""
+
+    speed: float | None = setting(
+        None, "top speed; default: a file's own, or what suits the vehicle", "m/s", ge=0.01, le=1e3
+    )
+    max_lateral_acceleration: float | None = setting(
+        None, "in turns; default: 3, or no limit for a file with speeds", "m/s²", ge=0.01
+    )
+    turning_radius: float | None = setting(
+        None, "of Dubins paths; default: 1.2 R_min, which leaves room to steer", "m", gt=0, le=1e5
+    )
+
+
+class GoalSettings(DrivingSettings):
+    """Wait for a `goal_pose`, after going to this one if it is given."""
+
+    pose: tuple[Coordinate, Coordinate, Coordinate] | None = setting(
+        None, "x, y and heading", "m, rad"
+    )
+
+
+class Driving(Reference):
+    """A motion with a clock of its own, which waits for a vehicle that falls behind."""
+
+    Settings: type[TwistSettings] = GoalSettings  # type: ignore[misc]
+    METRICS = ("progress",)
+
+    def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
+        super().__init__(settings, model, x0, ground)
+        self.inputs = (
+            Channel("cmd_vel", StampedTwist if settings.stamped else Twist, repeated=True),
+        )
+        if isinstance(settings, DrivingSettings):
+            self.inputs += (Channel("goal_pose", Pose),)
+        self._turns = "heading" in model.space.blocks
+        self.planner = self.plan_within()
+        self._leash = 0.0 if model.envelope.fixed_speed else 0.5 * model.size
+        self._x = x0
+
+    def plan_within(self, has_speeds: bool = False) -> Planner:
+        """Return the planner for these settings and this vehicle."""
+        limits, size = self.model.envelope, self.model.size
+        given = {key: value for key, value in self.settings if value is not None}
+        radius = given.get("turning_radius", _RADIUS_MARGIN * limits.min_radius)
+        if radius < limits.min_radius:
+            problem = (
+                f"{radius:g} m is tighter than the vehicle's R_min of {limits.min_radius:.3g} m."
+            )
+            raise InputError(f"{problem} Raise it.", "turning_radius")
+        usual = min(
+            _RESERVE * limits.max_speed, 4.0 * math.sqrt(size) if limits.min_radius else 1.0
+        )
+        speed = min(given.get("speed", math.inf if has_speeds else usual), limits.max_speed, 1e3)
+        gentle = 10.0 if has_speeds else 2.0 if limits.min_radius else 1.0
+        acceleration = given.get(
+            "max_acceleration", min(gentle, _RESERVE * limits.max_acceleration)
+        )
+        # A point mass spends the same input on turning as on speeding up.
+        sideways = 3.0 if self._turns else min(3.0, _RESERVE * limits.max_acceleration)
+        return Planner(
+            limits.max_speed if limits.fixed_speed else speed,
+            min(acceleration, limits.max_acceleration),
+            given.get("max_lateral_acceleration", math.inf if has_speeds else sideways),
+            min(_RESERVE * limits.max_yaw_rate, math.inf if limits.min_radius else 2.0),
+            radius,
+            size / 20,
+            limits.fixed_speed,
+            self._turns,
+        )
+
+    def tables(self, start: Array) -> tuple[list[Array], float]:
+        """Return the scenario's motion for a vehicle at a pose, and its lap's time [s] if any."""
+        goal = getattr(self.settings, "pose", None)
+        return self.planner.connect(start.tolist(), goal) if goal else [
+            standing(start.tolist())
+        ], 0.0
+
+    def begin(self, x0: Array, placed: bool) -> Array:
+        here, planner = self._pose(x0), self.planner
+        tables, lap = self.tables(here)
+        there = tables[0][0, :SPEED]
+        if not placed:
+            x0, slices = x0.copy(), self.model.space.slices
+            x0[slices["position"]], x0[slices.get("heading", slice(0))] = there[:2], there[HEADING]
+        elif math.dist(here[:2], there[:2]) > 0.5 * self.model.size or (
+            self._turns and abs(wrap(here[HEADING] - there[HEADING])) > 0.5
+        ):
+            tables = planner.connect(here.tolist(), there.tolist()) + tables
+        self._planned = planner.ending(tables, lap)
+        # It has been round once when the flying lap that ends a run-up begins.
+        laps = self._planned.duration - (0.0 if planner.fixed_speed and lap else self._planned.lap)
+        self.end = laps or None
+        self._x0 = x0
+        self.reset()
+        return x0
+
+    def prepare(self) -> None:
+        self.planner.ending(self.planner.connect((0, 0, 0), (1, 1, 1))).sample(0.0, 0.0, 0)
+
+    def reset(self) -> None:
+        self._motion: Motion = self._planned
+        self._teleop: Teleop | None = None
+        self._x, self._t, self._clock = self._x0, 0.0, 0.0
+        if isinstance(self.settings, VelocitySettings):
+            forward, left, *_ = *np.atleast_1d(self.settings.linear).tolist(), 0.0
+            self._take_twist(0.0, (forward, left, self.settings.angular), math.inf)
+
+    def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
+        values, t = signal.twist if channel == "cmd_vel" else signal.pose, now / SECOND
+        if not (np.abs(values) <= MAX_VALUE).all():
+            health.count(f"dropped {channel}", now, f"dropped a {channel} that is not finite")
+        elif channel == "cmd_vel":
+            self._take_twist(t, (values[0], values[1], values[5]), self.settings.timeout)
+        else:
+            stopping = self.planner.brake(self._sample(t, 0.0, 0)[0])
+            goal = (values[0], values[1], float(headings(values[None, 3:])[0]))
+            onward = self.planner.connect(stopping[-1, :SPEED].tolist(), goal)
+            self._motion = self.planner.ending([stopping, *onward])
+            self._teleop, self._t, self._clock = None, t, 0.0
+
+    def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
+        self._x = x
+        return self.model.along(self._sample(t, dt, steps), p)
+
+    def preview(self, now: float) -> Array:
+        if self._teleop:
+            return np.empty((0, 3))
+        table = self._motion.table
+        points = table[np.linspace(0, len(table) - 1, _PREVIEW_POINTS).astype(int), :HEADING]
+        return np.pad(points, ((0, 0), (0, 1)))
+
+    def measure(self, time: Array, states: Array, p: Array, scored: Array) -> dict[str, float]:
+        """Replay the run against the scenario's motion, to see how far its clock got."""
+        if not self.end:
+            return {}
+        self.reset()
+        for t, x in zip(time.tolist(), states, strict=True):
+            self._x = x
+            self._sample(t, 0.0, 0)
+        return {"progress": min(1.0, self._clock / self.end)}
+
+    def _pose(self, x: Array) -> Array:
+        slices = self.model.space.slices
+        return np.append(x[slices["position"]], x[slices["heading"]] if self._turns else 0.0)
+
+    def _take_twist(self, t: float, twist: tuple[float, float, float], timeout: float) -> None:
+        if self._teleop is None:
+            settings, limits = self.settings, self.model.envelope
+            turning = settings.max_yaw_acceleration
+            if limits.min_radius:
+                turning = 1.0 / (limits.min_radius * settings.steering_time)
+            rates, row = (self.planner.acceleration, turning), self._sample(t, 0.0, 0)[0]
+            self._teleop = Teleop(limits, rates, self._turns, t, row)
+        self._teleop.command(t, twist, timeout)
+
+    def _sample(self, t: float, dt: float, steps: int) -> Array:
+        if self._teleop:
+            return self._teleop.sample(t, self._pose(self._x), dt, steps)
+        if (elapsed := t - self._t) > 0.0:
+            self._t, self._clock = t, self._clock + elapsed
+            x, y, heading, speed = self._motion.sample(self._clock, 0.0, 0)[0, : SPEED + 1].tolist()
+            px, py = self._x[self.model.space.slices["position"]].tolist()
+            ahead = (px - x) * math.cos(heading) + (py - y) * math.sin(heading)
+            if speed:  # Never to a full stop, or a vehicle that is off to one side could stall.
+                excess = ahead - clamp(ahead, -self._leash, self._leash)
+                self._clock += clamp(excess / speed, -0.9 * elapsed, elapsed)
+        return self._motion.sample(self._clock, dt, steps)
+
+
+class TwistOnly(Driving):
+    Settings = TwistSettings
+
+
+class Velocity(Driving):
+    Settings = VelocitySettings

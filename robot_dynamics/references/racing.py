@@ -1,0 +1,192 @@
+"""Laps of a track at a share of the grip that the car is believed to have."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.errors import InputError, within
+from robot_dynamics.jit import Array, inline, kernel
+from robot_dynamics.models.dynamic_bicycle import DynamicBicycle
+from robot_dynamics.models.model import MOTION_SIZE, Model
+from robot_dynamics.parts.part import Health
+from robot_dynamics.references import circuit
+from robot_dynamics.references.path_file import read_path
+from robot_dynamics.references.reference import Reference
+from robot_dynamics.references.routes import RESOLUTION
+from robot_dynamics.settings import REQUIRED, Settings, setting
+
+# The columns of the line. REACH is the highest v² / (μ g) from which the car can still brake.
+DISTANCE, X, Y, HEADING, CURVATURE, REACH, TOP_SPEED = range(7)
+_LEAST_DRIVE = 0.15  # of the longitudinal share, even where cornering takes all the grip
+_APEX_TIME = 0.1  # [s] either side of an apex, over which its lateral acceleration is averaged
+
+
+class TrackSettings(Settings):
+    """Follow a closed CSV file's centre line or race line. The file's speeds are upper limits."""
+
+    path: str = setting(REQUIRED, "the file")
+    cornering: float = setting(0.87, "share of μ g to corner at", gt=0, le=1)
+    braking: float = setting(
+        0.55, "share of μ g to brake and speed up at; the rest covers a drop in μ", gt=0, le=1
+    )
+    max_speed: float | None = setting(None, "default: the model's", "m/s", ge=0.1)
+    laps: float = setting(1.0, "laps to allow time for, if `duration` is left out", gt=0, le=1e3)
+
+
+@inline
+def _spare(lateral: float, cornering: float) -> float:
+    """Return the share of its longitudinal grip that a car has left, on the friction ellipse."""
+    return max(math.sqrt(max(1.0 - (lateral / cornering) ** 2, 0.0)), _LEAST_DRIVE)
+
+
+@kernel
+def _brake_backwards(line: Array, cornering: float, braking: float) -> None:
+    n = len(line) - 1
+    for k in range(2 * n - 1, -1, -1):  # Twice round, so that the end sees the first corner.
+        i = k % n
+        after = line[(i + 1) % n, REACH]
+        slowing = braking * _spare(after * line[i, CURVATURE], cornering)
+        step = line[i + 1, DISTANCE] - line[i, DISTANCE]
+        line[i, REACH] = min(line[i, REACH], after + 2.0 * slowing * step)
+    line[n, REACH] = line[0, REACH]
+
+
+@kernel
+def _look_ahead(
+    line: Array, s: float, v: float, grip: float, shares: Array, dt: float, out: Array
+) -> None:
+    """Fill rows of motion from distance s and speed v on. `shares` are cornering and driving."""
+    n, length, i = len(line) - 1, line[-1, DISTANCE], 0
+    for k in range(len(out)):
+        s %= length
+        i = min(int(s / length * n), n - 1)
+        while line[i, DISTANCE] > s:
+            i -= 1
+        while line[i + 1, DISTANCE] < s:
+            i += 1
+        a, b, row = line[i], line[i + 1], out[k]
+        share = (s - a[DISTANCE]) / (b[DISTANCE] - a[DISTANCE])
+        for j in range(3):
+            row[j] = a[X + j] + share * (b[X + j] - a[X + j])
+        v = min(v, math.sqrt(grip * (a[REACH] + share * (b[REACH] - a[REACH]))), a[TOP_SPEED])
+        row[3], row[4], row[5], row[6] = v, v * a[CURVATURE], a[CURVATURE], 0.0
+        if k:
+            out[k - 1, 6] = (v - out[k - 1, 3]) / dt
+        s += v * dt
+        v += dt * grip * shares[1] * _spare(v * v * a[CURVATURE] / grip, shares[0])
+
+
+class Track(Reference):
+    Settings = TrackSettings
+    METRICS = ("laps", "lap_time", "track_margin_min", "cornering_grip", "cornering_grip_min")
+    model: DynamicBicycle
+
+    def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
+        super().__init__(settings, model, x0, ground)
+        if not isinstance(model, DynamicBicycle):
+            raise InputError("racing takes a dynamic_bicycle. For others, use 'file'.", "type")
+        with within("path"):
+            file = read_path(settings.path, None, RESOLUTION * model.size)
+            if not file.closed:
+                raise file.table.fault("its ends do not meet, so it is no track. Use type 'file'.")
+            (curve,) = file.legs(model.size / 20, model.envelope.min_radius)
+        self._curve, self._widths = curve, circuit.widths(file, curve)
+
+        top = np.full(len(curve.distance), min(settings.max_speed or 1e9, model.envelope.max_speed))
+        if file.speeds is not None:
+            top = np.clip(curve.spread(file.speeds), 0.5, top)
+        # The spline's curvature ripples between the file's points, faster than a car could follow.
+        from scipy.ndimage import gaussian_filter1d
+
+        width = 0.5 * model.size * len(top) / curve.length
+        smooth = gaussian_filter1d(curve.curvature[:-1], width, mode="wrap")
+        curvature = np.append(smooth, smooth[0])
+        self._cornering_reach = settings.cornering / np.maximum(np.abs(curvature), 1e-9)
+        self._line = np.column_stack(
+            (curve.distance, curve.points, curve.heading, curvature, self._cornering_reach, top)
+        )
+        strongest = model.envelope.max_acceleration / (1.5 * model.grip(model.p))
+        self._shares = np.array((settings.cornering, min(settings.braking, strongest)))
+        _brake_backwards(self._line, *self._shares)
+
+    def begin(self, x0: Array, placed: bool) -> Array:
+        if not placed:
+            x0 = np.concatenate((self._line[0, X:CURVATURE], x0[3:]))
+        self._first = circuit.nearest(self._curve, x0[:2])
+        # Time the lap with less grip than the model has, in case that is all there is.
+        grip, t, way, row = (
+            0.7 * self.model.grip(self.model.p),
+            0.0,
+            0.0,
+            np.zeros((2, MOTION_SIZE)),
+        )
+        step = self.model.horizon / 10
+        while way < min(self.settings.laps, 1.0) * self._curve.length:
+            _look_ahead(self._line, way, row[1, 3], grip, self._shares, step, row)
+            t, way = t + step, way + step * row[0, 3]
+        self.end = t * max(self.settings.laps, 1.0)
+        self.reset()
+        return x0
+
+    def prepare(self) -> None:
+        self._curve.locate(self._curve.points[:1], True, 0)
+
+    def reset(self) -> None:
+        self._near = self._first
+
+    def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
+        """It has no inputs."""
+
+    def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
+        curve, motion = self._curve, np.empty((steps + 1, MOTION_SIZE))
+        s = curve.locate(x[None, :2], True, self._near)[0][0] % curve.length
+        self._near = int(np.searchsorted(curve.distance, s))
+        speed = math.hypot(x[3], x[4]) * (x[3] > 0)
+        _look_ahead(self._line, s, speed, self.model.grip(p), self._shares, dt, motion)
+        return self.model.along(motion, p)
+
+    def preview(self, now: float) -> Array:
+        points = self._curve.points
+        return np.pad(points[np.linspace(0, len(points) - 1, 1000).astype(int)], ((0, 0), (0, 1)))
+
+    def scenery(self) -> dict[str, Array]:
+        return circuit.scenery(self._curve, self._widths)
+
+    def measure(self, time: Array, states: Array, p: Array, scored: Array) -> dict[str, float]:
+        curve = self._curve
+        along, left = curve.locate(states[:, :2], True, self._first)
+        laps = np.maximum.accumulate(along - along[0]) / curve.length
+        found = {"laps": laps[-1], "lap_time": np.interp(1.0, laps, time, right=math.nan)}
+        if self._widths is not None:
+            found["track_margin_min"] = circuit.margin(self.model, curve, self._widths, along, left)
+        if used := self._grip_at_apexes(time, states, p, np.where(scored, along, math.nan)):
+            found |= {"cornering_grip": np.median(used), "cornering_grip_min": min(used)}
+        return found
+
+    def _grip_at_apexes(self, time: Array, states: Array, p: Array, along: Array) -> list[float]:
+        """Return the lateral acceleration over the true μ g, at each corner that sets the speed.
+
+        A bend that the car reaches below its cornering speed, flat out, is no such corner.
+        """
+        line, reach = self._line, self._line[:, REACH].copy()
+        for i in range(1, 2 * len(reach)):
+            here, before = i % len(reach), (i - 1) % len(reach)
+            spare = _spare(reach[before] * line[before, CURVATURE], self._shares[0])
+            step = max(line[here, DISTANCE] - line[before, DISTANCE], 0.0)
+            reach[here] = min(reach[here], reach[before] + 2.0 * self._shares[1] * spare * step)
+        lowest = (reach < np.roll(reach, 1)) & (reach <= np.roll(reach, -1))
+        apexes = line[lowest & (reach >= 0.999 * self._cornering_reach)]
+
+        course = np.unwrap(states[:, 2] + np.arctan2(states[:, 4], states[:, 3]))
+        speed, used = np.hypot(states[:, 3], states[:, 4]), []
+        for apex in apexes:
+            lap = np.floor((along - apex[DISTANCE]) / self._curve.length)
+            for row in np.flatnonzero(np.diff(lap) > 0):
+                grip = self.model.grip(p[row])
+                if grip * apex[REACH] < apex[TOP_SPEED] ** 2:
+                    before, after = np.interp(time[row] + (-_APEX_TIME, _APEX_TIME), time, course)
+                    used.append(speed[row] * abs(after - before) / (2 * _APEX_TIME * grip))
+        return used

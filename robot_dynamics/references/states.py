@@ -1,0 +1,156 @@
+"""References for any model: a state to hold, a manoeuvre to it, and a place in a formation."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.errors import InputError, within
+from robot_dynamics.geometry.rotations import headings
+from robot_dynamics.jit import Array
+from robot_dynamics.models import discrete
+from robot_dynamics.models.model import Model
+from robot_dynamics.optimal.search import search
+from robot_dynamics.optimal.trim import trim
+from robot_dynamics.parts.part import Channel, Health
+from robot_dynamics.references.reference import MAX_VALUE, Reference
+from robot_dynamics.settings import Coordinate, Settings, setting
+from robot_dynamics.signals import Pose
+
+
+class StateSettings(Settings):
+    """An equilibrium to reach and hold. For a model with a position, `goal_pose` moves it."""
+
+    target: dict[str, Any] = setting(
+        {}, "by state block; the rest is at rest, or as the equilibrium needs it"
+    )
+
+
+class ManeuverSettings(StateSettings):
+    """A trajectory from `initial` to the target is optimised before time starts."""
+
+    duration: float | None = setting(
+        None, "of the manoeuvre; default: a short one that works", "s", gt=0, le=1e3
+    )
+    effort: float = setting(
+        0.75, "share of the input limits to plan with; the rest is for feedback", gt=0, le=1
+    )
+
+
+class FormationSettings(Settings):
+    """The robots are to stand in a pattern, anywhere. By default that is a circle."""
+
+    radius: float = setting(2.0, "of that circle", "m", gt=0, le=1e6)
+    places: dict[str, tuple[Coordinate, ...]] = setting({}, "or each robot's place, by name", "m")
+
+
+class State(Reference):
+    Settings = StateSettings
+    goal: tuple[Array, Array]
+
+    def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
+        super().__init__(settings, model, x0, ground)
+        if not model.smooth:
+            raise InputError("this robot cannot be steered to a state. Use 'cmd_vel'.", "type")
+        target = getattr(settings, "target", {})
+        with within("target"):
+            self._first_goal = trim(model, model.state(**target), target)
+        if model.body and model.body.dimensions > 1:
+            self.inputs = (Channel("goal_pose", Pose),)
+        self.reset()
+
+    def reset(self) -> None:
+        self.goal = self._first_goal
+
+    def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
+        if not (np.abs(signal.pose) <= MAX_VALUE).all():
+            health.count("dropped goal_pose", now, "dropped a goal_pose that is not finite")
+            return
+        x = self.goal[0].copy()
+        blocks = self.model.space.split(x)
+        axes = len(blocks["position"]) if signal.pose[2] else 2  # rviz's goal has no height.
+        blocks["position"][:axes] = signal.pose[:axes]
+        if "heading" in blocks:
+            blocks["heading"][:] = headings(signal.pose[None, 3:])
+        self.goal = x, self.goal[1]
+
+    def settled(self, t: float) -> bool:
+        return True
+
+    def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
+        return np.tile(self.goal[0], (steps + 1, 1)), np.tile(self.goal[1], (steps + 1, 1))
+
+
+class Maneuver(State):
+    Settings = ManeuverSettings
+
+    def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
+        super().__init__(settings, model, x0, ground)
+        self.inputs = ()
+        # The copies of this reference share one search, and a node that needs none makes none.
+        self._search = functools.cache(
+            lambda: search(model, x0, self._first_goal, settings.effort, settings.duration)
+        )
+
+    def prepare(self) -> None:
+        self.horizon(0.0, self.goal[0], self.model.p, 0.0, 0)
+
+    def check(self, duration: float | None) -> None:
+        with within("target"):
+            plan, step = self._search()
+        if duration and step * len(plan.us) > duration:
+            self.warnings.append(
+                f"the run ends at {duration:g} s but the manoeuvre at {step * len(plan.us):.1f} s;"
+                " raise duration to see all of it"
+            )
+
+    def settled(self, t: float) -> bool:
+        plan, step = self._search()
+        return t >= step * len(plan.us)
+
+    def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
+        (plan, step), model = self._search(), self.model
+        knots = np.minimum((t + dt * np.arange(steps + 1)) / step + 1e-9, len(plan.us))
+        index = np.minimum(knots.astype(int), len(plan.us) - 1)
+        xs = plan.xs[index]
+        xs += (knots - index)[:, None] * (plan.xs[index + 1] - xs)
+        us = np.where(knots[:, None] < len(plan.us), plan.us[index], self.goal[1])
+        xs[knots >= len(plan.us)] = self.goal[0]
+        if (into := (knots[0] - index[0]) * step) < step * (1 - 1e-9):  # Now has to be exact.
+            xs[0] = plan.xs[index[0]]
+            discrete.advance(
+                model.functions, model.space.layout, xs[0], us[0], model.p, into, model.max_step,
+                discrete.RK4, np.empty((discrete.WORK_ROWS, model.nx)),
+            )  # fmt: skip
+        return xs, us
+
+
+class Formation(State):
+    Settings = FormationSettings
+    relative = True
+
+    def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
+        super().__init__(settings, model, x0, ground)
+        if "position" not in model.space.blocks:
+            raise InputError("a formation is of robots that have a position.", "type")
+        self.inputs = ()
+
+    def join(self, name: str, team: Sequence[str]) -> None:
+        axes, given = self.model.space.blocks["position"].axes, self.settings.places
+        if len(team) < 2:
+            raise InputError("a formation takes several robots. Add 'robots: 8'.", "type")
+        if given and set(given) != set(team):
+            raise InputError(f"give a place for each of {', '.join(team)}.", "places")
+        self.name, self.places = name, {}
+        for i, robot in enumerate(team):
+            angle = math.tau * i / len(team)
+            circle = self.settings.radius * np.array((math.cos(angle), math.sin(angle)))
+            place = given.get(robot, np.pad(circle, (0, len(axes)))[: len(axes)])
+            if len(place) != len(axes):
+                raise InputError(f"got {list(place)}; give [{', '.join(axes)}].", "places", robot)
+            self.places[robot] = np.array(place)
+        self._first_goal[0][self.model.space.slices["position"]] = self.places[name]

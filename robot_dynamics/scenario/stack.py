@@ -1,0 +1,70 @@
+"""A scenario's parts, wired by channel name."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from robot_dynamics.errors import Key, within
+from robot_dynamics.models.model import Model
+from robot_dynamics.parts.part import Channel, Clock, Part
+from robot_dynamics.plant.plant import Plant
+from robot_dynamics.references.reference import Reference
+from robot_dynamics.scenario.schema import Scenario
+from robot_dynamics.scenario.source import Source
+from robot_dynamics.signals import nanoseconds
+
+
+@dataclass
+class Robot:
+    """One robot's share of a scenario, with channel names as they are inside its namespace."""
+
+    scenario: Scenario
+    model: Model  # The nominal one.
+    reference: Reference
+    plant: Plant
+    followers: list[Part]  # The estimator and controllers, in firing order.
+    keys: dict[str, Key]  # Each follower's block in the scenario, by its name.
+
+    @property
+    def channels(self) -> dict[str, Channel]:
+        """What its parts send."""
+        return {c.name: c for part in (self.plant, *self.followers) for c in part.outputs}
+
+
+@dataclass
+class Stack:
+    """All that a scenario describes, checked but not yet reset."""
+
+    source: Source
+    scenario: Scenario
+    robots: dict[str, Robot]  # By namespace, which is empty for a single robot.
+    plant: Clock
+    followers: list[Part]
+    keys: dict[str, Key]  # Each part's block in the scenario, by its name.
+    duration: float | None  # [s]
+
+    @property
+    def parts(self) -> list[Part]:
+        return [self.plant, *self.followers]
+
+    @property
+    def model(self) -> Model:
+        """The first robot's. All have the same states and inputs."""
+        return next(iter(self.robots.values())).model
+
+    @property
+    def end(self) -> int | None:
+        """The time [ns] at which the run ends."""
+        return None if self.duration is None else nanoseconds(self.duration)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What `check` and the references have found."""
+        found = (warning for robot in self.robots.values() for warning in robot.reference.warnings)
+        return list(dict.fromkeys(found))
+
+    def check(self) -> None:
+        """Check the tasks, which takes too long for every node to do."""
+        with self.source.locating(), within("reference"):
+            for robot in self.robots.values():
+                robot.reference.check(self.duration)

@@ -1,0 +1,44 @@
+"""Observations that suit any filter: they compare a signal with many states at once."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.geometry.space import StateSpace
+from robot_dynamics.jit import Array
+from robot_dynamics.sensors.sensor import Observation
+
+_STEP = 1e-6
+
+
+def neighbours(space: StateSpace, x: Array) -> Array:
+    """Return x, and then x moved a little along each tangent coordinate, for `slopes`."""
+    n = space.tangent_size
+    return space.plus(x, _STEP * np.eye(n + 1, n, -1))
+
+
+def slopes(values: Array) -> Array:
+    """Return the Jacobian of a function from its values at `neighbours`."""
+    return np.ascontiguousarray((values[1:] - values[0]).T) / _STEP
+
+
+class Measurement(Observation):
+    """`space` is the filter's."""
+
+    def __init__(self, space: StateSpace) -> None:
+        self.space = space
+
+    @abstractmethod
+    def residuals(self, signal: Any, xs: Array, u: Array) -> Array:
+        """Return z ⊖ h(x) for each row of xs, shape (n, m)."""
+
+    @abstractmethod
+    def covariance(self, signal: Any) -> Array:
+        """Return R, shape (m, m)."""
+
+    def linearize(self, signal: Any, x: Array, u: Array) -> tuple[Array, Array, Array]:
+        residuals = self.residuals(signal, neighbours(self.space, x), u)
+        return residuals[0], -slopes(residuals), self.covariance(signal)

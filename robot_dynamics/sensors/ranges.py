@@ -1,0 +1,84 @@
+"""Distances to beacons at known places, on `measurements/NAME`."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robot_dynamics.errors import InputError
+from robot_dynamics.geometry.space import StateSpace
+from robot_dynamics.jit import Array
+from robot_dynamics.parts.noise import Noise
+from robot_dynamics.sensors.measurement import Measurement
+from robot_dynamics.sensors.sensor import MIN_VARIANCE, Sensor, SensorSettings, Truth
+from robot_dynamics.settings import REQUIRED, Coordinate, setting
+from robot_dynamics.signals import EMPTY, JointState, by_name, finite
+
+STD = 0.1  # [m]
+
+
+class RangeSettings(SensorSettings):
+    """White noise on the distance to each beacon."""
+
+    rate: float = setting(20.0, "samples a second; must divide the physics rate", "Hz", ge=0.01)
+    beacons: tuple[tuple[Coordinate, ...], ...] = setting(
+        REQUIRED, "their positions, such as [[0, 0], [5, 0]]", "m", min_length=1, max_length=100
+    )
+    std: float = setting(STD, "noise", "m", ge=0, le=1e3)
+
+
+def beacon_names(beacons: Array) -> tuple[str, ...]:
+    return tuple(f"beacon_{i}" for i in range(len(beacons)))
+
+
+def _distances(beacons: Array, space: StateSpace, xs: Array) -> Array:
+    offsets = xs[:, None, space.slices["position"]] - beacons
+    return np.sqrt(np.einsum("ijk,ijk->ij", offsets, offsets))
+
+
+class RangeSensor(Sensor):
+    """The variance of each value goes in `effort`."""
+
+    signal = JointState
+
+    def configure(self) -> None:
+        position = self.model.space.blocks.get("position")
+        if position is None:
+            raise InputError("this model has no position to measure from. Remove this sensor.")
+        for i, beacon in enumerate(self.settings.beacons):
+            if len(beacon) != position.size:
+                problem = f"got {list(beacon)}; give [{', '.join(position.axes)}]."
+                raise InputError(problem, "beacons", i)
+        self.layout = np.array(self.settings.beacons)
+
+    def reset(self) -> None:
+        self._noise = Noise(self.seed, self.name, len(self.layout))
+
+    def sample(self, stamp: int, index: int, truth: Truth) -> JointState:
+        beacons, std = self.layout, self.settings.std
+        values = _distances(beacons, self.model.space, truth.x[None])[0]
+        values += std * self._noise.row(index)
+        return JointState(
+            stamp, beacon_names(beacons), values, EMPTY, np.full(len(values), std * std)
+        )
+
+
+class RangeMeasurement(Measurement):
+    """A message that gives no variances is taken to have the noise STD."""
+
+    def __init__(self, space: StateSpace, beacons: Array) -> None:
+        super().__init__(space)
+        self._beacons, self._names = beacons, beacon_names(beacons)
+
+    def usable(self, signal: JointState) -> bool:
+        values = by_name(signal.position, signal.name, self._names)
+        return values is not None and finite(values, signal.effort)
+
+    def covariance(self, signal: JointState) -> Array:
+        given = by_name(signal.effort, signal.name, self._names)
+        variances = np.full(len(self._names), STD**2) if given is None else given
+        return np.diag(np.maximum(variances, MIN_VARIANCE))
+
+    def residuals(self, signal: JointState, xs: Array, u: Array) -> Array:
+        values = by_name(signal.position, signal.name, self._names)
+        assert values is not None
+        return values - _distances(self._beacons, self.space, xs)
