@@ -7,11 +7,14 @@ from pathlib import Path
 
 from robot_dynamics import registry
 from robot_dynamics.control.quadruped_mpc import Weights
-from robot_dynamics.plant.settings import Event, PlantSettings, Sensors, Wind
+from robot_dynamics.estimation.parameters import Unknown
+from robot_dynamics.plant.sensing import Sensors
+from robot_dynamics.plant.settings import Event, PlantSettings, Wind
 from robot_dynamics.recording.metrics import METRICS
 from robot_dynamics.references.gaits import Gait
 from robot_dynamics.references.walking import Command
-from robot_dynamics.scenario.schema import RosSettings, Scenario, TruthSettings
+from robot_dynamics.scenario.schema import Obstacle, RosSettings, Scenario, TruthSettings
+from robot_dynamics.sensors.ranges import RangeSettings
 from robot_dynamics.settings import Settings, is_live, unit_of
 
 PAGE = Path(__file__).with_name("settings.md")
@@ -20,29 +23,38 @@ INTRODUCTION = """# Settings
 Every key of a [scenario](scenarios.md), and every metric. `docs/make_settings.py` writes this page
 from the code. A key marked *live* can change while its node runs, with `ros2 param set`.
 """
+METRICS_NOTE = """BLOCK is any state block, such as `position`; a quadrotor or quadruped is scored
+on position, heading and velocity. Metrics leave out the time before `score_after`, except where
+they say otherwise and for a free body's estimate. With several robots each is the worst robot's,
+and `nees` is the mean.
+"""
 
 
 def sections():
     yield "Top level", Scenario
     for kind, types in registry.TYPES.items():
         names = {}
-        for name, target in types.items():
+        for key, target in types.items():
+            family, _, name = key.rpartition("/")
             module, _, class_name = target.partition(":")
             found = getattr(importlib.import_module(f"robot_dynamics.{module}"), class_name)
             schema = found.Parameters if kind == "model" else found.Settings
-            names.setdefault(schema, []).append(f"`{name}`")
-        for schema, spellings in names.items():
-            yield f"{kind}: {', '.join(spellings)}", schema
+            names.setdefault((family, schema), []).append(f"`{name}`")
+        for (family, schema), spellings in names.items():
+            yield f"{kind}: {', '.join(spellings)}{f' ({family} robots)' * bool(family)}", schema
         if kind == "reference":
             yield from (("reference.commands", Command), ("reference.gaits", Gait))
         if kind == "controller":
             yield "controller.weights", Weights
         if kind == "estimator":
             yield "estimator: `truth`", TruthSettings
+            yield "estimator.parameters.NAME", Unknown
     yield from (("plant", PlantSettings), ("plant.wind", Wind))
     for name, field in Sensors.model_fields.items():
-        yield f"sensors.{name}", type(field.default)
-    yield from (("events", Event), ("ros", RosSettings))
+        own = ", or sensors.NAME with `measures`" * (name == "state")
+        yield f"sensors.{name}{own}", type(field.default)
+    yield "sensors.NAME, with `beacons`", RangeSettings
+    yield from (("events", Event), ("obstacles", Obstacle), ("ros", RosSettings))
 
 
 def default(field):
@@ -54,15 +66,22 @@ def default(field):
 
 
 def page():
-    lines = [INTRODUCTION]
+    lines, seen = [INTRODUCTION], {}
     for title, schema in sections():
         lines += [f"## {title}\n", f"{inspect.getdoc(schema)}\n"]
-        lines.append("| key | default | unit | meaning |\n|---|---|---|---|")
+        rows, repeated = [], {}
         for key, field in schema.model_fields.items():
             meaning = field.description + " (*live*)" * is_live(field)
-            lines.append(f"| `{key}` | {default(field)} | {unit_of(field)} | {meaning} |")
-        lines.append("")
-    lines += ["## Metrics\n", "| metric | unit | meaning |\n|---|---|---|"]
+            row = f"| `{key}` | {default(field)} | {unit_of(field)} | {meaning} |"
+            first = seen.setdefault((title.split(":")[0], row), title)
+            (rows if first == title else repeated.setdefault(first, [])).append((key, row))
+        if rows:
+            lines.append("| key | default | unit | meaning |\n|---|---|---|---|")
+            lines += [*(row for _, row in rows), ""]
+        for first, shared in repeated.items():
+            keys = ", ".join(f"`{key}`" for key, _ in shared)
+            lines.append(f"Also {keys}, as for {first.split(': ')[1]}.\n")
+    lines += ["## Metrics\n", METRICS_NOTE, "| metric | unit | meaning |\n|---|---|---|"]
     lines += [f"| `{name}` | {unit} | {meaning} |" for name, (unit, meaning) in METRICS.items()]
     return "\n".join(lines) + "\n"
 

@@ -24,6 +24,10 @@ def stack(overrides=None, scenario="quadrotor_hover"):
     return build(load(scenario, overrides))
 
 
+def robot(overrides=None, scenario="quadrotor_hover"):
+    return stack(overrides, scenario).robots[""]
+
+
 def simulation(overrides=None, scenario="quadrotor_hover"):
     return Simulation(stack(overrides, scenario))
 

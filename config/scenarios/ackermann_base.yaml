@@ -1,5 +1,5 @@
 version: 1
-description: The same stand-in for a 1:10 car, which steers within its limits
+description: A 1:10 car as a stand-in base for Nav2, with drifting wheel odometry and an IMU
 model: {type: kinematic_bicycle, preset: racer, max_speed: 3.0, max_acceleration: 3.0}
 sensors: {wheels: {rate: 50}, imu: {rate: 50}}
 reference: {type: cmd_vel, max_acceleration: 2.0, steering_time: 0.3}

@@ -4,7 +4,7 @@ model:
   type: acrobot
   max_torque: 10.0
   process_noise: {joint_velocity: 0.003}
-reference: {type: maneuver, target: {joint_position: [3.14159265, 0]}}
+reference: {type: maneuver, target: {joint_position: [3.1416, 0]}}
 controller: {type: lqr}
 duration: 15
 score_after: 10

@@ -4,7 +4,7 @@ model:
   type: cart_pole
   rail: 1.0
   process_noise: {joint_velocity: 0.005}
-reference: {type: maneuver, target: {joint_position: [0, 3.14159265]}}
+reference: {type: maneuver, target: {joint_position: [0, 3.1416]}}
 controller: {type: lqr}
 duration: 15
 score_after: 10

@@ -5,7 +5,7 @@ model:
   max_torque: 3.0  # Under a third of m g l.
   damping: 0.05
   process_noise: {joint_velocity: 0.01}
-reference: {type: maneuver, target: {joint_position: [3.14159265]}}
+reference: {type: maneuver, target: {joint_position: [3.1416]}}
 controller: {type: lqr}
 duration: 15
 score_after: 10

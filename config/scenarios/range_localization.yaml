@@ -7,13 +7,14 @@ initial: {position: [0, 0]}
 plant: {initial_std: {position: 2.0, heading: 3.0}}
 sensors:
   odom: null
-  ranges: {beacons: [[-4, -1], [4, -1]], std: 0.1}
+  ranges: {beacons: [[-4, -1], [4, 1.5]], std: 0.1}
 estimator: {type: particle, particles: 5000, initial_std: {position: 5.0}}
-reference: {type: velocity, linear: 0.8, angular: 0.4}
-controller: {type: lqr}
-duration: 25
-score_after: 10
+reference: {type: circle, radius: 2.0}
+controller: {type: mpc}
+duration: 30
+score_after: 20
 expect:
+  position_rmse: {max: 0.3}
   estimate_position_rmse: {max: 0.3}
   estimate_heading_rmse: {max: 0.2}
   nees: {min: 0.3, max: 2.2}

@@ -6,12 +6,12 @@ model:
   process_noise: {velocity: 0.02}
 sensors: {state: {measures: position, std: 0.01}}
 obstacles:
-  - {center: [5, 0.4], radius: 1.2}
-  - {center: [9, -1.8], radius: 1.3}
-  - {center: [12, 1.2], radius: 1.0}
+  - {center: [6, 1.0], radius: 1.2}
+  - {center: [10, -1.5], radius: 1.3}
+  - {center: [13, 1.1], radius: 1.0}
 reference: {type: state, target: {position: [16, 0]}}
 controller:
-  - {type: lqr, aggression: 4}
+  - {type: lqr, state_weights: {velocity: 0.05}}
   - {type: barrier, bounds: {position.x: [null, 16.5]}}
 duration: 20
 expect:

@@ -18,10 +18,11 @@ def show() -> None:
     """Print the models and the scenarios."""
     from robot_dynamics.scenario.build import model
 
-    models = Table("model", "states", "inputs", "classification", box=None)
+    models = Table("model", "states", "inputs", "classification", "equations", box=None)
+    models.columns[0].no_wrap = True
     for name in registry.TYPES["model"]:
         built = model(name)
-        models.add_row(name, str(built.nx), str(built.nu), built.classification)
+        models.add_row(name, str(built.nx), str(built.nu), built.classification, built.formula)
     scenarios = Table("scenario", "what it shows", box=None)
     scenarios.columns[0].no_wrap = True
     for name, path in shipped_scenarios().items():

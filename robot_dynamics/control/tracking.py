@@ -63,10 +63,8 @@ class Tracking(Controller):
     def prepare(self) -> None:
         super().prepare()
         self.reset()
-        x = self.model.space.origin()
-        x = np.nan_to_num(self.reference.target(0.0, x, self.p))
+        x = np.nan_to_num(self.reference.target(0.0, self.model.space.origin(), self.p))
         for t in (0.0, self.period / SECOND):
-            self._state, self._t = x, t
             self.track(t, x)
 
     def reset(self) -> None:
@@ -98,8 +96,10 @@ class Tracking(Controller):
         if left_open.any():  # Such a model has no rotation, so its coordinates are its tangent's.
             xs[:, left_open], Q = x[left_open], self.Q * ~left_open
             final = final * np.outer(~left_open, ~left_open)
-        limits = model.input_limits
-        problem = Problem(model, self.p, self.step, xs, us[:-1], Q, self.R, final, limits)
+        problem = Problem(
+            model, self.p, self.step, model.longest_step(np.vstack((x, xs))),
+            xs, us[:-1], Q, self.R, final, model.input_limits,
+        )  # fmt: skip
         return problem, bool(left_open.any())
 
     def _final_weights(self) -> Array:

@@ -17,7 +17,7 @@ _MAX_AHEAD = SECOND  # How far past the newest trigger a measurement may be stam
 _MAX_GAP = 10 * SECOND  # After a longer silence a fresh start beats a prediction.
 _NOTICES = {
     "rejected measurements": "the gate rejected a measurement",
-    "restarts": "the gate kept rejecting a sensor, so the filter restarted from it",
+    "restarts": "the filter lost track of a sensor, so it restarted from it",
 }
 
 

@@ -141,7 +141,12 @@ class WheelProcess(process.Process):
             self.observations["imu"] = GyroMeasurement(rolling, space)
 
         bias_spread, bias_walks = process.biases(space, settings)
-        usual = {"position": 1e-3, "heading": 1e-4, "speed": _WIDE, "yaw_rate": _WIDE}
+        usual: dict[str, Any] = {
+            "position": 1e-3,
+            "heading": 1e-4,
+            "speed": _WIDE,
+            "yaw_rate": _WIDE,
+        }
         usual |= {"wheel_errors": settings.wheel_spread} | bias_spread
         spread = process.spread(space, usual, settings, "initial_std")
         self.kalman.prior = Belief(space.origin(), np.diag(spread**2))

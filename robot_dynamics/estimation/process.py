@@ -88,7 +88,9 @@ class CommandedProcess(Process):
 
 def biases(space: StateSpace, settings: BiasSettings) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the first spread and the random walk of those IMU biases that a space has."""
-    names = [name for name in ("gyro_bias", "accelerometer_bias") if name in space.blocks]
+    names: list[str] = [
+        name for name in ("gyro_bias", "accelerometer_bias") if name in space.blocks
+    ]
     spread = {name: getattr(settings, f"{name}_std") for name in names}
     return spread, {name: getattr(settings, f"{name}_drift") for name in names}
 

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from robot_dynamics.estimation.kalman import Belief
 from robot_dynamics.jit import Array
 from robot_dynamics.sensors.sensor import Observation
-from robot_dynamics.signals import SECOND
+from robot_dynamics.signals import SECOND, finite
 
 _STAMP = attrgetter("stamp")
 _MIN_REJECTIONS = 3  # in a row, before a restart
@@ -142,7 +142,9 @@ class Timeline:
             return
 
         verdict = "rejected measurements"
-        if observation.gated:
+        if math.isnan(surprise) and not finite(*self._core.summary(moment.belief)):
+            verdict = "restarts" if self._start(moment, observation) else verdict
+        elif observation.gated:
             since, count = moment.doubts.get(observation, (moment.stamp, 0))
             moment.doubts = {**moment.doubts, observation: (since, count + 1)}
             lost = moment.stamp - since >= self.gate.patience and count + 1 >= _MIN_REJECTIONS

@@ -53,9 +53,8 @@ class Body:
             where[:_HEADING] = slices["position"].start, blocks["position"].size
         if "heading" in blocks and blocks["heading"].size == 1:
             where[_HEADING] = slices["heading"].start
-        elif "angular_velocity" in blocks and blocks.get("orientation"):
-            if blocks["orientation"].kind == ROTATION:
-                where[_ORIENTATION:] = slices["orientation"].start, slices["angular_velocity"].start
+        elif "orientation" in blocks and blocks["orientation"].kind == ROTATION:
+            where[_ORIENTATION:] = slices["orientation"].start, slices["angular_velocity"].start
         body = cls(model, where)
         return body if body.dimensions or body.turns else None
 

@@ -7,7 +7,6 @@ m l cos θ x'' + 4/3 m l² θ'' = -b_θ θ' - m g l sin θ
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 from robot_dynamics.geometry import shapes
@@ -49,15 +48,16 @@ def _derivative(x: Array, u: Array, p: Any) -> tuple[float, ...]:
 
 class CartPole(Mechanism):
     Parameters = CartPoleParameters
+    formula = "M(q) q'' + C(q, q') q' + g(q) = (u, 0), q = (x, θ)"
     joint_names = ("cart", "pole")
     sliding = ("cart",)
-    weights: Mapping[str, Any] = {"joint_position": [4.0, 10.0], "joint_velocity": [0.3, 0.3]}
+    stiffness = (4.0, 10.0)
 
     def __init__(self, **given: Any) -> None:
         self.parameters = values = self.check(given)
         names = ("cart_mass", "pole_mass", "pole_length", "damping", "gravity")
-        self.assemble("cart", values.max_force, {n: getattr(values, n) for n in names}, _derivative)
-        self.size = values.pole_length
+        p = {name: getattr(values, name) for name in names}
+        self.assemble("cart", values.max_force, values.pole_length, p, _derivative)
         if values.rail:
             self.state_limits[:, 0] = -values.rail, values.rail
 

@@ -40,7 +40,7 @@ def schema(kind: type, base: type[Settings]) -> Any:
             problem = f"gives {name} the value {show(default)}. Give a number, or a list of them."
             raise _fault(kind, "parameters", problem)
         if isinstance(default, list):
-            count = {"min_length": len(default), "max_length": len(default)}
+            count: Any = {"min_length": len(default), "max_length": len(default)}
             fields[name] = tuple[float, ...], setting(tuple(default), name, unit, **count)
         else:
             fields[name] = float, setting(float(default), name, unit)
@@ -57,7 +57,7 @@ def blocks(kind: type, attribute: str) -> tuple[Block, ...]:
     parsed = [_parse(kind, attribute, text) for text in given]
     declared = getattr(kind, "angles", ())
     angles = {declared} if isinstance(declared, str) else set(declared)
-    found = []
+    found: list[Block] = []
     for name, group in itertools.groupby(parsed, key=lambda coordinate: coordinate[0]):
         _, axes, units = zip(*group, strict=True)
         block = Block(name, units[0], axes)

@@ -113,12 +113,16 @@ class DynamicBicycle(Vehicle):
     """State: position, heading, velocity (body frame), yaw_rate. Input: acceleration, steering."""
 
     Parameters = DynamicBicycleParameters
+    formula = (
+        "v_x' = a - F_f sin δ / m + v_y r, v_y' = (F_f cos δ + F_r) / m - v_x r,"
+        " I r' = l_f F_f cos δ - l_r F_r"
+    )
     classes = ("nonlinear", "underactuated")
 
     def __init__(self, **given: Any) -> None:
         self.parameters = car = self.completed(given, _PRESETS, "saloon", {})
-        numbers = ("mass", "inertia", "front_length", "rear_length", "front_stiffness")
-        numbers += ("rear_stiffness", "friction", "shape", "blend_speed", "gravity")
+        numbers = ["mass", "inertia", "front_length", "rear_length", "front_stiffness"]
+        numbers += ["rear_stiffness", "friction", "shape", "blend_speed", "gravity"]
         p = {name: getattr(car, name) for name in numbers} | {"pacejka": car.tyres == "pacejka"}
         state = (*POSE_BLOCKS, Block("velocity", "m/s", ("x", "y")), scalar("yaw_rate", "rad/s"))
         self.define(state, kinematic_bicycle.INPUTS, p, _derivative)
@@ -137,7 +141,7 @@ class DynamicBicycle(Vehicle):
         self.max_step = min(0.01, 2.0 * car.blend_speed / self._damping)
         self.size, self.horizon = 1.5 * length, length**0.3
         self.weights = {
-            "position": 1.0 / length**2,
+            "position": 4.0 / length**2,
             "heading": 4.0,
             "velocity": [1.0 / length, 0.1 / length],
             "yaw_rate": 0.3 * length,
@@ -161,6 +165,10 @@ class DynamicBicycle(Vehicle):
         xs[:, 3], xs[:, 4] = speed * np.cos(sideslip), speed * np.sin(sideslip)
         xs[:, 5] = motion[:, YAW_RATE]
         return xs, np.column_stack((motion[:, ACCELERATION], steering))
+
+    def longest_step(self, xs: Array) -> float:
+        slowest = 0.7 * np.abs(xs[:, 3]).min()  # A plan may go slower than these states.
+        return clamp(2.0 * slowest / self._damping, self.max_step, 0.05)
 
     def grip(self, p: Array) -> float:
         """Return μ g [m/s²] for these parameters."""

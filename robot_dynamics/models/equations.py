@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import inspect
+import linecache
 import re
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, ModuleType
@@ -12,7 +13,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import cgutils, types
+from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 from robot_dynamics import jit
@@ -22,6 +23,7 @@ from robot_dynamics.jit import Array, ModelFunction
 Equations = Callable[[Array, Array, Any], Any]
 Fields = tuple[tuple[str, tuple[int, ...]], ...]  # The name and shape of each parameter.
 
+types: Any = numba.types
 _OURS = "robot_dynamics."
 
 
@@ -164,8 +166,6 @@ def _explain(f: Equations, fields: Fields, error: Exception) -> str:
     file, line = places[0] if places else (inspect.getfile(f), f.__code__.co_firstlineno)
     reasons = [row.strip() for row in text.splitlines() if row.strip()]
     reason = next((row for row in reasons if not row.startswith("Failed in")), "")
-    import linecache
-
     return (
         f"{file}:{line}: Numba cannot compile '{linecache.getline(file, line).strip()}':"
         f" {reason[:200].rstrip('.:')}. Use numbers, tuples, math and simple NumPy there."

@@ -70,6 +70,7 @@ class SingleIntegrator(_Integrator):
     """State: position. Input: velocity."""
 
     Parameters = SingleIntegratorParameters
+    formula = "x' = u"
     weights: Mapping[str, Any] = {"position": 9.0}
 
     def __init__(self, **given: Any) -> None:
@@ -87,6 +88,7 @@ class DoubleIntegrator(_Integrator):
     """State: position, velocity. Input: acceleration."""
 
     Parameters = DoubleIntegratorParameters
+    formula = "p' = v, v' = a"
     weights: Mapping[str, Any] = {"position": 4.0, "velocity": 2.0}
 
     def __init__(self, **given: Any) -> None:

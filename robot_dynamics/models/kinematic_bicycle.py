@@ -53,6 +53,7 @@ class KinematicBicycle(Vehicle):
     """State: position, heading, speed. Input: acceleration, steering."""
 
     Parameters = KinematicBicycleParameters
+    formula = "(x, y, ψ, v)' = (v cos ψ, v sin ψ, v tan δ / L, a)"
     classes = ("nonlinear", "underactuated", "nonholonomic")
 
     def __init__(self, **given: Any) -> None:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
+
+import numpy as np
 
 from robot_dynamics.geometry.space import Block
 from robot_dynamics.models.model import Model, ModelParameters
 from robot_dynamics.models.ports import effort_port
 from robot_dynamics.settings import setting
+
+_EARTH = 9.81  # [m/s²]
 
 
 class MechanismParameters(ModelParameters):
@@ -27,11 +32,20 @@ class Mechanism(Model):
     sensors = ("joint_states",)
     classes: tuple[str, ...] = ("nonlinear", "control-affine", "underactuated")
     sliding: ClassVar[tuple[str, ...]] = ()  # The joints that are not hinges.
+    stiffness: ClassVar[tuple[float, ...]]  # Each joint's weight in Q, for a size of 1 m.
 
     def assemble(
-        self, driven: str, limit: float | None, p: Mapping[str, Any], f: Callable[..., Any]
+        self,
+        driven: str,
+        limit: float | None,
+        size: float,
+        p: Mapping[str, Any],
+        f: Callable[..., Any],
     ) -> None:
-        """Define the model from `joint_names`, with a motor of this limit on one joint."""
+        """Define the model from `joint_names`, with a motor of this limit on one joint.
+
+        `size` [m] is the length of its links, which sets how fast it falls.
+        """
         joints = self.joint_names
         hinges = tuple(joint for joint in joints if joint not in self.sliding)
         unit = "m, rad" if self.sliding else "rad"
@@ -44,3 +58,11 @@ class Mechanism(Model):
         self.ports = (effort_port((driven,)),)
         self.define(state, (effort,), p, f)
         self.limit_inputs(limit)
+        pace = math.sqrt(size / (p["gravity"] or _EARTH))  # [s]
+        self.size, self.horizon, self.max_step = size, 2.5 * pace, min(0.01, pace / 30)
+        lengths = np.array([size if joint in self.sliding else 1.0 for joint in joints])
+        weights = np.array(self.stiffness) / lengths**2
+        self.weights = {
+            "joint_position": weights.tolist(),
+            "joint_velocity": (0.3 * pace**2 * weights).tolist(),
+        }

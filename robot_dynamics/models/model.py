@@ -54,6 +54,7 @@ class Model(Dynamics):
     """
 
     Parameters: ClassVar[type[ModelParameters]] = ModelParameters
+    formula: ClassVar[str] = ""  # Its equations in one line, for listings.
     equations: ClassVar[Any] = None  # A user's f.
     # The types that a scenario gets for the blocks that it leaves out, and any rviz file as `view`.
     defaults: ClassVar[Mapping[str, str]] = {
@@ -196,6 +197,10 @@ class Model(Dynamics):
     def typical_input(self) -> Array:
         """Return where to begin looking for the input that holds a state."""
         return self.safe_input()
+
+    def longest_step(self, xs: Array) -> float:
+        """Return `max_step`, or more if these states allow it."""
+        return self.max_step
 
     def weakness(self) -> str:
         """Say why a robot with these parameters cannot carry itself, if it cannot."""

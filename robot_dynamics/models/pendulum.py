@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 from robot_dynamics.geometry.shapes import Shape
@@ -29,15 +28,15 @@ def _derivative(x: Array, u: Array, p: Any) -> tuple[float, ...]:
 
 class Pendulum(Mechanism):
     Parameters = PendulumParameters
+    formula = "m l² θ'' = u - b θ' - m g l sin θ"
     classes = ("nonlinear", "control-affine", "fully actuated")
     joint_names = ("pivot",)
-    weights: Mapping[str, Any] = {"joint_position": 30.0, "joint_velocity": 2.0}
+    stiffness = (30.0,)
 
     def __init__(self, **given: Any) -> None:
         self.parameters = values = self.check(given)
         p = {name: getattr(values, name) for name in ("mass", "length", "damping", "gravity")}
-        self.assemble("pivot", values.max_torque, p, _derivative)
-        self.size = values.length
+        self.assemble("pivot", values.max_torque, values.length, p, _derivative)
 
     def shapes(self, x: Array) -> list[Shape]:
         return drawing.chain((0.0, 0.0, 0.0), (self.parameters.length,), (x[0],))

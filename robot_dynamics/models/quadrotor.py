@@ -162,7 +162,8 @@ class Quadrotor(Model):
     """State: position, orientation, velocity, angular_velocity, rotor_speed. Input: F, M."""
 
     Parameters = QuadrotorParameters
-    classes = ("nonlinear", "underactuated")
+    formula = "m v' = R F e3 - m g e3 + drag, J ω' + ω × J ω = M"
+    classes: tuple[str, ...] = ("nonlinear", "underactuated")
     family = "flying"
     sensors = ("odom", "joint_states", "imu")
     free_body = True

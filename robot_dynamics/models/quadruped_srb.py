@@ -172,6 +172,7 @@ class QuadrupedSrb(Model):
     """State: the body's, foot_position, foot_force and time. For the input, see `feet`."""
 
     Parameters = QuadrupedParameters
+    formula = "m v' = Σ f - m g e3, J ω' + ω × J ω = Σ r × f"
     classes = ("nonlinear", "hybrid", "underactuated")
     family = "walking"
     sensors = ("odom", "imu")

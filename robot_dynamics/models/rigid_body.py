@@ -50,6 +50,7 @@ class RigidBody(Model):
     """State: orientation, angular_velocity (body frame). Input: torque."""
 
     Parameters = RigidBodyParameters
+    formula = "J ω' + ω × J ω = τ, R' = R hat(ω)"
     classes = ("nonlinear", "control-affine", "fully actuated")
     ports = (_PORT,)
     surroundings = ("external_torque",)

@@ -6,7 +6,6 @@ M(q) q'' + C(q, q') q' + g(q) + b q' = τ, where q1 is from hanging and q2 from 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from robot_dynamics.geometry.shapes import Shape
@@ -49,7 +48,7 @@ def _derivative(x: Array, u: Array, p: Any) -> tuple[float, ...]:
 class _TwoLink(Mechanism):
     Parameters = TwoLinkParameters
     joint_names = ("shoulder", "elbow")
-    weights: Mapping[str, Any] = {"joint_position": 1.0, "joint_velocity": 0.05}
+    stiffness = (3.0, 3.0)
     driven: ClassVar[str]
 
     def __init__(self, **given: Any) -> None:
@@ -59,8 +58,7 @@ class _TwoLink(Mechanism):
         p["centers"] = values.centers or [length / 2 for _, length in links]
         p["inertias"] = values.inertias or [mass * length**2 / 12 for mass, length in links]
         p["motor"] = [joint == self.driven for joint in self.joint_names]
-        self.assemble(self.driven, values.max_torque, p, _derivative)
-        self.size = sum(values.lengths)
+        self.assemble(self.driven, values.max_torque, sum(values.lengths), p, _derivative)
 
     def shapes(self, x: Array) -> list[Shape]:
         return drawing.chain((0.0, 0.0, 0.0), self.parameters.lengths, (x[0], x[0] + x[1]))
@@ -68,7 +66,9 @@ class _TwoLink(Mechanism):
 
 class Acrobot(_TwoLink):
     driven = "elbow"
+    formula = "M(q) q'' + C(q, q') q' + g(q) = (0, u)"
 
 
 class Pendubot(_TwoLink):
     driven = "shoulder"
+    formula = "M(q) q'' + C(q, q') q' + g(q) = (u, 0)"

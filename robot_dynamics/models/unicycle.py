@@ -46,6 +46,7 @@ class Unicycle(Vehicle):
     """State: position, heading. Input: speed, yaw_rate."""
 
     Parameters = UnicycleParameters
+    formula = "(x, y, ψ)' = (v cos ψ, v sin ψ, ω)"
     classes = ("nonlinear", "control-affine", "underactuated", "nonholonomic")
     weights: Mapping[str, Any] = {"position": 8.0, "heading": 1.0}
     size = 0.4
@@ -74,6 +75,7 @@ class Dubins(Vehicle):
     """State: position, heading. Input: yaw_rate."""
 
     Parameters = DubinsParameters
+    formula = "(x, y, ψ)' = (v cos ψ, v sin ψ, ω), v constant"
     classes = Unicycle.classes
 
     def __init__(self, **given: Any) -> None:

@@ -64,6 +64,7 @@ class Problem:
     model: Model
     p: Array
     dt: float
+    max_step: float  # [s] of RK4 within dt
     xs: Array  # (n + 1, nx)
     us: Array  # (n, nu)
     Q: Array
@@ -79,7 +80,7 @@ class Problem:
         xs[0] = x0
         _roll_out(
             model.functions, model.space.layout, *plan, self.limits, self.p,
-            self.dt, model.max_step, xs, us, np.empty((discrete.WORK_ROWS, model.nx)),
+            self.dt, self.max_step, xs, us, np.empty((discrete.WORK_ROWS, model.nx)),
         )  # fmt: skip
         return Plan(xs, us, plan.K)
 
@@ -96,7 +97,7 @@ class Problem:
     def policy(self, xs: Array, us: Array, gaps: bool, damping: float = 0.0) -> Policy:
         """Return the LQR about states and inputs. With `gaps`, they need not be a trajectory."""
         model, n = self.model, len(self.Q)
-        ends, AB = model.linearize_along(xs, us, self.p, self.dt, model.max_step, discrete.RK4)
+        ends, AB = model.linearize_along(xs, us, self.p, self.dt, self.max_step, discrete.RK4)
         errors = model.space.minus(xs, self.xs)
         weights = np.tile(self.dt * np.concatenate((self.Q, self.R)), (len(us), 1))
         slopes = weights * np.hstack((errors[:-1], us - self.us))
@@ -109,7 +110,7 @@ class Problem:
         return backward(AB, offsets, weights, slopes, final, self.limits - us[:, None], damping)
 
     def improve(self, plan: Plan, iterations: int, tolerance: float) -> tuple[Plan, float]:
-        """Return a better plan and its cost. It stops once the cost falls by a `tolerance` share."""
+        """Return a better plan and its cost. It stops at a gain below a `tolerance` share."""
         cost, damping = self.cost(plan), 0.0
         for _ in range(iterations if cost < math.inf else 0):
             policy = self.policy(plan.xs, plan.us, False, damping)

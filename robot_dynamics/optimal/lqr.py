@@ -17,7 +17,7 @@ from robot_dynamics.models.dynamics import checked
 from robot_dynamics.models.model import Model
 from robot_dynamics.settings import plain, show
 
-_MARGINAL, _NO_EFFECT = 1e-6, 1e-7
+_MARGINAL, _NO_EFFECT = 1e-4, 1e-7
 
 
 def state_weights(model: Model, given: Mapping[str, Any]) -> Array:
@@ -40,16 +40,20 @@ def steady(model: Model, x: Array, u: Array, dt: float, Q: Array, R: Array) -> t
     """Return K and the cost to go P about a trim, for the cost ∫ xᵀ Q x + uᵀ R u dt."""
     from scipy.linalg import solve_discrete_are
 
-    _require_stabilisable(model, x, u)
     _, AB = model.linearize_along(x[None], u[None], model.p, dt, model.max_step, discrete.RK4)
+    if not np.isfinite(AB).all():
+        raise InputError("the model's equations are not finite about this state. Choose another.")
     A, B = np.hsplit(AB[0], [len(Q)])
     try:
         P = solve_discrete_are(A, B, dt * Q, dt * R)
         K = np.linalg.solve(dt * R + B.T @ P @ B, B.T @ P @ A)
-        if np.abs(np.linalg.eigvals(A - B @ K)).max() < 1.0 + _MARGINAL:
-            return K, P
+        growth = (np.abs(np.linalg.eigvals(A - B @ K)).max() - 1.0) / dt  # [1/s]
     except (np.linalg.LinAlgError, ValueError):
-        pass
+        growth = np.inf
+    if growth > -_MARGINAL:
+        _require_stabilisable(model, x, u)
+    if growth < _MARGINAL:
+        return K, P
     raise InputError(
         f"LQR finds no stable gain at a step of {dt:g} s. Give every state that drifts a weight,"
         " or take shorter steps."
@@ -113,8 +117,6 @@ def _require_stabilisable(model: Model, x: Array, u: Array) -> None:
     from scipy.linalg import matrix_balance
 
     A, B = (matrix[0] for matrix in model.jacobians(x[None], u[None]))
-    if not (np.isfinite(A).all() and np.isfinite(B).all()):
-        raise InputError("the model's equations are not finite about this state. Choose another.")
     A, (scales, _) = matrix_balance(A, permute=False, separate=True)
     B = B * model.input_sizes / scales[:, None]
     for rate in np.linalg.eigvals(A):

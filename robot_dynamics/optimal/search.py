@@ -14,7 +14,8 @@ from robot_dynamics.optimal.lqr import input_weights
 
 _SWINGS = (1.5, 2.2, 3.2, 4.5, 6.5, 9.5, 14.0)  # Durations to try, in the slowest swing's period.
 _STEPS_A_SWING, _MAX_STEPS = 100, 3000
-_TRIES = 4
+_TRIES, _ITERATIONS = 4, 50
+_CALM = 0.1  # The weight on rates, against whirling that feedback could not follow.
 _FINAL_WEIGHTS = (3.0, 100.0, 1e4)  # Each solution is the first guess for the next.
 _ARRIVED = 5e-3
 _CLEAR = 0.75  # The share of a state's range that a manoeuvre uses.
@@ -35,7 +36,7 @@ def search(
         steps = min(_MAX_STEPS, max(20, math.ceil(_STEPS_A_SWING * span / swing)))
         found = []
         for attempt in range(_TRIES * (3 if duration else 1)):
-            problem = _problem(model, goal, effort, span / steps, steps)
+            problem = _problem(model, goal, effort, swing, span / steps, steps)
             # Pumping at a natural frequency is how a weak motor gathers energy.
             rate = rates.min() if attempt == 0 else random.choice(rates) * random.uniform(0.6, 1.1)
             phases = rate * np.linspace(0, span, steps)[:, None] + random.uniform(0, 6.3, model.nu)
@@ -49,30 +50,32 @@ def search(
     )
 
 
-def _problem(model: Model, goal: tuple[Array, Array], effort: float, dt: float, n: int) -> Problem:
-    x, u = goal
-    size, walls = model.space.tangent_size, None
+def _problem(
+    model: Model, goal: tuple[Array, Array], effort: float, swing: float, dt: float, steps: int
+) -> Problem:
+    (x, u), space, walls = goal, model.space, None
     if np.isfinite(model.state_limits).any():
         walls = x + _CLEAR * (model.state_limits - x)
+    # A rate counts by how far it carries in a sixth of a swing.
+    placed = np.repeat(space.layout[:, 4], np.diff([*space.layout[:, 2], space.tangent_size]))
+    sizes = np.where(placed, 1.0, swing / math.tau) ** 2
     return Problem(
-        model, model.p, dt, np.tile(x, (n + 1, 1)), np.tile(u, (n, 1)), np.zeros(size),
-        input_weights(model, {}), np.eye(size), u + effort * (model.input_limits - u), walls,
+        model, model.p, dt, max(model.max_step, swing / _STEPS_A_SWING),
+        np.tile(x, (steps + 1, 1)), np.tile(u, (steps, 1)), _CALM * sizes * (1 - placed),
+        input_weights(model, {}), swing * np.diag(sizes), u + effort * (model.input_limits - u),
+        walls,
     )  # fmt: skip
 
 
 def _solve(problem: Problem, x0: Array, us: Array, swing: float) -> list[tuple[Plan, float]]:
     """Return the plan that grows from these inputs and its cost, if it arrives."""
-    model, space = problem.model, problem.model.space
+    space, final = problem.model.space, problem.final
     plan = problem.follow(x0, Plan(problem.xs, us, np.zeros((*us.shape, space.tangent_size))))
-    # A rate counts by how far it carries in a sixth of a swing.
-    placed = np.repeat(space.layout[:, 4], np.diff([*space.layout[:, 2], space.tangent_size]))
-    scales = np.where(placed, 1.0, swing / math.tau)
     for weight in _FINAL_WEIGHTS:
-        problem.final = np.diag(weight * swing * scales**2)
-        problem.wall_weight = 10.0 * weight
-        plan, cost = problem.improve(plan, 80, 1e-3)
-        miss = np.abs(scales * space.minus(plan.xs[-1], problem.xs[-1])).max()
-        if not miss < 30.0 / weight + _ARRIVED:
+        problem.final, problem.wall_weight = weight * final, 10.0 * weight
+        plan, cost = problem.improve(plan, _ITERATIONS, 2e-3)
+        miss = space.minus(plan.xs[-1], problem.xs[-1])[0]
+        if not math.sqrt(miss @ final @ miss / swing) < 30.0 / weight + _ARRIVED:
             return []
-    low, high = model.state_limits
+    low, high = problem.model.state_limits
     return [(plan, cost)] if ((plan.xs > low) & (plan.xs < high)).all() else []

@@ -11,26 +11,25 @@ from robot_dynamics.geometry.space import ROTATION
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
 
-_ITERATIONS, _SETTLED = 50, 1e-7
+_ITERATIONS, _SETTLED, _NEARBY = 50, 1e-7, 0.01
 
 
 def trim(model: Model, x: Array, fixed: Collection[str]) -> tuple[Array, Array]:
     """Return a state near x and an input, for which f = 0. The `fixed` blocks stay as they are."""
-    space, u = model.space, model.typical_input()
+    space, wanted = model.space, x
     free = np.zeros(space.tangent_size, dtype=bool)
     for name, block in space.blocks.items():
         free[space.tangent_slices[name]] = name not in fixed and block.kind != ROTATION
     # First with the input alone, so that what was left at rest stays so if it can.
-    for movable in (np.zeros_like(free), free):
-        for _ in range(_ITERATIONS):
-            drift = _drift(model, x, u)
-            if not np.abs(drift).max() > _SETTLED:
-                break
-            A, B = (matrix[0] for matrix in model.jacobians(x[None], u[None]))
-            step = np.linalg.lstsq(np.hstack((A * movable, B * model.input_sizes)), -drift, 1e-9)[0]
-            x, u = space.plus(x, step[: len(free)])[0], u + step[len(free) :] * model.input_sizes
-        if not np.isfinite(drift).all():
+    for states, inputs in ((0.0, 1.0), (1.0, 0.0), (1.0, 1.0)):
+        movable = np.concatenate((states * free, inputs * model.input_sizes))
+        x, u, drift = _newton(model, wanted, model.typical_input(), movable)
+        if np.abs(drift).max() <= _SETTLED:
             break
+    else:  # 3.14 stands for π.
+        nearby = _newton(model, wanted, model.typical_input(), np.ones_like(movable))
+        moved = np.abs(space.minus(nearby[0], wanted)[0][~free]).max(initial=0.0)
+        x, u, drift = nearby if moved < _NEARBY else (x, u, drift)
     if not np.abs(drift).max() <= _SETTLED:
         worst = int(np.argmax(np.nan_to_num(np.abs(drift), nan=np.inf)))
         raise InputError(
@@ -44,6 +43,19 @@ def trim(model: Model, x: Array, fixed: Collection[str]) -> tuple[Array, Array]:
             f" [{low[i]:g}, {high[i]:g}]. Choose another state, or raise the limit."
         )
     return x, u
+
+
+def _newton(model: Model, x: Array, u: Array, movable: Array) -> tuple[Array, Array, Array]:
+    """Return x, u and the drift after least-norm steps, scaled by `movable` in each of (x, u)."""
+    n, drift = model.space.tangent_size, _drift(model, x, u)
+    for _ in range(_ITERATIONS):
+        J = np.hstack([matrix[0] for matrix in model.jacobians(x[None], u[None])]) * movable
+        if not (np.abs(drift).max() > _SETTLED and np.isfinite(J).all()):
+            break
+        step = movable * np.linalg.lstsq(J, -drift, 1e-9)[0]
+        x, u = model.space.plus(x, step[:n])[0], u + step[n:]
+        drift = _drift(model, x, u)
+    return x, u, drift
 
 
 def _drift(model: Model, x: Array, u: Array) -> Array:

@@ -19,7 +19,7 @@ from robot_dynamics.recording.sheet import (
     rms,
     squared_distances,
 )
-from robot_dynamics.signals import UNKNOWN_VARIANCE, Array
+from robot_dynamics.signals import UNKNOWN_VARIANCE, Array, Mask
 
 _STRIDE = 0.6  # [s]
 _METRICS = (
@@ -68,7 +68,7 @@ class BodySheet(Sheet):
     def own_metric_names(self) -> Iterable[str]:
         return _METRICS
 
-    def own_metrics(self, log: Log, scored: Array) -> dict[str, float]:
+    def own_metrics(self, log: Log, scored: Mask) -> dict[str, float]:
         """Those of the estimate, and the loss of height, are over the whole run."""
         truth, estimate = log.truth, log.estimate
         found = _tracking(log, scored) if scored.any() else {}
@@ -85,7 +85,7 @@ class BodySheet(Sheet):
         return found
 
 
-def _tracking(log: Log, scored: Array) -> dict[str, float]:
+def _tracking(log: Log, scored: Mask) -> dict[str, float]:
     truth, reference = log.truth, log.reference
     offset = (truth["position"] - reference["position"])[scored]
     slip = (truth["velocity"] - reference["velocity"])[scored]

@@ -55,7 +55,7 @@ class Log:
     name: str
     time: Array
     truth: dict[str, Array]  # The model's state blocks.
-    estimate: dict[str, Array]
+    estimate: dict[str, Any]  # Those, its covariance, and where it is `known`.
     reference: dict[str, Array]
     command: dict[str, Array]  # The model's input blocks, as last commanded.
     metrics: dict[str, float] = field(default_factory=dict)

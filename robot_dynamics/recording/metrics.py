@@ -21,8 +21,11 @@ METRICS = {
     "laps": ("", "racing: laps driven"),
     "lap_time": ("s", "racing: the first lap, from a standing start"),
     "track_margin_min": ("m", "least room between the vehicle's side and the track's edge"),
-    "cornering_grip": ("", "racing: lateral acceleration at the apexes over the true μ g, median"),
-    "cornering_grip_min": ("", "racing: that share, at the apex where it is least"),
+    "cornering_grip": (
+        "",
+        "racing: peak lateral acceleration in corners over the true μ g, median",
+    ),
+    "cornering_grip_min": ("", "racing: that share, in the corner where it is least"),
     "clearance_min": ("m", "least distance from an obstacle, in the whole run"),
     "input_peak": ("", "largest command as a share of its limit, in the whole run"),
     "estimate_BLOCK_rmse": ("its unit", "distance of the estimate of BLOCK from the truth"),
@@ -38,7 +41,7 @@ METRICS = {
     "mpc_update_median": ("s", "real time only: time that a whole MPC update takes"),
     "mpc_update_p99": ("s", "the same, 99th percentile"),
 }
-REAL_TIME = tuple(METRICS)[-5:]
+FIXED = tuple(name for name in METRICS if name.islower())  # Those that name no block.
 _HIGHER_IS_BETTER = ("progress", "laps", "cornering_grip")
 
 

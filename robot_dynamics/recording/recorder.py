@@ -29,15 +29,11 @@ class Recorder(Part):
         kind = BodySheet if stack.model.free_body else StateSheet
         self.sheets: dict[str, Sheet] = {name: kind(robot) for name, robot in stack.robots.items()}
         first, sheet = next(iter(self.sheets.items()))
-        known = [*sheet.metric_names(), *metrics.REAL_TIME]
+        known = dict.fromkeys((*sheet.metric_names(), *metrics.FIXED))
         with stack.source.locating():
             for name, bounds in stack.scenario.expect.items():
-                # One that another task could give is not measured, and so fails.
-                if (
-                    bounds
-                    and name not in known
-                    and (name not in metrics.METRICS or name != name.lower())
-                ):
+                # A metric of another task is merely not measured, and so fails.
+                if bounds and name not in known:
                     raise InputError(f"unknown metric. {choices(name, known)}", "expect", name)
         self.inputs = tuple(c for name, s in self.sheets.items() for c in moved(name, s.inputs))
         self.trigger = next(c for c in self.inputs if c.name == inside(first, TRUE_STATE))

@@ -19,7 +19,7 @@ from robot_dynamics.parts.part import (
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.track import Track
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.signals import SECOND, Array, by_name, finite
+from robot_dynamics.signals import SECOND, Array, Mask, by_name, finite
 
 _ANOTHER_CLOCK = 10**8 * SECOND
 # A channel's width, and its row of numbers from a signal: None if the signal has none.
@@ -55,7 +55,7 @@ class Sheet(ABC):
         """Set the log's reference and estimate."""
 
     @abstractmethod
-    def own_metrics(self, log: Log, scored: Array) -> dict[str, float]:
+    def own_metrics(self, log: Log, scored: Mask) -> dict[str, float]:
         """Return how well it tracks and estimates."""
 
     @abstractmethod
@@ -192,7 +192,7 @@ def interpolate(wanted: Array, times: Array, rows: Array) -> Array:
     return np.column_stack([np.interp(wanted, times, column) for column in rows.T])
 
 
-def covered(time: Array, times: Array) -> Array:
+def covered(time: Array, times: Array) -> Mask:
     """Tell which of `time` lie between the first and last of `times`."""
     return (time >= times.min(initial=np.inf)) & (time <= times.max(initial=-np.inf))
 
@@ -204,7 +204,7 @@ def rms(errors: Array) -> float:
 
 def squared_distances(errors: Array, covariances: Array) -> Array:
     """Return eᵀ P⁻¹ e for each row; NaN where P is missing or not positive."""
-    given = np.isfinite(covariances).all(axis=(1, 2))
+    given: Any = np.isfinite(covariances).all(axis=(1, 2))
     given[given] = np.linalg.slogdet(covariances[given])[0] > 0
     found = np.full(len(errors), np.nan)
     weighted = np.linalg.solve(covariances[given], errors[given][:, :, None])[:, :, 0]

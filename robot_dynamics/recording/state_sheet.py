@@ -18,7 +18,7 @@ from robot_dynamics.recording.sheet import (
     squared_distances,
 )
 from robot_dynamics.sensors.reports import covariance_names
-from robot_dynamics.signals import Array, by_name, finite
+from robot_dynamics.signals import Array, Mask, by_name, finite
 
 
 class StateSheet(Sheet):
@@ -45,8 +45,8 @@ class StateSheet(Sheet):
             time, *self.read(COVARIANCE)
         )
         known = covered(time, times)
-        log.estimate = space.split(space.plus(truth, error))
-        log.estimate |= {"error": error, "covariance": P, "known": known}
+        blocks = space.split(space.plus(truth, error))
+        log.estimate = {**blocks, "error": error, "covariance": P, "known": known}
         log.estimate["nees"] = np.where(known, squared_distances(error, P) / n, np.nan)
 
     def own_metric_names(self) -> Iterable[str]:
@@ -54,7 +54,7 @@ class StateSheet(Sheet):
         tracking = (f"{b}_{end}" for b in blocks for end in ("rmse", "error_max", "error_final"))
         return (*tracking, *(f"estimate_{block}_rmse" for block in blocks), "nees")
 
-    def own_metrics(self, log: Log, scored: Array) -> dict[str, float]:
+    def own_metrics(self, log: Log, scored: Mask) -> dict[str, float]:
         space, found = self.model.space, {}
         errors = space.minus(self._joined(log.truth), self._joined(log.reference))[scored]
         known = log.estimate["known"] & scored

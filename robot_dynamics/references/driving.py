@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from robot_dynamics.references.motion import Motion, Planner, standing
 from robot_dynamics.references.reference import MAX_VALUE, Reference
 from robot_dynamics.references.teleop import Teleop
 from robot_dynamics.settings import Coordinate, Settings, setting
-from robot_dynamics.signals import SECOND, Pose, StampedTwist, Twist
+from robot_dynamics.signals import SECOND, Mask, Pose, StampedTwist, Twist
 
 _RESERVE = 0.7  # The share of a limit that is planned with; the rest is for feedback.
 _RADIUS_MARGIN = 1.2
@@ -68,8 +68,8 @@ class GoalSettings(DrivingSettings):
 class Driving(Reference):
     """A motion with a clock of its own, which waits for a vehicle that falls behind."""
 
-    Settings: type[TwistSettings] = GoalSettings  # type: ignore[misc]
-    METRICS = ("progress",)
+    Settings: ClassVar[type[TwistSettings]] = GoalSettings
+    METRICS: ClassVar[tuple[str, ...]] = ("progress",)
 
     def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
         super().__init__(settings, model, x0, ground)
@@ -148,7 +148,8 @@ class Driving(Reference):
         self._teleop: Teleop | None = None
         self._x, self._t, self._clock = self._x0, 0.0, 0.0
         if isinstance(self.settings, VelocitySettings):
-            forward, left, *_ = *np.atleast_1d(self.settings.linear).tolist(), 0.0
+            linear = self.settings.linear
+            forward, left = linear if isinstance(linear, tuple) else (linear, 0.0)
             self._take_twist(0.0, (forward, left, self.settings.angular), math.inf)
 
     def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
@@ -175,7 +176,7 @@ class Driving(Reference):
         points = table[np.linspace(0, len(table) - 1, _PREVIEW_POINTS).astype(int), :HEADING]
         return np.pad(points, ((0, 0), (0, 1)))
 
-    def measure(self, time: Array, states: Array, p: Array, scored: Array) -> dict[str, float]:
+    def measure(self, time: Array, states: Array, p: Array, scored: Mask) -> dict[str, float]:
         """Replay the run against the scenario's motion, to see how far its clock got."""
         if not self.end:
             return {}

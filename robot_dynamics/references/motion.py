@@ -186,7 +186,9 @@ class Planner:
         if lap or not self.fixed_speed:
             return joined(tables, lap)
         circle = arcs(
-            tables[-1][-1, :SPEED], [(1 / self.radius, math.tau * self.radius)], self.spacing
+            tables[-1][-1, :SPEED].tolist(),
+            [(1 / self.radius, math.tau * self.radius)],
+            self.spacing,
         )
         laps, lap = self.laps(circle)
         return joined([*tables, *laps], lap)

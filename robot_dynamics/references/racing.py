@@ -13,22 +13,28 @@ from robot_dynamics.models.dynamic_bicycle import DynamicBicycle
 from robot_dynamics.models.model import MOTION_SIZE, Model
 from robot_dynamics.parts.part import Health
 from robot_dynamics.references import circuit
+from robot_dynamics.references.curves import Curve
+from robot_dynamics.references.motion import limit_speeds
 from robot_dynamics.references.path_file import read_path
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.references.routes import RESOLUTION
 from robot_dynamics.settings import REQUIRED, Settings, setting
+from robot_dynamics.signals import Mask
 
 # The columns of the line. REACH is the highest v² / (μ g) from which the car can still brake.
 DISTANCE, X, Y, HEADING, CURVATURE, REACH, TOP_SPEED = range(7)
+_MOMENT = 0.2  # as a share of the model's horizon
 _LEAST_DRIVE = 0.15  # of the longitudinal share, even where cornering takes all the grip
-_APEX_TIME = 0.1  # [s] either side of an apex, over which its lateral acceleration is averaged
+_APEX_TIME = 0.1  # [s] either side of a moment, over which lateral acceleration is averaged
+_NEAR_APEX = np.linspace(-0.4, 0.4, 9)  # [s] from an apex, where its peak is looked for
+_CORRIDOR = 1.25  # The room either side of a line that has no widths, in vehicle sizes.
 
 
 class TrackSettings(Settings):
     """Follow a closed CSV file's centre line or race line. The file's speeds are upper limits."""
 
     path: str = setting(REQUIRED, "the file")
-    cornering: float = setting(0.87, "share of μ g to corner at", gt=0, le=1)
+    cornering: float = setting(0.92, "share of μ g to corner at", gt=0, le=1)
     braking: float = setting(
         0.55, "share of μ g to brake and speed up at; the rest covers a drop in μ", gt=0, le=1
     )
@@ -79,6 +85,20 @@ def _look_ahead(
         v += dt * grip * shares[1] * _spare(v * v * a[CURVATURE] / grip, shares[0])
 
 
+def _as_driven(curve: Curve, model: DynamicBicycle, shares: Array, top: Array) -> Array:
+    """Return the curvature as a car drives it: it rounds off what changes within a moment."""
+    from scipy.ndimage import gaussian_filter1d
+
+    grip = model.grip(model.p)
+    squares = np.minimum(shares[0] * grip / np.maximum(np.abs(curve.curvature), 1e-9), top**2)
+    limit_speeds(curve.distance, shares[1] * grip, squares)
+    times = np.append(0.0, np.cumsum(np.diff(curve.distance) / np.sqrt(squares[1:])))
+    even = np.linspace(0.0, times[-1], len(times), endpoint=False)
+    width = _MOMENT * model.horizon / even[1]
+    smooth = gaussian_filter1d(np.interp(even, times, curve.curvature), width, mode="wrap")
+    return np.interp(times, even, smooth, period=times[-1])
+
+
 class Track(Reference):
     Settings = TrackSettings
     METRICS = ("laps", "lap_time", "track_margin_min", "cornering_grip", "cornering_grip_min")
@@ -93,23 +113,32 @@ class Track(Reference):
             if not file.closed:
                 raise file.table.fault("its ends do not meet, so it is no track. Use type 'file'.")
             (curve,) = file.legs(model.size / 20, model.envelope.min_radius)
-        self._curve, self._widths = curve, circuit.widths(file, curve)
+        widths = circuit.widths(file, curve)
+        if widths is None:
+            widths = np.full((len(curve.distance), 2), _CORRIDOR * model.size)
+            self.warnings.append(
+                f"{file.table.path.name} has no widths, so the track is taken to reach"
+                f" {widths[0, 0]:.2g} m either side of it"
+            )
+        self._curve, self._widths = curve, widths
 
         top = np.full(len(curve.distance), min(settings.max_speed or 1e9, model.envelope.max_speed))
         if file.speeds is not None:
             top = np.clip(curve.spread(file.speeds), 0.5, top)
-        # The spline's curvature ripples between the file's points, faster than a car could follow.
-        from scipy.ndimage import gaussian_filter1d
-
-        width = 0.5 * model.size * len(top) / curve.length
-        smooth = gaussian_filter1d(curve.curvature[:-1], width, mode="wrap")
-        curvature = np.append(smooth, smooth[0])
-        self._cornering_reach = settings.cornering / np.maximum(np.abs(curvature), 1e-9)
-        self._line = np.column_stack(
-            (curve.distance, curve.points, curve.heading, curvature, self._cornering_reach, top)
-        )
         strongest = model.envelope.max_acceleration / (1.5 * model.grip(model.p))
         self._shares = np.array((settings.cornering, min(settings.braking, strongest)))
+        curvature = _as_driven(curve, model, self._shares, top)
+        self._cornering_reach = settings.cornering / np.maximum(np.abs(curvature), 1e-9)
+        self._line = np.column_stack(
+            (
+                curve.distance,
+                curve.points,
+                curve.heading,
+                curve.curvature,
+                self._cornering_reach,
+                top,
+            )
+        )
         _brake_backwards(self._line, *self._shares)
 
     def begin(self, x0: Array, placed: bool) -> Array:
@@ -155,21 +184,20 @@ class Track(Reference):
     def scenery(self) -> dict[str, Array]:
         return circuit.scenery(self._curve, self._widths)
 
-    def measure(self, time: Array, states: Array, p: Array, scored: Array) -> dict[str, float]:
+    def measure(self, time: Array, states: Array, p: Array, scored: Mask) -> dict[str, float]:
         curve = self._curve
         along, left = curve.locate(states[:, :2], True, self._first)
         laps = np.maximum.accumulate(along - along[0]) / curve.length
         found = {"laps": laps[-1], "lap_time": np.interp(1.0, laps, time, right=math.nan)}
-        if self._widths is not None:
-            found["track_margin_min"] = circuit.margin(self.model, curve, self._widths, along, left)
+        found["track_margin_min"] = circuit.margin(self.model, curve, self._widths, along, left)
         if used := self._grip_at_apexes(time, states, p, np.where(scored, along, math.nan)):
             found |= {"cornering_grip": np.median(used), "cornering_grip_min": min(used)}
         return found
 
     def _grip_at_apexes(self, time: Array, states: Array, p: Array, along: Array) -> list[float]:
-        """Return the lateral acceleration over the true μ g, at each corner that sets the speed.
+        """Return the peak lateral acceleration over the true μ g in each corner.
 
-        A bend that the car reaches below its cornering speed, flat out, is no such corner.
+        A bend that the car reaches below its cornering speed, flat out, is no corner.
         """
         line, reach = self._line, self._line[:, REACH].copy()
         for i in range(1, 2 * len(reach)):
@@ -187,6 +215,10 @@ class Track(Reference):
             for row in np.flatnonzero(np.diff(lap) > 0):
                 grip = self.model.grip(p[row])
                 if grip * apex[REACH] < apex[TOP_SPEED] ** 2:
-                    before, after = np.interp(time[row] + (-_APEX_TIME, _APEX_TIME), time, course)
-                    used.append(speed[row] * abs(after - before) / (2 * _APEX_TIME * grip))
+                    times = time[row] + _NEAR_APEX
+                    before, after = np.interp(
+                        (times - _APEX_TIME, times + _APEX_TIME), time, course
+                    )
+                    turning = np.abs(after - before) / (2 * _APEX_TIME)
+                    used.append((np.interp(times, time, speed) * turning).max() / grip)
         return used

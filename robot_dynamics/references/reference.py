@@ -14,7 +14,7 @@ from robot_dynamics.geometry.vectors import vec
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
 from robot_dynamics.parts.part import Channel, Health
-from robot_dynamics.signals import EMPTY, SECOND, Trajectory
+from robot_dynamics.signals import EMPTY, SECOND, Mask, Trajectory
 
 FRAME = ("base_link",)
 MAX_VALUE = 1e6  # No coordinate or derivative of a task may be larger.
@@ -94,6 +94,6 @@ class Reference(ABC):
         """Return lines to draw, such as a track's edges, each of shape (n, 2) [m]."""
         return {}
 
-    def measure(self, time: Array, states: Array, p: Array, scored: Array) -> dict[str, float]:
+    def measure(self, time: Array, states: Array, p: Array, scored: Mask) -> dict[str, float]:
         """Return its own metrics of a run, from the true states and parameters at each time."""
         return {}

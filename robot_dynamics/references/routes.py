@@ -14,6 +14,7 @@ from robot_dynamics.references import circuit, curves
 from robot_dynamics.references.driving import Driving, DrivingSettings
 from robot_dynamics.references.path_file import read_path
 from robot_dynamics.settings import REQUIRED, Coordinate, setting
+from robot_dynamics.signals import Mask
 
 RESOLUTION = 0.1  # In vehicle sizes: closer points of a file count as repeated.
 
@@ -75,7 +76,7 @@ class FilePath(Driving):
     def scenery(self) -> dict[str, Array]:
         return circuit.scenery(self._legs[0], self._widths)
 
-    def measure(self, time: Array, states: Array, p: Array, scored: Array) -> dict[str, float]:
+    def measure(self, time: Array, states: Array, p: Array, scored: Mask) -> dict[str, float]:
         found = super().measure(time, states, p, scored)
         if self._widths is not None and scored.any():
             curve, points = self._legs[0], states[scored, self.model.space.slices["position"]]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class FormationSettings(Settings):
 
 
 class State(Reference):
-    Settings = StateSettings
+    Settings: ClassVar[Any] = StateSettings
     goal: tuple[Array, Array]
 
     def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
@@ -74,10 +74,10 @@ class Topics:
         for name, signal in outputs:
             self._senders[name](signal)
             trigger = self._tf_triggers.get(name)
-            if trigger and self._tf and isinstance(signal, Odometry) and signal.known:
-                if trigger.fires(signal.stamp):
-                    frames = self.frames.world(name), self.frames.body(name)
-                    self._tf.send(*frames, signal.stamp, signal.pose.tolist())
+            known = isinstance(signal, Odometry) and signal.known
+            if trigger and self._tf and known and trigger.fires(signal.stamp):
+                frames = self.frames.world(name), self.frames.body(name)
+                self._tf.send(*frames, signal.stamp, cast(Odometry, signal).pose.tolist())
 
     def _sender(self, channel: Channel) -> Callable[[Signal], None]:
         codec = CODECS[channel.signal]

@@ -21,16 +21,16 @@ from robot_dynamics.geometry.rotations import (
 )
 from robot_dynamics.geometry.space import StateSpace
 from robot_dynamics.geometry.vectors import put, vec
-from robot_dynamics.jit import Array, kernel
+from robot_dynamics.jit import Array, Indices, kernel
 from robot_dynamics.models.body import Body
 from robot_dynamics.models.model import Model
 from robot_dynamics.sensors.imu import ImuSensor, usable_imu
 from robot_dynamics.sensors.measurement import Measurement, neighbours, slopes
 from robot_dynamics.sensors.odometry import OdometrySensor
 from robot_dynamics.sensors.sensor import MIN_VARIANCE, Truth
-from robot_dynamics.signals import Imu, Odometry, finite
+from robot_dynamics.signals import Imu, Mask, Odometry, finite
 
-POSE_ROWS, SPIN_ROWS = 6, 9  # where the twist and the angular velocity begin
+_SPIN_ROWS = 9  # where the angular velocity begins
 _EARTH = 9.81  # [m/s²]
 
 
@@ -65,7 +65,7 @@ def jacobian(model: Model, space: StateSpace, x: Array, u: Array) -> tuple[Array
     return values[0], -slopes(differences(values[0], values))
 
 
-def moving_rows(model: Model) -> tuple[Array, Array]:
+def moving_rows(model: Model) -> tuple[Mask, Mask]:
     """Tell which rows change with the state, and which with the input."""
     random, body = np.random.default_rng(0), body_of(model)
     xs = model.space.plus(model.space.origin(), random.uniform(1, 2, (2, model.space.tangent_size)))
@@ -152,10 +152,10 @@ class BodyImuSensor(ImuSensor):
         return Imu(stamp, values[:3], values[3:], *self._covariances)
 
 
-def gyro_axes(model: Model) -> Array:
+def gyro_axes(model: Model) -> Indices:
     """Return the indexes of the axes on which a gyro says something about the state."""
     by_state, by_input = moving_rows(model)
-    return np.flatnonzero((by_state & ~by_input)[SPIN_ROWS:])
+    return np.flatnonzero((by_state & ~by_input)[_SPIN_ROWS:])
 
 
 class GyroMeasurement(Measurement):

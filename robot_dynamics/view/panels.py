@@ -35,8 +35,8 @@ class Page:
         height = _ROW_HEIGHT * rows
         figure.set_size_inches(11, height)
         grid = figure.add_gridspec(
-            rows, 2, left=0.08, right=0.985, top=1 - 0.35 / height, bottom=0.55 / height,
-            hspace=0.42, wspace=0.26,
+            rows, 2, left=0.09, right=0.985, top=1 - 0.35 / height, bottom=0.55 / height,
+            hspace=0.42, wspace=0.28,
         )  # fmt: skip
         for i, axes in enumerate(figure.axes):
             axes.set_subplotspec(grid[i // 2, i % 2])

@@ -40,7 +40,7 @@ class Scene(Recorder):
     def __init__(self, stack: Stack) -> None:
         super().__init__(stack)
         self._figures = {name: _Figure(sheet) for name, sheet in self.sheets.items()}
-        self._drawn_only = {}
+        self._drawn_only: dict[str, tuple[_Figure, str]] = {}
         for name, figure in self._figures.items():
             self.inputs += moved(name, figure.inputs)
             self._drawn_only |= {inside(name, c.name): (figure, c.name) for c in figure.inputs}

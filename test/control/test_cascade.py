@@ -6,7 +6,8 @@ import rotorpy_bridge
 from helpers import distance, public_data, simulation, stack
 
 import robot_dynamics as rd
-from robot_dynamics.recording.metrics import headings, tilts
+from robot_dynamics.geometry.rotations import headings
+from robot_dynamics.recording.body_sheet import tilts
 from robot_dynamics.signals import EMPTY, Odometry, Pose, Trajectory
 
 PRESETS = {"crazyflie": 0.03, "hummingbird": 0.5}

@@ -7,7 +7,8 @@ from helpers import simulation
 from mpc_problems import MOVING_GAITS, walking
 
 import robot_dynamics as rd
-from robot_dynamics.recording.metrics import ground_speeds, headings, tilts
+from robot_dynamics.geometry.rotations import headings
+from robot_dynamics.recording.body_sheet import ground_speeds, tilts
 from robot_dynamics.signals import Text, Twist
 
 COMMANDS = {
@@ -119,7 +120,7 @@ def check_switches(gaits):
     for gait in gaits:
         run.send("gait", Text(0, gait))
         run.advance(1.21)
-        assert run.stack.followers[-1]._contacts.gait == run.stack.reference.gaits[gait]
+        assert run.stack.followers[-1]._contacts.gait == run.stack.robots[""].reference.gaits[gait]
     log = run.log()
     assert not log.failure and log.metrics["tilt_max"] < 0.2
     assert np.abs(log.truth["position"][:, 2] - 0.29).max() < 0.045

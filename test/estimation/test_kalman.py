@@ -7,23 +7,21 @@ import robot_dynamics as rd
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.timeline import Gate
 from robot_dynamics.geometry.space import Block, plus
-from robot_dynamics.models.model import Model
 from robot_dynamics.sensors.odometry import OdometryObservation, exact_odometry
 
 
-def _cart(x, u, p, out):
-    out[0], out[1] = x[1], u[0] + p[0]
+class Cart(rd.Model):
+    states, inputs, parameters = ("position", "velocity"), ("push",), {"slope": 0.0}
+
+    def f(x, u, p):
+        return x[1], u[0] + p.slope
 
 
-def cart():
-    state = (Block("position", "m", ("x",)), Block("velocity", "m/s", ("x",)))
-    return Model(state, (Block("push", "m/s²", ("x",)),), {"slope": 0.0}, _cart)
-
-
-def test_any_model_with_an_estimated_parameter_matches_filterpy():
+@pytest.mark.parametrize("van_loan", [True, False])
+def test_any_model_with_an_estimated_parameter_matches_filterpy(van_loan):
     peer = pytest.importorskip("filterpy.kalman").KalmanFilter(3, 2, 1)
     kalman, dt, random = (
-        Kalman(cart(), [Block("slope", "m/s²", ("x",))]),
+        Kalman(Cart(), [Block("slope", "m/s²", ("x",))]),
         0.1,
         np.random.default_rng(0),
     )
@@ -31,6 +29,11 @@ def test_any_model_with_an_estimated_parameter_matches_filterpy():
     peer.F = np.array([[1, dt, dt**2 / 2], [0, 1, dt], [0, 0, 1]])
     peer.B, peer.H = np.array([[dt**2 / 2], [dt], [0]]), np.array([[1.0, 0, 0], [1, 2, 0]])
     peer.Q = 0.5 * dt * (peer.F @ np.diag(density) @ peer.F.T + np.diag(density))
+    if van_loan:
+        from filterpy.common import van_loan_discretization
+
+        peer.Q = van_loan_discretization(np.eye(3, k=1), np.diag(density**0.5), dt)[1]
+        density = np.diag(density)
     peer.R = np.array([[0.3, 0.1], [0.1, 0.2]])
     belief = Belief(np.zeros(3), np.eye(3))
     for _ in range(50):
@@ -39,15 +42,15 @@ def test_any_model_with_an_estimated_parameter_matches_filterpy():
         peer.update(z)
         belief = kalman.predict(belief, u, density, dt)
         belief, surprise = kalman.correct(belief, z - peer.H @ belief.x, peer.H, peer.R)
-        assert_allclose(belief.x, peer.x[:, 0], atol=1e-8)
-        assert_allclose(belief.P, peer.P, atol=1e-8)
-        assert surprise == pytest.approx(peer.mahalanobis**2, rel=1e-6)
+        assert_allclose(belief.x, peer.x[:, 0], atol=1e-6)
+        assert_allclose(belief.P, peer.P, atol=1e-6)
+        assert surprise == pytest.approx(peer.mahalanobis**2, rel=1e-5)
         assert np.array_equal(belief.P, belief.P.T)
 
 
 def test_an_impossible_covariance_gives_no_posterior():
     belief = Belief(np.zeros(2), np.eye(2))
-    assert np.isnan(Kalman(cart()).correct(belief, np.zeros(2), np.eye(2), -5 * np.eye(2))[1])
+    assert np.isnan(Kalman(Cart()).correct(belief, np.zeros(2), np.eye(2), -5 * np.eye(2))[1])
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import public_data, stack
+from helpers import public_data, robot, stack
 from numpy.testing import assert_allclose
 
 import robot_dynamics as rd
@@ -13,7 +13,7 @@ def read(tmp_path):
     def read(content, **settings):
         path = tmp_path / "path.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return stack({"reference": {"type": "file", "path": path, **settings}}).reference
+        return robot({"reference": {"type": "file", "path": path, **settings}}).reference
 
     return read
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import stack
+from helpers import robot
 from numpy.testing import assert_allclose
 from scipy.interpolate import make_interp_spline
 
@@ -76,7 +76,7 @@ def test_untimed_waypoints_just_keep_to_the_limits():
 
 @pytest.mark.parametrize("scenario", ["quadrotor_figure8", "quadrotor_wind", "quadrotor_waypoints"])
 def test_a_reference_starts_at_the_vehicle_and_each_derivative_integrates_to_the_last(scenario):
-    course = stack({"initial.position": [1, 2, 0]}, scenario).reference.course
+    course = robot({"initial.position": [1, 2, 0]}, scenario).reference.course
     values = np.array([course.at(t) for t in np.arange(0, 15, 1e-3).tolist()])
     assert_allclose(values[0, :2, :3], [[1, 2, 0], [0, 0, 0]], atol=1e-9)
     integrals = np.cumsum(0.5e-3 * (values[1:, 1:] + values[:-1, 1:]), axis=0)
@@ -87,7 +87,7 @@ def test_a_path_beyond_the_thrust_is_named_with_its_time():
     on_it = {"position": [1, 0, 1], "velocity": [0, np.pi * 2 / 1.3, 0]}
     for period, warned in ((1.3, True), (2.0, False)):
         circle = {"type": "circle", "period": period, "center": [0, 0, 1]}
-        reference = stack({"reference": circle, "initial": on_it}, "quadrotor_figure8").reference
+        reference = robot({"reference": circle, "initial": on_it}, "quadrotor_figure8").reference
         reference.check(20)
         assert (
             any("more thrust" in text and "from t = " in text for text in reference.warnings)
