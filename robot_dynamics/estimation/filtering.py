@@ -40,11 +40,15 @@ class Filtering(Estimator):
         for stamp in (0, self.period):
             for channel in self._sensors:
                 self.receive(channel.name, example(self.model, channel, stamp), stamp)
+            for port in self.model.ports if stamp else ():
+                if any(channel.name == port.name for channel in self.inputs):
+                    command = port.write(0, self.model.safe_input()[port.inputs])
+                    self.receive(port.name, command, 0)
             self.fire(stamp)
 
     def reset(self) -> None:
         super().reset()
-        self._process.reset()
+        self._process.reset(self.real_time)
         self._stamp = 0
         self._pending: list[tuple[str, Any]] = []
         self._timeline = self._new_timeline()

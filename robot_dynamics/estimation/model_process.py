@@ -23,11 +23,13 @@ from robot_dynamics.sensors.body import BodyOdometryMeasurement, GyroMeasurement
 from robot_dynamics.sensors.joints import JointMeasurement
 from robot_dynamics.sensors.reports import StateReport
 from robot_dynamics.sensors.wheels import ERROR_BLOCK, WheelMeasurement
+from robot_dynamics.signals import SECOND
 
 _WIDE, _ANY_ANGLE = 10.0, math.pi / 2  # The spread of what is not known at the start.
 # Without a density from the scenario, the input is taken to be off by this share of its limit
 # [1/√s], and each state to wander a little in its own unit.
 _INPUT_WALK, _LEAST_WALK = 0.01, 1e-3
+_JITTER = 1e-3  # [s]
 
 
 class ModelProcess(process.CommandedProcess):
@@ -82,8 +84,24 @@ class ModelProcess(process.CommandedProcess):
         self._report = StateReport(model, model, estimate.period, estimate.delay)
         self.outputs = (*unknowns.channels(estimate), *self._report.channels)
 
+    def reset(self, real_time: bool) -> None:
+        super().reset(real_time)
+        self._real_time, self._held, self._x = real_time, self.u, self.kalman.prior.x
+
+    def hold(self, timeline: Timeline, stamp: int) -> None:
+        """In real time, when a new command took effect is known only roughly."""
+        model, density, end = self.model, self.density, timeline.end
+        if self._real_time and self.u is not self._held and end is not None and stamp > end:
+            B = model.jacobians(self._x[None, : model.nx].copy(), self.u[None])[1][0]
+            kick = np.zeros(len(density))
+            kick[: len(B)] = _JITTER * np.nan_to_num(B @ (self.u - self._held))
+            density = density + np.outer(kick, kick) * (SECOND / (stamp - end))
+        self._held = self.u
+        timeline.extend(stamp, self.u, density)
+
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
         shown = belief or self.kalman.prior
+        self._x = shown.x
         state = self._report.signals(stamp, shown.x, belief.P if belief else None, self.u)
         return [*self._unknowns.report(stamp, shown), *state]
 

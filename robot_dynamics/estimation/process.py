@@ -33,7 +33,7 @@ class Process(ABC):
     outputs: tuple[Channel, ...]
     observations: dict[str, Observation]
 
-    def reset(self) -> None:  # noqa: B027
+    def reset(self, real_time: bool) -> None:  # noqa: B027
         """Forget all input."""
 
     def receive(self, channel: str, signal: Any, now: int) -> bool:
@@ -60,7 +60,7 @@ class CommandedProcess(Process):
         self._delay = nanoseconds(model.parameters.command_delay)
         self.inputs = tuple(Channel(port.name, port.signal) for port in model.ports)
 
-    def reset(self) -> None:
+    def reset(self, real_time: bool) -> None:
         self.u = self._latest = self.model.safe_input()
         self._commands: deque[tuple[int, Array]] = deque(maxlen=100_000)
 
@@ -81,8 +81,12 @@ class CommandedProcess(Process):
         while self._commands and self._commands[0][0] < stamp:
             since, u = self._commands.popleft()
             if timeline.end is not None and since > timeline.end:
-                timeline.extend(since, self.u, self.density)
+                self.hold(timeline, since)
             self.u = u
+        self.hold(timeline, stamp)
+
+    def hold(self, timeline: Timeline, stamp: int) -> None:
+        """Lead the timeline on under the present input."""
         timeline.extend(stamp, self.u, self.density)
 
 

@@ -49,11 +49,12 @@ class Body:
         """Return the model's body, if it has one."""
         blocks, slices = model.space.blocks, model.space.slices
         where = np.array((0, 0, -1, -1, -1), dtype=np.int64)
+        spins = "orientation" in blocks and "angular_velocity" in blocks
         if "position" in blocks and blocks["position"].size <= 3:
             where[:_HEADING] = slices["position"].start, blocks["position"].size
         if "heading" in blocks and blocks["heading"].size == 1:
             where[_HEADING] = slices["heading"].start
-        elif "orientation" in blocks and blocks["orientation"].kind == ROTATION:
+        elif spins and blocks["orientation"].kind == ROTATION:
             where[_ORIENTATION:] = slices["orientation"].start, slices["angular_velocity"].start
         body = cls(model, where)
         return body if body.dimensions or body.turns else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import NoReturn
 
 from robot_dynamics.parts.schedule import Trigger
@@ -25,6 +26,7 @@ def _in_real_time(host: PartNode) -> NoReturn:
     part, topics, source = host.part, host.topics, host.part.trigger
     assert source is not None
     trigger, previous = Trigger(part.period), -1
+    triggered = 0  # When the last trigger came, on the steady clock [ns].
     while True:
         # A node that was started again joins a run that is under way, so it works while it waits.
         starting = host.board.own.state == "starting" and host.unmatched()
@@ -32,8 +34,10 @@ def _in_real_time(host: PartNode) -> NoReturn:
         while topics.inbox:
             channel, signal = topics.inbox.popleft()
             if channel != source.name:
-                part.receive(channel, signal, host.now)
+                since = min(time.monotonic_ns() - triggered, source.period - 1)
+                part.receive(channel, signal, host.now + since)
                 continue
+            triggered = time.monotonic_ns()
             now = signal.stamp + source.delay
             if now < host.now - _REWIND or (now < host.now and signal.stamp < _REWIND):
                 _start_afresh(host)
