@@ -50,7 +50,7 @@ setup(
         ],
         "test": ["hypothesis", "psutil", "pytest"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
-        "peers": ["daqp", "filterpy", "rotorpy==3.0.0"],
+        "peers": ["commonroad-vehicle-models", "daqp", "filterpy", "gymnasium", "rotorpy==3.0.0"],
     },
     entry_points={
         "console_scripts": [

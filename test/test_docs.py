@@ -24,10 +24,15 @@ def test_the_settings_page_is_current():
 
 
 @pytest.mark.parametrize("code", blocks("python"))
-def test_python_examples_run(code):
-    names = {}
-    exec(code, names)
-    assert names["log"].passed if "log" in names else issubclass(names["Lift"], rd.Controller)
+def test_python_examples_run(code, tmp_path):
+    (tmp_path / "example.py").write_text(code, encoding="utf-8")
+    names = runpy.run_path(str(tmp_path / "example.py"))
+    if "log" in names:
+        assert names["log"].passed
+    elif "K" in names:
+        assert names["K"].shape == (1, 4) and names["xs"].shape == (101, 4)
+    else:
+        assert issubclass(names.get("Lift") or names["Cart"], rd.Controller | rd.Model)
 
 
 @pytest.mark.parametrize("text", blocks("yaml"))

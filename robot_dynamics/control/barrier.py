@@ -80,6 +80,7 @@ class Barrier(Controller):
         super().prepare()
         self.reset()
         self._solver.solve()
+        self._conditions(self.model.space.origin(), self._u[None])
 
     def reset(self) -> None:
         super().reset()

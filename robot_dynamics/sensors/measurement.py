@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from abc import abstractmethod
 from typing import Any
 
@@ -16,8 +17,12 @@ _STEP = 1e-6
 
 def neighbours(space: StateSpace, x: Array) -> Array:
     """Return x, and then x moved a little along each tangent coordinate, for `slopes`."""
-    n = space.tangent_size
-    return space.plus(x, _STEP * np.eye(n + 1, n, -1))
+    return space.plus(x, _offsets(space.tangent_size))
+
+
+@functools.cache
+def _offsets(n: int) -> Array:
+    return _STEP * np.eye(n + 1, n, -1)
 
 
 def slopes(values: Array) -> Array:
