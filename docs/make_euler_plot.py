@@ -28,6 +28,6 @@ for axes, (title, (model, x0, u)) in zip(panels, CASES.items(), strict=True):
         axes.semilogy(DT * np.arange(1, STEPS + 1), errors, color=color, label=label)
     axes.set(title=title, xlabel="time [s]", ylim=(1e-11, 10))
     axes.grid(alpha=0.25)
-    axes.legend(frameon=False, loc="center right")
+    axes.legend(frameon=False, loc="lower right" if model.nx > 3 else "center right")
 panels[0].set_ylabel("position error at 50 Hz [m]")
 figure.savefig(Path(__file__).with_name("euler.png"), dpi=100)

@@ -11,13 +11,14 @@ import numpy as np
 
 from robot_dynamics.geometry import matrices
 from robot_dynamics.geometry.space import Block, StateSpace, plus
-from robot_dynamics.jit import Array, Indices, kernel
+from robot_dynamics.jit import Array, Indices, call, inline, kernel
 from robot_dynamics.models import discrete, van_loan
 from robot_dynamics.models.dynamics import TANGENT_STEP
 from robot_dynamics.models.model import Model
 from robot_dynamics.sensors.sensor import Observation
 
-_TOLERANCE = 1e-5  # of the series for F and Q; far below the error of linearising
+_STEP = 1e-7  # of a forward difference
+_TOLERANCE = 1e-4  # of the series for F and Q; far below the error of linearising
 
 
 class Belief(NamedTuple):
@@ -27,15 +28,55 @@ class Belief(NamedTuple):
     P: Array
 
 
+_belief = functools.partial(tuple.__new__, Belief)  # In half the time of its own constructor.
+
+
 @kernel
-def _propagate(F: Array, P: Array, density: Array, dt: float, out: Array, scratch: Array) -> None:
-    """Set out = F P Fᵀ + Q. Half of the noise enters before the step, and half after it."""
+def _propagate(F: Array, P: Array, density: Array, dt: float, scratch: Array) -> None:
+    """Set P = F P Fᵀ + Q. Half of the noise enters before the step, and half after it."""
     for i in range(len(P)):
-        discrete.copy(P[i], out[i])
-        out[i, i] += 0.5 * dt * density[i]
-    matrices.sandwich(F, out, out, scratch)
+        P[i, i] += 0.5 * dt * density[i]
+    matrices.sandwich(F, P, P, scratch)
     for i in range(len(P)):
-        out[i, i] += 0.5 * dt * density[i]
+        P[i, i] += 0.5 * dt * density[i]
+
+
+@inline
+def _slopes(
+    functions: Indices,
+    layout: Indices,
+    targets: Indices,
+    sizes: Array,
+    arguments: Array,
+    nu: int,
+    z: Array,
+    A: Array,
+    work: Array,
+) -> None:
+    """Set A = ∂z'/∂z. Without a rotation, forward differences of f do, at a third of the cost."""
+    n, nx = len(A), len(z) - len(targets)
+    if len(z) > n:
+        discrete.transition(
+            functions, layout, z, arguments, nu, targets, sizes,
+            TANGENT_STEP, math.inf, discrete.EULER, work[9], A, work,
+        )  # fmt: skip
+        for i in range(n):
+            for j in range(n):
+                A[i, j] = (A[i, j] - (i == j)) / TANGENT_STEP
+        return
+    x, u, p, here, there = z[:nx], arguments[:nu], arguments[nu:], work[0][:nx], work[1][:nx]
+    call(functions[discrete.DERIVATIVE], x, u, p, here)
+    for j in range(n):
+        for i in range(n):
+            A[i, j] = 0.0
+        values, at = (z, j) if j < nx else (arguments, targets[j - nx])
+        if at >= 0:
+            kept = values[at]
+            values[at] += _STEP * (1.0 if j < nx else sizes[j - nx])
+            call(functions[discrete.DERIVATIVE], x, u, p, there)
+            rate, values[at] = 1.0 / (values[at] - kept), kept
+            for i in range(nx):
+                A[i, j] = (there[i] - here[i]) * rate
 
 
 @kernel
@@ -49,8 +90,6 @@ def _predict(
     density: Array,
     dt: float,
     max_step: float,
-    x_in: Array,
-    P_in: Array,
     x: Array,
     P: Array,
     work: Array,
@@ -59,7 +98,6 @@ def _predict(
     """Move the mean by RK4, and the covariance by Van Loan with A from the middle of each step."""
     n, nu, nx = len(P), len(u), len(x) - len(targets)
     A, F, Q, middle = squares[0], squares[1], squares[2], work[8]
-    discrete.copy(x_in, x)
     discrete.copy(u, arguments)
     steps = max(1, math.ceil(dt / max_step - 1e-9))
     for step in range(steps):
@@ -72,15 +110,9 @@ def _predict(
         )
         for i in range(nx):
             middle[i] = 0.5 * (middle[i] + x[i])
-        discrete.transition(
-            functions, layout, middle, arguments, nu, targets, sizes,
-            TANGENT_STEP, math.inf, discrete.EULER, work[9], A, work,
-        )  # fmt: skip
-        for i in range(n):
-            for j in range(n):
-                A[i, j] = (A[i, j] - (i == j)) * (1.0 / TANGENT_STEP)
+        _slopes(functions, layout, targets, sizes, arguments, nu, middle, A, work)
         van_loan.van_loan(A, density, dt / steps, _TOLERANCE, F, Q, squares[3:])
-        matrices.sandwich(F, P if step else P_in, P, A)
+        matrices.sandwich(F, P, P, A)
         for i in range(n):
             for j in range(n):
                 P[i, j] += Q[i, j]
@@ -94,14 +126,12 @@ def _correct(
     residual: Array,
     H: Array,
     R: Array,
-    x_out: Array,
-    P_out: Array,
     wide: Array,
     S: Array,
     square: Array,
     column: Array,
 ) -> float:
-    """Write the posterior, and return the normalised innovation squared: NaN if there is none."""
+    """Make x and P the posterior, and return the normalised innovation squared: NaN if there is none."""
     m, n = H.shape
     gain_T, R_gain_T, A, scratch = wide[0], wide[1], square[0], square[1]
 
@@ -125,13 +155,13 @@ def _correct(
         for k in range(m):
             for j in range(n):
                 A[i, j] -= gain_T[k, i] * H[k, j]
-    matrices.sandwich(A, P, P_out, scratch)
+    matrices.sandwich(A, P, P, scratch)
     matrices.product(R, gain_T, R_gain_T)
     for i in range(n):
         for j in range(i + 1):
             for k in range(m):
-                P_out[i, j] += gain_T[k, i] * R_gain_T[k, j]
-            P_out[j, i] = P_out[i, j]
+                P[i, j] += gain_T[k, i] * R_gain_T[k, j]
+            P[j, i] = P[i, j]
 
     correction, surprise = scratch[0], 0.0
     for i in range(n):
@@ -140,7 +170,7 @@ def _correct(
         surprise += residual[k] * column[k, 0]
         for i in range(n):
             correction[i] += gain_T[k, i] * residual[k]
-    plus(layout, x, correction, x_out)
+    plus(layout, x, correction, x)
     return surprise
 
 
@@ -180,29 +210,27 @@ class Kalman:
         If it is only the diagonal, the step itself is differentiated, impacts and all, and the
         noise is added by the trapezoid rule. That suits a free body's short steps.
         """
-        model, (x_before, P_before) = self.model, belief
-        x, P = np.empty(x_before.shape), np.empty(P_before.shape)
+        model, x, P = self.model, belief.x.copy(), belief.P.copy()
         if density.ndim == 2:
             _predict(
                 model.functions, self.space.layout, self.targets, self._sizes, self._arguments,
-                u, density, dt, model.max_step, x_before, P_before, x, P, self._work, self._squares,
+                u, density, dt, model.max_step, x, P, self._work, self._squares,
             )  # fmt: skip
-            return Belief(x, P)
+            return _belief((x, P))
         self._arguments[: model.nu] = u
         discrete.transition(
-            model.functions, self.space.layout, x_before, self._arguments, model.nu, self.targets,
+            model.functions, self.space.layout, belief.x, self._arguments, model.nu, self.targets,
             self._sizes, dt, model.max_step, discrete.RK4, x, self._F, self._work,
         )  # fmt: skip
-        _propagate(self._F, P_before, density, dt, P, self._scratch)
-        return Belief(x, P)
+        _propagate(self._F, P, density, dt, self._scratch)
+        return _belief((x, P))
 
     def correct(self, belief: Belief, residual: Array, H: Array, R: Array) -> tuple[Belief, float]:
         """Return the posterior and the normalised innovation squared, which is NaN on failure."""
-        x_before, P_before = belief
-        x, P = np.empty(x_before.shape), np.empty(P_before.shape)
-        scratch = self._space_for_correcting(len(residual))
-        surprise = _correct(self.space.layout, x_before, P_before, residual, H, R, x, P, *scratch)
-        return Belief(x, P), surprise
+        x, P = belief.x.copy(), belief.P.copy()
+        wide, S, square, column = self._space_for_correcting(len(residual))
+        surprise = _correct(self.space.layout, x, P, residual, H, R, wide, S, square, column)
+        return _belief((x, P)), surprise
 
     def measure(
         self, belief: Belief, observation: Observation, signal: Any, u: Array

@@ -28,8 +28,8 @@ def copy(source: Array, target: Array) -> None:
         target[i] = source[i]
 
 
-@kernel
-def integrate(
+@inline
+def _integrate(
     functions: Indices,
     layout: Indices,
     x: Array,
@@ -86,7 +86,7 @@ def advance(
     before = work[3][: len(x)]
     for _ in range(steps):
         copy(x, before)
-        integrate(functions, layout, x, u, p, dt / steps, method, work)
+        _integrate(functions, layout, x, u, p, dt / steps, method, work)
         if functions[CONSTRAINT]:
             call(functions[CONSTRAINT], before, u, p, x)
 

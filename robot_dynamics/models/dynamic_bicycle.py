@@ -138,7 +138,7 @@ class DynamicBicycle(Vehicle):
         self._damping = max(
             (car.front_stiffness + car.rear_stiffness) / car.mass, turning / car.inertia
         )
-        self.max_step = min(0.01, 2.0 * car.blend_speed / self._damping)
+        self.max_step = min(0.01, 2.3 * car.blend_speed / self._damping)
         self.size, self.horizon = 1.5 * length, length**0.3
         self.weights = {
             "position": 4.0 / length**2,

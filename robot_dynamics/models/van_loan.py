@@ -7,10 +7,12 @@ e^{-A dt}, which overflows for a stiff model.
 
 from __future__ import annotations
 
+import math
+
 from robot_dynamics.geometry import matrices
 from robot_dynamics.jit import Array, kernel
 
-WORK_MATRICES = 3
+WORK_MATRICES = 4
 _SHORT = 1.0  # ‖A‖ h for the series
 _MAX_TERMS, _MAX_DOUBLINGS = 30, 60
 
@@ -20,16 +22,15 @@ def van_loan(
     A: Array, Qc: Array, dt: float, tolerance: float, F: Array, Q: Array, work: Array
 ) -> None:
     """Set F and Q, to a relative tolerance. `work` holds WORK_MATRICES matrices of their size."""
-    n, power, term, product = len(A), work[0], work[1], work[2]
+    n, power, term, product, other = len(A), work[0], work[1], work[2], work[3]
     size = 0.0
     for i in range(n):
         row = 0.0
         for j in range(n):
             row += abs(A[i, j])
         size = max(size, row * dt)
-    h, doublings = dt, 0
-    while size > _SHORT and doublings < _MAX_DOUBLINGS:
-        size, h, doublings = 0.5 * size, 0.5 * h, doublings + 1
+    doublings = min(math.ceil(math.log2(size / _SHORT)), _MAX_DOUBLINGS) if size > _SHORT else 0
+    h = dt * 0.5**doublings
 
     # F(h) = Σ (A h)^k / k!, and Q(h) = Σ h^(k+1) / (k+1)! L^k(Qc), where L(X) = A X + X Aᵀ.
     for i in range(n):
@@ -38,19 +39,24 @@ def van_loan(
             power[i, j] = h * A[i, j]
             F[i, j] = power[i, j] + (i == j)
     for k in range(2, _MAX_TERMS):
-        scale, last_power, last_term, whole = h / k, 0.0, 0.0, 0.0
-        matrices.product(A, power, product)
+        scale = h / k
+        last_power = last_term = whole = 0.0
+        for i in range(n):  # Both products in one pass over the entries of A that are not zero.
+            for j in range(n):
+                product[i, j] = other[i, j] = 0.0
+            for m in range(n):
+                a = scale * A[i, m]
+                if a != 0.0:
+                    for j in range(n):
+                        product[i, j] += a * term[m, j]
+                        other[i, j] += a * power[m, j]
         for i in range(n):
             for j in range(n):
-                power[i, j] = scale * product[i, j]
+                power[i, j], term[i, j] = other[i, j], product[i, j] + product[j, i]
                 F[i, j] += power[i, j]
-                last_power += abs(power[i, j])
-        matrices.product(A, term, product)
-        for i in range(n):
-            for j in range(n):
-                term[i, j] = scale * (product[i, j] + product[j, i])
                 Q[i, j] += term[i, j]
-                last_term += abs(term[i, j])
+                last_power = max(last_power, abs(power[i, j]))
+                last_term = max(last_term, abs(term[i, j]))
             whole += Q[i, i]
         if k > 2 and last_power <= tolerance and last_term <= tolerance * whole:
             break

@@ -287,7 +287,7 @@ def test_a_fall_ends_the_run_with_its_time():
             {"type": "schedule", "commands": [{"at": 1, "gait": "hop"}]},
             "commands.0.gait: unknown gait 'hop'",
         ),
-        ({"type": "circle"}, "only a quadrotor can follow it"),
+        ({"type": "circle"}, "is for .*flying robots"),
     ],
 )
 def test_a_reference_that_makes_no_sense_is_refused_by_name(reference, message):

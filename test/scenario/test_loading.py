@@ -65,7 +65,7 @@ def write(tmp_path):
             MODEL + "events: [{at: 1, psh: [0, 1, 0]}]",
             "events.0.psh: unknown key. Did you mean 'push'",
         ),
-        (MODEL + "plant: {process_noise: {speed: 1}}", "plant.process_noise.speed: unknown state"),
+        (MODEL + "plant: {process_noise: {speed: 1}}", "plant.process_noise.speed: unknown name"),
         (MODEL + "expect: {rmse: {max: 1}}", "expect.rmse: unknown metric"),
         (MODEL + "expect: {nees: 1}", "expect.nees: got 1; it should be a block"),
         (MODEL + "duration: 1e9", "duration: got 1000000000.0; it should be less than"),

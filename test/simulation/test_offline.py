@@ -27,7 +27,7 @@ class Lift(rd.Controller):
 
 @pytest.mark.parametrize("name", shipped_scenarios())
 def test_every_shipped_scenario_meets_its_expectations(name):
-    log = rd.simulate(name, {"duration": 5} if name == "quadruped_teleop" else {})
+    log = rd.simulate(name, {"duration": 5} if name.endswith(("_teleop", "_base")) else {})
     assert log.expectations and log.passed, (log.failure, log.metrics)
 
 

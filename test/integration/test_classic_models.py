@@ -1,0 +1,76 @@
+"""The classic models on real rclpy and DDS."""
+
+import numpy as np
+import pytest
+import yaml
+from helpers import ROOT
+from probe import seconds
+from test_runner import ENDLESS, assert_repeats_offline
+
+from robot_dynamics.geometry.rotations import about_z, rotate
+from robot_dynamics.ros.environment import message_type
+from robot_dynamics.signals import Odometry
+
+SHORT = ("duration=1.5", "expect={}")
+QUICK = ["cart_pole_swingup", "racing", "safe_braking"]
+OTHERS = ["unicycle_path", "dubins_tour", "bicycle_path", "pendulum_swingup", "acrobot_swingup"]
+OTHERS += ["pendubot_swingup", "spacecraft", "range_localization", "ackermann_base", "formation"]
+OTHERS.append(str(ROOT / "examples" / "boat" / "boat.yaml"))
+
+
+@pytest.mark.parametrize(
+    "scenario", [*QUICK, *(pytest.param(name, marks=pytest.mark.slow) for name in OTHERS)]
+)
+def test_lockstep_equals_offline(run, scenario):
+    assert_repeats_offline(run(scenario, *SHORT).wait().log(), scenario, *SHORT)
+
+
+def test_robots_have_their_own_topics_and_frames(run, probe):
+    overrides = ("robots=[ann, bob]", "duration=40", "expect={}")
+    estimates = probe.listen("bob/odometry/filtered", "nav_msgs/Odometry")
+    commands = probe.listen("ann/cmd", "sensor_msgs/JointState")
+    program = run("formation", *overrides)
+    probe.until(lambda: estimates and commands, "both robots")
+    assert (estimates[-1].header.frame_id, estimates[-1].child_frame_id) == (
+        "odom",
+        "bob/base_link",
+    )
+    assert commands[-1].name == ["velocity.x", "velocity.y"]
+    assert_repeats_offline(program.wait().log(), "formation", *overrides)
+
+
+def test_the_base_follows_cmd_vel_and_shows_in_rviz(run, probe):
+    program = run("diff_drive_base", *ENDLESS, "reference.timeout=1e6", "ros.map_frame=map")
+    odom, truth = (probe.listen(t, "nav_msgs/Odometry") for t in ("odom", "ground_truth/odom"))
+    imu = probe.listen("imu", "sensor_msgs/Imu")
+    markers = probe.listen("markers", "visualization_msgs/MarkerArray")
+    twist = message_type("geometry_msgs/Twist")()
+    twist.linear.x, twist.angular.z = 0.5, 0.3
+    probe.publish("cmd_vel", twist, subscribers=3)
+    probe.until(lambda: truth and abs(truth[-1].twist.twist.linear.x - 0.5) < 1e-9, "the speed")
+    later = seconds(truth[-1].header.stamp) + 1
+    probe.until(lambda: markers and imu and odom and seconds(odom[-1].header.stamp) > later)
+    assert odom[-1].twist.twist.angular.z == pytest.approx(0.3, abs=0.08)
+    assert (odom[-1].header.frame_id, truth[-1].header.frame_id) == ("odom", "map")
+    assert {"vehicle", "trail"} <= {marker.ns for marker in markers[-1].markers}
+    program.interrupt()
+
+
+def test_the_maps_transform_puts_the_estimate_on_the_truth():
+    pytest.importorskip("rclpy")
+    from robot_dynamics.ros.frames import correction
+
+    estimate = Odometry(
+        0, np.array([1, 2, 0, *about_z(0.5)]), np.array([2.0, 0, 0, 0, 0, 0]), *[0] * 2
+    )
+    pose = correction(np.array([4, -1, 0, *about_z(2.0)]), estimate, 0.5)
+    there = (1 + np.cos(0.5), 2 + np.sin(0.5), 0.0)
+    np.testing.assert_allclose(np.add(pose[:3], rotate(pose[3:], there)), (4, -1, 0), atol=1e-12)
+    np.testing.assert_allclose(pose[3:], about_z(1.5), atol=1e-12)
+
+
+@pytest.mark.parametrize("view", ["planar", "car", "mechanism"])
+def test_each_rviz_file_shows_the_markers(view):
+    manager = yaml.safe_load((ROOT / "config" / "rviz" / f"{view}.rviz").read_text())
+    displays = manager["Visualization Manager"]["Displays"]
+    assert "markers" in [display.get("Topic", {}).get("Value") for display in displays]

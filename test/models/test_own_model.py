@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from helpers import ROOT
+from numpy.testing import assert_allclose
+
+import robot_dynamics as rd
+
+BOAT = ROOT / "examples" / "boat"
+HEAD = """import math
+import numpy as np
+import robot_dynamics as rd
+
+class Mine(rd.Model):
+    states = ("angle [rad]", "rate")
+    inputs = {"push": (-5, 5)}
+    parameters = {"k": 4.0}
+
+"""
+
+
+def own(tmp_path, body, **parameters):
+    (tmp_path / "mine.py").write_text(HEAD + body)
+    return rd.model(f"{tmp_path}/mine.py:Mine", **parameters)
+
+
+@pytest.mark.parametrize("controller", ["mpc", "lqr"])
+def test_the_boat_is_short_and_sails(controller):
+    assert len((BOAT / "boat.py").read_text().splitlines()) < 40
+    assert rd.simulate(BOAT / "boat.yaml", {"controller.type": controller}).passed
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["x[1], u[0] - p.k * x[0]", "np.array([x[1], u[0] - p.k * x[0]])", "[x[1], pull(x, u, p.k)]"],
+)
+def test_a_linear_model_gets_the_exact_hold_and_the_other_steps(tmp_path, value):
+    helper = "\ndef pull(x, u, k):\n    return u[0] - k * x[0]\n"
+    model = own(tmp_path, f"    def f(x, u, p):\n        return {value}\n{helper}", k=9)
+    assert model.classification == "linear, control-affine"
+    assert_allclose(model.step([1, 0], [0], 2.0), [np.cos(6), -3 * np.sin(6)], atol=1e-12)
+    assert_allclose(model.step([1, 0], [0], 0.1, "semi_implicit"), [0.91, -0.9], atol=1e-12)
+
+
+def test_an_edit_of_a_constant_is_never_served_from_the_cache(tmp_path):
+    for gain in (2, 3):
+        model = own(tmp_path, f"    def f(x, u, p):\n        return 0, GAIN\n\nGAIN = {gain}\n")
+        assert model.f([0, 0], [0]).tolist() == [0, gain]
+
+
+def test_an_importable_model_alone_is_a_scenario(tmp_path, monkeypatch):
+    body = "    def f(x, u, p):\n        return x[1], u[0] + p.k * math.sin(x[0])\n"
+    (tmp_path / "my_robots.py").write_text(HEAD + body)
+    (tmp_path / "run.yaml").write_text("model: {type: 'my_robots:Mine'}\ninitial: {angle: 0.5}")
+    monkeypatch.syspath_prepend(tmp_path)
+    log = rd.simulate(tmp_path / "run.yaml", {"duration": 6})
+    assert log.metrics["angle_error_max"] >= 0.5 > 0.02 > log.metrics["angle_error_final"]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("a = 1\n        return x[1], float(str(a))", r"mine.py:12: Numba cannot compile 'return"),
+        ("import os\n        return x[1], u[0]", r"mine.py:1[01]: Numba cannot compile"),
+        ("return x[1], x[2]", r"IndexError.*mine.py:11.*x has 2 values"),
+        ("return x[1], p.mass", r"mine.py:11.*p has k"),
+        ("return x[1], 0, 0", r"mine.py:10: f returned .* return 2 numbers"),
+        ("x[0] = 0\n        return x", "f changes x or u"),
+    ],
+)
+def test_bad_equations_are_reported_with_their_line(tmp_path, body, message):
+    with pytest.raises(rd.InputError, match=message):
+        own(tmp_path, f"    def f(x, u, p):\n        {body}\n")
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("def f(self, x, u, p): return x", "without self"),
+        ("pass", "Mine.f should be a function"),
+        ("states = ('a', 'a')", "names 'a' twice"),
+        ("angles = ('theta',)", "'theta', which is no state"),
+        ("parameters = {'k': 'stiff'}", "gives k the value 'stiff'"),
+        ("inputs = {'push': 5}\n    def f(x, u, p): return x", r"Give \(lowest, highest\)"),
+    ],
+)
+def test_a_bad_declaration_names_the_fix(tmp_path, body, message):
+    with pytest.raises(rd.InputError, match=message):
+        own(tmp_path, f"    {body}\n")
