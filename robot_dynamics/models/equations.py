@@ -72,22 +72,27 @@ def _store(values: Any, out: Array) -> None:
 
 
 @overload(_store, jit_options={"_nrt": False})  # type: ignore[untyped-decorator]
-def _compiled_store(values, out):  # type: ignore[no-untyped-def]
+def _store_numbers(values, out):  # type: ignore[no-untyped-def]
     def from_tuple(values, out):  # type: ignore[no-untyped-def]
         floats = _floats(values)
         for i in range(min(len(out), len(floats))):
             out[i] = floats[i]
 
-    def from_array(values, out):  # type: ignore[no-untyped-def]
-        for i in range(min(len(out), len(values))):
-            out[i] = values[i]
-
     def from_number(values, out):  # type: ignore[no-untyped-def]
         out[0] = values
 
-    if isinstance(values, types.BaseTuple):
-        return from_tuple
-    return from_number if isinstance(values, types.Number) else from_array
+    if isinstance(values, types.Number):
+        return from_number
+    return from_tuple if isinstance(values, types.BaseTuple) else None
+
+
+@overload(_store, jit_options={"_nrt": True})  # type: ignore[untyped-decorator]
+def _store_sequence(values, out):  # type: ignore[no-untyped-def]
+    def from_sequence(values, out):  # type: ignore[no-untyped-def]
+        for i in range(min(len(out), len(values))):
+            out[i] = values[i]
+
+    return from_sequence if isinstance(values, types.Array | types.List) else None
 
 
 @intrinsic  # type: ignore[untyped-decorator]

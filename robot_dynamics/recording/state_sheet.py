@@ -59,8 +59,8 @@ class StateSheet(Sheet):
         errors = space.minus(self._joined(log.truth), self._joined(log.reference))[scored]
         known = log.estimate["known"] & scored
         for name, where in space.tangent_slices.items():
-            if scored.any():
-                distance = np.linalg.norm(errors[:, where], axis=1)
+            distance = np.linalg.norm(errors[:, where], axis=1)
+            if len(distance := distance[np.isfinite(distance)]):
                 found[f"{name}_rmse"], found[f"{name}_error_max"] = rms(distance), distance.max()
                 found[f"{name}_error_final"] = distance[-1]
             if known.any():

@@ -167,7 +167,11 @@ class Driving(Reference):
 
     def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
         self._x = x
-        return self.model.along(self._sample(t, dt, steps), p)
+        xs, us = self.model.along(self._sample(t, dt, steps), p)
+        if self._teleop and not np.isnan(xs[0]).any():  # The rest of the state says it all.
+            for block in ("position", "heading"):
+                xs[:, self.model.space.slices.get(block, slice(0))] = np.nan
+        return xs, us
 
     def preview(self, now: float) -> Array:
         if self._teleop:

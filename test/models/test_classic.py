@@ -50,8 +50,9 @@ def test_the_stated_classes_hold(name):
     )
     assert slides != ("nonholonomic" in model.classes)
     if not slides:
-        A, B = model.linearize(x, u, 0.1)
-        assert np.linalg.matrix_rank(np.hstack([B, A @ B, A @ A @ B])[:3], tol=1e-7) == 3
+        us = np.random.default_rng(0).normal(0, 0.5, (10, 4, model.nu))
+        ends = model.rollout(x, us, 0.5)[:, -1, :3]
+        assert np.linalg.matrix_rank(ends - ends.mean(axis=0), tol=1e-3) == 3
 
 
 @pytest.mark.parametrize("name", registry.TYPES["model"])

@@ -156,7 +156,7 @@ def test_the_ackermann_base_steers_within_its_limits_both_ways():
     rates = np.gradient(log.truth["heading"][:, 0], log.time)[rows]
     assert_allclose(log.truth["speed"][rows, 0], (1, -1, 0.5), rtol=0.04)
     assert_allclose(rates, (0.5, 0.5, 0.5 / run.stack.model.min_radius), rtol=0.04)
-    assert np.abs(np.diff(log.command["steering"][:, 0])).max() / 0.02 < 1.6
+    assert np.abs(np.diff(log.command["steering"][:, 0])).max() / 0.02 < np.tan(0.4189) / 0.3
 
 
 RACES = {
