@@ -84,7 +84,8 @@ def lookup(kind: str, name: str, base: type[T], family: str = "") -> type[T]:
         name = f"robot_dynamics.{shipped[name]}"
     elif owners := [key.split("/")[0] for key in TYPES[kind] if key.endswith(f"/{name}")]:
         problem = f"the {kind} '{name}' is for {' or '.join(owners)} robots, and this is not one."
-        raise InputError(f"{problem} {choices('', shipped)}", "type")
+        planar = " A planar one has the states position.x and position.y." * ("planar" in owners)
+        raise InputError(f"{problem}{planar} {choices('', shipped)}", "type")
     elif ":" not in name:
         fix = choices(name, [*shipped, *_KEYWORDS.get(kind, ())])
         raise InputError(
@@ -118,9 +119,12 @@ def _import_file(path: Path) -> ModuleType:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec is not None and spec.loader is not None
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        sys.path.append(str(path.parent))  # So that it can import the files beside it.
         try:
             spec.loader.exec_module(module)
         except BaseException:
             del sys.modules[name]
             raise
+        finally:
+            sys.path.remove(str(path.parent))
     return sys.modules[name]

@@ -120,6 +120,8 @@ class Barrier(Controller):
             slopes / lengths[:, None],
             (slopes @ (self._u / sizes) - values[0]) / lengths,
         )
+        if self._approach(x[None], 0 * x[None])[0].min() < -2 * self.settings.margin - 1e-3:
+            self.health.count("breaches", round(t * SECOND), "the robot is past a barrier")
         allowed = np.clip(desired, *model.input_limits)
         if (slopes @ (allowed / sizes) >= needed).all():
             return allowed
@@ -160,16 +162,18 @@ class Barrier(Controller):
 
     def _authority(self, group: list[int]) -> float:
         """Return how hard the input can brake these coordinates; infinite if it sets their rate."""
-        model = self.model
-        x, u = model.space.origin()[None], model.safe_input()[None]
-        A, B = (matrix[0] for matrix in model.jacobians(x, u))
-        reach = np.minimum(*np.abs(model.input_limits - u))
-        if model.nx == len(A):
-            if np.abs(B[group]).max() > 1e-6:
+        model, space = self.model, self.model.space
+        x, u, names = space.origin(), model.safe_input(), [space.names[i] for i in group]
+        if set(names) <= set(space.tangent_names) and "orientation" not in names[0]:
+            rows = [space.tangent_names.index(name) for name in names]
+            A, B = (matrix[0] for matrix in model.jacobians(x[None], u[None]))
+            if np.abs(B[rows]).max() > 1e-6:
                 return np.inf
-            effects = np.linalg.norm((A @ B)[group], axis=0)
+            reach = np.minimum(*np.abs(model.input_limits - u))
+            effects = np.linalg.norm((A @ B)[rows], axis=0)
             braking = (effects * np.where(np.isfinite(reach), reach, 1.0))[effects > 1e-6]
-            if len(braking) and braking.min() > 0:
-                return _BRAKING_SHARE * float(braking.min() if len(group) > 1 else braking.max())
-        name = model.space.names[group[0]]
-        raise InputError(f"no input sets the rate or the acceleration of {name}.", "type")
+            # What accelerates it anyway, such as a slope, may work against the brakes.
+            drift = np.linalg.norm((A @ space.minus(model.step(x, u, 1.0, "euler"), x)[0])[rows])
+            if len(braking) and (best := braking.min() if len(rows) > 1 else braking.max()) > drift:
+                return _BRAKING_SHARE * float(best - drift)
+        raise InputError(f"no input can brake {names[0]}, by its rate or its acceleration.", "type")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -35,6 +36,7 @@ class Estimator(Part):
     name = "estimator"
     Settings: ClassVar[type[settings.Settings]] = settings.Settings
     trigger: Channel
+    command_timeout = math.inf  # [s] of silence after which the robot applies its safe input
 
     def __init__(self, settings: Any, model: Model, sensors: Sequence[Channel]) -> None:
         self.settings, self.model = settings, model

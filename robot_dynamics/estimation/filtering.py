@@ -48,7 +48,7 @@ class Filtering(Estimator):
 
     def reset(self) -> None:
         super().reset()
-        self._process.reset(self.real_time)
+        self._process.reset(self.real_time, self.command_timeout)
         self._stamp = 0
         self._pending: list[tuple[str, Any]] = []
         self._timeline = self._new_timeline()

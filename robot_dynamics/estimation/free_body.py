@@ -144,7 +144,7 @@ class InertialProcess(_FreeBodyProcess):
         self._period = imu.period / SECOND
         self._at_rest = resting_imu(gravity)
 
-    def reset(self, real_time: bool) -> None:
+    def reset(self, real_time: bool, command_timeout: float) -> None:
         self._imu = self._previous = self._at_rest
 
     def receive(self, channel: str, signal: Imu, now: int) -> bool:

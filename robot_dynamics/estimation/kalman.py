@@ -100,7 +100,7 @@ def _predict(
     A, F, Q, middle = squares[0], squares[1], squares[2], work[8]
     discrete.copy(u, arguments)
     steps = max(1, math.ceil(dt / max_step - 1e-9))
-    for step in range(steps):
+    for _ in range(steps):
         discrete.copy(x, middle)
         for i in range(len(targets)):
             if targets[i] >= 0:
@@ -131,7 +131,7 @@ def _correct(
     square: Array,
     column: Array,
 ) -> float:
-    """Make x and P the posterior, and return the normalised innovation squared: NaN if there is none."""
+    """Make x and P the posterior. Return the normalised innovation squared, or NaN on failure."""
     m, n = H.shape
     gain_T, R_gain_T, A, scratch = wide[0], wide[1], square[0], square[1]
 

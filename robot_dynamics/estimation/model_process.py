@@ -84,8 +84,8 @@ class ModelProcess(process.CommandedProcess):
         self._report = StateReport(model, model, estimate.period, estimate.delay)
         self.outputs = (*unknowns.channels(estimate), *self._report.channels)
 
-    def reset(self, real_time: bool) -> None:
-        super().reset(real_time)
+    def reset(self, real_time: bool, command_timeout: float) -> None:
+        super().reset(real_time, command_timeout)
         self._real_time, self._held, self._x = real_time, self.u, self.kalman.prior.x
 
     def hold(self, timeline: Timeline, stamp: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -21,7 +22,7 @@ from robot_dynamics.sensors.imu import BiasSettings
 from robot_dynamics.sensors.measurement import Measurement
 from robot_dynamics.sensors.ranges import RangeMeasurement
 from robot_dynamics.sensors.sensor import Observation
-from robot_dynamics.signals import finite, nanoseconds
+from robot_dynamics.signals import SECOND, finite, nanoseconds
 
 
 class Process(ABC):
@@ -33,7 +34,7 @@ class Process(ABC):
     outputs: tuple[Channel, ...]
     observations: dict[str, Observation]
 
-    def reset(self, real_time: bool) -> None:  # noqa: B027
+    def reset(self, real_time: bool, command_timeout: float) -> None:  # noqa: B027
         """Forget all input."""
 
     def receive(self, channel: str, signal: Any, now: int) -> bool:
@@ -60,7 +61,8 @@ class CommandedProcess(Process):
         self._delay = nanoseconds(model.parameters.command_delay)
         self.inputs = tuple(Channel(port.name, port.signal) for port in model.ports)
 
-    def reset(self, real_time: bool) -> None:
+    def reset(self, real_time: bool, command_timeout: float) -> None:
+        self._timeout, self._expiry = command_timeout * SECOND, math.inf
         self.u = self._latest = self.model.safe_input()
         self._commands: deque[tuple[int, Array]] = deque(maxlen=100_000)
 
@@ -78,11 +80,14 @@ class CommandedProcess(Process):
         return True
 
     def extend(self, timeline: Timeline, stamp: int) -> None:
-        while self._commands and self._commands[0][0] < stamp:
-            since, u = self._commands.popleft()
+        commands = self._commands
+        while (since := min(commands[0][0] if commands else math.inf, self._expiry)) < stamp:
             if timeline.end is not None and since > timeline.end:
-                self.hold(timeline, since)
-            self.u = u
+                self.hold(timeline, round(since))
+            if commands and commands[0][0] == since:
+                self.u, self._expiry = commands.popleft()[1], since + self._timeout
+            else:  # As the robot's watchdog does.
+                self.u, self._expiry = self.model.safe_input(), math.inf
         self.hold(timeline, stamp)
 
     def hold(self, timeline: Timeline, stamp: int) -> None:

@@ -34,7 +34,13 @@ def schema(kind: type, base: type[Settings]) -> Any:
     for text, default in plain(defaults).items():
         name, axis, unit = _parse(kind, "parameters", text)
         numbers = default if isinstance(default, list) else [default]
-        if axis or name.startswith("_") or name in base.model_fields or name in ("type", "path"):
+        if (
+            axis
+            or name.startswith("_")
+            or hasattr(base, name)
+            or name in base.model_fields
+            or name in ("type", "path")
+        ):
             raise _fault(kind, "parameters", f"cannot hold the name '{text}'. Choose another.")
         if not numbers or not all(isinstance(n, Real) and math.isfinite(n) for n in numbers):
             problem = f"gives {name} the value {show(default)}. Give a number, or a list of them."
@@ -91,20 +97,24 @@ def limits(kind: Any) -> Array:
 def trial(kind: Any, p: Mapping[str, Any], nx: int, nu: int) -> Callable[[Array, Array], Array]:
     """Return f in plain Python, which checks the indexes that compiled code would not."""
     f: Equations | None = kind.equations
-    if not inspect.isfunction(f) or len(inspect.signature(f).parameters) != 3:
+    arguments = list(inspect.signature(f).parameters) if inspect.isfunction(f) else []
+    if f is None or len(arguments) != 3 or "self" in arguments:
         raise _fault(kind, "f", "should be a function f(x, u, p), without self, that returns x'.")
     named = SimpleNamespace(**{k: np.array(v) if np.ndim(v) else v for k, v in p.items()})
     place = f"{f.__code__.co_filename}:{f.__code__.co_firstlineno}"
 
-    def evaluate(x: Array, u: Array) -> Array:
+    def evaluate(x: Array, u: Array, strict: bool = False) -> Array:
         xs, us = x.copy(), u.copy()
         try:
             with np.errstate(all="ignore"):
                 returned = f(xs, us, named)
         except Exception as error:
-            if isinstance(error, ArithmeticError) or "math domain" in str(error):
-                return np.full(nx, np.nan)  # As when compiled.
-            sizes = f"x has {nx} values and u {nu}; p has {', '.join(p) or 'nothing'}"
+            if not strict or (
+                isinstance(error, ArithmeticError | ValueError) and "unpack" not in str(error)
+            ):
+                return np.full(nx, np.nan)  # The state may lie outside f's domain.
+            fields = ", ".join(f"p.{name}" for name in p) or "nothing"
+            sizes = f"x has {nx} values and u {nu}; p has {fields}"
             raise InputError(f"f failed with {describe_failure(error)}. {sizes}.") from None
         if not (np.array_equal(xs, x) and np.array_equal(us, u)):
             raise InputError(f"{place}: f changes x or u. Work on a copy, and return x'.")
@@ -113,7 +123,7 @@ def trial(kind: Any, p: Mapping[str, Any], nx: int, nu: int) -> Callable[[Array,
             raise InputError(f"{place}: f returned {show(returned)}; return {nx} numbers, x'.")
         return np.array(values, dtype=np.float64)
 
-    evaluate(np.full(nx, 0.3), np.full(nu, 0.1))
+    evaluate(np.full(nx, 0.3), np.full(nu, 0.1), strict=True)
     return evaluate
 
 

@@ -170,8 +170,11 @@ def _explain(f: Equations, fields: Fields, error: Exception) -> str:
     ]
     file, line = places[0] if places else (inspect.getfile(f), f.__code__.co_firstlineno)
     reasons = [row.strip() for row in text.splitlines() if row.strip()]
-    reason = next((row for row in reasons if not row.startswith("Failed in")), "")
+    reason = next(
+        (row for row in reasons if not row.startswith(("Failed in", "During", "File"))), ""
+    )
+    reason = re.sub(r"Function\(<\w+ (\w+).*?\)", r"\1", reason).rstrip(".:") or "mixed types"
     return (
         f"{file}:{line}: Numba cannot compile '{linecache.getline(file, line).strip()}':"
-        f" {reason[:200].rstrip('.:')}. Use numbers, tuples, math and simple NumPy there."
+        f" {reason[:200]}. Use floats (1.0 in an array), tuples, math, min and max there."
     )

@@ -15,7 +15,7 @@ from robot_dynamics.geometry.space import ROTATION, Block
 from robot_dynamics.jit import Array, ModelFunction
 from robot_dynamics.models import declaration, drawing
 from robot_dynamics.models.body import Body
-from robot_dynamics.models.classes import classify
+from robot_dynamics.models.classes import classify, stable_step
 from robot_dynamics.models.dynamics import Dynamics
 from robot_dynamics.models.envelope import Envelope
 from robot_dynamics.models.ports import Port, command_port
@@ -97,6 +97,8 @@ class Model(Dynamics):
         self.classes = classify(f, nx, nu)
         self.define(declaration.with_configuration(state, f, nu), inputs, p, kind.equations)
         self.input_limits = declaration.limits(kind)
+        if kind.max_step == Model.max_step:
+            self.max_step = min(Model.max_step, stable_step(f, nx, nu))
         _ = self.functions  # Now, so that code that cannot be compiled counts as bad input.
 
     def define(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection
 
 import numpy as np
@@ -21,9 +22,12 @@ def trim(model: Model, x: Array, fixed: Collection[str]) -> tuple[Array, Array]:
     for name, block in space.blocks.items():
         free[space.tangent_slices[name]] = name not in fixed and block.kind != ROTATION
     # First with the input alone, so that what was left at rest stays so if it can.
-    for states, inputs in ((0.0, 1.0), (1.0, 0.0), (1.0, 1.0)):
+    # An input that enters squared has no slope at zero, so a second round starts beside that.
+    usual = model.typical_input()
+    aside = np.clip(usual + 0.3 * model.input_sizes, *model.input_limits)
+    for (states, inputs), start in itertools.product(((0, 1), (1, 0), (1, 1)), (usual, aside)):
         movable = np.concatenate((states * free, inputs * model.input_sizes))
-        x, u, drift = _newton(model, wanted, model.typical_input(), movable)
+        x, u, drift = _newton(model, wanted, start if inputs else usual, movable)
         if np.abs(drift).max() <= _SETTLED:
             break
     else:  # 3.14 stands for π.

@@ -74,6 +74,8 @@ class Recorder(Part):
         log.metrics, log.failure, log.warnings = found, failure, stack.warnings
         if stack.duration and stack.scenario.score_after > stack.duration:
             log.warnings.append("the run ends before score_after, so its tracking is not scored")
+        if len(log.time) > 1 and not log.estimate["known"].any():
+            log.warnings.append("there never was an estimate; check that the sensors send anything")
         for name, health in {**healths, self.name: self.health}.items():
             log.metrics |= health.metrics
             log.warnings += [f"{name}: {notice}" for notice in health.notices]

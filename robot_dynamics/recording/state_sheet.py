@@ -20,6 +20,8 @@ from robot_dynamics.recording.sheet import (
 from robot_dynamics.sensors.reports import covariance_names
 from robot_dynamics.signals import Array, Mask, by_name, finite
 
+_NEAR = 0.011  # [s]
+
 
 class StateSheet(Sheet):
     def columns(self) -> Columns:
@@ -47,7 +49,9 @@ class StateSheet(Sheet):
         known = covered(time, times)
         blocks = space.split(space.plus(truth, error))
         log.estimate = {**blocks, "error": error, "covariance": P, "known": known}
-        log.estimate["nees"] = np.where(known, squared_distances(error, P) / n, np.nan)
+        # Between two estimates that are far apart, the error would be the interpolation's.
+        near = np.searchsorted(times, time + _NEAR) > np.searchsorted(times, time - _NEAR)
+        log.estimate["nees"] = np.where(known & near, squared_distances(error, P) / n, np.nan)
 
     def own_metric_names(self) -> Iterable[str]:
         blocks = self.model.space.blocks

@@ -147,10 +147,10 @@ class Driving(Reference):
         self._motion: Motion = self._planned
         self._teleop: Teleop | None = None
         self._x, self._t, self._clock = self._x0, 0.0, 0.0
-        if isinstance(self.settings, VelocitySettings):
-            linear = self.settings.linear
+        if not isinstance(self.settings, DrivingSettings):
+            linear = getattr(self.settings, "linear", 0.0)
             forward, left = linear if isinstance(linear, tuple) else (linear, 0.0)
-            self._take_twist(0.0, (forward, left, self.settings.angular), math.inf)
+            self._take_twist(0.0, (forward, left, getattr(self.settings, "angular", 0.0)), math.inf)
 
     def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
         values, t = signal.twist if channel == "cmd_vel" else signal.pose, now / SECOND

@@ -63,6 +63,23 @@ class PathFile:
                 )
         return curves
 
+    def straying(self, legs: list[Curve], size: float) -> str:
+        """Say so if the curves swing wide of the straight lines, for a vehicle of this size [m]."""
+        for leg in legs:
+            index = np.minimum(leg.source.astype(int), len(self.points) - 2)
+            (dx, dy), (ox, oy) = (
+                np.diff(self.points, axis=0)[index].T,
+                (leg.points - self.points[index]).T,
+            )
+            offsets = np.abs(dx * oy - dy * ox) / np.hypot(dx, dy)
+            if offsets[worst := int(np.argmax(offsets))] > size:
+                line = self.table.lines[self.rows[index[worst]]]
+                return (
+                    f"{self.table.path.name}:{line}: the spline swings {offsets[worst]:.2g} m wide"
+                    " of the straight line to the next point; add points to hold it closer"
+                )
+        return ""
+
 
 def read_path(path: str, closed: bool | None, resolution: float) -> PathFile:
     """Read a path. Points within `resolution` [m] of the one before count as repeated."""

@@ -54,7 +54,9 @@ class FilePath(Driving):
             self._file = file = read_path(settings.path, settings.closed, RESOLUTION * model.size)
             self._legs = file.legs(self.planner.spacing, model.envelope.min_radius)
         self.planner = self.plan_within(has_speeds=file.speeds is not None)
-        backwards = file.speeds is not None and bool(file.speeds[:5].sum() < 0)
+        backwards = file.speeds is not None and bool(file.speeds[np.argmax(file.speeds != 0)] < 0)
+        if warning := file.straying(self._legs, model.size):
+            self.warnings.append(warning)
         self._reverse = backwards if settings.reverse is None else settings.reverse
         if self.planner.fixed_speed and (self._reverse or len(self._legs) > 1):
             raise InputError("this vehicle cannot stop or reverse, as the path asks.", "path")

@@ -57,8 +57,12 @@ class State(Reference):
         if not model.smooth:
             raise InputError("this robot cannot be steered to a state. Use 'cmd_vel'.", "type")
         target = getattr(settings, "target", {})
-        with within("target"):
+        try:
             self._first_goal = trim(model, model.state(**target), target)
+        except InputError as error:
+            unset = "" if target else "the target is zero unless it is given, and "
+            key = ("target", *error.key) if hasattr(settings, "target") else ("type",)
+            raise InputError(unset * (len(key) == 1) + error.problem, *key) from None
         if model.body and model.body.dimensions > 1:
             self.inputs = (Channel("goal_pose", Pose),)
         self.reset()

@@ -72,7 +72,12 @@ def _team(source: Source, scenario: Scenario) -> dict[str, Robot]:
             data = source.changed({**changes, "seed": seed})
             robots[name] = _robot(validate(Scenario, data), name, team)
             if robots[name].model.space.names != robots[team[0]].model.space.names:
-                raise InputError(f"all robots need the same states as {team[0]}.", "model")
+                problem = f"{name} and {team[0]} have different states. Give all robots the same."
+                raise InputError(problem, "robots")
+            if robots[name].scenario.plant.truth_rate != scenario.plant.truth_rate:
+                raise InputError(
+                    "all robots share one log. Set this for all.", "plant", "truth_rate"
+                )
         except InputError as error:
             if error.key[:1] and error.key[0] in changes:
                 error.key = ("robots", name, *error.key)
@@ -112,10 +117,13 @@ def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
         with _block("estimator"):
             _add(robot, _estimator(robot, estimator, given), "estimator")
     _add_controllers(robot)
-    if scenario.plant.command_timeout is None:
-        command = robot.channels.get(nominal.ports[0].name)
-        timeout = max(nominal.command_timeout, 2.4 * command.period / SECOND if command else 0.0)
-        plant.settings = plant.settings.model_copy(update={"command_timeout": timeout})
+    command = robot.channels.get(nominal.ports[0].name)
+    usual = max(nominal.command_timeout, 2.4 * command.period / SECOND if command else 0.0)
+    timeout = scenario.plant.command_timeout or usual
+    plant.settings = plant.settings.model_copy(update={"command_timeout": timeout})
+    for part in robot.followers:
+        if isinstance(part, Estimator):
+            part.command_timeout = timeout
     return robot
 
 

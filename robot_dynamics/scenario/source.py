@@ -61,6 +61,8 @@ class Source:
 
 def find(scenario: str | os.PathLike[str]) -> Path:
     """Return the file for a shipped name or a path."""
+    if not isinstance(scenario, str | os.PathLike):
+        raise InputError(f"the scenario is {show(scenario)}; pass a shipped name or a file's path.")
     shipped, path = shipped_scenarios(), Path(os.path.expanduser(scenario))
     if isinstance(scenario, str) and scenario in shipped:
         return shipped[scenario]

@@ -38,7 +38,8 @@ def figure(log: Log) -> Figure:
     else:
         _states(page, log)
     axes = page.panel("Consistency of the estimate: 1 is ideal", "NEES a degree of freedom")
-    axes.plot(log.time, log.estimate["nees"], linewidth=0.7, **TRUTH)
+    given = np.isfinite(log.estimate["nees"])
+    axes.plot(log.time[given], log.estimate["nees"][given], linewidth=0.7, **TRUTH)
     axes.axhline(1.0, linewidth=1, **REFERENCE)
     axes.set_ylim(0, min(axes.get_ylim()[1], 30))
     _parameters(page, log)

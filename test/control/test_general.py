@@ -113,6 +113,13 @@ duration: 7
     assert 0 < run(tmp_path, text).metrics["clearance_min"] < 0.3
 
 
+def test_the_barrier_bounds_a_spacecrafts_spin():
+    bounds = {"angular_velocity.z": [-0.1, 0.1]}
+    chain = [{"type": "lqr"}, {"type": "barrier", "bounds": bounds, "margin": 0.01}]
+    log = rd.simulate("spacecraft", {"controller": chain, "initial": {}, "duration": 5})
+    assert 0.08 < log.truth["angular_velocity"][:, 2].max() < 0.1
+
+
 def test_consensus_keeps_the_centre_and_needs_no_one_to_know_it(tmp_path):
     log = rd.simulate("formation", {"model.max_speed": None, "duration": 10})
     assert log.robots == [f"robot{i}" for i in range(1, 9)]

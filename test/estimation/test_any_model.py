@@ -123,3 +123,12 @@ def test_wheel_odometry_drifts_as_its_covariance_says_and_not_at_rest():
 def test_bad_input_names_the_cause(overrides, message):
     with pytest.raises(rd.InputError, match=message):
         rd.simulate("bicycle_path", overrides)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_filter_knows_that_commands_time_out(seed):
+    gps = {"measures": "position", "rate": 10, "std": 0.05, "dropout": 0.3}
+    overrides = {"sensors": {"odom": None, "gps": gps}, "reference": "circle", "duration": 15}
+    log = rd.simulate("bicycle_path", {**overrides, "seed": seed, "score_after": 10})
+    assert log.counts["plant"]["command timeouts"] > 3
+    assert log.metrics["nees"] < 3 and log.metrics["position_error_max"] < 1

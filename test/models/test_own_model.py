@@ -62,7 +62,7 @@ def test_an_importable_model_alone_is_a_scenario(tmp_path, monkeypatch):
         ("a = 1\n        return x[1], float(str(a))", r"mine.py:12: Numba cannot compile 'return"),
         ("import os\n        return x[1], u[0]", r"mine.py:1[01]: Numba cannot compile"),
         ("return x[1], x[2]", r"IndexError.*mine.py:11.*x has 2 values"),
-        ("return x[1], p.mass", r"mine.py:11.*p has k"),
+        ("return x[1], p.mass", r"mine.py:11.*p has p.k"),
         ("return x[1], 0, 0", r"mine.py:10: f returned .* return 2 numbers"),
         ("x[0] = 0\n        return x", "f changes x or u"),
     ],
@@ -86,3 +86,37 @@ def test_bad_equations_are_reported_with_their_line(tmp_path, body, message):
 def test_a_bad_declaration_names_the_fix(tmp_path, body, message):
     with pytest.raises(rd.InputError, match=message):
         own(tmp_path, f"    {body}\n")
+
+
+def scenario(tmp_path, body, text, **overrides):
+    (tmp_path / "mine.py").write_text(f"{HEAD}    def f(x, u, p):\n        {body}\n")
+    (tmp_path / "run.yaml").write_text(f"model: {{type: mine.py:Mine}}\nduration: 8\n{text}")
+    return rd.simulate(tmp_path / "run.yaml", overrides)
+
+
+@pytest.mark.parametrize("controller", ["lqr", "mpc"])
+def test_a_fast_mode_shortens_the_step(tmp_path, controller):
+    motor = "return 50 * x[1], 1000 * (u[0] - x[1] - 0.05 * x[0])"
+    text = "reference: {type: state, target: {angle: 40}}"
+    log = scenario(tmp_path, motor, text, controller=controller, duration=2)
+    assert log.metrics["angle_error_final"] < 0.5 and not log.warnings
+
+
+def test_an_input_that_enters_squared_has_a_trim(tmp_path):
+    log = scenario(tmp_path, "return x[1], u[0] ** 2 - 9.0", "controller: lqr", duration=3)
+    assert np.abs(log.command["push"][-50:]).mean() == pytest.approx(3, abs=0.05)
+
+
+def test_equations_may_have_a_domain_and_import_a_file_beside_them(tmp_path):
+    (tmp_path / "gears.py").write_text("def gear(x):\n    return (1.0, 2.0, 3.0)[int(x)]\n")
+    body = "    def f(x, u, p):\n        return x[1], gear(x[0])\n\nfrom gears import gear\n"
+    assert own(tmp_path, body).f([1.5, 4], [0]).tolist() == [4, 2]
+
+
+def test_the_barrier_allows_for_a_slope(tmp_path):
+    text = """
+reference: {type: state, target: {angle: -20}}
+controller: [{type: lqr}, {type: barrier, bounds: {angle: [-9, null]}}]
+"""
+    log = scenario(tmp_path, "return x[1], u[0] - 3.5", text, duration=12)
+    assert -9 < log.truth["angle"].min() < -8.5 and not log.warnings

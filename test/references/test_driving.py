@@ -176,3 +176,11 @@ def test_a_lap_of_a_real_track_near_the_limit(track, seed, drop):
     for end in (log.time < drop, log.time > 0):
         last = np.flatnonzero(end)[-1]
         assert log.estimate["friction"][last] == pytest.approx(log.truth["friction"][last], rel=0.1)
+
+
+def test_a_files_first_speed_sets_the_gear_and_a_wide_spline_is_reported(tmp_path):
+    racer = {"model.preset": "racer"}
+    log = follow(tmp_path, "bicycle_path", "x,y,v\n0,0,-1\n2,0,-1\n1,0,1\n0,0,1\n-2,0,1\n", **racer)
+    assert log.truth["speed"][50] < -0.9 and log.truth["speed"].max() > 0.9 and not log.warnings
+    log = follow(tmp_path, "bicycle_path", "0,0\n5,0\n5,.2\n0,.2\n", duration=0.1, **racer)
+    assert "the spline swings" in log.warnings[0]
