@@ -8,7 +8,7 @@ model:
   process_noise: {position: 0.005, heading: 0.002, velocity: 0.03, yaw_rate: 0.02}
 plant: {parameters: {friction: 1.0}}
 events: [{at: 22, parameters: {friction: 0.8}}]
-estimator: {parameters: {friction: {std: 0.2, walk: 0.03}}}
+estimator: {parameters: {friction: {std: 0.2, walk: 0.018}}}
 reference: {type: track, path: ../paths/circuit.csv}
 score_after: 3
 expect:

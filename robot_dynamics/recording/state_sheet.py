@@ -50,8 +50,8 @@ class StateSheet(Sheet):
         blocks = space.split(space.plus(truth, error))
         log.estimate = {**blocks, "error": error, "covariance": P, "known": known}
         # Between two estimates that are far apart, the error would be the interpolation's.
-        near = np.searchsorted(times, time + _NEAR) > np.searchsorted(times, time - _NEAR)
-        log.estimate["nees"] = np.where(known & near, squared_distances(error, P) / n, np.nan)
+        fresh = np.searchsorted(times, time + _NEAR) > np.searchsorted(times, time - _NEAR)
+        log.estimate["nees"] = np.where(known & fresh, squared_distances(error, P) / n, np.nan)
 
     def own_metric_names(self) -> Iterable[str]:
         blocks = self.model.space.blocks

@@ -60,7 +60,8 @@ def test_other_linkages_swing_up_untuned(name, seed):
     mass, length, a, b = np.exp(np.random.default_rng(seed).uniform(-1, 0.5, 4)).tolist()
     weight = 9.81 * mass
     model = {
-        "pendulum": {"mass": mass, "length": length, "max_torque": 0.2 * a * weight * length},
+        "pendulum": {"mass": mass, "length": length, "max_torque": 0.2 * a * weight * length}
+        | {"damping": 0.02 * mass * length**2},
         "cart_pole": {"cart_mass": mass, "pole_length": length, "rail": length * (0.6 + a)},
     }.get(
         name,
