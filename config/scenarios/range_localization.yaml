@@ -12,7 +12,7 @@ estimator: {type: particle, particles: 5000, initial_std: {position: 5.0}}
 reference: {type: circle, radius: 2.0}
 controller: {type: mpc}
 duration: 30
-score_after: 20
+score_after: 10
 expect:
   position_rmse: {max: 0.3}
   estimate_position_rmse: {max: 0.3}

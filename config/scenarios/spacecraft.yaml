@@ -10,7 +10,7 @@ sensors:
 reference: {type: state, target: {orientation: [0, 0.5, 1.0]}}
 controller: {type: mpc, start: 12}
 duration: 40
-score_after: 32
+score_after: 26
 expect:
   orientation_error_max: {max: 0.01}
   angular_velocity_error_max: {max: 0.01}

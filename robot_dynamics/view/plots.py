@@ -60,7 +60,7 @@ def _title(name: str) -> str:
 
 
 def _from_above(page: Page, log: Log) -> None:
-    axes = page.panel("Path from above", "y [m]", "x [m]")
+    axes = page.panel("From above", "y [m]", "x [m]")
     for name, rows in log.scenery.items():
         if name == "obstacles":
             for ball in rows:
