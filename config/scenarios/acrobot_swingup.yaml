@@ -2,8 +2,9 @@ version: 1
 description: Two links swing up with a motor at the elbow
 model:
   type: acrobot
+  lengths: [1.0, 2.0]
   max_torque: 10.0
-  process_noise: {joint_velocity: 0.003}
+  process_noise: {joint_velocity: 0.002}
 reference: {type: maneuver, target: {joint_position: [3.1416, 0]}}
 controller: {type: lqr}
 duration: 15
