@@ -73,9 +73,8 @@ class CommandedProcess(Process):
         values = port.read(signal)
         if values is None or not finite(values):
             return False
-        low, high = self.model.input_limits[:, port.inputs]
         self._latest = self._latest.copy()
-        self._latest[port.inputs] = np.minimum(np.maximum(values, low), high)
+        self._latest[port.inputs] = self.model.limited(values, port)
         self._commands.append((now + self._delay, self._latest))
         return True
 

@@ -196,6 +196,13 @@ class Model(Dynamics):
         """Return what the plant applies when it has no fresh command, shape (nu,)."""
         return np.clip(np.zeros(self.nu), *self.input_limits)
 
+    def limited(self, values: Array, port: Port) -> Array:
+        """Return a port's inputs within their limits."""
+        if self.free_body:  # It saturates by itself, and its loop has no time to spare.
+            return values
+        low, high = self.input_limits[:, port.inputs]
+        return np.minimum(np.maximum(values, low), high)
+
     def typical_input(self) -> Array:
         """Return where to begin looking for the input that holds a state."""
         return self.safe_input()

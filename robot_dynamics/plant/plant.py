@@ -205,8 +205,7 @@ class Plant(Clock):
         return outputs
 
     def _apply(self, port: Port, values: Array) -> None:
-        low, high = self._physics.model.input_limits[:, port.inputs]
-        self._physics.u[port.inputs] = np.minimum(np.maximum(values, low), high)
+        self._physics.u[port.inputs] = self._physics.model.limited(values, port)
         if port is not self._model.ports[0]:  # The others mean nothing without the first.
             return
         self._commanded = self._physics.tick
