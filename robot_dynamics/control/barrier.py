@@ -116,10 +116,8 @@ class Barrier(Controller):
         values = self._conditions(x, self._u + _NUDGE * sizes * np.eye(model.nu + 1, model.nu, -1))
         slopes = (values[1:] - values[0]).T / _NUDGE
         lengths = np.maximum(np.linalg.norm(slopes, axis=1), 1e-3)
-        slopes, needed = (
-            slopes / lengths[:, None],
-            (slopes @ (self._u / sizes) - values[0]) / lengths,
-        )
+        needed = (slopes @ (self._u / sizes) - values[0]) / lengths
+        slopes /= lengths[:, None]
         if self._approach(x[None], 0 * x[None])[0].min() < -2 * self.settings.margin - 1e-3:
             self.health.count("breaches", round(t * SECOND), "the robot is past a barrier")
         allowed = np.clip(desired, *model.input_limits)
@@ -127,9 +125,8 @@ class Barrier(Controller):
             return allowed
 
         problem.q[:-1] = -allowed / sizes
-        problem.entries[: slopes.size + len(slopes)] = np.pad(
-            slopes, ((0, 0), (0, 1)), constant_values=1
-        ).ravel()
+        rows = np.column_stack((slopes, np.ones(len(slopes))))
+        problem.entries[: rows.size] = rows.ravel()
         problem.lower[: len(needed)] = np.clip(needed, -1e3, 1e3)
         if failure := self._solver.solve():
             self.health.count("failed solves", round(t * SECOND), f"OSQP failed: {failure}")
@@ -153,10 +150,9 @@ class Barrier(Controller):
             where = self.model.space.slices["position"]
             offsets, velocity = xs[:, None, where] - self._balls[:, :-1], rates[:, None, where]
             reach = np.maximum(np.linalg.norm(offsets, axis=2), 1e-9)
-            speed = np.linalg.norm(velocity, axis=2) + 0 * reach
-            found.append(
-                (reach - self._balls[:, -1], -np.sum(offsets * velocity, 2) / reach, speed)
-            )
+            speed = np.broadcast_to(np.linalg.norm(velocity, axis=2), reach.shape)
+            closing = -np.sum(offsets * velocity, axis=2) / reach
+            found.append((reach - self._balls[:, -1], closing, speed))
         distance, closing, speed = (np.hstack(parts) for parts in zip(*found, strict=True))
         return distance - self.settings.margin, closing, speed
 

@@ -20,7 +20,6 @@ ARM, THRUST_COEFFICIENT, MOMENT_COEFFICIENT, LAG, MAX_SPEED, DRAG_XY, DRAG_Z = r
 NAMES = ("rotor_front_left", "rotor_front_right", "rotor_rear_right", "rotor_rear_left")
 FORWARD = (1.0, 1.0, -1.0, -1.0)
 LEFT = (1.0, -1.0, -1.0, 1.0)
-REACTION = (1.0, -1.0, 1.0, -1.0)
 
 
 @inline

@@ -117,9 +117,8 @@ class Driving(Reference):
     def tables(self, start: Array) -> tuple[list[Array], float]:
         """Return the scenario's motion for a vehicle at a pose, and its lap's time [s] if any."""
         goal = getattr(self.settings, "pose", None)
-        return self.planner.connect(start.tolist(), goal) if goal else [
-            standing(start.tolist())
-        ], 0.0
+        tables = self.planner.connect(start.tolist(), goal) if goal else [standing(start.tolist())]
+        return tables, 0.0
 
     def begin(self, x0: Array, placed: bool) -> Array:
         here, planner = self._pose(x0), self.planner
