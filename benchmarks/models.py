@@ -4,12 +4,11 @@ import statistics
 import time
 
 import numpy as np
+from firing import firing_times
+from helpers import simulation
 
 import robot_dynamics as rd
 from robot_dynamics.estimation.kalman import Belief, Kalman
-from robot_dynamics.scenario.build import build
-from robot_dynamics.scenario.source import load
-from robot_dynamics.simulation.offline import Simulation
 
 ROUNDS, DT = 15, 0.01
 
@@ -80,22 +79,11 @@ def filter_steps(name, x0, u, steps=500):
 
 def firings(scenario, index):
     """Return how long a part takes to fire in an offline run, and its period, in ms."""
-    stack = build(load(scenario))
-    part, times = stack.followers[index], []
+    run = simulation(scenario=scenario)
+    part = run.stack.followers[index]
     part.prepare()
-    fire = part.fire
-
-    def timed(now):
-        began = time.perf_counter()
-        outputs = fire(now)
-        times.append(time.perf_counter() - began)
-        return outputs
-
-    part.fire = timed
-    simulation = Simulation(stack)
-    simulation.advance()
-    assert simulation.log().passed
-    return 1e3 * np.array(times), part.period / 1e6
+    run.reset()
+    return 1e3 * np.array(firing_times(run, part)), part.period / 1e6
 
 
 def rows():

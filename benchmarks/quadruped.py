@@ -6,6 +6,7 @@ import mpc_problems
 import numpy as np
 import offline
 import real_time
+from firing import firing_times
 from helpers import simulation
 from mpc_problems import MOVING_GAITS, walking
 
@@ -14,20 +15,8 @@ RUNS = {gait: walking(gait) for gait in MOVING_GAITS} | {"fast": walking("trot",
 
 def update_times(overrides):
     """Time each whole update in closed loop: estimate in, signals out."""
-    run, times = simulation(overrides, "quadruped_srb"), []
-    mpc = run.stack.followers[-1]
-    fire = mpc.fire
-
-    def timed(now):
-        began = time.perf_counter()
-        outputs = fire(now)
-        times.append(time.perf_counter() - began)
-        return outputs
-
-    mpc.fire = timed
-    run.advance()
-    assert run.log().passed
-    return times
+    run = simulation(overrides, "quadruped_srb")
+    return firing_times(run, run.stack.followers[-1])
 
 
 def rows():

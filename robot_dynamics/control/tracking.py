@@ -10,7 +10,6 @@ import numpy as np
 from robot_dynamics.control.controller import Controller, ControllerSettings
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.jit import Array
-from robot_dynamics.models import discrete
 from robot_dynamics.models.model import Model
 from robot_dynamics.optimal import lqr
 from robot_dynamics.optimal.ilqr import Problem
@@ -78,10 +77,7 @@ class Tracking(Controller):
             if self._state is None:
                 self._state = self.reference.target(t, model.space.origin(), self.p)
             whole = self._state.copy()
-            discrete.advance(
-                model.functions, model.space.layout, whole, self._u, self.p, t - self._t,
-                model.max_step, discrete.RK4, np.empty((discrete.WORK_ROWS, model.nx)),
-            )  # fmt: skip
+            model.advance(whole, self._u, self.p, t - self._t)
             whole[: len(x)], x = x, whole
         self._state, self._t = x, t
         if t < self.settings.start:

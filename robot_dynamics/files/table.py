@@ -86,6 +86,11 @@ class Table:
             raise self.fault(f"'{cell}' could mean {both}. Write the one that you mean.", row)
 
 
+def axis_names(a: str) -> tuple[str, ...]:
+    """Return the names that people give to the column of a position's axis, such as x."""
+    return a, f"p{a}", f"p_{a}", f"pos_{a}", f"{a}_pos", f"position_{a}"
+
+
 def read_table(path: Path, is_header: Callable[[Collection[str]], bool], wanted: str) -> Table:
     """Read a table whose header is the first line with names that satisfy `is_header`.
 

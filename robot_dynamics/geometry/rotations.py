@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from robot_dynamics.jit import Array, inline
 Quat = tuple[float, float, float, float]
 
 # Below this angle [rad] the two-term series of exp and log are exact in double precision.
+Angle = TypeVar("Angle", float, Array)
 SMALL_ANGLE = 1e-4
 
 
@@ -115,6 +117,6 @@ def headings(quaternions: Array) -> Array:
 
 
 @inline
-def wrap(angle: float) -> float:
+def wrap(angle: Angle) -> Angle:
     """Bring an angle into [-π, π)."""
     return (angle + math.pi) % math.tau - math.pi

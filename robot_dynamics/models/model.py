@@ -13,7 +13,7 @@ from robot_dynamics.errors import InputError, choices, within
 from robot_dynamics.geometry.shapes import Shape
 from robot_dynamics.geometry.space import ROTATION, Block
 from robot_dynamics.jit import Array, ModelFunction
-from robot_dynamics.models import declaration, drawing
+from robot_dynamics.models import declaration, discrete, drawing
 from robot_dynamics.models.body import Body
 from robot_dynamics.models.classes import classify, stable_step
 from robot_dynamics.models.dynamics import Dynamics
@@ -195,6 +195,13 @@ class Model(Dynamics):
     def safe_input(self) -> Array:
         """Return what the plant applies when it has no fresh command, shape (nu,)."""
         return np.clip(np.zeros(self.nu), *self.input_limits)
+
+    def advance(self, x: Array, u: Array, p: Array, dt: float) -> None:
+        """Move x on by dt [s] in RK4 steps of at most `max_step`. The arrays are not checked."""
+        discrete.advance(
+            self.functions, self.space.layout, x, u, p, dt, self.max_step, discrete.RK4,
+            np.empty((discrete.WORK_ROWS, self.nx)),
+        )  # fmt: skip
 
     def limited(self, values: Array, port: Port) -> Array:
         """Return a port's inputs within their limits."""

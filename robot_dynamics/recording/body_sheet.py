@@ -7,7 +7,15 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from robot_dynamics.geometry.rotations import headings, inverse, multiply, quat, rotate, unrotate
+from robot_dynamics.geometry.rotations import (
+    headings,
+    inverse,
+    multiply,
+    quat,
+    rotate,
+    unrotate,
+    wrap,
+)
 from robot_dynamics.geometry.vectors import vec
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, REFERENCE
 from robot_dynamics.recording.log import Log
@@ -95,7 +103,7 @@ def _tracking(log: Log, scored: Mask) -> dict[str, float]:
         "position_rmse": rms(distance),
         "position_error_max": distance.max(),
         "position_error_final": distance[-1],
-        "heading_rmse": rms(((turn + math.pi) % math.tau - math.pi)[scored]),
+        "heading_rmse": rms(wrap(turn)[scored]),
         "velocity_rmse": rms(slip),
         "tilt_max": tilts(truth["orientation"])[scored].max(),
     }

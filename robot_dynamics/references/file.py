@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from robot_dynamics.errors import InputError, within
-from robot_dynamics.files.table import ANGLE, LENGTH, TIME, Table, read_table
+from robot_dynamics.files.table import ANGLE, LENGTH, TIME, Table, axis_names, read_table
 from robot_dynamics.jit import Array
 from robot_dynamics.references import waypoints
 from robot_dynamics.references.flight import Flight, FlightSettings
@@ -20,7 +20,7 @@ from robot_dynamics.settings import REQUIRED, Vector3, setting
 _AXES = ("x", "y", "z", "yaw")
 _POLYNOMIAL_COLUMNS = ["duration", *(f"{a}^{n}" for a in _AXES for n in range(DEGREE + 1))]
 _SPELLINGS = {
-    **{a: (a, f"p{a}", f"p_{a}", f"pos_{a}", f"{a}_pos", f"position_{a}") for a in "xyz"},
+    **{axis: axis_names(axis) for axis in "xyz"},
     "yaw": ("yaw", "psi", "heading"),
     "t": ("t", "time", "timestamp", "sec", "secs", "seconds"),
     "id": ("id", "vehicle", "vehicle_id", "drone", "drone_id"),

@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robot_dynamics.files.table import LENGTH, SPEED, Table, read_table
+from robot_dynamics.files.table import LENGTH, SPEED, Table, axis_names, read_table
+from robot_dynamics.geometry.rotations import wrap
 from robot_dynamics.jit import Array, Indices
 from robot_dynamics.references.curves import Curve, spline
 from robot_dynamics.references.reference import MAX_VALUE
@@ -22,9 +23,7 @@ def _sided(side: str) -> tuple[str, ...]:
 
 
 _SPELLINGS = {
-    **{
-        a: (a, f"p{a}", f"p_{a}", f"pos_{a}", f"{a}_pos", f"position_{a}", f"{a}_ref") for a in "xy"
-    },
+    **{axis: (*axis_names(axis), f"{axis}_ref") for axis in "xy"},
     "right": _sided("right"),
     "left": _sided("left"),
     "width": ("width", "w", "track_width"),
@@ -147,7 +146,7 @@ def _distinct(points: Array, resolution: float) -> Indices:
 def _turns(points: Array) -> Array:
     """Return the change of direction [rad] at each inner point."""
     dx, dy = np.diff(points, axis=0).T
-    return (np.diff(np.arctan2(dy, dx)) + math.pi) % math.tau - math.pi
+    return wrap(np.diff(np.arctan2(dy, dx)))
 
 
 def _is_loop(points: Array, gap: float, resolution: float) -> bool:

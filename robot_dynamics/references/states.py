@@ -12,7 +12,6 @@ import numpy as np
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.geometry.rotations import headings
 from robot_dynamics.jit import Array
-from robot_dynamics.models import discrete
 from robot_dynamics.models.model import Model
 from robot_dynamics.optimal.search import search
 from robot_dynamics.optimal.trim import trim
@@ -126,10 +125,7 @@ class Maneuver(State):
         xs[knots >= len(plan.us)] = self.goal[0]
         if (into := (knots[0] - index[0]) * step) < step * (1 - 1e-9):  # Now has to be exact.
             xs[0] = plan.xs[index[0]]
-            discrete.advance(
-                model.functions, model.space.layout, xs[0], us[0], model.p, into, model.max_step,
-                discrete.RK4, np.empty((discrete.WORK_ROWS, model.nx)),
-            )  # fmt: skip
+            model.advance(xs[0], us[0], model.p, into)
         return xs, us
 
 
