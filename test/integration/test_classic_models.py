@@ -46,8 +46,13 @@ def test_the_base_follows_cmd_vel_and_shows_in_rviz(run, probe):
     markers = probe.listen("markers", "visualization_msgs/MarkerArray")
     twist = message_type("geometry_msgs/Twist")()
     twist.linear.x, twist.angular.z = 0.5, 0.3
-    probe.publish("cmd_vel", twist, subscribers=3)
-    probe.until(lambda: truth and abs(truth[-1].twist.twist.linear.x - 0.5) < 1e-9, "the speed")
+    publisher = probe.publish("cmd_vel", twist, subscribers=3)
+
+    def up_to_speed():
+        publisher.publish(twist)  # cmd_vel is read best-effort, so any one message may be lost.
+        return truth and abs(truth[-1].twist.twist.linear.x - 0.5) < 1e-9
+
+    probe.until(up_to_speed, "the speed")
     later = seconds(truth[-1].header.stamp) + 1
     probe.until(lambda: markers and imu and odom and seconds(odom[-1].header.stamp) > later)
     assert odom[-1].twist.twist.angular.z == pytest.approx(0.3, abs=0.08)
