@@ -27,6 +27,7 @@ setup(
         shared("launch", "*.launch.py"),
         shared("config/scenarios", "*.yaml"),
         shared("config/paths", "*.csv"),
+        shared("config/robots", "*.urdf*"),
         shared("config/rviz", "*.rviz"),
     ],
     python_requires=">=3.10",
@@ -36,11 +37,14 @@ setup(
         "numba>=0.60",
         "numpy>=1.26",
         "osqp>=1.0.3,<2",
+        "pycollada>=0.8",  # for trimesh to read .dae
         "pydantic>=2.7",
         "PyYAML>=6",
         "rich>=13",
         "scipy>=1.11",
         "transforms3d>=0.4.2",
+        "trimesh>=4",
+        "xacro>=2.0.8",
     ],
     extras_require={
         # Third-party builds of ROS 2 Jazzy, for x86-64 Linux machines without a ROS install.
@@ -50,7 +54,8 @@ setup(
         ],
         "test": ["hypothesis", "psutil", "pytest"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
-        "peers": ["commonroad-vehicle-models", "daqp", "filterpy", "gymnasium", "rotorpy==3.0.0"],
+        "peers": ["commonroad-vehicle-models", "daqp", "filterpy", "gymnasium", "mujoco-core", "pin", "rotorpy==3.0.0"],
+        "bench": ["pybullet"],
     },
     entry_points={
         "console_scripts": [

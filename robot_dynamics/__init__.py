@@ -10,17 +10,19 @@ from robot_dynamics.errors import InputError, RobotDynamicsError
 if TYPE_CHECKING:
     from robot_dynamics.control.controller import Controller
     from robot_dynamics.models.model import Model
+    from robot_dynamics.multibody.robot import Robot
     from robot_dynamics.optimal.lqr import lqr
     from robot_dynamics.scenario.build import model
     from robot_dynamics.simulation.offline import simulate
 
 __version__ = "0.1.0"
-__all__ = ["Controller", "InputError", "Model", "RobotDynamicsError", "lqr", "model", "simulate"]
+__all__ = ["Controller", "InputError", "Model", "Robot", "RobotDynamicsError", "lqr", "model", "simulate"]
 
 # Imported on first use, so that the command line starts without NumPy and Numba.
 _HOMES = {
     "Controller": "control.controller",
     "Model": "models.model",
+    "Robot": "multibody.robot",
     "lqr": "optimal.lqr",
     "model": "scenario.build",
     "simulate": "simulation.offline",

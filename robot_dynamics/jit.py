@@ -1,9 +1,10 @@
 """Compiling and caching with Numba.
 
-Three kinds of compiled function exist. None may allocate, except a user's own equations:
+Four kinds of compiled function exist. None may create an array, except a user's own equations:
 
 - a `kernel` is called from Python, with C-contiguous arrays that its caller has checked;
 - an `inline` helper is compiled into the kernels that use it, and is plain Python elsewhere;
+- a `routine` is such a helper that is too large to be copied to each of its calls;
 - a model function `(x, u, p, out)` is reached through its `address`, with `call`. Numba never
   caches a kernel that takes a function as an argument, but it caches one that takes an integer,
   so the integrators are compiled once for all models.
@@ -36,6 +37,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Full fastmath would break isnan. Without the runtime (_nrt) arrays are not reference counted,
 # which would cost more than the arithmetic of a small model.
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
+_LEAN: dict[str, Any] = {"no_cfunc_wrapper": True}  # Nothing calls them from C.
 _MODEL_SIGNATURE = types.void(*[types.float64[::1]] * 4)
 
 
@@ -83,7 +85,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
 def kernel(function: F) -> F:
     """Compile `function` on its first call, and keep the result on disk."""
-    dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(**_LEAN, **_OPTIONS)(function)
     dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)
 
@@ -91,7 +93,17 @@ def kernel(function: F) -> F:
 def inline(function: F, allocates: bool = False) -> F:
     """Let kernels call `function`."""
     options = _OPTIONS | {"_nrt": allocates}
-    return cast(F, register_jitable(forceinline=True, **options)(function))
+    return cast(F, register_jitable(forceinline=True, **_LEAN, **options)(function))
+
+
+def routine(function: F) -> F:
+    """As `inline`, but kernels share one copy of it."""
+    return cast(F, register_jitable(**_LEAN, **_OPTIONS)(function))
+
+
+def view(function: F) -> F:
+    """As `inline`, for a helper that returns part of an array, which Numba allows only so."""
+    return cast(F, numba.njit(inline="always")(function))
 
 
 def address(function: ModelFunction | None, allocates: bool = False) -> int:

@@ -10,6 +10,7 @@ from robot_dynamics.scenario.source import load
 from robot_dynamics.simulation.offline import Simulation
 
 ROOT = Path(__file__).resolve().parents[1]
+ROBOTS = ROOT / "config" / "robots"
 
 
 def public_data(name):

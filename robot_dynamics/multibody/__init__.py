@@ -1,0 +1,1 @@
+"""Trees of rigid bodies: reading them from URDF, their dynamics, and contact."""

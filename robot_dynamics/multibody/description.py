@@ -1,0 +1,80 @@
+"""A robot as its file describes it. Poses are 4×4 matrices: `T_AB` takes B's coordinates to A's."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from robot_dynamics.signals import Array
+
+JOINT_KINDS = ("revolute", "continuous", "prismatic", "fixed", "floating", "planar")
+
+
+@dataclass
+class Geometry:
+    """`size` holds its three extents [m], or a mesh's scale. Round ones lie along their z axis."""
+
+    kind: str  # sphere, capsule, cylinder, box or mesh
+    size: Array
+    T_LG: Array
+    mesh: str = ""  # As written.
+    file: Path | None = None  # The mesh, if it was found.
+
+
+@dataclass
+class Link:
+    name: str
+    place: str  # file:line
+    mass: float = 0.0  # [kg]
+    center: Array = field(default_factory=lambda: np.zeros(3))  # of mass [m]
+    # About that centre, in the link's axes [kg·m²]; None without an <inertial>.
+    inertia: Array | None = None
+    collisions: list[Geometry] = field(default_factory=list)
+    visuals: list[Geometry] = field(default_factory=list)
+
+
+@dataclass
+class Mimic:
+    """q = multiplier q_joint + offset, where `joint` mimics no other."""
+
+    joint: str
+    multiplier: float = 1.0
+    offset: float = 0.0
+
+
+@dataclass
+class Joint:
+    """A limit that the file leaves out, or gives as zero, is infinite."""
+
+    name: str
+    place: str
+    kind: str
+    parent: str
+    child: str
+    T_PJ: Array
+    axis: Array = field(default_factory=lambda: np.array((1.0, 0.0, 0.0)))  # unit length
+    lower: float = -math.inf
+    upper: float = math.inf
+    effort: float = math.inf
+    velocity: float = math.inf
+    damping: float = 0.0
+    friction: float = 0.0
+    mimic: Mimic | None = None
+
+
+@dataclass
+class Description:
+    """Links are in depth-first order from the root, and each joint's index is its child's less one."""
+
+    name: str
+    path: Path
+    links: dict[str, Link]
+    joints: dict[str, Joint]
+    text: str  # The URDF, expanded, as `robot_description` carries it.
+
+    @property
+    def root(self) -> str:
+        return next(iter(self.links))

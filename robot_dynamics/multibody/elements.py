@@ -1,0 +1,100 @@
+"""The values in a URDF's elements, as people and exporters write them."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from robot_dynamics.errors import InputError
+from robot_dynamics.files.xml_file import Node
+from robot_dynamics.geometry.poses import pose_of
+from robot_dynamics.settings import show
+from robot_dynamics.signals import Array
+
+LARGEST = 1e9  # of any number but a limit
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)", re.IGNORECASE | re.ASCII)
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+@dataclass(frozen=True)
+class Element:
+    """An element inside `owner`, such as "joint 'elbow'", which its errors name."""
+
+    node: Node
+    owner: str
+
+    def fault(self, problem: str) -> InputError:
+        return InputError(f"{self.node.place}: {self.owner} {problem}")
+
+    def all(self, *tags: str) -> Iterator[Element]:
+        for child in self.node:
+            if child.tag in tags and isinstance(child, Node):
+                yield Element(child, self.owner)
+
+    def optional(self, tag: str) -> Element | None:
+        """Return the first child with this tag, which is the one that ROS reads."""
+        return next(self.all(tag), None)
+
+    def child(self, tag: str) -> Element:
+        if found := self.optional(tag):
+            return found
+        raise self.fault(f"has no <{tag}> in its <{self.node.tag}>. Add one.")
+
+    def text(self, name: str) -> str:
+        if value := self.node.get(name, "").strip():
+            return value
+        raise self.fault(f'has no {name} in its <{self.node.tag}>. Add {name}="…".')
+
+    def number(
+        self, name: str, default: float | None = None, signed: bool = True, limit: bool = False
+    ) -> float:
+        given = None if default is None else (default,)
+        return float(self.numbers(name, 1, given, signed, limit)[0])
+
+    def numbers(
+        self,
+        name: str,
+        count: int,
+        default: tuple[float, ...] | None = None,
+        signed: bool = True,
+        limit: bool = False,
+    ) -> Array:
+        """Return an attribute's numbers. Only a `limit` may be infinite."""
+        if default is not None and not self.node.get(name, "").strip():
+            return np.array(default, dtype=np.float64)
+        text = self.text(name)
+        written = f"has <{self.node.tag} {name}={show(text)}>"
+        words = [word.strip(",") for word in text.replace("−", "-").replace(";", " ").split()]
+        words = [word for word in words if word]
+        if len(words) != count:
+            words = [part for word in words for part in word.split(",")] if len(words) < 2 else []
+        elif doubtful := next(filter(_THOUSANDS.fullmatch, words), None) if count == 1 else None:
+            either = f"{doubtful.replace(',', '.')} or {doubtful.replace(',', '')}"
+            raise self.fault(f"{written}, whose comma can be read two ways. Write {either}.")
+        words = [word.replace(",", ".") for word in words]
+        if len(words) != count or not all(map(_NUMBER.fullmatch, words)):
+            wanted = "a number" if count == 1 else f"{count} numbers with spaces between them"
+            raise self.fault(f"{written}. Write {wanted}, in SI units and with a decimal point.")
+        values = [float(word) for word in words]
+        if max(map(abs, values)) > (math.inf if limit else LARGEST):
+            raise self.fault(f"{written}, which is beyond {LARGEST:g}. Check its unit.")
+        if not signed and min(values) < 0:
+            raise self.fault(f"{written}, which cannot be negative. Check its sign.")
+        return np.array(values)
+
+    def origin(self) -> Array:
+        """Return the pose that its <origin> gives."""
+        origin, zero = self.optional("origin"), (0.0, 0.0, 0.0)
+        if origin is None:
+            return np.eye(4)
+        T = pose_of(origin.numbers("xyz", 3, zero), origin.numbers("rpy", 3, zero))
+        if "quat_xyzw" in origin.node.attrib:  # URDF 1.1
+            q = origin.numbers("quat_xyzw", 4)
+            if not q.any():
+                raise origin.fault("has a zero quaternion. For no rotation, write 0 0 0 1.")
+            T = pose_of(T[:3, 3], q / np.linalg.norm(q))
+        return T

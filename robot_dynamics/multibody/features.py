@@ -1,0 +1,114 @@
+"""The geometry of one solid in its own frame: its lowest points, and what is nearest to a line."""
+
+from __future__ import annotations
+
+import math
+
+from robot_dynamics.geometry.vectors import Vec, clamp, dot, norm, scale, sub, vec
+from robot_dynamics.jit import Array, inline, routine
+from robot_dynamics.multibody.solids import (
+    CYLINDER,
+    FIRST,
+    HALF_LENGTH,
+    KIND,
+    PLANES,
+    RADIUS,
+    ROUND,
+    VERTICES,
+)
+from robot_dynamics.multibody.spatial import step_along
+
+_TINY = 1e-12
+_BISECTIONS = 24
+
+
+@inline
+def feature_count(solid: Array, up: Vec) -> int:
+    """Return how many points of a solid may touch a plane that faces `up`.
+
+    A cylinder has the lowest point of each rim, and while it stands, four more that do not move.
+    """
+    if solid[KIND] == ROUND:
+        return 2 if solid[HALF_LENGTH] > 0.0 else 1
+    if solid[KIND] == CYLINDER:
+        return 6 if abs(up[2]) > 0.99 else 2
+    return int(solid[VERTICES])
+
+
+@inline
+def feature(solid: Array, points: Array, up: Vec, k: int) -> Vec:
+    """Return point number k of those."""
+    radius, end = solid[RADIUS], solid[HALF_LENGTH] * (1.0 - 2.0 * (k % 2))
+    if solid[KIND] == ROUND:
+        return step_along((0.0, 0.0, end), -radius, up)
+    if solid[KIND] != CYLINDER:
+        return vec(points[int(solid[FIRST]) + k], 0)
+    if k < 2:
+        reach = -radius / (math.sqrt(up[0] * up[0] + up[1] * up[1]) + _TINY)
+        return reach * up[0], reach * up[1], end
+    side, bottom = radius * (1.0 - 2.0 * (k % 2)), -math.copysign(end, up[2])
+    return (side, 0.0, bottom) if k < 4 else (0.0, side, bottom)
+
+
+@routine
+def _height(solid: Array, points: Array, p: Vec) -> tuple[float, Vec]:
+    """Return a point's distance outside the solid, or near an edge a little less, and its slope."""
+    radius, half = solid[RADIUS], solid[HALF_LENGTH]
+    if solid[KIND] == ROUND:
+        offset = p[0], p[1], p[2] - clamp(p[2], -half, half)
+        return norm(offset) - radius, scale(1.0 / (norm(offset) + _TINY), offset)
+    if solid[KIND] == CYLINDER:
+        out = math.sqrt(p[0] * p[0] + p[1] * p[1]) + _TINY
+        if out - radius > abs(p[2]) - half:
+            return out - radius, (p[0] / out, p[1] / out, 0.0)
+        return abs(p[2]) - half, (0.0, 0.0, math.copysign(1.0, p[2]))
+    first = int(solid[FIRST] + solid[VERTICES])
+    highest, best = -math.inf, first
+    for i in range(first, first + int(solid[PLANES])):
+        height = dot(vec(points[i], 0), p) + points[i, 3]
+        if height > highest:
+            highest, best = height, i
+    return highest, vec(points[best], 0)
+
+
+@routine
+def nearest_on_line(
+    solid: Array, points: Array, start: Vec, way: Vec, low: float, high: float, tilt: float
+) -> tuple[float, float, Vec]:
+    """Return the t in [low, high] at which start + t way is nearest, its distance, and the normal.
+
+    It minimises the distance plus `tilt` t, so that of a flat stretch it finds one end.
+    """
+    distance, before = _height(solid, points, step_along(start, low, way))
+    if dot(before, way) + tilt >= 0.0:
+        return low, distance, before
+    distance, after = _height(solid, points, step_along(start, high, way))
+    if dot(after, way) + tilt <= 0.0:
+        return high, distance, after
+    for _ in range(_BISECTIONS):  # The distance is convex along a line.
+        middle = 0.5 * (low + high)
+        distance, slope = _height(solid, points, step_along(start, middle, way))
+        if dot(slope, way) + tilt < 0.0:
+            low, before = middle, slope
+        else:
+            high, after = middle, slope
+    # Where the line crosses an edge, the normal is that mix of the two faces' which is across it.
+    falling, rising = dot(before, way), dot(after, way)
+    share = clamp(falling / (falling - rising - _TINY), 0.0, 1.0)
+    normal = step_along(before, share, sub(after, before))
+    normal = step_along(normal, -dot(normal, way), way)
+    length = norm(normal) + _TINY
+    return low, distance / length, scale(1.0 / length, normal)
+
+
+@inline
+def nearest_between(a: Vec, along_a: Vec, b: Vec, along_b: Vec) -> tuple[Vec, Vec]:
+    """Return the nearest points of two segments, each given by its middle and half of its span."""
+    offset = sub(b, a)
+    aa, ab, bb = dot(along_a, along_a) + _TINY, dot(along_a, along_b), dot(along_b, along_b) + _TINY
+    on_a, on_b = dot(along_a, offset), dot(along_b, offset)
+    # The small term picks the middle of parallel ones.
+    s = clamp((on_a * bb - on_b * ab) / (aa * bb * (1.0 + 1e-9) - ab * ab), -1.0, 1.0)
+    t = clamp((s * ab - on_b) / bb, -1.0, 1.0)
+    s = clamp((t * ab + on_a) / aa, -1.0, 1.0)
+    return step_along(a, s, along_a), step_along(b, t, along_b)

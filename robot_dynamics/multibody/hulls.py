@@ -1,0 +1,81 @@
+"""Convex hulls of boxes and meshes."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robot_dynamics.signals import Array
+
+MAX_VERTICES = 64
+MAX_MESH_BYTES = 200_000_000
+_CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
+_FACES = np.vstack((np.eye(3), -np.eye(3)))
+
+
+class Hull(NamedTuple):
+    vertices: Array  # (n, 3)
+    planes: Array  # (m, 4): an outward normal and an offset, whose sum with a point is its height
+
+
+def box_hull(size: Array) -> Hull:
+    return Hull(_CORNERS * size, np.column_stack((_FACES, -0.5 * np.tile(size, 2))))
+
+
+def mesh_hull(file: Path, scale: Array) -> Hull | str:
+    """Return a mesh's hull, cut down to its MAX_VERTICES most prominent points; or why not."""
+    status = file.stat()
+    if status.st_size > MAX_MESH_BYTES:
+        return f"it is larger than the limit of {MAX_MESH_BYTES / 1e6:g} MB"
+    return _mesh_hull(file, tuple(scale), status.st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=1000)
+def _mesh_hull(file: Path, scale: tuple[float, ...], changed: int) -> Hull | str:
+    from scipy.spatial import ConvexHull
+
+    try:
+        points = _vertices(file) * scale
+        if np.linalg.matrix_rank(points - points[0], 1e-7) < 3:  # A sheet gets a thickness.
+            points = (points[:, None] + 1e-4 * _CORNERS).reshape(-1, 3)
+        points = points[ConvexHull(points).vertices]
+        hull = ConvexHull(points[_spanning(points)])
+        while len(hull.points) < MAX_VERTICES:
+            heights = (points @ hull.equations[:, :3].T + hull.equations[:, 3]).max(axis=1)
+            if heights.max() < 1e-6:
+                break
+            hull = ConvexHull(np.vstack((hull.points, points[heights.argmax()])))
+    except Exception as error:  # Each reader and Qhull have errors of their own.
+        return f"it cannot be read as a solid ({str(error).strip().splitlines()[0][:80]})"
+    return Hull(hull.points[hull.vertices], np.unique(hull.equations.round(12), axis=0))
+
+
+def _vertices(file: Path) -> Array:
+    import trimesh
+
+    scene: Any = trimesh.load(file, force="scene", skip_materials=True)
+    found = []
+    for node in scene.graph.nodes_geometry:
+        T, name = scene.graph[node]
+        mesh = scene.geometry[name]
+        # COLLADA states its unit, and ROS heeds it.
+        unit = trimesh.units.unit_conversion(mesh.units, "meters") if mesh.units else 1.0
+        found.append(unit * (mesh.vertices @ T[:3, :3].T + T[:3, 3]))
+    if not found:
+        raise ValueError("it has no triangles")
+    return np.vstack(found)
+
+
+def _spanning(points: Array) -> list[int]:
+    """Return four points that span a volume: each is the furthest from the span of those before."""
+    chosen = [int(points[:, 0].argmax())]
+    rest = points - points[chosen[0]]
+    for _ in range(3):
+        chosen.append(int(np.linalg.norm(rest, axis=1).argmax()))
+        direction = rest[chosen[-1]] / np.linalg.norm(rest[chosen[-1]])
+        rest = rest - np.outer(rest @ direction, direction)
+    return chosen

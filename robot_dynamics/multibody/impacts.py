@@ -1,0 +1,129 @@
+"""One step's impulses: those that keep the constraints, then rebounds, then undoing overlaps."""
+
+from __future__ import annotations
+
+import math
+
+from robot_dynamics.geometry.vectors import put, scale, vec
+from robot_dynamics.jit import Array, inline, routine
+from robot_dynamics.lanes import release, scratch, table
+from robot_dynamics.multibody import collision, constraints, solver
+from robot_dynamics.multibody.actuators import DRIVE_SIZE, STICTION
+from robot_dynamics.multibody.solver import (
+    BEFORE,
+    FREE,
+    FRICTION,
+    GAP,
+    HIGH,
+    IMPULSE,
+    LOW,
+    SOURCE,
+    TARGET,
+)
+from robot_dynamics.multibody.spatial import turn
+
+# The rows of `velocities`: before the step; after it; and the one that moves the bodies during it.
+OLD, NEW, MOVING = range(3)
+SLOP = 1e-4  # [m] or [rad] of overlap that is left alone
+_RECOVERY, _FASTEST_RECOVERY = 0.2, 1.0  # of the rest in each step, and at most [m/s] or [rad/s]
+_SOFTEST_REBOUND = 0.05  # [m/s] of approach, below which a ball would only chatter
+_SWEEPS, _RECOVERY_SWEEPS = 100, 20
+
+
+@inline
+def _rebound(rows: Array, restitution: float, dt: float) -> bool:
+    """Aim each contact that has just closed at its speed of impact, and tell if there was one."""
+    any_rebound = False
+    for i in range(len(rows)):
+        row = rows[i]
+        if row[IMPULSE] > 0.0:
+            row[TARGET] = 0.0
+            # It went on gaining speed over what was left of its gap.
+            gained = 2.0 * max(row[GAP], 0.0) * (row[BEFORE] - row[FREE]) / dt
+            if row[BEFORE] < -_SOFTEST_REBOUND:
+                row[TARGET] = restitution * math.sqrt(max(row[BEFORE] ** 2 + gained, 0.0))
+                any_rebound = True
+    return any_rebound
+
+
+@inline
+def _separate(rows: Array, dt: float) -> bool:
+    """Set the problem of undoing overlaps, and tell if there are any.
+
+    Its solution moves the bodies but is not kept as a velocity, so it throws nothing.
+    """
+    overlap = False
+    for i in range(len(rows)):
+        row = rows[i]
+        overlap |= row[GAP] < -SLOP
+        depth = -row[GAP] - 0.5 * SLOP
+        row[TARGET] = min(_RECOVERY * depth, _FASTEST_RECOVERY * dt) / dt if depth > 0.0 else 0.0
+        row[TARGET] += min(-row[GAP] / dt, 0.0)
+        row[FREE], row[FRICTION], row[LOW], row[HIGH] = 0.0, 0.0, 0.0, math.inf
+        put(row, IMPULSE, (0.0, 0.0, 0.0))
+    return overlap
+
+
+@routine
+def resolve(
+    tree: Array,
+    solids: Array,
+    contacts: Array,
+    drives: Array,
+    surface: tuple[float, float],
+    q: Array,
+    velocities: Array,
+    dt: float,
+    L: Array,
+    work: Array,
+) -> bool:
+    """Correct the NEW velocity, set the MOVING one, and tell whether any constraint acted.
+
+    `surface` is the friction and the restitution, and L the factor of M. Each contact's FORCE and
+    the joints' impulses come in as the last step's, and go out as this one's.
+    """
+    nv, count, new, moving = len(L), len(contacts), velocities[NEW], velocities[MOVING]
+    memory, small = scratch(0.0, count + 3 * nv, solver.Y + 4 * nv), scratch(0.0, 5, nv)
+    J, z, change = table(small, 0, nv, 3), small[3], small[4]
+    for i in range(nv):
+        L[i, i] = 1.0 / math.sqrt(L[i, i])
+        put(J[i], 0, (0.0, 0.0, 0.0))
+    for i in range(count):
+        memory[i, FRICTION] = surface[0]
+        constraints.of_contact(tree, solids, contacts[i], work, velocities, dt, J, memory[i])
+        solver.whiten(tree, L, J, memory[i])
+    rows = memory[: count + constraints.of_joints(tree, drives, q, new, dt, L, J, memory[count:])]
+
+    solver.solve(rows, z, _SWEEPS)
+    solver.velocity_change(tree, L, z, change)
+    for i in range(nv):
+        moving[i] = new[i] + change[i]
+    if surface[1] and _rebound(rows[:count], surface[1], dt):
+        solver.solve(rows, z, _SWEEPS)
+        solver.velocity_change(tree, L, z, change)
+    for i in range(nv):
+        new[i] += change[i]
+
+    acted = False
+    for i in range(len(rows)):
+        row = rows[i]
+        acted |= row[IMPULSE] != 0.0
+        if i < count:
+            frame = constraints.directions(vec(contacts[i], collision.NORMAL))
+            put(contacts[i], collision.FORCE, scale(1.0 / dt, turn(frame, vec(row, IMPULSE))))
+            continue
+        dof, kind = int(row[SOURCE]) // DRIVE_SIZE, int(row[SOURCE]) % DRIVE_SIZE
+        drives[dof, kind] = row[BEFORE] * row[IMPULSE]
+        stuck = kind == STICTION and abs(row[IMPULSE]) < row[HIGH]
+        if stuck and abs(new[dof]) < 1e3 * solver.TOLERANCE:  # The rest is the solver's error.
+            new[dof], moving[dof], acted = 0.0, 0.0, True
+
+    if _separate(rows, dt):
+        solver.solve(rows, z, _RECOVERY_SWEEPS)
+        solver.velocity_change(tree, L, z, change)
+        for i in range(nv):
+            moving[i] += change[i]
+        acted = True
+    release(memory)
+    release(small)
+    return acted

@@ -1,0 +1,43 @@
+"""How kernels see a robot: one flat array, so that a new robot needs no new compile.
+
+It holds a header, a table of axes and a table of coordinates. An axis is one way for a body to
+move: a joint turns about or slides along the z of its frame, a planar joint is three axes and a
+floating one six, of which the last carries the body. Parents come first, and row 0 is the world.
+"""
+
+from __future__ import annotations
+
+from robot_dynamics.jit import Array, view
+from robot_dynamics.lanes import table
+
+# The header: the number of axes, of velocities and of floating bodies, whether any joint mimics
+# another, and the acceleration of gravity [m/s²].
+AXES, NV, FLOATING, COUPLED, GRAVITY, HEADER = range(6)
+
+# An axis is at RATIO times coordinate DOF plus OFFSET. FRAME and ORIGIN are its pose in its
+# parent's frame, and its body's inertia is about CENTER, in its own axes.
+PARENT, KIND, DOF, RATIO, OFFSET, FRAME, ORIGIN = 0, 1, 2, 3, 4, 5, 14
+MASS, CENTER, SECOND_MOMENT, AXIS_SIZE = 17, 18, 21, 27
+TURNS, SLIDES, FREE = 0, 1, 2  # Kinds. FREE + k is entry k of a floating body's velocity.
+
+# A coordinate. ABOVE is the next lower one that M's factor couples it to, or -1; MOTOR is the index
+# of its input, or -1.
+ABOVE, MOTOR, ROTOR, DAMPING, FRICTION, LOWER, UPPER, EFFORT, SPEED, DOF_SIZE = range(10)
+
+# A link, or anything else that is fixed to an axis: that axis, and the pose in its frame.
+CARRIER, LINK_FRAME, LINK_ORIGIN, LINK_SIZE = 0, 1, 10, 13
+
+# The work table has a row for each axis, in the world's axes. To keep their digits far from the
+# origin, positions count from the first floating body; the world's row says where that puts it.
+R, P, S, INERTIA, V, A, F = 0, 9, 12, 18, 28, 34, 40  # pose, axis, inertia, motion and force
+OWN, WORK_SIZE = 46, 80  # From OWN on, each algorithm has columns of its own.
+
+
+@view
+def axes_in(tree: Array) -> Array:
+    return table(tree, HEADER, int(tree[AXES]), AXIS_SIZE)
+
+
+@view
+def dofs_in(tree: Array) -> Array:
+    return table(tree, HEADER + int(tree[AXES]) * AXIS_SIZE, int(tree[NV]), DOF_SIZE)

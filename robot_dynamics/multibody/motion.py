@@ -1,0 +1,129 @@
+"""A robot's state x, and moving it on.
+
+x holds each floating body's position, quaternion, velocity in the world frame and angular velocity
+in its own, as every free body has them. Then come the joints' positions, and their velocities.
+"""
+
+from __future__ import annotations
+
+from robot_dynamics.geometry import rotations
+from robot_dynamics.geometry.rotations import normalize, put_quat, quat, rotate, unrotate
+from robot_dynamics.geometry.vectors import add, cross, put, scale, sub, vec
+from robot_dynamics.jit import Array, inline, routine
+from robot_dynamics.lanes import release, scratch
+from robot_dynamics.multibody import kinematics
+from robot_dynamics.multibody import layout as at
+from robot_dynamics.multibody.aba import accelerate
+from robot_dynamics.multibody.spatial import (
+    apply,
+    inverted,
+    outer,
+    plus,
+    spatial,
+    step_along,
+)
+
+BODY, _TURN, _VELOCITY, _SPIN = 13, 3, 7, 10
+
+
+@routine
+def unpack(tree: Array, x: Array, q: Array, v: Array) -> None:
+    """Set the q and v of a state."""
+    floating = int(tree[at.FLOATING])
+    for body in range(floating):
+        own = x[BODY * body :]
+        q_WB = normalize(quat(own, _TURN))
+        put(q, 7 * body, vec(own, 0))
+        put_quat(q, 7 * body + _TURN, q_WB)
+        put(v, 6 * body, unrotate(q_WB, vec(own, _VELOCITY)))
+        put(v, 6 * body + 3, vec(own, _SPIN))
+    joints = int(tree[at.NV]) - 6 * floating
+    for i in range(joints):
+        q[7 * floating + i] = x[BODY * floating + i]
+        v[6 * floating + i] = x[BODY * floating + joints + i]
+
+
+@routine
+def slope(tree: Array, links: Array, x: Array, w: Array, work: Array, out: Array) -> None:
+    """Set x' under w = (τ, wrenches on `links`) and the joints' damping, with nothing in the way."""
+    dofs, floating = at.dofs_in(tree), int(tree[at.FLOATING])
+    nv, memory = len(dofs), scratch(0.0, 4, len(w) + floating)
+    q, v, net, a = memory[0], memory[1][:nv], memory[2][: len(w)], memory[3][:nv]
+    unpack(tree, x, q, v)
+    for i in range(len(w)):
+        net[i] = w[i] - dofs[i, at.DAMPING] * v[i] if i < nv else w[i]
+    accelerate(tree, links, q, v, net, work, a)
+    for body in range(floating):
+        own, rate, (v_B, w_B) = x[BODY * body :], out[BODY * body :], spatial(v, 6 * body)
+        a_B = add(vec(a, 6 * body), cross(w_B, v_B))
+        put(rate, 0, vec(own, _VELOCITY))
+        put_quat(rate, _TURN, rotations.rate(quat(own, _TURN), w_B))
+        put(rate, _VELOCITY, rotate(quat(q, 7 * body + _TURN), a_B))
+        put(rate, _SPIN, vec(a, 6 * body + 3))
+    joints = nv - 6 * floating
+    for i in range(joints):
+        out[BODY * floating + i] = v[6 * floating + i]
+        out[BODY * floating + joints + i] = a[6 * floating + i]
+    release(memory)
+
+
+@routine
+def runge_kutta(
+    tree: Array, links: Array, x: Array, w: Array, dt: float, work: Array, after: Array
+) -> None:
+    """Set the state after one RK4 step along `slope`."""
+    memory = scratch(0.0, 2, len(x))
+    stage, rate = memory[0], memory[1]
+    for i in range(len(x)):
+        after[i] = stage[i] = x[i]
+    for weight, reach in ((1.0, 0.5), (2.0, 0.5), (2.0, 1.0), (1.0, 0.0)):
+        slope(tree, links, stage, w, work, rate)
+        for i in range(len(x)):
+            after[i] += weight * dt / 6.0 * rate[i]
+            stage[i] = x[i] + reach * dt * rate[i]
+    for turn in range(_TURN, BODY * int(tree[at.FLOATING]), BODY):
+        put_quat(after, turn, normalize(quat(after, turn)))
+    release(memory)
+
+
+@inline
+def semi_implicit(tree: Array, q: Array, v: Array, moving: Array, dt: float, after: Array) -> None:
+    """Set the state that has moved on from q at one velocity, and has another, v."""
+    floating = int(tree[at.FLOATING])
+    for body in range(floating):
+        own, q_WB = after[BODY * body :], quat(q, 7 * body + _TURN)
+        turn = rotations.exp(scale(dt, vec(moving, 6 * body + 3)))
+        put(own, 0, step_along(vec(q, 7 * body), dt, rotate(q_WB, vec(moving, 6 * body))))
+        put_quat(own, _TURN, normalize(rotations.multiply(q_WB, turn)))
+        put(own, _VELOCITY, rotate(q_WB, vec(v, 6 * body)))
+        put(own, _SPIN, vec(v, 6 * body + 3))
+    joints = len(v) - 6 * floating
+    for i in range(joints):
+        after[BODY * floating + i] = q[7 * floating + i] + dt * moving[6 * floating + i]
+        after[BODY * floating + joints + i] = v[6 * floating + i]
+
+
+@routine
+def keep_momentum(tree: Array, links: Array, x: Array, dt: float, work: Array, after: Array) -> None:
+    """Correct the base's velocity after a step in which nothing but gravity acted from outside.
+
+    A first-order step would let the momentum drift. All bodies must hang from this one base.
+    """
+    nv = int(tree[at.NV])
+    memory = scratch(0.0, 4, nv + kinematics.TOTALS_SIZE)
+    q, v, old, new = memory[0], memory[1], memory[2], memory[3]
+    for state, totals in ((x, old), (after, new)):
+        unpack(tree, state, q, v)
+        kinematics.totals(tree, links, q, v, v, work, totals)
+    mass, J = 0.0, ((0.0, 0.0, 0.0), (0.0, 0.0, 0.0))
+    for i in range(1, len(work)):
+        mass, J = mass + work[i, at.INERTIA], plus(J, 1.0, spatial(work[i], at.INERTIA + 4))
+    c = sub(vec(new, kinematics.CENTER_OF_MASS), vec(after, 0))
+    (x2, y2, z2), products = outer(c, c)
+    J = plus(J, -mass, ((y2 + z2, x2 + z2, x2 + y2), scale(-1.0, products)))
+    linear, angular = plus(spatial(old, kinematics.MOMENTUM), -1.0, spatial(new, kinematics.MOMENTUM))
+    spin = apply(inverted(J), angular)
+    drift = step_along((0.0, 0.0, -dt * tree[at.GRAVITY]), 1.0 / mass, linear)
+    put(after, _VELOCITY, add(vec(after, _VELOCITY), sub(drift, cross(spin, c))))
+    put(after, _SPIN, add(vec(after, _SPIN), unrotate(quat(after, _TURN), spin)))
+    release(memory)

@@ -1,0 +1,46 @@
+"""Finding ROS packages, with or without a ROS install."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+
+def find_package(name: str, near: Path, given: Mapping[str, str]) -> Path | None:
+    """Return a package's folder: as given, around the file `near`, or in the sourced workspaces."""
+    if name in given:
+        return Path(given[name])
+    return next(filter(os.path.isdir, _candidates(name, near)), None) if name else None
+
+
+def resolve(address: str, file: Path, packages: Mapping[str, str]) -> Path | None:
+    """Return the existing file that a package:// or file:// address, or a path, names in `file`."""
+    scheme, _, rest = address.replace("\\", "/").rpartition("://")
+    folder: Path | None = file.parent
+    if scheme == "package":
+        name, _, rest = rest.partition("/")
+        folder = find_package(name, file, packages)
+    elif scheme not in ("", "file"):
+        return None
+    return folder / rest if folder and os.path.isfile(folder / rest) else None
+
+
+def _candidates(name: str, near: Path) -> Iterator[Path]:
+    # The package that the file is in comes first: an installed copy of it may be older.
+    yield from (folder for folder in near.parents if name in (folder.name, _declared(folder)))
+    for variable, below in (("AMENT_PREFIX_PATH", "share"), ("ROS_PACKAGE_PATH", "")):
+        roots = filter(None, os.environ.get(variable, "").split(os.pathsep))
+        yield from (Path(root, below, name) for root in roots)
+    yield from (folder / name for folder in near.parents)
+
+
+def _declared(folder: Path) -> str:
+    """Return the name in a folder's package.xml, which need not be the folder's."""
+    try:
+        text = (folder / "package.xml").read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return ""
+    match = re.search(r"<name>\s*([\w-]+)\s*</name>", text)
+    return match[1] if match else ""

@@ -1,0 +1,297 @@
+"""The kinematics and dynamics of a URDF robot, as Python calls them."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robot_dynamics.errors import InputError, choices, within
+from robot_dynamics.multibody import derivatives, doubts, kinematics
+from robot_dynamics.multibody import layout as at
+from robot_dynamics.multibody.aba import aba
+from robot_dynamics.multibody.batches import Algorithm, in_lanes, singly
+from robot_dynamics.multibody.crba import cholesky, crba
+from robot_dynamics.multibody.rnea import rnea
+from robot_dynamics.multibody.tree import Tree, row_of
+from robot_dynamics.multibody.urdf import read_urdf
+from robot_dynamics.settings import show
+from robot_dynamics.signals import EMPTY, Array
+
+MAX_DENSE = 2000  # coordinates, for whatever needs an nv × nv matrix
+_NO_LINKS, _WORLD = np.empty((0, at.LINK_SIZE)), row_of(0, np.eye(4))
+_VECTORISED = (rnea, aba, cholesky, crba)
+_FLOAT = np.dtype(np.float64)
+Forces = Mapping[str, ArrayLike] | None
+
+
+class Robot:
+    """M(q) a + C(q, v) v + g(q) = τ + Jᵀ f, without the joints' damping, friction and limits.
+
+    A floating base comes first: q = [position, quaternion xyzw, joints], and v = [linear velocity,
+    angular velocity, joints], both in the base's frame. `joint_names` gives the joints' order. A
+    continuous joint has one coordinate, and a mimic joint none.
+
+    Any array argument may have a leading batch axis. `forces` holds, by link, a force [N] at its
+    origin, or that and a torque [N·m], in the world's axes. Threads may share a Robot.
+    """
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree, self._array = tree, tree.array
+        self.name = tree.description.name
+        self.nq, self.nv = tree.nq, tree.nv
+        self.floating = bool(tree.bodies)
+        self.joint_names = list(tree.joint_names)
+        self.link_names = list(tree.links)
+        self.mass = math.fsum(link.mass for link in tree.description.links.values())  # [kg]
+        self._q_shape, self._v_shape, self._rest = (tree.nq,), (tree.nv,), np.zeros(tree.nv)
+        self._all_links = np.array(list(tree.links.values()))
+        self._methods = {"aba": cholesky if tree.array[at.COUPLED] else aba, "cholesky": cholesky}
+
+    @classmethod
+    def from_urdf(
+        cls,
+        path: str | os.PathLike[str],
+        floating: bool = False,
+        *,
+        xacro_args: Mapping[str, Any] | None = None,
+        packages: Mapping[str, Any] | None = None,
+        gravity: float = 9.81,
+        rotor_inertia: Any = None,
+    ) -> Robot:
+        """Read a URDF or xacro file. With `floating`, its root link is free to move.
+
+        `packages` gives folders by package name, `gravity` [m/s²] acts along -z, and
+        `rotor_inertia` [kg·m²], as the joint feels it, is one number, a list or a dict by joint.
+        """
+        if not (isinstance(gravity, Real) and math.isfinite(gravity)):
+            raise InputError(f"got {show(gravity)}; pass a number, which acts along -z.", "gravity")
+        tree = Tree(read_urdf(path, xacro_args, packages), floating, gravity)
+        with within("rotor_inertia"):
+            tree.of_joints[:, at.ROTOR] = tree.sizes(rotor_inertia, 0.0)
+        doubts.require_regular(tree)
+        return cls(tree)
+
+    def __repr__(self) -> str:
+        return f"<Robot {self.name}: nq = {self.nq}, nv = {self.nv}, {self.mass:.4g} kg>"
+
+    @property
+    def neutral(self) -> Array:
+        """A valid q: each joint at zero, or midway where zero is not between its limits."""
+        return self._tree.neutral()
+
+    @property
+    def position_limits(self) -> Array:
+        """The lowest and highest position of each joint, shape (2, joints)."""
+        return self._tree.of_joints[:, (at.LOWER, at.UPPER)].T.copy()
+
+    @property
+    def velocity_limits(self) -> Array:
+        return self._tree.of_joints[:, at.SPEED].copy()
+
+    @property
+    def effort_limits(self) -> Array:
+        return self._tree.of_joints[:, at.EFFORT].copy()
+
+    def forward_kinematics(self, q: ArrayLike, link: str | None = None) -> Array:
+        """Return a link's pose in the world, shape (4, 4); or that of each of `link_names`."""
+        links = self._all_links if link is None else self._tree.link(link)[None]
+        shape = (len(links), 4, 4) if link is None else (4, 4)
+        return self._run(kinematics.poses, shape, q, links=links)
+
+    def jacobian(self, q: ArrayLike, link: str, frame: str = "world") -> Array:
+        """Return J, shape (6, nv): J v is the velocity of the link's origin, then its spin.
+
+        They are in the axes of the "world", or in the link's own "local" ones.
+        """
+        if frame not in ("world", "local"):
+            raise InputError(f"unknown frame {show(frame)}. {choices(frame, ('world', 'local'))}")
+        row = self._tree.link(link)
+        links = np.array((row, _WORLD if frame == "world" else row))
+        return self._run(kinematics.jacobian, (6, self.nv), q, links=links)
+
+    def inverse_dynamics(
+        self, q: ArrayLike, v: ArrayLike, a: ArrayLike, forces: Forces = None
+    ) -> Array:
+        """Return τ, shape (nv,), by RNEA."""
+        return self._run(rnea, self._v_shape, q, v, a, "a", forces)
+
+    def forward_dynamics(
+        self, q: ArrayLike, v: ArrayLike, tau: ArrayLike, method: str = "aba", forces: Forces = None
+    ) -> Array:
+        """Return a, shape (nv,), by "aba" or "cholesky". With mimic joints, always the second."""
+        algorithm = self._methods.get(method) or self._method(method)
+        if algorithm is cholesky:
+            self._square()
+        return self._run(algorithm, self._v_shape, q, v, tau, "tau", forces)
+
+    def mass_matrix(self, q: ArrayLike) -> Array:
+        """Return M, shape (nv, nv), by CRBA."""
+        return self._run(crba, self._square(), q)
+
+    def coriolis_matrix(self, q: ArrayLike, v: ArrayLike) -> Array:
+        """Return the C for which Ṁ - 2 C is skew-symmetric, shape (nv, nv)."""
+        return self._run(derivatives.coriolis, self._square(), q, v, self._rest)
+
+    def gravity_torque(self, q: ArrayLike) -> Array:
+        """Return g, the τ that holds the robot still, shape (nv,)."""
+        return self.inverse_dynamics(q, self._rest, self._rest)
+
+    def inverse_dynamics_derivatives(
+        self, q: ArrayLike, v: ArrayLike, a: ArrayLike
+    ) -> tuple[Array, Array, Array]:
+        """Return ∂τ/∂q, ∂τ/∂v and ∂τ/∂a, each (nv, nv). q is perturbed as v would move it."""
+        out = self._run(derivatives.inverse_derivatives, (3, *self._square()), q, v, a, "a")
+        return out[..., 0, :, :], out[..., 1, :, :], out[..., 2, :, :]
+
+    def forward_dynamics_derivatives(
+        self, q: ArrayLike, v: ArrayLike, tau: ArrayLike
+    ) -> tuple[Array, Array, Array]:
+        """Return ∂a/∂q, ∂a/∂v and ∂a/∂τ, each (nv, nv). q is perturbed as v would move it."""
+        n = self._square()[0]
+        out = self._run(derivatives.forward_derivatives, (3 * n + 1, n), q, v, tau, "tau")
+        return out[..., :n, :], out[..., n : 2 * n, :], out[..., 2 * n : 3 * n, :]
+
+    def kinetic_energy(self, q: ArrayLike, v: ArrayLike) -> Any:
+        """Return ½ vᵀ M v [J]."""
+        return self._totals(q, v).T[kinematics.KINETIC]
+
+    def potential_energy(self, q: ArrayLike) -> Any:
+        """Return that [J] of the links that can move, counted from z = 0."""
+        return self._totals(q, self._rest).T[kinematics.POTENTIAL]
+
+    def center_of_mass(self, q: ArrayLike) -> Array:
+        """Return that [m] of the links that can move, shape (3,)."""
+        return self._totals(q, self._rest)[..., kinematics.CENTER_OF_MASS : kinematics.MOMENTUM]
+
+    def momentum(self, q: ArrayLike, v: ArrayLike) -> Array:
+        """Return the linear, and the angular about the centre of mass, in the world's axes."""
+        return self._totals(q, v)[..., kinematics.MOMENTUM :]
+
+    def _totals(self, q: ArrayLike, v: ArrayLike) -> Array:
+        return self._run(kinematics.totals, (kinematics.TOTALS_SIZE,), q, v, self._rest)
+
+    def _method(self, method: Any) -> Algorithm:
+        name = str(method).lower().replace("crba", "cholesky")
+        if name not in self._methods:
+            raise InputError(f"unknown method {show(method)}. {choices(method, self._methods)}")
+        return self._methods[name]
+
+    def _square(self) -> tuple[int, int]:
+        if self.nv > MAX_DENSE:
+            raise InputError(
+                f"this needs a dense matrix, and {self.nv} coordinates are above the limit of"
+                f" {MAX_DENSE}. RNEA and ABA have none."
+            )
+        return self.nv, self.nv
+
+    def _run(
+        self,
+        algorithm: Algorithm,
+        shape: tuple[int, ...],
+        q: Any,
+        v: Any = EMPTY,
+        w: Any = EMPTY,
+        name: str = "",
+        forces: Forces = None,
+        links: Array = _NO_LINKS,
+    ) -> Array:
+        """Check the arguments, since kernels check no bounds. `name` is what the caller calls w."""
+        if (
+            forces is None
+            and _plain(q, self._q_shape)
+            and (v is w is EMPTY or (_plain(v, self._v_shape) and _plain(w, self._v_shape)))
+        ):
+            out = np.empty(shape)
+            if not singly(algorithm)(self._array, links, q, v, w, out.ravel(), 1):
+                self._explain(q[None], out[None])
+            return out
+
+        given = {"q": self._checked(q, "q", self.nq)}
+        if v is not EMPTY or w is not EMPTY:
+            given |= {key: self._checked(x, key, self.nv) for key, x in (("v", v), (name, w))}
+        if forces is not None:
+            links, wrenches = self._wrenches(forces)
+            given |= wrenches
+        sizes = {key: len(array) for key, array in given.items() if array.ndim == 2}
+        if len(set(sizes.values())) > 1:
+            listed = ", ".join(f"{size} for {key}" for key, size in sizes.items())
+            raise InputError(f"the batches differ in size: {listed}. Make them equal.")
+        count = max(sizes.values(), default=1)
+        qs, *rest = (_rows(array, count) for array in given.values())
+        vs, *ws = rest or (EMPTY, EMPTY)
+        flat = qs.ravel(), vs.ravel(), (np.hstack(ws) if forces else ws[0]).ravel()
+        out, run = np.empty((count, *shape)), in_lanes if sizes and algorithm in _VECTORISED else singly
+        if count and not run(algorithm)(self._array, links, *flat, out.ravel(), count):
+            self._explain(qs, out)
+        return out if sizes else out[0]
+
+    def _checked(self, value: Any, name: str, size: int) -> Array:
+        array = _numbers(value, name)
+        if size == 1 and not array.ndim:
+            array = array[None]
+        if array.ndim not in (1, 2) or array.shape[-1] != size:
+            base = "position (3), quaternion (4)" if name == "q" else "linear (3), angular (3)"
+            order = [base] * len(self._tree.bodies) + self.joint_names
+            listed = ", ".join(order if len(order) <= 40 else [*order[:5], "…"])
+            raise InputError(
+                f"{name} has shape {array.shape}; pass ({size},) or a batch of them, ordered as:"
+                f" {listed}."
+            )
+        return array
+
+    def _wrenches(self, forces: Any) -> tuple[Array, dict[str, Array]]:
+        if not isinstance(forces, Mapping):
+            raise InputError(f"forces is {show(forces)}; pass a dict, such as {{link: [0, 0, 9]}}.")
+        links = np.array([self._tree.link(link) for link in forces]).reshape(-1, at.LINK_SIZE)
+        wrenches = {}
+        for link, value in forces.items():
+            name = f"the force on {link}"
+            wrench = _numbers(value, name)
+            if wrench.ndim not in (1, 2) or wrench.shape[-1] not in (3, 6):
+                raise InputError(f"{name} has shape {wrench.shape}; pass (3,), (6,) or a batch.")
+            wrenches[name] = np.concatenate((wrench, 0 * wrench), axis=-1)[..., :6]
+        return links, wrenches
+
+    def _explain(self, qs: Array, outs: Array) -> None:
+        """Raise if a q is why its result is not finite. A NaN that came in simply goes out."""
+        failed = ~np.isfinite(outs.reshape(len(outs), -1)).all(axis=1) & np.isfinite(qs).all(axis=1)
+        for q in qs[failed][:1]:
+            if not all(q[7 * i + 3 : 7 * i + 7].any() for i in range(len(self._tree.bodies))):
+                raise InputError("q has a zero quaternion, which is no rotation; level is 0 0 0 1.")
+            dof = doubts.singular_coordinate(self._tree, q) if self.nv <= MAX_DENSE else None
+            if dof is not None and np.abs(q).max() < 1e6:
+                raise doubts.singular(self._tree, dof, " at this q")
+
+
+def _plain(value: Any, shape: tuple[int, ...]) -> bool:
+    """Tell whether a kernel can take a value as it is."""
+    return (
+        type(value) is np.ndarray
+        and value.dtype is _FLOAT
+        and value.shape == shape
+        and value.flags.carray
+    )
+
+
+def _numbers(value: Any, name: str) -> Array:
+    try:
+        if value is not None and not np.iscomplexobj(value):
+            return np.asarray(value, dtype=np.float64)
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"{name} is {show(value)}; pass an array of numbers.")
+
+
+def _rows(array: Array, count: int) -> Array:
+    """Return `count` rows that a kernel can take."""
+    if array.ndim == 2 and array.flags.carray:
+        return array
+    rows = np.empty((count, array.shape[-1]))
+    rows[:] = array
+    return rows

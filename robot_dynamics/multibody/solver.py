@@ -1,0 +1,131 @@
+"""Hard constraints as a complementarity problem in impulses, by projected Gauss-Seidel.
+
+A contact's normal velocity is at least its target, and it pushes only if that is met exactly. Its
+friction lies in the round cone, and is on the rim and against the slip unless there is none. Any
+other constraint is one impulse between two bounds.
+
+With M = Lᵀ D L and Y = J L⁻¹ D^-½, impulses λ change the constraints' velocities by Y Yᵀ λ. A row
+of Y is as sparse as the path from its body to the root. `z` is Yᵀ λ.
+"""
+
+from __future__ import annotations
+
+import math
+
+from robot_dynamics.geometry.vectors import Vec, add, clamp, dot, put, scale, sub, vec
+from robot_dynamics.jit import Array, inline, routine
+from robot_dynamics.multibody.layout import ABOVE, dofs_in
+from robot_dynamics.multibody.spatial import (
+    apply,
+    inverted,
+    outer,
+    plus,
+    put_spatial,
+    spatial,
+    step_along,
+)
+
+# A constraint has up to three directions, of which the first is a contact's normal. FREE is its
+# velocity without any impulse. RESPONSE is its own block of Y Yᵀ, and STIFFNESS the inverse. Then
+# come ENTRIES columns of Y, each as its index and three values.
+TARGET, LOW, HIGH, FRICTION, ENTRIES, FREE, IMPULSE, RESPONSE, STIFFNESS = 0, 1, 2, 3, 4, 5, 8, 11, 17
+# For the caller: where it came from, its gap, and its normal velocity before the step.
+SOURCE, GAP, BEFORE, Y = 23, 24, 25, 26
+
+TOLERANCE = 1e-7  # [m/s] or [rad/s]
+_IMMOVABLE = 1e-12  # [1/kg]: a point that the joints cannot move this way takes no impulse
+
+
+@routine
+def whiten(tree: Array, L: Array, J: Array, row: Array) -> None:
+    """Set a constraint's Y from its transposed Jacobian J, shape (nv, 3), and leave J zero.
+
+    The diagonal of L holds D^-½.
+    """
+    dofs, count, block = dofs_in(tree), 0, ((0.0, 0.0, 0.0), (0.0, 0.0, 0.0))
+    for i in range(len(dofs) - 1, -1, -1):
+        entry = vec(J[i], 0)
+        if entry[0] == 0.0 and entry[1] == 0.0 and entry[2] == 0.0:
+            continue
+        put(J[i], 0, (0.0, 0.0, 0.0))
+        j = int(dofs[i, ABOVE])
+        while j >= 0:
+            put(J[j], 0, step_along(vec(J[j], 0), -L[i, j], entry))
+            j = int(dofs[j, ABOVE])
+        entry = scale(L[i, i], entry)
+        row[Y + 4 * count] = i
+        put(row, Y + 4 * count + 1, entry)
+        block, count = plus(block, 1.0, outer(entry, entry)), count + 1
+    row[ENTRIES] = count if block[0][0] > _IMMOVABLE else 0
+    put_spatial(row, RESPONSE, block)
+    if row[FRICTION]:  # A point of an arm may have fewer than three ways to move.
+        floor = 1e-10 * (block[0][0] + block[0][1] + block[0][2])
+        put_spatial(row, STIFFNESS, inverted((add(block[0], (floor, floor, floor)), block[1])))
+
+
+@routine
+def velocity_change(tree: Array, L: Array, z: Array, out: Array) -> None:
+    """Set out = L⁻¹ D^-½ z."""
+    dofs = dofs_in(tree)
+    for i in range(len(dofs)):
+        change, j = L[i, i] * z[i], int(dofs[i, ABOVE])
+        while j >= 0:
+            change -= L[i, j] * out[j]
+            j = int(dofs[j, ABOVE])
+        out[i] = change
+
+
+@inline
+def _spread(row: Array, impulse: Vec, z: Array) -> None:
+    for k in range(Y, Y + 4 * int(row[ENTRIES]), 4):
+        z[int(row[k])] += dot(vec(row, k + 1), impulse)
+
+
+@inline
+def _in_cone(row: Array, error: Vec) -> Vec:
+    """Return a contact's next impulse, given how far its velocity is from sticking on target."""
+    impulse, friction = vec(row, IMPULSE), row[FRICTION]
+    stuck = sub(impulse, apply(spatial(row, STIFFNESS), error))
+    if stuck[0] > 0.0 and stuck[1] ** 2 + stuck[2] ** 2 <= (friction * stuck[0]) ** 2:
+        return stuck
+    (nn, tt, bb), (nt, nb, tb) = spatial(row, RESPONSE)
+    normal = max(0.0, impulse[0] - error[0] / nn)
+    # One step length for both tangents, so that friction ends up exactly against the slip.
+    more, length = normal - impulse[0], 1.0 / (max(tt, bb) + abs(tb) + _IMMOVABLE)
+    t, b = impulse[1] - length * (error[1] + nt * more), impulse[2] - length * (error[2] + nb * more)
+    size = math.sqrt(t * t + b * b)
+    share = friction * normal / size if size > friction * normal else 1.0
+    return normal, share * t, share * b
+
+
+@routine
+def solve(rows: Array, z: Array, sweeps: int) -> None:
+    """Improve each IMPULSE from its present value, and set z."""
+    for i in range(len(z)):
+        z[i] = 0.0
+    for i in range(len(rows)):
+        if not rows[i, ENTRIES]:
+            put(rows[i], IMPULSE, (0.0, 0.0, 0.0))
+        _spread(rows[i], vec(rows[i], IMPULSE), z)
+    for _ in range(sweeps):
+        largest = 0.0
+        for i in range(len(rows)):
+            row = rows[i]
+            if not row[ENTRIES]:
+                continue
+            error = row[FREE] - row[TARGET], row[FREE + 1], row[FREE + 2]
+            for k in range(Y, Y + 4 * int(row[ENTRIES]), 4):
+                error = step_along(error, z[int(row[k])], vec(row, k + 1))
+            if row[FRICTION]:
+                impulse = _in_cone(row, error)
+            else:
+                wanted = row[IMPULSE] - error[0] / row[RESPONSE]
+                impulse = clamp(wanted, row[LOW], row[HIGH]), 0.0, 0.0
+            change = sub(impulse, vec(row, IMPULSE))
+            if change[0] != 0.0 or change[1] != 0.0 or change[2] != 0.0:
+                put(row, IMPULSE, impulse)
+                _spread(row, change, z)
+                effect = apply(spatial(row, RESPONSE), change)
+                largest = max(largest, dot(effect, effect))
+        if largest < TOLERANCE**2:
+            break

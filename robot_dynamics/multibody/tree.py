@@ -1,0 +1,261 @@
+"""From a description to the arrays of `layout`: fixed links merge, and axes turn onto z."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.errors import InputError, choices
+from robot_dynamics.geometry.poses import along, flat_pose
+from robot_dynamics.multibody import layout as at
+from robot_dynamics.multibody.description import Description, Joint, Mimic
+from robot_dynamics.settings import show
+from robot_dynamics.signals import Array, Mask
+
+# The axes of a planar joint: the ending of each coordinate's name, its kind, and which of the
+# joint's axes it lies along.
+_PLANAR = (("_x", at.SLIDES, 0), ("_y", at.SLIDES, 1), ("_yaw", at.TURNS, 2))
+
+
+@dataclass
+class _Axis:
+    parent: int
+    kind: int
+    T_PA: Array
+    drive: Mimic  # The coordinate that moves it, by name.
+    joint: Joint | None
+
+
+class Tree:
+    """Floating bodies come first in q and v, and each one's pose is in the world frame.
+
+    A floating joint passes no force, so its child hangs from the world whatever its parent is.
+    """
+
+    def __init__(self, description: Description, floating: bool, gravity: float) -> None:
+        self.description = description
+        self.joints: dict[str, Joint] = {}  # By the name of each of their coordinates.
+        self.bodies: dict[str, Array] = {}  # The floating links, and where the file puts them.
+        self._axes = [_Axis(0, at.TURNS, np.eye(4), Mimic(""), None)]
+        mounts = self._mount(floating and not _floats_already(description))
+
+        self.joint_names = tuple(self.joints)
+        self.first_joint = 6 * len(self.bodies)  # in v
+        self.nv = self.first_joint + len(self.joints)
+        self.nq = self.nv + len(self.bodies)
+        split = at.HEADER + len(self._axes) * at.AXIS_SIZE
+        self.array = np.zeros(split + self.nv * at.DOF_SIZE)
+        self.axes = self.array[at.HEADER : split].reshape(-1, at.AXIS_SIZE)
+        self.dofs = self.array[split:].reshape(-1, at.DOF_SIZE)
+        coupled = len(self._axes) - 1 > self.nv
+        self.array[: at.HEADER] = len(self._axes), self.nv, len(self.bodies), coupled, gravity
+
+        self.links = {name: row_of(*mount) for name, mount in mounts.items()}
+        self._mounts = mounts
+        self._fill_axes()
+        self._fill_inertias()
+        self.dofs[:, at.ABOVE] = self._elimination_tree()
+
+    @property
+    def of_joints(self) -> Array:
+        """The rows of `dofs` that belong to `joint_names`."""
+        return self.dofs[self.first_joint :]
+
+    @property
+    def slides(self) -> Mask:
+        """Which of `joint_names` are lengths, not angles."""
+        own = (axis for axis in self._axes if axis.joint and not axis.joint.mimic)
+        kinds = {axis.drive.joint: axis.kind for axis in own}
+        return np.array([kinds[name] == at.SLIDES for name in self.joint_names], dtype=bool)
+
+    @functools.cached_property
+    def on_base(self) -> Mask:
+        """Which axes move with the first floating body."""
+        found = np.zeros(len(self._axes), dtype=bool)
+        for i, axis in enumerate(self._axes):
+            found[i] = found[axis.parent] or (axis.kind == at.FREE and not found.any())
+        return found
+
+    @functools.cached_property
+    def size(self) -> float:
+        """The longest way [m] from a root, through the joints, to a link's mass or shapes."""
+        reach = np.zeros(len(self._axes))
+        for i, axis in enumerate(self._axes[1:], 1):
+            reach[i] = reach[axis.parent] + np.linalg.norm(axis.T_PA[:3, 3])
+        ends = [1e-3]
+        for name, link in self.description.links.items():
+            carrier, T_AL = self._mounts[name]
+            points = [link.center, *(shape.T_LG[:3, 3] for shape in link.collisions)]
+            ends += [reach[carrier] + np.linalg.norm(T_AL[:3] @ (*p, 1.0)) for p in points]
+        return float(max(ends))
+
+    def link(self, name: Any) -> Array:
+        """Return a link's row, or say which links there are."""
+        if not isinstance(name, str) or name not in self.links:
+            raise InputError(f"there is no link {show(name)}. {choices(name, self.links)}")
+        return self.links[name]
+
+    def mounted(self, link: str, T_LG: Array) -> Array:
+        """Return the row of a frame that is fixed to a link."""
+        carrier, T_AL = self._mounts[link]
+        return row_of(carrier, T_AL @ T_LG)
+
+    def joint_of(self, dof: int) -> Joint | None:
+        """Return the joint of a coordinate of v; None for a floating body's."""
+        index = dof - self.first_joint
+        return self.joints[self.joint_names[index]] if index >= 0 else None
+
+    def neutral(self) -> Array:
+        """Return q with each joint at zero, or midway where zero is not between its limits."""
+        lower, upper = self.of_joints[:, (at.LOWER, at.UPPER)].T
+        joints, outside = np.zeros(len(lower)), ~((lower < 0) & (upper > 0))
+        joints[outside] = np.clip(0.5 * (lower[outside] + upper[outside]), -1e300, 1e300)
+        joints = np.where(np.abs(joints) < 1e3, joints, np.clip(0.0, lower, upper))
+        return np.concatenate([*map(flat_pose, self.bodies.values()), joints])
+
+    def by_joint(self, given: Any, usual: Array | float) -> Array:
+        """Return a value a joint from one number, a list, or a dict that replaces some `usual`."""
+        names, values = self.joint_names, np.zeros(len(self.joint_names)) + usual
+        if isinstance(given, Mapping):
+            for name in given:
+                if name not in self.joints:
+                    raise InputError(f"unknown joint. {choices(name, names)}", name)
+            where, items = [names.index(name) for name in given], list(given.values())
+        else:
+            where = [] if given is None else list(range(len(names)))
+            items = list(given) if np.iterable(given) else [given] * len(where)
+        if len(items) != len(where) or not all(_is_number(item) for item in items):
+            raise InputError(
+                f"got {show(given)}; give one number, numbers by joint name, or a list of"
+                f" {len(names)} for: {', '.join(names)}."
+            )
+        values[where] = items
+        return values
+
+    def sizes(self, given: Any, usual: Array | float) -> Array:
+        """As `by_joint`, for values that cannot be negative."""
+        values = self.by_joint(given, usual)
+        if (values < 0).any():
+            raise InputError(f"got {show(given)}; none of these can be negative.")
+        return values
+
+    def _mount(self, floating: bool) -> dict[str, tuple[int, Array]]:
+        """Lay out the axes, and return the one that carries each link, and the pose on it."""
+        root = self.description.root
+        mounts = {root: (self._free(root, np.eye(4)) if floating else 0, np.eye(4))}
+        at_zero = {root: np.eye(4)}
+        for joint in self.description.joints.values():
+            carrier, T_AP = mounts[joint.parent]
+            T_AJ, at_zero[joint.child] = T_AP @ joint.T_PJ, at_zero[joint.parent] @ joint.T_PJ
+            if joint.kind == "floating":
+                carrier, T_AJ = self._free(joint.child, at_zero[joint.child]), np.eye(4)
+            elif joint.kind != "fixed":
+                T_JZ, kind = along(joint.axis), at.SLIDES if joint.kind == "prismatic" else at.TURNS
+                for ending, way, column in _PLANAR if joint.kind == "planar" else [("", kind, 2)]:
+                    name, T_JB = joint.name + ending, along(T_JZ[:3, column])
+                    if ending and name in self.description.joints:
+                        raise InputError(
+                            f"{joint.place}: the planar joint '{joint.name}' needs the name"
+                            f" '{name}' for one of its coordinates. Rename that other joint."
+                        )
+                    self.joints |= {} if joint.mimic else {name: joint}
+                    drive = joint.mimic or Mimic(name)
+                    self._axes.append(_Axis(carrier, way, T_AJ @ T_JB, drive, joint))
+                    carrier, T_AJ = len(self._axes) - 1, T_JB.T
+            mounts[joint.child] = carrier, T_AJ
+        return mounts
+
+    def _free(self, link: str, T_WL: Array) -> int:
+        self.bodies[link] = T_WL
+        for k in range(6):
+            parent = len(self._axes) - 1 if k else 0
+            self._axes.append(_Axis(parent, at.FREE + k, np.eye(4), Mimic(link), None))
+        return len(self._axes) - 1
+
+    def _fill_axes(self) -> None:
+        """A mimic joint's damping, friction and limits go to the coordinate that drives it."""
+        index = {name: self.first_joint + i for i, name in enumerate(self.joints)}
+        free = itertools.count()
+        self.dofs[:, at.MOTOR] = np.maximum(np.arange(self.nv) - self.first_joint, -1)
+        self.dofs[:, at.LOWER :] = -math.inf, math.inf, math.inf, math.inf
+        for row, axis in zip(self.axes[1:], self._axes[1:], strict=True):
+            joint, k, b = axis.joint, axis.drive.multiplier, axis.drive.offset
+            dof = index[axis.drive.joint] if joint else next(free)
+            row[: at.MASS] = axis.parent, axis.kind, dof, k, b, *row_of(0, axis.T_PA)[1:]
+            if joint and not joint.mimic:
+                self.dofs[dof, at.LOWER :] = joint.lower, joint.upper, joint.effort, joint.velocity
+        for row, axis in zip(self.axes, self._axes, strict=True):
+            joint, dof = axis.joint, self.dofs[int(row[at.DOF])] if self.nv else row
+            k, b = axis.drive.multiplier, axis.drive.offset
+            if joint and k:
+                dof[at.DAMPING] += k * k * joint.damping
+                dof[at.FRICTION] += abs(k) * joint.friction
+                lower, upper = sorted(((joint.lower - b) / k, (joint.upper - b) / k))
+                lower, upper = max(lower, dof[at.LOWER]), min(upper, dof[at.UPPER])
+                if lower < upper:  # Limits that leave no room are a slip, often of a sign.
+                    dof[at.LOWER], dof[at.UPPER] = lower, upper
+
+    def _fill_inertias(self) -> None:
+        bodies = [(self._mounts[name], link) for name, link in self.description.links.items()]
+        centers = [T[:3, :3] @ link.center + T[:3, 3] for (_, T), link in bodies]
+        mass, center = self.axes[:, at.MASS], self.axes[:, at.CENTER : at.SECOND_MOMENT]
+        for ((carrier, _), link), c in zip(bodies, centers, strict=True):
+            mass[carrier] += link.mass
+            center[carrier] += link.mass * c
+        center[mass > 0] /= mass[mass > 0, None]
+        for ((carrier, T), link), c in zip(bodies, centers, strict=True):
+            if link.inertia is not None:
+                r = c - center[carrier]
+                J = T[:3, :3] @ link.inertia @ T[:3, :3].T
+                J += link.mass * (r @ r * np.eye(3) - np.outer(r, r))
+                self.axes[carrier, at.SECOND_MOMENT :] += J[(0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)]
+
+    def _elimination_tree(self) -> list[int]:
+        """Return ABOVE: the kinematic parent, unless mimic joints couple branches of the tree."""
+        parents, dofs = self.axes[:, (at.PARENT, at.DOF)].astype(int).T.tolist()
+        coupled: list[set[int]] = [set() for _ in range(self.nv)]  # To lower coordinates.
+        if not self.array[at.COUPLED]:
+            for parent, dof in zip(parents[1:], dofs[1:], strict=True):
+                coupled[dof] |= {dofs[parent]} if parent else set()
+        else:
+            for row in set(range(len(dofs))) - set(parents):
+                path = set()
+                while row:
+                    path.add(dofs[row])
+                    row = parents[row]
+                for low, high in itertools.pairwise(sorted(path)):
+                    coupled[high].add(low)
+        above = [-1] * self.nv
+        for dof in reversed(range(self.nv)):
+            if coupled[dof]:
+                above[dof] = max(coupled[dof])
+                coupled[above[dof]] |= coupled[dof] - {above[dof]}
+        return above
+
+
+def row_of(carrier: int, T_AL: Array) -> Array:
+    """Return the row of a frame at this pose on an axis."""
+    return np.concatenate(((carrier,), T_AL[:3].T), axis=None)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and abs(float(value)) <= 1e9
+
+
+def _floats_already(description: Description) -> bool:
+    """Tell whether the root is only a stand-in for the world, from which a floating joint hangs."""
+    rigid, floats = {description.root}, False
+    for joint in description.joints.values():
+        if joint.parent in rigid:
+            if joint.kind not in ("fixed", "floating"):
+                return False
+            floats |= joint.kind == "floating"
+            rigid |= {joint.child} if joint.kind == "fixed" else set()
+    return floats

@@ -1,0 +1,219 @@
+"""Reading a URDF or xacro file."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import tostring
+
+import numpy as np
+
+from robot_dynamics.errors import InputError, choices
+from robot_dynamics.files.xml_file import Node, read_xml
+from robot_dynamics.multibody import xacro_file
+from robot_dynamics.multibody.description import (
+    JOINT_KINDS,
+    Description,
+    Geometry,
+    Joint,
+    Link,
+    Mimic,
+)
+from robot_dynamics.multibody.elements import Element
+from robot_dynamics.multibody.packages import resolve
+from robot_dynamics.settings import show
+
+MAX_LINKS = 25_000
+_SHAPES = ("sphere", "capsule", "cylinder", "box", "mesh")
+_INERTIA = ("ixx", "ixy", "ixz", "ixy", "iyy", "iyz", "ixz", "iyz", "izz")
+_ONE_AXIS = ("revolute", "continuous", "prismatic")
+
+
+def read_urdf(
+    path: str | os.PathLike[str],
+    xacro_args: Mapping[str, Any] | None = None,
+    packages: Mapping[str, Any] | None = None,
+) -> Description:
+    """Return what a file describes. `packages` gives folders for package:// and $(find …)."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"the path is {show(path)}; pass that of a URDF or xacro file.")
+    folders = {name: os.path.abspath(os.path.expanduser(f)) for name, f in (packages or {}).items()}
+    file = Path(os.path.abspath(os.path.expanduser(path)))
+    if str(path).startswith("package://"):
+        found = resolve(str(path), Path.cwd() / "_", folders)
+        if found is None:
+            raise InputError(f"found no {path}. Source its workspace, or give the file's path.")
+        file = found
+    root = read_xml(file)
+    if xacro_file.is_xacro(root):
+        root = xacro_file.expand(file, xacro_args or {}, folders)
+    for node in root.iter():
+        node.tag = node.tag.lower()
+        node.attrib = {name.lower(): value for name, value in node.attrib.items()}
+    if root.tag != "robot":
+        raise InputError(f"{root.place}: a URDF starts with <robot>, and this with <{root.tag}>.")
+
+    named = _named(root, "link"), _named(root, "joint")
+    if not 0 < len(named[0]) <= MAX_LINKS:
+        hint = " If it only defines macros, give the file that calls them." * (not named[0])
+        raise InputError(f"{file} has {len(named[0]):,} links; give 1 to {MAX_LINKS:,}.{hint}")
+    links = {name: _link(name, element, file, folders) for name, element in named[0].items()}
+    joints = {name: _joint(name, element, links) for name, element in named[1].items()}
+    _follow_mimics(joints)
+    links, joints = _depth_first(links, joints)
+    text = tostring(root, encoding="unicode")
+    return Description(root.get("name") or file.stem, file, links, joints, text)
+
+
+def _named(root: Node, tag: str) -> dict[str, Element]:
+    found: dict[str, Element] = {}
+    for unnamed in Element(root, f"a {tag}").all(tag):
+        name = unnamed.text("name")
+        element = Element(unnamed.node, f"{tag} '{name}'")
+        if name in found:
+            raise element.fault(f"is also defined at {found[name].node.place}. Rename one.")
+        found[name] = element
+    return found
+
+
+def _link(name: str, element: Element, file: Path, packages: Mapping[str, str]) -> Link:
+    link = Link(name, element.node.place)
+    if inertial := element.optional("inertial"):
+        T_LC, moments = inertial.origin(), inertial.optional("inertia")
+        link.mass, link.center = inertial.child("mass").number("value", signed=False), T_LC[:3, 3]
+        entries = [
+            moments.number(key, None if key[1] == key[2] else 0.0) if moments else 0.0
+            for key in _INERTIA
+        ]
+        link.inertia = T_LC[:3, :3] @ np.reshape(entries, (3, 3)) @ T_LC[:3, :3].T
+    for tag, found in (("collision", link.collisions), ("visual", link.visuals)):
+        for holder in element.all(tag):
+            geometry = holder.optional("geometry")
+            for shape in geometry.all(*_SHAPES, "drake:capsule") if geometry else ():
+                found.append(_geometry(shape, holder.origin(), file, packages))
+    return link
+
+
+def _geometry(shape: Element, T_LG: Any, file: Path, packages: Mapping[str, str]) -> Geometry:
+    kind = shape.node.tag.removeprefix("drake:")
+    if kind == "box":
+        return Geometry(kind, shape.numbers("size", 3, signed=False), T_LG)
+    if kind == "mesh":
+        address, count = shape.text("filename"), len(shape.node.get("scale", "").split())
+        uniform = count == 1 and shape.node.get("scale", "").count(",") < 2
+        scale = np.ones(3) * shape.numbers("scale", 1 if uniform else 3, (1.0,))
+        if (found := resolve(address, file, packages)) is not None:
+            shape.node.set("filename", found.as_uri())  # So that rviz finds it too.
+        return Geometry(kind, scale, T_LG, address, found)
+    width = 2.0 * shape.number("radius", signed=False)
+    length = 0.0 if kind == "sphere" else shape.number("length", signed=False)
+    return Geometry(kind, np.array((width, width, length + width * (kind != "cylinder"))), T_LG)
+
+
+def _joint(name: str, element: Element, links: Mapping[str, Link]) -> Joint:
+    kind = element.text("type").lower()
+    if kind not in JOINT_KINDS:
+        raise element.fault(f"has the unknown type '{kind}'. {choices(kind, JOINT_KINDS)}")
+    ends = []
+    for tag in ("parent", "child"):
+        end = element.child(tag)
+        ends.append(end.text("link"))
+        if ends[-1] not in links:
+            raise end.fault(f"has the {tag} '{ends[-1]}', which is no link. {_fix(ends[-1], links)}")
+    joint = Joint(name, element.node.place, kind, ends[0], ends[1], element.origin())
+    if kind in ("fixed", "floating"):
+        return joint
+
+    if axis := element.optional("axis"):
+        direction = axis.numbers("xyz", 3, (1.0, 0.0, 0.0))
+        if not np.linalg.norm(direction) > 1e-12:
+            raise axis.fault('has a zero axis. Give a direction, such as xyz="0 0 1".')
+        joint.axis = direction / np.linalg.norm(direction)
+    if limit := element.optional("limit"):
+        joint.effort = abs(limit.number("effort", 0.0, limit=True)) or math.inf
+        joint.velocity = abs(limit.number("velocity", 0.0, limit=True)) or math.inf
+        lower, upper = (limit.number(end, 0.0, limit=True) for end in ("lower", "upper"))
+        if kind in ("revolute", "prismatic") and (lower or upper):
+            if lower > upper:
+                raise limit.fault(f"has its lower limit {lower:g} above {upper:g}. Swap them.")
+            joint.lower, joint.upper = lower, upper
+    if dynamics := element.optional("dynamics"):
+        joint.damping = dynamics.number("damping", 0.0, signed=False)
+        joint.friction = dynamics.number("friction", 0.0, signed=False)
+    if mimic := element.optional("mimic"):
+        if kind not in _ONE_AXIS:
+            raise mimic.fault(f"is {kind}, so it cannot mimic a joint. Remove its <mimic>.")
+        factors = mimic.number("multiplier", 1.0), mimic.number("offset", 0.0)
+        joint.mimic = Mimic(mimic.text("joint"), *factors)
+    return joint
+
+
+def _fix(name: str, known: Mapping[str, Any]) -> str:
+    listing = choices(name, known)
+    return listing if len(known) <= 12 else f"{listing.split('Choose from')[0]}Check its name."
+
+
+def _follow_mimics(joints: Mapping[str, Joint]) -> None:
+    """Make each mimic joint name the joint that drives it in the end."""
+    for first in joints.values():
+        chain, joint = {}, first
+        while joint.mimic and joint.name not in chain:
+            chain[joint.name], name = joint, joint.mimic.joint
+            if name not in joints or joints[name].kind not in _ONE_AXIS:
+                what = f"is {joints[name].kind}" if name in joints else "is no joint"
+                fix = "Remove its <mimic>." if name in joints else _fix(name, joints)
+                raise InputError(
+                    f"{joint.place}: joint '{joint.name}' mimics '{name}', which {what}. {fix}"
+                )
+            joint = joints[name]
+        if joint.mimic:
+            raise InputError(
+                f"{joint.place}: joint '{joint.name}' mimics itself, through a cycle of joints."
+                " Remove the <mimic> of one."
+            )
+        total = Mimic(joint.name)
+        for follower in reversed(chain.values()):
+            assert follower.mimic
+            k, b = follower.mimic.multiplier, follower.mimic.offset
+            total = follower.mimic = Mimic(joint.name, k * total.multiplier, k * total.offset + b)
+
+
+def _depth_first(
+    links: Mapping[str, Link], joints: Mapping[str, Joint]
+) -> tuple[dict[str, Link], dict[str, Joint]]:
+    """Check that the links form one tree, and put them in its order, siblings as in the file."""
+    above: dict[str, Joint] = {}
+    below: dict[str, list[Joint]] = defaultdict(list)
+    for joint in joints.values():
+        if other := above.get(joint.child):
+            raise InputError(
+                f"{joint.place}: joint '{joint.name}' gives link '{joint.child}' a second parent"
+                f" after joint '{other.name}', which closes a cycle. A URDF is a tree; remove one."
+            )
+        above[joint.child] = joint
+        below[joint.parent].append(joint)
+    roots = [link for link in links.values() if link.name not in above]
+    if len(roots) > 1:
+        raise InputError(
+            f"{roots[1].place}: links '{roots[0].name}' and '{roots[1].name}' are both roots:"
+            " neither is the child of a joint. Join them, or remove one."
+        )
+    order, waiting = [], [link.name for link in roots]
+    while waiting:
+        order.append(waiting.pop())
+        waiting += [joint.child for joint in reversed(below[order[-1]])]
+    if len(order) < len(links):
+        reached, seen = set(order), set()
+        name = next(name for name in links if name not in reached)
+        while name not in seen:
+            seen.add(name)
+            name = above[name].parent
+        raise InputError(
+            f"{above[name].place}: joint '{above[name].name}' is in a cycle that leads from link"
+            f" '{name}' back to itself. A URDF is a tree; remove one of these joints."
+        )
+    return {n: links[n] for n in order}, {above[n].name: above[n] for n in order[1:]}

@@ -1,0 +1,170 @@
+"""A robot on its ground, with all that one step remembers for the next."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from robot_dynamics.errors import RunError
+from robot_dynamics.geometry.rotations import quat, unrotate
+from robot_dynamics.geometry.vectors import vec
+from robot_dynamics.multibody import actuators, collision, solids, step
+from robot_dynamics.multibody import layout as at
+from robot_dynamics.multibody.ground import CENTER, HALF, NO_GROUND, Ground
+from robot_dynamics.multibody.motion import BODY
+from robot_dynamics.multibody.robot import Robot
+from robot_dynamics.multibody.tree import Tree
+from robot_dynamics.signals import Array
+
+MAX_CONTACTS = 2000
+_POSES = 16  # in which inertias are sampled
+
+
+def split(tree: Tree, x: Array) -> tuple[Array, Array]:
+    """Return q and v of a state or of a batch of them. `motion` has the layout of x."""
+    first, joints = BODY * len(tree.bodies), len(tree.joint_names)
+    bodies = [x[..., start : start + BODY] for start in range(0, first, BODY)]
+    twists = [
+        np.array((*unrotate(quat(body.T, 3), vec(body.T, 7)), *vec(body.T, 10))).T for body in bodies
+    ]
+    q = np.concatenate([*(body[..., :7] for body in bodies), x[..., first : first + joints]], -1)
+    return q, np.concatenate([*twists, x[..., first + joints :]], -1)
+
+
+def at_rest(tree: Tree, q: Array) -> Array:
+    """Return the state that is at q, and does not move."""
+    first = 7 * len(tree.bodies)
+    bodies = np.pad(q[:first].reshape(-1, 7), ((0, 0), (0, 6)))
+    return np.concatenate((bodies, q[first:], np.zeros(len(q) - first)), axis=None)
+
+
+def sample_poses(tree: Tree) -> Array:
+    """Return some q that are spread over the joints' ranges, and are always the same."""
+    qs, first = np.tile(tree.neutral(), (_POSES, 1)), 7 * len(tree.bodies)
+    lower, upper = tree.of_joints[:, (at.LOWER, at.UPPER)].T
+    reach = np.where(tree.slides, 0.5, math.pi)
+    lower, upper = np.maximum(lower, qs[0, first:] - reach), np.minimum(upper, qs[0, first:] + reach)
+    qs[1:, first:] = np.random.default_rng(0).uniform(lower, upper, qs[1:, first:].shape)
+    return qs
+
+
+def inertias(tree: Tree) -> tuple[Array, Array]:
+    """Return the least inertia that each joint meets with the others free, and the most if not."""
+    robot, first = Robot(tree), tree.first_joint
+    M = np.array([robot.mass_matrix(q) for q in sample_poses(tree)])
+    mobility = np.linalg.pinv(M, 1e-14, hermitian=True).diagonal(axis1=1, axis2=2)
+    return 1.0 / mobility.max(axis=0)[first:], M.diagonal(axis1=1, axis2=2).max(axis=0)[first:]
+
+
+class World:
+    """`drives` has a row of `actuators` for each joint; at first they are limp.
+
+    A step is semi-implicit Euler. With `rk4`, one that no constraint acts in is RK4 instead, unless
+    the joints' damping is too stiff for that.
+    """
+
+    def __init__(
+        self,
+        tree: Tree,
+        dt: float,
+        ground: Ground | None = None,
+        friction: float = 1.0,
+        restitution: float = 0.0,
+        self_collision: bool = False,
+        rk4: bool = True,
+    ) -> None:
+        self.tree, self.dt = tree, dt
+        self.solids = solids.Solids(tree, bool(ground or self_collision))
+        self._ground = ground.table() if ground else NO_GROUND
+        table, damping = self.solids.table, tree.of_joints[:, at.DAMPING]
+        rk4 = rk4 and not (damping.any() and dt * (damping / inertias(tree)[0]).sum() > 1.0)
+        one_tree = len(tree.bodies) == 1 and tree.on_base[1:].all()
+        allowed = self.solids.candidates() if self_collision else np.empty((0, 0), dtype=bool)
+        order = np.flatnonzero(allowed.any(axis=1))
+        self._settings = np.array((dt, friction, restitution, rk4, one_tree, 0, *order), dtype=float)
+        self._allowed = allowed.astype(np.float64)
+        self._shared = tree.array, table, self.solids.points, self._allowed
+        self._contacts = np.empty((2, MAX_CONTACTS if len(table) else 0, collision.CONTACT_SIZE))
+        if len(order):  # What overlaps as the robot is drawn is meant to.
+            found = self.touching(at_rest(tree, tree.neutral()), NO_GROUND)
+            pairs = found[found[:, collision.GAP] < 0][:, (collision.FIRST, collision.SECOND)]
+            self._allowed[tuple(pairs.astype(int).T)] = 0.0
+
+        self._drives = np.zeros((tree.nv, actuators.DRIVE_SIZE))
+        self.drives = self._drives[tree.first_joint :]
+        self.drives[:, (actuators.POSITION, actuators.VELOCITY)] = math.nan
+        self.drives[:, actuators.QUICKNESS] = 1.0
+        self.push({})
+
+    def push(self, wrenches: dict[str, Array]) -> None:
+        """From now on, apply a force and a torque at each link's origin, in the world's axes."""
+        links = np.array([self.tree.link(name) for name in wrenches]).reshape(-1, at.LINK_SIZE)
+        w = np.concatenate((np.zeros(self.tree.nv), *wrenches.values()))
+        self._arguments = (
+            *self._shared, self._ground, self._settings, self._drives, self._contacts, links, w,
+        )  # fmt: skip
+
+    def run(self, states: Array, first: int, last: int) -> int:
+        """Fill a ring of states from tick `first` on to `last`, and return the last sound tick."""
+        tick = step.run(*self._arguments, states, first, last)
+        if tick < last and self._settings[step.CONTACTS] > MAX_CONTACTS:
+            self._settings[step.CONTACTS] = 0
+            raise RunError(
+                f"there are more contacts than the limit of {MAX_CONTACTS} at"
+                f" t = {tick * self.dt:.3f} s. Use fewer or simpler collision shapes"
+            )
+        return tick
+
+    @property
+    def contacts(self) -> Array:
+        """The latest step's, as rows of `collision`."""
+        return self._contacts[0, : int(self._settings[step.CONTACTS])]
+
+    def contact_forces(self) -> Array:
+        """Return the latest step's force [N] on each of `solids.links`, in the world's axes."""
+        forces, contacts = np.zeros((len(self.solids.links) + 1, 3)), self.contacts
+        links = np.append(self.solids.table[:, solids.LINK], -1).astype(int)  # -1 is the ground.
+        for side, sign in ((collision.FIRST, 1.0), (collision.SECOND, -1.0)):
+            owners = links[contacts[:, side].astype(int)]
+            np.add.at(forces, owners, sign * contacts[:, collision.FORCE :])
+        return forces[:-1]
+
+    def touching(self, x: Array, ground: Array | None = None) -> Array:
+        """Return the contacts that a state has, without their forces."""
+        table, found = self._ground if ground is None else ground, self._contacts[1]
+        return found[: step.touching(*self._shared, table, self._settings, np.array(x), found)].copy()
+
+    def penetration(self, x: Array) -> float:
+        """Return the deepest overlap [m] in a state."""
+        return float(np.max(-self.touching(x)[:, collision.GAP], initial=0.0))
+
+    def set_down(self, x: Array) -> Array:
+        """Return x with its first floating body at the height where it comes to touch the ground."""
+        x, size = x.copy(), self.tree.size + self.solids.table[:, solids.BOUND].max(initial=0.0)
+        if not (len(self._ground) and len(self.solids.table)):
+            return x
+        plane, boxes = self._ground[0], self._ground[1:]
+        normal, origin = plane[CENTER - 3 : CENTER], plane[CENTER:HALF]
+        floor = origin[2] - normal[:2] @ (x[:2] - origin[:2]) / normal[2]
+        extents = np.einsum("bij,bi->bj", np.abs(boxes[:, :CENTER]).reshape(-1, 3, 3), boxes[:, HALF:])
+        near = (np.abs(boxes[:, CENTER : CENTER + 2] - x[:2]) < extents[:, :2] + size).all(axis=1)
+        top = np.max((boxes[:, CENTER + 2] + extents[:, 2])[near], initial=floor)
+        still = at_rest(self.tree, split(self.tree, x)[0])
+
+        def overlaps(height: float) -> bool:
+            still[2] = height
+            found = self.touching(still)
+            carriers = self.solids.table[found[:, collision.FIRST].astype(int), at.CARRIER]
+            own = (found[:, collision.SECOND] < 0) & self.tree.on_base[carriers.astype(int)]
+            return bool((found[own, collision.GAP] < 0).any())
+
+        reach = size / normal[2]
+        heights = np.linspace(top + reach, floor - reach, 400)
+        if (hit := next((i for i, z in enumerate(heights) if overlaps(z)), None)) is not None:
+            high, low = heights[max(hit - 1, 0)], heights[hit]
+            for _ in range(30):
+                middle = 0.5 * (low + high)
+                low, high = (middle, high) if overlaps(middle) else (low, middle)
+            x[2] = high
+        return x

@@ -1,0 +1,135 @@
+"""Expanding xacro. It runs in a process of its own, since macros can take any time and memory."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import tostring
+
+from robot_dynamics.errors import InputError
+from robot_dynamics.files.xml_file import MAX_BYTES, Node, parse_xml, read_xml
+from robot_dynamics.multibody.packages import find_package
+
+MAX_SECONDS, _MAX_MEMORY = 10, 2**30  # of processor time, and bytes
+_PLACE = "robot_dynamics_place"  # The attribute that takes an element's place through xacro.
+# By request: the answer, and when each file that it read was last changed.
+_answers: dict[str, tuple[dict[str, Any], list[int]]] = {}
+
+
+def is_xacro(root: Node) -> bool:
+    """Tell whether a document has anything to expand."""
+    return any(
+        node.tag.startswith("xacro:") or any("${" in v or "$(" in v for v in node.attrib.values())
+        for node in root.iter()
+    )
+
+
+def expand(path: Path, arguments: Mapping[str, Any], packages: Mapping[str, str]) -> Node:
+    """Return the expanded document. Its elements have their places in the xacro files."""
+    texts = {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in arguments.items()}
+    request = json.dumps([str(path), texts, dict(packages)])
+    answer, times = _answers.get(request, ({}, []))
+    if not answer or times != _times(answer["files"]):
+        answer = _ask(request, path)
+        _answers[request] = answer, _times(answer["files"])
+    root = parse_xml(answer["text"], str(path))
+    for node in root.iter():
+        assert isinstance(node, Node)
+        index = node.attrib.pop(_PLACE, None)
+        node.place = str(path) if index is None else answer["places"][int(index)]
+    return root
+
+
+def _times(files: list[str]) -> list[int]:
+    return [os.stat(file).st_mtime_ns if os.path.exists(file) else 0 for file in files]
+
+
+def _ask(request: str, path: Path) -> dict[str, Any]:
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = (sys.executable, "-m", __name__, request)
+    try:
+        done = subprocess.run(
+            command, capture_output=True, env=environment, timeout=10 * MAX_SECONDS, check=True
+        )
+        answer: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
+    except subprocess.SubprocessError:
+        raise InputError(
+            f"{path}: its macros do not finish expanding within the limit of {MAX_SECONDS} s and"
+            " 1 GB. Look for one that calls itself."
+        ) from None
+    if "error" in answer:
+        raise InputError(answer["error"])
+    return answer
+
+
+def _answer(file: str, arguments: dict[str, str], packages: dict[str, str]) -> dict[str, Any]:
+    """Run xacro with our own ways to read a file and to find a package."""
+    from xml.dom import minidom
+
+    import xacro
+    from xacro import substitution_args
+
+    files: list[str] = []
+    places: list[str] = []
+    current = file
+
+    def parse(_: Any, filename: str) -> Any:
+        files.append(filename)
+        if not os.path.exists(filename):  # As xacro does, for the sake of optional includes.
+            xacro.filestack.pop()
+            raise xacro.XacroException(f"there is no file {filename}", exc=OSError())
+        root = read_xml(Path(filename))
+        nodes: list[Any] = list(root.iter())
+        names = (name for node in nodes for name in (node.tag, *node.attrib) if ":" in name)
+        for prefix in {name.partition(":")[0] for name in names} - {"xml", "xmlns"}:
+            root.attrib.setdefault(f"xmlns:{prefix}", prefix)
+        for node in nodes:
+            if not node.tag.startswith("xacro:"):
+                node.set(_PLACE, str(len(places)))
+                places.append(node.place)
+        return minidom.parseString(tostring(root, encoding="unicode"))
+
+    def find(name: str) -> str:
+        if folder := find_package(name, Path(file), packages):
+            return str(folder)
+        raise LookupError(
+            f"found no package '{name}'. Source its workspace, or name its folder under 'packages'"
+        )
+
+    def evaluate(node: Any, *context: Any) -> None:
+        nonlocal current
+        if node.hasAttribute(_PLACE):
+            current = places[int(node.getAttribute(_PLACE))]
+        evaluate_all(node, *context)
+
+    evaluate_all, xacro.eval_all = xacro.eval_all, evaluate
+    xacro.parse, substitution_args._eval_find = parse, find
+    try:
+        document = xacro.process_file(file, mappings=arguments)
+    except InputError as error:
+        return {"error": str(error)}
+    except Exception as error:
+        cause = " ".join(str(error).split())[:400].rstrip(".")
+        if isinstance(error, RecursionError | MemoryError) or "recursion depth" in cause:
+            cause = "its macros expand without end. Look for one that calls itself"
+        fix = ". Give it under 'xacro_args'" * ("Undefined substitution argument" in cause)
+        return {"error": f"{current}: xacro stopped at or after this element: {cause}{fix}."}
+    text = document.toxml()
+    if len(text) > MAX_BYTES:
+        return {"error": f"{file} expands to more than the limit of {MAX_BYTES / 1e6:g} MB."}
+    return {"text": text, "places": places, "files": files + xacro.all_includes}
+
+
+if __name__ == "__main__":
+    if sys.platform == "linux":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_CPU, (MAX_SECONDS, MAX_SECONDS))
+        resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY, _MAX_MEMORY))
+    print("\n" + json.dumps(_answer(*json.loads(sys.argv[1]))))
