@@ -32,6 +32,7 @@ lint: .venv/develops
 	$(BIN)/lint-imports
 
 bench: .venv/develops
+	$(INSTALL) '.[bench]'
 	$(BIN)/python benchmarks/run.py
 
 pins: .venv/develops

@@ -54,7 +54,15 @@ setup(
         ],
         "test": ["hypothesis", "psutil", "pytest"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
-        "peers": ["commonroad-vehicle-models", "daqp", "filterpy", "gymnasium", "mujoco-core", "pin", "rotorpy==3.0.0"],
+        "peers": [
+            "commonroad-vehicle-models",
+            "daqp",
+            "filterpy",
+            "gymnasium",
+            "mujoco-core; python_version >= '3.11'",
+            "pin",
+            "rotorpy==3.0.0",
+        ],
         "bench": ["pybullet"],
     },
     entry_points={

@@ -8,10 +8,12 @@ from pathlib import Path
 from robot_dynamics import registry
 from robot_dynamics.control.quadruped_mpc import Weights
 from robot_dynamics.estimation.parameters import Unknown
+from robot_dynamics.multibody.ground import Box, Ground
 from robot_dynamics.plant.sensing import Sensors
 from robot_dynamics.plant.settings import Event, PlantSettings, Wind
 from robot_dynamics.recording.metrics import METRICS
 from robot_dynamics.references.gaits import Gait
+from robot_dynamics.references.joints import Waypoint
 from robot_dynamics.references.walking import Command
 from robot_dynamics.scenario.schema import Obstacle, RosSettings, Scenario, TruthSettings
 from robot_dynamics.sensors.ranges import RangeSettings
@@ -23,7 +25,7 @@ INTRODUCTION = """# Settings
 Every key of a [scenario](scenarios.md), and every metric. `docs/make_settings.py` writes this page
 from the code. A key marked *live* can change while its node runs, with `ros2 param set`.
 """
-METRICS_NOTE = """BLOCK is any state block, such as `position`; a quadrotor or quadruped is scored
+METRICS_NOTE = """BLOCK is any state block, such as `position`; a free body is scored
 on position, heading and velocity. Metrics leave out the time before `score_after`, except where
 they say otherwise and for a free body's estimate. With several robots each is the worst robot's,
 and `nees` is the mean.
@@ -44,14 +46,17 @@ def sections():
             yield f"{kind}: {', '.join(spellings)}{f' ({family} robots)' * bool(family)}", schema
         if kind == "reference":
             yield from (("reference.commands", Command), ("reference.gaits", Gait))
+            yield "reference.points", Waypoint
         if kind == "controller":
             yield "controller.weights", Weights
         if kind == "estimator":
             yield "estimator: `truth`", TruthSettings
             yield "estimator.parameters.NAME", Unknown
     yield from (("plant", PlantSettings), ("plant.wind", Wind))
+    yield from (("plant.ground", Ground), ("plant.ground.boxes", Box))
     for name, field in Sensors.model_fields.items():
-        own = ", or sensors.NAME with `measures`" * (name == "state")
+        key = {"state": "measures", "imu": "link"}.get(name)
+        own = f", or sensors.NAME with `{key}`" if key else ""
         yield f"sensors.{name}{own}", type(field.default)
     yield "sensors.NAME, with `beacons`", RangeSettings
     yield from (("events", Event), ("obstacles", Obstacle), ("ros", RosSettings))

@@ -16,7 +16,16 @@ if TYPE_CHECKING:
     from robot_dynamics.simulation.offline import simulate
 
 __version__ = "0.1.0"
-__all__ = ["Controller", "InputError", "Model", "Robot", "RobotDynamicsError", "lqr", "model", "simulate"]
+__all__ = [
+    "Controller",
+    "InputError",
+    "Model",
+    "Robot",
+    "RobotDynamicsError",
+    "lqr",
+    "model",
+    "simulate",
+]
 
 # Imported on first use, so that the command line starts without NumPy and Numba.
 _HOMES = {

@@ -97,8 +97,8 @@ def inline(function: F, allocates: bool = False) -> F:
 
 
 def routine(function: F) -> F:
-    """As `inline`, but kernels share one copy of it."""
-    return cast(F, register_jitable(**_LEAN, **_OPTIONS)(function))
+    """As `inline`, but kernels share one copy of it, and Python must not call it."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, **_LEAN, **_OPTIONS)(function))
 
 
 def view(function: F) -> F:

@@ -27,6 +27,7 @@ TYPES: dict[str, dict[str, str]] = {
         "rigid_body": "models.rigid_body:RigidBody",
         "quadrotor": "models.quadrotor:Quadrotor",
         "quadruped_srb": "models.quadruped_srb:QuadrupedSrb",
+        "urdf": "models.urdf:Urdf",
     },
     # "FAMILY/name" is for the models of that family alone.
     "reference": {
@@ -50,6 +51,8 @@ TYPES: dict[str, dict[str, str]] = {
         "walking/velocity": "references.walking:Velocity",
         "walking/cmd_vel": "references.walking:Walking",
         "walking/schedule": "references.walking:Schedule",
+        "jointed/joint_trajectory": "references.joints:Waypoints",
+        "jointed/sweep": "references.joints:Sweeping",
     },
     "estimator": {
         "ekf": "estimation.ekf:Ekf",
@@ -60,6 +63,8 @@ TYPES: dict[str, dict[str, str]] = {
         "mpc": "control.mpc:Mpc",
         "barrier": "control.barrier:Barrier",
         "consensus": "control.consensus:Consensus",
+        "computed_torque": "control.joints:ComputedTorque",
+        "joint_targets": "control.joints:JointTargets",
         "cascade": "control.cascade:Cascade",
         "quadruped_mpc": "control.quadruped_mpc:QuadrupedMpc",
     },

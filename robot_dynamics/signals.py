@@ -120,6 +120,17 @@ class Trajectory(Signal):
 
 
 @dataclass(slots=True)
+class JointTrajectory(Signal):
+    """trajectory_msgs/JointTrajectory of n points for j joints, without efforts."""
+
+    name: tuple[str, ...]
+    times: tuple[int, ...]  # (n,) [ns] from its start
+    positions: Array  # (n, j)
+    velocities: Array = field(default_factory=lambda: EMPTY)  # (n, j), or empty
+    accelerations: Array = field(default_factory=lambda: EMPTY)  # (n, j), or empty
+
+
+@dataclass(slots=True)
 class Poses(Signal):
     """nav_msgs/Path."""
 

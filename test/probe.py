@@ -27,10 +27,10 @@ class Probe:
         self.node.destroy_node()
         self._context.shutdown()
 
-    def listen(self, topic, kind):
+    def listen(self, topic, kind, quality=400):
         """Return a list that fills with the topic's messages while the probe waits."""
         heard = []
-        self.node.create_subscription(message_type(kind), topic, heard.append, 400)
+        self.node.create_subscription(message_type(kind), topic, heard.append, quality)
         return heard
 
     def until(self, condition, what="a condition"):

@@ -24,11 +24,14 @@ def test_the_settings_page_is_current():
 
 
 @pytest.mark.parametrize("code", blocks("python"))
-def test_python_examples_run(code, tmp_path):
+def test_python_examples_run(code, tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
     (tmp_path / "example.py").write_text(code, encoding="utf-8")
     names = runpy.run_path(str(tmp_path / "example.py"))
     if "log" in names:
         assert names["log"].passed
+    elif "tau" in names:
+        assert names["tau"].shape == (6,) and names["Ms"].shape == (1000, 6, 6)
     elif "K" in names:
         assert names["K"].shape == (1, 4) and names["xs"].shape == (101, 4)
     else:

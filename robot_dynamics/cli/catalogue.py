@@ -37,7 +37,8 @@ def copy(name: str, file: Path) -> None:
         raise InputError(f"there is no shipped scenario '{name}'. {choices(name, shipped)}")
     text = shipped[name].read_text(encoding="utf-8")
     copies = {}
-    if path := read_yaml(shipped[name])[0].get("reference", {}).get("path"):
+    data = read_yaml(shipped[name])[0]
+    for path in filter(None, (data.get(block, {}).get("path") for block in ("model", "reference"))):
         beside = file.parent / Path(path).name
         copies[beside] = shipped[name].parent / path
         text = text.replace(path, beside.name)

@@ -88,6 +88,22 @@ def new(name: str, file: Path) -> None:
     catalogue.copy(name, file)
 
 
+@commands.command()
+@click.argument("file")
+@click.option("--floating", is_flag=True, help="Let the root link move.")
+@click.option("--arg", "arguments", metavar="NAME=VALUE", multiple=True, help="A xacro argument.")
+@click.option(
+    "--package", "packages", metavar="NAME=DIR", multiple=True, help="A package's folder."
+)
+def inspect(
+    file: str, floating: bool, arguments: tuple[str, ...], packages: tuple[str, ...]
+) -> None:
+    """Show the tree, masses and limits of a URDF or xacro FILE, and what is doubtful in it."""
+    from robot_dynamics.cli import inspection
+
+    inspection.show(file, floating, arguments, packages)
+
+
 @commands.command("compile")
 @click.argument("scenarios", metavar="[SCENARIO]...", nargs=-1)
 def compile_(scenarios: tuple[str, ...]) -> None:

@@ -27,7 +27,7 @@ from robot_dynamics.signals import SECOND
 from robot_dynamics.simulation.offline import Simulation
 from robot_dynamics.view.report import write_report
 
-_COMPILING = "Compiling for this machine. This takes about 20 s, and only the first time."
+_COMPILING = "Compiling for this machine. This takes 20 to 50 s, and only the first time."
 
 
 def offline(scenario: str, assignments: Sequence[str], out: str | None, as_json: bool) -> int:

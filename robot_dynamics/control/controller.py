@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,8 +19,9 @@ from robot_dynamics.models.free_body import BODY_SIZE, ORIENTATION, POSITION, SP
 from robot_dynamics.models.model import Model
 from robot_dynamics.parts.part import PARAMETER_ESTIMATE, Channel, Outputs, Part
 from robot_dynamics.references.reference import Reference
+from robot_dynamics.sensors.reports import JOINT_ESTIMATE
 from robot_dynamics.settings import setting
-from robot_dynamics.signals import SECOND, JointState, Odometry, by_name, finite
+from robot_dynamics.signals import EMPTY, SECOND, JointState, Odometry, by_name, finite
 
 _MAX_BLIND = SECOND // 4
 
@@ -76,6 +78,9 @@ class Controller(Part):
             raise InputError(f"estimates come at only {most:g} Hz. Use that or less.", "rate")
         parameters = Channel(PARAMETER_ESTIMATE, JointState, repeated=True)
         self.inputs = (estimate, parameters, *reference.inputs)
+        self._needs_joints = model.free_body and "joint_position" in model.space.blocks
+        if self._needs_joints:
+            self.inputs += (Channel(JOINT_ESTIMATE, JointState, repeated=True),)
         self.outputs = command_channels(model, self.period, estimate.delay)
         self._parameter_indices = {
             name: model.p_slices[block.name].start + i
@@ -84,11 +89,13 @@ class Controller(Part):
         }
 
     @abstractmethod
-    def command(self, t: float, x: Array) -> ArrayLike:
+    def command(self, t: float, x: Array) -> ArrayLike | Mapping[str, ArrayLike]:
         """Return the model's input, shape (nu,), for the estimate x at time t [s].
 
         x is the model's state. For a quadrotor or quadruped it is the body's alone, shape (13,):
         position, quaternion, velocity in the world frame, and angular velocity in the body frame.
+        For a floating URDF robot, the joints' positions and velocities follow those. Its motors,
+        like an arm's, also take a dict with any of "position", "velocity" and "effort".
         """
 
     def expect(self, desired: Channel) -> None:
@@ -114,7 +121,9 @@ class Controller(Part):
             if sound := estimate.usable():
                 x = np.empty(BODY_SIZE)
                 _body_state(estimate.pose, estimate.twist, x)
-                return x if estimate.known else None
+                if self._needs_joints:
+                    x = np.concatenate((x, self._joints))
+                return x if estimate.known and (len(x) > BODY_SIZE) == self._needs_joints else None
         else:
             values = by_name(estimate.position, estimate.name, self.model.space.names)
             if values is not None and finite(values):
@@ -133,10 +142,17 @@ class Controller(Part):
         self._estimate: Any = None
         self.p = self.model.p.copy()
         self._u = self.model.safe_input()
+        self._joints = EMPTY
+        self._targets: tuple[Array, Array] = EMPTY, EMPTY
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
         if channel == self.trigger.name:
             self._stamp, self._estimate = signal.stamp, signal
+        elif channel == JOINT_ESTIMATE:
+            names = self.model.joint_names
+            rows: Any = [by_name(a, signal.name, names) for a in (signal.position, signal.velocity)]
+            if all(row is not None and finite(row) for row in rows):
+                self._joints = np.concatenate(rows)
         elif channel != PARAMETER_ESTIMATE:
             self.reference.receive(channel, signal, now, self.health)
         else:
@@ -145,15 +161,38 @@ class Controller(Part):
                     self.p[self._parameter_indices[name]] = value
 
     def fire(self, now: int) -> Outputs:
+        model = self.model
         if self._stamp - self._informed > _MAX_BLIND:
-            self._u = self.model.safe_input()
+            self._u, self._targets = model.safe_input(), (EMPTY, EMPTY)
+            if model.ports[0].targets:  # Limp motors would drop the robot, so they brake.
+                self._targets = EMPTY, np.zeros(model.nu)
         if self._estimate and (x := self.state_in(self._estimate, now)) is not None:
             self._informed = self._stamp
-            self._u = np.array(self.command(self._stamp / SECOND, x), dtype=np.float64, ndmin=1)
-            if self._u.shape != (self.model.nu,):
-                raise RunError(
-                    f"{type(self).__name__}.command returned shape {self._u.shape}; it should"
-                    f" return {self.model.nu} numbers: {', '.join(self.model.inputs.names)}"
-                )
-        ports = zip(self.outputs, self.model.ports, strict=False)  # A filter may have renamed them.
-        return [(c.name, port.write(self._stamp, self._u[port.inputs])) for c, port in ports]
+            self._take(self.command(self._stamp / SECOND, x))
+        ports = zip(self.outputs, model.ports, strict=False)  # A filter may have renamed them.
+        outputs = [(c.name, port.write(self._stamp, self._u[port.inputs])) for c, port in ports]
+        if model.ports[0].targets and isinstance(command := outputs[0][1], JointState):
+            command.position, command.velocity = self._targets
+        return outputs
+
+    def _take(self, command: Any) -> None:
+        if not (isinstance(command, Mapping) and self.model.ports[0].targets):
+            self._u, self._targets = self._inputs(command), (EMPTY, EMPTY)
+            return
+        for key in set(command) - {"position", "velocity", "effort"}:
+            raise RunError(
+                f"{type(self).__name__}.command returned '{key}'; its keys should be among"
+                " position, velocity and effort"
+            )
+        given = {key: self._inputs(values) for key, values in command.items()}
+        self._u = given.get("effort", np.zeros(self.model.nu))
+        self._targets = given.get("position", EMPTY), given.get("velocity", EMPTY)
+
+    def _inputs(self, values: Any) -> Array:
+        u = np.array(values, dtype=np.float64, ndmin=1)
+        if u.shape != (self.model.nu,):
+            raise RunError(
+                f"{type(self).__name__}.command returned shape {u.shape}; it should"
+                f" return {self.model.nu} numbers: {', '.join(self.model.inputs.names)}"
+            )
+        return u

@@ -20,9 +20,12 @@ _WALL_SHARE, _WALL_WEIGHT = 0.85, 1e3
 
 
 class MpcSettings(TrackingSettings):
-    """It predicts by RK4 and keeps to the input limits. State limits, such as a rail, are soft."""
+    """It predicts by RK4 and keeps to the input limits. State limits and obstacles are soft."""
 
     iterations: int = setting(3, "most iterations for one command", live=True, ge=1, le=1000)
+    margin: float = setting(
+        0.05, "room that it tries to leave obstacles", "m", live=True, ge=0, le=1e3
+    )
 
 
 class Mpc(Tracking):
@@ -40,8 +43,9 @@ class Mpc(Tracking):
         began = time.perf_counter_ns()
         problem, _ = self.problem(t, x)
         if np.isfinite(self.model.state_limits).any():
-            problem.walls = _WALL_SHARE * self.model.state_limits
-            problem.wall_weight = _WALL_WEIGHT * self.Q.max()
+            problem.walls = _walls(self.model.state_limits, problem.xs)
+        problem.obstacles, problem.margin = self.reference.obstacles, self.settings.margin
+        problem.wall_weight = _WALL_WEIGHT * self.Q.max()
         guess = problem.follow(x, self._shifted(problem, t))
         if not problem.cost(guess) < math.inf:
             guess = problem.follow(x, _open_loop(problem))
@@ -68,6 +72,18 @@ class Mpc(Tracking):
         xs, us = xs[np.minimum(rows, steps)], us[np.minimum(rows[:-1], steps - 1)]
         K = K[np.minimum(rows[:-2], steps - 1)]
         return Plan(xs[:-1] + share * np.diff(xs, axis=0), us[:-1] + share * np.diff(us, axis=0), K)
+
+
+def _walls(limits: Array, wanted: Array) -> Array:
+    """Return bounds somewhat inside the limits, but not so far in that the reference is out."""
+    low, high = limits
+    with np.errstate(invalid="ignore"):
+        inset = np.nan_to_num(0.5 * (1.0 - _WALL_SHARE) * (high - low), posinf=0.0)
+    inner = (
+        np.minimum(low + inset, wanted.min(axis=0)),
+        np.maximum(high - inset, wanted.max(axis=0)),
+    )
+    return np.clip(inner, low, high)
 
 
 def _open_loop(problem: Problem) -> Plan:

@@ -82,7 +82,8 @@ class Tracking(Controller):
         self._state, self._t = x, t
         if t < self.settings.start:
             return model.safe_input()
-        return np.clip(self.track(t, x), *model.input_limits)
+        u = model.compensated(x, self.track(t, x), self.period / SECOND)
+        return np.clip(u, *model.input_limits)
 
     def problem(self, t: float, x: Array) -> tuple[Problem, bool]:
         """Return the problem over the horizon, and whether the reference leaves anything open."""

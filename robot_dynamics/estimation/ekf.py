@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from robot_dynamics.errors import InputError
 from robot_dynamics.estimation.filtering import Filtering
 from robot_dynamics.estimation.free_body import InertialProcess, VehicleProcess
+from robot_dynamics.estimation.jointed import ArmProcess, FloatingProcess
 from robot_dynamics.estimation.model_process import ModelProcess, WheelProcess
 from robot_dynamics.estimation.parameters import Unknowns
 from robot_dynamics.estimation.process import Process
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.models.model import Model
+from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.parts.part import Channel
 from robot_dynamics.sensors.wheels import WHEELS
 
@@ -33,6 +35,8 @@ class Ekf(Filtering):
         if not model.free_body:
             if settings.model == "inertial":
                 raise InputError("only a free body has an inertial filter. Remove this.", "model")
+            if isinstance(model, Urdf) and "joint_states" in names and not settings.model:
+                return ArmProcess(model, sensors, estimate, settings)
             if not any(channel.layout is WHEELS for channel in sensors):
                 return ModelProcess(model, sensors, estimate, settings, unknowns)
             if unknowns.blocks:
@@ -48,6 +52,8 @@ class Ekf(Filtering):
         if settings.model == "inertial" and unknowns.blocks:
             raise InputError("the inertial filter uses no parameters. Use 'vehicle'.", "model")
         if settings.model != "vehicle" and "imu" in names and not unknowns.blocks:
+            if isinstance(model, Urdf):
+                return FloatingProcess(model, sensors, estimate, settings)
             return InertialProcess(model, sensors, estimate, settings)
         if not model.smooth:
             raise InputError(

@@ -70,6 +70,7 @@ class Filtering(Estimator):
         elif observation and signal.stamp > self._stamp + _MAX_AHEAD + self.trigger.delay:
             self.health.count(f"early {channel}", now, f"dropped {channel} stamped in the future")
         elif observation:
+            self._process.observe(channel, signal)
             self._pending.append((channel, signal))
 
     def fire(self, now: int) -> Outputs:

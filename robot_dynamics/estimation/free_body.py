@@ -15,7 +15,7 @@ from robot_dynamics.estimation.timeline import Timeline
 from robot_dynamics.geometry import matrices
 from robot_dynamics.geometry.rotations import quat, unrotate
 from robot_dynamics.geometry.space import Block
-from robot_dynamics.geometry.vectors import put, vec
+from robot_dynamics.geometry.vectors import norm, put, sub, vec
 from robot_dynamics.jit import Array, kernel
 from robot_dynamics.models.free_body import (
     D_ORIENTATION,
@@ -38,6 +38,7 @@ from robot_dynamics.signals import SECOND, UNKNOWN_VARIANCE, Imu, JointState, Od
 _WIDE_PRIOR = {"position": 300.0, "orientation": 3.0, "velocity": 100.0, "angular_velocity": 30.0}
 # How fast the rate [rad/s²] and the specific force [m/s³] may change while no IMU sample comes.
 _UNSEEN_SPIN, _UNSEEN_JERK = 10.0, 20.0
+_IMPACT = 40.0  # [m/s²] of change between two samples
 
 
 @kernel
@@ -97,6 +98,7 @@ class _FreeBodyProcess(process.Process):
 def _inertial_input(
     gyro_before: Array,
     gyro: Array,
+    accelerometer_before: Array,
     accelerometer: Array,
     gyro_covariance: Array,
     accelerometer_covariance: Array,
@@ -115,6 +117,13 @@ def _inertial_input(
     for i in range(3):  # An input error of variance s², held for dt, adds s² dt² to its integral.
         density[D_ORIENTATION + i] += (turning + (0.5 * _UNSEEN_SPIN * unseen) ** 2) * dt
         density[D_VELOCITY + i] += (pushing + (0.5 * _UNSEEN_JERK * unseen) ** 2) * dt
+    # An impact may have come at any time in the interval.
+    jolt = norm(sub(vec(accelerometer, 0), vec(accelerometer_before, 0)))
+    if jolt > _IMPACT:
+        twist = norm(sub(vec(gyro, 0), vec(gyro_before, 0)))
+        for i in range(3):
+            density[D_ORIENTATION + i] += twist**2 * dt / 12.0
+            density[D_VELOCITY + i] += (jolt - _IMPACT) ** 2 * dt / 4.0
 
 
 @kernel
@@ -160,7 +169,8 @@ class InertialProcess(_FreeBodyProcess):
         unseen = max(0.0, dt - self._period, (stamp - imu.stamp) / SECOND)
         u, density = np.empty(6), self.density.copy()
         _inertial_input(
-            self._previous.angular_velocity, imu.angular_velocity, imu.linear_acceleration,
+            self._previous.angular_velocity, imu.angular_velocity,
+            self._previous.linear_acceleration, imu.linear_acceleration,
             imu.angular_velocity_covariance, imu.linear_acceleration_covariance,
             dt, unseen, u, density,
         )  # fmt: skip

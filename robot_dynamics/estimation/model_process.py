@@ -45,7 +45,7 @@ class ModelProcess(process.CommandedProcess):
     ) -> None:
         super().__init__(model)
         names = {channel.name for channel in sensors}
-        axes = tuple("xyz"[i] for i in gyro_axes(model)) if "imu" in names else ()
+        axes = tuple("xyz"[i] for i in gyro_axes(model)) if "imu" in names and model.body else ()
         extra = [Block("gyro_bias", "rad/s", axes)] if axes else []
         self.kalman = Kalman(model, (*extra, *unknowns.blocks), unknowns.sizes)
         self._unknowns, space = unknowns, self.kalman.space

@@ -41,6 +41,9 @@ class Process(ABC):
         """Take a signal that is no observation. False if it is unusable."""
         return True
 
+    def observe(self, channel: str, signal: Any) -> None:  # noqa: B027
+        """See a usable measurement before the filter does."""
+
     @abstractmethod
     def extend(self, timeline: Timeline, stamp: int) -> None:
         """Lead the timeline on to a later stamp."""

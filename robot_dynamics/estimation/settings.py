@@ -42,7 +42,11 @@ class EkfSettings(WheelErrors, FilterSettings):
     """Measurement noise is read from the messages. Bias and error keys say what it assumes."""
 
     model: Literal["inertial", "vehicle"] | None = setting(
-        None, "free bodies: predict from the IMU (default, if there is one), or from the commands"
+        None,
+        "'vehicle' predicts from the commands; default: from a body's IMU, or an arm's efforts",
+    )
+    joint_effort_std: float | None = setting(
+        None, "URDF arms: assumed effort noise; default: as the sensor's", "N·m or N", ge=0, le=1e6
     )
     parameters: dict[str, Unknown] = setting(
         {}, "model parameters to estimate: a list of names, or a block for each"

@@ -17,6 +17,7 @@ from robot_dynamics.signals import (
     Array,
     Imu,
     JointState,
+    JointTrajectory,
     Odometry,
     Pose,
     Poses,
@@ -30,6 +31,7 @@ from robot_dynamics.signals import (
 )
 
 Types = Callable[[str], Any]
+_JOINT_FIELDS = ("positions", "velocities", "accelerations")
 
 
 def write_time(time: Any, nanoseconds: int) -> None:
@@ -167,21 +169,40 @@ def _write_trajectory(trajectory: Trajectory, message: Any, types: Types) -> Non
                 _write_twist(twist, row)
 
 
+def _table(rows: list[Any]) -> Array:
+    """A field counts only if every point has it, for every frame or joint."""
+    lengths = {len(row) for row in rows}
+    return np.array(rows) if len(lengths) == 1 and 0 not in lengths else EMPTY
+
+
 def _read_trajectory(message: Any) -> Trajectory:
     points = message.points
-
-    def table(rows: list[list[tuple[float, ...]]]) -> Array:
-        """A field counts only if every point has it, for every frame."""
-        lengths = {len(row) for row in rows}
-        return np.array(rows) if len(lengths) == 1 and 0 not in lengths else EMPTY
-
     return Trajectory(
         _read_time(message.header.stamp),
         tuple(message.joint_names),
         tuple(_read_time(point.time_from_start) for point in points),
-        table([[_pose(t.translation, t.rotation) for t in point.transforms] for point in points]),
-        table([[_twist(twist) for twist in point.velocities] for point in points]),
-        table([[_twist(twist) for twist in point.accelerations] for point in points]),
+        _table([[_pose(t.translation, t.rotation) for t in point.transforms] for point in points]),
+        _table([[_twist(twist) for twist in point.velocities] for point in points]),
+        _table([[_twist(twist) for twist in point.accelerations] for point in points]),
+    )
+
+
+def _write_joint_trajectory(trajectory: JointTrajectory, message: Any, types: Types) -> None:
+    message.joint_names = list(trajectory.name)
+    point_type = types("trajectory_msgs/JointTrajectoryPoint")
+    for i, point in enumerate(_sized(message.points, len(trajectory.times), point_type)):
+        write_time(point.time_from_start, trajectory.times[i])
+        for name in _JOINT_FIELDS:
+            array = getattr(trajectory, name)
+            setattr(point, name, array[i].tolist() if array.size else [])
+
+
+def _read_joint_trajectory(message: Any) -> JointTrajectory:
+    return JointTrajectory(
+        _read_time(message.header.stamp),
+        tuple(message.joint_names),
+        tuple(_read_time(point.time_from_start) for point in message.points),
+        *(_table([getattr(point, name) for point in message.points]) for name in _JOINT_FIELDS),
     )
 
 
@@ -244,6 +265,9 @@ CODECS: dict[type[Signal], Codec] = {
         "std_msgs/String",
         lambda signal, message, _: setattr(message, "data", signal.text),
         lambda message: Text(0, message.data),
+    ),
+    JointTrajectory: Codec(
+        "trajectory_msgs/JointTrajectory", _write_joint_trajectory, _read_joint_trajectory
     ),
     Pose: Codec("geometry_msgs/PoseStamped", _write_goal, _read_goal),
     Trajectory: Codec(

@@ -68,6 +68,7 @@ class Model(Dynamics):
     sensors: tuple[str, ...] = ("state",)  # Those that are on by default.
     free_body = False  # True if its state starts with `free_body.BODY_BLOCKS`, and p as there.
     surroundings: tuple[str, ...] = ()  # The entries of p that the plant sets as things happen.
+    base = "base_link"  # The name of its body's frame.
     joint_names: tuple[str, ...] = ()
     joint_velocity_block = "joint_velocity"
     smooth = True  # False if contacts switch all the time, so that no filter can linearise it.
@@ -210,6 +211,10 @@ class Model(Dynamics):
         low, high = self.input_limits[:, port.inputs]
         return np.minimum(np.maximum(values, low), high)
 
+    def compensated(self, x: Array, u: Array, dt: float) -> Array:
+        """Return what to send for dt [s], so that the robot does what its equations do under u."""
+        return u
+
     def typical_input(self) -> Array:
         """Return where to begin looking for the input that holds a state."""
         return self.safe_input()
@@ -240,6 +245,22 @@ class Model(Dynamics):
         if "heading" in self.space.slices:
             xs[:, self.space.slices["heading"]] = motion[:, HEADING, None]
         return xs, np.zeros((len(motion), self.nu))
+
+    @property
+    def obstacle_axes(self) -> tuple[str, ...]:
+        """The axes of an obstacle's centre; none if it can meet no obstacle."""
+        position = self.space.blocks.get("position")
+        return position.axes if position else ()
+
+    def clearances(self, xs: Array, obstacles: Array) -> tuple[Array, Array]:
+        """Return k gaps [m] to obstacles in each of n states, and their slopes, (n, k, tangent)."""
+        offsets = xs[:, None, self.space.slices["position"]] - obstacles[:, :-1]
+        distances = np.linalg.norm(offsets, axis=2)
+        slopes = np.zeros((*distances.shape, self.space.tangent_size))
+        slopes[..., self.space.tangent_slices["position"]] = offsets / (
+            distances[..., None] + 1e-12
+        )
+        return distances - obstacles[:, -1], slopes
 
     def shapes(self, x: Array) -> list[Shape]:
         """Return what to draw for this state."""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from robot_dynamics.jit import Array
-from robot_dynamics.signals import EMPTY, JointState, Signal, by_name
+from robot_dynamics.signals import EMPTY, JointState, Signal, by_name, finite
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Port:
     read: Callable[[Any], Array | None]  # The inputs in a signal; None if it doesn't hold them.
     write: Callable[[int, Array], Signal]  # The signal for a stamp and those inputs.
     in_body_frame: bool = False
+    # For motors with a PID: a signal's effort, position and velocity targets, shape (3, inputs).
+    targets: Callable[[Any], Array | None] | None = None
 
 
 def command_port(names: tuple[str, ...]) -> Port:
@@ -31,6 +35,34 @@ def command_port(names: tuple[str, ...]) -> Port:
         lambda command: by_name(command.position, command.name or names, names),
         lambda stamp, u: JointState(stamp, names, u, EMPTY, EMPTY),
     )
+
+
+def joint_port(motors: tuple[str, ...], joints: tuple[str, ...]) -> Port:
+    """Return `cmd_joints` for motors with a PID. It may name some of them, and any other joints.
+
+    A target that it drops is NaN, and so is the effort of a motor that it leaves out.
+    """
+    index = dict.fromkeys(joints, len(motors)) | {name: i for i, name in enumerate(motors)}
+
+    def targets(command: JointState) -> Array | None:
+        names = command.name or motors
+        arrays = command.effort, command.position, command.velocity
+        if not (set(names) <= index.keys() and {len(a) for a in arrays} <= {0, len(names)}):
+            return None
+        found, columns = np.full((3, len(motors) + 1), np.nan), [index[name] for name in names]
+        found[0, columns] = 0.0
+        for row, values in zip(found, arrays, strict=True):
+            if len(values):
+                row[columns] = values
+        return found[:, :-1] if finite(*arrays) else None
+
+    def efforts(command: JointState) -> Array | None:
+        if command.name == motors and len(command.effort) == len(motors):
+            return command.effort
+        found = targets(command)
+        return None if found is None else np.nan_to_num(found[0])
+
+    return replace(effort_port(motors), read=efforts, targets=targets)
 
 
 def effort_port(joints: tuple[str, ...]) -> Port:

@@ -82,7 +82,7 @@ def _on_face(
     contacts: Array,
     count: int,
 ) -> int:
-    """Add the points of a solid that are on a face. `which` gives the solid, the box and the face."""
+    """Add the points of a solid that are on a face. `which` is (solid, box, face)."""
     (index, box, face), (R_WS, p_WS) = which, pose
     solid, own, axis = solids[index], ground[box], face % 3
     normal = scale(1.0 if face < 3 else -1.0, vec(own, FRAME + 3 * axis))
@@ -140,16 +140,18 @@ def _on_edge(
         one = nearest_on_line(solid, points, start, way_S, low, high, 0.0)
     key = (index * len(ground) + box) * _KEYS_A_BOX + 6 * _KEYS_A_FACE + 2 * edge
     for k in range(2 if flat else 1):
-        t, gap, outward = other if k else one
-        normal, p_W = scale(-1.0, turn(R_WS, outward)), step_along(middle, t, way)
+        t, gap, away = other if k else one
+        normal, p_W = scale(-1.0, turn(R_WS, away)), step_along(middle, t, way)
         # An edge can only push outward, and along itself only at its ends.
         beyond = scale(math.copysign(1.0, t), way)
         shares = dot(normal, out_1), dot(normal, out_2), dot(normal, beyond)
         if gap > reach or min(shares) < -_TILT or (abs(t) < half and shares[2] > _TILT):
             continue
-        normal = step_along(scale(max(shares[0], 0.0), out_1), max(shares[1], 0.0), out_2)
-        normal = step_along(normal, max(shares[2], 0.0), beyond)
-        if norm(normal) > 0.5 and not _buried(ground, box, p_W, normal):
+        normal = (0.0, 0.0, 0.0)
+        for share, outward in ((shares[0], out_1), (shares[1], out_2), (shares[2], beyond)):
+            if share > 0.0 and not _buried(ground, box, p_W, outward):
+                normal = step_along(normal, share, outward)
+        if norm(normal) > 1.0 - _TILT:
             normal = scale(1.0 / norm(normal), normal)
             count = _add(contacts, count, key + k, (index, -1), gap, p_W, normal)
     return count

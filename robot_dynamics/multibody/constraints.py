@@ -6,7 +6,7 @@ import math
 
 from robot_dynamics.geometry.vectors import Vec, add, clamp, cross, norm, put, scale, vec
 from robot_dynamics.jit import Array, inline, routine
-from robot_dynamics.multibody import collision, solver
+from robot_dynamics.multibody import collision
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.actuators import GOVERNOR, STICTION, STOP, TORQUE
 from robot_dynamics.multibody.layout import P, S, axes_in, dofs_in
@@ -48,7 +48,7 @@ def of_contact(
     J: Array,
     row: Array,
 ) -> None:
-    """Set J, and all of a row that J does not decide. `velocities` holds v before, and unhindered."""
+    """Set J, and the rest of a row. `velocities` holds v before the step, and unhindered."""
     rows, frame = axes_in(tree), directions(vec(contact, collision.NORMAL))
     p, before, free = add(vec(contact, collision.POINT), vec(work[0], P)), 0.0, _ZERO
     for side, sign in ((collision.FIRST, 1.0), (collision.SECOND, -1.0)):

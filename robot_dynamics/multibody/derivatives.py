@@ -52,7 +52,9 @@ def _set_rate(own: Array) -> None:
 @inline
 def _response(own: Array, velocity: Spatial, acceleration: Spatial) -> Spatial:
     """Return how the force on a subtree changes with the motion of all of it."""
-    swirl = plus(momentum(own, _RATE, velocity), 1.0, cross_force(velocity, spatial(own, _MOMENTUM)))
+    swirl = plus(
+        momentum(own, _RATE, velocity), 1.0, cross_force(velocity, spatial(own, _MOMENTUM))
+    )
     return plus(swirl, 1.0, momentum(own, INERTIA, acceleration))
 
 
@@ -87,7 +89,9 @@ def _differentiate(tree: Array, coriolis: bool, work: Array, out: Array) -> None
             from_q = plus(from_q, 1.0, cross_force(axis, spatial(own, F)))
         from_v = _response(own, axis, spatial(own, _BY_SPEED))
         inertial = momentum(own, INERTIA, axis)
-        swirling = plus(momentum(own, _RATE, axis), -1.0, cross_force(axis, spatial(own, _MOMENTUM)))
+        swirling = plus(
+            momentum(own, _RATE, axis), -1.0, cross_force(axis, spatial(own, _MOMENTUM))
+        )
         j = i
         while j:
             above, other = work[j], int(rows[j, at.DOF])
@@ -131,9 +135,10 @@ def coriolis(
 def forward_derivatives(
     tree: Array, links: Array, q: Array, v: Array, w: Array, work: Array, out: Array
 ) -> None:
-    """Write ∂a/∂q, ∂a/∂v and ∂a/∂τ at the torque w, and then a itself."""
+    """Write ∂a/∂q, ∂a/∂v and ∂a/∂τ at the torque w."""
     nv = len(v)
-    a, L = out[3 * nv * nv :], scratch(0.0, nv, nv)
+    memory = scratch(0.0, nv + 1, nv)
+    L, a = memory[:nv], memory[nv]
     accelerate(tree, links, q, v, w, work, a)
     inverse_derivatives(tree, links, q, v, a, work, out)
     stacked = table(out, 0, 3 * nv, nv)
@@ -145,4 +150,4 @@ def forward_derivatives(
     factor(tree, L)
     for k in range(3):
         solve(tree, L, table(out, k * nv * nv, nv, nv))
-    release(L)
+    release(memory)

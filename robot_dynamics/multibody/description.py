@@ -67,7 +67,7 @@ class Joint:
 
 @dataclass
 class Description:
-    """Links are in depth-first order from the root, and each joint's index is its child's less one."""
+    """Links are in depth-first order from the root, and joints in the order of their children."""
 
     name: str
     path: Path

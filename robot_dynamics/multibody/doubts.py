@@ -49,7 +49,9 @@ def doubts(description: Description) -> Iterator[Doubt]:
             text = f"joint '{joint.name}' is taken to have no end stops. Give lower and upper."
             yield Doubt(joint.place, text)
         if joint.kind not in ("fixed", "floating") and not joint.mimic and math.isinf(joint.effort):
-            text = f"joint '{joint.name}' is taken to be of any strength. Give its <limit> an effort."
+            text = (
+                f"joint '{joint.name}' is taken to be of any strength. Give its <limit> an effort."
+            )
             yield Doubt(joint.place, text)
 
 
@@ -87,7 +89,9 @@ def _moving_nothing(description: Description) -> list[Joint]:
     return [
         joint
         for joint in description.joints.values()
-        if not (joint.kind == "fixed" or joint.mimic or joint.child in heavy or joint.name in driving)
+        if not (
+            joint.kind == "fixed" or joint.mimic or joint.child in heavy or joint.name in driving
+        )
     ]
 
 

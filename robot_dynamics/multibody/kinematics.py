@@ -32,44 +32,67 @@ _LEVEL = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 KINETIC, POTENTIAL, CENTER_OF_MASS, MOMENTUM, TOTALS_SIZE = 0, 1, 2, 5, 11
 
 
+@inline
+def _place_world(tree: Array, q: Array, work: Array) -> None:
+    put_axes(work[0], R, _LEVEL)
+    put(work[0], P, _ZERO)
+    if tree[at.FLOATING]:
+        put(work[0], P, scale(-1.0, vec(q, 0)))
+
+
+@inline
+def _place_axis(tree: Array, i: int, q: Array, work: Array) -> None:
+    axis, own = axes_in(tree)[i], work[i]
+    kind, dof, ratio = int(axis[at.KIND]), int(axis[at.DOF]), axis[at.RATIO]
+    if kind == at.FREE:  # All six axes of a floating body, which are its own.
+        first = dof + dof // 6
+        p = add(vec(q, first), vec(work[0], P))
+        body = work[i + 5]
+        put_axes(body, R, axes_of(q, first + 3))
+        put(body, P, p)
+        for k in range(3):
+            direction = vec(body, R + 3 * k)
+            put(work[i + k], S, _ZERO)
+            put(work[i + k], S + 3, direction)
+            put_spatial(work[i + 3 + k], S, (direction, cross(p, direction)))
+    if kind >= at.FREE:
+        return
+    parent, position = (
+        work[int(axis[at.PARENT])],
+        ratio * q[dof + int(tree[at.FLOATING])] + axis[at.OFFSET],
+    )
+    R_WP = axes(parent, R)
+    x, y, z = compose(R_WP, axes(axis, at.FRAME))
+    p, direction = add(vec(parent, P), turn(R_WP, vec(axis, at.ORIGIN))), scale(ratio, z)
+    if kind == at.TURNS:
+        c, s = cosine_sine(position)
+        x, y = step_along(scale(c, x), s, y), sub(scale(c, y), scale(s, x))
+        put_spatial(own, S, (direction, cross(p, direction)))
+    else:
+        p = step_along(p, position, z)
+        put(own, S, _ZERO)
+        put(own, S + 3, direction)
+    put_axes(own, R, (x, y, z))
+    put(own, P, p)
+
+
 @routine
 def place(tree: Array, q: Array, work: Array) -> None:
     """Set the columns R, P and S."""
-    rows, floating = axes_in(tree), int(tree[at.FLOATING])
-    put_axes(work[0], R, _LEVEL)
-    put(work[0], P, _ZERO)
-    if floating:
-        put(work[0], P, scale(-1.0, vec(q, 0)))
-    for i in range(1, len(rows)):
-        axis, own = rows[i], work[i]
-        kind, dof, ratio = int(axis[at.KIND]), int(axis[at.DOF]), axis[at.RATIO]
-        if kind == at.FREE:  # All six axes of a floating body, which are its own.
-            first = dof + dof // 6
-            p = add(vec(q, first), vec(work[0], P))
-            body = work[i + 5]
-            put_axes(body, R, axes_of(q, first + 3))
-            put(body, P, p)
-            for k in range(3):
-                direction = vec(body, R + 3 * k)
-                put(work[i + k], S, _ZERO)
-                put(work[i + k], S + 3, direction)
-                put_spatial(work[i + 3 + k], S, (direction, cross(p, direction)))
-        if kind >= at.FREE:
-            continue
-        parent, position = work[int(axis[at.PARENT])], ratio * q[dof + floating] + axis[at.OFFSET]
-        R_WP = axes(parent, R)
-        x, y, z = compose(R_WP, axes(axis, at.FRAME))
-        p, direction = add(vec(parent, P), turn(R_WP, vec(axis, at.ORIGIN))), scale(ratio, z)
-        if kind == at.TURNS:
-            c, s = cosine_sine(position)
-            x, y = step_along(scale(c, x), s, y), sub(scale(c, y), scale(s, x))
-            put_spatial(own, S, (direction, cross(p, direction)))
-        else:
-            p = step_along(p, position, z)
-            put(own, S, _ZERO)
-            put(own, S + 3, direction)
-        put_axes(own, R, (x, y, z))
-        put(own, P, p)
+    _place_world(tree, q, work)
+    for i in range(1, len(work)):
+        _place_axis(tree, i, q, work)
+
+
+@routine
+def _place_path(tree: Array, tip: int, q: Array, work: Array) -> None:
+    """As `place`, for one axis and those above it."""
+    _place_world(tree, q, work)
+    depth = 0
+    while tip:
+        work[depth, at.OWN], depth, tip = tip, depth + 1, int(axes_in(tree)[tip, at.PARENT])
+    for k in range(depth - 1, -1, -1):
+        _place_axis(tree, int(work[k, at.OWN]), q, work)
 
 
 @routine
@@ -119,7 +142,10 @@ def frame(link: Array, work: Array) -> tuple[Axes, Vec]:
 @inline
 def poses(tree: Array, links: Array, q: Array, v: Array, w: Array, work: Array, out: Array) -> None:
     """Write a 4×4 pose for each link."""
-    place(tree, q, work)
+    if len(links) == 1:
+        _place_path(tree, int(links[0, at.CARRIER]), q, work)
+    else:
+        place(tree, q, work)
     for k in range(len(links)):
         R_WL, p = frame(links[k], work)
         p = sub(p, vec(work[0], P))
@@ -134,8 +160,8 @@ def jacobian(
     tree: Array, links: Array, q: Array, v: Array, w: Array, work: Array, out: Array
 ) -> None:
     """Write the 6×nv Jacobian of the first link's origin, linear first, in the second's axes."""
-    place(tree, q, work)
     rows, nv, i = axes_in(tree), int(tree[at.NV]), int(links[0, at.CARRIER])
+    _place_path(tree, i, q, work)
     p, R_WE = frame(links[0], work)[1], frame(links[1], work)[0]
     for k in range(len(out)):
         out[k] = 0.0

@@ -45,7 +45,7 @@ def unpack(tree: Array, x: Array, q: Array, v: Array) -> None:
 
 @routine
 def slope(tree: Array, links: Array, x: Array, w: Array, work: Array, out: Array) -> None:
-    """Set x' under w = (τ, wrenches on `links`) and the joints' damping, with nothing in the way."""
+    """Set x' under w = (τ, wrenches on `links`) and damping, with nothing in the way."""
     dofs, floating = at.dofs_in(tree), int(tree[at.FLOATING])
     nv, memory = len(dofs), scratch(0.0, 4, len(w) + floating)
     q, v, net, a = memory[0], memory[1][:nv], memory[2][: len(w)], memory[3][:nv]
@@ -104,7 +104,9 @@ def semi_implicit(tree: Array, q: Array, v: Array, moving: Array, dt: float, aft
 
 
 @routine
-def keep_momentum(tree: Array, links: Array, x: Array, dt: float, work: Array, after: Array) -> None:
+def keep_momentum(
+    tree: Array, links: Array, x: Array, dt: float, work: Array, after: Array
+) -> None:
     """Correct the base's velocity after a step in which nothing but gravity acted from outside.
 
     A first-order step would let the momentum drift. All bodies must hang from this one base.
@@ -121,7 +123,9 @@ def keep_momentum(tree: Array, links: Array, x: Array, dt: float, work: Array, a
     c = sub(vec(new, kinematics.CENTER_OF_MASS), vec(after, 0))
     (x2, y2, z2), products = outer(c, c)
     J = plus(J, -mass, ((y2 + z2, x2 + z2, x2 + y2), scale(-1.0, products)))
-    linear, angular = plus(spatial(old, kinematics.MOMENTUM), -1.0, spatial(new, kinematics.MOMENTUM))
+    linear, angular = plus(
+        spatial(old, kinematics.MOMENTUM), -1.0, spatial(new, kinematics.MOMENTUM)
+    )
     spin = apply(inverted(J), angular)
     drift = step_along((0.0, 0.0, -dt * tree[at.GRAVITY]), 1.0 / mass, linear)
     put(after, _VELOCITY, add(vec(after, _VELOCITY), sub(drift, cross(spin, c))))

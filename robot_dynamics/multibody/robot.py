@@ -25,8 +25,7 @@ from robot_dynamics.signals import EMPTY, Array
 
 MAX_DENSE = 2000  # coordinates, for whatever needs an nv × nv matrix
 _NO_LINKS, _WORLD = np.empty((0, at.LINK_SIZE)), row_of(0, np.eye(4))
-_VECTORISED = (rnea, aba, cholesky, crba)
-_FLOAT = np.dtype(np.float64)
+_FLOAT, _FRAMES = np.dtype(np.float64), ("world", "local")
 Forces = Mapping[str, ArrayLike] | None
 
 
@@ -41,7 +40,9 @@ class Robot:
     origin, or that and a torque [N·m], in the world's axes. Threads may share a Robot.
     """
 
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, vectorised: bool = True) -> None:
+        """Unless `vectorised`, a batch goes state by state, which takes no further compile."""
+        self._in_lanes = (rnea, aba, cholesky, crba) if vectorised else ()
         self._tree, self._array = tree, tree.array
         self.name = tree.description.name
         self.nq, self.nv = tree.nq, tree.nv
@@ -51,6 +52,7 @@ class Robot:
         self.mass = math.fsum(link.mass for link in tree.description.links.values())  # [kg]
         self._q_shape, self._v_shape, self._rest = (tree.nq,), (tree.nv,), np.zeros(tree.nv)
         self._all_links = np.array(list(tree.links.values()))
+        self._pairs: dict[tuple[str, str], Array] = {}  # A link, and the axes of its Jacobian.
         self._methods = {"aba": cholesky if tree.array[at.COUPLED] else aba, "cholesky": cholesky}
 
     @classmethod
@@ -109,10 +111,12 @@ class Robot:
 
         They are in the axes of the "world", or in the link's own "local" ones.
         """
-        if frame not in ("world", "local"):
-            raise InputError(f"unknown frame {show(frame)}. {choices(frame, ('world', 'local'))}")
-        row = self._tree.link(link)
-        links = np.array((row, _WORLD if frame == "world" else row))
+        links = self._pairs.get((link, frame)) if type(link) is type(frame) is str else None
+        if links is None:
+            if frame not in _FRAMES:
+                raise InputError(f"unknown frame {show(frame)}. {choices(frame, _FRAMES)}")
+            row = self._tree.link(link)
+            links = self._pairs[link, frame] = np.array((row, _WORLD if frame == "world" else row))
         return self._run(kinematics.jacobian, (6, self.nv), q, links=links)
 
     def inverse_dynamics(
@@ -153,9 +157,8 @@ class Robot:
         self, q: ArrayLike, v: ArrayLike, tau: ArrayLike
     ) -> tuple[Array, Array, Array]:
         """Return ∂a/∂q, ∂a/∂v and ∂a/∂τ, each (nv, nv). q is perturbed as v would move it."""
-        n = self._square()[0]
-        out = self._run(derivatives.forward_derivatives, (3 * n + 1, n), q, v, tau, "tau")
-        return out[..., :n, :], out[..., n : 2 * n, :], out[..., 2 * n : 3 * n, :]
+        out = self._run(derivatives.forward_derivatives, (3, *self._square()), q, v, tau, "tau")
+        return out[..., 0, :, :], out[..., 1, :, :], out[..., 2, :, :]
 
     def kinetic_energy(self, q: ArrayLike, v: ArrayLike) -> Any:
         """Return ½ vᵀ M v [J]."""
@@ -226,7 +229,8 @@ class Robot:
         qs, *rest = (_rows(array, count) for array in given.values())
         vs, *ws = rest or (EMPTY, EMPTY)
         flat = qs.ravel(), vs.ravel(), (np.hstack(ws) if forces else ws[0]).ravel()
-        out, run = np.empty((count, *shape)), in_lanes if sizes and algorithm in _VECTORISED else singly
+        out = np.empty((count, *shape))
+        run = in_lanes if sizes and algorithm in self._in_lanes else singly
         if count and not run(algorithm)(self._array, links, *flat, out.ravel(), count):
             self._explain(qs, out)
         return out if sizes else out[0]

@@ -56,7 +56,10 @@ class Solids:
                     points += [np.pad(vertices, ((0, 0), (0, 1))), planes]
                     count += len(vertices) + len(planes)
                 elif shape.kind == "cylinder":
-                    own, span = (CYLINDER, radius, length / 2, np.hypot(radius, length / 2)), (0, 0, 0)
+                    own, span = (
+                        (CYLINDER, radius, length / 2, np.hypot(radius, length / 2)),
+                        (0, 0, 0),
+                    )
                 else:
                     own, span = (ROUND, radius, length / 2 - radius, length / 2), (0, 0, 0)
                 rows.append((*tree.mounted(link.name, T_LG), *own, len(self.links) - 1, *span))

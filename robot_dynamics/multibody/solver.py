@@ -28,7 +28,17 @@ from robot_dynamics.multibody.spatial import (
 # A constraint has up to three directions, of which the first is a contact's normal. FREE is its
 # velocity without any impulse. RESPONSE is its own block of Y Yᵀ, and STIFFNESS the inverse. Then
 # come ENTRIES columns of Y, each as its index and three values.
-TARGET, LOW, HIGH, FRICTION, ENTRIES, FREE, IMPULSE, RESPONSE, STIFFNESS = 0, 1, 2, 3, 4, 5, 8, 11, 17
+TARGET, LOW, HIGH, FRICTION, ENTRIES, FREE, IMPULSE, RESPONSE, STIFFNESS = (
+    0,
+    1,
+    2,
+    3,
+    4,
+    5,
+    8,
+    11,
+    17,
+)
 # For the caller: where it came from, its gap, and its normal velocity before the step.
 SOURCE, GAP, BEFORE, Y = 23, 24, 25, 26
 
@@ -92,7 +102,10 @@ def _in_cone(row: Array, error: Vec) -> Vec:
     normal = max(0.0, impulse[0] - error[0] / nn)
     # One step length for both tangents, so that friction ends up exactly against the slip.
     more, length = normal - impulse[0], 1.0 / (max(tt, bb) + abs(tb) + _IMMOVABLE)
-    t, b = impulse[1] - length * (error[1] + nt * more), impulse[2] - length * (error[2] + nb * more)
+    t, b = (
+        impulse[1] - length * (error[1] + nt * more),
+        impulse[2] - length * (error[2] + nb * more),
+    )
     size = math.sqrt(t * t + b * b)
     share = friction * normal / size if size > friction * normal else 1.0
     return normal, share * t, share * b

@@ -21,9 +21,16 @@ DIVERGED = 1e7  # No coordinate of a sound run gets this large.
 
 @routine
 def _unhindered(
-    tree: Array, links: Array, q: Array, w: Array, dt: float, velocities: Array, L: Array, work: Array
+    tree: Array,
+    links: Array,
+    q: Array,
+    w: Array,
+    dt: float,
+    velocities: Array,
+    L: Array,
+    work: Array,
 ) -> None:
-    """Set L, and the NEW velocity that the forces alone give. Damping is implicit, so any is stable."""
+    """Set L, and the NEW velocity that forces alone give. Damping is implicit, and so stable."""
     dofs, v, change = at.dofs_in(tree), velocities[OLD], velocities[NEW]
     rnea.outward(tree, links, q, v, w, 0, work)
     for i in range(len(v)):
@@ -43,7 +50,7 @@ def _unhindered(
 
 @inline
 def _warm_start(contacts: Array, last: Array) -> None:
-    """Give each contact the force that it had in the last step, where they come in much this order."""
+    """Give each contact the force that it had in the last step, whose order was much the same."""
     cursor = 0
     for i in range(len(contacts)):
         put(contacts[i], FORCE, (0.0, 0.0, 0.0))
@@ -147,7 +154,7 @@ def touching(
     x: Array,
     contacts: Array,
 ) -> int:
-    """Fill the table with the contacts of a state, without forces, and return how many there are."""
+    """Fill the table with a state's contacts, without forces, and return their number."""
     work, memory = scratch(0.0, int(tree[at.AXES]), at.WORK_SIZE), scratch(0.0, 2, len(x))
     motion.unpack(tree, x, memory[0], memory[1])
     kinematics.place(tree, memory[0], work)

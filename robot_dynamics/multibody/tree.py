@@ -191,16 +191,16 @@ class Tree:
             row[: at.MASS] = axis.parent, axis.kind, dof, k, b, *row_of(0, axis.T_PA)[1:]
             if joint and not joint.mimic:
                 self.dofs[dof, at.LOWER :] = joint.lower, joint.upper, joint.effort, joint.velocity
-        for row, axis in zip(self.axes, self._axes, strict=True):
-            joint, dof = axis.joint, self.dofs[int(row[at.DOF])] if self.nv else row
-            k, b = axis.drive.multiplier, axis.drive.offset
+        for axis in self._axes:
+            joint, k, b = axis.joint, axis.drive.multiplier, axis.drive.offset
             if joint and k:
-                dof[at.DAMPING] += k * k * joint.damping
-                dof[at.FRICTION] += abs(k) * joint.friction
+                own = self.dofs[index[axis.drive.joint]]
+                own[at.DAMPING] += k * k * joint.damping
+                own[at.FRICTION] += abs(k) * joint.friction
                 lower, upper = sorted(((joint.lower - b) / k, (joint.upper - b) / k))
-                lower, upper = max(lower, dof[at.LOWER]), min(upper, dof[at.UPPER])
+                lower, upper = max(lower, own[at.LOWER]), min(upper, own[at.UPPER])
                 if lower < upper:  # Limits that leave no room are a slip, often of a sign.
-                    dof[at.LOWER], dof[at.UPPER] = lower, upper
+                    own[at.LOWER], own[at.UPPER] = lower, upper
 
     def _fill_inertias(self) -> None:
         bodies = [(self._mounts[name], link) for name, link in self.description.links.items()]

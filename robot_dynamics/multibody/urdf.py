@@ -123,7 +123,9 @@ def _joint(name: str, element: Element, links: Mapping[str, Link]) -> Joint:
         end = element.child(tag)
         ends.append(end.text("link"))
         if ends[-1] not in links:
-            raise end.fault(f"has the {tag} '{ends[-1]}', which is no link. {_fix(ends[-1], links)}")
+            raise end.fault(
+                f"has the {tag} '{ends[-1]}', which is no link. {_fix(ends[-1], links)}"
+            )
     joint = Joint(name, element.node.place, kind, ends[0], ends[1], element.origin())
     if kind in ("fixed", "floating"):
         return joint

@@ -26,7 +26,8 @@ def split(tree: Tree, x: Array) -> tuple[Array, Array]:
     first, joints = BODY * len(tree.bodies), len(tree.joint_names)
     bodies = [x[..., start : start + BODY] for start in range(0, first, BODY)]
     twists = [
-        np.array((*unrotate(quat(body.T, 3), vec(body.T, 7)), *vec(body.T, 10))).T for body in bodies
+        np.array((*unrotate(quat(body.T, 3), vec(body.T, 7)), *vec(body.T, 10))).T
+        for body in bodies
     ]
     q = np.concatenate([*(body[..., :7] for body in bodies), x[..., first : first + joints]], -1)
     return q, np.concatenate([*twists, x[..., first + joints :]], -1)
@@ -44,15 +45,18 @@ def sample_poses(tree: Tree) -> Array:
     qs, first = np.tile(tree.neutral(), (_POSES, 1)), 7 * len(tree.bodies)
     lower, upper = tree.of_joints[:, (at.LOWER, at.UPPER)].T
     reach = np.where(tree.slides, 0.5, math.pi)
-    lower, upper = np.maximum(lower, qs[0, first:] - reach), np.minimum(upper, qs[0, first:] + reach)
+    lower, upper = (
+        np.maximum(lower, qs[0, first:] - reach),
+        np.minimum(upper, qs[0, first:] + reach),
+    )
     qs[1:, first:] = np.random.default_rng(0).uniform(lower, upper, qs[1:, first:].shape)
     return qs
 
 
 def inertias(tree: Tree) -> tuple[Array, Array]:
     """Return the least inertia that each joint meets with the others free, and the most if not."""
-    robot, first = Robot(tree), tree.first_joint
-    M = np.array([robot.mass_matrix(q) for q in sample_poses(tree)])
+    robot, first = Robot(tree, vectorised=False), tree.first_joint
+    M = robot.mass_matrix(sample_poses(tree))
     mobility = np.linalg.pinv(M, 1e-14, hermitian=True).diagonal(axis1=1, axis2=2)
     return 1.0 / mobility.max(axis=0)[first:], M.diagonal(axis1=1, axis2=2).max(axis=0)[first:]
 
@@ -82,7 +86,9 @@ class World:
         one_tree = len(tree.bodies) == 1 and tree.on_base[1:].all()
         allowed = self.solids.candidates() if self_collision else np.empty((0, 0), dtype=bool)
         order = np.flatnonzero(allowed.any(axis=1))
-        self._settings = np.array((dt, friction, restitution, rk4, one_tree, 0, *order), dtype=float)
+        self._settings = np.array(
+            (dt, friction, restitution, rk4, one_tree, 0, *order), dtype=float
+        )
         self._allowed = allowed.astype(np.float64)
         self._shared = tree.array, table, self.solids.points, self._allowed
         self._contacts = np.empty((2, MAX_CONTACTS if len(table) else 0, collision.CONTACT_SIZE))
@@ -116,6 +122,13 @@ class World:
             )
         return tick
 
+    def advance(self, x: Array, dt: float) -> None:
+        """Move x on by any time [s], in steps of at most its own. If it diverges, x is NaN."""
+        steps, states = max(1, math.ceil(dt / self.dt - 1e-6)), np.array((x, x))
+        self._settings[step.DT] = dt / steps
+        x[:] = states[steps % 2] if self.run(states, 0, steps) == steps else math.nan
+        self._settings[step.DT] = self.dt
+
     @property
     def contacts(self) -> Array:
         """The latest step's, as rows of `collision`."""
@@ -133,21 +146,25 @@ class World:
     def touching(self, x: Array, ground: Array | None = None) -> Array:
         """Return the contacts that a state has, without their forces."""
         table, found = self._ground if ground is None else ground, self._contacts[1]
-        return found[: step.touching(*self._shared, table, self._settings, np.array(x), found)].copy()
+        return found[
+            : step.touching(*self._shared, table, self._settings, np.array(x), found)
+        ].copy()
 
     def penetration(self, x: Array) -> float:
         """Return the deepest overlap [m] in a state."""
         return float(np.max(-self.touching(x)[:, collision.GAP], initial=0.0))
 
     def set_down(self, x: Array) -> Array:
-        """Return x with its first floating body at the height where it comes to touch the ground."""
+        """Return x with its first floating body lowered until it touches the ground."""
         x, size = x.copy(), self.tree.size + self.solids.table[:, solids.BOUND].max(initial=0.0)
         if not (len(self._ground) and len(self.solids.table)):
             return x
         plane, boxes = self._ground[0], self._ground[1:]
         normal, origin = plane[CENTER - 3 : CENTER], plane[CENTER:HALF]
         floor = origin[2] - normal[:2] @ (x[:2] - origin[:2]) / normal[2]
-        extents = np.einsum("bij,bi->bj", np.abs(boxes[:, :CENTER]).reshape(-1, 3, 3), boxes[:, HALF:])
+        extents = np.einsum(
+            "bij,bi->bj", np.abs(boxes[:, :CENTER]).reshape(-1, 3, 3), boxes[:, HALF:]
+        )
         near = (np.abs(boxes[:, CENTER : CENTER + 2] - x[:2]) < extents[:, :2] + size).all(axis=1)
         top = np.max((boxes[:, CENTER + 2] + extents[:, 2])[near], initial=floor)
         still = at_rest(self.tree, split(self.tree, x)[0])

@@ -58,7 +58,8 @@ def _roll_out(
 class Problem:
     """Minimise ∫ eᵀ diag(Q) e + (u - us)ᵀ diag(R) (u - us) dt + eᵀ final e, where e = x ⊖ xs.
 
-    States beyond `walls` cost `wall_weight` times the square of the excess.
+    States beyond `walls`, or within `margin` of `obstacles`, cost `wall_weight` times the square of
+    the excess.
     """
 
     model: Model
@@ -73,6 +74,8 @@ class Problem:
     limits: Array  # (2, nu)
     walls: Array | None = None  # (2, nx), for a model without rotations
     wall_weight: float = 0.0
+    obstacles: Array | tuple[()] = ()  # Rows of centre and radius.
+    margin: float = 0.0  # [m]
 
     def follow(self, x0: Array, plan: Plan) -> Plan:
         """Return the trajectory that a plan's feedback gives from x0."""
@@ -91,6 +94,8 @@ class Problem:
             running = np.sum(errors[:-1] ** 2 @ self.Q + (plan.us - self.us) ** 2 @ self.R)
             if self.walls is not None:
                 running += self.wall_weight * np.sum(self._excess(plan.xs) ** 2)
+            if len(self.obstacles):
+                running += self.wall_weight * np.sum(self._intrusion(plan.xs)[0] ** 2)
             total = 0.5 * float(self.dt * running + errors[-1] @ self.final @ errors[-1])
         return total if math.isfinite(total) else math.inf
 
@@ -105,9 +110,16 @@ class Problem:
             excess = self._excess(xs)
             weights[:, :n] += self.dt * self.wall_weight * (excess != 0)
             slopes[:, :n] += self.dt * self.wall_weight * excess
+        curvature = np.empty((0, n, n))
+        if len(self.obstacles):  # Gauss-Newton
+            depths, rates = self._intrusion(xs)
+            weighted = self.dt * self.wall_weight * rates.transpose(0, 2, 1)
+            curvature = weighted @ rates
+            slopes[:, :n] += (weighted @ depths[:, :, None])[:, :, 0]
         offsets = model.space.minus(ends, xs[1:]) if gaps else np.zeros((len(us), n))
         final = self.final, self.final @ errors[-1]
-        return backward(AB, offsets, weights, slopes, final, self.limits - us[:, None], damping)
+        bounds = self.limits - us[:, None]
+        return backward(AB, offsets, weights, slopes, final, bounds, damping, curvature)
 
     def improve(self, plan: Plan, iterations: int, tolerance: float) -> tuple[Plan, float]:
         """Return a better plan and its cost. It stops at a gain below a `tolerance` share."""
@@ -127,6 +139,11 @@ class Problem:
             elif (damping := max(1.0, damping) * _DAMPING_FACTOR) > _MAX_DAMPING:
                 break
         return plan, cost
+
+    def _intrusion(self, xs: Array) -> tuple[Array, Array]:
+        """Return the gaps less the margin, and their slopes; zero where there is room."""
+        gaps, slopes = self.model.clearances(xs[:-1], np.asarray(self.obstacles))
+        return np.minimum(gaps - self.margin, 0.0), slopes * (gaps < self.margin)[:, :, None]
 
     def _excess(self, xs: Array) -> Array:
         assert self.walls is not None

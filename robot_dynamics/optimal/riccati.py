@@ -48,6 +48,7 @@ def _backward(
     slopes: Array,
     bounds: Array,
     damping: float,
+    curvature: Array,
     V: Array,
     v: Array,
     policy: Array,
@@ -76,6 +77,8 @@ def _backward(
                 g[i] += F[k, i] * ahead[k]
                 for j in range(size):
                     H[i, j] += F[k, i] * VAB[k, j]
+            for j in range(n if i < n and len(curvature) else 0):
+                H[i, j] += curvature[t, i, j]
 
         # Its minimum over u. If that breaks a limit, coordinate descent finds the limits that bind.
         for i in range(m):
@@ -132,16 +135,19 @@ def backward(
     final: tuple[Array, Array],
     bounds: Array,
     damping: float = 0.0,
+    curvature: Array | None = None,
 ) -> Policy:
     """Solve for steps [A, B] and offsets c.
 
     A row of `weights` is (Q, R), one of `slopes` is (q, r), and one of `bounds` the lowest and
-    highest u. `final` is the last state's Hessian and gradient. `damping` adds that much of R.
+    highest u. `final` is the last state's Hessian and gradient. `damping` adds that much of R,
+    and `curvature` a whole matrix to each step's Q.
     """
     steps, n, size = AB.shape
     policy = np.zeros((steps, size - n, n + 1))
+    extra = np.empty((0, n, n)) if curvature is None else curvature
     gain = _backward(
-        AB, c, weights, slopes, bounds, damping, final[0].copy(), final[1].copy(), policy,
+        AB, c, weights, slopes, bounds, damping, extra, final[0].copy(), final[1].copy(), policy,
         np.empty((size, size)), np.empty((n + 4, size)), np.empty((2, size - n, size - n)),
     )  # fmt: skip
     return Policy(policy[:, :, n].copy(), policy[:, :, :n].copy(), gain)

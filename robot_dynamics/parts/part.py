@@ -17,7 +17,8 @@ Outputs = list[tuple[str, Signal]]
 ODOMETRY_ESTIMATE = "odometry/filtered"
 STATE_ESTIMATE, COVARIANCE = "state/filtered", "state/covariance"
 PARAMETER_ESTIMATE = "parameters/filtered"
-TRUE_STATE = "ground_truth/state"
+TRUE_STATE, TRUE_JOINTS = "ground_truth/state", "ground_truth/joint_states"
+CONTACT_FORCES = "ground_truth/contact_forces"
 REFERENCE, STATE_REFERENCE = "reference", "reference/state"
 PREDICTION = "predicted_path"
 
@@ -32,7 +33,9 @@ class Channel:
     delay: int = 0  # [ns] from a signal's stamp to its release
     in_body_frame: bool = False
     repeated: bool = False  # A live channel on which each signal soon has a successor.
-    layout: Any = field(default=None, compare=False)  # What a sensor on it measures.
+    layout: Any = field(
+        default=None, compare=False
+    )  # What a sensor measures, or the link it is on.
 
 
 @dataclass

@@ -7,6 +7,7 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +17,10 @@ from robot_dynamics.jit import Array, Indices, call, kernel
 from robot_dynamics.models import discrete, process_noise
 from robot_dynamics.models.classes import LINEAR
 from robot_dynamics.models.model import Model
+from robot_dynamics.models.ports import Port
 from robot_dynamics.parts.noise import CHUNK, Noise
 from robot_dynamics.plant.settings import Event, PlantSettings
+from robot_dynamics.signals import finite
 
 DIVERGED = 1e7  # No coordinate of a sound run gets this large.
 # What acts on a model from outside: the scenario's key, and the parameter that takes it.
@@ -109,10 +112,15 @@ class Physics:
             for key in _OUTSIDE:
                 if getattr(event, key):
                     _require(model, key, "events", index)
+            if event.link and model.family != "jointed":
+                raise InputError(
+                    "only a URDF robot has links. Remove this.", "events", index, "link"
+                )
             with within("events", index, "shift"):
                 model.space.spread(event.shift, lowest=-1e6)
             self._events.append((event, model))
-        self.ground = -math.inf if settings.ground is None else settings.ground
+        self.terrain = settings.ground_for(model)
+        self.ground = settings.ground_height
         if "ground" in model.surroundings and x0[2] < self.ground:
             problem = f"z = {x0[2]:g} m is below the ground. Raise it, or lower plant.ground."
             raise InputError(problem, "initial", "position")
@@ -152,11 +160,37 @@ class Physics:
         x: Array = self.states[self.tick % len(self.states)]
         return x
 
+    @property
+    def models(self) -> list[Model]:
+        """The true model at the start, and after each event."""
+        return [self._first_model, *(model for _, model in self._events)]
+
+    def epochs(self, times: Array) -> Indices:
+        """Return which of `models` holds at each time [s]."""
+        return np.searchsorted([event.at for event, _ in self._events], times)
+
     def parameters_at(self, times: Array) -> Array:
         """Return the true p at each time [s], apart from the surroundings."""
-        models = [self._first_model, *(model for _, model in self._events)]
-        starts = [event.at for event, _ in self._events]
-        return np.array([model.p for model in models])[np.searchsorted(starts, times)]
+        if not self._first_model.parameter_blocks():  # A URDF's p is large, and nothing reads it.
+            return np.broadcast_to(self._first_model.p, (len(times), len(self._first_model.p)))
+        return np.array([model.p for model in self.models])[self.epochs(times)]
+
+    def notices(self) -> list[str]:
+        """Return what to warn of at the start."""
+        return []
+
+    def read(self, port: Port, signal: Any) -> Array | None:
+        """Return a command as `apply` takes it; None if it is incomplete or not finite."""
+        values = port.read(signal)
+        return values if values is not None and finite(values) else None
+
+    def apply(self, port: Port, values: Array) -> None:
+        """Take a command."""
+        self.u[port.inputs] = self.model.limited(values, port)
+
+    def relax(self, port: Port, safe: Array) -> None:
+        """Commands on this port have stopped, and `safe` is the input for that."""
+        self.u[port.inputs] = safe[port.inputs]
 
     def at(self, tick: int, action: Callable[[], None]) -> None:
         """Do something just before the step that starts at `tick`, or the next if that is past."""
@@ -166,7 +200,7 @@ class Physics:
         """Set the steady wind [m/s]."""
         self._air[0] = wind
 
-    def push(self, force_W: Array, torque_B: Array, ticks: int) -> None:
+    def push(self, force_W: Array, torque_B: Array, ticks: int, link: str | None = None) -> None:
         """Apply a force [N] and a torque [N·m] for a number of steps, on top of any others."""
         self._add_wrench(force_W, torque_B)
         self.at(self.tick + ticks, partial(self._add_wrench, -force_W, -torque_B))
@@ -177,15 +211,19 @@ class Physics:
         while self.tick < tick:
             while agenda and agenda[0][0] <= self.tick:
                 heapq.heappop(agenda)[2]()
-            chunk, model = self.tick // CHUNK, self.model
-            stop = min(tick, (chunk + 1) * CHUNK, agenda[0][0] if agenda else tick)
-            self.tick = _run(
-                model.functions, model.space.layout, self.states, self.tick, stop,
-                self.u, self.p, self.dt, model.max_step, self._factor, self._noise.chunk(chunk),
-                self._wind, self._air, self._gust_noise.chunk(chunk), self._work,
-            )  # fmt: skip
+            stop = min(tick, (self.tick // CHUNK + 1) * CHUNK, agenda[0][0] if agenda else tick)
+            self.tick = self._advance(stop)
             if self.tick < stop:
                 raise RunError(self._divergence())
+
+    def _advance(self, stop: int) -> int:
+        """Step on to a tick within this chunk of noise, and return the last sound one."""
+        chunk, model = self.tick // CHUNK, self.model
+        return _run(
+            model.functions, model.space.layout, self.states, self.tick, stop,
+            self.u, self.p, self.dt, model.max_step, self._factor, self._noise.chunk(chunk),
+            self._wind, self._air, self._gust_noise.chunk(chunk), self._work,
+        )  # fmt: skip
 
     def _divergence(self) -> str:
         x = self.states[(self.tick + 1) % len(self.states)]
@@ -204,7 +242,9 @@ class Physics:
     def _outside(self, name: str) -> Array:
         """Return the view of p through which the surroundings act; empty if the model has none."""
         model = self.model
-        return self.p[model.p_slices[name] if name in model.surroundings else slice(0)]
+        return self.p[
+            model.p_slices.get(name, slice(0)) if name in model.surroundings else slice(0)
+        ]
 
     def _covariance_a_tick(self) -> Array:
         """Van Loan's for a linear model. For any other, one tick is too short for A to matter."""
@@ -213,11 +253,14 @@ class Physics:
             return model.noise_covariance(self._x0, self.u, self.dt, self._density)
         return self.dt * self._density
 
-    def _happen(self, event: Event, model: Model) -> None:
+    def _change(self, model: Model) -> None:
         self.model = model
         for name, where in model.p_slices.items():
             if name not in model.surroundings:
                 self.p[where] = model.p[where]
+
+    def _happen(self, event: Event, model: Model) -> None:
+        self._change(model)
         if event.shift:
             self.x[:] = model.space.plus(self.x, model.space.spread(event.shift, lowest=-1e6))[0]
         if event.wind:
@@ -225,4 +268,4 @@ class Physics:
         ticks = max(1, round(event.duration / self.dt))
         impulses = np.array([event.push or (0, 0, 0), event.twist or (0, 0, 0)])
         force_W, torque_B = impulses / (ticks * self.dt)
-        self.push(force_W, torque_B, ticks)
+        self.push(force_W, torque_B, ticks, event.link)

@@ -14,23 +14,27 @@ from robot_dynamics.errors import InputError, RunError, within
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.ports import Port
+from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.parts.part import (
+    CONTACT_FORCES,
     ODOMETRY_ESTIMATE,
     REFERENCE,
     STATE_ESTIMATE,
     STATE_REFERENCE,
+    TRUE_JOINTS,
     TRUE_STATE,
     Channel,
     Clock,
     Outputs,
 )
+from robot_dynamics.plant.jointed import JointedPhysics
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.plant.sensing import Sensors, sensors_for
 from robot_dynamics.plant.settings import PUSH_DURATION, Event, PlantSettings
 from robot_dynamics.plant.streams import Stream, period_of
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.sensors.joints import exact_joints
-from robot_dynamics.sensors.reports import true_odometry
+from robot_dynamics.sensors.reports import JOINT_ESTIMATE, true_odometry
 from robot_dynamics.sensors.sensor import Sensor
 from robot_dynamics.signals import (
     EMPTY,
@@ -40,6 +44,7 @@ from robot_dynamics.signals import (
     Signal,
     Trajectory,
     Wrench,
+    Wrenches,
     finite,
     nanoseconds,
 )
@@ -83,6 +88,10 @@ class Plant(Clock):
             with within("sensors", name):
                 self._add_sensor(sensor)
         self.measurements = tuple(stream.channel for stream in self._streams)
+        kind: Any = JointedPhysics if isinstance(model, Urdf) else Physics
+        self.physics: Physics = kind(model, settings, x0, events, seed, self._memory)
+        if estimate_period and model.free_body and "joint_position" in model.space.blocks:
+            self._add_stream(JOINT_ESTIMATE, JointState, estimate_period, self._joints)
         if estimate_period and not model.free_body:
             self._add_stream(STATE_ESTIMATE, JointState, estimate_period, self._state)
         if estimate_period and model.body:
@@ -90,16 +99,11 @@ class Plant(Clock):
         with within("plant"):
             self._add_truth(period_of(settings.truth_rate, settings.rate, "truth_rate"))
 
-        self._physics = Physics(model, settings, x0, events, seed, self._memory)
         self._ports = {port.name: port for port in model.ports}
         commands = (Channel(port.name, port.signal) for port in model.ports)
         pushes = [Channel("push", Wrench)] if "external_torque" in model.surroundings else []
         self.inputs = (*commands, *pushes, *reference.inputs)
         self.outputs = tuple(stream.channel for stream in self._streams)
-
-    def parameters_at(self, times: Array) -> Array:
-        """Return the true p at each time [s], for scoring."""
-        return self._physics.parameters_at(times)
 
     def _add_sensor(self, sensor: Sensor) -> None:
         timing = sensor.settings
@@ -109,7 +113,7 @@ class Plant(Clock):
             self._memory = max(self._memory, period // self.tick)
 
         def sample(now: int) -> Signal:
-            return sensor.sample(now, now // period, self._physics)
+            return sensor.sample(now, now // period, self.physics)
 
         channel = Channel(
             sensor.topic, sensor.signal, period, delay, sensor.in_body_frame, layout=sensor.layout
@@ -125,7 +129,9 @@ class Plant(Clock):
             add("ground_truth/odom", Odometry, period, self._odometry)
         add(TRUE_STATE, JointState, period, self._judged_state)
         if model.joint_names:
-            add("ground_truth/joint_states", JointState, period, self._joints)
+            add(TRUE_JOINTS, JointState, period, self._joints)
+        if isinstance(self.physics, JointedPhysics) and self.physics.touches:
+            add(CONTACT_FORCES, Wrenches, period, self.physics.contact_forces)
 
     def _add_stream(
         self, name: str, kind: type[Signal], period: int, sample: Callable[[int], Signal]
@@ -148,15 +154,17 @@ class Plant(Clock):
         for stream in self._streams:
             stream.sample(0)
         try:
-            self._physics.run_to(1)
+            self.physics.run_to(1)
         except RunError:
             return  # The run itself will report it, with a log.
 
     def reset(self) -> None:
         super().reset()
-        self._physics.reset()
-        self._physics.blow(self.settings.wind.velocity)
-        self._physics.u[:] = self._safe_input
+        self.physics.reset()
+        self.physics.blow(self.settings.wind.velocity)
+        self.physics.u[:] = self._safe_input
+        if self.settings.safe_input is not None:
+            self.physics.relax(self._model.ports[0], self._safe_input)
         self._reference.reset()
         for sensor in self.sensors.values():
             sensor.reset()
@@ -164,23 +172,23 @@ class Plant(Clock):
             stream.waiting.clear()
         self._commanded: int | None = None  # The tick at which the last command took effect.
         self._watching = False
-        self._last_state = self._physics.x.copy()
-        if weakness := self._physics.model.weakness():
+        self._last_state = self.physics.x.copy()
+        if weakness := self.physics.model.weakness():
             self.health.count("too weak", None, weakness)
+        self.health.notices += self.physics.notices()[: self.health.MAX_NOTICES // 2]
 
     def retune(self, settings: PlantSettings) -> None:
         if settings.wind != self.settings.wind:
-            self._physics.blow(settings.wind.velocity)
+            self.physics.blow(settings.wind.velocity)
         super().retune(settings)
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
-        physics, tick = self._physics, now // self.tick
+        physics, tick = self.physics, now // self.tick
         if port := self._ports.get(channel):
-            values = port.read(signal)
-            if values is None or not finite(values):
-                self.health.count(
-                    f"dropped {channel}", now, f"dropped a NaN or incomplete {channel}"
-                )
+            values = physics.read(port, signal)
+            if values is None:
+                fault = "NaN, misnamed or incomplete" if port.targets else "NaN or incomplete"
+                self.health.count(f"dropped {channel}", now, f"dropped a {fault} {channel}")
                 return
             tick += self._whole_ticks(physics.model.parameters.command_delay)
             physics.at(tick, partial(self._apply, port, values))
@@ -193,7 +201,7 @@ class Plant(Clock):
             self.health.count("dropped push", now, "dropped a NaN push")
 
     def fire(self, now: int) -> Outputs:
-        self._physics.run_to(now // self.tick)
+        self.physics.run_to(now // self.tick)
         outputs: Outputs = []
         for stream in self._streams:
             if now % stream.period == 0:
@@ -205,10 +213,10 @@ class Plant(Clock):
         return outputs
 
     def _apply(self, port: Port, values: Array) -> None:
-        self._physics.u[port.inputs] = self._physics.model.limited(values, port)
+        self.physics.apply(port, values)
         if port is not self._model.ports[0]:  # The others mean nothing without the first.
             return
-        self._commanded = self._physics.tick
+        self._commanded = self.physics.tick
         if not self._watching:
             self.health.alarm = ""
             self._watching = True
@@ -217,14 +225,14 @@ class Plant(Clock):
     def _watch(self) -> None:
         """The watchdog: look again when the last command would expire."""
         assert self._commanded is not None
-        physics = self._physics
+        physics = self.physics
         timeout = self.settings.command_timeout or self._model.command_timeout
         expiry = self._commanded + max(1, self._whole_ticks(timeout))
         if physics.tick < expiry:
             physics.at(expiry, self._watch)
             return
-        first = self._model.ports[0].inputs  # Any others, such as a step, may run to their end.
-        physics.u[first] = self._safe_input[first]
+        # What came on any other port, such as a step, may run to its end.
+        physics.relax(self._model.ports[0], self._safe_input)
         self._watching = False
         self.health.alarm = "commands stopped; applying the safe input"
         self.health.count("command timeouts", physics.tick * self.tick, self.health.alarm)
@@ -233,24 +241,27 @@ class Plant(Clock):
         return round(nanoseconds(seconds) / self.tick)
 
     def _odometry(self, now: int) -> Odometry:
-        physics = self._physics
+        physics = self.physics
         return true_odometry(physics.model, now, physics.x, physics.u, physics.p)
 
     def _report(self, now: int) -> Trajectory:
-        return self._reference.report(now, self._physics.x, self._physics.p)
+        return self._reference.report(now, self.physics.x, self.physics.p)
 
     def _target(self, now: int) -> JointState:
-        target = self._reference.target(now / SECOND, self._physics.x, self._physics.p)
+        target = self._reference.target(now / SECOND, self.physics.x, self.physics.p)
         return JointState(now, self._model.space.names, target, EMPTY, EMPTY)
 
     def _joints(self, now: int) -> JointState:
-        return exact_joints(self._model, now, self._physics.x)
+        joints = exact_joints(self._model, now, self.physics.x)
+        if isinstance(self.physics, JointedPhysics):
+            joints.effort = self.physics.efforts()
+        return joints
 
     def _state(self, now: int) -> JointState:
-        return JointState(now, self._model.space.names, self._physics.x.copy(), EMPTY, EMPTY)
+        return JointState(now, self._model.space.names, self.physics.x.copy(), EMPTY, EMPTY)
 
     def _judged_state(self, now: int) -> JointState:
-        model, x, p = self._physics.model, self._physics.x.copy(), self._physics.p
+        model, x, p = self.physics.model, self.physics.x.copy(), self.physics.p
         if failure := model.failure(x, p):
             raise RunError(f"{failure} at t = {now / SECOND:.3f} s")
         if mishap := model.mishap(self._last_state, x, p):

@@ -9,10 +9,12 @@ from pydantic import ConfigDict
 
 from robot_dynamics.errors import InputError, choices, within
 from robot_dynamics.models.model import Model
+from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.sensors.body import BodyImuSensor, BodyOdometrySensor
 from robot_dynamics.sensors.coordinates import CoordinateSensor, CoordinateSettings
 from robot_dynamics.sensors.imu import ImuSensor, ImuSettings
-from robot_dynamics.sensors.joints import JointSensor, JointSettings
+from robot_dynamics.sensors.joints import JointSensor, JointSettings, MotorSensor
+from robot_dynamics.sensors.link_imu import LinkImuSensor
 from robot_dynamics.sensors.odometry import OdometrySensor, OdometrySettings
 from robot_dynamics.sensors.ranges import RangeSensor, RangeSettings
 from robot_dynamics.sensors.sensor import Sensor
@@ -23,7 +25,7 @@ from robot_dynamics.settings import Settings, setting, validate
 class Sensors(Settings):
     """A model's usual sensors are on unless set to null; naming another turns it on.
 
-    Any other key is a sensor of your own, with `measures` or `beacons`.
+    Any other key is a sensor of your own, with `measures` or `beacons`, or an IMU with `link`.
     """
 
     model_config = ConfigDict(extra="allow")
@@ -56,7 +58,7 @@ def sensors_for(given: Sensors, model: Model, seed: int, dt: float) -> dict[str,
     for name in (*own, *(name for name in Sensors.model_fields if name in on)):
         with within("sensors", name):
             if name in own:
-                kind, settings = _own(name, own[name])
+                kind, settings = _own(name, own[name], model)
             else:
                 kind, settings = _usual(name, model), getattr(given, name)
             sensors[name] = kind(name, settings, model, seed, dt)
@@ -67,7 +69,9 @@ def _usual(name: str, model: Model) -> type[Sensor]:
     if name == "joint_states":
         if not model.joint_names:
             raise InputError("this model has no joints. Remove this sensor.")
-        return JointSensor
+        return MotorSensor if isinstance(model, Urdf) else JointSensor
+    if name == "imu" and isinstance(model, Urdf):
+        return LinkImuSensor
     if name in ("odom", "imu") and not model.body:
         raise InputError("this model has no position, heading or orientation. Remove this sensor.")
     if name == "odom":
@@ -77,14 +81,16 @@ def _usual(name: str, model: Model) -> type[Sensor]:
     return WheelSensor if name == "wheels" else CoordinateSensor
 
 
-def _own(name: str, block: Any) -> tuple[type[Sensor], Settings]:
-    if not (isinstance(block, dict) and {"measures", "beacons"} & set(block)):
+def _own(name: str, block: Any, model: Model) -> tuple[type[Sensor], Settings]:
+    if not (isinstance(block, dict) and {"measures", "beacons", "link"} & set(block)):
         raise InputError(
-            f"unknown sensor. {choices(name, Sensors.model_fields)} For your own, give 'measures'"
-            " or 'beacons'."
+            f"unknown sensor. {choices(name, Sensors.model_fields)} For your own, give 'measures',"
+            " 'beacons' or 'link'."
         )
     if not re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9])*", name):
         raise InputError("this is no topic's name. Use letters, digits and single underscores.")
+    if "link" in block:
+        return LinkImuSensor if isinstance(model, Urdf) else ImuSensor, validate(ImuSettings, block)
     if "beacons" in block:
         return RangeSensor, validate(RangeSettings, block)
     return CoordinateSensor, validate(CoordinateSettings, block)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from pydantic import model_validator
 
+from robot_dynamics.errors import InputError
+from robot_dynamics.models.model import Model
 from robot_dynamics.models.process_noise import ProcessNoise
+from robot_dynamics.multibody.ground import Ground
 from robot_dynamics.settings import REQUIRED, NonNegative, Settings, Vector3, setting
 
 PUSH_DURATION = 0.1  # [s]
@@ -33,7 +37,9 @@ class PlantSettings(Settings):
     rate: int = setting(1000, "physics steps a second; must divide 1e9", "Hz", ge=50, le=20_000)
     truth_rate: float = setting(50.0, "rate of ground truth, reference and log", "Hz", ge=0.1)
     parameters: dict[str, Any] = setting({}, "model parameters whose true value differs")
-    ground: float | None = setting(0.0, "height of the ground; null for none", "m", ge=-1e6, le=1e6)
+    ground: Ground | None = setting(
+        Ground(), "its height or a block; null for none, as a fixed-base URDF has by default"
+    )
     wind: Wind = setting(Wind(), "a velocity [x, y, z], or a block")
     process_noise: ProcessNoise | None = setting(None, "as model.process_noise; default: that")
     initial_std: dict[str, Any] = setting(
@@ -52,6 +58,19 @@ class PlantSettings(Settings):
         None, "input without a fresh command; default: zero"
     )
 
+    def ground_for(self, model: Model) -> Ground | None:
+        """Return the ground. An arm may reach below its base, so it has none unless it is given."""
+        jointed, ground = model.family == "jointed", self.ground
+        if ground and (ground.slope or ground.boxes) and not jointed:
+            problem = "only a URDF robot meets slopes and boxes. Give a height alone."
+            raise InputError(problem, "plant", "ground")
+        unasked = jointed and not model.free_body and "ground" not in self.model_fields_set
+        return None if unasked else ground
+
+    @property
+    def ground_height(self) -> float:
+        return self.ground.height if self.ground else -math.inf
+
 
 class Event(Settings):
     """Something that happens to the plant."""
@@ -59,6 +78,9 @@ class Event(Settings):
     at: NonNegative = setting(REQUIRED, "when", "s", le=1e9)
     push: Vector3 | None = setting(None, "impulse, in the world frame", "N·s")
     twist: Vector3 | None = setting(None, "angular impulse, in the body frame", "N·m·s")
+    link: str | None = setting(
+        None, "URDF: where those act; default: the base, or an arm's last link"
+    )
     duration: float = setting(PUSH_DURATION, "time over which those act", "s", gt=0, le=1e9)
     wind: Vector3 | None = setting(None, "the steady wind from now on", "m/s")
     parameters: dict[str, Any] = setting({}, "true model parameters from now on")

@@ -114,7 +114,7 @@ class Sheet(ABC):
         log = Log(name, time, model.space.split(states), {}, {}, model.inputs.split(u))
         self.fill(log)
 
-        p, count = self.robot.plant.parameters_at(time), self.unknowns.size
+        p, count = self.robot.plant.physics.parameters_at(time), self.unknowns.size
         rows = interpolate(time, *self.read(PARAMETER_ESTIMATE)) if count else np.empty((0, 0))
         for block, where in self.unknowns.slices.items():
             log.truth[block], log.estimate[block] = p[:, model.p_slices[block]], rows[:, where]
@@ -153,7 +153,7 @@ class Sheet(ABC):
         scored = log.time >= self.robot.scenario.score_after - 1e-9
         found = self.own_metrics(log, scored)
         states = np.hstack([log.truth[name] for name in model.space.blocks])
-        p = self.robot.plant.parameters_at(log.time)
+        p = self.robot.plant.physics.parameters_at(log.time)
         found |= reference.measure(log.time, states, p, scored)
         for name in self.unknowns.blocks if scored.any() else ():
             truth = log.truth[name][scored]
@@ -161,10 +161,11 @@ class Sheet(ABC):
             if truth.any(axis=1).all():
                 found[f"estimate_{name}_error"] = np.median(errors / np.linalg.norm(truth, axis=1))
         if len(reference.obstacles):
-            found["clearance_min"] = min(
-                np.linalg.norm(log.truth["position"] - ball[:-1], axis=1).min() - ball[-1]
-                for ball in reference.obstacles
-            )
+            pieces = np.array_split(
+                states, 1 + len(states) // 200
+            )  # Slopes come too, and are large.
+            gaps = (model.clearances(piece, reference.obstacles)[0] for piece in pieces)
+            found["clearance_min"] = min(gap.min(initial=np.inf) for gap in gaps)
         shares = [
             np.abs(log.command[name] - (high + low) / 2) / ((high - low) / 2)
             for name, (low, high) in ((name, np.array(pair)) for name, pair in log.limits.items())

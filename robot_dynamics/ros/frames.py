@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from robot_dynamics.geometry.rotations import exp, inverse, multiply, normalize, quat, rotate
 from robot_dynamics.geometry.vectors import add, scale, sub, vec
@@ -13,6 +15,9 @@ from robot_dynamics.parts.part import Channel
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.signals import Array, Odometry
+
+Transform = tuple[str, str, Sequence[float]]  # A parent frame, a child frame, and the child's pose.
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 class Frames:
@@ -31,10 +36,17 @@ class Frames:
 
     def body(self, channel: str) -> str:
         """Return that robot's own frame."""
-        return self._own(channel) + self._settings.body_frame
+        robot = self._robots.get(channel.partition("/")[0]) or next(iter(self._robots.values()))
+        return self.link(channel, self._settings.body_frame or robot.model.base)
+
+    def link(self, channel: str, link: str) -> str:
+        """Return the frame of one of that robot's links."""
+        return self._own(channel) + link
 
     def of(self, channel: Channel) -> str:
         """Return the frame that a channel's messages are in."""
+        if isinstance(channel.layout, str):
+            return self.link(channel.name, channel.layout)
         if channel.in_body_frame:
             return self.body(channel.name)
         return self.truth if "ground_truth/" in channel.name else self.world(channel.name)
@@ -45,23 +57,35 @@ class Frames:
 
 
 class Broadcaster:
-    """Publishes on /tf, where there is a tf2_msgs."""
+    """Publishes on /tf or /tf_static, where there is a tf2_msgs."""
 
-    def __init__(self, node: Node) -> None:
-        self._publisher = None
+    def __init__(self, node: Node, static: bool = False) -> None:
+        self._publisher: Any = None
+        topic, quality = ("/tf_static", LATCHED) if static else ("/tf", 100)
         try:
-            self._publisher = node.create_publisher(message_type("tf2_msgs/TFMessage"), "/tf", 100)
+            self._publisher = node.create_publisher(
+                message_type("tf2_msgs/TFMessage"), topic, quality
+            )
         except ImportError:
-            node.get_logger().debug("tf2_msgs is not installed, so there is no /tf")
+            node.get_logger().debug(f"tf2_msgs is not installed, so there is no {topic}")
+        self.available = self._publisher is not None
 
     def send(self, parent: str, child: str, stamp: int, pose: Sequence[float]) -> None:
         """Publish the pose of a child frame."""
-        if self._publisher:
+        self.send_all(stamp, [(parent, child, pose)])
+
+    def send_all(self, stamp: int, transforms: Sequence[Transform]) -> None:
+        """Publish several in one message."""
+        if not (self.available and transforms):
+            return
+        message = message_type("tf2_msgs/TFMessage")()
+        for parent, child, pose in transforms:
             stamped = message_type("geometry_msgs/TransformStamped")(child_frame_id=child)
             stamped.header.frame_id = parent
             write_time(stamped.header.stamp, stamp)
             write_pose(stamped.transform.translation, stamped.transform.rotation, map(float, pose))
-            self._publisher.publish(message_type("tf2_msgs/TFMessage")(transforms=[stamped]))
+            message.transforms.append(stamped)
+        self._publisher.publish(message)
 
 
 def correction(truth: Array, estimate: Odometry, ahead: float) -> tuple[float, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 from launch import LaunchDescription
@@ -17,6 +18,7 @@ from robot_dynamics.ros.processes import plan, split_overrides
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load, parse_overrides
 
+_NO_PREFIX = 'TF Prefix: ""'
 _LARGE = 1.5  # [m], from which the view follows the vehicle
 _ARGUMENTS = {
     "rviz": ("false", "open rviz"),
@@ -80,6 +82,10 @@ def _actions(context: Any) -> list[Any]:
         )
     if rviz:
         config = config_directory() / "rviz" / f"{_view(stack.model)}.rviz"
+        prefix = f"{namespace}/{next(iter(stack.robots))}".strip("/")
+        if prefix and _NO_PREFIX in (text := config.read_text(encoding="utf-8")):
+            config = directory / config.name  # rviz takes a robot's prefix only from its file.
+            config.write_text(text.replace(_NO_PREFIX, f"TF Prefix: {json.dumps(prefix)}"), "utf-8")
         frames = stack.scenario.ros
         frame = f"{namespace}/{frames.map_frame or frames.world_frame}".lstrip("/")
         # First, so that if it is not installed the launch fails before any node has started.

@@ -10,9 +10,11 @@ import time
 from pathlib import Path
 
 from robot_dynamics.messages.markers import MarkerWriter
+from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, TRUE_STATE
 from robot_dynamics.recording.log import INTERRUPTED, RESULT, output_directory
 from robot_dynamics.ros import follower
+from robot_dynamics.ros.description import Describer
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.frames import Broadcaster, correction
 from robot_dynamics.ros.node import Interrupted, PartNode
@@ -20,7 +22,7 @@ from robot_dynamics.signals import SECOND
 from robot_dynamics.view.report import metric_rows, write_report
 from robot_dynamics.view.scene import Scene
 
-_MARKER_PERIOD = 0.05  # [s]
+_MARKER_PERIOD, _LINK_PERIOD = 0.05, 0.03  # [s]
 _LAST_WORDS = 2.0  # [s] to wait, once the run is over, for every node's final counts
 _VALID_FOR = SECOND // 2  # The map's transform is stamped this far ahead, as AMCL stamps its own.
 
@@ -41,6 +43,8 @@ def run(host: PartNode, scene: Scene, out: str, supervised: bool) -> int:
     else:
         importlib.import_module("robot_dynamics.view.plots")  # Now, so that Ctrl-C ends it quickly.
     _draw_markers(host, scene)
+    for name, sheet in scene.sheets.items() if isinstance(stack.model, Urdf) else ():
+        host.every(_LINK_PERIOD, Describer(host.node, host.topics.frames, name, sheet).send)
     if stack.scenario.ros.map_frame:
         _locate(host, scene)
 

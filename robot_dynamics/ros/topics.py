@@ -18,7 +18,7 @@ from robot_dynamics.parts.schedule import Trigger
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.frames import Broadcaster, Frames
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.signals import SECOND, Odometry, Signal
+from robot_dynamics.signals import SECOND, JointTrajectory, Odometry, Signal
 
 # Fast DDS holds at most 400 samples of a topic by default.
 DEPTH = 400
@@ -102,7 +102,7 @@ class Topics:
         """We look up no transforms, so a goal in some other frame would be misread."""
         frame = message.header.frame_id.strip("/") if hasattr(message, "header") else ""
         world = self.frames.world(channel.name)
-        if frame == world or frame in _WORLD_FRAMES:
+        if frame == world or frame in _WORLD_FRAMES or channel.signal is JointTrajectory:
             self._take(channel, read, message)
             return
         notice = f"dropped a {channel.name} in frame '{frame}', not '{world}'"

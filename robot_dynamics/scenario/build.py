@@ -25,6 +25,7 @@ from robot_dynamics.errors import (
 from robot_dynamics.estimation.estimator import Estimator, timing
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
+from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.parts.namespaces import Fleet, inside, namespaced
 from robot_dynamics.parts.part import Channel, Outsider, Part
 from robot_dynamics.plant.plant import Plant
@@ -89,9 +90,11 @@ def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
     with _block("model"):
         kind, parameters = _split(scenario.model, None, "model")
         nominal = model(kind, **parameters)
-    ground = -math.inf if scenario.plant.ground is None else scenario.plant.ground
+    ground = scenario.plant.ground_height
     with _block("initial"):
         x0 = nominal.start(scenario.initial, ground)
+        if isinstance(nominal, Urdf) and nominal.free_body and "position" not in scenario.initial:
+            x0 = nominal.world(1.0 / scenario.plant.rate, scenario.plant.ground).set_down(x0)
     obstacles = _obstacles(scenario.obstacles, nominal)
     with _block("reference"):
         kind, given = _split(scenario.reference, nominal.defaults.get("reference"), "reference")
@@ -99,7 +102,9 @@ def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
         reference = task(validate(task.Settings, given), nominal, x0, ground)
         reference.obstacles = obstacles
         reference.join(name, team)
-        x0 = reference.begin(x0, bool({"position", "heading"} & set(scenario.initial)))
+        x0 = reference.begin(
+            x0, bool({"position", "heading", "joint_position"} & set(scenario.initial))
+        )
 
     with _block("estimator"):
         estimator, given = _split(scenario.estimator, "ekf", "estimator")
@@ -128,12 +133,12 @@ def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
 
 
 def _obstacles(given: Sequence[Obstacle], nominal: Model) -> Array:
-    position = nominal.space.blocks.get("position")
+    axes = nominal.obstacle_axes
     for index, obstacle in enumerate(given):
-        if position is None:
+        if not axes:
             raise InputError("this model has no position, so it meets none.", "obstacles")
-        if len(obstacle.center) != position.size:
-            problem = f"got {list(obstacle.center)}; give [{', '.join(position.axes)}]."
+        if len(obstacle.center) != len(axes):
+            problem = f"got {list(obstacle.center)}; give [{', '.join(axes)}]."
             raise InputError(problem, "obstacles", index, "center")
     return np.array([(*obstacle.center, obstacle.radius) for obstacle in given])
 

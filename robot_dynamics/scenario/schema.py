@@ -51,10 +51,12 @@ class Bounds(Settings):
 
 
 class Obstacle(Settings):
-    """A ball that the `barrier` filter keeps clear of. Nothing collides with it."""
+    """A ball that `mpc` and the `barrier` filter keep clear of. Nothing collides with it."""
 
     center: tuple[Coordinate, ...] = setting(REQUIRED, "with the axes of the model's position", "m")
-    radius: float = setting(REQUIRED, "including the robot's own", "m", gt=0, le=1e6)
+    radius: float = setting(
+        REQUIRED, "including the robot's own, unless it is an arm", "m", gt=0, le=1e6
+    )
 
 
 class TruthSettings(Settings):
@@ -71,7 +73,9 @@ class RosSettings(Settings):
     )
     timeout: float = setting(60.0, "longest wait for another node", "s", gt=0, le=1e6)
     world_frame: str = setting("odom", "frame of poses, after the namespace")
-    body_frame: str = setting("base_link", "frame of the body, after the namespace")
+    body_frame: str | None = setting(
+        None, "frame of the body, after the namespace; default: base_link, or a URDF's base"
+    )
     map_frame: str | None = setting(
         None, "if given, the truth is in this frame, and its transform to world_frame is on /tf"
     )

@@ -127,7 +127,11 @@ def _spelt_out(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def _anchored(value: Any, directory: Path, key: str | int = "") -> Any:
-    """Make every `path`, and every `type` of the form file.py:Class, absolute."""
+    """Make every `path`, package folder and `type` of the form file.py:Class absolute."""
+    if isinstance(value, dict) and key == "packages":
+        return {name: _anchored(item, directory, "path") for name, item in value.items()}
+    if isinstance(value, str) and value.startswith("package://"):
+        return value
     if isinstance(value, dict):
         return {name: _anchored(item, directory, name) for name, item in value.items()}
     if isinstance(value, list):

@@ -146,10 +146,7 @@ class BodyImuSensor(ImuSensor):
         v_before, v_W = (np.array(rotate(quat(row, 3), vec(row, 7))) for row in (last, now))
         f_W = vec((v_W - v_before) * self.settings.rate + self._up, 0)
         f_B = np.mean([unrotate(quat(row, 3), f_W) for row in (last, now)], axis=0)
-        noise = self._scales * self._noise.row(index)
-        values = np.concatenate((now[10:], f_B)) + self._bias + noise[:6]
-        self._bias += noise[6:]
-        return Imu(stamp, values[:3], values[3:], *self._covariances)
+        return self.noisy(stamp, index, np.concatenate((now[10:], f_B)))
 
 
 def gyro_axes(model: Model) -> Indices:

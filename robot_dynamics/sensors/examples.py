@@ -15,8 +15,8 @@ from robot_dynamics.signals import Imu, JointState, Odometry, Signal
 
 
 def example(model: Model, channel: Channel, stamp: int) -> Signal:
-    """Return roughly what the sensor on this channel would say of a robot at the origin."""
-    x = model.space.origin()
+    """Return roughly what the sensor on this channel would say of a robot at rest."""
+    x = model.state()
     if channel.signal is Odometry:
         return true_odometry(model, stamp, x, model.safe_input(), model.p)
     if channel.signal is Imu:

@@ -11,6 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from robot_dynamics.errors import InputError
 from robot_dynamics.geometry.rotations import quat, unrotate
 from robot_dynamics.geometry.space import StateSpace, plus
 from robot_dynamics.geometry.vectors import add, put, scale, sub, vec
@@ -41,6 +42,7 @@ class ImuSettings(BiasSettings, SensorSettings):
     """White noise is given for one sample."""
 
     rate: float = setting(250.0, "samples a second; must divide the physics rate", "Hz", ge=1)
+    link: str | None = setting(None, "URDF: the link that it is on; default: the floating base")
     gyro_std: float = setting(0.005, "gyro noise", "rad/s", ge=0, le=10)
     accelerometer_std: float = setting(0.05, "accelerometer noise", "m/s²", ge=0, le=100)
 
@@ -77,6 +79,10 @@ class ImuSensor(Sensor):
     in_body_frame = True
     looks_back: ClassVar[bool] = True
 
+    def configure(self) -> None:
+        if self.settings.link:
+            raise InputError("only a URDF robot has links. Remove this.", "link")
+
     def reset(self) -> None:
         s = self.settings
         self._ticks = round(1.0 / (s.rate * self.dt))
@@ -84,9 +90,9 @@ class ImuSensor(Sensor):
         drifts = root_period * s.gyro_bias_drift, root_period * s.accelerometer_bias_drift
         self._scales = np.repeat((s.gyro_std, s.accelerometer_std, *drifts), 3)
         self._covariances = s.gyro_std**2 * np.eye(3), s.accelerometer_std**2 * np.eye(3)
-        self._noise = Noise(self.seed, "imu", 12)
+        self._noise = Noise(self.seed, self.name, 12)
         spread = np.repeat((s.gyro_bias_std, s.accelerometer_bias_std), 3)
-        self._bias = spread * Noise(self.seed, "imu bias", 6).row(0)
+        self._bias = spread * Noise(self.seed, f"{self.name} bias", 6).row(0)
 
     def sample(self, stamp: int, index: int, truth: Truth) -> Imu:
         values, noise = np.empty(6), self._noise.row(index)
@@ -94,6 +100,13 @@ class ImuSensor(Sensor):
             truth.states, truth.tick, self._ticks, self.dt, truth.p,
             noise, self._scales, self._bias, values,
         )  # fmt: skip
+        return Imu(stamp, values[:3], values[3:], *self._covariances)
+
+    def noisy(self, stamp: int, index: int, exact: Array) -> Imu:
+        """Return a sample of an exact spin and specific force, and let the biases wander."""
+        noise = self._scales * self._noise.row(index)
+        values = exact + self._bias + noise[:6]
+        self._bias += noise[6:]
         return Imu(stamp, values[:3], values[3:], *self._covariances)
 
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from robot_dynamics.geometry.space import StateSpace
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
+from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.parts.noise import Noise
 from robot_dynamics.sensors.coordinates import CoordinateMeasurement
 from robot_dynamics.sensors.sensor import MIN_VARIANCE, Sensor, SensorSettings, Truth
@@ -16,6 +19,7 @@ from robot_dynamics.signals import EMPTY, JointState, by_name, finite
 POSITION_STD = 1e-3  # [rad] or [m], about what an encoder gives
 _JOINT_VELOCITY_STD = 0.02  # [rad/s] or [m/s]
 _ROTOR_VELOCITY_STD = 5.0  # [rad/s], about what a motor controller's telemetry gives
+_EFFORT_SHARE = 0.002
 _JOINT_RATE, _ROTOR_RATE = 250.0, 50.0  # [Hz]
 
 
@@ -26,6 +30,9 @@ class JointSettings(SensorSettings):
     position_std: float = setting(POSITION_STD, "position noise", "rad or m", ge=0, le=10)
     velocity_std: float | None = setting(
         None, "speed noise; default: 0.02, or 5 for rotors", "rad/s or m/s", ge=0, le=1e4
+    )
+    effort_std: float | None = setting(
+        None, "URDF: effort noise; default: 0.2% of each limit", "N·m or N", ge=0, le=1e6
     )
 
 
@@ -65,6 +72,32 @@ class JointSensor(Sensor):
         joints.velocity += self.settings.velocity_std * self._noise.row(index)
         if len(joints.position):
             joints.position += self.settings.position_std * self._position_noise.row(index)
+        return joints
+
+
+def effort_stds(model: Urdf, given: float | None) -> Array:
+    """Return the noise of each joint's effort."""
+    return (
+        _EFFORT_SHARE * model.strengths if given is None else np.full(len(model.strengths), given)
+    )
+
+
+class MotorSensor(JointSensor):
+    """It also gives each motor's mean effort since the last sample."""
+
+    model: Urdf
+
+    def reset(self) -> None:
+        super().reset()
+        self._effort_noise = Noise(self.seed, "joint efforts", len(self.model.joint_names))
+        self._effort_std = effort_stds(self.model, self.settings.effort_std)
+        self._delivered = np.zeros(len(self.model.joint_names))
+
+    def sample(self, stamp: int, index: int, truth: Any) -> JointState:
+        joints = super().sample(stamp, index, truth)
+        before, self._delivered = self._delivered, truth.delivered()
+        mean = (self._delivered - before) * self.settings.rate
+        joints.effort = mean + self._effort_std * self._effort_noise.row(index)
         return joints
 
 

@@ -25,6 +25,7 @@ class SensorSettings(Settings):
 class Truth(Protocol):
     """What sensors see of the plant. `states` is a ring in which x is `tick % len(states)`."""
 
+    model: Any
     states: Array
     tick: int
     u: Array

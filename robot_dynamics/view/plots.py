@@ -11,7 +11,7 @@ from matplotlib.patches import Circle
 
 from robot_dynamics.recording.log import GROUPS, Log
 from robot_dynamics.signals import Array
-from robot_dynamics.view import body_plots
+from robot_dynamics.view import body_plots, joint_plots
 from robot_dynamics.view.panels import COLORS, REFERENCE, TRUTH, Page, curves, legend
 
 _MAX_POINTS = 4000  # a curve
@@ -43,7 +43,9 @@ def figure(log: Log) -> Figure:
     axes.axhline(1.0, linewidth=1, **REFERENCE)
     axes.set_ylim(0, min(axes.get_ylim()[1], 30))
     _parameters(page, log)
-    if "foot_force" in log.truth:
+    if "energy" in log.truth and "energy" not in log.reference:
+        joint_plots.mechanics(page, log)
+    elif "foot_force" in log.truth:
         body_plots.legs(page, log)
     else:
         _commands(page, log)
@@ -101,6 +103,8 @@ def _states(page: Page, log: Log) -> None:
             )
             curves(axes, time, truth, labels)
             axes.plot(time, wanted, linewidth=0.7, **REFERENCE)
+        if name == "joint_position" and "joint_effort" in log.truth:
+            joint_plots.tracking(page, log)
         size = len(labels) - (name == "orientation" and len(labels) == 4)
         errors.append((name, np.s_[:, start : start + size], labels[:size]))
         start += size

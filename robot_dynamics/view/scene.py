@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from robot_dynamics.geometry.poses import flat_pose
 from robot_dynamics.geometry.shapes import Color, Shape
+from robot_dynamics.multibody.ground import Ground
 from robot_dynamics.parts.namespaces import inside, moved
 from robot_dynamics.parts.part import (
     ODOMETRY_ESTIMATE,
@@ -31,6 +33,7 @@ _ESTIMATE: Color = (1.0, 0.75, 0.1, 0.6)
 _PREDICTION: Color = (0.55, 0.3, 0.85, 1.0)
 _EDGE: Color = (0.2, 0.2, 0.2, 1.0)
 _OBSTACLE: Color = (0.75, 0.3, 0.3, 0.7)
+_GROUND: Color = (0.6, 0.56, 0.48, 0.8)
 _TRAIL_PERIOD, _TRAIL_LENGTH = SECOND // 15, 450
 
 
@@ -68,7 +71,7 @@ class Scene(Recorder):
         return [shape for figure in self._figures.values() for shape in figure.shapes()]
 
     def scenery(self) -> list[Shape]:
-        """Return what does not move: edges, obstacles and beacons."""
+        """Return what does not move: the ground, edges, obstacles and beacons."""
         return next(iter(self._figures.values())).scenery()
 
 
@@ -133,7 +136,7 @@ class _Figure:
         return shapes
 
     def scenery(self) -> list[Shape]:
-        shapes = []
+        shapes = _ground(self._sheet.robot.plant.physics.terrain, self._model.size)
         for name, rows in self._sheet.scenery().items():
             if name == "obstacles":
                 shapes += [
@@ -152,6 +155,15 @@ class _Figure:
 
     def _point(self, x: Array) -> list[float]:
         return _in_space(x[self._model.space.slices["position"]])
+
+
+def _ground(ground: Ground | None, size: float) -> list[Shape]:
+    """Level ground needs no shape: rviz's grid shows it."""
+    solids: list[Any] = [(box.pose, box.size) for box in ground.boxes] if ground else []
+    if ground and ground.slope:
+        solids.append((ground.pose, (20.0 * size, 20.0 * size, 1e-3)))
+    poses = [(flat_pose(T).tolist(), extents) for T, extents in solids]
+    return [Shape("ground", "box", extents, _GROUND, pose[:3], pose[3:]) for pose, extents in poses]
 
 
 def _in_space(point: Array) -> list[float]:

@@ -74,7 +74,7 @@ def test_the_maps_transform_puts_the_estimate_on_the_truth():
     np.testing.assert_allclose(pose[3:], about_z(1.5), atol=1e-12)
 
 
-@pytest.mark.parametrize("view", ["planar", "car", "mechanism"])
+@pytest.mark.parametrize("view", ["planar", "car", "mechanism", "urdf"])
 def test_each_rviz_file_shows_the_markers(view):
     manager = yaml.safe_load((ROOT / "config" / "rviz" / f"{view}.rviz").read_text())
     displays = manager["Visualization Manager"]["Displays"]

@@ -114,7 +114,7 @@ def test_gusts_have_their_strength_and_correlation_time():
     winds = []
     for k in range(1, 1500):
         plant.fire(k * 10**8)
-        winds.append(plant._physics.p[plant._model.p_slices["wind"]].copy())
+        winds.append(plant.physics.p[plant._model.p_slices["wind"]].copy())
     winds = np.array(winds)
     assert winds.std() == pytest.approx(2, rel=0.06)
     assert np.mean(winds[1:] * winds[:-1]) / winds.var() == pytest.approx(np.exp(-1), abs=0.05)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import simulation
+from helpers import JOINTED, simulation
 
 from robot_dynamics.files.shipped import shipped_scenarios
 from robot_dynamics.view.plots import figure
@@ -19,9 +19,10 @@ def test_every_scenario_has_a_scene_and_plots(name):
     run.advance()
     shapes = scene.shapes() + scene.scenery()
     wanted = {"racing": "edges", "safe_braking": "obstacles", "range_localization": "beacons"}
+    wanted |= {"arm_mpc": "obstacles", "ragdoll": "ground"}
     assert {"vehicle", wanted.get(name, "vehicle")} <= {shape.group for shape in shapes}
     for shape in shapes:
         assert np.isfinite([*shape.size, *shape.position, *np.ravel(shape.points)]).all()
         assert np.linalg.norm(shape.orientation) == pytest.approx(1)
     titles = " ".join(axes.get_title("left") for axes in figure(run.log()).axes)
-    assert "Command" in titles and "3σ" in titles
+    assert ("Energy" if name in JOINTED else "Command") in titles and "3σ" in titles

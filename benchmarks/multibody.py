@@ -1,0 +1,133 @@
+"""The multibody engine beside Pinocchio, MuJoCo and PyBullet, in alternating rounds."""
+
+import contextlib
+import os
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from helpers import public_data
+from models import race
+from mujoco_twin import KD, KP, POSE, standing_go2, without_visuals
+from pinocchio_twin import Twin, pin, random_states
+from urdf_text import chain, write
+
+import robot_dynamics as rd
+
+CALLS, BATCH = 500, 1024
+
+
+def repeated(work):
+    def run():
+        for _ in range(CALLS):
+            work()
+
+    return run
+
+
+def algorithms(name, floating):
+    path = public_data(f"urdf/{name}.urdf")
+    robot = rd.Robot.from_urdf(path, floating)
+    twin, batch = Twin(path, robot), random_states(robot, BATCH)
+    single, tip = [array[0].copy() for array in batch], robot.link_names[-1]
+    state = twin.model, twin.data, twin.q(single[0]), twin.G @ single[1], twin.G @ single[2]
+    frame = twin.frame(tip), pin.LOCAL_WORLD_ALIGNED
+    for title, ours, count, theirs in (
+        ("RNEA", robot.inverse_dynamics, 3, partial(pin.rnea, *state)),
+        ("ABA", robot.forward_dynamics, 3, partial(pin.aba, *state)),
+        ("CRBA", robot.mass_matrix, 1, partial(pin.crba, *state[:3])),
+        (
+            "Jacobian",
+            partial(robot.jacobian, link=tip),
+            1,
+            partial(pin.computeFrameJacobian, *state[:3], *frame),
+        ),
+        (
+            "RNEA's derivatives",
+            robot.inverse_dynamics_derivatives,
+            3,
+            partial(pin.computeRNEADerivatives, *state),
+        ),
+        (
+            "ABA's derivatives",
+            robot.forward_dynamics_derivatives,
+            3,
+            partial(pin.computeABADerivatives, *state),
+        ),
+    ):
+        one, peer, ratio = race(repeated(partial(ours, *single[:count])), repeated(theirs))
+        gain = race(partial(ours, *batch[:count]), repeated(theirs))[2] * BATCH / CALLS
+        measured = f"{1e6 * one / CALLS:.1f} µs; Pinocchio {1e6 * peer / CALLS:.1f} µs;"
+        measured += f" {1 / ratio:.1f} times its time; a batch {gain:.1f} times as fast"
+        yield f"{title}, {name}", measured, "≤ 3 times; ≥ 3 times"
+
+
+def chains(folder):
+    for title, method in (("RNEA", "inverse_dynamics"), ("ABA", "forward_dynamics")):
+        figures = []
+        for joints in (10, 100, 1000):
+            robot = rd.Robot.from_urdf(write(folder, *chain(joints)))
+            work, batch = getattr(robot, method), random_states(robot, 256)
+            single = repeated(partial(work, *(array[0] for array in batch)))
+            one, many, _ = race(single, partial(work, *batch))
+            figures.append(f"{1e9 * one / CALLS / joints:.0f} ({1e9 * many / 256 / joints:.0f})")
+        yield f"{title}, ns a joint for 10, 100 and 1,000 (in a batch)", ", ".join(figures), "flat"
+
+
+@contextlib.contextmanager
+def silence():
+    """PyBullet prints its warnings from C."""
+    kept, null = os.dup(1), os.open(os.devnull, os.O_WRONLY)
+    sys.stdout.flush()
+    os.dup2(null, 1)
+    yield
+    os.dup2(kept, 1)
+
+
+def bullet(path, joints, height, folder):
+    import pybullet as pb
+
+    (folder / "go2.urdf").write_text(without_visuals(path))
+    pb.connect(pb.DIRECT)
+    pb.setGravity(0, 0, -9.81)
+    pb.setTimeStep(1e-3)
+    pb.createMultiBody(0, pb.createCollisionShape(pb.GEOM_PLANE))
+    flags = pb.URDF_MERGE_FIXED_LINKS | pb.URDF_USE_INERTIA_FROM_FILE
+    body = pb.loadURDF(str(folder / "go2.urdf"), (0, 0, height), flags=flags)
+    index = {pb.getJointInfo(body, i)[1].decode(): i for i in range(pb.getNumJoints(body))}
+    for name, angle in zip(joints, POSE, strict=True):
+        pb.resetJointState(body, index[name], angle)
+        pb.setJointMotorControl2(body, index[name], pb.POSITION_CONTROL, angle, force=23.7)
+    return pb.stepSimulation
+
+
+def steps(folder):
+    path = public_data("urdf/go2.urdf")
+    world, x, mujoco = standing_go2(path)
+    states = np.array((x, x))
+
+    def ours():
+        for tick in range(CALLS):
+            world.run(states, tick, tick + 1)
+
+    with silence():
+        peers = (
+            ("MuJoCo", mujoco.step, "≤ 2.5 times"),
+            ("PyBullet", bullet(path, world.tree.joint_names, x[2], folder), "≤ 0.2 times"),
+        )
+    for peer, step, goal in peers:
+        one, theirs, ratio = race(ours, repeated(step))
+        assert states[0, 2] > 0.2 and len(world.contacts) >= 4
+        measured = f"{1e6 * one / CALLS:.1f} µs; {peer} {1e6 * theirs / CALLS:.1f} µs;"
+        measured += f" {1 / ratio:.2f} times"
+        yield f"a step of a standing Go2 (kp {KP:g}, kd {KD:g}), from Python", measured, goal
+
+
+def rows():
+    for name, floating in (("ur5", False), ("go2", True), ("g1_29dof", True)):
+        yield from algorithms(name, floating)
+    with tempfile.TemporaryDirectory() as folder:
+        yield from chains(Path(folder))
+        yield from steps(Path(folder))

@@ -1,0 +1,7 @@
+"""An arm under computed torque. This takes the same arguments as scenario.launch.py."""
+
+from robot_dynamics.ros.launching import description
+
+
+def generate_launch_description():
+    return description("arm_tracking")

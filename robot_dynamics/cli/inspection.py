@@ -1,0 +1,87 @@
+"""`inspect`: what a URDF holds, and what is doubtful in it."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from robot_dynamics.errors import InputError
+from robot_dynamics.multibody import doubts
+from robot_dynamics.multibody.description import Description, Joint
+from robot_dynamics.multibody.tree import Tree
+from robot_dynamics.multibody.urdf import read_urdf
+
+_HEADINGS = (
+    "link",
+    "mass [kg]",
+    "joint",
+    "type",
+    "range",
+    "effort",
+    "speed",
+    "damping",
+    "friction",
+)
+_DEEPEST = 12  # Levels of indentation, beyond which a chain is listed straight down.
+
+
+def show(path: str, floating: bool, arguments: Sequence[str], packages: Sequence[str]) -> None:
+    """Print the tree, then the doubts."""
+    description = read_urdf(path, _pairs(arguments, "--arg"), _pairs(packages, "--package"))
+    tree, links = Tree(description, floating, 9.81), description.links.values()
+    kinds = Counter(joint.kind for joint in description.joints.values())
+    joints = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "none"
+    mass = math.fsum(link.mass for link in links)
+    lines = [
+        f"{description.name}: {mass:.5g} kg in {len(links)} links,"
+        f" on a {'floating' if tree.bodies else 'fixed'} base; nq = {tree.nq}, nv = {tree.nv}",
+        f"joints: {joints}",
+        "",
+    ]
+    rows = [_HEADINGS, *_rows(description)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+    found = sorted(doubts.doubts(description), key=lambda doubt: not doubt.grave)
+    lines += ["", f"Doubts ({len(found)}):" if found else "Nothing is doubtful."]
+    lines += [f"{'! ' if doubt.grave else '- '}{doubt.place}: {doubt.text}" for doubt in found]
+    try:
+        doubts.require_regular(tree)
+    except InputError as error:
+        lines += ["", f"It cannot be simulated as it is. {error}"]
+    print("\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines))
+
+
+def _rows(description: Description) -> Iterator[tuple[str, ...]]:
+    """A link is indented below its parent only where the tree branches."""
+    children = Counter(joint.parent for joint in description.joints.values())
+    above = {joint.child: joint for joint in description.joints.values()}
+    depths: dict[str, int] = {}
+    for name, link in description.links.items():
+        joint = above.get(name)
+        branches = bool(joint and children[joint.parent] > 1)
+        depths[name] = min(depths[joint.parent] + branches, _DEEPEST) if joint else 0
+        indent = "  " * (depths[name] - 1) + "+ " if branches else "  " * depths[name]
+        mass = "-" if link.inertia is None else f"{link.mass:.4g}"
+        yield (indent + name, mass, *(_joint_cells(joint) if joint else [""] * 7))
+
+
+def _joint_cells(joint: Joint) -> list[str]:
+    if joint.kind in ("fixed", "floating"):
+        return [joint.name, joint.kind, *[""] * 5]
+    reach = f"{joint.lower:.4g} to {joint.upper:.4g}" if joint.lower > -math.inf else "any"
+    if mimic := joint.mimic:
+        reach = f"mimics {mimic.multiplier:g} × {mimic.joint} {mimic.offset:+g}"
+    values = joint.effort, joint.velocity, joint.damping, joint.friction
+    return [joint.name, joint.kind, reach, *(f"{v:g}" if v < math.inf else "any" for v in values)]
+
+
+def _pairs(texts: Sequence[str], option: str) -> dict[str, str]:
+    pairs = {}
+    for text in texts:
+        name, equals, value = text.replace(":=", "=", 1).partition("=")
+        if not (name and equals):
+            raise InputError(f"cannot read {option} '{text}'. Write NAME=VALUE.")
+        pairs[name] = value
+    return pairs

@@ -1,0 +1,224 @@
+"""Filtering a URDF robot: an arm by its dynamics, and a floating one by its IMU."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.errors import InputError, within
+from robot_dynamics.estimation import process
+from robot_dynamics.estimation.free_body import InertialProcess
+from robot_dynamics.estimation.kalman import Belief, Kalman
+from robot_dynamics.estimation.settings import EkfSettings
+from robot_dynamics.estimation.timeline import Gate, Timeline
+from robot_dynamics.geometry.space import Block
+from robot_dynamics.jit import Array
+from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.models.urdf_parameters import tree_of
+from robot_dynamics.multibody import actuators
+from robot_dynamics.multibody import layout as at
+from robot_dynamics.multibody.robot import Robot
+from robot_dynamics.multibody.world import World
+from robot_dynamics.parts.part import Channel, Outputs
+from robot_dynamics.sensors.joints import JointMeasurement, effort_stds
+from robot_dynamics.sensors.reports import JOINT_ESTIMATE, StateReport
+from robot_dynamics.sensors.sensor import MIN_VARIANCE, Observation
+from robot_dynamics.signals import EMPTY, SECOND, Imu, JointState, by_name, finite
+
+_STEP = 1e-3  # [s] of prediction
+_WALK = 1.0  # [rad/s²/√s] of the unknown torque, as an acceleration
+_WITHOUT_EFFORT = 300.0  # times that, when it has to stand for the motors too
+_SURPRISE = Gate(4.5, 0)
+_JOLT = 0.1  # Share of a change in speed between two samples by which its mean may be off.
+
+
+class ArmKalman(Kalman):
+    """The state is the model's, and a `disturbance`: the torque on each joint that it lacks.
+
+    The mean goes through the plant's own kind of step, with end stops and stiction, and the
+    covariance through the analytic derivatives of forward dynamics. `density` is two rows: the
+    variance of one effort reading, and that of the disturbance's walk in a second.
+    """
+
+    model: Urdf
+
+    def __init__(self, model: Urdf, period: float) -> None:
+        super().__init__(model, [Block("disturbance", "N·m", model.joint_names)])
+        self._period, self._n = period, len(model.joint_names)
+        free, stiffened = tree_of(model.parameters), tree_of(model.parameters)
+        free.dofs[:, at.EFFORT :] = np.inf  # What the motors report is already within their limits.
+        self._world = World(free, _STEP)
+        # More inertia by dt D makes an explicit step the implicit one, which any damping bears.
+        self._damping = stiffened.dofs[:, at.DAMPING]
+        stiffened.dofs[:, at.ROTOR] += period * self._damping
+        self._robot, self._identity = Robot(stiffened), np.eye(3 * self._n)
+
+    def reset(self) -> None:
+        self._world.drives[:, actuators.STICTION :] = 0.0
+
+    def predict(self, belief: Belief, u: Array, density: Array, dt: float) -> Belief:
+        n, (x, P) = self._n, belief
+        steps = max(1, int(np.ceil(dt / self._period - 1e-6)))
+        h, x, (q, v, unknown) = dt / steps, x.copy(), (np.s_[i * n : (i + 1) * n] for i in range(3))
+        self._world.drives[:, actuators.FEED_FORWARD] = tau = u + x[unknown]
+        for _ in range(steps):
+            state = x[q], x[v], tau - self._damping * x[v]
+            by_q, by_v, by_tau = self._robot.forward_dynamics_derivatives(*state)
+            change = h * np.hstack((by_q, by_v - by_tau * self._damping, by_tau))
+            F = self._identity.copy()
+            F[v] += change
+            F[q] += h * (F[v] - 0.5 * change)
+            G = F[: 2 * n, unknown]
+            P = F @ P @ F.T
+            P[: 2 * n, : 2 * n] += (G * density[0]) @ G.T
+            P[unknown, unknown] += np.diag(h * density[1])
+            self._world.advance(x[: 2 * n], h)
+        return Belief(x, 0.5 * (P + P.T))
+
+    def measure(
+        self, belief: Belief, observation: Observation, signal: Any, u: Array
+    ) -> tuple[Belief, float, int]:
+        """A knock is no outlier. If the joints are far from the prediction, that is widened."""
+        posterior, surprise, size = super().measure(belief, observation, signal, u)
+        if isinstance(observation, JointMeasurement) and surprise > _SURPRISE.limit(size):
+            residual = observation.linearize(signal, belief.x, u)[0]
+            torque = self.model.inertias[1] * residual[self._n :] / self._period
+            widened = belief.P + np.diag(np.concatenate((residual, torque)) ** 2)
+            return super().measure(Belief(belief.x, widened), observation, signal, u)
+        return posterior, surprise, size
+
+
+class ArmProcess(process.Process):
+    """Predicts from the efforts in `joint_states`, however the motors are driven."""
+
+    kalman: ArmKalman
+
+    def __init__(
+        self, model: Urdf, sensors: Sequence[Channel], estimate: Channel, settings: EkfSettings
+    ) -> None:
+        self._model, self.kalman = model, ArmKalman(model, min(estimate.period / SECOND, 0.01))
+        space, stds = self.kalman.space, (settings.joint_position_std, settings.joint_velocity_std)
+        self.observations = {"joint_states": JointMeasurement(model, space, *stds)}
+        self.observations |= process.own_measurements(space, sensors)
+
+        x = space.origin()
+        with within("initial"):
+            x[: model.nx] = model.state(**settings.initial)
+        wide = {"joint_position": 10.0, "joint_velocity": 10.0}
+        usual = wide | {"disturbance": np.minimum(0.1 * model.strengths, 1e6).tolist()}
+        self.kalman.prior = Belief(
+            x, np.diag(process.spread(space, usual, settings, "initial_std") ** 2)
+        )
+        usual = {"disturbance": (_WALK * np.sqrt(np.prod(model.inertias, axis=0))).tolist()}
+        for name in set(settings.process_noise) & set(wide):
+            raise InputError(
+                "an arm's noise enters as 'disturbance'. Set that.", "process_noise", name
+            )
+        walk = process.spread(space, usual, settings, "process_noise")[model.nx :]
+        self.density = np.array((effort_stds(model, settings.joint_effort_std), walk)) ** 2
+        self._unaided = self.density * np.array([[1.0], [_WITHOUT_EFFORT**2]])
+        self._report = StateReport(model, model, estimate.period, estimate.delay)
+        self.outputs = self._report.channels
+
+    def reset(self, real_time: bool, command_timeout: float) -> None:
+        self.kalman.reset()
+        self._efforts: Array | None = None
+
+    def observe(self, channel: str, signal: Any) -> None:
+        if channel == "joint_states":
+            efforts = by_name(signal.effort, signal.name, self._model.joint_names)
+            self._efforts = efforts if efforts is not None and finite(efforts) else None
+
+    def extend(self, timeline: Timeline, stamp: int) -> None:
+        if self._efforts is None:
+            timeline.extend(stamp, np.zeros(len(self._model.joint_names)), self._unaided)
+        else:
+            timeline.extend(stamp, self._efforts, self.density)
+
+    def report(self, stamp: int, belief: Belief | None) -> Outputs:
+        x = (belief or self.kalman.prior).x
+        return self._report.signals(stamp, x, belief.P if belief else None, EMPTY)
+
+
+class FloatingProcess(InertialProcess):
+    """The inertial filter for the base, and for each joint a filter that integrates its speed.
+
+    Contact makes a joint's acceleration unknown, so its speed is taken as it is measured.
+    """
+
+    def __init__(
+        self, model: Urdf, sensors: Sequence[Channel], estimate: Channel, settings: EkfSettings
+    ) -> None:
+        super().__init__(model, sensors, estimate, settings)
+        channels, tree = {channel.name: channel for channel in sensors}, model.tree
+        link = channels["imu"].layout
+        if tree.links[link][at.CARRIER] != tree.links[model.base][at.CARRIER]:
+            raise InputError(
+                f"the EKF needs its IMU fixed to {model.base}, and {link} is not. Give that IMU"
+                f" another name, as in sensors: {{extra: {{link: {link}}}}}."
+            )
+        row = tree.links[link]
+        self._R_BS, self._p_BS = (
+            row[at.LINK_FRAME : at.LINK_ORIGIN].reshape(3, 3).T,
+            row[at.LINK_ORIGIN :],
+        )
+        self._mounted, self._model = link != model.base, model
+        if "joint_states" in channels:
+            stds = settings.joint_position_std, settings.joint_velocity_std
+            self._joints = JointMeasurement(model, model.space, *stds)
+            self._variances = self._joints.covariance(JointState(0, ())).diagonal().reshape(2, -1)
+            self.inputs += (channels["joint_states"],)
+            self.outputs = (
+                Channel(JOINT_ESTIMATE, JointState, estimate.period, estimate.delay),
+                estimate,
+            )
+
+    def reset(self, real_time: bool, command_timeout: float) -> None:
+        super().reset(real_time, command_timeout)
+        self._stamp: int | None = None
+        self._position = self._velocity = self._variance = EMPTY
+
+    def receive(self, channel: str, signal: Any, now: int) -> bool:
+        if channel == "imu":
+            return super().receive(channel, self._at_base(signal) if self._mounted else signal, now)
+        if not self._joints.usable(signal):
+            return False
+        position, velocity = np.reshape(self._joints.values(signal), (2, -1))  # type: ignore[arg-type]
+        if self._stamp is None:
+            self._position, self._variance = position, self._variances[0]
+        elif signal.stamp > self._stamp:
+            dt = (signal.stamp - self._stamp) / SECOND
+            expected = self._position + 0.5 * dt * (self._velocity + velocity)
+            variance = self._variance + dt**2 * (
+                self._variances[1] + _JOLT * (velocity - self._velocity) ** 2
+            )
+            miss = position - expected
+            variance = np.where(miss**2 > 16.0 * (variance + self._variances[0]), miss**2, variance)
+            gain = variance / (variance + self._variances[0] + MIN_VARIANCE)
+            self._position, self._variance = expected + gain * miss, (1.0 - gain) * variance
+        else:
+            return True
+        self._stamp, self._velocity = signal.stamp, velocity
+        return True
+
+    def report(self, stamp: int, belief: Belief | None) -> Outputs:
+        outputs = super().report(stamp, belief)
+        if len(self.outputs) > 1:  # First, so that a controller has it when it fires.
+            position = self._position + (stamp - (self._stamp or 0)) / SECOND * self._velocity
+            joints = JointState(stamp, self._model.joint_names, position, self._velocity, EMPTY)
+            outputs.insert(0, (JOINT_ESTIMATE, joints))
+        return outputs
+
+    def _at_base(self, imu: Imu) -> Imu:
+        """Return what an IMU at the base's origin, in its axes, would have read."""
+        R, p, last = self._R_BS, self._p_BS, self._imu
+        spin, dt = R @ imu.angular_velocity, (imu.stamp - last.stamp) / SECOND
+        mean = 0.5 * (spin + last.angular_velocity) if dt > 0 else spin
+        change = (spin - last.angular_velocity) / dt if dt > 0 else 0.0 * spin
+        force = (
+            R @ imu.linear_acceleration - np.cross(change, p) - np.cross(mean, np.cross(mean, p))
+        )
+        covariances = imu.angular_velocity_covariance, imu.linear_acceleration_covariance
+        return Imu(imu.stamp, spin, force, *(R @ C @ R.T for C in covariances))

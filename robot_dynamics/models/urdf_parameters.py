@@ -1,0 +1,127 @@
+"""The `model` block of a URDF robot, and the tree and gains that it gives."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from robot_dynamics.errors import InputError, choices, within
+from robot_dynamics.files.shipped import config_directory
+from robot_dynamics.jit import Array
+from robot_dynamics.models.model import ModelParameters
+from robot_dynamics.multibody import layout as at
+from robot_dynamics.multibody.description import Description
+from robot_dynamics.multibody.doubts import require_regular
+from robot_dynamics.multibody.tree import Tree
+from robot_dynamics.multibody.urdf import read_urdf
+from robot_dynamics.settings import setting
+
+MAX_JOINTS = 200
+_STANCE = 50.0  # [m/s²]: this load would sink a standing robot by its own size
+_COLUMNS = {
+    "joint_damping": at.DAMPING,
+    "joint_friction": at.FRICTION,
+    "rotor_inertia": at.ROTOR,
+    "max_effort": at.EFFORT,
+    "max_velocity": at.SPEED,
+}
+
+
+class UrdfParameters(ModelParameters):
+    """A value "by joint" is one number, a list, or a block by joint name. Sliders use N and m."""
+
+    path: str | None = setting(None, "URDF or xacro file, or package://…; default: our arm")
+    xacro_args: dict[str, Any] = setting({}, "values for its $(arg …)")
+    packages: dict[str, str] = setting({}, "folders by package name, where ROS does not find them")
+    floating: bool = setting(False, "whether the root link is free to move")
+    gravity: float = setting(9.81, "acceleration of gravity", "m/s²", ge=0, le=100)
+    payload: dict[str, Annotated[float, Field(ge=0, le=1e6)]] = setting(
+        {}, "by link, a point mass at its origin", "kg"
+    )
+    joint_damping: Any = setting(None, "by joint; default: the file's", "N·m·s/rad")
+    joint_friction: Any = setting(None, "by joint, dry friction; default: the file's", "N·m")
+    rotor_inertia: Any = setting(None, "by joint, times the gear ratio squared", "kg·m²")
+    passive: tuple[str, ...] = setting((), "joints without a motor")
+    max_effort: Any = setting(None, "by joint; default: the file's", "N·m")
+    max_velocity: Any = setting(
+        None, "by joint, the motor's top speed; default: the file's", "rad/s"
+    )
+    kp: Any = setting(None, "by joint, the motor's gain; default: from the inertia", "N·m/rad")
+    kd: Any = setting(None, "by joint, its damping gain; default: from the inertia", "N·m·s/rad")
+    ki: Any = setting(None, "by joint, its integral gain; default: from kp and kd", "N·m/rad/s")
+    motor_lag: float = setting(0.0, "time constant of the torque", "s", ge=0, le=10)
+    on_timeout: Literal["hold", "damp", "limp"] | None = setting(
+        None, "what the motors do when commands stop; default: hold, or damp if it floats"
+    )
+    friction: float = setting(1.0, "μ of all contacts", ge=0, le=100)
+    restitution: float = setting(0.0, "of all contacts", ge=0, le=1)
+    self_collision: bool = setting(False, "whether its spheres, capsules and cylinders collide")
+    integrator: Literal["rk4", "semi_implicit"] = setting(
+        "rk4", "for the steps without contact, end stops or dry friction"
+    )
+
+
+def tree_of(values: UrdfParameters) -> Tree:
+    """Read the file, and change in it what the parameters say."""
+    with within("path"):
+        path = values.path or config_directory() / "robots" / "arm.urdf"
+        description = read_urdf(path, values.xacro_args, values.packages)
+    with within("payload"):
+        _load(description, values.payload)
+    tree = Tree(description, values.floating, values.gravity)
+    if not 0 < tree.nv <= MAX_JOINTS:
+        problem = f"it has {tree.nv} coordinates, above a scenario's limit of {MAX_JOINTS}"
+        fix = "nothing in it can move. Set 'floating: true', or give it a joint that is not fixed"
+        raise InputError(f"{description.path}: {problem if tree.nv else fix}.", "path")
+    for key, column in _COLUMNS.items():
+        with within(key):
+            tree.of_joints[:, column] = tree.sizes(getattr(values, key), tree.of_joints[:, column])
+            if column in (at.EFFORT, at.SPEED) and not tree.of_joints[:, column].all():
+                raise InputError("a limit of zero leaves no motor. Name its joint under 'passive'.")
+    for name in values.passive:
+        if name not in tree.joints:
+            raise InputError(f"unknown joint '{name}'. {choices(name, tree.joints)}", "passive")
+    driven = np.array([name not in values.passive for name in tree.joints], dtype=bool)
+    tree.of_joints[:, at.MOTOR] = np.where(driven, np.cumsum(driven) - 1, -1)
+    with within("path"):
+        require_regular(tree)
+    return tree
+
+
+def gains(values: UrdfParameters, tree: Tree, inertias: tuple[Array, Array], dt: float) -> Array:
+    """Return kp, kd and ki by joint, for a PID that runs every dt [s].
+
+    By default kd is a fifth of the most that a joint's least inertia bears at that rate. The other
+    two follow from it, so that even its greatest inertia is well damped. On a floating base, kp is
+    also enough to stand on, as far as kd allows.
+    """
+    least, most = inertias
+    reach = np.where(tree.slides, 1.0, 0.5 * tree.size)
+    carried = tree.axes[1:, at.MASS].sum() * bool(tree.bodies)  # [kg] that a leg may stand under
+    with within("kd"):
+        kd = tree.sizes(values.kd, 0.4 * least / dt)
+    with within("kp"):
+        damping = kd + tree.of_joints[:, at.DAMPING]
+        fastest = 1.0 / (50.0 * dt + 4.0 * values.motor_lag)
+        usual = damping * np.minimum(0.5 * damping / np.sqrt(least * most), fastest)
+        standing = np.minimum(carried * _STANCE * reach**2 / tree.size, 5.0 * fastest * damping)
+        kp = tree.sizes(values.kp, np.maximum(usual, standing))
+    with within("ki"):
+        heaviest = np.maximum(most, 0.25 * carried * reach**2)
+        rates = np.minimum(0.15 * damping / heaviest, 0.2 * kp / np.maximum(damping, 1e-12))
+        return np.array((kp, kd, tree.sizes(values.ki, kp * rates)))
+
+
+def _load(description: Description, payload: dict[str, float]) -> None:
+    links = description.links
+    for name, mass in payload.items():
+        if name not in links:
+            raise InputError(f"unknown link. {choices(name, links)}", name)
+        link, total = links[name], links[name].mass + mass
+        if mass:
+            c, own = link.center, np.zeros((3, 3)) if link.inertia is None else link.inertia
+            inertia = own + link.mass * mass / total * (c @ c * np.eye(3) - np.outer(c, c))
+            links[name] = replace(link, mass=total, center=link.mass / total * c, inertia=inertia)

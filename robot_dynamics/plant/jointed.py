@@ -1,0 +1,174 @@
+"""The physics of a URDF robot: its motors, joints and contacts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.errors import within
+from robot_dynamics.jit import Array
+from robot_dynamics.models.model import Model
+from robot_dynamics.models.ports import Port
+from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.multibody import actuators, world
+from robot_dynamics.multibody.actuators import FEED_FORWARD, KI, KP, POSITION, VELOCITY
+from robot_dynamics.plant.physics import Physics
+from robot_dynamics.plant.settings import Event, PlantSettings
+from robot_dynamics.signals import Wrenches
+
+_DEEP = 0.005  # [m] of overlap at the start that is worth a warning
+
+
+class JointedPhysics(Physics):
+    """`world` holds what a step remembers beyond the state: the PIDs, and the last impulses."""
+
+    model: Urdf
+
+    def __init__(
+        self,
+        nominal: Urdf,
+        settings: PlantSettings,
+        x0: Array,
+        events: Sequence[Event],
+        seed: int,
+        memory: int,
+    ) -> None:
+        super().__init__(nominal, settings, x0, events, seed, memory)
+        self._nominal = nominal
+        for index, event in enumerate(events):
+            with within("events", index, "link"):
+                nominal.tree.link(event.link or nominal.base)
+        # Unless a link is named, a push acts on a floating base, or on an arm's last link.
+        self._pushed = nominal.base if nominal.free_body else list(nominal.tree.links)[-1]
+
+    @property
+    def touches(self) -> bool:
+        """Whether it can have contacts."""
+        return bool(self.terrain or self._first_model.parameters.self_collision)
+
+    def reset(self) -> None:
+        super().reset()
+        self._wrenches: dict[str, list[Array]] = {}
+        self.world = self._world_of(self.model)
+
+    def notices(self) -> list[str]:
+        found = [*self.model.notices, *self.world.solids.notices]
+        if self.terrain and not self.world.solids.links:
+            found.append("no link has a <collision>, so nothing rests on the ground")
+        if self.touches and (depth := self.world.penetration(self.x)) > _DEEP:
+            found.append(f"it starts {100 * depth:.1f} cm inside the ground or itself")
+        return found
+
+    def read(self, port: Port, signal: Any) -> Array | None:
+        assert port.targets
+        return port.targets(signal)
+
+    def apply(self, port: Port, values: Array) -> None:
+        """A joint that the command leaves out keeps its last one."""
+        drives, named = self.world.drives, ~np.isnan(values[0])
+        joints = self.model.driven[named]
+        commands = values[:, named].T
+        changed = np.isnan(commands[:, 1]) != np.isnan(drives[joints, POSITION])
+        drives[joints[changed], actuators.INTEGRAL] = 0.0
+        drives[joints, actuators.DAMPS] = 0.0
+        drives[joints, : VELOCITY + 1], self.u[named] = commands, commands[:, 0]
+
+    def relax(self, port: Port, safe: Array) -> None:
+        model, drives = self.model, self.world.drives
+        mode = model.parameters.on_timeout or ("damp" if model.free_body else "hold")
+        mode = "limp" if self._settings.safe_input is not None else mode
+        for i, effort in zip(model.driven, safe, strict=True):
+            drive = drives[i]
+            if mode == "hold":  # The integral takes over the load, so that nothing sags.
+                if math.isnan(drive[POSITION]):
+                    drive[POSITION] = self.x[model.space.slices["joint_position"]][i]
+                drive[actuators.INTEGRAL] += drive[FEED_FORWARD] if drive[KI] else 0.0
+            else:
+                drive[POSITION], drive[actuators.INTEGRAL] = math.nan, 0.0
+            drive[FEED_FORWARD], drive[VELOCITY] = effort, math.nan if mode == "limp" else 0.0
+        drives[:, actuators.DAMPS] = mode == "damp"
+        self.u[:] = safe
+
+    def push(self, force_W: Array, torque_B: Array, ticks: int, link: str | None = None) -> None:
+        wrench, acting = np.concatenate((force_W, torque_B)), self._wrenches
+        if wrench.any():
+            acting.setdefault(name := link or self._pushed, []).append(wrench)
+            self.at(self.tick + ticks, partial(self._release, name, wrench))
+
+    def efforts(self) -> Array:
+        """Return what each joint's motor gave in the latest step."""
+        drives = self.world.drives
+        return drives[:, actuators.TORQUE] + drives[:, actuators.GOVERNOR] / self.dt
+
+    def delivered(self) -> Array:
+        """Return the impulse that each joint's motor has given since time zero."""
+        return self.world.drives[:, actuators.DELIVERED].copy()
+
+    def contact_forces(self, stamp: int) -> Wrenches:
+        """Return the force on each link that has a collision shape. The torques are left zero."""
+        forces = np.pad(self.world.contact_forces(), ((0, 0), (0, 3)))
+        return Wrenches(stamp, tuple(self.world.solids.links), forces)
+
+    def energies_and_overlaps(self, times: Array, states: Array) -> Array:
+        """Return the kinetic and potential energy [J] and the deepest overlap [m], for scoring."""
+        found = np.zeros((len(times), 3))
+        epochs = self.epochs(times)
+        for epoch in np.unique(epochs):
+            model: Any = self.models[epoch]
+            rows, (q, v) = epochs == epoch, world.split(model.tree, states[epochs == epoch])
+            found[rows, 0] = model.robot.kinetic_energy(q, v)
+            found[rows, 1] = model.robot.potential_energy(q)
+            if self.touches:
+                found[rows, 2] = list(
+                    map(model.world(self.dt, self.terrain).penetration, states[rows])
+                )
+        return found
+
+    def _world_of(self, model: Urdf) -> world.World:
+        made = model.world(self.dt, self.terrain)
+        if model.joint_names:  # A motor's default gains know nothing of a payload.
+            made.drives[:, KP : KI + 1] = model.gains(self.dt, self._nominal.inertias).T
+        if lag := model.parameters.motor_lag:
+            made.drives[:, actuators.QUICKNESS] = -math.expm1(-self.dt / lag)
+        return made
+
+    def _change(self, model: Model) -> None:
+        assert isinstance(model, Urdf)
+        if model is not self.model:
+            old, self.world = self.world.drives, self._world_of(model)
+            for columns in (np.s_[:, :KP], np.s_[:, actuators.DAMPS :]):
+                self.world.drives[columns] = old[columns]
+        super()._change(model)
+
+    def _release(self, link: str, wrench: Array) -> None:
+        self._wrenches[link] = [other for other in self._wrenches[link] if other is not wrench]
+        if not self._wrenches[link]:
+            del self._wrenches[link]
+        self.world.push({})
+
+    def _advance(self, stop: int) -> int:
+        noisy = bool(self._factor.shape[1])
+        if not (self._wrenches or noisy):
+            return self.world.run(self.states, self.tick, stop)
+        for tick in range(self.tick, stop):  # A torque turns with its link, so it is aimed anew.
+            x, after = (
+                self.states[tick % len(self.states)],
+                self.states[(tick + 1) % len(self.states)],
+            )
+            self.world.push({link: self._aimed(link, x) for link in self._wrenches})
+            if self.world.run(self.states, tick, tick + 1) == tick:
+                return tick
+            if noisy:
+                after[:] = self.model.space.plus(after, self._factor @ self._noise.row(tick))[0]
+        return stop
+
+    def _aimed(self, link: str, x: Array) -> Array:
+        wrench = np.sum(self._wrenches[link], axis=0)
+        if wrench[3:].any():
+            q = world.split(self.model.tree, x)[0]
+            wrench[3:] = self.model.robot.forward_kinematics(q, link)[:3, :3] @ wrench[3:]
+        return wrench
