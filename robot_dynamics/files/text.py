@@ -32,7 +32,7 @@ def read_text(path: Path, limit: int) -> str:
     if len(data) > limit:
         raise InputError(f"{path} is larger than the limit of {limit / 1e6:g} MB.")
 
-    text = _decode(data).replace("\ufeff", "").rstrip("\x1a")
+    text = _decode(data).replace("\ufeff", "").rstrip("\x1a\0")
     if "\0" in text:
         raise InputError(f"{path} is not a text file. Save it as plain text, in UTF-8.")
     return re.sub(r"\r+\n|\r", "\n", text).replace("\u00a0", " ")

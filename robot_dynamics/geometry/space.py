@@ -112,13 +112,18 @@ class StateSpace:
         return out
 
     def spread(self, by_block: Mapping[str, Any], lowest: float = 0.0) -> Array:
-        """Return one size a tangent coordinate, from a number or a list a block; else zero."""
+        """Return one size a tangent coordinate, from a number, list or dict a block; else zero."""
         values = np.zeros(self.tangent_size)
         for name, given in by_block.items():
             if name not in self.blocks:
                 raise InputError(f"unknown name. {choices(name, self.blocks)}", name)
             size = self.blocks[name].tangent_size
             items = list(given) if isinstance(given, list | tuple) else [given] * size
+            if isinstance(given, Mapping):
+                axes = self.blocks[name].axes[:size]
+                for axis in set(given) - set(axes):
+                    raise InputError(f"unknown name. {choices(axis, axes)}", name, axis)
+                items = [given.get(axis, 0.0) for axis in axes]
             if len(items) != size or not all(
                 isinstance(item, int | float) and lowest <= item <= 1e6 for item in items
             ):

@@ -20,7 +20,7 @@ from robot_dynamics.multibody.features import (
 from robot_dynamics.multibody.ground import CENTER, FRAME, HALF
 from robot_dynamics.multibody.kinematics import frame
 from robot_dynamics.multibody.layout import CARRIER, P, V
-from robot_dynamics.multibody.solids import BOUND, CYLINDER, HALF_LENGTH, KIND, RADIUS
+from robot_dynamics.multibody.solids import BOUND, CYLINDER, HALF_LENGTH, HULL, KIND, RADIUS
 from robot_dynamics.multibody.spatial import Axes, at_point, axes, spatial, step_along, turn, unturn
 
 # A contact. KEY names it from step to step. NORMAL points into the solid FIRST and out of SECOND,
@@ -117,7 +117,7 @@ def _on_edge(
     contacts: Array,
     count: int,
 ) -> int:
-    """As `_on_face`, for the one or two points of a box's edge that are on a solid."""
+    """As `_on_face`, for the points of a box's edge that are on a solid."""
     (index, box, edge), (R_WS, p_WS) = which, pose
     solid, own, axis = solids[index], ground[box], edge % 3
     first, second, half = (axis + 1) % 3, (axis + 2) % 3, own[HALF + axis]
@@ -135,12 +135,13 @@ def _on_edge(
     start, way_S = unturn(R_WS, offset), unturn(R_WS, way)
     one = nearest_on_line(solid, points, start, way_S, low, high, _TILT)
     other = nearest_on_line(solid, points, start, way_S, low, high, -_TILT)
-    flat = other[0] - one[0] > 4.0 * _TILT * solid[BOUND]
-    if not flat:
-        one = nearest_on_line(solid, points, start, way_S, low, high, 0.0)
-    key = (index * len(ground) + box) * _KEYS_A_BOX + 6 * _KEYS_A_FACE + 2 * edge
-    for k in range(2 if flat else 1):
+    flat = other[0] - one[0] > 4.0 * _TILT * solid[RADIUS] + 1e-4 * solid[BOUND]
+    key = (index * len(ground) + box) * _KEYS_A_BOX + 6 * _KEYS_A_FACE + 3 * edge
+    # Both ends of a flat stretch; and the nearest point, which on a hull is one of them.
+    for k in range(0 if flat else 2, 2 if flat and solid[KIND] == HULL else 3):
         t, gap, away = other if k else one
+        if k == 2:
+            t, gap, away = nearest_on_line(solid, points, start, way_S, low, high, 0.0)
         normal, p_W = scale(-1.0, turn(R_WS, away)), step_along(middle, t, way)
         # An edge can only push outward, and along itself only at its ends.
         beyond = scale(math.copysign(1.0, t), way)

@@ -30,13 +30,21 @@ class Doubt(NamedTuple):
     grave: bool = False
 
 
-def doubts(description: Description) -> Iterator[Doubt]:
+def doubts(tree: Tree) -> Iterator[Doubt]:
     """Yield what a person should look at, each with its fix."""
+    description = tree.description
+    for joint in tree.unstopped:
+        yield Doubt(
+            joint.place,
+            f"joint '{joint.name}' cannot be within its limits while the joint that it mimics is,"
+            " so they are ignored. Check their signs, and its multiplier.",
+            True,
+        )
     massless = {joint.child: joint for joint in _moving_nothing(description)}
     for link in description.links.values():
         if joint := massless.get(link.name):
             yield Doubt(link.place, _moves_nothing(joint), True)
-        else:
+        elif not (link.name == description.root == "world" and link.inertia is None):
             yield from _of_inertia(link)
         for mesh in {shape.mesh for shape in link.collisions if shape.mesh and not shape.file}:
             yield Doubt(

@@ -97,7 +97,9 @@ def nearest_on_line(
     share = clamp(falling / (falling - rising - _TINY), 0.0, 1.0)
     normal = step_along(before, share, sub(after, before))
     normal = step_along(normal, -dot(normal, way), way)
-    length = norm(normal) + _TINY
+    length = norm(normal)
+    if length < 0.05:  # The line runs straight at two opposite faces, so nothing rests on it.
+        return low, math.inf, way
     return low, distance / length, scale(1.0 / length, normal)
 
 

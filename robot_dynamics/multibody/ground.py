@@ -52,6 +52,12 @@ class Ground(Settings):
         T[2, 3] = self.height
         return T
 
+    @property
+    def plane(self) -> Array:
+        """Its height at the origin, ∂z/∂x and ∂z/∂y."""
+        rise, way = math.tan(self.slope), self.direction
+        return np.array((self.height, rise * math.cos(way), rise * math.sin(way)))
+
     def table(self) -> Array:
         """Return what kernels read."""
         solids = [(self.pose, (math.inf,) * 3), *((box.pose, box.size) for box in self.boxes)]

@@ -28,6 +28,7 @@ SLOP = 1e-4  # [m] or [rad] of overlap that is left alone
 _RECOVERY, _FASTEST_RECOVERY = 0.2, 1.0  # of the rest in each step, and at most [m/s] or [rad/s]
 _SOFTEST_REBOUND = 0.05  # [m/s] of approach, below which a ball would only chatter
 _SWEEPS, _RECOVERY_SWEEPS = 100, 20
+_EFFORT = 6000  # A problem of few rows may take more sweeps, up to this many rows in all.
 
 
 @inline
@@ -44,6 +45,22 @@ def _rebound(rows: Array, restitution: float, dt: float) -> bool:
                 row[TARGET] = restitution * math.sqrt(max(row[BEFORE] ** 2 + gained, 0.0))
                 any_rebound = True
     return any_rebound
+
+
+@inline
+def _spare_energy(
+    dead: tuple[float, float], z_dead: Array, lively: tuple[float, float], z: Array
+) -> None:
+    """With friction, a rebound by this rule can gain energy. Move z back until it gains none."""
+    if lively[0] + lively[1] > 0.0:
+        slope, curvature = lively[0] - dead[0], 0.0
+        for i in range(len(z)):
+            slope += z_dead[i] * (z[i] - z_dead[i])
+            curvature += (z[i] - z_dead[i]) ** 2
+        loss = max(-dead[0] - dead[1], 0.0)
+        share = (math.sqrt(slope * slope + 2.0 * curvature * loss) - slope) / (curvature + 1e-300)
+        for i in range(len(z)):
+            z[i] = z_dead[i] + min(share, 1.0) * (z[i] - z_dead[i])
 
 
 @inline
@@ -94,12 +111,17 @@ def resolve(
         solver.whiten(tree, L, J, memory[i])
     rows = memory[: count + constraints.of_joints(tree, drives, q, new, dt, L, J, memory[count:])]
 
-    solver.solve(rows, z, _SWEEPS)
+    sweeps = max(_SWEEPS, _EFFORT // max(len(rows), 1))
+    solver.solve(rows, z, sweeps)
     solver.velocity_change(tree, L, z, change)
     for i in range(nv):
         moving[i] = new[i] + change[i]
     if surface[1] and _rebound(rows[:count], surface[1], dt):
-        solver.solve(rows, z, _SWEEPS)
+        before = solver.work_and_energy(rows, z)
+        for i in range(nv):
+            change[i] = z[i]
+        solver.solve(rows, z, sweeps)
+        _spare_energy(before, change, solver.work_and_energy(rows, z), z)
         solver.velocity_change(tree, L, z, change)
     for i in range(nv):
         new[i] += change[i]

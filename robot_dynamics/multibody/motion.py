@@ -6,14 +6,17 @@ in its own, as every free body has them. Then come the joints' positions, and th
 
 from __future__ import annotations
 
+import math
+
 from robot_dynamics.geometry import rotations
 from robot_dynamics.geometry.rotations import normalize, put_quat, quat, rotate, unrotate
 from robot_dynamics.geometry.vectors import add, cross, put, scale, sub, vec
 from robot_dynamics.jit import Array, inline, routine
-from robot_dynamics.lanes import release, scratch
+from robot_dynamics.lanes import release, scratch, table
 from robot_dynamics.multibody import kinematics
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.aba import accelerate
+from robot_dynamics.multibody.kinematics import KINETIC, POTENTIAL
 from robot_dynamics.multibody.spatial import (
     apply,
     inverted,
@@ -104,19 +107,42 @@ def semi_implicit(tree: Array, q: Array, v: Array, moving: Array, dt: float, aft
 
 
 @routine
-def keep_momentum(
-    tree: Array, links: Array, x: Array, dt: float, work: Array, after: Array
-) -> None:
+def _totals(tree: Array, x: Array, work: Array, out: Array) -> None:
+    memory = scratch(0.0, 2, len(x))
+    unpack(tree, x, memory[0], memory[1])
+    kinematics.totals(tree, table(tree, 0, 0, 1), memory[0], memory[1], x, work, out)
+    release(memory)
+
+
+@routine
+def keep_energy(tree: Array, x: Array, work: Array, after: Array) -> None:
+    """Slow the robot by what it has gained in a step in which nothing drove it.
+
+    A first-order step adds energy to a limb that whips round.
+    """
+    memory = scratch(0.0, 2, kinematics.TOTALS_SIZE)
+    old, new = memory[0], memory[1]
+    _totals(tree, x, work, old)
+    _totals(tree, after, work, new)
+    allowed = old[KINETIC] + old[POTENTIAL] - new[POTENTIAL]
+    if 0.0 < allowed < new[KINETIC]:
+        share, first = math.sqrt(allowed / new[KINETIC]), BODY * int(tree[at.FLOATING])
+        for i in range(len(after)):
+            if i % BODY >= _VELOCITY if i < first else 2 * i >= first + len(after):
+                after[i] *= share
+    release(memory)
+
+
+@routine
+def keep_momentum(tree: Array, x: Array, dt: float, work: Array, after: Array) -> None:
     """Correct the base's velocity after a step in which nothing but gravity acted from outside.
 
     A first-order step would let the momentum drift. All bodies must hang from this one base.
     """
-    nv = int(tree[at.NV])
-    memory = scratch(0.0, 4, nv + kinematics.TOTALS_SIZE)
-    q, v, old, new = memory[0], memory[1], memory[2], memory[3]
-    for state, totals in ((x, old), (after, new)):
-        unpack(tree, state, q, v)
-        kinematics.totals(tree, links, q, v, v, work, totals)
+    memory = scratch(0.0, 2, kinematics.TOTALS_SIZE)
+    old, new = memory[0], memory[1]
+    _totals(tree, x, work, old)
+    _totals(tree, after, work, new)
     mass, J = 0.0, ((0.0, 0.0, 0.0), (0.0, 0.0, 0.0))
     for i in range(1, len(work)):
         mass, J = mass + work[i, at.INERTIA], plus(J, 1.0, spatial(work[i], at.INERTIA + 4))

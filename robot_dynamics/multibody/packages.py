@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from urllib.parse import unquote
 
 
 def find_package(name: str, near: Path, given: Mapping[str, str]) -> Path | None:
@@ -24,7 +25,8 @@ def resolve(address: str, file: Path, packages: Mapping[str, str]) -> Path | Non
         folder = find_package(name, file, packages)
     elif scheme not in ("", "file"):
         return None
-    return folder / rest if folder and os.path.isfile(folder / rest) else None
+    files = (folder / name for name in (rest, unquote(rest))) if folder else ()
+    return next(filter(os.path.isfile, files), None)
 
 
 def _candidates(name: str, near: Path) -> Iterator[Path]:

@@ -40,7 +40,8 @@ TARGET, LOW, HIGH, FRICTION, ENTRIES, FREE, IMPULSE, RESPONSE, STIFFNESS = (
     17,
 )
 # For the caller: where it came from, its gap, and its normal velocity before the step.
-SOURCE, GAP, BEFORE, Y = 23, 24, 25, 26
+SOURCE, GAP, BEFORE = 23, 24, 25
+_CHANGE, _DIRECTION, Y = 26, 29, 32
 
 TOLERANCE = 1e-7  # [m/s] or [rad/s]
 _IMMOVABLE = 1e-12  # [1/kg]: a point that the joints cannot move this way takes no impulse
@@ -111,34 +112,83 @@ def _in_cone(row: Array, error: Vec) -> Vec:
     return normal, share * t, share * b
 
 
-@routine
-def solve(rows: Array, z: Array, sweeps: int) -> None:
-    """Improve each IMPULSE from its present value, and set z."""
+@inline
+def work_and_energy(rows: Array, z: Array) -> tuple[float, float]:
+    """Return the two terms by which the impulses change the kinetic energy: λ · FREE and ½ |z|²."""
+    work = energy = 0.0
+    for i in range(len(rows)):
+        work += dot(vec(rows[i], IMPULSE), vec(rows[i], FREE))
+    for i in range(len(z)):
+        energy += 0.5 * z[i] * z[i]
+    return work, energy
+
+
+@inline
+def _start(rows: Array, z: Array) -> None:
+    """Set z. Impulses from an impact that is over would throw the robot, so they are scaled back."""
     for i in range(len(z)):
         z[i] = 0.0
+    aimed = 0.0
     for i in range(len(rows)):
         if not rows[i, ENTRIES]:
             put(rows[i], IMPULSE, (0.0, 0.0, 0.0))
         _spread(rows[i], vec(rows[i], IMPULSE), z)
-    for _ in range(sweeps):
-        largest = 0.0
+        aimed += rows[i, IMPULSE] * rows[i, TARGET]
+    work, energy = work_and_energy(rows, z)
+    if aimed - work < 1.9 * energy:
+        share = max(aimed - work, 0.0) / (2.0 * energy + 1e-300)
+        for i in range(len(rows)):
+            put(rows[i], IMPULSE, scale(share, vec(rows[i], IMPULSE)))
+        for i in range(len(z)):
+            z[i] *= share
+
+
+@inline
+def _sweep(rows: Array, z: Array) -> tuple[float, float]:
+    """Improve each impulse in turn. Return the largest and the total square of their effects."""
+    largest = total = 0.0
+    for i in range(len(rows)):
+        row = rows[i]
+        put(row, _CHANGE, (0.0, 0.0, 0.0))
+        if not row[ENTRIES]:
+            continue
+        error = row[FREE] - row[TARGET], row[FREE + 1], row[FREE + 2]
+        for k in range(Y, Y + 4 * int(row[ENTRIES]), 4):
+            error = step_along(error, z[int(row[k])], vec(row, k + 1))
+        if row[FRICTION]:
+            impulse = _in_cone(row, error)
+        else:
+            wanted = row[IMPULSE] - error[0] / row[RESPONSE]
+            impulse = clamp(wanted, row[LOW], row[HIGH]), 0.0, 0.0
+        change = sub(impulse, vec(row, IMPULSE))
+        if change[0] != 0.0 or change[1] != 0.0 or change[2] != 0.0:
+            put(row, IMPULSE, impulse)
+            put(row, _CHANGE, change)
+            _spread(row, change, z)
+            effect = apply(spatial(row, RESPONSE), change)
+            largest, total = max(largest, dot(effect, effect)), total + dot(effect, change)
+    return largest, total
+
+
+@routine
+def solve(rows: Array, z: Array, sweeps: int) -> None:
+    """Improve each IMPULSE from its present value, and set z.
+
+    Sweeps alone crawl under a heavy body on a light one. So they are carried on along conjugate
+    directions, as in Silcowitz-Hansen, Niebe and Erleben's nonsmooth method (2010).
+    """
+    _start(rows, z)
+    before = 0.0
+    for sweep in range(sweeps):
+        largest, total = _sweep(rows, z)
+        if largest < TOLERANCE**2 or sweep == sweeps - 1:
+            break
+        share = total / before if total < before else 0.0
         for i in range(len(rows)):
             row = rows[i]
-            if not row[ENTRIES]:
-                continue
-            error = row[FREE] - row[TARGET], row[FREE + 1], row[FREE + 2]
-            for k in range(Y, Y + 4 * int(row[ENTRIES]), 4):
-                error = step_along(error, z[int(row[k])], vec(row, k + 1))
-            if row[FRICTION]:
-                impulse = _in_cone(row, error)
-            else:
-                wanted = row[IMPULSE] - error[0] / row[RESPONSE]
-                impulse = clamp(wanted, row[LOW], row[HIGH]), 0.0, 0.0
-            change = sub(impulse, vec(row, IMPULSE))
-            if change[0] != 0.0 or change[1] != 0.0 or change[2] != 0.0:
-                put(row, IMPULSE, impulse)
-                _spread(row, change, z)
-                effect = apply(spatial(row, RESPONSE), change)
-                largest = max(largest, dot(effect, effect))
-        if largest < TOLERANCE**2:
-            break
+            further = scale(share, vec(row, _DIRECTION)) if share else (0.0, 0.0, 0.0)
+            put(row, _DIRECTION, add(further, vec(row, _CHANGE)))
+            if share:
+                put(row, IMPULSE, add(vec(row, IMPULSE), further))
+                _spread(row, further, z)
+        before = total if 1 < sweep < sweeps - 4 else 0.0

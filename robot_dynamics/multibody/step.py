@@ -16,6 +16,7 @@ from robot_dynamics.multibody.spatial import step_along
 # hinders is RK4; and whether the robot is one floating tree. Then it keeps how many contacts the
 # last step had, and from ORDER on the broad phase's order.
 DT, FRICTION, RESTITUTION, RK4, ONE_TREE, CONTACTS, ORDER = range(7)
+_FAST = 5.0  # [rad/s], below which a step's error in energy is not worth a look
 DIVERGED = 1e7  # No coordinate of a sound run gets this large.
 
 
@@ -59,6 +60,16 @@ def _warm_start(contacts: Array, last: Array) -> None:
             if found[KEY] == contacts[i, KEY]:
                 put(contacts[i], FORCE, vec(found, FORCE))
                 break
+
+
+@inline
+def _whips_undriven(w: Array, v: Array) -> bool:
+    driven, fast = False, False
+    for i in range(len(w)):
+        driven |= w[i] != 0.0
+    for i in range(len(v)):
+        fast |= abs(v[i]) > _FAST
+    return fast and not driven
 
 
 @routine
@@ -133,8 +144,10 @@ def run(
             motion.runge_kutta(tree, links, x, w, dt, work, after)
         else:
             motion.semi_implicit(tree, q, velocities[NEW], velocities[MOVING], dt, after)
+            if hindered and _whips_undriven(w, velocities[NEW]):
+                motion.keep_energy(tree, x, work, after)
             if flying:
-                motion.keep_momentum(tree, links, x, dt, work, after)
+                motion.keep_momentum(tree, x, dt, work, after)
         for i in range(len(after)):
             sound &= abs(after[i]) < DIVERGED
         tick += sound

@@ -23,6 +23,8 @@ from robot_dynamics.signals import Array, Mask
 # joint's axes it lies along.
 _PLANAR = (("_x", at.SLIDES, 0), ("_y", at.SLIDES, 1), ("_yaw", at.TURNS, 2))
 
+_ENDLESS = 100.0  # [m] of travel, from which limits only stand in for none
+
 
 @dataclass
 class _Axis:
@@ -43,6 +45,7 @@ class Tree:
         self.description = description
         self.joints: dict[str, Joint] = {}  # By the name of each of their coordinates.
         self.bodies: dict[str, Array] = {}  # The floating links, and where the file puts them.
+        self.unstopped: list[Joint] = []  # Mimic joints whose end stops could not be kept.
         self._axes = [_Axis(0, at.TURNS, np.eye(4), Mimic(""), None)]
         mounts = self._mount(floating and not _floats_already(description))
 
@@ -76,25 +79,31 @@ class Tree:
         return np.array([kinds[name] == at.SLIDES for name in self.joint_names], dtype=bool)
 
     @functools.cached_property
-    def on_base(self) -> Mask:
-        """Which axes move with the first floating body."""
-        found = np.zeros(len(self._axes), dtype=bool)
-        for i, axis in enumerate(self._axes):
-            found[i] = found[axis.parent] or (axis.kind == at.FREE and not found.any())
-        return found
-
-    @functools.cached_property
     def size(self) -> float:
         """The longest way [m] from a root, through the joints, to a link's mass or shapes."""
         reach = np.zeros(len(self._axes))
         for i, axis in enumerate(self._axes[1:], 1):
             reach[i] = reach[axis.parent] + np.linalg.norm(axis.T_PA[:3, 3])
+            if axis.kind == at.SLIDES and axis.joint:
+                travel = axis.joint.upper - axis.joint.lower
+                reach[i] += 0.5 * travel if travel < _ENDLESS else 0.5
         ends = [1e-3]
         for name, link in self.description.links.items():
             carrier, T_AL = self._mounts[name]
-            points = [link.center, *(shape.T_LG[:3, 3] for shape in link.collisions)]
-            ends += [reach[carrier] + np.linalg.norm(T_AL[:3] @ (*p, 1.0)) for p in points]
+            balls = [
+                (s.T_LG[:3, 3], 0.0 if s.mesh else 0.5 * s.size.max()) for s in link.collisions
+            ]
+            for center, radius in ((link.center, 0.0), *balls):
+                ends.append(reach[carrier] + np.linalg.norm(T_AL[:3] @ (*center, 1.0)) + radius)
         return float(max(ends))
+
+    @functools.cached_property
+    def roots(self) -> list[int]:
+        """For each axis, which floating body it moves with; -1 for none."""
+        found = [-1]
+        for axis in self._axes[1:]:
+            found.append(max(found) + 1 if axis.kind == at.FREE else found[axis.parent])
+        return found
 
     def link(self, name: Any) -> Array:
         """Return a link's row, or say which links there are."""
@@ -201,6 +210,8 @@ class Tree:
                 lower, upper = max(lower, own[at.LOWER]), min(upper, own[at.UPPER])
                 if lower < upper:  # Limits that leave no room are a slip, often of a sign.
                     own[at.LOWER], own[at.UPPER] = lower, upper
+                elif joint.mimic:
+                    self.unstopped.append(joint)
 
     def _fill_inertias(self) -> None:
         bodies = [(self._mounts[name], link) for name, link in self.description.links.items()]

@@ -49,7 +49,7 @@ def read_urdf(
             raise InputError(f"found no {path}. Source its workspace, or give the file's path.")
         file = found
     root = read_xml(file)
-    if xacro_file.is_xacro(root):
+    if xacro_args or xacro_file.is_xacro(root):
         root = xacro_file.expand(file, xacro_args or {}, folders)
     for node in root.iter():
         node.tag = node.tag.lower()

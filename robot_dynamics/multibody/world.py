@@ -18,6 +18,7 @@ from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.signals import Array
 
 MAX_CONTACTS = 2000
+_LAST_STRIDES = 50  # which get shorter as a robot is set down
 _POSES = 16  # in which inertias are sampled
 
 
@@ -83,7 +84,7 @@ class World:
         self._ground = ground.table() if ground else NO_GROUND
         table, damping = self.solids.table, tree.of_joints[:, at.DAMPING]
         rk4 = rk4 and not (damping.any() and dt * (damping / inertias(tree)[0]).sum() > 1.0)
-        one_tree = len(tree.bodies) == 1 and tree.on_base[1:].all()
+        one_tree = not any(tree.roots[1:])
         allowed = self.solids.candidates() if self_collision else np.empty((0, 0), dtype=bool)
         order = np.flatnonzero(allowed.any(axis=1))
         self._settings = np.array(
@@ -92,10 +93,12 @@ class World:
         self._allowed = allowed.astype(np.float64)
         self._shared = tree.array, table, self.solids.points, self._allowed
         self._contacts = np.empty((2, MAX_CONTACTS if len(table) else 0, collision.CONTACT_SIZE))
-        if len(order):  # What overlaps as the robot is drawn is meant to.
+        if len(order):  # What overlaps within one robot as it is drawn is meant to.
             found = self.touching(at_rest(tree, tree.neutral()), NO_GROUND)
             pairs = found[found[:, collision.GAP] < 0][:, (collision.FIRST, collision.SECOND)]
-            self._allowed[tuple(pairs.astype(int).T)] = 0.0
+            roots = np.take(tree.roots, table[:, at.CARRIER].astype(int))
+            for i, j in pairs.astype(int):
+                self._allowed[i, j] = roots[i] != roots[j]
 
         self._drives = np.zeros((tree.nv, actuators.DRIVE_SIZE))
         self.drives = self._drives[tree.first_joint :]
@@ -167,21 +170,18 @@ class World:
         )
         near = (np.abs(boxes[:, CENTER : CENTER + 2] - x[:2]) < extents[:, :2] + size).all(axis=1)
         top = np.max((boxes[:, CENTER + 2] + extents[:, 2])[near], initial=floor)
-        still = at_rest(self.tree, split(self.tree, x)[0])
-
-        def overlaps(height: float) -> bool:
-            still[2] = height
-            found = self.touching(still)
-            carriers = self.solids.table[found[:, collision.FIRST].astype(int), at.CARRIER]
-            own = (found[:, collision.SECOND] < 0) & self.tree.on_base[carriers.astype(int)]
-            return bool((found[own, collision.GAP] < 0).any())
-
-        reach = size / normal[2]
-        heights = np.linspace(top + reach, floor - reach, 400)
-        if (hit := next((i for i, z in enumerate(heights) if overlaps(z)), None)) is not None:
-            high, low = heights[max(hit - 1, 0)], heights[hit]
-            for _ in range(30):
-                middle = 0.5 * (low + high)
-                low, high = (middle, high) if overlaps(middle) else (low, middle)
-            x[2] = high
+        # It sinks in strides. At this speed, all that it could meet within one shows as a contact.
+        falling, stride = at_rest(self.tree, split(self.tree, x)[0]), 0.05 * size
+        falling[2], falling[9] = top + size / normal[2], -stride / self.dt
+        own = np.take(self.tree.roots, self.solids.table[:, at.CARRIER].astype(int)) == 0
+        for _ in range(int((falling[2] - floor + size / normal[2]) / stride) + _LAST_STRIDES):
+            found = self.touching(falling)
+            upward = found[:, collision.NORMAL + 2]
+            below = own[found[:, collision.FIRST].astype(int)] & (found[:, collision.SECOND] < 0)
+            below &= upward > 0.01
+            drop = np.min(found[below, collision.GAP] / upward[below], initial=stride)
+            falling[2] -= drop
+            if drop < 1e-9:
+                x[2] = falling[2]
+                break
         return x

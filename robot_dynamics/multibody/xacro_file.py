@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import tostring
 
-from robot_dynamics.errors import InputError
+from robot_dynamics.errors import InputError, choices
 from robot_dynamics.files.xml_file import MAX_BYTES, Node, parse_xml, read_xml
 from robot_dynamics.multibody.packages import find_package
 
@@ -76,30 +77,35 @@ def _answer(file: str, arguments: dict[str, str], packages: dict[str, str]) -> d
 
     files: list[str] = []
     places: list[str] = []
+    words: set[str] = set()
+    declared: set[str] = set()
     current = file
 
     def parse(_: Any, filename: str) -> Any:
         files.append(filename)
         if not os.path.exists(filename):  # As xacro does, for the sake of optional includes.
             xacro.filestack.pop()
-            raise xacro.XacroException(f"there is no file {filename}", exc=OSError())
+            problem = f"there is no file {filename}"
+            if package := re.search(r"package://([^/]+)", filename):
+                problem = f"found no package '{package[1]}'. Source its workspace, or name its"
+                problem += " folder under 'packages'"
+            raise xacro.XacroException(problem, exc=OSError())
         root = read_xml(Path(filename))
+        words.update(re.findall(r"[\w.-]+", tostring(root, encoding="unicode")))
         nodes: list[Any] = list(root.iter())
         names = (name for node in nodes for name in (node.tag, *node.attrib) if ":" in name)
         for prefix in {name.partition(":")[0] for name in names} - {"xml", "xmlns"}:
             root.attrib.setdefault(f"xmlns:{prefix}", prefix)
         for node in nodes:
+            declared.update([node.get("name", "")] * (node.tag == "xacro:arg"))
             if not node.tag.startswith("xacro:"):
                 node.set(_PLACE, str(len(places)))
                 places.append(node.place)
         return minidom.parseString(tostring(root, encoding="unicode"))
 
     def find(name: str) -> str:
-        if folder := find_package(name, Path(file), packages):
-            return str(folder)
-        raise LookupError(
-            f"found no package '{name}'. Source its workspace, or name its folder under 'packages'"
-        )
+        """Without its package, a mesh is merely missing."""
+        return str(find_package(name, Path(file), packages) or f"package://{name}")
 
     def evaluate(node: Any, *context: Any) -> None:
         nonlocal current
@@ -119,6 +125,8 @@ def _answer(file: str, arguments: dict[str, str], packages: dict[str, str]) -> d
             cause = "its macros expand without end. Look for one that calls itself"
         fix = ". Give it under 'xacro_args'" * ("Undefined substitution argument" in cause)
         return {"error": f"{current}: xacro stopped at or after this element: {cause}{fix}."}
+    for name in sorted(set(arguments) - words):
+        return {"error": f"{file} has no argument '{name}'. {choices(name, sorted(declared))}"}
     text = document.toxml()
     if len(text) > MAX_BYTES:
         return {"error": f"{file} expands to more than the limit of {MAX_BYTES / 1e6:g} MB."}

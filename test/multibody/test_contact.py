@@ -102,7 +102,7 @@ def test_any_shape_tumbles_onto_boxes_and_is_borne(tmp_path, shape, seed):
     assert max(map(world.penetration, states[::5])) < 2e-3
     assert world.penetration(states[-1]) < 2e-4
     assert gain(world, states) < 0.01
-    if shape in ("box", "mesh"):  # The others may roll for ever.
+    if shape == "box":  # The others may roll or rock for ever.
         assert energies(world, states[-1:])[0] < 1e-8
         np.testing.assert_allclose(world.contact_forces(), [(0, 0, G)], atol=1e-3)
 
@@ -120,6 +120,13 @@ def test_a_shape_rests_on_a_box_that_is_narrower_than_it(tmp_path, shape, turn, 
     np.testing.assert_allclose(end[:3], (0.005, 0, 0.5 + height), atol=3e-4)
 
 
+def test_a_mesh_comes_to_rest_on_a_face_of_its_hull(tmp_path):
+    world, x = body(tmp_path, "mesh", ground=Ground())
+    x[2] = 0.5
+    end = run(world, x, 4)[-1]
+    assert np.abs(end[7:]).max() < 1e-5 and np.count_nonzero(world.contacts[:, -1] > 0) >= 3
+
+
 @pytest.mark.parametrize("shape", ["box", "sphere"])
 def test_the_seam_between_two_boxes_catches_nothing(tmp_path, shape):
     boxes = [{"center": (x, 0, 0.1), "size": (1, 1, 0.2)} for x in (0, 1)]
@@ -134,6 +141,36 @@ def test_a_fast_ball_does_not_pass_through_a_thin_wall():
     world, x = world_of(ROBOTS / "ball.urdf", ground=Ground(boxes=[wall]))
     x[2], x[7] = 1.0, 300.0
     assert run(world, x, 0.1)[:, 0].max() == pytest.approx(2.895, abs=1e-6)
+
+
+@pytest.mark.parametrize("ratio", [100, 1000, 10_000])
+def test_a_heavy_body_on_a_light_foot_lands_dead(tmp_path, ratio):
+    foot = link("foot", 10 / ratio, [0.04 / ratio] * 3, shape=SHAPES["sphere"])
+    leg = joint("leg", "body", "foot", "prismatic", (0, 0, 1), '<limit lower="-0.1" upper="0.1"/>')
+    world, x = world_of(write(tmp_path, link("body", 10, (1, 1, 1)), foot, leg), ground=Ground())
+    x[2] = 0.4
+    states = run(world, x, 1)
+    assert states[:, 9].max() < 0.01 and abs(states[-1, 2]) < 3e-4 and states[:, 2].min() > -2e-3
+
+
+@pytest.mark.parametrize("height", [0.01, 5.0])
+def test_a_long_narrow_plank_comes_to_rest_across_a_beam(tmp_path, height):
+    plank = link("plank", 4, (0.0135, 1.33, 1.35), shape='<box size="2 0.2 0.02"/>')
+    ground = Ground(boxes=[{"center": (0, 0, 0.25), "size": (0.1, 3, 0.5)}])
+    world, x = world_of(write(tmp_path, plank), ground=ground)
+    assert world.set_down(x)[2] == pytest.approx(0.51, abs=1e-6)
+    x[:7] = flat_pose(pose_of((0, 0, 0.51 + height), (0, 0, 0.2)))
+    end = run(world, x, 3)[-1]
+    assert end[2] == pytest.approx(0.51, abs=3e-4) and np.abs(end[7:]).max() < 1e-4
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_lively_rod_with_friction_gains_no_energy(tmp_path, seed):
+    rod = link("rod", 1, (0.03, 0.03, 1e-4), shape='<capsule radius="0.01" length="0.6"/>')
+    world, x = world_of(write(tmp_path, rod), ground=Ground(), restitution=1.0)
+    x[:7], x[7] = flat_pose(pose_of((0, 0, 1), np.random.default_rng(seed).normal(size=3))), 1.0
+    total = np.add(*energies(world, run(world, x, 3)))
+    assert total.max() < 1.01 * total[0]
 
 
 def test_an_overlap_is_undone_without_a_throw(tmp_path):
@@ -183,7 +220,7 @@ def test_a_g1_ragdoll_comes_to_rest_without_gaining_energy(seed):
     kinetic, potential = energies(world, states)
     # Its joints have no friction at all, so a hand that is in the air may swing on.
     assert kinetic[-1000:].max() < 1e-3 * potential[0]
-    assert gain(world, states) < 2e-3 * potential[0]
+    assert gain(world, states) < 5e-4 * potential[0]
     assert world.penetration(states[-1]) < 1e-3
 
 

@@ -150,6 +150,16 @@ def test_a_fault_in_xacro_is_named(tmp_path, body, message):
         read_urdf(tmp_path / "r.xacro")
 
 
+def test_a_misspelt_argument_is_named():
+    with pytest.raises(rd.InputError, match="no argument 'scael'. Did you mean 'scale'"):
+        read_urdf(ROBOTS / "ragdoll.urdf.xacro", {"scael": 2})
+
+
+def test_a_mesh_in_a_package_that_is_not_there_is_only_missing(tmp_path):
+    path = write(tmp_path, link("a", shape='<mesh filename="file://$(find nowhere_pkg)/a.stl"/>'))
+    assert rd.Robot.from_urdf(path, True).mass == 1
+
+
 def test_xacro_takes_arguments_and_finds_packages(tmp_path, monkeypatch):
     import trimesh
 
