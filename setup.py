@@ -5,7 +5,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 NAME = "robot_dynamics"
-NODES = ("plant", "ekf", "quadrotor_controller", "quadruped_mpc", "controller", "monitor")
+NODES = ("plant", "ekf", "quadrotor_controller", "quadruped_mpc", "legs", "controller", "monitor")
 MESSAGES = ("nav-msgs", "sensor-msgs", "visualization-msgs", "diagnostic-msgs", "trajectory-msgs")
 
 

@@ -28,6 +28,7 @@ TYPES: dict[str, dict[str, str]] = {
         "quadrotor": "models.quadrotor:Quadrotor",
         "quadruped_srb": "models.quadruped_srb:QuadrupedSrb",
         "urdf": "models.urdf:Urdf",
+        "quadruped": "models.quadruped:Quadruped",
     },
     # "FAMILY/name" is for the models of that family alone.
     "reference": {
@@ -67,6 +68,7 @@ TYPES: dict[str, dict[str, str]] = {
         "joint_targets": "control.joints:JointTargets",
         "cascade": "control.cascade:Cascade",
         "quadruped_mpc": "control.quadruped_mpc:QuadrupedMpc",
+        "legs": "control.legs:Legs",
     },
 }
 

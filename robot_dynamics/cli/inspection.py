@@ -43,7 +43,7 @@ def show(path: str, floating: bool, arguments: Sequence[str], packages: Sequence
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
-    found = sorted(doubts.doubts(description), key=lambda doubt: not doubt.grave)
+    found = sorted(doubts.doubts(tree), key=lambda doubt: not doubt.grave)
     lines += ["", f"Doubts ({len(found)}):" if found else "Nothing is doubtful."]
     lines += [f"{'! ' if doubt.grave else '- '}{doubt.place}: {doubt.text}" for doubt in found]
     try:

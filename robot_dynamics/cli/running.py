@@ -92,6 +92,10 @@ def on_ros(
         if isolated:
             say(f"ROS_DOMAIN_ID={domain}")
         with Runner(directory, processes, say, progress.update, domain) as runner:
+            if stack.external:
+                say("No command goes out until the service 'enable' gets true. Ctrl-C ends it.")
+                runner.serve()
+                return 0
             log = runner.run()
     display.show_result(log, write_report(log, directory), as_json, said)
     return _status(log)
@@ -134,7 +138,7 @@ def _warn(stack: Stack) -> set[str]:
 
 
 def _compile(stack: Stack) -> None:
-    for part in stack.parts:
+    for part in stack.followers if stack.external else stack.parts:
         try:
             part.prepare()
         except Exception as error:

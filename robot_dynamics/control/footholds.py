@@ -9,14 +9,20 @@ from numpy.typing import NDArray
 
 from robot_dynamics.control.mpc_problem import PREDICTED_YAW
 from robot_dynamics.geometry.rotations import about_z, from_angles, heading, quat, rotate, wrap
-from robot_dynamics.geometry.vectors import add, cross, norm, put, scale, shorten, sub, vec
-from robot_dynamics.jit import Array, kernel
+from robot_dynamics.geometry.vectors import Vec, add, cross, norm, put, scale, shorten, sub, vec
+from robot_dynamics.jit import Array, inline, kernel
 from robot_dynamics.models.free_body import GRAVITY, GROUND, ORIENTATION, POSITION, VELOCITY
-from robot_dynamics.models.quadruped_srb import LEG_LENGTH, hip_in_body
+from robot_dynamics.models.quadruped_srb import LEG_LENGTH, SLOPE, hip_in_body
 from robot_dynamics.references.walking import AT_ANGLES, AT_VELOCITY, AT_YAW_RATE
 
 _CAPTURE = 0.5  # of the way to the capture point; the forces do the rest
 _LANDING_REACH, _PUSHING_REACH = 0.95, 0.98  # of the leg's length
+
+
+@inline
+def _ground(p: Array, body: Array, point: Vec) -> float:
+    """Return the ground's height at a point, from that under the body."""
+    return p[GROUND] + p[SLOPE] * (point[0] - body[0]) + p[SLOPE + 1] * (point[1] - body[1])
 
 
 @kernel
@@ -84,7 +90,7 @@ def place_feet(
                 half = 0.5 * tick * stance if k + stance < len(contacts) else 0.0
                 v_W, wanted = vec(body, 3), vec(ref, AT_VELOCITY)
                 p_WB = add(vec(body, 0), scale(max(k - stages, 0) * tick, v_W))
-                height = max(ref[2] - p[GROUND], 0.0)
+                height = max(ref[2] - _ground(p, prediction[0], vec(ref, 0)), 0.0)
 
                 # Under the hip at mid-stance (Raibert), then towards the capture point, and
                 # outwards by as much as a turn needs.
@@ -95,7 +101,7 @@ def place_feet(
                 step = add(step, scale(height / g, cross(wanted, (0.0, 0.0, ref[AT_YAW_RATE]))))
                 reach = math.sqrt(max((_LANDING_REACH * p[LEG_LENGTH]) ** 2 - height * height, 0.0))
                 r_W = add(add(p_WB, hip), shorten((step[0], step[1], 0.0), reach))
-                r_W = (r_W[0], r_W[1], p[GROUND])
+                r_W = (r_W[0], r_W[1], _ground(p, prediction[0], r_W))
                 if waiting:
                     put(feet[foot], 0, r_W)
                     landings[foot], waiting = k, False

@@ -9,7 +9,8 @@ from robot_dynamics.geometry.vectors import clamp
 from robot_dynamics.jit import Array
 from robot_dynamics.models.feet import ACTIVE
 from robot_dynamics.models.free_body import FORCE, GRAVITY, GROUND, MASS
-from robot_dynamics.models.quadruped_srb import FOOT, FOOT_FORCE, TIME, QuadrupedSrb
+from robot_dynamics.models.quadruped_srb import FOOT, FOOT_FORCE, SLOPE, TIME, QuadrupedSrb
+from robot_dynamics.signals import Mask
 
 # These are in units of the weight, the standing height h and the time √(h / g).
 _BANDWIDTH = 0.6
@@ -43,6 +44,13 @@ class LoadObserver:
             state = np.concatenate((x, below, np.zeros(12), [t]))
             self._observer = Observer(self._model, t, state, self._model.safe_input(), self.p)
         return self._observer.x[FOOT:FOOT_FORCE].reshape(4, 3).copy()
+
+    def stand_on(self, height: float, slope: Array, soles: Array, standing: Mask) -> None:
+        """Learn the ground under the body, and where those feet that stand really are."""
+        self.p[GROUND], self.p[SLOPE : SLOPE + 2] = height, slope
+        if self._observer:
+            feet = self._observer.x[FOOT:FOOT_FORCE].reshape(4, 3)
+            feet[standing, :2], feet[standing, 2] = soles[standing, :2], height
 
     def sent(self, effective: float, u: Array) -> None:
         """Note a command that takes effect at this time [s]."""

@@ -24,8 +24,22 @@ import numpy as np
 from robot_dynamics.control.qp import NO_BOUND, Problem
 from robot_dynamics.geometry import matrices
 from robot_dynamics.geometry.rotations import from_angles, inverse, log, multiply, quat, unrotate
-from robot_dynamics.geometry.vectors import add, cross, dot, over, put, scale, sub, times, vec
-from robot_dynamics.jit import Array, Indices, kernel
+from robot_dynamics.geometry.vectors import (
+    Vec,
+    add,
+    clamp,
+    cross,
+    dot,
+    norm,
+    over,
+    put,
+    scale,
+    shorten,
+    sub,
+    times,
+    vec,
+)
+from robot_dynamics.jit import Array, Indices, inline, kernel
 from robot_dynamics.models.free_body import (
     GRAVITY,
     INERTIA,
@@ -36,7 +50,8 @@ from robot_dynamics.models.free_body import (
     TORQUE,
     VELOCITY,
 )
-from robot_dynamics.models.quadruped_srb import FRICTION, MAX_FORCE, STANDING_HEIGHT
+from robot_dynamics.models.quadruped_srb import FRICTION, MAX_FORCE, SLOPE, STANDING_HEIGHT
+from robot_dynamics.multibody.spatial import step_along
 from robot_dynamics.references.walking import AT_ANGLES, AT_POSITION, AT_VELOCITY, AT_YAW_RATE
 
 E_ROTATION, E_SPIN, E_POSITION, E_VELOCITY = 0, 3, 6, 9
@@ -58,6 +73,13 @@ def _pattern() -> Array:
     mask[:12, _NEXT_COLUMN:] = np.eye(12)
     mask[_FOOT_ROW:, _FORCE_COLUMN:_NEXT_COLUMN] = np.kron(np.eye(4), [[1, 1, 1]] * 4 + [[0, 0, 1]])
     return mask
+
+
+@inline
+def _normal(p: Array) -> Vec:
+    """Return the ground's normal."""
+    up = (-p[SLOPE], -p[SLOPE + 1], 1.0)
+    return scale(1.0 / norm(up), up)
 
 
 @kernel
@@ -141,7 +163,10 @@ def _fill(
             block[E_POSITION + i, E_POSITION + i] = block[E_VELOCITY + i, E_VELOCITY + i] = -1.0
             block[E_POSITION + i, E_VELOCITY + i] = -dt
 
-        cosine, sine = math.cos(yaw), math.sin(yaw)
+        up = _normal(p)
+        aside = cross(up, (math.cos(yaw), math.sin(yaw), 0.0))
+        aside = scale(1.0 / norm(aside), aside)
+        ahead = cross(aside, up)
         for foot in range(4):
             pushes, column = 1.0 * (shares[k, foot] > 0.0), _FORCE_COLUMN + 3 * foot
             lever = scale(pushes / h, sub(vec(footholds[k, foot], 0), p_WB))
@@ -158,10 +183,8 @@ def _fill(
                 block[E_VELOCITY + j, column + j] = -dt * pushes
             for side in range(4):
                 forward, left = 1.0 - 2.0 * (side % 2), 1.0 - 2.0 * (side // 2)
-                normal = (
-                    forward * cosine - left * sine,
-                    forward * sine + left * cosine,
-                    -p[FRICTION],
+                normal = step_along(
+                    step_along(scale(-p[FRICTION], up), forward, ahead), left, aside
                 )
                 put(block[_FOOT_ROW + 5 * foot + side], column, normal)
 
@@ -214,10 +237,10 @@ def read_solution(
         for foot in range(4):
             f = scale(weight * (shares[k, foot] > 0.0), vec(z, VARIABLES * k + 3 * foot))
             # The solver meets its constraints only to a tolerance, but the cone must hold exactly.
-            normal = min(f[2], p[MAX_FORCE]) if f[2] > 0.0 else 0.0
-            room, sideways = (1.0 - 1e-12) * p[FRICTION] * normal, math.hypot(f[0], f[1])
-            share = room / sideways if sideways > room else 1.0
-            put(forces[k, foot], 0, (share * f[0] + 0.0, share * f[1] + 0.0, normal))
+            up = _normal(p)
+            normal, sideways = clamp(dot(f, up), 0.0, p[MAX_FORCE]), step_along(f, -dot(f, up), up)
+            sideways = shorten(sideways, (1.0 - 1e-12) * p[FRICTION] * normal)
+            put(forces[k, foot], 0, add(step_along(sideways, normal, up), (0.0, 0.0, 0.0)))
         e, row, ref = z[VARIABLES * k + 12 :], prediction[k + 1], reference[k + 1]
         put(row, 0, add(vec(ref, AT_POSITION), scale(h, vec(e, E_POSITION))))
         put(

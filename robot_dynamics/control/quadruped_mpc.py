@@ -19,8 +19,9 @@ from robot_dynamics.geometry.rotations import about_z, put_quat
 from robot_dynamics.geometry.vectors import put, vec
 from robot_dynamics.jit import Array, kernel
 from robot_dynamics.models import feet
-from robot_dynamics.models.free_body import BODY_SIZE, SPIN, VELOCITY
+from robot_dynamics.models.free_body import BODY_SIZE, GROUND, SPIN, VELOCITY
 from robot_dynamics.models.model import Model
+from robot_dynamics.models.quadruped import Quadruped, as_rigid_body
 from robot_dynamics.models.quadruped_srb import FRICTION, QuadrupedSrb
 from robot_dynamics.parts.durations import Durations
 from robot_dynamics.parts.part import PREDICTION, Channel, Outputs
@@ -28,7 +29,7 @@ from robot_dynamics.references.gaits import Gait
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.references.walking import AT_ANGLES, ROW_SIZE, Walking
 from robot_dynamics.settings import NonNegative, Settings, setting
-from robot_dynamics.signals import SECOND, Poses, nanoseconds
+from robot_dynamics.signals import SECOND, JointState, Poses, by_name, finite, nanoseconds
 
 Three = tuple[NonNegative, NonNegative, NonNegative]
 Two = tuple[NonNegative, NonNegative]
@@ -39,6 +40,7 @@ _PUSHED = 0.25  # distance of the capture point from the middle of the feet at w
 _CALM, _CALM_FOR = 0.06, 2.0  # speed below which, for this long, it stands again
 _SETTLING = 1.2  # time for the estimate to settle, before the feet are placed by it
 _NOTICE = 3  # ticks before a change of gait, so that the plan can prepare for it
+_STALE = 0.25  # [s] after which real legs count as gone
 _SOLVER = {
     "scaling": 0,
     "eps_abs": 2e-4,
@@ -111,11 +113,20 @@ class QuadrupedMpc(Controller):
     settings: MpcSettings
     model: QuadrupedSrb
     reference: Walking
+    _footing: JointState | None
 
     def __init__(
         self, settings: Any, model: Model, reference: Reference, estimate: Channel
     ) -> None:
+        self._has_legs = isinstance(model, Quadruped)
+        if self._has_legs and (weakness := model.weakness()):
+            raise InputError(
+                f"{weakness}. Check the file's effort limits, or set model.max_effort."
+            )
+        model = as_rigid_body(model)[0]
         super().__init__(settings, model, reference, estimate)
+        if self._has_legs:
+            self.inputs += (Channel(feet.FOOTING, JointState, repeated=True),)
         if not (isinstance(model, QuadrupedSrb) and isinstance(reference, Walking)):
             raise InputError("'quadruped_mpc' walks a quadruped. Choose another.", "type")
         self.refuse_weakness("max_foot_force")
@@ -130,6 +141,8 @@ class QuadrupedMpc(Controller):
         real_time, self.real_time = self.real_time, False  # Compiling misses every deadline.
         self.reset()
         x = self.model.start({"velocity": (1, 0, 0)}, self.reference.ground)[:BODY_SIZE]
+        soles = self.model.stance(x, self.reference.ground).ravel()
+        self._footing = JointState(0, feet.FOOTING_NAMES, np.append(soles, self.reference.plane))
         for k in range(2):
             self.command(k * self._tick, x)
         self.fire(0)
@@ -149,6 +162,8 @@ class QuadrupedMpc(Controller):
         self._contacts: ContactSchedule | None = None  # None while the legs just hold their pose.
         self._load = LoadObserver(self.model, self.reference.ground)
         self._weights: Weights | None = None
+        self._footing = None
+        self._soles: Array | None = None  # (4, 3), if real legs say where they are
         self.retune(self.settings)
 
     def retune(self, settings: MpcSettings) -> None:
@@ -162,6 +177,12 @@ class QuadrupedMpc(Controller):
         self.solver.limit(settings.max_iterations, deadline)
         self._load.p[FRICTION] = settings.friction_margin * self.model.parameters.friction
 
+    def receive(self, channel: str, signal: Any, now: int) -> None:
+        if channel == feet.FOOTING:
+            self._footing = signal
+        else:
+            super().receive(channel, signal, now)
+
     def fire(self, now: int) -> Outputs:
         self._began = time.perf_counter_ns()
         outputs = super().fire(now)
@@ -174,15 +195,34 @@ class QuadrupedMpc(Controller):
         return [*outputs, (PREDICTION, Poses(self._stamp, poses))]
 
     def command(self, t: float, x: Array) -> Array:
-        u = self._update(t, self._load.update(t, x, self._delay))
+        x = self.reference.centered(x)
+        if self._has_legs and not self._find_footing(t, x):
+            self.reference.wait(t, x)
+            self._contacts, self._first, u = None, -math.inf, self.model.safe_input()
+        else:
+            u = self._update(t, self._load.update(t, x, self._delay))
         self._load.sent(t + self._delay, u)
         return u
+
+    def _find_footing(self, t: float, x: Array) -> bool:
+        """Take the ground and the soles from real legs. False while they are not up, or silent."""
+        signal = self._footing
+        values = by_name(signal.position, signal.name, feet.FOOTING_NAMES) if signal else None
+        if not signal or values is None or not finite(values) or t - signal.stamp / SECOND > _STALE:
+            return False
+        self.reference.plane, self._soles = (
+            values[feet.GROUND :],
+            values[: feet.GROUND].reshape(4, 3),
+        )
+        height = feet.ground_under(self.reference.plane, x)
+        self._load.stand_on(height, values[feet.SLOPE :], self._soles, self._landings == 0)
+        return True
 
     def _update(self, t: float, x: Array) -> Array:
         number = nanoseconds(t) // self.period
         self.reference.follow(t, x)
         self.reference.look_ahead(self._tick, self._ref)
-        if fall := self.model.fall(x, self.reference.ground):
+        if fall := self.model.fall(x, self._load.p[GROUND]):
             return self._hold(fall, "falls")
 
         if self._contacts and number - self._number < self._stages:
@@ -197,6 +237,8 @@ class QuadrupedMpc(Controller):
         self._number = number
         assert self._contacts
         contacts, p = self._contacts, self._load.p
+        if self._soles is not None:
+            self._feet[contacts.rows[0]] = self._soles[contacts.rows[0]]
 
         gait, urgent = self._gait(t, x)
         if gait != contacts.gait:

@@ -8,11 +8,13 @@ from robot_dynamics.errors import InputError
 from robot_dynamics.estimation.filtering import Filtering
 from robot_dynamics.estimation.free_body import InertialProcess, VehicleProcess
 from robot_dynamics.estimation.jointed import ArmProcess, FloatingProcess
+from robot_dynamics.estimation.legged import LeggedProcess
 from robot_dynamics.estimation.model_process import ModelProcess, WheelProcess
 from robot_dynamics.estimation.parameters import Unknowns
 from robot_dynamics.estimation.process import Process
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.models.model import Model
+from robot_dynamics.models.quadruped import Quadruped
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.parts.part import Channel
 from robot_dynamics.sensors.wheels import WHEELS
@@ -43,6 +45,12 @@ class Ekf(Filtering):
                 raise InputError("dead reckoning uses no parameters. Remove this.", "parameters")
             return WheelProcess(model, sensors, estimate, settings)
 
+        if isinstance(model, Quadruped) and {"imu", "joint_states"} <= names:
+            if settings.model == "vehicle" or unknowns.blocks:
+                raise InputError(
+                    "a quadruped is filtered by its IMU and legs. Remove this.", "model"
+                )
+            return LeggedProcess(model, sensors, estimate, settings)
         if "odom" not in names:
             raise InputError("the EKF needs odometry. Turn sensors.odom on, or use 'truth'.")
         if settings.initial:

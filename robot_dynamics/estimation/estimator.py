@@ -19,7 +19,7 @@ def timing(model: Model, sensors: Sequence[Channel]) -> tuple[Channel, Channel]:
     That is a free body's IMU or else its odometry, and any other model's fastest sensor.
     """
     channels = {channel.name: channel for channel in sensors}
-    used = [channel for channel in sensors if not isinstance(channel.layout, str)]  # No link's IMU.
+    used = [channel for channel in sensors if not channel.link]
     trigger = min(reversed(used), key=lambda channel: channel.period, default=None)
     if model.free_body:
         trigger = channels.get("imu") or channels.get("odom")

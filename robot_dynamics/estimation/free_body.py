@@ -164,6 +164,10 @@ class InertialProcess(_FreeBodyProcess):
         return True
 
     def extend(self, timeline: Timeline, stamp: int) -> None:
+        timeline.extend(stamp, *self.interval(timeline, stamp))
+
+    def interval(self, timeline: Timeline, stamp: int) -> tuple[Array, Array]:
+        """Return the input and the noise from the timeline's end to this stamp."""
         imu, end = self._imu, timeline.end
         dt = self._period if end is None else (stamp - end) / SECOND
         unseen = max(0.0, dt - self._period, (stamp - imu.stamp) / SECOND)
@@ -174,8 +178,8 @@ class InertialProcess(_FreeBodyProcess):
             imu.angular_velocity_covariance, imu.linear_acceleration_covariance,
             dt, unseen, u, density,
         )  # fmt: skip
-        timeline.extend(stamp, u, density)
         self._previous = imu
+        return u, density
 
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
         odometry, imu = self.odometry(stamp, belief), self._imu

@@ -111,12 +111,12 @@ class ArmProcess(process.Process):
         self.kalman.prior = Belief(
             x, np.diag(process.spread(space, usual, settings, "initial_std") ** 2)
         )
-        usual = {"disturbance": (_WALK * np.sqrt(np.prod(model.inertias, axis=0))).tolist()}
         for name in set(settings.process_noise) & set(wide):
-            raise InputError(
-                "an arm's noise enters as 'disturbance'. Set that.", "process_noise", name
-            )
-        walk = process.spread(space, usual, settings, "process_noise")[model.nx :]
+            problem = "an arm's noise enters as 'disturbance'. Set that."
+            raise InputError(problem, "process_noise", name)
+        walk = process.spread(space, {}, settings, "process_noise")[model.nx :]
+        if not settings.process_noise:
+            walk = _WALK * np.sqrt(np.prod(model.inertias, axis=0))
         self.density = np.array((effort_stds(model, settings.joint_effort_std), walk)) ** 2
         self._unaided = self.density * np.array([[1.0], [_WITHOUT_EFFORT**2]])
         self._report = StateReport(model, model, estimate.period, estimate.delay)
@@ -153,7 +153,7 @@ class FloatingProcess(InertialProcess):
     ) -> None:
         super().__init__(model, sensors, estimate, settings)
         channels, tree = {channel.name: channel for channel in sensors}, model.tree
-        link = channels["imu"].layout
+        link = channels["imu"].link
         if tree.links[link][at.CARRIER] != tree.links[model.base][at.CARRIER]:
             raise InputError(
                 f"the EKF needs its IMU fixed to {model.base}, and {link} is not. Give that IMU"

@@ -26,6 +26,16 @@ INPUTS = (
 )
 FORCES, ACTIVE, FOOTHOLDS, TOUCHDOWNS, INPUT_SIZE = 0, 12, 13, 25, 29
 
+# What real legs tell the MPC: where the soles are, and the ground as z = height + slope · (x, y).
+FOOTING = "footing"
+FOOTING_NAMES = (*AXES, "ground.height", "ground.slope.x", "ground.slope.y")
+GROUND, SLOPE = 12, 13
+
+
+def ground_under(plane: Array, position: Array) -> float:
+    """Return the height [m] of a plane, given as in `footing`, below a position."""
+    return float(plane[0] + plane[1] * position[0] + plane[2] * position[1])
+
 
 def _read_forces(forces: Wrenches) -> Array | None:
     values = np.zeros(13)

@@ -68,6 +68,7 @@ class Model(Dynamics):
     sensors: tuple[str, ...] = ("state",)  # Those that are on by default.
     free_body = False  # True if its state starts with `free_body.BODY_BLOCKS`, and p as there.
     surroundings: tuple[str, ...] = ()  # The entries of p that the plant sets as things happen.
+    jointed = False  # True for a URDF robot.
     base = "base_link"  # The name of its body's frame.
     joint_names: tuple[str, ...] = ()
     joint_velocity_block = "joint_velocity"

@@ -53,6 +53,7 @@ from robot_dynamics.settings import Positive, setting
 
 FOOT, FOOT_FORCE, TIME = BODY_SIZE, BODY_SIZE + 12, BODY_SIZE + 24
 HIP_X, HIP_Y, LEG_LENGTH, STANDING_HEIGHT, MAX_FORCE, FRICTION = range(BODY_P_SIZE, BODY_P_SIZE + 6)
+SLOPE = BODY_P_SIZE + 6  # ∂z/∂x and ∂z/∂y of the ground. Only the MPC's copy of p has any.
 
 # These are in units of the standing height h and the time √(h / g).
 _SWING_HEIGHT, _LIFT_SPEED, _FOOT_SPEED = 0.22, 0.8, 8.0
@@ -205,7 +206,7 @@ class QuadrupedSrb(Model):
             Block("foot_force", "N", feet.AXES),
             Block("time", "s", ("now",)),
         )
-        p |= {name: getattr(values, name) for name in names}
+        p |= {name: getattr(values, name) for name in names} | {"slope": (0.0, 0.0)}
         self.define(state, feet.INPUTS, p, _derivative, _move_feet)
         self.weight: float = values.mass * values.gravity
         self.time_unit: float = math.sqrt(values.standing_height / values.gravity)
@@ -232,7 +233,7 @@ class QuadrupedSrb(Model):
 
     def weakness(self) -> str:
         force = self.parameters.max_foot_force
-        if force >= 0.65 * self.weight:
+        if force >= 0.6 * self.weight:
             return ""
         return f"legs of {force:.3g} N cannot trot with a weight of {self.weight:.3g} N"
 

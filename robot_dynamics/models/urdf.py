@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.errors import InputError, within
+from robot_dynamics.files.shipped import config_directory
 from robot_dynamics.geometry import shapes
 from robot_dynamics.geometry.poses import flat_pose
 from robot_dynamics.geometry.shapes import Color, Shape
@@ -56,10 +57,15 @@ class Urdf(Model):
     family = "jointed"
     surroundings = ("external_force", "external_torque")
     horizon = 0.6
+    jointed = True
+    example = "arm.urdf"  # The shipped robot that it is without a path.
     parameters: UrdfParameters
 
     def __init__(self, **given: Any) -> None:
-        self.parameters = self.check(given)
+        self.parameters = values = self.check(given)
+        if values.path is None:
+            path = str(config_directory() / "robots" / self.example)
+            self.parameters = values.model_copy(update={"path": path})
         self.tree = tree = tree_of(self.parameters)
         self.robot = Robot(tree, vectorised=False)
         self.joint_names, self.size = tree.joint_names, tree.size
@@ -67,7 +73,7 @@ class Urdf(Model):
         self.free_body, self.smooth = bool(tree.bodies), not tree.bodies
         self.base = next(iter(tree.bodies), tree.description.root)
         self.sensors = ("odom", "imu") * self.free_body + ("joint_states",) * bool(tree.joints)
-        self.notices = [d.text for d in doubts.doubts(tree.description) if d.grave]
+        self.notices = [d.text for d in doubts.doubts(tree) if d.grave]
         full = len(self.driven) == tree.nv
         self.classes = "nonlinear", "control-affine", "fully actuated" if full else "underactuated"
         controller = "computed_torque" if full else "joint_targets" if len(self.driven) else "none"
@@ -252,4 +258,9 @@ class Urdf(Model):
         if names:
             blocks.append(Block("joint_position", self._unit("rad", "m"), names, angles=angles))
             blocks.append(Block("joint_velocity", self._unit("rad/s", "m/s"), names))
+        taken = [block.name for block in blocks]
+        for link in (link for link in tree.bodies if taken.count(f"{link}_velocity") > 1):
+            place = tree.description.links[link].place
+            problem = f"the floating link '{link}' would give a second state named {link}_velocity"
+            raise InputError(f"{place}: {problem}. Rename it.", "path")
         return tuple(blocks)

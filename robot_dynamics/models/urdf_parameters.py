@@ -9,7 +9,6 @@ import numpy as np
 from pydantic import Field
 
 from robot_dynamics.errors import InputError, choices, within
-from robot_dynamics.files.shipped import config_directory
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import ModelParameters
 from robot_dynamics.multibody import layout as at
@@ -44,7 +43,7 @@ class UrdfParameters(ModelParameters):
     joint_damping: Any = setting(None, "by joint; default: the file's", "N·m·s/rad")
     joint_friction: Any = setting(None, "by joint, dry friction; default: the file's", "N·m")
     rotor_inertia: Any = setting(None, "by joint, times the gear ratio squared", "kg·m²")
-    passive: tuple[str, ...] = setting((), "joints without a motor")
+    passive: tuple[str, ...] | str = setting((), "joints without a motor")
     max_effort: Any = setting(None, "by joint; default: the file's", "N·m")
     max_velocity: Any = setting(
         None, "by joint, the motor's top speed; default: the file's", "rad/s"
@@ -67,8 +66,7 @@ class UrdfParameters(ModelParameters):
 def tree_of(values: UrdfParameters) -> Tree:
     """Read the file, and change in it what the parameters say."""
     with within("path"):
-        path = values.path or config_directory() / "robots" / "arm.urdf"
-        description = read_urdf(path, values.xacro_args, values.packages)
+        description = read_urdf(values.path or "", values.xacro_args, values.packages)
     with within("payload"):
         _load(description, values.payload)
     tree = Tree(description, values.floating, values.gravity)
@@ -81,10 +79,11 @@ def tree_of(values: UrdfParameters) -> Tree:
             tree.of_joints[:, column] = tree.sizes(getattr(values, key), tree.of_joints[:, column])
             if column in (at.EFFORT, at.SPEED) and not tree.of_joints[:, column].all():
                 raise InputError("a limit of zero leaves no motor. Name its joint under 'passive'.")
-    for name in values.passive:
+    passive = [values.passive] if isinstance(values.passive, str) else values.passive
+    for name in passive:
         if name not in tree.joints:
             raise InputError(f"unknown joint '{name}'. {choices(name, tree.joints)}", "passive")
-    driven = np.array([name not in values.passive for name in tree.joints], dtype=bool)
+    driven = np.array([name not in passive for name in tree.joints], dtype=bool)
     tree.of_joints[:, at.MOTOR] = np.where(driven, np.cumsum(driven) - 1, -1)
     with within("path"):
         require_regular(tree)

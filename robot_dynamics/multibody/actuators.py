@@ -11,9 +11,9 @@ from robot_dynamics.multibody import layout as at
 # A row for each coordinate. First the command, in which NaN drops a target; then the gains, and
 # the share of the way to its demand that the torque goes in a step.
 FEED_FORWARD, POSITION, VELOCITY, KP, KD, KI, QUICKNESS = range(7)
-# Its memory: whether it only damps, without integrating; the PID's integral; the torque; and the
-# impulse that it has given since time zero.
-DAMPS, INTEGRAL, TORQUE, DELIVERED = range(7, 11)
+# Its memory: the damping of its shorted windings, if it brakes; the PID's integral; the torque; and
+# the impulse that it has given since time zero.
+BRAKE, INTEGRAL, TORQUE, DELIVERED = range(7, 11)
 # The last impulses of the joint's friction, of its end stop, and of the motor's speed limit.
 STICTION, STOP, GOVERNOR, DRIVE_SIZE = range(11, 15)
 
@@ -30,7 +30,7 @@ def actuate(drive: Array, dof: Array, position: float, velocity: float, dt: floa
     elif not math.isnan(drive[VELOCITY]):  # The integral has the same time constant, kp / ki.
         push = drive[KD] * (drive[VELOCITY] - velocity)
         demand += push + drive[INTEGRAL]
-        growth = push * drive[KI] / drive[KP] if drive[KP] and not drive[DAMPS] else 0.0
+        growth = push * drive[KI] / drive[KP] if drive[KP] else 0.0
     else:
         drive[INTEGRAL] = 0.0
     limited = clamp(demand, -dof[at.EFFORT], dof[at.EFFORT])

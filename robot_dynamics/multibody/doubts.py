@@ -42,8 +42,8 @@ def doubts(tree: Tree) -> Iterator[Doubt]:
         )
     massless = {joint.child: joint for joint in _moving_nothing(description)}
     for link in description.links.values():
-        if joint := massless.get(link.name):
-            yield Doubt(link.place, _moves_nothing(joint), True)
+        if link.name in massless:
+            yield Doubt(link.place, _moves_nothing(massless[link.name]), True)
         elif not (link.name == description.root == "world" and link.inertia is None):
             yield from _of_inertia(link)
         for mesh in {shape.mesh for shape in link.collisions if shape.mesh and not shape.file}:

@@ -125,7 +125,7 @@ def work_and_energy(rows: Array, z: Array) -> tuple[float, float]:
 
 @inline
 def _start(rows: Array, z: Array) -> None:
-    """Set z. Impulses from an impact that is over would throw the robot, so they are scaled back."""
+    """Set z. Impulses of an impact that is over would throw the robot, so they are scaled back."""
     for i in range(len(z)):
         z[i] = 0.0
     aimed = 0.0

@@ -7,7 +7,7 @@ from robot_dynamics.jit import Array, inline, kernel, routine
 from robot_dynamics.lanes import release, scratch, table
 from robot_dynamics.multibody import collision, crba, impacts, kinematics, motion, rnea
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.actuators import DELIVERED, GOVERNOR, actuate
+from robot_dynamics.multibody.actuators import BRAKE, DELIVERED, GOVERNOR, actuate
 from robot_dynamics.multibody.collision import FORCE, KEY, SECOND
 from robot_dynamics.multibody.impacts import MOVING, NEW, OLD
 from robot_dynamics.multibody.spatial import step_along
@@ -23,6 +23,7 @@ DIVERGED = 1e7  # No coordinate of a sound run gets this large.
 @routine
 def _unhindered(
     tree: Array,
+    drives: Array,
     links: Array,
     q: Array,
     w: Array,
@@ -35,11 +36,11 @@ def _unhindered(
     dofs, v, change = at.dofs_in(tree), velocities[OLD], velocities[NEW]
     rnea.outward(tree, links, q, v, w, 0, work)
     for i in range(len(v)):
-        change[i] = dofs[i, at.DAMPING] * v[i] - w[i]
+        change[i] = (dofs[i, at.DAMPING] + drives[i, BRAKE]) * v[i] - w[i]
     rnea.inward(tree, work, change)
     crba.composite(tree, work, L)
     for i in range(len(v)):
-        L[i, i] += dt * dofs[i, at.DAMPING]
+        L[i, i] += dt * (dofs[i, at.DAMPING] + drives[i, BRAKE])
     crba.factor(tree, L)
     crba.solve(tree, L, table(change, 0, len(v), 1))
     for i in range(len(v)):
@@ -122,7 +123,7 @@ def run(
         motion.unpack(tree, x, q, velocities[OLD])
         for i in range(6 * floating, nv):
             w[i] = actuate(drives[i], dofs[i], q[i + floating], velocities[OLD, i], dt)
-        _unhindered(tree, links, q, w, dt, velocities, L, work)
+        _unhindered(tree, drives, links, q, w, dt, velocities, L, work)
 
         kinematics.move(tree, velocities[NEW], work)
         count = collide(solids, points, allowed, ground, settings, work, contacts[1])
@@ -138,7 +139,9 @@ def run(
             for k in range(collision.CONTACT_SIZE):
                 contacts[0, i, k] = found[i, k]
         for i in range(nv):
-            drives[i, DELIVERED] += dt * w[i] + drives[i, GOVERNOR]
+            braking = drives[i, BRAKE] * velocities[NEW, i]
+            drives[i, DELIVERED] += dt * (w[i] - braking) + drives[i, GOVERNOR]
+            hindered |= drives[i, BRAKE] > 0.0
 
         if settings[RK4] and not hindered:
             motion.runge_kutta(tree, links, x, w, dt, work, after)

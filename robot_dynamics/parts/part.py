@@ -33,9 +33,8 @@ class Channel:
     delay: int = 0  # [ns] from a signal's stamp to its release
     in_body_frame: bool = False
     repeated: bool = False  # A live channel on which each signal soon has a successor.
-    layout: Any = field(
-        default=None, compare=False
-    )  # What a sensor measures, or the link it is on.
+    layout: Any = field(default=None, compare=False)  # What a sensor on it measures.
+    link: str = ""  # The URDF link that it is measured on, if any.
 
 
 @dataclass

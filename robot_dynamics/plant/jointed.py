@@ -15,11 +15,14 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.models.ports import Port
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.multibody import actuators, world
+from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.actuators import FEED_FORWARD, KI, KP, POSITION, VELOCITY
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.plant.settings import Event, PlantSettings
 from robot_dynamics.signals import Wrenches
 
+_SINKING = 0.6  # [m/s] of braking for each kg and m of robot, which lets it down at about 1 rad/s
+_FASTEST_BRAKING = 8.0  # [rad/s] up to which a brake keeps within the motor's effort limit
 _DEEP = 0.005  # [m] of overlap at the start that is worth a warning
 
 
@@ -74,7 +77,7 @@ class JointedPhysics(Physics):
         commands = values[:, named].T
         changed = np.isnan(commands[:, 1]) != np.isnan(drives[joints, POSITION])
         drives[joints[changed], actuators.INTEGRAL] = 0.0
-        drives[joints, actuators.DAMPS] = 0.0
+        drives[joints, actuators.BRAKE] = 0.0
         drives[joints, : VELOCITY + 1], self.u[named] = commands, commands[:, 0]
 
     def relax(self, port: Port, safe: Array) -> None:
@@ -89,8 +92,13 @@ class JointedPhysics(Physics):
                 drive[actuators.INTEGRAL] += drive[FEED_FORWARD] if drive[KI] else 0.0
             else:
                 drive[POSITION], drive[actuators.INTEGRAL] = math.nan, 0.0
-            drive[FEED_FORWARD], drive[VELOCITY] = effort, math.nan if mode == "limp" else 0.0
-        drives[:, actuators.DAMPS] = mode == "damp"
+            drive[FEED_FORWARD], drive[VELOCITY] = effort, 0.0 if mode == "hold" else math.nan
+        if mode == "damp":
+            tree = model.tree
+            levers = np.where(tree.slides, 1.0 / tree.size, tree.size)
+            enough = _SINKING * tree.axes[1:, at.MASS].sum() * levers
+            brakes = np.minimum(enough, model.robot.effort_limits / _FASTEST_BRAKING)
+            drives[model.driven, actuators.BRAKE] = brakes[model.driven]
         self.u[:] = safe
 
     def push(self, force_W: Array, torque_B: Array, ticks: int, link: str | None = None) -> None:
@@ -102,7 +110,8 @@ class JointedPhysics(Physics):
     def efforts(self) -> Array:
         """Return what each joint's motor gave in the latest step."""
         drives = self.world.drives
-        return drives[:, actuators.TORQUE] + drives[:, actuators.GOVERNOR] / self.dt
+        braking = drives[:, actuators.BRAKE] * self.x[self.model.space.slices["joint_velocity"]]
+        return drives[:, actuators.TORQUE] - braking + drives[:, actuators.GOVERNOR] / self.dt
 
     def delivered(self) -> Array:
         """Return the impulse that each joint's motor has given since time zero."""
@@ -140,7 +149,7 @@ class JointedPhysics(Physics):
         assert isinstance(model, Urdf)
         if model is not self.model:
             old, self.world = self.world.drives, self._world_of(model)
-            for columns in (np.s_[:, :KP], np.s_[:, actuators.DAMPS :]):
+            for columns in (np.s_[:, :KP], np.s_[:, actuators.BRAKE :]):
                 self.world.drives[columns] = old[columns]
         super()._change(model)
 

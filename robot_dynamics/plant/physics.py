@@ -112,7 +112,7 @@ class Physics:
             for key in _OUTSIDE:
                 if getattr(event, key):
                     _require(model, key, "events", index)
-            if event.link and model.family != "jointed":
+            if event.link and not model.jointed:
                 raise InputError(
                     "only a URDF robot has links. Remove this.", "events", index, "link"
                 )

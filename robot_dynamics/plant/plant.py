@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -115,9 +116,8 @@ class Plant(Clock):
         def sample(now: int) -> Signal:
             return sensor.sample(now, now // period, self.physics)
 
-        channel = Channel(
-            sensor.topic, sensor.signal, period, delay, sensor.in_body_frame, layout=sensor.layout
-        )
+        channel = Channel(sensor.topic, sensor.signal, period, delay, sensor.in_body_frame)
+        channel = replace(channel, layout=sensor.layout, link=sensor.link)
         self._streams.append(Stream(channel, sample, timing.dropout, sensor.seed))
 
     def _add_truth(self, period: int) -> None:
@@ -166,6 +166,8 @@ class Plant(Clock):
         if self.settings.safe_input is not None:
             self.physics.relax(self._model.ports[0], self._safe_input)
         self._reference.reset()
+        if self.physics.terrain:
+            self._reference.lie_on(self.physics.terrain)
         for sensor in self.sensors.values():
             sensor.reset()
         for stream in self._streams:

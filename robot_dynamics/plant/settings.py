@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import model_validator
 
@@ -34,6 +34,13 @@ class Wind(Settings):
 class PlantSettings(Settings):
     """The truth, which no estimator or controller sees."""
 
+    type: Literal["simulated", "external"] = setting(
+        "simulated", "external starts only the estimator and controllers, for Gazebo or hardware"
+    )
+    remap: dict[str, str] = setting({}, "external: by our topic's name, the one to use")
+    torques: tuple[str, ...] | bool = setting(
+        False, "external: also send efforts on cmd_torques, for these joints or (true) for all"
+    )
     rate: int = setting(1000, "physics steps a second; must divide 1e9", "Hz", ge=50, le=20_000)
     truth_rate: float = setting(50.0, "rate of ground truth, reference and log", "Hz", ge=0.1)
     parameters: dict[str, Any] = setting({}, "model parameters whose true value differs")
@@ -60,7 +67,7 @@ class PlantSettings(Settings):
 
     def ground_for(self, model: Model) -> Ground | None:
         """Return the ground. An arm may reach below its base, so it has none unless it is given."""
-        jointed, ground = model.family == "jointed", self.ground
+        jointed, ground = model.jointed, self.ground
         if ground and (ground.slope or ground.boxes) and not jointed:
             problem = "only a URDF robot meets slopes and boxes. Give a height alone."
             raise InputError(problem, "plant", "ground")

@@ -37,6 +37,8 @@ METRICS = {
         "m",
         "floating URDF: highest that the base gets after it first turns upward",
     ),
+    "falls": ("", "URDF quadrupeds: 1 if it tipped over, or went down after it had stood"),
+    "estimate_drift": ("", "URDF quadrupeds: the estimate's error at the end, over the distance"),
     "estimate_BLOCK_rmse": ("its unit", "distance of the estimate of BLOCK from the truth"),
     "estimate_PARAMETER_error": ("", "error of the estimate of PARAMETER over its value, median"),
     "sensor_position_rmse": ("m", "free bodies: distance of odometry from the truth"),

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.errors import InputError, choices
+from robot_dynamics.models.quadruped import Quadruped
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.parts.namespaces import inside, moved
 from robot_dynamics.parts.part import TRUE_STATE, Health, Part
@@ -16,6 +17,7 @@ from robot_dynamics.recording import metrics
 from robot_dynamics.recording.body_sheet import BodySheet
 from robot_dynamics.recording.joint_sheets import ArmSheet, FloatingSheet
 from robot_dynamics.recording.log import GROUPS, Log, Verdict
+from robot_dynamics.recording.quadruped_sheet import QuadrupedSheet
 from robot_dynamics.recording.sheet import Sheet
 from robot_dynamics.recording.state_sheet import StateSheet
 from robot_dynamics.scenario.stack import Stack
@@ -31,7 +33,9 @@ class Recorder(Part):
         kinds = (
             (ArmSheet, FloatingSheet) if isinstance(stack.model, Urdf) else (StateSheet, BodySheet)
         )
-        kind = kinds[stack.model.free_body]
+        kind = (
+            QuadrupedSheet if isinstance(stack.model, Quadruped) else kinds[stack.model.free_body]
+        )
         self.sheets: dict[str, Sheet] = {name: kind(robot) for name, robot in stack.robots.items()}
         first, sheet = next(iter(self.sheets.items()))
         known = dict.fromkeys((*sheet.metric_names(), *metrics.FIXED))

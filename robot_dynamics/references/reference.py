@@ -13,6 +13,7 @@ from robot_dynamics.geometry.rotations import quat, rotate
 from robot_dynamics.geometry.vectors import vec
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
+from robot_dynamics.multibody.ground import Ground
 from robot_dynamics.parts.part import Channel, Health
 from robot_dynamics.signals import EMPTY, SECOND, Mask, Trajectory
 
@@ -47,6 +48,9 @@ class Reference(ABC):
     def begin(self, x0: Array, placed: bool) -> Array:
         """Return the state to start in. Unless the scenario has `placed` it, the task may."""
         return x0
+
+    def lie_on(self, ground: Ground) -> None:  # noqa: B027
+        """Learn the true ground, after a reset. Only the copy that scores the run is told."""
 
     def prepare(self) -> None:  # noqa: B027
         """Load whatever a live input would otherwise stall on."""

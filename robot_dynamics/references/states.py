@@ -57,7 +57,14 @@ class State(Reference):
             raise InputError("this robot cannot be steered to a state. Use 'cmd_vel'.", "type")
         target = getattr(settings, "target", {})
         try:
-            self._first_goal = trim(model, model.state(**target), target)
+            wanted = model.state(**target)
+            low, high = model.state_limits
+            for i in np.flatnonzero((wanted < low - 1e-3) | (wanted > high + 1e-3))[:1]:
+                raise InputError(
+                    f"{model.space.names[i]} = {wanted[i]:g} is outside its limits [{low[i]:g},"
+                    f" {high[i]:g}]. Choose a value between them; angles are in radians."
+                )
+            self._first_goal = trim(model, wanted, target)
         except InputError as error:
             unset = "" if target else "the target is zero unless it is given, and "
             key = ("target", *error.key) if hasattr(settings, "target") else ("type",)

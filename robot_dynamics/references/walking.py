@@ -10,12 +10,14 @@ import numpy as np
 from pydantic import model_validator
 
 from robot_dynamics.errors import InputError, Key, choices
-from robot_dynamics.geometry.rotations import from_angles, heading, quat, wrap
-from robot_dynamics.geometry.vectors import clamp
+from robot_dynamics.geometry.rotations import from_angles, heading, quat, rotate, wrap
+from robot_dynamics.geometry.vectors import clamp, cross, vec
 from robot_dynamics.jit import Array, kernel
-from robot_dynamics.models.free_body import ORIENTATION
+from robot_dynamics.models.free_body import BODY_SIZE, ORIENTATION, SPIN, VELOCITY
 from robot_dynamics.models.model import Model
+from robot_dynamics.models.quadruped import as_rigid_body
 from robot_dynamics.models.quadruped_srb import QuadrupedSrb
+from robot_dynamics.multibody.ground import Ground
 from robot_dynamics.parts.part import Channel, Health
 from robot_dynamics.references.gaits import Gait, gaits_for
 from robot_dynamics.references.reference import FRAME, Reference
@@ -121,20 +123,33 @@ def _hold_near(state: Array, x: Array, leash: float, yaw_leash: float) -> None:
 
 @kernel
 def _look_ahead(
-    state: Array, target: Array, rates: Array, t: float, dt: float, bob: Array, rows: Array
+    state: Array,
+    target: Array,
+    rates: Array,
+    t: float,
+    dt: float,
+    bob: Array,
+    plane: Array,
+    rows: Array,
 ) -> None:
-    """Fill a row every dt from time t on, changing `state`. `bob` is ground, amplitude and w."""
+    """Fill a row every dt from time t on, changing `state`. `bob` is a sine's amplitude and w.
+
+    The body keeps its height above the `plane`, which is as in `footing`, and leans with it.
+    """
     for k in range(len(rows)):
         row, c, s = rows[k], math.cos(state[YAW]), math.sin(state[YAW])
-        phase = bob[2] * (t + k * dt)
+        phase, ground = bob[1] * (t + k * dt), plane[0] + plane[1] * state[X] + plane[2] * state[Y]
         row[0], row[1], row[2] = (
             state[X],
             state[Y],
-            bob[0] + state[HEIGHT] + bob[1] * math.sin(phase),
+            ground + state[HEIGHT] + bob[0] * math.sin(phase),
         )
         row[3], row[4] = c * state[VX] - s * state[VY], s * state[VX] + c * state[VY]
-        row[5] = bob[1] * bob[2] * math.cos(phase)
-        row[6], row[7], row[8], row[9] = state[ROLL], state[PITCH], state[YAW], state[YAW_RATE]
+        row[5] = bob[0] * bob[1] * math.cos(phase) + plane[1] * row[3] + plane[2] * row[4]
+        pitch = -math.atan(c * plane[1] + s * plane[2])
+        roll = math.atan((c * plane[2] - s * plane[1]) * math.cos(pitch))
+        row[6], row[7] = state[ROLL] + roll, state[PITCH] + pitch
+        row[8], row[9] = state[YAW], state[YAW_RATE]
         _step(state, target, rates, dt)
 
 
@@ -145,6 +160,7 @@ class Walking(Reference):
     model: QuadrupedSrb
 
     def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
+        model, self._center = as_rigid_body(model)
         super().__init__(settings, model, x0, ground)
         if not isinstance(model, QuadrupedSrb):
             raise InputError(
@@ -158,10 +174,12 @@ class Walking(Reference):
         self._top_speeds = _TOP_SPEEDS * (h / T, h / T, 1 / T)
         self._rates = _RATES * (h / T**2, h / T**2, 1 / T**2, h / T, 1 / T, 1 / T)
         self._rates[:3] *= clamp(robot.friction / 0.8, 0.1, 1.0)
-        self._bob = np.array((ground, settings.height_amplitude, math.tau / settings.height_period))
+        self._bob = np.array((settings.height_amplitude, math.tau / settings.height_period))
 
         self._start = np.zeros(STATE_SIZE)
         self._start[HEIGHT] = clamp(x0[2] - ground, _LOWEST * h, _HIGHEST * robot.leg_length)
+        if self._center is not None:  # Its legs stand it up before anything else.
+            x0, self._start[HEIGHT] = self.centered(x0), h
         self._start[X:] = x0[0], x0[1], heading(quat(x0, ORIENTATION))
 
         self.gaits = gaits_for(T) | {_plain(name): gait for name, gait in settings.gaits.items()}
@@ -183,6 +201,7 @@ class Walking(Reference):
     def reset(self) -> None:
         s = self.settings
         self._state = self._start.copy()
+        self.plane = np.array((self.ground, 0.0, 0.0))  # The ground, as `footing` gives it.
         self._t: float | None = None
         self._next_command = 0
         self._expiry = math.inf  # [s] when the last cmd_vel runs out
@@ -239,17 +258,42 @@ class Walking(Reference):
             self.gait = self._next_gait
             self._aim()
 
+    def wait(self, t: float, x: Array) -> None:
+        """As `follow`, for a robot that cannot walk yet. It will set off from rest, where it is."""
+        self.follow(t, x)
+        self._state[:HEIGHT] = 0.0
+        _hold_near(self._state, x, 0.0, 0.0)
+
+    def centered(self, x: Array) -> Array:
+        """Return the state of the single rigid body, from that of the robot's base."""
+        if self._center is None:
+            return x
+        body, q_WB = x[:BODY_SIZE].copy(), quat(x, ORIENTATION)
+        body[:3] += rotate(q_WB, vec(self._center, 0))
+        body[VELOCITY:SPIN] += rotate(q_WB, cross(vec(x, SPIN), vec(self._center, 0)))
+        return body
+
+    def lie_on(self, ground: Ground) -> None:
+        self.plane = ground.plane
+
     def look_ahead(self, dt: float, rows: Array) -> None:
         """Fill `rows`, shape (n, ROW_SIZE), with the reference now and every dt [s] from now."""
         _look_ahead(
-            self._state.copy(), self._target, self._rates, self._t or 0.0, dt, self._bob, rows
+            self._state.copy(),
+            self._target,
+            self._rates,
+            self._t or 0.0,
+            dt,
+            self._bob,
+            self.plane,
+            rows,
         )
 
     def report(self, now: int, x: Array, p: Array) -> Trajectory:
-        self.follow(now / SECOND, x)
+        self.follow(now / SECOND, body := self.centered(x))
         self.look_ahead(1.0, rows := np.empty((1, ROW_SIZE)))
         row = rows[0].tolist()
-        pose = (*row[:3], *from_angles(*row[AT_ANGLES:AT_YAW_RATE]))
+        pose = (*(rows[0, :3] + x[:3] - body[:3]), *from_angles(*row[AT_ANGLES:AT_YAW_RATE]))
         twist = (*row[AT_VELOCITY:AT_ANGLES], 0.0, 0.0, row[AT_YAW_RATE])
         return Trajectory(now, FRAME, (0,), np.array(((pose,),)), np.array(((twist,),)), EMPTY)
 

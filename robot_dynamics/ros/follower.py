@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import NoReturn
 
-from robot_dynamics.parts.schedule import Trigger
+from robot_dynamics.ros.external import Switch
 from robot_dynamics.ros.lockstep import Rewound, Script
 from robot_dynamics.ros.node import PartNode
 from robot_dynamics.signals import SECOND
@@ -19,13 +19,18 @@ def run(host: PartNode) -> NoReturn:
     host.get_ready()
     if host.lockstep:
         _in_lockstep(host)
-    _in_real_time(host)
+    switch = Switch(host) if Switch.needed(host) else None
+    try:
+        _in_real_time(host, switch)
+    finally:
+        if switch:
+            switch.let_go()
 
 
-def _in_real_time(host: PartNode) -> NoReturn:
+def _in_real_time(host: PartNode, switch: Switch | None) -> NoReturn:
     part, topics, source = host.part, host.topics, host.part.trigger
     assert source is not None
-    trigger, previous = Trigger(part.period), -1
+    previous = -1
     triggered = 0  # When the last trigger came, on the steady clock [ns].
     while True:
         # A node that was started again joins a run that is under way, so it works while it waits.
@@ -40,16 +45,17 @@ def _in_real_time(host: PartNode) -> NoReturn:
             triggered = time.monotonic_ns()
             now = signal.stamp + source.delay
             if now < host.now - _REWIND or (now < host.now and signal.stamp < _REWIND):
-                _start_afresh(host)
-                trigger = Trigger(part.period)
+                host.start_afresh()
+                if host.stack.external:  # Its stamps count from the next one.
+                    break
             if signal.stamp == previous:
                 detail = f"{channel} repeats its stamp; stamp it with the time on /clock"
                 part.health.count(f"repeated {channel} stamps", None, detail)
             previous = signal.stamp
             host.now = max(host.now, now)
             part.receive(channel, signal, host.now)
-            if trigger.fires(signal.stamp):
-                topics.publish(part.fire(host.now))
+            if (switch is None or switch.on) and host.trigger.fires(signal.stamp):
+                (switch.send if switch else topics.publish)(part.fire(host.now))
 
 
 def _in_lockstep(host: PartNode) -> NoReturn:
@@ -67,10 +73,4 @@ def _in_lockstep(host: PartNode) -> NoReturn:
         except Rewound:
             host.board.own.state = "ready"
             script.rewind()
-            _start_afresh(host)
-
-
-def _start_afresh(host: PartNode) -> None:
-    host.now = 0
-    host.part.reset()
-    host.topics.reset()
+            host.start_afresh()

@@ -45,8 +45,8 @@ class Frames:
 
     def of(self, channel: Channel) -> str:
         """Return the frame that a channel's messages are in."""
-        if isinstance(channel.layout, str):
-            return self.link(channel.name, channel.layout)
+        if channel.link:
+            return self.link(channel.name, channel.link)
         if channel.in_body_frame:
             return self.body(channel.name)
         return self.truth if "ground_truth/" in channel.name else self.world(channel.name)

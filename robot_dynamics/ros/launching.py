@@ -48,7 +48,7 @@ def _actions(context: Any) -> list[Any]:
     namespace = given["namespace"].strip("/")
     stack = build(load(given["scenario"], parse_overrides(split_overrides(given["set"]))))
     directory, processes = plan(stack, lockstep, given["out"])
-    for part in stack.parts:
+    for part in stack.followers if stack.external else stack.parts:
         part.prepare()  # Compile once here, and not in every node at once.
 
     def on_exit(name: str) -> Any:

@@ -18,6 +18,7 @@ EXECUTABLES = {
     "ekf": "quadrotor_hover",
     "quadrotor_controller": "quadrotor_hover",
     "quadruped_mpc": "quadruped_teleop",
+    "legs": "quadruped_trot",
     "controller": "quadrotor_hover",
     "monitor": "quadrotor_hover",
 }
@@ -49,5 +50,6 @@ plant = partial(main, "plant")
 ekf = partial(main, "ekf")
 quadrotor_controller = partial(main, "quadrotor_controller")
 quadruped_mpc = partial(main, "quadruped_mpc")
+legs = partial(main, "legs")
 controller = partial(main, "controller")
 monitor = partial(main, "monitor")

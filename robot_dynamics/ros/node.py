@@ -15,6 +15,7 @@ from rclpy.node import Node
 
 from robot_dynamics.errors import RunError
 from robot_dynamics.parts.part import Outsider, Part
+from robot_dynamics.parts.schedule import Trigger
 from robot_dynamics.ros.status import Diagnostics, StatusBoard
 from robot_dynamics.ros.topics import Topics
 from robot_dynamics.scenario.stack import Stack
@@ -52,13 +53,15 @@ class PartNode:
         run: str,
         stop: threading.Event,
     ) -> None:
+        # With an external plant, lockstep only says that the wall clock must change no result.
+        part.real_time, lockstep = not lockstep, lockstep and not stack.external
         self.node, self.stack, self.part, self.lockstep = node, stack, part, lockstep
         self.now = 0  # Simulated time [ns], as far as this node knows it.
+        self.trigger = Trigger(part.period)
         self.timeout = stack.scenario.ros.timeout
         self._chores: list[_Chore] = []
         self._next_chore = 0.0
         self._lull = _PLANT_LULL if part is stack.plant else _LULL
-        part.real_time = not lockstep
         if lockstep and not peers:
             peers = [other.name for other in stack.parts if not isinstance(other, Outsider)]
         self.peers = [name for name in peers if name != part.name]
@@ -85,6 +88,13 @@ class PartNode:
                 self._do_chores(clock)
                 timeout = max(0.0, timeout - (time.monotonic() - clock))
         self._executor.spin_once(min(timeout, _LONGEST_SLEEP))
+
+    def start_afresh(self) -> None:
+        """Go back to time zero."""
+        self.now = 0
+        self.part.reset()
+        self.topics.reset()
+        self.trigger = Trigger(self.part.period)
 
     def every(self, period: float, work: Callable[[], None]) -> None:
         """Have `spin` do some work about once a period [s] of the wall clock."""

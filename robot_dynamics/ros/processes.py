@@ -48,6 +48,7 @@ def plan(
     names = [part.name for part in stack.parts if not isinstance(part, Outsider)]
     wanted = stack.scenario.ros.respawn
     respawned = (names[1:] if wanted else []) if isinstance(wanted, bool) else wanted
+    names = names[1:] if stack.external else names
     with stack.source.locating():
         for name in set(respawned) - set(names):
             raise InputError(f"cannot respawn '{name}'. {choices(name, names)}", "ros", "respawn")
@@ -62,7 +63,7 @@ def plan(
             raise InputError(f"{problem} machine. Use fewer, or 'robot-dynamics sim'.", "robots")
 
     directory = output_directory(out, stack.source.name)
-    names.append(recorder.name)
+    names += [] if stack.external else [recorder.name]
     shared = {
         "scenario": str(stack.source.save(directory)),
         "title": stack.source.name,

@@ -56,8 +56,14 @@ class Runner:
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
 
-    def run(self) -> Log:
-        """Return the log, once the monitor has judged it, a node has died or a signal has come."""
+    def serve(self) -> None:
+        """Keep nodes that have no monitor running until a signal comes, or raise if one dies."""
+        death = self._watch()
+        discard(self._directory)
+        if not self.interrupted:
+            raise RunError(death)
+
+    def _watch(self) -> str:
         for name in self._processes:
             self._start(name)
         death = ""
@@ -65,6 +71,11 @@ class Runner:
             self._listen(0.05)
             death = self._look_for_deaths()
         self._stop_all()
+        return death
+
+    def run(self) -> Log:
+        """Return the log, once the monitor has judged it, a node has died or a signal has come."""
+        death = self._watch()
         if not (self._directory / RESULT).exists():
             discard(self._directory)
             if self.interrupted:

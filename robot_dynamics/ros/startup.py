@@ -102,8 +102,8 @@ def _choose(stack: Stack, executable: str, name: str) -> Part:
     if executable == "monitor":
         return Scene(stack)
     block = {"plant": "plant", "ekf": "estimator"}.get(executable, "controller")
-    for part in stack.parts:
+    for part in sorted(stack.parts, key=lambda part: part.name != executable):
         fits = stack.keys[part.name][0] == block and name in ("", part.name)
-        if fits and not isinstance(part, Outsider):
+        if fits and not isinstance(part, Outsider) and not (stack.external and block == "plant"):
             return part
     raise InputError(f"{stack.source.file} has no {block} for this node to run. Check its type.")

@@ -40,11 +40,12 @@ class Topics:
         self._prefix = f"{self.root}/" if robot else ""
         self.frames = Frames(stack, self.root)
 
+        self._external, self._names = stack.external, stack.scenario.plant.remap
         self.last_sent = 0.0  # When something urgent was, on the monotonic clock [s].
         self.publishers: dict[str, Any] = {}
         self._senders = {channel.name: self._sender(channel) for channel in part.outputs}
 
-        sent = {channel.name for other in stack.parts for channel in other.outputs}
+        self._sent = sent = {channel.name for other in stack.parts for channel in other.outputs}
         streams = sent | {inside(r, port.name) for r in stack.robots for port in stack.model.ports}
         self.subscriptions: dict[str, Any] = {}
         for channel in part.inputs:
@@ -55,7 +56,7 @@ class Topics:
                 quality = QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
             callback = partial(self._take if stream else self._take_live, channel, codec.read)
             self.subscriptions[channel.name] = node.create_subscription(
-                message_type(codec.message), self._prefix + channel.name, callback, quality
+                message_type(codec.message), self._topic(channel), callback, quality
             )
 
         located = [n for n in self.publishers if n.endswith(ODOMETRY_ESTIMATE)]
@@ -65,6 +66,10 @@ class Topics:
 
     def reset(self) -> None:
         """Time starts again."""
+        # An external plant's clock may read anything. A part's time counts from its first trigger.
+        self.origin = None if self._external else 0
+        if self._external:
+            self.inbox.clear()
         self._tf_triggers = {name: Trigger(_TF_PERIOD) for name in self._located}
 
     def publish(self, outputs: Outputs, urgent: bool = True) -> None:
@@ -77,7 +82,11 @@ class Topics:
             known = isinstance(signal, Odometry) and signal.known
             if trigger and self._tf and known and trigger.fires(signal.stamp):
                 frames = self.frames.world(name), self.frames.body(name)
-                self._tf.send(*frames, signal.stamp, cast(Odometry, signal).pose.tolist())
+                stamp = signal.stamp + (self.origin or 0)
+                self._tf.send(*frames, stamp, cast(Odometry, signal).pose.tolist())
+
+    def _topic(self, channel: Channel) -> str:
+        return self._names.get(channel.name) or self._prefix + channel.name
 
     def _sender(self, channel: Channel) -> Callable[[Signal], None]:
         codec = CODECS[channel.signal]
@@ -85,18 +94,24 @@ class Topics:
         message.header.frame_id = self.frames.of(channel)
         if channel.signal is Odometry:
             message.child_frame_id = self.frames.body(channel.name)
-        publisher = self._node.create_publisher(type(message), self._prefix + channel.name, DEPTH)
+        publisher = self._node.create_publisher(type(message), self._topic(channel), DEPTH)
         self.publishers[channel.name] = publisher
 
         def send(signal: Signal) -> None:
-            write_time(message.header.stamp, signal.stamp)
+            write_time(message.header.stamp, signal.stamp + (self.origin or 0))
             codec.write(signal, message, message_type)
             publisher.publish(message)
 
         return send
 
     def _take(self, channel: Channel, read: Callable[[Any], Signal], message: Any) -> None:
-        self.inbox.append((channel.name, read(message)))
+        signal = read(message)
+        if self.origin is None and channel == self._part.trigger:
+            self.origin = signal.stamp
+        if self.origin is None and channel.name in self._sent:
+            return
+        signal.stamp -= self.origin or 0
+        self.inbox.append((channel.name, signal))
 
     def _take_live(self, channel: Channel, read: Callable[[Any], Signal], message: Any) -> None:
         """We look up no transforms, so a goal in some other frame would be misread."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -122,6 +123,8 @@ def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
         with _block("estimator"):
             _add(robot, _estimator(robot, estimator, given), "estimator")
     _add_controllers(robot)
+    with within("plant"):
+        _check_external(robot, bool(name))
     command = robot.channels.get(nominal.ports[0].name)
     usual = max(nominal.command_timeout, 2.4 * command.period / SECOND if command else 0.0)
     timeout = scenario.plant.command_timeout or usual
@@ -130,6 +133,35 @@ def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
         if isinstance(part, Estimator):
             part.command_timeout = timeout
     return robot
+
+
+def _check_external(robot: Robot, in_team: bool) -> None:
+    settings, inputs = robot.scenario.plant, robot.model.inputs.blocks
+    if settings.type != "external":
+        for key in (key for key in ("remap", "torques") if getattr(settings, key)):
+            raise InputError("this is for an external plant. Set plant.type, or remove it.", key)
+        return
+    if in_team or robot.scenario.estimator.get("type") == "truth":
+        what = "runs one robot. Remove 'robots'" if in_team else "tells no truth. Use an estimator"
+        raise InputError(f"an external plant {what}.", "type")
+    if all(isinstance(part, Outsider) for part in robot.followers):
+        raise InputError("nothing is left to run. Use our estimator or a controller.", "type")
+    topics = {c.name for part in robot.followers for c in (*part.inputs, *part.outputs)}
+    for name, topic in settings.remap.items():
+        if name not in (known := sorted(topics | {"cmd_torques"})):
+            raise InputError(f"unknown topic. {choices(name, known)}", "remap", name)
+        if not re.fullmatch(r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", topic, re.ASCII):
+            raise InputError(
+                f"'{topic}' is no topic's name. Write one like /imu/data.", "remap", name
+            )
+    if settings.torques and "effort" not in inputs:
+        raise InputError("this model's input is no joint effort. Remove this.", "torques")
+    for joint in settings.torques if isinstance(settings.torques, tuple) else ():
+        if joint not in (motors := inputs["effort"].axes) or settings.torques.count(joint) > 1:  # type: ignore[union-attr]
+            problem = (
+                "is named twice" if joint in motors else f"is no motor. {choices(joint, motors)}"
+            )
+            raise InputError(f"'{joint}' {problem.rstrip('.')}.", "torques")
 
 
 def _obstacles(given: Sequence[Obstacle], nominal: Model) -> Array:
@@ -155,11 +187,14 @@ def _estimator(robot: Robot, name: str, given: Mapping[str, Any]) -> Part:
 
 def _add_controllers(robot: Robot) -> None:
     estimate = robot.channels[estimate_channel(robot.model, 0, 0).name]
-    blocks = robot.scenario.controller
-    for index, block in enumerate(blocks if isinstance(blocks, list) else [blocks]):
-        key = ("controller", index) if isinstance(blocks, list) else ("controller",)
-        with _block(*key):
-            name, given = _split(block, robot.model.defaults.get("controller"), "controller")
+    blocks, (usual, *rest) = robot.scenario.controller, robot.model.defaults["controller"].split()
+    listed = isinstance(blocks, list)
+    if isinstance(blocks, dict):  # The first of a model's own chain brings the others with it.
+        blocks = [blocks, *({"type": name} for name in rest if blocks.get("type", usual) == usual)]
+    for index, block in enumerate(blocks):
+        key = ("controller", index) if listed or index else ("controller",)
+        with _block(*key if listed else key[:1]):
+            name, given = _split(block, usual, "controller")
             if part := _controller(robot, name, given, estimate):
                 _add(robot, part, *key)
 

@@ -53,6 +53,11 @@ class Stack:
         return next(iter(self.robots.values())).model
 
     @property
+    def external(self) -> bool:
+        """Whether the plant is someone else's. Ours then only shows the wiring."""
+        return self.scenario.plant.type == "external"
+
+    @property
     def end(self) -> int | None:
         """The time [ns] at which the run ends."""
         return None if self.duration is None else nanoseconds(self.duration)

@@ -36,18 +36,16 @@ def _measure(tree: Array, link: Array, x: Array, rate: float, last: Array, out: 
 
 
 class LinkImuSensor(ImuSensor):
-    """Its `layout` is the link's name."""
-
     looks_back = False
     model: Urdf
 
     def configure(self) -> None:
         if not (self.settings.link or self.model.free_body):
             raise InputError("a fixed base does not move. Name the link that it is on.", "link")
-        self.layout = self.settings.link or self.model.base
+        self.link = self.settings.link or self.model.base
         self.topic = "imu" if self.name == "imu" else f"measurements/{self.name}"
         with within("link"):
-            self.model.tree.link(self.layout)
+            self.model.tree.link(self.link)
 
     def reset(self) -> None:
         super().reset()
@@ -57,6 +55,6 @@ class LinkImuSensor(ImuSensor):
         tree, values = truth.model.tree, np.empty(6)
         for _ in range(1 if index else 2):  # The first sample has only itself to look back on.
             _measure(
-                tree.array, tree.links[self.layout], truth.x, self.settings.rate, self._last, values
+                tree.array, tree.links[self.link], truth.x, self.settings.rate, self._last, values
             )
         return self.noisy(stamp, index, values)

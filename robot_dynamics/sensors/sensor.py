@@ -42,6 +42,7 @@ class Sensor(ABC):
     in_body_frame: ClassVar[bool] = False
     looks_back: ClassVar[bool] = False  # Whether it reads the states since its last sample.
     topic = ""  # Default: measurements/NAME.
+    link = ""
     layout: Any = None  # What a filter must be told of it. Its noise is not part of that.
 
     def __init__(self, name: str, settings: Any, model: Model, seed: int, dt: float) -> None:

@@ -27,6 +27,8 @@ class Simulation:
                 if isinstance(part, Outsider):
                     problem = "an external node needs ROS. Use 'robot-dynamics run'."
                     raise InputError(problem, *stack.keys[part.name], "type")
+            if stack.external:
+                raise InputError("this needs ROS. Use 'robot-dynamics run'.", "plant", "type")
             if stack.duration is None:
                 raise InputError("an offline run needs an end. Give a time in seconds.", "duration")
         self.stack = stack

@@ -46,7 +46,8 @@ def legs(page: Page, log: Log) -> None:
     time, forces = log.time, log.truth["foot_force"].reshape(-1, 4, 3)
     axes = page.panel("Gait: feet on the ground", "")
     heights = log.truth["foot_position"][:, 2::3]
-    for i, down in enumerate((heights <= heights.min()).T):
+    touching = forces[:, :, 2] > 0 if "contact_force" in log.truth else heights <= heights.min()
+    for i, down in enumerate(touching.T):
         axes.fill_between(
             time, i - 0.35, i + 0.35, where=down, step="mid", color=COLORS[i], linewidth=0
         )

@@ -24,6 +24,8 @@ def mechanics(page: Page, log: Log) -> None:
     for name in (name for name in shown if name in truth and truth[name].any()):
         axes = page.panel(name.replace("_", " ").capitalize(), log.units[name])
         curves(axes, time, truth[name], log.axes[name])
+    if "foot_force" in truth:  # Its feet have plots of their own.
+        return
     energies = np.column_stack((truth["energy"], truth["energy"].sum(axis=1)))
     curves(page.panel("Energy", "J"), time, energies, (*log.axes["energy"], "total"))
     if "contact_force" in truth:

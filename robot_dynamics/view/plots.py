@@ -43,11 +43,12 @@ def figure(log: Log) -> Figure:
     axes.axhline(1.0, linewidth=1, **REFERENCE)
     axes.set_ylim(0, min(axes.get_ylim()[1], 30))
     _parameters(page, log)
-    if "energy" in log.truth and "energy" not in log.reference:
-        joint_plots.mechanics(page, log)
-    elif "foot_force" in log.truth:
+    jointed = "energy" in log.truth and "energy" not in log.reference
+    if "foot_force" in log.truth:
         body_plots.legs(page, log)
-    else:
+    if jointed:
+        joint_plots.mechanics(page, log)
+    elif "foot_force" not in log.truth:
         _commands(page, log)
     return page.finish()
 

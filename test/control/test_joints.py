@@ -51,6 +51,16 @@ def test_the_arm_tracks_in_other_setups(overrides, bound):
     assert log.metrics["joint_position_rmse"] < bound
 
 
+def test_a_gantry_sweeps_its_travel(tmp_path):
+    stops = '<limit lower="-1.5" upper="1.5" effort="500" velocity="1"/>'
+    slides = [
+        joint(f"j{i}", f"l{i}", f"l{i + 1}", "prismatic", np.eye(3)[i], stops) for i in range(3)
+    ]
+    path = write(tmp_path, *(link(f"l{i}", 5) for i in range(4)), *slides)
+    log = rd.simulate("arm_tracking", {"model.path": path})
+    assert log.passed and np.ptp(log.truth["joint_position"], axis=0).min() > 0.5
+
+
 def test_a_weak_joint_is_named_and_the_others_keep_on_course():
     weak = {"model.max_effort.elbow": 3, "initial.joint_position": 0, "duration": 4}
     log = rd.simulate("arm_tracking", weak | {"reference.period": 5})
@@ -171,6 +181,7 @@ def test_a_users_controller_sees_a_floating_robots_joints_and_sends_targets(tmp_
             {"events": [{"at": 1, "push": [1, 0, 0], "link": "x"}]},
             "events.0.link: there is no link",
         ),
+        ({"reference": {"type": "state", "target": {"joint_position": {"elbow": 90}}}}, "outside"),
         ({"reference.amplitude": 3}, "shoulder has room for 2.2"),
     ],
 )

@@ -25,6 +25,9 @@ def examples(n):
         signals.StampedTwist(STAMP, r(size=6)),
         signals.Text(0, "trot"[:n]),
         signals.Pose(STAMP, r(size=7)),
+        signals.JointTrajectory(
+            STAMP, ("a", "b", "c")[:n], (0, 5, 2 * 10**9)[:n], r(size=(n, n)), r(size=(n, n))
+        ),
         signals.Trajectory(
             STAMP,
             ("a", "b", "c")[:n],

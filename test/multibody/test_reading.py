@@ -151,7 +151,7 @@ def test_a_fault_in_xacro_is_named(tmp_path, body, message):
 
 
 def test_a_misspelt_argument_is_named():
-    with pytest.raises(rd.InputError, match="no argument 'scael'. Did you mean 'scale'"):
+    with pytest.raises(rd.InputError, match=r"no argument 'scael'. Did you mean 'scale'"):
         read_urdf(ROBOTS / "ragdoll.urdf.xacro", {"scael": 2})
 
 

@@ -84,7 +84,13 @@ def test_named_joints_go_to_their_targets_untuned_and_hold_when_commands_stop(tm
 
 @pytest.mark.parametrize(("mode", "end_speed"), [("hold", 0), ("damp", 0), ("limp", 0.5)])
 def test_what_a_motor_does_without_commands(tmp_path, wheel, mode, end_speed):
-    heard, _ = drive(tmp_path, wheel | {"on_timeout": mode}, 2, command(effort=[1]), until=0)
+    heard, _ = drive(
+        tmp_path,
+        wheel | {"on_timeout": mode},
+        30 if mode == "damp" else 2,
+        command(effort=[1]),
+        until=0,
+    )
     assert truth(heard, "velocity")[-1] == pytest.approx(end_speed, abs=1e-3)
 
 

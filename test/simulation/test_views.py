@@ -7,6 +7,7 @@ from robot_dynamics.view.plots import figure
 from robot_dynamics.view.scene import Scene
 
 CLASSIC = [name for name in shipped_scenarios() if not name.startswith("quad")]
+CLASSIC += ["quadruped_trot"]
 
 
 @pytest.mark.parametrize("name", [name for name in CLASSIC if name != "pendubot_swingup"])
@@ -25,4 +26,5 @@ def test_every_scenario_has_a_scene_and_plots(name):
         assert np.isfinite([*shape.size, *shape.position, *np.ravel(shape.points)]).all()
         assert np.linalg.norm(shape.orientation) == pytest.approx(1)
     titles = " ".join(axes.get_title("left") for axes in figure(run.log()).axes)
-    assert ("Energy" if name in JOINTED else "Command") in titles and "3σ" in titles
+    own = "Gait" if name == "quadruped_trot" else "Energy" if name in JOINTED else "Command"
+    assert own in titles and "3σ" in titles

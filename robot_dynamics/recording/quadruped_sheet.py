@@ -1,0 +1,64 @@
+"""What is recorded of a URDF quadruped: its feet, its falls, and how far its estimate drifts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from robot_dynamics.geometry.rotations import headings
+from robot_dynamics.models.quadruped import Quadruped
+from robot_dynamics.models.quadruped_srb import FALLEN_TILT
+from robot_dynamics.recording.body_sheet import tilts
+from robot_dynamics.recording.joint_sheets import FloatingSheet
+from robot_dynamics.recording.log import Log
+from robot_dynamics.recording.sheet import rms
+from robot_dynamics.signals import Mask
+
+_UP, _DOWN = 0.8, 0.5  # of the standing height
+_SHORTEST_WAY = 0.5  # [m] over which a drift means anything
+
+
+class QuadrupedSheet(FloatingSheet):
+    model: Quadruped
+
+    def fill(self, log: Log) -> None:
+        super().fill(log)
+        truth, legs = log.truth, self.model.legs
+        q = np.hstack([truth[name] for name in ("position", "orientation", "joint_position")])
+        soles = self.model.feet(q) - np.outer([leg.radius for leg in legs], (0, 0, 1))
+        forces = truth["contact_force"][
+            :, [log.axes["contact_force"].index(leg.foot) for leg in legs]
+        ]
+        truth["foot_position"], truth["foot_force"] = soles.reshape(-1, 12), forces.reshape(-1, 12)
+
+    def own_metric_names(self) -> Iterable[str]:
+        return (*super().own_metric_names(), "falls", "estimate_drift")
+
+    def own_metrics(self, log: Log, scored: Mask) -> dict[str, float]:
+        """The estimate may count from where it starts, so it is scored from there."""
+        found, truth, known = super().own_metrics(log, scored), log.truth, log.estimate["known"]
+        model = self.model
+        heights = (
+            truth["position"][:, 2] + model.center[2] - truth["foot_position"][:, 2::3].min(axis=1)
+        )
+        heights /= model.lumped.parameters.standing_height
+        down = (heights < _DOWN) & np.logical_or.accumulate(heights > _UP)
+        down |= tilts(truth["orientation"]) > FALLEN_TILT
+        found["falls"] = float(down.any())
+        if known.any():
+            true, estimate = (
+                {k: v[known] for k, v in group.items()} for group in (truth, log.estimate)
+            )
+            turn = headings(true["orientation"][:1]) - headings(estimate["orientation"][:1])
+            turn *= "odom" not in self.robot.channels
+            c, s = np.cos(turn[0]), np.sin(turn[0])
+            R = np.array(((c, -s, 0), (s, c, 0), (0, 0, 1)))
+            found["estimate_velocity_rmse"] = rms(estimate["velocity"] @ R.T - true["velocity"])
+            moved = (estimate["position"][-1] - estimate["position"][0]) @ R.T
+            every = max(1, round(0.3 / np.ptp(log.time[:2]))) if len(log.time) > 1 else 1
+            way = np.linalg.norm(np.diff(true["position"][::every], axis=0), axis=1).sum()
+            if way > _SHORTEST_WAY:
+                miss = moved - true["position"][-1] + true["position"][0]
+                found["estimate_drift"] = np.linalg.norm(miss) / way
+        return found
