@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-SUITES = ("offline", "real_time", "accuracy", "quadruped", "models", "multibody")
+SUITES = ("offline", "real_time", "accuracy", "quadruped", "models", "multibody", "legs")
 
 if __name__ == "__main__":
     sys.path.append(str(Path(__file__).parents[1] / "test"))

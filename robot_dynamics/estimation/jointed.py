@@ -53,7 +53,7 @@ class ArmKalman(Kalman):
         # More inertia by dt D makes an explicit step the implicit one, which any damping bears.
         self._damping = stiffened.dofs[:, at.DAMPING]
         stiffened.dofs[:, at.ROTOR] += period * self._damping
-        self._robot, self._identity = Robot(stiffened), np.eye(3 * self._n)
+        self._robot, self._identity = Robot(stiffened, vectorised=False), np.eye(3 * self._n)
 
     def reset(self) -> None:
         self._world.drives[:, actuators.STICTION :] = 0.0

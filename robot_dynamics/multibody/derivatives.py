@@ -137,7 +137,7 @@ def forward_derivatives(
 ) -> None:
     """Write ∂a/∂q, ∂a/∂v and ∂a/∂τ at the torque w."""
     nv = len(v)
-    memory = scratch(0.0, nv + 1, nv)
+    memory = scratch(work[0, 0], nv + 1, nv)
     L, a = memory[:nv], memory[nv]
     accelerate(tree, links, q, v, w, work, a)
     inverse_derivatives(tree, links, q, v, a, work, out)
@@ -146,7 +146,7 @@ def forward_derivatives(
         for j in range(nv):
             L[i, j], stacked[2 * nv + i, j] = stacked[2 * nv + i, j], 1.0 * (i == j)
     for i in range(2 * nv * nv):
-        out[i] = -out[i]
+        out[i] *= -1.0
     factor(tree, L)
     for k in range(3):
         solve(tree, L, table(out, k * nv * nv, nv, nv))

@@ -26,6 +26,8 @@ from robot_dynamics.signals import EMPTY, Array
 MAX_DENSE = 2000  # coordinates, for whatever needs an nv × nv matrix
 _NO_LINKS, _WORLD = np.empty((0, at.LINK_SIZE)), row_of(0, np.eye(4))
 _FLOAT, _FRAMES = np.dtype(np.float64), ("world", "local")
+_DERIVATIVES = derivatives.inverse_derivatives, derivatives.forward_derivatives
+_VECTORISED = rnea, aba, cholesky, crba, *_DERIVATIVES
 Forces = Mapping[str, ArrayLike] | None
 
 
@@ -42,7 +44,7 @@ class Robot:
 
     def __init__(self, tree: Tree, vectorised: bool = True) -> None:
         """Unless `vectorised`, a batch goes state by state, which takes no further compile."""
-        self._in_lanes = (rnea, aba, cholesky, crba) if vectorised else ()
+        self._in_lanes = _VECTORISED if vectorised else ()
         self._tree, self._array = tree, tree.array
         self.name = tree.description.name
         self.nq, self.nv = tree.nq, tree.nv

@@ -111,7 +111,8 @@ def _tracking(log: Log, scored: Mask) -> dict[str, float]:
         forward, sideways, yaw_rate = ground_speeds(truth)[scored].mean(axis=0)
         found |= {"forward_velocity": forward, "sideways_velocity": sideways}
         found |= {"yaw_rate": yaw_rate, "height_error": offset[:, 2].mean()}
-        found["speed_error"] = _stride_error(log.time[scored], slip[:, :2])
+        miss = (ground_speeds(truth) - ground_speeds(reference, spin_in_world=True))[scored]
+        found["speed_error"] = _stride_error(log.time[scored], miss[:, :2])
     return found
 
 

@@ -14,7 +14,10 @@ METRICS = {
     "forward_velocity": ("m/s", "walking robots: mean velocity along the heading"),
     "sideways_velocity": ("m/s", "walking robots: mean velocity to the left"),
     "yaw_rate": ("rad/s", "walking robots: mean rate of turn"),
-    "speed_error": ("m/s", "walking robots: horizontal velocity error over 0.6 s, median"),
+    "speed_error": (
+        "m/s",
+        "walking robots: velocity error along and across the heading, over 0.6 s; median",
+    ),
     "height_error": ("m", "walking robots: mean height above the reference's"),
     "height_loss": ("m", "free bodies: furthest drop below the starting height, in the whole run"),
     "progress": ("", "paths: share of the path, or of its first lap, that was driven"),

@@ -13,6 +13,7 @@ from robot_dynamics.errors import InputError, Key, choices
 from robot_dynamics.geometry.rotations import from_angles, heading, quat, rotate, wrap
 from robot_dynamics.geometry.vectors import clamp, cross, vec
 from robot_dynamics.jit import Array, kernel
+from robot_dynamics.models.feet import ground_under
 from robot_dynamics.models.free_body import BODY_SIZE, ORIENTATION, SPIN, VELOCITY
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.quadruped import as_rigid_body
@@ -36,6 +37,7 @@ _LEASH, _YAW_LEASH = 0.3, 0.25  # how far from the robot the reference may get
 _STRIDE = 1.55  # of a leg's horizontal reach, that the body may travel in one stance
 _CORNERING = 0.4  # of μ g, for speed × yaw rate
 _LOWEST, _HIGHEST = 0.55, 0.9  # of the standing height, and of the leg's length
+_RISEN = 0.95  # of the standing height
 _ABSURD = 1e3  # No larger speed is worked with, so that nothing overflows.
 _MAX_ANGLE = 0.4  # [rad]
 
@@ -203,6 +205,7 @@ class Walking(Reference):
         self._state = self._start.copy()
         self.plane = np.array((self.ground, 0.0, 0.0))  # The ground, as `footing` gives it.
         self._t: float | None = None
+        self._risen = False  # Whether the robot that it scores has got up.
         self._next_command = 0
         self._expiry = math.inf  # [s] when the last cmd_vel runs out
         self._asked = np.array(
@@ -290,7 +293,10 @@ class Walking(Reference):
         )
 
     def report(self, now: int, x: Array, p: Array) -> Trajectory:
-        self.follow(now / SECOND, body := self.centered(x))
+        body = self.centered(x)
+        height = body[2] - ground_under(self.plane, body)
+        self._risen |= self._center is None or height > _RISEN * self._start[HEIGHT]
+        (self.follow if self._risen else self.wait)(now / SECOND, body)
         self.look_ahead(1.0, rows := np.empty((1, ROW_SIZE)))
         row = rows[0].tolist()
         pose = (*(rows[0, :3] + x[:3] - body[:3]), *from_angles(*row[AT_ANGLES:AT_YAW_RATE]))

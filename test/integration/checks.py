@@ -22,6 +22,10 @@ QUADRUPED_TOPICS = {
     "foot_plan": ("trajectory_msgs/MultiDOFJointTrajectory", 40),
     "predicted_path": ("nav_msgs/Path", 40),
 }
+LEGS_TOPICS = {
+    **{topic: kind for topic, kind in QUADRUPED_TOPICS.items() if topic != "odom"},
+    **dict.fromkeys(("joint_states", "cmd_joints", "footing"), ("sensor_msgs/JointState", 250)),
+}
 
 
 def check_rates(probe, topics):
@@ -36,12 +40,12 @@ def check_rates(probe, topics):
         gaps = np.diff([seconds(message.header.stamp) for message in heard[topic]])
         assert np.median(gaps) == pytest.approx(1 / rate, rel=0.05), topic
 
-    odom, imu = heard["odom"][-1], heard["imu"][-1]
+    odom, imu = (heard.get("odom") or heard["odometry/filtered"])[-1], heard["imu"][-1]
     assert (odom.header.frame_id, odom.child_frame_id) == ("odom", "base_link")
     assert odom.pose.covariance[0] > 0
     assert imu.header.frame_id == "base_link" and imu.orientation_covariance[0] == -1
     groups = {"vehicle", "reference", "trail", "estimate"}
-    if "foot_forces" in topics:
+    if "foot_forces" in topics and "footing" not in topics:
         groups |= {"feet", "forces", "cones", "prediction"}
     probe.until(
         lambda: markers[-1].markers and groups <= {m.ns for m in markers[-1].markers}, "markers"
@@ -50,8 +54,12 @@ def check_rates(probe, topics):
 
 def check_tf(probe):
     transforms = probe.listen("/tf", "tf2_msgs/TFMessage")
-    (stamped,) = probe.until(lambda: transforms, "/tf")[0].transforms
-    assert (stamped.header.frame_id, stamped.child_frame_id) == ("odom", "base_link")
+
+    def parents():
+        edges = (stamped for message in transforms for stamped in message.transforms)
+        return {edge.header.frame_id for edge in edges if edge.child_frame_id == "base_link"}
+
+    assert probe.until(parents, "/tf") == {"odom"}
 
 
 def check_tracking(directory, duration):

@@ -2,6 +2,7 @@
 
 import json
 
+import checks
 import pytest
 from helpers import ROOT, public_data
 from probe import seconds
@@ -13,11 +14,12 @@ from robot_dynamics.ros.environment import message_type
 EXAMPLE = ROOT / "examples" / "mujoco"
 
 
-def test_lockstep_equals_offline(run):
-    overrides = ("duration=3", "expect={}")
-    assert_repeats_offline(
-        run("quadruped_trot", *overrides).wait().log(), "quadruped_trot", *overrides
-    )
+def test_it_has_its_rates_and_repeats_the_offline_run(run, probe):
+    program = run("quadruped_trot", "duration=4")
+    checks.check_rates(probe, checks.LEGS_TOPICS)
+    checks.check_tracking(program.wait().out, 4)
+    checks.check_clean_exit([program.process.returncode], program.output)
+    assert_repeats_offline(program.log(), "quadruped_trot", "duration=4")
 
 
 def test_a_go2_trots_in_mujoco(run, python):
