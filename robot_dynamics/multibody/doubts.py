@@ -46,12 +46,7 @@ def doubts(tree: Tree) -> Iterator[Doubt]:
             yield Doubt(link.place, _moves_nothing(massless[link.name]), True)
         elif not (link.name == description.root == "world" and link.inertia is None):
             yield from _of_inertia(link)
-        for mesh in {shape.mesh for shape in link.collisions if shape.mesh and not shape.file}:
-            yield Doubt(
-                link.place,
-                f"link '{link.name}' collides as the box of its inertia, since {mesh} was not"
-                " found. Source its workspace, or name its folder under 'packages'.",
-            )
+    yield from _of_missing_meshes(description)
     for joint in description.joints.values():
         if joint.kind in ("revolute", "prismatic") and math.isinf(joint.upper - joint.lower):
             text = f"joint '{joint.name}' is taken to have no end stops. Give lower and upper."
@@ -157,3 +152,21 @@ def singular(tree: Tree, dof: int, when: str) -> InputError:
         f"{place}: the mass matrix is singular{when}: {subject} can move without moving any mass."
         f" Look at link '{link}'. {_GIVE_INERTIA} that are positive."
     )
+
+
+def _of_missing_meshes(description: Description) -> Iterator[Doubt]:
+    """Yield one doubt for them all, since they mostly share a cause."""
+    missing = [
+        (link, shape.mesh)
+        for link in description.links.values()
+        for shape in link.collisions
+        if shape.mesh and not shape.file
+    ]
+    if missing:
+        first, mesh = missing[0]
+        names = ", ".join(dict.fromkeys(f"'{link.name}'" for link, _ in missing))
+        yield Doubt(
+            first.place,
+            f"a collision mesh such as {mesh} was not found, so the box of the link's inertia"
+            f" stands in, for {names}. Source its workspace, or name its folder under 'packages'.",
+        )

@@ -242,3 +242,9 @@ def test_inspect_finds_anymals_five_impossible_links(capsys):
 def test_inspect_takes_a_deep_chain(tmp_path, capsys):
     inspection.show(str(write(tmp_path, *chain(1500))), False, (), ())
     assert "nv = 1500" in capsys.readouterr().out
+
+
+def test_inspect_names_links_without_their_meshes_in_one_doubt(capsys):
+    inspection.show(str(public_data("urdf/solo12.urdf")), True, (), ())
+    text = capsys.readouterr().out
+    assert text.count("was not found") == 1 and "'base_link'" in text and "'HR_FOOT'" in text
