@@ -26,15 +26,13 @@ from robot_dynamics.geometry.vectors import (
 from robot_dynamics.jit import Array, inline, kernel
 from robot_dynamics.lanes import release, scratch, table
 from robot_dynamics.models import feet
+from robot_dynamics.models.leg_motion import jacobian, joint_motion
 from robot_dynamics.models.legs import JOINTS, RADIUS
 from robot_dynamics.multibody import kinematics, motion, rnea
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.spatial import (
-    Axes,
-    apply,
     at_point,
     axes,
-    inverted,
     outer,
     plus,
     put_spatial,
@@ -62,23 +60,6 @@ _STIFFNESS, _DAMPING = 5.0, 3.0  # of the body on legs that hold a pose
 _FOLLOWING, _SETTLED = 12.0, 0.7  # how fast the aim follows the foothold, and until which phase
 _EARLY = 0.08  # of a swing, by which the foot is over its foothold
 _ZERO = (0.0, 0.0, 0.0)
-
-
-@inline
-def _jacobian(leg: Array, work: Array, p: Vec) -> Axes:
-    return (
-        at_point(spatial(work[int(leg[JOINTS])], at.S), p),
-        at_point(spatial(work[int(leg[JOINTS + 1])], at.S), p),
-        at_point(spatial(work[int(leg[JOINTS + 2])], at.S), p),
-    )
-
-
-@inline
-def _joint_motion(J: Axes, motion: Vec, height: float) -> Vec:
-    """Return J⁻¹ times a foot's motion, damped so that a straight leg asks for nothing wild."""
-    floor = (0.03 * height) ** 2
-    square = plus(outer(J[0], J[0]), 1.0, plus(outer(J[1], J[1]), 1.0, outer(J[2], J[2])))
-    return unturn(J, apply(inverted((add(square[0], (floor, floor, floor)), square[1])), motion))
 
 
 @inline
@@ -177,7 +158,7 @@ def walk(
     for i in range(4):
         leg, own = legs[i], work[int(legs[i, at.CARRIER])]
         middle, twist = kinematics.frame(leg, work)[1], spatial(own, at.V)
-        down, J = (0.0, 0.0, -leg[RADIUS]), _jacobian(leg, work, middle)
+        down, J = (0.0, 0.0, -leg[RADIUS]), jacobian(leg, work, middle)
         sole, velocity = add(sub(middle, vec(work[0], at.P)), down), at_point(twist, middle)
         drift = add(at_point(spatial(own, at.A), middle), cross(twist[0], velocity))
         put(memory[i], SOLE, sole)
@@ -187,8 +168,8 @@ def walk(
         error, slip = shorten(sub(wanted, sole), _FURTHEST * h), sub(rate, velocity)
         acceleration = step_along(step_along(acceleration, w * w, error), 2.0 * w, slip)
         acceleration = add(sub(acceleration, drift), (0.0, 0.0, tree[at.GRAVITY]))
-        steps, speeds = _joint_motion(J, error, h), _joint_motion(J, slip, h)
-        changes = _joint_motion(J, acceleration, h)
+        steps, speeds = joint_motion(J, error, h), joint_motion(J, slip, h)
+        changes = joint_motion(J, acceleration, h)
         for k in range(3):
             dof = int(rows[int(leg[JOINTS + k]), at.DOF])
             a[dof], speed = changes[k], v[dof] + speeds[k]
@@ -227,7 +208,7 @@ def hold(
     mass, T, R_WB = 0.25 * robot[MASS], robot[TIME], axes(work[6], at.R)
     for i in range(4):
         leg, middle = legs[i], kinematics.frame(legs[i], work)[1]
-        J, error, rate = _jacobian(leg, work, middle), _ZERO, _ZERO
+        J, error, rate = jacobian(leg, work, middle), _ZERO, _ZERO
         for k in range(3):
             dof = int(rows[int(leg[JOINTS + k]), at.DOF])
             error = step_along(error, command[POSITION, dof - 6] - q[dof + 1], J[k])

@@ -18,7 +18,6 @@ from robot_dynamics.models.free_body import BODY_SIZE, ORIENTATION
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.quadruped import Quadruped
 from robot_dynamics.models.quadruped_srb import FALLEN_HEIGHT, FALLEN_TILT
-from robot_dynamics.multibody import layout as at
 from robot_dynamics.parts.part import Channel, Outputs
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.settings import setting
@@ -27,6 +26,7 @@ from robot_dynamics.signals import EMPTY, SECOND, JointState, finite
 # These are in units of the standing height h and the time √(h / g).
 _TUCKING, _RISING, _RESTING = 3.0, 4.0, 6.0  # how long each takes
 _LIFT, _SWING = 0.27, 0.87  # the height of a step, and the time for it in a trot
+_SHUFFLE = 0.05  # the lowest step that is any use
 _GROUND_LAG = 0.6
 _TARGETS = ("effort", "position", "velocity")  # The rows of a command.
 _STEEPEST = 0.7  # [rad]
@@ -71,11 +71,18 @@ class Legs(Controller):
         self.outputs += (Channel(feet.FOOTING, JointState, self.period, estimate.delay),)
 
         body, T = model.lumped.parameters, model.lumped.time_unit
+        highest = 0.28 * _SWING * T * model.foot_speeds[2]  # [m] of a swing at top speed
+        if (lack := _SHUFFLE * body.standing_height / highest) > 1.0:
+            raise InputError(
+                f"the motors are too slow to walk: they lift a foot by {1e3 * highest:.2g} mm in a"
+                f" step, and need at least {lack:.2g} times their speed. Check the file's velocity"
+                " limits, or set model.max_velocity."
+            )
         self._ahead = estimate.delay / SECOND + body.command_delay
         self._robot = np.array(
             (
                 *(body.standing_height, T, body.mass, *body.inertia, *model.center),
-                settings.swing_height or min(_LIFT * body.standing_height, _highest_step(model)),
+                settings.swing_height or min(_LIFT * body.standing_height, highest),
                 settings.bandwidth or min(_BANDWIDTH, 0.2 / (self._ahead + self.period / SECOND)),
             )
         )
@@ -196,10 +203,3 @@ class Legs(Controller):
             model.tree.array, model.leg_table, self._robot, self._memory, x, self._plan,
             model.standing, t + self._ahead, self.period / SECOND, self._command,
         )  # fmt: skip
-
-
-def _highest_step(model: Quadruped) -> float:
-    """Return the height [m] of a trot's swing that takes the joints to their top speeds."""
-    rates = np.abs(np.linalg.inv(model.foot_jacobians())[:, :, 2])
-    limits = model.tree.of_joints[[leg.joints for leg in model.legs], at.SPEED]
-    return float(0.28 * _SWING * model.lumped.time_unit / max((rates / limits).max(), 1e-9))

@@ -8,7 +8,7 @@ from robot_dynamics.errors import InputError
 from robot_dynamics.estimation.filtering import Filtering
 from robot_dynamics.estimation.free_body import InertialProcess, VehicleProcess
 from robot_dynamics.estimation.jointed import ArmProcess, FloatingProcess
-from robot_dynamics.estimation.legged import LeggedProcess
+from robot_dynamics.estimation.legged import LeggedProcess, late_joints
 from robot_dynamics.estimation.model_process import ModelProcess, WheelProcess
 from robot_dynamics.estimation.parameters import Unknowns
 from robot_dynamics.estimation.process import Process
@@ -50,6 +50,7 @@ class Ekf(Filtering):
                 raise InputError(
                     "a quadruped is filtered by its IMU and legs. Remove this.", "model"
                 )
+            self.warnings = late_joints(sensors)
             return LeggedProcess(model, sensors, estimate, settings)
         if "odom" not in names:
             raise InputError("the EKF needs odometry. Turn sensors.odom on, or use 'truth'.")

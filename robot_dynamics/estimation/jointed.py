@@ -206,10 +206,16 @@ class FloatingProcess(InertialProcess):
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
         outputs = super().report(stamp, belief)
         if len(self.outputs) > 1:  # First, so that a controller has it when it fires.
-            position = self._position + (stamp - (self._stamp or 0)) / SECOND * self._velocity
-            joints = JointState(stamp, self._model.joint_names, position, self._velocity, EMPTY)
+            velocity = self.speeds_at(stamp, outputs[-1][1] if belief else None)
+            age = (stamp - (self._stamp or 0)) / SECOND
+            position = self._position + 0.5 * age * (self._velocity + velocity)
+            joints = JointState(stamp, self._model.joint_names, position, velocity, EMPTY)
             outputs.insert(0, (JOINT_ESTIMATE, joints))
         return outputs
+
+    def speeds_at(self, stamp: int, base: Any) -> Array:
+        """Return the joints' speeds at the stamp of this odometry, if there is any yet."""
+        return self._velocity
 
     def _at_base(self, imu: Imu) -> Imu:
         """Return what an IMU at the base's origin, in its axes, would have read."""

@@ -7,6 +7,7 @@ stands stays where it is, apart from its rolling; any other is free to be anywhe
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ from robot_dynamics.lanes import release, scratch
 from robot_dynamics.models import feet
 from robot_dynamics.models.free_body import D_ORIENTATION, D_VELOCITY, ORIENTATION, VELOCITY
 from robot_dynamics.models.inertial import GYRO_BIAS, Inertial
+from robot_dynamics.models.leg_motion import leave_feet
 from robot_dynamics.models.legs import RADIUS
 from robot_dynamics.models.quadruped import Quadruped
 from robot_dynamics.multibody import kinematics
@@ -52,6 +54,8 @@ _GYRO, _ACCELEROMETER, _PLANNED = 6, 9, 12
 _PERIOD, _VARIANCE, _SLIP, _CREEP, _EVEN = range(5)
 _FREE = 1.0  # [m²]
 _SHAKING = 1.5  # Times the square of a change in rate, the variance of the mean rate over it.
+_TWISTS = 100  # How many of the base's are kept, for joint samples that are older than the IMU's.
+_OLDEST = 0.012  # [s] by which they may be, without a warning
 _SETTLED = 5.0  # samples for which a foot has stood when its height counts
 
 
@@ -166,7 +170,7 @@ class LeggedKalman(Kalman):
         self, model: Quadruped, legs: JointMeasurement, period: float, settings: EkfSettings
     ) -> None:
         super().__init__(Inertial(model.parameters.gravity), _BLOCKS)
-        self._robot, self._legs, h = model, legs, model.height
+        self.robot, self._legs, h = model, legs, model.height
         speed = math.sqrt(model.parameters.gravity * h)
         variance = (h * settings.joint_position_std) ** 2 + (1e-3 * h) ** 2
         self._noise = np.array((period, variance, 0.06 * speed, (0.002 * h) ** 2, 0.03 * h))
@@ -179,7 +183,7 @@ class LeggedKalman(Kalman):
     ) -> tuple[Belief, float, int]:
         if observation is not self._legs:
             return super().measure(belief, observation, signal, u)
-        robot, x, P = self._robot, belief.x.copy(), belief.P.copy()
+        robot, x, P = self.robot, belief.x.copy(), belief.P.copy()
         joints: Any = self._legs.values(signal)
         _measure_legs(
             robot.tree.array, robot.leg_table, self.space.layout, joints, u, self._noise, x, P
@@ -190,7 +194,7 @@ class LeggedKalman(Kalman):
         """From the legs, it starts upright to gravity with its feet on the ground."""
         if observation is not self._legs:
             return super().start(observation, signal, u)
-        x, (fx, fy, fz), robot = self.prior.x.copy(), vec(u, _ACCELEROMETER), self._robot
+        x, (fx, fy, fz), robot = self.prior.x.copy(), vec(u, _ACCELEROMETER), self.robot
         if abs(math.hypot(fx, fy, fz) / robot.parameters.gravity - 1.0) < 0.3:
             roll, pitch = math.atan2(fy, fz), math.atan2(-fx, math.hypot(fy, fz))
             put_quat(x, ORIENTATION, from_angles(roll, pitch, heading(quat(x, ORIENTATION))))
@@ -239,6 +243,7 @@ class LeggedProcess(FloatingProcess):
     def reset(self, real_time: bool, command_timeout: float) -> None:
         super().reset(real_time, command_timeout)
         self._touchdowns = np.zeros(4)
+        self._twists: deque[tuple[int, Array]] = deque(maxlen=_TWISTS)
 
     def observe(self, channel: str, signal: Any) -> None:
         if channel == "joint_states":
@@ -252,6 +257,28 @@ class LeggedProcess(FloatingProcess):
             self._touchdowns = values[feet.TOUCHDOWNS - feet.FOOTHOLDS :]  # type: ignore[index]
         return usable
 
+    def speeds_at(self, stamp: int, base: Any) -> Array:
+        """Since an older sample of the joints, the feet are taken to have kept their velocities.
+
+        If the joints kept theirs, a body that begins to turn would seem to drag its feet along, and
+        the leg controller's answer to that would shake it.
+        """
+        if base is None or self._stamp is None:
+            return self._velocity
+        self._twists.append((stamp, base.twist.copy()))
+        if self._stamp >= stamp:
+            return self._velocity
+        later, then = self._twists[-1]
+        for earlier, twist in reversed(self._twists):
+            share = (later - max(self._stamp, earlier)) / max(later - earlier, 1)
+            later, then = earlier, then + share * (twist - then)
+            if earlier <= self._stamp:
+                break
+        robot, speeds = self.kalman.robot, self._velocity.copy()
+        change = base.twist - then
+        leave_feet(robot.tree.array, robot.leg_table, robot.height, self._position, change, speeds)
+        return speeds
+
     def interval(self, timeline: Timeline, stamp: int) -> tuple[Array, Array]:
         self.observations["joint_states"].starts = stamp >= self._patience
         turned = self._imu.angular_velocity - self._previous.angular_velocity
@@ -260,3 +287,16 @@ class LeggedProcess(FloatingProcess):
         density[D_ORIENTATION : D_ORIENTATION + 3] += _SHAKING * self._period * turned**2
         imu, planned = self._imu, self._touchdowns <= stamp / SECOND
         return np.concatenate((u, imu.angular_velocity, imu.linear_acceleration, planned)), density
+
+
+def late_joints(sensors: Sequence[Channel]) -> tuple[str, ...]:
+    """Return a warning if the joints' samples get too old for the leg controller's defaults."""
+    channels = {channel.name: channel for channel in sensors}
+    joints = channels["joint_states"]
+    age = (joints.period + joints.delay - channels["imu"].delay) / SECOND
+    if age <= _OLDEST:
+        return ()
+    return (
+        f"joint_states get up to {1e3 * age:.0f} ms older than the IMU, so the legs may shake"
+        f" unless their controller's bandwidth is at most {0.3 / age:.0f} rad/s",
+    )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -22,6 +21,7 @@ from robot_dynamics.settings import setting
 
 # Of a leg's reach: how high it stands, from the usual to what weak motors may need; and lies.
 _STANDING, _LYING = np.linspace(0.7, 0.82, 7), 0.3
+_STRAIGHTEST = 0.94  # Of thigh and shin. A straighter knee would have to turn ever faster.
 _MOTOR_DAMPING, _MOTOR_RATE = 0.15, 20.0  # kd dt over the least inertia, and kp / kd [1/s]
 _TROTTING, _STRONGEST = 0.6, 2.2  # The least and the most of the weight that one leg is asked for.
 
@@ -73,7 +73,9 @@ class Quadruped(Urdf):
         spans = [leg.span(knee) for leg, knee in zip(self.legs, self._knees, strict=True)]
         self._radius = float(np.mean([leg.radius for leg in self.legs]))
         self._shortest = max(near for near, _ in spans) + self._radius
-        self.reach = min(far for _, far in spans) + self._radius  # [m] from a hip to the ground
+        straightest = _STRAIGHTEST * min(leg.length for leg in self.legs)
+        # [m] from a hip to the ground
+        self.reach = min(straightest, *(far for _, far in spans)) + self._radius
         self.weight = self.tree.axes[1:, at.MASS].sum() * values.gravity
 
         for height in (
@@ -84,6 +86,7 @@ class Quadruped(Urdf):
                 break
         self.lying = self._pose(min(max(_LYING * self.reach, 1.05 * self._shortest), self.height))
         self.center = self.robot.center_of_mass(self._level(self.standing))
+        self.lumped = self._lump()
 
     @property
     def strength(self) -> tuple[float, int]:
@@ -94,6 +97,13 @@ class Quadruped(Urdf):
             row[leg.joints] = np.abs(J[2])
         forces = limits / np.maximum(levers.max(axis=0), 1e-9)
         return float(forces.min()), int(forces.argmin())
+
+    @property
+    def foot_speeds(self) -> Array:
+        """How fast [m/s] the motors can move every standing foot along x, y and z."""
+        limits = self.tree.of_joints[[leg.joints for leg in self.legs], at.SPEED]
+        rates = np.abs(np.linalg.inv(self.foot_jacobians())) / limits[:, :, None]
+        return np.asarray(1.0 / np.maximum(rates.max(axis=(0, 1)), 1e-9))
 
     def foot_jacobians(self) -> Array:
         """Return how each standing foot moves with its leg's joints, shape (4, 3, 3)."""
@@ -114,9 +124,8 @@ class Quadruped(Urdf):
             found.append(self.robot.forward_kinematics(q, leg.foot)[..., :3, :] @ (*center, 1.0))
         return np.stack(found, axis=-2)
 
-    @functools.cached_property
-    def lumped(self) -> QuadrupedSrb:
-        """The whole robot as it stands, as one rigid body.
+    def _lump(self) -> QuadrupedSrb:
+        """Return the whole robot as it stands, as one rigid body.
 
         Its inertia is that with the feet held in place, which is how the leg controller holds them.
         With the joints locked it would be two or three times that in roll, and the MPC would shake.
@@ -167,8 +176,6 @@ class Quadruped(Urdf):
     def start(self, blocks: Mapping[str, Any], ground: float) -> Array:
         if not math.isfinite(ground):
             raise InputError("a quadruped needs ground to stand on. Give plant.ground a height.")
-        with within("model"):
-            _ = self.lumped
         usual = self.lying if self.parameters.posture == "lying" else self.standing
         with within("joint_position"):
             joints = self.tree.by_joint(blocks.get("joint_position"), usual)

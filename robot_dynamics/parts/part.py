@@ -70,6 +70,7 @@ class Part(ABC):
     trigger: Channel | None = None  # It fires on the first of these in each of its periods.
     period: int = 0  # [ns]
     real_time = False  # Set by the driver. Only then may the wall clock change a result.
+    warnings: tuple[str, ...] = ()  # What the user should hear before the start.
     health: Health
 
     def prepare(self) -> None:  # noqa: B027

@@ -16,7 +16,7 @@ from robot_dynamics.jit import Array, kernel
 from robot_dynamics.models.feet import ground_under
 from robot_dynamics.models.free_body import BODY_SIZE, ORIENTATION, SPIN, VELOCITY
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.quadruped import as_rigid_body
+from robot_dynamics.models.quadruped import Quadruped, as_rigid_body
 from robot_dynamics.models.quadruped_srb import QuadrupedSrb
 from robot_dynamics.multibody.ground import Ground
 from robot_dynamics.parts.part import Channel, Health
@@ -35,6 +35,7 @@ _TOP_SPEEDS = np.array((1.9, 0.7, 0.68))  # forward, sideways and turning
 _RATES = np.array((0.3, 0.2, 0.2, 0.1, 0.15, 0.15))  # of change in VX … PITCH
 _LEASH, _YAW_LEASH = 0.3, 0.25  # how far from the robot the reference may get
 _STRIDE = 1.55  # of a leg's horizontal reach, that the body may travel in one stance
+_SWINGING = 0.8  # of the speed that the motors can give a foot
 _CORNERING = 0.4  # of μ g, for speed × yaw rate
 _LOWEST, _HIGHEST = 0.55, 0.9  # of the standing height, and of the leg's length
 _RISEN = 0.95  # of the standing height
@@ -162,6 +163,7 @@ class Walking(Reference):
     model: QuadrupedSrb
 
     def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
+        self._foot_speed = model.foot_speeds[0] if isinstance(model, Quadruped) else math.inf
         model, self._center = as_rigid_body(model)
         super().__init__(settings, model, x0, ground)
         if not isinstance(model, QuadrupedSrb):
@@ -352,6 +354,8 @@ class Walking(Reference):
         loads = (
             math.hypot(*(velocity / self._top_speeds)) / gait.speed_share,
             hip_speed * gait.duty * gait.period / (_STRIDE * reach),
+            # A swing's cubic peaks at 1.5 times its mean speed, and the hip moves along with it.
+            hip_speed * (1.5 / (1.0 - gait.duty) - 1.0) / (_SWINGING * self._foot_speed),
             math.sqrt(
                 math.hypot(vx, vy)
                 * abs(yaw_rate)

@@ -154,6 +154,9 @@ def _check_external(robot: Robot, in_team: bool) -> None:
             raise InputError(
                 f"'{topic}' is no topic's name. Write one like /imu/data.", "remap", name
             )
+        others = (other for other in known if other != name)
+        for other in (o for o in others if settings.remap.get(o, o).strip("/") == topic.strip("/")):
+            raise InputError(f"'{topic}' is taken by {other}. Give each its own.", "remap", name)
     if settings.torques and "effort" not in inputs:
         raise InputError("this model's input is no joint effort. Remove this.", "torques")
     for joint in settings.torques if isinstance(settings.torques, tuple) else ():

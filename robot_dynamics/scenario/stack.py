@@ -64,8 +64,11 @@ class Stack:
 
     @property
     def warnings(self) -> list[str]:
-        """What `check` and the references have found."""
-        found = (warning for robot in self.robots.values() for warning in robot.reference.warnings)
+        """What `check`, the references and the parts have found."""
+        found: list[str] = []
+        for robot in self.robots.values():
+            found += robot.reference.warnings
+            found += (warning for part in robot.followers for warning in part.warnings)
         return list(dict.fromkeys(found))
 
     def check(self) -> None:

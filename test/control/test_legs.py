@@ -135,6 +135,27 @@ def test_so_does_any_build(tmp_path, seed):
     assert_holds(walk(path, (speed, 0), 0.3, duration=6, score_after=3), (speed, 0), 0.3)
 
 
+@pytest.mark.parametrize("joints", [{"rate": 100}, {"delay": 0.001}, slow({"delay": 0.006})])
+def test_joint_samples_need_not_come_with_the_imus(joints):
+    log = walk(None, (0.5, 0), duration=4, **{"sensors.joint_states": joints})
+    assert_holds(log, (0.5, 0))
+    assert log.metrics["tilt_max"] < 0.04 and not log.warnings
+
+
+def test_very_late_joints_get_a_warning_whose_fix_works():
+    chain = [{"type": "quadruped_mpc"}, {"type": "legs", "bandwidth": 15}]
+    log = walk(None, (0.5, 0), duration=4, controller=chain, **{"sensors.joint_states.rate": 50})
+    assert_holds(log, (0.5, 0))
+    assert log.metrics["tilt_max"] < 0.04 and "at most 15 rad/s" in log.warnings[0]
+
+
+@pytest.mark.parametrize(("name", "gait"), [("anymal_c", "trot"), slow("solo12", "walk")])
+def test_a_command_is_scaled_back_to_what_motors_and_knees_allow(name, gait):
+    log = walk(name, (9, 0), gait=gait, duration=4)
+    assert not log.failure and not log.metrics["falls"] and "scaled back" in log.warnings[0]
+    assert log.metrics["speed_error"] < 0.1 < 0.5 < log.metrics["forward_velocity"]
+
+
 def test_a_slipping_foot_is_left_out_of_the_estimate():
     ice = [{"at": 2, "parameters": {"friction": 0.15}}, {"at": 2, "push": [0, 10, 0]}]
     log = walk(None, (0.5, 0), events=ice, duration=2.5, score_after=0)
@@ -234,10 +255,12 @@ def test_another_build_is_refused(tmp_path, change, message):
     [
         ({"model.path": ROBOTS / "arm.urdf"}, "is no quadruped: .* 6 from waist"),
         ({"model.max_effort": 2}, r"too weak to stand: with 2 N·m at \w+ .* walking takes \d"),
+        ({"model.max_velocity": 0.7}, r"too slow to walk: .* \d.* times their speed"),
+        ({"plant": {"type": "external", "remap": {"imu": "/joint_states"}}}, "is taken by joint"),
         ({"model.standing_height": 0.5}, "model.standing_height: .* stand from 0.1.* to 0.3"),
         ({"model.knees": "forward"}, "model.knees: .* cannot get below its hip"),
         ({"model.feet": ["base_link"] * 4}, "model.feet: these are not on the ends"),
-        ({"model.lumped.mas": 3}, "model.lumped.mas: unknown key"),
+        ({"model.lumped.mas": 3}, "overrides: model.lumped.mas: unknown key"),
         ({"plant.type": "external"}, "plant.type: this needs ROS"),
         ({"plant": {"type": "external", "remap": {"imus": "/imu"}}}, "Did you mean 'imu'"),
         ({"plant": {"type": "external", "torques": ["knee"]}}, "'knee' is no motor"),
