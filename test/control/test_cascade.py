@@ -215,11 +215,11 @@ def test_a_plant_too_heavy_to_fly_says_so_and_a_preset_replaces_the_truth():
 @pytest.mark.parametrize(
     ("preset", "shape", "w", "theirs"),
     [
-        ("crazyflie", "circle", 1, 0.0107),
         ("hummingbird", "figure8", 2, 0.0804),
         *(
             pytest.param(*case, marks=pytest.mark.slow)
             for case in [
+                ("crazyflie", "circle", 1, 0.0107),
                 ("crazyflie", "circle", 2, 0.134),
                 ("crazyflie", "figure8", 1, 0.048),
                 ("crazyflie", "figure8", 2, 0.416),
