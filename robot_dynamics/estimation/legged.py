@@ -266,7 +266,7 @@ class LeggedProcess(FloatingProcess):
         if base is None or self._stamp is None:
             return self._velocity
         self._twists.append((stamp, base.twist.copy()))
-        if self._stamp >= stamp:
+        if self._stamp >= stamp and len(self._twists) > 1:  # The first compiles, in `prepare`.
             return self._velocity
         later, then = self._twists[-1]
         for earlier, twist in reversed(self._twists):

@@ -1,6 +1,8 @@
 """URDF quadrupeds, walking on their own sensors."""
 
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -140,6 +142,18 @@ def test_joint_samples_need_not_come_with_the_imus(joints):
     log = walk(None, (0.5, 0), duration=4, **{"sensors.joint_states": joints})
     assert_holds(log, (0.5, 0))
     assert log.metrics["tilt_max"] < 0.04 and not log.warnings
+
+
+@pytest.mark.slow
+def test_late_joints_need_no_compile_in_the_loop():
+    script = (
+        "import robot_dynamics as rd; rd.simulate('quadruped_trot', {'duration': 0.02})\n"
+        "from robot_dynamics.models.leg_motion import leave_feet\n"
+        "print(len(leave_feet.signatures))\n"
+        "rd.simulate('quadruped_trot', {'duration': 0.1, 'sensors.joint_states.rate': 100})\n"
+        "print(len(leave_feet.signatures))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["1", "1"]
 
 
 def test_very_late_joints_get_a_warning_whose_fix_works():
