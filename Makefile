@@ -18,9 +18,11 @@ INSTALL := $(BIN)/python -m pip install --quiet $(PINS) --editable
 run: .venv/runs
 	$(BIN)/robot-dynamics run $(SCENARIO)
 
+# An integration test has several processes of its own, so those run one at a time.
 test: .venv/develops
 	$(BIN)/robot-dynamics compile
-	$(BIN)/pytest
+	$(BIN)/pytest --ignore test/integration --numprocesses logical --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest test/integration
 
 test-slow: .venv/develops
 	$(BIN)/pytest -m slow
