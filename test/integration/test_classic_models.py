@@ -12,10 +12,10 @@ from robot_dynamics.ros.environment import message_type
 from robot_dynamics.signals import Odometry
 
 SHORT = ("duration=1.5", "expect={}")
-QUICK = ["cart_pole_swingup", "safe_braking"]
+QUICK = ["cart_pole_swingup"]
 OTHERS = ["unicycle_path", "dubins_tour", "bicycle_path", "pendulum_swingup", "acrobot_swingup"]
 OTHERS += ["pendubot_swingup", "spacecraft", "range_localization", "ackermann_base", "formation"]
-OTHERS += ["racing", str(ROOT / "examples" / "boat" / "boat.yaml")]
+OTHERS += ["racing", "safe_braking", str(ROOT / "examples" / "boat" / "boat.yaml")]
 
 
 @pytest.mark.parametrize(

@@ -186,6 +186,7 @@ def test_a_killed_runner_leaves_no_node(run, probe):
     assert len(nodes) == 4 and probe.until(lambda: all(map(ended, nodes)))
 
 
+@pytest.mark.slow
 def test_a_second_plant_is_named(run, probe, python):
     first = run("quadrotor_hover", *ENDLESS, lockstep=False)
     wait_until(probe, 2)
@@ -196,6 +197,7 @@ def test_a_second_plant_is_named(run, probe, python):
     probe.until(lambda: re.search("a second plant, /(intruder|probe), publishes", first.output))
 
 
+@pytest.mark.slow
 def test_a_silent_outside_node_is_named(run):
     program = run("quadrotor_hover", "controller=external", "ros.timeout=15")
     assert "external_controller to publish cmd_wrench" in program.wait(status=1).output
