@@ -5,7 +5,16 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 NAME = "robot_dynamics"
-NODES = ("plant", "ekf", "quadrotor_controller", "quadruped_mpc", "legs", "controller", "monitor")
+NODES = (
+    "plant",
+    "ekf",
+    "quadrotor_controller",
+    "quadruped_mpc",
+    "legs",
+    "controller",
+    "twin",
+    "monitor",
+)
 MESSAGES = ("nav-msgs", "sensor-msgs", "visualization-msgs", "diagnostic-msgs", "trajectory-msgs")
 
 
@@ -41,6 +50,7 @@ setup(
         "pydantic>=2.7",
         "PyYAML>=6",
         "rich>=13",
+        "rosbags>=0.11,<0.12",  # Tape reaches into its MCAP writer.
         "scipy>=1.11",
         "transforms3d>=0.4.2",
         "trimesh>=4",
@@ -59,6 +69,7 @@ setup(
             "daqp",
             "filterpy",
             "gymnasium",
+            "mcap-ros2-support",
             "mujoco-core; python_version >= '3.11'",
             "pin",
             "rotorpy==3.0.0",

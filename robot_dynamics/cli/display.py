@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from robot_dynamics.analysis.findings import Findings
 from robot_dynamics.recording.log import Log
 from robot_dynamics.view.report import metric_rows, remarks
 
@@ -61,15 +62,47 @@ class Progress:
         """Show the simulated time [s], and the distance [m] from the reference."""
         line = f"{self._name}  t = {now:.1f} s"
         if self._duration:
-            done = round(_BAR * now / self._duration)
-            line += f" of {self._duration:g}  [{'#' * done}{'.' * (_BAR - done)}]"
+            line += f" of {self._duration:g}  {_bar(now / self._duration)}"
         if error is not None:
             line += f"  error {100 * error:.1f} cm"
+        self.show(line)
+
+    def show(self, line: str) -> None:
+        """Show any line."""
         if _stderr.is_terminal:
             self._live.update(Text(line), refresh=True)
         elif time.monotonic() - self._printed > _PLAIN_PERIOD:
             self._printed = time.monotonic()
             say(line)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float], None]]:
+    """Give a function that shows a task, and the share of it that is done."""
+    with Progress("", None) as progress:
+        yield lambda task, share: progress.show(f"{task}  {_bar(share)} {share:.0%}")
+
+
+def _bar(share: float) -> str:
+    done = round(_BAR * min(max(share, 0.0), 1.0))
+    return f"[{'#' * done}{'.' * (_BAR - done)}]"
+
+
+def show_findings(findings: Findings, report: Path | None, as_json: bool) -> None:
+    """Print an analysis. As JSON, its notes go to stderr."""
+    stdout = Console(markup=False, highlight=False, emoji=False)
+    if as_json:
+        print(json.dumps(findings.data))
+    for listing in findings.listings if not as_json else ():
+        table = Table(*listing.headings, box=None, pad_edge=False)
+        for column in table.columns:
+            column.overflow = "fold"
+        for row in listing.rows:
+            table.add_row(*row)
+        stdout.print(Text(listing.caption, "bold"), table, "")
+    written = [f"wrote: {report.parent / name}" for name in findings.files] if report else []
+    for line in (*findings.notes, *written, *[f"report: {report}"] * bool(report)):
+        say(line) if as_json else stdout.print(line, soft_wrap=True)
 
 
 def show_result(log: Log, report: Path | None, as_json: bool, said: set[str]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import os
 import sys
@@ -27,27 +28,42 @@ def commands() -> None:
     """
 
 
-def _scenario_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for option in (
-        click.option(
-            "--json", "as_json", is_flag=True, help="Print only the verdict and metrics, as JSON."
-        ),
-        click.option(
-            "--out",
-            metavar="DIR",
-            help="Folder for the log and report; default: a new one in runs/.",
-        ),
-        click.option(
-            "--set",
-            "assignments",
-            metavar="KEY=VALUE",
-            multiple=True,
-            help="Override a scenario key, as in --set sensors.odom.rate=50.",
-        ),
-        click.argument("scenario"),
-    ):
-        command = option(command)
-    return command
+def _options(*options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Return a decorator that gives a command all of these."""
+    return lambda command: functools.reduce(lambda made, add: add(made), options[::-1], command)
+
+
+_SET = click.option(
+    "--set",
+    "assignments",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="Override a scenario key, as in --set sensors.odom.rate=50.",
+)
+_JSON = click.option("--json", "as_json", is_flag=True, help="Print only the result, as JSON.")
+_scenario_options = _options(
+    click.argument("scenario"),
+    _SET,
+    click.option(
+        "--out",
+        metavar="DIR",
+        help="Folder for the log, the report and a bag; default: a new one in runs/, with no bag.",
+    ),
+    click.option("--csv", is_flag=True, help="Also write the log and each topic as CSV."),
+    _JSON,
+)
+_recording_options = _options(
+    click.option(
+        "--map",
+        "mapping",
+        metavar="KEY=VALUE|FILE",
+        multiple=True,
+        help="Where a quantity is, as in 'imu.linear_acceleration=acc_* [g]' or imu=/imu/data.",
+    ),
+    _SET,
+    click.option("--out", metavar="DIR", help="Folder for the results; default: new, in runs/."),
+    _JSON,
+)
 
 
 @commands.command()
@@ -68,6 +84,51 @@ def run(**options: Any) -> int:
     from robot_dynamics.cli import running
 
     return running.on_ros(**options)
+
+
+@commands.command()
+@click.argument("paths", metavar="[MODEL] RECORDING...", nargs=-1, required=True)
+@click.option(
+    "--fit", metavar="NAME,…", multiple=True, help="Parameters of a model that is no URDF."
+)
+@click.option("--noise", is_flag=True, help="Fit the EKF's process and sensor noise instead.")
+@click.option(
+    "--validate", metavar="RECORDING", multiple=True, help="Default: a part that is held out."
+)
+@_recording_options
+def identify(**options: Any) -> None:
+    """Fit a model's parameters to recordings.
+
+    MODEL is a URDF, a scenario, or a model's name; default: the scenario beside the recording. A
+    RECORDING is a run's folder, a rosbag2, a ROS 1 bag or a CSV file.
+    """
+    from robot_dynamics.cli import analysing
+
+    analysing.identify(**options)
+
+
+@commands.command()
+@click.argument("paths", metavar="[MODEL] RECORDING", nargs=-1, required=True)
+@click.option(
+    "--ekf", is_flag=True, help="Feed the sensors to the EKF, not the inputs to the model."
+)
+@click.option(
+    "--horizon",
+    "horizons",
+    metavar="SECONDS",
+    type=click.FloatRange(0, 1e4, min_open=True),
+    multiple=True,
+    help="How far ahead to predict; may be repeated.",
+)
+@_recording_options
+def replay(**options: Any) -> None:
+    """Show how well a model predicts a recording, or how well the EKF filters it.
+
+    MODEL and RECORDING are as for identify.
+    """
+    from robot_dynamics.cli import analysing
+
+    analysing.replay(**options)
 
 
 @commands.command("list")

@@ -15,7 +15,7 @@ from robot_dynamics.cli.main import INTERRUPTED_STATUS
 from robot_dynamics.errors import RunError
 from robot_dynamics.files.shipped import shipped_scenarios
 from robot_dynamics.parts.part import breakdown
-from robot_dynamics.recording.log import INTERRUPTED, Log, discard, output_directory
+from robot_dynamics.recording.log import INTERRUPTED, Log, discard, output_directory, save_versions
 from robot_dynamics.ros.environment import free_domain, require_ros
 from robot_dynamics.ros.main import STOP_SIGNALS
 from robot_dynamics.ros.processes import plan
@@ -30,16 +30,22 @@ from robot_dynamics.view.report import write_report
 _COMPILING = "Compiling for this machine. This takes 20 to 50 s, and only the first time."
 
 
-def offline(scenario: str, assignments: Sequence[str], out: str | None, as_json: bool) -> int:
-    """With --json and no --out, files are written only if the run breaks down."""
+def offline(
+    scenario: str, assignments: Sequence[str], out: str | None, as_json: bool, csv: bool
+) -> int:
+    """With --json alone, files are written only if the run breaks down."""
     with _getting_ready() as made:
         stack = build(load(scenario, parse_overrides(assignments)))
         simulation = Simulation(stack)
-        directory = output_directory(out, stack.source.name) if out else None
+        directory = output_directory(out, stack.source.name) if out or csv else None
         made += [directory] if directory else []
         said = _warn(stack)
         _compile(stack)
     simulation.reset()
+    if directory:
+        stack.source.save(directory)
+        save_versions(directory)
+        simulation.record(directory)
 
     stop = threading.Event()
     for number in STOP_SIGNALS:
@@ -57,10 +63,11 @@ def offline(scenario: str, assignments: Sequence[str], out: str | None, as_json:
 
     log, report = simulation.log(), None
     if directory or log.failure or not as_json:
-        directory = directory or output_directory(None, stack.source.name)
-        stack.source.save(directory)
+        if not directory:
+            directory = output_directory(None, stack.source.name)
+            stack.source.save(directory)
         log.save(directory)
-        report = write_report(log, directory)
+        report = _write(log, directory, csv)
     display.show_result(log, report, as_json, said)
     return _status(log)
 
@@ -70,6 +77,7 @@ def on_ros(
     assignments: Sequence[str],
     out: str | None,
     as_json: bool,
+    csv: bool,
     lockstep: bool,
     isolated: bool,
 ) -> int:
@@ -97,7 +105,7 @@ def on_ros(
                 runner.serve()
                 return 0
             log = runner.run()
-    display.show_result(log, write_report(log, directory), as_json, said)
+    display.show_result(log, _write(log, directory, csv), as_json, said)
     return _status(log)
 
 
@@ -129,6 +137,15 @@ def _getting_ready() -> Iterator[list[Path]]:
         raise
     finally:
         signal.signal(signal.SIGINT, handler)
+
+
+def _write(log: Log, directory: Path, csv: bool) -> Path:
+    """Write what is made from the log, and return the report's path."""
+    if csv:
+        from robot_dynamics.recording.csv_export import export_csv
+
+        export_csv(log, directory)
+    return write_report(log, directory)
 
 
 def _warn(stack: Stack) -> set[str]:

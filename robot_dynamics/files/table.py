@@ -6,8 +6,8 @@ import csv
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -27,8 +27,10 @@ SPEED = {"m/s": 1.0, "mps": 1.0, "km/h": 1 / 3.6, "kph": 1 / 3.6, "kmh": 1 / 3.6
 
 _SEPARATORS = (";", "\t", ",", "|", " ")
 _HEADER_WITHIN = 100  # Lines with text that may stand above the header.
+_RATES = ("rad/s", "deg/s", "rpm", "m/s^2", "m/s²", "m/s2", "nm", "n·m", "n*m", "n", "g")
 _UNITS = (*LENGTH, *TIME, *ANGLE, *SPEED)
 _UNIT = re.compile(rf"(.+?)(?:\s*[\[(](.*)[\])]|[\s_/]+({'|'.join(_UNITS)}))")
+_HOLES = {"", "-", "nan", "-nan", "inf", "-inf", "na", "n/a", "#n/a", "none", "null"}
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -56,19 +58,31 @@ class Table:
             raise self.fault(f"columns {columns} both give '{spellings[0]}'. Keep one.")
         return found[0] if found else None
 
+    def continued(self, text: Iterable[str], first: int) -> Table:
+        """Return the table of further lines of the file, which start at line `first`."""
+        lines = _without_comments(_filled(text, first))
+        rows = [_split(line, self.separator) for _, line in lines]
+        return _of_one_width(replace(self, rows=rows, lines=[number for number, _ in lines]))
+
     def texts(self, column: int) -> list[str]:
         """Return a column's cells."""
         return [row[column] if column < len(row) else "" for row in self.rows]
 
-    def numbers(self, column: int, units: Mapping[str, float] | None = None) -> Array:
-        """Return a column in SI, converted from whichever of `units` its header names."""
+    def numbers(
+        self, column: int, units: Mapping[str, float] | None = None, holes: bool = False
+    ) -> Array:
+        """Return a column in SI, converted from whichever of `units` its header names.
+
+        With `holes`, a cell that is empty, or says that it is, gives NaN.
+        """
         name = f"'{self.names[column]}'" if self.names else str(column + 1)
         unit = self.units[column] if self.names else ""
         if unit and units and unit not in units:
             raise self.fault(f"column {name} is in '{unit}'. Use one of: {', '.join(units)}.")
         cells = self.texts(column)
         values = np.array([_number(cell) for cell in cells])
-        for row in np.flatnonzero(~np.isfinite(values))[:1]:
+        unread = np.flatnonzero(~np.isfinite(values))
+        for row in (row for row in unread if not (holes and cells[row].lower() in _HOLES)):
             held = f"holds '{cells[row][:40]}'" if cells[row] else "is empty"
             raise self.fault(f"column {name} {held}. Write a finite number there.", int(row))
         commas = [row for row, cell in enumerate(cells) if "," in cell]
@@ -97,11 +111,17 @@ def read_table(path: Path, is_header: Callable[[Collection[str]], bool], wanted:
     Titles above the header, comments and empty rows are passed over. `wanted` tells the user what
     the header should hold, if none is found and the file is not numbers alone.
     """
-    numbered = enumerate(read_text(path, MAX_BYTES).split("\n"), start=1)
-    lines = [(number, line) for number, line in numbered if line.strip(' \t,;|"')]
+    return parse_table(path, read_text(path, MAX_BYTES).split("\n"), is_header, wanted)
+
+
+def parse_table(
+    path: Path, text: Iterable[str], is_header: Callable[[Collection[str]], bool], wanted: str
+) -> Table:
+    """As `read_table`, for the first lines of a file or all of them."""
+    lines = _filled(text, 1)
     for index, (_, line) in enumerate(lines[:_HEADER_WITHIN]):
         for separator in _SEPARATORS:
-            header = [_name_and_unit(cell) for cell in _split(line.lstrip("#%/"), separator)]
+            header = [name_and_unit(cell) for cell in _split(line.lstrip("#%/"), separator)]
             if is_header([name for name, _ in header]):
                 return _table(path, header, lines[index + 1 :], separator)
 
@@ -129,12 +149,20 @@ def _table(
     table = Table(path, names, units, rows, [number for number, _ in lines], separator)
     if not rows:
         raise table.fault("it has a header but no rows. Add some.")
-    width = len(names or rows[0])
-    for row, cells in enumerate(rows):
+    return _of_one_width(table)
+
+
+def _of_one_width(table: Table) -> Table:
+    width = len(table.names or table.rows[0])
+    for row, cells in enumerate(table.rows):
         if len(cells) > width:
             fix = "If those are decimal commas, use points, or semicolons between cells."
             raise table.fault(f"{len(cells)} cells, but there are {width} columns. {fix}", row)
     return table
+
+
+def _filled(text: Iterable[str], first: int) -> list[tuple[int, str]]:
+    return [(number, line) for number, line in enumerate(text, first) if line.strip(' \t,;|"\n')]
 
 
 def _without_comments(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
@@ -144,7 +172,7 @@ def _without_comments(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
 
 
 def _is_row_of_units(cells: list[str]) -> bool:
-    known = {*_UNITS, "", "-"}
+    known = {*_UNITS, *_RATES, "", "-"}
     return all(cell.lower().strip("[]()") in known for cell in cells)
 
 
@@ -161,7 +189,8 @@ def _split(line: str, separator: str) -> list[str]:
     return cells
 
 
-def _name_and_unit(cell: str) -> tuple[str, str]:
+def name_and_unit(cell: str) -> tuple[str, str]:
+    """Return a column's name as a Table spells it, and its unit if it has one."""
     match = _UNIT.fullmatch(cell[:100].lower())
     name, unit = (match[1], match[2] or match[3] or "") if match else (cell.lower(), "")
     return re.sub(r"[\s.-]+", "_", name.strip()), unit.strip()

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import codecs
+import io
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from robot_dynamics.errors import InputError
 
+_BATCH = 1_000_000
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -18,31 +23,60 @@ _MARKS = (
 
 def read_text(path: Path, limit: int) -> str:
     """Return the text of a file of at most `limit` bytes, with newlines as '\\n'."""
+    with _opened(path) as file:
+        data = file.read(limit + 1)
+    if len(data) > limit:
+        raise InputError(f"{path} is larger than the limit of {limit / 1e6:g} MB.")
+    text = _cleaned(path, data.decode(_encoding(data), errors="replace"))
+    return re.sub(r"\r+\n|\r", "\n", text)
+
+
+def read_lines(path: Path) -> Iterator[tuple[list[str], float]]:
+    """Yield the lines of a file of any size in batches, each with the share of it read so far.
+
+    A line keeps its '\\n', so that one that was cut off shows.
+    """
+    with _opened(path) as file:
+        size, encoding = path.stat().st_size, _encoding(file.read(_BATCH))
+        file.seek(0)
+        text, rest = io.TextIOWrapper(file, encoding, errors="replace"), ""
+        while piece := text.read(_BATCH):
+            *lines, rest = _cleaned(path, rest + piece).split("\n")
+            if len(rest) > _BATCH:
+                raise InputError(f"{path} has a line longer than the limit of {_BATCH:,} letters.")
+            yield [f"{line}\n" for line in lines], file.tell() / size
+        yield [rest], 1.0
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"{path} is not a file. Give the path of one.")
         with path.open("rb") as file:
-            data = file.read(limit + 1)
+            yield file
     except FileNotFoundError:
         raise InputError(f"there is no file {path}. Check the path.") from None
+    except InputError:
+        raise
     except (OSError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}.") from None
-    if len(data) > limit:
-        raise InputError(f"{path} is larger than the limit of {limit / 1e6:g} MB.")
 
-    text = _decode(data).replace("\ufeff", "").rstrip("\x1a\0")
+
+def _cleaned(path: Path, text: str) -> str:
+    text = text.replace("\ufeff", "").rstrip("\x1a\0")
     if "\0" in text:
         raise InputError(f"{path} is not a text file. Save it as plain text, in UTF-8.")
-    return re.sub(r"\r+\n|\r", "\n", text).replace("\u00a0", " ")
+    return text.replace("\u00a0", " ")
 
 
-def _decode(data: bytes) -> str:
+def _encoding(data: bytes) -> str:
+    """Tell the encoding of a file from its start."""
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
     if encoding == "utf-8" and len(data) >= 4 and data[:4].count(0) == 2:  # UTF-16 without a mark
         encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
     try:
-        return data.decode(encoding)
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+        codecs.getincrementaldecoder(encoding)().decode(data)
+    except UnicodeError:
+        return "cp1252"
+    return encoding

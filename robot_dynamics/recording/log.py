@@ -6,19 +6,23 @@ import contextlib
 import json
 import math
 import os
+import platform
 import tempfile
 import time
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from robot_dynamics import __version__
 from robot_dynamics.errors import InputError
 from robot_dynamics.scenario.source import SAVED
 from robot_dynamics.signals import Array
 
 ARRAYS, RESULT, REPORT = "log.npz", "result.json", "report.html"
+BAG, CSV, VERSIONS = "bag", "csv", "versions.json"
 INTERRUPTED = "it was interrupted"  # How the failure of a run that the user cut short begins.
 GROUPS = ("truth", "estimate", "reference", "command")
 _RESULTS = ("name", "metrics", "failure", "warnings", "counts", "units", "axes", "limits", "robots")
@@ -119,8 +123,13 @@ class Log:
             return cls(time=arrays["time"], **groups, **result)
 
 
-def output_directory(wanted: str | os.PathLike[str] | None, name: str) -> Path:
-    """Create and return the folder for a run's files: the one asked for, or a new one in runs/."""
+def output_directory(
+    wanted: str | os.PathLike[str] | None, name: str, files: Iterable[str] = ()
+) -> Path:
+    """Create and return the folder for a run's files: the one asked for, or a new one in runs/.
+
+    It must hold none of a run's files yet, nor any of `files`.
+    """
     if not wanted:
         prefix = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-"
         try:
@@ -136,7 +145,7 @@ def output_directory(wanted: str | os.PathLike[str] | None, name: str) -> Path:
         raise InputError(
             f"cannot write to {directory}: {error.strerror}. Choose another folder."
         ) from None
-    for file in (ARRAYS, RESULT, SAVED, REPORT):
+    for file in (ARRAYS, RESULT, SAVED, REPORT, BAG, CSV, VERSIONS, *files):
         if (directory / file).exists():
             raise InputError(
                 f"{directory} already holds a {file}. Choose another folder, or remove it."
@@ -144,8 +153,21 @@ def output_directory(wanted: str | os.PathLike[str] | None, name: str) -> Path:
     return directory
 
 
+def save_versions(directory: Path) -> None:
+    """Write down what the run's numbers depend on, besides its scenario."""
+    from importlib import metadata
+
+    versions = {"robot_dynamics": __version__, "python": platform.python_version()}
+    for package in ("numpy", "scipy", "numba", "osqp", "rosbags"):
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    versions["platform"] = platform.platform()
+    (directory / VERSIONS).write_text(json.dumps(versions, indent=2) + "\n", encoding="utf-8")
+
+
 def discard(directory: Path) -> None:
     """Remove what was made for a run that never started."""
     with contextlib.suppress(OSError):
-        (directory / SAVED).unlink(missing_ok=True)
+        for name in (SAVED, VERSIONS):
+            (directory / name).unlink(missing_ok=True)
         directory.rmdir()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,17 +17,21 @@ from robot_dynamics.parts.part import TRUE_STATE, Health, Part
 from robot_dynamics.recording import metrics
 from robot_dynamics.recording.body_sheet import BodySheet
 from robot_dynamics.recording.joint_sheets import ArmSheet, FloatingSheet
-from robot_dynamics.recording.log import GROUPS, Log, Verdict
+from robot_dynamics.recording.log import BAG, GROUPS, Log, Verdict
 from robot_dynamics.recording.quadruped_sheet import QuadrupedSheet
 from robot_dynamics.recording.sheet import Sheet
 from robot_dynamics.recording.state_sheet import StateSheet
 from robot_dynamics.scenario.stack import Stack
+
+if TYPE_CHECKING:
+    from robot_dynamics.recording.tape import Tape
 
 
 class Recorder(Part):
     """The same part records offline and on ROS, with a sheet for each robot."""
 
     name = "monitor"
+    _tape: Tape | None = None
 
     def __init__(self, stack: Stack) -> None:
         self._stack = stack
@@ -53,6 +58,19 @@ class Recorder(Part):
             for channel in sheet.inputs
         }
 
+    def record(self, directory: Path, root: str = "") -> None:
+        """Also listen to every other channel, and write them all to a bag, in this namespace."""
+        from robot_dynamics.recording.tape import Tape
+
+        self._tape = Tape(self._stack, directory / BAG, root)
+        known = {channel.name for channel in self.inputs}
+        self.inputs += tuple(c for name, c in self._tape.channels.items() if name not in known)
+
+    def finish(self) -> None:
+        """Close the bag, if there is one."""
+        if self._tape:
+            self._tape.close()
+
     @property
     def now(self) -> int:
         """The stamp of the latest ground truth."""
@@ -60,12 +78,15 @@ class Recorder(Part):
 
     def reset(self) -> None:
         super().reset()
+        self.finish()
         for sheet in self.sheets.values():
             sheet.reset()
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
-        sheet, inner = self._routes[channel]
-        sheet.receive(inner, signal, now, self.health)
+        if self._tape and channel in self._tape.channels:
+            self._tape.write(channel, signal, now, self.health)
+        if route := self._routes.get(channel):
+            route[0].receive(route[1], signal, now, self.health)
 
     def error(self) -> float | None:
         """Return the largest present distance [m] from a reference, once that is known."""

@@ -12,7 +12,8 @@ from robot_dynamics.parts.namespaces import inside
 from robot_dynamics.parts.part import STATE_ESTIMATE, TRUE_STATE
 from robot_dynamics.recording.sheet import Sheet
 from robot_dynamics.ros.environment import message_type
-from robot_dynamics.ros.frames import LATCHED, Broadcaster, Frames, Transform
+from robot_dynamics.ros.frames import LATCHED, Broadcaster, Transform
+from robot_dynamics.scenario.frames import Frames
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
 from robot_dynamics.signals import by_name, finite
 

@@ -1,4 +1,4 @@
-"""The names of a run's frames, and the transforms between them."""
+"""The transforms between a run's frames."""
 
 from __future__ import annotations
 
@@ -11,49 +11,11 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from robot_dynamics.geometry.rotations import exp, inverse, multiply, normalize, quat, rotate
 from robot_dynamics.geometry.vectors import add, scale, sub, vec
 from robot_dynamics.messages.codecs import write_pose, write_time
-from robot_dynamics.parts.part import Channel
 from robot_dynamics.ros.environment import message_type
-from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.signals import Array, Odometry
 
 Transform = tuple[str, str, Sequence[float]]  # A parent frame, a child frame, and the child's pose.
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-
-
-class Frames:
-    """Robots share the world frame, unless there is a map for each one's odometry to drift in."""
-
-    def __init__(self, stack: Stack, root: str) -> None:
-        self._settings, self._robots = stack.scenario.ros, stack.robots
-        self._prefix = f"{root}/".lstrip("/")
-        self.truth = self._prefix + (self._settings.map_frame or self._settings.world_frame)
-
-    def world(self, channel: str) -> str:
-        """Return the frame of the poses of the robot that a channel, or a name, belongs to."""
-        if self._settings.map_frame:
-            return self._own(channel) + self._settings.world_frame
-        return self.truth
-
-    def body(self, channel: str) -> str:
-        """Return that robot's own frame."""
-        robot = self._robots.get(channel.partition("/")[0]) or next(iter(self._robots.values()))
-        return self.link(channel, self._settings.body_frame or robot.model.base)
-
-    def link(self, channel: str, link: str) -> str:
-        """Return the frame of one of that robot's links."""
-        return self._own(channel) + link
-
-    def of(self, channel: Channel) -> str:
-        """Return the frame that a channel's messages are in."""
-        if channel.link:
-            return self.link(channel.name, channel.link)
-        if channel.in_body_frame:
-            return self.body(channel.name)
-        return self.truth if "ground_truth/" in channel.name else self.world(channel.name)
-
-    def _own(self, channel: str) -> str:
-        robot = channel.partition("/")[0]
-        return f"{self._prefix}{robot}/" if robot in self._robots and robot else self._prefix
 
 
 class Broadcaster:

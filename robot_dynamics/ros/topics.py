@@ -16,7 +16,8 @@ from robot_dynamics.parts.namespaces import inside
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, Channel, Outputs, Part
 from robot_dynamics.parts.schedule import Trigger
 from robot_dynamics.ros.environment import message_type
-from robot_dynamics.ros.frames import Broadcaster, Frames
+from robot_dynamics.ros.frames import Broadcaster
+from robot_dynamics.scenario.frames import Frames
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.signals import SECOND, JointTrajectory, Odometry, Signal
 

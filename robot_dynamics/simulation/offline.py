@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from robot_dynamics.errors import InputError
@@ -33,12 +34,14 @@ class Simulation:
                 raise InputError("an offline run needs an end. Give a time in seconds.", "duration")
         self.stack = stack
         self._recorder = Recorder(stack)
-        self._receivers: dict[str, list[Part]] = defaultdict(list)
-        for part in (*stack.parts, self._recorder):
-            for channel in part.inputs:
-                self._receivers[channel.name].append(part)
+        self._wire()
         stack.check()
         self.reset()
+
+    def record(self, directory: Path) -> None:
+        """From now on write every signal to a bag in this folder, until `log` is called."""
+        self._recorder.record(directory)
+        self._wire()
 
     def reset(self) -> None:
         """Go back to time zero."""
@@ -68,8 +71,15 @@ class Simulation:
 
     def log(self) -> Log:
         """Return the run so far."""
+        self._recorder.finish()
         healths = {part.name: part.health for part in self.stack.parts if hasattr(part, "health")}
         return self._recorder.log(healths, self.failure)
+
+    def _wire(self) -> None:
+        self._receivers: dict[str, list[Part]] = defaultdict(list)
+        for part in (*self.stack.parts, self._recorder):
+            for channel in part.inputs:
+                self._receivers[channel.name].append(part)
 
     def _reset_parts(self) -> None:
         for self._acting in (self._recorder, *self.stack.parts):  # noqa: B020

@@ -6,6 +6,7 @@ import base64
 import io
 from html import escape
 from pathlib import Path
+from typing import Any
 
 from robot_dynamics.recording.log import REPORT, Log
 from robot_dynamics.recording.metrics import describe
@@ -45,12 +46,25 @@ def remarks(log: Log) -> list[str]:
     return [*log.warnings, *repeated]
 
 
+def head(title: str) -> str:
+    """Return the start of a page."""
+    start = '<!doctype html><html lang="en"><meta charset="utf-8">'
+    return f"{start}<title>{escape(title)}</title><style>{_STYLE}</style>"
+
+
+def picture(figure: Any) -> str:
+    """Return the element that holds a Matplotlib figure."""
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=120, pil_kwargs={"compress_level": 3})
+    data = base64.b64encode(image.getvalue()).decode()
+    return f'<img alt="Plots" src="data:image/png;base64,{data}">'
+
+
 def write_report(log: Log, directory: Path) -> Path:
     """Write the report, and return its path."""
     verdict = log.outcome
     parts = [
-        '<!doctype html><html lang="en"><meta charset="utf-8">',
-        f"<title>{escape(log.name)}: {verdict}</title><style>{_STYLE}</style>",
+        head(f"{log.name}: {verdict}"),
         f'<h1>{escape(log.name)}: <span class="{verdict}">{verdict}</span></h1>',
     ]
     if log.failure:
@@ -66,10 +80,7 @@ def write_report(log: Log, directory: Path) -> Path:
     if len(log.time) > 1:
         from robot_dynamics.view.plots import figure
 
-        image = io.BytesIO()
-        figure(log).savefig(image, format="png", dpi=120, pil_kwargs={"compress_level": 3})
-        data = base64.b64encode(image.getvalue()).decode()
-        parts.append(f'<img alt="Plots of the run" src="data:image/png;base64,{data}">')
+        parts.append(picture(figure(log)))
     path = directory / REPORT
     path.write_text("\n".join([*parts, "</html>\n"]), encoding="utf-8")
     return path

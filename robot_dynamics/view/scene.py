@@ -58,12 +58,11 @@ class Scene(Recorder):
             figure.reset()
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
+        super().receive(channel, signal, now)
         if channel in self._drawn_only:
             figure, inner = self._drawn_only[channel]
             figure.receive(inner, signal, now)
-            return
-        super().receive(channel, signal, now)
-        if channel.endswith(TRUE_STATE):
+        elif channel.endswith(TRUE_STATE):
             self._figures[channel.removesuffix(TRUE_STATE).rstrip("/")].leave_trail()
 
     def shapes(self) -> list[Shape]:

@@ -1,0 +1,1 @@
+"""Learning from recordings: identifying a model, and replaying one."""

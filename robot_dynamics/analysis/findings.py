@@ -1,0 +1,52 @@
+"""What an analysis finds, in a form that the terminal, the report and result.json all show."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from robot_dynamics.recording.log import REPORT, RESULT
+from robot_dynamics.view.report import head, picture
+
+if TYPE_CHECKING:
+    from robot_dynamics.view.panels import Page
+
+
+@dataclass
+class Listing:
+    """A table for people. Its cells are plain text."""
+
+    caption: str
+    headings: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+
+
+@dataclass
+class Findings:
+    title: str
+    listings: list[Listing] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # Sentences, such as what stays undetermined.
+    data: dict[str, Any] = field(default_factory=dict)  # The same for programs; JSON's types only.
+    files: dict[str, str] = field(default_factory=dict)  # By name, the text of each to write.
+    page: Page | None = None
+
+    def save(self, directory: Path) -> Path:
+        """Write its files, result.json and the report, and return the report's path."""
+        result = json.dumps({"version": 1, **self.data, "notes": self.notes}, indent=2)
+        for name, text in {**self.files, RESULT: f"{result}\n", REPORT: self._html()}.items():
+            (directory / name).write_text(text, encoding="utf-8")
+        return directory / REPORT
+
+    def _html(self) -> str:
+        parts = [head(self.title), f"<h1>{escape(self.title)}</h1>"]
+        for listing in self.listings:
+            parts.append(f"<h2>{escape(listing.caption)}</h2><table>")
+            for tag, row in (("th", listing.headings), *(("td", row) for row in listing.rows)):
+                parts.append("<tr>" + "".join(f"<{tag}>{escape(cell)}" for cell in row))
+            parts.append("</table>")
+        parts += [f"<p>{escape(note)}</p>" for note in self.notes]
+        parts += [picture(self.page.finish())] if self.page else []
+        return "\n".join([*parts, "</html>\n"])

@@ -1,0 +1,153 @@
+"""`identify` and `replay`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from robot_dynamics import registry
+from robot_dynamics.analysis.findings import Findings
+from robot_dynamics.cli import display
+from robot_dynamics.errors import InputError
+from robot_dynamics.files.shipped import shipped_scenarios
+from robot_dynamics.recording.log import output_directory
+from robot_dynamics.recording.reading import read_recording
+from robot_dynamics.recording.series import INPUT, Recording
+from robot_dynamics.scenario.build import build
+from robot_dynamics.scenario.source import SAVED, Source, load, parse_overrides
+from robot_dynamics.scenario.stack import Robot
+
+_ROBOT_FILES, _SCENARIO_FILES = (".urdf", ".xacro", ".xml"), (".yaml", ".yml")
+
+
+def identify(
+    paths: Sequence[str],
+    fit: Sequence[str],
+    noise: bool,
+    validate: Sequence[str],
+    mapping: Sequence[str],
+    assignments: Sequence[str],
+    out: str | None,
+    as_json: bool,
+) -> None:
+    source, robot, paths = _subject(paths, assignments)
+    names = [name for text in fit for name in re.split(r"[\s,]+", text) if name]
+    by_regressor = robot.model.jointed and not noise
+    if names and (noise or by_regressor):
+        what = "--noise fits the noise alone" if noise else "a URDF's parameters are all fitted"
+        raise InputError(f"{what}. Leave out --fit.")
+    _check_folder(out)
+    only = ("joint_states", "cmd_joints", INPUT) if by_regressor else ()
+    with display.progress_bar() as progress:
+        fitted, held_out = (
+            [read_recording(path, robot, mapping, progress, only) for path in group]
+            for group in (paths, validate)
+        )
+        if noise:
+            from robot_dynamics.analysis.noise import identify_noise
+
+            findings = identify_noise(source, robot, fitted, held_out, progress)
+        elif by_regressor:
+            from robot_dynamics.analysis.urdf_fit import identify_urdf
+
+            findings = identify_urdf(robot, fitted, held_out, progress)
+        else:
+            from robot_dynamics.analysis.shooting import identify_model
+
+            findings = identify_model(robot, names, fitted, held_out, progress)
+    _deliver(findings, [*fitted, *held_out], f"identify-{source.name}", out, as_json)
+
+
+def replay(
+    paths: Sequence[str],
+    ekf: bool,
+    horizons: Sequence[float],
+    mapping: Sequence[str],
+    assignments: Sequence[str],
+    out: str | None,
+    as_json: bool,
+) -> None:
+    source, robot, paths = _subject(paths, assignments)
+    if len(paths) > 1:
+        raise InputError(f"got {len(paths)} recordings: {', '.join(paths)}. Replay one at a time.")
+    if ekf and horizons:
+        raise InputError("a filter has no horizon. Leave out --horizon, or --ekf.")
+    _check_folder(out)
+    with display.progress_bar() as progress:
+        recording = read_recording(paths[0], robot, mapping, progress)
+        commanded = INPUT in recording.series or robot.model.ports[0].name in recording.series
+        if ekf or not (commanded or horizons or "joint_states" in recording.series):
+            from robot_dynamics.analysis.filter_replay import replay_filter
+
+            findings = replay_filter(robot, recording, progress)
+        else:
+            from robot_dynamics.analysis.prediction import replay_model
+
+            findings = replay_model(robot, recording, horizons, progress)
+    _deliver(findings, [recording], f"replay-{source.name}", out, as_json)
+
+
+def _subject(paths: Sequence[str], assignments: Sequence[str]) -> tuple[Source, Robot, list[str]]:
+    """Return the scenario, its robot, and the paths that are recordings."""
+    models = [path for path in paths if _is_model(path)]
+    recordings = [path for path in paths if path not in models]
+    if len(models) > 1 or not recordings:
+        raise InputError(f"got {', '.join(paths)}. Give at most one model, and a recording.")
+    if not models:
+        if not os.path.exists(recordings[0]):
+            raise InputError(f"there is no recording or model {recordings[0]}. Check the name.")
+        near = (Path(recordings[0]), *Path(recordings[0]).resolve().parents[:2])
+        models = [str(folder / SAVED) for folder in near if (folder / SAVED).is_file()]
+    if not models:
+        raise InputError(
+            f"there is no {SAVED} beside {recordings[0]}. Name the model before it: a URDF, a"
+            " scenario, or a model from 'robot-dynamics list'."
+        )
+    name, overrides = models[0], parse_overrides(assignments)
+    if name.lower().endswith(_SCENARIO_FILES) or name in shipped_scenarios():
+        source = load(name, overrides)
+    else:
+        urdf = name.lower().endswith(_ROBOT_FILES)
+        source = of_model({"type": "urdf", "path": name} if urdf else {"type": name}, overrides)
+    robots = build(source).robots
+    if len(robots) > 1:
+        raise InputError(f"{source.file} has several robots. Use --set robots=null, and --map.")
+    return source, next(iter(robots.values())), recordings
+
+
+def of_model(model: dict[str, str], overrides: dict[str, object]) -> Source:
+    import tempfile
+
+    with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
+        file.write("version: 1")
+        file.flush()
+        source = load(file.name, {"model": model} | overrides)
+    source.name, source.file = Path(model.get("path", model["type"])).stem, Path("the model")
+    return source
+
+
+def _is_model(path: str) -> bool:
+    if path.lower().endswith((*_ROBOT_FILES, *_SCENARIO_FILES)) or ".py:" in path:
+        return True
+    return not os.path.exists(path) and path in (*shipped_scenarios(), *registry.TYPES["model"])
+
+
+def _check_folder(out: str | None) -> None:
+    """Refuse a folder that holds results before the work, not after it."""
+    if out and os.path.exists(out):
+        output_directory(out, "")
+
+
+def _deliver(
+    findings: Findings, recordings: Sequence[Recording], name: str, out: str | None, as_json: bool
+) -> None:
+    findings.data["counts"] = {str(r.path): dict(r.counts) for r in recordings}
+    for recording in (recording for recording in recordings if recording.counts):
+        counted = "; ".join(f"{what}: {count:,}" for what, count in recording.counts.items())
+        findings.notes.append(f"Handled in {recording.path.name}: {counted}.")
+    report = None
+    if out or not as_json:
+        report = findings.save(output_directory(out, name, findings.files))
+    display.show_findings(findings, report, as_json)

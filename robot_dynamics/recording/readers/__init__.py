@@ -1,0 +1,1 @@
+"""Reading bags and CSV files into series."""

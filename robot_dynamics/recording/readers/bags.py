@@ -1,0 +1,207 @@
+"""A bag's messages as the samples of topics."""
+
+from __future__ import annotations
+
+import functools
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.errors import InputError, choices
+from robot_dynamics.messages.codecs import CODECS
+from robot_dynamics.recording.readers.bag_files import opened
+from robot_dynamics.recording.readers.mapping import Column, Mapping, Placement, Slot
+from robot_dynamics.recording.readers.samples import Samples
+from robot_dynamics.recording.series import FIELDS, Progress, Topic
+from robot_dynamics.signals import SECOND, Array, Imu, JointState, Odometry, Wrench
+
+# Where a message keeps each field. Motion capture sends poses alone.
+_PATHS: dict[str, tuple[type, dict[str, str]]] = {
+    "nav_msgs/Odometry": (Odometry, {
+        "position": "pose.pose.position", "orientation": "pose.pose.orientation",
+        "velocity": "twist.twist.linear", "angular_velocity": "twist.twist.angular",
+        "pose_covariance": "pose.covariance", "twist_covariance": "twist.covariance",
+    }),
+    "geometry_msgs/PoseStamped": (Odometry, {
+        "position": "pose.position", "orientation": "pose.orientation",
+    }),
+    "geometry_msgs/TransformStamped": (Odometry, {
+        "position": "transform.translation", "orientation": "transform.rotation",
+    }),
+    "sensor_msgs/Imu": (Imu, {
+        f"{name}{end}": f"{name}{end}" for end in ("", "_covariance") for name in FIELDS[Imu]
+    }),
+    "geometry_msgs/WrenchStamped": (Wrench, {"force": "wrench.force", "torque": "wrench.torque"}),
+}  # fmt: skip
+_SENSORS = (
+    "odom",
+    "imu",
+    "joint_states",
+)  # Those that a bag's only topic of their type stands for.
+_ON_ANOTHER_CLOCK = 1e6  # [s]
+
+
+class _Tap:
+    """Takes one of our topics from one of the bag's."""
+
+    def __init__(self, topic: Topic, slots: list[Slot], row: Callable[[Any], Array | None]) -> None:
+        self.samples, self._row = Samples(topic, slots), row
+        self.received = array("d")  # [s], on the recorder's clock
+
+    def take(self, message: Any, received: int) -> None:
+        """The row's first value is left for the time."""
+        if (row := self._row(message)) is not None:
+            stamp = message.header.stamp if hasattr(message, "header") else None
+            row[0] = stamp.sec + stamp.nanosec / SECOND if stamp else 0.0
+            self.samples.add(row)
+            self.received.append(received / SECOND)
+
+
+def read_bag(
+    path: Path, topics: Sequence[Topic], mapping: Mapping, counts: Counter[str], progress: Progress
+) -> tuple[list[Samples], str]:
+    """Return the samples of each topic that it has, and a sentence on its topics."""
+    with opened(path, counts) as bag:
+        kinds = {c.topic: c.msgtype.replace("/msg/", "/") for c in bag.connections}
+        taps: dict[str, list[_Tap]] = defaultdict(list)
+        try:
+            for topic in topics:
+                source = _source(topic, mapping.of[topic.name], kinds, topics)
+                if source:
+                    taps[source].append(
+                        _tap(topic, mapping.of[topic.name], source, kinds[source], counts)
+                    )
+            wanted = [connection for connection in bag.connections if connection.topic in taps]
+            total = max(1, sum(connection.msgcount for connection in wanted))
+            for i, (connection, received, data) in enumerate(
+                bag.messages(wanted) if wanted else ()
+            ):
+                message = bag.deserialize(data, connection.msgtype)
+                for tap in taps[connection.topic]:
+                    tap.take(message, received)
+                if i % 10_000 == 0:
+                    progress(f"reading {path.name}", i / total)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+    found = [tap for group in taps.values() for tap in group if tap.received]
+    _onto_one_clock(found, counts)
+    listed = ", ".join(f"{name} ({kind.partition('/')[2]})" for name, kind in kinds.items())
+    return [tap.samples for tap in found], f"Its topics are: {listed or 'none'}."
+
+
+def _source(
+    topic: Topic, placement: Placement, kinds: dict[str, str], topics: Sequence[Topic]
+) -> str:
+    """Return the bag's topic for one of ours; an empty string if none is clearly it."""
+    if placement.patterns:
+        raise InputError(f"a bag has no columns to match. Map {topic.name} to /topic.field, …")
+    given = {placement.source, *(c.name.partition(".")[0] for c in placement.columns.values())}
+    for name in sorted(given - {""}):
+        if name not in kinds:
+            raise InputError(f"there is no topic {name}. {choices(name, kinds)}")
+        if given - {"", name}:
+            raise InputError(f"{topic.name} is mapped to several topics. Take it from one.")
+        return name
+    fitting = [name for name, kind in kinds.items() if kind == CODECS[topic.signal].message]
+    longer = tuple(f"/{t.name}" for t in topics if t.name.endswith(f"/{topic.name}"))
+    named = [n for n in fitting if f"/{n}".endswith(f"/{topic.name}") and not n.endswith(longer)]
+    if not named and topic.name in _SENSORS:
+        ours = ("ground_truth", "filtered", "cmd", "measurements/", "reference", "state/", "twin")
+        named = [name for name in fitting if not any(word in name for word in ours)]
+    exact = [name for name in named if name.lstrip("/") == topic.name]
+    return (exact or named)[0] if len(exact or named) == 1 else ""
+
+
+def _tap(topic: Topic, placement: Placement, source: str, kind: str, counts: Counter[str]) -> _Tap:
+    if placement.columns:
+        return _by_paths(topic, placement.columns)
+    if kind == "sensor_msgs/JointState" and topic.signal is JointState:
+        return _by_names(topic, counts)
+    signal, paths = _PATHS.get(kind, (None, {}))
+    if signal is not topic.signal:
+        raise InputError(
+            f"{source} is a {kind}, and {topic.name} a {CODECS[topic.signal].message}. Map each"
+            f" value, as in --map {topic.name}.FIELD={source}.a.x,{source}.a.y,{source}.a.z"
+        )
+    columns: dict[Slot, Column] = {}
+    for field, path in paths.items():
+        size = 36 if signal is Odometry else 9
+        axes = map(str, range(size)) if field.endswith("covariance") else topic.axes(field)
+        columns |= {Slot(field, axis): Column(f"{source}.{path}.{axis}") for axis in axes}
+    return _by_paths(topic, columns)
+
+
+def _by_paths(topic: Topic, columns: dict[Slot, Column]) -> _Tap:
+    """A column such as /cmd_vel.linear.x or /torques.data.0 is a path through the message."""
+    factors = np.array([1.0, *(column.factor or 1.0 for column in columns.values())])
+    groups: list[tuple[list[str], list[Any]]] = []  # Neighbours that differ in the last step alone.
+    for column in columns.values():
+        _, *steps, last = column.name.split(".") if "." in column.name else ("", "data")
+        if not groups or groups[-1][0] != steps:
+            groups.append((steps, []))
+        groups[-1][1].append(int(last) if last.isdecimal() else last)
+
+    def row(message: Any) -> Array:
+        values = [0.0]
+        try:
+            for steps, ends in groups:
+                part = message
+                for step in steps:
+                    part = part[int(step)] if step.isdecimal() else getattr(part, step)
+                items = part.tolist() if isinstance(part, np.ndarray) else part
+                values += [items[e] if isinstance(e, int) else getattr(part, e) for e in ends]
+            return factors * np.array(values, dtype=np.float64)
+        except (AttributeError, IndexError, TypeError, ValueError) as error:
+            named = ", ".join(column.name for column in columns.values())
+            raise InputError(f"cannot take numbers from {named}: {error}.") from None
+
+    return _Tap(topic, list(columns), row)
+
+
+def _by_names(topic: Topic, counts: Counter[str]) -> _Tap:
+    """A JointState may name the joints in any order, or only some of them, or none."""
+    width, index = len(topic.names), {name: i for i, name in enumerate(topic.names)}
+    blank = np.full(1 + 3 * width, np.nan)
+
+    @functools.lru_cache(maxsize=1000)
+    def places(names: tuple[str, ...]) -> tuple[Any, Any, bool]:
+        theirs = [i for i, name in enumerate(names) if name in index]
+        ours = [index[names[i]] for i in theirs]
+        return np.array(theirs), np.array(ours), ours != sorted(ours)
+
+    def row(message: Any) -> Array | None:
+        names = tuple(message.name) or topic.names
+        theirs, ours, shuffled = places(names)
+        if not len(ours):
+            return None
+        if shuffled:
+            counts[f"{topic.name}: messages with joints in another order"] += 1
+        values = blank.copy()
+        for k, given in enumerate((message.position, message.velocity, message.effort)):
+            if len(given) == len(names):
+                values[1 + k * width + ours] = given[theirs]
+        return values
+
+    return _Tap(topic, [Slot(f, name) for f in FIELDS[JointState] for name in topic.names], row)
+
+
+def _onto_one_clock(taps: Sequence[_Tap], counts: Counter[str]) -> None:
+    """A topic without stamps goes by when it was recorded, less how late the others were."""
+    times = {tap: tap.samples.table[:, 0] for tap in taps}
+    stamped = [tap for tap, time in times.items() if np.ptp(time) > 0 or len(time) == 1]
+    clock = min(stamped, key=lambda t: np.median(np.array(t.received) - times[t]), default=None)
+    for tap, time in times.items():
+        if tap not in stamped:
+            time[:] = tap.received
+            if clock:
+                lags = np.array(clock.received) - times[clock]
+                time -= (
+                    np.interp(time, clock.received, lags) if np.ptp(lags) > 1 else np.median(lags)
+                )
+            counts[f"{tap.samples.topic.name}: messages timed by their arrival"] = len(time)
+        elif np.median(time) > _ON_ANOTHER_CLOCK:
+            time[time == 0] = np.nan

@@ -1,0 +1,155 @@
+"""From a path to what it holds of one robot."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from robot_dynamics.errors import InputError
+from robot_dynamics.models.model import Model
+from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, TRUE_JOINTS, TRUE_STATE
+from robot_dynamics.recording.log import BAG
+from robot_dynamics.recording.readers.bag_files import storage_files
+from robot_dynamics.recording.readers.bags import read_bag
+from robot_dynamics.recording.readers.mapping import Mapping, Placement
+from robot_dynamics.recording.readers.samples import Samples
+from robot_dynamics.recording.readers.tables import file_name, read_csv
+from robot_dynamics.recording.series import (
+    FIELDS,
+    INPUT,
+    STATE,
+    TRUE_ODOMETRY,
+    Progress,
+    Recording,
+    Series,
+    Topic,
+    silent,
+)
+from robot_dynamics.scenario.stack import Robot
+from robot_dynamics.sensors.examples import example
+from robot_dynamics.signals import SECOND, Imu, JointState, Odometry, Wrench
+
+
+def read_recording(
+    path: str | os.PathLike[str],
+    robot: Robot,
+    mapping: Sequence[str] = (),
+    progress: Progress = silent,
+    only: Sequence[str] = (),
+) -> Recording:
+    """Read a bag, a CSV file, a folder of one CSV file a topic, or a run's folder.
+
+    `mapping` is as in --map. With `only`, other topics are left unread.
+    """
+    path = Path(os.path.expanduser(path))
+    if not os.path.exists(path):
+        raise InputError(f"there is no recording {path}. Check the path.")
+    topics = _topics(robot)
+    placed = Mapping(mapping, topics)
+    topics = [topic for topic in topics if topic.name in only or not only]
+    recording = Recording(path, {})
+    found, recording.contents = _samples(path, topics, placed, recording.counts, progress)
+    for samples in found:
+        try:
+            series = samples.series(recording.counts)
+        except InputError as error:
+            raise recording.fault(error.problem) from None
+        if series:
+            name = series.topic.name
+            recording.series[name] = _as_asked(series, placed.of[name], robot.scenario.seed)
+    start = min((series.time[0] for series in recording.series.values()), default=0.0)
+    for series in recording.series.values():
+        series.time -= start
+    _gather_input(recording, robot)
+    return recording
+
+
+def _samples(
+    path: Path, topics: list[Topic], mapping: Mapping, counts: Counter[str], progress: Progress
+) -> tuple[list[Samples], str]:
+    bag = path / BAG if (path / BAG).is_dir() else path
+    if storage_files(bag):
+        return read_bag(bag, topics, mapping, counts, progress)
+    if not path.is_dir():
+        return read_csv(path, topics, mapping, counts, progress)
+    files = {t: path / file_name(t.name) for t in topics if (path / file_name(t.name)).is_file()}
+    if not files:
+        raise InputError(
+            f"{path} holds no bag, and no CSV file named after a topic. A run records only with"
+            " --out."
+        )
+    found = [read_csv(file, [t], mapping, counts, progress)[0] for t, file in files.items()]
+    listed = ", ".join(file.name for file in files.values())
+    return [samples for each in found for samples in each], f"Its files are: {listed}."
+
+
+def _topics(robot: Robot) -> list[Topic]:
+    """Return all that a recording of this robot could hold. The first get the first pick."""
+    model, found = robot.model, {}
+    if model.joint_names:
+        found["joint_states"] = Topic("joint_states", JointState, model.joint_names)
+    for channel in robot.plant.measurements:
+        names = getattr(example(model, channel, 0), "name", ())
+        found[channel.name] = Topic(channel.name, channel.signal, names)
+    if not model.jointed:
+        found[STATE] = Topic(STATE, JointState, model.space.names)
+    for port in model.ports:
+        if port.signal in FIELDS:
+            command = port.write(0, model.safe_input()[port.inputs])
+            found[port.name] = Topic(port.name, port.signal, getattr(command, "name", ()))
+    others = [Topic(INPUT, JointState, model.inputs.names)]
+    others += [Topic(TRUE_STATE, JointState, model.space.names)]
+    others += [Topic(TRUE_JOINTS, JointState, model.joint_names)] * bool(model.joint_names)
+    if model.body:
+        others += [Topic(name, Odometry) for name in (TRUE_ODOMETRY, ODOMETRY_ESTIMATE)]
+        others += [Topic("odom", Odometry), Topic("imu", Imu)]
+    return [*found.values(), *(topic for topic in others if topic.name not in found)]
+
+
+def _as_asked(series: Series, placement: Placement, seed: int) -> Series:
+    """Thin it, add the noise that was asked for, and give an odometry its usual fields."""
+    rows = np.s_[:: placement.every]
+    fields = {name: values[rows] for name, values in series.fields.items()}
+    if placement.noise and "position" in fields:
+        noise = np.random.default_rng(seed).normal(0.0, placement.noise, fields["position"].shape)
+        fields["position"] = fields["position"] + noise
+    if {"angles", "world_velocity"} & set(fields):
+        from scipy.spatial.transform import Rotation
+
+        if (angles := fields.pop("angles", None)) is not None:
+            angles[:, np.isnan(angles).all(axis=0)] = 0.0  # A planar robot gives its yaw alone.
+            fields["orientation"] = Rotation.from_euler("xyz", np.nan_to_num(angles)).as_quat()
+            fields["orientation"][np.isnan(angles).any(axis=1)] = np.nan
+        if "world_velocity" in fields and "orientation" in fields:
+            known = np.linalg.norm(fields["orientation"], axis=1) > 0
+            fields["velocity"] = np.where(known[:, None], fields["world_velocity"], np.nan)
+            R_WB = Rotation.from_quat(fields["orientation"][known])
+            fields["velocity"][known] = R_WB.apply(fields["velocity"][known], inverse=True)
+    return Series(series.topic, series.time[rows], fields)
+
+
+def _gather_input(recording: Recording, robot: Robot) -> None:
+    """Make INPUT hold the model's input: from its own columns, or else from the commands."""
+    model, series = robot.model, recording.series
+    if given := series.get(INPUT):
+        given.fields = {INPUT: given.fields.get("position", np.empty((len(given.time), 0)))}
+        return
+    if len(model.ports) > 1 or not (commands := series.get(model.ports[0].name)):
+        return
+    if sent := robot.channels.get(commands.topic.name):
+        commands.time += sent.delay / SECOND  # It has the stamp of the estimate that it answers.
+    if (values := _inputs(model, commands)) is not None:
+        topic = Topic(INPUT, JointState, model.inputs.names)
+        series[INPUT] = Series(topic, commands.time, {INPUT: values})
+
+
+def _inputs(model: Model, commands: Series) -> np.ndarray | None:
+    fields = commands.fields
+    if commands.topic.signal is Wrench:
+        whole = {"force", "torque"} <= set(fields)
+        return np.hstack((fields["force"][:, 2:], fields["torque"])) if whole else None
+    return fields.get("effort" if model.ports[0].name == "cmd_joints" else "position")
