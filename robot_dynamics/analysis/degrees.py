@@ -1,0 +1,92 @@
+"""Telling when a recording's angles are in degrees."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.analysis.evidence import MOVING, Evidence, smoothed
+from robot_dynamics.analysis.quantities import Quantity
+from robot_dynamics.analysis.shooting_segments import Segments
+from robot_dynamics.analysis.windows import Windows
+from robot_dynamics.geometry.space import ROTATION
+from robot_dynamics.models.model import Model
+from robot_dynamics.models.urdf import Urdf
+
+_DEGREE = math.pi / 180.0
+_PROBES = 40
+
+
+def require_radians(model: Model, evidence: Evidence) -> None:
+    """Refuse angles that make sense as degrees, and do not as radians."""
+    named = {q.name: q for q in evidence.quantities}
+    if {"joint_states.position", "joint_states.velocity"} <= set(named):
+        _compare_rates(evidence, named["joint_states.position"], named["joint_states.velocity"])
+    for q in evidence.quantities:
+        if q.coordinates is None or not _angular(q, "rad").any():
+            continue
+        peaks = _angular(q, "rad") * np.nan_to_num(np.fmax.reduce(np.abs(q.values)))
+        if peaks.max() > math.tau and (
+            _beyond_stops(model, q) if isinstance(model, Urdf) else _fits_better(model, evidence)
+        ):
+            raise _fault(evidence, q, f"{q.block.names[peaks.argmax()]} reaches {peaks.max():.4g}")
+
+
+def _compare_rates(evidence: Evidence, angles: Quantity, speeds: Quantity) -> None:
+    """One in degrees and the other in radians differ by a factor of 57."""
+    straight = replace(angles, block=replace(angles.block, angles=()))
+    times = np.linspace(angles.time[0], angles.time[-1], 500)
+    rates, measured = smoothed(straight, times)[1], smoothed(speeds, times)[0]
+    for axis, noise in zip(speeds.axes, speeds.noise, strict=True):
+        fast = np.abs(measured[:, axis]) > MOVING * noise
+        if fast.sum() >= 10 and axis in angles.axes:
+            ratio = np.median(rates[fast, axis] / measured[fast, axis])
+            if ratio > 0.0 and 40.0 < max(ratio, 1.0 / ratio) < 80.0:
+                why = f"{angles.block.axes[axis]} moves at {ratio:.3g} times its velocity"
+                raise _fault(evidence, angles if ratio > 1.0 else speeds, why)
+
+
+def _beyond_stops(model: Urdf, q: Quantity) -> bool:
+    lower, upper = model.robot.position_limits
+    return bool(
+        np.any((q.values < lower - math.pi) | (q.values > upper + math.pi), axis=1).mean() > 0.05
+    )
+
+
+def _fits_better(model: Model, evidence: Evidence) -> bool:
+    """A wheel or a car does turn many times, so the model has to decide."""
+
+    def misfit(*units: str) -> float:
+        scaled = [
+            replace(q, values=q.values * np.where(_angular(q, *units), _DEGREE, 1.0))
+            if q.coordinates is not None and _angular(q, *units).any()
+            else q
+            for q in evidence.quantities
+        ]
+        tried = replace(evidence, quantities=scaled)
+        length = max(min(0.25 * model.horizon, 0.5 * evidence.longest), evidence.shortest)
+        if not len(starts := evidence.starts(length, length, _PROBES)):
+            return 1.0
+        segments = Segments(Windows(tried, starts, length), model)
+        segments.settle(model)
+        return float(np.prod(np.maximum(segments.misfits(model), 1.0)))
+
+    return min(misfit("rad"), misfit("rad", "rad/s")) < 0.7 * misfit()
+
+
+def _angular(q: Quantity, *units: str) -> Any:
+    """Tell which axes are in one of these units. A block may mix them with metres."""
+    block = q.block
+    if block.kind == ROTATION:
+        return np.zeros(block.size, dtype=bool)
+    mixed = [axis in block.angles and "rad" in units for axis in block.axes]
+    return np.logical_or(mixed, block.unit in units)
+
+
+def _fault(evidence: Evidence, q: Quantity, why: str) -> Exception:
+    return evidence.recording.fault(
+        f"{q.name} is likely in degrees: {why}. Convert it to radians, or give its unit with --map."
+    )

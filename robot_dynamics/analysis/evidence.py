@@ -1,0 +1,222 @@
+"""A recording as a model meets it: commands, measurements, and the times that both cover."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.analysis.quantities import Quantity, odometry, quantities
+from robot_dynamics.geometry.space import ROTATION
+from robot_dynamics.models.quadrotor import AIRBORNE
+from robot_dynamics.parts.part import ODOMETRY_ESTIMATE
+from robot_dynamics.recording.series import INPUT, Recording
+from robot_dynamics.scenario.stack import Robot
+from robot_dynamics.signals import Array
+
+MOVING = 8.0  # times its noise, by which a quantity changes if the robot moves
+_HOLE = 10.0  # usual steps without a command
+_LEAST_SAMPLES = 12
+_HALF_WIDTHS = (2, 4, 8, 16)  # samples to either side that smoothing may use
+
+
+@dataclass
+class Evidence:
+    recording: Recording
+    quantities: list[Quantity]
+    command_times: Array  # (n,) [s] when each was sent, or when the watchdog acted
+    commands: Array  # (n, nu); for URDF motors (n, 3, nu): effort, position and velocity
+    timeouts: Any  # (n,) which of them are the watchdog's
+    spans: Array  # (k, 2) [s] the stretches that a model can be run over
+    for_starts: list[Quantity]  # What a URDF robot starts from; the later ones are preferred.
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def pacer(self) -> Quantity:
+        """The fastest of the sensors that have no bias, on whose samples windows start."""
+        return min((q for q in self.quantities if not q.bias), key=lambda q: q.period)
+
+    @property
+    def shortest(self) -> float:
+        """The shortest window [s] that holds enough samples to fit a state to."""
+        return _LEAST_SAMPLES * self.pacer.period
+
+    @property
+    def duration(self) -> float:
+        return float(np.diff(self.spans).sum())
+
+    @property
+    def longest(self) -> float:
+        """The length [s] of the longest span."""
+        return float(np.diff(self.spans).max(initial=0.0))
+
+    def starts(self, length: float, stride: float, most: int, lead: float = 0.0) -> Array:
+        """Return at most so many times [s] with a span's `lead` before them and `length` after.
+
+        They are spread over the recording, more thinly where nothing moves.
+        """
+        runs = [np.arange(a + lead, b - length + 1e-9, stride) for a, b in self.spans]
+        wanted, time = np.concatenate([[], *runs]), self.pacer.time
+        found = time[np.minimum(np.searchsorted(time, wanted - 1e-9), len(time) - 1)]
+        found = np.unique(found[np.abs(found - wanted) <= 0.5 * (length + lead)])
+        if len(found) <= most:
+            return found
+        moving = np.zeros(len(found), dtype=bool)
+        for q in self.quantities:
+            ends = np.searchsorted(q.time, (found, found + length)).clip(max=len(q.time) - 1)
+            moving |= (np.abs(q.minus(*q.values[ends])) > MOVING * q.noise).any(axis=1)
+        weights = np.cumsum(0.05 + moving)
+        marks = (np.arange(most) + 0.5) / most * weights[-1]
+        return found[np.unique(np.searchsorted(weights, marks))]
+
+
+def evidence(robot: Robot, recording: Recording) -> Evidence:
+    """Gather it, or say what the recording lacks."""
+    model = robot.model
+    found = quantities(model, robot.plant.measurements, recording)
+    times, commands = _commands(robot, recording)
+    if all(q.bias for q in found):
+        usual = "odom" if model.body else "joint_states" if model.joint_names else "state"
+        topic = "measurements/state" if usual == "state" else usual
+        lack = "only an IMU, which gives no state to start from" if found else "no measurements"
+        fix = f"At least 4 samples are needed. Say where they are: --map '{topic}.position=NAME*'."
+        raise recording.fault(f"found {lack}. {fix} {recording.contents}")
+
+    pacer = min((q for q in found if not q.bias), key=lambda q: q.period)
+    if not len(times):  # It has no motors.
+        times, commands = pacer.time[:1], np.empty((1, 3, 0))
+    first, last = max(times[0], pacer.time[0]), pacer.time[-1]
+    period = float(np.median(np.diff(times))) if len(times) > 1 else 0.0
+    # Commands that pause while the sensors go on did stop. If all pauses, the recorder did.
+    pauses = np.diff(times, append=max(last, times[-1]))
+    heard = np.diff(np.searchsorted(pacer.time, times), append=len(pacer.time))
+    lost = (pauses > _HOLE * max(period, pacer.period)) & (heard < 0.5 * pauses / pacer.period)
+    spans = _without(np.array([(first, last)]), times[lost], (times + pauses)[lost])
+
+    settings = robot.plant.settings
+    timeout = max(settings.command_timeout or model.command_timeout, 2.4 * period)
+    stale, timeouts = np.flatnonzero(pauses > timeout), np.zeros(len(times), dtype=bool)
+    if len(stale):
+        safe = model.safe_input() if settings.safe_input is None else settings.safe_input
+        times = np.insert(times, stale + 1, times[stale] + timeout)
+        commands = np.insert(commands, stale + 1, safe, axis=0)
+        timeouts = np.insert(timeouts, stale + 1, True)
+    estimate = recording.series.get(ODOMETRY_ESTIMATE) if model.jointed and model.body else None
+    for_starts = (
+        [*found, *(q for q in odometry(model, estimate) if len(q.axes))] if estimate else found
+    )
+    gathered = Evidence(recording, found, times, commands, timeouts, spans, for_starts)
+    if model.nu and (count := int(np.sum(~lost[stale]))):
+        note = f"Commands stop {count} times for over {timeout:g} s; the safe input applies there."
+        gathered.notes.append(note)
+    if model.family == "flying":
+        _leave_out_the_ground(gathered, robot)
+    return gathered
+
+
+def require_motion(gathered: Evidence) -> None:
+    """Refuse a recording in which nothing stands out from its noise."""
+    for q in gathered.quantities:
+        low, high = np.nanquantile(q.excerpt, (0.002, 0.998), axis=0)
+        if (high - low > MOVING * q.noise).any():
+            return
+    raise gathered.recording.fault(
+        "found no motion: nothing that it measured changes by more than its noise. Record the"
+        " robot while its inputs vary."
+    )
+
+
+def smoothed(q: Quantity, times: Array) -> tuple[Array, Array]:
+    """Return a quantity's values and their rates at these times, from parabolas through samples.
+
+    The parabolas are as wide as they can be and still fit within the noise.
+    """
+    rows = np.flatnonzero(np.isfinite(q.values).any(axis=1))
+    middle = np.searchsorted(q.time[rows], times - 1e-9).clip(max=len(rows) - 1)
+    best: Any = None
+    for half in _HALF_WIDTHS:
+        near = (middle - half).clip(0, max(len(rows) - 2 * half - 1, 0))[:, None]
+        near = rows[(near + np.arange(2 * half + 1)).clip(max=len(rows) - 1)]
+        values, ages = q.values[near], (q.time[near] - times[:, None]) / (half * q.period)
+        nearest = np.where(np.isfinite(values), np.abs(ages)[..., None], np.inf).argmin(axis=1)
+        origin = np.take_along_axis(values, nearest[:, None], axis=1)
+        offsets = q.minus(values, origin)
+        known = np.isfinite(offsets) & (np.abs(ages) < 3.0)[..., None]
+        powers, offsets = ages[..., None] ** np.arange(3), np.where(known, offsets, 0.0)
+        normal = np.einsum("nma,nmi,nmj->naij", known, powers, powers) + 1e-6 * np.eye(3)
+        terms = np.linalg.solve(normal, np.einsum("nma,nmi->nai", offsets, powers)[..., None])
+        misses = known * (offsets - np.einsum("nmi,nai->nma", powers, terms[..., 0])) / q.noise
+        steps = np.zeros((2, len(times), q.block.tangent_size))
+        steps[..., q.axes] = np.moveaxis(terms[..., :2, 0], -1, 0)
+        fit = q.space.plus(origin[:, 0], steps[0]), steps[1] / (half * q.period)
+        best = best or fit
+        close = (misses**2).mean(axis=(1, 2)) < 1.3
+        for kept, new in zip(best, fit, strict=True):
+            kept[close] = new[close]
+    if q.block.kind == ROTATION:
+        best[0][:] /= np.linalg.norm(best[0], axis=1, keepdims=True)
+    return best  # type: ignore[no-any-return]
+
+
+def _commands(robot: Robot, recording: Recording) -> tuple[Array, Array]:
+    model = robot.model
+    if not model.nu:
+        return np.empty(0), np.empty(0)
+    raw = recording.series.get(model.ports[0].name) if model.jointed else None
+    if raw and raw.fields:
+        absent = np.full((len(raw.time), model.nu), np.nan)
+        names = ("effort", "position", "velocity")
+        targets = np.stack([raw.fields.get(name, absent) for name in names], axis=1)
+        named = np.isfinite(targets).any(axis=1)
+        targets[:, 0] = np.where(named, np.nan_to_num(targets[:, 0]), np.nan)
+        if named.any():
+            return raw.time, targets
+    if INPUT not in recording.series:
+        names = model.inputs.names
+        fix = f"Say where they are, as in --map '{INPUT}.{INPUT}=NAME*'."
+        raise recording.fault(f"found no inputs ({', '.join(names)}). {fix} {recording.contents}")
+    series = recording.require(INPUT, INPUT).complete(INPUT)
+    if not len(series.time):
+        raise recording.fault("no sample holds all of the inputs. Log them together.")
+    inputs = np.ascontiguousarray(series.fields[INPUT])
+    if model.jointed:
+        inputs = np.pad(inputs[:, None], ((0, 0), (0, 2), (0, 0)), constant_values=np.nan)
+    return np.ascontiguousarray(series.time), inputs
+
+
+def _leave_out_the_ground(gathered: Evidence, robot: Robot) -> None:
+    """A vehicle is on the ground at the scenario's height of that, or lowest with little thrust."""
+    placed = [q for q in gathered.quantities if q.block.name == "position" and 2 in q.axes]
+    if not placed or gathered.duration <= 0.0:
+        return
+    step = max(0.05, gathered.duration / 20_000)
+    times = np.arange(gathered.spans[0, 0], gathered.spans[-1, 1], step)
+    heights = smoothed(placed[0], times)[0][:, 2]
+    thrusts = gathered.commands[np.searchsorted(gathered.command_times, times, "right") - 1, 0]
+    lowest = np.nanquantile(heights, 0.02)
+    down = heights < lowest + AIRBORNE
+    idle = np.median(thrusts[down]) < 0.3 * robot.model.typical_input()[0]
+    if not (idle or abs(lowest - robot.scenario.plant.ground_height) < AIRBORNE):
+        return
+    edges = np.flatnonzero(np.diff(down, prepend=False, append=False)).reshape(-1, 2)
+    before = gathered.duration
+    gathered.spans = _without(
+        gathered.spans, times[edges[:, 0]] - step, times[edges[:, 1] - 1] + step
+    )
+    if gathered.duration <= 0.0:
+        raise gathered.recording.fault(
+            "found no motion in the air: the vehicle stays on the ground. If it does fly at that"
+            " height, set plant.ground to null."
+        )
+    gathered.notes.append(f"{before - gathered.duration:.1f} s on the ground are left out.")
+
+
+def _without(spans: Array, starts: Array, ends: Array) -> Array:
+    """Return spans less some holes, which are in order."""
+    found = []
+    for first, last in spans:
+        inside = (ends > first) & (starts < last)
+        found += zip((first, *ends[inside]), (*starts[inside], last), strict=True)
+    return np.array([(a, b) for a, b in found if b > a]).reshape(-1, 2)

@@ -1,0 +1,79 @@
+"""Plots of gaps against the horizon, and of what was measured against what was predicted."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from robot_dynamics.analysis.prediction_gaps import Prediction, rms
+from robot_dynamics.analysis.windows import SAME_TIME, Samples
+from robot_dynamics.geometry.space import ROTATION
+from robot_dynamics.signals import Array
+from robot_dynamics.view.panels import COLORS, REFERENCE, Page, legend
+
+_POINTS = 12  # on a curve of gaps
+_WINDOWS = 16  # that are drawn
+_DOTS = 3000
+
+
+def draw(predictions: Mapping[str, Prediction], horizon: float) -> Page:
+    """Return a row for each quantity. The course that is drawn is the last prediction's."""
+    page, shown = Page(), list(predictions.values())[-1]
+    for index, samples in enumerate(shown.windows.samples):
+        q = samples.quantity
+        name, unit = (text.replace("$", r"\$") for text in (q.name, q.unit))
+        axes = page.panel(name, unit)
+        _course(axes, samples, shown.gaps[index], shown.windows.starts, horizon)
+
+        axes = page.panel("RMS gap", unit, "horizon [s]")
+        horizons = np.geomspace(min(max(q.period, horizon / 100), horizon / 2), horizon, _POINTS)
+        colors = (COLORS[0], COLORS[2])[-len(predictions) :]
+        for (label, prediction), color in zip(predictions.items(), colors, strict=True):
+            gaps = np.array([rms(prediction.at(index, h)) or np.nan for h in horizons])
+            found = np.isfinite(gaps)
+            axes.plot(horizons[found], gaps[found], ".-", color=color, label=label, linewidth=1.0)
+        axes.axhline(rms(q.noise), label="noise", linewidth=0.8, **REFERENCE)
+        axes.set(xscale="log", yscale="log", xlim=(0.9 * horizons[0], 1.1 * horizon))
+        low, high = axes.get_ylim()
+        axes.set_ylim(low / 2.0, max(high, 5.0 * low))
+        for axis in (axes.xaxis, axes.yaxis):
+            few = np.divide(*axis.get_view_interval()) > 1e-3
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5) if few else (1,)))
+            axis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
+        legend(axes)
+    return page
+
+
+def _course(axes: Any, samples: Samples, gaps: Array, starts: Array, horizon: float) -> None:
+    """Draw the measurements as dots, and predictions from starts that do not overlap as lines."""
+    q, apart = samples.quantity, [0]
+    for w, start in enumerate(starts):
+        if start >= starts[apart[-1]] + horizon - SAME_TIME:
+            apart.append(w)
+    apart = apart[:_WINDOWS]
+    times, measured = starts[apart, None] + samples.ages[apart], samples.values[apart]
+    gaps = np.where(np.isfinite(gaps[apart]), gaps[apart], np.nan)
+    if q.block.kind == ROTATION:  # As rotation vectors.
+        turns = -gaps.reshape(-1, len(q.axes)) @ np.eye(3)[q.axes]
+        back = q.space.plus(measured.reshape(-1, 4), turns).reshape(measured.shape)
+        measured, predicted = (q.minus(v, q.space.origin()) for v in (measured, back))
+    else:
+        measured = measured[..., q.axes]
+        predicted = measured - gaps
+    thin = times.size // _DOTS + 1
+    for k, label in enumerate(q.labels):
+        color = COLORS[k % len(COLORS)]
+        dots = times.ravel()[::thin], measured[..., k].ravel()[::thin]
+        axes.plot(*dots, ".", color=color, markersize=2.0, alpha=0.3, markeredgewidth=0)
+        lines = axes.plot(times.T, predicted[..., k].T, color=color, linewidth=0.9)
+        lines[0].set_label(label.replace("$", r"\$"))
+    axes.set_xlabel("time [s]; dots are measured, lines predicted")
+    if np.isfinite(measured).any():  # A run that strays far would flatten all else.
+        low, high = np.nanmin(measured), np.nanmax(measured)
+        (bottom, top), room = axes.get_ylim(), high - low + 1e-9
+        axes.set_ylim(max(bottom, low - room), min(top, high + room))
+    if 1 < len(q.labels) <= 4 and len("".join(q.labels)) < 24:
+        legend(axes)

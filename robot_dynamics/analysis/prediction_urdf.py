@@ -1,0 +1,142 @@
+"""A URDF robot's motion under recorded commands, with the plant's motors, friction and contact."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from robot_dynamics.analysis.evidence import Evidence
+from robot_dynamics.analysis.quantities import Motion
+from robot_dynamics.analysis.windows import SAME_TIME, Windows, measured_states
+from robot_dynamics.errors import RunError
+from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.multibody import actuators, world
+from robot_dynamics.multibody.actuators import KD, KI, KP
+from robot_dynamics.plant.jointed import JointedPhysics
+from robot_dynamics.recording.series import Progress
+from robot_dynamics.scenario.stack import Robot
+from robot_dynamics.signals import Array
+
+LEAD = 0.1  # [s] before a start, from which the motors' memory is worked out
+_LEAD_STEPS = 50
+
+
+def require_state(model: Urdf, evidence: Evidence) -> None:
+    """Refuse a recording from which the robot's pose cannot be told."""
+    recording = evidence.recording
+    if model.joint_names:
+        recording.require("joint_states", "position")
+    if len(model.tree.bodies) > 1:
+        raise recording.fault("odometry tells of one floating body, but this URDF has several.")
+    base = {q.block.name for q in evidence.quantities if q.link == "" and not q.bias}
+    if model.free_body and not {"position", "orientation"} <= base:
+        raise recording.fault(
+            "a floating robot needs its base's pose, on odom or odometry/filtered. Say where it is"
+            f" with --map. {recording.contents}"
+        )
+
+
+def roll(robot: Robot, model: Urdf, windows: Windows, progress: Progress) -> Motion:
+    """Run the robot from its measured state at each window's start."""
+    evidence, port = windows.evidence, model.ports[0]
+    # The rate, the ground and the safe input are the surroundings. The rest is the plant's secret.
+    settings = robot.scenario.plant.model_copy(
+        update={"parameters": {}, "process_noise": {}, "initial_std": {}}
+    )
+    starts = measured_states(model, evidence.for_starts, windows.starts)
+    physics = JointedPhysics(model, settings, starts[0], (), seed=0, memory=1)
+    physics.reset()
+    drives, fresh = physics.world.drives, physics.world.drives.copy()
+    times = evidence.command_times + model.parameters.command_delay
+    integrals, torques = _motor_memory(model, windows, times, fresh)
+
+    def obey(row: int) -> None:
+        if evidence.timeouts[row]:
+            physics.relax(port, evidence.commands[row, 0])
+        else:
+            physics.apply(port, evidence.commands[row])
+
+    xs = np.full((*windows.times.shape, model.nx), np.nan)
+    impulses = np.full((*windows.times.shape, len(drives)), np.nan)
+    for w, nodes in enumerate(windows.times.tolist()):
+        progress("replaying", w / len(xs))
+        drives[:], physics.x[:], now = fresh, starts[w], nodes[0]
+        earlier, row = np.searchsorted(times, (now - LEAD, now - SAME_TIME))
+        for past in range(max(earlier - 2, 0), row):  # Each may name only some of the motors.
+            obey(past)
+        drives[:, actuators.INTEGRAL], drives[:, actuators.TORQUE] = integrals[w], torques[w]
+        try:
+            for k, node in enumerate(nodes):
+                while now < node - SAME_TIME:
+                    while row < len(times) and times[row] < now + SAME_TIME:
+                        obey(row)
+                        row += 1
+                    until = min(node, times[row]) if row < len(times) else node
+                    physics.world.advance(physics.x, until - now)
+                    now = until
+                xs[w, k], impulses[w, k] = physics.x, drives[:, actuators.DELIVERED]
+        except RunError:
+            continue  # What is left of this window stays NaN, and counts as diverged.
+    links = {q.link for q in evidence.quantities if q.link is not None}
+    bodies = {link: _odometry(model, link or model.base, xs) for link in links}
+    return Motion(windows.times, xs, bodies, impulses)
+
+
+def _motor_memory(
+    model: Urdf, windows: Windows, times: Array, drives: Array
+) -> tuple[Array, Array]:
+    """Return each PID's integral at each start, and each motor's torque.
+
+    The integral is the part of the recent effort that the command and the other gains leave
+    unexplained. Efforts that were not measured are taken from the model, if its base is fixed.
+    """
+    evidence, count = windows.evidence, len(windows.starts)
+    integrals, torques = np.zeros((2, count, len(drives)))
+    if not model.nu:
+        return integrals, torques
+    dt = LEAD / _LEAD_STEPS
+    past = (windows.starts[:, None] - dt * (np.arange(_LEAD_STEPS)[::-1] + 0.5)).ravel()
+    xs = measured_states(model, evidence.for_starts, past)
+    q, v = (model.space.split(xs)[name] for name in ("joint_position", "joint_velocity"))
+    efforts = np.zeros_like(q)
+    if not model.free_body:
+        a = np.gradient(v.reshape(count, _LEAD_STEPS, -1), dt, axis=1).reshape(v.shape)
+        efforts = model.efforts(q, v, a) + model.dry_friction(v)
+    for measured in (q for q in evidence.quantities if q.block.name == "effort"):
+        values = measured.values[
+            np.searchsorted(measured.time, past).clip(0, len(measured.time) - 1)
+        ]
+        efforts = np.where(np.isfinite(values), values, efforts)
+
+    driven = model.driven
+    commands = evidence.commands[(np.searchsorted(times, past) - 1).clip(0)]
+    forward, position, velocity = np.moveaxis(commands, 1, 0)
+    error, placed = np.nan_to_num(position - q[:, driven]), np.isfinite(position)
+    active = placed | np.isfinite(velocity)
+    kp, kd, ki = (drives[driven, gain] for gain in (KP, KD, KI))
+    push = active * kd * (np.nan_to_num(velocity) - v[:, driven])
+    growth = np.where(placed, ki * error, push * ki / np.maximum(kp, 1e-300))
+
+    def by_window(values: Any) -> Any:
+        return values.reshape(count, _LEAD_STEPS, -1)
+
+    grown = dt * by_window(growth).cumsum(axis=1)
+    left = by_window(efforts[:, driven] - np.nan_to_num(forward) - kp * error - push)
+    usable = by_window(active & (np.abs(efforts[:, driven]) < 0.95 * model.input_limits[1]))
+    total = (usable * (left + grown[:, -1:] - grown)).sum(axis=1)
+    integrals[:, driven] = (ki > 0.0) * total / np.maximum(usable.sum(axis=1), 1)
+    return integrals, by_window(efforts)[:, -1]
+
+
+def _odometry(model: Urdf, link: str, xs: Array) -> Array:
+    """Return a link's pose, and its twist in its own axes, for states of any leading shape."""
+    sound = np.isfinite(xs).all(axis=-1)
+    q, v = world.split(model.tree, xs[sound])
+    T_WL = model.robot.forward_kinematics(q, link)
+    twists = np.einsum("nij,nj->ni", model.robot.jacobian(q, link, "local"), v)
+    found = np.full((*sound.shape, 13), np.nan)
+    q_WL = Rotation.from_matrix(T_WL[:, :3, :3]).as_quat()
+    found[sound] = np.hstack((T_WL[:, :3, 3], q_WL, twists))
+    return found

@@ -1,0 +1,161 @@
+"""Many short windows of a recording at once, and a model's motion through them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.analysis.evidence import Evidence, smoothed
+from robot_dynamics.analysis.quantities import Motion, Quantity
+from robot_dynamics.geometry.rotations import headings, quat, rotate
+from robot_dynamics.geometry.vectors import clamp, vec
+from robot_dynamics.jit import Array, Indices, kernel
+from robot_dynamics.models import discrete
+from robot_dynamics.models.body import _odometries
+from robot_dynamics.models.model import Model
+
+SAME_TIME = 1e-7  # [s]
+_LONGEST_MEAN = 2.5  # usual steps, beyond which a sample's predecessor is taken to be lost
+
+
+@dataclass
+class Samples:
+    """A quantity in each window. Shorter windows are filled up with NaN."""
+
+    quantity: Quantity
+    at: tuple[Any, Any]  # Indexes a Motion's arrays.
+    ages: Array  # (windows, m) [s] since the window's start
+    values: Array  # (windows, m, size)
+
+    def gaps(self, motion: Motion) -> Array:
+        """Return measured ⊖ predicted, shape (windows, m, axes)."""
+        return self.quantity.minus(self.values, self.quantity.predict(motion, self.at))
+
+    @property
+    def known(self) -> Any:
+        """Which of the gaps have a measurement."""
+        return np.isfinite(self.quantity.minus(self.values, self.values))
+
+
+class Windows:
+    """Each lasts `length` [s], or until its span ends. `times` has its ends, and all samples."""
+
+    def __init__(self, evidence: Evidence, starts: Array, length: float) -> None:
+        self.evidence, self.starts, self.length = evidence, starts, length
+        span = np.searchsorted(evidence.spans[:, 0], starts + 10 * SAME_TIME) - 1
+        ends, spans = np.clip(evidence.spans[span.clip(0), 1], starts, starts + length), []
+        for q in evidence.quantities:
+            first, last = np.searchsorted(q.time, np.array((starts, ends)) - SAME_TIME)
+            rows = first[:, None] + np.arange(max(1, (last - first).max()))
+            inside, rows = rows < last[:, None], rows.clip(max=len(q.time) - 1)
+            spans.append((rows, inside, np.where(inside, q.time[rows], ends[:, None])))
+        stamps = np.column_stack((starts, ends, *(times for _, _, times in spans)))
+        order = np.argsort(stamps, axis=1, kind="stable")
+        rising, window = np.take_along_axis(stamps, order, 1), np.arange(len(starts))[:, None]
+        nodes = np.empty_like(order)
+        nodes[window, order] = np.cumsum(np.diff(rising, prepend=rising[:, :1]) > SAME_TIME, axis=1)
+        self.times: Array = np.tile(ends[:, None], nodes.max() + 1)
+        self.times[window, nodes] = stamps
+
+        self.samples: list[Samples] = []
+        column = 2
+        for q, (rows, inside, times) in zip(evidence.quantities, spans, strict=True):
+            if q.averaged:
+                inside &= np.diff(times, prepend=-np.inf) < _LONGEST_MEAN * q.period
+            values = np.where(inside[..., None], q.values[rows], np.nan)
+            at = window, nodes[:, column : column + rows.shape[1]]
+            self.samples.append(Samples(q, at, times - starts[:, None], values))
+            column += rows.shape[1]
+
+    def roll(self, model: Model, states: Array, max_step: float | None = None) -> Motion:
+        """Run a model from a state at each window's start, under the recorded commands."""
+        evidence, delay = self.evidence, model.parameters.command_delay
+        xs = np.empty((*self.times.shape, model.nx))
+        xs[:, 0] = states
+        needed = any(q.link is not None for q in evidence.quantities)
+        bodies = np.empty((*self.times.shape, 13 * needed))
+        held = np.searchsorted(evidence.command_times, self.starts - delay - SAME_TIME) - 1
+        limits = np.outer((-np.inf, np.inf), np.ones(model.nu))  # A free body saturates by itself.
+        _roll(
+            model.functions, model.space.layout, model.body.where if model.body else held, model.p,
+            limits if model.free_body else model.input_limits, delay,
+            0.5 * (max_step or model.max_step), evidence.command_times, evidence.commands,
+            held.clip(0), self.times, xs, bodies, np.empty(model.nu),
+            np.empty((discrete.WORK_ROWS, model.nx)),
+        )  # fmt: skip
+        return Motion(self.times, xs, {"": bodies})
+
+
+def measured_states(model: Model, quantities: list[Quantity], times: Array) -> Array:
+    """Return the state at each time as far as it was measured, and else at rest or hovering."""
+    usual = model.start({}, -np.inf) if model.family == "flying" else model.state()
+    xs = np.tile(usual, (len(times), 1))
+    blocks = model.space.split(xs)
+    found = [(q, *smoothed(q, times)) for q in quantities if not (q.bias or q.averaged)]
+    body = {q.block.name: values for q, values, _ in found if q.link == ""}
+
+    def put(name: str, values: Array) -> None:
+        if name in blocks:
+            values = values[:, : blocks[name].shape[1]]
+            np.copyto(blocks[name], values, where=np.isfinite(values))
+
+    for q, _, rates in found:  # What is measured outright then takes the place of these.
+        if q.block.name == "joint_position":
+            put("joint_velocity", rates)
+        elif q.block.name == "position" and model.free_body:
+            put("velocity", rates)
+        elif q.block.name == "position" and rates.shape[1] > 1 and "heading" in blocks:
+            put("heading", np.arctan2(rates[:, 1:2], rates[:, :1]))
+        elif q.block.name == "orientation":
+            put("angular_velocity", rates)
+    for name in {"position", "orientation", "angular_velocity"} & set(body):
+        put(name, body[name])
+    if "orientation" in body:
+        put("heading", headings(body["orientation"])[:, None])
+    if "velocity" in body and model.free_body:
+        v_W = rotate(quat(blocks["orientation"].T, 0), vec(body["velocity"].T, 0))
+        put("velocity", np.column_stack(v_W))
+    for q, values, _ in found:
+        if q.coordinates is not None:
+            put(q.block.name, values)
+    return xs
+
+
+@kernel
+def _roll(
+    functions: Indices,
+    layout: Indices,
+    body: Indices,
+    p: Array,
+    limits: Array,
+    delay: float,
+    max_step: float,
+    command_times: Array,
+    commands: Array,
+    first: Indices,
+    times: Array,
+    xs: Array,
+    odometries: Array,
+    u: Array,
+    work: Array,
+) -> None:
+    """Fill xs on from xs[:, 0]. A sample precedes a command with the same stamp, as in a plant."""
+    for w in range(len(times)):
+        held, now = first[w], times[w, 0]
+        for k in range(times.shape[1]):
+            x, due = xs[w, k], True
+            discrete.copy(xs[w, max(k - 1, 0)], x)
+            while due:
+                for i in range(len(u)):
+                    u[i] = clamp(commands[held, i], limits[0, i], limits[1, i])
+                change = command_times[held + 1] + delay if held + 1 < len(commands) else np.inf
+                due = change < times[w, k] - SAME_TIME
+                until = change if due else times[w, k]
+                if until > now + SAME_TIME:
+                    dt, now = until - now, until
+                    discrete.advance(functions, layout, x, u, p, dt, max_step, discrete.RK4, work)
+                held += due
+            if odometries.shape[2]:
+                _odometries(functions, body, xs[w, k : k + 1], u, p, work[0], odometries[w, k:])
