@@ -8,6 +8,7 @@ from pathlib import Path
 from robot_dynamics import registry
 from robot_dynamics.control.quadruped_mpc import Weights
 from robot_dynamics.estimation.parameters import Unknown
+from robot_dynamics.estimation.twin import TwinSettings
 from robot_dynamics.multibody.ground import Box, Ground
 from robot_dynamics.plant.sensing import Sensors
 from robot_dynamics.plant.settings import Event, PlantSettings, Wind
@@ -59,6 +60,7 @@ def sections():
         own = f", or sensors.NAME with `{key}`" if key else ""
         yield f"sensors.{name}{own}", type(field.default)
     yield "sensors.NAME, with `beacons`", RangeSettings
+    yield "twin", TwinSettings
     yield from (("events", Event), ("obstacles", Obstacle), ("ros", RosSettings))
 
 

@@ -46,6 +46,10 @@ METRICS = {
     "estimate_PARAMETER_error": ("", "error of the estimate of PARAMETER over its value, median"),
     "sensor_position_rmse": ("m", "free bodies: distance of odometry from the truth"),
     "nees": ("", "mean NEES a degree of freedom of the estimate; 1 is consistent"),
+    "twin_alarms": ("", "twin: alarms that it raised, in the whole run"),
+    "twin_alarms_final": ("", "twin: alarms that stand at the end"),
+    "twin_alarm_time": ("s", "twin: when it raised the first alarm, if any"),
+    "twin_coverage": ("", "twin: share of the joints and of the whole run that had a residual"),
     "clock_error": ("", "real time only: simulated time's deviation from the clock, as a fraction"),
     "latency_median": (
         "s",

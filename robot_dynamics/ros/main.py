@@ -20,6 +20,7 @@ EXECUTABLES = {
     "quadruped_mpc": "quadruped_teleop",
     "legs": "quadruped_trot",
     "controller": "quadrotor_hover",
+    "twin": "twin",
     "monitor": "quadrotor_hover",
 }
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -52,4 +53,5 @@ quadrotor_controller = partial(main, "quadrotor_controller")
 quadruped_mpc = partial(main, "quadruped_mpc")
 legs = partial(main, "legs")
 controller = partial(main, "controller")
+twin = partial(main, "twin")
 monitor = partial(main, "monitor")

@@ -101,7 +101,7 @@ def _run(node: Node, executable: str, stop: threading.Event) -> int:
 def _choose(stack: Stack, executable: str, name: str) -> Part:
     if executable == "monitor":
         return Scene(stack)
-    block = {"plant": "plant", "ekf": "estimator"}.get(executable, "controller")
+    block = {"plant": "plant", "ekf": "estimator", "twin": "twin"}.get(executable, "controller")
     for part in sorted(stack.parts, key=lambda part: part.name != executable):
         fits = stack.keys[part.name][0] == block and name in ("", part.name)
         if fits and not isinstance(part, Outsider) and not (stack.external and block == "plant"):

@@ -24,6 +24,7 @@ from robot_dynamics.errors import (
     within,
 )
 from robot_dynamics.estimation.estimator import Estimator, timing
+from robot_dynamics.estimation.twin import Twin
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.urdf import Urdf
@@ -123,6 +124,12 @@ def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
         with _block("estimator"):
             _add(robot, _estimator(robot, estimator, given), "estimator")
     _add_controllers(robot)
+    if scenario.twin:
+        with _block("twin"):
+            if name:
+                raise InputError("a twin watches one robot. Remove it, or 'robots'.")
+            twin = Twin(scenario.twin, nominal, robot.channels, 1.0 / scenario.plant.rate)
+            _add(robot, twin, "twin")
     with within("plant"):
         _check_external(robot, bool(name))
     command = robot.channels.get(nominal.ports[0].name)
@@ -130,7 +137,7 @@ def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
     timeout = scenario.plant.command_timeout or usual
     plant.settings = plant.settings.model_copy(update={"command_timeout": timeout})
     for part in robot.followers:
-        if isinstance(part, Estimator):
+        if isinstance(part, Estimator | Twin):
             part.command_timeout = timeout
     return robot
 

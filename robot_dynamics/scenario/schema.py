@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import field_validator, model_validator
 
 from robot_dynamics.errors import InputError, choices
+from robot_dynamics.estimation.twin import TwinSettings
 from robot_dynamics.plant.sensing import Sensors
 from robot_dynamics.plant.settings import Event, PlantSettings
 from robot_dynamics.settings import REQUIRED, Coordinate, Settings, setting
@@ -99,6 +100,9 @@ class Scenario(Settings):
         {}, "type: the model's own (default), none or external; or a list of several"
     )
     reference: dict[str, Any] = setting({}, "the task; default: stay in place")
+    twin: TwinSettings | None = setting(
+        None, "true, or a block, for a node that tells when the robot has changed"
+    )
     obstacles: tuple[Obstacle, ...] = setting((), "balls to keep clear of", max_length=1000)
     robots: dict[str, dict[str, Any]] = setting(
         {}, "repeat all this in namespaces: a count, names, or by name what differs for each"
@@ -148,6 +152,11 @@ class Scenario(Settings):
                         f"robots cannot differ in this. {choices(key, _OWN_BLOCKS)}", name, key
                     )
         return {name: {} if changes is None else changes for name, changes in given.items()}
+
+    @field_validator("twin", mode="before")
+    @classmethod
+    def _twin_on_or_off(cls, given: Any) -> Any:
+        return ({} if given else None) if isinstance(given, bool) else given
 
     @field_validator("version")
     @classmethod

@@ -170,7 +170,7 @@ def _assign(data: Any, key: Key, value: Any) -> None:
             raise InputError(
                 f"{dotted(key[:depth])} is not a list yet. Set all of it at once.", *key
             )
-        elif data.get(step) is None:
+        elif data.get(step) is None or (step == "twin" and isinstance(data[step], bool)):
             data[step] = {}
         if depth == len(key) - 1:
             data[step] = value

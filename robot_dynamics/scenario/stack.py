@@ -22,7 +22,7 @@ class Robot:
     model: Model  # The nominal one.
     reference: Reference
     plant: Plant
-    followers: list[Part]  # The estimator and controllers, in firing order.
+    followers: list[Part]  # The estimator, controllers and twin, in firing order.
     keys: dict[str, Key]  # Each follower's block in the scenario, by its name.
 
     @property
