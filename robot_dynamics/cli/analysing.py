@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -27,6 +28,7 @@ def identify(
     fit: Sequence[str],
     noise: bool,
     validate: Sequence[str],
+    score: tuple[float, float] | None,
     mapping: Sequence[str],
     assignments: Sequence[str],
     out: str | None,
@@ -38,6 +40,8 @@ def identify(
     if names and (noise or by_regressor):
         what = "--noise fits the noise alone" if noise else "a URDF's parameters are all fitted"
         raise InputError(f"{what}. Leave out --fit.")
+    if score and not noise:
+        raise InputError("--score is for the EKF. Add --noise, or leave it out.")
     _check_folder(out)
     only = ("joint_states", "cmd_joints", INPUT) if by_regressor else ()
     with display.progress_bar() as progress:
@@ -48,7 +52,9 @@ def identify(
         if noise:
             from robot_dynamics.analysis.noise import identify_noise
 
-            findings = identify_noise(source, robot, fitted, held_out, progress)
+            findings = identify_noise(
+                source, robot, fitted, held_out, _span(robot, score), progress
+            )
         elif by_regressor:
             from robot_dynamics.analysis.urdf_fit import identify_urdf
 
@@ -64,6 +70,7 @@ def replay(
     paths: Sequence[str],
     ekf: bool,
     horizons: Sequence[float],
+    score: tuple[float, float] | None,
     mapping: Sequence[str],
     assignments: Sequence[str],
     out: str | None,
@@ -72,16 +79,16 @@ def replay(
     source, robot, paths = _subject(paths, assignments)
     if len(paths) > 1:
         raise InputError(f"got {len(paths)} recordings: {', '.join(paths)}. Replay one at a time.")
-    if ekf and horizons:
-        raise InputError("a filter has no horizon. Leave out --horizon, or --ekf.")
+    if (ekf or score) and horizons:
+        raise InputError("--horizon is for the model, and --ekf and --score for the EKF. Choose.")
     _check_folder(out)
     with display.progress_bar() as progress:
         recording = read_recording(paths[0], robot, mapping, progress)
         commanded = INPUT in recording.series or robot.model.ports[0].name in recording.series
-        if ekf or not (commanded or horizons or "joint_states" in recording.series):
+        if ekf or score or not (commanded or horizons or "joint_states" in recording.series):
             from robot_dynamics.analysis.filter_replay import replay_filter
 
-            findings = replay_filter(robot, recording, progress)
+            findings = replay_filter(robot, recording, _span(robot, score), progress)
         else:
             from robot_dynamics.analysis.prediction import replay_model
 
@@ -108,6 +115,9 @@ def _subject(paths: Sequence[str], assignments: Sequence[str]) -> tuple[Source, 
     name, overrides = models[0], parse_overrides(assignments)
     if name.lower().endswith(_SCENARIO_FILES) or name in shipped_scenarios():
         source = load(name, overrides)
+        source.name = (
+            source.file.resolve().parent.name if source.file.name == SAVED else source.name
+        )
     else:
         urdf = name.lower().endswith(_ROBOT_FILES)
         source = of_model({"type": "urdf", "path": name} if urdf else {"type": name}, overrides)
@@ -132,6 +142,12 @@ def _is_model(path: str) -> bool:
     if path.lower().endswith((*_ROBOT_FILES, *_SCENARIO_FILES)) or ".py:" in path:
         return True
     return not os.path.exists(path) and path in (*shipped_scenarios(), *registry.TYPES["model"])
+
+
+def _span(robot: Robot, given: tuple[float, float] | None) -> tuple[float, float]:
+    if given and not given[0] < given[1]:
+        raise InputError(f"--score goes from {given[0]:g} to {given[1]:g} s. Put the start first.")
+    return given or (robot.scenario.score_after, math.inf)
 
 
 def _check_folder(out: str | None) -> None:

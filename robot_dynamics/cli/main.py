@@ -54,6 +54,12 @@ _scenario_options = _options(
 )
 _recording_options = _options(
     click.option(
+        "--score",
+        metavar="FROM TO",
+        type=(float, float),
+        help="Seconds between which the EKF is held against any ground truth.",
+    ),
+    click.option(
         "--map",
         "mapping",
         metavar="KEY=VALUE|FILE",

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from robot_dynamics.errors import InputError
 from robot_dynamics.estimation.filtering import Filtering
+from robot_dynamics.estimation.fixes import FixProcess, fixes
 from robot_dynamics.estimation.free_body import InertialProcess, VehicleProcess
 from robot_dynamics.estimation.jointed import ArmProcess, FloatingProcess
 from robot_dynamics.estimation.legged import LeggedProcess, late_joints
@@ -53,7 +54,13 @@ class Ekf(Filtering):
             self.warnings = late_joints(sensors)
             return LeggedProcess(model, sensors, estimate, settings)
         if "odom" not in names:
-            raise InputError("the EKF needs odometry. Turn sensors.odom on, or use 'truth'.")
+            inertial = "imu" in names and settings.model != "vehicle" and not unknowns.blocks
+            if inertial and fixes(sensors) and not model.jointed:
+                return FixProcess(model, sensors, estimate, settings)
+            raise InputError(
+                "the EKF needs odometry, or an IMU and a sensor that measures position. Turn"
+                " sensors.odom on, or use 'truth'."
+            )
         if settings.initial:
             raise InputError("a free body's filter starts from odometry. Remove this.", "initial")
         if settings.model == "inertial" and "imu" not in names:

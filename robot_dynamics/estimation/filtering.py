@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from robot_dynamics.errors import within
+from robot_dynamics.estimation.assumed import assumptions
 from robot_dynamics.estimation.estimator import Estimator
 from robot_dynamics.estimation.process import Process
 from robot_dynamics.estimation.settings import FilterSettings
@@ -28,11 +30,13 @@ class Filtering(Estimator):
 
     def run(self, process: Process, core: Filter, sensors: Sequence[Channel]) -> None:
         """Filter these sensors with `core`, as `process` says."""
-        self._process, self._core, self._observations = process, core, process.observations
+        self.process, self._core, self._observations = process, core, process.observations
         wanted = [c for c in sensors if c.name in self._observations or c == self.trigger]
         self.inputs = tuple({c.name: c for c in (*wanted, *process.inputs)}.values())
         self.outputs = process.outputs
         self._sensors = wanted
+        with within("sensor_noise"):
+            self._assumed = assumptions(self.settings.sensor_noise, sensors)
         self._memory = nanoseconds(self.settings.history) + max(c.delay for c in sensors)
 
     def prepare(self) -> None:
@@ -48,7 +52,7 @@ class Filtering(Estimator):
 
     def reset(self) -> None:
         super().reset()
-        self._process.reset(self.real_time, self.command_timeout)
+        self.process.reset(self.real_time, self.command_timeout)
         self._stamp = 0
         self._pending: list[tuple[str, Any]] = []
         self._timeline = self._new_timeline()
@@ -57,20 +61,26 @@ class Filtering(Estimator):
         super().retune(settings)
         self._timeline.gate = self._gate()
 
+    def as_assumed(self, channel: str, signal: Any) -> Any:
+        """Return a signal with the noise that the settings give its sensor, if they give any."""
+        return self._assumed[channel](signal) if channel in self._assumed else signal
+
     def receive(self, channel: str, signal: Any, now: int) -> None:
+        if self._assumed:
+            signal = self.as_assumed(channel, signal)
         if channel == self.trigger.name:
             self._stamp = max(self._stamp, signal.stamp)
         observation = self._observations.get(channel)
         if not (
             observation.usable(signal)
             if observation
-            else self._process.receive(channel, signal, now)
+            else self.process.receive(channel, signal, now)
         ):
             self.health.count(f"dropped {channel}", now, f"dropped a NaN or incomplete {channel}")
         elif observation and signal.stamp > self._stamp + _MAX_AHEAD + self.trigger.delay:
             self.health.count(f"early {channel}", now, f"dropped {channel} stamped in the future")
         elif observation:
-            self._process.observe(channel, signal)
+            self.process.observe(channel, signal)
             self._pending.append((channel, signal))
 
     def fire(self, now: int) -> Outputs:
@@ -78,7 +88,7 @@ class Filtering(Estimator):
         if end is not None and stamp - end > max(_MAX_GAP, 2 * self.period):
             self._timeline = self._new_timeline()
         if end != stamp:
-            self._process.extend(self._timeline, stamp)
+            self.process.extend(self._timeline, stamp)
         if self._pending:
             pending, self._pending = self._pending, []
             for channel, signal in pending:
@@ -91,7 +101,7 @@ class Filtering(Estimator):
 
         belief = self._timeline.belief()
         self.health.alarm = "" if belief else f"waiting for {next(iter(self._observations))}"
-        return self._process.report(stamp, belief)
+        return self.process.report(stamp, belief)
 
     def _gate(self) -> Gate:
         return Gate(self.settings.gate, nanoseconds(self.settings.recovery_time))

@@ -156,6 +156,10 @@ class InertialProcess(_FreeBodyProcess):
     def reset(self, real_time: bool, command_timeout: float) -> None:
         self._imu = self._previous = self._at_rest
 
+    def walks(self) -> dict[str, Array]:
+        """The floor is left out: the IMU's own noise has the same effect."""
+        return {name: walk for name, walk in super().walks().items() if name not in self._FLOOR}
+
     def receive(self, channel: str, signal: Imu, now: int) -> bool:
         if not usable_imu(signal):
             return False

@@ -117,7 +117,8 @@ class ArmProcess(process.Process):
         walk = process.spread(space, {}, settings, "process_noise")[model.nx :]
         if not settings.process_noise:
             walk = _WALK * np.sqrt(np.prod(model.inertias, axis=0))
-        self.density = np.array((effort_stds(model, settings.joint_effort_std), walk)) ** 2
+        with within("joint_effort_std"):
+            self.density = np.array((effort_stds(model, settings.joint_effort_std), walk)) ** 2
         self._unaided = self.density * np.array([[1.0], [_WITHOUT_EFFORT**2]])
         self._report = StateReport(model, model, estimate.period, estimate.delay)
         self.outputs = self._report.channels
@@ -125,6 +126,9 @@ class ArmProcess(process.Process):
     def reset(self, real_time: bool, command_timeout: float) -> None:
         self.kalman.reset()
         self._efforts: Array | None = None
+
+    def walks(self) -> dict[str, Array]:
+        return {"disturbance": np.sqrt(self.density[1])}
 
     def observe(self, channel: str, signal: Any) -> None:
         if channel == "joint_states":

@@ -44,6 +44,12 @@ class Process(ABC):
     def observe(self, channel: str, signal: Any) -> None:  # noqa: B027
         """See a usable measurement before the filter does."""
 
+    def walks(self) -> dict[str, Array]:
+        """Return the random walks [unit/√s] that `process_noise` may replace, by block."""
+        walks = np.sqrt(self.density.diagonal() if self.density.ndim == 2 else self.density)
+        slices = self.kalman.space.tangent_slices
+        return {name: walks[where] for name, where in slices.items() if walks[where].any()}
+
     @abstractmethod
     def extend(self, timeline: Timeline, stamp: int) -> None:
         """Lead the timeline on to a later stamp."""

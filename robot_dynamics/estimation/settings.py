@@ -10,7 +10,7 @@ from robot_dynamics.estimation.parameters import Unknown
 from robot_dynamics.sensors.imu import BiasSettings
 from robot_dynamics.sensors.joints import POSITION_STD
 from robot_dynamics.sensors.wheels import WheelErrors
-from robot_dynamics.settings import setting
+from robot_dynamics.settings import NonNegative, setting
 
 
 class FilterSettings(BiasSettings):
@@ -23,6 +23,9 @@ class FilterSettings(BiasSettings):
         {}, "by state block, the guess for what the first measurement leaves open; default: zero"
     )
     initial_std: dict[str, Any] = setting({}, "by state block, how far off that guess may be")
+    sensor_noise: dict[str, dict[str, Any]] = setting(
+        {}, "by sensor, keys such as position_std or gyro_std that replace its messages' covariance"
+    )
     joint_position_std: float = setting(POSITION_STD, "assumed joint noise", "rad or m", ge=0)
     joint_velocity_std: float | None = setting(
         None, "assumed joint speed noise; default: as the sensor's", "rad/s or m/s", ge=0
@@ -45,8 +48,8 @@ class EkfSettings(WheelErrors, FilterSettings):
         None,
         "'vehicle' predicts from the commands; default: from a body's IMU, or an arm's efforts",
     )
-    joint_effort_std: float | None = setting(
-        None, "URDF arms: assumed effort noise; default: as the sensor's", "N·m or N", ge=0, le=1e6
+    joint_effort_std: NonNegative | tuple[NonNegative, ...] | None = setting(
+        None, "URDF arms: assumed effort noise, or a list; default: as the sensor's", "N·m or N"
     )
     parameters: dict[str, Unknown] = setting(
         {}, "model parameters to estimate: a list of names, or a block for each"

@@ -74,7 +74,7 @@ class Tape:
 
     def _sender(self, channel: Channel) -> Callable[[Any, int], None]:
         codec = CODECS[channel.signal]
-        message, send = _blank(codec.message), self._connect(channel.name, codec.message)
+        message, send = blank_message(codec.message), self._connect(channel.name, codec.message)
         header = getattr(message, "header", None)
         if header:
             header.frame_id = self._frames.of(channel)
@@ -86,7 +86,7 @@ class Tape:
         def write(signal: Any, now: int) -> None:
             if header:
                 write_time(header.stamp, signal.stamp)
-            codec.write(signal, message, lambda name: functools.partial(_blank, name))
+            codec.write(signal, message, lambda name: functools.partial(blank_message, name))
             if channel.signal in (JointState, JointTrajectory):
                 for part in getattr(message, "points", [message]):
                     _lists_to_arrays(part)
@@ -98,7 +98,10 @@ class Tape:
 
     def _send_transform(self, odometry: Any, signal: Odometry, now: int) -> None:
         self._tf = self._tf or self._connect("/tf", "tf2_msgs/TFMessage")
-        message, stamped = _blank("tf2_msgs/TFMessage"), _blank("geometry_msgs/TransformStamped")
+        message, stamped = (
+            blank_message("tf2_msgs/TFMessage"),
+            blank_message("geometry_msgs/TransformStamped"),
+        )
         stamped.header, stamped.child_frame_id = odometry.header, odometry.child_frame_id
         write_pose(stamped.transform.translation, stamped.transform.rotation, signal.pose.tolist())
         message.transforms = [stamped]
@@ -147,14 +150,14 @@ class Tape:
         draft.replace(writer.metapath)
 
 
-def _blank(name: str) -> Any:
+def blank_message(name: str) -> Any:
     """Return a message of zeros. rosbags' classes have no defaults."""
     name = name if "/msg/" in name else name.replace("/", "/msg/")
     values: list[Any] = []
     fields: Any = _STORE.fielddefs[name][1]
     for field, (kind, about) in fields:
         if kind == Nodetype.NAME:
-            values.append(_blank(about))
+            values.append(blank_message(about))
         elif kind == Nodetype.BASE:
             one = name.endswith("Quaternion") and field == "w"
             values.append("" if about[0] == "string" else int(one))

@@ -73,7 +73,7 @@ class CoordinateSensor(Sensor):
                     f"give one number, or one each for {', '.join(part.tangent_names)}."
                 )
         variances = dict(zip(part.tangent_names, self._std**2, strict=True))
-        self._variances = np.array([variances.get(name, 0.0) for name in part.names])
+        self.variances = np.array([variances.get(name, 0.0) for name in part.names])
 
     def reset(self) -> None:
         self._noise = Noise(self.seed, self.name, self._part.tangent_size)
@@ -81,7 +81,7 @@ class CoordinateSensor(Sensor):
     def sample(self, stamp: int, index: int, truth: Truth) -> JointState:
         part = self._part
         values = part.plus(truth.x[part.indices], self._std * self._noise.row(index))[0]
-        return JointState(stamp, part.names, values, EMPTY, self._variances)
+        return JointState(stamp, part.names, values, EMPTY, self.variances)
 
 
 class CoordinateMeasurement(Measurement):

@@ -40,7 +40,8 @@ def _placed(model: Model) -> bool:
     return "joint_position" in model.space.blocks
 
 
-def _velocity_std(model: Model, given: float | None) -> float:
+def assumed_velocity_std(model: Model, given: float | None) -> float:
+    """Return the noise of a joint's speed: that which is given, or the usual one."""
     usual = _JOINT_VELOCITY_STD if _placed(model) else _ROTOR_VELOCITY_STD
     return usual if given is None else given
 
@@ -59,7 +60,7 @@ class JointSensor(Sensor):
 
     def configure(self) -> None:
         rate = self.settings.rate or (_JOINT_RATE if _placed(self.model) else _ROTOR_RATE)
-        std = _velocity_std(self.model, self.settings.velocity_std)
+        std = assumed_velocity_std(self.model, self.settings.velocity_std)
         self.settings = self.settings.model_copy(update={"rate": rate, "velocity_std": std})
 
     def reset(self) -> None:
@@ -75,11 +76,9 @@ class JointSensor(Sensor):
         return joints
 
 
-def effort_stds(model: Urdf, given: float | None) -> Array:
+def effort_stds(model: Urdf, given: Any) -> Array:
     """Return the noise of each joint's effort."""
-    return (
-        _EFFORT_SHARE * model.strengths if given is None else np.full(len(model.strengths), given)
-    )
+    return model.tree.sizes(given, _EFFORT_SHARE * model.strengths)
 
 
 class MotorSensor(JointSensor):
@@ -112,7 +111,7 @@ class JointMeasurement(CoordinateMeasurement):
         self, model: Model, space: StateSpace, position_std: float, velocity_std: float | None
     ) -> None:
         stds = {"joint_position": position_std} if _placed(model) else {}
-        stds[model.joint_velocity_block] = _velocity_std(model, velocity_std)
+        stds[model.joint_velocity_block] = assumed_velocity_std(model, velocity_std)
         super().__init__(space, list(stds))
         self._joints, self._placed = model.joint_names, _placed(model)
         self._R = np.diag(np.maximum(self._part.spread(stds) ** 2, MIN_VARIANCE))

@@ -1,0 +1,237 @@
+"""Running the EKF on a recording, and keeping its innovations."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.errors import InputError, within
+from robot_dynamics.estimation.assumed import KEYS, sensor_key
+from robot_dynamics.estimation.ekf import Ekf
+from robot_dynamics.estimation.kalman import Belief, Kalman
+from robot_dynamics.estimation.legged import LeggedKalman
+from robot_dynamics.estimation.settings import EkfSettings
+from robot_dynamics.parts.part import Channel, Outputs
+from robot_dynamics.recording.series import FIELDS, INPUT, STATE, Recording, Series
+from robot_dynamics.scenario.stack import Robot
+from robot_dynamics.sensors.coordinates import STD
+from robot_dynamics.sensors.joints import JointMeasurement
+from robot_dynamics.settings import plain, validate
+from robot_dynamics.signals import (
+    EMPTY,
+    SECOND,
+    UNKNOWN_VARIANCE,
+    Array,
+    Imu,
+    JointState,
+    Odometry,
+    Signal,
+)
+
+_FASTEST_GYRO = 35.0  # [rad/s]: 2,000°/s, where most gyros' range ends
+
+
+@dataclass
+class Innovations:
+    """One sensor's. Each row is a residual, less what the rows before it in its sample predict."""
+
+    stamps: array[int] = field(default_factory=lambda: array("q"))  # of each sample
+    sizes: array[int] = field(default_factory=lambda: array("q"))  # its rows
+    residuals: array[float] = field(default_factory=lambda: array("d"))
+    stds: array[float] = field(default_factory=lambda: array("d"))  # as the filter expects them
+
+    def add(self, stamp: int, residuals: Array, stds: Array) -> None:
+        if len(stds):
+            self.stamps.append(stamp)
+            self.sizes.append(len(stds))
+            self.residuals.extend(residuals.tolist())
+            self.stds.extend(stds.tolist())
+
+    def squares(self) -> Array:
+        """Return each sample's normalised innovation squared, which should be about its size."""
+        normalised = np.array(self.residuals) / np.array(self.stds)
+        return np.add.reduceat(normalised**2, np.cumsum(self.sizes) - self.sizes)
+
+
+class _Listening:
+    """A Kalman filter that also keeps its innovations."""
+
+    def __init__(self, core: Kalman, heard: dict[Any, Innovations]) -> None:
+        self._core, self._heard = core, heard
+        self.predict, self.start, self.summary = core.predict, core.start, core.summary
+
+    def measure(self, belief: Belief, observation: Any, signal: Any, u: Array) -> Any:
+        result, own = self._core.measure(belief, observation, signal, u), self._heard[observation]
+        if isinstance(self._core, LeggedKalman) and isinstance(observation, JointMeasurement):
+            return result  # It measures its feet, and weighs each by how well it agrees.
+        residual, H, R = observation.linearize(signal, belief.x, u)
+        if not (told := R.diagonal() < UNKNOWN_VARIANCE).all():
+            residual, H, R = residual[told], H[told], R[np.ix_(told, told)]
+        try:
+            L = np.linalg.cholesky(H @ belief.P @ H.T + R)
+            whitened, stds = np.linalg.solve(L, residual), L.diagonal()
+        except np.linalg.LinAlgError:
+            whitened = stds = np.full(len(residual), np.nan)
+        own.add(signal.stamp, whitened * stds, stds)
+        return result
+
+
+class Feed:
+    """A recording's sensors as signals. `block` is the scenario's `estimator` for them."""
+
+    def __init__(self, robot: Robot, recording: Recording) -> None:
+        self._robot, self.recording, self.model = robot, recording, robot.model
+        given = dict(robot.scenario.estimator)
+        self.block: dict[str, Any] = given if given.pop("type", "ekf") == "ekf" else {}
+        self.sensors: list[Channel] = []
+        self.series: dict[str, Series] = {}
+        declared = {channel.name: channel for channel in robot.plant.measurements}
+        if STATE in recording.series and not robot.model.free_body:
+            declared.setdefault(STATE, Channel(STATE, JointState, layout=()))
+        for name, channel in declared.items():
+            if name in recording.series and len(recording.series[name].time) > 1:
+                self._add(channel)
+        if not self.sensors:
+            raise recording.fault(
+                f"found none of the scenario's sensors: {', '.join(declared)}. Say where they are"
+                f" with --map. {recording.contents}"
+            )
+        self.missing = [name for name in declared if name not in self.series]
+        noise = {
+            sensor_key(c): self._declared_noise(c) for c in self.sensors if not self._claims(c)
+        }
+        for key, stds in self.block.get("sensor_noise", {}).items():
+            if key in map(sensor_key, self.sensors):
+                noise[key] = noise.get(key, {}) | stds
+        self.block["sensor_noise"] = {key: stds for key, stds in noise.items() if stds}
+        self.ekf = self.filter(self.block)
+        if self.model.ports[0].name in (channel.name for channel in self.ekf.inputs):
+            self.series[INPUT] = recording.require(INPUT, INPUT).complete(INPUT)
+
+    def filter(self, block: dict[str, Any]) -> Ekf:
+        """Return the EKF of an `estimator` block, for the sensors that the recording has."""
+        try:
+            with within("estimator"):
+                return Ekf(validate(EkfSettings, block), self.model, self.sensors)
+        except InputError as error:
+            if not self.missing:
+                raise
+            problem = f"found no {' or '.join(self.missing)}, and {error.problem}"
+            raise self.recording.fault(f"{problem} {self.recording.contents}") from None
+
+    def events(self, start: float = 0.0, end: float = np.inf) -> Iterator[tuple[str, Signal]]:
+        """Yield the signals between two times [s] in order; of those at one, the trigger last."""
+        names = sorted(self.series, key=lambda name: name == self.ekf.trigger.name)
+        times = [self.series[name].time for name in names]
+        rows = [np.flatnonzero((time >= start) & (time <= end)) for time in times]
+        stamps = np.concatenate([np.rint(t[r] * SECOND) for t, r in zip(times, rows, strict=True)])
+        owners, indexes = np.repeat(range(len(names)), list(map(len, rows))), np.concatenate(rows)
+        for i in np.argsort(stamps, kind="stable"):
+            yield self._signal(names[owners[i]], int(indexes[i]), int(stamps[i]))
+
+    def run(
+        self,
+        ekf: Ekf,
+        events: Iterator[tuple[str, Signal]],
+        hear: Callable[[Outputs], object] = lambda outputs: None,
+    ) -> dict[str, Innovations]:
+        """Filter the signals, give `hear` each estimate, and return each sensor's innovations."""
+        found = {name: Innovations() for name in ekf.process.observations}
+        heard = {ekf.process.observations[name]: own for name, own in found.items()}
+        ekf.run(ekf.process, _Listening(ekf.process.kalman, heard), self.sensors)
+        pace = self.series[INPUT].period if INPUT in self.series else 0.0
+        ekf.command_timeout = max(self._robot.plant.settings.command_timeout or 0.0, 2.4 * pace)
+        ekf.reset()
+        wanted = {channel.name for channel in ekf.inputs}
+        with np.errstate(all="ignore"):
+            for channel, signal in events:
+                if channel in wanted:
+                    ekf.receive(channel, signal, signal.stamp)
+                    if channel == ekf.trigger.name:
+                        hear(ekf.fire(signal.stamp))
+        return {name: own for name, own in found.items() if own.stamps}
+
+    def _add(self, channel: Channel) -> None:
+        series = self.recording.series[channel.name]
+        if channel.signal is Imu:
+            self._check_imu(self.recording.require(channel.name, *FIELDS[Imu]))
+        elif channel.name == "joint_states":
+            placed = "joint_position" in self.model.space.blocks
+            self.recording.require(channel.name, *["position"] * placed, "velocity")
+        elif isinstance(channel.layout, tuple):
+            values = series.fields.get("position", np.full((1, len(series.topic.names)), np.nan))
+            had = set(np.array(series.topic.names)[np.isfinite(values).any(axis=0)])
+            if had != set(series.topic.names) or not channel.layout:
+                blocks = self.model.space.blocks.values()
+                each = ([b.name] if had >= set(b.names) else had & set(b.names) for b in blocks)
+                channel = replace(channel, layout=tuple(n for names in each for n in sorted(names)))
+        self.series[channel.name] = series
+        self.sensors.append(replace(channel, period=max(1, round(series.period * SECOND)), delay=0))
+
+    def _check_imu(self, imu: Series) -> None:
+        name, fault = imu.topic.name, self.recording.fault
+        force = np.nanmedian(np.linalg.norm(imu.fields["linear_acceleration"], axis=1))
+        if 0.7 < force < 1.5 and getattr(self.model.parameters, "gravity", 9.81) > 5:
+            raise fault(
+                f"the accelerometer reads about {force:.2f}, so it is probably in g. Say so, as in"
+                f" --map '{name}.linear_acceleration=COLUMNS [g]'."
+            )
+        if (spin := np.nanpercentile(np.abs(imu.fields["angular_velocity"]), 99)) > _FASTEST_GYRO:
+            raise fault(
+                f"the gyro reads up to {spin:.0f}, so it is probably in degrees a second. Say so,"
+                f" as in --map '{name}.angular_velocity=COLUMNS [deg/s]'."
+            )
+
+    def _claims(self, channel: Channel) -> bool:
+        """Tell whether a sensor's samples say what their noise is."""
+        fields, names = self.series[channel.name].fields, KEYS[channel.signal].values()
+        return all(name in fields and (fields[name] > 0).any() for name, _ in names)
+
+    def _declared_noise(self, channel: Channel) -> dict[str, Any]:
+        """Return the noise that the scenario's `sensors` block gives it."""
+        sensor = self._robot.plant.sensors.get(sensor_key(channel))
+        if channel.name == "joint_states":
+            return {}
+        if not isinstance(channel.layout, tuple):
+            given = {
+                key: getattr(sensor and sensor.settings, key, 0) for key in KEYS[channel.signal]
+            }
+            return {key: max(plain(std), 1e-4) for key, std in given.items()}
+        stds = np.full(len(self.series[channel.name].topic.names), STD)
+        if sensor:
+            stds = np.sqrt(np.maximum(sensor.variances, 1e-8))  # type: ignore[attr-defined]
+        return {"std": stds.tolist() if np.ptp(stds) else float(stds[0])}
+
+    def _signal(self, name: str, row: int, stamp: int) -> tuple[str, Signal]:
+        series = self.series[name]
+        given = {key: values[row].copy() for key, values in series.fields.items()}
+        if name == INPUT:
+            port = self.model.ports[0]
+            return port.name, port.write(stamp, given[INPUT])
+        if series.topic.signal is JointState:
+            arrays = (given.get(key, EMPTY) for key in FIELDS[JointState])
+            signal = JointState(stamp, series.topic.names, *arrays)
+            if name != "joint_states":
+                signal.effort = np.nan_to_num(signal.effort)
+            return name, signal
+        if series.topic.signal is Imu:
+            covariances = (given.get(f"{key}_covariance", np.zeros((3, 3))) for key in FIELDS[Imu])
+            return name, Imu(stamp, *(given[key] for key in FIELDS[Imu]), *covariances)
+        return name, _odometry(stamp, given)
+
+
+def _odometry(stamp: int, given: dict[str, Array]) -> Odometry:
+    """What it lacks is zero, with a variance that says so."""
+    sizes = zip(FIELDS[Odometry], (3, 4, 3, 3), strict=True)
+    values = np.concatenate([given.get(key, np.full(size, np.nan)) for key, size in sizes])
+    lacking, C = np.isnan(values), np.zeros((12, 12))
+    if lacking[3:7].any():
+        lacking[3:7], values[3:7] = True, (0.0, 0.0, 0.0, 1.0)
+    C[:6, :6], C[6:, 6:] = given.get("pose_covariance", 0.0), given.get("twist_covariance", 0.0)
+    rows = np.flatnonzero(np.delete(lacking, 6))
+    C[rows, rows], values = UNKNOWN_VARIANCE, np.nan_to_num(values)
+    return Odometry(stamp, values[:7], values[7:], C[:6, :6].copy(), C[6:, 6:].copy())

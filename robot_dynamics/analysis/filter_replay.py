@@ -1,0 +1,212 @@
+"""`replay --ekf`: how surprised the filter is by a recording, and how far it is from any truth."""
+
+from __future__ import annotations
+
+import csv
+import io
+from array import array
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from robot_dynamics.analysis.filter_feed import Feed, Innovations
+from robot_dynamics.analysis.findings import Findings, Listing
+from robot_dynamics.estimation.ekf import Ekf
+from robot_dynamics.estimation.legged import LeggedProcess
+from robot_dynamics.estimation.timeline import Gate
+from robot_dynamics.geometry.space import StateSpace
+from robot_dynamics.models.free_body import BODY_BLOCKS
+from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, STATE_ESTIMATE, TRUE_STATE, Outputs
+from robot_dynamics.recording.series import TRUE_ODOMETRY, Progress, Recording, silent
+from robot_dynamics.recording.sheet import rms
+from robot_dynamics.scenario.stack import Robot
+from robot_dynamics.signals import SECOND, Array
+from robot_dynamics.view.panels import REFERENCE, TRUTH, Page, curves, legend
+
+Span = tuple[float, float]  # The times [s] between which an estimate is scored.
+_MOST_ROWS, _MOST_POINTS = 200_000, 4000  # of the estimate that are kept, and of a curve
+_CONSISTENT = 0.5, 2.0  # mean NIS a dimension
+
+
+@dataclass
+class Pass:
+    """What one run of the filter over a whole recording gave."""
+
+    ekf: Ekf
+    innovations: dict[str, Innovations]
+    space: StateSpace
+    time: Array  # (n,) [s]
+    states: Array  # (n, space.size)
+
+    def consistency(self) -> dict[str, dict[str, float]]:
+        """Return, by sensor, its samples, those rejected, and the mean NIS a dimension."""
+        found, gate = {}, Gate(self.ekf.settings.gate, 0)
+        for name, own in self.innovations.items():
+            squares, sizes = own.squares(), np.array(own.sizes)
+            limits = np.array([np.inf, *map(gate.limit, range(1, sizes.max() + 1))])[sizes]
+            out = ~(squares < (limits if self.ekf.process.observations[name].gated else np.inf))
+            capped = np.fmin(squares, limits)  # So that a few outliers do not decide.
+            found[name] = {
+                "samples": len(sizes),
+                "rejected": int(out.sum()),
+                "nis": float((capped if out.any() else squares).sum() / sizes.sum()),
+            }
+        return found
+
+    def errors(self, recording: Recording, span: Span) -> dict[str, tuple[Array, Array]]:
+        """Return, by block, times [s] and the estimate's error then; nothing without a truth."""
+        times, truth = _truth(recording, self.space)
+        within = (times >= max(span[0], self.time[0])) & (times <= min(span[1], self.time[-1]))
+        if not within.any():
+            return {}
+        times, truth, space = times[within], truth[within], self.space
+        i = np.minimum(np.searchsorted(self.time, times, side="right") - 1, len(self.time) - 2)
+        share = (times - self.time[i]) / np.diff(self.time)[i]
+        steps = share[:, None] * space.minus(self.states[i + 1], self.states[i])
+        errors = space.minus(space.plus(self.states[i], steps), truth)
+        found = {}
+        for name, where in space.tangent_slices.items():
+            if (known := np.isfinite(errors[:, where]).all(axis=1)).any():
+                found[name] = times[known], errors[known, where]
+        return found
+
+    def scores(self, recording: Recording, span: Span) -> dict[str, float]:
+        """Return the RMSE of each block, named as a run's metrics are."""
+        errors = self.errors(recording, span)
+        return {f"estimate_{name}_rmse": rms(values) for name, (_, values) in errors.items()}
+
+
+def filtered(feed: Feed, block: dict[str, Any], progress: Progress) -> Pass:
+    """Run the filter of an `estimator` block over the whole recording."""
+    ekf, model = feed.filter(block), feed.model
+    space = StateSpace(BODY_BLOCKS) if model.free_body else model.space
+    triggers, rows = feed.series[ekf.trigger.name].time, array("d")
+    every, fired = 1 + len(triggers) // _MOST_ROWS, 0
+
+    def hear(outputs: Outputs) -> None:
+        nonlocal fired
+        if fired % 1000 == 0:
+            progress("filtering", fired / len(triggers))
+        if fired % every == 0:
+            signal: Any = dict(outputs)[ODOMETRY_ESTIMATE if model.free_body else STATE_ESTIMATE]
+            if model.free_body and signal.known:
+                rows.extend((signal.stamp / SECOND, *signal.pose, *signal.twist))
+            elif not model.free_body and len(signal.position):
+                rows.extend((signal.stamp / SECOND, *signal.position))
+        fired += 1
+
+    innovations = feed.run(ekf, feed.events(), hear)
+    table = np.array(rows).reshape(-1, 1 + space.size)
+    table = table[np.isfinite(table).all(axis=1)]
+    if len(table) < 2:
+        causes = "".join(f" {notice.capitalize()}." for notice in ekf.health.notices[:2])
+        raise feed.recording.fault(f"the filter never had an estimate.{causes}")
+    if model.free_body:
+        table[:, 8:11] = Rotation.from_quat(table[:, 4:8]).apply(table[:, 8:11])
+    return Pass(ekf, innovations, space, table[:, 0], table[:, 1:])
+
+
+def replay_filter(
+    robot: Robot, recording: Recording, span: Span = (0.0, np.inf), progress: Progress = silent
+) -> Findings:
+    """Feed a recording's sensors to the scenario's EKF."""
+    feed = Feed(robot, recording)
+    done = filtered(feed, feed.block, progress)
+    sensors, scores = done.consistency(), done.scores(recording, span)
+    findings = Findings(f"The EKF on {recording.path.name}", page=Page())
+    findings.data = {"sensors": sensors, "metrics": scores}
+    findings.data["restarts"] = done.ekf.health.counts["restarts"]
+    rows = [
+        (n, f"{s['samples']:,}", f"{s['rejected']:,}", f"{s['nis']:.2f}")
+        for n, s in sensors.items()
+    ]
+    headings = ("sensor", "samples", "rejected", "mean NIS a dimension; 1 is ideal")
+    findings.listings += [Listing("Innovations", headings, rows)] if rows else []
+    if isinstance(done.ekf.process, LeggedProcess):
+        findings.notes.append("Leg odometry ran without foot_plan, and shows no innovations.")
+    if scores:
+        values = [(name, with_unit(name, value, done.space)) for name, value in scores.items()]
+        findings.listings.append(Listing("Against the ground truth", ("metric", "value"), values))
+    else:
+        findings.notes.append("The recording has no ground truth, so the estimate is not scored.")
+    for name, own in sensors.items():
+        if not _CONSISTENT[0] < own["nis"] < _CONSISTENT[1]:
+            way = "more" if own["nis"] > 1 else "less"
+            findings.notes.append(
+                f"{name} surprises the filter {way} than its noise allows for. 'identify --noise'"
+                " fits that noise."
+            )
+    findings.notes += [f"The recording has no {name}." for name in feed.missing]
+    findings.notes += [f"ekf: {notice}." for notice in done.ekf.health.notices]
+    findings.files["estimate.csv"] = _as_csv(done)
+    plot(findings.page, done, recording, span)
+    return findings
+
+
+def with_unit(metric: str, value: float, space: StateSpace) -> str:
+    block = space.blocks[metric.removeprefix("estimate_").removesuffix("_rmse")]
+    return f"{value:.3g} {block.unit or 'rad' * (block.name == 'orientation')}".strip()
+
+
+def plot(page: Any, done: Pass, recording: Recording, span: Span) -> None:
+    """Add each sensor's innovations, the estimate, and its error where there is a truth."""
+    for name, own in done.innovations.items():
+        time, nis = np.array(own.stamps) / SECOND, own.squares() / np.array(own.sizes)
+        axes = page.panel(f"{name}: innovations", "NIS a dimension")
+        axes.plot(*_thinned(time, nis), ".", markersize=2, color="#a9bfd3", label="each")
+        count = max(1, len(nis) // 40)
+        means = (values[: len(nis) // count * count].reshape(-1, count) for values in (time, nis))
+        axes.plot(*(values.mean(axis=1) for values in means), label="mean", **TRUTH)
+        axes.axhline(1.0, linewidth=1, label="ideal", **REFERENCE)
+        axes.set_yscale("log")
+        legend(axes)
+    errors = done.errors(recording, span)
+    for name in list(errors or done.space.blocks)[:4]:
+        block, title = done.space.blocks[name], name.replace("_", " ").capitalize()
+        values = done.states[:, done.space.slices[name]]
+        axes = page.panel(
+            f"{title}: estimate", block.unit or "quaternion" * (name == "orientation")
+        )
+        curves(axes, *_thinned(done.time, values), block.axes)
+        if errors:
+            axes = page.panel(f"{title}: error", f"estimate − truth [{block.unit or 'rad'}]")
+            curves(axes, *_thinned(*errors[name]), block.axes[: block.tangent_size])
+
+
+def _thinned(time: Array, values: Array) -> tuple[Array, Array]:
+    every = 1 + len(time) // _MOST_POINTS
+    return time[::every], values[::every]
+
+
+def _truth(recording: Recording, space: StateSpace) -> tuple[Array, Array]:
+    """Return the recording's true states in the estimate's space; NaN for what it lacks."""
+    series = recording.series.get(TRUE_STATE)
+    if series and "position" in series.fields:
+        return series.time, series.fields["position"][:, : space.size].copy()
+    if not (series := recording.series.get(TRUE_ODOMETRY)):
+        return np.empty(0), np.empty((0, space.size))
+    fields, states = dict(series.fields), np.full((len(series.time), space.size), np.nan)
+    velocity = np.full((len(states), 3), np.nan)
+    if "orientation" in fields:
+        known = np.linalg.norm(fields["orientation"], axis=1) > 0
+        R_WB = Rotation.from_quat(fields["orientation"][known])
+        fields["heading"] = np.full((len(states), 1), np.nan)
+        fields["heading"][known, 0] = R_WB.as_euler("xyz")[:, 2]
+        if "velocity" in fields:
+            velocity[known] = R_WB.apply(fields["velocity"][known])
+    if "orientation" in space.blocks:  # A vehicle on the ground keeps it in the body frame.
+        fields["velocity"] = fields.get("world_velocity", velocity)
+    for name, values in space.split(states).items():
+        if name in fields and values.shape[1] <= fields[name].shape[1]:
+            values[:] = fields[name][:, : values.shape[1]]
+    return series.time, states
+
+
+def _as_csv(done: Pass) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["time", *done.space.names])
+    writer.writerows([f"{v:.9g}" for v in row] for row in np.column_stack((done.time, done.states)))
+    return text.getvalue()

@@ -1,0 +1,70 @@
+"""The inertial filter of a free body that has position fixes, and no odometry."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from robot_dynamics.errors import InputError, within
+from robot_dynamics.estimation.free_body import InertialProcess
+from robot_dynamics.estimation.kalman import Belief
+from robot_dynamics.estimation.settings import EkfSettings
+from robot_dynamics.estimation.timeline import Timeline
+from robot_dynamics.geometry.rotations import from_angles, heading, quat
+from robot_dynamics.models.free_body import ORIENTATION
+from robot_dynamics.models.model import Model
+from robot_dynamics.parts.part import Channel, Outputs
+from robot_dynamics.signals import Array
+
+_SPREAD = {"orientation": [0.05, 0.05, 0.3], "velocity": 1.0}
+
+
+def fixes(sensors: Sequence[Channel]) -> list[str]:
+    """Return the channels that measure the whole position."""
+    whole = {"position"}, {"position.x", "position.y", "position.z"}
+    return [
+        channel.name
+        for channel in sensors
+        if isinstance(channel.layout, tuple) and any(w <= set(channel.layout) for w in whole)
+    ]
+
+
+class FixProcess(InertialProcess):
+    """It starts from a fix, with the accelerometer's tilt and the heading of `initial`.
+
+    The heading shows only while the body accelerates sideways, so that guess has to be near.
+    """
+
+    def __init__(
+        self, model: Model, sensors: Sequence[Channel], estimate: Channel, settings: EkfSettings
+    ) -> None:
+        super().__init__(model, sensors, estimate, settings)
+        self.believe(_SPREAD, self._FLOOR, sensors, settings)
+        del self.observations["odom"]
+        for name in fixes(sensors):
+            self.observations[name].starts = True
+        if set(settings.initial) - {"orientation"}:
+            raise InputError("this filter starts from a fix. Give only 'orientation'.", "initial")
+        with within("initial"):
+            self._guess = quat(model.state(**settings.initial), ORIENTATION)
+
+    def reset(self, real_time: bool, command_timeout: float) -> None:
+        super().reset(real_time, command_timeout)
+        self._started = False
+        self._face(self._guess)
+
+    def extend(self, timeline: Timeline, stamp: int) -> None:
+        if not self._started:
+            x, y, z = self._imu.linear_acceleration.tolist()
+            roll, pitch = math.atan2(y, z), math.atan2(-x, math.hypot(y, z))
+            self._face(from_angles(roll, pitch, heading(self._guess)))
+        super().extend(timeline, stamp)
+
+    def report(self, stamp: int, belief: Belief | None) -> Outputs:
+        if belief:  # If it has to start again from a fix, it keeps its attitude.
+            self._started = True
+            self._face(belief.x[ORIENTATION : ORIENTATION + 4])
+        return super().report(stamp, belief)
+
+    def _face(self, q_WB: Array | Sequence[float]) -> None:
+        self.kalman.prior.x[ORIENTATION : ORIENTATION + 4] = q_WB
