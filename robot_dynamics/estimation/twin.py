@@ -171,10 +171,10 @@ class Twin(Part):
         health.metrics["twin_alarms_final"] = len(self._alarms)
 
     def _describe(self, finding: Finding) -> _Alarm:
-        cause = self._causes.changes[finding.index]
+        cause = self._causes.changes[finding.cause]
         amount = f"{finding.size * cause.size:+.2g} {cause.unit}"
         if cause.kind in ("payload", "force"):
-            joint = self._model.joint_names[self._leverage[:, finding.index].argmax()]
+            joint = self._model.joint_names[self._leverage[:, finding.cause].argmax()]
             if cause.kind == "payload" and finding.fit >= _EXPLAINED:
                 text = f"load changed, as by {amount} of payload at {cause.place}"
                 return _Alarm(joint, cause.kind, text)

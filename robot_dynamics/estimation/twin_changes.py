@@ -11,6 +11,7 @@ from collections import deque
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robot_dynamics.estimation.twin_balance import Evidence
 from robot_dynamics.estimation.twin_causes import Causes
@@ -35,7 +36,7 @@ class _Belief(NamedTuple):
 class Finding(NamedTuple):
     """The one change that best explains a group's."""
 
-    index: int  # In `Causes.changes`.
+    cause: int  # In `Causes.changes`.
     size: float  # In its units.
     sigmas: float
     fit: float  # The share of the group's evidence that it explains.
@@ -73,7 +74,7 @@ class Changes:
         """Tell whether a jump stands out that is too young, or too ambiguous, to be accepted."""
         return bool(self._ratios().max() > sigmas**2)
 
-    def finding(self, group: Array) -> Finding:
+    def finding(self, group: NDArray[np.intp]) -> Finding:
         """Return how a group of changes stands."""
         x, precision = self._belief.x[group], np.linalg.inv(self._belief.P[np.ix_(group, group)])
         pulls, weights = precision @ x, np.abs(precision.diagonal())
@@ -93,7 +94,7 @@ class Changes:
         self._errors = np.zeros((*shape, len(self._belief.x)))
         self._correlation, self._information = np.zeros(shape), np.zeros(shape)
 
-    def _jump(self, group: Array, age: int, size: float) -> None:
+    def _jump(self, group: NDArray[np.intp], age: int, size: float) -> None:
         again = list(self._history)[-age - 2 :]
         self._belief = again[0][0]
         self._belief.P[group, group] += (_JUMP * max(abs(size), 1.0)) ** 2
@@ -128,7 +129,8 @@ class Changes:
         left = evidence.impulse - evidence.columns[:, count:] @ x[count:size]
         self.residual = np.where(evidence.blind, np.nan, left / span)
 
-        H, innovation, precision = H[seen], innovation[seen], np.linalg.inv(S[np.ix_(seen, seen)])
+        H, innovation = H[seen], innovation[seen]
+        precision = np.asarray(np.linalg.inv(S[np.ix_(seen, seen)]), dtype=np.float64)
         cross = np.vstack((P[:size] @ H.T, evidence.error[:, seen]))
         gain, pull = cross @ precision, precision @ innovation
         P[size:], P[:, size:] = 0.0, 0.0

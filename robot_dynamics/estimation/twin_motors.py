@@ -79,7 +79,7 @@ class Motors:
         paced = np.maximum(placed, paced)
         stale, servoed = (fresh < 1.0 - 1e-6).any(axis=0) & ~self._passive, paced.any(axis=0)
 
-        # Targets come in steps, so the speed ripples in time with the samples, and those are biased.
+        # Targets come in steps, so the speed ripples in time with the samples, which biases them.
         (kp, kd, ki), (q, sampled, v) = self._gains, samples.means()
         ripple = (dt * (v - sampled)).sum(axis=0) * dt.mean()  # [rad·s], at most, in the integral
         # A PID sees the state at the start of its tick.
