@@ -1,0 +1,9 @@
+version: 1
+description: Wide, brisk swings of an arm that differs from its URDF, to record for `identify`
+model: {type: urdf, path: ../robots/arm.urdf}
+plant: {parameters: {rotor_inertia: 0.05, joint_damping: 0.8, joint_friction: 0.6}}
+reference: {type: sweep, amplitude: 1.4, period: 5.5}
+controller: {type: computed_torque}
+duration: 30
+expect:
+  joint_position_rmse: {max: 0.02}

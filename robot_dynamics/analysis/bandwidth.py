@@ -1,0 +1,163 @@
+"""The filter that suits a log, and the efforts that a model predicts through it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.fft import next_fast_len
+
+from robot_dynamics.analysis.joint_log import DEGREES, LONGEST, JointLog, Spectrum, Window
+from robot_dynamics.analysis.regressor import Regressor
+from robot_dynamics.signals import Array
+
+CELLS = 5_000_000  # of a regressor that is in memory at once
+WIDER = 2.0  # The regressor's filter over the cut-off, as products of the motion have harmonics.
+RATE = 10.0  # samples in a period of the cut-off, after decimation
+SETTLING = 1.5  # periods of the cut-off, which are left out at each end of a window
+_CUTOFFS = 0.5 * 2.0 ** (np.arange(17) / 3)  # [Hz]
+_TRIAL_SAMPLES, _TRIAL_EDGE = 3000, 0.1  # in all, and the share of a window left out at each end
+_STRIDE = 5
+_HELD = 0.99  # of each joint's squared speed lies below the band of its motion
+_BLURS = (0.03, 0.25, 0.5, 1.0, 2.0)  # of the creeping speed
+_CREEPING = 0.05  # of a joint's usual speed
+
+
+@dataclass(frozen=True)
+class Bandwidth:
+    cutoff: float  # [Hz] at which efforts are predicted best
+    band: float  # [Hz] that just passes the motion itself
+    creep: Array  # By joint, the speed [rad/s or m/s] below which it may be sticking.
+    blur: Array  # By joint, the speed within which its friction is best taken to turn around.
+
+
+def excerpt(windows: Sequence[Window]) -> list[Window]:
+    """Return about a minute, in which every joint moves as much as it does anywhere."""
+    if sum(window.duration for window in windows) <= LONGEST:
+        return list(windows)
+    pieces = [piece for window in windows for piece in window.pieces(LONGEST / 3)]
+    spreads = np.array([piece.positions().var(axis=1) * piece.duration for piece in pieces])
+    spreads /= spreads.max(axis=0) + 1e-300
+    chosen: list[int] = []
+    while sum(pieces[i].duration for i in chosen) < 0.9 * LONGEST and len(chosen) < len(pieces):
+        worth = np.sqrt(spreads + spreads[chosen].sum(axis=0)).sum(axis=1)
+        worth[chosen] = -1.0
+        chosen.append(int(worth.argmax()))
+    return [pieces[i] for i in sorted(chosen)]
+
+
+def require_radians(regressor: Regressor, log: JointLog) -> None:
+    """Without end stops, only the recorded speeds or the physics can tell degrees from radians."""
+    windows = excerpt(log.stretches)
+    longest = max(windows, key=lambda window: window.duration)
+    if log.velocity is not None:
+        # Travel over a few samples, which noise and a lag change little.
+        q, time = longest.positions()[:, ::_STRIDE], longest.time[::_STRIDE]
+        rates, speeds = np.diff(q) / np.diff(time), log.velocity[longest.rows[::_STRIDE]].T[:, 1:]
+        for joint, x, v in zip(log.model.joint_names, rates, np.nan_to_num(speeds), strict=True):
+            if x @ v > 0.7 * np.linalg.norm(x) * np.linalg.norm(v) and 40 < x @ v / (v @ v) < 80:
+                problem = f"{joint} moves at {x @ v / (v @ v):.0f} times its recorded velocity"
+                raise log.recording.fault(f"{problem}. {DEGREES}")
+    if max(np.ptp(log.position[w.rows], axis=0).max() for w in windows) > 2.1 * math.pi:
+        trials = (
+            _Trial(regressor, [replace(w, angle_unit=unit) for w in windows])
+            for unit in (1.0, math.pi / 180)
+        )
+        as_radians, as_degrees = (min(map(trial.misfit, trial.cutoffs[::3])) for trial in trials)
+        if as_degrees < 0.5 * as_radians:
+            problem = "its efforts fit the motion far better if 180 stands for half a turn"
+            raise log.recording.fault(f"{problem}. {DEGREES}")
+
+
+def choose(regressor: Regressor, windows: Sequence[Window]) -> Bandwidth:
+    """Take the cut-off at which least squares comes closest to the unfiltered efforts.
+
+    A lower one loses motion, and a higher one lets in noise that the efforts do not share.
+    """
+    trial = _Trial(regressor, windows)
+    cutoff = float(min(trial.cutoffs, key=trial.misfit))
+
+    speeds = [motion.smooth(cutoff, motion.steps, 1)[1] for motion in trial.motions]
+    noise = np.max([w.log.noise * math.sqrt(w.log.period) for w in windows], axis=0)
+    every = np.hstack(speeds)
+    usual = np.sqrt((every**4).sum(axis=1) / ((every**2).sum(axis=1) + 1e-300))
+    scatter = noise * 2 * math.pi * cutoff * math.sqrt(2 * cutoff / 3)  # Of the filtered speed.
+    creep = np.maximum(_CREEPING * usual, 4.0 * scatter) + 1e-6 * regressor.levers
+    blur = min((share * creep for share in _BLURS), key=lambda blur: trial.misfit(cutoff, blur))
+    band = max(_band(v, m.duration, creep) for v, m in zip(speeds, trial.motions, strict=True))
+    return Bandwidth(cutoff, min(1.5 * band, cutoff) or cutoff, creep, blur)
+
+
+def predict(
+    regressor: Regressor, window: Window, times: Array, bandwidth: Bandwidth, thetas: Array
+) -> Array:
+    """Return the efforts (models, joints, times) that rows of parameters need for its motion."""
+    motion, cutoff = Spectrum(window.time, window.positions(), window.log.period), bandwidth.cutoff
+    steps, joints = next_fast_len(math.ceil(RATE * cutoff * motion.duration)), regressor.tree.nv
+    parts = math.ceil(steps * joints * len(regressor.names) / CELLS)
+    states = np.array_split(motion.smooth(WIDER * cutoff, steps, 2), parts, axis=2)
+    smooth = np.concatenate([thetas @ regressor(q, v, a, 0.0 * v) for q, v, a in states], axis=2)
+    rows = smooth.transpose(1, 0, 2).reshape(-1, steps)
+    efforts = _at(Spectrum(motion.grid(steps), rows, motion.duration / steps), cutoff, times, 0)
+    speeds = _at(motion, cutoff, times, 1)[1]
+    friction = thetas[:, -joints:, None] * _directions(speeds, bandwidth.blur)
+    return efforts.reshape(friction.shape) + friction
+
+
+class _Trial:
+    """The same unfiltered samples, for every cut-off."""
+
+    def __init__(self, regressor: Regressor, windows: Sequence[Window]) -> None:
+        longest, highest = (
+            max(w.duration for w in windows),
+            0.2 / max(w.log.period for w in windows),
+        )
+        windows = [window for window in windows if window.duration > 0.5 * longest]
+        lowest = min(1.0 / (_TRIAL_EDGE * longest), highest)
+        self.cutoffs = np.unique(np.clip(_CUTOFFS, lowest, highest))
+        self._regressor, self._driven = regressor, windows[0].log.model.driven
+        self.motions = [Spectrum(w.time, w.positions(), w.log.period) for w in windows]
+        count = min(_TRIAL_SAMPLES, CELLS // (regressor.tree.nv * len(regressor.names)))
+        inner = [window.cut(_TRIAL_EDGE, 1.0 - _TRIAL_EDGE)[0] for window in windows]
+        step = math.ceil(sum(len(window.rows) for window in inner) / max(count, 100))
+        self._times = [window.time[::step] for window in inner]
+        self._efforts = np.hstack([window.efforts()[:, ::step] for window in inner])
+
+    def misfit(self, cutoff: float, blur: Array | None = None) -> float:
+        """Return the geometric mean over the motors of the mean squared residual."""
+        regressor, efforts = self._regressor, self._efforts
+        pairs = zip(self.motions, self._times, strict=True)
+        q, v, a = np.concatenate([_at(motion, cutoff, t, 2) for motion, t in pairs], axis=2)
+        directions = np.sign(v) if blur is None else _directions(v, blur)
+        Y = regressor(q, v, a, directions) * regressor.sizes[:, None]
+        Y, efforts = Y[self._driven], efforts[self._driven]
+        squares = (efforts**2).mean(axis=1)
+        floor = 1e-10 * squares.max() + 1e-300
+        grams, moments = Y @ Y.transpose(0, 2, 1), np.einsum("jpt,jt->jp", Y, efforts)
+        for _ in range(2):  # The second time, each joint counts by how well it can be fitted.
+            G = np.tensordot(1.0 / (squares + floor), grams, 1)
+            G += (1e-12 * np.trace(G) + 1e-300) * np.eye(len(G))
+            theta = np.linalg.solve(G, 1.0 / (squares + floor) @ moments)
+            squares = ((efforts - theta @ Y) ** 2).mean(axis=1)
+        return float(np.exp(np.log(squares + floor).mean()))
+
+
+def _directions(speeds: Array, blur: Array) -> Array:
+    return np.clip(speeds / blur[:, None], -1.0, 1.0)
+
+
+def _at(signals: Spectrum, cutoff: float, times: Array, rates: int) -> Array:
+    """Return filtered signals and their rates at these times, from a fine grid."""
+    steps = next_fast_len(math.ceil(60 * cutoff * signals.duration))
+    grid, values = signals.grid(steps), signals.smooth(cutoff, steps, rates)
+    return np.array([[np.interp(times, grid, row) for row in rows] for rows in values])
+
+
+def _band(speeds: Array, duration: float, creep: Array) -> float:
+    """Return the frequency [Hz] below which the joints that move have most of their speed."""
+    moving = speeds[speeds.std(axis=1) > 2.0 * creep]
+    moving = (moving - moving.mean(axis=1, keepdims=True)) * np.hanning(speeds.shape[1])
+    energy = np.cumsum(np.abs(np.fft.rfft(moving)) ** 2, axis=1)
+    return float((energy < _HELD * energy[:, -1:]).sum(axis=1).max(initial=0) / duration)

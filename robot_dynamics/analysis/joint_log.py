@@ -1,0 +1,192 @@
+"""A recording's joint positions and efforts, checked, cut into windows and filtered."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.recording.series import GAP, INPUT, Recording, Series
+from robot_dynamics.signals import Array
+
+TOPIC = "joint_states"
+SHORTEST, FEWEST = 1.5, 30  # [s] and samples, of a window that is worth filtering
+LONGEST = 60.0  # [s] of a window
+DEGREES = "The angles are likely in degrees. Give radians, or name the unit with --map."
+_BRIDGED = 0.05  # [s]: a straight line across a shorter gap does less harm than a cut
+_ORDER = 4  # of the Butterworth filter, in each direction
+_STILL = 8.0  # A joint whose positions scatter by fewer of their noise's deviations stands still.
+
+
+class JointLog:
+    """One recording. Its large arrays stay the recording's, unless they have to be changed."""
+
+    def __init__(self, recording: Recording, model: Urdf) -> None:
+        self.recording, self.model = recording, model
+        series = recording.require(TOPIC, "position")
+        self.time, self.position = series.time, series.fields["position"]
+        self.velocity = series.fields.get("velocity")
+        self.effort, self.commanded = self._efforts(series)
+        self.zero = np.zeros(model.tree.nv)  # The position that it records at the URDF's zero.
+        known = np.isfinite(self.position).all(axis=1)
+        for joint in model.driven:
+            known &= np.isfinite(self.effort[:, joint])
+        rows = np.flatnonzero(known)
+        steps = np.diff(self.time[rows])
+        self.period = float(np.median(steps)) if len(steps) else 0.0
+        runs = np.split(rows, np.flatnonzero(steps > max(GAP * self.period, _BRIDGED)) + 1)
+        stretches = [Window(self, run) for run in runs if len(run)]
+        self.stretches = [stretch for stretch in stretches if stretch.usable]
+        if not self.stretches:
+            longest = max(stretches, key=lambda stretch: stretch.duration, default=None)
+            found = f"{longest.duration:.3g} s in {len(longest.rows)}" if longest else "0"
+            raise recording.fault(
+                f"it is too short: its longest stretch without a gap has {found} complete samples."
+                f" Record at least {SHORTEST:g} s and {FEWEST} samples; half a minute is better."
+            )
+        self.noise, self.moves = np.array([self._survey(j, rows) for j in range(model.tree.nv)]).T
+        if not self.moves.any():
+            raise recording.fault(
+                "it holds no motion: no joint's position changes by more than its noise. Record"
+                " the robot while its joints swing, as in the scenario arm_excitation."
+            )
+
+    def _efforts(self, series: Series) -> tuple[Array, bool]:
+        """Return each joint's effort, and whether it is only the commanded one."""
+        model, recording = self.model, self.recording
+        measured = series.fields.get("effort")
+        # Drivers that measure no effort often send zeros.
+        if measured is not None and all((np.abs(measured[:, j]) > 0).any() for j in model.driven):
+            return measured, False
+        commands = recording.series[INPUT].complete("input") if INPUT in recording.series else None
+        if commands is None or not commands.fields["input"].any() or len(self.time) < 2:
+            if measured is None or np.isnan(measured[:, model.driven]).all(axis=0).any():
+                recording.require(TOPIC, "effort")
+            assert measured is not None
+            idle = [
+                model.joint_names[j] for j in model.driven if not np.nanmax(abs(measured[:, j]))
+            ]
+            raise recording.fault(
+                f"the effort of {', '.join(idle)} is zero throughout. Record the efforts, or name"
+                " each joint that has no motor under model.passive."
+            )
+        # The mean of the held command around each sample, since commands may come faster.
+        edges = np.concatenate(
+            (self.time[:1], (self.time[1:] + self.time[:-1]) / 2, self.time[-1:])
+        )
+        times = np.append(commands.time, max(commands.time[-1], edges[-1]) + 1.0)
+        efforts = np.zeros(self.position.shape)
+        held = commands.fields["input"].T
+        for joint, values, limit in zip(model.driven, held, model.input_limits[1], strict=True):
+            impulse = np.append(0.0, np.cumsum(np.clip(values, -limit, limit) * np.diff(times)))
+            efforts[:, joint] = np.diff(np.interp(edges, times, impulse, np.nan)) / np.diff(edges)
+        return efforts, True
+
+    def _survey(self, joint: int, rows: NDArray[np.intp]) -> tuple[float, bool]:
+        """Check a joint's unit, and return its positions' noise and whether it moves."""
+        model, q = self.model, self.position[rows, joint]
+        lower, upper = (limits[joint] for limits in model.robot.position_limits)
+        slides, room = model.tree.slides[joint], upper - lower
+        low, high = np.quantile(q, (0.01, 0.99))
+        if max(high - upper, lower - low) > (room if slides else 2 * np.pi):
+            cause = "Give metres, or name the unit with --map." if slides else DEGREES
+            raise self.recording.fault(
+                f"{model.joint_names[joint]} goes from {q.min():.4g} to {q.max():.4g}, far beyond"
+                f" its limits [{lower:.3g}, {upper:.3g}]. {cause}"
+            )
+        q = q if slides else np.unwrap(q)
+        # Third differences leave little of the motion, and 20 times the variance of white noise.
+        jerks = np.abs(np.diff(q, 3))
+        noise = math.sqrt(np.mean(np.minimum(jerks, np.quantile(jerks, 0.99)) ** 2) / 20.0)
+        smallest = 5e-3 * (model.size if slides else 1.0)
+        return noise, bool(np.ptp(q) > smallest and np.ptp(q) > 2 * _STILL * noise)
+
+
+@dataclass(frozen=True)
+class Window:
+    """Complete samples without a gap."""
+
+    log: JointLog
+    rows: NDArray[np.intp]
+    angle_unit: float = 1.0  # [rad]
+
+    @property
+    def time(self) -> Array:
+        return self.log.time[self.rows]
+
+    @property
+    def duration(self) -> float:
+        return float(self.log.time[self.rows[-1]] - self.log.time[self.rows[0]])
+
+    @property
+    def usable(self) -> bool:
+        return len(self.rows) >= FEWEST and self.duration >= SHORTEST
+
+    def positions(self) -> Array:
+        """Return (joints, samples), with angles that count their turns."""
+        q, turns = self.log.position[self.rows].T.copy(), ~self.log.model.tree.slides
+        q[turns] = np.unwrap(self.angle_unit * q[turns])
+        return q - self.log.zero[:, None]
+
+    def efforts(self) -> Array:
+        """Return (joints, samples). A joint without a motor has none, whatever was recorded."""
+        efforts, driven = np.zeros((self.log.model.tree.nv, len(self.rows))), self.log.model.driven
+        efforts[driven] = self.log.effort[self.rows].T[driven]
+        return efforts
+
+    def cut(self, *shares: float) -> list[Window]:
+        """Return its parts between these shares of its samples."""
+        ends = [round(share * len(self.rows)) for share in shares]
+        return [replace(self, rows=self.rows[a:b]) for a, b in itertools.pairwise(ends)]
+
+    def pieces(self, longest: float) -> list[Window]:
+        """Return it in equal parts that last about so long [s] at most."""
+        count = min(math.ceil(self.duration / longest), len(self.rows) // (2 * FEWEST))
+        return self.cut(*np.linspace(0.0, 1.0, max(count, 1) + 1))
+
+
+def gain(frequencies: NDArray[Any], cutoff: float) -> Array:
+    """Return the gain of a Butterworth filter that is run both ways, and so has no lag."""
+    return 1.0 / (1.0 + (frequencies / cutoff) ** (2 * _ORDER))
+
+
+class Spectrum:
+    """Signals as a line and a sine series, in which filters, rates and delays are exact."""
+
+    def __init__(self, time: Array, values: Array, period: float) -> None:
+        """`values` is (signals, samples). They are resampled at about this period [s]."""
+        self.start, self.duration = time[0], time[-1] - time[0]
+        self.steps = max(round(self.duration / period), 2)
+        grid = np.linspace(time[0], time[-1], self.steps + 1)
+        even = np.array([np.interp(grid, time, row) for row in values])
+        self._first, self._slope = even[:, :1], (even[:, -1:] - even[:, :1]) / self.duration
+        rest = even - self._first - self._slope * (grid - self.start)
+        self._terms = np.fft.rfft(np.hstack((rest, -rest[:, -2:0:-1])), norm="forward")
+        self.frequencies = np.arange(self.steps + 1) / (2.0 * self.duration)  # [Hz]
+
+    def grid(self, steps: int) -> Array:
+        """Return the times [s] of what `smooth` gives."""
+        return self.start + self.duration * np.arange(steps) / steps
+
+    def smooth(self, cutoff: float, steps: int, rates: int = 0, ahead: float = 0.0) -> Array:
+        """Return the low-passed signals and their first rates, (1 + rates, signals, steps).
+
+        The values are those of `ahead` [s] after each time of the grid.
+        """
+        frequencies = self.frequencies[: steps + 1]
+        s = 2j * np.pi * frequencies
+        terms = self._terms[:, : steps + 1] * (np.exp(s * ahead) * gain(frequencies, cutoff))
+        found = np.array(
+            [
+                np.fft.irfft(terms * s**k, 2 * steps, norm="forward")[:, :steps]
+                for k in range(rates + 1)
+            ]
+        )
+        found[0] += self._first + self._slope * (self.grid(steps) - self.start + ahead)
+        found[1:2] += self._slope
+        return found

@@ -1,0 +1,152 @@
+"""Identifying a URDF robot's links, rotors and friction from recordings of its joints."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from robot_dynamics.analysis import hanging, urdf_findings, validation
+from robot_dynamics.analysis.bandwidth import Bandwidth, choose, excerpt, require_radians
+from robot_dynamics.analysis.consistent import consistent_fit
+from robot_dynamics.analysis.findings import Findings
+from robot_dynamics.analysis.instruments import Estimate, estimate
+from robot_dynamics.analysis.joint_log import FEWEST, LONGEST, SHORTEST, JointLog, Window
+from robot_dynamics.analysis.regressor import Regressor
+from robot_dynamics.analysis.urdf_writing import fitted_files, link_of
+from robot_dynamics.errors import InputError
+from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.multibody.urdf import read_urdf
+from robot_dynamics.recording.series import Progress, Recording, silent
+from robot_dynamics.scenario.stack import Robot
+
+MAX_JOINTS = 40
+_FITTED_SHARE = 0.75
+_ROUNDS = 2
+
+
+def identify_urdf(
+    robot: Robot,
+    fitted: Sequence[Recording],
+    held_out: Sequence[Recording],
+    progress: Progress = silent,
+) -> Findings:
+    """Fit to some recordings and validate on others, or else on a quarter that is kept back."""
+    model = robot.model
+    assert isinstance(model, Urdf)
+    _require_fit(model)
+    progress("checking", 0.0)
+    logs = [JointLog(recording, model) for recording in (*fitted, *held_out)]
+    training = [window for log in logs[: len(fitted)] for window in log.stretches]
+    testing = [window for log in logs[len(fitted) :] for window in log.stretches]
+    regressor = Regressor(model.tree)
+    for log in logs:
+        require_radians(regressor, log)
+    if not held_out:
+        training, testing = _split(training)
+
+    progress("choosing the filter", 0.0)
+    sample = excerpt(training)
+    bandwidth = choose(regressor, sample)
+    for log in logs[: len(fitted)]:
+        own = [window for window in training if window.log is log]
+        if own and hanging.starts_hanging(regressor, log):
+            _find_zero(regressor, excerpt(own), bandwidth)
+    found = _settled(regressor, sample, bandwidth)
+    found = estimate(regressor, training, bandwidth, found, functools.partial(progress, "fitting"))
+    if found is None:
+        raise fitted[0].fault(
+            "the part that is fitted holds no motion that stands out from its noise. Record the"
+            " robot while its joints swing, as in the scenario arm_excitation."
+        )
+    values = model.parameters
+    old = read_urdf(model.tree.description.path, values.xacro_args, values.packages).links
+    fit = consistent_fit(regressor, found, old)
+    links = {name: link_of(old[name], J) for name, J in fit.links.items()}
+    of_joints, flaws = fit.theta[regressor.first_of_joints :].reshape(3, -1), found.flaws(fit.theta)
+    score = validation.score(
+        regressor, testing, bandwidth, fit.theta, flaws, functools.partial(progress, "validating")
+    )
+
+    findings = Findings(f"Identification of {model.tree.description.name}")
+    findings.data["cutoff"] = bandwidth.cutoff
+    seconds = [sum(window.duration for window in windows) for windows in (training, testing)]
+    source = "other recordings" if held_out else "the same data, which were kept out of the fit"
+    findings.notes += [
+        f"Fitted on {seconds[0]:.1f} s, and validated on {seconds[1]:.1f} s of {source}.",
+        f"The filter's cut-off is {bandwidth.cutoff:.2g} Hz, which predicts the efforts best.",
+        *urdf_findings.of_logs(logs, len(fitted)),
+    ]
+    urdf_findings.add_flaws(findings, model, flaws)
+    urdf_findings.add_score(findings, model, score)
+    urdf_findings.add_links(findings, old, links)
+    urdf_findings.add_joints(findings, regressor, of_joints)
+    urdf_findings.add_base(findings, regressor, found, fit)
+    findings.files, notes = fitted_files(model, robot.scenario.model, links, of_joints)
+    findings.notes += notes
+    return findings
+
+
+def _require_fit(model: Urdf) -> None:
+    path, joints = model.tree.description.path, len(model.joint_names)
+    if model.free_body:
+        raise InputError(
+            f"{path}: '{model.base}' floats, and joint efforts do not tell the forces on it."
+            " Record the robot with its base clamped, and identify it without 'floating'."
+        )
+    if not len(model.driven):
+        raise InputError(
+            f"{path}: every joint is passive, and without a known effort no mass can be told."
+            " Take the joints that have motors out of model.passive."
+        )
+    if joints > MAX_JOINTS:
+        raise InputError(
+            f"{path} has {joints} joints, above the limit of {MAX_JOINTS} for a fit. Identify one"
+            " limb at a time, with the other joints fixed."
+        )
+
+
+def _settled(regressor: Regressor, sample: list[Window], bandwidth: Bandwidth) -> Estimate | None:
+    """Return an estimate whose delay and weights come from an earlier one."""
+    found = None
+    for _ in range(_ROUNDS):
+        found = estimate(regressor, sample, bandwidth, found, lambda share: None)
+    return found
+
+
+def _find_zero(regressor: Regressor, sample: list[Window], bandwidth: Bandwidth) -> None:
+    found = _settled(regressor, sample, bandwidth)
+    if found and (zero := hanging.true_zero(regressor, found.theta())) is not None:
+        sample[0].log.zero = zero
+
+
+def _split(stretches: list[Window]) -> tuple[list[Window], list[Window]]:
+    """Keep back the end of each minute or so. Of stretches too short for that, every fourth."""
+    pieces = [piece for stretch in stretches for piece in stretch.pieces(LONGEST / _FITTED_SHARE)]
+    training, testing, whole = [], [], []
+    for piece in pieces:
+        first, last = piece.cut(0.0, _end_of_fit(piece), 1.0)
+        if last.usable:
+            training.append(first)
+            testing.append(last)
+        else:
+            whole.append(piece)
+    testing += whole[1::4]
+    training += [piece for index, piece in enumerate(whole) if index % 4 != 1]
+    if not testing:
+        raise stretches[0].log.recording.fault(
+            f"its {stretches[0].duration:.3g} s are too short to keep a part back for validation."
+            f" Record at least {SHORTEST / (1 - _FITTED_SHARE):g} s, or add one with --validate."
+        )
+    return training, testing
+
+
+def _end_of_fit(window: Window) -> float:
+    """Return a share of the window that leaves some motion after it, even if its end is idle."""
+    blocks = np.array_split(window.positions(), FEWEST, axis=1)
+    travel = np.cumsum([block.std(axis=1).sum() for block in blocks])
+    share = np.interp(_FITTED_SHARE * travel[-1], travel, np.linspace(0.0, 1.0, FEWEST + 1)[1:])
+    if abs(share - _FITTED_SHARE) > 0.1 and all(p.usable for p in window.cut(0.0, share, 1.0)):
+        return float(share)
+    return _FITTED_SHARE
