@@ -10,6 +10,7 @@ import numpy as np
 
 from robot_dynamics.analysis.quantities import Quantity, odometry, quantities
 from robot_dynamics.geometry.space import ROTATION
+from robot_dynamics.models.model import Model
 from robot_dynamics.models.quadrotor import AIRBORNE
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE
 from robot_dynamics.recording.series import INPUT, Recording
@@ -85,8 +86,11 @@ def evidence(robot: Robot, recording: Recording) -> Evidence:
         raise recording.fault(f"found {lack}. {fix} {recording.contents}")
 
     pacer = min((q for q in found if not q.bias), key=lambda q: q.period)
-    if not len(times):  # It has no motors.
-        times, commands = pacer.time[:1], np.empty((1, 3, 0))
+    settings, notes = robot.plant.settings, []
+    safe = model.safe_input() if settings.safe_input is None else np.array(settings.safe_input)
+    if uncommanded := not len(times):
+        times, commands = pacer.time[:1].copy(), _as_commands(model, safe[None])
+        notes += ["The scenario has no controller, so the safe input applies."] * bool(model.nu)
     first, last = max(times[0], pacer.time[0]), pacer.time[-1]
     period = float(np.median(np.diff(times))) if len(times) > 1 else 0.0
     # Commands that pause while the sensors go on did stop. If all pauses, the recorder did.
@@ -95,20 +99,19 @@ def evidence(robot: Robot, recording: Recording) -> Evidence:
     lost = (pauses > _HOLE * max(period, pacer.period)) & (heard < 0.5 * pauses / pacer.period)
     spans = _without(np.array([(first, last)]), times[lost], (times + pauses)[lost])
 
-    settings = robot.plant.settings
     timeout = max(settings.command_timeout or model.command_timeout, 2.4 * period)
+    timeout = np.inf if uncommanded else timeout
     stale, timeouts = np.flatnonzero(pauses > timeout), np.zeros(len(times), dtype=bool)
     if len(stale):
-        safe = model.safe_input() if settings.safe_input is None else settings.safe_input
         times = np.insert(times, stale + 1, times[stale] + timeout)
-        commands = np.insert(commands, stale + 1, safe, axis=0)
+        commands = np.insert(commands, stale + 1, _as_commands(model, safe[None]), axis=0)
         timeouts = np.insert(timeouts, stale + 1, True)
     estimate = recording.series.get(ODOMETRY_ESTIMATE) if model.jointed and model.body else None
     for_starts = (
         [*found, *(q for q in odometry(model, estimate) if len(q.axes))] if estimate else found
     )
-    gathered = Evidence(recording, found, times, commands, timeouts, spans, for_starts)
-    if model.nu and (count := int(np.sum(~lost[stale]))):
+    gathered = Evidence(recording, found, times, commands, timeouts, spans, for_starts, notes)
+    if count := int(np.sum(~lost[stale])):
         note = f"Commands stop {count} times for over {timeout:g} s; the safe input applies there."
         gathered.notes.append(note)
     if model.family == "flying":
@@ -174,16 +177,23 @@ def _commands(robot: Robot, recording: Recording) -> tuple[Array, Array]:
         if named.any():
             return raw.time, targets
     if INPUT not in recording.series:
-        names = model.inputs.names
-        fix = f"Say where they are, as in --map '{INPUT}.{INPUT}=NAME*'."
-        raise recording.fault(f"found no inputs ({', '.join(names)}). {fix} {recording.contents}")
+        if model.ports[0].name not in robot.channels:  # The scenario says `controller: none`.
+            return np.empty(0), np.empty(0)
+        listed = ", ".join(model.inputs.names[:4]) + ", …" * (model.nu > 4)
+        raise recording.fault(
+            f"found no inputs ({listed}). Say where they are, as in --map '{INPUT}=NAME*', or set"
+            f" controller to none if there were none. {recording.contents}"
+        )
     series = recording.require(INPUT, INPUT).complete(INPUT)
     if not len(series.time):
         raise recording.fault("no sample holds all of the inputs. Log them together.")
-    inputs = np.ascontiguousarray(series.fields[INPUT])
+    return np.ascontiguousarray(series.time), _as_commands(model, series.fields[INPUT])
+
+
+def _as_commands(model: Model, inputs: Array) -> Array:
     if model.jointed:
-        inputs = np.pad(inputs[:, None], ((0, 0), (0, 2), (0, 0)), constant_values=np.nan)
-    return np.ascontiguousarray(series.time), inputs
+        return np.pad(inputs[:, None], ((0, 0), (0, 2), (0, 0)), constant_values=np.nan)
+    return np.ascontiguousarray(inputs)
 
 
 def _leave_out_the_ground(gathered: Evidence, robot: Robot) -> None:
@@ -215,7 +225,7 @@ def _leave_out_the_ground(gathered: Evidence, robot: Robot) -> None:
 
 def _without(spans: Array, starts: Array, ends: Array) -> Array:
     """Return spans less some holes, which are in order."""
-    found = []
+    found: list[tuple[float, float]] = []
     for first, last in spans:
         inside = (ends > first) & (starts < last)
         found += zip((first, *ends[inside]), (*starts[inside], last), strict=True)

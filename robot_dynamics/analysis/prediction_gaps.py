@@ -57,6 +57,11 @@ def lead_of(model: Model, evidence: Evidence) -> float:
         return prediction_urdf.LEAD
     slowest = min(10.0 * max(q.period for q in evidence.quantities), model.horizon)
     wanted = max(min(0.25 * model.horizon, 200 * evidence.pacer.period), slowest)
+    unmeasured = set(model.space.blocks) - {q.block.name for q in evidence.quantities}
+    if "orientation" in {q.block.name for q in evidence.quantities}:
+        unmeasured.discard("heading")
+    if unmeasured & {"position", "heading", "orientation"}:  # They show only as the robot moves.
+        wanted = model.horizon
     return max(min(wanted, 0.3 * evidence.longest), evidence.shortest)
 
 
@@ -79,7 +84,7 @@ def predict(
     most = math.ceil(_MOST_SAMPLES / (rate * (lead + length)))
     most = min(most, _URDF_STARTS if model.jointed else _STARTS)
     # A stride of no round length meets slow sensors at all of their phases.
-    starts = evidence.starts(length, max(horizon, lead) / math.tau, most, lead)
+    starts = evidence.starts(length, min(horizon, lead) / math.tau, most, lead)
     if not len(starts):
         return None
     windows = Windows(evidence, starts, length)

@@ -29,16 +29,17 @@ def draw(predictions: Mapping[str, Prediction], horizon: float) -> Page:
         _course(axes, samples, shown.gaps[index], shown.windows.starts, horizon)
 
         axes = page.panel("RMS gap", unit, "horizon [s]")
+        axes.set(xscale="log", yscale="log", autoscale_on=False)
+        levels = [rms(q.noise) or 1.0]
         horizons = np.geomspace(min(max(q.period, horizon / 100), horizon / 2), horizon, _POINTS)
         colors = (COLORS[0], COLORS[2])[-len(predictions) :]
         for (label, prediction), color in zip(predictions.items(), colors, strict=True):
             gaps = np.array([rms(prediction.at(index, h)) or np.nan for h in horizons])
             found = np.isfinite(gaps)
             axes.plot(horizons[found], gaps[found], ".-", color=color, label=label, linewidth=1.0)
-        axes.axhline(rms(q.noise), label="noise", linewidth=0.8, **REFERENCE)
-        axes.set(xscale="log", yscale="log", xlim=(0.9 * horizons[0], 1.1 * horizon))
-        low, high = axes.get_ylim()
-        axes.set_ylim(low / 2.0, max(high, 5.0 * low))
+            levels += gaps[found].tolist()
+        axes.axhline(levels[0], label="noise", linewidth=0.8, **REFERENCE)
+        axes.set(xlim=(0.9 * horizons[0], 1.1 * horizon), ylim=(min(levels) / 2, 3 * max(levels)))
         for axis in (axes.xaxis, axes.yaxis):
             few = np.divide(*axis.get_view_interval()) > 1e-3
             axis.set_major_locator(LogLocator(subs=(1, 2, 5) if few else (1,)))

@@ -102,7 +102,7 @@ def _motor_memory(
     q, v = (model.space.split(xs)[name] for name in ("joint_position", "joint_velocity"))
     efforts = np.zeros_like(q)
     if not model.free_body:
-        a = np.gradient(v.reshape(count, _LEAD_STEPS, -1), dt, axis=1).reshape(v.shape)
+        a = np.reshape(np.gradient(v.reshape(count, _LEAD_STEPS, -1), dt, axis=1), v.shape)
         efforts = model.efforts(q, v, a) + model.dry_friction(v)
     for measured in (q for q in evidence.quantities if q.block.name == "effort"):
         values = measured.values[

@@ -111,7 +111,8 @@ class Quantity:
 
 def quantities(model: Model, sensors: tuple[Channel, ...], recording: Recording) -> list[Quantity]:
     """Return all that the recording measured and the model predicts."""
-    channels, found = {channel.name: channel for channel in sensors}, []
+    channels = {channel.name: channel for channel in sensors}
+    found: list[Quantity] = []
     estimated = model.jointed and "odom" not in recording.series
     for name, series in recording.series.items():
         channel, kind = channels.get(name, Channel(name, JointState)), series.topic.signal

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.analysis.evidence import Evidence
-from robot_dynamics.analysis.shooting_parameters import Unknowns
+from robot_dynamics.analysis.shooting_parameters import DELAY, Unknowns
 from robot_dynamics.analysis.shooting_segments import Linearization, Segments
 from robot_dynamics.analysis.windows import Windows
 from robot_dynamics.models.model import Model
 from robot_dynamics.recording.series import Progress
+from robot_dynamics.sensors.body import moving_rows
 from robot_dynamics.signals import Array
 
 FEWEST_SEGMENTS = 4
@@ -27,7 +28,8 @@ _NEAR, _ANYWHERE = 0.5, 10.0
 _LONGEST_STEP = 0.6  # of a parameter's value
 _ITERATIONS = 40
 _DRIFT = 1.15  # Gaps may grow so much over the shortest segments' before a length is too long.
-_VAGUE = 0.1  # of a parameter's size
+# Errors, as shares of a parameter's size, that are worth fewer segments, and even growing gaps.
+_UNSURE, _VAGUE = 0.02, 0.1
 _TIED = 1e-3  # Effects that others mimic to this share cannot be told apart.
 
 
@@ -50,9 +52,9 @@ class Fit:
         return self.batches[0].windows.length
 
     @property
-    def vague(self) -> Any:
-        """Which parameters are so unsure that they are worth longer segments at some risk."""
-        return self.errors > _VAGUE * self.unknowns.sizes(self.values)
+    def shares(self) -> Array:
+        """The standard errors over the parameters' sizes."""
+        return self.errors / self.unknowns.sizes(self.values)
 
     def search(self, spread: float, tolerance: float) -> None:
         """Take Gauss-Newton steps until they are under `tolerance` standard errors."""
@@ -148,13 +150,15 @@ def fit(unknowns: Unknowns, recordings: Sequence[Evidence], progress: Progress) 
     An unstable system, process noise or a wrong model all show as gaps that grow with the length.
     """
     length = max(evidence.shortest for evidence in recordings)
-    rungs = max(math.log2(sum(e.duration for e in recordings) / _FEW_SEGMENTS / length), 0.0)
+    affordable = 2.0 * _TRIAL[0] / max(_entries(unknowns, e) for e in recordings) / _ENOUGH_SEGMENTS
+    longest = min(sum(evidence.duration for evidence in recordings) / _FEW_SEGMENTS, affordable)
+    rungs = max(math.log2(longest / length), 0.0)
     best = Fit(unknowns, unknowns.start, unknowns.nominal, [], np.ones(len(unknowns.start), bool))
     first: Any = None
     for rung in range(int(rungs) + 1):
         progress("fitting", 0.6 * rung / (rungs + 1))
         counts = [len(_starts(evidence, length * 2**rung, 1000)) for evidence in recordings]
-        needed = _FEW_SEGMENTS if rung and best.vague.any() else _ENOUGH_SEGMENTS
+        needed = _FEW_SEGMENTS if rung and best.shares.max() > _UNSURE else _ENOUGH_SEGMENTS
         if rung and (sum(counts) < needed or np.count_nonzero(counts) < len(best.batches)):
             break
         trial = _on_segments(best, recordings, length * 2**rung, _TRIAL)
@@ -175,32 +179,48 @@ def fit(unknowns: Unknowns, recordings: Sequence[Evidence], progress: Progress) 
         final.search(_ANYWHERE, 0.05)
         if attempt == 3 or not (final.hold_the_undetermined() or final.sift()):
             break
+    if DELAY in unknowns.names:
+        final.errors[unknowns.names.index(DELAY)] += _delay_resolution(final.model, recordings)
     progress("fitting", 1.0)
     return final
+
+
+def _delay_resolution(model: Model, recordings: Sequence[Evidence]) -> float:
+    """A twist that is simply the input jumps as the delay passes a sample, and is flat between."""
+    direct = model.body and not model.free_body and moving_rows(model)[1].any()
+    periods = [q.period for e in recordings for q in e.quantities if q.link is not None]
+    return min(periods) / math.sqrt(3.0) if direct and periods else 0.0
 
 
 def _worth_it(short: Fit, long: Fit, drift: float) -> bool:
     kept = [np.concatenate([batch.kept for batch in f.batches]).mean() for f in (short, long)]
     if kept[1] < kept[0] - 0.2:
         return False
-    surer = (long.errors < 0.7 * short.errors)[short.vague].any()
-    return bool(drift < _DRIFT or (drift < 3.0 and surer))
+    surer = long.errors < 0.7 * short.errors
+    if drift >= _DRIFT:
+        return bool(drift < 3.0 and surer[short.shares > _VAGUE].any())
+    return bool(surer.any()) or sum(len(b.kept) for b in long.batches) >= _ENOUGH_SEGMENTS
 
 
 def _on_segments(
     start: Fit, recordings: Sequence[Evidence], length: float, limits: tuple[float, int]
 ) -> Fit:
     model, batches = start.model, []
-    columns = model.space.tangent_size + len(start.values) + 6
     total = sum(evidence.duration for evidence in recordings)
     for evidence in recordings:
-        rate = sum(len(q.axes) / q.period for q in evidence.quantities)
-        most = np.clip(limits[0] / (columns * rate * length), _ENOUGH_SEGMENTS, limits[1])
+        most = limits[0] / (_entries(start.unknowns, evidence) * length)
+        most = min(max(most, _ENOUGH_SEGMENTS), limits[1])
         starts = _starts(evidence, length, math.ceil(most * evidence.duration / total))
         if len(starts):
             batches.append(Segments(Windows(evidence, starts, length), model))
             batches[-1].settle(model)
     return Fit(start.unknowns, start.values, model, batches, start.free.copy())
+
+
+def _entries(unknowns: Unknowns, evidence: Evidence) -> float:
+    """Return the Jacobian's entries for each second of data, with room for an IMU's biases."""
+    columns = unknowns.nominal.space.tangent_size + len(unknowns.start) + 6
+    return columns * sum(len(q.axes) / q.period for q in evidence.quantities)
 
 
 def _starts(evidence: Evidence, length: float, most: int) -> Array:

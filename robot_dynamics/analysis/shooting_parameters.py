@@ -12,7 +12,9 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.settings import unit_of
 from robot_dynamics.signals import Array
 
+DELAY = "command_delay"
 _NUDGES = (1e-6, -1e-6, 2e-3)  # The last leaves a zero that has no valid neighbours.
+_DELAY_NUDGES = (1e-2, -1e-2)  # A much smaller change would count as the same time.
 _DELAY_SIZE = 0.02  # [s]
 _STIFFEST = 200.0  # A model that needs so many times shorter steps is no candidate.
 
@@ -46,7 +48,7 @@ class Unknowns:
         self.names, self._places = list(chosen), list(chosen.values())
         self.units = [unit_of(model.Parameters.model_fields[name]) for name, _ in self._places]
         self.start = np.array([np.ravel(self._known[name])[i] for name, i in self._places])
-        usual = [_DELAY_SIZE if name == "command_delay" else 1.0 for name in self.names]
+        usual = [_DELAY_SIZE if name == DELAY else 1.0 for name in self.names]
         self._sizes = np.where(self.start == 0.0, usual, np.abs(self.start))
 
     def sizes(self, values: Array) -> Array:
@@ -71,7 +73,7 @@ class Unknowns:
     def nudged(self, values: Array, index: int) -> tuple[Model, float]:
         """Return a model for a finite difference, and the change of that entry over its size."""
         change = self.sizes(values) * (np.arange(len(values)) == index)
-        for share in _NUDGES:
+        for share in _DELAY_NUDGES if self.names[index] == DELAY else _NUDGES:
             if model := self.model(values + share * change):
                 return model, share
         raise InputError(f"cannot fit '{self.names[index]}': the model allows no nearby value.")

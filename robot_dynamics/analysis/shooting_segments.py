@@ -18,6 +18,7 @@ from robot_dynamics.signals import Array
 
 CAUCHY = 4.0  # c: it loses under 1% on Gaussian noise.
 _NUDGE = 1e-6
+_ITERATIONS = 12
 _DIVERGED = 1e9  # stands for the gap of a run that is not finite
 _UNKNOWN = 10.0  # A start is taken to be within this of its first guess, or within its own size.
 _REACHES = (1.0, 0.3, 0.05, 0.0)  # of a Gauss-Newton step
@@ -118,9 +119,26 @@ class Segments:
                 break
         return best, lowest
 
-    def settle(self, model: Model, iterations: int = 10) -> None:
-        """Fit the starts alone, and weigh the sensors by what is left."""
-        for _ in range(iterations):
+    def settle(self, model: Model) -> None:
+        """Fit the starts alone, and weigh the sensors by what is left.
+
+        A heading that was not measured has false minima, so it is tried in all directions.
+        """
+        self._descend(model)
+        names, quantities = self._space.tangent_names, self.windows.evidence.quantities
+        yaws = [i for i, name in enumerate(names) if name in ("heading", "orientation.z")]
+        if not yaws or any(q.block.name in ("heading", "orientation") for q in quantities):
+            return
+        for turn in (0.5 * np.pi, np.pi, -0.5 * np.pi):
+            best, self.offsets = self.offsets, self.offsets.copy()
+            self.offsets[:, yaws[0]] = turn
+            self._descend(model)
+            worse = self.costs(model, self.offsets) > self.costs(model, best) - 1.0
+            self.offsets[worse] = best[worse]
+        self._descend(model)
+
+    def _descend(self, model: Model) -> None:
+        for _ in range(_ITERATIONS):
             self.weigh(model)
             before = self.costs(model, self.offsets)
             self.offsets, after = self.follow(model, self.linearize(model), np.empty(0))
