@@ -50,10 +50,10 @@ def ur5(folder):
     name = f"UR5, 60 s, {SEEDS} seeds, {truth.shape[1]} base parameters"
     yield f"{name}: inside their 95% intervals", f"{inside.mean():.1%}", "about 95%"
     yield f"{name}: within 2%", f"{np.mean(errors <= 0.02 * np.abs(truth)):.0%}", ""
-    sharp = std < 0.005 * np.abs(truth)
-    worst = (errors[sharp] / np.abs(truth[sharp])).max()
-    measured = f"{sharp.mean():.0%}; {worst:.1%}"
-    yield f"{name}: share with a standard error under 0.5%; their worst error", measured, "2%"
+    for percent in (0.5, 1):
+        sharp = std < 0.01 * percent * np.abs(truth)
+        measured = f"{sharp.mean():.0%}; {(errors[sharp] / np.abs(truth[sharp])).max():.1%}"
+        yield f"{name}: share with a standard error under {percent}%; worst error", measured, "2%"
 
 
 def long_fit(minutes):

@@ -99,9 +99,8 @@ def ur5_table(folder, seed):
     """Simulate a UR5 that differs from its URDF, with the usual noise; return its `base_table`."""
     path = helpers.public_data("urdf/ur5.urdf")
     true = {"path": str(altered(path, folder, seed)), **UR5_JOINTS}
-    log = simulated(
-        {"model.path": str(path), "plant.parameters": true, "seed": seed, "duration": 60}
-    )
+    nominal = {"path": str(path), "rotor_inertia": 0}
+    log = simulated({"model": nominal, "plant.parameters": true, "seed": seed, "duration": 60})
     return base_table(identify_urdf(robot_of(path), [log], []), rd.model("urdf", **true))
 
 

@@ -19,8 +19,11 @@ from robot_dynamics.signals import Array
 
 _TRUST = 4.0  # The divergence's weight: a link is taken to be right to within about half.
 _THINNEST = 1e-4  # of a link's largest second moment, for the least one to start from
+_FLAT = 1e-13  # of the largest, below which rounding could make a second moment negative
 _POINT = 0.02  # of the robot's size, for the radius of a link that has no inertia
+_PLACEHOLDER = 0.05  # of that link's second moment, below which one only stands in for none
 _TRACE = 1e-4  # of its bound, for a joint parameter to start from where the URDF has zero
+_INSISTING = (3.0, 10.0, 30.0, 100.0, 300.0, 1000.0)  # Further weights of the data.
 _MAX_STEPS = 60  # of Newton's method, at each weight of the data
 
 _UPPER = np.triu_indices(4)
@@ -62,10 +65,11 @@ def consistent_fit(regressor: Regressor, estimate: Estimate, links: dict[str, Li
     of_links = [A[:, 10 * regressor.mounts[name][0] :][:, :10] for name in names]
     T_BL = np.array([regressor.mounts[name][1] for name in names]).reshape(-1, 4, 4)
 
-    J, x = J0, x0
-    # The data comes in by degrees, so that each of Newton's searches starts near its end.
-    stages = math.ceil(math.log10(1.0 + np.sum((A @ theta_of(J, x) - b) ** 2)))
-    for weight in 10.0 ** (0.5 * np.arange(-stages, 1)):
+    def tension(J: Array, x: Array) -> float:
+        return float(np.sum((A @ theta_of(J, x) - b) ** 2))
+
+    def search(J: Array, x: Array, weight: float) -> tuple[Array, Array]:
+        """Newton's method, with the data's residuals times this weight."""
         for _ in range(_MAX_STEPS):
             # In the coordinates J = C (1 + Δ) Cᵀ, the divergence's Hessian is the identity.
             C = np.linalg.cholesky(J)
@@ -88,11 +92,26 @@ def consistent_fit(regressor: Regressor, estimate: Estimate, links: dict[str, Li
                 np.sum((B @ step) ** 2),
                 decrement,
             )
-            J, x = J + length * np.einsum("lk,lkij->lij", of_J, moves), x * (1.0 + length * of_x)
+            after = J + length * np.einsum("lk,lkij->lij", of_J, moves)
+            moments = np.linalg.eigvalsh(after)
+            if (moments[:, 0] < _FLAT * moments[:, -1]).any():
+                break
+            J, x = after, x * (1.0 + length * of_x)
             if decrement < 1e-7:
                 break
-    theta = theta_of(J, x)
-    return Fit(dict(zip(names, J, strict=True)), theta, float(np.sum((A @ theta - b) ** 2)))
+        return J, x
+
+    # The data comes in by degrees, so that each search starts near its end.
+    found = J0, x0
+    for stage in range(-math.ceil(math.log10(1.0 + tension(*found))), 1):
+        found = search(*found, 10.0 ** (0.5 * stage))
+    # A file with placeholders is further off than _TRUST allows, and has to give way.
+    tried = found
+    for weight in _INSISTING:
+        if tension(*found) > len(b):
+            tried = search(*tried, weight)
+            found = tried if tension(*tried) < 0.8 * tension(*found) else found
+    return Fit(dict(zip(names, found[0], strict=True)), theta_of(*found), tension(*found))
 
 
 def _length(growths: Array, trusts: Array, curvature: float, decrement: float) -> float:
@@ -112,7 +131,7 @@ def _possible(link: Link, size: float) -> Array:
     of_center = link.mass * np.outer(link.center, link.center)
     moments, axes = np.linalg.eigh(J[:3, :3] - of_center)
     point = link.mass * (_POINT * size) ** 2
-    placeholder = moments.max() < _THINNEST * point
+    placeholder = moments.max() < _PLACEHOLDER * point
     moments = np.maximum(np.abs(moments), point if placeholder else _THINNEST * moments.max())
     J[:3, :3] = of_center + (axes * moments) @ axes.T
     return J
