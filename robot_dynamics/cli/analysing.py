@@ -17,7 +17,7 @@ from robot_dynamics.recording.log import output_directory
 from robot_dynamics.recording.reading import read_recording
 from robot_dynamics.recording.series import INPUT, Recording
 from robot_dynamics.scenario.build import build
-from robot_dynamics.scenario.source import SAVED, Source, load, parse_overrides
+from robot_dynamics.scenario.source import SAVED, Source, load, of_model, parse_overrides
 from robot_dynamics.scenario.stack import Robot
 
 _ROBOT_FILES, _SCENARIO_FILES = (".urdf", ".xacro", ".xml"), (".yaml", ".yml")
@@ -119,23 +119,11 @@ def _subject(paths: Sequence[str], assignments: Sequence[str]) -> tuple[Source, 
             source.file.resolve().parent.name if source.file.name == SAVED else source.name
         )
     else:
-        urdf = name.lower().endswith(_ROBOT_FILES)
-        source = of_model({"type": "urdf", "path": name} if urdf else {"type": name}, overrides)
+        source = of_model(name, name.lower().endswith(_ROBOT_FILES), overrides)
     robots = build(source).robots
     if len(robots) > 1:
         raise InputError(f"{source.file} has several robots. Use --set robots=null, and --map.")
     return source, next(iter(robots.values())), recordings
-
-
-def of_model(model: dict[str, str], overrides: dict[str, object]) -> Source:
-    import tempfile
-
-    with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
-        file.write("version: 1")
-        file.flush()
-        source = load(file.name, {"model": model} | overrides)
-    source.name, source.file = Path(model.get("path", model["type"])).stem, Path("the model")
-    return source
 
 
 def _is_model(path: str) -> bool:

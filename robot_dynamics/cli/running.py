@@ -15,7 +15,7 @@ from robot_dynamics.cli.main import INTERRUPTED_STATUS
 from robot_dynamics.errors import RunError
 from robot_dynamics.files.shipped import shipped_scenarios
 from robot_dynamics.parts.part import breakdown
-from robot_dynamics.recording.log import INTERRUPTED, Log, discard, output_directory, save_versions
+from robot_dynamics.recording.log import INTERRUPTED, Log, discard, output_directory
 from robot_dynamics.ros.environment import free_domain, require_ros
 from robot_dynamics.ros.main import STOP_SIGNALS
 from robot_dynamics.ros.processes import plan
@@ -44,7 +44,6 @@ def offline(
     simulation.reset()
     if directory:
         stack.source.save(directory)
-        save_versions(directory)
         simulation.record(directory)
 
     stop = threading.Event()
@@ -84,7 +83,7 @@ def on_ros(
     with _getting_ready() as made:
         stack = build(load(scenario, parse_overrides(assignments)))
         require_ros()
-        directory, processes = plan(stack, lockstep, out)
+        directory, processes = plan(stack, lockstep, out, csv)
         made.append(directory)
         said = _warn(stack)
         _compile(stack)
@@ -101,7 +100,9 @@ def on_ros(
             say(f"ROS_DOMAIN_ID={domain}")
         with Runner(directory, processes, say, progress.update, domain) as runner:
             if stack.external:
-                say("No command goes out until the service 'enable' gets true. Ctrl-C ends it.")
+                if any(key[0] == "controller" for key in stack.keys.values()):
+                    say("No command goes out until the service 'enable' gets true.")
+                say("Nothing is recorded of an external plant. Ctrl-C ends the run.")
                 runner.serve()
                 return 0
             log = runner.run()

@@ -17,7 +17,7 @@ from robot_dynamics.parts.part import TRUE_STATE, Health, Part
 from robot_dynamics.recording import metrics
 from robot_dynamics.recording.body_sheet import BodySheet
 from robot_dynamics.recording.joint_sheets import ArmSheet, FloatingSheet
-from robot_dynamics.recording.log import BAG, GROUPS, Log, Verdict
+from robot_dynamics.recording.log import BAG, GROUPS, Log, Verdict, save_versions
 from robot_dynamics.recording.quadruped_sheet import QuadrupedSheet
 from robot_dynamics.recording.sheet import Sheet
 from robot_dynamics.recording.state_sheet import StateSheet
@@ -62,12 +62,12 @@ class Recorder(Part):
         """Also listen to every other channel, and write them all to a bag, in this namespace."""
         from robot_dynamics.recording.tape import Tape
 
+        save_versions(directory)
         self._tape = Tape(self._stack, directory / BAG, root)
         known = {channel.name for channel in self.inputs}
         self.inputs += tuple(c for name, c in self._tape.channels.items() if name not in known)
 
-    def finish(self) -> None:
-        """Close the bag, if there is one."""
+    def _finish(self) -> None:
         if self._tape:
             self._tape.close()
 
@@ -78,7 +78,7 @@ class Recorder(Part):
 
     def reset(self) -> None:
         super().reset()
-        self.finish()
+        self._finish()
         for sheet in self.sheets.values():
             sheet.reset()
 
@@ -94,7 +94,11 @@ class Recorder(Part):
         return max((error for error in errors if error is not None), default=None)
 
     def log(self, healths: Mapping[str, Health], failure: str = "") -> Log:
-        """Return all that was heard so far, judged, with what each part has to tell."""
+        """Return all that was heard so far, judged, with what each part has to tell.
+
+        That ends the bag, if there is one.
+        """
+        self._finish()
         stack, sheets = self._stack, list(self.sheets.values())
         logs = [sheet.arrays(stack.source.name) for sheet in sheets]
         if "" not in self.sheets:

@@ -7,6 +7,7 @@ import importlib
 import json
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from robot_dynamics.messages.markers import MarkerWriter
@@ -18,6 +19,7 @@ from robot_dynamics.ros.description import Describer
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.frames import Broadcaster, correction
 from robot_dynamics.ros.node import Interrupted, PartNode
+from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.signals import SECOND
 from robot_dynamics.view.report import metric_rows, write_report
 from robot_dynamics.view.scene import Scene
@@ -31,11 +33,18 @@ class _Over(Exception):
     """The run has ended, with this failure or an empty one."""
 
 
-def run(host: PartNode, scene: Scene, out: str, supervised: bool) -> int:
+def folder(stack: Stack, out: str, peers: Sequence[str]) -> Path:
+    """Return the folder that a runner or launch file has made ready, or else make one."""
+    if peers and out and not Path(out, RESULT).exists():
+        return Path(out)
+    directory = output_directory(out, stack.source.name)
+    stack.source.save(directory)
+    return directory
+
+
+def run(host: PartNode, scene: Scene, directory: Path, supervised: bool) -> int:
     """Return 0 if the run passed or was interrupted, and otherwise 1."""
     stack = host.stack
-    planned = bool(host.peers and out) and not Path(out, RESULT).exists()
-    directory = Path(out) if planned else output_directory(out, stack.source.name)
     stack.check()
     host.every(0.05, _Watch(host))
     if supervised:

@@ -40,9 +40,12 @@ def split_overrides(text: str) -> list[str]:
 
 
 def plan(
-    stack: Stack, lockstep: bool, out: str | os.PathLike[str] | None
+    stack: Stack, lockstep: bool, out: str | os.PathLike[str] | None, record: bool = False
 ) -> tuple[Path, list[Process]]:
-    """Check what is left to check, save the scenario for the nodes to read, and list them."""
+    """Check what is left to check, save the scenario for the nodes to read, and list them.
+
+    The monitor writes a bag if `out` is given, or with `record`.
+    """
     recorder = Recorder(stack)
     stack.check()
     names = [part.name for part in stack.parts if not isinstance(part, Outsider)]
@@ -70,6 +73,7 @@ def plan(
         "lockstep": lockstep,
         "out": str(directory),
         "peers": names,
+        "record": bool(out or record),
     }
     processes = []
     for name in names:

@@ -28,6 +28,7 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
     "set": ("", "overrides of the scenario: 'key=value key=value'"),
     "lockstep": (False, "repeat the offline run instead of following the clock"),
     "out": ("", "folder for the monitor's files; default: a new one in runs/"),
+    "record": (True, "monitor only: with `out`, also write a bag there"),
     "title": ("", "name of the run; default: the scenario's"),
     "peers": ([""], "nodes of the run, which must all be ready before time starts"),
     "part": ("", "which part to run, where the scenario has several of a kind"),
@@ -73,6 +74,9 @@ def _run(node: Node, executable: str, stop: threading.Event) -> int:
     stack.source.name = options["title"] or stack.source.name
 
     peers = [name for name in options["peers"] if name]
+    directory = monitor.folder(stack, options["out"], peers) if isinstance(part, Scene) else None
+    if directory and isinstance(part, Scene) and options["out"] and options["record"]:
+        part.record(directory, node.get_namespace().rstrip("/"))
     host = PartNode(node, stack, part, bool(options["lockstep"]), peers, options["out"], stop)
     try:
         parameters.allow_live_changes(node, stack, part)
@@ -82,8 +86,8 @@ def _run(node: Node, executable: str, stop: threading.Event) -> int:
         node.get_logger().warning("this call is filtered out", skip_first=True)
         gc.freeze()  # Or the collector would stall the loop to look through all of Numba's objects.
         gc.enable()
-        if isinstance(part, Scene):
-            return monitor.run(host, part, options["out"], options["supervised"])
+        if directory and isinstance(part, Scene):
+            return monitor.run(host, part, directory, options["supervised"])
         if part is stack.plant:
             ClockDriver(host, stack.plant).run()
         else:

@@ -12,7 +12,7 @@ from typing import Any
 from robot_dynamics.errors import InputError, Key, choices, dotted
 from robot_dynamics.files.shipped import shipped_scenarios
 from robot_dynamics.files.yaml_file import dump_yaml, parse_yaml, read_yaml
-from robot_dynamics.scenario.schema import robot_names
+from robot_dynamics.scenario.schema import VERSION, robot_names
 from robot_dynamics.settings import plain, show
 
 SAVED = "scenario.yaml"
@@ -94,8 +94,18 @@ def load(scenario: str | os.PathLike[str], overrides: Mapping[str, Any] | None =
         raise InputError(
             f"{file} holds {held}. A scenario starts like 'model: {{type: quadrotor}}'."
         )
-    data = _anchored(_spelt_out(data), file.resolve().parent)
+    return _overridden(file, _anchored(_spelt_out(data), file.resolve().parent), lines, overrides)
 
+
+def of_model(name: str, urdf: bool, overrides: Mapping[str, Any] | None = None) -> Source:
+    """Return the scenario that names only a model, or a URDF file."""
+    data = {"version": VERSION, "model": {"type": "urdf", "path": name} if urdf else name}
+    return _overridden(Path(name), _anchored(_spelt_out(data), Path.cwd()), {}, overrides)
+
+
+def _overridden(
+    file: Path, data: dict[str, Any], lines: dict[Key, int], overrides: Mapping[str, Any] | None
+) -> Source:
     changes = _changes(overrides or {})
     source = Source(file.stem, data, file, lines, [key for key, _ in changes])
     with source.locating():

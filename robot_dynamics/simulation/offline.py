@@ -71,7 +71,6 @@ class Simulation:
 
     def log(self) -> Log:
         """Return the run so far."""
-        self._recorder.finish()
         healths = {part.name: part.health for part in self.stack.parts if hasattr(part, "health")}
         return self._recorder.log(healths, self.failure)
 
