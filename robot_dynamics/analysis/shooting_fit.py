@@ -69,14 +69,20 @@ class Fit:
             if self.converged:
                 break
 
+    def _widths(self, spread: float) -> Array:
+        """Return how far each may be from its start. A start of zero says nothing of its size."""
+        start = self.unknowns.start
+        return spread * np.where(start == 0.0, self.unknowns.sizes(self.values), np.abs(start))
+
     def _step(self, abouts: Sequence[Linearization], spread: float) -> tuple[Array, float]:
         """Return a step within the bounds, and the loss that it should save. Sets the errors."""
         kept = np.concatenate([batch.kept for batch in self.batches])
         Hs = np.concatenate([about.information for about in abouts])[kept]
         gs = np.concatenate([about.gradient for about in abouts])[kept]
         sizes, self.information = self.unknowns.sizes(self.values), Hs.sum(axis=0)
-        H = self.information + np.eye(len(sizes)) / spread**2
-        g = gs.sum(axis=0) + (self.unknowns.start - self.values) / sizes / spread**2
+        widths = self._widths(spread)
+        H = self.information + np.diag((sizes / widths) ** 2)
+        g = gs.sum(axis=0) + (self.unknowns.start - self.values) * sizes / widths**2
 
         free, self.errors = self.free, np.full(len(sizes), np.nan)
         variances = _variances(H[free][:, free], Hs[:, free][:, :, free], gs[:, free])
@@ -101,7 +107,7 @@ class Fit:
 
         def total(values: Array, costs: Sequence[Array]) -> float:
             kept = sum(c[batch.kept].sum() for c, batch in zip(costs, self.batches, strict=True))
-            return float(kept + np.sum(((values - unknowns.start) / sizes / spread) ** 2))
+            return float(kept + np.sum(((values - unknowns.start) / self._widths(spread)) ** 2))
 
         before = total(self.values, [b.costs(self.model, b.offsets) for b in self.batches])
         for reach in (1.0, 0.3, 0.1, 0.01):

@@ -16,7 +16,7 @@ DELAY = "command_delay"
 _NUDGES = (1e-6, -1e-6, 2e-3)  # The last leaves a zero that has no valid neighbours.
 _DELAY_NUDGES = (1e-2, -1e-2)  # A much smaller change would count as the same time.
 _DELAY_SIZE = 0.02  # [s]
-_STIFFEST = 200.0  # A model that needs so many times shorter steps is no candidate.
+_STIFFEST = 50.0  # A model that needs so many times shorter steps is no candidate.
 
 
 def fittable(model: Model) -> dict[str, Any]:

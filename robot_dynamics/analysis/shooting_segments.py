@@ -120,24 +120,7 @@ class Segments:
         return best, lowest
 
     def settle(self, model: Model) -> None:
-        """Fit the starts alone, and weigh the sensors by what is left.
-
-        A heading that was not measured has false minima, so it is tried in all directions.
-        """
-        self._descend(model)
-        names, quantities = self._space.tangent_names, self.windows.evidence.quantities
-        yaws = [i for i, name in enumerate(names) if name in ("heading", "orientation.z")]
-        if not yaws or any(q.block.name in ("heading", "orientation") for q in quantities):
-            return
-        for turn in (0.5 * np.pi, np.pi, -0.5 * np.pi):
-            best, self.offsets = self.offsets, self.offsets.copy()
-            self.offsets[:, yaws[0]] = turn
-            self._descend(model)
-            worse = self.costs(model, self.offsets) > self.costs(model, best) - 1.0
-            self.offsets[worse] = best[worse]
-        self._descend(model)
-
-    def _descend(self, model: Model) -> None:
+        """Fit the starts alone, and weigh the sensors by what is left."""
         for _ in range(_ITERATIONS):
             self.weigh(model)
             before = self.costs(model, self.offsets)

@@ -117,6 +117,11 @@ def test_a_log_without_noise_gives_the_exact_values():
     assert found == pytest.approx([0.4, 1.0], rel=1e-4)
 
 
+@pytest.mark.parametrize("start", [0.01, 10.0])
+def test_a_start_that_is_far_off(start):
+    assert_finds(of_pendulum(swing(), damping=start), {"damping": 0.4}, 0.02)
+
+
 def test_outliers_empty_cells_a_gap_and_a_stretch_in_someones_hand():
     recording, random = keep(swing(), joint_states=("position",)), np.random.default_rng(0)
     angles = recording.series["joint_states"].fields["position"]
