@@ -235,18 +235,24 @@ def _starts(evidence: Evidence, length: float, most: int) -> Array:
 
 
 def _variances(H: Array, Hs: Array, gs: Array) -> Array:
-    """Return the greater of what white noise explains, and what the segments' disagreement shows.
+    """Return variances that also count process noise, from how far the segments disagree.
 
-    The second also counts process noise. It is the sandwich estimate with each segment as a
-    cluster, whose gradient is scaled up for how far it drew the fit toward itself.
+    One estimate is the sandwich with each segment as a cluster, whose gradient is scaled up for how
+    far it drew the fit toward itself. That is often too low if few segments hold the information.
+    The other is white noise's, times the mean factor by which any segment pulls harder than that.
     """
     scales = H.diagonal() ** -0.5
     levels, axes = np.linalg.eigh(H * np.outer(scales, scales))
     W = scales[:, None] * axes / np.sqrt(np.maximum(levels, 1e-14))  # W Wᵀ = H⁻¹
-    leverages, axes = np.linalg.eigh(W.T @ Hs @ W)
+    shares = W.T @ Hs @ W
+    leverages, axes = np.linalg.eigh(shares)
     pulls = np.einsum("sik,si->sk", axes, (gs - Hs @ (W @ W.T @ gs.sum(axis=0))) @ W)
     shifts = np.einsum("sik,sk->si", axes, pulls / np.sqrt(np.maximum(1.0 - leverages, 1e-3))) @ W.T
-    return np.maximum((shifts**2).sum(axis=0), (W**2).sum(axis=1))  # type: ignore[no-any-return]
+    white, expected = (W**2).sum(axis=1), np.einsum("ij,sjk,ik->si", W, shares, W)
+    telling = expected > 1e-9 * white
+    excess = np.sum(telling * shifts**2 / np.maximum(expected, 1e-9 * white), axis=0)
+    excess = np.maximum(excess / np.maximum(telling.sum(axis=0), 1), 1.0)
+    return np.maximum((shifts**2).sum(axis=0), excess * white)  # type: ignore[no-any-return]
 
 
 def _inverse(H: Array) -> Array:

@@ -77,6 +77,7 @@ def test_thrust_coefficient_and_lag_of_a_quadrotor_that_starts_on_the_ground(tmp
     assert not rd.simulate(path, {"duration": 1}).failure
 
 
+@pytest.mark.slow
 def test_rotor_speeds_that_were_not_measured_are_estimated():
     case = *QUADROTOR[:2], {"mass": 0.04, "motor_lag": 0.1}, {}
     sensors = {"odom": ("position", "orientation"), "imu": ("angular_velocity",)}
@@ -84,6 +85,7 @@ def test_rotor_speeds_that_were_not_measured_are_estimated():
     assert_finds(findings, {"mass": 0.03, "motor_lag": 0.072}, 0.06)  # The mass's error is 1.7%.
 
 
+@pytest.mark.slow
 def test_a_fitted_mass_does_not_resize_the_written_quadrotor(tmp_path):
     overrides = {"model": {"type": "quadrotor", "mass": 0.6}, "duration": 2}
     recording = recorded("quadrotor_hover", overrides | {"plant.parameters.mass": 0.7})
