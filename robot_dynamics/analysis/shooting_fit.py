@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from robot_dynamics.analysis.evidence import Evidence
 from robot_dynamics.analysis.shooting_parameters import DELAY, Unknowns
@@ -252,7 +253,9 @@ def _variances(H: Array, Hs: Array, gs: Array) -> Array:
     telling = expected > 1e-9 * white
     excess = np.sum(telling * shifts**2 / np.maximum(expected, 1e-9 * white), axis=0)
     excess = np.maximum(excess / np.maximum(telling.sum(axis=0), 1), 1.0)
-    return np.maximum((shifts**2).sum(axis=0), excess * white)  # type: ignore[no-any-return]
+    # Both come from few numbers, so they are widened until ±1.96 errors is Student's interval.
+    widening = stdtrit(np.maximum(telling.sum(axis=0) - len(H), 3), 0.975) / 1.96
+    return widening**2 * np.maximum((shifts**2).sum(axis=0), excess * white)  # type: ignore[no-any-return]
 
 
 def _inverse(H: Array) -> Array:
