@@ -11,7 +11,8 @@ from robot_dynamics.simulation.offline import Simulation
 
 ROOT = Path(__file__).resolve().parents[1]
 ROBOTS = ROOT / "config" / "robots"
-JOINTED = ("arm_tracking", "arm_mpc", "ragdoll", "bouncing_ball", "twin")  # The URDF scenarios.
+# The URDF scenarios.
+JOINTED = ("arm_tracking", "arm_mpc", "arm_excitation", "ragdoll", "bouncing_ball", "twin")
 
 
 def public_data(name):

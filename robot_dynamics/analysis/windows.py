@@ -13,7 +13,7 @@ from robot_dynamics.geometry.rotations import headings, quat, rotate
 from robot_dynamics.geometry.vectors import clamp, vec
 from robot_dynamics.jit import Array, Indices, kernel
 from robot_dynamics.models import discrete
-from robot_dynamics.models.body import _odometries
+from robot_dynamics.models.body import odometries_at
 from robot_dynamics.models.model import Model
 
 SAME_TIME = 1e-7  # [s]
@@ -158,4 +158,4 @@ def _roll(
                     discrete.advance(functions, layout, x, u, p, dt, max_step, discrete.RK4, work)
                 held += due
             if odometries.shape[2]:
-                _odometries(functions, body, xs[w, k : k + 1], u, p, work[0], odometries[w, k:])
+                odometries_at(functions, body, xs[w, k : k + 1], u, p, work[0], odometries[w, k:])

@@ -62,6 +62,7 @@ def identify(
         else:
             from robot_dynamics.analysis.shooting import identify_model
 
+            _require_one_port(robot)
             findings = identify_model(robot, names, fitted, held_out, progress)
     _deliver(findings, [*fitted, *held_out], f"identify-{source.name}", out, as_json)
 
@@ -92,6 +93,7 @@ def replay(
         else:
             from robot_dynamics.analysis.prediction import replay_model
 
+            _require_one_port(robot)
             findings = replay_model(robot, recording, horizons, progress)
     _deliver(findings, [recording], f"replay-{source.name}", out, as_json)
 
@@ -124,6 +126,14 @@ def _subject(paths: Sequence[str], assignments: Sequence[str]) -> tuple[Source, 
     if len(robots) > 1:
         raise InputError(f"{source.file} has several robots. Use --set robots=null, and --map.")
     return source, next(iter(robots.values())), recordings
+
+
+def _require_one_port(robot: Robot) -> None:
+    if len(robot.model.ports) > 1:
+        raise InputError(
+            "this model's footholds are not read from recordings. Use 'replay --ekf', or the"
+            " robot's URDF as the model 'quadruped'."
+        )
 
 
 def _is_model(path: str) -> bool:

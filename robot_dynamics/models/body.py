@@ -17,9 +17,10 @@ _POSITION, _DIMENSIONS, _HEADING, _ORIENTATION, _SPIN = range(5)
 
 
 @kernel
-def _odometries(
+def odometries_at(
     functions: Indices, where: Indices, xs: Array, u: Array, p: Array, slope: Array, out: Array
 ) -> None:
+    """The kernel of `Body.odometries`. `slope` is scratch of the model's size."""
     for k in range(len(xs)):
         x, row = xs[k], out[k]
         call(functions[DERIVATIVE], x[: len(slope)], u, p, slope)
@@ -75,7 +76,7 @@ class Body:
         The rows may go on beyond the model's state.
         """
         out, slope = np.empty((len(xs), 13)), np.empty(self.model.nx)
-        _odometries(self.model.functions, self.where, xs, u, p, slope, out)
+        odometries_at(self.model.functions, self.where, xs, u, p, slope, out)
         return out
 
     def pose(self, x: Array) -> Array:

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+import yaml
 
 
 @pytest.fixture
@@ -72,3 +73,15 @@ def test_help_imports_nothing_heavy():
         "import sys, robot_dynamics.cli.main; assert not {'numpy', 'pydantic'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_recorded_run_is_identified_and_replayed(cli, tmp_path):
+    sets = ["--set", "plant.parameters.damping=0.2", "--set", "duration=6", "--set", "expect={}"]
+    cli("sim", "pendulum_swingup", "--out", "run", "--csv", "--json", *sets)
+    assert "rosbags" in json.loads((tmp_path / "run" / "versions.json").read_text())
+    assert "already holds" in cli("replay", "run", "--out", "run", status=2).stderr
+    assert "damping" in cli("identify", "run", "--fit", "damping", "--out", "fit").stdout
+    fitted = yaml.safe_load((tmp_path / "fit" / "scenario.yaml").read_text())
+    assert fitted["model"]["damping"] == pytest.approx(0.2, rel=0.03)
+    found = json.loads(cli("replay", "--ekf", "--json", "fit/scenario.yaml", "run/csv").stdout)
+    assert found["sensors"]["joint_states"]["nis"] == pytest.approx(1, abs=0.15)

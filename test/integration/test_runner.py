@@ -8,10 +8,11 @@ import numpy as np
 import psutil
 import pytest
 import yaml
-from helpers import ROOT
+from helpers import ROOT, robot
 from probe import diagnosed, seconds
 
 import robot_dynamics as rd
+from robot_dynamics.recording.reading import read_recording
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.scenario.source import parse_overrides
 
@@ -41,6 +42,8 @@ def test_rates_tracking_and_clean_exit(run, probe):
     checks.check_clean_exit([program.process.returncode], program.output)
     assert str(program.out / "report.html") in program.output
     assert_repeats_offline(program.log(), "quadrotor_figure8", "duration=10")
+    series = read_recording(program.out, robot()).series
+    assert [len(series[name].time) for name in ("odom", "imu", "input")] == [1001, 2501, 2501]
 
 
 @pytest.mark.parametrize(
