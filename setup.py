@@ -62,7 +62,8 @@ setup(
             "ros-rclpy[fastrtps]==7.1.6",
             *(f"ros-{name}==5.3.6" for name in (*MESSAGES, "std-srvs")),
         ],
-        "test": ["hypothesis", "psutil", "pytest", "pytest-xdist"],
+        "view": ["viser>=1.0,<2"],
+        "test": ["hypothesis", "playwright", "psutil", "pytest", "pytest-xdist"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
         "peers": [
             "commonroad-vehicle-models",

@@ -137,6 +137,38 @@ def replay(**options: Any) -> None:
     analysing.replay(**options)
 
 
+@commands.command()
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.option(
+    "--gif", metavar="FILE", type=click.Path(path_type=Path), help="Render it, without a display."
+)
+@click.option("--span", metavar="FROM TO", type=(float, float), help="Seconds that the GIF shows.")
+def view(folder: Path, gif: Path | None, span: tuple[float, float] | None, **options: Any) -> None:
+    """Play the run in DIR in a 3D page, with a time slider."""
+    if gif:
+        from robot_dynamics.cli import filming
+
+        filming.film(folder, gif, span)
+    elif span:
+        raise click.UsageError("--span is for --gif.")
+    else:
+        from robot_dynamics.cli import viewing
+
+        viewing.play(folder, **options)
+
+
+@commands.command()
+@click.argument(
+    "folders", metavar="DIR [DIR]", nargs=-1, required=True, type=click.Path(path_type=Path)
+)
+@click.option("--out", metavar="FILE", type=click.Path(path_type=Path), help="The HTML file.")
+def report(**options: Any) -> None:
+    """Write the report of a run, or of two runs laid over each other."""
+    from robot_dynamics.cli import reporting
+
+    reporting.report(**options)
+
+
 @commands.command("list")
 def list_() -> None:
     """Show the models and the shipped scenarios."""

@@ -18,13 +18,15 @@ class Shape:
     """A shape at a pose in the world frame.
 
     A solid has its three extents as `size` [m]. A `line` joins `points`, `segments` joins them in
-    pairs, and an `arrow` runs from the first to the second; these are `size[0]` thick.
+    pairs, and an `arrow` runs from the first to the second; these are `size[0]` thick. A `mesh` is
+    the one in `file`, scaled by `size`.
     """
 
     group: str
-    kind: Literal["box", "sphere", "cylinder", "line", "segments", "arrow"]
+    kind: Literal["box", "sphere", "cylinder", "line", "segments", "arrow", "mesh"]
     size: Sequence[float]
     color: Color
     position: Sequence[float] = (0.0, 0.0, 0.0)
     orientation: Sequence[float] = (0.0, 0.0, 0.0, 1.0)
     points: Sequence[Sequence[float]] = ()
+    file: str = ""
