@@ -11,6 +11,7 @@ Color = tuple[float, float, float, float]
 BODY: Color = (0.25, 0.27, 0.32, 0.65)  # The estimate's ellipsoid shows through it.
 FRONT: Color = (0.9, 0.3, 0.2, 0.9)
 LIMB: Color = (0.55, 0.58, 0.62, 0.9)
+FORCE: Color = (0.85, 0.2, 0.6, 1.0)
 
 
 @dataclass(frozen=True)

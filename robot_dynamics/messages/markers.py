@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from robot_dynamics.geometry.shapes import Shape
@@ -16,6 +17,7 @@ _TYPES = {
     "line": "LINE_STRIP",
     "segments": "LINE_LIST",
     "arrow": "ARROW",
+    "mesh": "MESH_RESOURCE",
 }
 
 
@@ -39,6 +41,9 @@ class MarkerWriter:
             write_pose(marker.pose.position, marker.pose.orientation, pose)
             write_xyz(marker.scale, map(float, shape.size))
             marker.color.r, marker.color.g, marker.color.b, marker.color.a = shape.color
+            if shape.file:
+                marker.mesh_resource = Path(shape.file).as_uri()
+                marker.mesh_use_embedded_materials = shape.group == "vehicle"
             marker.points = [
                 point_type(x=float(x), y=float(y), z=float(z)) for x, y, z in shape.points
             ]

@@ -12,7 +12,6 @@ from robot_dynamics.geometry.shapes import Color, Shape
 from robot_dynamics.jit import Array
 from robot_dynamics.models.feet import FORWARD, LEFT
 
-_FORCE: Color = (0.85, 0.2, 0.6, 1.0)
 _CONE: Color = (0.95, 0.6, 0.1, 0.6)
 _CONE_SIDES = 10
 
@@ -46,7 +45,7 @@ def draw(robot: Any, state: dict[str, Array]) -> list[Shape]:
             tip = foot + 1.5 * h * force / (robot.mass * robot.gravity)
             arrow = (0.03 * h, 0.08 * h, 0.0)
             drawn.append(
-                Shape("forces", "arrow", arrow, _FORCE, points=[foot.tolist(), tip.tolist()])
+                Shape("forces", "arrow", arrow, shapes.FORCE, points=[foot.tolist(), tip.tolist()])
             )
             drawn.append(
                 Shape("cones", "segments", (0.008 * h, 0, 0), _CONE, points=(foot + cone).tolist())

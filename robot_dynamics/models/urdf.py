@@ -16,9 +16,7 @@ import numpy as np
 
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.files.shipped import config_directory
-from robot_dynamics.geometry import shapes
-from robot_dynamics.geometry.poses import flat_pose
-from robot_dynamics.geometry.shapes import Color, Shape
+from robot_dynamics.geometry.shapes import Shape
 from robot_dynamics.geometry.space import Block
 from robot_dynamics.jit import Array
 from robot_dynamics.lanes import release, scratch, table
@@ -26,10 +24,10 @@ from robot_dynamics.models import discrete
 from robot_dynamics.models.free_body import BODY_BLOCKS
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.ports import joint_port
+from robot_dynamics.models.urdf_looks import Looks
 from robot_dynamics.models.urdf_parameters import UrdfParameters, gains, tree_of
 from robot_dynamics.multibody import doubts, motion, outline, world
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.description import Geometry
 from robot_dynamics.multibody.ground import Ground
 from robot_dynamics.multibody.robot import Robot
 
@@ -203,30 +201,15 @@ class Urdf(Model):
         return ("x", "y", "z")
 
     def shapes(self, x: Array) -> list[Shape]:
-        poses = self.robot.forward_kinematics(world.split(self.tree, x)[0])
-        found = []
-        for index, shape, color in self._looks:
-            T, (width, _, length) = poses[index] @ shape.T_LG, shape.size.tolist()
-            pose, kind, size = flat_pose(T).tolist(), shape.kind, shape.size.tolist()
-            if kind == "capsule":
-                kind, size[2] = "cylinder", max(length - width, 1e-6)
-                ends = (T[:3, 3] + side * size[2] * T[:3, 2] for side in (-0.5, 0.5))
-                found += [Shape("vehicle", "sphere", (width,) * 3, color, end) for end in ends]
-            found.append(Shape("vehicle", kind, size, color, pose[:3], pose[3:]))  # type: ignore[arg-type]
-        return found
+        return self.looks.shapes(self.robot.forward_kinematics(world.split(self.tree, x)[0]))
+
+    @functools.cached_property
+    def looks(self) -> Looks:
+        return Looks(self.tree, self.base)
 
     @functools.cached_property
     def _capsules(self) -> Array:
         return outline.capsules(self.tree)
-
-    @functools.cached_property
-    def _looks(self) -> list[tuple[int, Geometry, Color]]:
-        index = {name: i for i, name in enumerate(self.tree.links)}
-        return [
-            (index[name], shape, shapes.BODY if name == self.base else shapes.LIMB)
-            for name, shape in outline.looks(self.tree)
-            if shape.size.all()
-        ]
 
     def _slopes(self, xs: Array, us: Array) -> tuple[Array, Array]:
         """Return f and [∂f/∂x, ∂f/∂u] of a fixed base at each row."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from robot_dynamics.geometry.shapes import Color
 from robot_dynamics.signals import Array
 
 JOINT_KINDS = ("revolute", "continuous", "prismatic", "fixed", "floating", "planar")
@@ -22,6 +23,7 @@ class Geometry:
     T_LG: Array
     mesh: str = ""  # As written.
     file: Path | None = None  # The mesh, if it was found.
+    color: Color | None = None  # Of a visual's material.
 
 
 @dataclass

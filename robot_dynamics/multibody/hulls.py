@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import itertools
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from robot_dynamics.multibody.mesh_file import read_mesh
 from robot_dynamics.signals import Array
 
 MAX_VERTICES = 64
-MAX_MESH_BYTES = 200_000_000
 _CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
 _FACES = np.vstack((np.eye(3), -np.eye(3)))
 
@@ -28,10 +28,7 @@ def box_hull(size: Array) -> Hull:
 
 def mesh_hull(file: Path, scale: Array) -> Hull | str:
     """Return a mesh's hull, cut down to its MAX_VERTICES most prominent points; or why not."""
-    status = file.stat()
-    if status.st_size > MAX_MESH_BYTES:
-        return f"it is larger than the limit of {MAX_MESH_BYTES / 1e6:g} MB"
-    return _mesh_hull(file, tuple(scale), status.st_mtime_ns)
+    return _mesh_hull(file, tuple(scale), file.stat().st_mtime_ns)
 
 
 @functools.lru_cache(maxsize=1000)
@@ -39,7 +36,7 @@ def _mesh_hull(file: Path, scale: tuple[float, ...], changed: int) -> Hull | str
     from scipy.spatial import ConvexHull
 
     try:
-        points = _vertices(file) * scale
+        points = np.vstack([piece.vertices for piece in read_mesh(file, colors=False)]) * scale
         if np.linalg.matrix_rank(points - points[0], 1e-7) < 3:  # A sheet gets a thickness.
             points = (points[:, None] + 1e-4 * _CORNERS).reshape(-1, 3)
         points = points[ConvexHull(points).vertices]
@@ -52,22 +49,6 @@ def _mesh_hull(file: Path, scale: tuple[float, ...], changed: int) -> Hull | str
     except Exception as error:  # Each reader and Qhull have errors of their own.
         return f"it cannot be read as a solid ({str(error).strip().splitlines()[0][:80]})"
     return Hull(hull.points[hull.vertices], np.unique(hull.equations.round(12), axis=0))
-
-
-def _vertices(file: Path) -> Array:
-    import trimesh
-
-    scene: Any = trimesh.load(file, force="scene", skip_materials=True)
-    found = []
-    for node in scene.graph.nodes_geometry:
-        T, name = scene.graph[node]
-        mesh = scene.geometry[name]
-        # COLLADA states its unit, and ROS heeds it.
-        unit = trimesh.units.unit_conversion(mesh.units, "meters") if mesh.units else 1.0
-        found.append(unit * (mesh.vertices @ T[:3, :3].T + T[:3, 3]))
-    if not found:
-        raise ValueError("it has no triangles")
-    return np.vstack(found)
 
 
 def _spanning(points: Array) -> list[int]:

@@ -1,4 +1,4 @@
-"""A robot's rough outline: shapes to draw, and capsules to keep clear of obstacles."""
+"""A robot's rough outline: rods to draw, and capsules to keep clear of obstacles."""
 
 from __future__ import annotations
 
@@ -35,18 +35,6 @@ def rods(tree: Tree) -> dict[str, list[Geometry]]:
                 found[name].append(
                     Geometry("capsule", np.array((width, width, length + width)), T_LG)
                 )
-    return found
-
-
-def looks(tree: Tree) -> list[tuple[str, Geometry]]:
-    """Return each link's visual or else collision shapes, if none is a mesh; otherwise its rods."""
-    found, sticks = [], rods(tree)
-    bare = not any(link.visuals or link.collisions for link in tree.description.links.values())
-    for name, link in tree.description.links.items():
-        options = (link.visuals, link.collisions)
-        plain = [shapes for shapes in options if shapes and not any(s.mesh for s in shapes)]
-        shapes = plain[0] if plain else sticks[name] if bare or any(options) else []
-        found += [(name, shape) for shape in shapes]
     return found
 
 

@@ -6,6 +6,7 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import tostring
@@ -14,6 +15,7 @@ import numpy as np
 
 from robot_dynamics.errors import InputError, choices
 from robot_dynamics.files.xml_file import Node, read_xml
+from robot_dynamics.geometry.shapes import Color
 from robot_dynamics.multibody import xacro_file
 from robot_dynamics.multibody.description import (
     JOINT_KINDS,
@@ -61,7 +63,8 @@ def read_urdf(
     if not 0 < len(named[0]) <= MAX_LINKS:
         hint = " If it only defines macros, give the file that calls them." * (not named[0])
         raise InputError(f"{file} has {len(named[0]):,} links; give 1 to {MAX_LINKS:,}.{hint}")
-    links = {name: _link(name, element, file, folders) for name, element in named[0].items()}
+    palette = {m.get("name"): color for m in root.iter("material") if (color := _color(m))}
+    links = {name: _link(name, e, file, folders, palette) for name, e in named[0].items()}
     joints = {name: _joint(name, element, links) for name, element in named[1].items()}
     _follow_mimics(joints)
     links, joints = _depth_first(links, joints)
@@ -80,7 +83,13 @@ def _named(root: Node, tag: str) -> dict[str, Element]:
     return found
 
 
-def _link(name: str, element: Element, file: Path, packages: Mapping[str, str]) -> Link:
+def _link(
+    name: str,
+    element: Element,
+    file: Path,
+    packages: Mapping[str, str],
+    palette: Mapping[Any, Color],
+) -> Link:
     link = Link(name, element.node.place)
     if inertial := element.optional("inertial"):
         T_LC, moments = inertial.origin(), inertial.optional("inertia")
@@ -95,7 +104,19 @@ def _link(name: str, element: Element, file: Path, packages: Mapping[str, str]) 
             geometry = holder.optional("geometry")
             for shape in geometry.all(*_SHAPES, "drake:capsule") if geometry else ():
                 found.append(_geometry(shape, holder.origin(), file, packages))
+                for material in holder.node.findall("material")[:1]:
+                    found[-1].color = _color(material) or palette.get(material.get("name"))
     return link
+
+
+def _color(material: Any) -> Color | None:
+    """A colour that cannot be read counts as none, since nothing but the looks depends on it."""
+    for color in material.findall("color"):
+        with suppress(ValueError):
+            red, green, blue, alpha = map(float, color.get("rgba", "").split())
+            if all(0 <= value <= 1 for value in (red, green, blue, alpha)):
+                return red, green, blue, alpha
+    return None
 
 
 def _geometry(shape: Element, T_LG: Any, file: Path, packages: Mapping[str, str]) -> Geometry:

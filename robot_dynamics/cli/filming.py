@@ -1,0 +1,33 @@
+"""`view --gif`."""
+
+from __future__ import annotations
+
+import io
+from pathlib import Path
+
+from robot_dynamics.cli import display
+from robot_dynamics.errors import InputError
+from robot_dynamics.view.film import write_gif
+from robot_dynamics.view.playback import Playback
+
+
+def film(folder: Path, file: Path, span: tuple[float, float] | None) -> None:
+    if file.exists() or not file.parent.is_dir():
+        problem = "it exists" if file.exists() else f"there is no folder {file.parent}"
+        raise InputError(f"cannot write {file}: {problem}. Choose another name.")
+    playback, data = Playback(folder), io.BytesIO()
+    start, end = span or (playback.start, playback.end)
+    if span and not (start < end and start < playback.end and end > playback.start):
+        raise InputError(
+            f"--span goes from {start:g} to {end:g} s. Give a start and a later end, within the"
+            f" run's {playback.start:g} to {playback.end:g} s."
+        )
+    for warning in playback.scene.warnings:
+        display.say(f"warning: {warning}")
+    with display.progress_bar() as progress:
+        write_gif(playback, max(start, playback.start), min(end, playback.end), data, progress)
+    try:
+        file.write_bytes(data.getvalue())
+    except OSError as error:
+        raise InputError(f"cannot write {file}: {error.strerror}.") from None
+    print(f"Wrote {file}, {len(data.getvalue()) / 1e6:.2f} MB.")

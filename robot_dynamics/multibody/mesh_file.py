@@ -1,0 +1,47 @@
+"""Reading a mesh, as ROS would place it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robot_dynamics.geometry.shapes import Color
+from robot_dynamics.signals import Array
+
+MAX_BYTES = 200_000_000
+
+
+class Piece(NamedTuple):
+    vertices: Array  # (n, 3) [m]
+    faces: Any  # (m, 3) indexes, counterclockwise from outside
+    color: Color | None = None  # If the file gives one.
+
+
+def read_mesh(file: Path, colors: bool) -> list[Piece]:
+    """Return a file's pieces. Each format's reader raises errors of its own."""
+    import trimesh
+
+    if file.stat().st_size > MAX_BYTES:
+        raise ValueError(f"it is larger than the limit of {MAX_BYTES / 1e6:g} MB")
+    scene: Any = trimesh.load(file, force="scene", skip_materials=not colors)
+    found = []
+    for node in scene.graph.nodes_geometry:
+        T, name = scene.graph[node]
+        mesh = scene.geometry[name]
+        # COLLADA states its unit, and ROS heeds it.
+        unit = trimesh.units.unit_conversion(mesh.units, "meters") if mesh.units else 1.0
+        vertices = unit * (np.asarray(mesh.vertices) @ T[:3, :3].T + T[:3, 3])
+        if len(faces := np.asarray(getattr(mesh, "faces", ()))):
+            found.append(Piece(vertices, faces, _color(mesh.visual) if colors else None))
+    if not (found and all(np.isfinite(piece.vertices).all() for piece in found)):
+        raise ValueError("a vertex is no number" if found else "it has no triangles")
+    return found
+
+
+def _color(visual: Any) -> Color | None:
+    if not visual.defined:
+        return None
+    red, green, blue = (getattr(visual, "material", visual).main_color[:3] / 255).tolist()
+    return red, green, blue, 1.0

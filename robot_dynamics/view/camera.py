@@ -1,0 +1,110 @@
+"""A picture of some shapes, made without a display or a graphics card."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image
+from scipy.spatial.transform import Rotation
+
+from robot_dynamics.geometry.shapes import Shape
+from robot_dynamics.signals import Array
+from robot_dynamics.view.meshes import pieces
+from robot_dynamics.view.raster import fill
+
+_FINER = 2  # It draws this many times as finely as it shows, which smooths the edges.
+_ZOOM = 1.9  # The focal length, in heights of the picture.
+_SUN = np.array((0.25, -0.35, 0.9))
+_SKY, _GRID, _SHADOW = (0.965, 0.97, 0.98), (0.84, 0.86, 0.89, 1.0), (0.87, 0.885, 0.91, 1.0)
+Painted = tuple[Array, Array]  # Triangles in the world, shape (n, 3, 3), and their colours.
+
+
+class Camera:
+    """Looks from one direction [rad] at a ball that fills the picture's height."""
+
+    def __init__(self, size: tuple[int, int], azimuth: float, elevation: float) -> None:
+        self.size = size
+        c, s = math.cos(elevation), math.sin(elevation)
+        ahead = -np.array((c * math.cos(azimuth), c * math.sin(azimuth), s))
+        right = np.array((-math.sin(azimuth), math.cos(azimuth), 0.0))
+        self._R_CW = np.array((right, np.cross(ahead, right), ahead))
+        self._focal = _ZOOM * _FINER * size[1]
+
+    def picture(
+        self, shapes: Sequence[Shape], center: Array, radius: float, floor: float | None
+    ) -> Image.Image:
+        """Return the picture, with a grid and shadows at the height `floor` [m] if there is one."""
+        self._distance = 2.0 * _ZOOM * radius
+        self._eye = center - self._distance * self._R_CW[2]
+        width, height = (_FINER * side for side in self.size)
+        self._image, self._nearness = np.tile(_SKY, (height, width, 1)), np.zeros((height, width))
+        painted = [(s, self._line(s) if len(s.points) else self._solid(s)) for s in shapes]
+        if floor is not None:
+            for shape, (corners, _) in painted:
+                if shape.group in ("vehicle", "legs", "feet", "obstacles"):
+                    flat = corners - np.maximum(corners[..., 2:] - floor, 0.0) * _SUN / _SUN[2]
+                    self._draw(flat, np.tile(_SHADOW, (len(flat), 1)))
+            self._nearness[:] = 0.0
+            self._draw(*self._line(_grid(center, radius, floor)))
+            self._nearness[:] = 0.0  # The floor hides nothing.
+        for _, triangles in sorted(painted, key=lambda pair: pair[0].color[3] < 1.0):
+            self._draw(*triangles)
+        return Image.fromarray((255 * self._image).astype(np.uint8)).reduce(_FINER)
+
+    def _draw(self, corners: Array, colors: Array) -> None:
+        seen = (corners - self._eye) @ self._R_CW.T
+        kept = (seen[..., 2] > 0.02 * self._distance).all(axis=1)
+        seen = seen[kept]
+        seen[..., 2] = 1.0 / seen[..., 2]
+        middle = 0.5 * _FINER * np.array(self.size)
+        seen[..., :2] = middle + self._focal * seen[..., :2] * seen[..., 2:]
+        fill(seen, np.ascontiguousarray(colors[kept]), self._image, self._nearness)
+
+    def _solid(self, shape: Shape) -> Painted:
+        R_WS, found = Rotation.from_quat(shape.orientation).as_matrix(), []
+        for piece in pieces(shape):
+            corners = ((piece.vertices * shape.size) @ R_WS.T + shape.position)[piece.faces]
+            normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+            normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
+            facing = np.einsum("ij,ij->i", normals, self._eye - corners[:, 0]) > 0
+            normals[~facing] *= -1.0
+            light = 0.62 + 0.35 * (normals @ _SUN) - 0.22 * (normals @ self._R_CW[2])
+            own = piece.color if piece.color and shape.group == "vehicle" else shape.color
+            colors = np.tile((*own[:3], shape.color[3]), (len(corners), 1))
+            colors[:, :3] = np.clip(colors[:, :3] * light[:, None], 0.0, 1.0)
+            kept = facing | (shape.color[3] == 1.0)  # One that shows through has only its front.
+            found.append((corners[kept], colors[kept]))
+        return np.concatenate([c for c, _ in found]), np.concatenate([c for _, c in found])
+
+    def _line(self, shape: Shape) -> Painted:
+        """Each segment is a ribbon that faces the eye, and is at least a pixel wide."""
+        points = np.array(shape.points, dtype=np.float64)
+        a, b = (
+            (points[::2], points[1::2]) if shape.kind == "segments" else (points[:-1], points[1:])
+        )
+        side = np.cross(b - a, a - self._eye)
+        side /= np.linalg.norm(side, axis=1, keepdims=True) + 1e-30
+        pixel = _FINER * np.linalg.norm(a - self._eye, axis=1, keepdims=True) / self._focal
+        half, parts = 0.5 * side * np.maximum(shape.size[0], pixel), []
+        if shape.kind == "arrow":
+            neck = b + min(0.5, 1.5 * shape.size[1] / (np.linalg.norm(b - a) + 1e-30)) * (a - b)
+            wing = 0.5 * shape.size[1] * side
+            parts, b = [(neck - wing, neck + wing, b)], neck
+        parts += [(a - half, a + half, b + half), (a - half, b + half, b - half)]
+        corners = np.concatenate([np.stack(part, axis=1) for part in parts])
+        return corners, np.tile(shape.color, (len(corners), 1))
+
+
+def _grid(center: Array, radius: float, floor: float) -> Shape:
+    """Return the squares around a point. Their side is a round number of metres."""
+    side = min(
+        (k * 10.0**n for k in (1, 2, 5) for n in range(-3, 4)),
+        key=lambda s: abs(math.log(2.5 * s / radius)),
+    )
+    count = math.ceil(5.0 * radius / side)
+    i, j = (np.mgrid[-count:count, -count:count].reshape(2, -1).T + center[:2] // side).T
+    ends = np.stack([(i, j), (i + 1, j), (i, j), (i, j + 1)]).transpose(2, 0, 1).reshape(-1, 2)
+    points = np.column_stack((side * ends, np.full(len(ends), floor)))
+    return Shape("grid", "segments", (0.0, 0.0, 0.0), _GRID, points=points.tolist())

@@ -1,0 +1,218 @@
+"""One robot's share of a scene."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections import deque
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.geometry.rotations import quat, rotate
+from robot_dynamics.geometry.shapes import FORCE, Color, Shape
+from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.models.urdf_looks import Looks
+from robot_dynamics.multibody.world import split
+from robot_dynamics.parts.part import (
+    CONTACT_FORCES,
+    ODOMETRY_ESTIMATE,
+    PREDICTION,
+    REFERENCE,
+    STATE_ESTIMATE,
+    STATE_REFERENCE,
+    TRUE_STATE,
+    Health,
+)
+from robot_dynamics.recording.sheet import Sheet
+from robot_dynamics.signals import SECOND, Array, Odometry, finite
+from robot_dynamics.view.meshes import fault_in
+
+LINE = 0.012  # The width of a line, as a share of the model's size.
+TRAIL_TIME = 30 * SECOND
+_TRAIL_PERIOD = SECOND // 15
+_REFERENCE: Color = (0.2, 0.75, 0.35, 1.0)
+_GHOST: Color = (0.2, 0.75, 0.35, 0.25)
+_TRAIL: Color = (0.2, 0.5, 0.95, 1.0)
+_ESTIMATE: Color = (1.0, 0.75, 0.1, 0.6)
+_PREDICTION: Color = (0.55, 0.3, 0.85, 1.0)
+_ON_TARGET = 0.03  # [rad], within which the ghost of the reference would only flicker
+
+
+class Figure:
+    """It follows the live inputs with a copy of the reference."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        self._sheet, self._model = sheet, sheet.model
+        self._reference = copy.copy(sheet.robot.reference)
+        predictions = (c for name, c in sheet.robot.channels.items() if name == PREDICTION)
+        self.inputs = (*predictions, *self._reference.inputs)
+        self._dimensions = self._model.body.dimensions if self._model.body else 0
+        self._line = (LINE * self._model.size, 0.0, 0.0)
+
+    def prepare(self, try_meshes: bool) -> list[str]:
+        """Return a warning for each mesh that cannot be drawn, if they are to be tried."""
+        if self._reference.inputs:
+            self._reference.prepare()
+        faults: dict[str, str] = {}
+        while try_meshes and isinstance(model := self._model, Urdf):
+            if not (found := {f: fault_in(f) for f in model.looks.files if fault_in(f)}):
+                break
+            faults |= found
+            model.looks = Looks(model.tree, model.base, faults)
+        _ = self._bounds
+        return [
+            f"cannot draw {file} ({why}); a simpler shape stands in" for file, why in faults.items()
+        ]
+
+    def reset(self) -> None:
+        self._reference.reset()
+        self._trail: deque[list[float]] = deque(maxlen=TRAIL_TIME // _TRAIL_PERIOD)
+        self._trail_due = 0
+
+    def receive(self, channel: str, signal: Any, now: int) -> None:
+        if channel == PREDICTION:
+            self._sheet.latest[channel] = signal
+        else:
+            self._reference.receive(channel, signal, now, Health())  # The plant reports faults.
+
+    def leave_trail(self) -> None:
+        truth = self._sheet.latest.get(TRUE_STATE)
+        if truth and truth.stamp >= self._trail_due and (self._dimensions or self._model.jointed):
+            self._trail_due = truth.stamp + _TRAIL_PERIOD
+            self._trail.append(self._point(truth.position))
+            if self._reference.inputs and not self._model.free_body:  # To keep its clock going.
+                self._reference.target(truth.stamp / SECOND, truth.position, self._model.p)
+
+    def shapes(self) -> list[Shape]:
+        latest, line = self._sheet.latest, self._line
+        if TRUE_STATE not in latest:
+            return []
+        x = latest[TRUE_STATE].position
+        shapes = [*self._model.shapes(x), *self._forces(x)]
+        if self._trail:
+            thin = line if self._dimensions else (0.3 * line[0], 0.0, 0.0)
+            shapes.append(
+                Shape("trail", "line", thin, _TRAIL, points=[*self._trail, self._point(x)])
+            )
+        if not self._dimensions:
+            return shapes + self._ghost(x)
+
+        preview = self._reference.preview(self._sheet.now / SECOND)
+        if len(preview) > 1:
+            shapes.append(Shape("reference", "line", line, _REFERENCE, points=preview.tolist()))
+        if REFERENCE in latest and not self._reference.relative:
+            target, size = (
+                latest[REFERENCE].poses[0, 0, :3],
+                min(4 * line[0], 0.3 * self._bounds[1]),
+            )
+            if finite(target):
+                shapes.append(
+                    Shape("reference", "sphere", (size,) * 3, _REFERENCE, target.tolist())
+                )
+        estimate = latest.get(ODOMETRY_ESTIMATE)
+        if estimate and estimate.known and finite(estimate.pose, estimate.pose_covariance):
+            shapes.append(_ellipsoid(estimate))
+        if PREDICTION in latest and len(points := latest[PREDICTION].poses[:, :3].tolist()) > 1:
+            shapes.append(
+                Shape("prediction", "line", (2 * line[0], 0, 0), _PREDICTION, points=points)
+            )
+        return shapes
+
+    def errors(self) -> dict[str, float]:
+        """Return how far the truth is from the reference, and the estimate from the truth."""
+        latest, space, found = self._sheet.latest, self._model.space, {}
+        if not (truth := latest.get(TRUE_STATE)):
+            return {}
+        if self._dimensions:
+            if (error := self._sheet.error()) is not None:
+                found["from the reference [m]"] = error
+            if (estimate := latest.get(ODOMETRY_ESTIMATE)) and estimate.known and estimate.usable():
+                found["of the estimate [m]"] = self._miss(estimate, truth)
+        else:
+            name, block = next(iter(space.blocks.items()))
+            for label, channel in (
+                ("from the reference", STATE_REFERENCE),
+                ("of the estimate", STATE_ESTIMATE),
+            ):
+                if channel in latest and len(other := latest[channel].position) == space.size:
+                    gap = space.minus(other, truth.position)[0, space.tangent_slices[name]]
+                    found[f"{label} [{block.unit or 'rad'}]"] = float(np.sqrt(np.nansum(gap**2)))
+        return {label: value for label, value in found.items() if np.isfinite(value)}
+
+    def focus(self) -> tuple[Array, float]:
+        """Return the centre and radius [m] of the robot and its near surroundings."""
+        (center, extent), truth = self._bounds, self._sheet.latest.get(TRUE_STATE)
+        if not self._dimensions:
+            return center, 1.15 * extent
+        return np.array(self._point(truth.position)) if truth else center, max(2.0 * extent, 0.4)
+
+    @functools.cached_property
+    def _bounds(self) -> tuple[Array, float]:
+        """A ball around the robot: as it stands if it travels, and otherwise in any pose."""
+        model, random = self._model, np.random.default_rng(0)
+        xs = model.state()[None]
+        if not self._dimensions:
+            xs = model.space.plus(xs, random.normal(0, 1.0, (30, model.space.tangent_size)))
+        solids = [shape for x in xs for shape in model.shapes(x) if not len(shape.points)]
+        at = np.array([shape.position for shape in solids] or [(0.0, 0.0, 0.0)])
+        reach = [0.1 * model.size if s.file else 0.35 * max(s.size) for s in solids] or [model.size]
+        center = 0.5 * (at.min(axis=0) + at.max(axis=0))
+        return center, float(np.percentile(np.linalg.norm(at - center, axis=1) + reach, 97))
+
+    def _miss(self, estimate: Odometry, truth: Any) -> float:
+        """The estimate is carried to the time of the truth."""
+        velocity = rotate(quat(estimate.pose, 3), tuple(estimate.twist[:3]))
+        ahead = (truth.stamp - estimate.stamp) / SECOND * np.array(velocity)
+        return float(np.linalg.norm(estimate.pose[:3] + ahead - self._point(truth.position)))
+
+    def _point(self, x: Array) -> list[float]:
+        """Return where the robot is; of an arm, where its last link is."""
+        model: Any = self._model
+        if self._dimensions:
+            return in_space(x[model.space.slices["position"]])
+        return model.robot.forward_kinematics(split(model.tree, x)[0])[-1, :3, 3].tolist()
+
+    def _ghost(self, x: Array) -> list[Shape]:
+        """Return the robot as the reference wants it, unless it is there."""
+        target, space = self._sheet.latest.get(STATE_REFERENCE), self._model.space
+        wanted = np.where(np.isnan(target.position), x, target.position) if target else x
+        gap = space.minus(wanted, x)[0, next(iter(space.tangent_slices.values()))]
+        ghost = self._model.shapes(wanted) if np.abs(gap).max() > _ON_TARGET else []
+        return [replace(shape, group="reference", color=_GHOST) for shape in ghost]
+
+    def _forces(self, x: Array) -> list[Shape]:
+        """Return an arrow from each link that touches something. Its weight is 0.8 sizes long."""
+        model, contacts = self._model, self._sheet.latest.get(CONTACT_FORCES)
+        if not (contacts and isinstance(model, Urdf) and contacts.wrench.any()):
+            return []
+        poses = model.robot.forward_kinematics(split(model.tree, x)[0])
+        links, arrows = model.tree.description.links, []
+        weight, size = model.robot.mass * 9.81, (0.012 * model.size, 0.035 * model.size, 0.0)
+        for name, force in zip(contacts.name, contacts.wrench[:, :3], strict=False):
+            if name in links and (share := np.linalg.norm(force) / weight) > 0.01:
+                T = poses[model.robot.link_names.index(name)] @ links[name].collisions[0].T_LG
+                tip = T[:3, 3] + 0.8 * model.size * force / weight / max(1.0, share / 2)
+                arrows.append(
+                    Shape("forces", "arrow", size, FORCE, points=[T[:3, 3].tolist(), tip.tolist()])
+                )
+        return arrows
+
+
+def in_space(point: Array) -> list[float]:
+    """Return a point of up to three coordinates as one of three."""
+    return [*point.tolist(), 0.0, 0.0][:3]
+
+
+def _ellipsoid(estimate: Odometry) -> Shape:
+    from transforms3d.quaternions import mat2quat
+
+    variances, axes = np.linalg.eigh(estimate.pose_covariance[:3, :3])
+    axes[:, 0] *= np.linalg.det(axes)
+    diameters = 6.0 * np.sqrt(np.maximum(variances, 1e-8))
+    orientation = np.roll(mat2quat(axes), -1)  # transforms3d puts w first.
+    position = estimate.pose[:3].tolist()
+    return Shape(
+        "estimate", "sphere", diameters.tolist(), _ESTIMATE, position, orientation.tolist()
+    )

@@ -1,0 +1,72 @@
+"""A run as pictures, and as an animated GIF."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from robot_dynamics.recording.series import Progress, silent
+from robot_dynamics.view.camera import Camera
+from robot_dynamics.view.playback import Playback
+
+SIZE = 560, 315  # [pixels]
+MOST_FRAMES = 400
+_STEP = 0.05  # [s] for which a frame shows
+_COLORS = 64
+_ROOM = 3.2  # A robot that strays by more than this many radii of its focus is followed.
+
+
+def pictures(
+    playback: Playback, times: Sequence[float], size: tuple[int, int] = SIZE
+) -> Iterator[Image.Image]:
+    """Yield the scene at these times [s]. The camera stands still if that leaves the robot large."""
+    scene, centers, radii = playback.scene, [], []
+    for t in times:
+        playback.seek(t)
+        center, radius = scene.focus()
+        centers, radii = [*centers, center], [*radii, radius]
+    path, radius = np.array(centers), max(radii)
+    middle = 0.5 * (path.min(axis=0) + path.max(axis=0))
+    stray = float(np.linalg.norm(path - middle, axis=1).max())
+    sheet = next(iter(scene.sheets.values()))
+    model, ground = sheet.model, sheet.robot.plant.physics.terrain
+    if stray < _ROOM * radius and not (model.jointed and model.free_body and stray > radius):
+        path, radius = np.tile(middle, (len(path), 1)), max(radius, 0.62 * stray + 0.5 * radius)
+    else:  # It follows the mean over a second, so that it does not shake with the robot.
+        reach = np.abs(np.subtract.outer(times, times)) < 0.5
+        path = 0.5 * (path + reach @ path / reach.sum(axis=1, keepdims=True))
+    flat = model.family == "planar"
+    upright = not (model.body or model.jointed)  # A linkage moves in the x-z plane.
+    camera = Camera(
+        size, math.radians(-80 if upright else -55), 0.6 if flat else 0.15 if upright else 0.38
+    )
+    floor = 0.0 if flat or (model.jointed and not ground) else ground.height if ground else None
+    if not (model.jointed or (model.body and model.body.dimensions)):
+        floor = None
+    scenery = scene.scenery()
+    for t, center in zip(times, path, strict=True):
+        playback.seek(t)
+        yield camera.picture([*scenery, *scene.shapes()], center, radius, floor)
+
+
+def write_gif(
+    playback: Playback, start: float, end: float, file: BinaryIO, progress: Progress = silent
+) -> None:
+    """Write the run between two times [s]. A long one is sped up to MOST_FRAMES frames."""
+    pace = max(1, math.ceil((end - start) / _STEP / MOST_FRAMES - 1e-9))
+    times = np.arange(start, max(end - 1e-9, start + 1e-9), pace * _STEP).tolist()
+    frames = []
+    for t, picture in zip(times, pictures(playback, times), strict=True):
+        label = f"{t:.1f} s{f'   {pace}x' * (pace > 1)}"
+        ImageDraw.Draw(picture).text((8, picture.height - 18), label, fill=(110, 115, 125))
+        frames.append(picture)
+        progress("drawing", len(frames) / len(times))
+    # One palette for all frames keeps them from flickering, and lets each store only its changes.
+    samples = np.vstack([np.asarray(frame) for frame in frames[:: 1 + len(frames) // 8]])
+    palette = Image.fromarray(samples).quantize(_COLORS, Image.Quantize.FASTOCTREE)
+    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
+    first.save(file, "GIF", save_all=True, append_images=rest, duration=1000 * _STEP, loop=0)

@@ -1,0 +1,42 @@
+"""Shapes as triangles."""
+
+from __future__ import annotations
+
+import functools
+from pathlib import Path
+
+import numpy as np
+
+from robot_dynamics.geometry.shapes import Shape
+from robot_dynamics.multibody.mesh_file import Piece, read_mesh
+
+
+@functools.lru_cache(maxsize=1000)
+def triangles(file: str) -> list[Piece]:
+    """Return a mesh file's pieces, with their colours."""
+    return read_mesh(Path(file), colors=True)
+
+
+def fault_in(file: str) -> str:
+    """Say why a mesh cannot be drawn, if it cannot."""
+    try:
+        triangles(file)
+    except Exception as error:
+        return (str(error).strip() or type(error).__name__).splitlines()[0][:80]
+    return ""
+
+
+def pieces(shape: Shape) -> list[Piece]:
+    """Return a solid's triangles, to be scaled by its size."""
+    return triangles(shape.file) if shape.file else [_unit(shape.kind)]
+
+
+@functools.cache
+def _unit(kind: str) -> Piece:
+    from trimesh import creation
+
+    if kind == "box":  # In parts, so that little is lost of one that reaches behind the camera.
+        mesh = creation.box().subdivide().subdivide()
+    else:
+        mesh = creation.icosphere(2, 0.5) if kind == "sphere" else creation.cylinder(0.5, 1.0, 24)
+    return Piece(np.asarray(mesh.vertices), np.asarray(mesh.faces))

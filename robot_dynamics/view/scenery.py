@@ -1,0 +1,41 @@
+"""The shapes that do not move."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from robot_dynamics.geometry.poses import flat_pose
+from robot_dynamics.geometry.shapes import Color, Shape
+from robot_dynamics.multibody.ground import Ground
+from robot_dynamics.recording.sheet import Sheet
+from robot_dynamics.view.figure import LINE, in_space
+
+_EDGE: Color = (0.2, 0.2, 0.2, 1.0)
+_OBSTACLE: Color = (0.75, 0.3, 0.3, 0.7)
+_BEACON: Color = (0.55, 0.3, 0.85, 1.0)
+_GROUND: Color = (0.72, 0.66, 0.55, 1.0)
+
+
+def scenery(sheet: Sheet) -> list[Shape]:
+    """Return the ground, edges, obstacles and beacons around a robot."""
+    shapes = _ground(sheet.robot.plant.physics.terrain, sheet.model.size)
+    for name, rows in sheet.scenery().items():
+        if name == "obstacles":
+            balls = ((in_space(ball[:-1]), (2 * ball[-1],) * 3) for ball in rows)
+            shapes += [Shape(name, "sphere", size, _OBSTACLE, at) for at, size in balls]
+        elif name == "beacons":
+            post = (0.15, 0.15, 0.6)
+            shapes += [Shape(name, "cylinder", post, _BEACON, in_space(at)) for at in rows]
+        else:
+            width = (3 * LINE * sheet.model.size, 0, 0)
+            shapes.append(Shape("edges", "line", width, _EDGE, points=list(map(in_space, rows))))
+    return shapes
+
+
+def _ground(ground: Ground | None, size: float) -> list[Shape]:
+    """Level ground needs no shape: each view's grid shows it."""
+    solids: list[Any] = [(box.pose, box.size) for box in ground.boxes] if ground else []
+    if ground and ground.slope:
+        solids.append((ground.pose, (20.0 * size, 20.0 * size, 1e-3)))
+    poses = [(flat_pose(T).tolist(), extents) for T, extents in solids]
+    return [Shape("ground", "box", extents, _GROUND, pose[:3], pose[3:]) for pose, extents in poses]
