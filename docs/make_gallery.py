@@ -15,12 +15,12 @@ from robot_dynamics.view.playback import Playback
 DOCS = Path(__file__).parent
 # When each has most to show [s], if that is not after 6 s.
 MOMENTS = {
-    "acrobot_swingup": 2.0,
+    "acrobot_swingup": 10.0,
     "bouncing_ball": 0.9,
-    "cart_pole_swingup": 1.5,
+    "arm_mpc": 1.0,
     "formation": 3.0,
-    "pendubot_swingup": 1.0,
-    "pendulum_swingup": 2.5,
+    "safe_braking": 3.0,
+    "pendubot_swingup": 10.0,
     "quadrotor_figure8": 10.0,
     "quadrotor_fixes": 10.0,
     "quadrotor_recovery": 0.8,
@@ -38,7 +38,7 @@ def draw(name):
         run.record(Path(folder))
         run.advance()
         run.log()
-        *_, picture = pictures(Playback(Path(folder)), [max(0, moment - 2), moment], (384, 240))
+        *_, picture = pictures(Playback(Path(folder)), [max(0, moment - 1.5), moment], (384, 240))
     picture.save(DOCS / "gallery" / f"{name}.webp", quality=88)
 
 

@@ -10,12 +10,16 @@ import numpy as np
 
 from robot_dynamics.control.tracking import Tracking, TrackingSettings
 from robot_dynamics.jit import Array
+from robot_dynamics.models.model import Model
 from robot_dynamics.optimal.ilqr import Plan, Problem
 from robot_dynamics.parts.durations import Durations
+from robot_dynamics.parts.part import PREDICTION, Channel, Outputs
+from robot_dynamics.references.reference import Reference
 from robot_dynamics.settings import setting
-from robot_dynamics.signals import SECOND
+from robot_dynamics.signals import SECOND, Poses
 
 _CONVERGED = 0.01
+_SHOWN = 11  # poses of the prediction
 _WALL_SHARE, _WALL_WEIGHT = 0.85, 1e3
 
 
@@ -32,6 +36,34 @@ class Mpc(Tracking):
     Settings = MpcSettings
     settings: MpcSettings
     usual_rate = 50.0
+
+    def __init__(
+        self, settings: Any, model: Model, reference: Reference, estimate: Channel
+    ) -> None:
+        super().__init__(settings, model, reference, estimate)
+        self._shows = model.jointed or bool(model.body and model.body.dimensions)
+        self.outputs += (Channel(PREDICTION, Poses, self.period, estimate.delay),) * self._shows
+
+    def prepare(self) -> None:
+        super().prepare()
+        self.fire(0)
+
+    def fire(self, now: int) -> Outputs:
+        outputs = super().fire(now)
+        return (
+            [*outputs, (PREDICTION, Poses(self._stamp, self._path()))] if self._shows else outputs
+        )
+
+    def _path(self) -> Array:
+        """Return some poses along the plan: of the body, or where an arm's last link will be."""
+        model: Any = self.model
+        if self._plan is None:
+            return np.empty((0, 7))
+        xs = self._plan.xs[np.linspace(0, len(self._plan.us), _SHOWN).astype(int)]
+        if model.body:
+            return model.body.odometries(xs, self._u, self.p)[:, :7]
+        T_WL = model.robot.forward_kinematics(xs[:, : model.tree.nq], model.robot.link_names[-1])
+        return np.hstack((T_WL[:, :3, 3], np.tile((0.0, 0.0, 0.0, 1.0), (len(xs), 1))))
 
     def reset(self) -> None:
         super().reset()

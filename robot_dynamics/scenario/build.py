@@ -224,7 +224,10 @@ def _controller(
         if not senders or f"desired/{command}" in robot.channels:
             example = f"[{{type: lqr}}, {{type: {name}}}]"
             raise InputError(f"this filters one controller before it, as in {example}.", "type")
-        senders[0].outputs = tuple(replace(c, name=f"desired/{c.name}") for c in senders[0].outputs)
+        ports = {port.name: f"desired/{port.name}" for port in robot.model.ports}
+        senders[0].outputs = tuple(
+            replace(c, name=ports.get(c.name, c.name)) for c in senders[0].outputs
+        )
         part.expect(senders[0].outputs[0])
     return part
 

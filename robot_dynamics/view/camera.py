@@ -72,7 +72,7 @@ class Camera:
             normals[~facing] *= -1.0
             light = 0.62 + 0.35 * (normals @ _SUN) - 0.22 * (normals @ self._R_CW[2])
             own = piece.color if piece.color and shape.group == "vehicle" else shape.color
-            colors = np.tile((*own[:3], shape.color[3]), (len(corners), 1))
+            colors = np.full((len(corners), 4), (*own[:3], shape.color[3]), dtype=np.float64)
             colors[:, :3] = np.clip(colors[:, :3] * light[:, None], 0.0, 1.0)
             kept = facing | (shape.color[3] == 1.0)  # One that shows through has only its front.
             found.append((corners[kept], colors[kept]))
@@ -94,7 +94,7 @@ class Camera:
             parts, b = [(neck - wing, neck + wing, b)], neck
         parts += [(a - half, a + half, b + half), (a - half, b + half, b - half)]
         corners = np.concatenate([np.stack(part, axis=1) for part in parts])
-        return corners, np.tile(shape.color, (len(corners), 1))
+        return corners, np.full((len(corners), 4), shape.color, dtype=np.float64)
 
 
 def _grid(center: Array, radius: float, floor: float) -> Shape:
@@ -103,7 +103,7 @@ def _grid(center: Array, radius: float, floor: float) -> Shape:
         (k * 10.0**n for k in (1, 2, 5) for n in range(-3, 4)),
         key=lambda s: abs(math.log(2.5 * s / radius)),
     )
-    count = math.ceil(5.0 * radius / side)
+    count = math.ceil(3.2 * radius / side)
     i, j = (np.mgrid[-count:count, -count:count].reshape(2, -1).T + center[:2] // side).T
     ends = np.stack([(i, j), (i + 1, j), (i, j), (i, j + 1)]).transpose(2, 0, 1).reshape(-1, 2)
     points = np.column_stack((side * ends, np.full(len(ends), floor)))

@@ -12,6 +12,7 @@ import numpy as np
 
 from robot_dynamics.geometry.rotations import quat, rotate
 from robot_dynamics.geometry.shapes import FORCE, Color, Shape
+from robot_dynamics.geometry.space import ANGLE, ROTATION
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.models.urdf_looks import Looks
 from robot_dynamics.multibody.world import split
@@ -91,10 +92,14 @@ class Figure:
             return []
         x = latest[TRUE_STATE].position
         shapes = [*self._model.shapes(x), *self._forces(x)]
+        width = line[0] if self._dimensions else 0.3 * line[0]
         if self._trail:
-            thin = line if self._dimensions else (0.3 * line[0], 0.0, 0.0)
+            points = [*self._trail, self._point(x)]
+            shapes.append(Shape("trail", "line", (width, 0, 0), _TRAIL, points=points))
+        if PREDICTION in latest and len(path := latest[PREDICTION].poses[:, :3]) > 1:
+            points = self._lifted(path, 2 * width)
             shapes.append(
-                Shape("trail", "line", thin, _TRAIL, points=[*self._trail, self._point(x)])
+                Shape("prediction", "line", (2 * width, 0, 0), _PREDICTION, points=points)
             )
         if not self._dimensions:
             return shapes + self._ghost(x)
@@ -114,10 +119,6 @@ class Figure:
         estimate = latest.get(ODOMETRY_ESTIMATE)
         if estimate and estimate.known and finite(estimate.pose, estimate.pose_covariance):
             shapes.append(_ellipsoid(estimate))
-        if PREDICTION in latest and len(points := latest[PREDICTION].poses[:, :3].tolist()) > 1:
-            shapes.append(
-                Shape("prediction", "line", (2 * line[0], 0, 0), _PREDICTION, points=points)
-            )
         return shapes
 
     def errors(self) -> dict[str, float]:
@@ -145,8 +146,9 @@ class Figure:
         """Return the centre and radius [m] of the robot and its near surroundings."""
         (center, extent), truth = self._bounds, self._sheet.latest.get(TRUE_STATE)
         if not self._dimensions:
-            return center, 1.15 * extent
-        return np.array(self._point(truth.position)) if truth else center, max(2.0 * extent, 0.4)
+            return center, (1.1 if self._model.joint_names else 1.8) * extent
+        least = 0.4 if self._dimensions == 3 else 1.2
+        return np.array(self._point(truth.position)) if truth else center, max(2.0 * extent, least)
 
     @functools.cached_property
     def _bounds(self) -> tuple[Array, float]:
@@ -154,7 +156,10 @@ class Figure:
         model, random = self._model, np.random.default_rng(0)
         xs = model.state()[None]
         if not self._dimensions:
-            xs = model.space.plus(xs, random.normal(0, 1.0, (30, model.space.tangent_size)))
+            spread = np.full(model.space.tangent_size, 1.0 if model.jointed else 0.4 * model.size)
+            for kind, _, first, *_ in model.space.layout:
+                spread[first : first + (3 if kind == ROTATION else kind == ANGLE)] = 3.0
+            xs = model.space.plus(xs, spread * random.normal(size=(60, len(spread))))
         solids = [shape for x in xs for shape in model.shapes(x) if not len(shape.points)]
         at = np.array([shape.position for shape in solids] or [(0.0, 0.0, 0.0)])
         reach = [0.1 * model.size if s.file else 0.35 * max(s.size) for s in solids] or [model.size]
@@ -173,6 +178,10 @@ class Figure:
         if self._dimensions:
             return in_space(x[model.space.slices["position"]])
         return model.robot.forward_kinematics(split(model.tree, x)[0])[-1, :3, 3].tolist()
+
+    def _lifted(self, path: Array, height: float) -> list[list[float]]:
+        """On the ground, a line has to lie above the reference's to be seen."""
+        return (path + np.array((0.0, 0.0, height * (self._dimensions < 3)))).tolist()
 
     def _ghost(self, x: Array) -> list[Shape]:
         """Return the robot as the reference wants it, unless it is there."""

@@ -23,19 +23,18 @@ _ROOM = 3.2  # A robot that strays by more than this many radii of its focus is 
 def pictures(
     playback: Playback, times: Sequence[float], size: tuple[int, int] = SIZE
 ) -> Iterator[Image.Image]:
-    """Yield the scene at these times [s]. The camera stands still if that leaves the robot large."""
-    scene, centers, radii = playback.scene, [], []
+    """Yield the scene at these times [s]. The camera stands still unless the robot goes far."""
+    scene, foci = playback.scene, []
     for t in times:
         playback.seek(t)
-        center, radius = scene.focus()
-        centers, radii = [*centers, center], [*radii, radius]
-    path, radius = np.array(centers), max(radii)
+        foci.append(scene.focus())
+    path, radius = np.array([center for center, _ in foci]), max(radius for _, radius in foci)
     middle = 0.5 * (path.min(axis=0) + path.max(axis=0))
     stray = float(np.linalg.norm(path - middle, axis=1).max())
     sheet = next(iter(scene.sheets.values()))
     model, ground = sheet.model, sheet.robot.plant.physics.terrain
     if stray < _ROOM * radius and not (model.jointed and model.free_body and stray > radius):
-        path, radius = np.tile(middle, (len(path), 1)), max(radius, 0.62 * stray + 0.5 * radius)
+        path, radius = np.tile(middle, (len(path), 1)), max(radius, 0.75 * stray + 0.7 * radius)
     else:  # It follows the mean over a second, so that it does not shake with the robot.
         reach = np.abs(np.subtract.outer(times, times)) < 0.5
         path = 0.5 * (path + reach @ path / reach.sum(axis=1, keepdims=True))
@@ -69,4 +68,12 @@ def write_gif(
     samples = np.vstack([np.asarray(frame) for frame in frames[:: 1 + len(frames) // 8]])
     palette = Image.fromarray(samples).quantize(_COLORS, Image.Quantize.FASTOCTREE)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames)
-    first.save(file, "GIF", save_all=True, append_images=rest, duration=1000 * _STEP, loop=0)
+    first.save(
+        file,
+        "GIF",
+        save_all=True,
+        append_images=rest,
+        duration=1000 * _STEP,
+        loop=0,
+        optimize=False,
+    )

@@ -119,7 +119,8 @@ def _from_bag(path: Path, scene: Scene, live: set[str]) -> dict[str, _Track]:
 
 
 def _from_log(log: Log, stack: Stack) -> dict[str, _Track]:
-    stamps, found = np.rint(log.time * SECOND).astype(np.int64), {}
+    stamps = np.rint(log.time * SECOND).astype(np.int64)
+    found: dict[str, _Track] = {}
     for index, robot in enumerate(stack.robots):
         rows = _Rows(log, stack, index)
         makers: dict[str, Any] = {TRUE_STATE: rows.truth, STATE_REFERENCE: rows.target}
