@@ -130,10 +130,13 @@ def _changes(overrides: Mapping[str, Any]) -> list[tuple[Key, Any]]:
 
 def _spelt_out(data: dict[str, Any]) -> dict[str, Any]:
     """Expand `estimator: truth` to `estimator: {type: truth}`."""
-    return {
-        key: {"type": value} if key in TYPED_BLOCKS and isinstance(value, str) else value
-        for key, value in data.items()
-    }
+
+    def block(value: Any) -> Any:
+        if isinstance(value, list):
+            return [{"type": item} if isinstance(item, str) else item for item in value]
+        return {"type": value} if isinstance(value, str) else value
+
+    return {key: block(value) if key in TYPED_BLOCKS else value for key, value in data.items()}
 
 
 def _anchored(value: Any, directory: Path, key: str | int = "") -> Any:
