@@ -15,7 +15,7 @@ from robot_dynamics.plant.settings import Event, PlantSettings, Wind
 from robot_dynamics.recording.metrics import METRICS
 from robot_dynamics.references.gaits import Gait
 from robot_dynamics.references.joints import Waypoint
-from robot_dynamics.references.walking import Command
+from robot_dynamics.references.walking_settings import Command
 from robot_dynamics.scenario.schema import Obstacle, RosSettings, Scenario, TruthSettings
 from robot_dynamics.sensors.ranges import RangeSettings
 from robot_dynamics.settings import Settings, is_live, unit_of

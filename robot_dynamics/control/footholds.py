@@ -13,7 +13,7 @@ from robot_dynamics.geometry.vectors import Vec, add, cross, norm, put, scale, s
 from robot_dynamics.jit import Array, inline, kernel
 from robot_dynamics.models.free_body import GRAVITY, GROUND, ORIENTATION, POSITION, VELOCITY
 from robot_dynamics.models.quadruped_srb import LEG_LENGTH, SLOPE, hip_in_body
-from robot_dynamics.references.walking import AT_ANGLES, AT_VELOCITY, AT_YAW_RATE
+from robot_dynamics.references.walking_motion import AT_ANGLES, AT_VELOCITY, AT_YAW_RATE
 
 _CAPTURE = 0.5  # of the way to the capture point; the forces do the rest
 _LANDING_REACH, _PUSHING_REACH = 0.95, 0.98  # of the leg's length

@@ -52,7 +52,12 @@ from robot_dynamics.models.free_body import (
 )
 from robot_dynamics.models.quadruped_srb import FRICTION, MAX_FORCE, SLOPE, STANDING_HEIGHT
 from robot_dynamics.multibody.spatial import step_along
-from robot_dynamics.references.walking import AT_ANGLES, AT_POSITION, AT_VELOCITY, AT_YAW_RATE
+from robot_dynamics.references.walking_motion import (
+    AT_ANGLES,
+    AT_POSITION,
+    AT_VELOCITY,
+    AT_YAW_RATE,
+)
 
 E_ROTATION, E_SPIN, E_POSITION, E_VELOCITY = 0, 3, 6, 9
 VARIABLES, CONSTRAINTS = 24, 32  # a stage

@@ -27,7 +27,8 @@ from robot_dynamics.parts.durations import Durations
 from robot_dynamics.parts.part import PREDICTION, Channel, Outputs
 from robot_dynamics.references.gaits import Gait
 from robot_dynamics.references.reference import Reference
-from robot_dynamics.references.walking import AT_ANGLES, ROW_SIZE, Walking
+from robot_dynamics.references.walking import Walking
+from robot_dynamics.references.walking_motion import AT_ANGLES, ROW_SIZE
 from robot_dynamics.settings import NonNegative, Settings, setting
 from robot_dynamics.signals import SECOND, JointState, Poses, by_name, finite, nanoseconds
 
