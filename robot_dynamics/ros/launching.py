@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 from launch import LaunchDescription
@@ -11,15 +10,12 @@ from launch.events import Shutdown
 from launch_ros.actions import Node
 
 from robot_dynamics.errors import InputError, RunError
-from robot_dynamics.files.shipped import config_directory
-from robot_dynamics.models.model import Model
 from robot_dynamics.recording.log import RESULT
 from robot_dynamics.ros.processes import plan, split_overrides
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load, parse_overrides
+from robot_dynamics.view.rviz import write_config
 
-_NO_PREFIX = 'TF Prefix: ""'
-_LARGE = 1.5  # [m], from which the view follows the vehicle
 _ARGUMENTS = {
     "rviz": ("false", "open rviz"),
     "lockstep": ("false", "repeat the offline run instead of following the clock"),
@@ -81,13 +77,6 @@ def _actions(context: Any) -> list[Any]:
             )
         )
     if rviz:
-        config = config_directory() / "rviz" / f"{_view(stack.model)}.rviz"
-        prefix = f"{namespace}/{next(iter(stack.robots))}".strip("/")
-        if prefix and _NO_PREFIX in (text := config.read_text(encoding="utf-8")):
-            config = directory / config.name  # rviz takes a robot's prefix only from its file.
-            config.write_text(text.replace(_NO_PREFIX, f"TF Prefix: {json.dumps(prefix)}"), "utf-8")
-        frames = stack.scenario.ros
-        frame = f"{namespace}/{frames.map_frame or frames.world_frame}".lstrip("/")
         # First, so that if it is not installed the launch fails before any node has started.
         actions.insert(
             0,
@@ -95,20 +84,11 @@ def _actions(context: Any) -> list[Any]:
                 package="rviz2",
                 executable="rviz2",
                 namespace=namespace or None,
-                arguments=["-d", str(config), "-f", frame],
+                arguments=["-d", str(write_config(stack, namespace, directory))],
                 parameters=[{"use_sim_time": True}],
             ),
         )
     return actions
-
-
-def _view(model: Model) -> str:
-    """Name the rviz file that suits a model."""
-    if "view" in model.defaults:
-        return model.defaults["view"]
-    if not (model.body and model.body.dimensions):
-        return "mechanism"
-    return "car" if model.size > _LARGE else "planar"
 
 
 def _flag(name: str, text: str) -> bool:
