@@ -17,6 +17,8 @@ from robot_dynamics.geometry.rotations import (
     wrap,
 )
 from robot_dynamics.geometry.vectors import vec
+from robot_dynamics.models.quadrotor import Quadrotor
+from robot_dynamics.models.quadruped_srb import QuadrupedSrb
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, REFERENCE
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.sheet import (
@@ -73,6 +75,16 @@ class BodySheet(Sheet):
         }
         log.estimate["nees"] = _nees(log.truth, log.estimate)
 
+    def bounds(self) -> dict[str, Array]:
+        """Those of rotors and legs are the true robot's, as it starts."""
+        found, true = super().bounds(), self.robot.plant.physics.models[0]
+        if isinstance(true, Quadrotor) and true.parameters.rotors:
+            found["rotor_speed"] = np.outer((0, true.parameters.max_rotor_speed), np.ones(4))
+            found["thrust"] = np.array([[0.0], [true.max_thrust]])
+        if isinstance(true, QuadrupedSrb):
+            found |= foot_bounds(true)
+        return found
+
     def own_metric_names(self) -> Iterable[str]:
         return _METRICS
 
@@ -91,6 +103,12 @@ class BodySheet(Sheet):
             there = interpolate(times, log.time, truth["position"])
             found["sensor_position_rmse"] = rms((positions - there)[within])
         return found
+
+
+def foot_bounds(model: QuadrupedSrb) -> dict[str, Array]:
+    """Return the range of each foot's vertical force [N], and of its sideways force over that."""
+    most = {"foot_load": model.parameters.max_foot_force, "foot_grip": model.parameters.friction}
+    return {name: np.outer((0, value), np.ones(4)) for name, value in most.items()}
 
 
 def _tracking(log: Log, scored: Mask) -> dict[str, float]:
@@ -118,16 +136,24 @@ def _tracking(log: Log, scored: Mask) -> dict[str, float]:
 
 def _nees(truth: dict[str, Array], estimate: dict[str, Array]) -> Array:
     """Return the NEES of pose and linear velocity over 9; NaN where no covariance is given."""
+    errors = estimate_errors(truth, estimate)
+    total = squared_distances(errors[:, :6], estimate["pose_covariance"])
+    total += squared_distances(errors[:, 6:], estimate["twist_covariance"][:, :3, :3])
+    return np.where(estimate["known"], total / 9, np.nan)
+
+
+def estimate_errors(truth: dict[str, Array], estimate: dict[str, Array]) -> Array:
+    """Return estimate ⊖ truth in the axes of odometry's covariances, shape (n, 9).
+
+    That is position [m] and rotation [rad] in the world frame, and velocity [m/s] in the body's.
+    """
     q_true, q_estimated = quat(truth["orientation"].T, 0), quat(estimate["orientation"].T, 0)
     turn = np.array(multiply(q_estimated, inverse(q_true))).T
     turn *= np.where(turn[:, 3:] < 0, -1.0, 1.0)
     rotation = 2.0 * turn[:, :3] / np.sinc(np.arccos(np.clip(turn[:, 3:], 0, 1)) / math.pi)
-    pose_error = np.hstack((estimate["position"] - truth["position"], rotation))
     v_true = unrotate(q_true, vec(truth["velocity"].T, 0))
     v_error = np.subtract(unrotate(q_estimated, vec(estimate["velocity"].T, 0)), v_true).T
-    total = squared_distances(pose_error, estimate["pose_covariance"])
-    total += squared_distances(v_error, estimate["twist_covariance"][:, :3, :3])
-    return np.where(estimate["known"], total / 9, np.nan)
+    return np.hstack((estimate["position"] - truth["position"], rotation, v_error))
 
 
 def ground_speeds(body: dict[str, Array], spin_in_world: bool = False) -> Array:

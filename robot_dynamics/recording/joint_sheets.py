@@ -15,7 +15,7 @@ from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.sheet import Columns, Sheet, covered, interpolate, rms
 from robot_dynamics.recording.state_sheet import StateSheet
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
-from robot_dynamics.signals import Mask, by_name, finite
+from robot_dynamics.signals import Array, Mask, by_name, finite
 
 _METRICS = (
     *("effort_peak", "energy_gain_max", "kinetic_energy_final"),
@@ -57,6 +57,10 @@ class _Jointed(Sheet):
             truth["penetration"] = found[:, 2:]
             log.units |= {"contact_force": "N", "penetration": "m"}
             log.axes["contact_force"] = list(self._links)
+
+    def bounds(self) -> dict[str, Array]:
+        limits = self.model.robot.effort_limits
+        return super().bounds() | {"joint_effort": np.array((-limits, limits))}
 
     def own_metric_names(self) -> Iterable[str]:
         return (*super().own_metric_names(), *_METRICS)  # type: ignore[safe-super]

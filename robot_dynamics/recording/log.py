@@ -9,12 +9,15 @@ import os
 import platform
 import tempfile
 import time
-from collections.abc import Iterable
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
 from robot_dynamics import __version__
 from robot_dynamics.errors import InputError
@@ -26,6 +29,8 @@ BAG, CSV, VERSIONS = "bag", "csv", "versions.json"
 INTERRUPTED = "it was interrupted"  # How the failure of a run that the user cut short begins.
 GROUPS = ("truth", "estimate", "reference", "command")
 _RESULTS = ("name", "metrics", "failure", "warnings", "counts", "units", "axes", "limits", "robots")
+_CONTEXT = ("description", "score_after", "events", "rates", "deadlines")  # May be absent.
+_TABLES = (*GROUPS, "scenery", "bounds")
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,14 @@ class Log:
     limits: dict[str, list[list[float]]] = field(default_factory=dict)  # Of the commands.
     scenery: dict[str, Array] = field(default_factory=dict)  # Edges, obstacles and beacons.
     robots: list[str] = field(default_factory=list)
+    # By block, true or commanded: its lowest and highest values, shape (2, n); may be infinite.
+    bounds: dict[str, Array] = field(default_factory=dict)
+    description: str = ""
+    score_after: float = 0.0  # [s]
+    events: list[tuple[float, str]] = field(default_factory=list)  # The scenario's: when, and what.
+    # The topics of the control loop: sender, topic, period [s] and delay [s].
+    rates: list[tuple[str, str, float, float]] = field(default_factory=list)
+    deadlines: dict[str, float] = field(default_factory=dict)  # [s] for latency and mpc_update
 
     @property
     def passed(self) -> bool:
@@ -91,7 +104,7 @@ class Log:
         """Write log.npz and result.json."""
         arrays: dict[str, Any] = {
             f"{group}.{name}": array
-            for group in (*GROUPS, "scenery")
+            for group in _TABLES
             for name, array in getattr(self, group).items()
         }
         np.savez(directory / ARRAYS, time=self.time, **arrays)
@@ -103,7 +116,7 @@ class Log:
             "version": 1,
             "passed": self.passed,
             "expectations": [asdict(verdict) for verdict in self.expectations],
-            **{key: getattr(self, key) for key in _RESULTS},
+            **{key: getattr(self, key) for key in (*_RESULTS, *_CONTEXT)},
         }
         draft = directory / f".{RESULT}"
         draft.write_text(json.dumps(result, indent=2) + "\n", encoding="utf-8")
@@ -111,16 +124,46 @@ class Log:
 
     @classmethod
     def load(cls, directory: Path) -> Log:
-        """Read what `save` wrote."""
-        result = json.loads((directory / RESULT).read_text(encoding="utf-8"))
-        del result["version"], result["passed"]
-        result["expectations"] = [Verdict(**verdict) for verdict in result["expectations"]]
-        groups: dict[str, Any] = {group: {} for group in (*GROUPS, "scenery")}
-        with np.load(directory / ARRAYS) as arrays:
-            for key in (key for key in arrays if key != "time"):
+        """Read what `save` wrote. A folder that holds anything else raises InputError."""
+        with _reading(directory / RESULT) as path:
+            result, types = json.loads(path.read_text(encoding="utf-8")), get_type_hints(cls)
+            if result["version"] != 1:
+                raise ValueError(f"its version is {result['version']}, and this release reads 1")
+        with _reading(directory / ARRAYS) as path, path.open("rb") as file:
+            if not zipfile.is_zipfile(file):
+                raise ValueError("it is no whole archive")
+            file.seek(0)
+            arrays = dict(np.load(file))
+            times = arrays.pop("time")
+            tables: dict[str, Any] = {group: {} for group in _TABLES}
+            for key, array in arrays.items():
                 group, _, name = key.partition(".")
-                groups[group][name] = arrays[key]
-            return cls(time=arrays["time"], **groups, **result)
+                if array.dtype.kind not in "fb" or (group in GROUPS and len(array) != len(times)):
+                    raise ValueError(f"{key} is not a row of numbers for each time")
+                tables[group][name] = array
+        with _reading(directory / RESULT):
+            keys = (*_RESULTS, "expectations", *(key for key in _CONTEXT if key in result))
+            fields = {key: TypeAdapter(types[key]).validate_python(result[key]) for key in keys}
+        return cls(time=times, **tables, **fields)
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[Path]:
+    if not os.path.isfile(path):
+        raise InputError(f"{path.parent} holds no {path.name}. Give the folder of a finished run.")
+    try:
+        yield path
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}.") from None
+    except (
+        ValueError, KeyError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error
+    ) as error:  # fmt: skip
+        problem = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        if isinstance(error, ValidationError):
+            problem = f"it has {error.errors()[0]['input']!r:.40} where that makes no sense"
+        raise InputError(
+            f"{path} is damaged, or not from a run: {problem}. Run the scenario again."
+        ) from None
 
 
 def output_directory(

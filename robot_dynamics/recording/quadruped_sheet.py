@@ -9,11 +9,11 @@ import numpy as np
 from robot_dynamics.geometry.rotations import headings
 from robot_dynamics.models.quadruped import Quadruped
 from robot_dynamics.models.quadruped_srb import FALLEN_TILT
-from robot_dynamics.recording.body_sheet import tilts
+from robot_dynamics.recording.body_sheet import foot_bounds, tilts
 from robot_dynamics.recording.joint_sheets import FloatingSheet
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.sheet import rms
-from robot_dynamics.signals import Mask
+from robot_dynamics.signals import Array, Mask
 
 _UP, _DOWN = 0.8, 0.5  # of the standing height
 _SHORTEST_WAY = 0.5  # [m] over which a drift means anything
@@ -31,6 +31,13 @@ class QuadrupedSheet(FloatingSheet):
             :, [log.axes["contact_force"].index(leg.foot) for leg in legs]
         ]
         truth["foot_position"], truth["foot_force"] = soles.reshape(-1, 12), forces.reshape(-1, 12)
+
+    def bounds(self) -> dict[str, Array]:
+        """A foot's load is bounded by what the MPC plans with. An impact can exceed that."""
+        true = self.robot.plant.physics.models[0]
+        assert isinstance(true, Quadruped)
+        grip = foot_bounds(true.lumped)["foot_grip"]
+        return super().bounds() | foot_bounds(self.model.lumped) | {"foot_grip": grip}
 
     def own_metric_names(self) -> Iterable[str]:
         return (*super().own_metric_names(), "falls", "estimate_drift")

@@ -12,10 +12,12 @@ from robot_dynamics.geometry.space import StateSpace
 from robot_dynamics.parts.part import (
     ODOMETRY_ESTIMATE,
     PARAMETER_ESTIMATE,
+    PREDICTION,
     REFERENCE,
     TRUE_STATE,
     Health,
 )
+from robot_dynamics.plant.settings import Event
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.track import Track
 from robot_dynamics.scenario.stack import Robot
@@ -126,8 +128,14 @@ class Sheet(ABC):
         for block, limits in model.inputs.split(model.input_limits).items():
             if np.isfinite(limits).all():
                 log.limits[block] = limits.tolist()
-        log.scenery = self.scenery()
+        log.scenery, log.bounds = self.scenery(), self.bounds()
+        self._describe(log)
         return log
+
+    def bounds(self) -> dict[str, Array]:
+        """Return the lowest and highest values of the blocks that actuators limit."""
+        blocks = self.model.inputs.split(self.model.input_limits)
+        return {name: limits.copy() for name, limits in blocks.items() if np.isfinite(limits).any()}
 
     def scenery(self) -> dict[str, Array]:
         """Return the edges, obstacles and beacons around the robot."""
@@ -174,6 +182,20 @@ class Sheet(ABC):
         names = self.metric_names()
         return {name: float(found[name]) for name in names if np.isfinite(found.get(name, np.nan))}
 
+    def _describe(self, log: Log) -> None:
+        """Note what a reader needs of the scenario: its events, and the timing of its loop."""
+        robot, scenario = self.robot, self.robot.scenario
+        log.description, log.score_after = scenario.description, scenario.score_after
+        log.events = sorted((event.at, _summary(event)) for event in scenario.events)
+        senders = [(robot.plant.name, channel) for channel in robot.plant.measurements]
+        senders += [(part.name, channel) for part in robot.followers for channel in part.outputs]
+        log.rates = [
+            (part, c.name, c.period / SECOND, c.delay / SECOND) for part, c in senders if c.period
+        ]
+        periods = {name: c.period / SECOND for name, c in robot.channels.items() if c.period}
+        topics = {"latency": next(iter(self._ports), ""), "mpc_update": PREDICTION}
+        log.deadlines = {name: periods[topic] for name, topic in topics.items() if topic in periods}
+
     def _track(self, channel: str) -> Track:
         if channel not in self._tracks:
             self._tracks[channel] = Track(self.period, *self._columns[channel])
@@ -184,6 +206,11 @@ class Sheet(ABC):
             by_name(a, signal.name, self.unknowns.names) for a in (signal.position, signal.effort)
         ]
         return None if rows[0] is None or rows[1] is None else (rows[0], rows[1])
+
+
+def _summary(event: Event) -> str:
+    kinds = [kind for kind in ("push", "twist", "wind", "shift") if getattr(event, kind)]
+    return ", ".join((*kinds, *(name.replace("_", " ") for name in event.parameters)))
 
 
 def interpolate(wanted: Array, times: Array, rows: Array) -> Array:

@@ -2,59 +2,166 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation
 
 from robot_dynamics.signals import Array
+from robot_dynamics.view.thinning import drawable, extremes
 
-COLORS = ("#d1495b", "#2e8b57", "#30638e", "#e09f3e", "#7b5ea7", "#2a9d9d", "#8c564b", "#777777")
-TRUTH, REFERENCE = {"color": "#30638e"}, {"color": "#555555", "linestyle": "--"}
-_ROW_HEIGHT = 2.9  # [inch]
+COLORS = (
+    *("#d1495b", "#2e8b57", "#30638e", "#e09f3e", "#7b5ea7", "#2a9d9d"),
+    *("#8c564b", "#e377c2", "#9aa61f", "#56b4e9", "#222222", "#f26b1d"),
+)
+TRUTH: dict[str, Any] = {"color": "#30638e"}
+REFERENCE: dict[str, Any] = {"color": "#555555", "linestyle": "--", "zorder": 1.8}
+_OTHERS = "#c4c4c4"
+# The layout [inch].
+_WIDTH, _LEFT, _PLOT_WIDTH, _PLOT_HEIGHT = 11.0, 0.85, 4.4, 1.95
+_TITLE, _LEGEND_ROW, _BELOW, _STRIP, _STRIP_GAP = 0.36, 0.165, 0.58, 0.62, 0.09
+_LETTERS = 80  # of a legend that fit across a panel
+_SWATCH = 5  # letters that a legend's line and gap take
+_LONGEST_TITLE, _LONGEST_LABEL = 56, 34
+
+
+@dataclass
+class _Panel:
+    title: str
+    strips: list[Any]
+    height: float
 
 
 class Page:
-    """Panels are laid out when it is finished."""
+    """Panels are laid out when it is finished. Their text is never read as mathematics."""
 
     def __init__(self) -> None:
         self._figure = Figure()
+        self._panels: list[_Panel] = []
         self.subject = ""  # Goes before each title.
 
-    def panel(self, title: str, y_label: str, x_label: str = "time [s]") -> Any:
-        """Return the axes of a new panel."""
-        axes = self._figure.add_subplot()
-        axes.set(xlabel=x_label, ylabel=y_label)
-        axes.set_title(self.subject + title, loc="left", fontsize=11, y=1.0)
-        axes.grid(alpha=0.25)
+    @property
+    def used(self) -> bool:
+        return bool(self._panels)
+
+    def panel(self, title: str, y_label: str, x_label: str = "time [s]", tall: float = 1.0) -> Any:
+        """Return the axes of a new panel, which is `tall` times as high as usual."""
+        (axes,) = self.strips(title, [y_label], x_label)
+        self._panels[-1].height *= tall
         return axes
+
+    def strips(self, title: str, y_labels: Sequence[str], x_label: str = "time [s]") -> list[Any]:
+        """Return the axes of a new panel of plots one above the other, which show one x axis."""
+        strips = [self._figure.add_axes((0, 0, 1, 1)) for _ in y_labels]
+        for axes, label in zip(strips, y_labels, strict=True):
+            axes.set_ylabel(label, fontsize=9)
+            axes.tick_params(labelsize=8, length=2, color="#999999", labelbottom=axes is strips[-1])
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.spines[["left", "bottom"]].set_color("#999999")
+            axes.grid(color="#ececec")
+            axes.set_axisbelow(True)
+            axes.yaxis.set_major_locator(MaxNLocator(5 if len(strips) == 1 else 3, steps=(1, 2, 5)))
+            axes.ticklabel_format(axis="y", useOffset=False, scilimits=(-5, 6))
+            axes.yaxis.set_label_coords(-0.125, 0.5)
+            axes.xaxis.set_label_coords(0.5, 0, axes.transAxes + self._below())
+        strips[-1].set_xlabel(x_label, fontsize=9)
+        height = max(_PLOT_HEIGHT, _STRIP * len(strips))
+        self._panels.append(_Panel(shortened(self.subject + title, _LONGEST_TITLE), strips, height))
+        return strips
 
     def finish(self) -> Figure:
         """Return the figure."""
-        figure, rows = self._figure, (len(self._figure.axes) + 1) // 2
-        height = _ROW_HEIGHT * rows
-        figure.set_size_inches(11, height)
-        grid = figure.add_gridspec(
-            rows, 2, left=0.09, right=0.985, top=1 - 0.35 / height, bottom=0.55 / height,
-            hspace=0.42, wspace=0.28,
-        )  # fmt: skip
-        for i, axes in enumerate(figure.axes):
-            axes.set_subplotspec(grid[i // 2, i % 2])
-        return figure
+        rows = [self._panels[i : i + 2] for i in range(0, len(self._panels), 2)]
+        legends = [max(_legend_height(panel.strips[0]) for panel in row) for row in rows]
+        heights = [max(panel.height for panel in row) for row in rows]
+        top = total = sum(legends) + sum(heights) + len(rows) * (_TITLE + _BELOW) or 1.0
+        self._figure.set_size_inches(_WIDTH, total)
+        for row, above, height in zip(rows, legends, heights, strict=True):
+            top -= _TITLE + above
+            for column, panel in enumerate(row):
+                style = {"fontsize": 10.5, "weight": "bold", "color": "#222222", "y": 1.0}
+                panel.strips[0].set_title(
+                    panel.title, loc="left", pad=72 * above + 7, parse_math=False, **style
+                )
+                left, step = _LEFT + column * _WIDTH / 2, (height + _STRIP_GAP) / len(panel.strips)
+                for i, axes in enumerate(panel.strips, 1):
+                    box = left, top + _STRIP_GAP - i * step, _PLOT_WIDTH, step - _STRIP_GAP
+                    axes.set_position(np.divide(box, (_WIDTH, total, _WIDTH, total)))
+                    for text in (axes.xaxis.label, axes.yaxis.label, *axes.texts):
+                        text.set_parse_math(False)
+            top -= height + _BELOW
+        return self._figure
+
+    def _below(self) -> ScaledTranslation:
+        return ScaledTranslation(0, -0.24, self._figure.dpi_scale_trans)
 
 
 def curves(axes: Any, time: Array, values: Array, labels: Sequence[str] = "xyz") -> None:
-    """Draw each column. They get a legend if there are as many of them as labels."""
-    labelled = len(labels) == values.shape[1] <= 4 and all(labels)
-    for i, column in enumerate(values.T):
+    """Draw each column. They get a legend if there are as many of them as labels.
+
+    Of more columns than there are colours, the largest get one, and the others are grey.
+    """
+    count = values.shape[1]
+    labelled = len(labels) == count and all(labels)
+    named = largest(values, len(COLORS) - (count > len(COLORS)))
+    for color, i in zip(COLORS if count > 1 else [TRUTH["color"]], named, strict=False):
         label = labels[i] if labelled else None
-        color = COLORS[i % len(COLORS)] if values.shape[1] > 1 else TRUTH["color"]
-        axes.plot(time, column, color=color, label=label, linewidth=0.8)
+        axes.plot(*extremes(time, values[:, i]), color=color, label=label, linewidth=0.9)
+    others = [i for i in range(count) if i not in named]
+    for i in others:
+        label = f"{len(others)} others" if i == others[0] else None
+        axes.plot(*extremes(time, values[:, i]), color=_OTHERS, label=label, lw=0.6, zorder=1.5)
     if labelled:
         legend(axes)
 
 
+def largest(values: Array, count: int) -> list[int]:
+    """Return, in order, the `count` columns that reach furthest from zero."""
+    if values.shape[1] <= count:
+        return list(range(values.shape[1]))
+    peaks = [np.fmax.reduce(np.abs(drawable(column)), initial=0.0) for column in values.T]
+    return sorted(np.argsort(np.negative(peaks), kind="stable")[:count].tolist())
+
+
 def legend(axes: Any) -> None:
-    """Put the legend beside the title."""
-    style = {"ncols": 4, "frameon": False, "fontsize": 8, "handlelength": 1.2, "columnspacing": 0.8}
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, **style)
+    """Put the legend under the title, with each label once."""
+    marks = (*axes.lines, *axes.collections, *axes.patches)
+    # Matplotlib itself would leave out a user's name that starts with an underscore.
+    named = {m.get_label(): m for m in marks if m.get_label() and m.get_label()[:6] != "_child"}
+    if not named:
+        return
+    labels = [shortened(label, _LONGEST_LABEL) for label in named]
+    made = axes.legend(
+        named.values(), "x" * len(named), ncols=_columns(labels), loc="lower left",
+        bbox_to_anchor=(0, 1), frameon=False, fontsize=8, borderaxespad=0.1, borderpad=0.2,
+        handlelength=1.4, handletextpad=0.4, columnspacing=1.0, labelspacing=0.35,
+    )  # fmt: skip
+    for text, label in zip(made.get_texts(), labels, strict=True):
+        text.set(text=label, parse_math=False)
+    for line in made.get_lines():
+        line.set_linewidth(1.5)
+
+
+def shortened(text: str, most: int) -> str:
+    """Return one line of at most this many letters. Names tend to differ at their ends."""
+    text = " ".join(text.split())
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+
+
+def _columns(labels: Sequence[str]) -> int:
+    if sum(len(label) + _SWATCH for label in labels) <= _LETTERS:
+        return len(labels)
+    fitting = _LETTERS // (max(map(len, labels)) + _SWATCH)
+    return math.ceil(len(labels) / math.ceil(len(labels) / fitting))
+
+
+def _legend_height(axes: Any) -> float:
+    if not axes.get_legend():
+        return 0.0
+    labels = [text.get_text() for text in axes.get_legend().get_texts()]
+    return _LEGEND_ROW * math.ceil(len(labels) / _columns(labels))

@@ -1,24 +1,19 @@
-"""A run's report: one HTML file that needs no network."""
+"""The report of a run, or of two laid over each other: one HTML file that needs no network."""
 
 from __future__ import annotations
 
-import base64
-import io
-from html import escape
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from robot_dynamics.recording.log import REPORT, Log
 from robot_dynamics.recording.metrics import describe
+from robot_dynamics.view.markup import Markup, element, head, picture, table
+from robot_dynamics.view.timing import timing
 
-_STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 1000px; margin: 2em auto; padding: 0 1em }
-table { border-collapse: collapse; margin: 1em 0 }
-td, th { text-align: left; padding: .2em 1.2em .2em 0; border-bottom: 1px solid #e4e4e4 }
-td:nth-child(2), td:nth-child(3) { white-space: nowrap }
-td:last-child { color: #666 } .passed { color: #1a7f37 } .failed { color: #c62828 }
-img { width: 100% }
-"""
+__all__ = ["head", "metric_rows", "picture", "remarks", "report", "write_report"]
+
+_LETTERS = "AB"
+_MOST_WARNINGS = 6  # More are folded away, so that the expectations stay in sight.
 
 
 def metric_rows(log: Log) -> list[tuple[str, str, str, bool]]:
@@ -46,41 +41,78 @@ def remarks(log: Log) -> list[str]:
     return [*log.warnings, *repeated]
 
 
-def head(title: str) -> str:
-    """Return the start of a page."""
-    start = '<!doctype html><html lang="en"><meta charset="utf-8">'
-    return f"{start}<title>{escape(title)}</title><style>{_STYLE}</style>"
-
-
-def picture(figure: Any) -> str:
-    """Return the element that holds a Matplotlib figure."""
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=120, pil_kwargs={"compress_level": 3})
-    data = base64.b64encode(image.getvalue()).decode()
-    return f'<img alt="Plots" src="data:image/png;base64,{data}">'
-
-
 def write_report(log: Log, directory: Path) -> Path:
     """Write the report, and return its path."""
-    verdict = log.outcome
-    parts = [
-        head(f"{log.name}: {verdict}"),
-        f'<h1>{escape(log.name)}: <span class="{verdict}">{verdict}</span></h1>',
-    ]
-    if log.failure:
-        parts.append(f'<p class="failed">The run stopped: {escape(log.failure)}</p>')
-    parts += [f"<p>Warning: {escape(remark)}</p>" for remark in remarks(log)]
-    parts.append("<table><tr><th>metric<th>value<th>expected<th>meaning")
-    for name, value, wanted, passed in metric_rows(log):
-        style, mark = ("passed", "✓") if passed else ("failed", "✗")
-        judged = f'<span class="{style}">{wanted} {mark}</span>'
-        cells = escape(name), escape(value), judged * bool(wanted), escape(describe(name, {})[1])
-        parts.append("<tr>" + "".join(f"<td>{cell}" for cell in cells))
-    parts.append("</table>")
-    if len(log.time) > 1:
-        from robot_dynamics.view.plots import figure
-
-        parts.append(picture(figure(log)))
     path = directory / REPORT
-    path.write_text("\n".join([*parts, "</html>\n"]), encoding="utf-8")
+    path.write_bytes(report([log]))
     return path
+
+
+def report(logs: Sequence[Log], folders: Sequence[str] = (), changes: Iterable[str] = ()) -> bytes:
+    """Return the page for one log, or for two with their folders and HTML on how they differ."""
+    from robot_dynamics.view.plots import figures
+
+    two = len(logs) > 1
+    parts = [head(" against ".join(f"{log.name}: {log.outcome}" for log in logs))]
+    for i, log in enumerate(logs):
+        parts += _verdict(log, _LETTERS[i] * two, "".join(folders[i : i + 1]) * two)
+    expected = list(dict.fromkeys(v.metric for log in logs for v in log.expectations))
+    others = list(dict.fromkeys(n for log in logs for n in log.metrics if n not in expected))
+    parts.append(element("h2", "Expectations"))
+    parts.append(_metrics(logs, expected) if expected else element("p", "There are none."))
+    if others:
+        summary = element("summary", f"{len(others)} other metrics")
+        listing = _metrics(logs, others)
+        parts.append(listing if two or not expected else element("details", summary, listing))
+    parts += changes
+    for heading, figure in figures(logs).items():
+        parts += [element("h2", heading), picture(figure, heading)]
+    for i, log in enumerate(logs):
+        parts += [element("h2", "Timing" + f" of {_LETTERS[i]}" * two), *timing(log)]
+    return "\n".join([*parts, "</html>\n"]).encode(errors="replace")
+
+
+def _verdict(log: Log, letter: str, folder: str) -> Iterator[Markup]:
+    mark = element("span", f"{letter} " * bool(letter), style=letter)
+    yield element("h1", mark, f"{log.name}: ", element("span", log.outcome, style=log.outcome))
+    facts = [log.description.rstrip("."), folder]
+    facts += [f"{len(log.robots)} robots"] * bool(log.robots)
+    facts += [f"{log.time[-1]:g} s" if len(log.time) else "nothing was recorded"]
+    facts += [f"scored from {log.score_after:g} s"] * bool(log.score_after)
+    yield element("p", " · ".join(filter(None, facts)), style="aside")
+    if log.failure:
+        yield element("p", f"The run stopped: {log.failure}", style="failed")
+    warnings = [element("p", f"Warning: {remark}", style="warning") for remark in remarks(log)]
+    yield from warnings[:_MOST_WARNINGS]
+    if more := warnings[_MOST_WARNINGS:]:
+        yield element("details", element("summary", f"{len(more)} more"), *more)
+
+
+def _metrics(logs: Sequence[Log], names: Sequence[str]) -> Markup:
+    """Return a table with each run's value and expectation, and how the second run's differs."""
+    found = [{name: row for name, *row in metric_rows(log)} for log in logs]
+    judged = any(v.metric in names for log in logs for v in log.expectations)
+    rows = []
+    for name in names:
+        row = [name]
+        for own in found:
+            value, wanted, passed = own.get(name, ("not measured", "", False))
+            row.append(element("span", str(value), style="figure"))
+            style, mark = ("passed", "✓") if passed else ("failed", "✗")
+            verdict = element("span", f"{mark} {wanted}", style=f"figure {style}")
+            row += [verdict if wanted else ""] * judged
+        row += [_change(name, *logs)] if len(logs) > 1 else []
+        rows.append([*row, element("span", describe(name, {})[1], style="aside")])
+    runs = [element("span", x, style=x) for x in _LETTERS] if len(logs) > 1 else ["value"]
+    headings = [heading for run in runs for heading in (run, *["expected"] * judged)]
+    return table(("metric", *headings, *["B − A"] * (len(logs) > 1), "meaning"), rows)
+
+
+def _change(name: str, first: Log, second: Log) -> str:
+    a, b = first.metrics.get(name), second.metrics.get(name)
+    unit, other_unit = (describe(name, log.units)[0] for log in (first, second))
+    if a is None or b is None or unit != other_unit:
+        return ""
+    share = f" ({b / a - 1:+.0%})" if a > 0 and b >= 0 and b < 100 * a else ""
+    text = "same" if a == b else f"{b - a:+.3g} {unit}".strip() + share
+    return element("span", text, style="figure")

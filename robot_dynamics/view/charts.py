@@ -1,0 +1,213 @@
+"""A quantity against time, described once and drawn for one run or for two."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.recording.log import Log
+from robot_dynamics.signals import Array
+from robot_dynamics.view.panels import REFERENCE, Page, curves, largest, legend, shortened
+from robot_dynamics.view.thinning import drawable, envelope, extremes
+
+RUNS = {"A": "#30638e", "B": "#e8801a"}  # The colours of two runs that are laid over each other.
+_LIMIT = {"color": "#c62828", "linestyle": ":", "linewidth": 1.2}
+_EVENT = {"color": "#7b5ea7", "linestyle": "-.", "linewidth": 0.8}
+_NOTE = {"fontsize": 7.5, "color": "#444444", "zorder": 5}
+_PAPER = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 1.0}
+_STRIPS, _MOST_STRIPS = 4, 12  # in a panel, and in a chart
+_NAMED_EVENTS, _MOST_EVENTS = 6, 100
+_DWARFS = 2.5  # A start that is this many times the rest goes off the scale.
+_FAR = 10.0  # So does a limit.
+
+
+@dataclass
+class Chart:
+    """`values`, `reference` and `sigma` have shape (n, k). Two runs' charts match by title."""
+
+    title: str
+    unit: str  # Or several, with commas between.
+    values: Array
+    labels: Sequence[str] = "xyz"
+    reference: Array | None = None
+    reference_name: str = "reference"
+    bounds: Array | None = None  # Each finite one is drawn as a limit.
+    sigma: Array | None = None  # Gives each column a strip, with a 3σ band.
+    settles: bool = False  # Whether a large start may go off the scale.
+    logarithmic: bool = False
+    rows: slice | None = None  # The span to show, for a close-up.
+
+    def unit_of(self, column: int | None) -> str:
+        units = self.unit.split(", ")
+        own = units[column] if column is not None and len(units) == len(self.labels) else ""
+        return own or " or ".join(units) or "no unit"
+
+
+@dataclass
+class Run:
+    """A log of one robot. Its `name` is A or B if there are two, and otherwise empty."""
+
+    log: Log
+    name: str = ""
+
+    @property
+    def color(self) -> str:
+        return RUNS[self.name or "A"]
+
+    @property
+    def settled(self) -> float:
+        """The time [s] at which the start is over. An event is never part of it."""
+        first, last = self.log.time[[0, -1]]
+        after = self.log.score_after if self.log.score_after < last else 0.0
+        return float(
+            min([max(after, first + 0.1 * (last - first)), *(t for t, _ in self.log.events)])
+        )
+
+
+def spoken(name: str) -> str:
+    """Return a block's name as the start of a title."""
+    return (name[:1].upper() + name[1:]).replace("_", " ")
+
+
+def draw(page: Page, runs: Sequence[Run], charts: Sequence[Sequence[Chart]]) -> None:
+    """Draw each run's charts. Those with the same title and unit share their panels."""
+    matched: dict[tuple[str, str], list[tuple[Run, Chart]]] = {}
+    for run, own in zip(runs, charts, strict=True):
+        for chart in own:
+            matched.setdefault((chart.title, chart.unit), []).append((run, chart))
+    for pairs in matched.values():
+        run, chart = pairs[0]
+        mixed = chart.unit_of(0) != chart.unit_of(None)
+        if run.name or mixed or chart.sigma is not None:
+            _apart(page, pairs)
+        else:
+            _together(page, run, chart)
+
+
+def mark_time(axes: Any, runs: Sequence[Run], named: bool = True) -> None:
+    """Make the x axis span the runs, and mark their events."""
+    first, last = min(r.log.time[0] for r in runs), max(r.log.time[-1] for r in runs)
+    axes.set_xlim(first, last)
+    events: dict[tuple[float, str], str] = {}
+    for run in runs:
+        for event in (event for event in run.log.events if event[0] <= run.log.time[-1]):
+            events[event] = "" if event in events or not run.name else f"{run.name}: "
+    for (at, what), whose in list(events.items())[:_MOST_EVENTS]:
+        axes.axvline(at, zorder=1, **_EVENT)
+        if named and len(events) <= _NAMED_EVENTS:
+            side = "right" if at > first + 0.8 * (last - first) else "left"
+            axes.text(
+                at, 0.02, f" {whose}{shortened(what, 20)} ", ha=side, va="bottom", clip_on=True,
+                transform=axes.get_xaxis_transform(), **_NOTE | {"color": _EVENT["color"]},
+            )  # fmt: skip
+
+
+def zoom(axes: Any, settled: float, lines: Sequence[tuple[Array, Array]]) -> str:
+    """Fit the y axis to what follows the start, if that would be flattened, and return a note."""
+    whole = _span([values for _, values in lines])
+    low, high = _span([values[time >= settled] for time, values in lines])
+    if not 0 < _DWARFS * (high - low) < whole[1] - whole[0]:
+        return ""
+    room = 0.35 * (high - low)
+    axes.set_ylim(max(low - room, whole[0] - room / 5), min(high + room, whole[1] + room))
+    return f"start off the scale, to {max(map(abs, whole)):.3g}"
+
+
+def note(axes: Any, *texts: str, side: str = "right") -> None:
+    """Write in a top corner."""
+    if text := "; ".join(filter(None, texts)):
+        x = 0.99 if side == "right" else 0.01
+        axes.text(x, 0.98, text, ha=side, va="top", transform=axes.transAxes, bbox=_PAPER, **_NOTE)
+
+
+def _together(page: Page, run: Run, chart: Chart) -> None:
+    axes, rows = page.panel(chart.title, f"[{chart.unit_of(None)}]"), chart.rows or np.s_[:]
+    time = run.log.time[rows]
+    curves(axes, time, chart.values[rows], chart.labels)
+    for column in () if chart.reference is None else chart.reference[rows].T[:_MOST_STRIPS]:
+        axes.plot(*extremes(time, column), label=chart.reference_name, lw=0.7, **REFERENCE)
+    lines = [line.get_data() for line in axes.lines]
+    note(axes, _limits(axes, chart.bounds, lines), _zoomed(axes, [(run, chart)], lines))
+    if chart.logarithmic and (chart.values > 0).any():
+        axes.set_yscale("log", nonpositive="mask")
+        axes.yaxis.set_major_formatter("{x:g}")
+    mark_time(axes, [run])
+    axes.set_xlim(time[0], time[-1])
+    legend(axes)
+
+
+def _apart(page: Page, pairs: Sequence[tuple[Run, Chart]]) -> None:
+    """Give each column a strip, in which colour tells the runs apart."""
+    units: dict[str, str] = {}
+    for _, chart in pairs:
+        size = chart.values if chart.sigma is None else chart.values / chart.sigma
+        units |= {chart.labels[i]: chart.unit_of(i) for i in largest(size, _MOST_STRIPS)}
+    labels, total = list(units), len({label for _, chart in pairs for label in chart.labels})
+    panels = math.ceil(len(labels) / _STRIPS)
+    for k, some in enumerate(np.array_split(np.arange(len(labels)), panels)):
+        title = pairs[0][1].title + (f" ({k + 1}/{panels})" if panels > 1 else "")
+        strips = page.strips(title, [f"[{units[labels[i]]}]" for i in some])
+        for axes, label in zip(strips, (labels[i] for i in some), strict=True):
+            own = [(run, chart) for run, chart in pairs if label in list(chart.labels)]
+            _strip(axes, own, label)
+            mark_time(axes, [run for run, _ in pairs], axes is strips[-1])
+        if total > len(labels):
+            strips[-1].set_xlabel(f"time [s]; the largest {len(labels)} of {total} are shown")
+        legend(strips[0])
+
+
+def _strip(axes: Any, pairs: Sequence[tuple[Run, Chart]], label: str) -> None:
+    lines, inside, bounds = [], [], []
+    for run, chart in pairs:
+        time, i = run.log.time, list(chart.labels).index(label)
+        values, whose = chart.values[:, i], f"{run.name} " if run.name else ""
+        lines.append(extremes(time, values))
+        style = {"color": run.color, "linewidth": 0.7, "alpha": 0.8 if run.name else 1.0}
+        axes.plot(*lines[-1], label=run.name or None, **style)
+        if chart.reference is not None:
+            lines.append(extremes(time, chart.reference[:, i]))
+            dashed = REFERENCE | ({"color": run.color} if run.name else {})
+            axes.plot(*lines[-1], label=whose + chart.reference_name, linewidth=0.7, **dashed)
+        if chart.sigma is not None:
+            middle, reach = values * (chart.reference is not None), 3 * chart.sigma[:, i]
+            times, low, high = envelope(time, middle - reach, middle + reach)
+            shade = {"color": run.color, "alpha": 0.17, "linewidth": 0, "step": "post"}
+            axes.fill_between(times, low, high, label=f"{whose}3σ", **shade)
+            lines += [(times, low), (times, high)]
+            error = values if chart.reference is None else values - chart.reference[:, i]
+            if (given := np.isfinite(error + reach)).any():
+                inside.append(f"{whose}{np.mean(np.abs(error[given]) <= reach[given]):.1%}")
+        if chart.bounds is not None:
+            bounds += chart.bounds[:, i].tolist()
+    remarks = _limits(axes, np.array(bounds), lines), _zoomed(axes, pairs, lines)
+    if label or inside:  # Room for the notes.
+        low, high = axes.get_ylim()
+        axes.set_ylim(low, high + 0.2 * (high - low))
+    note(axes, shortened(label, 28), side="left")
+    note(axes, *remarks, f"{', '.join(inside)} inside" * bool(inside))
+
+
+def _zoomed(
+    axes: Any, pairs: Sequence[tuple[Run, Chart]], lines: Sequence[tuple[Array, Array]]
+) -> str:
+    return zoom(axes, min(run.settled for run, _ in pairs), lines) if pairs[0][1].settles else ""
+
+
+def _limits(axes: Any, bounds: Array | None, lines: Sequence[tuple[Array, Array]]) -> str:
+    """Draw the limits, or return a note of those that would flatten the curves."""
+    levels = np.unique(bounds[np.isfinite(bounds)]).tolist() if bounds is not None else []
+    reach = max(map(abs, _span([values for _, values in lines])))
+    far = [level for level in levels if abs(level) > _FAR * reach > 0]
+    for level in (level for level in levels if level not in far):
+        axes.axhline(level, label="limit", **_LIMIT)
+    return f"limit {' and '.join(f'{level:.4g}' for level in far)}, off the scale" * bool(far)
+
+
+def _span(arrays: Sequence[Array]) -> tuple[float, float]:
+    values = drawable(np.concatenate(arrays))
+    values = values[np.isfinite(values)]
+    return (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
