@@ -49,7 +49,7 @@ $(BIN)/pip:
 
 .venv/runs: setup.py constraints.txt | $(BIN)/pip
 	@echo "Installing into .venv; this takes about a minute."
-	$(INSTALL) '.$(if $(ROS),[ros])'
+	$(INSTALL) '.[$(ROS)view]'
 	@$(BIN)/python -m compileall -q robot_dynamics
 	@touch $@
 

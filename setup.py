@@ -14,6 +14,7 @@ NODES = (
     "controller",
     "twin",
     "monitor",
+    "viewer",
 )
 MESSAGES = ("nav-msgs", "sensor-msgs", "visualization-msgs", "diagnostic-msgs", "trajectory-msgs")
 
@@ -62,7 +63,7 @@ setup(
             "ros-rclpy[fastrtps]==7.1.6",
             *(f"ros-{name}==5.3.6" for name in (*MESSAGES, "std-srvs")),
         ],
-        "view": ["viser>=1.0,<2"],
+        "view": ["viser>=1.1.1,<2"],
         "test": ["hypothesis", "playwright", "psutil", "pytest", "pytest-xdist"],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
         "peers": [

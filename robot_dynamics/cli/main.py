@@ -41,6 +41,10 @@ _SET = click.option(
     help="Override a scenario key, as in --set sensors.odom.rate=50.",
 )
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print only the result, as JSON.")
+_address_options = _options(
+    click.option("--host", help="The page's address; default: 127.0.0.1, this machine only."),
+    click.option("--port", type=int, help="Its port; default: 8080, or the next free one."),
+)
 _scenario_options = _options(
     click.argument("scenario"),
     _SET,
@@ -51,6 +55,14 @@ _scenario_options = _options(
     ),
     click.option("--csv", is_flag=True, help="Also write the log and each topic as CSV."),
     _JSON,
+    click.option("--view", is_flag=True, help="Watch and drive it in a 3D page, in real time."),
+    _address_options,
+    click.option(
+        "--wait",
+        metavar="SECONDS",
+        type=float,
+        help="Start after this long if the page is not open; default: never, or 10 in a script.",
+    ),
 )
 _recording_options = _options(
     click.option(
@@ -72,13 +84,24 @@ _recording_options = _options(
 )
 
 
+def _with_page(
+    view: bool, host: str | None, port: int | None, wait: float | None, **others: Any
+) -> dict[str, Any]:
+    """Gather the page's options into one."""
+    if not view and (host, port, wait) != (None, None, None):
+        raise click.UsageError("--host, --port and --wait are for --view.")
+    from robot_dynamics.cli.viewing import page_options
+
+    return others | {"view": page_options(host, port, wait) if view else None}
+
+
 @commands.command()
 @_scenario_options
 def sim(**options: Any) -> int:
     """Run a scenario offline, as fast as it goes."""
     from robot_dynamics.cli import running
 
-    return running.offline(**options)
+    return running.offline(**_with_page(**options))
 
 
 @commands.command()
@@ -89,7 +112,7 @@ def run(**options: Any) -> int:
     """Run a scenario as ROS 2 nodes, one process each."""
     from robot_dynamics.cli import running
 
-    return running.on_ros(**options)
+    return running.on_ros(**_with_page(**options))
 
 
 @commands.command()
@@ -143,6 +166,7 @@ def replay(**options: Any) -> None:
     "--gif", metavar="FILE", type=click.Path(path_type=Path), help="Render it, without a display."
 )
 @click.option("--span", metavar="FROM TO", type=(float, float), help="Seconds that the GIF shows.")
+@_address_options
 def view(folder: Path, gif: Path | None, span: tuple[float, float] | None, **options: Any) -> None:
     """Play the run in DIR in a 3D page, with a time slider."""
     if gif:

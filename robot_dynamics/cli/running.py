@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from robot_dynamics.cli import display
+from robot_dynamics.cli import display, viewing
 from robot_dynamics.cli.main import INTERRUPTED_STATUS
 from robot_dynamics.errors import RunError
 from robot_dynamics.files.shipped import shipped_scenarios
@@ -25,22 +26,30 @@ from robot_dynamics.scenario.source import load, parse_overrides
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.signals import SECOND
 from robot_dynamics.simulation.offline import Simulation
+from robot_dynamics.view.page_controls import opening_scene
+from robot_dynamics.view.page_server import PageOptions
 from robot_dynamics.view.report import write_report
 
 _COMPILING = "Compiling for this machine. This takes 20 to 50 s, and only the first time."
 
 
 def offline(
-    scenario: str, assignments: Sequence[str], out: str | None, as_json: bool, csv: bool
+    scenario: str,
+    assignments: Sequence[str],
+    out: str | None,
+    as_json: bool,
+    csv: bool,
+    view: PageOptions | None,
 ) -> int:
     """With --json alone, files are written only if the run breaks down."""
     with _getting_ready() as made:
         stack = build(load(scenario, parse_overrides(assignments)))
-        simulation = Simulation(stack)
+        simulation = Simulation(stack, watched=bool(view))
         directory = output_directory(out, stack.source.name) if out or csv else None
         made += [directory] if directory else []
         said = _warn(stack)
         _compile(stack)
+        scene = opening_scene(stack) if view else None
     simulation.reset()
     if directory:
         stack.source.save(directory)
@@ -49,26 +58,41 @@ def offline(
     stop = threading.Event()
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: stop.set())
+    with contextlib.ExitStack() as serving:
+        live = None
+        if view and scene:
+            simulation.attach(scene)
+            live = serving.enter_context(viewing.watching(simulation, scene, view))
+        _simulate(simulation, live, stop, as_json)
+        log, report = simulation.log(), None
+        if directory or log.failure or not as_json:
+            if not directory:
+                directory = output_directory(None, stack.source.name)
+                stack.source.save(directory)
+            log.save(directory)
+            report = _write(log, directory, csv)
+        if live:
+            live.leave(log, directory)
+    display.show_result(log, report, as_json, said)
+    return _status(log)
+
+
+def _simulate(
+    simulation: Simulation, live: viewing.Live | None, stop: threading.Event, as_json: bool
+) -> None:
+    stack = simulation.stack
     # What a user's own controller prints must not end up in the JSON.
     with (
         display.Progress(stack.source.name, stack.duration) as progress,
         contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout),
     ):
+        if live:
+            live.run(stop, progress.update)
         while not (simulation.finished or stop.is_set()):
             simulation.advance(1.0)
             progress.update(simulation.now / SECOND, None)
-    if not simulation.finished:
+    if not simulation.finished and stack.duration is not None:
         simulation.failure = f"{INTERRUPTED} at t = {simulation.now / SECOND:.2f} s"
-
-    log, report = simulation.log(), None
-    if directory or log.failure or not as_json:
-        if not directory:
-            directory = output_directory(None, stack.source.name)
-            stack.source.save(directory)
-        log.save(directory)
-        report = _write(log, directory, csv)
-    display.show_result(log, report, as_json, said)
-    return _status(log)
 
 
 def on_ros(
@@ -79,11 +103,12 @@ def on_ros(
     csv: bool,
     lockstep: bool,
     isolated: bool,
+    view: PageOptions | None,
 ) -> int:
     with _getting_ready() as made:
         stack = build(load(scenario, parse_overrides(assignments)))
         require_ros()
-        directory, processes = plan(stack, lockstep, out, csv)
+        directory, processes = plan(stack, lockstep, out, csv, view)
         made.append(directory)
         said = _warn(stack)
         _compile(stack)
@@ -91,6 +116,8 @@ def on_ros(
     def say(line: str) -> None:
         said.add(line)
         display.say(line)
+        if view and (url := re.search(r"viewer\]?: view: (http://\S+)", line)):
+            viewing.open_browser(url[1])
 
     with (
         free_domain() if isolated else contextlib.nullcontext() as domain,

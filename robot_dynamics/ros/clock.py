@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import time
+from functools import partial
 from typing import Any
 
 from robot_dynamics.errors import RunError
-from robot_dynamics.messages.codecs import write_time
+from robot_dynamics.messages.codecs import CODECS, write_time
 from robot_dynamics.parts.durations import Durations
 from robot_dynamics.parts.namespaces import inside
 from robot_dynamics.parts.part import TRUE_STATE, Clock, Outputs, Outsider
@@ -14,7 +15,8 @@ from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.lockstep import WINDOW, Rewound, Script
 from robot_dynamics.ros.node import HEARTBEAT, PartNode
 from robot_dynamics.sensors.reports import estimate_channel
-from robot_dynamics.signals import SECOND
+from robot_dynamics.signals import SECOND, JointState
+from robot_dynamics.simulation.shifts import Shifter
 
 _FAR_BEHIND, _CAUGHT_UP = SECOND // 10, SECOND // 100
 _OUTSIDER_GRACE = 5.0  # [s] that a real-time run waits for the user's node
@@ -24,7 +26,7 @@ _NEWCOMER = 1.0  # [s] after its start in which a plant gives way to another
 class ClockDriver:
     """In real time it follows the steady clock and never waits; in lockstep, the script."""
 
-    def __init__(self, host: PartNode, plant: Clock) -> None:
+    def __init__(self, host: PartNode, plant: Clock, paused: bool) -> None:
         self._host, self._plant = host, plant
         stack, node = host.stack, host.node
         sent = {channel.name: channel for part in stack.parts for channel in part.outputs}
@@ -35,7 +37,7 @@ class ClockDriver:
         self._step, self._truth = sent[estimates[0]].period, inside(first, TRUE_STATE)
         self._command = sent.get(inside(first, stack.model.ports[0].name))
         self._urgent = {*estimates, *(channel.name for channel in stack.plant.measurements)}
-        self._hold: int | None = None  # While paused, the time up to which it may run.
+        self._hold = 0 if paused else None  # While paused, the time up to which it may run.
         self._latencies = Durations()
         self._reset_wanted = False
         self._started = float("inf")
@@ -49,6 +51,9 @@ class ClockDriver:
         node.create_service(trigger, "reset", self._on_reset)
         node.create_service(flag, "pause", self._on_pause)
         node.create_service(trigger, "step", self._on_step)
+        self._shifter, kind = Shifter(stack), message_type(CODECS[JointState].message)
+        for channel in self._shifter.inputs:
+            node.create_subscription(kind, channel.name, partial(self._on_shift, channel.name), 10)
 
     def run(self) -> None:
         """Run the scenario. With a monitor, stay until it ends the run."""
@@ -197,6 +202,9 @@ class ClockDriver:
             write_time(self._clock_message.clock, now)
             self._clock.publish(self._clock_message)
         self._host.topics.publish(outputs)
+
+    def _on_shift(self, channel: str, message: Any) -> None:
+        self._shifter.receive(channel, CODECS[JointState].read(message), self._host.now)
 
     def _on_reset(self, request: Any, response: Any) -> Any:
         over = self._host.board.own.state in ("finished", "failed")

@@ -14,10 +14,14 @@ from robot_dynamics.recording.log import RESULT
 from robot_dynamics.ros.processes import plan, split_overrides
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load, parse_overrides
+from robot_dynamics.view.page_server import PageOptions
 from robot_dynamics.view.rviz import write_config
 
 _ARGUMENTS = {
     "rviz": ("false", "open rviz"),
+    "view": ("false", "serve the 3D page; the run starts when it is opened"),
+    "host": (PageOptions.host, "address on which that page is served"),
+    "port": (str(PageOptions.port), "its port; if that is in use, the next free one"),
     "lockstep": ("false", "repeat the offline run instead of following the clock"),
     "set": ("", "overrides of the scenario: 'key=value key=value'"),
     "out": ("", "folder for the log and the report; default: a new one in runs/"),
@@ -43,7 +47,7 @@ def _actions(context: Any) -> list[Any]:
     )
     namespace = given["namespace"].strip("/")
     stack = build(load(given["scenario"], parse_overrides(split_overrides(given["set"]))))
-    directory, processes = plan(stack, lockstep, given["out"])
+    directory, processes = plan(stack, lockstep, given["out"], view=_page(given))
     for part in stack.followers if stack.external else stack.parts:
         part.prepare()  # Compile once here, and not in every node at once.
 
@@ -89,6 +93,12 @@ def _actions(context: Any) -> list[Any]:
             ),
         )
     return actions
+
+
+def _page(given: Any) -> PageOptions | None:
+    if not given["port"].isdecimal():
+        raise InputError(f"port:={given['port']} is no whole number.")
+    return PageOptions(given["host"], int(given["port"])) if _flag("view", given["view"]) else None
 
 
 def _flag(name: str, text: str) -> bool:

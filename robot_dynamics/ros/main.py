@@ -22,6 +22,7 @@ EXECUTABLES = {
     "controller": "quadrotor_hover",
     "twin": "twin",
     "monitor": "quadrotor_hover",
+    "viewer": "quadrotor_hover",
 }
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -55,3 +56,4 @@ legs = partial(main, "legs")
 controller = partial(main, "controller")
 twin = partial(main, "twin")
 monitor = partial(main, "monitor")
+viewer = partial(main, "viewer")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from robot_dynamics.recording.log import output_directory
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.ros.main import EXECUTABLES
 from robot_dynamics.scenario.stack import Stack
+from robot_dynamics.view.page_server import PageOptions
 
 _MAX_NODES = 32  # rmw_fastrtps looks for this many participants on localhost.
 
@@ -39,13 +41,29 @@ def split_overrides(text: str) -> list[str]:
     return [part for part in re.split(r"[\s;,]+(?=[\w.]+=)", text.strip()) if part]
 
 
+def check_view(stack: Stack, view: PageOptions) -> None:
+    """Raise an InputError unless the viewer can show this scenario there."""
+    view.check()
+    if stack.external:
+        with stack.source.locating():
+            problem = "the 3D page draws the ground truth, which only our plant sends. Use rviz."
+            raise InputError(problem, "plant", "type")
+
+
 def plan(
-    stack: Stack, lockstep: bool, out: str | os.PathLike[str] | None, record: bool = False
+    stack: Stack,
+    lockstep: bool,
+    out: str | os.PathLike[str] | None,
+    record: bool = False,
+    view: PageOptions | None = None,
 ) -> tuple[Path, list[Process]]:
     """Check what is left to check, save the scenario for the nodes to read, and list them.
 
-    The monitor writes a bag if `out` is given, or with `record`.
+    The monitor writes a bag if `out` is given, or with `record`. With a `view`, the run starts
+    paused until the viewer resumes it.
     """
+    if view:
+        check_view(stack, view)
     recorder = Recorder(stack)
     stack.check()
     names = [part.name for part in stack.parts if not isinstance(part, Outsider)]
@@ -59,10 +77,8 @@ def plan(
             problem = "a new node could not repeat the run. Leave out respawn, or lockstep."
             raise InputError(problem, "ros", "respawn")
 
-        if len(names) >= _MAX_NODES:
-            problem = (
-                f"these make {len(names) + 1} nodes, and DDS finds at most {_MAX_NODES} on one"
-            )
+        if (count := len(names) + 1 + bool(view)) > _MAX_NODES:
+            problem = f"these make {count} nodes, and DDS finds at most {_MAX_NODES} on one"
             raise InputError(f"{problem} machine. Use fewer, or 'robot-dynamics sim'.", "robots")
 
     directory = output_directory(out, stack.source.name)
@@ -74,10 +90,15 @@ def plan(
         "out": str(directory),
         "peers": names,
         "record": bool(out or record),
+        "paused": bool(view),
     }
     processes = []
     for name in names:
         generic = "ekf" if stack.keys.get(name) == ("estimator",) else "controller"
         executable = own if (own := name.rpartition("/")[2]) in EXECUTABLES else generic
         processes.append(Process(name, executable, {**shared, "part": name}, name in respawned))
+    if view:
+        wait = float(view.wait) if math.isfinite(view.wait) else -1.0
+        page = {"host": view.host, "port": view.port, "wait": wait}
+        processes.append(Process("viewer", "viewer", shared | page, respawn=False))
     return directory, processes

@@ -32,6 +32,7 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
     "title": ("", "name of the run; default: the scenario's"),
     "peers": ([""], "nodes of the run, which must all be ready before time starts"),
     "part": ("", "which part to run, where the scenario has several of a kind"),
+    "paused": (False, "the plant starts paused, and the viewer resumes it once its page is open"),
     "supervised": (
         False,
         "monitor only: print progress as JSON, and leave the report to the reader",
@@ -67,6 +68,11 @@ def _run(node: Node, executable: str, stop: threading.Event) -> int:
     given = options["set"]
     overrides = parse_overrides(split_overrides(given) if isinstance(given, str) else given)
     stack = build(load(scenario, overrides))
+    if executable == "viewer":
+        from robot_dynamics.ros import viewer
+
+        stack.source.name = options["title"] or stack.source.name
+        return viewer.run(node, stack, bool(options["paused"]), options["out"], stop)
     part = _choose(stack, executable, options["part"])
     if changed := parameters.declare_settings(node, stack, part):
         stack = build(load(scenario, overrides | changed))
@@ -89,7 +95,7 @@ def _run(node: Node, executable: str, stop: threading.Event) -> int:
         if directory and isinstance(part, Scene):
             return monitor.run(host, part, directory, options["supervised"])
         if part is stack.plant:
-            ClockDriver(host, stack.plant).run()
+            ClockDriver(host, stack.plant, bool(options["paused"])).run()
         else:
             follower.run(host)
         return 0

@@ -30,9 +30,14 @@ _WORLD_FRAMES = ("", "map", "odom", "world")
 
 
 class Topics:
-    """Publishes reliably, which reaches every kind of subscriber. What arrives goes to `inbox`."""
+    """Publishes reliably, which reaches every kind of subscriber. What arrives goes to `inbox`.
 
-    def __init__(self, node: Node, stack: Stack, part: Part, lockstep: bool) -> None:
+    With `newest_only`, a stream's sample replaces any that has not been taken yet.
+    """
+
+    def __init__(
+        self, node: Node, stack: Stack, part: Part, lockstep: bool, newest_only: bool = False
+    ) -> None:
         self._node, self._part = node, part
         self.inbox: deque[tuple[str, Signal]] = deque()
         # Channel names count from the run's namespace. A robot's node lives one level below it.
@@ -53,7 +58,7 @@ class Topics:
             codec, quality = CODECS[channel.signal], QoSProfile(depth=DEPTH)
             stream = channel.repeated or channel.name in streams
             if stream and not (lockstep and channel.name in sent):
-                depth = _STREAM_DEPTH if part.outputs else DEPTH
+                depth = 1 if newest_only else _STREAM_DEPTH if part.outputs else DEPTH
                 quality = QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
             callback = partial(self._take if stream else self._take_live, channel, codec.read)
             self.subscriptions[channel.name] = node.create_subscription(
@@ -92,14 +97,16 @@ class Topics:
     def _sender(self, channel: Channel) -> Callable[[Signal], None]:
         codec = CODECS[channel.signal]
         message = message_type(codec.message)()
-        message.header.frame_id = self.frames.of(channel)
+        if stamped := hasattr(message, "header"):
+            message.header.frame_id = self.frames.of(channel)
         if channel.signal is Odometry:
             message.child_frame_id = self.frames.body(channel.name)
         publisher = self._node.create_publisher(type(message), self._topic(channel), DEPTH)
         self.publishers[channel.name] = publisher
 
         def send(signal: Signal) -> None:
-            write_time(message.header.stamp, signal.stamp + (self.origin or 0))
+            if stamped:
+                write_time(message.header.stamp, signal.stamp + (self.origin or 0))
             codec.write(signal, message, message_type)
             publisher.publish(message)
 

@@ -17,12 +17,13 @@ from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.signals import Signal, nanoseconds
+from robot_dynamics.simulation.shifts import Shifter
 
 
 class Simulation:
-    """Runs a stack in the order of `parts.schedule`."""
+    """Runs a stack in the order of `parts.schedule`. Only one that is `watched` needs no end."""
 
-    def __init__(self, stack: Stack) -> None:
+    def __init__(self, stack: Stack, watched: bool = False) -> None:
         with stack.source.locating():
             for part in stack.followers:
                 if isinstance(part, Outsider):
@@ -30,10 +31,12 @@ class Simulation:
                     raise InputError(problem, *stack.keys[part.name], "type")
             if stack.external:
                 raise InputError("this needs ROS. Use 'robot-dynamics run'.", "plant", "type")
-            if stack.duration is None:
-                raise InputError("an offline run needs an end. Give a time in seconds.", "duration")
+            if stack.duration is None and not watched:
+                problem = "an offline run needs an end. Give a time in seconds, or use --view."
+                raise InputError(problem, "duration")
         self.stack = stack
         self._recorder = Recorder(stack)
+        self._listeners: list[Part] = [self._recorder, Shifter(stack)]
         self._wire()
         stack.check()
         self.reset()
@@ -41,6 +44,11 @@ class Simulation:
     def record(self, directory: Path) -> None:
         """From now on write every signal to a bag in this folder, until `log` is called."""
         self._recorder.record(directory)
+        self._wire()
+
+    def attach(self, listener: Part) -> None:
+        """From now on give a part that sends nothing its inputs, and reset it with the others."""
+        self._listeners.append(listener)
         self._wire()
 
     def reset(self) -> None:
@@ -76,12 +84,12 @@ class Simulation:
 
     def _wire(self) -> None:
         self._receivers: dict[str, list[Part]] = defaultdict(list)
-        for part in (*self.stack.parts, self._recorder):
+        for part in (*self.stack.parts, *self._listeners):
             for channel in part.inputs:
                 self._receivers[channel.name].append(part)
 
     def _reset_parts(self) -> None:
-        for self._acting in (self._recorder, *self.stack.parts):  # noqa: B020
+        for self._acting in (*self._listeners, *self.stack.parts):  # noqa: B020
             self._acting.reset()
 
     def _run(self, until: int) -> None:

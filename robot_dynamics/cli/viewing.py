@@ -1,0 +1,178 @@
+"""`sim --view` and `view DIR`."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import signal
+import sys
+import threading
+import time
+import webbrowser
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from robot_dynamics.cli import display
+from robot_dynamics.recording.log import Log
+from robot_dynamics.ros.main import STOP_SIGNALS
+from robot_dynamics.signals import SECOND, Signal
+from robot_dynamics.simulation.offline import Simulation
+from robot_dynamics.view.page import FRAME, Page
+from robot_dynamics.view.page_controls import Controls
+from robot_dynamics.view.page_server import PageOptions, exposure, serving, url_of
+from robot_dynamics.view.playback import Playback
+from robot_dynamics.view.scene import Scene
+
+_SCRIPT_WAIT = 10.0  # [s] for the page, where no person may be there to open it
+_LONGEST_STEP = 0.1  # [s] a frame. A run that cannot keep up slows down, and does not catch up.
+_RELOAD = 5.0  # [s] without a page, after which a run that is over stops waiting for a reset
+_SPEEDS = {"1×": 1.0, "0.1×": 0.1, "0.25×": 0.25, "0.5×": 0.5, "2×": 2.0, "5×": 5.0}
+
+
+def page_options(host: str | None, port: int | None, wait: float | None = None) -> PageOptions:
+    """Return the options with their defaults, or raise an InputError."""
+    usual = PageOptions()
+    if wait is None:
+        wait = usual.wait if sys.stderr.isatty() else _SCRIPT_WAIT
+    options = PageOptions(host or usual.host, usual.port if port is None else port, wait)
+    options.check()
+    return options
+
+
+def open_browser(url: str) -> None:
+    """Only for a person at a desktop: elsewhere a text browser would take over the terminal."""
+    desktop = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
+    if desktop and sys.stderr.isatty() and "SSH_CONNECTION" not in os.environ:
+        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+
+
+@contextlib.contextmanager
+def _opened(scene: Scene, name: str, options: PageOptions, then: str) -> Iterator[Page]:
+    """Serve a scene, and say where, and what happens `then`."""
+    with serving(options) as server:
+        page = Page(server, scene, name)
+        for warning in (*scene.warnings, *exposure(server)):
+            display.say(f"warning: {warning}")
+        display.say(f"view: {url_of(server)}  {then}")
+        open_browser(url_of(server))
+        yield page
+
+
+@contextlib.contextmanager
+def watching(simulation: Simulation, scene: Scene, options: PageOptions) -> Iterator[Live]:
+    """Serve the scene of a simulation that is about to start."""
+    limit = f", or in {options.wait:g} s" if math.isfinite(options.wait) else ""
+    then = f"The run starts when you open it{limit}."
+    with _opened(scene, simulation.stack.source.name, options, then) as page:
+        yield Live(page, simulation, options.wait)
+
+
+class Live:
+    """Paces a simulation to the wall clock, and lets the page control it."""
+
+    def __init__(self, page: Page, simulation: Simulation, wait: float) -> None:
+        self._page, self._simulation, self._wait = page, simulation, wait
+        self._controls = Controls(page, simulation.stack, self)
+        self.paused = False
+
+    def run(self, stop: threading.Event, progress: Callable[[float, float | None], None]) -> None:
+        """Go on until `stop`, or until the run is over and no page is open to reset it."""
+        page, simulation = self._page, self._simulation
+        end = simulation.stack.duration
+        while page.awaited(self._wait) and not stop.is_set():
+            page.attend()
+            page.draw("starting", end)
+        last = seen = time.monotonic()
+        verdict, shown = "", -1.0
+        while not stop.is_set():
+            page.attend()
+            self._controls.update()
+            elapsed = (clock := time.monotonic()) - last
+            last, seen = clock, clock if page.watched else seen
+            if not simulation.finished:
+                verdict = ""
+                if not self.paused:
+                    simulation.advance(min(elapsed, _LONGEST_STEP))
+                if abs(simulation.now / SECOND - shown) > 0.2:
+                    progress(shown := simulation.now / SECOND, page.scene.error())
+            elif not page.watched and (not verdict or clock > seen + _RELOAD):
+                return
+            elif not verdict:
+                verdict = f"{_outcome(simulation.log())} Reset runs it again."
+                display.say("The run is over. Close the page or press Ctrl-C for the result.")
+            page.draw(verdict or ("paused" if self.paused else "running"), end)
+
+    def leave(self, log: Log, directory: Path | None) -> None:
+        """Leave the outcome on the page."""
+        self._page.leave(f"{_outcome(log)} The terminal has the result.", directory)
+
+    def send(self, channel: str, signal: Signal) -> None:
+        if not self._simulation.finished:
+            self._simulation.send(channel, signal)
+
+    def pause(self, paused: bool) -> None:
+        self.paused = paused
+
+    def step(self) -> None:
+        self.paused = True
+        if not self._simulation.finished:
+            self._simulation.advance(self._page.scene.period / SECOND)
+
+    def reset(self) -> None:
+        self._simulation.reset()
+        self._simulation.advance(0.0)
+
+
+def _outcome(log: Log) -> str:
+    """Return a sentence on how a run ended."""
+    if log.failure:
+        return f"The run stopped: {log.failure}."
+    missed = ", ".join(verdict.metric for verdict in log.expectations if not verdict.passed)
+    return f"The run is over, and {f'missed its {missed}' if missed else 'passed'}."
+
+
+def play(folder: Path, host: str | None, port: int | None) -> None:
+    options, playback, stop = page_options(host, port), Playback(folder), threading.Event()
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: stop.set())
+    with _opened(playback.scene, playback.name, options, "Ctrl-C ends it.") as page:
+        player = _Player(page, playback)
+        while not stop.is_set():
+            player.frame()
+        page.leave("The playback was ended in the terminal.")
+
+
+class _Player:
+    def __init__(self, page: Page, playback: Playback) -> None:
+        self._page, self._playback = page, playback
+        self._t, self._playing, self._last = playback.start, True, time.monotonic()
+        self._button = page.gui.add_button("Pause")
+        self._button.on_click(page.later(self._toggle))
+        end = max(playback.end, playback.start + 0.01)
+        self._slider = page.gui.add_slider("Time [s]", self._t, end, 0.01, self._t, marks=())
+        self._slider.on_update(page.later(self._seek))
+        self._speed = page.gui.add_dropdown("Speed", sorted(_SPEEDS), initial_value="1×")
+
+    def frame(self) -> None:
+        page, playback = self._page, self._playback
+        page.attend()
+        elapsed, self._last = time.monotonic() - self._last, time.monotonic()
+        if self._playing and not page.awaited(math.inf):
+            step = min(elapsed, _LONGEST_STEP) * _SPEEDS[self._speed.value]
+            self._t = min(self._t + step, playback.end)
+            self._playing = self._t < playback.end
+            if abs(self._slider.value - self._t) > 4 * FRAME or not self._playing:
+                self._slider.value = round(self._t, 2)
+        playback.seek(self._t)
+        self._button.label = "Pause" if self._playing else "Play"
+        page.draw("playing" if self._playing else "paused", playback.end)
+
+    def _toggle(self) -> None:
+        self._playing = not self._playing
+        if self._playing and self._t >= self._playback.end:
+            self._t = self._playback.start
+        self._slider.value = round(self._t, 2)
+
+    def _seek(self) -> None:
+        self._t, self._playing = self._slider.value, False

@@ -1,0 +1,44 @@
+"""The live input `shift`: a sudden change of the true state, as the event of that name makes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.geometry.space import ROTATION
+from robot_dynamics.parts.namespaces import inside
+from robot_dynamics.parts.part import Channel, Part
+from robot_dynamics.references.reference import MAX_VALUE
+from robot_dynamics.scenario.stack import Stack
+from robot_dynamics.signals import JointState
+
+SHIFT = "shift"
+
+
+class Shifter(Part):
+    """Adds `position` to the coordinates in `name`. It can knock a model that feels no force."""
+
+    name = SHIFT
+
+    def __init__(self, stack: Stack) -> None:
+        self._plant, space = stack.plant, stack.model.space
+        self._physics = {inside(n, SHIFT): robot.plant.physics for n, robot in stack.robots.items()}
+        self.inputs = tuple(Channel(name, JointState) for name in self._physics)
+        self._space = space
+        self._places = {
+            name: space.tangent_slices[block].start + i
+            for block in space.blocks
+            if space.blocks[block].kind != ROTATION
+            for i, name in enumerate(space.names[space.slices[block]])
+        }
+
+    def receive(self, channel: str, signal: Any, now: int) -> None:
+        named = len(signal.name) == len(signal.position) and set(signal.name) <= set(self._places)
+        if not (named and (np.abs(signal.position) <= MAX_VALUE).all()):
+            notice = "dropped a NaN, misnamed or incomplete shift"
+            self._plant.health.count("dropped shift", now, notice)
+            return
+        change, x = np.zeros(self._space.tangent_size), self._physics[channel].x
+        change[[self._places[name] for name in signal.name]] = signal.position
+        x[:] = self._space.plus(x, change)[0]

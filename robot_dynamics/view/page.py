@@ -1,0 +1,201 @@
+"""The 3D page: the stage, and a panel with the run's state, a key and plots of the errors.
+
+Users' text goes only into labels, which viser shows as text, or escaped into HTML. It never goes
+into Markdown, which viser would run as MDX.
+"""
+
+from __future__ import annotations
+
+import html
+import math
+import shlex
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.geometry.shapes import Color, Shape
+from robot_dynamics.signals import SECOND
+from robot_dynamics.view.page_stage import Stage
+from robot_dynamics.view.scene import Scene
+
+FRAME = 1 / 40  # [s] between two pictures
+_PANEL_PERIOD = 0.2  # [s]
+_WINDOW = 15.0  # [s] that a plot shows
+_SETTLING = 1.0  # [s] that a browser gets for its first picture before a run starts
+_KEY = {
+    "reference": "reference",
+    "trail": "trail",
+    "estimate": "estimate, 3σ",
+    "prediction": "prediction",
+    "forces": "contact force",
+    "obstacles": "obstacle",
+    "beacons": "beacon",
+}
+_BLUE = 51, 110, 220
+_LAST = 1e6  # The order of what comes below all controls.
+
+
+class Page:
+    """viser calls back on threads of its own, so what the user does waits for `attend`.
+
+    The scene must hold a state already, since the camera is framed on it.
+    """
+
+    def __init__(self, server: Any, scene: Scene, name: str) -> None:
+        self._server, self.scene, self.gui = server, scene, server.gui
+        self.gui.configure_theme(
+            control_layout="collapsible",
+            show_logo=False,
+            show_share_button=False,
+            brand_color=_BLUE,
+        )
+        self.gui.set_panel_label(name)
+        self.stage = Stage(server, scene)
+        self._status, self._key = self.gui.add_html(""), self.gui.add_html("")
+        self._errors = self.gui.add_folder("Error, against time [s]", order=_LAST, visible=False)
+        self._plots: dict[str, _Plot] = {}
+        self._follow = self.gui.add_checkbox("Follow robot", True, order=_LAST + 1)
+        self._colors = {shape.group: shape.color for shape in scene.scenery()}
+        self._jobs: deque[Callable[[], object]] = deque()
+        self._clicked: Callable[[Any], object] | None = None
+        self._made = self._due = time.monotonic()
+        self._opened, self._panel_due, self._state, self._t = math.inf, 0.0, "", 0.0
+        self._show(scene.shapes())
+
+    @property
+    def watched(self) -> bool:
+        """Whether it is open in any browser."""
+        return bool(self._server.get_clients())
+
+    def awaited(self, patience: float) -> bool:
+        """Tell whether a run should still wait for its viewer, which it does for this long [s]."""
+        clock = time.monotonic()
+        if self.watched:
+            self._opened = min(self._opened, clock)
+        return clock < min(self._opened + _SETTLING, self._made + patience)
+
+    def later(self, job: Callable[[], object]) -> Callable[[Any], Any]:
+        """Return a callback for viser that leaves a job to `attend`."""
+
+        async def queue(event: Any) -> None:  # Unlike plain ones, these keep their order.
+            if event.client is not None:  # Not if we have set a value ourselves.
+                self._jobs.append(job)
+
+        return queue
+
+    def pick(self, take: Callable[[Any], object]) -> None:
+        """Pass on the point [m] of the floor that is clicked next."""
+        api = self._server.scene
+
+        def hit(event: Any) -> None:
+            point = self.stage.on_floor(event.ray_origin, event.ray_direction)
+            if point is not None and self._clicked:
+                self._clicked = None
+                api.remove_click_callback()
+                take(point)
+
+        if not self._clicked:
+            self._clicked = api.on_click()(lambda event: self._jobs.append(lambda: hit(event)))
+
+    def attend(self) -> None:
+        """Sleep until the next frame is due, and then do what the user has asked for."""
+        clock = time.monotonic()
+        self._due = max(self._due + FRAME, clock - FRAME)
+        time.sleep(max(0.0, self._due - clock))
+        while self._jobs:
+            self._jobs.popleft()()
+
+    def draw(self, state: str, end: float | None = None) -> None:
+        """Show the scene, with a few words on the run and the time [s] at which it ends."""
+        t, clock = self.scene.now / SECOND, time.monotonic()
+        if t != self._t:
+            self._note_errors(t)
+        if not self.watched:
+            return
+        self.stage.following = self._follow.value
+        with self._server.atomic():
+            self._show(shapes := self.scene.shapes())
+            if clock >= self._panel_due or state != self._state:
+                self._panel_due, self._state = clock + _PANEL_PERIOD, state
+                of = "" if end is None else f" of {end:.4g}"
+                self._status.content = _paragraph(f"<b>{t:.2f} s</b>{of} · {html.escape(state)}")
+                self._write_key(shapes)
+                for plot in self._plots.values():
+                    plot.send()
+        self._server.flush()
+
+    def leave(self, words: str, folder: Path | str | None = None) -> None:
+        """Put last words in place of the panel. They and the picture outlast the server."""
+        if folder:
+            words += f"\nTo play it back:\nrobot-dynamics view {shlex.quote(str(folder))}"
+        self.gui.reset()
+        self.gui.add_html(_paragraph(html.escape(words).replace("\n", "<br>")))
+        self._server.flush()
+        if self.watched:
+            time.sleep(0.3)  # viser does not tell when it has sent them.
+
+    def _show(self, shapes: Sequence[Shape]) -> None:
+        self.stage.draw(shapes, self.scene.now / SECOND)
+
+    def _note_errors(self, t: float) -> None:
+        if not 0.0 < t - self._t < 0.2 * _WINDOW:
+            for plot in self._plots.values():
+                plot.samples.clear()
+        self._t = t
+        for label, value in self.scene.errors().items():
+            if label not in self._plots:
+                with self._errors:
+                    self._plots[label] = _Plot(self.gui, label)
+                self._errors.visible = True
+            self._plots[label].add(t, value)
+
+    def _write_key(self, shapes: Sequence[Shape]) -> None:
+        self._colors |= {shape.group: shape.color for shape in shapes}
+        entries = [_entry(text, self._colors[g]) for g, text in _KEY.items() if g in self._colors]
+        self._key.content = _paragraph(
+            " ".join([*entries, f"grid&nbsp;{self.stage.cell:g}&nbsp;m"])
+        )
+
+
+class _Plot:
+    def __init__(self, gui: Any, label: str) -> None:
+        self.samples: deque[tuple[float, float]] = deque()
+        self._label, self._sent = label, (math.nan, math.nan)
+        self._caption = gui.add_html("")
+        line = {"stroke": f"rgb{_BLUE}", "width": 1.5, "points": {"show": False}}
+        self._handle = gui.add_uplot(
+            (np.zeros(1), np.zeros(1)),
+            ({}, line),
+            scales={"x": {"time": False}, "y": {"range": (0, None)}},
+            axes=({"size": 24}, {"size": 52, "space": 20}),
+            legend={"show": False},
+            cursor={"show": False},
+            height=95,
+            padding=(8, 8, 0, 0),
+        )
+
+    def add(self, t: float, value: float) -> None:
+        self.samples.append((t, value))
+        while self.samples[0][0] < t - _WINDOW:
+            self.samples.popleft()
+
+    def send(self) -> None:
+        if self.samples and self.samples[-1] != self._sent:
+            self._sent = self.samples[-1]
+            text = f"{html.escape(self._label)}: <b>{self._sent[1]:.3g}</b>"
+            self._caption.content = _paragraph(text, below=0.0)
+            self._handle.data = tuple(np.array(self.samples).T.copy())
+
+
+def _paragraph(markup: str, below: float = 0.6) -> str:
+    style = f"padding:0 .9em {below}em;font-size:.8em;overflow-wrap:anywhere"
+    return f'<div style="{style}">{markup}</div>'
+
+
+def _entry(text: str, color: Color) -> str:
+    dot = f'<span style="color:rgb{tuple(round(255 * c) for c in color[:3])}">●</span>'
+    return f'<span style="white-space:nowrap;margin-right:.6em">{dot} {text}</span>'
