@@ -201,3 +201,16 @@ def test_a_mapping_takes_values_from_any_message(tmp_path):
     ):
         with pytest.raises(rd.InputError, match=message):
             read_recording(bag, base, [wrong])
+
+
+def test_an_array_is_an_input_and_unknown_joints_are_named(tmp_path):
+    messages, kind = [], "std_msgs/Float64MultiArray"
+    for k in range(5):
+        joints, torques = stamped("sensor_msgs/JointState", k), blank_message(kind)
+        joints.name, joints.position, torques.data = ["axis_a"], np.ones(1), k + np.arange(6.0)
+        messages += [("/js", "sensor_msgs/JointState", k, joints), ("/torques", kind, k, torques)]
+    bag, arm = foreign_bag(tmp_path / "b", messages), robot(None, "arm_tracking")
+    found = read_recording(bag, arm, ["input=/torques"])
+    assert found.series["input"].fields["input"][-1].tolist() == [4, 5, 6, 7, 8, 9]
+    with pytest.raises(rd.InputError, match="joints that the model lacks: axis_a"):
+        found.require("joint_states", "position")

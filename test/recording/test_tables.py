@@ -103,3 +103,9 @@ def test_a_fault_far_down_a_long_file_has_its_line(read):
 def test_bad_input_names_its_cause(read, lines, mapping, message):
     with pytest.raises(rd.InputError, match=message):
         joints(read(lines, *mapping))
+
+
+def test_an_unknown_unit_in_the_header_is_counted(read):
+    found = read(["time,q1 [mrad],q2 [rev],tau1 [mA],tau2 [mA]", *ROWS])
+    assert joints(found) == pytest.approx(JOINTS * (1e-3, 2 * np.pi, 1, 1), abs=1e-5)
+    assert found.counts == {"columns in the unknown unit 'ma', taken as SI": 2}

@@ -16,7 +16,7 @@ from robot_dynamics.messages.codecs import CODECS
 from robot_dynamics.recording.readers.bag_files import opened
 from robot_dynamics.recording.readers.mapping import Column, Mapping, Placement, Slot
 from robot_dynamics.recording.readers.samples import Samples
-from robot_dynamics.recording.series import FIELDS, Progress, Topic
+from robot_dynamics.recording.series import FIELDS, INPUT, Progress, Topic
 from robot_dynamics.signals import SECOND, Array, Imu, JointState, Odometry, Wrench
 
 # Where a message keeps each field. Motion capture sends poses alone.
@@ -37,11 +37,7 @@ _PATHS: dict[str, tuple[type, dict[str, str]]] = {
     }),
     "geometry_msgs/WrenchStamped": (Wrench, {"force": "wrench.force", "torque": "wrench.torque"}),
 }  # fmt: skip
-_SENSORS = (
-    "odom",
-    "imu",
-    "joint_states",
-)  # Those that a bag's only topic of their type stands for.
+_SENSORS = ("odom", "imu", "joint_states")  # A bag's only topic of their type stands for them.
 _ON_ANOTHER_CLOCK = 1e6  # [s]
 
 
@@ -68,13 +64,13 @@ def read_bag(
     with opened(path, counts) as bag:
         kinds = {c.topic: c.msgtype.replace("/msg/", "/") for c in bag.connections}
         taps: dict[str, list[_Tap]] = defaultdict(list)
+        strangers: dict[str, None] = {}  # Joints that are not the model's, in order.
         try:
             for topic in topics:
                 source = _source(topic, mapping.of[topic.name], kinds, topics)
                 if source:
-                    taps[source].append(
-                        _tap(topic, mapping.of[topic.name], source, kinds[source], counts)
-                    )
+                    placement, kind = mapping.of[topic.name], kinds[source]
+                    taps[source].append(_tap(topic, placement, source, kind, counts, strangers))
             wanted = [connection for connection in bag.connections if connection.topic in taps]
             total = max(1, sum(connection.msgcount for connection in wanted))
             for i, (connection, received, data) in enumerate(
@@ -90,7 +86,10 @@ def read_bag(
     found = [tap for group in taps.values() for tap in group if tap.received]
     _onto_one_clock(found, counts)
     listed = ", ".join(f"{name} ({kind.partition('/')[2]})" for name, kind in kinds.items())
-    return [tap.samples for tap in found], f"Its topics are: {listed or 'none'}."
+    contents = f"Its topics are: {listed or 'none'}."
+    if strangers:
+        contents += f" It has joints that the model lacks: {', '.join(list(strangers)[:12])}."
+    return [tap.samples for tap in found], contents
 
 
 def _source(
@@ -116,16 +115,30 @@ def _source(
     return (exact or named)[0] if len(exact or named) == 1 else ""
 
 
-def _tap(topic: Topic, placement: Placement, source: str, kind: str, counts: Counter[str]) -> _Tap:
+def _tap(
+    topic: Topic,
+    placement: Placement,
+    source: str,
+    kind: str,
+    counts: Counter[str],
+    strangers: dict[str, None],
+) -> _Tap:
     if placement.columns:
         return _by_paths(topic, placement.columns)
     if kind == "sensor_msgs/JointState" and topic.signal is JointState:
-        return _by_names(topic, counts)
+        return _by_names(topic, counts, strangers)
+    if kind.endswith("MultiArray") and topic.signal is JointState and topic.name == INPUT:
+        items = enumerate(topic.names)
+        return _by_paths(
+            topic, {Slot("position", n): Column(f"{source}.data.{i}") for i, n in items}
+        )
     signal, paths = _PATHS.get(kind, (None, {}))
     if signal is not topic.signal:
+        key = INPUT if topic.name == INPUT else f"{topic.name}.FIELD"
+        path = "linear.x" if kind == "geometry_msgs/Twist" else "PATH"
         raise InputError(
             f"{source} is a {kind}, and {topic.name} a {CODECS[topic.signal].message}. Map each"
-            f" value, as in --map {topic.name}.FIELD={source}.a.x,{source}.a.y,{source}.a.z"
+            f" value by its path in the message, as in --map '{key}={source}.{path},…'."
         )
     columns: dict[Slot, Column] = {}
     for field, path in paths.items():
@@ -162,13 +175,14 @@ def _by_paths(topic: Topic, columns: dict[Slot, Column]) -> _Tap:
     return _Tap(topic, list(columns), row)
 
 
-def _by_names(topic: Topic, counts: Counter[str]) -> _Tap:
+def _by_names(topic: Topic, counts: Counter[str], strangers: dict[str, None]) -> _Tap:
     """A JointState may name the joints in any order, or only some of them, or none."""
     width, index = len(topic.names), {name: i for i, name in enumerate(topic.names)}
     blank = np.full(1 + 3 * width, np.nan)
 
     @functools.lru_cache(maxsize=1000)
     def places(names: tuple[str, ...]) -> tuple[Any, Any, bool]:
+        strangers.update(dict.fromkeys(name for name in names if name not in index))
         theirs = [i for i, name in enumerate(names) if name in index]
         ours = [index[names[i]] for i in theirs]
         return np.array(theirs), np.array(ours), ours != sorted(ours)

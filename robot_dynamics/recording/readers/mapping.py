@@ -18,9 +18,10 @@ from robot_dynamics.recording.series import FIELDS, INPUT, Topic
 from robot_dynamics.settings import show
 from robot_dynamics.signals import Odometry
 
-UNITS = LENGTH | TIME | ANGLE | SPEED | {"g": 9.80665, "rpm": math.pi / 30, "mnm": 1e-3}
-UNITS |= {f"{name}/s": size for name, size in (ANGLE | LENGTH).items()}
-UNITS |= dict.fromkeys(("m/s^2", "m/s²", "m/s2", "n", "nm", "n·m", "n*m", "n m"), 1.0)
+UNITS = LENGTH | TIME | SPEED | {"g": 9.80665, "rpm": math.pi / 30, "mnm": 1e-3}
+_ANGLE = ANGLE | {"mrad": 1e-3, "rev": math.tau}
+UNITS |= _ANGLE | {f"{name}/s": size for name, size in (_ANGLE | LENGTH).items()}
+UNITS |= dict.fromkeys(("m/s^2", "m/s²", "m/s2", "n", "nm", "n·m", "n.m", "n-m", "n*m", "n m"), 1.0)
 # Other forms of an odometry's fields, which reading converts.
 ALTERNATIVES = {"world_velocity": ("x", "y", "z"), "angles": ("roll", "pitch", "yaw")}
 _WITH_UNIT = re.compile(r"(.*\S)\s+\[([^\[\]]+)\]")

@@ -15,7 +15,7 @@ TIME_NAMES = ("time", "t", "timestamp", "stamp", "time_stamp", "__time", "elapse
 
 _JOINT_WORDS = {
     "position": "q pos position positions angle theta",
-    "velocity": "qd dq qdot q_dot v vel velocity velocities speed omega",
+    "velocity": "qd dq qdot q_dot theta_dot thetadot dtheta v vel velocity velocities speed omega",
     "effort": "tau torque torques trq effort force",
 }
 _WORDS = {
@@ -70,7 +70,7 @@ def _guessed(
 
     def named(axis: tuple[str, ...]) -> list[str]:
         rests = ((name, _without(given, axis)) for name, given in words.items())
-        numbered = axis[0].isdecimal()
+        numbered = not axis or axis[0].isdecimal()
         return [n for n, rest in rests if rest is not None and _says(topic, field, rest, numbered)]
 
     spellings = [[_words(axis) for axis in axes]]
@@ -80,6 +80,8 @@ def _guessed(
         first = 0 if named(("0",)) else 1
         if not named((str(first + len(axes)),)):
             spellings.append([(str(first + i),) for i in range(len(axes))])
+        if len(axes) == 1:  # The only joint or input needs no name.
+            spellings.append([()])
     tries = ({a: named(w) for a, w in zip(axes, s, strict=True) if named(w)} for s in spellings)
     return max(tries, key=len)
 

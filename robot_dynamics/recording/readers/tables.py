@@ -39,7 +39,7 @@ def read_csv(
     if not head.names:
         raise head.fault(f"it has no header. {wanted}")
     clock = _located(head, mapping.time or Column(next(n for n in times if n in head.names)))
-    located = _locate(head, topics, mapping, taken={head.names[clock[0]]})
+    located = _locate(head, topics, mapping, {head.names[clock[0]]}, counts)
     found = [Samples(topic, list(slots)) for topic, slots in located.items()]
     sources = [np.array([clock, *slots.values()]) for slots in located.values()]
     columns = sorted({int(column) for source in sources for column in source[:, 0]})
@@ -55,7 +55,7 @@ def read_csv(
 
 
 def _locate(
-    head: Table, topics: Sequence[Topic], mapping: Mapping, taken: set[str]
+    head: Table, topics: Sequence[Topic], mapping: Mapping, taken: set[str], counts: Counter[str]
 ) -> dict[Topic, dict[Slot, tuple[int, float]]]:
     """Return the column and factor of each slot. A guess takes only columns that are still free."""
     found = {}
@@ -74,6 +74,12 @@ def _locate(
             found[topic] = {slot: Column(name) for slot, name in guesses.items()} | columns
     except InputError as error:
         raise head.fault(error.problem) from None
+    unscaled = {
+        name_and_unit(c.name)[0] for of in found.values() for c in of.values() if not c.factor
+    }
+    for name, unit in zip(head.names, head.units, strict=True):
+        if name in unscaled and unit not in ("", "-", *UNITS):
+            counts[f"columns in the unknown unit '{unit}', taken as SI"] += 1
     return {
         topic: {slot: _located(head, column) for slot, column in columns.items()}
         for topic, columns in found.items()
