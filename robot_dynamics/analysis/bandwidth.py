@@ -31,6 +31,7 @@ class Bandwidth:
     band: float  # [Hz] that just passes the motion itself
     creep: Array  # By joint, the speed [rad/s or m/s] below which it may be sticking.
     blur: Array  # By joint, the speed within which its friction is best taken to turn around.
+    harmonics: bool = False  # Whether predicted efforts keep their part above the cut-off.
 
 
 def excerpt(windows: Sequence[Window]) -> list[Window]:
@@ -97,10 +98,17 @@ def predict(
     motion, cutoff = Spectrum(window.time, window.positions(), window.log.period), bandwidth.cutoff
     steps, joints = next_fast_len(math.ceil(RATE * cutoff * motion.duration)), regressor.tree.nv
     parts = math.ceil(steps * joints * len(regressor.names) / CELLS)
-    states = np.array_split(motion.smooth(WIDER * cutoff, steps, 2), parts, axis=2)
-    smooth = np.concatenate([thetas @ regressor(q, v, a, 0.0 * v) for q, v, a in states], axis=2)
-    rows = smooth.transpose(1, 0, 2).reshape(-1, steps)
-    efforts = _at(Spectrum(motion.grid(steps), rows, motion.duration / steps), cutoff, times, 0)
+
+    def needed(passed: float) -> Array:
+        states = np.array_split(motion.smooth(passed, steps, 2), parts, axis=2)
+        each = np.concatenate([thetas @ regressor(q, v, a, 0.0 * v) for q, v, a in states], axis=2)
+        return each.transpose(1, 0, 2).reshape(-1, steps)
+
+    grid, period, wide = motion.grid(steps), motion.duration / steps, needed(WIDER * cutoff)
+    efforts = _at(Spectrum(grid, wide, period), cutoff, times, 0)
+    if bandwidth.harmonics:  # What lies above the cut-off comes from the smoother motion.
+        narrow = Spectrum(grid, needed(cutoff), period)
+        efforts += _at(narrow, 0.5 * RATE * cutoff, times, 0) - _at(narrow, cutoff, times, 0)
     speeds = _at(motion, cutoff, times, 1)[1]
     friction = thetas[:, -joints:, None] * _directions(speeds, bandwidth.blur)
     return efforts.reshape(friction.shape) + friction

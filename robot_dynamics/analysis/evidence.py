@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,11 +14,13 @@ from robot_dynamics.geometry.space import ROTATION
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.quadrotor import AIRBORNE
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE
-from robot_dynamics.recording.series import INPUT, Recording
+from robot_dynamics.recording.series import INPUT, Recording, Series, Topic
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.signals import Array
+from robot_dynamics.signals import Array, JointState
 
 MOVING = 8.0  # times its noise, by which a quantity changes if the robot moves
+_NO_MOTION = "no motion: nothing that it measured changes by more than its noise"
+STILL = f"The recording holds {_NO_MOTION}. So this holds only at rest."
 _HOLE = 10.0  # usual steps without a command
 _LEAST_SAMPLES = 12
 _HALF_WIDTHS = (2, 4, 8, 16)  # samples to either side that smoothing may use
@@ -77,16 +80,22 @@ def evidence(robot: Robot, recording: Recording) -> Evidence:
     """Gather it, or say what the recording lacks."""
     model = robot.model
     found = quantities(model, robot.plant.measurements, recording)
-    times, commands = _commands(robot, recording)
+    notes: list[str] = []
+    times, commands = _commands(robot, recording, notes)
+    if (
+        not found
+        and 0 < (most := max((len(s.time) for s in recording.series.values()), default=0)) < 4
+    ):
+        raise recording.fault(f"it is too short: it has {most} samples. Record for longer.")
     if all(q.bias for q in found):
         usual = "odom" if model.body else "joint_states" if model.joint_names else "state"
         topic = "measurements/state" if usual == "state" else usual
         lack = "only an IMU, which gives no state to start from" if found else "no measurements"
-        fix = f"At least 4 samples are needed. Say where they are: --map '{topic}.position=NAME*'."
+        fix = f"Say where they are: --map '{topic}.position=NAME*'."
         raise recording.fault(f"found {lack}. {fix} {recording.contents}")
 
     pacer = min((q for q in found if not q.bias), key=lambda q: q.period)
-    settings, notes = robot.plant.settings, []
+    settings = robot.plant.settings
     safe = model.safe_input() if settings.safe_input is None else np.array(settings.safe_input)
     if uncommanded := not len(times):
         times, commands = pacer.time[:1].copy(), _as_commands(model, safe[None])
@@ -119,16 +128,36 @@ def evidence(robot: Robot, recording: Recording) -> Evidence:
     return gathered
 
 
+def moves(measured: Sequence[Quantity]) -> bool:
+    """Tell whether anything stands out from its noise."""
+    ranges = (np.ptp(np.nanquantile(q.excerpt, (0.002, 0.998), axis=0), axis=0) for q in measured)
+    return any((span > MOVING * q.noise).any() for span, q in zip(ranges, measured, strict=True))
+
+
 def require_motion(gathered: Evidence) -> None:
-    """Refuse a recording in which nothing stands out from its noise."""
-    for q in gathered.quantities:
-        low, high = np.nanquantile(q.excerpt, (0.002, 0.998), axis=0)
-        if (high - low > MOVING * q.noise).any():
-            return
-    raise gathered.recording.fault(
-        "found no motion: nothing that it measured changes by more than its noise. Record the"
-        " robot while its inputs vary."
-    )
+    if not moves(gathered.quantities):
+        raise gathered.recording.fault(
+            f"found {_NO_MOTION}. Record the robot while its inputs vary."
+        )
+
+
+def inputs(model: Model, recording: Recording, notes: list[str]) -> Series:
+    """Return the model's input. Measured efforts stand in for commanded ones, with a note."""
+    if INPUT in recording.series:
+        series = recording.require(INPUT, INPUT).complete(INPUT)
+    elif efforts := _measured_efforts(model, recording):
+        series = efforts
+        notes.append("The recording has no commands, so its measured efforts stand in.")
+    else:
+        listed = ", ".join(model.inputs.names[:4]) + ", …" * (model.nu > 4)
+        raise recording.fault(
+            f"found no inputs ({listed}). Say where they are, as in --map '{INPUT}=COLUMN,…' or"
+            f" '{INPUT}=/TOPIC.linear.x,…', or set controller to none if there were none."
+            f" {recording.contents}"
+        )
+    if not len(series.time):
+        raise recording.fault("no sample holds all of the inputs. Log them together.")
+    return series
 
 
 def smoothed(q: Quantity, times: Array) -> tuple[Array, Array]:
@@ -163,7 +192,7 @@ def smoothed(q: Quantity, times: Array) -> tuple[Array, Array]:
     return best  # type: ignore[no-any-return]
 
 
-def _commands(robot: Robot, recording: Recording) -> tuple[Array, Array]:
+def _commands(robot: Robot, recording: Recording, notes: list[str]) -> tuple[Array, Array]:
     model = robot.model
     if not model.nu:
         return np.empty(0), np.empty(0)
@@ -176,18 +205,20 @@ def _commands(robot: Robot, recording: Recording) -> tuple[Array, Array]:
         targets[:, 0] = np.where(named, np.nan_to_num(targets[:, 0]), np.nan)
         if named.any():
             return raw.time, targets
-    if INPUT not in recording.series:
-        if model.ports[0].name not in robot.channels:  # The scenario says `controller: none`.
-            return np.empty(0), np.empty(0)
-        listed = ", ".join(model.inputs.names[:4]) + ", …" * (model.nu > 4)
-        raise recording.fault(
-            f"found no inputs ({listed}). Say where they are, as in --map '{INPUT}=NAME*', or set"
-            f" controller to none if there were none. {recording.contents}"
-        )
-    series = recording.require(INPUT, INPUT).complete(INPUT)
-    if not len(series.time):
-        raise recording.fault("no sample holds all of the inputs. Log them together.")
+    if INPUT not in recording.series and model.ports[0].name not in robot.channels:
+        return np.empty(0), np.empty(0)  # The scenario says `controller: none`.
+    series = inputs(model, recording, notes)
     return np.ascontiguousarray(series.time), _as_commands(model, series.fields[INPUT])
+
+
+def _measured_efforts(model: Model, recording: Recording) -> Series | None:
+    joints, motors = recording.series.get("joint_states"), model.inputs.blocks.get("effort")
+    if not (joints and "effort" in joints.fields and motors and motors.size == model.nu):
+        return None
+    efforts = joints.fields["effort"][:, [joints.topic.names.index(name) for name in motors.axes]]
+    topic = Topic(INPUT, JointState, model.inputs.names)
+    found = Series(topic, joints.time, {INPUT: efforts}).complete(INPUT)
+    return found if found.fields[INPUT].any() else None  # Drivers that measure none send zeros.
 
 
 def _as_commands(model: Model, inputs: Array) -> Array:

@@ -5,13 +5,18 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from robot_dynamics.analysis.degrees import require_radians
+from robot_dynamics.analysis.evidence import STILL, inputs, moves
+from robot_dynamics.analysis.quantities import quantities
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.estimation.assumed import KEYS, sensor_key
 from robot_dynamics.estimation.ekf import Ekf
+from robot_dynamics.estimation.jointed import ArmKalman
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.legged import LeggedKalman
 from robot_dynamics.estimation.settings import EkfSettings
@@ -60,12 +65,15 @@ class Innovations:
 class _Listening:
     """A Kalman filter that also keeps its innovations."""
 
-    def __init__(self, core: Kalman, heard: dict[Any, Innovations]) -> None:
+    def __init__(self, core: Kalman, heard: dict[Any, Innovations], smooth: bool) -> None:
         self._core, self._heard = core, heard
+        # An arm's filter widens its prediction at a knock, and so jumps as a noise is varied.
+        plainly = smooth and isinstance(core, ArmKalman)
+        self._measure = partial(Kalman.measure, core) if plainly else core.measure
         self.predict, self.start, self.summary = core.predict, core.start, core.summary
 
     def measure(self, belief: Belief, observation: Any, signal: Any, u: Array) -> Any:
-        result, own = self._core.measure(belief, observation, signal, u), self._heard[observation]
+        result, own = self._measure(belief, observation, signal, u), self._heard[observation]
         if isinstance(self._core, LeggedKalman) and isinstance(observation, JointMeasurement):
             return result  # It measures its feet, and weighs each by how well it agrees.
         residual, H, R = observation.linearize(signal, belief.x, u)
@@ -100,6 +108,9 @@ class Feed:
                 f"found none of the scenario's sensors: {', '.join(declared)}. Say where they are"
                 f" with --map. {recording.contents}"
             )
+        measured = quantities(self.model, robot.plant.measurements, recording)
+        require_radians(robot, recording, measured)
+        self.notes = [STILL] * (bool(measured) and not moves(measured))
         self.missing = [name for name in declared if name not in self.series]
         noise = {
             sensor_key(c): self._declared_noise(c) for c in self.sensors if not self._claims(c)
@@ -110,7 +121,7 @@ class Feed:
         self.block["sensor_noise"] = {key: stds for key, stds in noise.items() if stds}
         self.ekf = self.filter(self.block)
         if self.model.ports[0].name in (channel.name for channel in self.ekf.inputs):
-            self.series[INPUT] = recording.require(INPUT, INPUT).complete(INPUT)
+            self.series[INPUT] = inputs(self.model, recording, self.notes)
 
     def filter(self, block: dict[str, Any]) -> Ekf:
         """Return the EKF of an `estimator` block, for the sensors that the recording has."""
@@ -138,11 +149,15 @@ class Feed:
         ekf: Ekf,
         events: Iterator[tuple[str, Signal]],
         hear: Callable[[Outputs], object] = lambda outputs: None,
+        smooth: bool = False,
     ) -> dict[str, Innovations]:
-        """Filter the signals, give `hear` each estimate, and return each sensor's innovations."""
+        """Filter the signals, give `hear` each estimate, and return each sensor's innovations.
+
+        With `smooth`, those have derivatives by the noises.
+        """
         found = {name: Innovations() for name in ekf.process.observations}
         heard = {ekf.process.observations[name]: own for name, own in found.items()}
-        ekf.run(ekf.process, _Listening(ekf.process.kalman, heard), self.sensors)
+        ekf.run(ekf.process, _Listening(ekf.process.kalman, heard, smooth), self.sensors)
         pace = self.series[INPUT].period if INPUT in self.series else 0.0
         ekf.command_timeout = max(self._robot.plant.settings.command_timeout or 0.0, 2.4 * pace)
         ekf.reset()

@@ -129,6 +129,11 @@ def replay_filter(
     if scores:
         values = [(name, with_unit(name, value, done.space)) for name, value in scores.items()]
         findings.listings.append(Listing("Against the ground truth", ("metric", "value"), values))
+    elif done.scores(recording, (0.0, np.inf)):
+        findings.notes.append(
+            f"Scoring starts at {span[0]:g} s, and finds no truth. The estimate lasts from"
+            f" {done.time[0]:.3g} to {done.time[-1]:.3g} s: choose times with --score."
+        )
     else:
         findings.notes.append("The recording has no ground truth, so the estimate is not scored.")
     for name, own in sensors.items():
@@ -138,6 +143,7 @@ def replay_filter(
                 f"{name} surprises the filter {way} than its noise allows for. 'identify --noise'"
                 " fits that noise."
             )
+    findings.notes += feed.notes
     findings.notes += [f"The recording has no {name}." for name in feed.missing]
     findings.notes += [f"ekf: {notice}." for notice in done.ekf.health.notices]
     findings.files["estimate.csv"] = _as_csv(done)

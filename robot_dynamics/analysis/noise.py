@@ -6,7 +6,7 @@ Each noise is scaled by a factor, whose logarithm Fisher scoring finds. No truth
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,9 +43,15 @@ class Noise:
 
     key: tuple[str, ...]
     start: Array
+    part: str = ""  # The block that it is for, if one key covers several.
+    axes: Any = ...  # Those of `start` that belong to it.
+
+    @property
+    def name(self) -> str:
+        return ".".join(filter(None, (*self.key, self.part)))
 
     def value(self, logarithm: float) -> Any:
-        values = np.clip(self.start * np.exp(logarithm), 1e-9, 1e6).tolist()
+        values = np.clip(self.start[self.axes] * np.exp(logarithm), 1e-9, 1e6).tolist()
         rounded = [float(f"{value:.5g}") for value in values]
         return rounded[0] if len(set(rounded)) == 1 else rounded
 
@@ -59,6 +65,8 @@ def identify_noise(
     progress: Progress = silent,
 ) -> Findings:
     """Fit to some recordings, and show the filter before and after on the others, or on those."""
+    if len(held_out) > 1:
+        raise InputError("--noise shows the filter on one recording. Give --validate once.")
     feeds = [Feed(robot, recording) for recording in fitted]
     for feed in (feed for feed in feeds if set(feed.series) != set(feeds[0].series)):
         raise feed.recording.fault(f"its sensors are not those of {fitted[0].path}. Fit it alone.")
@@ -71,15 +79,16 @@ def identify_noise(
     findings = Findings(f"Noise of {', '.join(r.path.name for r in fitted)}", page=Page())
     rows, findings.data["noise"], determined = [], {}, errors < _UNDETERMINED
     for noise, logarithm, error, known in zip(noises, logarithms, errors, determined, strict=True):
-        name, value = ".".join(noise.key), noise.value(logarithm)
+        name, value = noise.name, noise.value(logarithm)
         about = {"value": value, "relative_error": float(error), "determined": bool(known)}
         findings.data["noise"][name] = about
-        spread = f"±{error:.0%}" if known else "not determined"
+        spread = f"±{100 * error:.2g}%" if known else "not determined"
         rows.append((name, _shown(noise.value(0.0)), _shown(value), spread))
     headings = ("key under estimator", "before", "fitted", "standard error")
     findings.listings.append(Listing("Noise", headings, rows))
     if not determined.all():
         findings.notes.append("A noise that is not determined has too little effect in this data.")
+    findings.notes += dict.fromkeys(note for feed in feeds for note in feed.notes)
     findings.notes += [window.note for window in windows if window.note]
 
     feed = Feed(robot, held_out[0]) if held_out else feeds[0]
@@ -116,7 +125,7 @@ class _Window:
         """Return three rows: residuals, their standard deviations, and 0 for each wild one."""
         # A gate would hide from the fit just what shows a noise to be too small.
         block = _block(self.feed, noises, logarithms) | self.initial | {"gate": 50.0}
-        found = self.feed.run(self.feed.filter(block), iter(self._events)).values()
+        found = self.feed.run(self.feed.filter(block), iter(self._events), smooth=True).values()
         parts: list[Any] = [np.empty((3, 0))]
         for own in found:
             sizes = np.sqrt(own.squares() / own.sizes)
@@ -195,7 +204,23 @@ def _noises(feed: Feed) -> list[Noise]:
         )
     if isinstance(process, ArmProcess):
         found["joint_effort_std",] = np.maximum(effort_stds(model, settings.joint_effort_std), 1e-6)  # type: ignore[arg-type]
-    return [Noise(key, np.atleast_1d(start)) for key, start in found.items()]
+    whole = (Noise(key, np.atleast_1d(start)) for key, start in found.items())
+    return [part for noise in whole for part in _by_block(noise, feed)]
+
+
+def _by_block(noise: Noise, feed: Feed) -> list[Noise]:
+    """One sensor's heading and speed have different units, and so a factor each."""
+    if noise.key[-1] != "std":
+        return [noise]
+    channel = next(c for c in feed.sensors if sensor_key(c) == noise.key[1])
+    series = feed.series[channel.name]
+    known = np.isfinite(series.fields["position"]).any(axis=0)
+    parts = [
+        replace(noise, part=name, axes=axes)
+        for name, block in feed.model.space.blocks.items()
+        if (axes := known & np.isin(series.topic.names, block.names)).any()
+    ]
+    return parts if len(parts) > 1 else [noise]
 
 
 def _first_of_all(feed: Feed) -> float:
@@ -205,11 +230,17 @@ def _first_of_all(feed: Feed) -> float:
 
 def _block(feed: Feed, noises: Sequence[Noise], logarithms: Array) -> dict[str, Any]:
     block = plain(feed.block)
+    shared: dict[tuple[str, ...], Array] = {}
     for noise, logarithm in zip(noises, logarithms, strict=True):
         target = block
         for step in noise.key[:-1]:
             target = target.setdefault(step, {})
-        target[noise.key[-1]] = noise.value(logarithm)
+        value = noise.value(logarithm)
+        if noise.part:
+            values = shared.setdefault(noise.key, noise.start.copy())
+            values[noise.axes] = value
+            value = values.tolist()
+        target[noise.key[-1]] = value
     return block
 
 

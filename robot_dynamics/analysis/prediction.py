@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from robot_dynamics.analysis import prediction_urdf
 from robot_dynamics.analysis.degrees import require_radians
-from robot_dynamics.analysis.evidence import evidence
+from robot_dynamics.analysis.evidence import STILL, evidence, moves
 from robot_dynamics.analysis.findings import Findings, Listing
 from robot_dynamics.analysis.prediction_gaps import lead_of, predict, summary, usual_horizons
 from robot_dynamics.analysis.prediction_plots import draw
@@ -27,7 +27,7 @@ def replay_model(
     model, gathered = robot.model, evidence(robot, recording)
     if isinstance(model, Urdf):
         prediction_urdf.require_state(model, gathered)
-    require_radians(model, gathered)
+    require_radians(robot, recording, gathered.quantities)
     horizons = sorted({float(h) for h in horizons}) or usual_horizons(model, gathered)
     lead = lead_of(model, gathered)
     if (prediction := predict(robot, model, gathered, horizons[-1], progress)) is None:
@@ -49,6 +49,9 @@ def replay_model(
             listings.append(Listing(f"{name} [{gaps[name]['unit']}]", ("joint", *times), rows))
 
     notes = [f"The model ran from {starts} starts in {gathered.duration:.1f} s.", *gathered.notes]
+    notes += [STILL] * (not moves(gathered.quantities))
+    if isinstance(model, Urdf):
+        notes += prediction_urdf.beyond_limits(model, gathered)
     if any(q.bias for q in gathered.quantities):
         notes.append("The IMU's gaps include its biases.")
     if prediction.diverged:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from robot_dynamics.analysis.evidence import Evidence
+from robot_dynamics.analysis.evidence import MOVING, Evidence
 from robot_dynamics.analysis.quantities import Motion
 from robot_dynamics.analysis.windows import SAME_TIME, Windows, measured_states
 from robot_dynamics.errors import RunError
@@ -21,6 +22,7 @@ from robot_dynamics.signals import Array
 
 LEAD = 0.1  # [s] before a start, from which the motors' memory is worked out
 _LEAD_STEPS = 50
+_SLACK = 0.02  # of a limit's range, by which the plant's own joints may pass it
 
 
 def require_state(model: Urdf, evidence: Evidence) -> None:
@@ -36,6 +38,21 @@ def require_state(model: Urdf, evidence: Evidence) -> None:
             "a floating robot needs its base's pose, on odom or odometry/filtered. Say where it is"
             f" with --map. {recording.contents}"
         )
+
+
+def beyond_limits(model: Urdf, evidence: Evidence) -> Iterator[str]:
+    """Yield a note on each kind of limit that binds the model, and that the robot went past."""
+    stops, speeds = model.robot.position_limits, model.robot.velocity_limits
+    limits = {"joint_states.position": stops, "joint_states.velocity": np.array((-speeds, speeds))}
+    for q in (q for q in evidence.quantities if q.name in limits):
+        values, (lower, upper) = q.values[:, q.axes], (side[q.axes] for side in limits[q.name])
+        slack = MOVING * q.noise + _SLACK * (upper - lower)
+        past = ((values < lower - slack) | (values > upper + slack)).mean(axis=0) > 0.01
+        if past.any():
+            yield (
+                f"{q.name} goes past the URDF's <limit> at {', '.join(np.array(q.labels)[past])}."
+                " The model stays within it, which widens the gaps."
+            )
 
 
 def roll(robot: Robot, model: Urdf, windows: Windows, progress: Progress) -> Motion:

@@ -62,7 +62,7 @@ def _checked(robot: Robot, recording: Recording) -> Evidence:
     gathered = evidence(robot, recording)
     _require_length([gathered])
     require_motion(gathered)
-    require_radians(robot.model, gathered)
+    require_radians(robot, recording, gathered.quantities)
     return gathered
 
 

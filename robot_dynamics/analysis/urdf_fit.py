@@ -65,6 +65,7 @@ def identify_urdf(
     fit = consistent_fit(regressor, found, old)
     links = {name: link_of(old[name], J) for name, J in fit.links.items()}
     of_joints, flaws = fit.theta[regressor.first_of_joints :].reshape(3, -1), found.flaws(fit.theta)
+    bandwidth = validation.with_best_harmonics(regressor, sample, bandwidth, fit.theta, flaws)
     score = validation.score(
         regressor, testing, bandwidth, fit.theta, flaws, functools.partial(progress, "validating")
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -56,6 +56,22 @@ def score(
         progress((index + 1) / len(pieces))
     effort, before, after = np.sqrt(sums / count)
     return Score(effort, before, after, *shown)
+
+
+def with_best_harmonics(
+    regressor: Regressor,
+    fitted: Sequence[Window],
+    bandwidth: Bandwidth,
+    theta: Array,
+    flaws: Flaws,
+) -> Bandwidth:
+    """Above the cut-off, a wide swing's efforts are signal and a noisy encoder's are not."""
+
+    def misfit(tried: Bandwidth) -> float:
+        found = score(regressor, fitted, tried, theta, flaws, lambda share: None)
+        return float(np.log(found.after + 1e-300).sum())
+
+    return min(bandwidth, replace(bandwidth, harmonics=True), key=misfit)
 
 
 def plot(found: Score, joints: Sequence[str], units: Sequence[str], subject: str) -> Page:
