@@ -14,6 +14,7 @@ from robot_dynamics.signals import Array
 from robot_dynamics.view.panels import REFERENCE, Page, curves, largest, legend, shortened
 from robot_dynamics.view.thinning import drawable, envelope, extremes
 
+Lines = Sequence[tuple[Array, Array]]  # Each has its times and values.
 RUNS = {"A": "#30638e", "B": "#e8801a"}  # The colours of two runs that are laid over each other.
 _LIMIT = {"color": "#c62828", "linestyle": ":", "linewidth": 1.2}
 _EVENT = {"color": "#7b5ea7", "linestyle": "-.", "linewidth": 0.8}
@@ -23,6 +24,7 @@ _STRIPS, _MOST_STRIPS = 4, 12  # in a panel, and in a chart
 _NAMED_EVENTS, _MOST_EVENTS = 6, 100
 _DWARFS = 2.5  # A start that is this many times the rest goes off the scale.
 _FAR = 10.0  # So does a limit.
+_DECADES = 100.0  # A fall by this factor calls for a logarithmic scale.
 
 
 @dataclass
@@ -34,12 +36,16 @@ class Chart:
     values: Array
     labels: Sequence[str] = "xyz"
     reference: Array | None = None
-    reference_name: str = "reference"
+    names: tuple[str, str] = ("truth", "reference")  # Of the values and of the reference.
     bounds: Array | None = None  # Each finite one is drawn as a limit.
     sigma: Array | None = None  # Gives each column a strip, with a 3σ band.
     settles: bool = False  # Whether a large start may go off the scale.
-    logarithmic: bool = False
+    logarithmic: bool = False  # If it spans decades.
     rows: slice | None = None  # The span to show, for a close-up.
+
+    def __post_init__(self) -> None:
+        if self.reference is not None and not np.isfinite(self.reference).any():
+            self.reference = None
 
     def unit_of(self, column: int | None) -> str:
         units = self.unit.split(", ")
@@ -62,10 +68,8 @@ class Run:
     def settled(self) -> float:
         """The time [s] at which the start is over. An event is never part of it."""
         first, last = self.log.time[[0, -1]]
-        after = self.log.score_after if self.log.score_after < last else 0.0
-        return float(
-            min([max(after, first + 0.1 * (last - first)), *(t for t, _ in self.log.events)])
-        )
+        after = np.clip(self.log.score_after, *(first + np.multiply((0.1, 0.5), last - first)))
+        return float(min([after, *(at for at, _ in self.log.events)]))
 
 
 def spoken(name: str) -> str:
@@ -77,7 +81,7 @@ def draw(page: Page, runs: Sequence[Run], charts: Sequence[Sequence[Chart]]) -> 
     """Draw each run's charts. Those with the same title and unit share their panels."""
     matched: dict[tuple[str, str], list[tuple[Run, Chart]]] = {}
     for run, own in zip(runs, charts, strict=True):
-        for chart in own:
+        for chart in (chart for chart in own if np.isfinite(chart.values).any()):
             matched.setdefault((chart.title, chart.unit), []).append((run, chart))
     for pairs in matched.values():
         run, chart = pairs[0]
@@ -106,15 +110,19 @@ def mark_time(axes: Any, runs: Sequence[Run], named: bool = True) -> None:
             )  # fmt: skip
 
 
-def zoom(axes: Any, settled: float, lines: Sequence[tuple[Array, Array]]) -> str:
-    """Fit the y axis to what follows the start, if that would be flattened, and return a note."""
-    whole = _span([values for _, values in lines])
-    low, high = _span([values[time >= settled] for time, values in lines])
+def zoom(axes: Any, settled: float, lines: Lines, bands: Lines = ()) -> str:
+    """Fit the y axis to what follows the start, if that would be flattened.
+
+    Return a note if that cuts off one of the `lines`.
+    """
+    whole = _span([values for _, values in (*lines, *bands)])
+    low, high = _span([values[time >= settled] for time, values in (*lines, *bands)])
     if not 0 < _DWARFS * (high - low) < whole[1] - whole[0]:
         return ""
     room = 0.35 * (high - low)
-    axes.set_ylim(max(low - room, whole[0] - room / 5), min(high + room, whole[1] + room))
-    return f"start off the scale, to {max(map(abs, whole)):.3g}"
+    low, high = axes.set_ylim(max(low - room, whole[0] - room / 5), high + room)
+    cut = [end for end in _span([values for _, values in lines]) if not low <= end <= high]
+    return f"start off the scale, to {max(cut, key=abs):.3g}".replace(" -", " −") if cut else ""
 
 
 def note(axes: Any, *texts: str, side: str = "right") -> None:
@@ -127,12 +135,15 @@ def note(axes: Any, *texts: str, side: str = "right") -> None:
 def _together(page: Page, run: Run, chart: Chart) -> None:
     axes, rows = page.panel(chart.title, f"[{chart.unit_of(None)}]"), chart.rows or np.s_[:]
     time = run.log.time[rows]
-    curves(axes, time, chart.values[rows], chart.labels)
+    nameless = chart.reference is not None and not any(chart.labels)
+    curves(axes, time, chart.values[rows], chart.names[:1] if nameless else chart.labels)
     for column in () if chart.reference is None else chart.reference[rows].T[:_MOST_STRIPS]:
-        axes.plot(*extremes(time, column), label=chart.reference_name, lw=0.7, **REFERENCE)
+        axes.plot(*extremes(time, column), label=chart.names[1], lw=0.7, **REFERENCE)
     lines = [line.get_data() for line in axes.lines]
     note(axes, _limits(axes, chart.bounds, lines), _zoomed(axes, [(run, chart)], lines))
-    if chart.logarithmic and (chart.values > 0).any():
+    if chart.logarithmic and 0 < _DECADES * np.nanmedian(chart.values[-1]) < np.nanmax(
+        chart.values
+    ):
         axes.set_yscale("log", nonpositive="mask")
         axes.yaxis.set_major_formatter("{x:g}")
     mark_time(axes, [run])
@@ -161,29 +172,30 @@ def _apart(page: Page, pairs: Sequence[tuple[Run, Chart]]) -> None:
 
 
 def _strip(axes: Any, pairs: Sequence[tuple[Run, Chart]], label: str) -> None:
-    lines, inside, bounds = [], [], []
+    lines, bands, inside, bounds = [], [], [], []
     for run, chart in pairs:
         time, i = run.log.time, list(chart.labels).index(label)
         values, whose = chart.values[:, i], f"{run.name} " if run.name else ""
         lines.append(extremes(time, values))
         style = {"color": run.color, "linewidth": 0.7, "alpha": 0.8 if run.name else 1.0}
-        axes.plot(*lines[-1], label=run.name or None, **style)
+        name = run.name or (None if chart.reference is None else chart.names[0])
+        axes.plot(*lines[-1], label=name, **style)
         if chart.reference is not None:
             lines.append(extremes(time, chart.reference[:, i]))
             dashed = REFERENCE | ({"color": run.color} if run.name else {})
-            axes.plot(*lines[-1], label=whose + chart.reference_name, linewidth=0.7, **dashed)
+            axes.plot(*lines[-1], label=whose + chart.names[1], linewidth=0.7, **dashed)
         if chart.sigma is not None:
             middle, reach = values * (chart.reference is not None), 3 * chart.sigma[:, i]
             times, low, high = envelope(time, middle - reach, middle + reach)
             shade = {"color": run.color, "alpha": 0.17, "linewidth": 0, "step": "post"}
             axes.fill_between(times, low, high, label=f"{whose}3σ", **shade)
-            lines += [(times, low), (times, high)]
+            bands += [(times, low), (times, high)]
             error = values if chart.reference is None else values - chart.reference[:, i]
             if (given := np.isfinite(error + reach)).any():
                 inside.append(f"{whose}{np.mean(np.abs(error[given]) <= reach[given]):.1%}")
         if chart.bounds is not None:
             bounds += chart.bounds[:, i].tolist()
-    remarks = _limits(axes, np.array(bounds), lines), _zoomed(axes, pairs, lines)
+    remarks = _limits(axes, np.array(bounds), lines), _zoomed(axes, pairs, lines, bands)
     if label or inside:  # Room for the notes.
         low, high = axes.get_ylim()
         axes.set_ylim(low, high + 0.2 * (high - low))
@@ -191,13 +203,12 @@ def _strip(axes: Any, pairs: Sequence[tuple[Run, Chart]], label: str) -> None:
     note(axes, *remarks, f"{', '.join(inside)} inside" * bool(inside))
 
 
-def _zoomed(
-    axes: Any, pairs: Sequence[tuple[Run, Chart]], lines: Sequence[tuple[Array, Array]]
-) -> str:
-    return zoom(axes, min(run.settled for run, _ in pairs), lines) if pairs[0][1].settles else ""
+def _zoomed(axes: Any, pairs: Sequence[tuple[Run, Chart]], lines: Lines, bands: Lines = ()) -> str:
+    settled = min(run.settled for run, _ in pairs)
+    return zoom(axes, settled, lines, bands) if pairs[0][1].settles else ""
 
 
-def _limits(axes: Any, bounds: Array | None, lines: Sequence[tuple[Array, Array]]) -> str:
+def _limits(axes: Any, bounds: Array | None, lines: Lines) -> str:
     """Draw the limits, or return a note of those that would flatten the curves."""
     levels = np.unique(bounds[np.isfinite(bounds)]).tolist() if bounds is not None else []
     reach = max(map(abs, _span([values for _, values in lines])))

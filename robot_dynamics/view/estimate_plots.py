@@ -65,7 +65,7 @@ def _parameters(log: Log) -> Iterator[Chart]:
     for name in (name for name in log.truth if f"{name}_std" in log.estimate):
         yield Chart(
             f"{spoken(name)}: estimate", log.units[name], log.estimate[name], log.axes[name],
-            log.truth[name], "truth", sigma=log.estimate[f"{name}_std"],
+            log.truth[name], ("estimate", "truth"), sigma=log.estimate[f"{name}_std"],
         )  # fmt: skip
 
 

@@ -27,7 +27,8 @@ def inputs(log: Log) -> Iterator[Chart]:
 def _limited(log: Log, title: str, block: str, values: Array) -> Iterator[Chart]:
     """Columns whose limits differ get a second chart, on which all their limits coincide."""
     unit, labels, bounds = log.units[block], log.axes[block], log.bounds.get(block)
-    labels = [label.removeprefix("rotor_") for label in labels] if title[:5] == "Rotor" else labels
+    if block == "rotor_speed":
+        labels = [label.removeprefix("rotor_").replace("_", " ") for label in labels]
     if bounds is None and block in log.limits:
         bounds = np.array(log.limits[block])
     if bounds is None or (bounds == bounds[:, :1]).all():

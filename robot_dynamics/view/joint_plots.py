@@ -24,4 +24,4 @@ def mechanics(log: Log) -> Iterator[Chart]:
     if "contact_force" in truth:
         sizes = np.linalg.norm(truth["contact_force"], axis=2)
         yield Chart("Contact force", "N", sizes, log.axes["contact_force"])
-        yield Chart("Deepest overlap", "mm", 1e3 * truth["penetration"], [""])
+        yield Chart("Deepest overlap", "mm", np.round(1e3 * truth["penetration"], 6), [""])

@@ -26,15 +26,14 @@ def legs(page: Page, runs: Sequence[Run]) -> None:
         return
     _gait(page, runs, "Gait: feet on the ground", [np.s_[:]] * len(runs))
     time, touching = runs[0].log.time, _touching(runs[0].log)
-    close = time[-1] - time[0] > 2 * _CLOSE_UP
-    # Around the median touchdown the robot is likely to be walking.
-    landings = time[1:][(touching[1:] & ~touching[:-1]).any(axis=1)]
-    middle = landings[len(landings) // 2] if len(landings) else time[len(time) // 2]
-    span = middle - _CLOSE_UP / 2, middle + _CLOSE_UP / 2
-    rows = [slice(*np.searchsorted(run.log.time, span)) for run in runs]
-    if close := close and rows[0].stop - rows[0].start > 1:
-        _gait(page, runs, "Gait, close up", rows)
-    near = rows[0] if close and not runs[0].name else None
+    landings, near = time[1:][(touching[1:] & ~touching[:-1]).any(axis=1)], None
+    if len(landings) and time[-1] - time[0] > 2 * _CLOSE_UP:
+        # Around the median touchdown the robot is likely to be walking.
+        span = landings[len(landings) // 2] + np.multiply((-0.5, 0.5), _CLOSE_UP)
+        rows = [slice(*np.searchsorted(run.log.time, span)) for run in runs]
+        if len(time[rows[0]]) > 1:
+            _gait(page, runs, "Gait, close up", rows)
+            near = None if runs[0].name else rows[0]
     draw(page, runs, [list(_forces(run.log, near)) for run in runs])
 
 

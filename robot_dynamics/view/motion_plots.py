@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.patches import Circle
 
 from robot_dynamics.geometry.rotations import headings, wrap
-from robot_dynamics.recording.body_sheet import ground_speeds
+from robot_dynamics.recording.body_sheet import ground_speeds, tilts
 from robot_dynamics.recording.log import Log
 from robot_dynamics.signals import Array
 from robot_dynamics.view.charts import Chart, Run, spoken
@@ -69,7 +69,7 @@ def tracking(log: Log) -> Iterator[Chart]:
         if is_rotation(log, name):
             cosines = np.abs(np.sum(truth * wanted, axis=1, keepdims=True))
             angle = np.degrees(2 * np.arccos(np.minimum(cosines, 1.0)))
-            yield Chart(f"{title}: angle from the reference", "°", angle, [""], settles=True)
+            yield Chart(f"{title}: angle from the reference", "°", angle, [""], logarithmic=True)
             yield Chart(title, "°", _angles(truth), _ANGLES, _angles(wanted))
             continue
         # The other blocks are rates, mostly, whose errors say little more.
@@ -88,16 +88,17 @@ def _free_body(log: Log) -> Iterator[Chart]:
     if "energy" in truth and not walks:  # No task moves the base of such a URDF robot.
         yield Chart("Position", "m", truth["position"])
         yield Chart("Velocity in the world frame", "m/s", truth["velocity"])
+        yield Chart(
+            "Tilt from the vertical", "°", np.degrees(tilts(truth["orientation"]))[:, None], [""]
+        )
     else:
         error = 100 * (truth["position"] - reference["position"])
         yield Chart("Position: truth − reference", "cm", error, settles=True)
-        yield Chart(
-            "Height", "m", truth["position"][:, 2:], ["truth"], reference["position"][:, 2:]
-        )
+        yield Chart("Height", "m", truth["position"][:, 2:], [""], reference["position"][:, 2:])
         if walks:
             speeds, wanted = ground_speeds(truth), ground_speeds(reference, spin_in_world=True)
             yield Chart("Velocity", "m/s", speeds[:, :2], ("forward", "left"), wanted[:, :2])
-            yield Chart("Yaw rate", "rad/s", speeds[:, 2:], ["truth"], wanted[:, 2:])
+            yield Chart("Yaw rate", "rad/s", speeds[:, 2:], [""], wanted[:, 2:])
         else:
             yield Chart(
                 "Velocity in the world frame",
@@ -108,7 +109,7 @@ def _free_body(log: Log) -> Iterator[Chart]:
             )
             turn = wrap(headings(truth["orientation"]) - headings(reference["orientation"]))
             yield Chart("Heading: truth − reference", "°", np.degrees(turn)[:, None], [""])
-    yield Chart("Roll and pitch", "°", _angles(truth["orientation"])[:, :2], _ANGLES[:2])
+        yield Chart("Roll and pitch", "°", _angles(truth["orientation"])[:, :2], _ANGLES[:2])
 
 
 def _angles(quaternions: Array) -> Array:

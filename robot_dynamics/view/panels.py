@@ -25,7 +25,7 @@ _OTHERS = "#c4c4c4"
 # The layout [inch].
 _WIDTH, _LEFT, _PLOT_WIDTH, _PLOT_HEIGHT = 11.0, 0.85, 4.4, 1.95
 _TITLE, _LEGEND_ROW, _BELOW, _STRIP, _STRIP_GAP = 0.36, 0.165, 0.58, 0.62, 0.09
-_LETTERS = 80  # of a legend that fit across a panel
+_LETTERS = 74  # of a legend that fit across a panel
 _SWATCH = 5  # letters that a legend's line and gap take
 _LONGEST_TITLE, _LONGEST_LABEL = 56, 34
 
@@ -67,6 +67,7 @@ class Page:
             axes.set_axisbelow(True)
             axes.yaxis.set_major_locator(MaxNLocator(5 if len(strips) == 1 else 3, steps=(1, 2, 5)))
             axes.ticklabel_format(axis="y", useOffset=False, scilimits=(-5, 6))
+            axes.yaxis.offsetText.set(x=1.0, ha="right", fontsize=8)  # Clear of the title.
             axes.yaxis.set_label_coords(-0.125, 0.5)
             axes.xaxis.set_label_coords(0.5, 0, axes.transAxes + self._below())
         strips[-1].set_xlabel(x_label, fontsize=9)

@@ -29,9 +29,8 @@ def figures(logs: Sequence[Log]) -> dict[str, Figure]:
     motion, limits, feet, estimate, joints = pages = [Page() for _ in headings]
     motion_plots.from_above(motion, whole)
     draw(motion, whole, [list(motion_plots.team(run.log)) for run in whole])
-    firsts = dict.fromkeys(name for log in logs for name in log.robots[:1])
-    for page in pages if firsts else ():
-        page.subject = f"{', '.join(firsts)}: "
+    for page in pages:
+        page.subject = _subject(whole)
     for page, charts in ((motion, motion_plots.tracking), (limits, inputs), (joints, mechanics)):
         draw(page, runs, [list(charts(run.log)) for run in runs])
     legs(feet, runs)
@@ -39,6 +38,14 @@ def figures(logs: Sequence[Log]) -> dict[str, Figure]:
     return {
         heading: page.finish() for heading, page in zip(headings, pages, strict=True) if page.used
     }
+
+
+def _subject(runs: Sequence[Run]) -> str:
+    """Return what tells which robot of a team is shown."""
+    firsts = {run.name: run.log.robots[0] for run in runs if run.log.robots}
+    if len(firsts) == len(runs) and len(names := set(firsts.values())) == 1:
+        return f"{names.pop()}: "
+    return "".join(f"{robot} of {run}: " for run, robot in firsts.items())
 
 
 def _first_robot(log: Log) -> Log:

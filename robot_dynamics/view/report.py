@@ -78,6 +78,8 @@ def _verdict(log: Log, letter: str, folder: str) -> Iterator[Markup]:
     facts = [log.description.rstrip("."), folder]
     facts += [f"{len(log.robots)} robots"] * bool(log.robots)
     facts += [f"{log.time[-1]:g} s" if len(log.time) else "nothing was recorded"]
+    if len(log.time) > 1:
+        facts.append(f"logged at {(len(log.time) - 1) / (log.time[-1] - log.time[0]):.3g} Hz")
     facts += [f"scored from {log.score_after:g} s"] * bool(log.score_after)
     yield element("p", " · ".join(filter(None, facts)), style="aside")
     if log.failure:
