@@ -28,6 +28,7 @@ _MAX_BANDWIDTH = 25.0  # [rad/s]
 _MAX_OVERDRIVE = 6.0  # More would cancel more lag, but drive the rotors to their stops with noise.
 _TRANSPORT = 1e-3  # [s] that a command takes to reach the plant over ROS
 _TOUCHING = 0.025  # [m] and [m/s] from rest on the ground, beyond the estimate's own doubt
+_LANDED = 0.01  # [m] above the ground and [m/s] of climb, below which the reference has landed
 _NEAR = 0.1  # [m], [m/s] and [rad] within which the reference needs no joining
 
 
@@ -136,6 +137,7 @@ class Cascade(Controller):
         self._gap: Polynomial | None = None
         self._outer_loop = Trigger(round(SECOND / self.settings.position_rate))
         self._correction = np.zeros(3)
+        self._parked = False
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
         if channel != REFERENCE:
@@ -151,6 +153,8 @@ class Cascade(Controller):
         # On the ground the vehicle cannot tilt or slide, and is held up. Fighting that, or learning
         # it as a disturbance, would leave no thrust to take off with.
         grounded = self._grounded(x)
+        if self._parks(t, grounded):
+            return np.zeros(4)
         gains = self._ground_gains if grounded else self._gains
         observer = self._observer or self._take_over(t, x, grounded)
         bounds = self._ground_bounds if grounded else self._bounds
@@ -166,6 +170,15 @@ class Cascade(Controller):
         law.attitude_loop(ahead, ref, self._correction, observer.p, gains, u)
         observer.sent(effective, u)
         return u
+
+    def _parks(self, t: float, grounded: bool) -> bool:
+        """Stop the rotors once `cmd_vel` has landed it, or the wind would skim it away."""
+        if self._parked or (grounded and self.reference.piloted):
+            height, climb = self.reference.course.at(t + self._delay)[:2, 2].tolist()
+            self._parked = max(height - self.reference.ground, climb) < _LANDED
+        if self._parked:
+            self._observer = self._gap = None
+        return self._parked
 
     def _grounded(self, x: Array) -> bool:
         height = x[2] - self.reference.ground

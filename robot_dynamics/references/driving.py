@@ -15,25 +15,14 @@ from robot_dynamics.models.model import HEADING, SPEED, Model
 from robot_dynamics.parts.part import Channel, Health
 from robot_dynamics.references.motion import Motion, Planner, standing
 from robot_dynamics.references.reference import MAX_VALUE, Reference
-from robot_dynamics.references.teleop import Teleop
-from robot_dynamics.settings import Coordinate, Settings, setting
-from robot_dynamics.signals import SECOND, Mask, Pose, StampedTwist, Twist
+from robot_dynamics.references.teleop import Teleop, TwistSettings, planar_twist, pose_of
+from robot_dynamics.references.twist import cmd_vel
+from robot_dynamics.settings import Coordinate, setting
+from robot_dynamics.signals import SECOND, Mask, Pose
 
 _RESERVE = 0.7  # The share of a limit that is planned with; the rest is for feedback.
 _RADIUS_MARGIN = 1.2
 _PREVIEW_POINTS = 600
-
-
-class TwistSettings(Settings):
-    """Follow `cmd_vel` alone."""
-
-    max_acceleration: float | None = setting(
-        None, "of planned moves and of cmd_vel; default: 1, or 2 for a car", "m/s²", gt=0, le=1e3
-    )
-    max_yaw_acceleration: float = setting(3.0, "of cmd_vel", "rad/s²", gt=0, le=1e6)
-    steering_time: float = setting(0.5, "a car's, from straight to full lock on cmd_vel", "s", gt=0)
-    stamped: bool = setting(False, "whether cmd_vel is a TwistStamped, not a Twist")
-    timeout: float = setting(0.5, "silence on cmd_vel after which the robot stops", "s", gt=0)
 
 
 class VelocitySettings(TwistSettings):
@@ -73,9 +62,7 @@ class Driving(Reference):
 
     def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
         super().__init__(settings, model, x0, ground)
-        self.inputs = (
-            Channel("cmd_vel", StampedTwist if settings.stamped else Twist, repeated=True),
-        )
+        self.inputs = (cmd_vel(settings),)
         if isinstance(settings, DrivingSettings):
             self.inputs += (Channel("goal_pose", Pose),)
         self._turns = "heading" in model.space.blocks
@@ -121,7 +108,7 @@ class Driving(Reference):
         return tables, 0.0
 
     def begin(self, x0: Array, placed: bool) -> Array:
-        here, planner = self._pose(x0), self.planner
+        here, planner = pose_of(self.model, x0), self.planner
         tables, lap = self.tables(here)
         there = tables[0][0, :SPEED]
         if not placed:
@@ -152,11 +139,12 @@ class Driving(Reference):
             self._take_twist(0.0, (forward, left, getattr(self.settings, "angular", 0.0)), math.inf)
 
     def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
-        values, t = signal.twist if channel == "cmd_vel" else signal.pose, now / SECOND
-        if not (np.abs(values) <= MAX_VALUE).all():
+        t = now / SECOND
+        if channel == "cmd_vel":
+            if twist := planar_twist(signal, now, health):
+                self._take_twist(t, twist, self.settings.timeout)
+        elif not (np.abs(values := signal.pose) <= MAX_VALUE).all():
             health.count(f"dropped {channel}", now, f"dropped a {channel} that is not finite")
-        elif channel == "cmd_vel":
-            self._take_twist(t, (values[0], values[1], values[5]), self.settings.timeout)
         else:
             stopping = self.planner.brake(self._sample(t, 0.0, 0)[0])
             goal = (values[0], values[1], float(headings(values[None, 3:])[0]))
@@ -166,11 +154,9 @@ class Driving(Reference):
 
     def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
         self._x = x
-        xs, us = self.model.along(self._sample(t, dt, steps), p)
-        if self._teleop and not np.isnan(xs[0]).any():  # The rest of the state says it all.
-            for block in ("position", "heading"):
-                xs[:, self.model.space.slices.get(block, slice(0))] = np.nan
-        return xs, us
+        if self._teleop:
+            return self._teleop.horizon(t, x, p, dt, steps)
+        return self.model.along(self._sample(t, dt, steps), p)
 
     def preview(self, now: float) -> Array:
         if self._teleop:
@@ -189,23 +175,15 @@ class Driving(Reference):
             self._sample(t, 0.0, 0)
         return {"progress": min(1.0, self._clock / self.end)}
 
-    def _pose(self, x: Array) -> Array:
-        slices = self.model.space.slices
-        return np.append(x[slices["position"]], x[slices["heading"]] if self._turns else 0.0)
-
     def _take_twist(self, t: float, twist: tuple[float, float, float], timeout: float) -> None:
         if self._teleop is None:
-            settings, limits = self.settings, self.model.envelope
-            turning = settings.max_yaw_acceleration
-            if limits.min_radius:
-                turning = 1.0 / (limits.min_radius * settings.steering_time)
-            rates, row = (self.planner.acceleration, turning), self._sample(t, 0.0, 0)[0]
-            self._teleop = Teleop(limits, rates, self._turns, t, row)
+            row = self._sample(t, 0.0, 0)[0]
+            self._teleop = Teleop(self.model, self.settings, self.planner.acceleration, t, row)
         self._teleop.command(t, twist, timeout)
 
     def _sample(self, t: float, dt: float, steps: int) -> Array:
         if self._teleop:
-            return self._teleop.sample(t, self._pose(self._x), dt, steps)
+            return self._teleop.sample(t, self._x, dt, steps)
         if (elapsed := t - self._t) > 0.0:
             self._t, self._clock = t, self._clock + elapsed
             x, y, heading, speed = self._motion.sample(self._clock, 0.0, 0)[0, : SPEED + 1].tolist()

@@ -36,8 +36,10 @@ from robot_dynamics.references.paths import (
     standing,
     value_of,
 )
+from robot_dynamics.references.piloting import Piloted
 from robot_dynamics.references.reference import FRAME, MAX_VALUE, Reference
-from robot_dynamics.settings import Settings, setting
+from robot_dynamics.references.twist import CmdVelSettings, cmd_vel
+from robot_dynamics.settings import setting
 from robot_dynamics.signals import SECOND, Pose, Trajectory
 
 TAKE_OFF_HEIGHT = 1.0  # [m]
@@ -47,8 +49,8 @@ _COASTING = 0.25  # [s] for which a single moving setpoint is carried on, before
 _MAX_CHECKED_SAMPLES = 100_000
 
 
-class FlightSettings(Settings):
-    """Limits on the moves that are planned for you: take-off, goals and untimed waypoints."""
+class FlightSettings(CmdVelSettings):
+    """Limits on the moves that are planned for you: take-off, goals, waypoints and `cmd_vel`."""
 
     max_speed: float = setting(2.0, "top speed of planned moves", "m/s", ge=0.01, le=100)
     max_acceleration: float = setting(
@@ -74,10 +76,9 @@ class Course:
 
 
 class Flight(Reference):
-    """Leads from the start onto the subclass's path, until a goal or a trajectory comes."""
+    """Leads from the start onto the subclass's path, until a live input takes over."""
 
     Settings = FlightSettings
-    inputs = (Channel("goal_pose", Pose), Channel("trajectory", Trajectory))
     model: Quadrotor
 
     def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
@@ -86,6 +87,8 @@ class Flight(Reference):
             raise InputError(
                 "this reference is a flight path; only a quadrotor can follow it.", "type"
             )
+        goals = Channel("goal_pose", Pose), Channel("trajectory", Trajectory)
+        self.inputs = (*goals, cmd_vel(settings))
         spare = clamp(model.max_thrust / model.weight - 1.0, 0.05, 1.0) * model.parameters.gravity
         acceleration = min(settings.max_acceleration, 0.4 * spare)
         self.limits = planning.Limits(settings.max_speed, acceleration)
@@ -120,12 +123,23 @@ class Flight(Reference):
         self.course = self._planned
         self._agreed = 0.0  # When it last matched the plant's reference [s].
 
+    @property
+    def piloted(self) -> bool:
+        """Whether `cmd_vel` is in charge."""
+        return isinstance(self.course.path, Piloted)
+
     def fade(self, here: Array, there: Array, t: float) -> Polynomial:
         """Return the gap between two values of a path at time t [s], fading to nothing."""
         return planning.fade(here - there, t, self.limits, there[0, 2] - self.ground)
 
     def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
         t = now / SECOND
+        if channel == "cmd_vel":
+            if (np.abs(signal.twist) <= MAX_VALUE).all():
+                self._pilot(signal.twist[[0, 1, 2, 5]], t)
+            else:
+                health.count("dropped cmd_vel", now, "dropped a cmd_vel that is not finite")
+            return
         here = self.course.at(t)
         path = self._goal(signal, t) if channel == "goal_pose" else self._trajectory(signal, here)
         if isinstance(path, str):
@@ -199,10 +213,18 @@ class Flight(Reference):
             )
 
     def preview(self, now: float) -> Array:
+        if self.piloted:
+            return np.empty((0, 3))
         course = self.course
         first = min(now, course.start)
         last = max(course.start + course.path.duration, course.gap.duration)
         return np.array([course.at(t)[0, :3] for t in np.linspace(first, last, 300).tolist()])
+
+    def _pilot(self, twist: Array, t: float) -> None:
+        course, timeout = self.course, self.settings.timeout
+        ramped = course.path.ramped(t - course.start) if isinstance(course.path, Piloted) else None
+        path = Piloted(course.at(t), ramped, twist, timeout, self.limits, self.ground)
+        self.course = Course(path, t, standing(np.zeros(4)))
 
     def _goal(self, goal: Pose, t: float) -> Polynomial | str:
         if not (np.abs(goal.pose) <= MAX_VALUE).all():
@@ -210,6 +232,8 @@ class Flight(Reference):
         point = np.array((*goal.pose[:3], headings(goal.pose[None, 3:])[0]))
         if point[2] == 0.0:  # rviz's 2D goal
             point[2] = self.course.at(max(t, self.course.gap.duration))[0, 2]
+            if point[2] <= self.ground + AIRBORNE:
+                point[2] = self.ground + TAKE_OFF_HEIGHT
         return standing(point)
 
     def _trajectory(self, given: Trajectory, here: Array) -> Polynomial | str:

@@ -18,8 +18,10 @@ from robot_dynamics.references.motion import limit_speeds
 from robot_dynamics.references.path_file import read_path
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.references.routes import RESOLUTION
-from robot_dynamics.settings import REQUIRED, Settings, setting
-from robot_dynamics.signals import Mask
+from robot_dynamics.references.teleop import Teleop, TwistSettings, planar_twist
+from robot_dynamics.references.twist import cmd_vel
+from robot_dynamics.settings import REQUIRED, setting
+from robot_dynamics.signals import SECOND, Mask
 
 # The columns of the line. REACH is the highest v² / (μ g) from which the car can still brake.
 DISTANCE, X, Y, HEADING, CURVATURE, REACH, TOP_SPEED = range(7)
@@ -30,7 +32,7 @@ _NEAR_APEX = np.linspace(-0.4, 0.4, 9)  # [s] from an apex, where its peak is lo
 _CORRIDOR = 1.25  # The room either side of a line that has no widths, in vehicle sizes.
 
 
-class TrackSettings(Settings):
+class TrackSettings(TwistSettings):
     """Follow a closed CSV file's centre line or race line. The file's speeds are upper limits."""
 
     path: str = setting(REQUIRED, "the file")
@@ -39,6 +41,7 @@ class TrackSettings(Settings):
         0.55, "share of μ g to brake and speed up at; the rest covers a drop in μ", gt=0, le=1
     )
     max_speed: float | None = setting(None, "default: the model's", "m/s", ge=0.1)
+    max_acceleration: float = setting(2.0, "of cmd_vel", "m/s²", gt=0, le=1e3)
     laps: float = setting(1.0, "laps to allow time for, if `duration` is left out", gt=0, le=1e3)
 
 
@@ -108,6 +111,7 @@ class Track(Reference):
         super().__init__(settings, model, x0, ground)
         if not isinstance(model, DynamicBicycle):
             raise InputError("racing takes a dynamic_bicycle. For others, use 'file'.", "type")
+        self.inputs = (cmd_vel(settings),)
         with within("path"):
             file = read_path(settings.path, None, RESOLUTION * model.size)
             if not file.closed:
@@ -164,17 +168,25 @@ class Track(Reference):
         self._curve.locate(self._curve.points[:1], True, 0)
 
     def reset(self) -> None:
-        self._near = self._first
+        self._near, self._row = self._first, np.zeros(MOTION_SIZE)
+        self._teleop: Teleop | None = None
 
     def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
-        """It has no inputs."""
+        if twist := planar_twist(signal, now, health):
+            t, acceleration = now / SECOND, self.settings.max_acceleration
+            if self._teleop is None:
+                self._teleop = Teleop(self.model, self.settings, acceleration, t, self._row)
+            self._teleop.command(t, twist, self.settings.timeout)
 
     def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
+        if self._teleop:
+            return self._teleop.horizon(t, x, p, dt, steps)
         curve, motion = self._curve, np.empty((steps + 1, MOTION_SIZE))
         s = curve.locate(x[None, :2], True, self._near)[0][0] % curve.length
         self._near = int(np.searchsorted(curve.distance, s))
         speed = math.hypot(x[3], x[4]) * (x[3] > 0)
         _look_ahead(self._line, s, speed, self.model.grip(p), self._shares, dt, motion)
+        self._row = motion[0]
         return self.model.along(motion, p)
 
     def preview(self, now: float) -> Array:

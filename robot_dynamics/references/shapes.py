@@ -15,7 +15,7 @@ _HOVER_POINT = "default: the start, or 1 m above it if that is on the ground"
 
 
 class HoverSettings(FlightSettings):
-    """Hold a point, until a goal or a trajectory arrives."""
+    """Hold a point, until a goal, a trajectory or `cmd_vel` arrives."""
 
     position: Vector3 | None = setting(None, f"where to hover; {_HOVER_POINT}", "m")
     yaw: float | None = setting(None, "heading; default: as at the start", "rad")

@@ -12,13 +12,15 @@ import numpy as np
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.geometry.rotations import headings
 from robot_dynamics.jit import Array
-from robot_dynamics.models.model import Model
+from robot_dynamics.models.model import MOTION_SIZE, Model
 from robot_dynamics.optimal.search import search
 from robot_dynamics.optimal.trim import trim
 from robot_dynamics.parts.part import Channel, Health
 from robot_dynamics.references.reference import MAX_VALUE, Reference
+from robot_dynamics.references.teleop import Teleop, TwistSettings, planar_twist
+from robot_dynamics.references.twist import cmd_vel
 from robot_dynamics.settings import Coordinate, Settings, setting
-from robot_dynamics.signals import Pose
+from robot_dynamics.signals import SECOND, Pose
 
 
 class StateSettings(Settings):
@@ -27,6 +29,10 @@ class StateSettings(Settings):
     target: dict[str, Any] = setting(
         {}, "by state block; the rest is at rest, or as the equilibrium needs it"
     )
+
+
+class PlaceSettings(StateSettings, TwistSettings):
+    """An equilibrium to reach and hold, until `goal_pose` moves it or `cmd_vel` takes over."""
 
 
 class ManeuverSettings(StateSettings):
@@ -93,6 +99,41 @@ class State(Reference):
 
     def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
         return np.tile(self.goal[0], (steps + 1, 1)), np.tile(self.goal[1], (steps + 1, 1))
+
+
+class Place(State):
+    """A state for a robot in the plane. A goal ends what `cmd_vel` has begun."""
+
+    Settings = PlaceSettings
+
+    def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
+        super().__init__(settings, model, x0, ground)
+        self.inputs += (cmd_vel(settings),)
+
+    def reset(self) -> None:
+        super().reset()
+        self._teleop: Teleop | None = None
+
+    def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
+        if channel != "cmd_vel":
+            last = self.goal
+            super().receive(channel, signal, now, health)
+            self._teleop = self._teleop if self.goal is last else None
+        elif twist := planar_twist(signal, now, health):
+            t, rest = now / SECOND, np.zeros(MOTION_SIZE)
+            limits = self.model.envelope
+            usual = min(2.0 if limits.min_radius else 1.0, limits.max_acceleration)
+            acceleration = self.settings.max_acceleration or usual
+            self._teleop = self._teleop or Teleop(self.model, self.settings, acceleration, t, rest)
+            self._teleop.command(t, twist, self.settings.timeout)
+
+    def settled(self, t: float) -> bool:
+        return self._teleop is None
+
+    def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
+        if self._teleop:
+            return self._teleop.horizon(t, x, p, dt, steps)
+        return super().horizon(t, x, p, dt, steps)
 
 
 class Maneuver(State):

@@ -20,6 +20,7 @@ from robot_dynamics.multibody.ground import Ground
 from robot_dynamics.parts.part import Channel, Health
 from robot_dynamics.references.gaits import Gait
 from robot_dynamics.references.reference import FRAME, Reference
+from robot_dynamics.references.twist import cmd_vel
 from robot_dynamics.references.walking_limits import HIGHEST, LOWEST, LegLimits, plain
 from robot_dynamics.references.walking_motion import (
     AT_ANGLES,
@@ -40,7 +41,7 @@ from robot_dynamics.references.walking_settings import (
     VelocitySettings,
     WalkingSettings,
 )
-from robot_dynamics.signals import EMPTY, SECOND, StampedTwist, Text, Trajectory, Twist
+from robot_dynamics.signals import EMPTY, SECOND, Text, Trajectory
 
 # These are in units of the standing height h and the time √(h / g).
 _RATES = np.array((0.3, 0.2, 0.2, 0.1, 0.15, 0.15))  # of change in VX … PITCH
@@ -63,8 +64,7 @@ class Walking(Reference):
             raise InputError(
                 "this reference is for walking; only a quadruped can follow it.", "type"
             )
-        twist = StampedTwist if settings.stamped else Twist
-        self.inputs = (Channel("cmd_vel", twist, repeated=True), Channel("gait", Text))
+        self.inputs = (cmd_vel(settings), Channel("gait", Text))
 
         robot, T = model.parameters, model.time_unit
         h = robot.standing_height

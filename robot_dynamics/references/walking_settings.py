@@ -5,12 +5,13 @@ from __future__ import annotations
 from pydantic import model_validator
 
 from robot_dynamics.references.gaits import Gait
+from robot_dynamics.references.twist import CmdVelSettings
 from robot_dynamics.settings import REQUIRED, Settings, setting
 
 _MAX_ANGLE = 0.4  # [rad]
 
 
-class WalkingSettings(Settings):
+class WalkingSettings(CmdVelSettings):
     """Stand until `cmd_vel` says otherwise."""
 
     gait: str = setting(
@@ -23,8 +24,6 @@ class WalkingSettings(Settings):
     height_period: float = setting(2.0, "of that sine", "s", ge=0.5)
     roll: float = setting(0.0, "of the body", "rad", ge=-_MAX_ANGLE, le=_MAX_ANGLE)
     pitch: float = setting(0.0, "of the body", "rad", ge=-_MAX_ANGLE, le=_MAX_ANGLE)
-    stamped: bool = setting(False, "whether cmd_vel is a TwistStamped, not a Twist")
-    timeout: float = setting(0.5, "silence on cmd_vel after which the robot stops", "s", gt=0)
 
 
 class VelocitySettings(WalkingSettings):
