@@ -125,8 +125,8 @@ class Flight(Reference):
 
     @property
     def piloted(self) -> bool:
-        """Whether `cmd_vel` is in charge."""
-        return isinstance(self.course.path, Piloted)
+        """Whether `cmd_vel` is in charge, or may be, as this copy has missed a message."""
+        return self.course.borrowed or isinstance(self.course.path, Piloted)
 
     def fade(self, here: Array, there: Array, t: float) -> Polynomial:
         """Return the gap between two values of a path at time t [s], fading to nothing."""
@@ -213,7 +213,7 @@ class Flight(Reference):
             )
 
     def preview(self, now: float) -> Array:
-        if self.piloted:
+        if isinstance(self.course.path, Piloted):
             return np.empty((0, 3))
         course = self.course
         first = min(now, course.start)

@@ -134,7 +134,7 @@ def _places(stack: Stack, scene: Scene) -> tuple[Array, bool]:
         planned |= bool(task) and robot.scenario.reference.get("type") != "cmd_vel"
         places += task
     for shape in scene.scenery():
-        places += list(shape.points) or [list(shape.position)]
+        places += map(list, shape.points or [shape.position])
     return np.array(places), planned
 
 
