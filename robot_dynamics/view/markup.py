@@ -15,7 +15,7 @@ _DPI = 120
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff; max-width: 1100px;
   margin: 2em auto; padding: 0 1em; overflow-wrap: anywhere }
-h1 { font-size: 1.7em; margin: 0 0 .3em }
+h1 { font-size: 1.7em; margin: .6em 0 .2em }
 h2 { font-size: 1.25em; margin: 1.6em 0 .4em; padding-bottom: .2em; border-bottom: 2px solid #ddd }
 p { margin: .4em 0 } img { width: 100% } summary { cursor: pointer; color: #30638e }
 table { border-collapse: collapse; margin: .6em 0; font-variant-numeric: tabular-nums }

@@ -65,7 +65,7 @@ class Page:
             axes.spines[["left", "bottom"]].set_color("#999999")
             axes.grid(color="#ececec")
             axes.set_axisbelow(True)
-            axes.yaxis.set_major_locator(MaxNLocator(5 if len(strips) == 1 else 3, steps=(1, 2, 5)))
+            axes.yaxis.set_major_locator(MaxNLocator(6 if len(strips) == 1 else 3, steps=(1, 2, 5)))
             axes.ticklabel_format(axis="y", useOffset=False, scilimits=(-5, 6))
             axes.yaxis.offsetText.set(x=1.0, ha="right", fontsize=8)  # Clear of the title.
             axes.yaxis.set_label_coords(-0.125, 0.5)

@@ -13,7 +13,7 @@ from robot_dynamics.view.timing import timing
 __all__ = ["head", "metric_rows", "picture", "remarks", "report", "write_report"]
 
 _LETTERS = "AB"
-_MOST_WARNINGS = 6  # More are folded away, so that the expectations stay in sight.
+_MOST_WARNINGS = 4  # More are folded away, so that the expectations stay in sight.
 
 
 def metric_rows(log: Log) -> list[tuple[str, str, str, bool]]:
@@ -63,7 +63,8 @@ def report(logs: Sequence[Log], folders: Sequence[str] = (), changes: Iterable[s
     if others:
         summary = element("summary", f"{len(others)} other metrics")
         listing = _metrics(logs, others)
-        parts.append(listing if two or not expected else element("details", summary, listing))
+        folded = element("details", summary, listing)
+        parts += [element("h2", "Metrics"), listing] if two or not expected else [folded]
     parts += changes
     for heading, figure in figures(logs).items():
         parts += [element("h2", heading), picture(figure, heading)]

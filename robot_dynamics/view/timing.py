@@ -9,8 +9,8 @@ from robot_dynamics.view.markup import Markup, element, table
 
 _MEASURED = {"latency": "latency, from a sample to its command", "mpc_update": "MPC update"}
 _NO_CLOCK = (
-    "This run kept simulated time, in which computing takes none. For latency, MPC update time and"
-    " clock error, use 'robot-dynamics run' without --lockstep."
+    "Latency, MPC update time and clock error were not measured. That takes a run in real time:"
+    " 'robot-dynamics run' without --lockstep. Offline and in lockstep, only these delays count."
 )
 
 
@@ -18,14 +18,16 @@ def timing(log: Log) -> Iterator[Markup]:
     """Yield the section's paragraphs and tables."""
     rows = [_against_period(log, name) for name in _MEASURED if f"{name}_p99" in log.metrics]
     if rows:
-        yield table(("", "median", "99th percentile", "period", "percentile over period"), rows)
+        yield table(("", "median", "99th percentile", "period", "99th percentile ÷ period"), rows)
+    if (missed := log.metrics.get("missed_periods")) is not None:
+        yield element("p", f"Missed periods: {missed:g}.")
     if (error := log.metrics.get("clock_error")) is not None:
         yield element("p", f"Clock error: simulated time was {error:.3%} off the steady clock.")
     elif not rows:
         yield element("p", _NO_CLOCK, style="aside")
     if log.rates:
         schedule = [
-            (part, topic, f"{1 / period:.4g} Hz", _ms(period), _ms(delay) if delay else "")
+            (part, topic, f"{1 / period:.4g} Hz", _ms(period), _ms(delay) if delay else "none")
             for part, topic, period, delay in log.rates
         ]
         yield table(("sender", "topic", "rate", "period", "delay"), schedule)
