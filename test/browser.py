@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import os
 import re
 import shutil
 import signal
@@ -56,11 +55,10 @@ class Served:
 
     def __init__(self, folder, *words, port=0):
         self._printed = folder / "printed"
-        command = [sys.executable, "-m", "robot_dynamics", *map(str, words), "--port", str(port)]
+        command = [sys.executable, "-m", "robot_dynamics", *map(str, words)]
+        command += [] if port is None else ["--port", str(port)]
         with self._printed.open("w") as file:
-            self.process = subprocess.Popen(
-                command, stdout=file, stderr=file, cwd=folder, env=os.environ
-            )
+            self.process = subprocess.Popen(command, stdout=file, stderr=file, cwd=folder)
 
     def __enter__(self):
         return self
@@ -98,6 +96,8 @@ class Tab:
         self.page.set_default_timeout(1e3 * PATIENCE)
         self.page.add_init_script(_SLOW_FRAMES)
         self.page.goto(f"{url}/?fixedDpr={sharpness}")
+        # viser's notice about software GL would cover the robot.
+        self.page.add_style_tag(content=".mantine-Notification-root { display: none !important }")
 
     @property
     def text(self):
@@ -114,15 +114,23 @@ class Tab:
     def click(self, name):
         self.page.get_by_role("button", name=name, exact=True).dispatch_event("click")
 
-    def type(self, label, *values):
-        """Fill the number fields in the row of this label."""
+    def fields(self, label):
+        """Return the fields in the row of this label."""
         row = self.page.locator(f"xpath=//label[.='{label}']/ancestor::*[.//input][1]")
+        return row.locator("input:not([type=hidden])")
+
+    def type(self, label, *values):
         for index, value in enumerate(values):
-            row.locator("input:not([type=hidden])").nth(index).fill(str(value))
+            self.fields(label).nth(index).fill(str(value))
 
     def picture(self):
         """Return the pixels beside the panel, shape (rows, columns, 3)."""
         size = self.page.viewport_size
-        clip = {"x": 0, "y": 110, "width": size["width"] - 330, "height": size["height"] - 110}
+        clip = {"x": 0, "y": 0, "width": size["width"] - 330, "height": size["height"]}
         image = Image.open(io.BytesIO(self.page.screenshot(clip=clip)))
         return np.asarray(image.convert("RGB"), dtype=int)
+
+    def reds(self):
+        """Count the pixels that have the colour of a robot's front. Nothing else is red."""
+        picture = self.picture()
+        return int((picture[..., 0] > picture[..., 1:].max(axis=2) + 60).sum())

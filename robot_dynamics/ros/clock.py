@@ -39,6 +39,7 @@ class ClockDriver:
         self._urgent = {*estimates, *(channel.name for channel in stack.plant.measurements)}
         self._hold = 0 if paused else None  # While paused, the time up to which it may run.
         self._latencies = Durations()
+        self._answered: int | None = None  # The stamp of the last command.
         self._reset_wanted = False
         self._started = float("inf")
         self._script = Script(host) if host.lockstep else None
@@ -149,6 +150,7 @@ class ClockDriver:
         host, plant, inbox = self._host, self._plant, self._host.topics.inbox
         command = self._command
         latencies = self._latencies = Durations()
+        self._answered = None
         zero = time.monotonic_ns()  # The steady clock's reading at simulated time zero.
         skipping = False
         later: Outputs = []  # What the loop doesn't need waits until the command is back.
@@ -162,9 +164,12 @@ class ClockDriver:
                 while inbox:
                     channel, signal = inbox.popleft()
                     plant.receive(channel, signal, clock if clock < now else host.now)
-                    if command and channel == command.name and self._hold is None:
-                        latencies.add(clock - signal.stamp - command.delay)
-                        self._flush(later)
+                    if command and channel == command.name:
+                        if self._hold is None:
+                            latencies.add(latency := clock - signal.stamp - command.delay)
+                            self._count_missed(command.period, signal.stamp, latency)
+                            self._flush(later)
+                        self._answered = signal.stamp
                 if held or clock >= now:
                     self._flush(later)
                 if clock >= now and not self._held(now):
@@ -184,6 +189,12 @@ class ClockDriver:
         if host.now:
             plant.health.metrics["clock_error"] = abs((time.monotonic_ns() - zero) / host.now - 1)
         self._report_latency()
+
+    def _count_missed(self, period: int, stamp: int, latency: int) -> None:
+        """A period is missed if it gets no command, or gets it only after its end."""
+        since = 0 if self._answered is None else round((stamp - self._answered) / period)
+        metrics, missed = self._plant.health.metrics, max(0, since - 1) + (latency > period)
+        metrics["missed_periods"] = metrics.get("missed_periods", 0) + missed
 
     def _report_latency(self) -> None:
         self._plant.health.metrics |= self._latencies.metrics("latency")

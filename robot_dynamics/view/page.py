@@ -121,7 +121,7 @@ class Page:
             self._show(shapes := self.scene.shapes())
             if clock >= self._panel_due or state != self._state:
                 self._panel_due, self._state = clock + _PANEL_PERIOD, state
-                of = "" if end is None else f" of {end:.4g}"
+                of = "" if end is None else f" of {round(end, 2):g}"
                 self._status.content = _paragraph(f"<b>{t:.2f} s</b>{of} · {html.escape(state)}")
                 self._write_key(shapes)
                 for plot in self._plots.values():
@@ -188,7 +188,9 @@ class _Plot:
             self._sent = self.samples[-1]
             text = f"{html.escape(self._label)}: <b>{self._sent[1]:.3g}</b>"
             self._caption.content = _paragraph(text, below=0.0)
-            self._handle.data = tuple(np.array(self.samples).T.copy())
+            times, values = np.array(self.samples).T.copy()
+            self._handle.data = times, values
+            self._handle.visible = bool(values.any())  # Or its axis would run to 100.
 
 
 def _paragraph(markup: str, below: float = 0.6) -> str:

@@ -21,7 +21,7 @@ from robot_dynamics.view.meshes import pieces
 from robot_dynamics.view.scene import Scene
 
 _DISTANCE, _FIELD = 4.2, math.radians(40)  # of the camera
-_LAG, _LEASH = 0.8, 0.7  # The camera trails by this time [s], and by at most this many radii.
+_LAG, _LEASH = 0.8, 0.35  # The camera trails by this time [s], and by at most this many radii.
 _THICK = 0.025  # [radii], from which a line is a rod; a thinner one keeps its width on the screen
 _PIXELS = 400  # to a radius, for such a line
 _GRID_REACH = 30.0  # [radii]
@@ -43,8 +43,9 @@ class Stage:
         model, ground = sheet.model, sheet.robot.plant.physics.terrain
         travels = bool(model.body and model.body.dimensions)
         # What hangs from a pivot or floats in space gets a floor below it, for a sense of depth.
-        below = float(self._center[2]) - radius
-        self.floor = ground.height if ground else 0.0 if travels or model.jointed else below
+        self.floor = float(self._center[2]) - radius
+        if travels or model.jointed:
+            self.floor = ground.height if ground else 0.0
         self.cell = min(  # [m]
             (k * 10.0**n for k in (1, 2, 5) for n in range(-4, 5)),
             key=lambda side: abs(math.log(2.5 * side / radius)),

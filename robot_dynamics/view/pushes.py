@@ -16,10 +16,11 @@ from robot_dynamics.simulation.shifts import SHIFT
 
 _BEARINGS = {"left": 0.5 * math.pi, "right": -0.5 * math.pi, "forward": 0.0, "back": math.pi}
 _SPEED = 0.45  # that a push gives, in units of √(g size)
-_ON_LEGS, _ON_ARM = 0.5, 0.25  # Shares of that: legs can trip, and an arm is pushed at its tip.
-_SPIN = 0.3  # [rad/s] that it gives a body that can only turn
+_ON_LEGS, _ON_ARM = 0.5, 0.12  # Shares of that: legs can trip, and an arm is pushed at its tip.
+_SPIN = 0.1  # [rad/s] that it gives a body that can only turn
 _SLIDE = 0.3  # [sizes] by which it moves a vehicle whose wheels cannot slip
-_SWING = 0.3  # [rad/s or m/s] that it adds to the first joint of a linkage
+# [rad/s or m/s] that it adds to the first joint of a linkage. One that balances can take little.
+_SWING, _NUDGE = 0.5, 0.1
 
 
 def directions(model: Model) -> list[str]:
@@ -56,6 +57,6 @@ def push(model: Model, x: Array, direction: str, strength: float) -> tuple[str, 
     else:  # A state lists its velocities last.
         last = [name for name, block in blocks.items() if block.kind != ROTATION][-1:]
         block = "joint_velocity" if "joint_velocity" in blocks else (last or list(blocks))[0]
-        values = np.array([-signed * _SWING])
+        values = np.array([-signed * (_NUDGE if "underactuated" in model.classes else _SWING)])
     names = model.space.names[model.space.slices[block]]
     return SHIFT, JointState(0, tuple(names[: len(values)]), values)
