@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from helpers import stack
+from probe import seconds
 from rviz_files import manager, topics
 
 from robot_dynamics.ros.environment import message_type
@@ -80,7 +81,11 @@ def test_the_keyboard_flies_and_lands_the_quadrotor(run, probe, kind):
     publisher = probe.publish("cmd_vel", message, subscribers=3)
 
     def hold_until(condition):
-        probe.until(lambda: publisher.publish(message) or condition(truth[-1].pose.pose.position))
+        while not condition(truth[-1].pose.pose.position):
+            assert seconds(truth[-1].header.stamp) < 60
+            publisher.publish(message)  # cmd_vel is read best-effort, so one may be lost.
+            later = len(truth) + 10
+            probe.until(lambda later=later: len(truth) > later)
 
     hold_until(lambda at: at.x > 3)
     assert truth[-1].pose.pose.position.z == pytest.approx(1, abs=0.25)

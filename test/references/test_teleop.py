@@ -46,18 +46,19 @@ class Driver:
 
     def hold(self, key, seconds=3.0):
         """Repeat a key, or none, at 25 Hz. Return the mean twist of the last second."""
-        twists = []
+        rows = []
         for _ in range(round(25 * seconds)):
             if key:
                 self.press(key)
             self.run.advance(0.04)
-            row = self.odometry  # A quadrotor leans, so its twist is levelled.
-            level = Rotation.from_euler("z", -headings(row[None, 3:7])[0]) * Rotation.from_quat(
-                row[3:7]
-            )
-            twists.append((*level.apply(row[7:10]), level.apply(row[10:])[2]))
+            rows.append(self.odometry)
         assert not self.run.failure
-        return np.mean(twists[-25:], axis=0)
+        last = np.array(rows[-25:])  # A quadrotor leans, so its twist is levelled.
+        unturn = Rotation.from_rotvec(np.outer(-headings(last[:, 3:7]), (0, 0, 1)))
+        level = unturn * Rotation.from_quat(last[:, 3:7])
+        return np.append(
+            level.apply(last[:, 7:10]).mean(axis=0), level.apply(last[:, 10:])[:, 2].mean()
+        )
 
     def goal(self, x, y, heading, seconds):
         self.run.send("goal_pose", Pose(0, np.array((x, y, 0, *about_z(heading)))))
@@ -87,10 +88,10 @@ def assert_obeys(driver, axes, tolerance):
 @pytest.mark.parametrize(
     ("scenario", "axes", "tolerance"),
     [
-        ("unicycle_path", WHEELS, 0.03),
-        ("quadruped_srb", LEGS, 0.06),
+        slow("unicycle_path", WHEELS, 0.03),
+        slow("quadruped_srb", LEGS, 0.06),
         ("quadrotor_figure8", ROTORS, 0.04),
-        (BOAT, WHEELS, 0.1),
+        slow(BOAT, WHEELS, 0.1),
         slow("diff_drive_base", WHEELS, 0.03),
         slow("range_localization", WHEELS, 0.03),
         slow("quadruped_teleop", LEGS, 0.06),
@@ -104,11 +105,12 @@ def test_the_keys_take_over_a_shipped_scenario(scenario, axes, tolerance, overri
     assert_obeys(Driver(scenario, overrides), axes, tolerance)
 
 
-@pytest.mark.parametrize("model", ["single_integrator", "double_integrator"])
+@pytest.mark.parametrize("model", ["single_integrator", slow("double_integrator")])
 def test_a_point_takes_the_holonomic_keys_and_does_not_turn(tmp_path, model):
     assert_obeys(Driver(alone(tmp_path, model), after=0.5), POINT, 0.03)
 
 
+@pytest.mark.slow
 def test_the_barrier_guards_the_driver_and_a_goal_ends_the_drive():
     driver = Driver("safe_braking", {"initial.position": [3, 1.0]}, after=0.0)
     assert_allclose(driver.hold("J", 5), KEYS["J"], atol=0.05)
@@ -123,7 +125,7 @@ def test_the_barrier_guards_the_driver_and_a_goal_ends_the_drive():
     ("scenario", "overrides"),
     [
         ("ackermann_base", {}),
-        ("racing", {}),
+        slow("racing", {}),
         slow("racing", {"reference": "cmd_vel"}),
         slow("bicycle_path", {}),
         slow("bicycle_path", {"reference": "cmd_vel"}),
@@ -141,7 +143,7 @@ def test_a_car_steers_as_far_as_it_can_and_never_turns_on_the_spot(scenario, ove
         assert_allclose(driver.hold(key, 2.5), 0, atol=0.06, err_msg=key)
 
 
-@pytest.mark.parametrize("overrides", [{}, {"reference": "cmd_vel"}])
+@pytest.mark.parametrize("overrides", [{}, slow({"reference": "cmd_vel"})])
 def test_the_dubins_car_only_steers(overrides):
     driver = Driver("dubins_tour", overrides)
     for key, turn in (("j", 1), ("k", 0), ("u", 1), (None, 0), (",", 0)):
@@ -149,7 +151,7 @@ def test_the_dubins_car_only_steers(overrides):
 
 
 @pytest.mark.parametrize("scenario", ["diff_drive_base", "quadrotor_hover"])
-@pytest.mark.parametrize("timeout", [0.5, 4.0])
+@pytest.mark.parametrize("timeout", [0.5, slow(4.0)])
 def test_one_press_lasts_for_the_timeout(scenario, timeout):
     driver = Driver(scenario, {"reference.timeout": timeout})
     driver.press("i")
@@ -157,7 +159,7 @@ def test_one_press_lasts_for_the_timeout(scenario, timeout):
     assert driver.odometry[0] == pytest.approx(0.5 * timeout, abs=0.04)
 
 
-@pytest.mark.parametrize("scenario", ["quadrotor_figure8", "quadrotor_wind"])
+@pytest.mark.parametrize("scenario", [slow("quadrotor_figure8"), "quadrotor_wind"])
 def test_the_quadrotor_lands_stays_put_and_takes_off_again(scenario):
     driver = Driver(scenario)
     for key, seconds, height in (("t", 2, 1.25), ("i", 2, 0.25)):
@@ -205,7 +207,8 @@ def test_any_commands_give_a_smooth_flight_within_limits_and_above_the_ground(se
         ramped = path.ramped(t)
 
 
-@pytest.mark.parametrize("scenario", ["unicycle_path", slow("bicycle_path"), slow(BOAT)])
+@pytest.mark.slow
+@pytest.mark.parametrize("scenario", ["unicycle_path", "bicycle_path", BOAT])
 def test_a_goal_takes_over_from_the_keys(scenario):
     driver = Driver(scenario)
     driver.hold("u", 2)
