@@ -30,6 +30,8 @@ def test_python_examples_run(code, tmp_path, monkeypatch):
     names = runpy.run_path(str(tmp_path / "example.py"))
     if "log" in names:
         assert names["log"].passed
+    elif "fit" in names:
+        assert names["fit"].x == pytest.approx([0.7, 0.15], abs=1e-4)
     elif "tau" in names:
         assert names["tau"].shape == (6,) and names["Ms"].shape == (1000, 6, 6)
     elif "K" in names:

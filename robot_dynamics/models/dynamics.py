@@ -122,7 +122,7 @@ class Dynamics:
             A, B = (np.tile(matrix, (len(xs), 1, 1)) for matrix in self._hold(dt))
         else:
             AB = self.linearize_along(xs, us, self.p, dt, math.inf, code)[1]
-            A, B = AB[:, :, : -self.nu].copy(), AB[:, :, -self.nu :].copy()
+            A, B = (part.copy() for part in np.split(AB, [self.space.tangent_size], axis=2))
         return (A, B) if batched else (A[0], B[0])
 
     def noise_covariance(self, x: ArrayLike, u: ArrayLike, dt: float, density: Any = None) -> Array:

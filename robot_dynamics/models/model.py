@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,10 +13,10 @@ from robot_dynamics.errors import InputError, choices, within
 from robot_dynamics.geometry.shapes import Shape
 from robot_dynamics.geometry.space import ROTATION, Block
 from robot_dynamics.jit import Array, ModelFunction
-from robot_dynamics.models import declaration, discrete, drawing
+from robot_dynamics.models import adjoint, declaration, discrete, drawing
 from robot_dynamics.models.body import Body
 from robot_dynamics.models.classes import classify, stable_step
-from robot_dynamics.models.dynamics import Dynamics
+from robot_dynamics.models.dynamics import ZOH, Dynamics
 from robot_dynamics.models.envelope import Envelope
 from robot_dynamics.models.ports import Port, command_port
 from robot_dynamics.models.process_noise import ProcessNoise, density
@@ -177,6 +177,32 @@ class Model(Dynamics):
         if changed.space.names != self.space.names:
             raise InputError("this would change the model's states. Set it under 'model' instead.")
         return changed
+
+    def gradient(
+        self,
+        x0: ArrayLike,
+        us: ArrayLike,
+        dt: float,
+        cost: Callable[[Array, Array], Any],
+        method: str | None = None,
+        parameters: str | Iterable[str] = (),
+    ) -> adjoint.Gradient:
+        """Return the cost of a `rollout`, and its gradient in us, x0 and the named parameters.
+
+        `cost(xs, us)` returns an array to be summed, with a row a step; or one number, which takes
+        quadratic time; or `(cost, by_xs, by_us)`, with its own derivatives. The gradient in x0 is
+        in tangent coordinates: a rotation counts three, about the body's axes.
+        """
+        if "hybrid" in self.classes:
+            raise InputError(
+                f"{type(self).__name__} switches contacts, so its rollout has no gradient. For a"
+                " robot that touches nothing, use the model 'urdf' with floating=True."
+            )
+        starts, inputs, batched = self._batch(x0, us, sequence=True)
+        # By name, so that a model with a nudged parameter cannot choose another default.
+        name = "zoh" if self._check_step(dt, method)[1] == ZOH else method or "rk4"
+        xs = self.rollout(starts, inputs, dt, name)
+        return adjoint.gradient(self, xs, inputs, dt, name, cost, parameters, batched)
 
     def state(self, **blocks: ArrayLike) -> Array:
         """Return a state, shape (nx,), from blocks by name. The others are at rest.
