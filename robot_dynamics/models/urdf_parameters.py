@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -11,8 +10,8 @@ from pydantic import Field
 from robot_dynamics.errors import InputError, choices, within
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import ModelParameters
+from robot_dynamics.models.urdf_changes import add_payloads, matched, set_lengths, set_masses
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.description import Description
 from robot_dynamics.multibody.doubts import require_regular
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.multibody.urdf import read_urdf
@@ -39,6 +38,12 @@ class UrdfParameters(ModelParameters):
     gravity: float = setting(9.81, "acceleration of gravity", "m/s²", ge=0, le=100)
     payload: dict[str, Annotated[float, Field(ge=0, le=1e6)]] = setting(
         {}, "by link, a point mass at its origin", "kg"
+    )
+    link_mass: dict[str, Annotated[float, Field(gt=0, le=1e6)]] = setting(
+        {}, "by link, or by a pattern such as *_thigh; its inertia changes in proportion", "kg"
+    )
+    link_length: dict[str, Annotated[float, Field(gt=0, le=1e3)]] = setting(
+        {}, "by link or pattern, its reach to the next joint; it is stretched at the same mass", "m"
     )
     joint_damping: Any = setting(None, "by joint; default: the file's", "N·m·s/rad")
     joint_friction: Any = setting(None, "by joint, dry friction; default: the file's", "N·m")
@@ -67,8 +72,12 @@ def tree_of(values: UrdfParameters) -> Tree:
     """Read the file, and change in it what the parameters say."""
     with within("path"):
         description = read_urdf(values.path or "", values.xacro_args, values.packages)
+    with within("link_length"):
+        set_lengths(description, values.link_length)
+    with within("link_mass"):
+        set_masses(description, values.link_mass)
     with within("payload"):
-        _load(description, values.payload)
+        add_payloads(description, values.payload)
     tree = Tree(description, values.floating, values.gravity)
     if not 0 < tree.nv <= MAX_JOINTS:
         problem = f"it has {tree.nv} coordinates, above a scenario's limit of {MAX_JOINTS}"
@@ -76,7 +85,9 @@ def tree_of(values: UrdfParameters) -> Tree:
         raise InputError(f"{description.path}: {problem if tree.nv else fix}.", "path")
     for key, column in _COLUMNS.items():
         with within(key):
-            tree.of_joints[:, column] = tree.sizes(getattr(values, key), tree.of_joints[:, column])
+            if isinstance(given := getattr(values, key), dict):
+                given = matched(given, tree.joint_names, "joint")
+            tree.of_joints[:, column] = tree.sizes(given, tree.of_joints[:, column])
             if column in (at.EFFORT, at.SPEED) and not tree.of_joints[:, column].all():
                 raise InputError("a limit of zero leaves no motor. Name its joint under 'passive'.")
     passive = [values.passive] if isinstance(values.passive, str) else values.passive
@@ -112,15 +123,3 @@ def gains(values: UrdfParameters, tree: Tree, inertias: tuple[Array, Array], dt:
         heaviest = np.maximum(most, 0.25 * carried * reach**2)
         rates = np.minimum(0.15 * damping / heaviest, 0.2 * kp / np.maximum(damping, 1e-12))
         return np.array((kp, kd, tree.sizes(values.ki, kp * rates)))
-
-
-def _load(description: Description, payload: dict[str, float]) -> None:
-    links = description.links
-    for name, mass in payload.items():
-        if name not in links:
-            raise InputError(f"unknown link. {choices(name, links)}", name)
-        link, total = links[name], links[name].mass + mass
-        if mass:
-            c, own = link.center, np.zeros((3, 3)) if link.inertia is None else link.inertia
-            inertia = own + link.mass * mass / total * (c @ c * np.eye(3) - np.outer(c, c))
-            links[name] = replace(link, mass=total, center=link.mass / total * c, inertia=inertia)
