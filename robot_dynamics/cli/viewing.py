@@ -62,9 +62,7 @@ def _opened(scene: Scene, name: str, options: PageOptions, then: str) -> Iterato
 @contextlib.contextmanager
 def watching(simulation: Simulation, scene: Scene, options: PageOptions) -> Iterator[Live]:
     """Serve the scene of a simulation that is about to start."""
-    limit = f", or in {options.wait:g} s" if math.isfinite(options.wait) else ""
-    then = f"The run starts when you open it{limit}."
-    with _opened(scene, simulation.stack.source.name, options, then) as page:
+    with _opened(scene, simulation.stack.source.name, options, options.start) as page:
         yield Live(page, simulation, options.wait)
 
 

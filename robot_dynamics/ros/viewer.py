@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import importlib
 import math
 import os
 import threading
@@ -42,17 +43,18 @@ def run(node: Node, stack: Stack, paused: bool, out: str, stop: threading.Event)
     options = PageOptions(str(host), port, math.inf if wait < 0 else wait)
     check_view(stack, options)
     scene, logger = opening_scene(stack), node.get_logger()
+    link = _Link(node, stack, scene)
+    importlib.import_module("viser")  # At full priority, since the user is waiting.
     # It should never keep the control loop from a core. The server's threads inherit this.
     with contextlib.suppress(AttributeError, OSError):
         os.nice(5)
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    link = _Link(node, stack, scene)
     with serving(options) as server:
         page = Page(server, scene, stack.source.name)
         controls = Controls(page, stack, link)
         for warning in (*scene.warnings, *exposure(server)):
             logger.warning(warning)
-        logger.info(f"view: {url_of(server)}{'  The run starts when you open it.' * paused}")
+        logger.info(f"view: {url_of(server)}  {options.start * paused}".rstrip())
         gc.freeze()
         gc.enable()
         while not stop.is_set():

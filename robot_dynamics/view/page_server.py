@@ -7,6 +7,7 @@ import errno
 import importlib.util
 import io
 import ipaddress
+import math
 import socket
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,7 +24,13 @@ class PageOptions:
 
     host: str = "127.0.0.1"
     port: int = 8080
-    wait: float = float("inf")
+    wait: float = math.inf
+
+    @property
+    def start(self) -> str:
+        """What the user is told of the wait."""
+        limit = f", or in {self.wait:g} s" if math.isfinite(self.wait) else ""
+        return f"The run starts when you open it{limit}."
 
     def check(self) -> tuple[str, int]:
         """Return the address and the first free port, or raise an InputError.

@@ -54,6 +54,7 @@ def test_the_robot_appears_and_moves_and_a_push_disturbs_it(browser, tmp_path):
     assert np.abs(left[log.time <= pushed]).max() < 0.01 and left.max() > 0.05
 
 
+@pytest.mark.slow
 def test_a_recording_plays_and_its_slider_seeks(browser, tmp_path):
     run = simulation({"duration": 3})
     run.advance()
