@@ -17,10 +17,7 @@ from robot_dynamics.recording.state_sheet import StateSheet
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
 from robot_dynamics.signals import Array, Mask, by_name, finite
 
-_METRICS = (
-    *("effort_peak", "energy_gain_max", "kinetic_energy_final"),
-    *("penetration_max", "penetration_final"),
-)
+_METRICS = ("energy_gain_max", "kinetic_energy_final", "penetration_max", "penetration_final")
 
 
 class _Jointed(Sheet):
@@ -59,7 +56,9 @@ class _Jointed(Sheet):
             log.axes["contact_force"] = list(self._links)
 
     def bounds(self) -> dict[str, Array]:
-        limits = self.model.robot.effort_limits
+        """Those of the motors are the true robot's, as it starts."""
+        true: Any = self.robot.plant.physics.models[0]
+        limits = true.robot.effort_limits
         return super().bounds() | {"joint_effort": np.array((-limits, limits))}
 
     def own_metric_names(self) -> Iterable[str]:
@@ -73,8 +72,6 @@ class _Jointed(Sheet):
         if "penetration" in truth:
             found["penetration_max"] = truth["penetration"].max()
             found["penetration_final"] = truth["penetration"][-1, 0]
-        if self.model.nu and np.isfinite(limits := self.model.robot.effort_limits).any():
-            found["effort_peak"] = (np.abs(truth["joint_effort"]) / limits).max()
         return found
 
 

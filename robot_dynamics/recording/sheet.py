@@ -18,6 +18,7 @@ from robot_dynamics.parts.part import (
     Health,
 )
 from robot_dynamics.plant.settings import Event
+from robot_dynamics.recording import actuation
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.track import Track
 from robot_dynamics.scenario.stack import Robot
@@ -151,7 +152,7 @@ class Sheet(ABC):
         """Return what `metrics` can give."""
         parameters = (f"estimate_{name}_error" for name in self.unknowns.blocks)
         own = (*self.robot.reference.METRICS, *self.own_metric_names())
-        return [*own, *parameters, "clearance_min", "input_peak"]
+        return [*own, *parameters, "clearance_min", "input_peak", *actuation.METRICS]
 
     def metrics(self, log: Log) -> dict[str, float]:
         """Return the metrics that a log from `arrays` allows."""
@@ -179,6 +180,7 @@ class Sheet(ABC):
             for name, (low, high) in ((name, np.array(pair)) for name, pair in log.limits.items())
         ]
         found["input_peak"] = max((share.max() for share in shares), default=np.nan)
+        found |= actuation.measure(log, self.robot.plant.physics)
         names = self.metric_names()
         return {name: float(found[name]) for name in names if np.isfinite(found.get(name, np.nan))}
 

@@ -1,0 +1,115 @@
+"""What a run asked of the true robot's actuators: energy, peak effort and time in saturation."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from robot_dynamics.geometry.rotations import quat, rotate
+from robot_dynamics.geometry.vectors import vec
+from robot_dynamics.models import rotors
+from robot_dynamics.models.dynamic_bicycle import DynamicBicycle
+from robot_dynamics.models.mechanism import Mechanism
+from robot_dynamics.models.model import Model
+from robot_dynamics.models.quadrotor import Quadrotor
+from robot_dynamics.models.quadruped_srb import QuadrupedSrb
+from robot_dynamics.models.rigid_body import RigidBody
+from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.multibody import layout as at
+from robot_dynamics.plant.physics import Physics
+from robot_dynamics.recording.log import Log
+from robot_dynamics.signals import Array, Mask
+
+METRICS = ("energy_used", "effort_peak", "saturation_time")
+_SATURATED = 0.99  # of a limit, which a motor with lag only approaches
+
+Blocks = dict[str, Array]
+
+
+class _Load(NamedTuple):
+    """Each has a row for each time, and a column for each actuator that it is known of."""
+
+    power: Array  # [W]
+    share: Array  # of the limit
+    saturated: Mask
+
+
+def measure(log: Log, physics: Physics) -> dict[str, float]:
+    """Return METRICS over the whole run, from the log's samples; NaN where one makes no sense.
+
+    Work that an actuator absorbs is not won back, nor passed on to another.
+    """
+    if not physics.models[0].nu:
+        return {}
+    power, share, saturated = np.full((3, len(log.time)), np.nan)
+    epochs = physics.epochs(log.time)
+    for epoch in np.unique(epochs):
+        rows, model = epochs == epoch, physics.models[epoch]
+        truth = {name: values[rows] for name, values in log.truth.items()}
+        u = np.hstack([log.command[name][rows] for name in model.inputs.blocks])
+        load = _load(model, truth, u)
+        if load.power.size:
+            power[rows] = np.maximum(load.power, 0.0).sum(axis=1)
+        if load.share.size:
+            share[rows] = load.share.max(axis=1)
+        if load.saturated.size:
+            saturated[rows] = load.saturated.any(axis=1)
+    energy, time = (np.diff(log.time) @ (y[1:] + y[:-1]) / 2 for y in (power, saturated))
+    return {"energy_used": energy, "effort_peak": share.max(), "saturation_time": time}
+
+
+def _load(model: Model, truth: Blocks, u: Array) -> _Load:
+    if isinstance(model, Urdf):
+        return _motors(model, truth)
+    if isinstance(model, Quadrotor) and model.parameters.rotors:
+        return _rotors(model, truth, u)
+    if isinstance(model, QuadrupedSrb):
+        return _legs(model, truth)
+    low, high = model.input_limits
+    u = np.clip(u, low, high)
+    share = np.maximum(u / np.where(high > 0, high, np.inf), u / np.where(low < 0, low, -np.inf))
+    share = share[:, np.isfinite(low) | np.isfinite(high)]
+    return _Load(_power(model, truth, u), share, share >= _SATURATED)
+
+
+def _power(model: Model, truth: Blocks, u: Array) -> Array:
+    """A model whose input is a speed, or that has no mass, does no work that could be told."""
+    if isinstance(model, Mechanism):
+        driven = [model.joint_names.index(name) for name in model.inputs.blocks["effort"].axes]
+        return u * truth["joint_velocity"][:, driven]
+    if isinstance(model, RigidBody):
+        return u * truth["angular_velocity"]
+    if isinstance(model, DynamicBicycle):
+        return model.parameters.mass * u[:, :1] * truth["velocity"][:, :1]
+    return u[:, :0]
+
+
+def _motors(model: Urdf, truth: Blocks) -> _Load:
+    """A motor at its top speed is saturated too."""
+    effort, speed = (truth[name][:, model.driven] for name in ("joint_effort", "joint_velocity"))
+    most, fastest = model.tree.of_joints[model.driven][:, (at.EFFORT, at.SPEED)].T
+    share = np.abs(effort) / most
+    saturated = np.maximum(share, np.abs(speed) / fastest) >= _SATURATED
+    limited = np.isfinite(most)
+    return _Load(effort * speed, share[:, limited], saturated[:, limited | np.isfinite(fastest)])
+
+
+def _rotors(model: Quadrotor, truth: Blocks, u: Array) -> _Load:
+    """Shaft power is drag moment times speed. A rotor saturates when asked for all, or for none."""
+    vehicle, speeds = model.parameters, truth["rotor_speed"]
+    asked = np.array([rotors.allocate(wrench, model.p) for wrench in u.tolist()])
+    asked /= model.max_thrust / 4
+    saturated = (asked >= _SATURATED) | ((asked <= 1e-9) & u.any(axis=1, keepdims=True))
+    power = vehicle.moment_coefficient * np.abs(speeds) ** 3
+    return _Load(power, (speeds / vehicle.max_rotor_speed) ** 2, saturated)
+
+
+def _legs(model: QuadrupedSrb, truth: Blocks) -> _Load:
+    """A leg's power is that of its foot's force on the moving body."""
+    forces, feet = (truth[name].reshape(-1, 4, 3) for name in ("foot_force", "foot_position"))
+    q_WB, w_B = quat(truth["orientation"].T, 0), vec(truth["angular_velocity"].T, 0)
+    w_W = np.transpose(rotate(q_WB, w_B))[:, None]
+    velocities = truth["velocity"][:, None] + np.cross(w_W, feet - truth["position"][:, None])
+    share = forces[:, :, 2] / model.parameters.max_foot_force
+    return _Load(np.sum(forces * velocities, axis=2), share, share >= _SATURATED)
