@@ -161,6 +161,40 @@ def replay(**options: Any) -> None:
 
 
 @commands.command()
+@click.argument("scenario")
+@click.option(
+    "--vary",
+    metavar="KEY=VALUES",
+    multiple=True,
+    help="A list 1,2,5; five even steps 0..8:5; or to draw from, 0..8 or 4+-0.5. May be repeated.",
+)
+@click.option("--samples", metavar="N", type=click.IntRange(1), help="How many to draw.")
+@click.option("--seeds", metavar="N", type=click.IntRange(1), help="Repeat each run with N seeds.")
+@click.option("--find", metavar="KEY=LOW..HIGH", help="Bisect for the largest value that passes.")
+@click.option("--tolerance", type=float, help="Of --find; default: 1/64 of its range.")
+@_SET
+@click.option(
+    "--workers",
+    metavar="N",
+    type=click.IntRange(0, 256),
+    help="Local processes; default: one a core. 0 runs in series, without Dask.",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Use this Dask scheduler's workers instead.")
+@click.option("--out", metavar="DIR", help="Folder to fill or resume; default: new, in runs/.")
+@_JSON
+def sweep(**options: Any) -> int:
+    """Run a scenario over a grid, random samples or seeds of any of its keys.
+
+    A key under `model` changes the robot and what its controller believes. The same key under
+    `plant.parameters` changes only the robot. Runs that fail are rows of the table, and leave the
+    exit status at 0.
+    """
+    from robot_dynamics.cli import sweeping
+
+    return sweeping.sweep(**options)
+
+
+@commands.command()
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @click.option(
     "--gif", metavar="FILE", type=click.Path(path_type=Path), help="Render it, without a display."

@@ -20,7 +20,7 @@ _SHORTEST = 1e-6  # [m]
 
 def matched(given: Mapping[str, Any], names: Collection[str], kind: str) -> dict[str, Any]:
     """Return values by name, from values by name or by a pattern such as *_knee. A name wins."""
-    found = {}
+    found: dict[str, Any] = {}
     for pattern in sorted(given, key=lambda pattern: pattern in names):
         exact = [pattern] if pattern in names else []
         if not (hits := exact or [name for name in names if fnmatchcase(name, str(pattern))]):

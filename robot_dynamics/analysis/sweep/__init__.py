@@ -1,0 +1,1 @@
+"""What-if sweeps: one scenario, run many times with some of its keys changed."""

@@ -1,0 +1,207 @@
+"""Doing jobs on dask.distributed: on a cluster of our own, on loopback, or on the user's."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import queue
+import signal
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from multiprocessing import resource_tracker
+from pathlib import Path
+from typing import Any
+
+from robot_dynamics.analysis.sweep.jobs import Job, perform
+from robot_dynamics.analysis.sweep.plan import Row
+from robot_dynamics.errors import InputError, RunError
+
+_PATIENCE = 5.0  # [s] for a scheduler to answer
+_LOOPBACK = "127.0.0.1"
+_SMALL = 100_000  # [bytes] of a parcel that goes with every job; a larger one is sent on request
+_WAITING = 16  # jobs that are submitted beyond two for each of the workers' threads
+_QUIET = {"distributed.admin.large-graph-warning-threshold": "10GB"}
+_LOCAL = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+}
+
+
+def require_dask() -> None:
+    try:
+        import distributed  # noqa: F401
+    except ImportError:
+        raise InputError(
+            "a sweep needs dask.distributed. Install it with: pip install '.[sweep]'"
+        ) from None
+
+
+class Cluster:
+    """A connection to workers. `home` is where they unpack files, if they share a folder."""
+
+    def __init__(self, client: Any, home: Path | None) -> None:
+        self.client, self._home = client, home
+
+    @property
+    def threads(self) -> int:
+        """How many runs can go on at once, as last heard."""
+        return int(self.client.scheduler_info().get("total_threads", 0))
+
+    def rows(self, jobs: Iterable[Job], idle: Callable[[], None]) -> Iterator[Row]:
+        """Yield each job's row as it comes, and call `idle` each second in which none does.
+
+        Dask repeats what a dead worker held, and gives up on a job that has seen several die. That
+        may be another job's doing, so it gets a last try with nothing else going on.
+        """
+        suspects: list[Job] = []
+        yield from self._rows(iter(jobs), idle, suspects)
+        for job in suspects:
+            guilty: list[Job] = []
+            yield from self._rows(iter([job]), idle, guilty)
+            if guilty:
+                yield Row(job.values, failure="this run killed each worker that tried it")
+
+    def _rows(
+        self, jobs: Iterator[Job], idle: Callable[[], None], suspects: list[Job]
+    ) -> Iterator[Row]:
+        from distributed import KilledWorker
+
+        done: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        flying: dict[Any, Job] = {}
+
+        def submit(job: Job, sent: Job) -> None:
+            key = f"run-{uuid.uuid4().hex}"
+            future = self.client.submit(_on_worker, sent, self._home, key=key)
+            flying[future] = job
+            future.add_done_callback(done.put)
+
+        with self._connected():
+            room = _WAITING + 2 * self.threads
+        while True:
+            with self._connected():
+                while done.empty() and len(flying) < room and (job := next(jobs, None)):
+                    submit(job, _lightened(job))
+                if not flying:
+                    return
+                try:
+                    future = done.get(timeout=1.0)
+                except queue.Empty:
+                    room = _WAITING + 2 * self.threads
+                    idle()
+                    continue
+                job = flying.pop(future)
+                error = future.exception() if future.status == "error" else None
+                if isinstance(error, KilledWorker):
+                    suspects.append(job)
+                    continue
+                if error:
+                    raise RunError(f"a worker cannot do a run: {type(error).__name__}: {error}.")
+                if (row := future.result()) is None:
+                    submit(job, job)
+                    continue
+                future.release()
+            yield row
+
+    @contextlib.contextmanager
+    def _connected(self) -> Iterator[None]:
+        from concurrent.futures import CancelledError
+
+        from distributed.client import ClosedClientError
+
+        try:
+            yield
+            if self.client.status != "running":
+                raise CancelledError
+        except (CancelledError, ClosedClientError, OSError):
+            raise RunError("the scheduler has gone, or has cancelled the runs.") from None
+
+
+@contextlib.contextmanager
+def local(workers: int, home: Path) -> Iterator[Cluster]:
+    """Start worker processes on this machine. Nothing listens beyond loopback."""
+    import dask
+    from distributed import Client, LocalCluster
+
+    anywhere, settings = f"{_LOOPBACK}:0", _QUIET | _LOCAL
+    with dask.config.set(settings), _silenced(), contextlib.ExitStack() as stack:
+        with _deaf_to_ctrl_c():
+            made = LocalCluster(  # type: ignore[no-untyped-call]
+                n_workers=workers, threads_per_worker=1, processes=True, memory_limit=0,
+                host=_LOOPBACK, scheduler_port=0, dashboard_address=anywhere,
+                scheduler_kwargs={"dashboard": False}, local_directory=str(home),
+                silence_logs=logging.CRITICAL, death_timeout=300,
+            )  # fmt: skip
+            stack.enter_context(made)
+        client = Client(made, set_as_default=False)  # type: ignore[no-untyped-call]
+        yield Cluster(stack.enter_context(client), home)
+
+
+@contextlib.contextmanager
+def remote(address: str) -> Iterator[Cluster]:
+    """Connect to a scheduler, whose workers keep running afterwards."""
+    import dask
+    from distributed import Client
+
+    with dask.config.set(_QUIET), _silenced():
+        try:
+            asyncio.run(asyncio.wait_for(_greet(address), _PATIENCE))
+            client = Client(address, timeout=_PATIENCE, set_as_default=False)  # type: ignore[no-untyped-call]
+        except Exception as error:  # Each kind of address and of listener fails in its own way.
+            silent = isinstance(error, OSError | asyncio.TimeoutError)
+            cause = f"no answer in {_PATIENCE:g} s" if silent else str(error).rstrip(".")
+            raise InputError(
+                f"cannot reach a Dask scheduler at '{address}': {cause}. Give the address that"
+                " 'dask scheduler' prints, such as tcp://HOST:8786."
+            ) from None
+        with client:
+            yield Cluster(client, None)
+
+
+async def _greet(address: str) -> None:
+    """A client's own timeout does not cover a port that accepts, and then says nothing."""
+    from distributed import Security, rpc
+
+    keys = Security().get_connection_args("client")  # type: ignore[no-untyped-call]
+    async with rpc(address, connection_args=keys) as peer:  # type: ignore[no-untyped-call]
+        if (kind := (await peer.identity())["type"]) != "Scheduler":
+            raise ValueError(f"that is a {kind.lower()}")
+
+
+def _on_worker(job: Job, home: Path | None) -> Row | None:
+    from distributed import get_worker
+
+    return perform(job, home or Path(get_worker().local_directory, "robot_dynamics"))
+
+
+def _lightened(job: Job) -> Job:
+    parcels = {
+        digest: parcel if parcel and sum(map(len, parcel.values())) <= _SMALL else None
+        for digest, parcel in job.parcels.items()
+    }
+    return replace(job, parcels=parcels)
+
+
+@contextlib.contextmanager
+def _silenced() -> Iterator[None]:
+    """Dask logs a traceback for much that it recovers from."""
+    logger = logging.getLogger("distributed")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+@contextlib.contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Threads and processes that start inside never hear Ctrl-C, so we can end them in order."""
+    resource_tracker.ensure_running()  # Starting it unblocks the signal.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

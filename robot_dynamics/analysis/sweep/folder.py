@@ -1,0 +1,113 @@
+"""A sweep's folder: what was asked, each result as it comes, and the table."""
+
+from __future__ import annotations
+
+import csv
+import fcntl
+import io
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from robot_dynamics.analysis.sweep.axes import spelt
+from robot_dynamics.analysis.sweep.plan import Row, name_of
+from robot_dynamics.errors import InputError, RunError
+from robot_dynamics.recording.log import output_directory
+
+QUESTION, JOURNAL, TABLE = "sweep.json", "runs.jsonl", "sweep.csv"
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+
+
+class Folder:
+    """A new folder, or that of the same question. `rows` holds what is already known."""
+
+    def __init__(self, out: str | None, name: str, question: Mapping[str, Any]) -> None:
+        self.rows: dict[str, Row] = {}
+        if out and os.path.isfile(asked := Path(os.path.expanduser(out), QUESTION)):
+            self.path = asked.parent.resolve()
+            self._require_same(question)
+        else:
+            self.path = output_directory(out, f"sweep-{name}", (JOURNAL, TABLE))
+            self.write(QUESTION, json.dumps(question, indent=2) + "\n")
+        try:
+            self._journal = (self.path / JOURNAL).open("a+b", buffering=0)
+        except OSError as error:
+            raise InputError(f"cannot write to {self.path}: {error.strerror}.") from None
+        try:
+            fcntl.flock(self._journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.close()
+            raise InputError(f"a sweep is running in {self.path}. Wait for it to end.") from None
+        self._read()
+
+    def add(self, row: Row) -> None:
+        """Save a result."""
+        try:
+            self._journal.write(f"{json.dumps(asdict(row))}\n".encode())
+        except OSError as error:
+            raise RunError(f"cannot write to {self.path / JOURNAL}: {error.strerror}.") from None
+        self.rows[name_of(row.values)] = row
+
+    def write(self, name: str, text: str) -> None:
+        """Write a file, all at once."""
+        draft = self.path / f".{name}"
+        try:
+            draft.write_text(text, encoding="utf-8", errors="replace")
+            draft.replace(self.path / name)
+        except OSError as error:
+            raise RunError(f"cannot write {self.path / name}: {error.strerror}.") from None
+
+    def close(self) -> None:
+        self._journal.close()
+
+    def _read(self) -> None:
+        """A line that was cut off or damaged is left out, and so its run is made again."""
+        self._journal.seek(0)
+        data, reader = self._journal.read(), TypeAdapter(Row)
+        for line in data.splitlines():
+            try:
+                row = reader.validate_json(line)
+            except ValidationError:
+                continue
+            self.rows[name_of(row.values)] = row
+        if data and not data.endswith(b"\n"):
+            self._journal.write(b"\n")
+
+    def _require_same(self, question: Mapping[str, Any]) -> None:
+        fix = "Choose another folder"
+        try:
+            saved = dict(json.loads((self.path / QUESTION).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            raise InputError(f"{self.path / QUESTION} is not that of a sweep. {fix}.") from None
+        if other := [k for k in question if json.dumps(saved.get(k)) != json.dumps(question[k])]:
+            raise InputError(
+                f"{self.path} holds a different sweep: it differs in {', '.join(other)}. {fix},"
+                f" or repeat what its {QUESTION} says."
+            )
+
+
+def table(keys: Sequence[str], rows: Sequence[Row]) -> str:
+    """Return the CSV text. A metric that a run did not measure is an empty cell."""
+    metrics = list(dict.fromkeys(name for row in rows for name in row.metrics))
+    lines: list[list[Any]] = [[*keys, "passed", "missed", "failure", *metrics]]
+    for row in rows:
+        verdict = (row.passed, " ".join(row.missed), row.failure)
+        lines.append(
+            [*(row.values[key] for key in keys), *verdict]
+            + [row.metrics.get(name, "") for name in metrics]
+        )
+    text = io.StringIO()
+    csv.writer(text).writerows([_inert(spelt(cell)) for cell in line] for line in lines)
+    return text.getvalue()
+
+
+def _inert(cell: str) -> str:
+    """A spreadsheet shows a cell that starts with an apostrophe as text, and never runs it."""
+    formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if formula else cell

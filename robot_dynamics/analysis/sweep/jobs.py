@@ -1,0 +1,66 @@
+"""One run of a sweep, as a worker gets it and does it."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from robot_dynamics import __version__
+from robot_dynamics.analysis.sweep.parcels import Parcel, delivered, forget_stale_modules, unpack
+from robot_dynamics.analysis.sweep.plan import Row, Values
+from robot_dynamics.errors import InputError, RunError, describe_failure, dotted
+from robot_dynamics.scenario.build import build
+from robot_dynamics.scenario.source import Source
+from robot_dynamics.simulation.offline import Simulation
+
+
+@dataclass
+class Job:
+    values: Values
+    data: dict[str, Any]  # The whole scenario, packed.
+    parcels: dict[str, Parcel | None]  # None for one that the worker is expected to have.
+    version: str = __version__
+
+    def simulation(self, home: Path) -> Simulation:
+        """Unpack the files under `home`, and build the run."""
+        for digest, parcel in self.parcels.items():
+            unpack(digest, parcel or {}, home)
+            if any((home / digest).glob("*.py")):
+                forget_stale_modules(home / digest)
+        return Simulation(build(Source("sweep", delivered(self.data, home), Path(), {}, [])))
+
+
+def perform(job: Job, home: Path) -> Row | None:
+    """Return the run's row, whatever happens in it; or None if it lacks a parcel."""
+    if job.version != __version__:
+        raise RunError(f"it has robot_dynamics {__version__}, and this is {job.version}")
+    if any(p is None and not (home / digest).is_dir() for digest, p in job.parcels.items()):
+        return None
+    try:
+        # What a user's own controller prints must not end up in the JSON.
+        with contextlib.redirect_stdout(sys.stderr):
+            simulation = job.simulation(home)
+            simulation.advance()
+            log = simulation.log()
+    except InputError as error:
+        row = refusal(job.values, error)
+    except (MemoryError, OSError):  # The machine's fault says nothing about these values.
+        raise
+    except (Exception, SystemExit) as error:
+        row = Row(job.values, failure=describe_failure(error))
+    else:
+        missed = [verdict.metric for verdict in log.expectations if not verdict.passed]
+        metrics = {name: float(value) for name, value in log.metrics.items()}
+        row = Row(job.values, log.passed, missed, log.failure, metrics)
+    for digest in job.parcels:  # A row is the same wherever it was made.
+        row.failure = row.failure.replace(f"{home / digest}/", "")
+    return row
+
+
+def refusal(values: Values, error: InputError) -> Row:
+    """Return the row for values that are each allowed, but not together."""
+    parts = ("refused", dotted(error.key), error.problem)
+    return Row(values, failure=": ".join(filter(None, parts)))

@@ -1,0 +1,170 @@
+"""Which runs a sweep makes. That depends on its options and on results, and never on timing."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from robot_dynamics.analysis.sweep.axes import Axis, is_number, parse_axis, tidy
+from robot_dynamics.errors import InputError
+
+MAX_RUNS = 100_000
+_STEPS = 64  # into which a search splits its range, unless it is given a tolerance
+_FINEST = 1e-9  # tolerance, as a share of the ends' size
+_MOST_PROBES = 12  # numbers of one key that are checked before the start
+
+Values = dict[str, Any]  # What one run changes, by dotted key.
+
+
+@dataclass
+class Row:
+    """The result of one run."""
+
+    values: Values
+    passed: bool = False
+    missed: list[str] = field(default_factory=list)  # The expectations that it did not meet.
+    failure: str = ""  # Why it broke down or could not start, if so.
+    metrics: dict[str, float] = field(default_factory=dict)
+
+
+Rows = Mapping[str, Row]  # By `name_of` their values.
+
+
+def name_of(values: Values) -> str:
+    return json.dumps(values)
+
+
+@dataclass
+class Search:
+    """How far the bisection has got at one point of the grid."""
+
+    runs: list[Values]
+    passing: float | None  # The value nearest to the edge that passed.
+    failing: float | None
+    finished: bool
+
+
+class Plan:
+    """Each point of the grid, with each random sample, with each seed; or a search at each point.
+
+    A search's value passes if all of its samples and seeds do.
+    """
+
+    def __init__(
+        self,
+        vary: Sequence[str] = (),
+        samples: int | None = None,
+        seeds: int | None = None,
+        find: str | None = None,
+        tolerance: float | None = None,
+        first_seed: int = 0,
+    ) -> None:
+        axes = [parse_axis(text) for text in vary]
+        self.sought = sought = parse_axis(find) if find is not None else None
+        self.grid = [axis for axis in axes if axis.count and axis.key != "seed"]
+        self.random = [axis for axis in axes if not axis.count]
+        seeded = [axis for axis in axes if axis.count and axis.key == "seed"]
+        if seeds:
+            seeded.append(Axis("seed", ends=(first_seed, first_seed + seeds - 1), count=seeds))
+        self.keys = [a.key for a in (*self.grid, sought, *self.random, *seeded) if a]
+        _check(self.keys, self.random, samples, sought, tolerance)
+        self.whole = False  # Whether the key that is sought takes only whole numbers.
+        self.tolerance, tries = 0.0, 1
+        if sought:
+            low, high = sought.ends
+            self.tolerance = tolerance or (high - low) / _STEPS
+            tries = 2 + max(0, math.ceil(math.log2((high - low) / self.tolerance) - 1e-9))
+
+        counts = [*(axis.count for axis in (*self.grid, *seeded)), samples or 1, tries]
+        self.size = math.prod(counts)  # A search may need fewer.
+        if self.size > MAX_RUNS:
+            product = " × ".join(f"{count:,}" for count in counts if count > 1)
+            raise InputError(
+                f"this sweep has {self.size:,} runs{f' ({product})' * ('×' in product)}, above the"
+                f" limit of {MAX_RUNS:,}. Give fewer values, or draw --samples from the ranges."
+            )
+        self.points = _product(self.grid)
+        drawn = {axis.key: axis.draw(samples or 1, first_seed) for axis in self.random}
+        draws = [{key: drawn[key][i] for key in drawn} for i in range(samples or 1)]
+        self.repeats = [draw | seed for draw in draws for seed in _product(seeded)]
+
+    def runs(self, rows: Rows) -> list[Values]:
+        """Return the runs that are known to be needed, given these results, in table order."""
+        if self.sought:
+            return [run for point in self.points for run in self.search(point, rows).runs]
+        return [point | repeat for point in self.points for repeat in self.repeats]
+
+    def search(self, point: Values, rows: Rows) -> Search:
+        """Try both ends. If one passes and the other fails, halve what lies between the two."""
+        assert self.sought
+        key, found = self.sought.key, Search([], None, None, False)
+        values = [tidy(end) for end in self.sought.ends]
+        while values:
+            tries = {v: [point | {key: v} | repeat for repeat in self.repeats] for v in values}
+            found.runs += itertools.chain(*tries.values())
+            for value, runs in tries.items():
+                if any(name_of(run) not in rows for run in runs):
+                    return found
+                if all(rows[name_of(run)].passed for run in runs):
+                    found.passing = value
+                else:
+                    found.failing = value
+            values = self._between(found.passing, found.failing)
+        found.finished = True
+        return found
+
+    def probes(self) -> Iterator[Values]:
+        """Yield the first run, and then that with one key changed, to find bad keys and values."""
+        taken = {axis.key: axis.grid() for axis in self.grid}
+        if self.sought:
+            taken[self.sought.key] = [tidy(end) for end in self.sought.ends]
+        taken |= {key: [repeat[key] for repeat in self.repeats] for key in self.repeats[0]}
+        first = {key: values[0] for key, values in taken.items()}
+        yield first
+        for key, values in taken.items():
+            if all(map(is_number, values)):
+                values = sorted(set(values))
+                values = values if len(values) <= _MOST_PROBES else [values[0], values[-1]]
+            yield from (first | {key: value} for value in values if value != first[key])
+
+    def _between(self, a: float | None, b: float | None) -> list[float]:
+        if a is None or b is None or abs(a - b) <= self.tolerance * (1 + 1e-9):
+            return []
+        middle = (a + b) // 2 if self.whole else tidy((a + b) / 2)
+        return [] if middle in (a, b) else [middle]
+
+
+def _product(axes: Sequence[Axis]) -> list[Values]:
+    keys, grids = [axis.key for axis in axes], [axis.grid() for axis in axes]
+    return [dict(zip(keys, values, strict=True)) for values in itertools.product(*grids)]
+
+
+def _check(
+    keys: Sequence[str],
+    random: Sequence[Axis],
+    samples: int | None,
+    sought: Axis | None,
+    tolerance: float | None,
+) -> None:
+    if samples and not random:
+        raise InputError("--samples needs a key to draw. Add --vary KEY=0..8, or use --seeds.")
+    if not keys:
+        raise InputError("nothing varies. Add --vary KEY=1,2,5, --seeds 20 or --find KEY=0..8.")
+    for key in (key for key in keys if keys.count(key) > 1):
+        raise InputError("this key is varied twice. Keep one.", key)
+    if random and not samples:
+        fix = "Add --samples 50, or make it a grid with a count, as in 0..8:5."
+        raise InputError(f"these values are drawn at random. {fix}", random[0].key)
+    if sought is None:
+        if tolerance is not None:
+            raise InputError("--tolerance is for --find. Leave it out.")
+    elif sought.count or sought.normal or sought.log:
+        raise InputError("--find takes a plain range, as in KEY=0..8.", sought.key)
+    elif tolerance is not None:
+        finest = _FINEST * max(map(abs, sought.ends))
+        if not finest <= tolerance < math.inf:
+            raise InputError(f"--tolerance is {tolerance:g}. Give a number from {finest:g} up.")

@@ -1,0 +1,111 @@
+"""The plots of a sweep: the pass rate and the main metrics, against each key that it varies."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.analysis.sweep.axes import Axis, is_number, spelt
+from robot_dynamics.analysis.sweep.plan import Plan, Row
+from robot_dynamics.analysis.sweep.summary import grouped, headline_metrics, interval, measured
+from robot_dynamics.scenario.stack import Stack
+from robot_dynamics.view.panels import COLORS, REFERENCE, TRUTH, Page, legend, shortened
+
+_MOST_KEYS, _MOST_METRICS, _MOST_LINES, _MOST_BINS = 4, 7, 6, 8
+_FAILED = COLORS[0]
+
+
+def plots(stack: Stack, plan: Plan, rows: Sequence[Row]) -> Page:
+    """A second key of the grid, if it has few values, gets a line for each."""
+    page, labels = Page(), headline_metrics(stack, rows)
+    varied = [axis for axis in (plan.sought, *plan.grid, *plan.random) if axis]
+    for axis in varied[:_MOST_KEYS] or [Axis("seed")]:
+        drawn = axis is not plan.sought and not axis.count
+        split = [a.key for a in plan.grid if a is not axis and a.count <= _MOST_LINES][:1]
+        groups = grouped(rows, split)
+        colors = COLORS[1:] if split else [TRUTH["color"]]
+        lines = [
+            (group, color, "".join(f"{k.split('.')[-1]} = {spelt(v)}" for k, v in values.items()))
+            for (values, group), color in zip(groups, colors, strict=False)
+        ]
+        scale = _Scale(axis, rows)
+        if varied:
+            axes = scale.panel(page, "Pass rate, with its 95% interval", "share of runs")
+            for group, color, label in lines:
+                _rates(axes, scale, group, drawn, color=color, label=label)
+            axes.set_ylim(-0.05, 1.05)
+            legend(axes)
+        for metric, y_label in list(labels.items())[:_MOST_METRICS]:
+            axes = scale.panel(page, metric, y_label)
+            for group, color, label in lines:
+                _metric(axes, scale, group, metric, drawn, color, label)
+            bounds = stack.scenario.expect.get(metric)
+            if bounds and not any(key.startswith("expect") for key in plan.keys):
+                for bound in {bounds.min, bounds.max} - {None}:
+                    axes.axhline(bound, label="expected", linewidth=0.9, **REFERENCE)
+            legend(axes)
+    return page
+
+
+class _Scale:
+    """Where a row lies along the x axis. Values that are no numbers stand side by side."""
+
+    def __init__(self, axis: Axis, rows: Sequence[Row]) -> None:
+        self.key, self._log = axis.key, axis.log
+        values = [row.values[axis.key] for row in rows]
+        names = () if all(map(is_number, values)) else dict.fromkeys(map(spelt, values))
+        self._places = {name: i for i, name in enumerate(names)}
+        self.joined = "" if names else "-"
+
+    def of(self, row: Row) -> float:
+        value = row.values[self.key]
+        return self._places[spelt(value)] if self._places else value
+
+    def steps(self, rows: Sequence[Row]) -> list[list[Row]]:
+        """Return the rows at each place, from left to right."""
+        return sorted((g for _, g in grouped(rows, [self.key])), key=lambda g: self.of(g[0]))
+
+    def panel(self, page: Page, title: str, y_label: str) -> Any:
+        axes = page.panel(title, y_label, self.key)
+        if self._log:
+            axes.set_xscale("log")
+        if count := len(self._places):
+            names = [shortened(name, max(5, 64 // count)) for name in self._places]
+            axes.set_xticks(range(count), names, parse_math=False)
+            axes.set_xlim(-0.5, count - 0.5)
+        return axes
+
+
+def _rates(axes: Any, scale: _Scale, rows: Sequence[Row], drawn: bool, **style: Any) -> None:
+    """Random values are gathered into bins of equally many."""
+    steps = scale.steps(rows)
+    if drawn:
+        count = min(_MOST_BINS, 1 + len(steps) // 8)
+        bins = np.array_split(np.arange(len(steps)), count)
+        steps = [[row for i in indexes for row in steps[i]] for indexes in bins]
+    x = [statistics.median(map(scale.of, step)) for step in steps]
+    counts = [(sum(row.passed for row in step), len(step)) for step in steps]
+    low, high = zip(*(interval(*pair) for pair in counts), strict=True)
+    axes.vlines(x, low, high, color=style["color"], alpha=0.3, linewidth=3)
+    axes.plot(x, [k / n for k, n in counts], f"o{scale.joined}", ms=4, lw=1, **style)
+
+
+def _metric(
+    axes: Any, scale: _Scale, rows: Sequence[Row], metric: str, drawn: bool, color: str, label: str
+) -> None:
+    """Draw each run, and on a grid a line through the medians."""
+    whole = [row for row in rows if measured([row], metric)]
+    for passed, mark, shade, name in ((True, ".", color, label), (False, "x", _FAILED, "failed")):
+        if points := [(scale.of(r), r.metrics[metric]) for r in whole if r.passed == passed]:
+            axes.plot(*np.transpose(points), mark, color=shade, ms=5, alpha=0.7, label=name)
+    if broken := sorted({scale.of(row) for row in rows if row.failure}):
+        axes.plot(
+            broken, [0.97] * len(broken), "v", color="#222222", ms=4, label="broke down",
+            transform=axes.get_xaxis_transform(),
+        )  # fmt: skip
+    if scale.joined and not drawn and (steps := scale.steps(whole)):
+        medians = [statistics.median(measured(step, metric)) for step in steps]
+        axes.plot([scale.of(step[0]) for step in steps], medians, color=color, lw=1, label=label)

@@ -1,0 +1,125 @@
+"""A sweep from its question to its rows."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from robot_dynamics import __version__
+from robot_dynamics.analysis.sweep.axes import spelt
+from robot_dynamics.analysis.sweep.folder import Folder
+from robot_dynamics.analysis.sweep.jobs import Job, perform, refusal
+from robot_dynamics.analysis.sweep.parcels import Packer
+from robot_dynamics.analysis.sweep.plan import Plan, Row, Values, name_of
+from robot_dynamics.errors import InputError
+from robot_dynamics.scenario.build import build
+from robot_dynamics.scenario.source import load
+from robot_dynamics.scenario.stack import Stack
+from robot_dynamics.simulation.offline import Simulation
+
+_WARM_UP = 0.1  # [s] of a run, in which each of its parts has fired
+
+Doer = Callable[[Iterable[Job]], Iterable[Row]]
+
+
+class Study:
+    """A checked sweep. `home` is a folder of its own for as long as it lasts."""
+
+    def __init__(
+        self, scenario: str, fixed: Mapping[str, Any], options: Mapping[str, Any], home: Path
+    ) -> None:
+        """`fixed` are the overrides of every run, and `options` the arguments of `Plan`."""
+        source = load(scenario)
+        self.name, self.home, self._fixed = source.name, home, dict(fixed)
+        seed = load(scenario, fixed).data.get("seed")
+        first_seed = seed if isinstance(seed, int) and seed >= 0 else 0
+        self.plan = plan = Plan(**options, first_seed=first_seed)
+        for key in (key for key in plan.keys if key in fixed and key != "seed"):
+            raise InputError("this key is both set and varied. Keep one.", key)
+        self._packer = Packer()
+        self._file = source.save(home)  # An edit of the original changes no later run.
+
+        probes = list(plan.probes())
+        self.first = self._checked(scenario, probes[0])
+        for values in probes[1:]:
+            self._checked(scenario, values)
+        self._probes = [self.job(values) for values in probes]
+        if sought := plan.sought:
+            if not any(self.first.scenario.expect.values()):
+                example = "--set expect.effort_peak.max=0.9"
+                raise InputError(f"--find needs something to pass. Add one, as in {example}.")
+            if all(end.is_integer() for end in sought.ends):
+                plan.whole = self._refuses(probes[0] | {sought.key: sought.ends[0] + 0.5})
+        self.question = {
+            "version": __version__,
+            "scenario": source.data,
+            "--set": self._fixed,
+            **{f"--{name}": value for name, value in sorted(options.items())},
+            "files": {digest: sorted(p) for digest, p in sorted(self._packer.parcels.items())},
+        }
+
+    def compile(self) -> None:
+        """Start each kind of run here, so that no two workers compile the same code."""
+        kinds = {name_of(_without_numbers(job.values)): job for job in self._probes}
+        with contextlib.redirect_stdout(sys.stderr):
+            for job in kinds.values():
+                simulation = job.simulation(self.home)
+                for part in simulation.stack.parts:
+                    with contextlib.suppress(Exception):  # The run's row will tell of it.
+                        part.prepare()
+                simulation.reset()
+                simulation.advance(_WARM_UP)
+                with contextlib.suppress(Exception):
+                    simulation.log()
+
+    def missing(self, folder: Folder) -> list[Values]:
+        """Return the runs that can be made now."""
+        runs = {name_of(run): run for run in self.plan.runs(folder.rows)}
+        return [run for name, run in runs.items() if name not in folder.rows]
+
+    def run(self, folder: Folder, do: Doer, saved: Callable[[], None]) -> None:
+        """Make every run that the folder lacks."""
+        while runs := self.missing(folder):
+            for row in do(self._jobs(runs, folder)):
+                folder.add(row)
+                saved()
+
+    def in_series(self, jobs: Iterable[Job]) -> Iterator[Row]:
+        """Do jobs in this process."""
+        return filter(None, (perform(job, self.home) for job in jobs))
+
+    def _jobs(self, runs: Sequence[Values], folder: Folder) -> Iterator[Job]:
+        for values in runs:
+            try:
+                yield self.job(values)
+            except InputError as error:
+                folder.add(refusal(values, error))
+
+    def job(self, values: Values) -> Job:
+        """Return a run with all that it needs."""
+        data, digests = self._packer.pack(load(self._file, self._fixed | values))
+        return Job(values, data, {digest: self._packer.parcels[digest] for digest in digests})
+
+    def _checked(self, scenario: str, values: Values) -> Stack:
+        try:
+            with contextlib.redirect_stdout(sys.stderr):
+                return Simulation(build(load(scenario, self._fixed | values))).stack
+        except InputError as error:
+            given = ", ".join(f"{key}={spelt(value)}" for key, value in values.items())
+            error.place = f"{error.place.removesuffix(' with overrides')} with {given}".strip()
+            raise
+
+    def _refuses(self, values: Values) -> bool:
+        try:
+            build(load(self._file, self._fixed | values))
+        except InputError:
+            return True
+        return False
+
+
+def _without_numbers(values: Values) -> Values:
+    """Numbers are run-time data, so they never call for other code."""
+    return {key: value for key, value in values.items() if type(value) not in (int, float)}

@@ -1,0 +1,160 @@
+"""What the rows of a sweep say: pass rates, typical metrics, and where a search ended."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from robot_dynamics.analysis.findings import Findings, Listing
+from robot_dynamics.analysis.sweep.axes import is_number, spelt
+from robot_dynamics.analysis.sweep.plan import Plan, Row, Rows, Search, Values, name_of
+from robot_dynamics.recording.metrics import describe
+from robot_dynamics.scenario.stack import Stack
+
+_Z = statistics.NormalDist().inv_cdf(0.975)
+_ALWAYS = ("energy_used", "effort_peak", "saturation_time")
+_MOST_LINES = 40  # of a listing
+# Who knows of a change, by the block that it is in.
+_REACH = {
+    "model": "changes the robot, and the estimator and controllers know of it",
+    "plant": "changes only the plant; the estimator and controllers are not told",
+    "events": "changes only the plant; the estimator and controllers are not told",
+}
+
+
+def interval(passed: int, count: int) -> tuple[float, float]:
+    """Return Wilson's 95% confidence interval of a pass rate."""
+    middle, total = passed + _Z**2 / 2, count + _Z**2
+    reach = _Z * math.sqrt(passed * (count - passed) / count + _Z**2 / 4)
+    return max(0.0, (middle - reach) / total), min(1.0, (middle + reach) / total)
+
+
+def ordered(plan: Plan, known: Rows) -> list[Row]:
+    """Return the rows that there are, in the table's order."""
+    return [known[name] for name in map(name_of, plan.runs(known)) if name in known]
+
+
+def grouped(rows: Sequence[Row], keys: Sequence[str]) -> list[tuple[Values, list[Row]]]:
+    """Return the rows that agree in these keys."""
+    groups: dict[str, tuple[Values, list[Row]]] = {}
+    for row in rows:
+        values = {key: row.values[key] for key in keys}
+        groups.setdefault(name_of(values), (values, []))[1].append(row)
+    return list(groups.values())
+
+
+def measured(rows: Sequence[Row], metric: str) -> list[float]:
+    """Return a metric of the runs that went to their end; a shorter run's is not comparable."""
+    return [row.metrics[metric] for row in rows if metric in row.metrics and not row.failure]
+
+
+def headline_metrics(stack: Stack, rows: Sequence[Row]) -> dict[str, str]:
+    """Return the labels of what is expected, and of what the actuators did."""
+    expected = [name for name, bounds in stack.scenario.expect.items() if bounds]
+    units = {block.name: block.unit for block in stack.model.space.blocks.values()}
+    tracking = () if expected else ("position_rmse", "joint_position_rmse")
+    names = (name for name in (*expected, *tracking, *_ALWAYS) if measured(rows, name))
+    return {name: f"{name} [{describe(name, units)[0]}]".removesuffix(" []") for name in names}
+
+
+def summarise(name: str, stack: Stack, plan: Plan, known: Rows) -> Findings:
+    """Return the findings of a finished sweep, without plots. `stack` is that of its first run."""
+    rows, found = ordered(plan, known), Findings(f"Sweep of {name}")
+    labels = headline_metrics(stack, rows)
+    keys = [axis.key for axis in (*plan.grid, plan.sought) if axis]
+    groups = grouped(rows, keys)
+    if sought := plan.sought:
+        place = {name_of(point): i for i, point in enumerate(plan.points)}
+        groups.sort(
+            key=lambda g: (place[name_of({k: g[0][k] for k in keys[:-1]})], g[0][sought.key])
+        )
+    points = [{"values": values, **_statistics(group)} for values, group in groups]
+    found.data = {**_statistics(rows), "points": points}
+
+    found.listings = _listings(keys, labels, points[:_MOST_LINES], len(plan.repeats) > 1)
+    if len(points) > _MOST_LINES:
+        found.notes.append(f"These are the first {_MOST_LINES} of {len(points):,} points.")
+
+    for key in plan.keys:
+        block = key.split(".")[2:3] if key.startswith("robots.") else key.split(".")[:1]
+        found.notes += [f"{key} {_REACH[b]}." for b in block if b in _REACH]
+    found.notes += _verdicts(rows, found.data, any(stack.scenario.expect.values()), not sought)
+    if sought:
+        searches = [(point, plan.search(point, known)) for point in plan.points]
+        found.data["found"] = [
+            {"values": point, "key": sought.key, "passing": s.passing, "failing": s.failing}
+            for point, s in searches
+        ]
+        found.notes += [_answer(sought.key, *pair) for pair in searches[:_MOST_LINES]]
+    return found
+
+
+def _listings(
+    keys: Sequence[str], labels: dict[str, str], points: Sequence[dict[str, Any]], repeated: bool
+) -> list[Listing]:
+    verdicts, metrics = [], []
+    for point in points:
+        given = tuple(map(_shown, point["values"].values()))
+        verdict = _rate(point) if repeated else ("yes" if point["passes"] else "no",)
+        verdicts.append((*given, *verdict))
+        metrics.append((*given, *(_shown(point["medians"].get(name, ""), 3) for name in labels)))
+    # A terminal breaks a long heading at its spaces.
+    words = [text.replace(".", " ").replace("_", " ") for text in (*keys, *labels.values())]
+    caption = "Medians of the runs that went to their end" if repeated else "Metrics"
+    return [
+        Listing("Verdicts", (*keys, "passed", *["95% interval"] * repeated), verdicts),
+        Listing(caption, tuple(words), metrics),
+    ]
+
+
+def _statistics(rows: Sequence[Row]) -> dict[str, Any]:
+    passes = sum(row.passed for row in rows)
+    names = dict.fromkeys(name for row in rows if not row.failure for name in row.metrics)
+    return {
+        "runs": len(rows),
+        "passes": passes,
+        "pass_rate": passes / len(rows),
+        "interval": list(interval(passes, len(rows))),
+        "medians": {name: statistics.median(measured(rows, name)) for name in names},
+    }
+
+
+def _rate(point: dict[str, Any]) -> tuple[str, str]:
+    low, high = point["interval"]
+    return f"{point['passes']:,} of {point['runs']:,}", f"{low:.1%} to {high:.1%}"
+
+
+def _verdicts(rows: Sequence[Row], whole: dict[str, Any], judged: bool, rated: bool) -> list[str]:
+    """A search picks its runs by their results, so their pass rate means nothing."""
+    count, span = _rate(whole)
+    rate = f": {whole['pass_rate']:.1%}, with a 95% interval of {span}" * rated
+    notes = [f"{count} runs passed{rate}."]
+    if not judged:
+        notes.append("The scenario expects nothing, so a run passes if it goes to its end.")
+    if missed := Counter(name for row in rows if not row.failure for name in row.missed):
+        notes.append(f"Missed: {', '.join(f'{n} in {k:,}' for n, k in missed.most_common())}.")
+    if broken := [row for row in rows if row.failure]:
+        given = ", ".join(f"{key}={_shown(value)}" for key, value in broken[0].values.items())
+        first = broken[0].failure.rstrip(".")
+        notes.append(f"{len(broken):,} did not go to their end. The first, with {given}: {first}.")
+    return notes
+
+
+def _answer(key: str, point: Values, search: Search) -> str:
+    where = "".join(f" with {name}={_shown(value)}" for name, value in point.items())
+    passing, failing = search.passing, search.failing
+    if passing is None:
+        return f"Neither end of the range of {key} passes{where}. Start it at a value that does."
+    if failing is None:
+        return f"Both ends of the range of {key} pass{where}, up to {passing:.9g}. Widen it."
+    most = "largest" if passing < failing else "smallest"
+    return f"The {most} {key} that passes{where} is {passing:.9g}; {failing:.9g} fails."
+
+
+def _shown(value: Any, digits: int = 6) -> str:
+    if not is_number(value):
+        return spelt(value)
+    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:.{digits}g}"

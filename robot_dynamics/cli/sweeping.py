@@ -1,0 +1,140 @@
+"""`sweep`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import signal
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from robot_dynamics.analysis.sweep import cluster
+from robot_dynamics.analysis.sweep.folder import TABLE, Folder, table
+from robot_dynamics.analysis.sweep.study import Study
+from robot_dynamics.analysis.sweep.summary import ordered, summarise
+from robot_dynamics.cli import display
+from robot_dynamics.cli.main import INTERRUPTED_STATUS
+from robot_dynamics.errors import InputError, RunError
+from robot_dynamics.scenario.source import parse_overrides
+
+
+def sweep(
+    scenario: str,
+    assignments: Sequence[str],
+    workers: int | None,
+    scheduler: str | None,
+    out: str | None,
+    as_json: bool,
+    **options: Any,
+) -> int:
+    """Runs that fail are answers, so the status is 1 only if a search finds nothing that passes."""
+    if scheduler is not None and workers is not None:
+        raise InputError("--workers is for a local cluster. Leave it out with --scheduler.")
+    if workers != 0:
+        cluster.require_dask()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.ExitStack() as stack:
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sweep-")))
+        # A wrong address is told of at once, since the checks may have to compile.
+        theirs = None if scheduler is None else stack.enter_context(cluster.remote(scheduler))
+        with _compiling("Checking the values. The first time, this also compiles.", home):
+            study = Study(scenario, parse_overrides(assignments), options, home)
+        for warning in study.first.warnings:
+            display.say(f"warning: {warning}")
+        folder = stack.enter_context(contextlib.closing(Folder(out, study.name, study.question)))
+        if folder.rows:
+            display.say(f"Resuming after {len(folder.rows):,} runs.")
+        try:
+            if study.missing(folder):
+                _run(study, folder, theirs, workers)
+        except KeyboardInterrupt:
+            display.say(f"Interrupted. {_how_to_resume(folder)}")
+            return INTERRUPTED_STATUS
+        except RunError as error:
+            raise RunError(f"{error} {_how_to_resume(folder)}") from None
+        finally:
+            folder.write(TABLE, table(study.plan.keys, ordered(study.plan, folder.rows)))
+        return _deliver(study, folder, as_json)
+
+
+def _run(study: Study, folder: Folder, pool: cluster.Cluster | None, workers: int | None) -> None:
+    if pool is None:
+        with _compiling("Compiling, so that no worker has to.", study.home):
+            study.compile()
+    with contextlib.ExitStack() as stack:
+        if pool is None and workers != 0:
+            count = min(workers or _cores(), study.plan.size - len(folder.rows))
+            pool = stack.enter_context(cluster.local(max(count, 1), study.home))
+        meter = _Meter(study, folder, stack.enter_context(display.Progress(study.name, None)))
+        if pool is None:
+            study.run(folder, study.in_series, meter.show)
+        else:
+            study.run(
+                folder,
+                lambda jobs: pool.rows(jobs, lambda: meter.show(waiting=not pool.threads)),
+                meter.show,
+            )
+
+
+@contextlib.contextmanager
+def _compiling(line: str, home: Path) -> Iterator[None]:
+    """A KeyboardInterrupt inside LLVM's callbacks would be printed, and then ignored."""
+
+    def leave(*_: object) -> None:
+        shutil.rmtree(home, ignore_errors=True)
+        os._exit(INTERRUPTED_STATUS)
+
+    handler = signal.signal(signal.SIGINT, leave)
+    try:
+        with display.if_slow(line):
+            yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
+class _Meter:
+    """The progress line."""
+
+    def __init__(self, study: Study, folder: Folder, line: display.Progress) -> None:
+        self._study, self._rows, self._line = study, folder.rows, line
+        self._began, self._before, self._shown = time.monotonic(), len(folder.rows), 0.0
+
+    def show(self, waiting: bool = False) -> None:
+        now, done, plan = time.monotonic(), len(self._rows), self._study.plan
+        if now - self._shown < 0.2:
+            return
+        self._shown, failed = now, sum(not row.passed for row in self._rows.values())
+        most = "at most " * bool(plan.sought)
+        line = f"{self._study.name}  {done:,} of {most}{plan.size:,} runs, {failed:,} failed"
+        if waiting:
+            line += "  waiting for a worker"
+        elif done > self._before:
+            left = round((now - self._began) / (done - self._before) * max(plan.size - done, 0))
+            line += f"  {left // 60}:{left % 60:02} left"
+        self._line.show(line)
+
+
+def _deliver(study: Study, folder: Folder, as_json: bool) -> int:
+    from robot_dynamics.analysis.sweep.plots import plots
+
+    findings = summarise(study.name, study.first, study.plan, folder.rows)
+    findings.page = plots(study.first, study.plan, ordered(study.plan, folder.rows))
+    report = findings.save(folder.path)
+    findings.notes.append(f"table: {folder.path / TABLE}")
+    display.show_findings(findings, report, as_json)
+    return int(any(found["passing"] is None for found in findings.data.get("found", ())))
+
+
+def _how_to_resume(folder: Folder) -> str:
+    return (
+        f"{len(folder.rows):,} runs are saved. To go on, repeat the command with"
+        f" --out {folder.path}"
+    )
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
