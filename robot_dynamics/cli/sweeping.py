@@ -43,7 +43,7 @@ def sweep(
         theirs = None if scheduler is None else stack.enter_context(cluster.remote(scheduler))
         with _compiling("Checking the values. The first time, this also compiles.", home):
             study = Study(scenario, parse_overrides(assignments), options, home)
-        for warning in study.first.warnings:
+        for warning in study.warnings:
             display.say(f"warning: {warning}")
         folder = stack.enter_context(contextlib.closing(Folder(out, study.name, study.question)))
         if folder.rows:

@@ -78,6 +78,11 @@ def test_rows_are_those_of_single_runs_and_one_that_diverges_is_a_row(sweep, tmp
     assert "data:image/png" in (tmp_path / "out" / "report.html").read_text()
 
 
+def test_a_value_that_another_block_refuses_is_a_row(sweep):
+    _, rows = sweep("--vary", "plant.rate=200,1000", "--set", "duration=0.1")
+    assert rows[0]["failure"].startswith("refused: estimator.rate") and rows[1]["passed"] == "true"
+
+
 def test_a_search_brackets_the_closed_form(sweep):
     options = "--find", "model.gravity=1..40", "--tolerance", "0.05"
     result, _ = sweep(*options, "--vary", "model.length=0.5,1,8")

@@ -118,7 +118,7 @@ class Plan:
         return found
 
     def probes(self) -> Iterator[Values]:
-        """Yield the first run, and then that with one key changed, to find bad keys and values."""
+        """Yield runs that show up bad keys and values: the first, one key changed, the last."""
         taken = {axis.key: axis.grid() for axis in self.grid}
         if self.sought:
             taken[self.sought.key] = [tidy(end) for end in self.sought.ends]
@@ -130,6 +130,7 @@ class Plan:
                 values = sorted(set(values))
                 values = values if len(values) <= _MOST_PROBES else [values[0], values[-1]]
             yield from (first | {key: value} for value in values if value != first[key])
+        yield {key: values[-1] for key, values in taken.items()}
 
     def _between(self, a: float | None, b: float | None) -> list[float]:
         if a is None or b is None or abs(a - b) <= self.tolerance * (1 + 1e-9):

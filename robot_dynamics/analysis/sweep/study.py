@@ -42,17 +42,14 @@ class Study:
         self._packer = Packer()
         self._file = source.save(home)  # An edit of the original changes no later run.
 
-        probes = list(plan.probes())
-        self.first = self._checked(scenario, probes[0])
-        for values in probes[1:]:
-            self._checked(scenario, values)
-        self._probes = [self.job(values) for values in probes]
+        self._probes: list[Job] = []  # Those that can be built.
+        self._check(scenario)
         if sought := plan.sought:
             if not any(self.first.scenario.expect.values()):
                 example = "--set expect.effort_peak.max=0.9"
                 raise InputError(f"--find needs something to pass. Add one, as in {example}.")
             if all(end.is_integer() for end in sought.ends):
-                plan.whole = self._refuses(probes[0] | {sought.key: sought.ends[0] + 0.5})
+                plan.whole = self._refuses(sought.key, sought.ends[0] + 0.5)
         self.question = {
             "version": __version__,
             "scenario": source.data,
@@ -103,21 +100,43 @@ class Study:
         data, digests = self._packer.pack(load(self._file, self._fixed | values))
         return Job(values, data, {digest: self._packer.parcels[digest] for digest in digests})
 
-    def _checked(self, scenario: str, values: Values) -> Stack:
-        try:
-            with contextlib.redirect_stdout(sys.stderr):
-                return Simulation(build(load(scenario, self._fixed | values))).stack
-        except InputError as error:
-            given = ", ".join(f"{key}={spelt(value)}" for key, value in values.items())
-            error.place = f"{error.place.removesuffix(' with overrides')} with {given}".strip()
-            raise
+    def _check(self, scenario: str) -> None:
+        """Refuse a bad key or value, and set `first` to the first run that can be built.
 
-    def _refuses(self, values: Values) -> bool:
+        A sound value that another block refuses is an answer, as when a load is more than the
+        controller will walk with. It gets a row, unless no run can be built at all.
+        """
+        refusals = []
+        for values in self.plan.probes():
+            try:
+                with contextlib.redirect_stdout(sys.stderr):
+                    stack = Simulation(build(load(scenario, self._fixed | values))).stack
+            except InputError as error:
+                given = ", ".join(f"{key}={spelt(value)}" for key, value in values.items())
+                error.place = f"{error.place.removesuffix(' with overrides')} with {given}".strip()
+                if any(_concerns(error, key) for key in values):
+                    raise
+                refusals.append(error)
+                continue
+            if not self._probes:
+                self.first: Stack = stack
+            self._probes.append(self.job(values))
+        if not self._probes:
+            raise refusals[0]
+        self.warnings = self.first.warnings
+        self.warnings += [f"some runs will count as failed: {error}" for error in refusals[:1]]
+
+    def _refuses(self, key: str, value: float) -> bool:
         try:
-            build(load(self._file, self._fixed | values))
-        except InputError:
-            return True
+            build(load(self._file, self._fixed | self._probes[0].values | {key: value}))
+        except InputError as error:
+            return _concerns(error, key)
         return False
+
+
+def _concerns(error: InputError, key: str) -> bool:
+    """Tell whether an error is about this key, a block around it, or a key inside it."""
+    return all(str(a) == b for a, b in zip(error.key, key.split("."), strict=False))
 
 
 def _without_numbers(values: Values) -> Values:
