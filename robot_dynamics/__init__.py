@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 from robot_dynamics.errors import InputError, RobotDynamicsError
 
 if TYPE_CHECKING:
+    from robot_dynamics.batch.batch import Batch
     from robot_dynamics.control.controller import Controller
+    from robot_dynamics.learning.registration import make_env, make_vector_env, register_envs
     from robot_dynamics.models.model import Model
     from robot_dynamics.multibody.robot import Robot
     from robot_dynamics.optimal.lqr import lqr
@@ -17,23 +19,31 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Batch",
     "Controller",
     "InputError",
     "Model",
     "Robot",
     "RobotDynamicsError",
     "lqr",
+    "make_env",
+    "make_vector_env",
     "model",
+    "register_envs",
     "simulate",
 ]
 
 # Imported on first use, so that the command line starts without NumPy and Numba.
 _HOMES = {
+    "Batch": "batch.batch",
     "Controller": "control.controller",
     "Model": "models.model",
     "Robot": "multibody.robot",
     "lqr": "optimal.lqr",
+    "make_env": "learning.registration",
+    "make_vector_env": "learning.registration",
     "model": "scenario.build",
+    "register_envs": "learning.registration",
     "simulate": "simulation.offline",
 }
 

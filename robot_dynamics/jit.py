@@ -83,11 +83,16 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         return signature, codegen.magic_tuple()
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, nogil: bool = False) -> F:
     """Compile `function` on its first call, and keep the result on disk."""
-    dispatcher = numba.njit(**_LEAN, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=nogil, **_LEAN, **_OPTIONS)(function)
     dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)
+
+
+def threaded(function: F) -> F:
+    """As `kernel`, but other threads run meanwhile."""
+    return kernel(function, nogil=True)
 
 
 def inline(function: F, allocates: bool = False) -> F:

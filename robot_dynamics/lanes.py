@@ -106,6 +106,38 @@ def _scratch(_: Any, like: Any, rows: Any, columns: Any) -> Any:
     return kind(like, types.int64, types.int64), generate
 
 
+def _gather(_: Any, array: Any, start: Any, stride: Any, size: Any) -> Any:
+    """In a kernel, `gather(array, start, stride, size)` is a copy on the stack of such items.
+
+    `stride` and `size` are constants, and no loop is left, so the copy ends up in registers.
+    """
+    kind = types.Array(types.float64, 1, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        own = cgutils.alloca_once(builder, _DOUBLE, size=max(1, size.literal_value))
+        source = builder.gep(_data(context, builder, array, arguments[0]), [arguments[1]])
+        for i in range(size.literal_value):
+            value = builder.load(builder.gep(source, [_SIZE(i * stride.literal_value)]))
+            builder.store(value, builder.gep(own, [_SIZE(i)]))
+        return _array(context, builder, kind, own, [_SIZE(size.literal_value)])
+
+    return kind(array, types.int64, stride, size), generate
+
+
+def _scatter(_: Any, values: Any, array: Any, start: Any, stride: Any, size: Any) -> Any:
+    """In a kernel, `scatter(values, array, start, stride, size)` puts back what was gathered."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        own = _data(context, builder, values, arguments[0])
+        target = builder.gep(_data(context, builder, array, arguments[1]), [arguments[2]])
+        for i in range(size.literal_value):
+            value = builder.load(builder.gep(own, [_SIZE(i)]))
+            builder.store(value, builder.gep(target, [_SIZE(i * stride.literal_value)]))
+        return context.get_dummy_value()
+
+    return types.void(values, array, types.int64, stride, size), generate
+
+
 def _release(_: Any, array: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         free = cgutils.get_or_insert_function(
@@ -142,6 +174,8 @@ def _floats(_: Any, array: Any) -> Any:
 
 zero_lanes: Callable[[], float] = cast(Any, intrinsic(_zero))
 scratch: Callable[[float, int, int], Array] = cast(Any, intrinsic(_scratch))
+gather: Callable[..., Array] = cast(Any, intrinsic(prefer_literal=True)(_gather))
+scatter: Callable[..., None] = cast(Any, intrinsic(prefer_literal=True)(_scatter))
 release: Callable[[Array], None] = cast(Any, intrinsic(_release))
 table: Callable[[Array, int, int, int], Array] = cast(Any, intrinsic(_table))
 floats: Callable[[Array], Array] = cast(Any, intrinsic(_floats))

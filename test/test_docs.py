@@ -32,6 +32,10 @@ def test_python_examples_run(code, tmp_path, monkeypatch):
         assert names["log"].passed
     elif "fit" in names:
         assert names["fit"].x == pytest.approx([0.7, 0.15], abs=1e-4)
+    elif "batch" in names:
+        assert (names["batch"].time == 0).sum() == pytest.approx(500, abs=10)
+    elif "envs" in names:
+        assert (names["rewards"] < 0).all() and names["observations"].shape == (64, 23)
     elif "tau" in names:
         assert names["tau"].shape == (6,) and names["Ms"].shape == (1000, 6, 6)
     elif "K" in names:

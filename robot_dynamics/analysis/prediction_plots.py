@@ -24,7 +24,7 @@ def draw(predictions: Mapping[str, Prediction], horizon: float) -> Page:
     page, shown = Page(), list(predictions.values())[-1]
     for index, samples in enumerate(shown.windows.samples):
         q = samples.quantity
-        name, unit = (text.replace("$", r"\$") for text in (q.name, q.unit))
+        name, unit = (text for text in (q.name, q.unit))
         axes = page.panel(name, unit)
         _course(axes, samples, shown.gaps[index], shown.windows.starts, horizon)
 
@@ -70,7 +70,7 @@ def _course(axes: Any, samples: Samples, gaps: Array, starts: Array, horizon: fl
         dots = times.ravel()[::thin], measured[..., k].ravel()[::thin]
         axes.plot(*dots, ".", color=color, markersize=2.0, alpha=0.3, markeredgewidth=0)
         lines = axes.plot(times.T, predicted[..., k].T, color=color, linewidth=0.9)
-        lines[0].set_label(label.replace("$", r"\$"))
+        lines[0].set_label(label)
     axes.set_xlabel("time [s]; dots are measured, lines predicted")
     if np.isfinite(measured).any():  # A run that strays far would flatten all else.
         low, high = np.nanmin(measured), np.nanmax(measured)

@@ -6,12 +6,12 @@ m l cos θ x'' + 4/3 m l² θ'' = -b_θ θ' - m g l sin θ
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from robot_dynamics.geometry import shapes
 from robot_dynamics.geometry.shapes import Shape
 from robot_dynamics.jit import Array
+from robot_dynamics.lanes import cosine_sine
 from robot_dynamics.models import drawing
 from robot_dynamics.models.mechanism import Mechanism, MechanismParameters
 from robot_dynamics.settings import NonNegative, setting
@@ -34,7 +34,8 @@ def _derivative(x: Array, u: Array, p: Any) -> tuple[float, ...]:
     angle, speed, rate = x[1], x[2], x[3]
     moment = 0.5 * p.pole_mass * p.pole_length
     mass, inertia = p.cart_mass + p.pole_mass, p.pole_mass * p.pole_length**2 / 3.0
-    coupling, sine = moment * math.cos(angle), math.sin(angle)
+    cosine, sine = cosine_sine(angle)  # Unlike math's, it vectorises in a batch.
+    coupling = moment * cosine
     force = u[0] - p.damping[0] * speed + moment * sine * rate * rate
     torque = -p.damping[1] * rate - moment * p.gravity * sine
     determinant = mass * inertia - coupling * coupling

@@ -77,6 +77,14 @@ class Dynamics:
             derivative = jit.address(self._derivative)
         return np.array((derivative, jit.address(self._constraint)), dtype=np.int64)
 
+    @property
+    def sources(self) -> tuple[ModelFunction, ModelFunction | None, bool]:
+        """The model functions before compiling, and whether the derivative may create arrays."""
+        if len(inspect.signature(self._derivative).parameters) == 3:
+            derivative, allocates = equations.model_function(self._derivative, self._fields)
+            return derivative, self._constraint, allocates
+        return self._derivative, self._constraint, False
+
     def f(self, x: ArrayLike, u: ArrayLike | None = None) -> Array:
         """Return x' = f(x, u), shape (nx,). Without u, the drift f(x) of x' = f(x) + g(x) u."""
         if u is None:

@@ -29,14 +29,19 @@ _OURS = "robot_dynamics."
 
 def address(f: Equations, fields: Fields) -> int:
     """Compile `f`, and return its address for `jit.call`. An InputError names a bad line."""
-    theirs = not f.__module__.startswith(_OURS)
-    function = _model_function(f, fields, _fingerprint(f) if theirs else "")
+    function, theirs = model_function(f, fields)
     try:
         return jit.address(function, allocates=theirs)
     except Exception as error:
         if not theirs:
             raise
         raise InputError(_explain(f, fields, error)) from None
+
+
+def model_function(f: Equations, fields: Fields) -> tuple[ModelFunction, bool]:
+    """Return `f` as a model function, and whether it is a user's, which may create arrays."""
+    theirs = not f.__module__.startswith(_OURS)
+    return _model_function(f, fields, _fingerprint(f) if theirs else ""), theirs
 
 
 @functools.cache

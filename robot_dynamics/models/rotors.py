@@ -86,12 +86,20 @@ def thrusts_at(w: Four, p: Array) -> Four:
 
 
 @inline
+def _with_rotor(
+    wrench: tuple[Vec, Vec], speed: float, hub: Vec, airspeed_B: Vec, w_B: Vec, p: Array
+) -> tuple[Vec, Vec]:
+    K = (p[DRAG_XY], p[DRAG_XY], p[DRAG_Z])
+    at_hub = scale(-speed, times(K, add(airspeed_B, cross(w_B, hub))))
+    return add(wrench[0], at_hub), add(wrench[1], cross(hub, at_hub))
+
+
+@inline
 def drag(speeds: Four, airspeed_B: Vec, w_B: Vec, p: Array) -> tuple[Vec, Vec]:
     """Return the body force [N] and moment [N·m] of -speed · K · (airspeed at the hub)."""
-    K = (p[DRAG_XY], p[DRAG_XY], p[DRAG_Z])
-    force = moment = (0.0, 0.0, 0.0)
-    for i in range(4):
-        hub = (hub_offset(p) * FORWARD[i], hub_offset(p) * LEFT[i], 0.0)
-        at_hub = scale(-speeds[i], times(K, add(airspeed_B, cross(w_B, hub))))
-        force, moment = add(force, at_hub), add(moment, cross(hub, at_hub))
-    return force, moment
+    d, total = hub_offset(p), ((0.0, 0.0, 0.0), (0.0, 0.0, 0.0))
+    # As a loop, this would keep a batch from being vectorised.
+    total = _with_rotor(total, speeds[0], (d, d, 0.0), airspeed_B, w_B, p)
+    total = _with_rotor(total, speeds[1], (d, -d, 0.0), airspeed_B, w_B, p)
+    total = _with_rotor(total, speeds[2], (-d, -d, 0.0), airspeed_B, w_B, p)
+    return _with_rotor(total, speeds[3], (-d, d, 0.0), airspeed_B, w_B, p)

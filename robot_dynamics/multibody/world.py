@@ -106,13 +106,16 @@ class World:
         self.drives[:, actuators.QUICKNESS] = 1.0
         self.push({})
 
+    @property
+    def tables(self) -> tuple[Array, ...]:
+        """The first arguments of `step.run`, from the tree to the drives."""
+        return *self._shared, self._ground, self._settings, self._drives
+
     def push(self, wrenches: dict[str, Array]) -> None:
         """From now on, apply a force and a torque at each link's origin, in the world's axes."""
         links = np.array([self.tree.link(name) for name in wrenches]).reshape(-1, at.LINK_SIZE)
         w = np.concatenate((np.zeros(self.tree.nv), *wrenches.values()))
-        self._arguments = (
-            *self._shared, self._ground, self._settings, self._drives, self._contacts, links, w,
-        )  # fmt: skip
+        self._arguments = *self.tables, self._contacts, links, w
 
     def run(self, states: Array, first: int, last: int) -> int:
         """Fill a ring of states from tick `first` on to `last`, and return the last sound tick."""

@@ -83,7 +83,7 @@ class JointedPhysics(Physics):
     def relax(self, port: Port, safe: Array) -> None:
         model, drives = self.model, self.world.drives
         mode = model.parameters.on_timeout or ("damp" if model.free_body else "hold")
-        mode = "limp" if self._settings.safe_input is not None else mode
+        mode = "limp" if self.settings.safe_input is not None else mode
         for i, effort in zip(model.driven, safe, strict=True):
             drive = drives[i]
             if mode == "hold":  # The integral takes over the load, so that nothing sags.
@@ -160,7 +160,7 @@ class JointedPhysics(Physics):
         self.world.push({})
 
     def _advance(self, stop: int) -> int:
-        noisy = bool(self._factor.shape[1])
+        noisy = bool(self.noise_factor.shape[1])
         if not (self._wrenches or noisy):
             return self.world.run(self.states, self.tick, stop)
         for tick in range(self.tick, stop):  # A torque turns with its link, so it is aimed anew.
@@ -172,7 +172,7 @@ class JointedPhysics(Physics):
             if self.world.run(self.states, tick, tick + 1) == tick:
                 return tick
             if noisy:
-                after[:] = self.model.space.plus(after, self._factor @ self._noise.row(tick))[0]
+                after[:] = self.model.space.plus(after, self.noise_factor @ self._noise.row(tick))[0]
         return stop
 
     def _aimed(self, link: str, x: Array) -> Array:

@@ -91,7 +91,7 @@ class Physics:
         seed: int,
         memory: int,
     ) -> None:
-        self._settings, self._x0, self._seed, self._memory = settings, x0, seed, memory
+        self.settings, self.start, self._seed, self._memory = settings, x0, seed, memory
         self.dt = 1.0 / settings.rate
         with within("plant", "parameters"):
             self._first_model = model = nominal.with_parameters(settings.parameters)
@@ -101,7 +101,7 @@ class Physics:
                 model.noise_density if given is None else process_noise.density(given, model.space)
             )
         with within("plant", "initial_std"):
-            self._scatter = model.space.spread(settings.initial_std)
+            self.scatter = model.space.spread(settings.initial_std)
         if any(settings.wind.velocity) or settings.wind.gust_std:
             _require(model, "wind", "plant")
         self._events: list[tuple[Event, Model]] = []
@@ -128,20 +128,20 @@ class Physics:
     def reset(self) -> None:
         self.tick = 0
         self.model = self._first_model
-        x0, space = self._x0, self.model.space
-        if self._scatter.any():
+        x0, space = self.start, self.model.space
+        if self.scatter.any():
             luck = Noise(self._seed, "start", space.tangent_size).row(0)
-            x0 = space.plus(x0, self._scatter * luck)[0]
+            x0 = space.plus(x0, self.scatter * luck)[0]
         self.states = np.tile(x0, (self._memory + 1, 1))
         self.p = self.model.p.copy()
         self._outside("ground")[:] = self.ground
         self._wind = self._outside("wind")
         self.u = np.zeros(self.model.nu)
         self._work = np.empty((discrete.WORK_ROWS, self.model.nx))
-        self._factor = process_noise.factor(self._covariance_a_tick())
-        self._noise = Noise(self._seed, "process", self._factor.shape[1])
+        self.noise_factor = process_noise.factor(self._covariance_a_tick())
+        self._noise = Noise(self._seed, "process", self.noise_factor.shape[1])
 
-        wind = self._settings.wind
+        wind = self.settings.wind
         decay = math.exp(-self.dt / wind.gust_time)
         gust = wind.gust_std * Noise(self._seed, "first gust", 3).row(0)
         self._air = np.array(
@@ -221,7 +221,7 @@ class Physics:
         chunk, model = self.tick // CHUNK, self.model
         return _run(
             model.functions, model.space.layout, self.states, self.tick, stop,
-            self.u, self.p, self.dt, model.max_step, self._factor, self._noise.chunk(chunk),
+            self.u, self.p, self.dt, model.max_step, self.noise_factor, self._noise.chunk(chunk),
             self._wind, self._air, self._gust_noise.chunk(chunk), self._work,
         )  # fmt: skip
 
@@ -250,7 +250,7 @@ class Physics:
         """Van Loan's for a linear model. For any other, one tick is too short for A to matter."""
         model = self.model
         if LINEAR in model.classes and self._density.any():
-            return model.noise_covariance(self._x0, self.u, self.dt, self._density)
+            return model.noise_covariance(self.start, self.u, self.dt, self._density)
         return self.dt * self._density
 
     def _change(self, model: Model) -> None:

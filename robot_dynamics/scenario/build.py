@@ -31,6 +31,7 @@ from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.parts.namespaces import Fleet, inside, namespaced
 from robot_dynamics.parts.part import Channel, Outsider, Part
 from robot_dynamics.plant.plant import Plant
+from robot_dynamics.plant.settings import PlantSettings
 from robot_dynamics.plant.streams import period_of
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.scenario.schema import MAX_DURATION, Obstacle, Scenario, TruthSettings
@@ -66,6 +67,14 @@ def build(source: Source) -> Stack:
     return Stack(source, scenario, robots, fleet, followers, keys, duration)
 
 
+def starting_state(nominal: Model, initial: Mapping[str, Any], plant: PlantSettings) -> Array:
+    """Return the state that `initial` gives. Without a position, a floating robot is set down."""
+    x0 = nominal.start(initial, plant.ground_height)
+    if isinstance(nominal, Urdf) and nominal.free_body and "position" not in initial:
+        return nominal.world(1.0 / plant.rate, plant.ground).set_down(x0)
+    return x0
+
+
 def _team(source: Source, scenario: Scenario) -> dict[str, Robot]:
     robots: dict[str, Robot] = {}
     team = list(scenario.robots)
@@ -94,9 +103,7 @@ def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
         nominal = model(kind, **parameters)
     ground = scenario.plant.ground_height
     with _block("initial"):
-        x0 = nominal.start(scenario.initial, ground)
-        if isinstance(nominal, Urdf) and nominal.free_body and "position" not in scenario.initial:
-            x0 = nominal.world(1.0 / scenario.plant.rate, scenario.plant.ground).set_down(x0)
+        x0 = starting_state(nominal, scenario.initial, scenario.plant)
     obstacles = _obstacles(scenario.obstacles, nominal)
     with _block("reference"):
         kind, given = _split(scenario.reference, nominal.defaults.get("reference"), "reference")

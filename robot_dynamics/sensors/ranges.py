@@ -30,7 +30,8 @@ def beacon_names(beacons: Array) -> tuple[str, ...]:
     return tuple(f"beacon_{i}" for i in range(len(beacons)))
 
 
-def _distances(beacons: Array, space: StateSpace, xs: Array) -> Array:
+def distances(beacons: Array, space: StateSpace, xs: Array) -> Array:
+    """Return how far [m] each state is from each beacon."""
     offsets = xs[:, None, space.slices["position"]] - beacons
     return np.sqrt(np.einsum("ijk,ijk->ij", offsets, offsets))
 
@@ -55,7 +56,7 @@ class RangeSensor(Sensor):
 
     def sample(self, stamp: int, index: int, truth: Truth) -> JointState:
         beacons, std = self.layout, self.settings.std
-        values = _distances(beacons, self.model.space, truth.x[None])[0]
+        values = distances(beacons, self.model.space, truth.x[None])[0]
         values += std * self._noise.row(index)
         return JointState(
             stamp, beacon_names(beacons), values, EMPTY, np.full(len(values), std * std)
@@ -81,4 +82,4 @@ class RangeMeasurement(Measurement):
     def residuals(self, signal: JointState, xs: Array, u: Array) -> Array:
         values = by_name(signal.position, signal.name, self._names)
         assert values is not None
-        return values - _distances(self._beacons, self.space, xs)
+        return values - distances(self._beacons, self.space, xs)

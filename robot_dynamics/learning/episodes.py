@@ -1,0 +1,155 @@
+"""Episodes of a scenario in every copy of a batch. Gymnasium's two interfaces wrap this."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.batch.batch import Batch, plant_of
+from robot_dynamics.batch.draws import draw
+from robot_dynamics.errors import InputError, choices, within
+from robot_dynamics.jit import Array, Indices
+from robot_dynamics.learning.readings import ALL, reading_of
+from robot_dynamics.learning.tasks import Blocks, Task
+from robot_dynamics.models.quadruped import Quadruped
+from robot_dynamics.plant.streams import period_of
+from robot_dynamics.scenario.schema import DEFAULT_DURATION
+from robot_dynamics.settings import show
+from robot_dynamics.signals import Mask
+
+Judge = Callable[[Blocks, Array, Blocks], Any]
+_ACTIONS = ("effort", "position")
+_STRIDE = 0.5  # [rad] by which an action moves the target of a quadruped's joint
+
+
+class Episodes:
+    """Actions lie within ±1. An observation is each sensor's values, and then any moving target."""
+
+    def __init__(
+        self,
+        scenario: str | os.PathLike[str],
+        count: int,
+        overrides: Mapping[str, Any] | None = None,
+        *,
+        rate: float = 50.0,
+        action: str | None = None,
+        randomize: Mapping[str, Any] | None = None,
+        reward: Judge | None = None,
+        terminated: Judge | None = None,
+        task: type[Task] = Task,
+        **options: Any,
+    ) -> None:
+        """Further `options` are the Batch's."""
+        robot = plant_of(scenario, overrides)
+        self.batch = batch = Batch(robot, count, **options)
+        if not (isinstance(rate, Real) and 0.01 <= float(rate) < math.inf):
+            raise InputError(f"got {show(rate)}; give the actions a second.", "rate")
+        self._steps = round(period_of(rate, robot.scenario.plant.rate, "rate") / 1e9 / batch.dt)
+        self.dt = self._steps * batch.dt
+        longest = math.ceil((robot.scenario.duration or DEFAULT_DURATION) / self.dt - 1e-9)
+        self._last_tick = longest * self._steps
+        self._aim(action, robot.plant.physics.start, robot.scenario.model)
+        with within("randomize"):
+            self._ranges = {
+                name: self._range(name, ends) for name, ends in (randomize or {}).items()
+            }
+
+        self.task = task(robot, batch, self.dt, longest)
+        self._reward, self._terminated = (
+            reward or self.task.reward,
+            terminated or self.task.terminated,
+        )
+        self._readings = [reading_of(s, batch, self._steps) for s in robot.plant.sensors.values()]
+        self.names = [f"{r.sensor.name}/{name}" for r in self._readings for name in r.names]
+        self.names += [f"target/{name}" for name in self.task.names]
+        if not self.names:
+            raise InputError("there is nothing to observe. Turn one on.", "sensors")
+        self._state = batch.model.space.split(batch.x)
+
+    def reset(self, rows: Indices, seeds: Any = None) -> Array:
+        """Start an episode in these copies, and return their observations."""
+        batch, copies = self.batch, self.batch.copies
+        batch.reset(rows, seed=seeds)
+        for name, (low, high) in self._ranges.items():
+            shares = draw(copies.keys[rows], name, copies.ticks[rows], len(low), uniform=True)
+            batch.assign(name, low + shares * (high - low), rows)
+        self.task.start(rows)
+        return self._observation([reading.start(rows) for reading in self._readings], rows)
+
+    def step(self, actions: Any) -> tuple[Array, Array, Mask, Mask]:
+        """Return the observations, the rewards, and which episodes are terminated or truncated."""
+        batch, shape = self.batch, (len(self.batch), self.batch.model.nu)
+        actions = np.asarray(actions, dtype=np.float64)
+        if actions.shape != shape:
+            raise InputError(f"the actions have shape {actions.shape}; pass {shape}.")
+        actions = actions.clip(-1.0, 1.0)
+        values = self._middle + self._reach * actions
+        if self._by_position:
+            batch.step(steps=self._steps, position=values)
+        else:
+            batch.step(values, self._steps)
+        with np.errstate(all="ignore"):
+            observations = self._observation([reading.follow() for reading in self._readings], ALL)
+            seen = self._state, actions, self.task.target()
+            rewards = self._each(self._reward(*seen), "reward", np.float64)
+            over = self._each(self._terminated(*seen), "terminated", bool)
+        if (lost := batch.diverged).any():
+            observations[lost], rewards[lost], over[lost] = 0.0, 0.0, True
+        return observations, rewards, over, batch.copies.ticks >= self._last_tick
+
+    def _observation(self, parts: list[Array], rows: Any) -> Array:
+        parts += [self.task.observed(rows)] if self.task.names else []
+        return np.concatenate(parts, axis=1, dtype=np.float32)
+
+    def _each(self, values: Any, name: str, kind: Any) -> Any:
+        found = np.array(values, dtype=kind)
+        if found.shape != (len(self.batch),):
+            problem = (
+                f"it returned shape {found.shape}; return one value a copy, ({len(self.batch)},)."
+            )
+            raise InputError(problem, name)
+        return found
+
+    def _aim(self, action: str | None, start: Array, given: Mapping[str, Any]) -> None:
+        """Set what an action of zero stands for, and how far one of one reaches."""
+        model: Any = self.batch.model
+        action = action or ("position" if isinstance(model, Quadruped) else "effort")
+        if action not in _ACTIONS[: 1 + model.jointed]:
+            raise InputError(
+                f"got {show(action)}. {choices(action, _ACTIONS[: 1 + model.jointed])}", "action"
+            )
+        self._by_position = action == "position"
+        low, high = (
+            model.robot.position_limits[:, model.driven]
+            if self._by_position
+            else model.input_limits
+        )
+        bounded = np.isfinite(high - low)
+        middle = 0.5 * (np.where(bounded, low, 0.0) + np.where(bounded, high, 0.0))
+        if not self._by_position:
+            self._middle, self._reach = (
+                np.where(bounded, middle, model.typical_input()),
+                model.input_sizes,
+            )
+        elif not isinstance(model, Quadruped):
+            self._middle, self._reach = middle, np.minimum(0.5 * (high - low), math.pi)
+        else:  # Its motors' usual gains count on a leg controller, and would not carry it.
+            self._middle, self._reach = model.standing, _STRIDE
+            if "kp" not in given:
+                self.batch.set("kp", 1.2 * model.weight * model.height)
+
+    def _range(self, name: str, ends: Any) -> tuple[Array, Array]:
+        """Both ends are tried on the first copy, which its reset then undoes."""
+        if not (isinstance(ends, list | tuple) and len(ends) == 2):
+            raise InputError(f"got {show(ends)}; give (lowest, highest).", name)
+        for end in ends:
+            self.batch.set(name, end, [0])
+        low, high = (np.zeros_like(self.batch.parameters[name]) + end for end in ends)
+        if (low > high).any():
+            raise InputError(f"got {show(ends)}; put the lowest first.", name)
+        return low, high

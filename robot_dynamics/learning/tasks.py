@@ -1,0 +1,143 @@
+"""What an environment asks for: its target, its reward, and when an episode is over."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.batch.batch import Batch
+from robot_dynamics.batch.copies import outside
+from robot_dynamics.batch.draws import draw
+from robot_dynamics.geometry.rotations import quat, rotate, unrotate
+from robot_dynamics.geometry.vectors import vec
+from robot_dynamics.jit import Array, Indices
+from robot_dynamics.models.quadruped_srb import FALLEN_TILT
+from robot_dynamics.optimal.lqr import state_weights
+from robot_dynamics.scenario.stack import Robot
+from robot_dynamics.signals import Mask, nanoseconds
+
+Blocks = dict[str, Array]  # Arrays by name, with a row for each copy.
+_EFFORT = 0.01  # The weight of an action's square.
+
+
+class Task:
+    """Follow the scenario's reference. A target that moves is part of the observation."""
+
+    def __init__(self, robot: Robot, batch: Batch, dt: float, steps: int) -> None:
+        """An episode has up to `steps` steps of dt [s]."""
+        self.model, self.batch, self._ticks = batch.model, batch, round(dt / batch.dt)
+        self._table = _targets(robot, dt, steps)
+        self._moving = np.flatnonzero(np.ptp(np.nan_to_num(self._table), axis=0) > 1e-9)
+        self.names: Sequence[str] = [self.model.space.names[i] for i in self._moving]
+        railed = bool(self.model.joint_names) and not self.model.jointed  # A URDF has end stops.
+        self._bounded = np.flatnonzero(np.isfinite(self.model.state_limits[1]) & railed)
+        self._weights = state_weights(self.model, {})
+        self._still = self.model.space.split(np.broadcast_to(self._table[0], batch.x.shape))
+
+    def start(self, rows: Indices) -> None:
+        """These copies begin an episode."""
+
+    def observed(self, rows: Any) -> Array:
+        """Return the values of `names`."""
+        return self._now(rows)[:, self._moving]
+
+    def target(self) -> Blocks:
+        """Return what each copy should do now. What is left open is NaN."""
+        return self.model.space.split(self._now(slice(None))) if len(self._moving) else self._still
+
+    def reward(self, state: Blocks, action: Array, target: Blocks) -> Array:
+        """It is 1 on the target, and falls with the cost that LQR and MPC have by default."""
+        x, wanted = self.batch.x, np.hstack(list(target.values()))
+        errors = self.model.space.minus(x, np.where(np.isnan(wanted), x, wanted))
+        cost = (self._weights * errors**2).sum(axis=1) + _EFFORT * (action**2).sum(axis=1)
+        return np.asarray(1.0 / (1.0 + cost))
+
+    def terminated(self, state: Blocks, action: Array, target: Blocks) -> Mask:
+        """A walking robot has fallen, or another has reached a limit, as a cart its rail's end."""
+        model, x = self.model, self.batch.x
+        if model.family == "walking":
+            return np.asarray(_upright(state) < np.cos(FALLEN_TILT))
+        return outside(x, self._bounded, model.state_limits)
+
+    def _now(self, rows: Any) -> Array:
+        steps = self.batch.copies.ticks[rows] // self._ticks
+        return self._table[np.minimum(steps, len(self._table) - 1)]
+
+
+class SwingUp(Task):
+    """The reward is the pole's height, from 0.1 to 1, cut by its spin and the cart's offset."""
+
+    def reward(self, state: Blocks, action: Array, target: Blocks) -> Array:
+        cart, pole = (state["joint_position"][:, i].astype(np.float32) for i in range(2))
+        rail, spin = (
+            self.model.parameters.rail or 2.4,
+            state["joint_velocity"][:, 1].astype(np.float32),
+        )
+        centred = 1.0 - 0.5 / rail**2 * cart * cart
+        return (0.55 - 0.45 * np.cos(pole)) * centred / (1.0 + 0.04 * spin * spin)
+
+
+class Hover(Task):
+    """An episode ends on the ground, or 2 m from the target."""
+
+    def terminated(self, state: Blocks, action: Array, target: Blocks) -> Mask:
+        far = np.linalg.norm(state["position"] - target["position"], axis=1) > 2.0
+        return np.asarray(far | (state["position"][:, 2] <= 0.0))
+
+
+class Walk(Task):
+    """Each episode has a `command` of its own: forward, left [m/s] and yaw rate [rad/s]."""
+
+    _FASTEST = (1.0, 0.5, 1.0)
+
+    def __init__(self, robot: Robot, batch: Batch, dt: float, steps: int) -> None:
+        self.model, self.batch = batch.model, batch
+        self.names = ("forward", "left", "yaw_rate")
+        self._commands, self._height = np.zeros((len(batch), 3)), robot.plant.physics.start[2]
+
+    def start(self, rows: Indices) -> None:
+        copies = self.batch.copies
+        shares = draw(copies.keys[rows], "command", copies.ticks[rows], 3, uniform=True)
+        self._commands[rows] = (2.0 * shares - 1.0) * self._FASTEST
+
+    def observed(self, rows: Any) -> Array:
+        return self._commands[rows]
+
+    def target(self) -> Blocks:
+        return {"command": self._commands}
+
+    def reward(self, state: Blocks, action: Array, target: Blocks) -> Array:
+        forward, left, _ = unrotate(quat(state["orientation"].T, 0), vec(state["velocity"].T, 0))
+        misses = (
+            np.column_stack((forward, left, state["angular_velocity"][:, 2])) - target["command"]
+        ) ** 2
+        tracking = np.exp(-4.0 * (misses[:, 0] + misses[:, 1])) + 0.5 * np.exp(-4.0 * misses[:, 2])
+        return np.asarray(tracking * _upright(state) - _EFFORT * (action**2).mean(axis=1))
+
+    def terminated(self, state: Blocks, action: Array, target: Blocks) -> Mask:
+        low = state["position"][:, 2] < 0.5 * self._height
+        return np.asarray(low | super().terminated(state, action, target))
+
+
+def _upright(state: Blocks) -> Any:
+    """Return the cosine of each body's tilt."""
+    return rotate(quat(state["orientation"].T, 0), (0.0, 0.0, 1.0))[2]
+
+
+def _targets(robot: Robot, dt: float, steps: int) -> Array:
+    """Return the state that the reference wants at each step, of a robot that has always had it."""
+    model, reference, x = robot.model, robot.reference, robot.plant.physics.start.copy()
+    reference.reset()
+    if reference.goal and reference.goal[0].shape == x.shape:
+        return reference.goal[0][None]
+    table = np.full((steps + 1, model.nx), np.nan)
+    for k, row in enumerate(table):
+        if model.family in ("flying", "walking"):
+            point = reference.report(nanoseconds(k * dt), x, model.p)
+            row[:7], row[7:13] = point.poses[0, 0], point.velocities[0, 0]
+        else:
+            row[:] = reference.target(k * dt, x, model.p)
+        x = np.where(np.isnan(row), x, row)
+    return table
