@@ -1,4 +1,4 @@
-# robot-dynamics sweep examples/sweeps/payload.yaml --find model.payload.base_link=0..32 --seeds 3
+# robot-dynamics sweep examples/sweeps/payload.yaml --find model.payload.base_link=0..64 --seeds 3
 version: 1
 description: How much payload can our quadruped carry at 1 m/s?
 model: {type: quadruped}

@@ -32,7 +32,7 @@ METRICS = {
     "clearance_min": ("m", "least distance from an obstacle, in the whole run"),
     "input_peak": ("", "largest command as a share of its limit, in the whole run"),
     "energy_used": ("J", "work that the actuators did, with none won back, in the whole run"),
-    "effort_peak": ("", "largest effort that an actuator gave as a share of its true limit"),
+    "effort_peak": ("", "largest effort of an actuator over its true limit, in the whole run"),
     "saturation_time": ("s", "time for which any actuator was at a limit, in the whole run"),
     "energy_gain_max": ("J", "URDF: furthest rise of the energy above its lowest so far"),
     "kinetic_energy_final": ("J", "URDF: kinetic energy at the end"),

@@ -98,7 +98,8 @@ class Cluster:
                     suspects.append(job)
                     continue
                 if error:
-                    raise RunError(f"a worker cannot do a run: {type(error).__name__}: {error}.")
+                    cause = error if isinstance(error, RunError) else f"{error!r}."
+                    raise RunError(f"a worker cannot do a run: {cause}")
                 if (row := future.result()) is None:
                     submit(job, job)
                     continue

@@ -34,9 +34,12 @@ class Job:
 
 
 def perform(job: Job, home: Path) -> Row | None:
-    """Return the run's row, whatever happens in it; or None if it lacks a parcel."""
+    """Return the run's row, or None if it lacks a parcel.
+
+    A fault of this machine says nothing about the job's values, so it is a RunError and no row.
+    """
     if job.version != __version__:
-        raise RunError(f"it has robot_dynamics {__version__}, and this is {job.version}")
+        raise RunError(f"it has robot_dynamics {__version__}, not {job.version}. Install that.")
     if any(p is None and not (home / digest).is_dir() for digest, p in job.parcels.items()):
         return None
     try:
@@ -46,9 +49,11 @@ def perform(job: Job, home: Path) -> Row | None:
             simulation.advance()
             log = simulation.log()
     except InputError as error:
+        if isinstance(error.__cause__, ImportError):
+            raise RunError(f"{error.problem}. Install it there.") from None
         row = refusal(job.values, error)
-    except (MemoryError, OSError):  # The machine's fault says nothing about these values.
-        raise
+    except (MemoryError, OSError) as error:
+        raise RunError(f"{describe_failure(error)}.") from None
     except (Exception, SystemExit) as error:
         row = Row(job.values, failure=describe_failure(error))
     else:

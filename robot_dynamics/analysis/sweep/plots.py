@@ -98,7 +98,8 @@ def _metric(
 ) -> None:
     """Draw each run, and on a grid a line through the medians."""
     whole = [row for row in rows if measured([row], metric)]
-    for passed, mark, shade, name in ((True, ".", color, label), (False, "x", _FAILED, "failed")):
+    failed = (color, f"{label}, failed") if label else (_FAILED, "failed")
+    for passed, mark, shade, name in ((True, ".", color, label), (False, "x", *failed)):
         if points := [(scale.of(r), r.metrics[metric]) for r in whole if r.passed == passed]:
             axes.plot(*np.transpose(points), mark, color=shade, ms=5, alpha=0.7, label=name)
     if broken := sorted({scale.of(row) for row in rows if row.failure}):
