@@ -54,6 +54,6 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/develops: setup.py constraints.txt | $(BIN)/pip
-	$(INSTALL) '.[$(ROS)view,test,lint,peers]'
+	$(INSTALL) '.[$(ROS)view,gym,sweep,test,lint,peers]'
 	@$(BIN)/python -m compileall -q robot_dynamics
 	@touch $@ .venv/runs

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 SUITES = ("offline", "real_time", "accuracy", "quadruped", "models", "multibody", "legs")
-SUITES += ("identification", "recordings", "view")
+SUITES += ("identification", "recordings", "view", "report", "batches", "sweep")
 
 if __name__ == "__main__":
     sys.path.append(str(Path(__file__).parents[1] / "test"))

@@ -1,4 +1,4 @@
-"""A small network that swings a cart's pole up, as a controller."""
+"""A learned policy that swings a cart's pole up, as a controller."""
 
 from pathlib import Path
 
@@ -6,17 +6,22 @@ import numpy as np
 
 import robot_dynamics as rd
 
-INPUTS, HIDDEN = 6, 16
-SIZE = (INPUTS + 1) * HIDDEN
+SIZE = 6 * 4
+BALANCING, SWINGING = slice(0, 4), slice(4, SIZE)  # The weights for near the top, and elsewhere.
 
 
 def act(weights, states):
-    """Return an action within ±1 for each row of weights and of states."""
+    """Return an action within ±1 for each row of weights and of states.
+
+    It is a linear feedback whose gains depend on the pole's height and spin, so that a mirrored
+    state gets the mirrored action.
+    """
     cart, pole, speed, rate = states.T
-    inputs = np.stack([cart, np.sin(pole), np.cos(pole), speed / 2, rate / 5, 1 + 0 * cart], axis=1)
-    layers = weights.reshape(-1, INPUTS + 1, HIDDEN)
-    hidden = np.tanh((inputs[:, None] @ layers[:, :INPUTS])[:, 0])
-    return np.tanh((hidden * layers[:, INPUTS]).sum(axis=1, keepdims=True))
+    height, spin = -np.cos(pole), (rate / 5) ** 2
+    top = height > 0.9
+    even = np.stack([4 * top, *(~top * [1 + 0 * cart, height, height**2, spin, spin * height])], 1)
+    odd = np.stack([cart, 3 * np.sin(pole), speed / 2, rate / 2], axis=1)
+    return np.tanh(even[:, None] @ weights.reshape(-1, 6, 4) @ odd[..., None])[:, 0]
 
 
 class Policy(rd.Controller):

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
-from policy import SIZE, act
+from policy import BALANCING, SIZE, SWINGING, act
 
 import robot_dynamics as rd
 
-PAIRS, GENERATIONS, SPREAD, RATE = 256, 300, 0.12, 0.05
+PAIRS, SECONDS, SPREAD, RATE = 256, 6, 0.12, 0.04
 
 
 def returns(envs, population, seed):
@@ -20,34 +20,45 @@ def returns(envs, population, seed):
         observations, rewards, terminated, truncated, _ = envs.step(act(population, observations))
         total += alive * rewards
         alive &= ~(terminated | truncated)
-    return total * envs.unwrapped.dt / 4
+    return total * envs.unwrapped.dt / SECONDS
 
 
-def train(seed):
-    rd.register_envs()
+def fallen(state, action, target):
+    cart, pole = state["joint_position"].T
+    return (np.cos(pole) > -0.9) | (abs(cart) > 1)
+
+
+def improve(weights, chosen, angle, generations, random, terminated=None):
+    """Move the chosen weights uphill, in episodes that start with the pole near this angle."""
     envs = gymnasium.make_vec(
         "robot_dynamics/CartPoleSwingUp-v0",
         2 * PAIRS,
-        # Starts at any angle show it early on that the pole can be balanced.
-        overrides={"duration": 4, "plant.rate": 250, "plant.initial_std.joint_position": [0.1, 3]},
+        overrides={"duration": SECONDS, "initial.joint_position": [0, angle], "plant.rate": 250},
         randomize={"pole_mass": (0.08, 0.12), "cart_mass": (0.9, 1.1)},
+        terminated=terminated,
     )
-    random = np.random.default_rng(seed)
-    weights, momentum = 0.3 * random.standard_normal(SIZE), np.zeros(SIZE)
-    for generation in range(GENERATIONS):
-        noise = random.standard_normal((PAIRS, SIZE))
-        noise = np.vstack((noise, -noise))
-        population = (weights + SPREAD * noise).astype(np.float32)
-        scores = returns(envs, population, int(random.integers(2**31)))
-        slope = (scores.argsort().argsort() / len(scores) - 0.5) @ noise
-        momentum = 0.7 * momentum + 0.3 * slope / slope.std()
-        weights += RATE * momentum
-        if generation % 25 == 24:
+    momentum = 0.0
+    for generation in range(generations):
+        noise = np.zeros((2 * PAIRS, SIZE))
+        noise[:PAIRS, chosen] = random.standard_normal((PAIRS, len(weights[chosen])))
+        noise[PAIRS:] = -noise[:PAIRS]
+        fading = 1 - 0.8 * generation / generations
+        scores = returns(envs, weights + fading * SPREAD * noise, int(random.integers(2**31)))
+        slope = (scores.argsort().argsort() / len(scores) - 0.5) @ noise[:, chosen]
+        momentum = 0.7 * momentum + 0.3 * slope / np.sqrt(np.mean(slope**2))
+        weights[chosen] += fading * RATE * momentum
+        if generation % 20 == 19:
             print(f"generation {generation + 1}: mean reward {scores.mean():.2f}", flush=True)
-    return weights
 
 
 if __name__ == "__main__":
+    rd.register_envs()
+    random, weights = np.random.default_rng(int(sys.argv[1]) if sys.argv[1:] else 0), np.zeros(SIZE)
+    # A pole that has never been caught is best kept spinning, so balancing is learned first.
+    print("Balancing")
+    improve(weights, BALANCING, np.pi, 60, random, fallen)
+    print("Swinging up")
+    improve(weights, SWINGING, 0.0, 140, random)
     file = sys.argv[2] if sys.argv[2:] else Path(__file__).with_name("weights.npy")
-    np.save(file, train(int(sys.argv[1]) if sys.argv[1:] else 0))
+    np.save(file, weights)
     print(f"Wrote {file}")

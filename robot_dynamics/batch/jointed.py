@@ -38,7 +38,7 @@ _TARGETS = {
 
 @threaded
 def _step(
-    shared: tuple[Array, Array, Array, Array],
+    shared: tuple[Array, ...],
     trees: Array,
     settings: Array,
     drives: Array,

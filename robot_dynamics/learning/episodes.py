@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -47,13 +46,13 @@ class Episodes:
         """Further `options` are the Batch's."""
         robot = plant_of(scenario, overrides)
         self.batch = batch = Batch(robot, count, **options)
-        if not (isinstance(rate, Real) and 0.01 <= float(rate) < math.inf):
+        if not (isinstance(rate, int | float) and 0.01 <= rate < math.inf):
             raise InputError(f"got {show(rate)}; give the actions a second.", "rate")
         self._steps = round(period_of(rate, robot.scenario.plant.rate, "rate") / 1e9 / batch.dt)
         self.dt = self._steps * batch.dt
         longest = math.ceil((robot.scenario.duration or DEFAULT_DURATION) / self.dt - 1e-9)
         self._last_tick = longest * self._steps
-        self._aim(action, robot.plant.physics.start, robot.scenario.model)
+        self._aim(action, robot.scenario.model)
         with within("randomize"):
             self._ranges = {
                 name: self._range(name, ends) for name, ends in (randomize or {}).items()
@@ -115,7 +114,7 @@ class Episodes:
             raise InputError(problem, name)
         return found
 
-    def _aim(self, action: str | None, start: Array, given: Mapping[str, Any]) -> None:
+    def _aim(self, action: str | None, given: Mapping[str, Any]) -> None:
         """Set what an action of zero stands for, and how far one of one reaches."""
         model: Any = self.batch.model
         action = action or ("position" if isinstance(model, Quadruped) else "effort")

@@ -77,6 +77,8 @@ class Reading:
 class _OfStates(Reading):
     """Some of the state's coordinates, with white noise."""
 
+    _columns: Any
+
     def configure(self) -> None:
         sensor, model = self.sensor, self.model
         if isinstance(sensor, CoordinateSensor):

@@ -11,6 +11,7 @@ from robot_dynamics.geometry.shapes import Color, Shape
 from robot_dynamics.geometry.vectors import Vec, add, vec
 from robot_dynamics.jit import Array
 
+_SOLID: Color = (*shapes.BODY[:3], 1.0)
 _SIDEWAYS = from_angles(math.pi / 2, 0.0, 0.0)  # Turns a cylinder's axis from z to y.
 
 
@@ -51,11 +52,13 @@ def wheels(pose: Array, axles: Sequence[float], track: float, diameter: float) -
 def car(pose: Array, rear: float, front: float) -> list[Shape]:
     """Return a car whose axles lie this far ahead of the pose [m]."""
     length = front - rear
-    body = (1.5 * length, 0.55 * length, 0.25 * length)
-    nose = (0.05 * length, 0.5 * length, 0.15 * length)
+    body = (1.5 * length, 0.52 * length, 0.16 * length)
+    cabin = (0.7 * length, 0.46 * length, 0.16 * length)
+    nose = (0.05 * length, 0.48 * length, 0.12 * length)
     return [
-        box(pose, (0.5 * (rear + front), 0.0, 0.22 * length), body),
-        box(pose, (front + 0.26 * length, 0.0, 0.22 * length), nose, shapes.FRONT),
+        box(pose, (0.5 * (rear + front), 0.0, 0.16 * length), body, _SOLID),
+        box(pose, (0.5 * (rear + front) - 0.1 * length, 0.0, 0.32 * length), cabin),
+        box(pose, (front + 0.26 * length, 0.0, 0.16 * length), nose, shapes.FRONT),
         *wheels(pose, (rear, front), 0.6 * length, 0.25 * length),
     ]
 
@@ -63,7 +66,8 @@ def car(pose: Array, rear: float, front: float) -> list[Shape]:
 def chain(pivot: Vec, lengths: Sequence[float], angles: Sequence[float]) -> list[Shape]:
     """Return rods in the x-z plane. Each angle [rad] is from hanging, toward +x."""
     thickness = 0.04 * sum(lengths)
-    drawn = [Shape("vehicle", "sphere", (2 * thickness,) * 3, shapes.BODY, pivot)]
+    hub = (3 * thickness, 3 * thickness, 2 * thickness)
+    drawn = [Shape("vehicle", "cylinder", hub, _SOLID, pivot, _SIDEWAYS)]
     for length, angle in zip(lengths, angles, strict=True):
         q_WL = from_angles(0.0, -angle, 0.0)
         middle, pivot = (add(pivot, rotate(q_WL, (0.0, 0.0, -k * length))) for k in (0.5, 1.0))

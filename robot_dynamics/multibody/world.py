@@ -107,7 +107,7 @@ class World:
         self.push({})
 
     @property
-    def tables(self) -> tuple[Array, ...]:
+    def tables(self) -> tuple[Array, Array, Array, Array, Array, Array, Array]:
         """The first arguments of `step.run`, from the tree to the drives."""
         return *self._shared, self._ground, self._settings, self._drives
 

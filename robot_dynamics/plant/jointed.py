@@ -172,7 +172,9 @@ class JointedPhysics(Physics):
             if self.world.run(self.states, tick, tick + 1) == tick:
                 return tick
             if noisy:
-                after[:] = self.model.space.plus(after, self.noise_factor @ self._noise.row(tick))[0]
+                after[:] = self.model.space.plus(after, self.noise_factor @ self._noise.row(tick))[
+                    0
+                ]
         return stop
 
     def _aimed(self, link: str, x: Array) -> Array:

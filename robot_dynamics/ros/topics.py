@@ -125,7 +125,7 @@ class Topics:
         """We look up no transforms, so a goal in some other frame would be misread."""
         frame = message.header.frame_id.strip("/") if hasattr(message, "header") else ""
         world = self.frames.world(channel.name)
-        if frame == world or frame in _WORLD_FRAMES or channel.signal is JointTrajectory:
+        if frame in (world, self.frames.truth, *_WORLD_FRAMES) or channel.signal is JointTrajectory:
             self._take(channel, read, message)
             return
         notice = f"dropped a {channel.name} in frame '{frame}', not '{world}'"

@@ -50,6 +50,8 @@ class Figure:
         predictions = (c for name, c in sheet.robot.channels.items() if name == PREDICTION)
         self.inputs = (*predictions, *self._reference.inputs)
         self._dimensions = self._model.body.dimensions if self._model.body else 0
+        self._no_input = np.zeros(self._model.nu)
+        self._steered = self._model.ports[0].name in sheet.robot.channels
         self._line = (LINE * self._model.size, 0.0, 0.0)
 
     def prepare(self, try_meshes: bool) -> list[str]:
@@ -62,6 +64,8 @@ class Figure:
                 break
             faults |= found
             model.looks = Looks(model.tree, model.base, faults)
+        if try_meshes and not self._dimensions:  # `errors` needs it.
+            self._model.f(self._model.space.origin(), self._no_input)
         _ = self._bounds
         return [
             f"cannot draw {file} ({why}); a simpler shape stands in" for file, why in faults.items()
@@ -107,7 +111,7 @@ class Figure:
         preview = self._reference.preview(self._sheet.now / SECOND)
         if len(preview) > 1:
             shapes.append(Shape("reference", "line", line, _REFERENCE, points=preview.tolist()))
-        if REFERENCE in latest and not self._reference.relative:
+        if REFERENCE in latest and self._steered and not self._reference.relative:
             target, size = (
                 latest[REFERENCE].poses[0, 0, :3],
                 min(4 * line[0], 0.3 * self._bounds[1]),
@@ -127,7 +131,7 @@ class Figure:
         if not (truth := latest.get(TRUE_STATE)):
             return {}
         if self._dimensions:
-            if (error := self._sheet.error()) is not None:
+            if (error := self._sheet.error()) is not None and self._steered:
                 found["from the reference [m]"] = error
             if (estimate := latest.get(ODOMETRY_ESTIMATE)) and estimate.known and estimate.usable():
                 found["of the estimate [m]"] = self._miss(estimate, truth)
@@ -138,7 +142,9 @@ class Figure:
                 ("of the estimate", STATE_ESTIMATE),
             ):
                 if channel in latest and len(other := latest[channel].position) == space.size:
-                    gap = space.minus(other, truth.position)[0, space.tangent_slices[name]]
+                    ahead = (latest[channel].stamp - truth.stamp) / SECOND
+                    then = truth.position + ahead * self._model.f(truth.position, self._no_input)
+                    gap = space.minus(other, then)[0, space.tangent_slices[name]]
                     found[f"{label} [{block.unit or 'rad'}]"] = float(np.sqrt(np.nansum(gap**2)))
         return {label: value for label, value in found.items() if np.isfinite(value)}
 
@@ -147,7 +153,7 @@ class Figure:
         (center, extent), truth = self._bounds, self._sheet.latest.get(TRUE_STATE)
         if not self._dimensions:
             return center, (1.1 if self._model.joint_names else 1.8) * extent
-        least = 0.4 if self._dimensions == 3 else 1.2
+        least = 0.4 if self._dimensions == 3 else max(1.2, 3.0 * extent)
         return np.array(self._point(truth.position)) if truth else center, max(2.0 * extent, least)
 
     @functools.cached_property

@@ -38,5 +38,5 @@ def _unit(kind: str) -> Piece:
     if kind == "box":  # In parts, so that little is lost of one that reaches behind the camera.
         mesh = creation.box().subdivide().subdivide()
     else:
-        mesh = creation.icosphere(2, 0.5) if kind == "sphere" else creation.cylinder(0.5, 1.0, 24)
+        mesh = creation.icosphere(3, 0.5) if kind == "sphere" else creation.cylinder(0.5, 1.0, 24)
     return Piece(np.asarray(mesh.vertices), np.asarray(mesh.faces))

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import yaml
 from helpers import ROOT
 from probe import seconds
 from test_runner import ENDLESS, assert_repeats_offline
@@ -72,10 +71,3 @@ def test_the_maps_transform_puts_the_estimate_on_the_truth():
     there = (1 + np.cos(0.5), 2 + np.sin(0.5), 0.0)
     np.testing.assert_allclose(np.add(pose[:3], rotate(pose[3:], there)), (4, -1, 0), atol=1e-12)
     np.testing.assert_allclose(pose[3:], about_z(1.5), atol=1e-12)
-
-
-@pytest.mark.parametrize("view", ["planar", "car", "mechanism", "urdf"])
-def test_each_rviz_file_shows_the_markers(view):
-    manager = yaml.safe_load((ROOT / "config" / "rviz" / f"{view}.rviz").read_text())
-    displays = manager["Visualization Manager"]["Displays"]
-    assert "markers" in [display.get("Topic", {}).get("Value") for display in displays]

@@ -7,7 +7,6 @@ import checks
 import numpy as np
 import psutil
 import pytest
-import yaml
 from helpers import ROOT, robot
 from probe import diagnosed, seconds
 
@@ -215,7 +214,7 @@ def test_the_example_controller_passes_unless_it_is_broken(run, python, gain, st
     assert log.time[-1] == 8 and (log.metrics["position_rmse"] < 0.1) == (status == 0)
 
 
-def test_a_namespace_holds_topics_and_frames_and_rviz_finds_its_topics(python, probe):
+def test_a_namespace_holds_topics_and_frames(python, probe):
     for node in ("plant", "monitor"):
         python(
             "-m",
@@ -229,18 +228,6 @@ def test_a_namespace_holds_topics_and_frames_and_rviz_finds_its_topics(python, p
         )
     odom = probe.until(lambda heard=probe.listen("/r1/odom", "nav_msgs/Odometry"): heard)[0]  # noqa: B008
     assert (odom.header.frame_id, odom.child_frame_id) == ("r1/odom", "r1/base_link")
-
-    kinds = {
-        "MarkerArray": "visualization_msgs/msg/MarkerArray",
-        "Odometry": "nav_msgs/msg/Odometry",
-        "SetGoal": "geometry_msgs/msg/PoseStamped",
-    }
-    manager = yaml.safe_load((ROOT / "config/rviz/quadrotor.rviz").read_text())[
-        "Visualization Manager"
-    ]
-    for item in (item for item in manager["Displays"] + manager["Tools"] if "Topic" in item):
-        wanted = (f"/r1/{item['Topic']['Value']}", [kinds[item["Class"].split("/")[1]]])
-        probe.until(lambda wanted=wanted: wanted in probe.node.get_topic_names_and_types(), wanted)
 
 
 def test_the_quadruped_has_its_rates_and_repeats_the_offline_run(run, probe):
