@@ -53,6 +53,7 @@ METRICS = {
     "twin_alarm_time": ("s", "twin: when it raised the first alarm, if any"),
     "twin_coverage": ("", "twin: share of the joints and of the whole run that had a residual"),
     "clock_error": ("", "real time only: simulated time's deviation from the clock, as a fraction"),
+    "missed_periods": ("", "real time only: control periods whose command came late or never"),
     "latency_median": (
         "s",
         "real time only: from a sample being due to the command that answers it",

@@ -22,7 +22,7 @@ def plant_after(scenario, overrides, command, steps):
     "name",
     [
         *("cart_pole", "quadrotor", f"{ROOT}/examples/boat/boat.py:Boat"),
-        *(pytest.param(name, marks=pytest.mark.slow) for name in [*SMOOTH, "quadruped_srb"]),
+        *(pytest.param(name, marks=pytest.mark.slow) for name in SMOOTH),
     ],
 )
 @pytest.mark.parametrize("method", ["euler", "semi_implicit", "rk4"])
@@ -46,6 +46,15 @@ def test_each_copy_has_its_own_parameters():
         assert batch.x[i] == pytest.approx(
             plant_after("quadrotor_hover", overrides, [5, 1e-3, 0, 0], 300)
         )
+
+
+@pytest.mark.slow
+def test_a_model_with_a_constraint_repeats_its_plant():
+    moving = {"initial.velocity": [0.3, 0.1, 0]}
+    batch = rd.Batch("quadruped_teleop", 2, moving)
+    command = batch.model.safe_input()[batch.model.ports[0].inputs]
+    wanted = plant_after("quadruped_teleop", moving, command, 300)
+    assert batch.step(steps=300)[1] == pytest.approx(wanted, abs=1e-9)
 
 
 def test_a_robot_with_contact_repeats_its_plant():

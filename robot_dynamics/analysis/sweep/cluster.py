@@ -188,13 +188,11 @@ def _lightened(job: Job) -> Job:
 @contextlib.contextmanager
 def _silenced() -> Iterator[None]:
     """Dask logs a traceback for much that it recovers from."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL + 1)
+    logging.disable(logging.ERROR)  # Its loggers have levels of their own.
     try:
         yield
     finally:
-        logger.setLevel(level)
+        logging.disable(logging.NOTSET)
 
 
 @contextlib.contextmanager
