@@ -72,7 +72,9 @@ def _run(node: Node, executable: str, stop: threading.Event) -> int:
         from robot_dynamics.ros import viewer
 
         stack.source.name = options["title"] or stack.source.name
-        return viewer.run(node, stack, bool(options["paused"]), options["out"], stop)
+        return viewer.run(
+            node, stack, bool(options["paused"]), bool(options["lockstep"]), options["out"], stop
+        )
     part = _choose(stack, executable, options["part"])
     if changed := parameters.declare_settings(node, stack, part):
         stack = build(load(scenario, overrides | changed))

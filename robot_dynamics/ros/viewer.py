@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import importlib
 import math
 import os
 import threading
@@ -37,24 +36,23 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
 _QUIET = 1.0  # [s] without ground truth, after which someone is taken to have paused the run
 
 
-def run(node: Node, stack: Stack, paused: bool, out: str, stop: threading.Event) -> int:
+def run(
+    node: Node, stack: Stack, paused: bool, lockstep: bool, out: str, stop: threading.Event
+) -> int:
     """Serve the page until `stop`. If the run starts `paused`, resume it once the page is open."""
     host, port, wait = (parameters.declare(node, name, *about) for name, about in _OPTIONS.items())
     options = PageOptions(str(host), port, math.inf if wait < 0 else wait)
     check_view(stack, options)
     scene, logger = opening_scene(stack), node.get_logger()
     link = _Link(node, stack, scene)
-    importlib.import_module("viser")  # At full priority, since the user is waiting.
-    # It should never keep the control loop from a core. The server's threads inherit this.
-    with contextlib.suppress(AttributeError, OSError):
-        os.nice(5)
-        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     with serving(options) as server:
         page = Page(server, scene, stack.source.name)
         controls = Controls(page, stack, link)
         for warning in (*scene.warnings, *exposure(server)):
             logger.warning(warning)
         logger.info(f"view: {url_of(server)}  {options.start * paused}".rstrip())
+        if not lockstep:  # Such a run leaves no core idle, and has no period to miss.
+            _give_way()
         gc.freeze()
         gc.enable()
         while not stop.is_set():
@@ -68,6 +66,13 @@ def run(node: Node, stack: Stack, paused: bool, out: str, stop: threading.Event)
             page.draw("starting" if paused or not link.heard else state, stack.duration)
         page.leave("The run is over. The terminal has the result.", out)
     return 0
+
+
+def _give_way() -> None:
+    """Use only idle cores. A thread that is merely nice keeps its core for a whole time slice."""
+    with contextlib.suppress(AttributeError, OSError):
+        for thread in os.listdir("/proc/self/task"):
+            os.sched_setscheduler(int(thread), os.SCHED_IDLE, os.sched_param(0))
 
 
 class _Link:
