@@ -100,7 +100,8 @@ def test_a_bad_problem_fails_and_does_not_spoil_the_next(field, index, value):
 
 def test_ctrl_c_is_not_lost_in_a_solve():
     code = """
-import os, threading, robot_dynamics as rd
+import os, signal, threading, robot_dynamics as rd
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 rd.simulate("quadruped_srb", {"duration": 2})
 threading.Timer(0.5, os.kill, (os.getpid(), 2)).start()
 rd.simulate("quadruped_srb", {"duration": 3000, "controller.horizon": 2, "controller.rate": 250})
