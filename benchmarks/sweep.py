@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 COMMAND = (sys.executable, "-m", "robot_dynamics", "sweep", "quadrotor_figure8", "--json")
-GRID = ("--vary", "plant.parameters.mass=0.026..0.036:20", "--seeds", "10", "--set", "duration=12")
+GRID = ("--vary", "plant.parameters.mass=0.026..0.036:20", "--seeds", "10")
 
 
 def timed(*arguments, status=0):
@@ -26,7 +26,7 @@ def rows():
     assert len(tables[0]) == 201
     same = sum(a == b for a, b in zip(*tables, strict=True)) - 1
     measured = f"{series / two:.2f} ({two:.1f} s against {series:.1f} s)"
-    yield "sweep of 200 flights of 12 s on two workers, times series", measured, "≥ 1.7"
+    yield "sweep of 200 flights of 20 s on two workers, times series", measured, "≥ 1.7"
     yield "rows of those two sweeps that are identical", str(same), "200"
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))

@@ -65,7 +65,7 @@ class Batch:
         physics.reset()
         self.model, self.dt = physics.model, physics.dt
         self._count = _whole(count, "count", 1, MAX_COPIES)
-        self._threads = _cores() if threads is None else _whole(threads, "threads", 1, 1024)
+        self._threads = cores() if threads is None else _whole(threads, "threads", 1, 1024)
         if method not in discrete.METHODS:
             raise InputError(f"got {show(method)}. {choices(method, discrete.METHODS)}", "method")
         kind: Any = JointedCopies if isinstance(physics, JointedPhysics) else SmoothCopies
@@ -265,7 +265,8 @@ def _require_memory(count: int, doubles: int) -> None:
         )
 
 
-def _cores() -> int:
+def cores() -> int:
+    """Return how many this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

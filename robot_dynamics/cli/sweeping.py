@@ -16,6 +16,7 @@ from robot_dynamics.analysis.sweep import cluster
 from robot_dynamics.analysis.sweep.folder import TABLE, Folder, table
 from robot_dynamics.analysis.sweep.study import Study
 from robot_dynamics.analysis.sweep.summary import ordered, summarise
+from robot_dynamics.batch.batch import cores
 from robot_dynamics.cli import display
 from robot_dynamics.cli.main import INTERRUPTED_STATUS
 from robot_dynamics.errors import InputError, RunError
@@ -67,7 +68,7 @@ def _run(study: Study, folder: Folder, pool: cluster.Cluster | None, workers: in
             study.compile()
     with contextlib.ExitStack() as stack:
         if pool is None and workers != 0:
-            count = min(workers or _cores(), study.plan.size - len(folder.rows))
+            count = min(workers or cores(), study.plan.size - len(folder.rows))
             pool = stack.enter_context(cluster.local(max(count, 1), study.home))
         meter = _Meter(study, folder, stack.enter_context(display.Progress(study.name, None)))
         if pool is None:
@@ -134,7 +135,3 @@ def _how_to_resume(folder: Folder) -> str:
         f"{len(folder.rows):,} runs are saved. To go on, repeat the command with"
         f" --out {folder.path}"
     )
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
