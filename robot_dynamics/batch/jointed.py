@@ -13,6 +13,7 @@ from robot_dynamics.jit import Array, Indices, threaded
 from robot_dynamics.lanes import release, scratch, table
 from robot_dynamics.models import discrete
 from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.models.urdf_parameters import JOINT_COLUMNS
 from robot_dynamics.multibody import actuators, step
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.collision import CONTACT_SIZE
@@ -20,13 +21,6 @@ from robot_dynamics.multibody.world import MAX_CONTACTS, split
 from robot_dynamics.plant.jointed import JointedPhysics
 
 _REMEMBERED = 48  # contacts, whose forces warm-start a copy's next step
-_OF_JOINTS = {
-    "joint_damping": at.DAMPING,
-    "joint_friction": at.FRICTION,
-    "rotor_inertia": at.ROTOR,
-    "max_effort": at.EFFORT,
-    "max_velocity": at.SPEED,
-}
 _OF_MOTORS = {"kp": actuators.KP, "kd": actuators.KD, "ki": actuators.KI}
 _OF_CONTACTS = {"friction": step.FRICTION, "restitution": step.RESTITUTION}
 _TARGETS = {
@@ -99,7 +93,7 @@ class JointedCopies(Copies):
         self._axes = self._trees[:, at.HEADER : first_dof].reshape(count, -1, at.AXIS_SIZE)
         dofs = self._trees[:, first_dof:].reshape(count, -1, at.DOF_SIZE)[:, tree.first_joint :]
         self._motors = self._drives[:, tree.first_joint :]
-        self._columns = {name: dofs[:, :, column] for name, column in _OF_JOINTS.items()}
+        self._columns = {name: dofs[:, :, column] for name, column in JOINT_COLUMNS.items()}
         self._columns |= {name: self._motors[:, :, column] for name, column in _OF_MOTORS.items()}
         self._columns |= {name: self._settings[:, i : i + 1] for name, i in _OF_CONTACTS.items()}
         self._payloads: dict[str, Array] = {}

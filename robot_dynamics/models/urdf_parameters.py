@@ -19,7 +19,7 @@ from robot_dynamics.settings import setting
 
 MAX_JOINTS = 200
 _STANCE = 50.0  # [m/s²]: this load would sink a standing robot by its own size
-_COLUMNS = {
+JOINT_COLUMNS = {
     "joint_damping": at.DAMPING,
     "joint_friction": at.FRICTION,
     "rotor_inertia": at.ROTOR,
@@ -83,7 +83,7 @@ def tree_of(values: UrdfParameters) -> Tree:
         problem = f"it has {tree.nv} coordinates, above a scenario's limit of {MAX_JOINTS}"
         fix = "nothing in it can move. Set 'floating: true', or give it a joint that is not fixed"
         raise InputError(f"{description.path}: {problem if tree.nv else fix}.", "path")
-    for key, column in _COLUMNS.items():
+    for key, column in JOINT_COLUMNS.items():
         with within(key):
             if isinstance(given := getattr(values, key), dict):
                 given = matched(given, tree.joint_names, "joint")
