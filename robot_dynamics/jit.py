@@ -12,9 +12,16 @@ Four kinds of compiled function exist. None may create an array, except a user's
 
 from __future__ import annotations
 
+import errno
 import functools
 import hashlib
+import logging
 import os
+import pickle
+import stat
+import sys
+import tempfile
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -23,9 +30,10 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import types
-from numba.core.caching import FunctionCache
+from numba.core import serialize, types
+from numba.core.caching import NullCache
 from numba.core.ccallback import CFunc
+from numba.core.compiler import CompileResult
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
@@ -39,48 +47,123 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
 _LEAN: dict[str, Any] = {"no_cfunc_wrapper": True}  # Nothing calls them from C.
 _MODEL_SIGNATURE = types.void(*[types.float64[::1]] * 4)
+_CHECK_SIZE = hashlib.sha256().digest_size
 
 
 @functools.cache
 def cache_directory() -> Path:
     """Return where compiled code is kept.
 
-    Numba checks only a kernel's own file for changes, and would keep stale copies of helpers from
-    other files. So the folder is named after this module and all that import it.
+    A kernel holds copies of helpers from other files, so the folder is named after this module and
+    all that import it.
     """
     digest = hashlib.sha256(f"{numba.__version__} {np.__version__}".encode())
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         source = path.read_bytes()
         if b"robot_dynamics.jit" in source:
             digest.update(source)
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    root = os.environ.get("ROBOT_DYNAMICS_CACHE") or Path(home, "robot_dynamics")
+    home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    root = os.path.expanduser(os.environ.get("ROBOT_DYNAMICS_CACHE") or f"{home}/robot_dynamics")
     return Path(root, digest.hexdigest()[:16])
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """Numba's cache, in our folder and quicker to load."""
+def _usual_directory() -> Path:
+    if str(cache_directory()).startswith("~"):  # As for the made-up user of many containers.
+        raise FileNotFoundError(errno.ENOENT, "this user has no home")
+    return cache_directory()
+
+
+def _spare_directory(create: bool) -> Path:
+    """Return the folder for what the usual one cannot take, or raise OSError."""
+    user = os.getuid() if hasattr(os, "getuid") else None
+    root = Path(tempfile.gettempdir(), f"robot_dynamics-{user}")
+    if create:
+        root.mkdir(0o700, exist_ok=True)
+    found = root.lstat()
+    # We run what we find there, and anyone could have made a folder of that name.
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != user or found.st_mode & 0o022:
+        raise PermissionError(f"others can write to {root}")
+    return root / cache_directory().name
+
+
+def _read(name: str) -> bytes | None:
+    """Return what `_write` kept under this name, unless it is absent or damaged."""
+    for folder in (_usual_directory, lambda: _spare_directory(create=False)):
+        with suppress(OSError):
+            kept = (folder() / name).read_bytes()
+            if kept[:_CHECK_SIZE] == hashlib.sha256(kept[_CHECK_SIZE:]).digest():
+                return kept[_CHECK_SIZE:]
+    return None
+
+
+def _write(name: str, data: bytes) -> None:
+    """Keep data under a name if there is any place for it. A run goes on without."""
+    kept = hashlib.sha256(data).digest() + data
+    try:
+        _replace(_usual_directory() / name, kept)
+    except OSError as error:
+        try:
+            _replace((spare := _spare_directory(create=True)) / name, kept)
+            outcome = f"It is kept in {spare.parent} instead"
+        except OSError:
+            outcome = "Every process will compile it again"
+        _warn_once(
+            f"warning: cannot keep compiled code in {cache_directory().parent}: {error.strerror}."
+            f" {outcome}. Set ROBOT_DYNAMICS_CACHE to a folder that can be written."
+        )
+
+
+def _replace(path: Path, data: bytes) -> None:
+    """Write a file so that other processes see all of it, or nothing."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f"{uuid.uuid4().hex}.tmp")
+    try:
+        draft.write_bytes(data)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    logging.getLogger(__name__).warning(message)
+
+
+@functools.cache
+def _source_digest(file: str) -> str:
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
+
+
+class _Cache(NullCache):  # type: ignore[misc]
+    """One checked file for each function and signature.
+
+    Numba's own cache numbers its files in an index. Two processes can take the same number for
+    different signatures, after which one of them is given the other's machine code.
+    """
 
     def __init__(self, function: Callable[..., Any], allocates: bool = False) -> None:
-        self._allocates = allocates
-        config: Any = numba.config
-        theirs, config.CACHE_DIR = config.CACHE_DIR, str(cache_directory())
-        try:
-            super().__init__(function)
-        finally:
-            config.CACHE_DIR = theirs
+        cache_directory()  # Name it after the source as imported, which may be edited later.
+        code, self._allocates = function.__code__, allocates
+        self._function = f"{function.__module__}.{function.__qualname__}"
+        self._source = _source_digest(code.co_filename), code.co_firstlineno
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba would first import its whole compiler and SciPy, a third of a node's start-up time.
+        # Refreshing imports Numba's whole compiler and SciPy, a third of a node's start-up time.
         # Code that uses neither Numba's runtime nor BLAS loads without them.
         if self._allocates:
             context.refresh()
-        with suppress(OSError):
-            return self._load_overload(signature, context)
+        data = _read(self._name(signature, context.codegen()))
+        return None if data is None else CompileResult._rebuild(context, *pickle.loads(data))
 
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        # The folder and the function's name identify its code; a closure's pickle would not.
-        return signature, codegen.magic_tuple()
+    def save_overload(self, signature: Any, result: Any) -> None:
+        # A user's equations may point into this process's memory, or run partly as Python.
+        if not (result.library.has_dynamic_globals or result.lifted):
+            _write(self._name(signature, result.codegen), serialize.dumps(result._reduce()))
+
+    def _name(self, signature: Any, codegen: Any) -> str:
+        processor, python = codegen.magic_tuple(), sys.implementation.cache_tag
+        key = repr((self._function, self._source, signature, processor, python))
+        return f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.bin"
 
 
 def kernel(function: F, nogil: bool = False) -> F:

@@ -1,0 +1,124 @@
+"""The cache of compiled code, in real processes."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import robot_dynamics
+
+KERNELS = """
+from robot_dynamics.jit import kernel
+
+@kernel
+def double(values):
+    values[0] *= 2
+"""
+# It doubles an array of each type named, and counts the compiles.
+PROGRAM = """
+import json, sys
+import numpy as np
+from kernels import double
+
+{prelude}
+for kind in sys.argv[1:]:
+    values = np.full(1, 21, kind)
+    double(values)
+    assert values[0] == 42, (kind, values)
+print(json.dumps(sum(double.stats.cache_misses.values())))
+"""
+KINDS = ("float64", "int16", "float32")
+
+
+class Machine:
+    def __init__(self, folder):
+        self.folder, self.cache, self.temporary = folder, folder / "caché", folder / "tmp"
+        self.spare = self.temporary / f"robot_dynamics-{os.getuid()}"
+        self.temporary.mkdir()
+        (folder / "kernels.py").write_text(KERNELS)
+        self.environment = os.environ | {
+            "ROBOT_DYNAMICS_CACHE": str(self.cache),
+            "TMPDIR": str(self.temporary),
+            "PYTHONPATH": str(Path(robot_dynamics.__file__).parents[1]),
+        }
+
+    def start(self, *kinds, prelude=""):
+        return subprocess.Popen(
+            [sys.executable, "-B", "-c", PROGRAM.format(prelude=prelude), *kinds],
+            cwd=self.folder, env=self.environment, text=True,
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+        )  # fmt: skip
+
+    def compiles(self, *kinds, prelude=""):
+        """Return how many kernels a new process had to compile."""
+        process = self.start(*kinds, prelude=prelude)
+        out, self.said = process.communicate(timeout=300)
+        assert process.returncode == 0, self.said
+        return json.loads(out)
+
+
+@pytest.fixture
+def machine(tmp_path):
+    return Machine(tmp_path)
+
+
+def test_processes_that_compile_at_once_each_leave_their_own_code(machine):
+    # Each stops before its first file appears, so all have decided where to write by then.
+    prelude = """
+import os
+replace = os.replace
+def wait(*arguments):
+    os.replace = replace
+    print("ready", flush=True)
+    sys.stdin.read()
+    replace(*arguments)
+os.replace = wait
+"""
+    processes = [machine.start(kind, prelude=prelude) for kind in (*KINDS[:2], KINDS[0])]
+    assert [process.stdout.readline() for process in processes] == ["ready\n"] * 3
+    assert [process.communicate("", timeout=300) for process in processes] == [("1\n", "")] * 3
+    assert machine.compiles(*KINDS[:2]) == 0
+
+
+def test_damaged_files_are_compiled_again_and_so_is_an_edited_kernel(machine):
+    assert machine.compiles(*KINDS) == 3
+    empty, cut, holed = machine.cache.glob("*/*")
+    empty.write_bytes(b"")
+    cut.write_bytes(cut.read_bytes()[:-1000])
+    data = holed.read_bytes()
+    holed.write_bytes(data[:1000] + bytes(1000) + data[2000:])
+    assert machine.compiles(*KINDS) == 3
+    assert machine.compiles(*KINDS) == 0
+    (machine.folder / "kernels.py").write_text(KERNELS.replace("*= 2", "+= 21"))
+    assert machine.compiles(KINDS[0]) == 1
+
+
+def test_a_full_disk_costs_a_warning_and_leaves_no_stub(machine):
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
+    assert machine.compiles(*KINDS[:2], prelude=full) == 2
+    assert machine.said.count("warning") == 1 and "Set ROBOT_DYNAMICS_CACHE" in machine.said
+    assert not [*machine.cache.glob("*/*"), *machine.spare.glob("*/*")]
+
+
+def test_an_unwritable_cache_gives_way_to_a_folder_that_only_this_user_can_write(machine):
+    machine.cache.touch()  # A file in the way stops root too.
+    assert machine.compiles(KINDS[0]) == 1
+    assert f"It is kept in {machine.spare}" in machine.said
+    assert (machine.compiles(KINDS[0]), machine.said) == (0, "")
+    machine.spare.chmod(0o777)
+    assert machine.compiles(KINDS[0]) == 1
+    assert "Every process will compile it again" in machine.said
+
+
+def test_a_user_without_a_home_leaves_nothing_in_the_working_directory(machine):
+    for name in ("HOME", "XDG_CACHE_HOME", "ROBOT_DYNAMICS_CACHE"):
+        machine.environment.pop(name, None)
+    (machine.folder / "kernels.py").write_text(
+        f"import pwd\npwd.getpwuid = {{}}.__getitem__{KERNELS}"
+    )
+    assert machine.compiles(KINDS[0]) == 1
+    assert "no home" in machine.said and len([*machine.spare.glob("*/*")]) == 1
+    assert {path.name for path in machine.folder.iterdir()} == {"kernels.py", "tmp"}
