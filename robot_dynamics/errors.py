@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import difflib
+import re
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 Key = tuple[str | int, ...]
+_MOST_CHOICES, _MOST_COMPARED = 100, 2000
 
 
 class RobotDynamicsError(Exception):
@@ -29,7 +31,10 @@ class InputError(RobotDynamicsError, ValueError):
         self.place = ""
 
     def __str__(self) -> str:
-        return ": ".join(text for text in (self.place, dotted(self.key), self.problem) if text)
+        whole = ": ".join(text for text in (self.place, dotted(self.key), self.problem) if text)
+        # A name from a damaged file may be endless, or hold what a terminal takes for a command.
+        whole = re.sub(r"(?<!\S)(\S{300})\S{20,}(\S{80})", r"\1…\2", whole)
+        return re.sub(r"[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", whole)
 
 
 class RunError(RobotDynamicsError):
@@ -54,8 +59,9 @@ def dotted(key: Key) -> str:
 def choices(given: object, valid: Iterable[str]) -> str:
     """Return the fix for a wrong name: the nearest valid one, then all of them."""
     names = list(valid)
-    near = difflib.get_close_matches(str(given).strip().lower(), names, n=1)
-    listing = f"Choose from: {', '.join(names)}." if names else "Remove it."
+    near = difflib.get_close_matches(str(given).strip().lower()[:100], names[:_MOST_COMPARED], n=1)
+    more = f" and {len(names) - _MOST_CHOICES:,} more" * (len(names) > _MOST_CHOICES)
+    listing = f"Choose from: {', '.join(names[:_MOST_CHOICES])}{more}." if names else "Remove it."
     return f"Did you mean '{near[0]}'? {listing}" if near else listing
 
 

@@ -20,6 +20,7 @@ Vector3 = tuple[Coordinate, Coordinate, Coordinate]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 REQUIRED: Any = ...
+_DEEPEST = 100
 
 
 class Settings(BaseModel):
@@ -59,12 +60,14 @@ def is_live(field: FieldInfo) -> bool:
     return isinstance(extra, dict) and bool(extra.get("live"))
 
 
-def plain(value: Any) -> Any:
+def plain(value: Any, depth: int = 0) -> Any:
     """Copy a value, turning arrays, tuples and paths into what YAML holds."""
+    if depth > _DEEPEST:
+        raise InputError("a value holds itself, or is nested far too deep. Pass plain data.")
     if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [plain(item, depth + 1) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value.tolist() if hasattr(value, "tolist") else value

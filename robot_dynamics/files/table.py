@@ -13,10 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from robot_dynamics.errors import InputError
-from robot_dynamics.files.text import read_text
+from robot_dynamics.files.text import MAX_LINE, read_text
 from robot_dynamics.signals import Array
 
-MAX_BYTES = 50_000_000
+MAX_BYTES, MAX_LINES = 50_000_000, 500_000  # of a file that is read whole
+MAX_COLUMNS = 10_000
 
 # Units that a header may name, as factors to SI.
 LENGTH = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "km": 1e3, "ft": 0.3048, "in": 0.0254}
@@ -26,6 +27,7 @@ ANGLE = {"rad": 1.0, "radians": 1.0} | dict.fromkeys(("deg", "degrees", "°"), m
 SPEED = {"m/s": 1.0, "mps": 1.0, "km/h": 1 / 3.6, "kph": 1 / 3.6, "kmh": 1 / 3.6, "mph": 0.44704}
 
 _SEPARATORS = (";", "\t", ",", "|", " ")
+_BLANK = ' \t,;|"\n'
 _HEADER_WITHIN = 100  # Lines with text that may stand above the header.
 _RATES = ("rad/s", "deg/s", "rpm", "m/s^2", "m/s²", "m/s2", "nm", "n·m", "n*m", "n", "g")
 _UNITS = (*LENGTH, *TIME, *ANGLE, *SPEED)
@@ -88,7 +90,8 @@ class Table:
         commas = [row for row, cell in enumerate(cells) if "," in cell]
         if commas and all(_GROUPED.fullmatch(cells[row]) for row in commas):
             self._require_decimal_commas(cells[commas[0]], commas[0])
-        return values * (units[unit] if unit and units else 1.0)
+        with np.errstate(over="ignore"):  # Whoever asks checks the range.
+            return values * (units[unit] if unit and units else 1.0)
 
     def _require_decimal_commas(self, cell: str, row: int) -> None:
         """1,250 could be 1250 or 1.25. Another cell, or semicolons as separators, must decide."""
@@ -111,7 +114,10 @@ def read_table(path: Path, is_header: Callable[[Collection[str]], bool], wanted:
     Titles above the header, comments and empty rows are passed over. `wanted` tells the user what
     the header should hold, if none is found and the file is not numbers alone.
     """
-    return parse_table(path, read_text(path, MAX_BYTES).split("\n"), is_header, wanted)
+    text = read_text(path, MAX_BYTES).rstrip(_BLANK)  # A spreadsheet may save a million empty rows.
+    if text.count("\n") >= MAX_LINES:
+        raise InputError(f"{path} has more lines than the limit of {MAX_LINES:,}. Thin it out.")
+    return parse_table(path, text.split("\n"), is_header, wanted)
 
 
 def parse_table(
@@ -119,6 +125,11 @@ def parse_table(
 ) -> Table:
     """As `read_table`, for the first lines of a file or all of them."""
     lines = _filled(text, 1)
+    for number, line in (entry for entry in lines if len(entry[1]) > MAX_COLUMNS):
+        cells = max(line.rstrip(_BLANK).count(separator) for separator in _SEPARATORS[:-1]) + 1
+        if len(line) > MAX_LINE or (cells if cells > 1 else len(line.split())) > MAX_COLUMNS:
+            limits = f"{MAX_COLUMNS:,} columns and {MAX_LINE:,} letters"
+            raise InputError(f"{path}:{number}: past the limits of {limits}. Give a row a line.")
     for index, (_, line) in enumerate(lines[:_HEADER_WITHIN]):
         for separator in _SEPARATORS:
             header = [name_and_unit(cell) for cell in _split(line.lstrip("#%/"), separator)]
@@ -129,8 +140,8 @@ def parse_table(
     if not lines:
         raise InputError(f"{path} is empty. {wanted}")
     for separator in _SEPARATORS:
-        cells = _split(lines[0][1], separator)
-        if len(cells) > 1 and not any(math.isnan(_number(cell)) for cell in cells):
+        first = _split(lines[0][1], separator)
+        if len(first) > 1 and not any(math.isnan(_number(cell)) for cell in first):
             return _table(path, [], lines, separator)
     number, line = lines[0]
     raise InputError(f"{path}:{number}: found no header; it starts '{line[:60]}'. {wanted}")
@@ -162,7 +173,7 @@ def _of_one_width(table: Table) -> Table:
 
 
 def _filled(text: Iterable[str], first: int) -> list[tuple[int, str]]:
-    return [(number, line) for number, line in enumerate(text, first) if line.strip(' \t,;|"\n')]
+    return [(number, line) for number, line in enumerate(text, first) if line.strip(_BLANK)]
 
 
 def _without_comments(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
@@ -178,7 +189,7 @@ def _is_row_of_units(cells: list[str]) -> bool:
 
 def _split(line: str, separator: str) -> list[str]:
     if separator == " ":
-        cells = re.sub(r"\s+(?=[\[(])", "", line).split()
+        cells = re.sub(r"(?<!\s)\s+(?=[\[(])", "", line).split()
     elif '"' in line and len(line) < csv.field_size_limit():
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     else:

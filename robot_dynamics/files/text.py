@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import io
-import re
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from robot_dynamics.errors import InputError
 
-_BATCH = 1_000_000
+MAX_LINE = _BATCH = 1_000_000
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -26,9 +26,12 @@ def read_text(path: Path, limit: int) -> str:
     with _opened(path) as file:
         data = file.read(limit + 1)
     if len(data) > limit:
-        raise InputError(f"{path} is larger than the limit of {limit / 1e6:g} MB.")
+        raise InputError(
+            f"{path} is larger than the limit of {limit / 1e6:g} MB. Is it the file that you mean?"
+        )
     text = _cleaned(path, data.decode(_encoding(data), errors="replace"))
-    return re.sub(r"\r+\n|\r", "\n", text)
+    # Converting twice on Windows leaves \r\r\n.
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_lines(path: Path) -> Iterator[tuple[list[str], float]]:
@@ -42,10 +45,20 @@ def read_lines(path: Path) -> Iterator[tuple[list[str], float]]:
         text, rest = io.TextIOWrapper(file, encoding, errors="replace"), ""
         while piece := text.read(_BATCH):
             *lines, rest = _cleaned(path, rest + piece).split("\n")
-            if len(rest) > _BATCH:
-                raise InputError(f"{path} has a line longer than the limit of {_BATCH:,} letters.")
+            if max(map(len, (*lines[:1], rest))) > MAX_LINE:
+                raise InputError(
+                    f"{path} has a line longer than the limit of {MAX_LINE:,} letters. Is it a"
+                    " table?"
+                )
             yield [f"{line}\n" for line in lines], file.tell() / size
         yield [rest], 1.0
+
+
+def missing(path: Path, what: str = "file") -> str:
+    """Return the message for a path that leads to nothing."""
+    if os.path.islink(path):
+        return f"{path} is a link to {os.readlink(path)}, which leads nowhere. Mend the link."
+    return f"there is no {what} {path}. Check the path."
 
 
 @contextmanager
@@ -56,11 +69,13 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
         with path.open("rb") as file:
             yield file
     except FileNotFoundError:
-        raise InputError(f"there is no file {path}. Check the path.") from None
+        raise InputError(missing(path)) from None
     except InputError:
         raise
     except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+        raise InputError(
+            f"cannot read {path}: {getattr(error, 'strerror', None) or error}."
+        ) from None
 
 
 def _cleaned(path: Path, text: str) -> str:

@@ -13,13 +13,14 @@ from robot_dynamics.files.text import read_text
 MAX_BYTES = 20_000_000
 MAX_ELEMENTS, MAX_DEPTH = 500_000, 100
 # Editors put blank lines or a comment above the declaration, where XML allows nothing.
-_DECLARATION = re.compile(r"<\?xml\s[^>]*\?>", re.IGNORECASE)
+_DECLARATION = re.compile(r"<\?xml\s[^<>]{0,200}\?>", re.IGNORECASE)
 
 
 class Node(Element):
     """An element that knows where it was written, as file:line."""
 
-    place = ""
+    __slots__ = ("place",)
+    place: str
 
 
 def read_xml(path: Path) -> Node:
@@ -30,18 +31,19 @@ def read_xml(path: Path) -> Node:
 def parse_xml(text: str, file: str) -> Node:
     """As `read_xml`, for the text of a file."""
     builder, parser = TreeBuilder(element_factory=Node), expat.ParserCreate("utf-8")
-    depth = count = 0
+    depth = 0
+    if text.count("<") - text.count("</") > MAX_ELEMENTS:
+        problem = f"{file} has more elements and comments than the limit of {MAX_ELEMENTS:,}."
+        raise InputError(f"{problem} Is it the file that you mean?")
 
     def refuse(problem: str) -> None:
         raise InputError(f"{file}:{parser.CurrentLineNumber}: {problem}")
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal depth, count
-        depth, count = depth + 1, count + 1
+        nonlocal depth
+        depth += 1
         if depth > MAX_DEPTH:
             refuse(f"elements are nested deeper than the limit of {MAX_DEPTH}. Close each one.")
-        if count > MAX_ELEMENTS:
-            refuse(f"there are more elements than the limit of {MAX_ELEMENTS:,}.")
         node = builder.start(tag, attributes)
         assert isinstance(node, Node)
         node.place = f"{file}:{parser.CurrentLineNumber}"
@@ -56,6 +58,9 @@ def parse_xml(text: str, file: str) -> Node:
     parser.EntityDeclHandler = lambda name, *_: refuse(
         f"the entity '{name}' is refused, as entities can expand without limit. Write its value"
         " in its place, or use a xacro property."
+    )
+    parser.AttlistDeclHandler = lambda tag, name, *_: refuse(
+        f"the default for '{name}' is refused, as each <{tag}> would copy it. Remove <!ATTLIST>."
     )
     try:
         parser.Parse(_DECLARATION.sub(lambda m: "\n" * m[0].count("\n"), text, count=1), True)

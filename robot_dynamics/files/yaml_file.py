@@ -11,12 +11,13 @@ import yaml
 from robot_dynamics.errors import InputError, Key
 from robot_dynamics.files.text import read_text
 
-MAX_BYTES = 1_000_000
-MAX_VALUES = 100_000  # Counted with aliases expanded.
-MAX_DEPTH = 32
+# Each is counted with aliases expanded.
+MAX_BYTES, MAX_VALUES, MAX_DEPTH = 1_000_000, 100_000, 32
 
 _INTEGER = re.compile(r"[-+]?\d{1,30}")
-_FLOAT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_FLOAT = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # The first is twenty times as fast.
+_TAGS = re.compile(r"tag:yaml.org,2002:(str|int|float|bool|null|seq|map|python/tuple)")
 _WORDS: dict[str, Any] = {
     **dict.fromkeys(("", "~", "null")),
     **dict.fromkeys(("true", "yes", "on"), True),
@@ -32,24 +33,29 @@ def read_yaml(path: Path) -> tuple[Any, dict[Key, int]]:
     return parse_yaml(read_text(path, MAX_BYTES), str(path))
 
 
-def parse_yaml(text: str, source: str) -> tuple[Any, dict[Key, int]]:
+def parse_yaml(text: str, source: str, any_tag: bool = False) -> tuple[Any, dict[Key, int]]:
     """Return the data in `text`, and the line of each key. Errors name `source`."""
     reader = _Reader(source)
+    if control := yaml.reader.Reader.NON_PRINTABLE.search(text):
+        line = text.count("\n", 0, control.start()) + 1
+        raise reader.fault("there is a control character here. Remove it.", line)
     try:
-        root = yaml.compose(text, Loader=yaml.SafeLoader)
+        reader.survey(text, any_tag)
+        root = yaml.compose(text, Loader=_LOADER)
     except yaml.MarkedYAMLError as error:
-        fix = "Check the indentation, colons and brackets there."
-        if "'\\t'" in str(error.problem):
+        line = min(error.problem_mark.line if error.problem_mark else 0, text.count("\n")) + 1
+        written, fix = text.split("\n")[line - 1], "Check the indentation, colons and brackets."
+        if re.match(r" *\t", written):
             fix = "Indent with spaces, not tabs."
+        elif written.startswith(("```", "---")):
+            fix = f"Remove the {written[:3]}, and keep one document."
+        elif "nesting depth" in str(error.problem):  # Newer libyaml has a limit of its own.
+            raise reader.too_deep(line) from None
+        elif "escape" in str(error.problem) or "hexdecimal" in str(error.problem):
+            fix = "Put text with a backslash in single quotes."
         elif error.context and error.context_mark:
             fix = f"This is {error.context} from line {error.context_mark.line + 1}. {fix}"
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise reader.fault(f"not valid YAML: {error.problem}. {fix}", line) from None
-    except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
-        raise reader.fault("there is a control character here. Remove it.", line) from None
-    except RecursionError:
-        raise reader.fault(f"nested deeper than the limit of {MAX_DEPTH} levels.", 1) from None
     return (None if root is None else reader.value(root, ())), reader.lines
 
 
@@ -77,26 +83,54 @@ class _Reader:
     def __init__(self, source: str) -> None:
         self.source = source
         self.lines: dict[Key, int] = {}
-        self.count = 0
+        self.count = self.letters = 0
 
     def fault(self, problem: str, line: int, *key: str | int) -> InputError:
         error = InputError(problem, *key)
         error.place = f"{self.source}:{line}"
         return error
 
+    def survey(self, text: str, any_tag: bool) -> None:
+        """Stop at a limit before any node is made. PyYAML's composer recurses without one."""
+        depth = count = 0
+        event: Any
+        for event in yaml.parse(text, Loader=_LOADER):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            count += isinstance(event, yaml.NodeEvent)
+            line, tag = event.start_mark.line + 1, getattr(event, "tag", None)
+            if depth > MAX_DEPTH:
+                raise self.too_deep(line)
+            if count > MAX_VALUES:
+                raise self._too_much(line)
+            if tag and not (any_tag or _TAGS.fullmatch(tag)):
+                problem = f"the tag {tag.replace('tag:yaml.org,2002:', '!!')} means nothing here."
+                raise self.fault(f"{problem} Write a plain value, in SI units and radians.", line)
+
+    def too_deep(self, line: int) -> InputError:
+        problem = f"nested deeper than the limit of {MAX_DEPTH} levels."
+        return self.fault(f"{problem} Close each bracket.", line)
+
+    def _too_much(self, line: int) -> InputError:
+        limits = f"{MAX_VALUES:,} values, {MAX_BYTES / 1e6:g} MB and {MAX_DEPTH} levels"
+        problem = f"past the limits of {limits}, with aliases expanded."
+        return self.fault(f"{problem} Shorten its lists, or use fewer aliases.", line)
+
     def value(self, node: yaml.Node, key: Key, depth: int = 0) -> Any:
         line = node.start_mark.line + 1
         self.lines.setdefault(key, line)
         self.count += 1
-        if self.count > MAX_VALUES or depth > MAX_DEPTH:
-            limits = f"{MAX_VALUES} values and {MAX_DEPTH} levels"
-            raise self.fault(f"past the limits of {limits}, with aliases expanded.", line)
+        self.letters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+        if self.count > MAX_VALUES or depth > MAX_DEPTH or self.letters > MAX_BYTES:
+            raise self._too_much(line)
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, key, depth + 1)
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item, (*key, i), depth + 1) for i, item in enumerate(node.value)]
         text = node.value
         if getattr(node, "style", None):  # Quoted.
+            if "\0" in text:
+                raise self.fault("\\0 is no letter. Put the text in single quotes.", line, *key)
             return text
         if _INTEGER.fullmatch(text):
             return int(text)
@@ -105,16 +139,23 @@ class _Reader:
     def _mapping(self, node: yaml.MappingNode, key: Key, depth: int) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
+        seen: dict[str, int] = {}
         for name_node, value_node in node.value:
             name, line = name_node.value, name_node.start_mark.line + 1
             if not isinstance(name, str):
                 raise self.fault("a key must be a plain name.", line, *key)
-            if name == "<<" and isinstance(value_node, yaml.MappingNode):
-                merged.update(self.value(value_node, key, depth))
-                continue
-            if name in own:
-                problem = f"given twice, first on line {self.lines[(*key, name)]}. Keep one."
+            if name in seen:
+                problem = f"given twice, first on line {seen[name]}. Keep one."
                 raise self.fault(problem, line, *key, name)
-            self.lines[(*key, name)] = line
-            own[name] = self.value(value_node, (*key, name), depth)
+            seen[name] = line
+            self.letters += len(name)
+            if name == "<<" and not name_node.style:
+                blocks = self.value(value_node, key, depth)
+                for block in blocks if isinstance(blocks, list) else [blocks]:
+                    if not isinstance(block, dict):
+                        raise self.fault("only blocks merge, as in '<<: *name'.", line, *key)
+                    merged = block | merged
+            else:
+                self.lines[(*key, name)] = line
+                own[name] = self.value(value_node, (*key, name), depth)
         return merged | own

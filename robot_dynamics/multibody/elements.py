@@ -16,7 +16,7 @@ from robot_dynamics.settings import show
 from robot_dynamics.signals import Array
 
 LARGEST = 1e9  # of any number but a limit
-_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)", re.IGNORECASE | re.ASCII)
+_NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf(inity)?)", re.I | re.ASCII)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -94,7 +94,7 @@ class Element:
         T = pose_of(origin.numbers("xyz", 3, zero), origin.numbers("rpy", 3, zero))
         if "quat_xyzw" in origin.node.attrib:  # URDF 1.1
             q = origin.numbers("quat_xyzw", 4)
-            if not q.any():
+            if not np.linalg.norm(q) > 1e-12:
                 raise origin.fault("has a zero quaternion. For no rotation, write 0 0 0 1.")
             T = pose_of(T[:3, 3], q / np.linalg.norm(q))
         return T

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ def read_mesh(file: Path, colors: bool) -> list[Piece]:
     """Return a file's pieces. Each format's reader raises errors of its own."""
     import trimesh
 
-    if file.stat().st_size > MAX_BYTES:
+    if _size(file) > MAX_BYTES:
         raise ValueError(f"it is larger than the limit of {MAX_BYTES / 1e6:g} MB")
     scene: Any = trimesh.load(file, force="scene", skip_materials=not colors)
     found = []
@@ -38,6 +39,16 @@ def read_mesh(file: Path, colors: bool) -> list[Piece]:
     if not (found and all(np.isfinite(piece.vertices).all() for piece in found)):
         raise ValueError("a vertex is no number" if found else "it has no triangles")
     return found
+
+
+def _size(file: Path) -> int:
+    """Return its bytes, unpacked. A 3MF file is a zip archive."""
+    if file.suffix.lower() in (".gz", ".bz2"):
+        raise ValueError("it is compressed; unpack it")
+    if not zipfile.is_zipfile(file):
+        return file.stat().st_size
+    with zipfile.ZipFile(file) as archive:
+        return max(file.stat().st_size, sum(entry.file_size for entry in archive.infolist()))
 
 
 def _color(visual: Any) -> Color | None:

@@ -8,6 +8,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
+from robot_dynamics.errors import InputError
+from robot_dynamics.files.text import read_text
+
 
 def find_package(name: str, near: Path, given: Mapping[str, str]) -> Path | None:
     """Return a package's folder: as given, around the file `near`, or in the sourced workspaces."""
@@ -41,8 +44,8 @@ def _candidates(name: str, near: Path) -> Iterator[Path]:
 def _declared(folder: Path) -> str:
     """Return the name in a folder's package.xml, which need not be the folder's."""
     try:
-        text = (folder / "package.xml").read_text(encoding="utf-8", errors="replace")
-    except OSError:
+        text = read_text(folder / "package.xml", 1_000_000)
+    except InputError:
         return ""
     match = re.search(r"<name>\s*([\w-]+)\s*</name>", text)
     return match[1] if match else ""

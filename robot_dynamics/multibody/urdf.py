@@ -25,7 +25,7 @@ from robot_dynamics.multibody.description import (
     Link,
     Mimic,
 )
-from robot_dynamics.multibody.elements import Element
+from robot_dynamics.multibody.elements import LARGEST, Element
 from robot_dynamics.multibody.packages import resolve
 from robot_dynamics.settings import show
 
@@ -59,10 +59,10 @@ def read_urdf(
     if root.tag != "robot":
         raise InputError(f"{root.place}: a URDF starts with <robot>, and this with <{root.tag}>.")
 
+    if not 0 < (count := len(root.findall("link"))) <= MAX_LINKS:
+        hint = " If it only defines macros, give the file that calls them." * (not count)
+        raise InputError(f"{file} has {count:,} links; give 1 to {MAX_LINKS:,}.{hint}")
     named = _named(root, "link"), _named(root, "joint")
-    if not 0 < len(named[0]) <= MAX_LINKS:
-        hint = " If it only defines macros, give the file that calls them." * (not named[0])
-        raise InputError(f"{file} has {len(named[0]):,} links; give 1 to {MAX_LINKS:,}.{hint}")
     palette = {m.get("name"): color for m in root.iter("material") if (color := _color(m))}
     links = {name: _link(name, e, file, folders, palette) for name, e in named[0].items()}
     joints = {name: _joint(name, element, links) for name, element in named[1].items()}
@@ -203,6 +203,11 @@ def _follow_mimics(joints: Mapping[str, Joint]) -> None:
             assert follower.mimic
             k, b = follower.mimic.multiplier, follower.mimic.offset
             total = follower.mimic = Mimic(joint.name, k * total.multiplier, k * total.offset + b)
+            if max(abs(total.multiplier), abs(total.offset)) > LARGEST:
+                raise InputError(
+                    f"{follower.place}: joint '{follower.name}' follows '{joint.name}' with a"
+                    f" multiplier or offset beyond {LARGEST:g}. Check each <mimic> between them."
+                )
 
 
 def _depth_first(

@@ -14,10 +14,11 @@ from xml.etree.ElementTree import tostring
 
 from robot_dynamics.errors import InputError, choices
 from robot_dynamics.files.xml_file import MAX_BYTES, Node, parse_xml, read_xml
+from robot_dynamics.multibody import xacro_limits as limits
 from robot_dynamics.multibody.packages import find_package
 
-MAX_SECONDS, _MAX_MEMORY = 10, 2**30  # of processor time, and bytes
 _PLACE = "robot_dynamics_place"  # The attribute that takes an element's place through xacro.
+_STEPS_A_FILE = 10
 # By request: the answer, and when each file that it read was last changed.
 _answers: dict[str, tuple[dict[str, Any], list[int]]] = {}
 
@@ -52,17 +53,21 @@ def _times(files: list[str]) -> list[int]:
 
 def _ask(request: str, path: Path) -> dict[str, Any]:
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    command = (sys.executable, "-m", __name__, request)
     try:
-        done = subprocess.run(
-            command, capture_output=True, env=environment, timeout=10 * MAX_SECONDS, check=True
+        printed = subprocess.check_output(
+            (sys.executable, "-m", __name__),
+            input=request.encode(),
+            stderr=subprocess.DEVNULL,
+            env=environment,
+            timeout=10 * limits.MAX_SECONDS,
         )
-        answer: dict[str, Any] = json.loads(done.stdout.splitlines()[-1])
     except subprocess.SubprocessError:
         raise InputError(
-            f"{path}: its macros do not finish expanding within the limit of {MAX_SECONDS} s and"
-            " 1 GB. Look for one that calls itself."
+            f"{path}: xacro did not finish within the limits of {limits.MAX_EXPRESSION_SECONDS} s"
+            f" for an expression, {limits.MAX_SECONDS} s and {limits.MAX_MEMORY / 1e6:g} MB. Look"
+            " for a huge number or a loop in its expressions."
         ) from None
+    answer: dict[str, Any] = json.loads(printed.splitlines()[-1])
     if "error" in answer:
         raise InputError(answer["error"])
     return answer
@@ -79,10 +84,15 @@ def _answer(file: str, arguments: dict[str, str], packages: dict[str, str]) -> d
     places: list[str] = []
     words: set[str] = set()
     declared: set[str] = set()
-    current = file
+    current, spend = file, limits.impose(xacro)
 
     def parse(_: Any, filename: str) -> Any:
         files.append(filename)
+        if len(xacro.filestack) > limits.MAX_INCLUDES + 1:
+            raise limits.Refusal(
+                f"includes are nested deeper than the limit of {limits.MAX_INCLUDES}, at"
+                f" {filename}. Look for a file that includes itself"
+            )
         if not os.path.exists(filename):  # As xacro does, for the sake of optional includes.
             xacro.filestack.pop()
             problem = f"there is no file {filename}"
@@ -91,8 +101,10 @@ def _answer(file: str, arguments: dict[str, str], packages: dict[str, str]) -> d
                 problem += " folder under 'packages'"
             raise xacro.XacroException(problem, exc=OSError())
         root = read_xml(Path(filename))
-        words.update(re.findall(r"[\w.-]+", tostring(root, encoding="unicode")))
         nodes: list[Any] = list(root.iter())
+        spend(_STEPS_A_FILE + len(nodes), "")
+        spend(0, text := tostring(root, encoding="unicode"))
+        words.update(re.findall(r"[\w.-]+", text))
         names = (name for node in nodes for name in (node.tag, *node.attrib) if ":" in name)
         for prefix in {name.partition(":")[0] for name in names} - {"xml", "xmlns"}:
             root.attrib.setdefault(f"xmlns:{prefix}", prefix)
@@ -119,10 +131,12 @@ def _answer(file: str, arguments: dict[str, str], packages: dict[str, str]) -> d
         document = xacro.process_file(file, mappings=arguments)
     except InputError as error:
         return {"error": str(error)}
-    except Exception as error:
+    except (Exception, limits.Refusal) as error:
         cause = " ".join(str(error).split())[:400].rstrip(".")
-        if isinstance(error, RecursionError | MemoryError) or "recursion depth" in cause:
+        if isinstance(error, RecursionError) or "recursion depth" in cause:
             cause = "its macros expand without end. Look for one that calls itself"
+        elif isinstance(getattr(error, "exc", error), MemoryError):
+            cause = f"it needs more than the limit of {limits.MAX_MEMORY / 1e6:g} MB. {cause}"
         fix = ". Give it under 'xacro_args'" * ("Undefined substitution argument" in cause)
         return {"error": f"{current}: xacro stopped at or after this element: {cause}{fix}."}
     for name in sorted(set(arguments) - words):
@@ -134,10 +148,4 @@ def _answer(file: str, arguments: dict[str, str], packages: dict[str, str]) -> d
 
 
 if __name__ == "__main__":
-    if sys.platform == "linux":
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_CPU, (MAX_SECONDS, MAX_SECONDS))
-        resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY, _MAX_MEMORY))
-    print("\n" + json.dumps(_answer(*json.loads(sys.argv[1]))))
+    print("\n" + json.dumps(_answer(*json.load(sys.stdin))))

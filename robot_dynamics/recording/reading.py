@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from robot_dynamics.errors import InputError
+from robot_dynamics.files.text import missing
 from robot_dynamics.models.model import Model
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, TRUE_JOINTS, TRUE_STATE
 from robot_dynamics.recording.log import BAG
@@ -47,12 +48,13 @@ def read_recording(
     """
     path = Path(os.path.expanduser(path))
     if not os.path.exists(path):
-        raise InputError(f"there is no recording {path}. Check the path.")
+        raise InputError(missing(path, "recording"))
     topics = _topics(robot)
     placed = Mapping(mapping, topics)
     topics = [topic for topic in topics if topic.name in only or not only]
     recording = Recording(path, {})
-    found, recording.contents = _samples(path, topics, placed, recording.counts, progress)
+    with np.errstate(over="ignore", invalid="ignore"):  # Such values count as empty.
+        found, recording.contents = _samples(path, topics, placed, recording.counts, progress)
     for samples in found:
         try:
             series = samples.series(recording.counts)
@@ -71,12 +73,12 @@ def read_recording(
 def _samples(
     path: Path, topics: list[Topic], mapping: Mapping, counts: Counter[str], progress: Progress
 ) -> tuple[list[Samples], str]:
-    bag = path / BAG if (path / BAG).is_dir() else path
+    bag = path / BAG if os.path.isdir(path / BAG) else path
     if storage_files(bag):
         return read_bag(bag, topics, mapping, counts, progress)
     if not path.is_dir():
         return read_csv(path, topics, mapping, counts, progress)
-    files = {t: path / file_name(t.name) for t in topics if (path / file_name(t.name)).is_file()}
+    files = {t: file for t in topics if os.path.lexists(file := path / file_name(t.name))}
     if not files:
         raise InputError(
             f"{path} holds no bag, and no CSV file named after a topic. A run records only with"

@@ -13,7 +13,7 @@ import numpy as np
 from robot_dynamics.files.table import LENGTH, SPEED, Table, axis_names, read_table
 from robot_dynamics.geometry.rotations import wrap
 from robot_dynamics.jit import Array, Indices
-from robot_dynamics.references.curves import Curve, spline
+from robot_dynamics.references.curves import MAX_SAMPLES, Curve, spline
 from robot_dynamics.references.reference import MAX_VALUE
 
 
@@ -30,6 +30,7 @@ _SPELLINGS = {
     "speed": ("vx", "v", "speed", "velocity", "vel", "v_x", "vx_ref", "v_ref"),
 }
 _WANTED = "Name the columns x, y and optionally w_tr_right, w_tr_left and speed."
+MAX_CUSPS, MAX_LENGTH = 1000, 1e6  # times that it doubles back, and [m]
 _CUSP = math.radians(170)  # A path that turns by more than this at one point doubles back.
 _LOOP_POINTS = 12  # A shorter list is a loop only if it says so.
 
@@ -48,6 +49,16 @@ class PathFile:
     def legs(self, spacing: float, min_radius: float) -> list[Curve]:
         """Return a curve for each stretch between the points where the path doubles back."""
         cusps = np.flatnonzero(np.abs(_turns(self.points)) > _CUSP) + 1
+        if len(cusps) > MAX_CUSPS:
+            problem = f"the path doubles back more often than the limit of {MAX_CUSPS:,} times."
+            raise self.table.fault(f"{problem} Smooth it.", int(self.rows[cusps[MAX_CUSPS]]))
+        length = float(np.linalg.norm(np.diff(self.points, axis=0), axis=1).sum())
+        if length > MAX_LENGTH:
+            problem = (
+                f"it is {length / 1e3:,.0f} km long, above the limit of {MAX_LENGTH / 1e3:,.0f}"
+            )
+            raise self.table.fault(f"{problem} km. Name its unit in the header, as in 'x [mm]'.")
+        spacing = max(spacing, length / MAX_SAMPLES)
         ends, curves = [0, *cusps.tolist(), len(self.points) - 1], []
         for first, last in itertools.pairwise(ends):
             curve = spline(self.points[first : last + 1], self.closed, spacing)
@@ -64,12 +75,10 @@ class PathFile:
 
     def straying(self, legs: list[Curve], size: float) -> str:
         """Say so if the curves swing wide of the straight lines, for a vehicle of this size [m]."""
+        steps = np.diff(self.points, axis=0)
         for leg in legs:
             index = np.minimum(leg.source.astype(int), len(self.points) - 2)
-            (dx, dy), (ox, oy) = (
-                np.diff(self.points, axis=0)[index].T,
-                (leg.points - self.points[index]).T,
-            )
+            (dx, dy), (ox, oy) = steps[index].T, (leg.points - self.points[index]).T
             offsets = np.abs(dx * oy - dy * ox) / np.hypot(dx, dy)
             if offsets[worst := int(np.argmax(offsets))] > size:
                 line = self.table.lines[self.rows[index[worst]]]

@@ -36,9 +36,9 @@ class TrackSettings(TwistSettings):
     """Follow a closed CSV file's centre line or race line. The file's speeds are upper limits."""
 
     path: str = setting(REQUIRED, "the file")
-    cornering: float = setting(0.92, "share of μ g to corner at", gt=0, le=1)
+    cornering: float = setting(0.92, "share of μ g to corner at", ge=0.01, le=1)
     braking: float = setting(
-        0.55, "share of μ g to brake and speed up at; the rest covers a drop in μ", gt=0, le=1
+        0.55, "share of μ g to brake and speed up at; the rest covers a drop in μ", ge=0.01, le=1
     )
     max_speed: float | None = setting(None, "default: the model's", "m/s", ge=0.1)
     max_acceleration: float = setting(2.0, "of cmd_vel", "m/s²", gt=0, le=1e3)

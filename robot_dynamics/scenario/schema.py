@@ -12,6 +12,7 @@ from robot_dynamics.estimation.twin import TwinSettings
 from robot_dynamics.plant.sensing import Sensors
 from robot_dynamics.plant.settings import Event, PlantSettings
 from robot_dynamics.scenario.ros_settings import RosSettings
+from robot_dynamics.scenario.size import require_modest
 from robot_dynamics.settings import REQUIRED, Coordinate, Settings, setting
 
 VERSION = 1
@@ -112,6 +113,11 @@ class Scenario(Settings):
             if value is not None or key in ("duration", "model") or key not in cls.model_fields
         }
 
+    @model_validator(mode="after")
+    def _is_modest(self) -> Scenario:
+        require_modest(self, self.duration)
+        return self
+
     @field_validator("robots", mode="before")
     @classmethod
     def _robots_by_name(cls, given: Any) -> Any:
@@ -127,8 +133,8 @@ class Scenario(Settings):
         if not isinstance(given, dict):
             return given
         for name, changes in given.items():
-            if not re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9])*", str(name)):
-                raise InputError("this is no namespace. Use letters, digits and _.", name)
+            if not re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9]){0,99}", str(name)):
+                raise InputError("this is no namespace. Use up to 100 letters, digits or _.", name)
             for key in changes if isinstance(changes, dict) else ():
                 if key not in _OWN_BLOCKS:
                     raise InputError(

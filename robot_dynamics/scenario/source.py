@@ -11,7 +11,8 @@ from typing import Any
 
 from robot_dynamics.errors import InputError, Key, choices, dotted
 from robot_dynamics.files.shipped import shipped_scenarios
-from robot_dynamics.files.yaml_file import dump_yaml, parse_yaml, read_yaml
+from robot_dynamics.files.text import missing
+from robot_dynamics.files.yaml_file import MAX_DEPTH, dump_yaml, parse_yaml, read_yaml
 from robot_dynamics.scenario.schema import VERSION, robot_names
 from robot_dynamics.settings import plain, show
 
@@ -66,6 +67,8 @@ def find(scenario: str | os.PathLike[str]) -> Path:
     shipped, path = shipped_scenarios(), Path(os.path.expanduser(scenario))
     if isinstance(scenario, str) and scenario in shipped:
         return shipped[scenario]
+    if os.path.islink(path) and not os.path.exists(path):
+        raise InputError(missing(path))
     if not os.path.exists(path):
         raise InputError(
             f"'{scenario}' is neither a file nor a shipped scenario. {choices(scenario, shipped)}"
@@ -118,14 +121,24 @@ def _overridden(
 def _changes(overrides: Mapping[str, Any]) -> list[tuple[Key, Any]]:
     """Return overrides as single keys, in the order to apply them."""
     changes = [
-        change
-        for key, value in plain(overrides).items()
-        for change in _leaves(
-            tuple(int(s) if s.isdecimal() else s for s in str(key).split(".")), value
-        )
+        change for key, value in plain(overrides).items() for change in _leaves(_key(key), value)
     ]
+    for key in (key for key, value in changes if len(key) + _depth(value) > MAX_DEPTH):
+        raise InputError(f"nested deeper than the limit of {MAX_DEPTH} levels.", *key[:3])
     # A new type starts its block afresh, so it goes before that block's other changes.
     return sorted(changes, key=lambda change: len(change[0]) - (change[0][-1] == "type"))
+
+
+def _key(text: Any) -> Key:
+    steps = str(text).split(".")
+    if not all(step and step.isprintable() for step in steps):
+        raise InputError(f"cannot read the key {show(text)}. Write one like sensors.odom.rate.")
+    return tuple(int(step) if step.isdecimal() and len(step) < 10 else step for step in steps)
+
+
+def _depth(value: Any) -> int:
+    items = value.values() if isinstance(value, dict) else value
+    return 1 + max(map(_depth, items), default=0) if isinstance(value, dict | list) else 0
 
 
 def _spelt_out(data: dict[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,9 @@ from pathlib import Path
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
-from robot_dynamics.errors import InputError, RobotDynamicsError
+from robot_dynamics.errors import InputError
+from robot_dynamics.files.yaml_file import read_yaml
+from robot_dynamics.recording.readers.unpacking import limited_chunks, unpacked_file
 
 SUFFIXES = (".mcap", ".db3", ".bag")
 _MAGIC = b"\x89MCAP0\r\n"
@@ -26,7 +28,10 @@ ENDING = _RECORD.pack(_DATA_END, 4) + bytes(4) + _RECORD.pack(_FOOTER, 20) + byt
 
 def storage_files(path: Path) -> list[Path]:
     """Return the files of a bag that is given as one file or as a folder; none if it is no bag."""
-    files = list(path.iterdir()) if path.is_dir() else [path]
+    try:
+        files = [f for f in path.iterdir() if f.name[0] != "."] if path.is_dir() else [path]
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from None
     found = [file for file in files if file.name.removesuffix(".zstd").endswith(SUFFIXES)]
     return sorted(found, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(9), file.name))
 
@@ -36,23 +41,50 @@ def opened(path: Path, counts: Counter[str]) -> Iterator[AnyReader]:
     """Give a reader. Whatever goes wrong in it is the file's fault, so becomes an InputError."""
     try:
         with ExitStack() as stack:
-            files = storage_files(path)
-            broken = [file for file in files if file.suffix == ".mcap" and not _is_whole(file)]
-            counts.update(["file cut off"] * len(broken))
-            if broken:
-                spare = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-                files = [_mended(file, spare) if file in broken else file for file in files]
-            elif (path / "metadata.yaml").is_file():
-                files = [path]
+            spare = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            files = [_readable(file, spare, counts) for file in _listed(path)]
             usual = get_typestore(Stores.ROS2_HUMBLE)  # Bags up to Humble's hold no definitions.
+            stack.enter_context(limited_chunks())
             yield stack.enter_context(AnyReader(files, default_typestore=usual))
-    except RobotDynamicsError:
-        raise
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     except Exception as error:
         raise InputError(
-            f"cannot read the bag {path}: {str(error).rstrip('.') or type(error).__name__}. If it"
+            f"cannot read the bag {path}: {str(error)[:300].rstrip('.') or type(error).__name__}. If it"
             " is damaged, try 'mcap recover', 'ros2 bag reindex' or 'rosbag reindex'."
         ) from None
+
+
+def _listed(path: Path) -> list[Path]:
+    """Return the files that metadata.yaml names, or else all. Nothing else in it is needed."""
+    listing, files = path / "metadata.yaml", storage_files(path)
+    fix = "Mend metadata.yaml, or remove it to read the files that are there."
+    try:
+        data = read_yaml(listing)[0] if listing.is_file() else None
+    except InputError as error:
+        raise InputError(f"{error} {fix}") from None
+    try:
+        names = [Path(n).name for n in data["rosbag2_bagfile_information"]["relative_file_paths"]]
+    except (KeyError, TypeError):  # Its recorder was killed.
+        names = []
+    present = {file.name.removesuffix(".zstd"): file for file in reversed(files)}
+    stems = dict.fromkeys(name.removesuffix(".zstd") for name in names) or reversed(present)
+    try:
+        return [present[stem] for stem in stems]
+    except KeyError as error:
+        raise InputError(f"its file {error} is missing. {fix}") from None
+
+
+def _readable(file: Path, spare: Path, counts: Counter[str]) -> Path:
+    """Return the file, or a copy in `spare` that is unpacked and whole."""
+    if not file.is_file():
+        raise InputError(f"{file.name} is not a file, or is a link that leads nowhere.")
+    if file.suffix == ".zstd":
+        file = unpacked_file(file, spare)
+    if file.suffix != ".mcap" or _is_whole(file):
+        return file
+    counts["file cut off"] += 1
+    return _mended(file if file.parent == spare else Path(shutil.copyfile(file, spare / file.name)))
 
 
 def _is_whole(file: Path) -> bool:
@@ -63,9 +95,8 @@ def _is_whole(file: Path) -> bool:
         return data.read() == _MAGIC and data.tell() > len(ENDING)
 
 
-def _mended(file: Path, folder: Path) -> Path:
-    """Return a copy that ends properly after its last whole record."""
-    copy = Path(shutil.copyfile(file, folder / file.name))
+def _mended(copy: Path) -> Path:
+    """Make a file end properly after its last whole record."""
     size, end = copy.stat().st_size, len(_MAGIC)
     with copy.open("r+b") as data:
         while data.seek(end) + _RECORD.size <= size:

@@ -16,6 +16,7 @@ from robot_dynamics.messages.codecs import CODECS
 from robot_dynamics.recording.readers.bag_files import opened
 from robot_dynamics.recording.readers.mapping import Column, Mapping, Placement, Slot
 from robot_dynamics.recording.readers.samples import Samples
+from robot_dynamics.recording.readers.unpacking import unpacked_message
 from robot_dynamics.recording.series import FIELDS, INPUT, Progress, Topic
 from robot_dynamics.signals import SECOND, Array, Imu, JointState, Odometry, Wrench
 
@@ -55,6 +56,7 @@ class _Tap:
             row[0] = stamp.sec + stamp.nanosec / SECOND if stamp else 0.0
             self.samples.add(row)
             self.received.append(received / SECOND)
+            self.samples.expect(len(self.received))  # The bag's own count may be wrong.
 
 
 def read_bag(
@@ -65,24 +67,20 @@ def read_bag(
         kinds = {c.topic: c.msgtype.replace("/msg/", "/") for c in bag.connections}
         taps: dict[str, list[_Tap]] = defaultdict(list)
         strangers: dict[str, None] = {}  # Joints that are not the model's, in order.
-        try:
-            for topic in topics:
-                source = _source(topic, mapping.of[topic.name], kinds, topics)
-                if source:
-                    placement, kind = mapping.of[topic.name], kinds[source]
-                    taps[source].append(_tap(topic, placement, source, kind, counts, strangers))
-            wanted = [connection for connection in bag.connections if connection.topic in taps]
-            total = max(1, sum(connection.msgcount for connection in wanted))
-            for i, (connection, received, data) in enumerate(
-                bag.messages(wanted) if wanted else ()
-            ):
-                message = bag.deserialize(data, connection.msgtype)
-                for tap in taps[connection.topic]:
-                    tap.take(message, received)
-                if i % 10_000 == 0:
-                    progress(f"reading {path.name}", i / total)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+        for topic in topics:
+            if source := _source(topic, mapping.of[topic.name], kinds, topics):
+                tap = _tap(topic, mapping.of[topic.name], source, kinds[source], counts, strangers)
+                tap.samples.expect(sum(c.msgcount for c in bag.connections if c.topic == source))
+                taps[source].append(tap)
+        wanted = [connection for connection in bag.connections if connection.topic in taps]
+        total = max(1, sum(connection.msgcount for connection in wanted))
+        for i, (connection, received, data) in enumerate(bag.messages(wanted) if wanted else ()):
+            whole = unpacked_message(data) if bag.is2 else data
+            message = bag.deserialize(whole, connection.msgtype)
+            for tap in taps[connection.topic]:
+                tap.take(message, received)
+            if i % 10_000 == 0:
+                progress(f"reading {path.name}", i / total)
     found = [tap for group in taps.values() for tap in group if tap.received]
     _onto_one_clock(found, counts)
     listed = ", ".join(f"{name} ({kind.partition('/')[2]})" for name, kind in kinds.items())

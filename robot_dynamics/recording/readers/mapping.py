@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import math
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -124,25 +125,31 @@ class Mapping:
 def _entries(entry: str) -> Iterator[tuple[str, Any, str]]:
     """Yield each dotted key, its value, and where it was given."""
     key, equals, value = entry.partition("=")
-    if equals and not Path(entry).is_file():
+    if equals and not os.path.isfile(entry):
         yield key.strip(), value.strip(), "--map"
         return
-    data, lines = read_yaml(Path(entry))
+    data, lines = read_yaml(Path(os.path.expanduser(entry)))
     if not isinstance(data, dict):
         raise InputError(f"{entry} holds {show(data)}. A mapping has lines like 'time: t [ms]'.")
     waiting: list[tuple[tuple[str, ...], Any]] = [((), data)]
+    seen: dict[str, int] = {}
     for path, item in waiting:
         if isinstance(item, dict):
             waiting += [((*path, name), inner) for name, inner in item.items()]
-        else:
-            yield ".".join(path), item, f"{entry}:{lines.get(path, 1)}"
+            continue
+        key, line = ".".join(path), lines.get(path, 1)
+        if key in seen:
+            problem = f"given twice, also on line {seen[key]}. Keep one."
+            raise InputError(f"{entry}:{line}: {key}: {problem}")
+        seen[key] = line
+        yield key, item, f"{entry}:{line}"
 
 
 def _columns(value: Any, count: int) -> list[Column]:
     """Read 'a, b, c [unit]'. A unit holds for the names before it that have none."""
     found, factor = [], None
     for item in reversed(value if isinstance(value, list) else str(value).split(",")):
-        name = str(item).strip()
+        name = "" if item is None or value is None else str(item).strip()
         if match := _WITH_UNIT.fullmatch(name):
             name, factor = match[1], _factor(match[2])
         found.append(Column(name, factor))

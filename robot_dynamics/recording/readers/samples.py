@@ -15,6 +15,7 @@ from robot_dynamics.recording.series import GAP, Series, Topic
 from robot_dynamics.signals import Array, Mask
 
 MAX_VALUES = 400_000_000  # of one topic: 3.2 GB, or 5 hours of a 6-joint arm at 1 kHz
+LARGEST = 1e30  # Beyond this a value stands for none, as FLT_MAX does in many logs.
 _UNEVEN = 0.25  # of the usual step
 
 
@@ -28,7 +29,13 @@ class Samples:
     def add(self, rows: Array) -> None:
         """Take one row, or several."""
         self._values.frombytes(rows.tobytes())
-        if len(self._values) > MAX_VALUES:
+
+    def __len__(self) -> int:
+        return len(self._values) // (1 + len(self.slots))
+
+    def expect(self, rows: float) -> None:
+        """Refuse a recording of so many rows before it is read, if they are too many."""
+        if rows * (1 + len(self.slots)) > MAX_VALUES:
             problem = f"{self.topic.name} has more values than the limit of {MAX_VALUES:,}"
             raise InputError(f"{problem}. Split the recording.")
 
@@ -41,7 +48,7 @@ class Samples:
         found: Any = Counter()
         table = self.table
         for column in table.T:
-            column[np.isinf(column)] = np.nan
+            column[np.abs(column) > LARGEST] = np.nan
         filled = ~np.isnan(table[:, 1:]).all(axis=1)
         found["samples without a time"] = np.count_nonzero(filled & np.isnan(table[:, 0]))
         table = _kept(table, filled & ~np.isnan(table[:, 0]))

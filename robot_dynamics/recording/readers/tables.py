@@ -46,6 +46,10 @@ def read_csv(
     for rows, share in table.numbers(columns) if columns else ():
         for samples, source in zip(found, sources, strict=True):
             samples.add(rows[:, np.searchsorted(columns, source[:, 0])] * source[:, 1])
+            try:
+                samples.expect(len(samples) / share)
+            except InputError as error:
+                raise head.fault(error.problem) from None
         progress(f"reading {path.name}", share)
     counts.update(["last line cut off"] * table.cut_off)
     if not (head.units[clock[0]] or (mapping.time and mapping.time.factor)):

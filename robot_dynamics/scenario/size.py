@@ -1,0 +1,58 @@
+"""Limits on products of settings that are each within their own bounds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from robot_dynamics.errors import InputError, Key
+
+if TYPE_CHECKING:
+    from robot_dynamics.scenario.schema import Scenario
+
+# Each is of all robots together.
+MAX_PHYSICS_STEPS, MAX_LOG_ROWS = 1_000_000_000, 5_000_000
+MAX_PARTICLES, MAX_HORIZON_STEPS, MAX_EVENTS = 2_000_000, 20_000, 10_000
+MAX_AVOIDANCES = 200_000  # Obstacles, times the steps of a horizon.
+
+
+def require_modest(scenario: Scenario, duration: float | None) -> None:
+    """Refuse a run of this length [s] that would take days, or more memory than a machine has."""
+    for what, count, most, key in _products(scenario, duration or 0.0):
+        if count > most:
+            raise InputError(
+                f"{what}{' × robots' * bool(scenario.robots)} is {count:,.0f}, above the limit of"
+                f" {most:,}. Ask for less.",
+                *key,
+            )
+
+
+def _products(scenario: Scenario, duration: float) -> Iterator[tuple[str, float, int, Key]]:
+    def total(block: str, name: str, usual: float = 0.0) -> float:
+        """Add up a setting over the robots, each of which may have its own."""
+        shared = _given(getattr(scenario, block), name) or usual
+        return sum(_given(own.get(block), name) or shared for own in team)
+
+    team, plant = list(scenario.robots.values()) or [{}], scenario.plant
+    ticks, steps = duration * total("plant", "rate", plant.rate), total("controller", "steps")
+    yield "duration × plant.rate", ticks, MAX_PHYSICS_STEPS, ("duration",)
+    rows = duration * min(plant.truth_rate, plant.rate) * len(team)
+    yield "duration × plant.truth_rate", rows, MAX_LOG_ROWS, ("duration",)
+    yield "particles", total("estimator", "particles"), MAX_PARTICLES, ("estimator",)
+    yield "steps", steps, MAX_HORIZON_STEPS, ("controller",)
+    avoidances = len(scenario.obstacles) * max(steps, len(team))
+    yield "obstacles × controller.steps", avoidances, MAX_AVOIDANCES, ("obstacles",)
+    events = (own.get("events", scenario.events) for own in team)
+    count = sum(len(given) for given in events if isinstance(given, list | tuple))
+    yield "the number of events", count, MAX_EVENTS, ("events",)
+
+
+def _given(blocks: Any, name: str) -> float:
+    """Return a setting of blocks that are not checked yet. Their own check refuses a bad one."""
+    if isinstance(blocks, list):
+        return sum(_given(block, name) for block in blocks)
+    try:
+        value = float(blocks[name])
+    except (TypeError, ValueError, LookupError, OverflowError):
+        return 0.0
+    return value if 0 < value < 1e30 else 0.0
