@@ -71,6 +71,7 @@ class _Listening:
         plainly = smooth and isinstance(core, ArmKalman)
         self._measure = partial(Kalman.measure, core) if plainly else core.measure
         self.predict, self.start, self.summary = core.predict, core.start, core.summary
+        self.reopen = core.reopen
 
     def measure(self, belief: Belief, observation: Any, signal: Any, u: Array) -> Any:
         result, own = self._measure(belief, observation, signal, u), self._heard[observation]

@@ -37,10 +37,11 @@ class Estimator(Part):
     name = "estimator"
     Settings: ClassVar[type[settings.Settings]] = settings.Settings
     trigger: Channel
+    clocks: tuple[str, ...]  # The channels whose samples move its time on, the trigger among them.
     command_timeout = math.inf  # [s] of silence after which the robot applies its safe input
 
     def __init__(self, settings: Any, model: Model, sensors: Sequence[Channel]) -> None:
         self.settings, self.model = settings, model
         self.trigger, estimate = timing(model, sensors)
-        self.period = self.trigger.period
+        self.period, self.clocks = self.trigger.period, (self.trigger.name,)
         self.inputs, self.outputs = tuple(sensors), (estimate,)

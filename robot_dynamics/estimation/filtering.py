@@ -2,29 +2,46 @@
 
 from __future__ import annotations
 
+import math
+from collections import deque
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from robot_dynamics.errors import within
 from robot_dynamics.estimation.assumed import assumptions
+from robot_dynamics.estimation.covariances import Covariances
 from robot_dynamics.estimation.estimator import Estimator
+from robot_dynamics.estimation.kalman import Belief
 from robot_dynamics.estimation.process import Process
 from robot_dynamics.estimation.settings import FilterSettings
 from robot_dynamics.estimation.timeline import Filter, Gate, Timeline
 from robot_dynamics.parts.part import Channel, Outputs
 from robot_dynamics.sensors.examples import example
-from robot_dynamics.signals import SECOND, nanoseconds
+from robot_dynamics.signals import SECOND, Odometry, finite, nanoseconds
 
-_MAX_AHEAD = SECOND  # How far past the newest trigger a measurement may be stamped.
-_MAX_GAP = 10 * SECOND  # After a longer silence a fresh start beats a prediction.
+_JITTER = 3 * SECOND // 100  # How much sooner than its turn a measurement may come.
+_MAX_AHEAD = SECOND  # One that is still further ahead when the filter fires is not waited for.
+_MOST_WAITING = 1000
+_BEGINNING = SECOND // 2  # After this a stamp of zero is none, and `initial` is out of date.
 _NOTICES = {
-    "rejected measurements": "the gate rejected a measurement",
-    "restarts": "the filter lost track of a sensor, so it restarted from it",
+    "rejected measurements": "the gate rejected {} as an outlier",
+    "restarts": "the filter lost track of {}, so it restarted from it",
+}
+_REASONS = {
+    "unstamped": "stamped zero",
+    "early": "stamped in the future",
+    "late": "that came too late",
+    "repeated": "that repeats a stamp; stamp each with its time",
 }
 
 
 class Filtering(Estimator):
-    """A subclass's constructor chooses the process and the filter, and passes them to `run`."""
+    """A subclass's constructor chooses the process and the filter, and passes them to `run`.
+
+    The stamps of the `clocks` are believed, since the driver has checked them. Every other stamp
+    is judged by those.
+    """
 
     settings: FilterSettings
 
@@ -34,10 +51,15 @@ class Filtering(Estimator):
         wanted = [c for c in sensors if c.name in self._observations or c == self.trigger]
         self.inputs = tuple({c.name: c for c in (*wanted, *process.inputs)}.values())
         self.outputs = process.outputs
+        self.clocks = process.clocks or (self.trigger.name,)
         self._sensors = wanted
+        self._sampled = [channel for channel in sensors if channel in self.inputs]
         with within("sensor_noise"):
             self._assumed = assumptions(self.settings.sensor_noise, sensors)
-        self._memory = nanoseconds(self.settings.history) + max(c.delay for c in sensors)
+        self._delay = max(channel.delay for channel in sensors)
+        self._memory = nanoseconds(self.settings.history) + self._delay
+        self._lead = self.trigger.delay + self.period + _JITTER
+        self._longest_gap = max(nanoseconds(process.longest_gap), 2 * self.period)
 
     def prepare(self) -> None:
         self.reset()
@@ -52,9 +74,15 @@ class Filtering(Estimator):
 
     def reset(self) -> None:
         super().reset()
+        self.process.forget()
         self.process.reset(self.real_time, self.command_timeout)
-        self._stamp = 0
+        self._stamp = self._now = 0
+        self._belief: Belief | None = None  # The last that it had.
         self._pending: list[tuple[str, Any]] = []
+        self._early: deque[tuple[str, Any]] = deque(maxlen=_MOST_WAITING)
+        self._covariances = {
+            c.name: Covariances(c, partial(self._report_covariance, c.name)) for c in self._sampled
+        }
         self._timeline = self._new_timeline()
 
     def retune(self, settings: FilterSettings) -> None:
@@ -66,48 +94,112 @@ class Filtering(Estimator):
         return self._assumed[channel](signal) if channel in self._assumed else signal
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
-        if self._assumed:
-            signal = self.as_assumed(channel, signal)
-        if channel == self.trigger.name:
+        self._now = now
+        if channel in self.clocks:
             self._stamp = max(self._stamp, signal.stamp)
-        observation = self._observations.get(channel)
-        if not (
-            observation.usable(signal)
-            if observation
-            else self.process.receive(channel, signal, now)
-        ):
-            self.health.count(f"dropped {channel}", now, f"dropped a NaN or incomplete {channel}")
-        elif observation and signal.stamp > self._stamp + _MAX_AHEAD + self.trigger.delay:
-            self.health.count(f"early {channel}", now, f"dropped {channel} stamped in the future")
-        elif observation:
-            self.process.observe(channel, signal)
-            self._pending.append((channel, signal))
+        elif channel not in self._covariances:  # A command, whose stamp does not matter.
+            if not self.process.receive(channel, signal, now):
+                self._drop_broken(channel, signal)
+            return
+        elif signal.stamp > self._stamp + self._lead:
+            self._early.append((channel, signal))
+            return
+        if self._early:
+            self._refute(channel, signal.stamp)
+        self._admit(channel, signal)
 
     def fire(self, now: int) -> Outputs:
-        stamp, end = self._stamp, self._timeline.end
-        if end is not None and stamp - end > max(_MAX_GAP, 2 * self.period):
-            self._timeline = self._new_timeline()
+        self._now, stamp, process = now, self._stamp, self.process
+        if self._early:
+            self._admit_early()
+        end = self._timeline.end
+        if end is None and stamp > _BEGINNING:
+            process.resume(None)
+        elif end is not None and stamp - end > self._longest_gap:
+            detail = f"the sensors paused for {(stamp - end) / SECOND:.1f} s, so it restarted"
+            self.health.count("pauses", now, detail)
+            process.resume(self._belief)
+            process.starts_over = True
+        if process.starts_over:
+            process.starts_over, self._timeline, end = False, self._new_timeline(), None
         if end != stamp:
-            self.process.extend(self._timeline, stamp)
+            process.extend(self._timeline, stamp)
         if self._pending:
             pending, self._pending = self._pending, []
             for channel, signal in pending:
                 if signal.stamp > stamp:
                     self._pending.append((channel, signal))
                 elif not self._timeline.insert(self._observations[channel], signal):
-                    self.health.count(
-                        f"late {channel}", now, f"dropped {channel} that came too late"
-                    )
+                    self._drop("repeated", channel)
 
         belief = self._timeline.belief()
-        self.health.alarm = "" if belief else f"waiting for {next(iter(self._observations))}"
-        return self.process.report(stamp, belief)
+        if belief and not (math.isfinite(belief.P[0, 0]) and finite(belief.x)):
+            belief = None  # The next measurement restarts it.
+        self._belief = belief or self._belief
+        self.health.alarm = process.alarm(belief)
+        return process.report(stamp, belief)
+
+    def _admit(self, channel: str, signal: Any) -> None:
+        process, observation = self.process, self._observations.get(channel)
+        signal = process.adapt(channel, signal)
+        if self._assumed:
+            signal = self.as_assumed(channel, signal)
+        signal = self._covariances[channel].mended(signal)
+        if observation and not observation.usable(signal):
+            self._drop_broken(channel, signal)
+        elif not signal.stamp and self._stamp > _BEGINNING + self._delay:
+            self._drop("unstamped", channel)
+        elif signal.stamp < self._stamp - self._memory:
+            self._drop("late", channel)
+        elif not (observation or process.receive(channel, signal, self._now)):
+            self._drop_broken(channel, signal)
+        else:
+            if observation:
+                process.observe(channel, signal)
+                self._pending.append((channel, signal))
+            if signal.stamp < self._stamp and channel == self.trigger.name:
+                process.revise(self._timeline, signal)
+
+    def _refute(self, channel: str, stamp: int) -> None:
+        """A sensor that is back at the present shows that its early samples were wrong."""
+        early = list(self._early)
+        self._early.clear()
+        for name, signal in early:
+            if name == channel and signal.stamp > max(stamp, self._stamp) + self._lead:
+                self._drop("early", name)
+            else:
+                self._early.append((name, signal))
+
+    def _admit_early(self) -> None:
+        for _ in range(len(self._early)):
+            channel, signal = self._early.popleft()
+            if signal.stamp <= self._stamp + self._lead:
+                self._admit(channel, signal)
+            elif signal.stamp > self._stamp + self._lead + _MAX_AHEAD:
+                self._drop("early", channel)
+            else:
+                self._early.append((channel, signal))
+
+    def _drop(self, fault: str, channel: str) -> None:
+        self.health.count(f"{fault} {channel}", self._now, f"dropped {channel} {_REASONS[fault]}")
+
+    def _drop_broken(self, channel: str, signal: Any) -> None:
+        detail = f"dropped a NaN or incomplete {channel}"
+        if isinstance(signal, Odometry) and finite(signal.pose, signal.twist):
+            detail = detail if signal.usable() else f"dropped {channel} whose quaternion is zero"
+        self.health.count(f"dropped {channel}", self._now, detail)
+
+    def _report_covariance(self, channel: str, field: str, fault: str) -> None:
+        detail = f"the {field} of {channel} {fault}, so the filter assumes the usual noise"
+        self.health.count(f"bad covariances of {channel}", self._now, detail)
 
     def _gate(self) -> Gate:
         return Gate(self.settings.gate, nanoseconds(self.settings.recovery_time))
 
     def _new_timeline(self) -> Timeline:
-        def report(what: str, stamp: int) -> None:
-            self.health.count(what, stamp, _NOTICES[what])
+        names = {observation: name for name, observation in self._observations.items()}
+
+        def report(what: str, observation: Any, stamp: int) -> None:
+            self.health.count(what, stamp, _NOTICES[what].format(names[observation]))
 
         return Timeline(self._core, self._gate(), self._memory, report)

@@ -17,6 +17,8 @@ from robot_dynamics.parts.part import Channel, Outputs
 from robot_dynamics.signals import Array
 
 _SPREAD = {"orientation": [0.05, 0.05, 0.3], "velocity": 1.0}
+# In flight an accelerometer shows the thrust, and not the vertical.
+_UNDER_WAY = {"orientation": 0.3, "velocity": 3.0}
 
 
 def fixes(sensors: Sequence[Channel]) -> list[str]:
@@ -40,6 +42,7 @@ class FixProcess(InertialProcess):
     ) -> None:
         super().__init__(model, sensors, estimate, settings)
         self.believe(_SPREAD, self._FLOOR, sensors, settings)
+        self.adrift = self.kalman.space.spread(_UNDER_WAY) ** 2
         del self.observations["odom"]
         for name in fixes(sensors):
             self.observations[name].starts = True

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from collections import deque
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -151,10 +154,13 @@ class InertialProcess(_FreeBodyProcess):
         imu = next(channel for channel in sensors if channel.name == "imu")
         self.inputs, self.outputs = (imu,), (estimate,)
         self._period = imu.period / SECOND
+        self._most_used = 2 + round(2.0 * settings.history / self._period)
         self._at_rest = resting_imu(gravity)
 
     def reset(self, real_time: bool, command_timeout: float) -> None:
-        self._imu = self._previous = self._at_rest
+        self._imu = self._at_rest
+        # The samples that have led the timeline on, each with the stamp that it led to.
+        self._used: deque[tuple[int, Imu]] = deque(maxlen=self._most_used)
 
     def walks(self) -> dict[str, Array]:
         """The floor is left out: the IMU's own noise has the same effect."""
@@ -168,21 +174,43 @@ class InertialProcess(_FreeBodyProcess):
         return True
 
     def extend(self, timeline: Timeline, stamp: int) -> None:
-        timeline.extend(stamp, *self.interval(timeline, stamp))
+        if timeline.end is None:
+            self._used.clear()
+            self._used.append((stamp - round(self._period * SECOND), self._imu))
+        before, after = self._used[-1], (stamp, self._imu)
+        self._used.append(after)
+        timeline.extend(stamp, *self.interval(before, after, None))
 
-    def interval(self, timeline: Timeline, stamp: int) -> tuple[Array, Array]:
-        """Return the input and the noise from the timeline's end to this stamp."""
-        imu, end = self._imu, timeline.end
-        dt = self._period if end is None else (stamp - end) / SECOND
+    def revise(self, timeline: Timeline, signal: Imu) -> None:
+        used, late, u = self._used, (signal.stamp, signal), timeline.input_at(signal.stamp)
+        index = bisect_left(used, signal.stamp, key=itemgetter(0))
+        if u is None or not index or used[index][0] == signal.stamp:
+            return
+        before, after = used[index - 1], used[index]
+        timeline.revise(before[0], late[0], *self.interval(before, late, u))
+        timeline.revise(late[0], after[0], *self.interval(late, after, u))
+        if len(used) == used.maxlen:
+            used.popleft()
+            index -= 1
+        used.insert(index, late)
+
+    def interval(
+        self, before: tuple[int, Imu], after: tuple[int, Imu], old: Array | None
+    ) -> tuple[Array, Array]:
+        """Return the input and the noise between two stamps, each with its sample.
+
+        For an interval of the past, `old` is the input that it has had so far.
+        """
+        (since, previous), (stamp, imu) = before, after
+        dt = (stamp - since) / SECOND
         unseen = max(0.0, dt - self._period, (stamp - imu.stamp) / SECOND)
         u, density = np.empty(6), self.density.copy()
         _inertial_input(
-            self._previous.angular_velocity, imu.angular_velocity,
-            self._previous.linear_acceleration, imu.linear_acceleration,
+            previous.angular_velocity, imu.angular_velocity,
+            previous.linear_acceleration, imu.linear_acceleration,
             imu.angular_velocity_covariance, imu.linear_acceleration_covariance,
             dt, unseen, u, density,
         )  # fmt: skip
-        self._previous = imu
         return u, density
 
     def report(self, stamp: int, belief: Belief | None) -> Outputs:

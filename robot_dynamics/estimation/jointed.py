@@ -32,6 +32,7 @@ _WALK = 1.0  # [rad/s²/√s] of the unknown torque, as an acceleration
 _WITHOUT_EFFORT = 300.0  # times that, when it has to stand for the motors too
 _SURPRISE = Gate(4.5, 0)
 _JOLT = 0.1  # Share of a change in speed between two samples by which its mean may be off.
+_STALE = SECOND // 2  # The age from which a joint's speed says nothing about its position.
 
 
 class ArmKalman(Kalman):
@@ -94,6 +95,7 @@ class ArmProcess(process.Process):
     """Predicts from the efforts in `joint_states`, however the motors are driven."""
 
     kalman: ArmKalman
+    longest_gap = 0.25
 
     def __init__(
         self, model: Urdf, sensors: Sequence[Channel], estimate: Channel, settings: EkfSettings
@@ -125,21 +127,28 @@ class ArmProcess(process.Process):
 
     def reset(self, real_time: bool, command_timeout: float) -> None:
         self.kalman.reset()
-        self._efforts: Array | None = None
+        self._joints = JointState(0, ())
 
     def walks(self) -> dict[str, Array]:
         return {"disturbance": np.sqrt(self.density[1])}
 
     def observe(self, channel: str, signal: Any) -> None:
-        if channel == "joint_states":
-            efforts = by_name(signal.effort, signal.name, self._model.joint_names)
-            self._efforts = efforts if efforts is not None and finite(efforts) else None
+        if channel == "joint_states" and signal.stamp >= self._joints.stamp:
+            self._joints = signal
 
     def extend(self, timeline: Timeline, stamp: int) -> None:
-        if self._efforts is None:
-            timeline.extend(stamp, np.zeros(len(self._model.joint_names)), self._unaided)
-        else:
-            timeline.extend(stamp, self._efforts, self.density)
+        timeline.extend(stamp, *self._input(self._joints))
+
+    def revise(self, timeline: Timeline, signal: JointState) -> None:
+        if timeline.input_at(signal.stamp) is not None:
+            timeline.revise(timeline.before(signal.stamp), signal.stamp, *self._input(signal))
+
+    def _input(self, joints: JointState) -> tuple[Array, Array]:
+        """Return the efforts that led up to a sample, and the noise that goes with them."""
+        efforts = by_name(joints.effort, joints.name, self._model.joint_names)
+        if efforts is None or not finite(efforts):
+            return np.zeros(len(self._model.joint_names)), self._unaided
+        return efforts, self.density
 
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
         x = (belief or self.kalman.prior).x
@@ -184,13 +193,16 @@ class FloatingProcess(InertialProcess):
         self._stamp: int | None = None
         self._position = self._velocity = self._variance = EMPTY
 
+    def adapt(self, channel: str, signal: Any) -> Any:
+        return self._at_base(signal) if self._mounted and channel == "imu" else signal
+
     def receive(self, channel: str, signal: Any, now: int) -> bool:
         if channel == "imu":
-            return super().receive(channel, self._at_base(signal) if self._mounted else signal, now)
+            return super().receive(channel, signal, now)
         if not self._joints.usable(signal):
             return False
         position, velocity = np.reshape(self._joints.values(signal), (2, -1))  # type: ignore[arg-type]
-        if self._stamp is None:
+        if self._stamp is None or signal.stamp - self._stamp > _STALE:
             self._position, self._variance = position, self._variances[0]
         elif signal.stamp > self._stamp:
             dt = (signal.stamp - self._stamp) / SECOND
@@ -211,7 +223,7 @@ class FloatingProcess(InertialProcess):
         outputs = super().report(stamp, belief)
         if len(self.outputs) > 1:  # First, so that a controller has it when it fires.
             velocity = self.speeds_at(stamp, outputs[-1][1] if belief else None)
-            age = (stamp - (self._stamp or 0)) / SECOND
+            age = min(stamp - (self._stamp or 0), _STALE) / SECOND
             position = self._position + 0.5 * age * (self._velocity + velocity)
             joints = JointState(stamp, self._model.joint_names, position, velocity, EMPTY)
             outputs.insert(0, (JOINT_ESTIMATE, joints))

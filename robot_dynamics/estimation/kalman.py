@@ -19,6 +19,7 @@ from robot_dynamics.sensors.sensor import Observation
 
 _STEP = 1e-7  # of a forward difference
 _TOLERANCE = 1e-4  # of the series for F and Q; far below the error of linearising
+_REOPENED = 10.0  # times a residual: the spread of what a filter has lost track of
 
 
 class Belief(NamedTuple):
@@ -243,7 +244,18 @@ class Kalman:
         """Believe this measurement alone, unless that fails."""
         x = self.prior.x.copy()
         observation.guess(signal, x)
-        posterior, surprise, _ = self.measure(Belief(x, self.prior.P), observation, signal, u)
+        P = observation.doubt(signal, self.prior.P)
+        posterior, surprise, _ = self.measure(Belief(x, P), observation, signal, u)
+        return None if math.isnan(surprise) else posterior
+
+    def reopen(
+        self, belief: Belief, observation: Observation, signal: Any, u: Array
+    ) -> Belief | None:
+        """Believe this measurement in all that it measures, and keep the rest."""
+        residual, H, _ = observation.linearize(signal, belief.x, u)
+        ways = np.linalg.pinv(H, rcond=1e-4) * (_REOPENED * residual)
+        widened = Belief(belief.x, belief.P + ways @ ways.T)
+        posterior, surprise, _ = self.measure(widened, observation, signal, u)
         return None if math.isnan(surprise) else posterior
 
     def summary(self, belief: Belief) -> Belief:

@@ -35,7 +35,7 @@ from robot_dynamics.multibody.spatial import at_point, spatial, step_along
 from robot_dynamics.parts.part import Channel
 from robot_dynamics.sensors.joints import JointMeasurement
 from robot_dynamics.sensors.sensor import Observation
-from robot_dynamics.signals import SECOND, finite
+from robot_dynamics.signals import SECOND, Imu, finite
 
 # After the inertial state: the feet's centres, for how many samples each has stood, where its sole
 # was when it last did, and the height of the level ground. All but the first only remember.
@@ -207,6 +207,14 @@ class LeggedKalman(Kalman):
         x[_LEVEL] = soles.mean() + x[2] - self.prior.x[2]
         return self.measure(Belief(x, self.prior_alone), observation, signal, u)[0]
 
+    def reopen(
+        self, belief: Belief, observation: Observation, signal: Any, u: Array
+    ) -> Belief | None:
+        """The feet have been carried along, so none stands where it did."""
+        x = belief.x.copy()
+        x[_STOOD:_SOLES] = 0.0
+        return super().reopen(Belief(x, belief.P), observation, signal, u)
+
 
 class LeggedProcess(FloatingProcess):
     """Without foot switches: `foot_plan` says which feet should stand, and their speed if they do.
@@ -236,6 +244,8 @@ class LeggedProcess(FloatingProcess):
             self._patience = channels["odom"].period + channels["odom"].delay + SECOND
         else:
             del self.observations["odom"]
+            for observation in self.observations.values():
+                observation.reopens = True
             alone[:6, :6] = np.diag(np.square((1e-3, 1e-3, 1e-3, 0.1, 0.1, 1e-3)))
         self._port = feet.PORTS[1]
         self.inputs += (Channel(self._port.name, self._port.signal, repeated=True),)
@@ -279,13 +289,21 @@ class LeggedProcess(FloatingProcess):
         leave_feet(robot.tree.array, robot.leg_table, robot.height, self._position, change, speeds)
         return speeds
 
-    def interval(self, timeline: Timeline, stamp: int) -> tuple[Array, Array]:
-        self.observations["joint_states"].starts = stamp >= self._patience
-        turned = self._imu.angular_velocity - self._previous.angular_velocity
-        u, density = super().interval(timeline, stamp)
+    def extend(self, timeline: Timeline, stamp: int) -> None:
+        if timeline.end is None:
+            self._began = stamp
+        self.observations["joint_states"].starts = stamp >= self._began + self._patience
+        super().extend(timeline, stamp)
+
+    def interval(
+        self, before: tuple[int, Imu], after: tuple[int, Imu], old: Array | None
+    ) -> tuple[Array, Array]:
+        stamp, imu = after
+        turned = imu.angular_velocity - before[1].angular_velocity
+        u, density = super().interval(before, after, old)
         # The legs shake the body faster than the gyro is sampled.
         density[D_ORIENTATION : D_ORIENTATION + 3] += _SHAKING * self._period * turned**2
-        imu, planned = self._imu, self._touchdowns <= stamp / SECOND
+        planned = self._touchdowns <= stamp / SECOND if old is None else old[_PLANNED:]
         return np.concatenate((u, imu.angular_velocity, imu.linear_acceleration, planned)), density
 
 

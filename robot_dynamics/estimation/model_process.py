@@ -71,6 +71,7 @@ class ModelProcess(process.CommandedProcess):
         usual = wide | bias_spread | unknowns.spread
         spread = process.spread(space, usual, settings, "initial_std")
         self.kalman.prior = Belief(x, np.diag(spread**2))
+        self.adrift = space.spread(wide) ** 2
 
         walks = process.spread(space, bias_walks | unknowns.walks, settings, "process_noise")
         n = model.space.tangent_size
@@ -154,7 +155,9 @@ class WheelProcess(process.Process):
         self.kalman = Kalman(rolling, (*extra, ERROR_BLOCK))
         space = self.kalman.space
         self.observations = {"odom": WheelMeasurement(space)}
-        self.observations |= process.own_measurements(space, sensors)
+        for name, measurement in process.own_measurements(space, sensors).items():
+            measurement.starts, measurement.reopens = False, True
+            self.observations[name] = measurement
         if has_imu:
             self.observations["imu"] = GyroMeasurement(rolling, space)
 

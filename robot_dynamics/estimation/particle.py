@@ -117,6 +117,10 @@ class Particles:
                 break
         return Cloud(space.plus(middle, offsets), np.full(self._count, 1.0 / self._count))
 
+    def reopen(self, cloud: Cloud, observation: Measurement, signal: Any, u: Array) -> Cloud:
+        """Particles keep nothing."""
+        return self.start(observation, signal, u)
+
     def summary(self, cloud: Cloud) -> Belief:
         """Return the mean of the likeliest cluster, and the spread of all particles about it.
 

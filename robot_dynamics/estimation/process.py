@@ -33,9 +33,36 @@ class Process(ABC):
     inputs: tuple[Channel, ...] = ()
     outputs: tuple[Channel, ...]
     observations: dict[str, Observation]
+    clocks: tuple[str, ...] = ()  # The channels that move time on, if more than the trigger.
+    longest_gap = 3.0  # [s] of silence, after which a fresh start beats a prediction
+    starts_over = False  # Set this to have the next firing begin a new timeline.
+    adrift: Array | None = None  # The least variances of a start once the robot is under way.
+    _first_prior: Belief | None = None
+
+    def forget(self) -> None:
+        """Go back to the prior of time zero. Its arrays are shared, so they change in place."""
+        x, P = self.kalman.prior
+        self._first_prior = self._first_prior or Belief(x.copy(), P.copy())
+        x[:], P[:] = self._first_prior
+        self.starts_over = False
+
+    def resume(self, last: Belief | None) -> None:
+        """Fit the prior to a start in mid-run: after a pause, or in a node that has just joined.
+
+        The last belief's pose is then the best guess, and `initial_std` holds no longer.
+        """
+        (x, P), slices = self.kalman.prior, self.kalman.space.slices
+        for name in {"position", "heading", "orientation"} & set(slices) if last else ():
+            x[slices[name]] = last.x[slices[name]]  # type: ignore[union-attr]
+        if self.adrift is not None:
+            np.fill_diagonal(P, np.maximum(P.diagonal(), self.adrift))
 
     def reset(self, real_time: bool, command_timeout: float) -> None:  # noqa: B027
         """Forget all input."""
+
+    def adapt(self, channel: str, signal: Any) -> Any:
+        """Return a sensor's signal as the filter is to see it."""
+        return signal
 
     def receive(self, channel: str, signal: Any, now: int) -> bool:
         """Take a signal that is no observation. False if it is unusable."""
@@ -43,6 +70,13 @@ class Process(ABC):
 
     def observe(self, channel: str, signal: Any) -> None:  # noqa: B027
         """See a usable measurement before the filter does."""
+
+    def revise(self, timeline: Timeline, signal: Any) -> None:  # noqa: B027
+        """Put the input of a late trigger, which it has just been given, in its place."""
+
+    def alarm(self, belief: Belief | None) -> str:
+        """Say what is wrong right now, if anything is."""
+        return "" if belief else f"waiting for {next(iter(self.observations))}"
 
     def walks(self) -> dict[str, Array]:
         """Return the random walks [unit/√s] that `process_noise` may replace, by block."""

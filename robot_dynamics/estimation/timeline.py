@@ -30,6 +30,8 @@ class Filter(Protocol):
 
     def start(self, observation: Any, signal: Any, u: Array) -> Any: ...
 
+    def reopen(self, belief: Any, observation: Any, signal: Any, u: Array) -> Any: ...
+
     def summary(self, belief: Any) -> Belief: ...
 
 
@@ -67,8 +69,8 @@ class Gate:
 class Timeline:
     """Inputs and measurements in the order of their stamps, with the belief after each.
 
-    `report(what, stamp)` hears of each rejection and restart once, however often the past is
-    replayed.
+    `report(what, observation, stamp)` hears of each rejection and restart once, however often the
+    past is replayed.
     """
 
     def __init__(
@@ -76,7 +78,7 @@ class Timeline:
         core: Filter,
         gate: Gate,
         memory: int,
-        report: Callable[[str, int], None],
+        report: Callable[[str, Observation, int], None],
     ) -> None:
         self.gate = gate
         self._core, self._memory, self._report = core, memory, report
@@ -99,11 +101,17 @@ class Timeline:
         moments.append(_Moment(stamp, u, density))
 
     def insert(self, observation: Observation, signal: Any) -> bool:
-        """Add a measurement that is no later than `end`. False if it is older than the memory."""
+        """Add a measurement that is no later than `end`. False if it has this one already.
+
+        One from before the beginning is passed over.
+        """
         moments, stamp = self._moments, signal.stamp
-        if stamp < max(moments[0].stamp, moments[-1].stamp - self._memory):
-            return False
-        index = bisect_right(moments, stamp, key=_STAMP)
+        if stamp < moments[0].stamp:
+            return True
+        index = same = bisect_right(moments, stamp, key=_STAMP)
+        while same and moments[same := same - 1].stamp == stamp:
+            if moments[same].observation is observation:
+                return False
         during = moments[index - 1] if moments[index - 1].stamp == stamp else moments[index]
         # Those with one stamp have a fixed order too, so that the order of arrival never matters.
         while moments[index - 1].stamp == stamp and _rank(moments[index - 1]) > observation.rank:
@@ -111,6 +119,26 @@ class Timeline:
         moments.insert(index, _Moment(stamp, during.u, during.density, observation, signal))
         self._settled = min(self._settled, index)
         return True
+
+    def input_at(self, stamp: int) -> Array | None:
+        """Return the input that leads up to a stamp, if that is between the beginning and `end`."""
+        index = bisect_left(self._moments, stamp, key=_STAMP)
+        return self._moments[index].u if 0 < index < len(self._moments) else None
+
+    def before(self, stamp: int) -> int:
+        """Return the last stamp before one that has an `input_at`."""
+        return self._moments[bisect_left(self._moments, stamp, key=_STAMP) - 1].stamp
+
+    def revise(self, since: int, stamp: int, u: Array, density: Array) -> None:
+        """Change the input and the noise between two stamps. The second must have an `input_at`."""
+        moments = self._moments
+        first = max(1, bisect_right(moments, since, key=_STAMP))
+        last = bisect_right(moments, stamp, key=_STAMP)
+        for moment in moments[first:last]:
+            moment.u, moment.density = u, density
+        if moments[last - 1].stamp < stamp:
+            moments.insert(last, _Moment(stamp, u, density))
+        self._settled = min(self._settled, first)
 
     def belief(self) -> Belief | None:
         """Return the belief at `end`, or None until a measurement has given a start."""
@@ -148,14 +176,17 @@ class Timeline:
             since, count = moment.doubts.get(observation, (moment.stamp, 0))
             moment.doubts = {**moment.doubts, observation: (since, count + 1)}
             lost = moment.stamp - since >= self.gate.patience and count + 1 >= _MIN_REJECTIONS
-            if lost and self._start(moment, observation):
+            if lost and self._start(moment, observation, observation.reopens):
                 verdict = "restarts"
         if not moment.reported:
             moment.reported = True
-            self._report(verdict, moment.stamp)
+            self._report(verdict, observation, moment.stamp)
 
-    def _start(self, moment: _Moment, observation: Observation) -> bool:
-        belief = observation.starts and self._core.start(observation, moment.signal, moment.u)
+    def _start(self, moment: _Moment, observation: Observation, reopen: bool = False) -> bool:
+        if reopen:
+            belief = self._core.reopen(moment.belief, observation, moment.signal, moment.u)
+        else:
+            belief = observation.starts and self._core.start(observation, moment.signal, moment.u)
         if belief:
             moment.belief, moment.doubts = belief, {}
         return bool(belief)

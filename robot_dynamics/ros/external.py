@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.parts.part import Outputs
+from robot_dynamics.parts.timekeeper import Timekeeper
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.node import PartNode
 from robot_dynamics.signals import EMPTY, JointState
@@ -17,8 +18,8 @@ TORQUES = "cmd_torques"
 class Switch:
     """Keeps a node from sending commands until `enable` is called, and sends `cmd_torques`."""
 
-    def __init__(self, host: PartNode) -> None:
-        self._host, self.on = host, False
+    def __init__(self, host: PartNode, keeper: Timekeeper) -> None:
+        self._host, self._keeper, self.on = host, keeper, False
         model, settings = host.stack.model, host.stack.scenario.plant
         self._port, self._safe = model.ports[0], model.safe_input()
         self._torques: Any = None
@@ -47,7 +48,7 @@ class Switch:
 
     def let_go(self) -> None:
         """Send the safe input, since a motor keeps its last command. Then fall silent."""
-        if self.on and self._host.topics.origin is not None:
+        if self.on and self._keeper.origin is not None:
             command = self._port.write(self._host.now, self._safe[self._port.inputs])
             if self._port.targets and isinstance(command, JointState):
                 command.position, command.velocity = EMPTY, np.zeros(len(command.name))
@@ -58,7 +59,8 @@ class Switch:
         if not request.data:
             self.let_go()
         elif not self.on:
-            self._host.start_afresh()
+            self._keeper.restart()
+            self._host.topics.inbox.clear()
             self.on = True
         response.success, response.message = True, "enabled" if self.on else "disabled"
         self._host.node.get_logger().info(response.message)

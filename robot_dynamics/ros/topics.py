@@ -46,12 +46,13 @@ class Topics:
         self._prefix = f"{self.root}/" if robot else ""
         self.frames = Frames(stack, self.root)
 
-        self._external, self._names = stack.external, stack.scenario.plant.remap
+        self._names = stack.scenario.plant.remap
+        self.origin = 0  # What is added to the stamps that go out: an external clock's first.
         self.last_sent = 0.0  # When something urgent was, on the monotonic clock [s].
         self.publishers: dict[str, Any] = {}
         self._senders = {channel.name: self._sender(channel) for channel in part.outputs}
 
-        self._sent = sent = {channel.name for other in stack.parts for channel in other.outputs}
+        sent = {channel.name for other in stack.parts for channel in other.outputs}
         streams = sent | {inside(r, port.name) for r in stack.robots for port in stack.model.ports}
         self.subscriptions: dict[str, Any] = {}
         for channel in part.inputs:
@@ -72,10 +73,6 @@ class Topics:
 
     def reset(self) -> None:
         """Time starts again."""
-        # An external plant's clock may read anything. A part's time counts from its first trigger.
-        self.origin = None if self._external else 0
-        if self._external:
-            self.inbox.clear()
         self._tf_triggers = {name: Trigger(_TF_PERIOD) for name in self._located}
 
     def publish(self, outputs: Outputs, urgent: bool = True) -> None:
@@ -88,7 +85,7 @@ class Topics:
             known = isinstance(signal, Odometry) and signal.known
             if trigger and self._tf and known and trigger.fires(signal.stamp):
                 frames = self.frames.world(name), self.frames.body(name)
-                stamp = signal.stamp + (self.origin or 0)
+                stamp = signal.stamp + self.origin
                 self._tf.send(*frames, stamp, cast(Odometry, signal).pose.tolist())
 
     def _topic(self, channel: Channel) -> str:
@@ -106,20 +103,14 @@ class Topics:
 
         def send(signal: Signal) -> None:
             if stamped:
-                write_time(message.header.stamp, signal.stamp + (self.origin or 0))
+                write_time(message.header.stamp, signal.stamp + self.origin)
             codec.write(signal, message, message_type)
             publisher.publish(message)
 
         return send
 
     def _take(self, channel: Channel, read: Callable[[Any], Signal], message: Any) -> None:
-        signal = read(message)
-        if self.origin is None and channel == self._part.trigger:
-            self.origin = signal.stamp
-        if self.origin is None and channel.name in self._sent:
-            return
-        signal.stamp -= self.origin or 0
-        self.inbox.append((channel.name, signal))
+        self.inbox.append((channel.name, read(message)))
 
     def _take_live(self, channel: Channel, read: Callable[[Any], Signal], message: Any) -> None:
         """We look up no transforms, so a goal in some other frame would be misread."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -77,11 +78,12 @@ class CoordinateSensor(Sensor):
 
     def reset(self) -> None:
         self._noise = Noise(self.seed, self.name, self._part.tangent_size)
+        self._claimed = np.maximum(self.variances, MIN_VARIANCE)
 
     def sample(self, stamp: int, index: int, truth: Truth) -> JointState:
         part = self._part
         values = part.plus(truth.x[part.indices], self._std * self._noise.row(index))[0]
-        return JointState(stamp, part.names, values, EMPTY, self.variances)
+        return JointState(stamp, part.names, values, EMPTY, self._claimed)
 
 
 class CoordinateMeasurement(Measurement):
@@ -92,6 +94,7 @@ class CoordinateMeasurement(Measurement):
         self._part = part = Selection(space, names)
         self._H = np.eye(space.tangent_size)[part.tangent_indices]
         self._residual = np.empty(part.tangent_size)
+        self._rotations = [part.slices[n] for n, b in part.blocks.items() if b.kind == ROTATION]
         self._tangent = [part.names.index(name) for name in part.tangent_names]
 
     def values(self, signal: JointState) -> Array | None:
@@ -102,8 +105,7 @@ class CoordinateMeasurement(Measurement):
         values = self.values(signal)
         if values is None or not finite(values, signal.effort):
             return False
-        rotations = (name for name, block in self._part.blocks.items() if block.kind == ROTATION)
-        return all(abs(np.linalg.norm(values[self._part.slices[n]]) - 1) < 0.1 for n in rotations)
+        return all(1e-3 < math.hypot(*values[where]) < 1e3 for where in self._rotations)
 
     def covariance(self, signal: JointState) -> Array:
         given = by_name(signal.effort, signal.name, self._part.names)
@@ -123,4 +125,7 @@ class CoordinateMeasurement(Measurement):
     def _measured(self, signal: JointState) -> Array:
         values = self.values(signal)
         assert values is not None
+        for where in self._rotations:
+            values = values.copy()
+            values[where] /= math.hypot(*values[where])
         return values

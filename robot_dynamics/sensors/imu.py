@@ -89,7 +89,9 @@ class ImuSensor(Sensor):
         root_period = math.sqrt(1.0 / s.rate)
         drifts = root_period * s.gyro_bias_drift, root_period * s.accelerometer_bias_drift
         self._scales = np.repeat((s.gyro_std, s.accelerometer_std, *drifts), 3)
-        self._covariances = s.gyro_std**2 * np.eye(3), s.accelerometer_std**2 * np.eye(3)
+        self._covariances = tuple(
+            max(std**2, MIN_VARIANCE) * np.eye(3) for std in (s.gyro_std, s.accelerometer_std)
+        )
         self._noise = Noise(self.seed, self.name, 12)
         spread = np.repeat((s.gyro_bias_std, s.accelerometer_bias_std), 3)
         self._bias = spread * Noise(self.seed, f"{self.name} bias", 6).row(0)

@@ -70,7 +70,8 @@ class OdometrySensor(Sensor):
         s = self.settings
         stds = (s.position_std, s.orientation_std, s.velocity_std, s.angular_velocity_std)
         self._std = np.repeat(stds, 3)
-        self._covariances = np.diag(self._std[:6] ** 2), np.diag(self._std[6:] ** 2)
+        variances = np.maximum(self._std**2, MIN_VARIANCE)
+        self._covariances = np.diag(variances[:6]), np.diag(variances[6:])
         self._noise = Noise(self.seed, "odom", 12)
 
     def sample(self, stamp: int, index: int, truth: Truth) -> Odometry:

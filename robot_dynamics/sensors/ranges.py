@@ -58,9 +58,8 @@ class RangeSensor(Sensor):
         beacons, std = self.layout, self.settings.std
         values = distances(beacons, self.model.space, truth.x[None])[0]
         values += std * self._noise.row(index)
-        return JointState(
-            stamp, beacon_names(beacons), values, EMPTY, np.full(len(values), std * std)
-        )
+        variances = np.full(len(values), max(std * std, MIN_VARIANCE))
+        return JointState(stamp, beacon_names(beacons), values, EMPTY, variances)
 
 
 class RangeMeasurement(Measurement):

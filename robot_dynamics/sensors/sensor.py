@@ -11,6 +11,7 @@ from robot_dynamics.settings import Settings, setting
 from robot_dynamics.signals import Signal
 
 # No measurement is believed to be more exact than this, so that a filter's matrices stay positive.
+# No sensor of ours claims less, since a variance of zero says that it is not known.
 MIN_VARIANCE = 1e-8
 
 
@@ -69,6 +70,9 @@ class Observation(ABC):
 
     gated: ClassVar[bool] = True  # Whether an unlikely measurement is rejected.
     starts = True  # Whether a filter may start from it.
+    # Whether a filter that has lost track of it keeps all that this does not measure. That suits
+    # dead reckoning, whose heading nothing would bring back.
+    reopens = False
     rank: ClassVar[int] = 0  # Of measurements with one stamp, the lowest is applied first.
 
     @abstractmethod
@@ -84,3 +88,7 @@ class Observation(ABC):
 
     def guess(self, signal: Any, x: Array) -> None:  # noqa: B027
         """Write into x what the signal says of it outright."""
+
+    def doubt(self, signal: Any, P: Array) -> Array:
+        """Return the covariance that goes with that guess, given the one before any measurement."""
+        return P

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from robot_dynamics.errors import InputError
-from robot_dynamics.geometry.rotations import about_z, heading, quat
+from robot_dynamics.geometry.rotations import about_z, heading, normalize, quat
 from robot_dynamics.geometry.space import Block
 from robot_dynamics.jit import Array
 from robot_dynamics.parts.noise import Noise
@@ -18,7 +18,7 @@ from robot_dynamics.sensors.body import body_of
 from robot_dynamics.sensors.measurement import Measurement
 from robot_dynamics.sensors.sensor import MIN_VARIANCE, Sensor, SensorSettings, Truth
 from robot_dynamics.settings import Settings, setting
-from robot_dynamics.signals import Odometry, finite
+from robot_dynamics.signals import UNKNOWN_VARIANCE, Odometry, finite
 
 WHEELS = "wheels"  # The layout of its channel.
 ERROR_BLOCK = Block("wheel_errors", "", ("distance", "turn", "pull"))
@@ -108,4 +108,11 @@ class WheelMeasurement(Measurement):
         return signal.twist[::5] - expected
 
     def guess(self, signal: Odometry, x: Array) -> None:
-        x[:3] = *signal.pose[:2], heading(quat(signal.pose, 3))
+        x[:3] = *signal.pose[:2], heading(normalize(quat(signal.pose, 3)))
+
+    def doubt(self, signal: Odometry, P: Array) -> Array:
+        """By the time of a late start, that pose has drifted."""
+        drift, P = signal.pose_covariance[_PLANAR], P.copy()
+        if drift.diagonal().max() < UNKNOWN_VARIANCE:
+            P[:3, :3] += drift
+        return P
