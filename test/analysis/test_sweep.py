@@ -9,7 +9,6 @@ import signal
 import numpy as np
 import pytest
 import trimesh
-from click.testing import CliRunner
 from scipy.stats import binomtest
 
 import robot_dynamics as rd
@@ -34,16 +33,17 @@ expect: {joint_velocity_error_max: {max: 5}}
 
 
 @pytest.fixture
-def sweep(tmp_path, monkeypatch):
+def sweep(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signal, "signal", lambda *_: None)  # Pytest keeps its own handlers.
     (tmp_path / "drop.yaml").write_text(DROP)
 
     def run(*arguments):
         words = ["sweep", "drop.yaml", *arguments, "--workers", "0", "--out", "out", "--json"]
-        done = CliRunner().invoke(commands, words, catch_exceptions=False)
+        capsys.readouterr()
+        commands.main(words, standalone_mode=False)
         with open("out/sweep.csv", newline="") as file:
-            return json.loads(done.stdout), list(csv.DictReader(file))
+            return json.loads(capsys.readouterr().out), list(csv.DictReader(file))
 
     return run
 
