@@ -1,5 +1,7 @@
 """What many tests need."""
 
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -53,3 +55,10 @@ def plant_outputs(overrides, duration, commands=()):
         for channel, signal in plant.fire(now):
             heard[channel].append(signal)
     return heard, plant
+
+
+def need_namespace(kind):
+    """Skip the test unless this user may make a namespace, such as with '--net'."""
+    command = ["unshare", "--map-root-user", kind, "true"]
+    if not shutil.which("unshare") or subprocess.run(command, capture_output=True).returncode:
+        pytest.skip(f"'{' '.join(command)}' does not work here")

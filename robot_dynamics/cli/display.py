@@ -125,4 +125,5 @@ def show_result(log: Log, report: Path | None, as_json: bool, said: set[str]) ->
     stdout = Console(markup=False, highlight=False, emoji=False)
     stdout.print(table)
     verdict = Text(log.outcome, "bold green" if log.passed else "bold red")
-    stdout.print(Text.assemble(f"\n{log.name}: ", verdict, f"\nreport: {report}"), soft_wrap=True)
+    where = f"\nreport: {report}" if report else ""
+    stdout.print(Text.assemble(f"\n{log.name}: ", verdict, where), soft_wrap=True)

@@ -21,16 +21,19 @@ from pydantic import TypeAdapter, ValidationError
 
 from robot_dynamics import __version__
 from robot_dynamics.errors import InputError
+from robot_dynamics.recording.room import reserved
 from robot_dynamics.scenario.source import SAVED
 from robot_dynamics.signals import Array
 
 ARRAYS, RESULT, REPORT = "log.npz", "result.json", "report.html"
+DRAFT = f".{RESULT}"
 BAG, CSV, VERSIONS = "bag", "csv", "versions.json"
 INTERRUPTED = "it was interrupted"  # How the failure of a run that the user cut short begins.
 GROUPS = ("truth", "estimate", "reference", "command")
 _RESULTS = ("name", "metrics", "failure", "warnings", "counts", "units", "axes", "limits", "robots")
 _CONTEXT = ("description", "score_after", "events", "rates", "deadlines")  # May be absent.
 _TABLES = (*GROUPS, "scenery", "bounds")
+_FOR_THE_REST = 1 << 20  # [bytes] that the arrays leave for the result and the report
 
 
 @dataclass(frozen=True)
@@ -101,14 +104,41 @@ class Log:
         return f"<Log of {self.name}: {len(self.time)} rows, {self.outcome}>"
 
     def save(self, directory: Path) -> None:
-        """Write log.npz and result.json."""
-        arrays: dict[str, Any] = {
-            f"{group}.{name}": array
-            for group in _TABLES
-            for name, array in getattr(self, group).items()
-        }
-        np.savez(directory / ARRAYS, time=self.time, **arrays)
-        self.save_result(directory)
+        """Write log.npz and result.json. On a full disk the arrays lose their tail."""
+        with reserved(directory, _FOR_THE_REST), self.unless_the_disk_fails(ARRAYS, directory):
+            rows = self._save_arrays(directory / ARRAYS)
+            if rows < len(self.time):
+                end = self.time[rows - 1]
+                self.warnings.append(f"the disk is full, so {ARRAYS} ends at t = {end:g} s")
+        with self.unless_the_disk_fails(DRAFT, directory):
+            self.save_result(directory)
+
+    @contextlib.contextmanager
+    def unless_the_disk_fails(self, name: str, directory: Path) -> Iterator[None]:
+        """Turn a failure to write a file into a warning, since the verdict still stands."""
+        try:
+            yield
+        except OSError as error:
+            self.warnings.append(f"could not write {name.lstrip('.')}: {error.strerror or error}")
+            with contextlib.suppress(OSError):
+                (directory / name).unlink()
+
+    def _save_arrays(self, path: Path) -> int:
+        """Return how many rows there was room for."""
+        rows = len(self.time)
+        while True:
+            arrays: dict[str, Any] = {
+                f"{group}.{name}": array[:rows] if group in GROUPS else array
+                for group in _TABLES
+                for name, array in getattr(self, group).items()
+            }
+            try:
+                np.savez(path, time=self.time[:rows], **arrays)
+                return rows
+            except OSError:
+                path.unlink(missing_ok=True)
+                if not (rows := rows // 2):
+                    raise
 
     def save_result(self, directory: Path) -> None:
         """Write result.json, all at once."""
@@ -118,33 +148,41 @@ class Log:
             "expectations": [asdict(verdict) for verdict in self.expectations],
             **{key: getattr(self, key) for key in (*_RESULTS, *_CONTEXT)},
         }
-        draft = directory / f".{RESULT}"
+        draft = directory / DRAFT
         draft.write_text(json.dumps(result, indent=2) + "\n", encoding="utf-8")
         draft.replace(directory / RESULT)
 
     @classmethod
-    def load(cls, directory: Path) -> Log:
+    def load(cls, directory: Path, need_arrays: bool = True) -> Log:
         """Read what `save` wrote. A folder that holds anything else raises InputError."""
         with _reading(directory / RESULT) as path:
             result, types = json.loads(path.read_text(encoding="utf-8")), get_type_hints(cls)
             if result["version"] != 1:
                 raise ValueError(f"its version is {result['version']}, and this release reads 1")
-        with _reading(directory / ARRAYS) as path, path.open("rb") as file:
-            if not zipfile.is_zipfile(file):
-                raise ValueError("it is no whole archive")
-            file.seek(0)
-            arrays = dict(np.load(file))
-            times = arrays.pop("time")
-            tables: dict[str, Any] = {group: {} for group in _TABLES}
-            for key, array in arrays.items():
-                group, _, name = key.partition(".")
-                if array.dtype.kind not in "fb" or (group in GROUPS and len(array) != len(times)):
-                    raise ValueError(f"{key} is not a row of numbers for each time")
-                tables[group][name] = array
+        times = np.empty(0)
+        tables: dict[str, Any] = {group: {} for group in _TABLES}
+        if need_arrays or (directory / ARRAYS).exists():
+            times = _read_arrays(directory / ARRAYS, tables)
         with _reading(directory / RESULT):
             keys = (*_RESULTS, "expectations", *(key for key in _CONTEXT if key in result))
             fields = {key: TypeAdapter(types[key]).validate_python(result[key]) for key in keys}
         return cls(time=times, **tables, **fields)
+
+
+def _read_arrays(path: Path, tables: dict[str, Any]) -> Array:
+    """Fill the tables, and return the times."""
+    with _reading(path), path.open("rb") as file:
+        if not zipfile.is_zipfile(file):
+            raise ValueError("it is no whole archive")
+        file.seek(0)
+        arrays = dict(np.load(file))
+        times: Array = arrays.pop("time")
+        for key, array in arrays.items():
+            group, _, name = key.partition(".")
+            if array.dtype.kind not in "fb" or (group in GROUPS and len(array) != len(times)):
+                raise ValueError(f"{key} is not a row of numbers for each time")
+            tables[group][name] = array
+    return times
 
 
 @contextlib.contextmanager
@@ -177,13 +215,18 @@ def output_directory(
         prefix = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-"
         try:
             Path("runs").mkdir(exist_ok=True)
-            return Path(tempfile.mkdtemp(prefix=prefix, dir="runs")).resolve()
+            wanted = tempfile.mkdtemp(prefix=prefix, dir="runs")
         except OSError:
-            return Path(tempfile.mkdtemp(prefix=prefix))
+            try:
+                wanted = tempfile.mkdtemp(prefix=prefix)
+            except OSError as error:
+                problem = f"cannot make a folder for the results: {error.strerror}"
+                raise InputError(f"{problem}. Give one with --out.") from None
     directory = Path(wanted).expanduser().resolve()
     try:
         directory.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=directory).close()
+        with tempfile.TemporaryFile(dir=directory, buffering=0) as trial:
+            trial.write(b" ")
     except OSError as error:
         raise InputError(
             f"cannot write to {directory}: {error.strerror}. Choose another folder."
@@ -205,7 +248,8 @@ def save_versions(directory: Path) -> None:
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     versions["platform"] = platform.platform()
-    (directory / VERSIONS).write_text(json.dumps(versions, indent=2) + "\n", encoding="utf-8")
+    with contextlib.suppress(OSError):  # The bag will fail too, and say so.
+        (directory / VERSIONS).write_text(json.dumps(versions, indent=2) + "\n", encoding="utf-8")
 
 
 def discard(directory: Path) -> None:

@@ -54,6 +54,7 @@ class Tape:
         except OSError as error:
             self._broken = True
             health.count("recording stopped", now, f"the bag ends early ({error.strerror})")
+            self.close()
 
     def close(self) -> None:
         """Finish the bag with its index. After that, `write` starts a new one."""

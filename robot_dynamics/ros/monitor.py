@@ -13,7 +13,8 @@ from pathlib import Path
 from robot_dynamics.messages.markers import MarkerWriter
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, TRUE_STATE
-from robot_dynamics.recording.log import INTERRUPTED, RESULT, output_directory
+from robot_dynamics.recording.log import INTERRUPTED, REPORT, RESULT, Log, output_directory
+from robot_dynamics.recording.room import reserved
 from robot_dynamics.ros import follower
 from robot_dynamics.ros.description import Describer
 from robot_dynamics.ros.environment import message_type
@@ -64,29 +65,38 @@ def run(host: PartNode, scene: Scene, directory: Path, supervised: bool) -> int:
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
     interrupted = False
-    try:
-        follower.run(host)
-    except _Over as over:
-        failure = str(over)
-    except Interrupted:
-        interrupted = stack.duration is not None
-        failure = f"{INTERRUPTED} at t = {scene.now / SECOND:.2f} s" if interrupted else ""
+    with reserved(directory):
+        try:
+            follower.run(host)
+        except _Over as over:
+            failure = str(over)
+        except Interrupted:
+            interrupted = stack.duration is not None
+            failure = f"{INTERRUPTED} at t = {scene.now / SECOND:.2f} s" if interrupted else ""
+        peers = host.board.peers
+        healths = {part.name: peers[part.name].health for part in stack.parts if part.name in peers}
+        log = scene.log(healths, failure)
 
-    names = [part.name for part in stack.parts]
-    log = scene.log(
-        {n: host.board.peers[n].health for n in names if n in host.board.peers}, failure
-    )
+    said = len(log.warnings)
     log.save(directory)
-    if not supervised:
-        logger = host.node.get_logger()
-        logger.info(", ".join(f"{name} {value}" for name, value, _, _ in metric_rows(log)))
-        report = write_report(log, directory)
-        if log.passed or interrupted:
-            logger.info(f"{failure or 'passed'}; the report is {report}")
-        else:
-            missed = [f"{v.metric} is not {v.wanted}" for v in log.expectations if not v.passed]
-            logger.error(f"failed: {failure or ', '.join(missed)}; the report is {report}")
+    if not (supervised and (directory / RESULT).exists()):
+        _announce(host, log, directory, said)
     return 0 if log.passed or interrupted else 1
+
+
+def _announce(host: PartNode, log: Log, directory: Path, said: int) -> None:
+    """Write the report and log the verdict, with the warnings that come after the first `said`."""
+    logger, where = host.node.get_logger(), ""
+    logger.info(", ".join(f"{name} {value}" for name, value, _, _ in metric_rows(log)))
+    with log.unless_the_disk_fails(REPORT, directory):
+        where = f"; the report is {write_report(log, directory)}"
+    for warning in log.warnings[said:]:
+        logger.warning(warning)
+    if log.outcome != "failed":
+        logger.info(f"{log.failure or 'passed'}{where}")
+    else:
+        missed = [f"{v.metric} is not {v.wanted}" for v in log.expectations if not v.passed]
+        logger.error(f"failed: {log.failure or ', '.join(missed)}{where}")
 
 
 class _Watch:
