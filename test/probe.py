@@ -40,6 +40,12 @@ class Probe:
             self._executor.spin_once(0.02)
         return result
 
+    def reach(self, time, topic="ground_truth/odom", kind="nav_msgs/Odometry"):
+        """Listen to a topic until its stamps reach a time [s], and return the list that fills."""
+        heard = self.listen(topic, kind)
+        self.until(lambda: heard and seconds(heard[-1].header.stamp) >= time, f"t = {time}")
+        return heard
+
     def publish(self, topic, message, subscribers):
         publisher = self.node.create_publisher(type(message), topic, 10)
         self.until(lambda: publisher.get_subscription_count() >= subscribers, f"readers of {topic}")

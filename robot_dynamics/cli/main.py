@@ -108,6 +108,13 @@ def sim(**options: Any) -> int:
 @_scenario_options
 @click.option("--lockstep", is_flag=True, help="Repeat the offline run exactly, not in real time.")
 @click.option("--isolated", is_flag=True, help="Use a free ROS domain instead of the usual one.")
+@click.option("--namespace", default="", help="Put all nodes, topics and frames in this one.")
+@click.option(
+    "--nodes",
+    metavar="NAME,…",
+    default="",
+    help="Start only these. The others are started elsewhere, as on a second host.",
+)
 def run(**options: Any) -> int:
     """Run a scenario as ROS 2 nodes, one process each."""
     from robot_dynamics.cli import running

@@ -13,13 +13,14 @@ from pathlib import Path
 
 from robot_dynamics.cli import display, viewing
 from robot_dynamics.cli.main import INTERRUPTED_STATUS
-from robot_dynamics.errors import RunError
+from robot_dynamics.errors import InputError, RunError
 from robot_dynamics.files.shipped import shipped_scenarios
 from robot_dynamics.parts.part import breakdown
-from robot_dynamics.recording.log import INTERRUPTED, Log, discard, output_directory
+from robot_dynamics.recording.log import CSV, INTERRUPTED, REPORT, Log, discard, output_directory
+from robot_dynamics.recording.room import reserved
 from robot_dynamics.ros.environment import free_domain, require_ros
 from robot_dynamics.ros.main import STOP_SIGNALS
-from robot_dynamics.ros.processes import plan
+from robot_dynamics.ros.processes import check_namespace, plan
 from robot_dynamics.ros.runner import Runner
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load, parse_overrides
@@ -63,12 +64,12 @@ def offline(
         if view and scene:
             simulation.attach(scene)
             live = serving.enter_context(viewing.watching(simulation, scene, view))
-        _simulate(simulation, live, stop, as_json)
-        log, report = simulation.log(), None
-        if directory or log.failure or not as_json:
-            if not directory:
-                directory = output_directory(None, stack.source.name)
-                stack.source.save(directory)
+        with reserved(directory):
+            _simulate(simulation, live, stop, as_json)
+            log, report = simulation.log(), None
+        if log.failure or not as_json:
+            directory = directory or _late_folder(stack, log)
+        if directory:
             log.save(directory)
             report = _write(log, directory, csv)
         if live:
@@ -103,12 +104,19 @@ def on_ros(
     csv: bool,
     lockstep: bool,
     isolated: bool,
+    namespace: str,
+    nodes: str,
     view: PageOptions | None,
 ) -> int:
     with _getting_ready() as made:
         stack = build(load(scenario, parse_overrides(assignments)))
         require_ros()
-        directory, processes = plan(stack, lockstep, out, csv, view)
+        namespace = check_namespace(namespace)
+        if nodes and isolated:
+            raise InputError(
+                "with --isolated, the other nodes would not find these. Drop one flag."
+            )
+        directory, processes = plan(stack, lockstep, out, csv, view, nodes)
         made.append(directory)
         said = _warn(stack)
         _compile(stack)
@@ -125,11 +133,13 @@ def on_ros(
     ):
         if isolated:
             say(f"ROS_DOMAIN_ID={domain}")
-        with Runner(directory, processes, say, progress.update, domain) as runner:
+        with Runner(directory, processes, say, progress.update, domain, namespace) as runner:
             if stack.external:
                 if any(key[0] == "controller" for key in stack.keys.values()):
                     say("No command goes out until the service 'enable' gets true.")
-                say("Nothing is recorded of an external plant. Ctrl-C ends the run.")
+                say("Nothing is recorded of an external plant.")
+            if all(process.name != "monitor" for process in processes):
+                say(f"Running {', '.join(process.name for process in processes)} until Ctrl-C.")
                 runner.serve()
                 return 0
             log = runner.run()
@@ -155,7 +165,7 @@ def _getting_ready() -> Iterator[list[Path]]:
             discard(directory)
         os._exit(INTERRUPTED_STATUS)
 
-    handler = signal.signal(signal.SIGINT, leave)
+    handlers = {number: signal.signal(number, leave) for number in STOP_SIGNALS}
     try:
         with display.if_slow(_COMPILING):
             yield made
@@ -164,16 +174,34 @@ def _getting_ready() -> Iterator[list[Path]]:
             discard(directory)
         raise
     finally:
-        signal.signal(signal.SIGINT, handler)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
-def _write(log: Log, directory: Path, csv: bool) -> Path:
+def _late_folder(stack: Stack, log: Log) -> Path | None:
+    """Make a folder for a run that is over, which is not to be lost for want of one."""
+    try:
+        directory = output_directory(None, stack.source.name)
+        stack.source.save(directory)
+    except (InputError, OSError) as error:
+        log.warnings.append(f"nothing was saved: {error}")
+        return None
+    return directory
+
+
+def _write(log: Log, directory: Path, csv: bool) -> Path | None:
     """Write what is made from the log, and return the report's path."""
+    if not log.truth:  # The monitor had no room for it.
+        return None
+    report = None
+    with log.unless_the_disk_fails(REPORT, directory):
+        report = write_report(log, directory)
     if csv:
         from robot_dynamics.recording.csv_export import export_csv
 
-        export_csv(log, directory)
-    return write_report(log, directory)
+        with log.unless_the_disk_fails(CSV, directory):
+            export_csv(log, directory)
+    return report
 
 
 def _warn(stack: Stack) -> set[str]:

@@ -11,7 +11,7 @@ from launch_ros.actions import Node
 
 from robot_dynamics.errors import InputError, RunError
 from robot_dynamics.recording.log import RESULT
-from robot_dynamics.ros.processes import plan, split_overrides
+from robot_dynamics.ros.processes import check_namespace, plan, split_overrides
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load, parse_overrides
 from robot_dynamics.view.page_server import PageOptions
@@ -26,6 +26,7 @@ _ARGUMENTS = {
     "set": ("", "overrides of the scenario: 'key=value key=value'"),
     "out": ("", "folder for the log and the report; default: a new one in runs/"),
     "namespace": ("", "namespace of all nodes, topics and frames"),
+    "nodes": ("", "start only these, separated by commas; the others run on another host"),
     "shutdown": ("true", "end the launch with the run; launch tests set this to false"),
 }
 
@@ -45,9 +46,11 @@ def _actions(context: Any) -> list[Any]:
     rviz, lockstep, shutdown = (
         _flag(name, given[name]) for name in ("rviz", "lockstep", "shutdown")
     )
-    namespace = given["namespace"].strip("/")
+    namespace = check_namespace(given["namespace"])
     stack = build(load(given["scenario"], parse_overrides(split_overrides(given["set"]))))
-    directory, processes = plan(stack, lockstep, given["out"], view=_page(given))
+    directory, processes = plan(
+        stack, lockstep, given["out"], view=_page(given), only=given["nodes"]
+    )
     for part in stack.followers if stack.external else stack.parts:
         part.prepare()  # Compile once here, and not in every node at once.
 

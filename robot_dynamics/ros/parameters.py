@@ -11,6 +11,7 @@ from rclpy.node import Node
 
 from robot_dynamics.errors import InputError, dotted
 from robot_dynamics.parts.part import Part
+from robot_dynamics.scenario.schema import Scenario
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.settings import Settings, is_live, plain, unit_of, validate
 
@@ -23,21 +24,23 @@ def declare(node: Node, name: str, default: Any, description: str, live: bool = 
     return plain(node.declare_parameter(name, default, descriptor).value)
 
 
-def declare_settings(node: Node, stack: Stack, part: Part) -> dict[str, Any]:
-    """Declare a part's settings, and return those that the node's arguments override."""
-    blocks = {dotted(stack.keys[part.name]): part.settings} if part.name in stack.keys else {}
-    if robot := part is stack.plant and stack.robots.get(""):
-        blocks |= {
-            f"sensors.{name}": sensor.settings for name, sensor in robot.plant.sensors.items()
-        }
-    changed = {}
-    for prefix, settings in blocks.items():
-        for name, value, field in _flatten(prefix, settings):
-            description = f"{field.description}{f' [{unit_of(field)}]' if unit_of(field) else ''}"
-            given = declare(node, name, value, description, is_live(field))
-            if given != value:
-                changed[name] = given
-    return changed
+def overridden(node: Node, stack: Stack, part: Part) -> dict[str, Any]:
+    """Return those of the node's arguments that change a key of the scenario, as overrides."""
+    present = {name: value for name, value, _ in _settings(stack, part)}
+    arguments = node._parameter_overrides  # rclpy shows them only once they are declared.
+    given = {name: plain(parameter.value) for name, parameter in arguments.items()}
+    return {
+        name: value
+        for name, value in given.items()
+        if name.partition(".")[0] in Scenario.model_fields and present.get(name) != value
+    }
+
+
+def declare_settings(node: Node, stack: Stack, part: Part) -> None:
+    """Declare a part's settings."""
+    for name, value, field in _settings(stack, part):
+        description = f"{field.description}{f' [{unit_of(field)}]' if unit_of(field) else ''}"
+        declare(node, name, value, description, is_live(field))
 
 
 def allow_live_changes(node: Node, stack: Stack, part: Part) -> None:
@@ -63,6 +66,14 @@ def allow_live_changes(node: Node, stack: Stack, part: Part) -> None:
         return SetParametersResult(successful=True)
 
     node.add_on_set_parameters_callback(change)
+
+
+def _settings(stack: Stack, part: Part) -> Iterator[tuple[str, Any, FieldInfo]]:
+    if part.name in stack.keys:
+        yield from _flatten(dotted(stack.keys[part.name]), part.settings)
+    if robot := part is stack.plant and stack.robots.get(""):
+        for name, sensor in robot.plant.sensors.items():
+            yield from _flatten(f"sensors.{name}", sensor.settings)
 
 
 def _flatten(prefix: str, settings: Settings) -> Iterator[tuple[str, Any, FieldInfo]]:

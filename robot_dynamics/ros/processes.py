@@ -41,6 +41,14 @@ def split_overrides(text: str) -> list[str]:
     return [part for part in re.split(r"[\s;,]+(?=[\w.]+=)", text.strip()) if part]
 
 
+def check_namespace(namespace: str) -> str:
+    """Return a ROS namespace without its outer slashes, or raise an InputError."""
+    words = namespace.strip("/")
+    if words and not all(re.fullmatch(r"[A-Za-z_]\w*", w, re.ASCII) for w in words.split("/")):
+        raise InputError(f"'{namespace}' is no namespace. Use letters, digits and _, as in robot1.")
+    return words
+
+
 def check_view(stack: Stack, view: PageOptions) -> None:
     """Raise an InputError unless the viewer can show this scenario there."""
     view.check()
@@ -50,53 +58,63 @@ def check_view(stack: Stack, view: PageOptions) -> None:
             raise InputError(problem, "plant", "type")
 
 
+def respawned(stack: Stack) -> list[str]:
+    """Return the nodes that are to start again if they die."""
+    wanted = stack.scenario.ros.respawn
+    ours = [part.name for part in stack.followers if not isinstance(part, Outsider)]
+    return [name for name in ours if wanted is True or name in (wanted or ())]
+
+
 def plan(
     stack: Stack,
     lockstep: bool,
     out: str | os.PathLike[str] | None,
     record: bool = False,
     view: PageOptions | None = None,
+    only: str = "",
 ) -> tuple[Path, list[Process]]:
     """Check what is left to check, save the scenario for the nodes to read, and list them.
 
     The monitor writes a bag if `out` is given, or with `record`. With a `view`, the run starts
-    paused until the viewer resumes it.
+    paused until the viewer resumes it. `only` names the nodes of this host, separated by commas.
     """
     if view:
         check_view(stack, view)
     recorder = Recorder(stack)
     stack.check()
-    names = [part.name for part in stack.parts if not isinstance(part, Outsider)]
-    wanted = stack.scenario.ros.respawn
-    respawned = (names[1:] if wanted else []) if isinstance(wanted, bool) else wanted
-    names = names[1:] if stack.external else names
+    followers = [part.name for part in stack.followers if not isinstance(part, Outsider)]
+    names = followers if stack.external else [stack.plant.name, *followers, recorder.name]
+    wanted, again = stack.scenario.ros.respawn, respawned(stack)
+    here = only.replace(",", " ").split() or names
+    for name in set(here) - set(names):
+        raise InputError(f"the scenario has no node '{name}'. {choices(name, names)}")
     with stack.source.locating():
-        for name in set(respawned) - set(names):
-            raise InputError(f"cannot respawn '{name}'. {choices(name, names)}", "ros", "respawn")
-        if respawned and lockstep:
+        for name in () if isinstance(wanted, bool) else set(wanted) - set(again):
+            problem = f"cannot respawn '{name}'. {choices(name, followers)}"
+            raise InputError(problem, "ros", "respawn")
+        if again and lockstep:
             problem = "a new node could not repeat the run. Leave out respawn, or lockstep."
             raise InputError(problem, "ros", "respawn")
-
-        if (count := len(names) + 1 + bool(view)) > _MAX_NODES:
+        if (count := len(here) + bool(view)) > _MAX_NODES:
             problem = f"these make {count} nodes, and DDS finds at most {_MAX_NODES} on one"
             raise InputError(f"{problem} machine. Use fewer, or 'robot-dynamics sim'.", "robots")
 
     directory = output_directory(out, stack.source.name)
-    names += [] if stack.external else [recorder.name]
     shared = {
         "scenario": str(stack.source.save(directory)),
         "title": stack.source.name,
         "lockstep": lockstep,
         "out": str(directory),
+        "run": stack.source.name if only else str(directory),
         "peers": names,
         "record": bool(out or record),
         "paused": bool(view),
     }
     processes = []
-    for name in names:
+    for name in dict.fromkeys(here):
         generic = "ekf" if stack.keys.get(name) == ("estimator",) else "controller"
         executable = own if (own := name.rpartition("/")[2]) in EXECUTABLES else generic
-        processes.append(Process(name, executable, {**shared, "part": name}, name in respawned))
+        processes.append(Process(name, executable, {**shared, "part": name}, name in again))
     if view:
         wait = float(view.wait) if math.isfinite(view.wait) else -1.0
         page = {"host": view.host, "port": view.port, "wait": wait}

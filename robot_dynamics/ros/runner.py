@@ -12,11 +12,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from robot_dynamics.errors import RunError
-from robot_dynamics.recording.log import RESULT, Log, discard
+from robot_dynamics.recording.log import DRAFT, RESULT, Log, discard
 from robot_dynamics.ros.environment import node_environment
 from robot_dynamics.ros.main import STOP_SIGNALS
 from robot_dynamics.ros.processes import Process
@@ -37,7 +38,9 @@ class Runner:
         say: Callable[[str], None],
         progress: Callable[[float, float | None], None],
         domain: int | None = None,
+        namespace: str = "",
     ) -> None:
+        self._namespace = namespace
         self._directory, self._say, self._progress = directory, say, progress
         self._processes = {process.name: process for process in processes}
         self._environment = node_environment(domain)
@@ -81,10 +84,11 @@ class Runner:
             if self.interrupted:
                 raise KeyboardInterrupt
             raise RunError(death)
-        log = Log.load(self._directory)
+        log = Log.load(self._directory, need_arrays=False)
         if death:
             log.failure = f"{death} at t = {log.time.max(initial=0.0):.2f} s"
-            log.save_result(self._directory)
+            with log.unless_the_disk_fails(DRAFT, self._directory):
+                log.save_result(self._directory)
         return log
 
     def _interrupt(self, *_: object) -> None:
@@ -93,8 +97,10 @@ class Runner:
     def _start(self, name: str) -> None:
         process = self._processes[name]
         command = [sys.executable, "-m", "robot_dynamics.ros", process.executable, "--ros-args"]
-        namespace, node = process.place
+        robot, node = process.place
+        namespace = f"{self._namespace}/{robot}".strip("/")
         command += ["-r", f"__node:={node}", *(["-r", f"__ns:=/{namespace}"] if namespace else [])]
+        command.append("--disable-external-lib-logs")  # We print them, and ~/.ros may be full.
         for key, value in {**process.parameters, "supervised": True}.items():
             command += ["-p", f"{key}:={json.dumps(value, ensure_ascii=False)}"]
         child = self._children[name] = subprocess.Popen(
@@ -103,7 +109,7 @@ class Runner:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             env=self._environment,
-            preexec_fn=_detach,
+            preexec_fn=partial(_detach, os.getpid()),
         )
         assert child.stdout is not None
         self._selector.register(child.stdout, selectors.EVENT_READ, (name, bytearray()))
@@ -148,8 +154,10 @@ class Runner:
             self._listen(0.0)
 
 
-def _detach() -> None:
+def _detach(runner: int) -> None:
     """Take signals from the runner alone, not from the terminal too, and end if it is killed."""
     os.setpgid(0, 0)
     with contextlib.suppress(AttributeError, OSError):
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+    if os.getppid() != runner:  # It was killed just before.
+        os._exit(0)

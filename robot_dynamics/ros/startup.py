@@ -18,11 +18,13 @@ from robot_dynamics.ros.clock import ClockDriver
 from robot_dynamics.ros.main import EXECUTABLES, STOP_SIGNALS
 from robot_dynamics.ros.node import Interrupted, PartNode
 from robot_dynamics.ros.processes import split_overrides
+from robot_dynamics.ros.transport import confine
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load, parse_overrides
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.view.scene import Scene
 
+_LAST_CHANCE = 10  # [s] from a signal to stop until SIGALRM ends the process
 _OPTIONS: dict[str, tuple[Any, str]] = {
     "scenario": ("", "a shipped scenario's name, or a path"),
     "set": ("", "overrides of the scenario: 'key=value key=value'"),
@@ -31,6 +33,7 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
     "record": (True, "monitor only: with `out`, also write a bag there"),
     "title": ("", "name of the run; default: the scenario's"),
     "peers": ([""], "nodes of the run, which must all be ready before time starts"),
+    "run": ("", "what tells those peers from the nodes of any other run"),
     "part": ("", "which part to run, where the scenario has several of a kind"),
     "paused": (False, "the plant starts paused, and the viewer resumes it once its page is open"),
     "supervised": (
@@ -43,8 +46,16 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
 def run_node(executable: str) -> int:
     """Return the node's exit status."""
     stop = threading.Event()
+
+    def on_signal(*_: object) -> None:
+        # If the runner was killed, nobody else would end a node that is stuck in the user's code.
+        if not stop.is_set() and executable != "monitor":
+            signal.alarm(_LAST_CHANCE)
+        stop.set()
+
     for number in STOP_SIGNALS:
-        signal.signal(number, lambda *_: stop.set())
+        signal.signal(number, on_signal)
+    confine(rclpy.get_rmw_implementation_identifier())
     # DDS's threads inherit this mask, so that only this thread takes signals, and can defer them.
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
@@ -64,28 +75,32 @@ def run_node(executable: str) -> int:
 
 def _run(node: Node, executable: str, stop: threading.Event) -> int:
     options = {name: parameters.declare(node, name, *about) for name, about in _OPTIONS.items()}
-    scenario = str(options["scenario"] or EXECUTABLES[executable])
+    options |= {name: str(options[name]) for name in ("scenario", "out", "title", "run", "part")}
     given = options["set"]
-    overrides = parse_overrides(split_overrides(given) if isinstance(given, str) else given)
+    assignments = given if isinstance(given, list | tuple) else split_overrides(str(given))
+    # Nodes that are started by hand, with no scenario, may come at any time.
+    overrides: dict[str, Any] = {} if options["scenario"] else {"duration": None}
+    overrides |= parse_overrides(assignments)
+    scenario = options["scenario"] or EXECUTABLES[executable]
     stack = build(load(scenario, overrides))
-    if executable == "viewer":
-        from robot_dynamics.ros import viewer
-
-        stack.source.name = options["title"] or stack.source.name
-        return viewer.run(
-            node, stack, bool(options["paused"]), bool(options["lockstep"]), options["out"], stop
-        )
     part = _choose(stack, executable, options["part"])
-    if changed := parameters.declare_settings(node, stack, part):
+    if changed := parameters.overridden(node, stack, part):
         stack = build(load(scenario, overrides | changed))
         part = _choose(stack, executable, options["part"])
     stack.source.name = options["title"] or stack.source.name
+    if executable == "viewer":
+        from robot_dynamics.ros import viewer
+
+        return viewer.run(
+            node, stack, bool(options["paused"]), bool(options["lockstep"]), options["out"], stop
+        )
+    parameters.declare_settings(node, stack, part)
 
     peers = [name for name in options["peers"] if name]
     directory = monitor.folder(stack, options["out"], peers) if isinstance(part, Scene) else None
     if directory and isinstance(part, Scene) and options["out"] and options["record"]:
         part.record(directory, node.get_namespace().rstrip("/"))
-    host = PartNode(node, stack, part, bool(options["lockstep"]), peers, options["out"], stop)
+    host = PartNode(node, stack, part, bool(options["lockstep"]), peers, options["run"], stop)
     try:
         parameters.allow_live_changes(node, stack, part)
         part.prepare()
@@ -111,7 +126,7 @@ def _run(node: Node, executable: str, stop: threading.Event) -> int:
 
 
 def _choose(stack: Stack, executable: str, name: str) -> Part:
-    if executable == "monitor":
+    if executable in ("monitor", "viewer"):
         return Scene(stack)
     block = {"plant": "plant", "ekf": "estimator", "twin": "twin"}.get(executable, "controller")
     for part in sorted(stack.parts, key=lambda part: part.name != executable):

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import os
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from rclpy.node import Node
@@ -27,13 +29,41 @@ class Status:
     progress: tuple[int, int] = (0, 0)  # In lockstep: resets, and the plant's firings since.
     health: Health = field(default_factory=Health)
     heard: float = 0.0  # When it arrived, on the monotonic clock [s].
+    process: int = 0  # Its id, if it is on this machine.
+
+    def running(self) -> bool:
+        """Tell whether it is at work in a process on this machine that is not stopped."""
+        return self.state == "ready" and _process_state(self.process) not in "TtZX"
+
+    def restarting(self) -> bool:
+        """Tell whether it has died on this machine, and no successor is ready yet."""
+        dead = self.state == "starting" or _process_state(self.process) in "ZX"
+        return bool(self.process) and dead
+
+
+def _process_state(process: int) -> str:
+    """Return the letter that proc_pid_stat(5) gives, or X if there is no such process."""
+    try:
+        with open(f"/proc/{process}/stat", "rb") as file:
+            return chr(file.read().rpartition(b") ")[2][0])
+    except (OSError, IndexError):
+        return "X"
+
+
+def _machine() -> str:
+    """Return what processes share only if they see the same processes and the same network."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return boot + os.readlink("/proc/self/ns/pid") + os.readlink("/proc/self/ns/net")
+    except OSError:
+        return ""
 
 
 class StatusBoard:
     """Announces `own`, and keeps what the others with the same `run` announce in `peers`."""
 
     def __init__(self, node: Node, root: str, name: str, run: str, listen: bool) -> None:
-        self._name, self._run = name, run
+        self._name, self._run, self._machine = name, run, _machine()
         self.own = Status()
         self.peers: dict[str, Status] = {}
         self._type = message_type("std_msgs/String")
@@ -50,13 +80,15 @@ class StatusBoard:
     def announce(self, health: Health) -> None:
         own = self.own
         words = [self._run, self._name, own.state, own.detail, own.progress, vars(health)]
-        self._publisher.publish(self._type(data=json.dumps(words)))
+        self._publisher.publish(self._type(data=json.dumps([*words, self._machine, os.getpid()])))
 
     def _hear(self, message: Any) -> None:
-        run, name, state, detail, (resets, firings), health = json.loads(message.data)
+        run, name, state, detail, (resets, firings), health, *place = json.loads(message.data)
         if run == self._run and name != self._name:
             health = Health(**health | {"counts": Counter(health["counts"])})
-            self.peers[name] = Status(state, detail, (resets, firings), health, time.monotonic())
+            process = place[1] if self._machine and place[0] == self._machine else 0
+            heard = time.monotonic()
+            self.peers[name] = Status(state, detail, (resets, firings), health, heard, process)
 
 
 class Diagnostics:

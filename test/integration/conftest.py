@@ -18,15 +18,16 @@ from robot_dynamics.ros.environment import free_domain
 class Program:
     """A Python process whose output goes to a file."""
 
-    def __init__(self, arguments, domain, folder):
+    def __init__(self, arguments, domain, folder, under=(), pass_fds=()):
         folder.mkdir()
         self.out, self._printed = folder / "out", folder / "printed"
         with self._printed.open("w") as file:
             self.process = subprocess.Popen(
-                [sys.executable, *map(str, arguments)],
+                [*map(str, (*under, sys.executable, *arguments))],
                 stdout=file,
                 stderr=subprocess.STDOUT,
                 cwd=folder,
+                pass_fds=pass_fds,
                 env=os.environ | {"ROS_DOMAIN_ID": str(domain)},
             )
 
@@ -71,21 +72,33 @@ def probe(domain):
 def python(domain, tmp_path):
     programs, numbers = [], itertools.count()
 
-    def start(*arguments):
-        programs.append(Program(arguments, domain, tmp_path / str(next(numbers))))
+    def start(*arguments, **options):
+        programs.append(Program(arguments, domain, tmp_path / str(next(numbers)), **options))
         return programs[-1]
 
     yield start
     for program in programs:
         program.process.terminate()
+    for program in programs:
         program.process.wait(PATIENCE)
 
 
 @pytest.fixture
 def run(python):
-    def start(scenario, *overrides, lockstep=True):
+    def start(scenario, *overrides, lockstep=True, flags=(), **options):
         sets = [word for text in overrides for word in ("--set", text)]
-        mode = ["--lockstep"] if lockstep else []
-        return python("-m", "robot_dynamics", "run", scenario, "--out", "out", *mode, *sets)
+        words = ["run", scenario, "--out", "out", *["--lockstep"] * lockstep, *flags, *sets]
+        return python("-m", "robot_dynamics", *words, **options)
+
+    return start
+
+
+@pytest.fixture
+def node(python):
+    """Start one node by hand, as `ros2 run` would."""
+
+    def start(executable, *parameters):
+        words = [word for text in parameters for word in ("-p", text)]
+        return python("-m", "robot_dynamics.ros", executable, "--ros-args", *words)
 
     return start

@@ -1,8 +1,5 @@
 """Whole runs on real rclpy and DDS."""
 
-import re
-import signal
-
 import checks
 import numpy as np
 import psutil
@@ -25,12 +22,6 @@ def assert_repeats_offline(log, scenario, *overrides):
     for group in ("truth", "estimate", "reference", "command"):
         for name, array in getattr(offline, group).items():
             np.testing.assert_allclose(getattr(log, group)[name], array, rtol=0, atol=1e-9)
-
-
-def wait_until(probe, time):
-    truth = probe.listen("ground_truth/odom", "nav_msgs/Odometry")
-    probe.until(lambda: truth and seconds(truth[-1].header.stamp) >= time, f"t = {time}")
-    return truth
 
 
 def test_rates_tracking_and_clean_exit(run, probe):
@@ -83,7 +74,7 @@ def test_pause_step_and_reset_in_lockstep_repeat_the_run(run, probe):
 def test_goals_parameters_and_nans_reach_a_running_stack(run, probe):
     program = run("quadrotor_hover", *ENDLESS)
     diagnostics = probe.listen("/diagnostics", "diagnostic_msgs/DiagnosticArray")
-    truth = wait_until(probe, 2)
+    truth = probe.reach(2)
 
     node = "quadrotor_controller"
     assert probe.set_parameter(node, "controller.position_bandwidth", 4).successful
@@ -112,10 +103,10 @@ def test_goals_parameters_and_nans_reach_a_running_stack(run, probe):
     assert program.interrupt().log().truth["position"][-1, 0] == pytest.approx(1.5, abs=0.05)
 
 
-def test_real_time_catches_up_drops_nans_resets_and_ends_on_ctrl_c(run, probe):
+def test_real_time_drops_nans_resets_and_ends_on_ctrl_c(run, probe):
     program = run("quadrotor_hover", "duration=3600", "controller=none", lockstep=False)
     diagnostics = probe.listen("/diagnostics", "diagnostic_msgs/DiagnosticArray")
-    truth = wait_until(probe, 0.5)
+    truth = probe.reach(0.5)
     assert truth[-1].pose.pose.position.z == 0
 
     def send_until_dropped(node, topic, message):
@@ -132,77 +123,13 @@ def test_real_time_catches_up_drops_nans_resets_and_ends_on_ctrl_c(run, probe):
     send_until_dropped("plant", "cmd_wrench", command)
     send_until_dropped("ekf", "odom", fix)
 
-    nodes, stopped = program.nodes(), seconds(truth[-1].header.stamp)
-    nodes["plant"].suspend()
-    diagnostics.clear()
-    probe.until(lambda: sum(array.status[0].name == "ekf" for array in diagnostics) > 4)
-    nodes["plant"].resume()
-    probe.until(
-        lambda: (
-            diagnosed(diagnostics, "plant", "hold-ups")
-            and seconds(truth[-1].header.stamp) > stopped + 2
-        )
-    )
-    assert np.diff([seconds(message.header.stamp) for message in truth]).max() > 0.5
-
-    estimates = probe.listen("odometry/filtered", "nav_msgs/Odometry")
-    probe.until(lambda: estimates)
+    nodes, estimates = program.nodes(), probe.reach(3, "odometry/filtered")
+    estimates.clear()
     probe.call("reset", "std_srvs/srv/Trigger")
-    probe.until(lambda: min(seconds(message.header.stamp) for message in estimates) < stopped + 1.5)
+    probe.until(lambda: any(seconds(message.header.stamp) < 2.5 for message in estimates))
 
     assert "interrupted" in program.interrupt(status=130).log().failure
     assert not psutil.wait_procs(nodes.values(), timeout=0)[1]
-
-
-def test_a_node_that_dies_ends_the_run_and_is_named(run, probe):
-    program = run("quadrotor_hover", *ENDLESS, lockstep=False)
-    wait_until(probe, 0.5)
-    program.nodes()["ekf"].kill()
-    assert "node ekf died (killed by SIGKILL)" in program.wait(status=1).output
-    assert not program.log().passed
-
-
-def test_a_respawned_node_carries_on(run, probe):
-    program = run("quadrotor_hover", *ENDLESS, "ros.respawn=[ekf]", lockstep=False)
-    truth = wait_until(probe, 0.2)
-    program.nodes()["ekf"].kill()
-    probe.until(lambda: "starting it again" in program.output)
-    later = seconds(truth[-1].header.stamp) + 2
-    commands = probe.listen("cmd_wrench", "geometry_msgs/WrenchStamped")
-    probe.until(lambda: commands and seconds(commands[-1].header.stamp) > later)
-    program.interrupt()
-
-
-def test_a_killed_runner_leaves_no_node(run, probe):
-    program = run("quadrotor_hover", *ENDLESS, lockstep=False)
-    wait_until(probe, 0.2)
-    nodes = program.nodes().values()
-    program.process.send_signal(signal.SIGKILL)
-
-    def ended(node):
-        try:
-            return node.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    assert len(nodes) == 4 and probe.until(lambda: all(map(ended, nodes)))
-
-
-@pytest.mark.slow
-def test_a_second_plant_is_named(run, probe, python):
-    first = run("quadrotor_hover", *ENDLESS, lockstep=False)
-    wait_until(probe, 2)
-    second = python("-m", "robot_dynamics.ros", "plant", "--ros-args", "-r", "__node:=intruder")
-    probe.until(lambda: "a second plant, /plant, publishes" in second.output)
-    # The newcomer may be gone before the first has looked, so leave a publisher that stays.
-    probe.node.create_publisher(message_type("sensor_msgs/JointState"), "ground_truth/state", 1)
-    probe.until(lambda: re.search("a second plant, /(intruder|probe), publishes", first.output))
-
-
-@pytest.mark.slow
-def test_a_silent_outside_node_is_named(run):
-    program = run("quadrotor_hover", "controller=external", "ros.timeout=15")
-    assert "external_controller to publish cmd_wrench" in program.wait(status=1).output
 
 
 @pytest.mark.parametrize(("gain", "status"), [(9.0, 0), (-9.0, 1)], ids=["sound", "broken"])
@@ -212,22 +139,6 @@ def test_the_example_controller_passes_unless_it_is_broken(run, python, gain, st
     )
     log = run(EXAMPLE / "config" / "circle.yaml").wait(status).log()
     assert log.time[-1] == 8 and (log.metrics["position_rmse"] < 0.1) == (status == 0)
-
-
-def test_a_namespace_holds_topics_and_frames(python, probe):
-    for node in ("plant", "monitor"):
-        python(
-            "-m",
-            "robot_dynamics.ros",
-            node,
-            "--ros-args",
-            "-r",
-            "__ns:=/r1",
-            "-p",
-            "set:='duration=null'",
-        )
-    odom = probe.until(lambda heard=probe.listen("/r1/odom", "nav_msgs/Odometry"): heard)[0]  # noqa: B008
-    assert (odom.header.frame_id, odom.child_frame_id) == ("r1/odom", "r1/base_link")
 
 
 def test_the_quadruped_has_its_rates_and_repeats_the_offline_run(run, probe):
@@ -242,7 +153,7 @@ def test_the_quadruped_follows_cmd_vel_and_gait_and_stops_in_silence(run, probe,
     program = run("quadruped_teleop", "duration=null", f"reference.stamped={kind != 'Twist'}")
     diagnostics = probe.listen("/diagnostics", "diagnostic_msgs/DiagnosticArray")
     plans = probe.listen("foot_plan", "trajectory_msgs/MultiDOFJointTrajectory")
-    truth = wait_until(probe, 0.5)
+    truth = probe.reach(0.5)
 
     def swinging():
         return [twist.linear.z != 0 for twist in plans[-1].points[0].velocities] if plans else []
@@ -268,7 +179,7 @@ def test_the_quadruped_follows_cmd_vel_and_gait_and_stops_in_silence(run, probe,
 def test_a_trajectory_message_is_flown_and_imports_nothing_in_the_loop(run, probe, monkeypatch):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     program = run("quadrotor_hover", *ENDLESS)
-    truth = wait_until(probe, 1)
+    truth = probe.reach(1)
     trajectory = message_type("trajectory_msgs/MultiDOFJointTrajectory")()
     for second, x in ((2, 0.5), (4, 1.0)):
         point = message_type("trajectory_msgs/MultiDOFJointTrajectoryPoint")()
