@@ -1,5 +1,7 @@
 PYTHON ?= python3
 SCENARIO ?= quadrotor_figure8
+OLDEST_PYTHON ?= 3.10
+NEWEST_PYTHON ?= 3.13
 BIN := .venv/bin
 
 # With a ROS install sourced, use its rclpy, and the NumPy 1 that its messages were built for.
@@ -13,19 +15,32 @@ ROS := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),ros$(shel
 endif
 INSTALL := $(BIN)/python -m pip install --quiet $(PINS) --editable
 
-.PHONY: run test test-slow lint bench pins
+KILTED := 'ros-rclpy[fastrtps]==9.1.2' ros-std-srvs==5.5.1 \
+	$(patsubst %,ros-%-msgs==5.5.1,nav sensor visualization diagnostic trajectory)
+
+# The tests, with the programs in folder $1. An integration test has several processes of its own,
+# so those run one at a time.
+define suite
+$1/robot-dynamics compile
+$1/pytest --ignore test/integration --numprocesses logical --maxprocesses 4 --dist worksteal
+$1/pytest test/integration
+endef
+
+.PHONY: run test test-slow test-installs test-oldest test-newest lint bench pins
 
 run: .venv/runs
 	$(BIN)/robot-dynamics run $(SCENARIO)
 
-# An integration test has several processes of its own, so those run one at a time.
 test: .venv/develops
-	$(BIN)/robot-dynamics compile
-	$(BIN)/pytest --ignore test/integration --numprocesses logical --maxprocesses 4 --dist worksteal
-	$(BIN)/pytest test/integration
+	$(call suite,$(BIN))
 
 test-slow: .venv/develops
 	$(BIN)/pytest -m slow
+
+test-installs: test-oldest test-newest
+
+test-oldest test-newest: test-%: .venv/%/ready
+	$(call suite,.venv/$*/bin)
 
 lint: .venv/develops
 	$(BIN)/ruff check .
@@ -37,8 +52,7 @@ bench: .venv/develops
 	$(INSTALL) '.[bench]'
 	$(BIN)/python benchmarks/run.py
 
-pins: .venv/develops
-	$(BIN)/python -m pip install --quiet uv
+pins: $(BIN)/uv
 	$(BIN)/uv pip compile setup.py --all-extras --universal --python-version 3.10 --quiet \
 		--no-header --no-annotate --output-file constraints.txt
 
@@ -57,3 +71,20 @@ $(BIN)/pip:
 	$(INSTALL) '.[$(ROS)view,gym,sweep,test,lint,peers]'
 	@$(BIN)/python -m compileall -q robot_dynamics
 	@touch $@ .venv/runs
+
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet uv
+
+# The lowest versions that setup.py allows. Humble has no rclpy.experimental, so that is hidden.
+.venv/oldest/ready: setup.py | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python '$(OLDEST_PYTHON)' $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --resolution lowest-direct -e '.[ros,view,gym,sweep]'
+	$(BIN)/uv pip install --quiet --python $(@D) -e '.[test]'
+	cd $(@D)/lib/python*/site-packages && \
+		echo 'import sys; sys.modules["rclpy.experimental"] = None' > default_executor.pth
+	@touch $@
+
+.venv/newest/ready: setup.py | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python '$(NEWEST_PYTHON)' $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) -e '.[view,gym,sweep,test]' $(KILTED)
+	@touch $@
