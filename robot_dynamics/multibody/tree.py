@@ -23,7 +23,6 @@ from robot_dynamics.signals import Array, Mask
 # joint's axes it lies along.
 _PLANAR = (("_x", at.SLIDES, 0), ("_y", at.SLIDES, 1), ("_yaw", at.TURNS, 2))
 
-MAX_COUPLED = 2000  # Moving joints of a robot with a mimic joint, which takes their square in time.
 _ENDLESS = 100.0  # [m] of travel, from which limits only stand in for none
 
 
@@ -59,11 +58,6 @@ class Tree:
         self.axes = self.array[at.HEADER : split].reshape(-1, at.AXIS_SIZE)
         self.dofs = self.array[split:].reshape(-1, at.DOF_SIZE)
         coupled = len(self._axes) - 1 > self.nv
-        if coupled and len(self._axes) - 1 > MAX_COUPLED:
-            raise InputError(
-                f"{description.path} has a mimic joint, and more moving joints than the limit of"
-                f" {MAX_COUPLED:,} for such a robot. Remove each <mimic>."
-            )
         self.array[: at.HEADER] = len(self._axes), self.nv, len(self.bodies), coupled, gravity
 
         self.links = {name: row_of(*mount) for name, mount in mounts.items()}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,7 +15,8 @@ from xml.etree.ElementTree import tostring
 import numpy as np
 
 from robot_dynamics.errors import InputError, choices
-from robot_dynamics.files.xml_file import Node, read_xml
+from robot_dynamics.files.text import read_text
+from robot_dynamics.files.xml_file import MAX_BYTES, Node, parse_xml
 from robot_dynamics.geometry.shapes import Color
 from robot_dynamics.multibody import xacro_file
 from robot_dynamics.multibody.description import (
@@ -30,6 +32,7 @@ from robot_dynamics.multibody.packages import resolve
 from robot_dynamics.settings import show
 
 MAX_LINKS = 25_000
+MAX_COUPLED = 2000  # Joints of a robot with a mimic joint, which takes their square in time.
 _SHAPES = ("sphere", "capsule", "cylinder", "box", "mesh")
 _INERTIA = ("ixx", "ixy", "ixz", "ixy", "iyy", "iyz", "ixz", "iyz", "izz")
 _ONE_AXIS = ("revolute", "continuous", "prismatic")
@@ -50,19 +53,22 @@ def read_urdf(
         if found is None:
             raise InputError(f"found no {path}. Source its workspace, or give the file's path.")
         file = found
-    root = read_xml(file)
+    source = read_text(file, MAX_BYTES)
+    _require_modest(file, source)
+    root = parse_xml(source, str(file))
     if xacro_args or xacro_file.is_xacro(root):
         root = xacro_file.expand(file, xacro_args or {}, folders)
+        _require_modest(file, tostring(root, encoding="unicode"))
     for node in root.iter():
         node.tag = node.tag.lower()
         node.attrib = {name.lower(): value for name, value in node.attrib.items()}
     if root.tag != "robot":
         raise InputError(f"{root.place}: a URDF starts with <robot>, and this with <{root.tag}>.")
 
-    if not 0 < (count := len(root.findall("link"))) <= MAX_LINKS:
-        hint = " If it only defines macros, give the file that calls them." * (not count)
-        raise InputError(f"{file} has {count:,} links; give 1 to {MAX_LINKS:,}.{hint}")
     named = _named(root, "link"), _named(root, "joint")
+    if not named[0]:
+        fix = "If it only defines macros, give the file that calls them."
+        raise InputError(f"{file} has 0 links; give 1 to {MAX_LINKS:,}. {fix}")
     palette = {m.get("name"): color for m in root.iter("material") if (color := _color(m))}
     links = {name: _link(name, e, file, folders, palette) for name, e in named[0].items()}
     joints = {name: _joint(name, element, links) for name, element in named[1].items()}
@@ -70,6 +76,18 @@ def read_urdf(
     links, joints = _depth_first(links, joints)
     text = tostring(root, encoding="unicode")
     return Description(root.get("name") or file.stem, file, links, joints, text)
+
+
+def _require_modest(file: Path, text: str) -> None:
+    """Counting tags takes a tenth of the time that parsing them does."""
+    links, joints = (len(re.findall(rf"<{tag}\s", text, re.I)) for tag in ("link", "joint"))
+    if links > MAX_LINKS:
+        raise InputError(f"{file} has {links:,} links; give 1 to {MAX_LINKS:,}.")
+    if joints > MAX_COUPLED and re.search(r"<mimic\s", text, re.I):
+        raise InputError(
+            f"{file} has a mimic joint, and more joints than the limit of {MAX_COUPLED:,} for such"
+            " a robot. Remove each <mimic>."
+        )
 
 
 def _named(root: Node, tag: str) -> dict[str, Element]:

@@ -14,6 +14,7 @@ from robot_dynamics.files import xml_file, yaml_file
 from robot_dynamics.files.text import read_text
 
 MAX_STEPS = 30_000  # Elements that are copied or included, and expressions.
+_STEPS_A_CALL = 8  # of a macro, which takes as long as so many elements
 MAX_INCLUDES = 20  # within each other
 MAX_EXPRESSION_SECONDS, MAX_SECONDS = 0.5, 10  # of processor time
 MAX_MEMORY = 400_000_000  # [bytes]
@@ -43,7 +44,8 @@ def impose(xacro: Any) -> Callable[[int, Any], None]:
 
     def copied(node: Any, *context: Any) -> Any:
         values = [value for _, value in node.attributes.items()] if node.attributes else []
-        spend(node.nodeType != node.TEXT_NODE, node.nodeValue or "".join(values))
+        count = _STEPS_A_CALL if node.nodeName == "xacro:macro" else node.nodeType != node.TEXT_NODE
+        spend(count, node.nodeValue or "".join(values))
         return copy(node, *context)
 
     def evaluated(text: str, symbols: Any) -> Any:

@@ -12,7 +12,7 @@ from robot_dynamics.estimation.twin import TwinSettings
 from robot_dynamics.plant.sensing import Sensors
 from robot_dynamics.plant.settings import Event, PlantSettings
 from robot_dynamics.scenario.ros_settings import RosSettings
-from robot_dynamics.scenario.size import require_modest
+from robot_dynamics.scenario.size import in_range, require_modest
 from robot_dynamics.settings import REQUIRED, Coordinate, Settings, setting
 
 VERSION = 1
@@ -109,7 +109,7 @@ class Scenario(Settings):
     def _empty_block_is_left_out(cls, data: Any) -> Any:
         return {
             key: value
-            for key, value in data.items()
+            for key, value in in_range(data).items()
             if value is not None or key in ("duration", "model") or key not in cls.model_fields
         }
 

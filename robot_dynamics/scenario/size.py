@@ -1,19 +1,35 @@
-"""Limits on products of settings that are each within their own bounds."""
+"""Limits on a scenario's numbers, and on products of settings that are each within bounds."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from robot_dynamics.errors import InputError, Key
+from robot_dynamics.settings import show
 
 if TYPE_CHECKING:
     from robot_dynamics.scenario.schema import Scenario
 
+SMALLEST, LARGEST = 1e-30, 1e15  # Products and quotients of several such stay finite.
 # Each is of all robots together.
 MAX_PHYSICS_STEPS, MAX_LOG_ROWS = 1_000_000_000, 5_000_000
 MAX_PARTICLES, MAX_HORIZON_STEPS, MAX_EVENTS = 2_000_000, 20_000, 10_000
 MAX_AVOIDANCES = 200_000  # Obstacles, times the steps of a horizon.
+
+
+def in_range(value: Any, key: Key = ()) -> Any:
+    """Return data with its tiny numbers as zero. Refuse a huge one, unless it only labels."""
+    if key[-1:] in (("seed",), ("id",), ("xacro_args",), ("expect",)):
+        return value
+    if isinstance(value, dict):
+        return {name: in_range(item, (*key, name)) for name, item in value.items()}
+    if isinstance(value, list):
+        return [in_range(item, (*key, i)) for i, item in enumerate(value)]
+    if isinstance(value, int | float) and LARGEST < abs(value) < math.inf:
+        raise InputError(f"got {show(value)}, which is beyond {LARGEST:g}. Check its unit.", *key)
+    return 0.0 if isinstance(value, float) and 0 < abs(value) < SMALLEST else value
 
 
 def require_modest(scenario: Scenario, duration: float | None) -> None:
@@ -53,6 +69,6 @@ def _given(blocks: Any, name: str) -> float:
         return sum(_given(block, name) for block in blocks)
     try:
         value = float(blocks[name])
-    except (TypeError, ValueError, LookupError, OverflowError):
+    except (TypeError, ValueError, LookupError):
         return 0.0
-    return value if 0 < value < 1e30 else 0.0
+    return value if 0 < value <= LARGEST else 0.0

@@ -214,3 +214,32 @@ def test_an_array_is_an_input_and_unknown_joints_are_named(tmp_path):
     assert found.series["input"].fields["input"][-1].tolist() == [4, 5, 6, 7, 8, 9]
     with pytest.raises(rd.InputError, match="joints that the model lacks: axis_a"):
         found.require("joint_states", "position")
+
+
+@pytest.mark.parametrize(("storage", "mode"), [("mcap", "file"), ("sqlite3", "message")])
+def test_a_compressed_bag_reads_the_same_with_or_without_its_metadata(
+    flight, tmp_path, storage, mode
+):
+    bag, wanted = tmp_path / "packed", read(flight[0])
+    convert([flight[0] / "bag"], bag, storage, 8, "zstd", mode, None, None, (), (), (), ())
+    (bag / "._packed.mcap").write_text("what macOS leaves on a memory stick")
+    assert_same(read(bag), wanted)
+    (bag / "metadata.yaml").write_text("")
+    assert_same(read(bag), wanted)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a: 1\na: 2", "metadata.yaml:2: a: given twice.* remove it"),
+        (
+            "rosbag2_bagfile_information: {relative_file_paths: [b.mcap, c.mcap]}",
+            "'c.mcap' is miss",
+        ),
+    ],
+)
+def test_a_fault_in_a_bags_metadata_is_named(flight, tmp_path, text, message):
+    (tmp_path / "b.mcap").symlink_to(flight[0] / "bag" / "bag.mcap")
+    (tmp_path / "metadata.yaml").write_text(text)
+    with pytest.raises(rd.InputError, match=message):
+        read(tmp_path)

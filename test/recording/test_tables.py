@@ -109,3 +109,24 @@ def test_an_unknown_unit_in_the_header_is_counted(read):
     found = read(["time,q1 [mrad],q2 [rev],tau1 [mA],tau2 [mA]", *ROWS])
     assert joints(found) == pytest.approx(JOINTS * (1e-3, 2 * np.pi, 1, 1), abs=1e-5)
     assert found.counts == {"columns in the unknown unit 'ma', taken as SI": 2}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("joint_states.every: 2\njoint_states: {every: 3}", "map.yaml:2: .* twice, also on line 1"),
+        ("time:", "map.yaml:1: time: got null; name 1 column"),
+    ],
+)
+def test_a_fault_in_a_mapping_file_is_named(read, tmp_path, text, message):
+    (tmp_path / "map.yaml").write_text(text)
+    with pytest.raises(rd.InputError, match=message):
+        read([HEADER, *ROWS], str(tmp_path / "map.yaml"))
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_absurd_value_counts_as_an_empty_cell(read):
+    rows = [*ROWS[:9], "0.09,1e308,-3.4e38,1e308,-0.09", *ROWS[10:]]
+    found = read([HEADER, *rows], "joint_states.effort=tau1 [10], tau2 [10]")
+    assert joints(found) == pytest.approx(JOINTS * (1, 1, 10, 10), abs=1e-3)
+    assert found.counts == {"joint_states: empty cells": 3}

@@ -49,9 +49,10 @@ def opened(path: Path, counts: Counter[str]) -> Iterator[AnyReader]:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except Exception as error:
+        cause = str(error)[:300].rstrip(".") or type(error).__name__
         raise InputError(
-            f"cannot read the bag {path}: {str(error)[:300].rstrip('.') or type(error).__name__}. If it"
-            " is damaged, try 'mcap recover', 'ros2 bag reindex' or 'rosbag reindex'."
+            f"cannot read the bag {path}: {cause}. If it is damaged, try 'mcap recover',"
+            " 'ros2 bag reindex' or 'rosbag reindex'."
         ) from None
 
 
