@@ -53,7 +53,7 @@ class LongTable:
         """A line without an end may be whole. It is not if it falls short of all those before."""
 
         def extents(table: Table) -> list[tuple[int, int]]:
-            return [(len(row), len(row[-1].lstrip("-"))) for row in table.rows]
+            return [(len(row), len(row[-1].lstrip("-"))) for row in table.rows if row]
 
         last, others = (extents(self.head.continued(text, 0)) for text in ([line], before[-200:]))
         return bool(last and others) and last[0] < min(others)

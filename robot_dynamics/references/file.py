@@ -29,6 +29,7 @@ _WANTED = (
     "Name the columns x, y, z and optionally t, yaw and id, or use Crazyswarm's"
     " duration, x^0 … yaw^7."
 )
+_LATEST = 1e19  # A stamp may count nanoseconds since 1970.
 _MAX_JUMP = 0.01  # [m] between two polynomial pieces
 
 
@@ -106,10 +107,10 @@ class FilePath(Flight):
             )
         if len(points) == 1:
             return standing(points[0])
-        if (column := table.find(*_SPELLINGS["t"])) is None:
+        if table.find(*_SPELLINGS["t"]) is None:
             return waypoints.untimed_path(points, self.limits)
 
-        times = table.numbers(column, TIME)
+        times = _column(table, _SPELLINGS["t"], TIME, _LATEST)
         for row in np.flatnonzero(np.diff(times) < 1e-6)[:1] + 1:
             problem = f"t goes from {times[row - 1]:g} to {times[row]:g} s."
             raise table.fault(f"{problem} Give arrival times, in rising order.", int(row))
@@ -141,12 +142,17 @@ def _identifier(text: str) -> str:
         return text.lower()
 
 
-def _column(table: Table, spellings: tuple[str, ...], units: dict[str, float] | None) -> Array:
+def _column(
+    table: Table,
+    spellings: tuple[str, ...],
+    units: dict[str, float] | None,
+    most: float = MAX_VALUE,
+) -> Array:
     column = table.find(*spellings)
     if column is None:
         raise table.fault(f"there is no column '{spellings[0]}'. {_WANTED}")
     values = table.numbers(column, units)
-    for row in np.flatnonzero(np.abs(values) > (MAX_VALUE if units else MAX_VALUE**3))[:1]:
+    for row in np.flatnonzero(np.abs(values) > most)[:1]:
         problem = f"'{spellings[0]}' is {values[row]:g}, which is too large. Check its unit."
         raise table.fault(problem, int(row))
     return values
@@ -174,7 +180,9 @@ def _polynomials(table: Table) -> Polynomial:
     spans = _column(table, ("duration",), TIME)
     for row in np.flatnonzero(spans <= 0)[:1]:
         raise table.fault(f"duration is {spans[row]:g}; it should be positive.", int(row))
-    columns = np.array([_column(table, (name,), None) for name in _POLYNOMIAL_COLUMNS[1:]])
+    columns = np.array(
+        [_column(table, (name,), None, MAX_VALUE**3) for name in _POLYNOMIAL_COLUMNS[1:]]
+    )
     coefficients = np.ascontiguousarray(columns.reshape(4, DEGREE + 1, -1).transpose(2, 1, 0))
     path = Polynomial(np.concatenate(([0.0], np.cumsum(spans))), coefficients)
 

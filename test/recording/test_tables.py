@@ -130,3 +130,8 @@ def test_an_absurd_value_counts_as_an_empty_cell(read):
     found = read([HEADER, *rows], "joint_states.effort=tau1 [10], tau2 [10]")
     assert joints(found) == pytest.approx(JOINTS * (1, 1, 10, 10), abs=1e-3)
     assert found.counts == {"joint_states: empty cells": 3}
+
+
+def test_a_row_of_quotes_alone_is_empty(read):
+    found = read([HEADER, *ROWS[:-1], "''", ROWS[-1]], end="")
+    assert joints(found) == pytest.approx(JOINTS, abs=1e-6)

@@ -62,6 +62,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(read, variant):
         ("x,y,z,yaw\n0,0,1,0\n1,0,1,90\n", "looks like degrees"),
         ("0,0,0,1\n1,1,0,1\n", "4 columns without a header"),
         ("x,y,z\n1e300,0,0\n", "too large"),
+        ("t,x,y,z\n-1e308,0,0,1\n1e308,1,0,1\n", "too large"),
         (b"PK\x03\x04\x00\x00\x00\x01", "not a text file"),
     ],
 )

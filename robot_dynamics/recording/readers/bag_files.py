@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
@@ -61,7 +62,7 @@ def _listed(path: Path) -> list[Path]:
     listing, files = path / "metadata.yaml", storage_files(path)
     fix = "Mend metadata.yaml, or remove it to read the files that are there."
     try:
-        data = read_yaml(listing)[0] if listing.is_file() else None
+        data: Any = read_yaml(listing)[0] if listing.is_file() else None
     except InputError as error:
         raise InputError(f"{error} {fix}") from None
     try:
@@ -69,7 +70,7 @@ def _listed(path: Path) -> list[Path]:
     except (KeyError, TypeError):  # Its recorder was killed.
         names = []
     present = {file.name.removesuffix(".zstd"): file for file in reversed(files)}
-    stems = dict.fromkeys(name.removesuffix(".zstd") for name in names) or reversed(present)
+    stems = dict.fromkeys(n.removesuffix(".zstd") for n in names or [file.name for file in files])
     try:
         return [present[stem] for stem in stems]
     except KeyError as error:
