@@ -78,7 +78,6 @@ class Cascade(Controller):
         vehicle, dt = model.parameters, self.period / SECOND
         self.refuse_weakness("thrust_coefficient")
         self.inputs = (*self.inputs, Channel(REFERENCE, Trajectory))
-        self._delay = estimate.delay / SECOND + vehicle.command_delay + settings.delay
 
         lag = vehicle.motor_lag if vehicle.rotors else 0.0
         self._lag = min(lag, max(lag / _MAX_OVERDRIVE, dt))
@@ -90,13 +89,21 @@ class Cascade(Controller):
         self._ground_bounds[0, 2] = -model.weight
         self.retune(settings)
 
+    def allow_for(self, latency: float) -> None:
+        super().allow_for(max(0.0, latency - self.settings.delay))
+
     def retune(self, settings: CascadeSettings) -> None:
         model, vehicle, dt = self.model, self.model.parameters, self.period / SECOND
         roll, pitch, yaw = self._moments / vehicle.inertia
         tilt = min(roll, pitch)
-        # Delay is predicted away only as far as the model is right, so half of it still counts.
-        remaining_lag = self._lag + 0.5 * dt + 0.5 * self._delay + _TRANSPORT
-        attitude = settings.attitude_bandwidth or min(0.4 / remaining_lag, _MAX_BANDWIDTH)
+        self._delay = self._loop_delay + settings.delay
+
+        def bearable(delay: float) -> float:
+            # Delay is predicted away only as far as the model is right, so half of it counts.
+            return min(0.4 / (self._lag + 0.5 * dt + 0.5 * delay + _TRANSPORT), _MAX_BANDWIDTH)
+
+        designed = bearable(self._delay - self._latency)
+        attitude = settings.attitude_bandwidth or designed
         derived = {
             "attitude_bandwidth": attitude,
             "yaw_bandwidth": attitude / 3,
@@ -108,11 +115,14 @@ class Cascade(Controller):
             for name, value in derived.items()
         }
         self.settings = settings.model_copy(update=chosen)
+        # The settings hold for a quick link. A slow one lowers all the bandwidths alike.
+        share = bearable(self._delay) / designed
+        chosen = {name: share * value for name, value in chosen.items()}
         self._observer_bandwidth = chosen["observer_bandwidth"]
 
         self._gains = gains = np.zeros(law.GAIN_COUNT)
         gains[law.POSITION_BANDWIDTH] = chosen["position_bandwidth"]
-        gains[law.TILT_BANDWIDTH] = attitude
+        gains[law.TILT_BANDWIDTH] = chosen["attitude_bandwidth"]
         gains[law.YAW_BANDWIDTH] = chosen["yaw_bandwidth"]
         gains[law.BRAKING] = self.reference.limits.acceleration
         gains[law.TILT_BRAKING] = 0.25 * tilt  # Rotors take time to reverse their moment.

@@ -71,6 +71,9 @@ class Controller(Part):
     ) -> None:
         self.settings, self.model, self.reference = settings, model, reference
         self.trigger = estimate
+        # From an estimate's stamp until its command takes effect [s], and the link's share of that.
+        self._loop_delay = estimate.delay / SECOND + model.parameters.command_delay
+        self._latency = 0.0
         usual = max(estimate.period, round(SECOND / self.usual_rate))
         self.period = round(SECOND / settings.rate) if settings.rate else usual
         if self.period < estimate.period:
@@ -97,6 +100,12 @@ class Controller(Part):
         For a floating URDF robot, the joints' positions and velocities follow those. Its motors,
         like an arm's, also take a dict with any of "position", "velocity" and "effort".
         """
+
+    def allow_for(self, latency: float) -> None:
+        if latency != self._latency:
+            self._loop_delay += latency - self._latency
+            self._latency = latency
+            self.retune(self.settings)
 
     def expect(self, desired: Channel) -> None:
         """Learn the channel of the command to filter. Only a controller that `filters` is told."""

@@ -79,8 +79,7 @@ class ComputedTorque(_JointController):
             problem = "this needs a fixed base, and a motor on every joint. Use 'joint_targets'."
             raise InputError(problem, "type")
         values, dofs = self.model.parameters, self.model.tree.dofs
-        late = (0.5 * self.period + estimate.delay) / SECOND
-        self._delay = late + values.command_delay + values.motor_lag
+        self._lag = 0.5 * self.period / SECOND + values.motor_lag
         self._damping = dofs[:, at.DAMPING]
         self._cruise = np.minimum(0.7 * dofs[:, at.SPEED], _CRUISE)
 
@@ -90,11 +89,12 @@ class ComputedTorque(_JointController):
 
     def command(self, t: float, x: Array) -> Array:
         model, n = self.model, self.model.nu
-        pole = self.settings.bandwidth or min(_BANDWIDTH, 0.15 / self._delay)
-        q, v, a = self.wanted(t, x, self._delay)
+        late = self._loop_delay + self._lag
+        pole = self.settings.bandwidth or min(_BANDWIDTH, 0.15 / late)
+        q, v, a = self.wanted(t, x, late)
         error = model.space.minus(np.concatenate((q, v)), x)[0]
         # The torque is for the state in which it will act.
-        v, x = v + self._delay * a, x + self._delay * np.concatenate((x[n:], a))
+        v, x = v + late * a, x + late * np.concatenate((x[n:], a))
         closing = np.clip(pole * error[:n], -self._cruise, self._cruise)
         a = a + 3.0 * pole * (error[n:] + closing) + self._integral
         # Friction goes by the wanted speed. Cancelling the measured one would undo its damping.

@@ -78,16 +78,17 @@ class Legs(Controller):
                 f" step, and need at least {lack:.2g} times their speed. Check the file's velocity"
                 " limits, or set model.max_velocity."
             )
-        self._ahead = estimate.delay / SECOND + body.command_delay
+        self._loop_delay += model.parameters.motor_lag
+        lag = self._loop_delay + self.period / SECOND
         self._robot = np.array(
             (
                 *(body.standing_height, T, body.mass, *body.inertia, *model.center),
                 settings.swing_height or min(_LIFT * body.standing_height, highest),
-                settings.bandwidth or min(_BANDWIDTH, 0.2 / (self._ahead + self.period / SECOND)),
+                settings.bandwidth or min(_BANDWIDTH, 0.2 / lag),
             )
         )
         # As much damping as a joint bears at this rate, for motors that only take torques.
-        self._brakes = 0.3 * model.inertias[0] / (self._ahead + self.period / SECOND)
+        self._brakes = 0.3 * model.inertias[0] / lag
 
     def prepare(self) -> None:
         super().prepare()
@@ -157,7 +158,7 @@ class Legs(Controller):
             self.health.count("falls", self._stamp, self.health.alarm)
         if self._fallen or self._heard == -math.inf:  # Until the MPC first speaks, it stands.
             return self._fallen
-        if t + self._ahead - self._heard > self.settings.timeout:
+        if t + self._loop_delay - self._heard > self.settings.timeout:
             if t > self._down_until:
                 self.health.alarm = "the MPC is silent; sinking"
                 self.health.count("lost plans", self._stamp, self.health.alarm)
@@ -201,5 +202,5 @@ class Legs(Controller):
         model = self.model
         leg_law.walk(
             model.tree.array, model.leg_table, self._robot, self._memory, x, self._plan,
-            model.standing, t + self._ahead, self.period / SECOND, self._command,
+            model.standing, t + self._loop_delay, self.period / SECOND, self._command,
         )  # fmt: skip

@@ -134,7 +134,6 @@ class QuadrupedMpc(Controller):
         self._tick = self.period / SECOND
         horizon = settings.horizon or max(0.4, _HORIZON * model.time_unit)
         self._stages = max(2, math.ceil(horizon / self._tick - 1e-9))
-        self._delay = estimate.delay / SECOND + model.parameters.command_delay
         self.outputs = (*self.outputs, Channel(PREDICTION, Poses, self.period, estimate.delay))
 
     def prepare(self) -> None:
@@ -201,8 +200,8 @@ class QuadrupedMpc(Controller):
             self.reference.wait(t, x)
             self._contacts, self._first, u = None, -math.inf, self.model.safe_input()
         else:
-            u = self._update(t, self._load.update(t, x, self._delay))
-        self._load.sent(t + self._delay, u)
+            u = self._update(t, self._load.update(t, x, self._loop_delay))
+        self._load.sent(t + self._loop_delay, u)
         return u
 
     def _find_footing(self, t: float, x: Array) -> bool:
@@ -259,7 +258,7 @@ class QuadrupedMpc(Controller):
             self.health.count("failed solves", self._stamp, self.health.alarm)
 
         u = np.empty(feet.INPUT_SIZE)
-        forces, start = self._forces[number - self._planned], number * self._tick + self._delay
+        forces, start = self._forces[number - self._planned], number * self._tick + self._loop_delay
         _write_input(forces, self._feet, self._landings, start, self._tick, u)
         return u
 

@@ -92,6 +92,9 @@ class Part(ABC):
         """Take settings that differ from the present ones only in live fields."""
         self.settings = settings
 
+    def allow_for(self, latency: float) -> None:  # noqa: B027
+        """Learn how long [s] a sample takes to come back to the plant as a command."""
+
 
 class Clock(Part):
     """The part that keeps time. It fires at times of its own, and releases what is then due."""

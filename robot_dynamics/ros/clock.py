@@ -10,6 +10,7 @@ from robot_dynamics.messages.codecs import CODECS
 from robot_dynamics.parts.namespaces import inside
 from robot_dynamics.parts.part import Clock, Outputs, Outsider
 from robot_dynamics.ros.environment import message_type
+from robot_dynamics.ros.latency import Announcer
 from robot_dynamics.ros.lockstep import WINDOW, Rewound, Script
 from robot_dynamics.ros.node import HEARTBEAT, PartNode
 from robot_dynamics.ros.real_time import RealTime
@@ -33,7 +34,7 @@ class ClockDriver:
         self._reset_wanted = False
         self._script = Script(host) if host.lockstep else None
         self._real_time: RealTime | None = None
-        self._presence = Presence(host)
+        self._presence, self._announcer = Presence(host), Announcer(host)
 
         trigger, flag = message_type("std_srvs/srv/Trigger"), message_type("std_srvs/srv/SetBool")
         node.create_service(trigger, "reset", self._on_reset)
@@ -55,7 +56,7 @@ class ClockDriver:
                 if self._script:
                     self._in_lockstep(self._script)
                 else:
-                    self._real_time = RealTime(host, self._held, self._publish)
+                    self._real_time = RealTime(host, self._held, self._publish, self._announcer)
                     self._real_time.run()
                 break
             except Rewound:

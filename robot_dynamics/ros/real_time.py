@@ -7,6 +7,7 @@ from collections.abc import Callable
 from robot_dynamics.parts.durations import Durations
 from robot_dynamics.parts.namespaces import inside
 from robot_dynamics.parts.part import Outputs
+from robot_dynamics.ros.latency import Announcer
 from robot_dynamics.ros.leash import Leash
 from robot_dynamics.ros.node import PartNode
 from robot_dynamics.ros.pace import Pace
@@ -24,8 +25,11 @@ class RealTime:
         host: PartNode,
         paused: Callable[[int], bool],
         publish: Callable[[int, Outputs], None],
+        announcer: Announcer,
     ) -> None:
         self._host, self._paused, self._publish = host, paused, publish
+        self._announcer = announcer
+        announcer.reset()
         stack = host.stack
         self._plant = stack.plant
         first = inside(next(iter(stack.robots)), stack.model.ports[0].name)
@@ -88,13 +92,15 @@ class RealTime:
         host, command = self._host, self._command
         while host.topics.inbox:
             channel, signal = host.topics.inbox.popleft()
-            self._plant.receive(channel, signal, max(due, host.now) if due < now else host.now)
+            arrival = max(due, host.now) if due < now else host.now
+            self._plant.receive(channel, signal, arrival)
             self._leash.answered(channel, signal.stamp)
             if command and channel == command.name:
                 if not paused:
                     self._latencies.add(latency := due - signal.stamp - command.delay)
                     self._count_missed(command.period, signal.stamp, latency)
                     self._flush()
+                    self._announcer.add(arrival - signal.stamp - command.delay, arrival)
                 self._answered = signal.stamp
 
     def _count_missed(self, period: int, stamp: int, latency: int) -> None:

@@ -13,7 +13,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from robot_dynamics.errors import InputError
 from robot_dynamics.parts.part import Outsider, Part, breakdown
-from robot_dynamics.ros import follower, monitor, parameters
+from robot_dynamics.ros import follower, latency, monitor, parameters
 from robot_dynamics.ros.clock import ClockDriver
 from robot_dynamics.ros.main import EXECUTABLES, STOP_SIGNALS
 from robot_dynamics.ros.node import Interrupted, PartNode
@@ -113,9 +113,10 @@ def _run(node: Node, executable: str, stop: threading.Event) -> int:
             return monitor.run(host, part, directory, options["supervised"])
         if part is stack.plant:
             ClockDriver(host, stack.plant, bool(options["paused"])).run()
-        else:
-            follower.run(host)
-        return 0
+            return 0
+        if part.real_time and stack.keys[part.name][0] == "controller":
+            latency.listen(host)
+        follower.run(host)
     except (Interrupted, InputError):
         raise
     except Exception as error:
