@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -43,6 +44,8 @@ def soak(scenario, *overrides, duration=60):
     """Return the run's result, the cores used, and each node's memory [MB] early and late."""
     with tempfile.TemporaryDirectory() as scratch:
         run, _ = launch(scenario, duration, scratch, *overrides)
+        reader = threading.Thread(target=run.communicate)  # Or a full pipe would stop the runner.
+        reader.start()
         runner = psutil.Process(run.pid)
         nodes = runner.children()
         samples = []
@@ -50,7 +53,7 @@ def soak(scenario, *overrides, duration=60):
             time.sleep(wait)
             seconds = sum(sum(process.cpu_times()[:2]) for process in (runner, *nodes))
             samples.append([time.monotonic(), seconds, *(n.memory_info().rss / 1e6 for n in nodes)])
-        run.communicate()
+        reader.join()
         result = json.loads(Path(scratch, "result.json").read_text())
     early, late = np.array(samples)
     assert result["passed"], result
