@@ -75,7 +75,11 @@ TYPES: dict[str, dict[str, str]] = {
 }
 
 # Types that name no class, because something else does the job or nothing does.
-_KEYWORDS = {"estimator": ("truth", "external"), "controller": ("none", "external")}
+_KEYWORDS = {
+    "model": ("none",),
+    "estimator": ("truth", "external"),
+    "controller": ("none", "external"),
+}
 
 T = TypeVar("T")
 

@@ -33,6 +33,11 @@ def finite(*arrays: Array) -> bool:
     return math.isfinite(total)
 
 
+def plausible(values: Array) -> bool:
+    """Tell whether a small array is finite, and far from what would overflow a filter."""
+    return math.hypot(*values.tolist()) < 1e6
+
+
 def by_name(values: Array, given: tuple[str, ...], wanted: tuple[str, ...]) -> Array | None:
     """Return the rows named `given` in the order of `wanted`, or None if any is missing."""
     if len(values) != len(given):
@@ -75,12 +80,14 @@ class Odometry(Signal):
 
 @dataclass(slots=True)
 class Imu(Signal):
-    """sensor_msgs/Imu, without an orientation."""
+    """sensor_msgs/Imu. Ours give no orientation."""
 
     angular_velocity: Array  # (3,) [rad/s]
     linear_acceleration: Array  # (3,) specific force [m/s²]: +g on z at rest
     angular_velocity_covariance: Array  # (3, 3)
     linear_acceleration_covariance: Array  # (3, 3)
+    orientation: Array = field(default_factory=lambda: EMPTY)  # (4,) quaternion xyzw, or empty
+    orientation_covariance: Array = field(default_factory=lambda: EMPTY)  # (3, 3), or empty
 
 
 @dataclass(slots=True)
@@ -106,6 +113,13 @@ class Pose(Signal):
     """geometry_msgs/PoseStamped."""
 
     pose: Array  # (7,) position [m] and quaternion xyzw
+
+
+@dataclass(slots=True)
+class UncertainPose(Pose):
+    """geometry_msgs/PoseWithCovarianceStamped."""
+
+    covariance: Array  # (6, 6), rotations about the world's axes
 
 
 @dataclass(slots=True)

@@ -113,14 +113,14 @@ class Feed:
         require_radians(robot, recording, measured)
         self.notes = [STILL] * (bool(measured) and not moves(measured))
         self.missing = [name for name in declared if name not in self.series]
-        noise = {
-            sensor_key(c): self._declared_noise(c) for c in self.sensors if not self._claims(c)
-        }
+        noise = {sensor_key(c): self._unclaimed_noise(c) for c in self.sensors}
         for key, stds in self.block.get("sensor_noise", {}).items():
             if key in map(sensor_key, self.sensors):
                 noise[key] = noise.get(key, {}) | stds
         self.block["sensor_noise"] = {key: stds for key, stds in noise.items() if stds}
         self.ekf = self.filter(self.block)
+        if any(name.startswith("orientation") for name in self.ekf.settings.imu_fields):
+            self.notes.append("An IMU's orientation is not read from recordings. Play it instead.")
         if self.model.ports[0].name in (channel.name for channel in self.ekf.inputs):
             self.series[INPUT] = inputs(self.model, recording, self.notes)
 
@@ -162,13 +162,13 @@ class Feed:
         pace = self.series[INPUT].period if INPUT in self.series else 0.0
         ekf.command_timeout = max(self._robot.plant.settings.command_timeout or 0.0, 2.4 * pace)
         ekf.reset()
-        wanted = {channel.name for channel in ekf.inputs}
+        wanted, fired = {channel.name for channel in ekf.inputs}, -1
         with np.errstate(all="ignore"):
             for channel, signal in events:
                 if channel in wanted:
                     ekf.receive(channel, signal, signal.stamp)
-                    if channel == ekf.trigger.name:
-                        hear(ekf.fire(signal.stamp))
+                    if channel in ekf.clocks and signal.stamp > fired:
+                        hear(ekf.fire(fired := signal.stamp))
         return {name: own for name, own in found.items() if own.stamps}
 
     def _add(self, channel: Channel) -> None:
@@ -202,10 +202,12 @@ class Feed:
                 f" as in --map '{name}.angular_velocity=COLUMNS [deg/s]'."
             )
 
-    def _claims(self, channel: Channel) -> bool:
-        """Tell whether a sensor's samples say what their noise is."""
-        fields, names = self.series[channel.name].fields, KEYS[channel.signal].values()
-        return all(name in fields and (fields[name] > 0).any() for name, _ in names)
+    def _unclaimed_noise(self, channel: Channel) -> dict[str, Any]:
+        """Return the declared noise of the fields whose samples do not say what theirs is."""
+        fields, keys = self.series[channel.name].fields, KEYS[channel.signal]
+        claimed = {name for name, _ in keys.values() if np.any(fields.get(name, 0.0) > 0)}
+        declared = self._declared_noise(channel)
+        return {key: std for key, std in declared.items() if keys[key][0] not in claimed}
 
     def _declared_noise(self, channel: Channel) -> dict[str, Any]:
         """Return the noise that the scenario's `sensors` block gives it."""

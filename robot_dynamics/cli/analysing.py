@@ -43,6 +43,7 @@ def identify(
     if score and not noise:
         raise InputError("--score is for the EKF. Add --noise, or leave it out.")
     _check_folder(out)
+    mapping = [*_remapped(robot), *mapping]
     only = ("joint_states", "cmd_joints", INPUT) if by_regressor else ()
     with display.progress_bar() as progress:
         fitted, held_out = (
@@ -84,7 +85,7 @@ def replay(
         raise InputError("--horizon is for the model, and --ekf and --score for the EKF. Choose.")
     _check_folder(out)
     with display.progress_bar() as progress:
-        recording = read_recording(paths[0], robot, mapping, progress)
+        recording = read_recording(paths[0], robot, [*_remapped(robot), *mapping], progress)
         commanded = INPUT in recording.series or robot.model.ports[0].name in recording.series
         if ekf or score or not (commanded or horizons or "joint_states" in recording.series):
             from robot_dynamics.analysis.filter_replay import replay_filter
@@ -126,6 +127,12 @@ def _subject(paths: Sequence[str], assignments: Sequence[str]) -> tuple[Source, 
     if len(robots) > 1:
         raise InputError(f"{source.file} has several robots. Use --set robots=null, and --map.")
     return source, next(iter(robots.values())), recordings
+
+
+def _remapped(robot: Robot) -> list[str]:
+    """Return, as in --map, where a bag has the sensors that `plant.remap` has renamed."""
+    sensors, names = {c.name for c in robot.plant.measurements}, robot.scenario.plant.remap
+    return [f"{n}=/{topic.lstrip('/')}" for n, topic in names.items() if n in sensors - {topic}]
 
 
 def _require_one_port(robot: Robot) -> None:

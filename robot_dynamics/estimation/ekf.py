@@ -7,15 +7,17 @@ from collections.abc import Sequence
 from robot_dynamics.errors import InputError
 from robot_dynamics.estimation.filtering import Filtering
 from robot_dynamics.estimation.fixes import FixProcess, fixes
+from robot_dynamics.estimation.foreign import ForeignProcess
 from robot_dynamics.estimation.free_body import InertialProcess, VehicleProcess
 from robot_dynamics.estimation.jointed import ArmProcess, FloatingProcess
 from robot_dynamics.estimation.legged import LeggedProcess, late_joints
 from robot_dynamics.estimation.model_process import ModelProcess, WheelProcess
 from robot_dynamics.estimation.parameters import Unknowns
 from robot_dynamics.estimation.process import Process
-from robot_dynamics.estimation.settings import EkfSettings
+from robot_dynamics.estimation.settings import EkfSettings, ForeignSettings
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.quadruped import Quadruped
+from robot_dynamics.models.unmodelled import Unmodelled
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.parts.part import Channel
 from robot_dynamics.sensors.wheels import WHEELS
@@ -35,6 +37,12 @@ class Ekf(Filtering):
         settings, model = self.settings, self.model
         names = {channel.name for channel in sensors}
         unknowns = Unknowns(model, settings.parameters)
+        if isinstance(model, Unmodelled):
+            if settings.model == "vehicle":
+                raise InputError("this needs a model. Remove this.", "model")
+            return ForeignProcess(model, sensors, estimate, settings)
+        for key in sorted(settings.model_fields_set & set(ForeignSettings.model_fields)):
+            raise InputError("this is for 'model: none', as in external_ekf. Remove it.", key)
         if not model.free_body:
             if settings.model == "inertial":
                 raise InputError("only a free body has an inertial filter. Remove this.", "model")

@@ -23,6 +23,7 @@ from robot_dynamics.signals import SECOND, Odometry, finite, nanoseconds
 _JITTER = 3 * SECOND // 100  # How much sooner than its turn a measurement may come.
 _MAX_AHEAD = SECOND  # One that is still further ahead when the filter fires is not waited for.
 _MOST_WAITING = 1000
+_PERIODS = 8  # without a trigger, which dropouts seldom explain
 _BEGINNING = SECOND // 2  # After this a stamp of zero is none, and `initial` is out of date.
 _NOTICES = {
     "rejected measurements": "the gate rejected {} as an outlier",
@@ -59,7 +60,7 @@ class Filtering(Estimator):
         self._delay = max(channel.delay for channel in sensors)
         self._memory = nanoseconds(self.settings.history) + self._delay
         self._lead = self.trigger.delay + self.period + _JITTER
-        self._longest_gap = max(nanoseconds(process.longest_gap), 2 * self.period)
+        self._pause = max(nanoseconds(process.shortest_pause), _PERIODS * self.period)
 
     def prepare(self) -> None:
         self.reset()
@@ -78,12 +79,15 @@ class Filtering(Estimator):
         self.process.reset(self.real_time, self.command_timeout)
         self._stamp = self._now = 0
         self._belief: Belief | None = None  # The last that it had.
+        self._stamps: dict[str, int] = {}  # Of each sensor's last sample.
         self._pending: list[tuple[str, Any]] = []
         self._early: deque[tuple[str, Any]] = deque(maxlen=_MOST_WAITING)
         self._covariances = {
             c.name: Covariances(c, partial(self._report_covariance, c.name)) for c in self._sampled
         }
         self._timeline = self._new_timeline()
+        if self.process.clocks:  # Its topics are the user's, and may be misspelt.
+            self.health.alarm = self.process.alarm(None)
 
     def retune(self, settings: FilterSettings) -> None:
         super().retune(settings)
@@ -115,11 +119,11 @@ class Filtering(Estimator):
         end = self._timeline.end
         if end is None and stamp > _BEGINNING:
             process.resume(None)
-        elif end is not None and stamp - end > self._longest_gap:
-            detail = f"the sensors paused for {(stamp - end) / SECOND:.1f} s, so it restarted"
-            self.health.count("pauses", now, detail)
+        elif end is not None and stamp - end > self._pause:
+            self.health.count("pauses", now, f"sensors paused for {(stamp - end) / SECOND:.2f} s")
             process.resume(self._belief)
-            process.starts_over = True
+            process.starts_over |= stamp - end > process.longest_gap * SECOND
+            self._timeline.resumed = stamp
         if process.starts_over:
             process.starts_over, self._timeline, end = False, self._new_timeline(), None
         if end != stamp:
@@ -137,6 +141,9 @@ class Filtering(Estimator):
             belief = None  # The next measurement restarts it.
         self._belief = belief or self._belief
         self.health.alarm = process.alarm(belief)
+        if process.complaint:
+            self.health.count("doubtful settings", now, process.complaint)
+            process.complaint = ""
         return process.report(stamp, belief)
 
     def _admit(self, channel: str, signal: Any) -> None:
@@ -151,9 +158,12 @@ class Filtering(Estimator):
             self._drop("unstamped", channel)
         elif signal.stamp < self._stamp - self._memory:
             self._drop("late", channel)
+        elif not observation and signal.stamp == self._stamps.get(channel):
+            self._drop("repeated", channel)
         elif not (observation or process.receive(channel, signal, self._now)):
             self._drop_broken(channel, signal)
         else:
+            self._stamps[channel] = signal.stamp
             if observation:
                 process.observe(channel, signal)
                 self._pending.append((channel, signal))

@@ -95,7 +95,6 @@ class ArmProcess(process.Process):
     """Predicts from the efforts in `joint_states`, however the motors are driven."""
 
     kalman: ArmKalman
-    longest_gap = 0.25
 
     def __init__(
         self, model: Urdf, sensors: Sequence[Channel], estimate: Channel, settings: EkfSettings

@@ -14,13 +14,22 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.errors import within
+from robot_dynamics.estimation.fixes import fixes
 from robot_dynamics.estimation.jointed import FloatingProcess
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.estimation.timeline import Timeline
-from robot_dynamics.geometry.rotations import from_angles, heading, put_quat, quat, rotate, unrotate
+from robot_dynamics.geometry.rotations import (
+    Quat,
+    from_angles,
+    heading,
+    put_quat,
+    quat,
+    rotate,
+    unrotate,
+)
 from robot_dynamics.geometry.space import Block, plus, scalar
-from robot_dynamics.geometry.vectors import add, cross, dot, norm, put, scale, sub, vec
+from robot_dynamics.geometry.vectors import Vec, add, cross, dot, norm, put, scale, sub, vec
 from robot_dynamics.jit import Array, Indices, inline, kernel
 from robot_dynamics.lanes import release, scratch
 from robot_dynamics.models import feet
@@ -38,22 +47,26 @@ from robot_dynamics.sensors.sensor import Observation
 from robot_dynamics.signals import SECOND, Imu, finite
 
 # After the inertial state: the feet's centres, for how many samples each has stood, where its sole
-# was when it last did, and the height of the level ground. All but the first only remember.
-_FEET, _STOOD, _SOLES, _LEVEL = 16, 28, 32, 44
+# was when it last did, the height of the level ground, and when the joints were last sampled. All
+# but the first only remember.
+_FEET, _STOOD, _SOLES, _LEVEL, _SAMPLED = 16, 28, 32, 44, 45
 _BLOCKS = (
     Block("foot_position", "m", feet.AXES),
     Block("stood", "", feet.FEET),
     Block("foothold", "m", feet.AXES),
     scalar("level", "m"),
+    scalar("sampled", "s"),
 )
 _UNSURE = _STOOD - 1  # How many tangent coordinates have a variance.
 # An input is the inertial model's, the IMU's latest sample, and whether each foot should stand.
 _GYRO, _ACCELEROMETER, _PLANNED = 6, 9, 12
-# `noise`: the period [s], the variance of a foot's measured position, the speed from which it
-# slips, its creep [m²/s], and how uneven level ground may be [m].
+# `noise`: the time [s] since the last sample, the variance of a foot's measured position, the speed
+# from which it slips, its creep [m²/s], and how uneven level ground may be [m].
 _PERIOD, _VARIANCE, _SLIP, _CREEP, _EVEN = range(5)
+_LONGEST_ROLL = 0.1  # [s]
 _FREE = 1.0  # [m²]
 _SHAKING = 1.5  # Times the square of a change in rate, the variance of the mean rate over it.
+_UNSEEN_RATE, _UNSEEN_FORCE = 0.2, 5.0  # [rad/s] and [m/s²] by which a lost sample may differ
 _TWISTS = 100  # How many of the base's are kept, for joint samples that are older than the IMU's.
 _OLDEST = 0.012  # [s] by which they may be, without a warning
 _SETTLED = 5.0  # samples for which a foot has stood when its height counts
@@ -77,6 +90,19 @@ def _observe(P: Array, H: Array, residual: float, variance: float, shift: Array,
         shift[i] += gain * residual
         for j in range(_UNSURE):
             P[i, j] -= gain * PH[j]
+
+
+@inline
+def _attach(P: Array, column: int, q_WB: Quat, p_BF: Vec) -> None:
+    """Give a foot that is placed from the base the base's errors, so it tells nothing of them."""
+    for k in range(3):
+        lever = cross(p_BF, unrotate(q_WB, (1.0 * (k == 0), 1.0 * (k == 1), 1.0 * (k == 2))))
+        for j in range(_UNSURE):
+            P[column + k, j] = P[k, j]
+            for i in range(3):
+                P[column + k, j] += lever[i] * P[D_ORIENTATION + i, j]
+        for j in range(_UNSURE):
+            P[j, column + k] = P[j, k] + dot(lever, vec(P[j], D_ORIENTATION))
 
 
 @kernel
@@ -127,6 +153,7 @@ def _measure_legs(
             spread = dt * noise[_CREEP] + (dt * slip) ** 2
         else:
             put(x, own, add(vec(x, 0), rotate(q_WB, p_BF)))
+            _attach(P, column, q_WB, p_BF)
             spread = _FREE
         x[_STOOD + foot] = x[_STOOD + foot] + 1.0 if stands else 0.0
         landed = foot if x[_STOOD + foot] == _SETTLED else landed
@@ -165,15 +192,19 @@ class LeggedKalman(Kalman):
     """`legs` only picks the values out of a signal, since this filter has no joints."""
 
     prior_alone: Array  # The covariance with which it starts from the legs.
+    under_way = False  # Whether that start is in mid-run.
+    unseen: Array  # What is then added to that covariance.
 
     def __init__(
-        self, model: Quadruped, legs: JointMeasurement, period: float, settings: EkfSettings
+        self, model: Quadruped, legs: JointMeasurement, settings: EkfSettings, levels: bool
     ) -> None:
+        """Only if it `levels` does even ground hold its height, which would overrule a fix."""
         super().__init__(Inertial(model.parameters.gravity), _BLOCKS)
         self.robot, self._legs, h = model, legs, model.height
         speed = math.sqrt(model.parameters.gravity * h)
         variance = (h * settings.joint_position_std) ** 2 + (1e-3 * h) ** 2
-        self._noise = np.array((period, variance, 0.06 * speed, (0.002 * h) ** 2, 0.03 * h))
+        even = 0.03 * h * levels
+        self._noise = np.array((0.0, variance, 0.06 * speed, (0.002 * h) ** 2, even))
 
     def predict(self, belief: Belief, u: Array, density: Array, dt: float) -> Belief:
         return super().predict(belief, u[:_GYRO], density, dt)
@@ -185,6 +216,8 @@ class LeggedKalman(Kalman):
             return super().measure(belief, observation, signal, u)
         robot, x, P = self.robot, belief.x.copy(), belief.P.copy()
         joints: Any = self._legs.values(signal)
+        time = signal.stamp / SECOND  # The feet roll on while a sample is lost.
+        self._noise[_PERIOD], x[_SAMPLED] = min(time - x[_SAMPLED], _LONGEST_ROLL), time
         _measure_legs(
             robot.tree.array, robot.leg_table, self.space.layout, joints, u, self._noise, x, P
         )
@@ -203,9 +236,12 @@ class LeggedKalman(Kalman):
             robot.feet(np.concatenate((x[:7], joints[: robot.nu])))[:, 2]
             - robot.leg_table[:, RADIUS]
         )
+        if self.under_way:  # Two feet may be in the air.
+            soles = np.sort(soles)[:2]
         x[2] = x[2] or -soles.mean()
         x[_LEVEL] = soles.mean() + x[2] - self.prior.x[2]
-        return self.measure(Belief(x, self.prior_alone), observation, signal, u)[0]
+        P = self.prior_alone + self.under_way * self.unseen
+        return self.measure(Belief(x, P), observation, signal, u)[0]
 
     def reopen(
         self, belief: Belief, observation: Observation, signal: Any, u: Array
@@ -230,7 +266,8 @@ class LeggedProcess(FloatingProcess):
         super().__init__(model, sensors, estimate, settings)
         channels = {channel.name: channel for channel in sensors}
         legs = JointMeasurement(model, model.space, 0.0, None)
-        self.kalman = LeggedKalman(model, legs, channels["joint_states"].period / SECOND, settings)
+        located = bool(fixes(sensors))
+        self.kalman = LeggedKalman(model, legs, settings, levels=not located)
         self.believe({}, self._FLOOR, sensors, settings)
         self.observations["joint_states"] = legs
         x, P = self.kalman.prior
@@ -238,6 +275,7 @@ class LeggedProcess(FloatingProcess):
             x[:7] = model.lumped.state(**settings.initial)[:7]
         self._patience = 0  # [ns] for which it waits for odometry to start from
         self.kalman.prior_alone = alone = P.copy()
+        self.kalman.unseen = unseen = np.zeros_like(P)
         alone[D_VELOCITY : D_VELOCITY + 3, D_VELOCITY : D_VELOCITY + 3] = np.eye(3)
         if "odom" in channels:
             alone[3:5, 3:5] = 0.01 * np.eye(2)
@@ -247,13 +285,20 @@ class LeggedProcess(FloatingProcess):
             for observation in self.observations.values():
                 observation.reopens = True
             alone[:6, :6] = np.diag(np.square((1e-3, 1e-3, 1e-3, 0.1, 0.1, 1e-3)))
+            # Without fixes, height and heading count from each start.
+            unseen[:6, :6] = np.diag(np.square((10, 10, 10 * located, 0, 0, located)))
         self._port = feet.PORTS[1]
         self.inputs += (Channel(self._port.name, self._port.signal, repeated=True),)
 
     def reset(self, real_time: bool, command_timeout: float) -> None:
         super().reset(real_time, command_timeout)
+        self.kalman.under_way = False
         self._touchdowns = np.zeros(4)
         self._twists: deque[tuple[int, Array]] = deque(maxlen=_TWISTS)
+
+    def resume(self, last: Belief | None) -> None:
+        super().resume(last)
+        self.kalman.under_way = True
 
     def observe(self, channel: str, signal: Any) -> None:
         if channel == "joint_states":
@@ -303,6 +348,11 @@ class LeggedProcess(FloatingProcess):
         u, density = super().interval(before, after, old)
         # The legs shake the body faster than the gyro is sampled.
         density[D_ORIENTATION : D_ORIENTATION + 3] += _SHAKING * self._period * turned**2
+        if (unseen := (stamp - before[0]) / SECOND - self._period) > 0.5 * self._period:
+            # A foot may have landed while a sample was lost.
+            share = unseen**2 / (unseen + self._period)
+            density[D_ORIENTATION : D_ORIENTATION + 3] += share * _UNSEEN_RATE**2
+            density[D_VELOCITY : D_VELOCITY + 3] += share * _UNSEEN_FORCE**2
         planned = self._touchdowns <= stamp / SECOND if old is None else old[_PLANNED:]
         return np.concatenate((u, imu.angular_velocity, imu.linear_acceleration, planned)), density
 

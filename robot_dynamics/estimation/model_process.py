@@ -23,7 +23,7 @@ from robot_dynamics.sensors.body import BodyOdometryMeasurement, GyroMeasurement
 from robot_dynamics.sensors.joints import JointMeasurement
 from robot_dynamics.sensors.reports import StateReport
 from robot_dynamics.sensors.wheels import ERROR_BLOCK, WheelMeasurement
-from robot_dynamics.signals import SECOND
+from robot_dynamics.signals import SECOND, Odometry
 
 _WIDE, _ANY_ANGLE = 10.0, math.pi / 2  # The spread of what is not known at the start.
 # Without a density from the scenario, the input is taken to be off by this share of its limit
@@ -34,6 +34,8 @@ _JITTER = 1e-3  # [s]
 
 class ModelProcess(process.CommandedProcess):
     """x' = f(x, u, p) + w, with chosen parameters and the gyro's bias as extra states."""
+
+    longest_gap = 3.0  # Its sensors may take long to find the state again.
 
     def __init__(
         self,
@@ -154,7 +156,8 @@ class WheelProcess(process.Process):
         extra = [Block("gyro_bias", "rad/s", ("z",))] if has_imu else []
         self.kalman = Kalman(rolling, (*extra, ERROR_BLOCK))
         space = self.kalman.space
-        self.observations = {"odom": WheelMeasurement(space)}
+        self._wheels, self._period = WheelMeasurement(space), estimate.period / SECOND
+        self.observations = {"odom": self._wheels}
         for name, measurement in process.own_measurements(space, sensors).items():
             measurement.starts, measurement.reopens = False, True
             self.observations[name] = measurement
@@ -176,9 +179,30 @@ class WheelProcess(process.Process):
         self._report = StateReport(model, rolling, estimate.period, estimate.delay)
         self.outputs = self._report.channels
 
+    def reset(self, real_time: bool, command_timeout: float) -> None:
+        self._wheels.since = None
+        self._fresh: Odometry | None = None  # What has come since the last estimate.
+        self._tie: tuple[Array, Array, Odometry] | None = None
+
+    def observe(self, channel: str, signal: Any) -> None:
+        if channel == "odom":
+            self._fresh = signal
+
+    def resume(self, last: Belief | None) -> None:
+        """The wheels have counted on through a pause, so their pose says how far the robot went."""
+        super().resume(last)
+        self._wheels.since = self._tie
+
     def extend(self, timeline: Timeline, stamp: int) -> None:
         timeline.extend(stamp, self._NO_INPUT, self.density)
 
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
-        x = (belief or self.kalman.prior).x
-        return self._report.signals(stamp, x, belief.P if belief else None, self._NO_INPUT)
+        if belief is None:
+            return self._report.signals(stamp, self.kalman.prior.x, None, self._NO_INPUT)
+        # A twist may be that at its stamp, or the mean since the last: half a period apart.
+        x, P = belief.x, belief.P.copy()
+        slide = 0.5 * self._period * np.array(_coasting(x, x, None)[:3])
+        P[:3, :3] += np.outer(slide, slide)
+        if self._fresh:
+            self._tie, self._fresh = (x[:3], P[:3, :3], self._fresh), None
+        return self._report.signals(stamp, x, P, self._NO_INPUT)

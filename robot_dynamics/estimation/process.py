@@ -24,6 +24,8 @@ from robot_dynamics.sensors.ranges import RangeMeasurement
 from robot_dynamics.sensors.sensor import Observation
 from robot_dynamics.signals import SECOND, finite, nanoseconds
 
+_LASTING = {"position", "heading", "orientation", "gyro_bias", "accelerometer_bias", "wheel_errors"}
+
 
 class Process(ABC):
     """`inputs` drive its prediction, `observations` correct it, and `outputs` report it."""
@@ -34,8 +36,10 @@ class Process(ABC):
     outputs: tuple[Channel, ...]
     observations: dict[str, Observation]
     clocks: tuple[str, ...] = ()  # The channels that move time on, if more than the trigger.
-    longest_gap = 3.0  # [s] of silence, after which a fresh start beats a prediction
+    shortest_pause = 0.2  # [s] of silence
+    longest_gap = 0.0  # [s] of a pause, after which a fresh start beats a prediction
     starts_over = False  # Set this to have the next firing begin a new timeline.
+    complaint = ""  # Set this to tell the user once of a setting that seems wrong.
     adrift: Array | None = None  # The least variances of a start once the robot is under way.
     _first_prior: Belief | None = None
 
@@ -44,15 +48,17 @@ class Process(ABC):
         x, P = self.kalman.prior
         self._first_prior = self._first_prior or Belief(x.copy(), P.copy())
         x[:], P[:] = self._first_prior
-        self.starts_over = False
+        self.starts_over, self.complaint = False, ""
 
     def resume(self, last: Belief | None) -> None:
         """Fit the prior to a start in mid-run: after a pause, or in a node that has just joined.
 
-        The last belief's pose is then the best guess, and `initial_std` holds no longer.
+        The last belief is then the best guess of the pose, the biases and the parameters, and
+        `initial_std` holds no longer.
         """
         (x, P), slices = self.kalman.prior, self.kalman.space.slices
-        for name in {"position", "heading", "orientation"} & set(slices) if last else ():
+        lasting = _LASTING | set(self.kalman.model.parameter_blocks())
+        for name in lasting & set(slices) if last else ():
             x[slices[name]] = last.x[slices[name]]  # type: ignore[union-attr]
         if self.adrift is not None:
             np.fill_diagonal(P, np.maximum(P.diagonal(), self.adrift))

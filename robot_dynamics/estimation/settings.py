@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from robot_dynamics.estimation.parameters import Unknown
 from robot_dynamics.sensors.imu import BiasSettings
 from robot_dynamics.sensors.joints import POSITION_STD
 from robot_dynamics.sensors.wheels import WheelErrors
-from robot_dynamics.settings import NonNegative, setting
+from robot_dynamics.settings import NonNegative, Settings, Vector3, setting
+
+ODOMETRY_FIELDS = ("position", "orientation", "velocity", "angular_velocity")
+IMU_FIELDS = ("angular_velocity", "linear_acceleration", "orientation")
 
 
 class FilterSettings(BiasSettings):
@@ -41,7 +44,28 @@ class FilterSettings(BiasSettings):
     )
 
 
-class EkfSettings(WheelErrors, FilterSettings):
+class ForeignSettings(Settings):
+    """What the EKF is told of a robot that has no model."""
+
+    odom_fields: tuple[str, ...] = setting(
+        ODOMETRY_FIELDS, "model none: what to use of odom; a field, or an axis such as velocity.x"
+    )
+    imu_fields: tuple[str, ...] = setting(
+        IMU_FIELDS[:2],
+        "model none: what to use of imu, in the body's axes; it also has orientation",
+    )
+    imu_position: Vector3 = setting((0.0, 0.0, 0.0), "model none: in the body's frame", "m")
+    imu_orientation: tuple[Annotated[float, Field(ge=-7, le=7)], ...] = setting(
+        (0.0, 0.0, 0.0),
+        "model none: in the body's frame, as [roll, pitch, yaw] or a quaternion [x, y, z, w]",
+        "rad",
+        min_length=3,
+        max_length=4,
+    )
+    planar: bool = setting(False, "model none: the robot is on wheels, on level ground")
+
+
+class EkfSettings(ForeignSettings, WheelErrors, FilterSettings):
     """Measurement noise is read from the messages. Bias and error keys say what it assumes."""
 
     model: Literal["inertial", "vehicle"] | None = setting(

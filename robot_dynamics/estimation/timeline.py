@@ -81,6 +81,8 @@ class Timeline:
         report: Callable[[str, Observation, int], None],
     ) -> None:
         self.gate = gate
+        # The end of the last pause. What is rejected then shows that the prediction went wrong.
+        self.resumed: int | None = None
         self._core, self._memory, self._report = core, memory, report
         self._moments: list[_Moment] = []
         self._settled = 0  # How many moments have an up-to-date belief.
@@ -176,6 +178,7 @@ class Timeline:
             since, count = moment.doubts.get(observation, (moment.stamp, 0))
             moment.doubts = {**moment.doubts, observation: (since, count + 1)}
             lost = moment.stamp - since >= self.gate.patience and count + 1 >= _MIN_REJECTIONS
+            lost = lost or moment.stamp == self.resumed
             if lost and self._start(moment, observation, observation.reopens):
                 verdict = "restarts"
         if not moment.reported:

@@ -26,12 +26,14 @@ from robot_dynamics.signals import (
     Text,
     Trajectory,
     Twist,
+    UncertainPose,
     Wrench,
     Wrenches,
 )
 
 Types = Callable[[str], Any]
 _JOINT_FIELDS = ("positions", "velocities", "accelerations")
+_NOT_GIVEN = -1.0  # as the first variance of an Imu's field
 
 
 def write_time(time: Any, nanoseconds: int) -> None:
@@ -97,18 +99,26 @@ def _read_odometry(message: Any) -> Odometry:
 def _write_imu(imu: Imu, message: Any, types: Types) -> None:
     write_xyz(message.angular_velocity, imu.angular_velocity.tolist())
     write_xyz(message.linear_acceleration, imu.linear_acceleration.tolist())
-    message.orientation_covariance[0] = -1.0  # It gives no orientation.
+    if len(imu.orientation):
+        q = message.orientation
+        q.x, q.y, q.z, q.w = imu.orientation.tolist()
+        message.orientation_covariance[:] = imu.orientation_covariance.ravel()
+    else:
+        message.orientation_covariance[0] = _NOT_GIVEN
     message.angular_velocity_covariance[:] = imu.angular_velocity_covariance.ravel()
     message.linear_acceleration_covariance[:] = imu.linear_acceleration_covariance.ravel()
 
 
 def _read_imu(message: Any) -> Imu:
+    q, oriented = message.orientation, message.orientation_covariance[0] != _NOT_GIVEN
     return Imu(
         _read_time(message.header.stamp),
         np.array(_xyz(message.angular_velocity)),
         np.array(_xyz(message.linear_acceleration)),
         _square(message.angular_velocity_covariance, 3),
         _square(message.linear_acceleration_covariance, 3),
+        np.array((q.x, q.y, q.z, q.w)) if oriented else EMPTY,
+        _square(message.orientation_covariance, 3) if oriented else EMPTY,
     )
 
 
@@ -141,6 +151,17 @@ def _write_goal(goal: Pose, message: Any, types: Types) -> None:
 def _read_goal(message: Any) -> Pose:
     pose = np.array(_pose(message.pose.position, message.pose.orientation))
     return Pose(_read_time(message.header.stamp), pose)
+
+
+def _write_uncertain_pose(pose: UncertainPose, message: Any, types: Types) -> None:
+    _write_goal(pose, message.pose, types)
+    message.pose.covariance[:] = pose.covariance.ravel()
+
+
+def _read_uncertain_pose(message: Any) -> UncertainPose:
+    pose, covariance = message.pose.pose, _square(message.pose.covariance, 6)
+    values = np.array(_pose(pose.position, pose.orientation))
+    return UncertainPose(_read_time(message.header.stamp), values, covariance)
 
 
 def _sized(items: list[Any], count: int, kind: Any) -> list[Any]:
@@ -270,6 +291,9 @@ CODECS: dict[type[Signal], Codec] = {
         "trajectory_msgs/JointTrajectory", _write_joint_trajectory, _read_joint_trajectory
     ),
     Pose: Codec("geometry_msgs/PoseStamped", _write_goal, _read_goal),
+    UncertainPose: Codec(
+        "geometry_msgs/PoseWithCovarianceStamped", _write_uncertain_pose, _read_uncertain_pose
+    ),
     Trajectory: Codec(
         "trajectory_msgs/MultiDOFJointTrajectory", _write_trajectory, _read_trajectory
     ),

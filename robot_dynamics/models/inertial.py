@@ -14,7 +14,8 @@ from robot_dynamics.models.model import Model
 
 BIAS_BLOCKS = (Block("gyro_bias", "rad/s"), Block("accelerometer_bias", "m/s²"))
 GYRO_BIAS, _ACCELEROMETER_BIAS = 10, 13
-D_GYRO_BIAS = 9  # its tangent coordinate
+READINGS = 16  # Where the input follows the state, in a filter that estimates it.
+D_GYRO_BIAS = 9  # The gyro bias's tangent coordinate
 
 
 def _derivative(x: Array, u: Array, p: Array, out: Array) -> None:

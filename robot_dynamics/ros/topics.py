@@ -19,7 +19,7 @@ from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.frames import Broadcaster
 from robot_dynamics.scenario.frames import Frames
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.signals import SECOND, JointTrajectory, Odometry, Signal
+from robot_dynamics.signals import SECOND, JointTrajectory, Odometry, Signal, UncertainPose
 
 # Fast DDS holds at most 400 samples of a topic by default.
 DEPTH = 400
@@ -116,7 +116,9 @@ class Topics:
         """We look up no transforms, so a goal in some other frame would be misread."""
         frame = message.header.frame_id.strip("/") if hasattr(message, "header") else ""
         world = self.frames.world(channel.name)
-        if frame in (world, self.frames.truth, *_WORLD_FRAMES) or channel.signal is JointTrajectory:
+        # An initial pose in the map is meant for a localiser, which needs smooth odometry.
+        others = ("",) if channel.signal is UncertainPose else (self.frames.truth, *_WORLD_FRAMES)
+        if frame in (world, *others) or channel.signal is JointTrajectory:
             self._take(channel, read, message)
             return
         notice = f"dropped a {channel.name} in frame '{frame}', not '{world}'"

@@ -27,6 +27,7 @@ from robot_dynamics.estimation.estimator import Estimator, timing
 from robot_dynamics.estimation.twin import Twin
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
+from robot_dynamics.models.unmodelled import Unmodelled
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.parts.namespaces import Fleet, inside, namespaced
 from robot_dynamics.parts.part import Channel, Outsider, Part
@@ -100,7 +101,9 @@ def _team(source: Source, scenario: Scenario) -> dict[str, Robot]:
 def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
     with _block("model"):
         kind, parameters = _split(scenario.model, None, "model")
-        nominal = model(kind, **parameters)
+        nominal = Unmodelled(**parameters) if kind == "none" else model(kind, **parameters)
+    if kind == "none":
+        _check_unmodelled(scenario)
     ground = scenario.plant.ground_height
     with _block("initial"):
         x0 = starting_state(nominal, scenario.initial, scenario.plant)
@@ -147,6 +150,17 @@ def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
         if isinstance(part, Estimator | Twin):
             part.command_timeout = timeout
     return robot
+
+
+def _check_unmodelled(scenario: Scenario) -> None:
+    if scenario.plant.type != "external":
+        problem = "without a model there is nothing to simulate. Set plant.type to external."
+        raise InputError(problem, "model", "type")
+    if scenario.initial:
+        raise InputError("this is for our plant. Set estimator.initial instead.", "initial")
+    for key in ("controller", "reference"):
+        if getattr(scenario, key) not in ({}, {"type": "none"}):
+            raise InputError("this needs a model. Give one, or remove this.", key)
 
 
 def _check_external(robot: Robot, in_team: bool) -> None:

@@ -22,7 +22,7 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.parts.noise import Noise
 from robot_dynamics.sensors.sensor import MIN_VARIANCE, Observation, Sensor, SensorSettings, Truth
 from robot_dynamics.settings import Settings, setting
-from robot_dynamics.signals import Imu, finite
+from robot_dynamics.signals import Imu, finite, plausible
 
 
 class BiasSettings(Settings):
@@ -118,12 +118,11 @@ def resting_imu(gravity: float) -> Imu:
 
 
 def usable_imu(imu: Imu) -> bool:
-    """Tell whether an IMU sample holds finite numbers."""
-    return finite(
-        imu.angular_velocity,
-        imu.linear_acceleration,
-        imu.angular_velocity_covariance,
-        imu.linear_acceleration_covariance,
+    """Tell whether an IMU sample holds numbers that an IMU could read."""
+    return (
+        plausible(imu.angular_velocity)
+        and plausible(imu.linear_acceleration)
+        and finite(imu.angular_velocity_covariance, imu.linear_acceleration_covariance)
     )
 
 

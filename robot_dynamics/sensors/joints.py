@@ -14,7 +14,7 @@ from robot_dynamics.parts.noise import Noise
 from robot_dynamics.sensors.coordinates import CoordinateMeasurement
 from robot_dynamics.sensors.sensor import MIN_VARIANCE, Sensor, SensorSettings, Truth
 from robot_dynamics.settings import setting
-from robot_dynamics.signals import EMPTY, JointState, by_name, finite
+from robot_dynamics.signals import EMPTY, JointState, by_name, plausible
 
 POSITION_STD = 1e-3  # [rad] or [m], about what an encoder gives
 _JOINT_VELOCITY_STD = 0.02  # [rad/s] or [m/s]
@@ -125,7 +125,7 @@ class JointMeasurement(CoordinateMeasurement):
 
     def usable(self, signal: JointState) -> bool:
         values = self.values(signal)
-        return values is not None and finite(values)
+        return values is not None and plausible(values)
 
     def covariance(self, signal: JointState) -> Array:
         return self._R

@@ -68,7 +68,7 @@ class Sensor(ABC):
 class Observation(ABC):
     """A filter's side of a sensor: z = h(x) + v, with v ~ N(0, R)."""
 
-    gated: ClassVar[bool] = True  # Whether an unlikely measurement is rejected.
+    gated = True  # Whether an unlikely measurement is rejected.
     starts = True  # Whether a filter may start from it.
     # Whether a filter that has lost track of it keeps all that this does not measure. That suits
     # dead reckoning, whose heading nothing would bring back.

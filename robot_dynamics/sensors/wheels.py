@@ -10,8 +10,9 @@ import math
 import numpy as np
 
 from robot_dynamics.errors import InputError
-from robot_dynamics.geometry.rotations import about_z, heading, normalize, quat
+from robot_dynamics.geometry.rotations import about_z, heading, normalize, quat, rotate
 from robot_dynamics.geometry.space import Block
+from robot_dynamics.geometry.vectors import vec
 from robot_dynamics.jit import Array
 from robot_dynamics.parts.noise import Noise
 from robot_dynamics.sensors.body import body_of
@@ -94,6 +95,8 @@ class WheelMeasurement(Measurement):
     """Uses the twist alone; the pose only says where to start."""
 
     gated = False
+    # An estimated pose, its covariance and the odometry of that time, for a start to carry on from.
+    since: tuple[Array, Array, Odometry] | None = None
 
     def usable(self, signal: Odometry) -> bool:
         return signal.usable() and finite(signal.twist_covariance)
@@ -108,11 +111,24 @@ class WheelMeasurement(Measurement):
         return signal.twist[::5] - expected
 
     def guess(self, signal: Odometry, x: Array) -> None:
-        x[:3] = *signal.pose[:2], heading(normalize(quat(signal.pose, 3)))
+        x[:3] = pose = _planar(signal)
+        if self.since:
+            estimate, _, then = self.since
+            way, turn = pose - _planar(then), estimate[2] - _planar(then)[2]
+            x[:3] = estimate + rotate(about_z(turn), vec(way, 0))
 
     def doubt(self, signal: Odometry, P: Array) -> Array:
         """By the time of a late start, that pose has drifted."""
         drift, P = signal.pose_covariance[_PLANAR], P.copy()
+        if self.since:
+            _, known, then = self.since
+            distance = math.dist(signal.pose[:2], then.pose[:2])
+            grown = np.maximum(drift - then.pose_covariance[_PLANAR], 0.0).diagonal()
+            drift = known + np.diag(grown + known[2, 2] * distance**2 * np.array((1, 1, 0)))
         if drift.diagonal().max() < UNKNOWN_VARIANCE:
             P[:3, :3] += drift
         return P
+
+
+def _planar(odometry: Odometry) -> Array:
+    return np.array((*odometry.pose[:2], heading(normalize(quat(odometry.pose, 3)))))

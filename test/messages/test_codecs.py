@@ -14,9 +14,11 @@ STAMP = 12_345_678_901
 
 def examples(n):
     r = np.random.default_rng(n).normal
+    oriented = r(size=4), r(size=(3, 3))
     return [
         signals.Odometry(STAMP, r(size=7), r(size=6), r(size=(6, 6)), r(size=(6, 6))),
-        signals.Imu(STAMP, r(size=3), r(size=3), r(size=(3, 3)), r(size=(3, 3))),
+        signals.Imu(STAMP, *r(size=(2, 3)), *r(size=(2, 3, 3)), *oriented * (n == 3)),
+        signals.UncertainPose(STAMP, r(size=7), r(size=(6, 6))),
         signals.JointState(STAMP, ("a", "b", "c")[:n], velocity=r(size=n)),
         signals.Wrench(STAMP, r(size=3), r(size=3)),
         signals.Poses(STAMP, r(size=(n, 7))),

@@ -1,0 +1,11 @@
+version: 1
+description: The EKF alone, on the wheels' twist and the gyro of a base of yours
+model: none
+plant: {type: external, remap: {odom: odom, imu: imu}}
+estimator:
+  planar: true
+  odom_fields: [velocity, angular_velocity]
+  imu_fields: [angular_velocity.z]
+  imu_orientation: [0, 0, 0]
+ros: {world_frame: odom, body_frame: base_link}
+duration: null
