@@ -17,6 +17,7 @@ MAX_BYTES, MAX_VALUES, MAX_DEPTH = 1_000_000, 100_000, 32
 _INTEGER = re.compile(r"[-+]?\d{1,30}")
 _FLOAT = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # The first is twenty times as fast.
+_QUOTE = "Put text with a backslash in single quotes."
 _TAGS = re.compile(r"tag:yaml.org,2002:(str|int|float|bool|null|seq|map|python/tuple)")
 _WORDS: dict[str, Any] = {
     **dict.fromkeys(("", "~", "null")),
@@ -40,8 +41,16 @@ def parse_yaml(text: str, source: str, any_tag: bool = False) -> tuple[Any, dict
         line = text.count("\n", 0, control.start()) + 1
         raise reader.fault("there is a control character here. Remove it.", line)
     try:
-        reader.survey(text, any_tag)
-        root = yaml.compose(text, Loader=_LOADER)
+        try:
+            root = reader.composed(text, any_tag, _LOADER)
+        except yaml.scanner.ScannerError as error:
+            if "unexpected ':'" not in str(error.problem):
+                raise
+            root = reader.composed(text, any_tag, yaml.SafeLoader)  # libyaml refuses {imu:}.
+    except InputError:
+        raise
+    except (ValueError, OverflowError):
+        raise reader.fault(f"not valid YAML: an escape is no letter. {_QUOTE}", 1) from None
     except yaml.MarkedYAMLError as error:
         line = min(error.problem_mark.line if error.problem_mark else 0, text.count("\n")) + 1
         written, fix = text.split("\n")[line - 1], "Check the indentation, colons and brackets."
@@ -52,7 +61,7 @@ def parse_yaml(text: str, source: str, any_tag: bool = False) -> tuple[Any, dict
         elif "nesting depth" in str(error.problem):  # Newer libyaml has a limit of its own.
             raise reader.too_deep(line) from None
         elif "escape" in str(error.problem) or "hexdecimal" in str(error.problem):
-            fix = "Put text with a backslash in single quotes."
+            fix = _QUOTE
         elif error.context and error.context_mark:
             fix = f"This is {error.context} from line {error.context_mark.line + 1}. {fix}"
         raise reader.fault(f"not valid YAML: {error.problem}. {fix}", line) from None
@@ -90,11 +99,11 @@ class _Reader:
         error.place = f"{self.source}:{line}"
         return error
 
-    def survey(self, text: str, any_tag: bool) -> None:
+    def composed(self, text: str, any_tag: bool, loader: Any) -> yaml.Node | None:
         """Stop at a limit before any node is made. PyYAML's composer recurses without one."""
         depth = count = 0
         event: Any
-        for event in yaml.parse(text, Loader=_LOADER):
+        for event in yaml.parse(text, Loader=loader):
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             count += isinstance(event, yaml.NodeEvent)
@@ -106,6 +115,7 @@ class _Reader:
             if tag and not (any_tag or _TAGS.fullmatch(tag)):
                 problem = f"the tag {tag.replace('tag:yaml.org,2002:', '!!')} means nothing here."
                 raise self.fault(f"{problem} Write a plain value, in SI units and radians.", line)
+        return yaml.compose(text, Loader=loader)
 
     def too_deep(self, line: int) -> InputError:
         problem = f"nested deeper than the limit of {MAX_DEPTH} levels."
@@ -129,8 +139,8 @@ class _Reader:
             return [self.value(item, (*key, i), depth + 1) for i, item in enumerate(node.value)]
         text = node.value
         if getattr(node, "style", None):  # Quoted.
-            if "\0" in text:
-                raise self.fault("\\0 is no letter. Put the text in single quotes.", line, *key)
+            if re.search("[\0\ud800-\udfff]", text):
+                raise self.fault(f"an escape in this is no letter. {_QUOTE}", line, *key)
             return text
         if _INTEGER.fullmatch(text):
             return int(text)

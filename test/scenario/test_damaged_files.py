@@ -56,6 +56,7 @@ def test_what_is_no_such_file_is_refused_by_name(tmp_path, name, kind):
     ("override", "message"),
     [
         (r'description="\U00110000"', "not valid YAML"),
+        (r'plant={wind:, type: "\U00110000"}', "is no letter"),
         (r'description="\0"', "is no letter"),
         (r'description="C:\Users\me"', "backslash in single quotes"),
         ("description=\udcff", "control character"),
@@ -87,6 +88,10 @@ def test_an_override_that_holds_itself_is_refused():
 def test_of_merged_blocks_the_first_counts():
     text = "a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {<<: [*a, *b], x: 3}"
     assert parse_yaml(text, "")[0]["c"] == {"x": 3, "y": 1, "z": 2}
+
+
+def test_a_key_in_braces_may_have_no_value():
+    assert parse_yaml("{a: {imu:}, b: c.py:D}", "")[0] == {"a": {"imu": None}, "b": "c.py:D"}
 
 
 def test_a_message_stays_short_and_harmless():
