@@ -46,13 +46,13 @@ setup(
         "matplotlib>=3.6",
         "numba>=0.60",
         "numpy>=1.26",
-        "osqp>=1.0.3,<2",
+        "osqp>=1.0.4,<2",
         "pillow>=9.1",
         "pycollada>=0.8",  # for trimesh to read .dae
         "pydantic>=2.7",
         "PyYAML>=6",
         "rich>=13",
-        "rosbags>=0.11,<0.12",  # Tape reaches into its MCAP writer.
+        "rosbags>=0.11.6,<0.12",  # Tape reaches into its MCAP writer.
         "scipy>=1.11",
         "transforms3d>=0.4.2",
         "trimesh>=4",
