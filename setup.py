@@ -42,7 +42,9 @@ setup(
     ],
     python_requires=">=3.10",
     install_requires=[
+        "backports.zstd>=1; python_version < '3.14'",
         "click>=8.1",
+        "lz4>=4",
         "matplotlib>=3.6",
         "numba>=0.60",
         "numpy>=1.26",
@@ -52,7 +54,7 @@ setup(
         "pydantic>=2.7",
         "PyYAML>=6",
         "rich>=13",
-        "rosbags>=0.11.6,<0.12",  # Tape reaches into its MCAP writer.
+        "rosbags>=0.11.7,<0.12",  # We reach into its MCAP writer and its decompressors.
         "scipy>=1.11",
         "transforms3d>=0.4.2",
         "trimesh>=4",
