@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +37,19 @@ def read_yaml(path: Path) -> tuple[Any, dict[Key, int]]:
     return parse_yaml(read_text(path, MAX_BYTES), str(path))
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Looking for cycles among the many new nodes would double the time of a large file."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_uncollected()
 def parse_yaml(text: str, source: str, any_tag: bool = False) -> tuple[Any, dict[Key, int]]:
     """Return the data in `text`, and the line of each key. Errors name `source`."""
     reader = _Reader(source)
