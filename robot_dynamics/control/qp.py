@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import signal
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,10 +77,11 @@ class Solver:
         )  # fmt: skip
         self.z, self.y = np.zeros(shape[1]), np.zeros(shape[0])
         self._entries = np.empty(len(self._order))
-        self.iterations = 0
+        self.iterations, self._seconds = 0, math.inf
 
     def limit(self, iterations: int, seconds: float = math.inf) -> None:
-        """Give up on a solve after this many iterations, or this long."""
+        """Give up on a solve after this many iterations, or this much computing."""
+        self._seconds = seconds
         self._osqp.update_settings(max_iter=iterations, time_limit=min(seconds, 1e9))
 
     def shift(self, variables: int, constraints: int) -> None:
@@ -92,9 +94,18 @@ class Solver:
         vectors = problem.q, problem.lower, problem.upper
         # Given a NaN, or bounds that cross, OSQP would keep the last problem and not say so.
         sound = _gather(problem.entries, self._order, self._entries, *vectors)
-        failure = self._solve() if sound else "the problem is not finite"
+        failure = self._solve_in_time() if sound else "the problem is not finite"
         if failure:  # What a failed solve leaves is garbage, and would spoil the next start too.
             self.z[:], self.y[:] = 0.0, 0.0
+        return failure
+
+    def _solve_in_time(self) -> str:
+        """OSQP's limit is on the wall clock, which also runs while other work has the core."""
+        began, used = time.perf_counter(), time.thread_time()
+        while (failure := self._solve()) and time.thread_time() - used < self._seconds:
+            if time.perf_counter() - began < self._seconds:
+                break
+            began = time.perf_counter()
         return failure
 
     def _solve(self) -> str:

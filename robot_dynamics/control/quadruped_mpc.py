@@ -40,6 +40,7 @@ _HORIZON = 2.3
 _PUSHED = 0.25  # distance of the capture point from the middle of the feet at which it steps
 _CALM, _CALM_FOR = 0.06, 2.0  # speed below which, for this long, it stands again
 _SETTLING = 1.2  # time for the estimate to settle, before the feet are placed by it
+_FRESH = 1  # The oldest plan, in updates, that is better than a late one.
 _NOTICE = 3  # ticks before a change of gait, so that the plan can prepare for it
 _STALE = 0.25  # [s] after which real legs count as gone
 _SOLVER = {
@@ -157,7 +158,7 @@ class QuadrupedMpc(Controller):
         self._forces, self._landings = np.zeros((n, 4, 3)), np.zeros(4)
         self._durations = Durations()
         self._number = 0  # Of the tick in which it last planned.
-        self._began = time.perf_counter_ns()
+        self._began, self._used = time.perf_counter_ns(), time.thread_time_ns()
         self._first: float | None = None  # When the first estimate came [s].
         self._contacts: ContactSchedule | None = None  # None while the legs just hold their pose.
         self._load = LoadObserver(self.model, self.reference.ground)
@@ -184,7 +185,7 @@ class QuadrupedMpc(Controller):
             super().receive(channel, signal, now)
 
     def fire(self, now: int) -> Outputs:
-        self._began = time.perf_counter_ns()
+        self._began, self._used = time.perf_counter_ns(), time.thread_time_ns()
         outputs = super().fire(now)
         poses = np.empty((len(self._prediction) if self._contacts else 0, 7))
         _write_poses(self._prediction, poses)
@@ -268,12 +269,13 @@ class QuadrupedMpc(Controller):
         self.problem.update(x, self._ref, self._prediction, self._footholds, self._shares, p)
         solver.shift(ticks * VARIABLES, ticks * CONSTRAINTS)
         failure = solver.solve()
-        if (
-            self.real_time
-            and time.perf_counter_ns() - self._began > self.settings.deadline * self.period
-        ):
+        deadline = self.settings.deadline * self.period
+        if self.real_time and time.perf_counter_ns() - self._began > deadline:
             self.health.count("late updates", self._stamp, "an update missed its deadline")
-            failure = failure or "it came too late"
+            # On a busy machine all may be late, and then a late plan is better than a stale one.
+            starved = time.thread_time_ns() - self._used < deadline
+            if not (starved and self._number - self._planned > _FRESH):
+                failure = failure or "it came too late"
         if not failure:
             mpc_problem.read_solution(
                 solver.z, self._ref, self._shares, p, self._forces, self._prediction

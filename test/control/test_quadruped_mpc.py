@@ -244,6 +244,16 @@ def test_a_late_solve_never_goes_out_and_deadlines_apply_only_in_real_time():
     np.testing.assert_array_equal(mpc._forces, plan)
 
 
+def test_updates_that_are_all_late_for_want_of_a_core_still_keep_it_up(monkeypatch):
+    run = simulation(walking(duration=4) | {"controller.deadline": 1.0}, "quadruped_srb")
+    mpc, wall = run.stack.followers[-1], itertools.count(step=10**8)
+    mpc.real_time = True
+    monkeypatch.setattr("time.perf_counter_ns", lambda: next(wall))
+    run.advance()
+    assert mpc.health.counts["late updates"] > 140 and not run.failure
+    assert mpc.health.counts["failed solves"] < 90
+
+
 def test_a_fall_ends_the_run_with_its_time():
     log = rd.simulate("quadruped_srb", {"events": [{"at": 2, "twist": [30, 0, 0]}]})
     assert "the robot fell" in log.failure and "t = 2." in log.failure and not log.passed
