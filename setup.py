@@ -48,7 +48,7 @@ setup(
         "matplotlib>=3.6",
         "numba>=0.60",
         "numpy>=1.26",
-        "osqp>=1.1.2,<2",
+        "osqp>=1.1.0,<2",
         "pillow>=9.1",
         "pycollada>=0.8",  # for trimesh to read .dae
         "pydantic>=2.7",
