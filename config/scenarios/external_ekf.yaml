@@ -1,6 +1,6 @@
 version: 1
 description: The EKF alone, on the odometry and IMU of any robot of yours
-model: none
+model: {type: none}
 plant: {type: external, remap: {odom: odom, imu: imu}}
 estimator:
   odom_fields: [position, orientation, velocity, angular_velocity]

@@ -1,6 +1,6 @@
 version: 1
 description: The EKF alone, on the wheels' twist and the gyro of a base of yours
-model: none
+model: {type: none}
 plant: {type: external, remap: {odom: odom, imu: imu}}
 estimator:
   planar: true

@@ -23,7 +23,8 @@ class _Field:
     def __init__(self, name: str, *stds: float) -> None:
         self.name = name
         self._usual = np.repeat(stds, 3 if len(stds) > 1 else 1) ** 2
-        self.claim, self.mended = b"", None  # The last claim, and what stands for it if it is bad.
+        self.seen, self.claim = EMPTY, b""  # The last claim, and its bytes.
+        self.mended: Array | None = None  # What stands for it, if it is bad.
         self._sound = EMPTY  # The last variances that were.
 
     def judge(self, C: Array) -> str:
@@ -47,7 +48,7 @@ class _Field:
             else:
                 mended[square] = C[square]
         if fault or not told.all():
-            self.mended = mended  # type: ignore[assignment]
+            self.mended = mended
         return fault
 
 
@@ -88,8 +89,10 @@ class Covariances:
         """Return the signal, or a copy with sound covariances."""
         for field in self._fields:
             C = getattr(signal, field.name)
-            if C.tobytes() != field.claim and (fault := field.judge(C)):
-                self._report(field.name, fault)
+            if C is not field.seen:  # Offline, a sensor sends one array again and again.
+                field.seen = C
+                if C.tobytes() != field.claim and (fault := field.judge(C)):
+                    self._report(field.name, fault)
             if field.mended is not None:
                 signal = copy.copy(signal)
                 setattr(signal, field.name, field.mended)

@@ -137,7 +137,7 @@ class Filtering(Estimator):
                     self._drop("repeated", channel)
 
         belief = self._timeline.belief()
-        if belief and not (math.isfinite(belief.P[0, 0]) and finite(belief.x)):
+        if belief and not math.isfinite(sum(belief.x.tolist(), belief.P.item(0))):
             belief = None  # The next measurement restarts it.
         self._belief = belief or self._belief
         self.health.alarm = process.alarm(belief)

@@ -131,7 +131,8 @@ class ForeignProcess(process.Process):
         self._last: Odometry | None = None  # The newest odometry.
         # The last estimate that had fresh odometry, and the pose in that.
         self._tie: tuple[Odometry, Array] | None = None
-        self._tied = self._blind = False
+        self._tied = False  # Whether that has the newest odometry.
+        self._blind = False  # Whether the next odometry is the first after a pause.
         self._oriented: Any = None  # The newest IMU sample.
         self._forces: list[Any] = []  # The first specific forces, in the odometry's frame.
         if self._initial is not None:
@@ -191,7 +192,7 @@ class ForeignProcess(process.Process):
             for covariance in (odometry.pose_covariance, odometry.twist_covariance):
                 covariance[:3], covariance[3:, :3] = _UNKNOWN[:3], 0.0
         elif self._last and not self._tied:
-            self._tie, self._tied = (odometry, self._last.pose), True
+            self._tie, self._tied, self._blind = (odometry, self._last.pose), True, False
         elif self._last and stamp - self._last.stamp > _SILENCE:
             self.resume(belief)
             self._imu.starts = self.starts_over = True
@@ -202,7 +203,7 @@ class ForeignProcess(process.Process):
         (x, P), q_WB = self.kalman.prior, normalize(quat(pose, 3))
         x[:7], P[:6, :6] = (*pose[:3], *q_WB), np.diag(variances)
         self._odom.anchor(pose[:3], heading(q_WB))
-        self._tie, self._imu.north, self.starts_over = None, None, True
+        self._tie, self._imu.north, self._blind, self.starts_over = None, None, False, True
 
     def _bridge(self, estimate: Odometry, pose_O: Array) -> None:
         """Have the next start carry on from an estimate, unless the odometry's pose is measured."""

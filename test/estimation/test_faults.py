@@ -60,8 +60,10 @@ def test_many_faults_in_one_run(kind):
     assert run.errors(estimates, 0.5)[1].mean() < 2.5
     assert_sound(run, estimates, since=3.2, worse=3.0, delay=60 * SECOND)
     wanted = {f"{f} {name}" for name in run.sensors for f in ("repeated", "unstamped", "early")}
-    wanted |= {"rejected measurements", "bad covariances of odom"} if run.fix else set()
-    assert run.counts == dict.fromkeys(wanted | {"pauses"}, 1)
+    wanted |= {"pauses", "bad covariances of odom"} if run.fix else {"pauses"}
+    counts = run.counts  # A filter on commands may doubt one more, while it has none yet.
+    assert bool(run.fix) <= counts.pop("rejected measurements", 0) <= 2
+    assert counts == dict.fromkeys(wanted, 1)
 
 
 @every_kind
@@ -263,3 +265,9 @@ def test_it_joins_at_any_moment_of_a_longer_run(kind, seed):
     run = Flight(kind, 11, seed)
     for at in 8 + 0.13 * np.arange(4):
         assert_joins(run, at)
+
+
+@pytest.mark.slow
+def test_it_joins_a_lap_at_the_limit_of_grip(monkeypatch):
+    monkeypatch.setitem(KINDS, "lap", ("racing", {}, "odom"))
+    assert_joins(Flight("lap", 11), 8.002)
