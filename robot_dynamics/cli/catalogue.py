@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import shutil
 from pathlib import Path
 
@@ -52,4 +53,5 @@ def copy(name: str, file: Path) -> None:
             shutil.copyfile(source, target)
     except OSError as error:
         raise InputError(f"cannot write {error.filename}: {error.strerror}.") from None
-    print(f"Wrote {' and '.join(map(str, (file, *copies)))}. Run it: robot-dynamics sim {file}")
+    written = " and ".join(map(str, (file, *copies)))
+    print(f"Wrote {written}. Run it: robot-dynamics sim {shlex.quote(str(file))}")

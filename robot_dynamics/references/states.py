@@ -193,12 +193,12 @@ class Formation(State):
             raise InputError("a formation takes several robots. Add 'robots: 8'.", "type")
         if given and set(given) != set(team):
             raise InputError(f"give a place for each of {', '.join(team)}.", "places")
-        self.name, self.places = name, {}
-        for i, robot in enumerate(team):
-            angle = math.tau * i / len(team)
-            circle = self.settings.radius * np.array((math.cos(angle), math.sin(angle)))
-            place = given.get(robot, np.pad(circle, (0, len(axes)))[: len(axes)])
+        for robot, place in given.items():
             if len(place) != len(axes):
                 raise InputError(f"got {list(place)}; give [{', '.join(axes)}].", "places", robot)
-            self.places[robot] = np.array(place)
+        angles = math.tau * np.arange(len(team)) / len(team)
+        circle = self.settings.radius * np.column_stack((np.cos(angles), np.sin(angles)))
+        usual = np.pad(circle, ((0, 0), (0, len(axes))))[:, : len(axes)]
+        places = np.array([given[robot] for robot in team]) if given else usual
+        self.name, self.places = name, dict(zip(team, places, strict=True))
         self._first_goal[0][self.model.space.slices["position"]] = self.places[name]

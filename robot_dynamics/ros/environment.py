@@ -30,6 +30,19 @@ def require_ros() -> None:
         )
 
 
+def can_log_to_files() -> bool:
+    """Return whether ROS can write its log files. If it tries and cannot, it does not start."""
+    ros_home = os.environ.get("ROS_HOME") or "~/.ros"
+    folder = os.environ.get("ROS_LOG_DIR") or f"{ros_home}/log"
+    if folder.startswith("~") and not os.environ.get("HOME"):  # ROS asks nowhere else.
+        return False
+    try:
+        os.makedirs(folder := os.path.expanduser(folder), exist_ok=True)
+    except OSError:
+        return False
+    return os.access(folder, os.W_OK)
+
+
 @functools.cache
 def message_type(name: str) -> Any:
     """Return the class of a message, such as 'nav_msgs/Odometry' or 'std_srvs/srv/Trigger'."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import signal
+import sys
 import threading
 from typing import Any
 
@@ -15,6 +16,7 @@ from robot_dynamics.errors import InputError
 from robot_dynamics.parts.part import Outsider, Part, breakdown
 from robot_dynamics.ros import follower, latency, monitor, parameters
 from robot_dynamics.ros.clock import ClockDriver
+from robot_dynamics.ros.environment import can_log_to_files
 from robot_dynamics.ros.main import EXECUTABLES, STOP_SIGNALS
 from robot_dynamics.ros.node import Interrupted, PartNode
 from robot_dynamics.ros.processes import split_overrides
@@ -58,7 +60,8 @@ def run_node(executable: str) -> int:
     confine(rclpy.get_rmw_implementation_identifier())
     # DDS's threads inherit this mask, so that only this thread takes signals, and can defer them.
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    quiet = [] if can_log_to_files() else ["--ros-args", "--disable-external-lib-logs"]
+    rclpy.init(args=[*sys.argv, *quiet], signal_handler_options=SignalHandlerOptions.NO)
     node = Node(executable)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     try:

@@ -7,6 +7,7 @@ still listens on every interface. And Fast DDS leaves files in /dev/shm whenever
 from __future__ import annotations
 
 import os
+from importlib import metadata
 from pathlib import Path
 
 _RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
@@ -24,6 +25,14 @@ def confine(middleware: str) -> None:
     if local and profile.is_file():
         # Only with this range does rmw_fastrtps add no transports to those of the profile.
         os.environ[_RANGE] = "SYSTEM_DEFAULT"
-        os.environ.update(dict.fromkeys(_PROFILES, str(profile)))
+        os.environ.update(dict.fromkeys(_PROFILES[_kilted_or_later() :], str(profile)))
     else:
         os.environ.setdefault("FASTDDS_BUILTIN_TRANSPORTS", "UDPv4")
+
+
+def _kilted_or_later() -> bool:
+    """From there on, the first of _PROFILES draws a warning from every node."""
+    try:
+        return int(metadata.version("rclpy").partition(".")[0]) >= 9
+    except metadata.PackageNotFoundError:
+        return False

@@ -22,3 +22,9 @@ def test_a_run_needs_only_its_own_folder_whatever_that_is_called(install):
     words = ("run", scenario, "--lockstep", "--set", "duration=0.5", "--out", out)
     install.python("-m", "robot_dynamics", *words)
     assert Log.load(out).time[-1] == 0.5
+
+
+def test_a_node_that_is_started_by_hand_needs_no_log_folder(install):
+    words = ("plant", "--ros-args", "-p", "scenario:=absent")
+    done = install.python("-m", "robot_dynamics.ros", *words, status=2)
+    assert "'absent' is neither a file nor a shipped scenario" in done.stderr
