@@ -195,16 +195,16 @@ class LeggedKalman(Kalman):
     under_way = False  # Whether that start is in mid-run.
     unseen: Array  # What is then added to that covariance.
 
-    def __init__(
-        self, model: Quadruped, legs: JointMeasurement, settings: EkfSettings, levels: bool
-    ) -> None:
-        """Only if it `levels` does even ground hold its height, which would overrule a fix."""
+    def __init__(self, model: Quadruped, legs: JointMeasurement, settings: EkfSettings) -> None:
         super().__init__(Inertial(model.parameters.gravity), _BLOCKS)
         self.robot, self._legs, h = model, legs, model.height
         speed = math.sqrt(model.parameters.gravity * h)
         variance = (h * settings.joint_position_std) ** 2 + (1e-3 * h) ** 2
-        even = 0.03 * h * levels
-        self._noise = np.array((0.0, variance, 0.06 * speed, (0.002 * h) ** 2, even))
+        self._noise = np.array((0.0, variance, 0.06 * speed, (0.002 * h) ** 2, 0.0))
+
+    def level(self, on: bool) -> None:
+        """Choose whether even ground holds the height. It would overrule any other sensor."""
+        self._noise[_EVEN] = 0.03 * self.robot.height * on
 
     def predict(self, belief: Belief, u: Array, density: Array, dt: float) -> Belief:
         return super().predict(belief, u[:_GYRO], density, dt)
@@ -228,7 +228,8 @@ class LeggedKalman(Kalman):
         if observation is not self._legs:
             return super().start(observation, signal, u)
         x, (fx, fy, fz), robot = self.prior.x.copy(), vec(u, _ACCELEROMETER), self.robot
-        if abs(math.hypot(fx, fy, fz) / robot.parameters.gravity - 1.0) < 0.3:
+        still = abs(math.hypot(fx, fy, fz) / robot.parameters.gravity - 1.0) < 0.3
+        if still and not self.under_way:  # In a trot, the force is far from the vertical.
             roll, pitch = math.atan2(fy, fz), math.atan2(-fx, math.hypot(fy, fz))
             put_quat(x, ORIENTATION, from_angles(roll, pitch, heading(quat(x, ORIENTATION))))
         joints: Any = self._legs.values(signal)
@@ -266,8 +267,8 @@ class LeggedProcess(FloatingProcess):
         super().__init__(model, sensors, estimate, settings)
         channels = {channel.name: channel for channel in sensors}
         legs = JointMeasurement(model, model.space, 0.0, None)
-        located = bool(fixes(sensors))
-        self.kalman = LeggedKalman(model, legs, settings, levels=not located)
+        self._located = located = bool(fixes(sensors))
+        self.kalman = LeggedKalman(model, legs, settings)
         self.believe({}, self._FLOOR, sensors, settings)
         self.observations["joint_states"] = legs
         x, P = self.kalman.prior
@@ -286,19 +287,21 @@ class LeggedProcess(FloatingProcess):
                 observation.reopens = True
             alone[:6, :6] = np.diag(np.square((1e-3, 1e-3, 1e-3, 0.1, 0.1, 1e-3)))
             # Without fixes, height and heading count from each start.
-            unseen[:6, :6] = np.diag(np.square((10, 10, 10 * located, 0, 0, located)))
+            unseen[:6, :6] = np.diag(np.square((10, 10, 10 * located, 0.1, 0.1, located)))
         self._port = feet.PORTS[1]
         self.inputs += (Channel(self._port.name, self._port.signal, repeated=True),)
 
     def reset(self, real_time: bool, command_timeout: float) -> None:
         super().reset(real_time, command_timeout)
         self.kalman.under_way = False
+        self.kalman.level(not self._located)
         self._touchdowns = np.zeros(4)
         self._twists: deque[tuple[int, Array]] = deque(maxlen=_TWISTS)
 
     def resume(self, last: Belief | None) -> None:
         super().resume(last)
         self.kalman.under_way = True
+        self.kalman.level(not self._located and "odom" not in self.observations)
 
     def observe(self, channel: str, signal: Any) -> None:
         if channel == "joint_states":

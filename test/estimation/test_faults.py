@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from faults import DURATION, KINDS, Flight, flight, later, numbers
+from faults import DURATION, GPS, KINDS, Flight, flight, later, numbers
 from numpy.testing import assert_allclose
 
 from robot_dynamics.signals import SECOND, Imu, Odometry
@@ -250,7 +250,12 @@ def assert_joins(run, at):
     assert run.counts == {}
     errors, nees = run.errors(estimates)
     assert len(errors) >= len(run.errors(run.clean, at + 0.15)[0]) and nees.max() < 10
-    assert_sound(run, estimates, since=at + 1.2, worse=4.0)
+    # It is held to the sound run at that time, or at its own age, whichever is worse.
+    usual = np.maximum(*(run.errors(run.clean, t, t + 2).mean(axis=1) for t in (1.2, at + 1.2)))
+    error, nees = run.errors(estimates, at + 1.2).mean(axis=1)
+    # With a GPS that run was told its true start, and this one has only the fixes to go by.
+    floor = GPS["std"] * (run.fix == "measurements/gps")
+    assert error < 3 * max(usual[0], floor) and nees < max(2.5, 1.5 * usual[1])
 
 
 @every_kind
