@@ -7,6 +7,7 @@ from pathlib import Path
 
 SUITES = ("offline", "real_time", "accuracy", "quadruped", "models", "multibody", "legs")
 SUITES += ("identification", "recordings", "view", "report", "batches", "sweep")
+SUITES += ("refusals", "scaling")  # "soak" takes an hour, and runs only when it is named.
 
 if __name__ == "__main__":
     sys.path.append(str(Path(__file__).parents[1] / "test"))

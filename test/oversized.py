@@ -4,6 +4,7 @@ import bz2
 import functools
 import io
 import struct
+import zipfile
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from urdf_text import chain, joint, link
 
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.multibody.urdf import read_urdf
+from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.readers.bag_files import ENDING
 from robot_dynamics.recording.readers.unpacking import zstd
 from robot_dynamics.recording.reading import read_recording
@@ -42,13 +44,16 @@ def reader(path):
         return lambda: stack(None, path)
     if path.suffix == ".urdf":
         return lambda: Tree(read_urdf(path), False, 9.81)
+    if path.suffix == ".npz":
+        path.with_name("result.json").write_text('{"version": 1}')
+        return lambda: Log.load(path.parent)
     if path.name == "path.csv":
         return lambda: read_path(str(path), False, 0.1).legs(0.05, 0.0)
     return functools.partial(read_recording, path, robot())
 
 
-def scenario(message, text):
-    return Case("s.yaml", lambda: f"model: unicycle\n{text}", message)
+def scenario(message, text, model="unicycle"):
+    return Case("s.yaml", lambda: f"model: {model}\n{text}", message)
 
 
 def urdf(message, body, above=""):
@@ -86,6 +91,12 @@ def mcap(kind, packed):
     return ENDING[-8:] + record(1, text(b"ros2"), text(b"")) + record(6, *sizes, packed) + ENDING
 
 
+def npz():
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("time.npy", bytes(30_000_000))
+    return file.getvalue()
+
+
 def ros1_bag():
     class File:
         def exists(self):
@@ -117,6 +128,7 @@ FORK = macro("f", '<xacro:if value="${n}">' + '<xacro:f n="${n - 1}"/>' * 2 + "<
 BLOCKS = macro("b", "<a>" + '<xacro:insert_block name="x"/>' * 10 + "</a>", "*x")
 MIMIC = link("m") + joint("m", "l0", "m", extra='<mimic joint="j1"/>')
 OBSTACLES = "obstacles: [" + "{center: [5, 5], radius: 1}, " * 1000 + "]"
+WIDE = "{type: double_integrator, dimensions: 100}"
 CHUNK = "a chunk or message unpacks to more than the limit"
 
 CASES = {
@@ -140,6 +152,12 @@ CASES = {
         "obstacles × controller.steps", f"{OBSTACLES}\ncontroller: {{type: mpc, steps: 1000}}"
     ),
     "12,000 events": scenario("number of events", f"events: [{'{at: 1, shift: {a: 1}},' * 12000}]"),
+    "10 hours of 200 states": scenario("truth_rate × states", "duration: 36000", WIDE),
+    "1,000 steps of 200 states": scenario("states²", "controller: {type: mpc, steps: 1000}", WIDE),
+    "200,000 particles of 200 states": scenario(
+        "particles × states", "estimator: {type: particle, particles: 200000}", WIDE
+    ),
+    "a compressed log.npz": Case("log.npz", npz, "20 times its size"),
     "a URDF of 10 GB": Case("r.urdf", lambda: "", "limit of 20 MB", 10**10),
     "4 million XML elements": urdf("more elements", lambda: "<a/>" * 4_000_000),
     "XML 100,000 levels deep": urdf("nested deeper", lambda: "<a>" * 100_000),

@@ -63,6 +63,8 @@ class Barrier(Controller):
         sides, self._walled = np.nonzero(np.isfinite(limits))
         self._walls, self._inward = limits[sides, self._walled], 1.0 - 2.0 * sides
         self._balls = reference.obstacles
+        if len(self._balls) and "position" not in model.space.slices:
+            raise InputError("this filter cannot keep an arm from obstacles. Use 'mpc'.", "type")
         if not len(self._balls) + len(self._walls):
             raise InputError("there is nothing to keep clear of. Add obstacles, or bounds.", "type")
 

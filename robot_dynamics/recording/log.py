@@ -10,7 +10,6 @@ import platform
 import tempfile
 import time
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -21,6 +20,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from robot_dynamics import __version__
 from robot_dynamics.errors import InputError
+from robot_dynamics.files.text import read_text
 from robot_dynamics.recording.room import reserved
 from robot_dynamics.scenario.source import SAVED
 from robot_dynamics.signals import Array
@@ -32,6 +32,7 @@ INTERRUPTED = "it was interrupted"  # How the failure of a run that the user cut
 GROUPS = ("truth", "estimate", "reference", "command")
 _RESULTS = ("name", "metrics", "failure", "warnings", "counts", "units", "axes", "limits", "robots")
 _CONTEXT = ("description", "score_after", "events", "rates", "deadlines")  # May be absent.
+MAX_BYTES, MAX_RATIO = 20_000_000, 20  # of a result; and by which arrays past that size may unpack
 _TABLES = (*GROUPS, "scenery", "bounds")
 _FOR_THE_REST = 1 << 20  # [bytes] that the arrays leave for the result and the report
 
@@ -156,7 +157,7 @@ class Log:
     def load(cls, directory: Path, need_arrays: bool = True) -> Log:
         """Read what `save` wrote. A folder that holds anything else raises InputError."""
         with _reading(directory / RESULT) as path:
-            result, types = json.loads(path.read_text(encoding="utf-8")), get_type_hints(cls)
+            result, types = json.loads(read_text(path, MAX_BYTES)), get_type_hints(cls)
             if result["version"] != 1:
                 raise ValueError(f"its version is {result['version']}, and this release reads 1")
         times = np.empty(0)
@@ -174,6 +175,9 @@ def _read_arrays(path: Path, tables: dict[str, Any]) -> Array:
     with _reading(path), path.open("rb") as file:
         if not zipfile.is_zipfile(file):
             raise ValueError("it is no whole archive")
+        unpacked = sum(entry.file_size for entry in zipfile.ZipFile(file).infolist())
+        if unpacked > max(MAX_BYTES, MAX_RATIO * path.stat().st_size):
+            raise ValueError(f"it unpacks to more than the limit of {MAX_RATIO} times its size")
         file.seek(0)
         arrays = dict(np.load(file))
         times: Array = arrays.pop("time")
@@ -193,10 +197,8 @@ def _reading(path: Path) -> Iterator[Path]:
         yield path
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}.") from None
-    except (
-        ValueError, KeyError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error
-    ) as error:  # fmt: skip
-        problem = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+    except Exception as error:  # NumPy, zipfile and each decompressor have errors of their own.
+        problem = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
         if isinstance(error, ValidationError):
             problem = f"it has {error.errors()[0]['input']!r:.40} where that makes no sense"
         raise InputError(

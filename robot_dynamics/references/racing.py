@@ -160,6 +160,7 @@ class Track(Reference):
         while way < min(self.settings.laps, 1.0) * self._curve.length:
             _look_ahead(self._line, way, row[1, 3], grip, self._shares, step, row)
             t, way = t + step, way + step * row[0, 3]
+            step = max(step, t / 10_000)  # So that a lap at a crawl is timed as quickly.
         self.end = t * max(self.settings.laps, 1.0)
         self.reset()
         return x0

@@ -36,6 +36,7 @@ from robot_dynamics.plant.settings import PlantSettings
 from robot_dynamics.plant.streams import period_of
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.scenario.schema import MAX_DURATION, Obstacle, Scenario, TruthSettings
+from robot_dynamics.scenario.size import require_modest
 from robot_dynamics.scenario.source import Source
 from robot_dynamics.scenario.stack import Robot, Stack
 from robot_dynamics.sensors.reports import estimate_channel
@@ -56,6 +57,8 @@ def build(source: Source) -> Stack:
     duration, ends = scenario.duration, [robot.reference.end or 0.0 for robot in robots.values()]
     if "duration" not in scenario.model_fields_set and any(ends):
         duration = min(math.ceil(max(ends) + 2.0), MAX_DURATION)
+    with source.locating():
+        require_modest(scenario, duration, next(iter(robots.values())).model.nx)
 
     keys: dict[str, Key] = {"plant": ("plant",)}
     keys |= {inside(name, part): key for name, r in robots.items() for part, key in r.keys.items()}
@@ -84,6 +87,8 @@ def _team(source: Source, scenario: Scenario) -> dict[str, Robot]:
             seed = scenario.seed << 32 | zlib.crc32(name.encode())
             data = source.changed({**changes, "seed": seed})
             robots[name] = _robot(validate(Scenario, data), name, team)
+            if name == team[0]:  # Before the others take their time.
+                require_modest(scenario, scenario.duration, robots[name].model.nx)
             if robots[name].model.space.names != robots[team[0]].model.space.names:
                 problem = f"{name} and {team[0]} have different states. Give all robots the same."
                 raise InputError(problem, "robots")

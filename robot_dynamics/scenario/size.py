@@ -16,6 +16,7 @@ SMALLEST, LARGEST = 1e-30, 1e15  # Products and quotients of several such stay f
 # Each is of all robots together.
 MAX_PHYSICS_STEPS, MAX_LOG_ROWS = 1_000_000_000, 5_000_000
 MAX_PARTICLES, MAX_HORIZON_STEPS, MAX_EVENTS = 2_000_000, 20_000, 10_000
+MAX_LOGGED, MAX_ENTRIES = 100_000_000, 10_000_000  # of states in the log; of a cloud or a horizon
 MAX_AVOIDANCES = 200_000  # Obstacles, times the steps of a horizon.
 
 
@@ -32,9 +33,9 @@ def in_range(value: Any, key: Key = ()) -> Any:
     return 0.0 if isinstance(value, float) and 0 < abs(value) < SMALLEST else value
 
 
-def require_modest(scenario: Scenario, duration: float | None) -> None:
+def require_modest(scenario: Scenario, duration: float | None, states: int = 1) -> None:
     """Refuse a run of this length [s] that would take days, or more memory than a machine has."""
-    for what, count, most, key in _products(scenario, duration or 0.0):
+    for what, count, most, key in _products(scenario, duration or 0.0, states):
         if count > most:
             raise InputError(
                 f"{what}{' × robots' * bool(scenario.robots)} is {count:,.0f}, above the limit of"
@@ -43,7 +44,9 @@ def require_modest(scenario: Scenario, duration: float | None) -> None:
             )
 
 
-def _products(scenario: Scenario, duration: float) -> Iterator[tuple[str, float, int, Key]]:
+def _products(
+    scenario: Scenario, duration: float, states: int
+) -> Iterator[tuple[str, float, int, Key]]:
     def total(block: str, name: str, usual: float = 0.0) -> float:
         """Add up a setting over the robots, each of which may have its own."""
         shared = _given(getattr(scenario, block), name) or usual
@@ -56,6 +59,10 @@ def _products(scenario: Scenario, duration: float) -> Iterator[tuple[str, float,
     yield "duration × plant.truth_rate", rows, MAX_LOG_ROWS, ("duration",)
     yield "particles", total("estimator", "particles"), MAX_PARTICLES, ("estimator",)
     yield "steps", steps, MAX_HORIZON_STEPS, ("controller",)
+    yield "duration × plant.truth_rate × states", rows * states, MAX_LOGGED, ("duration",)
+    cloud = total("estimator", "particles") * states
+    yield "particles × states", cloud, MAX_ENTRIES, ("estimator",)
+    yield "steps × states²", steps * states**2, MAX_ENTRIES, ("controller",)
     avoidances = len(scenario.obstacles) * max(steps, len(team))
     yield "obstacles × controller.steps", avoidances, MAX_AVOIDANCES, ("obstacles",)
     events = (own.get("events", scenario.events) for own in team)

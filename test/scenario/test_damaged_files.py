@@ -85,6 +85,15 @@ def test_an_override_that_holds_itself_is_refused():
         load("quadrotor_hover", block)
 
 
+def test_a_lap_at_a_crawl_is_timed():
+    assert stack({"model.max_speed": 1e-6}, "racing").robots[""].reference.end > 1e7
+
+
+def test_a_barrier_is_refused_for_an_arm_among_obstacles():
+    with pytest.raises(rd.InputError, match="cannot keep an arm"):
+        stack({"controller.type": "barrier"}, "arm_mpc")
+
+
 def test_of_merged_blocks_the_first_counts():
     text = "a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {<<: [*a, *b], x: 3}"
     assert parse_yaml(text, "")[0]["c"] == {"x": 3, "y": 1, "z": 2}
