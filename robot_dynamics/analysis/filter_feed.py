@@ -18,7 +18,7 @@ from robot_dynamics.estimation.assumed import KEYS, sensor_key
 from robot_dynamics.estimation.ekf import Ekf
 from robot_dynamics.estimation.jointed import ArmKalman
 from robot_dynamics.estimation.kalman import Belief, Kalman
-from robot_dynamics.estimation.legged import LeggedKalman
+from robot_dynamics.estimation.leg_odometry import LeggedKalman
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.parts.part import Channel, Outputs
 from robot_dynamics.recording.series import FIELDS, INPUT, STATE, Recording, Series
