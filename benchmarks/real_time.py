@@ -41,7 +41,10 @@ def start_up(scenario, cold):
 
 
 def soak(scenario, *overrides, duration=60):
-    """Return the run's result, the cores used, and each node's memory [MB] early and late."""
+    """Return the run's result, the cores used, and each node's memory [MB] early and late.
+
+    That is its own memory, without mapped files, which the kernel may drop at any time.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         run, _ = launch(scenario, duration, scratch, *overrides)
         reader = threading.Thread(target=run.communicate)  # Or a full pipe would stop the runner.
@@ -52,9 +55,11 @@ def soak(scenario, *overrides, duration=60):
         for wait in (3, duration - 8):
             time.sleep(wait)
             seconds = sum(sum(process.cpu_times()[:2]) for process in (runner, *nodes))
-            samples.append([time.monotonic(), seconds, *(n.memory_info().rss / 1e6 for n in nodes)])
+            memory = [node.memory_info() for node in nodes]
+            samples.append([time.monotonic(), seconds, *((m.rss - m.shared) / 1e6 for m in memory)])
         reader.join()
         result = json.loads(Path(scratch, "result.json").read_text())
+    result["largest_node"] = max(m.rss for m in memory) / 1e6
     early, late = np.array(samples)
     assert result["passed"], result
     return result, (late[1] - early[1]) / (late[0] - early[0]), early[2:], late[2:]
@@ -72,5 +77,5 @@ def rows():
     yield "60 s: sample to command, median [ms]", f"{1e3 * metrics['latency_median']:.2f}", ""
     yield "60 s: sample to command, p99 [ms]", f"{1e3 * metrics['latency_p99']:.2f}", "≤ 5"
     yield "60 s: all processes [cores]", f"{cores:.2f}", "≤ 1.2"
-    yield "60 s: largest node [MB]", f"{late.max():.0f}", "≤ 350"
+    yield "60 s: largest node [MB]", f"{result['largest_node']:.0f}", "≤ 350"
     yield "60 s: largest growth of a node [MB]", f"{(late - early).max():.1f}", ""

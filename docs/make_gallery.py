@@ -28,6 +28,7 @@ MOMENTS = {
     "ragdoll": 1.0,
     "spacecraft": 2.0,
 }
+SCENARIOS = {n: path for n, path in shipped_scenarios().items() if not n.startswith("external_")}
 
 
 def draw(name):
@@ -45,7 +46,7 @@ def draw(name):
 def page():
     cells = [
         f"![{name}](gallery/{name}.webp)<br>`{name}`<br>{read_yaml(path)[0]['description']}"
-        for name, path in shipped_scenarios().items()
+        for name, path in SCENARIOS.items()
     ]
     rows = [f"| {' | '.join(cells[i : i + 3])} |" for i in range(0, len(cells), 3)]
     about = (
@@ -58,6 +59,6 @@ def page():
 
 if __name__ == "__main__":
     (DOCS / "gallery").mkdir(exist_ok=True)
-    for scenario in sys.argv[1:] or shipped_scenarios():
+    for scenario in sys.argv[1:] or SCENARIOS:
         draw(scenario)
     (DOCS / "gallery.md").write_text(page(), encoding="utf-8")

@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from robot_dynamics.files.shipped import shipped_scenarios
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load
 from robot_dynamics.simulation.offline import Simulation
 
 ROOT = Path(__file__).resolve().parents[1]
 ROBOTS = ROOT / "config" / "robots"
+SIMULATED = [name for name in shipped_scenarios() if not name.startswith("external_")]
 # The URDF scenarios.
 JOINTED = ("arm_tracking", "arm_mpc", "arm_excitation", "ragdoll", "bouncing_ball", "twin")
 

@@ -54,4 +54,5 @@ def copy(name: str, file: Path) -> None:
     except OSError as error:
         raise InputError(f"cannot write {error.filename}: {error.strerror}.") from None
     written = " and ".join(map(str, (file, *copies)))
-    print(f"Wrote {written}. Run it: robot-dynamics sim {shlex.quote(str(file))}")
+    command = "run" if data.get("plant", {}).get("type") == "external" else "sim"
+    print(f"Wrote {written}. Run it: robot-dynamics {command} {shlex.quote(str(file))}")

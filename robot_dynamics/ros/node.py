@@ -15,7 +15,6 @@ from rclpy.node import Node
 
 from robot_dynamics.errors import RunError
 from robot_dynamics.parts.part import Outsider, Part
-from robot_dynamics.parts.schedule import Trigger
 from robot_dynamics.ros.status import Diagnostics, StatusBoard
 from robot_dynamics.ros.topics import Topics
 from robot_dynamics.scenario.stack import Stack
@@ -57,7 +56,6 @@ class PartNode:
         part.real_time, lockstep = not lockstep, lockstep and not stack.external
         self.node, self.stack, self.part, self.lockstep = node, stack, part, lockstep
         self.now = 0  # Simulated time [ns], as far as this node knows it.
-        self.trigger = Trigger(part.period)
         self.timeout = stack.scenario.ros.timeout
         self._chores: list[_Chore] = []
         self._next_chore = 0.0
@@ -94,7 +92,6 @@ class PartNode:
         self.now = 0
         self.part.reset()
         self.topics.reset()
-        self.trigger = Trigger(self.part.period)
 
     def every(self, period: float, work: Callable[[], None]) -> None:
         """Have `spin` do some work about once a period [s] of the wall clock."""

@@ -4,10 +4,9 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import ROOT, robot
+from helpers import ROOT, SIMULATED, robot
 
 import robot_dynamics as rd
-from robot_dynamics.files.shipped import shipped_scenarios
 
 gymnasium = pytest.importorskip("gymnasium")
 from gymnasium.utils.env_checker import check_env  # noqa: E402
@@ -27,7 +26,7 @@ def test_the_registered_environments_pass_gymnasiums_checks(name):
 
 @pytest.mark.parametrize(
     "name",
-    [n if n in QUICK else pytest.param(n, marks=pytest.mark.slow) for n in shipped_scenarios()],
+    [n if n in QUICK else pytest.param(n, marks=pytest.mark.slow) for n in SIMULATED],
 )
 def test_every_scenario_is_an_environment(name):
     envs = rd.make_vector_env(name, 3, {"duration": 0.1})

@@ -2,16 +2,15 @@
 
 import numpy as np
 import pytest
-from helpers import JOINTED, simulation, stack
+from helpers import JOINTED, SIMULATED, simulation, stack
 from numpy.testing import assert_allclose
 
 import robot_dynamics as rd
 from robot_dynamics import registry
-from robot_dynamics.files.shipped import shipped_scenarios
 from robot_dynamics.recording.log import Log
 from robot_dynamics.signals import Pose
 
-CLASSIC = [name for name in shipped_scenarios() if not name.startswith(("quad", *JOINTED))]
+CLASSIC = [name for name in SIMULATED if not name.startswith(("quad", *JOINTED))]
 DRIVEN = {"duration": 20, "reference": {"type": "velocity", "linear": 0.6, "angular": 0.2}}
 
 

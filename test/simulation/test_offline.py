@@ -3,10 +3,9 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import simulation, stack
+from helpers import SIMULATED, simulation, stack
 
 import robot_dynamics as rd
-from robot_dynamics.files.shipped import shipped_scenarios
 from robot_dynamics.parts.schedule import schedule
 from robot_dynamics.recording.log import Log
 
@@ -25,7 +24,7 @@ class Lift(rd.Controller):
 """
 
 
-@pytest.mark.parametrize("name", shipped_scenarios())
+@pytest.mark.parametrize("name", SIMULATED)
 def test_every_shipped_scenario_meets_its_expectations(name):
     log = rd.simulate(name, {"duration": 5} if name.endswith(("_teleop", "_base")) else {})
     assert log.expectations and log.passed, (log.failure, log.metrics)

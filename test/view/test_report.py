@@ -6,13 +6,12 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from helpers import ROBOTS
+from helpers import ROBOTS, SIMULATED
 from matplotlib.text import Text
 
 import robot_dynamics as rd
 from robot_dynamics.cli import reporting
 from robot_dynamics.errors import InputError
-from robot_dynamics.files.shipped import shipped_scenarios
 from robot_dynamics.recording.log import GROUPS, Log
 from robot_dynamics.scenario.source import load
 from robot_dynamics.view import thinning
@@ -106,7 +105,7 @@ def test_each_kind_of_model_gets_its_plots_with_units_and_none_is_empty(scenario
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("scenario", shipped_scenarios())
+@pytest.mark.parametrize("scenario", SIMULATED)
 def test_every_shipped_scenario_can_be_drawn_over_another_model(scenario, pushed):
     assert "Estimate" in Html(report([run(scenario, 5), pushed])).texts
 

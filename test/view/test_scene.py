@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-from helpers import simulation
+from helpers import SIMULATED, simulation
 
-from robot_dynamics.files.shipped import shipped_scenarios
 from robot_dynamics.view.scene import Scene
 
 GROUPS = {
@@ -16,7 +15,7 @@ GROUPS = {
 }
 
 
-@pytest.mark.parametrize("name", [n for n in shipped_scenarios() if n != "pendubot_swingup"])
+@pytest.mark.parametrize("name", [n for n in SIMULATED if n != "pendubot_swingup"])
 def test_every_scenario_has_a_scene(name):
     run = simulation({"duration": 0.3}, name)
     scene = Scene(run.stack, keep=False)
