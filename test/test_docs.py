@@ -1,5 +1,8 @@
 import re
 import runpy
+import shlex
+import subprocess
+import sys
 
 import pytest
 from helpers import ROOT
@@ -50,7 +53,42 @@ def test_scenario_examples_pass(text, tmp_path):
     assert rd.simulate(tmp_path / "example.yaml").passed
 
 
+def anchors(page):
+    text = re.sub("```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    headings = re.findall("^#+ (.*)", text, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), (page.name, target)
+        links = re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
+        for file, anchor in links:
+            target = page.parent / (file or page.name)
+            assert target.exists() and (not anchor or anchor in anchors(target)), (
+                page,
+                file,
+                anchor,
+            )
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+@pytest.mark.slow
+def test_the_tutorials_commands_run(tmp_path):
+    pytest.importorskip("rclpy")
+    text = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
+    (tmp_path / "mine.yaml").write_text(re.search("```yaml\n(.*?)```", text, re.DOTALL)[1], "utf-8")
+    commands = re.findall("^robot-dynamics (.*)", text, re.MULTILINE)
+    for words in map(shlex.split, commands):
+        command = [
+            sys.executable,
+            "-m",
+            "robot_dynamics",
+            *words,
+            *["--isolated"] * ("run" in words),
+        ]
+        subprocess.run(command, cwd=tmp_path, check=True)
+    assert len(commands) > 5 and (tmp_path / "both.html").exists()
