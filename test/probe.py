@@ -4,7 +4,7 @@ import time
 
 from robot_dynamics.ros.environment import message_type
 
-PATIENCE = 120.0  # [s]; a passing test never waits this long
+PATIENCE = 300.0  # [s]; a passing test never waits this long, even at a load of 5 a core
 
 
 def seconds(stamp):
