@@ -68,14 +68,14 @@ def machine(tmp_path):
 def test_processes_that_compile_at_once_each_leave_their_own_code(machine):
     # Each stops before its first file appears, so all have decided where to write by then.
     prelude = """
-import os
-replace = os.replace
+from pathlib import Path
+replace = Path.replace
 def wait(*arguments):
-    os.replace = replace
+    Path.replace = replace
     print("ready", flush=True)
     sys.stdin.read()
     replace(*arguments)
-os.replace = wait
+Path.replace = wait
 """
     processes = [machine.start(kind, prelude=prelude) for kind in (*KINDS[:2], KINDS[0])]
     assert [process.stdout.readline() for process in processes] == ["ready\n"] * 3
