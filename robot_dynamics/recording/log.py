@@ -134,7 +134,11 @@ class Log:
                 for name, array in getattr(self, group).items()
             }
             try:
-                np.savez(path, time=self.time[:rows], **arrays)
+                # As np.savez does, but NumPy 1's leaves the archive open after an error.
+                with zipfile.ZipFile(path, "w") as archive:
+                    for key, array in {"time": self.time[:rows], **arrays}.items():
+                        with archive.open(f"{key}.npy", "w", force_zip64=True) as file:
+                            np.save(file, array)
                 return rows
             except OSError:
                 path.unlink(missing_ok=True)
