@@ -23,7 +23,7 @@ from robot_dynamics.recording.log import Log
 folder = pathlib.Path(sys.argv[1])
 log = Log.load(folder)
 wall, cpu = time.perf_counter(), time.process_time()
-from robot_dynamics.view.report import write_report
+from robot_dynamics.view.report.report import write_report
 size = write_report(log, folder).stat().st_size
 print(json.dumps([time.perf_counter() - wall, time.process_time() - cpu, size / 1e6]))
 """

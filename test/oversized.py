@@ -20,7 +20,7 @@ from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.readers.bag_files import ENDING
 from robot_dynamics.recording.readers.unpacking import zstd
 from robot_dynamics.recording.reading import read_recording
-from robot_dynamics.references.path_file import read_path
+from robot_dynamics.references.planar.path_file import read_path
 
 
 class Case(NamedTuple):

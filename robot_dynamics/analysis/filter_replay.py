@@ -23,7 +23,7 @@ from robot_dynamics.recording.series import TRUE_ODOMETRY, Progress, Recording, 
 from robot_dynamics.recording.sheet import rms
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.signals import SECOND, Array
-from robot_dynamics.view.panels import REFERENCE, TRUTH, Page, curves, legend
+from robot_dynamics.view.report.panels import REFERENCE, TRUTH, Panels, curves, legend
 
 Span = tuple[float, float]  # The times [s] between which an estimate is scored.
 _MOST_ROWS, _MOST_POINTS = 200_000, 4000  # of the estimate that are kept, and of a curve
@@ -115,7 +115,7 @@ def replay_filter(
     feed = Feed(robot, recording)
     done = filtered(feed, feed.block, progress)
     sensors, scores = done.consistency(), done.scores(recording, span)
-    findings = Findings(f"The EKF on {recording.path.name}", page=Page())
+    findings = Findings(f"The EKF on {recording.path.name}", page=Panels())
     findings.data = {"sensors": sensors, "metrics": scores}
     findings.data["restarts"] = done.ekf.health.counts["restarts"]
     rows = [

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from robot_dynamics.recording.log import REPORT, RESULT
-from robot_dynamics.view.report import head, picture
+from robot_dynamics.view.report.markup import head, picture
 
 if TYPE_CHECKING:
-    from robot_dynamics.view.panels import Page
+    from robot_dynamics.view.report.panels import Panels
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Findings:
     notes: list[str] = field(default_factory=list)  # Sentences, such as what stays undetermined.
     data: dict[str, Any] = field(default_factory=dict)  # The same for programs; JSON's types only.
     files: dict[str, str] = field(default_factory=dict)  # By name, the text of each to write.
-    page: Page | None = None
+    page: Panels | None = None
 
     def save(self, directory: Path) -> Path:
         """Write its files, result.json and the report, and return the report's path."""

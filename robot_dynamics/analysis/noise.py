@@ -26,7 +26,7 @@ from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.sensors.joints import assumed_velocity_std, effort_stds
 from robot_dynamics.settings import plain
 from robot_dynamics.signals import UNKNOWN_VARIANCE, Array, JointState
-from robot_dynamics.view.panels import Page
+from robot_dynamics.view.report.panels import Panels
 
 MOST_SAMPLES = 6000  # of the fastest sensor, from each recording
 _FEWEST = 30  # innovations
@@ -76,7 +76,7 @@ def identify_noise(
     windows = [_Window(feed, done) for feed, done in zip(feeds, first, strict=True)]
     logarithms, errors = _likeliest(noises, windows, progress)
 
-    findings = Findings(f"Noise of {', '.join(r.path.name for r in fitted)}", page=Page())
+    findings = Findings(f"Noise of {', '.join(r.path.name for r in fitted)}", page=Panels())
     rows, findings.data["noise"], determined = [], {}, errors < _UNDETERMINED
     for noise, logarithm, error, known in zip(noises, logarithms, errors, determined, strict=True):
         name, value = noise.name, noise.value(logarithm)

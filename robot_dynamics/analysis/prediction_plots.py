@@ -12,16 +12,16 @@ from robot_dynamics.analysis.prediction_gaps import Prediction, rms
 from robot_dynamics.analysis.windows import SAME_TIME, Samples
 from robot_dynamics.geometry.space import ROTATION
 from robot_dynamics.signals import Array
-from robot_dynamics.view.panels import COLORS, REFERENCE, Page, legend
+from robot_dynamics.view.report.panels import COLORS, REFERENCE, Panels, legend
 
 _POINTS = 12  # on a curve of gaps
 _WINDOWS = 16  # that are drawn
 _DOTS = 3000
 
 
-def draw(predictions: Mapping[str, Prediction], horizon: float) -> Page:
+def draw(predictions: Mapping[str, Prediction], horizon: float) -> Panels:
     """Return a row for each quantity. The course that is drawn is the last prediction's."""
-    page, shown = Page(), list(predictions.values())[-1]
+    page, shown = Panels(), list(predictions.values())[-1]
     for index, samples in enumerate(shown.windows.samples):
         q = samples.quantity
         name, unit = (text for text in (q.name, q.unit))

@@ -13,7 +13,7 @@ from robot_dynamics.analysis.instruments import Flaws
 from robot_dynamics.analysis.joint_log import LONGEST, Window
 from robot_dynamics.analysis.regressor import Regressor
 from robot_dynamics.signals import Array
-from robot_dynamics.view.panels import COLORS, TRUTH, Page, legend
+from robot_dynamics.view.report.panels import COLORS, TRUTH, Panels, legend
 
 _SCORED = 200_000  # samples at most, spread evenly
 _SHOWN_TIME, _SHOWN_SAMPLES, _SHOWN_JOINTS = 15.0, 4000, 24  # [s], and how many
@@ -74,10 +74,10 @@ def with_best_harmonics(
     return min(bandwidth, replace(bandwidth, harmonics=True), key=misfit)
 
 
-def plot(found: Score, joints: Sequence[str], units: Sequence[str], subject: str) -> Page:
+def plot(found: Score, joints: Sequence[str], units: Sequence[str], subject: str) -> Panels:
     """Return a page with each joint's measured and predicted effort."""
     count = int(np.searchsorted(found.time, found.time[0] + _SHOWN_TIME))
-    shown, page = slice(0, count, math.ceil(count / _SHOWN_SAMPLES)), Page()
+    shown, page = slice(0, count, math.ceil(count / _SHOWN_SAMPLES)), Panels()
     styles = {
         "measured": ("#aaaaaa", 0.7),
         "before": (COLORS[0], 0.9),

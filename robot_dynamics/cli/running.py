@@ -27,9 +27,9 @@ from robot_dynamics.scenario.source import load, parse_overrides
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.signals import SECOND
 from robot_dynamics.simulation.offline import Simulation
-from robot_dynamics.view.page_controls import opening_scene
-from robot_dynamics.view.page_server import PageOptions
-from robot_dynamics.view.report import write_report
+from robot_dynamics.view.page.controls import opening_scene
+from robot_dynamics.view.page.server import PageOptions
+from robot_dynamics.view.report.report import write_report
 
 _COMPILING = "Compiling for this machine. This takes 20 to 50 s, and only the first time."
 

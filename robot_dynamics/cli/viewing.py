@@ -18,9 +18,9 @@ from robot_dynamics.recording.log import Log
 from robot_dynamics.ros.main import STOP_SIGNALS
 from robot_dynamics.signals import SECOND, Signal
 from robot_dynamics.simulation.offline import Simulation
-from robot_dynamics.view.page import FRAME, Page
-from robot_dynamics.view.page_controls import Controls
-from robot_dynamics.view.page_server import PageOptions, exposure, serving, url_of
+from robot_dynamics.view.page.controls import Controls
+from robot_dynamics.view.page.page import FRAME, Page
+from robot_dynamics.view.page.server import PageOptions, exposure, serving, url_of
 from robot_dynamics.view.playback import Playback
 from robot_dynamics.view.scene import Scene
 

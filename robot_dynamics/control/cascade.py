@@ -18,8 +18,8 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.models.quadrotor import Quadrotor
 from robot_dynamics.parts.part import REFERENCE, Channel
 from robot_dynamics.parts.schedule import Trigger
-from robot_dynamics.references.flight import Flight
-from robot_dynamics.references.paths import ORDERS, Polynomial
+from robot_dynamics.references.flying.flight import Flight
+from robot_dynamics.references.flying.paths import ORDERS, Polynomial
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.settings import setting
 from robot_dynamics.signals import SECOND, Trajectory, nanoseconds

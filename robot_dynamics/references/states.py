@@ -16,8 +16,8 @@ from robot_dynamics.models.model import MOTION_SIZE, Model
 from robot_dynamics.optimal.search import search
 from robot_dynamics.optimal.trim import trim
 from robot_dynamics.parts.part import Channel, Health
+from robot_dynamics.references.planar.teleop import Teleop, TwistSettings, planar_twist
 from robot_dynamics.references.reference import MAX_VALUE, Reference
-from robot_dynamics.references.teleop import Teleop, TwistSettings, planar_twist
 from robot_dynamics.references.twist import cmd_vel
 from robot_dynamics.settings import Coordinate, Settings, setting
 from robot_dynamics.signals import SECOND, Pose

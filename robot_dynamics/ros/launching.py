@@ -14,7 +14,7 @@ from robot_dynamics.recording.log import RESULT
 from robot_dynamics.ros.processes import check_namespace, plan, split_overrides
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load, parse_overrides
-from robot_dynamics.view.page_server import PageOptions
+from robot_dynamics.view.page.server import PageOptions
 from robot_dynamics.view.rviz import write_config
 
 _ARGUMENTS = {

@@ -22,7 +22,7 @@ from robot_dynamics.ros.frames import Broadcaster, correction
 from robot_dynamics.ros.node import Interrupted, PartNode
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.signals import SECOND
-from robot_dynamics.view.report import metric_rows, write_report
+from robot_dynamics.view.report.report import metric_rows, write_report
 from robot_dynamics.view.scene import Scene
 
 _MARKER_PERIOD, _LINK_PERIOD = 0.05, 0.03  # [s]
@@ -51,7 +51,9 @@ def run(host: PartNode, scene: Scene, directory: Path, supervised: bool) -> int:
     if supervised:
         host.every(0.2, lambda: _print_progress(scene))
     else:
-        importlib.import_module("robot_dynamics.view.plots")  # Now, so that Ctrl-C ends it quickly.
+        importlib.import_module(
+            "robot_dynamics.view.report.plots"
+        )  # Now, so that Ctrl-C ends it quickly.
     _draw_markers(host, scene)
     for name, sheet in scene.sheets.items() if isinstance(stack.model, Urdf) else ():
         host.every(_LINK_PERIOD, Describer(host.node, host.topics.frames, name, sheet).send)

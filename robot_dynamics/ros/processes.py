@@ -15,7 +15,7 @@ from robot_dynamics.recording.log import output_directory
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.ros.main import EXECUTABLES
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.view.page_server import PageOptions
+from robot_dynamics.view.page.server import PageOptions
 
 _MAX_NODES = 32  # rmw_fastrtps looks for this many participants on localhost.
 

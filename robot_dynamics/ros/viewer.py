@@ -22,9 +22,9 @@ from robot_dynamics.ros.topics import Topics
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.sensors.reports import estimate_channel
 from robot_dynamics.signals import Signal
-from robot_dynamics.view.page import Page
-from robot_dynamics.view.page_controls import Controls, live_channels, opening_scene
-from robot_dynamics.view.page_server import PageOptions, exposure, serving, url_of
+from robot_dynamics.view.page.controls import Controls, live_channels, opening_scene
+from robot_dynamics.view.page.page import Page
+from robot_dynamics.view.page.server import PageOptions, exposure, serving, url_of
 from robot_dynamics.view.scene import Scene
 
 _USUAL = PageOptions()

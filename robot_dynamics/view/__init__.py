@@ -1,1 +1,1 @@
-"""What a person looks at: the scene and the report."""
+"""What a person looks at: the scene, the views that show it, and the report."""

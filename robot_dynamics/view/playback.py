@@ -37,7 +37,7 @@ from robot_dynamics.signals import (
     Wrenches,
     nanoseconds,
 )
-from robot_dynamics.view.figure import TRAIL_TIME
+from robot_dynamics.view.robot_scene import TRAIL_TIME
 from robot_dynamics.view.scene import Scene
 
 _PERIOD = SECOND // 50  # between the samples that are kept of a stream

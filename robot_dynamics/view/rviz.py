@@ -18,7 +18,7 @@ from robot_dynamics.parts.part import ODOMETRY_ESTIMATE
 from robot_dynamics.scenario.frames import Frames
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.signals import Array
-from robot_dynamics.view.figure import in_space
+from robot_dynamics.view.robot_scene import in_space
 from robot_dynamics.view.scene import Scene
 
 Block = dict[str, Any]

@@ -12,7 +12,7 @@ from robot_dynamics.parts.part import TRUE_STATE
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.signals import Array
-from robot_dynamics.view.figure import Figure
+from robot_dynamics.view.robot_scene import RobotScene
 from robot_dynamics.view.scenery import scenery
 
 
@@ -26,20 +26,20 @@ class Scene(Recorder):
     def __init__(self, stack: Stack, keep: bool = True) -> None:
         super().__init__(stack)
         self._keep = keep
-        self._figures = {name: Figure(sheet) for name, sheet in self.sheets.items()}
-        self._drawn_only: dict[str, tuple[Figure, str]] = {}
-        for name, figure in self._figures.items():
-            self.inputs += moved(name, figure.inputs)
-            self._drawn_only |= {inside(name, c.name): (figure, c.name) for c in figure.inputs}
+        self._robots = {name: RobotScene(sheet) for name, sheet in self.sheets.items()}
+        self._drawn_only: dict[str, tuple[RobotScene, str]] = {}
+        for name, robot in self._robots.items():
+            self.inputs += moved(name, robot.inputs)
+            self._drawn_only |= {inside(name, c.name): (robot, c.name) for c in robot.inputs}
 
     def prepare(self) -> None:
-        found = [figure.prepare(not self._keep) for figure in self._figures.values()]
+        found = [robot.prepare(not self._keep) for robot in self._robots.values()]
         self.warnings = tuple(dict.fromkeys(warning for each in found for warning in each))
 
     def reset(self) -> None:
         super().reset()
-        for figure in self._figures.values():
-            figure.reset()
+        for robot in self._robots.values():
+            robot.reset()
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
         if self._keep:
@@ -51,14 +51,14 @@ class Scene(Recorder):
                 signal.stamp if inner == TRUE_STATE else sheet.now,
             )
         if channel in self._drawn_only:
-            figure, inner = self._drawn_only[channel]
-            figure.receive(inner, signal, now)
+            robot, inner = self._drawn_only[channel]
+            robot.receive(inner, signal, now)
         elif channel.endswith(TRUE_STATE):
-            self._figures[channel.removesuffix(TRUE_STATE).rstrip("/")].leave_trail()
+            self._robots[channel.removesuffix(TRUE_STATE).rstrip("/")].leave_trail()
 
     def shapes(self) -> list[Shape]:
         """Return each robot, with its reference, trail, estimate, prediction and contact forces."""
-        return [shape for figure in self._figures.values() for shape in figure.shapes()]
+        return [shape for robot in self._robots.values() for shape in robot.shapes()]
 
     def scenery(self) -> list[Shape]:
         """Return what does not move: the ground, edges, obstacles and beacons."""
@@ -67,12 +67,12 @@ class Scene(Recorder):
     def errors(self) -> dict[str, float]:
         """Return the present errors by their labels; of several robots, the largest of each."""
         found: dict[str, float] = {}
-        for figure in self._figures.values():
-            found |= {k: max(v, found.get(k, v)) for k, v in figure.errors().items()}
+        for robot in self._robots.values():
+            found |= {k: max(v, found.get(k, v)) for k, v in robot.errors().items()}
         return found
 
     def focus(self) -> tuple[Array, float]:
         """Return the centre and the radius [m] of what a camera should show now."""
-        points, radii = zip(*(figure.focus() for figure in self._figures.values()), strict=True)
+        points, radii = zip(*(robot.focus() for robot in self._robots.values()), strict=True)
         center = np.mean(points, axis=0)
         return center, max(*radii, 1.2 * np.linalg.norm(points - center, axis=1).max())

@@ -8,7 +8,7 @@ from robot_dynamics.geometry.poses import flat_pose
 from robot_dynamics.geometry.shapes import Color, Shape
 from robot_dynamics.multibody.ground import Ground
 from robot_dynamics.recording.sheet import Sheet
-from robot_dynamics.view.figure import LINE, in_space
+from robot_dynamics.view.robot_scene import LINE, in_space
 
 _EDGE: Color = (0.2, 0.2, 0.2, 1.0)
 _OBSTACLE: Color = (0.75, 0.3, 0.3, 0.7)

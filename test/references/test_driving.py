@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 
 import robot_dynamics as rd
 from robot_dynamics.geometry.rotations import about_z, wrap
-from robot_dynamics.references import dubins
-from robot_dynamics.references.curves import arcs
-from robot_dynamics.references.path_file import read_path
+from robot_dynamics.references.planar import dubins
+from robot_dynamics.references.planar.curves import arcs
+from robot_dynamics.references.planar.path_file import read_path
 from robot_dynamics.signals import Pose, Twist
 
 POSES = st.tuples(*[st.floats(-6, 6).map(lambda value: round(value, 3))] * 3)

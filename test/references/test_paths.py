@@ -4,8 +4,8 @@ from helpers import robot
 from numpy.testing import assert_allclose
 from scipy.interpolate import make_interp_spline
 
-from robot_dynamics.references import planning, waypoints
-from robot_dynamics.references.paths import sample, value_of
+from robot_dynamics.references.flying import planning, waypoints
+from robot_dynamics.references.flying.paths import sample, value_of
 
 LIMITS = planning.Limits(2.0, 2.5)
 

@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
 from robot_dynamics.geometry.rotations import about_z, headings, wrap
-from robot_dynamics.references.paths import value_of
-from robot_dynamics.references.piloting import Piloted
-from robot_dynamics.references.planning import Limits
+from robot_dynamics.references.flying.paths import value_of
+from robot_dynamics.references.flying.piloting import Piloted
+from robot_dynamics.references.flying.planning import Limits
 from robot_dynamics.signals import Pose, Twist
 
 # What it sends for a key: forward, left, up [m/s] and yaw rate [rad/s].

@@ -55,7 +55,7 @@ ROWS = {
     "xacro's process": "multibody.xacro_limits: MAX_EXPRESSION_SECONDS MAX_SECONDS MAX_MEMORY/1e6",
     "a mesh": "multibody.mesh_file: MAX_BYTES/1e6",
     "a path or trajectory file": "files.table: MAX_BYTES/1e6 MAX_LINES",
-    "a path": "references.path_file: MAX_LENGTH/1e3 MAX_CUSPS",
+    "a path": "references.planar.path_file: MAX_LENGTH/1e3 MAX_CUSPS",
     "a trajectory's coordinates and time": "references.reference: MAX_VALUE",
     "a CSV file's line": "files.table: MAX_COLUMNS MAX_LINE",
     "a topic of a recording": "recording.readers.samples: MAX_VALUES",

@@ -17,9 +17,9 @@ from robot_dynamics.errors import InputError
 from robot_dynamics.recording.log import Log
 from robot_dynamics.ros.processes import plan
 from robot_dynamics.signals import JointState
-from robot_dynamics.view.page_controls import opening_scene
-from robot_dynamics.view.page_server import PageOptions, exposure, serving, url_of
-from robot_dynamics.view.pushes import push
+from robot_dynamics.view.page.controls import opening_scene
+from robot_dynamics.view.page.pushes import push
+from robot_dynamics.view.page.server import PageOptions, exposure, serving, url_of
 
 MARKUP = "<img src=x onerror=document.title='run'> **b** {1+1}"
 

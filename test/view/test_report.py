@@ -14,11 +14,11 @@ from robot_dynamics.cli import reporting
 from robot_dynamics.errors import InputError
 from robot_dynamics.recording.log import GROUPS, Log
 from robot_dynamics.scenario.source import load
-from robot_dynamics.view import thinning
-from robot_dynamics.view.markup import picture
-from robot_dynamics.view.panels import Page, curves
-from robot_dynamics.view.plots import figures
-from robot_dynamics.view.report import report
+from robot_dynamics.view.report import thinning
+from robot_dynamics.view.report.markup import picture
+from robot_dynamics.view.report.panels import Panels, curves
+from robot_dynamics.view.report.plots import figures
+from robot_dynamics.view.report.report import report
 
 PUSHED = {"duration": 3, "events": [{"at": 2, "push": [0, 0.3, 0]}]}
 HOSTILE = r"_<script>$\bad{$"
@@ -169,7 +169,7 @@ def test_thinning_keeps_every_spike_and_every_excursion():
 
 
 def test_more_curves_than_colours_name_the_largest():
-    axes = Page().panel("", "")
+    axes = Panels().panel("", "")
     curves(axes, np.arange(2.0), np.outer((0, 1), range(20)), [f"j{i}" for i in range(20)])
     names = [text.get_text() for text in axes.get_legend().get_texts()]
     assert names == [*(f"j{i}" for i in range(9, 20)), "9 others"]
@@ -190,7 +190,7 @@ def test_names_stay_text_in_the_page_and_in_the_plots(tmp_path):
     (axes,) = panels(log)["Joint position"]
     assert HOSTILE in [text.get_text() for text in axes.get_legend().findobj(Text)]
 
-    own = Page()
+    own = Panels()
     own.panel(HOSTILE, HOSTILE, HOSTILE)
     assert picture(own.finish()).startswith("<img")
 

@@ -12,15 +12,15 @@ from robot_dynamics.analysis.sweep.axes import Axis, is_number, spelt
 from robot_dynamics.analysis.sweep.plan import Plan, Row
 from robot_dynamics.analysis.sweep.summary import grouped, headline_metrics, interval, measured
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.view.panels import COLORS, REFERENCE, TRUTH, Page, legend, shortened
+from robot_dynamics.view.report.panels import COLORS, REFERENCE, TRUTH, Panels, legend, shortened
 
 _MOST_KEYS, _MOST_METRICS, _MOST_LINES, _MOST_BINS = 4, 7, 6, 8
 _FAILED = COLORS[0]
 
 
-def plots(stack: Stack, plan: Plan, rows: Sequence[Row]) -> Page:
+def plots(stack: Stack, plan: Plan, rows: Sequence[Row]) -> Panels:
     """A second key of the grid, if it has few values, gets a line for each."""
-    page, labels = Page(), headline_metrics(stack, rows)
+    page, labels = Panels(), headline_metrics(stack, rows)
     varied = [axis for axis in (plan.sought, *plan.grid, *plan.random) if axis]
     for axis in varied[:_MOST_KEYS] or [Axis("seed")]:
         drawn = axis is not plan.sought and not axis.count
@@ -68,7 +68,7 @@ class _Scale:
         """Return the rows at each place, from left to right."""
         return sorted((g for _, g in grouped(rows, [self.key])), key=lambda g: self.of(g[0]))
 
-    def panel(self, page: Page, title: str, y_label: str) -> Any:
+    def panel(self, page: Panels, title: str, y_label: str) -> Any:
         axes = page.panel(title, y_label, self.key)
         if self._log:
             axes.set_xscale("log")

@@ -41,7 +41,7 @@ _PREDICTION: Color = (0.55, 0.3, 0.85, 1.0)
 _ON_TARGET = 0.03  # [rad], within which the ghost of the reference would only flicker
 
 
-class Figure:
+class RobotScene:
     """It follows the live inputs with a copy of the reference."""
 
     def __init__(self, sheet: Sheet) -> None:

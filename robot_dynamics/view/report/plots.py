@@ -10,13 +10,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from robot_dynamics.recording.log import GROUPS, Log
-from robot_dynamics.view import motion_plots
-from robot_dynamics.view.charts import RUNS, Run, draw
-from robot_dynamics.view.estimate_plots import estimates
-from robot_dynamics.view.input_plots import inputs
-from robot_dynamics.view.joint_plots import mechanics
-from robot_dynamics.view.leg_plots import legs
-from robot_dynamics.view.panels import Page
+from robot_dynamics.view.report import motion_plots
+from robot_dynamics.view.report.charts import RUNS, Run, draw
+from robot_dynamics.view.report.estimate_plots import estimates
+from robot_dynamics.view.report.input_plots import inputs
+from robot_dynamics.view.report.joint_plots import mechanics
+from robot_dynamics.view.report.leg_plots import legs
+from robot_dynamics.view.report.panels import Panels
 
 
 @np.errstate(all="ignore")  # A run that diverged is full of infinities.
@@ -26,7 +26,7 @@ def figures(logs: Sequence[Log]) -> dict[str, Figure]:
     whole = [Run(log, name) for log, name in zip(logs, names, strict=True) if len(log.time) > 1]
     runs = [replace(run, log=_first_robot(run.log)) for run in whole]
     headings = "Motion", "Inputs and their limits", "Gait and forces", "Estimate", "Mechanics"
-    motion, limits, feet, estimate, joints = pages = [Page() for _ in headings]
+    motion, limits, feet, estimate, joints = pages = [Panels() for _ in headings]
     motion_plots.from_above(motion, whole)
     draw(motion, whole, [list(motion_plots.team(run.log)) for run in whole])
     for page in pages:

@@ -13,7 +13,7 @@ import numpy as np
 from robot_dynamics.files.table import LENGTH, SPEED, Table, axis_names, read_table
 from robot_dynamics.geometry.rotations import wrap
 from robot_dynamics.jit import Array, Indices
-from robot_dynamics.references.curves import MAX_SAMPLES, Curve, spline
+from robot_dynamics.references.planar.curves import MAX_SAMPLES, Curve, spline
 from robot_dynamics.references.reference import MAX_VALUE
 
 

@@ -7,10 +7,8 @@ from pathlib import Path
 
 from robot_dynamics.recording.log import REPORT, Log
 from robot_dynamics.recording.metrics import describe
-from robot_dynamics.view.markup import Markup, element, head, picture, table
-from robot_dynamics.view.timing import timing
-
-__all__ = ["head", "metric_rows", "picture", "remarks", "report", "write_report"]
+from robot_dynamics.view.report.markup import Markup, element, head, picture, table
+from robot_dynamics.view.report.timing import timing
 
 _LETTERS = "AB"
 _MOST_WARNINGS = 4  # More are folded away, so that the expectations stay in sight.
@@ -50,7 +48,7 @@ def write_report(log: Log, directory: Path) -> Path:
 
 def report(logs: Sequence[Log], folders: Sequence[str] = (), changes: Iterable[str] = ()) -> bytes:
     """Return the page for one log, or for two with their folders and HTML on how they differ."""
-    from robot_dynamics.view.plots import figures
+    from robot_dynamics.view.report.plots import figures
 
     two = len(logs) > 1
     parts = [head(" against ".join(f"{log.name}: {log.outcome}" for log in logs))]

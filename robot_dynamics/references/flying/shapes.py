@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from robot_dynamics.jit import Array
-from robot_dynamics.references.flight import Flight, FlightSettings
-from robot_dynamics.references.paths import Path, Sines, standing
+from robot_dynamics.references.flying.flight import Flight, FlightSettings
+from robot_dynamics.references.flying.paths import Path, Sines, standing
 from robot_dynamics.settings import Vector3, setting
 
 _HOVER_POINT = "default: the start, or 1 m above it if that is on the ground"

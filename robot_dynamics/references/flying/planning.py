@@ -8,7 +8,7 @@ import numpy as np
 
 from robot_dynamics.geometry.rotations import wrap
 from robot_dynamics.jit import Array
-from robot_dynamics.references.paths import YAW, Path, Polynomial, hermite, sample, value_of
+from robot_dynamics.references.flying.paths import YAW, Path, Polynomial, hermite, sample, value_of
 
 _METRES_PER_RADIAN = 0.5  # Makes a turn count as a distance.
 SHORTEST_MOVE = 1.0  # [s]

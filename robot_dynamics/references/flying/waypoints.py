@@ -8,8 +8,8 @@ import math
 import numpy as np
 
 from robot_dynamics.jit import Array, Indices, kernel
-from robot_dynamics.references.paths import DEGREE, Polynomial, hermite, sample
-from robot_dynamics.references.planning import SHORTEST_MOVE, Limits, length
+from robot_dynamics.references.flying.paths import DEGREE, Polynomial, hermite, sample
+from robot_dynamics.references.flying.planning import SHORTEST_MOVE, Limits, length
 
 # Closer points are samples of a curve. A spline through them all would amplify their rounding.
 MIN_SPACING = 0.2  # [s]

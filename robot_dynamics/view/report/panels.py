@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
 from robot_dynamics.signals import Array
-from robot_dynamics.view.thinning import drawable, extremes
+from robot_dynamics.view.report.thinning import drawable, extremes
 
 COLORS = (
     *("#d1495b", "#2e8b57", "#30638e", "#e09f3e", "#7b5ea7", "#2a9d9d"),
@@ -37,7 +37,7 @@ class _Panel:
     height: float
 
 
-class Page:
+class Panels:
     """Panels are laid out when it is finished. Their text is never read as mathematics."""
 
     def __init__(self) -> None:

@@ -6,8 +6,8 @@ import numpy as np
 
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
-from robot_dynamics.references.curves import Curve
-from robot_dynamics.references.path_file import PathFile
+from robot_dynamics.references.planar.curves import Curve
+from robot_dynamics.references.planar.path_file import PathFile
 
 _HALF_WIDTH = 0.21  # of a vehicle, as a share of its size
 _EDGE_POINTS = 1500

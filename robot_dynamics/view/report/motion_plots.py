@@ -12,9 +12,9 @@ from robot_dynamics.geometry.rotations import headings, wrap
 from robot_dynamics.recording.body_sheet import ground_speeds, tilts
 from robot_dynamics.recording.log import Log
 from robot_dynamics.signals import Array
-from robot_dynamics.view.charts import Chart, Run, spoken
-from robot_dynamics.view.panels import COLORS, REFERENCE, Page, legend
-from robot_dynamics.view.thinning import drawable, trace
+from robot_dynamics.view.report.charts import Chart, Run, spoken
+from robot_dynamics.view.report.panels import COLORS, REFERENCE, Panels, legend
+from robot_dynamics.view.report.thinning import drawable, trace
 
 MAX_BLOCKS = 8
 _ANGLES = ("roll", "pitch", "yaw")
@@ -22,7 +22,7 @@ _STILL = 1e-6  # [m]
 _LEAST_VIEW = 0.25  # [m] to each side, so that a hover's jitter is not blown up into a journey
 
 
-def from_above(page: Page, runs: Sequence[Run]) -> None:
+def from_above(page: Panels, runs: Sequence[Run]) -> None:
     """Add the paths of the runs that have a position in a plane or in space, teams and all."""
     runs = [r for r in runs if r.log.truth.get("position", np.empty(0)).shape[-1] in (2, 3)]
     if not runs:

@@ -11,8 +11,8 @@ import numpy as np
 
 from robot_dynamics.recording.log import Log
 from robot_dynamics.signals import Array
-from robot_dynamics.view.panels import REFERENCE, Page, curves, largest, legend, shortened
-from robot_dynamics.view.thinning import drawable, envelope, extremes
+from robot_dynamics.view.report.panels import REFERENCE, Panels, curves, largest, legend, shortened
+from robot_dynamics.view.report.thinning import drawable, envelope, extremes
 
 Lines = Sequence[tuple[Array, Array]]  # Each has its times and values.
 RUNS = {"A": "#30638e", "B": "#e8801a"}  # The colours of two runs that are laid over each other.
@@ -77,7 +77,7 @@ def spoken(name: str) -> str:
     return (name[:1].upper() + name[1:]).replace("_", " ")
 
 
-def draw(page: Page, runs: Sequence[Run], charts: Sequence[Sequence[Chart]]) -> None:
+def draw(page: Panels, runs: Sequence[Run], charts: Sequence[Sequence[Chart]]) -> None:
     """Draw each run's charts. Those with the same title and unit share their panels."""
     matched: dict[tuple[str, str], list[tuple[Run, Chart]]] = {}
     for run, own in zip(runs, charts, strict=True):
@@ -132,7 +132,7 @@ def note(axes: Any, *texts: str, side: str = "right") -> None:
         axes.text(x, 0.98, text, ha=side, va="top", transform=axes.transAxes, bbox=_PAPER, **_NOTE)
 
 
-def _together(page: Page, run: Run, chart: Chart) -> None:
+def _together(page: Panels, run: Run, chart: Chart) -> None:
     axes, rows = page.panel(chart.title, f"[{chart.unit_of(None)}]"), chart.rows or np.s_[:]
     time = run.log.time[rows]
     nameless = chart.reference is not None and not any(chart.labels)
@@ -151,7 +151,7 @@ def _together(page: Page, run: Run, chart: Chart) -> None:
     legend(axes)
 
 
-def _apart(page: Page, pairs: Sequence[tuple[Run, Chart]]) -> None:
+def _apart(page: Panels, pairs: Sequence[tuple[Run, Chart]]) -> None:
     """Give each column a strip, in which colour tells the runs apart."""
     units: dict[str, str] = {}
     for _, chart in pairs:

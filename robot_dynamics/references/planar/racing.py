@@ -12,13 +12,13 @@ from robot_dynamics.jit import Array, inline, kernel
 from robot_dynamics.models.dynamic_bicycle import DynamicBicycle
 from robot_dynamics.models.model import MOTION_SIZE, Model
 from robot_dynamics.parts.part import Health
-from robot_dynamics.references import circuit
-from robot_dynamics.references.curves import Curve
-from robot_dynamics.references.motion import limit_speeds
-from robot_dynamics.references.path_file import read_path
+from robot_dynamics.references.planar import circuit
+from robot_dynamics.references.planar.curves import Curve
+from robot_dynamics.references.planar.motion import limit_speeds
+from robot_dynamics.references.planar.path_file import read_path
+from robot_dynamics.references.planar.routes import RESOLUTION
+from robot_dynamics.references.planar.teleop import Teleop, TwistSettings, planar_twist
 from robot_dynamics.references.reference import Reference
-from robot_dynamics.references.routes import RESOLUTION
-from robot_dynamics.references.teleop import Teleop, TwistSettings, planar_twist
 from robot_dynamics.references.twist import cmd_vel
 from robot_dynamics.settings import REQUIRED, setting
 from robot_dynamics.signals import SECOND, Mask

@@ -19,7 +19,7 @@ import numpy as np
 
 from robot_dynamics.geometry.shapes import Color, Shape
 from robot_dynamics.signals import SECOND
-from robot_dynamics.view.page_stage import Stage
+from robot_dynamics.view.page.stage import Stage
 from robot_dynamics.view.scene import Scene
 
 FRAME = 1 / 40  # [s] between two pictures

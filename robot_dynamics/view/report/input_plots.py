@@ -8,8 +8,8 @@ import numpy as np
 
 from robot_dynamics.recording.log import Log
 from robot_dynamics.signals import Array
-from robot_dynamics.view.charts import Chart, spoken
-from robot_dynamics.view.motion_plots import MAX_BLOCKS
+from robot_dynamics.view.report.charts import Chart, spoken
+from robot_dynamics.view.report.motion_plots import MAX_BLOCKS
 
 
 def inputs(log: Log) -> Iterator[Chart]:

@@ -9,8 +9,8 @@ import numpy as np
 
 from robot_dynamics.geometry.vectors import clamp
 from robot_dynamics.jit import Array
-from robot_dynamics.references.paths import ORDERS, YAW
-from robot_dynamics.references.planning import Limits, length
+from robot_dynamics.references.flying.paths import ORDERS, YAW
+from robot_dynamics.references.flying.planning import Limits, length
 
 _STEP = 0.02  # [s] for which the snap is constant
 _KEPT = 10_000  # steps

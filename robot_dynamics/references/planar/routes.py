@@ -10,9 +10,9 @@ import numpy as np
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import HEADING, SPEED, Model
-from robot_dynamics.references import circuit, curves
-from robot_dynamics.references.driving import Driving, DrivingSettings
-from robot_dynamics.references.path_file import read_path
+from robot_dynamics.references.planar import circuit, curves
+from robot_dynamics.references.planar.driving import Driving, DrivingSettings
+from robot_dynamics.references.planar.path_file import read_path
 from robot_dynamics.settings import REQUIRED, Coordinate, setting
 from robot_dynamics.signals import Mask
 

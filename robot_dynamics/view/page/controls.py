@@ -14,8 +14,8 @@ from robot_dynamics.parts.part import TRUE_STATE, Channel
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.signals import SECOND, Array, JointState, Pose, Signal, Text
 from robot_dynamics.simulation.shifts import Shifter
-from robot_dynamics.view import pushes
-from robot_dynamics.view.page import Page
+from robot_dynamics.view.page import pushes
+from robot_dynamics.view.page.page import Page
 from robot_dynamics.view.scene import Scene
 
 _LIVE = ("cmd_vel", "goal_pose", "gait", "push")

@@ -13,9 +13,9 @@ from robot_dynamics.geometry.vectors import clamp
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import HEADING, SPEED, Model
 from robot_dynamics.parts.part import Channel, Health
-from robot_dynamics.references.motion import Motion, Planner, standing
+from robot_dynamics.references.planar.motion import Motion, Planner, standing
+from robot_dynamics.references.planar.teleop import Teleop, TwistSettings, planar_twist, pose_of
 from robot_dynamics.references.reference import MAX_VALUE, Reference
-from robot_dynamics.references.teleop import Teleop, TwistSettings, planar_twist, pose_of
 from robot_dynamics.references.twist import cmd_vel
 from robot_dynamics.settings import Coordinate, setting
 from robot_dynamics.signals import SECOND, Mask, Pose

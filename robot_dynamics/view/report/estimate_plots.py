@@ -10,17 +10,17 @@ from scipy.special import chdtri
 from robot_dynamics.recording.body_sheet import estimate_errors
 from robot_dynamics.recording.log import Log
 from robot_dynamics.signals import UNKNOWN_VARIANCE, Array
-from robot_dynamics.view.charts import Chart, Run, draw, mark_time, note, spoken, zoom
-from robot_dynamics.view.motion_plots import MAX_BLOCKS, is_rotation
-from robot_dynamics.view.panels import REFERENCE, Page, legend
-from robot_dynamics.view.thinning import extremes, means
+from robot_dynamics.view.report.charts import Chart, Run, draw, mark_time, note, spoken, zoom
+from robot_dynamics.view.report.motion_plots import MAX_BLOCKS, is_rotation
+from robot_dynamics.view.report.panels import REFERENCE, Panels, legend
+from robot_dynamics.view.report.thinning import extremes, means
 
 _TURNS = ("about x", "about y", "about z")
 _MEANS = 40
 _EXACT = 1e-5  # An error under this is rounding, or the interpolation's.
 
 
-def estimates(page: Page, runs: Sequence[Run]) -> None:
+def estimates(page: Panels, runs: Sequence[Run]) -> None:
     """Add each axis's error in its 3σ band, the estimated parameters, and the NEES."""
     draw(page, runs, [[*_errors(run.log), *_parameters(run.log)] for run in runs])
     if runs := [run for run in runs if np.isfinite(run.log.estimate["nees"]).any()]:
@@ -69,7 +69,7 @@ def _parameters(log: Log) -> Iterator[Chart]:
         )  # fmt: skip
 
 
-def _nees(page: Page, runs: Sequence[Run]) -> None:
+def _nees(page: Panels, runs: Sequence[Run]) -> None:
     axes, lines, freedoms = page.panel("NEES per degree of freedom", "[no unit]"), [], set()
     for run in runs:
         estimate, whose = run.log.estimate, f"{run.name} " if run.name else ""

@@ -11,9 +11,9 @@ import numpy as np
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.files.table import ANGLE, LENGTH, TIME, Table, axis_names, read_table
 from robot_dynamics.jit import Array
-from robot_dynamics.references import waypoints
-from robot_dynamics.references.flight import Flight, FlightSettings
-from robot_dynamics.references.paths import DEGREE, YAW, Path, Polynomial, sample, standing
+from robot_dynamics.references.flying import waypoints
+from robot_dynamics.references.flying.flight import Flight, FlightSettings
+from robot_dynamics.references.flying.paths import DEGREE, YAW, Path, Polynomial, sample, standing
 from robot_dynamics.references.reference import MAX_VALUE
 from robot_dynamics.settings import REQUIRED, Vector3, setting
 

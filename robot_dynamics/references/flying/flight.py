@@ -25,8 +25,8 @@ from robot_dynamics.models.free_body import BODY_SIZE, MASS, ORIENTATION, VELOCI
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.quadrotor import AIRBORNE, Quadrotor
 from robot_dynamics.parts.part import Channel, Health
-from robot_dynamics.references import feasibility, planning, waypoints
-from robot_dynamics.references.paths import (
+from robot_dynamics.references.flying import feasibility, planning, waypoints
+from robot_dynamics.references.flying.paths import (
     ORDERS,
     YAW,
     Path,
@@ -36,7 +36,7 @@ from robot_dynamics.references.paths import (
     standing,
     value_of,
 )
-from robot_dynamics.references.piloting import Piloted
+from robot_dynamics.references.flying.piloting import Piloted
 from robot_dynamics.references.reference import FRAME, MAX_VALUE, Reference
 from robot_dynamics.references.twist import CmdVelSettings, cmd_vel
 from robot_dynamics.settings import setting

@@ -10,16 +10,16 @@ from matplotlib.colors import to_rgb
 from robot_dynamics.models.feet import FEET
 from robot_dynamics.recording.log import Log
 from robot_dynamics.signals import Mask
-from robot_dynamics.view.charts import Chart, Run, draw, mark_time
-from robot_dynamics.view.panels import COLORS, Page, legend
-from robot_dynamics.view.thinning import means
+from robot_dynamics.view.report.charts import Chart, Run, draw, mark_time
+from robot_dynamics.view.report.panels import COLORS, Panels, legend
+from robot_dynamics.view.report.thinning import means
 
 _NAMES = tuple(foot.replace("_", " ") for foot in FEET)
 _CLOSE_UP = 2.0  # [s]
 _LOADED = 0.02  # of the largest force. Under that, a foot's friction says nothing.
 
 
-def legs(page: Page, runs: Sequence[Run]) -> None:
+def legs(page: Panels, runs: Sequence[Run]) -> None:
     """Add the gait and the forces of those runs that have feet, whole and close up."""
     runs = [run for run in runs if "foot_force" in run.log.truth]
     if not runs:
@@ -44,7 +44,7 @@ def _touching(log: Log) -> Mask:
     return np.asarray(heights <= np.fmin.reduce(heights, axis=None))
 
 
-def _gait(page: Page, runs: Sequence[Run], title: str, spans: Sequence[slice]) -> None:
+def _gait(page: Panels, runs: Sequence[Run], title: str, spans: Sequence[slice]) -> None:
     """Where steps are too many to tell apart, a bar's shade is its share of time on the ground."""
     axes, width, ends = page.panel(title, ""), 0.7 / len(runs), []
     for k, (run, rows) in enumerate(zip(runs, spans, strict=True)):

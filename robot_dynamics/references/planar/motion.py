@@ -21,8 +21,8 @@ from robot_dynamics.models.model import (
     SPEED,
     YAW_RATE,
 )
-from robot_dynamics.references import dubins
-from robot_dynamics.references.curves import Curve, arcs
+from robot_dynamics.references.planar import dubins
+from robot_dynamics.references.planar.curves import Curve, arcs
 
 TIME = MOTION_SIZE
 

@@ -1,0 +1,1 @@
+"""A quadrotor's tasks: smooth paths in x, y, z and yaw."""

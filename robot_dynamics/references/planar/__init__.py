@@ -1,0 +1,1 @@
+"""The tasks of anything that moves in the plane."""
