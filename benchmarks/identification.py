@@ -15,7 +15,7 @@ import numpy as np
 from helpers import ROBOTS, public_data
 
 import robot_dynamics as rd
-from robot_dynamics.analysis.urdf_fit import identify_urdf
+from robot_dynamics.analysis.regression.identify import identify_urdf
 
 SEEDS = 20
 

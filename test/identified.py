@@ -7,8 +7,8 @@ import helpers
 import numpy as np
 
 import robot_dynamics as rd
-from robot_dynamics.analysis.regressor import Regressor
-from robot_dynamics.analysis.urdf_fit import identify_urdf
+from robot_dynamics.analysis.regression.identify import identify_urdf
+from robot_dynamics.analysis.regression.regressor import Regressor
 from robot_dynamics.recording.series import Recording, Series, Topic
 from robot_dynamics.signals import JointState
 

@@ -51,3 +51,8 @@ class Findings:
         parts += [f"<p>{escape(note)}</p>" for note in self.notes]
         parts += [picture(self.page.finish())] if self.page else []
         return "\n".join([*parts, "</html>\n"])
+
+
+def figure(value: float | None) -> str:
+    """Spell a value for a listing."""
+    return "-" if value is None else f"{value:.3g}"

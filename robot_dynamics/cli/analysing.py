@@ -51,17 +51,17 @@ def identify(
             for group in (paths, validate)
         )
         if noise:
-            from robot_dynamics.analysis.noise import identify_noise
+            from robot_dynamics.analysis.filtering.noise import identify_noise
 
             findings = identify_noise(
                 source, robot, fitted, held_out, _span(robot, score), progress
             )
         elif by_regressor:
-            from robot_dynamics.analysis.urdf_fit import identify_urdf
+            from robot_dynamics.analysis.regression.identify import identify_urdf
 
             findings = identify_urdf(robot, fitted, held_out, progress)
         else:
-            from robot_dynamics.analysis.shooting import identify_model
+            from robot_dynamics.analysis.shooting.identify import identify_model
 
             _require_one_port(robot)
             findings = identify_model(robot, names, fitted, held_out, progress)
@@ -88,11 +88,11 @@ def replay(
         recording = read_recording(paths[0], robot, [*_remapped(robot), *mapping], progress)
         commanded = INPUT in recording.series or robot.model.ports[0].name in recording.series
         if ekf or score or not (commanded or horizons or "joint_states" in recording.series):
-            from robot_dynamics.analysis.filter_replay import replay_filter
+            from robot_dynamics.analysis.filtering.replay import replay_filter
 
             findings = replay_filter(robot, recording, _span(robot, score), progress)
         else:
-            from robot_dynamics.analysis.prediction import replay_model
+            from robot_dynamics.analysis.prediction.replay import replay_model
 
             _require_one_port(robot)
             findings = replay_model(robot, recording, horizons, progress)

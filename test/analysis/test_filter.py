@@ -3,8 +3,8 @@ import pytest
 from helpers import ROOT, public_data, simulation, stack
 
 import robot_dynamics as rd
-from robot_dynamics.analysis.filter_replay import replay_filter
-from robot_dynamics.analysis.noise import identify_noise
+from robot_dynamics.analysis.filtering.noise import identify_noise
+from robot_dynamics.analysis.filtering.replay import replay_filter
 from robot_dynamics.recording.reading import read_recording
 
 NANOBENCH = str(ROOT / "examples" / "crazyflie" / "nanobench.yaml")

@@ -7,11 +7,11 @@ from identified import recording, robot_of
 from model_logs import integrated, swing
 
 import robot_dynamics as rd
-from robot_dynamics.analysis.filter_replay import replay_filter
-from robot_dynamics.analysis.noise import identify_noise
-from robot_dynamics.analysis.prediction import replay_model
-from robot_dynamics.analysis.shooting import identify_model
-from robot_dynamics.analysis.urdf_fit import identify_urdf
+from robot_dynamics.analysis.filtering.noise import identify_noise
+from robot_dynamics.analysis.filtering.replay import replay_filter
+from robot_dynamics.analysis.prediction.replay import replay_model
+from robot_dynamics.analysis.regression.identify import identify_urdf
+from robot_dynamics.analysis.shooting.identify import identify_model
 from robot_dynamics.recording.reading import read_recording
 from robot_dynamics.recording.series import INPUT
 from robot_dynamics.scenario.build import build

@@ -8,7 +8,7 @@ import pytest
 from helpers import robot
 from model_logs import keep, made, recorded, swing
 
-from robot_dynamics.analysis.prediction import replay_model
+from robot_dynamics.analysis.prediction.replay import replay_model
 from robot_dynamics.errors import InputError
 from robot_dynamics.recording.series import INPUT
 

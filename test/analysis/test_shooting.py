@@ -8,7 +8,7 @@ from helpers import ROOT, robot
 from model_logs import integrated, keep, made, recorded, swing
 
 import robot_dynamics as rd
-from robot_dynamics.analysis.shooting import identify_model
+from robot_dynamics.analysis.shooting.identify import identify_model
 from robot_dynamics.errors import InputError
 from robot_dynamics.recording.series import INPUT, STATE
 

@@ -12,8 +12,8 @@ from helpers import ROBOTS, public_data
 from identified import altered, base_table, recording, robot_of, swings
 
 import robot_dynamics as rd
-from robot_dynamics.analysis.regressor import Regressor, pseudo_inertia
-from robot_dynamics.analysis.urdf_fit import identify_urdf
+from robot_dynamics.analysis.regression.identify import identify_urdf
+from robot_dynamics.analysis.regression.regressor import Regressor, pseudo_inertia
 from robot_dynamics.errors import InputError
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.multibody.urdf import read_urdf

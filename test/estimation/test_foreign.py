@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from rover import EPOCH, Rover, merged
 
 import robot_dynamics as rd
-from robot_dynamics.analysis.filter_replay import replay_filter
+from robot_dynamics.analysis.filtering.replay import replay_filter
 from robot_dynamics.parts.timekeeper import Timekeeper
 from robot_dynamics.recording.reading import read_recording
 from robot_dynamics.signals import SECOND, UncertainPose

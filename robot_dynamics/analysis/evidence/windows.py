@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.analysis.evidence import Evidence, smoothed
-from robot_dynamics.analysis.quantities import Motion, Quantity
+from robot_dynamics.analysis.evidence.gathering import Evidence
+from robot_dynamics.analysis.evidence.quantities import Motion, Quantity
+from robot_dynamics.analysis.evidence.smoothing import smoothed
 from robot_dynamics.geometry.rotations import headings, quat, rotate
 from robot_dynamics.geometry.vectors import clamp, vec
 from robot_dynamics.jit import Array, Indices, kernel

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from robot_dynamics.analysis import prediction_urdf
-from robot_dynamics.analysis.degrees import require_radians
-from robot_dynamics.analysis.evidence import STILL, evidence, moves
-from robot_dynamics.analysis.findings import Findings, Listing
-from robot_dynamics.analysis.prediction_gaps import lead_of, predict, summary, usual_horizons
-from robot_dynamics.analysis.prediction_plots import draw
+from robot_dynamics.analysis.evidence.degrees import require_radians
+from robot_dynamics.analysis.evidence.gathering import STILL, evidence, moves
+from robot_dynamics.analysis.findings import Findings, Listing, figure
+from robot_dynamics.analysis.prediction import jointed
+from robot_dynamics.analysis.prediction.gaps import lead_of, predict, summary, usual_horizons
+from robot_dynamics.analysis.prediction.plots import draw
 from robot_dynamics.errors import InputError
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.recording.series import Progress, Recording, silent
@@ -26,7 +26,7 @@ def replay_model(
             raise InputError(f"the horizon is {horizon:g}; give a positive time in seconds.")
     model, gathered = robot.model, evidence(robot, recording)
     if isinstance(model, Urdf):
-        prediction_urdf.require_state(model, gathered)
+        jointed.require_state(model, gathered)
     require_radians(robot, recording, gathered.quantities)
     horizons = sorted({float(h) for h in horizons}) or usual_horizons(model, gathered)
     lead = lead_of(model, gathered)
@@ -51,7 +51,7 @@ def replay_model(
     notes = [f"The model ran from {starts} starts in {gathered.duration:.1f} s.", *gathered.notes]
     notes += [STILL] * (not moves(gathered.quantities))
     if isinstance(model, Urdf):
-        notes += prediction_urdf.beyond_limits(model, gathered)
+        notes += jointed.beyond_limits(model, gathered)
     if any(q.bias for q in gathered.quantities):
         notes.append("The IMU's gaps include its biases.")
     if prediction.diverged:
@@ -59,8 +59,3 @@ def replay_model(
     data = {"horizons": horizons, "starts": starts, "diverged": prediction.diverged, "gaps": gaps}
     page = draw({"model": prediction}, horizons[-1])
     return Findings(f"Replay of {recording.path.name}", listings, notes, data, page=page)
-
-
-def figure(value: float | None) -> str:
-    """Spell a value for a listing."""
-    return "-" if value is None else f"{value:.3g}"

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.analysis.windows import Windows, measured_states
+from robot_dynamics.analysis.evidence.windows import Windows, measured_states
 from robot_dynamics.models.model import Model
 from robot_dynamics.signals import Array
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from robot_dynamics.analysis.filter_feed import Feed, Innovations
+from robot_dynamics.analysis.filtering.feed import Feed, Innovations
 from robot_dynamics.analysis.findings import Findings, Listing
 from robot_dynamics.estimation.ekf import Ekf
 from robot_dynamics.estimation.legged import LeggedProcess

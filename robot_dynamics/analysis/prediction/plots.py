@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from robot_dynamics.analysis.prediction_gaps import Prediction, rms
-from robot_dynamics.analysis.windows import SAME_TIME, Samples
+from robot_dynamics.analysis.evidence.windows import SAME_TIME, Samples
+from robot_dynamics.analysis.prediction.gaps import Prediction, rms
 from robot_dynamics.geometry.space import ROTATION
 from robot_dynamics.signals import Array
 from robot_dynamics.view.report.panels import COLORS, REFERENCE, Panels, legend

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.analysis import prediction_urdf
-from robot_dynamics.analysis.evidence import Evidence
-from robot_dynamics.analysis.shooting_segments import Segments
-from robot_dynamics.analysis.windows import SAME_TIME, Samples, Windows
+from robot_dynamics.analysis.evidence.gathering import Evidence
+from robot_dynamics.analysis.evidence.segments import Segments
+from robot_dynamics.analysis.evidence.windows import SAME_TIME, Samples, Windows
+from robot_dynamics.analysis.prediction import jointed
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.recording.series import Progress, silent
@@ -54,7 +54,7 @@ def rms(values: Array) -> float | None:
 def lead_of(model: Model, evidence: Evidence) -> float:
     """Return the time [s] before a start from which the state there is estimated."""
     if model.jointed:
-        return prediction_urdf.LEAD
+        return jointed.LEAD
     slowest = min(10.0 * max(q.period for q in evidence.quantities), model.horizon)
     wanted = max(min(0.25 * model.horizon, 200 * evidence.pacer.period), slowest)
     unmeasured = set(model.space.blocks) - {q.block.name for q in evidence.quantities}
@@ -90,7 +90,7 @@ def predict(
     windows = Windows(evidence, starts, length)
     with np.errstate(all="ignore"):
         if isinstance(model, Urdf):
-            motion = prediction_urdf.roll(robot, model, windows, progress)
+            motion = jointed.roll(robot, model, windows, progress)
         else:
             progress("replaying", 0.0)
             before = Segments(Windows(evidence, starts - lead, lead), model)

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.analysis.degrees import require_radians
-from robot_dynamics.analysis.evidence import Evidence, evidence, require_motion
-from robot_dynamics.analysis.findings import Findings, Listing
-from robot_dynamics.analysis.prediction import figure
-from robot_dynamics.analysis.prediction_gaps import predict, summary, usual_horizons
-from robot_dynamics.analysis.prediction_plots import draw
-from robot_dynamics.analysis.shooting_fit import FEWEST_SEGMENTS, Fit, fit
-from robot_dynamics.analysis.shooting_parameters import Unknowns
+from robot_dynamics.analysis.evidence.degrees import require_radians
+from robot_dynamics.analysis.evidence.gathering import Evidence, evidence, require_motion
+from robot_dynamics.analysis.findings import Findings, Listing, figure
+from robot_dynamics.analysis.prediction.gaps import predict, summary, usual_horizons
+from robot_dynamics.analysis.prediction.plots import draw
+from robot_dynamics.analysis.shooting.fit import FEWEST_SEGMENTS, Fit, fit
+from robot_dynamics.analysis.shooting.unknowns import Unknowns
 from robot_dynamics.errors import InputError
 from robot_dynamics.files.yaml_file import dump_yaml
 from robot_dynamics.recording.series import Progress, Recording, silent

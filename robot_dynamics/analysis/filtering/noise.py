@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.analysis.filter_feed import Feed
-from robot_dynamics.analysis.filter_replay import Pass, Span, filtered, plot, with_unit
+from robot_dynamics.analysis.filtering.feed import Feed
+from robot_dynamics.analysis.filtering.replay import Pass, Span, filtered, plot, with_unit
 from robot_dynamics.analysis.findings import Findings, Listing
 from robot_dynamics.errors import InputError
 from robot_dynamics.estimation.assumed import KEYS, sensor_key

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.analysis.degrees import require_radians
-from robot_dynamics.analysis.evidence import STILL, inputs, moves
-from robot_dynamics.analysis.quantities import quantities
+from robot_dynamics.analysis.evidence.degrees import require_radians
+from robot_dynamics.analysis.evidence.gathering import STILL, inputs, moves
+from robot_dynamics.analysis.evidence.quantities import quantities
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.estimation.assumed import KEYS, sensor_key
 from robot_dynamics.estimation.ekf import Ekf

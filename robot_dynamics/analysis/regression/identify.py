@@ -7,14 +7,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robot_dynamics.analysis import hanging, urdf_findings, validation
-from robot_dynamics.analysis.bandwidth import Bandwidth, choose, excerpt, require_radians
-from robot_dynamics.analysis.consistent import consistent_fit
 from robot_dynamics.analysis.findings import Findings
-from robot_dynamics.analysis.instruments import Estimate, estimate
-from robot_dynamics.analysis.joint_log import FEWEST, LONGEST, SHORTEST, JointLog, Window
-from robot_dynamics.analysis.regressor import Regressor
-from robot_dynamics.analysis.urdf_writing import fitted_files, link_of
+from robot_dynamics.analysis.regression import hanging, listings, validation
+from robot_dynamics.analysis.regression.bandwidth import Bandwidth, choose, excerpt
+from robot_dynamics.analysis.regression.consistent import consistent_fit
+from robot_dynamics.analysis.regression.degrees import require_radians
+from robot_dynamics.analysis.regression.instruments import Estimate, estimate
+from robot_dynamics.analysis.regression.joint_log import FEWEST, LONGEST, SHORTEST, JointLog, Window
+from robot_dynamics.analysis.regression.regressor import Regressor
+from robot_dynamics.analysis.regression.writing import fitted_files, link_of
 from robot_dynamics.errors import InputError
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.multibody.urdf import read_urdf
@@ -77,13 +78,13 @@ def identify_urdf(
     findings.notes += [
         f"Fitted on {seconds[0]:.1f} s, and validated on {seconds[1]:.1f} s of {source}.",
         f"The filter's cut-off is {bandwidth.cutoff:.2g} Hz, which predicts the efforts best.",
-        *urdf_findings.of_logs(logs, len(fitted)),
+        *listings.of_logs(logs, len(fitted)),
     ]
-    urdf_findings.add_flaws(findings, model, flaws)
-    urdf_findings.add_score(findings, model, score)
-    urdf_findings.add_links(findings, old, links)
-    urdf_findings.add_joints(findings, regressor, of_joints)
-    urdf_findings.add_base(findings, regressor, found, fit)
+    listings.add_flaws(findings, model, flaws)
+    listings.add_score(findings, model, score)
+    listings.add_links(findings, old, links)
+    listings.add_joints(findings, regressor, of_joints)
+    listings.add_base(findings, regressor, found, fit)
     findings.files, notes = fitted_files(model, robot.scenario.model, links, of_joints)
     findings.notes += notes
     return findings

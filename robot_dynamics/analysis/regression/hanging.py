@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from robot_dynamics.analysis.joint_log import JointLog
-from robot_dynamics.analysis.regressor import Regressor
+from robot_dynamics.analysis.regression.joint_log import JointLog
+from robot_dynamics.analysis.regression.regressor import Regressor
 from robot_dynamics.signals import Array
 
 _AT_ZERO = 2e-3  # [rad] beyond the noise, which is a few counts of an encoder

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.analysis.evidence import MOVING, evidence, smoothed
-from robot_dynamics.analysis.quantities import Quantity
-from robot_dynamics.analysis.shooting_segments import Segments
-from robot_dynamics.analysis.windows import Windows
+from robot_dynamics.analysis.evidence.gathering import MOVING, evidence
+from robot_dynamics.analysis.evidence.quantities import Quantity
+from robot_dynamics.analysis.evidence.segments import Segments
+from robot_dynamics.analysis.evidence.smoothing import smoothed
+from robot_dynamics.analysis.evidence.windows import Windows
 from robot_dynamics.errors import InputError
 from robot_dynamics.geometry.space import ROTATION
 from robot_dynamics.models.urdf import Urdf

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robot_dynamics.analysis.regressor import Regressor
+from robot_dynamics.analysis.regression.regressor import Regressor
 from robot_dynamics.signals import Array
 
 # An effect below this share of the largest counts as none. Files write π as 3.1416, which tilts

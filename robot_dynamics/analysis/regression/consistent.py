@@ -12,8 +12,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robot_dynamics.analysis.instruments import Estimate
-from robot_dynamics.analysis.regressor import INERTIAL, Regressor, inertial_values, pseudo_inertia
+from robot_dynamics.analysis.regression.instruments import Estimate
+from robot_dynamics.analysis.regression.regressor import (
+    INERTIAL,
+    Regressor,
+    inertial_values,
+    pseudo_inertia,
+)
 from robot_dynamics.multibody.description import Link
 from robot_dynamics.signals import Array
 

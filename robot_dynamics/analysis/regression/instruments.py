@@ -16,10 +16,11 @@ from typing import Any
 import numpy as np
 from scipy.fft import next_fast_len
 
-from robot_dynamics.analysis.bandwidth import CELLS, RATE, SETTLING, WIDER, Bandwidth
-from robot_dynamics.analysis.base_parameters import Base
-from robot_dynamics.analysis.joint_log import LONGEST, JointLog, Spectrum, Window, gain
-from robot_dynamics.analysis.regressor import Regressor
+from robot_dynamics.analysis.regression.bandwidth import CELLS, RATE, SETTLING, WIDER, Bandwidth
+from robot_dynamics.analysis.regression.base_parameters import Base
+from robot_dynamics.analysis.regression.joint_log import LONGEST, JointLog, Window
+from robot_dynamics.analysis.regression.regressor import Regressor
+from robot_dynamics.analysis.regression.spectrum import Spectrum, low_passed
 from robot_dynamics.signals import Array
 
 _RAMP = 6.0  # A joint's samples count in full from this many times its creeping speed.
@@ -141,7 +142,7 @@ def estimate(
         e = _equations(regressor, piece, logs, bandwidth, delay)
         Z = whitening / scales @ e.Z[:, used] * (e.moving * e.taper)[:, None]
         residuals = e.efforts - first @ e.Y[:, used]
-        slow = _low_passed(residuals * e.taper, bandwidth.band / e.rate)
+        slow = low_passed(residuals * e.taper, bandwidth.band / e.rate)
         variances += (e.moving * slow**2).sum(axis=1)
         roots = np.sqrt(weights)[:, None]
         covariance += _scatter(Z * roots[:, None], residuals * roots, e.moving * e.taper)
@@ -194,7 +195,7 @@ def _equations(
 
     # Friction's steps go through the efforts' filter, from a finer grid so that they lie right.
     speeds = motion.smooth(cutoff, 4 * steps, 1)[1]
-    directions = _low_passed(np.sign(speeds), WIDER * cutoff / (4 * rate))
+    directions = low_passed(np.sign(speeds), WIDER * cutoff / (4 * rate))
     speeds = speeds[:, ::4]
     offsets = np.hstack([np.eye(len(speeds)) * (log is window.log) for log in logs])
     offsets = np.broadcast_to(offsets[:, :, None], (*offsets.shape, steps))
@@ -234,12 +235,6 @@ def _averaged(values: Any) -> Any:
     padded = np.pad(values, [(_NEIGHBOURS,) * 2] + [(0, 0)] * (values.ndim - 1), mode="reflect")
     width = 2 * _NEIGHBOURS + 1
     return sum(padded[k : k + len(values)] for k in range(width)) / width
-
-
-def _low_passed(values: Array, cutoff: float) -> Array:
-    """Filter even samples as `Spectrum` does. The cut-off is in cycles a sample."""
-    steps = values.shape[1]
-    return np.fft.irfft(np.fft.rfft(values) * gain(np.fft.rfftfreq(steps), cutoff), steps)
 
 
 def _ramp(x: Array) -> Array:

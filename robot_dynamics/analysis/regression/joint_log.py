@@ -1,11 +1,10 @@
-"""A recording's joint positions and efforts, checked, cut into windows and filtered."""
+"""A recording's joint positions and efforts, checked and cut into windows."""
 
 from __future__ import annotations
 
 import itertools
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +18,6 @@ SHORTEST, FEWEST = 1.5, 30  # [s] and samples, of a window that is worth filteri
 LONGEST = 60.0  # [s] of a window
 DEGREES = "The angles are likely in degrees. Give radians, or name the unit with --map."
 _BRIDGED = 0.05  # [s]: a straight line across a shorter gap does less harm than a cut
-_ORDER = 4  # of the Butterworth filter, in each direction
 _STILL = 8.0  # A joint whose positions scatter by fewer of their noise's deviations stands still.
 
 
@@ -148,45 +146,3 @@ class Window:
         """Return it in equal parts that last about so long [s] at most."""
         count = min(math.ceil(self.duration / longest), len(self.rows) // (2 * FEWEST))
         return self.cut(*np.linspace(0.0, 1.0, max(count, 1) + 1))
-
-
-def gain(frequencies: NDArray[Any], cutoff: float) -> Array:
-    """Return the gain of a Butterworth filter that is run both ways, and so has no lag."""
-    return 1.0 / (1.0 + (frequencies / cutoff) ** (2 * _ORDER))
-
-
-class Spectrum:
-    """Signals as a line and a sine series, in which filters, rates and delays are exact."""
-
-    def __init__(self, time: Array, values: Array, period: float) -> None:
-        """`values` is (signals, samples). They are resampled at about this period [s]."""
-        self.start, self.duration = time[0], time[-1] - time[0]
-        self.steps = max(round(self.duration / period), 2)
-        grid = np.linspace(time[0], time[-1], self.steps + 1)
-        even = np.array([np.interp(grid, time, row) for row in values])
-        self._first, self._slope = even[:, :1], (even[:, -1:] - even[:, :1]) / self.duration
-        rest = even - self._first - self._slope * (grid - self.start)
-        self._terms = np.fft.rfft(np.hstack((rest, -rest[:, -2:0:-1])), norm="forward")
-        self.frequencies = np.arange(self.steps + 1) / (2.0 * self.duration)  # [Hz]
-
-    def grid(self, steps: int) -> Array:
-        """Return the times [s] of what `smooth` gives."""
-        return self.start + self.duration * np.arange(steps) / steps
-
-    def smooth(self, cutoff: float, steps: int, rates: int = 0, ahead: float = 0.0) -> Array:
-        """Return the low-passed signals and their first rates, (1 + rates, signals, steps).
-
-        The values are those of `ahead` [s] after each time of the grid.
-        """
-        frequencies = self.frequencies[: steps + 1]
-        s = 2j * np.pi * frequencies
-        terms = self._terms[:, : steps + 1] * (np.exp(s * ahead) * gain(frequencies, cutoff))
-        found = np.array(
-            [
-                np.fft.irfft(terms * s**k, 2 * steps, norm="forward")[:, :steps]
-                for k in range(rates + 1)
-            ]
-        )
-        found[0] += self._first + self._slope * (self.grid(steps) - self.start + ahead)
-        found[1:2] += self._slope
-        return found

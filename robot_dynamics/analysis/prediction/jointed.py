@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from robot_dynamics.analysis.evidence import MOVING, Evidence
-from robot_dynamics.analysis.quantities import Motion
-from robot_dynamics.analysis.windows import SAME_TIME, Windows, measured_states
+from robot_dynamics.analysis.evidence.gathering import MOVING, Evidence
+from robot_dynamics.analysis.evidence.quantities import Motion
+from robot_dynamics.analysis.evidence.windows import SAME_TIME, Windows, measured_states
 from robot_dynamics.errors import RunError
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.multibody import actuators, world

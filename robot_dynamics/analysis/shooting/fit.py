@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from robot_dynamics.analysis.evidence import Evidence
-from robot_dynamics.analysis.shooting_parameters import DELAY, Unknowns
-from robot_dynamics.analysis.shooting_segments import Linearization, Segments
-from robot_dynamics.analysis.windows import Windows
+from robot_dynamics.analysis.evidence.gathering import Evidence
+from robot_dynamics.analysis.evidence.segments import Linearization, Segments
+from robot_dynamics.analysis.evidence.windows import Windows
+from robot_dynamics.analysis.shooting.unknowns import DELAY, Unknowns
 from robot_dynamics.models.model import Model
 from robot_dynamics.recording.series import Progress
 from robot_dynamics.sensors.body import moving_rows

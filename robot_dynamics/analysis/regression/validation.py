@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robot_dynamics.analysis.bandwidth import SETTLING, Bandwidth, predict
-from robot_dynamics.analysis.instruments import Flaws
-from robot_dynamics.analysis.joint_log import LONGEST, Window
-from robot_dynamics.analysis.regressor import Regressor
+from robot_dynamics.analysis.regression.bandwidth import SETTLING, Bandwidth, predict
+from robot_dynamics.analysis.regression.instruments import Flaws
+from robot_dynamics.analysis.regression.joint_log import LONGEST, Window
+from robot_dynamics.analysis.regression.regressor import Regressor
 from robot_dynamics.signals import Array
 from robot_dynamics.view.report.panels import COLORS, TRUTH, Panels, legend
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.fft import next_fast_len
 
-from robot_dynamics.analysis.joint_log import DEGREES, LONGEST, JointLog, Spectrum, Window
-from robot_dynamics.analysis.regressor import Regressor
+from robot_dynamics.analysis.regression.joint_log import LONGEST, Window
+from robot_dynamics.analysis.regression.regressor import Regressor
+from robot_dynamics.analysis.regression.spectrum import Spectrum
 from robot_dynamics.signals import Array
 
 CELLS = 5_000_000  # of a regressor that is in memory at once
@@ -19,7 +20,6 @@ RATE = 10.0  # samples in a period of the cut-off, after decimation
 SETTLING = 1.5  # periods of the cut-off, which are left out at each end of a window
 _CUTOFFS = 0.5 * 2.0 ** (np.arange(17) / 3)  # [Hz]
 _TRIAL_SAMPLES, _TRIAL_EDGE = 3000, 0.1  # in all, and the share of a window left out at each end
-_STRIDE = 5
 _HELD = 0.99  # of each joint's squared speed lies below the band of its motion
 _BLURS = (0.03, 0.25, 0.5, 1.0, 2.0)  # of the creeping speed
 _CREEPING = 0.05  # of a joint's usual speed
@@ -49,35 +49,12 @@ def excerpt(windows: Sequence[Window]) -> list[Window]:
     return [pieces[i] for i in sorted(chosen)]
 
 
-def require_radians(regressor: Regressor, log: JointLog) -> None:
-    """Without end stops, only the recorded speeds or the physics can tell degrees from radians."""
-    windows = excerpt(log.stretches)
-    longest = max(windows, key=lambda window: window.duration)
-    if log.velocity is not None:
-        # Travel over a few samples, which noise and a lag change little.
-        q, time = longest.positions()[:, ::_STRIDE], longest.time[::_STRIDE]
-        rates, speeds = np.diff(q) / np.diff(time), log.velocity[longest.rows[::_STRIDE]].T[:, 1:]
-        for joint, x, v in zip(log.model.joint_names, rates, np.nan_to_num(speeds), strict=True):
-            if x @ v > 0.7 * np.linalg.norm(x) * np.linalg.norm(v) and 40 < x @ v / (v @ v) < 80:
-                problem = f"{joint} moves at {x @ v / (v @ v):.0f} times its recorded velocity"
-                raise log.recording.fault(f"{problem}. {DEGREES}")
-    if max(np.ptp(log.position[w.rows], axis=0).max() for w in windows) > 2.1 * math.pi:
-        trials = (
-            _Trial(regressor, [replace(w, angle_unit=unit) for w in windows])
-            for unit in (1.0, math.pi / 180)
-        )
-        as_radians, as_degrees = (min(map(trial.misfit, trial.cutoffs[::3])) for trial in trials)
-        if as_degrees < 0.5 * as_radians:
-            problem = "its efforts fit the motion far better if 180 stands for half a turn"
-            raise log.recording.fault(f"{problem}. {DEGREES}")
-
-
 def choose(regressor: Regressor, windows: Sequence[Window]) -> Bandwidth:
     """Take the cut-off at which least squares comes closest to the unfiltered efforts.
 
     A lower one loses motion, and a higher one lets in noise that the efforts do not share.
     """
-    trial = _Trial(regressor, windows)
+    trial = Trial(regressor, windows)
     cutoff = float(min(trial.cutoffs, key=trial.misfit))
 
     speeds = [motion.smooth(cutoff, motion.steps, 1)[1] for motion in trial.motions]
@@ -114,7 +91,7 @@ def predict(
     return efforts.reshape(friction.shape) + friction
 
 
-class _Trial:
+class Trial:
     """The same unfiltered samples, for every cut-off."""
 
     def __init__(self, regressor: Regressor, windows: Sequence[Window]) -> None:

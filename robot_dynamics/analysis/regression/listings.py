@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.analysis import validation
-from robot_dynamics.analysis.consistent import Fit
 from robot_dynamics.analysis.findings import Findings, Listing
-from robot_dynamics.analysis.instruments import Estimate, Flaws
-from robot_dynamics.analysis.joint_log import JointLog
-from robot_dynamics.analysis.regressor import OF_JOINT, Regressor, moments_by_name
+from robot_dynamics.analysis.regression import validation
+from robot_dynamics.analysis.regression.consistent import Fit
+from robot_dynamics.analysis.regression.instruments import Estimate, Flaws
+from robot_dynamics.analysis.regression.joint_log import JointLog
+from robot_dynamics.analysis.regression.regressor import OF_JOINT, Regressor, moments_by_name
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.multibody.description import Link
 from robot_dynamics.signals import Array

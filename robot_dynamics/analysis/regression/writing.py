@@ -9,7 +9,7 @@ from xml.etree.ElementTree import tostring
 
 import numpy as np
 
-from robot_dynamics.analysis.regressor import OF_JOINT, moments_by_name
+from robot_dynamics.analysis.regression.regressor import OF_JOINT, moments_by_name
 from robot_dynamics.files.text import read_text
 from robot_dynamics.files.xml_file import MAX_BYTES, parse_xml
 from robot_dynamics.files.yaml_file import dump_yaml

@@ -1,0 +1,1 @@
+"""`replay --ekf` and `identify --noise`: the EKF on a recording."""

@@ -1,0 +1,1 @@
+"""`replay`: how far ahead a model predicts a recording."""

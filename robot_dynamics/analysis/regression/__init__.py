@@ -1,0 +1,1 @@
+"""`identify` of a URDF robot, whose joint efforts are linear in its parameters."""

@@ -1,0 +1,1 @@
+"""`identify --fit`: any model's parameters, by multiple shooting."""
