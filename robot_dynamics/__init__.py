@@ -11,10 +11,9 @@ if TYPE_CHECKING:
     from robot_dynamics.batch.batch import Batch
     from robot_dynamics.control.controller import Controller
     from robot_dynamics.learning.registration import make_env, make_vector_env, register_envs
-    from robot_dynamics.models.model import Model
+    from robot_dynamics.models.model import Model, model
     from robot_dynamics.multibody.robot import Robot
     from robot_dynamics.optimal.lqr import lqr
-    from robot_dynamics.scenario.build import model
     from robot_dynamics.simulation.offline import simulate
 
 __version__ = "0.1.0"
@@ -42,7 +41,7 @@ _HOMES = {
     "lqr": "optimal.lqr",
     "make_env": "learning.registration",
     "make_vector_env": "learning.registration",
-    "model": "scenario.build",
+    "model": "models.model",
     "register_envs": "learning.registration",
     "simulate": "simulation.offline",
 }

@@ -17,7 +17,7 @@ from robot_dynamics.files.yaml_file import read_yaml
 
 def show() -> None:
     """Print the models and the scenarios."""
-    from robot_dynamics.scenario.build import model
+    from robot_dynamics.models.model import model
 
     models = Table("model", "states", "inputs", "classification", "equations", box=None)
     models.columns[0].no_wrap = True

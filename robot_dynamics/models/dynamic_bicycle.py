@@ -19,8 +19,7 @@ from robot_dynamics.geometry.space import Block, scalar
 from robot_dynamics.geometry.vectors import clamp
 from robot_dynamics.jit import Array, inline
 from robot_dynamics.models import drawing, kinematic_bicycle
-from robot_dynamics.models.envelope import Envelope
-from robot_dynamics.models.model import ACCELERATION, CURVATURE, HEADING, SPEED, YAW_RATE
+from robot_dynamics.models.planar import ACCELERATION, CURVATURE, HEADING, SPEED, YAW_RATE, Envelope
 from robot_dynamics.models.vehicle import POSE_BLOCKS, Vehicle
 from robot_dynamics.settings import setting
 
@@ -30,6 +29,7 @@ _LEAST_FRICTION = 0.02  # A filter's guess may stray below zero.
 # The same cars as in `kinematic_bicycle`. Their stiffnesses hold at the static axle loads.
 _PRESETS: dict[str, dict[str, Any]] = {
     "saloon": {
+        **kinematic_bicycle.LIMITS["saloon"],
         "mass": 1093.2952,
         "inertia": 1791.5995,
         "front_length": 1.1561957,
@@ -38,6 +38,7 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "rear_stiffness": 105_400.3,
     },
     "racer": {
+        **kinematic_bicycle.LIMITS["racer"],
         "mass": 3.74,
         "inertia": 0.04712,
         "front_length": 0.15875,
@@ -46,9 +47,6 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "rear_stiffness": 100.95,
     },
 }
-for _name, _preset in _PRESETS.items():
-    _preset |= kinematic_bicycle.PRESETS[_name] | {"max_speed": kinematic_bicycle.TOP_SPEEDS[_name]}
-    del _preset["wheelbase"]
 
 
 class DynamicBicycleParameters(kinematic_bicycle.CarParameters):

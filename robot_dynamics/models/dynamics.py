@@ -36,6 +36,7 @@ class Dynamics:
 
     classes: tuple[str, ...] = ()
     noise_density: Array  # Qc: the covariance a second of w, in tangent coordinates.
+    _held_for: tuple[float, bytes] | None = None  # The dt and p of the last `_hold`.
 
     def define(
         self,
@@ -71,18 +72,21 @@ class Dynamics:
     @functools.cached_property
     def functions(self) -> Indices:
         """The addresses of the compiled model functions, for the kernels in `discrete`."""
-        if len(inspect.signature(self._derivative).parameters) == 3:
-            derivative = equations.address(self._derivative, self._fields)
-        else:
-            derivative = jit.address(self._derivative)
-        return np.array((derivative, jit.address(self._constraint)), dtype=np.int64)
+        derivative, constraint, theirs = self.sources
+        try:
+            compiled = jit.address(derivative, allocates=theirs)
+        except Exception as error:
+            if not theirs:
+                raise
+            raise InputError(equations.explain(self._derivative, self._fields, error)) from None
+        return np.array((compiled, jit.address(constraint)), dtype=np.int64)
 
     @property
     def sources(self) -> tuple[ModelFunction, ModelFunction | None, bool]:
-        """The model functions before compiling, and whether the derivative may create arrays."""
+        """The model functions before compiling, and whether f is a user's, which may allocate."""
         if len(inspect.signature(self._derivative).parameters) == 3:
-            derivative, allocates = equations.model_function(self._derivative, self._fields)
-            return derivative, self._constraint, allocates
+            derivative, theirs = equations.model_function(self._derivative, self._fields)
+            return derivative, self._constraint, theirs
         return self._derivative, self._constraint, False
 
     def f(self, x: ArrayLike, u: ArrayLike | None = None) -> Array:
@@ -178,7 +182,7 @@ class Dynamics:
     def _hold(self, dt: float) -> tuple[Array, Array]:
         """Return the exact step of a linear model: the exponential of [[A, B], [0, 0]] dt."""
         key = dt, self.p.tobytes()
-        if getattr(self, "_held_for", None) != key:
+        if self._held_for != key:
             from scipy.linalg import expm
 
             M, n = np.zeros((self.nx + self.nu,) * 2), self.nx

@@ -17,7 +17,6 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 from robot_dynamics import jit
-from robot_dynamics.errors import InputError
 from robot_dynamics.jit import Array, ModelFunction
 
 Equations = Callable[[Array, Array, Any], Any]
@@ -25,17 +24,6 @@ Fields = tuple[tuple[str, tuple[int, ...]], ...]  # The name and shape of each p
 
 types: Any = numba.types
 _OURS = "robot_dynamics."
-
-
-def address(f: Equations, fields: Fields) -> int:
-    """Compile `f`, and return its address for `jit.call`. An InputError names a bad line."""
-    function, theirs = model_function(f, fields)
-    try:
-        return jit.address(function, allocates=theirs)
-    except Exception as error:
-        if not theirs:
-            raise
-        raise InputError(_explain(f, fields, error)) from None
 
 
 def model_function(f: Equations, fields: Fields) -> tuple[ModelFunction, bool]:
@@ -158,9 +146,9 @@ def _fingerprint(f: Equations) -> str:
     return digest.hexdigest()
 
 
-def _explain(f: Equations, fields: Fields, error: Exception) -> str:
-    """Compile f alone, so that Numba's complaint is about the user's code and not its wrapper."""
-    try:
+def explain(f: Equations, fields: Fields, error: Exception) -> str:
+    """Say which line of a user's f caused an error in compiling its model function."""
+    try:  # Alone, so that Numba's complaint is about the user's code and not its wrapper.
         numba.njit(f).compile((types.float64[::1], types.float64[::1], _record(fields)))
     except Exception as direct:
         error = direct

@@ -4,21 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from robot_dynamics.geometry.space import Block
 from robot_dynamics.jit import Array
-from robot_dynamics.models.envelope import Envelope
-from robot_dynamics.models.model import (
-    ACCELERATION,
-    HEADING,
-    SPEED,
-    YAW_RATE,
-    Model,
-    ModelParameters,
-)
+from robot_dynamics.models.model import Defaults, Model, ModelParameters
+from robot_dynamics.models.planar import ACCELERATION, HEADING, SPEED, YAW_RATE, Envelope
 from robot_dynamics.settings import setting
 
 
@@ -59,10 +52,7 @@ def _in_world(motion: Array, ahead: Array, left: Array | float) -> Array:
 
 class _Integrator(Model):
     classes = ("linear", "control-affine", "fully actuated")
-    defaults: ClassVar[Mapping[str, str]] = {
-        "controller": "lqr",
-        "reference": "state",
-    }
+    defaults = Defaults(("lqr",), "state")
     size = 0.4
 
 

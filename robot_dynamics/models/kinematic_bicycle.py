@@ -14,19 +14,22 @@ from robot_dynamics.geometry.shapes import Shape
 from robot_dynamics.geometry.space import scalar
 from robot_dynamics.jit import Array
 from robot_dynamics.models import drawing
-from robot_dynamics.models.envelope import Envelope
-from robot_dynamics.models.model import ACCELERATION, CURVATURE, SPEED, ModelParameters
+from robot_dynamics.models.model import ModelParameters
+from robot_dynamics.models.planar import ACCELERATION, CURVATURE, SPEED, Envelope
 from robot_dynamics.models.vehicle import POSE_BLOCKS, Vehicle
 from robot_dynamics.settings import setting
 
 INPUTS = (scalar("acceleration", "m/s²"), scalar("steering", "rad"))
 
 # CommonRoad's BMW 320i, with a road car's steering lock, and the car of the F1TENTH simulator.
-PRESETS: dict[str, dict[str, Any]] = {
-    "saloon": {"wheelbase": 2.5789128, "max_steering": 0.6, "max_acceleration": 11.5},
-    "racer": {"wheelbase": 0.3302, "max_steering": 0.4189, "max_acceleration": 9.51},
+LIMITS = {
+    "saloon": {"max_steering": 0.6, "max_acceleration": 11.5, "max_speed": 50.8},
+    "racer": {"max_steering": 0.4189, "max_acceleration": 9.51, "max_speed": 20.0},
 }
-TOP_SPEEDS = {"saloon": 50.8, "racer": 20.0}  # [m/s]
+_PRESETS = {
+    "saloon": {**LIMITS["saloon"], "wheelbase": 2.5789128},
+    "racer": {**LIMITS["racer"], "wheelbase": 0.3302},
+}
 
 
 class CarParameters(ModelParameters):
@@ -57,8 +60,7 @@ class KinematicBicycle(Vehicle):
     classes = ("nonlinear", "underactuated", "nonholonomic")
 
     def __init__(self, **given: Any) -> None:
-        presets = {name: PRESETS[name] | {"max_speed": TOP_SPEEDS[name]} for name in PRESETS}
-        self.parameters = values = self.completed(given, presets, "saloon", {})
+        self.parameters = values = self.completed(given, _PRESETS, "saloon", {})
         state, length = (*POSE_BLOCKS, scalar("speed", "m/s")), values.wheelbase
         self.define(state, INPUTS, {"wheelbase": length}, _derivative)
         self.limit_inputs(values.max_acceleration, values.max_steering)

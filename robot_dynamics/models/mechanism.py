@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from robot_dynamics.geometry.space import Block
-from robot_dynamics.models.model import Model, ModelParameters
+from robot_dynamics.models.model import Defaults, Model, ModelParameters
 from robot_dynamics.models.ports import effort_port
 from robot_dynamics.settings import setting
 
@@ -25,10 +25,7 @@ class MechanismParameters(ModelParameters):
 class Mechanism(Model):
     """State: joint_position, joint_velocity. Input: the effort of one joint. Angle zero hangs."""
 
-    defaults: ClassVar[Mapping[str, str]] = {
-        "controller": "lqr",
-        "reference": "state",
-    }
+    defaults = Defaults(("lqr",), "state")
     sensors = ("joint_states",)
     classes: tuple[str, ...] = ("nonlinear", "control-affine", "underactuated")
     sliding: ClassVar[tuple[str, ...]] = ()  # The joints that are not hinges.

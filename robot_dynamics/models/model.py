@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from robot_dynamics import registry
 from robot_dynamics.errors import InputError, choices, within
 from robot_dynamics.geometry.shapes import Shape
 from robot_dynamics.geometry.space import ROTATION, Block
@@ -17,13 +18,10 @@ from robot_dynamics.models import adjoint, declaration, discrete, drawing
 from robot_dynamics.models.body import Body
 from robot_dynamics.models.classes import classify, stable_step
 from robot_dynamics.models.dynamics import ZOH, Dynamics
-from robot_dynamics.models.envelope import Envelope
+from robot_dynamics.models.planar import HEADING, Envelope
 from robot_dynamics.models.ports import Port, command_port
 from robot_dynamics.models.process_noise import ProcessNoise, density
 from robot_dynamics.settings import Settings, plain, setting, show, unit_of, validate
-
-# The columns of a motion in the plane: pose, signed speed, yaw rate, curvature and acceleration.
-X, Y, HEADING, SPEED, YAW_RATE, CURVATURE, ACCELERATION, MOTION_SIZE = range(8)
 
 
 class ModelParameters(Settings):
@@ -37,6 +35,14 @@ class ModelParameters(Settings):
         "by state block, the random walk of each axis in its unit/√s, one number or a list;"
         " or the whole density Qc, as a matrix in tangent coordinates",
     )
+
+
+class Defaults(NamedTuple):
+    """What a scenario gets for the blocks that it leaves out."""
+
+    controllers: tuple[str, ...]  # The types of a chain. Naming the first brings the others.
+    reference: str
+    rviz: str = ""  # The name of a shipped rviz file; without one, its body decides.
 
 
 class Model(Dynamics):
@@ -56,13 +62,9 @@ class Model(Dynamics):
     Parameters: ClassVar[type[ModelParameters]] = ModelParameters
     formula: ClassVar[str] = ""  # Its equations in one line, for listings.
     equations: ClassVar[Any] = None  # A user's f.
-    # The types that a scenario gets for the blocks that it leaves out, and any rviz file as `view`.
-    defaults: ClassVar[Mapping[str, str]] = {
-        "controller": "mpc",
-        "reference": "state",
-    }
 
     parameters: Any
+    defaults = Defaults(("mpc",), "state")
     ports: tuple[Port, ...] = ()
     family = ""  # Which references it can follow, beyond those for any model.
     sensors: tuple[str, ...] = ("state",)  # Those that are on by default.
@@ -294,6 +296,21 @@ class Model(Dynamics):
         if self.body:
             return drawing.marker(self.body.pose(x), self.body.turns, self.size)
         return drawing.bars(x)
+
+
+def model(name: str, /, **parameters: Any) -> Model:
+    """Return a model by its name in `robot-dynamics list` or as file.py:Class, with parameters."""
+    return registry.lookup("model", name, Model)(**parameters)
+
+
+def require_within(names: Sequence[str], values: Array, limits: Array) -> None:
+    """Raise an InputError if a value is beyond its limits, shape (2, n), by more than rounding."""
+    low, high = limits
+    for i in np.flatnonzero((values < low - 1e-3) | (values > high + 1e-3))[:1]:
+        raise InputError(
+            f"{names[i]} = {values[i]:g} is outside its limits [{low[i]:g}, {high[i]:g}]. Choose a"
+            " value between them; angles are in radians."
+        )
 
 
 def _block_values(block: Block, value: Any) -> Array:

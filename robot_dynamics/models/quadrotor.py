@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import field_validator
@@ -37,7 +37,7 @@ from robot_dynamics.models.free_body import (
     body_p,
     newton_euler,
 )
-from robot_dynamics.models.model import Model, ModelParameters
+from robot_dynamics.models.model import Defaults, Model, ModelParameters
 from robot_dynamics.models.ports import Port
 from robot_dynamics.settings import NonNegative, setting
 from robot_dynamics.signals import Wrench
@@ -168,11 +168,7 @@ class Quadrotor(Model):
     sensors = ("odom", "joint_states", "imu")
     free_body = True
     surroundings = SURROUNDINGS
-    defaults: ClassVar[Mapping[str, str]] = {
-        "controller": "cascade",
-        "reference": "hover",
-        "view": "quadrotor",
-    }
+    defaults = Defaults(("cascade",), "hover", rviz="quadrotor")
     weights: Mapping[str, Any] = {
         "position": 10.0,
         "orientation": 1.0,

@@ -12,7 +12,7 @@ from robot_dynamics.errors import InputError, within
 from robot_dynamics.jit import Array
 from robot_dynamics.models.feet import FEET
 from robot_dynamics.models.legs import find_legs, knees_of
-from robot_dynamics.models.model import Model
+from robot_dynamics.models.model import Defaults, Model
 from robot_dynamics.models.quadruped_srb import QuadrupedSrb
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.models.urdf_parameters import UrdfParameters
@@ -62,7 +62,7 @@ class Quadruped(Urdf):
             ("imu", "joint_states"),
             ("nonlinear", "hybrid", "underactuated"),
         )
-        self.defaults = {"controller": "quadruped_mpc legs", "reference": "cmd_vel", "view": "urdf"}  # type: ignore[misc]
+        self.defaults = Defaults(("quadruped_mpc", "legs"), "cmd_vel", rviz="urdf")
         if not self.free_body:
             raise InputError("a quadruped floats. Remove this.", "floating")
         self.legs = find_legs(self.tree, values.feet, self.notices)

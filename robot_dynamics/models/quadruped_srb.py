@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -47,7 +47,7 @@ from robot_dynamics.models.free_body import (
     body_p,
     newton_euler,
 )
-from robot_dynamics.models.model import Model, ModelParameters
+from robot_dynamics.models.model import Defaults, Model, ModelParameters
 from robot_dynamics.models.quadruped_shapes import draw
 from robot_dynamics.settings import Positive, setting
 
@@ -179,11 +179,7 @@ class QuadrupedSrb(Model):
     sensors = ("odom", "imu")
     free_body = True
     surroundings = SURROUNDINGS
-    defaults: ClassVar[Mapping[str, str]] = {
-        "controller": "quadruped_mpc",
-        "reference": "cmd_vel",
-        "view": "quadruped",
-    }
+    defaults = Defaults(("quadruped_mpc",), "cmd_vel", rviz="quadruped")
     ports = feet.PORTS
     smooth = False
     command_timeout = 0.06

@@ -14,8 +14,8 @@ from robot_dynamics.geometry.shapes import Shape
 from robot_dynamics.geometry.space import scalar
 from robot_dynamics.jit import Array
 from robot_dynamics.models import drawing
-from robot_dynamics.models.envelope import Envelope
-from robot_dynamics.models.model import SPEED, YAW_RATE, ModelParameters
+from robot_dynamics.models.model import ModelParameters
+from robot_dynamics.models.planar import SPEED, YAW_RATE, Envelope
 from robot_dynamics.models.vehicle import POSE_BLOCKS, Vehicle
 from robot_dynamics.settings import setting
 

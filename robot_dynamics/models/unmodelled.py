@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 from robot_dynamics.geometry.space import Block
 from robot_dynamics.geometry.vectors import vec
 from robot_dynamics.jit import Array
 from robot_dynamics.models.free_body import BODY_BLOCKS, SURROUNDINGS, body_p, newton_euler
-from robot_dynamics.models.model import Model, ModelParameters
+from robot_dynamics.models.model import Defaults, Model, ModelParameters
 from robot_dynamics.settings import setting
 
 
@@ -25,7 +24,7 @@ class Unmodelled(Model):
     """It gives a scenario its wiring and its states. No filter runs its equations."""
 
     Parameters = UnmodelledParameters
-    defaults: Mapping[str, str] = {"controller": "none", "reference": "state"}  # type: ignore[misc]
+    defaults = Defaults(("none",), "state")
     free_body, surroundings, sensors = True, SURROUNDINGS, ("odom", "imu")
 
     def __init__(self, **given: Any) -> None:

@@ -22,7 +22,7 @@ from robot_dynamics.jit import Array
 from robot_dynamics.lanes import release, scratch, table
 from robot_dynamics.models import discrete
 from robot_dynamics.models.free_body import BODY_BLOCKS
-from robot_dynamics.models.model import Model
+from robot_dynamics.models.model import Defaults, Model, require_within
 from robot_dynamics.models.ports import joint_port
 from robot_dynamics.models.urdf_looks import Looks
 from robot_dynamics.models.urdf_parameters import UrdfParameters, gains, tree_of
@@ -75,7 +75,7 @@ class Urdf(Model):
         full = len(self.driven) == tree.nv
         self.classes = "nonlinear", "control-affine", "fully actuated" if full else "underactuated"
         controller = "computed_torque" if full else "joint_targets" if len(self.driven) else "none"
-        self.defaults = {"controller": controller, "reference": "joint_trajectory", "view": "urdf"}  # type: ignore[misc]
+        self.defaults = Defaults((controller,), "joint_trajectory", rviz="urdf")
 
         motors = tuple(self.joint_names[i] for i in self.driven)
         self.ports = (joint_port(motors, tuple(tree.description.joints)),)
@@ -144,12 +144,7 @@ class Urdf(Model):
 
     def require_within_limits(self, positions: Array) -> None:
         """Raise an InputError if a joint is beyond an end stop by more than a rounding."""
-        lower, upper = self.robot.position_limits
-        for i in np.flatnonzero((positions < lower - 1e-3) | (positions > upper + 1e-3))[:1]:
-            raise InputError(
-                f"{self.joint_names[i]} = {positions[i]:g} is outside its limits [{lower[i]:g},"
-                f" {upper[i]:g}]. Choose a value between them; angles are in radians."
-            )
+        require_within(self.joint_names, positions, self.robot.position_limits)
 
     def efforts(self, q: Array, v: Array, a: Array) -> Array:
         """Return what all joints of a fixed base need for this motion, with their damping."""

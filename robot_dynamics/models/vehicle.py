@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import ClassVar
-
 from robot_dynamics.geometry.space import Block
-from robot_dynamics.models.model import Model
+from robot_dynamics.models.model import Defaults, Model
 
 POSE_BLOCKS = (Block("position", "m", ("x", "y")), Block("heading", "rad", ("",), angles=("",)))
 
@@ -14,10 +11,7 @@ POSE_BLOCKS = (Block("position", "m", ("x", "y")), Block("heading", "rad", ("",)
 class Vehicle(Model):
     """Its state starts with position and heading."""
 
-    defaults: ClassVar[Mapping[str, str]] = {
-        "controller": "mpc",
-        "reference": "goal_pose",
-    }
+    defaults = Defaults(("mpc",), "goal_pose")
     sensors = ("odom",)
     max_step = 0.1
 

@@ -12,7 +12,8 @@ import numpy as np
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.geometry.rotations import headings
 from robot_dynamics.jit import Array
-from robot_dynamics.models.model import MOTION_SIZE, Model
+from robot_dynamics.models.model import Model, require_within
+from robot_dynamics.models.planar import MOTION_SIZE
 from robot_dynamics.optimal.search import search
 from robot_dynamics.optimal.trim import trim
 from robot_dynamics.parts.part import Channel, Health
@@ -64,12 +65,7 @@ class State(Reference):
         target = getattr(settings, "target", {})
         try:
             wanted = model.state(**target)
-            low, high = model.state_limits
-            for i in np.flatnonzero((wanted < low - 1e-3) | (wanted > high + 1e-3))[:1]:
-                raise InputError(
-                    f"{model.space.names[i]} = {wanted[i]:g} is outside its limits [{low[i]:g},"
-                    f" {high[i]:g}]. Choose a value between them; angles are in radians."
-                )
+            require_within(model.space.names, wanted, model.state_limits)
             self._first_goal = trim(model, wanted, target)
         except InputError as error:
             unset = "" if target else "the target is zero unless it is given, and "

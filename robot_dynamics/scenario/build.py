@@ -26,7 +26,7 @@ from robot_dynamics.errors import (
 from robot_dynamics.estimation.estimator import Estimator, timing
 from robot_dynamics.estimation.twin import Twin
 from robot_dynamics.jit import Array
-from robot_dynamics.models.model import Model
+from robot_dynamics.models.model import Model, model
 from robot_dynamics.models.unmodelled import Unmodelled
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.parts.namespaces import Fleet, inside, namespaced
@@ -42,11 +42,6 @@ from robot_dynamics.scenario.stack import Robot, Stack
 from robot_dynamics.sensors.reports import estimate_channel
 from robot_dynamics.settings import Settings, show, validate
 from robot_dynamics.signals import SECOND
-
-
-def model(name: str, /, **parameters: Any) -> Model:
-    """Return a model by its name in `robot-dynamics list` or as file.py:Class, with parameters."""
-    return registry.lookup("model", name, Model)(**parameters)
 
 
 def build(source: Source) -> Stack:
@@ -114,7 +109,7 @@ def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
         x0 = starting_state(nominal, scenario.initial, scenario.plant)
     obstacles = _obstacles(scenario.obstacles, nominal)
     with _block("reference"):
-        kind, given = _split(scenario.reference, nominal.defaults.get("reference"), "reference")
+        kind, given = _split(scenario.reference, nominal.defaults.reference, "reference")
         task = registry.lookup("reference", kind, Reference, nominal.family)  # type: ignore[type-abstract]
         reference = task(validate(task.Settings, given), nominal, x0, ground)
         reference.obstacles = obstacles
@@ -223,7 +218,7 @@ def _estimator(robot: Robot, name: str, given: Mapping[str, Any]) -> Part:
 
 def _add_controllers(robot: Robot) -> None:
     estimate = robot.channels[estimate_channel(robot.model, 0, 0).name]
-    blocks, (usual, *rest) = robot.scenario.controller, robot.model.defaults["controller"].split()
+    blocks, (usual, *rest) = robot.scenario.controller, robot.model.defaults.controllers
     listed = isinstance(blocks, list)
     if isinstance(blocks, dict):  # The first of a model's own chain brings the others with it.
         blocks = [blocks, *({"type": name} for name in rest if blocks.get("type", usual) == usual)]

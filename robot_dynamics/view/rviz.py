@@ -48,8 +48,8 @@ def write_config(stack: Stack, namespace: str, directory: Path) -> Path:
 
 
 def _kind(model: Model) -> str:
-    if "view" in model.defaults:
-        return model.defaults["view"]
+    if model.defaults.rviz:
+        return model.defaults.rviz
     if not (model.body and model.body.dimensions):
         return "mechanism"
     return "car" if model.size > _LARGE else "planar"

@@ -11,7 +11,8 @@ from robot_dynamics.errors import InputError
 from robot_dynamics.geometry.rotations import headings, wrap
 from robot_dynamics.geometry.vectors import clamp
 from robot_dynamics.jit import Array
-from robot_dynamics.models.model import HEADING, SPEED, Model
+from robot_dynamics.models.model import Model
+from robot_dynamics.models.planar import HEADING, SPEED
 from robot_dynamics.parts.part import Channel, Health
 from robot_dynamics.references.planar.motion import Motion, Planner, standing
 from robot_dynamics.references.planar.teleop import Teleop, TwistSettings, planar_twist, pose_of

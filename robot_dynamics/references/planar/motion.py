@@ -1,6 +1,6 @@
 """Motions in the plane: curves with a speed along them, and turns on the spot.
 
-A table of motion has the columns of `models.model`, and then the time.
+A table of motion has the columns of `models.planar`, and then the time.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import numpy as np
 
 from robot_dynamics.geometry.rotations import wrap
 from robot_dynamics.jit import Array, kernel
-from robot_dynamics.models.model import (
+from robot_dynamics.models.planar import (
     ACCELERATION,
     CURVATURE,
     HEADING,

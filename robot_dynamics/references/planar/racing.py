@@ -10,7 +10,8 @@ import numpy as np
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.jit import Array, inline, kernel
 from robot_dynamics.models.dynamic_bicycle import DynamicBicycle
-from robot_dynamics.models.model import MOTION_SIZE, Model
+from robot_dynamics.models.model import Model
+from robot_dynamics.models.planar import MOTION_SIZE
 from robot_dynamics.parts.part import Health
 from robot_dynamics.references.planar import circuit
 from robot_dynamics.references.planar.curves import Curve

@@ -9,7 +9,8 @@ import numpy as np
 
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.jit import Array
-from robot_dynamics.models.model import HEADING, SPEED, Model
+from robot_dynamics.models.model import Model
+from robot_dynamics.models.planar import HEADING, SPEED
 from robot_dynamics.references.planar import circuit, curves
 from robot_dynamics.references.planar.driving import Driving, DrivingSettings
 from robot_dynamics.references.planar.path_file import read_path

@@ -11,7 +11,8 @@ import numpy as np
 from robot_dynamics.geometry.rotations import wrap
 from robot_dynamics.geometry.vectors import clamp
 from robot_dynamics.jit import Array
-from robot_dynamics.models.model import CURVATURE, HEADING, MOTION_SIZE, SPEED, YAW_RATE, Model
+from robot_dynamics.models.model import Model
+from robot_dynamics.models.planar import CURVATURE, HEADING, MOTION_SIZE, SPEED, YAW_RATE
 from robot_dynamics.parts.part import Health
 from robot_dynamics.references.reference import MAX_VALUE
 from robot_dynamics.references.twist import CmdVelSettings

@@ -1,9 +1,12 @@
-"""The motions in the plane that a model can make."""
+"""Motions in the plane: how references write them, and which of them a model can make."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+
+# The columns of a motion: pose, signed speed, yaw rate, curvature and acceleration.
+X, Y, HEADING, SPEED, YAW_RATE, CURVATURE, ACCELERATION, MOTION_SIZE = range(8)
 
 
 @dataclass(frozen=True)
