@@ -9,7 +9,7 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from robot_dynamics.recording.log import REPORT, RESULT
+from robot_dynamics.recording.folder import REPORT, RESULT
 from robot_dynamics.view.report.markup import head, picture
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from robot_dynamics.analysis.findings import Findings
 from robot_dynamics.cli import display
 from robot_dynamics.errors import InputError
 from robot_dynamics.files.shipped import shipped_scenarios
-from robot_dynamics.recording.log import output_directory
+from robot_dynamics.recording.folder import output_directory
 from robot_dynamics.recording.reading import read_recording
 from robot_dynamics.recording.series import INPUT, Recording
 from robot_dynamics.scenario.build import build

@@ -11,7 +11,8 @@ from typing import Any
 
 from robot_dynamics.errors import InputError, Key, dotted
 from robot_dynamics.files.yaml_file import read_yaml
-from robot_dynamics.recording.log import ARRAYS, REPORT, RESULT, Log
+from robot_dynamics.recording.folder import ARRAYS, REPORT, RESULT
+from robot_dynamics.recording.log import Log
 from robot_dynamics.scenario.source import SAVED
 from robot_dynamics.view.report.markup import element, table
 from robot_dynamics.view.report.report import report as page_of

@@ -16,8 +16,8 @@ from robot_dynamics.cli.main import INTERRUPTED_STATUS
 from robot_dynamics.errors import InputError, RunError
 from robot_dynamics.files.shipped import shipped_scenarios
 from robot_dynamics.parts.part import breakdown
-from robot_dynamics.recording.log import CSV, INTERRUPTED, REPORT, Log, discard, output_directory
-from robot_dynamics.recording.room import reserved
+from robot_dynamics.recording.folder import CSV, REPORT, discard, output_directory, reserved
+from robot_dynamics.recording.log import INTERRUPTED, Log
 from robot_dynamics.ros.environment import free_domain, require_ros
 from robot_dynamics.ros.main import STOP_SIGNALS
 from robot_dynamics.ros.processes import check_namespace, plan

@@ -21,14 +21,8 @@ from robot_dynamics.models.quadrotor import Quadrotor
 from robot_dynamics.models.quadruped_srb import QuadrupedSrb
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, REFERENCE
 from robot_dynamics.recording.log import Log
-from robot_dynamics.recording.sheet import (
-    Columns,
-    Sheet,
-    covered,
-    interpolate,
-    rms,
-    squared_distances,
-)
+from robot_dynamics.recording.rows import covered, interpolate, rms, squared_distances
+from robot_dynamics.recording.sheet import Columns, Sheet
 from robot_dynamics.signals import UNKNOWN_VARIANCE, Array, Mask
 
 _STRIDE = 0.6  # [s]

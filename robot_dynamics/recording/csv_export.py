@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.messages.codecs import CODECS
-from robot_dynamics.recording.log import BAG, CSV, GROUPS, Log
+from robot_dynamics.recording.folder import BAG, CSV
+from robot_dynamics.recording.log import GROUPS, Log
 from robot_dynamics.recording.readers.bag_files import opened
 from robot_dynamics.recording.readers.tables import file_name
 from robot_dynamics.recording.series import FIELDS, Topic

@@ -12,7 +12,8 @@ from robot_dynamics.parts.part import CONTACT_FORCES, TRUE_JOINTS
 from robot_dynamics.plant.jointed import JointedPhysics
 from robot_dynamics.recording.body_sheet import BodySheet
 from robot_dynamics.recording.log import Log
-from robot_dynamics.recording.sheet import Columns, Sheet, covered, interpolate, rms
+from robot_dynamics.recording.rows import covered, interpolate, rms
+from robot_dynamics.recording.sheet import Columns, Sheet
 from robot_dynamics.recording.state_sheet import StateSheet
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
 from robot_dynamics.signals import Array, Mask, by_name, finite

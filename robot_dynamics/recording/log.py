@@ -1,4 +1,4 @@
-"""The result of a run, and its files."""
+"""The result of a run, and how it is saved and loaded."""
 
 from __future__ import annotations
 
@@ -6,11 +6,8 @@ import contextlib
 import json
 import math
 import os
-import platform
-import tempfile
-import time
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -18,16 +15,11 @@ from typing import Any, get_type_hints
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from robot_dynamics import __version__
 from robot_dynamics.errors import InputError
 from robot_dynamics.files.text import read_text
-from robot_dynamics.recording.room import reserved
-from robot_dynamics.scenario.source import SAVED
+from robot_dynamics.recording.folder import ARRAYS, DRAFT, RESULT, reserved
 from robot_dynamics.signals import Array
 
-ARRAYS, RESULT, REPORT = "log.npz", "result.json", "report.html"
-DRAFT = f".{RESULT}"
-BAG, CSV, VERSIONS = "bag", "csv", "versions.json"
 INTERRUPTED = "it was interrupted"  # How the failure of a run that the user cut short begins.
 GROUPS = ("truth", "estimate", "reference", "command")
 _RESULTS = ("name", "metrics", "failure", "warnings", "counts", "units", "axes", "limits", "robots")
@@ -208,59 +200,3 @@ def _reading(path: Path) -> Iterator[Path]:
         raise InputError(
             f"{path} is damaged, or not from a run: {problem}. Run the scenario again."
         ) from None
-
-
-def output_directory(
-    wanted: str | os.PathLike[str] | None, name: str, files: Iterable[str] = ()
-) -> Path:
-    """Create and return the folder for a run's files: the one asked for, or a new one in runs/.
-
-    It must hold none of a run's files yet, nor any of `files`.
-    """
-    if not wanted:
-        prefix = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-"
-        try:
-            Path("runs").mkdir(exist_ok=True)
-            wanted = tempfile.mkdtemp(prefix=prefix, dir="runs")
-        except OSError:
-            try:
-                wanted = tempfile.mkdtemp(prefix=prefix)
-            except OSError as error:
-                problem = f"cannot make a folder for the results: {error.strerror}"
-                raise InputError(f"{problem}. Give one with --out.") from None
-    directory = Path(wanted).expanduser().resolve()
-    try:
-        directory.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=directory, buffering=0) as trial:
-            trial.write(b" ")
-    except OSError as error:
-        raise InputError(
-            f"cannot write to {directory}: {error.strerror}. Choose another folder."
-        ) from None
-    for file in (ARRAYS, RESULT, SAVED, REPORT, BAG, CSV, VERSIONS, *files):
-        if (directory / file).exists():
-            raise InputError(
-                f"{directory} already holds a {file}. Choose another folder, or remove it."
-            )
-    return directory
-
-
-def save_versions(directory: Path) -> None:
-    """Write down what the run's numbers depend on, besides its scenario."""
-    from importlib import metadata
-
-    versions = {"robot_dynamics": __version__, "python": platform.python_version()}
-    for package in ("numpy", "scipy", "numba", "osqp", "rosbags"):
-        with contextlib.suppress(metadata.PackageNotFoundError):
-            versions[package] = metadata.version(package)
-    versions["platform"] = platform.platform()
-    with contextlib.suppress(OSError):  # The bag will fail too, and say so.
-        (directory / VERSIONS).write_text(json.dumps(versions, indent=2) + "\n", encoding="utf-8")
-
-
-def discard(directory: Path) -> None:
-    """Remove what was made for a run that never started."""
-    with contextlib.suppress(OSError):
-        for name in (SAVED, VERSIONS):
-            (directory / name).unlink(missing_ok=True)
-        directory.rmdir()

@@ -12,7 +12,7 @@ from robot_dynamics.models.quadruped_srb import FALLEN_TILT
 from robot_dynamics.recording.body_sheet import foot_bounds, tilts
 from robot_dynamics.recording.joint_sheets import FloatingSheet
 from robot_dynamics.recording.log import Log
-from robot_dynamics.recording.sheet import rms
+from robot_dynamics.recording.rows import rms
 from robot_dynamics.signals import Array, Mask
 
 _UP, _DOWN = 0.8, 0.5  # of the standing height

@@ -13,7 +13,7 @@ from robot_dynamics.errors import InputError
 from robot_dynamics.files.text import missing
 from robot_dynamics.models.model import Model
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, TRUE_JOINTS, TRUE_STATE
-from robot_dynamics.recording.log import BAG
+from robot_dynamics.recording.folder import BAG
 from robot_dynamics.recording.readers.bag_files import storage_files
 from robot_dynamics.recording.readers.bags import read_bag
 from robot_dynamics.recording.readers.mapping import Mapping, Placement

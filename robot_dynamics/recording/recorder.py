@@ -16,8 +16,9 @@ from robot_dynamics.parts.namespaces import inside, moved
 from robot_dynamics.parts.part import TRUE_STATE, Health, Part
 from robot_dynamics.recording import metrics
 from robot_dynamics.recording.body_sheet import BodySheet
+from robot_dynamics.recording.folder import BAG, save_versions
 from robot_dynamics.recording.joint_sheets import ArmSheet, FloatingSheet
-from robot_dynamics.recording.log import BAG, GROUPS, Log, Verdict, save_versions
+from robot_dynamics.recording.log import GROUPS, Log, Verdict
 from robot_dynamics.recording.quadruped_sheet import QuadrupedSheet
 from robot_dynamics.recording.sheet import Sheet
 from robot_dynamics.recording.state_sheet import StateSheet

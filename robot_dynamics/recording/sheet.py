@@ -20,6 +20,7 @@ from robot_dynamics.parts.part import (
 from robot_dynamics.plant.settings import Event
 from robot_dynamics.recording import actuation
 from robot_dynamics.recording.log import Log
+from robot_dynamics.recording.rows import interpolate
 from robot_dynamics.recording.track import Track
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.signals import SECOND, Array, Mask, by_name, finite
@@ -213,30 +214,3 @@ class Sheet(ABC):
 def _summary(event: Event) -> str:
     kinds = [kind for kind in ("push", "twist", "wind", "shift") if getattr(event, kind)]
     return ", ".join((*kinds, *(name.replace("_", " ") for name in event.parameters)))
-
-
-def interpolate(wanted: Array, times: Array, rows: Array) -> Array:
-    """Return rows at other times; NaN if there are none."""
-    if not len(times):
-        return np.full((len(wanted), rows.shape[1]), np.nan)
-    return np.column_stack([np.interp(wanted, times, column) for column in rows.T])
-
-
-def covered(time: Array, times: Array) -> Mask:
-    """Tell which of `time` lie between the first and last of `times`."""
-    return (time >= times.min(initial=np.inf)) & (time <= times.max(initial=-np.inf))
-
-
-def rms(errors: Array) -> float:
-    """Return the root mean square of each row's length."""
-    return float(np.sqrt(np.sum(errors**2) / len(errors)))
-
-
-def squared_distances(errors: Array, covariances: Array) -> Array:
-    """Return eᵀ P⁻¹ e for each row; NaN where P is missing or not positive."""
-    given: Any = np.isfinite(covariances).all(axis=(1, 2))
-    given[given] = np.linalg.slogdet(covariances[given])[0] > 0
-    found = np.full(len(errors), np.nan)
-    weighted = np.linalg.solve(covariances[given], errors[given][:, :, None])[:, :, 0]
-    found[given] = np.sum(errors[given] * weighted, axis=1)
-    return found

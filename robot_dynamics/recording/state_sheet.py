@@ -9,14 +9,14 @@ import numpy as np
 
 from robot_dynamics.parts.part import COVARIANCE, STATE_ESTIMATE, STATE_REFERENCE
 from robot_dynamics.recording.log import Log
-from robot_dynamics.recording.sheet import (
-    Columns,
-    Sheet,
+from robot_dynamics.recording.rows import (
     covered,
     interpolate,
+    interpolate_states,
     rms,
     squared_distances,
 )
+from robot_dynamics.recording.sheet import Columns, Sheet
 from robot_dynamics.sensors.reports import covariance_names
 from robot_dynamics.signals import Array, Mask, by_name, finite
 
@@ -36,12 +36,12 @@ class StateSheet(Sheet):
         """Angles are given on the same turn as the truth's. `error` is estimate ⊖ truth."""
         space, time = self.model.space, log.time
         truth, n = self._joined(log.truth), space.tangent_size
-        wanted = self._resampled(time, *self.read(STATE_REFERENCE))
+        wanted = interpolate_states(space, time, *self.read(STATE_REFERENCE))
         near = space.plus(truth, space.minus(np.where(np.isnan(wanted), truth, wanted), truth))
         log.reference = space.split(np.where(np.isnan(wanted), np.nan, near))
 
         times, rows = self.read(STATE_ESTIMATE)
-        error = space.minus(self._resampled(time, times, rows), truth)
+        error = space.minus(interpolate_states(space, time, times, rows), truth)
         P, triangle = np.empty((len(time), n, n)), np.triu_indices(n)
         P[:, triangle[0], triangle[1]] = P[:, triangle[1], triangle[0]] = interpolate(
             time, *self.read(COVARIANCE)
@@ -75,15 +75,6 @@ class StateSheet(Sheet):
 
     def _joined(self, blocks: dict[str, Array]) -> Array:
         return np.hstack([blocks[name] for name in self.model.space.blocks])
-
-    def _resampled(self, wanted: Array, times: Array, rows: Array) -> Array:
-        """Return states at other times, the short way round between samples."""
-        space = self.model.space
-        if len(times) < 2 or not len(wanted):
-            return interpolate(wanted, times, rows)
-        index = np.clip(np.searchsorted(times, wanted, side="right") - 1, 0, len(times) - 2)
-        share = np.clip((wanted - times[index]) / np.diff(times)[index], 0.0, 1.0)
-        return space.plus(rows[index], share[:, None] * space.minus(rows[index + 1], rows[index]))
 
 
 def _named(names: tuple[str, ...]) -> Callable[[Any], tuple[Array] | None]:

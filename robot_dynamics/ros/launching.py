@@ -10,7 +10,7 @@ from launch.events import Shutdown
 from launch_ros.actions import Node
 
 from robot_dynamics.errors import InputError, RunError
-from robot_dynamics.recording.log import RESULT
+from robot_dynamics.recording.folder import RESULT
 from robot_dynamics.ros.processes import check_namespace, plan, split_overrides
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load, parse_overrides

@@ -13,8 +13,8 @@ from pathlib import Path
 from robot_dynamics.messages.markers import MarkerWriter
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, TRUE_STATE
-from robot_dynamics.recording.log import INTERRUPTED, REPORT, RESULT, Log, output_directory
-from robot_dynamics.recording.room import reserved
+from robot_dynamics.recording.folder import REPORT, RESULT, output_directory, reserved
+from robot_dynamics.recording.log import INTERRUPTED, Log
 from robot_dynamics.ros import follower
 from robot_dynamics.ros.description import Describer
 from robot_dynamics.ros.environment import message_type

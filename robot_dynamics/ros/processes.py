@@ -11,7 +11,7 @@ from typing import Any
 
 from robot_dynamics.errors import InputError, choices
 from robot_dynamics.parts.part import Outsider
-from robot_dynamics.recording.log import output_directory
+from robot_dynamics.recording.folder import output_directory
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.ros.main import EXECUTABLES
 from robot_dynamics.scenario.stack import Stack

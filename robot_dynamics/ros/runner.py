@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import Any
 
 from robot_dynamics.errors import RunError
-from robot_dynamics.recording.log import DRAFT, RESULT, Log, discard
+from robot_dynamics.recording.folder import DRAFT, RESULT, discard
+from robot_dynamics.recording.log import Log
 from robot_dynamics.ros.environment import node_environment
 from robot_dynamics.ros.main import STOP_SIGNALS
 from robot_dynamics.ros.processes import Process

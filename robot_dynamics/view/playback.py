@@ -21,7 +21,8 @@ from robot_dynamics.parts.part import (
     TRUE_STATE,
 )
 from robot_dynamics.parts.schedule import Trigger
-from robot_dynamics.recording.log import ARRAYS, BAG, RESULT, Log
+from robot_dynamics.recording.folder import ARRAYS, BAG, RESULT
+from robot_dynamics.recording.log import Log
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import SAVED, load
 from robot_dynamics.scenario.stack import Stack

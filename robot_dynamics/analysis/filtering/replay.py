@@ -19,8 +19,8 @@ from robot_dynamics.estimation.timeline import Gate
 from robot_dynamics.geometry.space import StateSpace
 from robot_dynamics.models.free_body import BODY_BLOCKS
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, STATE_ESTIMATE, TRUE_STATE, Outputs
+from robot_dynamics.recording.rows import interpolate_states, rms
 from robot_dynamics.recording.series import TRUE_ODOMETRY, Progress, Recording, silent
-from robot_dynamics.recording.sheet import rms
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.signals import SECOND, Array
 from robot_dynamics.view.report.panels import REFERENCE, TRUTH, Panels, curves, legend
@@ -62,10 +62,7 @@ class Pass:
         if not within.any():
             return {}
         times, truth, space = times[within], truth[within], self.space
-        i = np.minimum(np.searchsorted(self.time, times, side="right") - 1, len(self.time) - 2)
-        share = (times - self.time[i]) / np.diff(self.time)[i]
-        steps = share[:, None] * space.minus(self.states[i + 1], self.states[i])
-        errors = space.minus(space.plus(self.states[i], steps), truth)
+        errors = space.minus(interpolate_states(space, times, self.time, self.states), truth)
         found = {}
         for name, where in space.tangent_slices.items():
             if (known := np.isfinite(errors[:, where]).all(axis=1)).any():

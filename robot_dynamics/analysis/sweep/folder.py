@@ -18,7 +18,7 @@ from pydantic import TypeAdapter, ValidationError
 from robot_dynamics.analysis.sweep.axes import spelt
 from robot_dynamics.analysis.sweep.plan import Row, name_of
 from robot_dynamics.errors import InputError, RunError
-from robot_dynamics.recording.log import output_directory
+from robot_dynamics.recording.folder import output_directory
 
 QUESTION, JOURNAL, TABLE = "sweep.json", "runs.jsonl", "sweep.csv"
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from robot_dynamics.recording.log import REPORT, Log
+from robot_dynamics.recording.folder import REPORT
+from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.metrics import describe
 from robot_dynamics.view.report.markup import Markup, element, head, picture, table
 from robot_dynamics.view.report.timing import timing

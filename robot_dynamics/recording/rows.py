@@ -1,0 +1,47 @@
+"""Tables with a row for each time: resampling them, and the size of their errors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.geometry.space import StateSpace
+from robot_dynamics.signals import Array, Mask
+
+
+def interpolate(wanted: Array, times: Array, rows: Array) -> Array:
+    """Return rows at other times; NaN if there are none."""
+    if not len(times):
+        return np.full((len(wanted), rows.shape[1]), np.nan)
+    return np.column_stack([np.interp(wanted, times, column) for column in rows.T])
+
+
+def interpolate_states(space: StateSpace, wanted: Array, times: Array, states: Array) -> Array:
+    """As `interpolate`, but angles and rotations go the short way round."""
+    if len(times) < 2 or not len(wanted):
+        return interpolate(wanted, times, states)
+    index = np.clip(np.searchsorted(times, wanted, side="right") - 1, 0, len(times) - 2)
+    share = np.clip((wanted - times[index]) / np.diff(times)[index], 0.0, 1.0)
+    before, after = states[index], states[index + 1]
+    return space.plus(before, share[:, None] * space.minus(after, before))
+
+
+def covered(time: Array, times: Array) -> Mask:
+    """Tell which of `time` lie between the first and last of `times`."""
+    return (time >= times.min(initial=np.inf)) & (time <= times.max(initial=-np.inf))
+
+
+def rms(errors: Array) -> float:
+    """Return the root mean square of each row's length."""
+    return float(np.sqrt(np.sum(errors**2) / len(errors)))
+
+
+def squared_distances(errors: Array, covariances: Array) -> Array:
+    """Return eᵀ P⁻¹ e for each row; NaN where P is missing or not positive."""
+    given: Any = np.isfinite(covariances).all(axis=(1, 2))
+    given[given] = np.linalg.slogdet(covariances[given])[0] > 0
+    found = np.full(len(errors), np.nan)
+    weighted = np.linalg.solve(covariances[given], errors[given][:, :, None])[:, :, 0]
+    found[given] = np.sum(errors[given] * weighted, axis=1)
+    return found
