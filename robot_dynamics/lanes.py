@@ -13,6 +13,7 @@ from typing import Any, cast
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.codegen import get_host_cpu_features
 from numba.core.datamodel import models
 from numba.core.imputils import lower_cast
 from numba.core.typeconv import Conversion
@@ -20,7 +21,8 @@ from numba.extending import intrinsic, lower_builtin, register_model, type_calla
 
 from robot_dynamics.jit import Array, inline
 
-WIDTH = 4  # Doubles in an AVX register. Elsewhere LLVM splits them up.
+# Doubles in an AVX-512 or AVX register. Other processors get them in parts.
+WIDTH = 8 if "+avx512f" in get_host_cpu_features() else 4
 _DOUBLE, _SIZE = ir.DoubleType(), ir.IntType(64)
 _VECTOR, _BYTES = ir.VectorType(_DOUBLE, WIDTH), ir.IntType(8).as_pointer()
 
@@ -93,15 +95,17 @@ def _scratch(_: Any, like: Any, rows: Any, columns: Any) -> Any:
 
     It takes about 20 ns. So kernels keep nothing between calls, and threads can share a robot.
     """
-    kind = types.Array(like, 2, "C", aligned=like != _LANES)  # malloc aligns to 16 bytes only.
+    kind = types.Array(like, 2, "C")
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         item = _SIZE(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
-        malloc = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(_BYTES, [_SIZE]), "malloc"
+        size = builder.mul(builder.mul(*arguments[1:]), item)
+        # malloc aligns to 16 bytes only, which would leave lanes astride two cache lines.
+        name, given = ("aligned_alloc", [item, size]) if like == _LANES else ("malloc", [size])
+        allocate = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(_BYTES, [_SIZE] * len(given)), name
         )
-        pointer = builder.call(malloc, [builder.mul(builder.mul(*arguments[1:]), item)])
-        return _array(context, builder, kind, pointer, list(arguments[1:]))
+        return _array(context, builder, kind, builder.call(allocate, given), list(arguments[1:]))
 
     return kind(like, types.int64, types.int64), generate
 
@@ -136,6 +140,35 @@ def _scatter(_: Any, values: Any, array: Any, start: Any, stride: Any, size: Any
         return context.get_dummy_value()
 
     return types.void(values, array, types.int64, stride, size), generate
+
+
+def _transpose(_: Any, source: Any, target: Any, start: Any, to: Any) -> Any:
+    """In a kernel, `transpose(source, target, (row, column), (row, column))` copies a square.
+
+    It has WIDTH rows of floats, and goes from this corner of one table to that of the other.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def rows(kind: Any, value: Any, corner: Any) -> list[Any]:
+            array = context.make_array(kind)(context, builder, value)
+            stride = builder.extract_value(array.shape, 1)
+            row, column = cgutils.unpack_tuple(builder, corner)
+            first = builder.gep(array.data, [builder.add(builder.mul(row, stride), column)])
+            starts = (builder.gep(first, [builder.mul(_SIZE(i), stride)]) for i in range(WIDTH))
+            return [builder.bitcast(pointer, _VECTOR.as_pointer()) for pointer in starts]
+
+        square = [builder.load(row, align=8) for row in rows(source, arguments[0], arguments[2])]
+        half, indices = WIDTH // 2, ir.VectorType(ir.IntType(32), WIDTH)
+        zips = [indices([k + i // 2 + i % 2 * WIDTH for i in range(WIDTH)]) for k in (0, half)]
+        for _ in range(half.bit_length()):  # So many perfect shuffles of its halves transpose it.
+            pairs = zip(square[:half], square[half:], strict=True)
+            square = [builder.shuffle_vector(a, b, mask) for a, b in pairs for mask in zips]
+        for values, row in zip(square, rows(target, arguments[1], arguments[3]), strict=True):
+            builder.store(values, row, align=8)
+        return context.get_dummy_value()
+
+    corner = types.UniTuple(types.int64, 2)
+    return types.void(source, target, corner, corner), generate
 
 
 def _release(_: Any, array: Any) -> Any:
@@ -176,6 +209,7 @@ zero_lanes: Callable[[], float] = cast(Any, intrinsic(_zero))
 scratch: Callable[[float, int, int], Array] = cast(Any, intrinsic(_scratch))
 gather: Callable[..., Array] = cast(Any, intrinsic(prefer_literal=True)(_gather))
 scatter: Callable[..., None] = cast(Any, intrinsic(prefer_literal=True)(_scatter))
+transpose: Callable[..., None] = cast(Any, intrinsic(_transpose))
 release: Callable[[Array], None] = cast(Any, intrinsic(_release))
 table: Callable[[Array, int, int, int], Array] = cast(Any, intrinsic(_table))
 floats: Callable[[Array], Array] = cast(Any, intrinsic(_floats))

@@ -10,8 +10,8 @@ import functools
 import math
 from collections.abc import Callable
 
-from robot_dynamics.jit import Array, inline, kernel, view
-from robot_dynamics.lanes import WIDTH, floats, release, scratch, zero_lanes
+from robot_dynamics.jit import Array, inline, kernel, routine, view
+from robot_dynamics.lanes import WIDTH, floats, release, scratch, table, transpose, zero_lanes
 from robot_dynamics.multibody import layout as at
 
 Algorithm = Callable[[Array, Array, Array, Array, Array, Array, Array], None]
@@ -49,13 +49,32 @@ def singly(algorithm: Algorithm) -> Kernel:
 
 
 @inline
-def _gather(values: Array, first: int, n: int, lanes: Array) -> None:
+def _in_squares(states: Array, first: int) -> int:
+    """Return how many values of the states from `first` on can be moved a square at a time."""
+    return states.shape[1] // WIDTH * WIDTH if first + WIDTH <= len(states) else 0
+
+
+@routine
+def _into_lanes(values: Array, first: int, n: int, lanes: Array) -> None:
     """Spare lanes, at the end of a batch, repeat its last state."""
-    columns = floats(lanes)
-    for lane in range(WIDTH):
-        state = _part(values, min(first + lane, n - 1), n)
-        for i in range(len(state)):
-            columns[i, lane] = state[i]
+    states, columns = table(values, 0, n, lanes.size), floats(lanes)
+    for i in range(0, _in_squares(states, first), WIDTH):
+        transpose(states, columns, (first, i), (i, 0))
+    for i in range(_in_squares(states, first), len(columns)):
+        for lane in range(WIDTH):
+            columns[i, lane] = states[min(first + lane, n - 1), i]
+
+
+@routine
+def _out_of_lanes(lanes: Array, first: int, n: int, values: Array) -> bool:
+    """Tell whether all that it has copied is finite."""
+    states, columns = table(values, 0, n, lanes.size), floats(lanes)
+    for i in range(0, _in_squares(states, first), WIDTH):
+        transpose(columns, states, (i, 0), (first, i))
+    for i in range(_in_squares(states, first), len(columns)):
+        for lane in range(min(WIDTH, n - first)):
+            states[first + lane, i] = columns[i, lane]
+    return _finite(table(columns, 0, 1, columns.size)[0])
 
 
 @functools.cache
@@ -67,19 +86,16 @@ def in_lanes(algorithm: Algorithm) -> Kernel:
         work = scratch(like, int(tree[at.AXES]), at.WORK_SIZE)
         qs, vs = scratch(like, 1, len(q) // n), scratch(like, 1, len(v) // n)
         ws, outs = scratch(like, 1, len(w) // n), scratch(like, 1, len(out) // n)
-        columns = floats(outs)
+        sound = True
         for first in range(0, n, WIDTH):
-            _gather(q, first, n, qs)
-            _gather(v, first, n, vs)
-            _gather(w, first, n, ws)
+            _into_lanes(q, first, n, qs)
+            _into_lanes(v, first, n, vs)
+            _into_lanes(w, first, n, ws)
             algorithm(tree, links, qs[0], vs[0], ws[0], work, outs[0])
-            for lane in range(min(WIDTH, n - first)):
-                result = _part(out, first + lane, n)
-                for i in range(len(result)):
-                    result[i] = columns[i, lane]
+            sound &= _out_of_lanes(outs, first, n, out)
         for memory in (work, qs, vs, ws, outs):
             release(memory)
-        return _finite(out)
+        return sound
 
     run.__qualname__ = f"{algorithm.__name__}_in_lanes"
     return kernel(run)
