@@ -12,6 +12,7 @@ from robot_dynamics.multibody.ground import Ground
 mujoco = pytest.importorskip("mujoco")
 
 POSE, KP, KD = np.tile((0.0, 0.9, -1.8), 4), 60.0, 1.0
+STRIDE = 400  # steps
 
 
 def without_visuals(path):
@@ -54,3 +55,14 @@ def standing_go2(path):
     world.drives[:, (actuators.KP, actuators.KD)] = KP, KD
     x = world.set_down(x)
     return world, x, Mujoco(path, world.tree.joint_names, x[2])
+
+
+def trot_targets():
+    """Return the joints' targets for each step of a stride, in which diagonal legs lift in turn.
+
+    Without any feedback, they take it backwards at 0.5 m/s.
+    """
+    phase = 2 * np.pi * np.arange(STRIDE)[:, None] / STRIDE + np.pi * np.array((0, 1, 1, 0))
+    lift, swing = 0.35 * np.maximum(np.sin(phase), 0), -0.15 * np.cos(phase)
+    bends = np.stack((0 * lift, lift + swing - 0.2, 0.3 - 2 * lift), axis=-1)
+    return POSE + bends.reshape(STRIDE, 12)

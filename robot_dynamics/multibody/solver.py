@@ -28,22 +28,14 @@ from robot_dynamics.multibody.spatial import (
 # A constraint has up to three directions, of which the first is a contact's normal. FREE is its
 # velocity without any impulse. RESPONSE is its own block of Y Yᵀ, and STIFFNESS the inverse. Then
 # come ENTRIES columns of Y, each as its index and three values.
-TARGET, LOW, HIGH, FRICTION, ENTRIES, FREE, IMPULSE, RESPONSE, STIFFNESS = (
-    0,
-    1,
-    2,
-    3,
-    4,
-    5,
-    8,
-    11,
-    17,
-)
+TARGET, LOW, HIGH, FRICTION, ENTRIES = range(5)
+FREE, IMPULSE, RESPONSE, STIFFNESS = 5, 8, 11, 17
 # For the caller: where it came from, its gap, and its normal velocity before the step.
 SOURCE, GAP, BEFORE = 23, 24, 25
 _CHANGE, _DIRECTION, Y = 26, 29, 32
 
 TOLERANCE = 1e-7  # [m/s] or [rad/s]
+_LEAPING = 10  # sweeps. Two contacts on one limb could go on leaping in turn for ever.
 _IMMOVABLE = 1e-12  # [1/kg]: a point that the joints cannot move this way takes no impulse
 
 
@@ -93,14 +85,18 @@ def _spread(row: Array, impulse: Vec, z: Array) -> None:
 
 
 @inline
-def _in_cone(row: Array, error: Vec) -> Vec:
-    """Return a contact's next impulse, given how far its velocity is from sticking on target."""
+def _in_cone(row: Array, error: Vec, leap: bool) -> Vec:
+    """Return a contact's next impulse, given how far its velocity is from sticking on target.
+
+    With `leap`, that is the one that makes it stick, if the cone holds it.
+    """
     impulse, friction = vec(row, IMPULSE), row[FRICTION]
     stuck = sub(impulse, apply(spatial(row, STIFFNESS), error))
-    if stuck[0] > 0.0 and stuck[1] ** 2 + stuck[2] ** 2 <= (friction * stuck[0]) ** 2:
+    if leap and stuck[0] > 0.0 and stuck[1] ** 2 + stuck[2] ** 2 <= (friction * stuck[0]) ** 2:
         return stuck
     (nn, tt, bb), (nt, nb, tb) = spatial(row, RESPONSE)
-    normal = max(0.0, impulse[0] - error[0] / nn)
+    # While it slides, more pressure brings more friction, which may lift it as well.
+    normal = max(0.0, impulse[0] - error[0] / (nn + friction * math.sqrt(nt * nt + nb * nb)))
     # One step length for both tangents, so that friction ends up exactly against the slip.
     more, length = normal - impulse[0], 1.0 / (max(tt, bb) + abs(tb) + _IMMOVABLE)
     t, b = (
@@ -144,7 +140,7 @@ def _start(rows: Array, z: Array) -> None:
 
 
 @inline
-def _sweep(rows: Array, z: Array) -> tuple[float, float]:
+def _sweep(rows: Array, z: Array, leap: bool) -> tuple[float, float]:
     """Improve each impulse in turn. Return the largest and the total square of their effects."""
     largest = total = 0.0
     for i in range(len(rows)):
@@ -156,7 +152,7 @@ def _sweep(rows: Array, z: Array) -> tuple[float, float]:
         for k in range(Y, Y + 4 * int(row[ENTRIES]), 4):
             error = step_along(error, z[int(row[k])], vec(row, k + 1))
         if row[FRICTION]:
-            impulse = _in_cone(row, error)
+            impulse = _in_cone(row, error, leap)
         else:
             wanted = row[IMPULSE] - error[0] / row[RESPONSE]
             impulse = clamp(wanted, row[LOW], row[HIGH]), 0.0, 0.0
@@ -180,7 +176,7 @@ def solve(rows: Array, z: Array, sweeps: int) -> None:
     _start(rows, z)
     before = 0.0
     for sweep in range(sweeps):
-        largest, total = _sweep(rows, z)
+        largest, total = _sweep(rows, z, sweep < _LEAPING)
         if largest < TOLERANCE**2 or sweep == sweeps - 1:
             break
         share = total / before if total < before else 0.0

@@ -8,7 +8,7 @@ from helpers import ROBOTS, public_data
 from urdf_text import DT, joint, link, origin, run, world_of, write
 
 from robot_dynamics.geometry.poses import flat_pose, pose_of
-from robot_dynamics.multibody import actuators, layout
+from robot_dynamics.multibody import actuators, collision, layout, solids
 from robot_dynamics.multibody.ground import Ground
 from robot_dynamics.multibody.robot import Robot
 from robot_dynamics.multibody.world import split
@@ -290,3 +290,33 @@ def test_a_go2_stands_on_its_weight_as_in_mujoco():
     total = sum(force for name, force in forces.items() if name.endswith("foot"))
     np.testing.assert_allclose(total, (0, 0, 16.087 * G), atol=0.05)
     assert ours.penetration(end) < 1e-4
+
+
+def test_contacts_that_share_a_leg_keep_coulombs_law_in_every_step_of_a_trot():
+    """At times a foot and its shin both slide, with friction enough to jam either."""
+    from mujoco_twin import standing_go2, trot_targets
+
+    world, x, _ = standing_go2(public_data("urdf/go2.urdf"))
+    robot, states, shared = Robot(world.tree), np.array((x, x)), 0
+    for tick, target in enumerate(np.tile(trot_targets(), (6, 1))):
+        world.drives[:, actuators.POSITION] = target
+        before = states[tick % 2].copy()
+        world.run(states, tick, tick + 1)
+        owners = world.solids.table[world.contacts[:, collision.FIRST].astype(int)]
+        if len(set(owners[:, layout.CARRIER])) == len(owners):
+            continue
+        shared += 1
+        before[7:13], before[25:] = states[1 - tick % 2, 7:13], states[1 - tick % 2, 25:]
+        q, v = split(world.tree, before)
+        for contact, owner in zip(world.contacts, owners, strict=True):
+            name = world.solids.links[int(owner[solids.LINK])]
+            linear, angular = (robot.jacobian(q, name) @ v).reshape(2, 3)
+            arm = contact[collision.POINT :][:3] - robot.forward_kinematics(q, name)[:3, 3]
+            velocity, force = linear + np.cross(angular, arm), contact[collision.FORCE :]
+            parting, slip = velocity[2] + max(contact[collision.GAP], 0) / DT, velocity[:2]
+            # A step that runs out of sweeps is left 0.2 mm/s off; a solver that cycles, 50 mm/s.
+            assert parting > -1e-3 and (force[2] == 0 or parting < 1e-3), tick
+            if np.linalg.norm(slip) > 0.02:
+                against = -force[2] * slip / np.linalg.norm(slip)
+                np.testing.assert_allclose(force[:2], against, atol=0.01 * force[2])
+    assert shared > 100
