@@ -1,28 +1,14 @@
 """The tools for any model beside plain NumPy and FilterPy, in alternating rounds."""
 
-import statistics
-import time
-
 import numpy as np
 from firing import firing_times
 from helpers import simulation
+from rounds import race
 
 import robot_dynamics as rd
 from robot_dynamics.estimation.kalman import Belief, Kalman
 
-ROUNDS, DT = 15, 0.01
-
-
-def race(ours, theirs):
-    """Return each one's median time [s], and the median ratio."""
-    ours(), theirs()
-    times = np.empty((ROUNDS, 2))
-    for row in times:
-        for i, work in enumerate((ours, theirs)):
-            began = time.perf_counter()
-            work()
-            row[i] = time.perf_counter() - began
-    return *np.median(times, axis=0), statistics.median(times[:, 1] / times[:, 0])
+DT = 0.01
 
 
 def rollouts():

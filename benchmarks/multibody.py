@@ -9,22 +9,14 @@ from pathlib import Path
 
 import numpy as np
 from helpers import public_data
-from models import race
 from mujoco_twin import KD, KP, POSE, standing_go2, without_visuals
 from pinocchio_twin import Twin, pin, random_states
+from rounds import CALLS, race, repeated
 from urdf_text import chain, write
 
 import robot_dynamics as rd
 
-CALLS, BATCH = 500, 1024
-
-
-def repeated(work):
-    def run():
-        for _ in range(CALLS):
-            work()
-
-    return run
+BATCH = 1024
 
 
 def algorithms(name, floating):

@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from robot_dynamics.ros.environment import free_domain, node_environment
+
 COMMAND = [sys.executable, "-m", "robot_dynamics", "run", "--isolated", "--json"]
 
 
@@ -40,29 +42,60 @@ def start_up(scenario, cold):
     return seconds
 
 
-def soak(scenario, *overrides, duration=60):
-    """Return the run's result, the cores used, and each node's memory [MB] early and late.
+def cores_used(processes, seconds):
+    """Return the share of a core that each process takes from now on, for so long."""
 
-    That is its own memory, without mapped files, which the kernel may drop at any time.
-    """
+    def spent():
+        return np.array([sum(process.cpu_times()[:2]) for process in processes])
+
+    before, began = spent(), time.monotonic()
+    time.sleep(seconds)
+    return (spent() - before) / (time.monotonic() - began)
+
+
+def own_memory(nodes):
+    """Return it [MB] without mapped files, which the kernel may drop at any time."""
+    return np.array([(m := node.memory_info()).rss - m.shared for node in nodes]) / 1e6
+
+
+def soak(scenario, *overrides, duration=60):
+    """Return the run's result, the cores used, and each node's memory [MB] early and late."""
     with tempfile.TemporaryDirectory() as scratch:
         run, _ = launch(scenario, duration, scratch, *overrides)
         reader = threading.Thread(target=run.communicate)  # Or a full pipe would stop the runner.
         reader.start()
         runner = psutil.Process(run.pid)
         nodes = runner.children()
-        samples = []
-        for wait in (3, duration - 8):
-            time.sleep(wait)
-            seconds = sum(sum(process.cpu_times()[:2]) for process in (runner, *nodes))
-            memory = [node.memory_info() for node in nodes]
-            samples.append([time.monotonic(), seconds, *((m.rss - m.shared) / 1e6 for m in memory)])
+        time.sleep(3)
+        early = own_memory(nodes)
+        cores = cores_used([runner, *nodes], duration - 8)
+        late, largest = own_memory(nodes), max(node.memory_info().rss for node in nodes) / 1e6
+        names = ["runner", *(node.cmdline()[3] for node in nodes)]
         reader.join()
         result = json.loads(Path(scratch, "result.json").read_text())
-    result["largest_node"] = max(m.rss for m in memory) / 1e6
-    early, late = np.array(samples)
     assert result["passed"], result
-    return result, (late[1] - early[1]) / (late[0] - early[0]), early[2:], late[2:]
+    result |= {"largest_node": largest, "cores": dict(zip(names, cores, strict=True))}
+    return result, cores.sum(), early, late
+
+
+def empty_nodes(duration):
+    """Return the cores that each of three empty nodes uses, and the latencies [s] of their loop."""
+    with free_domain() as domain:
+        command = [sys.executable, str(Path(__file__).with_name("empty_nodes.py"))]
+        options = {"env": node_environment(domain), "stdout": subprocess.PIPE}
+        names = ("plant", "ekf", "controller")
+        nodes = [psutil.Popen([*command, name, str(duration)], **options) for name in names]
+        try:
+            nodes[0].stdout.readline()
+            time.sleep(3)
+            cores = cores_used(nodes, duration - 8)
+            latencies = json.loads(nodes[0].stdout.readline())
+        finally:
+            for node in nodes:
+                node.kill()
+                node.communicate()
+    assert len(latencies) > 0.95 * 250 * (duration - 2), "the empty nodes lost commands"
+    return cores, latencies
 
 
 def rows():
