@@ -84,15 +84,20 @@ _KEYWORDS = {
 T = TypeVar("T")
 
 
-def names(kind: str, family: str = "") -> dict[str, str]:
+def _shipped(kind: str, family: str = "") -> dict[str, str]:
     """Return the shipped types that suit a family of models, and where their classes are."""
     split = ((key.rpartition("/"), target) for key, target in TYPES[kind].items())
     return {name: target for (owner, _, name), target in split if owner in ("", family)}
 
 
+def allowed(kind: str, family: str = "") -> list[str]:
+    """Return the names that a `type` takes for a family of models, other than a user's class."""
+    return [*_shipped(kind, family), *_KEYWORDS.get(kind, ())]
+
+
 def lookup(kind: str, name: str, base: type[T], family: str = "") -> type[T]:
     """Return the subclass of `base` for a shipped name, `file.py:Class` or `module:Class`."""
-    shipped = names(kind, family)
+    shipped = _shipped(kind, family)
     if name in shipped:
         name = f"robot_dynamics.{shipped[name]}"
     elif owners := [key.split("/")[0] for key in TYPES[kind] if key.endswith(f"/{name}")]:
@@ -100,7 +105,7 @@ def lookup(kind: str, name: str, base: type[T], family: str = "") -> type[T]:
         planar = " A planar one has the states position.x and position.y." * ("planar" in owners)
         raise InputError(f"{problem}{planar} {choices('', shipped)}", "type")
     elif ":" not in name:
-        fix = choices(name, [*shipped, *_KEYWORDS.get(kind, ())])
+        fix = choices(name, allowed(kind, family))
         raise InputError(
             f"unknown {kind} '{name}'. {fix} For your own, write file.py:Class.", "type"
         )
@@ -132,12 +137,15 @@ def _import_file(path: Path) -> ModuleType:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec is not None and spec.loader is not None
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        sys.path.append(str(path.parent))  # So that it can import the files beside it.
+        borrowed = (folder := str(path.parent)) not in sys.path
+        if borrowed:  # So that it can import the files beside it.
+            sys.path.append(folder)
         try:
             spec.loader.exec_module(module)
         except BaseException:
             del sys.modules[name]
             raise
         finally:
-            sys.path.remove(str(path.parent))
+            if borrowed:
+                sys.path.remove(folder)
     return sys.modules[name]

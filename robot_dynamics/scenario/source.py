@@ -142,14 +142,19 @@ def _depth(value: Any) -> int:
 
 
 def _spelt_out(data: dict[str, Any]) -> dict[str, Any]:
-    """Expand `estimator: truth` to `estimator: {type: truth}`."""
+    """Expand `estimator: truth` to `estimator: {type: truth}`, also in each robot's blocks."""
 
     def block(value: Any) -> Any:
         if isinstance(value, list):
             return [{"type": item} if isinstance(item, str) else item for item in value]
         return {"type": value} if isinstance(value, str) else value
 
-    return {key: block(value) if key in TYPED_BLOCKS else value for key, value in data.items()}
+    data = {key: block(value) if key in TYPED_BLOCKS else value for key, value in data.items()}
+    if isinstance(robots := data.get("robots"), dict):
+        data["robots"] = {
+            name: _spelt_out(own) if isinstance(own, dict) else own for name, own in robots.items()
+        }
+    return data
 
 
 def _anchored(value: Any, directory: Path, key: str | int = "") -> Any:
@@ -179,7 +184,7 @@ def _leaves(key: Key, value: Any) -> Iterator[tuple[Key, Any]]:
 
 
 def _assign(data: Any, key: Key, value: Any) -> None:
-    if key[-1] == "type" and len(key) > 1:
+    if key[-1] == "type" and len(key) > 1 and key[-2] != "xacro_args":  # A block starts afresh.
         key, value = key[:-1], {"type": value}
     if key[0] == "robots" and len(key) > 1 and isinstance(team := data.get("robots"), int | list):
         data["robots"] = dict.fromkeys(robot_names(team))

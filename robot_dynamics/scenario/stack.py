@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from robot_dynamics.errors import Key, within
 from robot_dynamics.models.model import Model
@@ -18,12 +18,13 @@ from robot_dynamics.signals import nanoseconds
 class Robot:
     """One robot's share of a scenario, with channel names as they are inside its namespace."""
 
+    name: str  # Its namespace; empty for a single robot.
     scenario: Scenario
     model: Model  # The nominal one.
     reference: Reference
     plant: Plant
-    followers: list[Part]  # The estimator, controllers and twin, in firing order.
-    keys: dict[str, Key]  # Each follower's block in the scenario, by its name.
+    followers: list[Part] = field(default_factory=list)  # Estimator, controllers, twin, in order.
+    keys: dict[str, Key] = field(default_factory=dict)  # Each follower's block, by its name.
 
     @property
     def channels(self) -> dict[str, Channel]:
@@ -37,7 +38,7 @@ class Stack:
 
     source: Source
     scenario: Scenario
-    robots: dict[str, Robot]  # By namespace, which is empty for a single robot.
+    robots: dict[str, Robot]  # By name.
     plant: Clock
     followers: list[Part]
     keys: dict[str, Key]  # Each part's block in the scenario, by its name.

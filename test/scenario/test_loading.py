@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from helpers import stack
@@ -43,6 +45,8 @@ def write(tmp_path):
         (MODEL + "sensors: {odom: null}", "the EKF needs odometry"),
         (MODEL + "controller: {rate: 500}", "controller.rate: estimates come at only 250 Hz"),
         (MODEL + "controller: {type: pid}", "controller.type: unknown controller 'pid'"),
+        (MODEL + "reference: {type: 8}", "reference.type: got 8. Choose from: .* figure8"),
+        (MODEL + "estimator: {type: null}", "estimator.type: got null. Choose from: .* truth"),
         (MODEL + "controller: {type: mine.py:Mine}", r"there is no file .*mine.py"),
         (MODEL + "controller: external", "controller.type: an external node needs ROS"),
         (
@@ -118,6 +122,27 @@ def test_paths_are_relative_to_the_file_or_in_overrides_to_the_working_directory
     assert load(file).data["reference"]["path"] == str(file.parent / "a.csv")
     overridden = load(file, {"reference.path": "b.csv"})
     assert overridden.data["reference"]["path"] == str(file.parent / "elsewhere" / "b.csv")
+
+
+def test_a_robots_own_block_may_be_short_like_any_other(write):
+    file = write(MODEL + "robots: {a: {controller: mine.py:Mine}, b: {estimator: truth}}")
+    robots = load(file, {"robots.b.estimator.rate": 100}).data["robots"]
+    assert robots["a"]["controller"] == {"type": f"{file.parent / 'mine.py'}:Mine"}
+    assert robots["b"]["estimator"] == {"type": "truth", "rate": 100}
+
+
+def test_a_xacro_argument_named_type_leaves_the_others_alone(write):
+    file = write("model: {type: urdf, xacro_args: {type: short, prefix: left_}}")
+    model = load(file, {"model.xacro_args.type": "long"}).data["model"]
+    assert model["xacro_args"] == {"type": "long", "prefix": "left_"}
+
+
+def test_importing_a_file_beside_the_script_keeps_the_search_order(tmp_path, monkeypatch):
+    (tmp_path / "mine.py").write_text("from robot_dynamics.models.pendulum import Pendulum")
+    monkeypatch.syspath_prepend(tmp_path)
+    before = list(sys.path)
+    assert rd.model(f"{tmp_path}/mine.py:Pendulum").nx == 2
+    assert sys.path == before
 
 
 def test_a_saved_scenario_reads_back_the_same(tmp_path):
