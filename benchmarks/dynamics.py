@@ -48,7 +48,7 @@ def beside_pinocchio(name):
 
 
 def beside_mujoco():
-    """Return the times of a step from Python, with the same PD targets, on which both trot alike."""
+    """Return the times of a step from Python, once both are seen to trot alike on PD targets."""
     world, x, mujoco = standing_go2(public_data("urdf/go2.urdf"))
     states, targets = np.array((x, x)), list(trot_targets())
     our_targets, their_targets = world.drives[:, actuators.POSITION], mujoco.data.ctrl

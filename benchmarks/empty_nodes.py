@@ -14,7 +14,7 @@ import rclpy
 from geometry_msgs.msg import Transform, Twist, WrenchStamped
 from nav_msgs.msg import Odometry
 from rclpy.experimental import EventsExecutor
-from rclpy.qos import qos_profile_sensor_data as stream
+from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Imu, JointState
 from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectoryPoint
@@ -22,6 +22,7 @@ from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectory
 from robot_dynamics.ros.transport import confine
 
 MILLISECOND, SECOND, DEPTH = 10**6, 10**9, 400
+STREAM = QoSProfile(depth=25, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
 def joints(count):
@@ -44,14 +45,15 @@ def plant(node, executor, seconds):
     )
     senders = [(node.create_publisher(type(m), name, DEPTH), m, n) for name, m, n in topics]
     clock, latencies = node.create_publisher(Clock, "/clock", 10), []
-    reading = Clock()
+    reading, zero = Clock(), 0
 
     def on_command(command):
         stamp = command.header.stamp
         latencies.append((time.monotonic_ns() - zero - stamp.sec * SECOND - stamp.nanosec) / SECOND)
 
-    node.create_subscription(WrenchStamped, "cmd_wrench", on_command, stream)
-    while not (node.count_publishers("cmd_wrench") and node.count_subscribers("imu")):
+    node.create_subscription(WrenchStamped, "cmd_wrench", on_command, STREAM)
+    while not latencies:  # Until the loop is closed.
+        senders[1][0].publish(Imu())
         executor.spin_once(0.1)
     print("started", flush=True)
     zero = time.monotonic_ns()
@@ -75,10 +77,11 @@ def relay(node, executor, trigger, answer, others=()):
         message.header.stamp = received.header.stamp
         publisher.publish(message)
 
-    node.create_subscription(*trigger, on_trigger, stream)
+    node.create_subscription(*trigger, on_trigger, STREAM)
     for other in others:
-        node.create_subscription(*other, lambda _: None, stream)
-    executor.spin()
+        node.create_subscription(*other, lambda _: None, STREAM)
+    while True:
+        executor.spin_once(1.0)  # Without a timeout, Jazzy's takes a whole core.
 
 
 def ekf(node, executor, _):

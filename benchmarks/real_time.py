@@ -94,7 +94,7 @@ def empty_nodes(duration):
             for node in nodes:
                 node.kill()
                 node.communicate()
-    assert len(latencies) > 0.95 * 250 * (duration - 2), "the empty nodes lost commands"
+    assert len(latencies) > 0.95 * 250 * (duration - 2), f"only {len(latencies)} commands came"
     return cores, latencies
 
 
