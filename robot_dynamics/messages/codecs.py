@@ -33,7 +33,7 @@ from robot_dynamics.signals import (
 
 Types = Callable[[str], Any]
 _JOINT_FIELDS = ("positions", "velocities", "accelerations")
-_NOT_GIVEN = -1.0  # as the first variance of an Imu's field
+NOT_GIVEN = -1.0  # as the first variance of an Imu's field
 
 
 def write_time(time: Any, nanoseconds: int) -> None:
@@ -104,13 +104,13 @@ def _write_imu(imu: Imu, message: Any, types: Types) -> None:
         q.x, q.y, q.z, q.w = imu.orientation.tolist()
         message.orientation_covariance[:] = imu.orientation_covariance.ravel()
     else:
-        message.orientation_covariance[0] = _NOT_GIVEN
+        message.orientation_covariance[0] = NOT_GIVEN
     message.angular_velocity_covariance[:] = imu.angular_velocity_covariance.ravel()
     message.linear_acceleration_covariance[:] = imu.linear_acceleration_covariance.ravel()
 
 
 def _read_imu(message: Any) -> Imu:
-    q, oriented = message.orientation, message.orientation_covariance[0] != _NOT_GIVEN
+    q, oriented = message.orientation, message.orientation_covariance[0] != NOT_GIVEN
     return Imu(
         _read_time(message.header.stamp),
         np.array(_xyz(message.angular_velocity)),

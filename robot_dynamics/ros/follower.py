@@ -10,6 +10,9 @@ from robot_dynamics.ros.external import Switch
 from robot_dynamics.ros.lockstep import Rewound, Script
 from robot_dynamics.ros.node import PartNode
 
+_NAP = 0.02  # [s]
+_LOOKS = 4  # in a row that bring no signal, before a nap. Each may have brought a node's status.
+
 
 def run(host: PartNode) -> NoReturn:
     """Run until an exception ends it."""
@@ -33,12 +36,24 @@ def _in_real_time(host: PartNode, keeper: Timekeeper, switch: Switch | None) -> 
     while True:
         # A node that was started again joins a run that is under way, so it works while it waits.
         starting = host.board.own.state == "starting" and host.unmatched()
-        host.spin(0.01 if starting else 1.0)
+        if part.outputs:
+            host.spin(0.01 if starting else 1.0)
+        else:
+            _take_at_leisure(host)
         while topics.inbox:
             for now in keeper.take(*topics.inbox.popleft(), time.monotonic_ns()):
                 host.now, topics.origin = now, keeper.origin or 0
                 if switch is None or switch.on:
                     (switch.send if switch else topics.publish)(part.fire(now))
+
+
+def _take_at_leisure(host: PartNode) -> None:
+    """Nothing waits for a node that only listens, and waking costs more than a message does."""
+    for _ in range(_LOOKS):
+        host.spin(0.0)
+        if host.topics.inbox:
+            return
+    time.sleep(_NAP)
 
 
 def _in_lockstep(host: PartNode) -> NoReturn:

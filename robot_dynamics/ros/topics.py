@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 import time
 from collections import deque
 from collections.abc import Callable
@@ -10,8 +11,10 @@ from typing import Any, cast
 
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.serialization import deserialize_message
 
 from robot_dynamics.messages.codecs import CODECS, write_time
+from robot_dynamics.messages.wire import WIRES
 from robot_dynamics.parts.namespaces import inside
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, Channel, Outputs, Part
 from robot_dynamics.parts.schedule import Trigger
@@ -56,14 +59,19 @@ class Topics:
         streams = sent | {inside(r, port.name) for r in stack.robots for port in stack.model.ports}
         self.subscriptions: dict[str, Any] = {}
         for channel in part.inputs:
-            codec, quality = CODECS[channel.signal], QoSProfile(depth=DEPTH)
+            quality = QoSProfile(depth=DEPTH)
             stream = channel.repeated or channel.name in streams
             if stream and not (lockstep and channel.name in sent):
                 depth = 1 if newest_only else _STREAM_DEPTH if part.outputs else DEPTH
                 quality = QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
-            callback = partial(self._take if stream else self._take_live, channel, codec.read)
+            raw = stream and channel.signal in WIRES
+            take = self._take_bytes if raw else self._take if stream else self._take_live
             self.subscriptions[channel.name] = node.create_subscription(
-                message_type(codec.message), self._topic(channel), callback, quality
+                message_type(CODECS[channel.signal].message),
+                self._topic(channel),
+                partial(take, channel),
+                quality,
+                raw=raw,
             )
 
         located = [n for n in self.publishers if n.endswith(ODOMETRY_ESTIMATE)]
@@ -92,14 +100,15 @@ class Topics:
         return self._names.get(channel.name) or self._prefix + channel.name
 
     def _sender(self, channel: Channel) -> Callable[[Signal], None]:
-        codec = CODECS[channel.signal]
+        codec, frame = CODECS[channel.signal], self.frames.of(channel)
         message = message_type(codec.message)()
-        if stamped := hasattr(message, "header"):
-            message.header.frame_id = self.frames.of(channel)
-        if channel.signal is Odometry:
-            message.child_frame_id = self.frames.body(channel.name)
         publisher = self._node.create_publisher(type(message), self._topic(channel), DEPTH)
         self.publishers[channel.name] = publisher
+        if wire := WIRES.get(channel.signal):
+            pack, child = wire.pack, self.frames.body(channel.name)
+            return lambda s: publisher.publish(pack(s, s.stamp + self.origin, frame, child))
+        if stamped := hasattr(message, "header"):
+            message.header.frame_id = frame
 
         def send(signal: Signal) -> None:
             if stamped:
@@ -109,17 +118,29 @@ class Topics:
 
         return send
 
-    def _take(self, channel: Channel, read: Callable[[Any], Signal], message: Any) -> None:
-        self.inbox.append((channel.name, read(message)))
+    def _take(self, channel: Channel, message: Any) -> None:
+        self.inbox.append((channel.name, CODECS[channel.signal].read(message)))
 
-    def _take_live(self, channel: Channel, read: Callable[[Any], Signal], message: Any) -> None:
+    def _take_bytes(self, channel: Channel, data: bytes) -> None:
+        try:
+            self.inbox.append((channel.name, WIRES[channel.signal].unpack(data)))
+        except (ValueError, struct.error):  # Such as from a big-endian machine.
+            try:
+                message = deserialize_message(data, message_type(CODECS[channel.signal].message))
+            except RuntimeError:
+                notice = f"dropped a {channel.name} that is no {CODECS[channel.signal].message}"
+                self._part.health.count(f"unreadable {channel.name}", None, notice)
+            else:
+                self._take(channel, message)
+
+    def _take_live(self, channel: Channel, message: Any) -> None:
         """We look up no transforms, so a goal in some other frame would be misread."""
         frame = message.header.frame_id.strip("/") if hasattr(message, "header") else ""
         world = self.frames.world(channel.name)
         # An initial pose in the map is meant for a localiser, which needs smooth odometry.
         others = ("",) if channel.signal is UncertainPose else (self.frames.truth, *_WORLD_FRAMES)
         if frame in (world, *others) or channel.signal is JointTrajectory:
-            self._take(channel, read, message)
+            self._take(channel, message)
             return
         notice = f"dropped a {channel.name} in frame '{frame}', not '{world}'"
         self._part.health.count(f"{channel.name} in another frame", None, notice)

@@ -1,6 +1,7 @@
 """Bad stamps, bad measurements and jumps in time, on real rclpy and DDS."""
 
 import json
+import struct
 
 import numpy as np
 import pytest
@@ -45,7 +46,7 @@ def test_a_bad_stamp_resets_no_node_and_the_reset_service_resets_each(run, probe
         own = [array for array in diagnostics if array.status[0].name == node][-1:]
         return diagnosed(own, node, f"{fault} {triggers[node][0]}")
 
-    def send_until_dropped(node, fault, stamp):
+    def send_until_dropped(node, fault, stamp, data=None):
         topic, kind = triggers[node]
         message, heard = message_type(kind)(), [0]
         write_time(message.header.stamp, stamp)
@@ -54,14 +55,16 @@ def test_a_bad_stamp_resets_no_node_and_the_reset_service_resets_each(run, probe
         def dropped():
             if len(diagnostics) > heard[0]:
                 heard[0] = len(diagnostics)
-                publisher.publish(message)
+                publisher.publish(data or message)
             return count(node, fault)
 
         probe.until(dropped, f"{node} to drop an {fault} {topic}")
         probe.node.destroy_publisher(publisher)
 
+    big_endian_imu = struct.pack(">4xiII4x37d", EPOCH // SECOND, 0, 1, *[0.0] * 37)
+    send_until_dropped("ekf", "unreadable", 0, big_endian_imu[:40])
     for node in triggers:
-        send_until_dropped(node, "early", EPOCH)
+        send_until_dropped(node, "early", EPOCH, big_endian_imu if node == "ekf" else None)
         send_until_dropped(node, "unstamped", 0)
     reached = seconds(commands[-1].header.stamp) + 0.5
     probe.until(lambda: seconds(commands[-1].header.stamp) > reached, "more commands")

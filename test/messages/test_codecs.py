@@ -1,10 +1,12 @@
-from dataclasses import asdict
+import struct
+from dataclasses import asdict, fields
 
 import numpy as np
 import pytest
 
 from robot_dynamics import signals
 from robot_dynamics.messages.codecs import CODECS, write_time
+from robot_dynamics.messages.wire import WIRES
 from robot_dynamics.ros.environment import message_type
 
 serialization = pytest.importorskip("rclpy.serialization")
@@ -53,3 +55,27 @@ def test_every_signal_survives_the_wire_exactly_in_a_reused_message():
             wire = serialization.serialize_message(message)
             back = codec.read(serialization.deserialize_message(wire, type(message)))
             np.testing.assert_equal(asdict(back), asdict(signal))
+
+
+@pytest.mark.parametrize("frame", ["", "odom", "r1/odom", "größe/base_link", "ab", "abcdefgh"])
+def test_packed_bytes_are_those_of_rclpy(frame):
+    """Frames and names of these lengths bring about every kind of padding."""
+    full = signals.JointState(STAMP, (frame, "knee"), *np.arange(6.0).reshape(3, 2))
+    for signal in (full, signals.JointState(STAMP, ()), *examples(1), *examples(2), *examples(3)):
+        if not (wire := WIRES.get(type(signal))):
+            continue
+        codec = CODECS[type(signal)]
+        message = message_type(codec.message)()
+        write_time(message.header.stamp, signal.stamp)
+        message.header.frame_id = frame
+        if isinstance(signal, signals.Odometry):
+            message.child_frame_id = frame[1:]
+        codec.write(signal, message, message_type)
+        packed = wire.pack(signal, signal.stamp, frame, frame[1:])
+        assert serialization.deserialize_message(packed, type(message)) == message
+        back = wire.unpack(serialization.serialize_message(message))
+        np.testing.assert_equal(asdict(back), asdict(signal))
+        for array in (getattr(back, field.name) for field in fields(back)):
+            assert not isinstance(array, np.ndarray) or array.flags.carray  # as kernels need it
+        with pytest.raises((ValueError, struct.error)):
+            wire.unpack(packed[:-1])
