@@ -26,7 +26,7 @@ $1/pytest --ignore test/integration --numprocesses logical --maxprocesses 4 --di
 $1/pytest test/integration
 endef
 
-.PHONY: run test test-slow test-installs test-oldest test-newest lint bench pins
+.PHONY: run test test-slow test-installs test-oldest test-newest lint bench bench-more pins
 
 run: .venv/runs
 	$(BIN)/robot-dynamics run $(SCENARIO)
@@ -49,6 +49,9 @@ lint: .venv/develops
 	$(BIN)/lint-imports
 
 bench: .venv/develops
+	$(BIN)/python benchmarks/peers.py
+
+bench-more: .venv/develops
 	$(INSTALL) '.[bench]'
 	$(BIN)/python benchmarks/run.py
 

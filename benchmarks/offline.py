@@ -1,6 +1,5 @@
 """The whole offline loop beside RotorPy's, both with physics at 1 kHz, in alternating rounds."""
 
-import statistics
 import time
 
 import numpy as np
@@ -29,6 +28,7 @@ def rotorpy_speed(duration=2.0):
     result = environment.run(t_final=duration, terminate=False)
     elapsed = time.perf_counter() - began
     assert np.isclose(result["time"][-1], duration, atol=0.01)
+    assert np.linalg.norm(result["state"]["x"] - result["flat"]["x"], axis=1).max() < 0.1
     return duration / elapsed
 
 
@@ -41,11 +41,11 @@ def our_speed(scenario, overrides=None, duration=20.0):
     return duration / elapsed
 
 
-def rows():
-    our_speed("quadrotor_figure8", duration=1.0)
-    ours, theirs = np.array(
-        [(our_speed("quadrotor_figure8"), rotorpy_speed()) for _ in range(ROUNDS)]
-    ).T
-    yield "quadrotor offline, times real time", f"{statistics.median(ours):.1f}", ""
-    yield "RotorPy, times real time", f"{statistics.median(theirs):.2f}", ""
-    yield "quadrotor offline, times RotorPy", f"{statistics.median(ours / theirs):.0f}", "≥ 25"
+def beside_rotorpy():
+    """Return how many times real time each is, on the same eight, and the median ratio."""
+    eight = {"reference.period": 2 * np.pi}
+    assert rotorpy_bridge.plants_differ("crazyflie", seed=0) < 1e-3
+    our_speed("quadrotor_figure8", eight)
+    rounds = [(our_speed("quadrotor_figure8", eight), rotorpy_speed()) for _ in range(ROUNDS)]
+    ours, theirs = np.transpose(rounds)
+    return np.median(ours), np.median(theirs), np.median(ours / theirs)

@@ -19,12 +19,14 @@ def update_times(overrides):
     return firing_times(run, run.stack.followers[-1])
 
 
-def rows():
+def update_percentiles():
+    """Return the median and the p99 [ms] in the offline loop, over all gaits."""
     update_times(walking(duration=1))
-    median, p99 = 1e3 * np.percentile([update_times(run) for run in RUNS.values()], [50, 99])
-    yield "MPC update in the offline loop, median [ms]", f"{median:.2f}", "≤ 1"
-    yield "MPC update in the offline loop, p99 [ms]", f"{p99:.2f}", "≤ 2.5"
+    return 1e3 * np.percentile([update_times(run) for run in RUNS.values()], [50, 99])
 
+
+def beside_daqp():
+    """Return how far the first forces are off DAQP's, as shares of the weight, and its times."""
     errors, times = [], []
     for run in RUNS.values():
         for problem, forces in mpc_problems.record(run | {"duration": 3}, every=5):
@@ -32,11 +34,12 @@ def rows():
             exact = mpc_problems.exact_forces(problem)
             times.append(time.perf_counter() - began)
             errors.append(np.linalg.norm((forces - exact).reshape(4, 3), axis=1).max())
-    yield (
-        "DAQP on the same problems, dense and cold, median [ms]",
-        f"{1e3 * np.median(times):.0f}",
-        "",
-    )
+    return errors, times
+
+
+def rows():
+    errors, times = beside_daqp()
+    yield "DAQP on the same problems, dense and cold [ms]", f"{1e3 * np.median(times):.0f}", ""
     yield "first forces off DAQP's, worst [% of weight]", f"{100 * max(errors):.2f}", "≤ 1"
     speed = np.median([offline.our_speed("quadruped_srb") for _ in range(5)])
     yield "quadruped offline, times real time", f"{speed:.1f}", "≥ 10"

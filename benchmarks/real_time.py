@@ -17,12 +17,13 @@ from robot_dynamics.ros.environment import free_domain, node_environment
 COMMAND = [sys.executable, "-m", "robot_dynamics", "run", "--isolated", "--json"]
 
 
-def launch(scenario, duration, directory, *overrides, **environment):
+def launch(scenario, duration, directory, *overrides, bag=False, **environment):
     """Start a run; return it, and the seconds from the command to simulated time zero."""
     began = time.monotonic()
     sets = [word for text in (f"duration={duration}", *overrides) for word in ("--set", text)]
     run = subprocess.Popen(
-        [*COMMAND, scenario, *sets, "--out", directory],
+        [*COMMAND, scenario, *sets, *["--out", "out"] * bag],
+        cwd=directory,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -37,7 +38,7 @@ def launch(scenario, duration, directory, *overrides, **environment):
 def start_up(scenario, cold):
     with tempfile.TemporaryDirectory() as scratch:
         empty = {"ROBOT_DYNAMICS_CACHE": f"{scratch}/cache"} if cold else {}
-        run, seconds = launch(scenario, 3, f"{scratch}/out", **empty)
+        run, seconds = launch(scenario, 3, scratch, **empty)
         run.communicate()
     return seconds
 
@@ -58,10 +59,10 @@ def own_memory(nodes):
     return np.array([(m := node.memory_info()).rss - m.shared for node in nodes]) / 1e6
 
 
-def soak(scenario, *overrides, duration=60):
+def soak(scenario, *overrides, duration=60, bag=False):
     """Return the run's result, the cores used, and each node's memory [MB] early and late."""
     with tempfile.TemporaryDirectory() as scratch:
-        run, _ = launch(scenario, duration, scratch, *overrides)
+        run, _ = launch(scenario, duration, scratch, *overrides, bag=bag)
         reader = threading.Thread(target=run.communicate)  # Or a full pipe would stop the runner.
         reader.start()
         runner = psutil.Process(run.pid)
@@ -72,7 +73,7 @@ def soak(scenario, *overrides, duration=60):
         late, largest = own_memory(nodes), max(node.memory_info().rss for node in nodes) / 1e6
         names = ["runner", *(node.cmdline()[3] for node in nodes)]
         reader.join()
-        result = json.loads(Path(scratch, "result.json").read_text())
+        result = json.loads(next(Path(scratch).rglob("result.json")).read_text())
     assert result["passed"], result
     result |= {"largest_node": largest, "cores": dict(zip(names, cores, strict=True))}
     return result, cores.sum(), early, late

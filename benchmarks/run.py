@@ -1,11 +1,11 @@
-"""Print the benchmarks as one Markdown table: `python benchmarks/run.py [offline real_time …]`."""
+"""Print the figures that peers.py leaves out: `python benchmarks/run.py [real_time accuracy …]`."""
 
 import importlib
 import os
 import sys
 from pathlib import Path
 
-SUITES = ("offline", "real_time", "accuracy", "quadruped", "models", "multibody", "legs")
+SUITES = ("real_time", "accuracy", "quadruped", "models", "multibody", "legs")
 SUITES += ("identification", "recordings", "view", "report", "batches", "sweep")
 SUITES += ("refusals", "scaling")  # "soak" takes an hour, and runs only when it is named.
 

@@ -12,7 +12,9 @@ CIRCLING = (
 
 def rows():
     for scenario, *overrides in (("quadrotor_figure8",), ("quadruped_trot", *CIRCLING)):
-        result, cores, early, late = real_time.soak(scenario, *overrides, duration=DURATION)
+        result, cores, early, late = real_time.soak(
+            scenario, *overrides, duration=DURATION, bag=True
+        )
         metrics, name = result["metrics"], f"{scenario}, 30 min"
         falls = metrics.get("falls", 0) + result["counts"].get("plant", {}).get("mishaps", 0)
         yield f"{name}: falls and crashes", f"{falls:g}", "0"

@@ -6,6 +6,7 @@ import math
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+import robot_dynamics as rd
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load
 from robot_dynamics.signals import Odometry, nanoseconds
@@ -80,3 +81,23 @@ def tracking_rmse(preset, shape, w, ours):
             squares.append(np.sum((state["x"] - flat["x"]) ** 2))
         state = plant.step(state, update(t, state, flat), STEP)
     return math.sqrt(np.mean(squares))
+
+
+def plants_differ(preset, seed):
+    """Return how far [m] the two plants get apart in 2 s of the same random rotor commands."""
+    from rotorpy.vehicles.multirotor import Multirotor
+
+    model, random = rd.model("quadrotor", preset=preset), np.random.default_rng(seed)
+    plain = parameters(preset) | {"k_h": 0, "c_Dx": 0, "c_Dy": 0, "c_Dz": 0}
+    state = start(preset, [0, 0, 1], [1, -2, 0.5])
+    theirs = Multirotor(plain, state)
+    x = model.state(position=state["x"], velocity=state["v"], rotor_speed=state["rotor_speeds"])
+    frequencies, phases = random.uniform(3, 12, 4), random.uniform(0, 6, 4)
+    gaps = []
+    for k in range(1000):
+        speeds = model.hover_speed * (1 + 0.03 * np.sin(frequencies * k * 0.002 + phases))
+        state = theirs.step(state, {"cmd_motor_speeds": speeds}, 0.002)
+        x = model.rollout(x, [theirs.f_to_TM @ (plain["k_eta"] * speeds**2)] * 2, 1e-3)[-1]
+        gaps.append(np.linalg.norm(x[:3] - state["x"]))
+    assert np.linalg.norm(x[:3] - [0, 0, 1]) > 1
+    return np.max(gaps)

@@ -32,7 +32,7 @@ from robot_dynamics.signals import (
 )
 
 Types = Callable[[str], Any]
-_JOINT_FIELDS = ("positions", "velocities", "accelerations")
+JOINT_FIELDS = ("positions", "velocities", "accelerations")
 NOT_GIVEN = -1.0  # as the first variance of an Imu's field
 
 
@@ -213,7 +213,7 @@ def _write_joint_trajectory(trajectory: JointTrajectory, message: Any, types: Ty
     point_type = types("trajectory_msgs/JointTrajectoryPoint")
     for i, point in enumerate(_sized(message.points, len(trajectory.times), point_type)):
         write_time(point.time_from_start, trajectory.times[i])
-        for name in _JOINT_FIELDS:
+        for name in JOINT_FIELDS:
             array = getattr(trajectory, name)
             setattr(point, name, array[i].tolist() if array.size else [])
 
@@ -223,7 +223,7 @@ def _read_joint_trajectory(message: Any) -> JointTrajectory:
         _read_time(message.header.stamp),
         tuple(message.joint_names),
         tuple(_read_time(point.time_from_start) for point in message.points),
-        *(_table([getattr(point, name) for point in message.points]) for name in _JOINT_FIELDS),
+        *(_table([getattr(point, name) for point in message.points]) for name in JOINT_FIELDS),
     )
 
 

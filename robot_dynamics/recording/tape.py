@@ -14,13 +14,14 @@ from rosbags.interfaces import Nodetype
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
-from robot_dynamics.messages.codecs import CODECS, write_pose, write_time
+from robot_dynamics.messages.codecs import CODECS, JOINT_FIELDS, write_pose, write_time
+from robot_dynamics.messages.wire import WIRES
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, Channel, Health
 from robot_dynamics.parts.schedule import Trigger
 from robot_dynamics.recording.readers.bag_files import ENDING
 from robot_dynamics.scenario.frames import Frames
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.signals import SECOND, JointState, JointTrajectory, Odometry
+from robot_dynamics.signals import SECOND, JointTrajectory, Odometry, Signal
 
 _VERSION: Final = 8  # of metadata.yaml: the newest that Humble's ros2 bag reads
 _STORE = get_typestore(Stores.ROS2_JAZZY)
@@ -38,6 +39,8 @@ class Tape:
         self.channels = {channel.name: channel for channel in every} | sent
         self._writer: Writer | None = None
         self._broken = False
+        self._transforms = blank_message("tf2_msgs/TFMessage")
+        self._transforms.transforms = [blank_message("geometry_msgs/TransformStamped")]
 
     def write(self, channel: str, signal: Any, now: int, health: Health) -> None:
         """Record a signal that arrived at `now`. If the disk fails, say so and give up."""
@@ -74,48 +77,35 @@ class Tape:
         self._writer.open()
 
     def _sender(self, channel: Channel) -> Callable[[Any, int], None]:
-        codec = CODECS[channel.signal]
-        message, send = blank_message(codec.message), self._connect(channel.name, codec.message)
-        header = getattr(message, "header", None)
-        if header:
-            header.frame_id = self._frames.of(channel)
-        if channel.signal is Odometry:
-            message.child_frame_id = self._frames.body(channel.name)
+        send = self._connect(channel.name, CODECS[channel.signal].message)
+        frames = self._frames.of(channel), self._frames.body(channel.name)
+        pack = WIRES[channel.signal].pack if channel.signal in WIRES else _packer(channel.signal)
         locate = self._located and channel.name.endswith(ODOMETRY_ESTIMATE)
         trigger = Trigger(_TF_PERIOD)
 
         def write(signal: Any, now: int) -> None:
-            if header:
-                write_time(header.stamp, signal.stamp)
-            codec.write(signal, message, lambda name: functools.partial(blank_message, name))
-            if channel.signal in (JointState, JointTrajectory):
-                for part in getattr(message, "points", [message]):
-                    _lists_to_arrays(part)
-            send(message, now)
+            send(now, pack(signal, signal.stamp, *frames))
             if locate and signal.known and trigger.fires(signal.stamp):
-                self._send_transform(message, signal, now)
+                self._send_transform(signal, frames, now)
 
         return write
 
-    def _send_transform(self, odometry: Any, signal: Odometry, now: int) -> None:
+    def _send_transform(self, signal: Odometry, frames: tuple[str, str], now: int) -> None:
+        message, stamped = self._transforms, self._transforms.transforms[0]
         self._tf = self._tf or self._connect("/tf", "tf2_msgs/TFMessage")
-        message, stamped = (
-            blank_message("tf2_msgs/TFMessage"),
-            blank_message("geometry_msgs/TransformStamped"),
-        )
-        stamped.header, stamped.child_frame_id = odometry.header, odometry.child_frame_id
+        write_time(stamped.header.stamp, signal.stamp)
+        stamped.header.frame_id, stamped.child_frame_id = frames
         write_pose(stamped.transform.translation, stamped.transform.rotation, signal.pose.tolist())
-        message.transforms = [stamped]
-        self._tf(message, now)
+        self._tf(now, _STORE.serialize_cdr(message, message.__msgtype__))
 
     def _connect(self, name: str, kind: str) -> Any:
-        writer, kind = self._writer, kind.replace("/", "/msg/")
-        assert writer
+        """Return a function that takes the time and a message's bytes."""
+        assert self._writer
         topic = name if name.startswith("/") else f"{self._root}/{name}"
-        connection = writer.add_connection(topic, kind, typestore=_STORE)
-        return lambda message, now: writer.write(
-            connection, now, _STORE.serialize_cdr(message, kind)
+        connection = self._writer.add_connection(
+            topic, kind.replace("/", "/msg/"), typestore=_STORE
         )
+        return functools.partial(self._writer.write, connection)
 
     def _flush(self) -> None:
         """rosbags makes a bag readable only when it closes it. The next chunk overwrites this."""
@@ -169,8 +159,19 @@ def blank_message(name: str) -> Any:
     return _STORE.types[name](*values)
 
 
-def _lists_to_arrays(message: Any) -> None:
-    """rclpy takes sequences of numbers as lists, and rosbags as arrays."""
-    for name in ("position", "velocity", "effort", "positions", "velocities", "accelerations"):
-        if hasattr(message, name):
-            setattr(message, name, np.asarray(getattr(message, name), dtype=np.float64))
+def _packer(kind: type[Signal]) -> Callable[[Any, int, str, str], Any]:
+    """Return what does the job of `Wire.pack` for any other signal."""
+    codec = CODECS[kind]
+    message = blank_message(codec.message)
+
+    def pack(signal: Signal, stamp: int, frame: str, child: str) -> Any:
+        if hasattr(message, "header"):
+            write_time(message.header.stamp, stamp)
+            message.header.frame_id = frame
+        codec.write(signal, message, lambda name: functools.partial(blank_message, name))
+        for point in message.points if kind is JointTrajectory else ():
+            for name in JOINT_FIELDS:  # rclpy takes these as lists, and rosbags as arrays.
+                setattr(point, name, np.asarray(getattr(point, name), dtype=np.float64))
+        return _STORE.serialize_cdr(message, message.__msgtype__)
+
+    return pack

@@ -64,19 +64,8 @@ def test_rotor_speed_follows_its_lag():
 @pytest.mark.parametrize("preset", ["crazyflie", "hummingbird"])
 @pytest.mark.parametrize("seed", range(2))
 def test_matches_rotorpy_to_a_millimetre(preset, seed):
-    multirotor = pytest.importorskip("rotorpy.vehicles.multirotor")
-    model, random = rd.model("quadrotor", preset=preset), np.random.default_rng(seed)
-    parameters = rotorpy_bridge.parameters(preset) | {"k_h": 0, "c_Dx": 0, "c_Dy": 0, "c_Dz": 0}
-    state = rotorpy_bridge.start(preset, [0, 0, 1], [1, -2, 0.5])
-    theirs = multirotor.Multirotor(parameters, state)
-    x = model.state(position=state["x"], velocity=state["v"], rotor_speed=state["rotor_speeds"])
-    frequencies, phases = random.uniform(3, 12, 4), random.uniform(0, 6, 4)
-    for k in range(1000):
-        speeds = model.hover_speed * (1 + 0.03 * np.sin(frequencies * k * 0.002 + phases))
-        state = theirs.step(state, {"cmd_motor_speeds": speeds}, 0.002)
-        x = model.rollout(x, [theirs.f_to_TM @ (parameters["k_eta"] * speeds**2)] * 2, 1e-3)[-1]
-        assert np.linalg.norm(x[:3] - state["x"]) < 1e-3
-    assert np.linalg.norm(x[:3] - [0, 0, 1]) > 1
+    pytest.importorskip("rotorpy")
+    assert rotorpy_bridge.plants_differ(preset, seed) < 1e-3
 
 
 @given(st.tuples(*[st.floats(0, MOST)] * 4))
