@@ -43,12 +43,15 @@ def command_channels(model: Model, period: int, delay: int) -> tuple[Channel, ..
 
 
 @kernel
-def _body_state(pose: Array, twist: Array, x: Array) -> None:
-    q_WB = normalize(quat(pose, 3))
+def _body_state(pose: Array, twist: Array, positions: Array, velocities: Array, x: Array) -> None:
+    """Set x to a free body's state, followed by that of any joints."""
+    q_WB, joints = normalize(quat(pose, 3)), len(positions)
     put(x, POSITION, vec(pose, 0))
     put_quat(x, ORIENTATION, q_WB)
     put(x, VELOCITY, rotate(q_WB, vec(twist, 0)))
     put(x, SPIN, vec(twist, 3))
+    for i in range(joints):
+        x[BODY_SIZE + i], x[BODY_SIZE + joints + i] = positions[i], velocities[i]
 
 
 class Controller(Part):
@@ -85,6 +88,7 @@ class Controller(Part):
         if self._needs_joints:
             self.inputs += (Channel(JOINT_ESTIMATE, JointState, repeated=True),)
         self.outputs = command_channels(model, self.period, estimate.delay)
+        self._has_pids = any(port.targets for port in model.ports)
         self._parameter_indices = {
             name: model.p_slices[block.name].start + i
             for block in model.parameter_blocks().values()
@@ -121,18 +125,19 @@ class Controller(Part):
     def prepare(self) -> None:
         self.reference.prepare()
         if self.model.free_body:
-            _body_state(np.ones(7), np.zeros(6), np.empty(BODY_SIZE))
+            _body_state(np.ones(7), np.zeros(6), EMPTY, EMPTY, np.empty(BODY_SIZE))
             self.reference.report(0, self.model.space.origin(), self.model.p)
 
     def state_in(self, estimate: Any, now: int) -> Array | None:
         """Return the x that `command` takes. None if nothing is known, or the signal is broken."""
         if isinstance(estimate, Odometry):
             if sound := estimate.usable():
-                x = np.empty(BODY_SIZE)
-                _body_state(estimate.pose, estimate.twist, x)
-                if self._needs_joints:
-                    x = np.concatenate((x, self._joints))
-                return x if estimate.known and (len(x) > BODY_SIZE) == self._needs_joints else None
+                positions, velocities = self._joints
+                if not estimate.known or (self._needs_joints and not len(positions)):
+                    return None
+                x = np.empty(BODY_SIZE + 2 * len(positions))
+                _body_state(estimate.pose, estimate.twist, positions, velocities, x)
+                return x
         else:
             values = by_name(estimate.position, estimate.name, self.model.space.names)
             if values is not None and finite(values):
@@ -151,17 +156,18 @@ class Controller(Part):
         self._estimate: Any = None
         self.p = self.model.p.copy()
         self._u = self.model.safe_input()
-        self._joints = EMPTY
-        self._targets: tuple[Array, Array] = EMPTY, EMPTY
+        self._joints: tuple[Array, Array] = EMPTY, EMPTY  # Their positions and velocities,
+        self._targets: tuple[Array, Array] = EMPTY, EMPTY  # and those for their motors.
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
         if channel == self.trigger.name:
             self._stamp, self._estimate = signal.stamp, signal
         elif channel == JOINT_ESTIMATE:
             names = self.model.joint_names
-            rows: Any = [by_name(a, signal.name, names) for a in (signal.position, signal.velocity)]
-            if all(row is not None and finite(row) for row in rows):
-                self._joints = np.concatenate(rows)
+            positions = by_name(signal.position, signal.name, names)
+            velocities = by_name(signal.velocity, signal.name, names)
+            if positions is not None and velocities is not None and finite(positions, velocities):
+                self._joints = positions, velocities
         elif channel != PARAMETER_ESTIMATE:
             self.reference.receive(channel, signal, now, self.health)
         else:
@@ -173,29 +179,31 @@ class Controller(Part):
         model = self.model
         if self._stamp - self._informed > _MAX_BLIND:
             self._u, self._targets = model.safe_input(), (EMPTY, EMPTY)
-            if model.ports[0].targets:  # Limp motors would drop the robot, so they brake.
+            if self._has_pids:  # Limp motors would drop the robot, so they brake.
                 self._targets = EMPTY, np.zeros(model.nu)
         if self._estimate and (x := self.state_in(self._estimate, now)) is not None:
             self._informed = self._stamp
             self._take(self.command(self._stamp / SECOND, x))
         ports = zip(self.outputs, model.ports, strict=False)  # A filter may have renamed them.
         outputs = [(c.name, port.write(self._stamp, self._u[port.inputs])) for c, port in ports]
-        if model.ports[0].targets and isinstance(command := outputs[0][1], JointState):
+        if self._has_pids and isinstance(command := outputs[0][1], JointState):
             command.position, command.velocity = self._targets
         return outputs
 
     def _take(self, command: Any) -> None:
-        if not (isinstance(command, Mapping) and self.model.ports[0].targets):
+        if not (self._has_pids and isinstance(command, (dict, Mapping))):
             self._u, self._targets = self._inputs(command), (EMPTY, EMPTY)
             return
-        for key in set(command) - {"position", "velocity", "effort"}:
-            raise RunError(
-                f"{type(self).__name__}.command returned '{key}'; its keys should be among"
-                " position, velocity and effort"
-            )
-        given = {key: self._inputs(values) for key, values in command.items()}
-        self._u = given.get("effort", np.zeros(self.model.nu))
-        self._targets = given.get("position", EMPTY), given.get("velocity", EMPTY)
+        given = {"position": EMPTY, "velocity": EMPTY, "effort": EMPTY}
+        for key, values in command.items():
+            if key not in given:
+                raise RunError(
+                    f"{type(self).__name__}.command returned '{key}'; its keys should be among"
+                    " position, velocity and effort"
+                )
+            given[key] = self._inputs(values)
+        self._u = given["effort"] if "effort" in command else np.zeros(self.model.nu)
+        self._targets = given["position"], given["velocity"]
 
     def _inputs(self, values: Any) -> Array:
         u = np.array(values, dtype=np.float64, ndmin=1)

@@ -11,7 +11,6 @@ from robot_dynamics.control import leg_law
 from robot_dynamics.control.controller import Controller, ControllerSettings
 from robot_dynamics.control.leg_law import POSITION, VELOCITY
 from robot_dynamics.errors import InputError
-from robot_dynamics.geometry.rotations import quat, rotate
 from robot_dynamics.jit import Array
 from robot_dynamics.models import feet
 from robot_dynamics.models.free_body import BODY_SIZE, ORIENTATION
@@ -87,6 +86,8 @@ class Legs(Controller):
                 settings.bandwidth or min(_BANDWIDTH, 0.2 / lag),
             )
         )
+        self._time_unit = T
+        self._lowest = float(FALLEN_HEIGHT * body.standing_height - model.center[2])  # of the base
         # As much damping as a joint bears at this rate, for motors that only take torques.
         self._brakes = 0.3 * model.inertias[0] / lag
 
@@ -104,6 +105,7 @@ class Legs(Controller):
         self._memory = np.zeros((4, leg_law.FOOT_SIZE))
         self._footing = np.zeros(len(feet.FOOTING_NAMES))
         self._command = np.zeros((3, self.model.nu))
+        self._by_key = dict(zip(_TARGETS, self._command, strict=True))  # Views of its rows.
         self._up, self._fallen, self._t = False, False, -math.inf
         self._down_until, self._lying_down = -math.inf, (-math.inf, self.model.lying)
         self._moves: list[tuple[float, float, Array, Array, float]] | None = None
@@ -132,9 +134,9 @@ class Legs(Controller):
             self._walk(t, x)
         else:
             self._stand(t, x)
-        share = -math.expm1(-dt / (_GROUND_LAG * self._robot[leg_law.TIME])) if self._up else 1.0
+        share = -math.expm1(-dt / (_GROUND_LAG * self._time_unit)) if self._up else 1.0
         leg_law.fit_ground(self._memory, x, share, _STEEPEST, self._footing)
-        return dict(zip(_TARGETS, self._command, strict=True))
+        return self._by_key
 
     def _sink(self, t: float, x: Array) -> dict[str, Array]:
         """A robot that is still on its feet lies down first. Then its joints only damp."""
@@ -142,17 +144,18 @@ class Legs(Controller):
         if self._up:
             self._lying_down = t, joints.copy()
         self._up, self._moves, (start, before) = False, None, self._lying_down
-        time = _RISING * self._robot[leg_law.TIME]
+        time = _RISING * self._time_unit
         if self._fallen or t > start + time:
             return {"velocity": 0.0 * speeds, "effort": -self._brakes * speeds}
         self._hold((t - start) / time, x, before, self.model.lying, time, 1.0)
-        return dict(zip(_TARGETS, self._command, strict=True))
+        return self._by_key
 
     def _must_sink(self, t: float, x: Array) -> bool:
         """After a fall it stays down. After a silence it gets up again, once it has lain still."""
-        up = rotate(quat(x, ORIENTATION), (0.0, 0.0, 1.0))[2]
-        height = x[2] + self.model.center[2] - feet.ground_under(self._footing[feet.GROUND :], x)
-        low = self._up and height < FALLEN_HEIGHT * self._robot[leg_law.HEIGHT]
+        *position, qx, qy = x[: ORIENTATION + 2].tolist()
+        ground = feet.ground_under(self._footing[feet.GROUND :], position)
+        low = self._up and position[2] - ground < self._lowest
+        up = 1.0 - 2.0 * (qx * qx + qy * qy)  # The cosine of its tilt.
         if not self._fallen and (up < math.cos(FALLEN_TILT) or low):
             self._fallen, self.health.alarm = True, "the robot fell; its joints only damp"
             self.health.count("falls", self._stamp, self.health.alarm)
@@ -162,14 +165,14 @@ class Legs(Controller):
             if t > self._down_until:
                 self.health.alarm = "the MPC is silent; sinking"
                 self.health.count("lost plans", self._stamp, self.health.alarm)
-            self._down_until = t + _RESTING * self._robot[leg_law.TIME]
+            self._down_until = t + _RESTING * self._time_unit
         elif t > self._down_until:
             self.health.alarm = ""
         return t <= self._down_until
 
     def _stand(self, t: float, x: Array) -> None:
         """Go to the standing pose, by way of the lying one if the feet are not under the body."""
-        model, T = self.model, self._robot[leg_law.TIME]
+        model, T = self.model, self._time_unit
         if self._moves is None:
             joints = x[BODY_SIZE : BODY_SIZE + model.nu].copy()
             now, standing = (

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from robot_dynamics.errors import InputError
+from robot_dynamics.estimation.arm import ArmProcess
 from robot_dynamics.estimation.filtering import Filtering
 from robot_dynamics.estimation.fixes import FixProcess, fixes
+from robot_dynamics.estimation.floating import FloatingProcess
 from robot_dynamics.estimation.foreign import ForeignProcess
 from robot_dynamics.estimation.free_body import InertialProcess, VehicleProcess
-from robot_dynamics.estimation.jointed import ArmProcess, FloatingProcess
 from robot_dynamics.estimation.legged import LeggedProcess, late_joints
 from robot_dynamics.estimation.model_process import ModelProcess, WheelProcess
 from robot_dynamics.estimation.parameters import Unknowns

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.estimation import process
+from robot_dynamics.estimation.inertial_kalman import InertialKalman
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.parameters import Unknowns
 from robot_dynamics.estimation.settings import EkfSettings
@@ -28,7 +29,7 @@ from robot_dynamics.models.free_body import (
     SPIN,
     VELOCITY,
 )
-from robot_dynamics.models.inertial import BIAS_BLOCKS, D_GYRO_BIAS, GYRO_BIAS, Inertial
+from robot_dynamics.models.inertial import BIAS_BLOCKS, D_GYRO_BIAS, GYRO_BIAS
 from robot_dynamics.models.model import Model
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, Channel, Outputs
 from robot_dynamics.sensors.imu import ImuObservation, resting_imu, usable_imu
@@ -144,12 +145,13 @@ class InertialProcess(_FreeBodyProcess):
 
     # The error of integration itself, which remains with a perfect IMU [unit/√s].
     _FLOOR = {"orientation": 5e-5, "velocity": 5e-4}  # noqa: RUF012
+    _input_size = 6  # A subclass may fill more, after the gyro and the accelerometer.
 
     def __init__(
         self, model: Model, sensors: Sequence[Channel], estimate: Channel, settings: EkfSettings
     ) -> None:
         gravity = model.parameters.gravity
-        self.kalman = Kalman(Inertial(gravity))
+        self.kalman = InertialKalman(gravity)
         self.believe({}, self._FLOOR, sensors, settings)
         imu = next(channel for channel in sensors if channel.name == "imu")
         self.inputs, self.outputs = (imu,), (estimate,)
@@ -204,7 +206,7 @@ class InertialProcess(_FreeBodyProcess):
         (since, previous), (stamp, imu) = before, after
         dt = (stamp - since) / SECOND
         unseen = max(0.0, dt - self._period, (stamp - imu.stamp) / SECOND)
-        u, density = np.empty(6), self.density.copy()
+        u, density = np.empty(self._input_size), self.density.copy()
         _inertial_input(
             previous.angular_velocity, imu.angular_velocity,
             previous.linear_acceleration, imu.linear_acceleration,

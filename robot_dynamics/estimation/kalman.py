@@ -29,11 +29,12 @@ class Belief(NamedTuple):
     P: Array
 
 
-_belief = functools.partial(tuple.__new__, Belief)  # In half the time of its own constructor.
+# From a pair (x, P), in half the time of its own constructor.
+make_belief = functools.partial(tuple.__new__, Belief)
 
 
 @kernel
-def _propagate(F: Array, P: Array, density: Array, dt: float, scratch: Array) -> None:
+def propagate(F: Array, P: Array, density: Array, dt: float, scratch: Array) -> None:
     """Set P = F P Fᵀ + Q. Half of the noise enters before the step, and half after it."""
     for i in range(len(P)):
         P[i, i] += 0.5 * dt * density[i]
@@ -217,21 +218,21 @@ class Kalman:
                 model.functions, self.space.layout, self.targets, self._sizes, self._arguments,
                 u, density, dt, model.max_step, x, P, self._work, self._squares,
             )  # fmt: skip
-            return _belief((x, P))
+            return make_belief((x, P))
         self._arguments[: model.nu] = u
         discrete.transition(
             model.functions, self.space.layout, belief.x, self._arguments, model.nu, self.targets,
             self._sizes, dt, model.max_step, discrete.RK4, x, self._F, self._work,
         )  # fmt: skip
-        _propagate(self._F, P, density, dt, self._scratch)
-        return _belief((x, P))
+        propagate(self._F, P, density, dt, self._scratch)
+        return make_belief((x, P))
 
     def correct(self, belief: Belief, residual: Array, H: Array, R: Array) -> tuple[Belief, float]:
         """Return the posterior and the normalised innovation squared, which is NaN on failure."""
         x, P = belief.x.copy(), belief.P.copy()
         wide, S, square, column = self._space_for_correcting(len(residual))
         surprise = _correct(self.space.layout, x, P, residual, H, R, wide, S, square, column)
-        return _belief((x, P)), surprise
+        return make_belief((x, P)), surprise
 
     def measure(
         self, belief: Belief, observation: Observation, signal: Any, u: Array

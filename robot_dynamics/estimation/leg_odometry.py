@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.estimation.kalman import Belief, Kalman
+from robot_dynamics.estimation.inertial_kalman import InertialKalman
+from robot_dynamics.estimation.kalman import Belief, make_belief
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.geometry.rotations import (
     Quat,
@@ -22,13 +23,13 @@ from robot_dynamics.geometry.rotations import (
     rotate,
     unrotate,
 )
-from robot_dynamics.geometry.space import Block, plus, scalar
+from robot_dynamics.geometry.space import Block, plus
 from robot_dynamics.geometry.vectors import Vec, add, cross, dot, norm, put, scale, sub, vec
 from robot_dynamics.jit import Array, Indices, inline, kernel
 from robot_dynamics.lanes import release, scratch
 from robot_dynamics.models import feet
 from robot_dynamics.models.free_body import D_ORIENTATION, D_VELOCITY, ORIENTATION, VELOCITY
-from robot_dynamics.models.inertial import GYRO_BIAS, Inertial
+from robot_dynamics.models.inertial import GYRO_BIAS
 from robot_dynamics.models.legs import RADIUS
 from robot_dynamics.models.quadruped import Quadruped
 from robot_dynamics.multibody import kinematics
@@ -36,25 +37,18 @@ from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.spatial import at_point, spatial, step_along
 from robot_dynamics.sensors.joints import JointMeasurement
 from robot_dynamics.sensors.sensor import Observation
-from robot_dynamics.signals import SECOND, finite
+from robot_dynamics.signals import SECOND
 
-# After the inertial state: the feet's centres, for how many samples each has stood, where its sole
-# was when it last did, the height of the level ground, and when the joints were last sampled. All
-# but the first only remember.
-_FEET, _STOOD, _SOLES, _LEVEL, _SAMPLED = 16, 28, 32, 44, 45
-_BLOCKS = (
-    Block("foot_position", "m", feet.AXES),
-    Block("stood", "", feet.FEET),
-    Block("foothold", "m", feet.AXES),
-    scalar("level", "m"),
-    scalar("sampled", "s"),
-)
-_UNSURE = _STOOD - 1  # How many tangent coordinates have a variance.
+# The filter's state is the inertial one, and the feet's centres. After those x has a memory, which
+# has no variance: for how many samples each foot has stood, where its sole was when it last did,
+# the height of the level ground, and when the joints were last sampled.
+_FEET, _STOOD, _SOLES, _LEVEL, _SAMPLED, X_SIZE = 16, 28, 32, 44, 45, 46
+_UNSURE = _STOOD - 1  # How many tangent coordinates there are.
 # An input is the inertial model's, the IMU's latest sample, and whether each foot should stand.
-_GYRO, _ACCELEROMETER, PLANNED = 6, 9, 12
-# `noise`: the time [s] since the last sample, the variance of a foot's measured position, the speed
-# from which it slips, its creep [m²/s], and how uneven level ground may be [m].
-_PERIOD, _VARIANCE, _SLIP, _CREEP, _EVEN = range(5)
+GYRO, ACCELEROMETER, PLANNED, U_SIZE = 6, 9, 12, 16
+# `noise`: the variance of a foot's measured position, the speed from which it slips, its creep
+# [m²/s], and how uneven level ground may be [m].
+_VARIANCE, _SLIP, _CREEP, _EVEN = range(4)
 _LONGEST_ROLL = 0.1  # [s]
 _FREE = 1.0  # [m²]
 _SETTLED = 5.0  # samples for which a foot has stood when its height counts
@@ -99,13 +93,15 @@ def _measure_legs(
     legs: Array,
     layout: Indices,
     joints: Array,
+    time: float,
     u: Array,
     noise: Array,
     x: Array,
     P: Array,
-) -> None:
-    """Make x and P the posterior, given the joints' positions and velocities."""
-    n, dt = len(joints) // 2, noise[_PERIOD]
+) -> bool:
+    """Make x and P the posterior, given the joints' positions and velocities. False on a NaN."""
+    n = len(joints) // 2
+    dt, x[_SAMPLED] = min(time - x[_SAMPLED], _LONGEST_ROLL), time  # Feet roll on through a gap.
     work, rows = scratch(0.0, int(tree[at.AXES]), at.WORK_SIZE), scratch(0.0, 5, len(x) + n)
     q, v, H, shift, PH = rows[0], rows[1], rows[2], rows[3], rows[4]
     for i in range(rows.shape[1]):
@@ -113,7 +109,7 @@ def _measure_legs(
     q_WB = quat(x, ORIENTATION)
     q[6] = 1.0  # The legs are placed in the base's frame.
     put(v, 0, unrotate(q_WB, vec(x, VELOCITY)))
-    put(v, 3, sub(vec(u, _GYRO), vec(x, GYRO_BIAS)))
+    put(v, 3, sub(vec(u, GYRO), vec(x, GYRO_BIAS)))
     for i in range(n):
         q[7 + i], v[6 + i] = joints[i], joints[n + i]
     kinematics.place(tree, q, work)
@@ -174,9 +170,13 @@ def _measure_legs(
     plus(layout, x, shift, x)
     release(work)
     release(rows)
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i]
+    return math.isfinite(total)
 
 
-class LeggedKalman(Kalman):
+class LeggedKalman(InertialKalman):
     """`legs` only picks the values out of a signal, since this filter has no joints."""
 
     prior_alone: Array  # The covariance with which it starts from the legs.
@@ -184,18 +184,15 @@ class LeggedKalman(Kalman):
     unseen: Array  # What is then added to that covariance.
 
     def __init__(self, model: Quadruped, legs: JointMeasurement, settings: EkfSettings) -> None:
-        super().__init__(Inertial(model.parameters.gravity), _BLOCKS)
+        super().__init__(model.parameters.gravity, [Block("foot_position", "m", feet.AXES)])
         self.robot, self._legs, h = model, legs, model.height
         speed = math.sqrt(model.parameters.gravity * h)
         variance = (h * settings.joint_position_std) ** 2 + (1e-3 * h) ** 2
-        self._noise = np.array((0.0, variance, 0.06 * speed, (0.002 * h) ** 2, 0.0))
+        self._noise = np.array((variance, 0.06 * speed, (0.002 * h) ** 2, 0.0))
 
     def level(self, on: bool) -> None:
         """Choose whether even ground holds the height. It would overrule any other sensor."""
         self._noise[_EVEN] = 0.03 * self.robot.height * on
-
-    def predict(self, belief: Belief, u: Array, density: Array, dt: float) -> Belief:
-        return super().predict(belief, u[:_GYRO], density, dt)
 
     def measure(
         self, belief: Belief, observation: Observation, signal: Any, u: Array
@@ -203,24 +200,22 @@ class LeggedKalman(Kalman):
         if observation is not self._legs:
             return super().measure(belief, observation, signal, u)
         robot, x, P = self.robot, belief.x.copy(), belief.P.copy()
-        joints: Any = self._legs.values(signal)
-        time = signal.stamp / SECOND  # The feet roll on while a sample is lost.
-        self._noise[_PERIOD], x[_SAMPLED] = min(time - x[_SAMPLED], _LONGEST_ROLL), time
-        _measure_legs(
-            robot.tree.array, robot.leg_table, self.space.layout, joints, u, self._noise, x, P
-        )
-        return Belief(x, P), 0.0 if finite(x) else math.nan, 12
+        sound = _measure_legs(
+            robot.tree.array, robot.leg_table, self.space.layout, self._legs.measured(signal),
+            signal.stamp / SECOND, u, self._noise, x, P,
+        )  # fmt: skip
+        return make_belief((x, P)), 0.0 if sound else math.nan, 12
 
     def start(self, observation: Observation, signal: Any, u: Array) -> Belief | None:
         """From the legs, it starts upright to gravity with its feet on the ground."""
         if observation is not self._legs:
             return super().start(observation, signal, u)
-        x, (fx, fy, fz), robot = self.prior.x.copy(), vec(u, _ACCELEROMETER), self.robot
+        x, (fx, fy, fz), robot = self.prior.x.copy(), vec(u, ACCELEROMETER), self.robot
         still = abs(math.hypot(fx, fy, fz) / robot.parameters.gravity - 1.0) < 0.3
         if still and not self.under_way:  # In a trot, the force is far from the vertical.
             roll, pitch = math.atan2(fy, fz), math.atan2(-fx, math.hypot(fy, fz))
             put_quat(x, ORIENTATION, from_angles(roll, pitch, heading(quat(x, ORIENTATION))))
-        joints: Any = self._legs.values(signal)
+        joints = self._legs.measured(signal)
         soles = (
             robot.feet(np.concatenate((x[:7], joints[: robot.nu])))[:, 2]
             - robot.leg_table[:, RADIUS]

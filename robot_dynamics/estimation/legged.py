@@ -10,24 +10,55 @@ import numpy as np
 
 from robot_dynamics.errors import within
 from robot_dynamics.estimation.fixes import fixes
-from robot_dynamics.estimation.jointed import FloatingProcess
+from robot_dynamics.estimation.floating import FloatingProcess
 from robot_dynamics.estimation.kalman import Belief
-from robot_dynamics.estimation.leg_odometry import PLANNED, LeggedKalman
+from robot_dynamics.estimation.leg_odometry import (
+    ACCELEROMETER,
+    GYRO,
+    PLANNED,
+    U_SIZE,
+    X_SIZE,
+    LeggedKalman,
+)
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.estimation.timeline import Timeline
-from robot_dynamics.jit import Array
+from robot_dynamics.jit import Array, kernel
 from robot_dynamics.models import feet
 from robot_dynamics.models.free_body import D_ORIENTATION, D_VELOCITY
 from robot_dynamics.models.leg_motion import leave_feet
 from robot_dynamics.models.quadruped import Quadruped
 from robot_dynamics.parts.part import Channel
-from robot_dynamics.sensors.joints import JointMeasurement
 from robot_dynamics.signals import SECOND, Imu, finite
 
 _SHAKING = 1.5  # Times the square of a change in rate, the variance of the mean rate over it.
 _UNSEEN_RATE, _UNSEEN_FORCE = 0.2, 5.0  # [rad/s] and [m/s²] by which a lost sample may differ
 _TWISTS = 100  # How many of the base's are kept, for joint samples that are older than the IMU's.
 _OLDEST = 0.012  # [s] by which they may be, without a warning
+
+
+@kernel
+def _add_legs(
+    gyro_before: Array,
+    gyro: Array,
+    accelerometer: Array,
+    touchdowns: Array,
+    t: float,
+    dt: float,
+    period: float,
+    u: Array,
+    density: Array,
+) -> None:
+    """Add what legs need to the input and the noise of an interval of dt [s] that ends at t."""
+    for foot in range(4):
+        u[PLANNED + foot] = touchdowns[foot] <= t
+    # A foot may have landed while a sample was lost.
+    lost = (dt - period) ** 2 / dt if dt > 1.5 * period else 0.0
+    for i in range(3):
+        u[GYRO + i], u[ACCELEROMETER + i] = gyro[i], accelerometer[i]
+        # The legs shake the body faster than the gyro is sampled.
+        shaking = _SHAKING * period * (gyro[i] - gyro_before[i]) ** 2
+        density[D_ORIENTATION + i] += shaking + lost * _UNSEEN_RATE**2
+        density[D_VELOCITY + i] += lost * _UNSEEN_FORCE**2
 
 
 class LeggedProcess(FloatingProcess):
@@ -37,18 +68,20 @@ class LeggedProcess(FloatingProcess):
     """
 
     kalman: LeggedKalman
+    _input_size = U_SIZE
 
     def __init__(
         self, model: Quadruped, sensors: Sequence[Channel], estimate: Channel, settings: EkfSettings
     ) -> None:
         super().__init__(model, sensors, estimate, settings)
         channels = {channel.name: channel for channel in sensors}
-        legs = JointMeasurement(model, model.space, 0.0, None)
         self._located = located = bool(fixes(sensors))
-        self.kalman = LeggedKalman(model, legs, settings)
+        self.kalman = LeggedKalman(model, self._encoders, settings)
         self.believe({}, self._FLOOR, sensors, settings)
-        self.observations["joint_states"] = legs
+        self.observations["joint_states"] = self._encoders
         x, P = self.kalman.prior
+        x = np.pad(x, (0, X_SIZE - len(x)))
+        self.kalman.prior = Belief(x, P)
         with within("initial"):
             x[:7] = model.lumped.state(**settings.initial)[:7]
         self._patience = 0  # [ns] for which it waits for odometry to start from
@@ -80,10 +113,6 @@ class LeggedProcess(FloatingProcess):
         self.kalman.under_way = True
         self.kalman.level(not self._located and "odom" not in self.observations)
 
-    def observe(self, channel: str, signal: Any) -> None:
-        if channel == "joint_states":
-            super().receive(channel, signal, signal.stamp)
-
     def receive(self, channel: str, signal: Any, now: int) -> bool:
         if channel != self._port.name:
             return super().receive(channel, signal, now)
@@ -98,20 +127,21 @@ class LeggedProcess(FloatingProcess):
         If the joints kept theirs, a body that begins to turn would seem to drag its feet along, and
         the leg controller's answer to that would shake it.
         """
-        if base is None or self._stamp is None:
-            return self._velocity
-        self._twists.append((stamp, base.twist.copy()))
-        if self._stamp >= stamp and len(self._twists) > 1:  # The first compiles, in `prepare`.
-            return self._velocity
+        joints = self.joints
+        if base is None or joints.stamp is None:
+            return joints.velocity
+        self._twists.append((stamp, base.twist))
+        if joints.stamp >= stamp and len(self._twists) > 1:  # The first compiles, in `prepare`.
+            return joints.velocity
         later, then = self._twists[-1]
         for earlier, twist in reversed(self._twists):
-            share = (later - max(self._stamp, earlier)) / max(later - earlier, 1)
+            share = (later - max(joints.stamp, earlier)) / max(later - earlier, 1)
             later, then = earlier, then + share * (twist - then)
-            if earlier <= self._stamp:
+            if earlier <= joints.stamp:
                 break
-        robot, speeds = self.kalman.robot, self._velocity.copy()
+        robot, speeds = self.kalman.robot, joints.velocity.copy()
         change = base.twist - then
-        leave_feet(robot.tree.array, robot.leg_table, robot.height, self._position, change, speeds)
+        leave_feet(robot.tree.array, robot.leg_table, robot.height, joints.position, change, speeds)
         return speeds
 
     def extend(self, timeline: Timeline, stamp: int) -> None:
@@ -123,18 +153,15 @@ class LeggedProcess(FloatingProcess):
     def interval(
         self, before: tuple[int, Imu], after: tuple[int, Imu], old: Array | None
     ) -> tuple[Array, Array]:
-        stamp, imu = after
-        turned = imu.angular_velocity - before[1].angular_velocity
+        (since, previous), (stamp, imu) = before, after
         u, density = super().interval(before, after, old)
-        # The legs shake the body faster than the gyro is sampled.
-        density[D_ORIENTATION : D_ORIENTATION + 3] += _SHAKING * self._period * turned**2
-        if (unseen := (stamp - before[0]) / SECOND - self._period) > 0.5 * self._period:
-            # A foot may have landed while a sample was lost.
-            share = unseen**2 / (unseen + self._period)
-            density[D_ORIENTATION : D_ORIENTATION + 3] += share * _UNSEEN_RATE**2
-            density[D_VELOCITY : D_VELOCITY + 3] += share * _UNSEEN_FORCE**2
-        planned = self._touchdowns <= stamp / SECOND if old is None else old[PLANNED:]
-        return np.concatenate((u, imu.angular_velocity, imu.linear_acceleration, planned)), density
+        _add_legs(
+            previous.angular_velocity, imu.angular_velocity, imu.linear_acceleration,
+            self._touchdowns, stamp / SECOND, (stamp - since) / SECOND, self._period, u, density,
+        )  # fmt: skip
+        if old is not None:
+            u[PLANNED:] = old[PLANNED:]
+        return u, density
 
 
 def late_joints(sensors: Sequence[Channel]) -> tuple[str, ...]:

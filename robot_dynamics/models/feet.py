@@ -6,6 +6,8 @@ foothold and the time of its touchdown there. A foot swings until that time, and
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from robot_dynamics.geometry.space import Block
@@ -32,20 +34,19 @@ FOOTING_NAMES = (*AXES, "ground.height", "ground.slope.x", "ground.slope.y")
 GROUND, SLOPE = 12, 13
 
 
-def ground_under(plane: Array, position: Array) -> float:
+def ground_under(plane: Array, position: Array | Sequence[float]) -> float:
     """Return the height [m] of a plane, given as in `footing`, below a position."""
-    return float(plane[0] + plane[1] * position[0] + plane[2] * position[1])
+    height, along_x, along_y = plane.tolist()
+    return float(height + along_x * position[0] + along_y * position[1])
 
 
 def _read_forces(forces: Wrenches) -> Array | None:
-    values = np.zeros(13)
     if len(forces.wrench) == 0:
-        return values
+        return np.zeros(FOOTHOLDS)
     wrenches = by_name(forces.wrench, forces.name, FEET)
     if wrenches is None:
         return None
-    values[:12], values[12] = wrenches[:, :3].ravel(), 1.0
-    return values
+    return np.array([value for row in wrenches.tolist() for value in row[:3]] + [1.0])
 
 
 def _write_forces(stamp: int, values: Array) -> Wrenches:
@@ -56,24 +57,24 @@ def _write_forces(stamp: int, values: Array) -> Wrenches:
 
 def _read_plan(plan: Trajectory) -> Array | None:
     """A foot lands at the first point in which it has no velocity. Without points, all stand."""
-    values = np.zeros(16)
+    standing, width = np.zeros(INPUT_SIZE - FOOTHOLDS), (len(plan.name),)
     if not plan.times:
-        return values
-    columns = by_name(np.arange(len(plan.name)), plan.name, FEET)  # type: ignore[arg-type]
-    if columns is None or plan.poses.shape[1:2] != (len(plan.name),):
+        return standing
+    if not set(FEET) <= set(plan.name) or plan.poses.shape[1:2] != width:
         return None
-    if plan.velocities.shape[1:2] != (len(plan.name),):
-        return None if plan.velocities.size else values
+    if plan.velocities.shape[1:2] != width:
+        return None if plan.velocities.size else standing
     if not finite(plan.velocities):
         return None
-    swinging = np.count_nonzero(plan.velocities[:, :, :3], axis=2).T.tolist()
-    for foot, column in enumerate(columns.tolist()):
-        if all(swinging[column]):
+    poses, velocities, footholds, touchdowns = plan.poses.tolist(), plan.velocities.tolist(), [], []
+    for column in map(plan.name.index, FEET):
+        swinging = [any(point[column][:3]) for point in velocities]
+        if all(swinging):
             return None
-        point = swinging[column].index(0)
-        values[3 * foot : 3 * foot + 3] = plan.poses[point, column, :3]
-        values[12 + foot] = (plan.stamp + plan.times[point]) / SECOND if point else 0.0
-    return values
+        point = swinging.index(False)
+        footholds += poses[point][column][:3]
+        touchdowns.append((plan.stamp + plan.times[point]) / SECOND if point else 0.0)
+    return np.array(footholds + touchdowns)
 
 
 def _write_plan(stamp: int, values: Array) -> Trajectory:

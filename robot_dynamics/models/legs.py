@@ -25,7 +25,7 @@ from robot_dynamics.multibody.tree import Tree
 
 # A row for kernels starts as a link's does, at the foot's centre. Then its radius, and the axis of
 # each of the leg's joints.
-RADIUS, JOINTS, LEG_SIZE = at.LINK_SIZE, at.LINK_SIZE + 1, at.LINK_SIZE + 4
+RADIUS, JOINTS = at.LINK_SIZE, at.LINK_SIZE + 1
 KNEES = {"inward": (-1, 1), "outward": (1, -1), "backward": (-1, -1), "forward": (1, 1)}
 
 _ASKEW = math.cos(math.radians(20))
@@ -58,32 +58,31 @@ class Leg:
     def length(self) -> float:
         return float(np.linalg.norm(self.thigh) + np.linalg.norm(self.shin))
 
-    def angles(self, forward: float, down: float, knee: int) -> Array | None:
-        """Return those that put the foot's centre there from the hip; None if limits forbid it.
+    def angles(self, forward: float, down: Array | float, knee: int) -> Array:
+        """Return those that put the foot's centre there from the hip, shape (..., 3).
 
-        `knee` is 1 for a knee that points forward, and -1 for one that points back.
+        They are NaN where the leg's length or its limits forbid that. `knee` is 1 for a knee that
+        points forward, and -1 for one that points back.
         """
-        a, b, d = math.hypot(*self.thigh), math.hypot(*self.shin), math.hypot(forward, down)
-        if not abs(a - b) < d < a + b:
-            return None
-        way = math.atan2(forward, -down)  # Angles count from +z toward +x, as about +y.
-        thigh = way - knee * math.acos((a * a + d * d - b * b) / (2 * a * d))
-        shin = way + knee * math.acos((b * b + d * d - a * a) / (2 * b * d))
+        a, b, d = math.hypot(*self.thigh), math.hypot(*self.shin), np.hypot(forward, down)
+        d = np.where((abs(a - b) < d) & (d < a + b), d, np.nan)
+        way = np.arctan2(forward, -down)  # Angles count from +z toward +x, as about +y.
+        thigh = way - knee * np.arccos((a * a + d * d - b * b) / (2 * a * d))
+        shin = way + knee * np.arccos((b * b + d * d - a * a) / (2 * b * d))
         hip = thigh - math.atan2(*self.thigh)
-        turns = np.multiply(self.signs, (hip, shin - math.atan2(*self.shin) - hip))
+        turns = np.stack((hip, shin - math.atan2(*self.shin) - hip), axis=-1) * self.signs
         lower, upper = self.limits[:, 1:]
         middle = np.clip(0.0, lower, upper)
         turns = middle + wrap(turns - middle)
         turns += math.tau * ((turns < lower) * 1.0 - (turns > upper))
-        return (
-            np.array((self.spread, *turns)) if ((lower <= turns) & (turns <= upper)).all() else None
-        )
+        allowed = ((lower <= turns) & (turns <= upper)).all(axis=-1, keepdims=True)
+        return np.where(allowed, np.insert(turns, 0, self.spread, axis=-1), np.nan)
 
     def span(self, knee: int) -> tuple[float, float]:
         """Return how near and how far straight below the hip the foot's centre can be."""
         depths = np.linspace(0.0, self.length, 101)
-        found = [depth for depth in depths if self.angles(0.0, depth, knee) is not None]
-        return (found[0], found[-1]) if found else (0.0, 0.0)
+        found = depths[np.isfinite(self.angles(0.0, depths, knee)[:, 0])]
+        return (found[0], found[-1]) if len(found) else (0.0, 0.0)
 
 
 def find_legs(tree: Tree, feet: Sequence[str] | None, notices: list[str]) -> list[Leg]:

@@ -192,8 +192,8 @@ class Quadruped(Urdf):
             for name, leg, knee in zip(FEET, self.legs, self._knees, strict=True):
                 down = height - leg.radius + leg.hip[2] - middle[2]
                 angles = leg.angles(forward, down, knee)
-                angles = leg.angles(0.0, down, knee) if angles is None else angles
-                if angles is None or height > 0.9 * self.reach:
+                angles = leg.angles(0.0, down, knee) if np.isnan(angles[0]) else angles
+                if np.isnan(angles[0]) or height > 0.9 * self.reach:
                     raise self._cannot_stand(name, height)
                 joints[leg.joints] = angles
             forward = self.robot.center_of_mass(self._level(joints))[0] - middle[0]

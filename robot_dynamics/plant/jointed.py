@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.errors import within
-from robot_dynamics.jit import Array
+from robot_dynamics.jit import Array, Indices, kernel
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.ports import Port
 from robot_dynamics.models.urdf import Urdf
@@ -19,11 +19,24 @@ from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.actuators import FEED_FORWARD, KI, KP, POSITION, VELOCITY
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.plant.settings import Event, PlantSettings
-from robot_dynamics.signals import Wrenches
+from robot_dynamics.signals import Wrenches, finite
 
 _SINKING = 0.6  # [m/s] of braking for each kg and m of robot, which lets it down at about 1 rad/s
 _FASTEST_BRAKING = 8.0  # [rad/s] up to which a brake keeps within the motor's effort limit
 _DEEP = 0.005  # [m] of overlap at the start that is worth a warning
+
+
+@kernel
+def _command(targets: Array, driven: Indices, drives: Array, u: Array) -> None:
+    """Give each motor its column of `Port.targets`, unless the command leaves it out."""
+    for motor in range(len(driven)):
+        drive, effort = drives[driven[motor]], targets[FEED_FORWARD, motor]
+        if math.isnan(effort):
+            continue
+        if math.isnan(targets[POSITION, motor]) != math.isnan(drive[POSITION]):
+            drive[actuators.INTEGRAL] = 0.0  # It was the integral of another error.
+        drive[POSITION], drive[VELOCITY] = targets[POSITION, motor], targets[VELOCITY, motor]
+        drive[FEED_FORWARD], drive[actuators.BRAKE], u[motor] = effort, 0.0, effort
 
 
 class JointedPhysics(Physics):
@@ -42,6 +55,7 @@ class JointedPhysics(Physics):
     ) -> None:
         super().__init__(nominal, settings, x0, events, seed, memory)
         self._nominal = nominal
+        self._motors = tuple(nominal.joint_names[i] for i in nominal.driven)
         for index, event in enumerate(events):
             with within("events", index, "link"):
                 nominal.tree.link(event.link or nominal.base)
@@ -57,6 +71,8 @@ class JointedPhysics(Physics):
         super().reset()
         self._wrenches: dict[str, list[Array]] = {}
         self.world = self._world_of(self.model)
+        # A command that names no motor, so that the first real one finds its code loaded.
+        self.apply(self.model.ports[0], np.full((3, self.model.nu), math.nan))
 
     def notices(self) -> list[str]:
         found = [*self.model.notices, *self.world.solids.notices]
@@ -67,18 +83,15 @@ class JointedPhysics(Physics):
         return found
 
     def read(self, port: Port, signal: Any) -> Array | None:
+        arrays = signal.effort, signal.position, signal.velocity
+        if signal.name == self._motors and set(map(len, arrays)) == {len(self._motors)}:
+            targets = np.array(arrays)  # A whole command, in order, needs no matching.
+            return targets if finite(targets) else None
         assert port.targets
-        return port.targets(signal)
+        return None if (found := port.targets(signal)) is None else found.copy()
 
     def apply(self, port: Port, values: Array) -> None:
-        """A joint that the command leaves out keeps its last one."""
-        drives, named = self.world.drives, ~np.isnan(values[0])
-        joints = self.model.driven[named]
-        commands = values[:, named].T
-        changed = np.isnan(commands[:, 1]) != np.isnan(drives[joints, POSITION])
-        drives[joints[changed], actuators.INTEGRAL] = 0.0
-        drives[joints, actuators.BRAKE] = 0.0
-        drives[joints, : VELOCITY + 1], self.u[named] = commands, commands[:, 0]
+        _command(values, self.model.driven, self.world.drives, self.u)
 
     def relax(self, port: Port, safe: Array) -> None:
         model, drives = self.model, self.world.drives
@@ -119,8 +132,10 @@ class JointedPhysics(Physics):
 
     def contact_forces(self, stamp: int) -> Wrenches:
         """Return the force on each link that has a collision shape. The torques are left zero."""
-        forces = np.pad(self.world.contact_forces(), ((0, 0), (0, 3)))
-        return Wrenches(stamp, tuple(self.world.solids.links), forces)
+        links = self.world.solids.links
+        wrenches = np.zeros((len(links), 6))
+        wrenches[:, :3] = self.world.contact_forces()
+        return Wrenches(stamp, tuple(links), wrenches)
 
     def energies_and_overlaps(self, times: Array, states: Array) -> Array:
         """Return the kinetic and potential energy [J] and the deepest overlap [m], for scoring."""
@@ -164,17 +179,13 @@ class JointedPhysics(Physics):
         if not (self._wrenches or noisy):
             return self.world.run(self.states, self.tick, stop)
         for tick in range(self.tick, stop):  # A torque turns with its link, so it is aimed anew.
-            x, after = (
-                self.states[tick % len(self.states)],
-                self.states[(tick + 1) % len(self.states)],
-            )
+            x, after = (self.states[k % len(self.states)] for k in (tick, tick + 1))
             self.world.push({link: self._aimed(link, x) for link in self._wrenches})
             if self.world.run(self.states, tick, tick + 1) == tick:
                 return tick
             if noisy:
-                after[:] = self.model.space.plus(after, self.noise_factor @ self._noise.row(tick))[
-                    0
-                ]
+                kick = self.noise_factor @ self._noise.row(tick)
+                after[:] = self.model.space.plus(after, kick)[0]
         return stop
 
     def _aimed(self, link: str, x: Array) -> Array:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.errors import InputError
-from robot_dynamics.geometry.rotations import from_angles, heading, quat, rotate
-from robot_dynamics.geometry.vectors import clamp, cross, vec
+from robot_dynamics.geometry.rotations import from_angles, heading, quat
+from robot_dynamics.geometry.vectors import clamp
 from robot_dynamics.jit import Array
 from robot_dynamics.models.feet import ground_under
-from robot_dynamics.models.free_body import BODY_SIZE, ORIENTATION, SPIN, VELOCITY
+from robot_dynamics.models.free_body import BODY_SIZE, ORIENTATION
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.quadruped import Quadruped, as_rigid_body
 from robot_dynamics.models.quadruped_srb import QuadrupedSrb
@@ -33,6 +33,7 @@ from robot_dynamics.references.walking_motion import (
     Y,
     fill_horizon,
     hold_near,
+    move_origin,
     step,
 )
 from robot_dynamics.references.walking_settings import (
@@ -160,9 +161,8 @@ class Walking(Reference):
         """Return the state of the single rigid body, from that of the robot's base."""
         if self._center is None:
             return x
-        body, q_WB = x[:BODY_SIZE].copy(), quat(x, ORIENTATION)
-        body[:3] += rotate(q_WB, vec(self._center, 0))
-        body[VELOCITY:SPIN] += rotate(q_WB, cross(vec(x, SPIN), vec(self._center, 0)))
+        body = x[:BODY_SIZE].copy()
+        move_origin(body, self._center)
         return body
 
     def lie_on(self, ground: Ground) -> None:
@@ -183,12 +183,15 @@ class Walking(Reference):
 
     def report(self, now: int, x: Array, p: Array) -> Trajectory:
         body = self.centered(x)
-        height = body[2] - ground_under(self.plane, body)
-        self._risen |= self._center is None or height > _RISEN * self._start[HEIGHT]
+        if not self._risen:
+            height = body[2] - ground_under(self.plane, body)
+            self._risen = self._center is None or height > _RISEN * self._start[HEIGHT]
         (self.follow if self._risen else self.wait)(now / SECOND, body)
         self.look_ahead(1.0, rows := np.empty((1, ROW_SIZE)))
         row = rows[0].tolist()
-        pose = (*(rows[0, :3] + x[:3] - body[:3]), *from_angles(*row[AT_ANGLES:AT_YAW_RATE]))
+        points = zip(row, x[:3].tolist(), body[:3].tolist(), strict=False)
+        position = [wanted + base - center for wanted, base, center in points]
+        pose = (*position, *from_angles(*row[AT_ANGLES:AT_YAW_RATE]))
         twist = (*row[AT_VELOCITY:AT_ANGLES], 0.0, 0.0, row[AT_YAW_RATE])
         return Trajectory(now, FRAME, (0,), np.array(((pose,),)), np.array(((twist,),)), EMPTY)
 

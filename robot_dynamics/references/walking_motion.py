@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import math
 
-from robot_dynamics.geometry.rotations import heading, quat, wrap
-from robot_dynamics.geometry.vectors import clamp
+from robot_dynamics.geometry.rotations import heading, quat, rotate, wrap
+from robot_dynamics.geometry.vectors import add, clamp, cross, put, vec
 from robot_dynamics.jit import Array, kernel
-from robot_dynamics.models.free_body import ORIENTATION
+from robot_dynamics.models.free_body import ORIENTATION, POSITION, SPIN, VELOCITY
 
 # The reference's state. Velocities are in the heading frame, and the height is above the ground.
 VX, VY, YAW_RATE, HEIGHT, ROLL, PITCH, X, Y, YAW, STATE_SIZE = range(10)
 # A row of the horizon, in the world frame.
 AT_POSITION, AT_VELOCITY, AT_ANGLES, AT_YAW_RATE, ROW_SIZE = 0, 3, 6, 9, 10
+
+
+@kernel
+def move_origin(x: Array, p_BC: Array) -> None:
+    """Make the body state x that of another point of the body."""
+    q_WB, lever = quat(x, ORIENTATION), vec(p_BC, 0)
+    put(x, POSITION, add(vec(x, POSITION), rotate(q_WB, lever)))
+    put(x, VELOCITY, add(vec(x, VELOCITY), rotate(q_WB, cross(vec(x, SPIN), lever))))
 
 
 @kernel

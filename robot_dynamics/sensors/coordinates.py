@@ -113,16 +113,17 @@ class CoordinateMeasurement(Measurement):
         return np.diag(np.maximum(variances, MIN_VARIANCE))
 
     def residuals(self, signal: JointState, xs: Array, u: Array) -> Array:
-        return self._part.minus(self._measured(signal), xs[:, self._part.indices])
+        return self._part.minus(self.measured(signal), xs[:, self._part.indices])
 
     def linearize(self, signal: JointState, x: Array, u: Array) -> tuple[Array, Array, Array]:
-        minus(self._part.layout, self._measured(signal), x[self._part.indices], self._residual)
+        minus(self._part.layout, self.measured(signal), x[self._part.indices], self._residual)
         return self._residual, self._H, self.covariance(signal)
 
     def guess(self, signal: JointState, x: Array) -> None:
-        x[self._part.indices] = self._measured(signal)
+        x[self._part.indices] = self.measured(signal)
 
-    def _measured(self, signal: JointState) -> Array:
+    def measured(self, signal: JointState) -> Array:
+        """As `values`, for a usable signal, and with its quaternions normalised."""
         values = self.values(signal)
         assert values is not None
         for where in self._rotations:

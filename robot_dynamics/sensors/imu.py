@@ -48,17 +48,15 @@ class ImuSettings(BiasSettings, SensorSettings):
 
 
 @kernel
-def _measure(
-    states: Array,
-    tick: int,
-    ticks: int,
-    dt: float,
-    p: Array,
-    noise: Array,
-    scales: Array,
-    bias: Array,
-    out: Array,
-) -> None:
+def _spoil(noise: Array, scales: Array, bias: Array, values: Array) -> None:
+    """Add the biases and white noise to a spin and a specific force, and let the biases wander."""
+    for i in range(6):
+        values[i] += bias[i] + scales[i] * noise[i]
+        bias[i] += scales[6 + i] * noise[6 + i]
+
+
+@kernel
+def _measure(states: Array, tick: int, ticks: int, dt: float, p: Array, out: Array) -> None:
     total = (0.0, 0.0, 0.0)
     for k in range(tick - ticks, tick):
         before, after = states[k % len(states)], states[(k + 1) % len(states)]
@@ -68,9 +66,6 @@ def _measure(
         total = add(total, unrotate(quat(after, ORIENTATION), f_W))
     put(out, 0, vec(states[tick % len(states)], SPIN))
     put(out, 3, scale(0.5 / ticks, total))
-    for i in range(6):
-        out[i] += bias[i] + scales[i] * noise[i]
-        bias[i] += scales[6 + i] * noise[6 + i]
 
 
 class ImuSensor(Sensor):
@@ -97,18 +92,13 @@ class ImuSensor(Sensor):
         self._bias = spread * Noise(self.seed, f"{self.name} bias", 6).row(0)
 
     def sample(self, stamp: int, index: int, truth: Truth) -> Imu:
-        values, noise = np.empty(6), self._noise.row(index)
-        _measure(
-            truth.states, truth.tick, self._ticks, self.dt, truth.p,
-            noise, self._scales, self._bias, values,
-        )  # fmt: skip
-        return Imu(stamp, values[:3], values[3:], *self._covariances)
+        values = np.empty(6)
+        _measure(truth.states, truth.tick, self._ticks, self.dt, truth.p, values)
+        return self.noisy(stamp, index, values)
 
-    def noisy(self, stamp: int, index: int, exact: Array) -> Imu:
-        """Return a sample of an exact spin and specific force, and let the biases wander."""
-        noise = self._scales * self._noise.row(index)
-        values = exact + self._bias + noise[:6]
-        self._bias += noise[6:]
+    def noisy(self, stamp: int, index: int, values: Array) -> Imu:
+        """Return a sample of an exact spin and specific force, which it overwrites."""
+        _spoil(self._noise.row(index), self._scales, self._bias, values)
         return Imu(stamp, values[:3], values[3:], *self._covariances)
 
 

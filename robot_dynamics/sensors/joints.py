@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.geometry.space import StateSpace
-from robot_dynamics.jit import Array
+from robot_dynamics.jit import Array, kernel
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.parts.noise import Noise
@@ -21,6 +21,7 @@ _JOINT_VELOCITY_STD = 0.02  # [rad/s] or [m/s]
 _ROTOR_VELOCITY_STD = 5.0  # [rad/s], about what a motor controller's telemetry gives
 _EFFORT_SHARE = 0.002
 _JOINT_RATE, _ROTOR_RATE = 250.0, 50.0  # [Hz]
+_POSITIONS, _SPEEDS, _EFFORTS = "joint positions", "joint_states", "joint efforts"  # of noise
 
 
 class JointSettings(SensorSettings):
@@ -65,8 +66,8 @@ class JointSensor(Sensor):
 
     def reset(self) -> None:
         count = len(self.model.joint_names)
-        self._noise = Noise(self.seed, "joint_states", count)
-        self._position_noise = Noise(self.seed, "joint positions", count)
+        self._noise = Noise(self.seed, _SPEEDS, count)
+        self._position_noise = Noise(self.seed, _POSITIONS, count)
 
     def sample(self, stamp: int, index: int, truth: Truth) -> JointState:
         joints = exact_joints(self.model, stamp, truth.x)
@@ -81,23 +82,38 @@ def effort_stds(model: Urdf, given: Any) -> Array:
     return model.tree.sizes(given, _EFFORT_SHARE * model.strengths)
 
 
+@kernel
+def _read_motors(
+    x: Array, given: Array, rate: float, stds: Array, noise: Array, last: Array, out: Array
+) -> None:
+    """Set the positions, speeds and efforts. `last` keeps the impulses `given` by each sample."""
+    n = len(last)
+    for i in range(2 * n):  # The joints end the state.
+        out[i] = x[len(x) - 2 * n + i]
+    for i in range(n):
+        out[2 * n + i], last[i] = rate * (given[i] - last[i]), given[i]
+    for i in range(3 * n):
+        out[i] += stds[i] * noise[i]
+
+
 class MotorSensor(JointSensor):
     """It also gives each motor's mean effort since the last sample."""
 
     model: Urdf
 
     def reset(self) -> None:
-        super().reset()
-        self._effort_noise = Noise(self.seed, "joint efforts", len(self.model.joint_names))
-        self._effort_std = effort_stds(self.model, self.settings.effort_std)
-        self._delivered = np.zeros(len(self.model.joint_names))
+        settings, count = self.settings, len(self.model.joint_names)
+        self._noise = Noise(self.seed, (_POSITIONS, _SPEEDS, _EFFORTS), count)
+        stds = np.repeat((settings.position_std, settings.velocity_std), count)
+        self._stds = np.append(stds, effort_stds(self.model, settings.effort_std))
+        self._delivered = np.zeros(count)
 
     def sample(self, stamp: int, index: int, truth: Any) -> JointState:
-        joints = super().sample(stamp, index, truth)
-        before, self._delivered = self._delivered, truth.delivered()
-        mean = (self._delivered - before) * self.settings.rate
-        joints.effort = mean + self._effort_std * self._effort_noise.row(index)
-        return joints
+        n, noise = len(self._delivered), self._noise.row(index)
+        values, rate = np.empty(3 * n), self.settings.rate
+        _read_motors(truth.x, truth.delivered(), rate, self._stds, noise, self._delivered, values)
+        names = self.model.joint_names
+        return JointState(stamp, names, values[:n], values[n : 2 * n], values[2 * n :])
 
 
 class JointMeasurement(CoordinateMeasurement):
@@ -114,7 +130,8 @@ class JointMeasurement(CoordinateMeasurement):
         stds[model.joint_velocity_block] = assumed_velocity_std(model, velocity_std)
         super().__init__(space, list(stds))
         self._joints, self._placed = model.joint_names, _placed(model)
-        self._R = np.diag(np.maximum(self._part.spread(stds) ** 2, MIN_VARIANCE))
+        self.variances = np.maximum(self._part.spread(stds) ** 2, MIN_VARIANCE)
+        self._R = np.diag(self.variances)
 
     def values(self, signal: JointState) -> Array | None:
         velocity = by_name(signal.velocity, signal.name, self._joints)

@@ -4,9 +4,11 @@ from numpy.testing import assert_allclose
 from scipy.stats import chi2, norm
 
 import robot_dynamics as rd
+from robot_dynamics.estimation.inertial_kalman import InertialKalman
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.timeline import Gate
 from robot_dynamics.geometry.space import Block, plus
+from robot_dynamics.models.inertial import Inertial
 from robot_dynamics.sensors.odometry import OdometryObservation, exact_odometry
 
 
@@ -66,3 +68,19 @@ def test_the_odometry_jacobian_predicts_its_residual(seed):
 @pytest.mark.parametrize("dimension", [6, 9, 12])
 def test_the_gate_is_a_chi_square_quantile(dimension):
     assert Gate(5, 0).limit(dimension) == pytest.approx(chi2.isf(norm.sf(5), dimension), rel=0.07)
+
+
+@pytest.mark.parametrize(("dt", "tolerance"), [(0.004, 1e-6), (0.05, 1e-3)])
+def test_the_inertial_filters_jacobian_is_that_of_its_step(dt, tolerance):
+    """Only the biases' columns are not exact. Their error grows with the cube of the step."""
+    closed, numeric = InertialKalman(9.81), Kalman(Inertial(9.81))
+    random, space = np.random.default_rng(0), closed.space
+    for _ in range(5):
+        x, root = (
+            space.plus(space.origin(), random.normal(size=15))[0],
+            random.normal(size=(15, 15)),
+        )
+        belief = Belief(x, root @ root.T / 15)
+        given = belief, random.normal(0, (1, 1, 1, 5, 5, 5)), random.uniform(size=15), dt
+        for ours, theirs in zip(closed.predict(*given), numeric.predict(*given), strict=True):
+            assert_allclose(ours, theirs, atol=tolerance)

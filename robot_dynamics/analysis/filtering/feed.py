@@ -14,9 +14,9 @@ from robot_dynamics.analysis.evidence.degrees import require_radians
 from robot_dynamics.analysis.evidence.gathering import STILL, inputs, moves
 from robot_dynamics.analysis.evidence.quantities import quantities
 from robot_dynamics.errors import InputError, within
+from robot_dynamics.estimation.arm import ArmKalman
 from robot_dynamics.estimation.assumed import KEYS, sensor_key
 from robot_dynamics.estimation.ekf import Ekf
-from robot_dynamics.estimation.jointed import ArmKalman
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.leg_odometry import LeggedKalman
 from robot_dynamics.estimation.settings import EkfSettings

@@ -15,9 +15,9 @@ from robot_dynamics.analysis.filtering.feed import Feed
 from robot_dynamics.analysis.filtering.replay import Pass, Span, filtered, plot, with_unit
 from robot_dynamics.analysis.findings import Findings, Listing
 from robot_dynamics.errors import InputError
+from robot_dynamics.estimation.arm import ArmProcess
 from robot_dynamics.estimation.assumed import KEYS, sensor_key
 from robot_dynamics.estimation.fixes import FixProcess
-from robot_dynamics.estimation.jointed import ArmProcess
 from robot_dynamics.estimation.legged import LeggedProcess
 from robot_dynamics.files.yaml_file import dump_yaml
 from robot_dynamics.recording.series import Progress, Recording, silent

@@ -1,4 +1,4 @@
-"""Filtering a URDF robot: an arm by its dynamics, and a floating one by its IMU."""
+"""Filtering a URDF robot with a fixed base, by its dynamics."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import numpy as np
 
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.estimation import process
-from robot_dynamics.estimation.free_body import InertialProcess
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.estimation.timeline import Gate, Timeline
@@ -23,16 +22,14 @@ from robot_dynamics.multibody.robot import Robot
 from robot_dynamics.multibody.world import World
 from robot_dynamics.parts.part import Channel, Outputs
 from robot_dynamics.sensors.joints import JointMeasurement, effort_stds
-from robot_dynamics.sensors.reports import JOINT_ESTIMATE, StateReport
-from robot_dynamics.sensors.sensor import MIN_VARIANCE, Observation
-from robot_dynamics.signals import EMPTY, SECOND, Imu, JointState, by_name, finite
+from robot_dynamics.sensors.reports import StateReport
+from robot_dynamics.sensors.sensor import Observation
+from robot_dynamics.signals import EMPTY, SECOND, JointState, by_name, finite
 
 _STEP = 1e-3  # [s] of prediction
 _WALK = 1.0  # [rad/s²/√s] of the unknown torque, as an acceleration
 _WITHOUT_EFFORT = 300.0  # times that, when it has to stand for the motors too
 _SURPRISE = Gate(4.5, 0)
-_JOLT = 0.1  # Share of a change in speed between two samples by which its mean may be off.
-_STALE = SECOND // 2  # The age from which a joint's speed says nothing about its position.
 
 
 class ArmKalman(Kalman):
@@ -152,94 +149,3 @@ class ArmProcess(process.Process):
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
         x = (belief or self.kalman.prior).x
         return self._report.signals(stamp, x, belief.P if belief else None, EMPTY)
-
-
-class FloatingProcess(InertialProcess):
-    """The inertial filter for the base, and for each joint a filter that integrates its speed.
-
-    Contact makes a joint's acceleration unknown, so its speed is taken as it is measured.
-    """
-
-    def __init__(
-        self, model: Urdf, sensors: Sequence[Channel], estimate: Channel, settings: EkfSettings
-    ) -> None:
-        super().__init__(model, sensors, estimate, settings)
-        channels, tree = {channel.name: channel for channel in sensors}, model.tree
-        link = channels["imu"].link
-        if tree.links[link][at.CARRIER] != tree.links[model.base][at.CARRIER]:
-            raise InputError(
-                f"the EKF needs its IMU fixed to {model.base}, and {link} is not. Give that IMU"
-                f" another name, as in sensors: {{extra: {{link: {link}}}}}."
-            )
-        row = tree.links[link]
-        self._R_BS, self._p_BS = (
-            row[at.LINK_FRAME : at.LINK_ORIGIN].reshape(3, 3).T,
-            row[at.LINK_ORIGIN :],
-        )
-        self._mounted, self._model = link != model.base, model
-        if "joint_states" in channels:
-            stds = settings.joint_position_std, settings.joint_velocity_std
-            self._joints = JointMeasurement(model, model.space, *stds)
-            self._variances = self._joints.covariance(JointState(0, ())).diagonal().reshape(2, -1)
-            self.inputs += (channels["joint_states"],)
-            self.outputs = (
-                Channel(JOINT_ESTIMATE, JointState, estimate.period, estimate.delay),
-                estimate,
-            )
-
-    def reset(self, real_time: bool, command_timeout: float) -> None:
-        super().reset(real_time, command_timeout)
-        self._stamp: int | None = None
-        self._position = self._velocity = self._variance = EMPTY
-
-    def adapt(self, channel: str, signal: Any) -> Any:
-        return self._at_base(signal) if self._mounted and channel == "imu" else signal
-
-    def receive(self, channel: str, signal: Any, now: int) -> bool:
-        if channel == "imu":
-            return super().receive(channel, signal, now)
-        if not self._joints.usable(signal):
-            return False
-        position, velocity = np.reshape(self._joints.values(signal), (2, -1))  # type: ignore[arg-type]
-        if self._stamp is None or signal.stamp - self._stamp > _STALE:
-            self._position, self._variance = position, self._variances[0]
-        elif signal.stamp > self._stamp:
-            dt = (signal.stamp - self._stamp) / SECOND
-            expected = self._position + 0.5 * dt * (self._velocity + velocity)
-            variance = self._variance + dt**2 * (
-                self._variances[1] + _JOLT * (velocity - self._velocity) ** 2
-            )
-            miss = position - expected
-            variance = np.where(miss**2 > 16.0 * (variance + self._variances[0]), miss**2, variance)
-            gain = variance / (variance + self._variances[0] + MIN_VARIANCE)
-            self._position, self._variance = expected + gain * miss, (1.0 - gain) * variance
-        else:
-            return True
-        self._stamp, self._velocity = signal.stamp, velocity
-        return True
-
-    def report(self, stamp: int, belief: Belief | None) -> Outputs:
-        outputs = super().report(stamp, belief)
-        if len(self.outputs) > 1:  # First, so that a controller has it when it fires.
-            velocity = self.speeds_at(stamp, outputs[-1][1] if belief else None)
-            age = min(stamp - (self._stamp or 0), _STALE) / SECOND
-            position = self._position + 0.5 * age * (self._velocity + velocity)
-            joints = JointState(stamp, self._model.joint_names, position, velocity, EMPTY)
-            outputs.insert(0, (JOINT_ESTIMATE, joints))
-        return outputs
-
-    def speeds_at(self, stamp: int, base: Any) -> Array:
-        """Return the joints' speeds at the stamp of this odometry, if there is any yet."""
-        return self._velocity
-
-    def _at_base(self, imu: Imu) -> Imu:
-        """Return what an IMU at the base's origin, in its axes, would have read."""
-        R, p, last = self._R_BS, self._p_BS, self._imu
-        spin, dt = R @ imu.angular_velocity, (imu.stamp - last.stamp) / SECOND
-        mean = 0.5 * (spin + last.angular_velocity) if dt > 0 else spin
-        change = (spin - last.angular_velocity) / dt if dt > 0 else 0.0 * spin
-        force = (
-            R @ imu.linear_acceleration - np.cross(change, p) - np.cross(mean, np.cross(mean, p))
-        )
-        covariances = imu.angular_velocity_covariance, imu.linear_acceleration_covariance
-        return Imu(imu.stamp, spin, force, *(R @ C @ R.T for C in covariances))
