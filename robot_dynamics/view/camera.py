@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
-from scipy.spatial.transform import Rotation
 
+from robot_dynamics.geometry.poses import pose_of
 from robot_dynamics.geometry.shapes import Shape
 from robot_dynamics.signals import Array
+from robot_dynamics.view.framing import grid_cell
 from robot_dynamics.view.meshes import pieces
 from robot_dynamics.view.raster import fill
 
@@ -63,7 +64,7 @@ class Camera:
         fill(seen, np.ascontiguousarray(colors[kept]), self._image, self._nearness)
 
     def _solid(self, shape: Shape) -> Painted:
-        R_WS, found = Rotation.from_quat(shape.orientation).as_matrix(), []
+        R_WS, found = pose_of(shape.position, shape.orientation)[:3, :3], []
         for piece in pieces(shape):
             corners = ((piece.vertices * shape.size) @ R_WS.T + shape.position)[piece.faces]
             normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
@@ -98,11 +99,8 @@ class Camera:
 
 
 def _grid(center: Array, radius: float, floor: float) -> Shape:
-    """Return the squares around a point. Their side is a round number of metres."""
-    side = min(
-        (k * 10.0**n for k in (1, 2, 5) for n in range(-3, 4)),
-        key=lambda s: abs(math.log(2.5 * s / radius)),
-    )
+    """Return the squares around a point."""
+    side = grid_cell(radius)
     count = math.ceil(3.2 * radius / side)
     i, j = (np.mgrid[-count:count, -count:count].reshape(2, -1).T + center[:2] // side).T
     ends = np.stack([(i, j), (i + 1, j), (i, j), (i, j + 1)]).transpose(2, 0, 1).reshape(-1, 2)

@@ -9,8 +9,11 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image, ImageDraw
 
+from robot_dynamics.models.model import Model
+from robot_dynamics.multibody.ground import Ground
 from robot_dynamics.recording.series import Progress, silent
 from robot_dynamics.view.camera import Camera
+from robot_dynamics.view.framing import viewpoint
 from robot_dynamics.view.playback import Playback
 
 SIZE = 560, 315  # [pixels]
@@ -38,18 +41,19 @@ def pictures(
     else:  # It follows the mean over a second, so that it does not shake with the robot.
         reach = np.abs(np.subtract.outer(times, times)) < 0.5
         path = 0.5 * (path + reach @ path / reach.sum(axis=1, keepdims=True))
-    flat = model.family == "planar"
-    upright = not (model.body or model.jointed)  # A linkage moves in the x-z plane.
-    camera = Camera(
-        size, math.radians(-80 if upright else -55), 0.6 if flat else 0.15 if upright else 0.38
-    )
-    floor = 0.0 if flat or (model.jointed and not ground) else ground.height if ground else None
-    if not (model.jointed or (model.body and model.body.dimensions)):
-        floor = None
+    camera, floor = Camera(size, *viewpoint(model)), _floor(model, ground)
     scenery = scene.scenery()
     for t, center in zip(times, path, strict=True):
         playback.seek(t)
         yield camera.picture([*scenery, *scene.shapes()], center, radius, floor)
+
+
+def _floor(model: Model, ground: Ground | None) -> float | None:
+    """Return the height [m] of the grid, or None for what floats in space or hangs from a pivot."""
+    if model.family == "planar" or (model.jointed and not ground):
+        return 0.0
+    stands = model.jointed or (model.body and model.body.dimensions)
+    return ground.height if ground and stands else None
 
 
 def write_gif(

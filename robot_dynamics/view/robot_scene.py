@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from robot_dynamics.geometry.poses import flat_pose
 from robot_dynamics.geometry.rotations import quat, rotate
 from robot_dynamics.geometry.shapes import FORCE, Color, Shape
 from robot_dynamics.geometry.space import ANGLE, ROTATION
@@ -112,10 +113,8 @@ class RobotScene:
         if len(preview) > 1:
             shapes.append(Shape("reference", "line", line, _REFERENCE, points=preview.tolist()))
         if REFERENCE in latest and self._steered and not self._reference.relative:
-            target, size = (
-                latest[REFERENCE].poses[0, 0, :3],
-                min(4 * line[0], 0.3 * self._bounds[1]),
-            )
+            target = latest[REFERENCE].poses[0, 0, :3]
+            size = min(4 * line[0], 0.3 * self._bounds[1])
             if finite(target):
                 shapes.append(
                     Shape("reference", "sphere", (size,) * 3, _REFERENCE, target.tolist())
@@ -164,7 +163,8 @@ class RobotScene:
         if not self._dimensions:
             spread = np.full(model.space.tangent_size, 1.0 if model.jointed else 0.4 * model.size)
             for kind, _, first, *_ in model.space.layout:
-                spread[first : first + (3 if kind == ROTATION else kind == ANGLE)] = 3.0
+                if kind in (ROTATION, ANGLE):  # Any way round.
+                    spread[first : first + (3 if kind == ROTATION else 1)] = 3.0
             xs = model.space.plus(xs, spread * random.normal(size=(60, len(spread))))
         solids = [shape for x in xs for shape in model.shapes(x) if not len(shape.points)]
         at = np.array([shape.position for shape in solids] or [(0.0, 0.0, 0.0)])
@@ -221,13 +221,8 @@ def in_space(point: Array) -> list[float]:
 
 
 def _ellipsoid(estimate: Odometry) -> Shape:
-    from transforms3d.quaternions import mat2quat
-
     variances, axes = np.linalg.eigh(estimate.pose_covariance[:3, :3])
     axes[:, 0] *= np.linalg.det(axes)
     diameters = 6.0 * np.sqrt(np.maximum(variances, 1e-8))
-    orientation = np.roll(mat2quat(axes), -1)  # transforms3d puts w first.
-    position = estimate.pose[:3].tolist()
-    return Shape(
-        "estimate", "sphere", diameters.tolist(), _ESTIMATE, position, orientation.tolist()
-    )
+    pose = flat_pose(np.column_stack((axes, estimate.pose[:3]))).tolist()
+    return Shape("estimate", "sphere", diameters.tolist(), _ESTIMATE, pose[:3], pose[3:])

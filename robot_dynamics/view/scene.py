@@ -46,10 +46,9 @@ class Scene(Recorder):
             super().receive(channel, signal, now)
         elif route := self._routes.get(channel):
             sheet, inner = route
-            sheet.latest[inner], sheet.now = (
-                signal,
-                signal.stamp if inner == TRUE_STATE else sheet.now,
-            )
+            sheet.latest[inner] = signal
+            if inner == TRUE_STATE:
+                sheet.now = signal.stamp
         if channel in self._drawn_only:
             robot, inner = self._drawn_only[channel]
             robot.receive(inner, signal, now)

@@ -17,6 +17,7 @@ import numpy as np
 
 from robot_dynamics.geometry.shapes import Shape
 from robot_dynamics.signals import Array, finite
+from robot_dynamics.view.framing import grid_cell, viewpoint
 from robot_dynamics.view.meshes import pieces
 from robot_dynamics.view.scene import Scene
 
@@ -46,17 +47,12 @@ class Stage:
         self.floor = float(self._center[2]) - radius
         if travels or model.jointed:
             self.floor = ground.height if ground else 0.0
-        self.cell = min(  # [m]
-            (k * 10.0**n for k in (1, 2, 5) for n in range(-4, 5)),
-            key=lambda side: abs(math.log(2.5 * side / radius)),
-        )
+        self.cell = grid_cell(radius)  # [m]
         self._grid = self._add_grid()
         self._api.configure_environment_map(None)
         self._api.add_light_hemisphere("/sky", ground_color=(150, 150, 160), intensity=1.7)
 
-        upright = not (model.body or model.jointed)  # A linkage moves in the x-z plane.
-        azimuth = math.radians(-80 if upright else -55)
-        elevation = 0.6 if model.family == "planar" else 0.15 if upright else 0.38
+        azimuth, elevation = viewpoint(model)
         camera, level = server.initial_camera, math.cos(elevation)
         eye = (level * math.cos(azimuth), level * math.sin(azimuth), math.sin(elevation))
         camera.position, camera.look_at = _DISTANCE * np.array(eye), (0.0, 0.0, 0.0)

@@ -141,9 +141,8 @@ def _together(page: Panels, run: Run, chart: Chart) -> None:
         axes.plot(*extremes(time, column), label=chart.names[1], lw=0.7, **REFERENCE)
     lines = [line.get_data() for line in axes.lines]
     note(axes, _limits(axes, chart.bounds, lines), _zoomed(axes, [(run, chart)], lines))
-    if chart.logarithmic and 0 < _DECADES * np.nanmedian(chart.values[-1]) < np.nanmax(
-        chart.values
-    ):
+    values = chart.values
+    if chart.logarithmic and 0 < _DECADES * np.nanmedian(values[-1]) < np.nanmax(values):
         axes.set_yscale("log", nonpositive="mask")
         axes.yaxis.set_major_formatter("{x:g}")
     mark_time(axes, [run])

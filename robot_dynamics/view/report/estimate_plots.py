@@ -84,10 +84,8 @@ def _nees(page: Panels, runs: Sequence[Run]) -> None:
         (n,) = freedoms
         low, high = chdtri(n, (0.975, 0.025)) / n
         axes.axhspan(low, high, color="#2e8b57", alpha=0.1, lw=0, label="95% should lie here")
-    note(
-        axes,
-        zoom(axes, min(run.settled for run in runs), [*lines, (time[[-1, -1]], np.arange(2.0))]),
-    )
+    lines.append((time[[-1, -1]], np.arange(2.0)))  # So that zero and the ideal stay in view.
+    note(axes, zoom(axes, min(run.settled for run in runs), lines))
     axes.set_ylim(bottom=0)
     mark_time(axes, runs)
     legend(axes)

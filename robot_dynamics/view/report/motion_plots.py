@@ -100,13 +100,8 @@ def _free_body(log: Log) -> Iterator[Chart]:
             yield Chart("Velocity", "m/s", speeds[:, :2], ("forward", "left"), wanted[:, :2])
             yield Chart("Yaw rate", "rad/s", speeds[:, 2:], [""], wanted[:, 2:])
         else:
-            yield Chart(
-                "Velocity in the world frame",
-                "m/s",
-                truth["velocity"],
-                "xyz",
-                reference["velocity"],
-            )
+            velocity, wanted = truth["velocity"], reference["velocity"]
+            yield Chart("Velocity in the world frame", "m/s", velocity, reference=wanted)
             turn = wrap(headings(truth["orientation"]) - headings(reference["orientation"]))
             yield Chart("Heading: truth − reference", "°", np.degrees(turn)[:, None], [""])
         yield Chart("Roll and pitch", "°", _angles(truth["orientation"])[:, :2], _ANGLES[:2])
