@@ -36,7 +36,7 @@ TYPES: dict[str, dict[str, str]] = {
         "maneuver": "references.states:Maneuver",
         "formation": "references.states:Formation",
         "planar/state": "references.states:Place",
-        "planar/goal_pose": "references.planar.driving:Driving",
+        "planar/goal_pose": "references.planar.driving:Goal",
         "planar/cmd_vel": "references.planar.driving:TwistOnly",
         "planar/velocity": "references.planar.driving:Velocity",
         "planar/file": "references.planar.routes:FilePath",

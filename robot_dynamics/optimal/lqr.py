@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -95,7 +95,8 @@ def lqr(model: Model, x: ArrayLike, u: ArrayLike, dt: float, Q: Any = None, R: A
     return gains
 
 
-def _matrix(given: Any, space: StateSpace, by_block: Any, least: float) -> Array:
+def _matrix(given: Any, space: StateSpace, by_block: Callable[[Any], Array], least: float) -> Array:
+    """Return Q or R from any of its forms. Its eigenvalues must exceed `least` of its size."""
     if given is None or isinstance(given, Mapping):
         return np.diag(by_block(plain(given or {})))
     n = space.tangent_size

@@ -41,7 +41,8 @@ def search(
             rate = rates.min() if attempt == 0 else random.choice(rates) * random.uniform(0.6, 1.1)
             phases = rate * np.linspace(0, span, steps)[:, None] + random.uniform(0, 6.3, model.nu)
             us = goal[1] + effort * model.input_sizes * np.sin(phases) * random.uniform(0.3, 1.0)
-            found += _solve(problem, x0, us, swing)
+            if solved := _solve(problem, x0, us, swing):
+                found.append(solved)
         if found:
             return min(found, key=lambda pair: pair[1])[0], span / steps
     raise InputError(
@@ -67,7 +68,7 @@ def _problem(
     )  # fmt: skip
 
 
-def _solve(problem: Problem, x0: Array, us: Array, swing: float) -> list[tuple[Plan, float]]:
+def _solve(problem: Problem, x0: Array, us: Array, swing: float) -> tuple[Plan, float] | None:
     """Return the plan that grows from these inputs and its cost, if it arrives."""
     space, final = problem.model.space, problem.final
     plan = problem.follow(x0, Plan(problem.xs, us, np.zeros((*us.shape, space.tangent_size))))
@@ -76,6 +77,6 @@ def _solve(problem: Problem, x0: Array, us: Array, swing: float) -> list[tuple[P
         plan, cost = problem.improve(plan, _ITERATIONS, 2e-3)
         miss = space.minus(plan.xs[-1], problem.xs[-1])[0]
         if not math.sqrt(miss @ final @ miss / swing) < 30.0 / weight + _ARRIVED:
-            return []
+            return None
     low, high = problem.model.state_limits
-    return [(plan, cost)] if ((plan.xs > low) & (plan.xs < high)).all() else []
+    return (plan, cost) if ((plan.xs > low) & (plan.xs < high)).all() else None

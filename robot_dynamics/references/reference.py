@@ -21,6 +21,14 @@ FRAME = ("base_link",)
 MAX_VALUE = 1e6  # No coordinate or derivative of a task may be larger.
 
 
+def accepted(values: Array, channel: str, now: int, health: Health) -> bool:
+    """Tell whether a live input's values can be followed. If not, count it as dropped."""
+    if (np.abs(values) <= MAX_VALUE).all():
+        return True
+    health.count(f"dropped {channel}", now, f"dropped a {channel} that is not finite")
+    return False
+
+
 class Reference(ABC):
     """The task. The plant and the controller each hold a shallow copy, and hear the same inputs.
 

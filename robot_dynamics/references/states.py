@@ -18,7 +18,7 @@ from robot_dynamics.optimal.search import search
 from robot_dynamics.optimal.trim import trim
 from robot_dynamics.parts.part import Channel, Health
 from robot_dynamics.references.planar.teleop import Teleop, TwistSettings, planar_twist
-from robot_dynamics.references.reference import MAX_VALUE, Reference
+from robot_dynamics.references.reference import Reference, accepted
 from robot_dynamics.references.twist import cmd_vel
 from robot_dynamics.settings import Coordinate, Settings, setting
 from robot_dynamics.signals import SECOND, Pose
@@ -68,9 +68,11 @@ class State(Reference):
             require_within(model.space.names, wanted, model.state_limits)
             self._first_goal = trim(model, wanted, target)
         except InputError as error:
-            unset = "" if target else "the target is zero unless it is given, and "
+            problem = error.problem
+            if not target:
+                problem = f"the target is zero unless it is given, and {problem}"
             key = ("target", *error.key) if hasattr(settings, "target") else ("type",)
-            raise InputError(unset * (len(key) == 1) + error.problem, *key) from None
+            raise InputError(problem, *key) from None
         if model.body and model.body.dimensions > 1:
             self.inputs = (Channel("goal_pose", Pose),)
         self.reset()
@@ -79,8 +81,7 @@ class State(Reference):
         self.goal = self._first_goal
 
     def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
-        if not (np.abs(signal.pose) <= MAX_VALUE).all():
-            health.count("dropped goal_pose", now, "dropped a goal_pose that is not finite")
+        if not accepted(signal.pose, channel, now, health):
             return
         x = self.goal[0].copy()
         blocks = self.model.space.split(x)

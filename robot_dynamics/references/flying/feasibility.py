@@ -21,14 +21,11 @@ def problems(model: Quadrotor, ground: float, times: Array, values: Array) -> li
     thrust = np.linalg.norm(force, axis=1)
     most = model.max_thrust if vehicle.rotors else math.inf
     # Near level, the thrust vector turns with an angular acceleration of m · snap / thrust.
-    turning = (
-        vehicle.mass
-        * np.linalg.norm(values[:, 4, :2], axis=1)
-        / np.maximum(thrust, 0.5 * model.weight)
-    )
+    snap = np.linalg.norm(values[:, 4, :2], axis=1)
+    turning = vehicle.mass * snap / np.maximum(thrust, 0.5 * model.weight)
+    too_much = f"needs more thrust than the vehicle's {most:.3g} N (up to {thrust.max():.3g} N)"
     tests = {
-        f"needs more thrust than the vehicle's {most:.3g} N (up to {thrust.max():.3g} N)": thrust
-        > most,
+        too_much: thrust > most,
         "needs thrust downwards, which rotors cannot give,": force[:, 2] < 0.0,
         "tilts faster than the rotors can turn the vehicle": (
             min(vehicle.inertia[:2]) * turning > 0.5 * most * rotors.hub_offset(model.p)

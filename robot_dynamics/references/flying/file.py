@@ -167,9 +167,8 @@ def _yaws(table: Table, column: int) -> Array:
         raise table.fault("yaw looks like degrees. Name it 'yaw [deg]', or 'yaw [rad]'.")
     if np.abs(yaw).max() < 1.001 * np.pi:
         return np.unwrap(yaw, discont=1.002 * np.pi)
-    if (
-        yaw.min() >= 0 and yaw.max() < 1.999 * np.pi
-    ):  # 350° to 10° is a small turn, 0° to 270° is not.
+    if yaw.min() >= 0 and yaw.max() < 1.999 * np.pi:
+        # 350° to 10° is a small turn, but 0° to 270° is not.
         return np.unwrap(yaw, discont=1.6 * np.pi)
     return yaw
 

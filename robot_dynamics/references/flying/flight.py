@@ -37,7 +37,7 @@ from robot_dynamics.references.flying.paths import (
     value_of,
 )
 from robot_dynamics.references.flying.piloting import Piloted
-from robot_dynamics.references.reference import FRAME, MAX_VALUE, Reference
+from robot_dynamics.references.reference import FRAME, MAX_VALUE, Reference, accepted
 from robot_dynamics.references.twist import CmdVelSettings, cmd_vel
 from robot_dynamics.settings import setting
 from robot_dynamics.signals import SECOND, Pose, Trajectory
@@ -135,10 +135,8 @@ class Flight(Reference):
     def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
         t = now / SECOND
         if channel == "cmd_vel":
-            if (np.abs(signal.twist) <= MAX_VALUE).all():
+            if accepted(signal.twist, channel, now, health):
                 self._pilot(signal.twist[[0, 1, 2, 5]], t)
-            else:
-                health.count("dropped cmd_vel", now, "dropped a cmd_vel that is not finite")
             return
         here = self.course.at(t)
         path = self._goal(signal, t) if channel == "goal_pose" else self._trajectory(signal, here)
@@ -173,22 +171,15 @@ class Flight(Reference):
         model = self.model
         xs, us = np.zeros((steps + 1, model.nx)), np.zeros((steps + 1, model.nu))
         for k, (row, u) in enumerate(zip(xs, us, strict=True)):
-            (*position, yaw), (*velocity, yaw_rate), a, jerk, _ = self.course.at(
-                t + k * dt
-            ).tolist()
+            value = self.course.at(t + k * dt).tolist()
+            (*position, yaw), (*velocity, yaw_rate), a, jerk, _ = value
             lift = a[0], a[1], a[2] + model.parameters.gravity
             size, lean = max(math.hypot(*lift), 1e-6), max(math.hypot(a[0], a[1]), 1e-12)
             tilt = math.atan2(lean, lift[2]) / lean
             q_WB = multiply(exp((-a[1] * tilt, a[0] * tilt, 0.0)), about_z(yaw))
             jerk_B = unrotate(q_WB, (jerk[0], jerk[1], jerk[2]))
-            row[:BODY_SIZE] = (
-                *position,
-                *q_WB,
-                *velocity,
-                -jerk_B[1] / size,
-                jerk_B[0] / size,
-                yaw_rate,
-            )
+            w_B = -jerk_B[1] / size, jerk_B[0] / size, yaw_rate
+            row[:BODY_SIZE] = *position, *q_WB, *velocity, *w_B
             u[0] = p[MASS] * size
             row[BODY_SIZE:] = model.hover_speed * math.sqrt(u[0] / model.weight)
         return xs, us

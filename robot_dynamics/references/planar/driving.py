@@ -15,8 +15,8 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.models.planar import HEADING, SPEED
 from robot_dynamics.parts.part import Channel, Health
 from robot_dynamics.references.planar.motion import Motion, Planner, standing
-from robot_dynamics.references.planar.teleop import Teleop, TwistSettings, planar_twist, pose_of
-from robot_dynamics.references.reference import MAX_VALUE, Reference
+from robot_dynamics.references.planar.teleop import Teleop, TwistSettings, planar_pose, planar_twist
+from robot_dynamics.references.reference import Reference, accepted
 from robot_dynamics.references.twist import cmd_vel
 from robot_dynamics.settings import Coordinate, setting
 from robot_dynamics.signals import SECOND, Mask, Pose
@@ -58,14 +58,12 @@ class GoalSettings(DrivingSettings):
 class Driving(Reference):
     """A motion with a clock of its own, which waits for a vehicle that falls behind."""
 
-    Settings: ClassVar[type[TwistSettings]] = GoalSettings
+    Settings: ClassVar[type[TwistSettings]]
     METRICS: ClassVar[tuple[str, ...]] = ("progress",)
 
     def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
         super().__init__(settings, model, x0, ground)
-        self.inputs = (cmd_vel(settings),)
-        if isinstance(settings, DrivingSettings):
-            self.inputs += (Channel("goal_pose", Pose),)
+        self.inputs = (cmd_vel(settings), Channel("goal_pose", Pose))
         self._turns = "heading" in model.space.blocks
         self.planner = self.plan_within()
         self._leash = 0.0 if model.envelope.fixed_speed else 0.5 * model.size
@@ -76,11 +74,7 @@ class Driving(Reference):
         limits, size = self.model.envelope, self.model.size
         given = {key: value for key, value in self.settings if value is not None}
         radius = given.get("turning_radius", _RADIUS_MARGIN * limits.min_radius)
-        if radius < limits.min_radius:
-            problem = (
-                f"{radius:g} m is tighter than the vehicle's R_min of {limits.min_radius:.3g} m."
-            )
-            raise InputError(f"{problem} Raise it.", "turning_radius")
+        self.require_turnable(radius, "turning_radius")
         usual = min(
             _RESERVE * limits.max_speed, 4.0 * math.sqrt(size) if limits.min_radius else 1.0
         )
@@ -102,14 +96,18 @@ class Driving(Reference):
             self._turns,
         )
 
+    def require_turnable(self, radius: float, key: str) -> None:
+        """Refuse a setting that asks for a radius [m] below the vehicle's least."""
+        if radius < (least := self.model.envelope.min_radius):
+            problem = f"{radius:g} m is tighter than the vehicle's R_min of {least:.3g} m."
+            raise InputError(f"{problem} Raise it.", key)
+
     def tables(self, start: Array) -> tuple[list[Array], float]:
         """Return the scenario's motion for a vehicle at a pose, and its lap's time [s] if any."""
-        goal = getattr(self.settings, "pose", None)
-        tables = self.planner.connect(start.tolist(), goal) if goal else [standing(start.tolist())]
-        return tables, 0.0
+        return [standing(start.tolist())], 0.0
 
     def begin(self, x0: Array, placed: bool) -> Array:
-        here, planner = pose_of(self.model, x0), self.planner
+        here, planner = planar_pose(self.model, x0), self.planner
         tables, lap = self.tables(here)
         there = tables[0][0, :SPEED]
         if not placed:
@@ -134,21 +132,15 @@ class Driving(Reference):
         self._motion: Motion = self._planned
         self._teleop: Teleop | None = None
         self._x, self._t, self._clock = self._x0, 0.0, 0.0
-        if not isinstance(self.settings, DrivingSettings):
-            linear = getattr(self.settings, "linear", 0.0)
-            forward, left = linear if isinstance(linear, tuple) else (linear, 0.0)
-            self._take_twist(0.0, (forward, left, getattr(self.settings, "angular", 0.0)), math.inf)
 
     def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
         t = now / SECOND
         if channel == "cmd_vel":
             if twist := planar_twist(signal, now, health):
                 self._take_twist(t, twist, self.settings.timeout)
-        elif not (np.abs(values := signal.pose) <= MAX_VALUE).all():
-            health.count(f"dropped {channel}", now, f"dropped a {channel} that is not finite")
-        else:
+        elif accepted(pose := signal.pose, channel, now, health):
             stopping = self.planner.brake(self._sample(t, 0.0, 0)[0])
-            goal = (values[0], values[1], float(headings(values[None, 3:])[0]))
+            goal = (pose[0], pose[1], float(headings(pose[None, 3:])[0]))
             onward = self.planner.connect(stopping[-1, :SPEED].tolist(), goal)
             self._motion = self.planner.ending([stopping, *onward])
             self._teleop, self._t, self._clock = None, t, 0.0
@@ -196,9 +188,36 @@ class Driving(Reference):
         return self._motion.sample(self._clock, dt, steps)
 
 
+class Goal(Driving):
+    Settings = GoalSettings
+
+    def tables(self, start: Array) -> tuple[list[Array], float]:
+        if goal := self.settings.pose:
+            return self.planner.connect(start.tolist(), goal), 0.0
+        return super().tables(start)
+
+
 class TwistOnly(Driving):
+    """It hears no goals, and follows a twist from the start."""
+
     Settings = TwistSettings
 
+    def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
+        super().__init__(settings, model, x0, ground)
+        self.inputs = (cmd_vel(settings),)
 
-class Velocity(Driving):
+    def reset(self) -> None:
+        super().reset()
+        self._take_twist(0.0, self._first_twist(), math.inf)
+
+    def _first_twist(self) -> tuple[float, float, float]:
+        return 0.0, 0.0, 0.0
+
+
+class Velocity(TwistOnly):
     Settings = VelocitySettings
+
+    def _first_twist(self) -> tuple[float, float, float]:
+        linear = self.settings.linear
+        forward, left = linear if isinstance(linear, tuple) else (linear, 0.0)
+        return forward, left, self.settings.angular

@@ -9,9 +9,9 @@ import numpy as np
 
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.jit import Array, inline, kernel
+from robot_dynamics.models import planar
 from robot_dynamics.models.dynamic_bicycle import DynamicBicycle
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.planar import MOTION_SIZE
 from robot_dynamics.parts.part import Health
 from robot_dynamics.references.planar import circuit
 from robot_dynamics.references.planar.curves import Curve
@@ -82,9 +82,10 @@ def _look_ahead(
         for j in range(3):
             row[j] = a[X + j] + share * (b[X + j] - a[X + j])
         v = min(v, math.sqrt(grip * (a[REACH] + share * (b[REACH] - a[REACH]))), a[TOP_SPEED])
-        row[3], row[4], row[5], row[6] = v, v * a[CURVATURE], a[CURVATURE], 0.0
+        row[planar.SPEED], row[planar.ACCELERATION] = v, 0.0
+        row[planar.YAW_RATE], row[planar.CURVATURE] = v * a[CURVATURE], a[CURVATURE]
         if k:
-            out[k - 1, 6] = (v - out[k - 1, 3]) / dt
+            out[k - 1, planar.ACCELERATION] = (v - out[k - 1, planar.SPEED]) / dt
         s += v * dt
         v += dt * grip * shares[1] * _spare(v * v * a[CURVATURE] / grip, shares[0])
 
@@ -134,35 +135,15 @@ class Track(Reference):
         self._shares = np.array((settings.cornering, min(settings.braking, strongest)))
         curvature = _as_driven(curve, model, self._shares, top)
         self._cornering_reach = settings.cornering / np.maximum(np.abs(curvature), 1e-9)
-        self._line = np.column_stack(
-            (
-                curve.distance,
-                curve.points,
-                curve.heading,
-                curve.curvature,
-                self._cornering_reach,
-                top,
-            )
-        )
+        geometry = curve.distance, curve.points, curve.heading, curve.curvature
+        self._line = np.column_stack((*geometry, self._cornering_reach, top))
         _brake_backwards(self._line, *self._shares)
 
     def begin(self, x0: Array, placed: bool) -> Array:
         if not placed:
             x0 = np.concatenate((self._line[0, X:CURVATURE], x0[3:]))
         self._first = circuit.nearest(self._curve, x0[:2])
-        # Time the lap with less grip than the model has, in case that is all there is.
-        grip, t, way, row = (
-            0.7 * self.model.grip(self.model.p),
-            0.0,
-            0.0,
-            np.zeros((2, MOTION_SIZE)),
-        )
-        step = self.model.horizon / 10
-        while way < min(self.settings.laps, 1.0) * self._curve.length:
-            _look_ahead(self._line, way, row[1, 3], grip, self._shares, step, row)
-            t, way = t + step, way + step * row[0, 3]
-            step = max(step, t / 10_000)  # So that a lap at a crawl is timed as quickly.
-        self.end = t * max(self.settings.laps, 1.0)
+        self.end = self._lap_time() * max(self.settings.laps, 1.0)
         self.reset()
         return x0
 
@@ -170,7 +151,7 @@ class Track(Reference):
         self._curve.locate(self._curve.points[:1], True, 0)
 
     def reset(self) -> None:
-        self._near, self._row = self._first, np.zeros(MOTION_SIZE)
+        self._near, self._row = self._first, np.zeros(planar.MOTION_SIZE)
         self._teleop: Teleop | None = None
 
     def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
@@ -183,7 +164,7 @@ class Track(Reference):
     def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
         if self._teleop:
             return self._teleop.horizon(t, x, p, dt, steps)
-        curve, motion = self._curve, np.empty((steps + 1, MOTION_SIZE))
+        curve, motion = self._curve, np.empty((steps + 1, planar.MOTION_SIZE))
         s = curve.locate(x[None, :2], True, self._near)[0][0] % curve.length
         self._near = int(np.searchsorted(curve.distance, s))
         speed = math.hypot(x[3], x[4]) * (x[3] > 0)
@@ -207,6 +188,16 @@ class Track(Reference):
         if used := self._grip_at_apexes(time, states, p, np.where(scored, along, math.nan)):
             found |= {"cornering_grip": np.median(used), "cornering_grip_min": min(used)}
         return found
+
+    def _lap_time(self) -> float:
+        """Time up to one lap with less grip than the model has, in case that is all there is."""
+        grip, step = 0.7 * self.model.grip(self.model.p), self.model.horizon / 10
+        t, way, rows = 0.0, 0.0, np.zeros((2, planar.MOTION_SIZE))
+        while way < min(self.settings.laps, 1.0) * self._curve.length:
+            _look_ahead(self._line, way, rows[1, planar.SPEED], grip, self._shares, step, rows)
+            t, way = t + step, way + step * rows[0, planar.SPEED]
+            step = max(step, t / 10_000)  # So that a lap at a crawl is timed as quickly.
+        return t
 
     def _grip_at_apexes(self, time: Array, states: Array, p: Array, along: Array) -> list[float]:
         """Return the peak lateral acceleration over the true μ g in each corner.

@@ -95,7 +95,7 @@ class Tour(Driving):
         poses, planner = list(self.settings.poses), self.planner
         if not planner.radius:
             raise InputError("this vehicle has no R_min, so give one here.", "turning_radius")
-        curve = planner.through(poses + poses[: self.settings.closed])
+        curve = planner.through([*poses, poses[0]] if self.settings.closed else poses)
         if not curve.length:
             raise InputError("these poses are all the same. Give two that differ.", "poses")
         return planner.laps(curve) if self.settings.closed else ([planner.drive(curve)], 0.0)
@@ -108,15 +108,9 @@ class Circle(Driving):
     def tables(self, start: Array) -> tuple[list[Array], float]:
         least = self.model.envelope.min_radius
         radius = self.settings.radius or max(2.5 * least, 4.0 * self.model.size)
-        if radius < least:
-            problem = (
-                f"{radius:g} m is tighter than the vehicle's R_min of {least:.3g} m. Raise it."
-            )
-            raise InputError(problem, "radius")
+        self.require_turnable(radius, "radius")
         pieces = [(turn / radius, math.tau * radius) for turn in self.TURNS]
-        return self.planner.laps(
-            curves.arcs(np.asarray(start).tolist(), pieces, self.planner.spacing)
-        )
+        return self.planner.laps(curves.arcs(start.tolist(), pieces, self.planner.spacing))
 
 
 class Figure8(Circle):

@@ -14,7 +14,7 @@ from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.planar import CURVATURE, HEADING, MOTION_SIZE, SPEED, YAW_RATE
 from robot_dynamics.parts.part import Health
-from robot_dynamics.references.reference import MAX_VALUE
+from robot_dynamics.references.reference import accepted
 from robot_dynamics.references.twist import CmdVelSettings
 from robot_dynamics.settings import setting
 from robot_dynamics.signals import Twist
@@ -32,7 +32,7 @@ class TwistSettings(CmdVelSettings):
     steering_time: float = setting(0.5, "a car's, from straight to full lock on cmd_vel", "s", gt=0)
 
 
-def pose_of(model: Model, x: Array) -> Array:
+def planar_pose(model: Model, x: Array) -> Array:
     """Return x, y [m] and the heading [rad], which is zero for a point."""
     slices = model.space.slices
     return np.append(x[slices["position"]], x[slices["heading"]] if "heading" in slices else 0.0)
@@ -40,9 +40,8 @@ def pose_of(model: Model, x: Array) -> Array:
 
 def planar_twist(signal: Twist, now: int, health: Health) -> tuple[float, float, float] | None:
     """Return (forward, left, yaw rate), or count the signal as dropped."""
-    if (np.abs(signal.twist) <= MAX_VALUE).all():
+    if accepted(signal.twist, "cmd_vel", now, health):
         return signal.twist[0], signal.twist[1], signal.twist[5]
-    health.count("dropped cmd_vel", now, "dropped a cmd_vel that is not finite")
     return None
 
 
@@ -101,7 +100,7 @@ class Teleop:
     def sample(self, t: float, x: Array, dt: float, steps: int) -> Array:
         """Return the motion from time t on, as `Motion.sample` does, for a vehicle in state x."""
         self._advance(t)
-        pose = pose_of(self._model, x)
+        pose = planar_pose(self._model, x)
         return self._rows(self._chase(t, pose) if self._chases else pose, dt, steps)
 
     def _chase(self, t: float, pose: Array) -> Array:
