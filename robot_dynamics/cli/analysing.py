@@ -118,9 +118,8 @@ def _subject(paths: Sequence[str], assignments: Sequence[str]) -> tuple[Source, 
     name, overrides = models[0], parse_overrides(assignments)
     if name.lower().endswith(_SCENARIO_FILES) or name in shipped_scenarios():
         source = load(name, overrides)
-        source.name = (
-            source.file.resolve().parent.name if source.file.name == SAVED else source.name
-        )
+        if source.file.name == SAVED:
+            source.name = source.file.resolve().parent.name
     else:
         source = of_model(name, name.lower().endswith(_ROBOT_FILES), overrides)
     robots = build(source).robots
@@ -157,7 +156,7 @@ def _span(robot: Robot, given: tuple[float, float] | None) -> tuple[float, float
 
 def _check_folder(out: str | None) -> None:
     """Refuse a folder that holds results before the work, not after it."""
-    if out and os.path.exists(out):
+    if out and os.path.exists(os.path.expanduser(out)):
         output_directory(out, "")
 
 
@@ -165,9 +164,9 @@ def _deliver(
     findings: Findings, recordings: Sequence[Recording], name: str, out: str | None, as_json: bool
 ) -> None:
     findings.data["counts"] = {str(r.path): dict(r.counts) for r in recordings}
-    for recording in (recording for recording in recordings if recording.counts):
-        counted = "; ".join(f"{what}: {count:,}" for what, count in recording.counts.items())
-        findings.notes.append(f"Handled in {recording.path.name}: {counted}.")
+    for recording in recordings:
+        if counted := "; ".join(f"{what}: {n:,}" for what, n in recording.counts.items()):
+            findings.notes.append(f"Handled in {recording.path.name}: {counted}.")
     report = None
     if out or not as_json:
         report = findings.save(output_directory(out, name, findings.files))

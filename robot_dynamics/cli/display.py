@@ -90,19 +90,26 @@ def _bar(share: float) -> str:
 
 def show_findings(findings: Findings, report: Path | None, as_json: bool) -> None:
     """Print an analysis. As JSON, its notes go to stderr."""
-    stdout = Console(markup=False, highlight=False, emoji=False)
+    lines = list(findings.notes)
+    if report:
+        lines += [f"wrote: {report.parent / name}" for name in findings.files]
+        lines.append(f"report: {report}")
     if as_json:
         print(json.dumps(findings.data))
-    for listing in findings.listings if not as_json else ():
+        for line in lines:
+            say(line)
+        return
+
+    stdout = _stdout()
+    for listing in findings.listings:
         table = Table(*listing.headings, box=None, pad_edge=False)
         for column in table.columns:
             column.overflow = "fold"
         for row in listing.rows:
             table.add_row(*row)
         stdout.print(Text(listing.caption, "bold"), table, "")
-    written = [f"wrote: {report.parent / name}" for name in findings.files] if report else []
-    for line in (*findings.notes, *written, *[f"report: {report}"] * bool(report)):
-        say(line) if as_json else stdout.print(line, soft_wrap=True)
+    for line in lines:
+        stdout.print(line, soft_wrap=True)
 
 
 def show_result(log: Log, report: Path | None, as_json: bool, said: set[str]) -> None:
@@ -122,8 +129,12 @@ def show_result(log: Log, report: Path | None, as_json: bool, said: set[str]) ->
     for name, value, wanted, passed in metric_rows(log):
         judged = Text(f"{wanted}  {'ok' if passed else 'FAILED'}", "green" if passed else "red")
         table.add_row(name, value, judged if wanted else "")
-    stdout = Console(markup=False, highlight=False, emoji=False)
+    stdout = _stdout()
     stdout.print(table)
     verdict = Text(log.outcome, "bold green" if log.passed else "bold red")
     where = f"\nreport: {report}" if report else ""
     stdout.print(Text.assemble(f"\n{log.name}: ", verdict, where), soft_wrap=True)
+
+
+def _stdout() -> Console:
+    return Console(markup=False, highlight=False, emoji=False)

@@ -6,15 +6,14 @@ import io
 from pathlib import Path
 
 from robot_dynamics.cli import display
+from robot_dynamics.cli.new_files import require_new, write_new
 from robot_dynamics.errors import InputError
 from robot_dynamics.view.film import write_gif
 from robot_dynamics.view.playback import Playback
 
 
 def film(folder: Path, file: Path, span: tuple[float, float] | None) -> None:
-    if file.exists() or not file.parent.is_dir():
-        problem = "it exists" if file.exists() else f"there is no folder {file.parent}"
-        raise InputError(f"cannot write {file}: {problem}. Choose another name.")
+    require_new(file)
     playback, data = Playback(folder), io.BytesIO()
     start, end = span or (playback.start, playback.end)
     if span and not (start < end and start < playback.end and end > playback.start):
@@ -26,8 +25,5 @@ def film(folder: Path, file: Path, span: tuple[float, float] | None) -> None:
         display.say(f"warning: {warning}")
     with display.progress_bar() as progress:
         write_gif(playback, max(start, playback.start), min(end, playback.end), data, progress)
-    try:
-        file.write_bytes(data.getvalue())
-    except OSError as error:
-        raise InputError(f"cannot write {file}: {error.strerror}.") from None
+    write_new(file, data.getvalue())
     print(f"Wrote {file}, {len(data.getvalue()) / 1e6:.2f} MB.")

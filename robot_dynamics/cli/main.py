@@ -88,20 +88,22 @@ def _with_page(
     view: bool, host: str | None, port: int | None, wait: float | None, **others: Any
 ) -> dict[str, Any]:
     """Gather the page's options into one."""
-    if not view and (host, port, wait) != (None, None, None):
-        raise click.UsageError("--host, --port and --wait are for --view.")
-    from robot_dynamics.cli.viewing import page_options
+    if view:
+        from robot_dynamics.cli.viewing import page_options
 
-    return others | {"view": page_options(host, port, wait) if view else None}
+        return others | {"view": page_options(host, port, wait)}
+    if (host, port, wait) != (None, None, None):
+        raise click.UsageError("--host, --port and --wait are for --view.")
+    return others | {"view": None}
 
 
 @commands.command()
 @_scenario_options
 def sim(**options: Any) -> int:
     """Run a scenario offline, as fast as it goes."""
-    from robot_dynamics.cli import running
+    from robot_dynamics.cli import simulating
 
-    return running.offline(**_with_page(**options))
+    return simulating.sim(**_with_page(**options))
 
 
 @commands.command()
@@ -117,9 +119,9 @@ def sim(**options: Any) -> int:
 )
 def run(**options: Any) -> int:
     """Run a scenario as ROS 2 nodes, one process each."""
-    from robot_dynamics.cli import running
+    from robot_dynamics.cli import launching
 
-    return running.on_ros(**_with_page(**options))
+    return launching.run(**_with_page(**options))
 
 
 @commands.command()
@@ -281,9 +283,8 @@ def main() -> int:
     """Run the command line, and return its exit status."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="replace"
-        )  # Units and signs must not crash an ASCII terminal.
+        # Units and signs must not crash an ASCII terminal.
+        sys.stdout.reconfigure(errors="replace")
     try:
         return int(commands.main(prog_name="robot-dynamics", standalone_mode=False) or 0)
     except click.ClickException as error:

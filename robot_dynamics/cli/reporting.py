@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from robot_dynamics.cli.new_files import require_new, write_new
 from robot_dynamics.errors import InputError, Key, dotted
 from robot_dynamics.files.yaml_file import read_yaml
 from robot_dynamics.recording.folder import ARRAYS, REPORT, RESULT
@@ -27,9 +28,8 @@ def report(folders: Sequence[Path], out: Path | None) -> None:
     for folder in folders:
         if not os.path.isdir(folder):
             raise InputError(f"{folder} is no folder. Give the folder of a run.")
-    if out and (os.path.lexists(out) or not os.path.isdir(out.parent)):
-        problem = "it exists" if os.path.lexists(out) else f"there is no folder {out.parent}"
-        raise InputError(f"cannot write {out}: {problem}. Choose another name.")
+    if out:
+        require_new(out)
     logs = [Log.load(folder) for folder in folders]
     changes = list(_changes(folders)) if len(folders) > 1 else []
     try:
@@ -40,11 +40,7 @@ def report(folders: Sequence[Path], out: Path | None) -> None:
             f" run ({type(error).__name__}: {error}). Run the scenario again."
         ) from None
     out = out or _free_name(folders[0] / REPORT if len(folders) == 1 else Path("comparison.html"))
-    try:
-        with out.open("xb") as file:
-            file.write(page)
-    except OSError as error:
-        raise InputError(f"cannot write {out}: {error.strerror}. Choose another --out.") from None
+    write_new(out, page)
     print(f"report: {out}")
 
 

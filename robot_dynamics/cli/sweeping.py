@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import shutil
 import signal
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from robot_dynamics.analysis.sweep.folder import TABLE, Folder, table
 from robot_dynamics.analysis.sweep.study import Study
 from robot_dynamics.analysis.sweep.summary import ordered, summarise
 from robot_dynamics.batch.batch import cores
-from robot_dynamics.cli import display
+from robot_dynamics.cli import display, interrupts
 from robot_dynamics.cli.main import INTERRUPTED_STATUS
 from robot_dynamics.errors import InputError, RunError
 from robot_dynamics.scenario.source import parse_overrides
@@ -81,20 +80,8 @@ def _run(study: Study, folder: Folder, pool: cluster.Cluster | None, workers: in
             )
 
 
-@contextlib.contextmanager
-def _compiling(line: str, home: Path) -> Iterator[None]:
-    """A KeyboardInterrupt inside LLVM's callbacks would be printed, and then ignored."""
-
-    def leave(*_: object) -> None:
-        shutil.rmtree(home, ignore_errors=True)
-        os._exit(INTERRUPTED_STATUS)
-
-    handler = signal.signal(signal.SIGINT, leave)
-    try:
-        with display.if_slow(line):
-            yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
+def _compiling(line: str, home: Path) -> contextlib.AbstractContextManager[None]:
+    return interrupts.compiling(line, lambda: shutil.rmtree(home, ignore_errors=True))
 
 
 class _Meter:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
-import signal
+import re
 import sys
 import threading
 import time
@@ -13,9 +13,8 @@ import webbrowser
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from robot_dynamics.cli import display
+from robot_dynamics.cli import display, interrupts
 from robot_dynamics.recording.log import Log
-from robot_dynamics.ros.main import STOP_SIGNALS
 from robot_dynamics.signals import SECOND, Signal
 from robot_dynamics.simulation.offline import Simulation
 from robot_dynamics.view.page.controls import Controls
@@ -27,6 +26,7 @@ from robot_dynamics.view.scene import Scene
 _SCRIPT_WAIT = 10.0  # [s] for the page, where no person may be there to open it
 _LONGEST_STEP = 0.1  # [s] a frame. A run that cannot keep up slows down, and does not catch up.
 _RELOAD = 5.0  # [s] without a page, after which a run that is over stops waiting for a reset
+_ANNOUNCEMENT = re.compile(r"viewer\]?: view: (http://\S+)")
 _SPEEDS = {"1×": 1.0, "0.1×": 0.1, "0.25×": 0.25, "0.5×": 0.5, "2×": 2.0, "5×": 5.0}
 
 
@@ -40,7 +40,13 @@ def page_options(host: str | None, port: int | None, wait: float | None = None) 
     return options
 
 
-def open_browser(url: str) -> None:
+def open_if_announced(line: str) -> None:
+    """Open the page if this line of a node's log is the viewer's, which alone knows its port."""
+    if announced := _ANNOUNCEMENT.search(line):
+        _open_browser(announced[1])
+
+
+def _open_browser(url: str) -> None:
     """Only for a person at a desktop: elsewhere a text browser would take over the terminal."""
     desktop = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
     if desktop and sys.stderr.isatty() and "SSH_CONNECTION" not in os.environ:
@@ -55,7 +61,7 @@ def _opened(scene: Scene, name: str, options: PageOptions, then: str) -> Iterato
         for warning in (*scene.warnings, *exposure(server)):
             display.say(f"warning: {warning}")
         display.say(f"view: {url_of(server)}  {then}")
-        open_browser(url_of(server))
+        _open_browser(url_of(server))
         yield page
 
 
@@ -131,9 +137,8 @@ def _outcome(log: Log) -> str:
 
 
 def play(folder: Path, host: str | None, port: int | None) -> None:
-    options, playback, stop = page_options(host, port), Playback(folder), threading.Event()
-    for number in STOP_SIGNALS:
-        signal.signal(number, lambda *_: stop.set())
+    options, playback = page_options(host, port), Playback(folder)
+    stop = interrupts.stop_event()
     with _opened(playback.scene, playback.name, options, "Ctrl-C ends it.") as page:
         player = _Player(page, playback)
         while not stop.is_set():

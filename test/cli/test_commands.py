@@ -75,6 +75,14 @@ def test_help_imports_nothing_heavy():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+def test_sim_imports_neither_the_page_nor_the_runner():
+    code = "import sys, robot_dynamics.cli.simulating; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    unneeded = ("robot_dynamics.view.page", "robot_dynamics.ros.runner", "matplotlib", "rosbags")
+    assert "robot_dynamics.simulation.offline" in loaded
+    assert not [name for name in loaded if name.startswith(unneeded)]
+
+
 def test_a_recorded_run_is_identified_and_replayed(cli, tmp_path):
     sets = ["--set", "plant.parameters.damping=0.2", "--set", "duration=6", "--set", "expect={}"]
     cli("sim", "pendulum_swingup", "--out", "run", "--csv", "--json", *sets)

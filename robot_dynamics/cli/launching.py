@@ -1,0 +1,72 @@
+"""`run`."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from robot_dynamics.cli import display
+from robot_dynamics.cli.running import compile_parts, exit_status, getting_ready, warn, write_files
+from robot_dynamics.errors import InputError
+from robot_dynamics.ros.environment import free_domain, require_ros
+from robot_dynamics.ros.processes import check_namespace, plan
+from robot_dynamics.ros.runner import Runner
+from robot_dynamics.scenario.build import build
+from robot_dynamics.scenario.source import load, parse_overrides
+
+if TYPE_CHECKING:  # The page is imported only if it is asked for.
+    from robot_dynamics.view.page.server import PageOptions
+
+
+def run(
+    scenario: str,
+    assignments: Sequence[str],
+    out: str | None,
+    as_json: bool,
+    csv: bool,
+    lockstep: bool,
+    isolated: bool,
+    namespace: str,
+    nodes: str,
+    view: PageOptions | None,
+) -> int:
+    with getting_ready() as made:
+        stack = build(load(scenario, parse_overrides(assignments)))
+        require_ros()
+        namespace = check_namespace(namespace)
+        if nodes and isolated:
+            raise InputError(
+                "with --isolated, the other nodes would not find these. Drop one flag."
+            )
+        directory, processes = plan(stack, lockstep, out, csv, view, nodes)
+        made.append(directory)
+        said = warn(stack)
+        compile_parts(stack)
+
+    def say(line: str) -> None:
+        said.add(line)
+        display.say(line)
+        if view:
+            from robot_dynamics.cli.viewing import open_if_announced
+
+            open_if_announced(line)
+
+    with (
+        free_domain() if isolated else contextlib.nullcontext() as domain,
+        display.Progress(stack.source.name, stack.duration) as progress,
+    ):
+        if isolated:
+            say(f"ROS_DOMAIN_ID={domain}")
+        with Runner(directory, processes, say, progress.update, domain, namespace) as runner:
+            if stack.external:
+                if any(key[0] == "controller" for key in stack.keys.values()):
+                    say("No command goes out until the service 'enable' gets true.")
+                say("Nothing is recorded of an external plant.")
+            if all(process.name != "monitor" for process in processes):
+                say(f"Running {', '.join(process.name for process in processes)} until Ctrl-C.")
+                runner.serve()
+                return 0
+            log = runner.run()
+    display.show_result(log, write_files(log, directory, csv), as_json, said)
+    return exit_status(log)

@@ -1,0 +1,100 @@
+"""`sim`."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from robot_dynamics.cli import display, interrupts
+from robot_dynamics.cli.running import compile_parts, exit_status, getting_ready, warn, write_files
+from robot_dynamics.errors import InputError
+from robot_dynamics.recording.folder import output_directory, reserved
+from robot_dynamics.recording.log import INTERRUPTED, Log
+from robot_dynamics.scenario.build import build
+from robot_dynamics.scenario.source import load, parse_overrides
+from robot_dynamics.scenario.stack import Stack
+from robot_dynamics.signals import SECOND
+from robot_dynamics.simulation.offline import Simulation
+
+if TYPE_CHECKING:  # The page is imported only if it is asked for.
+    from robot_dynamics.cli.viewing import Live
+    from robot_dynamics.view.page.server import PageOptions
+
+
+def sim(
+    scenario: str,
+    assignments: Sequence[str],
+    out: str | None,
+    as_json: bool,
+    csv: bool,
+    view: PageOptions | None,
+) -> int:
+    """With --json alone, files are written only if the run breaks down."""
+    with getting_ready() as made:
+        stack = build(load(scenario, parse_overrides(assignments)))
+        simulation = Simulation(stack, watched=bool(view))
+        directory = output_directory(out, stack.source.name) if out or csv else None
+        made += [directory] if directory else []
+        said = warn(stack)
+        compile_parts(stack)
+        if view:
+            from robot_dynamics.cli.viewing import watching
+            from robot_dynamics.view.page.controls import opening_scene
+
+            scene = opening_scene(stack)
+    simulation.reset()
+    if directory:
+        stack.source.save(directory)
+        simulation.record(directory)
+
+    stop = interrupts.stop_event()
+    with contextlib.ExitStack() as serving:
+        live = None
+        if view:
+            simulation.attach(scene)
+            live = serving.enter_context(watching(simulation, scene, view))
+        with reserved(directory):
+            _simulate(simulation, live, stop, as_json)
+            log, report = simulation.log(), None
+        if log.failure or not as_json:
+            directory = directory or _late_folder(stack, log)
+        if directory:
+            log.save(directory)
+            report = write_files(log, directory, csv)
+        if live:
+            live.leave(log, directory)
+    display.show_result(log, report, as_json, said)
+    return exit_status(log)
+
+
+def _simulate(
+    simulation: Simulation, live: Live | None, stop: threading.Event, as_json: bool
+) -> None:
+    stack = simulation.stack
+    # What a user's own controller prints must not end up in the JSON.
+    with (
+        display.Progress(stack.source.name, stack.duration) as progress,
+        contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout),
+    ):
+        if live:
+            live.run(stop, progress.update)
+        while not (simulation.finished or stop.is_set()):
+            simulation.advance(1.0)
+            progress.update(simulation.now / SECOND, None)
+    if not simulation.finished and stack.duration is not None:
+        simulation.failure = f"{INTERRUPTED} at t = {simulation.now / SECOND:.2f} s"
+
+
+def _late_folder(stack: Stack, log: Log) -> Path | None:
+    """Make a folder for a run that is over, which is not to be lost for want of one."""
+    try:
+        directory = output_directory(None, stack.source.name)
+        stack.source.save(directory)
+    except (InputError, OSError) as error:
+        log.warnings.append(f"nothing was saved: {error}")
+        return None
+    return directory
