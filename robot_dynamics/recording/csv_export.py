@@ -27,19 +27,35 @@ def export_csv(log: Log, directory: Path) -> None:
     _write_log(log, directory / CSV / "log.csv")
     if not (directory / BAG).is_dir():
         return
+    columns: dict[str, list[str]] = {}
+    if not _write_topics(directory, columns):
+        _write_topics(directory, columns)
+
+
+def _write_topics(directory: Path, columns: dict[str, list[str]]) -> bool:
+    """Add to each topic's `columns`, and tell whether its file's header has them all.
+
+    It has not if a field comes late, as a command's targets do after a first fallback.
+    """
+    whole = True
     with opened(directory / BAG, Counter()) as bag, ExitStack() as stack:
         writers: dict[str, csv.DictWriter[str]] = {}
         wanted = [connection for connection in bag.connections if connection.msgtype in _READERS]
         for connection, _, data in bag.messages(wanted):
             topic, kind = connection.topic.lstrip("/"), connection.msgtype
             row = _row(_READERS[kind](bag.deserialize(data, kind)))
-            if topic not in writers and len(row) > 1:
+            if topic not in writers:
+                if len(row) == 1:
+                    continue
                 path = directory / CSV / file_name(topic)
                 file = stack.enter_context(path.open("w", newline="", encoding="utf-8"))
-                writers[topic] = csv.DictWriter(file, list(row), extrasaction="ignore")
+                writers[topic] = csv.DictWriter(file, columns.setdefault(topic, list(row)))
                 writers[topic].writeheader()
-            if topic in writers:
-                writers[topic].writerow(row)
+            if late := row.keys() - columns[topic]:
+                columns[topic] += [name for name in row if name in late]
+                whole = False
+            writers[topic].writerow(row)
+    return whole
 
 
 def _row(signal: Any) -> dict[str, float]:

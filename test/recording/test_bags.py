@@ -1,3 +1,4 @@
+import csv
 import os
 import signal
 import subprocess
@@ -6,17 +7,19 @@ import sys
 import numpy as np
 import pytest
 import yaml
-from helpers import robot, simulation
+from helpers import robot, simulation, stack
 from rosbags.convert import convert
 from rosbags.highlevel import AnyReader
 from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_typestore
 
 import robot_dynamics as rd
+from robot_dynamics.parts.part import Health
 from robot_dynamics.recording.csv_export import export_csv
+from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.reading import read_recording
-from robot_dynamics.recording.tape import blank_message
-from robot_dynamics.signals import Pose
+from robot_dynamics.recording.tape import Tape, blank_message
+from robot_dynamics.signals import JointState, Pose
 
 EIGHT = "quadrotor_figure8"
 
@@ -91,6 +94,19 @@ def test_csv_files_read_the_same(flight):
     assert_same(read(folder / "csv"), read(folder))
     table = np.genfromtxt(folder / "csv" / "log.csv", delimiter=",", skip_header=1)
     assert np.array_equal(table[:, 1:4], log.truth["position"])
+
+
+def test_csv_files_keep_a_field_that_the_first_message_lacks(tmp_path):
+    arm = stack(None, "arm_tracking")
+    tape, names, ones = Tape(arm, tmp_path / "bag"), arm.model.joint_names, np.ones(6)
+    tape.write("cmd_joints", JointState(0, names, effort=ones), 0, Health())
+    tape.write("cmd_joints", JointState(10**6, names, 2 * ones, effort=ones), 10**6, Health())
+    tape.close()
+    export_csv(Log("arm", np.zeros(1), {}, {}, {}, {}), tmp_path)
+    with (tmp_path / "csv" / "cmd_joints.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert [row[f"position.{names[0]}"] for row in rows] == ["", "2.0"]
+    assert [row[f"effort.{names[0]}"] for row in rows] == ["1.0", "1.0"]
 
 
 def test_a_bag_cut_anywhere_gives_what_came_before(flight, tmp_path):
