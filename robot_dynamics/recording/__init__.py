@@ -1,1 +1,1 @@
-"""The log of a run, and its metrics."""
+"""Recording and scoring a run, its files, and reading anyone's recording."""

@@ -41,8 +41,7 @@ class _Jointed(Sheet):
         super().fill(log)  # type: ignore[safe-super]
         model, time, truth, physics = self.model, log.time, log.truth, self.robot.plant.physics
         assert isinstance(physics, JointedPhysics)
-        states = np.hstack([truth[name] for name in model.space.blocks])
-        found = physics.energies_and_overlaps(time, states)
+        found = physics.energies_and_overlaps(time, self.states(truth))
         truth["energy"], log.units["energy"] = found[:, :2], "J"
         log.axes["energy"] = ["kinetic", "potential"]
         if model.nu:
@@ -105,6 +104,6 @@ class FloatingSheet(_Jointed, BodySheet):
             errors = log.estimate["joint_position"] - truth["joint_position"]
             found["estimate_joint_position_rmse"] = rms(errors[known])
         climb = truth["velocity"][:, 2]
-        for turn in np.flatnonzero((climb[:-1] < 0) & (climb[1:] > 0))[:1]:
-            found["rebound_height"] = truth["position"][turn + 1 :, 2].max()
+        if len(turns := np.flatnonzero((climb[:-1] < 0) & (climb[1:] > 0))):
+            found["rebound_height"] = truth["position"][turns[0] + 1 :, 2].max()
         return found

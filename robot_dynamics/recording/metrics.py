@@ -84,9 +84,12 @@ def worst(each: Sequence[Mapping[str, float]]) -> dict[str, float]:
     for name in each[0]:
         if all(name in metrics for metrics in each):
             values = [metrics[name] for metrics in each]
-            least = name.endswith("_min") or name in _HIGHER_IS_BETTER
-            found[name] = min(values) if least else max(values, key=abs)
-            found |= {name: sum(values) / len(values)} if name == "nees" else {}
+            if name == "nees":
+                found[name] = sum(values) / len(values)
+            elif name.endswith("_min") or name in _HIGHER_IS_BETTER:
+                found[name] = min(values)
+            else:
+                found[name] = max(values, key=abs)
     return found
 
 

@@ -17,6 +17,7 @@ from robot_dynamics.signals import Array, Mask
 
 _UP, _DOWN = 0.8, 0.5  # of the standing height
 _SHORTEST_WAY = 0.5  # [m] over which a drift means anything
+_STEP = 0.3  # [s] between the points of that way, so that the gait's sway does not add to it
 
 
 class QuadrupedSheet(FloatingSheet):
@@ -27,9 +28,8 @@ class QuadrupedSheet(FloatingSheet):
         truth, legs = log.truth, self.model.legs
         q = np.hstack([truth[name] for name in ("position", "orientation", "joint_position")])
         soles = self.model.feet(q) - np.outer([leg.radius for leg in legs], (0, 0, 1))
-        forces = truth["contact_force"][
-            :, [log.axes["contact_force"].index(leg.foot) for leg in legs]
-        ]
+        feet = [log.axes["contact_force"].index(leg.foot) for leg in legs]
+        forces = truth["contact_force"][:, feet]
         truth["foot_position"], truth["foot_force"] = soles.reshape(-1, 12), forces.reshape(-1, 12)
 
     def bounds(self) -> dict[str, Array]:
@@ -43,29 +43,32 @@ class QuadrupedSheet(FloatingSheet):
         return (*super().own_metric_names(), "falls", "estimate_drift")
 
     def own_metrics(self, log: Log, scored: Mask) -> dict[str, float]:
-        """The estimate may count from where it starts, so it is scored from there."""
-        found, truth, known = super().own_metrics(log, scored), log.truth, log.estimate["known"]
-        model = self.model
-        heights = (
-            truth["position"][:, 2] + model.center[2] - truth["foot_position"][:, 2::3].min(axis=1)
-        )
-        heights /= model.lumped.parameters.standing_height
+        found = super().own_metrics(log, scored) | {"falls": float(self._falls(log.truth))}
+        return found | self._odometry_errors(log) if log.estimate["known"].any() else found
+
+    def _falls(self, truth: dict[str, Array]) -> bool:
+        lowest_foot = truth["foot_position"][:, 2::3].min(axis=1)
+        heights = truth["position"][:, 2] + self.model.center[2] - lowest_foot
+        heights /= self.model.lumped.parameters.standing_height
         down = (heights < _DOWN) & np.logical_or.accumulate(heights > _UP)
-        down |= tilts(truth["orientation"]) > FALLEN_TILT
-        found["falls"] = float(down.any())
-        if known.any():
-            true, estimate = (
-                {k: v[known] for k, v in group.items()} for group in (truth, log.estimate)
-            )
-            turn = headings(true["orientation"][:1]) - headings(estimate["orientation"][:1])
-            turn *= "odom" not in self.robot.channels
-            c, s = np.cos(turn[0]), np.sin(turn[0])
-            R = np.array(((c, -s, 0), (s, c, 0), (0, 0, 1)))
-            found["estimate_velocity_rmse"] = rms(estimate["velocity"] @ R.T - true["velocity"])
-            moved = (estimate["position"][-1] - estimate["position"][0]) @ R.T
-            every = max(1, round(0.3 / np.ptp(log.time[:2]))) if len(log.time) > 1 else 1
-            way = np.linalg.norm(np.diff(true["position"][::every], axis=0), axis=1).sum()
-            if way > _SHORTEST_WAY:
-                miss = moved - true["position"][-1] + true["position"][0]
-                found["estimate_drift"] = np.linalg.norm(miss) / way
+        return bool(down.any() or (tilts(truth["orientation"]) > FALLEN_TILT).any())
+
+    def _odometry_errors(self, log: Log) -> dict[str, float]:
+        """The estimate may count from where it starts, so it is scored from there."""
+        known = log.estimate["known"]
+        true = {name: values[known] for name, values in log.truth.items()}
+        estimate = {name: values[known] for name, values in log.estimate.items()}
+        turn = 0.0
+        if "odom" not in self.robot.channels:  # Then nothing tells it its heading.
+            turn = (headings(true["orientation"][:1]) - headings(estimate["orientation"][:1]))[0]
+        c, s = np.cos(turn), np.sin(turn)
+        R_WE = np.array(((c, -s, 0), (s, c, 0), (0, 0, 1)))
+        found = {"estimate_velocity_rmse": rms(estimate["velocity"] @ R_WE.T - true["velocity"])}
+
+        every = max(1, round(_STEP / np.ptp(log.time[:2]))) if len(log.time) > 1 else 1
+        way = np.linalg.norm(np.diff(true["position"][::every], axis=0), axis=1).sum()
+        if way > _SHORTEST_WAY:
+            moved = R_WE @ (estimate["position"][-1] - estimate["position"][0])
+            miss = moved - (true["position"][-1] - true["position"][0])
+            found["estimate_drift"] = np.linalg.norm(miss) / way
         return found

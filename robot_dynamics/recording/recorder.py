@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from robot_dynamics.errors import InputError, choices
+from robot_dynamics.models.model import Model
 from robot_dynamics.models.quadruped import Quadruped
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.parts.namespaces import inside, moved
@@ -36,12 +37,7 @@ class Recorder(Part):
 
     def __init__(self, stack: Stack) -> None:
         self._stack = stack
-        kinds = (
-            (ArmSheet, FloatingSheet) if isinstance(stack.model, Urdf) else (StateSheet, BodySheet)
-        )
-        kind = (
-            QuadrupedSheet if isinstance(stack.model, Quadruped) else kinds[stack.model.free_body]
-        )
+        kind = _sheet_for(stack.model)
         self.sheets: dict[str, Sheet] = {name: kind(robot) for name, robot in stack.robots.items()}
         first, sheet = next(iter(self.sheets.items()))
         known = dict.fromkeys((*sheet.metric_names(), *metrics.FIXED))
@@ -122,6 +118,14 @@ class Recorder(Part):
             if bounds
         ]
         return log
+
+
+def _sheet_for(model: Model) -> type[Sheet]:
+    if isinstance(model, Quadruped):
+        return QuadrupedSheet
+    if isinstance(model, Urdf):
+        return FloatingSheet if model.free_body else ArmSheet
+    return BodySheet if model.free_body else StateSheet
 
 
 def _aligned(logs: Sequence[Log], relative: bool) -> list[Log]:

@@ -95,6 +95,10 @@ class Sheet(ABC):
         """Return the times [s] and rows that were kept of a channel."""
         return self._track(channel).read()
 
+    def states(self, blocks: dict[str, Array]) -> Array:
+        """Return the model's whole states, shape (n, nx), from one of a log's groups."""
+        return np.hstack([blocks[name] for name in self.model.space.blocks])
+
     def error(self) -> float | None:
         """Return the present distance [m] from the reference, if it has one."""
         truth, reference = self.latest.get(TRUE_STATE), self.latest.get(REFERENCE)
@@ -162,7 +166,7 @@ class Sheet(ABC):
         model, reference = self.model, self.robot.reference
         scored = log.time >= self.robot.scenario.score_after - 1e-9
         found = self.own_metrics(log, scored)
-        states = np.hstack([log.truth[name] for name in model.space.blocks])
+        states = self.states(log.truth)
         p = self.robot.plant.physics.parameters_at(log.time)
         found |= reference.measure(log.time, states, p, scored)
         for name in self.unknowns.blocks if scored.any() else ():
@@ -171,9 +175,8 @@ class Sheet(ABC):
             if truth.any(axis=1).all():
                 found[f"estimate_{name}_error"] = np.median(errors / np.linalg.norm(truth, axis=1))
         if len(reference.obstacles):
-            pieces = np.array_split(
-                states, 1 + len(states) // 200
-            )  # Slopes come too, and are large.
+            # In pieces, since their slopes come too, and are large.
+            pieces = np.array_split(states, 1 + len(states) // 200)
             gaps = (model.clearances(piece, reference.obstacles)[0] for piece in pieces)
             found["clearance_min"] = min(gap.min(initial=np.inf) for gap in gaps)
         shares = [

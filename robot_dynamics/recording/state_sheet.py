@@ -35,17 +35,15 @@ class StateSheet(Sheet):
     def fill(self, log: Log) -> None:
         """Angles are given on the same turn as the truth's. `error` is estimate ⊖ truth."""
         space, time = self.model.space, log.time
-        truth, n = self._joined(log.truth), space.tangent_size
+        truth, n = self.states(log.truth), space.tangent_size
         wanted = interpolate_states(space, time, *self.read(STATE_REFERENCE))
         near = space.plus(truth, space.minus(np.where(np.isnan(wanted), truth, wanted), truth))
         log.reference = space.split(np.where(np.isnan(wanted), np.nan, near))
 
         times, rows = self.read(STATE_ESTIMATE)
         error = space.minus(interpolate_states(space, time, times, rows), truth)
-        P, triangle = np.empty((len(time), n, n)), np.triu_indices(n)
-        P[:, triangle[0], triangle[1]] = P[:, triangle[1], triangle[0]] = interpolate(
-            time, *self.read(COVARIANCE)
-        )
+        P, (i, j) = np.empty((len(time), n, n)), np.triu_indices(n)
+        P[:, i, j] = P[:, j, i] = interpolate(time, *self.read(COVARIANCE))
         known = covered(time, times)
         blocks = space.split(space.plus(truth, error))
         log.estimate = {**blocks, "error": error, "covariance": P, "known": known}
@@ -60,7 +58,7 @@ class StateSheet(Sheet):
 
     def own_metrics(self, log: Log, scored: Mask) -> dict[str, float]:
         space, found = self.model.space, {}
-        errors = space.minus(self._joined(log.truth), self._joined(log.reference))[scored]
+        errors = space.minus(self.states(log.truth), self.states(log.reference))[scored]
         known = log.estimate["known"] & scored
         for name, where in space.tangent_slices.items():
             distance = np.linalg.norm(errors[:, where], axis=1)
@@ -72,9 +70,6 @@ class StateSheet(Sheet):
         if np.isfinite(nees := log.estimate["nees"][known]).any():
             found["nees"] = float(np.nanmean(nees))
         return found
-
-    def _joined(self, blocks: dict[str, Array]) -> Array:
-        return np.hstack([blocks[name] for name in self.model.space.blocks])
 
 
 def _named(names: tuple[str, ...]) -> Callable[[Any], tuple[Array] | None]:

@@ -97,12 +97,12 @@ def _source(
     if placement.patterns:
         raise InputError(f"a bag has no columns to match. Map {topic.name} to /topic.field, …")
     given = {placement.source, *(c.name.partition(".")[0] for c in placement.columns.values())}
-    for name in sorted(given - {""}):
-        if name not in kinds:
-            raise InputError(f"there is no topic {name}. {choices(name, kinds)}")
-        if given - {"", name}:
+    if names := sorted(given - {""}):
+        if names[0] not in kinds:
+            raise InputError(f"there is no topic {names[0]}. {choices(names[0], kinds)}")
+        if len(names) > 1:
             raise InputError(f"{topic.name} is mapped to several topics. Take it from one.")
-        return name
+        return names[0]
     fitting = [name for name, kind in kinds.items() if kind == CODECS[topic.signal].message]
     longer = tuple(f"/{t.name}" for t in topics if t.name.endswith(f"/{topic.name}"))
     named = [n for n in fitting if f"/{n}".endswith(f"/{topic.name}") and not n.endswith(longer)]

@@ -94,11 +94,8 @@ def _says(topic: Topic, field: str, words: list[str], numbered: bool) -> bool:
         return False
     rest = "_".join(word for word in words if word not in marks | _FILLERS) or "_"
     if topic.name == INPUT:
-        return field == "position" and rest in (
-            "u",
-            INPUT,
-            *(() if numbered else ("_", *_COMMANDED)),
-        )
+        by_own_name = not numbered and rest in ("_", *_COMMANDED)
+        return field == "position" and (rest in ("u", INPUT) or by_own_name)
     if topic.name.startswith("measurements/") or topic.name.endswith("/state"):
         return field == "position" and rest == "_" and not numbered
     known = _JOINT_WORDS if topic.signal is JointState else _WORDS.get(topic.signal, {})
