@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from robot_dynamics.errors import RunError
 from robot_dynamics.recording.folder import REPORT, RESULT
-from robot_dynamics.view.report.markup import head, picture
+from robot_dynamics.view.report.markup import element, head, picture, table
 
 if TYPE_CHECKING:
     from robot_dynamics.view.report.panels import Panels
@@ -38,17 +38,17 @@ class Findings:
         """Write its files, result.json and the report, and return the report's path."""
         result = json.dumps({"version": 1, **self.data, "notes": self.notes}, indent=2)
         for name, text in {**self.files, RESULT: f"{result}\n", REPORT: self._html()}.items():
-            (directory / name).write_text(text, encoding="utf-8")
+            try:
+                (directory / name).write_text(text, encoding="utf-8", errors="replace")
+            except OSError as error:
+                raise RunError(f"cannot write {directory / name}: {error.strerror}.") from None
         return directory / REPORT
 
     def _html(self) -> str:
-        parts = [head(self.title), f"<h1>{escape(self.title)}</h1>"]
+        parts = [head(self.title), element("h1", self.title)]
         for listing in self.listings:
-            parts.append(f"<h2>{escape(listing.caption)}</h2><table>")
-            for tag, row in (("th", listing.headings), *(("td", row) for row in listing.rows)):
-                parts.append("<tr>" + "".join(f"<{tag}>{escape(cell)}" for cell in row))
-            parts.append("</table>")
-        parts += [f"<p>{escape(note)}</p>" for note in self.notes]
+            parts += element("h2", listing.caption), table(listing.headings, listing.rows)
+        parts += [element("p", note) for note in self.notes]
         parts += [picture(self.page.finish())] if self.page else []
         return "\n".join([*parts, "</html>\n"])
 

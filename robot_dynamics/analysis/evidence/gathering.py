@@ -14,7 +14,7 @@ from robot_dynamics.analysis.evidence.smoothing import smoothed
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.quadrotor import AIRBORNE
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE
-from robot_dynamics.recording.series import INPUT, Recording, Series, Topic
+from robot_dynamics.recording.series import INPUT, STATE, Recording, Series, Topic
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.signals import Array, JointState
 
@@ -39,7 +39,7 @@ class Evidence:
     @cached_property
     def pacer(self) -> Quantity:
         """The fastest of the sensors that have no bias, on whose samples windows start."""
-        return min((q for q in self.quantities if not q.bias), key=lambda q: q.period)
+        return _pacer(self.quantities)
 
     @property
     def shortest(self) -> float:
@@ -81,19 +81,9 @@ def evidence(robot: Robot, recording: Recording) -> Evidence:
     found = quantities(model, robot.plant.measurements, recording)
     notes: list[str] = []
     times, commands = _commands(robot, recording, notes)
-    if (
-        not found
-        and 0 < (most := max((len(s.time) for s in recording.series.values()), default=0)) < 4
-    ):
-        raise recording.fault(f"it is too short: it has {most} samples. Record for longer.")
-    if all(q.bias for q in found):
-        usual = "odom" if model.body else "joint_states" if model.joint_names else "state"
-        topic = "measurements/state" if usual == "state" else usual
-        lack = "only an IMU, which gives no state to start from" if found else "no measurements"
-        fix = f"Say where they are: --map '{topic}.position=NAME*'."
-        raise recording.fault(f"found {lack}. {fix} {recording.contents}")
+    _require_measurements(model, recording, found)
 
-    pacer = min((q for q in found if not q.bias), key=lambda q: q.period)
+    pacer = _pacer(found)
     settings = robot.plant.settings
     safe = model.safe_input() if settings.safe_input is None else np.array(settings.safe_input)
     if uncommanded := not len(times):
@@ -157,6 +147,21 @@ def inputs(model: Model, recording: Recording, notes: list[str]) -> Series:
     if not len(series.time):
         raise recording.fault("no sample holds all of the inputs. Log them together.")
     return series
+
+
+def _pacer(measured: Sequence[Quantity]) -> Quantity:
+    return min((q for q in measured if not q.bias), key=lambda q: q.period)
+
+
+def _require_measurements(model: Model, recording: Recording, found: Sequence[Quantity]) -> None:
+    most = max((len(series.time) for series in recording.series.values()), default=0)
+    if not found and 0 < most < 4:
+        raise recording.fault(f"it is too short: it has {most} samples. Record for longer.")
+    if all(q.bias for q in found):
+        topic = "odom" if model.body else "joint_states" if model.joint_names else STATE
+        lack = "only an IMU, which gives no state to start from" if found else "no measurements"
+        fix = f"Say where they are: --map '{topic}.position=NAME*'."
+        raise recording.fault(f"found {lack}. {fix} {recording.contents}")
 
 
 def _commands(robot: Robot, recording: Recording, notes: list[str]) -> tuple[Array, Array]:

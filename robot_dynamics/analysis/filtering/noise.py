@@ -68,8 +68,10 @@ def identify_noise(
     if len(held_out) > 1:
         raise InputError("--noise shows the filter on one recording. Give --validate once.")
     feeds = [Feed(robot, recording) for recording in fitted]
-    for feed in (feed for feed in feeds if set(feed.series) != set(feeds[0].series)):
-        raise feed.recording.fault(f"its sensors are not those of {fitted[0].path}. Fit it alone.")
+    for feed in feeds:
+        if set(feed.series) != set(feeds[0].series):
+            problem = f"its sensors are not those of {fitted[0].path}"
+            raise feed.recording.fault(f"{problem}. Fit it alone.")
     if isinstance(feeds[0].ekf.process, LeggedProcess):
         raise InputError("the noise of leg odometry cannot be fitted. 'replay --ekf' scores it.")
     noises, first = _noises(feeds[0]), [filtered(feed, feed.block, progress) for feed in feeds]
@@ -167,9 +169,8 @@ def _likeliest(
         step = -covariance @ slope
         if -step @ slope < 0.5:  # It is within a standard error of the best.
             break
-        for trial in (
-            np.clip(share * step, -_LONGEST_STEP, _LONGEST_STEP) for share in 0.4 ** np.arange(6)
-        ):
+        for share in 0.4 ** np.arange(6):
+            trial = np.clip(share * step, -_LONGEST_STEP, _LONGEST_STEP)
             there = innovations(at + trial)
             if there.shape == here.shape and cost(there, at + trial) < cost(here, at):
                 at, here = at + trial, there

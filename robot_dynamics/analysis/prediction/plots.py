@@ -24,11 +24,10 @@ def draw(predictions: Mapping[str, Prediction], horizon: float) -> Panels:
     page, shown = Panels(), list(predictions.values())[-1]
     for index, samples in enumerate(shown.windows.samples):
         q = samples.quantity
-        name, unit = (text for text in (q.name, q.unit))
-        axes = page.panel(name, unit)
+        axes = page.panel(q.name, q.unit)
         _course(axes, samples, shown.gaps[index], shown.windows.starts, horizon)
 
-        axes = page.panel("RMS gap", unit, "horizon [s]")
+        axes = page.panel("RMS gap", q.unit, "horizon [s]")
         axes.set(xscale="log", yscale="log", autoscale_on=False)
         levels = [rms(q.noise) or 1.0]
         horizons = np.geomspace(min(max(q.period, horizon / 100), horizon / 2), horizon, _POINTS)

@@ -95,10 +95,8 @@ class Trial:
     """The same unfiltered samples, for every cut-off."""
 
     def __init__(self, regressor: Regressor, windows: Sequence[Window]) -> None:
-        longest, highest = (
-            max(w.duration for w in windows),
-            0.2 / max(w.log.period for w in windows),
-        )
+        longest = max(window.duration for window in windows)
+        highest = 0.2 / max(window.log.period for window in windows)
         windows = [window for window in windows if window.duration > 0.5 * longest]
         lowest = min(1.0 / (_TRIAL_EDGE * longest), highest)
         self.cutoffs = np.unique(np.clip(_CUTOFFS, lowest, highest))

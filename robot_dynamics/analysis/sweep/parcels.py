@@ -166,10 +166,8 @@ def _with_companions(main: Path) -> list[Path]:
 
 
 def _mentioned(file: Path, folder: Path) -> Iterator[Path]:
-    if file.suffix not in (
-        ".py",
-        ".gltf",
-    ):  # glTF names its buffers, in JSON that parses as Python.
+    # glTF names its buffers, in JSON that parses as Python.
+    if file.suffix not in (".py", ".gltf"):
         return
     try:
         nodes = ast.walk(ast.parse(file.read_bytes()))

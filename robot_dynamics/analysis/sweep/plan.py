@@ -155,8 +155,9 @@ def _check(
         raise InputError("--samples needs a key to draw. Add --vary KEY=0..8, or use --seeds.")
     if not keys:
         raise InputError("nothing varies. Add --vary KEY=1,2,5, --seeds 20 or --find KEY=0..8.")
-    for key in (key for key in keys if keys.count(key) > 1):
-        raise InputError("this key is varied twice. Keep one.", key)
+    for key in keys:
+        if keys.count(key) > 1:
+            raise InputError("this key is varied twice. Keep one.", key)
     if random and not samples:
         fix = "Add --samples 50, or make it a grid with a count, as in 0..8:5."
         raise InputError(f"these values are drawn at random. {fix}", random[0].key)

@@ -37,8 +37,9 @@ class Study:
         seed = load(scenario, fixed).data.get("seed")
         first_seed = seed if isinstance(seed, int) and seed >= 0 else 0
         self.plan = plan = Plan(**options, first_seed=first_seed)
-        for key in (key for key in plan.keys if key in fixed and key != "seed"):
-            raise InputError("this key is both set and varied. Keep one.", key)
+        for key in plan.keys:
+            if key in fixed and key != "seed":
+                raise InputError("this key is both set and varied. Keep one.", key)
         self._packer = Packer()
         self._file = source.save(home)  # An edit of the original changes no later run.
 

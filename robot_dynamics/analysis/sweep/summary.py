@@ -11,11 +11,11 @@ from typing import Any
 from robot_dynamics.analysis.findings import Findings, Listing
 from robot_dynamics.analysis.sweep.axes import is_number, spelt
 from robot_dynamics.analysis.sweep.plan import Plan, Row, Rows, Search, Values, name_of
+from robot_dynamics.recording import actuation
 from robot_dynamics.recording.metrics import describe
 from robot_dynamics.scenario.stack import Stack
 
 _Z = statistics.NormalDist().inv_cdf(0.975)
-_ALWAYS = ("energy_used", "effort_peak", "saturation_time")
 _MOST_LINES = 40  # of a listing
 # Who knows of a change, by the block that it is in.
 _REACH = {
@@ -56,7 +56,7 @@ def headline_metrics(stack: Stack, rows: Sequence[Row]) -> dict[str, str]:
     expected = [name for name, bounds in stack.scenario.expect.items() if bounds]
     units = {block.name: block.unit for block in stack.model.space.blocks.values()}
     tracking = () if expected else ("position_rmse", "joint_position_rmse")
-    names = (name for name in (*expected, *tracking, *_ALWAYS) if measured(rows, name))
+    names = (name for name in (*expected, *tracking, *actuation.METRICS) if measured(rows, name))
     return {name: f"{name} [{describe(name, units)[0]}]".removesuffix(" []") for name in names}
 
 
