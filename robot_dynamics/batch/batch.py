@@ -74,10 +74,8 @@ class Batch:
         self._usual = self.copies.parameters()
         self._delay = round(self.model.parameters.command_delay / self.dt)
         self._waiting: deque[tuple[int, dict[str, Array]]] = deque()  # With the tick of each.
-        self._sound = (
-            np.arange(self.model.nx),
-            np.outer((-DIVERGED, DIVERGED), np.ones(self.model.nx)),
-        )
+        self._coordinates = np.arange(self.model.nx)
+        self._sound_range = np.outer((-DIVERGED, DIVERGED), np.ones(self.model.nx))
         self._tick, self._all = 0, np.arange(count)
         self._seeds, self._episodes = np.zeros(count, np.uint64), np.zeros(count, np.int64)
         self._wind = np.tile(self._usual.get("wind", ()), (count, 1))
@@ -104,7 +102,7 @@ class Batch:
     @property
     def diverged(self) -> Mask:
         """Which copies have blown up, or were given a NaN. They stay so until they are reset."""
-        return outside(self.x, *self._sound)
+        return outside(self.x, self._coordinates, self._sound_range)
 
     @property
     def parameters(self) -> dict[str, Array]:
@@ -119,8 +117,9 @@ class Batch:
         given = _table(values, name, len(rows), size)
         if np.isnan(given).any():
             raise InputError("a value is NaN. Give numbers.", name)
-        for row in {*given.argmin(axis=0), *given.argmax(axis=0)} if len(rows) else ():
-            self.copies.check(name, given[row])
+        if len(rows):  # The rows that hold an extreme stand for all.
+            for row in {*given.argmin(axis=0), *given.argmax(axis=0)}:
+                self.copies.check(name, given[row])
         self.assign(name, given, rows)
 
     def assign(self, name: str, values: Array, rows: Indices) -> None:
@@ -155,9 +154,10 @@ class Batch:
         copies.forget(rows)
         if strength := physics.settings.wind.gust_std:
             self._gusts[rows] = strength * draw(copies.keys[rows], "first gust", 0 * rows, 3)
-        for inputs in (self._held, *(inputs for _, inputs in self._waiting)) if self._delay else ():
-            for name, values in inputs.items():
-                values[rows] = self.model.safe_input() if name == "effort" else math.nan
+        if self._delay:  # What was commanded before the reset must not arrive after it.
+            for inputs in (self._held, *(inputs for _, inputs in self._waiting)):
+                for name, values in inputs.items():
+                    values[rows] = self.model.safe_input() if name == "effort" else math.nan
 
     def step(
         self,
@@ -173,17 +173,17 @@ class Batch:
         """
         model, end = self.model, self._tick + _whole(steps, "steps", 1, 10**9)
         given = {"effort": model.safe_input() if u is None else u}
-        given |= {
-            k: v for k, v in (("position", position), ("velocity", velocity)) if v is not None
-        }
+        targets = {"position": position, "velocity": velocity}
+        given |= {name: values for name, values in targets.items() if values is not None}
         if len(given) > 1 and not model.jointed:
             raise InputError("only a URDF robot's motors take targets. Pass u alone.")
         inputs = {
             name: _table(values, "u" if name == "effort" else name, len(self), model.nu)
             for name, values in given.items()
         }
-        for values in (values for values in inputs.values() if not math.isfinite(values.sum())):
-            self.x[~np.isfinite(values).all(axis=1)] = math.nan
+        for values in inputs.values():
+            if not math.isfinite(values.sum()):
+                self.x[~np.isfinite(values).all(axis=1)] = math.nan
         if self._delay:
             inputs = {name: values.copy() for name, values in inputs.items()}
         self._waiting.append((self._tick + self._delay, inputs))

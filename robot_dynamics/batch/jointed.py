@@ -8,7 +8,7 @@ import numpy as np
 
 from robot_dynamics.batch.copies import Copies, kick
 from robot_dynamics.batch.draws import Keys
-from robot_dynamics.errors import InputError
+from robot_dynamics.errors import InputError, within
 from robot_dynamics.jit import Array, Indices, threaded
 from robot_dynamics.lanes import release, scratch, table
 from robot_dynamics.models import discrete
@@ -109,10 +109,15 @@ class JointedCopies(Copies):
         return found | {f"payload.{link}": np.zeros(1) for link in self.model.tree.links}
 
     def check(self, name: str, value: Array) -> None:
-        most = {"friction": 100.0, "restitution": 1.0}.get(name, math.inf)
-        if value.min() < 0 or value.max() > most or (name.startswith("max_") and not value.all()):
-            wanted = "above 0" if name.startswith("max_") else f"from 0 to {most:g}"
-            raise InputError(f"got {value.tolist()}; give values {wanted}.", name)
+        """The bounds are the model's own, but it does not read its file again."""
+        key, _, link = name.partition(".")
+        if link or name in _OF_CONTACTS:
+            self.model.check({key: {link: value[0]} if link else value[0]})
+        elif not name.startswith("max_"):
+            with within(name):
+                self.model.tree.sizes(value.tolist(), 0.0)
+        elif value.min() <= 0:  # A limit may be infinite, as it is where the file has none.
+            raise InputError(f"got {value.tolist()}; give values above 0.", name)
 
     def set(self, name: str, values: Array, rows: Indices) -> None:
         if name in self._columns:
@@ -124,7 +129,7 @@ class JointedCopies(Copies):
         body = np.tile(tree.axes[carrier], (len(rows), 1))
         for other, masses in self._payloads.items():
             if tree.links[other][at.CARRIER] == carrier:
-                _load(body, masses[rows, None], tree.links[other][at.LINK_ORIGIN :])
+                _add_point_mass(body, masses[rows, None], tree.links[other][at.LINK_ORIGIN :])
         self._axes[rows, carrier] = body
 
     def forget(self, rows: Indices) -> None:
@@ -148,8 +153,11 @@ class JointedCopies(Copies):
         )  # fmt: skip
 
 
-def _load(bodies: Array, masses: Array, point: Array) -> None:
-    """Add a point mass to each row of a table of axes."""
+def _add_point_mass(bodies: Array, masses: Array, point: Array) -> None:
+    """Do to each row of a table of axes what `add_payloads` does to one robot's description.
+
+    That takes a new tree for each robot, and a batch may draw thousands at every reset.
+    """
     own, centers = bodies[:, at.MASS, None].copy(), bodies[:, at.CENTER : at.SECOND_MOMENT]
     r, share = point - centers, masses / np.maximum(own + masses, 1e-300)
     x, y, z = r.T

@@ -146,6 +146,23 @@ def test_bad_input_is_refused(call, message):
         call(rd.Batch(rd.model("quadrotor"), 3))
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("payload.forearm", np.inf),
+        ("kp", np.inf),
+        ("kd", -1),
+        ("restitution", 2),
+        ("max_effort", 0),
+    ],
+)
+def test_a_urdfs_copies_have_the_bounds_of_its_model(name, value):
+    batch = rd.Batch("arm_tracking", 2)
+    batch.set("max_velocity", np.inf)
+    with pytest.raises(rd.InputError, match=f"^{name}: got"):
+        batch.set(name, value, where=[1])
+
+
 def test_a_batch_too_large_for_memory_is_refused_with_its_size(monkeypatch):
     monkeypatch.setattr("os.sysconf", lambda name: 2**15)
     with pytest.raises(rd.InputError, match=r"1,000,000 copies take \d.* GB, and this machine"):
