@@ -70,17 +70,11 @@ class ScenarioVectorEnv(VectorEnv[Any, Any, Any]):
         num_envs: int = 1,
         overrides: Mapping[str, Any] | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        max_episode_steps: int | None = None,
         **options: Any,
     ) -> None:
         modes = [mode.value for mode in AutoresetMode]
         if getattr(autoreset_mode, "value", autoreset_mode) not in modes:
             raise InputError(f"unknown mode. {choices(autoreset_mode, modes)}", "autoreset_mode")
-        if max_episode_steps:
-            overrides = {
-                **(overrides or {}),
-                "duration": max_episode_steps / options.get("rate", 50.0),
-            }
         self._episodes = episodes = _episodes(scenario, num_envs, overrides, options)
         self.batch, self.dt, self.observation_names = episodes.batch, episodes.dt, episodes.names
         self.num_envs, self._mode = num_envs, AutoresetMode(autoreset_mode)

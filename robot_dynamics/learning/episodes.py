@@ -22,7 +22,6 @@ from robot_dynamics.settings import show
 from robot_dynamics.signals import Mask
 
 Judge = Callable[[Blocks, Array, Blocks], Any]
-_ACTIONS = ("effort", "position")
 _STRIDE = 0.5  # [rad] by which an action moves the target of a quadruped's joint
 
 
@@ -40,14 +39,17 @@ class Episodes:
         randomize: Mapping[str, Any] | None = None,
         reward: Judge | None = None,
         terminated: Judge | None = None,
+        max_episode_steps: int | None = None,
         task: type[Task] = Task,
         **options: Any,
     ) -> None:
         """Further `options` are the Batch's."""
-        robot = plant_of(scenario, overrides)
-        self.batch = batch = Batch(robot, count, **options)
         if not (isinstance(rate, int | float) and 0.01 <= rate < math.inf):
             raise InputError(f"got {show(rate)}; give the actions a second.", "rate")
+        if max_episode_steps:
+            overrides = {**(overrides or {}), "duration": max_episode_steps / rate}
+        robot = plant_of(scenario, overrides)
+        self.batch = batch = Batch(robot, count, **options)
         self._steps = round(period_of(rate, robot.scenario.plant.rate, "rate") / 1e9 / batch.dt)
         self.dt = self._steps * batch.dt
         longest = math.ceil((robot.scenario.duration or DEFAULT_DURATION) / self.dt - 1e-9)
@@ -59,10 +61,8 @@ class Episodes:
             }
 
         self.task = task(robot, batch, self.dt, longest)
-        self._reward, self._terminated = (
-            reward or self.task.reward,
-            terminated or self.task.terminated,
-        )
+        self._reward = reward or self.task.reward
+        self._terminated = terminated or self.task.terminated
         self._readings = [reading_of(s, batch, self._steps) for s in robot.plant.sensors.values()]
         self.names = [f"{r.sensor.name}/{name}" for r in self._readings for name in r.names]
         self.names += [f"target/{name}" for name in self.task.names]
@@ -118,29 +118,23 @@ class Episodes:
         """Set what an action of zero stands for, and how far one of one reaches."""
         model: Any = self.batch.model
         action = action or ("position" if isinstance(model, Quadruped) else "effort")
-        if action not in _ACTIONS[: 1 + model.jointed]:
-            raise InputError(
-                f"got {show(action)}. {choices(action, _ACTIONS[: 1 + model.jointed])}", "action"
-            )
+        allowed = ("effort", "position") if model.jointed else ("effort",)
+        if action not in allowed:
+            raise InputError(f"got {show(action)}. {choices(action, allowed)}", "action")
         self._by_position = action == "position"
-        low, high = (
-            model.robot.position_limits[:, model.driven]
-            if self._by_position
-            else model.input_limits
-        )
-        bounded = np.isfinite(high - low)
-        middle = 0.5 * (np.where(bounded, low, 0.0) + np.where(bounded, high, 0.0))
         if not self._by_position:
-            self._middle, self._reach = (
-                np.where(bounded, middle, model.typical_input()),
-                model.input_sizes,
-            )
-        elif not isinstance(model, Quadruped):
-            self._middle, self._reach = middle, np.minimum(0.5 * (high - low), math.pi)
-        else:  # Its motors' usual gains count on a leg controller, and would not carry it.
+            low, high = model.input_limits
+            self._middle = _midway(low, high, model.typical_input())
+            self._reach = model.input_sizes
+        elif isinstance(model, Quadruped):
             self._middle, self._reach = model.standing, _STRIDE
+            # Its motors' usual gains count on a leg controller, and would not carry it.
             if "kp" not in given:
                 self.batch.set("kp", 1.2 * model.weight * model.height)
+        else:
+            low, high = model.robot.position_limits[:, model.driven]
+            self._middle = _midway(low, high, 0.0)
+            self._reach = np.minimum(0.5 * (high - low), math.pi)
 
     def _range(self, name: str, ends: Any) -> tuple[Array, Array]:
         """Both ends are tried on the first copy, which its reset then undoes."""
@@ -152,3 +146,9 @@ class Episodes:
         if (low > high).any():
             raise InputError(f"got {show(ends)}; put the lowest first.", name)
         return low, high
+
+
+def _midway(low: Array, high: Array, otherwise: Array | float) -> Array:
+    """Return the middle of each range that has two ends."""
+    bounded = np.isfinite(high - low)
+    return 0.5 * (np.where(bounded, low, otherwise) + np.where(bounded, high, otherwise))

@@ -1,7 +1,12 @@
-"""What a scenario's sensors read of every copy in a batch, once a step of an environment."""
+"""What a scenario's sensors read of every copy in a batch, once a step of an environment.
+
+The plant's sensors give one robot's message at a time, from its states at every tick. These take
+the same settings, but read all copies at once, from the states at the environment's steps alone.
+"""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,7 +33,7 @@ Rows = Any  # Indexes, or the slice of all copies.
 ALL = slice(None)
 
 
-class Reading:
+class Reading(ABC):
     """A sensor's latest sample. Between samples, and when one is lost, the last one holds."""
 
     names: Sequence[str]
@@ -43,12 +48,16 @@ class Reading:
         self._ring, self._newest = np.zeros((late + 1, len(batch), len(self.names))), 0
         self._plain = not (late or self.settings.dropout or self._period > steps)
 
+    @abstractmethod
     def configure(self) -> None:
-        """Set `names`."""
+        """Set `names`, and what `sample` needs."""
 
+    @abstractmethod
     def sample(self, rows: Rows, first: bool) -> Array:
         """Return these copies' noisy values. It is their `first` sample after a reset, or not."""
-        raise NotImplementedError
+
+    def odometries(self, rows: Rows) -> Array:
+        return self.batch.copies.odometries(np.arange(len(self.batch))[rows])
 
     def noise(self, rows: Rows, width: int, what: str = "", uniform: bool = False) -> Array:
         copies = self.batch.copies
@@ -110,8 +119,7 @@ class _OfOdometry(Reading):
             self._std *= np.logical_or(*moving_rows(self.model))
 
     def sample(self, rows: Rows, first: bool) -> Array:
-        exact = self.batch.copies.odometries(np.arange(len(self.batch))[rows])
-        return self._space.plus(exact, self._std * self.noise(rows, 12))
+        return self._space.plus(self.odometries(rows), self._std * self.noise(rows, 12))
 
 
 class _OfWheels(Reading):
@@ -125,7 +133,7 @@ class _OfWheels(Reading):
     def sample(self, rows: Rows, first: bool) -> Array:
         if first:
             self._errors[rows] = self.settings.wheel_spread * self.noise(rows, 3, " errors")
-        v, w = self.batch.copies.odometries(np.arange(len(self.batch))[rows])[:, (7, 12)].T
+        v, w = self.odometries(rows)[:, (7, 12)].T
         e1, e2, e3 = self._errors[rows].T
         slip = self.settings.slip_std * np.column_stack((np.abs(v), np.hypot(v, w)))
         return np.column_stack(((1 + e1) * v, (1 + e2) * w + e3 * v)) + slip * self.noise(rows, 2)
@@ -155,7 +163,7 @@ class _OfImu(Reading):
         self._up = np.array((0.0, 0.0, getattr(model.parameters, "gravity", 9.81) * bool(weighs)))
 
     def sample(self, rows: Rows, first: bool) -> Array:
-        q_WB, v_W, w_B = self._motion(np.arange(len(self.batch))[rows])
+        q_WB, v_W, w_B = self._motion(rows)
         noise, now = self.noise(rows, 12), np.column_stack((v_W, *q_WB))
         if first:
             self._bias[rows], self._last[rows] = self._spread * noise[:, 6:], now
@@ -167,11 +175,11 @@ class _OfImu(Reading):
         exact, self._last[rows] = np.column_stack((w_B, *f_B)), now
         return exact + self._bias[rows] + self._std * noise[:, :6]
 
-    def _motion(self, rows: Indices) -> tuple[Any, Array, Array]:
+    def _motion(self, rows: Rows) -> tuple[Any, Array, Array]:
         """Return its quaternion by component, its velocity in the world, and its own spin."""
         model: Any = self.model
         if self.sensor.link in ("", model.base) and model.body:
-            odometry = self.batch.copies.odometries(rows)
+            odometry = self.odometries(rows)
             q_WB, twist = quat(odometry.T, 3), odometry[:, 7:]
         else:
             from scipy.spatial.transform import Rotation

@@ -71,10 +71,8 @@ class SwingUp(Task):
 
     def reward(self, state: Blocks, action: Array, target: Blocks) -> Array:
         cart, pole = (state["joint_position"][:, i].astype(np.float32) for i in range(2))
-        rail, spin = (
-            self.model.parameters.rail or 2.4,
-            state["joint_velocity"][:, 1].astype(np.float32),
-        )
+        spin = state["joint_velocity"][:, 1].astype(np.float32)
+        rail = self.model.parameters.rail or 2.4
         centred = 1.0 - 0.5 / rail**2 * cart * cart
         return (0.55 - 0.45 * np.cos(pole)) * centred / (1.0 + 0.04 * spin * spin)
 
@@ -110,9 +108,8 @@ class Walk(Task):
 
     def reward(self, state: Blocks, action: Array, target: Blocks) -> Array:
         forward, left, _ = unrotate(quat(state["orientation"].T, 0), vec(state["velocity"].T, 0))
-        misses = (
-            np.column_stack((forward, left, state["angular_velocity"][:, 2])) - target["command"]
-        ) ** 2
+        speeds = np.column_stack((forward, left, state["angular_velocity"][:, 2]))
+        misses = (speeds - target["command"]) ** 2
         tracking = np.exp(-4.0 * (misses[:, 0] + misses[:, 1])) + 0.5 * np.exp(-4.0 * misses[:, 2])
         return np.asarray(tracking * _upright(state) - _EFFORT * (action**2).mean(axis=1))
 

@@ -159,6 +159,14 @@ def test_bad_options_are_refused(options, message):
         rd.make_env("cart_pole_swingup", **options)
 
 
+def test_a_number_of_steps_sets_an_episodes_length_at_any_rate():
+    envs = gymnasium.make_vec(SWING_UP, 2, max_episode_steps=3, rate=100)
+    envs.reset(seed=0)
+    assert [envs.step(np.zeros((2, 1)))[3].all() for _ in range(3)] == [False, False, True]
+    with pytest.raises(rd.InputError, match="rate: got 0"):
+        gymnasium.make_vec(SWING_UP, 2, max_episode_steps=3, rate=0)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_the_example_learns_to_swing_up(seed, tmp_path):
