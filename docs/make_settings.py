@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 from robot_dynamics import registry
-from robot_dynamics.control.quadruped_mpc import Weights
+from robot_dynamics.control.quadruped.settings import Weights
 from robot_dynamics.estimation.parameters import Unknown
 from robot_dynamics.estimation.twin import TwinSettings
 from robot_dynamics.multibody.ground import Box, Ground

@@ -69,8 +69,8 @@ TYPES: dict[str, dict[str, str]] = {
         "computed_torque": "control.joints:ComputedTorque",
         "joint_targets": "control.joints:JointTargets",
         "cascade": "control.cascade:Cascade",
-        "quadruped_mpc": "control.quadruped_mpc:QuadrupedMpc",
-        "legs": "control.legs:Legs",
+        "quadruped_mpc": "control.quadruped.mpc:QuadrupedMpc",
+        "legs": "control.quadruped.legs:Legs",
     },
 }
 

@@ -22,8 +22,8 @@ def record(overrides, every):
     mpc, recorded = run.stack.followers[-1], []
     while not run.finished:
         run.advance(0.025 * every)
-        if mpc.solver.iterations:
-            recorded.append((copy.deepcopy(mpc.problem), mpc.solver.z[:12].copy()))
+        if mpc.plan.solver.iterations:
+            recorded.append((copy.deepcopy(mpc.plan.problem), mpc.plan.solver.z[:12].copy()))
     assert not run.failure and not mpc.health.counts
     return recorded
 

@@ -85,12 +85,8 @@ class Timeline:
         self.resumed: int | None = None
         self._core, self._memory, self._report = core, memory, report
         self._moments: list[_Moment] = []
+        self.end: int | None = None  # The latest stamp.
         self._settled = 0  # How many moments have an up-to-date belief.
-
-    @property
-    def end(self) -> int | None:
-        """The latest stamp."""
-        return self._moments[-1].stamp if self._moments else None
 
     def extend(self, stamp: int, u: Array, density: Array) -> None:
         """Go on to a later stamp, under this input and process noise."""
@@ -101,6 +97,7 @@ class Timeline:
             del moments[:old]
             self._settled -= old
         moments.append(_Moment(stamp, u, density))
+        self.end = stamp
 
     def insert(self, observation: Observation, signal: Any) -> bool:
         """Add a measurement that is no later than `end`. False if it has this one already.
@@ -110,7 +107,8 @@ class Timeline:
         moments, stamp = self._moments, signal.stamp
         if stamp < moments[0].stamp:
             return True
-        index = same = bisect_right(moments, stamp, key=_STAMP)
+        index = len(moments) if stamp == self.end else bisect_right(moments, stamp, key=_STAMP)
+        same = index
         while same and moments[same := same - 1].stamp == stamp:
             if moments[same].observation is observation:
                 return False

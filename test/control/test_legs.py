@@ -10,7 +10,7 @@ from helpers import ROBOTS, public_data, simulation, stack
 from quadrupeds import froude_speed, random_quadruped, walk
 
 import robot_dynamics as rd
-from robot_dynamics.control.quadruped_mpc import QuadrupedMpc
+from robot_dynamics.control.quadruped.mpc import QuadrupedMpc
 
 SLOPE = math.radians(15)
 

@@ -11,8 +11,8 @@ from scipy.linalg import expm
 from scipy.spatial.transform import Rotation
 
 import robot_dynamics as rd
-from robot_dynamics.control import mpc_problem
 from robot_dynamics.control.qp import NO_BOUND, Problem, Solver
+from robot_dynamics.control.quadruped.problem import MpcProblem, _spin_flow
 
 PUSHED = walking("trot", [0, 0], 3, step_in_place=True) | {
     "events": [{"at": 1, "push": [0, 40, 0]}]
@@ -30,7 +30,7 @@ def test_first_forces_are_within_one_percent_of_the_exact_solution(run, every):
 
 def test_the_rotation_is_discretised_exactly():
     w, J, work = np.array([0.2, -0.3, 1.5]), np.array([0.13, 0.38, 0.41]), np.zeros((6, 6, 6))
-    mpc_problem._spin_flow(w, J, 0.15, work)
+    _spin_flow(tuple(w), tuple(J), 0.15, work)
     hat, M = (lambda v: np.cross(np.eye(3), v)), np.zeros((12, 12))
     M[:3, :3], M[:3, 3:6], M[:6, 6:] = -hat(w), np.eye(3), np.eye(6)
     M[3:6, 3:6] = (hat(J * w) - hat(w) * J) / J[:, None]
@@ -49,7 +49,7 @@ def test_a_stage_predicts_the_nonlinear_plant(yaw):
     forces = np.array([[5, 0, 50], [0, 4, 30], [-3, 2, 35], [0, 0, 40.0]])
     after = dog.rollout(x, [np.r_[forces.ravel(), 1, np.zeros(16)]] * 25, 1e-3)[-1]
 
-    problem = mpc_problem.MpcProblem(1, tick, np.ones(12), 1.0)
+    problem = MpcProblem(1, tick, np.ones(12), 1.0)
     prediction = np.array([np.r_[s[:3], s[7:10], yaw + 3 * t] for s, t in ((x, 0), (after, tick))])
     problem.update(x[:13], reference, prediction, x[13:25].reshape(1, 4, 3), np.ones((1, 4)), dog.p)
     A = np.zeros((32, 24))

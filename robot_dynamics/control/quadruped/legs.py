@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.control import leg_law
 from robot_dynamics.control.controller import Controller, ControllerSettings
-from robot_dynamics.control.leg_law import POSITION, VELOCITY
+from robot_dynamics.control.quadruped import leg_law
+from robot_dynamics.control.quadruped.leg_law import POSITION, VELOCITY
 from robot_dynamics.errors import InputError
 from robot_dynamics.jit import Array
 from robot_dynamics.models import feet
@@ -46,6 +46,12 @@ class LegSettings(ControllerSettings):
     )
 
 
+def refuse_weak_motors(model: Model) -> None:
+    """Raise an InputError if a URDF's legs cannot carry it."""
+    if weakness := model.weakness():
+        raise InputError(f"{weakness}. Check the file's effort limits, or set model.max_effort.")
+
+
 class Legs(Controller):
     """It also sends `footing`: where the soles and the ground are, once the robot is up."""
 
@@ -60,10 +66,7 @@ class Legs(Controller):
         if not isinstance(model, Quadruped):
             raise InputError("this is for a model of the type 'quadruped'. Choose another.", "type")
         super().__init__(settings, model, reference, estimate)
-        if weakness := model.weakness():
-            raise InputError(
-                f"{weakness}. Check the file's effort limits, or set model.max_effort."
-            )
+        refuse_weak_motors(model)
         self._ports = {port.name: port for port in feet.PORTS}
         plans = (Channel(port.name, port.signal, repeated=True) for port in feet.PORTS)
         self.inputs = (*(c for c in self.inputs if c not in reference.inputs), *plans)

@@ -7,7 +7,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from robot_dynamics.control.mpc_problem import PREDICTED_YAW
+from robot_dynamics.control.quadruped.problem import PREDICTED_YAW
 from robot_dynamics.geometry.rotations import about_z, from_angles, heading, quat, rotate, wrap
 from robot_dynamics.geometry.vectors import Vec, add, cross, norm, put, scale, shorten, sub, vec
 from robot_dynamics.jit import Array, inline, kernel
@@ -30,31 +30,20 @@ def carry_over(prediction: Array, ticks: int, x: Array, reference: Array, tick: 
     """Move a prediction on by some ticks, and shift it to start at the body state x."""
     last = len(prediction) - 1
     for k in range(last + 1):
-        source, beyond = min(k + ticks, last), max(k + ticks - last, 0) * tick
-        put(
-            prediction[k],
-            0,
-            add(vec(prediction[source], 0), scale(beyond, vec(prediction[source], 3))),
-        )
-        put(prediction[k], 3, vec(prediction[source], 3))
-        prediction[k, PREDICTED_YAW] = (
-            prediction[source, PREDICTED_YAW] + beyond * reference[last, AT_YAW_RATE]
-        )
+        row, source = prediction[k], prediction[min(k + ticks, last)]
+        beyond, v_W = max(k + ticks - last, 0) * tick, vec(source, 3)
+        put(row, 0, add(vec(source, 0), scale(beyond, v_W)))
+        put(row, 3, v_W)
+        row[PREDICTED_YAW] = source[PREDICTED_YAW] + beyond * reference[last, AT_YAW_RATE]
 
-    moved, faster = (
-        sub(vec(x, POSITION), vec(prediction[0], 0)),
-        sub(vec(x, VELOCITY), vec(prediction[0], 3)),
-    )
-    yaw = reference[0, AT_ANGLES + 2]
-    turned = yaw + wrap(heading(quat(x, ORIENTATION)) - yaw) - prediction[0, PREDICTED_YAW]
+    first, yaw = prediction[0], reference[0, AT_ANGLES + 2]
+    moved, faster = sub(vec(x, POSITION), vec(first, 0)), sub(vec(x, VELOCITY), vec(first, 3))
+    turned = yaw + wrap(heading(quat(x, ORIENTATION)) - yaw) - first[PREDICTED_YAW]
     for k in range(last + 1):
-        put(
-            prediction[k],
-            0,
-            add(vec(prediction[k], 0), add(moved, scale(k * tick, (faster[0], faster[1], 0.0)))),
-        )
-        put(prediction[k], 3, add(vec(prediction[k], 3), faster))
-        prediction[k, PREDICTED_YAW] += turned
+        row, drift = prediction[k], scale(k * tick, (faster[0], faster[1], 0.0))
+        put(row, 0, add(vec(row, 0), add(moved, drift)))
+        put(row, 3, add(vec(row, 3), faster))
+        row[PREDICTED_YAW] += turned
 
 
 @kernel

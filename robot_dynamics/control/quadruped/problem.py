@@ -23,7 +23,15 @@ import numpy as np
 
 from robot_dynamics.control.qp import NO_BOUND, Problem
 from robot_dynamics.geometry import matrices
-from robot_dynamics.geometry.rotations import from_angles, inverse, log, multiply, quat, unrotate
+from robot_dynamics.geometry.rotations import (
+    Quat,
+    from_angles,
+    inverse,
+    log,
+    multiply,
+    quat,
+    unrotate,
+)
 from robot_dynamics.geometry.vectors import (
     Vec,
     add,
@@ -59,13 +67,14 @@ from robot_dynamics.references.walking_motion import (
     AT_YAW_RATE,
 )
 
-E_ROTATION, E_SPIN, E_POSITION, E_VELOCITY = 0, 3, 6, 9
+_E_YAW, _E_POSITION, _E_VELOCITY = 2, 6, 9  # in the error
 VARIABLES, CONSTRAINTS = 24, 32  # a stage
 # A stage's dense block has the columns (e_k, u_k, e_{k+1}), and 12 rows of dynamics, then 5 a foot.
 _FORCE_COLUMN, _NEXT_COLUMN, _COLUMNS, _FOOT_ROW = 12, 24, 36, 12
 # A row of a prediction is position, velocity and yaw.
 PREDICTED_YAW, PREDICTION_SIZE = 6, 7
 _SERIES_TERMS = 9  # Exact to 1e-12 at up to 10 rad/s.
+_AXES = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 
 
 def _pattern() -> Array:
@@ -88,24 +97,19 @@ def _normal(p: Array) -> Vec:
 
 
 @kernel
-def _spin_flow(w: Array, inertia: Array, dt: float, work: Array) -> None:
-    """Discretise (δθ, δω)' = M (δθ, δω) about the body rate w, exactly, by the series of exp.
+def _spin_flow(w_B: Vec, J: Vec, dt: float, work: Array) -> None:
+    """Discretise (δθ, δω)' = M (δθ, δω) about the body rate w_B, exactly, by the series of exp.
 
     Sets work[0] = exp(M dt) and work[1] = ∫ exp(M t) dt, each (6, 6).
     """
     flow, integral, M, term, following = work[0], work[1], work[2], work[3], work[4]
-    w_B, J = vec(w, 0), vec(inertia, 0)
     for j in range(3):
-        axis = (1.0 * (j == 0), 1.0 * (j == 1), 1.0 * (j == 2))
+        axis = _AXES[j]
         turning = cross(axis, w_B)
         gyroscopic = over(sub(cross(times(J, w_B), axis), cross(w_B, times(J, axis))), J)
         for i in range(3):
-            M[i, j], M[i, 3 + j], M[3 + i, j], M[3 + i, 3 + j] = (
-                turning[i],
-                axis[i],
-                0.0,
-                gyroscopic[i],
-            )
+            M[i, j], M[i, 3 + j] = turning[i], axis[i]
+            M[3 + i, j], M[3 + i, 3 + j] = 0.0, gyroscopic[i]
     for i in range(6):
         for j in range(6):
             term[i, j] = flow[i, j] = 1.0 * (i == j)
@@ -117,6 +121,37 @@ def _spin_flow(w: Array, inertia: Array, dt: float, work: Array) -> None:
                 term[i, j] = following[i, j] * dt / n
                 flow[i, j] += term[i, j]
                 integral[i, j] += term[i, j] * dt / (n + 1)
+
+
+@inline
+def _put_force(
+    block: Array, column: int, lever: Vec, travel: Vec, q_WB: Quat, J: Vec, dt: float, work: Array
+) -> None:
+    """Write the columns of -B for a force at this lever from a body that travels so far."""
+    integral = work[1]
+    for j in range(3):
+        spin = over(unrotate(q_WB, cross(lever, _AXES[j])), J)
+        for i in range(6):
+            block[i, column + j] = -dot(vec(integral[i], 3), spin)
+        # The lever changes through the stage. That alters the angle, but not the rate.
+        early = over(unrotate(q_WB, cross(travel, _AXES[j])), J)
+        for i in range(3):
+            block[i, column + j] -= dt * dt / 12.0 * early[i]
+        block[_E_POSITION + j, column + j], block[_E_VELOCITY + j, column + j] = -0.5 * dt * dt, -dt
+
+
+@inline
+def _put_pyramids(block: Array, yaw: float, p: Array) -> None:
+    """Write the outward normals of the four sides, which are the same for each foot."""
+    up = _normal(p)
+    aside = cross(up, (math.cos(yaw), math.sin(yaw), 0.0))
+    aside = scale(1.0 / norm(aside), aside)
+    for side in range(4):
+        forward, left = 1.0 - 2.0 * (side % 2), 1.0 - 2.0 * (side // 2)
+        normal = add(scale(forward, cross(aside, up)), scale(left, aside))
+        normal = step_along(normal, -p[FRICTION], up)
+        for foot in range(4):
+            put(block[_FOOT_ROW + 5 * foot + side], _FORCE_COLUMN + 3 * foot, normal)
 
 
 @kernel
@@ -136,21 +171,17 @@ def _fill(
     h, g = p[STANDING_HEIGHT], p[GRAVITY]
     T = math.sqrt(h / g)
     dt, J = tick / T, scale(1.0 / (p[MASS] * h * h), vec(p, INERTIA))
-    flow, integral, w, inertia, error = work[0], work[1], work[5, 0], work[5, 1], work[5, 2]
-    put(inertia, 0, J)
+    flow, integral, w_before = work[0], work[1], (math.nan, 0.0, 0.0)
     for k in range(len(blocks)):
         block, c, now, then = blocks[k], offsets[k], reference[k], reference[k + 1]
+        roll, pitch = now[AT_ANGLES], now[AT_ANGLES + 1]
 
-        # Rotation, linearised about the reference. Lever arms and the heading that turns their
-        # moments into the body frame come from the prediction, which is nearer to the truth.
-        yaw = 0.5 * (prediction[k, PREDICTED_YAW] + prediction[k + 1, PREDICTED_YAW])
-        q_WB = from_angles(now[AT_ANGLES], now[AT_ANGLES + 1], yaw)
-        p_WB = scale(0.5, add(vec(prediction[k], 0), vec(prediction[k + 1], 0)))
-        travel = scale(1.0 / h, sub(vec(prediction[k + 1], 0), vec(prediction[k], 0)))
-        up_B = unrotate(q_WB, (0.0, 0.0, 1.0))
+        # Rotation, linearised about the reference. Its rate is mostly that of the stage before.
+        up_B = unrotate(from_angles(roll, pitch, 0.0), _AXES[2])
         w_B = scale(0.5 * T * (now[AT_YAW_RATE] + then[AT_YAW_RATE]), up_B)
-        put(w, 0, w_B)
-        _spin_flow(w, inertia, dt, work)
+        if w_B != w_before:
+            _spin_flow(w_B, J, dt, work)
+            w_before = w_B
         torque = sub(scale(1.0 / (p[MASS] * g * h), vec(p, TORQUE)), cross(w_B, times(J, w_B)))
         drift = sub(over(torque, J), scale(T * (then[AT_YAW_RATE] - now[AT_YAW_RATE]) / dt, up_B))
         for i in range(6):
@@ -160,50 +191,39 @@ def _fill(
 
         # Translation is a double integrator.
         for i in range(3):
-            gravity, v = -1.0 * (i == 2), now[AT_VELOCITY + i] * T / h
-            c[E_POSITION + i] = (now[AT_POSITION + i] - then[AT_POSITION + i]) / h + dt * (
-                v + 0.5 * dt * gravity
-            )
-            c[E_VELOCITY + i] = v - then[AT_VELOCITY + i] * T / h + dt * gravity
-            block[E_POSITION + i, E_POSITION + i] = block[E_VELOCITY + i, E_VELOCITY + i] = -1.0
-            block[E_POSITION + i, E_VELOCITY + i] = -dt
+            gravity, v = -_AXES[2][i], now[AT_VELOCITY + i] * T / h
+            behind = (now[AT_POSITION + i] - then[AT_POSITION + i]) / h
+            c[_E_POSITION + i] = behind + dt * (v + 0.5 * dt * gravity)
+            c[_E_VELOCITY + i] = v - then[AT_VELOCITY + i] * T / h + dt * gravity
+            block[_E_POSITION + i, _E_POSITION + i] = block[_E_VELOCITY + i, _E_VELOCITY + i] = -1.0
+            block[_E_POSITION + i, _E_VELOCITY + i] = -dt
 
-        up = _normal(p)
-        aside = cross(up, (math.cos(yaw), math.sin(yaw), 0.0))
-        aside = scale(1.0 / norm(aside), aside)
-        ahead = cross(aside, up)
+        # Forces. Their lever arms, and the heading that turns their moments into the body frame,
+        # come from the prediction, which is nearer to the truth.
+        start, end = prediction[k], prediction[k + 1]
+        yaw = 0.5 * (start[PREDICTED_YAW] + end[PREDICTED_YAW])
+        p_WB, q_WB = scale(0.5, add(vec(start, 0), vec(end, 0))), from_angles(roll, pitch, yaw)
+        travel = scale(1.0 / h, sub(vec(end, 0), vec(start, 0)))
         for foot in range(4):
-            pushes, column = 1.0 * (shares[k, foot] > 0.0), _FORCE_COLUMN + 3 * foot
-            lever = scale(pushes / h, sub(vec(footholds[k, foot], 0), p_WB))
-            for j in range(3):
-                axis = (1.0 * (j == 0), 1.0 * (j == 1), 1.0 * (j == 2))
-                spin = over(unrotate(q_WB, cross(lever, axis)), J)
-                for i in range(6):
-                    block[i, column + j] = -dot(vec(integral[i], 3), spin)
-                # The lever changes through the stage. That alters the angle, but not the rate.
-                early = over(unrotate(q_WB, cross(travel, axis)), J)
-                for i in range(3):
-                    block[i, column + j] -= pushes * dt * dt / 12.0 * early[i]
-                block[E_POSITION + j, column + j] = -0.5 * dt * dt * pushes
-                block[E_VELOCITY + j, column + j] = -dt * pushes
-            for side in range(4):
-                forward, left = 1.0 - 2.0 * (side % 2), 1.0 - 2.0 * (side // 2)
-                normal = step_along(
-                    step_along(scale(-p[FRICTION], up), forward, ahead), left, aside
-                )
-                put(block[_FOOT_ROW + 5 * foot + side], column, normal)
+            column = _FORCE_COLUMN + 3 * foot
+            if shares[k, foot] > 0.0:
+                lever = scale(1.0 / h, sub(vec(footholds[k, foot], 0), p_WB))
+                _put_force(block, column, lever, travel, q_WB, J, dt, work)
+            else:
+                for i in range(_FOOT_ROW):
+                    put(block[i], column, (0.0, 0.0, 0.0))
+        _put_pyramids(block, yaw, p)
 
         if k == 0:  # The present error is known, so its part moves to the right-hand side.
-            q_WR = from_angles(now[AT_ANGLES], now[AT_ANGLES + 1], now[AT_ANGLES + 2])
-            put(error, 0, log(multiply(inverse(q_WR), quat(x, ORIENTATION))))
-            put(error, 3, scale(T, sub(vec(x, SPIN), scale(now[AT_YAW_RATE], up_B))))
+            q_WR = from_angles(roll, pitch, now[AT_ANGLES + 2])
+            turn = log(multiply(inverse(q_WR), quat(x, ORIENTATION)))
+            spin = scale(T, sub(vec(x, SPIN), scale(now[AT_YAW_RATE], up_B)))
             for i in range(6):
-                for j in range(6):
-                    c[i] += flow[i, j] * error[j]
+                c[i] += dot(vec(flow[i], 0), turn) + dot(vec(flow[i], 3), spin)
             for i in range(3):
                 speed = (x[VELOCITY + i] - now[AT_VELOCITY + i]) * T / h
-                c[E_POSITION + i] += (x[POSITION + i] - now[AT_POSITION + i]) / h + dt * speed
-                c[E_VELOCITY + i] += speed
+                c[_E_POSITION + i] += (x[POSITION + i] - now[AT_POSITION + i]) / h + dt * speed
+                c[_E_VELOCITY + i] += speed
 
 
 @kernel
@@ -237,21 +257,19 @@ def read_solution(
     z: Array, reference: Array, shares: Array, p: Array, forces: Array, prediction: Array
 ) -> None:
     """Write a solution's forces, (stages, 4, 3) [N], and the motion that it predicts."""
-    h, weight = p[STANDING_HEIGHT], p[MASS] * p[GRAVITY]
+    h, weight, up = p[STANDING_HEIGHT], p[MASS] * p[GRAVITY], _normal(p)
+    speed = math.sqrt(h * p[GRAVITY])
     for k in range(len(forces)):
         for foot in range(4):
             f = scale(weight * (shares[k, foot] > 0.0), vec(z, VARIABLES * k + 3 * foot))
             # The solver meets its constraints only to a tolerance, but the cone must hold exactly.
-            up = _normal(p)
             normal, sideways = clamp(dot(f, up), 0.0, p[MAX_FORCE]), step_along(f, -dot(f, up), up)
             sideways = shorten(sideways, (1.0 - 1e-12) * p[FRICTION] * normal)
-            put(forces[k, foot], 0, add(step_along(sideways, normal, up), (0.0, 0.0, 0.0)))
+            put(forces[k, foot], 0, step_along(sideways, normal, up))
         e, row, ref = z[VARIABLES * k + 12 :], prediction[k + 1], reference[k + 1]
-        put(row, 0, add(vec(ref, AT_POSITION), scale(h, vec(e, E_POSITION))))
-        put(
-            row, 3, add(vec(ref, AT_VELOCITY), scale(math.sqrt(h * p[GRAVITY]), vec(e, E_VELOCITY)))
-        )
-        row[PREDICTED_YAW] = ref[AT_ANGLES + 2] + e[E_ROTATION + 2]
+        put(row, 0, step_along(vec(ref, AT_POSITION), h, vec(e, _E_POSITION)))
+        put(row, 3, step_along(vec(ref, AT_VELOCITY), speed, vec(e, _E_VELOCITY)))
+        row[PREDICTED_YAW] = ref[AT_ANGLES + 2] + e[_E_YAW]
 
 
 class MpcProblem(Problem):
@@ -264,7 +282,7 @@ class MpcProblem(Problem):
         stage, row, column = np.nonzero(mask)
         self._taken = np.flatnonzero(mask)
         self._blocks = mask  # What `_fill` doesn't write is the ones that belong there.
-        self._offsets, self._work = np.zeros((stages, 12)), np.zeros((6, 6, 6))
+        self._offsets, self._work = np.zeros((stages, 12)), np.zeros((5, 6, 6))
         lower = np.tile(np.repeat((0.0, -NO_BOUND), (12, 20)), stages)
         super().__init__(
             P=np.tile(np.concatenate((np.full(12, force_weight), weights)), stages),

@@ -5,17 +5,23 @@ from __future__ import annotations
 import numpy as np
 
 from robot_dynamics.control.observer import Observer
-from robot_dynamics.geometry.vectors import clamp
-from robot_dynamics.jit import Array
-from robot_dynamics.models.feet import ACTIVE
+from robot_dynamics.geometry.vectors import clamp, put
+from robot_dynamics.jit import Array, kernel
+from robot_dynamics.models.feet import ACTIVE, ground_under
 from robot_dynamics.models.free_body import FORCE, GRAVITY, GROUND, MASS
 from robot_dynamics.models.quadruped_srb import FOOT, FOOT_FORCE, SLOPE, TIME, QuadrupedSrb
-from robot_dynamics.signals import Mask
 
 # These are in units of the weight, the standing height h and the time √(h / g).
 _BANDWIDTH = 0.6
 _MAX_FORCE, _MAX_TORQUE = 0.5, 0.15
 _LIGHTEST, _HEAVIEST = 0.5, 2.0
+
+
+@kernel
+def _set_down(soles: Array, landings: Array, p: Array, x: Array) -> None:
+    for foot in range(4):
+        if not landings[foot]:
+            put(x, FOOT + 3 * foot, (soles[foot, 0], soles[foot, 1], p[GROUND]))
 
 
 class LoadObserver:
@@ -45,12 +51,11 @@ class LoadObserver:
             self._observer = Observer(self._model, t, state, self._model.safe_input(), self.p)
         return self._observer.x[FOOT:FOOT_FORCE].reshape(4, 3).copy()
 
-    def stand_on(self, height: float, slope: Array, soles: Array, standing: Mask) -> None:
-        """Learn the ground under the body, and where those feet that stand really are."""
-        self.p[GROUND], self.p[SLOPE : SLOPE + 2] = height, slope
+    def stand_on(self, plane: Array, x: Array, soles: Array, landings: Array) -> None:
+        """Learn the ground under the body state x, and where the feet that have landed are."""
+        self.p[GROUND], self.p[SLOPE : SLOPE + 2] = ground_under(plane, x), plane[1:]
         if self._observer:
-            feet = self._observer.x[FOOT:FOOT_FORCE].reshape(4, 3)
-            feet[standing, :2], feet[standing, 2] = soles[standing, :2], height
+            _set_down(soles, landings, self.p, self._observer.x)
 
     def sent(self, effective: float, u: Array) -> None:
         """Note a command that takes effect at this time [s]."""
