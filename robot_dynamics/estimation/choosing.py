@@ -11,11 +11,12 @@ from robot_dynamics.errors import InputError, choices
 from robot_dynamics.estimation.settings import IMU_FIELDS, ODOMETRY_FIELDS, EkfSettings
 from robot_dynamics.geometry import rotations
 from robot_dynamics.geometry.rotations import quat
-from robot_dynamics.signals import EMPTY, UNKNOWN_VARIANCE, Array, Imu, Mask, Odometry
+from robot_dynamics.signals import EMPTY, UNKNOWN_VARIANCE, Array, Imu, Mask, Odometry, finite
 
 # Of an odometry's twelve rows, those that stay zero on a plane, and how nearly they do.
 _OFF_PLANE, _FLAT = [2, 3, 4, 8, 9, 10], 1e-3**2
 _FAIRLY_FLAT = np.square((0.05, 0.05, 0.05, 0.02, 0.1, 0.1))  # It may be on a ramp.
+_SHARE = 1e-3  # of an IMU's axis in one of the base's, below which it does not count
 _HUGE = 100.0  # The least variance that drivers give to an axis that they do not measure.
 
 
@@ -92,8 +93,11 @@ class Chooser:
         if C[0, 0] == -1.0:
             return np.zeros(3), UNKNOWN_VARIANCE * np.eye(3)
         lacking = C.diagonal() >= UNKNOWN_VARIANCE
+        if not finite(values, C):  # A NaN would spread to all axes, even from one that is unused.
+            unused = wanted @ np.abs(R) < _SHARE
+            lacking |= unused & ~np.isfinite(values + C.diagonal())
         if lacking.any():  # An axis of the base that has a share of such an axis is lost with it.
-            wanted = wanted & (np.abs(R) @ lacking < 1e-3)
+            wanted = wanted & (np.abs(R) @ lacking < _SHARE)
             values, C = np.where(lacking, 0.0, values), np.where(lacking | lacking[:, None], 0.0, C)
         values = R @ values
         values[~wanted & ~np.isfinite(values)] = 0.0

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.estimation.free_body import InertialProcess
 from robot_dynamics.estimation.kalman import Belief
@@ -19,6 +21,8 @@ from robot_dynamics.signals import Array
 _SPREAD = {"orientation": [0.05, 0.05, 0.3], "velocity": 1.0}
 # In flight an accelerometer shows the thrust, and not the vertical.
 _UNDER_WAY = {"orientation": 0.3, "velocity": 3.0}
+# [m/s] of a later start. With less, the gate would reject each second fix of a fast body.
+_ANY_SPEED = 30.0
 
 
 def fixes(sensors: Sequence[Channel]) -> list[str]:
@@ -64,9 +68,11 @@ class FixProcess(InertialProcess):
         super().extend(timeline, stamp)
 
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
-        if belief:  # If it has to start again from a fix, it keeps its attitude.
-            self._started = True
+        if belief:  # If it has to start again from a fix, it keeps its attitude, but not its speed.
             self._face(belief.x[ORIENTATION : ORIENTATION + 4])
+            if not self._started:
+                self._started, speed = True, self.kalman.space.tangent_slices["velocity"]
+                self.kalman.prior.P[speed, speed] = _ANY_SPEED**2 * np.eye(3)
         return super().report(stamp, belief)
 
     def _face(self, q_WB: Array | Sequence[float]) -> None:

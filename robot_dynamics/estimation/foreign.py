@@ -37,7 +37,7 @@ from robot_dynamics.sensors.body import differences
 from robot_dynamics.sensors.foreign import ForeignImu, ForeignOdometry
 from robot_dynamics.sensors.measurement import neighbours, slopes
 from robot_dynamics.sensors.wheels import ERROR_BLOCK
-from robot_dynamics.signals import SECOND, UNKNOWN_VARIANCE, Odometry, UncertainPose, finite
+from robot_dynamics.signals import SECOND, UNKNOWN_VARIANCE, Imu, Odometry, UncertainPose, finite
 
 INITIAL_POSE = "initialpose"
 _SPREAD = {
@@ -133,7 +133,8 @@ class ForeignProcess(process.Process):
         self._tie: tuple[Odometry, Array] | None = None
         self._tied = False  # Whether that has the newest odometry.
         self._blind = False  # Whether the next odometry is the first after a pause.
-        self._oriented: Any = None  # The newest IMU sample.
+        self._sample: Imu | None = None  # The IMU's latest,
+        self._fresh = False  # and whether that came after the last estimate.
         self._forces: list[Any] = []  # The first specific forces, in the odometry's frame.
         if self._initial is not None:
             self._place(self._initial, self._certain)
@@ -151,7 +152,7 @@ class ForeignProcess(process.Process):
 
     def observe(self, channel: str, signal: Any) -> None:
         if channel == "imu":
-            self._oriented = signal
+            self._sample, self._fresh = signal, True
             return
         if self._imu.starts:
             self._imu.starts, self._imu.north, self.starts_over = False, None, True
@@ -159,8 +160,8 @@ class ForeignProcess(process.Process):
             self._last, self._tied = signal, False
         if self._blind and self._tie:
             self._bridge(*self._tie)
-        if self._oriented and len(self._forces) < _LOOKS:
-            self._check_mounting(signal)
+        if self._sample and len(self._forces) < _LOOKS:
+            self._check_mounting(self._sample, signal)
 
     def resume(self, last: Belief | None) -> None:
         """The odometry has counted on through a pause, so its pose says how far the robot went."""
@@ -176,6 +177,7 @@ class ForeignProcess(process.Process):
         return "" if belief and not self._imu.starts else "waiting for odom"
 
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
+        fresh, self._fresh = self._fresh, False
         if belief is None:
             pose = self._tie[0].pose if self._tie else self.kalman.prior.x[:7].copy()
             return [(ODOMETRY_ESTIMATE, Odometry(stamp, pose, np.zeros(6), _UNKNOWN, _UNKNOWN))]
@@ -183,9 +185,8 @@ class ForeignProcess(process.Process):
         J = slopes(differences(values[0], values))
         C = J @ belief.P @ J.T
         odometry = Odometry(stamp, values[0, :7], values[0, 7:], C[:6, :6], C[6:, 6:])
-        if self._imu.north is None and self._oriented and len(self._oriented.orientation):
-            theirs = heading(quat(self._oriented.orientation, 0))
-            self._imu.north = heading(quat(belief.x, ORIENTATION)) - theirs
+        if self._imu.north is None and self._sample and fresh:
+            self._find_north(self._sample, odometry)
         if self._imu.starts:
             odometry.pose[:3] = self._tie[0].pose[:3] if self._tie else self.kalman.prior.x[:3]
             odometry.twist[:3] = 0.0
@@ -197,6 +198,14 @@ class ForeignProcess(process.Process):
             self.resume(belief)
             self._imu.starts = self.starts_over = True
         return [(ODOMETRY_ESTIMATE, odometry)]
+
+    def _find_north(self, imu: Imu, estimate: Odometry) -> None:
+        """Tie the IMU's heading to that which the estimate had at its stamp."""
+        age = (estimate.stamp - imu.stamp) / SECOND
+        if len(imu.orientation) and age < self.shortest_pause:
+            q_WB = quat(estimate.pose, 3)
+            ours = heading(q_WB) - age * rotate(q_WB, vec(estimate.twist, 3))[2]
+            self._imu.north = ours - heading(quat(imu.orientation, 0))
 
     def _place(self, pose: Array, variances: Array) -> None:
         """Start again, from this position and heading."""
@@ -216,9 +225,9 @@ class ForeignProcess(process.Process):
             variances[:2] += variances[5] * distance**2
             self.kalman.prior.P[:6, :6] = np.diag(np.maximum(variances, self._certain))
 
-    def _check_mounting(self, odometry: Odometry) -> None:
+    def _check_mounting(self, imu: Imu, odometry: Odometry) -> None:
         """A mounting that is wrong or left out shows as gravity that does not point down."""
-        force_B = vec(self._oriented.linear_acceleration, 0)
+        force_B = vec(imu.linear_acceleration, 0)
         self._forces.append(rotate(normalize(quat(odometry.pose, 3)), force_B))
         if len(self._forces) < _LOOKS:
             return

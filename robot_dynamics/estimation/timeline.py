@@ -7,7 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from robot_dynamics.estimation.kalman import Belief
 from robot_dynamics.jit import Array
@@ -17,6 +17,7 @@ from robot_dynamics.signals import SECOND, finite
 _STAMP = attrgetter("stamp")
 _MIN_REJECTIONS = 3  # in a row, before a restart
 _DOUBT = 300.0  # Process noise grows by this factor from the second rejection in a row.
+_MISSED = 4  # samples of a doubted sensor, beyond the gate's patience, after which it has gone
 
 
 class Filter(Protocol):
@@ -35,6 +36,21 @@ class Filter(Protocol):
     def summary(self, belief: Any) -> Belief: ...
 
 
+class _Doubt(NamedTuple):
+    """A run of rejections of one sensor."""
+
+    first: int  # The stamps at its ends.
+    last: int
+    rejections: int
+
+    def lapsed(self, stamp: int, patience: int) -> bool:
+        """Tell whether the sensor has fallen silent since. One rejection does not show its rate."""
+        if self.rejections == 1:
+            return False
+        period = (self.last - self.first) // (self.rejections - 1)
+        return stamp - self.last > patience + _MISSED * period
+
+
 @dataclass(slots=True)
 class _Moment:
     stamp: int
@@ -44,8 +60,7 @@ class _Moment:
     signal: Any = None
     # What the filter makes of it:
     belief: Any = None
-    # For each sensor that the gate is rejecting: since when, and how often it has.
-    doubts: Mapping[Observation, tuple[int, int]] = field(default_factory=dict)
+    doubts: Mapping[Observation, _Doubt] = field(default_factory=dict)
     reported: bool = False
 
 
@@ -148,13 +163,19 @@ class Timeline:
             moment.belief, moment.doubts = before.belief, before.doubts
             if before.belief and moment.stamp > before.stamp:
                 dt = (moment.stamp - before.stamp) / SECOND
-                doubtful = before.doubts and any(n > 1 for _, n in before.doubts.values())
-                density = _DOUBT * moment.density if doubtful else moment.density
+                density = self._density_in_doubt(moment) if moment.doubts else moment.density
                 moment.belief = self._core.predict(before.belief, moment.u, density, dt)
             if moment.observation:
                 self._measure(moment, moment.observation)
         self._settled = len(moments)
         return self._core.summary(moments[-1].belief) if moments and moments[-1].belief else None
+
+    def _density_in_doubt(self, moment: _Moment) -> Array:
+        """Forget the doubts that have lapsed, and return the noise that suits the others."""
+        stamp, patience = moment.stamp, self.gate.patience
+        moment.doubts = {k: v for k, v in moment.doubts.items() if not v.lapsed(stamp, patience)}
+        doubtful = any(doubt.rejections > 1 for doubt in moment.doubts.values())
+        return _DOUBT * moment.density if doubtful else moment.density
 
     def _measure(self, moment: _Moment, observation: Observation) -> None:
         if moment.belief is None:
@@ -173,9 +194,9 @@ class Timeline:
         if math.isnan(surprise) and not finite(*self._core.summary(moment.belief)):
             verdict = "restarts" if self._start(moment, observation) else verdict
         elif observation.gated:
-            since, count = moment.doubts.get(observation, (moment.stamp, 0))
-            moment.doubts = {**moment.doubts, observation: (since, count + 1)}
-            lost = moment.stamp - since >= self.gate.patience and count + 1 >= _MIN_REJECTIONS
+            first, _, count = moment.doubts.get(observation, (moment.stamp, moment.stamp, 0))
+            moment.doubts = {**moment.doubts, observation: _Doubt(first, moment.stamp, count + 1)}
+            lost = moment.stamp - first >= self.gate.patience and count + 1 >= _MIN_REJECTIONS
             lost = lost or moment.stamp == self.resumed
             if lost and self._start(moment, observation, observation.reopens):
                 verdict = "restarts"

@@ -276,3 +276,31 @@ def test_it_joins_at_any_moment_of_a_longer_run(kind, seed):
 def test_it_joins_a_lap_at_the_limit_of_grip(monkeypatch):
     monkeypatch.setitem(KINDS, "lap", ("racing", {}, "odom"))
     assert_joins(Flight("lap", 11), 8.002)
+
+
+def test_fixes_alone_catch_up_with_a_body_that_is_far_faster_than_the_filter_expects():
+    run = flight("fixes")
+
+    def carry(arrival):
+        arrival.signal.position[0] += 25 * arrival.signal.stamp / SECOND
+
+    (last,) = run.run(run.spoilt([run.fix], carry, since=0))[-1].values()
+    (usual,) = run.clean[-1].values()
+    assert_allclose(last.pose[:3] - usual.pose[:3], (25 * DURATION, 0, 0), atol=0.2)
+    assert run.counts["restarts"] == 1
+
+
+def test_a_sensor_that_ends_on_outliers_is_not_doubted_for_ever():
+    """As a GPS may at the mouth of a tunnel, and again at its other end."""
+    run = flight("inertial")
+    fixes = [a for a in run.arrivals if a.channel == "odom"]
+    silent = {a.signal.stamp for a in fixes[102:250]}
+    thrown = {a.signal.stamp for a in (*fixes[100:102], fixes[250])}
+
+    def throw(arrival):
+        arrival.signal.pose[0] += 30 * (arrival.signal.stamp in thrown)
+
+    heard = run.spoilt(["odom"], throw)
+    heard = [a for a in heard if a.channel != "odom" or a.signal.stamp not in silent]
+    assert_sound(run, run.run(heard), since=3)
+    assert run.counts == {"rejected measurements": 3}

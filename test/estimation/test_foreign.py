@@ -133,6 +133,25 @@ def test_an_imus_heading_counts_from_the_start(rover):
     assert np.abs(run.errors[:, 2]).max() < 0.03 and run.last.pose_covariance[5, 5] < 0.01**2
 
 
+def test_an_imus_heading_from_before_a_pause_is_not_taken_for_the_present_one():
+    rover = Rover(7)
+    arrivals = merged(rover.odometry(), rover.imu(50, north=2.0))
+    ends = {"odom": 5.0, "imu": 5.3}
+    heard = [a for a in arrivals if not 3 < a.time / SECOND < ends[a.channel]]
+    run = Filtered(rover, heard, imu_fields=["orientation.z"])
+    assert abs(run.errors[-1, 2]) < 0.05
+
+
+def test_an_axis_of_an_imu_that_is_not_chosen_may_be_nan(rover):
+    imus = list(rover.imu(50))
+    for arrival in imus:
+        arrival.signal.angular_velocity[0] = np.nan
+        arrival.signal.angular_velocity_covariance[0, 0] = np.nan
+    imus[100].signal.angular_velocity[2] = np.nan
+    run = Filtered(rover, merged(rover.odometry(), imus), imu_fields=["angular_velocity.z"])
+    assert run.health.counts == {"dropped imu": 1} and run.nees < 5
+
+
 @pytest.mark.parametrize("scenario", [ANY, WHEELS])
 def test_the_initial_pose_is_set_in_the_scenario_and_again_live(scenario):
     rover, facing_y = Rover(5), (0, 0, np.sqrt(0.5), np.sqrt(0.5))
