@@ -44,7 +44,7 @@ def rows():
         began = time.perf_counter()
         walk("go2", (1, 0), duration=20)
         rates.append(20 / (time.perf_counter() - began))
-    yield "Go2 offline, times real time", f"{np.median(rates):.1f}", "≥ 5"
+    yield "Go2 offline, times real time", f"{np.median(rates):.1f}", "≥ 10"
 
     task = "reference={type: velocity, linear: [1.5, 0], angular: 0.5}"
     path = f"model.path={public_data('urdf/go2.urdf')}"

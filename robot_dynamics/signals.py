@@ -38,6 +38,11 @@ def plausible(values: Array) -> bool:
     return math.hypot(*values.tolist()) < 1e6
 
 
+def is_rotation(quaternion: Array) -> bool:
+    """Tell whether a quaternion can be normalised."""
+    return 1e-3 < math.hypot(*quaternion.tolist()) < 1e3
+
+
 def by_name(values: Array, given: tuple[str, ...], wanted: tuple[str, ...]) -> Array | None:
     """Return the rows named `given` in the order of `wanted`, or None if any is missing."""
     if len(values) != len(given):
@@ -72,10 +77,7 @@ class Odometry(Signal):
 
     def usable(self) -> bool:
         """Tell whether pose and twist are finite, with a quaternion that can be normalised."""
-        values = self.pose.tolist()
-        return math.isfinite(sum(values, sum(self.twist.tolist()))) and (
-            1e-3 < math.hypot(*values[3:]) < 1e3
-        )
+        return finite(self.pose, self.twist) and is_rotation(self.pose[3:])
 
 
 @dataclass(slots=True)

@@ -106,7 +106,7 @@ class Barrier(Controller):
             return
         values = self.model.ports[0].read(signal)
         if values is None or not finite(values):
-            self.health.count(f"dropped {channel}", now, f"dropped a NaN or incomplete {channel}")
+            self.health.drop(channel, now)
         else:
             self._desired, self._desired_at = values, now / SECOND
 

@@ -109,16 +109,11 @@ def _target(ref: Array, s: float, correction: Array, p: Array, gains: Array) -> 
     force, thrust, axial = needed, norm(needed), 0.0
     if gains[MAX_THRUST] < math.inf:
         for _ in range(3):
-            W = 2.0 * math.sqrt(
-                clamp(thrust, 0.0, gains[MAX_THRUST]) / p[rotors.THRUST_COEFFICIENT]
-            )
+            given = clamp(thrust, 0.0, gains[MAX_THRUST])
+            W = 2.0 * math.sqrt(given / p[rotors.THRUST_COEFFICIENT])
             force = add(needed, scale(W * p[rotors.DRAG_XY], v_W))
-            axial = (
-                W
-                * (p[rotors.DRAG_Z] - p[rotors.DRAG_XY])
-                * dot(force, v_W)
-                / max(norm(force), 1e-12)
-            )
+            climb = dot(force, v_W) / max(norm(force), 1e-12)
+            axial = W * (p[rotors.DRAG_Z] - p[rotors.DRAG_XY]) * climb
             thrust = norm(force) + axial
 
     # Height comes first; the sideways part gets what the tilt and thrust limits leave.

@@ -144,8 +144,7 @@ class Controller(Part):
                 return values.copy()
             sound = not len(estimate.position)
         if not sound:
-            name = self.trigger.name
-            self.health.count(f"dropped {name}", now, f"dropped a NaN or incomplete {name}")
+            self.health.drop(self.trigger.name, now)
         return None
 
     def reset(self) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +10,16 @@ from robot_dynamics.errors import InputError, choices
 from robot_dynamics.estimation.settings import IMU_FIELDS, ODOMETRY_FIELDS, EkfSettings
 from robot_dynamics.geometry import rotations
 from robot_dynamics.geometry.rotations import quat
-from robot_dynamics.signals import EMPTY, UNKNOWN_VARIANCE, Array, Imu, Mask, Odometry, finite
+from robot_dynamics.signals import (
+    EMPTY,
+    UNKNOWN_VARIANCE,
+    Array,
+    Imu,
+    Mask,
+    Odometry,
+    finite,
+    is_rotation,
+)
 
 # Of an odometry's twelve rows, those that stay zero on a plane, and how nearly they do.
 _OFF_PLANE, _FLAT = [2, 3, 4, 8, 9, 10], 1e-3**2
@@ -63,7 +71,7 @@ class Chooser:
         unwanted[_OFF_PLANE] |= self._planar or flat
         C, pose, twist = _without(C, unwanted), given.pose.copy(), given.twist.copy()
         pose[:3][unwanted[:3] & ~np.isfinite(pose[:3])] = twist[unwanted[6:]] = 0.0
-        sound = 1e-3 < math.hypot(*pose[3:]) < 1e3
+        sound = is_rotation(pose[3:])
         if unwanted[3:6].all() and not sound:
             pose[3:], sound = (0.0, 0.0, 0.0, 1.0), True
         if self._planar and sound:
@@ -82,7 +90,7 @@ class Chooser:
             given.linear_acceleration, given.linear_acceleration_covariance, self.imu_rows[3:6]
         )
         q_WB = noise = EMPTY
-        if self.imu_rows[6:].any() and 1e-3 < math.hypot(*given.orientation) < 1e3:
+        if self.imu_rows[6:].any() and is_rotation(given.orientation):
             q_WS = rotations.normalize(quat(given.orientation, 0))
             q_WB = np.array(rotations.multiply(q_WS, self._q_SB))
             noise = _without(given.orientation_covariance, ~self.imu_rows[6:])

@@ -194,10 +194,12 @@ class Filtering(Estimator):
         self.health.count(f"{fault} {channel}", self._now, f"dropped {channel} {_REASONS[fault]}")
 
     def _drop_broken(self, channel: str, signal: Any) -> None:
-        detail = f"dropped a NaN or incomplete {channel}"
-        if isinstance(signal, Odometry) and finite(signal.pose, signal.twist):
-            detail = detail if signal.usable() else f"dropped {channel} whose quaternion is zero"
-        self.health.count(f"dropped {channel}", self._now, detail)
+        whole = isinstance(signal, Odometry) and finite(signal.pose, signal.twist)
+        if whole and not signal.usable():
+            detail = f"dropped {channel} whose quaternion is zero"
+            self.health.count(f"dropped {channel}", self._now, detail)
+        else:
+            self.health.drop(channel, self._now)
 
     def _report_covariance(self, channel: str, field: str, fault: str) -> None:
         detail = f"the {field} of {channel} {fault}, so the filter assumes the usual noise"

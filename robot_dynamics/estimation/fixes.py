@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,10 +11,12 @@ from robot_dynamics.estimation.free_body import InertialProcess
 from robot_dynamics.estimation.kalman import Belief
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.estimation.timeline import Timeline
-from robot_dynamics.geometry.rotations import from_angles, heading, quat
+from robot_dynamics.geometry.rotations import heading, quat
+from robot_dynamics.geometry.vectors import vec
 from robot_dynamics.models.free_body import ORIENTATION
 from robot_dynamics.models.model import Model
 from robot_dynamics.parts.part import Channel, Outputs
+from robot_dynamics.sensors.imu import tilted
 from robot_dynamics.signals import Array
 
 _SPREAD = {"orientation": [0.05, 0.05, 0.3], "velocity": 1.0}
@@ -62,9 +63,7 @@ class FixProcess(InertialProcess):
 
     def extend(self, timeline: Timeline, stamp: int) -> None:
         if not self._started:
-            x, y, z = self._imu.linear_acceleration.tolist()
-            roll, pitch = math.atan2(y, z), math.atan2(-x, math.hypot(y, z))
-            self._face(from_angles(roll, pitch, heading(self._guess)))
+            self._face(tilted(vec(self._imu.linear_acceleration, 0), heading(self._guess)))
         super().extend(timeline, stamp)
 
     def report(self, stamp: int, belief: Belief | None) -> Outputs:

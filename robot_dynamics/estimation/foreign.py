@@ -37,7 +37,15 @@ from robot_dynamics.sensors.body import differences
 from robot_dynamics.sensors.foreign import ForeignImu, ForeignOdometry
 from robot_dynamics.sensors.measurement import neighbours, slopes
 from robot_dynamics.sensors.wheels import ERROR_BLOCK
-from robot_dynamics.signals import SECOND, UNKNOWN_VARIANCE, Imu, Odometry, UncertainPose, finite
+from robot_dynamics.signals import (
+    SECOND,
+    UNKNOWN_VARIANCE,
+    Imu,
+    Odometry,
+    UncertainPose,
+    finite,
+    is_rotation,
+)
 
 INITIAL_POSE = "initialpose"
 _SPREAD = {
@@ -144,7 +152,7 @@ class ForeignProcess(process.Process):
 
     def receive(self, channel: str, signal: UncertainPose, now: int) -> bool:
         variances = signal.covariance.diagonal()
-        if not (finite(signal.pose, variances) and 1e-3 < math.hypot(*signal.pose[3:]) < 1e3):
+        if not (finite(signal.pose, variances) and is_rotation(signal.pose[3:])):
             return False
         given = np.clip(variances, self._certain, 0.1 * UNKNOWN_VARIANCE)
         self._place(signal.pose, np.where((1, 1, 1, 0, 0, 1), given, self._certain))

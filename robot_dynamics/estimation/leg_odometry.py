@@ -14,15 +14,7 @@ import numpy as np
 from robot_dynamics.estimation.inertial_kalman import InertialKalman
 from robot_dynamics.estimation.kalman import Belief, make_belief
 from robot_dynamics.estimation.settings import EkfSettings
-from robot_dynamics.geometry.rotations import (
-    Quat,
-    from_angles,
-    heading,
-    put_quat,
-    quat,
-    rotate,
-    unrotate,
-)
+from robot_dynamics.geometry.rotations import Quat, heading, put_quat, quat, rotate, unrotate
 from robot_dynamics.geometry.space import Block, plus
 from robot_dynamics.geometry.vectors import Vec, add, cross, dot, norm, put, scale, sub, vec
 from robot_dynamics.jit import Array, Indices, inline, kernel
@@ -35,6 +27,7 @@ from robot_dynamics.models.quadruped import Quadruped
 from robot_dynamics.multibody import kinematics
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.spatial import at_point, spatial, step_along
+from robot_dynamics.sensors.imu import tilted
 from robot_dynamics.sensors.joints import JointMeasurement
 from robot_dynamics.sensors.sensor import Observation
 from robot_dynamics.signals import SECOND
@@ -114,11 +107,9 @@ def _measure_legs(
         q[7 + i], v[6 + i] = joints[i], joints[n + i]
     kinematics.place(tree, q, work)
     kinematics.move(tree, v, work)
-    doubt = (
-        P[D_VELOCITY, D_VELOCITY]
-        + P[D_VELOCITY + 1, D_VELOCITY + 1]
-        + P[D_VELOCITY + 2, D_VELOCITY + 2]
-    )
+    doubt = 0.0
+    for i in range(D_VELOCITY, D_VELOCITY + 3):
+        doubt += P[i, i]
 
     # A foot rolls on the plane of the last footholds.
     across = sub(vec(x, _SOLES), vec(x, _SOLES + 9)), sub(vec(x, _SOLES + 3), vec(x, _SOLES + 6))
@@ -210,16 +201,12 @@ class LeggedKalman(InertialKalman):
         """From the legs, it starts upright to gravity with its feet on the ground."""
         if observation is not self._legs:
             return super().start(observation, signal, u)
-        x, (fx, fy, fz), robot = self.prior.x.copy(), vec(u, ACCELEROMETER), self.robot
-        still = abs(math.hypot(fx, fy, fz) / robot.parameters.gravity - 1.0) < 0.3
+        x, force_B, robot = self.prior.x.copy(), vec(u, ACCELEROMETER), self.robot
+        still = abs(norm(force_B) / robot.parameters.gravity - 1.0) < 0.3
         if still and not self.under_way:  # In a trot, the force is far from the vertical.
-            roll, pitch = math.atan2(fy, fz), math.atan2(-fx, math.hypot(fy, fz))
-            put_quat(x, ORIENTATION, from_angles(roll, pitch, heading(quat(x, ORIENTATION))))
-        joints = self._legs.measured(signal)
-        soles = (
-            robot.feet(np.concatenate((x[:7], joints[: robot.nu])))[:, 2]
-            - robot.leg_table[:, RADIUS]
-        )
+            put_quat(x, ORIENTATION, tilted(force_B, heading(quat(x, ORIENTATION))))
+        q = np.concatenate((x[:7], self._legs.measured(signal)[: robot.nu]))
+        soles = robot.feet(q)[:, 2] - robot.leg_table[:, RADIUS]
         if self.under_way:  # Two feet may be in the air.
             soles = np.sort(soles)[:2]
         x[2] = x[2] or -soles.mean()

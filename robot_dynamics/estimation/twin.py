@@ -102,7 +102,7 @@ class Twin(Part):
         if not (
             self._sample(signal) if channel == self.trigger.name else self._command(signal, now)
         ):
-            self.health.count(f"dropped {channel}", now, f"dropped a NaN or incomplete {channel}")
+            self.health.drop(channel, now)
 
     def fire(self, now: int) -> Outputs:
         residual = np.full(len(self._model.joint_names), np.nan)

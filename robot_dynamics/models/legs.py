@@ -162,10 +162,8 @@ def _leg(tree: Tree, chain: list[int], named: str, notices: list[str]) -> Leg:
             kind = "a mimic joint" if joint.mimic else joint.kind
             raise InputError(f"{joint.place}: joint '{joint.name}' is {kind}. {_BUILD}", "path")
     indexes = [tree.joint_names.index(joint.name) for joint in joints]
-    q, limits = (
-        np.array((0, 0, 0, 0, 0, 0, 1.0, *[0.0] * len(tree.joints))),
-        robot.position_limits[:, indexes],
-    )
+    q = np.array((0, 0, 0, 0, 0, 0, 1.0, *[0.0] * len(tree.joints)))
+    limits = robot.position_limits[:, indexes]
 
     def axes() -> Array:
         poses = [robot.forward_kinematics(q, joint.child) for joint in joints]
@@ -192,9 +190,8 @@ def _leg(tree: Tree, chain: list[int], named: str, notices: list[str]) -> Leg:
     tip = poses[foot][:3] @ (*center, 1.0)
     row = np.array((*tree.mounted(foot, pose_of(center, (0, 0, 0))), radius, *chain))
     thigh, shin = (knee - hip)[::2], (tip - knee)[::2]
-    if min(np.linalg.norm((thigh, shin), axis=1)) < 0.2 * max(
-        np.linalg.norm((thigh, shin), axis=1)
-    ):
+    lengths = np.linalg.norm((thigh, shin), axis=1)
+    if lengths.min() < 0.2 * lengths.max():
         problem = f"found no foot at a shin's length from joint '{joints[2].name}'"
         fix = "Give the feet collision shapes, or name their links under 'feet'."
         raise InputError(f"{joints[2].place}: {problem}. {fix}", "path")

@@ -58,10 +58,8 @@ class Quadruped(Urdf):
     def __init__(self, **given: Any) -> None:
         super().__init__(**given)
         values = self.parameters
-        self.sensors, self.classes = (
-            ("imu", "joint_states"),
-            ("nonlinear", "hybrid", "underactuated"),
-        )
+        self.sensors = "imu", "joint_states"
+        self.classes = "nonlinear", "hybrid", "underactuated"
         self.defaults = Defaults(("quadruped_mpc", "legs"), "cmd_vel", rviz="urdf")
         if not self.free_body:
             raise InputError("a quadruped floats. Remove this.", "floating")
@@ -78,20 +76,19 @@ class Quadruped(Urdf):
         self.reach = min(straightest, *(far for _, far in spans)) + self._radius
         self.weight = self.tree.axes[1:, at.MASS].sum() * values.gravity
 
-        for height in (
-            [values.standing_height] if values.standing_height else _STANDING * self.reach
-        ):
+        heights = [values.standing_height] if values.standing_height else _STANDING * self.reach
+        for height in heights:
             self.height, self.standing = height, self._pose(height)
             if self.strength[0] > self.weight:
                 break
         self.lying = self._pose(min(max(_LYING * self.reach, 1.05 * self._shortest), self.height))
-        self.center = self.robot.center_of_mass(self._level(self.standing))
+        self.center = self.robot.center_of_mass(self.level(self.standing))
         self.lumped = self._lump()
 
     @property
     def strength(self) -> tuple[float, int]:
         """The vertical force [N] that every standing leg can give, and the joint that limits it."""
-        q, limits = self._level(self.standing), self.robot.effort_limits
+        q, limits = self.level(self.standing), self.robot.effort_limits
         levers = np.abs([self.robot.jacobian(q, leg.foot)[2, 6:] for leg in self.legs])
         for row, leg, J in zip(levers, self.legs, self.foot_jacobians(), strict=True):
             row[leg.joints] = np.abs(J[2])
@@ -107,7 +104,7 @@ class Quadruped(Urdf):
 
     def foot_jacobians(self) -> Array:
         """Return how each standing foot moves with its leg's joints, shape (4, 3, 3)."""
-        q, found = self._level(self.standing), []
+        q, found = self.level(self.standing), []
         for leg, foot in zip(self.legs, self.feet(q), strict=True):
             J = self.robot.jacobian(q, leg.foot)[:, 6:][:, leg.joints]
             lever = foot - self.robot.forward_kinematics(q, leg.foot)[:3, 3]
@@ -130,7 +127,7 @@ class Quadruped(Urdf):
         Its inertia is that with the feet held in place, which is how the leg controller holds them.
         With the joints locked it would be two or three times that in roll, and the MPC would shake.
         """
-        q, c, values = self._level(self.standing), self.center, self.parameters
+        q, c, values = self.level(self.standing), self.center, self.parameters
         feet, turns = self.feet(q), np.zeros((3, self.tree.nv))
         turns[:, :3], turns[:, 3:6] = np.cross(c, np.eye(3)), np.eye(3)
         for leg, foot, J in zip(self.legs, feet, self.foot_jacobians(), strict=True):
@@ -163,10 +160,8 @@ class Quadruped(Urdf):
         force, joint = self.strength
         if force >= _TROTTING * self.weight:
             return ""
-        limit, task = (
-            self.robot.effort_limits[joint],
-            "stand" if force < self.weight / 4 else "trot",
-        )
+        limit = self.robot.effort_limits[joint]
+        task = "stand" if force < self.weight / 4 else "trot"
         return (
             f"the motors are too weak to {task}: with {limit:g} N·m at {self.joint_names[joint]} a"
             f" leg carries {force:.3g} N of the {self.weight:.3g} N that the robot weighs, and"
@@ -181,7 +176,8 @@ class Quadruped(Urdf):
             joints = self.tree.by_joint(blocks.get("joint_position"), usual)
         return super().start({**blocks, "joint_position": joints}, ground)
 
-    def _level(self, joints: Array) -> Array:
+    def level(self, joints: Array) -> Array:
+        """Return the q with these joints, and the base level at the origin."""
         return np.array((0, 0, 0, 0, 0, 0, 1, *joints), dtype=np.float64)
 
     def _pose(self, height: float) -> Array:
@@ -196,7 +192,7 @@ class Quadruped(Urdf):
                 if np.isnan(angles[0]) or height > 0.9 * self.reach:
                     raise self._cannot_stand(name, height)
                 joints[leg.joints] = angles
-            forward = self.robot.center_of_mass(self._level(joints))[0] - middle[0]
+            forward = self.robot.center_of_mass(self.level(joints))[0] - middle[0]
         return joints
 
     def _cannot_stand(self, leg: str, height: float) -> InputError:

@@ -84,7 +84,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 _SCALING = dict.fromkeys(PRESETS["go2"], 1.0) | {"mass": 3.0, "inertia": 5.0, "max_foot_force": 3.0}
 
 
-class QuadrupedParameters(ModelParameters):
+class SrbParameters(ModelParameters):
     """What is left out comes from the preset, or else from a Go2 scaled to the mass."""
 
     preset: Literal["go2", "anymal"] | None = setting(None, "a real robot's figures")
@@ -155,15 +155,13 @@ def _move_feet(before: Array, u: Array, p: Array, x: Array) -> None:
         left = u[feet.TOUCHDOWNS + foot] - before[TIME]
         if left > 1e-7:
             way = sub(vec(u, feet.FOOTHOLDS + 3 * foot), r_W)
-            step = shorten(
-                scale(min(1.0, dt / left), (way[0], way[1], 0.0)), _FOOT_SPEED * unit * dt
-            )
+            step = scale(min(1.0, dt / left), (way[0], way[1], 0.0))
+            step = shorten(step, _FOOT_SPEED * unit * dt)
             top = min(_SWING_HEIGHT * p[STANDING_HEIGHT], lift * (left - dt - 1e-7))
             rise = clamp(p[GROUND] + top - r_W[2], -2.0 * lift * dt, lift * dt)
         else:
-            excess = shorten(
-                scale(1.0 / (p[MASS] * p[GRAVITY]), _ground_force(x, u, p, foot)[1]), 1.0
-            )
+            excess = _ground_force(x, u, p, foot)[1]
+            excess = shorten(scale(1.0 / (p[MASS] * p[GRAVITY]), excess), 1.0)
             step, rise = scale(-_SLIP_SPEED * unit * dt, excess), -2.0 * lift * dt
         put(x, FOOT + 3 * foot, (r_W[0] + step[0], r_W[1] + step[1], max(p[GROUND], r_W[2] + rise)))
         put(x, FOOT_FORCE + 3 * foot, _ground_force(x, u, p, foot)[0])
@@ -172,7 +170,7 @@ def _move_feet(before: Array, u: Array, p: Array, x: Array) -> None:
 class QuadrupedSrb(Model):
     """State: the body's, foot_position, foot_force and time. For the input, see `feet`."""
 
-    Parameters = QuadrupedParameters
+    Parameters = SrbParameters
     formula = "m v' = Σ f - m g e3, J ω' + ω × J ω = Σ r × f"
     classes = ("nonlinear", "hybrid", "underactuated")
     family = "walking"

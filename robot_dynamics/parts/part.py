@@ -55,6 +55,10 @@ class Health:
             when = "" if now is None else f" at t = {now / SECOND:.3f} s"
             self.notices.append(f"{detail or what}{when}")
 
+    def drop(self, channel: str, now: int) -> None:
+        """Count a signal that cannot be used."""
+        self.count(f"dropped {channel}", now, f"dropped a NaN or incomplete {channel}")
+
 
 class Part(ABC):
     """A plant, estimator, controller or recorder, as the drivers see it.

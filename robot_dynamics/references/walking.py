@@ -170,16 +170,8 @@ class Walking(Reference):
 
     def look_ahead(self, dt: float, rows: Array) -> None:
         """Fill `rows`, shape (n, ROW_SIZE), with the reference now and every dt [s] from now."""
-        fill_horizon(
-            self._state.copy(),
-            self._target,
-            self._rates,
-            self._t or 0.0,
-            dt,
-            self._bob,
-            self.plane,
-            rows,
-        )
+        state, t = self._state.copy(), self._t or 0.0
+        fill_horizon(state, self._target, self._rates, t, dt, self._bob, self.plane, rows)
 
     def report(self, now: int, x: Array, p: Array) -> Trajectory:
         body = self.centered(x)
@@ -212,13 +204,8 @@ class Walking(Reference):
             self._t = t
 
     def _obey(self, command: Command) -> float:
-        given = (
-            *(command.linear or (None, None)),
-            command.angular,
-            command.height,
-            command.roll,
-            command.pitch,
-        )
+        linear = command.linear or (None, None)
+        given = *linear, command.angular, command.height, command.roll, command.pitch
         for i, value in enumerate(given):
             self._asked[i] = self._asked[i] if value is None else clamp(value, -_ABSURD, _ABSURD)
         if command.gait:

@@ -32,10 +32,8 @@ class LegLimits:
         self._top_speeds = _TOP_SPEEDS * (h / T, h / T, 1 / T)
         self.gaits = gaits_for(T) | {plain(name): gait for name, gait in settings.gaits.items()}
         for name, gait in settings.gaits.items():
-            flaw = (
-                "'stand' cannot be changed. Choose another name." if plain(name) == "stand" else ""
-            )
-            if flaw := flaw or gait.flaw(T):
+            reserved = "'stand' cannot be changed. Choose another name."
+            if flaw := reserved if plain(name) == "stand" else gait.flaw(T):
                 raise InputError(f"the gait '{name}' makes no sense: {flaw}", "gaits", name)
 
     def share(self, velocity: Array, posture: Array, gait: Gait) -> float:
@@ -86,10 +84,7 @@ class LegLimits:
             if order.gait is not None and (refusal := self.refusal(order.gait)):
                 raise InputError(refusal, *key, "gait")
             posture |= {k: getattr(order, k) for k in posture if getattr(order, k) is not None}
-            lowest, highest = (
-                posture["height"] - self._amplitude,
-                self._highest_hip(**posture),
-            )
+            lowest, highest = posture["height"] - self._amplitude, self._highest_hip(**posture)
             if lowest < low or highest > high:
                 raise InputError(
                     f"the body would be as low as {lowest:.3g} m and a hip as high as {highest:.3g}"

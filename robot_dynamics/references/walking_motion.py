@@ -34,11 +34,8 @@ def step(state: Array, target: Array, rates: Array, dt: float) -> None:
         state[i] += (target[i] - state[i]) * dt / needed
     for i in range(HEIGHT, X):
         state[i] += clamp(target[i] - state[i], -rates[i] * dt, rates[i] * dt)
-    vx, vy, turn = (
-        0.5 * (vx + state[VX]),
-        0.5 * (vy + state[VY]),
-        0.5 * dt * (yaw_rate + state[YAW_RATE]),
-    )
+    vx, vy = 0.5 * (vx + state[VX]), 0.5 * (vy + state[VY])
+    turn = 0.5 * dt * (yaw_rate + state[YAW_RATE])
     c, s = math.cos(state[YAW] + 0.5 * turn), math.sin(state[YAW] + 0.5 * turn)
     state[X] += dt * (c * vx - s * vy)
     state[Y] += dt * (s * vx + c * vy)
@@ -74,11 +71,8 @@ def fill_horizon(
     for k in range(len(rows)):
         row, c, s = rows[k], math.cos(state[YAW]), math.sin(state[YAW])
         phase, ground = bob[1] * (t + k * dt), plane[0] + plane[1] * state[X] + plane[2] * state[Y]
-        row[0], row[1], row[2] = (
-            state[X],
-            state[Y],
-            ground + state[HEIGHT] + bob[0] * math.sin(phase),
-        )
+        row[0], row[1] = state[X], state[Y]
+        row[2] = ground + state[HEIGHT] + bob[0] * math.sin(phase)
         row[3], row[4] = c * state[VX] - s * state[VY], s * state[VX] + c * state[VY]
         row[5] = bob[0] * bob[1] * math.cos(phase) + plane[1] * row[3] + plane[2] * row[4]
         pitch = -math.atan(c * plane[1] + s * plane[2])

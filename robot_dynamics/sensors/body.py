@@ -26,9 +26,9 @@ from robot_dynamics.models.body import Body
 from robot_dynamics.models.model import Model
 from robot_dynamics.sensors.imu import ImuSensor, usable_imu
 from robot_dynamics.sensors.measurement import Measurement, neighbours, slopes
-from robot_dynamics.sensors.odometry import OdometrySensor
+from robot_dynamics.sensors.odometry import OdometrySensor, usable_odometry
 from robot_dynamics.sensors.sensor import MIN_VARIANCE, Truth
-from robot_dynamics.signals import Imu, Mask, Odometry, finite
+from robot_dynamics.signals import Imu, Mask, Odometry
 
 _SPIN_ROWS = 9  # where the angular velocity begins
 _EARTH = 9.81  # [m/s²]
@@ -104,7 +104,7 @@ class BodyOdometryMeasurement(Measurement):
         self._square = np.ix_(self._rows, self._rows)
 
     def usable(self, signal: Odometry) -> bool:
-        return signal.usable() and finite(signal.pose_covariance, signal.twist_covariance)
+        return usable_odometry(signal)
 
     def covariance(self, signal: Odometry) -> Array:
         R = np.zeros((12, 12))

@@ -16,7 +16,7 @@ from robot_dynamics.parts.noise import Noise
 from robot_dynamics.sensors.measurement import Measurement
 from robot_dynamics.sensors.sensor import MIN_VARIANCE, Sensor, SensorSettings, Truth
 from robot_dynamics.settings import NonNegative, setting
-from robot_dynamics.signals import EMPTY, JointState, by_name, finite
+from robot_dynamics.signals import EMPTY, JointState, by_name, finite, is_rotation
 
 STD = 0.01
 
@@ -105,7 +105,7 @@ class CoordinateMeasurement(Measurement):
         values = self.values(signal)
         if values is None or not finite(values, signal.effort):
             return False
-        return all(1e-3 < math.hypot(*values[where]) < 1e3 for where in self._rotations)
+        return all(is_rotation(values[where]) for where in self._rotations)
 
     def covariance(self, signal: JointState) -> Array:
         given = by_name(signal.effort, signal.name, self._part.names)

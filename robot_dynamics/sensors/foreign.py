@@ -6,7 +6,6 @@ needs no angular acceleration. A row whose variance is UNKNOWN_VARIANCE is not m
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,14 @@ import numpy as np
 from robot_dynamics.geometry import rotations
 from robot_dynamics.geometry.rotations import about_z, heading, multiply, quat, rotate, unrotate
 from robot_dynamics.geometry.space import StateSpace
-from robot_dynamics.geometry.vectors import Vec, add, cross, put, sub, vec
+from robot_dynamics.geometry.vectors import add, cross, put, sub, vec
 from robot_dynamics.jit import Array, kernel
 from robot_dynamics.models.free_body import D_ORIENTATION, ORIENTATION, POSITION, VELOCITY
 from robot_dynamics.models.inertial import GYRO_BIAS, READINGS
 from robot_dynamics.sensors.body import differences
-from robot_dynamics.sensors.imu import usable_imu
+from robot_dynamics.sensors.imu import tilted, usable_imu
 from robot_dynamics.sensors.measurement import Measurement
+from robot_dynamics.sensors.odometry import usable_odometry
 from robot_dynamics.signals import UNKNOWN_VARIANCE, Imu, Odometry, finite
 
 _WIDE = np.repeat((300.0, 3.0), 3) ** 2  # of a pose that the first measurement is to decide
@@ -37,12 +37,6 @@ def _odometries(xs: Array, p_BS: Array, out: Array) -> None:
         rotations.put_quat(row, 3, q_WB)
         put(row, 7, sub(unrotate(q_WB, vec(x, VELOCITY)), cross(w_B, arm)))
         put(row, 10, w_B)
-
-
-def tilted(force_B: Vec, yaw: float) -> rotations.Quat:
-    """Return the orientation with this heading [rad] in which a specific force points up."""
-    x, y, z = force_B
-    return rotations.from_angles(math.atan2(y, z), math.atan2(-x, math.hypot(y, z)), yaw)
 
 
 class ForeignOdometry(Measurement):
@@ -74,8 +68,7 @@ class ForeignOdometry(Measurement):
         return out
 
     def usable(self, signal: Odometry) -> bool:
-        sound = signal.usable() and finite(signal.pose_covariance, signal.twist_covariance)
-        return sound and bool(_told(signal).any())
+        return usable_odometry(signal) and bool(_told(signal).any())
 
     def covariance(self, signal: Odometry) -> Array:
         R, told = np.zeros((12, 12)), _told(signal)

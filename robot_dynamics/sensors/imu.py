@@ -12,9 +12,9 @@ from typing import ClassVar
 import numpy as np
 
 from robot_dynamics.errors import InputError
-from robot_dynamics.geometry.rotations import quat, unrotate
+from robot_dynamics.geometry.rotations import Quat, from_angles, quat, unrotate
 from robot_dynamics.geometry.space import StateSpace, plus
-from robot_dynamics.geometry.vectors import add, put, scale, sub, vec
+from robot_dynamics.geometry.vectors import Vec, add, put, scale, sub, vec
 from robot_dynamics.jit import Array, Indices, call, kernel
 from robot_dynamics.models.discrete import DERIVATIVE
 from robot_dynamics.models.free_body import D_SPIN, GRAVITY, ORIENTATION, SPIN, VELOCITY
@@ -105,6 +105,12 @@ class ImuSensor(Sensor):
 def resting_imu(gravity: float) -> Imu:
     """Return what a level IMU at rest reads, with little trust in it."""
     return Imu(0, np.zeros(3), np.array((0.0, 0.0, gravity)), np.eye(3), np.eye(3))
+
+
+def tilted(force_B: Vec, yaw: float) -> Quat:
+    """Return the orientation with this heading [rad] in which a specific force points up."""
+    x, y, z = force_B
+    return from_angles(math.atan2(y, z), math.atan2(-x, math.hypot(y, z)), yaw)
 
 
 def usable_imu(imu: Imu) -> bool:

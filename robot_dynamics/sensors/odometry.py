@@ -123,6 +123,11 @@ def _linearize(
         R[i, i] = max(R[i, i], MIN_VARIANCE)
 
 
+def usable_odometry(signal: Odometry) -> bool:
+    """Tell whether odometry is usable, with its covariances."""
+    return signal.usable() and finite(signal.pose_covariance, signal.twist_covariance)
+
+
 class OdometryObservation(Observation):
     """Uses the angular velocity only if the filter has it as a state."""
 
@@ -132,7 +137,7 @@ class OdometryObservation(Observation):
         self._rows = np.zeros(m), np.zeros((m, space.tangent_size)), np.zeros((m, m))
 
     def usable(self, signal: Odometry) -> bool:
-        return signal.usable() and finite(signal.pose_covariance, signal.twist_covariance)
+        return usable_odometry(signal)
 
     def linearize(self, signal: Odometry, x: Array, u: Array) -> tuple[Array, Array, Array]:
         covariances = signal.pose_covariance, signal.twist_covariance

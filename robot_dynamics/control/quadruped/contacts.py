@@ -88,19 +88,15 @@ class ContactSchedule:
             return np.where(standing, cost * (stance > 0), cost)
 
         swings = [stride.swing for stride in (old, new) if stride.swing]
-        stance, swing = (
-            (old.stance + new.stance) / 2 * bool(old.stance and new.stance),
-            np.mean(swings or 1),
-        )
-        joined = misfit(past + new.ahead, was, stance, float(swing))
+        stance = (old.stance + new.stance) / 2 * bool(old.stance and new.stance)
+        swing = float(np.mean(swings or 1))
+        joined = misfit(past + new.ahead, was, stance, swing)
         if not old.stance:  # From standing, only the first steps count.
             joined = misfit(np.maximum(new.ahead, new.stance), was, new.stance, new.swing)
-        cut = misfit(past, was, old.stance, old.swing) + misfit(
-            new.ahead, new.rows, new.stance, new.swing
-        )
-        costs = (
-            np.where(was == new.rows, joined, cut).sum(axis=2) + _WAITING_COST * moments[:, None]
-        )
+        cut = misfit(past, was, old.stance, old.swing)
+        cut = cut + misfit(new.ahead, new.rows, new.stance, new.swing)
+        costs = np.where(was == new.rows, joined, cut).sum(axis=2)
+        costs += _WAITING_COST * moments[:, None]
         costs += 0.1 * new.rows.all(axis=1) * bool(new.stance)  # Rather step at once than wait.
 
         index, phase = np.unravel_index(np.argmin(costs), costs.shape)

@@ -119,7 +119,7 @@ class Legs(Controller):
         elif (values := port.read(signal)) is not None and finite(values):
             self._plan[port.inputs], self._heard = values, now / SECOND
         else:
-            self.health.count(f"dropped {channel}", now, f"dropped a NaN or incomplete {channel}")
+            self.health.drop(channel, now)
 
     def fire(self, now: int) -> Outputs:
         outputs = super().fire(now)
@@ -178,9 +178,7 @@ class Legs(Controller):
         model, T = self.model, self._time_unit
         if self._moves is None:
             joints = x[BODY_SIZE : BODY_SIZE + model.nu].copy()
-            now, standing = (
-                model.feet(np.array((0, 0, 0, 0, 0, 0, 1, *q))) for q in (joints, model.standing)
-            )
+            now, standing = (model.feet(model.level(q)) for q in (joints, model.standing))
             lack = np.linalg.norm(now - standing, axis=1).max() / model.height
             if self._up or (now - standing)[:, 2].mean() < 0.3 * model.height:  # It is on its feet.
                 self._moves = [(t, t + _RISING * T * max(lack, 0.1), joints, model.standing, 1.0)]
