@@ -19,7 +19,7 @@ from robot_dynamics.control.controller import Controller, ControllerSettings
 from robot_dynamics.errors import InputError, choices
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import Channel
+from robot_dynamics.parts.part import TIMEOUT_PERIODS, Channel
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.settings import setting
 from robot_dynamics.signals import SECOND, finite
@@ -76,7 +76,7 @@ class Barrier(Controller):
 
     def expect(self, desired: Channel) -> None:
         self.inputs = (self.trigger, desired)
-        self._patience = max(self.model.command_timeout, 2.4 * desired.period / SECOND)
+        self._patience = max(self.model.command_timeout, TIMEOUT_PERIODS * desired.period / SECOND)
 
     def prepare(self) -> None:
         super().prepare()

@@ -22,6 +22,8 @@ CONTACT_FORCES = "ground_truth/contact_forces"
 REFERENCE, STATE_REFERENCE = "reference", "reference/state"
 PREDICTION = "predicted_path"
 
+TIMEOUT_PERIODS = 2.4  # of silence that count as a timeout, so that one lost command does not
+
 
 @dataclass(frozen=True)
 class Channel:

@@ -15,14 +15,12 @@ from robot_dynamics.errors import (
 )
 from robot_dynamics.estimation.estimator import Estimator, timing
 from robot_dynamics.estimation.twin import Twin
-from robot_dynamics.parts.part import Channel, Outsider, Part
+from robot_dynamics.parts.part import TIMEOUT_PERIODS, Channel, Outsider, Part
 from robot_dynamics.scenario.blocks import building, split_type
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.sensors.reports import estimate_channel
 from robot_dynamics.settings import Settings, validate
 from robot_dynamics.signals import SECOND
-
-_MISSED = 2.4  # Periods of silence that count as a timeout, so that one lost command does not.
 
 
 def add_followers(robot: Robot, estimator: str, given: Mapping[str, Any]) -> None:
@@ -96,7 +94,9 @@ def _divert_commands(robot: Robot, filter_type: str) -> Channel:
 def _share_command_timeout(robot: Robot) -> None:
     """Its default depends on the controller's rate, and all that predict the plant must know it."""
     plant, command = robot.plant, robot.channels.get(robot.model.ports[0].name)
-    usual = max(robot.model.command_timeout, _MISSED * command.period / SECOND if command else 0.0)
+    usual = max(
+        robot.model.command_timeout, TIMEOUT_PERIODS * command.period / SECOND if command else 0.0
+    )
     timeout = plant.settings.command_timeout or usual
     plant.settings = plant.settings.model_copy(update={"command_timeout": timeout})
     for part in robot.followers:

@@ -13,7 +13,7 @@ from robot_dynamics.analysis.evidence.quantities import Quantity, odometry, quan
 from robot_dynamics.analysis.evidence.smoothing import smoothed
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.quadrotor import AIRBORNE
-from robot_dynamics.parts.part import ODOMETRY_ESTIMATE
+from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, TIMEOUT_PERIODS
 from robot_dynamics.recording.series import INPUT, STATE, Recording, Series, Topic
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.signals import Array, JointState
@@ -97,7 +97,7 @@ def evidence(robot: Robot, recording: Recording) -> Evidence:
     lost = (pauses > _HOLE * max(period, pacer.period)) & (heard < 0.5 * pauses / pacer.period)
     spans = _without(np.array([(first, last)]), times[lost], (times + pauses)[lost])
 
-    timeout = max(settings.command_timeout or model.command_timeout, 2.4 * period)
+    timeout = max(settings.command_timeout or model.command_timeout, TIMEOUT_PERIODS * period)
     timeout = np.inf if uncommanded else timeout
     stale, timeouts = np.flatnonzero(pauses > timeout), np.zeros(len(times), dtype=bool)
     if len(stale):

@@ -20,7 +20,7 @@ from robot_dynamics.estimation.ekf import Ekf
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.leg_odometry import LeggedKalman
 from robot_dynamics.estimation.settings import EkfSettings
-from robot_dynamics.parts.part import Channel, Outputs
+from robot_dynamics.parts.part import TIMEOUT_PERIODS, Channel, Outputs
 from robot_dynamics.recording.series import FIELDS, INPUT, STATE, Recording, Series
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.sensors.coordinates import STD
@@ -160,7 +160,9 @@ class Feed:
         heard = {ekf.process.observations[name]: own for name, own in found.items()}
         ekf.run(ekf.process, _Listening(ekf.process.kalman, heard, smooth), self.sensors)
         pace = self.series[INPUT].period if INPUT in self.series else 0.0
-        ekf.command_timeout = max(self._robot.plant.settings.command_timeout or 0.0, 2.4 * pace)
+        ekf.command_timeout = max(
+            self._robot.plant.settings.command_timeout or 0.0, TIMEOUT_PERIODS * pace
+        )
         ekf.reset()
         wanted, fired = {channel.name for channel in ekf.inputs}, -1
         with np.errstate(all="ignore"):
