@@ -6,6 +6,7 @@ Stamps are integer nanoseconds of simulated time. Whoever receives a signal must
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -38,9 +39,9 @@ def plausible(values: Array) -> bool:
     return math.hypot(*values.tolist()) < 1e6
 
 
-def is_rotation(quaternion: Array) -> bool:
+def is_rotation(quaternion: Iterable[float]) -> bool:
     """Tell whether a quaternion can be normalised."""
-    return 1e-3 < math.hypot(*quaternion.tolist()) < 1e3
+    return 1e-3 < math.hypot(*quaternion) < 1e3
 
 
 def by_name(values: Array, given: tuple[str, ...], wanted: tuple[str, ...]) -> Array | None:
@@ -77,7 +78,8 @@ class Odometry(Signal):
 
     def usable(self) -> bool:
         """Tell whether pose and twist are finite, with a quaternion that can be normalised."""
-        return finite(self.pose, self.twist) and is_rotation(self.pose[3:])
+        pose = self.pose.tolist()
+        return math.isfinite(sum(pose, sum(self.twist.tolist()))) and is_rotation(pose[3:])
 
 
 @dataclass(slots=True)

@@ -183,14 +183,16 @@ class Controller(Part):
         if self._estimate and (x := self.state_in(self._estimate, now)) is not None:
             self._informed = self._stamp
             self._take(self.command(self._stamp / SECOND, x))
-        ports = zip(self.outputs, model.ports, strict=False)  # A filter may have renamed them.
-        outputs = [(c.name, port.write(self._stamp, self._u[port.inputs])) for c, port in ports]
+        outputs: Outputs = []
+        for channel, port in zip(self.outputs, model.ports, strict=False):
+            signal = port.write(self._stamp, self._u[port.inputs])
+            outputs.append((channel.name, signal))  # A filter may have renamed the port's channel.
         if self._has_pids and isinstance(command := outputs[0][1], JointState):
             command.position, command.velocity = self._targets
         return outputs
 
     def _take(self, command: Any) -> None:
-        if not (self._has_pids and isinstance(command, (dict, Mapping))):
+        if not (self._has_pids and isinstance(command, (dict, Mapping))):  # dict is quick.
             self._u, self._targets = self._inputs(command), (EMPTY, EMPTY)
             return
         given = {"position": EMPTY, "velocity": EMPTY, "effort": EMPTY}

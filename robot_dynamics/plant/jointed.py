@@ -39,6 +39,14 @@ def _command(targets: Array, driven: Indices, drives: Array, u: Array) -> None:
         drive[FEED_FORWARD], drive[actuators.BRAKE], u[motor] = effort, 0.0, effort
 
 
+@kernel
+def _efforts(drives: Array, x: Array, dt: float, out: Array) -> None:
+    for i in range(len(out)):
+        drive, speed = drives[i], x[len(x) - len(out) + i]  # The joints' speeds end the state.
+        braking = drive[actuators.BRAKE] * speed
+        out[i] = drive[actuators.TORQUE] - braking + drive[actuators.GOVERNOR] / dt
+
+
 class JointedPhysics(Physics):
     """`world` holds what a step remembers beyond the state: the PIDs, and the last impulses."""
 
@@ -83,10 +91,11 @@ class JointedPhysics(Physics):
         return found
 
     def read(self, port: Port, signal: Any) -> Array | None:
-        arrays = signal.effort, signal.position, signal.velocity
-        if signal.name == self._motors and set(map(len, arrays)) == {len(self._motors)}:
-            targets = np.array(arrays)  # A whole command, in order, needs no matching.
-            return targets if finite(targets) else None
+        effort, position, velocity = signal.effort, signal.position, signal.velocity
+        whole = len(self._motors) == len(effort) == len(position) == len(velocity)
+        if whole and signal.name == self._motors:  # There are no names to match.
+            targets = np.concatenate((effort, position, velocity))
+            return targets.reshape(3, len(effort)) if finite(targets) else None
         assert port.targets
         return None if (found := port.targets(signal)) is None else found.copy()
 
@@ -122,9 +131,9 @@ class JointedPhysics(Physics):
 
     def efforts(self) -> Array:
         """Return what each joint's motor gave in the latest step."""
-        drives = self.world.drives
-        braking = drives[:, actuators.BRAKE] * self.x[self.model.space.slices["joint_velocity"]]
-        return drives[:, actuators.TORQUE] - braking + drives[:, actuators.GOVERNOR] / self.dt
+        efforts = np.empty(len(self.world.drives))
+        _efforts(self.world.drives, self.x, self.dt, efforts)
+        return efforts
 
     def delivered(self) -> Array:
         """Return the impulse that each joint's motor has given since time zero."""

@@ -192,7 +192,8 @@ class Plant(Clock):
                 fault = "NaN, misnamed or incomplete" if port.targets else "NaN or incomplete"
                 self.health.count(f"dropped {channel}", now, f"dropped a {fault} {channel}")
                 return
-            tick += self._whole_ticks(physics.model.parameters.command_delay)
+            if delay := physics.model.parameters.command_delay:
+                tick += self._whole_ticks(delay)
             physics.at(tick, partial(self._apply, port, values))
         elif channel != "push":
             self._reference.receive(channel, signal, now, self.health)
@@ -210,7 +211,7 @@ class Plant(Clock):
                 stream.waiting.append(stream.sample(now))
             if stream.waiting and stream.waiting[0].stamp + stream.delay == now:
                 signal = stream.waiting.popleft()
-                if stream.releases(now):
+                if not stream.dropout or stream.releases(now):
                     outputs.append((stream.name, signal))
         return outputs
 

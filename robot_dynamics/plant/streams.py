@@ -36,7 +36,7 @@ class Stream:
         self.name, self.period, self.delay = channel.name, channel.period, channel.delay
         self.sample = sample
         self.waiting: deque[Signal] = deque()
-        self._dropout = dropout
+        self.dropout = dropout
         self._threshold = NormalDist().inv_cdf(dropout) if 0 < dropout < 1 else float("inf")
         self._luck = Noise(seed, f"{channel.name} dropout", 1)
 
@@ -45,4 +45,4 @@ class Stream:
         stamp = now - self.delay
         if stamp % self.period or stamp < 0:
             return False
-        return not (self._dropout and self._luck.row(stamp // self.period)[0] < self._threshold)
+        return not (self.dropout and self._luck.row(stamp // self.period)[0] < self._threshold)
