@@ -167,8 +167,7 @@ def _transpose(_: Any, source: Any, target: Any, start: Any, to: Any) -> Any:
             builder.store(values, row, align=8)
         return context.get_dummy_value()
 
-    corner = types.UniTuple(types.int64, 2)
-    return types.void(source, target, corner, corner), generate
+    return types.void(source, target, start, to), generate
 
 
 def _release(_: Any, array: Any) -> Any:

@@ -7,7 +7,7 @@ import pytest
 from urdf_text import DT, world_of
 
 from robot_dynamics.multibody import actuators
-from robot_dynamics.multibody.ground import Ground
+from robot_dynamics.multibody.contact.ground import Ground
 
 mujoco = pytest.importorskip("mujoco")
 

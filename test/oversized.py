@@ -14,8 +14,8 @@ from rosbags import rosbag1
 from rosbags.typesys import Stores, get_typestore
 from urdf_text import chain, joint, link
 
+from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.tree import Tree
-from robot_dynamics.multibody.urdf import read_urdf
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.readers.bag_files import ENDING
 from robot_dynamics.recording.readers.unpacking import zstd

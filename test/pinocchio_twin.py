@@ -5,7 +5,7 @@ import tempfile
 import numpy as np
 import pytest
 
-from robot_dynamics.multibody.urdf import read_urdf
+from robot_dynamics.multibody.reading.urdf import read_urdf
 
 pin = pytest.importorskip("pinocchio")
 

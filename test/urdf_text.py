@@ -3,8 +3,8 @@
 import numpy as np
 
 from robot_dynamics.multibody import actuators
+from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.tree import Tree
-from robot_dynamics.multibody.urdf import read_urdf
 from robot_dynamics.multibody.world import World, at_rest
 
 DT = 1e-3

@@ -16,7 +16,7 @@ from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.models.urdf_parameters import JOINT_COLUMNS
 from robot_dynamics.multibody import actuators, step
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.collision import CONTACT_SIZE
+from robot_dynamics.multibody.contact.collision import CONTACT_SIZE
 from robot_dynamics.multibody.world import MAX_CONTACTS, split
 from robot_dynamics.plant.jointed import JointedPhysics
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 
 from robot_dynamics.errors import InputError
 from robot_dynamics.multibody import doubts
-from robot_dynamics.multibody.description import Description, Joint
+from robot_dynamics.multibody.reading.description import Description, Joint
+from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.tree import Tree
-from robot_dynamics.multibody.urdf import read_urdf
 
 _HEADINGS = (
     "link",

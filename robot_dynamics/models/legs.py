@@ -18,8 +18,8 @@ from robot_dynamics.geometry.rotations import wrap
 from robot_dynamics.jit import Array
 from robot_dynamics.models.feet import FEET, FORWARD, LEFT
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.description import Geometry, Joint
-from robot_dynamics.multibody.hulls import Hull, mesh_hull
+from robot_dynamics.multibody.contact.hulls import Hull, mesh_hull
+from robot_dynamics.multibody.reading.description import Geometry, Joint
 from robot_dynamics.multibody.robot import Robot
 from robot_dynamics.multibody.tree import Tree
 

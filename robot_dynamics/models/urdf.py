@@ -28,7 +28,7 @@ from robot_dynamics.models.urdf_looks import Looks
 from robot_dynamics.models.urdf_parameters import UrdfParameters, gains, tree_of
 from robot_dynamics.multibody import doubts, motion, outline, world
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.ground import Ground
+from robot_dynamics.multibody.contact.ground import Ground
 from robot_dynamics.multibody.robot import Robot
 
 # For each stage of RK4: how far along the last stage's slope it lies, and its weight.

@@ -12,7 +12,7 @@ import numpy as np
 
 from robot_dynamics.errors import InputError, choices
 from robot_dynamics.files.xml_file import parse_xml
-from robot_dynamics.multibody.description import Description, Geometry
+from robot_dynamics.multibody.reading.description import Description, Geometry
 from robot_dynamics.signals import Array
 
 _SHORTEST = 1e-6  # [m]

@@ -9,8 +9,8 @@ import numpy as np
 from robot_dynamics.geometry import shapes
 from robot_dynamics.geometry.poses import flat_pose
 from robot_dynamics.geometry.shapes import Color, Shape
-from robot_dynamics.multibody.description import Geometry
 from robot_dynamics.multibody.outline import rods
+from robot_dynamics.multibody.reading.description import Geometry
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.signals import Array
 

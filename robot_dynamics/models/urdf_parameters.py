@@ -13,8 +13,8 @@ from robot_dynamics.models.model import ModelParameters
 from robot_dynamics.models.urdf_changes import add_payloads, matched, set_lengths, set_masses
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.doubts import require_regular
+from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.tree import Tree
-from robot_dynamics.multibody.urdf import read_urdf
 from robot_dynamics.settings import setting
 
 MAX_JOINTS = 200

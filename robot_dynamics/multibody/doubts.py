@@ -12,7 +12,7 @@ from robot_dynamics.errors import InputError
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.batches import singly
 from robot_dynamics.multibody.crba import crba
-from robot_dynamics.multibody.description import Description, Joint, Link
+from robot_dynamics.multibody.reading.description import Description, Joint, Link
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.signals import EMPTY
 

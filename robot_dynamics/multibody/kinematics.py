@@ -57,10 +57,8 @@ def _place_axis(tree: Array, i: int, q: Array, work: Array) -> None:
             put_spatial(work[i + 3 + k], S, (direction, cross(p, direction)))
     if kind >= at.FREE:
         return
-    parent, position = (
-        work[int(axis[at.PARENT])],
-        ratio * q[dof + int(tree[at.FLOATING])] + axis[at.OFFSET],
-    )
+    parent = work[int(axis[at.PARENT])]
+    position = ratio * q[dof + int(tree[at.FLOATING])] + axis[at.OFFSET]
     R_WP = axes(parent, R)
     x, y, z = compose(R_WP, axes(axis, at.FRAME))
     p, direction = add(vec(parent, P), turn(R_WP, vec(axis, at.ORIGIN))), scale(ratio, z)

@@ -9,10 +9,10 @@ from robot_dynamics.geometry.vectors import clamp, dot, norm, scale, sub, vec
 from robot_dynamics.jit import Array, kernel
 from robot_dynamics.lanes import release, scratch
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody import solids
-from robot_dynamics.multibody.description import Geometry
+from robot_dynamics.multibody.contact import solids
+from robot_dynamics.multibody.contact.solids import HALF_LENGTH, RADIUS
 from robot_dynamics.multibody.kinematics import frame, place
-from robot_dynamics.multibody.solids import HALF_LENGTH, RADIUS
+from robot_dynamics.multibody.reading.description import Geometry
 from robot_dynamics.multibody.spatial import at_point, spatial, step_along
 from robot_dynamics.multibody.tree import Tree
 

@@ -17,9 +17,9 @@ from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.aba import aba
 from robot_dynamics.multibody.batches import Algorithm, in_lanes, singly
 from robot_dynamics.multibody.crba import cholesky, crba
+from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.rnea import rnea
 from robot_dynamics.multibody.tree import Tree, row_of
-from robot_dynamics.multibody.urdf import read_urdf
 from robot_dynamics.settings import show
 from robot_dynamics.signals import EMPTY, Array
 

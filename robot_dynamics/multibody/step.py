@@ -5,11 +5,12 @@ from __future__ import annotations
 from robot_dynamics.geometry.vectors import cross, put, vec
 from robot_dynamics.jit import Array, inline, kernel, routine
 from robot_dynamics.lanes import release, scratch, table
-from robot_dynamics.multibody import collision, crba, impacts, kinematics, motion, rnea
+from robot_dynamics.multibody import crba, kinematics, motion, rnea
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.actuators import BRAKE, DELIVERED, GOVERNOR, actuate
-from robot_dynamics.multibody.collision import FORCE, KEY, SECOND
-from robot_dynamics.multibody.impacts import MOVING, NEW, OLD
+from robot_dynamics.multibody.contact import collision, impacts
+from robot_dynamics.multibody.contact.collision import FORCE, KEY, SECOND
+from robot_dynamics.multibody.contact.impacts import MOVING, NEW, OLD
 from robot_dynamics.multibody.spatial import step_along
 
 # `settings`: the step [s]; the contacts' friction and restitution; whether a step that nothing

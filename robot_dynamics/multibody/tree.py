@@ -15,7 +15,7 @@ import numpy as np
 from robot_dynamics.errors import InputError, choices
 from robot_dynamics.geometry.poses import along, flat_pose
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.description import Description, Joint, Mimic
+from robot_dynamics.multibody.reading.description import Description, Joint, Mimic
 from robot_dynamics.settings import show
 from robot_dynamics.signals import Array, Mask
 

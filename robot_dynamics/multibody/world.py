@@ -9,9 +9,10 @@ import numpy as np
 from robot_dynamics.errors import RunError
 from robot_dynamics.geometry.rotations import quat, unrotate
 from robot_dynamics.geometry.vectors import vec
-from robot_dynamics.multibody import actuators, collision, solids, step
+from robot_dynamics.multibody import actuators, step
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.ground import CENTER, HALF, NO_GROUND, Ground
+from robot_dynamics.multibody.contact import collision, solids
+from robot_dynamics.multibody.contact.ground import CENTER, HALF, NO_GROUND, Ground
 from robot_dynamics.multibody.motion import BODY
 from robot_dynamics.multibody.robot import Robot
 from robot_dynamics.multibody.tree import Tree

@@ -13,7 +13,7 @@ from robot_dynamics.geometry.rotations import quat, rotate
 from robot_dynamics.geometry.vectors import vec
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
-from robot_dynamics.multibody.ground import Ground
+from robot_dynamics.multibody.contact.ground import Ground
 from robot_dynamics.parts.part import Channel, Health
 from robot_dynamics.signals import EMPTY, SECOND, Mask, Trajectory
 

@@ -16,7 +16,7 @@ from robot_dynamics.models.free_body import BODY_SIZE, ORIENTATION
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.quadruped import Quadruped, as_rigid_body
 from robot_dynamics.models.quadruped_srb import QuadrupedSrb
-from robot_dynamics.multibody.ground import Ground
+from robot_dynamics.multibody.contact.ground import Ground
 from robot_dynamics.parts.part import Channel, Health
 from robot_dynamics.references.gaits import Gait
 from robot_dynamics.references.reference import FRAME, Reference

@@ -13,8 +13,8 @@ from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.latency import Announcer
 from robot_dynamics.ros.lockstep import WINDOW, Rewound, Script
 from robot_dynamics.ros.node import HEARTBEAT, PartNode
+from robot_dynamics.ros.presence import Presence
 from robot_dynamics.ros.real_time import RealTime
-from robot_dynamics.ros.rivals import Presence
 from robot_dynamics.sensors.reports import estimate_channel
 from robot_dynamics.signals import SECOND, JointState
 from robot_dynamics.simulation.shifts import Shifter

@@ -6,9 +6,9 @@ import time
 from typing import NoReturn
 
 from robot_dynamics.parts.timekeeper import Timekeeper
-from robot_dynamics.ros.external import Switch
 from robot_dynamics.ros.lockstep import Rewound, Script
 from robot_dynamics.ros.node import PartNode
+from robot_dynamics.ros.switch import Switch
 
 _NAP = 0.02  # [s]
 _LOOKS = 4  # in a row that bring no signal, before a nap. Each may have brought a node's status.

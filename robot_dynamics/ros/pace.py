@@ -8,9 +8,7 @@ from collections.abc import Callable
 from robot_dynamics.signals import SECOND
 
 _FAR_BEHIND = SECOND // 10
-_MOST_DEBT = (
-    3 * SECOND
-)  # Any more is written off, so that a slow spell is not raced after for long.
+_MOST_DEBT = 3 * SECOND  # More is written off, so that a slow spell is not raced after for long.
 _REPAYMENT = 6  # One part in this many of each step repays the debt, so time runs 20% fast.
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from robot_dynamics.models.model import Model
-from robot_dynamics.multibody.ground import Ground
+from robot_dynamics.multibody.contact.ground import Ground
 from robot_dynamics.recording.series import Progress, silent
 from robot_dynamics.view.camera import Camera
 from robot_dynamics.view.framing import viewpoint

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from robot_dynamics.geometry.shapes import Shape
-from robot_dynamics.multibody.mesh_file import Piece, read_mesh
+from robot_dynamics.multibody.reading.mesh_file import Piece, read_mesh
 
 
 @functools.lru_cache(maxsize=1000)

@@ -6,7 +6,7 @@ from typing import Any
 
 from robot_dynamics.geometry.poses import flat_pose
 from robot_dynamics.geometry.shapes import Color, Shape
-from robot_dynamics.multibody.ground import Ground
+from robot_dynamics.multibody.contact.ground import Ground
 from robot_dynamics.recording.sheet import Sheet
 from robot_dynamics.view.robot_scene import LINE, in_space
 

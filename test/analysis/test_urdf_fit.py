@@ -15,8 +15,8 @@ import robot_dynamics as rd
 from robot_dynamics.analysis.regression.identify import identify_urdf
 from robot_dynamics.analysis.regression.regressor import Regressor, pseudo_inertia
 from robot_dynamics.errors import InputError
+from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.tree import Tree
-from robot_dynamics.multibody.urdf import read_urdf
 from robot_dynamics.recording.series import INPUT, Series, Topic
 from robot_dynamics.signals import JointState
 

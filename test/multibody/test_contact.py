@@ -8,8 +8,9 @@ from helpers import ROBOTS, public_data
 from urdf_text import DT, joint, link, origin, run, world_of, write
 
 from robot_dynamics.geometry.poses import flat_pose, pose_of
-from robot_dynamics.multibody import actuators, collision, layout, solids
-from robot_dynamics.multibody.ground import Ground
+from robot_dynamics.multibody import actuators, layout
+from robot_dynamics.multibody.contact import collision, solids
+from robot_dynamics.multibody.contact.ground import Ground
 from robot_dynamics.multibody.robot import Robot
 from robot_dynamics.multibody.world import split
 

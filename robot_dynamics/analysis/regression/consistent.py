@@ -19,7 +19,7 @@ from robot_dynamics.analysis.regression.regressor import (
     inertial_values,
     pseudo_inertia,
 )
-from robot_dynamics.multibody.description import Link
+from robot_dynamics.multibody.reading.description import Link
 from robot_dynamics.signals import Array
 
 _TRUST = 4.0  # The divergence's weight: a link is taken to be right to within about half.

@@ -18,7 +18,7 @@ from robot_dynamics.analysis.regression.regressor import Regressor
 from robot_dynamics.analysis.regression.writing import fitted_files, link_of
 from robot_dynamics.errors import InputError
 from robot_dynamics.models.urdf import Urdf
-from robot_dynamics.multibody.urdf import read_urdf
+from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.recording.series import Progress, Recording, silent
 from robot_dynamics.scenario.stack import Robot
 

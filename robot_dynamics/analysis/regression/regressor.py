@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.description import Link
+from robot_dynamics.multibody.reading.description import Link
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.signals import Array
 

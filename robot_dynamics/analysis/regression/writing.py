@@ -14,10 +14,10 @@ from robot_dynamics.files.text import read_text
 from robot_dynamics.files.xml_file import MAX_BYTES, parse_xml
 from robot_dynamics.files.yaml_file import dump_yaml
 from robot_dynamics.models.urdf import Urdf
-from robot_dynamics.multibody import xacro_file
-from robot_dynamics.multibody.description import Link
-from robot_dynamics.multibody.elements import Element
-from robot_dynamics.multibody.packages import find_package, resolve
+from robot_dynamics.multibody.reading import xacro_file
+from robot_dynamics.multibody.reading.description import Link
+from robot_dynamics.multibody.reading.elements import Element
+from robot_dynamics.multibody.reading.packages import find_package, resolve
 from robot_dynamics.scenario.source import SAVED
 from robot_dynamics.signals import Array
 

@@ -20,7 +20,7 @@ from robot_dynamics import registry
 from robot_dynamics.errors import InputError
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.urdf import Urdf
-from robot_dynamics.multibody.urdf import read_urdf
+from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.scenario.source import Source
 from robot_dynamics.settings import plain
 

@@ -6,7 +6,7 @@ import math
 
 from robot_dynamics.geometry.vectors import Vec, clamp, dot, norm, scale, sub, vec
 from robot_dynamics.jit import Array, inline, routine
-from robot_dynamics.multibody.solids import (
+from robot_dynamics.multibody.contact.solids import (
     CYLINDER,
     FIRST,
     HALF_LENGTH,

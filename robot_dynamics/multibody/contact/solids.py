@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.description import Geometry, Link
-from robot_dynamics.multibody.hulls import Hull, box_hull, mesh_hull
+from robot_dynamics.multibody.contact.hulls import Hull, box_hull, mesh_hull
+from robot_dynamics.multibody.reading.description import Geometry, Link
 from robot_dynamics.multibody.tree import Tree
 
 # A solid's row starts as a link's does. BOUND is the radius of a ball around it, LINK its link's
@@ -46,6 +46,7 @@ class Solids:
             self.links += [link.name] if shapes else []
             for shape, hull in shapes:
                 T_LG, radius, length = shape.T_LG.copy(), 0.5 * shape.size[0], shape.size[2]
+                span = 0, 0, 0
                 if hull:
                     middle = 0.5 * (hull.vertices.min(axis=0) + hull.vertices.max(axis=0))
                     T_LG[:3, 3] += T_LG[:3, :3] @ middle
@@ -56,12 +57,9 @@ class Solids:
                     points += [np.pad(vertices, ((0, 0), (0, 1))), planes]
                     count += len(vertices) + len(planes)
                 elif shape.kind == "cylinder":
-                    own, span = (
-                        (CYLINDER, radius, length / 2, np.hypot(radius, length / 2)),
-                        (0, 0, 0),
-                    )
+                    own = CYLINDER, radius, length / 2, np.hypot(radius, length / 2)
                 else:
-                    own, span = (ROUND, radius, length / 2 - radius, length / 2), (0, 0, 0)
+                    own = ROUND, radius, length / 2 - radius, length / 2
                 rows.append((*tree.mounted(link.name, T_LG), *own, len(self.links) - 1, *span))
         self.table, self.points = np.array(rows).reshape(-1, SOLID_SIZE), np.vstack(points)
         if missing := self._missing:

@@ -7,9 +7,9 @@ import math
 from robot_dynamics.geometry.vectors import put, scale, vec
 from robot_dynamics.jit import Array, inline, routine
 from robot_dynamics.lanes import release, scratch, table
-from robot_dynamics.multibody import collision, constraints, solver
 from robot_dynamics.multibody.actuators import DRIVE_SIZE, STICTION
-from robot_dynamics.multibody.solver import (
+from robot_dynamics.multibody.contact import collision, constraints, solver
+from robot_dynamics.multibody.contact.solver import (
     BEFORE,
     FREE,
     FRICTION,

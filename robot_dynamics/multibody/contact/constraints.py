@@ -6,11 +6,10 @@ import math
 
 from robot_dynamics.geometry.vectors import Vec, add, clamp, cross, norm, put, scale, vec
 from robot_dynamics.jit import Array, inline, routine
-from robot_dynamics.multibody import collision
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.actuators import GOVERNOR, STICTION, STOP, TORQUE
-from robot_dynamics.multibody.layout import P, S, axes_in, dofs_in
-from robot_dynamics.multibody.solver import (
+from robot_dynamics.multibody.contact import collision
+from robot_dynamics.multibody.contact.solver import (
     BEFORE,
     FREE,
     FRICTION,
@@ -22,6 +21,7 @@ from robot_dynamics.multibody.solver import (
     TARGET,
     whiten,
 )
+from robot_dynamics.multibody.layout import P, S, axes_in, dofs_in
 from robot_dynamics.multibody.spatial import Axes, at_point, spatial, step_along, unturn
 
 # [rad/s] that an impact elsewhere may add to a joint's speed without its end stop being missed.

@@ -18,8 +18,8 @@ from robot_dynamics.errors import InputError, choices
 from robot_dynamics.files.text import read_text
 from robot_dynamics.files.xml_file import MAX_BYTES, Node, parse_xml
 from robot_dynamics.geometry.shapes import Color
-from robot_dynamics.multibody import xacro_file
-from robot_dynamics.multibody.description import (
+from robot_dynamics.multibody.reading import xacro_file
+from robot_dynamics.multibody.reading.description import (
     JOINT_KINDS,
     Description,
     Geometry,
@@ -27,8 +27,8 @@ from robot_dynamics.multibody.description import (
     Link,
     Mimic,
 )
-from robot_dynamics.multibody.elements import LARGEST, Element
-from robot_dynamics.multibody.packages import resolve
+from robot_dynamics.multibody.reading.elements import LARGEST, Element
+from robot_dynamics.multibody.reading.packages import resolve
 from robot_dynamics.settings import show
 
 MAX_LINKS = 25_000

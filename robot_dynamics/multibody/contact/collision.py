@@ -11,16 +11,16 @@ import math
 from robot_dynamics.geometry.vectors import Vec, add, dot, norm, put, scale, sub, vec
 from robot_dynamics.jit import Array, inline, routine
 from robot_dynamics.lanes import release, scratch
-from robot_dynamics.multibody.features import (
+from robot_dynamics.multibody.contact.features import (
     feature,
     feature_count,
     nearest_between,
     nearest_on_line,
 )
-from robot_dynamics.multibody.ground import CENTER, FRAME, HALF
+from robot_dynamics.multibody.contact.ground import CENTER, FRAME, HALF
+from robot_dynamics.multibody.contact.solids import BOUND, CYLINDER, HALF_LENGTH, HULL, KIND, RADIUS
 from robot_dynamics.multibody.kinematics import frame
 from robot_dynamics.multibody.layout import CARRIER, P, V
-from robot_dynamics.multibody.solids import BOUND, CYLINDER, HALF_LENGTH, HULL, KIND, RADIUS
 from robot_dynamics.multibody.spatial import Axes, at_point, axes, spatial, step_along, turn, unturn
 
 # A contact. KEY names it from step to step. NORMAL points into the solid FIRST and out of SECOND,

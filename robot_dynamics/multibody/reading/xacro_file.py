@@ -14,8 +14,8 @@ from xml.etree.ElementTree import tostring
 
 from robot_dynamics.errors import InputError, choices
 from robot_dynamics.files.xml_file import MAX_BYTES, Node, parse_xml, read_xml
-from robot_dynamics.multibody import xacro_limits as limits
-from robot_dynamics.multibody.packages import find_package
+from robot_dynamics.multibody.reading import xacro_limits as limits
+from robot_dynamics.multibody.reading.packages import find_package
 
 _PLACE = "robot_dynamics_place"  # The attribute that takes an element's place through xacro.
 _STEPS_A_FILE = 10

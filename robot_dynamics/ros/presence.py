@@ -1,4 +1,4 @@
-"""What a plant does about other plants: on its own topics, and on /clock."""
+"""A plant among others: it publishes the time, and looks for a rival on its topics or /clock."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robot_dynamics.multibody.mesh_file import read_mesh
+from robot_dynamics.multibody.reading.mesh_file import read_mesh
 from robot_dynamics.signals import Array
 
 MAX_VERTICES = 64

@@ -1,0 +1,1 @@
+"""From a URDF or xacro file, and its meshes, to a description."""
