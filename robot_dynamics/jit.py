@@ -141,6 +141,8 @@ class _Cache(NullCache):  # type: ignore[misc]
     different signatures, after which one of them is given the other's machine code.
     """
 
+    missed = False  # Whether this process has looked for any function in vain.
+
     def __init__(self, function: Callable[..., Any], allocates: bool = False) -> None:
         cache_directory()  # Name it after the source as imported, which may be edited later.
         code, self._allocates = function.__code__, allocates
@@ -153,6 +155,7 @@ class _Cache(NullCache):  # type: ignore[misc]
         if self._allocates:
             context.refresh()
         data = _read(self._name(signature, context.codegen()))
+        _Cache.missed |= data is None
         return None if data is None else CompileResult._rebuild(context, *pickle.loads(data))
 
     def save_overload(self, signature: Any, result: Any) -> None:
@@ -164,6 +167,11 @@ class _Cache(NullCache):  # type: ignore[misc]
         processor, python = codegen.magic_tuple(), sys.implementation.cache_tag
         key = repr((self._function, self._source, signature, processor, python))
         return f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.bin"
+
+
+def is_cold() -> bool:
+    """Tell whether this process has had to compile anything."""
+    return _Cache.missed
 
 
 def kernel(function: F, nogil: bool = False) -> F:

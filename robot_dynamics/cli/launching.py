@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from robot_dynamics.cli import display
-from robot_dynamics.cli.running import compile_parts, exit_status, getting_ready, warn, write_files
+from robot_dynamics.cli.compiling import compile_parts
+from robot_dynamics.cli.running import exit_status, getting_ready, warn, write_files
 from robot_dynamics.errors import InputError
 from robot_dynamics.ros.environment import free_domain, require_ros
 from robot_dynamics.ros.processes import check_namespace, plan

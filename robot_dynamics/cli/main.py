@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import io
 import os
 import sys
@@ -282,6 +283,7 @@ def compile_(scenarios: tuple[str, ...]) -> None:
 def main() -> int:
     """Run the command line, and return its exit status."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(20_000)  # Imports and compiling make many objects, and little garbage.
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Units and signs must not crash an ASCII terminal.
         sys.stdout.reconfigure(errors="replace")

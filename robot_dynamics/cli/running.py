@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from robot_dynamics.cli import display, interrupts
+from robot_dynamics.cli.compiling import compile_parts
 from robot_dynamics.cli.main import INTERRUPTED_STATUS
-from robot_dynamics.errors import RobotDynamicsError, RunError
+from robot_dynamics.errors import RobotDynamicsError
 from robot_dynamics.files.shipped import shipped_scenarios
-from robot_dynamics.parts.part import breakdown
 from robot_dynamics.recording.folder import CSV, REPORT, discard
 from robot_dynamics.recording.log import Log
 from robot_dynamics.scenario.build import build
@@ -18,7 +18,7 @@ from robot_dynamics.scenario.source import load
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.view.report.report import write_report
 
-_COMPILING = "Compiling for this machine. This takes 20 to 50 s, and only the first time."
+_COMPILING = "Compiling for this machine. This takes 15 to 40 s, and only the first time."
 
 
 def compile_scenarios(scenarios: Sequence[str]) -> None:
@@ -65,14 +65,6 @@ def warn(stack: Stack) -> set[str]:
     for warning in stack.warnings:
         display.say(f"warning: {warning}")
     return set(stack.warnings)
-
-
-def compile_parts(stack: Stack) -> None:
-    for part in stack.followers if stack.external else stack.parts:
-        try:
-            part.prepare()
-        except Exception as error:
-            raise RunError(breakdown(part, error, 0)) from error
 
 
 def exit_status(log: Log) -> int:

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from robot_dynamics.cli import display, interrupts
-from robot_dynamics.cli.running import compile_parts, exit_status, getting_ready, warn, write_files
+from robot_dynamics.cli.compiling import compile_parts
+from robot_dynamics.cli.running import exit_status, getting_ready, warn, write_files
 from robot_dynamics.errors import InputError
 from robot_dynamics.recording.folder import output_directory, reserved
 from robot_dynamics.recording.log import INTERRUPTED, Log

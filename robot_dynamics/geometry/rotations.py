@@ -11,9 +11,9 @@ from robot_dynamics.geometry.vectors import Vec, add, cross, norm, scale
 from robot_dynamics.jit import Array, inline
 
 Quat = tuple[float, float, float, float]
+Angle = TypeVar("Angle", float, Array)
 
 # Below this angle [rad] the two-term series of exp and log are exact in double precision.
-Angle = TypeVar("Angle", float, Array)
 SMALL_ANGLE = 1e-4
 
 

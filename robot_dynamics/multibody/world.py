@@ -143,12 +143,9 @@ class World:
 
     def contact_forces(self) -> Array:
         """Return the latest step's force [N] on each of `solids.links`, in the world's axes."""
-        forces, contacts = np.zeros((len(self.solids.links) + 1, 3)), self.contacts
-        links = np.append(self.solids.table[:, solids.LINK], -1).astype(int)  # -1 is the ground.
-        for side, sign in ((collision.FIRST, 1.0), (collision.SECOND, -1.0)):
-            owners = links[contacts[:, side].astype(int)]
-            np.add.at(forces, owners, sign * contacts[:, collision.FORCE :])
-        return forces[:-1]
+        forces = np.zeros((len(self.solids.links), 3))
+        collision.add_forces(self.contacts, self.solids.table, forces)
+        return forces
 
     def touching(self, x: Array, ground: Array | None = None) -> Array:
         """Return the contacts that a state has, without their forces."""

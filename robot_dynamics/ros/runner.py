@@ -110,7 +110,7 @@ class Runner:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             env=self._environment,
-            preexec_fn=partial(_detach, os.getpid()),
+            preexec_fn=partial(detach, os.getpid()),
         )
         assert child.stdout is not None
         self._selector.register(child.stdout, selectors.EVENT_READ, (name, bytearray()))
@@ -155,7 +155,7 @@ class Runner:
             self._listen(0.0)
 
 
-def _detach(runner: int) -> None:
+def detach(runner: int) -> None:
     """Take signals from the runner alone, not from the terminal too, and end if it is killed."""
     os.setpgid(0, 0)
     with contextlib.suppress(AttributeError, OSError):

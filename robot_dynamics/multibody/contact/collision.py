@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 
 from robot_dynamics.geometry.vectors import Vec, add, dot, norm, put, scale, sub, vec
-from robot_dynamics.jit import Array, inline, routine
+from robot_dynamics.jit import Array, inline, kernel, routine
 from robot_dynamics.lanes import release, scratch
 from robot_dynamics.multibody.contact.features import (
     feature,
@@ -18,7 +18,15 @@ from robot_dynamics.multibody.contact.features import (
     nearest_on_line,
 )
 from robot_dynamics.multibody.contact.ground import CENTER, FRAME, HALF
-from robot_dynamics.multibody.contact.solids import BOUND, CYLINDER, HALF_LENGTH, HULL, KIND, RADIUS
+from robot_dynamics.multibody.contact.solids import (
+    BOUND,
+    CYLINDER,
+    HALF_LENGTH,
+    HULL,
+    KIND,
+    LINK,
+    RADIUS,
+)
 from robot_dynamics.multibody.kinematics import frame
 from robot_dynamics.multibody.layout import CARRIER, P, V
 from robot_dynamics.multibody.spatial import Axes, at_point, axes, spatial, step_along, turn, unturn
@@ -224,3 +232,13 @@ def with_itself(
                 count = _add(contacts, count, -1 - i * len(solids) - j, (i, j), gap, p, normal)
     release(placed)
     return count
+
+
+@kernel
+def add_forces(contacts: Array, solids: Array, forces: Array) -> None:
+    """Add each contact's force to the rows of the links that its solids belong to."""
+    for i in range(len(contacts)):
+        for side, sign in ((FIRST, 1.0), (SECOND, -1.0)):
+            if contacts[i, side] >= 0:
+                force = forces[int(solids[int(contacts[i, side]), LINK])]
+                put(force, 0, step_along(vec(force, 0), sign, vec(contacts[i], FORCE)))
