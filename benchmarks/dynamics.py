@@ -47,6 +47,13 @@ def beside_pinocchio(name):
         yield title, np.divide(one, (CALLS, CALLS, 1)), np.divide(many, (BATCH, BATCH, 1))
 
 
+def filling(name):
+    """Return the time a state that it takes only to fill a batch's mass matrices, and CRBA's."""
+    robot = rd.Robot.from_urdf(public_data(f"urdf/{name}.urdf"), floating=True)
+    q, shape = random_states(robot, BATCH)[0], (BATCH, robot.nv, robot.nv)
+    return np.divide(race(partial(np.ones, shape), partial(robot.mass_matrix, q))[:2], BATCH)
+
+
 def beside_mujoco():
     """Return the times of a step from Python, once both are seen to trot alike on PD targets."""
     world, x, mujoco = standing_go2(public_data("urdf/go2.urdf"))

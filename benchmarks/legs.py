@@ -1,7 +1,5 @@
 """A Go2 on its own sensors: how fast it goes, how well it knows that, and what it costs."""
 
-import time
-
 import numpy as np
 import real_time
 from helpers import public_data
@@ -38,14 +36,6 @@ def pushes():
 
 
 def rows():
-    walk("go2", duration=0.1)
-    rates = []
-    for _ in range(5):
-        began = time.perf_counter()
-        walk("go2", (1, 0), duration=20)
-        rates.append(20 / (time.perf_counter() - began))
-    yield "Go2 offline, times real time", f"{np.median(rates):.1f}", "≥ 10"
-
     task = "reference={type: velocity, linear: [1.5, 0], angular: 0.5}"
     path = f"model.path={public_data('urdf/go2.urdf')}"
     result, cores, _, _ = real_time.soak("quadruped_trot", path, task)

@@ -1,4 +1,4 @@
-"""The multibody engine beside Pinocchio, MuJoCo and PyBullet, in alternating rounds."""
+"""Derivatives beside Pinocchio's, long chains, and a standing step beside MuJoCo and PyBullet."""
 
 import contextlib
 import os
@@ -19,7 +19,7 @@ import robot_dynamics as rd
 BATCH = 1024
 
 
-def algorithms(name, floating):
+def derivatives(name, floating):
     path = public_data(f"urdf/{name}.urdf")
     robot = rd.Robot.from_urdf(path, floating)
     twin, batch = Twin(path, robot), random_states(robot, BATCH)
@@ -27,9 +27,6 @@ def algorithms(name, floating):
     state = twin.model, twin.data, twin.q(single[0]), twin.G @ single[1], twin.G @ single[2]
     frame = twin.frame(tip), pin.LOCAL_WORLD_ALIGNED
     for title, ours, count, theirs in (
-        ("RNEA", robot.inverse_dynamics, 3, partial(pin.rnea, *state)),
-        ("ABA", robot.forward_dynamics, 3, partial(pin.aba, *state)),
-        ("CRBA", robot.mass_matrix, 1, partial(pin.crba, *state[:3])),
         (
             "Jacobian",
             partial(robot.jacobian, link=tip),
@@ -119,7 +116,7 @@ def steps(folder):
 
 def rows():
     for name, floating in (("ur5", False), ("go2", True), ("g1_29dof", True)):
-        yield from algorithms(name, floating)
+        yield from derivatives(name, floating)
     with tempfile.TemporaryDirectory() as folder:
         yield from chains(Path(folder))
         yield from steps(Path(folder))

@@ -44,6 +44,9 @@ def algorithms():
         for name, one, batch in dynamics.beside_pinocchio(file):
             yield raced(f"{name}, {robot}: one call", "Pinocchio", one, "≤", 1.5)
             yield raced(f"{name}, {robot}: a state of 1,024", "Pinocchio", batch, "≥", 5)
+        fill, whole = 1e6 * dynamics.filling(file)
+        sides = f"{whole:.3g} µs", f"`np.ones` {fill:.3g} µs", f"{fill / whole:.0%} of ours"
+        yield f"CRBA, {robot}: filling its result alone", *sides, "", ""
 
 
 def contact():
