@@ -8,7 +8,7 @@ from pathlib import Path
 from robot_dynamics import registry
 from robot_dynamics.control.quadruped.settings import Weights
 from robot_dynamics.estimation.parameters import Unknown
-from robot_dynamics.estimation.twin import TwinSettings
+from robot_dynamics.estimation.twin.twin import TwinSettings
 from robot_dynamics.multibody.contact.ground import Box, Ground
 from robot_dynamics.plant.sensing import Sensors
 from robot_dynamics.plant.settings import Event, PlantSettings, Wind

@@ -19,11 +19,12 @@ from robot_dynamics.batch.draws import draw
 from robot_dynamics.batch.jointed import JointedCopies
 from robot_dynamics.batch.smooth import SmoothCopies
 from robot_dynamics.errors import InputError, choices
+from robot_dynamics.geometry.space import DIVERGED
 from robot_dynamics.jit import Array, Indices
 from robot_dynamics.models import discrete
 from robot_dynamics.models.model import Model
 from robot_dynamics.plant.jointed import JointedPhysics
-from robot_dynamics.plant.physics import DIVERGED, Physics
+from robot_dynamics.plant.physics import Physics
 from robot_dynamics.plant.settings import PlantSettings
 from robot_dynamics.scenario.build import build, starting_state
 from robot_dynamics.scenario.source import load

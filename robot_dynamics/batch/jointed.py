@@ -9,6 +9,7 @@ import numpy as np
 from robot_dynamics.batch.copies import Copies, kick
 from robot_dynamics.batch.draws import Keys
 from robot_dynamics.errors import InputError, within
+from robot_dynamics.geometry.space import DIVERGED
 from robot_dynamics.jit import Array, Indices, threaded
 from robot_dynamics.lanes import release, scratch, table
 from robot_dynamics.models import discrete
@@ -54,7 +55,7 @@ def _step(
         own, sound = settings[n], True
         for i in range(nx):
             states[0, i], memory[2, i] = xs[n, i], 0.0
-            sound &= abs(xs[n, i]) < step.DIVERGED
+            sound &= abs(xs[n, i]) < DIVERGED
         for i in range(int(own[step.CONTACTS])):
             discrete.copy(remembered[n, i], contacts[0, i])
         tick = 0

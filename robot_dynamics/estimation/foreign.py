@@ -14,7 +14,7 @@ import numpy as np
 
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.estimation import process
-from robot_dynamics.estimation.choosing import Chooser
+from robot_dynamics.estimation.foreign_fields import Chooser
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.estimation.timeline import Timeline

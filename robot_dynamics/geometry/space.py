@@ -16,6 +16,7 @@ from robot_dynamics.geometry.vectors import put, vec
 from robot_dynamics.jit import Array, Indices, kernel
 
 VECTOR, ROTATION, ANGLE = 0, 1, 2
+DIVERGED = 1e7  # No coordinate of a sound run gets this large.
 # Blocks whose rate of change is in other blocks.
 _CONFIGURATION = ("position", "heading", "orientation", "joint_position")
 

@@ -13,8 +13,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from robot_dynamics.errors import InputError, choices
+from robot_dynamics.geometry.space import DIVERGED
 from robot_dynamics.learning.episodes import Episodes
-from robot_dynamics.plant.physics import DIVERGED
 
 _FIRST = np.zeros(1, dtype=np.int64)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from robot_dynamics.geometry.space import DIVERGED
 from robot_dynamics.geometry.vectors import cross, put, vec
 from robot_dynamics.jit import Array, inline, kernel, routine
 from robot_dynamics.lanes import release, scratch, table
@@ -18,7 +19,6 @@ from robot_dynamics.multibody.spatial import step_along
 # last step had, and from ORDER on the broad phase's order.
 DT, FRICTION, RESTITUTION, RK4, ONE_TREE, CONTACTS, ORDER = range(7)
 _FAST = 5.0  # [rad/s], below which a step's error in energy is not worth a look
-DIVERGED = 1e7  # No coordinate of a sound run gets this large.
 
 
 @routine

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.errors import InputError, RunError, within
-from robot_dynamics.geometry.space import plus
+from robot_dynamics.geometry.space import DIVERGED, plus
 from robot_dynamics.jit import Array, Indices, call, kernel
 from robot_dynamics.models import discrete, process_noise
 from robot_dynamics.models.classes import LINEAR
@@ -22,7 +22,6 @@ from robot_dynamics.parts.noise import CHUNK, Noise
 from robot_dynamics.plant.settings import Event, PlantSettings
 from robot_dynamics.signals import finite
 
-DIVERGED = 1e7  # No coordinate of a sound run gets this large.
 # What acts on a model from outside: the scenario's key, and the parameter that takes it.
 _OUTSIDE = {"push": "external_force", "twist": "external_torque", "wind": "wind"}
 

@@ -14,7 +14,7 @@ from robot_dynamics.errors import (
     Key,
 )
 from robot_dynamics.estimation.estimator import Estimator, timing
-from robot_dynamics.estimation.twin import Twin
+from robot_dynamics.estimation.twin.twin import Twin
 from robot_dynamics.parts.part import TIMEOUT_PERIODS, Channel, Outsider, Part
 from robot_dynamics.scenario.blocks import building, split_type
 from robot_dynamics.scenario.stack import Robot

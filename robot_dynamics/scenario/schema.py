@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import field_validator, model_validator
 
 from robot_dynamics.errors import InputError, choices
-from robot_dynamics.estimation.twin import TwinSettings
+from robot_dynamics.estimation.twin.twin import TwinSettings
 from robot_dynamics.plant.sensing import Sensors
 from robot_dynamics.plant.settings import Event, PlantSettings
 from robot_dynamics.scenario.ros_settings import RosSettings

@@ -8,7 +8,7 @@ from helpers import ROBOTS, public_data, simulation, stack
 
 import robot_dynamics as rd
 from robot_dynamics.errors import InputError
-from robot_dynamics.estimation.twin import RESIDUAL
+from robot_dynamics.estimation.twin.twin import RESIDUAL
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.signals import EMPTY, JointState
 

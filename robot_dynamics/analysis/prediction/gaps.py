@@ -13,6 +13,7 @@ from robot_dynamics.analysis.evidence.gathering import Evidence
 from robot_dynamics.analysis.evidence.segments import Segments
 from robot_dynamics.analysis.evidence.windows import SAME_TIME, Samples, Windows
 from robot_dynamics.analysis.prediction import jointed
+from robot_dynamics.geometry.space import DIVERGED
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.recording.series import Progress, silent
@@ -22,7 +23,6 @@ from robot_dynamics.signals import Array
 _STARTS, _URDF_STARTS = 300, 80
 _MOST_SAMPLES = 400_000  # in all windows together
 _SHARES = (1 / 30, 1 / 10, 1 / 3, 1.0)  # The default horizons, of the model's own.
-_DIVERGED = 1e7
 
 
 @dataclass
@@ -125,4 +125,4 @@ def summary(predictions: Sequence[Prediction], horizons: Sequence[float]) -> dic
 
 
 def _marked(samples: Samples, gaps: Array) -> Array:
-    return np.where(samples.known, np.where(np.abs(gaps) < _DIVERGED, gaps, np.inf), np.nan)
+    return np.where(samples.known, np.where(np.abs(gaps) < DIVERGED, gaps, np.inf), np.nan)

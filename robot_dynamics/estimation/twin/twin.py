@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robot_dynamics.errors import InputError
-from robot_dynamics.estimation.twin_balance import Balance
-from robot_dynamics.estimation.twin_causes import Causes
-from robot_dynamics.estimation.twin_changes import Changes, Finding
-from robot_dynamics.estimation.twin_motors import Motors, Samples
+from robot_dynamics.estimation.twin.balance import Balance
+from robot_dynamics.estimation.twin.causes import Causes
+from robot_dynamics.estimation.twin.changes import Changes, Finding
+from robot_dynamics.estimation.twin.motors import Motors, Samples
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.parts.part import Channel, Outputs, Part

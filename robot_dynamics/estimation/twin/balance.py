@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robot_dynamics.estimation.twin_causes import Causes
-from robot_dynamics.estimation.twin_motors import Motors, Samples
+from robot_dynamics.estimation.twin.causes import Causes
+from robot_dynamics.estimation.twin.motors import Motors, Samples
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.signals import Array, Mask

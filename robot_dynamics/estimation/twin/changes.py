@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robot_dynamics.estimation.twin_balance import Evidence
-from robot_dynamics.estimation.twin_causes import Causes
+from robot_dynamics.estimation.twin.balance import Evidence
+from robot_dynamics.estimation.twin.causes import Causes
 from robot_dynamics.signals import Array
 
 _ONSETS = 30  # steps back that a jump is looked for
