@@ -280,6 +280,15 @@ def compile_(scenarios: tuple[str, ...]) -> None:
     running.compile_scenarios(scenarios)
 
 
+@commands.command("plan-launch", hidden=True)
+@click.argument("arguments")
+def plan_launch(arguments: str) -> None:
+    """Get a run ready for a launch file, which calls this."""
+    from robot_dynamics.cli import launch_plan
+
+    launch_plan.show(arguments)
+
+
 def main() -> int:
     """Run the command line, and return its exit status."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

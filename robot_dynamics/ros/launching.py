@@ -1,21 +1,24 @@
-"""The launch description that every shipped launch file returns."""
+"""The launch description that every shipped launch file returns.
+
+`ros2 launch` runs on the system's Python, which lacks our libraries if they are in a virtual
+environment. So this imports none of them, and asks an installed executable what to start.
+"""
 
 from __future__ import annotations
 
+import json
+import subprocess
+from pathlib import Path
 from typing import Any
 
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, EmitEvent, LogInfo, OpaqueFunction
 from launch.events import Shutdown
 from launch_ros.actions import Node
+from launch_ros.substitutions import ExecutableInPackage
 
-from robot_dynamics.errors import InputError, RunError
-from robot_dynamics.recording.folder import RESULT
-from robot_dynamics.ros.processes import check_namespace, plan, split_overrides
-from robot_dynamics.scenario.build import build
-from robot_dynamics.scenario.source import load, parse_overrides
+from robot_dynamics.errors import RunError
 from robot_dynamics.view.page.server import PageOptions
-from robot_dynamics.view.rviz import write_config
 
 _ARGUMENTS = {
     "rviz": ("false", "open rviz"),
@@ -41,70 +44,48 @@ def description(scenario: str) -> Any:
     return LaunchDescription([*declared, OpaqueFunction(function=_actions)])
 
 
+def _plan(context: Any) -> Any:
+    """Check, save and compile the scenario, and return what `cli/launch_plan.py` prints."""
+    program = ExecutableInPackage("robot-dynamics", "robot_dynamics").perform(context)
+    given = {name: context.launch_configurations[name] for name in ("scenario", *_ARGUMENTS)}
+    done = subprocess.run([program, "plan-launch", json.dumps(given)], stdout=subprocess.PIPE)
+    if done.returncode:
+        raise RunError(f"nothing was started (exit status {done.returncode}); see above")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
 def _actions(context: Any) -> list[Any]:
-    given = context.launch_configurations
-    rviz, lockstep, shutdown = (
-        _flag(name, given[name]) for name in ("rviz", "lockstep", "shutdown")
-    )
-    namespace = check_namespace(given["namespace"])
-    stack = build(load(given["scenario"], parse_overrides(split_overrides(given["set"]))))
-    directory, processes = plan(
-        stack, lockstep, given["out"], view=_page(given), only=given["nodes"]
-    )
-    for part in stack.followers if stack.external else stack.parts:
-        part.prepare()  # Compile once here, and not in every node at once.
+    plan = _plan(context)
+    result = Path(plan["result"])
 
     def on_exit(name: str) -> Any:
         def react(event: Any, context: Any) -> list[Any]:
-            if context.is_shutdown or not shutdown:
+            if context.is_shutdown or not plan["shutdown"]:
                 return []
             # An exception is the only way to make `ros2 launch` exit with 1.
-            if not (directory / RESULT).exists():
+            if not result.exists():
                 raise RunError(f"node {name} died (exit status {event.returncode})")
             if name == "monitor" and event.returncode:
-                raise RunError(f"the run failed; see {directory}")
+                raise RunError(f"the run failed; see {result.parent}")
             return (
                 [EmitEvent(event=Shutdown(reason="the run is over"))] if name == "monitor" else []
             )
 
         return react
 
-    actions = [LogInfo(msg=f"warning: {warning}") for warning in stack.warnings]
-    for process in processes:
-        ending = {"respawn": True} if process.respawn else {"on_exit": on_exit(process.name)}
-        actions.append(
-            Node(
-                package="robot_dynamics",
-                executable=process.executable,
-                name=process.place[1],
-                namespace=f"{namespace}/{process.place[0]}".strip("/") or None,
-                parameters=[process.parameters],
-                output="screen",
-                **ending,
-            )
-        )
-    if rviz:
+    actions = [LogInfo(msg=f"warning: {warning}") for warning in plan["warnings"]]
+    if plan["rviz"]:
         # First, so that if it is not installed the launch fails before any node has started.
-        actions.insert(
-            0,
+        actions.append(
             Node(
                 package="rviz2",
                 executable="rviz2",
-                namespace=namespace or None,
-                arguments=["-d", str(write_config(stack, namespace, directory))],
+                namespace=plan["namespace"],
+                arguments=["-d", plan["rviz"]],
                 parameters=[{"use_sim_time": True}],
-            ),
+            )
         )
+    for name, node in plan["nodes"].items():
+        ending = None if node["respawn"] else on_exit(name)
+        actions.append(Node(package="robot_dynamics", output="screen", on_exit=ending, **node))
     return actions
-
-
-def _page(given: Any) -> PageOptions | None:
-    if not given["port"].isdecimal():
-        raise InputError(f"port:={given['port']} is no whole number.")
-    return PageOptions(given["host"], int(given["port"])) if _flag("view", given["view"]) else None
-
-
-def _flag(name: str, text: str) -> bool:
-    if text.lower() not in ("true", "false", "1", "0"):
-        raise InputError(f"{name}:={text} is neither true nor false.")
-    return text.lower() in ("true", "1")

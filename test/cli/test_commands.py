@@ -32,6 +32,31 @@ def test_a_copied_scenario_runs_and_writes_a_report_in_which_names_stay_text(cli
     assert "&lt;b&gt;" in page and "<b>" not in page and "data:image/png" in page
 
 
+def test_a_launch_file_is_told_what_to_start_or_what_is_wrong(cli, tmp_path):
+    given = {
+        "scenario": "quadrotor_hover",
+        "set": "duration=1 ros.respawn=[ekf]",
+        "out": "out",
+        "rviz": "True",
+        "view": "false",
+        "lockstep": "0",
+        "shutdown": "false",
+        "host": "127.0.0.1",
+        "port": "8080",
+        "namespace": "/a",
+        "nodes": "",
+    }
+    refused = cli("plan-launch", json.dumps(given | {"rviz": "yes"}), status=2)
+    assert "rviz:=yes is neither" in refused.stderr and not list(tmp_path.iterdir())
+
+    plan = json.loads(cli("plan-launch", json.dumps(given)).stdout)
+    assert list(plan["nodes"]) == ["plant", "ekf", "quadrotor_controller", "monitor"]
+    assert [name for name, node in plan["nodes"].items() if node["respawn"]] == ["ekf"]
+    assert {node["namespace"] for node in plan["nodes"].values()} == {"a"}
+    assert plan["shutdown"] is False and plan["result"] == str(tmp_path / "out" / "result.json")
+    assert {str(path) for path in tmp_path.glob("out/*.rviz")} == {plan["rviz"]}
+
+
 def test_json_stands_alone_and_a_failed_expectation_exits_with_one(cli, tmp_path):
     sets = ["--set", "duration=2", "--set", "expect.position_rmse.max=1e-9"]
     result = json.loads(cli("sim", "quadrotor_hover", "--json", *sets, status=1).stdout)

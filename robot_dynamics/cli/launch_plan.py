@@ -1,0 +1,68 @@
+"""`plan-launch`: all that a launch file needs this package's libraries for."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from robot_dynamics.cli.compiling import compile_parts
+from robot_dynamics.cli.running import getting_ready
+from robot_dynamics.errors import InputError
+from robot_dynamics.recording.folder import RESULT
+from robot_dynamics.ros.processes import check_namespace, plan, split_overrides
+from robot_dynamics.scenario.build import build
+from robot_dynamics.scenario.source import load, parse_overrides
+from robot_dynamics.view.page.server import PageOptions
+from robot_dynamics.view.rviz import write_config
+
+
+def show(arguments: str) -> None:
+    """Get a run ready, and print what to start. Both the launch arguments and that are JSON."""
+    with contextlib.redirect_stdout(sys.stderr):  # The user's own classes may print.
+        found = _prepare(json.loads(arguments))
+    print(json.dumps(found))
+
+
+def _prepare(given: Mapping[str, str]) -> dict[str, Any]:
+    rviz, lockstep, shutdown = (_flag(given, name) for name in ("rviz", "lockstep", "shutdown"))
+    namespace = check_namespace(given["namespace"])
+    with getting_ready() as made:
+        stack = build(load(given["scenario"], parse_overrides(split_overrides(given["set"]))))
+        directory, processes = plan(
+            stack, lockstep, given["out"], view=_page(given), only=given["nodes"]
+        )
+        made.append(directory)
+        compile_parts(stack)  # Once here, and not in every node at once.
+    nodes = [
+        {
+            "executable": process.executable,
+            "name": process.place[1],
+            "namespace": f"{namespace}/{process.place[0]}".strip("/") or None,
+            "parameters": [process.parameters],
+            "respawn": process.respawn,
+        }
+        for process in processes
+    ]
+    return {
+        "nodes": dict(zip((process.name for process in processes), nodes, strict=True)),
+        "namespace": namespace or None,
+        "rviz": str(write_config(stack, namespace, directory)) if rviz else None,
+        "result": str(directory / RESULT),
+        "shutdown": shutdown,
+        "warnings": list(stack.warnings),
+    }
+
+
+def _page(given: Mapping[str, str]) -> PageOptions | None:
+    if not given["port"].isdecimal():
+        raise InputError(f"port:={given['port']} is no whole number.")
+    return PageOptions(given["host"], int(given["port"])) if _flag(given, "view") else None
+
+
+def _flag(given: Mapping[str, str], name: str) -> bool:
+    if given[name].lower() not in ("true", "false", "1", "0"):
+        raise InputError(f"{name}:={given[name]} is neither true nor false.")
+    return given[name].lower() in ("true", "1")
