@@ -1,5 +1,6 @@
 import os
 
+import pytest
 from hypothesis import settings
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -7,3 +8,15 @@ os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_pycollect_makemodule(module_path, parent):
+    """Let a file that lacks a library skip alone.
+
+    launch_testing's plugin imports each file in this hook, where a skip would end all collecting,
+    and `colcon test` would pass without a test. A plain module skips when it is collected.
+    """
+    outcome = yield
+    if outcome.excinfo and isinstance(outcome.excinfo[1], pytest.skip.Exception):
+        outcome.force_result(pytest.Module.from_parent(parent, path=module_path))

@@ -2,10 +2,12 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
+from helpers import ROOT
 from read_only import Install
 
 from robot_dynamics.recording.log import Log
@@ -52,6 +54,21 @@ def test_a_bare_read_only_install_simulates_and_says_what_it_lacks(install):
     assert Log.load(out).time[-1] == 1 and (out / "report.html").is_file()
     assert "cannot write here.yaml" in done.stderr
     assert all(f"pip install '.[{extra}]'" in done.stderr for extra in ("ros", "view", "sweep"))
+
+
+def test_a_file_that_skips_hides_no_other_from_a_plugin_that_imports_each(tmp_path):
+    shutil.copy(ROOT / "test" / "conftest.py", tmp_path)
+    files = {
+        "eager.py": "def pytest_pycollect_makemodule(module_path): __import__(module_path.stem)",
+        "test_a.py": "import pytest; pytest.importorskip('a_missing_library')",
+        "test_b.py": "def test_b(): pass",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    command = [sys.executable, "-m", "pytest", "-p", "eager"]
+    environment = os.environ | {"PYTEST_ADDOPTS": ""}  # colcon passes its arguments in this.
+    printed = subprocess.check_output(command, cwd=tmp_path, env=environment, timeout=300)
+    assert b"1 passed, 1 skipped" in printed
 
 
 @pytest.mark.slow
