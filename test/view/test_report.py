@@ -18,7 +18,7 @@ from robot_dynamics.view.report import thinning
 from robot_dynamics.view.report.markup import picture
 from robot_dynamics.view.report.panels import Panels, curves
 from robot_dynamics.view.report.plots import figures
-from robot_dynamics.view.report.report import report
+from robot_dynamics.view.report.report import metric_rows, report
 
 PUSHED = {"duration": 3, "events": [{"at": 2, "push": [0, 0.3, 0]}]}
 HOSTILE = r"_<script>$\bad{$"
@@ -205,6 +205,13 @@ def test_a_run_that_ends_at_once_or_diverges_has_a_report(rows):
         array[1:] = value
     texts = Html(report([log])).texts
     assert "The run stopped: it diverged" in texts and ("Motion" in texts) == (rows == 2)
+
+
+def test_thousands_are_written_out():
+    log = copy.copy(run("quadruped_srb"))
+    log.metrics = {"missed_periods": 2288, "energy_used": 999.7, "nees": 1.234e9}
+    texts = {name: text for name, text, *_ in metric_rows(log)}
+    assert [texts[name] for name in log.metrics] == ["2,288", "1,000 J", "1.23e+09"]
 
 
 def test_real_time_figures_stand_against_their_periods():

@@ -15,6 +15,10 @@ _LETTERS = "AB"
 _MOST_WARNINGS = 4  # More are folded away, so that the expectations stay in sight.
 
 
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e7 else f"{value:.3g}"
+
+
 def metric_rows(log: Log) -> list[tuple[str, str, str, bool]]:
     """Return each metric's name, value, expectation and verdict, the expected ones first."""
     verdicts = {verdict.metric: verdict for verdict in log.expectations}
@@ -22,7 +26,7 @@ def metric_rows(log: Log) -> list[tuple[str, str, str, bool]]:
     for name in verdicts | log.metrics:
         value, verdict = log.metrics.get(name), verdicts.get(name)
         unit = describe(name, log.units)[0]
-        text = "not measured" if value is None else f"{value:.3g} {unit}".strip()
+        text = "not measured" if value is None else f"{_number(value)} {unit}".strip()
         rows.append(
             (name, text, verdict.wanted if verdict else "", bool(verdict and verdict.passed))
         )
