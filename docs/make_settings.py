@@ -5,7 +5,7 @@ import inspect
 import json
 from pathlib import Path
 
-from robot_dynamics import registry
+from robot_dynamics import Controller, registry
 from robot_dynamics.control.quadruped.settings import Weights
 from robot_dynamics.estimation.parameters import Unknown
 from robot_dynamics.estimation.twin.twin import TwinSettings
@@ -42,6 +42,8 @@ def sections():
             module, _, class_name = target.partition(":")
             found = getattr(importlib.import_module(f"robot_dynamics.{module}"), class_name)
             schema = found.Parameters if kind == "model" else found.Settings
+            if schema is Controller.Settings:  # It adds none, so its class says what it does.
+                schema = type(name, (schema,), {"__doc__": found.__doc__})
             names.setdefault((family, schema), []).append(f"`{name}`")
         for (family, schema), spellings in names.items():
             yield f"{kind}: {', '.join(spellings)}{f' ({family} robots)' * bool(family)}", schema
