@@ -10,10 +10,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from robot_dynamics.estimation.kalman import Belief, Kalman, make_belief, propagate
+from robot_dynamics.geometry.matrices import put_column
 from robot_dynamics.geometry.rotations import exp, multiply, quat, rotate, unrotate
 from robot_dynamics.geometry.space import Block
-from robot_dynamics.geometry.vectors import Vec, add, cross, scale, sub, vec
-from robot_dynamics.jit import Array, Indices, inline, kernel
+from robot_dynamics.geometry.vectors import add, cross, scale, sub, vec
+from robot_dynamics.jit import Array, Indices, kernel
 from robot_dynamics.models import discrete
 from robot_dynamics.models.free_body import (
     D_ORIENTATION,
@@ -26,11 +27,6 @@ from robot_dynamics.models.free_body import (
 from robot_dynamics.models.inertial import D_GYRO_BIAS, GYRO_BIAS, READINGS, Inertial
 
 _D_ACCELEROMETER_BIAS = D_GYRO_BIAS + 3
-
-
-@inline
-def _put_column(F: Array, row: int, column: int, values: Vec) -> None:
-    F[row, column], F[row + 1, column], F[row + 2, column] = values
 
 
 @kernel
@@ -61,18 +57,18 @@ def _predict(
     for j in range(3):
         axis = (1.0 * (j == 0), 1.0 * (j == 1), 1.0 * (j == 2))
         turn, column = rotate(q_before, axis), D_ORIENTATION + j
-        _put_column(F, D_POSITION, column, cross(turn, moved))
-        _put_column(F, D_ORIENTATION, column, unrotate(q_after, turn))
-        _put_column(F, D_VELOCITY, column, cross(turn, gained))
+        put_column(F, D_POSITION, column, cross(turn, moved))
+        put_column(F, D_ORIENTATION, column, unrotate(q_after, turn))
+        put_column(F, D_VELOCITY, column, cross(turn, gained))
         F[D_POSITION + j, D_VELOCITY + j] = dt
 
         # The error from a bias grows through the step, along its axis in the middle of that.
         grown, column = scale(-dt, rotate(q_middle, axis)), D_GYRO_BIAS + j
-        _put_column(F, D_POSITION, column, scale(1.0 / 3.0, cross(grown, moved)))
-        _put_column(F, D_ORIENTATION, column, unrotate(q_after, grown))
-        _put_column(F, D_VELOCITY, column, scale(0.5, cross(grown, gained)))
-        _put_column(F, D_POSITION, _D_ACCELEROMETER_BIAS + j, scale(0.5 * dt, grown))
-        _put_column(F, D_VELOCITY, _D_ACCELEROMETER_BIAS + j, grown)
+        put_column(F, D_POSITION, column, scale(1.0 / 3.0, cross(grown, moved)))
+        put_column(F, D_ORIENTATION, column, unrotate(q_after, grown))
+        put_column(F, D_VELOCITY, column, scale(0.5, cross(grown, gained)))
+        put_column(F, D_POSITION, _D_ACCELEROMETER_BIAS + j, scale(0.5 * dt, grown))
+        put_column(F, D_VELOCITY, _D_ACCELEROMETER_BIAS + j, grown)
     propagate(F, P, density, dt, scratch)
 
 

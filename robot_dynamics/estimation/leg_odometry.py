@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from robot_dynamics.estimation.heading import FEET, follow, follow_fix
 from robot_dynamics.estimation.inertial_kalman import InertialKalman
 from robot_dynamics.estimation.kalman import Belief, make_belief
 from robot_dynamics.estimation.settings import EkfSettings
@@ -20,6 +21,7 @@ from robot_dynamics.geometry.vectors import Vec, add, cross, dot, norm, put, sca
 from robot_dynamics.jit import Array, Indices, inline, kernel
 from robot_dynamics.lanes import release, scratch
 from robot_dynamics.models import feet
+from robot_dynamics.models.discrete import copy
 from robot_dynamics.models.free_body import D_ORIENTATION, D_VELOCITY, ORIENTATION, VELOCITY
 from robot_dynamics.models.inertial import GYRO_BIAS
 from robot_dynamics.models.legs import RADIUS
@@ -35,7 +37,7 @@ from robot_dynamics.signals import SECOND
 # The filter's state is the inertial one, and the feet's centres. After those x has a memory, which
 # has no variance: for how many samples each foot has stood, where its sole was when it last did,
 # the height of the level ground, and when the joints were last sampled.
-_FEET, _STOOD, _SOLES, _LEVEL, _SAMPLED, X_SIZE = 16, 28, 32, 44, 45, 46
+_STOOD, _SOLES, _LEVEL, _SAMPLED, X_SIZE = 28, 32, 44, 45, 46
 _UNSURE = _STOOD - 1  # How many tangent coordinates there are.
 # An input is the inertial model's, the IMU's latest sample, and whether each foot should stand.
 GYRO, ACCELEROMETER, PLANNED, U_SIZE = 6, 9, 12, 16
@@ -89,14 +91,18 @@ def _measure_legs(
     time: float,
     u: Array,
     noise: Array,
+    adrift: bool,
     x: Array,
     P: Array,
 ) -> bool:
-    """Make x and P the posterior, given the joints' positions and velocities. False on a NaN."""
+    """Make x and P the posterior, given the joints' positions and velocities. False on a NaN.
+
+    If it is `adrift`, the heading may be far off.
+    """
     n = len(joints) // 2
     dt, x[_SAMPLED] = min(time - x[_SAMPLED], _LONGEST_ROLL), time  # Feet roll on through a gap.
-    work, rows = scratch(0.0, int(tree[at.AXES]), at.WORK_SIZE), scratch(0.0, 5, len(x) + n)
-    q, v, H, shift, PH = rows[0], rows[1], rows[2], rows[3], rows[4]
+    work, rows = scratch(0.0, int(tree[at.AXES]), at.WORK_SIZE), scratch(0.0, 6, len(x) + n)
+    q, v, H, shift, PH, before = rows[0], rows[1], rows[2], rows[3], rows[4], rows[5]
     for i in range(rows.shape[1]):
         q[i] = v[i] = H[i] = shift[i] = 0.0
     q_WB = quat(x, ORIENTATION)
@@ -118,13 +124,16 @@ def _measure_legs(
 
     landed = -1
     for foot in range(4):
-        leg, own, column = legs[foot], _FEET + 3 * foot, _FEET - 1 + 3 * foot
+        leg, own, column = legs[foot], FEET + 3 * foot, FEET - 1 + 3 * foot
         p_BF, twist = kinematics.frame(leg, work)[1], spatial(work[int(leg[at.CARRIER])], at.V)
         rolling = cross(rotate(q_WB, twist[0]), scale(leg[RADIUS], up))
         slip = norm(sub(rotate(q_WB, at_point(twist, p_BF)), rolling))
         stands = u[PLANNED + foot] > 0.0 and slip < noise[_SLIP] + 3.0 * math.sqrt(doubt)
         if stands and x[_STOOD + foot] > 0.0:
+            copy(x, before)
             put(x, own, step_along(vec(x, own), dt, rolling))
+            if adrift:
+                follow(before, x, P)
             spread = dt * noise[_CREEP] + (dt * slip) ** 2
         else:
             put(x, own, add(vec(x, 0), rotate(q_WB, p_BF)))
@@ -155,10 +164,13 @@ def _measure_legs(
             x[_LEVEL] = 0.5 * (lowest + highest)
         for foot in range(4):
             if x[_STOOD + foot] == _SETTLED:
-                H[_FEET + 1 + 3 * foot] = 1.0
-                miss = x[_LEVEL] + legs[foot, RADIUS] - x[_FEET + 2 + 3 * foot]
+                H[FEET + 1 + 3 * foot] = 1.0
+                miss = x[_LEVEL] + legs[foot, RADIUS] - x[FEET + 2 + 3 * foot]
                 _observe(P, H, miss, (0.5 * noise[_EVEN]) ** 2, shift, PH)
+    copy(x, before)
     plus(layout, x, shift, x)
+    if adrift:
+        follow(before, x, P)
     release(work)
     release(rows)
     total = 0.0
@@ -173,6 +185,7 @@ class LeggedKalman(InertialKalman):
     prior_alone: Array  # The covariance with which it starts from the legs.
     under_way = False  # Whether that start is in mid-run.
     unseen: Array  # What is then added to that covariance.
+    adrift = False  # Whether only position fixes can show its heading.
 
     def __init__(self, model: Quadruped, legs: JointMeasurement, settings: EkfSettings) -> None:
         super().__init__(model.parameters.gravity, [Block("foot_position", "m", feet.AXES)])
@@ -189,11 +202,14 @@ class LeggedKalman(InertialKalman):
         self, belief: Belief, observation: Observation, signal: Any, u: Array
     ) -> tuple[Belief, float, int]:
         if observation is not self._legs:
-            return super().measure(belief, observation, signal, u)
+            posterior, surprise, dimension = super().measure(belief, observation, signal, u)
+            if self.adrift:
+                follow_fix(belief.x, *posterior)
+            return posterior, surprise, dimension
         robot, x, P = self.robot, belief.x.copy(), belief.P.copy()
         sound = _measure_legs(
             robot.tree.array, robot.leg_table, self.space.layout, self._legs.measured(signal),
-            signal.stamp / SECOND, u, self._noise, x, P,
+            signal.stamp / SECOND, u, self._noise, self.adrift, x, P,
         )  # fmt: skip
         return make_belief((x, P)), 0.0 if sound else math.nan, 12
 

@@ -93,6 +93,7 @@ class LeggedProcess(FloatingProcess):
             self._patience = channels["odom"].period + channels["odom"].delay + SECOND
         else:
             del self.observations["odom"]
+            self.kalman.adrift = located
             for observation in self.observations.values():
                 observation.reopens = True
             alone[:6, :6] = np.diag(np.square((1e-3, 1e-3, 1e-3, 0.1, 0.1, 1e-3)))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from robot_dynamics.jit import Array, kernel
+from robot_dynamics.geometry.vectors import Vec
+from robot_dynamics.jit import Array, inline, kernel
 
 
 @kernel
@@ -69,3 +70,9 @@ def solve(L: Array, B: Array) -> None:
                 B[i, j] -= L[k, i] * B[k, j]
         for j in range(columns):
             B[i, j] /= L[i, i]
+
+
+@inline
+def put_column(A: Array, row: int, column: int, values: Vec) -> None:
+    """Write three values downwards from (row, column)."""
+    A[row, column], A[row + 1, column], A[row + 2, column] = values

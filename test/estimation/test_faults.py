@@ -278,6 +278,17 @@ def test_it_joins_a_lap_at_the_limit_of_grip(monkeypatch):
     assert_joins(Flight("lap", 11), 8.002)
 
 
+@pytest.mark.parametrize("yaw_rate", [0.4, pytest.param(-0.6, marks=pytest.mark.slow)])
+def test_legs_and_fixes_find_a_heading_that_has_turned_meanwhile(monkeypatch, yaw_rate):
+    scenario, overrides, fix = KINDS["legs and fixes"]
+    circling = {"reference": {"type": "velocity", "linear": [0.7, 0], "angular": yaw_rate}}
+    monkeypatch.setitem(KINDS, "circling", (scenario, overrides | circling, fix))
+    run = Flight("circling", 7)
+    estimates = run.run([a for a in run.arrivals if a.time >= 4 * SECOND])
+    error, nees = run.errors(estimates, 6).mean(axis=1)
+    assert error < 0.15 and nees < 2.5
+
+
 def test_fixes_alone_catch_up_with_a_body_that_is_far_faster_than_the_filter_expects():
     run = flight("fixes")
 
