@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import importlib
 import json
 import os
@@ -28,6 +29,7 @@ from robot_dynamics.view.scene import Scene
 _MARKER_PERIOD, _LINK_PERIOD = 0.05, 0.03  # [s]
 _LAST_WORDS = 2.0  # [s] to wait, once the run is over, for every node's final counts
 _VALID_FOR = SECOND // 2  # The map's transform is stamped this far ahead, as AMCL stamps its own.
+_M_MMAP_THRESHOLD, _LARGE = -3, 128 * 1024  # glibc's option, and its first value [bytes]
 
 
 class _Over(Exception):
@@ -65,6 +67,10 @@ def run(host: PartNode, scene: Scene, directory: Path, supervised: bool) -> int:
         with contextlib.suppress(AttributeError, OSError):
             os.nice(5)
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+    # Left alone, glibc raises this, and the bag's large buffers then leave holes in the heap.
+    with contextlib.suppress(AttributeError, OSError):
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE)
 
     interrupted = False
     with reserved(directory):
