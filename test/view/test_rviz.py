@@ -10,6 +10,7 @@ from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.scenario.frames import Frames
 
 SCENARIOS = sorted(path.stem for path in (ROOT / "config" / "scenarios").glob("*.yaml"))
+WITH_A_PLANT = [name for name in SCENARIOS if not name.startswith("external_")]
 QUICK = ("quadrotor_waypoints", "formation")
 
 
@@ -45,7 +46,7 @@ def test_topics_types_and_frames_are_those_of_the_stack(scenario, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "scenario", [n if n in QUICK else pytest.param(n, marks=pytest.mark.slow) for n in SCENARIOS]
+    "scenario", [n if n in QUICK else pytest.param(n, marks=pytest.mark.slow) for n in WITH_A_PLANT]
 )
 def test_the_camera_holds_the_robot_throughout_the_run(scenario, tmp_path):
     view = manager(stack({}, scenario), tmp_path)["Views"]["Current"]
