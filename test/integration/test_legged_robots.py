@@ -22,6 +22,7 @@ def test_it_has_its_rates_and_repeats_the_offline_run(run, probe):
     assert_repeats_offline(program.log(), "quadruped_trot", "duration=4")
 
 
+@pytest.mark.slow
 def test_a_go2_trots_in_mujoco(run, python):
     pytest.importorskip("mujoco")
     path = public_data("urdf/go2.urdf")

@@ -126,17 +126,10 @@ def test_a_frozen_plant_resumes_where_it_was_and_a_dead_node_ends_the_run(run, p
     assert "behind the clock, so time slowed" in program.output
 
 
-@pytest.mark.parametrize(
-    ("scenario", "duration", "burners"),
-    [
-        ("quadrotor_figure8", 3, 2),
-        *(
-            pytest.param(scenario, 10, 5, marks=pytest.mark.slow)
-            for scenario in ("quadrotor_figure8", "quadruped_trot", "cart_pole_swingup")
-        ),
-    ],
-)
-def test_a_run_passes_while_other_work_loads_every_core(run, probe, scenario, duration, burners):
+@pytest.mark.slow
+@pytest.mark.parametrize("scenario", ["quadrotor_figure8", "quadruped_trot", "cart_pole_swingup"])
+def test_a_run_passes_while_other_work_loads_every_core(run, probe, scenario):
+    duration, burners = 10, 5
     program = run(scenario, f"duration={duration}", "score_after=2", lockstep=False)
     probe.reach(0, "ground_truth/state", "sensor_msgs/JointState")
     burn = [sys.executable, "-c", "while True: pass"]

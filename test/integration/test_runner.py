@@ -148,7 +148,7 @@ def test_the_quadruped_has_its_rates_and_repeats_the_offline_run(run, probe):
     assert_repeats_offline(program.log(), "quadruped_srb", "duration=12")
 
 
-@pytest.mark.parametrize("kind", ["Twist", "TwistStamped"])
+@pytest.mark.parametrize("kind", ["Twist", pytest.param("TwistStamped", marks=pytest.mark.slow)])
 def test_the_quadruped_follows_cmd_vel_and_gait_and_stops_in_silence(run, probe, kind):
     program = run("quadruped_teleop", "duration=null", f"reference.stamped={kind != 'Twist'}")
     diagnostics = probe.listen("/diagnostics", "diagnostic_msgs/DiagnosticArray")
