@@ -32,6 +32,7 @@ from robot_dynamics.signals import SECOND, Imu, finite
 
 _SHAKING = 1.5  # Times the square of a change in rate, the variance of the mean rate over it.
 _UNSEEN_RATE, _UNSEEN_FORCE = 0.2, 5.0  # [rad/s] and [m/s²] by which a lost sample may differ
+_KEPT_HEADING, _LOST_HEADING = 0.02, 1.0  # [rad] of spread after a pause, and on joining a run
 _TWISTS = 100  # How many of the base's are kept, for joint samples that are older than the IMU's.
 _OLDEST = 0.012  # [s] by which they may be, without a warning
 
@@ -98,7 +99,7 @@ class LeggedProcess(FloatingProcess):
                 observation.reopens = True
             alone[:6, :6] = np.diag(np.square((1e-3, 1e-3, 1e-3, 0.1, 0.1, 1e-3)))
             # Without fixes, height and heading count from each start.
-            unseen[:6, :6] = np.diag(np.square((10, 10, 10 * located, 0.1, 0.1, located)))
+            unseen[:6, :6] = np.diag(np.square((10, 10, 10 * located, 0.1, 0.1, 0)))
         self._port = feet.PORTS[1]
         self.inputs += (Channel(self._port.name, self._port.signal, repeated=True),)
 
@@ -112,6 +113,8 @@ class LeggedProcess(FloatingProcess):
     def resume(self, last: Belief | None) -> None:
         super().resume(last)
         self.kalman.under_way = True
+        if self.kalman.adrift:  # Fixes would take seconds to show a heading that it still has.
+            self.kalman.unseen[5, 5] = (_KEPT_HEADING if last else _LOST_HEADING) ** 2
         self.kalman.level(not self._located and "odom" not in self.observations)
 
     def receive(self, channel: str, signal: Any, now: int) -> bool:
