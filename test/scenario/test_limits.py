@@ -43,7 +43,7 @@ ROWS = {
     "`obstacles` × `steps`": "scenario.size: MAX_AVOIDANCES",
     "logged rows × states": "scenario.size: MAX_LOGGED",
     "`particles` × states, and `steps` × states²": "scenario.size: MAX_ENTRIES",
-    "a run's folder": "recording.log: MAX_BYTES/1e6 MAX_RATIO",
+    "a run's folder": "recording.storage: MAX_BYTES/1e6 MAX_RATIO",
     "`events`": "scenario.size: MAX_EVENTS",
     "a model of your own": "models.declaration: MAX_COORDINATES",
     "a URDF or xacro file": "files.xml_file: MAX_BYTES/1e6 MAX_ELEMENTS MAX_DEPTH",
