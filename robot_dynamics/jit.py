@@ -37,6 +37,8 @@ from numba.core.compiler import CompileResult
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
+from robot_dynamics.source_digest import source_digest
+
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
 ModelFunction = Callable[[Array, Array, Array, Array], None]
@@ -52,19 +54,10 @@ _CHECK_SIZE = hashlib.sha256().digest_size
 
 @functools.cache
 def cache_directory() -> Path:
-    """Return where compiled code is kept.
-
-    A kernel holds copies of helpers from other files, so the folder is named after this module and
-    all that import it.
-    """
-    digest = hashlib.sha256(f"{numba.__version__} {np.__version__}".encode())
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
-        source = path.read_bytes()
-        if b"robot_dynamics.jit" in source:
-            digest.update(source)
+    """Return where compiled code is kept: a folder for each version of Numba and NumPy."""
     home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     root = os.path.expanduser(os.environ.get("ROBOT_DYNAMICS_CACHE") or f"{home}/robot_dynamics")
-    return Path(root, digest.hexdigest()[:16])
+    return Path(root, f"numba-{numba.__version__}-numpy-{np.__version__}")
 
 
 def _usual_directory() -> Path:
@@ -129,11 +122,6 @@ def _warn_once(message: str) -> None:
     logging.getLogger(__name__).warning(message)
 
 
-@functools.cache
-def _source_digest(file: str) -> str:
-    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
-
-
 class _Cache(NullCache):  # type: ignore[misc]
     """One checked file for each function and signature.
 
@@ -144,10 +132,10 @@ class _Cache(NullCache):  # type: ignore[misc]
     missed = False  # Whether this process has looked for any function in vain.
 
     def __init__(self, function: Callable[..., Any], allocates: bool = False) -> None:
-        cache_directory()  # Name it after the source as imported, which may be edited later.
-        code, self._allocates = function.__code__, allocates
+        self._allocates = allocates
         self._function = f"{function.__module__}.{function.__qualname__}"
-        self._source = _source_digest(code.co_filename), code.co_firstlineno
+        # The source is read now, as it was imported. It may be edited before the first call.
+        self._source = source_digest(function), function.__code__.co_firstlineno
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Refreshing imports Numba's whole compiler and SciPy, a third of a node's start-up time.
@@ -165,7 +153,9 @@ class _Cache(NullCache):  # type: ignore[misc]
 
     def _name(self, signature: Any, codegen: Any) -> str:
         processor, python = codegen.magic_tuple(), sys.implementation.cache_tag
-        key = repr((self._function, self._source, signature, processor, python))
+        # The name of a named tuple's type does not show the order of its fields.
+        fields = [getattr(kind, "fields", None) for kind in getattr(signature, "args", signature)]
+        key = repr((self._function, self._source, signature, fields, processor, python))
         return f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.bin"
 
 
