@@ -19,16 +19,28 @@ def run(host: PartNode) -> NoReturn:
     host.get_ready()
     if host.lockstep:
         _in_lockstep(host)
-    stack = host.stack
-    sent = {channel.name for part in stack.parts for channel in part.outputs}
-    estimates = stack.keys.get(host.part.name) == ("estimator",)
-    keeper = Timekeeper(host.part, host.start_afresh, stack.external, sent, takes_late=estimates)
+    keeper = timekeeper(host)
     switch = Switch(host, keeper) if Switch.needed(host) else None
     try:
         _in_real_time(host, keeper, switch)
     finally:
         if switch:
             switch.let_go()
+
+
+def timekeeper(host: PartNode) -> Timekeeper:
+    """Return the timekeeper for a node's part in real time."""
+    stack = host.stack
+    sent = {channel.name for part in stack.parts for channel in part.outputs}
+    estimates = stack.keys.get(host.part.name) == ("estimator",)
+    return Timekeeper(host.part, host.start_afresh, stack.external, sent, takes_late=estimates)
+
+
+def deliver(host: PartNode, keeper: Timekeeper) -> None:
+    """Give all that has arrived to a part that only listens."""
+    while host.topics.inbox:
+        for _ in keeper.take(*host.topics.inbox.popleft(), time.monotonic_ns()):
+            host.keep_time(keeper)
 
 
 def _in_real_time(host: PartNode, keeper: Timekeeper, switch: Switch | None) -> NoReturn:
@@ -42,7 +54,7 @@ def _in_real_time(host: PartNode, keeper: Timekeeper, switch: Switch | None) -> 
             _take_at_leisure(host)
         while topics.inbox:
             for now in keeper.take(*topics.inbox.popleft(), time.monotonic_ns()):
-                host.now, topics.origin = now, keeper.origin or 0
+                host.keep_time(keeper)
                 if switch is None or switch.on:
                     (switch.send if switch else topics.publish)(part.fire(now))
 

@@ -15,6 +15,7 @@ from rclpy.node import Node
 
 from robot_dynamics.errors import RunError
 from robot_dynamics.parts.part import Outsider, Part
+from robot_dynamics.parts.timekeeper import Timekeeper
 from robot_dynamics.ros.status import Diagnostics, StatusBoard
 from robot_dynamics.ros.topics import Topics
 from robot_dynamics.scenario.stack import Stack
@@ -56,6 +57,7 @@ class PartNode:
         part.real_time, lockstep = not lockstep, lockstep and not stack.external
         self.node, self.stack, self.part, self.lockstep = node, stack, part, lockstep
         self.now = 0  # Simulated time [ns], as far as this node knows it.
+        self.plant_time = 0  # The same on an external plant's clock, which may start anywhere.
         self.timeout = stack.scenario.ros.timeout
         self._chores: list[_Chore] = []
         self._next_chore = 0.0
@@ -87,6 +89,16 @@ class PartNode:
                 timeout = max(0.0, timeout - (time.monotonic() - clock))
         self._executor.spin_once(min(timeout, _LONGEST_SLEEP))
 
+    def poll(self) -> None:
+        """Handle one event that is waiting. Unlike `spin`, this does no chores and never raises."""
+        self._executor.spin_once(0.0)
+
+    def keep_time(self, keeper: Timekeeper) -> None:
+        """Take the time from a follower's timekeeper, unless that has had no sample yet."""
+        if keeper.origin is not None:
+            self.now, self.topics.origin = keeper.now, keeper.origin
+            self.plant_time = keeper.origin + keeper.now
+
     def start_afresh(self) -> None:
         """Go back to time zero."""
         self.now = 0
@@ -100,7 +112,8 @@ class PartNode:
     def beat(self) -> None:
         """Announce the status, and publish diagnostics."""
         self.board.announce(self.part.health)
-        self._diagnostics.publish(self.part.health, self.board.own, self.now)
+        stamp = self.plant_time if self.stack.external else self.now
+        self._diagnostics.publish(self.part.health, self.board.own, stamp)
 
     def wait(self, missing: Callable[[], str], patient: bool = False) -> None:
         """Spin until `missing` names nothing, or raise a RunError at the scenario's timeout."""
