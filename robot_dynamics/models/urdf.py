@@ -30,6 +30,7 @@ from robot_dynamics.multibody import doubts, motion, outline, world
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.contact.ground import Ground
 from robot_dynamics.multibody.robot import Robot
+from robot_dynamics.multibody.tool import tool_link
 
 # For each stage of RK4: how far along the last stage's slope it lies, and its weight.
 _STAGES = ((0.0, 1 / 6), (0.5, 1 / 3), (0.5, 1 / 3), (1.0, 1 / 6))
@@ -90,6 +91,16 @@ class Urdf(Model):
             stiffness = (tree.of_joints[:, at.DAMPING] / self.inertias[0]).max()
             self.max_step = max(1.0 / max(stiffness, 50.0), 1e-6)
             self.gains(1e-3)  # Now, so that a wrong one counts as bad input.
+
+    @functools.cached_property
+    def tool(self) -> str:
+        """The link at an arm's working end."""
+        return tool_link(self.tree.description)
+
+    @property
+    def pushed_link(self) -> str:
+        """The link at whose origin a push acts, unless it names one."""
+        return self.base if self.free_body else self.tool
 
     @functools.cached_property
     def inertias(self) -> tuple[Array, Array]:

@@ -85,9 +85,7 @@ class Event(Settings):
     at: NonNegative = setting(REQUIRED, "when", "s", le=1e9)
     push: Vector3 | None = setting(None, "impulse, in the world frame", "N·s")
     twist: Vector3 | None = setting(None, "angular impulse, in the body frame", "N·m·s")
-    link: str | None = setting(
-        None, "URDF: where those act; default: the base, or an arm's last link"
-    )
+    link: str | None = setting(None, "URDF: where those act; default: the base, or an arm's tool")
     duration: float = setting(PUSH_DURATION, "time over which those act", "s", gt=0, le=1e9)
     wind: Vector3 | None = setting(None, "the steady wind from now on", "m/s")
     parameters: dict[str, Any] = setting({}, "true model parameters from now on")

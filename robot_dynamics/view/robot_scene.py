@@ -179,11 +179,11 @@ class RobotScene:
         return float(np.linalg.norm(estimate.pose[:3] + ahead - self._point(truth.position)))
 
     def _point(self, x: Array) -> list[float]:
-        """Return where the robot is; of an arm, where its last link is."""
+        """Return where the robot is; of an arm, where its tool is."""
         model: Any = self._model
         if self._dimensions:
             return in_space(x[model.space.slices["position"]])
-        return model.robot.forward_kinematics(split(model.tree, x)[0])[-1, :3, 3].tolist()
+        return model.robot.forward_kinematics(split(model.tree, x)[0], model.tool)[:3, 3].tolist()
 
     def _lifted(self, path: Array, height: float) -> list[list[float]]:
         """On the ground, a line has to lie above the reference's to be seen."""
