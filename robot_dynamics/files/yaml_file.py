@@ -50,19 +50,23 @@ def _uncollected() -> Iterator[None]:
 
 
 @_uncollected()
-def parse_yaml(text: str, source: str, any_tag: bool = False) -> tuple[Any, dict[Key, int]]:
-    """Return the data in `text`, and the line of each key. Errors name `source`."""
-    reader = _Reader(source)
+def parse_yaml(text: str, source: str, lenient: bool = False) -> tuple[Any, dict[Key, int]]:
+    """Return the data in `text`, and the line of each key. Errors name `source`.
+
+    `lenient` is for files that are written for other programs, such as xacro. As in PyYAML, they
+    may then hold any tag, and the last of a repeated key counts.
+    """
+    reader = _Reader(source, lenient)
     if control := yaml.reader.Reader.NON_PRINTABLE.search(text):
         line = text.count("\n", 0, control.start()) + 1
         raise reader.fault("there is a control character here. Remove it.", line)
     try:
         try:
-            root = reader.composed(text, any_tag, _LOADER)
+            root = reader.composed(text, _LOADER)
         except yaml.scanner.ScannerError as error:
             if "unexpected ':'" not in str(error.problem):
                 raise
-            root = reader.composed(text, any_tag, yaml.SafeLoader)  # libyaml refuses {imu:}.
+            root = reader.composed(text, yaml.SafeLoader)  # libyaml refuses {imu:}.
     except InputError:
         raise
     except (ValueError, OverflowError):
@@ -105,8 +109,8 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 class _Reader:
     """Turns PyYAML's nodes into data. Its own constructor reads 1e-3 as text and 010 as eight."""
 
-    def __init__(self, source: str) -> None:
-        self.source = source
+    def __init__(self, source: str, lenient: bool) -> None:
+        self.source, self.lenient = source, lenient
         self.lines: dict[Key, int] = {}
         self.count = self.letters = 0
 
@@ -115,7 +119,7 @@ class _Reader:
         error.place = f"{self.source}:{line}"
         return error
 
-    def composed(self, text: str, any_tag: bool, loader: Any) -> yaml.Node | None:
+    def composed(self, text: str, loader: Any) -> yaml.Node | None:
         """Stop at a limit before any node is made. PyYAML's composer recurses without one."""
         depth = count = 0
         event: Any
@@ -128,7 +132,7 @@ class _Reader:
                 raise self.too_deep(line)
             if count > MAX_VALUES:
                 raise self._too_much(line)
-            if tag and not (any_tag or _TAGS.fullmatch(tag)):
+            if tag and not (self.lenient or _TAGS.fullmatch(tag)):
                 problem = f"the tag {tag.replace('tag:yaml.org,2002:', '!!')} means nothing here."
                 raise self.fault(f"{problem} Write a plain value, in SI units and radians.", line)
         return yaml.compose(text, Loader=loader)
@@ -170,7 +174,7 @@ class _Reader:
             name, line = name_node.value, name_node.start_mark.line + 1
             if not isinstance(name, str):
                 raise self.fault("a key must be a plain name.", line, *key)
-            if name in seen:
+            if name in seen and not self.lenient:
                 problem = f"given twice, first on line {seen[name]}. Keep one."
                 raise self.fault(problem, line, *key, name)
             seen[name] = line

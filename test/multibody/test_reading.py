@@ -248,3 +248,43 @@ def test_inspect_names_links_without_their_meshes_in_one_doubt(capsys):
     inspection.show(str(public_data("urdf/solo12.urdf")), True, (), ())
     text = capsys.readouterr().out
     assert text.count("was not found") == 1 and "'base_link'" in text and "'HR_FOOT'" in text
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"), [("-1", np.inf), ("-1.0", np.inf), ("0", np.inf), ("1", 1)]
+)
+def test_a_negative_effort_or_velocity_is_no_limit(tmp_path, given, expected):
+    limit = f'<limit effort="{given}" velocity="{given}"/>'
+    robot = rd.Robot.from_urdf(write(tmp_path, A, B, joint("j", "a", "b", extra=limit)))
+    assert robot.effort_limits[0] == robot.velocity_limits[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("soft", "expected"),
+    [
+        ('soft_lower_limit="-0.5" soft_upper_limit="1.5"', (-0.5, 1.5)),
+        ('soft_lower_limit="-5" soft_upper_limit="0"', (-1, 0)),
+        ('soft_upper_limit="1"', (-1, 1)),
+        ('soft_lower_limit="0" soft_upper_limit="0"', (-1, 2)),
+        ("", (-1, 2)),
+    ],
+)
+def test_a_safety_controller_narrows_a_joints_range(tmp_path, soft, expected):
+    limits = f'<limit lower="-1" upper="2"/><safety_controller k_velocity="10" {soft}/>'
+    path = write(tmp_path, A, B, joint("j", "a", "b", "revolute", extra=limits))
+    assert tuple(rd.Robot.from_urdf(path).position_limits[:, 0]) == expected
+
+
+def test_soft_limits_that_leave_no_room_are_refused(tmp_path):
+    limits = '<limit lower="-1" upper="2"/><safety_controller soft_lower_limit="3"/>'
+    with pytest.raises(rd.InputError, match="urdf:4: joint 'j' has soft limits from 3"):
+        read_urdf(write(tmp_path, A, B, joint("j", "a", "b", "revolute", extra=limits)))
+
+
+def test_xacro_takes_an_empty_argument_and_ignores_the_working_directory(tmp_path, monkeypatch):
+    (tmp_path / "xacro.py").write_text("open('was_run', 'w')")
+    (tmp_path / "r.xacro").write_text(XACRO.format(link("$(arg prefix)base")))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend("")
+    assert read_urdf("r.xacro", {"prefix": None}).root == "base"
+    assert not (tmp_path / "was_run").exists()

@@ -122,10 +122,9 @@ def test_mimic_joints_cannot_multiply_without_bound(tmp_path):
         read_urdf(write(tmp_path, link("a"), *(link(f"l{i}") for i in range(41)), *joints))
 
 
-def test_yaml_that_xacro_loads_has_units_but_no_key_twice(tmp_path):
+def test_yaml_that_xacro_loads_has_units_and_the_last_of_a_repeated_key_counts(tmp_path):
     path = write(tmp_path, link("a", "${xacro.load_yaml('m.yaml')['mass']}"))
     (tmp_path / "m.yaml").write_text("mass: !millimeters 2000\n", encoding="utf-16")
     assert read_urdf(path).links["a"].mass == 2.0
-    (tmp_path / "m.yaml").write_text("mass: 1\nmass: 2\n")
-    with pytest.raises(rd.InputError, match=r"m.yaml:2: mass: given twice"):
-        read_urdf(path)
+    (tmp_path / "m.yaml").write_text("mass: 1\nmass: 3\n")
+    assert read_urdf(path).links["a"].mass == 3.0

@@ -49,7 +49,10 @@ class Mimic:
 
 @dataclass
 class Joint:
-    """A limit that the file leaves out, or gives as zero, is infinite."""
+    """A limit that the file leaves out, or gives as zero, is infinite.
+
+    So is a negative `effort` or `velocity`. `lower` and `upper` include the soft limits.
+    """
 
     name: str
     place: str

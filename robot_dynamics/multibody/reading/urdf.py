@@ -175,13 +175,16 @@ def _joint(name: str, element: Element, links: Mapping[str, Link]) -> Joint:
             raise axis.fault('has a zero axis. Give a direction, such as xyz="0 0 1".')
         joint.axis = direction / np.linalg.norm(direction)
     if limit := element.optional("limit"):
-        joint.effort = abs(limit.number("effort", 0.0, limit=True)) or math.inf
-        joint.velocity = abs(limit.number("velocity", 0.0, limit=True)) or math.inf
+        # Exporters write zero for "not given", and SDF's -1 for "no limit".
+        joint.effort = max(limit.number("effort", 0.0, limit=True), 0.0) or math.inf
+        joint.velocity = max(limit.number("velocity", 0.0, limit=True), 0.0) or math.inf
         lower, upper = (limit.number(end, 0.0, limit=True) for end in ("lower", "upper"))
         if kind in ("revolute", "prismatic") and (lower or upper):
             if lower > upper:
                 raise limit.fault(f"has its lower limit {lower:g} above {upper:g}. Swap them.")
             joint.lower, joint.upper = lower, upper
+    if kind in ("revolute", "prismatic") and (safety := element.optional("safety_controller")):
+        _apply_soft_limits(joint, safety)
     if dynamics := element.optional("dynamics"):
         joint.damping = dynamics.number("damping", 0.0, signed=False)
         joint.friction = dynamics.number("friction", 0.0, signed=False)
@@ -191,6 +194,20 @@ def _joint(name: str, element: Element, links: Mapping[str, Link]) -> Joint:
         factors = mimic.number("multiplier", 1.0), mimic.number("offset", 0.0)
         joint.mimic = Mimic(mimic.text("joint"), *factors)
     return joint
+
+
+def _apply_soft_limits(joint: Joint, safety: Element) -> None:
+    """Narrow a joint's range to where its safety controller keeps it. Two zeros give no range."""
+    lower = safety.number("soft_lower_limit", -math.inf, limit=True)
+    upper = safety.number("soft_upper_limit", math.inf, limit=True)
+    if not (lower or upper):
+        return
+    if max(lower, joint.lower) > min(upper, joint.upper):
+        raise safety.fault(
+            f"has soft limits from {lower:g} to {upper:g}, which leave no room within its limits"
+            f" from {joint.lower:g} to {joint.upper:g}. Check their order and signs."
+        )
+    joint.lower, joint.upper = max(lower, joint.lower), min(upper, joint.upper)
 
 
 def _fix(name: str, known: Mapping[str, Any]) -> str:

@@ -33,7 +33,7 @@ def is_xacro(root: Node) -> bool:
 
 def expand(path: Path, arguments: Mapping[str, Any], packages: Mapping[str, str]) -> Node:
     """Return the expanded document. Its elements have their places in the xacro files."""
-    texts = {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in arguments.items()}
+    texts = {name: _as_argument(value) for name, value in arguments.items()}
     request = json.dumps([str(path), texts, dict(packages)])
     answer, times = _answers.get(request, ({}, []))
     if not answer or times != _times(answer["files"]):
@@ -47,18 +47,26 @@ def expand(path: Path, arguments: Mapping[str, Any], packages: Mapping[str, str]
     return root
 
 
+def _as_argument(value: Any) -> str:
+    """Spell a value as on xacro's command line. YAML reads an empty one as null."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)
+
+
 def _times(files: list[str]) -> list[int]:
     return [os.stat(file).st_mtime_ns if os.path.exists(file) else 0 for file in files]
 
 
 def _ask(request: str, path: Path) -> dict[str, Any]:
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    # Python puts the working directory first on its path, where a stranger's xacro.py would run.
+    code = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as module; module.serve()"
+    folders = (*filter(None, sys.path), str(Path(__file__).parents[3]))
     try:
         printed = subprocess.check_output(
-            (sys.executable, "-m", __name__),
+            (sys.executable, "-c", code, *folders),
             input=request.encode(),
             stderr=subprocess.DEVNULL,
-            env=environment,
             timeout=10 * limits.MAX_SECONDS,
         )
     except subprocess.SubprocessError:
@@ -147,5 +155,6 @@ def _answer(file: str, arguments: dict[str, str], packages: dict[str, str]) -> d
     return {"text": text, "places": places, "files": files + xacro.all_includes}
 
 
-if __name__ == "__main__":
+def serve() -> None:
+    """Answer the request on standard input. This is all that xacro's process does."""
     print("\n" + json.dumps(_answer(*json.load(sys.stdin))))

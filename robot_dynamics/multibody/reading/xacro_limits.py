@@ -61,10 +61,10 @@ def impose(xacro: Any) -> Callable[[int, Any], None]:
         return value
 
     def opened(name: str) -> io.StringIO:
-        """What load_yaml reads is held to the rules of our own YAML, but may have unit tags."""
+        """What load_yaml reads is held to the size limits of our own YAML."""
         _allow(0.0)
         text = read_text(Path(name), yaml_file.MAX_BYTES)
-        yaml_file.parse_yaml(text, name, any_tag=True)
+        yaml_file.parse_yaml(text, name, lenient=True)
         return io.StringIO(text)
 
     xacro.eval_text, xacro.open = evaluated, opened
