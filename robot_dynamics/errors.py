@@ -65,6 +65,16 @@ def choices(given: object, valid: Iterable[str]) -> str:
     return f"Did you mean '{near[0]}'? {listing}" if near else listing
 
 
+def spelt(given: str, valid: Iterable[str]) -> str:
+    """Return the one valid name that `given` is, but for letter case and word separators.
+
+    If there is none, or more than one, return `given` as it is.
+    """
+    folded = re.sub(r"[\s_-]", "", given).casefold()
+    found = {name for name in valid if re.sub(r"[\s_-]", "", name).casefold() == folded}
+    return found.pop() if len(found) == 1 else given
+
+
 def describe_failure(error: BaseException) -> str:
     """Describe an exception from a user's code by the innermost line outside libraries."""
     frames = traceback.extract_tb(error.__traceback__)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
 import importlib
-import importlib.util
-import sys
 from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
 
-from robot_dynamics.errors import InputError, RobotDynamicsError, choices, describe_failure
+from robot_dynamics.errors import InputError, RobotDynamicsError, choices, describe_failure, spelt
+from robot_dynamics.user_code import import_file
 
 TYPES: dict[str, dict[str, str]] = {
     "model": {
@@ -95,9 +93,15 @@ def allowed(kind: str, family: str = "") -> list[str]:
     return [*_shipped(kind, family), *_KEYWORDS.get(kind, ())]
 
 
+def canonical(kind: str, name: str) -> str:
+    """Return a shipped type's own spelling, such as cart_pole for CartPole; any other as it is."""
+    names = (key.rpartition("/")[2] for key in (*TYPES[kind], *_KEYWORDS.get(kind, ())))
+    return spelt(name, names)
+
+
 def lookup(kind: str, name: str, base: type[T], family: str = "") -> type[T]:
     """Return the subclass of `base` for a shipped name, `file.py:Class` or `module:Class`."""
-    shipped = _shipped(kind, family)
+    shipped, name = _shipped(kind, family), canonical(kind, name)
     if name in shipped:
         name = f"robot_dynamics.{shipped[name]}"
     elif owners := [key.split("/")[0] for key in TYPES[kind] if key.endswith(f"/{name}")]:
@@ -121,31 +125,11 @@ def lookup(kind: str, name: str, base: type[T], family: str = "") -> type[T]:
 def _import(source: str) -> ModuleType:
     try:
         if source.endswith(".py"):
-            return _import_file(Path(source).resolve())
+            if not (path := Path(source).resolve()).is_file():
+                raise InputError(f"there is no file {path}. Check the path.", "type")
+            return import_file(path)
         return importlib.import_module(source)
     except RobotDynamicsError:
         raise
     except Exception as error:
         raise InputError(f"cannot import {source}: {describe_failure(error)}", "type") from error
-
-
-def _import_file(path: Path) -> ModuleType:
-    if not path.is_file():
-        raise InputError(f"there is no file {path}. Check the path.", "type")
-    name = f"{path.stem}_{hashlib.sha256(bytes(path) + path.read_bytes()).hexdigest()[:12]}"
-    if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, path)
-        assert spec is not None and spec.loader is not None
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        borrowed = (folder := str(path.parent)) not in sys.path
-        if borrowed:  # So that it can import the files beside it.
-            sys.path.append(folder)
-        try:
-            spec.loader.exec_module(module)
-        except BaseException:
-            del sys.modules[name]
-            raise
-        finally:
-            if borrowed:
-                sys.path.remove(folder)
-    return sys.modules[name]

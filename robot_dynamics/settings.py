@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import reprlib
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
-from robot_dynamics.errors import InputError, Key, choices
+from robot_dynamics.errors import InputError, Key, choices, spelt
 
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
@@ -37,6 +37,19 @@ class Settings(BaseModel):
         if not takes_flags and any(isinstance(item, bool) for item in items):
             raise ValueError(f"got {show(value)}, but this is not a true-or-false setting.")
         return value
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _choice_in_any_case(cls, value: Any, info: ValidationInfo) -> Any:
+        if not isinstance(value, str):
+            return value
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        literals = (a for a in (annotation, *get_args(annotation)) if get_origin(a) is Literal)
+        return spelt(value, (w for a in literals for w in get_args(a) if isinstance(w, str)))
+
+    def differs_in(self, key: str) -> bool:
+        """Tell whether a setting has another value than its default."""
+        return bool(getattr(self, key) != type(self).model_fields[key].default)
 
 
 S = TypeVar("S", bound=Settings)

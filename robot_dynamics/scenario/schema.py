@@ -94,7 +94,7 @@ class Scenario(Settings):
     events: tuple[Event, ...] = setting((), "pushes and changes at given times")
     duration: float | None = setting(
         DEFAULT_DURATION,
-        "length of the run; null until stopped; if left out with a path, 2 s past its end",
+        "length of the run; null until stopped; if left out, 2 s past a path or a later event",
         "s",
         gt=0,
         le=MAX_DURATION,

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from robot_dynamics.errors import InputError, Key, choices, dotted
+from robot_dynamics import registry
+from robot_dynamics.errors import InputError, Key, choices, dotted, spelt
 from robot_dynamics.files.shipped import shipped_scenarios
 from robot_dynamics.files.text import missing
 from robot_dynamics.files.yaml_file import MAX_DEPTH, dump_yaml, parse_yaml, read_yaml
@@ -18,6 +19,8 @@ from robot_dynamics.settings import plain, show
 
 SAVED = "scenario.yaml"
 TYPED_BLOCKS = ("model", "estimator", "controller", "reference")
+# Blocks whose keys are the user's own names, so that `path` or `type` in them means nothing to us.
+_USERS_NAMES = ("xacro_args", "remap", "payload", "link_mass", "link_length")
 
 
 @dataclass
@@ -52,8 +55,17 @@ class Source:
         path.write_text(dump_yaml(self.data), encoding="utf-8")
         return path
 
+    @property
+    def is_copy(self) -> bool:
+        """Whether a run or a sweep made this from a scenario, with the overrides merged in."""
+        return self.file.name == SAVED or not self.lines
+
+    def is_overridden(self, key: Key) -> bool:
+        """Tell whether an override changes this key, a key inside it, or a block around it."""
+        return any(key[: len(changed)] == changed[: len(key)] for changed in self.overridden if key)
+
     def _place(self, key: Key) -> str:
-        if any(key[: len(changed)] == changed[: len(key)] for changed in self.overridden if key):
+        if self.is_overridden(key):
             return f"{self.file.name} with overrides"
         while key and key not in self.lines:
             key = key[:-1]
@@ -70,6 +82,8 @@ def find(scenario: str | os.PathLike[str]) -> Path:
     if os.path.islink(path) and not os.path.exists(path):
         raise InputError(missing(path))
     if not os.path.exists(path):
+        if isinstance(scenario, str) and (name := spelt(scenario, shipped)) in shipped:
+            return shipped[name]
         raise InputError(
             f"'{scenario}' is neither a file nor a shipped scenario. {choices(scenario, shipped)}"
         )
@@ -113,7 +127,7 @@ def _overridden(
     source = Source(file.stem, data, file, lines, [key for key, _ in changes])
     with source.locating():
         for key, value in changes:
-            _assign(data, key, _anchored(value, Path.cwd(), key[-1]))
+            _assign(data, key, value)
     source.data = _anchored(_spelt_out(data), Path.cwd())
     return source
 
@@ -142,14 +156,17 @@ def _depth(value: Any) -> int:
 
 
 def _spelt_out(data: dict[str, Any]) -> dict[str, Any]:
-    """Expand `estimator: truth` to `estimator: {type: truth}`, also in each robot's blocks."""
+    """Expand `estimator: Truth` to `estimator: {type: truth}`, also in each robot's blocks."""
 
-    def block(value: Any) -> Any:
+    def block(kind: str, value: Any) -> Any:
         if isinstance(value, list):
-            return [{"type": item} if isinstance(item, str) else item for item in value]
-        return {"type": value} if isinstance(value, str) else value
+            return [block(kind, item) for item in value]
+        value = {"type": value} if isinstance(value, str) else value
+        if isinstance(value, dict) and isinstance(value.get("type"), str):
+            return value | {"type": registry.canonical(kind, value["type"])}
+        return value
 
-    data = {key: block(value) if key in TYPED_BLOCKS else value for key, value in data.items()}
+    data = {key: block(key, value) if key in TYPED_BLOCKS else value for key, value in data.items()}
     if isinstance(robots := data.get("robots"), dict):
         data["robots"] = {
             name: _spelt_out(own) if isinstance(own, dict) else own for name, own in robots.items()
@@ -159,6 +176,10 @@ def _spelt_out(data: dict[str, Any]) -> dict[str, Any]:
 
 def _anchored(value: Any, directory: Path, key: str | int = "") -> Any:
     """Make every `path`, package folder and `type` of the form file.py:Class absolute."""
+    if key in _USERS_NAMES:
+        return value
+    if isinstance(value, dict) and key == "robots":  # A robot may have any name.
+        return {name: _anchored(item, directory) for name, item in value.items()}
     if isinstance(value, dict) and key == "packages":
         return {name: _anchored(item, directory, "path") for name, item in value.items()}
     if isinstance(value, str) and value.startswith("package://"):
@@ -184,7 +205,7 @@ def _leaves(key: Key, value: Any) -> Iterator[tuple[Key, Any]]:
 
 
 def _assign(data: Any, key: Key, value: Any) -> None:
-    if key[-1] == "type" and len(key) > 1 and key[-2] != "xacro_args":  # A block starts afresh.
+    if key[-1] == "type" and len(key) > 1 and key[-2] not in _USERS_NAMES:  # A block starts afresh.
         key, value = key[:-1], {"type": value}
     if key[0] == "robots" and len(key) > 1 and isinstance(team := data.get("robots"), int | list):
         data["robots"] = dict.fromkeys(robot_names(team))

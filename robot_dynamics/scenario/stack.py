@@ -9,6 +9,7 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.parts.part import Channel, Clock, Part
 from robot_dynamics.plant.plant import Plant
 from robot_dynamics.references.reference import Reference
+from robot_dynamics.scenario import ineffective
 from robot_dynamics.scenario.schema import Scenario
 from robot_dynamics.scenario.source import Source
 from robot_dynamics.signals import nanoseconds
@@ -43,6 +44,7 @@ class Stack:
     followers: list[Part]
     keys: dict[str, Key]  # Each part's block in the scenario, by its name.
     duration: float | None  # [s]
+    left_out: list[str] = field(default_factory=list)  # Warnings of keys that take no effect.
 
     @property
     def parts(self) -> list[Part]:
@@ -66,14 +68,16 @@ class Stack:
     @property
     def warnings(self) -> list[str]:
         """What `check`, the references and the parts have found."""
-        found: list[str] = []
+        found = list(self.left_out)
         for robot in self.robots.values():
             found += robot.reference.warnings
             found += (warning for part in robot.followers for warning in part.warnings)
         return list(dict.fromkeys(found))
 
     def check(self) -> None:
-        """Check the tasks, which takes too long for every node to do."""
+        """Check that each key takes effect, and the tasks, which takes too long for every node."""
+        with self.source.locating():
+            self.left_out = ineffective.review(self)
         with self.source.locating(), within("reference"):
             for robot in self.robots.values():
                 robot.reference.check(self.duration)

@@ -148,3 +148,20 @@ def test_importing_a_file_beside_the_script_keeps_the_search_order(tmp_path, mon
 def test_a_saved_scenario_reads_back_the_same(tmp_path):
     source = load("quadrotor_wind", {"description": "1e3", "model.rotor_drag": [1e-7, 0.1 + 0.2]})
     assert load(source.save(tmp_path)).data == source.data
+
+
+def test_a_xacro_argument_or_a_topic_named_path_is_kept_as_written(write):
+    file = write("model: {type: urdf, xacro_args: {path: left, packages: {a: b}}}")
+    assert load(file).data["model"]["xacro_args"] == {"path": "left", "packages": {"a": "b"}}
+    data = load(file, parse_overrides(["model.xacro_args.path=x/y", "plant.remap.path=plan"])).data
+    assert (data["model"]["xacro_args"]["path"], data["plant"]["remap"]["path"]) == ("x/y", "plan")
+
+
+def test_types_and_choices_may_be_in_any_letter_case(write):
+    text = "model: {type: Pendulum}\nestimator: Truth\ncontroller: [LQR]\nplant: {type: Simulated}"
+    built = stack(scenario=write(text))
+    assert type(built.model) is type(rd.model("pendulum"))
+    assert [type(part).__name__ for part in built.followers] == ["Lqr"]
+    assert type(rd.model("CartPole")) is type(rd.model("cart_pole"))
+    assert rd.model("Quadrotor", preset="Crazyflie").parameters.mass == 0.03
+    assert load("Racing", {"reference.type": "Figure-8"}).data["reference"] == {"type": "figure8"}

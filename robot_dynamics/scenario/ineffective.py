@@ -1,0 +1,96 @@
+"""Finding the keys of a scenario that are valid, but can never take effect in its run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from robot_dynamics.errors import InputError, Key, dotted
+from robot_dynamics.models.model import Model
+from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.multibody.tool import mobility
+from robot_dynamics.plant.settings import Event
+from robot_dynamics.scenario.timing import scheduled
+
+if TYPE_CHECKING:
+    from robot_dynamics.scenario.stack import Robot, Stack
+
+_SIMULATED_ONLY = ("parameters", "wind", "process_noise", "initial_std")  # Keys of `plant`.
+_DURATION, _PLANT_TYPE, _MODEL = ("duration",), ("plant", "type"), ("model",)
+
+
+@dataclass(frozen=True)
+class Ineffective:
+    """A key that has no effect. `cause` is the other key that makes it so, if there is one."""
+
+    key: Key
+    reason: str
+    fix: str
+    cause: Key = ()
+
+
+def review(stack: Stack) -> list[str]:
+    """Refuse a key that cannot take effect, or return a warning for each that is excused.
+
+    A key of the file is excused if an override is the cause, as when a run is shortened with
+    `--set duration=2`. So is any in a run's saved scenario, which has its overrides merged in.
+    """
+    source, warnings = stack.source, []
+    for found in _findings(stack):
+        excused = source.is_copy or source.is_overridden(found.cause)
+        if source.is_overridden(found.key) or not excused:
+            raise InputError(f"{found.reason}. {found.fix}", *found.key)
+        if found.key != ("score_after",):  # The recorder reports that.
+            warnings.append(f"{dotted(found.key)} is left out: {found.reason}")
+    return warnings
+
+
+def _findings(stack: Stack) -> Iterator[Ineffective]:
+    scenario, duration = stack.scenario, stack.duration
+    if duration and scenario.score_after > duration:
+        reason = f"the run ends at {duration:g} s, so nothing would be scored"
+        yield Ineffective(("score_after",), reason, "Lower this, or raise duration.", _DURATION)
+    for name, robot in stack.robots.items():
+        for found in _of_robot(robot, duration, stack.external):
+            is_own = found.key[0] in scenario.robots.get(name, ())
+            yield replace(found, key=("robots", name, *found.key)) if is_own else found
+
+
+def _of_robot(robot: Robot, duration: float | None, external: bool) -> Iterator[Ineffective]:
+    scenario = robot.scenario
+    if external:
+        keys: list[Key] = [("events",)] if scenario.events else []
+        keys += [("plant", key) for key in _SIMULATED_ONLY if scenario.plant.differs_in(key)]
+        for key in keys:
+            reason = "this acts on the simulated plant, and the plant is external"
+            yield Ineffective(key, reason, "Remove it.", _PLANT_TYPE)
+    for key, at in scheduled(robot):
+        # What is due at a step happens just before it, and the last step starts before the end.
+        if duration and round(at * scenario.plant.rate) >= round(duration * scenario.plant.rate):
+            reason = f"it is due at {at:g} s, and the run ends at {duration:g} s"
+            yield Ineffective(key, reason, "Make it earlier, or raise duration.", _DURATION)
+    for index, event in enumerate(scenario.events):
+        for found in _of_event(event, robot.model):
+            yield replace(found, key=("events", index, *found.key))
+
+
+def _of_event(event: Event, model: Model) -> Iterator[Ineffective]:
+    if not (event.push or event.twist):
+        reason = "this is for a push or a twist, and the event has neither"
+        if event.differs_in("duration"):
+            yield Ineffective(("duration",), reason, "To undo a change, add a second event.")
+        if event.link:
+            yield Ineffective(("link",), reason, "Remove it.")
+    if "process_noise" in event.parameters:
+        reason = "the process noise cannot change during a run"
+        yield Ineffective(("parameters", "process_noise"), reason, "Use plant.process_noise.")
+    if isinstance(model, Urdf) and not model.free_body:
+        link, fix = event.link or model.pushed_link, "Name another link, or use 'shift'."
+        moves, turns = mobility(model.tree.description, link)
+        if event.push and not moves:
+            reason = f"it acts at the origin of the link '{link}', which no joint can move"
+            yield Ineffective(("push",), reason, fix, _MODEL)
+        if event.twist and not turns:
+            reason = f"it acts on the link '{link}', which no joint can turn"
+            yield Ineffective(("twist",), reason, fix, _MODEL)

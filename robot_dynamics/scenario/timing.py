@@ -1,0 +1,36 @@
+"""What a scenario schedules, and how long a run must be to reach all of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
+
+from robot_dynamics.errors import Key
+from robot_dynamics.scenario.schema import DEFAULT_DURATION, MAX_DURATION, Scenario
+
+if TYPE_CHECKING:
+    from robot_dynamics.scenario.stack import Robot
+
+_AFTERMATH = 2.0  # [s] that a run goes on after the last thing that is asked of it
+
+
+def scheduled(robot: Robot) -> Iterator[tuple[Key, float]]:
+    """Yield the key and time [s] of each event, and of each command of a schedule."""
+    for index, event in enumerate(robot.scenario.events):
+        yield ("events", index), event.at
+    for index, command in enumerate(getattr(robot.reference.settings, "commands", ())):
+        if hasattr(command, "at"):
+            yield ("reference", "commands", index), command.at
+
+
+def duration_of(scenario: Scenario, robots: Collection[Robot]) -> float | None:
+    """Return the run's length [s]. If it is left out, it covers the task and all that is timed."""
+    if "duration" in scenario.model_fields_set:
+        return scenario.duration
+    end = max(robot.reference.end or 0.0 for robot in robots)
+    duration = math.ceil(end + _AFTERMATH) if end else DEFAULT_DURATION
+    last = max([scenario.score_after, *(at for robot in robots for _, at in scheduled(robot))])
+    if last > duration - 1.0 / scenario.plant.rate:
+        duration = math.ceil(last + _AFTERMATH)
+    return min(duration, MAX_DURATION)
