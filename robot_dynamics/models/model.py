@@ -76,6 +76,7 @@ class Model(Dynamics):
     joint_velocity_block = "joint_velocity"
     smooth = True  # False if contacts switch all the time, so that no filter can linearise it.
     command_timeout = 0.25  # [s] for which a stale command is better than the safe input
+    brakes = False  # True if it needs `braking_input` to come to rest.
     max_step = 0.01  # [s] the longest RK4 step that still predicts this model well
     size = 0.5  # [m], for drawing and as the scale of its paths
     envelope = Envelope()
@@ -225,6 +226,13 @@ class Model(Dynamics):
     def safe_input(self) -> Array:
         """Return what the plant applies when it has no fresh command, shape (nu,)."""
         return np.clip(np.zeros(self.nu), *self.input_limits)
+
+    def braking_input(self, x: Array, dt: float) -> Array:
+        """Return the input for the next dt [s] in state x, once commands have stopped.
+
+        A model that would coast under `safe_input` overrides this, and sets `brakes`.
+        """
+        return self.safe_input()
 
     def advance(self, x: Array, u: Array, p: Array, dt: float) -> None:
         """Move x on by dt [s] in RK4 steps of at most `max_step`. The arrays are not checked."""

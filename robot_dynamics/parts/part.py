@@ -48,7 +48,9 @@ class Health:
     counts: Counter[str] = field(default_factory=Counter)  # Things gone wrong, by description.
     notices: list[str] = field(default_factory=list)  # The first of each kind, with its time.
     alarm: str = ""  # What is wrong right now, if anything.
-    metrics: dict[str, float] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)  # As "robot/name" if it has several.
+    failure: str = ""  # The first thing that fails the run without stopping it, with its time.
+    until: int = 0  # [ns] up to which the plant has judged the run
 
     def count(self, what: str, now: int | None, detail: str = "") -> None:
         """Count one fault, and write a notice if it is the first of its kind."""
@@ -106,6 +108,9 @@ class Clock(Part):
     """The part that keeps time. It fires at times of its own, and releases what is then due."""
 
     measurements: tuple[Channel, ...]  # Its sensors' outputs.
+
+    def flush(self) -> None:
+        """Bring `health` up to date with the latest step."""
 
     @abstractmethod
     def ticks(self, end: int | None) -> Iterator[int]:

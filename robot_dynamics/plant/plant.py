@@ -239,6 +239,15 @@ class Plant(Clock):
         self._watching = False
         self.health.alarm = "commands stopped; applying the safe input"
         self.health.count("command timeouts", physics.tick * self.tick, self.health.alarm)
+        if self._model.brakes and self.settings.safe_input is None:
+            self._brake(self._commanded)
+
+    def _brake(self, commanded: int) -> None:
+        """Bring the robot to rest, until there is a newer command than the one at this tick."""
+        if commanded == self._commanded:
+            physics, ticks = self.physics, max(1, self._whole_ticks(0.01))
+            physics.u[:] = physics.model.braking_input(physics.x, ticks * physics.dt)
+            physics.at(physics.tick + ticks, partial(self._brake, commanded))
 
     def _whole_ticks(self, seconds: float) -> int:
         return round(nanoseconds(seconds) / self.tick)

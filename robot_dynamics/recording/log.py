@@ -23,6 +23,7 @@ class Verdict:
     value: float | None
     min: float | None
     max: float | None
+    robot: str = ""  # Of several robots, the one that does worst.
 
     @property
     def passed(self) -> bool:
@@ -34,6 +35,12 @@ class Verdict:
     def wanted(self) -> str:
         bounds = (("≥", self.min), ("≤", self.max))
         return ", ".join(f"{sign} {bound:g}" for sign, bound in bounds if bound is not None)
+
+    @property
+    def complaint(self) -> str:
+        """What is wrong if it has not passed, such as "position_rmse is not ≤ 0.03"."""
+        whose = f" of {self.robot}" * bool(self.robot)
+        return f"{self.metric}{whose} is not {'measured' if self.value is None else self.wanted}"
 
 
 @dataclass(repr=False)
@@ -51,7 +58,7 @@ class Log:
     command: dict[str, Array]  # The model's input blocks, as last commanded.
     metrics: dict[str, float] = field(default_factory=dict)
     expectations: list[Verdict] = field(default_factory=list)
-    failure: str = ""  # Why the run broke down, if it did.
+    failure: str = ""  # The time and cause of a fall, a crash, a breakdown or the like.
     warnings: list[str] = field(default_factory=list)
     counts: dict[str, dict[str, int]] = field(default_factory=dict)  # Faults, by part.
     units: dict[str, str] = field(default_factory=dict)  # Of the blocks.
@@ -70,14 +77,21 @@ class Log:
 
     @property
     def passed(self) -> bool:
-        """Whether the run went to its end and met every expectation."""
+        """Whether the run went to its end without a failure, and missed no expectation."""
         return not self.failure and all(verdict.passed for verdict in self.expectations)
 
     @property
     def outcome(self) -> str:
-        """One word: passed, failed or interrupted."""
-        stopped = self.failure.startswith(INTERRUPTED)
-        return "interrupted" if stopped else "passed" if self.passed else "failed"
+        """One word: passed, failed, interrupted, or completed if nothing was expected."""
+        if self.failure.startswith(INTERRUPTED):
+            return "interrupted"
+        return "failed" if not self.passed else "passed" if self.expectations else "completed"
+
+    @property
+    def summary(self) -> str:
+        """The outcome with its reason, such as "failed: the robot fell at t = 3.200 s"."""
+        missed = ", ".join(v.complaint for v in self.expectations if not v.passed)
+        return ": ".join(filter(None, (self.outcome, self.failure or missed)))
 
     def __repr__(self) -> str:
         return f"<Log of {self.name}: {len(self.time)} rows, {self.outcome}>"
