@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,7 @@ from robot_dynamics.recording.series import (
     Topic,
     silent,
 )
+from robot_dynamics.scenario.frames import located
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.sensors.examples import example
 from robot_dynamics.signals import SECOND, Imu, JointState, Odometry, Wrench
@@ -109,7 +111,9 @@ def _topics(robot: Robot) -> list[Topic]:
     if model.body:
         others += [Topic(name, Odometry) for name in (TRUE_ODOMETRY, ODOMETRY_ESTIMATE)]
         others += [Topic("odom", Odometry), Topic("imu", Imu)]
-    return [*found.values(), *(topic for topic in others if topic.name not in found)]
+    topics = [*found.values(), *(topic for topic in others if topic.name not in found)]
+    frames = robot.scenario.ros.world_frame, robot.scenario.ros.body_frame or model.base
+    return [replace(t, frames=frames) if t.name in located(robot) else t for t in topics]
 
 
 def _as_asked(series: Series, placement: Placement, seed: int) -> Series:

@@ -46,6 +46,8 @@ class Topic:
     name: str
     signal: type[Signal]
     names: tuple[str, ...] = ()  # A JointState's, in the order to return them in.
+    # The world's and the body's, if a bag's samples are to be put into them through its transforms.
+    frames: tuple[str, str] | None = None
 
     def axes(self, name: str) -> tuple[str, ...]:
         return FIELDS[self.signal].get(name) or self.names

@@ -16,7 +16,7 @@ from rclpy.serialization import deserialize_message
 from robot_dynamics.messages.codecs import CODECS, write_time
 from robot_dynamics.messages.wire import WIRES
 from robot_dynamics.parts.namespaces import inside
-from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, Channel, Outputs, Part
+from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, Channel, Outputs, Outsider, Part
 from robot_dynamics.parts.schedule import Trigger
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.frames import Broadcaster
@@ -57,11 +57,16 @@ class Topics:
 
         sent = {channel.name for other in stack.parts for channel in other.outputs}
         streams = sent | {inside(r, port.name) for r in stack.robots for port in stack.model.ports}
+        # A recorder must lose nothing. Only our own nodes are known to publish reliably.
+        ours = stack.followers if stack.external else stack.parts
+        recorded = {c.name for p in ours if not isinstance(p, Outsider) for c in p.outputs}
+        records = part.name == "monitor" and not newest_only
+        reliable = sent if lockstep else recorded if records else set()
         self.subscriptions: dict[str, Any] = {}
         for channel in part.inputs:
             quality = QoSProfile(depth=DEPTH)
             stream = channel.repeated or channel.name in streams
-            if stream and not (lockstep and channel.name in sent):
+            if stream and channel.name not in reliable:
                 depth = 1 if newest_only else _STREAM_DEPTH if part.outputs else DEPTH
                 quality = QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
             raw = stream and channel.signal in WIRES

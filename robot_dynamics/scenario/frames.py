@@ -3,7 +3,17 @@
 from __future__ import annotations
 
 from robot_dynamics.parts.part import Channel
-from robot_dynamics.scenario.stack import Stack
+from robot_dynamics.scenario.stack import Robot, Stack
+
+
+def located(robot: Robot) -> set[str]:
+    """Return the sensors whose samples go through tf, if they come in some other frame.
+
+    An IMU does not if the scenario says how it is mounted.
+    """
+    on_link = any(c.name == "imu" and c.link for c in robot.plant.measurements)
+    mounted = on_link or robot.scenario.estimator.get("imu_orientation") is not None
+    return {"odom"} if mounted else {"odom", "imu"}
 
 
 class Frames:

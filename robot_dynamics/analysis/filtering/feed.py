@@ -70,8 +70,9 @@ class _Listening:
         # An arm's filter widens its prediction at a knock, and so jumps as a noise is varied.
         plainly = smooth and isinstance(core, ArmKalman)
         self._measure = partial(Kalman.measure, core) if plainly else core.measure
-        self.predict, self.start, self.summary = core.predict, core.start, core.summary
-        self.reopen = core.reopen
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._core, name)
 
     def measure(self, belief: Belief, observation: Any, signal: Any, u: Array) -> Any:
         result, own = self._measure(belief, observation, signal, u), self._heard[observation]
@@ -178,8 +179,8 @@ class Feed:
         if channel.signal is Imu:
             self._check_imu(self.recording.require(channel.name, *FIELDS[Imu]))
         elif channel.name == "joint_states":
-            placed = "joint_position" in self.model.space.blocks
-            self.recording.require(channel.name, *["position"] * placed, "velocity")
+            placed = "joint_position" in self.model.space.blocks and "position" in series.fields
+            self.recording.require(channel.name, "position" if placed else "velocity")
         elif isinstance(channel.layout, tuple):
             values = series.fields.get("position", np.full((1, len(series.topic.names)), np.nan))
             had = set(np.array(series.topic.names)[np.isfinite(values).any(axis=0)])

@@ -79,13 +79,14 @@ def filtered(feed: Feed, block: dict[str, Any], progress: Progress) -> Pass:
     """Run the filter of an `estimator` block over the whole recording."""
     ekf, model = feed.filter(block), feed.model
     space = StateSpace(BODY_BLOCKS) if model.free_body else model.space
-    triggers, rows = feed.series[ekf.trigger.name].time, array("d")
-    every, fired = 1 + len(triggers) // _MOST_ROWS, 0
+    # It fires once at each time at which one of its clocks has a sample.
+    firings = len(np.unique(np.concatenate([feed.series[name].time for name in ekf.clocks])))
+    every, fired, rows = 1 + firings // _MOST_ROWS, 0, array("d")
 
     def hear(outputs: Outputs) -> None:
         nonlocal fired
         if fired % 1000 == 0:
-            progress("filtering", fired / len(triggers))
+            progress("filtering", fired / firings)
         if fired % every == 0:
             signal: Any = dict(outputs)[ODOMETRY_ESTIMATE if model.free_body else STATE_ESTIMATE]
             if model.free_body and signal.known:
