@@ -106,6 +106,10 @@ class Reference(ABC):
         """Return lines to draw, such as a track's edges, each of shape (n, 2) [m]."""
         return {}
 
+    def corridor(self) -> tuple[Any, Array, bool] | None:
+        """Return the track to keep to, if any: its curve, its widths [m], and if it is closed."""
+        return None
+
     def measure(self, time: Array, states: Array, p: Array, scored: Mask) -> dict[str, float]:
         """Return its own metrics of a run, from the true states and parameters at each time."""
         return {}

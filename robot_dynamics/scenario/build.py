@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import copy
-import math
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,10 +27,11 @@ from robot_dynamics.references.reference import Reference
 from robot_dynamics.scenario.blocks import building, split_type
 from robot_dynamics.scenario.external import check_external, check_unmodelled
 from robot_dynamics.scenario.followers import add_followers
-from robot_dynamics.scenario.schema import MAX_DURATION, Obstacle, Scenario, TruthSettings
+from robot_dynamics.scenario.schema import Obstacle, Scenario, TruthSettings
 from robot_dynamics.scenario.size import require_modest
 from robot_dynamics.scenario.source import Source
 from robot_dynamics.scenario.stack import Robot, Stack
+from robot_dynamics.scenario.timing import duration_of
 from robot_dynamics.settings import validate
 
 _PLACING = {"position", "heading", "joint_position"}  # Blocks of `initial` that a task leaves be.
@@ -42,7 +42,7 @@ def build(source: Source) -> Stack:
     with source.locating():
         scenario = validate(Scenario, source.data)
         robots = _team(source, scenario) if scenario.robots else {"": _robot(scenario, "", [""])}
-        duration = _duration(scenario, robots.values())
+        duration = duration_of(scenario, robots.values())
         require_modest(scenario, duration, next(iter(robots.values())).model.nx)
 
     keys: dict[str, Key] = {"plant": ("plant",)}
@@ -62,14 +62,6 @@ def starting_state(nominal: Model, initial: Mapping[str, Any], plant: PlantSetti
     if isinstance(nominal, Urdf) and nominal.free_body and "position" not in initial:
         return nominal.world(1.0 / plant.rate, plant.ground).set_down(x0)
     return x0
-
-
-def _duration(scenario: Scenario, robots: Iterable[Robot]) -> float | None:
-    """If it is left out, a run goes on a little past the end of a task that has one."""
-    end = max(robot.reference.end or 0.0 for robot in robots)
-    if end and "duration" not in scenario.model_fields_set:
-        return min(math.ceil(end + 2.0), MAX_DURATION)
-    return scenario.duration
 
 
 def _team(source: Source, scenario: Scenario) -> dict[str, Robot]:
