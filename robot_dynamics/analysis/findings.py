@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from robot_dynamics.errors import RunError
+from robot_dynamics.files.whole import write_whole
 from robot_dynamics.recording.folder import REPORT, RESULT
 from robot_dynamics.view.report.markup import element, head, picture, table
 
@@ -39,7 +40,7 @@ class Findings:
         result = json.dumps({"version": 1, **self.data, "notes": self.notes}, indent=2)
         for name, text in {**self.files, RESULT: f"{result}\n", REPORT: self._html()}.items():
             try:
-                (directory / name).write_text(text, encoding="utf-8", errors="replace")
+                write_whole(directory / name, text)
             except OSError as error:
                 raise RunError(f"cannot write {directory / name}: {error.strerror}.") from None
         return directory / REPORT

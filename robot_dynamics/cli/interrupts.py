@@ -1,4 +1,4 @@
-"""What Ctrl-C and SIGTERM do to a command."""
+"""What Ctrl-C, SIGTERM and SIGHUP do to a command."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from robot_dynamics.ros.main import STOP_SIGNALS
 
 
 def stop_event() -> threading.Event:
-    """From now on either signal only sets the event that this returns."""
+    """From now on each of these signals only sets the event that this returns."""
     stop = threading.Event()
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: stop.set())
@@ -23,7 +23,7 @@ def stop_event() -> threading.Event:
 
 @contextlib.contextmanager
 def compiling(line: str, clean_up: Callable[[], None]) -> Iterator[None]:
-    """Print a line if the work inside takes long. Either signal cleans up, and ends the process.
+    """Print a line if the work inside takes long. A signal cleans up, and ends the process.
 
     A KeyboardInterrupt inside LLVM's callbacks would be printed, and then ignored.
     """

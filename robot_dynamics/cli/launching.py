@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from robot_dynamics.cli import display
+from robot_dynamics.cli import display, interrupts
 from robot_dynamics.cli.compiling import compile_parts
 from robot_dynamics.cli.running import exit_status, getting_ready, warn, write_files
 from robot_dynamics.errors import InputError
@@ -53,6 +53,7 @@ def run(
 
             open_if_announced(line)
 
+    interrupts.stop_event()  # A late signal must not cut the report short.
     with (
         free_domain() if isolated else contextlib.nullcontext() as domain,
         display.Progress(stack.source.name, stack.duration) as progress,
@@ -60,12 +61,12 @@ def run(
         if isolated:
             say(f"ROS_DOMAIN_ID={domain}")
         with Runner(directory, processes, say, progress.update, domain, namespace) as runner:
-            if stack.external:
-                if any(key[0] == "controller" for key in stack.keys.values()):
-                    say("No command goes out until the service 'enable' gets true.")
-                say("Nothing is recorded of an external plant.")
-            if all(process.name != "monitor" for process in processes):
+            if stack.external and any(key[0] == "controller" for key in stack.keys.values()):
+                say("No command goes out until the service 'enable' gets true.")
+            unrecorded = all(process.name != "monitor" for process in processes)
+            if stack.external or unrecorded:
                 say(f"Running {', '.join(process.name for process in processes)} until Ctrl-C.")
+            if unrecorded:
                 runner.serve()
                 return 0
             log = runner.run()

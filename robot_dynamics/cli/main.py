@@ -14,6 +14,7 @@ from typing import Any
 import click
 
 from robot_dynamics import __version__
+from robot_dynamics.cli.streams import outlasting
 from robot_dynamics.errors import RobotDynamicsError
 
 INTERRUPTED_STATUS = 130
@@ -296,6 +297,7 @@ def main() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Units and signs must not crash an ASCII terminal.
         sys.stdout.reconfigure(errors="replace")
+    sys.stdout, sys.stderr = outlasting(sys.stdout), outlasting(sys.stderr)
     try:
         return int(commands.main(prog_name="robot-dynamics", standalone_mode=False) or 0)
     except click.ClickException as error:

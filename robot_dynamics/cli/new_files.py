@@ -18,8 +18,12 @@ def require_new(path: Path) -> None:
 
 def write_new(path: Path, data: bytes) -> None:
     try:
-        with path.open("xb") as file:
-            file.write(data)
+        path.touch(exist_ok=False)
+        try:
+            path.write_bytes(data)
+        except OSError:
+            path.unlink()  # A full disk has cut it off.
+            raise
     except OSError as error:
         raise _refusal(path, str(error.strerror)) from None
 

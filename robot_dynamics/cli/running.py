@@ -47,9 +47,9 @@ def getting_ready() -> Iterator[list[Path]]:
 
 def write_files(log: Log, directory: Path, csv: bool) -> Path | None:
     """Write what is made from the log, and return the report's path."""
-    if not log.truth:  # The monitor had no room for it.
+    if not log.estimate:  # The monitor had no room for it.
         return None
-    report = None
+    report, saved = None, len(log.warnings)
     with log.unless_the_disk_fails(REPORT, directory):
         report = write_report(log, directory)
     if csv:
@@ -57,6 +57,9 @@ def write_files(log: Log, directory: Path, csv: bool) -> Path | None:
 
         with log.unless_the_disk_fails(CSV, directory):
             export_csv(log, directory)
+    if len(log.warnings) > saved:  # The folder should say what it lacks.
+        with contextlib.suppress(OSError):
+            log.save_result(directory)
     return report
 
 

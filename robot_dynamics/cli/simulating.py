@@ -13,9 +13,10 @@ from robot_dynamics.cli import display, interrupts
 from robot_dynamics.cli.compiling import compile_parts
 from robot_dynamics.cli.running import exit_status, getting_ready, warn, write_files
 from robot_dynamics.errors import InputError
-from robot_dynamics.recording.folder import output_directory, reserved
+from robot_dynamics.recording.folder import output_directory, reserved, save_scenario
 from robot_dynamics.recording.log import INTERRUPTED, Log
 from robot_dynamics.scenario.build import build
+from robot_dynamics.scenario.snapshot import Snapshot
 from robot_dynamics.scenario.source import load, parse_overrides
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.signals import SECOND
@@ -39,7 +40,12 @@ def sim(
         stack = build(load(scenario, parse_overrides(assignments)))
         simulation = Simulation(stack, watched=bool(view))
         directory = output_directory(out, stack.source.name) if out or csv else None
-        made += [directory] if directory else []
+        snapshot = None
+        if directory:
+            save_scenario(stack.source, directory)
+            made.append(directory)
+        elif view or not as_json:
+            snapshot = Snapshot(stack.source)
         said = warn(stack)
         compile_parts(stack)
         if view:
@@ -49,7 +55,6 @@ def sim(
             scene = opening_scene(stack)
     simulation.reset()
     if directory:
-        stack.source.save(directory)
         simulation.record(directory)
 
     stop = interrupts.stop_event()
@@ -62,7 +67,7 @@ def sim(
             _simulate(simulation, live, stop, as_json)
             log, report = simulation.log(), None
         if log.failure or not as_json:
-            directory = directory or _late_folder(stack, log)
+            directory = directory or _late_folder(stack, snapshot, log)
         if directory:
             log.save(directory)
             report = write_files(log, directory, csv)
@@ -90,12 +95,12 @@ def _simulate(
         simulation.failure = f"{INTERRUPTED} at t = {simulation.now / SECOND:.2f} s"
 
 
-def _late_folder(stack: Stack, log: Log) -> Path | None:
+def _late_folder(stack: Stack, snapshot: Snapshot | None, log: Log) -> Path | None:
     """Make a folder for a run that is over, which is not to be lost for want of one."""
     try:
         directory = output_directory(None, stack.source.name)
-        stack.source.save(directory)
-    except (InputError, OSError) as error:
+        save_scenario(snapshot or stack.source, directory)
+    except InputError as error:
         log.warnings.append(f"nothing was saved: {error}")
         return None
     return directory

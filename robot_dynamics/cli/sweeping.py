@@ -19,6 +19,7 @@ from robot_dynamics.batch.batch import cores
 from robot_dynamics.cli import display, interrupts
 from robot_dynamics.cli.main import INTERRUPTED_STATUS
 from robot_dynamics.errors import InputError, RunError
+from robot_dynamics.ros.main import STOP_SIGNALS
 from robot_dynamics.scenario.source import parse_overrides
 
 
@@ -36,7 +37,8 @@ def sweep(
         raise InputError("--workers is for a local cluster. Leave it out with --scheduler.")
     if workers != 0:
         cluster.require_dask()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in set(STOP_SIGNALS) - {signal.SIGINT}:
+        signal.signal(number, signal.default_int_handler)
     with contextlib.ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sweep-")))
         # A wrong address is told of at once, since the checks may have to compile.

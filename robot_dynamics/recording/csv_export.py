@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from robot_dynamics.files.whole import drafting
 from robot_dynamics.messages.codecs import CODECS
 from robot_dynamics.recording.folder import BAG, CSV
 from robot_dynamics.recording.log import GROUPS, Log
@@ -23,22 +24,21 @@ _READERS = {CODECS[signal].message.replace("/", "/msg/"): CODECS[signal].read fo
 
 def export_csv(log: Log, directory: Path) -> None:
     """Each column's name starts with a word of ours, so a spreadsheet takes none for a formula."""
-    (directory / CSV).mkdir(exist_ok=True)
-    _write_log(log, directory / CSV / "log.csv")
-    if not (directory / BAG).is_dir():
-        return
-    columns: dict[str, list[str]] = {}
-    if not _write_topics(directory, columns):
-        _write_topics(directory, columns)
+    with drafting(directory / CSV) as folder:  # A file that was cut off would read as a short run.
+        folder.mkdir()
+        _write_log(log, folder / "log.csv")
+        columns: dict[str, list[str]] = {}
+        if (directory / BAG).is_dir() and not _write_topics(directory / BAG, folder, columns):
+            _write_topics(directory / BAG, folder, columns)
 
 
-def _write_topics(directory: Path, columns: dict[str, list[str]]) -> bool:
+def _write_topics(path: Path, folder: Path, columns: dict[str, list[str]]) -> bool:
     """Add to each topic's `columns`, and tell whether its file's header has them all.
 
     It has not if a field comes late, as a command's targets do after a first fallback.
     """
     whole = True
-    with opened(directory / BAG, Counter()) as bag, ExitStack() as stack:
+    with opened(path, Counter()) as bag, ExitStack() as stack:
         writers: dict[str, csv.DictWriter[str]] = {}
         wanted = [connection for connection in bag.connections if connection.msgtype in _READERS]
         for connection, _, data in bag.messages(wanted):
@@ -47,8 +47,8 @@ def _write_topics(directory: Path, columns: dict[str, list[str]]) -> bool:
             if topic not in writers:
                 if len(row) == 1:
                     continue
-                path = directory / CSV / file_name(topic)
-                file = stack.enter_context(path.open("w", newline="", encoding="utf-8"))
+                table = folder / file_name(topic)
+                file = stack.enter_context(table.open("w", newline="", encoding="utf-8"))
                 writers[topic] = csv.DictWriter(file, columns.setdefault(topic, list(row)))
                 writers[topic].writeheader()
             if late := row.keys() - columns[topic]:

@@ -1,8 +1,9 @@
-"""A run's folder: the names of its files, making it, and keeping room in it."""
+"""A run's folder: the names of its files, claiming it, and keeping room in it."""
 
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import json
 import os
 import platform
@@ -14,11 +15,16 @@ from pathlib import Path
 
 from robot_dynamics import __version__
 from robot_dynamics.errors import InputError
-from robot_dynamics.scenario.source import SAVED
+from robot_dynamics.files.whole import write_whole
+from robot_dynamics.scenario.snapshot import FILES, Snapshot
+from robot_dynamics.scenario.source import SAVED, Source
 
 ARRAYS, RESULT, REPORT = "log.npz", "result.json", "report.html"
 DRAFT = f".{RESULT}"
 BAG, CSV, VERSIONS = "bag", "csv", "versions.json"
+LIVE_INPUTS, SWEEP = "live_inputs.jsonl", "sweep.json"
+_RESULTS = (ARRAYS, RESULT, SAVED, REPORT, BAG, CSV, VERSIONS, FILES, LIVE_INPUTS, SWEEP)
+_locks: dict[Path, int] = {}  # The folders that this process has claimed, and their descriptors.
 _FOR_A_RUN = 16 << 20  # [bytes]: a report, and the log of a few minutes
 
 
@@ -27,7 +33,8 @@ def output_directory(
 ) -> Path:
     """Create and return the folder for a run's files: the one asked for, or a new one in runs/.
 
-    It must hold none of a run's files yet, nor any of `files`.
+    It must hold none of a run's files yet, nor any of `files`. No other process can claim it until
+    this one ends.
     """
     if not wanted:
         prefix = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-"
@@ -45,16 +52,46 @@ def output_directory(
         directory.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=directory, buffering=0) as trial:
             trial.write(b" ")
+        _lock(directory)
     except OSError as error:
         raise InputError(
             f"cannot write to {directory}: {error.strerror}. Choose another folder."
         ) from None
-    for file in (ARRAYS, RESULT, SAVED, REPORT, BAG, CSV, VERSIONS, *files):
-        if (directory / file).exists():
+    for file in (*_RESULTS, *files):
+        if os.path.lexists(directory / file):
             raise InputError(
                 f"{directory} already holds a {file}. Choose another folder, or remove it."
             )
     return directory
+
+
+def _lock(directory: Path) -> None:
+    """The kernel ends the lock with the process, so a crash leaves nothing to clean up."""
+    if directory not in _locks:
+        _locks[directory] = os.open(directory, os.O_RDONLY)
+    try:
+        fcntl.flock(_locks[directory], fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise InputError(
+            f"another command is writing to {directory}. Choose another folder."
+        ) from None
+    except OSError:  # NFS cannot lock a folder. There the saved scenario marks it as taken.
+        return
+
+
+def save_scenario(scenario: Source | Snapshot, directory: Path) -> Path:
+    """Save a scenario with copies of its files, and return the file for the run's nodes to load."""
+    snapshot = Snapshot(scenario) if isinstance(scenario, Source) else scenario
+    try:
+        (directory / SAVED).touch(exist_ok=False)
+        with reserved(directory):  # Meshes must not take the log's room.
+            return snapshot.save(directory)
+    except FileExistsError:
+        problem = f"{directory} already holds a {SAVED}"
+    except OSError as error:
+        discard(directory)
+        problem = f"cannot write to {directory}: {error.strerror}"
+    raise InputError(f"{problem}. Choose another folder.")
 
 
 def save_versions(directory: Path) -> None:
@@ -67,11 +104,15 @@ def save_versions(directory: Path) -> None:
             versions[package] = metadata.version(package)
     versions["platform"] = platform.platform()
     with contextlib.suppress(OSError):  # The bag will fail too, and say so.
-        (directory / VERSIONS).write_text(json.dumps(versions, indent=2) + "\n", encoding="utf-8")
+        write_whole(directory / VERSIONS, json.dumps(versions, indent=2) + "\n")
 
 
 def discard(directory: Path) -> None:
-    """Remove what was made for a run that never started."""
+    """Remove what was made for a run that never started, unless anything was recorded."""
+    if any((directory / name).exists() for name in (BAG, ARRAYS, RESULT, LIVE_INPUTS)):
+        return
+    for name in (FILES, f".{FILES}"):
+        shutil.rmtree(directory / name, ignore_errors=True)
     with contextlib.suppress(OSError):
         for name in (SAVED, VERSIONS):
             (directory / name).unlink(missing_ok=True)

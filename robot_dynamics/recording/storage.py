@@ -16,6 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from robot_dynamics.errors import InputError
 from robot_dynamics.files.text import read_text
+from robot_dynamics.files.whole import drafting, write_whole
 from robot_dynamics.recording.folder import ARRAYS, DRAFT, RESULT, reserved
 from robot_dynamics.recording.log import GROUPS, Log
 from robot_dynamics.signals import Array
@@ -52,13 +53,12 @@ def _save_arrays(log: Log, path: Path) -> int:
         }
         try:
             # As np.savez does, but NumPy 1's leaves the archive open after an error.
-            with zipfile.ZipFile(path, "w") as archive:
+            with drafting(path) as draft, zipfile.ZipFile(draft, "w") as archive:
                 for key, array in {"time": log.time[:rows], **arrays}.items():
                     with archive.open(f"{key}.npy", "w", force_zip64=True) as file:
                         np.save(file, array)
             return rows
         except OSError:
-            path.unlink(missing_ok=True)
             if not (rows := rows // 2):
                 raise
 
@@ -72,9 +72,7 @@ def save_result(log: Log, directory: Path) -> None:
         "expectations": [asdict(verdict) for verdict in log.expectations],
         **{key: getattr(log, key) for key in (*_RESULTS, *_CONTEXT)},
     }
-    draft = directory / DRAFT
-    draft.write_text(json.dumps(result, indent=2) + "\n", encoding="utf-8")
-    draft.replace(directory / RESULT)
+    write_whole(directory / RESULT, json.dumps(result, indent=2) + "\n")
 
 
 def load(directory: Path, need_arrays: bool) -> Log:

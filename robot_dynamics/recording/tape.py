@@ -18,6 +18,7 @@ from robot_dynamics.messages.codecs import CODECS, JOINT_FIELDS, write_pose, wri
 from robot_dynamics.messages.wire import WIRES
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, Channel, Health
 from robot_dynamics.parts.schedule import Trigger
+from robot_dynamics.recording.live import live_inputs
 from robot_dynamics.recording.readers.bag_files import ENDING
 from robot_dynamics.scenario.frames import Frames
 from robot_dynamics.scenario.stack import Stack
@@ -33,10 +34,10 @@ class Tape:
 
     def __init__(self, stack: Stack, path: Path, root: str = "") -> None:
         self._path, self._root, self._frames = path, root, Frames(stack, root)
-        self._located = stack.scenario.ros.publish_tf
+        self._located, self._remap = stack.scenario.ros.publish_tf, stack.scenario.plant.remap
         every = (c for part in stack.parts for c in (*part.inputs, *part.outputs))
         sent = {c.name: c for part in stack.parts for c in part.outputs}
-        self.channels = {channel.name: channel for channel in every} | sent
+        self.channels = {channel.name: channel for channel in every} | sent | live_inputs(stack)
         self._writer: Writer | None = None
         self._broken = False
         self._transforms = blank_message("tf2_msgs/TFMessage")
@@ -101,6 +102,7 @@ class Tape:
     def _connect(self, name: str, kind: str) -> Any:
         """Return a function that takes the time and a message's bytes."""
         assert self._writer
+        name = self._remap.get(name) or name
         topic = name if name.startswith("/") else f"{self._root}/{name}"
         connection = self._writer.add_connection(
             topic, kind.replace("/", "/msg/"), typestore=_STORE

@@ -24,7 +24,9 @@ EXECUTABLES = {
     "monitor": "quadrotor_hover",
     "viewer": "quadrotor_hover",
 }
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+# SIGHUP comes when the terminal closes. Under nohup it is ignored, and stays so.
+_HANG_UP = () if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else (signal.SIGHUP,)
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, *_HANG_UP)
 
 
 def main(executable: str) -> int:

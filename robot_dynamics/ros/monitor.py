@@ -14,8 +14,15 @@ from pathlib import Path
 from robot_dynamics.messages.markers import MarkerWriter
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, TRUE_STATE
-from robot_dynamics.recording.folder import REPORT, RESULT, output_directory, reserved
+from robot_dynamics.recording.folder import (
+    REPORT,
+    RESULT,
+    output_directory,
+    reserved,
+    save_scenario,
+)
 from robot_dynamics.recording.log import INTERRUPTED, Log
+from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.ros import follower
 from robot_dynamics.ros.description import Describer
 from robot_dynamics.ros.environment import message_type
@@ -38,14 +45,15 @@ class _Over(Exception):
 
 def folder(stack: Stack, out: str, peers: Sequence[str]) -> Path:
     """Return the folder that a runner or launch file has made ready, or else make one."""
-    if peers and out and not Path(out, RESULT).exists():
+    saved_there = out and stack.source.file.resolve().is_relative_to(Path(out).resolve())
+    if peers and saved_there and not Path(out, RESULT).exists():
         return Path(out)
     directory = output_directory(out, stack.source.name)
-    stack.source.save(directory)
+    save_scenario(stack.source, directory)
     return directory
 
 
-def run(host: PartNode, scene: Scene, directory: Path, supervised: bool) -> int:
+def run(host: PartNode, scene: Recorder, directory: Path, supervised: bool) -> int:
     """Return 0 if the run passed or was interrupted, and otherwise 1."""
     stack = host.stack
     stack.check()
@@ -56,11 +64,8 @@ def run(host: PartNode, scene: Scene, directory: Path, supervised: bool) -> int:
         importlib.import_module(
             "robot_dynamics.view.report.plots"
         )  # Now, so that Ctrl-C ends it quickly.
-    _draw_markers(host, scene)
-    for name, sheet in scene.sheets.items() if isinstance(stack.model, Urdf) else ():
-        host.every(_LINK_PERIOD, Describer(host.node, host.topics.frames, name, sheet).send)
-    if stack.scenario.ros.map_frame:
-        _locate(host, scene)
+    if isinstance(scene, Scene):
+        _draw(host, scene)
 
     if not host.lockstep:
         # Nothing waits for this node, so it should never keep the control loop from a core.
@@ -119,6 +124,7 @@ class _Watch:
         host, peers, clock = self._host, self._host.board.peers, time.monotonic()
         failures = [status.detail for status in peers.values() if status.state == "failed"]
         plant = peers.get("plant")
+        heard = plant.heard if plant else self._began
         if failures or (plant and plant.state == "finished"):
             self._ended = self._ended or clock
             caught_up = failures or not host.lockstep or host.board.own.state == "finished"
@@ -127,14 +133,23 @@ class _Watch:
                 raise _Over(*failures[:1])
             if clock > self._ended + host.timeout:
                 raise _Over(f"the monitor was left {host.board.own.detail}")
-        elif host.peers and clock > (plant.heard if plant else self._began) + host.timeout:
+        elif host.peers and not host.stack.external and clock > heard + host.timeout:
             raise _Over(f"plant has been silent for {host.timeout:g} s")
 
 
-def _print_progress(scene: Scene) -> None:
-    if any(sheet.latest for sheet in scene.sheets.values()):
+def _print_progress(scene: Recorder) -> None:
+    if scene.now:
         with contextlib.suppress(BrokenPipeError):
             print(json.dumps({"time": scene.now / SECOND, "error": scene.error()}), flush=True)
+
+
+def _draw(host: PartNode, scene: Scene) -> None:
+    """Publish what rviz needs."""
+    _draw_markers(host, scene)
+    for name, sheet in scene.sheets.items() if isinstance(host.stack.model, Urdf) else ():
+        host.every(_LINK_PERIOD, Describer(host.node, host.topics.frames, name, sheet).send)
+    if host.stack.scenario.ros.map_frame:
+        _locate(host, scene)
 
 
 def _draw_markers(host: PartNode, scene: Scene) -> None:

@@ -9,11 +9,10 @@ import numpy as np
 from robot_dynamics.geometry.space import ROTATION
 from robot_dynamics.parts.namespaces import inside
 from robot_dynamics.parts.part import Channel, Part
+from robot_dynamics.recording.live import SHIFT
 from robot_dynamics.references.reference import MAX_VALUE
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.signals import JointState
-
-SHIFT = "shift"
 
 
 class Shifter(Part):

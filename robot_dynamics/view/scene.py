@@ -29,7 +29,8 @@ class Scene(Recorder):
         self._robots = {name: RobotScene(sheet) for name, sheet in self.sheets.items()}
         self._drawn_only: dict[str, tuple[RobotScene, str]] = {}
         for name, robot in self._robots.items():
-            self.inputs += moved(name, robot.inputs)
+            known = {channel.name for channel in self.inputs}
+            self.inputs += tuple(c for c in moved(name, robot.inputs) if c.name not in known)
             self._drawn_only |= {inside(name, c.name): (robot, c.name) for c in robot.inputs}
 
     def prepare(self) -> None:

@@ -18,9 +18,10 @@ from pydantic import TypeAdapter, ValidationError
 from robot_dynamics.analysis.sweep.axes import spelt
 from robot_dynamics.analysis.sweep.plan import Row, name_of
 from robot_dynamics.errors import InputError, RunError
-from robot_dynamics.recording.folder import output_directory
+from robot_dynamics.files.whole import write_whole
+from robot_dynamics.recording.folder import SWEEP, output_directory
 
-QUESTION, JOURNAL, TABLE = "sweep.json", "runs.jsonl", "sweep.csv"
+QUESTION, JOURNAL, TABLE = SWEEP, "runs.jsonl", "sweep.csv"
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
@@ -56,10 +57,8 @@ class Folder:
 
     def write(self, name: str, text: str) -> None:
         """Write a file, all at once."""
-        draft = self.path / f".{name}"
         try:
-            draft.write_text(text, encoding="utf-8", errors="replace")
-            draft.replace(self.path / name)
+            write_whole(self.path / name, text)
         except OSError as error:
             raise RunError(f"cannot write {self.path / name}: {error.strerror}.") from None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from robot_dynamics.files.whole import write_whole
 from robot_dynamics.recording.folder import REPORT
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.metrics import describe
@@ -47,7 +48,7 @@ def remarks(log: Log) -> list[str]:
 def write_report(log: Log, directory: Path) -> Path:
     """Write the report, and return its path."""
     path = directory / REPORT
-    path.write_bytes(report([log]))
+    write_whole(path, report([log]))
     return path
 
 
