@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from robot_dynamics.files.cells import is_comment, join_batches
 from robot_dynamics.files.table import Table, parse_table
-from robot_dynamics.files.text import read_lines
+from robot_dynamics.files.text import MAX_LINE, read_lines
 from robot_dynamics.signals import Array
 
 _HEAD = 300  # lines, among which the header and the first row are
@@ -22,19 +23,24 @@ class LongTable:
     def __init__(
         self, path: Path, is_header: Callable[[Collection[str]], bool], wanted: str
     ) -> None:
-        lines = itertools.chain.from_iterable(lines for lines, _ in read_lines(path))
-        self.head = parse_table(path, itertools.islice(lines, _HEAD), is_header, wanted)
+        lines = itertools.chain.from_iterable(lines for lines, _ in _batches(path))
+        head = list(itertools.islice(lines, _HEAD))
+        whole = [line if line.endswith("\n") else "" for line in head]  # The last may be cut off.
+        enough = sum(map(bool, whole)) > 2
+        self.head = parse_table(path, whole if enough else head, is_header, wanted)
         self.cut_off = False
 
     def numbers(self, columns: Sequence[int]) -> Iterator[tuple[Array, float]]:
         """Yield these columns in batches, with NaN for empty cells, and the share that is read."""
         first, before = 1, [""]
-        for lines, share in read_lines(self.head.path):
+        for lines, share in _batches(self.head.path):
             skipped = min(max(0, self.head.lines[0] - first), len(lines))
             rows, start, first = lines[skipped:], first + skipped, first + len(lines)
-            if rows and not rows[-1].endswith("\n") and self._is_cut(rows[-1], before):
-                self.cut_off = True
-            elif any(row.strip() for row in rows):
+            last = next((i for i in reversed(range(len(rows))) if rows[i]), -1)
+            unended = last >= 0 and not rows[last].endswith("\n")
+            if unended and self._is_cut(rows[last], before + rows[:last]):
+                self.cut_off, rows = True, rows[:last]
+            if any(row.strip() for row in rows):
                 before = rows
                 yield self._parsed(rows, start, columns), share
 
@@ -55,5 +61,11 @@ class LongTable:
         def extents(table: Table) -> list[tuple[int, int]]:
             return [(len(row), len(row[-1].lstrip("-"))) for row in table.rows if row]
 
+        if self.head.separator == " " and len(line.split()) < len(self.head.names):
+            return bool(line.strip()) and not is_comment(line)
         last, others = (extents(self.head.continued(text, 0)) for text in ([line], before[-200:]))
         return bool(last and others) and last[0] < min(others)
+
+
+def _batches(path: Path) -> Iterator[tuple[list[str], float]]:
+    return join_batches(read_lines(path), MAX_LINE)
