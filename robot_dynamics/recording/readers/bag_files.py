@@ -12,11 +12,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from rosbags.highlevel import AnyReader
-from rosbags.typesys import Stores, get_typestore
-
 from robot_dynamics.errors import InputError
 from robot_dynamics.files.yaml_file import read_yaml
+from robot_dynamics.recording.readers.bag_reader import BagReader
 from robot_dynamics.recording.readers.unpacking import limited_chunks, unpacked_file
 
 SUFFIXES = (".mcap", ".db3", ".bag")
@@ -38,15 +36,14 @@ def storage_files(path: Path) -> list[Path]:
 
 
 @contextmanager
-def opened(path: Path, counts: Counter[str]) -> Iterator[AnyReader]:
+def opened(path: Path, counts: Counter[str]) -> Iterator[BagReader]:
     """Give a reader. Whatever goes wrong in it is the file's fault, so becomes an InputError."""
     try:
         with ExitStack() as stack:
             spare = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             files = [_readable(file, spare, counts) for file in _listed(path)]
-            usual = get_typestore(Stores.ROS2_HUMBLE)  # Bags up to Humble's hold no definitions.
             stack.enter_context(limited_chunks())
-            yield stack.enter_context(AnyReader(files, default_typestore=usual))
+            yield BagReader(files, stack)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except Exception as error:

@@ -11,6 +11,7 @@ import numpy as np
 
 from robot_dynamics.errors import InputError
 from robot_dynamics.recording.readers.mapping import Slot, fields
+from robot_dynamics.recording.readers.time_order import wrong_stamps
 from robot_dynamics.recording.series import GAP, Series, Topic
 from robot_dynamics.signals import Array, Mask
 
@@ -71,15 +72,10 @@ class Samples:
         found["stamps out of order"] = len(back)
         if not len(back):
             return table
-        order = np.argsort(table[:, 0], kind="stable")
-        if np.count_nonzero(np.diff(order) != 1) > 50 * len(back):  # Sorting would mix two runs.
-            row = back[np.argmin(np.diff(table[:, 0])[back])]
-            jump = table[row, 0] - table[row + 1, 0]
-            raise InputError(
-                f"the time of {self.topic.name} goes back by {jump:g} s after sample {row + 1:,},"
-                " and runs again. Split the recording there."
-            )
-        return _kept(table, order)
+        wrong = wrong_stamps(table, self.topic.name)
+        found["samples with a wrong time"] = int(wrong.sum())
+        table = _kept(table, ~wrong)
+        return _kept(table, np.argsort(table[:, 0], kind="stable"))
 
     def _fields(self, values: Array) -> dict[str, Array]:
         found = {}
