@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from robot_dynamics import registry
 from robot_dynamics.analysis.findings import Findings
@@ -19,6 +21,7 @@ from robot_dynamics.recording.series import INPUT, Recording
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import SAVED, Source, load, of_model, parse_overrides
 from robot_dynamics.scenario.stack import Robot
+from robot_dynamics.scenario.trust import load_found
 
 _ROBOT_FILES, _SCENARIO_FILES = (".urdf", ".xacro", ".xml"), (".yaml", ".yml")
 
@@ -34,7 +37,7 @@ def identify(
     out: str | None,
     as_json: bool,
 ) -> None:
-    source, robot, paths = _subject(paths, assignments)
+    source, robot, paths = _subject("identify", paths, assignments)
     names = [name for text in fit for name in re.split(r"[\s,]+", text) if name]
     by_regressor = robot.model.jointed and not noise
     if names and (noise or by_regressor):
@@ -78,7 +81,7 @@ def replay(
     out: str | None,
     as_json: bool,
 ) -> None:
-    source, robot, paths = _subject(paths, assignments)
+    source, robot, paths = _subject("replay", paths, assignments)
     if len(paths) > 1:
         raise InputError(f"got {len(paths)} recordings: {', '.join(paths)}. Replay one at a time.")
     if (ekf or score) and horizons:
@@ -99,33 +102,41 @@ def replay(
     _deliver(findings, [recording], f"replay-{source.name}", out, as_json)
 
 
-def _subject(paths: Sequence[str], assignments: Sequence[str]) -> tuple[Source, Robot, list[str]]:
+def _subject(
+    command: str, paths: Sequence[str], assignments: Sequence[str]
+) -> tuple[Source, Robot, list[str]]:
     """Return the scenario, its robot, and the paths that are recordings."""
     models = [path for path in paths if _is_model(path)]
     recordings = [path for path in paths if path not in models]
     if len(models) > 1 or not recordings:
         raise InputError(f"got {', '.join(paths)}. Give at most one model, and a recording.")
+    overrides = parse_overrides(assignments)
     if not models:
-        if not os.path.exists(recordings[0]):
-            raise InputError(f"there is no recording or model {recordings[0]}. Check the name.")
-        near = (Path(recordings[0]), *Path(recordings[0]).resolve().parents[:2])
-        models = [str(folder / SAVED) for folder in near if (folder / SAVED).is_file()]
-    if not models:
-        raise InputError(
-            f"there is no {SAVED} beside {recordings[0]}. Name the model before it: a URDF, a"
-            " scenario, or a model from 'robot-dynamics list'."
-        )
-    name, overrides = models[0], parse_overrides(assignments)
-    if name.lower().endswith(_SCENARIO_FILES) or name in shipped_scenarios():
-        source = load(name, overrides)
-        if source.file.name == SAVED:
-            source.name = source.file.resolve().parent.name
+        source = _found(Path(recordings[0]), command, overrides)
+    elif models[0].lower().endswith(_SCENARIO_FILES) or models[0] in shipped_scenarios():
+        source = load(models[0], overrides)
     else:
-        source = of_model(name, name.lower().endswith(_ROBOT_FILES), overrides)
+        source = of_model(models[0], models[0].lower().endswith(_ROBOT_FILES), overrides)
+    if source.file.name == SAVED:
+        source.name = source.file.resolve().parent.name
     robots = build(source).robots
     if len(robots) > 1:
         raise InputError(f"{source.file} has several robots. Use --set robots=null, and --map.")
     return source, next(iter(robots.values())), recordings
+
+
+def _found(recording: Path, command: str, overrides: Mapping[str, Any]) -> Source:
+    """Return the scenario in a run's folder, or in one of the two folders above a recording."""
+    if not os.path.exists(recording):
+        raise InputError(f"there is no recording or model {recording}. Check the name.")
+    for folder in (recording, *recording.resolve().parents[:2]):
+        if (folder / SAVED).is_file():
+            naming = f"{command} {{}} {shlex.quote(str(recording))}"
+            return load_found(folder, naming, overrides, named=folder is recording)
+    raise InputError(
+        f"there is no {SAVED} beside {recording}. Name the model before it: a URDF, a"
+        " scenario, or a model from 'robot-dynamics list'."
+    )
 
 
 def _remapped(robot: Robot) -> list[str]:
