@@ -80,7 +80,7 @@ class Progress:
 def progress_bar() -> Iterator[Callable[[str, float], None]]:
     """Give a function that shows a task, and the share of it that is done."""
     with Progress("", None) as progress:
-        yield lambda task, share: progress.show(f"{task}  {_bar(share)} {share:.0%}")
+        yield lambda task, share: progress.show(f"{task}  {_bar(share)} {min(share, 1):.0%}")
 
 
 def _bar(share: float) -> str:

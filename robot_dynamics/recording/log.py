@@ -122,5 +122,3 @@ class Log:
             yield
         except OSError as error:
             self.warnings.append(f"could not write {name.lstrip('.')}: {error.strerror or error}")
-            with contextlib.suppress(OSError):
-                (directory / name).unlink()

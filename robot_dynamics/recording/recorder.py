@@ -19,6 +19,7 @@ from robot_dynamics.recording import metrics
 from robot_dynamics.recording.body_sheet import BodySheet
 from robot_dynamics.recording.folder import BAG, save_versions
 from robot_dynamics.recording.joint_sheets import ArmSheet, FloatingSheet
+from robot_dynamics.recording.live import LiveInputs
 from robot_dynamics.recording.log import GROUPS, Log, Verdict
 from robot_dynamics.recording.quadruped_sheet import QuadrupedSheet
 from robot_dynamics.recording.sheet import Sheet
@@ -47,6 +48,8 @@ class Recorder(Part):
                 if bounds and name not in known:
                     raise InputError(f"unknown metric. {choices(name, known)}", "expect", name)
         self.inputs = tuple(c for name, s in self.sheets.items() for c in moved(name, s.inputs))
+        self.live = LiveInputs(stack)
+        self.inputs += tuple(self.live.channels.values())
         self.trigger = next(c for c in self.inputs if c.name == inside(first, TRUE_STATE))
         self.period = self.trigger.period
         self._routes = {
@@ -76,12 +79,15 @@ class Recorder(Part):
     def reset(self) -> None:
         super().reset()
         self._finish()
+        self.live.reset()
         for sheet in self.sheets.values():
             sheet.reset()
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
         if self._tape and channel in self._tape.channels:
             self._tape.write(channel, signal, now, self.health)
+        if channel in self.live.channels:
+            self.live.add(channel, signal, now)
         if route := self._routes.get(channel):
             route[0].receive(route[1], signal, now, self.health)
 
@@ -103,6 +109,9 @@ class Recorder(Part):
         found = metrics.worst([sheet.metrics(log) for sheet, log in zip(sheets, logs, strict=True)])
         log = logs[0] if "" in self.sheets else _stacked(logs, list(self.sheets))
         log.metrics, log.failure, log.warnings = found, failure, stack.warnings
+        log.events = sorted((*log.events, *self.live.events))
+        if not self.live.flush():
+            log.warnings.append("the disk is full, so live_inputs.jsonl ends early")
         if stack.duration and stack.scenario.score_after > stack.duration:
             log.warnings.append("the run ends before score_after, so its tracking is not scored")
         if len(log.time) > 1 and not log.estimate["known"].any():
