@@ -154,8 +154,12 @@ def _gather_input(recording: Recording, robot: Robot) -> None:
 
 
 def _inputs(model: Model, commands: Series) -> np.ndarray | None:
-    fields = commands.fields
-    if commands.topic.signal is Wrench:
-        whole = {"force", "torque"} <= set(fields)
-        return np.hstack((fields["force"][:, 2:], fields["torque"])) if whole else None
-    return fields.get("effort" if model.ports[0].name == "cmd_joints" else "position")
+    """Return the inputs that the plant would take from these commands, if they hold them all."""
+    fields, port = commands.fields, model.ports[0]
+    if port.signal is not Wrench:
+        return fields.get("effort" if port.name == "cmd_joints" else "position")
+    # Reading a wrench that holds the indexes of its six values tells which of them are inputs.
+    taken = np.array(port.read(Wrench(0, np.arange(3.0), np.arange(3.0, 6.0))), dtype=int)
+    absent = np.full((len(commands.time), 3), np.nan)
+    values = np.hstack([fields.get(name, absent) for name in ("force", "torque")])[:, taken]
+    return values if np.isfinite(values).any(axis=0).all() else None
