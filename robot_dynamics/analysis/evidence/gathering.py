@@ -11,6 +11,7 @@ import numpy as np
 
 from robot_dynamics.analysis.evidence.quantities import Quantity, odometry, quantities
 from robot_dynamics.analysis.evidence.smoothing import smoothed
+from robot_dynamics.analysis.evidence.spikes import spiky_rows, without_rows
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.quadrotor import AIRBORNE
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, TIMEOUT_PERIODS
@@ -77,7 +78,11 @@ class Evidence:
 
 def evidence(robot: Robot, recording: Recording) -> Evidence:
     """Gather it, or say what the recording lacks."""
-    model = robot.model
+    model, sensors = robot.model, {channel.name for channel in robot.plant.measurements}
+    sensors = (sensors | {"joint_states", "odom", "imu", STATE}) & set(recording.series)
+    recording = without_rows(
+        recording, {n: spiky_rows(recording.series[n]) for n in sorted(sensors)}
+    )
     found = quantities(model, robot.plant.measurements, recording)
     notes: list[str] = []
     times, commands = _commands(robot, recording, notes)

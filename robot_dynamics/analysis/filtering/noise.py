@@ -5,12 +5,14 @@ Each noise is scaled by a factor, whose logarithm Fisher scoring finds. No truth
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from robot_dynamics.analysis.evidence.spikes import spiky_rows, without_rows
 from robot_dynamics.analysis.filtering.feed import Feed
 from robot_dynamics.analysis.filtering.replay import Pass, Span, filtered, plot, with_unit
 from robot_dynamics.analysis.findings import Findings, Listing
@@ -20,12 +22,12 @@ from robot_dynamics.estimation.assumed import KEYS, sensor_key
 from robot_dynamics.estimation.fixes import FixProcess
 from robot_dynamics.estimation.legged import LeggedProcess
 from robot_dynamics.files.yaml_file import dump_yaml
-from robot_dynamics.recording.series import Progress, Recording, silent
+from robot_dynamics.recording.series import INPUT, Progress, Recording, silent
 from robot_dynamics.scenario.source import SAVED, Source
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.sensors.joints import assumed_velocity_std, effort_stds
 from robot_dynamics.settings import plain
-from robot_dynamics.signals import UNKNOWN_VARIANCE, Array, JointState
+from robot_dynamics.signals import SECOND, UNKNOWN_VARIANCE, Array, Imu, JointState
 from robot_dynamics.view.report.panels import Panels
 
 MOST_SAMPLES = 6000  # of the fastest sensor, from each recording
@@ -34,6 +36,7 @@ _PRIOR = 2.5  # Spread of each logarithm about its start.
 _UNDETERMINED = 0.7  # A logarithm's standard error, from which its value is mostly that start.
 _OUTLIER = 4.0  # σ, beyond which an innovation's cost grows only as its logarithm
 _WILD = 20.0  # times the usual innovation, from which a sample is left out
+_AFTERMATH = 0.3  # [s] after a spike, in which the other sensors show whether it was real
 _NUDGE, _LONGEST_STEP, _ROUNDS = 0.02, 2.0, 15
 
 
@@ -67,7 +70,7 @@ def identify_noise(
     """Fit to some recordings, and show the filter before and after on the others, or on those."""
     if len(held_out) > 1:
         raise InputError("--noise shows the filter on one recording. Give --validate once.")
-    feeds = [Feed(robot, recording) for recording in fitted]
+    feeds = [_without_spikes(robot, recording) for recording in fitted]
     for feed in feeds:
         if set(feed.series) != set(feeds[0].series):
             problem = f"its sensors are not those of {fitted[0].path}"
@@ -100,6 +103,41 @@ def identify_noise(
     block = _block(feeds[0], noises, logarithms)
     findings.files[SAVED] = dump_yaml(plain(source.data) | {"estimator": {"type": "ekf", **block}})
     return findings
+
+
+def _without_spikes(robot: Robot, recording: Recording) -> Feed:
+    """Return the feed without the spikes, which say nothing of a sensor's usual noise.
+
+    A pulse in a command or on an IMU may be real. It stays if the other sensors agree with it.
+    """
+    feed = Feed(robot, recording)
+    recording = replace(recording, series=recording.series | feed.series)
+    spiky = {name: spiky_rows(series) for name, series in feed.series.items()}
+    driving = [n for n, s in feed.series.items() if n == INPUT or s.topic.signal is Imu]
+    uncounted = replace(recording, counts=Counter())
+    for name in (name for name in driving if spiky[name].any()):
+        times, others = feed.series[name].time[spiky[name]], {**spiky}
+        del others[name]
+        kept, dropped = (
+            _misfits(Feed(robot, without_rows(uncounted, rows)), name, times)
+            for rows in (others, spiky)
+        )
+        spiky[name][spiky[name]] = ~(kept < dropped)
+    return Feed(robot, without_rows(recording, spiky)) if any(map(np.any, spiky.values())) else feed
+
+
+def _misfits(feed: Feed, spiky: str, times: Array) -> Array:
+    """Return how badly the filter predicts the other sensors just after each of these times [s]."""
+    total, found = (
+        np.zeros(len(times)),
+        feed.run(feed.filter(feed.block), feed.events(), smooth=True),
+    )
+    for own in (own for name, own in found.items() if name != spiky):
+        first, last = np.searchsorted(np.array(own.stamps) / SECOND, (times, times + _AFTERMATH))
+        costs = np.log1p(np.nan_to_num(own.squares(), nan=1e30, posinf=1e30))
+        sums = np.append(0.0, np.cumsum(costs))
+        total += sums[last] - sums[first]
+    return total
 
 
 class _Window:

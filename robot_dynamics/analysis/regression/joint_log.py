@@ -9,15 +9,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from robot_dynamics.analysis.evidence.spikes import SPIKES, spike_heights
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.recording.series import GAP, INPUT, Recording, Series
-from robot_dynamics.signals import Array
+from robot_dynamics.signals import Array, Mask
 
 TOPIC = "joint_states"
 SHORTEST, FEWEST = 1.5, 30  # [s] and samples, of a window that is worth filtering
 LONGEST = 60.0  # [s] of a window
 DEGREES = "The angles are likely in degrees. Give radians, or name the unit with --map."
 _BRIDGED = 0.05  # [s]: a straight line across a shorter gap does less harm than a cut
+_AFTERMATH, _LEAST_EFFECT = 0.04, 0.2  # [s], and a share of the URDF's answer to an impulse
 _STILL = 8.0  # A joint whose positions scatter by fewer of their noise's deviations stands still.
 
 
@@ -34,7 +36,9 @@ class JointLog:
         known = np.isfinite(self.position).all(axis=1)
         for joint in model.driven:
             known &= np.isfinite(self.effort[:, joint])
-        rows = np.flatnonzero(known)
+        if (spiky := known & self._spikes()).any():
+            recording.counts[f"{TOPIC}: {SPIKES}"] = int(spiky.sum())
+        rows = np.flatnonzero(known & ~spiky)
         steps = np.diff(self.time[rows])
         self.period = float(np.median(steps)) if len(steps) else 0.0
         runs = np.split(rows, np.flatnonzero(steps > max(GAP * self.period, _BRIDGED)) + 1)
@@ -84,6 +88,36 @@ class JointLog:
             impulse = np.append(0.0, np.cumsum(np.clip(values, -limit, limit) * np.diff(times)))
             efforts[:, joint] = np.diff(np.interp(edges, times, impulse, np.nan)) / np.diff(edges)
         return efforts, True
+
+    def _spikes(self) -> Mask:
+        """Mark samples with a spike in a position, or in an effort that did not move its joint."""
+        found = np.zeros(len(self.time), dtype=bool)
+        for column in self.position.T:
+            found |= spike_heights(self.time, column) != 0.0
+        sound = np.flatnonzero(~found & np.isfinite(self.position).all(axis=1))
+        for joint in self.model.driven if len(sound) >= FEWEST else ():
+            heights = spike_heights(self.time, self.effort[:, joint])
+            if heights.any():
+                found |= self._without_effect(joint, heights, sound)
+        return found
+
+    def _without_effect(self, joint: int, heights: Array, sound: NDArray[np.intp]) -> Mask:
+        """Mark the spikes of an effort at which the joint's speed takes no step, as it would."""
+        time, q, spans = self.time[sound], self.position[sound, joint], np.gradient(self.time)
+        q = q if self.model.tree.slides[joint] else np.unwrap(q)
+        found = heights != 0.0
+        for start, end in np.flatnonzero(np.diff(found, prepend=False, append=False)).reshape(
+            -1, 2
+        ):
+            reach = max(_AFTERMATH, 2 * (end - start + 1) * spans[start])
+            near = self.position[sound[min(np.searchsorted(sound, start), len(sound) - 1)]]
+            mobility = np.linalg.pinv(self.model.robot.mass_matrix(near))[joint, joint]
+            expected = mobility * heights[start:end] @ spans[start:end]
+            knots = self.time[start:end].mean() + reach * np.arange(-2, 3)
+            changes = np.diff(np.interp(knots, time, q), 2) / reach  # of the speed
+            step = changes[1] - 0.5 * (changes[0] + changes[2])  # beyond a steady acceleration
+            found[start:end] = not step * expected > _LEAST_EFFECT * expected**2
+        return found
 
     def _survey(self, joint: int, rows: NDArray[np.intp]) -> tuple[float, bool]:
         """Check a joint's unit, and return its positions' noise and whether it moves."""

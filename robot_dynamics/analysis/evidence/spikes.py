@@ -1,0 +1,65 @@
+"""Find spikes: a few samples in a row that leave a signal's course and come back to it.
+
+This is a Hampel filter on the signal less its trend, so that motion does not hide a spike. A step
+is no spike, and neither is a pulse among others like it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from robot_dynamics.recording.series import Recording, Series
+from robot_dynamics.signals import Array, Mask
+
+SPIKES = "spikes left out"
+_WIDTH = 21  # samples of the running median, so a spike may last for 10
+_BLOCK = 32  # samples that share one measure of the signal's roughness
+_THRESHOLD = 6.0  # times the upper quartile of the steps: 10 σ for white noise
+_SMALLEST = 1e-3  # of the signal's range
+
+
+def spike_heights(time: Array, values: Array) -> Array:
+    """Return how far each spike of one signal stands out, and zero for all other samples."""
+    from scipy.ndimage import maximum_filter1d, median_filter
+
+    heights, rows = np.zeros(len(values)), np.flatnonzero(np.isfinite(values))
+    if len(rows) < _BLOCK:
+        return heights
+    values, periods = values[rows], np.diff(time[rows])
+    steps = np.diff(values)
+    trend = periods * median_filter(steps / periods, _WIDTH, mode="mirror")
+    level = values - np.append(0.0, np.cumsum(trend))
+    excess = level - median_filter(level, _WIDTH, mode="mirror")
+
+    rough = np.pad(np.abs(steps - trend), (0, -len(values) % _BLOCK + 1), mode="reflect")
+    local = maximum_filter1d(np.quantile(rough.reshape(-1, _BLOCK), 0.75, axis=1), 3)
+    # An encoder at rest shows no roughness, and then flickers by one count.
+    changes = np.abs(steps[steps != 0.0])
+    count = changes.min() if len(changes) > _BLOCK else 0.0
+    least = max(_THRESHOLD * count, _SMALLEST * np.ptp(np.quantile(values, (0.05, 0.95))))
+    found = np.abs(excess) > np.maximum(_THRESHOLD * np.repeat(local, _BLOCK)[: len(rows)], least)
+    heights[rows[found]] = excess[found]
+    return heights
+
+
+def spiky_rows(series: Series) -> Mask:
+    """Mark the samples that have a spike in any of their values."""
+    found = np.zeros(len(series.time), dtype=bool)
+    for values in (values for values in series.fields.values() if values.ndim == 2):
+        for column in values.T:
+            found |= spike_heights(series.time, column) != 0.0
+    return found
+
+
+def without_rows(recording: Recording, rows: Mapping[str, Mask]) -> Recording:
+    """Return the recording without these spiky samples of each topic, and count them in it."""
+    kept = dict(recording.series)
+    for name, spiky in rows.items():
+        if spiky.any():
+            fields = {key: values[~spiky] for key, values in kept[name].fields.items()}
+            kept[name] = replace(kept[name], time=kept[name].time[~spiky], fields=fields)
+            recording.counts[f"{name}: {SPIKES}"] = int(spiky.sum())
+    return replace(recording, series=kept)
