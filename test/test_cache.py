@@ -1,7 +1,9 @@
 """The cache of compiled code, in real processes."""
 
+import ast
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +11,9 @@ from pathlib import Path
 import pytest
 
 import robot_dynamics
+from robot_dynamics.source_digest import imported_files
 
+PACKAGE = Path(robot_dynamics.__file__).parent
 KERNELS = """
 from robot_dynamics.jit import kernel
 
@@ -42,7 +46,7 @@ class Machine:
         self.environment = os.environ | {
             "ROBOT_DYNAMICS_CACHE": str(self.cache),
             "TMPDIR": str(self.temporary),
-            "PYTHONPATH": str(Path(robot_dynamics.__file__).parents[1]),
+            "PYTHONPATH": str(PACKAGE.parent),
         }
 
     def start(self, *kinds, prelude=""):
@@ -94,6 +98,31 @@ def test_damaged_files_are_compiled_again_and_so_is_an_edited_kernel(machine):
     assert machine.compiles(*KINDS) == 0
     (machine.folder / "kernels.py").write_text(KERNELS.replace("*= 2", "+= 21"))
     assert machine.compiles(KINDS[0]) == 1
+
+
+def test_an_edit_of_any_file_that_a_kernel_imports_compiles_it_again(machine):
+    copy = shutil.copytree(PACKAGE, machine.folder / "robot_dynamics")
+    (copy / "factors.py").write_text("FACTOR = 2\n")
+    (copy / "between.py").write_text("from robot_dynamics.factors import (\n    FACTOR,\n)\n")
+    kernels = KERNELS.replace("*= 2", "*= between.FACTOR")
+    (machine.folder / "kernels.py").write_text(f"from robot_dynamics import between{kernels}")
+    assert machine.compiles(KINDS[0]) == 1
+    (copy / "registry.py").write_text("")
+    assert machine.compiles(KINDS[0]) == 0
+    (copy / "factors.py").write_text("FACTOR = 3\n")
+    assert "[63.]" in machine.start(KINDS[0]).communicate(timeout=300)[1]
+
+
+def test_the_cache_sees_every_import_that_python_does():
+    for file in set(PACKAGE.rglob("*.py")) - set(PACKAGE.rglob("__*__.py")):
+        names = []
+        for node in ast.parse(file.read_bytes()).body:
+            if isinstance(node, ast.ImportFrom):
+                names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+            elif isinstance(node, ast.Import):
+                names += [alias.name for alias in node.names]
+        paths = {PACKAGE.parent / f"{name.replace('.', '/')}.py" for name in names}
+        assert set(filter(Path.is_file, paths)) <= imported_files(file), file
 
 
 def test_a_full_disk_costs_a_warning_and_leaves_no_stub(machine):

@@ -7,8 +7,7 @@ import hashlib
 import inspect
 import linecache
 import re
-from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType, ModuleType
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -18,6 +17,7 @@ from numba.extending import intrinsic, overload
 
 from robot_dynamics import jit
 from robot_dynamics.jit import Array, ModelFunction
+from robot_dynamics.models.fingerprint import fingerprint, user_functions
 
 Equations = Callable[[Array, Array, Any], Any]
 Fields = tuple[tuple[str, tuple[int, ...]], ...]  # The name and shape of each parameter.
@@ -29,14 +29,14 @@ _OURS = "robot_dynamics."
 def model_function(f: Equations, fields: Fields) -> tuple[ModelFunction, bool]:
     """Return `f` as a model function, and whether it is a user's, which may create arrays."""
     theirs = not f.__module__.startswith(_OURS)
-    return _model_function(f, fields, _fingerprint(f) if theirs else ""), theirs
+    return _model_function(f, fields, fingerprint(f) if theirs else ""), theirs
 
 
 @functools.cache
-def _model_function(f: Equations, fields: Fields, fingerprint: str) -> ModelFunction:
+def _model_function(f: Equations, fields: Fields, checksum: str) -> ModelFunction:
     record = _record(fields)
-    for function in _functions(f) if fingerprint else (f,):
-        jit.inline(function, allocates=bool(fingerprint))
+    for function in user_functions(f) if checksum else (f,):
+        jit.inline(function, allocates=bool(checksum))
 
     @intrinsic  # type: ignore[untyped-decorator]
     def by_name(_: Any, p: Any) -> Any:
@@ -50,7 +50,7 @@ def _model_function(f: Equations, fields: Fields, fingerprint: str) -> ModelFunc
         _store(f(x, u, by_name(p)), out)
 
     # Numba names the cached files after the function.
-    identity = f"{f.__module__}.{f.__qualname__} {fields} {fingerprint}"
+    identity = f"{f.__module__}.{f.__qualname__} {fields} {checksum}"
     derivative.__qualname__ = f"f_{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
     return derivative
 
@@ -101,51 +101,6 @@ def _floats(_: Any, values: Any) -> Any:
     return uniform(values), generate
 
 
-def _used(function: Any) -> Iterator[Any]:
-    """Yield the globals and closure variables that a function names, also inside modules."""
-    names = {name for code in _codes(function.__code__) for name in code.co_names}
-    found = [function.__globals__[name] for name in sorted(names) if name in function.__globals__]
-    for value in (*found, *(cell.cell_contents for cell in function.__closure__ or ())):
-        if isinstance(value, ModuleType):
-            yield from (vars(value)[name] for name in sorted(names) if name in vars(value))
-        else:
-            yield value
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
-
-
-def _functions(f: Any) -> list[Any]:
-    """Return f, and the user's own functions that it calls, however indirectly."""
-    found = [f]
-    for function in found:
-        for value in _used(function):
-            value = getattr(value, "py_func", value)
-            if isinstance(value, FunctionType) and value not in found:
-                file = value.__code__.co_filename
-                installed = "-packages" in file or "/lib/python" in file
-                if value.__module__ == f.__module__ or not installed:
-                    found.append(value)
-    return found
-
-
-def _fingerprint(f: Equations) -> str:
-    """Numba freezes the globals that a function reads, so they are part of its identity."""
-    digest = hashlib.sha256()
-    for function in _functions(f):
-        for code in _codes(function.__code__):
-            constants = [c for c in code.co_consts if not isinstance(c, CodeType)]
-            digest.update(code.co_code + repr((code.co_names, constants)).encode())
-        for value in (*_used(function), function.__defaults__):
-            known = value.tolist() if isinstance(value, np.ndarray) else value
-            digest.update(getattr(known, "__qualname__", repr(known)).encode())
-    return digest.hexdigest()
-
-
 def explain(f: Equations, fields: Fields, error: Exception) -> str:
     """Say which line of a user's f caused an error in compiling its model function."""
     try:  # Alone, so that Numba's complaint is about the user's code and not its wrapper.
@@ -153,7 +108,7 @@ def explain(f: Equations, fields: Fields, error: Exception) -> str:
     except Exception as direct:
         error = direct
     text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
-    files = {function.__code__.co_filename for function in _functions(f)}
+    files = {function.__code__.co_filename for function in user_functions(f)}
     mentions = re.findall(r'File "(.+?)", line (\d+)', text)
     places = [
         (file, int(line))

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from helpers import ROOT
@@ -45,6 +47,38 @@ def test_an_edit_of_a_constant_is_never_served_from_the_cache(tmp_path):
     for gain in (2, 3):
         model = own(tmp_path, f"    def f(x, u, p):\n        return 0, GAIN\n\nGAIN = {gain}\n")
         assert model.f([0, 0], [0]).tolist() == [0, gain]
+
+
+@pytest.mark.parametrize(
+    "helper",
+    [
+        "import numba\n@numba.njit\ndef gain(x):\n    return GAIN\n",
+        "def gain(x):\n    return GAIN\n",
+        "import numpy\nT = (numpy.zeros(5000),)\nT[0][2500] = GAIN\ngain = lambda x: T[0][2500]",
+    ],
+    ids=["compiled", "plain", "table"],
+)
+def test_nor_is_an_edit_of_a_helper_that_colcon_has_installed(tmp_path, monkeypatch, helper):
+    package = tmp_path / "install" / "lib" / "python3.12" / "site-packages" / "my_arm"
+    package.mkdir(parents=True)
+    body = "    def f(x, u, p):\n        return 0, my_arm.helpers.gain(x[0])\n"
+    (package / "model.py").write_text(f"import my_arm.helpers\n{HEAD}{body}")
+    monkeypatch.syspath_prepend(package.parent)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    for gain in (2.0, 3.0):
+        (package / "helpers.py").write_text(helper.replace("GAIN", str(gain)))
+        model = rd.model("my_arm.model:Mine")
+        for name in ("my_arm", "my_arm.model", "my_arm.helpers"):
+            del sys.modules[name]
+        assert model.f([0, 0], [0]).tolist() == [0, gain]
+
+
+def test_each_file_gets_the_helper_that_is_beside_it_now(tmp_path):
+    body = "    def f(x, u, p):\n        return 0, GAIN\n\nfrom my_gains import GAIN\n"
+    for folder, gain in (("a", 2), ("b", 3), ("b", 2)):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "my_gains.py").write_text(f"GAIN = {gain}\n")
+        assert own(tmp_path / folder, body).f([0, 0], [0]).tolist() == [0, gain]
 
 
 def test_an_importable_model_alone_is_a_scenario(tmp_path, monkeypatch):

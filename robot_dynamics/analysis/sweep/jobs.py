@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from robot_dynamics import __version__
-from robot_dynamics.analysis.sweep.parcels import Parcel, delivered, forget_stale_modules, unpack
 from robot_dynamics.analysis.sweep.plan import Row, Values
 from robot_dynamics.errors import InputError, RunError, describe_failure, dotted
 from robot_dynamics.scenario.build import build
+from robot_dynamics.scenario.parcels import Parcel, delivered, unpack
 from robot_dynamics.scenario.source import Source
 from robot_dynamics.simulation.offline import Simulation
 
@@ -28,8 +28,6 @@ class Job:
         """Unpack the files under `home`, and build the run."""
         for digest, parcel in self.parcels.items():
             unpack(digest, parcel or {}, home)
-            if any((home / digest).glob("*.py")):
-                forget_stale_modules(home / digest)
         return Simulation(build(Source("sweep", delivered(self.data, home), Path(), {}, [])))
 
 
