@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from robot_dynamics.errors import InputError
+from robot_dynamics.view.page.access import own_site_only
 
 _PORTS_TRIED, _LAST_PORT = 100, 65535
 
@@ -63,7 +64,7 @@ class PageOptions:
 
 @contextlib.contextmanager
 def serving(options: PageOptions) -> Iterator[Any]:
-    """Give a ViserServer that prints nothing, and that no page can make open a public tunnel."""
+    """Give a ViserServer that prints nothing, refuses other sites and opens no public tunnel."""
     host, port = options.check()
     import viser
 
@@ -71,7 +72,7 @@ def serving(options: PageOptions) -> Iterator[Any]:
         def request_share_url(self, verbose: bool = True) -> None:
             return None
 
-    with contextlib.redirect_stdout(io.StringIO()):
+    with contextlib.redirect_stdout(io.StringIO()), own_site_only(options.host):
         server = Server(host, port, verbose=False)
     try:
         yield server
