@@ -51,12 +51,8 @@ def message_type(name: str) -> Any:
 
 
 def node_environment(domain: int | None = None) -> dict[str, str]:
-    """Return a node's environment. Discovery stays on this machine unless the user opened it."""
+    """Return a node's environment. The node confines its own traffic; see transport.py."""
     environment = {**SINGLE_THREADED, **os.environ}
-    if not {"ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_LOCALHOST_ONLY"} & set(environment):
-        environment["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-        if environment.get("ROS_DISTRO") == "humble":
-            environment["ROS_LOCALHOST_ONLY"] = "1"
     environment.setdefault("RCUTILS_CONSOLE_OUTPUT_FORMAT", "[{severity}] {name}: {message}")
     if domain is not None:
         environment["ROS_DOMAIN_ID"] = str(domain)
