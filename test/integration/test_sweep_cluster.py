@@ -1,5 +1,6 @@
 """`robot-dynamics sweep` on real Dask schedulers and workers, all on loopback."""
 
+import asyncio
 import contextlib
 import json
 import os
@@ -11,6 +12,8 @@ import time
 
 import psutil
 import pytest
+
+from robot_dynamics.analysis.sweep import cluster
 
 # A run with a mass of 3 tells which process has it, and waits for the gate to open.
 GATED = """
@@ -118,6 +121,29 @@ def test_a_local_cluster_stays_on_loopback_and_resumes_after_ctrl_c(start, tmp_p
     (tmp_path / "open").touch()
     finish(sweep(start, "out", *GRID, "--workers", "2"))
     assert saved(tmp_path / "out") == 8 and same_as_in_series(start, tmp_path / "out")
+
+
+@pytest.mark.slow
+def test_a_local_cluster_talks_only_to_those_who_hold_its_key(tmp_path):
+    distributed = pytest.importorskip("distributed")
+
+    async def greet(address, security):
+        keys = security.get_connection_args("client")
+        async with distributed.rpc(address, connection_args=keys, timeout=2) as peer:
+            return (await peer.identity())["type"]
+
+    with cluster.local(1, tmp_path) as pool:
+        assert pool.threads == 1 and pool.client.submit(abs, -2).result() == 2
+        ((worker, about),) = pool.client.scheduler_info()["workers"].items()
+        # This one trusts the cluster, but has a key of its own.
+        stranger = distributed.Security.temporary()
+        stranger.tls_ca_file = pool.client.security.tls_ca_file
+        for address in (pool.client.scheduler.address, worker, about["nanny"]):
+            assert asyncio.run(greet(address, pool.client.security))
+            plain = address.replace("tls://", "tcp://")
+            for attempt in ((plain, distributed.Security()), (address, stranger)):
+                with pytest.raises(OSError):
+                    asyncio.run(greet(*attempt))
 
 
 @pytest.mark.slow

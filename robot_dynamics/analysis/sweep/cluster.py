@@ -47,8 +47,8 @@ class Cluster:
 
     @property
     def threads(self) -> int:
-        """How many runs can go on at once, as last heard."""
-        return int(self.client.scheduler_info().get("total_threads", 0))
+        """How many runs can go on at once."""
+        return int(sum(self.client.nthreads().values()))
 
     def rows(self, jobs: Iterable[Job], idle: Callable[[], None]) -> Iterator[Row]:
         """Yield each job's row as it comes, and call `idle` each second in which none does.
@@ -122,9 +122,13 @@ class Cluster:
 
 @contextlib.contextmanager
 def local(workers: int, home: Path) -> Iterator[Cluster]:
-    """Start worker processes on this machine. Nothing listens beyond loopback."""
+    """Start worker processes on this machine.
+
+    They listen on loopback, where other users could still send them code to run. So every
+    connection needs a TLS key that is made for this cluster, and that only its processes hold.
+    """
     import dask
-    from distributed import Client, LocalCluster
+    from distributed import Client, LocalCluster, Security
 
     anywhere, settings = f"{_LOOPBACK}:0", _QUIET | _LOCAL
     with dask.config.set(settings), _silenced(), contextlib.ExitStack() as stack:
@@ -134,6 +138,7 @@ def local(workers: int, home: Path) -> Iterator[Cluster]:
                 host=_LOOPBACK, scheduler_port=0, dashboard_address=anywhere,
                 scheduler_kwargs={"dashboard": False}, local_directory=str(home),
                 silence_logs=logging.CRITICAL, death_timeout=300,
+                security=Security.temporary(),  # type: ignore[no-untyped-call]
             )  # fmt: skip
             stack.enter_context(made)
         client = Client(made, set_as_default=False)  # type: ignore[no-untyped-call]
