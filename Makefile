@@ -4,11 +4,12 @@ OLDEST_PYTHON ?= 3.10
 NEWEST_PYTHON ?= 3.13
 BIN := .venv/bin
 
-# With a ROS install sourced, use its rclpy, and the NumPy 1 that its messages were built for.
+# With a ROS install sourced, use its rclpy. Its messages may have been built for NumPy 1, unless
+# Python is too new for that. Tools that the system has get no script in .venv, hence `python -m`.
 # Without one, the `ros` extra brings rclpy, on the only platform that it is built for.
 ifdef ROS_DISTRO
 VENV_FLAGS := --system-site-packages
-PINS := 'numpy<2'
+PINS := 'numpy<2; python_version < "3.13"'
 else
 PINS := --constraint constraints.txt
 ROS := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),ros$(shell echo ,))
@@ -22,8 +23,8 @@ KILTED := 'ros-rclpy[fastrtps]==9.1.2' ros-std-srvs==5.5.1 \
 # so those run one at a time.
 define suite
 $1/robot-dynamics compile
-$1/pytest --ignore test/integration --numprocesses logical --maxprocesses 4 --dist worksteal
-$1/pytest test/integration
+$1/python -m pytest --ignore test/integration --numprocesses logical --maxprocesses 4 --dist worksteal
+$1/python -m pytest test/integration
 endef
 
 .PHONY: run test test-slow test-installs test-oldest test-newest lint bench bench-more pins
@@ -35,7 +36,7 @@ test: .venv/develops
 	$(call suite,$(BIN))
 
 test-slow: .venv/develops
-	$(BIN)/pytest -m slow
+	$(BIN)/python -m pytest -m slow
 
 test-installs: test-oldest test-newest
 
@@ -43,9 +44,9 @@ test-oldest test-newest: test-%: .venv/%/ready
 	$(call suite,.venv/$*/bin)
 
 lint: .venv/develops
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/python -m ruff check .
+	$(BIN)/python -m ruff format --check .
+	$(BIN)/python -m mypy
 	$(BIN)/lint-imports
 
 bench: .venv/develops
