@@ -120,3 +120,55 @@ def test_an_unknown_column_and_a_path_on_the_ground_get_warnings(read):
     reference = read("when,x,y,z\n0,0,0,0\n20,1,0,0\n", offset=[0, 0, 0])
     reference.check(20)
     assert "ignoring when" in reference.warnings[0] and "along the ground" in reference.warnings[1]
+
+
+def flown(reference):
+    """Return the position, velocity and acceleration of (x, y, z, yaw) along a file's path."""
+    course = reference.course
+    times = course.start + np.union1d(np.linspace(0, course.path.duration, 400), course.path.breaks)
+    return np.array([course.at(t)[:3] for t in times.tolist()])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,y,z\n0,0,1\n2,0,1\n2,0,1\n4,0,1\n",
+        "x,y,z\n0,0,1\n0,0,1\n1,1,1\n2,0,1\n2,0,1\n2,0,1\n4,1,2\n4,1,2\n",
+        "x,y,z\n0,0,1\n2,0,1\n2.001,0,1\n4,0,1\n",
+        "x,y,z\n" + "".join(f"{x / 50},0,1\n" for x in (*range(101), *range(100, 200))),
+        "x,y,z,yaw\n0,0,1,0\n2,0,1,0\n2,0,1,1.5\n4,0,1,1.5\n",
+        "t,x,y,z\n0,0,0,1\n3,2,0,1\n3.2,2,0,1\n6,4,0,1\n",
+        "t,x,y,z,yaw\n0,0,0,1,0\n3,2,0,1,0\n5,2,0,1,1\n8,4,0,1,1\n",
+    ],
+    ids=["twice", "often", "rounded", "dense", "turning", "briefly", "timed turn"],
+)
+def test_a_repeated_point_is_a_stop(read, text):
+    values = flown(read(text))
+    there = np.linalg.norm(values[:, 0, :3] - (2, 0, 1), axis=1) < 1e-9
+    assert there.any() and np.abs(values[there, 1:, :3]).max() < 1e-3
+    assert np.diff(values[:, 0, 0]).min() > -1e-6  # It never overshoots and comes back.
+
+
+def test_samples_of_a_curve_that_happen_to_agree_are_no_stop(read):
+    rounded = "x,y,z\n" + "".join(f"{x / 300:.2f},0,1\n" for x in range(1200))
+    assert flown(read(rounded))[40:-40, 1, 0].min() > 0.1
+    times = np.arange(0.125, 8, 0.25)
+    swing = "t,x,y,z\n" + "".join(f"{t},{np.sin(np.pi * t / 2):.9f},0,1\n" for t in times)
+    values = flown(read(swing))[120:280]
+    assert_allclose(values[:, 2, 0], -((np.pi / 2) ** 2) * values[:, 0, 0], atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("z", "height"), [("-0.000000", 1), ("1e-17", 1), ("0.000001", 1), ("0.3", 0.3)]
+)
+def test_a_path_that_is_level_up_to_rounding_is_flown_at_the_hover_height(read, z, height):
+    row = ["1", "0", "1", *["0"] * 14, z, "0", "0", "-2e-6", *["0"] * 12]
+    for text in (",".join(row), f"x,y,z\n0,0,{z}\n1,0,{z}"):
+        assert_allclose(flown(read(text))[:, 0, 2], height, atol=1e-4)
+
+
+def test_optional_columns_may_be_empty(read):
+    clean = read("x,y,z\n0,0,1\n1,2,1\n").course.path
+    assert_allclose(
+        read("id,t,x,y,z,yaw\n,,0,0,1,\n,,1,2,1,\n").course.path.coefficients, clean.coefficients
+    )

@@ -30,6 +30,7 @@ _WANTED = (
     " duration, x^0 … yaw^7."
 )
 _LATEST = 1e19  # A stamp may count nanoseconds since 1970.
+_LEVEL = 0.01  # [m] A path whose z stays below this has z = 0, up to rounding.
 _MAX_JUMP = 0.01  # [m] between two polynomial pieces
 
 
@@ -51,19 +52,18 @@ class FilePath(Flight):
         with within("path"):
             table = read_table(pathlib.Path(self.settings.path), _is_header, _WANTED)
             table = table if table.names else _with_names(table)
-        if "x^0" not in table.names:
-            table = self._one_vehicle(table)
+        table = self._one_vehicle(table)
         with within("path"):
             path = _polynomials(table) if "x^0" in table.names else self._waypoints(table, hover)
 
         k = self.settings.time_scale
         coefficients = path.coefficients / k ** np.arange(DEGREE + 1)[:, None]
-        on_the_floor = not coefficients[:, :, 2].any()
+        on_the_floor = np.abs(sample(path, 0, 12)[:, 2]).max() < _LEVEL
         coefficients[:, 0, :3] += self.settings.offset or (hover[:3] if on_the_floor else 0.0)
         return Polynomial(k * path.breaks, coefficients)
 
     def _one_vehicle(self, table: Table) -> Table:
-        column, wanted = table.find(*_SPELLINGS["id"]), self.settings.id
+        column, wanted = table.optional(*_SPELLINGS["id"]), self.settings.id
         if column is None:
             if wanted is not None:
                 raise InputError(f"{table.path} has no id column. Remove this key.", "id")
@@ -95,7 +95,7 @@ class FilePath(Flight):
         points = np.full((len(table.rows), 4), hover[YAW])
         for i, axis in enumerate(_AXES[:3]):
             points[:, i] = _column(table, _SPELLINGS[axis], LENGTH)
-        if (column := table.find(*_SPELLINGS["yaw"])) is not None:
+        if (column := table.optional(*_SPELLINGS["yaw"])) is not None:
             points[:, YAW] = _yaws(table, column)
         unused = [
             name for name in table.names if name and not any(name in s for s in _SPELLINGS.values())
@@ -107,7 +107,7 @@ class FilePath(Flight):
             )
         if len(points) == 1:
             return standing(points[0])
-        if table.find(*_SPELLINGS["t"]) is None:
+        if table.optional(*_SPELLINGS["t"]) is None:
             return waypoints.untimed_path(points, self.limits)
 
         times = _column(table, _SPELLINGS["t"], TIME, _LATEST)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 
 import numpy as np
 
 from robot_dynamics.jit import Array, Indices, kernel
-from robot_dynamics.references.flying.paths import DEGREE, Polynomial, hermite, sample
+from robot_dynamics.references.flying.paths import DEGREE, YAW, Polynomial, hermite, sample
 from robot_dynamics.references.flying.planning import SHORTEST_MOVE, Limits, length
 
 # Closer points are samples of a curve. A spline through them all would amplify their rounding.
@@ -16,18 +17,22 @@ MIN_SPACING = 0.2  # [s]
 MIN_DISTANCE = 0.05  # [m]
 _CURVE_POINTS, _CURVE_SPACING = 9, 1.0  # So many points, this close [s], may be a curve in motion.
 _HOLD_DISTANCE, _HOLD_TIME = 0.01, 0.5  # [m] and [s]: a leg this short and this slow is a stop.
+_REPEATED = 1e-6  # [m] Points that are closer than this are the same.
+_COARSE = 0.05  # If this share of a curve's samples repeat, that is their rounding.
 _BULGE = 0.5  # of its length, that a leg may stray from the straight line
 
 
 def untimed_path(points: Array, limits: Limits) -> Polynomial:
     """Return the path through points, shape (n, 4), from rest to rest as fast as limits allow."""
     along = np.concatenate(([0.0], np.cumsum(length(np.diff(points, axis=0)))))
-    points = points[_thinned(along, MIN_DISTANCE)]
+    stops = _stops(along)
+    kept = [a + _thinned(along[a : b + 1], MIN_DISTANCE)[1:] for a, b in itertools.pairwise(stops)]
+    points, resting = points[np.concatenate(([0], *kept))], np.cumsum([0, *map(len, kept)])
     # Times that grow with the root of the distance keep short legs from bulging.
     spans = np.sqrt(np.maximum(length(np.diff(points, axis=0)), 1e-4))
-    spans[[0, -1]] *= 1.6  # These start or end at rest.
+    spans[np.union1d(resting[:-1], resting[1:] - 1)] *= 1.6  # These start or end at rest.
     times = np.concatenate(([0.0], np.cumsum(spans)))
-    knots = _fit(times, _at_rest(open_knots(points), [0, -1]))
+    knots = _fit(times, _at_rest(open_knots(points), resting))
     slower = max(limits.stretch(hermite(times, knots)), 1.0)
     return hermite(slower * times, knots / slower ** np.arange(4)[:, None])
 
@@ -69,6 +74,30 @@ def timed_path(times: Array, knots: Array, limits: Limits, lead_in: bool = False
     return hermite(times, knots)
 
 
+def _stops(along: Array) -> list[int]:
+    """Return the first point, each repeated one and the last, from the way [m] to each."""
+    steps = np.diff(along)
+    moves = steps[steps > _REPEATED]
+    sampled = len(moves) >= _CURVE_POINTS and np.median(moves) < MIN_DISTANCE
+    repeats = steps < (_REPEATED if sampled else _HOLD_DISTANCE)
+    firsts = np.flatnonzero(repeats[1:] & ~repeats[:-1]) + 1
+    if sampled and len(firsts) > max(2.0, _COARSE * len(moves)):
+        firsts = firsts[:0]
+    inner = (along[firsts] > _HOLD_DISTANCE) & (along[firsts] < along[-1] - _HOLD_DISTANCE)
+    return [0, *firsts[inner].tolist(), len(along) - 1]
+
+
+def _holds(spans: Array, steps: Array) -> Indices:
+    """Return the knots at both ends of each leg that stays in place. `steps` has a row a leg."""
+    distances = np.linalg.norm(steps, axis=1)
+    repeats = distances < _REPEATED
+    if len(spans) >= _CURVE_POINTS:  # Even samples of a curve agree either side of a turning point.
+        turning = np.sum(steps[:-2] * steps[2:], axis=1) < 0
+        repeats[1:-1] &= ~(turning & np.isclose(spans[1:-1], spans[2:], rtol=0.3))
+    legs = np.flatnonzero(repeats | ((distances < _HOLD_DISTANCE) & (spans >= _HOLD_TIME)))
+    return np.union1d(legs, legs + 1)
+
+
 def _at_rest(knots: Array, which: list[int] | Indices) -> Array:
     """Set the open derivatives of some knots to zero."""
     knots = knots.copy()
@@ -82,11 +111,11 @@ def _fit(times: Array, knots: Array) -> Array:
     Plain minimum snap lets a slow leg beside a fast one swing out by many times its length. So a
     repeated point is a stop, and the ends of a leg that bulges are slowed until it doesn't.
     """
-    legs, spans = np.diff(knots[:, 0], axis=0)[:, None, :3], np.diff(times)
-    holds = np.flatnonzero(
-        (length(np.diff(knots[:, 0], axis=0)) < _HOLD_DISTANCE) & (spans >= _HOLD_TIME)
-    )
-    knots = _at_rest(knots, np.concatenate((holds, holds + 1)))
+    steps, spans = np.diff(knots[:, 0], axis=0), np.diff(times)
+    legs = steps[:, None, :3]
+    still, in_place = _holds(spans, steps), _holds(spans, steps[:, :3])
+    turning = _at_rest(knots, still) if len(in_place) > len(still) else None
+    knots = _at_rest(knots, in_place)
     squares, ours = np.sum(legs**2, axis=2, keepdims=True), np.isnan(knots)
     for _ in range(30):
         filled = _least_snap(spans, knots)
@@ -102,6 +131,8 @@ def _fit(times: Array, knots: Array) -> Array:
         if not calmed.any():
             break
         knots = np.where(calmed, 0.6 * filled, knots)
+    if turning is not None:  # A turn on the spot stops the position, and not the yaw.
+        filled[..., YAW] = _least_snap(spans, turning)[..., YAW]
     return filled
 
 
