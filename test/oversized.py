@@ -14,12 +14,14 @@ from rosbags import rosbag1
 from rosbags.typesys import Stores, get_typestore
 from urdf_text import chain, joint, link
 
+from robot_dynamics.models.model import model
 from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.readers.bag_files import ENDING
 from robot_dynamics.recording.readers.unpacking import zstd
 from robot_dynamics.recording.reading import read_recording
+from robot_dynamics.references.planar.legs import legs_of
 from robot_dynamics.references.planar.path_file import read_path
 
 
@@ -48,7 +50,7 @@ def reader(path):
         path.with_name("result.json").write_text('{"version": 1}')
         return lambda: Log.load(path.parent)
     if path.name == "path.csv":
-        return lambda: read_path(str(path), False, 0.1).legs(0.05, 0.0)
+        return lambda: legs_of(read_path(str(path), False, 0.1), model("unicycle"), 0.05)
     return functools.partial(read_recording, path, robot())
 
 

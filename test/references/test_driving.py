@@ -9,6 +9,7 @@ import robot_dynamics as rd
 from robot_dynamics.geometry.rotations import about_z, wrap
 from robot_dynamics.references.planar import dubins
 from robot_dynamics.references.planar.curves import arcs
+from robot_dynamics.references.planar.legs import legs_of
 from robot_dynamics.references.planar.path_file import read_path
 from robot_dynamics.signals import Pose, Twist
 
@@ -52,7 +53,9 @@ def test_the_tour_takes_all_six_words():
 def test_published_tracks_are_read(name, length, widths, speeds):
     file = read_path(str(public_data(f"tracks/{name}.csv")), None, 0.05)
     assert file.closed and (file.widths is not None, file.speeds is not None) == (widths, speeds)
-    assert file.legs(0.1, 0.0)[0].length == pytest.approx(length, rel=1e-3)
+    assert legs_of(file, rd.model("unicycle"), 0.1)[0].line.length == pytest.approx(
+        length, rel=1e-3
+    )
     if speeds:
         assert (file.speeds.min(), file.speeds.max()) == pytest.approx((4.67, 8), abs=0.01)
 
@@ -62,6 +65,12 @@ def test_published_tracks_are_read(name, length, widths, speeds):
     [
         "\ufeffMy path\r\n\r\nV [km/h];Y [cm];X_mm\r\n3,6;0;0\r\n3,6;50;1000\r\n7,2;0;2500\r\n",
         "# x_m\ty_m\tvx_mps\n0\t0\t1\n0\t0\t1\n1\t.5\t1\n1\t.5\t1\n2.5\t0\t2\n",
+        "# columns: x y v\n0 0 1\n1 .5 1\n2.5 0 2\n",
+        "x,y,width,speed\n0,0,,1\n1,.5,,1\n2.5,0,,2\n",
+        "x,y,vx,vy,speed\n0,0,9,9,1\n1,.5,9,9,1\n2.5,0,9,9,2\n",
+        "x,y,vx,vy\n0,0,.8,.6\n1,.5,1,0\n2.5,0,1.6,-1.2\n",
+        "x,y,yaw,v,w\n0,0,.5,1,-.3\n1,.5,0,1,-.3\n2.5,0,-.4,2,0\n",
+        "x,y,Target speed\n0,0,1\n1,.5,1\n2.5,0,2\n",
     ],
 )
 def test_a_path_as_people_save_it_gives_the_clean_result(tmp_path, text):
@@ -184,3 +193,27 @@ def test_a_files_first_speed_sets_the_gear_and_a_wide_spline_is_reported(tmp_pat
     assert log.truth["speed"][50] < -0.9 and log.truth["speed"].max() > 0.9 and not log.warnings
     log = follow(tmp_path, "bicycle_path", "0,0\n5,0\n5,.2\n0,.2\n", duration=0.1, **racer)
     assert "the spline swings" in log.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "speeds"),
+    [
+        ("x,y,vx,vy\n0,0,-.6,.8\n-3,4,-.6,.8\n", [1, 1]),
+        ("x,y,vx,vy\n0,0,-1,0\n0,4,-1,0\n", [-1, -1]),
+        ("x,y,v\n0,0,1\n2,0,1\n2,0,0\n4,0,1\n", [1, 0, 1]),
+    ],
+    ids=["world frame", "body frame", "a stop on a repeated point"],
+)
+def test_a_files_speeds_keep_their_meaning(tmp_path, text, speeds):
+    (tmp_path / "path.csv").write_text(text)
+    assert_allclose(read_path(str(tmp_path / "path.csv"), None, 0.05).speeds, speeds)
+
+
+def test_a_unicycle_backs_up_where_the_speeds_say_so_and_unread_columns_are_named(tmp_path):
+    text = "x,y,v,pace\n0,0,-.001,1\n1,0,.5,1\n2,0,0,1\n1,0,-.5,1\n0,0,-.5,1\n"
+    (tmp_path / "path.csv").write_text(text)
+    reference = robot({"reference.path": tmp_path / "path.csv"}, "unicycle_path").reference
+    table = np.vstack(reference.tables(np.zeros(3))[0])
+    assert_allclose(wrap(table[:, 2]), 0, atol=1e-9)
+    assert (table[:, 3].min(), table[:, 3].max()) == pytest.approx((-0.5, 0.5), abs=0.02)
+    assert "ignoring pace" in reference.warnings[0]

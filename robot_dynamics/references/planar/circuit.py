@@ -9,7 +9,7 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.references.planar.curves import Curve
 from robot_dynamics.references.planar.path_file import PathFile
 
-_HALF_WIDTH = 0.21  # of a vehicle, as a share of its size
+HALF_WIDTH = 0.21  # of a vehicle, as a share of its size
 _EDGE_POINTS = 1500
 
 
@@ -25,9 +25,14 @@ def nearest(curve: Curve, point: Array) -> int:
 
 def margin(model: Model, curve: Curve, widths: Array, along: Array, left: Array) -> float:
     """Return the least room [m] between the vehicle's side and an edge, where `locate` put it."""
+    return least_room(curve, widths, along, left) - HALF_WIDTH * model.size
+
+
+def least_room(curve: Curve, widths: Array, along: Array, left: Array) -> float:
+    """Return the least distance [m] to an edge of the points that `locate` gave these places."""
     at = np.where(along < 0, along, along % curve.length)
     to_right, to_left = (np.interp(at, curve.distance, side) for side in widths.T)
-    return float(np.minimum(to_right + left, to_left - left).min() - _HALF_WIDTH * model.size)
+    return float(np.minimum(to_right + left, to_left - left).min())
 
 
 def scenery(curve: Curve, widths: Array | None) -> dict[str, Array]:

@@ -11,6 +11,7 @@ import numpy as np
 from robot_dynamics.jit import Array, kernel
 
 MAX_SAMPLES = 400_000
+Headings = tuple[float | None, float | None]  # [rad] at a curve's start and end; None if free.
 
 
 @dataclass(frozen=True)
@@ -73,13 +74,14 @@ def _locate(
         )
 
 
-def spline(points: Array, closed: bool, spacing: float) -> Curve:
+def spline(points: Array, closed: bool, spacing: float, headings: Headings = (None, None)) -> Curve:
     """Return the cubic spline through distinct points (n, 2); a closed one ends on its first."""
     from scipy.interpolate import CubicSpline
 
     chords = np.linalg.norm(np.diff(points, axis=0), axis=1)
     knots = np.concatenate(([0.0], np.cumsum(chords)))
-    fit = CubicSpline(knots, points, bc_type="periodic" if closed else "natural")
+    ends = [(2, (0.0, 0.0)) if h is None else (1, (math.cos(h), math.sin(h))) for h in headings]
+    fit = CubicSpline(knots, points, bc_type="periodic" if closed else ends)
     at = np.linspace(0.0, knots[-1], _count(knots[-1], spacing))
     samples, (dx, dy), (ddx, ddy) = fit(at), fit(at, 1).T, fit(at, 2).T
     steps = np.linalg.norm(np.diff(samples, axis=0), axis=1)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import pathlib
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +13,6 @@ import numpy as np
 from robot_dynamics.files.table import LENGTH, SPEED, Table, axis_names, read_table
 from robot_dynamics.geometry.rotations import wrap
 from robot_dynamics.jit import Array, Indices
-from robot_dynamics.references.planar.curves import MAX_SAMPLES, Curve, spline
 from robot_dynamics.references.reference import MAX_VALUE
 
 
@@ -27,11 +26,22 @@ _SPELLINGS = {
     "right": _sided("right"),
     "left": _sided("left"),
     "width": ("width", "w", "track_width"),
-    "speed": ("vx", "v", "speed", "velocity", "vel", "v_x", "vx_ref", "v_ref"),
+    "speed": (
+        *("speed", "v", "velocity", "vel", "v_ref", "ref_v", "v_max", "v_target"),
+        *(f"{a}_{b}" for a in ("target", "ref", "max") for b in ("speed", "velocity", "vel")),
+        *("speed_ref", "speed_limit", "linear_velocity"),
+    ),
+    **{f"v{a}": (f"v{a}", f"v_{a}", f"v{a}_ref", f"vel_{a}", f"velocity_{a}") for a in "xy"},
 }
+_SPEEDS = ("speed", "vx", "vy")
+# Columns that only repeat what the points or the speeds say.
+_DERIVED = re.compile(
+    r"(s|n|i|id|idx|index|distance|kappa|curvature|ax|psi)(_(rad|mps|ref|racetraj).*)?|"
+)
 _WANTED = "Name the columns x, y and optionally w_tr_right, w_tr_left and speed."
 MAX_CUSPS, MAX_LENGTH = 1000, 1e6  # times that it doubles back, and [m]
-_CUSP = math.radians(170)  # A path that turns by more than this at one point doubles back.
+CUSP = math.radians(170)  # A path that turns by more than this at one point doubles back.
+_ALIGNED = 0.7  # The mean cosine from which velocities point along the path.
 _LOOP_POINTS = 12  # A shorter list is a loop only if it says so.
 
 
@@ -45,48 +55,11 @@ class PathFile:
     widths: Array | None  # (n, 2) [m] to the right and left edge
     speeds: Array | None  # (n,) [m/s]
     closed: bool
+    warnings: list[str]
 
-    def legs(self, spacing: float, min_radius: float) -> list[Curve]:
-        """Return a curve for each stretch between the points where the path doubles back."""
-        cusps = np.flatnonzero(np.abs(_turns(self.points)) > _CUSP) + 1
-        if len(cusps) > MAX_CUSPS:
-            problem = f"the path doubles back more often than the limit of {MAX_CUSPS:,} times."
-            raise self.table.fault(f"{problem} Smooth it.", int(self.rows[cusps[MAX_CUSPS]]))
-        length = float(np.linalg.norm(np.diff(self.points, axis=0), axis=1).sum())
-        if length > MAX_LENGTH:
-            problem = (
-                f"it is {length / 1e3:,.0f} km long, above the limit of {MAX_LENGTH / 1e3:,.0f}"
-            )
-            raise self.table.fault(f"{problem} km. Name its unit in the header, as in 'x [mm]'.")
-        spacing = max(spacing, length / MAX_SAMPLES)
-        ends, curves = [0, *cusps.tolist(), len(self.points) - 1], []
-        for first, last in itertools.pairwise(ends):
-            curve = spline(self.points[first : last + 1], self.closed, spacing)
-            curves.append(replace(curve, source=curve.source + first))
-            worst = int(np.argmax(np.abs(curve.curvature)))
-            if abs(curve.curvature[worst]) * min_radius > 1.02:
-                raise self.table.fault(
-                    f"the path turns here on a radius of {1 / abs(curve.curvature[worst]):.3g} m,"
-                    f" tighter than the vehicle's R_min of {min_radius:.3g} m. Widen the turn, or"
-                    " choose a vehicle that fits.",
-                    int(self.rows[round(curves[-1].source[worst])]),
-                )
-        return curves
-
-    def straying(self, legs: list[Curve], size: float) -> str:
-        """Say so if the curves swing wide of the straight lines, for a vehicle of this size [m]."""
-        steps = np.diff(self.points, axis=0)
-        for leg in legs:
-            index = np.minimum(leg.source.astype(int), len(self.points) - 2)
-            (dx, dy), (ox, oy) = steps[index].T, (leg.points - self.points[index]).T
-            offsets = np.abs(dx * oy - dy * ox) / np.hypot(dx, dy)
-            if offsets[worst := int(np.argmax(offsets))] > size:
-                line = self.table.lines[self.rows[index[worst]]]
-                return (
-                    f"{self.table.path.name}:{line}: the spline swings {offsets[worst]:.2g} m wide"
-                    " of the straight line to the next point; add points to hold it closer"
-                )
-        return ""
+    def place(self, point: int) -> str:
+        """Return the file's name and the line of a point."""
+        return f"{self.table.path.name}:{self.table.lines[self.rows[point]]}"
 
 
 def read_path(path: str, closed: bool | None, resolution: float) -> PathFile:
@@ -97,11 +70,16 @@ def read_path(path: str, closed: bool | None, resolution: float) -> PathFile:
             count = len(table.rows[0])
             raise table.fault(f"{count} columns without a header could mean anything. {_WANTED}", 0)
         table = replace(table, names=["x", "y"], units=["", ""])
-    found = {key: _column(table, key) for key in _SPELLINGS}
+    columns = {key: _find(table, key) for key in _SPELLINGS}
+    if columns["speed"] is not None:  # It says all that its components do.
+        columns["vx"] = columns["vy"] = None
+    elif columns["vx"] is None:
+        columns["vy"] = None
+    found = {key: None if i is None else _column(table, key, i) for key, i in columns.items()}
     points = np.column_stack([np.asarray(found[axis]) for axis in "xy"])
     widths = _widths(table, found["right"], found["left"], found["width"])
 
-    rows = _distinct(points, resolution)
+    rows = distinct = _distinct(points, resolution)
     if len(rows) < 2:
         raise table.fault("all of its points are at one place. Give at least two that differ.")
     gap = math.dist(points[rows[0]], points[rows[-1]])
@@ -110,22 +88,57 @@ def read_path(path: str, closed: bool | None, resolution: float) -> PathFile:
     if closed:
         rows = np.append(rows[:-1] if gap < resolution else rows, rows[0])
         around = points[np.append(rows, rows[1])]
-        if len(rows) < 4 or np.abs(_turns(around)).max() > _CUSP:
+        if len(rows) < 4 or np.abs(turns(around)).max() > CUSP:
             raise table.fault("a loop needs three points, and cannot double back. Leave it open.")
-    widths, speeds = (a if a is None else a[rows] for a in (widths, found["speed"]))
-    return PathFile(table, rows, points[rows], widths, speeds, closed)
+    speeds = _speeds(points, *(found[key] for key in _SPEEDS))
+    if speeds is not None:  # A stop on a repeated point is kept.
+        stops = np.searchsorted(distinct, np.flatnonzero(speeds == 0.0), "right") - 1
+        speeds[distinct[stops]] = 0.0
+    widths, speeds = (a if a is None else a[rows] for a in (widths, speeds))
+    return PathFile(table, rows, points[rows], widths, speeds, closed, _unused(table, columns))
 
 
 def _is_header(names: Collection[str]) -> bool:
     return all(set(_SPELLINGS[axis]) & set(names) for axis in "xy")
 
 
-def _column(table: Table, key: str) -> Array | None:
-    column = table.find(*_SPELLINGS[key])
-    if column is None or (key == "speed" and table.find("vy", "v_y") is not None):
-        return None
-    values = table.numbers(column, SPEED if key == "speed" else LENGTH)
-    lowest = -MAX_VALUE * 10 if key in ("x", "y", "speed") else 0.0  # UTM northings reach 1e7.
+def _find(table: Table, key: str) -> int | None:
+    spellings = _SPELLINGS[key]
+    if key == "width" and {"v", "z", "qz"} & set(table.names):
+        # Beside these, w is a yaw rate or part of a quaternion.
+        spellings = tuple(name for name in spellings if name != "w")
+    return table.find(*spellings) if key in ("x", "y") else table.optional(*spellings)
+
+
+def _unused(table: Table, columns: Mapping[str, int | None]) -> list[str]:
+    """Return a warning if a column that holds anything is not read."""
+    components = () if columns["speed"] is None else (*_SPELLINGS["vx"], *_SPELLINGS["vy"])
+    names = [
+        name
+        for i, name in enumerate(table.names)
+        if not (i in columns.values() or name in components or _DERIVED.fullmatch(name))
+        and any(table.texts(i))
+    ]
+    counted = "the columns that count are x, y, the widths and speed"
+    return [f"{table.path.name}: ignoring {', '.join(names[:10])}; {counted}"] * bool(names)
+
+
+def _speeds(points: Array, speed: Array | None, vx: Array | None, vy: Array | None) -> Array | None:
+    """Return the speed at each row, which is negative in reverse.
+
+    A velocity that points along the path is in the world's axes, so its signs say nothing of the
+    gear. Any other is in the vehicle's.
+    """
+    if vx is None or vy is None:
+        return vx if speed is None else speed
+    size, (dx, dy) = np.hypot(vx, vy), np.gradient(points, axis=0).T
+    in_world = np.sum(vx * dx + vy * dy) > _ALIGNED * np.sum(size * np.hypot(dx, dy))
+    return size if in_world else np.copysign(size, vx)
+
+
+def _column(table: Table, key: str, column: int) -> Array:
+    values = table.numbers(column, SPEED if key in _SPEEDS else LENGTH)
+    lowest = -MAX_VALUE * 10 if key in ("x", "y", *_SPEEDS) else 0.0  # UTM northings reach 1e7.
     for row in np.flatnonzero((values < lowest) | (values > MAX_VALUE * 10))[:1]:
         problem = f"'{table.names[column]}' is {values[row]:g}, which is out of range."
         raise table.fault(f"{problem} Check its sign and unit.", int(row))
@@ -143,16 +156,23 @@ def _widths(
 
 
 def _distinct(points: Array, resolution: float) -> Indices:
+    """Return rows that are `resolution` [m] or more apart. Where the path turns back, its tip."""
     kept, listed = [0], points.tolist()
+    tip, reach = 0, math.inf  # The row that is furthest from the last but one, and how far [m].
     for row, point in enumerate(listed):
-        if math.dist(point, listed[kept[-1]]) >= resolution:
+        if len(kept) > 1 and (distance := math.dist(point, listed[kept[-2]])) > reach:
+            tip, reach = row, distance
+        if tip != row and math.dist(point, listed[tip]) >= resolution:
+            kept[-1] = tip
+        if (distance := math.dist(point, listed[kept[-1]])) >= resolution:
             kept.append(row)
+            tip, reach = row, distance
     if len(kept) > 1 and math.dist(listed[-1], listed[kept[-2]]) >= resolution:
         kept[-1] = len(listed) - 1  # The path ends where the file does.
     return np.array(kept)
 
 
-def _turns(points: Array) -> Array:
+def turns(points: Array) -> Array:
     """Return the change of direction [rad] at each inner point."""
     dx, dy = np.diff(points, axis=0).T
     return wrap(np.diff(np.arctan2(dy, dx)))
@@ -162,9 +182,9 @@ def _is_loop(points: Array, gap: float, resolution: float) -> bool:
     """It is if it ends on its start, or one usual step before it and heading for it."""
     repeats = gap < resolution
     around = np.vstack((points[:-1] if repeats else points, points[:2]))
-    turns = np.abs(_turns(around))
-    if len(around) < 5 or turns.max() > _CUSP:
+    angles = np.abs(turns(around))
+    if len(around) < 5 or angles.max() > CUSP:
         return False
     longest = np.linalg.norm(np.diff(points, axis=0), axis=1).max()
-    near = len(points) >= _LOOP_POINTS and gap <= 1.5 * longest and turns[-2:].max() < math.pi / 4
+    near = len(points) >= _LOOP_POINTS and gap <= 1.5 * longest and angles[-2:].max() < math.pi / 4
     return repeats or bool(near)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.parts.part import Health
 from robot_dynamics.references.planar import circuit
 from robot_dynamics.references.planar.curves import Curve
+from robot_dynamics.references.planar.legs import departures, legs_of
 from robot_dynamics.references.planar.motion import limit_speeds
 from robot_dynamics.references.planar.path_file import read_path
 from robot_dynamics.references.planar.routes import RESOLUTION
@@ -118,15 +120,18 @@ class Track(Reference):
             file = read_path(settings.path, None, RESOLUTION * model.size)
             if not file.closed:
                 raise file.table.fault("its ends do not meet, so it is no track. Use type 'file'.")
-            (curve,) = file.legs(model.size / 20, model.envelope.min_radius)
-        widths = circuit.widths(file, curve)
-        if widths is None:
-            widths = np.full((len(curve.distance), 2), _CORRIDOR * model.size)
-            self.warnings.append(
-                f"{file.table.path.name} has no widths, so the track is taken to reach"
-                f" {widths[0, 0]:.2g} m either side of it"
-            )
-        self._curve, self._widths = curve, widths
+            self.warnings += file.warnings
+            if file.widths is None:
+                file = replace(file, widths=np.full((len(file.points), 2), _CORRIDOR * model.size))
+                self.warnings.append(
+                    f"{file.table.path.name} has no widths, so the track is taken to reach"
+                    f" {_CORRIDOR * model.size:.2g} m either side of it"
+                )
+            (leg,) = legs_of(file, model, model.size / 20)
+        self.warnings += departures(file, [leg], model.size)
+        # The car follows the curve. The edges belong to the file's own line.
+        self._curve, self._centre = curve, centre = leg.line, leg.given
+        self._widths = np.asarray(circuit.widths(file, centre))
 
         top = np.full(len(curve.distance), min(settings.max_speed or 1e9, model.envelope.max_speed))
         if file.speeds is not None:
@@ -176,15 +181,20 @@ class Track(Reference):
         points = self._curve.points
         return np.pad(points[np.linspace(0, len(points) - 1, 1000).astype(int)], ((0, 0), (0, 1)))
 
+    def corridor(self) -> tuple[Curve, Array, bool] | None:
+        """Return the track's centre line, its widths [m] to the right and left, and if it loops."""
+        return self._centre, self._widths, True
+
     def scenery(self) -> dict[str, Array]:
-        return circuit.scenery(self._curve, self._widths)
+        return circuit.scenery(self._centre, self._widths)
 
     def measure(self, time: Array, states: Array, p: Array, scored: Mask) -> dict[str, float]:
-        curve = self._curve
-        along, left = curve.locate(states[:, :2], True, self._first)
+        curve, centre = self._curve, self._centre
+        along = curve.locate(states[:, :2], True, self._first)[0]
         laps = np.maximum.accumulate(along - along[0]) / curve.length
         found = {"laps": laps[-1], "lap_time": np.interp(1.0, laps, time, right=math.nan)}
-        found["track_margin_min"] = circuit.margin(self.model, curve, self._widths, along, left)
+        places = centre.locate(states[:, :2], True, circuit.nearest(centre, states[0, :2]))
+        found["track_margin_min"] = circuit.margin(self.model, centre, self._widths, *places)
         if used := self._grip_at_apexes(time, states, p, np.where(scored, along, math.nan)):
             found |= {"cornering_grip": np.median(used), "cornering_grip_min": min(used)}
         return found

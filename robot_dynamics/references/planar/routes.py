@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.planar import HEADING, SPEED
 from robot_dynamics.references.planar import circuit, curves
 from robot_dynamics.references.planar.driving import Driving, DrivingSettings
+from robot_dynamics.references.planar.legs import departures, legs_of
 from robot_dynamics.references.planar.path_file import read_path
 from robot_dynamics.settings import REQUIRED, Coordinate, setting
 from robot_dynamics.signals import Mask
@@ -53,39 +52,53 @@ class FilePath(Driving):
         super().__init__(settings, model, x0, ground)
         with within("path"):
             self._file = file = read_path(settings.path, settings.closed, RESOLUTION * model.size)
-            self._legs = file.legs(self.planner.spacing, model.envelope.min_radius)
+            legs = legs_of(file, model, self.planner.spacing)
         self.planner = self.plan_within(has_speeds=file.speeds is not None)
-        backwards = file.speeds is not None and bool(file.speeds[np.argmax(file.speeds != 0)] < 0)
-        if warning := file.straying(self._legs, model.size):
-            self.warnings.append(warning)
-        self._reverse = backwards if settings.reverse is None else settings.reverse
-        if self.planner.fixed_speed and (self._reverse or len(self._legs) > 1):
+        self.warnings += file.warnings + departures(file, legs, model.size)
+        self._lines, self._centre = [leg.line for leg in legs], legs[0].given
+        self._reversed = self._gears()
+        if self.planner.fixed_speed and (self._reversed[0] or len(legs) > 1):
             raise InputError("this vehicle cannot stop or reverse, as the path asks.", "path")
-        self._widths = circuit.widths(file, self._legs[0]) if len(self._legs) == 1 else None
+        self._widths = circuit.widths(file, self._centre) if len(legs) == 1 else None
 
     def tables(self, start: Array) -> tuple[list[Array], float]:
-        planner, reverse, tables = self.planner, self._reverse, []
-        for leg in self._legs:
-            speeds = None if self._file.speeds is None else leg.spread(self._file.speeds)
+        planner, tables = self.planner, []
+        for line, reverse in zip(self._lines, self._reversed, strict=True):
+            speeds = None if self._file.speeds is None else line.spread(self._file.speeds)
             if self._file.closed:
-                return planner.laps(leg, reverse, speeds)
-            tables.append(planner.drive(leg, reverse, speeds))
+                return planner.laps(line, reverse, speeds)
+            tables.append(planner.drive(line, reverse, speeds))
             if len(tables) > 1 and not planner.radius:
                 last = tables[-2][-1, :SPEED].tolist()
                 tables.insert(-1, planner.pivot(last, tables[-1][0, HEADING]))
-            reverse ^= bool(planner.radius)
         return tables, 0.0
 
+    def corridor(self) -> tuple[curves.Curve, Array, bool] | None:
+        """Return the track's centre line, its widths [m] to the right and left, and if it loops."""
+        return None if self._widths is None else (self._centre, self._widths, self._file.closed)
+
     def scenery(self) -> dict[str, Array]:
-        return circuit.scenery(self._legs[0], self._widths)
+        return circuit.scenery(self._centre, self._widths)
 
     def measure(self, time: Array, states: Array, p: Array, scored: Mask) -> dict[str, float]:
         found = super().measure(time, states, p, scored)
         if self._widths is not None and scored.any():
-            curve, points = self._legs[0], states[scored, self.model.space.slices["position"]]
+            curve, points = self._centre, states[scored, self.model.space.slices["position"]]
             located = curve.locate(points, self._file.closed, circuit.nearest(curve, points[0]))
             found["track_margin_min"] = circuit.margin(self.model, curve, self._widths, *located)
         return found
+
+    def _gears(self) -> list[bool]:
+        """Tell for each leg whether it is driven backwards.
+
+        A car changes gear at every cusp. A vehicle that can turn round does so where the speeds do.
+        """
+        speeds, first = self._file.speeds, self.settings.reverse
+        signed = [speeds is not None and line.spread(speeds).mean() < 0 for line in self._lines]
+        flipped = first is not None and first != signed[0]
+        if self.planner.radius:
+            signed = [signed[0] ^ bool(i % 2) for i in range(len(signed))]
+        return [bool(backwards ^ flipped) for backwards in signed]
 
 
 class Tour(Driving):
