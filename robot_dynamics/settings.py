@@ -41,11 +41,16 @@ class Settings(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _choice_in_any_case(cls, value: Any, info: ValidationInfo) -> Any:
-        if not isinstance(value, str):
+        if not isinstance(value, str | list):
             return value
         annotation = cls.model_fields[str(info.field_name)].annotation
         literals = (a for a in (annotation, *get_args(annotation)) if get_origin(a) is Literal)
-        return spelt(value, (w for a in literals for w in get_args(a) if isinstance(w, str)))
+        words = [word for a in literals for word in get_args(a) if isinstance(word, str)]
+        if isinstance(value, str):
+            return spelt(value, words)
+        if get_origin(annotation) is tuple and words:  # A list of choices.
+            return [spelt(item, words) if isinstance(item, str) else item for item in value]
+        return value
 
     def differs_in(self, key: str) -> bool:
         """Tell whether a setting has another value than its default."""

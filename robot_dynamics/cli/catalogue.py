@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import shlex
-import shutil
 from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
 
 from robot_dynamics import registry
+from robot_dynamics.cli.new_files import write_new
 from robot_dynamics.errors import InputError, choices, spelt
 from robot_dynamics.files.shipped import shipped_scenarios
 from robot_dynamics.files.yaml_file import read_yaml
@@ -48,9 +48,9 @@ def copy(name: str, file: Path) -> None:
             raise InputError(f"{target} exists. Choose another name or folder, or remove it.")
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(text, encoding="utf-8")
+        write_new(file, text.encode())
         for target, source in copies.items():
-            shutil.copyfile(source, target)
+            write_new(target, source.read_bytes())
     except OSError as error:
         raise InputError(f"cannot write {error.filename}: {error.strerror}.") from None
     written = " and ".join(map(str, (file, *copies)))

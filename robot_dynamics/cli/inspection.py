@@ -10,6 +10,7 @@ from robot_dynamics.errors import InputError
 from robot_dynamics.multibody import doubts
 from robot_dynamics.multibody.reading.description import Description, Joint
 from robot_dynamics.multibody.reading.urdf import read_urdf
+from robot_dynamics.multibody.tool import tool_link
 from robot_dynamics.multibody.tree import Tree
 
 _HEADINGS = (
@@ -37,6 +38,7 @@ def show(path: str, floating: bool, arguments: Sequence[str], packages: Sequence
         f"{description.name}: {mass:.5g} kg in {len(links)} links,"
         f" on a {'floating' if tree.bodies else 'fixed'} base; nq = {tree.nq}, nv = {tree.nv}",
         f"joints: {joints}",
+        *([f"tool: {tool_link(description)}"] if tree.joints and not tree.bodies else []),
         "",
     ]
     rows = [_HEADINGS, *_rows(description)]

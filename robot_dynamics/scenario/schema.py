@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import field_validator, model_validator
 
@@ -28,6 +28,7 @@ _OWN_BLOCKS = (
     "controller",
     "reference",
     "events",
+    "allow",
 )
 
 
@@ -102,6 +103,9 @@ class Scenario(Settings):
     seed: int = setting(0, "seed of all noise", ge=0)
     score_after: float = setting(0.0, "most metrics leave out the time before this", "s", ge=0)
     expect: dict[str, Bounds | None] = setting({}, "bounds on metrics, such as {max: 0.03}")
+    allow: tuple[Literal["fall", "crash", "off_track", "lost_reference"], ...] = setting(
+        (), "what does not fail this run, such as [fall] for a robot that is meant to"
+    )
     ros: RosSettings = setting(RosSettings(), "settings for runs on ROS")
 
     @model_validator(mode="before")

@@ -14,6 +14,7 @@ from robot_dynamics.errors import InputError, Key, choices, dotted, spelt
 from robot_dynamics.files.shipped import shipped_scenarios
 from robot_dynamics.files.text import missing
 from robot_dynamics.files.yaml_file import MAX_DEPTH, dump_yaml, parse_yaml, read_yaml
+from robot_dynamics.scenario.originals import with_originals
 from robot_dynamics.scenario.schema import VERSION, robot_names
 from robot_dynamics.settings import plain, show
 
@@ -111,7 +112,8 @@ def load(scenario: str | os.PathLike[str], overrides: Mapping[str, Any] | None =
         raise InputError(
             f"{file} holds {held}. A scenario starts like 'model: {{type: quadrotor}}'."
         )
-    return _overridden(file, _anchored(_spelt_out(data), file.resolve().parent), lines, overrides)
+    data = with_originals(_anchored(_spelt_out(data), file.resolve().parent))
+    return _overridden(file, data, lines, overrides)
 
 
 def of_model(name: str, urdf: bool, overrides: Mapping[str, Any] | None = None) -> Source:
