@@ -37,6 +37,8 @@ class Channel:
     repeated: bool = False  # A live channel on which each signal soon has a successor.
     layout: Any = field(default=None, compare=False)  # What a sensor on it measures.
     link: str = ""  # The URDF link that it is measured on, if any.
+    # The settings of its sensor in the scenario, which say how noisy it is, as a data sheet would.
+    declared: Any = field(default=None, compare=False)
 
 
 @dataclass

@@ -117,7 +117,7 @@ class Plant(Clock):
             return sensor.sample(now, now // period, self.physics)
 
         channel = Channel(sensor.topic, sensor.signal, period, delay, sensor.in_body_frame)
-        channel = replace(channel, layout=sensor.layout, link=sensor.link)
+        channel = replace(channel, layout=sensor.layout, link=sensor.link, declared=sensor.settings)
         self._streams.append(Stream(channel, sample, timing.dropout, sensor.seed))
 
     def _add_truth(self, period: int) -> None:
