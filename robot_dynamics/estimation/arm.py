@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from robot_dynamics.errors import InputError, within
 from robot_dynamics.estimation import process
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.settings import EkfSettings
-from robot_dynamics.estimation.timeline import Gate, Timeline
+from robot_dynamics.estimation.timeline import Timeline
 from robot_dynamics.geometry.space import Block
 from robot_dynamics.jit import Array
 from robot_dynamics.models.urdf import Urdf
@@ -22,14 +23,19 @@ from robot_dynamics.multibody.robot import Robot
 from robot_dynamics.multibody.world import World
 from robot_dynamics.parts.part import Channel, Outputs
 from robot_dynamics.sensors.joints import JointMeasurement, effort_stds
+from robot_dynamics.sensors.measurement import named_values
 from robot_dynamics.sensors.reports import StateReport
 from robot_dynamics.sensors.sensor import Observation
-from robot_dynamics.signals import EMPTY, SECOND, JointState, by_name, finite
+from robot_dynamics.signals import EMPTY, SECOND, JointState
 
 _STEP = 1e-3  # [s] of prediction
 _WALK = 1.0  # [rad/s²/√s] of the unknown torque, as an acceleration
 _WITHOUT_EFFORT = 300.0  # times that, when it has to stand for the motors too
-_SURPRISE = Gate(4.5, 0)
+# An effort that differs from the last by more than this share of what its joint needs, and by this
+# many σ, is left out of the prediction. The joints then show whether it was true.
+_LEAP, _LEAP_SIGMAS = 0.5, 8.0
+_TIMING = 0.2  # as a share of a step
+_ABSURD = 3.0  # times a joint's strength
 
 
 class ArmKalman(Kalman):
@@ -45,12 +51,14 @@ class ArmKalman(Kalman):
     def __init__(self, model: Urdf, period: float) -> None:
         super().__init__(model, [Block("disturbance", "N·m", model.joint_names)])
         self._period, self._n = period, len(model.joint_names)
+        self._substeps = max(1, math.ceil(period / _STEP - 1e-6))
+        self._step = period / self._substeps
         free, stiffened = tree_of(model.parameters), tree_of(model.parameters)
         free.dofs[:, at.EFFORT :] = np.inf  # What the motors report is already within their limits.
         self._world = World(free, _STEP)
         # More inertia by dt D makes an explicit step the implicit one, which any damping bears.
         self._damping = stiffened.dofs[:, at.DAMPING]
-        stiffened.dofs[:, at.ROTOR] += period * self._damping
+        stiffened.dofs[:, at.ROTOR] += self._step * self._damping
         self._robot, self._identity = Robot(stiffened, vectorised=False), np.eye(3 * self._n)
 
     def reset(self) -> None:
@@ -64,28 +72,34 @@ class ArmKalman(Kalman):
         for _ in range(steps):
             state = x[q], x[v], tau - self._damping * x[v]
             by_q, by_v, by_tau = self._robot.forward_dynamics_derivatives(*state)
-            change = h * np.hstack((by_q, by_v - by_tau * self._damping, by_tau))
+            short = h / self._substeps
+            change = short * np.hstack((by_q, by_v - by_tau * self._damping, by_tau))
             F = self._identity.copy()
             F[v] += change
-            F[q] += h * (F[v] - 0.5 * change)
+            F[q] += short * (F[v] - 0.5 * change)
+            F = np.linalg.matrix_power(F, self._substeps)
             G = F[: 2 * n, unknown]
-            P = F @ P @ F.T
-            P[: 2 * n, : 2 * n] += (G * density[0]) @ G.T
+            P, noise = F @ P @ F.T, (G * density[0]) @ G.T
+            # An effort is a mean. Its timing within the step changes the position alone.
+            noise[q, q] += (_TIMING * h) ** 2 * noise[v, v]
+            P[: 2 * n, : 2 * n] += noise
             P[unknown, unknown] += np.diag(h * density[1])
             self._world.advance(x[: 2 * n], h)
         return Belief(x, 0.5 * (P + P.T))
 
-    def measure(
+    def reopen(
         self, belief: Belief, observation: Observation, signal: Any, u: Array
-    ) -> tuple[Belief, float, int]:
-        """A knock is no outlier. If the joints are far from the prediction, that is widened."""
-        posterior, surprise, size = super().measure(belief, observation, signal, u)
-        if isinstance(observation, JointMeasurement) and surprise > _SURPRISE.limit(size):
-            residual = observation.linearize(signal, belief.x, u)[0]
-            torque = self.model.inertias[1] * residual[self._n :] / self._period
-            widened = belief.P + np.diag(np.concatenate((residual, torque)) ** 2)
-            return super().measure(Belief(belief.x, widened), observation, signal, u)
-        return posterior, surprise, size
+    ) -> Belief | None:
+        """A knock may go on, so the unknown torque is widened along with the joints."""
+        if not isinstance(observation, JointMeasurement):
+            return super().reopen(belief, observation, signal, u)
+        n, (residual, H, _) = self._n, observation.linearize(signal, belief.x, u)
+        miss, measured = residual @ H, H.any(axis=0)
+        speeds = np.where(measured[n : 2 * n], miss[n : 2 * n], miss[:n] / self._period)
+        miss[n:] = *speeds, *(self.model.inertias[1] * speeds / self._period)
+        wide = Belief(belief.x, belief.P + np.diag(miss**2))
+        posterior, surprise, _ = self.measure(wide, observation, signal, u)
+        return None if math.isnan(surprise) else posterior
 
 
 class ArmProcess(process.Process):
@@ -117,13 +131,15 @@ class ArmProcess(process.Process):
             walk = _WALK * np.sqrt(np.prod(model.inertias, axis=0))
         with within("joint_effort_std"):
             self.density = np.array((effort_stds(model, settings.joint_effort_std), walk)) ** 2
-        self._unaided = self.density * np.array([[1.0], [_WITHOUT_EFFORT**2]])
+        self._leaps = _LEAP * model.needs + _LEAP_SIGMAS * np.sqrt(self.density[0])
         self._report = StateReport(model, model, estimate.period, estimate.delay)
         self.outputs = self._report.channels
 
     def reset(self, real_time: bool, command_timeout: float) -> None:
         self.kalman.reset()
         self._joints = JointState(0, ())
+        # The efforts that were last predicted with, and those that were last read.
+        self._used = self._read = np.zeros(len(self._model.joint_names))
 
     def walks(self) -> dict[str, Array]:
         return {"disturbance": np.sqrt(self.density[1])}
@@ -133,18 +149,33 @@ class ArmProcess(process.Process):
             self._joints = signal
 
     def extend(self, timeline: Timeline, stamp: int) -> None:
-        timeline.extend(stamp, *self._input(self._joints))
+        read = self._efforts(self._joints)
+        self._used, density = self._input(read, self._used, self._read)
+        self._read = read
+        timeline.extend(stamp, self._used, density)
 
     def revise(self, timeline: Timeline, signal: JointState) -> None:
-        if timeline.input_at(signal.stamp) is not None:
-            timeline.revise(timeline.before(signal.stamp), signal.stamp, *self._input(signal))
+        if (used := timeline.input_at(signal.stamp)) is not None:
+            found = self._input(self._efforts(signal), used, used)
+            timeline.revise(timeline.before(signal.stamp), signal.stamp, *found)
 
-    def _input(self, joints: JointState) -> tuple[Array, Array]:
-        """Return the efforts that led up to a sample, and the noise that goes with them."""
-        efforts = by_name(joints.effort, joints.name, self._model.joint_names)
-        if efforts is None or not finite(efforts):
-            return np.zeros(len(self._model.joint_names)), self._unaided
-        return efforts, self.density
+    def _efforts(self, joints: JointState) -> Array:
+        """Return the efforts that led up to a sample, with NaN for each that it lacks."""
+        return named_values(joints.effort, joints.name, self._model.joint_names)
+
+    def _input(self, efforts: Array, used: Array, read: Array) -> tuple[Array, Array]:
+        """Return the input and the noise for some efforts, given those `used` and `read` before."""
+        leaps = np.abs(efforts - used)
+        if (leaps < self._leaps).all():
+            return efforts, self.density
+        possible = np.abs(efforts) < _ABSURD * self._model.strengths + self._leaps
+        if (~possible & ~np.isnan(efforts)).any():
+            self.rejected.append("joint_states")
+        sound = (leaps < self._leaps) | (possible & (np.abs(efforts - read) < 0.5 * leaps))
+        density = self.density.copy()
+        density[0] += np.where(sound | ~possible, 0.0, leaps) ** 2
+        density[1] *= np.where(sound | possible, 1.0, _WITHOUT_EFFORT**2)
+        return np.where(sound, efforts, used), density
 
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
         x = (belief or self.kalman.prior).x

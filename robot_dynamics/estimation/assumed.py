@@ -6,13 +6,15 @@ import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from robot_dynamics.errors import InputError, choices, within
 from robot_dynamics.parts.part import Channel
-from robot_dynamics.settings import show
+from robot_dynamics.sensors.imu import BiasSettings
+from robot_dynamics.sensors.wheels import WheelErrors
+from robot_dynamics.settings import Settings, show
 from robot_dynamics.signals import UNKNOWN_VARIANCE, Array, Imu, JointState, Odometry
 
 # By kind of message and key: the covariance that it sets, and the first of its three rows there.
@@ -29,6 +31,25 @@ KEYS: dict[type, dict[str, tuple[str, int]]] = {
     },
     JointState: {"std": ("effort", 0)},
 }
+# By channel: the keys of a sensor that no message carries, each with the estimator's key for it.
+_DECLARED = {
+    "imu": {key: key for key in BiasSettings.model_fields},
+    "odom": {key: key for key in WheelErrors.model_fields},
+    "joint_states": {key: f"joint_{key}" for key in ("position_std", "velocity_std", "effort_std")},
+}
+S = TypeVar("S", bound=Settings)
+
+
+def with_declared_noise(settings: S, sensors: Sequence[Channel]) -> S:
+    """Return an estimator's settings, with the noise given under `sensors` where they give none."""
+    found = {}
+    for channel in (channel for channel in sensors if channel.declared):
+        for theirs, ours in _DECLARED.get(channel.name, {}).items():
+            unset = ours not in settings.model_fields_set or getattr(settings, ours) is None
+            given = theirs in channel.declared.model_fields_set
+            if given and unset and ours in type(settings).model_fields:
+                found[ours] = getattr(channel.declared, theirs)
+    return settings.model_copy(update=found)
 
 
 def sensor_key(channel: Channel) -> str:

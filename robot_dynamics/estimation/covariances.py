@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.parts.part import Channel
-from robot_dynamics.sensors import coordinates, ranges
+from robot_dynamics.sensors import coordinates
 from robot_dynamics.sensors.imu import ImuSettings
 from robot_dynamics.sensors.odometry import OdometrySettings
+from robot_dynamics.sensors.sensor import MIN_VARIANCE
 from robot_dynamics.signals import EMPTY, UNKNOWN_VARIANCE, Array, Imu, Odometry
 
 _ROUNDING = 1e-5  # of a correlation, as single precision leaves it
@@ -22,7 +23,7 @@ class _Field:
 
     def __init__(self, name: str, *stds: float) -> None:
         self.name = name
-        self._usual = np.repeat(stds, 3 if len(stds) > 1 else 1) ** 2
+        self._usual = np.maximum(np.repeat(stds, 3 if len(stds) > 1 else 1) ** 2, MIN_VARIANCE)
         self.seen, self.claim = EMPTY, b""  # The last claim, and its bytes.
         self.mended: Array | None = None  # What stands for it, if it is bad.
         self._sound = EMPTY  # The last variances that were.
@@ -64,26 +65,30 @@ class Covariances:
     """Mends those of one sensor. `report(field, fault)` hears of each new claim that is wrong.
 
     A variance that is zero, which in ROS says that it is not known, or negative gives way to the
-    last sound one, or else to our own sensor's default. Correlations that cannot be are left out.
+    last sound one, or else to the noise that the scenario gives the sensor. Correlations that
+    cannot be are left out.
     """
 
     def __init__(self, channel: Channel, report: Callable[[str, str], None]) -> None:
         self._report, self._fields = report, []
         if channel.signal is Odometry:
-            odom = OdometrySettings()
+            odom = channel.declared if isinstance(channel.declared, OdometrySettings) else None
+            odom = odom or OdometrySettings()
             self._fields += [
                 _Field("pose_covariance", odom.position_std, odom.orientation_std),
                 _Field("twist_covariance", odom.velocity_std, odom.angular_velocity_std),
             ]
         elif channel.signal is Imu:
-            imu = ImuSettings()
+            imu = channel.declared or ImuSettings()
             self._fields += [
                 _Field("angular_velocity_covariance", imu.gyro_std),
                 _Field("linear_acceleration_covariance", imu.accelerometer_std),
             ]
         elif channel.layout is not None:
-            own = coordinates if isinstance(channel.layout, tuple) else ranges
-            self._fields.append(_Field("effort", own.STD))
+            std = channel.declared.std if channel.declared else coordinates.STD
+            self._fields.append(
+                _Field("effort", std if isinstance(std, float) else coordinates.STD)
+            )
 
     def mended(self, signal: Any) -> Any:
         """Return the signal, or a copy with sound covariances."""

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 from robot_dynamics.errors import InputError
 from robot_dynamics.estimation.arm import ArmProcess
+from robot_dynamics.estimation.dead_reckoning import WheelProcess
 from robot_dynamics.estimation.filtering import Filtering
-from robot_dynamics.estimation.fixes import FixProcess, fixes
+from robot_dynamics.estimation.fixes import POSITION_AXES, FixProcess, measured_axes
 from robot_dynamics.estimation.floating import FloatingProcess
 from robot_dynamics.estimation.foreign import ForeignProcess
 from robot_dynamics.estimation.free_body import InertialProcess, VehicleProcess
 from robot_dynamics.estimation.legged import LeggedProcess, late_joints
-from robot_dynamics.estimation.model_process import ModelProcess, WheelProcess
+from robot_dynamics.estimation.model_process import ModelProcess
 from robot_dynamics.estimation.parameters import Unknowns
 from robot_dynamics.estimation.process import Process
 from robot_dynamics.estimation.settings import EkfSettings, ForeignSettings
@@ -64,11 +65,11 @@ class Ekf(Filtering):
             return LeggedProcess(model, sensors, estimate, settings)
         if "odom" not in names:
             inertial = "imu" in names and settings.model != "vehicle" and not unknowns.blocks
-            if inertial and fixes(sensors) and not model.jointed:
+            if inertial and measured_axes(sensors) == POSITION_AXES and not model.jointed:
                 return FixProcess(model, sensors, estimate, settings)
             raise InputError(
-                "the EKF needs odometry, or an IMU and a sensor that measures position. Turn"
-                " sensors.odom on, or use 'truth'."
+                "the EKF needs odometry, or an IMU and sensors that between them measure"
+                " position.x, .y and .z. Turn sensors.odom on, or use 'truth'."
             )
         if settings.initial:
             raise InputError("a free body's filter starts from odometry. Remove this.", "initial")

@@ -45,3 +45,6 @@ class Estimator(Part):
         self.trigger, estimate = timing(model, sensors)
         self.period, self.clocks = self.trigger.period, (self.trigger.name,)
         self.inputs, self.outputs = tuple(sensors), (estimate,)
+
+    def unheard(self, seconds: float) -> None:
+        """Learn from the driver that no sample has come for this long, by the wall clock."""

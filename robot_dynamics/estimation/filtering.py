@@ -9,13 +9,15 @@ from functools import partial
 from typing import Any
 
 from robot_dynamics.errors import within
-from robot_dynamics.estimation.assumed import assumptions
+from robot_dynamics.estimation.assumed import assumptions, with_declared_noise
 from robot_dynamics.estimation.covariances import Covariances
 from robot_dynamics.estimation.estimator import Estimator
 from robot_dynamics.estimation.kalman import Belief
 from robot_dynamics.estimation.process import Process
 from robot_dynamics.estimation.settings import FilterSettings
+from robot_dynamics.estimation.silences import Silences
 from robot_dynamics.estimation.timeline import Filter, Gate, Timeline
+from robot_dynamics.models.model import Model
 from robot_dynamics.parts.part import Channel, Outputs
 from robot_dynamics.sensors.examples import example
 from robot_dynamics.signals import SECOND, Odometry, finite, nanoseconds
@@ -45,6 +47,9 @@ class Filtering(Estimator):
     """
 
     settings: FilterSettings
+
+    def __init__(self, settings: FilterSettings, model: Model, sensors: Sequence[Channel]) -> None:
+        super().__init__(with_declared_noise(settings, sensors), model, sensors)
 
     def run(self, process: Process, core: Filter, sensors: Sequence[Channel]) -> None:
         """Filter these sensors with `core`, as `process` says."""
@@ -80,6 +85,7 @@ class Filtering(Estimator):
         self._stamp = self._now = 0
         self._belief: Belief | None = None  # The last that it had.
         self._stamps: dict[str, int] = {}  # Of each sensor's last sample.
+        self._silences = Silences(self._sampled, self._stamps, self.health)
         self._pending: list[tuple[str, Any]] = []
         self._early: deque[tuple[str, Any]] = deque(maxlen=_MOST_WAITING)
         self._covariances = {
@@ -92,6 +98,9 @@ class Filtering(Estimator):
     def retune(self, settings: FilterSettings) -> None:
         super().retune(settings)
         self._timeline.gate = self._gate()
+
+    def unheard(self, seconds: float) -> None:
+        self.health.alarm = self._silences.unheard(seconds, self._now) or self.health.alarm
 
     def as_assumed(self, channel: str, signal: Any) -> Any:
         """Return a signal with the noise that the settings give its sensor, if they give any."""
@@ -107,6 +116,8 @@ class Filtering(Estimator):
             return
         elif signal.stamp > self._stamp + self._lead:
             self._early.append((channel, signal))
+            if alarm := self._silences.overtaken(channel, signal.stamp, self._stamp, self.clocks):
+                self.health.alarm = alarm
             return
         if self._early:
             self._refute(channel, signal.stamp)
@@ -124,6 +135,7 @@ class Filtering(Estimator):
             process.resume(self._belief)
             process.starts_over |= stamp - end > process.longest_gap * SECOND
             self._timeline.resumed = stamp
+            self._silences.resume(stamp)
         if process.starts_over:
             process.starts_over, self._timeline, end = False, self._new_timeline(), None
         if end != stamp:
@@ -140,7 +152,11 @@ class Filtering(Estimator):
         if belief and not math.isfinite(sum(belief.x.tolist(), belief.P.item(0))):
             belief = None  # The next measurement restarts it.
         self._belief = belief or self._belief
-        self.health.alarm = process.alarm(belief)
+        if stamp >= self._silences.due:
+            self._silences.check(stamp)
+        self.health.alarm = process.alarm(belief) or self._silences.alarm
+        while process.rejected:
+            self._report("rejected measurements", process.rejected.pop(), now)
         if process.complaint:
             self.health.count("doubtful settings", now, process.complaint)
             process.complaint = ""
@@ -152,7 +168,10 @@ class Filtering(Estimator):
         if self._assumed:
             signal = self.as_assumed(channel, signal)
         signal = self._covariances[channel].mended(signal)
-        if observation and not observation.usable(signal):
+        complete = (
+            observation.complete(signal) if observation else process.complete(channel, signal)
+        )
+        if observation and not (complete or observation.usable(signal)):
             self._drop_broken(channel, signal)
         elif not signal.stamp and self._stamp > _BEGINNING + self._delay:
             self._drop("unstamped", channel)
@@ -164,9 +183,12 @@ class Filtering(Estimator):
             self._drop_broken(channel, signal)
         else:
             self._stamps[channel] = signal.stamp
-            if observation:
-                process.observe(channel, signal)
-                self._pending.append((channel, signal))
+            if not complete:
+                detail = f"used the rest of a {channel} that has a NaN or lacks a value"
+                self.health.count(f"incomplete {channel}", self._now, detail)
+            for sample in process.screen(channel, signal) if observation else ():
+                process.observe(channel, sample)
+                self._pending.append((channel, sample))
             if signal.stamp < self._stamp and channel == self.trigger.name:
                 process.revise(self._timeline, signal)
 
@@ -205,6 +227,9 @@ class Filtering(Estimator):
         detail = f"the {field} of {channel} {fault}, so the filter assumes the usual noise"
         self.health.count(f"bad covariances of {channel}", self._now, detail)
 
+    def _report(self, what: str, channel: str, stamp: int) -> None:
+        self.health.count(what, stamp, _NOTICES[what].format(channel))
+
     def _gate(self) -> Gate:
         return Gate(self.settings.gate, nanoseconds(self.settings.recovery_time))
 
@@ -212,6 +237,6 @@ class Filtering(Estimator):
         names = {observation: name for name, observation in self._observations.items()}
 
         def report(what: str, observation: Any, stamp: int) -> None:
-            self.health.count(what, stamp, _NOTICES[what].format(names[observation]))
+            self._report(what, names[observation], stamp)
 
         return Timeline(self._core, self._gate(), self._memory, report)

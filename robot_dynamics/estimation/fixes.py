@@ -24,33 +24,36 @@ _SPREAD = {"orientation": [0.05, 0.05, 0.3], "velocity": 1.0}
 _UNDER_WAY = {"orientation": 0.3, "velocity": 3.0}
 # [m/s] of a later start. With less, the gate would reject each second fix of a fast body.
 _ANY_SPEED = 30.0
+_LOCATED = 150.0  # [m] of spread, half of that before any fix
+POSITION_AXES = {"x", "y", "z"}
 
 
-def fixes(sensors: Sequence[Channel]) -> list[str]:
-    """Return the channels that measure the whole position."""
-    whole = {"position"}, {"position.x", "position.y", "position.z"}
-    return [
-        channel.name
-        for channel in sensors
-        if isinstance(channel.layout, tuple) and any(w <= set(channel.layout) for w in whole)
-    ]
+def measured_axes(sensors: Sequence[Channel]) -> set[str]:
+    """Return the axes of the position that these sensors measure between them."""
+    names = {name for c in sensors if isinstance(c.layout, tuple) for name in c.layout}
+    return {axis for axis in POSITION_AXES if names & {"position", f"position.{axis}"}}
 
 
 class FixProcess(InertialProcess):
     """It starts from a fix, with the accelerometer's tilt and the heading of `initial`.
 
     The heading shows only while the body accelerates sideways, so that guess has to be near.
+    If several sensors each measure a part of the position, it reports nothing until it has all.
     """
 
     def __init__(
         self, model: Model, sensors: Sequence[Channel], estimate: Channel, settings: EkfSettings
     ) -> None:
         super().__init__(model, sensors, estimate, settings)
+        self._in_parts = False
         self.believe(_SPREAD, self._FLOOR, sensors, settings)
         self.adrift = self.kalman.space.spread(_UNDER_WAY) ** 2
         del self.observations["odom"]
-        for name in fixes(sensors):
-            self.observations[name].starts = True
+        for channel in sensors:
+            if axes := measured_axes([channel]):
+                fix = self.observations[channel.name]
+                fix.starts, fix.reopens = True, axes != POSITION_AXES
+                self._in_parts |= fix.reopens
         if set(settings.initial) - {"orientation"}:
             raise InputError("this filter starts from a fix. Give only 'orientation'.", "initial")
         with within("initial"):
@@ -58,8 +61,15 @@ class FixProcess(InertialProcess):
 
     def reset(self, real_time: bool, command_timeout: float) -> None:
         super().reset(real_time, command_timeout)
-        self._started = False
+        self._started, self._located = False, not self._in_parts
         self._face(self._guess)
+
+    def resume(self, last: Belief | None) -> None:
+        super().resume(last)
+        self._located = not self._in_parts
+
+    def alarm(self, belief: Belief | None) -> str:
+        return super().alarm(belief) or "waiting for all of the position" * (not self._located)
 
     def extend(self, timeline: Timeline, stamp: int) -> None:
         if not self._started:
@@ -72,7 +82,8 @@ class FixProcess(InertialProcess):
             if not self._started:
                 self._started, speed = True, self.kalman.space.tangent_slices["velocity"]
                 self.kalman.prior.P[speed, speed] = _ANY_SPEED**2 * np.eye(3)
-        return super().report(stamp, belief)
+            self._located = self._located or belief.P.diagonal()[:3].max() < _LOCATED**2
+        return super().report(stamp, belief if self._located else None)
 
     def _face(self, q_WB: Array | Sequence[float]) -> None:
         self.kalman.prior.x[ORIENTATION : ORIENTATION + 4] = q_WB

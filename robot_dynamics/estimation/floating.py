@@ -52,7 +52,7 @@ class FloatingProcess(InertialProcess):
     def reset(self, real_time: bool, command_timeout: float) -> None:
         super().reset(real_time, command_timeout)
         if self._jointed:
-            self.joints = JointFilter(self._encoders.variances)
+            self.joints = JointFilter(self._encoders.noise)
 
     def adapt(self, channel: str, signal: Any) -> Any:
         return self._at_base(signal) if self._mounted and channel == "imu" else signal
@@ -61,12 +61,21 @@ class FloatingProcess(InertialProcess):
         if channel == "imu":
             return super().receive(channel, signal, now)
         if usable := self._encoders.usable(signal):
-            self.observe(channel, signal)
+            self.screen(channel, signal)
         return usable
 
-    def observe(self, channel: str, signal: Any) -> None:
-        if channel == "joint_states":
-            self.joints.take(signal.stamp, self._encoders.measured(signal))
+    def screen(self, channel: str, signal: Any) -> list[Any]:
+        if channel != "joint_states":
+            return [signal]
+        changed = self.joints.take(signal.stamp, values := self._encoders.values(signal))
+        if self.joints.outliers:
+            self.rejected.append(channel)
+        if changed:
+            signal = JointState(signal.stamp, self._model.joint_names, *values.reshape(2, -1))
+        return [signal]
+
+    def complete(self, channel: str, signal: Any) -> bool:
+        return channel != "joint_states" or self._encoders.complete(signal)
 
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
         outputs = super().report(stamp, belief)
@@ -83,8 +92,9 @@ class FloatingProcess(InertialProcess):
 
     def _at_base(self, imu: Imu) -> Imu:
         """Return what an IMU at the base's origin, in its axes, would have read."""
-        R, p, last = self._R_BS, self._p_BS, self._imu
-        spin, dt = R @ imu.angular_velocity, (imu.stamp - last.stamp) / SECOND
+        R, p = self._R_BS, self._p_BS
+        last = self._gate.previous(spin := R @ imu.angular_velocity) or self._imu
+        dt = (imu.stamp - last.stamp) / SECOND
         mean = 0.5 * (spin + last.angular_velocity) if dt > 0 else spin
         change = (spin - last.angular_velocity) / dt if dt > 0 else 0.0 * spin
         force = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.estimation import process
+from robot_dynamics.estimation.imu_gate import ImuGate
 from robot_dynamics.estimation.inertial_kalman import InertialKalman
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.parameters import Unknowns
@@ -43,6 +45,7 @@ _WIDE_PRIOR = {"position": 300.0, "orientation": 3.0, "velocity": 100.0, "angula
 # How fast the rate [rad/s²] and the specific force [m/s³] may change while no IMU sample comes.
 _UNSEEN_SPIN, _UNSEEN_JERK = 10.0, 20.0
 _IMPACT = 40.0  # [m/s²] of change between two samples
+_JERKED = 0.5  # [rad/s] of change between two samples, beyond their noise
 
 
 @kernel
@@ -123,11 +126,12 @@ def _inertial_input(
         density[D_VELOCITY + i] += (pushing + (0.5 * _UNSEEN_JERK * unseen) ** 2) * dt
     # An impact may have come at any time in the interval.
     jolt = norm(sub(vec(accelerometer, 0), vec(accelerometer_before, 0)))
-    if jolt > _IMPACT:
-        twist = norm(sub(vec(gyro, 0), vec(gyro_before, 0)))
-        for i in range(3):
-            density[D_ORIENTATION + i] += twist**2 * dt / 12.0
-            density[D_VELOCITY + i] += (jolt - _IMPACT) ** 2 * dt / 4.0
+    twist = norm(sub(vec(gyro, 0), vec(gyro_before, 0)))
+    # A sudden change of rate may also be an outlier that was too small for the gate.
+    jerk = max(0.0, twist - _JERKED - 8.0 * math.sqrt(turning))
+    for i in range(3):
+        density[D_ORIENTATION + i] += max(twist**2 / 12.0 * (jolt > _IMPACT), jerk**2 / 4.0) * dt
+        density[D_VELOCITY + i] += max(0.0, jolt - _IMPACT) ** 2 * dt / 4.0
 
 
 @kernel
@@ -160,7 +164,7 @@ class InertialProcess(_FreeBodyProcess):
         self._at_rest = resting_imu(gravity)
 
     def reset(self, real_time: bool, command_timeout: float) -> None:
-        self._imu = self._at_rest
+        self._imu, self._gate = self._at_rest, ImuGate(self.rejected)
         # The samples that have led the timeline on, each with the stamp that it led to.
         self._used: deque[tuple[int, Imu]] = deque(maxlen=self._most_used)
 
@@ -172,16 +176,26 @@ class InertialProcess(_FreeBodyProcess):
         if not usable_imu(signal):
             return False
         if signal.stamp >= self._imu.stamp:
-            self._imu = signal
+            self._imu = self._gate.screen(signal)
         return True
 
     def extend(self, timeline: Timeline, stamp: int) -> None:
         if timeline.end is None:
             self._used.clear()
             self._used.append((stamp - round(self._period * SECOND), self._imu))
+        if confirmed := self._gate.confirmed:
+            self._gate.confirmed = None
+            self._restore(timeline, confirmed)
         before, after = self._used[-1], (stamp, self._imu)
         self._used.append(after)
         timeline.extend(stamp, *self.interval(before, after, None))
+
+    def _restore(self, timeline: Timeline, imu: Imu) -> None:
+        """Put a sample that the gate had held back in the place of its stand-in."""
+        used, u = self._used, timeline.input_at(imu.stamp)
+        if u is not None and len(used) > 1 and used[-1][0] == imu.stamp:
+            used[-1] = (imu.stamp, imu)
+            timeline.revise(used[-2][0], imu.stamp, *self.interval(used[-2], used[-1], u))
 
     def revise(self, timeline: Timeline, signal: Imu) -> None:
         used, late, u = self._used, (signal.stamp, signal), timeline.input_at(signal.stamp)
@@ -189,6 +203,8 @@ class InertialProcess(_FreeBodyProcess):
         if u is None or not index or used[index][0] == signal.stamp:
             return
         before, after = used[index - 1], used[index]
+        if not self._gate.fits_between(before[1], signal, after[1]):
+            return
         timeline.revise(before[0], late[0], *self.interval(before, late, u))
         timeline.revise(late[0], after[0], *self.interval(late, after, u))
         if len(used) == used.maxlen:
@@ -218,6 +234,7 @@ class InertialProcess(_FreeBodyProcess):
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
         odometry, imu = self.odometry(stamp, belief), self._imu
         if belief:
+            self._gate.twist = odometry.twist
             _unbiased(
                 *belief, imu.angular_velocity, imu.angular_velocity_covariance,
                 odometry.twist, odometry.twist_covariance,
@@ -272,9 +289,17 @@ class VehicleProcess(_FreeBodyProcess, process.CommandedProcess):
         if model.joint_names:
             self.outputs += (Channel(JOINT_ESTIMATE, JointState, estimate.period, estimate.delay),)
 
+    def reset(self, real_time: bool, command_timeout: float) -> None:
+        super().reset(real_time, command_timeout)
+        self._gate = ImuGate(self.rejected)
+
+    def screen(self, channel: str, signal: Any) -> list[Any]:
+        return [self._gate.screen(signal) if channel == "imu" else signal]
+
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
         odometry, shown = self.odometry(stamp, belief), belief or self.kalman.prior
         if belief:
+            self._gate.twist = odometry.twist
             odometry.twist[3:] = belief.x[SPIN : SPIN + 3]
             odometry.twist_covariance[3:, 3:] = belief.P[D_SPIN : D_SPIN + 3, D_SPIN : D_SPIN + 3]
         outputs = [*self._unknowns.report(stamp, shown), (ODOMETRY_ESTIMATE, odometry)]

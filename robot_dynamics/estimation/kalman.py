@@ -20,6 +20,7 @@ from robot_dynamics.sensors.sensor import Observation
 _STEP = 1e-7  # of a forward difference
 _TOLERANCE = 1e-4  # of the series for F and Q; far below the error of linearising
 _REOPENED = 10.0  # times a residual: the spread of what a filter has lost track of
+_IMPOSSIBLE = 100.0  # normalised innovation squared of a first sample, against the prior
 
 
 class Belief(NamedTuple):
@@ -31,6 +32,15 @@ class Belief(NamedTuple):
 
 # From a pair (x, P), in half the time of its own constructor.
 make_belief = functools.partial(tuple.__new__, Belief)
+
+
+def widened(
+    belief: Belief, observation: Observation, signal: Any, u: Array, factor: float = 1.0
+) -> Belief:
+    """Return a belief whose spread in each thing that a signal measures includes its residual."""
+    residual, H, _ = observation.linearize(signal, belief.x, u)
+    ways = np.linalg.pinv(H, rcond=1e-4) * (factor * residual)
+    return Belief(belief.x, belief.P + ways @ ways.T)
 
 
 @kernel
@@ -247,16 +257,14 @@ class Kalman:
         observation.guess(signal, x)
         P = observation.doubt(signal, self.prior.P)
         posterior, surprise, _ = self.measure(Belief(x, P), observation, signal, u)
-        return None if math.isnan(surprise) else posterior
+        return posterior if surprise < (_IMPOSSIBLE if observation.abrupt else math.inf) else None
 
     def reopen(
         self, belief: Belief, observation: Observation, signal: Any, u: Array
     ) -> Belief | None:
         """Believe this measurement in all that it measures, and keep the rest."""
-        residual, H, _ = observation.linearize(signal, belief.x, u)
-        ways = np.linalg.pinv(H, rcond=1e-4) * (_REOPENED * residual)
-        widened = Belief(belief.x, belief.P + ways @ ways.T)
-        posterior, surprise, _ = self.measure(widened, observation, signal, u)
+        wide = widened(belief, observation, signal, u, _REOPENED)
+        posterior, surprise, _ = self.measure(wide, observation, signal, u)
         return None if math.isnan(surprise) else posterior
 
     def summary(self, belief: Belief) -> Belief:

@@ -91,14 +91,10 @@ def _measure_legs(
     time: float,
     u: Array,
     noise: Array,
-    adrift: bool,
     x: Array,
     P: Array,
 ) -> bool:
-    """Make x and P the posterior, given the joints' positions and velocities. False on a NaN.
-
-    If it is `adrift`, the heading may be far off.
-    """
+    """Make x and P the posterior, given the joints' positions and velocities. False on a NaN."""
     n = len(joints) // 2
     dt, x[_SAMPLED] = min(time - x[_SAMPLED], _LONGEST_ROLL), time  # Feet roll on through a gap.
     work, rows = scratch(0.0, int(tree[at.AXES]), at.WORK_SIZE), scratch(0.0, 6, len(x) + n)
@@ -126,14 +122,16 @@ def _measure_legs(
     for foot in range(4):
         leg, own, column = legs[foot], FEET + 3 * foot, FEET - 1 + 3 * foot
         p_BF, twist = kinematics.frame(leg, work)[1], spatial(work[int(leg[at.CARRIER])], at.V)
+        if math.isnan(norm(p_BF)):  # A joint of this leg has no position.
+            x[_STOOD + foot] = 0.0
+            continue
         rolling = cross(rotate(q_WB, twist[0]), scale(leg[RADIUS], up))
         slip = norm(sub(rotate(q_WB, at_point(twist, p_BF)), rolling))
         stands = u[PLANNED + foot] > 0.0 and slip < noise[_SLIP] + 3.0 * math.sqrt(doubt)
         if stands and x[_STOOD + foot] > 0.0:
             copy(x, before)
             put(x, own, step_along(vec(x, own), dt, rolling))
-            if adrift:
-                follow(before, x, P)
+            follow(before, x, P)
             spread = dt * noise[_CREEP] + (dt * slip) ** 2
         else:
             put(x, own, add(vec(x, 0), rotate(q_WB, p_BF)))
@@ -169,8 +167,7 @@ def _measure_legs(
                 _observe(P, H, miss, (0.5 * noise[_EVEN]) ** 2, shift, PH)
     copy(x, before)
     plus(layout, x, shift, x)
-    if adrift:
-        follow(before, x, P)
+    follow(before, x, P)
     release(work)
     release(rows)
     total = 0.0
@@ -185,14 +182,18 @@ class LeggedKalman(InertialKalman):
     prior_alone: Array  # The covariance with which it starts from the legs.
     under_way = False  # Whether that start is in mid-run.
     unseen: Array  # What is then added to that covariance.
-    adrift = False  # Whether only position fixes can show its heading.
+    far_turns = False  # Whether only position fixes show its heading, and so may turn it far.
 
     def __init__(self, model: Quadruped, legs: JointMeasurement, settings: EkfSettings) -> None:
         super().__init__(model.parameters.gravity, [Block("foot_position", "m", feet.AXES)])
         self.robot, self._legs, h = model, legs, model.height
-        speed = math.sqrt(model.parameters.gravity * h)
+        self._slip = 0.06 * math.sqrt(model.parameters.gravity * h)
         variance = (h * settings.joint_position_std) ** 2 + (1e-3 * h) ** 2
-        self._noise = np.array((variance, 0.06 * speed, (0.002 * h) ** 2, 0.0))
+        self._noise = np.array((variance, self._slip, (0.002 * h) ** 2, 0.0))
+
+    def allow_for(self, speed_std: float) -> None:
+        """Keep this noise of the joints' speeds [rad/s] from being taken for slip."""
+        self._noise[_SLIP] = math.hypot(self._slip, 4.0 * self.robot.height * speed_std)
 
     def level(self, on: bool) -> None:
         """Choose whether even ground holds the height. It would overrule any other sensor."""
@@ -203,13 +204,13 @@ class LeggedKalman(InertialKalman):
     ) -> tuple[Belief, float, int]:
         if observation is not self._legs:
             posterior, surprise, dimension = super().measure(belief, observation, signal, u)
-            if self.adrift:
+            if self.far_turns:
                 follow_fix(belief.x, *posterior)
             return posterior, surprise, dimension
         robot, x, P = self.robot, belief.x.copy(), belief.P.copy()
         sound = _measure_legs(
-            robot.tree.array, robot.leg_table, self.space.layout, self._legs.measured(signal),
-            signal.stamp / SECOND, u, self._noise, self.adrift, x, P,
+            robot.tree.array, robot.leg_table, self.space.layout, self._legs.values(signal),
+            signal.stamp / SECOND, u, self._noise, x, P,
         )  # fmt: skip
         return make_belief((x, P)), 0.0 if sound else math.nan, 12
 
@@ -221,7 +222,7 @@ class LeggedKalman(InertialKalman):
         still = abs(norm(force_B) / robot.parameters.gravity - 1.0) < 0.3
         if still and not self.under_way:  # In a trot, the force is far from the vertical.
             put_quat(x, ORIENTATION, tilted(force_B, heading(quat(x, ORIENTATION))))
-        q = np.concatenate((x[:7], self._legs.measured(signal)[: robot.nu]))
+        q = np.concatenate((x[:7], self._legs.values(signal)[: robot.nu]))
         soles = robot.feet(q)[:, 2] - robot.leg_table[:, RADIUS]
         if self.under_way:  # Two feet may be in the air.
             soles = np.sort(soles)[:2]

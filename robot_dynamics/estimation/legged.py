@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.errors import within
-from robot_dynamics.estimation.fixes import fixes
+from robot_dynamics.estimation.fixes import measured_axes
 from robot_dynamics.estimation.floating import FloatingProcess
 from robot_dynamics.estimation.kalman import Belief
 from robot_dynamics.estimation.leg_odometry import (
@@ -76,7 +76,8 @@ class LeggedProcess(FloatingProcess):
     ) -> None:
         super().__init__(model, sensors, estimate, settings)
         channels = {channel.name: channel for channel in sensors}
-        self._located = located = bool(fixes(sensors))
+        axes = measured_axes(sensors)
+        self._height_measured, self._located = "z" in axes, bool(axes & {"x", "y"})
         self.kalman = LeggedKalman(model, self._encoders, settings)
         self.believe({}, self._FLOOR, sensors, settings)
         self.observations["joint_states"] = self._encoders
@@ -94,28 +95,28 @@ class LeggedProcess(FloatingProcess):
             self._patience = channels["odom"].period + channels["odom"].delay + SECOND
         else:
             del self.observations["odom"]
-            self.kalman.adrift = located
+            self.kalman.far_turns = self._located
             for observation in self.observations.values():
                 observation.reopens = True
             alone[:6, :6] = np.diag(np.square((1e-3, 1e-3, 1e-3, 0.1, 0.1, 1e-3)))
             # Without fixes, height and heading count from each start.
-            unseen[:6, :6] = np.diag(np.square((10, 10, 10 * located, 0.1, 0.1, 0)))
+            unseen[:6, :6] = np.diag(np.square((10, 10, 10 * self._height_measured, 0.1, 0.1, 0)))
         self._port = feet.PORTS[1]
         self.inputs += (Channel(self._port.name, self._port.signal, repeated=True),)
 
     def reset(self, real_time: bool, command_timeout: float) -> None:
         super().reset(real_time, command_timeout)
         self.kalman.under_way = False
-        self.kalman.level(not self._located)
+        self.kalman.level(not self._height_measured)
         self._touchdowns = np.zeros(4)
         self._twists: deque[tuple[int, Array]] = deque(maxlen=_TWISTS)
 
     def resume(self, last: Belief | None) -> None:
         super().resume(last)
         self.kalman.under_way = True
-        if self.kalman.adrift:  # Fixes would take seconds to show a heading that it still has.
+        if self.kalman.far_turns:  # Fixes would take seconds to show a heading that it still has.
             self.kalman.unseen[5, 5] = (_KEPT_HEADING if last else _LOST_HEADING) ** 2
-        self.kalman.level(not self._located and "odom" not in self.observations)
+        self.kalman.level(not self._height_measured and "odom" not in self.observations)
 
     def receive(self, channel: str, signal: Any, now: int) -> bool:
         if channel != self._port.name:
@@ -125,6 +126,9 @@ class LeggedProcess(FloatingProcess):
             self._touchdowns = values[feet.TOUCHDOWNS - feet.FOOTHOLDS :]  # type: ignore[index]
         return usable
 
+    def observe(self, channel: str, signal: Any) -> None:
+        self.kalman.allow_for(self.joints.speed_std)
+
     def speeds_at(self, stamp: int, base: Any) -> Array:
         """Since an older sample of the joints, the feet are taken to have kept their velocities.
 
@@ -132,7 +136,7 @@ class LeggedProcess(FloatingProcess):
         the leg controller's answer to that would shake it.
         """
         joints = self.joints
-        if base is None or joints.stamp is None:
+        if base is None or joints.stamp is None or not len(joints.position):
             return joints.velocity
         self._twists.append((stamp, base.twist))
         if joints.stamp >= stamp and len(self._twists) > 1:  # The first compiles, in `prepare`.

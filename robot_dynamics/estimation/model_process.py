@@ -1,4 +1,4 @@
-"""Filtering any model with its own equations, and a wheeled one by dead reckoning."""
+"""Filtering any model with its own equations."""
 
 from __future__ import annotations
 
@@ -12,18 +12,16 @@ from robot_dynamics.errors import InputError, within
 from robot_dynamics.estimation import process
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.parameters import Unknowns
-from robot_dynamics.estimation.settings import EkfSettings, FilterSettings
+from robot_dynamics.estimation.settings import FilterSettings
 from robot_dynamics.estimation.timeline import Timeline
-from robot_dynamics.geometry.space import ROTATION, Block, scalar
+from robot_dynamics.geometry.space import ROTATION, Block
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.vehicle import POSE_BLOCKS
 from robot_dynamics.parts.part import Channel, Outputs
 from robot_dynamics.sensors.body import BodyOdometryMeasurement, GyroMeasurement, gyro_axes
 from robot_dynamics.sensors.joints import JointMeasurement
 from robot_dynamics.sensors.reports import StateReport
-from robot_dynamics.sensors.wheels import ERROR_BLOCK, WheelMeasurement
-from robot_dynamics.signals import SECOND, Odometry
+from robot_dynamics.signals import SECOND
 
 _WIDE, _ANY_ANGLE = 10.0, math.pi / 2  # The spread of what is not known at the start.
 # Without a density from the scenario, the input is taken to be off by this share of its limit
@@ -122,87 +120,3 @@ def _guess(model: Model) -> Array:
     B = model.jacobians(xs, np.tile(model.safe_input(), (len(xs), 1)))[1] * model.input_sizes
     effect = np.sqrt(np.mean(np.sum(np.nan_to_num(B) ** 2, axis=2), axis=0))
     return np.diag((_INPUT_WALK * effect) ** 2 + _LEAST_WALK**2)
-
-
-def _coasting(x: Array, u: Array, p: Any) -> tuple[float, ...]:
-    return x[3] * math.cos(x[2]), x[3] * math.sin(x[2]), x[4], 0.0, 0.0
-
-
-class _Rolling(Model):
-    """Anything that rolls without slipping sideways, at a speed and yaw rate that wander."""
-
-    max_step = 0.1
-
-    def __init__(self) -> None:
-        state = (*POSE_BLOCKS, scalar("speed", "m/s"), scalar("yaw_rate", "rad/s"))
-        self.define(state, (), {}, _coasting)
-
-
-class WheelProcess(process.Process):
-    """Integrates wheel odometry and the gyro, and learns their errors where they disagree."""
-
-    _WALKS = {"speed": 0.3, "yaw_rate": 0.3}  # noqa: RUF012
-    _NO_INPUT = np.empty(0)
-
-    def __init__(
-        self, model: Model, sensors: Sequence[Channel], estimate: Channel, settings: EkfSettings
-    ) -> None:
-        rolling, has_imu = _Rolling(), any(channel.name == "imu" for channel in sensors)
-        if rolling.space.names[: model.nx] != model.space.names:
-            raise InputError(
-                "wheel odometry does not show all of this model's state. Use sensors.odom, or a"
-                " unicycle or kinematic_bicycle."
-            )
-        extra = [Block("gyro_bias", "rad/s", ("z",))] if has_imu else []
-        self.kalman = Kalman(rolling, (*extra, ERROR_BLOCK))
-        space = self.kalman.space
-        self._wheels, self._period = WheelMeasurement(space), estimate.period / SECOND
-        self.observations = {"odom": self._wheels}
-        for name, measurement in process.own_measurements(space, sensors).items():
-            measurement.starts, measurement.reopens = False, True
-            self.observations[name] = measurement
-        if has_imu:
-            self.observations["imu"] = GyroMeasurement(rolling, space)
-
-        bias_spread, bias_walks = process.biases(space, settings)
-        usual: dict[str, Any] = {
-            "position": 1e-3,
-            "heading": 1e-4,
-            "speed": _WIDE,
-            "yaw_rate": _WIDE,
-        }
-        usual |= {"wheel_errors": settings.wheel_spread} | bias_spread
-        spread = process.spread(space, usual, settings, "initial_std")
-        self.kalman.prior = Belief(space.origin(), np.diag(spread**2))
-        walks = process.spread(space, self._WALKS | bias_walks, settings, "process_noise")
-        self.density = np.diag(walks**2)
-        self._report = StateReport(model, rolling, estimate.period, estimate.delay)
-        self.outputs = self._report.channels
-
-    def reset(self, real_time: bool, command_timeout: float) -> None:
-        self._wheels.since = None
-        self._fresh: Odometry | None = None  # What has come since the last estimate.
-        self._tie: tuple[Array, Array, Odometry] | None = None
-
-    def observe(self, channel: str, signal: Any) -> None:
-        if channel == "odom":
-            self._fresh = signal
-
-    def resume(self, last: Belief | None) -> None:
-        """The wheels have counted on through a pause, so their pose says how far the robot went."""
-        super().resume(last)
-        self._wheels.since = self._tie
-
-    def extend(self, timeline: Timeline, stamp: int) -> None:
-        timeline.extend(stamp, self._NO_INPUT, self.density)
-
-    def report(self, stamp: int, belief: Belief | None) -> Outputs:
-        if belief is None:
-            return self._report.signals(stamp, self.kalman.prior.x, None, self._NO_INPUT)
-        # A twist may be that at its stamp, or the mean since the last: half a period apart.
-        x, P = belief.x, belief.P.copy()
-        slide = 0.5 * self._period * np.array(_coasting(x, x, None)[:3])
-        P[:3, :3] += np.outer(slide, slide)
-        if self._fresh:
-            self._tie, self._fresh = (x[:3], P[:3, :3], self._fresh), None
-        return self._report.signals(stamp, x, P, self._NO_INPUT)

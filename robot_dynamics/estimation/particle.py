@@ -185,7 +185,7 @@ class Particle(Filtering):
         if model.free_body or any(channel.layout is WHEELS for channel in sensors):
             problem = "a free body, or wheel odometry, has too many unknowns for particles"
             raise InputError(f"{problem}. Use 'ekf'.", "type")
-        process = ModelProcess(model, sensors, self.outputs[0], settings, Unknowns(model, {}))
+        process = ModelProcess(model, sensors, self.outputs[0], self.settings, Unknowns(model, {}))
         kalman = process.kalman
         self._particles = Particles(model, kalman.space, kalman.prior, settings.particles)
         self.run(process, self._particles, sensors)

@@ -40,6 +40,7 @@ class Process(ABC):
     longest_gap = 0.0  # [s] of a pause, after which a fresh start beats a prediction
     starts_over = False  # Set this to have the next firing begin a new timeline.
     complaint = ""  # Set this to tell the user once of a setting that seems wrong.
+    rejected: list[str]  # Add a channel for each sample that a check ahead of the filter rejects.
     adrift: Array | None = None  # The least variances of a start once the robot is under way.
     _first_prior: Belief | None = None
 
@@ -48,7 +49,7 @@ class Process(ABC):
         x, P = self.kalman.prior
         self._first_prior = self._first_prior or Belief(x.copy(), P.copy())
         x[:], P[:] = self._first_prior
-        self.starts_over, self.complaint = False, ""
+        self.starts_over, self.complaint, self.rejected = False, "", []
 
     def resume(self, last: Belief | None) -> None:
         """Fit the prior to a start in mid-run: after a pause, or in a node that has just joined.
@@ -69,6 +70,17 @@ class Process(ABC):
     def adapt(self, channel: str, signal: Any) -> Any:
         """Return a sensor's signal as the filter is to see it."""
         return signal
+
+    def complete(self, channel: str, signal: Any) -> bool:
+        """Tell whether a sample that is no observation has all its values."""
+        return True
+
+    def screen(self, channel: str, signal: Any) -> list[Any]:
+        """Check a usable measurement ahead of the filter, and return those that it may now use.
+
+        A process may change a sample, or hold it back until later ones confirm it.
+        """
+        return [signal]
 
     def receive(self, channel: str, signal: Any, now: int) -> bool:
         """Take a signal that is no observation. False if it is unusable."""

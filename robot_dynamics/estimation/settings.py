@@ -29,7 +29,9 @@ class FilterSettings(BiasSettings):
     sensor_noise: dict[str, dict[str, Any]] = setting(
         {}, "by sensor, keys such as position_std or gyro_std that replace its messages' covariance"
     )
-    joint_position_std: float = setting(POSITION_STD, "assumed joint noise", "rad or m", ge=0)
+    joint_position_std: float = setting(
+        POSITION_STD, "assumed joint noise; default: as the sensor's", "rad or m", ge=0
+    )
     joint_velocity_std: float | None = setting(
         None, "assumed joint speed noise; default: as the sensor's", "rad/s or m/s", ge=0
     )
@@ -66,7 +68,7 @@ class ForeignSettings(Settings):
 
 
 class EkfSettings(ForeignSettings, WheelErrors, FilterSettings):
-    """Measurement noise is read from the messages. Bias and error keys say what it assumes."""
+    """Measurement noise is read from the messages. Bias and error keys default to the sensors'."""
 
     model: Literal["inertial", "vehicle"] | None = setting(
         None,

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
 
-from robot_dynamics.estimation.kalman import Belief
+from robot_dynamics.estimation.kalman import Belief, widened
 from robot_dynamics.jit import Array
 from robot_dynamics.sensors.sensor import Observation
 from robot_dynamics.signals import SECOND, finite
@@ -18,6 +18,9 @@ _STAMP = attrgetter("stamp")
 _MIN_REJECTIONS = 3  # in a row, before a restart
 _DOUBT = 300.0  # Process noise grows by this factor from the second rejection in a row.
 _MISSED = 4  # samples of a doubted sensor, beyond the gate's patience, after which it has gone
+# An abrupt sensor's sample is held back if its normalised innovation squared is this many times the
+# gate's limit, and that many times as large as the sensor's recent jumps.
+_HELD, _COMPARABLE = 4.0, 9.0
 
 
 class Filter(Protocol):
@@ -51,6 +54,14 @@ class _Doubt(NamedTuple):
         return stamp - self.last > patience + _MISSED * period
 
 
+class _Jumps(NamedTuple):
+    """The recent past of an abrupt sensor. Sizes are normalised innovations squared."""
+
+    held: tuple[tuple[_Moment, float], ...] = ()  # Samples that await a verdict, with their sizes.
+    size: float = 0.0  # Of the last jumps that were believed,
+    stamp: int = 0  # and when that was.
+
+
 @dataclass(slots=True)
 class _Moment:
     stamp: int
@@ -61,6 +72,8 @@ class _Moment:
     # What the filter makes of it:
     belief: Any = None
     doubts: Mapping[Observation, _Doubt] = field(default_factory=dict)
+    jumps: Mapping[Observation, _Jumps] = field(default_factory=dict)
+    confirmed: bool = False  # Whether a later sample has shown that this one is no outlier.
     reported: bool = False
 
 
@@ -158,17 +171,25 @@ class Timeline:
     def belief(self) -> Belief | None:
         """Return the belief at `end`, or None until a measurement has given a start."""
         moments = self._moments
-        for index in range(max(self._settled, 1), len(moments)):
+        while (index := self._settled) < len(moments):
+            self._settled += 1  # A confirmed jump sets this back.
+            if not index:
+                continue
             before, moment = moments[index - 1], moments[index]
-            moment.belief, moment.doubts = before.belief, before.doubts
+            moment.belief, moment.doubts, moment.jumps = before.belief, before.doubts, before.jumps
             if before.belief and moment.stamp > before.stamp:
                 dt = (moment.stamp - before.stamp) / SECOND
                 density = self._density_in_doubt(moment) if moment.doubts else moment.density
                 moment.belief = self._core.predict(before.belief, moment.u, density, dt)
             if moment.observation:
                 self._measure(moment, moment.observation)
-        self._settled = len(moments)
-        return self._core.summary(moments[-1].belief) if moments and moments[-1].belief else None
+        if not (moments and (last := moments[-1]).belief):
+            return None
+        belief = self._core.summary(last.belief)
+        for observation, jumps in last.jumps.items():  # A sample that is held back may be true.
+            if jumps.held and observation.reopens and jumps.held[-1][0].stamp == last.stamp:
+                belief = widened(belief, observation, jumps.held[-1][0].signal, last.u)
+        return belief
 
     def _density_in_doubt(self, moment: _Moment) -> Array:
         """Forget the doubts that have lapsed, and return the noise that suits the others."""
@@ -184,7 +205,13 @@ class Timeline:
         posterior, surprise, dimension = self._core.measure(
             moment.belief, observation, moment.signal, moment.u
         )
-        if surprise < (self.gate.limit(dimension) if observation.gated else math.inf):
+        limit = self.gate.limit(dimension) if observation.gated else math.inf
+        if observation.abrupt and surprise >= limit:
+            self._jump(moment, observation, posterior, surprise, limit)
+            return
+        if surprise < limit:
+            if observation in moment.jumps:
+                self._after_jumps(moment, observation)
             moment.belief = posterior
             if observation in moment.doubts:
                 moment.doubts = {k: v for k, v in moment.doubts.items() if k is not observation}
@@ -200,15 +227,60 @@ class Timeline:
             lost = lost or moment.stamp == self.resumed
             if lost and self._start(moment, observation, observation.reopens):
                 verdict = "restarts"
-        if not moment.reported:
+        self._tell(verdict, moment)
+
+    def _jump(
+        self, moment: _Moment, observation: Observation, posterior: Any, size: float, limit: float
+    ) -> None:
+        """Take a sample of an abrupt sensor that fails the gate, or hold it back."""
+        jumps, patience = moment.jumps.get(observation, _Jumps()), self.gate.patience
+        recent = jumps.size if moment.stamp - jumps.stamp < patience else 0.0
+        if not moment.confirmed and size > max(_HELD * limit, _COMPARABLE * recent):
+            lasted = moment.stamp - jumps.held[0][0].stamp if jumps.held else 0
+            if not lasted or lasted < min(self._time_to_jump(moment, observation), patience):
+                held = (*jumps.held, (moment, size))
+                moment.jumps = {**moment.jumps, observation: jumps._replace(held=held)}
+                return
+            moment.confirmed = True
+        for earlier, its_size in jumps.held:
+            if its_size < _COMPARABLE * size and not earlier.confirmed:
+                earlier.confirmed = True
+                self._settled = min(
+                    self._settled, bisect_left(self._moments, earlier.stamp, key=_STAMP)
+                )
+            elif not earlier.confirmed:
+                self._tell("rejected measurements", earlier)
+        if observation.reopens:
+            posterior = self._core.reopen(moment.belief, observation, moment.signal, moment.u)
+        moment.belief = posterior or moment.belief
+        jumps = _Jumps((), max(size, 0.5 * recent), moment.stamp)
+        moment.jumps = {**moment.jumps, observation: jumps}
+
+    def _time_to_jump(self, moment: _Moment, observation: Observation) -> float:
+        """Return the least time [ns] in which the robot could have come to give this sample."""
+        x = self._core.summary(moment.belief).x
+        residual = observation.linearize(moment.signal, x, moment.u)[0]
+        return float(abs(residual).max()) / observation.max_rate * SECOND
+
+    def _after_jumps(self, moment: _Moment, observation: Observation) -> None:
+        """A sample that agrees with the prediction shows that the held ones were outliers."""
+        jumps = moment.jumps[observation]
+        for earlier, _ in jumps.held:
+            self._tell("rejected measurements", earlier)
+        moment.jumps = {k: v for k, v in moment.jumps.items() if k is not observation}
+        if moment.stamp - jumps.stamp < self.gate.patience:
+            moment.jumps[observation] = jumps._replace(held=())
+
+    def _tell(self, verdict: str, moment: _Moment) -> None:
+        if moment.observation and not moment.reported:
             moment.reported = True
-            self._report(verdict, observation, moment.stamp)
+            self._report(verdict, moment.observation, moment.stamp)
 
     def _start(self, moment: _Moment, observation: Observation, reopen: bool = False) -> bool:
         if reopen:
             belief = self._core.reopen(moment.belief, observation, moment.signal, moment.u)
-        else:
-            belief = observation.starts and self._core.start(observation, moment.signal, moment.u)
+        elif belief := observation.can_start(moment.signal):
+            belief = self._core.start(observation, moment.signal, moment.u)
         if belief:
-            moment.belief, moment.doubts = belief, {}
+            moment.belief, moment.doubts, moment.jumps = belief, {}, {}
         return bool(belief)

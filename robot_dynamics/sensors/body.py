@@ -158,7 +158,8 @@ def gyro_axes(model: Model) -> Indices:
 class GyroMeasurement(Measurement):
     """The filter has a block `gyro_bias`, with one coordinate for each of `gyro_axes`."""
 
-    gated = False
+    abrupt = True
+    max_rate = 200.0  # [rad/s²]
     starts = False
     rank = 2
 

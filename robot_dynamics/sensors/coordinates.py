@@ -13,10 +13,10 @@ from robot_dynamics.errors import InputError, choices, within
 from robot_dynamics.geometry.space import ROTATION, Block, StateSpace, minus
 from robot_dynamics.jit import Array
 from robot_dynamics.parts.noise import Noise
-from robot_dynamics.sensors.measurement import Measurement
+from robot_dynamics.sensors.measurement import Measurement, named_values
 from robot_dynamics.sensors.sensor import MIN_VARIANCE, Sensor, SensorSettings, Truth
 from robot_dynamics.settings import NonNegative, setting
-from robot_dynamics.signals import EMPTY, JointState, by_name, finite, is_rotation
+from robot_dynamics.signals import EMPTY, JointState, Mask, finite, is_rotation
 
 STD = 0.01
 
@@ -87,7 +87,7 @@ class CoordinateSensor(Sensor):
 
 
 class CoordinateMeasurement(Measurement):
-    """A message that gives no variances is taken to have the noise STD."""
+    """It uses the values that a message has. One without a variance has the noise STD."""
 
     def __init__(self, space: StateSpace, names: Sequence[str]) -> None:
         super().__init__(space)
@@ -97,36 +97,46 @@ class CoordinateMeasurement(Measurement):
         self._rotations = [part.slices[n] for n, b in part.blocks.items() if b.kind == ROTATION]
         self._tangent = [part.names.index(name) for name in part.tangent_names]
 
-    def values(self, signal: JointState) -> Array | None:
-        """Return what the signal says of the chosen coordinates."""
-        return by_name(signal.position, signal.name, self._part.names)
+    def values(self, signal: JointState) -> Array:
+        """Return what the signal says of the chosen coordinates, with NaN for what it lacks."""
+        values = named_values(signal.position, signal.name, self._part.names)
+        if not finite(values):
+            values = np.where(np.isfinite(values), values, np.nan)
+        for where in self._rotations:
+            values, size = values.copy(), math.hypot(*values[where])
+            values[where] = values[where] / size if is_rotation(values[where]) else np.nan
+        return values
+
+    def variances(self, signal: JointState) -> Array:
+        """Return the variance of each tangent coordinate."""
+        given = named_values(signal.effort, signal.name, self._part.names)[self._tangent]
+        return np.maximum(np.where(np.isfinite(given), given, STD**2), MIN_VARIANCE)
 
     def usable(self, signal: JointState) -> bool:
-        values = self.values(signal)
-        if values is None or not finite(values, signal.effort):
-            return False
-        return all(is_rotation(values[where]) for where in self._rotations)
+        return bool(np.isfinite(self.values(signal)).any())
+
+    def complete(self, signal: JointState) -> bool:
+        return finite(self.values(signal))
+
+    def can_start(self, signal: JointState) -> bool:
+        return self.starts and self.complete(signal)
 
     def covariance(self, signal: JointState) -> Array:
-        given = by_name(signal.effort, signal.name, self._part.names)
-        variances = np.full(len(self._H), STD**2) if given is None else given[self._tangent]
-        return np.diag(np.maximum(variances, MIN_VARIANCE))
+        return np.diag(self.variances(signal)[self._rows(self.values(signal))])
 
     def residuals(self, signal: JointState, xs: Array, u: Array) -> Array:
-        return self._part.minus(self.measured(signal), xs[:, self._part.indices])
+        values = self.values(signal)
+        return self._part.minus(values, xs[:, self._part.indices])[:, self._rows(values)]
 
     def linearize(self, signal: JointState, x: Array, u: Array) -> tuple[Array, Array, Array]:
-        minus(self._part.layout, self.measured(signal), x[self._part.indices], self._residual)
-        return self._residual, self._H, self.covariance(signal)
+        rows = self._rows(values := self.values(signal))
+        minus(self._part.layout, values, x[self._part.indices], self._residual)
+        return self._residual[rows], self._H[rows], np.diag(self.variances(signal)[rows])
 
     def guess(self, signal: JointState, x: Array) -> None:
-        x[self._part.indices] = self.measured(signal)
+        values, indices = self.values(signal), self._part.indices
+        x[indices] = np.where(np.isnan(values), x[indices], values)
 
-    def measured(self, signal: JointState) -> Array:
-        """As `values`, for a usable signal, and with its quaternions normalised."""
-        values = self.values(signal)
-        assert values is not None
-        for where in self._rotations:
-            values = values.copy()
-            values[where] /= math.hypot(*values[where])
-        return values
+    def _rows(self, values: Array) -> Mask | slice:
+        """Select the tangent coordinates that have a value."""
+        return slice(None) if finite(values) else np.isfinite(values[self._tangent])

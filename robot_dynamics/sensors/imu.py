@@ -156,7 +156,7 @@ def _specific_force(
 class ImuObservation(Observation):
     """The IMU as a measurement of a vehicle's model. `targets` is as in `discrete.transition`."""
 
-    # A sudden push looks just like an outlier, and only this sensor shows it in time.
+    # An impact lasts for one sample, as an outlier does. `ImuGate` tells them apart beforehand.
     gated = False
     starts = False
     rank = 2

@@ -12,14 +12,16 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.parts.noise import Noise
 from robot_dynamics.sensors.coordinates import CoordinateMeasurement
+from robot_dynamics.sensors.measurement import named_values
 from robot_dynamics.sensors.sensor import MIN_VARIANCE, Sensor, SensorSettings, Truth
 from robot_dynamics.settings import setting
-from robot_dynamics.signals import EMPTY, JointState, by_name, plausible
+from robot_dynamics.signals import EMPTY, JointState, finite, plausible
 
 POSITION_STD = 1e-3  # [rad] or [m], about what an encoder gives
 _JOINT_VELOCITY_STD = 0.02  # [rad/s] or [m/s]
 _ROTOR_VELOCITY_STD = 5.0  # [rad/s], about what a motor controller's telemetry gives
 _EFFORT_SHARE = 0.002
+_LARGEST = 1e6  # A larger reading counts as missing.
 _JOINT_RATE, _ROTOR_RATE = 250.0, 50.0  # [Hz]
 _POSITIONS, _SPEEDS, _EFFORTS = "joint positions", "joint_states", "joint efforts"  # of noise
 
@@ -119,8 +121,7 @@ class MotorSensor(JointSensor):
 class JointMeasurement(CoordinateMeasurement):
     """A JointState carries no covariance, so the filter is told the noise."""
 
-    # A joint that is knocked looks just like an outlier, and waiting to be sure would lose it.
-    gated = False
+    abrupt = reopens = True
     rank = 1
 
     def __init__(
@@ -130,19 +131,24 @@ class JointMeasurement(CoordinateMeasurement):
         stds[model.joint_velocity_block] = assumed_velocity_std(model, velocity_std)
         super().__init__(space, list(stds))
         self._joints, self._placed = model.joint_names, _placed(model)
-        self.variances = np.maximum(self._part.spread(stds) ** 2, MIN_VARIANCE)
-        self._R = np.diag(self.variances)
+        self.noise = np.maximum(self._part.spread(stds) ** 2, MIN_VARIANCE)  # as variances
+        self.max_rate = 1e4 if self._placed else 1e5
 
-    def values(self, signal: JointState) -> Array | None:
-        velocity = by_name(signal.velocity, signal.name, self._joints)
-        if velocity is None or not self._placed:
-            return velocity
-        position = by_name(signal.position, signal.name, self._joints)
-        return None if position is None else np.concatenate((position, velocity))
+    def values(self, signal: JointState) -> Array:
+        values = named_values(signal.velocity, signal.name, self._joints)
+        if self._placed:
+            position = named_values(signal.position, signal.name, self._joints)
+            values = np.concatenate((position, values))
+        return values if plausible(values) else np.where(np.abs(values) < _LARGEST, values, np.nan)
 
-    def usable(self, signal: JointState) -> bool:
-        values = self.values(signal)
-        return values is not None and plausible(values)
+    def variances(self, signal: JointState) -> Array:
+        return self.noise
 
-    def covariance(self, signal: JointState) -> Array:
-        return self._R
+    def complete(self, signal: JointState) -> bool:
+        """Many drivers give no speeds at all. That is no fault."""
+        values, n = self.values(signal), len(self._joints)
+        return finite(values) or (finite(values[:n]) and bool(np.isnan(values[n:]).all()))
+
+    def can_start(self, signal: JointState) -> bool:
+        """A controller must not act on a guess of where a joint is."""
+        return self.starts and finite(self.values(signal)[: len(self._joints)])

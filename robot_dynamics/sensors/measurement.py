@@ -11,6 +11,7 @@ import numpy as np
 from robot_dynamics.geometry.space import StateSpace
 from robot_dynamics.jit import Array
 from robot_dynamics.sensors.sensor import Observation
+from robot_dynamics.signals import by_name
 
 _STEP = 1e-6
 
@@ -28,6 +29,14 @@ def _offsets(n: int) -> Array:
 def slopes(values: Array) -> Array:
     """Return the Jacobian of a function from its values at `neighbours`."""
     return np.ascontiguousarray((values[1:] - values[0]).T) / _STEP
+
+
+def named_values(values: Array, given: tuple[str, ...], wanted: tuple[str, ...]) -> Array:
+    """Return the values named `given` in the order of `wanted`, with NaN for missing ones."""
+    if (found := by_name(values, given, wanted)) is not None:
+        return found
+    known = dict(zip(given, values.tolist(), strict=True)) if len(values) == len(given) else {}
+    return np.array([known.get(name, np.nan) for name in wanted])
 
 
 class Measurement(Observation):

@@ -8,10 +8,10 @@ from robot_dynamics.errors import InputError
 from robot_dynamics.geometry.space import StateSpace
 from robot_dynamics.jit import Array
 from robot_dynamics.parts.noise import Noise
-from robot_dynamics.sensors.measurement import Measurement
+from robot_dynamics.sensors.measurement import Measurement, named_values
 from robot_dynamics.sensors.sensor import MIN_VARIANCE, Sensor, SensorSettings, Truth
 from robot_dynamics.settings import REQUIRED, Coordinate, setting
-from robot_dynamics.signals import EMPTY, JointState, by_name, finite
+from robot_dynamics.signals import EMPTY, JointState, finite
 
 STD = 0.1  # [m]
 
@@ -63,22 +63,26 @@ class RangeSensor(Sensor):
 
 
 class RangeMeasurement(Measurement):
-    """A message that gives no variances is taken to have the noise STD."""
+    """It uses the ranges that a message has. One without a variance has the noise STD."""
 
     def __init__(self, space: StateSpace, beacons: Array) -> None:
         super().__init__(space)
         self._beacons, self._names = beacons, beacon_names(beacons)
 
     def usable(self, signal: JointState) -> bool:
-        values = by_name(signal.position, signal.name, self._names)
-        return values is not None and finite(values, signal.effort)
+        return bool(np.isfinite(self._ranges(signal)).any())
+
+    def complete(self, signal: JointState) -> bool:
+        return finite(self._ranges(signal))
 
     def covariance(self, signal: JointState) -> Array:
-        given = by_name(signal.effort, signal.name, self._names)
-        variances = np.full(len(self._names), STD**2) if given is None else given
-        return np.diag(np.maximum(variances, MIN_VARIANCE))
+        given = named_values(signal.effort, signal.name, self._names)
+        variances = np.maximum(np.where(np.isfinite(given), given, STD**2), MIN_VARIANCE)
+        return np.diag(variances[np.isfinite(self._ranges(signal))])
 
     def residuals(self, signal: JointState, xs: Array, u: Array) -> Array:
-        values = by_name(signal.position, signal.name, self._names)
-        assert values is not None
-        return values - distances(self._beacons, self.space, xs)
+        seen = np.isfinite(ranges := self._ranges(signal))
+        return ranges[seen] - distances(self._beacons[seen], self.space, xs)
+
+    def _ranges(self, signal: JointState) -> Array:
+        return named_values(signal.position, signal.name, self._names)

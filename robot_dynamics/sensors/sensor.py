@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Protocol
 
@@ -44,7 +45,7 @@ class Sensor(ABC):
     looks_back: ClassVar[bool] = False  # Whether it reads the states since its last sample.
     topic = ""  # Default: measurements/NAME.
     link = ""
-    layout: Any = None  # What a filter must be told of it. Its noise is not part of that.
+    layout: Any = None  # What it measures, for a filter.
 
     def __init__(self, name: str, settings: Any, model: Model, seed: int, dt: float) -> None:
         self.name, self.topic = name, self.topic or f"measurements/{name}"
@@ -69,6 +70,10 @@ class Observation(ABC):
     """A filter's side of a sensor: z = h(x) + v, with v ~ N(0, R)."""
 
     gated = True  # Whether an unlikely measurement is rejected.
+    # Whether what it measures can really jump, as a wheel's speed or a knocked joint does. The next
+    # sample then tells a jump from an outlier, and the gate does not wait for `recovery_time`.
+    abrupt = False
+    max_rate = math.inf  # [unit/s]. A jump must last as long as it would take at this rate.
     starts = True  # Whether a filter may start from it.
     # Whether a filter that has lost track of it keeps all that this does not measure. That suits
     # dead reckoning, whose heading nothing would bring back.
@@ -77,7 +82,15 @@ class Observation(ABC):
 
     @abstractmethod
     def usable(self, signal: Any) -> bool:
-        """Tell whether a signal holds this measurement, in finite numbers."""
+        """Tell whether a signal holds any of this measurement, in finite numbers."""
+
+    def complete(self, signal: Any) -> bool:
+        """Tell whether a signal is usable, and lacks no value that it should have."""
+        return self.usable(signal)
+
+    def can_start(self, signal: Any) -> bool:
+        """Tell whether a filter may start from this usable signal."""
+        return self.starts
 
     @abstractmethod
     def linearize(self, signal: Any, x: Array, u: Array) -> tuple[Array, Array, Array]:

@@ -94,7 +94,8 @@ class WheelSensor(Sensor):
 class WheelMeasurement(Measurement):
     """Uses the twist alone; the pose only says where to start."""
 
-    gated = False
+    abrupt = True
+    max_rate = 100.0  # [m/s² or rad/s²]
     # An estimated pose, its covariance and the odometry of that time, for a start to carry on from.
     since: tuple[Array, Array, Odometry] | None = None
 
@@ -102,13 +103,14 @@ class WheelMeasurement(Measurement):
         return signal.usable() and finite(signal.twist_covariance)
 
     def covariance(self, signal: Odometry) -> Array:
-        return np.diag(np.maximum(signal.twist_covariance.diagonal()[::5], MIN_VARIANCE))
+        variances = signal.twist_covariance.diagonal()[::5]
+        return np.diag(np.maximum(variances, MIN_VARIANCE)[_rows(signal)])
 
     def residuals(self, signal: Odometry, xs: Array, u: Array) -> Array:
         blocks = self.space.split(xs)
         v, w, errors = blocks["speed"][:, 0], blocks["yaw_rate"][:, 0], blocks["wheel_errors"].T
         expected = np.column_stack(((1 + errors[0]) * v, (1 + errors[1]) * w + errors[2] * v))
-        return signal.twist[::5] - expected
+        return (signal.twist[::5] - expected)[:, _rows(signal)]
 
     def guess(self, signal: Odometry, x: Array) -> None:
         x[:3] = pose = _planar(signal)
@@ -128,6 +130,11 @@ class WheelMeasurement(Measurement):
         if drift.diagonal().max() < UNKNOWN_VARIANCE:
             P[:3, :3] += drift
         return P
+
+
+def _rows(odometry: Odometry) -> slice:
+    """Select the speed, and the rate of turn unless its variance says that it is unknown."""
+    return slice(2 if odometry.twist_covariance[5, 5] < UNKNOWN_VARIANCE else 1)
 
 
 def _planar(odometry: Odometry) -> Array:

@@ -27,6 +27,9 @@ def filtered(heard, model, odometry, lateness=0):
     ekf.reset()
     arrivals = [(s.stamp + lateness * (s.stamp < 1.5e9), 0, "odom", s) for s in odometry]
     arrivals += [(s.stamp, 1, "imu", s) for s in heard["imu"]]
+    arrivals += [
+        (s.stamp, 0, "joint_states", s) for s in heard["joint_states"] * (model == "vehicle")
+    ]
     estimates = []
     for now, _, channel, signal in sorted(arrivals, key=lambda arrival: arrival[:2]):
         ekf.receive(channel, signal, now)

@@ -314,4 +314,4 @@ def test_a_sensor_that_ends_on_outliers_is_not_doubted_for_ever():
     heard = run.spoilt(["odom"], throw)
     heard = [a for a in heard if a.channel != "odom" or a.signal.stamp not in silent]
     assert_sound(run, run.run(heard), since=3)
-    assert run.counts == {"rejected measurements": 3}
+    assert run.counts == {"rejected measurements": 3, "silences of odom": 1, "returns of odom": 1}
