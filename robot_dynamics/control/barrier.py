@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.control import qp
+from robot_dynamics.control.braking import FADE
 from robot_dynamics.control.controller import Controller, ControllerSettings
 from robot_dynamics.errors import InputError, choices
 from robot_dynamics.jit import Array
@@ -78,6 +79,9 @@ class Barrier(Controller):
         self.inputs = (self.trigger, desired)
         self._patience = max(self.model.command_timeout, TIMEOUT_PERIODS * desired.period / SECOND)
 
+    def start_from(self, x: Array) -> None:
+        """It follows no task, so it has nothing to plan."""
+
     def prepare(self) -> None:
         super().prepare()
         self.reset()
@@ -112,7 +116,8 @@ class Barrier(Controller):
 
     def command(self, t: float, x: Array) -> Array:
         model, sizes, problem = self.model, self.model.input_sizes, self._problem
-        desired = self._desired if t - self._desired_at <= self._patience else model.safe_input()
+        fresh = t - self._desired_at <= self._patience
+        desired = self._desired if fresh else model.braking_input(x, max(FADE, self._patience / 2))
 
         # Each condition, linear in the input about the last one: value + slopes (z - last) ≥ 0.
         values = self._conditions(x, self._u + _NUDGE * sizes * np.eye(model.nu + 1, model.nu, -1))

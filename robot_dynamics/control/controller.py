@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robot_dynamics import settings
+from robot_dynamics.control.braking import Braking
 from robot_dynamics.errors import InputError, RunError
 from robot_dynamics.geometry.rotations import normalize, put_quat, quat, rotate
 from robot_dynamics.geometry.vectors import put, vec
@@ -23,7 +24,7 @@ from robot_dynamics.sensors.reports import JOINT_ESTIMATE
 from robot_dynamics.settings import setting
 from robot_dynamics.signals import EMPTY, SECOND, JointState, Odometry, by_name, finite
 
-_MAX_BLIND = SECOND // 4
+MAX_BLIND = SECOND // 4  # without a usable estimate, after which the safe input goes out
 
 
 class ControllerSettings(settings.Settings):
@@ -67,12 +68,16 @@ class Controller(Part):
     Settings: ClassVar[type[ControllerSettings]] = ControllerSettings
     usual_rate: ClassVar[float] = math.inf  # [Hz] at most, unless the settings give a rate
     filters: ClassVar[bool] = False  # Whether it takes the last controller's command, on desired/.
+    needs_motor_pid: ClassVar[bool] = True  # False if its efforts alone hold its targets.
     trigger: Channel
 
     def __init__(
         self, settings: Any, model: Model, reference: Reference, estimate: Channel
     ) -> None:
         self.settings, self.model, self.reference = settings, model, reference
+        self._scenario_task = (
+            reference  # As the scenario gives it, whatever `start_from` makes of it.
+        )
         self.trigger = estimate
         # From an estimate's stamp until its command takes effect [s], and the link's share of that.
         self._loop_delay = estimate.delay / SECOND + model.parameters.command_delay
@@ -128,6 +133,23 @@ class Controller(Part):
             _body_state(np.ones(7), np.zeros(6), EMPTY, EMPTY, np.empty(BODY_SIZE))
             self.reference.report(0, self.model.space.origin(), self.model.p)
 
+    def start_from(self, x: Array) -> None:
+        """Plan the task anew from the estimate x, to take over an external plant. Then `reset`."""
+        self.reference = self._scenario_task.restarted(self.whole_state(x))
+        self.retune(self.settings)
+
+    def whole_state(self, x: Array) -> Array:
+        """Return the model's state for an estimate. What a free body's lacks is at rest."""
+        if len(x) == self.model.nx:
+            return x
+        whole, joints = self.model.space.origin(), len(x) - BODY_SIZE
+        whole[:BODY_SIZE], whole[len(whole) - joints :] = x[:BODY_SIZE], x[BODY_SIZE:]
+        return whole
+
+    def estimated_state(self) -> Array | None:
+        """Return the x of the latest estimate, if that can be used."""
+        return self.state_in(self._estimate, self._stamp) if self._estimate else None
+
     def state_in(self, estimate: Any, now: int) -> Array | None:
         """Return the x that `command` takes. None if nothing is known, or the signal is broken."""
         if isinstance(estimate, Odometry):
@@ -151,7 +173,9 @@ class Controller(Part):
         super().reset()
         self.reference.reset()
         self._stamp = 0
-        self._informed = 0  # The stamp of the last estimate that it could use.
+        self.informed_at = 0  # The stamp of the last estimate that it could use,
+        self.informed_state = EMPTY  # and its x.
+        self._blind_braking: Braking | None = None
         self._estimate: Any = None
         self.p = self.model.p.copy()
         self._u = self.model.safe_input()
@@ -176,12 +200,12 @@ class Controller(Part):
 
     def fire(self, now: int) -> Outputs:
         model = self.model
-        if self._stamp - self._informed > _MAX_BLIND:
-            self._u, self._targets = model.safe_input(), (EMPTY, EMPTY)
+        if self._stamp - self.informed_at > MAX_BLIND:
+            self._u, self._targets = self._blind_input(), (EMPTY, EMPTY)
             if self._has_pids:  # Limp motors would drop the robot, so they brake.
                 self._targets = EMPTY, np.zeros(model.nu)
         if self._estimate and (x := self.state_in(self._estimate, now)) is not None:
-            self._informed = self._stamp
+            self.informed_at, self.informed_state, self._blind_braking = self._stamp, x, None
             self._take(self.command(self._stamp / SECOND, x))
         outputs: Outputs = []
         for channel, port in zip(self.outputs, model.ports, strict=False):
@@ -190,6 +214,14 @@ class Controller(Part):
         if self._has_pids and isinstance(command := outputs[0][1], JointState):
             command.position, command.velocity = self._targets
         return outputs
+
+    def _blind_input(self) -> Array:
+        model = self.model
+        if not (model.brakes and len(self.informed_state)):
+            return model.safe_input()
+        last = self.informed_at / SECOND, self.informed_state, self._u
+        self._blind_braking = self._blind_braking or Braking(model, *last)
+        return self._blind_braking.input(self._stamp / SECOND, self.period / SECOND)
 
     def _take(self, command: Any) -> None:
         if not (self._has_pids and isinstance(command, (dict, Mapping))):  # dict is quick.

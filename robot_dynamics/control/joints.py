@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.control.controller import Controller, ControllerSettings
+from robot_dynamics.control.motor_pid import JointErrors
 from robot_dynamics.errors import InputError
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
@@ -86,13 +87,14 @@ class ComputedTorque(_JointController):
     def reset(self) -> None:
         super().reset()
         self._integral, self._t = np.zeros(self.model.nu), 0.0
+        self._errors = JointErrors(self.model)
 
     def command(self, t: float, x: Array) -> Array:
         model, n = self.model, self.model.nu
         late = self._loop_delay + self._lag
         pole = self.settings.bandwidth or min(_BANDWIDTH, 0.15 / late)
         q, v, a = self.wanted(t, x, late)
-        error = model.space.minus(np.concatenate((q, v)), x)[0]
+        error = np.concatenate((self._errors.between(q, x[:n]), v - x[n:]))
         # The torque is for the state in which it will act.
         v, x = v + late * a, x + late * np.concatenate((x[n:], a))
         closing = np.clip(pole * error[:n], -self._cruise, self._cruise)

@@ -116,6 +116,7 @@ class DynamicBicycle(Vehicle):
         " I r' = l_f F_f cos δ - l_r F_r"
     )
     classes = ("nonlinear", "underactuated")
+    brakes = True
 
     def __init__(self, **given: Any) -> None:
         self.parameters = car = self.completed(given, _PRESETS, "saloon", {})
@@ -144,6 +145,10 @@ class DynamicBicycle(Vehicle):
             "velocity": [1.0 / length, 0.1 / length],
             "yaw_rate": 0.3 * length,
         }
+
+    def braking_input(self, x: Array, dt: float) -> Array:
+        limit = min(self.parameters.max_acceleration, self.grip(self.p))
+        return kinematic_bicycle.straight_braking(x[3], dt, limit)
 
     def along(self, motion: Array, p: Array) -> tuple[Array, Array]:
         """Steady cornering at each row: both axles use the same share of their grip."""

@@ -80,6 +80,7 @@ class DoubleIntegrator(_Integrator):
     Parameters = DoubleIntegratorParameters
     formula = "p' = v, v' = a"
     weights: Mapping[str, Any] = {"position": 4.0, "velocity": 2.0}
+    brakes = True
 
     def __init__(self, **given: Any) -> None:
         self.parameters = values = self.check(given)
@@ -88,6 +89,11 @@ class DoubleIntegrator(_Integrator):
         self.define(state, (Block("acceleration", "m/s²", axes),), {}, _double)
         self.limit_inputs(*[values.max_acceleration] * values.dimensions)
         self.envelope = Envelope(max_acceleration=values.max_acceleration or math.inf)
+
+    def braking_input(self, x: Array, dt: float) -> Array:
+        """It keeps to a straight line, so all axes are scaled alike."""
+        stopping = -x[self.nu : 2 * self.nu] / dt
+        return stopping / max(1.0, float((np.abs(stopping) / self.input_limits[1]).max()))
 
     def along(self, motion: Array, p: Array) -> tuple[Array, Array]:
         speed = motion[:, SPEED]

@@ -12,6 +12,7 @@ import numpy as np
 
 from robot_dynamics.geometry.shapes import Shape
 from robot_dynamics.geometry.space import scalar
+from robot_dynamics.geometry.vectors import clamp
 from robot_dynamics.jit import Array
 from robot_dynamics.models import drawing
 from robot_dynamics.models.model import ModelParameters
@@ -30,6 +31,12 @@ _PRESETS = {
     "saloon": {**LIMITS["saloon"], "wheelbase": 2.5789128},
     "racer": {**LIMITS["racer"], "wheelbase": 0.3302},
 }
+_BRAKING = 0.7  # share of the acceleration limit; tyres need the rest to keep the car straight
+
+
+def straight_braking(speed: float, dt: float, limit: float) -> Array:
+    """Return a car's input that slows it, and stops it if it can within dt [s]."""
+    return np.array((clamp(-speed / dt, -_BRAKING * limit, _BRAKING * limit), 0.0))
 
 
 class CarParameters(ModelParameters):
@@ -58,6 +65,7 @@ class KinematicBicycle(Vehicle):
     Parameters = KinematicBicycleParameters
     formula = "(x, y, ψ, v)' = (v cos ψ, v sin ψ, v tan δ / L, a)"
     classes = ("nonlinear", "underactuated", "nonholonomic")
+    brakes = True
 
     def __init__(self, **given: Any) -> None:
         self.parameters = values = self.completed(given, _PRESETS, "saloon", {})
@@ -68,6 +76,9 @@ class KinematicBicycle(Vehicle):
         self.envelope = Envelope(values.max_speed, values.max_acceleration, min_radius=radius)
         self.size = 1.5 * length
         self.weights = {"position": 4.0 / length**2, "heading": 4.0, "speed": 0.3 / length}
+
+    def braking_input(self, x: Array, dt: float) -> Array:
+        return straight_braking(x[SPEED], dt, self.parameters.max_acceleration)
 
     def along(self, motion: Array, p: Array) -> tuple[Array, Array]:
         steering = np.arctan(p[0] * motion[:, CURVATURE])

@@ -80,3 +80,24 @@ class Sweep:
         swing, v = self._amplitude * np.sin(phase), self._amplitude * self._pace * np.cos(phase)
         p, a = self._center - self._start + swing, -(self._pace**2) * swing
         return np.array((self._start + k * p, dk * p + k * v, ddk * p + 2 * dk * v + k * a))
+
+
+class Spliced:
+    """Motions that take over from each other, each at its start time [s]."""
+
+    def __init__(self, first: Spline | Sweep) -> None:
+        self._pieces: list[tuple[float, Spline | Sweep]] = [(-np.inf, first)]
+
+    def splice(self, now: float, start: float, motion: Spline) -> None:
+        """Replace all from `start` on with a motion, and forget what has ended by `now`."""
+        pieces = [piece for piece in self._pieces if piece[0] < start] + [(start, motion)]
+        while len(pieces) > 1 and pieces[1][0] <= now:
+            del pieces[0]
+        self._pieces = [(-np.inf, pieces[0][1]), *pieces[1:]]
+
+    def sample(self, times: Array) -> Array:
+        """As for a Spline."""
+        found = self._pieces[0][1].sample(times)
+        for start, motion in self._pieces[1:]:
+            found[:, times >= start] = motion.sample(times[times >= start])
+        return found

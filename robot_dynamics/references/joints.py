@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,14 +13,21 @@ from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.world import sample_poses
 from robot_dynamics.parts.part import Channel, Health
-from robot_dynamics.references.joint_motion import Spline, Sweep
+from robot_dynamics.references.joint_motion import Spliced, Spline, Sweep
+from robot_dynamics.references.joint_moves import (
+    LIMIT_SHARE,
+    counts_turns,
+    joint_scales,
+    travel_time,
+    turns_between,
+)
 from robot_dynamics.references.reference import MAX_VALUE, Reference
+from robot_dynamics.references.start_time import start_time
 from robot_dynamics.settings import REQUIRED, Settings, setting
 from robot_dynamics.signals import SECOND, JointTrajectory
 
 MAX_POINTS = 100_000
-_SHARE = 0.5  # of the speed limits, and of the effort that gravity leaves, for motions that we time
-_UNHURRIED = 1.0  # [rad/s] or [size/s] at which a joint goes to a point that has no time
+_THERE = 1e-3  # [rad or m] from a first point, within which a joint needs no time to reach it
 _SAMPLES = 400
 _PERIOD, _HEAVIEST = 5.0, 0.85  # of a sweep: [s], and the share of an effort limit for gravity
 
@@ -61,7 +69,15 @@ class Waypoints(Reference):
         self.reset()
 
     def reset(self) -> None:
-        self._motion = self._first
+        self._motion = Spliced(self._first)
+        self._turns = np.zeros(len(self.model.joint_names))  # [rad] added to the last message
+
+    def restarted(self, x: Array) -> Reference:
+        task, n = copy.copy(self), len(self.model.joint_names)
+        start = np.clip(x[self._joints][:n], *self.model.robot.position_limits)
+        task._x0, task._first = x.copy(), self._plan(start)
+        task.reset()
+        return task
 
     def joints(self, times: Array) -> Array:
         """Return the positions, velocities and accelerations, shape (3, len(times), joints)."""
@@ -84,15 +100,22 @@ class Waypoints(Reference):
         end = self._first.period * 2 if isinstance(self._first, Sweep) else self._first.end
         if excess := self._excess(self._first, 0.0, max(end, 0.0)):
             self.warnings.append(f"the reference {excess}")
+        if duration and self.end and self.end > duration:
+            self.warnings.append(
+                f"the run ends at {duration:g} s but the trajectory at {self.end:g} s; raise"
+                " duration to see all of it"
+            )
 
     def receive(self, channel: str, signal: JointTrajectory, now: int, health: Health) -> None:
-        """Times count from its arrival. Joints that it leaves out, or all if it is empty, stop."""
+        """It takes over at its stamp. Joints that it leaves out, or all if it is empty, stop."""
+        t, start = now / SECOND, start_time(signal.stamp, now, channel, health)
         try:
-            self._motion = self._joined(signal, now / SECOND)
+            motion = self._joined(signal, t, start)
         except InputError as error:
             health.count(f"dropped {channel}", now, f"dropped a {channel}: {error.problem}")
             return
-        if excess := self._excess(self._motion, now / SECOND, self._motion.end):
+        self._motion.splice(t, motion.times[0], motion)
+        if excess := self._excess(motion, motion.times[0], motion.end):
             health.count(f"hard {channel}", now, f"a {channel} {excess}")
 
     def _plan(self, start: Array) -> Spline | Sweep:
@@ -107,12 +130,55 @@ class Waypoints(Reference):
             times.append(point.at)
         if len(times) == 1:
             return Spline.resting(start)
-        return Spline(np.array(times), np.array(rows), np.full(np.shape(rows), np.nan), None)
+        # A robot that is measured to be further away than `initial` gets the time that it needs.
+        initial = self._x0[self._joints][: len(start)]
+        planned = self.model.tree.by_joint(self.settings.points[0].position, initial) - initial
+        allowed = max(times[1], travel_time(self.model, planned))
+        delay = max(0.0, travel_time(self.model, rows[1] - start) - allowed)
+        later = np.append(0.0, np.add(times[1:], delay))
+        return Spline(later, np.array(rows), np.full(np.shape(rows), np.nan), None)
 
-    def _joined(self, signal: JointTrajectory, t: float) -> Spline:
-        """Return the motion from the present reference through the message's points."""
-        names, tree = self.model.joint_names, self.model.tree
+    def _joined(self, signal: JointTrajectory, now: float, start: float) -> Spline:
+        """Return the motion from the reference through the points of a message with this start."""
+        t = max(now, start) if signal.times else now
         q, v, a = self.joints(np.array((t,)))[:, 0]
+        times, rows = self._points(signal, q, v)
+        if signal.times[-1:] > (
+            0,
+        ):  # An empty message, or one point without a time, is never late.
+            times = times - (t - start)
+            if times[-1] <= 0.0:
+                raise InputError(f"by its stamp it ended {-times[-1]:.3g} s ago")
+
+        # Points whose time has passed are left out, and so is a start that the joints are at.
+        first = int(np.searchsorted(times, 0.0, side="right")) if start < now else 0
+        first = min(first, len(times) - 1)
+        due = np.array([np.interp(0.0, times, column) for column in rows[0].T])
+        rows[0] += self._whole_turns(q, due, is_start=len(times) > 1 and times[0] <= 0.0)
+        if not times[first] and len(times) > 1 and np.abs(rows[0, first] - q).max() < _THERE:
+            first += 1
+        times, rows = times[first:], rows[:, first:]
+        if not times[0]:  # It is to be there at once, so it gets the time that that takes.
+            times = times + travel_time(self.model, rows[0, 0] - q)
+        rows = np.concatenate((np.array((q, v, a))[:, None], rows), axis=1)
+        quintic = signal.accelerations.shape == signal.positions.shape and signal.times
+        return Spline(t + np.append(0.0, times), rows[0], rows[1], rows[2] if quintic else None)
+
+    def _whole_turns(self, present: Array, first: Array, is_start: bool) -> Array:
+        """Return the turns [rad] to add to all points of a message, given its first one.
+
+        As in ros2_control, a continuous joint reaches that the short way. But a goal beyond ±π
+        counts turns, either as the joint does or as the last message did.
+        """
+        as_before = np.abs(first + self._turns - present) < np.abs(first - present)
+        counted = np.where(as_before, self._turns, 0.0)
+        nearest = turns_between(self.model, present, first)
+        self._turns = nearest if is_start else np.where(counts_turns(first), counted, nearest)
+        return self._turns
+
+    def _points(self, signal: JointTrajectory, q: Array, v: Array) -> tuple[Array, Array]:
+        """Check a message. Return its times [s], and its points for all joints, shape (3, n, j)."""
+        names, tree = self.model.joint_names, self.model.tree
         times = np.array(signal.times, dtype=np.float64) / SECOND
         given = [i for i, name in enumerate(signal.name) if name in names]
         for name in set(signal.name) - set(names) - set(tree.description.joints):
@@ -134,15 +200,7 @@ class Waypoints(Reference):
             if columns and array.shape == signal.positions.shape:
                 row[:, columns] = array[:, given]
         rows[0] = np.clip(rows[0], *self.model.robot.position_limits)
-        if not times[0]:  # It is to be there at once, so it gets the time that that takes.
-            paces = np.minimum(_SHARE * tree.of_joints[:, at.SPEED], self._lengths() * _UNHURRIED)
-            times = times + max(1.5 * (np.abs(rows[0, 0] - q) / paces).max(), 0.1)
-        rows = np.concatenate((np.array((q, v, a))[:, None], rows), axis=1)
-        quintic = signal.accelerations.shape == signal.positions.shape and signal.times
-        return Spline(t + np.append(0.0, times), rows[0], rows[1], rows[2] if quintic else None)
-
-    def _lengths(self) -> Array:
-        return np.where(self.model.tree.slides, 0.5 * self.model.size, 1.0)
+        return times, rows
 
     def _excess(self, motion: Spline | Sweep, start: float, end: float) -> str:
         """Say which limit a motion breaks most, if it breaks any."""
@@ -184,7 +242,7 @@ class Sweeping(Waypoints):
         model, settings = self.model, self.settings
         lower, upper = model.robot.position_limits
         with within("amplitude"):
-            usual = np.minimum(0.6 * self._lengths(), 0.35 * (upper - lower))
+            usual = np.minimum(0.6 * joint_scales(model), 0.35 * (upper - lower))
             amplitude = model.tree.sizes(settings.amplitude, usual)
             for i in np.flatnonzero(2 * amplitude > upper - lower)[:1]:
                 room = f"{model.joint_names[i]} has room for {0.5 * (upper - lower)[i]:g}"
@@ -203,9 +261,10 @@ class Sweeping(Waypoints):
         if self.settings.period:
             return sweep
         q, v, a = sweep.sample(np.linspace(0.0, 4 * _PERIOD, _SAMPLES))
-        slower = (np.abs(v) / dofs[:, at.SPEED]).max() / _SHARE
+        slower = (np.abs(v) / dofs[:, at.SPEED]).max() / LIMIT_SHARE
         if not model.free_body:
             weight = model.efforts(q, 0.0 * v, 0.0 * a)
             spare = np.maximum(dofs[:, at.EFFORT] - np.abs(weight), 0.1 * dofs[:, at.EFFORT])
-            slower = max(slower, (np.abs(model.efforts(q, v, a) - weight) / spare).max() / _SHARE)
+            used = (np.abs(model.efforts(q, v, a) - weight) / spare).max()
+            slower = max(slower, used / LIMIT_SHARE)
         return self._sweep(start, _PERIOD * max(slower, 1.0))

@@ -57,6 +57,17 @@ class Reference(ABC):
         """Return the state to start in. Unless the scenario has `placed` it, the task may."""
         return x0
 
+    def restarted(self, x: Array) -> Reference:
+        """Return the same task, planned anew for a robot that is measured to be in state x.
+
+        A controller calls this each time that it takes over an external plant. Time is then zero.
+        """
+        task = type(self)(self.settings, self.model, x, self.ground)
+        task.obstacles = self.obstacles
+        task.join("", [""])
+        task.begin(x, placed=True)
+        return task
+
     def lie_on(self, ground: Ground) -> None:  # noqa: B027
         """Learn the true ground, after a reset. Only the copy that scores the run is told."""
 

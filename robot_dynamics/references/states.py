@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 from collections.abc import Sequence
@@ -17,11 +18,17 @@ from robot_dynamics.models.planar import MOTION_SIZE
 from robot_dynamics.optimal.search import search
 from robot_dynamics.optimal.trim import trim
 from robot_dynamics.parts.part import Channel, Health
+from robot_dynamics.references import joint_moves
+from robot_dynamics.references.equilibria import nearest_equilibrium
+from robot_dynamics.references.joint_motion import Spline
 from robot_dynamics.references.planar.teleop import Teleop, TwistSettings, planar_twist
 from robot_dynamics.references.reference import Reference, accepted
 from robot_dynamics.references.twist import cmd_vel
 from robot_dynamics.settings import Coordinate, Settings, setting
 from robot_dynamics.signals import SECOND, Pose
+
+_TURNING_SPEED = math.tau  # [rad/s] at most, toward a target that is whole turns away
+_AS_PLANNED = 0.05  # in each coordinate's unit: a start this near `initial` needs no new manoeuvre
 
 
 class StateSettings(Settings):
@@ -75,10 +82,49 @@ class State(Reference):
             raise InputError(problem, *key) from None
         if model.body and model.body.dimensions > 1:
             self.inputs = (Channel("goal_pose", Pose),)
+        self._move: Spline | None = None  # Of a URDF robot's joints, on their way to the goal.
+        if model.jointed and self._aim_joints(x0):
+            self._move = self._joint_move(x0, _TURNING_SPEED)
+            self.end = self._move.end
         self.reset()
 
     def reset(self) -> None:
         self.goal = self._first_goal
+
+    def restarted(self, x: Array) -> Reference:
+        """What the target leaves out stays as it is measured, and an arm moves there gently."""
+        task = copy.copy(self)
+        task._first_goal = nearest_equilibrium(
+            self.model, self._first_goal, self.settings.target, x
+        )
+        if self.model.jointed:
+            task._aim_joints(x)
+            task._move = task._joint_move(x, joint_moves.GENTLE)
+        task.reset()
+        return task
+
+    def _aim_joints(self, x0: Array) -> bool:
+        """Put each continuous joint's goal on its nearest turn, unless the goal counts turns.
+
+        Return whether any is then over half a turn away, which feedback alone would cut short.
+        """
+        model: Any = self.model
+        joints, goal = model.space.slices["joint_position"], self._first_goal[0].copy()
+        turns = joint_moves.turns_between(model, x0[joints], goal[joints])
+        counted = np.zeros(len(turns), dtype=bool)
+        written = model.state(**getattr(self.settings, "target", {}))[joints]
+        counted[model.driven] = joint_moves.counts_turns(written)[model.driven]
+        goal[joints] += np.where(counted, 0.0, turns)
+        self._first_goal = goal, self._first_goal[1]
+        return bool(turns[counted].any())
+
+    def _joint_move(self, x0: Array, speed: float) -> Spline:
+        """A passive joint has to be balanced from the start, so it gets no move."""
+        model: Any = self.model
+        joints = model.space.slices["joint_position"]
+        start, end = self._first_goal[0][joints].copy(), self._first_goal[0][joints]
+        start[model.driven] = x0[joints][model.driven]
+        return joint_moves.move(model, start, end, speed)
 
     def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
         if not accepted(signal.pose, channel, now, health):
@@ -92,9 +138,13 @@ class State(Reference):
         self.goal = x, self.goal[1]
 
     def settled(self, t: float) -> bool:
-        return True
+        return self._move is None or t >= self._move.end
 
     def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
+        if self._move and t < self._move.end:
+            model: Any = self.model
+            q, v, a = self._move.sample(t + dt * np.arange(steps + 1))
+            return np.hstack((q, v)), model.efforts(q, v, a)[:, model.driven]
         return np.tile(self.goal[0], (steps + 1, 1)), np.tile(self.goal[1], (steps + 1, 1))
 
 
@@ -138,11 +188,25 @@ class Maneuver(State):
 
     def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
         super().__init__(settings, model, x0, ground)
-        self.inputs = ()
-        # The copies of this reference share one search, and a node that needs none makes none.
-        self._search = functools.cache(
-            lambda: search(model, x0, self._first_goal, settings.effort, settings.duration)
+        self.inputs, self.end = (), None
+        self._plan_from(x0)
+
+    def restarted(self, x: Array) -> Reference:
+        if np.abs(self.model.space.minus(x, self._x0)).max() < _AS_PLANNED:
+            return self
+        task = copy.copy(self)
+        task._first_goal = nearest_equilibrium(
+            self.model, self._first_goal, self.settings.target, x
         )
+        task._plan_from(x)
+        task.reset()
+        task.prepare()
+        return task
+
+    def _plan_from(self, x0: Array) -> None:
+        """The copies of this reference share one search, and a node that needs none makes none."""
+        problem = self.model, x0, self._first_goal, self.settings.effort, self.settings.duration
+        self._x0, self._search = x0, functools.cache(lambda: search(*problem))
 
     def prepare(self) -> None:
         self.horizon(0.0, self.goal[0], self.model.p, 0.0, 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any
 
@@ -73,11 +74,8 @@ class Walking(Reference):
         self._rates[:3] *= clamp(robot.friction / 0.8, 0.1, 1.0)
         self._bob = np.array((settings.height_amplitude, math.tau / settings.height_period))
 
-        self._start = np.zeros(STATE_SIZE)
-        self._start[HEIGHT] = clamp(x0[2] - ground, LOWEST * h, HIGHEST * robot.leg_length)
-        if self._center is not None:  # Its legs stand it up before anything else.
-            x0, self._start[HEIGHT] = self.centered(x0), h
-        self._start[X:] = x0[0], x0[1], heading(quat(x0, ORIENTATION))
+        self._start = self._standing_at(x0)
+        self._controls = False  # Whether this copy reports from a controller, which moves it on.
 
         self._limits = LegLimits(model, settings, foot_speed)
         self.gaits = self._limits.gaits
@@ -90,12 +88,18 @@ class Walking(Reference):
         """Return the scenario's commands."""
         return []
 
+    def restarted(self, x: Array) -> Reference:
+        task = copy.copy(self)
+        task._start, task._controls = self._standing_at(x), True
+        task.reset()
+        return task
+
     def reset(self) -> None:
         s = self.settings
         self._state = self._start.copy()
         self.plane = np.array((self.ground, 0.0, 0.0))  # The ground, as `footing` gives it.
         self._t: float | None = None
-        self._risen = False  # Whether the robot that it scores has got up.
+        self._risen = self._controls  # Whether the robot that it scores has got up.
         self._next_command = 0
         self._expiry = math.inf  # [s] when the last cmd_vel runs out
         self._asked = np.array(
@@ -197,6 +201,16 @@ class Walking(Reference):
                 )
             self.gait = self._next_gait
         self.reset()
+
+    def _standing_at(self, x: Array) -> Array:
+        """Return the reference's state for a robot that stands where its base is in state x."""
+        robot, state = self.model.parameters, np.zeros(STATE_SIZE)
+        h = robot.standing_height
+        state[HEIGHT] = clamp(x[2] - self.ground, LOWEST * h, HIGHEST * robot.leg_length)
+        if self._center is not None:  # Its legs stand it up before anything else.
+            x, state[HEIGHT] = self.centered(x), h
+        state[X:] = x[0], x[1], heading(quat(x, ORIENTATION))
+        return state
 
     def _run_to(self, t: float) -> None:
         if self._t is not None and t > self._t:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import time
 from typing import NoReturn
 
+from robot_dynamics.control.controller import Controller
 from robot_dynamics.parts.timekeeper import Timekeeper
+from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.ros.lockstep import Rewound, Script
 from robot_dynamics.ros.node import PartNode
 from robot_dynamics.ros.switch import Switch
@@ -19,13 +21,9 @@ def run(host: PartNode) -> NoReturn:
     host.get_ready()
     if host.lockstep:
         _in_lockstep(host)
-    keeper = timekeeper(host)
-    switch = Switch(host, keeper) if Switch.needed(host) else None
-    try:
-        _in_real_time(host, keeper, switch)
-    finally:
-        if switch:
-            switch.let_go()
+    if host.stack.external and isinstance(host.part, Controller):
+        Switch(host, host.part).run()
+    _in_real_time(host, timekeeper(host))
 
 
 def timekeeper(host: PartNode) -> Timekeeper:
@@ -39,11 +37,14 @@ def timekeeper(host: PartNode) -> Timekeeper:
 def deliver(host: PartNode, keeper: Timekeeper) -> None:
     """Give all that has arrived to a part that only listens."""
     while host.topics.inbox:
-        for _ in keeper.take(*host.topics.inbox.popleft(), time.monotonic_ns()):
+        channel, signal = host.topics.inbox.popleft()
+        for _ in keeper.take(channel, signal, time.monotonic_ns()):
             host.keep_time(keeper)
+        if isinstance(host.part, ExternalRecorder):
+            host.part.keep(channel, signal, host.plant_time)
 
 
-def _in_real_time(host: PartNode, keeper: Timekeeper, switch: Switch | None) -> NoReturn:
+def _in_real_time(host: PartNode, keeper: Timekeeper) -> NoReturn:
     part, topics = host.part, host.topics
     while True:
         # A node that was started again joins a run that is under way, so it works while it waits.
@@ -52,11 +53,11 @@ def _in_real_time(host: PartNode, keeper: Timekeeper, switch: Switch | None) -> 
             host.spin(0.01 if starting else 1.0)
         else:
             _take_at_leisure(host)
+            deliver(host, keeper)
         while topics.inbox:
             for now in keeper.take(*topics.inbox.popleft(), time.monotonic_ns()):
                 host.keep_time(keeper)
-                if switch is None or switch.on:
-                    (switch.send if switch else topics.publish)(part.fire(now))
+                topics.publish(part.fire(now))
 
 
 def _take_at_leisure(host: PartNode) -> None:

@@ -16,6 +16,8 @@ from rclpy.node import Node
 from robot_dynamics.errors import RunError
 from robot_dynamics.parts.part import Outsider, Part
 from robot_dynamics.parts.timekeeper import Timekeeper
+from robot_dynamics.recording.external import ExternalRecorder
+from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.ros.status import Diagnostics, StatusBoard
 from robot_dynamics.ros.topics import Topics
 from robot_dynamics.scenario.stack import Stack
@@ -28,6 +30,11 @@ _LONGEST_SLEEP = 0.05  # [s], so that a signal is noticed soon
 
 class Interrupted(BaseException):
     """SIGINT or SIGTERM arrived."""
+
+
+def monitor_of(stack: Stack) -> Recorder:
+    """Return the part that the monitor runs."""
+    return ExternalRecorder(stack) if stack.external else Scene(stack)
 
 
 @dataclass
@@ -67,7 +74,7 @@ class PartNode:
         self.peers = [name for name in peers if name != part.name]
 
         self.topics = Topics(node, stack, part, lockstep)
-        listen = part is stack.plant or isinstance(part, Scene)
+        listen = part is stack.plant or isinstance(part, Recorder)
         self.board = StatusBoard(node, self.topics.root, part.name, run if peers else "", listen)
         self._diagnostics = Diagnostics(node)
         self._stop = stop
@@ -132,7 +139,7 @@ class PartNode:
         stack, topics = self.stack, self.topics
         others = [
             other
-            for other in (*stack.parts, Scene(stack))
+            for other in (*stack.parts, monitor_of(stack))
             if other.name in self.peers or (self.lockstep and isinstance(other, Outsider))
         ]
         self._edges: list[tuple[Callable[[], int], int, str]] = []

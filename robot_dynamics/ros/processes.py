@@ -11,7 +11,8 @@ from typing import Any
 
 from robot_dynamics.errors import InputError, choices
 from robot_dynamics.parts.part import Outsider
-from robot_dynamics.recording.folder import output_directory
+from robot_dynamics.recording.external import ExternalRecorder
+from robot_dynamics.recording.folder import output_directory, save_scenario
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.ros.main import EXECUTABLES
 from robot_dynamics.scenario.stack import Stack
@@ -80,10 +81,10 @@ def plan(
     """
     if view:
         check_view(stack, view)
-    recorder = Recorder(stack)
+    recorder = ExternalRecorder(stack) if stack.external else Recorder(stack)
     stack.check()
     followers = [part.name for part in stack.followers if not isinstance(part, Outsider)]
-    names = followers if stack.external else [stack.plant.name, *followers, recorder.name]
+    names = [*[stack.plant.name] * (not stack.external), *followers, recorder.name]
     wanted, again = stack.scenario.ros.respawn, respawned(stack)
     here = only.replace(",", " ").split() or names
     for name in set(here) - set(names):
@@ -101,7 +102,7 @@ def plan(
 
     directory = output_directory(out, stack.source.name)
     shared = {
-        "scenario": str(stack.source.save(directory)),
+        "scenario": str(save_scenario(stack.source, directory)),
         "title": stack.source.name,
         "lockstep": lockstep,
         "out": str(directory),

@@ -14,12 +14,15 @@ from rclpy.signals import SignalHandlerOptions
 
 from robot_dynamics.errors import InputError
 from robot_dynamics.parts.part import Outsider, Part, breakdown
+from robot_dynamics.recording.external import ExternalRecorder
+from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.ros import follower, latency, monitor, parameters
 from robot_dynamics.ros.clock import ClockDriver
 from robot_dynamics.ros.environment import can_log_to_files
 from robot_dynamics.ros.main import EXECUTABLES, STOP_SIGNALS
-from robot_dynamics.ros.node import Interrupted, PartNode
+from robot_dynamics.ros.node import Interrupted, PartNode, monitor_of
 from robot_dynamics.ros.processes import split_overrides
+from robot_dynamics.ros.switch import follow_enabled
 from robot_dynamics.ros.transport import confine
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load, parse_overrides
@@ -100,8 +103,8 @@ def _run(node: Node, executable: str, stop: threading.Event) -> int:
     parameters.declare_settings(node, stack, part)
 
     peers = [name for name in options["peers"] if name]
-    directory = monitor.folder(stack, options["out"], peers) if isinstance(part, Scene) else None
-    if directory and isinstance(part, Scene) and options["out"] and options["record"]:
+    directory = monitor.folder(stack, options["out"], peers) if isinstance(part, Recorder) else None
+    if directory and isinstance(part, Recorder) and options["out"] and options["record"]:
         part.record(directory, node.get_namespace().rstrip("/"))
     host = PartNode(node, stack, part, bool(options["lockstep"]), peers, options["run"], stop)
     try:
@@ -112,7 +115,9 @@ def _run(node: Node, executable: str, stop: threading.Event) -> int:
         node.get_logger().warning("this call is filtered out", skip_first=True)
         gc.freeze()  # Or the collector would stall the loop to look through all of Numba's objects.
         gc.enable()
-        if directory and isinstance(part, Scene):
+        if isinstance(part, ExternalRecorder):
+            follow_enabled(host, part.note_enabled)
+        if directory and isinstance(part, Recorder):
             return monitor.run(host, part, directory, options["supervised"])
         if part is stack.plant:
             ClockDriver(host, stack.plant, bool(options["paused"])).run()
@@ -130,7 +135,9 @@ def _run(node: Node, executable: str, stop: threading.Event) -> int:
 
 
 def _choose(stack: Stack, executable: str, name: str) -> Part:
-    if executable in ("monitor", "viewer"):
+    if executable == "monitor":
+        return monitor_of(stack)
+    if executable == "viewer":
         return Scene(stack)
     block = {"plant": "plant", "ekf": "estimator", "twin": "twin"}.get(executable, "controller")
     for part in sorted(stack.parts, key=lambda part: part.name != executable):

@@ -1,67 +1,101 @@
-"""What a controller's node needs to drive a plant that is not ours."""
+"""A controller's node for an external plant: the service `enable`, and `cmd_torques`."""
 
 from __future__ import annotations
 
-from typing import Any
+import time
+from collections.abc import Callable
+from typing import Any, NoReturn
 
-import numpy as np
-
+from robot_dynamics.control.controller import Controller
 from robot_dynamics.parts.part import Outputs
-from robot_dynamics.parts.timekeeper import Timekeeper
 from robot_dynamics.ros.environment import message_type
+from robot_dynamics.ros.frames import LATCHED
+from robot_dynamics.ros.interlock import BRAKING_PERIOD, Interlock
 from robot_dynamics.ros.node import PartNode
-from robot_dynamics.signals import EMPTY, JointState
+from robot_dynamics.scenario.external import TORQUES
+from robot_dynamics.signals import SECOND, JointState
 
-TORQUES = "cmd_torques"
+_ENABLED, _TYPE = "enabled", "std_msgs/Bool"
+_LAST_BRAKING = 5.0  # [s] for which a node that is told to end goes on braking
+
+
+def follow_enabled(host: PartNode, hear: Callable[[bool], None]) -> None:
+    """Call `hear` each time that the commands are enabled or disabled."""
+    host.node.create_subscription(
+        message_type(_TYPE), _ENABLED, lambda message: hear(message.data), LATCHED
+    )
 
 
 class Switch:
-    """Keeps a node from sending commands until `enable` is called, and sends `cmd_torques`."""
+    """Drives an `Interlock`. The last controller has the service, and the others follow it."""
 
-    def __init__(self, host: PartNode, keeper: Timekeeper) -> None:
-        self._host, self._keeper, self.on = host, keeper, False
-        model, settings = host.stack.model, host.stack.scenario.plant
-        self._port, self._safe = model.ports[0], model.safe_input()
-        self._torques: Any = None
+    def __init__(self, host: PartNode, part: Controller) -> None:
+        self._host, self._interlock = host, Interlock(host.stack, part)
+        if not self._interlock.is_last:
+            follow_enabled(host, self._set)
+            return
+        node, settings = host.node, host.stack.scenario.plant
         if settings.torques:
-            motors = model.inputs.blocks["effort"].axes
+            motors = host.stack.model.inputs.blocks["effort"].axes
             order = motors if settings.torques is True else settings.torques
             self._order = [motors.index(name) for name in order]
             self._message = message_type("std_msgs/Float64MultiArray")()
             topic = settings.remap.get(TORQUES, TORQUES)
-            self._torques = host.node.create_publisher(type(self._message), topic, 10)
-        host.node.create_service(message_type("std_srvs/srv/SetBool"), "enable", self._on_enable)
+            self._torques = node.create_publisher(type(self._message), topic, 10)
+        self._state = node.create_publisher(message_type(_TYPE), _ENABLED, LATCHED)
+        self._announced: bool | None = None
+        self._announce()
+        node.create_service(message_type("std_srvs/srv/SetBool"), "enable", self._on_enable)
 
-    @staticmethod
-    def needed(host: PartNode) -> bool:
-        """Tell whether this node's part is the one that commands an external plant."""
-        port = host.stack.model.ports[0].name
-        return host.stack.external and any(c.name == port for c in host.part.outputs)
+    def run(self) -> NoReturn:
+        """Run until an exception ends it, and then leave the robot with the safe input."""
+        host, interlock, inbox = self._host, self._interlock, self._host.topics.inbox
+        try:
+            while True:
+                if host.board.own.state == "starting":
+                    host.unmatched()
+                host.spin(0.5 * BRAKING_PERIOD / SECOND)
+                while inbox:
+                    self._send(interlock.take(*inbox.popleft()))
+                self._send(interlock.idle())
+                if interlock.is_last:
+                    self._announce()
+        finally:
+            self._let_go()
 
-    def send(self, outputs: Outputs) -> None:
-        """Publish a firing's signals."""
-        for name, signal in outputs:
-            if self._torques and name == self._port.name and isinstance(signal, JointState):
-                self._message.data = signal.effort[self._order].tolist()
-                self._torques.publish(self._message)
-        self._host.topics.publish(outputs)
+    def _let_go(self) -> None:
+        interlock, deadline = self._interlock, time.monotonic() + _LAST_BRAKING
+        self._send(interlock.disable())
+        while interlock.braking and self._host.part.real_time and time.monotonic() < deadline:
+            time.sleep(BRAKING_PERIOD / SECOND)
+            self._send(interlock.idle())
+        self._send(interlock.release())
 
-    def let_go(self) -> None:
-        """Send the safe input, since a motor keeps its last command. Then fall silent."""
-        if self.on and self._keeper.origin is not None:
-            command = self._port.write(self._host.now, self._safe[self._port.inputs])
-            if self._port.targets and isinstance(command, JointState):
-                command.position, command.velocity = EMPTY, np.zeros(len(command.name))
-            self.send([(self._port.name, command)])
-        self.on = False
+    def _send(self, outputs: Outputs) -> None:
+        host = self._host
+        host.keep_time(self._interlock.keeper)
+        if self._interlock.keeper.origin is None:  # The stamps are then on the plant's clock.
+            host.topics.origin = 0
+        if outputs and outputs[0][0] == TORQUES and isinstance(whole := outputs[0][1], JointState):
+            self._message.data = whole.effort[self._order].tolist()
+            self._torques.publish(self._message)
+            outputs = outputs[1:]
+        host.topics.publish(outputs)
+
+    def _set(self, enabled: bool) -> None:
+        if enabled:
+            self._interlock.enable()
+        else:
+            self._send(self._interlock.disable())
+
+    def _announce(self) -> None:
+        if self._announced is not (enabled := self._interlock.enabled):
+            self._announced = enabled
+            self._state.publish(message_type(_TYPE)(data=enabled))
 
     def _on_enable(self, request: Any, response: Any) -> Any:
-        if not request.data:
-            self.let_go()
-        elif not self.on:
-            self._keeper.restart()
-            self._host.topics.inbox.clear()
-            self.on = True
-        response.success, response.message = True, "enabled" if self.on else "disabled"
+        self._set(request.data)
+        self._announce()
+        response.success, response.message = True, "enabled" if request.data else "disabled"
         self._host.node.get_logger().info(response.message)
         return response

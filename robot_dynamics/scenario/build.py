@@ -25,7 +25,7 @@ from robot_dynamics.plant.settings import PlantSettings
 from robot_dynamics.plant.streams import period_of
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.scenario.blocks import building, split_type
-from robot_dynamics.scenario.external import check_external, check_unmodelled
+from robot_dynamics.scenario.external import check_external, check_unmodelled, wire_external
 from robot_dynamics.scenario.followers import add_followers
 from robot_dynamics.scenario.schema import Obstacle, Scenario, TruthSettings
 from robot_dynamics.scenario.size import require_modest
@@ -43,6 +43,8 @@ def build(source: Source) -> Stack:
         scenario = validate(Scenario, source.data)
         robots = _team(source, scenario) if scenario.robots else {"": _robot(scenario, "", [""])}
         duration = duration_of(scenario, robots.values())
+        if scenario.plant.type == "external":  # A run that ended by itself could drop the robot.
+            duration = None
         require_modest(scenario, duration, next(iter(robots.values())).model.nx)
 
     keys: dict[str, Key] = {"plant": ("plant",)}
@@ -112,6 +114,8 @@ def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
 
     robot = Robot(name, scenario, nominal, reference, plant)
     add_followers(robot, estimator, given)
+    if scenario.plant.type == "external" and robot.followers:
+        wire_external(robot)
     with within("plant"):
         check_external(robot)
     return robot

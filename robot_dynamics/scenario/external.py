@@ -5,16 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
+from robot_dynamics.control.controller import Controller
 from robot_dynamics.errors import (
     InputError,
     choices,
     within,
 )
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import Outsider, Part
+from robot_dynamics.parts.part import REFERENCE, STATE_REFERENCE, Channel, Outsider, Part
 from robot_dynamics.scenario.schema import Scenario
 from robot_dynamics.scenario.stack import Robot
+from robot_dynamics.signals import JointState
 
+JOINT_STATES, TORQUES = "joint_states", "cmd_torques"
 _TOPIC = re.compile(r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
 
 
@@ -28,6 +31,29 @@ def check_unmodelled(scenario: Scenario) -> None:
     for key in ("controller", "reference"):
         if getattr(scenario, key) not in ({}, {"type": "none"}):
             raise InputError("this needs a model. Give one, or remove this.", key)
+
+
+def wire_external(robot: Robot) -> None:
+    """Give the controllers the topics that they need without our plant.
+
+    The first publishes the reference. Each hears a URDF robot's joints, to notice if they stop.
+    The user is warned of the keys that only a run on our plant can follow.
+    """
+    scenario, first = robot.scenario, robot.followers[0]
+    if scenario.duration and "duration" in scenario.model_fields_set:
+        first.warnings += ("duration is left out: a run with an external plant ends on Ctrl-C",)
+    if any(scenario.expect.values()):
+        first.warnings += ("expect is left out: an external plant sends no ground truth to judge",)
+    controllers = [part for part in robot.followers if isinstance(part, Controller)]
+    measured = any(channel.name == JOINT_STATES for channel in robot.plant.measurements)
+    for part in controllers:
+        part.inputs = tuple(channel for channel in part.inputs if channel.name != REFERENCE)
+        if robot.model.jointed and measured:
+            part.inputs += (Channel(JOINT_STATES, JointState, repeated=True),)
+    for part in controllers[:1]:
+        part.outputs += tuple(
+            c for c in robot.plant.outputs if c.name in (REFERENCE, STATE_REFERENCE)
+        )
 
 
 def check_external(robot: Robot) -> None:
@@ -52,7 +78,7 @@ def check_external(robot: Robot) -> None:
 
 
 def _check_remap(remap: Mapping[str, str], parts: Sequence[Part]) -> None:
-    ours = sorted({"cmd_torques", *(c.name for p in parts for c in (*p.inputs, *p.outputs))})
+    ours = sorted({TORQUES, *(c.name for p in parts for c in (*p.inputs, *p.outputs))})
     for name, topic in remap.items():
         if name not in ours:
             raise InputError(f"unknown topic. {choices(name, ours)}", name)
@@ -66,10 +92,14 @@ def _check_remap(remap: Mapping[str, str], parts: Sequence[Part]) -> None:
 def _check_torques(torques: tuple[str, ...] | bool, model: Model) -> None:
     if torques and "effort" not in model.inputs.blocks:
         raise InputError("this model's input is no joint effort. Remove this.")
-    if isinstance(torques, bool):
+    if isinstance(torques, bool) or not torques:
         return
+    motors = model.inputs.blocks["effort"].axes
     for joint in torques:
-        if joint not in (motors := model.inputs.blocks["effort"].axes):
+        if joint not in motors:
             raise InputError(f"'{joint}' is no motor. {choices(joint, motors)}")
         if torques.count(joint) > 1:
             raise InputError(f"'{joint}' is named twice.")
+    if missing := [joint for joint in motors if joint not in torques]:
+        fix = "Name every motor" + ", or list those without one in model.passive" * model.jointed
+        raise InputError(f"this leaves out {', '.join(missing)}, which would get no torque. {fix}.")

@@ -60,7 +60,7 @@ def test_hardware_gets_nothing_until_it_is_enabled(run, probe):
 
     probe.until(lambda: sense() or len(estimates) > 50, "estimates")
     assert seconds(estimates[-1].header.stamp) > 1.8e9 and not commands and not torques
-    assert set(program.nodes()) == {"ekf", "quadruped_mpc", "legs"}
+    assert set(program.nodes()) == {"ekf", "quadruped_mpc", "legs", "monitor"}
 
     assert probe.call("enable", "std_srvs/srv/SetBool", data=True).success
     probe.until(lambda: sense() or (len(commands) > 20 and torques), "commands")

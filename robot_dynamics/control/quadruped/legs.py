@@ -57,6 +57,7 @@ class Legs(Controller):
 
     name = "legs"
     Settings = LegSettings
+    needs_motor_pid = False
     settings: LegSettings
     model: Quadruped
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,7 @@ from robot_dynamics.references.flying.paths import (
 )
 from robot_dynamics.references.flying.piloting import Piloted
 from robot_dynamics.references.reference import FRAME, MAX_VALUE, Reference, accepted
+from robot_dynamics.references.start_time import start_time
 from robot_dynamics.references.twist import CmdVelSettings, cmd_vel
 from robot_dynamics.settings import setting
 from robot_dynamics.signals import SECOND, Pose, Trajectory
@@ -66,9 +67,21 @@ class Course:
     start: float
     gap: Polynomial
     borrowed: bool = False  # Whether it is copied from the plant's reports.
+    before: Course | None = None  # What holds until `start`, if that was still to come.
+
+    def between(self, now: float, end: float) -> Course:
+        """Return this course without the parts that are over by `now`, or start at `end` [s]."""
+        course = self
+        while course.before and course.start >= end:
+            course = course.before
+        waits = course.before and course.start > now
+        before = course.before.between(now, end) if course.before and waits else None
+        return replace(course, before=before)
 
     def at(self, t: float) -> Array:
         """Return the value at time t [s], shape (5, 4)."""
+        if self.before and t < self.start:
+            return self.before.at(t)
         value = value_of(self.path, t - self.start)
         if t < self.gap.breaks[-1]:
             self.gap.add_to(value, t)
@@ -80,6 +93,7 @@ class Flight(Reference):
 
     Settings = FlightSettings
     model: Quadrotor
+    max_tilt = math.pi  # [rad] that its controller asks for at most
 
     def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
         super().__init__(settings, model, x0, ground)
@@ -138,16 +152,24 @@ class Flight(Reference):
             if accepted(signal.twist, channel, now, health):
                 self._pilot(signal.twist[[0, 1, 2, 5]], t)
             return
-        here = self.course.at(t)
+        start = start_time(signal.stamp, now, channel, health) if channel == "trajectory" else t
+        if start < t and not (len(signal.times) > 1 and any(signal.times)):
+            start = t  # A setpoint, or points that we time, cannot be late.
+        joining = max(t, start)
+        here = self.course.at(joining)
         path = self._goal(signal, t) if channel == "goal_pose" else self._trajectory(signal, here)
+        if start < t and not isinstance(path, str) and start + path.duration <= t:
+            path = f"that by its stamp ended {t - start - path.duration:.3g} s ago"
         if isinstance(path, str):
             health.count(f"dropped {channel}", now, f"dropped a {channel} {path}")
             return
-        self.course = Course(path, t, self.fade(here, value_of(path, 0.0), t))
+        gap = self.fade(here, value_of(path, joining - start), joining)
+        before = self.course.between(t, start) if start > t else None
+        self.course = Course(path, start, gap, before=before)
         if channel == "trajectory":
             times = np.linspace(path.breaks[:-1], path.breaks[1:], 8).T.ravel()
             values = np.stack([sample(path, order, 8)[:, :3] for order in range(ORDERS)], axis=1)
-            for warning in feasibility.problems(self.model, self.ground, t + times, values)[:1]:
+            for warning in feasibility.problems(self.model, self.ground, start + times, values)[:1]:
                 health.count("infeasible trajectory", now, f"{warning}; it arrived")
 
     def agree(self, reported: Trajectory) -> bool:
@@ -212,7 +234,7 @@ class Flight(Reference):
         return np.array([course.at(t)[0, :3] for t in np.linspace(first, last, 300).tolist()])
 
     def _pilot(self, twist: Array, t: float) -> None:
-        course, timeout = self.course, self.settings.timeout
+        course, timeout = self.course.between(t, t), self.settings.timeout
         ramped = course.path.ramped(t - course.start) if isinstance(course.path, Piloted) else None
         path = Piloted(course.at(t), ramped, twist, timeout, self.limits, self.ground)
         self.course = Course(path, t, standing(np.zeros(4)))

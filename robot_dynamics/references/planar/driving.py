@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any, ClassVar
 
@@ -12,9 +13,9 @@ from robot_dynamics.geometry.rotations import headings, wrap
 from robot_dynamics.geometry.vectors import clamp
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.planar import HEADING, SPEED
+from robot_dynamics.models.planar import HEADING, MOTION_SIZE, SPEED
 from robot_dynamics.parts.part import Channel, Health
-from robot_dynamics.references.planar.motion import Motion, Planner, standing
+from robot_dynamics.references.planar.motion import Motion, Planner, joined, standing
 from robot_dynamics.references.planar.teleop import Teleop, TwistSettings, planar_pose, planar_twist
 from robot_dynamics.references.reference import Reference, accepted
 from robot_dynamics.references.twist import cmd_vel
@@ -124,6 +125,22 @@ class Driving(Reference):
         self._x0 = x0
         self.reset()
         return x0
+
+    def restarted(self, x: Array) -> Reference:
+        """A vehicle that is moving first comes to rest, straight ahead."""
+        model, row = self.model, np.zeros(MOTION_SIZE)
+        assert model.body
+        forward, left = model.body.odometries(x[None], model.safe_input(), model.p)[0, 7:9]
+        row[:SPEED], row[SPEED] = planar_pose(model, x), forward
+        if not self._turns:
+            row[HEADING], row[SPEED] = math.atan2(left, forward), math.hypot(forward, left)
+        stopping, at_rest = self.planner.brake(row), x.copy()
+        at_rest[model.space.slices["position"]] = stopping[-1, :HEADING]
+        task = copy.copy(self)
+        task.begin(at_rest, placed=True)
+        task._planned = joined([stopping, task._planned.table], task._planned.lap)
+        task.reset()
+        return task
 
     def prepare(self) -> None:
         self.planner.ending(self.planner.connect((0, 0, 0), (1, 1, 1))).sample(0.0, 0.0, 0)

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from robot_dynamics.recording.log import GROUPS, Log
-from robot_dynamics.view.report import motion_plots
+from robot_dynamics.view.report import external_plots, motion_plots
 from robot_dynamics.view.report.charts import RUNS, Run, draw
 from robot_dynamics.view.report.estimate_plots import estimates
 from robot_dynamics.view.report.input_plots import inputs
@@ -26,7 +26,21 @@ def figures(logs: Sequence[Log]) -> dict[str, Figure]:
     whole = [Run(log, name) for log, name in zip(logs, names, strict=True) if len(log.time) > 1]
     runs = [replace(run, log=_first_robot(run.log)) for run in whole]
     headings = "Motion", "Inputs and their limits", "Gait and forces", "Estimate", "Mechanics"
-    motion, limits, feet, estimate, joints = pages = [Panels() for _ in headings]
+    motion, limits, _, estimate, _ = pages = [Panels() for _ in headings]
+    if all(run.log.truth for run in runs):
+        _against_truth(pages, whole, runs)
+    else:  # An external plant sends none.
+        external_plots.estimated_paths(motion, runs)
+        states, claims = external_plots.estimated_states, external_plots.uncertainties
+        for page, charts in ((motion, states), (limits, inputs), (estimate, claims)):
+            draw(page, runs, [list(charts(run.log)) for run in runs])
+    return {
+        heading: page.finish() for heading, page in zip(headings, pages, strict=True) if page.used
+    }
+
+
+def _against_truth(pages: Sequence[Panels], whole: Sequence[Run], runs: Sequence[Run]) -> None:
+    motion, limits, feet, estimate, joints = pages
     motion_plots.from_above(motion, whole)
     draw(motion, whole, [list(motion_plots.team(run.log)) for run in whole])
     for page in pages:
@@ -35,9 +49,6 @@ def figures(logs: Sequence[Log]) -> dict[str, Figure]:
         draw(page, runs, [list(charts(run.log)) for run in runs])
     legs(feet, runs)
     estimates(estimate, runs)
-    return {
-        heading: page.finish() for heading, page in zip(headings, pages, strict=True) if page.used
-    }
 
 
 def _subject(runs: Sequence[Run]) -> str:
