@@ -46,7 +46,7 @@ def _step(
     steps: int,
     contacts: Array,
 ) -> None:
-    """A copy that diverges becomes NaN, and is then passed over."""
+    """A copy that diverges, or whose contacts are not solved, becomes NaN and is passed over."""
     nx, (solids, points, allowed, ground) = xs.shape[1], shared
     memory = scratch(0.0, 5, nx)
     states, w, links = memory[:2], memory[2][: drives.shape[1]], table(memory, 0, 0, at.LINK_SIZE)
@@ -62,7 +62,7 @@ def _step(
         while sound and tick < steps:
             reached = step.run(
                 trees[n], solids, points, allowed, ground, own, drives[n], contacts, links, w,
-                states, tick, tick + stride,
+                states, memory[:0], tick, tick + stride,
             )  # fmt: skip
             sound, tick = reached == tick + stride, tick + stride
             own[step.CONTACTS] *= sound
@@ -134,7 +134,8 @@ class JointedCopies(Copies):
         self._axes[rows, carrier] = body
 
     def forget(self, rows: Indices) -> None:
-        self._drives[rows, :, actuators.BRAKE :] = self._settings[rows, step.CONTACTS] = 0.0
+        self._drives[rows, :, actuators.BRAKE :] = 0.0
+        self._settings[rows, step.CONTACTS : step.ORDER] = 0.0
 
     def command(self, inputs: dict[str, Array]) -> None:
         self.u[:] = inputs["effort"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -12,13 +12,21 @@ from robot_dynamics.jit import Array
 from robot_dynamics.models.model import ModelParameters
 from robot_dynamics.models.urdf_changes import add_payloads, matched, set_lengths, set_masses
 from robot_dynamics.multibody import layout as at
+from robot_dynamics.multibody.contact import solids
 from robot_dynamics.multibody.doubts import require_regular
 from robot_dynamics.multibody.reading.urdf import read_urdf
+from robot_dynamics.multibody.robot import Robot
 from robot_dynamics.multibody.tree import Tree
+from robot_dynamics.multibody.world import sample_poses
 from robot_dynamics.settings import setting
 
 MAX_JOINTS = 200
-_STANCE = 50.0  # [m/s²]: this load would sink a standing robot by its own size
+# What the default gains are made from.
+_TIME_CONSTANT = 0.05  # [s] with which a joint closes on its target, kd / kp
+_SPEED_LOOP = 400.0  # [1/s]: kd over the least inertia that a joint meets
+_STANCE = 25.0  # [m/s²]: this load would sink a standing robot by about its own size
+_SATURATED = 0.02  # [rad] of error, within which a leg's motor does not reach its effort limit
+_SAG = 0.05  # [rad] of error, at which kp alone bears an arm's weight and dry friction
 JOINT_COLUMNS = {
     "joint_damping": at.DAMPING,
     "joint_friction": at.FRICTION,
@@ -53,8 +61,8 @@ class UrdfParameters(ModelParameters):
     max_velocity: Any = setting(
         None, "by joint, the motor's top speed; default: the file's", "rad/s"
     )
-    kp: Any = setting(None, "by joint, the motor's gain; default: from the inertia", "N·m/rad")
-    kd: Any = setting(None, "by joint, its damping gain; default: from the inertia", "N·m·s/rad")
+    kp: Any = setting(None, "by joint, the motor's gain; default: from its load", "N·m/rad")
+    kd: Any = setting(None, "by joint, its damping gain; default: from its load", "N·m·s/rad")
     ki: Any = setting(None, "by joint, its integral gain; default: from kp and kd", "N·m/rad/s")
     motor_lag: float = setting(0.0, "time constant of the torque", "s", ge=0, le=10)
     on_timeout: Literal["hold", "damp", "limp"] | None = setting(
@@ -101,25 +109,59 @@ def tree_of(values: UrdfParameters) -> Tree:
     return tree
 
 
+class _Loads(NamedTuple):
+    """What each joint drives beyond its own links' inertia."""
+
+    rolled: Array  # [kg·m²]: the whole robot's inertia, if the joint turns a wheel
+    balanced: Array  # [kg·m²]: that of the robot above it, if it may be part of a leg
+    stiffness: Array  # [N·m/rad] that it needs against weight and dry friction
+
+
+def _loads(tree: Tree) -> _Loads:
+    """On a floating base, any joint that turns no wheel may have to carry the whole robot."""
+    dofs, mass = tree.of_joints, tree.axes[1:, at.MASS].sum()
+    lengths, radii = np.where(tree.slides, tree.size, 1.0), np.zeros(tree.nv)
+    if not tree.bodies:
+        weights = Robot(tree, vectorised=False).gravity_torque(sample_poses(tree))
+        static = np.abs(weights).max(axis=0) + dofs[:, at.FRICTION]
+        return _Loads(radii, radii, static / (_SAG * lengths))
+    table = solids.Solids(tree).table
+    wheels = table[table[:, solids.WHEEL] > 0]
+    axles = tree.axes[wheels[:, at.CARRIER].astype(int)]
+    levers = wheels[:, solids.RADIUS] * np.abs(axles[:, at.RATIO])
+    np.maximum.at(radii, axles[:, at.DOF].astype(int), levers)
+    radii = radii[tree.first_joint :]
+    above = mass * (tree.size / lengths) ** 2 * (radii == 0)
+    standing = np.minimum(above * _STANCE / tree.size, dofs[:, at.EFFORT] / (_SATURATED * lengths))
+    stiffness = np.maximum(standing, dofs[:, at.FRICTION] / (_SAG * lengths))
+    return _Loads(mass * radii**2, 0.5 * above, stiffness)
+
+
 def gains(values: UrdfParameters, tree: Tree, inertias: tuple[Array, Array], dt: float) -> Array:
     """Return kp, kd and ki by joint, for a PID that runs every dt [s].
 
-    By default kd is a fifth of the most that a joint's least inertia bears at that rate. The other
-    two follow from it, so that even its greatest inertia is well damped. On a floating base, kp is
-    also enough to stand on, as far as kd allows.
+    The feedback is implicit, so the step bounds no gain, and the defaults follow the load: the
+    joint's inertias, its damping and friction, and the weight that it bears or the robot that it
+    rolls. If only kp is given, kd keeps the damping ratio.
     """
-    least, most = inertias
-    reach = np.where(tree.slides, 1.0, 0.5 * tree.size)
-    carried = tree.axes[1:, at.MASS].sum() * bool(tree.bodies)  # [kg] that a leg may stand under
-    with within("kd"):
-        kd = tree.sizes(values.kd, 0.4 * least / dt)
+    (least, most), loads, passive = inertias, _loads(tree), tree.of_joints[:, at.DAMPING]
+    rate = 1.0 / (max(_TIME_CONSTANT, 10.0 * dt) + 4.0 * values.motor_lag)
+
+    def kp_for(kd: Array) -> Array:
+        """Return what this kd damps well, or more if the load needs it and kd allows."""
+        damping = kd + passive
+        damped = damping * np.minimum(0.5 * damping / (most + loads.rolled), rate)
+        return np.asarray(np.maximum(damped, np.minimum(loads.stiffness, 5.0 * rate * damping)))
+
+    for_inertia = np.maximum(_SPEED_LOOP * least, rate * (0.6 * most + 4.0 * loads.rolled))
+    for_stiffness = np.maximum(loads.stiffness / rate, np.sqrt(2.0 * loads.stiffness * most))
+    usual_kd = np.max((for_inertia, for_stiffness, passive), axis=0)
     with within("kp"):
-        damping = kd + tree.of_joints[:, at.DAMPING]
-        fastest = 1.0 / (50.0 * dt + 4.0 * values.motor_lag)
-        usual = damping * np.minimum(0.5 * damping / np.sqrt(least * most), fastest)
-        standing = np.minimum(carried * _STANCE * reach**2 / tree.size, 5.0 * fastest * damping)
-        kp = tree.sizes(values.kp, np.maximum(usual, standing))
+        share = tree.sizes(values.kp, kp_for(usual_kd)) / kp_for(usual_kd)
+    with within("kd"):
+        kd = tree.sizes(values.kd, usual_kd * np.where(share > 0, np.sqrt(share), 1.0))
+    kp, damping = tree.sizes(values.kp, kp_for(kd)), kd + passive
+    heaviest = np.maximum(most + loads.rolled, loads.balanced)
+    rates = np.minimum(0.15 * damping / heaviest, 0.2 * kp / np.maximum(damping, 1e-12))
     with within("ki"):
-        heaviest = np.maximum(most, 0.25 * carried * reach**2)
-        rates = np.minimum(0.15 * damping / heaviest, 0.2 * kp / np.maximum(damping, 1e-12))
         return np.array((kp, kd, tree.sizes(values.ki, kp * rates)))

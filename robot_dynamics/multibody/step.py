@@ -3,52 +3,135 @@
 from __future__ import annotations
 
 from robot_dynamics.geometry.space import DIVERGED
-from robot_dynamics.geometry.vectors import cross, put, vec
+from robot_dynamics.geometry.vectors import clamp, cross, put, vec
 from robot_dynamics.jit import Array, inline, kernel, routine
 from robot_dynamics.lanes import release, scratch, table
-from robot_dynamics.multibody import crba, kinematics, motion, rnea
+from robot_dynamics.multibody import actuators, crba, kinematics, motion, rnea
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.actuators import BRAKE, DELIVERED, GOVERNOR, actuate
+from robot_dynamics.multibody.actuators import (
+    ACCELERATION,
+    EARLIER_ACCELERATION,
+    GOVERNOR,
+    LEAST_INERTIA,
+    LOCKED,
+    OFFSET,
+    SLOPE,
+    STICTION,
+    STOP,
+)
 from robot_dynamics.multibody.contact import collision, impacts
 from robot_dynamics.multibody.contact.collision import FORCE, KEY, SECOND
 from robot_dynamics.multibody.contact.impacts import MOVING, NEW, OLD
 from robot_dynamics.multibody.spatial import step_along
 
-# `settings`: the step [s]; the contacts' friction and restitution; whether a step that nothing
-# hinders is RK4; and whether the robot is one floating tree. Then it keeps how many contacts the
-# last step had, and from ORDER on the broad phase's order.
-DT, FRICTION, RESTITUTION, RK4, ONE_TREE, CONTACTS, ORDER = range(7)
-_FAST = 5.0  # [rad/s], below which a step's error in energy is not worth a look
+# `settings`: the step [s]; the contacts' friction and restitution; whether a smooth step is RK4;
+# and whether the robot is one floating tree. Then it keeps how many contacts the last step had; how
+# far unsolved constraints have been passed [m or rad], and which one last, as `impacts.resolve`
+# names it; and from ORDER on the broad phase's order.
+DT, FRICTION, RESTITUTION, RK4, ONE_TREE, CONTACTS, UNSOLVED, CULPRIT, ORDER = range(9)
+MOST_UNSOLVED = 2e-3  # [m] or [rad], at which a run stops
+_FORGIVEN = 5e-3  # [m/s] or [rad/s] of it, which undoing overlaps makes up for
+_FAST = 0.05  # [rad] a step, below which a step's error in energy is not worth a look
+_BLOCK_PASSES = 6  # in which all motors change their piece at once. One at a time cannot cycle.
+_IMMOVABLE = 1e30  # [kg·m²] that stands for a joint that a constraint holds
 
 
 @routine
-def _unhindered(
+def _smooth_terms(
     tree: Array,
     drives: Array,
     links: Array,
     q: Array,
+    v: Array,
     w: Array,
     dt: float,
-    velocities: Array,
-    L: Array,
+    terms: Array,
+    M: Array,
     work: Array,
 ) -> None:
-    """Set L, and the NEW velocity that forces alone give. Damping is implicit, and so stable."""
+    """Set M, and the three rows of `terms`: C v + g - Jᵀ f, the diagonal of M, and the v for C.
+
+    Semi-implicit Euler is the leapfrog method, in which v is half a step older than q. It is of
+    second order only if C gets the velocity at the time of q, so that is extrapolated. The lesser
+    of the last two accelerations does it, which leaves out an impact.
+    """
+    bias, diagonal, ahead = terms[0], terms[1], terms[2]
+    for i in range(len(v)):
+        earlier = drives[i, EARLIER_ACCELERATION]
+        steady = clamp(drives[i, ACCELERATION], min(earlier, 0.0), max(earlier, 0.0))
+        ahead[i], bias[i] = v[i] + 0.5 * dt * steady, 0.0
+    rnea.outward(tree, links, q, ahead, w, 0, work)
+    rnea.inward(tree, work, bias)
+    crba.composite(tree, work, M)
+    for i in range(len(v)):
+        diagonal[i] = M[i, i]
+
+
+@routine
+def _unhindered(
+    tree: Array, drives: Array, terms: Array, dt: float, velocities: Array, L: Array
+) -> None:
+    """Factor L, and set the NEW velocity that forces alone give, with implicit damping and motors.
+
+    L comes in as M, or as an earlier factor, which leaves M above the diagonal.
+    """
     dofs, v, change = at.dofs_in(tree), velocities[OLD], velocities[NEW]
-    rnea.outward(tree, links, q, v, w, 0, work)
     for i in range(len(v)):
-        change[i] = (dofs[i, at.DAMPING] + drives[i, BRAKE]) * v[i] - w[i]
-    rnea.inward(tree, work, change)
-    crba.composite(tree, work, L)
-    for i in range(len(v)):
-        L[i, i] += dt * (dofs[i, at.DAMPING] + drives[i, BRAKE])
+        damping = dofs[i, at.DAMPING] + drives[i, SLOPE]
+        change[i] = terms[0, i] + damping * v[i] - drives[i, OFFSET]
+        L[i, i] = terms[1, i] + dt * damping
     crba.factor(tree, L)
     crba.solve(tree, L, table(change, 0, len(v), 1))
     for i in range(len(v)):
         change[i] = v[i] - dt * change[i]
     for first in range(0, 6 * int(tree[at.FLOATING]), 6):  # In the axes that it has now.
-        turning = cross(vec(v, first + 3), vec(v, first))
+        turning = cross(vec(terms[2], first + 3), vec(terms[2], first))
         put(change, first, step_along(vec(change, first), dt, turning))
+
+
+@routine
+def _runge_kutta(
+    tree: Array,
+    drives: Array,
+    links: Array,
+    x: Array,
+    velocities: Array,
+    w: Array,
+    dt: float,
+    work: Array,
+    after: Array,
+) -> None:
+    """Take a smooth step by RK4, under the joints' torques that the implicit step has found.
+
+    Some of them depend on the joint's velocity too strongly for RK4: a motor's feedback, stiff
+    damping, and a constraint that holds the joint. Their slope becomes inertia, which resists any
+    departure from the implicit step's acceleration.
+    """
+    copy = scratch(0.0, 1, len(tree))
+    for i in range(len(tree)):
+        copy[0, i] = tree[i]
+    dofs, old, new = at.dofs_in(copy[0]), velocities[OLD], velocities[NEW]
+    first = 6 * int(tree[at.FLOATING])
+    joints, stiffness = len(dofs) - first, 0.0
+    for i in range(first, len(dofs)):
+        stiffness += dt * dofs[i, at.DAMPING] / drives[i, LEAST_INERTIA]
+    for i in range(first, len(dofs)):
+        dof, drive = dofs[i], drives[i]
+        damping = drive[SLOPE]
+        if stiffness > 1.0 and joints * dt * dof[at.DAMPING] > drive[LEAST_INERTIA]:
+            damping, dof[at.DAMPING] = damping + dof[at.DAMPING], 0.0
+        inertia = _IMMOVABLE if drive[LOCKED] else dt * damping
+        impulse = drive[STICTION] + drive[STOP] + drive[GOVERNOR] + inertia * (new[i] - old[i])
+        w[i] = drive[OFFSET] - damping * new[i] + impulse / dt
+        dof[at.ROTOR] += inertia
+    motion.runge_kutta(copy[0], links, x, w, dt, work, after)
+    for i in range(first, len(dofs)):
+        speed = len(x) - len(dofs) + i
+        if drives[i, LOCKED]:  # Without any rounding error, so that it does not creep.
+            after[speed - joints] = x[speed - joints] + 0.5 * dt * (old[i] + new[i])
+            after[speed] = new[i]
+        new[i] = after[speed]
+    release(copy)
 
 
 @inline
@@ -65,13 +148,22 @@ def _warm_start(contacts: Array, last: Array) -> None:
 
 
 @inline
-def _whips_undriven(w: Array, v: Array) -> bool:
+def _whips_undriven(drives: Array, v: Array, dt: float) -> bool:
     driven, fast = False, False
-    for i in range(len(w)):
-        driven |= w[i] != 0.0
     for i in range(len(v)):
-        fast |= abs(v[i]) > _FAST
+        driven |= drives[i, OFFSET] != 0.0
+        fast |= dt * abs(v[i]) > _FAST
     return fast and not driven
+
+
+@inline
+def _record(drives: Array, contacts: Array, dt: float, out: Array) -> None:
+    deepest = 0.0
+    for i in range(len(drives)):
+        out[i] = actuators.effort(drives[i], dt)
+    for i in range(len(contacts)):
+        deepest = max(deepest, -contacts[i, collision.GAP])
+    out[len(drives)] = deepest
 
 
 @routine
@@ -105,53 +197,77 @@ def run(
     links: Array,
     w: Array,
     states: Array,
+    history: Array,
     first: int,
     last: int,
 ) -> int:
     """Fill the ring `states` from tick `first` on to `last`, and return the last sound tick.
 
     w is room for nv torques, and then holds a wrench on each of `links`. The first of the two
-    tables in `contacts` holds those of the latest step.
+    tables in `contacts` holds those of the latest step. `history` is empty, or a ring like
+    `states` for each step's motor efforts and deepest overlap. It stops early if a state diverges,
+    if the contacts do not fit, or if UNSOLVED passes its limit.
     """
     dofs, floating, dt = at.dofs_in(tree), int(tree[at.FLOATING]), settings[DT]
     nv, surface = len(dofs), (settings[FRICTION], settings[RESTITUTION])
-    work, memory = scratch(0.0, int(tree[at.AXES]), at.WORK_SIZE), scratch(0.0, nv + 5, nv)
-    L, velocities = memory[:nv], memory[nv : nv + 3]
-    q = table(memory, (nv + 3) * nv, 1, nv + floating)[0]
+    work, memory = scratch(0.0, int(tree[at.AXES]), at.WORK_SIZE), scratch(0.0, nv + 8, nv)
+    L, velocities, terms = memory[:nv], memory[nv : nv + 3], memory[nv + 3 : nv + 6]
+    old, new, joint = velocities[OLD], velocities[NEW], 6 * floating
+    q = table(memory, (nv + 6) * nv, 1, nv + floating)[0]
     tick, sound = first, True
     while tick < last and sound:
         x, after = states[tick % len(states)], states[(tick + 1) % len(states)]
-        motion.unpack(tree, x, q, velocities[OLD])
-        for i in range(6 * floating, nv):
-            w[i] = actuate(drives[i], dofs[i], q[i + floating], velocities[OLD, i], dt)
-        _unhindered(tree, drives, links, q, w, dt, velocities, L, work)
+        motion.unpack(tree, x, q, old)
+        for i in range(joint, nv):
+            actuators.begin(drives[i], dofs[i], q[i + floating], old[i], dt)
+        _smooth_terms(tree, drives, links, q, old, w, dt, terms, L, work)
 
-        kinematics.move(tree, velocities[NEW], work)
-        count = collide(solids, points, allowed, ground, settings, work, contacts[1])
-        if count > len(contacts[1]):
-            settings[CONTACTS] = count
+        # Solve for the new velocity, again if a motor was on another piece of its law than guessed.
+        passes, smooth, unsolved, culprit, count = 0, True, 0.0, 0, 0
+        while True:
+            _unhindered(tree, drives, terms, dt, velocities, L)
+            kinematics.move(tree, new, work)
+            count = collide(solids, points, allowed, ground, settings, work, contacts[1])
+            if count > len(contacts[1]):
+                break
+            found = contacts[1][:count]
+            _warm_start(found, contacts[0][: int(settings[CONTACTS])])
+            smooth, unsolved, culprit = impacts.resolve(
+                tree, solids, found, drives, surface, q, velocities, dt, L, work
+            )
+            settings[CONTACTS], passes = count, passes + 1
+            for i in range(count):
+                for k in range(collision.CONTACT_SIZE):
+                    contacts[0, i, k] = found[i, k]
+            most = nv if passes < _BLOCK_PASSES else int(passes < _BLOCK_PASSES + 3 * nv)
+            if not actuators.revise(drives[joint:], dofs[joint:], new[joint:], most):
+                break
+            for i in range(nv):
+                for k in range(i):
+                    L[i, k] = L[k, i]
+        settings[CONTACTS], settings[CULPRIT] = count, culprit
+        settings[UNSOLVED] = max(settings[UNSOLVED] + dt * (unsolved - _FORGIVEN), 0.0)
+        if count > len(contacts[1]) or settings[UNSOLVED] > MOST_UNSOLVED:
             break
-        found = contacts[1][:count]
-        _warm_start(found, contacts[0][: int(settings[CONTACTS])])
-        hindered = impacts.resolve(tree, solids, found, drives, surface, q, velocities, dt, L, work)
-        settings[CONTACTS], flying = count, settings[ONE_TREE] > 0.0 and not len(links)
-        for i in range(count):
-            flying &= found[i, SECOND] >= 0
-            for k in range(collision.CONTACT_SIZE):
-                contacts[0, i, k] = found[i, k]
-        for i in range(nv):
-            braking = drives[i, BRAKE] * velocities[NEW, i]
-            drives[i, DELIVERED] += dt * (w[i] - braking) + drives[i, GOVERNOR]
-            hindered |= drives[i, BRAKE] > 0.0
 
-        if settings[RK4] and not hindered:
-            motion.runge_kutta(tree, links, x, w, dt, work, after)
+        if settings[RK4] and smooth:
+            _runge_kutta(tree, drives, links, x, velocities, w, dt, work, after)
         else:
-            motion.semi_implicit(tree, q, velocities[NEW], velocities[MOVING], dt, after)
-            if hindered and _whips_undriven(w, velocities[NEW]):
+            motion.semi_implicit(tree, q, new, velocities[MOVING], dt, after)
+            if not len(links) and _whips_undriven(drives, new, dt):
                 motion.keep_energy(tree, x, work, after)
+            flying = settings[ONE_TREE] > 0.0 and not len(links)
+            for i in range(count):
+                flying &= contacts[0, i, SECOND] >= 0
             if flying:
                 motion.keep_momentum(tree, x, dt, work, after)
+        for i in range(nv):
+            drives[i, EARLIER_ACCELERATION] = drives[i, ACCELERATION]
+            drives[i, ACCELERATION] = (new[i] - old[i]) / dt
+        for i in range(joint, nv):
+            actuators.finish(drives[i], dofs[i], q[i + floating], new[i], dt)
+        if len(history):
+            _record(drives[joint:], contacts[0][:count], dt, history[(tick + 1) % len(history)])
         for i in range(len(after)):
             sound &= abs(after[i]) < DIVERGED
         tick += sound

@@ -21,6 +21,7 @@ from robot_dynamics.signals import Array
 MAX_CONTACTS = 2000
 _LAST_STRIDES = 50  # which get shorter as a robot is set down
 _POSES = 16  # in which inertias are sampled
+_NO_HISTORY = np.empty((0, 0))
 
 
 def split(tree: Tree, x: Array) -> tuple[Array, Array]:
@@ -66,8 +67,7 @@ def inertias(tree: Tree) -> tuple[Array, Array]:
 class World:
     """`drives` has a row of `actuators` for each joint; at first they are limp.
 
-    A step is semi-implicit Euler. With `rk4`, one that no constraint acts in is RK4 instead, unless
-    the joints' damping is too stiff for that.
+    A step is semi-implicit Euler. With `rk4`, one without contact or impact is RK4 instead.
     """
 
     def __init__(
@@ -83,13 +83,12 @@ class World:
         self.tree, self.dt = tree, dt
         self.solids = solids.Solids(tree, bool(ground or self_collision))
         self._ground = ground.table() if ground else NO_GROUND
-        table, damping = self.solids.table, tree.of_joints[:, at.DAMPING]
-        rk4 = rk4 and not (damping.any() and dt * (damping / inertias(tree)[0]).sum() > 1.0)
+        table = self.solids.table
         one_tree = not any(tree.roots[1:])
         allowed = self.solids.candidates() if self_collision else np.empty((0, 0), dtype=bool)
         order = np.flatnonzero(allowed.any(axis=1))
         self._settings = np.array(
-            (dt, friction, restitution, rk4, one_tree, 0, *order), dtype=float
+            (dt, friction, restitution, rk4, one_tree, 0, 0, 0, *order), dtype=float
         )
         self._allowed = allowed.astype(np.float64)
         self._shared = tree.array, table, self.solids.points, self._allowed
@@ -105,6 +104,8 @@ class World:
         self.drives = self._drives[tree.first_joint :]
         self.drives[:, (actuators.POSITION, actuators.VELOCITY)] = math.nan
         self.drives[:, actuators.QUICKNESS] = 1.0
+        if tree.joint_names:
+            self.drives[:, actuators.LEAST_INERTIA] = inertias(tree)[0]
         self.push({})
 
     @property
@@ -118,16 +119,38 @@ class World:
         w = np.concatenate((np.zeros(self.tree.nv), *wrenches.values()))
         self._arguments = *self.tables, self._contacts, links, w
 
-    def run(self, states: Array, first: int, last: int) -> int:
-        """Fill a ring of states from tick `first` on to `last`, and return the last sound tick."""
-        tick = step.run(*self._arguments, states, first, last)
+    def run(self, states: Array, first: int, last: int, history: Array = _NO_HISTORY) -> int:
+        """Fill a ring of states from tick `first` on to `last`, and return the last sound tick.
+
+        `history` is a ring for each step's motor efforts, followed by its deepest overlap [m].
+        """
+        tick = step.run(*self._arguments, states, history, first, last)
         if tick < last and self._settings[step.CONTACTS] > MAX_CONTACTS:
             self._settings[step.CONTACTS] = 0
             raise RunError(
                 f"there are more contacts than the limit of {MAX_CONTACTS} at"
                 f" t = {tick * self.dt:.3f} s. Use fewer or simpler collision shapes"
             )
+        if tick < last and self._settings[step.UNSOLVED] > step.MOST_UNSOLVED:
+            self._settings[step.UNSOLVED] = 0.0
+            raise RunError(self._unsolved(tick * self.dt))
         return tick
+
+    def _unsolved(self, time: float) -> str:
+        """Describe the constraint that the solver could not keep."""
+        tree, culprit = self.tree, int(self._settings[step.CULPRIT])
+        if culprit < 0:
+            what = f"the end stop of joint '{tree.joint_names[-1 - culprit - tree.first_joint]}'"
+        else:
+            link = self.solids.links[int(self.solids.table[culprit, solids.LINK])]
+            what = f"the contact of link '{link}'"
+        masses = tree.axes[1:, at.MASS]
+        lightest = masses[masses > 0].min()
+        return (
+            f"{what} could not be solved at t = {time:.3f} s, and gave way. The usual cause is a"
+            f" heavy body on a very light one: the moving bodies have {lightest:.3g} to"
+            f" {masses.max():.3g} kg. Give the light links realistic masses and inertias"
+        )
 
     def advance(self, x: Array, dt: float) -> None:
         """Move x on by any time [s], in steps of at most its own. If it diverges, x is NaN."""

@@ -40,11 +40,9 @@ def _command(targets: Array, driven: Indices, drives: Array, u: Array) -> None:
 
 
 @kernel
-def _efforts(drives: Array, x: Array, dt: float, out: Array) -> None:
+def _efforts(drives: Array, dt: float, out: Array) -> None:
     for i in range(len(out)):
-        drive, speed = drives[i], x[len(x) - len(out) + i]  # The joints' speeds end the state.
-        braking = drive[actuators.BRAKE] * speed
-        out[i] = drive[actuators.TORQUE] - braking + drive[actuators.GOVERNOR] / dt
+        out[i] = actuators.effort(drives[i], dt)
 
 
 class JointedPhysics(Physics):
@@ -67,8 +65,7 @@ class JointedPhysics(Physics):
         for index, event in enumerate(events):
             with within("events", index, "link"):
                 nominal.tree.link(event.link or nominal.base)
-        # Unless a link is named, a push acts on a floating base, or on an arm's last link.
-        self._pushed = nominal.base if nominal.free_body else list(nominal.tree.links)[-1]
+        self._pushed = nominal.pushed_link
 
     @property
     def touches(self) -> bool:
@@ -79,6 +76,8 @@ class JointedPhysics(Physics):
         super().reset()
         self._wrenches: dict[str, list[Array]] = {}
         self.world = self._world_of(self.model)
+        # A ring like `states`: each motor's effort and the deepest overlap, in the step to a tick.
+        self.history = np.zeros((len(self.states), len(self.world.drives) + 1))
         # A command that names no motor, so that the first real one finds its code loaded.
         self.apply(self.model.ports[0], np.full((3, self.model.nu), math.nan))
 
@@ -132,7 +131,7 @@ class JointedPhysics(Physics):
     def efforts(self) -> Array:
         """Return what each joint's motor gave in the latest step."""
         efforts = np.empty(len(self.world.drives))
-        _efforts(self.world.drives, self.x, self.dt, efforts)
+        _efforts(self.world.drives, self.dt, efforts)
         return efforts
 
     def delivered(self) -> Array:
@@ -186,11 +185,11 @@ class JointedPhysics(Physics):
     def _advance(self, stop: int) -> int:
         noisy = bool(self.noise_factor.shape[1])
         if not (self._wrenches or noisy):
-            return self.world.run(self.states, self.tick, stop)
+            return self.world.run(self.states, self.tick, stop, self.history)
         for tick in range(self.tick, stop):  # A torque turns with its link, so it is aimed anew.
             x, after = (self.states[k % len(self.states)] for k in (tick, tick + 1))
             self.world.push({link: self._aimed(link, x) for link in self._wrenches})
-            if self.world.run(self.states, tick, tick + 1) == tick:
+            if self.world.run(self.states, tick, tick + 1, self.history) == tick:
                 return tick
             if noisy:
                 kick = self.noise_factor @ self._noise.row(tick)

@@ -48,7 +48,9 @@ def test_the_torque_is_the_stated_law(tmp_path, wheel):
         tmp_path, wheel | gains, 1, command(position=[1], velocity=[0.5], effort=[0.3])
     )
     q, v, tau = (truth(heard, field)[:, 0] for field in ("position", "velocity", "effort"))
-    np.testing.assert_allclose(tau[1:], (0.3 + 8 * (1 - q) + 2 * (0.5 - v))[:-1], atol=1e-12)
+    halfway = q[:-1] + 0.0005 * v[1:]
+    np.testing.assert_allclose(tau[1:], 0.3 + 8 * (1 - halfway) + 2 * (0.5 - v[1:]), atol=1e-12)
+    np.testing.assert_allclose(tau[1:], 0.5 * np.diff(v) / 0.001, atol=1e-9)
 
 
 def test_the_torque_comes_late_and_lags(tmp_path, wheel):

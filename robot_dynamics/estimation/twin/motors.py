@@ -82,8 +82,8 @@ class Motors:
         # Targets come in steps, so the speed ripples in time with the samples, which biases them.
         (kp, kd, ki), (q, sampled, v) = self._gains, samples.means()
         ripple = (dt * (v - sampled)).sum(axis=0) * dt.mean()  # [rad·s], at most, in the integral
-        # A PID sees the state at the start of its tick.
-        q, v = q - 0.5 * self._tick * v, v - 0.5 * self._tick * np.diff(samples.velocity, 1, 0) / dt
+        # A PID sees the position in the middle of its tick, and the velocity at the end.
+        v = v + 0.5 * self._tick * np.diff(samples.velocity, 1, 0) / dt
         pull, push = kp * (position - placed * q), kd * (velocity - paced * v)
         rate = np.divide(ki, kp, out=np.zeros_like(ki), where=kp > 0)
         growth = dt * rate * np.where(placed > 0, pull, push)

@@ -7,7 +7,15 @@ import math
 from robot_dynamics.geometry.vectors import Vec, add, clamp, cross, norm, put, scale, vec
 from robot_dynamics.jit import Array, inline, routine
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.actuators import GOVERNOR, STICTION, STOP, TORQUE
+from robot_dynamics.multibody.actuators import (
+    AT_SPEED_LIMIT,
+    GOVERNOR,
+    LOCKED,
+    OFFSET,
+    PIECE,
+    STICTION,
+    STOP,
+)
 from robot_dynamics.multibody.contact import collision
 from robot_dynamics.multibody.contact.solver import (
     BEFORE,
@@ -78,6 +86,7 @@ def of_joints(
     dofs, floating, count = dofs_in(tree), int(tree[at.FLOATING]), 0
     for i in range(6 * floating, len(dofs)):
         dof, drive, position = dofs[i], drives[i], q[i + floating]
+        drive[LOCKED] = 0.0
         for kind in (STICTION, STOP, GOVERNOR):
             sign, gap, target, low, high = 1.0, math.inf, 0.0, 0.0, math.inf
             if kind == STICTION:
@@ -88,9 +97,9 @@ def of_joints(
                 sign, gap = (1.0, below) if below + dt * v[i] < above - dt * v[i] else (-1.0, above)
                 target, needed = min(-gap / dt, 0.0), gap < dt * (abs(v[i]) + _JOLT)
             else:  # At its top speed a motor gives up as much of its torque as it must.
-                sign, target = -math.copysign(1.0, v[i]), -dof[at.SPEED]
-                high = -sign * dt * drive[TORQUE]
-                needed = high > 0.0 and abs(v[i]) > 0.5 * dof[at.SPEED]
+                sign, target = -math.copysign(1.0, drive[PIECE]), -dof[at.SPEED]
+                high = -sign * dt * drive[OFFSET]
+                needed = high > 0.0 and abs(drive[PIECE]) == AT_SPEED_LIMIT
             last, drive[kind] = drive[kind], 0.0
             if needed:
                 row, J[i, 0], count = rows[count], sign, count + 1

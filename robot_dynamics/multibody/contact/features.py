@@ -7,47 +7,70 @@ import math
 from robot_dynamics.geometry.vectors import Vec, clamp, dot, norm, scale, sub, vec
 from robot_dynamics.jit import Array, inline, routine
 from robot_dynamics.multibody.contact.solids import (
-    CYLINDER,
     FIRST,
     HALF_LENGTH,
+    HULL,
     KIND,
     PLANES,
     RADIUS,
     ROUND,
     VERTICES,
+    WHEEL,
 )
 from robot_dynamics.multibody.spatial import step_along
 
 _TINY = 1e-12
 _BISECTIONS = 24
+_STANDING = 0.99  # the cosine of the tilt up to which a solid of revolution may rest on its end
+_CAMBER = 0.02  # [rad] at which a wheel's load has moved from the middle of its tread to the edge
 
 
 @inline
 def feature_count(solid: Array, up: Vec) -> int:
     """Return how many points of a solid may touch a plane that faces `up`.
 
-    A cylinder has the lowest point of each rim, and while it stands, four more that do not move.
+    A solid of revolution has the lowest point of each ring, and while it stands on its end, four
+    more that do not move. A wheel has one, which is the centre of pressure of a tyre. With one on
+    each rim, the least camber would decide which rim carries the load, and so the track's width.
     """
+    standing = abs(up[2]) > _STANDING
+    if solid[WHEEL] and not standing:
+        return 1
     if solid[KIND] == ROUND:
         return 2 if solid[HALF_LENGTH] > 0.0 else 1
-    if solid[KIND] == CYLINDER:
-        return 6 if abs(up[2]) > 0.99 else 2
-    return int(solid[VERTICES])
+    return int(solid[VERTICES]) + (4 if standing and solid[KIND] != HULL else 0)
+
+
+@inline
+def _center_of_pressure(rings: Array, slope: float) -> tuple[float, float]:
+    """Return the radius and z of a wheel's lowest ring, averaged over nearby cambers."""
+    radius = z = 0.0
+    for k in range(len(rings)):
+        overlap = min(rings[k, 3] - slope, _CAMBER) - max(rings[k, 2] - slope, -_CAMBER)
+        share = max(overlap, 0.0) / (2.0 * _CAMBER)
+        radius, z = radius + share * rings[k, 0], z + share * rings[k, 1]
+    return radius, z
 
 
 @inline
 def feature(solid: Array, points: Array, up: Vec, k: int) -> Vec:
     """Return point number k of those."""
-    radius, end = solid[RADIUS], solid[HALF_LENGTH] * (1.0 - 2.0 * (k % 2))
+    first, count = int(solid[FIRST]), int(solid[VERTICES])
+    if solid[KIND] == HULL:
+        return vec(points[first + k], 0)
+    rolling, sign = solid[WHEEL] > 0.0 and abs(up[2]) <= _STANDING, 1.0 - 2.0 * (k % 2)
     if solid[KIND] == ROUND:
-        return step_along((0.0, 0.0, end), -radius, up)
-    if solid[KIND] != CYLINDER:
-        return vec(points[int(solid[FIRST]) + k], 0)
-    if k < 2:
-        reach = -radius / (math.sqrt(up[0] * up[0] + up[1] * up[1]) + _TINY)
-        return reach * up[0], reach * up[1], end
-    side, bottom = radius * (1.0 - 2.0 * (k % 2)), -math.copysign(end, up[2])
-    return (side, 0.0, bottom) if k < 4 else (0.0, side, bottom)
+        end = clamp(-up[2] / _CAMBER, -1.0, 1.0) if rolling else sign
+        return step_along((0.0, 0.0, end * solid[HALF_LENGTH]), -solid[RADIUS], up)
+    if k >= count:
+        bottom = points[first if up[2] > 0.0 else first + count - 1]
+        side = sign * bottom[0]
+        return (side, 0.0, bottom[1]) if k < count + 2 else (0.0, side, bottom[1])
+    across = math.sqrt(up[0] * up[0] + up[1] * up[1]) + _TINY
+    radius, z = points[first + k, 0], points[first + k, 1]
+    if rolling:
+        radius, z = _center_of_pressure(points[first : first + count], -up[2] / across)
+    return -radius * up[0] / across, -radius * up[1] / across, z
 
 
 @routine
@@ -57,18 +80,16 @@ def _height(solid: Array, points: Array, p: Vec) -> tuple[float, Vec]:
     if solid[KIND] == ROUND:
         offset = p[0], p[1], p[2] - clamp(p[2], -half, half)
         return norm(offset) - radius, scale(1.0 / (norm(offset) + _TINY), offset)
-    if solid[KIND] == CYLINDER:
-        out = math.sqrt(p[0] * p[0] + p[1] * p[1]) + _TINY
-        if out - radius > abs(p[2]) - half:
-            return out - radius, (p[0] / out, p[1] / out, 0.0)
-        return abs(p[2]) - half, (0.0, 0.0, math.copysign(1.0, p[2]))
+    revolved, out = solid[KIND] != HULL, math.sqrt(p[0] * p[0] + p[1] * p[1]) + _TINY
+    point = (out, 0.0, p[2]) if revolved else p
     first = int(solid[FIRST] + solid[VERTICES])
     highest, best = -math.inf, first
     for i in range(first, first + int(solid[PLANES])):
-        height = dot(vec(points[i], 0), p) + points[i, 3]
+        height = dot(vec(points[i], 0), point) + points[i, 3]
         if height > highest:
             highest, best = height, i
-    return highest, vec(points[best], 0)
+    x, y, z = vec(points[best], 0)
+    return highest, (x * p[0] / out, x * p[1] / out, z) if revolved else (x, y, z)
 
 
 @routine

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robot_dynamics.multibody.contact.revolution import Revolved, fit_revolved, fit_sphere
 from robot_dynamics.multibody.reading.mesh_file import read_mesh
 from robot_dynamics.signals import Array
 
@@ -20,6 +21,9 @@ _FACES = np.vstack((np.eye(3), -np.eye(3)))
 class Hull(NamedTuple):
     vertices: Array  # (n, 3)
     planes: Array  # (m, 4): an outward normal and an offset, whose sum with a point is its height
+    # The round shapes that a mesh's facets may stand for. A sphere is its centre and radius.
+    sphere: tuple[Array, float] | None = None
+    revolved: Revolved | None = None
 
 
 def box_hull(size: Array) -> Hull:
@@ -39,7 +43,8 @@ def _mesh_hull(file: Path, scale: tuple[float, ...], changed: int) -> Hull | str
         points = np.vstack([piece.vertices for piece in read_mesh(file, colors=False)]) * scale
         if np.linalg.matrix_rank(points - points[0], 1e-7) < 3:  # A sheet gets a thickness.
             points = (points[:, None] + 1e-4 * _CORNERS).reshape(-1, 3)
-        points = points[ConvexHull(points).vertices]
+        whole = ConvexHull(points)
+        points, rounded = points[whole.vertices], (fit_sphere(whole), fit_revolved(whole))
         hull = ConvexHull(points[_spanning(points)])
         while len(hull.points) < MAX_VERTICES:
             heights = (points @ hull.equations[:, :3].T + hull.equations[:, 3]).max(axis=1)
@@ -48,7 +53,7 @@ def _mesh_hull(file: Path, scale: tuple[float, ...], changed: int) -> Hull | str
             hull = ConvexHull(np.vstack((hull.points, points[heights.argmax()])))
     except Exception as error:  # Each reader and Qhull have errors of their own.
         return f"it cannot be read as a solid ({str(error).strip().splitlines()[0][:80]})"
-    return Hull(hull.points[hull.vertices], np.unique(hull.equations.round(12), axis=0))
+    return Hull(hull.points[hull.vertices], np.unique(hull.equations.round(12), axis=0), *rounded)
 
 
 def _spanning(points: Array) -> list[int]:

@@ -7,8 +7,8 @@ import math
 from robot_dynamics.geometry.vectors import put, scale, vec
 from robot_dynamics.jit import Array, inline, routine
 from robot_dynamics.lanes import release, scratch, table
-from robot_dynamics.multibody.actuators import DRIVE_SIZE, STICTION
-from robot_dynamics.multibody.contact import collision, constraints, solver
+from robot_dynamics.multibody.actuators import DRIVE_SIZE, LOCKED, STICTION, STOP
+from robot_dynamics.multibody.contact import collision, constraints, newton, solver
 from robot_dynamics.multibody.contact.solver import (
     BEFORE,
     FREE,
@@ -29,6 +29,18 @@ _RECOVERY, _FASTEST_RECOVERY = 0.2, 1.0  # of the rest in each step, and at most
 _SOFTEST_REBOUND = 0.05  # [m/s] of approach, below which a ball would only chatter
 _SWEEPS, _RECOVERY_SWEEPS = 100, 20
 _EFFORT = 6000  # A problem of few rows may take more sweeps, up to this many rows in all.
+_STALLED = 1e-3  # [m/s] or [rad/s] of error after the sweeps, from which Newton's method takes over
+_AT_REST = 1e3 * solver.TOLERANCE  # [m/s] or [rad/s]. Less is the solver's error.
+_FASTEST_CORRECTION = 20.0  # [m/s] or [rad/s] of any coordinate, while an overlap is undone
+
+
+@routine
+def _solve(rows: Array, z: Array, sweeps: int, stalled: float) -> bool:
+    """Solve for the impulses, and tell whether the sweeps stalled with more than this error."""
+    if solver.solve(rows, z, sweeps) < stalled:
+        return False
+    newton.solve(rows, z)
+    return True
 
 
 @inline
@@ -64,21 +76,22 @@ def _spare_energy(
 
 
 @inline
-def _separate(rows: Array, dt: float) -> bool:
-    """Set the problem of undoing overlaps, and tell if there are any.
+def _separate(rows: Array, dt: float) -> float:
+    """Set the problem of undoing overlaps. Return its highest speed, or zero if there are none.
 
     Its solution moves the bodies but is not kept as a velocity, so it throws nothing.
     """
-    overlap = False
+    fastest = 0.0
     for i in range(len(rows)):
         row = rows[i]
-        overlap |= row[GAP] < -SLOP
         depth = -row[GAP] - 0.5 * SLOP
         row[TARGET] = min(_RECOVERY * depth, _FASTEST_RECOVERY * dt) / dt if depth > 0.0 else 0.0
         row[TARGET] += min(-row[GAP] / dt, 0.0)
+        if row[GAP] < -SLOP:
+            fastest = max(fastest, row[TARGET])
         row[FREE], row[FRICTION], row[LOW], row[HIGH] = 0.0, 0.0, 0.0, math.inf
         put(row, IMPULSE, (0.0, 0.0, 0.0))
-    return overlap
+    return fastest
 
 
 @routine
@@ -93,8 +106,12 @@ def resolve(
     dt: float,
     L: Array,
     work: Array,
-) -> bool:
-    """Correct the NEW velocity, set the MOVING one, and tell whether any constraint acted.
+) -> tuple[bool, float, int]:
+    """Correct the NEW velocity, and set the MOVING one.
+
+    Return whether the step is smooth: no contact pushes, no joint strikes an end stop, and nothing
+    overlaps. Then the speed at which an unsolved constraint is passed, or zero, and which one that
+    is: the index of a solid, or -1 minus that of a coordinate.
 
     `surface` is the friction and the restitution, and L the factor of M. Each contact's FORCE and
     the joints' impulses come in as the last step's, and go out as this one's.
@@ -112,7 +129,13 @@ def resolve(
     rows = memory[: count + constraints.of_joints(tree, drives, q, new, dt, L, J, memory[count:])]
 
     sweeps = max(_SWEEPS, _EFFORT // max(len(rows), 1))
-    solver.solve(rows, z, sweeps)
+    unsolved, culprit = 0.0, 0
+    if _solve(rows, z, sweeps, _STALLED):
+        unsolved, worst = solver.violation(rows, z)
+        if worst < count:
+            culprit = int(contacts[worst, collision.FIRST])
+        else:
+            culprit = -1 - int(rows[worst, SOURCE]) // DRIVE_SIZE
     solver.velocity_change(tree, L, z, change)
     for i in range(nv):
         moving[i] = new[i] + change[i]
@@ -120,32 +143,41 @@ def resolve(
         before = solver.work_and_energy(rows, z)
         for i in range(nv):
             change[i] = z[i]
-        solver.solve(rows, z, sweeps)
+        _solve(rows, z, sweeps, _STALLED)
         _spare_energy(before, change, solver.work_and_energy(rows, z), z)
         solver.velocity_change(tree, L, z, change)
     for i in range(nv):
         new[i] += change[i]
 
-    acted = False
+    smooth = True
     for i in range(len(rows)):
         row = rows[i]
-        acted |= row[IMPULSE] != 0.0
         if i < count:
             frame = constraints.directions(vec(contacts[i], collision.NORMAL))
             put(contacts[i], collision.FORCE, scale(1.0 / dt, turn(frame, vec(row, IMPULSE))))
+            smooth &= row[IMPULSE] == 0.0
             continue
         dof, kind = int(row[SOURCE]) // DRIVE_SIZE, int(row[SOURCE]) % DRIVE_SIZE
         drives[dof, kind] = row[BEFORE] * row[IMPULSE]
-        stuck = kind == STICTION and abs(row[IMPULSE]) < row[HIGH]
-        if stuck and abs(new[dof]) < 1e3 * solver.TOLERANCE:  # The rest is the solver's error.
-            new[dof], moving[dof], acted = 0.0, 0.0, True
+        if row[LOW] < row[IMPULSE] < row[HIGH]:
+            drives[dof, LOCKED] = 1.0
+            if kind == STICTION and abs(new[dof]) < _AT_REST:
+                new[dof], moving[dof] = 0.0, 0.0
+            elif kind == STOP:
+                smooth &= abs(new[dof]) + abs(velocities[OLD, dof]) < _AT_REST
 
-    if _separate(rows, dt):
-        solver.solve(rows, z, _RECOVERY_SWEEPS)
+    speed = _separate(rows, dt)
+    if speed > 0.0:
+        stalled = _solve(rows, z, _RECOVERY_SWEEPS, 0.25 * speed)
         solver.velocity_change(tree, L, z, change)
+        fastest = _FASTEST_CORRECTION
         for i in range(nv):
-            moving[i] += change[i]
-        acted = True
+            fastest = max(fastest, abs(change[i]))
+        # The exact way out of a wedge may be very long.
+        share = _FASTEST_CORRECTION / fastest if stalled else 1.0
+        for i in range(nv):
+            moving[i] += share * change[i]
+        smooth = False
     release(memory)
     release(small)
-    return acted
+    return smooth, unsolved, culprit

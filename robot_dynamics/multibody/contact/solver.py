@@ -85,6 +85,27 @@ def _spread(row: Array, impulse: Vec, z: Array) -> None:
 
 
 @inline
+def velocity_error(row: Array, z: Array) -> Vec:
+    """Return how far a constraint's velocity is from sticking on target."""
+    error = row[FREE] - row[TARGET], row[FREE + 1], row[FREE + 2]
+    for k in range(Y, Y + 4 * int(row[ENTRIES]), 4):
+        error = step_along(error, z[int(row[k])], vec(row, k + 1))
+    return error
+
+
+@routine
+def violation(rows: Array, z: Array) -> tuple[float, int]:
+    """Return the highest speed at which a contact or an end stop is passed, and its row."""
+    worst, where = 0.0, 0
+    for i in range(len(rows)):
+        if rows[i, ENTRIES] and rows[i, HIGH] == math.inf:
+            speed = -velocity_error(rows[i], z)[0]
+            if not speed <= worst:
+                worst, where = speed, i
+    return worst, where
+
+
+@inline
 def _in_cone(row: Array, error: Vec, leap: bool) -> Vec:
     """Return a contact's next impulse, given how far its velocity is from sticking on target.
 
@@ -148,9 +169,7 @@ def _sweep(rows: Array, z: Array, leap: bool) -> tuple[float, float]:
         put(row, _CHANGE, (0.0, 0.0, 0.0))
         if not row[ENTRIES]:
             continue
-        error = row[FREE] - row[TARGET], row[FREE + 1], row[FREE + 2]
-        for k in range(Y, Y + 4 * int(row[ENTRIES]), 4):
-            error = step_along(error, z[int(row[k])], vec(row, k + 1))
+        error = velocity_error(row, z)
         if row[FRICTION]:
             impulse = _in_cone(row, error, leap)
         else:
@@ -167,14 +186,14 @@ def _sweep(rows: Array, z: Array, leap: bool) -> tuple[float, float]:
 
 
 @routine
-def solve(rows: Array, z: Array, sweeps: int) -> None:
-    """Improve each IMPULSE from its present value, and set z.
+def solve(rows: Array, z: Array, sweeps: int) -> float:
+    """Improve each IMPULSE from its present value, set z, and return the last sweep's error.
 
     Sweeps alone crawl under a heavy body on a light one. So they are carried on along conjugate
     directions, as in Silcowitz-Hansen, Niebe and Erleben's nonsmooth method (2010).
     """
     _start(rows, z)
-    before = 0.0
+    before = largest = 0.0
     for sweep in range(sweeps):
         largest, total = _sweep(rows, z, sweep < _LEAPING)
         if largest < TOLERANCE**2 or sweep == sweeps - 1:
@@ -188,3 +207,4 @@ def solve(rows: Array, z: Array, sweeps: int) -> None:
                 put(row, IMPULSE, add(vec(row, IMPULSE), further))
                 _spread(row, further, z)
         before = total if 1 < sweep < sweeps - 4 else 0.0
+    return math.sqrt(largest)
