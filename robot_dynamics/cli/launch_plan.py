@@ -11,7 +11,7 @@ from typing import Any
 from robot_dynamics.cli.compiling import compile_parts
 from robot_dynamics.cli.running import getting_ready
 from robot_dynamics.errors import InputError
-from robot_dynamics.recording.folder import RESULT
+from robot_dynamics.recording.folder import DEATH_NOTE, RESULT
 from robot_dynamics.ros.processes import check_namespace, plan, split_overrides
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load, parse_overrides
@@ -51,6 +51,7 @@ def _prepare(given: Mapping[str, str]) -> dict[str, Any]:
         "namespace": namespace or None,
         "rviz": str(write_config(stack, namespace, directory)) if rviz else None,
         "result": str(directory / RESULT),
+        "death_note": str(directory / DEATH_NOTE),
         "shutdown": shutdown,
         "warnings": list(stack.warnings),
     }

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from robot_dynamics.cli import display, interrupts
 from robot_dynamics.cli.compiling import compile_parts
 from robot_dynamics.cli.running import exit_status, getting_ready, warn, write_files
-from robot_dynamics.errors import InputError
+from robot_dynamics.errors import InputError, RunError
+from robot_dynamics.recording.log import Log
+from robot_dynamics.recording.recovery import recovered_log
 from robot_dynamics.ros.environment import free_domain, require_ros
 from robot_dynamics.ros.processes import check_namespace, plan
 from robot_dynamics.ros.runner import Runner
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load, parse_overrides
+from robot_dynamics.scenario.stack import Stack
 
 if TYPE_CHECKING:  # The page is imported only if it is asked for.
     from robot_dynamics.view.page.server import PageOptions
@@ -69,6 +74,15 @@ def run(
             if unrecorded:
                 runner.serve()
                 return 0
-            log = runner.run()
+            log = runner.run(partial(_recover, stack, directory))
     display.show_result(log, write_files(log, directory, csv), as_json, said)
     return exit_status(log)
+
+
+def _recover(stack: Stack, directory: Path, failure: str) -> Log:
+    """Save what can be saved of a run whose monitor was killed."""
+    if stack.external:
+        raise RunError(f"{failure}. What was recorded is in {directory}.")
+    log = recovered_log(directory, stack, failure)
+    log.save(directory)
+    return log

@@ -69,6 +69,7 @@ def sim(
         if log.failure or not as_json:
             directory = directory or _late_folder(stack, snapshot, log)
         if directory:
+            simulation.save_inputs(directory)
             log.save(directory)
             report = write_files(log, directory, csv)
         if live:

@@ -130,10 +130,7 @@ class Live:
 
 def _outcome(log: Log) -> str:
     """Return a sentence on how a run ended."""
-    if log.failure:
-        return f"The run stopped: {log.failure}."
-    missed = ", ".join(verdict.metric for verdict in log.expectations if not verdict.passed)
-    return f"The run is over, and {f'missed its {missed}' if missed else 'passed'}."
+    return f"The run is over: {log.summary}."
 
 
 def play(folder: Path, host: str | None, port: int | None) -> None:

@@ -18,11 +18,13 @@ from robot_dynamics.errors import InputError
 from robot_dynamics.files.whole import write_whole
 from robot_dynamics.scenario.snapshot import FILES, Snapshot
 from robot_dynamics.scenario.source import SAVED, Source
+from robot_dynamics.scenario.trust import remember
 
 ARRAYS, RESULT, REPORT = "log.npz", "result.json", "report.html"
 DRAFT = f".{RESULT}"
 BAG, CSV, VERSIONS = "bag", "csv", "versions.json"
 LIVE_INPUTS, SWEEP = "live_inputs.jsonl", "sweep.json"
+DEATH_NOTE = ".death"  # In it a launch file tells the monitor which node has died.
 _RESULTS = (ARRAYS, RESULT, SAVED, REPORT, BAG, CSV, VERSIONS, FILES, LIVE_INPUTS, SWEEP)
 _locks: dict[Path, int] = {}  # The folders that this process has claimed, and their descriptors.
 _FOR_A_RUN = 16 << 20  # [bytes]: a report, and the log of a few minutes
@@ -85,12 +87,15 @@ def save_scenario(scenario: Source | Snapshot, directory: Path) -> Path:
     try:
         (directory / SAVED).touch(exist_ok=False)
         with reserved(directory):  # Meshes must not take the log's room.
-            return snapshot.save(directory)
+            for_nodes = snapshot.save(directory)
     except FileExistsError:
         problem = f"{directory} already holds a {SAVED}"
     except OSError as error:
         discard(directory)
         problem = f"cannot write to {directory}: {error.strerror}"
+    else:
+        remember(directory)
+        return for_nodes
     raise InputError(f"{problem}. Choose another folder.")
 
 

@@ -6,6 +6,7 @@ environment. So this imports none of them, and asks an installed executable what
 
 from __future__ import annotations
 
+import contextlib
 import json
 import subprocess
 from pathlib import Path
@@ -32,6 +33,8 @@ _ARGUMENTS = {
     "nodes": ("", "start only these, separated by commas; the others run on another host"),
     "shutdown": ("true", "end the launch with the run; launch tests set this to false"),
 }
+# By default launch kills a node 10 s after Ctrl-C, and the monitor may have hours of log to save.
+_TIME_TO_SAVE = {"sigterm_timeout": "3600", "sigkill_timeout": "3600"}
 
 
 def description(scenario: str) -> Any:
@@ -64,7 +67,11 @@ def _actions(context: Any) -> list[Any]:
                 return []
             # An exception is the only way to make `ros2 launch` exit with 1.
             if not result.exists():
-                raise RunError(f"node {name} died (exit status {event.returncode})")
+                death = f"node {name} died (exit status {event.returncode})"
+                if name != "monitor" and event.returncode:  # Or it would take this for Ctrl-C.
+                    with contextlib.suppress(OSError):
+                        Path(plan["death_note"]).write_text(death, encoding="utf-8")
+                raise RunError(death)
             if name == "monitor" and event.returncode:
                 raise RunError(f"the run failed; see {result.parent}")
             return (
@@ -87,5 +94,6 @@ def _actions(context: Any) -> list[Any]:
         )
     for name, node in plan["nodes"].items():
         ending = None if node["respawn"] else on_exit(name)
-        actions.append(Node(package="robot_dynamics", output="screen", on_exit=ending, **node))
+        options = node | (_TIME_TO_SAVE if name == "monitor" else {})
+        actions.append(Node(package="robot_dynamics", output="screen", on_exit=ending, **options))
     return actions

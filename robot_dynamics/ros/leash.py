@@ -20,6 +20,40 @@ _LOOK_PERIOD = 0.02  # [s] between two looks at the nodes' processes
 _SILENT = 3.0  # [s] without a heartbeat, after which a process is stuck, and not merely slow
 _SETTLED = 0.2  # [s]; a node that beats this long after a sample was sent has not got it
 _STRIKES = 3  # Lost samples in a row, after which time waits no more until a command comes.
+_MONITOR_SLACK = 4 * SECOND // 10  # by which the record, and so rviz, may lag the plant
+_MONITOR_SAMPLES = 250  # of one topic that may wait for the monitor; DDS keeps 400
+_REMOTE_PATIENCE = 5.0  # [s] for a monitor on another host to make any progress
+
+
+def monitor_slack(stack: Stack) -> int:
+    """Return how far [ns] the plant may run ahead of what the monitor has recorded."""
+    periods = [c.period for part in stack.parts for c in part.outputs if c.period]
+    return min(_MONITOR_SLACK, _MONITOR_SAMPLES * min(periods))
+
+
+class _Record:
+    """The monitor's progress. If the plant left it far behind, its queues would overflow."""
+
+    def __init__(self, stack: Stack, peers: Mapping[str, Status]) -> None:
+        self._peers, self._timeout = peers, stack.scenario.ros.timeout
+        gap = min(channel.period for channel in stack.plant.outputs)
+        delay = max(channel.delay for channel in stack.plant.outputs)
+        self._slack = monitor_slack(stack) + gap + delay
+        self._present = "monitor" in peers  # One that joins later has nothing to catch up with.
+        self._stalled: tuple[int, float] | None = None  # At which progress, and since when.
+
+    def lags(self, now: int, clock: float) -> bool:
+        """Tell whether time should wait for the monitor before it goes on to `now`."""
+        monitor = self._peers.get("monitor")
+        if not monitor or now <= (recorded := monitor.progress[1]) + self._slack:
+            self._stalled = None
+            return False
+        if not self._stalled or self._stalled[0] != recorded:
+            self._stalled = recorded, clock
+        # On this machine we can see that it lives, however slow or stopped it is.
+        patience = self._timeout if monitor.process else _REMOTE_PATIENCE
+        alive = monitor.state == "ready" and not monitor.restarting()
+        return alive and clock < self._stalled[1] + patience and (recorded > 0 or self._present)
 
 
 class _Loop:
@@ -45,8 +79,9 @@ class _Loop:
 class Leash:
     """A busy machine starves the nodes, which says nothing of the robot, so time waits for them.
 
-    It also waits while a node in `ros.respawn` starts again. It never waits for the user's nodes,
-    for another host, or for a process that is stopped or dead: those faults are to be seen.
+    It also waits while a node in `ros.respawn` starts again, and for a monitor that has fallen
+    behind. It never waits for the user's nodes, or for an estimator or controller that is stopped,
+    dead or on another host: those faults are to be seen.
     """
 
     def __init__(self, stack: Stack, peers: Mapping[str, Status]) -> None:
@@ -55,6 +90,7 @@ class Leash:
         self._by_sample = {loop.sample: loop for loop in self._loops.values()}
         self._respawned = [name for name in respawned(stack) if stack.keys[name][0] != "twin"]
         self._restarts: dict[str, float] = {}  # Since when each has been away.
+        self._record = _Record(stack, peers)
         self._looked = -math.inf
         self._held: tuple[_Loop, float] | None = None  # For which loop, and since when.
 
@@ -94,7 +130,7 @@ class Leash:
             if loop.waiting and now > loop.waiting[0][1] and self._worth_waiting(loop, clock):
                 return f"{' and '.join(loop.names)} to answer"
         self._held = None
-        return ""
+        return "monitor to catch up" if self._record.lags(now, clock) else ""
 
     def _worth_waiting(self, loop: _Loop, clock: float) -> bool:
         since = self._held[1] if self._held and self._held[0] is loop else clock

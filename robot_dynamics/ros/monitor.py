@@ -10,11 +10,13 @@ import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from robot_dynamics.messages.markers import MarkerWriter
-from robot_dynamics.models.urdf import Urdf
-from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, TRUE_STATE
+from rclpy.parameter import Parameter
+from rclpy.qos import qos_profile_parameter_events
+
 from robot_dynamics.recording.folder import (
+    DEATH_NOTE,
     REPORT,
     RESULT,
     output_directory,
@@ -24,18 +26,18 @@ from robot_dynamics.recording.folder import (
 from robot_dynamics.recording.log import INTERRUPTED, Log
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.ros import follower
-from robot_dynamics.ros.description import Describer
+from robot_dynamics.ros.drawing import start_drawing
 from robot_dynamics.ros.environment import message_type
-from robot_dynamics.ros.frames import Broadcaster, correction
+from robot_dynamics.ros.listening import Listener
 from robot_dynamics.ros.node import Interrupted, PartNode
 from robot_dynamics.scenario.stack import Stack
+from robot_dynamics.settings import plain
 from robot_dynamics.signals import SECOND
 from robot_dynamics.view.report.report import metric_rows, write_report
 from robot_dynamics.view.scene import Scene
 
-_MARKER_PERIOD, _LINK_PERIOD = 0.05, 0.03  # [s]
 _LAST_WORDS = 2.0  # [s] to wait, once the run is over, for every node's final counts
-_VALID_FOR = SECOND // 2  # The map's transform is stamped this far ahead, as AMCL stamps its own.
+_LAST_SAMPLE = 10.0  # [s] to wait for the last ground truth, which DDS may have to send again
 _M_MMAP_THRESHOLD, _LARGE = -3, 128 * 1024  # glibc's option, and its first value [bytes]
 
 
@@ -53,48 +55,74 @@ def folder(stack: Stack, out: str, peers: Sequence[str]) -> Path:
     return directory
 
 
-def run(host: PartNode, scene: Recorder, directory: Path, supervised: bool) -> int:
+def run(host: PartNode, recorder: Recorder, directory: Path, supervised: bool) -> int:
     """Return 0 if the run passed or was interrupted, and otherwise 1."""
-    stack = host.stack
+    stack, runner = host.stack, os.getppid()
     stack.check()
-    host.every(0.05, _Watch(host))
+    recorder.live.write_to(directory)
+    _note_settings(host, recorder)
+    listener = None if host.lockstep else Listener(host)
+    host.every(0.05, _Watch(host, recorder, listener))
     if supervised:
-        host.every(0.2, lambda: _print_progress(scene))
-    else:
-        importlib.import_module(
-            "robot_dynamics.view.report.plots"
-        )  # Now, so that Ctrl-C ends it quickly.
-    if isinstance(scene, Scene):
-        _draw(host, scene)
+        host.every(0.2, lambda: _print_progress(recorder))
+    else:  # Now, so that Ctrl-C ends it quickly.
+        importlib.import_module("robot_dynamics.view.report.plots")
+    if isinstance(recorder, Scene):
+        start_drawing(host, recorder)
 
-    if not host.lockstep:
-        # Nothing waits for this node, so it should never keep the control loop from a core.
+    if listener:
+        # It gets its share of the CPU, but never takes a core from the control loop when it wakes.
         with contextlib.suppress(AttributeError, OSError):
-            os.nice(5)
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
     # Left alone, glibc raises this, and the bag's large buffers then leave holes in the heap.
     with contextlib.suppress(AttributeError, OSError):
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE)
 
-    interrupted = False
     with reserved(directory):
-        try:
-            follower.run(host)
-        except _Over as over:
-            failure = str(over)
-        except Interrupted:
-            interrupted = stack.duration is not None
-            failure = f"{INTERRUPTED} at t = {scene.now / SECOND:.2f} s" if interrupted else ""
+        failure = _record(host, recorder, listener, directory)
         peers = host.board.peers
         healths = {part.name: peers[part.name].health for part in stack.parts if part.name in peers}
-        log = scene.log(healths, failure)
+        log = recorder.log(healths, failure)
 
     said = len(log.warnings)
     log.save(directory)
-    if not (supervised and (directory / RESULT).exists()):
+    if not (supervised and os.getppid() == runner and (directory / RESULT).exists()):
         _announce(host, log, directory, said)
-    return 0 if log.passed or interrupted else 1
+    return int(log.outcome == "failed")
+
+
+def _record(host: PartNode, recorder: Recorder, listener: Listener | None, directory: Path) -> str:
+    """Record until the run ends, and return why it was cut short, if it was."""
+    try:
+        listener.run() if listener else follower.run(host)
+    except _Over as over:
+        return str(over)
+    except Interrupted:
+        if listener:
+            listener.take_batch(_LAST_WORDS)
+    finally:
+        host.board.own.state = "finished"  # So that the plant does not wait while it saves.
+        host.board.announce(recorder.health)
+    when = f"at t = {recorder.now / SECOND:.2f} s"
+    with contextlib.suppress(FileNotFoundError):
+        death = (directory / DEATH_NOTE).read_text(encoding="utf-8") or "a node died"
+        (directory / DEATH_NOTE).unlink()
+        return f"{death} {when}"
+    return "" if host.stack.duration is None else f"{INTERRUPTED} {when}"
+
+
+def _note_settings(host: PartNode, recorder: Recorder) -> None:
+    """Keep each change of a setting, such as the wind, among the live inputs."""
+    nodes = {f"{host.topics.root}/{part.name}": part.name for part in host.stack.parts}
+
+    def hear(event: Any) -> None:
+        for changed in event.changed_parameters if event.node in nodes else ():
+            value = plain(Parameter.from_parameter_msg(changed).value)
+            recorder.live.add_setting(nodes[event.node], changed.name, value, recorder.now)
+
+    kind = message_type("rcl_interfaces/ParameterEvent")
+    host.node.create_subscription(kind, "/parameter_events", hear, qos_profile_parameter_events)
 
 
 def _announce(host: PartNode, log: Log, directory: Path, said: int) -> None:
@@ -105,18 +133,17 @@ def _announce(host: PartNode, log: Log, directory: Path, said: int) -> None:
         where = f"; the report is {write_report(log, directory)}"
     for warning in log.warnings[said:]:
         logger.warning(warning)
-    if log.outcome != "failed":
-        logger.info(f"{log.failure or 'passed'}{where}")
+    if log.outcome == "failed":
+        logger.error(f"{log.summary}{where}")
     else:
-        missed = [f"{v.metric} is not {v.wanted}" for v in log.expectations if not v.passed]
-        logger.error(f"failed: {log.failure or ', '.join(missed)}{where}")
+        logger.info(f"{log.summary}{where}")
 
 
 class _Watch:
     """Raises _Over when the plant has finished, any node has failed, or the plant falls silent."""
 
-    def __init__(self, host: PartNode) -> None:
-        self._host = host
+    def __init__(self, host: PartNode, recorder: Recorder, listener: Listener | None) -> None:
+        self._host, self._recorder, self._listener = host, recorder, listener
         self._began = time.monotonic()
         self._ended: float | None = None
 
@@ -127,57 +154,28 @@ class _Watch:
         heard = plant.heard if plant else self._began
         if failures or (plant and plant.state == "finished"):
             self._ended = self._ended or clock
-            caught_up = failures or not host.lockstep or host.board.own.state == "finished"
+            caught_up = self._caught_up(bool(failures), clock - self._ended)
             all_heard = all(status.heard > self._ended for status in peers.values())
             if caught_up and (all_heard or clock > self._ended + _LAST_WORDS):
                 raise _Over(*failures[:1])
             if clock > self._ended + host.timeout:
-                raise _Over(f"the monitor was left {host.board.own.detail}")
+                doing = host.board.own.detail or "behind the plant"
+                raise _Over(*failures[:1] or [f"the monitor was left {doing}"])
         elif host.peers and not host.stack.external and clock > heard + host.timeout:
             raise _Over(f"plant has been silent for {host.timeout:g} s")
 
+    def _caught_up(self, failed: bool, waited: float) -> bool:
+        """Tell whether all that the plant sent is recorded, this long [s] after the run's end."""
+        if not self._listener:
+            return failed or self._host.board.own.state == "finished"
+        recorder, end = self._recorder, self._host.stack.end or 0
+        whole = recorder.now > end - recorder.period
+        return self._listener.idle and (failed or whole or waited > _LAST_SAMPLE)
 
-def _print_progress(scene: Recorder) -> None:
-    if scene.now:
+
+def _print_progress(recorder: Recorder) -> None:
+    if recorder.now:
         with contextlib.suppress(BrokenPipeError):
-            print(json.dumps({"time": scene.now / SECOND, "error": scene.error()}), flush=True)
-
-
-def _draw(host: PartNode, scene: Scene) -> None:
-    """Publish what rviz needs."""
-    _draw_markers(host, scene)
-    for name, sheet in scene.sheets.items() if isinstance(host.stack.model, Urdf) else ():
-        host.every(_LINK_PERIOD, Describer(host.node, host.topics.frames, name, sheet).send)
-    if host.stack.scenario.ros.map_frame:
-        _locate(host, scene)
-
-
-def _draw_markers(host: PartNode, scene: Scene) -> None:
-    array_type = message_type("visualization_msgs/MarkerArray")
-    publisher = host.node.create_publisher(array_type, "markers", 5)
-    writer = MarkerWriter(host.topics.frames.truth, message_type)
-
-    def draw() -> None:
-        if publisher.get_subscription_count():
-            publisher.publish(writer.write(scene.shapes()))
-
-    host.every(_MARKER_PERIOD, draw)
-    # Thousands of points cost too much to build twenty times a second.
-    if shapes := scene.scenery():
-        scenery = MarkerWriter(host.topics.frames.truth, message_type).write(shapes)
-        host.every(1.0, lambda: publisher.publish(scenery))
-
-
-def _locate(host: PartNode, scene: Scene) -> None:
-    """Publish the transform that a perfect localiser would: the truth, less the estimate."""
-    frames, broadcaster = host.topics.frames, Broadcaster(host.node)
-
-    def send() -> None:
-        for name, sheet in scene.sheets.items():
-            truth, estimate = sheet.latest.get(TRUE_STATE), sheet.latest.get(ODOMETRY_ESTIMATE)
-            if truth and estimate and estimate.known and estimate.usable() and sheet.model.body:
-                ahead = (truth.stamp - estimate.stamp) / SECOND
-                pose = correction(sheet.model.body.pose(truth.position), estimate, ahead)
-                broadcaster.send(frames.truth, frames.world(name), truth.stamp + _VALID_FOR, pose)
-
-    host.every(_MARKER_PERIOD, send)
+            print(
+                json.dumps({"time": recorder.now / SECOND, "error": recorder.error()}), flush=True
+            )

@@ -17,14 +17,13 @@ from pathlib import Path
 from typing import Any
 
 from robot_dynamics.errors import RunError
-from robot_dynamics.recording.folder import DRAFT, RESULT, discard
-from robot_dynamics.recording.log import Log
+from robot_dynamics.recording.folder import BAG, DRAFT, RESULT, discard
+from robot_dynamics.recording.log import INTERRUPTED, Log
 from robot_dynamics.ros.environment import node_environment
 from robot_dynamics.ros.main import STOP_SIGNALS
 from robot_dynamics.ros.processes import Process
 
-_GRACE = 1.5  # [s] between SIGINT and SIGKILL
-_MONITOR_GRACE = 60.0  # It may have hours of log to save.
+_GRACE = 6.0  # [s] between SIGINT and SIGKILL. The monitor gets as long as saving takes.
 _MAX_RESPAWNS = 20
 _PR_SET_PDEATHSIG = 1
 
@@ -48,6 +47,8 @@ class Runner:
         self._selector = selectors.DefaultSelector()
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         self._respawns = 0
+        self._started = False  # Whether simulated time has begun.
+        self._ctrl_c = 0  # How often it was pressed.
         self.interrupted = False
 
     def __enter__(self) -> Runner:
@@ -77,23 +78,31 @@ class Runner:
         self._stop_all()
         return death
 
-    def run(self) -> Log:
-        """Return the log, once the monitor has judged it, a node has died or a signal has come."""
+    def run(self, recover: Callable[[str], Log]) -> Log:
+        """Return the log, once the monitor has judged it, a node has died or a signal has come.
+
+        If the monitor saved none, `recover` makes one for the failure that it is given.
+        """
         death = self._watch()
         if not (self._directory / RESULT).exists():
+            if self._started or (self._directory / BAG).exists():
+                return recover(death or f"{INTERRUPTED} before the monitor had saved it")
             discard(self._directory)
             if self.interrupted:
                 raise KeyboardInterrupt
             raise RunError(death)
         log = Log.load(self._directory, need_arrays=False)
         if death:
-            log.failure = f"{death} at t = {log.time.max(initial=0.0):.2f} s"
+            earlier = "" if log.failure.startswith(INTERRUPTED) else log.failure
+            death = f"{death} at t = {log.time.max(initial=0.0):.2f} s"
+            log.failure = f"{earlier}; {death}" if earlier else death
             with log.unless_the_disk_fails(DRAFT, self._directory):
                 log.save_result(self._directory)
         return log
 
-    def _interrupt(self, *_: object) -> None:
+    def _interrupt(self, number: int, _: object) -> None:
         self.interrupted = True
+        self._ctrl_c += number == signal.SIGINT
 
     def _start(self, name: str) -> None:
         process = self._processes[name]
@@ -138,19 +147,24 @@ class Runner:
             *lines, unfinished[:] = (unfinished + (data or b"\n")).split(b"\n")
             for line in filter(None, lines):
                 if name == "monitor" and line.startswith(b'{"time"'):
+                    self._started = True
                     self._progress(*json.loads(line).values())
                 else:
                     self._say(line.decode(errors="replace"))
 
     def _stop_all(self) -> None:
-        began = time.monotonic()
+        began, told = time.monotonic(), None
         for child in self._children.values():
             child.send_signal(signal.SIGINT)
+            child.send_signal(signal.SIGCONT)  # One that is stopped could not act on it.
         while alive := {n: child for n, child in self._children.items() if child.poll() is None}:
             self._listen(0.01)
-            for name, child in alive.items():
-                if time.monotonic() - began > (_MONITOR_GRACE if name == "monitor" else _GRACE):
+            for name, child in alive.items() if time.monotonic() > began + _GRACE else ():
+                if name != "monitor" or (told is not None and self._ctrl_c > told):
                     child.kill()
+                elif told is None:
+                    told = self._ctrl_c
+                    self._say("The monitor is still saving the run. Ctrl-C now would end it.")
         for _ in range(2):  # Once for their last words, and once to see each pipe closed.
             self._listen(0.0)
 

@@ -44,7 +44,12 @@ class Simulation:
     def record(self, directory: Path) -> None:
         """From now on write every signal to a bag in this folder, until `log` is called."""
         self._recorder.record(directory)
+        self.save_inputs(directory)
         self._wire()
+
+    def save_inputs(self, directory: Path) -> None:
+        """Write the live inputs so far to this folder, and each later one as it comes."""
+        self._recorder.live.write_to(directory)
 
     def attach(self, listener: Part) -> None:
         """From now on give a part that sends nothing its inputs, and reset it with the others."""

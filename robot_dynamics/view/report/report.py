@@ -28,6 +28,8 @@ def metric_rows(log: Log) -> list[tuple[str, str, str, bool]]:
         value, verdict = log.metrics.get(name), verdicts.get(name)
         unit = describe(name, log.units)[0]
         text = "not measured" if value is None else f"{_number(value)} {unit}".strip()
+        if verdict and verdict.robot:
+            text += f" ({verdict.robot})"
         rows.append(
             (name, text, verdict.wanted if verdict else "", bool(verdict and verdict.passed))
         )
@@ -88,7 +90,8 @@ def _verdict(log: Log, letter: str, folder: str) -> Iterator[Markup]:
     facts += [f"scored from {log.score_after:g} s"] * bool(log.score_after)
     yield element("p", " · ".join(filter(None, facts)), style="aside")
     if log.failure:
-        yield element("p", f"The run stopped: {log.failure}", style="failed")
+        how = "was cut short" if log.outcome == "interrupted" else "failed"
+        yield element("p", f"The run {how}: {log.failure}", style="failed")
     warnings = [element("p", f"Warning: {remark}", style="warning") for remark in remarks(log)]
     yield from warnings[:_MOST_WARNINGS]
     if more := warnings[_MOST_WARNINGS:]:

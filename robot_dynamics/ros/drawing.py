@@ -1,0 +1,73 @@
+"""What the monitor publishes for rviz: markers, a URDF's links, and the map's transform."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+from robot_dynamics.messages.markers import MarkerWriter
+from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, TRUE_STATE
+from robot_dynamics.ros.description import Describer
+from robot_dynamics.ros.environment import message_type
+from robot_dynamics.ros.frames import Broadcaster, correction
+from robot_dynamics.ros.node import PartNode
+from robot_dynamics.signals import SECOND
+from robot_dynamics.view.scene import Scene
+
+_MARKER_PERIOD, _LINK_PERIOD = 0.05, 0.03  # [s]
+_VALID_FOR = SECOND // 2  # The map's transform is stamped this far ahead, as AMCL stamps its own.
+
+
+def start_drawing(host: PartNode, scene: Scene) -> None:
+    """Have the node publish the scene from now on."""
+    _draw_markers(host, scene)
+    for name, sheet in scene.sheets.items() if isinstance(host.stack.model, Urdf) else ():
+        describer = Describer(host.node, host.topics.frames, name, sheet)
+        host.every(_LINK_PERIOD, _with_rests(describer.send))
+    if host.stack.scenario.ros.map_frame:
+        _locate(host, scene)
+
+
+def _with_rests(work: Callable[[], None]) -> Callable[[], None]:
+    """Skip the work until as long has passed as it last took, so that recording gets its share."""
+    rested = 0.0
+
+    def work_if_rested() -> None:
+        nonlocal rested
+        if (began := time.monotonic()) >= rested:
+            work()
+            rested = 2 * time.monotonic() - began
+
+    return work_if_rested
+
+
+def _draw_markers(host: PartNode, scene: Scene) -> None:
+    array_type = message_type("visualization_msgs/MarkerArray")
+    publisher = host.node.create_publisher(array_type, "markers", 5)
+    writer = MarkerWriter(host.topics.frames.truth, message_type)
+
+    def draw() -> None:
+        if publisher.get_subscription_count():
+            publisher.publish(writer.write(scene.shapes()))
+
+    host.every(_MARKER_PERIOD, _with_rests(draw))
+    # Thousands of points cost too much to build twenty times a second.
+    if shapes := scene.scenery():
+        scenery = MarkerWriter(host.topics.frames.truth, message_type).write(shapes)
+        host.every(1.0, lambda: publisher.publish(scenery))
+
+
+def _locate(host: PartNode, scene: Scene) -> None:
+    """Publish the transform that a perfect localiser would: the truth, less the estimate."""
+    frames, broadcaster = host.topics.frames, Broadcaster(host.node)
+
+    def send() -> None:
+        for name, sheet in scene.sheets.items():
+            truth, estimate = sheet.latest.get(TRUE_STATE), sheet.latest.get(ODOMETRY_ESTIMATE)
+            if truth and estimate and estimate.known and estimate.usable() and sheet.model.body:
+                ahead = (truth.stamp - estimate.stamp) / SECOND
+                pose = correction(sheet.model.body.pose(truth.position), estimate, ahead)
+                broadcaster.send(frames.truth, frames.world(name), truth.stamp + _VALID_FOR, pose)
+
+    host.every(_MARKER_PERIOD, send)

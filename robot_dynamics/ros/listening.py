@@ -1,0 +1,54 @@
+"""The monitor's loop in real time. It records everything that has arrived before it draws."""
+
+from __future__ import annotations
+
+import time
+from typing import NoReturn
+
+from robot_dynamics.ros import follower
+from robot_dynamics.ros.leash import monitor_slack
+from robot_dynamics.ros.node import PartNode
+
+_NAP = 0.02  # [s]; waking for each message would cost more than the message does
+_LONGEST_BATCH = 0.1  # [s] of recording, after which markers and signals get their turn
+_LOOKS = 4  # in a row that bring no signal mean an empty queue. Each may have brought a status.
+_REPORTS = 4  # of its progress, in the time by which the plant may be ahead
+
+
+class Listener:
+    """Tells the plant how far it has recorded, so that the plant can wait for it: see `Leash`."""
+
+    def __init__(self, host: PartNode) -> None:
+        self._host, self._keeper = host, follower.timekeeper(host)
+        self._timed = {channel.name for channel in host.stack.plant.outputs}
+        self._report_period = monitor_slack(host.stack) // _REPORTS
+        self._stamp = 0  # Of the plant's last signal.
+        self.idle = False  # Whether the last batch emptied the queue.
+
+    def run(self) -> NoReturn:
+        """Run until an exception ends it."""
+        host, own = self._host, self._host.board.own
+        host.get_ready()
+        while True:
+            if own.state == "starting":
+                host.unmatched()
+            self.take_batch()
+            if self.idle and abs(self._stamp - own.progress[1]) >= self._report_period:
+                own.progress = (0, self._stamp)
+                host.board.announce(host.part.health)
+            began = time.monotonic()
+            host.spin(0.0)
+            if self.idle:
+                time.sleep(max(0.0, began + _NAP - time.monotonic()))
+
+    def take_batch(self, longest: float = _LONGEST_BATCH) -> None:
+        """Record what has arrived, for at most this long [s]."""
+        inbox, deadline, looks = self._host.topics.inbox, time.monotonic() + longest, 0
+        while looks < _LOOKS and time.monotonic() < deadline:
+            self._host.poll()
+            looks = 0 if inbox else looks + 1
+            for channel, signal in inbox:
+                if channel in self._timed:
+                    self._stamp = signal.stamp
+            follower.deliver(self._host, self._keeper)
+        self.idle = looks == _LOOKS
