@@ -130,7 +130,9 @@ class Live:
 
 def _outcome(log: Log) -> str:
     """Return a sentence on how a run ended."""
-    return f"The run is over: {log.summary}."
+    if log.outcome == "interrupted":
+        return f"The run stopped: {log.failure}."
+    return f"The run is over, and {log.summary}."
 
 
 def play(folder: Path, host: str | None, port: int | None) -> None:
@@ -146,6 +148,7 @@ def play(folder: Path, host: str | None, port: int | None) -> None:
 class _Player:
     def __init__(self, page: Page, playback: Playback) -> None:
         self._page, self._playback = page, playback
+        page.history = playback.errors
         self._t, self._playing, self._last = playback.start, True, time.monotonic()
         self._button = page.gui.add_button("Pause")
         self._button.on_click(page.later(self._toggle))

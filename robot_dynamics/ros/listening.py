@@ -22,7 +22,7 @@ class Listener:
         self._host, self._keeper = host, follower.timekeeper(host)
         self._timed = {channel.name for channel in host.stack.plant.outputs}
         self._report_period = monitor_slack(host.stack) // _REPORTS
-        self._stamp = 0  # Of the plant's last signal.
+        self._stamp = 0  # Of the plant's last signal that was recorded.
         self.idle = False  # Whether the last batch emptied the queue.
 
     def run(self) -> NoReturn:
@@ -43,12 +43,15 @@ class Listener:
 
     def take_batch(self, longest: float = _LONGEST_BATCH) -> None:
         """Record what has arrived, for at most this long [s]."""
-        inbox, deadline, looks = self._host.topics.inbox, time.monotonic() + longest, 0
+        host, inbox = self._host, self._host.topics.inbox
+        deadline, looks = time.monotonic() + longest, 0
         while looks < _LOOKS and time.monotonic() < deadline:
-            self._host.poll()
+            host.poll()
             looks = 0 if inbox else looks + 1
-            for channel, signal in inbox:
-                if channel in self._timed:
-                    self._stamp = signal.stamp
-            follower.deliver(self._host, self._keeper)
+            stamps = [signal.stamp for channel, signal in inbox if channel in self._timed]
+            follower.deliver(host, self._keeper)
+            # The node's time moves only with the ground truth, which may be rare. A stamp that is
+            # far from it is not the plant's.
+            near = (s for s in (self._stamp, *stamps) if s < host.now + host.part.period)
+            self._stamp = max(host.now, *near, 0)
         self.idle = looks == _LOOKS

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import functools
-from collections import Counter, defaultdict
-from collections.abc import Callable
+import copy
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from robot_dynamics.errors import InputError
-from robot_dynamics.messages.codecs import CODECS
 from robot_dynamics.parts.namespaces import inside
 from robot_dynamics.parts.part import (
     CONTACT_FORCES,
@@ -21,11 +22,15 @@ from robot_dynamics.parts.part import (
     TRUE_STATE,
 )
 from robot_dynamics.parts.schedule import Trigger
-from robot_dynamics.recording.folder import ARRAYS, BAG, RESULT
+from robot_dynamics.recording.folder import ARRAYS, RESULT
+from robot_dynamics.recording.live import read_live_inputs
 from robot_dynamics.recording.log import Log
+from robot_dynamics.recording.recovery import bag_signals, recovered_log
 from robot_dynamics.scenario.build import build
+from robot_dynamics.scenario.snapshot import FILES
 from robot_dynamics.scenario.source import SAVED, load
 from robot_dynamics.scenario.stack import Stack
+from robot_dynamics.scenario.trust import load_found
 from robot_dynamics.signals import (
     EMPTY,
     SECOND,
@@ -42,6 +47,7 @@ from robot_dynamics.view.robot_scene import TRAIL_TIME
 from robot_dynamics.view.scene import Scene
 
 _PERIOD = SECOND // 50  # between the samples that are kept of a stream
+_LATE = SECOND // 20  # by which a whole bag's last sample of a stream may precede the log's
 
 
 class _Track(NamedTuple):
@@ -53,21 +59,39 @@ class Playback:
     """`seek` puts `scene` in its state at a time between `start` and `end` [s]."""
 
     def __init__(self, folder: Path) -> None:
-        if not (folder / SAVED).is_file():
+        """Open a run's folder. To let the code that it names run, give its scenario's file."""
+        named, folder = (folder, folder.parent) if folder.is_file() else (None, folder)
+        if not (named or (folder / SAVED).is_file()):
             raise InputError(f"{folder} holds no {SAVED}. Give the folder of a run.")
-        stack = build(load(folder / SAVED))
+        stack = build(load(named) if named else load_found(folder, "view {}"))
+        if stack.external:
+            raise InputError(
+                f"{folder} is a run of an external plant, which has no ground truth to draw. Its"
+                " report shows the estimate, and 'ros2 bag play' plays its bag."
+            )
         self.name, self.scene = folder.resolve().name, Scene(stack, keep=False)
         self._live = {c.name for c in self.scene.inputs if not c.period}
-        tracks = _from_bag(folder / BAG, self.scene, self._live) if (folder / BAG).is_dir() else {}
         if (folder / ARRAYS).is_file() and (folder / RESULT).is_file():
             log = Log.load(folder)
-            self.name, tracks = log.name, _from_log(log, stack) | tracks
+            self.name = log.name
+        else:
+            log = recovered_log(folder, stack)
+        tracks = _from_log(log, stack)
+        for name, track in _from_bag(folder, self.scene, self._live).items():
+            # On a full disk either of them may end early.
+            if name not in tracks or track.stamps[-1] + _LATE >= tracks[name].stamps.max(initial=0):
+                tracks[name] = track
+        tracks |= _from_live_inputs(folder, stack)
         wanted = {channel.name for channel in self.scene.inputs}
         self._tracks = {n: t for n, t in tracks.items() if n in wanted and len(t.stamps)}
         if not (truth := self._tracks.get(inside(next(iter(stack.robots)), TRUE_STATE))):
             raise InputError(f"{folder} holds no log and no bag of a run, so nothing can be shown.")
         self.start, self.end = float(truth.stamps[0] / SECOND), float(truth.stamps[-1] / SECOND)
+        sent = (track.stamps for name, track in self._tracks.items() if name in self._live)
+        self._input_times = np.sort(np.concatenate([np.empty(0, np.int64), *sent]))
+        self._time, self._errors = log.time, self.scene.logged_errors(log)
         self.scene.prepare()
+        self.scene.warnings += tuple(_changed_since(folder, stack))
         self.scene.reset()
         self._now = -1
         self.seek(self.start)
@@ -80,42 +104,58 @@ class Playback:
         due = []
         for name, track in self._tracks.items():
             first, last = np.searchsorted(track.stamps, (self._now, now), side="right")
-            if name.endswith(TRUE_STATE):  # It leaves the trail.
-                first = max(first, np.searchsorted(track.stamps, now - TRAIL_TIME))
-            elif name not in self._live:
-                first = max(first, last - 1)
-            due += [(int(track.stamps[i]), name, i) for i in range(first, last)]
-        for stamp, name, i in sorted(due):
+            rows: Any = range(first if name in self._live else max(first, last - 1), last)
+            if name.endswith(TRUE_STATE):
+                # It leaves the trail, and a reference takes each input from where the robot was.
+                trail = max(first, min(last - 1, np.searchsorted(track.stamps, now - TRAIL_TIME)))
+                at_inputs = np.searchsorted(track.stamps, self._input_times, side="right") - 1
+                rows = {*at_inputs[(at_inputs >= first) & (at_inputs < trail)], *range(trail, last)}
+            due += [(int(track.stamps[i]), name in self._live, name, i) for i in rows]
+        for stamp, _, name, i in sorted(due):
             self.scene.receive(name, self._tracks[name].signal(i), stamp)
         self._now = now
 
+    def errors(self, start: float, end: float) -> dict[str, tuple[Array, Array]]:
+        """Return by label the times and values of the log's errors between two times [s]."""
+        rows = slice(*np.searchsorted(self._time, (start, end + 1e-9)))
+        time, curves = self._time[rows], {k: v[rows] for k, v in self._errors.items()}
+        return {k: (time[np.isfinite(v)], v[np.isfinite(v)]) for k, v in curves.items()}
 
-def _from_bag(path: Path, scene: Scene, live: set[str]) -> dict[str, _Track]:
+
+def _changed_since(folder: Path, stack: Stack) -> Iterator[str]:
+    """Yield a warning for each file that is newer than the run, in a folder that has no copies."""
+    if (folder / FILES).is_dir() or not (folder / SAVED).is_file():
+        return
+    for block in ("model", "reference"):
+        path = getattr(stack.scenario, block).get("path") or ""
+        if os.path.isfile(path) and os.path.getmtime(path) > os.path.getmtime(folder / SAVED):
+            yield f"{path} has changed since the run, whose folder has no copy; it is drawn as it is"
+
+
+def _from_bag(folder: Path, scene: Scene, live: set[str]) -> dict[str, _Track]:
     """Messages stay as bytes until they are shown."""
-    from robot_dynamics.recording.readers.bag_files import opened
-
     channels = {channel.name: channel for channel in scene.inputs}
-    kept: dict[str, list[tuple[int, bytes]]] = defaultdict(list)
-    with opened(path, Counter()) as bag:
-        truth = scene.trigger.name if scene.trigger else ""
-        roots = (c.topic.removesuffix(truth) for c in bag.connections if c.topic.endswith(truth))
-        root, store = next(roots, "/"), bag.typestore
-        wanted = [c for c in bag.connections if c.topic.removeprefix(root) in channels]
-        triggers = {name: Trigger(_PERIOD) for name in channels}
-        for connection, now, data in bag.messages(wanted) if wanted else ():
-            name = connection.topic.removeprefix(root)
-            if name in live or triggers[name].fires(now):
-                kept[name].append((now, bytes(data)))
+    triggers = {name: Trigger(_PERIOD) for name in channels}
+    messages = bag_signals(folder, channels)
+    return _tracks(m for m in messages if m[1] in live or triggers[m[1]].fires(m[0]))
 
-    def signal(name: str, i: int) -> Signal:
-        codec = CODECS[channels[name].signal]
-        return codec.read(
-            store.deserialize_cdr(kept[name][i][1], codec.message.replace("/", "/msg/"))
-        )
+
+def _from_live_inputs(folder: Path, stack: Stack) -> dict[str, _Track]:
+    inputs = read_live_inputs(folder, stack)
+    return _tracks((now, name, partial(copy.copy, signal)) for now, name, signal in inputs)
+
+
+def _tracks(messages: Iterable[tuple[int, str, Callable[[], Signal]]]) -> dict[str, _Track]:
+    kept: dict[str, list[tuple[int, Callable[[], Signal]]]] = defaultdict(list)
+    for now, name, signal in messages:
+        kept[name].append((now, signal))
+
+    def signal_at(name: str, i: int) -> Signal:
+        return kept[name][i][1]()
 
     return {
-        name: _Track(np.array([now for now, _ in messages]), functools.partial(signal, name))
-        for name, messages in kept.items()
+        name: _Track(np.maximum.accumulate([now for now, _ in own]), partial(signal_at, name))
+        for name, own in kept.items()
     }
 
 

@@ -25,11 +25,15 @@ from robot_dynamics.parts.part import (
     STATE_ESTIMATE,
     STATE_REFERENCE,
     TRUE_STATE,
+    Channel,
     Health,
 )
+from robot_dynamics.recording.live import SHIFT
+from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.sheet import Sheet
-from robot_dynamics.signals import SECOND, Array, Odometry, finite
+from robot_dynamics.signals import SECOND, Array, JointState, Odometry, finite
 from robot_dynamics.view.meshes import fault_in
+from robot_dynamics.view.push_marks import PushMarks
 
 LINE = 0.012  # The width of a line, as a share of the model's size.
 TRAIL_TIME = 30 * SECOND
@@ -49,7 +53,9 @@ class RobotScene:
         self._sheet, self._model = sheet, sheet.model
         self._reference = copy.copy(sheet.robot.reference)
         predictions = (c for name, c in sheet.robot.channels.items() if name == PREDICTION)
-        self.inputs = (*predictions, *self._reference.inputs)
+        pushes = (c for c in sheet.robot.plant.inputs if c.name == "push")
+        self.inputs = (*predictions, *self._reference.inputs, *pushes, Channel(SHIFT, JointState))
+        self._pushes = PushMarks(sheet.robot.scenario.events)
         self._dimensions = self._model.body.dimensions if self._model.body else 0
         self._no_input = np.zeros(self._model.nu)
         self._steered = self._model.ports[0].name in sheet.robot.channels
@@ -74,12 +80,15 @@ class RobotScene:
 
     def reset(self) -> None:
         self._reference.reset()
-        self._trail: deque[list[float]] = deque(maxlen=TRAIL_TIME // _TRAIL_PERIOD)
+        self._pushes.reset()
+        self._trail: deque[tuple[int, list[float]]] = deque()
         self._trail_due = 0
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
         if channel == PREDICTION:
             self._sheet.latest[channel] = signal
+        elif channel in ("push", SHIFT):
+            self._pushes.add(signal, now)
         else:
             self._reference.receive(channel, signal, now, Health())  # The plant reports faults.
 
@@ -87,7 +96,9 @@ class RobotScene:
         truth = self._sheet.latest.get(TRUE_STATE)
         if truth and truth.stamp >= self._trail_due and (self._dimensions or self._model.jointed):
             self._trail_due = truth.stamp + _TRAIL_PERIOD
-            self._trail.append(self._point(truth.position))
+            self._trail.append((truth.stamp, self._point(truth.position)))
+            while self._trail[0][0] < truth.stamp - TRAIL_TIME:
+                self._trail.popleft()
             if self._reference.inputs and not self._model.free_body:  # To keep its clock going.
                 self._reference.target(truth.stamp / SECOND, truth.position, self._model.p)
 
@@ -97,9 +108,14 @@ class RobotScene:
             return []
         x = latest[TRUE_STATE].position
         shapes = [*self._model.shapes(x), *self._forces(x)]
+        shapes += self._pushes.shapes(
+            self._sheet.now,
+            self._bounds[1] * (1.5 if self._dimensions else 0.5),
+            lambda link: self._pushed_point(x, link),
+        )
         width = line[0] if self._dimensions else 0.3 * line[0]
         if self._trail:
-            points = [*self._trail, self._point(x)]
+            points = [*(point for _, point in self._trail), self._point(x)]
             shapes.append(Shape("trail", "line", (width, 0, 0), _TRAIL, points=points))
         if PREDICTION in latest and len(path := latest[PREDICTION].poses[:, :3]) > 1:
             points = self._lifted(path, 2 * width)
@@ -147,6 +163,28 @@ class RobotScene:
                     found[f"{label} [{block.unit or 'rad'}]"] = float(np.sqrt(np.nansum(gap**2)))
         return {label: value for label, value in found.items() if np.isfinite(value)}
 
+    def logged_errors(self, log: Log, robot: int) -> dict[str, Array]:
+        """Return what `errors` gives for each row of a log; NaN where it gives nothing."""
+        truth, reference, estimate = (
+            {name: rows[:, robot] if log.robots else rows for name, rows in group.items()}
+            for group in (log.truth, log.reference, log.estimate)
+        )
+        found, space = {}, self._model.space
+        for label, other in (("from the reference", reference), ("of the estimate", estimate)):
+            if self._dimensions:
+                if other is reference and (self._reference.relative or not self._steered):
+                    continue
+                unit, gap = "m", other["position"] - truth["position"]
+            elif space.blocks.keys() <= other.keys():
+                name, block = next(iter(space.blocks.items()))
+                gap = space.minus(self._sheet.states(other), self._sheet.states(truth))
+                unit, gap = block.unit or "rad", np.nan_to_num(gap[:, space.tangent_slices[name]])
+            else:
+                continue
+            lengths = np.linalg.norm(gap, axis=1)
+            found[f"{label} [{unit}]"] = np.where(other.get("known", True), lengths, np.nan)
+        return found
+
     def focus(self) -> tuple[Array, float]:
         """Return the centre and radius [m] of the robot and its near surroundings."""
         (center, extent), truth = self._bounds, self._sheet.latest.get(TRUE_STATE)
@@ -184,6 +222,13 @@ class RobotScene:
         if self._dimensions:
             return in_space(x[model.space.slices["position"]])
         return model.robot.forward_kinematics(split(model.tree, x)[0], model.tool)[:3, 3].tolist()
+
+    def _pushed_point(self, x: Array, link: str | None) -> Any:
+        model: Any = self._model
+        if not model.jointed:
+            return self.focus()[0]
+        q = split(model.tree, x)[0]
+        return model.robot.forward_kinematics(q, link or model.pushed_link)[:3, 3]
 
     def _lifted(self, path: Array, height: float) -> list[list[float]]:
         """On the ground, a line has to lie above the reference's to be seen."""

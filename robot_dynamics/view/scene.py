@@ -9,6 +9,7 @@ import numpy as np
 from robot_dynamics.geometry.shapes import Shape
 from robot_dynamics.parts.namespaces import inside, moved
 from robot_dynamics.parts.part import TRUE_STATE
+from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.signals import Array
@@ -69,6 +70,14 @@ class Scene(Recorder):
         found: dict[str, float] = {}
         for robot in self._robots.values():
             found |= {k: max(v, found.get(k, v)) for k, v in robot.errors().items()}
+        return found
+
+    def logged_errors(self, log: Log) -> dict[str, Array]:
+        """Return those errors for each row of a log; NaN where there is none."""
+        found: dict[str, Array] = {}
+        for index, robot in enumerate(self._robots.values()):
+            own = robot.logged_errors(log, index)
+            found |= {k: np.fmax(v, found.get(k, v)) for k, v in own.items()}
         return found
 
     def focus(self) -> tuple[Array, float]:

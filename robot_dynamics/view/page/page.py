@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.geometry.shapes import Color, Shape
-from robot_dynamics.signals import SECOND
+from robot_dynamics.signals import SECOND, Array
 from robot_dynamics.view.page.stage import Stage
 from robot_dynamics.view.scene import Scene
 
@@ -32,11 +32,14 @@ _KEY = {
     "estimate": "estimate, 3σ",
     "prediction": "prediction",
     "forces": "contact force",
+    "pushes": "push",
     "obstacles": "obstacle",
     "beacons": "beacon",
 }
 _BLUE = 51, 110, 220
 _LAST = 1e6  # The order of what comes below all controls.
+# Gives by label the times [s] and values of each error between two times.
+History = Callable[[float, float], dict[str, tuple[Array, Array]]]
 
 
 class Page:
@@ -58,6 +61,7 @@ class Page:
         self._status, self._key = self.gui.add_html(""), self.gui.add_html("")
         self._errors = self.gui.add_folder("Error, against time [s]", order=_LAST, visible=False)
         self._plots: dict[str, _Plot] = {}
+        self.history: History | None = None  # Without it, each frame adds a point to the plots.
         self._follow = self.gui.add_checkbox("Follow robot", True, order=_LAST + 1)
         self._colors = {shape.group: shape.color for shape in scene.scenery()}
         self._jobs: deque[Callable[[], object]] = deque()
@@ -112,7 +116,7 @@ class Page:
     def draw(self, state: str, end: float | None = None) -> None:
         """Show the scene, with a few words on the run and the time [s] at which it ends."""
         t, clock = self.scene.now / SECOND, time.monotonic()
-        if t != self._t:
+        if t != self._t and not self.history:
             self._note_errors(t)
         if not self.watched:
             return
@@ -124,6 +128,10 @@ class Page:
                 of = "" if end is None else f" of {round(end, 2):g}"
                 self._status.content = _paragraph(f"<b>{t:.2f} s</b>{of} · {html.escape(state)}")
                 self._write_key(shapes)
+                for label, curve in self.history(t - _WINDOW, t).items() if self.history else ():
+                    self._plot(label).samples = deque(
+                        zip(*(a.tolist() for a in curve), strict=True)
+                    )
                 for plot in self._plots.values():
                     plot.send()
         self._server.flush()
@@ -147,11 +155,14 @@ class Page:
                 plot.samples.clear()
         self._t = t
         for label, value in self.scene.errors().items():
-            if label not in self._plots:
-                with self._errors:
-                    self._plots[label] = _Plot(self.gui, label)
-                self._errors.visible = True
-            self._plots[label].add(t, value)
+            self._plot(label).add(t, value)
+
+    def _plot(self, label: str) -> _Plot:
+        if label not in self._plots:
+            with self._errors:
+                self._plots[label] = _Plot(self.gui, label)
+            self._errors.visible = True
+        return self._plots[label]
 
     def _write_key(self, shapes: Sequence[Shape]) -> None:
         self._colors |= {shape.group: shape.color for shape in shapes}
@@ -164,7 +175,8 @@ class Page:
 class _Plot:
     def __init__(self, gui: Any, label: str) -> None:
         self.samples: deque[tuple[float, float]] = deque()
-        self._label, self._sent = label, (math.nan, math.nan)
+        self._label = label
+        self._sent: tuple[float, float] | None = None
         self._caption = gui.add_html("")
         line = {"stroke": f"rgb{_BLUE}", "width": 1.5, "points": {"show": False}}
         self._handle = gui.add_uplot(
@@ -184,11 +196,11 @@ class _Plot:
             self.samples.popleft()
 
     def send(self) -> None:
-        if self.samples and self.samples[-1] != self._sent:
-            self._sent = self.samples[-1]
-            text = f"{html.escape(self._label)}: <b>{self._sent[1]:.3g}</b>"
+        if (last := self.samples[-1] if self.samples else None) != self._sent:
+            self._sent = last
+            text = f"{html.escape(self._label)}: <b>{f'{last[1]:.3g}' if last else 'none'}</b>"
             self._caption.content = _paragraph(text, below=0.0)
-            times, values = np.array(self.samples).T.copy()
+            times, values = np.array(self.samples or [(0.0, 0.0)]).T.copy()
             self._handle.data = times, values
             self._handle.visible = bool(values.any())  # Or its axis would run to 100.
 

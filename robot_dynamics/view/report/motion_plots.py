@@ -20,6 +20,7 @@ MAX_BLOCKS = 8
 _ANGLES = ("roll", "pitch", "yaw")
 _STILL = 1e-6  # [m]
 _LEAST_VIEW = 0.25  # [m] to each side, so that a hover's jitter is not blown up into a journey
+_NAMED_EVENTS = 4  # More would crowd the legend.
 
 
 def from_above(page: Panels, runs: Sequence[Run]) -> None:
@@ -44,7 +45,8 @@ def from_above(page: Panels, runs: Sequence[Run]) -> None:
             _estimate_and_reference(axes, run, whose)
         for at, what in (event for event in log.events if event[0] <= log.time[-1]):
             place = drawable(paths[0, np.searchsorted(log.time, at)])
-            axes.plot(*place, "*", color=COLORS[4], markersize=10, label=what, zorder=5)
+            label = what if len(log.events) <= _NAMED_EVENTS else "event"
+            axes.plot(*place, "*", color=COLORS[4], markersize=10, label=whose + label, zorder=5)
     axes.plot([], "o", color="#555555", markerfacecolor="white", label="start")
     if np.isfinite(corners := axes.dataLim.get_points()).all():
         axes.update_datalim(corners.mean(axis=0) + np.outer((-1, 1), (_LEAST_VIEW, _LEAST_VIEW)))

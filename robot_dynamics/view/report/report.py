@@ -14,6 +14,7 @@ from robot_dynamics.view.report.timing import timing
 
 _LETTERS = "AB"
 _MOST_WARNINGS = 4  # More are folded away, so that the expectations stay in sight.
+_MOST_EVENTS = 8
 
 
 def _number(value: float) -> str:
@@ -72,6 +73,7 @@ def report(logs: Sequence[Log], folders: Sequence[str] = (), changes: Iterable[s
         folded = element("details", summary, listing)
         parts += [element("h2", "Metrics"), listing] if two or not expected else [folded]
     parts += changes
+    parts += _events(logs)
     for heading, figure in figures(logs).items():
         parts += [element("h2", heading), picture(figure, heading)]
     for i, log in enumerate(logs):
@@ -96,6 +98,26 @@ def _verdict(log: Log, letter: str, folder: str) -> Iterator[Markup]:
     yield from warnings[:_MOST_WARNINGS]
     if more := warnings[_MOST_WARNINGS:]:
         yield element("details", element("summary", f"{len(more)} more"), *more)
+
+
+def _events(logs: Sequence[Log]) -> Iterator[Markup]:
+    """Yield the list of what happened to each run: the scenario's events, and the live inputs."""
+    rows = sorted(
+        (at, letter, what)
+        for letter, log in zip(_LETTERS, logs, strict=False)
+        for at, what in log.events
+        if at <= log.time.max(initial=0.0)
+    )
+    if rows:
+        two = len(logs) > 1
+        cells = [
+            (f"{at:.2f} s", *[element("span", letter, style=letter)] * two, what)
+            for at, letter, what in rows
+        ]
+        listing = table(("time", *["run"] * two, "event"), cells)
+        folded = element("details", element("summary", f"{len(rows)} events"), listing)
+        yield element("h2", "Events and live inputs")
+        yield listing if len(rows) <= _MOST_EVENTS else folded
 
 
 def _metrics(logs: Sequence[Log], names: Sequence[str]) -> Markup:
