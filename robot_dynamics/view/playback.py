@@ -129,7 +129,7 @@ def _changed_since(folder: Path, stack: Stack) -> Iterator[str]:
     for block in ("model", "reference"):
         path = getattr(stack.scenario, block).get("path") or ""
         if os.path.isfile(path) and os.path.getmtime(path) > os.path.getmtime(folder / SAVED):
-            yield f"{path} has changed since the run, whose folder has no copy; it is drawn as it is"
+            yield f"{path} is newer than the run, whose folder has no copy of it"
 
 
 def _from_bag(folder: Path, scene: Scene, live: set[str]) -> dict[str, _Track]:
