@@ -1,4 +1,4 @@
-"""A run's folder: one command at a time, whole files, and its own copies of the scenario's files."""
+"""A run's folder: one command at a time, whole files, and copies of the scenario's files."""
 
 import errno
 import os
