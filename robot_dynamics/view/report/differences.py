@@ -74,7 +74,7 @@ def _changed_files(first: dict[str, Path], second: dict[str, Path]) -> Iterator[
             continue
         changes = [c for c in difflib.SequenceMatcher(None, a, b).get_opcodes() if c[0] != "equal"]
         for _, i, i_end, j, j_end in changes[:_MOST_LINES]:
-            yield f"{name}, line {i + 1}", *_around_change(a[i:i_end], b[j:j_end])
+            yield f"{name}, line {i + 1} of A's copy", *_around_change(a[i:i_end], b[j:j_end])
         if len(changes) > _MOST_LINES:
             yield name, "", f"{len(changes) - _MOST_LINES} more changes"
 
