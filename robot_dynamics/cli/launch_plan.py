@@ -12,6 +12,7 @@ from robot_dynamics.cli.compiling import compile_parts
 from robot_dynamics.cli.running import getting_ready
 from robot_dynamics.errors import InputError
 from robot_dynamics.recording.folder import DEATH_NOTE, RESULT
+from robot_dynamics.ros import transport
 from robot_dynamics.ros.processes import check_namespace, plan, split_overrides
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load, parse_overrides
@@ -53,7 +54,7 @@ def _prepare(given: Mapping[str, str]) -> dict[str, Any]:
         "result": str(directory / RESULT),
         "death_note": str(directory / DEATH_NOTE),
         "shutdown": shutdown,
-        "warnings": list(stack.warnings),
+        "warnings": [*stack.warnings, *transport.warnings(stack.external or bool(given["nodes"]))],
     }
 
 

@@ -14,6 +14,7 @@ from robot_dynamics.cli.running import exit_status, getting_ready, warn, write_f
 from robot_dynamics.errors import InputError, RunError
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.recovery import recovered_log
+from robot_dynamics.ros import transport
 from robot_dynamics.ros.environment import free_domain, require_ros
 from robot_dynamics.ros.processes import check_namespace, plan
 from robot_dynamics.ros.runner import Runner
@@ -48,6 +49,8 @@ def run(
         directory, processes = plan(stack, lockstep, out, csv, view, nodes)
         made.append(directory)
         said = warn(stack)
+        for warning in transport.warnings(stack.external or bool(nodes)):
+            display.say(f"warning: {warning}")
         compile_parts(stack)
 
     def say(line: str) -> None:

@@ -9,7 +9,6 @@ import contextlib
 import hashlib
 import os
 import shutil
-import sys
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
@@ -145,16 +144,6 @@ def unpack(digest: str, parcel: Parcel, home: Path) -> None:
         draft.rename(home / digest)
     except OSError:
         shutil.rmtree(draft)
-
-
-def forget_stale_modules(folder: Path) -> None:
-    """A worker outlives a sweep, and would keep the modules of an earlier version of a parcel."""
-    for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__") or ""
-        if file.startswith(str(folder.parent)) and not file.startswith(str(folder)):
-            top = name.partition(".")[0]
-            if (folder / f"{top}.py").exists() or (folder / top).is_dir():
-                del sys.modules[name]
 
 
 def delivered(value: Any, home: Path) -> Any:

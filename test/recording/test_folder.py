@@ -121,6 +121,7 @@ def test_a_path_file_and_a_users_model_are_kept_with_what_they_import(tmp_path):
     assert scene.sheets[""].model.parameters.drift == 0.25
 
 
+@pytest.mark.slow
 def test_a_comparison_tells_how_the_robots_file_was_edited_between_two_runs(tmp_path):
     for name, mass in (("a", 1.5), ("b", 3.5)):
         saved_run(tmp_path / name, "arm_tracking", arm(tmp_path / "robot", mass))

@@ -35,7 +35,9 @@ def drawn(scene, group, kind):
     return [np.array(s.points) for s in scene.shapes() if (s.group, s.kind) == (group, kind)]
 
 
-@pytest.mark.parametrize("source", ["live_inputs.jsonl", "bag"])
+@pytest.mark.parametrize(
+    "source", ["live_inputs.jsonl", pytest.param("bag", marks=pytest.mark.slow)]
+)
 def test_goals_and_pushes_are_shown_at_their_times(tmp_path, source):
     inputs = (1.0, "goal_pose", GOAL), (1.5, "push", PUSH)
     log, live = steered(tmp_path, "quadrotor_hover", {"duration": 2.4}, inputs, source == "bag")
@@ -55,6 +57,7 @@ def test_goals_and_pushes_are_shown_at_their_times(tmp_path, source):
     assert path == pytest.approx(drawn(live, "reference", "line")[0])
 
 
+@pytest.mark.slow
 def test_a_goal_from_before_the_trail_is_planned_from_where_the_vehicle_then_was(tmp_path):
     far = Pose(0, np.array((60.0, 5.0, 0, 0, 0, 0, 1)))
     shift = JointState(0, ("position.y",), np.array([0.3]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -92,12 +93,18 @@ def _verdict(log: Log, letter: str, folder: str) -> Iterator[Markup]:
     facts += [f"scored from {log.score_after:g} s"] * bool(log.score_after)
     yield element("p", " · ".join(filter(None, facts)), style="aside")
     if log.failure:
-        how = "was cut short" if log.outcome == "interrupted" else "failed"
+        how = "failed" if _went_on(log) else "stopped"
         yield element("p", f"The run {how}: {log.failure}", style="failed")
     warnings = [element("p", f"Warning: {remark}", style="warning") for remark in remarks(log)]
     yield from warnings[:_MOST_WARNINGS]
     if more := warnings[_MOST_WARNINGS:]:
         yield element("details", element("summary", f"{len(more)} more"), *more)
+
+
+def _went_on(log: Log) -> bool:
+    """Tell whether the log goes past the time of its failure, as it does after a fall."""
+    at = re.search(r"t = (\d+\.?\d*) s", log.failure)
+    return bool(at and log.time.max(initial=0.0) > float(at[1]) + 0.01)
 
 
 def _events(logs: Sequence[Log]) -> Iterator[Markup]:
