@@ -74,7 +74,7 @@ class LiveInputs:
         if self._path and self._unwritten:
             with contextlib.suppress(OSError), self._path.open("ab", buffering=0) as file:
                 del self._unwritten[: file.write(self._unwritten)]
-        return not self._unwritten
+        return not (self._path and self._unwritten)
 
     def _keep(self, now: int, topic: str, values: dict[str, Any], summary: str) -> None:
         if summary and len(self.events) < _MAX_EVENTS:

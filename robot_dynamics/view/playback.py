@@ -6,6 +6,7 @@ import copy
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -64,20 +65,19 @@ class Playback:
         if not (named or (folder / SAVED).is_file()):
             raise InputError(f"{folder} holds no {SAVED}. Give the folder of a run.")
         stack = build(load(named) if named else load_found(folder, "view {}"))
-        if stack.external:
-            raise InputError(
-                f"{folder} is a run of an external plant, which has no ground truth to draw. Its"
-                " report shows the estimate, and 'ros2 bag play' plays its bag."
-            )
         self.name, self.scene = folder.resolve().name, Scene(stack, keep=False)
         self._live = {c.name for c in self.scene.inputs if not c.period}
         if (folder / ARRAYS).is_file() and (folder / RESULT).is_file():
             log = Log.load(folder)
             self.name = log.name
         else:
-            log = recovered_log(folder, stack)
+            log = None if stack.external else recovered_log(folder, stack)
+        if stack.external:
+            log = _as_estimated(log, stack, folder)
+        assert log
         tracks = _from_log(log, stack)
-        for name, track in _from_bag(folder, self.scene, self._live).items():
+        bag = {} if stack.external else _from_bag(folder, self.scene, self._live)
+        for name, track in bag.items():
             # On a full disk either of them may end early.
             if name not in tracks or track.stamps[-1] + _LATE >= tracks[name].stamps.max(initial=0):
                 tracks[name] = track
@@ -90,6 +90,8 @@ class Playback:
         sent = (track.stamps for name, track in self._tracks.items() if name in self._live)
         self._input_times = np.sort(np.concatenate([np.empty(0, np.int64), *sent]))
         self._time, self._errors = log.time, self.scene.logged_errors(log)
+        if stack.external:  # The estimate's own error is unknown.
+            self._errors = {k: v for k, v in self._errors.items() if "estimate" not in k}
         self.scene.prepare()
         self.scene.warnings += tuple(_changed_since(folder, stack))
         self.scene.reset()
@@ -120,6 +122,16 @@ class Playback:
         rows = slice(*np.searchsorted(self._time, (start, end + 1e-9)))
         time, curves = self._time[rows], {k: v[rows] for k, v in self._errors.items()}
         return {k: (time[np.isfinite(v)], v[np.isfinite(v)]) for k, v in curves.items()}
+
+
+def _as_estimated(log: Log | None, stack: Stack, folder: Path) -> Log:
+    """An external plant sends no ground truth, so the estimate takes its place."""
+    if not (log and log.estimate):
+        raise InputError(f"{folder} holds no log of its external plant, so nothing can be shown.")
+    usual = stack.model.space.split(np.tile(stack.model.state(), (len(log.time), 1)))
+    truth = {name: log.estimate.get(name, rows) for name, rows in usual.items()}
+    unknown = {name: np.full_like(rows, np.nan) for name, rows in truth.items()}
+    return replace(log, truth=truth, reference=unknown | log.reference)
 
 
 def _changed_since(folder: Path, stack: Stack) -> Iterator[str]:

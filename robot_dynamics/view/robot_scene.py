@@ -178,7 +178,8 @@ class RobotScene:
             elif space.blocks.keys() <= other.keys():
                 name, block = next(iter(space.blocks.items()))
                 gap = space.minus(self._sheet.states(other), self._sheet.states(truth))
-                unit, gap = block.unit or "rad", np.nan_to_num(gap[:, space.tangent_slices[name]])
+                unit, gap = block.unit or "rad", gap[:, space.tangent_slices[name]]
+                gap[np.isnan(gap) & ~np.isnan(gap).all(axis=1, keepdims=True)] = 0.0  # Left open.
             else:
                 continue
             lengths = np.linalg.norm(gap, axis=1)

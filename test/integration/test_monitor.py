@@ -3,17 +3,31 @@
 import json
 import os
 import signal
+import sys
 
 import numpy as np
+import psutil
 import pytest
 from helpers import robot
-from probe import seconds
+from probe import PATIENCE, seconds
 
 from robot_dynamics.recording.reading import read_recording
 from robot_dynamics.ros.environment import message_type
+from robot_dynamics.ros.main import EXECUTABLES
 
 ENDLESS = ("duration=null", "expect={}")
 DIAGNOSTICS = "/diagnostics", "diagnostic_msgs/DiagnosticArray"
+LAUNCH = """
+from launch import LaunchDescription, LaunchService
+from launch.actions import SetLaunchConfiguration
+from robot_dynamics.ros.launching import description
+
+given = {"out": "out", "set": "duration=null", "sigterm_timeout": "1", "sigkill_timeout": "1"}
+settings = [SetLaunchConfiguration(*pair) for pair in given.items()]
+service = LaunchService(noninteractive=True)
+service.include_launch_description(LaunchDescription([*settings, description("quadrotor_hover")]))
+raise SystemExit(service.run())
+"""
 
 
 def test_time_waits_for_a_monitor_that_gets_no_cpu_and_its_record_is_whole(run, probe):
@@ -64,3 +78,40 @@ def test_a_hang_up_saves_the_run_with_its_goals_pushes_and_changed_settings(run,
     lines = (program.out / "live_inputs.jsonl").read_text().splitlines()
     kept = {entry["topic"]: entry for entry in map(json.loads, lines)}
     assert kept["push"]["force"] == [0, 2, 0] and kept["goal_pose"]["pose"][:3] == [1, 0, 1]
+
+
+@pytest.fixture
+def launch(python, tmp_path, monkeypatch):
+    """Start the shipped launch description, with this checkout as the installed package."""
+    pytest.importorskip("launch_ros")
+    (index := tmp_path / "share/ament_index/resource_index/packages").mkdir(parents=True)
+    (index / "robot_dynamics").touch()
+    (programs := tmp_path / "lib" / "robot_dynamics").mkdir(parents=True)
+    for name in ("robot-dynamics", *EXECUTABLES):
+        module = f"robot_dynamics.ros {name}" if name in EXECUTABLES else "robot_dynamics"
+        (programs / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" -m {module} "$@"\n')
+        (programs / name).chmod(0o755)
+    monkeypatch.setenv("AMENT_PREFIX_PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("ROS_LOG_DIR", str(tmp_path / "log"))
+    return python("-c", LAUNCH)
+
+
+@pytest.mark.slow
+def test_launch_gives_the_monitor_the_time_that_it_needs_to_save(launch, probe):
+    probe.reach(2)
+    nodes = launch.nodes()
+    (monitor := nodes.pop("monitor")).suspend()
+    launch.process.send_signal(signal.SIGINT)
+    assert not psutil.wait_procs(nodes.values(), timeout=PATIENCE)[1]
+    assert not psutil.wait_procs([monitor], timeout=3)[0]  # Any other node would be killed by now.
+    monitor.resume()
+    launch.process.wait(PATIENCE)
+    assert launch.log().time[-1] > 1 and (launch.out / "report.html").exists()
+
+
+@pytest.mark.slow
+def test_under_launch_a_nodes_death_fails_the_saved_run(launch, probe):
+    probe.reach(1)
+    launch.nodes()["ekf"].kill()
+    assert launch.process.wait(PATIENCE) == 1
+    assert "node ekf died" in launch.log().failure and not list(launch.out.glob(".*"))

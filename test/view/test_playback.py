@@ -4,8 +4,9 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import distance, simulation
+from helpers import distance, simulation, stack
 
+from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.recording.folder import save_scenario
 from robot_dynamics.signals import JointState, Pose, Wrench
 from robot_dynamics.view.page.controls import opening_scene
@@ -43,7 +44,7 @@ def test_goals_and_pushes_are_shown_at_their_times(tmp_path, source):
     log, live = steered(tmp_path, "quadrotor_hover", {"duration": 2.4}, inputs, source == "bag")
     if source == "bag":  # As in a folder of an earlier release.
         (tmp_path / "live_inputs.jsonl").unlink()
-    assert log.events == [(1.0, "goal (2, 1, 1.5)"), (1.5, "push 9 N")]
+    assert not log.warnings and log.events == [(1.0, "goal (2, 1, 1.5)"), (1.5, "push 9 N")]
     assert b"<td>1.50 s</td><td>push 9 N</td>" in report([log])
 
     playback = Playback(tmp_path)
@@ -89,3 +90,21 @@ def test_the_plots_of_playback_are_those_of_the_live_page(tmp_path, scenario):
     _, live = steered(tmp_path, scenario, {"duration": 0.5}, ())
     last = {label: values[-1] for label, (_, values) in Playback(tmp_path).errors(0, 0.5).items()}
     assert last and last == pytest.approx(live.errors(), rel=0.05, abs=1e-3)
+
+
+@pytest.mark.parametrize("scenario", ["quadrotor_hover", "arm_tracking"])
+def test_the_run_of_an_external_plant_is_drawn_as_it_was_estimated(tmp_path, scenario):
+    run = simulation({"duration": 0.3, "expect": {}}, scenario)
+    external = stack({"plant.type": "external", "expect": {}}, scenario)
+    run.attach(recorder := ExternalRecorder(external))
+    run.reset()
+    run.advance()
+    save_scenario(external.source, tmp_path)
+    (log := recorder.log({})).save(tmp_path)
+    playback, model = Playback(tmp_path), external.model
+    playback.seek(playback.end)
+    blocks = model.space.blocks.keys() & log.estimate.keys()
+    expected = model.shapes(model.state(**{name: log.estimate[name][-1] for name in blocks}))
+    shown = [shape.position for shape in playback.scene.shapes()[: len(expected)]]
+    np.testing.assert_allclose(shown, [shape.position for shape in expected], atol=1e-9)
+    assert [label[:18] for label in playback.errors(0, 1)] == ["from the reference"]
