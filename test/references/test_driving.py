@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import public_data, robot, simulation
+from helpers import public_data, robot, simulation, stack
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -217,3 +217,9 @@ def test_a_unicycle_backs_up_where_the_speeds_say_so_and_unread_columns_are_name
     assert_allclose(wrap(table[:, 2]), 0, atol=1e-9)
     assert (table[:, 3].min(), table[:, 3].max()) == pytest.approx((-0.5, 0.5), abs=0.02)
     assert "ignoring pace" in reference.warnings[0]
+
+
+def test_a_run_that_ends_before_its_path_says_so():
+    built = stack({"duration": 2}, "bicycle_path")
+    built.check()
+    assert built.warnings[0].startswith("the run ends at 2 s but the path at")

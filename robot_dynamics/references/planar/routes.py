@@ -73,6 +73,13 @@ class FilePath(Driving):
                 tables.insert(-1, planner.pivot(last, tables[-1][0, HEADING]))
         return tables, 0.0
 
+    def check(self, duration: float | None) -> None:
+        if duration and self.end and self.end > duration and not self._file.closed:
+            self.warnings.append(
+                f"the run ends at {duration:g} s but the path at {self.end:.1f} s; raise duration"
+                " to drive all of it"
+            )
+
     def corridor(self) -> tuple[curves.Curve, Array, bool] | None:
         """Return the track's centre line, its widths [m] to the right and left, and if it loops."""
         return None if self._widths is None else (self._centre, self._widths, self._file.closed)
