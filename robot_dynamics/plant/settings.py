@@ -35,11 +35,13 @@ class PlantSettings(Settings):
     """The truth, which no estimator or controller sees."""
 
     type: Literal["simulated", "external"] = setting(
-        "simulated", "external starts only the estimator and controllers, for Gazebo or hardware"
+        "simulated", "external starts no plant, for Gazebo or hardware"
     )
     remap: dict[str, str] = setting({}, "external: by our topic's name, the one to use")
     torques: tuple[str, ...] | bool = setting(
-        False, "external: also send efforts on cmd_torques, for these joints or (true) for all"
+        False,
+        "external: also send each motor's whole effort on cmd_torques; all motors in your order,"
+        " or true",
     )
     rate: int = setting(1000, "physics steps a second; must divide 1e9", "Hz", ge=50, le=20_000)
     truth_rate: float = setting(50.0, "rate of ground truth, reference and log", "Hz", ge=0.1)
@@ -62,7 +64,7 @@ class PlantSettings(Settings):
         le=1e6,
     )
     safe_input: tuple[float, ...] | None = setting(
-        None, "input without a fresh command; default: zero"
+        None, "input without a fresh command; default: zero, or braking for a car"
     )
 
     def ground_for(self, model: Model) -> Ground | None:

@@ -118,3 +118,16 @@ def test_monza_is_lapped_inside_its_real_edges():
     room = room_left(np.loadtxt(path, delimiter=",")[:, :2], 1.1, log.truth["position"])
     assert log.passed and log.metrics["laps"] >= 1
     assert log.metrics["track_margin_min"] == pytest.approx(room - 0.104, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "scale", "lengths"), [("unicycle_path", 1, 0.2), ("bicycle_path", 15, 1.0)]
+)
+@pytest.mark.parametrize("corners", [4, 5], ids=["open", "closed"])
+def test_the_corners_of_a_rectangle_give_a_rectangle(tmp_path, scenario, scale, lengths, corners):
+    rows = scale * np.array([(0, 0), (12, 0), (12, 5), (0, 5), (0, 0)], dtype=float)
+    reference = robot({"reference.path": saved(tmp_path, rows[:corners])}, scenario).reference
+    points = np.vstack(reference.tables(np.zeros(3))[0])[:, :2]
+    outside = np.maximum(-points, points - rows[2]).max(axis=1)
+    assert np.abs(outside).max() <= lengths * reference.model.size and not reference.warnings
+    assert KDTree(points).query(rows)[0].max() < 0.05 * reference.model.size

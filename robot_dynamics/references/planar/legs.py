@@ -23,6 +23,7 @@ _TRACK_RADII = (1.3, 1.15, 1.0)
 # In vehicle sizes: how far a path without widths may move at its points, the room to keep beside
 # a track's edge, and the move from which the user is told.
 _TOLERANCE, _CLEARANCE, _NOTICEABLE = 0.04, 0.2, 0.02
+_RIGHT_ANGLE = 5.0  # A spline takes a right angle on about a fifth of the spacing of its points.
 _LEEWAY = 0.15  # Between its points it may move further, by this share of the way to the nearest.
 
 
@@ -43,24 +44,23 @@ def legs_of(file: PathFile, model: Model, spacing: float) -> list[Leg]:
     spacing, radius = max(spacing, length / MAX_SAMPLES), model.envelope.min_radius
     cusps = _cusps(file, radius, spacing)
     curves = _splines(file, cusps, spacing)
-    if not radius:
-        return [Leg(curve, curve) for curve in curves]
-    headings = _shared_headings(file, cusps, curves)
-    curves = _splines(file, cusps, spacing, headings) if len(cusps) else curves
-    return [
-        Leg(curve, _steerable(file, model, curve, ends, spacing))
-        for curve, ends in zip(curves, headings, strict=True)
-    ]
+    headings: list[Headings] = [(None, None)] * len(curves)
+    if radius and len(cusps):
+        headings = _shared_headings(file, cusps, curves)
+        curves = _splines(file, cusps, spacing, headings)
+    legs = []
+    for curve, ends in zip(curves, headings, strict=True):
+        given = _held_close(file, model, curve, ends, spacing)
+        legs.append(Leg(given, _steerable(file, model, given, ends, spacing) if radius else given))
+    return legs
 
 
 def departures(file: PathFile, legs: list[Leg], size: float) -> list[str]:
     """Say where the legs of a vehicle of this size [m] depart from what the file shows."""
-    steps, swings, moves = np.diff(file.points, axis=0), [], []
+    swings, moves = [], []
     for leg in legs:
-        index = np.minimum(leg.given.source.astype(int), len(steps) - 1)
-        (dx, dy), (ox, oy) = steps[index].T, (leg.given.points - file.points[index]).T
-        offsets = np.abs(dx * oy - dy * ox) / np.hypot(dx, dy)
-        swings.append((offsets.max(), index[offsets.argmax()]))
+        offsets = _swings(file, leg.given)
+        swings.append((offsets.max(), int(leg.given.source[offsets.argmax()])))
         if leg.line is not leg.given:
             offsets = np.abs(leg.given.locate(leg.line.points, file.closed, 0)[1])
             moves.append((offsets.max(), round(leg.line.source[offsets.argmax()])))
@@ -69,7 +69,7 @@ def departures(file: PathFile, legs: list[Leg], size: float) -> list[str]:
     if swing > size:
         found.append(
             f"{file.place(swung_at)}: the spline swings {swing:.2g} m wide of the straight line to"
-            " the next point; add points to hold it closer"
+            " the next point; the vehicle cannot turn tightly enough to keep closer"
         )
     if move > _NOTICEABLE * size:
         found.append(
@@ -77,6 +77,42 @@ def departures(file: PathFile, legs: list[Leg], size: float) -> list[str]:
             f" wider arc, up to {move:.2g} m from the file's line"
         )
     return found
+
+
+def _swings(file: PathFile, curve: Curve) -> Array:
+    """Return each sample's distance [m] from the straight line between the file's points."""
+    index = np.minimum(curve.source.astype(int), len(file.points) - 2)
+    start = file.points[index]
+    (dx, dy), (ox, oy) = (file.points[index + 1] - start).T, (curve.points - start).T
+    return np.abs(dx * oy - dy * ox) / np.hypot(dx, dy)
+
+
+def _held_close(
+    file: PathFile, model: Model, curve: Curve, headings: Headings, spacing: float
+) -> Curve:
+    """Where a spline swings over a vehicle size wide, pin it to the straight line by more points.
+
+    That tightens the corners, so it goes only as far as the vehicle can steer them.
+    """
+    first, last = round(curve.source[0]), round(curve.source[-1])
+    wide = np.unique(curve.source[_swings(file, curve) > model.size].astype(int)) - first
+    points, radius = file.points[first : last + 1], _TRACK_RADII[0] * model.envelope.min_radius
+    shortest = max(_RIGHT_ANGLE * radius, model.size, 10.0 * spacing)
+    pieces = np.ones(len(points) - 1, dtype=int)  # Of each straight line.
+    pieces[wide] = np.maximum(
+        np.linalg.norm(points[wide + 1] - points[wide], axis=1) // shortest, 1
+    )
+    while pieces.max() > 1:
+        ends = np.append(0, np.cumsum(pieces))
+        knots = np.interp(np.arange(ends[-1] + 1), ends, np.arange(len(points)))
+        more = np.column_stack([np.interp(knots, np.arange(len(points)), a) for a in points.T])
+        held = spline(more, file.closed, spacing, headings)
+        corners = np.round(held.spread(knots)[np.abs(held.curvature) * radius > 1.0]).astype(int)
+        beside = np.unique((corners - 1, corners)) % len(pieces)
+        if not (pieces[beside] > 1).any():
+            return replace(held, source=first + held.spread(knots))
+        pieces[beside] = np.maximum(3 * pieces[beside] // 4, 1)
+    return curve
 
 
 def _cusps(file: PathFile, radius: float, spacing: float) -> Indices:
