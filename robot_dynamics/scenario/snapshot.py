@@ -20,7 +20,7 @@ from robot_dynamics.scenario.source import SAVED, Source
 from robot_dynamics.settings import plain
 
 FILES = "scenario_files"
-AS_GIVEN = "as_given.yaml"  # In FILES. It names the originals.
+AS_GIVEN = SAVED  # In FILES, the scenario that names the originals.
 
 
 class Snapshot:

@@ -18,10 +18,12 @@ from robot_dynamics.ros.main import EXECUTABLES
 ENDLESS = ("duration=null", "expect={}")
 DIAGNOSTICS = "/diagnostics", "diagnostic_msgs/DiagnosticArray"
 LAUNCH = """
+import signal
 from launch import LaunchDescription, LaunchService
 from launch.actions import SetLaunchConfiguration
 from robot_dynamics.ros.launching import description
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 given = {"out": "out", "set": "duration=null", "sigterm_timeout": "1", "sigkill_timeout": "1"}
 settings = [SetLaunchConfiguration(*pair) for pair in given.items()]
 service = LaunchService(noninteractive=True)
