@@ -13,4 +13,4 @@ duration: 5
 expect:
   clearance_min: {min: 0}
   joint_position_error_final: {max: 0.03}
-  input_peak: {max: 1}
+  joint_velocity_error_final: {max: 0.1}

@@ -7,5 +7,6 @@ controller: {type: lqr}
 ros: {map_frame: null}  # Set this to map for a perfect localiser.
 duration: 600
 expect:
-  input_peak: {max: 1}
+  linear_velocity_rmse: {max: 0.05}
+  turn_rate_rmse: {max: 0.1}
   estimate_heading_rmse: {max: 0.5}

@@ -8,7 +8,7 @@ plant: {initial_std: {position: 2.0}, truth_rate: 10}
 sensors: {state: {rate: 20, std: 0.02}}
 controller: {type: consensus, neighbors: ring}
 reference: {type: formation, radius: 2.0}
-duration: 20
+duration: 50  # Each robot's NEES needs about 35 s to average out.
 score_after: 15
 expect:
   position_error_max: {max: 0.05}

@@ -10,5 +10,5 @@ duration: 15
 score_after: 10
 expect:
   joint_position_error_max: {max: 0.1}
-  input_peak: {max: 1}
+  saturation_time: {max: 0.1}
   nees: {min: 0.6, max: 1.5}

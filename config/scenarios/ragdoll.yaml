@@ -14,6 +14,7 @@ plant:
 initial: {position: [0, 0, 1.3], orientation: [0.2, 0.4, 0]}
 controller: none
 duration: 6
+allow: [fall]
 expect:
   kinetic_energy_final: {max: 0.001}
   energy_gain_max: {max: 0.05}

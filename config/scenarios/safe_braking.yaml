@@ -17,5 +17,5 @@ duration: 20
 expect:
   clearance_min: {min: 0}
   position_error_final: {max: 0.05}
-  input_peak: {max: 1}
+  velocity_error_final: {max: 0.1}
   nees: {min: 0.6, max: 1.5}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import os
+import warnings
 from collections import deque
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -41,7 +42,13 @@ def plant_of(scenario: str | os.PathLike[str], overrides: Mapping[str, Any] | No
     """Return a scenario's robot with its plant alone; of a team, the first."""
     alone = {"controller": "none", "estimator": {"type": "truth", "rate": 1}, "twin": None}
     stack = build(load(scenario, dict(overrides or {}) | alone))
-    return next(iter(stack.robots.values()))
+    robot = next(iter(stack.robots.values()))
+    if len(stack.robots) > 1:
+        warnings.warn(f"a batch copies only the first of the robots, {robot.name}", stacklevel=3)
+    if robot.scenario.events:
+        fix = "Use `set` or write to `x` between steps, and override `events` with []."
+        warnings.warn(f"a batch leaves out the scenario's events. {fix}", stacklevel=3)
+    return robot
 
 
 class Batch:

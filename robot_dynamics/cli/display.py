@@ -118,9 +118,10 @@ def show_result(log: Log, report: Path | None, as_json: bool, said: set[str]) ->
         if not any(line.endswith(remark) for line in said):
             say(f"warning: {remark}")
     if log.failure:
-        say(f"the run stopped: {log.failure}")
+        say(log.summary)
     if as_json:
-        print(json.dumps({"passed": log.passed, "metrics": log.metrics}))
+        verdict = {"passed": log.passed, "outcome": log.outcome, "failure": log.failure}
+        print(json.dumps({**verdict, "metrics": log.metrics}))
         if report:
             say(f"report: {report}")
         return
@@ -131,9 +132,10 @@ def show_result(log: Log, report: Path | None, as_json: bool, said: set[str]) ->
         table.add_row(name, value, judged if wanted else "")
     stdout = _stdout()
     stdout.print(table)
-    verdict = Text(log.outcome, "bold green" if log.passed else "bold red")
+    colour = {"passed": " green", "completed": ""}.get(log.outcome, " red")
+    outcome = Text(log.outcome, f"bold{colour}")
     where = f"\nreport: {report}" if report else ""
-    stdout.print(Text.assemble(f"\n{log.name}: ", verdict, where), soft_wrap=True)
+    stdout.print(Text.assemble(f"\n{log.name}: ", outcome, where), soft_wrap=True)
 
 
 def _stdout() -> Console:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -31,6 +32,22 @@ def _episodes(scenario: Any, count: int, overrides: Any, options: dict[str, Any]
     return Episodes(scenario, count, {**options.pop("usual", {}), **(overrides or {})}, **options)
 
 
+def _limit_given_to_make() -> int | None:
+    """Return the `max_episode_steps` of the `gymnasium.make` that is building this environment.
+
+    `make` keeps that argument from the environment, and puts a TimeLimit around it. Such a wrapper
+    can shorten an episode but not lengthen it. Registering a fixed limit instead would override
+    the scenario's `duration`, and be wrong at any other `rate`.
+    """
+    frame = inspect.currentframe()
+    while frame and frame.f_code is not gymnasium.make.__code__:
+        frame = frame.f_back
+    if frame is None:
+        return None
+    given: int | None = frame.f_locals["max_episode_steps"]
+    return given or getattr(frame.f_locals["id"], "max_episode_steps", None)
+
+
 class ScenarioEnv(gymnasium.Env[Any, Any]):
     """With a seed, it repeats the copy of a ScenarioVectorEnv that has that seed."""
 
@@ -40,6 +57,7 @@ class ScenarioEnv(gymnasium.Env[Any, Any]):
         overrides: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> None:
+        options.setdefault("max_episode_steps", _limit_given_to_make())
         self._episodes = episodes = _episodes(scenario, 1, overrides, options)
         self.batch, self.dt, self.observation_names = episodes.batch, episodes.dt, episodes.names
         self.observation_space, self.action_space = _spaces(episodes)

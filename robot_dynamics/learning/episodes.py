@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,13 @@ from robot_dynamics.jit import Array, Indices
 from robot_dynamics.learning.readings import ALL, reading_of
 from robot_dynamics.learning.tasks import Blocks, Task
 from robot_dynamics.models.quadruped import Quadruped
+from robot_dynamics.plant.failures.detector import Detector, Samples
+from robot_dynamics.plant.failures.detectors import detectors
+from robot_dynamics.plant.failures.tracking import LostReference
 from robot_dynamics.plant.streams import period_of
-from robot_dynamics.scenario.schema import DEFAULT_DURATION
+from robot_dynamics.plant.supervisor import sample_ticks
+from robot_dynamics.scenario.schema import DEFAULT_DURATION, MAX_DURATION
+from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.settings import show
 from robot_dynamics.signals import Mask
 
@@ -46,23 +52,28 @@ class Episodes:
         """Further `options` are the Batch's."""
         if not (isinstance(rate, int | float) and 0.01 <= rate < math.inf):
             raise InputError(f"got {show(rate)}; give the actions a second.", "rate")
-        if max_episode_steps:
-            overrides = {**(overrides or {}), "duration": max_episode_steps / rate}
+        limit = max_episode_steps
+        if limit not in (None, -1) and not (isinstance(limit, int | np.integer) and limit > 0):
+            problem = f"got {show(limit)}; give a whole number from 1, or -1 for no end."
+            raise InputError(problem, "max_episode_steps")
         robot = plant_of(scenario, overrides)
         self.batch = batch = Batch(robot, count, **options)
         self._steps = round(period_of(rate, robot.scenario.plant.rate, "rate") / 1e9 / batch.dt)
         self.dt = self._steps * batch.dt
         longest = math.ceil((robot.scenario.duration or DEFAULT_DURATION) / self.dt - 1e-9)
-        self._last_tick = longest * self._steps
+        longest = int(limit) if limit and limit > 0 else longest
+        self._last_tick = math.inf if limit == -1 else longest * self._steps
+        self._stride = sample_ticks(robot.scenario.plant.rate, self._steps)
         self._aim(action, robot.scenario.model)
         with within("randomize"):
             self._ranges = {
                 name: self._range(name, ends) for name, ends in (randomize or {}).items()
             }
 
-        self.task = task(robot, batch, self.dt, longest)
+        self.task = task(robot, batch, self.dt, min(longest, round(MAX_DURATION / self.dt)))
         self._reward = reward or self.task.reward
         self._terminated = terminated or self.task.terminated
+        self._detectors = [] if terminated else self._detectors_of(robot)
         self._readings = [reading_of(s, batch, self._steps) for s in robot.plant.sensors.values()]
         self.names = [f"{r.sensor.name}/{name}" for r in self._readings for name in r.names]
         self.names += [f"target/{name}" for name in self.task.names]
@@ -78,6 +89,8 @@ class Episodes:
             shares = draw(copies.keys[rows], name, copies.ticks[rows], len(low), uniform=True)
             batch.assign(name, low + shares * (high - low), rows)
         self.task.start(rows)
+        for detector in self._detectors:
+            detector.reset(rows, batch.x[rows])
         return self._observation([reading.start(rows) for reading in self._readings], rows)
 
     def step(self, actions: Any) -> tuple[Array, Array, Mask, Mask]:
@@ -88,18 +101,42 @@ class Episodes:
             raise InputError(f"the actions have shape {actions.shape}; pass {shape}.")
         actions = actions.clip(-1.0, 1.0)
         values = self._middle + self._reach * actions
-        if self._by_position:
-            batch.step(steps=self._steps, position=values)
-        else:
-            batch.step(values, self._steps)
+        failed = np.zeros(len(batch), dtype=bool)
+        for _ in range(self._steps // self._stride):
+            if self._by_position:
+                batch.step(steps=self._stride, position=values)
+            else:
+                batch.step(values, self._stride)
+            failed |= self._failed()
         with np.errstate(all="ignore"):
             observations = self._observation([reading.follow() for reading in self._readings], ALL)
             seen = self._state, actions, self.task.target()
             rewards = self._each(self._reward(*seen), "reward", np.float64)
-            over = self._each(self._terminated(*seen), "terminated", bool)
+            over = self._each(self._terminated(*seen), "terminated", bool) | failed
         if (lost := batch.diverged).any():
             observations[lost], rewards[lost], over[lost] = 0.0, 0.0, True
         return observations, rewards, over, batch.copies.ticks >= self._last_tick
+
+    def _detectors_of(self, robot: Robot) -> list[Detector]:
+        """Return those that would fail a run of this scenario."""
+        criteria, reference = robot.plant.supervisor.criteria, robot.reference
+        # A target does not wait for the robot here. So on a track, only its edges count. And of a
+        # formation only one robot is taken, which has no place by itself.
+        if reference.corridor() or reference.relative or not self.task.follows_reference:
+            criteria = replace(criteria, allowed=criteria.allowed | {LostReference.kind})
+        count, dt = len(self.batch), self._stride * self.batch.dt
+        found = detectors(robot.plant.physics, reference, criteria, count, dt)
+        return [detector for detector in found if detector.kind not in criteria.allowed]
+
+    def _failed(self) -> Mask:
+        batch, failed = self.batch, np.zeros(len(self.batch), dtype=bool)
+        for detector in self._detectors:
+            samples = Samples(batch.time[None], batch.x[None])
+            if isinstance(detector, LostReference):
+                samples.wanted = self.task.wanted()[None]
+            with np.errstate(all="ignore"):
+                failed |= detector.update(samples)[0]
+        return failed
 
     def _observation(self, parts: list[Array], rows: Any) -> Array:
         parts += [self.task.observed(rows)] if self.task.names else []

@@ -10,11 +10,14 @@ import numpy as np
 from robot_dynamics.batch.batch import Batch
 from robot_dynamics.batch.copies import outside
 from robot_dynamics.batch.draws import draw
-from robot_dynamics.geometry.rotations import quat, rotate, unrotate
+from robot_dynamics.geometry.rotations import quat, unrotate
 from robot_dynamics.geometry.vectors import vec
 from robot_dynamics.jit import Array, Indices
-from robot_dynamics.models.quadruped_srb import FALLEN_TILT
+from robot_dynamics.models.quadruped_srb import FALLEN_HEIGHT, FALLEN_TILT, QuadrupedSrb
 from robot_dynamics.optimal.lqr import state_weights
+from robot_dynamics.plant.failures.detector import upright
+from robot_dynamics.plant.failures.tracking import has_target, wanted_row
+from robot_dynamics.plant.supervisor import sample_ticks
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.signals import Mask, nanoseconds
 
@@ -25,10 +28,15 @@ _EFFORT = 0.01  # The weight of an action's square.
 class Task:
     """Follow the scenario's reference. A target that moves is part of the observation."""
 
+    follows_reference = True
+
     def __init__(self, robot: Robot, batch: Batch, dt: float, steps: int) -> None:
         """An episode has up to `steps` steps of dt [s]."""
         self.model, self.batch, self._ticks = batch.model, batch, round(dt / batch.dt)
-        self._table = _targets(robot, dt, steps)
+        self._stride = sample_ticks(robot.scenario.plant.rate, self._ticks)
+        each = self._ticks // self._stride  # Failures are looked for this often in a step.
+        table, self._wanted = _targets(robot, dt / each, steps * each)
+        self._table, self._ground = table[::each], robot.plant.physics.ground
         self._moving = np.flatnonzero(np.ptp(np.nan_to_num(self._table), axis=0) > 1e-9)
         self.names: Sequence[str] = [self.model.space.names[i] for i in self._moving]
         railed = bool(self.model.joint_names) and not self.model.jointed  # A URDF has end stops.
@@ -47,6 +55,11 @@ class Task:
         """Return what each copy should do now. What is left open is NaN."""
         return self.model.space.split(self._now(slice(None))) if len(self._moving) else self._still
 
+    def wanted(self) -> Array:
+        """Return each copy's row of `Samples.wanted`."""
+        samples = self.batch.copies.ticks // self._stride
+        return self._wanted.take(samples, axis=0, mode="clip")
+
     def reward(self, state: Blocks, action: Array, target: Blocks) -> Array:
         """It is 1 on the target, and falls with the cost that LQR and MPC have by default."""
         x, wanted = self.batch.x, np.hstack(list(target.values()))
@@ -55,10 +68,11 @@ class Task:
         return np.asarray(1.0 / (1.0 + cost))
 
     def terminated(self, state: Blocks, action: Array, target: Blocks) -> Mask:
-        """A walking robot has fallen, or another has reached a limit, as a cart its rail's end."""
+        """Tell which copies are where a run would stop, such as at the end of a cart's rail."""
         model, x = self.model, self.batch.x
-        if model.family == "walking":
-            return np.asarray(_upright(state) < np.cos(FALLEN_TILT))
+        if isinstance(model, QuadrupedSrb):
+            low = x[:, 2] - self._ground <= FALLEN_HEIGHT * model.parameters.standing_height
+            return np.asarray(low | (upright(x) <= np.cos(FALLEN_TILT)))
         return outside(x, self._bounded, model.state_limits)
 
     def _now(self, rows: Any) -> Array:
@@ -78,7 +92,7 @@ class SwingUp(Task):
 
 
 class Hover(Task):
-    """An episode ends on the ground, or 2 m from the target."""
+    """An episode also ends on the ground, or 2 m from the target."""
 
     def terminated(self, state: Blocks, action: Array, target: Blocks) -> Mask:
         far = np.linalg.norm(state["position"] - target["position"], axis=1) > 2.0
@@ -88,12 +102,14 @@ class Hover(Task):
 class Walk(Task):
     """Each episode has a `command` of its own: forward, left [m/s] and yaw rate [rad/s]."""
 
+    follows_reference = False
     _FASTEST = (1.0, 0.5, 1.0)
 
     def __init__(self, robot: Robot, batch: Batch, dt: float, steps: int) -> None:
         self.model, self.batch = batch.model, batch
         self.names = ("forward", "left", "yaw_rate")
-        self._commands, self._height = np.zeros((len(batch), 3)), robot.plant.physics.start[2]
+        self._commands, self._ground = np.zeros((len(batch), 3)), robot.plant.physics.ground
+        self._bounded = np.empty(0, dtype=np.int64)
 
     def start(self, rows: Indices) -> None:
         copies = self.batch.copies
@@ -111,30 +127,25 @@ class Walk(Task):
         speeds = np.column_stack((forward, left, state["angular_velocity"][:, 2]))
         misses = (speeds - target["command"]) ** 2
         tracking = np.exp(-4.0 * (misses[:, 0] + misses[:, 1])) + 0.5 * np.exp(-4.0 * misses[:, 2])
-        return np.asarray(tracking * _upright(state) - _EFFORT * (action**2).mean(axis=1))
-
-    def terminated(self, state: Blocks, action: Array, target: Blocks) -> Mask:
-        low = state["position"][:, 2] < 0.5 * self._height
-        return np.asarray(low | super().terminated(state, action, target))
+        return np.asarray(tracking * upright(self.batch.x) - _EFFORT * (action**2).mean(axis=1))
 
 
-def _upright(state: Blocks) -> Any:
-    """Return the cosine of each body's tilt."""
-    return rotate(quat(state["orientation"].T, 0), (0.0, 0.0, 1.0))[2]
+def _targets(robot: Robot, dt: float, steps: int) -> tuple[Array, Array]:
+    """Return the state that the reference wants at each step, and its row of `Samples.wanted`.
 
-
-def _targets(robot: Robot, dt: float, steps: int) -> Array:
-    """Return the state that the reference wants at each step, of a robot that has always had it."""
+    Both are for a robot that has always been on the reference.
+    """
     model, reference, x = robot.model, robot.reference, robot.plant.physics.start.copy()
     reference.reset()
     if reference.goal and reference.goal[0].shape == x.shape:
-        return reference.goal[0][None]
-    table = np.full((steps + 1, model.nx), np.nan)
+        return reference.goal[0][None], wanted_row(model, reference.goal[0], None)[None]
+    table, wanted = np.full((steps + 1, model.nx), np.nan), np.empty((steps + 1, model.nx + 3))
     for k, row in enumerate(table):
-        if model.family in ("flying", "walking"):
-            point = reference.report(nanoseconds(k * dt), x, model.p)
+        target = reference.target(k * dt, x, model.p) if has_target(model) else None
+        point = reference.report(nanoseconds(k * dt), x, model.p) if model.body else None
+        if target is not None:
+            row[:] = target
+        elif point:
             row[:7], row[7:13] = point.poses[0, 0], point.velocities[0, 0]
-        else:
-            row[:] = reference.target(k * dt, x, model.p)
-        x = np.where(np.isnan(row), x, row)
-    return table
+        wanted[k], x = wanted_row(model, target, point), np.where(np.isnan(row), x, row)
+    return table, wanted

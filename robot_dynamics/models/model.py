@@ -264,10 +264,6 @@ class Model(Dynamics):
         """Say why a robot with these parameters cannot carry itself, if it cannot."""
         return ""
 
-    def mishap(self, x_before: Array, x: Array, p: Array) -> str:
-        """Describe what went wrong between two nearby states, if anything, short of failure."""
-        return ""
-
     def failure(self, x: Array, p: Array) -> str:
         """Describe why a run cannot go on from this state, if it cannot."""
         return ""

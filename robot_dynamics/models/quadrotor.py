@@ -46,7 +46,6 @@ ROTOR_SPEED = BODY_SIZE
 HEIGHT = POSITION + 2
 AIRBORNE = 0.08  # [m] above the ground, from where a vehicle is taken to start in flight
 _SETTLING_RATE = 20.0  # [1/s] at which a vehicle on the ground tips flat
-_HARD_LANDING = 2.0  # [m/s]
 
 # The figures that RotorPy 3.0 gives for these vehicles.
 PRESETS: dict[str, dict[str, Any]] = {
@@ -223,12 +222,6 @@ class Quadrotor(Model):
             f"the rotors give at most {self.max_thrust:.3g} N, too little to fly a weight of"
             f" {self.weight:.3g} N"
         )
-
-    def mishap(self, x_before: Array, x: Array, p: Array) -> str:
-        sink = -x_before[VELOCITY + 2]
-        if sink > _HARD_LANDING and x[HEIGHT] <= p[GROUND]:
-            return f"hit the ground at {sink:.1f} m/s"
-        return ""
 
     def shapes(self, x: Array) -> list[Shape]:
         arm, offset = self.parameters.arm_length, rotors.hub_offset(self.p)

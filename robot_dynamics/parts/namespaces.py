@@ -89,9 +89,16 @@ class Fleet(Clock):
 
     def reset(self) -> None:
         self.health = Health()
-        for plant in self._plants.values():
+        for name, plant in self._plants.items():
             plant.reset()
+            self.health.counts += plant.health.counts
+            self.health.notices += [f"{name}: {notice}" for notice in plant.health.notices]
             plant.health = self.health
+        del self.health.notices[Health.MAX_NOTICES // 2 :]
+
+    def flush(self) -> None:
+        for plant in self._plants.values():
+            plant.flush()
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
         name, _, inner = channel.partition("/")

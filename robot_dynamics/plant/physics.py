@@ -168,6 +168,13 @@ class Physics:
         """Return which of `models` holds at each time [s]."""
         return np.searchsorted([event.at for event, _ in self._events], times)
 
+    def spans(self, times: Array) -> list[tuple[Model, slice]]:
+        """Return each true model, and which steps it holds in. They end at rising times [s]."""
+        ticks = [round(event.at / self.dt) + 0.5 for event, _ in self._events]
+        edges = [0, *np.searchsorted(times, np.multiply(ticks, self.dt)).tolist(), len(times)]
+        pairs = zip(self.models, itertools.pairwise(edges), strict=True)
+        return [(model, slice(first, last)) for model, (first, last) in pairs if last > first]
+
     def parameters_at(self, times: Array) -> Array:
         """Return the true p at each time [s], apart from the surroundings."""
         if not self._first_model.parameter_blocks():  # A URDF's p is large, and nothing reads it.

@@ -28,11 +28,13 @@ from robot_dynamics.parts.part import (
     Clock,
     Outputs,
 )
+from robot_dynamics.plant.failures.tracking import has_target, wanted_row
 from robot_dynamics.plant.jointed import JointedPhysics
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.plant.sensing import Sensors, sensors_for
 from robot_dynamics.plant.settings import PUSH_DURATION, Event, PlantSettings
 from robot_dynamics.plant.streams import Stream, period_of
+from robot_dynamics.plant.supervisor import BATCH, Supervisor, sample_ticks
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.sensors.joints import exact_joints
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE, true_odometry
@@ -90,15 +92,19 @@ class Plant(Clock):
                 self._add_sensor(sensor)
         self.measurements = tuple(stream.channel for stream in self._streams)
         kind: Any = JointedPhysics if isinstance(model, Urdf) else Physics
-        self.physics: Physics = kind(model, settings, x0, events, seed, self._memory)
+        with within("plant"):
+            truth_period = period_of(settings.truth_rate, settings.rate, "truth_rate")
+        ticks = sample_ticks(settings.rate, truth_period // self.tick)
+        memory = max(self._memory, BATCH * ticks)
+        self.physics: Physics = kind(model, settings, x0, events, seed, memory)
+        self.supervisor = Supervisor(self, model, self.physics, reference, ticks)
         if estimate_period and model.free_body and "joint_position" in model.space.blocks:
             self._add_stream(JOINT_ESTIMATE, JointState, estimate_period, self._joints)
         if estimate_period and not model.free_body:
             self._add_stream(STATE_ESTIMATE, JointState, estimate_period, self._state)
         if estimate_period and model.body:
             self._add_stream(ODOMETRY_ESTIMATE, Odometry, estimate_period, self._odometry)
-        with within("plant"):
-            self._add_truth(period_of(settings.truth_rate, settings.rate, "truth_rate"))
+        self._add_truth(truth_period)
 
         self._ports = {port.name: port for port in model.ports}
         commands = (Channel(port.name, port.signal) for port in model.ports)
@@ -123,11 +129,11 @@ class Plant(Clock):
     def _add_truth(self, period: int) -> None:
         model, add = self._model, self._add_stream
         if not model.free_body:
-            add(STATE_REFERENCE, JointState, period, self._target)
+            add(STATE_REFERENCE, JointState, period, self._wanted_state)
         if model.body:
-            add(REFERENCE, Trajectory, period, self._report)
+            add(REFERENCE, Trajectory, period, lambda now: self._report)
             add("ground_truth/odom", Odometry, period, self._odometry)
-        add(TRUE_STATE, JointState, period, self._judged_state)
+        add(TRUE_STATE, JointState, period, self._state)
         if model.joint_names:
             add(TRUE_JOINTS, JointState, period, self._joints)
         if isinstance(self.physics, JointedPhysics) and self.physics.touches:
@@ -151,10 +157,11 @@ class Plant(Clock):
     def prepare(self) -> None:
         self.reset()
         self._reference.prepare()
-        for stream in self._streams:
-            stream.sample(0)
         try:
-            self.physics.run_to(1)
+            self._judge_up_to(self.supervisor.ticks)
+            for stream in self._streams:
+                stream.sample(0)
+            self.flush()
         except RunError:
             return  # The run itself will report it, with a log.
 
@@ -174,7 +181,8 @@ class Plant(Clock):
             stream.waiting.clear()
         self._commanded: int | None = None  # The tick at which the last command took effect.
         self._watching = False
-        self._last_state = self.physics.x.copy()
+        self._next_sample = 0  # The tick of the supervisor's.
+        self.supervisor.reset()
         if weakness := self.physics.model.weakness():
             self.health.count("too weak", None, weakness)
         self.health.notices += self.physics.notices()[: self.health.MAX_NOTICES // 2]
@@ -197,6 +205,8 @@ class Plant(Clock):
             physics.at(tick, partial(self._apply, port, values))
         elif channel != "push":
             self._reference.receive(channel, signal, now, self.health)
+            if channel == "goal_pose":
+                self.supervisor.leave_track()
         elif finite(signal.force, signal.torque):
             ticks = self._whole_ticks(PUSH_DURATION)
             physics.at(tick, partial(physics.push, signal.force, signal.torque, ticks))
@@ -204,7 +214,13 @@ class Plant(Clock):
             self.health.count("dropped push", now, "dropped a NaN push")
 
     def fire(self, now: int) -> Outputs:
-        self.physics.run_to(now // self.tick)
+        try:
+            if self._next_sample <= (tick := now // self.tick):
+                self._judge_up_to(tick)
+            self.physics.run_to(tick)
+        except RunError:
+            self.flush()
+            raise
         outputs: Outputs = []
         for stream in self._streams:
             if now % stream.period == 0:
@@ -215,8 +231,30 @@ class Plant(Clock):
                     outputs.append((stream.name, signal))
         return outputs
 
+    def flush(self) -> None:
+        self.supervisor.flush()
+
+    def _judge_up_to(self, tick: int) -> None:
+        """Step on to each of the supervisor's samples, and take the reference there."""
+        physics, model, reference = self.physics, self._model, self._reference
+        while self._next_sample <= tick:
+            physics.run_to(self._next_sample)
+            now, x, p = physics.tick * self.tick, physics.x, physics.p
+            if failure := physics.model.failure(x, p):
+                raise RunError(f"{failure} at t = {now / SECOND:.3f} s")
+            self._target = reference.target(now / SECOND, x, p) if has_target(model) else None
+            if model.body:
+                self._report = reference.report(now, x, p)
+            report = self._report if model.body else None
+            self.supervisor.sample(wanted_row(model, self._target, report))
+            self._next_sample += self.supervisor.ticks
+
     def _apply(self, port: Port, values: Array) -> None:
         self.physics.apply(port, values)
+        asked = self.physics.u.copy()
+        if not port.targets:
+            asked[port.inputs] = values
+        self.supervisor.note_input(asked)
         if port is not self._model.ports[0]:  # The others mean nothing without the first.
             return
         self._commanded = self.physics.tick
@@ -236,6 +274,7 @@ class Plant(Clock):
             return
         # What came on any other port, such as a step, may run to its end.
         physics.relax(self._model.ports[0], self._safe_input)
+        self.supervisor.note_input(physics.u.copy())
         self._watching = False
         self.health.alarm = "commands stopped; applying the safe input"
         self.health.count("command timeouts", physics.tick * self.tick, self.health.alarm)
@@ -247,6 +286,7 @@ class Plant(Clock):
         if commanded == self._commanded:
             physics, ticks = self.physics, max(1, self._whole_ticks(0.01))
             physics.u[:] = physics.model.braking_input(physics.x, ticks * physics.dt)
+            self.supervisor.note_input(physics.u.copy())
             physics.at(physics.tick + ticks, partial(self._brake, commanded))
 
     def _whole_ticks(self, seconds: float) -> int:
@@ -256,12 +296,9 @@ class Plant(Clock):
         physics = self.physics
         return true_odometry(physics.model, now, physics.x, physics.u, physics.p)
 
-    def _report(self, now: int) -> Trajectory:
-        return self._reference.report(now, self.physics.x, self.physics.p)
-
-    def _target(self, now: int) -> JointState:
-        target = self._reference.target(now / SECOND, self.physics.x, self.physics.p)
-        return JointState(now, self._model.space.names, target, EMPTY, EMPTY)
+    def _wanted_state(self, now: int) -> JointState:
+        assert self._target is not None
+        return JointState(now, self._model.space.names, self._target, EMPTY, EMPTY)
 
     def _joints(self, now: int) -> JointState:
         joints = exact_joints(self._model, now, self.physics.x)
@@ -271,12 +308,3 @@ class Plant(Clock):
 
     def _state(self, now: int) -> JointState:
         return JointState(now, self._model.space.names, self.physics.x.copy(), EMPTY, EMPTY)
-
-    def _judged_state(self, now: int) -> JointState:
-        model, x, p = self.physics.model, self.physics.x.copy(), self.physics.p
-        if failure := model.failure(x, p):
-            raise RunError(f"{failure} at t = {now / SECOND:.3f} s")
-        if mishap := model.mishap(self._last_state, x, p):
-            self.health.count("mishaps", now, mishap)
-        self._last_state = x
-        return JointState(now, model.space.names, x, EMPTY, EMPTY)

@@ -96,7 +96,8 @@ class FloatingSheet(_Jointed, BodySheet):
             log.estimate["joint_position"], log.estimate["joint_velocity"] = np.hsplit(rows, 2)
 
     def own_metric_names(self) -> Iterable[str]:
-        return (*super().own_metric_names(), "estimate_joint_position_rmse", "rebound_height")
+        own = "estimate_joint_position_rmse", "rebound_height", "falls"
+        return (*super().own_metric_names(), *own)
 
     def own_metrics(self, log: Log, scored: Mask) -> dict[str, float]:
         found, truth = super().own_metrics(log, scored), log.truth

@@ -18,6 +18,8 @@ METRICS = {
         "m/s",
         "walking robots: velocity error along and across the heading, over 0.6 s; median",
     ),
+    "linear_velocity_rmse": ("m/s", "planar robots: error of the velocity, root mean square"),
+    "turn_rate_rmse": ("rad/s", "planar robots: error of the yaw rate, root mean square"),
     "height_error": ("m", "walking robots: mean height above the reference's"),
     "height_loss": ("m", "free bodies: furthest drop below the starting height, in the whole run"),
     "progress": ("", "paths: share of the path, or of its first lap, that was driven"),
@@ -42,7 +44,7 @@ METRICS = {
         "m",
         "floating URDF: highest that the base gets after it first turns upward",
     ),
-    "falls": ("", "URDF quadrupeds: 1 if it tipped over, or went down after it had stood"),
+    "falls": ("", "floating URDF with joints: 1 if it tipped over, or collapsed after it stood"),
     "estimate_drift": ("", "URDF quadrupeds: the estimate's error at the end, over the distance"),
     "estimate_BLOCK_rmse": ("its unit", "distance of the estimate of BLOCK from the truth"),
     "estimate_PARAMETER_error": ("", "error of the estimate of PARAMETER over its value, median"),
@@ -63,6 +65,7 @@ METRICS = {
     "mpc_update_p99": ("s", "the same, 99th percentile"),
 }
 FIXED = tuple(name for name in METRICS if name.islower())  # Those that name no block.
+_SPEEDS = ("forward_velocity", "sideways_velocity", "yaw_rate")  # The slowest robot is the worst.
 _HIGHER_IS_BETTER = ("progress", "laps", "cornering_grip")
 
 
@@ -79,13 +82,15 @@ def describe(name: str, units: Mapping[str, str]) -> tuple[str, str]:
 
 
 def worst(each: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """Return the metrics of several robots as one: the worst of each, and the mean NEES."""
+    """Return the metrics of several robots as one: the worst of each."""
     found = {}
     for name in each[0]:
         if all(name in metrics for metrics in each):
             values = [metrics[name] for metrics in each]
             if name == "nees":
-                found[name] = sum(values) / len(values)
+                found[name] = max(values, key=lambda value: max(value, 1.0 / max(value, 1e-12)))
+            elif name in _SPEEDS:
+                found[name] = min(values, key=abs)
             elif name.endswith("_min") or name in _HIGHER_IS_BETTER:
                 found[name] = min(values)
             else:

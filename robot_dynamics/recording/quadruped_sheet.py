@@ -1,4 +1,4 @@
-"""What is recorded of a URDF quadruped: its feet, its falls, and how far its estimate drifts."""
+"""What is recorded of a URDF quadruped: its feet, and how far its estimate drifts."""
 
 from __future__ import annotations
 
@@ -8,14 +8,12 @@ import numpy as np
 
 from robot_dynamics.geometry.rotations import headings
 from robot_dynamics.models.quadruped import Quadruped
-from robot_dynamics.models.quadruped_srb import FALLEN_TILT
-from robot_dynamics.recording.body_sheet import foot_bounds, tilts
+from robot_dynamics.recording.body_sheet import foot_bounds
 from robot_dynamics.recording.joint_sheets import FloatingSheet
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.rows import rms
 from robot_dynamics.signals import Array, Mask
 
-_UP, _DOWN = 0.8, 0.5  # of the standing height
 _SHORTEST_WAY = 0.5  # [m] over which a drift means anything
 _STEP = 0.3  # [s] between the points of that way, so that the gait's sway does not add to it
 
@@ -40,18 +38,11 @@ class QuadrupedSheet(FloatingSheet):
         return super().bounds() | foot_bounds(self.model.lumped) | {"foot_grip": grip}
 
     def own_metric_names(self) -> Iterable[str]:
-        return (*super().own_metric_names(), "falls", "estimate_drift")
+        return (*super().own_metric_names(), "estimate_drift")
 
     def own_metrics(self, log: Log, scored: Mask) -> dict[str, float]:
-        found = super().own_metrics(log, scored) | {"falls": float(self._falls(log.truth))}
+        found = super().own_metrics(log, scored)
         return found | self._odometry_errors(log) if log.estimate["known"].any() else found
-
-    def _falls(self, truth: dict[str, Array]) -> bool:
-        lowest_foot = truth["foot_position"][:, 2::3].min(axis=1)
-        heights = truth["position"][:, 2] + self.model.center[2] - lowest_foot
-        heights /= self.model.lumped.parameters.standing_height
-        down = (heights < _DOWN) & np.logical_or.accumulate(heights > _UP)
-        return bool(down.any() or (tilts(truth["orientation"]) > FALLEN_TILT).any())
 
     def _odometry_errors(self, log: Log) -> dict[str, float]:
         """The estimate may count from where it starts, so it is scored from there."""

@@ -15,19 +15,22 @@ from robot_dynamics.models.quadruped import Quadruped
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.parts.namespaces import inside, moved
 from robot_dynamics.parts.part import TRUE_STATE, Health, Part
-from robot_dynamics.recording import metrics
+from robot_dynamics.recording import judging, metrics
 from robot_dynamics.recording.body_sheet import BodySheet
 from robot_dynamics.recording.folder import BAG, save_versions
 from robot_dynamics.recording.joint_sheets import ArmSheet, FloatingSheet
 from robot_dynamics.recording.live import LiveInputs
-from robot_dynamics.recording.log import GROUPS, Log, Verdict
+from robot_dynamics.recording.log import GROUPS, Log
 from robot_dynamics.recording.quadruped_sheet import QuadrupedSheet
 from robot_dynamics.recording.sheet import Sheet
 from robot_dynamics.recording.state_sheet import StateSheet
 from robot_dynamics.scenario.stack import Stack
+from robot_dynamics.signals import SECOND
 
 if TYPE_CHECKING:
     from robot_dynamics.recording.tape import Tape
+
+_IN_TRANSIT = 1.0  # [s] of samples that may still be on their way when the user ends a run
 
 
 class Recorder(Part):
@@ -106,9 +109,14 @@ class Recorder(Part):
         logs = [sheet.arrays(stack.source.name) for sheet in sheets]
         if "" not in self.sheets:
             logs = _aligned(logs, sheets[0].robot.reference.relative)
-        found = metrics.worst([sheet.metrics(log) for sheet, log in zip(sheets, logs, strict=True)])
+        stack.plant.flush()
+        healths = {**healths, self.name: self.health}
+        pairs = zip(self.sheets.items(), logs, strict=True)
+        each = {name: sheet.metrics(log) for (name, sheet), log in pairs}
+        judging.add_reported(each, healths)
         log = logs[0] if "" in self.sheets else _stacked(logs, list(self.sheets))
-        log.metrics, log.failure, log.warnings = found, failure, stack.warnings
+        log.metrics, log.warnings = metrics.worst(list(each.values())), stack.warnings
+        log.failure = judging.failure_of(failure, healths.values(), self._incomplete(healths))
         log.events = sorted((*log.events, *self.live.events))
         if not self.live.flush():
             log.warnings.append("the disk is full, so live_inputs.jsonl ends early")
@@ -116,17 +124,26 @@ class Recorder(Part):
             log.warnings.append("the run ends before score_after, so its tracking is not scored")
         if len(log.time) > 1 and not log.estimate["known"].any():
             log.warnings.append("there never was an estimate; check that the sensors send anything")
-        for name, health in {**healths, self.name: self.health}.items():
-            log.metrics |= health.metrics
+        for name, health in healths.items():
             log.warnings += [f"{name}: {notice}" for notice in health.notices]
             if health.counts:
                 log.counts[name] = dict(health.counts)
         log.expectations = [
-            Verdict(name, log.metrics.get(name), bounds.min, bounds.max)
+            judging.verdict(name, bounds, each)
             for name, bounds in stack.scenario.expect.items()
             if bounds
         ]
+        log.metrics |= {v.metric: v.value for v in log.expectations if v.value is not None}
         return log
+
+    def _incomplete(self, healths: Mapping[str, Health]) -> str:
+        """A run without a duration must be there up to shortly before the plant's last word."""
+        reached = max(health.until for health in healths.values()) / SECOND
+        end = self._stack.duration or max(reached - _IN_TRANSIT, 0.0)
+        for name, sheet in self.sheets.items():
+            if lack := sheet.incomplete(end):
+                return f"{name}: {lack}" if name else lack
+        return ""
 
 
 def _sheet_for(model: Model) -> type[Sheet]:

@@ -14,11 +14,13 @@ from robot_dynamics.parts.part import (
     PARAMETER_ESTIMATE,
     PREDICTION,
     REFERENCE,
+    STATE_REFERENCE,
     TRUE_STATE,
     Health,
 )
+from robot_dynamics.plant import actuation
 from robot_dynamics.plant.settings import Event
-from robot_dynamics.recording import actuation
+from robot_dynamics.recording import judging
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.rows import interpolate
 from robot_dynamics.recording.track import Track
@@ -138,6 +140,14 @@ class Sheet(ABC):
         self._describe(log)
         return log
 
+    def incomplete(self, end: float) -> str:
+        """Say what the truth or the reference lacks of a run that went on to `end` [s]."""
+        reference = REFERENCE if self.model.free_body else STATE_REFERENCE
+        for what, channel in (("the log", TRUE_STATE), ("the log of the reference", reference)):
+            if lack := judging.missing(self.read(channel)[0], self.period / SECOND, end):
+                return f"{what} {lack}, so the run cannot be judged"
+        return ""
+
     def bounds(self) -> dict[str, Array]:
         """Return the lowest and highest values of the blocks that actuators limit."""
         blocks = self.model.inputs.split(self.model.input_limits)
@@ -160,7 +170,7 @@ class Sheet(ABC):
         return [*own, *parameters, "clearance_min", "input_peak", *actuation.METRICS]
 
     def metrics(self, log: Log) -> dict[str, float]:
-        """Return the metrics that a log from `arrays` allows."""
+        """Return the metrics that a log from `arrays` allows. The plant adds its peaks."""
         if not len(log.time):
             return {}
         model, reference = self.model, self.robot.reference
@@ -184,7 +194,6 @@ class Sheet(ABC):
             for name, (low, high) in ((name, np.array(pair)) for name, pair in log.limits.items())
         ]
         found["input_peak"] = max((share.max() for share in shares), default=np.nan)
-        found |= actuation.measure(log, self.robot.plant.physics)
         names = self.metric_names()
         return {name: float(found[name]) for name in names if np.isfinite(found.get(name, np.nan))}
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.parts.part import COVARIANCE, STATE_ESTIMATE, STATE_REFERENCE
+from robot_dynamics.parts.part import COVARIANCE, REFERENCE, STATE_ESTIMATE, STATE_REFERENCE
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.rows import (
     covered,
@@ -21,12 +21,18 @@ from robot_dynamics.sensors.reports import covariance_names
 from robot_dynamics.signals import Array, Mask, by_name, finite
 
 _NEAR = 0.011  # [s]
+_TRUE_ODOMETRY = "ground_truth/odom"
+_PLANAR = [0, 1, 5]  # The entries of a twist that a vehicle in the plane has.
 
 
 class StateSheet(Sheet):
     def columns(self) -> Columns:
         names, pairs = self.model.space.names, covariance_names(self.model)
-        return {
+        twists: Columns = {
+            REFERENCE: (3, lambda s: (s.velocities[0, 0, _PLANAR],)),
+            _TRUE_ODOMETRY: (3, lambda s: (s.twist[_PLANAR],)),
+        }
+        return (twists if self.model.family == "planar" else {}) | {
             STATE_REFERENCE: (len(names), lambda s: (s.position,)),
             STATE_ESTIMATE: (len(names), _named(names)),
             COVARIANCE: (len(pairs), _named(pairs)),
@@ -54,7 +60,8 @@ class StateSheet(Sheet):
     def own_metric_names(self) -> Iterable[str]:
         blocks = self.model.space.blocks
         tracking = (f"{b}_{end}" for b in blocks for end in ("rmse", "error_max", "error_final"))
-        return (*tracking, *(f"estimate_{block}_rmse" for block in blocks), "nees")
+        twist = ("linear_velocity_rmse", "turn_rate_rmse") * (self.model.family == "planar")
+        return (*tracking, *twist, *(f"estimate_{block}_rmse" for block in blocks), "nees")
 
     def own_metrics(self, log: Log, scored: Mask) -> dict[str, float]:
         space, found = self.model.space, {}
@@ -69,6 +76,21 @@ class StateSheet(Sheet):
                 found[f"estimate_{name}_rmse"] = rms(log.estimate["error"][known, where])
         if np.isfinite(nees := log.estimate["nees"][known]).any():
             found["nees"] = float(np.nanmean(nees))
+        if self.model.family == "planar" and scored.any():
+            found = self._twist_errors(log, scored) | found
+        return found
+
+    def _twist_errors(self, log: Log, scored: Mask) -> dict[str, float]:
+        """These show whether it does as `cmd_vel` says, also where its state has no speeds."""
+        true, wanted = (
+            interpolate(log.time, *self.read(channel)) for channel in (_TRUE_ODOMETRY, REFERENCE)
+        )
+        heading = log.truth["heading"][:, 0] if "heading" in log.truth else 0.0
+        v_W = (true[:, 0] + 1j * true[:, 1]) * np.exp(1j * heading)
+        errors = np.abs(v_W - wanted[:, 0] - 1j * wanted[:, 1])
+        found = {"linear_velocity_rmse": rms(errors[scored])}
+        if "heading" in log.truth:
+            found["turn_rate_rmse"] = rms((true - wanted)[scored, 2])
         return found
 
 

@@ -31,6 +31,7 @@ from robot_dynamics.scenario.schema import Obstacle, Scenario, TruthSettings
 from robot_dynamics.scenario.size import require_modest
 from robot_dynamics.scenario.source import Source
 from robot_dynamics.scenario.stack import Robot, Stack
+from robot_dynamics.scenario.supervision import supervise
 from robot_dynamics.scenario.timing import duration_of
 from robot_dynamics.settings import validate
 
@@ -46,6 +47,7 @@ def build(source: Source) -> Stack:
         if scenario.plant.type == "external":  # A run that ended by itself could drop the robot.
             duration = None
         require_modest(scenario, duration, next(iter(robots.values())).model.nx)
+        supervise(robots, duration)
 
     keys: dict[str, Key] = {"plant": ("plant",)}
     keys |= {inside(name, part): key for name, r in robots.items() for part, key in r.keys.items()}

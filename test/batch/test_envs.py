@@ -180,3 +180,22 @@ def test_the_example_learns_to_swing_up(seed, tmp_path):
     command = ["run", EXAMPLE / "swingup.yaml", "--lockstep", "--isolated", "--out", tmp_path / "o"]
     command += ["--set", f"controller.path={weights}"]
     subprocess.run([sys.executable, "-m", "robot_dynamics", *command], check=True)
+
+
+def length(env):
+    env.reset(seed=0)
+    still = np.zeros(env.action_space.shape)
+    return next((step for step in range(1, 701) if np.any(env.step(still)[2:4])), None)
+
+
+@pytest.mark.parametrize(("given", "steps"), [(None, 400), (30, 30), (600, 600), (-1, None)])
+def test_every_maker_ends_an_episode_after_the_steps_that_it_is_given(given, steps):
+    options = {} if given is None else {"max_episode_steps": given}
+    assert length(gymnasium.make(SWING_UP, **options)) == steps
+    assert length(gymnasium.make(gymnasium.make(SWING_UP, **options).spec)) == (steps or 400)
+    for mode in ("vector_entry_point", "sync"):
+        assert length(gymnasium.make_vec(SWING_UP, 1, mode, **options)) == steps
+    assert (
+        length(rd.make_env("pendulum_swingup", {"duration": 8, "score_after": 0}, **options))
+        == steps
+    )

@@ -60,7 +60,7 @@ def test_a_launch_file_is_told_what_to_start_or_what_is_wrong(cli, tmp_path):
 def test_json_stands_alone_and_a_failed_expectation_exits_with_one(cli, tmp_path):
     sets = ["--set", "duration=2", "--set", "expect.position_rmse.max=1e-9"]
     result = json.loads(cli("sim", "quadrotor_hover", "--json", *sets, status=1).stdout)
-    assert set(result) == {"passed", "metrics"} and not result["passed"]
+    assert set(result) == {"passed", "outcome", "failure", "metrics"} and not result["passed"]
     assert not list(tmp_path.iterdir())
 
 

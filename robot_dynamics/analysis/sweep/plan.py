@@ -27,8 +27,14 @@ class Row:
     values: Values
     passed: bool = False
     missed: list[str] = field(default_factory=list)  # The expectations that it did not meet.
-    failure: str = ""  # Why it broke down or could not start, if so.
+    failure: str = ""  # Why it fell, crashed, broke down or could not start, if so.
     metrics: dict[str, float] = field(default_factory=dict)
+    checked: bool = True  # Whether it had any expectation.
+
+    @property
+    def outcome(self) -> str:
+        """One word: passed, completed or failed."""
+        return "failed" if not self.passed else "passed" if self.checked else "completed"
 
 
 Rows = Mapping[str, Row]  # By `name_of` their values.

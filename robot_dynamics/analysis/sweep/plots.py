@@ -10,7 +10,13 @@ import numpy as np
 
 from robot_dynamics.analysis.sweep.axes import Axis, is_number, spelt
 from robot_dynamics.analysis.sweep.plan import Plan, Row
-from robot_dynamics.analysis.sweep.summary import grouped, headline_metrics, interval, measured
+from robot_dynamics.analysis.sweep.summary import (
+    grouped,
+    headline_metrics,
+    interval,
+    measured,
+    success_word,
+)
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.view.report.panels import COLORS, REFERENCE, TRUTH, Panels, legend, shortened
 
@@ -33,7 +39,8 @@ def plots(stack: Stack, plan: Plan, rows: Sequence[Row]) -> Panels:
         ]
         scale = _Scale(axis, rows)
         if varied:
-            axes = scale.panel(page, "Pass rate, with its 95% interval", "share of runs")
+            rate = "Pass" if success_word(stack) == "passed" else "Completion"
+            axes = scale.panel(page, f"{rate} rate, with its 95% interval", "share of runs")
             for group, color, label in lines:
                 _rates(axes, scale, group, drawn, color=color, label=label)
             axes.set_ylim(-0.05, 1.05)
@@ -104,7 +111,7 @@ def _metric(
             axes.plot(*np.transpose(points), mark, color=shade, ms=5, alpha=0.7, label=name)
     if broken := sorted({scale.of(row) for row in rows if row.failure}):
         axes.plot(
-            broken, [0.97] * len(broken), "v", color="#222222", ms=4, label="broke down",
+            broken, [0.97] * len(broken), "v", color="#222222", ms=4, label="had a failure",
             transform=axes.get_xaxis_transform(),
         )  # fmt: skip
     if scale.joined and not drawn and (steps := scale.steps(whole)):

@@ -11,7 +11,7 @@ from typing import Any
 from robot_dynamics.analysis.findings import Findings, Listing
 from robot_dynamics.analysis.sweep.axes import is_number, spelt
 from robot_dynamics.analysis.sweep.plan import Plan, Row, Rows, Search, Values, name_of
-from robot_dynamics.recording import actuation
+from robot_dynamics.plant import actuation
 from robot_dynamics.recording.metrics import describe
 from robot_dynamics.scenario.stack import Stack
 
@@ -47,7 +47,7 @@ def grouped(rows: Sequence[Row], keys: Sequence[str]) -> list[tuple[Values, list
 
 
 def measured(rows: Sequence[Row], metric: str) -> list[float]:
-    """Return a metric of the runs that went to their end; a shorter run's is not comparable."""
+    """Return a metric of the runs without a failure; that of a crash is not comparable."""
     return [row.metrics[metric] for row in rows if metric in row.metrics and not row.failure]
 
 
@@ -58,6 +58,11 @@ def headline_metrics(stack: Stack, rows: Sequence[Row]) -> dict[str, str]:
     tracking = () if expected else ("position_rmse", "joint_position_rmse")
     names = (name for name in (*expected, *tracking, *actuation.METRICS) if measured(rows, name))
     return {name: f"{name} [{describe(name, units)[0]}]".removesuffix(" []") for name in names}
+
+
+def success_word(stack: Stack) -> str:
+    """Return the outcome of this scenario's runs that do not fail."""
+    return "passed" if any(stack.scenario.expect.values()) else "completed"
 
 
 def summarise(name: str, stack: Stack, plan: Plan, known: Rows) -> Findings:
@@ -72,28 +77,33 @@ def summarise(name: str, stack: Stack, plan: Plan, known: Rows) -> Findings:
             key=lambda g: (place[name_of({k: g[0][k] for k in keys[:-1]})], g[0][sought.key])
         )
     points = [{"values": values, **_statistics(group)} for values, group in groups]
-    found.data = {**_statistics(rows), "points": points}
+    success = success_word(stack)
+    found.data = {**_statistics(rows), "success": success, "points": points}
 
-    found.listings = _listings(keys, labels, points[:_MOST_LINES], len(plan.repeats) > 1)
+    found.listings = _listings(keys, labels, points[:_MOST_LINES], len(plan.repeats) > 1, success)
     if len(points) > _MOST_LINES:
         found.notes.append(f"These are the first {_MOST_LINES} of {len(points):,} points.")
 
     for key in plan.keys:
         block = key.split(".")[2:3] if key.startswith("robots.") else key.split(".")[:1]
         found.notes += [f"{key} {_REACH[b]}." for b in block if b in _REACH]
-    found.notes += _verdicts(rows, found.data, any(stack.scenario.expect.values()), not sought)
+    found.notes += _verdicts(rows, found.data, success, not sought)
     if sought:
         searches = [(point, plan.search(point, known)) for point in plan.points]
         found.data["found"] = [
             {"values": point, "key": sought.key, "passing": s.passing, "failing": s.failing}
             for point, s in searches
         ]
-        found.notes += [_answer(sought.key, *pair) for pair in searches[:_MOST_LINES]]
+        found.notes += [_answer(sought.key, *pair, success) for pair in searches[:_MOST_LINES]]
     return found
 
 
 def _listings(
-    keys: Sequence[str], labels: dict[str, str], points: Sequence[dict[str, Any]], repeated: bool
+    keys: Sequence[str],
+    labels: dict[str, str],
+    points: Sequence[dict[str, Any]],
+    repeated: bool,
+    success: str,
 ) -> list[Listing]:
     verdicts, metrics = [], []
     for point in points:
@@ -103,9 +113,9 @@ def _listings(
         metrics.append((*given, *(_shown(point["medians"].get(name, ""), 3) for name in labels)))
     # A terminal breaks a long heading at its spaces.
     words = [text.replace(".", " ").replace("_", " ") for text in (*keys, *labels.values())]
-    caption = "Medians of the runs that went to their end" if repeated else "Metrics"
+    caption = "Medians of the runs without a failure" if repeated else "Metrics"
     return [
-        Listing("Verdicts", (*keys, "passed", *["95% interval"] * repeated), verdicts),
+        Listing("Verdicts", (*keys, success, *["95% interval"] * repeated), verdicts),
         Listing(caption, tuple(words), metrics),
     ]
 
@@ -127,31 +137,32 @@ def _rate(point: dict[str, Any]) -> tuple[str, str]:
     return f"{point['passes']:,} of {point['runs']:,}", f"{low:.1%} to {high:.1%}"
 
 
-def _verdicts(rows: Sequence[Row], whole: dict[str, Any], judged: bool, rated: bool) -> list[str]:
+def _verdicts(rows: Sequence[Row], whole: dict[str, Any], success: str, rated: bool) -> list[str]:
     """A search picks its runs by their results, so their pass rate means nothing."""
     count, span = _rate(whole)
     rate = f": {whole['pass_rate']:.1%}, with a 95% interval of {span}" * rated
-    notes = [f"{count} runs passed{rate}."]
-    if not judged:
-        notes.append("The scenario expects nothing, so a run passes if it goes to its end.")
+    notes = [f"{count} runs {success}{rate}."]
+    if success == "completed":
+        notes.append("The scenario expects nothing, so no metric was checked.")
     if missed := Counter(name for row in rows if not row.failure for name in row.missed):
         notes.append(f"Missed: {', '.join(f'{n} in {k:,}' for n, k in missed.most_common())}.")
     if broken := [row for row in rows if row.failure]:
         given = ", ".join(f"{key}={_shown(value)}" for key, value in broken[0].values.items())
         first = broken[0].failure.rstrip(".")
-        notes.append(f"{len(broken):,} did not go to their end. The first, with {given}: {first}.")
+        notes.append(f"{len(broken):,} had a failure. The first, with {given}: {first}.")
     return notes
 
 
-def _answer(key: str, point: Values, search: Search) -> str:
+def _answer(key: str, point: Values, search: Search, success: str) -> str:
+    passes, pass_ = ("passes", "pass") if success == "passed" else ("completes", "complete")
     where = "".join(f" with {name}={_shown(value)}" for name, value in point.items())
     passing, failing = search.passing, search.failing
     if passing is None:
-        return f"Neither end of the range of {key} passes{where}. Start it at a value that does."
+        return f"Neither end of the range of {key} {passes}{where}. Start it at a value that does."
     if failing is None:
-        return f"Both ends of the range of {key} pass{where}, up to {passing:.9g}. Widen it."
+        return f"Both ends of the range of {key} {pass_}{where}, up to {passing:.9g}. Widen it."
     most = "largest" if passing < failing else "smallest"
-    return f"The {most} {key} that passes{where} is {passing:.9g}; {failing:.9g} fails."
+    return f"The {most} {key} that {passes}{where} is {passing:.9g}; {failing:.9g} fails."
 
 
 def _shown(value: Any, digits: int = 6) -> str:

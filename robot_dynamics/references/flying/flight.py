@@ -218,7 +218,7 @@ class Flight(Reference):
         last = min(last, duration or last)
         times = np.linspace(0.0, last, min(_MAX_CHECKED_SAMPLES, 2 + int(100 * last)))
         values = np.array([course.at(t)[:, :3] for t in times.tolist()])
-        self.warnings += feasibility.problems(self.model, self.ground, times, values)
+        self.warnings += feasibility.problems(self.model, self.ground, times, values, self.max_tilt)
         if duration and self.end and self.end > duration + 1e-3:
             self.warnings.append(
                 f"the run ends at {duration:g} s but the path at {self.end:.1f} s; raise duration"

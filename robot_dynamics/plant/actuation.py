@@ -1,4 +1,4 @@
-"""What a run asked of the true robot's actuators: energy, peak effort and time in saturation."""
+"""What a run asks of the true robot's actuators: energy, peak effort and time in saturation."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robot_dynamics.geometry.rotations import quat, rotate
+from robot_dynamics.geometry.rotations import put_quat, quat, rotate
 from robot_dynamics.geometry.vectors import vec
+from robot_dynamics.jit import kernel
 from robot_dynamics.models import rotors
 from robot_dynamics.models.dynamic_bicycle import DynamicBicycle
 from robot_dynamics.models.mechanism import Mechanism
@@ -18,7 +19,6 @@ from robot_dynamics.models.rigid_body import RigidBody
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.plant.physics import Physics
-from robot_dynamics.recording.log import Log
 from robot_dynamics.signals import Array, Mask
 
 METRICS = ("energy_used", "effort_peak", "saturation_time")
@@ -35,28 +35,27 @@ class _Load(NamedTuple):
     saturated: Mask
 
 
-def measure(log: Log, physics: Physics) -> dict[str, float]:
-    """Return METRICS over the whole run, from the log's samples; NaN where one makes no sense.
+def loads(
+    physics: Physics, time: Array, x: Array, u: Array, efforts: Array | None
+) -> tuple[Array, Array, Array]:
+    """Return the power [W], the largest share of a limit, and 1 if any actuator is saturated.
 
-    Work that an actuator absorbs is not won back, nor passed on to another.
+    Each has a value for each time [s], or NaN if it makes no sense. `efforts` are those of a URDF's
+    joints. Work that an actuator absorbs is not won back, nor passed on to another.
     """
-    if not physics.models[0].nu:
-        return {}
-    power, share, saturated = np.full((3, len(log.time)), np.nan)
-    epochs = physics.epochs(log.time)
-    for epoch in np.unique(epochs):
-        rows, model = epochs == epoch, physics.models[epoch]
-        truth = {name: values[rows] for name, values in log.truth.items()}
-        u = np.hstack([log.command[name][rows] for name in model.inputs.blocks])
-        load = _load(model, truth, u)
+    power, share, saturated = np.full((3, len(time)), np.nan)
+    for model, rows in physics.spans(time):
+        truth = model.space.split(x[rows])
+        if efforts is not None:
+            truth["joint_effort"] = efforts[rows]
+        load = _load(model, truth, u[rows])
         if load.power.size:
             power[rows] = np.maximum(load.power, 0.0).sum(axis=1)
         if load.share.size:
             share[rows] = load.share.max(axis=1)
         if load.saturated.size:
             saturated[rows] = load.saturated.any(axis=1)
-    energy, time = (np.diff(log.time) @ (y[1:] + y[:-1]) / 2 for y in (power, saturated))
-    return {"energy_used": energy, "effort_peak": share.max(), "saturation_time": time}
+    return power, share, saturated
 
 
 def _load(model: Model, truth: Blocks, u: Array) -> _Load:
@@ -95,10 +94,16 @@ def _motors(model: Urdf, truth: Blocks) -> _Load:
     return _Load(effort * speed, share[:, limited], saturated[:, limited | np.isfinite(fastest)])
 
 
+@kernel
+def _allocate(wrenches: Array, p: Array, thrusts: Array) -> None:
+    for k in range(len(wrenches)):
+        put_quat(thrusts[k], 0, rotors.allocate(quat(wrenches[k], 0), p))
+
+
 def _rotors(model: Quadrotor, truth: Blocks, u: Array) -> _Load:
     """Shaft power is drag moment times speed. A rotor saturates when asked for all, or for none."""
     vehicle, speeds = model.parameters, truth["rotor_speed"]
-    asked = np.array([rotors.allocate(wrench, model.p) for wrench in u.tolist()])
+    _allocate(u, model.p, asked := np.empty((len(u), 4)))
     asked /= model.max_thrust / 4
     saturated = (asked >= _SATURATED) | ((asked <= 1e-9) & u.any(axis=1, keepdims=True))
     power = vehicle.moment_coefficient * np.abs(speeds) ** 3

@@ -1,0 +1,179 @@
+"""Falls and crashes of a floating URDF robot, told from its pose and its contacts."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from robot_dynamics.geometry.rotations import about_z, heading, quat
+from robot_dynamics.jit import Indices
+from robot_dynamics.models.free_body import ORIENTATION, VELOCITY
+from robot_dynamics.models.quadruped import Quadruped
+from robot_dynamics.models.quadruped_srb import FALLEN_TILT
+from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.multibody import layout as at
+from robot_dynamics.multibody.contact.collision import FIRST, NORMAL, POINT, SECOND
+from robot_dynamics.multibody.contact.ground import Ground
+from robot_dynamics.multibody.world import World, at_rest
+from robot_dynamics.plant.failures.detector import (
+    CHECK_PERIOD,
+    Detector,
+    Samples,
+    previous,
+    vertical,
+)
+from robot_dynamics.signals import Array, Mask
+
+_LEANING = 0.5  # [rad] from which a trunk that touches the ground has tipped over
+_STANDING, _LOW, _FLAT = 0.8, 0.5, 0.25  # The trunk's height, as shares of its standing height.
+_LEAST_HEIGHT = 0.15  # In robot sizes. A lower trunk, such as a chassis, cannot collapse.
+_FLOOR = 0.5  # The least upward part of a normal of what can be stood on. The rest is a wall.
+_HARD_LANDING, _HARD_BUMP = 6.0, 2.0  # [m/s] into a floor, and into a wall
+_STEP = 1e-3  # [s] in which a point must reach the ground to count as touching it
+
+
+def stands(model: Urdf, ground: Ground | None) -> bool:
+    """Tell whether a robot can fall. A body without joints, such as a ball, has no upright."""
+    if not (model.free_body and ground and model.parameters.gravity):
+        return False
+    return bool((model.tree.axes[:, at.PARENT] == model.tree.links[model.base][at.CARRIER]).any())
+
+
+class GroundContacts:
+    """Finds where the robot, but no loose body beside it, touches the ground."""
+
+    def __init__(self, model: Urdf, ground: Ground) -> None:
+        self._model, self._ground = model, ground
+
+    @cached_property
+    def _world(self) -> World:
+        return self._model.world(_STEP, self._ground)
+
+    def of(self, x: Array) -> tuple[Array, Indices]:
+        """Return a state's contacts as rows of `collision`, and the axis that carries each."""
+        found = self._world.touching(x)
+        carriers = self._world.solids.table[found[:, FIRST].astype(int), at.CARRIER].astype(int)
+        kept = (found[:, SECOND] < 0) & (np.take(self._model.tree.roots, carriers) == 0)
+        return found[kept], carriers[kept]
+
+
+class Fall(Detector):
+    """A robot on the ground has tipped over, or has collapsed after it stood.
+
+    The trunk is the base with all that is fixed to it. A turn in the air is no fall, and neither is
+    a squat in which only the ends of the limbs touch the ground.
+    """
+
+    kind = "fall"
+
+    def __init__(self, model: Urdf, count: int, start: Array, ground: Ground) -> None:
+        self._model, self._start, self._contacts = model, start, GroundContacts(model, ground)
+        self._quadruped = isinstance(model, Quadruped)
+        self._trunk = int(model.tree.links[model.base][at.CARRIER])
+        self._center = model.tree.axes[self._trunk, at.CENTER : at.SECOND_MOMENT]
+        self._plane = ground.plane
+        tops = [box.center[2] + 0.5 * math.hypot(*box.size) for box in ground.boxes]
+        self._top = max(tops, default=-math.inf)  # [m] that nothing to stand on is above
+        # Until it has been upright about z, the axis that starts upward also counts as up.
+        up_B = vertical(start)
+        self._first_up = np.round(up_B) if np.abs(up_B).max() > 0.98 else np.eye(3)[2]
+        self._first_up = np.eye(3)[2] if self._quadruped else self._first_up
+        self._up, self._stood = np.zeros((count, 3)), np.zeros(count, dtype=bool)
+
+    @cached_property
+    def _height(self) -> float:
+        """The trunk's height [m] as it stands on level ground; zero if it does not start so."""
+        model, x = self._model, self._start.copy()
+        if isinstance(model, Quadruped):
+            x = at_rest(model.tree, model.level(model.standing))
+        if vertical(x)[2] < math.cos(FALLEN_TILT):
+            return 0.0
+        x[ORIENTATION:VELOCITY] = about_z(heading(quat(x, ORIENTATION)))
+        x[2] = 0.0
+        height = float(model.world(_STEP, Ground()).set_down(x)[2] + self._center[2])
+        return height if height > _LEAST_HEIGHT * model.size else 0.0
+
+    @cached_property
+    def _starts_standing(self) -> bool:
+        """A robot that starts on its side or its trunk may get up, which is no fall."""
+        return not (self._quadruped or self._judge(self._start, self._first_up, True)[0])
+
+    def reset(self, rows: Indices, x: Array) -> None:
+        self._up[rows], self._stood[rows] = self._first_up, self._starts_standing
+
+    def update(self, samples: Samples) -> Mask:
+        x, (floor, by_x, by_y) = samples.x, self._plane
+        up_B = vertical(x)
+        level = up_B[..., 2] > math.cos(_LEANING)
+        under = np.maximum(floor + by_x * x[..., 0] + by_y * x[..., 1], self._top)
+        low = x[..., 2] + up_B @ self._center - under < _LOW * self._height
+        found = np.zeros(level.shape, dtype=bool)
+        sound = np.isfinite(x.sum(axis=2))  # A copy that has diverged is NaN.
+        # Contacts are costly, so they are found only where the pose leaves a doubt.
+        for k, n in zip(*np.nonzero((~level | low | ~self._stood) & sound), strict=True):
+            if not found[:, n].any():
+                self._cause, standing = self._judge(x[k, n], self._up[n], self._stood[n])
+                found[k, n] = bool(self._cause)
+                self._stood[n] |= standing
+        self._up[level.any(axis=0)] = 0.0, 0.0, 1.0
+        return found
+
+    def cause(self, k: int) -> str:
+        return f"the robot fell ({self._cause})"
+
+    def _judge(self, x: Array, up: Array, stood: bool) -> tuple[str, bool]:
+        """Describe the fall that a state shows, if any, and tell whether the robot stands."""
+        contacts, carriers = self._contacts.of(x)
+        if not len(contacts):
+            return "", False
+        up_B, normals = vertical(x), contacts[:, NORMAL : NORMAL + 3]
+        z_W = vertical(x[:VELOCITY] * (1, 1, 1, -1, -1, -1, 1))  # By the inverse rotation.
+        on_slope = (normals[normals[:, 2] > _FLOOR] @ z_W).max(initial=-1.0)
+        tilt = math.acos(min(max(up_B[2], up_B @ up, on_slope), 1.0))
+        height = x[2] + up_B @ self._center - contacts[:, POINT + 2].min()
+
+        rests = self._trunk in carriers and not self._quadruped
+        if tilt > (_LEANING if rests else FALLEN_TILT) and (stood or self._quadruped):
+            return f"it tipped over by {math.degrees(tilt):.0f}°", False
+        kneels = self._quadruped or np.isin(carriers, self._model.tree.axes[:, at.PARENT]).any()
+        if stood and self._height and height < (_LOW if kneels else _FLAT) * self._height:
+            return f"its trunk sank from {self._height:.2f} m to {height:.2f} m", False
+        return "", tilt < _LEANING and (height > _STANDING * self._height or not self._height)
+
+
+class Impact(Detector):
+    """The robot hits the ground after a drop of about 2 m, or a wall at running speed."""
+
+    kind = "crash"
+
+    def __init__(self, model: Urdf, count: int, ground: Ground) -> None:
+        self._contacts, self._last = GroundContacts(model, ground), np.zeros((count, 3))
+
+    def reset(self, rows: Indices, x: Array) -> None:
+        self._last[rows] = x[:, VELOCITY : VELOCITY + 3]
+
+    def update(self, samples: Samples) -> Mask:
+        velocity = samples.x[..., VELOCITY : VELOCITY + 3]
+        before = previous(velocity, self._last)
+        change = velocity - before
+        landed = (before[..., 2] < -_HARD_LANDING) & (change[..., 2] > 0.0)
+        bumped = np.hypot(change[..., 0], change[..., 1]) > _HARD_BUMP
+        found = np.zeros(landed.shape, dtype=bool)
+        for k, n in zip(*np.nonzero(landed | bumped), strict=True):
+            # It may have bounced off since. At this speed, what it has hit shows as a contact.
+            x = samples.x[k, n].copy()
+            x[VELOCITY : VELOCITY + 3] = before[k, n] * (CHECK_PERIOD / _STEP)
+            normals = self._contacts.of(x)[0][:, NORMAL : NORMAL + 3]
+            walls = normals[:, 2] < _FLOOR
+            speeds = np.where(walls, normals @ change[k, n], -normals @ before[k, n])
+            hard = speeds > np.where(walls, _HARD_BUMP, _HARD_LANDING)
+            if hard.any() and not found[:, n].any():
+                what = "a wall" if walls[hard].all() else "the ground"
+                self._cause = f"it hit {what} at {np.linalg.norm(before[k, n]):.1f} m/s"
+                found[k, n] = True
+        return found
+
+    def cause(self, k: int) -> str:
+        return f"the robot crashed: {self._cause}"
