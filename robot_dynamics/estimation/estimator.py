@@ -39,6 +39,7 @@ class Estimator(Part):
     trigger: Channel
     clocks: tuple[str, ...]  # The channels whose samples move its time on, the trigger among them.
     command_timeout = math.inf  # [s] of silence after which the robot applies its safe input
+    robot_brakes = False  # Whether it then brakes instead, by `Model.braking_input`.
 
     def __init__(self, settings: Any, model: Model, sensors: Sequence[Channel]) -> None:
         self.settings, self.model = settings, model

@@ -81,6 +81,7 @@ class Filtering(Estimator):
     def reset(self) -> None:
         super().reset()
         self.process.forget()
+        self.process.robot_brakes = self.robot_brakes
         self.process.reset(self.real_time, self.command_timeout)
         self._stamp = self._now = 0
         self._belief: Belief | None = None  # The last that it had.

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.estimation.free_body import InertialProcess
+from robot_dynamics.estimation.heading_bank import TURNS, HeadingBank, up_in_body
+from robot_dynamics.estimation.inertial_kalman import InertialKalman
 from robot_dynamics.estimation.kalman import Belief
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.estimation.timeline import Timeline
-from robot_dynamics.geometry.rotations import heading, quat
+from robot_dynamics.geometry.rotations import about_z, heading, multiply, put_quat, quat
 from robot_dynamics.geometry.vectors import vec
 from robot_dynamics.models.free_body import ORIENTATION
 from robot_dynamics.models.model import Model
@@ -25,6 +28,7 @@ _UNDER_WAY = {"orientation": 0.3, "velocity": 3.0}
 # [m/s] of a later start. With less, the gate would reject each second fix of a fast body.
 _ANY_SPEED = 30.0
 _LOCATED = 150.0  # [m] of spread, half of that before any fix
+_HEADINGS, _RIVAL_STD = 6, 0.3  # How many it tries, and what [rad] is added to all but the guess.
 POSITION_AXES = {"x", "y", "z"}
 
 
@@ -34,10 +38,21 @@ def measured_axes(sensors: Sequence[Channel]) -> set[str]:
     return {axis for axis in POSITION_AXES if names & {"position", f"position.{axis}"}}
 
 
+class _FixKalman(HeadingBank, InertialKalman):
+    def rivals(self, guess: Belief) -> list[Belief]:
+        found, P, up = [], guess.P.copy(), up_in_body(guess.x)
+        P[TURNS, TURNS] += _RIVAL_STD**2 * np.outer(up, up)
+        for i in range(1, _HEADINGS):
+            x, turn = guess.x.copy(), about_z(math.tau * i / _HEADINGS)
+            put_quat(x, ORIENTATION, multiply(turn, quat(x, ORIENTATION)))
+            found.append(Belief(x, P))
+        return found
+
+
 class FixProcess(InertialProcess):
     """It starts from a fix, with the accelerometer's tilt and the heading of `initial`.
 
-    The heading shows only while the body accelerates sideways, so that guess has to be near.
+    The heading shows only while the body accelerates sideways, so it keeps rivals until then.
     If several sensors each measure a part of the position, it reports nothing until it has all.
     """
 
@@ -45,7 +60,7 @@ class FixProcess(InertialProcess):
         self, model: Model, sensors: Sequence[Channel], estimate: Channel, settings: EkfSettings
     ) -> None:
         super().__init__(model, sensors, estimate, settings)
-        self._in_parts = False
+        self.kalman, self._in_parts = _FixKalman(model.parameters.gravity), False
         self.believe(_SPREAD, self._FLOOR, sensors, settings)
         self.adrift = self.kalman.space.spread(_UNDER_WAY) ** 2
         del self.observations["odom"]

@@ -292,9 +292,23 @@ class VehicleProcess(_FreeBodyProcess, process.CommandedProcess):
     def reset(self, real_time: bool, command_timeout: float) -> None:
         super().reset(real_time, command_timeout)
         self._gate = ImuGate(self.rejected)
+        self._force: list[float] | None = None  # The accelerometer's last reading,
+        self._jolt = 0.0  # and by how much more than _IMPACT it differs from the one before.
+
+    def hold(self, timeline: Timeline, stamp: int) -> None:
+        """The external force cannot follow an impact exactly, so the velocity is then in doubt."""
+        density = self.density
+        if self._jolt > 0.0 and timeline.end is not None:
+            density, dt = density.copy(), (stamp - timeline.end) / SECOND
+            density[D_VELOCITY : D_VELOCITY + 3] += self._jolt**2 * dt / 4.0
+        timeline.extend(stamp, self.u, density)
 
     def screen(self, channel: str, signal: Any) -> list[Any]:
-        return [self._gate.screen(signal) if channel == "imu" else signal]
+        if channel == "imu":
+            signal = self._gate.screen(signal)
+            force = signal.linear_acceleration.tolist()
+            self._force, self._jolt = force, math.dist(force, self._force or force) - _IMPACT
+        return [signal]
 
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
         odometry, shown = self.odometry(stamp, belief), belief or self.kalman.prior

@@ -1,4 +1,4 @@
-"""Keeping a quadruped's filter honest while its heading is far from sure.
+"""Keeping a quadruped's filter from learning a heading that its sensors do not show.
 
 Turning the whole estimate about the vertical changes nothing that the IMU or the legs measure. But
 that direction of the state moves with each correction. If the covariance does not follow it, the
@@ -8,12 +8,16 @@ one. Following it is what an invariant EKF does.
 
 from __future__ import annotations
 
+import numpy as np
+
+from robot_dynamics.estimation.leg_state import FEET, TANGENT_SIZE
 from robot_dynamics.geometry.matrices import put_column, sandwich
 from robot_dynamics.geometry.rotations import (
     about_z,
     inverse,
     log,
     multiply,
+    put_quat,
     quat,
     rotate,
     unrotate,
@@ -24,7 +28,6 @@ from robot_dynamics.lanes import release, scratch
 from robot_dynamics.models.free_body import D_ORIENTATION, D_VELOCITY, ORIENTATION, VELOCITY
 from robot_dynamics.multibody.spatial import step_along
 
-FEET = 16  # Where their centres begin in x. Their tangent coordinates begin one earlier.
 _UP = (0.0, 0.0, 1.0)
 
 
@@ -37,6 +40,16 @@ def _lever(x: Array, foot: int) -> Vec:
 def _turn(before: Array, after: Array) -> float:
     """Return the angle [rad] about the vertical between two states."""
     return log(multiply(quat(after, ORIENTATION), inverse(quat(before, ORIENTATION))))[2]
+
+
+def turn_direction(x: Array) -> Array:
+    """Return how the whole state changes as it turns about the vertical through the base."""
+    direction = np.zeros(TANGENT_SIZE)
+    put(direction, D_ORIENTATION, unrotate(quat(x, ORIENTATION), _UP))
+    put(direction, D_VELOCITY, cross(_UP, vec(x, VELOCITY)))
+    for foot in range(4):
+        put(direction, FEET - 1 + 3 * foot, cross(_UP, _lever(x, foot)))
+    return direction
 
 
 @routine
@@ -68,6 +81,22 @@ def follow(before: Array, after: Array, P: Array) -> None:
     sandwich(T, P, P, work)
     release(T)
     release(work)
+
+
+@kernel
+def _follow(before: Array, after: Array, P: Array) -> None:
+    follow(before, after, P)
+
+
+def turned(x: Array, P: Array, angle: float) -> tuple[Array, Array]:
+    """Return a mean and its covariance, turned about the vertical through the base."""
+    after, P, turn = x.copy(), P.copy(), about_z(angle)
+    put_quat(after, ORIENTATION, multiply(turn, quat(x, ORIENTATION)))
+    put(after, VELOCITY, rotate(turn, vec(x, VELOCITY)))
+    for foot in range(4):
+        put(after, FEET + 3 * foot, step_along(vec(x, 0), 1.0, rotate(turn, _lever(x, foot))))
+    _follow(x, after, P)
+    return after, P
 
 
 @inline

@@ -18,18 +18,23 @@ _JUMP = 4.0  # A position that misses by this many σ has jumped.
 _OUTLIER = 8.0  # σ by which a reading must be out of reach to be held back
 # What a joint can do between two samples: the change of its speed [rad/s or m/s], and how far its
 # mean speed may lie outside those at the two ends, at once and with time [1/s].
-_SPEED_JUMP, _OVERSHOOT, _OVERSHOOT_RATE = 20.0, 3.0, 100.0
+_SPEED_JUMP, _OVERSHOOT, _OVERSHOOT_RATE = 30.0, 3.0, 100.0
 _SMOOTHING = 0.6  # Weight of the newest difference of positions, in a speed that is not measured.
 _COASTING = 0.05  # [s] in which the speed of a joint without any reading dies away
 _STALE = SECOND // 2  # The age from which a joint's speed says nothing about its position.
 
 
 @inline
-def _passes(wild: bool, held: Array, index: int, counts: Array) -> bool:
-    """Hold back the first wild reading in a row. If the next is tame, count it as an outlier."""
-    was_held, held[index] = held[index] > 0.0, wild and not held[index] > 0.0
-    counts[0] += was_held and not wild
-    return was_held or not wild
+def _passes(excess: float, held: Array, index: int, counts: Array) -> bool:
+    """Tell whether to use a reading that is `excess` times as far off as the joint could get.
+
+    The first in a row that is too far is held back. If it was far too far, and the next is not, it
+    counts as an outlier.
+    """
+    before, wild = held[index], excess > 1.0
+    held[index] = excess if wild and not before else 0.0
+    counts[0] += before > 2.0 and not wild
+    return before > 0.0 or not wild
 
 
 @kernel
@@ -52,8 +57,8 @@ def _blend(
     counts[0] = counts[1] = counts[2] = 0.0
     for i in range(n):
         position, speed, before = sample[i], sample[n + i], last[n + i]
-        wild = abs(speed - before) > _SPEED_JUMP + _OUTLIER * math.sqrt(noise[n + i])
-        measured = _passes(wild, held, n + i, counts) and not math.isnan(speed)
+        excess = abs(speed - before) / (_SPEED_JUMP + _OUTLIER * math.sqrt(noise[n + i]))
+        measured = _passes(excess, held, n + i, counts) and not math.isnan(speed)
         counts[2] += not measured
         speed = speed if measured else before
 
@@ -64,7 +69,7 @@ def _blend(
         reach = dt * (leeway + _OVERSHOOT_RATE * dt) + _OUTLIER * math.sqrt(variance + noise[i])
         miss = position - expected
         wild = abs(miss) > reach
-        seen = _passes(wild, held, i, counts) and not math.isnan(position)
+        seen = _passes(abs(miss) / reach, held, i, counts) and not math.isnan(position)
         if wild:
             sample[i], counts[1] = math.nan, counts[1] + 1.0
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from typing import Any
@@ -11,15 +12,17 @@ import numpy as np
 from robot_dynamics.errors import within
 from robot_dynamics.estimation.fixes import measured_axes
 from robot_dynamics.estimation.floating import FloatingProcess
+from robot_dynamics.estimation.heading import follow_fix, turn_direction, turned
+from robot_dynamics.estimation.heading_bank import HeadingBank
 from robot_dynamics.estimation.kalman import Belief
 from robot_dynamics.estimation.leg_odometry import (
     ACCELEROMETER,
     GYRO,
     PLANNED,
     U_SIZE,
-    X_SIZE,
     LeggedKalman,
 )
+from robot_dynamics.estimation.leg_state import ERROR_STDS, FEET, X_SIZE, widen_pose
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.estimation.timeline import Timeline
 from robot_dynamics.jit import Array, kernel
@@ -28,11 +31,14 @@ from robot_dynamics.models.free_body import D_ORIENTATION, D_VELOCITY
 from robot_dynamics.models.leg_motion import leave_feet
 from robot_dynamics.models.quadruped import Quadruped
 from robot_dynamics.parts.part import Channel
-from robot_dynamics.signals import SECOND, Imu, finite
+from robot_dynamics.sensors.sensor import Observation
+from robot_dynamics.signals import SECOND, Imu, Odometry, finite
 
 _SHAKING = 1.5  # Times the square of a change in rate, the variance of the mean rate over it.
 _UNSEEN_RATE, _UNSEEN_FORCE = 0.2, 5.0  # [rad/s] and [m/s²] by which a lost sample may differ
 _KEPT_HEADING, _LOST_HEADING = 0.02, 1.0  # [rad] of spread after a pause, and on joining a run
+_ERRORS_LAST = 2000.0  # [s] in which the legs' errors may change by their own size
+_RIVAL_HEADING, _ANYWHERE = 0.8, 100.0  # [rad] and [m] of spread of the rivals of a start
 _TWISTS = 100  # How many of the base's are kept, for joint samples that are older than the IMU's.
 _OLDEST = 0.012  # [s] by which they may be, without a warning
 
@@ -62,6 +68,30 @@ def _add_legs(
         density[D_VELOCITY + i] += lost * _UNSEEN_FORCE**2
 
 
+class _FixedLegsKalman(HeadingBank, LeggedKalman):
+    """For legs with position fixes and no odometry, which may start anywhere and face any way."""
+
+    measured: list[int]  # The indexes of the axes that the fixes measure.
+
+    def rivals(self, guess: Belief) -> list[Belief]:
+        found = []
+        for x, P in (guess, turned(*guess, math.pi)):
+            turn = _RIVAL_HEADING * turn_direction(x)
+            found.append(Belief(x, P + np.outer(turn, turn)))
+        shifts = np.zeros((len(self.measured), len(guess.P)))
+        for shift, axis in zip(shifts, self.measured, strict=True):
+            shift[axis] = shift[FEET - 1 + axis : FEET + 11 : 3] = _ANYWHERE
+        return found + [Belief(x, P + shifts.T @ shifts) for x, P in found]
+
+    def weighs(self, observation: Observation) -> bool:
+        return observation is not self._legs
+
+    def correct(self, belief: Belief, residual: Array, H: Array, R: Array) -> tuple[Belief, float]:
+        posterior, surprise = super().correct(belief, residual, H, R)
+        follow_fix(belief.x, *posterior)
+        return posterior, surprise
+
+
 class LeggedProcess(FloatingProcess):
     """Without foot switches: `foot_plan` says which feet should stand, and their speed if they do.
 
@@ -77,9 +107,14 @@ class LeggedProcess(FloatingProcess):
         super().__init__(model, sensors, estimate, settings)
         channels = {channel.name: channel for channel in sensors}
         axes = measured_axes(sensors)
-        self._height_measured, self._located = "z" in axes, bool(axes & {"x", "y"})
+        self._height_measured = "z" in axes
+        self._located = bool(axes & {"x", "y"}) and "odom" not in channels
         self.kalman = LeggedKalman(model, self._encoders, settings)
-        self.believe({}, self._FLOOR, sensors, settings)
+        if self._located:
+            self.kalman = kalman = _FixedLegsKalman(model, self._encoders, settings)
+            kalman.measured = ["xyz".index(axis) for axis in sorted(axes)]
+        walks = self._FLOOR | {"leg_errors": [std / math.sqrt(_ERRORS_LAST) for std in ERROR_STDS]}
+        self.believe({"ground_height": 1e-3, "leg_errors": ERROR_STDS}, walks, sensors, settings)
         self.observations["joint_states"] = self._encoders
         x, P = self.kalman.prior
         x = np.pad(x, (0, X_SIZE - len(x)))
@@ -95,7 +130,6 @@ class LeggedProcess(FloatingProcess):
             self._patience = channels["odom"].period + channels["odom"].delay + SECOND
         else:
             del self.observations["odom"]
-            self.kalman.far_turns = self._located
             for observation in self.observations.values():
                 observation.reopens = True
             alone[:6, :6] = np.diag(np.square((1e-3, 1e-3, 1e-3, 0.1, 0.1, 1e-3)))
@@ -106,7 +140,7 @@ class LeggedProcess(FloatingProcess):
 
     def reset(self, real_time: bool, command_timeout: float) -> None:
         super().reset(real_time, command_timeout)
-        self.kalman.under_way = False
+        self.kalman.under_way, self.kalman.unseen[5, 5] = False, 0.0
         self.kalman.level(not self._height_measured)
         self._touchdowns = np.zeros(4)
         self._twists: deque[tuple[int, Array]] = deque(maxlen=_TWISTS)
@@ -114,8 +148,10 @@ class LeggedProcess(FloatingProcess):
     def resume(self, last: Belief | None) -> None:
         super().resume(last)
         self.kalman.under_way = True
-        if self.kalman.far_turns:  # Fixes would take seconds to show a heading that it still has.
+        if self._located:  # After a pause, the heading that it had leads, and rivals doubt it.
             self.kalman.unseen[5, 5] = (_KEPT_HEADING if last else _LOST_HEADING) ** 2
+        elif last:
+            self.kalman.unseen[5, 5] = _LOST_HEADING**2
         self.kalman.level(not self._height_measured and "odom" not in self.observations)
 
     def receive(self, channel: str, signal: Any, now: int) -> bool:
@@ -128,6 +164,12 @@ class LeggedProcess(FloatingProcess):
 
     def observe(self, channel: str, signal: Any) -> None:
         self.kalman.allow_for(self.joints.speed_std)
+
+    def odometry(self, stamp: int, belief: Belief | None) -> Odometry:
+        odometry = super().odometry(stamp, belief)
+        if belief:
+            widen_pose(belief.x, odometry.pose_covariance)
+        return odometry
 
     def speeds_at(self, stamp: int, base: Any) -> Array:
         """Since an older sample of the joints, the feet are taken to have kept their velocities.

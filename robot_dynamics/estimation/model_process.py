@@ -92,6 +92,8 @@ class ModelProcess(process.CommandedProcess):
     def hold(self, timeline: Timeline, stamp: int) -> None:
         """In real time, when a new command took effect is known only roughly."""
         model, density, end = self.model, self.density, timeline.end
+        if self.robot_brakes and self.timed_out and end is not None and stamp > end:
+            self.u = model.braking_input(self._x[: model.nx], (stamp - end) / SECOND)
         if self._real_time and self.u is not self._held and end is not None and stamp > end:
             B = model.jacobians(self._x[None, : model.nx].copy(), self.u[None])[1][0]
             kick = np.zeros(len(density))

@@ -38,6 +38,7 @@ class Process(ABC):
     clocks: tuple[str, ...] = ()  # The channels that move time on, if more than the trigger.
     shortest_pause = 0.2  # [s] of silence
     longest_gap = 0.0  # [s] of a pause, after which a fresh start beats a prediction
+    robot_brakes = False  # Whether the robot brakes when its commands time out.
     starts_over = False  # Set this to have the next firing begin a new timeline.
     complaint = ""  # Set this to tell the user once of a setting that seems wrong.
     rejected: list[str]  # Add a channel for each sample that a check ahead of the filter rejects.
@@ -124,6 +125,7 @@ class CommandedProcess(Process):
 
     def reset(self, real_time: bool, command_timeout: float) -> None:
         self._timeout, self._expiry = command_timeout * SECOND, math.inf
+        self.timed_out = False
         self.u = self._latest = self.model.safe_input()
         self._commands: deque[tuple[int, Array]] = deque(maxlen=100_000)
 
@@ -146,8 +148,10 @@ class CommandedProcess(Process):
                 self.hold(timeline, round(since))
             if commands and commands[0][0] == since:
                 self.u, self._expiry = commands.popleft()[1], since + self._timeout
+                self.timed_out = False
             else:  # As the robot's watchdog does.
                 self.u, self._expiry = self.model.safe_input(), math.inf
+                self.timed_out = True
         self.hold(timeline, stamp)
 
     def hold(self, timeline: Timeline, stamp: int) -> None:
