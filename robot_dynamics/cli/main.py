@@ -26,7 +26,7 @@ def commands() -> None:
     """Simulate and control robots, offline or as ROS 2 nodes.
 
     SCENARIO is a name from `list`, or the path of a YAML file. The exit status is 0 if the run
-    passed, 1 if an expectation failed or the run broke down, and 2 for bad input.
+    passed or completed, 1 if it failed, and 2 for bad input.
     """
 
 

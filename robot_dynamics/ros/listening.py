@@ -23,6 +23,7 @@ class Listener:
         self._timed = {channel.name for channel in host.stack.plant.outputs}
         self._report_period = monitor_slack(host.stack) // _REPORTS
         self._stamp = 0  # Of the plant's last signal that was recorded.
+        self._heard: dict[str, int] = {}  # By channel, the last stamp.
         self.idle = False  # Whether the last batch emptied the queue.
 
     def run(self) -> NoReturn:
@@ -41,6 +42,11 @@ class Listener:
             if self.idle:
                 time.sleep(max(0.0, began + _NAP - time.monotonic()))
 
+    def heard_up_to(self, end: int) -> bool:
+        """Tell whether each stream has reached this time [ns], give or take a few dropouts."""
+        streams = (c for part in self._host.stack.parts for c in part.outputs if c.period)
+        return all(self._heard.get(c.name, end) > end - c.delay - 4 * c.period for c in streams)
+
     def take_batch(self, longest: float = _LONGEST_BATCH) -> None:
         """Record what has arrived, for at most this long [s]."""
         host, inbox = self._host, self._host.topics.inbox
@@ -49,6 +55,7 @@ class Listener:
             host.poll()
             looks = 0 if inbox else looks + 1
             stamps = [signal.stamp for channel, signal in inbox if channel in self._timed]
+            self._heard.update((channel, signal.stamp) for channel, signal in inbox)
             follower.deliver(host, self._keeper)
             # The node's time moves only with the ground truth, which may be rare. A stamp that is
             # far from it is not the plant's.

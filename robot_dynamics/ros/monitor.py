@@ -37,7 +37,7 @@ from robot_dynamics.view.report.report import metric_rows, write_report
 from robot_dynamics.view.scene import Scene
 
 _LAST_WORDS = 2.0  # [s] to wait, once the run is over, for every node's final counts
-_LAST_SAMPLE = 10.0  # [s] to wait for the last ground truth, which DDS may have to send again
+_RESENT = 4.0  # [s] to wait for a stream's last samples; Fast DDS sends lost ones again within 3 s
 _M_MMAP_THRESHOLD, _LARGE = -3, 128 * 1024  # glibc's option, and its first value [bytes]
 
 
@@ -169,8 +169,8 @@ class _Watch:
         if not self._listener:
             return failed or self._host.board.own.state == "finished"
         recorder, end = self._recorder, self._host.stack.end or 0
-        whole = recorder.now > end - recorder.period
-        return self._listener.idle and (failed or whole or waited > _LAST_SAMPLE)
+        whole = recorder.now > end - recorder.period and self._listener.heard_up_to(end)
+        return self._listener.idle and (failed or whole or waited > _RESENT)
 
 
 def _print_progress(recorder: Recorder) -> None:

@@ -94,9 +94,9 @@ class Folder:
 def table(keys: Sequence[str], rows: Sequence[Row]) -> str:
     """Return the CSV text. A metric that a run did not measure is an empty cell."""
     metrics = list(dict.fromkeys(name for row in rows for name in row.metrics))
-    lines: list[list[Any]] = [[*keys, "passed", "missed", "failure", *metrics]]
+    lines: list[list[Any]] = [[*keys, "passed", "missed", "failure", "outcome", *metrics]]
     for row in rows:
-        verdict = (row.passed, " ".join(row.missed), row.failure)
+        verdict = (row.passed, " ".join(row.missed), row.failure, row.outcome)
         lines.append(
             [*(row.values[key] for key in keys), *verdict]
             + [row.metrics.get(name, "") for name in metrics]
