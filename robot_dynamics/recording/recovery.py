@@ -25,7 +25,8 @@ def bag_signals(
     """Yield each message's time [ns], its channel, and a function that returns its signal."""
     from robot_dynamics.recording.readers.bag_files import opened
 
-    if not any((directory / BAG).glob("*.mcap")):
+    # The file is empty if the run was killed in its first second.
+    if not any(file.stat().st_size for file in (directory / BAG).glob("*.mcap")):
         return
     with opened(directory / BAG, Counter()) as bag:
         truth = next((name for name in channels if name.endswith(TRUE_STATE)), "")

@@ -100,12 +100,13 @@ def mark_time(axes: Any, runs: Sequence[Run], named: bool = True) -> None:
     for run in runs:
         for event in (event for event in run.log.events if event[0] <= run.log.time[-1]):
             events[event] = "" if event in events or not run.name else f"{run.name}: "
-    for (at, what), whose in list(events.items())[:_MOST_EVENTS]:
+    for i, ((at, what), whose) in enumerate(sorted(events.items())[:_MOST_EVENTS]):
         axes.axvline(at, zorder=1, **_EVENT)
         if named and len(events) <= _NAMED_EVENTS:
             side = "right" if at > first + 0.8 * (last - first) else "left"
+            height, level = ((0.02, "bottom"), (0.98, "top"))[i % 2]  # Neighbours would overlap.
             axes.text(
-                at, 0.02, f" {whose}{shortened(what, 20)} ", ha=side, va="bottom", clip_on=True,
+                at, height, f" {whose}{shortened(what, 20)} ", ha=side, va=level, clip_on=True,
                 transform=axes.get_xaxis_transform(), **_NOTE | {"color": _EVENT["color"]},
             )  # fmt: skip
 

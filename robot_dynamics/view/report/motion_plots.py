@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -45,7 +46,9 @@ def from_above(page: Panels, runs: Sequence[Run]) -> None:
             _estimate_and_reference(axes, run, whose)
         for at, what in (event for event in log.events if event[0] <= log.time[-1]):
             place = drawable(paths[0, np.searchsorted(log.time, at)])
-            label = what if len(log.events) <= _NAMED_EVENTS else "event"
+            # The star is where the robot then was, and not at the goal.
+            name = re.sub(r"goal \(.*", "new goal", what)
+            label = name if len(log.events) <= _NAMED_EVENTS else "event"
             axes.plot(*place, "*", color=COLORS[4], markersize=10, label=whose + label, zorder=5)
     axes.plot([], "o", color="#555555", markerfacecolor="white", label="start")
     if np.isfinite(corners := axes.dataLim.get_points()).all():
