@@ -6,11 +6,13 @@ import time
 from typing import NoReturn
 
 from robot_dynamics.control.controller import Controller
+from robot_dynamics.estimation.estimator import Estimator
 from robot_dynamics.parts.timekeeper import Timekeeper
 from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.ros.lockstep import Rewound, Script
-from robot_dynamics.ros.node import PartNode
+from robot_dynamics.ros.node import HEARTBEAT, PartNode
 from robot_dynamics.ros.switch import Switch
+from robot_dynamics.signals import SECOND
 
 _NAP = 0.02  # [s]
 _LOOKS = 4  # in a row that bring no signal, before a nap. Each may have brought a node's status.
@@ -46,6 +48,9 @@ def deliver(host: PartNode, keeper: Timekeeper) -> None:
 
 def _in_real_time(host: PartNode, keeper: Timekeeper) -> NoReturn:
     part, topics = host.part, host.topics
+    sensors, sampled = {c.name for c in host.stack.plant.measurements}, time.monotonic_ns()
+    if host.stack.external and isinstance(part, Estimator):  # It cannot fire without samples.
+        host.every(HEARTBEAT, lambda: part.unheard((time.monotonic_ns() - sampled) / SECOND))
     while True:
         # A node that was started again joins a run that is under way, so it works while it waits.
         starting = host.board.own.state == "starting" and host.unmatched()
@@ -55,7 +60,9 @@ def _in_real_time(host: PartNode, keeper: Timekeeper) -> NoReturn:
             _take_at_leisure(host)
             deliver(host, keeper)
         while topics.inbox:
-            for now in keeper.take(*topics.inbox.popleft(), time.monotonic_ns()):
+            (channel, signal), clock = topics.inbox.popleft(), time.monotonic_ns()
+            sampled = clock if channel in sensors else sampled
+            for now in keeper.take(channel, signal, clock):
                 host.keep_time(keeper)
                 topics.publish(part.fire(now))
 

@@ -6,6 +6,7 @@ import gc
 import signal
 import sys
 import threading
+from pathlib import Path
 from typing import Any
 
 import rclpy
@@ -16,12 +17,12 @@ from robot_dynamics.errors import InputError
 from robot_dynamics.parts.part import Outsider, Part, breakdown
 from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.recording.recorder import Recorder
-from robot_dynamics.ros import follower, latency, monitor, parameters
+from robot_dynamics.ros import follower, latency, monitor, parameters, respawn
 from robot_dynamics.ros.clock import ClockDriver
 from robot_dynamics.ros.environment import can_log_to_files
 from robot_dynamics.ros.main import EXECUTABLES, STOP_SIGNALS
 from robot_dynamics.ros.node import Interrupted, PartNode, monitor_of
-from robot_dynamics.ros.processes import split_overrides
+from robot_dynamics.ros.processes import respawned, split_overrides
 from robot_dynamics.ros.switch import follow_enabled
 from robot_dynamics.ros.transport import confine
 from robot_dynamics.scenario.build import build
@@ -115,6 +116,8 @@ def _run(node: Node, executable: str, stop: threading.Event) -> int:
         node.get_logger().warning("this call is filtered out", skip_first=True)
         gc.freeze()  # Or the collector would stall the loop to look through all of Numba's objects.
         gc.enable()
+        if options["out"] and part.name in respawned(stack):
+            respawn.recover(host, Path(options["out"]))
         if isinstance(part, ExternalRecorder):
             follow_enabled(host, part.note_enabled)
         if directory and isinstance(part, Recorder):

@@ -102,6 +102,9 @@ def _share_command_timeout(robot: Robot) -> None:
     for part in robot.followers:
         if isinstance(part, Estimator | Twin):
             part.command_timeout = timeout
+        if isinstance(part, Estimator):  # An external plant is braked by commands instead.
+            simulated = plant.settings.type == "simulated" and plant.settings.safe_input is None
+            part.robot_brakes = robot.model.brakes and simulated
 
 
 def _add(robot: Robot, part: Part, *key: str | int) -> None:

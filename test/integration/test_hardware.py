@@ -119,3 +119,26 @@ def test_the_filter_alone_is_recorded(run, probe):
     log = program.interrupt().log()
     assert log.time[-1] > 0.4 and log.estimate["position"][-1, 0] == pytest.approx(5, abs=0.01)
     assert (program.out / "report.html").exists()
+
+
+@pytest.mark.slow
+def test_a_respawned_controller_keeps_its_goal_and_its_settings(run, probe):
+    overrides = "reference=joint_trajectory", "duration=null", "expect={}", "ros.respawn=true"
+    program = run("arm_tracking", *overrides, lockstep=False)
+    truth = probe.reach(0.5, "ground_truth/joint_states", "sensor_msgs/JointState")
+    point = message_type("trajectory_msgs/JointTrajectoryPoint")(positions=[0.8])
+    point.time_from_start.sec = 1
+    trajectory = message_type("trajectory_msgs/JointTrajectory")(joint_names=["elbow"])
+    trajectory.points = [point]
+    assert probe.set_parameter("controller", "controller.bandwidth", 12.0).successful
+    probe.publish("joint_trajectory", trajectory, 3)
+    probe.until(lambda: truth[-1].position[2] > 0.799, "the goal")
+
+    program.nodes()["controller"].kill()
+    probe.until(lambda: "node controller died" in program.output)
+    killed = len(truth)
+    probe.until(lambda: len(truth) > killed + 75)
+    assert min(state.position[2] for state in truth[killed:]) > 0.75
+    kind, names = "rcl_interfaces/srv/GetParameters", ["controller.bandwidth"]
+    assert probe.call("controller/get_parameters", kind, names=names).values[0].double_value == 12
+    program.interrupt()
