@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from robot_dynamics.geometry.rotations import quat, rotate
 from robot_dynamics.geometry.vectors import vec
+from robot_dynamics.models.ports import Port
 from robot_dynamics.parts.part import (
     COVARIANCE,
     ODOMETRY_ESTIMATE,
@@ -16,6 +18,7 @@ from robot_dynamics.parts.part import (
     STATE_ESTIMATE,
     STATE_REFERENCE,
     TRUE_STATE,
+    Channel,
     Health,
     Part,
 )
@@ -26,6 +29,7 @@ from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.recording.rows import interpolate, interpolate_states, rms
 from robot_dynamics.recording.sheet import Columns
 from robot_dynamics.recording.track import Track
+from robot_dynamics.scenario.external import ENABLED, MESSAGES, TORQUES, torque_order
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE, covariance_names, estimate_channel
 from robot_dynamics.signals import SECOND, Array, JointState, Odometry, by_name, finite
@@ -41,6 +45,8 @@ class ExternalRecorder(Recorder):
     the plant's own stamps.
     """
 
+    trigger: Channel
+
     def __init__(self, stack: Stack) -> None:
         self._stack, self.sheets, self.live = stack, {}, LiveInputs(stack)
         (self._robot,) = stack.robots.values()
@@ -48,6 +54,7 @@ class ExternalRecorder(Recorder):
         self.trigger = sent[estimate_channel(self._model, 0, 0).name]
         self.period, self._log_period = self.trigger.period, sent[TRUE_STATE].period
         self._ports = {port.name: port for port in self._model.ports if port.name in sent}
+        self._torque_order = torque_order(self._robot)
         self._columns = self._columns_of_model()
         kept = (channel for name, channel in sent.items() if name in self._columns)
         self.inputs = (*kept, *self.live.channels.values())
@@ -88,6 +95,13 @@ class ExternalRecorder(Recorder):
         """Mark in the log that commands were enabled, or disabled again."""
         if enabled or self._events:
             self._events.append((self._now / SECOND, "enabled" if enabled else "disabled"))
+            self._keep_data(ENABLED, enabled)
+
+    def note_torques(self, torques: Array) -> None:
+        """Take a message on `cmd_torques`. The log has these whole torques as the command."""
+        self._keep_data(TORQUES, torques)
+        if len(torques) == len(self._torque_order):
+            self._tracks[TORQUES].add(self._now, torques)
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
         if channel in self.live.channels:
@@ -133,12 +147,17 @@ class ExternalRecorder(Recorder):
                 log.counts[name] = dict(health.counts)
         return log
 
+    def _keep_data(self, topic: str, data: Any) -> None:
+        if self._tape and self._bag_time:
+            self._tape.write_data(topic, MESSAGES[topic], data, self._bag_time, self.health)
+
     def _columns_of_model(self) -> Columns:
         model = self._model
         columns: Columns = {
-            name: (port.inputs.stop - port.inputs.start, lambda s, port=port: _row(port.read(s)))
+            name: (port.inputs.stop - port.inputs.start, partial(_command_row, port))
             for name, port in self._ports.items()
         }
+        columns[TORQUES] = model.nu, _row
         if not model.free_body:
             names, pairs = model.space.names, covariance_names(model)
             return columns | {
@@ -200,10 +219,14 @@ class ExternalRecorder(Recorder):
         if not self._ports:
             return {}
         u = np.tile(self._model.safe_input(), (len(time), 1))
-        for name, port in self._ports.items():
+        every = list(range(self._model.nu))
+        sources = {name: every[port.inputs] for name, port in self._ports.items()}
+        if self._torque_order:
+            sources = {TORQUES: self._torque_order}
+        for name, inputs in sources.items():
             times, rows = self._tracks[name].read()
             last = np.searchsorted(times, time, side="right") - 1
-            u[last >= 0, port.inputs] = rows[last[last >= 0]]
+            u[np.flatnonzero(last >= 0)[:, None], inputs] = rows[last[last >= 0]]
         return self._model.inputs.split(u)
 
     def _tracking(self, log: Log) -> dict[str, float]:
@@ -222,6 +245,10 @@ class ExternalRecorder(Recorder):
 
 def _row(*arrays: Any) -> tuple[Array, ...] | None:
     return arrays if all(array is not None and finite(array) for array in arrays) else None
+
+
+def _command_row(port: Port, command: Any) -> tuple[Array, ...] | None:
+    return _row(port.read(command))
 
 
 def _odometry_row(s: Odometry) -> tuple[Array, ...] | None:

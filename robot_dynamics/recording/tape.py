@@ -45,6 +45,13 @@ class Tape:
 
     def write(self, channel: str, signal: Any, now: int, health: Health) -> None:
         """Record a signal that arrived at `now`. If the disk fails, say so and give up."""
+        self._write(channel, signal, now, health, "")
+
+    def write_data(self, topic: str, kind: str, data: Any, now: int, health: Health) -> None:
+        """As `write`, for a topic that is no channel. `kind` is its type, from std_msgs."""
+        self._write(topic, data, now, health, kind)
+
+    def _write(self, channel: str, signal: Any, now: int, health: Health, kind: str) -> None:
         if self._broken:
             return
         try:
@@ -53,7 +60,11 @@ class Tape:
             if self._flushes.fires(now) and self._senders:
                 self._flush()
             if channel not in self._senders:
-                self._senders[channel] = self._sender(self.channels[channel])
+                self._senders[channel] = (
+                    self._data_sender(channel, kind)
+                    if kind
+                    else self._sender(self.channels[channel])
+                )
             self._senders[channel](signal, now)
         except OSError as error:
             self._broken = True
@@ -88,6 +99,15 @@ class Tape:
             send(now, pack(signal, signal.stamp, *frames))
             if locate and signal.known and trigger.fires(signal.stamp):
                 self._send_transform(signal, frames, now)
+
+        return write
+
+    def _data_sender(self, topic: str, kind: str) -> Callable[[Any, int], None]:
+        send, message = self._connect(topic, kind), blank_message(kind)
+
+        def write(data: Any, now: int) -> None:
+            message.data = data
+            send(now, _STORE.serialize_cdr(message, message.__msgtype__))
 
         return write
 

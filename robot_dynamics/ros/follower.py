@@ -14,9 +14,6 @@ from robot_dynamics.ros.node import HEARTBEAT, PartNode
 from robot_dynamics.ros.switch import Switch
 from robot_dynamics.signals import SECOND
 
-_NAP = 0.02  # [s]
-_LOOKS = 4  # in a row that bring no signal, before a nap. Each may have brought a node's status.
-
 
 def run(host: PartNode) -> NoReturn:
     """Run until an exception ends it."""
@@ -54,26 +51,13 @@ def _in_real_time(host: PartNode, keeper: Timekeeper) -> NoReturn:
     while True:
         # A node that was started again joins a run that is under way, so it works while it waits.
         starting = host.board.own.state == "starting" and host.unmatched()
-        if part.outputs:
-            host.spin(0.01 if starting else 1.0)
-        else:
-            _take_at_leisure(host)
-            deliver(host, keeper)
+        host.spin(0.01 if starting else 1.0)
         while topics.inbox:
             (channel, signal), clock = topics.inbox.popleft(), time.monotonic_ns()
             sampled = clock if channel in sensors else sampled
             for now in keeper.take(channel, signal, clock):
                 host.keep_time(keeper)
                 topics.publish(part.fire(now))
-
-
-def _take_at_leisure(host: PartNode) -> None:
-    """Nothing waits for a node that only listens, and waking costs more than a message does."""
-    for _ in range(_LOOKS):
-        host.spin(0.0)
-        if host.topics.inbox:
-            return
-    time.sleep(_NAP)
 
 
 def _in_lockstep(host: PartNode) -> NoReturn:

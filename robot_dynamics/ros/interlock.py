@@ -89,7 +89,11 @@ class Interlock:
         """Send the safe input, since a motor keeps its last command. Then fall silent."""
         was_enabled, self.enabled = self.enabled, False
         self._waiting.clear()
-        return self._stop() if was_enabled and (self._stamp or self._moving) else []
+        return (
+            self._stop()
+            if was_enabled and (self._stamp or self._moving) and not self._stopped
+            else []
+        )
 
     def take(self, channel: str, signal: Any) -> Outputs:
         """Take a signal that has just arrived."""
@@ -113,7 +117,7 @@ class Interlock:
         silence = self._clock() - self._sent
         if self.braking and silence >= BRAKING_PERIOD:
             return self._stop()
-        if self.enabled and (self._moving or self._stopped) and silence > self._timeout:
+        if self._moving and silence > self._timeout:
             return self._stop("samples")
         return []
 

@@ -23,7 +23,7 @@ from robot_dynamics.ros.environment import can_log_to_files
 from robot_dynamics.ros.main import EXECUTABLES, STOP_SIGNALS
 from robot_dynamics.ros.node import Interrupted, PartNode, monitor_of
 from robot_dynamics.ros.processes import respawned, split_overrides
-from robot_dynamics.ros.switch import follow_enabled
+from robot_dynamics.ros.switch import record_switch
 from robot_dynamics.ros.transport import confine
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load, parse_overrides
@@ -119,7 +119,7 @@ def _run(node: Node, executable: str, stop: threading.Event) -> int:
         if options["out"] and part.name in respawned(stack):
             respawn.recover(host, Path(options["out"]))
         if isinstance(part, ExternalRecorder):
-            follow_enabled(host, part.note_enabled)
+            record_switch(host, part)
         if directory and isinstance(part, Recorder):
             return monitor.run(host, part, directory, options["supervised"])
         if part is stack.plant:

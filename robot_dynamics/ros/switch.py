@@ -6,23 +6,39 @@ import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+import numpy as np
+
 from robot_dynamics.control.controller import Controller
 from robot_dynamics.parts.part import Outputs
+from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.frames import LATCHED
 from robot_dynamics.ros.interlock import BRAKING_PERIOD, Interlock
 from robot_dynamics.ros.node import PartNode
-from robot_dynamics.scenario.external import TORQUES
+from robot_dynamics.ros.topics import DEPTH
+from robot_dynamics.scenario.external import ENABLED, MESSAGES, TORQUES, torque_order
 from robot_dynamics.signals import SECOND, JointState
 
-_ENABLED, _TYPE = "enabled", "std_msgs/Bool"
 _LAST_BRAKING = 5.0  # [s] for which a node that is told to end goes on braking
 
 
-def follow_enabled(host: PartNode, hear: Callable[[bool], None]) -> None:
+def record_switch(host: PartNode, recorder: ExternalRecorder) -> None:
+    """Have the monitor hear `enabled` and `cmd_torques`, which are no channels."""
+    _follow_enabled(host, recorder.note_enabled)
+    settings = host.stack.scenario.plant
+    if settings.torques:
+        host.node.create_subscription(
+            message_type(MESSAGES[TORQUES]),
+            settings.remap.get(TORQUES, TORQUES),
+            lambda message: recorder.note_torques(np.array(message.data)),
+            DEPTH,
+        )
+
+
+def _follow_enabled(host: PartNode, hear: Callable[[bool], None]) -> None:
     """Call `hear` each time that the commands are enabled or disabled."""
     host.node.create_subscription(
-        message_type(_TYPE), _ENABLED, lambda message: hear(message.data), LATCHED
+        message_type(MESSAGES[ENABLED]), ENABLED, lambda message: hear(message.data), LATCHED
     )
 
 
@@ -32,17 +48,15 @@ class Switch:
     def __init__(self, host: PartNode, part: Controller) -> None:
         self._host, self._interlock = host, Interlock(host.stack, part)
         if not self._interlock.is_last:
-            follow_enabled(host, self._set)
+            _follow_enabled(host, self._set)
             return
         node, settings = host.node, host.stack.scenario.plant
-        if settings.torques:
-            motors = host.stack.model.inputs.blocks["effort"].axes
-            order = motors if settings.torques is True else settings.torques
-            self._order = [motors.index(name) for name in order]
-            self._message = message_type("std_msgs/Float64MultiArray")()
+        self._order = torque_order(host.stack.robots[""])
+        if self._order:
+            self._message = message_type(MESSAGES[TORQUES])()
             topic = settings.remap.get(TORQUES, TORQUES)
             self._torques = node.create_publisher(type(self._message), topic, 10)
-        self._state = node.create_publisher(message_type(_TYPE), _ENABLED, LATCHED)
+        self._state = node.create_publisher(message_type(MESSAGES[ENABLED]), ENABLED, LATCHED)
         self._announced: bool | None = None
         self._announce()
         node.create_service(message_type("std_srvs/srv/SetBool"), "enable", self._on_enable)
@@ -91,7 +105,7 @@ class Switch:
     def _announce(self) -> None:
         if self._announced is not (enabled := self._interlock.enabled):
             self._announced = enabled
-            self._state.publish(message_type(_TYPE)(data=enabled))
+            self._state.publish(message_type(MESSAGES[ENABLED])(data=enabled))
 
     def _on_enable(self, request: Any, response: Any) -> Any:
         self._set(request.data)

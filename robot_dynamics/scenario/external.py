@@ -17,7 +17,8 @@ from robot_dynamics.scenario.schema import Scenario
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.signals import JointState
 
-JOINT_STATES, TORQUES = "joint_states", "cmd_torques"
+JOINT_STATES, TORQUES, ENABLED = "joint_states", "cmd_torques", "enabled"
+MESSAGES = {TORQUES: "std_msgs/Float64MultiArray", ENABLED: "std_msgs/Bool"}
 _TOPIC = re.compile(r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
 
 
@@ -54,6 +55,14 @@ def wire_external(robot: Robot) -> None:
         part.outputs += tuple(
             c for c in robot.plant.outputs if c.name in (REFERENCE, STATE_REFERENCE)
         )
+
+
+def torque_order(robot: Robot) -> list[int]:
+    """Return the model's input for each entry of `cmd_torques`. It is empty without that topic."""
+    if not (wanted := robot.scenario.plant.torques):
+        return []
+    motors = robot.model.inputs.blocks["effort"].axes
+    return [motors.index(name) for name in (motors if wanted is True else wanted)]
 
 
 def check_external(robot: Robot) -> None:

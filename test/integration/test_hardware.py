@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from probe import diagnosed, seconds
+from rosbags.highlevel import AnyReader
 
 import robot_dynamics as rd
 from robot_dynamics.ros.environment import message_type
@@ -72,6 +73,8 @@ def test_an_arm_is_held_where_it_is_then_let_go_and_all_is_recorded(run, probe, 
     recorded = np.loadtxt(program.out / "csv" / "arm.joints.csv", delimiter=",", skiprows=1)
     assert recorded[0, 0] == pytest.approx(EPOCH, abs=1)
     np.testing.assert_allclose(recorded[-1, 1:7], pose)
+    with AnyReader([program.out / "bag"]) as bag:
+        assert {"/cmd_torques", "/enabled", "/reference/state"} <= set(bag.topics)
 
 
 @pytest.mark.slow
