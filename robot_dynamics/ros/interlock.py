@@ -44,13 +44,14 @@ class Interlock:
         self, stack: Stack, part: Controller, clock: Callable[[], int] = time.monotonic_ns
     ) -> None:
         (robot,) = stack.robots.values()
-        self._part, self._model, self._settings = part, robot.model, robot.plant.settings
+        self._part, self._model, self._settings = part, robot.model, robot.scenario.plant
         self._clock, self._port = clock, robot.model.ports[0]
         self.is_last = any(channel.name == self._port.name for channel in part.outputs)
         self._reports = [c for c in part.outputs if c.name in (REFERENCE, STATE_REFERENCE)]
         self._live = {channel.name for channel in robot.reference.inputs}
-        self._timeout = nanoseconds(self._settings.command_timeout or robot.model.command_timeout)
-        self._longest_gap = max(self._timeout, MAX_BLIND, round(TIMEOUT_PERIODS * part.period))
+        usual = max(MAX_BLIND, round(TIMEOUT_PERIODS * part.period))
+        self._timeout = nanoseconds(self._settings.command_timeout or 0.0) or usual
+        self._longest_gap = max(self._timeout, usual)
         joints = robot.channels.get(JOINT_STATES)
         self._joint_timeout = max(
             self._longest_gap, TIMEOUT_PERIODS * joints.period if joints else 0

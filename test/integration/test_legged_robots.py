@@ -68,7 +68,9 @@ def test_hardware_gets_nothing_until_it_is_enabled(run, probe):
     probe.until(lambda: list(torques[-1].data) in [list(c.effort)[::-1] for c in commands])
 
     assert probe.call("enable", "std_srvs/srv/SetBool", data=False).success
-    probe.until(lambda: not any(torques[-1].data), "zero torques")
+    # A late sample brings zero torques too, so wait until all that was under way has come.
+    settled = len(estimates) + 30
+    probe.until(lambda: sense() or (len(estimates) > settled and not any(torques[-1].data)))
     sent, estimated = len(torques), len(estimates)
     probe.until(lambda: sense() or len(estimates) > estimated + 30)
     assert len(torques) == sent

@@ -5,6 +5,7 @@ import pytest
 from external_plant import stack_of
 
 from robot_dynamics.signals import SECOND, JointState
+from robot_dynamics.simulation.offline import Simulation
 
 GRIP = 1.0489 * 9.81
 
@@ -42,6 +43,17 @@ def test_a_car_that_brakes_in_a_corner_on_little_grip_comes_to_rest():
     states = abandoned(model, {"velocity": [12, -0.2], "yaw_rate": 0.25}, seconds=7)
     assert states["velocity"][:, 0].min() > -1e-6 and np.abs(states["heading"]).max() < 0.5
     assert np.abs(states["velocity"][-1]).max() < 1e-6
+
+
+def test_the_filter_expects_the_car_to_brake():
+    car = {"model": {"type": "kinematic_bicycle"}, "initial": {"speed": 15}}
+    run = Simulation(stack_of(car | {"controller": "none", "duration": 4}))
+    run.advance(0.5)
+    run.send("cmd", JointState(0, (), np.zeros(2)))
+    run.advance()
+    log = run.log()
+    assert log.truth["speed"][-1] == pytest.approx(0)
+    assert log.metrics["nees"] < 2 and "ekf" not in log.counts
 
 
 def test_a_safe_input_that_is_given_replaces_the_brake():
