@@ -36,21 +36,28 @@ def review(stack: Stack) -> list[str]:
     A key of the file is excused if an override is the cause, as when a run is shortened with
     `--set duration=2`. So is any in a run's saved scenario, which has its overrides merged in.
     """
-    source, warnings = stack.source, []
+    source = stack.source
+    groups: dict[Key, dict[Key, str]] = {}  # The items of one list share a warning.
     for found in _findings(stack):
         excused = source.is_copy or source.is_overridden(found.cause)
         if source.is_overridden(found.key) or not excused:
             raise InputError(f"{found.reason}. {found.fix}", *found.key)
-        if found.key != ("score_after",):  # The recorder reports that.
-            warnings.append(f"{dotted(found.key)} is left out: {found.reason}")
+        group = found.key[:-1] if isinstance(found.key[-1], int) else found.key
+        groups.setdefault(group, {})[found.key] = found.reason
+    warnings = []
+    for (key, reason), *others in (reasons.items() for reasons in groups.values()):
+        more = f"; the same goes for {len(others)} more of that list" * bool(others)
+        warnings.append(f"{dotted(key)} is left out: {reason}{more}")
     return warnings
 
 
 def _findings(stack: Stack) -> Iterator[Ineffective]:
     scenario, duration = stack.scenario, stack.duration
-    if duration and scenario.score_after > duration:
+    # A shortened run is still of use unscored, and the recorder reports that it is.
+    shortened = stack.source.is_copy or stack.source.is_overridden(_DURATION)
+    if duration and scenario.score_after > duration and not shortened:
         reason = f"the run ends at {duration:g} s, so nothing would be scored"
-        yield Ineffective(("score_after",), reason, "Lower this, or raise duration.", _DURATION)
+        yield Ineffective(("score_after",), reason, "Lower this, or raise duration.")
     for name, robot in stack.robots.items():
         for found in _of_robot(robot, duration, stack.external):
             is_own = found.key[0] in scenario.robots.get(name, ())

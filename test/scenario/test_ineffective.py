@@ -96,3 +96,12 @@ def test_a_push_on_a_ur5_acts_at_its_tool():
     usual = velocities()
     assert np.abs(usual).max() > 0.1
     np.testing.assert_array_equal(usual, velocities(link="tool0"))
+
+
+def test_all_that_a_list_loses_is_one_warning():
+    built = stack({"duration": 4}, "quadruped_srb")
+    built.check()
+    assert built.warnings == [
+        "reference.commands.2 is left out: it is due at 5 s, and the run ends at 4 s; the same goes"
+        " for 5 more of that list"
+    ]
