@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.geometry.rotations import wrap
-from robot_dynamics.jit import Array
+from robot_dynamics.jit import Array, Indices
 from robot_dynamics.references.planar.curves import Curve, Headings, spline
 
 HEADING_SLACK = 0.03  # [rad]
@@ -100,7 +100,7 @@ def _shifts(
     right, left = (np.interp(along, curve.distance, side) / radius for side in room.T)
     across = np.cos(line.heading[:n] - np.interp(along, curve.distance, curve.heading))
 
-    def stencil(centres: Array, weights: dict[int, float]) -> Any:
+    def stencil(centres: Indices, weights: dict[int, float]) -> Any:
         columns = centres[:, None] + list(weights)
         # Mirrored at an open end, α'' there is the change of angle from a fixed heading.
         columns = columns % n if closed else n - 1 - np.abs(n - 1 - np.abs(columns))

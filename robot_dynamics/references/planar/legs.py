@@ -182,6 +182,7 @@ def _steerable(
     least, widths = model.envelope.min_radius, circuit.widths(file, curve)
     turning = np.abs(np.diff(curve.heading)) / np.maximum(np.diff(curve.distance), 1e-12)
     bends = np.maximum(np.abs(curve.curvature), np.append(turning, 0.0))
+    radii: tuple[float, ...]
     if widths is None:
         radii, room = (least,), _room_between_points(file, curve, model.size)
         aim = 0.9 * room
