@@ -30,6 +30,7 @@ from robot_dynamics.ros.drawing import start_drawing
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.listening import Listener
 from robot_dynamics.ros.node import Interrupted, PartNode
+from robot_dynamics.ros.parameters import settings_of
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.settings import plain
 from robot_dynamics.signals import SECOND
@@ -115,11 +116,20 @@ def _record(host: PartNode, recorder: Recorder, listener: Listener | None, direc
 def _note_settings(host: PartNode, recorder: Recorder) -> None:
     """Keep each change of a setting, such as the wind, among the live inputs."""
     nodes = {f"{host.topics.root}/{part.name}": part.name for part in host.stack.parts}
+    # rclpy reports the first value of a setting that had none as new, as it does each declaration.
+    unset = {
+        (part.name, name)
+        for part in host.stack.parts
+        for name, value, _ in settings_of(host.stack, part)
+        if value is None
+    }
 
     def hear(event: Any) -> None:
-        for changed in event.changed_parameters if event.node in nodes else ():
-            value = plain(Parameter.from_parameter_msg(changed).value)
-            recorder.live.add_setting(nodes[event.node], changed.name, value, recorder.now)
+        if node := nodes.get(event.node):
+            first = (new for new in event.new_parameters if (node, new.name) in unset)
+            for changed in (*event.changed_parameters, *first):
+                if (value := plain(Parameter.from_parameter_msg(changed).value)) is not None:
+                    recorder.live.add_setting(node, changed.name, value, recorder.now)
 
     kind = message_type("rcl_interfaces/ParameterEvent")
     host.node.create_subscription(kind, "/parameter_events", hear, qos_profile_parameter_events)

@@ -26,7 +26,7 @@ def declare(node: Node, name: str, default: Any, description: str, live: bool = 
 
 def overridden(node: Node, stack: Stack, part: Part) -> dict[str, Any]:
     """Return those of the node's arguments that change a key of the scenario, as overrides."""
-    present = {name: value for name, value, _ in _settings(stack, part)}
+    present = {name: value for name, value, _ in settings_of(stack, part)}
     arguments = node._parameter_overrides  # rclpy shows them only once they are declared.
     given = {name: plain(parameter.value) for name, parameter in arguments.items()}
     return {
@@ -38,7 +38,7 @@ def overridden(node: Node, stack: Stack, part: Part) -> dict[str, Any]:
 
 def declare_settings(node: Node, stack: Stack, part: Part) -> None:
     """Declare a part's settings."""
-    for name, value, field in _settings(stack, part):
+    for name, value, field in settings_of(stack, part):
         description = f"{field.description}{f' [{unit_of(field)}]' if unit_of(field) else ''}"
         declare(node, name, value, description, is_live(field))
 
@@ -68,7 +68,8 @@ def allow_live_changes(node: Node, stack: Stack, part: Part) -> None:
     node.add_on_set_parameters_callback(change)
 
 
-def _settings(stack: Stack, part: Part) -> Iterator[tuple[str, Any, FieldInfo]]:
+def settings_of(stack: Stack, part: Part) -> Iterator[tuple[str, Any, FieldInfo]]:
+    """Yield the name, value and declaration of each of a part's settings."""
     if part.name in stack.keys:
         yield from _flatten(dotted(stack.keys[part.name]), part.settings)
     if robot := part is stack.plant and stack.robots.get(""):
