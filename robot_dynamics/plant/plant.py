@@ -205,8 +205,7 @@ class Plant(Clock):
             physics.at(tick, partial(self._apply, port, values))
         elif channel != "push":
             self._reference.receive(channel, signal, now, self.health)
-            if channel == "goal_pose":
-                self.supervisor.leave_track()
+            self.supervisor.divert(channel)
         elif finite(signal.force, signal.torque):
             ticks = self._whole_ticks(PUSH_DURATION)
             physics.at(tick, partial(physics.push, signal.force, signal.torque, ticks))

@@ -91,7 +91,7 @@ class Supervisor:
         """Start afresh, from the physics as it has just been reset."""
         physics = self._physics
         self._peaks = Peaks(self._nominal, physics)
-        self._allowed, self._failed = set(self.criteria.allowed), False
+        self._failed = False
         self._judged = 0  # The tick of the last sample that has been judged.
         self._wanted = []
         self._input_ticks, self._inputs = [0], [physics.u.copy()]
@@ -105,9 +105,10 @@ class Supervisor:
         self._input_ticks.append(self._physics.tick)
         self._inputs.append(u)
 
-    def leave_track(self) -> None:
-        """Learn that the user has sent the robot elsewhere."""
-        self._allowed.add(OffTrack.kind)
+    def divert(self, channel: str) -> None:
+        """Learn that a live input on this channel has replaced the scenario's task."""
+        for detector in self._detectors:
+            detector.divert(channel)
 
     def sample(self, wanted: Array) -> None:
         """Take the present row of `Samples.wanted`."""
@@ -164,7 +165,7 @@ class Supervisor:
                 peaks.take("clearance_min", detector.clearance)
             elif isinstance(detector, OffTrack):
                 peaks.take("track_margin_min", detector.margin[steps.scored])
-            if failed.any() and detector.kind not in self._allowed:
+            if failed.any() and detector.kind not in self.criteria.allowed:
                 k = int(failed.argmax())
                 found.append((float(time[k]), detector.kind, detector.cause(k)))
         return found

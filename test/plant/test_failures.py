@@ -237,6 +237,29 @@ def test_a_new_goal_is_not_lost_while_the_robot_sets_off():
     assert sim.log().outcome == "completed"
 
 
+def test_a_pole_that_drops_and_keeps_swinging_past_the_top_has_lost_its_reference():
+    upright = {"type": "state", "target": {"joint_position": [0, 3.1416]}}
+    changes = {"reference": upright, "initial.joint_position": [0, 3.1], "controller": "none"}
+    log = run(
+        "cart_pole_swingup", changes | {"score_after": 0, "estimator": "truth", "duration": 7}
+    )
+    assert "lost its reference" in log.failure
+
+
+@slow
+def test_a_racing_car_that_stands_still_has_lost_its_reference():
+    assert (
+        "stands still" in run("racing", {"controller": "none", "duration": 4, "events": []}).failure
+    )
+
+
+@slow
+def test_a_base_that_rocks_on_its_chassis_has_not_fallen(cart):
+    changes = {"model.path": public_data("wheeled/turtlebot4.urdf"), "duration": 3}
+    log = run(cart, changes | {"events": [{"at": 1, "twist": [1.5, 0, 0]}]})
+    assert log.metrics["tilt_max"] > 0.5 and log.outcome == "completed"
+
+
 def test_a_mechanism_without_a_task_may_swing_freely(tmp_path):
     (tmp_path / "free.yaml").write_text("{model: pendulum, controller: none, duration: 8}")
     log = rd.simulate(tmp_path / "free.yaml", {"initial.joint_velocity": [9]})

@@ -42,6 +42,9 @@ class Detector(ABC):
     def update(self, samples: Samples) -> Mask:
         """Take the next samples, and tell which show the failure, shape (T, N)."""
 
+    def divert(self, channel: str) -> None:  # noqa: B027
+        """Learn that a live input on this channel has replaced the scenario's task."""
+
     @abstractmethod
     def cause(self, k: int) -> str:
         """Describe the first copy's first failure in the last update, which is at sample k."""

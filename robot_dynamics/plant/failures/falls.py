@@ -26,7 +26,7 @@ from robot_dynamics.plant.failures.detector import (
 )
 from robot_dynamics.signals import Array, Mask
 
-_LEANING = 0.5  # [rad] from which a trunk that touches the ground has tipped over
+_LEANING, _RESTING = 0.5, 0.6  # A trunk that leans on the ground by this [rad] and for this [s].
 _STANDING, _LOW, _FLAT = 0.8, 0.5, 0.25  # The trunk's height, as shares of its standing height.
 _LEAST_HEIGHT = 0.15  # In robot sizes. A lower trunk, such as a chassis, cannot collapse.
 _FLOOR = 0.5  # The least upward part of a normal of what can be stood on. The rest is a wall.
@@ -81,6 +81,7 @@ class Fall(Detector):
         self._first_up = np.round(up_B) if np.abs(up_B).max() > 0.98 else np.eye(3)[2]
         self._first_up = np.eye(3)[2] if self._quadruped else self._first_up
         self._up, self._stood = np.zeros((count, 3)), np.zeros(count, dtype=bool)
+        self._last_level = np.zeros(count)  # [s] when each copy was last near level
 
     @cached_property
     def _height(self) -> float:
@@ -98,10 +99,11 @@ class Fall(Detector):
     @cached_property
     def _starts_standing(self) -> bool:
         """A robot that starts on its side or its trunk may get up, which is no fall."""
-        return not (self._quadruped or self._judge(self._start, self._first_up, True)[0])
+        return not (self._quadruped or self._judge(self._start, self._first_up, True, True)[0])
 
     def reset(self, rows: Indices, x: Array) -> None:
         self._up[rows], self._stood[rows] = self._first_up, self._starts_standing
+        self._last_level[rows] = 0.0
 
     def update(self, samples: Samples) -> Mask:
         x, (floor, by_x, by_y) = samples.x, self._plane
@@ -110,21 +112,27 @@ class Fall(Detector):
         under = np.maximum(floor + by_x * x[..., 0] + by_y * x[..., 1], self._top)
         low = x[..., 2] + up_B @ self._center - under < _LOW * self._height
         found = np.zeros(level.shape, dtype=bool)
+        last_level = np.maximum.accumulate(np.where(level, samples.time, self._last_level))
         sound = np.isfinite(x.sum(axis=2))  # A copy that has diverged is NaN.
         # Contacts are costly, so they are found only where the pose leaves a doubt.
         for k, n in zip(*np.nonzero((~level | low | ~self._stood) & sound), strict=True):
             if not found[:, n].any():
-                self._cause, standing = self._judge(x[k, n], self._up[n], self._stood[n])
+                rested = samples.time[k, n] - last_level[k, n] > _RESTING
+                self._cause, standing = self._judge(x[k, n], self._up[n], self._stood[n], rested)
                 found[k, n] = bool(self._cause)
                 self._stood[n] |= standing
+        self._last_level = last_level[-1]
         self._up[level.any(axis=0)] = 0.0, 0.0, 1.0
         return found
 
     def cause(self, k: int) -> str:
         return f"the robot fell ({self._cause})"
 
-    def _judge(self, x: Array, up: Array, stood: bool) -> tuple[str, bool]:
-        """Describe the fall that a state shows, if any, and tell whether the robot stands."""
+    def _judge(self, x: Array, up: Array, stood: bool, rested: bool) -> tuple[str, bool]:
+        """Describe the fall that a state shows, if any, and tell whether the robot stands.
+
+        `rested` says that it has been leaning for too long to be merely rocking.
+        """
         contacts, carriers = self._contacts.of(x)
         if not len(contacts):
             return "", False
@@ -134,7 +142,7 @@ class Fall(Detector):
         tilt = math.acos(min(max(up_B[2], up_B @ up, on_slope), 1.0))
         height = x[2] + up_B @ self._center - contacts[:, POINT + 2].min()
 
-        rests = self._trunk in carriers and not self._quadruped
+        rests = rested and self._trunk in carriers and not self._quadruped
         if tilt > (_LEANING if rests else FALLEN_TILT) and (stood or self._quadruped):
             return f"it tipped over by {math.degrees(tilt):.0f}°", False
         kneels = self._quadruped or np.isin(carriers, self._model.tree.axes[:, at.PARENT]).any()

@@ -55,13 +55,17 @@ class OffTrack(Detector):
     def reset(self, rows: Indices, x: Array) -> None:
         near = np.full(len(rows), self._first)
         self._entered[rows] = self._rooms(x[None], near)[0] >= 0.0
-        self._near[rows] = near
+        self._near[rows], self._sent_away = near, False
+
+    def divert(self, channel: str) -> None:
+        """A goal may lie anywhere. Whoever drives with `cmd_vel` is to keep to the track."""
+        self._sent_away |= channel == "goal_pose"
 
     def update(self, samples: Samples) -> Mask:
         self.margin = self._rooms(samples.x, self._near) - self._half_width
         entered = self._entered | np.logical_or.accumulate(self.margin >= 0.0)
         self._entered = entered[-1]
-        return np.asarray(entered & (self.margin < 0.0))
+        return np.asarray(entered & (self.margin < 0.0) & (not self._sent_away))
 
     def cause(self, k: int) -> str:
         return "the vehicle left the track"

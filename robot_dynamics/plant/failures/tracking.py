@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from robot_dynamics.geometry.space import ROTATION
-from robot_dynamics.jit import Indices, kernel
+from robot_dynamics.jit import Indices, inline, kernel
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.quadruped import as_rigid_body
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.plant.failures.detector import Detector, Samples, previous
+from robot_dynamics.references.planar.racing import Track
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.signals import Array, Mask, Trajectory
 
@@ -29,7 +30,10 @@ _ON_THE_GROUND = ("planar", "walking")  # The families whose velocity is judged 
 
 # A copy's memory. ERROR is in tolerances, FIRST is what it was at the start or at a new goal, and
 # STEP is how far the reference moved in the last sample. HELD counts up to _DWELL and stays there.
-_ERROR, _RATE, _ACCELERATION, _FIRST, _STEP, _HELD, _TIMER, _SINCE, _MEMORY_SIZE = range(9)
+_ERROR, _RATE, _ACCELERATION, _FIRST, _STEP, _HELD, _TIMER, _SINCE = range(8)
+# Since it last settled: its largest error, how often it has turned between coming back from that
+# and returning to it, and the time [s] for which it has now been within the tolerance.
+_PEAK, _TURNS, _CALM, _MEMORY_SIZE = range(8, 12)
 
 
 @kernel
@@ -40,6 +44,20 @@ def _smooth(values: Array, share: float, state: Array) -> None:
             for i in range(values.shape[2]):
                 state[n, i] += share * (values[k, n, i] - state[n, i])
                 values[k, n, i] = state[n, i]
+
+
+@inline
+def _swings(m: Array, error: float, dt: float) -> bool:
+    """Tell whether the error keeps returning to its peak, so that coming back means nothing."""
+    m[_CALM] = m[_CALM] + dt if error <= 1.0 else 0.0
+    if m[_CALM] > PATIENCE:
+        m[_PEAK], m[_TURNS] = 0.0, 0.0
+    elif m[_TURNS] == 0.0 and m[_PEAK] > 2.0 and error < 0.5 * m[_PEAK]:
+        m[_TURNS] = 1.0
+    elif m[_TURNS] == 1.0 and error > 0.9 * m[_PEAK]:
+        m[_TURNS] = 2.0
+    m[_PEAK] = max(m[_PEAK], error)
+    return bool(m[_TURNS] == 2.0)
 
 
 @kernel
@@ -61,20 +79,22 @@ def _time_out(
             if m[_FIRST] < 0.0 or (step > _JUMP and step > 3.0 * m[_STEP]):
                 m[_ERROR], m[_FIRST], m[_RATE], m[_ACCELERATION] = error, error, 0.0, 0.0
                 m[_HELD], m[_TIMER] = _DWELL if held or error <= 1.0 else 0.0, 0.0
-                m[_SINCE] = time[k, n]
+                m[_SINCE], m[_PEAK], m[_TURNS] = time[k, n], 0.0, 0.0
             change = share * ((error - m[_ERROR]) / dt - m[_RATE])
             m[_ACCELERATION] += share * (change / dt - m[_ACCELERATION])
             m[_ERROR], m[_STEP] = error, step
             m[_RATE] += change
+            reached, moves = m[_HELD] >= _DWELL, held or step > _SLOW * dt
+            swings = reached and _swings(m, error, dt)
             if error <= 1.0:
-                m[_HELD], m[_TIMER] = min(m[_HELD] + dt, _DWELL), max(m[_TIMER] - 0.5 * dt, 0.0)
-                m[_SINCE] = time[k, n]
+                m[_HELD] = min(m[_HELD] + dt, _DWELL)
+                if not swings:
+                    m[_TIMER], m[_SINCE] = max(m[_TIMER] - 0.5 * dt, 0.0), time[k, n]
                 continue
 
-            reached, moves = m[_HELD] >= _DWELL, held or step > _SLOW * dt
             m[_HELD] *= reached
             braking = m[_ACCELERATION] < -max(_SLOW, 0.02 * m[_RATE]) and not moves
-            if m[_RATE] < -_SLOW or braking:  # It is on its way back.
+            if (m[_RATE] < -_SLOW or braking) and not swings:  # It is on its way back.
                 continue
             if reached or error > 2.0 * m[_FIRST] + 2.0 * math.pi:  # A far one times out sooner.
                 m[_TIMER] += dt * min(max(0.5 * error, 1.0), 3.0)
@@ -129,7 +149,7 @@ class LostReference(Detector):
         start: float,
     ) -> None:
         """Samples are dt [s] apart. For the last three, see `Criteria`."""
-        self._start = start
+        self._start, self._laps = start, isinstance(reference, Track)
         self._model, self._dt, self._ground, self._after = model, dt, ground, after
         self._walks = model.family == "walking"
         self._groups = [] if self._walks else _judged(model, reference, distance)
@@ -139,9 +159,13 @@ class LostReference(Detector):
 
     def reset(self, rows: Indices, x: Array) -> None:
         self._memory[rows] = self._velocity[rows] = 0.0
+        self._races = self._laps
         self._memory[rows, _FIRST], self._wanted[rows] = -1.0, np.nan
         if self._model.family in _ON_THE_GROUND:
             self._position[rows] = x[:, self._plane]
+
+    def divert(self, channel: str) -> None:
+        self._races = False
 
     def update(self, samples: Samples) -> Mask:
         x, wanted, family = samples.x, samples.wanted[..., :-3], self._model.family
@@ -155,6 +179,9 @@ class LostReference(Detector):
             steps = np.maximum(steps, _length(moved[..., group.where]) / group.tolerance)
         if family in _ON_THE_GROUND:
             self._errors.append(self._velocity_error(samples))
+        if self._races:  # Its reference has the car's own place and speed, also at a standstill.
+            parked = _length(samples.wanted[..., -3:-1]) < _LEAST_SPEED
+            self._errors.append(("it stands still", parked.astype(np.float64), 0.5))
         if self._walks:
             height = as_rigid_body(self._model)[0].parameters.standing_height
             self._errors.append(("it is # m too low", -offsets[..., 2], _CROUCH * height))
@@ -168,7 +195,9 @@ class LostReference(Detector):
             errors = np.maximum(errors, value / tolerance)
         time = np.ascontiguousarray(samples.time)
         errors[time < self._start] = np.nan
-        _time_out(time, errors, steps, self._dt, self._walks, self._memory, self._since)
+        _time_out(
+            time, errors, steps, self._dt, self._walks or self._laps, self._memory, self._since
+        )
         return np.asarray(~np.isnan(self._since) & (time >= self._after))
 
     def cause(self, k: int) -> str:
