@@ -1,4 +1,4 @@
-"""What parts exchange. Each signal has the numeric fields of its ROS message, and no others.
+"""What parts exchange. Each signal has the numeric fields of its ROS message.
 
 Stamps are integer nanoseconds of simulated time. Whoever receives a signal must not change it.
 """
@@ -92,6 +92,8 @@ class Imu(Signal):
     linear_acceleration_covariance: Array  # (3, 3)
     orientation: Array = field(default_factory=lambda: EMPTY)  # (4,) quaternion xyzw, or empty
     orientation_covariance: Array = field(default_factory=lambda: EMPTY)  # (3, 3), or empty
+    # (3,) [m]: where it is on the body, once tf has put it into the body's axes; or else empty
+    lever_arm: Array = field(default_factory=lambda: EMPTY)
 
 
 @dataclass(slots=True)

@@ -5,7 +5,6 @@ plant: {type: external, remap: {odom: odom, imu: imu}}
 estimator:
   odom_fields: [position, orientation, velocity, angular_velocity]
   imu_fields: [angular_velocity, linear_acceleration]
-  imu_orientation: [0, 0, 0]
-  accelerometer_bias_std: 0.3  # It includes a degree or two of error in that orientation.
+  accelerometer_bias_std: 0.3  # It includes a degree or two of error in the mount.
 ros: {world_frame: odom, body_frame: base_link}
 duration: null

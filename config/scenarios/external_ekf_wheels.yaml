@@ -6,6 +6,5 @@ estimator:
   planar: true
   odom_fields: [velocity, angular_velocity]
   imu_fields: [angular_velocity.z]
-  imu_orientation: [0, 0, 0]
 ros: {world_frame: odom, body_frame: base_link}
 duration: null

@@ -1,7 +1,7 @@
 """Filtering the odometry and the IMU of a robot of which nothing else is known.
 
-The model is the inertial one. Its input, the IMU's readings, is estimated here like a parameter,
-and the IMU measures it. So either sensor may be slow, late or absent, or give only some fields.
+A sample has its fields chosen (`foreign_fields`), passes the spike gate (`foreign_screen`), and
+then corrects the filter (`foreign_kalman`). Either sensor may be slow, late or absent.
 """
 
 from __future__ import annotations
@@ -15,30 +15,20 @@ import numpy as np
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.estimation import process
 from robot_dynamics.estimation.foreign_fields import Chooser
-from robot_dynamics.estimation.kalman import Belief, Kalman
+from robot_dynamics.estimation.foreign_kalman import ForeignKalman
+from robot_dynamics.estimation.foreign_memory import Heard, Memory, Placement, Tracked, tracked
+from robot_dynamics.estimation.foreign_screen import Screen
+from robot_dynamics.estimation.kalman import Belief
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.estimation.timeline import Timeline
-from robot_dynamics.geometry import matrices
-from robot_dynamics.geometry.rotations import heading, normalize, quat, rotate, unrotate
-from robot_dynamics.geometry.vectors import cross, sub, vec
-from robot_dynamics.jit import Array, kernel
-from robot_dynamics.models.free_body import (
-    D_ORIENTATION,
-    D_POSITION,
-    D_VELOCITY,
-    ORIENTATION,
-    POSITION,
-    VELOCITY,
-)
-from robot_dynamics.models.inertial import READINGS, Inertial
+from robot_dynamics.geometry.rotations import normalize, quat, rotate
+from robot_dynamics.geometry.vectors import vec
 from robot_dynamics.models.model import Model
+from robot_dynamics.models.odometric import DISTANCE_ERROR, FORCE, GYRO_BIAS, ODOM_SPIN
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, Channel, Outputs
 from robot_dynamics.sensors.body import differences
-from robot_dynamics.sensors.foreign import ForeignImu, ForeignOdometry
 from robot_dynamics.sensors.measurement import neighbours, slopes
-from robot_dynamics.sensors.wheels import ERROR_BLOCK
 from robot_dynamics.signals import (
-    SECOND,
     UNKNOWN_VARIANCE,
     Imu,
     Odometry,
@@ -48,54 +38,34 @@ from robot_dynamics.signals import (
 )
 
 INITIAL_POSE = "initialpose"
-_SPREAD = {
+_STDS = {
     "position": 1e-3,
     "orientation": [0.2, 0.2, 1e-3],  # about the world's axes
     "velocity": 30.0,
     "angular_velocity": 10.0,
+    "odom_angular_velocity": 10.0,
     "linear_acceleration": 5.0,
+    "gyro_scale_error": 0.005,
 }
 # Random walks [unit/√s]. The first two stand for vibration, which no IMU's covariance includes.
-_WALKS = {"orientation": 0.01, "velocity": 0.1, "angular_velocity": 2.0, "linear_acceleration": 5.0}
-_PLANAR_WALKS = _WALKS | {"orientation": [0.01, 0.01, 1e-4], "angular_velocity": 0.3}
-_SILENCE = 3 * SECOND // 2  # of the odometry, after which the position is given up
-_BLIND_DRIFT = np.array((0.05, 0.05, 0.05, 0.0, 0.0, 0.02))  # [m or rad] a metre, in a pause
+_WALKS = {
+    "orientation": [0.01, 0.01, 0.01],
+    "velocity": 0.1,
+    "angular_velocity": 0.4,
+    "odom_angular_velocity": 0.1,
+    "linear_acceleration": 0.9,
+}
+# To a filter that keeps level, a slope looks like a change of the accelerometer's bias.
+_PLANAR_WALKS = {"orientation": 1e-4, "angular_velocity": 0.1, "accelerometer_bias": 0.05}
+_OFF_PLANE = {
+    "position": [0, 0, 1],
+    "orientation": [1, 1, 0],
+    "velocity": [0, 0, 1],
+    "odom_angular_velocity": [1, 1, 0],
+}
+_FLAT = 1e-3**2 * np.diag([0, 0, 1, 1, 1, 0, 0, 0, 1, 1, 1, 0])  # What is reported for those.
 _LOOKS, _ASKEW = 25, 0.5  # samples of the accelerometer, and how far [rad] it may be from up
-_NO_INPUT, _UNKNOWN = np.zeros(6), UNKNOWN_VARIANCE * np.eye(6)
-
-
-@kernel
-def _carry(before: Array, x: Array, P: Array, squares: Array) -> None:
-    """Move P along with a correction, so that a turn of the whole world stays what it was.
-
-    Otherwise each correction of the velocity would seem to show the heading, which twists do not.
-    """
-    J, q_before = squares[0], quat(before, ORIENTATION)
-    for i in range(len(J)):
-        for j in range(len(J)):
-            J[i, j] = 1.0 if i == j else 0.0
-    for j in range(3):
-        axis_W = rotate(q_before, (1.0 * (j == 0), 1.0 * (j == 1), 1.0 * (j == 2)))
-        moved = cross(axis_W, sub(vec(x, POSITION), vec(before, POSITION)))
-        sped = cross(axis_W, sub(vec(x, VELOCITY), vec(before, VELOCITY)))
-        turned = unrotate(quat(x, ORIENTATION), axis_W)
-        for i in range(3):
-            J[D_POSITION + i, D_ORIENTATION + j] = moved[i]
-            J[D_ORIENTATION + i, D_ORIENTATION + j] = turned[i]
-            J[D_VELOCITY + i, D_ORIENTATION + j] = sped[i]
-    matrices.sandwich(J, P, P, squares[1])
-
-
-class _ForeignKalman(Kalman):
-    def __init__(self, gravity: float) -> None:
-        model = Inertial(gravity)
-        super().__init__(model, (*model.inputs.blocks.values(), ERROR_BLOCK))
-        self.targets[: model.nu] = range(model.nu)
-
-    def correct(self, belief: Belief, residual: Array, H: Array, R: Array) -> tuple[Belief, float]:
-        posterior, surprise = super().correct(belief, residual, H, R)
-        _carry(belief.x, *posterior, self._squares)
-        return posterior, surprise
+_NO_INPUT, _UNKNOWN = np.zeros(7), UNKNOWN_VARIANCE * np.eye(6)
 
 
 class ForeignProcess(process.Process):
@@ -105,6 +75,7 @@ class ForeignProcess(process.Process):
     """
 
     shortest_pause = 0.6
+    kalman: ForeignKalman
 
     def __init__(
         self, model: Model, sensors: Sequence[Channel], estimate: Channel, settings: EkfSettings
@@ -112,126 +83,118 @@ class ForeignProcess(process.Process):
         self.clocks = tuple(channel.name for channel in sensors)
         if set(self.clocks) - {"odom", "imu"}:
             raise InputError("without a model, the EKF takes only odom and imu. Remove the others.")
-        self._gravity, self._chooser = model.parameters.gravity, Chooser(settings)
-        self.kalman = _ForeignKalman(self._gravity)
-        space, posed = self.kalman.space, bool(self._chooser.odometry_rows[:6].any())
-        self._odom = ForeignOdometry(space, np.array(settings.imu_position), gated=posed)
-        self._imu = ForeignImu(space)
-        self.observations = {n: self._odom if n == "odom" else self._imu for n in self.clocks}
+        self._settings, self._gravity = settings, model.parameters.gravity
+        self._chooser = Chooser(settings, self._gravity)
+        self.kalman = kalman = ForeignKalman(self._gravity, settings.planar)
+        self.observations = {n: kalman.odom if n == "odom" else kalman.imu for n in self.clocks}
         self.inputs, self.outputs = (Channel(INITIAL_POSE, UncertainPose),), (estimate,)
 
         if set(settings.initial) - {"position", "orientation"}:
             raise InputError("only a pose can be set. Give position and orientation.", "initial")
         with within("initial"):
             self._initial = model.state(**settings.initial)[:7] if settings.initial else None
-        x, (bias_spread, bias_walks) = space.origin(), process.biases(space, settings)
-        x[READINGS + 5] = self._gravity
-        errors = {"wheel_errors": settings.wheel_spread if settings.planar else 0.0}
-        spread = process.spread(space, _SPREAD | bias_spread | errors, settings, "initial_std")
-        self.kalman.prior = Belief(x, np.diag(spread**2))
-        self._certain = spread[:6] ** 2
-        walks = (_PLANAR_WALKS if settings.planar else _WALKS) | bias_walks
-        self.density = process.spread(space, walks, settings, "process_noise") ** 2
+        space = kalman.space
+        kalman.free = space.spread(_OFF_PLANE if settings.planar else {}) == 0
+        x, (stds, walks) = space.origin(), process.biases(space, settings)
+        x[FORCE + 2] = self._gravity
+        # A pose that is used has the same errors as the twist, and is taken to be right.
+        if not self._chooser.odometry_rows[:2].any():
+            stds["wheel_errors"] = settings.wheel_spread
+        variances = kalman.free * process.spread(space, _STDS | stds, settings, "initial_std") ** 2
+        kalman.prior, self._certain = Belief(x, np.diag(variances)), variances[:6]
+        walks = _WALKS | walks | (_PLANAR_WALKS if settings.planar else {})
+        self.density = kalman.free * process.spread(space, walks, settings, "process_noise") ** 2
+        kalman.density = self.density
 
     def reset(self, real_time: bool, command_timeout: float) -> None:
-        self._imu.starts, self._imu.north = True, None
-        self._odom.anchor(None)
-        self._last: Odometry | None = None  # The newest odometry.
-        # The last estimate that had fresh odometry, and the pose in that.
-        self._tie: tuple[Odometry, Array] | None = None
-        self._tied = False  # Whether that has the newest odometry.
-        self._blind = False  # Whether the next odometry is the first after a pause.
-        self._sample: Imu | None = None  # The IMU's latest,
-        self._fresh = False  # and whether that came after the last estimate.
-        self._forces: list[Any] = []  # The first specific forces, in the odometry's frame.
+        kalman, self._chooser = self.kalman, Chooser(self._settings, self._gravity)
+        kalman.origin, kalman.placement = tracked(kalman.prior, Memory()), None
+        kalman.odom.p_BS = self._chooser.p_BS
         if self._initial is not None:
-            self._place(self._initial, self._certain)
+            kalman.placement = Placement(-(2**62), self._initial, self._certain)
+        self._screens = {
+            name: Screen(self._settings.gate, self._settings.planar) for name in self.clocks
+        }
+        self._last: Tracked | None = None  # The last belief.
+        self._position = np.zeros(3)  # The last that was known.
+        self._sample: Imu | None = None  # The IMU's latest.
+        self._forces: list[Any] = []  # The first specific forces, in the odometry's frame.
 
     def adapt(self, channel: str, signal: Any) -> Any:
-        return self._chooser.odometry(signal) if channel == "odom" else self._chooser.imu(signal)
+        if channel == "odom":
+            return self._chooser.odometry(signal)
+        if self._chooser.remount(signal):
+            self._forget_imu()
+        return self._chooser.imu(signal)
+
+    def screen(self, channel: str, signal: Any) -> list[Any]:
+        passed, outliers = self._screens[channel].take(signal)
+        self.rejected += [channel] * outliers
+        return passed
 
     def receive(self, channel: str, signal: UncertainPose, now: int) -> bool:
         variances = signal.covariance.diagonal()
         if not (finite(signal.pose, variances) and is_rotation(signal.pose[3:])):
             return False
         given = np.clip(variances, self._certain, 0.1 * UNKNOWN_VARIANCE)
-        self._place(signal.pose, np.where((1, 1, 1, 0, 0, 1), given, self._certain))
+        given = np.where((1, 1, 1, 0, 0, 1) & self.kalman.free[:6], given, self._certain)
+        self.kalman.placement = Placement(
+            self._last.memory.stamp if self._last else 0, signal.pose, given
+        )
         return True
 
     def observe(self, channel: str, signal: Any) -> None:
         if channel == "imu":
-            self._sample, self._fresh = signal, True
-            return
-        if self._imu.starts:
-            self._imu.starts, self._imu.north, self.starts_over = False, None, True
-        if self._last is None or signal.stamp > self._last.stamp:
-            self._last, self._tied = signal, False
-        if self._blind and self._tie:
-            self._bridge(*self._tie)
-        if self._sample and len(self._forces) < _LOOKS:
+            self._sample = signal
+        elif self._sample and len(self._forces) < _LOOKS:
             self._check_mounting(self._sample, signal)
 
     def resume(self, last: Belief | None) -> None:
-        """The odometry has counted on through a pause, so its pose says how far the robot went."""
-        self._imu.north, self._blind = None, True
-        super().resume(last)
-        if self._tie and not self._tied:
-            self._bridge(*self._tie)
+        if isinstance(last, Tracked) and not self.starts_over:
+            self.kalman.origin = last
 
     def extend(self, timeline: Timeline, stamp: int) -> None:
         timeline.extend(stamp, _NO_INPUT, self.density)
 
     def alarm(self, belief: Belief | None) -> str:
-        return "" if belief and not self._imu.starts else "waiting for odom"
+        return "" if isinstance(belief, Tracked) and not belief.memory.lost else "waiting for odom"
 
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
-        fresh, self._fresh = self._fresh, False
-        if belief is None:
-            pose = self._tie[0].pose if self._tie else self.kalman.prior.x[:7].copy()
+        if not isinstance(belief, Tracked):
+            pose = np.append(self._position, (self._last or self.kalman.prior).x[3:7])
             return [(ODOMETRY_ESTIMATE, Odometry(stamp, pose, np.zeros(6), _UNKNOWN, _UNKNOWN))]
-        values = self._odom.odometries(neighbours(self.kalman.space, belief.x))
+        self._last, xs = belief, neighbours(self.kalman.space, belief.x)
+        values = self.kalman.odom.odometries(xs, belief.memory.switches())
+        values[:, 7:10] *= 1.0 - xs[:, DISTANCE_ERROR, None]
         J = slopes(differences(values[0], values))
-        C = J @ belief.P @ J.T
+        C = J @ belief.P @ J.T + _FLAT * self._settings.planar
         odometry = Odometry(stamp, values[0, :7], values[0, 7:], C[:6, :6], C[6:, 6:])
-        if self._imu.north is None and self._sample and fresh:
-            self._find_north(self._sample, odometry)
-        if self._imu.starts:
-            odometry.pose[:3] = self._tie[0].pose[:3] if self._tie else self.kalman.prior.x[:3]
-            odometry.twist[:3] = 0.0
+        if belief.memory.lost:
+            odometry.pose[:3], odometry.twist[:3] = self._position, 0.0
             for covariance in (odometry.pose_covariance, odometry.twist_covariance):
                 covariance[:3], covariance[3:, :3] = _UNKNOWN[:3], 0.0
-        elif self._last and not self._tied:
-            self._tie, self._tied, self._blind = (odometry, self._last.pose), True, False
-        elif self._last and stamp - self._last.stamp > _SILENCE:
-            self.resume(belief)
-            self._imu.starts = self.starts_over = True
+        self._position = odometry.pose[:3]
         return [(ODOMETRY_ESTIMATE, odometry)]
 
-    def _find_north(self, imu: Imu, estimate: Odometry) -> None:
-        """Tie the IMU's heading to that which the estimate had at its stamp."""
-        age = (estimate.stamp - imu.stamp) / SECOND
-        if len(imu.orientation) and age < self.shortest_pause:
-            q_WB = quat(estimate.pose, 3)
-            ours = heading(q_WB) - age * rotate(q_WB, vec(estimate.twist, 3))[2]
-            self._imu.north = ours - heading(quat(imu.orientation, 0))
+    def _forget_imu(self) -> None:
+        """Start a new timeline without what was learnt of the IMU, whose mount has changed."""
+        kalman, last = self.kalman, self._last
+        moved, kalman.odom.p_BS = self._chooser.p_BS - kalman.odom.p_BS, self._chooser.p_BS
+        self._sample, self._forces = None, []
+        if last is None:
+            return
+        self._screens["imu"] = Screen(self._settings.gate, self._settings.planar)
 
-    def _place(self, pose: Array, variances: Array) -> None:
-        """Start again, from this position and heading."""
-        (x, P), q_WB = self.kalman.prior, normalize(quat(pose, 3))
-        x[:7], P[:6, :6] = (*pose[:3], *q_WB), np.diag(variances)
-        self._odom.anchor(pose[:3], heading(q_WB))
-        self._tie, self._imu.north, self._blind, self.starts_over = None, None, False, True
+        def forgotten(belief: Belief) -> Belief:
+            (x, P), rows = (part.copy() for part in belief), np.s_[GYRO_BIAS - 1 : ODOM_SPIN - 1]
+            x[:3] += rotate(quat(x, 3), vec(moved, 0))
+            x[GYRO_BIAS:ODOM_SPIN] = kalman.prior.x[GYRO_BIAS:ODOM_SPIN]
+            P[rows], P[:, rows] = kalman.prior.P[rows], kalman.prior.P[:, rows]
+            return Belief(x, P)
 
-    def _bridge(self, estimate: Odometry, pose_O: Array) -> None:
-        """Have the next start carry on from an estimate, unless the odometry's pose is measured."""
-        assert self._last
-        self._blind = False
-        if self._last.pose_covariance[0, 0] >= UNKNOWN_VARIANCE:
-            self._odom.anchor(estimate.pose[:3], heading(quat(estimate.pose, 3)), pose_O)
-            distance = math.dist(self._last.pose[:3], pose_O[:3])
-            variances = estimate.pose_covariance.diagonal() + (_BLIND_DRIFT * distance) ** 2
-            variances[:2] += variances[5] * distance**2
-            self.kalman.prior.P[:6, :6] = np.diag(np.maximum(variances, self._certain))
+        then = last.memory.then and forgotten(last.memory.then)
+        memory = last.memory._replace(gyro=Heard(), force=Heard(), then=then, has_north=False)
+        kalman.origin, self.starts_over = tracked(forgotten(last), memory), True
 
     def _check_mounting(self, imu: Imu, odometry: Odometry) -> None:
         """A mounting that is wrong or left out shows as gravity that does not point down."""

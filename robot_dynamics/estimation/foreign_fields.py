@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from robot_dynamics.errors import InputError, choices
+from robot_dynamics.estimation.foreign_mount import UpFinder
 from robot_dynamics.estimation.settings import IMU_FIELDS, ODOMETRY_FIELDS, EkfSettings
 from robot_dynamics.geometry import rotations
+from robot_dynamics.geometry.poses import pose_of
 from robot_dynamics.geometry.rotations import quat
+from robot_dynamics.messages.codecs import NOT_GIVEN
+from robot_dynamics.messages.reframing import mounted_imu
 from robot_dynamics.signals import (
     EMPTY,
     UNKNOWN_VARIANCE,
@@ -17,14 +22,16 @@ from robot_dynamics.signals import (
     Imu,
     Mask,
     Odometry,
-    finite,
     is_rotation,
 )
 
-# Of an odometry's twelve rows, those that stay zero on a plane, and how nearly they do.
-_OFF_PLANE, _FLAT = [2, 3, 4, 8, 9, 10], 1e-3**2
+# Of an odometry's twelve rows, those that stay zero on a plane.
+_OFF_PLANE = [2, 3, 4, 8, 9, 10]
 _FAIRLY_FLAT = np.square((0.05, 0.05, 0.05, 0.02, 0.1, 0.1))  # It may be on a ramp.
-_SHARE = 1e-3  # of an IMU's axis in one of the base's, below which it does not count
+_IMU_OFF_PLANE = [0, 1, 5, 6, 7]  # The same of an IMU's nine.
+_SIDE_SLIP = 0.05  # [m/s]
+_ASKEW = 0.25  # [rad] between two mounts that are not the same one
+_FARTHEST = 1e9  # [m]
 _HUGE = 100.0  # The least variance that drivers give to an axis that they do not measure.
 
 
@@ -48,20 +55,36 @@ def _without(C: Array, unwanted: Mask) -> Array:
 
 
 class Chooser:
-    """What is not chosen gets UNKNOWN_VARIANCE, and may hold anything."""
+    """What is not chosen gets UNKNOWN_VARIANCE, and may hold anything.
 
-    def __init__(self, settings: EkfSettings) -> None:
+    The IMU's mount is the one in the settings. Without that it is the one from tf, which has then
+    turned the samples already. Without that a planar filter finds the vertical from gravity.
+    """
+
+    def __init__(self, settings: EkfSettings, gravity: float) -> None:
         self.odometry_rows = _chosen(settings.odom_fields, ODOMETRY_FIELDS, "odom_fields")
         self.imu_rows = _chosen(settings.imu_fields, IMU_FIELDS, "imu_fields")
-        self._planar, angles = settings.planar, settings.imu_orientation
-        q_BS = rotations.from_angles(*angles) if len(angles) == 3 else quat(np.array(angles), 0)
-        if not any(q_BS):
-            raise InputError("a zero quaternion is no rotation.", "imu_orientation")
-        self._q_SB = rotations.inverse(rotations.normalize(q_BS))
-        self._R_BS = np.array([rotations.rotate(self._q_SB, tuple(axis)) for axis in np.eye(3)])
+        self._planar, self._position = settings.planar, settings.imu_position
+        if self._planar:
+            self.imu_rows[_IMU_OFF_PLANE] = False
+        self._T_BS: Array | None = None  # What turns the samples into the base's axes.
+        if (angles := settings.imu_orientation) is not None:
+            q_BS = rotations.from_angles(*angles) if len(angles) == 3 else quat(np.array(angles), 0)
+            if not any(q_BS):
+                raise InputError("a zero quaternion is no rotation.", "imu_orientation")
+            self._T_BS = pose_of(np.zeros(3), rotations.normalize(q_BS))
+        self._finder = UpFinder(gravity) if self._planar and angles is None else None
+        self._lever_arm = EMPTY  # As tf has it.
+        self._imu_rows = self.imu_rows
+
+    @property
+    def p_BS(self) -> Array:
+        """Where the IMU is on the base [m]. That matters only to its accelerometer."""
+        given = self._lever_arm if self._position is None else np.array(self._position)
+        return given if len(given) and self.imu_rows[3:6].any() else np.zeros(3)
 
     def odometry(self, given: Odometry) -> Odometry:
-        """With `planar`, it also says that the robot is level, and at a height of zero."""
+        """With `planar`, its pose is level and at a height of zero."""
         C = np.zeros((12, 12))
         C[:6, :6], C[6:, 6:] = given.pose_covariance, given.twist_covariance
         unwanted = ~self.odometry_rows | (C.diagonal() >= UNKNOWN_VARIANCE)
@@ -70,43 +93,50 @@ class Chooser:
         flat = no_height and not (given.pose[3:5].any() or given.twist[2:5].any())
         unwanted[_OFF_PLANE] |= self._planar or flat
         C, pose, twist = _without(C, unwanted), given.pose.copy(), given.twist.copy()
-        pose[:3][unwanted[:3] & ~np.isfinite(pose[:3])] = twist[unwanted[6:]] = 0.0
+        pose[:3][unwanted[:3] & ~(np.abs(pose[:3]) < _FARTHEST)] = twist[unwanted[6:]] = 0.0
         sound = is_rotation(pose[3:])
         if unwanted[3:6].all() and not sound:
             pose[3:], sound = (0.0, 0.0, 0.0, 1.0), True
         if self._planar and sound:
             yaw = rotations.heading(rotations.normalize(quat(pose, 3)))
-            pose[2:], C[_OFF_PLANE, _OFF_PLANE] = (0.0, *rotations.about_z(yaw)), _FLAT
+            pose[2:] = 0.0, *rotations.about_z(yaw)
         elif flat and sound:
             C[_OFF_PLANE, _OFF_PLANE] = _FAIRLY_FLAT
+        if (self._planar or flat) and unwanted[[0, 1, 7]].all() and not unwanted[6]:
+            C[7, 7] = _SIDE_SLIP**2  # Wheels that give only their speed do not slide sideways.
         return Odometry(given.stamp, pose, twist, C[:6, :6].copy(), C[6:, 6:].copy())
+
+    def remount(self, given: Imu) -> bool:
+        """Learn the mount from a sample. Return whether earlier samples were in other axes."""
+        if len(given.lever_arm) != len(self._lever_arm):
+            self._lever_arm, self._imu_rows = given.lever_arm, self.imu_rows
+            if self._finder:
+                self._finder = self._T_BS = None
+            return True
+        if self._finder is None or given.linear_acceleration_covariance[0, 0] == NOT_GIVEN:
+            return False
+        if not (change := self._finder.take(given.angular_velocity, given.linear_acceleration)):
+            return False
+        self._T_BS, self._imu_rows = pose_of(np.zeros(3), self._finder.q_BS), self.imu_rows.copy()
+        if self._finder.up_S[2] < math.cos(_ASKEW):  # Nothing says which way is forward.
+            self._imu_rows[3:6] = False
+        return change > _ASKEW
 
     def imu(self, given: Imu) -> Imu:
         """A first variance of -1 says that the IMU lacks that field."""
-        spin, spin_noise = self._turned(
-            given.angular_velocity, given.angular_velocity_covariance, self.imu_rows[:3]
-        )
-        force, force_noise = self._turned(
-            given.linear_acceleration, given.linear_acceleration_covariance, self.imu_rows[3:6]
-        )
+        imu = given if self._T_BS is None else mounted_imu(given, self._T_BS)
+        rows = self._imu_rows
+        spin = _wanted(imu.angular_velocity, imu.angular_velocity_covariance, rows[:3])
+        force = _wanted(imu.linear_acceleration, imu.linear_acceleration_covariance, rows[3:6])
         q_WB = noise = EMPTY
-        if self.imu_rows[6:].any() and is_rotation(given.orientation):
-            q_WS = rotations.normalize(quat(given.orientation, 0))
-            q_WB = np.array(rotations.multiply(q_WS, self._q_SB))
-            noise = _without(given.orientation_covariance, ~self.imu_rows[6:])
-        return Imu(given.stamp, spin, force, spin_noise, force_noise, q_WB, noise)
+        if rows[6:].any() and is_rotation(imu.orientation):
+            q_WB = np.array(rotations.normalize(quat(imu.orientation, 0)))
+            noise = _without(imu.orientation_covariance, ~rows[6:])
+        return Imu(given.stamp, spin[0], force[0], spin[1], force[1], q_WB, noise)
 
-    def _turned(self, values: Array, C: Array, wanted: Mask) -> tuple[Array, Array]:
-        R = self._R_BS
-        if C[0, 0] == -1.0:
-            return np.zeros(3), UNKNOWN_VARIANCE * np.eye(3)
-        lacking = C.diagonal() >= UNKNOWN_VARIANCE
-        if not finite(values, C):  # A NaN would spread to all axes, even from one that is unused.
-            unused = wanted @ np.abs(R) < _SHARE
-            lacking |= unused & ~np.isfinite(values + C.diagonal())
-        if lacking.any():  # An axis of the base that has a share of such an axis is lost with it.
-            wanted = wanted & (np.abs(R) @ lacking < _SHARE)
-            values, C = np.where(lacking, 0.0, values), np.where(lacking | lacking[:, None], 0.0, C)
-        values = R @ values
-        values[~wanted & ~np.isfinite(values)] = 0.0
-        return values, _without(R @ C @ R.T, ~wanted)
+
+def _wanted(values: Array, C: Array, rows: Mask) -> tuple[Array, Array]:
+    if C[0, 0] == NOT_GIVEN:
+        return np.zeros(3), UNKNOWN_VARIANCE * np.eye(3)
+    unwanted = ~rows | (C.diagonal() >= UNKNOWN_VARIANCE)
+    return np.where(unwanted & ~(np.abs(values) < _HUGE), 0.0, values), _without(C, unwanted)

@@ -56,10 +56,13 @@ class ForeignSettings(Settings):
         IMU_FIELDS[:2],
         "model none: what to use of imu, in the body's axes; it also has orientation",
     )
-    imu_position: Vector3 = setting((0.0, 0.0, 0.0), "model none: in the body's frame", "m")
-    imu_orientation: tuple[Annotated[float, Field(ge=-7, le=7)], ...] = setting(
-        (0.0, 0.0, 0.0),
-        "model none: in the body's frame, as [roll, pitch, yaw] or a quaternion [x, y, z, w]",
+    imu_position: Vector3 | None = setting(
+        None, "model none: in the body's frame; default: from tf, or else zero", "m"
+    )
+    imu_orientation: tuple[Annotated[float, Field(ge=-7, le=7)], ...] | None = setting(
+        None,
+        "model none: in the body's frame, as [roll, pitch, yaw] or a quaternion [x, y, z, w];"
+        " default: from tf, or else with planar from gravity",
         "rad",
         min_length=3,
         max_length=4,

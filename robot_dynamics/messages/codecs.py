@@ -52,7 +52,8 @@ def write_pose(position: Any, orientation: Any, values: Iterable[float]) -> None
     p.x, p.y, p.z, q.x, q.y, q.z, q.w = values
 
 
-def _read_time(time: Any) -> int:
+def read_time(time: Any) -> int:
+    """Return a builtin_interfaces Time or Duration in nanoseconds."""
     return int(time.sec * SECOND + time.nanosec)
 
 
@@ -60,7 +61,8 @@ def _xyz(v: Any) -> tuple[float, float, float]:
     return v.x, v.y, v.z
 
 
-def _pose(p: Any, q: Any) -> tuple[float, ...]:
+def read_pose(p: Any, q: Any) -> tuple[float, ...]:
+    """Return the seven values of the two halves of a Pose or Transform."""
     return p.x, p.y, p.z, q.x, q.y, q.z, q.w
 
 
@@ -88,8 +90,8 @@ def _write_odometry(odometry: Odometry, message: Any, types: Types) -> None:
 def _read_odometry(message: Any) -> Odometry:
     pose, twist = message.pose, message.twist
     return Odometry(
-        _read_time(message.header.stamp),
-        np.array(_pose(pose.pose.position, pose.pose.orientation)),
+        read_time(message.header.stamp),
+        np.array(read_pose(pose.pose.position, pose.pose.orientation)),
         np.array(_twist(twist.twist)),
         _square(pose.covariance, 6),
         _square(twist.covariance, 6),
@@ -112,7 +114,7 @@ def _write_imu(imu: Imu, message: Any, types: Types) -> None:
 def _read_imu(message: Any) -> Imu:
     q, oriented = message.orientation, message.orientation_covariance[0] != NOT_GIVEN
     return Imu(
-        _read_time(message.header.stamp),
+        read_time(message.header.stamp),
         np.array(_xyz(message.angular_velocity)),
         np.array(_xyz(message.linear_acceleration)),
         _square(message.angular_velocity_covariance, 3),
@@ -131,7 +133,7 @@ def _write_joints(joints: JointState, message: Any, types: Types) -> None:
 
 def _read_joints(message: Any) -> JointState:
     arrays = (np.array(values) for values in (message.position, message.velocity, message.effort))
-    return JointState(_read_time(message.header.stamp), tuple(message.name), *arrays)
+    return JointState(read_time(message.header.stamp), tuple(message.name), *arrays)
 
 
 def _write_wrench(wrench: Wrench, message: Any, types: Types) -> None:
@@ -141,7 +143,7 @@ def _write_wrench(wrench: Wrench, message: Any, types: Types) -> None:
 
 def _read_wrench(message: Any) -> Wrench:
     force, torque = np.array(_xyz(message.wrench.force)), np.array(_xyz(message.wrench.torque))
-    return Wrench(_read_time(message.header.stamp), force, torque)
+    return Wrench(read_time(message.header.stamp), force, torque)
 
 
 def _write_goal(goal: Pose, message: Any, types: Types) -> None:
@@ -149,8 +151,8 @@ def _write_goal(goal: Pose, message: Any, types: Types) -> None:
 
 
 def _read_goal(message: Any) -> Pose:
-    pose = np.array(_pose(message.pose.position, message.pose.orientation))
-    return Pose(_read_time(message.header.stamp), pose)
+    pose = np.array(read_pose(message.pose.position, message.pose.orientation))
+    return Pose(read_time(message.header.stamp), pose)
 
 
 def _write_uncertain_pose(pose: UncertainPose, message: Any, types: Types) -> None:
@@ -160,8 +162,8 @@ def _write_uncertain_pose(pose: UncertainPose, message: Any, types: Types) -> No
 
 def _read_uncertain_pose(message: Any) -> UncertainPose:
     pose, covariance = message.pose.pose, _square(message.pose.covariance, 6)
-    values = np.array(_pose(pose.position, pose.orientation))
-    return UncertainPose(_read_time(message.header.stamp), values, covariance)
+    values = np.array(read_pose(pose.position, pose.orientation))
+    return UncertainPose(read_time(message.header.stamp), values, covariance)
 
 
 def _sized(items: list[Any], count: int, kind: Any) -> list[Any]:
@@ -199,10 +201,12 @@ def _table(rows: list[Any]) -> Array:
 def _read_trajectory(message: Any) -> Trajectory:
     points = message.points
     return Trajectory(
-        _read_time(message.header.stamp),
+        read_time(message.header.stamp),
         tuple(message.joint_names),
-        tuple(_read_time(point.time_from_start) for point in points),
-        _table([[_pose(t.translation, t.rotation) for t in point.transforms] for point in points]),
+        tuple(read_time(point.time_from_start) for point in points),
+        _table(
+            [[read_pose(t.translation, t.rotation) for t in point.transforms] for point in points]
+        ),
         _table([[_twist(twist) for twist in point.velocities] for point in points]),
         _table([[_twist(twist) for twist in point.accelerations] for point in points]),
     )
@@ -220,9 +224,9 @@ def _write_joint_trajectory(trajectory: JointTrajectory, message: Any, types: Ty
 
 def _read_joint_trajectory(message: Any) -> JointTrajectory:
     return JointTrajectory(
-        _read_time(message.header.stamp),
+        read_time(message.header.stamp),
         tuple(message.joint_names),
-        tuple(_read_time(point.time_from_start) for point in message.points),
+        tuple(read_time(point.time_from_start) for point in message.points),
         *(_table([getattr(point, name) for point in message.points]) for name in JOINT_FIELDS),
     )
 
@@ -237,8 +241,8 @@ def _write_poses(path: Poses, message: Any, types: Types) -> None:
 
 
 def _read_poses(message: Any) -> Poses:
-    rows = [_pose(stamped.pose.position, stamped.pose.orientation) for stamped in message.poses]
-    return Poses(_read_time(message.header.stamp), np.array(rows).reshape(-1, 7))
+    rows = [read_pose(stamped.pose.position, stamped.pose.orientation) for stamped in message.poses]
+    return Poses(read_time(message.header.stamp), np.array(rows).reshape(-1, 7))
 
 
 def _write_wrenches(wrenches: Wrenches, message: Any, types: Types) -> None:
@@ -252,7 +256,7 @@ def _write_wrenches(wrenches: Wrenches, message: Any, types: Types) -> None:
 
 def _read_wrenches(message: Any) -> Wrenches:
     rows = [(*_xyz(wrench.force), *_xyz(wrench.torque)) for wrench in message.wrench]
-    return Wrenches(_read_time(message.header.stamp), tuple(message.joint_names), np.array(rows))
+    return Wrenches(read_time(message.header.stamp), tuple(message.joint_names), np.array(rows))
 
 
 class Codec(NamedTuple):
@@ -279,7 +283,7 @@ CODECS: dict[type[Signal], Codec] = {
         "geometry_msgs/TwistStamped",
         lambda signal, message, _: _write_twist(message.twist, signal.twist.tolist()),
         lambda message: StampedTwist(
-            _read_time(message.header.stamp), np.array(_twist(message.twist))
+            read_time(message.header.stamp), np.array(_twist(message.twist))
         ),
     ),
     Text: Codec(

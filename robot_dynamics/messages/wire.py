@@ -55,6 +55,17 @@ def _head(stamp: int, *frames: str, names: tuple[str, ...] | None = None) -> byt
     return _START.pack(_ENCODING, *divmod(stamp, SECOND)) + _labels(frames, names)
 
 
+def has_frames(data: bytes, frames: tuple[str, ...]) -> bool:
+    """Tell quickly that a message's frame, and any child frame, are these. Padding may hide it."""
+    return data.startswith(_labels(frames, None), _START.size)
+
+
+def read_frames(data: bytes, child: bool) -> tuple[str, str]:
+    """Return a message's frame, and its child frame if it has one."""
+    reader = _Reader(data)
+    return reader.frame, reader.text() if child else ""
+
+
 def _pack_odometry(o: Odometry, stamp: int, frame: str, child: str) -> bytes:
     head = _head(stamp, frame, child)
     return _with_numbers(head, o.pose, o.pose_covariance, o.twist, o.twist_covariance)
@@ -90,7 +101,7 @@ class _Reader:
         if encoding != _ENCODING:
             raise ValueError("another encoding")
         self._data, self._at, self.stamp = data, _START.size, seconds * SECOND + nanoseconds
-        self.text()
+        self.frame = self.text()
 
     def count(self) -> int:
         self._at = _aligned(self._at, 4) + 4

@@ -14,22 +14,23 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
 
 from robot_dynamics.messages.codecs import CODECS, write_time
-from robot_dynamics.messages.wire import WIRES
+from robot_dynamics.messages.reframing import Reframer
+from robot_dynamics.messages.wire import WIRES, has_frames, read_frames
 from robot_dynamics.parts.namespaces import inside
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, Channel, Outputs, Outsider, Part
 from robot_dynamics.parts.schedule import Trigger
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.frames import Broadcaster
-from robot_dynamics.scenario.frames import Frames
+from robot_dynamics.ros.listener import Listener
+from robot_dynamics.scenario.frames import Frames, located
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.signals import SECOND, JointTrajectory, Odometry, Signal, UncertainPose
+from robot_dynamics.signals import SECOND, Imu, Odometry, Signal
 
 # Fast DDS holds at most 400 samples of a topic by default.
 DEPTH = 400
 # In real time a node that was held up should not work through a long queue of stale samples.
 _STREAM_DEPTH = 25
 _TF_PERIOD = SECOND // 50
-_WORLD_FRAMES = ("", "map", "odom", "world")
 
 
 class Topics:
@@ -62,6 +63,10 @@ class Topics:
         recorded = {c.name for p in ours if not isinstance(p, Outsider) for c in p.outputs}
         records = part.name == "monitor" and not newest_only
         reliable = sent if lockstep else recorded if records else set()
+        self._listener = Listener(node, part, self.frames, self._deliver)
+        self._usual_frames = self._expected_frames(stack, part)
+        if stack.external:  # Its transforms are then known by the time that its samples come.
+            self._listener.subscribe()
         self.subscriptions: dict[str, Any] = {}
         for channel in part.inputs:
             quality = QoSProfile(depth=DEPTH)
@@ -79,8 +84,8 @@ class Topics:
                 raw=raw,
             )
 
-        located = [n for n in self.publishers if n.endswith(ODOMETRY_ESTIMATE)]
-        self._located = located if stack.scenario.ros.publish_tf else []
+        estimates = [n for n in self.publishers if n.endswith(ODOMETRY_ESTIMATE)]
+        self._located = estimates if stack.scenario.ros.publish_tf else []
         self._tf = Broadcaster(node) if self._located else None
         self.reset()
 
@@ -100,6 +105,20 @@ class Topics:
                 frames = self.frames.world(name), self.frames.body(name)
                 stamp = signal.stamp + self.origin
                 self._tf.send(*frames, stamp, cast(Odometry, signal).pose.tolist())
+
+    def _expected_frames(self, stack: Stack, part: Part) -> dict[str, tuple[str, ...]]:
+        """Return the frames of the odometries and IMUs that go through tf if they have others."""
+        names = {
+            inside(name, channel)
+            for name, robot in stack.robots.items()
+            for channel in (*located(robot), ODOMETRY_ESTIMATE)
+        }
+        world, body = self.frames.world, self.frames.body
+        return {
+            c.name: (body(c.name),) if c.signal is Imu else (world(c.name), body(c.name))
+            for c in part.inputs
+            if c.name in names and c.signal in (Odometry, Imu)
+        }
 
     def _topic(self, channel: Channel) -> str:
         return self._names.get(channel.name) or self._prefix + channel.name
@@ -123,12 +142,20 @@ class Topics:
 
         return send
 
+    def _deliver(self, channel: str, signal: Signal) -> None:
+        self.inbox.append((channel, signal))
+
     def _take(self, channel: Channel, message: Any) -> None:
-        self.inbox.append((channel.name, CODECS[channel.signal].read(message)))
+        signal = CODECS[channel.signal].read(message)
+        if channel.name in self._usual_frames:
+            frames = message.header.frame_id, getattr(message, "child_frame_id", "")
+            self._take_framed(channel.name, signal, frames)
+        else:
+            self.inbox.append((channel.name, signal))
 
     def _take_bytes(self, channel: Channel, data: bytes) -> None:
         try:
-            self.inbox.append((channel.name, WIRES[channel.signal].unpack(data)))
+            signal, usual = WIRES[channel.signal].unpack(data), self._usual_frames.get(channel.name)
         except (ValueError, struct.error):  # Such as from a big-endian machine.
             try:
                 message = deserialize_message(data, message_type(CODECS[channel.signal].message))
@@ -137,15 +164,22 @@ class Topics:
                 self._part.health.count(f"unreadable {channel.name}", None, notice)
             else:
                 self._take(channel, message)
+            return
+        if usual is None or has_frames(data, usual):
+            self.inbox.append((channel.name, signal))
+        else:
+            self._take_framed(channel.name, signal, read_frames(data, channel.signal is Odometry))
+
+    def _take_framed(self, channel: str, signal: Any, frames: tuple[str, str]) -> None:
+        usual = self._usual_frames[channel]
+        if all(given in ("", ours) for given, ours in zip(frames, usual, strict=False)):
+            self.inbox.append((channel, signal))
+        else:
+            self._listener.sample(channel, signal, *frames)
 
     def _take_live(self, channel: Channel, message: Any) -> None:
-        """We look up no transforms, so a goal in some other frame would be misread."""
-        frame = message.header.frame_id.strip("/") if hasattr(message, "header") else ""
-        world = self.frames.world(channel.name)
-        # An initial pose in the map is meant for a localiser, which needs smooth odometry.
-        others = ("",) if channel.signal is UncertainPose else (self.frames.truth, *_WORLD_FRAMES)
-        if frame in (world, *others) or channel.signal is JointTrajectory:
+        if issubclass(channel.signal, Reframer.GOALS):
+            signal = CODECS[channel.signal].read(message)
+            self._listener.goal(channel.name, signal, message.header.frame_id)
+        else:
             self._take(channel, message)
-            return
-        notice = f"dropped a {channel.name} in frame '{frame}', not '{world}'"
-        self._part.health.count(f"{channel.name} in another frame", None, notice)

@@ -5,40 +5,15 @@ import pytest
 from faults import Arrival
 from helpers import public_data, stack
 from numpy.testing import assert_allclose
-from rover import EPOCH, Rover, merged
+from rover import ANY, EPOCH, PLANE, WHEELS, Filtered, Rover, merged
 
 import robot_dynamics as rd
 from robot_dynamics.analysis.filtering.replay import replay_filter
-from robot_dynamics.parts.timekeeper import Timekeeper
 from robot_dynamics.recording.reading import read_recording
 from robot_dynamics.signals import SECOND, UncertainPose
 
-ANY, WHEELS = "external_ekf", "external_ekf_wheels"
 ANGLES, PLACE = (np.pi, 0.3, 1.0), (0.4, -0.3, 0.2)  # Upside down, askew and off-centre.
 MOUNTED = {"imu_orientation": list(ANGLES), "imu_position": list(PLACE)}
-PLANE = np.ix_((0, 1, 5), (0, 1, 5))
-
-
-class Filtered:
-    def __init__(self, rover, arrivals, scenario=WHEELS, **settings):
-        (ekf,) = stack({f"estimator.{k}": v for k, v in settings.items()}, scenario).followers
-        ekf.reset()
-        keeper = Timekeeper(ekf, ekf.reset, external=True, takes_late=True)
-        self.all = [
-            ekf.fire(now)[0][1]
-            for a in arrivals
-            for now in keeper.take(a.channel, a.signal, a.time)
-        ]
-        self.health, self.origin = ekf.health, keeper.origin
-        self.known = [estimate for estimate in self.all if estimate.known]
-        assert all(np.isfinite([*e.pose, *e.twist]).all() for e in self.all)
-        if self.known:
-            self.last, self.errors = self.known[-1], self.errors_of(rover, self.known)
-            P = self.last.pose_covariance[PLANE]
-            self.nees = self.errors[-1] @ np.linalg.solve(P, self.errors[-1]) / 3
-
-    def errors_of(self, rover, estimates):
-        return rover.errors([e.stamp + self.origin for e in estimates], [e.pose for e in estimates])
 
 
 @pytest.fixture
@@ -99,7 +74,8 @@ def test_planar_odometry_stays_on_its_plane_without_a_setting(rover, unused):
 def test_it_answers_at_the_rate_of_the_faster_sensor(rover, odom, imu):
     run = Filtered(rover, merged(rover.odometry(odom), rover.imu(imu) if imu else ()))
     assert len(run.all) > 0.9 * 6 * max(odom, imu)
-    assert run.nees < 5 and np.abs(run.errors).max() < 0.15 and not run.health.counts
+    assert run.nees < 5 and np.abs(run.errors).max() < 0.15
+    assert run.health.counts == ({} if imu else {"silences of imu": 1})
 
 
 def test_an_imu_alone_gives_the_tilt_and_says_that_the_position_is_unknown(rover):

@@ -17,9 +17,11 @@ from robot_dynamics.errors import InputError, within
 from robot_dynamics.estimation.arm import ArmKalman
 from robot_dynamics.estimation.assumed import KEYS, sensor_key
 from robot_dynamics.estimation.ekf import Ekf
+from robot_dynamics.estimation.foreign_kalman import ForeignKalman
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.leg_odometry import LeggedKalman
 from robot_dynamics.estimation.settings import EkfSettings
+from robot_dynamics.messages.codecs import NOT_GIVEN
 from robot_dynamics.parts.part import TIMEOUT_PERIODS, Channel, Outputs
 from robot_dynamics.recording.series import FIELDS, INPUT, STATE, Recording, Series
 from robot_dynamics.scenario.stack import Robot
@@ -35,6 +37,7 @@ from robot_dynamics.signals import (
     JointState,
     Odometry,
     Signal,
+    finite,
 )
 
 _FASTEST_GYRO = 35.0  # [rad/s]: 2,000°/s, where most gyros' range ends
@@ -48,10 +51,14 @@ class Innovations:
     sizes: array[int] = field(default_factory=lambda: array("q"))  # its rows
     residuals: array[float] = field(default_factory=lambda: array("d"))
     stds: array[float] = field(default_factory=lambda: array("d"))  # as the filter expects them
+    exempt: array[int] = field(default_factory=lambda: array("b"))  # Whether each passes any gate.
+    spikes: int = 0  # Samples that were rejected before they reached the filter.
 
-    def add(self, stamp: int, residuals: Array, stds: Array) -> None:
-        if len(stds):
+    def add(self, stamp: int, residuals: Array, stds: Array, exempt: bool = False) -> None:
+        # A sample that was held back has the filter measure those after it again.
+        if len(stds) and not (self.stamps and stamp <= self.stamps[-1]):
             self.stamps.append(stamp)
+            self.exempt.append(exempt)
             self.sizes.append(len(stds))
             self.residuals.extend(residuals.tolist())
             self.stds.extend(stds.tolist())
@@ -78,7 +85,10 @@ class _Listening:
         result, own = self._measure(belief, observation, signal, u), self._heard[observation]
         if isinstance(self._core, LeggedKalman) and isinstance(observation, JointMeasurement):
             return result  # It measures its feet, and weighs each by how well it agrees.
-        residual, H, R = observation.linearize(signal, belief.x, u)
+        if isinstance(self._core, ForeignKalman):
+            residual, H, R = self._core.linearize(belief, observation, signal)
+        else:
+            residual, H, R = observation.linearize(signal, belief.x, u)
         if not (told := R.diagonal() < UNKNOWN_VARIANCE).all():
             residual, H, R = residual[told], H[told], R[np.ix_(told, told)]
         try:
@@ -86,7 +96,7 @@ class _Listening:
             whitened, stds = np.linalg.solve(L, residual), L.diagonal()
         except np.linalg.LinAlgError:
             whitened = stds = np.full(len(residual), np.nan)
-        own.add(signal.stamp, whitened * stds, stds)
+        own.add(signal.stamp, whitened * stds, stds, exempt=bool(result[1] == 0))
         return result
 
 
@@ -120,8 +130,9 @@ class Feed:
                 noise[key] = noise.get(key, {}) | stds
         self.block["sensor_noise"] = {key: stds for key, stds in noise.items() if stds}
         self.ekf = self.filter(self.block)
-        if any(name.startswith("orientation") for name in self.ekf.settings.imu_fields):
-            self.notes.append("An IMU's orientation is not read from recordings. Play it instead.")
+        oriented = "imu" in self.series and "orientation" in self.series["imu"].fields
+        if not oriented and any("orientation" in name for name in self.ekf.settings.imu_fields):
+            self.notes.append("The recording gives no IMU orientation. Only a bag can.")
         if self.model.ports[0].name in (channel.name for channel in self.ekf.inputs):
             self.series[INPUT] = inputs(self.model, recording, self.notes)
 
@@ -171,6 +182,8 @@ class Feed:
                 if channel in wanted:
                     ekf.receive(channel, signal, signal.stamp)
                     if channel in ekf.clocks and signal.stamp > fired:
+                        for name in filter(found.__contains__, ekf.process.rejected):
+                            found[name].spikes += 1
                         hear(ekf.fire(fired := signal.stamp))
         return {name: own for name, own in found.items() if own.stamps}
 
@@ -240,9 +253,19 @@ class Feed:
                 signal.effort = np.nan_to_num(signal.effort)
             return name, signal
         if series.topic.signal is Imu:
-            covariances = (given.get(f"{key}_covariance", np.zeros((3, 3))) for key in FIELDS[Imu])
-            return name, Imu(stamp, *(given[key] for key in FIELDS[Imu]), *covariances)
+            return name, _imu(stamp, given)
         return name, _odometry(stamp, given)
+
+
+def _imu(stamp: int, given: dict[str, Array]) -> Imu:
+    covariances = (given.get(f"{key}_covariance", np.zeros((3, 3))) for key in FIELDS[Imu])
+    imu = Imu(stamp, *(given[key] for key in FIELDS[Imu]), *covariances)
+    if "orientation" in given and given["orientation_covariance"][0, 0] != NOT_GIVEN:
+        imu.orientation = given["orientation"]
+        imu.orientation_covariance = given["orientation_covariance"]
+    if finite(lever_arm := given.get("lever_arm", EMPTY)):
+        imu.lever_arm = lever_arm
+    return imu
 
 
 def _odometry(stamp: int, given: dict[str, Array]) -> Odometry:

@@ -49,8 +49,8 @@ class Pass:
             out = ~(squares < (limits if self.ekf.process.observations[name].gated else np.inf))
             capped = np.fmin(squares, limits)  # So that a few outliers do not decide.
             found[name] = {
-                "samples": len(sizes),
-                "rejected": int(out.sum()),
+                "samples": len(sizes) + own.spikes,
+                "rejected": int((out & ~np.array(own.exempt, dtype=bool)).sum()) + own.spikes,
                 "nis": float((capped if out.any() else squares).sum() / sizes.sum()),
             }
         return found

@@ -14,6 +14,7 @@ import numpy as np
 from robot_dynamics.errors import InputError, choices
 from robot_dynamics.messages.codecs import CODECS
 from robot_dynamics.recording.readers.bag_files import opened
+from robot_dynamics.recording.readers.bag_frames import Framed, reframe
 from robot_dynamics.recording.readers.mapping import Column, Mapping, Placement, Slot
 from robot_dynamics.recording.readers.samples import Samples
 from robot_dynamics.recording.readers.unpacking import unpacked_message
@@ -34,7 +35,8 @@ _PATHS: dict[str, tuple[type, dict[str, str]]] = {
         "position": "transform.translation", "orientation": "transform.rotation",
     }),
     "sensor_msgs/Imu": (Imu, {
-        f"{name}{end}": f"{name}{end}" for end in ("", "_covariance") for name in FIELDS[Imu]
+        f"{name}{end}": f"{name}{end}"
+        for end in ("", "_covariance") for name in (*FIELDS[Imu], "orientation")
     }),
     "geometry_msgs/WrenchStamped": (Wrench, {"force": "wrench.force", "torque": "wrench.torque"}),
 }  # fmt: skip
@@ -48,6 +50,7 @@ class _Tap:
     def __init__(self, topic: Topic, slots: list[Slot], row: Callable[[Any], Array | None]) -> None:
         self.samples, self._row = Samples(topic, slots), row
         self.received = array("d")  # [s], on the recorder's clock
+        self.framed: Framed | None = None
 
     def take(self, message: Any, received: int) -> None:
         """The row's first value is left for the time."""
@@ -55,6 +58,8 @@ class _Tap:
             stamp = message.header.stamp if hasattr(message, "header") else None
             row[0] = stamp.sec + stamp.nanosec / SECOND if stamp else 0.0
             self.samples.add(row)
+            if self.framed:
+                self.framed.take(message)
             self.received.append(received / SECOND)
             self.samples.expect(len(self.received))  # The bag's own count may be wrong.
 
@@ -81,6 +86,8 @@ def read_bag(
                 tap.take(message, received)
             if i % 10_000 == 0:
                 progress(f"reading {path.name}", i / total)
+        framed = [tap.framed for group in taps.values() for tap in group if tap.framed]
+        reframe(bag, [topic for topic in framed if topic.rows], counts)
     found = [tap for group in taps.values() for tap in group if tap.received]
     _onto_one_clock(found, counts)
     listed = ", ".join(f"{name} ({kind.partition('/')[2]})" for name, kind in kinds.items())
@@ -141,14 +148,21 @@ def _tap(
     columns: dict[Slot, Column] = {}
     for field, path in paths.items():
         size = 36 if signal is Odometry else 9
-        axes = map(str, range(size)) if field.endswith("covariance") else topic.axes(field)
+        axes = FIELDS[Odometry].get(field) or topic.axes(field) or map(str, range(size))
         columns |= {Slot(field, axis): Column(f"{source}.{path}.{axis}") for axis in axes}
-    return _by_paths(topic, columns)
+    lever_arm = [Slot("lever_arm", axis) for axis in "xyz"] if signal is Imu else []
+    tap = _by_paths(topic, columns, lever_arm)
+    tap.framed = Framed(tap.samples, source) if topic.frames else None
+    return tap
 
 
-def _by_paths(topic: Topic, columns: dict[Slot, Column]) -> _Tap:
-    """A column such as /cmd_vel.linear.x or /torques.data.0 is a path through the message."""
-    factors = np.array([1.0, *(column.factor or 1.0 for column in columns.values())])
+def _by_paths(topic: Topic, columns: dict[Slot, Column], spare: Sequence[Slot] = ()) -> _Tap:
+    """A column such as /cmd_vel.linear.x or /torques.data.0 is a path through the message.
+
+    The `spare` slots are left empty.
+    """
+    factors = np.array([1.0, *(c.factor or 1.0 for c in columns.values()), *[1.0] * len(spare)])
+    empty = [np.nan] * len(spare)
     groups: list[tuple[list[str], list[Any]]] = []  # Neighbours that differ in the last step alone.
     for column in columns.values():
         _, *steps, last = column.name.split(".") if "." in column.name else ("", "data")
@@ -165,12 +179,12 @@ def _by_paths(topic: Topic, columns: dict[Slot, Column]) -> _Tap:
                     part = part[int(step)] if step.isdecimal() else getattr(part, step)
                 items = part.tolist() if isinstance(part, np.ndarray) else part
                 values += [items[e] if isinstance(e, int) else getattr(part, e) for e in ends]
-            return factors * np.array(values, dtype=np.float64)
+            return factors * np.array(values + empty, dtype=np.float64)
         except (AttributeError, IndexError, TypeError, ValueError) as error:
             named = ", ".join(column.name for column in columns.values())
             raise InputError(f"cannot take numbers from {named}: {error}.") from None
 
-    return _Tap(topic, list(columns), row)
+    return _Tap(topic, [*columns, *spare], row)
 
 
 def _by_names(topic: Topic, counts: Counter[str], strangers: dict[str, None]) -> _Tap:
