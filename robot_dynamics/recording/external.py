@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.geometry.rotations import quat, rotate
+from robot_dynamics.geometry.rotations import headings, quat, rotate, wrap
 from robot_dynamics.geometry.vectors import vec
 from robot_dynamics.models.ports import Port
 from robot_dynamics.parts.part import (
@@ -234,7 +234,10 @@ class ExternalRecorder(Recorder):
         found = {}
         for name, wanted in log.reference.items():
             error = log.estimate[name] - wanted
-            if name == "orientation":  # As the angle between the two.
+            if name == "orientation" and self._model.free_body:  # Its reference has no tilt.
+                turn = headings(log.estimate[name]) - headings(wanted)
+                name, error = "heading", wrap(turn)[:, None]
+            elif name == "orientation":  # As the angle between the two.
                 cosines = np.abs(np.sum(log.estimate[name] * wanted, axis=1, keepdims=True))
                 error = 2.0 * np.arccos(np.minimum(cosines, 1.0))
             distance = np.linalg.norm(error, axis=1)
