@@ -148,9 +148,9 @@ class Quadruped(Urdf):
         with within("lumped"):
             return QuadrupedSrb(**(found | values.lumped))
 
-    def gains(self, dt: float, inertias: tuple[Array, Array] | None = None) -> Array:
+    def gains(self, dt: float) -> Array:
         """The leg controller does most of the feedback. Stiff motors would ripple at its rate."""
-        found, (least, _) = super().gains(dt, inertias), inertias or self.inertias
+        found, (least, _) = super().gains(dt), self.inertias
         kd = _MOTOR_DAMPING / dt * least
         found[0] = self.tree.sizes(self.parameters.kp, _MOTOR_RATE * kd)
         found[1] = self.tree.sizes(self.parameters.kd, kd)

@@ -72,7 +72,7 @@ class UrdfParameters(ModelParameters):
     restitution: float = setting(0.0, "of all contacts", ge=0, le=1)
     self_collision: bool = setting(False, "whether its spheres, capsules and cylinders collide")
     integrator: Literal["rk4", "semi_implicit"] = setting(
-        "rk4", "for the steps without contact, end stops or dry friction"
+        "rk4", "for the steps without contact or impact"
     )
 
 

@@ -114,4 +114,4 @@ def finish(drive: Array, dof: Array, position: float, v: float, dt: float) -> No
     if not (held_back and growth * demand > 0.0):
         drive[INTEGRAL] += dt * growth
     drive[TORQUE] = _torque_at(drive, dof, v) if drive[PIECE] == LINEAR else drive[OFFSET]
-    drive[DELIVERED] += dt * effort(drive, dt)
+    drive[DELIVERED] += dt * drive[TORQUE] + drive[GOVERNOR]

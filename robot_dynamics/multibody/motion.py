@@ -89,6 +89,21 @@ def runge_kutta(
     release(memory)
 
 
+@routine
+def midpoint(
+    tree: Array, links: Array, x: Array, v: Array, w: Array, dt: float, work: Array, after: Array
+) -> None:
+    """Set a fixed-base robot's state after one step of the midpoint rule, which ends near v."""
+    n, stage = len(v), scratch(0.0, 1, len(x))
+    for i in range(n):
+        stage[0, i], stage[0, n + i] = x[i] + 0.5 * dt * x[n + i], 0.5 * (x[n + i] + v[i])
+    slope(tree, links, stage[0], w, work, after)
+    for i in range(n):
+        after[n + i] = x[n + i] + dt * after[n + i]
+        after[i] = x[i] + 0.5 * dt * (x[n + i] + after[n + i])
+    release(stage)
+
+
 @inline
 def semi_implicit(tree: Array, q: Array, v: Array, moving: Array, dt: float, after: Array) -> None:
     """Set the state that has moved on from q at one velocity, and has another, v."""

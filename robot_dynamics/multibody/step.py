@@ -27,11 +27,15 @@ from robot_dynamics.multibody.spatial import step_along
 # `settings`: the step [s]; the contacts' friction and restitution; whether a smooth step is RK4;
 # and whether the robot is one floating tree. Then it keeps how many contacts the last step had; how
 # far unsolved constraints have been passed [m or rad], and which one last, as `impacts.resolve`
-# names it; and from ORDER on the broad phase's order.
-DT, FRICTION, RESTITUTION, RK4, ONE_TREE, CONTACTS, UNSOLVED, CULPRIT, ORDER = range(9)
+# names it; the time [s] left of _AFTER_IMPACT; and from ORDER on the broad phase's order.
+DT, FRICTION, RESTITUTION, RK4, ONE_TREE, CONTACTS, UNSOLVED, CULPRIT, SHAKEN, ORDER = range(10)
 MOST_UNSOLVED = 2e-3  # [m] or [rad], at which a run stops
 _FORGIVEN = 5e-3  # [m/s] or [rad/s] of it, which undoing overlaps makes up for
-_FAST = 0.05  # [rad] a step, below which a step's error in energy is not worth a look
+_FAST = 5.0  # [rad/s], below which a step's error in energy is not worth a look
+# [s] for which a limp robot is kept from gaining energy. Done all the time, that would also cut off
+# each harmless ripple in the energy, and so drain it.
+_AFTER_IMPACT = 0.25
+_SLOW = 0.007  # [rad] a step, up to which the midpoint rule may stand in for RK4
 _BLOCK_PASSES = 6  # in which all motors change their piece at once. One at a time cannot cycle.
 _IMMOVABLE = 1e30  # [kg·m²] that stands for a joint that a constraint holds
 
@@ -105,14 +109,15 @@ def _runge_kutta(
 
     Some of them depend on the joint's velocity too strongly for RK4: a motor's feedback, stiff
     damping, and a constraint that holds the joint. Their slope becomes inertia, which resists any
-    departure from the implicit step's acceleration.
+    departure from the implicit step's acceleration. Such a step is of second order at best, so
+    for an arm at ordinary speeds the cheaper midpoint rule does as well.
     """
     copy = scratch(0.0, 1, len(tree))
     for i in range(len(tree)):
         copy[0, i] = tree[i]
     dofs, old, new = at.dofs_in(copy[0]), velocities[OLD], velocities[NEW]
     first = 6 * int(tree[at.FLOATING])
-    joints, stiffness = len(dofs) - first, 0.0
+    joints, stiffness, held, slow = len(dofs) - first, 0.0, False, first == 0
     for i in range(first, len(dofs)):
         stiffness += dt * dofs[i, at.DAMPING] / drives[i, LEAST_INERTIA]
     for i in range(first, len(dofs)):
@@ -124,7 +129,11 @@ def _runge_kutta(
         impulse = drive[STICTION] + drive[STOP] + drive[GOVERNOR] + inertia * (new[i] - old[i])
         w[i] = drive[OFFSET] - damping * new[i] + impulse / dt
         dof[at.ROTOR] += inertia
-    motion.runge_kutta(copy[0], links, x, w, dt, work, after)
+        held, slow = held or inertia > 0.0, slow and dt * abs(new[i]) < _SLOW
+    if held and slow:
+        motion.midpoint(copy[0], links, x, new, w, dt, work, after)
+    else:
+        motion.runge_kutta(copy[0], links, x, w, dt, work, after)
     for i in range(first, len(dofs)):
         speed = len(x) - len(dofs) + i
         if drives[i, LOCKED]:  # Without any rounding error, so that it does not creep.
@@ -148,11 +157,11 @@ def _warm_start(contacts: Array, last: Array) -> None:
 
 
 @inline
-def _whips_undriven(drives: Array, v: Array, dt: float) -> bool:
+def _whips_undriven(drives: Array, v: Array) -> bool:
     driven, fast = False, False
     for i in range(len(v)):
         driven |= drives[i, OFFSET] != 0.0
-        fast |= dt * abs(v[i]) > _FAST
+        fast |= abs(v[i]) > _FAST
     return fast and not driven
 
 
@@ -214,7 +223,7 @@ def run(
     L, velocities, terms = memory[:nv], memory[nv : nv + 3], memory[nv + 3 : nv + 6]
     old, new, joint = velocities[OLD], velocities[NEW], 6 * floating
     q = table(memory, (nv + 6) * nv, 1, nv + floating)[0]
-    tick, sound = first, True
+    tick, sound, rate = first, True, 1.0 / dt
     while tick < last and sound:
         x, after = states[tick % len(states)], states[(tick + 1) % len(states)]
         motion.unpack(tree, x, q, old)
@@ -223,7 +232,7 @@ def run(
         _smooth_terms(tree, drives, links, q, old, w, dt, terms, L, work)
 
         # Solve for the new velocity, again if a motor was on another piece of its law than guessed.
-        passes, smooth, unsolved, culprit, count = 0, True, 0.0, 0, 0
+        passes, kind, unsolved, culprit, count = 0, impacts.SMOOTH, 0.0, 0, 0
         while True:
             _unhindered(tree, drives, terms, dt, velocities, L)
             kinematics.move(tree, new, work)
@@ -232,7 +241,7 @@ def run(
                 break
             found = contacts[1][:count]
             _warm_start(found, contacts[0][: int(settings[CONTACTS])])
-            smooth, unsolved, culprit = impacts.resolve(
+            kind, unsolved, culprit = impacts.resolve(
                 tree, solids, found, drives, surface, q, velocities, dt, L, work
             )
             settings[CONTACTS], passes = count, passes + 1
@@ -250,11 +259,12 @@ def run(
         if count > len(contacts[1]) or settings[UNSOLVED] > MOST_UNSOLVED:
             break
 
-        if settings[RK4] and smooth:
+        settings[SHAKEN] = _AFTER_IMPACT if kind == impacts.IMPACT else settings[SHAKEN] - dt
+        if settings[RK4] and kind == impacts.SMOOTH:
             _runge_kutta(tree, drives, links, x, velocities, w, dt, work, after)
         else:
             motion.semi_implicit(tree, q, new, velocities[MOVING], dt, after)
-            if not len(links) and _whips_undriven(drives, new, dt):
+            if settings[SHAKEN] > 0.0 and not len(links) and _whips_undriven(drives, new):
                 motion.keep_energy(tree, x, work, after)
             flying = settings[ONE_TREE] > 0.0 and not len(links)
             for i in range(count):
@@ -263,7 +273,7 @@ def run(
                 motion.keep_momentum(tree, x, dt, work, after)
         for i in range(nv):
             drives[i, EARLIER_ACCELERATION] = drives[i, ACCELERATION]
-            drives[i, ACCELERATION] = (new[i] - old[i]) / dt
+            drives[i, ACCELERATION] = (new[i] - old[i]) * rate
         for i in range(joint, nv):
             actuators.finish(drives[i], dofs[i], q[i + floating], new[i], dt)
         if len(history):

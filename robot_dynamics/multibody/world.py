@@ -88,7 +88,7 @@ class World:
         allowed = self.solids.candidates() if self_collision else np.empty((0, 0), dtype=bool)
         order = np.flatnonzero(allowed.any(axis=1))
         self._settings = np.array(
-            (dt, friction, restitution, rk4, one_tree, 0, 0, 0, *order), dtype=float
+            (dt, friction, restitution, rk4, one_tree, 0, 0, 0, 0, *order), dtype=float
         )
         self._allowed = allowed.astype(np.float64)
         self._shared = tree.array, table, self.solids.points, self._allowed

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,7 +22,8 @@ from robot_dynamics.plant.settings import Event, PlantSettings
 from robot_dynamics.signals import Wrenches, finite
 
 _SINKING = 0.6  # [m/s] of braking for each kg and m of robot, which lets it down at about 1 rad/s
-_FASTEST_BRAKING = 8.0  # [rad/s] up to which a brake keeps within the motor's effort limit
+_FASTEST_BRAKING = 8.0  # [rad/s] at which a brake may reach the motor's effort limit
+_OF_MOTORS = ("kp", "kd", "ki", "motor_lag")  # the parameters that retune a motor
 _DEEP = 0.005  # [m] of overlap at the start that is worth a warning
 
 
@@ -162,11 +163,23 @@ class JointedPhysics(Physics):
 
     def _world_of(self, model: Urdf) -> world.World:
         made = model.world(self.dt, self.terrain)
-        if model.joint_names:  # A motor's default gains know nothing of a payload.
-            made.drives[:, KP : KI + 1] = model.gains(self.dt, self._nominal.inertias).T
+        if model.joint_names:
+            made.drives[:, KP : KI + 1] = self._as_tuned(model).gains(self.dt).T
         if lag := model.parameters.motor_lag:
             made.drives[:, actuators.QUICKNESS] = -math.expm1(-self.dt / lag)
         return made
+
+    def _as_tuned(self, model: Urdf) -> Urdf:
+        """Return the nominal robot with this one's motors, whose gains know of no payload."""
+        true, nominal = model.parameters, self._nominal.parameters
+        keys = [
+            key
+            for key in _OF_MOTORS
+            if not np.array_equal(getattr(true, key), getattr(nominal, key))
+        ]
+        if not keys:
+            return self._nominal
+        return cast(Urdf, self._nominal.with_parameters({key: getattr(true, key) for key in keys}))
 
     def _change(self, model: Model) -> None:
         assert isinstance(model, Urdf)

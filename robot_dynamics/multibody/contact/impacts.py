@@ -24,12 +24,15 @@ from robot_dynamics.multibody.spatial import turn
 
 # The rows of `velocities`: before the step; after it; and the one that moves the bodies during it.
 OLD, NEW, MOVING = range(3)
+# Kinds of step: one in which no contact pushes, no joint meets an end stop and nothing overlaps;
+# any other one; and one in which a contact or an end stop closes at some speed.
+SMOOTH, TOUCHING, IMPACT = range(3)
 SLOP = 1e-4  # [m] or [rad] of overlap that is left alone
 _RECOVERY, _FASTEST_RECOVERY = 0.2, 1.0  # of the rest in each step, and at most [m/s] or [rad/s]
 _SOFTEST_REBOUND = 0.05  # [m/s] of approach, below which a ball would only chatter
 _SWEEPS, _RECOVERY_SWEEPS = 100, 20
 _EFFORT = 6000  # A problem of few rows may take more sweeps, up to this many rows in all.
-_STALLED = 1e-3  # [m/s] or [rad/s] of error after the sweeps, from which Newton's method takes over
+_STALLED = 2e-4  # [m/s] or [rad/s] of error after the sweeps, from which Newton's method takes over
 _AT_REST = 1e3 * solver.TOLERANCE  # [m/s] or [rad/s]. Less is the solver's error.
 _FASTEST_CORRECTION = 20.0  # [m/s] or [rad/s] of any coordinate, while an overlap is undone
 
@@ -106,12 +109,11 @@ def resolve(
     dt: float,
     L: Array,
     work: Array,
-) -> tuple[bool, float, int]:
+) -> tuple[int, float, int]:
     """Correct the NEW velocity, and set the MOVING one.
 
-    Return whether the step is smooth: no contact pushes, no joint strikes an end stop, and nothing
-    overlaps. Then the speed at which an unsolved constraint is passed, or zero, and which one that
-    is: the index of a solid, or -1 minus that of a coordinate.
+    Return the kind of step. Then the speed at which an unsolved constraint is passed, or zero, and
+    which one that is: the index of a solid, or -1 minus that of a coordinate.
 
     `surface` is the friction and the restitution, and L the factor of M. Each contact's FORCE and
     the joints' impulses come in as the last step's, and go out as this one's.
@@ -149,13 +151,14 @@ def resolve(
     for i in range(nv):
         new[i] += change[i]
 
-    smooth = True
+    smooth, struck = True, False
     for i in range(len(rows)):
         row = rows[i]
         if i < count:
             frame = constraints.directions(vec(contacts[i], collision.NORMAL))
             put(contacts[i], collision.FORCE, scale(1.0 / dt, turn(frame, vec(row, IMPULSE))))
             smooth &= row[IMPULSE] == 0.0
+            struck |= row[IMPULSE] > 0.0 and row[BEFORE] < -_SOFTEST_REBOUND
             continue
         dof, kind = int(row[SOURCE]) // DRIVE_SIZE, int(row[SOURCE]) % DRIVE_SIZE
         drives[dof, kind] = row[BEFORE] * row[IMPULSE]
@@ -165,6 +168,7 @@ def resolve(
                 new[dof], moving[dof] = 0.0, 0.0
             elif kind == STOP:
                 smooth &= abs(new[dof]) + abs(velocities[OLD, dof]) < _AT_REST
+                struck |= abs(velocities[OLD, dof]) > _SOFTEST_REBOUND
 
     speed = _separate(rows, dt)
     if speed > 0.0:
@@ -180,4 +184,4 @@ def resolve(
         smooth = False
     release(memory)
     release(small)
-    return smooth, unsolved, culprit
+    return SMOOTH if smooth else IMPACT if struck else TOUCHING, unsolved, culprit
