@@ -155,7 +155,8 @@ def gains(values: UrdfParameters, tree: Tree, inertias: tuple[Array, Array], dt:
 
     for_inertia = np.maximum(_SPEED_LOOP * least, rate * (0.6 * most + 4.0 * loads.rolled))
     for_stiffness = np.maximum(loads.stiffness / rate, np.sqrt(2.0 * loads.stiffness * most))
-    usual_kd = np.max((for_inertia, for_stiffness, passive), axis=0)
+    for_damping = passive * np.where(loads.rolled > 0, 10.0, 1.0)  # A wheel must hold its speed.
+    usual_kd = np.max((for_inertia, for_stiffness, for_damping), axis=0)
     with within("kp"):
         share = tree.sizes(values.kp, kp_for(usual_kd)) / kp_for(usual_kd)
     with within("kd"):
