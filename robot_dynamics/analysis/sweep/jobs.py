@@ -57,7 +57,7 @@ def perform(job: Job, home: Path) -> Row | None:
     else:
         missed = [verdict.metric for verdict in log.expectations if not verdict.passed]
         metrics = {name: float(value) for name, value in log.metrics.items()}
-        row = Row(job.values, log.passed, missed, log.failure, metrics)
+        row = Row(job.values, log.passed, missed, log.failure, metrics, bool(log.expectations))
     for digest in job.parcels:  # A row is the same wherever it was made.
         row.failure = row.failure.replace(f"{home / digest}/", "")
     return row
