@@ -26,6 +26,7 @@ from robot_dynamics.signals import SECOND, Trajectory, nanoseconds
 
 _MAX_BANDWIDTH = 25.0  # [rad/s]
 _MAX_OVERDRIVE = 6.0  # More would cancel more lag, but drive the rotors to their stops with noise.
+_ABOVE_CORRECTIONS = 3.0  # The default position bandwidth over that of noisy corrections, at most.
 _TRANSPORT = 1e-3  # [s] that a command takes to reach the plant over ROS
 _TOUCHING = 0.025  # [m] and [m/s] from rest on the ground, beyond the estimate's own doubt
 _LANDED = 0.01  # [m] above the ground and [m/s] of climb, below which the reference has landed
@@ -48,7 +49,12 @@ class CascadeSettings(ControllerSettings):
         None, "of yaw; default: a third of that", "rad/s", True, gt=0, le=1e3
     )
     position_bandwidth: float | None = setting(
-        None, "of position; default: a fifth of it", "rad/s", True, gt=0, le=1e3
+        None,
+        "of position; default: a fifth of it, or less on a noisy estimate",
+        "rad/s",
+        True,
+        gt=0,
+        le=1e3,
     )
     observer_bandwidth: float | None = setting(
         None, "of the disturbance observer; default: a fifth of it", "rad/s", True, ge=0, le=1e3
@@ -87,6 +93,7 @@ class Cascade(Controller):
         most = np.concatenate((np.full(3, model.weight), 0.5 * self._moments))
         self._bounds, self._ground_bounds = np.array((-most, most)), np.zeros((2, 6))
         self._ground_bounds[0, 2] = -model.weight
+        self._smooths = settings.position_bandwidth is None  # Whether it follows the noise.
         self.retune(settings)
 
     def allow_for(self, latency: float) -> None:
@@ -97,6 +104,8 @@ class Cascade(Controller):
         roll, pitch, yaw = self._moments / vehicle.inertia
         tilt = min(roll, pitch)
         self._delay = self._loop_delay + settings.delay
+        if settings.position_bandwidth != self.settings.position_bandwidth:  # It was set live.
+            self._smooths = settings.position_bandwidth is None
 
         def bearable(delay: float) -> float:
             # Delay is predicted away only as far as the model is right, so half of it counts.
@@ -119,6 +128,7 @@ class Cascade(Controller):
         share = bearable(self._delay) / designed
         chosen = {name: share * value for name, value in chosen.items()}
         self._observer_bandwidth = chosen["observer_bandwidth"]
+        self._position_bandwidth = chosen["position_bandwidth"]
 
         self._gains = gains = np.zeros(law.GAIN_COUNT)
         gains[law.POSITION_BANDWIDTH] = chosen["position_bandwidth"]
@@ -168,13 +178,23 @@ class Cascade(Controller):
         gains = self._ground_gains if grounded else self._gains
         observer = self._observer or self._take_over(t, x, grounded)
         bounds = self._ground_bounds if grounded else self._bounds
-        observer.update(t, x, self._observer_bandwidth, bounds)
+        observer.update(
+            t, x, self._observer_bandwidth, bounds, self._estimate if self._smooths else None
+        )
 
         effective = t + self._delay
-        ahead, ref = observer.predict(effective), self.reference.course.at(effective)
+        ahead = observer.corrections.smoothed(observer.predict(effective))
+        ref = self.reference.course.at(effective)
         if self._gap and effective < self._gap.duration:
             self._gap.add_to(ref, effective)
+        if grounded:  # It stands still while its estimate wanders, and must not lurch at lift-off.
+            observer.corrections.hold(
+                ahead[:3] - ref[0, :3], ahead[VELOCITY : VELOCITY + 3] - ref[1, :3]
+            )
         if self._outer_loop.fires(nanoseconds(t)):
+            if self._smooths:
+                most = _ABOVE_CORRECTIONS * min(observer.corrections.bandwidths.tolist())
+                gains[law.POSITION_BANDWIDTH] = min(self._position_bandwidth, most)
             law.position_loop(ahead, ref, gains, self._correction)
         u = np.empty(4)
         law.attitude_loop(ahead, ref, self._correction, observer.p, gains, u)

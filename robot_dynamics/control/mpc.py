@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from robot_dynamics.control.braking import FADE
 from robot_dynamics.control.tracking import Tracking, TrackingSettings
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
@@ -55,14 +56,14 @@ class Mpc(Tracking):
         )
 
     def _path(self) -> Array:
-        """Return some poses along the plan: of the body, or where an arm's last link will be."""
+        """Return some poses along the plan: of the body, or where an arm's tool will be."""
         model: Any = self.model
         if self._plan is None:
             return np.empty((0, 7))
         xs = self._plan.xs[np.linspace(0, len(self._plan.us), _SHOWN).astype(int)]
         if model.body:
             return model.body.odometries(xs, self._u, self.p)[:, :7]
-        T_WL = model.robot.forward_kinematics(xs[:, : model.tree.nq], model.robot.link_names[-1])
+        T_WL = model.robot.forward_kinematics(xs[:, : model.tree.nq], model.tool)
         return np.hstack((T_WL[:, :3, 3], np.tile((0.0, 0.0, 0.0, 1.0), (len(xs), 1))))
 
     def reset(self) -> None:
@@ -90,7 +91,7 @@ class Mpc(Tracking):
                 self.health.metrics |= self._durations.metrics("mpc_update")
         if self._plan is None:
             self.health.count("failed plans", round(t * SECOND), "the prediction diverged")
-            return self.model.safe_input()
+            return self.model.braking_input(x, FADE)
         return plan.us[0]
 
     def _shifted(self, problem: Problem, t: float) -> Plan:

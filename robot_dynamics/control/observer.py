@@ -7,6 +7,7 @@ from collections import deque
 
 import numpy as np
 
+from robot_dynamics.control.corrections import Corrections
 from robot_dynamics.geometry.vectors import clamp
 from robot_dynamics.jit import Array, kernel
 from robot_dynamics.models import discrete
@@ -20,6 +21,7 @@ from robot_dynamics.models.free_body import (
     VELOCITY,
 )
 from robot_dynamics.models.model import Model
+from robot_dynamics.signals import Odometry
 
 _MAX_GAP = 0.2  # [s] between two estimates, beyond which their difference teaches nothing
 _OUTLIER = 2.0  # A miss above this many times the range of the bounds is a jump in the estimate.
@@ -49,7 +51,7 @@ class Observer:
     """
 
     def __init__(self, model: Model, t: float, x: Array, u: Array, p: Array) -> None:
-        self.p = p
+        self.p, self.corrections = p, Corrections()
         self._model = model
         self._t, self.x = t, x
         self._commands: deque[tuple[float, Array]] = deque([(-math.inf, u)])
@@ -59,12 +61,26 @@ class Observer:
         """Note a command that takes effect at this time [s]."""
         self._commands.append((effective, u))
 
-    def update(self, t: float, estimate: Array, bandwidth: float, bounds: Array) -> None:
-        """Learn at this bandwidth [rad/s] from a body state, within the wrench bounds (2, 6)."""
+    def update(
+        self,
+        t: float,
+        estimate: Array,
+        bandwidth: float,
+        bounds: Array,
+        message: Odometry | None = None,
+    ) -> None:
+        """Learn at this bandwidth [rad/s] from a body state, within the wrench bounds (2, 6).
+
+        With the `message` that the state came in, its noisy corrections are held back.
+        """
         dt = t - self._t
         self._run(self.x, max(self._t, t - _MAX_GAP), t)
         if 0.0 < dt <= _MAX_GAP:
-            _absorb(self.x, estimate, self.p, dt, -math.expm1(-bandwidth * dt), bounds)
+            share = -math.expm1(-bandwidth * dt)
+            if (kick := self.corrections.update(self.x, estimate, dt, message)) is not None:
+                self.x[VELOCITY : VELOCITY + 3] += kick  # No force caused that.
+                self.corrections.absorb(share)
+            _absorb(self.x, estimate, self.p, dt, share, bounds)
         else:
             self.x[:BODY_SIZE] = estimate
         self._t = t

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.control.controller import Controller, ControllerSettings
+from robot_dynamics.control.corrections import Corrections
+from robot_dynamics.control.open_states import implied_states
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
@@ -18,6 +20,7 @@ from robot_dynamics.references.reference import Reference
 from robot_dynamics.settings import setting
 from robot_dynamics.signals import SECOND
 
+_POSE = ("position", "heading")
 _FINAL_TIME = 0.25  # Without a goal, the last error counts as if it lasted this share of a horizon.
 
 
@@ -48,12 +51,33 @@ class Tracking(Controller):
         with within("input_weights"):
             self.R = lqr.input_weights(model, settings.input_weights)
         self.retune(settings)
+        self._weighted = model.space.spread(settings.state_weights) > 0.0  # by the user
+        self._pose = model.space.spread({n: 1.0 for n in _POSE if n in model.space.blocks}) > 0.0
+        self._require_targets()
+
+    def _require_targets(self) -> None:
+        """Refuse a weight on the pose if the reference gives only speeds."""
+        space, weighted = self.model.space, self._weighted & self._pose
+        if self.model.family == "planar" and not self.reference.goal and weighted.any():
+            left_open = np.isnan(self.reference.target(0.0, space.origin(), self.model.p))
+            for name in (n for n in _POSE if n in space.blocks):
+                if (weighted & left_open)[space.slices[name]].any():
+                    raise InputError(
+                        f"this reference gives speeds and no {name} to follow, so the weight would"
+                        " have no effect. Remove it, or follow a path or 'goal_pose'.",
+                        "state_weights",
+                        name,
+                    )
 
     def retune(self, settings: TrackingSettings) -> None:
         super().retune(settings)
         with within("state_weights"):
             self.Q = settings.aggression * lqr.state_weights(self.model, settings.state_weights)
         self._final: Array | None = None
+        # Weights that the user gave are followed whatever the estimate's noise.
+        self._by_default = settings.aggression == 1.0 and not (
+            settings.state_weights or settings.input_weights
+        )
 
     @abstractmethod
     def track(self, t: float, x: Array) -> Array:
@@ -69,21 +93,32 @@ class Tracking(Controller):
     def reset(self) -> None:
         super().reset()
         self._state: Array | None = None
-        self._t = 0.0
+        self._t, self._corrections = 0.0, Corrections()
 
     def command(self, t: float, x: Array) -> Array:
         model = self.model
-        if len(x) < model.nx:  # What the estimate lacks, such as rotor speeds, is predicted.
-            if self._state is None:
-                self._state = self.reference.target(t, model.space.origin(), self.p)
-            whole = self._state.copy()
-            model.advance(whole, self._u, self.p, t - self._t)
-            whole[: len(x)], x = x, whole
-        self._state, self._t = x, t
+        if model.free_body:
+            x = self._whole_state(t, x)
+        self._t = t
         if t < self.settings.start:
             return model.safe_input()
         u = model.compensated(x, self.track(t, x), self.period / SECOND)
         return np.clip(u, *model.input_limits)
+
+    def _whole_state(self, t: float, x: Array) -> Array:
+        """Predict what a body's estimate lacks, such as rotor speeds, and hold back its noise."""
+        model, dt = self.model, t - self._t
+        if self._state is None:
+            # The first estimate counts as a correction of the reference, since it may be one fix.
+            whole = self.reference.target(t, model.space.origin(), self.p)
+            dt = self.period / SECOND
+        else:
+            whole = self._state.copy()
+            model.advance(whole, self._u, self.p, dt)
+        if dt > 0.0:
+            self._corrections.update(whole, x, dt, self._estimate if self._by_default else None)
+        whole[: len(x)], self._state = x, whole
+        return self._corrections.smoothed(whole)
 
     def problem(self, t: float, x: Array) -> tuple[Problem, bool]:
         """Return the problem over the horizon, and whether the reference leaves anything open."""
@@ -91,8 +126,12 @@ class Tracking(Controller):
         xs, us = self.reference.horizon(t, x, self.p, self.step, steps)
         Q, final, left_open = self.Q, self._final_weights(), np.isnan(xs[0])
         if left_open.any():  # Such a model has no rotation, so its coordinates are its tangent's.
-            xs[:, left_open], Q = x[left_open], self.Q * ~left_open
-            final = final * np.outer(~left_open, ~left_open)
+            ignored = left_open & (self._pose | ~self._weighted)
+            if (left_open & ~ignored).any():
+                xs[:, left_open & self._pose] = x[left_open & self._pose]
+                xs = implied_states(model, xs, us, self.step, left_open & ~self._pose)
+            xs[:, ignored], Q = x[ignored], self.Q * ~ignored
+            final = final * np.outer(~ignored, ~ignored)
         problem = Problem(
             model, self.p, self.step, model.longest_step(np.vstack((x, xs))),
             xs, us[:-1], Q, self.R, final, model.input_limits,

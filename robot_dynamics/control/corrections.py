@@ -1,0 +1,125 @@
+"""Pass an estimator's corrections on to a flying controller no faster than their noise allows.
+
+An estimate changes for two reasons. The vehicle moves, which an IMU shows at once and with little
+noise. And each position fix corrects the estimate by a jump, which on a GPS is mostly noise.
+Lowering all gains would calm the vehicle, but leave it to gusts and to errors in its model. So the
+jumps get a low bandwidth of their own: they are held back in an offset, which then decays.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from robot_dynamics.models.free_body import POSITION, VELOCITY
+from robot_dynamics.signals import Array, Odometry
+
+_FASTEST, _SLOWEST = 5.0, 0.5  # [rad/s]. At the first, nothing needs to be held back.
+_NOISE = np.array((0.7, 0.7, 1.2))  # [m/s²] that an error of one σ may ask for, along x, y and z
+_LIMIT = np.array((0.95, 0.95, 2.0))  # [m/s²] with which the offset decays at a low bandwidth
+_DAMPING = 0.7
+_LEARNING = 0.25  # of the bandwidth, at which lasting corrections are taken for a disturbance
+_GATE = 5.0  # σ, beyond which a correction is no noise, and is passed on at once
+_RECENT, _MEMORY = 2.0, 10.0  # [s] over which jumps add up, and for which their sum is remembered
+_GROWTH = 0.02  # [1/s] at which the position's variance grows between fixes, at least
+_EULER = 10.0  # [m/s²] by which an estimator's own integration may differ from the model's
+_P, _V = slice(POSITION, POSITION + 3), slice(VELOCITY, VELOCITY + 3)
+
+
+class Corrections:
+    """Holds back the jumps in a free body's position and velocity, in the world frame."""
+
+    def __init__(self) -> None:
+        self.bandwidths = np.full(3, _FASTEST)  # [rad/s] along x, y and z
+        self._active, self._variance = False, math.inf
+        self._position, self._velocity = np.zeros((2, 3))  # The offset [m] and [m/s].
+        self._drift = np.zeros(3)  # [m/s²] of real acceleration that the model does not predict
+        self._recent, self._largest = np.zeros((2, 3))  # [m] sums of jumps
+
+    def update(
+        self, predicted: Array, x: Array, dt: float, estimate: Odometry | None
+    ) -> Array | None:
+        """Take the state x of an estimate, and what the model made of the one dt [s] before it.
+
+        Return the part of the velocity's miss [m/s] that is only a correction, if any is held back.
+        """
+        if estimate is None or not (self._active or _is_noisy(estimate)):
+            self._active, self._variance = False, math.inf
+            return None
+        jump, miss = x[_P] - predicted[_P], x[_V] - predicted[_V]
+        variance, before = float(estimate.pose_covariance[:3, :3].trace()), self._variance
+        self._variance = variance
+        # An estimate that was only predicted is less sure than the last one. And no force moves the
+        # position by more than the change of velocity times the step.
+        if variance > before * (1.0 + _GROWTH * dt) and math.hypot(*jump) <= dt * (
+            math.hypot(*miss) + _EULER * dt
+        ):
+            jump[:], self._drift = 0.0, miss / dt
+        covariances = estimate.pose_covariance, estimate.twist_covariance
+        stds = np.sqrt(np.fmax([C.diagonal()[:3] for C in covariances], 1e-18))
+        self._follow_noise(jump, dt, *stds)
+        held = self.bandwidths < _FASTEST
+        jump, kick = held * np.clip((jump, miss - self._drift * dt), -_GATE * stds, _GATE * stds)
+        self._position += jump
+        self._velocity += kick
+
+        pull = self._pull(dt)
+        self._drift += _LEARNING * self.bandwidths * pull * dt
+        self._velocity -= pull * dt
+        self._position += self._velocity * dt
+        self._active = bool(held.any() or np.abs(pull).max() > 1e-3)
+        return kick if self._active else None
+
+    def absorb(self, share: float) -> None:
+        """Learn that the model has taken over this share of the unpredicted acceleration."""
+        self._drift *= 1.0 - share
+
+    def hold(self, position: Array, velocity: Array) -> None:
+        """Hold these horizontal errors back too, where the estimate is noisy."""
+        for offset, error in ((self._position, position), (self._velocity, velocity)):
+            offset[:2] += (self.bandwidths[:2] < _FASTEST) * self._active * error[:2]
+
+    def smoothed(self, x: Array) -> Array:
+        """Return a state without the corrections that are still held back."""
+        if self._active:
+            x = x.copy()
+            x[_P] -= self._position
+            x[_V] -= self._velocity
+        return x
+
+    def _pull(self, dt: float) -> Array:
+        """Return the acceleration [m/s²] with which the offset decays during this step."""
+        w = self.bandwidths
+        limit = _LIMIT / (1.0 + 1e-6 - (w / _FASTEST) ** 2)
+        # Far out the offset closes at a speed from which half of the limit stops it.
+        rate = np.minimum(w / (2.0 * _DAMPING), np.sqrt(limit / (_sizes(self._position) + 1e-9)))
+        pull = 2.0 * _DAMPING * w * (rate * self._position + self._velocity)
+        pull /= 1.0 + w * dt * (2.0 * _DAMPING + w * dt)  # Implicit Euler, for slow estimates.
+        limited: Array = pull / np.maximum(1.0, _sizes(pull) / limit)
+        return limited
+
+    def _follow_noise(self, jump: Array, dt: float, position: Array, velocity: Array) -> None:
+        """Choose each bandwidth w from the σ of both, so that w² σ_p + 2 ζ w σ_v is `_NOISE`."""
+        # A large covariance alone shakes nothing: dead reckoning has one, and makes no jumps.
+        self._recent += jump - self._recent * min(dt / _RECENT, 1.0)
+        self._largest = np.maximum(np.abs(self._recent), self._largest * math.exp(-dt / _MEMORY))
+        self._largest[:2] = self._largest[:2].max()
+        shown = np.clip(2.0 * self._largest / position, 1e-9, 1.0)
+        a, b = shown * position, shown * _DAMPING * velocity
+        self.bandwidths = np.clip(_NOISE / (b + np.sqrt(b * b + a * _NOISE)), _SLOWEST, _FASTEST)
+
+
+def _sizes(vector: Array) -> Array:
+    """Return the length of the horizontal part for x and y, and that of the vertical one for z."""
+    x, y, z = vector.tolist()
+    return np.array((math.hypot(x, y), math.hypot(x, y), abs(z)))
+
+
+def _is_noisy(estimate: Odometry) -> bool:
+    """Tell quickly whether the covariances could call for a lower bandwidth."""
+    position, velocity = (
+        math.sqrt(max(0.0, *C.diagonal()[:3].tolist()))
+        for C in (estimate.pose_covariance, estimate.twist_covariance)
+    )
+    return bool(_FASTEST * (_FASTEST * position + 2.0 * _DAMPING * velocity) > _NOISE[0])
