@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from typing import NoReturn
 
+from robot_dynamics.parts.reset_order import ResetOrder
 from robot_dynamics.ros import follower
 from robot_dynamics.ros.leash import monitor_slack
 from robot_dynamics.ros.node import PartNode
@@ -23,7 +24,11 @@ class Listener:
         self._timed = {channel.name for channel in host.stack.plant.outputs}
         self._report_period = monitor_slack(host.stack) // _REPORTS
         self._stamp = 0  # Of the plant's last signal that was recorded.
-        self._heard: dict[str, int] = {}  # By channel, the last stamp.
+        self._streams = [c for part in host.stack.parts for c in part.outputs if c.period]
+        assert host.part.trigger
+        # An external plant's bag is to have its samples as they came.
+        ordered = () if host.stack.external else {channel.name for channel in self._streams}
+        self._order = ResetOrder(host.part.trigger.name, ordered)
         self.idle = False  # Whether the last batch emptied the queue.
 
     def run(self) -> NoReturn:
@@ -33,7 +38,7 @@ class Listener:
         while True:
             if own.state == "starting":
                 host.unmatched()
-            self.take_batch()
+            self._take_batch(_LONGEST_BATCH)
             if self.idle and abs(self._stamp - own.progress[1]) >= self._report_period:
                 own.progress = (0, self._stamp)
                 host.board.announce(host.part.health)
@@ -44,10 +49,16 @@ class Listener:
 
     def heard_up_to(self, end: int) -> bool:
         """Tell whether each stream has reached this time [ns], give or take a few dropouts."""
-        streams = (c for part in self._host.stack.parts for c in part.outputs if c.period)
-        return all(self._heard.get(c.name, end) > end - c.delay - 4 * c.period for c in streams)
+        heard = self._order.stamps
+        return all(heard.get(c.name, end) > end - c.delay - 4 * c.period for c in self._streams)
 
-    def take_batch(self, longest: float = _LONGEST_BATCH) -> None:
+    def finish(self, longest: float) -> None:
+        """Record what is still waiting, for at most this long [s]."""
+        self._take_batch(longest)
+        self._host.topics.inbox.extend(self._order.release())
+        follower.deliver(self._host, self._keeper)
+
+    def _take_batch(self, longest: float) -> None:
         """Record what has arrived, for at most this long [s]."""
         host, inbox = self._host, self._host.topics.inbox
         deadline, looks = time.monotonic() + longest, 0
@@ -55,7 +66,8 @@ class Listener:
             host.poll()
             looks = 0 if inbox else looks + 1
             stamps = [signal.stamp for channel, signal in inbox if channel in self._timed]
-            self._heard.update((channel, signal.stamp) for channel, signal in inbox)
+            for _ in range(len(inbox)):
+                inbox.extend(self._order.take(*inbox.popleft()))
             follower.deliver(host, self._keeper)
             # The node's time moves only with the ground truth, which may be rare. A stamp that is
             # far from it is not the plant's.

@@ -101,7 +101,7 @@ def _record(host: PartNode, recorder: Recorder, listener: Listener | None, direc
         return str(over)
     except Interrupted:
         if listener:
-            listener.take_batch(_LAST_WORDS)
+            listener.finish(_LAST_WORDS)
     finally:
         host.board.own.state = "finished"  # So that the plant does not wait while it saves.
         host.board.announce(recorder.health)
