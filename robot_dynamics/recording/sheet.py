@@ -14,6 +14,7 @@ from robot_dynamics.parts.part import (
     PARAMETER_ESTIMATE,
     PREDICTION,
     REFERENCE,
+    STATE_ESTIMATE,
     STATE_REFERENCE,
     TRUE_STATE,
     Health,
@@ -141,11 +142,20 @@ class Sheet(ABC):
         return log
 
     def incomplete(self, end: float) -> str:
-        """Say what the truth or the reference lacks of a run that went on to `end` [s]."""
+        """Say what the log lacks of a run that went on to `end` [s]."""
         reference = REFERENCE if self.model.free_body else STATE_REFERENCE
         for what, channel in (("the log", TRUE_STATE), ("the log of the reference", reference)):
             if lack := judging.missing(self.read(channel)[0], self.period / SECOND, end):
                 return f"{what} {lack}, so the run cannot be judged"
+        # An estimate may begin late and lack samples, as its sensors do.
+        expected = [name for name, bounds in self.robot.scenario.expect.items() if bounds]
+        if any(name.startswith(("estimate_", "nees")) for name in expected):
+            estimate = self.robot.channels[
+                ODOMETRY_ESTIMATE if self.model.free_body else STATE_ESTIMATE
+            ]
+            last = self.read(estimate.name)[0].max(initial=0.0)
+            if last < end - (SECOND + 3 * estimate.period + estimate.delay) / SECOND:
+                return f"the estimate ends at t = {last:.2f} s of {end:g} s, so it cannot be judged"
         return ""
 
     def bounds(self) -> dict[str, Array]:

@@ -26,11 +26,12 @@ def test_a_run_that_checked_nothing_is_completed(tmp_path):
         ("", 0.0, 0.5, "the log lacks 26 samples, most between t = 0.00 s and t = 0.52 s"),
         ("ground_truth/state", 1.0, 1.2, "the log lacks 11 samples"),
         ("reference", 1.5, 2.0, "the log of the reference ends at t = 1.48 s"),
+        ("odometry/filtered", 0.5, 2.0, "the estimate ends at t = 0.48 s"),
         ("", 1.0, 1.0, ""),
     ],
 )
 def test_a_log_that_lacks_part_of_the_run_does_not_pass(channel, first, last, failure):
-    run = simulation(SHORT)
+    run = simulation(SHORT | {"expect.estimate_position_rmse.max": 0.01})
     receive = run._recorder.receive
 
     def lossy(name, signal, now):
