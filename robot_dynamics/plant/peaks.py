@@ -51,7 +51,7 @@ class Peaks:
 
     def add_steps(self, ticks: Indices, x: Array, u: Array, scored: Mask) -> None:
         """Take the states at these ticks, and the inputs in the steps that led to them."""
-        physics, time, efforts = self._physics, ticks * self._physics.dt, None
+        physics, time, efforts = self._physics, ticks.astype(np.float64) * self._physics.dt, None
         if isinstance(physics, JointedPhysics):
             history = physics.history[ticks % len(physics.history)]
             efforts = history[:, :-1]

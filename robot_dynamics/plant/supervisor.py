@@ -124,7 +124,7 @@ class Supervisor:
         physics, wanted, self._wanted = self._physics, np.array(self._wanted), self._wanted[-1:]
         ticks = self._judged + 1 + np.arange((len(wanted) - 1) * self.ticks)
         self._judged = int(ticks[-1])
-        time, x = ticks * physics.dt, physics.states[ticks % len(physics.states)]
+        time, x = ticks.astype(np.float64) * physics.dt, physics.states[ticks % len(physics.states)]
         steps = _Steps(time, x, wanted, time >= self.score_after - 1e-9)
 
         inputs = np.array(self._inputs)

@@ -188,14 +188,16 @@ def length(env):
     return next((step for step in range(1, 701) if np.any(env.step(still)[2:4])), None)
 
 
-@pytest.mark.parametrize(("given", "steps"), [(None, 400), (30, 30), (600, 600), (-1, None)])
+@pytest.mark.parametrize(
+    ("given", "steps"),
+    [(None, 400), (30, 30), (600, 600), pytest.param(-1, None, marks=pytest.mark.slow)],
+)
 def test_every_maker_ends_an_episode_after_the_steps_that_it_is_given(given, steps):
     options = {} if given is None else {"max_episode_steps": given}
+    options["overrides"] = {"plant.initial_std": {}}  # Or the cart drifts to the end of its rail.
     assert length(gymnasium.make(SWING_UP, **options)) == steps
     assert length(gymnasium.make(gymnasium.make(SWING_UP, **options).spec)) == (steps or 400)
     for mode in ("vector_entry_point", "sync"):
         assert length(gymnasium.make_vec(SWING_UP, 1, mode, **options)) == steps
-    assert (
-        length(rd.make_env("pendulum_swingup", {"duration": 8, "score_after": 0}, **options))
-        == steps
-    )
+    options["overrides"]["duration"] = 8
+    assert length(rd.make_env("cart_pole_swingup", **options)) == steps

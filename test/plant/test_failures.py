@@ -176,6 +176,7 @@ def test_a_car_that_meets_ice_leaves_the_track():
     assert "left the track" in log.failure and log.metrics["track_margin_min"] < 0
 
 
+@slow
 def test_a_circle_that_needs_too_much_tilt_is_warned_of_and_lost():
     circle = {"type": "circle", "radius": 8, "period": math.tau * 8 / 12.9}
     log = run("quadrotor_hover", {"reference": circle, "estimator": "truth", "duration": 30})
@@ -213,7 +214,11 @@ def test_a_robot_that_cannot_follow_has_lost_its_reference(name, changes, cause)
     [
         ("quadrotor_recovery", {"estimator": "truth"}),
         ("quadrotor_hover", {"events": [{"at": 3, "push": [6, 0, 0]}], "estimator": "truth"}),
-        ("quadrotor_hover", {"events": [{"at": 2, "shift": {"position": [15, 0, 0]}}]}),
+        pytest.param(
+            "quadrotor_hover",
+            {"events": [{"at": 2, "shift": {"position": [15, 0, 0]}}]},
+            marks=slow,
+        ),
         ("safe_braking", {"reference.target.position": [500, 0], "controller": "lqr"}),
         (
             "safe_braking",
@@ -228,6 +233,7 @@ def test_a_robot_on_its_way_has_lost_nothing(name, changes):
     assert log.metrics["position_error_max"] > 0.5
 
 
+@slow
 def test_a_new_goal_is_not_lost_while_the_robot_sets_off():
     slowly = {"model.max_acceleration": 0.02, "controller": "lqr", "obstacles": []}
     sim = simulation(slowly | {"reference.target": {}, "expect": {}, "duration": 6}, "safe_braking")
@@ -288,6 +294,7 @@ def test_an_episode_ends_at_the_step_in_which_the_run_fails(cart, rate):
         assert episode_end(name, allowed, action, rate=rate) is None
 
 
+@slow
 def test_an_episode_ends_off_the_track_or_far_from_the_reference_but_not_before_a_swing_up():
     assert episode_end("racing", {}, (0.5, 0.3)) < 10
     assert 3 < episode_end("unicycle_path", {}) < 6

@@ -75,6 +75,7 @@ def test_each_bound_is_held_against_the_robot_that_is_worst_for_it(bounds, robot
     assert verdict.robot == robot and not verdict.passed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "weak"), [("diff_drive_base", "max_yaw_rate"), ("ackermann_base", "max_steering")]
 )
