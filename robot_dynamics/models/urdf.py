@@ -126,9 +126,9 @@ class Urdf(Model):
         """A light wrist's limit is far more than a plan should use."""
         return np.minimum(self.needs[self.driven], self.input_limits[1])
 
-    def gains(self, dt: float, inertias: tuple[Array, Array] | None = None) -> Array:
-        """Return the motors' kp, kd and ki, with defaults that suit these inertias or its own."""
-        return gains(self.parameters, self.tree, inertias or self.inertias, dt)
+    def gains(self, dt: float) -> Array:
+        """Return the motors' kp, kd and ki by joint, for a step of dt [s]."""
+        return gains(self.parameters, self.tree, self.inertias, dt)
 
     def world(self, dt: float, ground: Ground | None) -> world.World:
         """Return this robot, limp, on some ground."""

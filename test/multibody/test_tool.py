@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from helpers import public_data
+from helpers import public_data, simulation
 from urdf_text import chain, joint, link, origin, random_tree, write
 
 import robot_dynamics as rd
+from robot_dynamics.control.mpc import PREDICTION
 from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.tool import mobility, tool_link
 
@@ -49,3 +50,14 @@ def test_a_link_is_mobile_where_its_jacobian_is_not_zero(tmp_path):
         for name in robot.link_names:
             J = np.abs(robot.jacobian(robot.neutral, name))
             assert mobility(description, name) == (J[:3].max() > 1e-9, J[3:].max() > 1e-9)
+
+
+@pytest.mark.slow
+def test_the_mpcs_plan_shows_the_tool_and_not_the_files_last_link(tmp_path):
+    path = write(tmp_path, *chain(2), link("stand"), joint("weld", "l0", "stand", "fixed"))
+    scenario = tmp_path / "s.yaml"
+    scenario.write_text(f"model: {{type: urdf, path: {path}}}\ncontroller: mpc\nestimator: truth")
+    run = simulation({"duration": 0.2}, scenario)
+    run.advance()
+    poses = dict(run.stack.followers[-1].fire(run.stack.end))[PREDICTION].poses
+    np.testing.assert_allclose(poses[:, :3] - (0.2, 0, 0), 0, atol=0.01)
