@@ -13,10 +13,12 @@ from identified import altered, base_table, recording, robot_of, swings
 
 import robot_dynamics as rd
 from robot_dynamics.analysis.regression.identify import identify_urdf
+from robot_dynamics.analysis.regression.joint_log import JointLog
 from robot_dynamics.analysis.regression.regressor import Regressor, pseudo_inertia
 from robot_dynamics.errors import InputError
 from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.tree import Tree
+from robot_dynamics.recording.reading import read_recording
 from robot_dynamics.recording.series import INPUT, Series, Topic
 from robot_dynamics.signals import JointState
 
@@ -228,6 +230,17 @@ def test_commands_stand_in_for_efforts(pendulum):
     assert_recovers(findings, pendulum)
     assert abs(findings.data["delay"]) < 0.002
     assert any("commanded" in note for note in findings.notes)
+
+
+def test_commands_with_targets_do_not_stand_in_for_efforts(pendulum, tmp_path):
+    time, q, effort = swings(pendulum, seconds=8)
+    header = "time,q1,q2,q_des1,q_des2,tau_des1,tau_des2"
+    np.savetxt(tmp_path / "a.csv", np.column_stack((time, q, q, effort)), "%g", ",", header=header)
+    arm = robot_of(PENDULUM)
+    with pytest.raises(rd.InputError, match="commands hold position targets"):
+        identify_urdf(arm, [read_recording(tmp_path / "a.csv", arm)], [])
+    named = read_recording(tmp_path / "a.csv", arm, ["input=tau_des*"])
+    assert JointLog(named, arm.model).commanded
 
 
 def test_placeholder_inertias_give_way(tmp_path, pendulum):

@@ -105,10 +105,26 @@ def test_bad_input_names_its_cause(read, lines, mapping, message):
         joints(read(lines, *mapping))
 
 
-def test_an_unknown_unit_in_the_header_is_counted(read):
-    found = read(["time,q1 [mrad],q2 [rev],tau1 [mA],tau2 [mA]", *ROWS])
-    assert joints(found) == pytest.approx(JOINTS * (1e-3, 2 * np.pi, 1, 1), abs=1e-5)
-    assert found.counts == {"columns in the unknown unit 'ma', taken as SI": 2}
+def test_units_are_converted_and_other_words_in_brackets_are_counted(read):
+    found = read(["time,q1 [mrad],q2 [rev],tau1 [N·cm],tau2 (motor)", *ROWS])
+    assert joints(found) == pytest.approx(JOINTS * (1e-3, 2 * np.pi, 0.01, 1), abs=1e-5)
+    assert found.counts == {"columns in the unknown unit 'motor', taken as SI": 1}
+
+
+def test_a_current_is_no_effort_without_its_factor(read):
+    lines = ["time,q1,q2,tau1,tau2 [mA]", *ROWS]
+    with pytest.raises(rd.InputError, match=r"'tau2' is in 'ma'.*effort.elbow=tau2 \[0.001\]"):
+        read(lines)
+    found = read(lines, "joint_states.effort.elbow=tau2 [0.5]")
+    assert joints(found) == pytest.approx(JOINTS * (1, 1, 1, 0.5), abs=1e-6)
+
+
+def test_empty_optional_columns_and_notes_with_line_breaks(read):
+    rows = [f'"a\n1,2",{row},,,,' for row in ROWS]
+    found = read([f"note,{HEADER},dq1,dq2,u1,gyro_x", *rows])
+    assert joints(found) == pytest.approx(JOINTS, abs=1e-6) and not found.counts
+    assert set(found.series) == {"joint_states"}
+    assert set(found.series["joint_states"].fields) == {"position", "effort"}
 
 
 @pytest.mark.parametrize(

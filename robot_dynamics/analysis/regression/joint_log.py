@@ -77,6 +77,7 @@ class JointLog:
                 f"the effort of {', '.join(idle)} is zero throughout. Record the efforts, or name"
                 " each joint that has no motor under model.passive."
             )
+        self._require_whole_efforts()
         # The mean of the held command around each sample, since commands may come faster.
         edges = np.concatenate(
             (self.time[:1], (self.time[1:] + self.time[:-1]) / 2, self.time[-1:])
@@ -88,6 +89,20 @@ class JointLog:
             impulse = np.append(0.0, np.cumsum(np.clip(values, -limit, limit) * np.diff(times)))
             efforts[:, joint] = np.diff(np.interp(edges, times, impulse, np.nan)) / np.diff(edges)
         return efforts, True
+
+    def _require_whole_efforts(self) -> None:
+        """Under targets, the motors' own PIDs add to the commanded efforts."""
+        series = self.recording.series
+        sent = series.get("cmd_joints")
+        if sent is None or sent.time is not series[INPUT].time:  # The user named the inputs.
+            return
+        for name in ("position", "velocity"):
+            if name in sent.fields and np.isfinite(sent.fields[name]).any(axis=1).mean() > 0.5:
+                raise self.recording.fault(
+                    f"it has no measured efforts, and its commands hold {name} targets, for which"
+                    " the motors add efforts of their own. Record the efforts. If the commanded"
+                    f" ones are all that acts, name them with --map '{INPUT}=…'."
+                )
 
     def _spikes(self) -> Mask:
         """Mark samples with a spike in a position, or in an effort that did not move its joint."""

@@ -11,10 +11,11 @@ import numpy as np
 from robot_dynamics.errors import InputError, choices
 from robot_dynamics.files.long_table import LongTable
 from robot_dynamics.files.table import Table, name_and_unit
-from robot_dynamics.recording.readers.mapping import UNITS, Column, Mapping, Slot
+from robot_dynamics.parts.part import TRUE_STATE
+from robot_dynamics.recording.readers.mapping import RAW_UNITS, UNITS, Column, Mapping, Slot
 from robot_dynamics.recording.readers.names import TIME_NAMES, match
 from robot_dynamics.recording.readers.samples import Samples
-from robot_dynamics.recording.series import Progress, Topic
+from robot_dynamics.recording.series import INPUT, Progress, Topic
 
 _MOST_SHOWN = 60
 
@@ -78,6 +79,7 @@ def _locate(
             found[topic] = {slot: Column(name) for slot, name in guesses.items()} | columns
     except InputError as error:
         raise head.fault(error.problem) from None
+    _require_calibrated(head, found)
     unscaled = {
         name_and_unit(c.name)[0] for of in found.values() for c in of.values() if not c.factor
     }
@@ -89,6 +91,22 @@ def _locate(
         for topic, columns in found.items()
         if columns
     }
+
+
+def _require_calibrated(head: Table, found: dict[Topic, dict[Slot, Column]]) -> None:
+    """Refuse an effort in amperes or an angle in ticks. A model's own states may have any unit."""
+    units = dict(zip(head.names, head.units, strict=True))
+    for topic, columns in found.items():
+        if topic.name in (INPUT, "cmd", TRUE_STATE) or topic.name.startswith("measurements/"):
+            continue
+        for slot, column in columns.items():
+            name = name_and_unit(column.name)[0]
+            if not column.factor and units.get(name) in RAW_UNITS:
+                raise head.fault(
+                    f"column '{name}' is in '{units[name]}', which is no unit of {slot.field}. Give"
+                    f" its factor to SI, as in --map '{topic.name}.{slot.field}.{slot.axis}={name}"
+                    " [0.001]'."
+                )
 
 
 def _located(head: Table, column: Column) -> tuple[int, float]:
