@@ -204,7 +204,13 @@ class ForeignProcess(process.Process):
             return
         x, y, z = np.mean(self._forces, axis=0).tolist()
         size, angle = math.hypot(x, y, z), math.atan2(math.hypot(x, y), z)
-        if size > 0.5 * self._gravity and angle > _ASKEW:
+        if self._chooser.tilt and not self._settings.planar:
+            self.complaint = (
+                "check estimator.imu_orientation: the IMU felt gravity"
+                f" {math.degrees(self._chooser.tilt):.0f}° from where odom has it, so only its"
+                " turns about the vertical are used"
+            )
+        elif size > 0.5 * self._gravity and angle > _ASKEW:
             self.complaint = (
                 "check estimator.imu_orientation: the IMU felt gravity"
                 f" {math.degrees(angle):.0f}° from where odom has it"

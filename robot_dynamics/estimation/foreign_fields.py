@@ -31,6 +31,7 @@ _FAIRLY_FLAT = np.square((0.05, 0.05, 0.05, 0.02, 0.1, 0.1))  # It may be on a r
 _IMU_OFF_PLANE = [0, 1, 5, 6, 7]  # The same of an IMU's nine.
 _SIDE_SLIP = 0.05  # [m/s]
 _ASKEW = 0.25  # [rad] between two mounts that are not the same one
+_FAR_OFF = 0.5  # [rad] by which no slope or acceleration tilts gravity for long
 _FARTHEST = 1e9  # [m]
 _HUGE = 100.0  # The least variance that drivers give to an axis that they do not measure.
 
@@ -58,7 +59,8 @@ class Chooser:
     """What is not chosen gets UNKNOWN_VARIANCE, and may hold anything.
 
     The IMU's mount is the one in the settings. Without that it is the one from tf, which has then
-    turned the samples already. Without that a planar filter finds the vertical from gravity.
+    turned the samples already. Without that the vertical is found from gravity, if the robot is
+    known to be level. Any but a planar filter keeps the base's axes unless they are far off.
     """
 
     def __init__(self, settings: EkfSettings, gravity: float) -> None:
@@ -73,7 +75,9 @@ class Chooser:
             if not any(q_BS):
                 raise InputError("a zero quaternion is no rotation.", "imu_orientation")
             self._T_BS = pose_of(np.zeros(3), rotations.normalize(q_BS))
-        self._finder = UpFinder(gravity) if self._planar and angles is None else None
+        self._finder = UpFinder(gravity) if angles is None else None
+        self._level = self._planar
+        self.tilt = 0.0  # [rad] from the IMU's z axis to the vertical, as gravity has shown it
         self._lever_arm = EMPTY  # As tf has it.
         self._imu_rows = self.imu_rows
 
@@ -90,7 +94,8 @@ class Chooser:
         unwanted = ~self.odometry_rows | (C.diagonal() >= UNKNOWN_VARIANCE)
         # Nothing would hold the height of odometry that leaves out all but the plane.
         no_height = C[8, 8] >= _HUGE and (unwanted[2] or C[2, 2] >= _HUGE)
-        flat = no_height and not (given.pose[3:5].any() or given.twist[2:5].any())
+        level = not (given.pose[3:5].any() or given.twist[2:5].any())
+        flat, self._level = no_height and level, self._planar or level
         unwanted[_OFF_PLANE] |= self._planar or flat
         C, pose, twist = _without(C, unwanted), given.pose.copy(), given.twist.copy()
         pose[:3][unwanted[:3] & ~(np.abs(pose[:3]) < _FARTHEST)] = twist[unwanted[6:]] = 0.0
@@ -111,15 +116,24 @@ class Chooser:
         if len(given.lever_arm) != len(self._lever_arm):
             self._lever_arm, self._imu_rows = given.lever_arm, self.imu_rows
             if self._finder:
-                self._finder = self._T_BS = None
+                self._finder, self._T_BS, self.tilt = None, None, 0.0
             return True
-        if self._finder is None or given.linear_acceleration_covariance[0, 0] == NOT_GIVEN:
+        felt = given.linear_acceleration_covariance[0, 0] != NOT_GIVEN
+        if not (self._finder and self._level and felt):
             return False
         if not (change := self._finder.take(given.angular_velocity, given.linear_acceleration)):
             return False
-        self._T_BS, self._imu_rows = pose_of(np.zeros(3), self._finder.q_BS), self.imu_rows.copy()
-        if self._finder.up_S[2] < math.cos(_ASKEW):  # Nothing says which way is forward.
-            self._imu_rows[3:6] = False
+        tilt, self._imu_rows = (
+            math.acos(min(1.0, max(-1.0, self._finder.up_S[2]))),
+            self.imu_rows.copy(),
+        )
+        if not self._planar and tilt < _FAR_OFF:
+            changed, self._T_BS, self.tilt = self._T_BS is not None, None, 0.0
+            return changed
+        change = change if self.tilt else tilt
+        self._T_BS, self.tilt = pose_of(np.zeros(3), self._finder.q_BS), tilt
+        if tilt > _ASKEW:  # Nothing says which way is forward, so only the vertical is of use.
+            self._imu_rows[[0, 1, 3, 4, 5, 6, 7]] = False
         return change > _ASKEW
 
     def imu(self, given: Imu) -> Imu:

@@ -48,6 +48,7 @@ _LEAST_MISMATCH = 0.05  # [rad/s] between the gyro and the odometry that is skid
 _TURNS, _SPEEDS = np.s_[D_ORIENTATION : D_ORIENTATION + 3], np.s_[D_VELOCITY : D_VELOCITY + 3]
 _GYRO, _FORCE, _SPIN = (np.s_[at - 1 : at + 2] for at in (GYRO, FORCE, ODOM_SPIN))
 _TWIST, _PLANE = np.r_[_SPEEDS, _SPIN], [0, 1, 5]
+_INTEGRALS = np.r_[:6, GYRO_TURN - 1]
 _AXES = np.arange(3)
 
 
@@ -311,8 +312,11 @@ def _widened(
     expected = ((H @ belief.P) * H).sum(axis=1) + noise
     with np.errstate(over="ignore"):
         excess = np.minimum(residual**2, 1e12) - _STEP_SIGMAS**2 * expected
-    variances = eager * noise + 10.0 * np.maximum(excess, 0.0)
-    return Belief(belief.x, belief.P + (ramps * variances) @ ramps.T)
+    steps = np.maximum(excess, 0.0)
+    P = belief.P + (ramps * (eager * noise + 10.0 * steps)) @ ramps.T
+    if steps.any():  # A step may have come at any time since the last sample.
+        P[np.ix_(_INTEGRALS, _INTEGRALS)] += (ramps[_INTEGRALS] * steps / 3) @ ramps[_INTEGRALS].T
+    return Belief(belief.x, P)
 
 
 def _in_world(odometry: Odometry, T_WO: Array | None) -> Odometry:

@@ -189,6 +189,25 @@ def test_gravity_shows_which_way_is_up_even_in_a_fast_bend(angles):
     assert abs(run.errors[-1, 2] - run.errors[10, 2]) < 0.02 and not run.health.counts
 
 
+@slow
+def test_a_level_robot_with_an_imu_on_its_side_needs_no_planar_setting():
+    rover = Rover(8)
+    run = Filtered(
+        rover, merged(rover.odometry(20), rover.imu(25, (np.pi / 2, 0, 0))), ANY, **TWISTS
+    )
+    assert np.abs(run.errors).max() < 0.1 and run.nees < 3
+
+
+@slow
+def test_the_covariance_allows_for_when_a_step_came_between_two_samples():
+    def motion(t):
+        return 1.5 * (t % 3 > 1) * (t % 3 < 2.2), 2.0 * (t % 3 > 2.4) * (t % 3 < 2.9)
+
+    rovers = [Rover(6.5, seed, motion, exact) for seed in range(6)]
+    runs = [Filtered(r, merged(r.odometry(25, noise=(0, 0)), r.imu(25))) for r in rovers]
+    assert 0.2 < np.mean([run.nees for run in runs]) < 2
+
+
 def test_a_mount_that_the_user_names_is_kept():
     rover = Rover(5, wheels=exact)
     arrivals = merged(rover.odometry(20), rover.imu(20, (np.pi, 0, 0), bias=0))
