@@ -117,7 +117,7 @@ def show_result(log: Log, report: Path | None, as_json: bool, said: set[str]) ->
     for remark in remarks(log):
         if not any(line.endswith(remark) for line in said):
             say(f"warning: {remark}")
-    if log.failure:
+    if log.failure or (log.robots and not log.passed):  # The table names no robot.
         say(log.summary)
     if as_json:
         verdict = {"passed": log.passed, "outcome": log.outcome, "failure": log.failure}
