@@ -70,11 +70,12 @@ class Playback:
         if (folder / ARRAYS).is_file() and (folder / RESULT).is_file():
             log = Log.load(folder)
             self.name = log.name
+        elif stack.external:
+            raise InputError(f"{folder} holds no log of its external plant to show.")
         else:
-            log = None if stack.external else recovered_log(folder, stack)
+            log = recovered_log(folder, stack)
         if stack.external:
-            log = _as_estimated(log, stack, folder)
-        assert log
+            log = _as_estimated(log, stack)
         tracks = _from_log(log, stack)
         bag = {} if stack.external else _from_bag(folder, self.scene, self._live)
         for name, track in bag.items():
@@ -124,10 +125,8 @@ class Playback:
         return {k: (time[np.isfinite(v)], v[np.isfinite(v)]) for k, v in curves.items()}
 
 
-def _as_estimated(log: Log | None, stack: Stack, folder: Path) -> Log:
+def _as_estimated(log: Log, stack: Stack) -> Log:
     """An external plant sends no ground truth, so the estimate takes its place."""
-    if not (log and log.estimate):
-        raise InputError(f"{folder} holds no log of its external plant, so nothing can be shown.")
     usual = stack.model.space.split(np.tile(stack.model.state(), (len(log.time), 1)))
     truth = {name: log.estimate.get(name, rows) for name, rows in usual.items()}
     unknown = {name: np.full_like(rows, np.nan) for name, rows in truth.items()}
