@@ -182,7 +182,7 @@ class ForeignKalman(Kalman):
             (x, P), memory = self._find_north(Belief(x, P), imu), memory._replace(has_north=True)
         u, gyro_age = memory.switches(), memory.gyro.age(imu.stamp)
         lapsed = rows[:3].any() and gyro_age > memory.gyro_patience
-        residual, H, R = self.imu.linearize(imu, x, u)
+        (residual, H, R), nis = self.imu.linearize(imu, x, u), 0.0
         if len(residual):
             ramps, half = np.zeros((len(P), 12)), 0.0 if lapsed else 0.5 * gyro_age
             ramps[GYRO - 1 + _AXES, _AXES] = ramps[FORCE - 1 + _AXES, 3 + _AXES] = 1.0
@@ -199,11 +199,7 @@ class ForeignKalman(Kalman):
             force=memory.force.again(imu.stamp, rows[3:6]),
             gyro_lapsed=memory.gyro_lapsed or bool(lapsed),
         )
-        return (
-            tracked(Belief(x, P), memory),
-            0.0 * nis if len(residual) else 0.0,
-            max(1, len(residual)),
-        )
+        return tracked(Belief(x, P), memory), _ungated(nis), max(1, len(residual))
 
     def _find_north(self, belief: Belief, imu: Imu) -> Belief:
         x, P = belief.x.copy(), belief.P.copy()
@@ -260,7 +256,11 @@ class ForeignKalman(Kalman):
             paused=False,
             calibration=calibration,
         )
-        return tracked(belief, memory), nis if posed and not afresh else 0.0 * nis, len(residual)
+        return (
+            tracked(belief, memory),
+            nis if posed and not afresh else _ungated(nis),
+            len(residual),
+        )
 
     def _placing(self, memory: Memory, odometry: Odometry) -> bool:
         new = self.placement
@@ -298,6 +298,11 @@ class ForeignKalman(Kalman):
         x[given] = (odometry.pose[:3] + R_WB @ arm)[given]
         _reset(P, given, _WIDE[given])
         return Belief(x, P)
+
+
+def _ungated(nis: float) -> float:
+    """Return a NIS that passes any gate, unless the correction has failed."""
+    return nis if math.isnan(nis) else 0.0
 
 
 def _widened(

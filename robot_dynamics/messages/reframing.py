@@ -50,7 +50,7 @@ def mapped(A: Array, values: Array, C: Array, share: float = _SHARE) -> tuple[Ar
 
 def mounted_imu(imu: Imu, T_BS: Array) -> Imu:
     """Return an IMU's sample in the axes of the body in which it has this pose."""
-    R_BS, fields = T_BS[:3, :3], {}
+    R_BS, fields = T_BS[:3, :3], dict[str, Any]()
     for name in ("angular_velocity", "linear_acceleration"):
         C = getattr(imu, f"{name}_covariance")
         if C[0, 0] != NOT_GIVEN:
@@ -67,15 +67,22 @@ def moved_odometry(odometry: Odometry, T_WO: Array | None, T_CB: Array | None) -
     twist, twist_covariance = odometry.twist, odometry.twist_covariance
     if T_CB is not None:
         # v_B = R (v_C + ω × p). A turn rate that is not measured is taken as it is given.
-        turn, p_CB = np.kron(np.eye(2), T_CB[:3, :3].T), T_CB[:3, 3]
+        turn, p_CB = _twice(T_CB[:3, :3].T), T_CB[:3, 3]
         lever = np.eye(6)
         lever[:3, 3:] = np.cross(np.eye(3), p_CB).T * (twist_covariance.diagonal()[3:] < 100.0)
         twist, twist_covariance = mapped(turn @ lever, twist, twist_covariance, _TILT)
     if finite(pose[:3]):
         pose = _moved(T_WO, pose, T_CB)
     if T_WO is not None:
-        C = mapped(np.kron(np.eye(2), T_WO[:3, :3]), np.zeros(6), C, _TILT)[1]
+        C = mapped(_twice(T_WO[:3, :3]), np.zeros(6), C, _TILT)[1]
     return Odometry(odometry.stamp, pose, twist, C, twist_covariance)
+
+
+def _twice(R: Array) -> Array:
+    """Return the 6×6 matrix that turns both halves of a twist."""
+    turn = np.zeros((6, 6))
+    turn[:3, :3] = turn[3:, 3:] = R
+    return turn
 
 
 def _moved(T_WO: Array | None, pose_O: Array, T_CB: Array | None = None) -> Array:
@@ -88,7 +95,7 @@ def _moved(T_WO: Array | None, pose_O: Array, T_CB: Array | None = None) -> Arra
 
 
 def _in_world(signal: Any, T_WF: Array) -> Signal:
-    turn = np.kron(np.eye(2), T_WF[:3, :3])
+    turn = _twice(T_WF[:3, :3])
     if isinstance(signal, Wrench):
         return Wrench(signal.stamp, *(T_WF[:3, :3] @ v for v in (signal.force, signal.torque)))
     if isinstance(signal, Trajectory):

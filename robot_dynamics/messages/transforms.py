@@ -72,7 +72,7 @@ class TransformBuffer:
         targets = self._ancestors(frame_name(target), stamp)
         for frame, T_FS in self._ancestors(frame_name(source), stamp).items():
             if frame in targets:
-                return np.linalg.solve(targets[frame], T_FS)
+                return np.linalg.solve(targets[frame], T_FS).astype(np.float64)
         return None
 
     def _ancestors(self, frame: str, stamp: int | None) -> dict[str, Array]:

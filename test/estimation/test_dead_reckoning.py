@@ -245,6 +245,17 @@ def test_the_covariance_covers_the_error_and_the_wheels_alone_do_no_better(odom,
     assert ours < 1.02 * plain and 0.15 < nees < 2
 
 
+def test_a_table_with_one_gyro_axis_and_no_accelerometer_is_enough(tmp_path):
+    t, robot = np.arange(0, 4.01, 0.1), stack({}, WHEELS).robots[""]
+    table = np.column_stack((t, 0.5 + 0 * t, 0.25 + 0 * t))
+    np.savetxt(
+        tmp_path / "log.csv", table, delimiter=",", header="time,body_vx,gyro_z", comments=""
+    )
+    feed = Feed(robot, read_recording(tmp_path / "log.csv", robot))
+    done = filtered(feed, feed.block, lambda task, share: None)
+    assert_allclose(done.states[-1, :2], (2 * np.sin(1), 2 - 2 * np.cos(1)), atol=1e-3)
+
+
 def replayed(name):
     robot, shares = stack({}, WHEELS).robots[""], []
     recording = read_recording(public_data(f"bags/{name}"), robot)

@@ -22,6 +22,7 @@ from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.leg_odometry import LeggedKalman
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.messages.codecs import NOT_GIVEN
+from robot_dynamics.models.unmodelled import Unmodelled
 from robot_dynamics.parts.part import TIMEOUT_PERIODS, Channel, Outputs
 from robot_dynamics.recording.series import FIELDS, INPUT, STATE, Recording, Series
 from robot_dynamics.scenario.stack import Robot
@@ -92,7 +93,7 @@ class _Listening:
         if not (told := R.diagonal() < UNKNOWN_VARIANCE).all():
             residual, H, R = residual[told], H[told], R[np.ix_(told, told)]
         try:
-            L = np.linalg.cholesky(H @ belief.P @ H.T + R)
+            L: Any = np.linalg.cholesky(H @ belief.P @ H.T + R)
             whitened, stds = np.linalg.solve(L, residual), L.diagonal()
         except np.linalg.LinAlgError:
             whitened = stds = np.full(len(residual), np.nan)
@@ -190,7 +191,11 @@ class Feed:
     def _add(self, channel: Channel) -> None:
         series = self.recording.series[channel.name]
         if channel.signal is Imu:
-            self._check_imu(self.recording.require(channel.name, *FIELDS[Imu]))
+            if isinstance(self.model, Unmodelled):  # Its filter can do without any axis.
+                series = _with_all_axes(series)
+            else:
+                self.recording.require(channel.name, *FIELDS[Imu])
+            self._check_imu(series)
         elif channel.name == "joint_states":
             placed = "joint_position" in self.model.space.blocks and "position" in series.fields
             self.recording.require(channel.name, "position" if placed else "velocity")
@@ -221,7 +226,8 @@ class Feed:
     def _unclaimed_noise(self, channel: Channel) -> dict[str, Any]:
         """Return the declared noise of the fields whose samples do not say what theirs is."""
         fields, keys = self.series[channel.name].fields, KEYS[channel.signal]
-        claimed = {name for name, _ in keys.values() if np.any(fields.get(name, 0.0) > 0)}
+        given = {name: fields.get(name, np.zeros(1)) for name, _ in keys.values()}
+        claimed = {name for name, C in given.items() if np.any((C > 0) & (C < UNKNOWN_VARIANCE))}
         declared = self._declared_noise(channel)
         return {key: std for key, std in declared.items() if keys[key][0] not in claimed}
 
@@ -255,6 +261,18 @@ class Feed:
         if series.topic.signal is Imu:
             return name, _imu(stamp, given)
         return name, _odometry(stamp, given)
+
+
+def _with_all_axes(imu: Series) -> Series:
+    """An axis that the recording lacks becomes zero, with a variance that says so."""
+    fields, count = dict(imu.fields), len(imu.time)
+    for name in FIELDS[Imu]:
+        values = fields.get(name, np.full((count, 3), np.nan))
+        if (lacking := np.isnan(values).all(axis=0)).any():
+            C = np.nan_to_num(fields.get(f"{name}_covariance", np.zeros((count, 3, 3))))
+            C[:, lacking, lacking] = UNKNOWN_VARIANCE
+            fields |= {name: np.where(lacking, 0.0, values), f"{name}_covariance": C}
+    return Series(imu.topic, imu.time, fields)
 
 
 def _imu(stamp: int, given: dict[str, Array]) -> Imu:

@@ -14,7 +14,7 @@ from robot_dynamics.messages.transforms import TF, TF_STATIC, TransformBuffer, f
 from robot_dynamics.recording.readers.bag_reader import BagReader
 from robot_dynamics.recording.readers.samples import Samples
 from robot_dynamics.recording.readers.unpacking import unpacked_message
-from robot_dynamics.signals import EMPTY, Array, Imu, Odometry, nanoseconds
+from robot_dynamics.signals import Array, Imu, Odometry, nanoseconds
 
 _IMU_FIELDS = (
     "angular_velocity",
@@ -64,9 +64,8 @@ class Framed:
 
     def _reframe_imu(self, row: Array, reframer: Reframer, frame: str) -> None:
         spin, force, C_spin, C_force, q = (row[self._columns[name]] for name in _IMU_FIELDS[:5])
-        given = Imu(
-            nanoseconds(row[0]), spin, force, *np.reshape((C_spin, C_force), (2, 3, 3)), q, EMPTY
-        )
+        C_spin, C_force = C_spin.reshape(3, 3), C_force.reshape(3, 3)
+        given = Imu(nanoseconds(row[0]), spin, force, C_spin, C_force, q)
         if (imu := reframer.imu(given, frame)) is not given:
             for name in _IMU_FIELDS:
                 row[self._columns[name]] = getattr(imu, name).ravel()
