@@ -15,6 +15,7 @@ from robot_dynamics.signals import Array
 
 Metrics = dict[str, float]
 _LONGEST_GAP, _MOST_MISSING = 0.1, 0.01  # [s], and a share of all rows, that a log may lack
+_AT_A_RESET = 2  # Samples that may overtake the news of a reset, and so be dropped.
 
 
 def add_reported(each: Mapping[str, Metrics], healths: Mapping[str, Health]) -> None:
@@ -53,7 +54,7 @@ def missing(times: Array, period: float, end: float) -> str:
     edges = np.append(-period, times)
     gaps = np.diff(edges) - period
     absent, worst = round(gaps.sum() / period), int(gaps.argmax())
-    if gaps[worst] > _LONGEST_GAP - 1e-9 or absent > _MOST_MISSING * len(times):
+    if gaps[worst] > _LONGEST_GAP - 1e-9 or absent > max(_AT_A_RESET, _MOST_MISSING * len(times)):
         start, stop = max(edges[worst], 0.0), times[worst]
         return f"lacks {absent} samples, most between t = {start:.2f} s and t = {stop:.2f} s"
     return ""

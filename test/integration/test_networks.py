@@ -42,7 +42,8 @@ def now(program):
 
 
 def test_a_partition_trips_the_watchdog_and_commands_return_after_it(run, wire):
-    plant, _ = split(run, wire, "ekf,quadrotor_controller", "quadrotor_hover", "duration=null")
+    drops = "duration=null", "allow=[crash, lost_reference]"  # Without commands it does both.
+    plant, _ = split(run, wire, "ekf,quadrotor_controller", "quadrotor_hover", *drops)
     watch(plant, lambda: now(plant) > 1)
     wire.loss, cut = 1.0, now(plant)
     watch(plant, lambda: now(plant) > cut + 2.5 and "commands stopped" in plant.output)
