@@ -252,7 +252,7 @@ def test_the_command_tells_what_differs_and_overwrites_nothing(folders, tmp_path
     assert page.after("seed", 2) == ["1", "not given"] and "duration" not in page.texts
     assert page.after("description", 2)[1] == "<script>" and "script" not in page.tags
     peaks = [f"{Log.load(folder).metrics['input_peak']:.3g}" for folder in folders]
-    assert page.after("input_peak", 3)[::2] == peaks
+    assert page.after("input_peak", 2) == peaks
     for arguments, message in (
         ((folders, first), "it exists"),
         ((folders, tmp_path / "no" / "r.html"), "there is no folder"),
