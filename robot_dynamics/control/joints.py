@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.control.controller import Controller, ControllerSettings
+from robot_dynamics.control.jitter import JitterLimiter
 from robot_dynamics.control.motor_pid import JointErrors
 from robot_dynamics.errors import InputError
 from robot_dynamics.jit import Array
@@ -27,7 +28,12 @@ class ComputedTorqueSettings(ControllerSettings):
     """Inverse dynamics leaves each joint's error a third-order system with three equal poles."""
 
     bandwidth: float | None = setting(
-        None, "those poles; default: 25, or what the delays allow", "rad/s", live=True, gt=0, le=1e4
+        None,
+        "those poles; default: 25, or what the delays and the noise allow",
+        "rad/s",
+        live=True,
+        gt=0,
+        le=1e4,
     )
 
 
@@ -87,12 +93,13 @@ class ComputedTorque(_JointController):
     def reset(self) -> None:
         super().reset()
         self._integral, self._t = np.zeros(self.model.nu), 0.0
+        self._jitter = JitterLimiter(self.model.input_sizes)
         self._errors = JointErrors(self.model)
 
     def command(self, t: float, x: Array) -> Array:
         model, n = self.model, self.model.nu
         late = self._loop_delay + self._lag
-        pole = self.settings.bandwidth or min(_BANDWIDTH, 0.15 / late)
+        pole = self.settings.bandwidth or self._jitter.share * min(_BANDWIDTH, 0.15 / late)
         q, v, a = self.wanted(t, x, late)
         error = np.concatenate((self._errors.between(q, x[:n]), v - x[n:]))
         # The torque is for the state in which it will act.
@@ -109,6 +116,7 @@ class ComputedTorque(_JointController):
         near = closing == pole * error[:n]  # Further out it cruises, and has nothing to integrate.
         self._integral += (t - self._t) * pole**2 * closing * (near & ~short)
         self._t = t
+        self._jitter.update(t, limited)
         return limited
 
     def _within_limits(self, q: Array, tau: Array, short: Mask) -> tuple[Array, Mask]:

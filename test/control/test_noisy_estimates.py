@@ -84,3 +84,16 @@ def test_lasting_jitter_lowers_a_bandwidth_and_motion_or_a_step_does_not():
     assert least_share(np.sin(20 * time)) == 1.0
     assert least_share(np.sign(time - 2.001)) > 0.85
     assert least_share(np.random.default_rng(0).normal(0.0, 0.3, 1000)) < 0.3
+
+
+@slow
+def test_an_arms_torques_are_calmer_on_noisy_encoders_than_at_its_usual_bandwidth():
+    noise = {"sensors.joint_states": {"position_std": 0.05, "velocity_std": 1.0}}
+    noise |= {"estimator": {"joint_position_std": 0.05, "joint_velocity_std": 1.0}}
+    default, given = (
+        rd.simulate("arm_tracking", noise | {"duration": 4, "expect": {}} | changes)
+        for changes in ({}, {"controller.bandwidth": 25})
+    )
+    calm, rough = (np.diff(log.command["effort"][70:], axis=0).std() for log in (default, given))
+    assert calm < 0.6 * rough
+    assert default.metrics["joint_position_rmse"] < 1.4 * given.metrics["joint_position_rmse"]

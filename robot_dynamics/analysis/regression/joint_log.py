@@ -113,7 +113,7 @@ class JointLog:
         for joint in self.model.driven if len(sound) >= FEWEST else ():
             heights = spike_heights(self.time, self.effort[:, joint])
             if heights.any():
-                found |= self._without_effect(joint, heights, sound)
+                found |= self._without_effect(int(joint), heights, sound)
         return found
 
     def _without_effect(self, joint: int, heights: Array, sound: NDArray[np.intp]) -> Mask:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from robot_dynamics.errors import InputError
 from robot_dynamics.signals import Array, Mask
@@ -52,7 +53,7 @@ def _isolated(time: Array, latest: float) -> Mask:
     return found
 
 
-def _step_back(table: Array, rows: Array, latest: float) -> int | None:
+def _step_back(table: Array, rows: NDArray[np.intp], latest: float) -> int | None:
     """Return the index in `rows` of the first sample after the clock was set back, if it was."""
     time = table[rows, 0]
     newest, ordered = np.maximum.accumulate(time), np.sort(time)
