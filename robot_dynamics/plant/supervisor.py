@@ -91,7 +91,7 @@ class Supervisor:
         """Start afresh, from the physics as it has just been reset."""
         physics = self._physics
         self._peaks = Peaks(self._nominal, physics)
-        self._failed = False
+        self._told = self._failure = ""  # The kind and the text of its latest failure.
         self._judged = 0  # The tick of the last sample that has been judged.
         self._wanted = []
         self._input_ticks, self._inputs = [0], [physics.u.copy()]
@@ -175,9 +175,12 @@ class Supervisor:
         prefix = f"{self.name}/" * bool(self.name)
         health.metrics |= {prefix + name: value for name, value in values.items()}
         health.until = round(self._judged * self._physics.dt * SECOND)
-        if failures and not self._failed:
-            self._failed, (time, kind, cause) = True, min(failures)
-            failure = f"{self.name}: " * bool(self.name) + f"{cause} at t = {time:.3f} s"
-            health.failure = health.failure or failure
-            advice = f"If that is intended, add 'allow: [{kind}]' to the scenario."
-            health.count("mishaps", None, f"{failure}. {advice}")
+        # A fall or a crash explains a lost reference that follows, but is news after one.
+        for time, kind, cause in sorted(failures):
+            if not self._told or (self._told == LostReference.kind != kind):
+                failure = f"{self.name}: " * bool(self.name) + f"{cause} at t = {time:.3f} s"
+                if not health.failure or health.failure == self._failure:
+                    health.failure = "; later, ".join(filter(None, (health.failure, failure)))
+                self._told, self._failure = kind, failure
+                advice = f"If that is intended, add 'allow: [{kind}]' to the scenario."
+                health.count("mishaps", None, f"{failure}. {advice}")

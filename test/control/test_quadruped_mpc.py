@@ -121,6 +121,7 @@ def check_switches(gaits):
         run.send("gait", Text(0, gait))
         run.advance(1.21)
         assert run.stack.followers[-1]._contacts.gait == run.stack.robots[""].reference.gaits[gait]
+    run.advance()
     log = run.log()
     assert not log.failure and log.metrics["tilt_max"] < 0.2
     assert np.abs(log.truth["position"][:, 2] - 0.29).max() < 0.045
@@ -189,7 +190,7 @@ def test_follows_height_roll_and_pitch():
 
 def test_a_blocked_robot_does_not_wind_up():
     events = [{"at": 1, "push": [-85 * 4, 0, 0], "duration": 4}]
-    log = simulate(walking("trot", [0.5, 0], 8) | {"events": events})
+    log = simulate(walking("trot", [0.5, 0], 8) | {"events": events, "allow": ["lost_reference"]})
     assert log.truth["position"][250, 0] < 0.5 * 5 - 0.8
     assert log.truth["velocity"][log.time > 6, 0] == pytest.approx(0.5, abs=0.1)
     assert log.truth["velocity"][:, 0].max() < 1.2
