@@ -60,7 +60,7 @@ def test_other_sites_are_refused(port, host, origin):
 
 
 def test_other_sites_can_neither_frame_the_page_nor_point_it_at_their_server(port):
-    status, headers = get(port, "/")
+    status, headers = get(port, "/?fixedDpr=0.5")
     assert (status, headers["Content-Security-Policy"]) == (200, "frame-ancestors 'none'")
     status, headers = get(port, "/?websocket=ws://other-site.example")
     assert (status, headers["Location"]) == (302, "/")

@@ -11,7 +11,9 @@ import socket
 from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
+
+_HARMLESS_OPTIONS = {"darkMode", "fixedDpr"}  # of viser's client, in the page's address
 
 
 @contextlib.contextmanager
@@ -50,7 +52,7 @@ def _refusal(connection: Any, request: Any, host: str) -> Any:
     own = (f"http://{address}", f"https://{address}")
     if any(origin.lower() not in own for origin in request.headers.get_all("Origin")):
         return connection.respond(HTTPStatus.FORBIDDEN, "Other sites may not use this page.\n")
-    if "?" in request.path:
+    if parse_qs(request.path.partition("?")[2], keep_blank_values=True).keys() - _HARMLESS_OPTIONS:
         # A link with `?websocket=` would make viser's client run another server's scripts as ours.
         response = connection.respond(HTTPStatus.FOUND, "")
         response.headers["Location"] = "/"
