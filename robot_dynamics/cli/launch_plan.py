@@ -49,6 +49,7 @@ def _prepare(given: Mapping[str, str]) -> dict[str, Any]:
     ]
     return {
         "nodes": dict(zip((process.name for process in processes), nodes, strict=True)),
+        "essential": [process.name for process in processes if process.essential],
         "namespace": namespace or None,
         "rviz": str(write_config(stack, namespace, directory)) if rviz else None,
         "result": str(directory / RESULT),

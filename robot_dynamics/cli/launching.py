@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from robot_dynamics.cli import display, interrupts
 from robot_dynamics.cli.compiling import compile_parts
 from robot_dynamics.cli.running import exit_status, getting_ready, warn, write_files
-from robot_dynamics.errors import InputError, RunError
+from robot_dynamics.errors import InputError
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.recovery import recovered_log
 from robot_dynamics.ros import transport
@@ -84,8 +84,6 @@ def run(
 
 def _recover(stack: Stack, directory: Path, failure: str) -> Log:
     """Save what can be saved of a run whose monitor was killed."""
-    if stack.external:
-        raise RunError(f"{failure}. What was recorded is in {directory}.")
     log = recovered_log(directory, stack, failure)
     log.save(directory)
     return log

@@ -58,6 +58,7 @@ class ExternalRecorder(Recorder):
         self._columns = self._columns_of_model()
         kept = (channel for name, channel in sent.items() if name in self._columns)
         self.inputs = (*kept, *self.live.channels.values())
+        self._now = self._resumed = 0  # The log's time [ns] now, and after the last jump in time.
 
     @property
     def now(self) -> int:
@@ -68,10 +69,15 @@ class ExternalRecorder(Recorder):
         return None
 
     def reset(self) -> None:
-        Part.reset(self)
+        """After a jump in the plant's time the log goes on, and only the bag starts again."""
         self._finish()
+        self._bag_time = 0
+        if self._now:
+            self._resumed = self._now + self._log_period
+            self._events.append((self._resumed / SECOND, "the plant's time jumped"))
+            return
+        Part.reset(self)
         self.live.reset()
-        self._now = self._bag_time = 0
         self._rows, self._events = Trigger(self._log_period), list[tuple[float, str]]()
         self._tracks = {
             name: Track(1 if name == self.trigger.name else self._log_period, *columns)
@@ -105,14 +111,14 @@ class ExternalRecorder(Recorder):
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
         if channel in self.live.channels:
-            self.live.add(channel, signal, now)
+            self.live.add(channel, signal, self._resumed + now)
         elif channel == self.trigger.name:
-            self._now = signal.stamp
-            if self._rows.fires(signal.stamp):
-                self._tracks[channel].add(signal.stamp, signal)
+            self._now = self._resumed + signal.stamp
+            if self._rows.fires(self._now):
+                self._tracks[channel].add(self._now, signal)
         elif channel in self._tracks:
             plausible = 0 < signal.stamp <= now + SECOND  # A user's controller may stamp nothing.
-            self._tracks[channel].add(signal.stamp if plausible else now, signal)
+            self._tracks[channel].add(self._resumed + (signal.stamp if plausible else now), signal)
 
     def log(self, healths: Mapping[str, Health], failure: str = "") -> Log:
         self._finish()

@@ -143,9 +143,7 @@ class Waypoints(Reference):
         t = max(now, start) if signal.times else now
         q, v, a = self.joints(np.array((t,)))[:, 0]
         times, rows = self._points(signal, q, v)
-        if signal.times[-1:] > (
-            0,
-        ):  # An empty message, or one point without a time, is never late.
+        if any(signal.times):  # An empty message, or one point without a time, is never late.
             times = times - (t - start)
             if times[-1] <= 0.0:
                 raise InputError(f"by its stamp it ended {-times[-1]:.3g} s ago")

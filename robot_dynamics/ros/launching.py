@@ -68,6 +68,8 @@ def _actions(context: Any) -> list[Any]:
             # An exception is the only way to make `ros2 launch` exit with 1.
             if not result.exists():
                 death = f"node {name} died (exit status {event.returncode})"
+                if name not in plan["essential"]:
+                    return [LogInfo(msg=f"warning: {death}, so nothing more is recorded")]
                 if name != "monitor" and event.returncode:  # Or it would take this for Ctrl-C.
                     with contextlib.suppress(OSError):
                         Path(plan["death_note"]).write_text(death, encoding="utf-8")

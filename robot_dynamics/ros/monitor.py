@@ -28,7 +28,7 @@ from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.ros import follower
 from robot_dynamics.ros.drawing import start_drawing
 from robot_dynamics.ros.environment import message_type
-from robot_dynamics.ros.listening import Listener
+from robot_dynamics.ros.monitor_loop import MonitorLoop
 from robot_dynamics.ros.node import Interrupted, PartNode
 from robot_dynamics.ros.parameters import settings_of
 from robot_dynamics.scenario.stack import Stack
@@ -62,8 +62,8 @@ def run(host: PartNode, recorder: Recorder, directory: Path, supervised: bool) -
     stack.check()
     recorder.live.write_to(directory)
     _note_settings(host, recorder)
-    listener = None if host.lockstep else Listener(host)
-    host.every(0.05, _Watch(host, recorder, listener))
+    loop = None if host.lockstep else MonitorLoop(host)
+    host.every(0.05, _Watch(host, recorder, loop))
     if supervised:
         host.every(0.2, lambda: _print_progress(recorder))
     else:  # Now, so that Ctrl-C ends it quickly.
@@ -71,7 +71,7 @@ def run(host: PartNode, recorder: Recorder, directory: Path, supervised: bool) -
     if isinstance(recorder, Scene):
         start_drawing(host, recorder)
 
-    if listener:
+    if loop:
         # It gets its share of the CPU, but never takes a core from the control loop when it wakes.
         with contextlib.suppress(AttributeError, OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
@@ -81,7 +81,7 @@ def run(host: PartNode, recorder: Recorder, directory: Path, supervised: bool) -
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE)
 
     with reserved(directory):
-        failure = _record(host, recorder, listener, directory)
+        failure = _record(host, recorder, loop, directory)
         peers = host.board.peers
         healths = {part.name: peers[part.name].health for part in stack.parts if part.name in peers}
         log = recorder.log(healths, failure)
@@ -93,15 +93,15 @@ def run(host: PartNode, recorder: Recorder, directory: Path, supervised: bool) -
     return int(log.outcome == "failed")
 
 
-def _record(host: PartNode, recorder: Recorder, listener: Listener | None, directory: Path) -> str:
+def _record(host: PartNode, recorder: Recorder, loop: MonitorLoop | None, directory: Path) -> str:
     """Record until the run ends, and return why it was cut short, if it was."""
     try:
-        listener.run() if listener else follower.run(host)
+        loop.run() if loop else follower.run(host)
     except _Over as over:
         return str(over)
     except Interrupted:
-        if listener:
-            listener.finish(_LAST_WORDS)
+        if loop:
+            loop.finish(_LAST_WORDS)
     finally:
         host.board.own.state = "finished"  # So that the plant does not wait while it saves.
         host.board.announce(recorder.health)
@@ -152,8 +152,8 @@ def _announce(host: PartNode, log: Log, directory: Path, said: int) -> None:
 class _Watch:
     """Raises _Over when the plant has finished, any node has failed, or the plant falls silent."""
 
-    def __init__(self, host: PartNode, recorder: Recorder, listener: Listener | None) -> None:
-        self._host, self._recorder, self._listener = host, recorder, listener
+    def __init__(self, host: PartNode, recorder: Recorder, loop: MonitorLoop | None) -> None:
+        self._host, self._recorder, self._loop = host, recorder, loop
         self._began = time.monotonic()
         self._ended: float | None = None
 
@@ -176,11 +176,11 @@ class _Watch:
 
     def _caught_up(self, failed: bool, waited: float) -> bool:
         """Tell whether all that the plant sent is recorded, this long [s] after the run's end."""
-        if not self._listener:
+        if not self._loop:
             return failed or self._host.board.own.state == "finished"
         recorder, end = self._recorder, self._host.stack.end or 0
-        whole = recorder.now > end - recorder.period and self._listener.heard_up_to(end)
-        return self._listener.idle and (failed or whole or waited > _RESENT)
+        whole = recorder.now > end - recorder.period and self._loop.heard_up_to(end)
+        return self._loop.idle and (failed or whole or waited > _RESENT)
 
 
 def _print_progress(recorder: Recorder) -> None:

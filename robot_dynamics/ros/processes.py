@@ -29,6 +29,7 @@ class Process:
     executable: str
     parameters: dict[str, Any]
     respawn: bool
+    essential: bool = True  # Whether the run must end if it dies.
 
     @property
     def place(self) -> tuple[str, str]:
@@ -115,7 +116,10 @@ def plan(
     for name in dict.fromkeys(here):
         generic = "ekf" if stack.keys.get(name) == ("estimator",) else "controller"
         executable = own if (own := name.rpartition("/")[2]) in EXECUTABLES else generic
-        processes.append(Process(name, executable, {**shared, "part": name}, name in again))
+        # A real robot must not lose its controller or its filter because the recording has failed.
+        essential = not (stack.external and name == recorder.name and set(here) != {name})
+        parameters = {**shared, "part": name}
+        processes.append(Process(name, executable, parameters, name in again, essential))
     if view:
         wait = float(view.wait) if math.isfinite(view.wait) else -1.0
         page = {"host": view.host, "port": view.port, "wait": wait}

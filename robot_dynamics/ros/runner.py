@@ -47,6 +47,7 @@ class Runner:
         self._selector = selectors.DefaultSelector()
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         self._respawns = 0
+        self._outlived = ""  # The death of a node without which the run has gone on.
         self._started = False  # Whether simulated time has begun.
         self._ctrl_c = 0  # How often it was pressed.
         self.interrupted = False
@@ -76,7 +77,7 @@ class Runner:
             self._listen(0.05)
             death = self._look_for_deaths()
         self._stop_all()
-        return death
+        return "; later, ".join(filter(None, (self._outlived, death)))
 
     def run(self, recover: Callable[[str], Log]) -> Log:
         """Return the log, once the monitor has judged it, a node has died or a signal has come.
@@ -130,11 +131,17 @@ class Runner:
                 continue
             code = child.returncode
             how = f"killed by {signal.Signals(-code).name}" if code < 0 else f"exit status {code}"
-            if not (self._processes[name].respawn and self._respawns < _MAX_RESPAWNS):
-                return f"node {name} died ({how})"
-            self._say(f"node {name} died ({how}); starting it again")
-            self._respawns += 1
-            self._start(name)
+            process, death = self._processes[name], f"node {name} died ({how})"
+            if self._started and not process.essential:
+                self._say(f"{death}; the other nodes go on, but nothing more is recorded")
+                self._outlived = death
+                del self._children[name]
+            elif process.respawn and self._respawns < _MAX_RESPAWNS:
+                self._say(f"{death}; starting it again")
+                self._respawns += 1
+                self._start(name)
+            else:
+                return death
         return ""
 
     def _listen(self, timeout: float) -> None:

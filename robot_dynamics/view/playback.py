@@ -70,8 +70,6 @@ class Playback:
         if (folder / ARRAYS).is_file() and (folder / RESULT).is_file():
             log = Log.load(folder)
             self.name = log.name
-        elif stack.external:
-            raise InputError(f"{folder} holds no log of its external plant to show.")
         else:
             log = recovered_log(folder, stack)
         if stack.external:

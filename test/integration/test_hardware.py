@@ -78,6 +78,37 @@ def test_an_arm_is_held_where_it_is_then_let_go_and_all_is_recorded(run, probe, 
 
 
 @pytest.mark.slow
+def test_the_robot_stays_under_control_if_the_monitor_dies(run, probe, tmp_path):
+    plant = {"remap": {"cmd": "/base/cmd"}}
+    mine = scenario(tmp_path, "single_integrator", plant=plant, estimator={"type": "external"})
+    program = run(mine, lockstep=False)
+    commands = probe.listen("/base/cmd", "sensor_msgs/JointState")
+    diagnostics = probe.listen("/diagnostics", "diagnostic_msgs/DiagnosticArray")
+    state = message_type("sensor_msgs/JointState")(name=["position.x", "position.y"])
+    state.position = [5.0, 3.0]
+    sense = Sensor(probe, "state/filtered", state, 2, 0.01)
+
+    def recorded():
+        own = (array for array in diagnostics if array.status[0].name == "monitor")
+        return max((seconds(array.header.stamp) for array in own), default=0) - EPOCH
+
+    probe.until(lambda: sense() or recorded() > 0.1)
+    enable(probe)
+    enabled_at = seconds(state.header.stamp) - EPOCH
+    probe.until(lambda: sense() or recorded() > enabled_at + 2.5)
+    program.nodes()["monitor"].kill()
+    probe.until(lambda: sense() or "node monitor died" in program.output)
+    sent = len(commands)
+    probe.until(lambda: sense() or len(commands) > sent + 100, "more commands")
+
+    log = program.interrupt(status=1).log()
+    assert log.failure == "node monitor died (killed by SIGKILL)" and log.time[-1] > 1
+    assert (log.estimate["position"] == (5, 3)).all() and log.events[0][1] == "enabled"
+    assert np.nanmean(log.reference["position"], axis=0) == pytest.approx((5, 3))
+    assert (program.out / "report.html").exists()
+
+
+@pytest.mark.slow
 def test_a_chain_of_controllers_starts_afresh_at_each_enable(run, probe, tmp_path):
     chain = [{"type": "lqr"}, {"type": "barrier", "bounds": {"position.x": [None, 50]}}]
     keys = {"controller": chain, "estimator": {"type": "external"}}

@@ -16,7 +16,7 @@ _LOOKS = 4  # in a row that bring no signal mean an empty queue. Each may have b
 _REPORTS = 4  # of its progress, in the time by which the plant may be ahead
 
 
-class Listener:
+class MonitorLoop:
     """Tells the plant how far it has recorded, so that the plant can wait for it: see `Leash`."""
 
     def __init__(self, host: PartNode) -> None:
