@@ -45,7 +45,7 @@ def _limit_given_to_make() -> int | None:
     if frame is None:
         return None
     given: int | None = frame.f_locals["max_episode_steps"]
-    return given or getattr(frame.f_locals["id"], "max_episode_steps", None)
+    return given or frame.f_locals["env_spec"].max_episode_steps
 
 
 class ScenarioEnv(gymnasium.Env[Any, Any]):

@@ -144,7 +144,7 @@ class ExternalRecorder(Recorder):
         log.metrics, log.failure, log.warnings = self._tracking(log), failure, stack.warnings
         if not self.live.flush():
             log.warnings.append("the disk is full, so live_inputs.jsonl ends early")
-        if not len(time):
+        if not (len(time) or failure):
             log.warnings.append("there never was an estimate; check that the sensors send anything")
         for name, health in {**healths, self.name: self.health}.items():
             log.metrics |= health.metrics

@@ -66,6 +66,7 @@ class ClockDriver:
                 host.topics.reset()
                 if self._script:
                     self._script.rewind()
+        self._plant.flush()
         self._real_time, host.board.own.state = None, "finished"
         host.beat()
         if "monitor" not in host.peers:

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
-
-import numpy as np
 
 from robot_dynamics.errors import InputError
 from robot_dynamics.models.quadruped_srb import QuadrupedSrb
@@ -15,8 +12,9 @@ from robot_dynamics.plant.failures.detectors import Criteria
 from robot_dynamics.plant.failures.tracking import DISTANCE
 from robot_dynamics.plant.supervisor import Team
 from robot_dynamics.references.flying.flight import Flight
-from robot_dynamics.scenario.schema import Bounds
 from robot_dynamics.scenario.stack import Robot
+from robot_dynamics.sensors.coordinates import CoordinateSensor, Selection
+from robot_dynamics.sensors.sensor import Sensor
 
 _NOISE_STDS = 2.0  # of a position sensor's noise that a robot may be off by
 
@@ -41,11 +39,10 @@ def _criteria(robot: Robot) -> Criteria:
         problem = "this model's body passes through the ground, so a run cannot go on after a fall."
         raise InputError(f"{problem} Remove 'fall', or use the model 'quadruped'.", "allow")
     # An expectation that asks for one of these has allowed it.
-    expect, anything = scenario.expect, Bounds(min=0, max=0)
-    if (falls := expect.get("falls") or anything).max is None or falls.max >= 1:
+    falls, margin = (scenario.expect.get(name) for name in ("falls", "track_margin_min"))
+    if falls and ((falls.min or 0) > 0 or (falls.max or 0) >= 1):
         allowed.add("fall")
-    margin = expect.get("track_margin_min") or anything
-    if margin.min is None or margin.min < 0:
+    if margin and min(margin.min or 0, margin.max or 0) < 0:
         allowed.add("off_track")
 
     # The default reference is no task unless a controller of this scenario follows it.
@@ -57,14 +54,15 @@ def _criteria(robot: Robot) -> Criteria:
     if not (scenario.reference or controllers):
         allowed.add("lost_reference")
     starts = [getattr(part.settings, "start", 0.0) for part in controllers]
-    noise = max((_position_std(s.settings) for s in robot.plant.sensors.values()), default=0.0)
+    noise = max(map(_position_std, robot.plant.sensors.values()), default=0.0)
     distance = max(DISTANCE, robot.model.size, _NOISE_STDS * noise)
     return Criteria(frozenset(allowed), distance, scenario.score_after, max(starts, default=0.0))
 
 
-def _position_std(sensor: Any) -> float:
-    """Return the noise [m] of the position that a sensor with these settings gives, if any."""
-    if "position" not in str(getattr(sensor, "measures", "")).replace("joint_position", ""):
-        return float(getattr(sensor, "position_std", 0.0))
-    given = sensor.std.values() if isinstance(sensor.std, dict) else [sensor.std]
-    return max((float(np.max(std)) for std in given if not isinstance(std, dict)), default=0.0)
+def _position_std(sensor: Sensor) -> float:
+    """Return the noise [m] of the robot's position as a sensor gives it, or zero."""
+    if not isinstance(sensor, CoordinateSensor):
+        return float(getattr(sensor.settings, "position_std", 0.0))
+    pairs = zip(Selection(sensor.model.space, sensor.layout).names, sensor.variances, strict=True)
+    own = (variance for name, variance in pairs if name.partition(".")[0] == "position")
+    return math.sqrt(max(own, default=0.0))

@@ -201,3 +201,10 @@ def test_every_maker_ends_an_episode_after_the_steps_that_it_is_given(given, ste
         assert length(gymnasium.make_vec(SWING_UP, 1, mode, **options)) == steps
     options["overrides"]["duration"] = 8
     assert length(rd.make_env("cart_pole_swingup", **options)) == steps
+
+
+def test_a_limit_that_is_registered_counts_too(monkeypatch):
+    options = {"overrides": {"plant.initial_std": {}}}
+    spec = dataclasses.replace(gymnasium.spec(SWING_UP), id="Long-v0", max_episode_steps=450)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    assert length(gymnasium.make("Long-v0", **options)) == 450
