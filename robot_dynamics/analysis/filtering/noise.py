@@ -37,6 +37,7 @@ _UNDETERMINED = 0.7  # A logarithm's standard error, from which its value is mos
 _OUTLIER = 4.0  # σ, beyond which an innovation's cost grows only as its logarithm
 _WILD = 20.0  # times the usual innovation, from which a sample is left out
 _AFTERMATH = 0.3  # [s] after a spike, in which the other sensors show whether it was real
+_EVIDENT = 3.0  # by which a spike must lower their misfit to stay
 _NUDGE, _LONGEST_STEP, _ROUNDS = 0.02, 2.0, 15
 
 
@@ -122,16 +123,14 @@ def _without_spikes(robot: Robot, recording: Recording) -> Feed:
             _misfits(Feed(robot, without_rows(uncounted, rows)), name, times)
             for rows in (others, spiky)
         )
-        spiky[name][spiky[name]] = ~(kept < dropped)
+        spiky[name][spiky[name]] = ~(kept < dropped - _EVIDENT)
     return Feed(robot, without_rows(recording, spiky)) if any(map(np.any, spiky.values())) else feed
 
 
 def _misfits(feed: Feed, spiky: str, times: Array) -> Array:
     """Return how badly the filter predicts the other sensors just after each of these times [s]."""
-    total, found = (
-        np.zeros(len(times)),
-        feed.run(feed.filter(feed.block), feed.events(), smooth=True),
-    )
+    found = feed.run(feed.filter(feed.block), feed.events(), smooth=True)
+    total = np.zeros(len(times))
     for own in (own for name, own in found.items() if name != spiky):
         first, last = np.searchsorted(np.array(own.stamps) / SECOND, (times, times + _AFTERMATH))
         costs = np.log1p(np.nan_to_num(own.squares(), nan=1e30, posinf=1e30))
