@@ -17,6 +17,8 @@ from robot_dynamics.signals import SECOND, Array
 # than a jolt of _JOLT by at most _SUSTAINED a second.
 _BRISK, _JOLT, _SUSTAINED = 20.0, 1.5, 8.0
 _SHORTEST_STEP = 0.01  # [s] that any two samples are allowed, however close their stamps are
+_LARGE_STEP = 0.5  # A lone sample that is this far from both its neighbours is a spike,
+_LONGEST_WAIT = 3 * SECOND // 10  # unless they are further apart than this.
 _FIRST_STEP = SECOND // 2  # in which the first sample is taken to have been reached from rest
 _LARGEST_FIRST_STD = 0.2  # that is believed of a claim, which may be a placeholder
 _MEMORY = 20  # samples, over which the usual step between two is averaged
@@ -55,7 +57,11 @@ class SpikeGate:
             self._steps = 2.0 * np.minimum(variances, _LARGEST_FIRST_STD**2)
         held, last = self._held, self._last
         if self._near(sample, last):
-            passed = self._leading_to(sample) if held else [sample]
+            if not held and self._jumps(last, sample).any():
+                held.append(sample)
+                return [], 0
+            lone = len(held) == 1 and self._is_peak(last, held[0], sample)
+            passed = self._leading_to(sample) if held and not lone else [sample]
         elif sample.stamp < last.stamp:
             return [], 1
         elif self._ends_ramp(sample):
@@ -82,6 +88,17 @@ class SpikeGate:
 
     def _near(self, a: _Sample, b: _Sample) -> bool:
         return bool((np.abs(a.values - b.values) <= self._allowance(a.stamp - b.stamp)).all())
+
+    def _jumps(self, a: _Sample, b: _Sample) -> Array:
+        """Return the sign of each step that is large enough to need a second sample."""
+        step = b.values - a.values
+        large = np.abs(step) > _LARGE_STEP + self._sigmas * np.sqrt(self._steps)
+        soon = self._believed > 0 and 0 < b.stamp - a.stamp <= _LONGEST_WAIT
+        signs: Array = np.sign(step) * (large & soon)
+        return signs
+
+    def _is_peak(self, before: _Sample, sample: _Sample, after: _Sample) -> bool:
+        return bool((self._jumps(before, sample) * self._jumps(sample, after) < 0).any())
 
     def _leading_to(self, sample: _Sample) -> list[_Sample]:
         """Return the held samples that join on to a believed one without a jump, and that one."""

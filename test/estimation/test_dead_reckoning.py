@@ -51,6 +51,12 @@ def gated(values, rate=50):
     return kept, rejected
 
 
+@pytest.mark.parametrize(("rate", "spike"), [(10, 2.4), (5, 3.5), (5, -1.0)])
+def test_the_gate_rejects_a_lone_spike_that_a_robot_could_have_reached(rate, spike):
+    values = np.where(np.arange(30) == 20, spike, 0.5)
+    assert gated(values, rate) == ([k for k in range(30) if k != 20], 1)
+
+
 @pytest.mark.parametrize("rate", [10, 50, 500])
 @pytest.mark.parametrize("burst", [[65.535], [-10], [1e200], [10] * 4, [30, -50, 12, 90, -7]])
 def test_the_gate_rejects_exactly_the_samples_of_a_burst(rate, burst):
