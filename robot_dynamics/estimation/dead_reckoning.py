@@ -33,7 +33,8 @@ _SPEED, _YAW_RATE = 3, 4  # in the state
 _SKID = 4.0  # σ of disagreement between the wheels and the gyro
 _WINDOW = 25  # samples, whose median disagreement shows a lasting skid
 _NEAR = SECOND // 10  # A gyro sample that is further from the wheels' says nothing about them.
-_MOVING = 0.02  # [m/s or rad/s]
+_MOVING, _TURNING = 0.02, 0.05  # [m/s or rad/s]
+_LEAST_SKID = 0.2  # In a turn, the wheels count only once a skid of this share would have shown.
 
 
 def _coasting(x: Array, u: Array, p: Any) -> tuple[float, ...]:
@@ -74,10 +75,11 @@ class _Skids:
         self._stds = settings.gyro_bias_std, settings.turn_error_std, settings.pull_error_std
         self.gyro: deque[Imu] = deque(maxlen=200)  # The latest samples.
         self._misses: deque[float] = deque(maxlen=_WINDOW)
+        self._turns = False
         self._seen = False  # Whether it has skidded for long. It then does so in every turn.
 
     def skidding(self, odometry: Odometry, bias: float) -> bool:
-        """Judge the newest odometry, given the estimate of the gyro's bias [rad/s]."""
+        """Tell whether the newest odometry may skid, given the gyro's bias [rad/s]."""
         imu = None
         for imu in reversed(self.gyro):
             if imu.stamp <= odometry.stamp:
@@ -87,12 +89,18 @@ class _Skids:
         speed, turning = odometry.twist[::5].tolist()
         rate = imu.angular_velocity.item(2) - bias
         moving = max(abs(speed), abs(turning)) > _MOVING
+        turns = min(abs(turning), abs(rate)) > _TURNING
+        if turns and not self._turns:
+            self._misses.clear()
+        self._turns = turns
         self._misses.append((turning - rate) * moving)
         lasting = math.hypot(self._stds[0], self._stds[1] * rate, self._stds[2] * speed) ** 2
         noise = odometry.twist_covariance.item(-1) + imu.angular_velocity_covariance.item(-1)
         noise_of_median = 0.5 * math.pi * noise / len(self._misses)
         long = statistics.median(self._misses) ** 2 > _SKID**2 * (lasting + noise_of_median)
         self._seen |= long and len(self._misses) == _WINDOW
+        if turns and _SKID**2 * noise_of_median > (_LEAST_SKID * rate) ** 2:
+            return True
         # Wheels that stand cannot skid, so they show a bias of any likely size.
         allowed = _SKID**2 * (lasting + noise) + (0.0 if moving else 0.2**2)
         return long or (turning - rate) ** 2 > allowed or (self._seen and moving)

@@ -257,7 +257,11 @@ class Kalman:
         observation.guess(signal, x)
         P = observation.doubt(signal, self.prior.P)
         posterior, surprise, _ = self.measure(Belief(x, P), observation, signal, u)
-        return posterior if surprise < (_IMPOSSIBLE if observation.abrupt else math.inf) else None
+        if (
+            observation.abrupt and surprise > _IMPOSSIBLE
+        ):  # The next samples will show if it was so.
+            return Belief(x, P)
+        return None if math.isnan(surprise) else posterior
 
     def reopen(
         self, belief: Belief, observation: Observation, signal: Any, u: Array

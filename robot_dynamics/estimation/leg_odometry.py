@@ -102,19 +102,36 @@ def _couple(P: Array, row: int, column: int, slope: Vec) -> None:
 
 
 @routine
-def _roll(x: Array, P: Array, own: int, rolling: Vec, yaw_rate: float, dt: float) -> None:
-    """Move a standing foot on by its rolling and by the legs' errors. It is at `own` in x."""
-    q_WB, v_W = quat(x, ORIENTATION), vec(x, VELOCITY)
-    around, speed = cross(_UP, sub(vec(x, own), vec(x, 0))), norm(v_W)
-    drifts = v_W, scale(yaw_rate, around), scale(speed, around)
-    step = scale(dt, rolling)
-    for i in range(3):
-        step = step_along(step, dt * x[ERRORS + i], drifts[i])
-        _couple(P, own - 1, ERRORS - 1 + i, scale(dt, drifts[i]))
+def _roll(x: Array, P: Array, own: int, step: Vec) -> None:
+    """Move a standing foot, which is at `own` in x, by a step that turns with the base."""
     for k in range(3):
-        axis_W = rotate(q_WB, (1.0 * (k == 0), 1.0 * (k == 1), 1.0 * (k == 2)))
+        axis_W = rotate(quat(x, ORIENTATION), (1.0 * (k == 0), 1.0 * (k == 1), 1.0 * (k == 2)))
         _couple(P, own - 1, D_ORIENTATION + k, cross(axis_W, step))
     put(x, own, add(vec(x, own), step))
+
+
+@routine
+def _drift_by(x: Array, P: Array, shift: Array, row: int, error: int, slope: Vec) -> None:
+    _couple(P, row, ERRORS - 1 + error, slope)
+    put(shift, row, step_along(vec(shift, row), x[ERRORS + error], slope))
+
+
+@routine
+def _drift(x: Array, P: Array, shift: Array, turn: float, dt: float) -> None:
+    """Let the legs' errors shift and turn the whole state, over dt [s] and a `turn` [rad].
+
+    Only a fix can show that. If they moved just the feet, they would be fitted to the gyro's noise.
+    """
+    v_W, up_B = vec(x, VELOCITY), unrotate(quat(x, ORIENTATION), _UP)
+    for body in range(5):  # The base, and then the feet.
+        _drift_by(x, P, shift, FEET - 4 + 3 * body if body else 0, 0, scale(dt, v_W))
+    for error in range(1, 3):
+        angle = turn if error == 1 else dt * norm(v_W)
+        _drift_by(x, P, shift, D_ORIENTATION, error, scale(angle, up_B))
+        _drift_by(x, P, shift, D_VELOCITY, error, scale(angle, cross(_UP, v_W)))
+        for own in range(FEET, FEET + 12, 3):
+            around = cross(_UP, sub(vec(x, own), vec(x, 0)))
+            _drift_by(x, P, shift, own - 1, error, scale(angle, around))
 
 
 @inline
@@ -178,7 +195,7 @@ def _measure_legs(
         slip = norm(sub(rotate(q_WB, at_point(twist, p_BF)), rolling))
         stands = u[PLANNED + foot] > 0.0 and slip < slipping
         if stands and x[STOOD + foot] > 0.0:
-            _roll(x, P, own, rolling, yaw_rate, dt)
+            _roll(x, P, own, scale(dt, rolling))
             spread = dt * noise[_CREEP] + (dt * slip) ** 2
         else:
             put(x, own, add(vec(x, 0), rotate(q_WB, p_BF)))
@@ -220,6 +237,7 @@ def _measure_legs(
                 H[FEET + 1 + 3 * foot], H[level] = 1.0, -1.0
                 miss = x[LEVEL] + legs[foot, RADIUS] - x[FEET + 2 + 3 * foot]
                 _observe(P, H, miss, (0.5 * noise[_EVEN]) ** 2, shift, PH)
+    _drift(x, P, shift, dt * yaw_rate, dt)
     copy(x, before)
     plus(layout, x, shift, x)
     follow(before, x, P)

@@ -8,7 +8,7 @@ from robot_dynamics.geometry.space import Block
 from robot_dynamics.jit import Array, kernel
 from robot_dynamics.models import feet
 
-# These follow the inertial model's state. `leg_errors` make a standing foot seem to move: along the
+# These follow the inertial model's state. `leg_errors` make the estimate drift steadily: along the
 # way, as a share of the speed, and about the vertical, by the turn and by the distance.
 BLOCKS = (
     Block("foot_position", "m", feet.AXES),

@@ -104,7 +104,9 @@ class LeggedProcess(FloatingProcess):
     def __init__(
         self, model: Quadruped, sensors: Sequence[Channel], estimate: Channel, settings: EkfSettings
     ) -> None:
-        super().__init__(model, sensors, estimate, settings)
+        # These keys may name blocks that the inertial filter lacks. They are read below.
+        inertial = settings.model_copy(update={"initial_std": {}, "process_noise": {}})
+        super().__init__(model, sensors, estimate, inertial)
         channels = {channel.name: channel for channel in sensors}
         axes = measured_axes(sensors)
         self._height_measured = "z" in axes

@@ -277,10 +277,11 @@ class Timeline:
             self._report(verdict, moment.observation, moment.stamp)
 
     def _start(self, moment: _Moment, observation: Observation, reopen: bool = False) -> bool:
+        core, belief = self._core, None
         if reopen:
-            belief = self._core.reopen(moment.belief, observation, moment.signal, moment.u)
-        elif belief := observation.can_start(moment.signal):
-            belief = self._core.start(observation, moment.signal, moment.u)
+            belief = core.reopen(moment.belief, observation, moment.signal, moment.u)
+        if not belief and observation.can_start(moment.signal):
+            belief = core.start(observation, moment.signal, moment.u)
         if belief:
             moment.belief, moment.doubts, moment.jumps = belief, {}, {}
         return bool(belief)

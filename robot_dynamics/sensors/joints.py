@@ -21,6 +21,7 @@ POSITION_STD = 1e-3  # [rad] or [m], about what an encoder gives
 _JOINT_VELOCITY_STD = 0.02  # [rad/s] or [m/s]
 _ROTOR_VELOCITY_STD = 5.0  # [rad/s], about what a motor controller's telemetry gives
 _EFFORT_SHARE = 0.002
+_FASTEST_START = 100.0  # [rad/s] or [m/s]
 _LARGEST = 1e6  # A larger reading counts as missing.
 _JOINT_RATE, _ROTOR_RATE = 250.0, 50.0  # [Hz]
 _POSITIONS, _SPEEDS, _EFFORTS = "joint positions", "joint_states", "joint efforts"  # of noise
@@ -143,6 +144,13 @@ class JointMeasurement(CoordinateMeasurement):
 
     def variances(self, signal: JointState) -> Array:
         return self.noise
+
+    def guess(self, signal: JointState, x: Array) -> None:
+        """A model cannot be run from an absurd speed, so one sample is not believed in that."""
+        super().guess(signal, x)
+        if self._placed:
+            speeds = x[self._part.indices[len(self._joints) :]]
+            x[self._part.indices[len(self._joints) :]] = speeds * (np.abs(speeds) < _FASTEST_START)
 
     def complete(self, signal: JointState) -> bool:
         """Many drivers give no speeds at all. That is no fault."""

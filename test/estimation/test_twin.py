@@ -181,3 +181,11 @@ def test_it_is_turned_on_and_off_and_can_be_all_that_runs():
 def test_what_it_cannot_watch_is_refused(scenario, overrides, message):
     with pytest.raises(InputError, match=f"twin.*{message}"):
         stack(overrides, scenario)
+
+
+def test_without_measured_speeds_it_still_weighs_a_payload():
+    run = watch({}, 8, 6, payload={"tool": 1.0})
+    overhear(run, lambda s: JointState(s.stamp, s.name, s.position, EMPTY, s.effort))
+    metrics, said = notices(run)
+    assert metrics["twin_alarms"] == 1 and metrics["twin_alarm_time"] > 6, said
+    assert amount(run.stack.followers[-1].health.alarm) == pytest.approx(1.0, rel=0.2), said

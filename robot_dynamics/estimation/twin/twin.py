@@ -12,11 +12,13 @@ from robot_dynamics.estimation.twin.balance import Balance
 from robot_dynamics.estimation.twin.causes import Causes
 from robot_dynamics.estimation.twin.changes import Changes, Finding
 from robot_dynamics.estimation.twin.motors import Motors, Samples
+from robot_dynamics.geometry.rotations import wrap
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.parts.part import Channel, Outputs, Part
+from robot_dynamics.sensors.measurement import named_values
 from robot_dynamics.settings import Settings, setting
-from robot_dynamics.signals import EMPTY, SECOND, Array, JointState, by_name, finite
+from robot_dynamics.signals import EMPTY, SECOND, Array, JointState, finite
 
 RESIDUAL = "twin/residual"
 MAX_JOINTS = 30
@@ -90,6 +92,9 @@ class Twin(Part):
         self._changes = Changes(self._causes)
         self._stamp = 0
         self._samples: list[tuple[float, Array, Array, Array]] = []
+        self._waiting: tuple[float, Array, Array, Array] | None = (
+            None  # A sample that lacks speeds.
+        )
         self._alarms: dict[int, _Alarm] = {}  # By group of causes.
         # How much each joint has felt of each cause, to name the one that bears a load.
         self._leverage = np.zeros((len(model.joint_names), self._causes.size))
@@ -126,17 +131,31 @@ class Twin(Part):
     def _sample(self, signal: JointState) -> bool:
         names, time = self._model.joint_names, signal.stamp / SECOND
         q, v, effort = (
-            by_name(a, signal.name, names)
+            named_values(a, signal.name, names)
             for a in (signal.position, signal.velocity, signal.effort)
         )
-        if q is None or v is None or not _sound(q, v):
+        if not _sound(q):
             return False
         # Many drivers send zeros for an effort that they do not measure.
-        if effort is None or not (_sound(effort) and effort.any()):
-            effort = np.full(len(names), np.nan)
-        if not self._samples or time > self._samples[-1][0]:
+        effort = np.where((np.abs(effort) < _MAX_VALUE) & effort.any(), effort, np.nan)
+        newest = self._waiting or (self._samples[-1] if self._samples else None)
+        if newest and time <= newest[0]:
+            return True
+        if self._waiting:
+            self._samples.append(self._with_speeds(self._waiting, time, q))
+        self._waiting = None if _sound(v) else (time, q, v, effort)
+        if not self._waiting:
             self._samples.append((time, q, v, effort))
         return True
+
+    def _with_speeds(
+        self, sample: tuple[float, Array, Array, Array], next_time: float, next_q: Array
+    ) -> tuple[float, Array, Array, Array]:
+        """Fill in the speeds that a sample lacks, from the positions before and after it."""
+        time, q, v, effort = sample
+        last_time, last_q = self._samples[-1][:2] if self._samples else (time, q)
+        way = np.where(self._model.tree.slides, next_q - last_q, wrap(next_q - last_q))
+        return time, q, np.where(np.abs(v) < _MAX_VALUE, v, way / (next_time - last_time)), effort
 
     def _command(self, signal: JointState, now: int) -> bool:
         read = self._model.ports[0].targets
