@@ -164,7 +164,7 @@ def test_a_robot_that_is_not_ours_is_filtered_through_many_faults(run, probe):
     probe.until(lambda: diagnosed(diagnostics, "ekf", "initialpose in another frame"))
     player.play(span(1, 2))
     assert np.abs(player.error(rover)) == pytest.approx((5, 2, np.pi), abs=0.05)
-    assert set(program.nodes()) == {"ekf"}
+    assert set(program.nodes()) == {"ekf", "monitor"}
     program.interrupt()
 
 
