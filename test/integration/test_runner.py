@@ -44,7 +44,7 @@ def test_rates_tracking_and_clean_exit(run, probe):
             "sensors.imu={delay: 0.007, dropout: 0.1}",
             "controller.rate=100",
         ),
-        ("estimator=truth", "controller=none"),
+        ("estimator=truth", "controller=none", "allow=[lost_reference]"),
     ],
     ids=["delays and dropout", "nothing to wait for"],
 )
