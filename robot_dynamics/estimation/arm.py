@@ -94,7 +94,7 @@ class ArmKalman(Kalman):
         if not isinstance(observation, JointMeasurement):
             return super().reopen(belief, observation, signal, u)
         n, (residual, H, _) = self._n, observation.linearize(signal, belief.x, u)
-        miss, measured = residual @ H, H.any(axis=0)
+        miss, measured = residual @ H, H.sum(axis=0) > 0
         speeds = np.where(measured[n : 2 * n], miss[n : 2 * n], miss[:n] / self._period)
         miss[n:] = *speeds, *(self.model.inertias[1] * speeds / self._period)
         wide = Belief(belief.x, belief.P + np.diag(miss**2))
