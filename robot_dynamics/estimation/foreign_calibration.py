@@ -3,6 +3,7 @@
 The heading is the gyro's. The wheels' turn rate enters only here, summed over a short window:
 
 - Wheels that stand say that the robot has not turned at all. That gives the bias.
+- Noisy wheels may only seem to stand. Their sum over many windows then shows a slow turn.
 - Wheels that roll say how far it has turned, but for their errors and their skid. The skid is
   measured from how badly they have agreed with the gyro so far, and weighs them down.
 """
@@ -35,6 +36,10 @@ _CALIBRATED = 0.003  # [rad/s] of doubt in the bias
 # How far [rad/s] the bias of a standing robot's gyro may step, and how fast that grows with the
 # time [s] for which it stays. More than this is a robot that is being turned.
 _BIAS_STEP, _BIAS_STEP_GROWTH, _LARGEST_BIAS = 0.02, 0.002, 0.12
+_SURE = 8.0  # The log odds from which noisy wheels are known to stand, and not to turn slowly.
+_CREEP_MEMORY = 10.0  # [s] over which the turn of wheels that seem to stand is added up
+_CREEP_BEGINS, _CREEP_ENDS = 4.5, 2.0  # σ of that sum
+_LEAST_GRIP = 0.35  # The share of the wheels' turn that even a skidding base makes.
 _D_BIAS, _D_TURN = GYRO_BIAS + 1, GYRO_TURN - 1  # Tangent coordinates, about z.
 _D_TURN_ERROR, _D_PULL_ERROR = TURN_ERROR - 1, PULL_ERROR - 1
 
@@ -69,6 +74,42 @@ class _Sums(NamedTuple):
         )
 
 
+class _Drift(NamedTuple):
+    """A steady turn that the gyro has read beyond its bias, while the wheels seemed to stand."""
+
+    rate: float = 0.0  # [rad/s]
+    duration: float = 0.0  # [s]
+    wheels: float = 0.0  # [rad] that the wheels have turned meanwhile,
+    variance: float = 0.0  # and the variance of that.
+
+    @property
+    def refuted(self) -> bool:
+        """Whether the wheels show, beyond their noise, that this turn has not happened."""
+        turn = self.rate * self.duration
+        return (self.wheels - turn) ** 2 - self.wheels**2 > 2.0 * _SURE * self.variance
+
+
+class _Creep(NamedTuple):
+    """The wheels' turn over many windows. It shows a turn that their noise hides in each one."""
+
+    turn: float = 0.0  # [rad]
+    variance: float = 0.0
+    gyro: float = 0.0  # [rad] that the gyro has read meanwhile, with its bias
+    duration: float = 0.0  # [s]
+    found: bool = False
+    missed: bool = False  # Whether the gyro's reading of it had been taken for bias by then.
+
+    def extended(self, turn: float, variance: float, duration: float, x: Array) -> _Creep:
+        """Add a window, at whose end the filter's state is x."""
+        kept, bias = math.exp(-duration / _CREEP_MEMORY), x[GYRO_BIAS + 2]
+        turn, gyro = turn + kept * self.turn, x[GYRO_TURN] + bias * duration + kept * self.gyro
+        variance, duration = variance + kept**2 * self.variance, duration + kept * self.duration
+        least = (_CREEP_ENDS if self.found else _CREEP_BEGINS) * math.sqrt(variance)
+        found = abs(turn) > _STANDING * duration + least
+        missed = found and (self.missed or (gyro - bias * duration) / turn < _LEAST_GRIP)
+        return _Creep(turn, variance, gyro, duration, found, missed)
+
+
 class Calibration(NamedTuple):
     """The open window, and what earlier ones have shown. It is never changed once made."""
 
@@ -78,8 +119,8 @@ class Calibration(NamedTuple):
     turning: _Sums = _Sums()
     skid: float = 0.0  # How far the wheels' turn is off, as a share of it.
     has_turned: bool = False
-    drift: float = 0.0  # [rad/s] that the gyro has read beyond its bias while the wheels stood,
-    drifted: float = 0.0  # and for how long [s].
+    drift: _Drift = _Drift()
+    creep: _Creep = _Creep()
 
     def extended(self, before: Odometry, after: Odometry) -> Calibration:
         dt = (after.stamp - before.stamp) / SECOND
@@ -98,6 +139,11 @@ class Calibration(NamedTuple):
     def full(self) -> bool:
         return self.duration >= _SHORTEST and self.steps >= _FEWEST
 
+    @property
+    def _turn_noise(self) -> float:
+        """The standard deviation [rad] of the wheels' turn in this window."""
+        return self.turning.noise(self.steps) * self.duration / math.sqrt(self.steps)
+
     def reopened(self, belief: Belief) -> tuple[Belief, Calibration]:
         """Begin a new window."""
         x, P = belief.x.copy(), belief.P.copy()
@@ -106,26 +152,48 @@ class Calibration(NamedTuple):
 
     def closed(self, belief: Belief, correct: Correct) -> tuple[Belief, Calibration]:
         """Correct the belief by a full window, and begin a new one."""
-        sums, learnt = (self.speed, self.turning), self._replace(drift=0.0, drifted=0.0)
-        if all(each.stands(self.duration, self.steps) for each in sums):
+        sums, learnt = (self.speed, self.turning), self._replace(drift=_Drift())
+        stands = all(each.stands(self.duration, self.steps) for each in sums)
+        if not stands and any(each.travel > _CREEPING * self.duration for each in sums):
+            belief, learnt = learnt._replace(creep=_Creep())._rolling(belief, correct)
+            return learnt.reopened(belief)
+        creep, noise = _Creep(), self._turn_noise
+        if noise:  # Exact wheels hide nothing.
+            creep = self.creep.extended(self.turning.integral, noise**2, self.duration, belief.x)
+        if creep.missed:
+            belief = self._creeping(belief, creep, correct)
+        elif stands and not creep.found:
             belief, learnt = self._standing(belief, correct)
-        elif any(each.travel > _CREEPING * self.duration for each in sums):
-            belief, learnt = learnt._rolling(belief, correct)
-        return learnt.reopened(belief)
+        return learnt._replace(creep=creep).reopened(belief)
+
+    def _creeping(self, belief: Belief, creep: _Creep, correct: Correct) -> Belief:
+        """Learn the bias anew from wheels whose slow turn had been taken for bias."""
+        x, P = belief.x, belief.P.copy()
+        if not self.creep.missed:
+            lost = creep.turn - creep.gyro + x[GYRO_BIAS + 2] * creep.duration
+            P[D_ORIENTATION + 2, D_ORIENTATION + 2] += lost**2
+            P[_D_BIAS, _D_BIAS] += (lost / creep.duration) ** 2
+        H = np.zeros((1, len(P)))
+        H[0, _D_TURN] = 1.0
+        residual = (1.0 - x[TURN_ERROR]) * self.turning.integral - x[GYRO_TURN]
+        variance = 2.0 * self._turn_noise**2  # One window shows its own noise only roughly.
+        return correct(Belief(x, P), np.array([residual]), H, np.array([[variance]]))[0]
 
     def _standing(self, belief: Belief, correct: Correct) -> tuple[Belief, Calibration]:
-        (x, P), calm = belief, self._replace(drift=0.0, drifted=0.0)
+        (x, P), calm = belief, self._replace(drift=_Drift())
         turn, bias, bias_std = x[GYRO_TURN], x[GYRO_BIAS + 2], math.sqrt(P[_D_BIAS, _D_BIAS])
         drift, noise = turn / self.duration, math.sqrt(P[GYRO + 1, GYRO + 1])
         if abs(x[GYRO + 2] - bias - drift) > 4.0 * noise:  # It has just begun or ceased to turn.
             return belief, calm
         if turn**2 > _SIGMAS**2 * P[_D_TURN, _D_TURN]:
-            steady = self.drifted > 0 and abs(drift - self.drift) < 0.5 * abs(drift)
-            drifted = self.duration + self.drifted * steady
+            steady = self.drift.duration > 0 and abs(drift - self.drift.rate) < 0.5 * abs(drift)
+            _, drifted, wheels, variance = self.drift if steady else _Drift()
+            drifted, wheels = drifted + self.duration, wheels + self.turning.integral
+            seen = _Drift(drift, drifted, wheels, variance + self._turn_noise**2)
             step = min(_BIAS_STEP + _BIAS_STEP_GROWTH * drifted, _LARGEST_BIAS) + 10.0 * bias_std
             likely = abs(drift) < step or abs(bias + drift) < abs(bias)
-            if not (likely and (steady or bias_std > _CALIBRATED)):
-                return belief, self._replace(drift=drift, drifted=drifted)
+            if not (likely and seen.refuted and (steady or bias_std > _CALIBRATED)):
+                return belief, self._replace(drift=seen)
             stepped = np.zeros(len(P))  # What a step of the bias, that long ago, has done since.
             stepped[[_D_BIAS, _D_TURN, D_ORIENTATION + 2]] = 1.0, -self.duration, -drifted
             belief = Belief(x, P + (10.0 * drift) ** 2 * np.outer(stepped, stepped))
@@ -137,7 +205,7 @@ class Calibration(NamedTuple):
         """The wheels' turn Θ and distance D say that gyro_turn = (1 - e₂) Θ - e₃ D."""
         x, P = belief.x, belief.P.copy()
         turn, distance = self.turning.integral, self.speed.integral
-        white = self.turning.noise(self.steps) * self.duration / math.sqrt(self.steps)
+        white = self._turn_noise
         variance = white**2 + (_LATENCY * self.turning.change) ** 2
         H = np.zeros((1, len(P)))
         H[0, [_D_TURN, _D_PULL_ERROR]] = 1.0, distance
