@@ -12,7 +12,7 @@ from robot_dynamics.parts.part import Clock, Outputs, Outsider
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.latency import Announcer
 from robot_dynamics.ros.lockstep import WINDOW, Rewound, Script
-from robot_dynamics.ros.node import HEARTBEAT, PartNode
+from robot_dynamics.ros.node import HEARTBEAT, Interrupted, PartNode
 from robot_dynamics.ros.presence import Presence
 from robot_dynamics.ros.real_time import RealTime
 from robot_dynamics.sensors.reports import estimate_channel
@@ -51,6 +51,25 @@ class ClockDriver:
         host.every(1.0, self._report)
         self._wait_for_everyone()
         self._presence.start()
+        try:
+            self._run_to_the_end()
+        except Interrupted:  # The verdict on a run without a duration needs its last steps too.
+            self._plant.flush()
+            host.board.own.state = "interrupted"
+            host.board.announce(self._plant.health)
+            raise
+        self._plant.flush()
+        self._real_time, host.board.own.state = None, "finished"
+        host.beat()
+        if "monitor" not in host.peers:
+            host.node.get_logger().info(f"the scenario ended at t = {host.now / SECOND:g} s")
+        while "monitor" in host.peers:
+            host.spin()
+            host.topics.inbox.clear()
+
+    def _run_to_the_end(self) -> None:
+        """Each reset starts the scenario again."""
+        host = self._host
         while True:
             try:
                 if self._script:
@@ -66,14 +85,6 @@ class ClockDriver:
                 host.topics.reset()
                 if self._script:
                     self._script.rewind()
-        self._plant.flush()
-        self._real_time, host.board.own.state = None, "finished"
-        host.beat()
-        if "monitor" not in host.peers:
-            host.node.get_logger().info(f"the scenario ended at t = {host.now / SECOND:g} s")
-        while "monitor" in host.peers:
-            host.spin()
-            host.topics.inbox.clear()
 
     def _wait_for_everyone(self) -> None:
         host = self._host

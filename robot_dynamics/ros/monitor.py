@@ -84,6 +84,8 @@ def run(host: PartNode, recorder: Recorder, directory: Path, supervised: bool) -
         failure = _record(host, recorder, loop, directory)
         peers = host.board.peers
         healths = {part.name: peers[part.name].health for part in stack.parts if part.name in peers}
+        if host.lockstep and "plant" in healths:  # It may be far ahead, though nothing was lost.
+            healths["plant"].until = recorder.now
         log = recorder.log(healths, failure)
 
     said = len(log.warnings)
@@ -100,6 +102,8 @@ def _record(host: PartNode, recorder: Recorder, loop: MonitorLoop | None, direct
     except _Over as over:
         return str(over)
     except Interrupted:
+        if host.stack.duration is None:
+            _await_plant(host)
         if loop:
             loop.finish(_LAST_WORDS)
     finally:
@@ -111,6 +115,13 @@ def _record(host: PartNode, recorder: Recorder, loop: MonitorLoop | None, direct
         (directory / DEATH_NOTE).unlink()
         return f"{death} {when}"
     return "" if host.stack.duration is None else f"{INTERRUPTED} {when}"
+
+
+def _await_plant(host: PartNode) -> None:
+    """Wait for the plant's findings on its last steps, which it sends when it is interrupted."""
+    peers, deadline = host.board.peers, time.monotonic() + _LAST_WORDS
+    while "plant" in peers and peers["plant"].state == "ready" and time.monotonic() < deadline:
+        host.poll(0.01)
 
 
 def _note_settings(host: PartNode, recorder: Recorder) -> None:

@@ -96,9 +96,9 @@ class PartNode:
                 timeout = max(0.0, timeout - (time.monotonic() - clock))
         self._executor.spin_once(min(timeout, _LONGEST_SLEEP))
 
-    def poll(self) -> None:
-        """Handle one event that is waiting. Unlike `spin`, this does no chores and never raises."""
-        self._executor.spin_once(0.0)
+    def poll(self, timeout: float = 0.0) -> None:
+        """As `spin`, but this does no chores and never raises."""
+        self._executor.spin_once(timeout)
 
     def keep_time(self, keeper: Timekeeper) -> None:
         """Take the time from a follower's timekeeper, unless that has had no sample yet."""

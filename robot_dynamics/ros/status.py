@@ -24,7 +24,7 @@ _TOPIC = "_run_status"  # Hidden by its underscore, and no part of the public in
 class Status:
     """One node's latest word."""
 
-    state: Literal["starting", "ready", "finished", "failed"] = "starting"
+    state: Literal["starting", "ready", "finished", "interrupted", "failed"] = "starting"
     detail: str = ""  # What it is waiting for, or why it failed.
     progress: tuple[int, int] = (0, 0)  # In lockstep: resets, and the plant's firings since.
     health: Health = field(default_factory=Health)

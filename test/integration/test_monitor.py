@@ -16,6 +16,8 @@ from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.main import EXECUTABLES
 
 ENDLESS = ("duration=null", "expect={}")
+DROP = ("controller=none", "initial.position=[0, 0, 2]")  # It hits the ground after 0.64 s.
+SPARSE = ("plant.truth_rate=10", "sensors.odom.rate=10", "sensors.imu.rate=10")
 DIAGNOSTICS = "/diagnostics", "diagnostic_msgs/DiagnosticArray"
 LAUNCH = """
 import signal
@@ -51,6 +53,31 @@ def test_time_waits_for_a_monitor_that_gets_no_cpu_and_its_record_is_whole(run, 
     assert [len(series[name].time) for name in ("odom", "imu")] == [401, 1001]
     body = next(marker for marker in markers[-1].markers if marker.ns == "vehicle").pose.position
     assert (body.x, body.y, body.z) == pytest.approx(log.truth["position"][-1], abs=1e-6)
+
+
+@pytest.mark.slow
+def test_a_crash_just_before_ctrl_c_fails_an_endless_run(run, probe):
+    program = run("quadrotor_hover", *ENDLESS, *DROP, lockstep=False)
+    probe.reach(0.68)
+    assert "crashed" in program.interrupt(status=1).log().failure
+
+
+@pytest.mark.slow
+def test_a_crash_fails_a_run_whose_streams_end_before_it_does(run):
+    program = run("quadrotor_hover", *SPARSE, *DROP, "duration=0.85", "expect={}")
+    assert "crashed" in program.wait(status=1).log().failure
+
+
+@pytest.mark.slow
+def test_a_monitor_that_lags_in_lockstep_does_not_fail_an_endless_run(run, probe):
+    program = run("quadrotor_hover", *ENDLESS, *SPARSE, "controller=none", "allow=[lost_reference]")
+    truth = probe.reach(1)
+    (monitor := program.nodes()["monitor"]).suspend()
+    diagnostics = probe.listen(*DIAGNOSTICS)
+    probe.until(lambda: sum("monitor to catch up" in a.status[0].message for a in diagnostics) > 1)
+    monitor.send_signal(signal.SIGINT)
+    log = program.interrupt().log()
+    assert log.outcome == "completed" and log.time[-1] < seconds(truth[-1].header.stamp) - 2
 
 
 @pytest.mark.slow
