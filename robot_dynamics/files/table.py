@@ -43,6 +43,10 @@ _UNIT = re.compile(rf"(.+?)(?:\s*[\[(](.*)[\])]|[\s_/]+({'|'.join(_UNITS)}))")
 _HOLES = {"", "-", "nan", "-nan", "inf", "-inf", "na", "n/a", "#n/a", "none", "null"}
 _LABEL = re.compile(r"^[^:=,;|\t\[(]{1,60}[:=]")
 _PROSE = {"the", "and", "then", "in", "of", "for", "from", "with", "is", "are", "as", "by", "to"}
+# Names that usually stand before the needed columns, and any that cannot be a plain word.
+_LEADING = re.compile(
+    r"time\w*|stamp|secs?|index|idx|seq|frame|step|num|row|dist\w*|.?.?|.*[\d_].*"
+)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -183,17 +187,20 @@ def _header(
         loose, key=lambda h: (is_comment(lines[h[0]][1]), -h[0])
     ):
         rows = [line for _, line in without_comments(lines[index + 1 :])]
+        line = lines[index][1]
+        in_words = separator == " " and is_comment(line) and not _LABEL.match(line)
         if rows and len(split(rows[0], separator, keep_empty=True)) < 2:
             separator = _separator_of_numbers(rows[0]) or separator
         widths = [len(split(row, separator, keep_empty=True)) for row in rows]
-        if fitting := _fitting(header, max(widths, default=len(header)), is_header):
+        fitting = _fitting(header, max(widths, default=len(header)), is_header)
+        if fitting and not (in_words and _may_have_title(fitting, is_header)):
             return index, fitting, separator
     for index, *_ in loose[-1:]:
         place, line = lines[index]
         if _PROSE.isdisjoint(line.lower().split()):  # A sentence is only a comment.
             raise InputError(
                 f"{path}:{place}: cannot tell which column each name in '{line.strip()[:60]}'"
-                " stands for. Give exactly one name for each column of the rows."
+                " stands for. Give exactly one name for each column, with commas between them."
             )
     return None
 
@@ -217,6 +224,12 @@ def _fitting(header: Header, width: int, is_header: Callable[[Collection[str]], 
     if len(starts) != 1 or (starts[0] and is_header(runs[starts[0]][1:])):
         return []
     return header[starts[0] : starts[0] + width]
+
+
+def _may_have_title(header: Header, is_header: Callable[[Collection[str]], bool]) -> bool:
+    """Tell whether the first name may be no column, as in "# route x y" over rows of x y yaw."""
+    (first, unit), *others = header
+    return not (unit or _LEADING.fullmatch(first)) and is_header([name for name, _ in others])
 
 
 def _separator_of_numbers(line: str) -> str:

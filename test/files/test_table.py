@@ -28,6 +28,8 @@ def read(tmp_path):
         "# x y theta\n" + COMMAS,
         "# x, y, theta\n" + SPACES,
         "# x y theta speed\n" + SPACES,
+        *(f"# {names}\n7 0 5\n8 1 6\n" for names in ("t x y", "index x y", "gate, x, y")),
+        "# columns: gate x y\n7 0 5\n8 1 6\n",
         "# made from x y data\nx,y,theta\n" + COMMAS,
         "# old, x, y\nx y theta\n" + SPACES,
         "Route x y\nx y theta\n" + SPACES,
@@ -52,6 +54,8 @@ def test_comments_titles_and_quotes_leave_the_columns_in_place(read, text):
     ("text", "message"),
     [
         ("# route x y theta\n" + SPACES, "a.csv:1: cannot tell which column"),
+        ("# route x y\n" + SPACES, "a.csv:1: cannot tell which column"),
+        ("% waypoints x y\n" + COMMAS, "a.csv:1: cannot tell which column"),
         ("Route x y theta\n" + SPACES, "a.csv:1: cannot tell which column"),
         ("# route, x, y, theta\n" + COMMAS, "a.csv:1: cannot tell which column"),
         ("id x y z\n1 0 5 9\n1 6 9\n", "a.csv:3: 3 cells, but there are 4 columns"),
