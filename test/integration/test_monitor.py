@@ -17,7 +17,7 @@ from robot_dynamics.ros.main import EXECUTABLES
 
 ENDLESS = ("duration=null", "expect={}")
 DROP = ("controller=none", "initial.position=[0, 0, 2]")  # It hits the ground after 0.64 s.
-SPARSE = ("plant.truth_rate=10", "sensors.odom.rate=10", "sensors.imu.rate=10")
+SPARSE = ("plant.truth_rate=10", *(f"sensors.{s}.rate=10" for s in ("odom", "imu", "joint_states")))
 DIAGNOSTICS = "/diagnostics", "diagnostic_msgs/DiagnosticArray"
 LAUNCH = """
 import signal
@@ -71,7 +71,7 @@ def test_a_crash_fails_a_run_whose_streams_end_before_it_does(run):
 @pytest.mark.slow
 def test_a_monitor_that_lags_in_lockstep_does_not_fail_an_endless_run(run, probe):
     program = run("quadrotor_hover", *ENDLESS, *SPARSE, "controller=none", "allow=[lost_reference]")
-    truth = probe.reach(1)
+    truth = probe.reach(25)  # The monitor is at most 200 firings behind, so it has recorded some.
     (monitor := program.nodes()["monitor"]).suspend()
     diagnostics = probe.listen(*DIAGNOSTICS)
     probe.until(lambda: sum("monitor to catch up" in a.status[0].message for a in diagnostics) > 1)
