@@ -59,6 +59,7 @@ class ExternalRecorder(Recorder):
         kept = (channel for name, channel in sent.items() if name in self._columns)
         self.inputs = (*kept, *self.live.channels.values())
         self._now = self._resumed = 0  # The log's time [ns] now, and after the last jump in time.
+        self._events: list[tuple[float, str]] = []
 
     @property
     def now(self) -> int:
@@ -78,7 +79,7 @@ class ExternalRecorder(Recorder):
             return
         Part.reset(self)
         self.live.reset()
-        self._rows, self._events = Trigger(self._log_period), list[tuple[float, str]]()
+        self._rows, self._events = Trigger(self._log_period), []
         self._tracks = {
             name: Track(1 if name == self.trigger.name else self._log_period, *columns)
             for name, columns in self._columns.items()
