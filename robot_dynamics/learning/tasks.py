@@ -139,7 +139,7 @@ def _targets(robot: Robot, dt: float, steps: int) -> tuple[Array, Array]:
     reference.reset()
     if reference.goal and reference.goal[0].shape == x.shape:
         return reference.goal[0][None], wanted_row(model, reference.goal[0], None)[None]
-    table, wanted = np.full((steps + 1, model.nx), np.nan), np.empty((steps + 1, model.nx + 3))
+    table, wanted = np.full((steps + 1, model.nx), np.nan), np.empty((steps + 1, model.nx + 4))
     for k, row in enumerate(table):
         target = reference.target(k * dt, x, model.p) if has_target(model) else None
         point = reference.report(nanoseconds(k * dt), x, model.p) if model.body else None

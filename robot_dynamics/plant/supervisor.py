@@ -56,7 +56,7 @@ class Team:
             return np.column_stack([np.interp(at, times, column) for column in rows.T])
 
         offsets = (
-            resampled(time, s.time, (s.x - s.wanted[0, :-3])[:, position]) for s in batches.values()
+            resampled(time, s.time, (s.x - s.wanted[0, :-4])[:, position]) for s in batches.values()
         )
         shift = np.mean(list(offsets), axis=0)
         for steps in batches.values():
@@ -150,6 +150,7 @@ class Supervisor:
     def _detect(self, steps: _Steps, following: bool) -> list[tuple[float, str, str]]:
         """Return the time, kind and cause of a lost reference, or of the other failures."""
         found, peaks = [], self._peaks
+        final = steps.time[-1] + self.ticks * self._physics.dt > self.end + 1e-9
         for detector in self._detectors:
             if isinstance(detector, LostReference) != following:
                 continue
@@ -157,7 +158,7 @@ class Supervisor:
             rows = slice(every - 1, None, every)
             time = steps.time[rows]
             failed = detector.update(
-                Samples(time[:, None], steps.x[rows, None], steps.wanted[1:, None])
+                Samples(time[:, None], steps.x[rows, None], steps.wanted[1:, None], final)
             )[:, 0]
             if isinstance(detector, Fall):
                 peaks.take("falls", failed.astype(np.float64))

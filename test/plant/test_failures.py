@@ -233,6 +233,28 @@ def test_a_robot_on_its_way_has_lost_nothing(name, changes):
     assert log.metrics["position_error_max"] > 0.5
 
 
+@pytest.mark.parametrize(("impulse", "lost"), [(20, True), (0.5, False)])
+def test_a_run_that_ends_far_from_its_reference_has_lost_it(impulse, lost):
+    changes = {"initial.position": [0, 0, 30], "estimator": "truth", "duration": 2}
+    log = run("quadrotor_hover", changes | {"events": [{"at": 1.2, "push": [impulse, 0, 0]}]})
+    assert (log.metrics["position_error_final"] > 3) == lost
+    assert ("lost its reference" in log.failure) == lost
+
+
+@pytest.mark.parametrize(("top", "lost"), [(0.01, True), (2.0, False)])
+def test_a_base_that_does_not_turn_as_asked_has_lost_its_reference(top, lost):
+    twist = {"type": "velocity", "linear": 0.0, "angular": -1.5}
+    changes = {"reference": twist, "plant.parameters.max_yaw_rate": top, "duration": 5}
+    assert ("turn rate" in run("diff_drive_base", changes).failure) == lost
+
+
+def test_a_pole_that_starts_just_beyond_the_tolerance_and_drops_has_lost_its_reference():
+    upright = {"type": "state", "target": {"joint_position": [3.1416]}}
+    changes = {"reference": upright, "initial.joint_position": [2.5], "model.max_torque": 1}
+    changes |= {"score_after": 0, "estimator": "truth", "duration": 11}
+    assert "lost its reference" in run("pendulum_swingup", changes).failure
+
+
 @slow
 def test_a_new_goal_is_not_lost_while_the_robot_sets_off():
     slowly = {"model.max_acceleration": 0.02, "controller": "lqr", "obstacles": []}

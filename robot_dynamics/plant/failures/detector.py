@@ -21,12 +21,13 @@ class Samples:
     """T evenly spaced samples of N copies of a robot. A run has one copy, and an episode one time.
 
     `wanted` has the state that the reference asks for, with NaN for what it leaves open, and then
-    the velocity that it asks of the body, in the world frame.
+    the velocity [m/s] that it asks of the body, in the world frame, and the turn rate [rad/s].
     """
 
     time: Array  # (T, N) [s]
     x: Array  # (T, N, nx)
-    wanted: Array = field(default_factory=lambda: EMPTY)  # (T, N, nx + 3)
+    wanted: Array = field(default_factory=lambda: EMPTY)  # (T, N, nx + 4)
+    final: bool = False  # Whether the run ends with the last of them.
 
 
 class Detector(ABC):

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from robot_dynamics.geometry.rotations import headings
 from robot_dynamics.geometry.space import ROTATION
 from robot_dynamics.jit import Indices, inline, kernel
+from robot_dynamics.models.free_body import ORIENTATION, VELOCITY
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.quadruped import as_rigid_body
 from robot_dynamics.models.urdf import Urdf
@@ -21,6 +23,8 @@ PATIENCE = 3.0  # [s] for which a robot may be beyond the tolerance, and not on 
 DISTANCE, ANGLE = 1.0, 0.5  # The tolerances: the least one of a position [m], and [rad].
 _SLIDE = 0.25  # The tolerance of a URDF's prismatic joint, in robot sizes.
 _SPEED_SHARE, _LEAST_SPEED = 0.7, 0.15  # That of a velocity: of the one asked for, and [m/s].
+_LEAST_TURN = 0.3  # [rad/s] The least turn rate that is judged, and its least tolerance.
+_FAR = 3.0  # [tolerances] beyond which a robot must not be when the run ends
 _CROUCH = 0.3  # That of a walking robot's height, as a share of its standing height.
 _TAKEN_OFF = 0.3  # [m] The height of a reference from which a flying robot must be off the ground.
 _STRIDE, _RATE_LAG = 0.5, 0.1  # [s] over which velocities, and an error's rates, are smoothed
@@ -96,7 +100,7 @@ def _time_out(
             braking = m[_ACCELERATION] < -max(_SLOW, 0.02 * m[_RATE]) and not moves
             if (m[_RATE] < -_SLOW or braking) and not swings:  # It is on its way back.
                 continue
-            if reached or error > 2.0 * m[_FIRST] + 2.0 * math.pi:  # A far one times out sooner.
+            if reached or error > 2.0 * m[_FIRST] + 2.0:  # A far one times out sooner.
                 m[_TIMER] += dt * min(max(0.5 * error, 1.0), 3.0)
             elif moves:
                 m[_TIMER] += dt / 3.0
@@ -121,11 +125,11 @@ def has_target(model: Model) -> bool:
 
 def wanted_row(model: Model, target: Array | None, report: Trajectory | None) -> Array:
     """Return a row of `Samples.wanted` from what a reference's `target` and `report` gave."""
-    row = np.full(model.nx + 3, np.nan)
+    row = np.full(model.nx + 4, np.nan)
     if report:
-        row[:3], row[-3:] = report.poses[0, 0, :3], report.velocities[0, 0, :3]
+        row[:3], row[-4:] = report.poses[0, 0, :3], report.velocities[0, 0, [0, 1, 2, 5]]
     if target is not None:
-        row[:-3] = target
+        row[:-4] = target
     return row
 
 
@@ -156,6 +160,8 @@ class LostReference(Detector):
         self._memory, self._velocity = np.zeros((count, _MEMORY_SIZE)), np.zeros((count, 2))
         self._position, self._wanted = np.zeros((count, 2)), np.zeros((count, model.nx))
         self._plane = model.space.slices["position"] if model.family == "planar" else slice(2)
+        self._turns = self._walks or (model.family == "planar" and "heading" in model.space.blocks)
+        self._heading, self._turn_rate = np.zeros(count), np.zeros((count, 1))
 
     def reset(self, rows: Indices, x: Array) -> None:
         self._memory[rows] = self._velocity[rows] = 0.0
@@ -163,12 +169,14 @@ class LostReference(Detector):
         self._memory[rows, _FIRST], self._wanted[rows] = -1.0, np.nan
         if self._model.family in _ON_THE_GROUND:
             self._position[rows] = x[:, self._plane]
+        if self._turns:
+            self._heading[rows], self._turn_rate[rows] = self._headings(x), 0.0
 
     def divert(self, channel: str) -> None:
         self._races = False
 
     def update(self, samples: Samples) -> Mask:
-        x, wanted, family = samples.x, samples.wanted[..., :-3], self._model.family
+        x, wanted, family = samples.x, samples.wanted[..., :-4], self._model.family
         offsets = self._differences(x, wanted)
         moved = self._differences(wanted, previous(wanted, self._wanted))
         steps = np.zeros(x.shape[:2])
@@ -179,8 +187,11 @@ class LostReference(Detector):
             steps = np.maximum(steps, _length(moved[..., group.where]) / group.tolerance)
         if family in _ON_THE_GROUND:
             self._errors.append(self._velocity_error(samples))
+        if self._turns:
+            self._errors.append(self._turn_rate_error(samples))
+            steps = np.fmax(steps, np.abs(samples.wanted[..., -1]) * self._dt / ANGLE)
         if self._races:  # Its reference has the car's own place and speed, also at a standstill.
-            parked = _length(samples.wanted[..., -3:-1]) < _LEAST_SPEED
+            parked = _length(samples.wanted[..., -4:-2]) < _LEAST_SPEED
             self._errors.append(("it stands still", parked.astype(np.float64), 0.5))
         if self._walks:
             height = as_rigid_body(self._model)[0].parameters.standing_height
@@ -198,12 +209,35 @@ class LostReference(Detector):
         _time_out(
             time, errors, steps, self._dt, self._walks or self._laps, self._memory, self._since
         )
+        if samples.final and time[-1, 0] >= self._start:
+            self._judge_end()
         return np.asarray(~np.isnan(self._since) & (time >= self._after))
 
     def cause(self, k: int) -> str:
         words, value, _ = max(self._errors, key=lambda e: (e[1] / e[2])[k, 0])
         state = f"{value[k, 0]:.2f}".join(words.rsplit("#", 1))
         return f"the robot lost its reference from t = {self._since[k, 0]:.2f} s: {state}"
+
+    def _judge_end(self) -> None:
+        """Fail a robot that ends far from a pose that it had reached, and not half way back."""
+        for _, value, tolerance in self._errors[: len(self._groups)]:
+            far = value[-1] / tolerance > np.maximum(_FAR, 0.5 * self._memory[:, _PEAK])
+            lost = far & (self._memory[:, _HELD] >= _DWELL)
+            self._since[-1, lost] = self._memory[lost, _SINCE]
+
+    def _headings(self, x: Array) -> Array:
+        if self._walks:
+            return headings(x[..., ORIENTATION:VELOCITY].reshape(-1, 4)).reshape(x.shape[:-1])
+        return x[..., self._model.space.slices["heading"].start]
+
+    def _turn_rate_error(self, samples: Samples) -> tuple[str, Array, Array]:
+        """A twist leaves the heading open, so only its rate shows a robot that does not turn."""
+        heading, wanted = self._headings(samples.x), samples.wanted[..., -1]
+        turned = (heading - previous(heading, self._heading) + math.pi) % math.tau - math.pi
+        error = np.where(np.abs(wanted) > _LEAST_TURN, turned / self._dt - wanted, 0.0)[..., None]
+        _smooth(error, min(1.0, self._dt / _STRIDE), self._turn_rate)
+        tolerance = np.fmax(_SPEED_SHARE * np.abs(wanted), _LEAST_TURN)
+        return "its turn rate is # rad/s off", _length(error), tolerance
 
     def _differences(self, a: Array, b: Array) -> Array:
         """Return a ⊖ b, shape (T, N, tangent size), and zero for what is left open."""
@@ -213,7 +247,7 @@ class LostReference(Detector):
 
     def _velocity_error(self, samples: Samples) -> tuple[str, Array, Array]:
         """A reference on the ground waits for the robot, or leaves its position open."""
-        position, wanted = samples.x[..., self._plane], samples.wanted[..., -3:-1]
+        position, wanted = samples.x[..., self._plane], samples.wanted[..., -4:-2]
         error = (position - previous(position, self._position)) / self._dt - wanted
         speed = _length(wanted)
         if not self._walks:  # A vehicle on its way to a goal is asked for no velocity.
