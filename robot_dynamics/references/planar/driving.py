@@ -16,6 +16,7 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.models.planar import HEADING, MOTION_SIZE, SPEED
 from robot_dynamics.parts.part import Channel, Health
 from robot_dynamics.references.planar.motion import Motion, Planner, joined, standing
+from robot_dynamics.references.planar.progress import driven_share
 from robot_dynamics.references.planar.teleop import Teleop, TwistSettings, planar_pose, planar_twist
 from robot_dynamics.references.reference import Reference, accepted
 from robot_dynamics.references.twist import cmd_vel
@@ -176,14 +177,18 @@ class Driving(Reference):
         return np.pad(points, ((0, 0), (0, 1)))
 
     def measure(self, time: Array, states: Array, p: Array, scored: Mask) -> dict[str, float]:
-        """Replay the run against the scenario's motion, to see how far its clock got."""
+        """Replay the run against the scenario's motion, to see how far the vehicle got."""
         if not self.end:
             return {}
         self.reset()
+        clocks = []
         for t, x in zip(time.tolist(), states, strict=True):
             self._x = x
             self._sample(t, 0.0, 0)
-        return {"progress": min(1.0, self._clock / self.end)}
+            clocks.append(self._clock)
+        positions = states[:, self.model.space.slices["position"]]
+        share = driven_share(self._planned, self.end, np.array(clocks), positions, self.model.size)
+        return {"progress": share}
 
     def _take_twist(self, t: float, twist: tuple[float, float, float], timeout: float) -> None:
         if self._teleop is None:
