@@ -55,6 +55,17 @@ def test_a_urdfs_friction_with_spikes_in_efforts_and_positions():
     assert counts == {"joint_states: spikes left out": 10}
 
 
+def test_a_urdfs_friction_with_long_bursts():
+    true = rd.model("urdf", path=str(PENDULUM), joint_damping=0.1, joint_friction=0.05)
+    time, q, effort = swings(true, seconds=24)
+    effort[1000:1015, 0] += 20
+    effort[3000:3100, 1] = -327.68
+    q[4500:4530, 0] = 65535
+    found, counts = frictions(true, time, position=q, effort=effort)
+    assert found == pytest.approx([0.05, 0.05], rel=0.1)
+    assert counts == {"joint_states: spikes left out": 145}
+
+
 def test_a_pulse_of_effort_that_moves_the_joint_is_kept():
     true = rd.model("urdf", path=str(PENDULUM))
     time, q, effort = swings(true)

@@ -19,6 +19,7 @@ _WIDTH = 21  # samples of the running median, so a spike may last for 10
 _BLOCK = 32  # samples that share one measure of the signal's roughness
 _THRESHOLD = 6.0  # times the upper quartile of the steps: 10 σ for white noise
 _SMALLEST = 1e-3  # of the signal's range
+_STRIDES = 4, 16  # Among samples this far apart, a burst is as short as a spike.
 
 
 def spike_heights(time: Array, values: Array) -> Array:
@@ -42,6 +43,17 @@ def spike_heights(time: Array, values: Array) -> Array:
     least = max(_THRESHOLD * count, _SMALLEST * np.ptp(np.quantile(values, (0.05, 0.95))))
     found = np.abs(excess) > np.maximum(_THRESHOLD * np.repeat(local, _BLOCK)[: len(rows)], least)
     heights[rows[found]] = excess[found]
+    return heights
+
+
+def burst_heights(time: Array, values: Array) -> Array:
+    """Return the same, also for bursts of up to 160 samples that exceed the signal's range."""
+    heights, finite = spike_heights(time, values), values[np.isfinite(values)]
+    for stride in _STRIDES if len(finite) else ():
+        usual = np.ptp(np.quantile(finite, (0.05, 0.95)))
+        for rows in (np.s_[first::stride] for first in range(stride)):
+            found = spike_heights(time[rows], values[rows])
+            heights[rows] = np.where(np.abs(found) > usual, found, heights[rows])
     return heights
 
 

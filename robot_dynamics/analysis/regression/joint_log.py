@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from robot_dynamics.analysis.evidence.spikes import SPIKES, spike_heights
+from robot_dynamics.analysis.evidence.spikes import SPIKES, burst_heights
 from robot_dynamics.models.urdf import Urdf
 from robot_dynamics.recording.series import GAP, INPUT, Recording, Series
 from robot_dynamics.signals import Array, Mask
@@ -108,10 +108,10 @@ class JointLog:
         """Mark samples with a spike in a position, or in an effort that did not move its joint."""
         found = np.zeros(len(self.time), dtype=bool)
         for column in self.position.T:
-            found |= spike_heights(self.time, column) != 0.0
+            found |= burst_heights(self.time, column) != 0.0
         sound = np.flatnonzero(~found & np.isfinite(self.position).all(axis=1))
         for joint in self.model.driven if len(sound) >= FEWEST else ():
-            heights = spike_heights(self.time, self.effort[:, joint])
+            heights = burst_heights(self.time, self.effort[:, joint])
             if heights.any():
                 found |= self._without_effect(int(joint), heights, sound)
         return found
