@@ -169,6 +169,13 @@ class Driving(Reference):
             return self._teleop.horizon(t, x, p, dt, steps)
         return self.model.along(self._sample(t, dt, steps), p)
 
+    def check(self, duration: float | None) -> None:
+        speed, top = getattr(self.settings, "speed", None), self.model.envelope.max_speed
+        if speed and speed > top:
+            self.warnings.append(
+                f"reference.speed is {speed:g} m/s, but the vehicle's top speed is {top:g} m/s"
+            )
+
     def preview(self, now: float) -> Array:
         if self._teleop:
             return np.empty((0, 3))
@@ -243,3 +250,12 @@ class Velocity(TwistOnly):
         linear = self.settings.linear
         forward, left = linear if isinstance(linear, tuple) else (linear, 0.0)
         return forward, left, self.settings.angular
+
+    def check(self, duration: float | None) -> None:
+        self.reset()
+        assert self._teleop
+        if not np.allclose(self._first_twist(), goal := self._teleop.goal, atol=1e-3):
+            self.warnings.append(
+                f"the vehicle cannot follow this twist, so it is asked for {goal[0]:.3g} m/s"
+                f" forward, {goal[1]:.3g} m/s to the left and {goal[2]:.3g} rad/s instead"
+            )

@@ -74,6 +74,7 @@ class FilePath(Driving):
         return tables, 0.0
 
     def check(self, duration: float | None) -> None:
+        super().check(duration)
         if duration and self.end and self.end > duration and not self._file.closed:
             self.warnings.append(
                 f"the run ends at {duration:g} s but the path at {self.end:.1f} s; raise duration"

@@ -90,6 +90,14 @@ class Teleop:
             self._wanted = forward / excess, yaw_rate / excess
         self._expiry = t + timeout
 
+    @property
+    def goal(self) -> tuple[float, float, float]:
+        """The last command as (forward, left, yaw rate), within the vehicle's limits."""
+        forward, second = self._wanted
+        if not self._turns:
+            return forward, second, 0.0
+        return forward, 0.0, forward * second if self._steers else second
+
     def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
         """As `Reference.horizon`."""
         xs, us = self._model.along(self.sample(t, x, dt, steps), p)
