@@ -7,7 +7,6 @@ from collections.abc import Mapping
 
 from robot_dynamics.errors import InputError
 from robot_dynamics.models.quadruped_srb import QuadrupedSrb
-from robot_dynamics.parts.part import Outsider
 from robot_dynamics.plant.failures.detectors import Criteria
 from robot_dynamics.plant.failures.tracking import DISTANCE
 from robot_dynamics.plant.supervisor import Team
@@ -45,13 +44,13 @@ def _criteria(robot: Robot) -> Criteria:
     if margin and min(margin.min or 0, margin.max or 0) < 0:
         allowed.add("off_track")
 
-    # The default reference is no task unless a controller of this scenario follows it.
-    controllers = [
-        part
-        for part in robot.followers
-        if robot.keys[part.name][0] == "controller" and not isinstance(part, Outsider)
-    ]
-    if not (scenario.reference or controllers):
+    # The default reference is no task unless one of our controllers follows it. A user's own
+    # controller may have any aim, also behind our barrier filter.
+    controllers = [part for part in robot.followers if robot.keys[part.name][0] == "controller"]
+    followed = any(
+        type(part).__module__.startswith("robot_dynamics.control.") for part in controllers[:1]
+    )
+    if not (scenario.reference or followed):
         allowed.add("lost_reference")
     starts = [getattr(part.settings, "start", 0.0) for part in controllers]
     noise = max(map(_position_std, robot.plant.sensors.values()), default=0.0)

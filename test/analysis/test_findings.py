@@ -12,6 +12,7 @@ def test_names_stay_text_even_if_they_are_not_unicode(tmp_path):
 
 
 def test_a_full_disk_is_one_error(tmp_path):
-    (tmp_path / "result.json").symlink_to("/dev/full")
+    (tmp_path / ".result.json").symlink_to("/dev/full")  # The draft, which is written first.
     with pytest.raises(RunError, match=r"cannot write .*result\.json: No space left"):
         Findings("Replay").save(tmp_path)
+    assert not list(tmp_path.iterdir())
