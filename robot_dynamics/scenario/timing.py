@@ -16,12 +16,15 @@ _AFTERMATH = 2.0  # [s] that a run goes on after the last thing that is asked of
 
 
 def scheduled(robot: Robot) -> Iterator[tuple[Key, float]]:
-    """Yield the key and time [s] of each event, and of each command of a schedule."""
+    """Yield the key and time [s] of each event, command of a schedule and controller's start."""
     for index, event in enumerate(robot.scenario.events):
         yield ("events", index), event.at
     for index, command in enumerate(getattr(robot.reference.settings, "commands", ())):
         if hasattr(command, "at"):
             yield ("reference", "commands", index), command.at
+    for part in robot.followers:
+        if robot.keys[part.name][0] == "controller" and getattr(part.settings, "start", 0.0):
+            yield (*robot.keys[part.name], "start"), part.settings.start
 
 
 def duration_of(scenario: Scenario, robots: Collection[Robot]) -> float | None:

@@ -105,3 +105,11 @@ def test_all_that_a_list_loses_is_one_warning():
         "reference.commands.2 is left out: it is due at 5 s, and the run ends at 4 s; the same goes"
         " for 5 more of that list"
     ]
+
+
+def test_a_controller_that_would_start_after_the_end_is_refused(tmp_path):
+    (tmp_path / "run.yaml").write_text(
+        "model: {type: pendulum}\ncontroller: {type: lqr, start: 5}\nduration: 3\n"
+    )
+    with pytest.raises(rd.InputError, match=r"run\.yaml:2.*controller\.start.*due at 5 s"):
+        rd.simulate(tmp_path / "run.yaml")
