@@ -6,7 +6,7 @@ from hypothesis import settings
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-# Under nohup the programs that tests start would inherit an ignored SIGHUP. No handler is inherited.
+# Under nohup the programs that tests start would ignore SIGHUP too. A handler is not inherited.
 if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
     signal.signal(signal.SIGHUP, lambda *_: None)
 
