@@ -118,7 +118,8 @@ def test_limits_are_those_of_the_true_robot():
     log = run("arm_tracking")
     (axes,) = panels(log)["Motor effort as a share of the limit"]
     peak = max(np.abs(lines(axes, joint)).max() for joint in log.axes["joint_effort"])
-    assert peak == pytest.approx(100 * log.metrics["effort_peak"])
+    logged = np.abs(log.truth["joint_effort"] / log.bounds["joint_effort"][1]).max()
+    assert peak == pytest.approx(100 * logged) and logged <= log.metrics["effort_peak"]
 
 
 def test_each_axis_has_its_own_band_and_its_share_inside(pushed):
