@@ -18,7 +18,7 @@ from robot_dynamics.signals import SECOND, Array
 _BRISK, _JOLT, _SUSTAINED = 20.0, 1.5, 8.0
 _SHORTEST_STEP = 0.01  # [s] that any two samples are allowed, however close their stamps are
 _LARGE_STEP = 0.5  # A lone sample that is this far from both its neighbours is a spike,
-_LONGEST_WAIT = 3 * SECOND // 10  # unless they are further apart than this.
+_SLOW, _STEP_GROWTH = 0.3, 5.0  # and by this much more for each second beyond _SLOW between them.
 _FIRST_STEP = SECOND // 2  # in which the first sample is taken to have been reached from rest
 _LARGEST_FIRST_STD = 0.2  # that is believed of a claim, which may be a placeholder
 _MEMORY = 20  # samples, over which the usual step between two is averaged
@@ -92,9 +92,9 @@ class SpikeGate:
     def _jumps(self, a: _Sample, b: _Sample) -> Array:
         """Return the sign of each step that is large enough to need a second sample."""
         step = b.values - a.values
-        large = np.abs(step) > _LARGE_STEP + self._sigmas * np.sqrt(self._steps)
-        soon = self._believed > 0 and 0 < b.stamp - a.stamp <= _LONGEST_WAIT
-        signs: Array = np.sign(step) * (large & soon)
+        least = _LARGE_STEP + _STEP_GROWTH * max(0.0, (b.stamp - a.stamp) / SECOND - _SLOW)
+        large = np.abs(step) > least + self._sigmas * np.sqrt(self._steps)
+        signs: Array = np.sign(step) * (large & (self._believed > 0 and b.stamp > a.stamp))
         return signs
 
     def _is_peak(self, before: _Sample, sample: _Sample, after: _Sample) -> bool:

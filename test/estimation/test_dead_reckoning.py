@@ -51,10 +51,15 @@ def gated(values, rate=50):
     return kept, rejected
 
 
-@pytest.mark.parametrize(("rate", "spike"), [(10, 2.4), (5, 3.5), (5, -1.0)])
+@pytest.mark.parametrize(("rate", "spike"), [(10, 2.4), (5, 3.5), (5, -1.0), (2, 5.0), (1, 7.0)])
 def test_the_gate_rejects_a_lone_spike_that_a_robot_could_have_reached(rate, spike):
     values = np.where(np.arange(30) == 20, spike, 0.5)
     assert gated(values, rate) == ([k for k in range(30) if k != 20], 1)
+
+
+@pytest.mark.parametrize(("rate", "speed"), [(2, 1.0), (1, 2.0)])
+def test_the_gate_keeps_a_short_move_that_slow_odometry_shows_in_one_sample(rate, speed):
+    assert gated(speed * (np.arange(30) == 20), rate) == (list(range(30)), 0)
 
 
 @pytest.mark.parametrize("rate", [10, 50, 500])
