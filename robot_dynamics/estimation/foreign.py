@@ -14,6 +14,7 @@ import numpy as np
 
 from robot_dynamics.errors import InputError, within
 from robot_dynamics.estimation import process
+from robot_dynamics.estimation.foreign_calibration import Calibration
 from robot_dynamics.estimation.foreign_fields import Chooser
 from robot_dynamics.estimation.foreign_kalman import ForeignKalman
 from robot_dynamics.estimation.foreign_memory import Heard, Memory, Placement, Tracked, tracked
@@ -23,8 +24,16 @@ from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.estimation.timeline import Timeline
 from robot_dynamics.geometry.rotations import normalize, quat, rotate
 from robot_dynamics.geometry.vectors import vec
+from robot_dynamics.models.free_body import D_ORIENTATION
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.odometric import DISTANCE_ERROR, FORCE, GYRO_BIAS, ODOM_SPIN
+from robot_dynamics.models.odometric import (
+    DISTANCE_ERROR,
+    FORCE,
+    GYRO_BIAS,
+    ODOM_SPIN,
+    PULL_ERROR,
+    TURN_ERROR,
+)
 from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, Channel, Outputs
 from robot_dynamics.sensors.body import differences
 from robot_dynamics.sensors.measurement import neighbours, slopes
@@ -65,6 +74,7 @@ _OFF_PLANE = {
 }
 _FLAT = 1e-3**2 * np.diag([0, 0, 1, 1, 1, 0, 0, 0, 1, 1, 1, 0])  # What is reported for those.
 _LOOKS, _ASKEW = 25, 0.5  # samples of the accelerometer, and how far [rad] it may be from up
+_STUCK = "the gyro is stuck at one value, so the heading follows odom"
 _NO_INPUT, _UNKNOWN = np.zeros(7), UNKNOWN_VARIANCE * np.eye(6)
 
 
@@ -157,7 +167,9 @@ class ForeignProcess(process.Process):
         timeline.extend(stamp, _NO_INPUT, self.density)
 
     def alarm(self, belief: Belief | None) -> str:
-        return "" if isinstance(belief, Tracked) and not belief.memory.lost else "waiting for odom"
+        if not isinstance(belief, Tracked) or belief.memory.lost:
+            return "waiting for odom"
+        return _STUCK if belief.memory.repeats.stuck else ""
 
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
         if not isinstance(belief, Tracked):
@@ -168,6 +180,8 @@ class ForeignProcess(process.Process):
         values[:, 7:10] *= 1.0 - xs[:, DISTANCE_ERROR, None]
         J = slopes(differences(values[0], values))
         C = J @ belief.P @ J.T + _FLAT * self._settings.planar
+        # An error of heading moves the position along an arc, not along the arc's tangent.
+        C[(0, 1), (0, 1)] += (C[0, 5] ** 2 + C[1, 5] ** 2) / max(3.0, C[5, 5])
         odometry = Odometry(stamp, values[0, :7], values[0, 7:], C[:6, :6], C[6:, 6:])
         if belief.memory.lost:
             odometry.pose[:3], odometry.twist[:3] = self._position, 0.0
@@ -185,15 +199,20 @@ class ForeignProcess(process.Process):
             return
         self._screens["imu"] = Screen(self._settings.gate, self._settings.planar)
 
+        learnt = np.r_[GYRO_BIAS:ODOM_SPIN, TURN_ERROR, PULL_ERROR]
+
         def forgotten(belief: Belief) -> Belief:
-            (x, P), rows = (part.copy() for part in belief), np.s_[GYRO_BIAS - 1 : ODOM_SPIN - 1]
+            (x, P), rows = (part.copy() for part in belief), learnt - 1
             x[:3] += rotate(quat(x, 3), vec(moved, 0))
-            x[GYRO_BIAS:ODOM_SPIN] = kalman.prior.x[GYRO_BIAS:ODOM_SPIN]
+            x[learnt] = kalman.prior.x[learnt]
             P[rows], P[:, rows] = kalman.prior.P[rows], kalman.prior.P[:, rows]
+            P[D_ORIENTATION + 2, D_ORIENTATION + 2] += self._chooser.missed_turn**2
             return Belief(x, P)
 
         then = last.memory.then and forgotten(last.memory.then)
-        memory = last.memory._replace(gyro=Heard(), force=Heard(), then=then, has_north=False)
+        memory = last.memory._replace(
+            gyro=Heard(), force=Heard(), then=then, has_north=False, calibration=Calibration()
+        )
         kalman.origin, self.starts_over = tracked(forgotten(last), memory), True
 
     def _check_mounting(self, imu: Imu, odometry: Odometry) -> None:

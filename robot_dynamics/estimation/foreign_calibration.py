@@ -6,6 +6,8 @@ The heading is the gyro's. The wheels' turn rate enters only here, summed over a
 - Noisy wheels may only seem to stand. Their sum over many windows then shows a slow turn.
 - Wheels that roll say how far it has turned, but for their errors and their skid. The skid is
   measured from how badly they have agreed with the gyro so far, and weighs them down.
+
+Until the robot has stood, the bias may be far larger than its prior says (`foreign_bias`).
 """
 
 from __future__ import annotations
@@ -16,6 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robot_dynamics.estimation.foreign_bias import MARGIN, BiasFit
 from robot_dynamics.estimation.kalman import Belief
 from robot_dynamics.models.free_body import D_ORIENTATION
 from robot_dynamics.models.odometric import GYRO, GYRO_BIAS, GYRO_TURN, PULL_ERROR, TURN_ERROR
@@ -36,12 +39,14 @@ _CALIBRATED = 0.003  # [rad/s] of doubt in the bias
 # How far [rad/s] the bias of a standing robot's gyro may step, and how fast that grows with the
 # time [s] for which it stays. More than this is a robot that is being turned.
 _BIAS_STEP, _BIAS_STEP_GROWTH, _LARGEST_BIAS = 0.02, 0.002, 0.12
+_CONSTANT = 1.0  # [s] for which nobody turns a robot at a rate that is constant within the noise
 _SURE = 8.0  # The log odds from which noisy wheels are known to stand, and not to turn slowly.
 _CREEP_MEMORY = 10.0  # [s] over which the turn of wheels that seem to stand is added up
 _CREEP_BEGINS, _CREEP_ENDS = 4.5, 2.0  # σ of that sum
 _LEAST_GRIP = 0.35  # The share of the wheels' turn that even a skidding base makes.
 _D_BIAS, _D_TURN = GYRO_BIAS + 1, GYRO_TURN - 1  # Tangent coordinates, about z.
 _D_TURN_ERROR, _D_PULL_ERROR = TURN_ERROR - 1, PULL_ERROR - 1
+_FITTED = np.array((_D_BIAS, _D_TURN_ERROR, _D_PULL_ERROR))
 
 
 class _Sums(NamedTuple):
@@ -81,6 +86,7 @@ class _Drift(NamedTuple):
     duration: float = 0.0  # [s]
     wheels: float = 0.0  # [rad] that the wheels have turned meanwhile,
     variance: float = 0.0  # and the variance of that.
+    constant: float = 0.0  # [s] for which the rate has changed by no more than its noise
 
     @property
     def refuted(self) -> bool:
@@ -121,6 +127,7 @@ class Calibration(NamedTuple):
     has_turned: bool = False
     drift: _Drift = _Drift()
     creep: _Creep = _Creep()
+    fit: BiasFit | None = BiasFit()  # None once the robot has stood, which shows the bias itself.
 
     def extended(self, before: Odometry, after: Odometry) -> Calibration:
         dt = (after.stamp - before.stamp) / SECOND
@@ -187,19 +194,27 @@ class Calibration(NamedTuple):
             return belief, calm
         if turn**2 > _SIGMAS**2 * P[_D_TURN, _D_TURN]:
             steady = self.drift.duration > 0 and abs(drift - self.drift.rate) < 0.5 * abs(drift)
-            _, drifted, wheels, variance = self.drift if steady else _Drift()
+            _, drifted, wheels, variance, constant = self.drift if steady else _Drift()
             drifted, wheels = drifted + self.duration, wheels + self.turning.integral
-            seen = _Drift(drift, drifted, wheels, variance + self._turn_noise**2)
+            same = abs(drift - self.drift.rate) < _SIGMAS * noise
+            constant = constant + self.duration if same else 0.0
+            seen = _Drift(drift, drifted, wheels, variance + self._turn_noise**2, constant)
             step = min(_BIAS_STEP + _BIAS_STEP_GROWTH * drifted, _LARGEST_BIAS) + 10.0 * bias_std
             likely = abs(drift) < step or abs(bias + drift) < abs(bias)
+            first = self.fit is not None and bias_std > _CALIBRATED
+            likely = likely or (first and constant > _CONSTANT)
             if not (likely and seen.refuted and (steady or bias_std > _CALIBRATED)):
                 return belief, self._replace(drift=seen)
             stepped = np.zeros(len(P))  # What a step of the bias, that long ago, has done since.
             stepped[[_D_BIAS, _D_TURN, D_ORIENTATION + 2]] = 1.0, -self.duration, -drifted
+            if first:  # It has been there from the start.
+                stepped = P[_D_BIAS] / bias_std**2
             belief = Belief(x, P + (10.0 * drift) ** 2 * np.outer(stepped, stepped))
         H = np.zeros((1, len(P)))
         H[0, _D_TURN] = 1.0
-        return correct(belief, np.array([-turn]), H, np.array([[1e-10]]))[0], calm
+        return correct(belief, np.array([-turn]), H, np.array([[1e-10]]))[0], calm._replace(
+            fit=None
+        )
 
     def _rolling(self, belief: Belief, correct: Correct) -> tuple[Belief, Calibration]:
         """The wheels' turn Θ and distance D say that gyro_turn = (1 - e₂) Θ - e₃ D."""
@@ -207,6 +222,7 @@ class Calibration(NamedTuple):
         turn, distance = self.turning.integral, self.speed.integral
         white = self._turn_noise
         variance = white**2 + (_LATENCY * self.turning.change) ** 2
+        fit = self._fitted(belief, variance)
         H = np.zeros((1, len(P)))
         H[0, [_D_TURN, _D_PULL_ERROR]] = 1.0, distance
         # A turn that is only noise would seem to show that the wheels overstate every turn.
@@ -227,6 +243,34 @@ class Calibration(NamedTuple):
         # Skid lasts for several windows, so it averages out more slowly than noise would.
         variance += (max(3.0 * skid, _LEAST_SKID) * effort) ** 2
         belief = Belief(x, P)
-        if residual**2 < _SIGMAS**2 * (predicted + variance):
+        if fit and fit.widened:
+            belief = self._as_fitted(belief, fit, correct)
+        elif residual**2 < _SIGMAS**2 * (predicted + variance):
             belief = correct(belief, np.array([residual]), H, np.array([[variance]]))[0]
-        return belief, self._replace(skid=skid, has_turned=self.has_turned or turned)
+        return belief, self._replace(skid=skid, has_turned=self.has_turned or turned, fit=fit)
+
+    def _fitted(self, belief: Belief, noise: float) -> BiasFit | None:
+        """Return the fit with this window, in which the wheels' turn has a variance of `noise`."""
+        if self.fit is None:
+            return None
+        (x, P), turn = belief, self.turning.integral
+        read = x[GYRO_TURN] + x[GYRO_BIAS + 2] * self.duration
+        row = np.array((self.duration, -turn, -self.speed.integral, read - turn))
+        noise += P[GYRO + 1, GYRO + 1] * self.duration**2 / self.steps
+        skid = _LEAST_SKID * (MARGIN * self.turning.travel + _TURN_PER_METRE * self.speed.travel)
+        stds = np.sqrt((P[_D_BIAS, _D_BIAS], _SKID_STEER**2, P[_D_PULL_ERROR, _D_PULL_ERROR]))
+        return self.fit.extended(row, MARGIN**2 * noise + skid**2, stds)
+
+    def _as_fitted(self, belief: Belief, fit: BiasFit, correct: Correct) -> Belief:
+        """Replace what the belief says of the fitted errors, and of all that they have caused."""
+        (x, P), (mean, covariance) = belief, fit.estimate()
+        if not (self.has_turned or self.turning.travel) and abs(mean[0]) > _LARGEST_BIAS:
+            # The odometry may just leave its turn rate at zero, so neither sensor is refuted.
+            mean, covariance = np.zeros(3), covariance + np.outer(mean, mean)
+        # Until the wheels have turned, only their noise has shown their turn error.
+        used = np.array((True, self.has_turned, True))
+        rows = _FITTED[used]
+        effects = P[:, rows] @ np.linalg.pinv(P[np.ix_(rows, rows)], hermitian=True)
+        forgotten = Belief(x, P + 100.0 * effects @ effects.T)
+        H, R = np.eye(len(P))[rows], covariance[np.ix_(used, used)] + 1e-12 * np.eye(len(rows))
+        return correct(forgotten, mean[used] - x[rows + 1], H, R)[0]

@@ -59,8 +59,8 @@ class Chooser:
     """What is not chosen gets UNKNOWN_VARIANCE, and may hold anything.
 
     The IMU's mount is the one in the settings. Without that it is the one from tf, which has then
-    turned the samples already. Without that the vertical is found from gravity, if the robot is
-    known to be level. Any but a planar filter keeps the base's axes unless they are far off.
+    turned the samples already. Without that the vertical is found from the samples, if the robot
+    is known to be level. Any but a planar filter keeps the base's axes unless they are far off.
     """
 
     def __init__(self, settings: EkfSettings, gravity: float) -> None:
@@ -77,7 +77,7 @@ class Chooser:
             self._T_BS = pose_of(np.zeros(3), rotations.normalize(q_BS))
         self._finder = UpFinder(gravity) if angles is None else None
         self._level = self._planar
-        self.tilt = 0.0  # [rad] from the IMU's z axis to the vertical, as gravity has shown it
+        self.tilt = 0.0  # [rad] from the IMU's z axis to the vertical, as the samples have shown it
         self._lever_arm = EMPTY  # As tf has it.
         self._imu_rows = self.imu_rows
 
@@ -86,6 +86,11 @@ class Chooser:
         """Where the IMU is on the base [m]. That matters only to its accelerometer."""
         given = self._lever_arm if self._position is None else np.array(self._position)
         return given if len(given) and self.imu_rows[3:6].any() else np.zeros(3)
+
+    @property
+    def missed_turn(self) -> float:
+        """The turn [rad] that the gyro may have missed before the wheels showed its mount."""
+        return self._finder.missed_turn if self._finder else 0.0
 
     def odometry(self, given: Odometry) -> Odometry:
         """With `planar`, its pose is level and at a height of zero."""
@@ -99,6 +104,8 @@ class Chooser:
         unwanted[_OFF_PLANE] |= self._planar or flat
         C, pose, twist = _without(C, unwanted), given.pose.copy(), given.twist.copy()
         pose[:3][unwanted[:3] & ~(np.abs(pose[:3]) < _FARTHEST)] = twist[unwanted[6:]] = 0.0
+        if self._finder and not unwanted[11] and abs(twist[5]) < _HUGE:
+            self._finder.take_wheels(given.stamp, float(twist[5]))
         sound = is_rotation(pose[3:])
         if unwanted[3:6].all() and not sound:
             pose[3:], sound = (0.0, 0.0, 0.0, 1.0), True
@@ -118,10 +125,7 @@ class Chooser:
             if self._finder:
                 self._finder, self._T_BS, self.tilt = None, None, 0.0
             return True
-        felt = given.linear_acceleration_covariance[0, 0] != NOT_GIVEN
-        if not (self._finder and self._level and felt):
-            return False
-        if not (change := self._finder.take(given.angular_velocity, given.linear_acceleration)):
+        if not (self._finder and self._level and (change := self._finder.take(given))):
             return False
         tilt, self._imu_rows = (
             math.acos(min(1.0, max(-1.0, self._finder.up_S[2]))),

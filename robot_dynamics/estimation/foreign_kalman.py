@@ -8,12 +8,13 @@ is their integral by the trapezoid rule.
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from robot_dynamics.estimation.foreign_gaps import bridge
-from robot_dynamics.estimation.foreign_memory import Memory, Placement, Tracked, tracked
+from robot_dynamics.estimation.foreign_memory import Heard, Memory, Placement, Tracked, tracked
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.geometry import matrices, rotations
 from robot_dynamics.geometry.poses import pose_of
@@ -175,6 +176,11 @@ class ForeignKalman(Kalman):
     def _measure_imu(self, belief: Tracked, imu: Imu) -> tuple[Tracked, float, int]:
         memory, rows = belief.memory, imu_variances(imu) < UNKNOWN_VARIANCE
         x, P = belief
+        if rows[2]:
+            memory = memory._replace(repeats=memory.repeats.after_imu(imu))
+        if memory.repeats.stuck:
+            imu = replace(imu, angular_velocity_covariance=UNKNOWN_VARIANCE * np.eye(3))
+            rows[:3] = False
         if memory.odometry is None and memory.force.stamp is None and rows[3:6].all():
             x, force_B = x.copy(), vec(imu.linear_acceleration, 0)
             rotations.put_quat(x, ORIENTATION, tilted(force_B, heading(quat(x, ORIENTATION))))
@@ -243,8 +249,14 @@ class ForeignKalman(Kalman):
         widened = _widened(belief, ramps[:, rows], eager[rows], residual, H, R)
         belief, nis = self.correct(widened, residual, H, R)
 
-        calibration = memory.calibration
-        if afresh or last is None or rows[5] or not (by_gyro and rows[11]):
+        calibration, repeats = memory.calibration, memory.repeats
+        compared = by_gyro and rows[11] and not afresh
+        if compared:
+            repeats = repeats.after_odometry(odometry, age, belief.x)
+            if repeats.stuck:
+                belief = belief if rows[5] else repeats.made_up(belief)
+                memory = memory._replace(gyro=Heard())
+        if last is None or rows[5] or repeats.suspect or not compared:
             belief, calibration = calibration.reopened(belief)
         elif (calibration := calibration.extended(last, odometry)).full:
             belief, calibration = calibration.closed(belief, self.correct)
@@ -255,6 +267,7 @@ class ForeignKalman(Kalman):
             gyro_lapsed=False,
             paused=False,
             calibration=calibration,
+            repeats=repeats,
         )
         return (
             tracked(belief, memory),

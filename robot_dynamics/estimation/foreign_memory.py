@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robot_dynamics.estimation.foreign_calibration import Calibration
+from robot_dynamics.estimation.foreign_stuck import Repeats
 from robot_dynamics.estimation.kalman import Belief
 from robot_dynamics.signals import SECOND, Array, Mask, Odometry
 
@@ -62,6 +63,7 @@ class Memory(NamedTuple):
     placement: Placement | None = None  # The last that was applied,
     T_WO: Array | None = None  # and the pose in the world that it gave the odometry's frame.
     calibration: Calibration = Calibration()
+    repeats: Repeats = Repeats()
 
     @property
     def lost(self) -> bool:
