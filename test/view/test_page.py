@@ -47,7 +47,7 @@ def test_the_robot_appears_and_moves_and_a_push_disturbs_it(browser, tmp_path):
         later = tab.time + 0.5
         until(lambda: tab.time > later, "the push to tell")
         served.interrupt()
-        tab.read("The run is over, and passed.*\n.*\nrobot-dynamics view")
+        tab.read("The run is over, and completed.*\n.*\nrobot-dynamics view")
         tab.page.close()
     log = Log.load(tmp_path / "out")
     left = log.truth["position"][:, 1]
