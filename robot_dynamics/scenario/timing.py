@@ -23,7 +23,7 @@ def scheduled(robot: Robot) -> Iterator[tuple[Key, float]]:
         if hasattr(command, "at"):
             yield ("reference", "commands", index), command.at
     for part in robot.followers:
-        if robot.keys[part.name][0] == "controller" and getattr(part.settings, "start", 0.0):
+        if robot.keys[part.name][0] == "controller" and getattr(part.settings, "start", 0) > 0:
             yield (*robot.keys[part.name], "start"), part.settings.start
 
 
