@@ -10,7 +10,7 @@ from rounds import CALLS, race, repeated
 from urdf_text import DT
 
 import robot_dynamics as rd
-from robot_dynamics.multibody import actuators
+from robot_dynamics.actuators import motor
 
 BATCH = 1024
 
@@ -58,7 +58,7 @@ def beside_mujoco():
     """Return the times of a step from Python, once both are seen to trot alike on PD targets."""
     world, x, mujoco = standing_go2(public_data("urdf/go2.urdf"))
     states, targets = np.array((x, x)), list(trot_targets())
-    our_targets, their_targets = world.drives[:, actuators.POSITION], mujoco.data.ctrl
+    our_targets, their_targets = world.drives[:, motor.POSITION], mujoco.data.ctrl
     feet = []
 
     def ours(watch=False):

@@ -5,7 +5,7 @@ import time
 
 def firing_times(run, part):
     """Run a simulation to its end, and return how long each whole firing of a part took [s]."""
-    times, fire = [], part.fire
+    times, fire = [], part.update
 
     def timed(now):
         began = time.perf_counter()
@@ -13,7 +13,7 @@ def firing_times(run, part):
         times.append(time.perf_counter() - began)
         return outputs
 
-    part.fire = timed
+    part.update = timed
     run.advance()
     assert run.log().passed
     return times

@@ -66,7 +66,7 @@ def filter_steps(name, x0, u, steps=500):
 def firings(scenario, index):
     """Return how long a part takes to fire in an offline run, and its period, in ms."""
     run = simulation(scenario=scenario)
-    part = run.stack.followers[index]
+    part = run.stack.estimator_and_controllers[index]
     part.prepare()
     run.reset()
     return 1e3 * np.array(firing_times(run, part)), part.period / 1e6

@@ -16,7 +16,7 @@ RUNS = {gait: walking(gait) for gait in MOVING_GAITS} | {"fast": walking("trot",
 def update_times(overrides):
     """Time each whole update in closed loop: estimate in, signals out."""
     run = simulation(overrides, "quadruped_srb")
-    return firing_times(run, run.stack.followers[-1])
+    return firing_times(run, run.stack.estimator_and_controllers[-1])
 
 
 def update_percentiles():

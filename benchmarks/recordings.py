@@ -12,9 +12,9 @@ import numpy as np
 from helpers import ROBOTS, stack
 
 import robot_dynamics as rd
-from robot_dynamics.parts.part import Health
-from robot_dynamics.recording.tape import Tape
-from robot_dynamics.signals import JointState
+from robot_dynamics.core.parts.part import Health
+from robot_dynamics.core.signals import JointState
+from robot_dynamics.recording.bag_writer import BagWriter
 
 ARM = ROBOTS / "arm.urdf"
 
@@ -30,7 +30,7 @@ def measured(*arguments):
 
 def write(folder, minutes):
     true = rd.model("urdf", path=str(ARM), rotor_inertia=0.05)
-    tape = Tape(stack(None, "arm_tracking"), folder / "bag")
+    tape = BagWriter(stack(None, "arm_tracking"), folder / "bag")
     with (folder / "log.csv").open("w") as file:
         print(
             "time", *(f"{n}{i}" for n in ("q", "dq", "tau") for i in range(6)), sep=",", file=file

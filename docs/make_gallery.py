@@ -4,8 +4,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from robot_dynamics.files.shipped import shipped_scenarios
-from robot_dynamics.files.yaml_file import read_yaml
+from robot_dynamics.core.files.shipped import shipped_scenarios
+from robot_dynamics.core.files.yaml_file import read_yaml
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load
 from robot_dynamics.simulation.offline import Simulation

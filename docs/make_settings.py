@@ -5,20 +5,21 @@ import inspect
 import json
 from pathlib import Path
 
-from robot_dynamics import Controller, registry
-from robot_dynamics.control.quadruped.settings import Weights
+from robot_dynamics import Controller
+from robot_dynamics.core import registry
+from robot_dynamics.core.settings import Settings, is_live, unit_of
 from robot_dynamics.estimation.parameters import Unknown
-from robot_dynamics.estimation.twin.twin import TwinSettings
-from robot_dynamics.multibody.contact.ground import Box, Ground
+from robot_dynamics.planning.gaits import Gait
 from robot_dynamics.plant.sensing import Sensors
 from robot_dynamics.plant.settings import Event, PlantSettings, Wind
 from robot_dynamics.recording.metrics import METRICS
-from robot_dynamics.references.gaits import Gait
-from robot_dynamics.references.joints import Waypoint
-from robot_dynamics.references.walking_settings import Command
+from robot_dynamics.robots.arm.twin.twin import TwinSettings
+from robot_dynamics.robots.articulated.references import Waypoint
+from robot_dynamics.robots.legged.control.settings import Weights
+from robot_dynamics.robots.legged.references.walking_settings import Command
 from robot_dynamics.scenario.schema import Obstacle, RosSettings, Scenario, TruthSettings
 from robot_dynamics.sensors.ranges import RangeSettings
-from robot_dynamics.settings import Settings, is_live, unit_of
+from robot_dynamics.world.terrain import Box, Ground
 
 PAGE = Path(__file__).with_name("settings.md")
 INTRODUCTION = """# Settings
@@ -36,6 +37,8 @@ and `nees` is the mean.
 def sections():
     yield "Top level", Scenario
     for kind, types in registry.TYPES.items():
+        if kind == "family":  # No scenario names one.
+            continue
         names = {}
         for key, target in types.items():
             family, _, name = key.rpartition("/")

@@ -5,15 +5,15 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from robot_dynamics.errors import InputError, RobotDynamicsError
+from robot_dynamics.core.errors import InputError, RobotDynamicsError
 
 if TYPE_CHECKING:
-    from robot_dynamics.batch.batch import Batch
     from robot_dynamics.control.controller import Controller
     from robot_dynamics.learning.registration import make_env, make_vector_env, register_envs
     from robot_dynamics.models.model import Model, model
     from robot_dynamics.multibody.robot import Robot
-    from robot_dynamics.optimal.lqr import lqr
+    from robot_dynamics.planning.optimal.lqr import lqr
+    from robot_dynamics.simulation.batch.batch import Batch
     from robot_dynamics.simulation.offline import simulate
 
 __version__ = "0.1.0"
@@ -34,11 +34,11 @@ __all__ = [
 
 # Imported on first use, so that the command line starts without NumPy and Numba.
 _HOMES = {
-    "Batch": "batch.batch",
+    "Batch": "simulation.batch.batch",
     "Controller": "control.controller",
     "Model": "models.model",
     "Robot": "multibody.robot",
-    "lqr": "optimal.lqr",
+    "lqr": "planning.optimal.lqr",
     "make_env": "learning.registration",
     "make_vector_env": "learning.registration",
     "model": "models.model",

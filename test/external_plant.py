@@ -8,11 +8,11 @@ import numpy as np
 import yaml
 
 from robot_dynamics.control.controller import Controller
-from robot_dynamics.parts.timekeeper import Timekeeper
+from robot_dynamics.core.parts.timekeeper import Timekeeper
+from robot_dynamics.core.signals import SECOND, nanoseconds
 from robot_dynamics.ros.interlock import Interlock
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load
-from robot_dynamics.signals import SECOND, nanoseconds
 
 EPOCH = 1_800_000_000 * SECOND
 
@@ -38,13 +38,13 @@ class Hardware:
         robot["plant"] = robot.get("plant", {}) | {"command_timeout": 1e6}
         self.plant = stack_of({"duration": None, "controller": "none", **robot}).plant
         self.model, self._torques = self.stack.model, torques
-        for part in (self.plant, *self.stack.followers):
+        for part in (self.plant, *self.stack.estimator_and_controllers):
             part.real_time = part is not self.plant and part.name != "quadruped_mpc"
             part.prepare()
             part.reset()
         self.now, self.silent, self.sent = 0, set(), defaultdict(list)
         self._ticks = iter(range(0, 10**15, self.plant.tick))
-        self._filter, *rest = self.stack.followers
+        self._filter, *rest = self.stack.estimator_and_controllers
         sensors = {channel.name for channel in self.plant.measurements}
         timed = sensors | {port.name for port in self.model.ports}
         self._keeper = Timekeeper(self._filter, self._filter.reset, True, timed, takes_late=True)
@@ -73,7 +73,7 @@ class Hardware:
         states, end = [], self.now + nanoseconds(seconds)
         while self.now < end:
             self.now = next(self._ticks)
-            for channel, signal in self.plant.fire(self.now):
+            for channel, signal in self.plant.update(self.now):
                 if channel in self._sensors - self.silent:
                     self._route(channel, _restamped(signal, EPOCH))
             for interlock in self.interlocks:
@@ -92,7 +92,7 @@ class Hardware:
                 self._publish(interlock.take(channel, signal), interlock)
         if any(c.name == channel for c in self._filter.inputs):
             for now in list(self._keeper.take(channel, signal, self.now)):
-                for name, estimate in self._filter.fire(now):
+                for name, estimate in self._filter.update(now):
                     self._route(name, _restamped(estimate, self._keeper.origin))
 
     def _publish(self, outputs, interlock):

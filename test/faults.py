@@ -8,9 +8,9 @@ import numpy as np
 from helpers import simulation, stack
 from scipy.spatial.transform import Rotation
 
-from robot_dynamics.parts.part import Part
-from robot_dynamics.parts.timekeeper import Timekeeper
-from robot_dynamics.signals import SECOND
+from robot_dynamics.core.parts.part import Part
+from robot_dynamics.core.parts.timekeeper import Timekeeper
+from robot_dynamics.core.signals import SECOND
 
 # It turns through ±π after 1.6 s.
 TURNING = {"reference": {"type": "velocity", "linear": 0.8, "angular": 2.0}}
@@ -76,7 +76,9 @@ class Flight:
     def __init__(self, kind, duration=DURATION, seed=0):
         scenario, overrides, self.fix = KINDS[kind]
         run, heard = listen(scenario, overrides | {"duration": duration, "seed": seed})
-        self.filter = (stack({}, "external_ekf") if kind == "foreign" else run.stack).followers[0]
+        self.filter = (
+            stack({}, "external_ekf") if kind == "foreign" else run.stack
+        ).estimator_and_controllers[0]
         inputs = {channel.name for channel in self.filter.inputs}
         self.arrivals = [arrival for arrival in heard if arrival.channel in inputs]
         self.sensors = sorted(inputs & {channel.name for channel in run.stack.plant.measurements})
@@ -97,7 +99,7 @@ class Flight:
         self.filter.reset()
         keeper = Timekeeper(self.filter, self.filter.reset, takes_late=True)
         return [
-            dict(self.filter.fire(now))
+            dict(self.filter.update(now))
             for arrival in arrivals
             for now in keeper.take(arrival.channel, arrival.signal, arrival.time)
         ]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from robot_dynamics.files.shipped import shipped_scenarios
+from robot_dynamics.core.files.shipped import shipped_scenarios
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load
 from robot_dynamics.simulation.offline import Simulation
@@ -54,7 +54,7 @@ def plant_outputs(overrides, duration, commands=()):
         while commands and commands[0][0] * 1e9 < now:
             at, channel, signal = commands.pop(0)
             plant.receive(channel, signal, round(at * 1e9))
-        for channel, signal in plant.fire(now):
+        for channel, signal in plant.update(now):
             heard[channel].append(signal)
     return heard, plant
 

@@ -9,8 +9,8 @@ import numpy as np
 import robot_dynamics as rd
 from robot_dynamics.analysis.regression.identify import identify_urdf
 from robot_dynamics.analysis.regression.regressor import Regressor
+from robot_dynamics.core.signals import JointState
 from robot_dynamics.recording.series import Recording, Series, Topic
-from robot_dynamics.signals import JointState
 
 UR5_JOINTS = {
     "rotor_inertia": [0.8, 0.9, 0.6, 0.15, 0.12, 0.1],
@@ -81,14 +81,14 @@ def simulated(overrides):
     """Return the joint_states that the plant sends in arm_excitation."""
     simulation, heard = helpers.simulation(overrides, "arm_excitation"), []
     plant = simulation.stack.plant
-    fire = plant.fire
+    fire = plant.update
 
     def tapped(now):
         outputs = fire(now)
         heard.extend(signal for channel, signal in outputs if channel == "joint_states")
         return outputs
 
-    plant.fire = tapped
+    plant.update = tapped
     simulation.advance()
     assert not simulation.failure
     fields = {key: np.array([getattr(s, key) for s in heard]) for key in ("position", "effort")}

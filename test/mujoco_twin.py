@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from urdf_text import DT, world_of
 
-from robot_dynamics.multibody import actuators
-from robot_dynamics.multibody.contact.ground import Ground
+from robot_dynamics.actuators import motor
+from robot_dynamics.world.terrain import Ground
 
 mujoco = pytest.importorskip("mujoco")
 
@@ -32,8 +32,8 @@ class Mujoco:
             geom.conaffinity = 0  # No self-collision, as here.
         spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1))
         for name in joints:
-            motor = spec.add_actuator(target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
-            motor.set_to_position(KP, KD)
+            actuator = spec.add_actuator(target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+            actuator.set_to_position(KP, KD)
         spec.option.timestep = DT
         self.model = spec.compile()
         self.data = mujoco.MjData(self.model)
@@ -51,8 +51,8 @@ class Mujoco:
 def standing_go2(path):
     """Return our World and state, and MuJoCo's."""
     world, x = world_of(path, ground=Ground())
-    x[13:25] = world.drives[:, actuators.POSITION] = POSE
-    world.drives[:, (actuators.KP, actuators.KD)] = KP, KD
+    x[13:25] = world.drives[:, motor.POSITION] = POSE
+    world.drives[:, (motor.KP, motor.KD)] = KP, KD
     x = world.set_down(x)
     return world, x, Mujoco(path, world.tree.joint_names, x[2])
 

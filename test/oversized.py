@@ -17,12 +17,12 @@ from urdf_text import chain, joint, link
 from robot_dynamics.models.model import model
 from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.tree import Tree
+from robot_dynamics.planning.planar.legs import legs_of
+from robot_dynamics.planning.planar.path_file import read_path
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.readers.bag_files import ENDING
 from robot_dynamics.recording.readers.unpacking import zstd
 from robot_dynamics.recording.reading import read_recording
-from robot_dynamics.references.planar.legs import legs_of
-from robot_dynamics.references.planar.path_file import read_path
 
 
 class Case(NamedTuple):

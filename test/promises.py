@@ -7,16 +7,16 @@ import typing
 from pathlib import Path
 
 import robot_dynamics as rd
-from robot_dynamics import registry
 from robot_dynamics.cli.main import commands
-from robot_dynamics.files.shipped import shipped_scenarios
-from robot_dynamics.messages.codecs import CODECS
+from robot_dynamics.core import registry
+from robot_dynamics.core.files.shipped import shipped_scenarios
+from robot_dynamics.core.messages.codecs import CODECS
+from robot_dynamics.core.settings import Settings
 from robot_dynamics.recording.metrics import METRICS
 from robot_dynamics.ros.main import EXECUTABLES
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.schema import Scenario
 from robot_dynamics.scenario.source import load
-from robot_dynamics.settings import Settings
 
 PROMISED = Path(__file__).with_name("promised")
 ROOT = PROMISED.parents[1]
@@ -50,7 +50,7 @@ def python():
         yield f"python {name}"
         if inspect.isfunction(found := getattr(rd, name)) or name == "Batch":
             yield from arguments(name, found)
-    controller = build(load("quadrotor_hover")).followers[-1]
+    controller = build(load("quadrotor_hover")).estimator_and_controllers[-1]
     controller.reset()
     examples = {
         "Model": rd.model("pendulum"),
@@ -90,6 +90,8 @@ def scenarios():
     yield from (f"metric {name}" for name in METRICS)
     yield from (f"key {key}" for key in keys(Scenario))
     for kind, types in registry.TYPES.items():
+        if kind == "family":  # No scenario names one.
+            continue
         for name, target in types.items():
             module, _, class_name = target.partition(":")
             found = getattr(importlib.import_module(f"robot_dynamics.{module}"), class_name)

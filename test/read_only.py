@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import robot_dynamics
-from robot_dynamics.files.shipped import config_directory
-from robot_dynamics.jit import cache_directory
+from robot_dynamics.core.files.shipped import config_directory
+from robot_dynamics.core.jit import cache_directory
 
 # Without its capabilities, root is held to a file's mode like anyone else.
 UNPRIVILEGED = () if os.getuid() else ("setpriv", "--bounding-set=-all", "--inh-caps=-all")

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 import robot_dynamics as rd
+from robot_dynamics.core.signals import Odometry, nanoseconds
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load
-from robot_dynamics.signals import Odometry, nanoseconds
 
 STEP = 0.002
 
@@ -48,7 +48,7 @@ def our_controller(preset, shape, w, state):
         "initial": {"position": state["x"], "velocity": state["v"]},
         "reference": {"type": shape, "period": math.tau / w, "center": [0, 0, 1]},
     }
-    (controller,) = build(load("quadrotor_figure8", overrides)).followers
+    (controller,) = build(load("quadrotor_figure8", overrides)).estimator_and_controllers
     controller.reset()
 
     def update(t, state, flat):
@@ -56,7 +56,7 @@ def our_controller(preset, shape, w, state):
         v_B = Rotation.from_quat(state["q"]).inv().apply(state["v"])
         odometry = Odometry(now, np.r_[state["x"], state["q"]], np.r_[v_B, state["w"]], zero, zero)
         controller.receive("odometry/filtered", odometry, now)
-        ((_, wrench),) = controller.fire(now)
+        ((_, wrench),) = controller.update(now)
         return {"cmd_thrust": wrench.force[2], "cmd_moment": wrench.torque}
 
     return update

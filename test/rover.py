@@ -6,8 +6,8 @@ from helpers import stack
 from scipy.integrate import cumulative_trapezoid
 from scipy.spatial.transform import Rotation
 
-from robot_dynamics.parts.timekeeper import Timekeeper
-from robot_dynamics.signals import SECOND, Imu, Odometry
+from robot_dynamics.core.parts.timekeeper import Timekeeper
+from robot_dynamics.core.signals import SECOND, Imu, Odometry
 
 EPOCH = 1_800_000_000 * SECOND
 UNUSED = [2, 3, 4]  # of a planar odometry's six rows
@@ -90,11 +90,13 @@ def merged(*streams):
 
 class Filtered:
     def __init__(self, rover, arrivals, scenario=WHEELS, **settings):
-        (ekf,) = stack({f"estimator.{k}": v for k, v in settings.items()}, scenario).followers
+        (ekf,) = stack(
+            {f"estimator.{k}": v for k, v in settings.items()}, scenario
+        ).estimator_and_controllers
         ekf.reset()
         keeper = Timekeeper(ekf, ekf.reset, external=True, takes_late=True)
         self.all = [
-            ekf.fire(now)[0][1]
+            ekf.update(now)[0][1]
             for a in arrivals
             for now in keeper.take(a.channel, a.signal, a.time)
         ]

@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 
 import robot_dynamics
-from robot_dynamics.source_digest import imported_files
+from robot_dynamics.core.source_digest import imported_files
 
 PACKAGE = Path(robot_dynamics.__file__).parent
 KERNELS = """
-from robot_dynamics.jit import kernel
+from robot_dynamics.core.jit import kernel
 
 @kernel
 def double(values):
@@ -107,7 +107,7 @@ def test_an_edit_of_any_file_that_a_kernel_imports_compiles_it_again(machine):
     kernels = KERNELS.replace("*= 2", "*= between.FACTOR")
     (machine.folder / "kernels.py").write_text(f"from robot_dynamics import between{kernels}")
     assert machine.compiles(KINDS[0]) == 1
-    (copy / "registry.py").write_text("")
+    (copy / "core" / "registry.py").write_text("")
     assert machine.compiles(KINDS[0]) == 0
     (copy / "factors.py").write_text("FACTOR = 3\n")
     assert "[63.]" in machine.start(KINDS[0]).communicate(timeout=300)[1]

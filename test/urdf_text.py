@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from robot_dynamics.multibody import actuators
+from robot_dynamics.actuators import motor
 from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.tree import Tree
-from robot_dynamics.multibody.world import World, at_rest
+from robot_dynamics.world.world import World, at_rest
 
 DT = 1e-3
 
@@ -82,7 +82,7 @@ def world_of(path, floating=True, **options):
 def run(world, x, seconds, efforts=None):
     """Return x and the state after each step."""
     if efforts is not None:
-        world.drives[:, actuators.FEED_FORWARD] = efforts
+        world.drives[:, motor.FEED_FORWARD] = efforts
     states = np.tile(x, (round(seconds / DT) + 1, 1))
     assert world.run(states, 0, len(states) - 1) == len(states) - 1, "it diverged"
     return states

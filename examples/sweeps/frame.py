@@ -1,6 +1,6 @@
 """A Hummingbird with arms of any length, which weigh more and carry the motors further out."""
 
-from robot_dynamics.models.quadrotor import PRESETS, Quadrotor
+from robot_dynamics.robots.multirotor.quadrotor import PRESETS, Quadrotor
 
 STOCK = PRESETS["hummingbird"]
 MOTOR = 0.04  # [kg] at the end of each arm; assumed

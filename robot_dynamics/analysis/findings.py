@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from robot_dynamics.errors import RunError
-from robot_dynamics.files.whole import write_whole
+from robot_dynamics.core.errors import RunError
+from robot_dynamics.core.files.whole import write_whole
 from robot_dynamics.recording.folder import REPORT, RESULT
 from robot_dynamics.view.report.markup import element, head, picture, table
 

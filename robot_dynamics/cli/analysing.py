@@ -10,18 +10,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from robot_dynamics import registry
 from robot_dynamics.analysis.findings import Findings
 from robot_dynamics.cli import display
-from robot_dynamics.errors import InputError
-from robot_dynamics.files.shipped import shipped_scenarios
+from robot_dynamics.core import registry
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.files.shipped import shipped_scenarios
 from robot_dynamics.recording.folder import output_directory
 from robot_dynamics.recording.reading import read_recording
 from robot_dynamics.recording.series import INPUT, Recording
 from robot_dynamics.scenario.build import build
+from robot_dynamics.scenario.files.trust import load_found
 from robot_dynamics.scenario.source import SAVED, Source, load, of_model, parse_overrides
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.scenario.trust import load_found
 
 _ROBOT_FILES, _SCENARIO_FILES = (".urdf", ".xacro", ".xml"), (".yaml", ".yml")
 

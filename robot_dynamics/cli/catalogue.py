@@ -8,11 +8,11 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
-from robot_dynamics import registry
 from robot_dynamics.cli.new_files import write_new
-from robot_dynamics.errors import InputError, choices, spelt
-from robot_dynamics.files.shipped import shipped_scenarios
-from robot_dynamics.files.yaml_file import read_yaml
+from robot_dynamics.core import registry
+from robot_dynamics.core.errors import InputError, choices, spelt
+from robot_dynamics.core.files.shipped import shipped_scenarios
+from robot_dynamics.core.files.yaml_file import read_yaml
 
 
 def show() -> None:

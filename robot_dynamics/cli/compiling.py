@@ -9,15 +9,15 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 
-from robot_dynamics import jit
-from robot_dynamics.errors import RunError
-from robot_dynamics.parts.part import Part, breakdown
+from robot_dynamics.core import jit
+from robot_dynamics.core.errors import RunError
+from robot_dynamics.core.parts.part import Part, breakdown
 from robot_dynamics.ros.main import STOP_SIGNALS
 from robot_dynamics.scenario.stack import Stack
 
 
 def compile_parts(stack: Stack) -> None:
-    parts = stack.followers if stack.external else stack.parts
+    parts = stack.estimator_and_controllers if stack.external else stack.parts
     helps = jit.is_cold() and sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1
     with _compiling_meanwhile(parts[:0:-1]) if helps else contextlib.nullcontext():
         for part in parts:

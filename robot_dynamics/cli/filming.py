@@ -7,7 +7,7 @@ from pathlib import Path
 
 from robot_dynamics.cli import display
 from robot_dynamics.cli.new_files import require_new, write_new
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
 from robot_dynamics.view.film import write_gif
 from robot_dynamics.view.playback import Playback
 

@@ -6,8 +6,8 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from robot_dynamics.errors import InputError
-from robot_dynamics.multibody import doubts
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.multibody import validation
 from robot_dynamics.multibody.reading.description import Description, Joint
 from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.tool import tool_link
@@ -45,11 +45,11 @@ def show(path: str, floating: bool, arguments: Sequence[str], packages: Sequence
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
-    found = sorted(doubts.doubts(tree), key=lambda doubt: not doubt.grave)
+    found = sorted(validation.doubts(tree), key=lambda doubt: not doubt.grave)
     lines += ["", f"Doubts ({len(found)}):" if found else "Nothing is doubtful."]
     lines += [f"{'! ' if doubt.grave else '- '}{doubt.place}: {doubt.text}" for doubt in found]
     try:
-        doubts.require_regular(tree)
+        validation.require_regular(tree)
     except InputError as error:
         lines += ["", f"It cannot be simulated as it is. {error}"]
     print("\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines))

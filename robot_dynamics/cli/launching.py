@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from robot_dynamics.cli import display, interrupts
 from robot_dynamics.cli.compiling import compile_parts
 from robot_dynamics.cli.running import exit_status, getting_ready, warn, write_files
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.recovery import recovered_log
 from robot_dynamics.ros import transport

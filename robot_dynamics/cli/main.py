@@ -15,7 +15,7 @@ import click
 
 from robot_dynamics import __version__
 from robot_dynamics.cli.streams import outlasting
-from robot_dynamics.errors import RobotDynamicsError
+from robot_dynamics.core.errors import RobotDynamicsError
 
 INTERRUPTED_STATUS = 130
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
 
 
 def require_new(path: Path) -> None:

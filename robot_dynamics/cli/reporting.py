@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from robot_dynamics.cli.new_files import require_new, write_new
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
 from robot_dynamics.recording.folder import ARRAYS, BAG, REPORT, RESULT
 from robot_dynamics.recording.log import Log
 from robot_dynamics.scenario.source import SAVED
@@ -45,7 +45,7 @@ def _log(folder: Path) -> Log:
         return Log.load(folder)
     from robot_dynamics.recording.recovery import recovered_log
     from robot_dynamics.scenario.build import build
-    from robot_dynamics.scenario.trust import load_found
+    from robot_dynamics.scenario.files.trust import load_found
 
     source = load_found(folder, "view {}")
     source.name = folder.resolve().name

@@ -9,8 +9,8 @@ from pathlib import Path
 from robot_dynamics.cli import display, interrupts
 from robot_dynamics.cli.compiling import compile_parts
 from robot_dynamics.cli.main import INTERRUPTED_STATUS
-from robot_dynamics.errors import RobotDynamicsError
-from robot_dynamics.files.shipped import shipped_scenarios
+from robot_dynamics.core.errors import RobotDynamicsError
+from robot_dynamics.core.files.shipped import shipped_scenarios
 from robot_dynamics.recording.folder import CSV, REPORT, discard
 from robot_dynamics.recording.log import Log
 from robot_dynamics.scenario.build import build

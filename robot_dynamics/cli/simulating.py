@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING
 from robot_dynamics.cli import display, interrupts
 from robot_dynamics.cli.compiling import compile_parts
 from robot_dynamics.cli.running import exit_status, getting_ready, warn, write_files
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.signals import SECOND
 from robot_dynamics.recording.folder import output_directory, reserved, save_scenario
 from robot_dynamics.recording.log import INTERRUPTED, Log
 from robot_dynamics.scenario.build import build
-from robot_dynamics.scenario.snapshot import Snapshot
+from robot_dynamics.scenario.files.snapshot import Snapshot
 from robot_dynamics.scenario.source import load, parse_overrides
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.signals import SECOND
 from robot_dynamics.simulation.offline import Simulation
 
 if TYPE_CHECKING:  # The page is imported only if it is asked for.

@@ -15,12 +15,12 @@ from robot_dynamics.analysis.sweep import cluster
 from robot_dynamics.analysis.sweep.folder import TABLE, Folder, table
 from robot_dynamics.analysis.sweep.study import Study
 from robot_dynamics.analysis.sweep.summary import ordered, summarise
-from robot_dynamics.batch.batch import cores
 from robot_dynamics.cli import display, interrupts
 from robot_dynamics.cli.main import INTERRUPTED_STATUS
-from robot_dynamics.errors import InputError, RunError
+from robot_dynamics.core.errors import InputError, RunError
 from robot_dynamics.ros.main import STOP_SIGNALS
 from robot_dynamics.scenario.source import parse_overrides
+from robot_dynamics.simulation.batch.batch import cores
 
 
 def sweep(

@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from robot_dynamics.cli import display, interrupts
+from robot_dynamics.core.signals import SECOND, Signal
 from robot_dynamics.recording.log import Log
-from robot_dynamics.signals import SECOND, Signal
 from robot_dynamics.simulation.offline import Simulation
 from robot_dynamics.view.page.controls import Controls
 from robot_dynamics.view.page.page import FRAME, Page

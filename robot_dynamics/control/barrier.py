@@ -17,13 +17,13 @@ import numpy as np
 from robot_dynamics.control import qp
 from robot_dynamics.control.braking import FADE
 from robot_dynamics.control.controller import Controller, ControllerSettings
-from robot_dynamics.errors import InputError, choices
-from robot_dynamics.jit import Array
+from robot_dynamics.core.errors import InputError, choices
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.part import TIMEOUT_PERIODS, Channel
+from robot_dynamics.core.settings import setting
+from robot_dynamics.core.signals import SECOND, finite
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import TIMEOUT_PERIODS, Channel
 from robot_dynamics.references.reference import Reference
-from robot_dynamics.settings import setting
-from robot_dynamics.signals import SECOND, finite
 
 _BRAKING_SHARE = 0.8
 _REACTION = 0.1  # T [s], which gives the input a hold on h even at rest

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from robot_dynamics.jit import Array
+from robot_dynamics.core.jit import Array
 from robot_dynamics.models.model import Model
 
 FADE = 0.1  # [s] over which the last of the speed goes, so that a late command cannot reverse it

@@ -8,14 +8,14 @@ import numpy as np
 
 from robot_dynamics.control.lqr import Lqr
 from robot_dynamics.control.tracking import TrackingSettings
-from robot_dynamics.errors import InputError, choices
-from robot_dynamics.jit import Array
+from robot_dynamics.core.errors import InputError, choices
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.part import Channel
+from robot_dynamics.core.settings import setting
+from robot_dynamics.core.signals import SECOND
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import Channel
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.references.states import Formation
-from robot_dynamics.settings import setting
-from robot_dynamics.signals import SECOND
 
 _STALE = SECOND  # A neighbour that has been silent for this long is left out.
 

@@ -10,19 +10,19 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robot_dynamics import settings
 from robot_dynamics.control.braking import Braking
-from robot_dynamics.errors import InputError, RunError
-from robot_dynamics.geometry.rotations import normalize, put_quat, quat, rotate
-from robot_dynamics.geometry.vectors import put, vec
-from robot_dynamics.jit import Array, kernel
+from robot_dynamics.core import settings
+from robot_dynamics.core.errors import InputError, RunError
+from robot_dynamics.core.geometry.rotations import normalize, put_quat, quat, rotate
+from robot_dynamics.core.geometry.vectors import put, vec
+from robot_dynamics.core.jit import Array, kernel
+from robot_dynamics.core.parts.part import PARAMETER_ESTIMATE, Channel, Outputs, Part
+from robot_dynamics.core.settings import setting
+from robot_dynamics.core.signals import EMPTY, SECOND, JointState, Odometry, by_name, finite
 from robot_dynamics.models.free_body import BODY_SIZE, ORIENTATION, POSITION, SPIN, VELOCITY
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import PARAMETER_ESTIMATE, Channel, Outputs, Part
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
-from robot_dynamics.settings import setting
-from robot_dynamics.signals import EMPTY, SECOND, JointState, Odometry, by_name, finite
 
 MAX_BLIND = SECOND // 4  # without a usable estimate, after which the safe input goes out
 
@@ -198,7 +198,7 @@ class Controller(Part):
                 if name in self._parameter_indices and math.isfinite(value):
                     self.p[self._parameter_indices[name]] = value
 
-    def fire(self, now: int) -> Outputs:
+    def update(self, now: int) -> Outputs:
         model = self.model
         if self._stamp - self.informed_at > MAX_BLIND:
             self._u, self._targets = self._blind_input(), (EMPTY, EMPTY)

@@ -12,8 +12,8 @@ import math
 
 import numpy as np
 
+from robot_dynamics.core.signals import Array, Odometry
 from robot_dynamics.models.free_body import POSITION, VELOCITY
-from robot_dynamics.signals import Array, Odometry
 
 _FASTEST, _SLOWEST = 5.0, 0.5  # [rad/s]. At the first, nothing needs to be held back.
 _NOISE = np.array((0.7, 0.7, 1.2))  # [m/s²] that an error of one σ may ask for, along x, y and z

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from robot_dynamics.signals import Array
+from robot_dynamics.core.signals import Array
 
 _PERIOD = 0.02  # [s] between the commands that are compared
 _JITTER = 0.06  # of an input's limit, as the standard deviation of white noise

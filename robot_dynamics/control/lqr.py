@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.control.tracking import Tracking, TrackingSettings
-from robot_dynamics.jit import Array
-from robot_dynamics.optimal import lqr
-from robot_dynamics.signals import SECOND
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.signals import SECOND
+from robot_dynamics.planning.optimal import lqr
 
 
 class Lqr(Tracking):

@@ -6,12 +6,12 @@ import math
 
 import numpy as np
 
-from robot_dynamics.geometry.rotations import wrap
-from robot_dynamics.jit import Array
-from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.core.geometry.rotations import wrap
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.signals import JointState
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.references.joint_moves import continuous_joints
-from robot_dynamics.signals import JointState
+from robot_dynamics.planning.joints.joint_moves import continuous_joints
 
 _TRANSPORT = 2e-3  # [s] for a sample and its command to cross ROS
 _DAMPING = 0.3  # share of a joint's speed that kd removes within the loop's delay

@@ -10,14 +10,14 @@ import numpy as np
 
 from robot_dynamics.control.braking import FADE
 from robot_dynamics.control.tracking import Tracking, TrackingSettings
-from robot_dynamics.jit import Array
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.durations import Durations
+from robot_dynamics.core.parts.part import PREDICTION, Channel, Outputs
+from robot_dynamics.core.settings import setting
+from robot_dynamics.core.signals import SECOND, Poses
 from robot_dynamics.models.model import Model
-from robot_dynamics.optimal.ilqr import Plan, Problem
-from robot_dynamics.parts.durations import Durations
-from robot_dynamics.parts.part import PREDICTION, Channel, Outputs
+from robot_dynamics.planning.optimal.ilqr import Plan, Problem
 from robot_dynamics.references.reference import Reference
-from robot_dynamics.settings import setting
-from robot_dynamics.signals import SECOND, Poses
 
 _CONVERGED = 0.01
 _SHOWN = 11  # poses of the prediction
@@ -47,10 +47,10 @@ class Mpc(Tracking):
 
     def prepare(self) -> None:
         super().prepare()
-        self.fire(0)
+        self.update(0)
 
-    def fire(self, now: int) -> Outputs:
-        outputs = super().fire(now)
+    def update(self, now: int) -> Outputs:
+        outputs = super().update(now)
         return (
             [*outputs, (PREDICTION, Poses(self._stamp, self._path()))] if self._shows else outputs
         )

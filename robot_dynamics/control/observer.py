@@ -8,8 +8,9 @@ from collections import deque
 import numpy as np
 
 from robot_dynamics.control.corrections import Corrections
-from robot_dynamics.geometry.vectors import clamp
-from robot_dynamics.jit import Array, kernel
+from robot_dynamics.core.geometry.vectors import clamp
+from robot_dynamics.core.jit import Array, kernel
+from robot_dynamics.core.signals import Odometry
 from robot_dynamics.models import discrete
 from robot_dynamics.models.free_body import (
     BODY_SIZE,
@@ -21,7 +22,6 @@ from robot_dynamics.models.free_body import (
     VELOCITY,
 )
 from robot_dynamics.models.model import Model
-from robot_dynamics.signals import Odometry
 
 _MAX_GAP = 0.2  # [s] between two estimates, beyond which their difference teaches nothing
 _OUTLIER = 2.0  # A miss above this many times the range of the bounds is a jump in the estimate.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from robot_dynamics.jit import Array
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.signals import Mask
 from robot_dynamics.models.model import Model
-from robot_dynamics.signals import Mask
 
 _ITERATIONS, _CLOSE = 5, 1e-3
 

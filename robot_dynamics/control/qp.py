@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.jit import Array, Indices, kernel
+from robot_dynamics.core.jit import Array, Indices, kernel
 
 NO_BOUND = 1e30  # OSQP's infinity
 _LARGEST = 1e9  # The entries of a sound problem, in sensible units, add up to far less.

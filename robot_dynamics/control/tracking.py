@@ -10,15 +10,15 @@ import numpy as np
 from robot_dynamics.control.controller import Controller, ControllerSettings
 from robot_dynamics.control.corrections import Corrections
 from robot_dynamics.control.open_states import implied_states
-from robot_dynamics.errors import InputError, within
-from robot_dynamics.jit import Array
+from robot_dynamics.core.errors import InputError, within
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.part import Channel
+from robot_dynamics.core.settings import setting
+from robot_dynamics.core.signals import SECOND
 from robot_dynamics.models.model import Model
-from robot_dynamics.optimal import lqr
-from robot_dynamics.optimal.ilqr import Problem
-from robot_dynamics.parts.part import Channel
+from robot_dynamics.planning.optimal import lqr
+from robot_dynamics.planning.optimal.ilqr import Problem
 from robot_dynamics.references.reference import Reference
-from robot_dynamics.settings import setting
-from robot_dynamics.signals import SECOND
 
 _POSE = ("position", "heading")
 _FINAL_TIME = 0.25  # Without a goal, the last error counts as if it lasted this share of a horizon.
@@ -51,14 +51,14 @@ class Tracking(Controller):
         with within("input_weights"):
             self.R = lqr.input_weights(model, settings.input_weights)
         self.retune(settings)
-        self._weighted = model.space.spread(settings.state_weights) > 0.0  # by the user
-        self._pose = model.space.spread({n: 1.0 for n in _POSE if n in model.space.blocks}) > 0.0
+        self._weighted = model.space.per_axis(settings.state_weights) > 0.0  # by the user
+        self._pose = model.space.per_axis({n: 1.0 for n in _POSE if n in model.space.blocks}) > 0.0
         self._require_targets()
 
     def _require_targets(self) -> None:
         """Refuse a weight on the pose if the reference gives only speeds."""
         space, weighted = self.model.space, self._weighted & self._pose
-        if self.model.family == "planar" and not self.reference.goal and weighted.any():
+        if self.model.reference_group == "planar" and not self.reference.goal and weighted.any():
             left_open = np.isnan(self.reference.target(0.0, space.origin(), self.model.p))
             for name in (n for n in _POSE if n in space.blocks):
                 if (weighted & left_open)[space.slices[name]].any():

@@ -8,25 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.errors import InputError, within
+from robot_dynamics.actuators import motor
+from robot_dynamics.core.errors import InputError, within
+from robot_dynamics.core.geometry.space import Block
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.part import Channel, Outputs
+from robot_dynamics.core.signals import EMPTY, SECOND, JointState
 from robot_dynamics.estimation import process
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.estimation.timeline import Timeline
-from robot_dynamics.geometry.space import Block
-from robot_dynamics.jit import Array
-from robot_dynamics.models.urdf import Urdf
-from robot_dynamics.models.urdf_parameters import tree_of
-from robot_dynamics.multibody import actuators
+from robot_dynamics.models.urdf.model import Urdf
+from robot_dynamics.models.urdf.parameters import tree_of
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.robot import Robot
-from robot_dynamics.multibody.world import World
-from robot_dynamics.parts.part import Channel, Outputs
 from robot_dynamics.sensors.joints import JointMeasurement, effort_stds
 from robot_dynamics.sensors.measurement import named_values
 from robot_dynamics.sensors.reports import StateReport
 from robot_dynamics.sensors.sensor import Observation
-from robot_dynamics.signals import EMPTY, SECOND, JointState
+from robot_dynamics.world.world import World
 
 _STEP = 1e-3  # [s] of prediction
 _WALK = 1.0  # [rad/s²/√s] of the unknown torque, as an acceleration
@@ -62,13 +62,13 @@ class ArmKalman(Kalman):
         self._robot, self._identity = Robot(stiffened, vectorised=False), np.eye(3 * self._n)
 
     def reset(self) -> None:
-        self._world.drives[:, actuators.STICTION :] = 0.0
+        self._world.drives[:, motor.STICTION :] = 0.0
 
     def predict(self, belief: Belief, u: Array, density: Array, dt: float) -> Belief:
         n, (x, P) = self._n, belief
         steps = max(1, int(np.ceil(dt / self._period - 1e-6)))
         h, x, (q, v, unknown) = dt / steps, x.copy(), (np.s_[i * n : (i + 1) * n] for i in range(3))
-        self._world.drives[:, actuators.FEED_FORWARD] = tau = u + x[unknown]
+        self._world.drives[:, motor.FEED_FORWARD] = tau = u + x[unknown]
         for _ in range(steps):
             state = x[q], x[v], tau - self._damping * x[v]
             by_q, by_v, by_tau = self._robot.forward_dynamics_derivatives(*state)

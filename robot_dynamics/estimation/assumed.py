@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from robot_dynamics.errors import InputError, choices, within
-from robot_dynamics.parts.part import Channel
+from robot_dynamics.core.errors import InputError, choices, within
+from robot_dynamics.core.parts.part import Channel
+from robot_dynamics.core.settings import Settings, show
+from robot_dynamics.core.signals import UNKNOWN_VARIANCE, Array, Imu, JointState, Odometry
 from robot_dynamics.sensors.imu import BiasSettings
 from robot_dynamics.sensors.wheels import WheelErrors
-from robot_dynamics.settings import Settings, show
-from robot_dynamics.signals import UNKNOWN_VARIANCE, Array, Imu, JointState, Odometry
 
 # By kind of message and key: the covariance that it sets, and the first of its three rows there.
 KEYS: dict[type, dict[str, tuple[str, int]]] = {

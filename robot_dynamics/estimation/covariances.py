@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.parts.part import Channel
+from robot_dynamics.core.parts.part import Channel
+from robot_dynamics.core.signals import EMPTY, UNKNOWN_VARIANCE, Array, Imu, Odometry
 from robot_dynamics.sensors import coordinates
 from robot_dynamics.sensors.imu import ImuSettings
 from robot_dynamics.sensors.odometry import OdometrySettings
 from robot_dynamics.sensors.sensor import MIN_VARIANCE
-from robot_dynamics.signals import EMPTY, UNKNOWN_VARIANCE, Array, Imu, Odometry
 
 _ROUNDING = 1e-5  # of a correlation, as single precision leaves it
 

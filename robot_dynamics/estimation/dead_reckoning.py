@@ -11,20 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.geometry.space import Block, scalar
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.part import Channel, Outputs
+from robot_dynamics.core.signals import SECOND, UNKNOWN_VARIANCE, Imu, Odometry
 from robot_dynamics.estimation import process
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.estimation.timeline import Timeline
-from robot_dynamics.geometry.space import Block, scalar
-from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.vehicle import POSE_BLOCKS
-from robot_dynamics.parts.part import Channel, Outputs
+from robot_dynamics.robots.wheeled.vehicle import POSE_BLOCKS
 from robot_dynamics.sensors.body import GyroMeasurement
 from robot_dynamics.sensors.reports import StateReport
 from robot_dynamics.sensors.wheels import ERROR_BLOCK, WheelMeasurement
-from robot_dynamics.signals import SECOND, UNKNOWN_VARIANCE, Imu, Odometry
 
 _SPREAD = {"position": 1e-3, "heading": 1e-4, "speed": 10.0, "yaw_rate": 10.0}
 _WALKS = {"speed": 0.3, "yaw_rate": 0.3}

@@ -4,24 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.parts.part import Channel
 from robot_dynamics.estimation.arm import ArmProcess
 from robot_dynamics.estimation.dead_reckoning import WheelProcess
 from robot_dynamics.estimation.filtering import Filtering
 from robot_dynamics.estimation.fixes import POSITION_AXES, FixProcess, measured_axes
 from robot_dynamics.estimation.floating import FloatingProcess
-from robot_dynamics.estimation.foreign import ForeignProcess
 from robot_dynamics.estimation.free_body import InertialProcess, VehicleProcess
 from robot_dynamics.estimation.legged import LeggedProcess, late_joints
 from robot_dynamics.estimation.model_process import ModelProcess
+from robot_dynamics.estimation.odom_imu.odom_imu_fusion import ForeignProcess
 from robot_dynamics.estimation.parameters import Unknowns
 from robot_dynamics.estimation.process import Process
 from robot_dynamics.estimation.settings import EkfSettings, ForeignSettings
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.quadruped import Quadruped
-from robot_dynamics.models.unmodelled import Unmodelled
-from robot_dynamics.models.urdf import Urdf
-from robot_dynamics.parts.part import Channel
+from robot_dynamics.models.no_model import Unmodelled
+from robot_dynamics.models.urdf.model import Urdf
+from robot_dynamics.robots.legged.models.quadruped import Quadruped
 from robot_dynamics.sensors.wheels import WHEELS
 
 

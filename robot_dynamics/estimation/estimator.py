@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from robot_dynamics import settings
-from robot_dynamics.errors import InputError
+from robot_dynamics.core import settings
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.parts.part import Channel, Part
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import Channel, Part
 from robot_dynamics.sensors.reports import estimate_channel
 
 

@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from robot_dynamics.errors import within
+from robot_dynamics.core.errors import within
+from robot_dynamics.core.parts.part import Channel, Outputs
+from robot_dynamics.core.signals import SECOND, Odometry, finite, nanoseconds
 from robot_dynamics.estimation.assumed import assumptions, with_declared_noise
 from robot_dynamics.estimation.covariances import Covariances
 from robot_dynamics.estimation.estimator import Estimator
@@ -18,9 +20,7 @@ from robot_dynamics.estimation.settings import FilterSettings
 from robot_dynamics.estimation.silences import Silences
 from robot_dynamics.estimation.timeline import Filter, Gate, Timeline
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import Channel, Outputs
 from robot_dynamics.sensors.examples import example
-from robot_dynamics.signals import SECOND, Odometry, finite, nanoseconds
 
 _JITTER = 3 * SECOND // 100  # How much sooner than its turn a measurement may come.
 _MAX_AHEAD = SECOND  # One that is still further ahead when the filter fires is not waited for.
@@ -76,7 +76,7 @@ class Filtering(Estimator):
                 if any(channel.name == port.name for channel in self.inputs):
                     command = port.write(0, self.model.safe_input()[port.inputs])
                     self.receive(port.name, command, 0)
-            self.fire(stamp)
+            self.update(stamp)
 
     def reset(self) -> None:
         super().reset()
@@ -124,7 +124,7 @@ class Filtering(Estimator):
             self._refute(channel, signal.stamp)
         self._admit(channel, signal)
 
-    def fire(self, now: int) -> Outputs:
+    def update(self, now: int) -> Outputs:
         self._now, stamp, process = now, self._stamp, self.process
         if self._early:
             self._admit_early()

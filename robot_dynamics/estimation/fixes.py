@@ -7,20 +7,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robot_dynamics.errors import InputError, within
+from robot_dynamics.core.errors import InputError, within
+from robot_dynamics.core.geometry.rotations import about_z, heading, multiply, put_quat, quat
+from robot_dynamics.core.geometry.vectors import vec
+from robot_dynamics.core.parts.part import Channel, Outputs
+from robot_dynamics.core.signals import Array
 from robot_dynamics.estimation.free_body import InertialProcess
 from robot_dynamics.estimation.heading_bank import TURNS, HeadingBank, up_in_body
 from robot_dynamics.estimation.inertial_kalman import InertialKalman
 from robot_dynamics.estimation.kalman import Belief
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.estimation.timeline import Timeline
-from robot_dynamics.geometry.rotations import about_z, heading, multiply, put_quat, quat
-from robot_dynamics.geometry.vectors import vec
 from robot_dynamics.models.free_body import ORIENTATION
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import Channel, Outputs
 from robot_dynamics.sensors.imu import tilted
-from robot_dynamics.signals import Array
 
 _SPREAD = {"orientation": [0.05, 0.05, 0.3], "velocity": 1.0}
 # In flight an accelerometer shows the thrust, and not the vertical.
@@ -62,7 +62,7 @@ class FixProcess(InertialProcess):
         super().__init__(model, sensors, estimate, settings)
         self.kalman, self._in_parts = _FixKalman(model.parameters.gravity), False
         self.believe(_SPREAD, self._FLOOR, sensors, settings)
-        self.adrift = self.kalman.space.spread(_UNDER_WAY) ** 2
+        self.adrift = self.kalman.space.per_axis(_UNDER_WAY) ** 2
         del self.observations["odom"]
         for channel in sensors:
             if axes := measured_axes([channel]):

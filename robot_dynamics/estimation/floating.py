@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.parts.part import Channel, Outputs
+from robot_dynamics.core.signals import EMPTY, SECOND, Array, Imu, JointState
 from robot_dynamics.estimation.free_body import InertialProcess
 from robot_dynamics.estimation.joint_filter import JointFilter
 from robot_dynamics.estimation.kalman import Belief
 from robot_dynamics.estimation.settings import EkfSettings
-from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.parts.part import Channel, Outputs
 from robot_dynamics.sensors.joints import JointMeasurement
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
-from robot_dynamics.signals import EMPTY, SECOND, Array, Imu, JointState
 
 
 class FloatingProcess(InertialProcess):

@@ -11,18 +11,21 @@ from typing import Any
 
 import numpy as np
 
+from robot_dynamics.core.geometry import matrices
+from robot_dynamics.core.geometry.rotations import quat, unrotate
+from robot_dynamics.core.geometry.space import Block
+from robot_dynamics.core.geometry.vectors import norm, put, sub, vec
+from robot_dynamics.core.jit import Array, kernel
+from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, Channel, Outputs
+from robot_dynamics.core.signals import SECOND, UNKNOWN_VARIANCE, Imu, JointState, Odometry
 from robot_dynamics.estimation import process
 from robot_dynamics.estimation.imu_gate import ImuGate
+from robot_dynamics.estimation.inertial import BIAS_BLOCKS, D_GYRO_BIAS, GYRO_BIAS
 from robot_dynamics.estimation.inertial_kalman import InertialKalman
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.parameters import Unknowns
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.estimation.timeline import Timeline
-from robot_dynamics.geometry import matrices
-from robot_dynamics.geometry.rotations import quat, unrotate
-from robot_dynamics.geometry.space import Block
-from robot_dynamics.geometry.vectors import norm, put, sub, vec
-from robot_dynamics.jit import Array, kernel
 from robot_dynamics.models.free_body import (
     D_ORIENTATION,
     D_SPIN,
@@ -31,14 +34,11 @@ from robot_dynamics.models.free_body import (
     SPIN,
     VELOCITY,
 )
-from robot_dynamics.models.inertial import BIAS_BLOCKS, D_GYRO_BIAS, GYRO_BIAS
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, Channel, Outputs
 from robot_dynamics.sensors.imu import ImuObservation, resting_imu, usable_imu
 from robot_dynamics.sensors.joints import JointMeasurement, exact_joints
 from robot_dynamics.sensors.odometry import OdometryObservation, odometry_jacobian
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
-from robot_dynamics.signals import SECOND, UNKNOWN_VARIANCE, Imu, JointState, Odometry
 
 # Wide enough that the first measurement decides, and narrow enough for double precision.
 _WIDE_PRIOR = {"position": 300.0, "orientation": 3.0, "velocity": 100.0, "angular_velocity": 30.0}

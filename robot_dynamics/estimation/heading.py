@@ -10,9 +10,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from robot_dynamics.estimation.leg_state import FEET, TANGENT_SIZE
-from robot_dynamics.geometry.matrices import put_column, sandwich
-from robot_dynamics.geometry.rotations import (
+from robot_dynamics.core.geometry.matrices import put_column, sandwich
+from robot_dynamics.core.geometry.rotations import (
     about_z,
     inverse,
     log,
@@ -22,11 +21,12 @@ from robot_dynamics.geometry.rotations import (
     rotate,
     unrotate,
 )
-from robot_dynamics.geometry.vectors import Vec, cross, put, sub, vec
-from robot_dynamics.jit import Array, inline, kernel, routine
-from robot_dynamics.lanes import release, scratch
+from robot_dynamics.core.geometry.vectors import Vec, cross, put, sub, vec
+from robot_dynamics.core.jit import Array, inline, kernel, routine
+from robot_dynamics.core.lanes import release, scratch
+from robot_dynamics.estimation.leg_state import FEET, TANGENT_SIZE
 from robot_dynamics.models.free_body import D_ORIENTATION, D_VELOCITY, ORIENTATION, VELOCITY
-from robot_dynamics.multibody.spatial import step_along
+from robot_dynamics.multibody.algorithms.spatial import step_along
 
 _UP = (0.0, 0.0, 1.0)
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from robot_dynamics.core.geometry.rotations import inverse, multiply, quat, unrotate
+from robot_dynamics.core.jit import Array
 from robot_dynamics.estimation.kalman import Belief, Kalman
-from robot_dynamics.geometry.rotations import inverse, multiply, quat, unrotate
-from robot_dynamics.jit import Array
 from robot_dynamics.models.free_body import D_ORIENTATION, ORIENTATION
 from robot_dynamics.sensors.sensor import Observation
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from robot_dynamics.signals import SECOND, Array, Imu
+from robot_dynamics.core.signals import SECOND, Array, Imu
 
 # A sample is held back if it changes the rate [rad/s] or adds to the speed [m/s] by more than this.
 _RATE_JUMP, _SPEED_GAIN = 3.0, 1.0

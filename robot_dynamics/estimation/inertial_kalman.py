@@ -9,12 +9,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from robot_dynamics.core.geometry.matrices import put_column
+from robot_dynamics.core.geometry.rotations import exp, multiply, quat, rotate, unrotate
+from robot_dynamics.core.geometry.space import Block
+from robot_dynamics.core.geometry.vectors import add, cross, scale, sub, vec
+from robot_dynamics.core.jit import Array, Indices, kernel
+from robot_dynamics.estimation.inertial import D_GYRO_BIAS, GYRO_BIAS, READINGS, Inertial
 from robot_dynamics.estimation.kalman import Belief, Kalman, make_belief, propagate
-from robot_dynamics.geometry.matrices import put_column
-from robot_dynamics.geometry.rotations import exp, multiply, quat, rotate, unrotate
-from robot_dynamics.geometry.space import Block
-from robot_dynamics.geometry.vectors import add, cross, scale, sub, vec
-from robot_dynamics.jit import Array, Indices, kernel
 from robot_dynamics.models import discrete
 from robot_dynamics.models.free_body import (
     D_ORIENTATION,
@@ -24,7 +25,6 @@ from robot_dynamics.models.free_body import (
     POSITION,
     VELOCITY,
 )
-from robot_dynamics.models.inertial import D_GYRO_BIAS, GYRO_BIAS, READINGS, Inertial
 
 _D_ACCELEROMETER_BIAS = D_GYRO_BIAS + 3
 

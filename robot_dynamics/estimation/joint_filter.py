@@ -10,8 +10,8 @@ import math
 
 import numpy as np
 
-from robot_dynamics.jit import Array, inline, kernel
-from robot_dynamics.signals import EMPTY, SECOND, finite
+from robot_dynamics.core.jit import Array, inline, kernel
+from robot_dynamics.core.signals import EMPTY, SECOND, finite
 
 _JOLT = 0.1  # Share of a change in speed between two samples by which its mean may be off.
 _JUMP = 4.0  # A position that misses by this many σ has jumped.

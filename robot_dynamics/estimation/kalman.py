@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robot_dynamics.geometry import matrices
-from robot_dynamics.geometry.space import Block, StateSpace, plus
-from robot_dynamics.jit import Array, Indices, call, inline, kernel
+from robot_dynamics.core.geometry import matrices
+from robot_dynamics.core.geometry.space import Block, StateSpace, plus
+from robot_dynamics.core.jit import Array, Indices, call, inline, kernel
 from robot_dynamics.models import discrete, van_loan
 from robot_dynamics.models.dynamics import TANGENT_STEP
 from robot_dynamics.models.model import Model
@@ -206,7 +206,7 @@ class Kalman:
             where = model.p_slices.get(block.name)
             targets += [model.nu + where.start + i if where else -1 for i in range(block.size)]
         self.targets: Indices = np.array(targets, dtype=np.int64)
-        self._sizes = StateSpace(extra).spread({block.name: 1 for block in extra} | dict(sizes))
+        self._sizes = StateSpace(extra).per_axis({block.name: 1 for block in extra} | dict(sizes))
         n = self.space.tangent_size
         self._arguments = np.concatenate((np.zeros(model.nu), model.p))
         self._work = np.empty((discrete.WORK_ROWS + 1, self.space.size))

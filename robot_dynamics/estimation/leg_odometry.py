@@ -11,7 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from robot_dynamics.core.geometry.rotations import Quat, heading, put_quat, quat, rotate, unrotate
+from robot_dynamics.core.geometry.space import plus
+from robot_dynamics.core.geometry.vectors import Vec, add, cross, dot, norm, put, scale, sub, vec
+from robot_dynamics.core.jit import Array, Indices, inline, kernel, routine
+from robot_dynamics.core.lanes import release, scratch
+from robot_dynamics.core.signals import SECOND
 from robot_dynamics.estimation.heading import follow
+from robot_dynamics.estimation.inertial import GYRO_BIAS
 from robot_dynamics.estimation.inertial_kalman import InertialKalman
 from robot_dynamics.estimation.kalman import Belief, make_belief
 from robot_dynamics.estimation.leg_state import (
@@ -27,23 +34,16 @@ from robot_dynamics.estimation.leg_state import (
     WAY,
 )
 from robot_dynamics.estimation.settings import EkfSettings
-from robot_dynamics.geometry.rotations import Quat, heading, put_quat, quat, rotate, unrotate
-from robot_dynamics.geometry.space import plus
-from robot_dynamics.geometry.vectors import Vec, add, cross, dot, norm, put, scale, sub, vec
-from robot_dynamics.jit import Array, Indices, inline, kernel, routine
-from robot_dynamics.lanes import release, scratch
 from robot_dynamics.models.discrete import copy
 from robot_dynamics.models.free_body import D_ORIENTATION, D_VELOCITY, ORIENTATION, VELOCITY
-from robot_dynamics.models.inertial import GYRO_BIAS
-from robot_dynamics.models.legs import RADIUS
-from robot_dynamics.models.quadruped import Quadruped
-from robot_dynamics.multibody import kinematics
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.spatial import at_point, spatial, step_along
+from robot_dynamics.multibody.algorithms import kinematics
+from robot_dynamics.multibody.algorithms.spatial import at_point, spatial, step_along
+from robot_dynamics.robots.legged.models.legs import RADIUS
+from robot_dynamics.robots.legged.models.quadruped import Quadruped
 from robot_dynamics.sensors.imu import tilted
 from robot_dynamics.sensors.joints import JointMeasurement
 from robot_dynamics.sensors.sensor import Observation
-from robot_dynamics.signals import SECOND
 
 # An input is the inertial model's, the IMU's latest sample, and whether each foot should stand.
 GYRO, ACCELEROMETER, PLANNED, U_SIZE = 6, 9, 12, 16

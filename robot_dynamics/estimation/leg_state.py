@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from robot_dynamics.geometry.space import Block
-from robot_dynamics.jit import Array, kernel
-from robot_dynamics.models import feet
+from robot_dynamics.core.geometry.space import Block
+from robot_dynamics.core.jit import Array, kernel
+from robot_dynamics.robots.legged.models import feet
 
 # These follow the inertial model's state. `leg_errors` make the estimate drift steadily: along the
 # way, as a share of the speed, and about the vertical, by the turn and by the distance.

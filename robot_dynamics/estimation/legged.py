@@ -9,7 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.errors import within
+from robot_dynamics.core.errors import within
+from robot_dynamics.core.jit import Array, kernel
+from robot_dynamics.core.parts.part import Channel
+from robot_dynamics.core.signals import SECOND, Imu, Odometry, finite
 from robot_dynamics.estimation.fixes import measured_axes
 from robot_dynamics.estimation.floating import FloatingProcess
 from robot_dynamics.estimation.heading import follow_fix, turn_direction, turned
@@ -25,14 +28,11 @@ from robot_dynamics.estimation.leg_odometry import (
 from robot_dynamics.estimation.leg_state import ERROR_STDS, FEET, X_SIZE, widen_pose
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.estimation.timeline import Timeline
-from robot_dynamics.jit import Array, kernel
-from robot_dynamics.models import feet
 from robot_dynamics.models.free_body import D_ORIENTATION, D_VELOCITY
-from robot_dynamics.models.leg_motion import leave_feet
-from robot_dynamics.models.quadruped import Quadruped
-from robot_dynamics.parts.part import Channel
+from robot_dynamics.robots.legged.models import feet
+from robot_dynamics.robots.legged.models.leg_motion import leave_feet
+from robot_dynamics.robots.legged.models.quadruped import Quadruped
 from robot_dynamics.sensors.sensor import Observation
-from robot_dynamics.signals import SECOND, Imu, Odometry, finite
 
 _SHAKING = 1.5  # Times the square of a change in rate, the variance of the mean rate over it.
 _UNSEEN_RATE, _UNSEEN_FORCE = 0.2, 5.0  # [rad/s] and [m/s²] by which a lost sample may differ

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.errors import InputError, within
+from robot_dynamics.core.errors import InputError, within
+from robot_dynamics.core.geometry.space import ROTATION, Block
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.part import Channel, Outputs
+from robot_dynamics.core.signals import SECOND
 from robot_dynamics.estimation import process
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.parameters import Unknowns
 from robot_dynamics.estimation.settings import FilterSettings
 from robot_dynamics.estimation.timeline import Timeline
-from robot_dynamics.geometry.space import ROTATION, Block
-from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import Channel, Outputs
 from robot_dynamics.sensors.body import BodyOdometryMeasurement, GyroMeasurement, gyro_axes
 from robot_dynamics.sensors.joints import JointMeasurement
 from robot_dynamics.sensors.reports import StateReport
-from robot_dynamics.signals import SECOND
 
 _WIDE, _ANY_ANGLE = 10.0, math.pi / 2  # The spread of what is not known at the start.
 # Without a density from the scenario, the input is taken to be off by this share of its limit
@@ -71,7 +71,7 @@ class ModelProcess(process.CommandedProcess):
         usual = wide | bias_spread | unknowns.spread
         spread = process.spread(space, usual, settings, "initial_std")
         self.kalman.prior = Belief(x, np.diag(spread**2))
-        self.adrift = space.spread(wide) ** 2
+        self.adrift = space.per_axis(wide) ** 2
 
         walks = process.spread(space, bias_walks | unknowns.walks, settings, "process_noise")
         n = model.space.tangent_size

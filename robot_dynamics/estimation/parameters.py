@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.errors import InputError, choices
+from robot_dynamics.core.errors import InputError, choices
+from robot_dynamics.core.geometry.space import StateSpace
+from robot_dynamics.core.parts.part import PARAMETER_ESTIMATE, Channel, Outputs
+from robot_dynamics.core.settings import Settings, setting
+from robot_dynamics.core.signals import EMPTY, JointState
 from robot_dynamics.estimation.kalman import Belief
-from robot_dynamics.geometry.space import StateSpace
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import PARAMETER_ESTIMATE, Channel, Outputs
-from robot_dynamics.settings import Settings, setting
-from robot_dynamics.signals import EMPTY, JointState
 
 _SPREAD, _WALK = 0.3, 0.01  # as shares of the nominal value
 

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.geometry.space import StateSpace, plus
+from robot_dynamics.core.jit import Array, Indices, kernel
+from robot_dynamics.core.parts.part import Channel
 from robot_dynamics.estimation.filtering import Filtering
 from robot_dynamics.estimation.kalman import Belief
 from robot_dynamics.estimation.model_process import ModelProcess
 from robot_dynamics.estimation.parameters import Unknowns
 from robot_dynamics.estimation.settings import ParticleSettings
-from robot_dynamics.geometry.space import StateSpace, plus
-from robot_dynamics.jit import Array, Indices, kernel
 from robot_dynamics.models import discrete, process_noise
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import Channel
 from robot_dynamics.sensors.measurement import Measurement
 from robot_dynamics.sensors.wheels import WHEELS
 

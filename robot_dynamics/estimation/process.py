@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.errors import InputError, within
+from robot_dynamics.core.errors import InputError, within
+from robot_dynamics.core.geometry.space import StateSpace
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.part import Channel, Outputs
+from robot_dynamics.core.signals import SECOND, finite, nanoseconds
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.timeline import Timeline
-from robot_dynamics.geometry.space import StateSpace
-from robot_dynamics.jit import Array
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import Channel, Outputs
 from robot_dynamics.sensors.coordinates import CoordinateMeasurement
 from robot_dynamics.sensors.imu import BiasSettings
 from robot_dynamics.sensors.measurement import Measurement
 from robot_dynamics.sensors.ranges import RangeMeasurement
 from robot_dynamics.sensors.sensor import Observation
-from robot_dynamics.signals import SECOND, finite, nanoseconds
 
 _LASTING = {"position", "heading", "orientation", "gyro_bias", "accelerometer_bias", "wheel_errors"}
 
@@ -171,7 +171,7 @@ def biases(space: StateSpace, settings: BiasSettings) -> tuple[dict[str, Any], d
 def spread(space: StateSpace, usual: Mapping[str, Any], settings: Any, key: str) -> Array:
     """Return `usual` sizes by block, with those that a key of the settings replaces."""
     with within(key):
-        return space.spread({**usual, **getattr(settings, key)})
+        return space.per_axis({**usual, **getattr(settings, key)})
 
 
 def own_measurements(space: StateSpace, sensors: Sequence[Channel]) -> dict[str, Measurement]:

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
+from robot_dynamics.core.settings import NonNegative, Settings, Vector3, setting
 from robot_dynamics.estimation.parameters import Unknown
 from robot_dynamics.sensors.imu import BiasSettings
 from robot_dynamics.sensors.joints import POSITION_STD
 from robot_dynamics.sensors.wheels import WheelErrors
-from robot_dynamics.settings import NonNegative, Settings, Vector3, setting
 
 ODOMETRY_FIELDS = ("position", "orientation", "velocity", "angular_velocity")
 IMU_FIELDS = ("angular_velocity", "linear_acceleration", "orientation")

@@ -6,8 +6,8 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from robot_dynamics.parts.part import Channel, Health
-from robot_dynamics.signals import SECOND
+from robot_dynamics.core.parts.part import Channel, Health
+from robot_dynamics.core.signals import SECOND
 
 _SHORTEST = SECOND // 2  # A shorter gap is never a silence,
 _MISSED = 4  # and nor is one of fewer periods.

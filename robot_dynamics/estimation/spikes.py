@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robot_dynamics.signals import SECOND, Array
+from robot_dynamics.core.signals import SECOND, Array
 
 # A robot's speed [m/s] or turn rate [rad/s] changes by at most _BRISK a second, and for longer
 # than a jolt of _JOLT by at most _SUSTAINED a second.

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
 
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.signals import SECOND, finite
 from robot_dynamics.estimation.kalman import Belief, widened
-from robot_dynamics.jit import Array
 from robot_dynamics.sensors.sensor import Observation
-from robot_dynamics.signals import SECOND, finite
 
 _STAMP = attrgetter("stamp")
 _MIN_REJECTIONS = 3  # in a row, before a restart

@@ -13,8 +13,8 @@ from gymnasium.spaces import Box
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from robot_dynamics.errors import InputError, choices
-from robot_dynamics.geometry.space import DIVERGED
+from robot_dynamics.core.errors import InputError, choices
+from robot_dynamics.core.geometry.space import DIVERGED
 from robot_dynamics.learning.episodes import Episodes
 
 _FIRST = np.zeros(1, dtype=np.int64)

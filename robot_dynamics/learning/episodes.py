@@ -10,22 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.batch.batch import Batch, plant_of
-from robot_dynamics.batch.draws import draw
-from robot_dynamics.errors import InputError, choices, within
-from robot_dynamics.jit import Array, Indices
+from robot_dynamics.core.errors import InputError, choices, within
+from robot_dynamics.core.jit import Array, Indices
+from robot_dynamics.core.settings import show
+from robot_dynamics.core.signals import Mask
 from robot_dynamics.learning.readings import ALL, reading_of
 from robot_dynamics.learning.tasks import Blocks, Task
-from robot_dynamics.models.quadruped import Quadruped
 from robot_dynamics.plant.failures.detector import Detector, Samples
 from robot_dynamics.plant.failures.detectors import detectors
 from robot_dynamics.plant.failures.tracking import LostReference
 from robot_dynamics.plant.streams import period_of
 from robot_dynamics.plant.supervisor import sample_ticks
+from robot_dynamics.robots.legged.models.quadruped import Quadruped
 from robot_dynamics.scenario.schema import DEFAULT_DURATION, MAX_DURATION
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.settings import show
-from robot_dynamics.signals import Mask
+from robot_dynamics.simulation.batch.batch import Batch, plant_of
+from robot_dynamics.simulation.batch.draws import draw
 
 Judge = Callable[[Blocks, Array, Blocks], Any]
 _STRIDE = 0.5  # [rad] by which an action moves the target of a quadruped's joint

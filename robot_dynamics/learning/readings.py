@@ -12,14 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.batch.batch import Batch
-from robot_dynamics.batch.draws import draw
-from robot_dynamics.geometry.rotations import quat, rotate, unrotate
-from robot_dynamics.geometry.space import StateSpace
-from robot_dynamics.geometry.vectors import vec
-from robot_dynamics.jit import Array, Indices
+from robot_dynamics.core.geometry.rotations import quat, rotate, unrotate
+from robot_dynamics.core.geometry.space import StateSpace
+from robot_dynamics.core.geometry.vectors import vec
+from robot_dynamics.core.jit import Array, Indices
 from robot_dynamics.models.free_body import BODY_BLOCKS
-from robot_dynamics.multibody.world import split
 from robot_dynamics.sensors.body import moving_rows
 from robot_dynamics.sensors.coordinates import CoordinateSensor, Selection
 from robot_dynamics.sensors.imu import ImuSensor
@@ -28,6 +25,9 @@ from robot_dynamics.sensors.odometry import OdometrySensor
 from robot_dynamics.sensors.ranges import RangeSensor, beacon_names, distances
 from robot_dynamics.sensors.sensor import Sensor
 from robot_dynamics.sensors.wheels import WheelSensor
+from robot_dynamics.simulation.batch.batch import Batch
+from robot_dynamics.simulation.batch.draws import draw
+from robot_dynamics.world.world import split
 
 Rows = Any  # Indexes, or the slice of all copies.
 ALL = slice(None)
@@ -98,7 +98,7 @@ class _OfStates(Reading):
             stds = stds if "joint_position" in model.space.blocks else {}
             stds[model.joint_velocity_block] = self.settings.velocity_std
             self._part = part = Selection(model.space, list(stds))
-            self._std = part.spread(stds)
+            self._std = part.per_axis(stds)
         self.names, self._columns, self._exact = part.names, part.indices, not self._std.any()
         if (np.diff(part.indices) == 1).all():
             self._columns = slice(part.indices[0], part.indices[-1] + 1)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
 from robot_dynamics.learning.tasks import Hover, SwingUp, Walk
 
 _ENVIRONMENTS: dict[str, dict[str, Any]] = {

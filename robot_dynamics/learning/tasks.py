@@ -7,19 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.batch.batch import Batch
-from robot_dynamics.batch.copies import outside
-from robot_dynamics.batch.draws import draw
-from robot_dynamics.geometry.rotations import quat, unrotate
-from robot_dynamics.geometry.vectors import vec
-from robot_dynamics.jit import Array, Indices
-from robot_dynamics.models.quadruped_srb import FALLEN_HEIGHT, FALLEN_TILT, QuadrupedSrb
-from robot_dynamics.optimal.lqr import state_weights
+from robot_dynamics.core.geometry.rotations import quat, unrotate
+from robot_dynamics.core.geometry.vectors import vec
+from robot_dynamics.core.jit import Array, Indices
+from robot_dynamics.core.signals import Mask, nanoseconds
+from robot_dynamics.planning.optimal.lqr import state_weights
 from robot_dynamics.plant.failures.detector import upright
 from robot_dynamics.plant.failures.tracking import has_target, wanted_row
 from robot_dynamics.plant.supervisor import sample_ticks
+from robot_dynamics.robots.legged.models.quadruped_srb import (
+    FALLEN_HEIGHT,
+    FALLEN_TILT,
+    QuadrupedSrb,
+)
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.signals import Mask, nanoseconds
+from robot_dynamics.simulation.batch.batch import Batch
+from robot_dynamics.simulation.batch.copies import outside
+from robot_dynamics.simulation.batch.draws import draw
 
 Blocks = dict[str, Array]  # Arrays by name, with a row for each copy.
 _EFFORT = 0.01  # The weight of an action's square.

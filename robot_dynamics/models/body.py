@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robot_dynamics.geometry.rotations import about_z, put_quat, quat, unrotate
-from robot_dynamics.geometry.space import ROTATION
-from robot_dynamics.geometry.vectors import put, vec
-from robot_dynamics.jit import Array, Indices, call, kernel
+from robot_dynamics.core.geometry.rotations import about_z, put_quat, quat, unrotate
+from robot_dynamics.core.geometry.space import ROTATION
+from robot_dynamics.core.geometry.vectors import put, vec
+from robot_dynamics.core.jit import Array, Indices, call, kernel
 from robot_dynamics.models.discrete import DERIVATIVE
 from robot_dynamics.models.dynamics import Dynamics
 

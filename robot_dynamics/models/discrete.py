@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import math
 
-from robot_dynamics.geometry.rotations import normalize, put_quat, quat
-from robot_dynamics.geometry.space import ROTATION, minus, plus
-from robot_dynamics.jit import Array, Indices, call, inline, kernel
+from robot_dynamics.core.geometry.rotations import normalize, put_quat, quat
+from robot_dynamics.core.geometry.space import ROTATION, minus, plus
+from robot_dynamics.core.jit import Array, Indices, call, inline, kernel
 
 EULER, RK4, SEMI_IMPLICIT = 0, 1, 2
 METHODS = {"euler": EULER, "semi_implicit": SEMI_IMPLICIT, "rk4": RK4}

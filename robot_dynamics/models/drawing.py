@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from robot_dynamics.geometry import shapes
-from robot_dynamics.geometry.rotations import from_angles, multiply, quat, rotate
-from robot_dynamics.geometry.shapes import Color, Shape
-from robot_dynamics.geometry.vectors import Vec, add, vec
-from robot_dynamics.jit import Array
+from robot_dynamics.core.geometry import shapes
+from robot_dynamics.core.geometry.rotations import from_angles, multiply, quat, rotate
+from robot_dynamics.core.geometry.shapes import Color, Shape
+from robot_dynamics.core.geometry.vectors import Vec, add, vec
+from robot_dynamics.core.jit import Array
 
 _SOLID: Color = (*shapes.BODY[:3], 1.0)
 _SIDEWAYS = from_angles(math.pi / 2, 0.0, 0.0)  # Turns a cylinder's axis from z to y.

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robot_dynamics import jit
-from robot_dynamics.errors import InputError, choices
-from robot_dynamics.geometry.space import Block, StateSpace
-from robot_dynamics.jit import Array, Indices, ModelFunction
-from robot_dynamics.models import discrete, equations, process_noise, van_loan
-from robot_dynamics.models.classes import AFFINE, LINEAR
-from robot_dynamics.settings import plain, show
+from robot_dynamics.core import jit
+from robot_dynamics.core.errors import InputError, choices
+from robot_dynamics.core.geometry.space import Block, StateSpace
+from robot_dynamics.core.jit import Array, Indices, ModelFunction
+from robot_dynamics.core.settings import plain, show
+from robot_dynamics.models import discrete, process_noise, van_loan
+from robot_dynamics.models.user import equations
+from robot_dynamics.models.user.classes import AFFINE, LINEAR
 
 ZOH = -1
 _METHODS = {**discrete.METHODS, "zoh": ZOH}

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from robot_dynamics.geometry.rotations import put_quat, quat, rate
-from robot_dynamics.geometry.space import ROTATION, Block
-from robot_dynamics.geometry.vectors import Vec, add, cross, over, put, scale, sub, times, vec
-from robot_dynamics.jit import Array, inline
-from robot_dynamics.settings import Positive
+from robot_dynamics.core.geometry.rotations import put_quat, quat, rate
+from robot_dynamics.core.geometry.space import ROTATION, Block
+from robot_dynamics.core.geometry.vectors import Vec, add, cross, over, put, scale, sub, times, vec
+from robot_dynamics.core.jit import Array, inline
+from robot_dynamics.core.settings import Positive
 
 BODY_BLOCKS = (
     Block("position", "m"),

@@ -9,19 +9,21 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robot_dynamics import registry
-from robot_dynamics.errors import InputError, choices, within
-from robot_dynamics.geometry.shapes import Shape
-from robot_dynamics.geometry.space import ROTATION, Block
-from robot_dynamics.jit import Array, ModelFunction
-from robot_dynamics.models import adjoint, declaration, discrete, drawing
+from robot_dynamics.core import registry
+from robot_dynamics.core.errors import InputError, choices, within
+from robot_dynamics.core.geometry.shapes import Shape
+from robot_dynamics.core.geometry.space import ROTATION, Block
+from robot_dynamics.core.jit import Array, ModelFunction
+from robot_dynamics.core.settings import Settings, plain, setting, show, unit_of, validate
+from robot_dynamics.models import discrete, drawing
 from robot_dynamics.models.body import Body
-from robot_dynamics.models.classes import classify, stable_step
 from robot_dynamics.models.dynamics import ZOH, Dynamics
+from robot_dynamics.models.gradients import adjoint
 from robot_dynamics.models.planar import HEADING, Envelope
 from robot_dynamics.models.ports import Port, command_port
 from robot_dynamics.models.process_noise import ProcessNoise, density
-from robot_dynamics.settings import Settings, plain, setting, show, unit_of, validate
+from robot_dynamics.models.user import declaration
+from robot_dynamics.models.user.classes import classify, stable_step
 
 
 class ModelParameters(Settings):
@@ -66,7 +68,8 @@ class Model(Dynamics):
     parameters: Any
     defaults = Defaults(("mpc",), "state")
     ports: tuple[Port, ...] = ()
-    family = ""  # Which references it can follow, beyond those for any model.
+    family = ""  # Its name in the registry. Without one, a family recognises it.
+    reference_group = ""  # Which references it can follow, beyond those for any model.
     sensors: tuple[str, ...] = ("state",)  # Those that are on by default.
     free_body = False  # True if its state starts with `free_body.BODY_BLOCKS`, and p as there.
     surroundings: tuple[str, ...] = ()  # The entries of p that the plant sets as things happen.
@@ -118,8 +121,8 @@ class Model(Dynamics):
         self.ports = self.ports or (command_port(self.inputs.names),)
         self.state_limits: Array = np.outer((-1, 1), np.full(self.nx, math.inf))
         self.body = Body.of(self)
-        if not self.family and self.body and self.body.dimensions == 2:
-            self.family = "planar"
+        if not self.reference_group and self.body and self.body.dimensions == 2:
+            self.reference_group = "planar"
         noise = getattr(getattr(self, "parameters", None), "process_noise", {})
         with within("process_noise"):
             self.noise_density = density(noise, self.space)

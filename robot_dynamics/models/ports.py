@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.jit import Array
-from robot_dynamics.signals import EMPTY, JointState, Signal, by_name, finite
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.signals import EMPTY, JointState, Signal, by_name, finite
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.errors import InputError
-from robot_dynamics.geometry.space import StateSpace
-from robot_dynamics.jit import Array
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.geometry.space import StateSpace
+from robot_dynamics.core.jit import Array
 
 ProcessNoise = dict[str, Any] | list[list[float]]
 
@@ -16,7 +16,7 @@ ProcessNoise = dict[str, Any] | list[list[float]]
 def density(given: ProcessNoise, space: StateSpace) -> Array:
     """Return Qc, the covariance a second in tangent coordinates, from walks or from a matrix."""
     if isinstance(given, dict):
-        return np.diag(space.spread(given) ** 2)
+        return np.diag(space.per_axis(given) ** 2)
     size = space.tangent_size
     try:
         Q = np.array(given, dtype=np.float64)

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import math
 
-from robot_dynamics.geometry import matrices
-from robot_dynamics.jit import Array, kernel
+from robot_dynamics.core.geometry import matrices
+from robot_dynamics.core.jit import Array, kernel
 
 WORK_MATRICES = 4
 _SHORT = 1.0  # ‖A‖ h for the series

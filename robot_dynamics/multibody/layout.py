@@ -7,8 +7,8 @@ floating one six, of which the last carries the body. Parents come first, and ro
 
 from __future__ import annotations
 
-from robot_dynamics.jit import Array, view
-from robot_dynamics.lanes import table
+from robot_dynamics.core.jit import Array, view
+from robot_dynamics.core.lanes import table
 
 # The header: the number of axes, of velocities and of floating bodies, whether any joint mimics
 # another, and the acceleration of gravity [m/s²].

@@ -8,16 +8,16 @@ from __future__ import annotations
 
 import math
 
-from robot_dynamics.geometry import rotations
-from robot_dynamics.geometry.rotations import normalize, put_quat, quat, rotate, unrotate
-from robot_dynamics.geometry.vectors import add, cross, put, scale, sub, vec
-from robot_dynamics.jit import Array, inline, routine
-from robot_dynamics.lanes import release, scratch, table
-from robot_dynamics.multibody import kinematics
+from robot_dynamics.core.geometry import rotations
+from robot_dynamics.core.geometry.rotations import normalize, put_quat, quat, rotate, unrotate
+from robot_dynamics.core.geometry.vectors import add, cross, put, scale, sub, vec
+from robot_dynamics.core.jit import Array, inline, routine
+from robot_dynamics.core.lanes import release, scratch, table
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.aba import accelerate
-from robot_dynamics.multibody.kinematics import KINETIC, POTENTIAL
-from robot_dynamics.multibody.spatial import (
+from robot_dynamics.multibody.algorithms import kinematics
+from robot_dynamics.multibody.algorithms.aba import accelerate
+from robot_dynamics.multibody.algorithms.kinematics import KINETIC, POTENTIAL
+from robot_dynamics.multibody.algorithms.spatial import (
     apply,
     inverted,
     outer,

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from robot_dynamics.geometry.poses import along
-from robot_dynamics.geometry.vectors import clamp, dot, norm, scale, sub, vec
-from robot_dynamics.jit import Array, kernel
-from robot_dynamics.lanes import release, scratch
+from robot_dynamics.core.geometry.poses import along
+from robot_dynamics.core.geometry.vectors import clamp, dot, norm, scale, sub, vec
+from robot_dynamics.core.jit import Array, kernel
+from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.contact import solids
-from robot_dynamics.multibody.contact.solids import HALF_LENGTH, RADIUS
-from robot_dynamics.multibody.kinematics import frame, place
+from robot_dynamics.multibody.algorithms.kinematics import frame, place
+from robot_dynamics.multibody.algorithms.spatial import at_point, spatial, step_along
 from robot_dynamics.multibody.reading.description import Geometry
-from robot_dynamics.multibody.spatial import at_point, spatial, step_along
 from robot_dynamics.multibody.tree import Tree
+from robot_dynamics.world.collision import solids
+from robot_dynamics.world.collision.solids import HALF_LENGTH, RADIUS
 
 _ROD = 0.04  # The thickness of a rod, as a share of the robot's size.
 

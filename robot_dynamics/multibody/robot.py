@@ -11,17 +11,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robot_dynamics.errors import InputError, choices, within
-from robot_dynamics.multibody import derivatives, doubts, kinematics
+from robot_dynamics.core.errors import InputError, choices, within
+from robot_dynamics.core.settings import show
+from robot_dynamics.core.signals import EMPTY, Array
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.aba import aba
-from robot_dynamics.multibody.batches import Algorithm, in_lanes, singly
-from robot_dynamics.multibody.crba import cholesky, crba
+from robot_dynamics.multibody import validation
+from robot_dynamics.multibody.algorithms import derivatives, kinematics
+from robot_dynamics.multibody.algorithms.aba import aba
+from robot_dynamics.multibody.algorithms.batches import Algorithm, in_lanes, singly
+from robot_dynamics.multibody.algorithms.crba import cholesky, crba
+from robot_dynamics.multibody.algorithms.rnea import rnea
 from robot_dynamics.multibody.reading.urdf import read_urdf
-from robot_dynamics.multibody.rnea import rnea
 from robot_dynamics.multibody.tree import Tree, row_of
-from robot_dynamics.settings import show
-from robot_dynamics.signals import EMPTY, Array
 
 MAX_DENSE = 2000  # coordinates, for whatever needs an nv × nv matrix
 _NO_LINKS, _WORLD = np.empty((0, at.LINK_SIZE)), row_of(0, np.eye(4))
@@ -78,7 +79,7 @@ class Robot:
         tree = Tree(read_urdf(path, xacro_args, packages), floating, gravity)
         with within("rotor_inertia"):
             tree.of_joints[:, at.ROTOR] = tree.sizes(rotor_inertia, 0.0)
-        doubts.require_regular(tree)
+        validation.require_regular(tree)
         return cls(tree)
 
     def __repr__(self) -> str:
@@ -270,9 +271,9 @@ class Robot:
         for q in qs[failed][:1]:
             if not all(q[7 * i + 3 : 7 * i + 7].any() for i in range(len(self._tree.bodies))):
                 raise InputError("q has a zero quaternion, which is no rotation; level is 0 0 0 1.")
-            dof = doubts.singular_coordinate(self._tree, q) if self.nv <= MAX_DENSE else None
+            dof = validation.singular_coordinate(self._tree, q) if self.nv <= MAX_DENSE else None
             if dof is not None and np.abs(q).max() < 1e6:
-                raise doubts.singular(self._tree, dof, " at this q")
+                raise validation.singular(self._tree, dof, " at this q")
 
 
 def _plain(value: Any, shape: tuple[int, ...]) -> bool:

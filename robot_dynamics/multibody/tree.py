@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.errors import InputError, choices
-from robot_dynamics.geometry.poses import along, flat_pose
+from robot_dynamics.core.errors import InputError, choices
+from robot_dynamics.core.geometry.poses import along, flat_pose
+from robot_dynamics.core.settings import show
+from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.reading.description import Description, Joint, Mimic
-from robot_dynamics.settings import show
-from robot_dynamics.signals import Array, Mask
 
 # The axes of a planar joint: the ending of each coordinate's name, its kind, and which of the
 # joint's axes it lies along.

@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robot_dynamics.geometry.rotations import put_quat, quat, rotate
-from robot_dynamics.geometry.vectors import vec
-from robot_dynamics.jit import kernel
-from robot_dynamics.models import rotors
-from robot_dynamics.models.dynamic_bicycle import DynamicBicycle
-from robot_dynamics.models.mechanism import Mechanism
+from robot_dynamics.core.geometry.rotations import put_quat, quat, rotate
+from robot_dynamics.core.geometry.vectors import vec
+from robot_dynamics.core.jit import kernel
+from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.quadrotor import Quadrotor
-from robot_dynamics.models.quadruped_srb import QuadrupedSrb
-from robot_dynamics.models.rigid_body import RigidBody
-from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.plant.physics import Physics
-from robot_dynamics.signals import Array, Mask
+from robot_dynamics.robots.cars.dynamic_bicycle import DynamicBicycle
+from robot_dynamics.robots.legged.models.quadruped_srb import QuadrupedSrb
+from robot_dynamics.robots.mechanisms.mechanism import Mechanism
+from robot_dynamics.robots.mechanisms.rigid_body import RigidBody
+from robot_dynamics.robots.multirotor import rotors
+from robot_dynamics.robots.multirotor.quadrotor import Quadrotor
 
 METRICS = ("energy_used", "effort_peak", "saturation_time")
 _SATURATED = 0.99  # of a limit, which a motor with lag only approaches

@@ -9,17 +9,18 @@ from typing import Any, cast
 
 import numpy as np
 
-from robot_dynamics.errors import within
-from robot_dynamics.jit import Array, Indices, kernel
+from robot_dynamics.actuators import motor
+from robot_dynamics.actuators.motor import FEED_FORWARD, KI, KP, POSITION, VELOCITY
+from robot_dynamics.core.errors import within
+from robot_dynamics.core.jit import Array, Indices, kernel
+from robot_dynamics.core.signals import Wrenches, finite
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.ports import Port
-from robot_dynamics.models.urdf import Urdf
-from robot_dynamics.multibody import actuators, world
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.actuators import FEED_FORWARD, KI, KP, POSITION, VELOCITY
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.plant.settings import Event, PlantSettings
-from robot_dynamics.signals import Wrenches, finite
+from robot_dynamics.world import world
 
 _SINKING = 0.6  # [m/s] of braking for each kg and m of robot, which lets it down at about 1 rad/s
 _FASTEST_BRAKING = 8.0  # [rad/s] at which a brake may reach the motor's effort limit
@@ -30,20 +31,20 @@ _DEEP = 0.005  # [m] of overlap at the start that is worth a warning
 @kernel
 def _command(targets: Array, driven: Indices, drives: Array, u: Array) -> None:
     """Give each motor its column of `Port.targets`, unless the command leaves it out."""
-    for motor in range(len(driven)):
-        drive, effort = drives[driven[motor]], targets[FEED_FORWARD, motor]
+    for i in range(len(driven)):
+        drive, effort = drives[driven[i]], targets[FEED_FORWARD, i]
         if math.isnan(effort):
             continue
-        if math.isnan(targets[POSITION, motor]) != math.isnan(drive[POSITION]):
-            drive[actuators.INTEGRAL] = 0.0  # It was the integral of another error.
-        drive[POSITION], drive[VELOCITY] = targets[POSITION, motor], targets[VELOCITY, motor]
-        drive[FEED_FORWARD], drive[actuators.BRAKE], u[motor] = effort, 0.0, effort
+        if math.isnan(targets[POSITION, i]) != math.isnan(drive[POSITION]):
+            drive[motor.INTEGRAL] = 0.0  # It was the integral of another error.
+        drive[POSITION], drive[VELOCITY] = targets[POSITION, i], targets[VELOCITY, i]
+        drive[FEED_FORWARD], drive[motor.BRAKE], u[i] = effort, 0.0, effort
 
 
 @kernel
 def _efforts(drives: Array, dt: float, out: Array) -> None:
     for i in range(len(out)):
-        out[i] = actuators.effort(drives[i], dt)
+        out[i] = motor.effort(drives[i], dt)
 
 
 class JointedPhysics(Physics):
@@ -111,16 +112,16 @@ class JointedPhysics(Physics):
             if mode == "hold":  # The integral takes over the load, so that nothing sags.
                 if math.isnan(drive[POSITION]):
                     drive[POSITION] = self.x[model.space.slices["joint_position"]][i]
-                drive[actuators.INTEGRAL] += drive[FEED_FORWARD] if drive[KI] else 0.0
+                drive[motor.INTEGRAL] += drive[FEED_FORWARD] if drive[KI] else 0.0
             else:
-                drive[POSITION], drive[actuators.INTEGRAL] = math.nan, 0.0
+                drive[POSITION], drive[motor.INTEGRAL] = math.nan, 0.0
             drive[FEED_FORWARD], drive[VELOCITY] = effort, 0.0 if mode == "hold" else math.nan
         if mode == "damp":
             tree = model.tree
             levers = np.where(tree.slides, 1.0 / tree.size, tree.size)
             enough = _SINKING * tree.axes[1:, at.MASS].sum() * levers
             brakes = np.minimum(enough, model.robot.effort_limits / _FASTEST_BRAKING)
-            drives[model.driven, actuators.BRAKE] = brakes[model.driven]
+            drives[model.driven, motor.BRAKE] = brakes[model.driven]
         self.u[:] = safe
 
     def push(self, force_W: Array, torque_B: Array, ticks: int, link: str | None = None) -> None:
@@ -137,7 +138,7 @@ class JointedPhysics(Physics):
 
     def delivered(self) -> Array:
         """Return the impulse that each joint's motor has given since time zero."""
-        return self.world.drives[:, actuators.DELIVERED].copy()
+        return self.world.drives[:, motor.DELIVERED].copy()
 
     def contact_forces(self, stamp: int) -> Wrenches:
         """Return the force on each link that has a collision shape. The torques are left zero."""
@@ -166,7 +167,7 @@ class JointedPhysics(Physics):
         if model.joint_names:
             made.drives[:, KP : KI + 1] = self._as_tuned(model).gains(self.dt).T
         if lag := model.parameters.motor_lag:
-            made.drives[:, actuators.QUICKNESS] = -math.expm1(-self.dt / lag)
+            made.drives[:, motor.QUICKNESS] = -math.expm1(-self.dt / lag)
         return made
 
     def _as_tuned(self, model: Urdf) -> Urdf:
@@ -185,7 +186,7 @@ class JointedPhysics(Physics):
         assert isinstance(model, Urdf)
         if model is not self.model:
             old, self.world = self.world.drives, self._world_of(model)
-            for columns in (np.s_[:, :KP], np.s_[:, actuators.BRAKE :]):
+            for columns in (np.s_[:, :KP], np.s_[:, motor.BRAKE :]):
                 self.world.drives[columns] = old[columns]
         super()._change(model)
 

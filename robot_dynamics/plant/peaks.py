@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from robot_dynamics.geometry.space import StateSpace
-from robot_dynamics.jit import Indices
+from robot_dynamics.core.geometry.space import StateSpace
+from robot_dynamics.core.jit import Indices
+from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.models.free_body import ORIENTATION, VELOCITY
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.urdf import Urdf
-from robot_dynamics.multibody.world import split
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.plant import actuation
 from robot_dynamics.plant.jointed import JointedPhysics
 from robot_dynamics.plant.physics import Physics
-from robot_dynamics.signals import Array, Mask
+from robot_dynamics.world.world import split
 
 TOTALS = ("energy_used", "saturation_time")
 

@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.errors import InputError, RunError, within
-from robot_dynamics.geometry.space import DIVERGED, plus
-from robot_dynamics.jit import Array, Indices, call, kernel
+from robot_dynamics.core.errors import InputError, RunError, within
+from robot_dynamics.core.geometry.space import DIVERGED, plus
+from robot_dynamics.core.jit import Array, Indices, call, kernel
+from robot_dynamics.core.parts.noise import CHUNK, Noise
+from robot_dynamics.core.signals import finite
 from robot_dynamics.models import discrete, process_noise
-from robot_dynamics.models.classes import LINEAR
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.ports import Port
-from robot_dynamics.parts.noise import CHUNK, Noise
+from robot_dynamics.models.user.classes import LINEAR
 from robot_dynamics.plant.settings import Event, PlantSettings
-from robot_dynamics.signals import finite
 
 # What acts on a model from outside: the scenario's key, and the parameter that takes it.
 _OUTSIDE = {"push": "external_force", "twist": "external_torque", "wind": "wind"}
@@ -100,7 +100,7 @@ class Physics:
                 model.noise_density if given is None else process_noise.density(given, model.space)
             )
         with within("plant", "initial_std"):
-            self.scatter = model.space.spread(settings.initial_std)
+            self.scatter = model.space.per_axis(settings.initial_std)
         if any(settings.wind.velocity) or settings.wind.gust_std:
             _require(model, "wind", "plant")
         self._events: list[tuple[Event, Model]] = []
@@ -116,7 +116,7 @@ class Physics:
                     "only a URDF robot has links. Remove this.", "events", index, "link"
                 )
             with within("events", index, "shift"):
-                model.space.spread(event.shift, lowest=-1e6)
+                model.space.per_axis(event.shift, lowest=-1e6)
             self._events.append((event, model))
         self.terrain = settings.ground_for(model)
         self.ground = settings.ground_height
@@ -268,7 +268,7 @@ class Physics:
     def _happen(self, event: Event, model: Model) -> None:
         self._change(model)
         if event.shift:
-            self.x[:] = model.space.plus(self.x, model.space.spread(event.shift, lowest=-1e6))[0]
+            self.x[:] = model.space.plus(self.x, model.space.per_axis(event.shift, lowest=-1e6))[0]
         if event.wind:
             self.blow(event.wind)
         ticks = max(1, round(event.duration / self.dt))

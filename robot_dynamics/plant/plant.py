@@ -11,12 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.errors import InputError, RunError, within
-from robot_dynamics.jit import Array
-from robot_dynamics.models.model import Model
-from robot_dynamics.models.ports import Port
-from robot_dynamics.models.urdf import Urdf
-from robot_dynamics.parts.part import (
+from robot_dynamics.core.errors import InputError, RunError, within
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.part import (
     CONTACT_FORCES,
     ODOMETRY_ESTIMATE,
     REFERENCE,
@@ -28,18 +25,7 @@ from robot_dynamics.parts.part import (
     Clock,
     Outputs,
 )
-from robot_dynamics.plant.failures.tracking import has_target, wanted_row
-from robot_dynamics.plant.jointed import JointedPhysics
-from robot_dynamics.plant.physics import Physics
-from robot_dynamics.plant.sensing import Sensors, sensors_for
-from robot_dynamics.plant.settings import PUSH_DURATION, Event, PlantSettings
-from robot_dynamics.plant.streams import Stream, period_of
-from robot_dynamics.plant.supervisor import BATCH, Supervisor, sample_ticks
-from robot_dynamics.references.reference import Reference
-from robot_dynamics.sensors.joints import exact_joints
-from robot_dynamics.sensors.reports import JOINT_ESTIMATE, true_odometry
-from robot_dynamics.sensors.sensor import Sensor
-from robot_dynamics.signals import (
+from robot_dynamics.core.signals import (
     EMPTY,
     SECOND,
     JointState,
@@ -51,6 +37,20 @@ from robot_dynamics.signals import (
     finite,
     nanoseconds,
 )
+from robot_dynamics.models.model import Model
+from robot_dynamics.models.ports import Port
+from robot_dynamics.models.urdf.model import Urdf
+from robot_dynamics.plant.failures.tracking import has_target, wanted_row
+from robot_dynamics.plant.jointed import JointedPhysics
+from robot_dynamics.plant.physics import Physics
+from robot_dynamics.plant.sensing import Sensors, sensors_for
+from robot_dynamics.plant.settings import PUSH_DURATION, Event, PlantSettings
+from robot_dynamics.plant.streams import Stream, period_of
+from robot_dynamics.plant.supervisor import BATCH, Supervisor, sample_ticks
+from robot_dynamics.references.reference import Reference
+from robot_dynamics.sensors.joints import exact_joints
+from robot_dynamics.sensors.reports import JOINT_ESTIMATE, true_odometry
+from robot_dynamics.sensors.sensor import Sensor
 
 
 class Plant(Clock):
@@ -212,7 +212,7 @@ class Plant(Clock):
         else:
             self.health.count("dropped push", now, "dropped a NaN push")
 
-    def fire(self, now: int) -> Outputs:
+    def update(self, now: int) -> Outputs:
         try:
             if self._next_sample <= (tick := now // self.tick):
                 self._judge_up_to(tick)

@@ -7,9 +7,10 @@ from typing import Any
 
 from pydantic import ConfigDict
 
-from robot_dynamics.errors import InputError, choices, within
+from robot_dynamics.core.errors import InputError, choices, within
+from robot_dynamics.core.settings import Settings, setting, validate
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.sensors.body import BodyImuSensor, BodyOdometrySensor
 from robot_dynamics.sensors.coordinates import CoordinateSensor, CoordinateSettings
 from robot_dynamics.sensors.imu import ImuSensor, ImuSettings
@@ -19,7 +20,6 @@ from robot_dynamics.sensors.odometry import OdometrySensor, OdometrySettings
 from robot_dynamics.sensors.ranges import RangeSensor, RangeSettings
 from robot_dynamics.sensors.sensor import Sensor
 from robot_dynamics.sensors.wheels import WheelSensor, WheelSettings
-from robot_dynamics.settings import Settings, setting, validate
 
 
 class Sensors(Settings):

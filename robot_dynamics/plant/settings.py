@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from pydantic import model_validator
 
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.settings import REQUIRED, NonNegative, Settings, Vector3, setting
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.process_noise import ProcessNoise
-from robot_dynamics.multibody.contact.ground import Ground
-from robot_dynamics.settings import REQUIRED, NonNegative, Settings, Vector3, setting
+from robot_dynamics.world.terrain import Ground
 
 PUSH_DURATION = 0.1  # [s]
 

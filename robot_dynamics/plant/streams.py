@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Callable
 from statistics import NormalDist
 
-from robot_dynamics.errors import InputError
-from robot_dynamics.parts.noise import Noise
-from robot_dynamics.parts.part import Channel
-from robot_dynamics.signals import SECOND, Signal
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.parts.noise import Noise
+from robot_dynamics.core.parts.part import Channel
+from robot_dynamics.core.signals import SECOND, Signal
 
 
 def period_of(rate: float, physics_rate: int, key: str) -> int:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from robot_dynamics.core.parts.part import Part
+from robot_dynamics.core.signals import SECOND, Array, Mask
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import Part
 from robot_dynamics.plant.failures.crashes import GroundCrash, ObstacleCrash
 from robot_dynamics.plant.failures.detector import CHECK_PERIOD, Detector, Samples
 from robot_dynamics.plant.failures.detectors import Criteria, detectors
@@ -17,7 +18,6 @@ from robot_dynamics.plant.failures.tracking import LostReference
 from robot_dynamics.plant.peaks import Peaks
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.references.reference import Reference
-from robot_dynamics.signals import SECOND, Array, Mask
 
 BATCH = 25  # Samples that are judged at once, with all their steps. One by one would be slow.
 _ONE = np.zeros(1, dtype=np.int64)

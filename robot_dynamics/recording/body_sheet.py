@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from robot_dynamics.geometry.rotations import (
+from robot_dynamics.core.geometry.rotations import (
     headings,
     inverse,
     multiply,
@@ -16,14 +16,14 @@ from robot_dynamics.geometry.rotations import (
     unrotate,
     wrap,
 )
-from robot_dynamics.geometry.vectors import vec
-from robot_dynamics.models.quadrotor import Quadrotor
-from robot_dynamics.models.quadruped_srb import QuadrupedSrb
-from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, REFERENCE
+from robot_dynamics.core.geometry.vectors import vec
+from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, REFERENCE
+from robot_dynamics.core.signals import UNKNOWN_VARIANCE, Array, Mask
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.rows import covered, interpolate, rms, squared_distances
 from robot_dynamics.recording.sheet import Columns, Sheet
-from robot_dynamics.signals import UNKNOWN_VARIANCE, Array, Mask
+from robot_dynamics.robots.legged.models.quadruped_srb import QuadrupedSrb
+from robot_dynamics.robots.multirotor.quadrotor import Quadrotor
 
 _STRIDE = 0.6  # [s]
 _METRICS = (

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.geometry.rotations import headings, quat, rotate, wrap
-from robot_dynamics.geometry.vectors import vec
-from robot_dynamics.models.ports import Port
-from robot_dynamics.parts.part import (
+from robot_dynamics.core.geometry.rotations import headings, quat, rotate, wrap
+from robot_dynamics.core.geometry.vectors import vec
+from robot_dynamics.core.parts.part import (
     COVARIANCE,
     ODOMETRY_ESTIMATE,
     REFERENCE,
@@ -22,7 +21,9 @@ from robot_dynamics.parts.part import (
     Health,
     Part,
 )
-from robot_dynamics.parts.schedule import Trigger
+from robot_dynamics.core.parts.schedule import Trigger
+from robot_dynamics.core.signals import SECOND, Array, JointState, Odometry, by_name, finite
+from robot_dynamics.models.ports import Port
 from robot_dynamics.recording.live import LiveInputs
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.recorder import Recorder
@@ -32,7 +33,6 @@ from robot_dynamics.recording.track import Track
 from robot_dynamics.scenario.external import ENABLED, MESSAGES, TORQUES, torque_order
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE, covariance_names, estimate_channel
-from robot_dynamics.signals import SECOND, Array, JointState, Odometry, by_name, finite
 
 _BODY = ("position", "orientation", "velocity")  # The blocks of a free body's reference.
 _NO_TRUTH = "An external plant sends no ground truth, so errors are those of the estimate."
@@ -138,7 +138,7 @@ class ExternalRecorder(Recorder):
         log.events = sorted(self._events + self.live.events)
         log.rates = [
             (part.name, c.name, c.period / SECOND, c.delay / SECOND)
-            for part in robot.followers
+            for part in robot.estimator_and_controllers
             for c in part.outputs
             if c.period
         ]

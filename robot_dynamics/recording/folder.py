@@ -14,11 +14,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from robot_dynamics import __version__
-from robot_dynamics.errors import InputError
-from robot_dynamics.files.whole import write_whole
-from robot_dynamics.scenario.snapshot import FILES, Snapshot
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.files.whole import write_whole
+from robot_dynamics.scenario.files.snapshot import FILES, Snapshot
+from robot_dynamics.scenario.files.trust import remember
 from robot_dynamics.scenario.source import SAVED, Source
-from robot_dynamics.scenario.trust import remember
 
 ARRAYS, RESULT, REPORT = "log.npz", "result.json", "report.html"
 DRAFT = f".{RESULT}"

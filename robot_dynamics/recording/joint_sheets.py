@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.models.urdf import Urdf
-from robot_dynamics.parts.part import CONTACT_FORCES, TRUE_JOINTS
+from robot_dynamics.core.parts.part import CONTACT_FORCES, TRUE_JOINTS
+from robot_dynamics.core.signals import Array, Mask, by_name, finite
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.plant.jointed import JointedPhysics
 from robot_dynamics.recording.body_sheet import BodySheet
 from robot_dynamics.recording.log import Log
@@ -16,7 +17,6 @@ from robot_dynamics.recording.rows import covered, interpolate, rms
 from robot_dynamics.recording.sheet import Columns, Sheet
 from robot_dynamics.recording.state_sheet import StateSheet
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
-from robot_dynamics.signals import Array, Mask, by_name, finite
 
 _METRICS = ("energy_gain_max", "kinetic_energy_final", "penetration_max", "penetration_final")
 

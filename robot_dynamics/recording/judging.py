@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from robot_dynamics.parts.part import Health
+from robot_dynamics.core.parts.part import Health
+from robot_dynamics.core.signals import Array
 from robot_dynamics.plant.peaks import combined
 from robot_dynamics.recording.log import INTERRUPTED, Verdict
 from robot_dynamics.scenario.schema import Bounds
-from robot_dynamics.signals import Array
 
 Metrics = dict[str, float]
 _LONGEST_GAP, _MOST_MISSING = 0.1, 0.01  # [s], and a share of all rows, that a log may lack

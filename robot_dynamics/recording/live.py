@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.parts.namespaces import inside
-from robot_dynamics.parts.part import Channel
+from robot_dynamics.core.parts.namespaces import inside
+from robot_dynamics.core.parts.part import Channel
+from robot_dynamics.core.signals import SECOND, JointState, Pose, Signal, Text, Wrench, nanoseconds
 from robot_dynamics.recording.folder import LIVE_INPUTS
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.signals import SECOND, JointState, Pose, Signal, Text, Wrench, nanoseconds
 
 SHIFT = "shift"
 _MAX_EVENTS = 1000

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from robot_dynamics.signals import Array
+from robot_dynamics.core.signals import Array
 
 INTERRUPTED = "it was interrupted"  # How the failure of a run that the user cut short begins.
 GROUPS = ("truth", "estimate", "reference", "command")

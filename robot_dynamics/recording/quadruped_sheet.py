@@ -6,13 +6,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from robot_dynamics.geometry.rotations import headings
-from robot_dynamics.models.quadruped import Quadruped
+from robot_dynamics.core.geometry.rotations import headings
+from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.recording.body_sheet import foot_bounds
 from robot_dynamics.recording.joint_sheets import FloatingSheet
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.rows import rms
-from robot_dynamics.signals import Array, Mask
+from robot_dynamics.robots.legged.models.quadruped import Quadruped
 
 _SHORTEST_WAY = 0.5  # [m] over which a drift means anything
 _STEP = 0.3  # [s] between the points of that way, so that the gait's sway does not add to it

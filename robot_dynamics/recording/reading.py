@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from robot_dynamics.errors import InputError
-from robot_dynamics.files.text import missing
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.files.text import missing
+from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, TRUE_JOINTS, TRUE_STATE
+from robot_dynamics.core.signals import SECOND, Imu, JointState, Odometry, Wrench
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, TRUE_JOINTS, TRUE_STATE
 from robot_dynamics.recording.folder import BAG
 from robot_dynamics.recording.readers.bag_files import storage_files
 from robot_dynamics.recording.readers.bags import read_bag
@@ -34,7 +35,6 @@ from robot_dynamics.recording.series import (
 from robot_dynamics.scenario.frames import located
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.sensors.examples import example
-from robot_dynamics.signals import SECOND, Imu, JointState, Odometry, Wrench
 
 
 def read_recording(

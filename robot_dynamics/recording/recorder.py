@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from robot_dynamics.errors import InputError, choices
+from robot_dynamics.core.errors import InputError, choices
+from robot_dynamics.core.parts.namespaces import inside, moved
+from robot_dynamics.core.parts.part import TRUE_STATE, Health, Part
+from robot_dynamics.core.signals import SECOND
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.quadruped import Quadruped
-from robot_dynamics.models.urdf import Urdf
-from robot_dynamics.parts.namespaces import inside, moved
-from robot_dynamics.parts.part import TRUE_STATE, Health, Part
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.recording import judging, metrics
 from robot_dynamics.recording.body_sheet import BodySheet
 from robot_dynamics.recording.folder import BAG, save_versions
@@ -24,11 +24,11 @@ from robot_dynamics.recording.log import GROUPS, Log
 from robot_dynamics.recording.quadruped_sheet import QuadrupedSheet
 from robot_dynamics.recording.sheet import Sheet
 from robot_dynamics.recording.state_sheet import StateSheet
+from robot_dynamics.robots.legged.models.quadruped import Quadruped
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.signals import SECOND
 
 if TYPE_CHECKING:
-    from robot_dynamics.recording.tape import Tape
+    from robot_dynamics.recording.bag_writer import BagWriter
 
 _IN_TRANSIT = 1.0  # [s] of samples that may still be on their way when the user ends a run
 
@@ -37,7 +37,7 @@ class Recorder(Part):
     """The same part records offline and on ROS, with a sheet for each robot."""
 
     name = "monitor"
-    _tape: Tape | None = None
+    _tape: BagWriter | None = None
 
     def __init__(self, stack: Stack) -> None:
         self._stack = stack
@@ -63,10 +63,10 @@ class Recorder(Part):
 
     def record(self, directory: Path, root: str = "") -> None:
         """Also listen to every other channel, and write them all to a bag, in this namespace."""
-        from robot_dynamics.recording.tape import Tape
+        from robot_dynamics.recording.bag_writer import BagWriter
 
         save_versions(directory)
-        self._tape = Tape(self._stack, directory / BAG, root)
+        self._tape = BagWriter(self._stack, directory / BAG, root)
         known = {channel.name for channel in self.inputs}
         self.inputs += tuple(c for name, c in self._tape.channels.items() if name not in known)
 

@@ -8,16 +8,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from robot_dynamics.messages.codecs import CODECS
-from robot_dynamics.parts.part import TRUE_STATE, Channel
-from robot_dynamics.parts.timekeeper import Timekeeper
+from robot_dynamics.core.messages.codecs import CODECS
+from robot_dynamics.core.parts.part import TRUE_STATE, Channel
+from robot_dynamics.core.parts.timekeeper import Timekeeper
+from robot_dynamics.core.signals import Signal
 from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.recording.folder import BAG
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.scenario.external import ENABLED, TORQUES
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.signals import Signal
 
 UNFINISHED = "the run saved no result, so this is only what its bag holds"
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.geometry.space import StateSpace
-from robot_dynamics.signals import Array, Mask
+from robot_dynamics.core.geometry.space import StateSpace
+from robot_dynamics.core.signals import Array, Mask
 
 
 def interpolate(wanted: Array, times: Array, rows: Array) -> Array:

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.errors import InputError
-from robot_dynamics.signals import Array, Imu, JointState, Odometry, Signal, Wrench
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.signals import Array, Imu, JointState, Odometry, Signal, Wrench
 
 INPUT = "input"  # The series of the model's whole input, put together from its commands.
 STATE = "measurements/state"

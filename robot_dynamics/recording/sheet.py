@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.geometry.space import StateSpace
-from robot_dynamics.parts.part import (
+from robot_dynamics.core.geometry.space import StateSpace
+from robot_dynamics.core.parts.part import (
     ODOMETRY_ESTIMATE,
     PARAMETER_ESTIMATE,
     PREDICTION,
@@ -19,6 +19,7 @@ from robot_dynamics.parts.part import (
     TRUE_STATE,
     Health,
 )
+from robot_dynamics.core.signals import SECOND, Array, Mask, by_name, finite
 from robot_dynamics.plant import actuation
 from robot_dynamics.plant.settings import Event
 from robot_dynamics.recording import judging
@@ -26,7 +27,6 @@ from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.rows import interpolate
 from robot_dynamics.recording.track import Track
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.signals import SECOND, Array, Mask, by_name, finite
 
 _ANOTHER_CLOCK = 10**8 * SECOND
 # A channel's width, and its row of numbers from a signal: None if the signal has none.
@@ -46,7 +46,9 @@ class Sheet(ABC):
         for name, port in self._ports.items():
             self._columns[name] = port.inputs.stop - port.inputs.start, lambda u: (u,)
 
-        estimator = robot.followers[0].settings if PARAMETER_ESTIMATE in sent else None
+        estimator = (
+            robot.estimator_and_controllers[0].settings if PARAMETER_ESTIMATE in sent else None
+        )
         blocks = robot.model.parameter_blocks()
         self.unknowns = StateSpace(blocks[name] for name in getattr(estimator, "parameters", ()))
         self._columns[PARAMETER_ESTIMATE] = 2 * self.unknowns.size, self._parameter_row
@@ -213,7 +215,11 @@ class Sheet(ABC):
         log.description, log.score_after = scenario.description, scenario.score_after
         log.events = sorted((event.at, _summary(event)) for event in scenario.events)
         senders = [(robot.plant.name, channel) for channel in robot.plant.measurements]
-        senders += [(part.name, channel) for part in robot.followers for channel in part.outputs]
+        senders += [
+            (part.name, channel)
+            for part in robot.estimator_and_controllers
+            for channel in part.outputs
+        ]
         log.rates = [
             (part, c.name, c.period / SECOND, c.delay / SECOND) for part, c in senders if c.period
         ]

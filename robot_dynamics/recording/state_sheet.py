@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.parts.part import COVARIANCE, REFERENCE, STATE_ESTIMATE, STATE_REFERENCE
+from robot_dynamics.core.parts.part import COVARIANCE, REFERENCE, STATE_ESTIMATE, STATE_REFERENCE
+from robot_dynamics.core.signals import Array, Mask, by_name, finite
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.rows import (
     covered,
@@ -18,7 +19,6 @@ from robot_dynamics.recording.rows import (
 )
 from robot_dynamics.recording.sheet import Columns, Sheet
 from robot_dynamics.sensors.reports import covariance_names
-from robot_dynamics.signals import Array, Mask, by_name, finite
 
 _NEAR = 0.011  # [s]
 _TRUE_ODOMETRY = "ground_truth/odom"
@@ -32,7 +32,7 @@ class StateSheet(Sheet):
             REFERENCE: (3, lambda s: (s.velocities[0, 0, _PLANAR],)),
             _TRUE_ODOMETRY: (3, lambda s: (s.twist[_PLANAR],)),
         }
-        return (twists if self.model.family == "planar" else {}) | {
+        return (twists if self.model.reference_group == "planar" else {}) | {
             STATE_REFERENCE: (len(names), lambda s: (s.position,)),
             STATE_ESTIMATE: (len(names), _named(names)),
             COVARIANCE: (len(pairs), _named(pairs)),
@@ -60,7 +60,9 @@ class StateSheet(Sheet):
     def own_metric_names(self) -> Iterable[str]:
         blocks = self.model.space.blocks
         tracking = (f"{b}_{end}" for b in blocks for end in ("rmse", "error_max", "error_final"))
-        twist = ("linear_velocity_rmse", "turn_rate_rmse") * (self.model.family == "planar")
+        twist = ("linear_velocity_rmse", "turn_rate_rmse") * (
+            self.model.reference_group == "planar"
+        )
         return (*tracking, *twist, *(f"estimate_{block}_rmse" for block in blocks), "nees")
 
     def own_metrics(self, log: Log, scored: Mask) -> dict[str, float]:
@@ -76,7 +78,7 @@ class StateSheet(Sheet):
                 found[f"estimate_{name}_rmse"] = rms(log.estimate["error"][known, where])
         if np.isfinite(nees := log.estimate["nees"][known]).any():
             found["nees"] = float(np.nanmean(nees))
-        if self.model.family == "planar" and scored.any():
+        if self.model.reference_group == "planar" and scored.any():
             found = self._twist_errors(log, scored) | found
         return found
 

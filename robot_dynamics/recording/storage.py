@@ -14,12 +14,12 @@ from typing import Any, get_type_hints
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from robot_dynamics.errors import InputError
-from robot_dynamics.files.text import read_text
-from robot_dynamics.files.whole import drafting, write_whole
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.files.text import read_text
+from robot_dynamics.core.files.whole import drafting, write_whole
+from robot_dynamics.core.signals import Array
 from robot_dynamics.recording.folder import ARRAYS, DRAFT, RESULT, reserved
 from robot_dynamics.recording.log import GROUPS, Log
-from robot_dynamics.signals import Array
 
 MAX_BYTES, MAX_RATIO = 20_000_000, 20  # of a result; and by which arrays past that size may unpack
 _TABLES = (*GROUPS, "scenery", "bounds")

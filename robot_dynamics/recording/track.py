@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from robot_dynamics.signals import SECOND, Array
+from robot_dynamics.core.signals import SECOND, Array
 
 _BUFFER = 1 << 16  # [bytes]
 

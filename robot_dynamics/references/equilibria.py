@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.errors import InputError
-from robot_dynamics.jit import Array
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.jit import Array
 from robot_dynamics.models.model import Model
-from robot_dynamics.optimal.trim import trim
+from robot_dynamics.planning.optimal.trim import trim
 
 _AT_REST = 1e-6  # of each coordinate's rate of change
 

@@ -8,14 +8,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from robot_dynamics import settings
-from robot_dynamics.geometry.rotations import quat, rotate
-from robot_dynamics.geometry.vectors import vec
-from robot_dynamics.jit import Array
+from robot_dynamics.core import settings
+from robot_dynamics.core.geometry.rotations import quat, rotate
+from robot_dynamics.core.geometry.vectors import vec
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.part import Channel, Health
+from robot_dynamics.core.signals import EMPTY, SECOND, Mask, Trajectory
 from robot_dynamics.models.model import Model
-from robot_dynamics.multibody.contact.ground import Ground
-from robot_dynamics.parts.part import Channel, Health
-from robot_dynamics.signals import EMPTY, SECOND, Mask, Trajectory
+from robot_dynamics.world.terrain import Ground
 
 FRAME = ("base_link",)
 MAX_VALUE = 1e6  # No coordinate or derivative of a task may be larger.

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from robot_dynamics.parts.part import Health
-from robot_dynamics.signals import SECOND
+from robot_dynamics.core.parts.part import Health
+from robot_dynamics.core.signals import SECOND
 
 _ANOTHER_CLOCK = 24 * 3600 * SECOND
 

@@ -10,22 +10,22 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from robot_dynamics.errors import InputError, within
-from robot_dynamics.geometry.rotations import headings
-from robot_dynamics.jit import Array
+from robot_dynamics.core.errors import InputError, within
+from robot_dynamics.core.geometry.rotations import headings
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.part import Channel, Health
+from robot_dynamics.core.settings import Coordinate, Settings, setting
+from robot_dynamics.core.signals import SECOND, Pose
 from robot_dynamics.models.model import Model, require_within
 from robot_dynamics.models.planar import MOTION_SIZE
-from robot_dynamics.optimal.search import search
-from robot_dynamics.optimal.trim import trim
-from robot_dynamics.parts.part import Channel, Health
-from robot_dynamics.references import joint_moves
+from robot_dynamics.planning.joints import joint_moves
+from robot_dynamics.planning.joints.joint_motion import Spline
+from robot_dynamics.planning.optimal.search import search
+from robot_dynamics.planning.optimal.trim import trim
 from robot_dynamics.references.equilibria import nearest_equilibrium
-from robot_dynamics.references.joint_motion import Spline
-from robot_dynamics.references.planar.teleop import Teleop, TwistSettings, planar_twist
 from robot_dynamics.references.reference import Reference, accepted
 from robot_dynamics.references.twist import cmd_vel
-from robot_dynamics.settings import Coordinate, Settings, setting
-from robot_dynamics.signals import SECOND, Pose
+from robot_dynamics.robots.wheeled.references.teleop import Teleop, TwistSettings, planar_twist
 
 _TURNING_SPEED = math.tau  # [rad/s] at most, toward a target that is whole turns away
 _AS_PLANNED = 0.05  # in each coordinate's unit: a start this near `initial` needs no new manoeuvre

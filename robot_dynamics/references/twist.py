@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from robot_dynamics.parts.part import Channel
-from robot_dynamics.settings import Settings, setting
-from robot_dynamics.signals import StampedTwist, Twist
+from robot_dynamics.core.parts.part import Channel
+from robot_dynamics.core.settings import Settings, setting
+from robot_dynamics.core.signals import StampedTwist, Twist
 
 
 class CmdVelSettings(Settings):

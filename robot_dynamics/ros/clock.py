@@ -6,9 +6,10 @@ import time
 from functools import partial
 from typing import Any
 
-from robot_dynamics.messages.codecs import CODECS
-from robot_dynamics.parts.namespaces import inside
-from robot_dynamics.parts.part import Clock, Outputs, Outsider
+from robot_dynamics.core.messages.codecs import CODECS
+from robot_dynamics.core.parts.namespaces import inside
+from robot_dynamics.core.parts.part import Clock, ExternalNode, Outputs
+from robot_dynamics.core.signals import SECOND, JointState
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.latency import Announcer
 from robot_dynamics.ros.lockstep import WINDOW, Rewound, Script
@@ -16,7 +17,6 @@ from robot_dynamics.ros.node import HEARTBEAT, Interrupted, PartNode
 from robot_dynamics.ros.presence import Presence
 from robot_dynamics.ros.real_time import RealTime
 from robot_dynamics.sensors.reports import estimate_channel
-from robot_dynamics.signals import SECOND, JointState
 from robot_dynamics.simulation.shifts import Shifter
 
 _OUTSIDER_GRACE = 5.0  # [s] that a real-time run waits for the user's node
@@ -106,8 +106,8 @@ class ClockDriver:
 
     def _absent_outsider(self) -> str:
         node = self._host.node
-        for part in self._host.stack.followers:
-            for channel in part.outputs if isinstance(part, Outsider) else ():
+        for part in self._host.stack.estimator_and_controllers:
+            for channel in part.outputs if isinstance(part, ExternalNode) else ():
                 if not node.count_publishers(node.resolve_topic_name(channel.name)):
                     return f"{part.name}: no node publishes {channel.name} yet"
         return ""
@@ -129,7 +129,7 @@ class ClockDriver:
             while self._held(now):
                 host.spin()
             script.sort()
-            self._publish(now, self._plant.fire(now))
+            self._publish(now, self._plant.update(now))
 
     def _report(self) -> None:
         if self._real_time:

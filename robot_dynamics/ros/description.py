@@ -5,17 +5,17 @@ from __future__ import annotations
 import numpy as np
 from rclpy.node import Node
 
-from robot_dynamics.geometry.poses import flat_pose
-from robot_dynamics.models.urdf import Urdf
-from robot_dynamics.multibody.world import split
-from robot_dynamics.parts.namespaces import inside
-from robot_dynamics.parts.part import STATE_ESTIMATE, TRUE_STATE
+from robot_dynamics.core.geometry.poses import flat_pose
+from robot_dynamics.core.parts.namespaces import inside
+from robot_dynamics.core.parts.part import STATE_ESTIMATE, TRUE_STATE
+from robot_dynamics.core.signals import by_name, finite
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.recording.sheet import Sheet
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.frames import LATCHED, Broadcaster, Transform
 from robot_dynamics.scenario.frames import Frames
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
-from robot_dynamics.signals import by_name, finite
+from robot_dynamics.world.world import split
 
 _IDENTITY = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
-from robot_dynamics.messages.markers import MarkerWriter
-from robot_dynamics.models.urdf import Urdf
-from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, TRUE_STATE
+from robot_dynamics.core.messages.markers import MarkerWriter
+from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, TRUE_STATE
+from robot_dynamics.core.signals import SECOND
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.ros.description import Describer
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.frames import Broadcaster, correction
 from robot_dynamics.ros.node import PartNode
-from robot_dynamics.signals import SECOND
 from robot_dynamics.view.scene import Scene
 
 _MARKER_PERIOD, _LINK_PERIOD = 0.05, 0.03  # [s]

@@ -12,7 +12,7 @@ import socket
 from collections.abc import Iterator
 from typing import Any
 
-from robot_dynamics.errors import InputError, RunError
+from robot_dynamics.core.errors import InputError, RunError
 
 # Nodes do small sums only, and a BLAS thread pool would spin on the cores that they need.
 SINGLE_THREADED = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")

@@ -6,13 +6,13 @@ import time
 from typing import NoReturn
 
 from robot_dynamics.control.controller import Controller
+from robot_dynamics.core.parts.timekeeper import Timekeeper
+from robot_dynamics.core.signals import SECOND
 from robot_dynamics.estimation.estimator import Estimator
-from robot_dynamics.parts.timekeeper import Timekeeper
 from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.ros.lockstep import Rewound, Script
 from robot_dynamics.ros.node import HEARTBEAT, PartNode
 from robot_dynamics.ros.switch import Switch
-from robot_dynamics.signals import SECOND
 
 
 def run(host: PartNode) -> NoReturn:
@@ -57,7 +57,7 @@ def _in_real_time(host: PartNode, keeper: Timekeeper) -> NoReturn:
             sampled = clock if channel in sensors else sampled
             for now in keeper.take(channel, signal, clock):
                 host.keep_time(keeper)
-                topics.publish(part.fire(now))
+                topics.publish(part.update(now))
 
 
 def _in_lockstep(host: PartNode) -> NoReturn:
@@ -66,7 +66,7 @@ def _in_lockstep(host: PartNode) -> NoReturn:
     while True:
         try:
             for now in script.firings():
-                host.topics.publish(host.part.fire(now))
+                host.topics.publish(host.part.update(now))
             host.board.own.state = "finished"
             host.beat()
             while True:

@@ -8,11 +8,11 @@ from typing import Any
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
-from robot_dynamics.geometry.rotations import exp, inverse, multiply, normalize, quat, rotate
-from robot_dynamics.geometry.vectors import add, scale, sub, vec
-from robot_dynamics.messages.codecs import write_pose, write_time
+from robot_dynamics.core.geometry.rotations import exp, inverse, multiply, normalize, quat, rotate
+from robot_dynamics.core.geometry.vectors import add, scale, sub, vec
+from robot_dynamics.core.messages.codecs import write_pose, write_time
+from robot_dynamics.core.signals import Array, Odometry
 from robot_dynamics.ros.environment import message_type
-from robot_dynamics.signals import Array, Odometry
 
 Transform = tuple[str, str, Sequence[float]]  # A parent frame, a child frame, and the child's pose.
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)

@@ -16,16 +16,16 @@ import numpy as np
 from robot_dynamics.control.braking import Braking
 from robot_dynamics.control.controller import MAX_BLIND, Controller
 from robot_dynamics.control.motor_pid import MotorPid
-from robot_dynamics.errors import InputError
-from robot_dynamics.jit import Array
-from robot_dynamics.models.urdf import Urdf
-from robot_dynamics.parts.part import REFERENCE, STATE_REFERENCE, TIMEOUT_PERIODS, Outputs
-from robot_dynamics.parts.schedule import Trigger
-from robot_dynamics.parts.timekeeper import Timekeeper
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.part import REFERENCE, STATE_REFERENCE, TIMEOUT_PERIODS, Outputs
+from robot_dynamics.core.parts.schedule import Trigger
+from robot_dynamics.core.parts.timekeeper import Timekeeper
+from robot_dynamics.core.signals import EMPTY, SECOND, JointState, nanoseconds
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.scenario.external import JOINT_STATES, TORQUES
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
-from robot_dynamics.signals import EMPTY, SECOND, JointState, nanoseconds
 
 BRAKING_PERIOD = SECOND // 50  # between two commands that no sample prompts
 _SLOW_START = SECOND // 10  # After planning for longer, the sample that prompted it is too old.
@@ -163,7 +163,7 @@ class Interlock:
         while self._started and self._waiting:
             self._deliver(*self._waiting.popleft())
 
-        before, outputs = part.informed_at, part.fire(keeper.now)
+        before, outputs = part.informed_at, part.update(keeper.now)
         if not (self._started and len(part.informed_state)):
             others = [output for output in outputs if output[0] != self._port.name]
             return self._stop("estimates" if self._moving else "") + others

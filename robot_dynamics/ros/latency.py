@@ -9,11 +9,11 @@ import statistics
 from collections import deque
 from typing import Any
 
-from robot_dynamics.parts.schedule import Trigger
+from robot_dynamics.core.parts.schedule import Trigger
+from robot_dynamics.core.signals import SECOND
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.frames import LATCHED
 from robot_dynamics.ros.node import PartNode
-from robot_dynamics.signals import SECOND
 
 _TOPIC, _TYPE = "command_latency", "std_msgs/Float64"
 _REMEMBERED = 51  # commands

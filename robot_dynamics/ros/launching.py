@@ -18,7 +18,7 @@ from launch.events import Shutdown
 from launch_ros.actions import Node
 from launch_ros.substitutions import ExecutableInPackage
 
-from robot_dynamics.errors import RunError
+from robot_dynamics.core.errors import RunError
 from robot_dynamics.view.page.server import PageOptions
 
 _ARGUMENTS = {

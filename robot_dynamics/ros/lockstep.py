@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator
 
-from robot_dynamics.parts.part import Outsider, Part
-from robot_dynamics.parts.schedule import schedule
+from robot_dynamics.core.parts.part import ExternalNode, Part
+from robot_dynamics.core.parts.schedule import schedule
+from robot_dynamics.core.signals import SECOND, Signal
 from robot_dynamics.ros.node import PartNode
-from robot_dynamics.signals import SECOND, Signal
 
 # The plant runs at most WINDOW firings ahead of the slowest node, so that no queue overflows.
 WINDOW = 200
@@ -30,7 +30,7 @@ class _Queue:
 
     def add(self, signal: Signal) -> None:
         # An outside node may answer twice; ours repeat a stamp only after a reset.
-        repeats = isinstance(self.sender, Outsider)
+        repeats = isinstance(self.sender, ExternalNode)
         if self.last is not None and signal.stamp + repeats <= self.last:
             self.resets += 1
         self.last = signal.stamp
@@ -58,7 +58,7 @@ class Script:
         """
         host, stack, status = self._host, self._host.stack, self._host.board.own
         count = 0
-        for now, sender, sent in schedule(stack.plant, stack.followers, stack.end):
+        for now, sender, sent in schedule(stack.plant, stack.estimator_and_controllers, stack.end):
             if sender is stack.plant:
                 count += 1
                 status.progress = (self._resets, count)
@@ -107,7 +107,9 @@ class Script:
                 signals.popleft()
             if signals:
                 return ""
-            advice = " (an outside node must copy the stamp)" * isinstance(queue.sender, Outsider)
+            advice = " (an outside node must copy the stamp)" * isinstance(
+                queue.sender, ExternalNode
+            )
             return f"{channel} stamped {stamp / SECOND:.3f} s from {queue.sender.name}{advice}"
 
         # Only the plant gives up: the others cannot tell a silent peer from a paused run.

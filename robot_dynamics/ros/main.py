@@ -9,7 +9,7 @@ import sys
 from functools import partial
 from types import FrameType
 
-from robot_dynamics.errors import RobotDynamicsError
+from robot_dynamics.core.errors import RobotDynamicsError
 from robot_dynamics.ros.environment import SINGLE_THREADED, require_ros
 
 # The scenario that each takes its part from, unless the parameter `scenario` names another.

@@ -15,6 +15,8 @@ from typing import Any
 from rclpy.parameter import Parameter
 from rclpy.qos import qos_profile_parameter_events
 
+from robot_dynamics.core.settings import plain
+from robot_dynamics.core.signals import SECOND
 from robot_dynamics.recording.folder import (
     DEATH_NOTE,
     REPORT,
@@ -32,8 +34,6 @@ from robot_dynamics.ros.monitor_loop import MonitorLoop
 from robot_dynamics.ros.node import Interrupted, PartNode
 from robot_dynamics.ros.parameters import settings_of
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.settings import plain
-from robot_dynamics.signals import SECOND
 from robot_dynamics.view.report.report import metric_rows, write_report
 from robot_dynamics.view.scene import Scene
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 from typing import NoReturn
 
-from robot_dynamics.parts.reset_order import ResetOrder
+from robot_dynamics.core.parts.reset_order import ResetOrder
 from robot_dynamics.ros import follower
-from robot_dynamics.ros.leash import monitor_slack
+from robot_dynamics.ros.clock_throttle import monitor_slack
 from robot_dynamics.ros.node import PartNode
 
 _NAP = 0.02  # [s]; waking for each message would cost more than the message does
@@ -17,7 +17,7 @@ _REPORTS = 4  # of its progress, in the time by which the plant may be ahead
 
 
 class MonitorLoop:
-    """Tells the plant how far it has recorded, so that the plant can wait for it: see `Leash`."""
+    """Tells the plant how far it has recorded, so that its `ClockThrottle` can wait."""
 
     def __init__(self, host: PartNode) -> None:
         self._host, self._keeper = host, follower.timekeeper(host)

@@ -13,9 +13,9 @@ from typing import Any
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 
-from robot_dynamics.errors import RunError
-from robot_dynamics.parts.part import Outsider, Part
-from robot_dynamics.parts.timekeeper import Timekeeper
+from robot_dynamics.core.errors import RunError
+from robot_dynamics.core.parts.part import ExternalNode, Part
+from robot_dynamics.core.parts.timekeeper import Timekeeper
 from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.ros.status import Diagnostics, StatusBoard
@@ -70,7 +70,7 @@ class PartNode:
         self._next_chore = 0.0
         self._lull = _PLANT_LULL if part is stack.plant else _LULL
         if lockstep and not peers:
-            peers = [other.name for other in stack.parts if not isinstance(other, Outsider)]
+            peers = [other.name for other in stack.parts if not isinstance(other, ExternalNode)]
         self.peers = [name for name in peers if name != part.name]
 
         self.topics = Topics(node, stack, part, lockstep)
@@ -140,7 +140,7 @@ class PartNode:
         others = [
             other
             for other in (*stack.parts, monitor_of(stack))
-            if other.name in self.peers or (self.lockstep and isinstance(other, Outsider))
+            if other.name in self.peers or (self.lockstep and isinstance(other, ExternalNode))
         ]
         self._edges: list[tuple[Callable[[], int], int, str]] = []
         for name, publisher in topics.publishers.items():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
-from robot_dynamics.signals import SECOND
+from robot_dynamics.core.signals import SECOND
 
 _FAR_BEHIND = SECOND // 10
 _MOST_DEBT = 3 * SECOND  # More is written off, so that a slow spell is not raced after for long.

@@ -9,11 +9,11 @@ from pydantic.fields import FieldInfo
 from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.node import Node
 
-from robot_dynamics.errors import InputError, dotted
-from robot_dynamics.parts.part import Part
+from robot_dynamics.core.errors import InputError, dotted
+from robot_dynamics.core.parts.part import Part
+from robot_dynamics.core.settings import Settings, is_live, plain, unit_of, validate
 from robot_dynamics.scenario.schema import Scenario
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.settings import Settings, is_live, plain, unit_of, validate
 
 
 def declare(node: Node, name: str, default: Any, description: str, live: bool = False) -> Any:

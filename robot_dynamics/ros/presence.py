@@ -8,10 +8,10 @@ from typing import Any
 
 from rclpy.node import Node
 
-from robot_dynamics.errors import RunError
-from robot_dynamics.messages.codecs import write_time
-from robot_dynamics.parts.namespaces import inside
-from robot_dynamics.parts.part import TRUE_STATE
+from robot_dynamics.core.errors import RunError
+from robot_dynamics.core.messages.codecs import write_time
+from robot_dynamics.core.parts.namespaces import inside
+from robot_dynamics.core.parts.part import TRUE_STATE
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.node import PartNode
 

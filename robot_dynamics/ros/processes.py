@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from robot_dynamics.errors import InputError, choices
-from robot_dynamics.parts.part import Outsider
+from robot_dynamics.core.errors import InputError, choices
+from robot_dynamics.core.parts.part import ExternalNode
 from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.recording.folder import output_directory, save_scenario
 from robot_dynamics.recording.recorder import Recorder
@@ -63,7 +63,9 @@ def check_view(stack: Stack, view: PageOptions) -> None:
 def respawned(stack: Stack) -> list[str]:
     """Return the nodes that are to start again if they die."""
     wanted = stack.scenario.ros.respawn
-    ours = [part.name for part in stack.followers if not isinstance(part, Outsider)]
+    ours = [
+        part.name for part in stack.estimator_and_controllers if not isinstance(part, ExternalNode)
+    ]
     return [name for name in ours if wanted is True or name in (wanted or ())]
 
 
@@ -84,7 +86,9 @@ def plan(
         check_view(stack, view)
     recorder = ExternalRecorder(stack) if stack.external else Recorder(stack)
     stack.check()
-    followers = [part.name for part in stack.followers if not isinstance(part, Outsider)]
+    followers = [
+        part.name for part in stack.estimator_and_controllers if not isinstance(part, ExternalNode)
+    ]
     names = [*[stack.plant.name] * (not stack.external), *followers, recorder.name]
     wanted, again = stack.scenario.ros.respawn, respawned(stack)
     here = only.replace(",", " ").split() or names

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from robot_dynamics.parts.durations import Durations
-from robot_dynamics.parts.namespaces import inside
-from robot_dynamics.parts.part import Outputs
+from robot_dynamics.core.parts.durations import Durations
+from robot_dynamics.core.parts.namespaces import inside
+from robot_dynamics.core.parts.part import Outputs
+from robot_dynamics.core.signals import SECOND
+from robot_dynamics.ros.clock_throttle import ClockThrottle
 from robot_dynamics.ros.latency import Announcer
-from robot_dynamics.ros.leash import Leash
 from robot_dynamics.ros.node import PartNode
 from robot_dynamics.ros.pace import Pace
 from robot_dynamics.sensors.reports import estimate_channel
-from robot_dynamics.signals import SECOND
 
 _HELD_SLEEP = 0.02  # [s] between two looks at what time is waiting for
 
@@ -33,13 +33,13 @@ class RealTime:
         stack = host.stack
         self._plant = stack.plant
         first = inside(next(iter(stack.robots)), stack.model.ports[0].name)
-        sent = (channel for part in stack.followers for channel in part.outputs)
+        sent = (channel for part in stack.estimator_and_controllers for channel in part.outputs)
         self._command = next((channel for channel in sent if channel.name == first), None)
         estimate = estimate_channel(stack.model, 0, 0).name
         self._urgent = {inside(name, estimate) for name in stack.robots}
         self._urgent |= {channel.name for channel in stack.plant.measurements}
         self._later: Outputs = []  # What the loop doesn't need waits until the command is back.
-        self._leash, self._pace = Leash(stack, host.board.peers), Pace()
+        self._leash, self._pace = ClockThrottle(stack, host.board.peers), Pace()
         self._latencies = Durations()
         self._answered: int | None = None  # The stamp of the last command.
 
@@ -52,7 +52,7 @@ class RealTime:
                 cause = f"waited for {awaited}" if awaited else "was held up"
                 detail = f"{cause} and fell {late / SECOND:.2f} s behind the clock, so time slowed"
                 plant.health.count("hold-ups", now, detail)
-            outputs = plant.fire(now)
+            outputs = plant.update(now)
             host.now = now
             urgent = [output for output in outputs if output[0] in self._urgent]
             self._later += [output for output in outputs if output[0] not in self._urgent]

@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from robot_dynamics.errors import RunError
+from robot_dynamics.core.errors import RunError
 from robot_dynamics.recording.folder import BAG, DRAFT, RESULT, discard
 from robot_dynamics.recording.log import INTERRUPTED, Log
 from robot_dynamics.ros.environment import node_environment

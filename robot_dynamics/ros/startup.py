@@ -13,8 +13,8 @@ import rclpy
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from robot_dynamics.errors import InputError
-from robot_dynamics.parts.part import Outsider, Part, breakdown
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.parts.part import ExternalNode, Part, breakdown
 from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.ros import follower, latency, monitor, parameters, respawn
@@ -145,6 +145,10 @@ def _choose(stack: Stack, executable: str, name: str) -> Part:
     block = {"plant": "plant", "ekf": "estimator", "twin": "twin"}.get(executable, "controller")
     for part in sorted(stack.parts, key=lambda part: part.name != executable):
         fits = stack.keys[part.name][0] == block and name in ("", part.name)
-        if fits and not isinstance(part, Outsider) and not (stack.external and block == "plant"):
+        if (
+            fits
+            and not isinstance(part, ExternalNode)
+            and not (stack.external and block == "plant")
+        ):
             return part
     raise InputError(f"{stack.source.file} has no {block} for this node to run. Check its type.")

@@ -13,8 +13,8 @@ from typing import Any, Literal
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
-from robot_dynamics.messages.codecs import write_time
-from robot_dynamics.parts.part import Health
+from robot_dynamics.core.messages.codecs import write_time
+from robot_dynamics.core.parts.part import Health
 from robot_dynamics.ros.environment import message_type
 
 _TOPIC = "_run_status"  # Hidden by its underscore, and no part of the public interface.

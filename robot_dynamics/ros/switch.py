@@ -9,7 +9,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from robot_dynamics.control.controller import Controller
-from robot_dynamics.parts.part import Outputs
+from robot_dynamics.core.parts.part import Outputs
+from robot_dynamics.core.signals import SECOND, JointState
 from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.frames import LATCHED
@@ -17,7 +18,6 @@ from robot_dynamics.ros.interlock import BRAKING_PERIOD, Interlock
 from robot_dynamics.ros.node import PartNode
 from robot_dynamics.ros.topics import DEPTH
 from robot_dynamics.scenario.external import ENABLED, MESSAGES, TORQUES, torque_order
-from robot_dynamics.signals import SECOND, JointState
 
 _LAST_BRAKING = 5.0  # [s] for which a node that is told to end goes on braking
 

@@ -13,18 +13,18 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message
 
-from robot_dynamics.messages.codecs import CODECS, write_time
-from robot_dynamics.messages.reframing import Reframer
-from robot_dynamics.messages.wire import WIRES, has_frames, read_frames
-from robot_dynamics.parts.namespaces import inside
-from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, Channel, Outputs, Outsider, Part
-from robot_dynamics.parts.schedule import Trigger
+from robot_dynamics.core.messages.codecs import CODECS, write_time
+from robot_dynamics.core.messages.reframing import Reframer
+from robot_dynamics.core.messages.wire import WIRES, has_frames, read_frames
+from robot_dynamics.core.parts.namespaces import inside
+from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, Channel, ExternalNode, Outputs, Part
+from robot_dynamics.core.parts.schedule import Trigger
+from robot_dynamics.core.signals import SECOND, Imu, Odometry, Signal
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.frames import Broadcaster
 from robot_dynamics.ros.listener import Listener
 from robot_dynamics.scenario.frames import Frames, located
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.signals import SECOND, Imu, Odometry, Signal
 
 # Fast DDS holds at most 400 samples of a topic by default.
 DEPTH = 400
@@ -59,8 +59,8 @@ class Topics:
         sent = {channel.name for other in stack.parts for channel in other.outputs}
         streams = sent | {inside(r, port.name) for r in stack.robots for port in stack.model.ports}
         # A recorder must lose nothing. Only our own nodes are known to publish reliably.
-        ours = stack.followers if stack.external else stack.parts
-        recorded = {c.name for p in ours if not isinstance(p, Outsider) for c in p.outputs}
+        ours = stack.estimator_and_controllers if stack.external else stack.parts
+        recorded = {c.name for p in ours if not isinstance(p, ExternalNode) for c in p.outputs}
         records = part.name == "monitor" and not newest_only
         reliable = sent if lockstep else recorded if records else set()
         self._listener = Listener(node, part, self.frames, self._deliver)

@@ -14,14 +14,14 @@ from typing import Any
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 
-from robot_dynamics.parts.namespaces import inside
+from robot_dynamics.core.parts.namespaces import inside
+from robot_dynamics.core.signals import Signal
 from robot_dynamics.ros import parameters
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.processes import check_view
 from robot_dynamics.ros.topics import Topics
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.sensors.reports import estimate_channel
-from robot_dynamics.signals import Signal
 from robot_dynamics.view.page.controls import Controls, live_channels, opening_scene
 from robot_dynamics.view.page.page import Page
 from robot_dynamics.view.page.server import PageOptions, exposure, serving, url_of

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from robot_dynamics import registry
-from robot_dynamics.errors import (
+from robot_dynamics.core import registry
+from robot_dynamics.core.errors import (
     InputError,
     RobotDynamicsError,
     choices,
     describe_failure,
     within,
 )
-from robot_dynamics.settings import show
+from robot_dynamics.core.settings import show
 
 
 def split_type(

@@ -9,31 +9,32 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics import registry
-from robot_dynamics.errors import (
+from robot_dynamics.core import registry
+from robot_dynamics.core.errors import (
     InputError,
     Key,
     within,
 )
-from robot_dynamics.jit import Array
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.namespaces import Fleet, inside, namespaced
+from robot_dynamics.core.settings import validate
 from robot_dynamics.models.model import Model, model
-from robot_dynamics.models.unmodelled import Unmodelled
-from robot_dynamics.models.urdf import Urdf
-from robot_dynamics.parts.namespaces import Fleet, inside, namespaced
+from robot_dynamics.models.no_model import Unmodelled
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.plant.plant import Plant
 from robot_dynamics.plant.settings import PlantSettings
 from robot_dynamics.plant.streams import period_of
 from robot_dynamics.references.reference import Reference
+from robot_dynamics.robots.family import Family, family_of
 from robot_dynamics.scenario.blocks import building, split_type
+from robot_dynamics.scenario.estimator_and_controllers import add_estimator_and_controllers
 from robot_dynamics.scenario.external import check_external, check_unmodelled, wire_external
-from robot_dynamics.scenario.followers import add_followers
 from robot_dynamics.scenario.schema import Obstacle, Scenario, TruthSettings
 from robot_dynamics.scenario.size import require_modest
 from robot_dynamics.scenario.source import Source
 from robot_dynamics.scenario.stack import Robot, Stack
 from robot_dynamics.scenario.supervision import supervise
 from robot_dynamics.scenario.timing import duration_of
-from robot_dynamics.settings import validate
 
 _PLACING = {"position", "heading", "joint_position"}  # Blocks of `initial` that a task leaves be.
 
@@ -52,9 +53,13 @@ def build(source: Source) -> Stack:
     keys: dict[str, Key] = {"plant": ("plant",)}
     keys |= {inside(name, part): key for name, r in robots.items() for part, key in r.keys.items()}
     if alone := robots.get(""):
-        return Stack(source, scenario, robots, alone.plant, alone.followers, keys, duration)
+        return Stack(
+            source, scenario, robots, alone.plant, alone.estimator_and_controllers, keys, duration
+        )
     # All estimators fire before any controller, so that neighbours' estimates are equally fresh.
-    followers = [namespaced(name, part) for name, r in robots.items() for part in r.followers]
+    followers = [
+        namespaced(name, part) for name, r in robots.items() for part in r.estimator_and_controllers
+    ]
     followers.sort(key=lambda part: keys[part.name] != ("estimator",))
     fleet = Fleet({name: robot.plant for name, robot in robots.items()})
     return Stack(source, scenario, robots, fleet, followers, keys, duration)
@@ -94,11 +99,12 @@ def _team(source: Source, scenario: Scenario) -> dict[str, Robot]:
 
 def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
     nominal = _model(scenario)
+    family = family_of(nominal)
     with building("initial"):
         x0 = starting_state(nominal, scenario.initial, scenario.plant)
     obstacles = _obstacles(scenario.obstacles, nominal)
     with building("reference"):
-        reference = _reference(scenario, nominal, x0)
+        reference = _reference(scenario, family, x0)
         reference.obstacles = obstacles
         reference.join(name, team)
         x0 = reference.begin(x0, placed=not _PLACING.isdisjoint(scenario.initial))
@@ -114,9 +120,9 @@ def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
         copy.copy(reference), scenario.seed, truth_period,
     )  # fmt: skip
 
-    robot = Robot(name, scenario, nominal, reference, plant)
-    add_followers(robot, estimator, given)
-    if scenario.plant.type == "external" and robot.followers:
+    robot = Robot(name, scenario, nominal, family, reference, plant)
+    add_estimator_and_controllers(robot, estimator, given)
+    if scenario.plant.type == "external" and robot.estimator_and_controllers:
         wire_external(robot)
     with within("plant"):
         check_external(robot)
@@ -133,10 +139,10 @@ def _model(scenario: Scenario) -> Model:
     return nominal
 
 
-def _reference(scenario: Scenario, nominal: Model, x0: Array) -> Reference:
-    family = nominal.family
-    name, given = split_type(scenario.reference, nominal.defaults.reference, "reference", family)
-    kind = registry.lookup("reference", name, Reference, family)  # type: ignore[type-abstract]
+def _reference(scenario: Scenario, family: Family, x0: Array) -> Reference:
+    nominal, group = family.model, family.references
+    name, given = split_type(scenario.reference, nominal.defaults.reference, "reference", group)
+    kind = registry.lookup("reference", name, Reference, group)  # type: ignore[type-abstract]
     return kind(validate(kind.Settings, given), nominal, x0, scenario.plant.ground_height)
 
 

@@ -6,16 +6,16 @@ import re
 from collections.abc import Mapping, Sequence
 
 from robot_dynamics.control.controller import Controller
-from robot_dynamics.errors import (
+from robot_dynamics.core.errors import (
     InputError,
     choices,
     within,
 )
+from robot_dynamics.core.parts.part import REFERENCE, STATE_REFERENCE, Channel, ExternalNode, Part
+from robot_dynamics.core.signals import JointState
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import REFERENCE, STATE_REFERENCE, Channel, Outsider, Part
 from robot_dynamics.scenario.schema import Scenario
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.signals import JointState
 
 JOINT_STATES, TORQUES, ENABLED = "joint_states", "cmd_torques", "enabled"
 MESSAGES = {TORQUES: "std_msgs/Float64MultiArray", ENABLED: "std_msgs/Bool"}
@@ -40,12 +40,12 @@ def wire_external(robot: Robot) -> None:
     The first publishes the reference. Each hears a URDF robot's joints, to notice if they stop.
     The user is warned of the keys that only a run on our plant can follow.
     """
-    scenario, first = robot.scenario, robot.followers[0]
+    scenario, first = robot.scenario, robot.estimator_and_controllers[0]
     if scenario.duration and "duration" in scenario.model_fields_set:
         first.warnings += ("duration is left out: a run with an external plant ends on Ctrl-C",)
     if any(scenario.expect.values()):
         first.warnings += ("expect is left out: an external plant sends no ground truth to judge",)
-    controllers = [part for part in robot.followers if isinstance(part, Controller)]
+    controllers = [part for part in robot.estimator_and_controllers if isinstance(part, Controller)]
     measured = any(channel.name == JOINT_STATES for channel in robot.plant.measurements)
     for part in controllers:
         part.inputs = tuple(channel for channel in part.inputs if channel.name != REFERENCE)
@@ -78,10 +78,10 @@ def check_external(robot: Robot) -> None:
         raise InputError("an external plant runs one robot. Remove 'robots'.", "type")
     if robot.scenario.estimator.get("type") == "truth":
         raise InputError("an external plant tells no truth. Use an estimator.", "type")
-    if all(isinstance(part, Outsider) for part in robot.followers):
+    if all(isinstance(part, ExternalNode) for part in robot.estimator_and_controllers):
         raise InputError("nothing is left to run. Use our estimator or a controller.", "type")
     with within("remap"):
-        _check_remap(settings.remap, robot.followers)
+        _check_remap(settings.remap, robot.estimator_and_controllers)
     with within("torques"):
         _check_torques(settings.torques, robot.model)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from robot_dynamics.parts.part import Channel
+from robot_dynamics.core.parts.part import Channel
 from robot_dynamics.scenario.stack import Robot, Stack
 
 

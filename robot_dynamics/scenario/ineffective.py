@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from robot_dynamics.errors import InputError, Key, dotted
+from robot_dynamics.core.errors import InputError, Key, dotted
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.multibody.tool import mobility
 from robot_dynamics.plant.settings import Event
 from robot_dynamics.scenario.timing import scheduled

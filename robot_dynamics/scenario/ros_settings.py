@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from robot_dynamics.settings import Settings, setting
+from robot_dynamics.core.settings import Settings, setting
 
 
 class RosSettings(Settings):

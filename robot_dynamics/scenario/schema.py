@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 from pydantic import field_validator, model_validator
 
-from robot_dynamics.errors import InputError, choices
-from robot_dynamics.estimation.twin.twin import TwinSettings
+from robot_dynamics.core.errors import InputError, choices
+from robot_dynamics.core.settings import REQUIRED, Coordinate, Settings, setting
 from robot_dynamics.plant.sensing import Sensors
 from robot_dynamics.plant.settings import Event, PlantSettings
+from robot_dynamics.robots.arm.twin.twin import TwinSettings
 from robot_dynamics.scenario.ros_settings import RosSettings
 from robot_dynamics.scenario.size import in_range, require_modest
-from robot_dynamics.settings import REQUIRED, Coordinate, Settings, setting
 
 VERSION = 1
 DEFAULT_DURATION = 20.0  # [s]

@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from robot_dynamics.errors import InputError, Key
-from robot_dynamics.settings import show
+from robot_dynamics.core.errors import InputError, Key
+from robot_dynamics.core.settings import show
 
 if TYPE_CHECKING:
     from robot_dynamics.scenario.schema import Scenario

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from robot_dynamics import registry
-from robot_dynamics.errors import InputError, Key, choices, dotted, spelt
-from robot_dynamics.files.shipped import shipped_scenarios
-from robot_dynamics.files.text import missing
-from robot_dynamics.files.yaml_file import MAX_DEPTH, dump_yaml, parse_yaml, read_yaml
-from robot_dynamics.scenario.originals import with_originals
+from robot_dynamics.core import registry
+from robot_dynamics.core.errors import InputError, Key, choices, dotted, spelt
+from robot_dynamics.core.files.shipped import shipped_scenarios
+from robot_dynamics.core.files.text import missing
+from robot_dynamics.core.files.yaml_file import MAX_DEPTH, dump_yaml, parse_yaml, read_yaml
+from robot_dynamics.core.settings import plain, show
+from robot_dynamics.scenario.files.originals import with_originals
 from robot_dynamics.scenario.schema import VERSION, robot_names
-from robot_dynamics.settings import plain, show
 
 SAVED = "scenario.yaml"
 TYPED_BLOCKS = ("model", "estimator", "controller", "reference")

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from robot_dynamics.errors import Key, within
+from robot_dynamics.core.errors import Key, within
+from robot_dynamics.core.parts.part import Channel, Clock, Part
+from robot_dynamics.core.signals import nanoseconds
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import Channel, Clock, Part
 from robot_dynamics.plant.plant import Plant
 from robot_dynamics.references.reference import Reference
+from robot_dynamics.robots.family import Family
 from robot_dynamics.scenario import ineffective
 from robot_dynamics.scenario.schema import Scenario
 from robot_dynamics.scenario.source import Source
-from robot_dynamics.signals import nanoseconds
 
 
 @dataclass
@@ -22,15 +23,21 @@ class Robot:
     name: str  # Its namespace; empty for a single robot.
     scenario: Scenario
     model: Model  # The nominal one.
+    family: Family
     reference: Reference
     plant: Plant
-    followers: list[Part] = field(default_factory=list)  # Estimator, controllers, twin, in order.
-    keys: dict[str, Key] = field(default_factory=dict)  # Each follower's block, by its name.
+    # In the order of their updates, and with the twin if there is one.
+    estimator_and_controllers: list[Part] = field(default_factory=list)
+    keys: dict[str, Key] = field(default_factory=dict)  # Each of those parts' block, by its name.
 
     @property
     def channels(self) -> dict[str, Channel]:
         """What its parts send."""
-        return {c.name: c for part in (self.plant, *self.followers) for c in part.outputs}
+        return {
+            c.name: c
+            for part in (self.plant, *self.estimator_and_controllers)
+            for c in part.outputs
+        }
 
 
 @dataclass
@@ -41,14 +48,14 @@ class Stack:
     scenario: Scenario
     robots: dict[str, Robot]  # By name.
     plant: Clock
-    followers: list[Part]
+    estimator_and_controllers: list[Part]
     keys: dict[str, Key]  # Each part's block in the scenario, by its name.
     duration: float | None  # [s]
     left_out: list[str] = field(default_factory=list)  # Warnings of keys that take no effect.
 
     @property
     def parts(self) -> list[Part]:
-        return [self.plant, *self.followers]
+        return [self.plant, *self.estimator_and_controllers]
 
     @property
     def model(self) -> Model:
@@ -71,7 +78,9 @@ class Stack:
         found = list(self.left_out)
         for robot in self.robots.values():
             found += robot.reference.warnings
-            found += (warning for part in robot.followers for warning in part.warnings)
+            found += (
+                warning for part in robot.estimator_and_controllers for warning in part.warnings
+            )
         return list(dict.fromkeys(found))
 
     def check(self) -> None:

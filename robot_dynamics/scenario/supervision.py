@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from robot_dynamics.errors import InputError
-from robot_dynamics.models.quadruped_srb import QuadrupedSrb
+from robot_dynamics.core.errors import InputError
 from robot_dynamics.plant.failures.detectors import Criteria
 from robot_dynamics.plant.failures.tracking import DISTANCE
 from robot_dynamics.plant.supervisor import Team
-from robot_dynamics.references.flying.flight import Flight
+from robot_dynamics.robots.legged.models.quadruped_srb import QuadrupedSrb
+from robot_dynamics.robots.multirotor.references.flight import Flight
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.sensors.coordinates import CoordinateSensor, Selection
 from robot_dynamics.sensors.sensor import Sensor
@@ -28,7 +28,10 @@ def supervise(robots: Mapping[str, Robot], duration: float | None) -> None:
         supervisor.score_after, supervisor.end = robot.scenario.score_after, duration or math.inf
         supervisor.judge_by(_criteria(robot))
         if isinstance(robot.reference, Flight):
-            tilts = (getattr(part.settings, "max_tilt", math.pi) for part in robot.followers)
+            tilts = (
+                getattr(part.settings, "max_tilt", math.pi)
+                for part in robot.estimator_and_controllers
+            )
             robot.reference.max_tilt = min(tilts, default=math.pi)
 
 
@@ -46,10 +49,10 @@ def _criteria(robot: Robot) -> Criteria:
 
     # The default reference is no task unless one of our controllers follows it. A user's own
     # controller may have any aim, also behind our barrier filter.
-    controllers = [part for part in robot.followers if robot.keys[part.name][0] == "controller"]
-    followed = any(
-        type(part).__module__.startswith("robot_dynamics.control.") for part in controllers[:1]
-    )
+    controllers = [
+        part for part in robot.estimator_and_controllers if robot.keys[part.name][0] == "controller"
+    ]
+    followed = any(type(part).__module__.startswith("robot_dynamics.") for part in controllers[:1])
     if not (scenario.reference or followed):
         allowed.add("lost_reference")
     starts = [getattr(part.settings, "start", 0.0) for part in controllers]

@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from robot_dynamics.errors import Key
+from robot_dynamics.core.errors import Key
 from robot_dynamics.scenario.schema import DEFAULT_DURATION, MAX_DURATION, Scenario
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def scheduled(robot: Robot) -> Iterator[tuple[Key, float]]:
     for index, command in enumerate(getattr(robot.reference.settings, "commands", ())):
         if hasattr(command, "at"):
             yield ("reference", "commands", index), command.at
-    for part in robot.followers:
+    for part in robot.estimator_and_controllers:
         if robot.keys[part.name][0] == "controller" and getattr(part.settings, "start", 0) > 0:
             yield (*robot.keys[part.name], "start"), part.settings.start
 

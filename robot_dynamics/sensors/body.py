@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from robot_dynamics.geometry.rotations import (
+from robot_dynamics.core.geometry.rotations import (
     exp,
     heading,
     inverse,
@@ -19,16 +19,16 @@ from robot_dynamics.geometry.rotations import (
     rotate,
     unrotate,
 )
-from robot_dynamics.geometry.space import StateSpace
-from robot_dynamics.geometry.vectors import put, vec
-from robot_dynamics.jit import Array, Indices, kernel
+from robot_dynamics.core.geometry.space import StateSpace
+from robot_dynamics.core.geometry.vectors import put, vec
+from robot_dynamics.core.jit import Array, Indices, kernel
+from robot_dynamics.core.signals import Imu, Mask, Odometry
 from robot_dynamics.models.body import Body
 from robot_dynamics.models.model import Model
 from robot_dynamics.sensors.imu import ImuSensor, usable_imu
 from robot_dynamics.sensors.measurement import Measurement, neighbours, slopes
 from robot_dynamics.sensors.odometry import OdometrySensor, usable_odometry
 from robot_dynamics.sensors.sensor import MIN_VARIANCE, Truth
-from robot_dynamics.signals import Imu, Mask, Odometry
 
 _SPIN_ROWS = 9  # where the angular velocity begins
 _EARTH = 9.81  # [m/s²]

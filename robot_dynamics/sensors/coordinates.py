@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.errors import InputError, choices, within
-from robot_dynamics.geometry.space import ROTATION, Block, StateSpace, minus
-from robot_dynamics.jit import Array
-from robot_dynamics.parts.noise import Noise
+from robot_dynamics.core.errors import InputError, choices, within
+from robot_dynamics.core.geometry.space import ROTATION, Block, StateSpace, minus
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.noise import Noise
+from robot_dynamics.core.settings import NonNegative, setting
+from robot_dynamics.core.signals import EMPTY, JointState, Mask, finite, is_rotation
 from robot_dynamics.sensors.measurement import Measurement, named_values
 from robot_dynamics.sensors.sensor import MIN_VARIANCE, Sensor, SensorSettings, Truth
-from robot_dynamics.settings import NonNegative, setting
-from robot_dynamics.signals import EMPTY, JointState, Mask, finite, is_rotation
 
 STD = 0.01
 
@@ -66,7 +66,7 @@ class CoordinateSensor(Sensor):
             self._part = part = Selection(space, self.layout)
         with within("std"):
             if isinstance(std, dict):
-                self._std = part.spread(dict.fromkeys(part.blocks, STD) | std)
+                self._std = part.per_axis(dict.fromkeys(part.blocks, STD) | std)
             elif isinstance(std, float) or len(std) == part.tangent_size:
                 self._std = np.zeros(part.tangent_size) + std
             else:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from robot_dynamics.core.parts.part import Channel
+from robot_dynamics.core.signals import Imu, JointState, Odometry, Signal
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import Channel
 from robot_dynamics.sensors.coordinates import Selection
 from robot_dynamics.sensors.imu import resting_imu
 from robot_dynamics.sensors.joints import exact_joints
 from robot_dynamics.sensors.ranges import beacon_names
 from robot_dynamics.sensors.reports import true_odometry
-from robot_dynamics.signals import Imu, JointState, Odometry, Signal
 
 
 def example(model: Model, channel: Channel, stamp: int) -> Signal:

@@ -11,18 +11,18 @@ from typing import ClassVar
 
 import numpy as np
 
-from robot_dynamics.errors import InputError
-from robot_dynamics.geometry.rotations import Quat, from_angles, quat, unrotate
-from robot_dynamics.geometry.space import StateSpace, plus
-from robot_dynamics.geometry.vectors import Vec, add, put, scale, sub, vec
-from robot_dynamics.jit import Array, Indices, call, kernel
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.geometry.rotations import Quat, from_angles, quat, unrotate
+from robot_dynamics.core.geometry.space import StateSpace, plus
+from robot_dynamics.core.geometry.vectors import Vec, add, put, scale, sub, vec
+from robot_dynamics.core.jit import Array, Indices, call, kernel
+from robot_dynamics.core.parts.noise import Noise
+from robot_dynamics.core.settings import Settings, setting
+from robot_dynamics.core.signals import Imu, finite, plausible
 from robot_dynamics.models.discrete import DERIVATIVE
 from robot_dynamics.models.free_body import D_SPIN, GRAVITY, ORIENTATION, SPIN, VELOCITY
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.noise import Noise
 from robot_dynamics.sensors.sensor import MIN_VARIANCE, Observation, Sensor, SensorSettings, Truth
-from robot_dynamics.settings import Settings, setting
-from robot_dynamics.signals import Imu, finite, plausible
 
 
 class BiasSettings(Settings):

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.geometry.space import StateSpace
-from robot_dynamics.jit import Array, kernel
+from robot_dynamics.core.geometry.space import StateSpace
+from robot_dynamics.core.jit import Array, kernel
+from robot_dynamics.core.parts.noise import Noise
+from robot_dynamics.core.settings import setting
+from robot_dynamics.core.signals import EMPTY, JointState, finite, plausible
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.urdf import Urdf
-from robot_dynamics.parts.noise import Noise
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.sensors.coordinates import CoordinateMeasurement
 from robot_dynamics.sensors.measurement import named_values
 from robot_dynamics.sensors.sensor import MIN_VARIANCE, Sensor, SensorSettings, Truth
-from robot_dynamics.settings import setting
-from robot_dynamics.signals import EMPTY, JointState, finite, plausible
 
 POSITION_STD = 1e-3  # [rad] or [m], about what an encoder gives
 _JOINT_VELOCITY_STD = 0.02  # [rad/s] or [m/s]
@@ -132,7 +132,7 @@ class JointMeasurement(CoordinateMeasurement):
         stds[model.joint_velocity_block] = assumed_velocity_std(model, velocity_std)
         super().__init__(space, list(stds))
         self._joints, self._placed = model.joint_names, _placed(model)
-        self.noise = np.maximum(self._part.spread(stds) ** 2, MIN_VARIANCE)  # as variances
+        self.noise = np.maximum(self._part.per_axis(stds) ** 2, MIN_VARIANCE)  # as variances
         self.max_rate = 1e4 if self._placed else 1e5
 
     def values(self, signal: JointState) -> Array:

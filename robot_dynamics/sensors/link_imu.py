@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from robot_dynamics.errors import InputError, within
-from robot_dynamics.geometry.vectors import add, put, scale, sub, vec
-from robot_dynamics.jit import Array, kernel
-from robot_dynamics.lanes import release, scratch
-from robot_dynamics.models.urdf import Urdf
-from robot_dynamics.multibody import kinematics, motion
+from robot_dynamics.core.errors import InputError, within
+from robot_dynamics.core.geometry.vectors import add, put, scale, sub, vec
+from robot_dynamics.core.jit import Array, kernel
+from robot_dynamics.core.lanes import release, scratch
+from robot_dynamics.core.signals import Imu
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.spatial import at_point, axes, put_axes, spatial, unturn
+from robot_dynamics.multibody import motion
+from robot_dynamics.multibody.algorithms import kinematics
+from robot_dynamics.multibody.algorithms.spatial import at_point, axes, put_axes, spatial, unturn
 from robot_dynamics.sensors.imu import ImuSensor
 from robot_dynamics.sensors.sensor import Truth
-from robot_dynamics.signals import Imu
 
 
 @kernel

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.geometry.space import StateSpace
-from robot_dynamics.jit import Array
+from robot_dynamics.core.geometry.space import StateSpace
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.signals import by_name
 from robot_dynamics.sensors.sensor import Observation
-from robot_dynamics.signals import by_name
 
 _STEP = 1e-6
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from robot_dynamics.geometry.rotations import (
+from robot_dynamics.core.geometry.rotations import (
     exp,
     inverse,
     log,
@@ -15,9 +15,12 @@ from robot_dynamics.geometry.rotations import (
     rotate,
     unrotate,
 )
-from robot_dynamics.geometry.space import StateSpace
-from robot_dynamics.geometry.vectors import add, cross, put, sub, vec
-from robot_dynamics.jit import Array, kernel
+from robot_dynamics.core.geometry.space import StateSpace
+from robot_dynamics.core.geometry.vectors import add, cross, put, sub, vec
+from robot_dynamics.core.jit import Array, kernel
+from robot_dynamics.core.parts.noise import Noise
+from robot_dynamics.core.settings import setting
+from robot_dynamics.core.signals import Odometry, finite
 from robot_dynamics.models.free_body import (
     D_ORIENTATION,
     D_POSITION,
@@ -28,10 +31,7 @@ from robot_dynamics.models.free_body import (
     SPIN,
     VELOCITY,
 )
-from robot_dynamics.parts.noise import Noise
 from robot_dynamics.sensors.sensor import MIN_VARIANCE, Observation, Sensor, SensorSettings, Truth
-from robot_dynamics.settings import setting
-from robot_dynamics.signals import Odometry, finite
 
 _NO_ERROR = np.zeros(12)
 _NO_COVARIANCE = np.zeros((6, 6))

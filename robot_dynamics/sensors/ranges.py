@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from robot_dynamics.errors import InputError
-from robot_dynamics.geometry.space import StateSpace
-from robot_dynamics.jit import Array
-from robot_dynamics.parts.noise import Noise
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.geometry.space import StateSpace
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.noise import Noise
+from robot_dynamics.core.settings import REQUIRED, Coordinate, setting
+from robot_dynamics.core.signals import EMPTY, JointState, finite
 from robot_dynamics.sensors.measurement import Measurement, named_values
 from robot_dynamics.sensors.sensor import MIN_VARIANCE, Sensor, SensorSettings, Truth
-from robot_dynamics.settings import REQUIRED, Coordinate, setting
-from robot_dynamics.signals import EMPTY, JointState, finite
 
 STD = 0.1  # [m]
 

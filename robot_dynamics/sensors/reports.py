@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import numpy as np
 
-from robot_dynamics.jit import Array
-from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import (
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.part import (
     COVARIANCE,
     ODOMETRY_ESTIMATE,
     STATE_ESTIMATE,
     Channel,
     Outputs,
 )
+from robot_dynamics.core.signals import EMPTY, UNKNOWN_VARIANCE, JointState, Odometry
+from robot_dynamics.models.model import Model
 from robot_dynamics.sensors import body
 from robot_dynamics.sensors.joints import exact_joints
 from robot_dynamics.sensors.odometry import exact_odometry
-from robot_dynamics.signals import EMPTY, UNKNOWN_VARIANCE, JointState, Odometry
 
 JOINT_ESTIMATE = "joint_states/filtered"
 _CERTAIN, _UNKNOWN = np.zeros((6, 6)), UNKNOWN_VARIANCE * np.eye(6)

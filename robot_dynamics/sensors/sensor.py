@@ -6,10 +6,10 @@ import math
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Protocol
 
-from robot_dynamics.jit import Array
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.settings import Settings, setting
+from robot_dynamics.core.signals import Signal
 from robot_dynamics.models.model import Model
-from robot_dynamics.settings import Settings, setting
-from robot_dynamics.signals import Signal
 
 # No measurement is believed to be more exact than this, so that a filter's matrices stay positive.
 # No sensor of ours claims less, since a variance of zero says that it is not known.

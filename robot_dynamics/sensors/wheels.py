@@ -9,17 +9,17 @@ import math
 
 import numpy as np
 
-from robot_dynamics.errors import InputError
-from robot_dynamics.geometry.rotations import about_z, heading, normalize, quat, rotate
-from robot_dynamics.geometry.space import Block
-from robot_dynamics.geometry.vectors import vec
-from robot_dynamics.jit import Array
-from robot_dynamics.parts.noise import Noise
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.geometry.rotations import about_z, heading, normalize, quat, rotate
+from robot_dynamics.core.geometry.space import Block
+from robot_dynamics.core.geometry.vectors import vec
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.noise import Noise
+from robot_dynamics.core.settings import Settings, setting
+from robot_dynamics.core.signals import UNKNOWN_VARIANCE, Odometry, finite
 from robot_dynamics.sensors.body import body_of
 from robot_dynamics.sensors.measurement import Measurement
 from robot_dynamics.sensors.sensor import MIN_VARIANCE, Sensor, SensorSettings, Truth
-from robot_dynamics.settings import Settings, setting
-from robot_dynamics.signals import UNKNOWN_VARIANCE, Odometry, finite
 
 WHEELS = "wheels"  # The layout of its channel.
 ERROR_BLOCK = Block("wheel_errors", "", ("distance", "turn", "pull"))

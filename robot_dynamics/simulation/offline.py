@@ -8,15 +8,15 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from robot_dynamics.errors import InputError
-from robot_dynamics.parts.part import Outputs, Outsider, Part, breakdown
-from robot_dynamics.parts.schedule import Trigger
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.parts.part import ExternalNode, Outputs, Part, breakdown
+from robot_dynamics.core.parts.schedule import Trigger
+from robot_dynamics.core.signals import Signal, nanoseconds
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.signals import Signal, nanoseconds
 from robot_dynamics.simulation.shifts import Shifter
 
 
@@ -25,8 +25,8 @@ class Simulation:
 
     def __init__(self, stack: Stack, watched: bool = False) -> None:
         with stack.source.locating():
-            for part in stack.followers:
-                if isinstance(part, Outsider):
+            for part in stack.estimator_and_controllers:
+                if isinstance(part, ExternalNode):
                     problem = "an external node needs ROS. Use 'robot-dynamics run'."
                     raise InputError(problem, *stack.keys[part.name], "type")
             if stack.external:
@@ -63,7 +63,9 @@ class Simulation:
         self._ticks = stack.plant.ticks(stack.end)
         self._next = next(self._ticks, None)
         self._triggered = [
-            (p, p.trigger.name, Trigger(p.period)) for p in stack.followers if p.trigger
+            (p, p.trigger.name, Trigger(p.period))
+            for p in stack.estimator_and_controllers
+            if p.trigger
         ]
         self._guarded(self._reset_parts)
 
@@ -101,11 +103,11 @@ class Simulation:
         plant = self.stack.plant
         while (now := self._next) is not None and now <= until:
             self.now, self._acting = now, plant
-            sent = dict(self._deliver(plant.fire(now), now))
+            sent = dict(self._deliver(plant.update(now), now))
             for part, channel, trigger in self._triggered:
                 if channel in sent and trigger.fires(sent[channel].stamp):
                     self._acting = part
-                    sent.update(self._deliver(part.fire(now), now))
+                    sent.update(self._deliver(part.update(now), now))
             self._next = next(self._ticks, None)
         self.now = until
 

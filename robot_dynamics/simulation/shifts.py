@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.geometry.space import ROTATION
-from robot_dynamics.parts.namespaces import inside
-from robot_dynamics.parts.part import Channel, Part
+from robot_dynamics.core.geometry.space import ROTATION
+from robot_dynamics.core.parts.namespaces import inside
+from robot_dynamics.core.parts.part import Channel, Part
+from robot_dynamics.core.signals import JointState
 from robot_dynamics.recording.live import SHIFT
 from robot_dynamics.references.reference import MAX_VALUE
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.signals import JointState
 
 
 class Shifter(Part):

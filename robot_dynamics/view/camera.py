@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from robot_dynamics.geometry.poses import pose_of
-from robot_dynamics.geometry.shapes import Shape
-from robot_dynamics.signals import Array
+from robot_dynamics.core.geometry.poses import pose_of
+from robot_dynamics.core.geometry.shapes import Shape
+from robot_dynamics.core.signals import Array
 from robot_dynamics.view.framing import grid_cell
 from robot_dynamics.view.meshes import pieces
 from robot_dynamics.view.raster import fill

@@ -10,11 +10,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from robot_dynamics.models.model import Model
-from robot_dynamics.multibody.contact.ground import Ground
 from robot_dynamics.recording.series import Progress, silent
 from robot_dynamics.view.camera import Camera
 from robot_dynamics.view.framing import viewpoint
 from robot_dynamics.view.playback import Playback
+from robot_dynamics.world.terrain import Ground
 
 SIZE = 560, 315  # [pixels]
 MOST_FRAMES = 400
@@ -50,7 +50,7 @@ def pictures(
 
 def _floor(model: Model, ground: Ground | None) -> float | None:
     """Return the height [m] of the grid, or None for what floats in space or hangs from a pivot."""
-    if model.family == "planar" or (model.jointed and not ground):
+    if model.reference_group == "planar" or (model.jointed and not ground):
         return 0.0
     stands = model.jointed or (model.body and model.body.dimensions)
     return ground.height if ground and stands else None

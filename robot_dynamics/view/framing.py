@@ -11,7 +11,7 @@ def viewpoint(model: Model) -> tuple[float, float]:
     """Return the azimuth and elevation [rad] of the camera."""
     if not (model.body or model.jointed):  # A linkage moves in the x-z plane.
         return math.radians(-80), 0.15
-    return math.radians(-55), 0.6 if model.family == "planar" else 0.38
+    return math.radians(-55), 0.6 if model.reference_group == "planar" else 0.38
 
 
 def grid_cell(radius: float) -> float:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from robot_dynamics.geometry.shapes import Shape
+from robot_dynamics.core.geometry.shapes import Shape
 from robot_dynamics.multibody.reading.mesh_file import Piece, read_mesh
 
 

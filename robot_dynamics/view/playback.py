@@ -13,26 +13,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robot_dynamics.errors import InputError
-from robot_dynamics.parts.namespaces import inside
-from robot_dynamics.parts.part import (
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.parts.namespaces import inside
+from robot_dynamics.core.parts.part import (
     CONTACT_FORCES,
     ODOMETRY_ESTIMATE,
     REFERENCE,
     STATE_REFERENCE,
     TRUE_STATE,
 )
-from robot_dynamics.parts.schedule import Trigger
-from robot_dynamics.recording.folder import ARRAYS, RESULT
-from robot_dynamics.recording.live import read_live_inputs
-from robot_dynamics.recording.log import Log
-from robot_dynamics.recording.recovery import bag_signals, recovered_log
-from robot_dynamics.scenario.build import build
-from robot_dynamics.scenario.snapshot import FILES
-from robot_dynamics.scenario.source import SAVED, load
-from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.scenario.trust import load_found
-from robot_dynamics.signals import (
+from robot_dynamics.core.parts.schedule import Trigger
+from robot_dynamics.core.signals import (
     EMPTY,
     SECOND,
     UNKNOWN_VARIANCE,
@@ -44,6 +35,15 @@ from robot_dynamics.signals import (
     Wrenches,
     nanoseconds,
 )
+from robot_dynamics.recording.folder import ARRAYS, RESULT
+from robot_dynamics.recording.live import read_live_inputs
+from robot_dynamics.recording.log import Log
+from robot_dynamics.recording.recovery import bag_signals, recovered_log
+from robot_dynamics.scenario.build import build
+from robot_dynamics.scenario.files.snapshot import FILES
+from robot_dynamics.scenario.files.trust import load_found
+from robot_dynamics.scenario.source import SAVED, load
+from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.view.robot_scene import TRAIL_TIME
 from robot_dynamics.view.scene import Scene
 

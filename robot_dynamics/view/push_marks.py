@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robot_dynamics.geometry.shapes import Color, Shape
+from robot_dynamics.core.geometry.shapes import Color, Shape
+from robot_dynamics.core.signals import SECOND, Array, Wrench, finite, nanoseconds
 from robot_dynamics.plant.settings import Event
-from robot_dynamics.signals import SECOND, Array, Wrench, finite, nanoseconds
 
 _SHOWN = 6 * SECOND // 10  # A push itself is too short to be seen.
 _ARROW: Color = (0.0, 0.62, 0.65, 1.0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from robot_dynamics.jit import Array, kernel
+from robot_dynamics.core.jit import Array, kernel
 
 
 @kernel

@@ -10,14 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.geometry.poses import flat_pose
-from robot_dynamics.geometry.rotations import quat, rotate
-from robot_dynamics.geometry.shapes import FORCE, Color, Shape
-from robot_dynamics.geometry.space import ANGLE, ROTATION
-from robot_dynamics.models.urdf import Urdf
-from robot_dynamics.models.urdf_looks import Looks
-from robot_dynamics.multibody.world import split
-from robot_dynamics.parts.part import (
+from robot_dynamics.core.geometry.poses import flat_pose
+from robot_dynamics.core.geometry.rotations import quat, rotate
+from robot_dynamics.core.geometry.shapes import FORCE, Color, Shape
+from robot_dynamics.core.geometry.space import ANGLE, ROTATION
+from robot_dynamics.core.parts.part import (
     CONTACT_FORCES,
     ODOMETRY_ESTIMATE,
     PREDICTION,
@@ -28,12 +25,15 @@ from robot_dynamics.parts.part import (
     Channel,
     Health,
 )
+from robot_dynamics.core.signals import SECOND, Array, JointState, Odometry, finite
+from robot_dynamics.models.urdf.model import Urdf
+from robot_dynamics.models.urdf.visuals import Looks
 from robot_dynamics.recording.live import SHIFT
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.sheet import Sheet
-from robot_dynamics.signals import SECOND, Array, JointState, Odometry, finite
 from robot_dynamics.view.meshes import fault_in
 from robot_dynamics.view.push_marks import PushMarks
+from robot_dynamics.world.world import split
 
 LINE = 0.012  # The width of a line, as a share of the model's size.
 TRAIL_TIME = 30 * SECOND

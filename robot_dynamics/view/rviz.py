@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import yaml
 
-from robot_dynamics.files.shipped import config_directory
+from robot_dynamics.core.files.shipped import config_directory
+from robot_dynamics.core.parts.namespaces import inside
+from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE
+from robot_dynamics.core.signals import Array
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.namespaces import inside
-from robot_dynamics.parts.part import ODOMETRY_ESTIMATE
 from robot_dynamics.scenario.frames import Frames
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.signals import Array
 from robot_dynamics.view.robot_scene import in_space
 from robot_dynamics.view.scene import Scene
 

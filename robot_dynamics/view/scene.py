@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.geometry.shapes import Shape
-from robot_dynamics.parts.namespaces import inside, moved
-from robot_dynamics.parts.part import TRUE_STATE
+from robot_dynamics.core.geometry.shapes import Shape
+from robot_dynamics.core.parts.namespaces import inside, moved
+from robot_dynamics.core.parts.part import TRUE_STATE
+from robot_dynamics.core.signals import Array
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.signals import Array
 from robot_dynamics.view.robot_scene import RobotScene
 from robot_dynamics.view.scenery import scenery
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from robot_dynamics.geometry.poses import flat_pose
-from robot_dynamics.geometry.shapes import Color, Shape
-from robot_dynamics.multibody.contact.ground import Ground
+from robot_dynamics.core.geometry.poses import flat_pose
+from robot_dynamics.core.geometry.shapes import Color, Shape
 from robot_dynamics.recording.sheet import Sheet
 from robot_dynamics.view.robot_scene import LINE, in_space
+from robot_dynamics.world.terrain import Ground
 
 _EDGE: Color = (0.2, 0.2, 0.2, 1.0)
 _OBSTACLE: Color = (0.75, 0.3, 0.3, 0.7)

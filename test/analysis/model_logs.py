@@ -10,9 +10,9 @@ import numpy as np
 from helpers import simulation
 from scipy.integrate import solve_ivp
 
+from robot_dynamics.core.signals import JointState
 from robot_dynamics.recording.reading import read_recording
 from robot_dynamics.recording.series import INPUT, Recording, Series, Topic
-from robot_dynamics.signals import JointState
 
 
 def recorded(scenario, overrides):

@@ -1,7 +1,7 @@
 import pytest
 
 from robot_dynamics.analysis.findings import Findings, Listing
-from robot_dynamics.errors import RunError
+from robot_dynamics.core.errors import RunError
 
 
 def test_names_stay_text_even_if_they_are_not_unicode(tmp_path):

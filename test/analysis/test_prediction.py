@@ -9,7 +9,7 @@ from helpers import robot
 from model_logs import keep, made, recorded, swing
 
 from robot_dynamics.analysis.prediction.replay import replay_model
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
 from robot_dynamics.recording.series import INPUT
 
 FLIGHT = "quadrotor_figure8", {"duration": 4}

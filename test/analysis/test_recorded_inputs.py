@@ -5,12 +5,12 @@ import pytest
 from helpers import robot, stack
 from model_logs import recorded
 
-from robot_dynamics import registry
 from robot_dynamics.analysis.shooting.identify import identify_model
-from robot_dynamics.parts.part import Health
+from robot_dynamics.core import registry
+from robot_dynamics.core.parts.part import Health
+from robot_dynamics.recording.bag_writer import BagWriter
 from robot_dynamics.recording.reading import read_recording
 from robot_dynamics.recording.series import INPUT
-from robot_dynamics.recording.tape import Tape
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import of_model
 
@@ -19,7 +19,7 @@ from robot_dynamics.scenario.source import of_model
 @pytest.mark.parametrize("name", sorted(set(registry.TYPES["model"]) - {"quadruped_srb"}))
 def test_inputs_survive_a_bag(name, tmp_path):
     built = build(of_model(name, False))
-    (port,), tape = built.model.ports, Tape(built, tmp_path / "bag")
+    (port,), tape = built.model.ports, BagWriter(built, tmp_path / "bag")
     inputs = np.random.default_rng(0).uniform(0.1, 1.0, (5, built.model.nu))
     for k, u in enumerate(inputs):
         tape.write(port.name, port.write(k * 10**7, u), k * 10**7, Health())

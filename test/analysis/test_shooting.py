@@ -9,7 +9,7 @@ from model_logs import integrated, keep, made, recorded, swing
 
 import robot_dynamics as rd
 from robot_dynamics.analysis.shooting.identify import identify_model
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
 from robot_dynamics.recording.series import INPUT, STATE
 
 BOAT = ROOT / "examples" / "boat" / "boat.yaml"

@@ -18,7 +18,7 @@ from robot_dynamics.analysis.sweep.plan import Plan, Row
 from robot_dynamics.analysis.sweep.study import Study
 from robot_dynamics.analysis.sweep.summary import interval
 from robot_dynamics.cli.main import commands
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
 
 # It is let go level, and no motor acts. Its speed at the bottom is √(2 g / l).
 DROP = """

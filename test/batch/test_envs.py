@@ -95,7 +95,7 @@ def test_observations_are_the_plants_sensors(scenario, sensor, given, more):
     plant = robot(overrides | exact, scenario).plant
     plant.reset()
     plant.physics.u[:] = envs.batch.copies.u[0]
-    signal = [dict(plant.fire(now)) for now in (0, 10**6, 2 * 10**6)][-1][sensor]
+    signal = [dict(plant.update(now)) for now in (0, 10**6, 2 * 10**6)][-1][sensor]
     wanted = np.concatenate(dataclasses.astuple(signal)[1:3])
     assert seen.mean(axis=0) == pytest.approx(wanted, abs=0.006)
     spread = stds["position_std" if sensor == "odom" else "gyro_std"]

@@ -15,9 +15,9 @@ pytestmark = [
 ]
 COMMAND = [sys.executable, "-m", "robot_dynamics", "compile", "quadruped_trot"]
 IS_COLD = """
-import robot_dynamics as rd, robot_dynamics.jit
+import robot_dynamics as rd, robot_dynamics.core.jit
 rd.simulate("quadruped_trot", {"duration": 3})
-print(robot_dynamics.jit.is_cold())
+print(robot_dynamics.core.jit.is_cold())
 """
 
 

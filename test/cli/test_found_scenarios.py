@@ -8,11 +8,11 @@ from helpers import ROBOTS
 
 import robot_dynamics as rd
 from robot_dynamics.cli import analysing
-from robot_dynamics.scenario import trust
+from robot_dynamics.scenario.files import trust
 
 MODULE = """
 from pathlib import Path
-from robot_dynamics.models.pendulum import Pendulum as Own
+from robot_dynamics.robots.mechanisms.pendulum import Pendulum as Own
 Path(__file__).with_name("imported").touch()
 """
 CLASS = {"type": "own.py:Own"}

@@ -6,9 +6,9 @@ import rotorpy_bridge
 from helpers import distance, public_data, simulation, stack
 
 import robot_dynamics as rd
-from robot_dynamics.geometry.rotations import headings
+from robot_dynamics.core.geometry.rotations import headings
+from robot_dynamics.core.signals import EMPTY, Odometry, Pose, Trajectory
 from robot_dynamics.recording.body_sheet import tilts
-from robot_dynamics.signals import EMPTY, Odometry, Pose, Trajectory
 
 PRESETS = {"crazyflie": 0.03, "hummingbird": 0.5}
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))]
@@ -182,7 +182,7 @@ def test_a_restarted_controller_joins_the_reference_smoothly_and_finds_a_missed_
     run.advance(3)
     run.send("goal_pose", Pose(0, np.array([3, -2, 2, 0, 0, 0, 1.0])))
     run.advance(2)
-    run.stack.followers[-1].reset()
+    run.stack.estimator_and_controllers[-1].reset()
     run.advance()
     log = run.log()
     assert log.truth["position"][-1] == pytest.approx([3, -2, 2], abs=0.03)
@@ -237,13 +237,13 @@ def test_flies_rotorpys_plant_ten_times_closer_than_its_own_controller(preset, s
 
 
 def test_nan_estimates_repeat_the_last_command_briefly_and_then_give_the_safe_input():
-    controller = stack({"initial.position": [0, 0, 1]}).followers[-1]
+    controller = stack({"initial.position": [0, 0, 1]}).estimator_and_controllers[-1]
     controller.reset()
     thrusts = []
     for k in range(100):
         pose = np.array([0, 0, 1 if k == 0 else np.nan, 0, 0, 0, 1.0])
         estimate = Odometry(k * 4_000_000, pose, np.zeros(6), np.zeros((6, 6)), np.zeros((6, 6)))
         controller.receive("odometry/filtered", estimate, estimate.stamp)
-        thrusts.append(controller.fire(estimate.stamp)[0][1].force[2])
+        thrusts.append(controller.update(estimate.stamp)[0][1].force[2])
     assert thrusts == pytest.approx([0.5 * 9.81] * 63 + [0] * 37)
     assert controller.health.counts == {"dropped odometry/filtered": 99}

@@ -6,9 +6,9 @@ from helpers import JOINTED, SIMULATED, simulation, stack
 from numpy.testing import assert_allclose
 
 import robot_dynamics as rd
-from robot_dynamics import registry
+from robot_dynamics.core import registry
+from robot_dynamics.core.signals import Pose
 from robot_dynamics.recording.log import Log
-from robot_dynamics.signals import Pose
 
 CLASSIC = [name for name in SIMULATED if not name.startswith(("quad", *JOINTED))]
 DRIVEN = {"duration": 20, "reference": {"type": "velocity", "linear": 0.6, "angular": 0.2}}
@@ -135,7 +135,7 @@ def test_a_robot_hears_only_its_neighbours():
     team = stack({"robots.robot1.controller.neighbors": ["robot5"]}, "formation")
     heard = {
         part.name: {c.name.split("/")[0] for c in part.inputs if c.name.endswith("state/filtered")}
-        for part in team.followers
+        for part in team.estimator_and_controllers
     }
     assert heard["robot1/controller"] == {"robot1", "robot5"}
     assert heard["robot8/controller"] == {"robot7", "robot8", "robot1"}

@@ -6,7 +6,7 @@ from helpers import JOINTED, ROBOTS, public_data, simulation
 from urdf_text import joint, link, origin, write
 
 import robot_dynamics as rd
-from robot_dynamics.signals import JointTrajectory
+from robot_dynamics.core.signals import JointTrajectory
 
 HEADLINE = ["ur5.urdf", "panda.urdf", "iiwa14.urdf", "ur3e_cylinders_collision.urdf.xacro"]
 OTHERS = ["baxter.urdf", "double_pendulum_continuous.urdf", "go2.urdf", "a1.urdf", "solo12.urdf"]

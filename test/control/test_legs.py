@@ -10,7 +10,7 @@ from helpers import ROBOTS, public_data, simulation, stack
 from quadrupeds import froude_speed, random_quadruped, walk
 
 import robot_dynamics as rd
-from robot_dynamics.control.quadruped.mpc import QuadrupedMpc
+from robot_dynamics.robots.legged.control.mpc import QuadrupedMpc
 
 SLOPE = math.radians(15)
 
@@ -148,7 +148,7 @@ def test_joint_samples_need_not_come_with_the_imus(joints):
 def test_late_joints_need_no_compile_in_the_loop():
     script = (
         "import robot_dynamics as rd; rd.simulate('quadruped_trot', {'duration': 0.02})\n"
-        "from robot_dynamics.models.leg_motion import leave_feet\n"
+        "from robot_dynamics.robots.legged.models.leg_motion import leave_feet\n"
         "print(len(leave_feet.signatures))\n"
         "rd.simulate('quadruped_trot', {'duration': 0.1, 'sensors.joint_states.rate': 100})\n"
         "print(len(leave_feet.signatures))"
@@ -216,7 +216,7 @@ def test_after_a_fall_the_joints_only_damp():
 
 def test_it_is_the_rigid_bodys_mpc_on_what_the_file_says():
     built = stack({"model.path": public_data("urdf/go2.urdf")}, "quadruped_trot")
-    mpc, legs = built.followers[1], built.model.legs
+    mpc, legs = built.estimator_and_controllers[1], built.model.legs
     assert type(mpc) is QuadrupedMpc and mpc.model.parameters.mass == pytest.approx(16.087)
     assert mpc.model.parameters.hip_offset == pytest.approx((0.1934, 0.142))
     assert [leg.foot for leg in legs] == ["FL_foot", "FR_foot", "RL_foot", "RR_foot"]

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 import robot_dynamics as rd
 from robot_dynamics.control.qp import NO_BOUND, Problem, Solver
-from robot_dynamics.control.quadruped.problem import MpcProblem, _spin_flow
+from robot_dynamics.robots.legged.control.problem import MpcProblem, _spin_flow
 
 PUSHED = walking("trot", [0, 0], 3, step_in_place=True) | {
     "events": [{"at": 1, "push": [0, 40, 0]}]

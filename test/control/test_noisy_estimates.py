@@ -6,7 +6,7 @@ import pytest
 import robot_dynamics as rd
 from robot_dynamics.control.corrections import Corrections
 from robot_dynamics.control.jitter import JitterLimiter
-from robot_dynamics.signals import Odometry
+from robot_dynamics.core.signals import Odometry
 
 GPS = {"sensors.odom": None, "sensors.gps": {"measures": "position", "rate": 5, "std": 1.5}}
 HOVER = {"reference.position": [0, 0, 10], "duration": 20, "score_after": 8, "expect": {}}

@@ -7,9 +7,9 @@ from helpers import simulation
 from mpc_problems import MOVING_GAITS, walking
 
 import robot_dynamics as rd
-from robot_dynamics.geometry.rotations import headings
+from robot_dynamics.core.geometry.rotations import headings
+from robot_dynamics.core.signals import Text, Twist
 from robot_dynamics.recording.body_sheet import ground_speeds, tilts
-from robot_dynamics.signals import Text, Twist
 
 COMMANDS = {
     "forward": ("trot", [3, 0], 0),
@@ -120,7 +120,10 @@ def check_switches(gaits):
     for gait in gaits:
         run.send("gait", Text(0, gait))
         run.advance(1.21)
-        assert run.stack.followers[-1]._contacts.gait == run.stack.robots[""].reference.gaits[gait]
+        assert (
+            run.stack.estimator_and_controllers[-1]._contacts.gait
+            == run.stack.robots[""].reference.gaits[gait]
+        )
     run.advance()
     log = run.log()
     assert not log.failure and log.metrics["tilt_max"] < 0.2
@@ -217,7 +220,7 @@ def retune(mpc, **changes):
 
 def test_failed_solves_fall_back_on_the_last_plan_then_on_standing_and_recover():
     run = simulation(walking("trot", [0.3, 0], 7) | {"plant.truth_rate": 250}, "quadruped_srb")
-    mpc = run.stack.followers[-1]
+    mpc = run.stack.estimator_and_controllers[-1]
     run.advance(2.01)
     plan = mpc.plan.forces.copy()
     retune(mpc, max_iterations=1)
@@ -236,7 +239,7 @@ def test_failed_solves_fall_back_on_the_last_plan_then_on_standing_and_recover()
 
 def test_a_late_solve_never_goes_out_and_deadlines_apply_only_in_real_time():
     run = simulation(walking(duration=2) | {"controller.deadline": 1e-9}, "quadruped_srb")
-    mpc = run.stack.followers[-1]
+    mpc = run.stack.estimator_and_controllers[-1]
     run.advance(1.01)
     assert not mpc.health.counts
     plan, mpc.real_time = mpc.plan.forces.copy(), True
@@ -247,7 +250,7 @@ def test_a_late_solve_never_goes_out_and_deadlines_apply_only_in_real_time():
 
 def test_updates_that_are_all_late_for_want_of_a_core_still_keep_it_up(monkeypatch):
     run = simulation(walking(duration=4) | {"controller.deadline": 1.0}, "quadruped_srb")
-    mpc, wall = run.stack.followers[-1], itertools.count(step=10**8)
+    mpc, wall = run.stack.estimator_and_controllers[-1], itertools.count(step=10**8)
     mpc.real_time = True
     monkeypatch.setattr("time.perf_counter_ns", lambda: next(wall))
     run.advance()
@@ -315,10 +318,10 @@ def test_a_shipped_gait_is_refused_if_the_legs_are_too_weak_for_it():
 @pytest.mark.parametrize(("speed", "silence"), [(1, 2.0), (1, 0.2), (2, 0.08)])
 def test_the_robot_outlasts_a_silent_controller(speed, silence, at):
     run = simulation(walking("trot", [speed, 0], 7, settle=6), "quadruped_srb")
-    mpc = run.stack.followers[-1]
+    mpc = run.stack.estimator_and_controllers[-1]
     run.advance(at)
-    mpc.fire = lambda now: []
+    mpc.update = lambda now: []
     run.advance(silence)
-    del mpc.fire
+    del mpc.update
     run.advance()
     assert run.log().metrics.get("forward_velocity") == pytest.approx(speed, rel=0.05)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.linalg import solve_discrete_are
 
 import robot_dynamics as rd
-from robot_dynamics.parts.part import Part
+from robot_dynamics.core.parts.part import Part
 
 LINEAR = {
     "model": {"type": "double_integrator", "dimensions": 1, "process_noise": {"velocity": 0.3}},
@@ -72,7 +72,7 @@ def test_a_parameter_is_found_and_the_controller_uses_it(scenario, parameter, va
     running = simulation({**overrides, "duration": 15}, scenario)
     running.advance()
     assert_allclose(running.log().estimate[parameter][-1], value, rtol=0.04)
-    controller = running.stack.followers[1]
+    controller = running.stack.estimator_and_controllers[1]
     assert_allclose(controller.p[controller.model.p_slices[parameter]], value, rtol=0.04)
 
 

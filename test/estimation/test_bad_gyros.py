@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from rover import Filtered, Rover, merged
 
-from robot_dynamics.signals import SECOND
+from robot_dynamics.core.signals import SECOND
 
 slow = pytest.mark.slow
 

@@ -9,10 +9,10 @@ from scipy.integrate import trapezoid
 
 from robot_dynamics.analysis.filtering.feed import Feed
 from robot_dynamics.analysis.filtering.replay import filtered
+from robot_dynamics.core.geometry.rotations import headings
+from robot_dynamics.core.signals import SECOND, Signal
 from robot_dynamics.estimation.spikes import SpikeGate
-from robot_dynamics.geometry.rotations import headings
 from robot_dynamics.recording.reading import read_recording
-from robot_dynamics.signals import SECOND, Signal
 
 slow = pytest.mark.slow
 TWISTS = {"odom_fields": ["velocity", "angular_velocity"]}

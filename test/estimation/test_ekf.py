@@ -23,7 +23,7 @@ def heard():
 
 def filtered(heard, model, odometry, lateness=0):
     """Return the filter and its estimates, when odometry comes `lateness` [ns] late."""
-    (ekf,) = stack(THROWN | {"estimator.model": model}).followers
+    (ekf,) = stack(THROWN | {"estimator.model": model}).estimator_and_controllers
     ekf.reset()
     arrivals = [(s.stamp + lateness * (s.stamp < 1.5e9), 0, "odom", s) for s in odometry]
     arrivals += [(s.stamp, 1, "imu", s) for s in heard["imu"]]
@@ -34,7 +34,7 @@ def filtered(heard, model, odometry, lateness=0):
     for now, _, channel, signal in sorted(arrivals, key=lambda arrival: arrival[:2]):
         ekf.receive(channel, signal, now)
         if channel == "imu":
-            estimates.append(ekf.fire(now)[0][1])
+            estimates.append(ekf.update(now)[0][1])
     return ekf, estimates
 
 

@@ -5,7 +5,7 @@ import pytest
 from faults import DURATION, GPS, KINDS, Flight, flight, later, numbers
 from numpy.testing import assert_allclose
 
-from robot_dynamics.signals import SECOND, Imu, Odometry
+from robot_dynamics.core.signals import SECOND, Imu, Odometry
 
 
 def each(kinds):

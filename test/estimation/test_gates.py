@@ -6,7 +6,7 @@ from faults import flight
 from helpers import stack
 
 import robot_dynamics as rd
-from robot_dynamics.signals import SECOND, Imu, Odometry
+from robot_dynamics.core.signals import SECOND, Imu, Odometry
 
 GYRO, FORCE = ("imu", "angular_velocity"), ("imu", "linear_acceleration")
 POSITION, SPEED = ("joint_states", "position"), ("joint_states", "velocity")
@@ -94,7 +94,7 @@ def test_a_joint_that_is_moved_is_followed_from_its_second_sample():
 
 def reckoned(speeds, wheel_rates, gyro_rates, variance):
     """Filter 50 Hz of wheel twists and gyro readings. Return the last pose, and the filter."""
-    ekf = stack({}, "diff_drive_base").followers[0]
+    ekf = stack({}, "diff_drive_base").estimator_and_controllers[0]
     ekf.reset()
     C, pose = variance * np.eye(6), np.array((0, 0, 0, 0, 0, 0, 1.0))
     noise = 0.005**2 * np.eye(3)
@@ -102,7 +102,7 @@ def reckoned(speeds, wheel_rates, gyro_rates, variance):
         stamp, twist = i * SECOND // 50, np.array((v, 0, 0, 0, 0, w))
         ekf.receive("odom", Odometry(stamp, pose, twist, C, C), stamp)
         ekf.receive("imu", Imu(stamp, np.array((0, 0, rate)), np.zeros(3), noise, noise), stamp)
-        state = dict(ekf.fire(stamp))["state/filtered"].position
+        state = dict(ekf.update(stamp))["state/filtered"].position
     return state, ekf
 
 

@@ -7,8 +7,8 @@ from quadrupeds import walk
 from urdf_text import joint, link, origin, write
 
 import robot_dynamics as rd
+from robot_dynamics.core.signals import SECOND
 from robot_dynamics.recording.body_sheet import estimate_errors
-from robot_dynamics.signals import SECOND
 
 slow = pytest.mark.slow
 JOINTS, IMU = "sensors.joint_states.", "sensors.imu."

@@ -4,11 +4,11 @@ from numpy.testing import assert_allclose
 from scipy.stats import chi2, norm
 
 import robot_dynamics as rd
+from robot_dynamics.core.geometry.space import Block, plus
+from robot_dynamics.estimation.inertial import Inertial
 from robot_dynamics.estimation.inertial_kalman import InertialKalman
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.timeline import Gate
-from robot_dynamics.geometry.space import Block, plus
-from robot_dynamics.models.inertial import Inertial
 from robot_dynamics.sensors.odometry import OdometryObservation, exact_odometry
 
 

@@ -6,7 +6,7 @@ from faults import flight
 from helpers import stack
 
 import robot_dynamics as rd
-from robot_dynamics.signals import EMPTY, SECOND
+from robot_dynamics.core.signals import EMPTY, SECOND
 
 slow = pytest.mark.slow
 JOINTED = ["arm", pytest.param("legs alone", marks=slow), pytest.param("floating", marks=slow)]
@@ -84,7 +84,7 @@ def test_so_is_the_sensor_that_the_filter_fires_on():
 
 
 def test_so_are_all_sensors_at_once_by_the_wall_clock():
-    ekf = stack().followers[0]
+    ekf = stack().estimator_and_controllers[0]
     ekf.reset()
     ekf.unheard(0.3)
     assert not ekf.health.counts

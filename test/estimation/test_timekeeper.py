@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from robot_dynamics.parts.part import Channel, Part
-from robot_dynamics.parts.timekeeper import Timekeeper
-from robot_dynamics.signals import SECOND, Signal
+from robot_dynamics.core.parts.part import Channel, Part
+from robot_dynamics.core.parts.timekeeper import Timekeeper
+from robot_dynamics.core.signals import SECOND, Signal
 
 MS, EPOCH = SECOND // 1000, 1_800_000_000 * SECOND
 

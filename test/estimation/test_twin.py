@@ -7,10 +7,10 @@ import pytest
 from helpers import ROBOTS, public_data, simulation, stack
 
 import robot_dynamics as rd
-from robot_dynamics.errors import InputError
-from robot_dynamics.estimation.twin.twin import RESIDUAL
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.signals import EMPTY, JointState
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.signals import EMPTY, JointState
+from robot_dynamics.robots.arm.twin.twin import RESIDUAL
 
 TOOLS = {"arm": "tool", "ur5": "tool0", "panda": "panda_hand", "iiwa14": "iiwa_link_ee"}
 WORN = {
@@ -54,8 +54,8 @@ def amount(notice):
 
 def overhear(run, edit=lambda signal: signal):
     """Edit the joint states that the twin alone gets, and return a list of its residuals."""
-    twin, heard = run.stack.followers[-1], []
-    receive, fire = twin.receive, twin.fire
+    twin, heard = run.stack.estimator_and_controllers[-1], []
+    receive, fire = twin.receive, twin.update
 
     def edited(channel, signal, now):
         receive(channel, edit(signal) if channel == "joint_states" else signal, now)
@@ -65,7 +65,7 @@ def overhear(run, edit=lambda signal: signal):
         heard.append(dict(outputs)[RESIDUAL])
         return outputs
 
-    twin.receive, twin.fire = edited, noted
+    twin.receive, twin.update = edited, noted
     return heard
 
 
@@ -106,7 +106,9 @@ def test_it_weighs_a_payload(name):
     run = watch({"model": arm(name)}, 8, 6, payload={TOOLS[name]: 1.0})
     metrics, said = notices(run)
     assert metrics["twin_alarms"] == 1 and metrics["twin_alarm_time"] > 6, said
-    assert amount(run.stack.followers[-1].health.alarm) == pytest.approx(1.0, rel=0.2), said
+    assert amount(run.stack.estimator_and_controllers[-1].health.alarm) == pytest.approx(
+        1.0, rel=0.2
+    ), said
 
 
 def test_it_tells_damping_from_friction_on_a_worn_robot_with_a_lossy_sensor():
@@ -153,18 +155,23 @@ def test_broken_samples_are_counted_and_shuffled_ones_are_read():
 
     run = watch({}, 2)
     overhear(run, spoil)
-    run.stack.followers[-1].receive("cmd_joints", JointState(0, ("knee",), EMPTY, np.ones(1)), 0)
+    run.stack.estimator_and_controllers[-1].receive(
+        "cmd_joints", JointState(0, ("knee",), EMPTY, np.ones(1)), 0
+    )
     metrics, _ = notices(run)
     assert run.log().counts["twin"] == {"dropped joint_states": 20, "dropped cmd_joints": 1}
     assert metrics["twin_alarms"] == 0 and metrics["twin_coverage"] > 0.8
 
 
 def test_it_is_turned_on_and_off_and_can_be_all_that_runs():
-    assert stack({"twin.tolerance": 0.8}, "twin").followers[-1].settings.tolerance == 0.8
+    assert (
+        stack({"twin.tolerance": 0.8}, "twin").estimator_and_controllers[-1].settings.tolerance
+        == 0.8
+    )
     assert "twin" not in stack({"twin": False}, "twin").keys
     assert "twin" in stack({"twin": {}}, "arm_tracking").keys
     outside = {"plant.type": "external", "estimator": "external", "controller": "none"}
-    twin = stack(outside, "twin").followers[-1]
+    twin = stack(outside, "twin").estimator_and_controllers[-1]
     assert [channel.name for channel in twin.inputs] == ["joint_states", "cmd_joints"]
 
 
@@ -188,4 +195,6 @@ def test_without_measured_speeds_it_still_weighs_a_payload():
     overhear(run, lambda s: JointState(s.stamp, s.name, s.position, EMPTY, s.effort))
     metrics, said = notices(run)
     assert metrics["twin_alarms"] == 1 and metrics["twin_alarm_time"] > 6, said
-    assert amount(run.stack.followers[-1].health.alarm) == pytest.approx(1.0, rel=0.2), said
+    assert amount(run.stack.estimator_and_controllers[-1].health.alarm) == pytest.approx(
+        1.0, rel=0.2
+    ), said

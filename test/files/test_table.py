@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import robot_dynamics as rd
-from robot_dynamics.files.long_table import LongTable
-from robot_dynamics.files.table import read_table
+from robot_dynamics.core.files.long_table import LongTable
+from robot_dynamics.core.files.table import read_table
 
 SPACES, COMMAS = "0 5 9\n1 6 9\n", "0,5,9\n1,6,9\n"
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
-from robot_dynamics.geometry import rotations
-from robot_dynamics.geometry.space import StateSpace, minus, plus
+from robot_dynamics.core.geometry import rotations
+from robot_dynamics.core.geometry.space import StateSpace, minus, plus
 from robot_dynamics.models.free_body import BODY_BLOCKS
 
 vectors = st.tuples(*[st.floats(-1.8, 1.8)] * 3)

@@ -9,9 +9,9 @@ from faults import later
 from probe import diagnosed, seconds
 from rover import EPOCH, Rover, merged
 
-from robot_dynamics.messages.codecs import CODECS, write_time
+from robot_dynamics.core.messages.codecs import CODECS, write_time
+from robot_dynamics.core.signals import SECOND, Odometry, UncertainPose
 from robot_dynamics.ros.environment import message_type
-from robot_dynamics.signals import SECOND, Odometry, UncertainPose
 
 ANGLES = [np.pi, 0.3, 1.0]
 TOPICS = {"odom": "/base/wheel_odom", "imu": "/sensors/imu", "initialpose": "/initialpose"}

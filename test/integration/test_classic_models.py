@@ -6,9 +6,9 @@ from helpers import ROOT
 from probe import seconds
 from test_runner import ENDLESS, assert_repeats_offline
 
-from robot_dynamics.geometry.rotations import about_z, rotate
+from robot_dynamics.core.geometry.rotations import about_z, rotate
+from robot_dynamics.core.signals import Odometry
 from robot_dynamics.ros.environment import message_type
-from robot_dynamics.signals import Odometry
 
 SHORT = ("duration=1.5", "expect={}")
 QUICK = ["cart_pole_swingup"]

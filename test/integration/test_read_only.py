@@ -5,7 +5,7 @@ import shutil
 import pytest
 from read_only import Install
 
-from robot_dynamics.files.shipped import shipped_scenarios
+from robot_dynamics.core.files.shipped import shipped_scenarios
 from robot_dynamics.recording.log import Log
 
 

@@ -6,9 +6,9 @@ from probe import diagnosed
 from rover import EPOCH, Rover, merged
 from scipy.spatial.transform import Rotation
 
-from robot_dynamics.messages.codecs import CODECS, write_time
+from robot_dynamics.core.messages.codecs import CODECS, write_time
+from robot_dynamics.core.signals import SECOND, Odometry
 from robot_dynamics.ros.environment import message_type
-from robot_dynamics.signals import SECOND, Odometry
 
 ENDLESS = ("duration=null", "expect={}")
 NO_TF = "tf2_msgs comes only with a ROS install"

@@ -5,7 +5,7 @@ import pytest
 from test_runner import ENDLESS, assert_repeats_offline
 
 import robot_dynamics as rd
-from robot_dynamics.geometry.poses import pose_of
+from robot_dynamics.core.geometry.poses import pose_of
 from robot_dynamics.ros.environment import message_type
 
 

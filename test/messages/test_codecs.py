@@ -4,9 +4,9 @@ from dataclasses import asdict, fields
 import numpy as np
 import pytest
 
-from robot_dynamics import signals
-from robot_dynamics.messages.codecs import CODECS, write_time
-from robot_dynamics.messages.wire import WIRES
+from robot_dynamics.core import signals
+from robot_dynamics.core.messages.codecs import CODECS, write_time
+from robot_dynamics.core.messages.wire import WIRES
 from robot_dynamics.ros.environment import message_type
 
 serialization = pytest.importorskip("rclpy.serialization")

@@ -12,11 +12,19 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from robot_dynamics.analysis.filtering.feed import Feed
 from robot_dynamics.analysis.filtering.replay import filtered
-from robot_dynamics.messages.codecs import CODECS
-from robot_dynamics.messages.reframing import Reframer
-from robot_dynamics.messages.transforms import TransformBuffer
+from robot_dynamics.core.messages.codecs import CODECS
+from robot_dynamics.core.messages.reframing import Reframer
+from robot_dynamics.core.messages.transforms import TransformBuffer
+from robot_dynamics.core.signals import (
+    EMPTY,
+    SECOND,
+    Odometry,
+    Pose,
+    Trajectory,
+    UncertainPose,
+    Wrench,
+)
 from robot_dynamics.recording.reading import read_recording
-from robot_dynamics.signals import EMPTY, SECOND, Odometry, Pose, Trajectory, UncertainPose, Wrench
 
 TYPES = get_typestore(Stores.ROS2_HUMBLE)
 ANGLES, PLACE = (np.pi / 2, 0.3, 1.0), (0.4, -0.3, 0.2)

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
 
 import robot_dynamics as rd
-from robot_dynamics import registry
+from robot_dynamics.core import registry
 
 CLASSIC = [name for name in registry.TYPES["model"] if not name.startswith("quad")]
 LINKAGES = ("pendulum", "cart_pole", "acrobot", "pendubot")

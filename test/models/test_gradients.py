@@ -8,8 +8,8 @@ from scipy.optimize import minimize
 from scipy.spatial.transform import Rotation
 
 import robot_dynamics as rd
-from robot_dynamics.models import adjoint
-from robot_dynamics.registry import TYPES
+from robot_dynamics.core.registry import TYPES
+from robot_dynamics.models.gradients import adjoint
 
 
 class Spring(rd.Model):

@@ -8,8 +8,8 @@ from scipy.optimize import linprog
 from scipy.spatial.transform import Rotation
 
 import robot_dynamics as rd
-from robot_dynamics.geometry.space import minus, plus
-from robot_dynamics.models import rotors
+from robot_dynamics.core.geometry.space import minus, plus
+from robot_dynamics.robots.multirotor import rotors
 
 BUG = rd.model("quadrotor", preset="crazyflie")
 MOST = BUG.max_thrust / 4

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
 import robot_dynamics as rd
-from robot_dynamics.models import feet
-from robot_dynamics.signals import EMPTY, Trajectory, Wrenches
+from robot_dynamics.core.signals import EMPTY, Trajectory, Wrenches
+from robot_dynamics.robots.legged.models import feet
 
 DOG = rd.model("quadruped_srb", preset="go2", friction=0.5)
 INERTIA = np.diag(DOG.parameters.inertia)

@@ -5,7 +5,7 @@ import pytest
 from helpers import robot
 
 import robot_dynamics as rd
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
 
 
 def rods(path, length=0.5, mass=2.0):

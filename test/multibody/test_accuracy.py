@@ -6,11 +6,12 @@ from helpers import ROBOTS
 from scipy.integrate import solve_ivp
 from urdf_text import DT, joint, link, origin, run, world_of, write
 
-from robot_dynamics.errors import RunError
-from robot_dynamics.multibody import actuators, layout
-from robot_dynamics.multibody.contact.ground import Ground
+from robot_dynamics.actuators import motor
+from robot_dynamics.core.errors import RunError
+from robot_dynamics.multibody import layout
 from robot_dynamics.multibody.robot import Robot
-from robot_dynamics.multibody.world import split
+from robot_dynamics.world.terrain import Ground
+from robot_dynamics.world.world import split
 
 G = 9.81
 
@@ -101,7 +102,7 @@ def test_a_servo_drains_nothing_from_the_pendulum_that_it_holds(tmp_path):
     world, x = world_of(
         write(tmp_path, link("world"), link("base"), rail, *double_pendulum()), False
     )
-    world.drives[0, (actuators.POSITION, actuators.KP, actuators.KD)] = 0, 1e8, 1e6
+    world.drives[0, (motor.POSITION, motor.KP, motor.KD)] = 0, 1e8, 1e6
     x[1:3] = 2, 1
     assert np.ptp(energy(world, run(world, x, 10))) < 0.01
 

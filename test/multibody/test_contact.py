@@ -7,12 +7,13 @@ import pytest
 from helpers import ROBOTS, public_data
 from urdf_text import DT, joint, link, origin, run, world_of, write
 
-from robot_dynamics.geometry.poses import flat_pose, pose_of
-from robot_dynamics.multibody import actuators, layout
-from robot_dynamics.multibody.contact import collision, solids
-from robot_dynamics.multibody.contact.ground import Ground
+from robot_dynamics.actuators import motor
+from robot_dynamics.core.geometry.poses import flat_pose, pose_of
+from robot_dynamics.multibody import layout
 from robot_dynamics.multibody.robot import Robot
-from robot_dynamics.multibody.world import split
+from robot_dynamics.world.collision import collision, solids
+from robot_dynamics.world.terrain import Ground
+from robot_dynamics.world.world import split
 
 G, MU = 9.81, 0.5
 BLOCK = link("block", 2.0, (0.008, 0.017, 0.022), shape='<box size="0.3 0.2 0.1"/>')
@@ -268,7 +269,7 @@ def test_a_motor_keeps_to_its_limits_and_reports_what_it_gave(tmp_path):
     world.tree.array[layout.GRAVITY] = 0.0
     speeds = run(world, x, 1, efforts=100.0)[:, 1]
     np.testing.assert_allclose(speeds, np.minimum(10 * DT * np.arange(1001), 4), atol=1e-6)
-    assert world.drives[0, actuators.DELIVERED] == pytest.approx(0.26 * 4)
+    assert world.drives[0, motor.DELIVERED] == pytest.approx(0.26 * 4)
 
 
 def test_a_frictionless_double_pendulum_keeps_its_energy():
@@ -300,7 +301,7 @@ def test_contacts_that_share_a_leg_keep_coulombs_law_in_every_step_of_a_trot():
     world, x, _ = standing_go2(public_data("urdf/go2.urdf"))
     robot, states, shared = Robot(world.tree), np.array((x, x)), 0
     for tick, target in enumerate(np.tile(trot_targets(), (6, 1))):
-        world.drives[:, actuators.POSITION] = target
+        world.drives[:, motor.POSITION] = target
         before = states[tick % 2].copy()
         world.run(states, tick, tick + 1)
         owners = world.solids.table[world.contacts[:, collision.FIRST].astype(int)]

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from urdf_text import chain, joint, link, origin, random_tree, write
 
 import robot_dynamics as rd
-from robot_dynamics.geometry.poses import flat_pose, pose_of
-from robot_dynamics.geometry.rotations import exp
-from robot_dynamics.lanes import cosine_sine
+from robot_dynamics.core.geometry.poses import flat_pose, pose_of
+from robot_dynamics.core.geometry.rotations import exp
+from robot_dynamics.core.lanes import cosine_sine
 
 trees = given(st.integers(0, 2**32), st.integers(1, 12), st.booleans(), st.booleans())
 

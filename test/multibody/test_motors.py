@@ -5,9 +5,9 @@ import pytest
 from helpers import ROBOTS
 from urdf_text import DT, joint, link, run, world_of, write
 
+from robot_dynamics.actuators.motor import KD, KP, POSITION, VELOCITY
 from robot_dynamics.multibody import layout
-from robot_dynamics.multibody.actuators import KD, KP, POSITION, VELOCITY
-from robot_dynamics.multibody.world import World
+from robot_dynamics.world.world import World
 
 both_integrators = pytest.mark.parametrize("rk4", [True, False])
 

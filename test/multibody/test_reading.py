@@ -10,8 +10,8 @@ from urdf_text import chain, joint, link, origin, world_of, write
 
 import robot_dynamics as rd
 from robot_dynamics.cli import inspection
-from robot_dynamics.multibody.contact.ground import Ground
 from robot_dynamics.multibody.reading.urdf import read_urdf
+from robot_dynamics.world.terrain import Ground
 
 ARM = (ROBOTS / "arm.urdf").read_text()
 A, B, J = link("a"), link("b"), joint("j", "a", "b")

@@ -59,5 +59,5 @@ def test_the_mpcs_plan_shows_the_tool_and_not_the_files_last_link(tmp_path):
     scenario.write_text(f"model: {{type: urdf, path: {path}}}\ncontroller: mpc\nestimator: truth")
     run = simulation({"duration": 0.2}, scenario)
     run.advance()
-    poses = dict(run.stack.followers[-1].fire(run.stack.end))[PREDICTION].poses
+    poses = dict(run.stack.estimator_and_controllers[-1].update(run.stack.end))[PREDICTION].poses
     np.testing.assert_allclose(poses[:, :3] - (0.2, 0, 0), 0, atol=0.01)

@@ -9,10 +9,10 @@ from scipy.spatial.transform import Rotation
 from trimesh.creation import cylinder, icosphere, revolve, torus
 from urdf_text import joint, link, origin, run, world_of, write
 
-from robot_dynamics.geometry.poses import pose_of
-from robot_dynamics.multibody.actuators import KD, VELOCITY
-from robot_dynamics.multibody.contact import solids
-from robot_dynamics.multibody.contact.ground import Ground
+from robot_dynamics.actuators.motor import KD, VELOCITY
+from robot_dynamics.core.geometry.poses import pose_of
+from robot_dynamics.world.collision import solids
+from robot_dynamics.world.terrain import Ground
 
 MESH = '<mesh filename="wheel.stl"/>'
 

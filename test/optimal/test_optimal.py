@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 from scipy.optimize import lsq_linear, minimize
 
 import robot_dynamics as rd
-from robot_dynamics.optimal.ilqr import Plan, Problem
-from robot_dynamics.optimal.trim import trim
+from robot_dynamics.planning.optimal.ilqr import Plan, Problem
+from robot_dynamics.planning.optimal.trim import trim
 
 
 def test_the_double_integrators_gain_is_the_textbook_one():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from external_plant import stack_of
 
-from robot_dynamics.signals import SECOND, JointState
+from robot_dynamics.core.signals import SECOND, JointState
 from robot_dynamics.simulation.offline import Simulation
 
 GRIP = 1.0489 * 9.81
@@ -64,12 +64,12 @@ def test_a_safe_input_that_is_given_replaces_the_brake():
 def test_a_controller_without_estimates_brakes_the_car():
     reference = {"type": "velocity", "linear": 5}
     stack = stack_of({"model": {"type": "kinematic_bicycle"}, "reference": reference})
-    controller, model = stack.followers[-1], stack.model
+    controller, model = stack.estimator_and_controllers[-1], stack.model
     controller.reset()
     x, speeds = model.state(speed=5), []
     for k in range(150):
         stamp, estimate = k * SECOND // 50, x if k == 0 else np.empty(0)
         controller.receive("state/filtered", JointState(stamp, model.space.names, estimate), stamp)
-        x = model.step(x, controller.fire(stamp)[0][1].position, 0.02)
+        x = model.step(x, controller.update(stamp)[0][1].position, 0.02)
         speeds.append(x[3])
     assert min(speeds) >= 0 and speeds[-1] < 0.005

@@ -9,7 +9,7 @@ from helpers import public_data, simulation
 from urdf_text import joint, link, origin, write
 
 import robot_dynamics as rd
-from robot_dynamics.signals import Pose
+from robot_dynamics.core.signals import Pose
 
 G = 9.81
 slow = pytest.mark.slow
@@ -185,7 +185,7 @@ def test_a_circle_that_needs_too_much_tilt_is_warned_of_and_lost():
 
 def test_drag_counts_in_the_thrust_that_a_path_needs():
     """In a steady climb at v, the thrust T has to match m g + 4 k_z v √(T / 4 k_f)."""
-    from robot_dynamics.references.flying.feasibility import problems
+    from robot_dynamics.robots.multirotor.references.feasibility import problems
 
     model = rd.model("quadrotor", preset="crazyflie")
     top = (model.max_thrust - model.weight) / (4 * 7.553e-7 * 2500)

@@ -5,7 +5,7 @@ import pytest
 from helpers import ROBOTS, stack
 from urdf_text import joint, link, origin, write
 
-from robot_dynamics.signals import EMPTY, JointState
+from robot_dynamics.core.signals import EMPTY, JointState
 
 QUIET_IMU = dict.fromkeys(("gyro_std", "gyro_bias_std", "gyro_bias_drift", "accelerometer_std"), 0)
 QUIET_IMU |= {"accelerometer_bias_std": 0, "accelerometer_bias_drift": 0}
@@ -18,7 +18,7 @@ def drive(tmp_path, model, duration, command, until=None, **blocks):
     plant.reset()
     heard = {channel.name: [] for channel in plant.outputs}
     for now in plant.ticks(round(duration * 1e9)):
-        for channel, signal in plant.fire(now):
+        for channel, signal in plant.update(now):
             heard[channel].append(signal)
         if now % 10**7 == 0 and now <= (duration if until is None else until) * 1e9:
             plant.receive("cmd_joints", command, now)

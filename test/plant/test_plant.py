@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
 import robot_dynamics as rd
-from robot_dynamics.signals import Wrench
+from robot_dynamics.core.signals import Wrench
 
 WEIGHT = 0.5 * 9.81
 FALLING = {"model.rotors": False, "plant.ground": None}
@@ -66,7 +66,7 @@ def test_rate_delay_and_dropout_are_as_the_schedule_foretells():
     stamps = []
     for now in plant.ticks(20 * 10**9):
         foretold = plant.releases(now)
-        assert [(name, signal.stamp) for name, signal in plant.fire(now)] == foretold
+        assert [(name, signal.stamp) for name, signal in plant.update(now)] == foretold
         stamps += [(now, stamp) for name, stamp in foretold if name == "odom"]
     assert {(now - stamp, stamp % 20_000_000) for now, stamp in stamps} == {(33_000_000, 0)}
     assert len(stamps) == pytest.approx(750, abs=45)
@@ -113,7 +113,7 @@ def test_gusts_have_their_strength_and_correlation_time():
     plant.reset()
     winds = []
     for k in range(1, 1500):
-        plant.fire(k * 10**8)
+        plant.update(k * 10**8)
         winds.append(plant.physics.p[plant._model.p_slices["wind"]].copy())
     winds = np.array(winds)
     assert winds.std() == pytest.approx(2, rel=0.06)

@@ -14,12 +14,12 @@ from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_typestore
 
 import robot_dynamics as rd
-from robot_dynamics.parts.part import Health
+from robot_dynamics.core.parts.part import Health
+from robot_dynamics.core.signals import JointState, Pose
+from robot_dynamics.recording.bag_writer import BagWriter, blank_message
 from robot_dynamics.recording.csv_export import export_csv
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.reading import read_recording
-from robot_dynamics.recording.tape import Tape, blank_message
-from robot_dynamics.signals import JointState, Pose
 
 EIGHT = "quadrotor_figure8"
 
@@ -98,7 +98,7 @@ def test_csv_files_read_the_same(flight):
 
 def test_csv_files_keep_a_field_that_the_first_message_lacks(tmp_path):
     arm = stack(None, "arm_tracking")
-    tape, names, ones = Tape(arm, tmp_path / "bag"), arm.model.joint_names, np.ones(6)
+    tape, names, ones = BagWriter(arm, tmp_path / "bag"), arm.model.joint_names, np.ones(6)
     tape.write("cmd_joints", JointState(0, names, effort=ones), 0, Health())
     tape.write("cmd_joints", JointState(10**6, names, 2 * ones, effort=ones), 10**6, Health())
     tape.close()

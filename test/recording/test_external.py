@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from external_plant import EPOCH, stack_of
 
-from robot_dynamics.parts.timekeeper import Timekeeper
+from robot_dynamics.core.parts.timekeeper import Timekeeper
+from robot_dynamics.core.signals import SECOND, JointState, Pose
 from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.recording.recovery import UNFINISHED, recovered_log
-from robot_dynamics.signals import SECOND, JointState, Pose
 
 STEP = SECOND // 50
 

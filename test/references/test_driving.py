@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import robot_dynamics as rd
-from robot_dynamics.geometry.rotations import about_z, wrap
-from robot_dynamics.references.planar import dubins
-from robot_dynamics.references.planar.curves import arcs
-from robot_dynamics.references.planar.legs import legs_of
-from robot_dynamics.references.planar.path_file import read_path
-from robot_dynamics.signals import Pose, Twist
+from robot_dynamics.core.geometry.rotations import about_z, wrap
+from robot_dynamics.core.signals import Pose, Twist
+from robot_dynamics.planning.planar import dubins
+from robot_dynamics.planning.planar.curves import arcs
+from robot_dynamics.planning.planar.legs import legs_of
+from robot_dynamics.planning.planar.path_file import read_path
 
 POSES = st.tuples(*[st.floats(-6, 6).map(lambda value: round(value, 3))] * 3)
 

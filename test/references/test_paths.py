@@ -4,10 +4,10 @@ from helpers import robot
 from numpy.testing import assert_allclose
 from scipy.interpolate import make_interp_spline
 
-from robot_dynamics.references.flying import planning, waypoints
-from robot_dynamics.references.flying.paths import sample, value_of
+from robot_dynamics.planning.spatial import transitions, waypoints
+from robot_dynamics.planning.spatial.paths import sample, value_of
 
-LIMITS = planning.Limits(2.0, 2.5)
+LIMITS = transitions.Limits(2.0, 2.5)
 
 
 def timed(times, points, lead_in=False):

@@ -6,11 +6,11 @@ from helpers import ROOT, simulation
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
-from robot_dynamics.geometry.rotations import about_z, headings, wrap
-from robot_dynamics.references.flying.paths import value_of
-from robot_dynamics.references.flying.piloting import Piloted
-from robot_dynamics.references.flying.planning import Limits
-from robot_dynamics.signals import Pose, Twist
+from robot_dynamics.core.geometry.rotations import about_z, headings, wrap
+from robot_dynamics.core.signals import Pose, Twist
+from robot_dynamics.planning.spatial.paths import value_of
+from robot_dynamics.planning.spatial.transitions import Limits
+from robot_dynamics.robots.multirotor.references.piloting import Piloted
 
 # What it sends for a key: forward, left, up [m/s] and yaw rate [rad/s].
 KEYS = {

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 import robot_dynamics as rd
 from robot_dynamics.models.planar import CURVATURE, HEADING, SPEED
-from robot_dynamics.references.planar.curves import arcs
+from robot_dynamics.planning.planar.curves import arcs
 
 RACER = {"model.preset": "racer"}
 

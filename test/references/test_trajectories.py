@@ -7,8 +7,8 @@ import pytest
 from external_plant import stack_of
 from urdf_text import joint, link, write
 
-from robot_dynamics.parts.part import Health
-from robot_dynamics.signals import EMPTY, JointTrajectory, Trajectory, nanoseconds
+from robot_dynamics.core.parts.part import Health
+from robot_dynamics.core.signals import EMPTY, JointTrajectory, Trajectory, nanoseconds
 from robot_dynamics.simulation.offline import Simulation
 
 TURN = math.tau

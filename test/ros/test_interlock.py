@@ -5,8 +5,8 @@ import pytest
 from external_plant import EPOCH, Hardware, stack_of
 
 import robot_dynamics as rd
-from robot_dynamics.geometry.rotations import headings
-from robot_dynamics.signals import SECOND, JointState, JointTrajectory, Pose
+from robot_dynamics.core.geometry.rotations import headings
+from robot_dynamics.core.signals import SECOND, JointState, JointTrajectory, Pose
 
 slow = pytest.mark.slow
 POSE = np.array((1.0, 0.6, 0.8, 0.0, 0.2, 0.0))

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from robot_dynamics.core.signals import SECOND
 from robot_dynamics.ros.pace import Pace
-from robot_dynamics.signals import SECOND
 
 TICK = SECOND // 250
 

@@ -1,10 +1,10 @@
 import pytest
 from helpers import stack
 
-from robot_dynamics.parts.reset_order import ResetOrder
-from robot_dynamics.parts.timekeeper import Timekeeper
+from robot_dynamics.core.parts.reset_order import ResetOrder
+from robot_dynamics.core.parts.timekeeper import Timekeeper
+from robot_dynamics.core.signals import Signal
 from robot_dynamics.recording.recorder import Recorder
-from robot_dynamics.signals import Signal
 
 
 @pytest.mark.parametrize("reference_first", [True, False])
@@ -17,7 +17,7 @@ def test_a_recorder_keeps_the_first_samples_after_a_reset(reference_first):
     for end in (500_000_000, 200_000_000):
         plant.reset()
         for now in plant.ticks(end):
-            for sent in plant.fire(now)[:: 1 if reference_first else -1]:
+            for sent in plant.update(now)[:: 1 if reference_first else -1]:
                 for channel, signal in order.take(*sent):
                     list(keeper.take(channel, signal, 0))
     for channel in ("ground_truth/state", "reference", "odom"):

@@ -138,7 +138,9 @@ def test_a_xacro_argument_named_type_leaves_the_others_alone(write):
 
 
 def test_importing_a_file_beside_the_script_keeps_the_search_order(tmp_path, monkeypatch):
-    (tmp_path / "mine.py").write_text("from robot_dynamics.models.pendulum import Pendulum")
+    (tmp_path / "mine.py").write_text(
+        "from robot_dynamics.robots.mechanisms.pendulum import Pendulum"
+    )
     monkeypatch.syspath_prepend(tmp_path)
     before = list(sys.path)
     assert rd.model(f"{tmp_path}/mine.py:Pendulum").nx == 2
@@ -161,7 +163,7 @@ def test_types_and_choices_may_be_in_any_letter_case(write):
     text = "model: {type: Pendulum}\nestimator: Truth\ncontroller: [LQR]\nplant: {type: Simulated}"
     built = stack(scenario=write(text))
     assert type(built.model) is type(rd.model("pendulum"))
-    assert [type(part).__name__ for part in built.followers] == ["Lqr"]
+    assert [type(part).__name__ for part in built.estimator_and_controllers] == ["Lqr"]
     assert type(rd.model("CartPole")) is type(rd.model("cart_pole"))
     assert rd.model("Quadrotor", preset="Crazyflie").parameters.mass == 0.03
     assert load("Racing", {"reference.type": "Figure-8"}).data["reference"] == {"type": "figure8"}

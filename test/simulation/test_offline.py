@@ -6,7 +6,7 @@ import pytest
 from helpers import SIMULATED, simulation, stack
 
 import robot_dynamics as rd
-from robot_dynamics.parts.schedule import schedule
+from robot_dynamics.core.parts.schedule import schedule
 from robot_dynamics.recording.log import Log
 
 OWN_CONTROLLER = """
@@ -45,8 +45,14 @@ def test_runs_repeat_exactly_in_any_pieces_and_differ_by_seed():
 
 def test_a_part_fires_on_the_first_trigger_in_each_period():
     built = stack({"controller.rate": 40})
-    events = schedule(built.plant, built.followers, 100_000_000)
-    assert [e.now // 10**6 for e in events if e.part is built.followers[-1]] == [0, 28, 52, 76, 100]
+    events = schedule(built.plant, built.estimator_and_controllers, 100_000_000)
+    assert [e.now // 10**6 for e in events if e.part is built.estimator_and_controllers[-1]] == [
+        0,
+        28,
+        52,
+        76,
+        100,
+    ]
 
 
 def test_the_log_has_one_time_base_when_rates_do_not_line_up():

@@ -8,7 +8,7 @@ from helpers import simulation
 from PIL import Image
 
 import robot_dynamics as rd
-from robot_dynamics.geometry.shapes import Shape
+from robot_dynamics.core.geometry.shapes import Shape
 from robot_dynamics.view.camera import Camera
 from robot_dynamics.view.film import write_gif
 from robot_dynamics.view.playback import Playback

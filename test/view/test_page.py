@@ -13,10 +13,10 @@ from helpers import simulation, stack
 from urdf_text import joint, link, write
 
 import robot_dynamics as rd
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.signals import JointState
 from robot_dynamics.recording.log import Log
 from robot_dynamics.ros.processes import plan
-from robot_dynamics.signals import JointState
 from robot_dynamics.view.page.controls import opening_scene
 from robot_dynamics.view.page.pushes import push
 from robot_dynamics.view.page.server import PageOptions, exposure, serving, url_of

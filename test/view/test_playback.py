@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from helpers import distance, simulation, stack
 
+from robot_dynamics.core.signals import JointState, Pose, Wrench
 from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.recording.folder import save_scenario
-from robot_dynamics.signals import JointState, Pose, Wrench
 from robot_dynamics.view.page.controls import opening_scene
 from robot_dynamics.view.playback import Playback
 from robot_dynamics.view.report.report import report

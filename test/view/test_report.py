@@ -11,7 +11,7 @@ from matplotlib.text import Text
 
 import robot_dynamics as rd
 from robot_dynamics.cli import reporting
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
 from robot_dynamics.recording.log import GROUPS, Log
 from robot_dynamics.scenario.source import load
 from robot_dynamics.view.report import thinning

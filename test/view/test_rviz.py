@@ -5,8 +5,8 @@ import pytest
 from helpers import ROOT, simulation, stack
 from rviz_files import in_sight, manager, of_class, topics
 
-from robot_dynamics.messages.codecs import CODECS
-from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.core.messages.codecs import CODECS
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.scenario.frames import Frames
 
 SCENARIOS = sorted(path.stem for path in (ROOT / "config" / "scenarios").glob("*.yaml"))

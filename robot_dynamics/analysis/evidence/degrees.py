@@ -14,9 +14,9 @@ from robot_dynamics.analysis.evidence.quantities import Quantity
 from robot_dynamics.analysis.evidence.segments import Segments
 from robot_dynamics.analysis.evidence.smoothing import smoothed
 from robot_dynamics.analysis.evidence.windows import Windows
-from robot_dynamics.errors import InputError
-from robot_dynamics.geometry.space import ROTATION
-from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.geometry.space import ROTATION
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.recording.series import Recording
 from robot_dynamics.scenario.stack import Robot
 

@@ -12,12 +12,12 @@ import numpy as np
 from robot_dynamics.analysis.evidence.quantities import Quantity, odometry, quantities
 from robot_dynamics.analysis.evidence.smoothing import smoothed
 from robot_dynamics.analysis.evidence.spikes import spiky_rows, without_rows
+from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, TIMEOUT_PERIODS
+from robot_dynamics.core.signals import Array, JointState
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.quadrotor import AIRBORNE
-from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, TIMEOUT_PERIODS
 from robot_dynamics.recording.series import INPUT, STATE, Recording, Series, Topic
+from robot_dynamics.robots.multirotor.quadrotor import AIRBORNE
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.signals import Array, JointState
 
 MOVING = 8.0  # times its noise, by which a quantity changes if the robot moves
 _NO_MOTION = "no motion: nothing that it measured changes by more than its noise"
@@ -117,7 +117,7 @@ def evidence(robot: Robot, recording: Recording) -> Evidence:
     if count := int(np.sum(~lost[stale])):
         note = f"Commands stop {count} times for over {timeout:g} s; the safe input applies there."
         gathered.notes.append(note)
-    if model.family == "flying":
+    if model.reference_group == "flying":
         _leave_out_the_ground(gathered, robot)
     return gathered
 

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.geometry.rotations import quat, rotate, unrotate
-from robot_dynamics.geometry.space import ROTATION, Block, StateSpace
-from robot_dynamics.geometry.vectors import vec
+from robot_dynamics.core.geometry.rotations import quat, rotate, unrotate
+from robot_dynamics.core.geometry.space import ROTATION, Block, StateSpace
+from robot_dynamics.core.geometry.vectors import vec
+from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, Channel
+from robot_dynamics.core.signals import Array, Imu, JointState, Odometry
 from robot_dynamics.models.model import Model
-from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, Channel
 from robot_dynamics.recording.series import STATE, Recording, Series
 from robot_dynamics.sensors.body import moving_rows
-from robot_dynamics.signals import Array, Imu, JointState, Odometry
 
 _EARTH = 9.81  # [m/s²]
 _GYRO_BIAS, _ACCELEROMETER_BIAS = 0.1, 1.0  # [rad/s] and [m/s²] that a poor IMU may be off by

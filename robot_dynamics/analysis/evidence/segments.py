@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.analysis.evidence.windows import Windows, measured_states
+from robot_dynamics.core.signals import Array
 from robot_dynamics.models.model import Model
-from robot_dynamics.signals import Array
 
 CAUCHY = 4.0  # c: it loses under 1% on Gaussian noise.
 _NUDGE = 1e-6

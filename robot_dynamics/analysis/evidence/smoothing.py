@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.analysis.evidence.quantities import Quantity
-from robot_dynamics.geometry.space import ROTATION
-from robot_dynamics.signals import Array
+from robot_dynamics.core.geometry.space import ROTATION
+from robot_dynamics.core.signals import Array
 
 _HALF_WIDTHS = (2, 4, 8, 16)  # samples to either side that a parabola may go through
 

@@ -10,9 +10,9 @@ import numpy as np
 from robot_dynamics.analysis.evidence.gathering import Evidence
 from robot_dynamics.analysis.evidence.quantities import Motion, Quantity
 from robot_dynamics.analysis.evidence.smoothing import smoothed
-from robot_dynamics.geometry.rotations import headings, quat, rotate
-from robot_dynamics.geometry.vectors import clamp, vec
-from robot_dynamics.jit import Array, Indices, kernel
+from robot_dynamics.core.geometry.rotations import headings, quat, rotate
+from robot_dynamics.core.geometry.vectors import clamp, vec
+from robot_dynamics.core.jit import Array, Indices, kernel
 from robot_dynamics.models import discrete
 from robot_dynamics.models.body import odometries_at
 from robot_dynamics.models.model import Model
@@ -91,7 +91,7 @@ class Windows:
 
 def measured_states(model: Model, quantities: list[Quantity], times: Array) -> Array:
     """Return the state at each time as far as it was measured, and else at rest or hovering."""
-    usual = model.start({}, -np.inf) if model.family == "flying" else model.state()
+    usual = model.start({}, -np.inf) if model.reference_group == "flying" else model.state()
     xs = np.tile(usual, (len(times), 1))
     blocks = model.space.split(xs)
     found = [(q, *smoothed(q, times)) for q in quantities if not (q.bias or q.averaged)]

@@ -13,23 +13,11 @@ import numpy as np
 from robot_dynamics.analysis.evidence.degrees import require_radians
 from robot_dynamics.analysis.evidence.gathering import STILL, inputs, moves
 from robot_dynamics.analysis.evidence.quantities import quantities
-from robot_dynamics.errors import InputError, within
-from robot_dynamics.estimation.arm import ArmKalman
-from robot_dynamics.estimation.assumed import KEYS, sensor_key
-from robot_dynamics.estimation.ekf import Ekf
-from robot_dynamics.estimation.foreign_kalman import ForeignKalman
-from robot_dynamics.estimation.kalman import Belief, Kalman
-from robot_dynamics.estimation.leg_odometry import LeggedKalman
-from robot_dynamics.estimation.settings import EkfSettings
-from robot_dynamics.messages.codecs import NOT_GIVEN
-from robot_dynamics.models.unmodelled import Unmodelled
-from robot_dynamics.parts.part import TIMEOUT_PERIODS, Channel, Outputs
-from robot_dynamics.recording.series import FIELDS, INPUT, STATE, Recording, Series
-from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.sensors.coordinates import STD
-from robot_dynamics.sensors.joints import JointMeasurement
-from robot_dynamics.settings import plain, validate
-from robot_dynamics.signals import (
+from robot_dynamics.core.errors import InputError, within
+from robot_dynamics.core.messages.codecs import NOT_GIVEN
+from robot_dynamics.core.parts.part import TIMEOUT_PERIODS, Channel, Outputs
+from robot_dynamics.core.settings import plain, validate
+from robot_dynamics.core.signals import (
     EMPTY,
     SECOND,
     UNKNOWN_VARIANCE,
@@ -40,6 +28,18 @@ from robot_dynamics.signals import (
     Signal,
     finite,
 )
+from robot_dynamics.estimation.arm import ArmKalman
+from robot_dynamics.estimation.assumed import KEYS, sensor_key
+from robot_dynamics.estimation.ekf import Ekf
+from robot_dynamics.estimation.kalman import Belief, Kalman
+from robot_dynamics.estimation.leg_odometry import LeggedKalman
+from robot_dynamics.estimation.odom_imu.kalman import ForeignKalman
+from robot_dynamics.estimation.settings import EkfSettings
+from robot_dynamics.models.no_model import Unmodelled
+from robot_dynamics.recording.series import FIELDS, INPUT, STATE, Recording, Series
+from robot_dynamics.scenario.stack import Robot
+from robot_dynamics.sensors.coordinates import STD
+from robot_dynamics.sensors.joints import JointMeasurement
 
 _FASTEST_GYRO = 35.0  # [rad/s]: 2,000°/s, where most gyros' range ends
 
@@ -185,7 +185,7 @@ class Feed:
                     if channel in ekf.clocks and signal.stamp > fired:
                         for name in filter(found.__contains__, ekf.process.rejected):
                             found[name].spikes += 1
-                        hear(ekf.fire(fired := signal.stamp))
+                        hear(ekf.update(fired := signal.stamp))
         return {name: own for name, own in found.items() if own.stamps}
 
     def _add(self, channel: Channel) -> None:

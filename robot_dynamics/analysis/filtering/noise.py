@@ -16,18 +16,18 @@ from robot_dynamics.analysis.evidence.spikes import spiky_rows, without_rows
 from robot_dynamics.analysis.filtering.feed import Feed
 from robot_dynamics.analysis.filtering.replay import Pass, Span, filtered, plot, with_unit
 from robot_dynamics.analysis.findings import Findings, Listing
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.files.yaml_file import dump_yaml
+from robot_dynamics.core.settings import plain
+from robot_dynamics.core.signals import SECOND, UNKNOWN_VARIANCE, Array, Imu, JointState
 from robot_dynamics.estimation.arm import ArmProcess
 from robot_dynamics.estimation.assumed import KEYS, sensor_key
 from robot_dynamics.estimation.fixes import FixProcess
 from robot_dynamics.estimation.legged import LeggedProcess
-from robot_dynamics.files.yaml_file import dump_yaml
 from robot_dynamics.recording.series import INPUT, Progress, Recording, silent
 from robot_dynamics.scenario.source import SAVED, Source
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.sensors.joints import assumed_velocity_std, effort_stds
-from robot_dynamics.settings import plain
-from robot_dynamics.signals import SECOND, UNKNOWN_VARIANCE, Array, Imu, JointState
 from robot_dynamics.view.report.panels import Panels
 
 MOST_SAMPLES = 6000  # of the fastest sensor, from each recording

@@ -13,16 +13,16 @@ from scipy.spatial.transform import Rotation
 
 from robot_dynamics.analysis.filtering.feed import Feed, Innovations
 from robot_dynamics.analysis.findings import Findings, Listing
+from robot_dynamics.core.geometry.space import StateSpace
+from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, STATE_ESTIMATE, TRUE_STATE, Outputs
+from robot_dynamics.core.signals import SECOND, Array
 from robot_dynamics.estimation.ekf import Ekf
 from robot_dynamics.estimation.legged import LeggedProcess
 from robot_dynamics.estimation.timeline import Gate
-from robot_dynamics.geometry.space import StateSpace
 from robot_dynamics.models.free_body import BODY_BLOCKS
-from robot_dynamics.parts.part import ODOMETRY_ESTIMATE, STATE_ESTIMATE, TRUE_STATE, Outputs
 from robot_dynamics.recording.rows import interpolate_states, rms
 from robot_dynamics.recording.series import TRUE_ODOMETRY, Progress, Recording, silent
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.signals import SECOND, Array
 from robot_dynamics.view.report.panels import REFERENCE, TRUTH, Panels, curves, legend
 
 Span = tuple[float, float]  # The times [s] between which an estimate is scored.

@@ -13,12 +13,12 @@ from robot_dynamics.analysis.evidence.gathering import Evidence
 from robot_dynamics.analysis.evidence.segments import Segments
 from robot_dynamics.analysis.evidence.windows import SAME_TIME, Samples, Windows
 from robot_dynamics.analysis.prediction import jointed
-from robot_dynamics.geometry.space import DIVERGED
+from robot_dynamics.core.geometry.space import DIVERGED
+from robot_dynamics.core.signals import Array
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.recording.series import Progress, silent
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.signals import Array
 
 _STARTS, _URDF_STARTS = 300, 80
 _MOST_SAMPLES = 400_000  # in all windows together

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from robot_dynamics.actuators import motor
+from robot_dynamics.actuators.motor import KD, KI, KP
 from robot_dynamics.analysis.evidence.gathering import MOVING, Evidence
 from robot_dynamics.analysis.evidence.quantities import Motion
 from robot_dynamics.analysis.evidence.windows import SAME_TIME, Windows, measured_states
-from robot_dynamics.errors import RunError
-from robot_dynamics.models.urdf import Urdf
-from robot_dynamics.multibody import actuators, world
-from robot_dynamics.multibody.actuators import KD, KI, KP
+from robot_dynamics.core.errors import RunError
+from robot_dynamics.core.signals import Array
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.plant.jointed import JointedPhysics
 from robot_dynamics.recording.series import Progress
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.signals import Array
+from robot_dynamics.world import world
 
 LEAD = 0.1  # [s] before a start, from which the motors' memory is worked out
 _LEAD_STEPS = 50
@@ -83,7 +84,7 @@ def roll(robot: Robot, model: Urdf, windows: Windows, progress: Progress) -> Mot
         earlier, row = np.searchsorted(times, (now - LEAD, now - SAME_TIME))
         for past in range(max(earlier - 2, 0), row):  # Each may name only some of the motors.
             obey(past)
-        drives[:, actuators.INTEGRAL], drives[:, actuators.TORQUE] = integrals[w], torques[w]
+        drives[:, motor.INTEGRAL], drives[:, motor.TORQUE] = integrals[w], torques[w]
         try:
             for k, node in enumerate(nodes):
                 while now < node - SAME_TIME:
@@ -93,7 +94,7 @@ def roll(robot: Robot, model: Urdf, windows: Windows, progress: Progress) -> Mot
                     until = min(node, times[row]) if row < len(times) else node
                     physics.world.advance(physics.x, until - now)
                     now = until
-                xs[w, k], impulses[w, k] = physics.x, drives[:, actuators.DELIVERED]
+                xs[w, k], impulses[w, k] = physics.x, drives[:, motor.DELIVERED]
         except RunError:
             continue  # What is left of this window stays NaN, and counts as diverged.
     links = {q.link for q in evidence.quantities if q.link is not None}

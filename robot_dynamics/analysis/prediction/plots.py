@@ -10,8 +10,8 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from robot_dynamics.analysis.evidence.windows import SAME_TIME, Samples
 from robot_dynamics.analysis.prediction.gaps import Prediction, rms
-from robot_dynamics.geometry.space import ROTATION
-from robot_dynamics.signals import Array
+from robot_dynamics.core.geometry.space import ROTATION
+from robot_dynamics.core.signals import Array
 from robot_dynamics.view.report.panels import COLORS, REFERENCE, Panels, legend
 
 _POINTS = 12  # on a curve of gaps

@@ -11,8 +11,8 @@ from robot_dynamics.analysis.findings import Findings, Listing, figure
 from robot_dynamics.analysis.prediction import jointed
 from robot_dynamics.analysis.prediction.gaps import lead_of, predict, summary, usual_horizons
 from robot_dynamics.analysis.prediction.plots import draw
-from robot_dynamics.errors import InputError
-from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.recording.series import Progress, Recording, silent
 from robot_dynamics.scenario.stack import Robot
 

@@ -12,7 +12,7 @@ from scipy.fft import next_fast_len
 from robot_dynamics.analysis.regression.joint_log import LONGEST, Window
 from robot_dynamics.analysis.regression.regressor import Regressor
 from robot_dynamics.analysis.regression.spectrum import Spectrum
-from robot_dynamics.signals import Array
+from robot_dynamics.core.signals import Array
 
 CELLS = 5_000_000  # of a regressor that is in memory at once
 WIDER = 2.0  # The regressor's filter over the cut-off, as products of the motion have harmonics.

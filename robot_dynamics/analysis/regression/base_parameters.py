@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robot_dynamics.analysis.regression.regressor import Regressor
-from robot_dynamics.signals import Array
+from robot_dynamics.core.signals import Array
 
 # An effect below this share of the largest counts as none. Files write π as 3.1416, which tilts
 # an axis by enough to give its mass a trace of one.

@@ -19,8 +19,8 @@ from robot_dynamics.analysis.regression.regressor import (
     inertial_values,
     pseudo_inertia,
 )
+from robot_dynamics.core.signals import Array
 from robot_dynamics.multibody.reading.description import Link
-from robot_dynamics.signals import Array
 
 _TRUST = 4.0  # The divergence's weight: a link is taken to be right to within about half.
 _THINNEST = 1e-4  # of a link's largest second moment, for the least one to start from

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from robot_dynamics.analysis.findings import Findings
-from robot_dynamics.analysis.regression import hanging, listings, validation
+from robot_dynamics.analysis.regression import encoder_offsets, listings, validation
 from robot_dynamics.analysis.regression.bandwidth import Bandwidth, choose, excerpt
 from robot_dynamics.analysis.regression.consistent import consistent_fit
 from robot_dynamics.analysis.regression.degrees import require_radians
@@ -16,8 +16,8 @@ from robot_dynamics.analysis.regression.instruments import Estimate, estimate
 from robot_dynamics.analysis.regression.joint_log import FEWEST, LONGEST, SHORTEST, JointLog, Window
 from robot_dynamics.analysis.regression.regressor import Regressor
 from robot_dynamics.analysis.regression.writing import fitted_files, link_of
-from robot_dynamics.errors import InputError
-from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.recording.series import Progress, Recording, silent
 from robot_dynamics.scenario.stack import Robot
@@ -52,7 +52,7 @@ def identify_urdf(
     bandwidth = choose(regressor, sample)
     for log in logs[: len(fitted)]:
         own = [window for window in training if window.log is log]
-        if own and hanging.starts_hanging(regressor, log):
+        if own and encoder_offsets.starts_hanging(regressor, log):
             _find_zero(regressor, excerpt(own), bandwidth)
     found = _settled(regressor, sample, bandwidth)
     found = estimate(regressor, training, bandwidth, found, functools.partial(progress, "fitting"))
@@ -119,7 +119,7 @@ def _settled(regressor: Regressor, sample: list[Window], bandwidth: Bandwidth) -
 
 def _find_zero(regressor: Regressor, sample: list[Window], bandwidth: Bandwidth) -> None:
     found = _settled(regressor, sample, bandwidth)
-    if found and (zero := hanging.true_zero(regressor, found.theta())) is not None:
+    if found and (zero := encoder_offsets.true_zero(regressor, found.theta())) is not None:
         sample[0].log.zero = zero
 
 

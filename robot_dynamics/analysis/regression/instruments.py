@@ -21,7 +21,7 @@ from robot_dynamics.analysis.regression.base_parameters import Base
 from robot_dynamics.analysis.regression.joint_log import LONGEST, JointLog, Window
 from robot_dynamics.analysis.regression.regressor import Regressor
 from robot_dynamics.analysis.regression.spectrum import Spectrum, low_passed
-from robot_dynamics.signals import Array
+from robot_dynamics.core.signals import Array
 
 _RAMP = 6.0  # A joint's samples count in full from this many times its creeping speed.
 _NEIGHBOURS = 8  # frequencies on each side, over which the residuals' spectrum is averaged

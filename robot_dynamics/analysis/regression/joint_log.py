@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robot_dynamics.analysis.evidence.spikes import SPIKES, burst_heights
-from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.core.signals import Array, Mask
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.recording.series import GAP, INPUT, Recording, Series
-from robot_dynamics.signals import Array, Mask
 
 TOPIC = "joint_states"
 SHORTEST, FEWEST = 1.5, 30  # [s] and samples, of a window that is worth filtering

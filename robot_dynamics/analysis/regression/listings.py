@@ -13,9 +13,9 @@ from robot_dynamics.analysis.regression.consistent import Fit
 from robot_dynamics.analysis.regression.instruments import Estimate, Flaws
 from robot_dynamics.analysis.regression.joint_log import JointLog
 from robot_dynamics.analysis.regression.regressor import OF_JOINT, Regressor, moments_by_name
-from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.core.signals import Array
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.multibody.reading.description import Link
-from robot_dynamics.signals import Array
 
 _VAGUE = 0.25  # of a value, from which its standard error leaves it undetermined
 _POOR = 0.5  # of the effort, from which a prediction's error is worth a note

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from robot_dynamics.core.signals import Array
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.reading.description import Link
 from robot_dynamics.multibody.tree import Tree
-from robot_dynamics.signals import Array
 
 INERTIAL = ("ixx", "iyy", "izz", "ixy", "ixz", "iyz", "mx", "my", "mz", "mass")
 OF_JOINT = {"rotor_inertia": at.ROTOR, "damping": at.DAMPING, "friction": at.FRICTION}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robot_dynamics.signals import Array
+from robot_dynamics.core.signals import Array
 
 _ORDER = 4  # of the Butterworth filter, in each direction
 

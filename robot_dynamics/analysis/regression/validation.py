@@ -12,7 +12,7 @@ from robot_dynamics.analysis.regression.bandwidth import SETTLING, Bandwidth, pr
 from robot_dynamics.analysis.regression.instruments import Flaws
 from robot_dynamics.analysis.regression.joint_log import LONGEST, Window
 from robot_dynamics.analysis.regression.regressor import Regressor
-from robot_dynamics.signals import Array
+from robot_dynamics.core.signals import Array
 from robot_dynamics.view.report.panels import COLORS, TRUTH, Panels, legend
 
 _SCORED = 200_000  # samples at most, spread evenly

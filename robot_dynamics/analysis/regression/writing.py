@@ -10,16 +10,16 @@ from xml.etree.ElementTree import tostring
 import numpy as np
 
 from robot_dynamics.analysis.regression.regressor import OF_JOINT, moments_by_name
-from robot_dynamics.files.text import read_text
-from robot_dynamics.files.xml_file import MAX_BYTES, parse_xml
-from robot_dynamics.files.yaml_file import dump_yaml
-from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.core.files.text import read_text
+from robot_dynamics.core.files.xml_file import MAX_BYTES, parse_xml
+from robot_dynamics.core.files.yaml_file import dump_yaml
+from robot_dynamics.core.signals import Array
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.multibody.reading import xacro_file
 from robot_dynamics.multibody.reading.description import Link
 from robot_dynamics.multibody.reading.elements import Element
 from robot_dynamics.multibody.reading.packages import find_package, resolve
 from robot_dynamics.scenario.source import SAVED
-from robot_dynamics.signals import Array
 
 # Comments, literal text and declarations come first, so that a tag inside them is passed over.
 _MARKUP = re.compile(

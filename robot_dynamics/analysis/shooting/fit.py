@@ -14,10 +14,10 @@ from robot_dynamics.analysis.evidence.gathering import Evidence
 from robot_dynamics.analysis.evidence.segments import Linearization, Segments
 from robot_dynamics.analysis.evidence.windows import Windows
 from robot_dynamics.analysis.shooting.unknowns import DELAY, Unknowns
+from robot_dynamics.core.signals import Array
 from robot_dynamics.models.model import Model
 from robot_dynamics.recording.series import Progress
 from robot_dynamics.sensors.body import moving_rows
-from robot_dynamics.signals import Array
 
 FEWEST_SEGMENTS = 4
 # For their disagreement to give a good standard error, and a rough one.

@@ -15,12 +15,12 @@ from robot_dynamics.analysis.prediction.gaps import predict, summary, usual_hori
 from robot_dynamics.analysis.prediction.plots import draw
 from robot_dynamics.analysis.shooting.fit import FEWEST_SEGMENTS, Fit, fit
 from robot_dynamics.analysis.shooting.unknowns import Unknowns
-from robot_dynamics.errors import InputError
-from robot_dynamics.files.yaml_file import dump_yaml
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.files.yaml_file import dump_yaml
+from robot_dynamics.core.settings import plain
 from robot_dynamics.recording.series import Progress, Recording, silent
 from robot_dynamics.scenario.source import SAVED
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.settings import plain
 
 _PARTS, _HELD_OUT = 8, (2, 6)  # Parts from the middle, since many runs end at rest.
 _POOR = 2.0  # times the noise, from which gaps are worth a note

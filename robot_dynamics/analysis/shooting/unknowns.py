@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.errors import InputError, choices
+from robot_dynamics.core.errors import InputError, choices
+from robot_dynamics.core.settings import unit_of
+from robot_dynamics.core.signals import Array
 from robot_dynamics.models.model import Model
-from robot_dynamics.settings import unit_of
-from robot_dynamics.signals import Array
 
 DELAY = "command_delay"
 _NUDGES = (1e-6, -1e-6, 2e-3)  # The last leaves a zero that has no valid neighbours.

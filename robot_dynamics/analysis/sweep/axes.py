@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.errors import InputError
-from robot_dynamics.files.yaml_file import parse_yaml
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.files.yaml_file import parse_yaml
 
 _NUMBER = r"\s*([-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+)?)\s*"
 _RANGE = re.compile(rf"{_NUMBER}\.\.{_NUMBER}(?::\s*(\d{{0,30}})\s*(log)?)?")

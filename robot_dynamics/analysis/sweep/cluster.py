@@ -16,7 +16,7 @@ from typing import Any
 
 from robot_dynamics.analysis.sweep.jobs import Job, perform
 from robot_dynamics.analysis.sweep.plan import Row
-from robot_dynamics.errors import InputError, RunError
+from robot_dynamics.core.errors import InputError, RunError
 
 _PATIENCE = 5.0  # [s] for a scheduler to answer
 _LOOPBACK = "127.0.0.1"

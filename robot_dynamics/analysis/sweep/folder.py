@@ -17,8 +17,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from robot_dynamics.analysis.sweep.axes import spelt
 from robot_dynamics.analysis.sweep.plan import Row, name_of
-from robot_dynamics.errors import InputError, RunError
-from robot_dynamics.files.whole import write_whole
+from robot_dynamics.core.errors import InputError, RunError
+from robot_dynamics.core.files.whole import write_whole
 from robot_dynamics.recording.folder import SWEEP, output_directory
 
 QUESTION, JOURNAL, TABLE = SWEEP, "runs.jsonl", "sweep.csv"

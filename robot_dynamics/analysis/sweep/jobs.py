@@ -10,9 +10,9 @@ from typing import Any
 
 from robot_dynamics import __version__
 from robot_dynamics.analysis.sweep.plan import Row, Values
-from robot_dynamics.errors import InputError, RunError, describe_failure, dotted
+from robot_dynamics.core.errors import InputError, RunError, describe_failure, dotted
 from robot_dynamics.scenario.build import build
-from robot_dynamics.scenario.parcels import Parcel, delivered, unpack
+from robot_dynamics.scenario.files.job_bundle import Parcel, delivered, unpack
 from robot_dynamics.scenario.source import Source
 from robot_dynamics.simulation.offline import Simulation
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from robot_dynamics.analysis.sweep.axes import Axis, is_number, parse_axis, tidy
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
 
 MAX_RUNS = 100_000
 _STEPS = 64  # into which a search splits its range, unless it is given a tolerance

@@ -13,9 +13,9 @@ from robot_dynamics.analysis.sweep.axes import spelt
 from robot_dynamics.analysis.sweep.folder import Folder
 from robot_dynamics.analysis.sweep.jobs import Job, perform, refusal
 from robot_dynamics.analysis.sweep.plan import Plan, Row, Values, name_of
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
 from robot_dynamics.scenario.build import build
-from robot_dynamics.scenario.parcels import Packer
+from robot_dynamics.scenario.files.job_bundle import Packer
 from robot_dynamics.scenario.source import load
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.simulation.offline import Simulation

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from robot_dynamics.geometry.shapes import Color
-from robot_dynamics.signals import Array
+from robot_dynamics.core.geometry.shapes import Color
+from robot_dynamics.core.signals import Array
 
 JOINT_KINDS = ("revolute", "continuous", "prismatic", "fixed", "floating", "planar")
 

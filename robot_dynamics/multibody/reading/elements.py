@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robot_dynamics.errors import InputError
-from robot_dynamics.files.xml_file import Node
-from robot_dynamics.geometry.poses import pose_of
-from robot_dynamics.settings import show
-from robot_dynamics.signals import Array
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.files.xml_file import Node
+from robot_dynamics.core.geometry.poses import pose_of
+from robot_dynamics.core.settings import show
+from robot_dynamics.core.signals import Array
 
 LARGEST = 1e9  # of any number but a limit
 _NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf(inity)?)", re.I | re.ASCII)

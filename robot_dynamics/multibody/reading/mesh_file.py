@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robot_dynamics.geometry.shapes import Color
-from robot_dynamics.signals import Array
+from robot_dynamics.core.geometry.shapes import Color
+from robot_dynamics.core.signals import Array
 
 MAX_BYTES = 200_000_000
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote
 
-from robot_dynamics.errors import InputError
-from robot_dynamics.files.text import read_text
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.files.text import read_text
 
 
 def find_package(name: str, near: Path, given: Mapping[str, str]) -> Path | None:

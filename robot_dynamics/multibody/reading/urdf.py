@@ -14,10 +14,11 @@ from xml.etree.ElementTree import tostring
 
 import numpy as np
 
-from robot_dynamics.errors import InputError, choices
-from robot_dynamics.files.text import read_text
-from robot_dynamics.files.xml_file import MAX_BYTES, Node, parse_xml
-from robot_dynamics.geometry.shapes import Color
+from robot_dynamics.core.errors import InputError, choices
+from robot_dynamics.core.files.text import read_text
+from robot_dynamics.core.files.xml_file import MAX_BYTES, Node, parse_xml
+from robot_dynamics.core.geometry.shapes import Color
+from robot_dynamics.core.settings import show
 from robot_dynamics.multibody.reading import xacro_file
 from robot_dynamics.multibody.reading.description import (
     JOINT_KINDS,
@@ -29,7 +30,6 @@ from robot_dynamics.multibody.reading.description import (
 )
 from robot_dynamics.multibody.reading.elements import LARGEST, Element
 from robot_dynamics.multibody.reading.packages import resolve
-from robot_dynamics.settings import show
 
 MAX_LINKS = 25_000
 MAX_COUPLED = 2000  # Joints of a robot with a mimic joint, which takes their square in time.

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import tostring
 
-from robot_dynamics.errors import InputError, choices
-from robot_dynamics.files.xml_file import MAX_BYTES, Node, parse_xml, read_xml
+from robot_dynamics.core.errors import InputError, choices
+from robot_dynamics.core.files.xml_file import MAX_BYTES, Node, parse_xml, read_xml
 from robot_dynamics.multibody.reading import xacro_limits as limits
 from robot_dynamics.multibody.reading.packages import find_package
 

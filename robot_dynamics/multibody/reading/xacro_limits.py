@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 from xml.dom import minidom
 
-from robot_dynamics.files import xml_file, yaml_file
-from robot_dynamics.files.text import read_text
+from robot_dynamics.core.files import xml_file, yaml_file
+from robot_dynamics.core.files.text import read_text
 
 MAX_STEPS = 30_000  # Elements that are copied or included, and expressions.
 _STEPS_A_CALL = 8  # of a macro, which takes as long as so many elements

@@ -6,12 +6,12 @@ import math
 
 import numpy as np
 
-from robot_dynamics.jit import Indices
+from robot_dynamics.core.jit import Indices
+from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.models.free_body import VELOCITY
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.quadruped_srb import FALLEN_TILT
 from robot_dynamics.plant.failures.detector import Detector, Samples, previous, upright
-from robot_dynamics.signals import Array, Mask
+from robot_dynamics.robots.legged.models.quadruped_srb import FALLEN_TILT
 
 _HARD_LANDING = 2.0  # [m/s]
 _REBOUND = 0.03  # [m] by which full thrust can lift a vehicle again between two samples

@@ -8,10 +8,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from robot_dynamics.geometry.rotations import quat, unrotate
-from robot_dynamics.jit import Indices
+from robot_dynamics.core.geometry.rotations import quat, unrotate
+from robot_dynamics.core.jit import Indices
+from robot_dynamics.core.signals import EMPTY, Array, Mask
 from robot_dynamics.models.free_body import ORIENTATION
-from robot_dynamics.signals import EMPTY, Array, Mask
 
 CHECK_PERIOD = 0.02  # [s] the longest time between two samples that a detector is given
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.plant.failures.crashes import GroundCrash, ObstacleCrash
 from robot_dynamics.plant.failures.detector import Detector
 from robot_dynamics.plant.failures.falls import Fall, Impact, stands
@@ -30,7 +30,7 @@ def detectors(
     """Return those for `count` copies that are sampled every dt [s], allowed kinds included."""
     model, ground, start = physics.models[0], physics.terrain, physics.start
     found: list[Detector] = []
-    if model.family == "flying":
+    if model.reference_group == "flying":
         found.append(GroundCrash(count, physics.ground))
     if isinstance(model, Urdf) and ground and stands(model, ground):
         found += [Impact(model, count, ground), Fall(model, count, start, ground)]

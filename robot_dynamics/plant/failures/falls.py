@@ -7,16 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from robot_dynamics.geometry.rotations import about_z, heading, quat
-from robot_dynamics.jit import Indices
+from robot_dynamics.core.geometry.rotations import about_z, heading, quat
+from robot_dynamics.core.jit import Indices
+from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.models.free_body import ORIENTATION, VELOCITY
-from robot_dynamics.models.quadruped import Quadruped
-from robot_dynamics.models.quadruped_srb import FALLEN_TILT
-from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.contact.collision import FIRST, NORMAL, POINT, SECOND
-from robot_dynamics.multibody.contact.ground import Ground
-from robot_dynamics.multibody.world import World, at_rest
 from robot_dynamics.plant.failures.detector import (
     CHECK_PERIOD,
     Detector,
@@ -24,7 +20,11 @@ from robot_dynamics.plant.failures.detector import (
     previous,
     vertical,
 )
-from robot_dynamics.signals import Array, Mask
+from robot_dynamics.robots.legged.models.quadruped import Quadruped
+from robot_dynamics.robots.legged.models.quadruped_srb import FALLEN_TILT
+from robot_dynamics.world.collision.collision import FIRST, NORMAL, POINT, SECOND
+from robot_dynamics.world.terrain import Ground
+from robot_dynamics.world.world import World, at_rest
 
 _LEANING, _RESTING = 0.5, 0.6  # A trunk that leans on the ground by this [rad] and for this [s].
 _STANDING, _LOW, _FLAT = 0.8, 0.5, 0.25  # The trunk's height, as shares of its standing height.

@@ -6,12 +6,12 @@ import math
 
 import numpy as np
 
-from robot_dynamics.jit import Indices, kernel
+from robot_dynamics.core.jit import Indices, kernel
+from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.models.model import Model
+from robot_dynamics.planning.planar.circuit import HALF_WIDTH, nearest
+from robot_dynamics.planning.planar.curves import Curve
 from robot_dynamics.plant.failures.detector import Detector, Samples
-from robot_dynamics.references.planar.circuit import HALF_WIDTH, nearest
-from robot_dynamics.references.planar.curves import Curve
-from robot_dynamics.signals import Array, Mask
 
 _X, _Y, _HEADING, _RIGHT, _LEFT = range(5)  # The columns of a track's table.
 

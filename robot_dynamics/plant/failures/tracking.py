@@ -7,17 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robot_dynamics.geometry.rotations import headings
-from robot_dynamics.geometry.space import ROTATION
-from robot_dynamics.jit import Indices, inline, kernel
+from robot_dynamics.core.geometry.rotations import headings
+from robot_dynamics.core.geometry.space import ROTATION
+from robot_dynamics.core.jit import Indices, inline, kernel
+from robot_dynamics.core.signals import Array, Mask, Trajectory
 from robot_dynamics.models.free_body import ORIENTATION, VELOCITY
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.quadruped import as_rigid_body
-from robot_dynamics.models.urdf import Urdf
+from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.plant.failures.detector import Detector, Samples, previous
-from robot_dynamics.references.planar.racing import Track
 from robot_dynamics.references.reference import Reference
-from robot_dynamics.signals import Array, Mask, Trajectory
+from robot_dynamics.robots.cars.racing import Track
+from robot_dynamics.robots.legged.models.quadruped import as_rigid_body
 
 PATIENCE = 3.0  # [s] for which a robot may be beyond the tolerance, and not on its way back
 DISTANCE, ANGLE = 1.0, 0.5  # The tolerances: the least one of a position [m], and [rad].
@@ -120,7 +120,7 @@ class _Coordinates:
 
 def has_target(model: Model) -> bool:
     """Tell whether its references give a whole state, and not only a pose and a velocity."""
-    return model.family not in ("flying", "walking")
+    return model.reference_group not in ("flying", "walking")
 
 
 def wanted_row(model: Model, target: Array | None, report: Trajectory | None) -> Array:
@@ -155,19 +155,23 @@ class LostReference(Detector):
         """Samples are dt [s] apart. For the last three, see `Criteria`."""
         self._start, self._laps = start, isinstance(reference, Track)
         self._model, self._dt, self._ground, self._after = model, dt, ground, after
-        self._walks = model.family == "walking"
+        self._walks = model.reference_group == "walking"
         self._groups = [] if self._walks else _judged(model, reference, distance)
         self._memory, self._velocity = np.zeros((count, _MEMORY_SIZE)), np.zeros((count, 2))
         self._position, self._wanted = np.zeros((count, 2)), np.zeros((count, model.nx))
-        self._plane = model.space.slices["position"] if model.family == "planar" else slice(2)
-        self._turns = self._walks or (model.family == "planar" and "heading" in model.space.blocks)
+        self._plane = (
+            model.space.slices["position"] if model.reference_group == "planar" else slice(2)
+        )
+        self._turns = self._walks or (
+            model.reference_group == "planar" and "heading" in model.space.blocks
+        )
         self._heading, self._turn_rate = np.zeros(count), np.zeros((count, 1))
 
     def reset(self, rows: Indices, x: Array) -> None:
         self._memory[rows] = self._velocity[rows] = 0.0
         self._races = self._laps
         self._memory[rows, _FIRST], self._wanted[rows] = -1.0, np.nan
-        if self._model.family in _ON_THE_GROUND:
+        if self._model.reference_group in _ON_THE_GROUND:
             self._position[rows] = x[:, self._plane]
         if self._turns:
             self._heading[rows], self._turn_rate[rows] = self._headings(x), 0.0
@@ -176,7 +180,7 @@ class LostReference(Detector):
         self._races = False
 
     def update(self, samples: Samples) -> Mask:
-        x, wanted, family = samples.x, samples.wanted[..., :-4], self._model.family
+        x, wanted, family = samples.x, samples.wanted[..., :-4], self._model.reference_group
         offsets = self._differences(x, wanted)
         moved = self._differences(wanted, previous(wanted, self._wanted))
         steps = np.zeros(x.shape[:2])
@@ -266,7 +270,7 @@ def _judged(model: Model, reference: Reference, distance: float) -> list[_Coordi
     space = model.space
     if isinstance(model, Urdf):
         return _joints(model, reference)
-    if "position" in space.blocks and model.family:
+    if "position" in space.blocks and model.reference_group:
         return [_Coordinates("position", space.tangent_slices["position"], distance, "m")]
     found = []
     for name, block in space.blocks.items():

@@ -12,8 +12,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from robot_dynamics.errors import InputError
-from robot_dynamics.files.yaml_file import read_yaml
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.files.yaml_file import read_yaml
 from robot_dynamics.recording.readers.bag_reader import BagReader
 from robot_dynamics.recording.readers.unpacking import limited_chunks, unpacked_file
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.messages.reframing import Reframer
-from robot_dynamics.messages.transforms import TF, TF_STATIC, TransformBuffer, frame_name
+from robot_dynamics.core.messages.reframing import Reframer
+from robot_dynamics.core.messages.transforms import TF, TF_STATIC, TransformBuffer, frame_name
+from robot_dynamics.core.signals import Array, Imu, Odometry, nanoseconds
 from robot_dynamics.recording.readers.bag_reader import BagReader
 from robot_dynamics.recording.readers.samples import Samples
 from robot_dynamics.recording.readers.unpacking import unpacked_message
-from robot_dynamics.signals import Array, Imu, Odometry, nanoseconds
 
 _IMU_FIELDS = (
     "angular_velocity",

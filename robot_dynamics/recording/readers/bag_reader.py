@@ -31,7 +31,7 @@ from rosbags.typesys import (
 )
 from rosbags.typesys.store import Typestore
 
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
 
 Message = tuple[Connection, int, bytes]  # Its topic, when it was recorded [ns], and its data.
 

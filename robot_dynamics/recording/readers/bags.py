@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.errors import InputError, choices
-from robot_dynamics.messages.codecs import CODECS
+from robot_dynamics.core.errors import InputError, choices
+from robot_dynamics.core.messages.codecs import CODECS
+from robot_dynamics.core.signals import SECOND, Array, Imu, JointState, Odometry, Wrench
 from robot_dynamics.recording.readers.bag_files import opened
 from robot_dynamics.recording.readers.bag_frames import Framed, reframe
 from robot_dynamics.recording.readers.mapping import Column, Mapping, Placement, Slot
 from robot_dynamics.recording.readers.samples import Samples
 from robot_dynamics.recording.readers.unpacking import unpacked_message
 from robot_dynamics.recording.series import FIELDS, INPUT, Progress, Topic
-from robot_dynamics.signals import SECOND, Array, Imu, JointState, Odometry, Wrench
 
 # Where a message keeps each field. Motion capture sends poses alone.
 _PATHS: dict[str, tuple[type, dict[str, str]]] = {

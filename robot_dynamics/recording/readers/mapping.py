@@ -12,12 +12,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from robot_dynamics.errors import InputError, choices
-from robot_dynamics.files.table import ANGLE, LENGTH, SPEED, TIME
-from robot_dynamics.files.yaml_file import read_yaml
+from robot_dynamics.core.errors import InputError, choices
+from robot_dynamics.core.files.table import ANGLE, LENGTH, SPEED, TIME
+from robot_dynamics.core.files.yaml_file import read_yaml
+from robot_dynamics.core.settings import show
+from robot_dynamics.core.signals import Odometry
 from robot_dynamics.recording.series import FIELDS, INPUT, Topic
-from robot_dynamics.settings import show
-from robot_dynamics.signals import Odometry
 
 UNITS = LENGTH | TIME | SPEED | {"g": 9.80665, "rpm": math.pi / 30, "mnm": 1e-3}
 _ANGLE = ANGLE | {"mrad": 1e-3, "rev": math.tau}

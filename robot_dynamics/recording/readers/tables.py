@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from robot_dynamics.errors import InputError, choices
-from robot_dynamics.files.long_table import LongTable
-from robot_dynamics.files.table import Table, name_and_unit
-from robot_dynamics.parts.part import TRUE_STATE
+from robot_dynamics.core.errors import InputError, choices
+from robot_dynamics.core.files.long_table import LongTable
+from robot_dynamics.core.files.table import Table, name_and_unit
+from robot_dynamics.core.parts.part import TRUE_STATE
 from robot_dynamics.recording.readers.mapping import RAW_UNITS, UNITS, Column, Mapping, Slot
 from robot_dynamics.recording.readers.names import TIME_NAMES, match
 from robot_dynamics.recording.readers.samples import Samples

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from robot_dynamics.errors import InputError
-from robot_dynamics.signals import Array, Mask
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.signals import Array, Mask
 
 _LATEST, _LATEST_STEPS = 1.0, 10  # [s] and usual steps; the longer is how late a sample may be
 _FEWEST = 4  # Fewer samples than this, in a time that was already covered, may be jitter.

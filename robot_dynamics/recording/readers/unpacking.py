@@ -15,7 +15,7 @@ import lz4.frame  # type: ignore[import-untyped]
 from rosbags.rosbag1 import reader as ros1
 from rosbags.rosbag2 import storage_mcap
 
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
 
 if sys.version_info >= (3, 14):
     from compression import zstd

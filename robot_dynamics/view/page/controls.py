@@ -8,11 +8,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from robot_dynamics.geometry.rotations import about_z
-from robot_dynamics.parts.namespaces import inside
-from robot_dynamics.parts.part import TRUE_STATE, Channel
+from robot_dynamics.core.geometry.rotations import about_z
+from robot_dynamics.core.parts.namespaces import inside
+from robot_dynamics.core.parts.part import TRUE_STATE, Channel
+from robot_dynamics.core.signals import SECOND, Array, JointState, Pose, Signal, Text
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.signals import SECOND, Array, JointState, Pose, Signal, Text
 from robot_dynamics.simulation.shifts import Shifter
 from robot_dynamics.view.page import pushes
 from robot_dynamics.view.page.page import Page

@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.geometry.shapes import Color, Shape
-from robot_dynamics.signals import SECOND, Array
+from robot_dynamics.core.geometry.shapes import Color, Shape
+from robot_dynamics.core.signals import SECOND, Array
 from robot_dynamics.view.page.stage import Stage
 from robot_dynamics.view.scene import Scene
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from robot_dynamics.errors import InputError
+from robot_dynamics.core.errors import InputError
 from robot_dynamics.view.page.access import own_site_only
 
 _PORTS_TRIED, _LAST_PORT = 100, 65535

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.geometry.shapes import Shape
-from robot_dynamics.signals import Array, finite
+from robot_dynamics.core.geometry.shapes import Shape
+from robot_dynamics.core.signals import Array, finite
 from robot_dynamics.view.framing import grid_cell, viewpoint
 from robot_dynamics.view.meshes import pieces
 from robot_dynamics.view.scene import Scene

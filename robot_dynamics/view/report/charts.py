@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from robot_dynamics.core.signals import Array
 from robot_dynamics.recording.log import Log
-from robot_dynamics.signals import Array
 from robot_dynamics.view.report.panels import REFERENCE, Panels, curves, largest, legend, shortened
 from robot_dynamics.view.report.thinning import drawable, envelope, extremes
 

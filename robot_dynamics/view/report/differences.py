@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from robot_dynamics.errors import InputError, Key, dotted
-from robot_dynamics.files.text import read_text
-from robot_dynamics.files.yaml_file import read_yaml
-from robot_dynamics.scenario.originals import ORIGIN
-from robot_dynamics.scenario.snapshot import AS_GIVEN, FILES
+from robot_dynamics.core.errors import InputError, Key, dotted
+from robot_dynamics.core.files.text import read_text
+from robot_dynamics.core.files.yaml_file import read_yaml
+from robot_dynamics.scenario.files.originals import ORIGIN
+from robot_dynamics.scenario.files.snapshot import AS_GIVEN, FILES
 from robot_dynamics.scenario.source import SAVED
 from robot_dynamics.view.report.markup import element, table
 

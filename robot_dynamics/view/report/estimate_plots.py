@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.special import chdtri
 
+from robot_dynamics.core.signals import UNKNOWN_VARIANCE, Array
 from robot_dynamics.recording.body_sheet import estimate_errors
 from robot_dynamics.recording.log import Log
-from robot_dynamics.signals import UNKNOWN_VARIANCE, Array
 from robot_dynamics.view.report.charts import Chart, Run, draw, mark_time, note, spoken, zoom
 from robot_dynamics.view.report.motion_plots import MAX_BLOCKS, is_rotation
 from robot_dynamics.view.report.panels import REFERENCE, Panels, legend

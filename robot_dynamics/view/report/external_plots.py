@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.geometry.rotations import headings
+from robot_dynamics.core.geometry.rotations import headings
 from robot_dynamics.recording.log import Log
 from robot_dynamics.view.report.charts import Chart, Run, spoken
 from robot_dynamics.view.report.motion_plots import MAX_BLOCKS, is_rotation

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.colors import to_rgb
 
-from robot_dynamics.models.feet import FEET
+from robot_dynamics.core.signals import Mask
 from robot_dynamics.recording.log import Log
-from robot_dynamics.signals import Mask
+from robot_dynamics.robots.legged.models.feet import FEET
 from robot_dynamics.view.report.charts import Chart, Run, draw, mark_time
 from robot_dynamics.view.report.panels import COLORS, Panels, legend
 from robot_dynamics.view.report.thinning import means

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from matplotlib.patches import Circle
 
-from robot_dynamics.geometry.rotations import headings, wrap
+from robot_dynamics.core.geometry.rotations import headings, wrap
+from robot_dynamics.core.signals import Array
 from robot_dynamics.recording.body_sheet import ground_speeds, tilts
 from robot_dynamics.recording.log import Log
-from robot_dynamics.signals import Array
 from robot_dynamics.view.report.charts import Chart, Run, spoken
 from robot_dynamics.view.report.panels import COLORS, REFERENCE, Panels, legend
 from robot_dynamics.view.report.thinning import drawable, trace

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
-from robot_dynamics.signals import Array
+from robot_dynamics.core.signals import Array
 from robot_dynamics.view.report.thinning import drawable, extremes
 
 COLORS = (

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from robot_dynamics.files.whole import write_whole
+from robot_dynamics.core.files.whole import write_whole
 from robot_dynamics.recording.folder import REPORT
 from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.metrics import describe

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from robot_dynamics.signals import Array
+from robot_dynamics.core.signals import Array
 
 BINS = 700  # A few more than a panel has pixels across.
 _LARGEST = 1e100  # Matplotlib's ticks overflow on the last values of a run that diverged.

@@ -1,0 +1,1 @@
+"""Actuators: from an input to a torque on a joint, or a wrench on a frame."""

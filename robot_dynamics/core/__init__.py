@@ -1,0 +1,1 @@
+"""What every layer uses: errors, settings, signals, the registry, and compiling."""

@@ -1,0 +1,89 @@
+"""The package's exceptions."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+Key = tuple[str | int, ...]
+_MOST_CHOICES, _MOST_COMPARED = 100, 2000
+
+
+class RobotDynamicsError(Exception):
+    """Base of every error that this package raises on purpose."""
+
+    exit_status = 1
+
+
+class InputError(RobotDynamicsError, ValueError):
+    """A scenario, file or argument is wrong. `key` says where, within a scenario."""
+
+    exit_status = 2
+
+    def __init__(self, problem: str, *key: str | int) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.key: Key = key
+        self.place = ""
+
+    def __str__(self) -> str:
+        whole = ": ".join(text for text in (self.place, dotted(self.key), self.problem) if text)
+        # A name from a damaged file may be endless, or hold what a terminal takes for a command.
+        whole = re.sub(r"(?<!\S)(\S{300})\S{20,}(\S{80})", r"\1…\2", whole)
+        return re.sub(r"[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", whole)
+
+
+class RunError(RobotDynamicsError):
+    """A run broke down after it had started."""
+
+
+@contextmanager
+def within(*key: str | int) -> Iterator[None]:
+    """Put `key` in front of the key of any InputError raised inside."""
+    try:
+        yield
+    except InputError as error:
+        error.key = (*key, *error.key)
+        raise
+
+
+def dotted(key: Key) -> str:
+    """Spell a key as `--set` takes it."""
+    return ".".join(map(str, key))
+
+
+def choices(given: object, valid: Iterable[str]) -> str:
+    """Return the fix for a wrong name: the nearest valid one, then all of them."""
+    names = list(valid)
+    near = difflib.get_close_matches(str(given).strip().lower()[:100], names[:_MOST_COMPARED], n=1)
+    more = f" and {len(names) - _MOST_CHOICES:,} more" * (len(names) > _MOST_CHOICES)
+    listing = f"Choose from: {', '.join(names[:_MOST_CHOICES])}{more}." if names else "Remove it."
+    return f"Did you mean '{near[0]}'? {listing}" if near else listing
+
+
+def spelt(given: str, valid: Iterable[str]) -> str:
+    """Return the one valid name that `given` is, but for letter case and word separators.
+
+    If there is none, or more than one, return `given` as it is.
+    """
+    folded = re.sub(r"[\s_-]", "", given).casefold()
+    found = {name for name in valid if re.sub(r"[\s_-]", "", name).casefold() == folded}
+    return found.pop() if len(found) == 1 else given
+
+
+def describe_failure(error: BaseException) -> str:
+    """Describe an exception from a user's code by the innermost line outside libraries."""
+    frames = traceback.extract_tb(error.__traceback__)
+    package = str(Path(__file__).parents[1])
+    theirs = [
+        frame
+        for frame in frames
+        if not frame.filename.startswith((package, "<")) and "-packages" not in frame.filename
+    ]
+    place = [f" ({frame.filename}:{frame.lineno})" for frame in (theirs or frames)[-1:]]
+    shown = "" if isinstance(error, SyntaxError) else "".join(place)
+    return f"{type(error).__name__}: {error}{shown}"

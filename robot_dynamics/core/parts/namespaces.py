@@ -1,0 +1,114 @@
+"""Several robots in one run: each one's parts in a namespace, and their plants on one clock."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from robot_dynamics.core.errors import RunError
+from robot_dynamics.core.parts.part import Channel, Clock, ExternalNode, Health, Outputs, Part
+
+
+def inside(namespace: str, name: str) -> str:
+    """Return a name as it is seen from outside a namespace. "../" leads out of it."""
+    return posixpath.normpath(posixpath.join(namespace, name))
+
+
+def moved(namespace: str, channels: Sequence[Channel]) -> tuple[Channel, ...]:
+    """Return channels as they are seen from outside a namespace."""
+    return tuple(replace(channel, name=inside(namespace, channel.name)) for channel in channels)
+
+
+def namespaced(namespace: str, part: Part) -> Part:
+    """Return a part that fires on a trigger, as it is seen from outside a namespace."""
+    assert part.trigger
+    if isinstance(part, ExternalNode):
+        trigger, *outputs = moved(namespace, (part.trigger, *part.outputs))
+        return ExternalNode(inside(namespace, part.name), trigger, tuple(outputs))
+    return _Namespaced(namespace, part)
+
+
+class _Namespaced(Part):
+    def __init__(self, namespace: str, part: Part) -> None:
+        assert part.trigger
+        self._part, self.name = part, inside(namespace, part.name)
+        self.inputs, self.outputs = moved(namespace, part.inputs), moved(namespace, part.outputs)
+        (self.trigger,), self.period = moved(namespace, [part.trigger]), part.period
+        self.settings, self._prefix = part.settings, f"{namespace}/"
+        self._inner = {o.name: i.name for o, i in zip(self.inputs, part.inputs, strict=True)}
+
+    def prepare(self) -> None:
+        self._part.prepare()
+
+    def reset(self) -> None:
+        self._part.real_time = self.real_time
+        self._part.reset()
+        self.health = self._part.health
+
+    def receive(self, channel: str, signal: Any, now: int) -> None:
+        self._part.receive(self._inner[channel], signal, now)
+
+    def update(self, now: int) -> Outputs:
+        return [(self._prefix + name, signal) for name, signal in self._part.update(now)]
+
+    def retune(self, settings: Any) -> None:
+        self._part.retune(settings)
+        self.settings = self._part.settings
+
+
+class Fleet(Clock):
+    """The plants of all robots as one part, by namespace. They do not collide."""
+
+    name = "plant"
+
+    def __init__(self, plants: Mapping[str, Clock]) -> None:
+        self._plants = plants
+        self.inputs, self.outputs, self.measurements = (
+            tuple(c for name, plant in plants.items() for c in moved(name, getattr(plant, group)))
+            for group in ("inputs", "outputs", "measurements")
+        )
+
+    def ticks(self, end: int | None) -> Iterator[int]:
+        merged = heapq.merge(*(plant.ticks(end) for plant in self._plants.values()))
+        return (now for now, _ in itertools.groupby(merged))
+
+    def releases(self, now: int) -> list[tuple[str, int]]:
+        return [
+            (f"{name}/{channel}", stamp)
+            for name, plant in self._plants.items()
+            for channel, stamp in plant.releases(now)
+        ]
+
+    def prepare(self) -> None:
+        for plant in self._plants.values():
+            plant.prepare()
+
+    def reset(self) -> None:
+        self.health = Health()
+        for name, plant in self._plants.items():
+            plant.reset()
+            self.health.counts += plant.health.counts
+            self.health.notices += [f"{name}: {notice}" for notice in plant.health.notices]
+            plant.health = self.health
+        del self.health.notices[Health.MAX_NOTICES // 2 :]
+
+    def flush(self) -> None:
+        for plant in self._plants.values():
+            plant.flush()
+
+    def receive(self, channel: str, signal: Any, now: int) -> None:
+        name, _, inner = channel.partition("/")
+        self._plants[name].receive(inner, signal, now)
+
+    def update(self, now: int) -> Outputs:
+        outputs: Outputs = []
+        for name, plant in self._plants.items():
+            try:
+                outputs += [(f"{name}/{channel}", signal) for channel, signal in plant.update(now)]
+            except RunError as error:
+                raise RunError(f"{name}: {error}") from None
+        return outputs

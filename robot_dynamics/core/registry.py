@@ -1,0 +1,151 @@
+"""The names that a scenario's `type` keys take. A class is imported only when it is named."""
+
+from __future__ import annotations
+
+import importlib
+from pathlib import Path
+from types import ModuleType
+from typing import TypeVar
+
+from robot_dynamics.core.errors import (
+    InputError,
+    RobotDynamicsError,
+    choices,
+    describe_failure,
+    spelt,
+)
+from robot_dynamics.core.user_code import import_file
+
+TYPES: dict[str, dict[str, str]] = {
+    "model": {
+        "single_integrator": "robots.wheeled.integrators:SingleIntegrator",
+        "double_integrator": "robots.wheeled.integrators:DoubleIntegrator",
+        "unicycle": "robots.wheeled.unicycle:Unicycle",
+        "dubins": "robots.wheeled.unicycle:Dubins",
+        "kinematic_bicycle": "robots.cars.kinematic_bicycle:KinematicBicycle",
+        "dynamic_bicycle": "robots.cars.dynamic_bicycle:DynamicBicycle",
+        "pendulum": "robots.mechanisms.pendulum:Pendulum",
+        "cart_pole": "robots.mechanisms.cart_pole:CartPole",
+        "acrobot": "robots.mechanisms.two_link:Acrobot",
+        "pendubot": "robots.mechanisms.two_link:Pendubot",
+        "rigid_body": "robots.mechanisms.rigid_body:RigidBody",
+        "quadrotor": "robots.multirotor.quadrotor:Quadrotor",
+        "quadruped_srb": "robots.legged.models.quadruped_srb:QuadrupedSrb",
+        "urdf": "models.urdf.model:Urdf",
+        "quadruped": "robots.legged.models.quadruped:Quadruped",
+    },
+    # A model that names no family gets the first of these that recognises it.
+    "family": {
+        "wheeled": "robots.wheeled.family:Wheeled",
+        "multirotor": "robots.multirotor.family:Multirotor",
+        "arm": "robots.arm.family:Arm",
+        "articulated": "robots.articulated.family:Articulated",
+        "cars": "robots.cars.family:Cars",
+        "legged": "robots.legged.family:Legged",
+        "mechanisms": "robots.mechanisms.family:Mechanisms",
+    },
+    # "GROUP/name" is only for the families whose `references` is that group.
+    "reference": {
+        "state": "references.states:State",
+        "maneuver": "references.states:Maneuver",
+        "formation": "references.states:Formation",
+        "planar/state": "references.states:Place",
+        "planar/goal_pose": "robots.wheeled.references.driving:Goal",
+        "planar/cmd_vel": "robots.wheeled.references.driving:TwistOnly",
+        "planar/velocity": "robots.wheeled.references.driving:Velocity",
+        "planar/file": "robots.wheeled.references.routes:FilePath",
+        "planar/tour": "robots.wheeled.references.routes:Tour",
+        "planar/circle": "robots.wheeled.references.routes:Circle",
+        "planar/figure8": "robots.wheeled.references.routes:Figure8",
+        "planar/track": "robots.cars.racing:Track",
+        "flying/hover": "robots.multirotor.references.shapes:Hover",
+        "flying/goal_pose": "robots.multirotor.references.shapes:Hover",
+        "flying/trajectory": "robots.multirotor.references.shapes:Hover",
+        "flying/cmd_vel": "robots.multirotor.references.shapes:Hover",
+        "flying/circle": "robots.multirotor.references.shapes:Circle",
+        "flying/figure8": "robots.multirotor.references.shapes:Figure8",
+        "flying/file": "robots.multirotor.references.file:FilePath",
+        "walking/velocity": "robots.legged.references.walking:Velocity",
+        "walking/cmd_vel": "robots.legged.references.walking:Walking",
+        "walking/schedule": "robots.legged.references.walking:Schedule",
+        "jointed/joint_trajectory": "robots.articulated.references:Waypoints",
+        "jointed/sweep": "robots.articulated.references:Sweeping",
+    },
+    "estimator": {
+        "ekf": "estimation.ekf:Ekf",
+        "particle": "estimation.particle:Particle",
+    },
+    "controller": {
+        "lqr": "control.lqr:Lqr",
+        "mpc": "control.mpc:Mpc",
+        "barrier": "control.barrier:Barrier",
+        "consensus": "control.consensus:Consensus",
+        "computed_torque": "robots.articulated.controllers:ComputedTorque",
+        "joint_targets": "robots.articulated.controllers:JointTargets",
+        "cascade": "robots.multirotor.cascade:Cascade",
+        "quadruped_mpc": "robots.legged.control.mpc:QuadrupedMpc",
+        "legs": "robots.legged.control.legs:Legs",
+    },
+}
+
+# Types that name no class, because something else does the job or nothing does.
+_KEYWORDS = {
+    "model": ("none",),
+    "estimator": ("truth", "external"),
+    "controller": ("none", "external"),
+}
+
+T = TypeVar("T")
+
+
+def _shipped(kind: str, family: str = "") -> dict[str, str]:
+    """Return the shipped types that suit a family of models, and where their classes are."""
+    split = ((key.rpartition("/"), target) for key, target in TYPES[kind].items())
+    return {name: target for (owner, _, name), target in split if owner in ("", family)}
+
+
+def allowed(kind: str, family: str = "") -> list[str]:
+    """Return the names that a `type` takes for a family of models, other than a user's class."""
+    return [*_shipped(kind, family), *_KEYWORDS.get(kind, ())]
+
+
+def canonical(kind: str, name: str) -> str:
+    """Return a shipped type's own spelling, such as cart_pole for CartPole; any other as it is."""
+    names = (key.rpartition("/")[2] for key in (*TYPES[kind], *_KEYWORDS.get(kind, ())))
+    return spelt(name, names)
+
+
+def lookup(kind: str, name: str, base: type[T], family: str = "") -> type[T]:
+    """Return the subclass of `base` for a shipped name, `file.py:Class` or `module:Class`."""
+    shipped, name = _shipped(kind, family), canonical(kind, name)
+    if name in shipped:
+        name = f"robot_dynamics.{shipped[name]}"
+    elif owners := [key.split("/")[0] for key in TYPES[kind] if key.endswith(f"/{name}")]:
+        problem = f"the {kind} '{name}' is for {' or '.join(owners)} robots, and this is not one."
+        planar = " A planar one has the states position.x and position.y." * ("planar" in owners)
+        raise InputError(f"{problem}{planar} {choices('', shipped)}", "type")
+    elif ":" not in name:
+        fix = choices(name, allowed(kind, family))
+        raise InputError(
+            f"unknown {kind} '{name}'. {fix} For your own, write file.py:Class.", "type"
+        )
+    source, _, class_name = name.rpartition(":")
+    found = getattr(_import(source), class_name, None)
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise InputError(
+            f"{source} has no class '{class_name}' derived from {base.__name__}.", "type"
+        )
+    return found
+
+
+def _import(source: str) -> ModuleType:
+    try:
+        if source.endswith(".py"):
+            if not (path := Path(source).resolve()).is_file():
+                raise InputError(f"there is no file {path}. Check the path.", "type")
+            return import_file(path)
+        return importlib.import_module(source)
+    except RobotDynamicsError:
+        raise
+    except Exception as error:
+        raise InputError(f"cannot import {source}: {describe_failure(error)}", "type") from error

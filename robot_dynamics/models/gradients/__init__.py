@@ -1,0 +1,1 @@
+"""Gradients of a rollout's cost, by the adjoint method."""

@@ -1,0 +1,256 @@
+"""Any robot that a URDF describes, as its estimator and controllers see it.
+
+M(q) q'' + C(q, q') q' + g(q) + D q' = τ
+
+Contact, end stops, dry friction and the motors are the plant's, in `plant.jointed`.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.core.errors import InputError, within
+from robot_dynamics.core.files.shipped import config_directory
+from robot_dynamics.core.geometry.shapes import Shape
+from robot_dynamics.core.geometry.space import Block
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.lanes import release, scratch, table
+from robot_dynamics.models import discrete
+from robot_dynamics.models.free_body import BODY_BLOCKS
+from robot_dynamics.models.model import Defaults, Model, require_within
+from robot_dynamics.models.ports import joint_port
+from robot_dynamics.models.urdf.parameters import UrdfParameters, gains, tree_of
+from robot_dynamics.models.urdf.visuals import Looks
+from robot_dynamics.multibody import layout as at
+from robot_dynamics.multibody import motion, outline, validation
+from robot_dynamics.multibody.robot import Robot
+from robot_dynamics.multibody.tool import tool_link
+from robot_dynamics.world import world
+from robot_dynamics.world.terrain import Ground
+
+# For each stage of RK4: how far along the last stage's slope it lies, and its weight.
+_STAGES = ((0.0, 1 / 6), (0.5, 1 / 3), (0.5, 1 / 3), (1.0, 1 / 6))
+_SLIDING = 0.01  # [rad/s] from which dry friction counts in full
+_FAST, _BRISK = 2.0, 50.0  # [rad/s] and [rad/s²] that a joint should manage
+
+
+def _derivative(x: Array, u: Array, p: Array, out: Array) -> None:
+    dofs = at.dofs_in(p)
+    work, tau = scratch(0.0, int(p[at.AXES]), at.WORK_SIZE), scratch(0.0, 1, len(dofs))
+    for i in range(len(dofs)):
+        tau[0, i] = u[int(dofs[i, at.MOTOR])] if dofs[i, at.MOTOR] >= 0 else 0.0
+    motion.slope(p, table(p, 0, 0, at.LINK_SIZE), x, tau[0], work, out)
+    release(work)
+    release(tau)
+
+
+class Urdf(Model):
+    """State: any floating bodies, joint_position, joint_velocity. Input: the motors' effort."""
+
+    Parameters = UrdfParameters
+    formula = "M(q) q'' + C(q, q') q' + g(q) = τ + Jᵀ f"
+    reference_group = "jointed"
+    surroundings = ("external_force", "external_torque")
+    horizon = 0.6
+    jointed = True
+    example = "arm.urdf"  # The shipped robot that it is without a path.
+    parameters: UrdfParameters
+
+    def __init__(self, **given: Any) -> None:
+        self.parameters = values = self.check(given)
+        if values.path is None:
+            path = str(config_directory() / "robots" / self.example)
+            self.parameters = values.model_copy(update={"path": path})
+        self.tree = tree = tree_of(self.parameters)
+        self.robot = Robot(tree, vectorised=False)
+        self.joint_names, self.size = tree.joint_names, tree.size
+        self.driven = np.flatnonzero(tree.of_joints[:, at.MOTOR] >= 0)  # Indexes of joints.
+        self.free_body, self.smooth = bool(tree.bodies), not tree.bodies
+        self.base = next(iter(tree.bodies), tree.description.root)
+        self.sensors = ("odom", "imu") * self.free_body + ("joint_states",) * bool(tree.joints)
+        self.notices = [d.text for d in validation.doubts(tree) if d.grave]
+        full = len(self.driven) == tree.nv
+        self.classes = "nonlinear", "control-affine", "fully actuated" if full else "underactuated"
+        controller = "computed_torque" if full else "joint_targets" if len(self.driven) else "none"
+        self.defaults = Defaults((controller,), "joint_trajectory", rviz="urdf")
+
+        motors = tuple(self.joint_names[i] for i in self.driven)
+        self.ports = (joint_port(motors, tuple(tree.description.joints)),)
+        effort = Block("effort", self._unit("N·m", "N"), motors)
+        self.define(self._blocks(), (effort,) * bool(motors), {"tree": tree.array}, _derivative)
+        self.limit_inputs(*tree.of_joints[self.driven, at.EFFORT])
+        if tree.joints:
+            self.space.split(self.state_limits)["joint_position"][:] = self.robot.position_limits
+            lengths = np.where(tree.slides, self.size, 1.0)
+            weights = {"joint_position": 100.0 / lengths**2, "joint_velocity": 12.0 / lengths**2}
+            self.weights = {name: np.minimum(w, 1e6).tolist() for name, w in weights.items()}
+            stiffness = (tree.of_joints[:, at.DAMPING] / self.inertias[0]).max()
+            self.max_step = max(1.0 / max(stiffness, 50.0), 1e-6)
+            self.gains(1e-3)  # Now, so that a wrong one counts as bad input.
+
+    @functools.cached_property
+    def tool(self) -> str:
+        """The link at an arm's working end."""
+        return tool_link(self.tree.description)
+
+    @property
+    def pushed_link(self) -> str:
+        """The link at whose origin a push acts, unless it names one."""
+        return self.base if self.free_body else self.tool
+
+    @functools.cached_property
+    def inertias(self) -> tuple[Array, Array]:
+        """The least and the greatest that each joint meets."""
+        return world.inertias(self.tree)
+
+    @functools.cached_property
+    def needs(self) -> Array:
+        """The effort with which each joint bears its load twice over, and moves briskly."""
+        tree, dofs = self.tree, self.tree.of_joints
+        weights = np.abs(self.robot.gravity_torque(world.sample_poses(tree)))[:, tree.first_joint :]
+        load = weights.max(axis=0) + dofs[:, at.FRICTION] + _FAST * dofs[:, at.DAMPING]
+        return 2.0 * load + _BRISK * self.inertias[1]
+
+    @property
+    def strengths(self) -> Array:
+        """Each joint's effort limit, or what it needs if it has none or an absurd one."""
+        limits = self.tree.of_joints[:, at.EFFORT]
+        return np.where(np.isfinite(limits), np.minimum(limits, 100.0 * self.needs), self.needs)
+
+    @property
+    def input_sizes(self) -> Array:
+        """A light wrist's limit is far more than a plan should use."""
+        return np.minimum(self.needs[self.driven], self.input_limits[1])
+
+    def gains(self, dt: float) -> Array:
+        """Return the motors' kp, kd and ki by joint, for a step of dt [s]."""
+        return gains(self.parameters, self.tree, self.inertias, dt)
+
+    def world(self, dt: float, ground: Ground | None) -> world.World:
+        """Return this robot, limp, on some ground."""
+        values = self.parameters
+        return world.World(
+            self.tree, dt, ground, values.friction, values.restitution, values.self_collision,
+            values.integrator == "rk4",
+        )  # fmt: skip
+
+    def state(self, **blocks: Any) -> Array:
+        """As for any model. The joints are given by joint, and default to `robot.neutral`."""
+        usual = self.space.split(world.at_rest(self.tree, self.tree.neutral()))
+        for name in {"joint_position", "joint_velocity"} & set(blocks) & set(usual):
+            with within(name):
+                blocks[name] = self.tree.by_joint(blocks[name], usual[name])
+        return super().state(**(usual | blocks))
+
+    def start(self, blocks: Mapping[str, Any], ground: float) -> Array:
+        x = self.state(**blocks)
+        if self.joint_names:
+            with within("joint_position"):
+                self.require_within_limits(x[self.space.slices["joint_position"]])
+        return x
+
+    def require_within_limits(self, positions: Array) -> None:
+        """Raise an InputError if a joint is beyond an end stop by more than a rounding."""
+        require_within(self.joint_names, positions, self.robot.position_limits)
+
+    def efforts(self, q: Array, v: Array, a: Array) -> Array:
+        """Return what all joints of a fixed base need for this motion, with their damping."""
+        return self.robot.inverse_dynamics(q, v, a) + self.tree.dofs[:, at.DAMPING] * v
+
+    def dry_friction(self, v: Array) -> Array:
+        """Return the effort that overcomes each joint's dry friction at these speeds."""
+        return self.tree.of_joints[:, at.FRICTION] * np.minimum(np.maximum(v / _SLIDING, -1.0), 1.0)
+
+    def compensated(self, x: Array, u: Array, dt: float) -> Array:
+        if self.free_body or not self.tree.dofs[:, at.FRICTION].any():
+            return u
+        v = (x + dt * self.f(x, u))[self.tree.nq :]
+        return u + self.dry_friction(v)[self.driven]
+
+    def jacobians(self, xs: Array, us: Array) -> tuple[Array, Array]:
+        if self.free_body:
+            return super().jacobians(xs, us)
+        AB = self._slopes(xs, us)[1]
+        return AB[:, :, : self.nx], AB[:, :, self.nx :]
+
+    def linearize_along(
+        self, xs: Array, us: Array, p: Array, dt: float, max_step: float, method: int
+    ) -> tuple[Array, Array]:
+        """For a fixed base, the chain rule takes the analytic derivatives through RK4's stages."""
+        if self.free_body or method != discrete.RK4:
+            return super().linearize_along(xs, us, p, dt, max_step, method)
+        steps, nx = max(1, int(np.ceil(dt / max_step - 1e-9))), self.nx
+        x, F = xs[: len(us)], np.tile(np.eye(nx, nx + self.nu), (len(us), 1, 1))
+        for _ in range(steps):
+            start, F_start, rate, F_rate = x, F, 0.0 * x, 0.0 * F
+            for reach, weight in np.multiply(_STAGES, dt / steps):
+                rate, AB = self._slopes(start + reach * rate, us)
+                F_rate = AB[:, :, :nx] @ (F_start + reach * F_rate)
+                F_rate[:, :, nx:] += AB[:, :, nx:]
+                x, F = x + weight * rate, F + weight * F_rate
+        return x, F
+
+    def clearances(self, xs: Array, obstacles: Array) -> tuple[Array, Array]:
+        if self.free_body:
+            return super().clearances(xs, obstacles)
+        rounds, qs = self._capsules, np.ascontiguousarray(xs[:, : self.tree.nq])
+        gaps, slopes = np.empty((len(xs), len(rounds))), np.zeros((len(xs), len(rounds), self.nx))
+        outline.clearances(self.tree.array, rounds, obstacles, qs, gaps, slopes)
+        return gaps, slopes
+
+    @property
+    def obstacle_axes(self) -> tuple[str, ...]:
+        return ("x", "y", "z")
+
+    def shapes(self, x: Array) -> list[Shape]:
+        return self.looks.shapes(self.robot.forward_kinematics(world.split(self.tree, x)[0]))
+
+    @functools.cached_property
+    def looks(self) -> Looks:
+        return Looks(self.tree, self.base)
+
+    @functools.cached_property
+    def _capsules(self) -> Array:
+        return outline.capsules(self.tree)
+
+    def _slopes(self, xs: Array, us: Array) -> tuple[Array, Array]:
+        """Return f and [∂f/∂x, ∂f/∂u] of a fixed base at each row."""
+        n, damping = self.tree.nv, self.tree.dofs[:, at.DAMPING]
+        q, v = xs[:, :n], xs[:, n:]
+        tau = -damping * v
+        tau[:, self.driven] += us
+        by_q, by_v, by_tau = self.robot.forward_dynamics_derivatives(q, v, tau)
+        AB = np.zeros((len(xs), 2 * n, 2 * n + self.nu))
+        AB[:, :n, n : 2 * n] = np.eye(n)
+        AB[:, n:] = np.concatenate((by_q, by_v - by_tau * damping, by_tau[:, :, self.driven]), 2)
+        return self.f(xs, us), AB
+
+    def _unit(self, turning: str, sliding: str) -> str:
+        return ", ".join(
+            dict.fromkeys(sliding if slides else turning for slides in self.tree.slides)
+        )
+
+    def _blocks(self) -> tuple[Block, ...]:
+        tree, names = self.tree, self.joint_names
+        blocks = [
+            replace(block, name=f"{link}_{block.name}", configuration=k < 2) if i else block
+            for i, link in enumerate(tree.bodies)
+            for k, block in enumerate(BODY_BLOCKS)
+        ]
+        endless = np.isinf(self.robot.position_limits).all(axis=0) & ~tree.slides
+        geared = {joint.mimic.joint for joint in tree.description.joints.values() if joint.mimic}
+        angles = tuple(n for n, e in zip(names, endless, strict=True) if e and n not in geared)
+        if names:
+            blocks.append(Block("joint_position", self._unit("rad", "m"), names, angles=angles))
+            blocks.append(Block("joint_velocity", self._unit("rad/s", "m/s"), names))
+        taken = [block.name for block in blocks]
+        for link in (link for link in tree.bodies if taken.count(f"{link}_velocity") > 1):
+            place = tree.description.links[link].place
+            problem = f"the floating link '{link}' would give a second state named {link}_velocity"
+            raise InputError(f"{place}: {problem}. Rename it.", "path")
+        return tuple(blocks)

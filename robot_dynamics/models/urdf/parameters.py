@@ -1,0 +1,168 @@
+"""The `model` block of a URDF robot, and the tree and gains that it gives."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from robot_dynamics.core.errors import InputError, choices, within
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.settings import setting
+from robot_dynamics.models.model import ModelParameters
+from robot_dynamics.models.urdf.changes import add_payloads, matched, set_lengths, set_masses
+from robot_dynamics.multibody import layout as at
+from robot_dynamics.multibody.reading.urdf import read_urdf
+from robot_dynamics.multibody.robot import Robot
+from robot_dynamics.multibody.tree import Tree
+from robot_dynamics.multibody.validation import require_regular
+from robot_dynamics.world.collision import solids
+from robot_dynamics.world.world import sample_poses
+
+MAX_JOINTS = 200
+# What the default gains are made from.
+_TIME_CONSTANT = 0.05  # [s] with which a joint closes on its target, kd / kp
+_SPEED_LOOP = 400.0  # [1/s]: kd over the least inertia that a joint meets
+_STANCE = 25.0  # [m/s²]: this load would sink a standing robot by about its own size
+_SATURATED = 0.02  # [rad] of error, within which a leg's motor does not reach its effort limit
+_SAG = 0.05  # [rad] of error, at which kp alone bears an arm's weight and dry friction
+JOINT_COLUMNS = {
+    "joint_damping": at.DAMPING,
+    "joint_friction": at.FRICTION,
+    "rotor_inertia": at.ROTOR,
+    "max_effort": at.EFFORT,
+    "max_velocity": at.SPEED,
+}
+
+
+class UrdfParameters(ModelParameters):
+    """A value "by joint" is one number, a list, or a block by joint name. Sliders use N and m."""
+
+    path: str | None = setting(None, "URDF or xacro file, or package://…; default: our arm")
+    xacro_args: dict[str, Any] = setting({}, "values for its $(arg …)")
+    packages: dict[str, str] = setting({}, "folders by package name, where ROS does not find them")
+    floating: bool = setting(False, "whether the root link is free to move")
+    gravity: float = setting(9.81, "acceleration of gravity", "m/s²", ge=0, le=100)
+    payload: dict[str, Annotated[float, Field(ge=0, le=1e6)]] = setting(
+        {}, "by link, a point mass at its origin", "kg"
+    )
+    link_mass: dict[str, Annotated[float, Field(gt=0, le=1e6)]] = setting(
+        {}, "by link, or by a pattern such as *_thigh; its inertia changes in proportion", "kg"
+    )
+    link_length: dict[str, Annotated[float, Field(gt=0, le=1e3)]] = setting(
+        {}, "by link or pattern, its reach to the next joint; it is stretched at the same mass", "m"
+    )
+    joint_damping: Any = setting(None, "by joint; default: the file's", "N·m·s/rad")
+    joint_friction: Any = setting(None, "by joint, dry friction; default: the file's", "N·m")
+    rotor_inertia: Any = setting(None, "by joint, times the gear ratio squared", "kg·m²")
+    passive: tuple[str, ...] | str = setting((), "joints without a motor")
+    max_effort: Any = setting(None, "by joint; default: the file's", "N·m")
+    max_velocity: Any = setting(
+        None, "by joint, the motor's top speed; default: the file's", "rad/s"
+    )
+    kp: Any = setting(None, "by joint, the motor's gain; default: from its load", "N·m/rad")
+    kd: Any = setting(None, "by joint, its damping gain; default: from its load", "N·m·s/rad")
+    ki: Any = setting(None, "by joint, its integral gain; default: from kp and kd", "N·m/rad/s")
+    motor_lag: float = setting(0.0, "time constant of the torque", "s", ge=0, le=10)
+    on_timeout: Literal["hold", "damp", "limp"] | None = setting(
+        None, "what the motors do when commands stop; default: hold, or damp if it floats"
+    )
+    friction: float = setting(1.0, "μ of all contacts", ge=0, le=100)
+    restitution: float = setting(0.0, "of all contacts", ge=0, le=1)
+    self_collision: bool = setting(False, "whether its spheres, capsules and cylinders collide")
+    integrator: Literal["rk4", "semi_implicit"] = setting(
+        "rk4", "for the steps without contact or impact"
+    )
+
+
+def tree_of(values: UrdfParameters) -> Tree:
+    """Read the file, and change in it what the parameters say."""
+    with within("path"):
+        description = read_urdf(values.path or "", values.xacro_args, values.packages)
+    with within("link_length"):
+        set_lengths(description, values.link_length)
+    with within("link_mass"):
+        set_masses(description, values.link_mass)
+    with within("payload"):
+        add_payloads(description, values.payload)
+    tree = Tree(description, values.floating, values.gravity)
+    if not 0 < tree.nv <= MAX_JOINTS:
+        problem = f"it has {tree.nv} coordinates, above a scenario's limit of {MAX_JOINTS}"
+        fix = "nothing in it can move. Set 'floating: true', or give it a joint that is not fixed"
+        raise InputError(f"{description.path}: {problem if tree.nv else fix}.", "path")
+    for key, column in JOINT_COLUMNS.items():
+        with within(key):
+            if isinstance(given := getattr(values, key), dict):
+                given = matched(given, tree.joint_names, "joint")
+            tree.of_joints[:, column] = tree.sizes(given, tree.of_joints[:, column])
+            if column in (at.EFFORT, at.SPEED) and not tree.of_joints[:, column].all():
+                raise InputError("a limit of zero leaves no motor. Name its joint under 'passive'.")
+    passive = [values.passive] if isinstance(values.passive, str) else values.passive
+    for name in passive:
+        if name not in tree.joints:
+            raise InputError(f"unknown joint '{name}'. {choices(name, tree.joints)}", "passive")
+    driven = np.array([name not in passive for name in tree.joints], dtype=bool)
+    tree.of_joints[:, at.MOTOR] = np.where(driven, np.cumsum(driven) - 1, -1)
+    with within("path"):
+        require_regular(tree)
+    return tree
+
+
+class _Loads(NamedTuple):
+    """What each joint drives beyond its own links' inertia."""
+
+    rolled: Array  # [kg·m²]: the whole robot's inertia, if the joint turns a wheel
+    balanced: Array  # [kg·m²]: that of the robot above it, if it may be part of a leg
+    stiffness: Array  # [N·m/rad] that it needs against weight and dry friction
+
+
+def _loads(tree: Tree) -> _Loads:
+    """On a floating base, any joint that turns no wheel may have to carry the whole robot."""
+    dofs, mass = tree.of_joints, tree.axes[1:, at.MASS].sum()
+    lengths, radii = np.where(tree.slides, tree.size, 1.0), np.zeros(tree.nv)
+    if not tree.bodies:
+        weights = Robot(tree, vectorised=False).gravity_torque(sample_poses(tree))
+        static = np.abs(weights).max(axis=0) + dofs[:, at.FRICTION]
+        return _Loads(radii, radii, static / (_SAG * lengths))
+    table = solids.Solids(tree).table
+    wheels = table[table[:, solids.WHEEL] > 0]
+    axles = tree.axes[wheels[:, at.CARRIER].astype(int)]
+    levers = wheels[:, solids.RADIUS] * np.abs(axles[:, at.RATIO])
+    np.maximum.at(radii, axles[:, at.DOF].astype(int), levers)
+    radii = radii[tree.first_joint :]
+    above = mass * (tree.size / lengths) ** 2 * (radii == 0)
+    standing = np.minimum(above * _STANCE / tree.size, dofs[:, at.EFFORT] / (_SATURATED * lengths))
+    stiffness = np.maximum(standing, dofs[:, at.FRICTION] / (_SAG * lengths))
+    return _Loads(mass * radii**2, 0.5 * above, stiffness)
+
+
+def gains(values: UrdfParameters, tree: Tree, inertias: tuple[Array, Array], dt: float) -> Array:
+    """Return kp, kd and ki by joint, for a PID that runs every dt [s].
+
+    The feedback is implicit, so the step bounds no gain, and the defaults follow the load: the
+    joint's inertias, its damping and friction, and the weight that it bears or the robot that it
+    rolls. If only kp is given, kd keeps the damping ratio.
+    """
+    (least, most), loads, passive = inertias, _loads(tree), tree.of_joints[:, at.DAMPING]
+    rate = 1.0 / (max(_TIME_CONSTANT, 10.0 * dt) + 4.0 * values.motor_lag)
+
+    def kp_for(kd: Array) -> Array:
+        """Return what this kd damps well, or more if the load needs it and kd allows."""
+        damping = kd + passive
+        damped = damping * np.minimum(0.5 * damping / (most + loads.rolled), rate)
+        return np.asarray(np.maximum(damped, np.minimum(loads.stiffness, 5.0 * rate * damping)))
+
+    for_inertia = np.maximum(_SPEED_LOOP * least, rate * (0.6 * most + 4.0 * loads.rolled))
+    for_stiffness = np.maximum(loads.stiffness / rate, np.sqrt(2.0 * loads.stiffness * most))
+    for_damping = passive * np.where(loads.rolled > 0, 10.0, 1.0)  # A wheel must hold its speed.
+    usual_kd = np.max((for_inertia, for_stiffness, for_damping), axis=0)
+    with within("kp"):
+        share = tree.sizes(values.kp, kp_for(usual_kd)) / kp_for(usual_kd)
+    with within("kd"):
+        kd = tree.sizes(values.kd, usual_kd * np.where(share > 0, np.sqrt(share), 1.0))
+    kp, damping = tree.sizes(values.kp, kp_for(kd)), kd + passive
+    heaviest = np.maximum(most + loads.rolled, loads.balanced)
+    rates = np.minimum(0.15 * damping / heaviest, 0.2 * kp / np.maximum(damping, 1e-12))
+    with within("ki"):
+        return np.array((kp, kd, tree.sizes(values.ki, kp * rates)))

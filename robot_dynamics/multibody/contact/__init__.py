@@ -1,1 +1,0 @@
-"""What touches what, and the impulses that this takes."""

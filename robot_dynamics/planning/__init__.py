@@ -1,0 +1,1 @@
+"""Paths, trajectories, gaits and trajectory optimisation."""

@@ -1,0 +1,1 @@
+"""Trajectories in joint space."""

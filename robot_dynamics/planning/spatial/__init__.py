@@ -1,0 +1,1 @@
+"""Paths in x, y, z and yaw."""

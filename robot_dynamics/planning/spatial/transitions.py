@@ -1,0 +1,87 @@
+"""Smooth ways onto a path."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robot_dynamics.core.geometry.rotations import wrap
+from robot_dynamics.core.jit import Array
+from robot_dynamics.planning.spatial.paths import YAW, Path, Polynomial, hermite, sample, value_of
+
+_METRES_PER_RADIAN = 0.5  # Makes a turn count as a distance.
+SHORTEST_MOVE = 1.0  # [s]
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Bounds on the moves that we plan. A path that the user has timed is flown as it is."""
+
+    speed: float  # [m/s]
+    acceleration: float  # [m/s²]
+
+    def stretch(self, path: Polynomial) -> float:
+        """Return the factor by which to slow a path so that it just keeps to the limits."""
+        speed, acceleration = (length(sample(path, order, 24)).max() for order in (1, 2))
+        return float(max(speed / self.speed, np.sqrt(acceleration / self.acceleration)))
+
+
+def fade(gap: Array, start: float, limits: Limits, headroom: float) -> Polynomial:
+    """Return a path that has the value `gap` at time `start` [s], and comes to rest at zero.
+
+    It exceeds the limits if keeping to them would take it more than `headroom` [m] below zero.
+    """
+    lowest = min(-0.8 * headroom, gap[0, 2], 0.0) - 0.01
+    knots = np.zeros((2, 4, 4))
+    knots[0] = gap[:4]
+    knots[0, 0, YAW] = wrap(gap[0, YAW])
+    # It may be as fast as it already is, and a little more.
+    room = Limits(limits.speed + float(length(gap[1])), limits.acceleration + float(length(gap[2])))
+    best, least = None, np.inf
+    # Too long a fade lets the gap's own acceleration carry it far away, so stop once it gets worse.
+    for span in SHORTEST_MOVE * 1.1 ** np.arange(200):
+        path = hermite(np.array([start, start + span]), knots)
+        excess = room.stretch(path)
+        if best is not None and (excess >= least or sample(path, 0, 24)[:, 2].min() < lowest):
+            break
+        best, least = path, excess
+        if excess <= 1.0:
+            break
+    assert best is not None
+    return best
+
+
+@dataclass(frozen=True)
+class RunUp:
+    """A loop that starts from rest: `lead` gathers speed along it, and then the loop takes over."""
+
+    lead: Polynomial
+    loop: Path
+
+    @classmethod
+    def onto(cls, loop: Path, limits: Limits) -> RunUp:
+        """Let the loop's own time τ run ever faster, until it keeps pace with real time."""
+        span = max(SHORTEST_MOVE, 2.5 * float(length(value_of(loop, 0.0)[1])) / limits.acceleration)
+        tau = np.polynomial.Polynomial((0, 0, 0, 0, 2.5, -3, 1), (0, span), (0, 1)) * span
+        times = np.linspace(0.0, span, 17)
+        p, v, a, j = np.stack([value_of(loop, t)[:4] for t in tau(times).tolist()], axis=1)
+        d1, d2, d3 = (tau.deriv(order)(times)[:, None] for order in (1, 2, 3))
+        knots = (p, v * d1, a * d1**2 + v * d2, j * d1**3 + 3 * a * d1 * d2 + v * d3)
+        return cls(hermite(times, np.stack(knots, axis=1)), loop)
+
+    @property
+    def duration(self) -> float:
+        return self.loop.duration + 0.5 * self.lead.duration
+
+    def add_to(self, value: Array, t: float) -> None:
+        span = self.lead.duration
+        if t < span:
+            self.lead.add_to(value, t)
+        else:
+            self.loop.add_to(value, t - 0.5 * span)
+
+
+def length(values: Array) -> Array:
+    """Return the size of each (x, y, z, yaw) in an array."""
+    return np.linalg.norm(values * (1.0, 1.0, 1.0, _METRES_PER_RADIAN), axis=-1)

@@ -1,0 +1,1 @@
+"""Families of robots. Each folder holds what is particular to one family."""

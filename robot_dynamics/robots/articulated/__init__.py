@@ -1,0 +1,1 @@
+"""Any URDF robot with joints: joint references and joint controllers."""

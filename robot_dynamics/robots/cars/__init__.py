@@ -1,0 +1,1 @@
+"""Cars: the kinematic and dynamic bicycles, and racing."""

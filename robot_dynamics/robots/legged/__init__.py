@@ -1,0 +1,1 @@
+"""Legged robots: quadrupeds, their MPC, and walking references."""

@@ -1,0 +1,117 @@
+"""Where the feet will land, and which of them can push."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robot_dynamics.core.geometry.rotations import about_z, from_angles, heading, quat, rotate, wrap
+from robot_dynamics.core.geometry.vectors import (
+    Vec,
+    add,
+    cross,
+    norm,
+    put,
+    scale,
+    shorten,
+    sub,
+    vec,
+)
+from robot_dynamics.core.jit import Array, inline, kernel
+from robot_dynamics.models.free_body import GRAVITY, GROUND, ORIENTATION, POSITION, VELOCITY
+from robot_dynamics.robots.legged.control.problem import PREDICTED_YAW
+from robot_dynamics.robots.legged.models.quadruped_srb import LEG_LENGTH, SLOPE, hip_in_body
+from robot_dynamics.robots.legged.references.walking_motion import (
+    AT_ANGLES,
+    AT_VELOCITY,
+    AT_YAW_RATE,
+)
+
+_CAPTURE = 0.5  # of the way to the capture point; the forces do the rest
+_LANDING_REACH, _PUSHING_REACH = 0.95, 0.98  # of the leg's length
+
+
+@inline
+def _ground(p: Array, body: Array, point: Vec) -> float:
+    """Return the ground's height at a point, from that under the body."""
+    return p[GROUND] + p[SLOPE] * (point[0] - body[0]) + p[SLOPE + 1] * (point[1] - body[1])
+
+
+@kernel
+def carry_over(prediction: Array, ticks: int, x: Array, reference: Array, tick: float) -> None:
+    """Move a prediction on by some ticks, and shift it to start at the body state x."""
+    last = len(prediction) - 1
+    for k in range(last + 1):
+        row, source = prediction[k], prediction[min(k + ticks, last)]
+        beyond, v_W = max(k + ticks - last, 0) * tick, vec(source, 3)
+        put(row, 0, add(vec(source, 0), scale(beyond, v_W)))
+        put(row, 3, v_W)
+        row[PREDICTED_YAW] = source[PREDICTED_YAW] + beyond * reference[last, AT_YAW_RATE]
+
+    first, yaw = prediction[0], reference[0, AT_ANGLES + 2]
+    moved, faster = sub(vec(x, POSITION), vec(first, 0)), sub(vec(x, VELOCITY), vec(first, 3))
+    turned = yaw + wrap(heading(quat(x, ORIENTATION)) - yaw) - first[PREDICTED_YAW]
+    for k in range(last + 1):
+        row, drift = prediction[k], scale(k * tick, (faster[0], faster[1], 0.0))
+        put(row, 0, add(vec(row, 0), add(moved, drift)))
+        put(row, 3, add(vec(row, 3), faster))
+        row[PREDICTED_YAW] += turned
+
+
+@kernel
+def place_feet(
+    contacts: NDArray[np.bool_],
+    mean_contacts: float,
+    reference: Array,
+    prediction: Array,
+    p: Array,
+    tick: float,
+    feet: Array,
+    landings: Array,
+    footholds: Array,
+    shares: Array,
+) -> None:
+    """Choose footholds, and give each foot that stands within reach its share of the weight.
+
+    `feet`, (4, 3), is where each foot stands; for a swinging one it is set to where it will land,
+    and `landings` to the ticks until then. `footholds` and `shares` have a row for each stage.
+    """
+    stages, g = len(footholds), p[GRAVITY]
+    for foot in range(4):
+        r_W, landings[foot] = vec(feet[foot], 0), 0.0
+        waiting = not contacts[0, foot]
+        for k in range(len(contacts)):
+            if k >= stages and not waiting:
+                break
+            body, ref = prediction[min(k, stages)], reference[min(k, stages)]
+            if k > 0 and contacts[k, foot] and not contacts[k - 1, foot]:
+                stance = 0
+                while k + stance < len(contacts) and contacts[k + stance, foot]:
+                    stance += 1
+                half = 0.5 * tick * stance if k + stance < len(contacts) else 0.0
+                v_W, wanted = vec(body, 3), vec(ref, AT_VELOCITY)
+                p_WB = add(vec(body, 0), scale(max(k - stages, 0) * tick, v_W))
+                height = max(ref[2] - _ground(p, prediction[0], vec(ref, 0)), 0.0)
+
+                # Under the hip at mid-stance (Raibert), then towards the capture point, and
+                # outwards by as much as a turn needs.
+                hip = rotate(about_z(body[PREDICTED_YAW]), hip_in_body(p, foot))
+                step = sub(rotate(about_z(half * ref[AT_YAW_RATE]), hip), hip)
+                step = add(step, scale(half, v_W))
+                step = add(step, scale(_CAPTURE * math.sqrt(height / g), sub(v_W, wanted)))
+                step = add(step, scale(height / g, cross(wanted, (0.0, 0.0, ref[AT_YAW_RATE]))))
+                reach = math.sqrt(max((_LANDING_REACH * p[LEG_LENGTH]) ** 2 - height * height, 0.0))
+                r_W = add(add(p_WB, hip), shorten((step[0], step[1], 0.0), reach))
+                r_W = (r_W[0], r_W[1], _ground(p, prediction[0], r_W))
+                if waiting:
+                    put(feet[foot], 0, r_W)
+                    landings[foot], waiting = k, False
+            if k < stages:
+                put(footholds[k, foot], 0, r_W)
+                q_WB = from_angles(ref[AT_ANGLES], ref[AT_ANGLES + 1], body[PREDICTED_YAW])
+                middle = scale(0.5, add(vec(body, 0), vec(prediction[k + 1], 0)))
+                leg = sub(r_W, add(middle, rotate(q_WB, hip_in_body(p, foot))))
+                pushes = contacts[k, foot] and norm(leg) < _PUSHING_REACH * p[LEG_LENGTH]
+                shares[k, foot] = pushes / mean_contacts

@@ -1,0 +1,324 @@
+"""The quadruped's convex MPC problem, in its sparse form.
+
+Stage k has the variables (u_k, e_{k+1}): four ground forces in the world frame, and the error from
+the reference. The error is (rotation, body rate, position, velocity), the first two in the body
+frame. Everything is in units of the weight, the standing height h and the time √(h / g), so one
+set of weights and tolerances suits every robot.
+
+    minimise    Σ ‖e_{k+1}‖²_Q + ‖u_k - ū_k‖²_R
+    subject to  e_{k+1} = A_k e_k + B_k u_k + c_k
+                |f_forward| + |f_left| ≤ μ f_z,   f_z ≤ f_max   for each foot
+
+ū shares the weight evenly among the standing feet; without it, R would make the body sag. The
+pyramid's corners lie on the cone, straight ahead and to the sides, where most force is needed.
+A foot that cannot push has a zero column in B. Bounding its force to zero instead would turn an
+inequality into an equality, for which OSQP factorises a second time.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from robot_dynamics.control.qp import NO_BOUND, Problem
+from robot_dynamics.core.geometry import matrices
+from robot_dynamics.core.geometry.rotations import (
+    Quat,
+    from_angles,
+    inverse,
+    log,
+    multiply,
+    quat,
+    unrotate,
+)
+from robot_dynamics.core.geometry.vectors import (
+    Vec,
+    add,
+    clamp,
+    cross,
+    dot,
+    norm,
+    over,
+    put,
+    scale,
+    shorten,
+    sub,
+    times,
+    vec,
+)
+from robot_dynamics.core.jit import Array, Indices, inline, kernel
+from robot_dynamics.models.free_body import (
+    GRAVITY,
+    INERTIA,
+    MASS,
+    ORIENTATION,
+    POSITION,
+    SPIN,
+    TORQUE,
+    VELOCITY,
+)
+from robot_dynamics.multibody.algorithms.spatial import step_along
+from robot_dynamics.robots.legged.models.quadruped_srb import (
+    FRICTION,
+    MAX_FORCE,
+    SLOPE,
+    STANDING_HEIGHT,
+)
+from robot_dynamics.robots.legged.references.walking_motion import (
+    AT_ANGLES,
+    AT_POSITION,
+    AT_VELOCITY,
+    AT_YAW_RATE,
+)
+
+_E_YAW, _E_POSITION, _E_VELOCITY = 2, 6, 9  # in the error
+VARIABLES, CONSTRAINTS = 24, 32  # a stage
+# A stage's dense block has the columns (e_k, u_k, e_{k+1}), and 12 rows of dynamics, then 5 a foot.
+_FORCE_COLUMN, _NEXT_COLUMN, _COLUMNS, _FOOT_ROW = 12, 24, 36, 12
+# A row of a prediction is position, velocity and yaw.
+PREDICTED_YAW, PREDICTION_SIZE = 6, 7
+_SERIES_TERMS = 9  # Exact to 1e-12 at up to 10 rad/s.
+_AXES = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
+
+
+def _pattern() -> Array:
+    """Return the entries of a stage's block that can be other than zero."""
+    mask = np.zeros((CONSTRAINTS, _COLUMNS))
+    mask[:6, :6] = np.kron([[1, 1], [0, 1]], np.ones((3, 3)))
+    mask[6:12, 6:12] = np.kron([[1, 1], [0, 1]], np.eye(3))
+    mask[:6, _FORCE_COLUMN:_NEXT_COLUMN] = 1
+    mask[6:12, _FORCE_COLUMN:_NEXT_COLUMN] = np.tile(np.eye(3), (2, 4))
+    mask[:12, _NEXT_COLUMN:] = np.eye(12)
+    mask[_FOOT_ROW:, _FORCE_COLUMN:_NEXT_COLUMN] = np.kron(np.eye(4), [[1, 1, 1]] * 4 + [[0, 0, 1]])
+    return mask
+
+
+@inline
+def _normal(p: Array) -> Vec:
+    """Return the ground's normal."""
+    up = (-p[SLOPE], -p[SLOPE + 1], 1.0)
+    return scale(1.0 / norm(up), up)
+
+
+@kernel
+def _spin_flow(w_B: Vec, J: Vec, dt: float, work: Array) -> None:
+    """Discretise (δθ, δω)' = M (δθ, δω) about the body rate w_B, exactly, by the series of exp.
+
+    Sets work[0] = exp(M dt) and work[1] = ∫ exp(M t) dt, each (6, 6).
+    """
+    flow, integral, M, term, following = work[0], work[1], work[2], work[3], work[4]
+    for j in range(3):
+        axis = _AXES[j]
+        turning = cross(axis, w_B)
+        gyroscopic = over(sub(cross(times(J, w_B), axis), cross(w_B, times(J, axis))), J)
+        for i in range(3):
+            M[i, j], M[i, 3 + j] = turning[i], axis[i]
+            M[3 + i, j], M[3 + i, 3 + j] = 0.0, gyroscopic[i]
+    for i in range(6):
+        for j in range(6):
+            term[i, j] = flow[i, j] = 1.0 * (i == j)
+            integral[i, j] = dt * (i == j)
+    for n in range(1, _SERIES_TERMS + 1):
+        matrices.product(M, term, following)
+        for i in range(6):
+            for j in range(6):
+                term[i, j] = following[i, j] * dt / n
+                flow[i, j] += term[i, j]
+                integral[i, j] += term[i, j] * dt / (n + 1)
+
+
+@inline
+def _put_force(
+    block: Array, column: int, lever: Vec, travel: Vec, q_WB: Quat, J: Vec, dt: float, work: Array
+) -> None:
+    """Write the columns of -B for a force at this lever from a body that travels so far."""
+    integral = work[1]
+    for j in range(3):
+        spin = over(unrotate(q_WB, cross(lever, _AXES[j])), J)
+        for i in range(6):
+            block[i, column + j] = -dot(vec(integral[i], 3), spin)
+        # The lever changes through the stage. That alters the angle, but not the rate.
+        early = over(unrotate(q_WB, cross(travel, _AXES[j])), J)
+        for i in range(3):
+            block[i, column + j] -= dt * dt / 12.0 * early[i]
+        block[_E_POSITION + j, column + j], block[_E_VELOCITY + j, column + j] = -0.5 * dt * dt, -dt
+
+
+@inline
+def _put_pyramids(block: Array, yaw: float, p: Array) -> None:
+    """Write the outward normals of the four sides, which are the same for each foot."""
+    up = _normal(p)
+    aside = cross(up, (math.cos(yaw), math.sin(yaw), 0.0))
+    aside = scale(1.0 / norm(aside), aside)
+    for side in range(4):
+        forward, left = 1.0 - 2.0 * (side % 2), 1.0 - 2.0 * (side // 2)
+        normal = add(scale(forward, cross(aside, up)), scale(left, aside))
+        normal = step_along(normal, -p[FRICTION], up)
+        for foot in range(4):
+            put(block[_FOOT_ROW + 5 * foot + side], _FORCE_COLUMN + 3 * foot, normal)
+
+
+@kernel
+def _fill(
+    x: Array,
+    reference: Array,
+    prediction: Array,
+    footholds: Array,
+    shares: Array,
+    p: Array,
+    tick: float,
+    blocks: Array,
+    offsets: Array,
+    work: Array,
+) -> None:
+    """Write each stage's block (-A, -B, I and the pyramids) and its c into `offsets`."""
+    h, g = p[STANDING_HEIGHT], p[GRAVITY]
+    T = math.sqrt(h / g)
+    dt, J = tick / T, scale(1.0 / (p[MASS] * h * h), vec(p, INERTIA))
+    flow, integral, w_before = work[0], work[1], (math.nan, 0.0, 0.0)
+    for k in range(len(blocks)):
+        block, c, now, then = blocks[k], offsets[k], reference[k], reference[k + 1]
+        roll, pitch = now[AT_ANGLES], now[AT_ANGLES + 1]
+
+        # Rotation, linearised about the reference. Its rate is mostly that of the stage before.
+        up_B = unrotate(from_angles(roll, pitch, 0.0), _AXES[2])
+        w_B = scale(0.5 * T * (now[AT_YAW_RATE] + then[AT_YAW_RATE]), up_B)
+        if w_B != w_before:
+            _spin_flow(w_B, J, dt, work)
+            w_before = w_B
+        torque = sub(scale(1.0 / (p[MASS] * g * h), vec(p, TORQUE)), cross(w_B, times(J, w_B)))
+        drift = sub(over(torque, J), scale(T * (then[AT_YAW_RATE] - now[AT_YAW_RATE]) / dt, up_B))
+        for i in range(6):
+            c[i] = dot(vec(integral[i], 3), drift)
+            for j in range(6):
+                block[i, j] = -flow[i, j]
+
+        # Translation is a double integrator.
+        for i in range(3):
+            gravity, v = -_AXES[2][i], now[AT_VELOCITY + i] * T / h
+            behind = (now[AT_POSITION + i] - then[AT_POSITION + i]) / h
+            c[_E_POSITION + i] = behind + dt * (v + 0.5 * dt * gravity)
+            c[_E_VELOCITY + i] = v - then[AT_VELOCITY + i] * T / h + dt * gravity
+            block[_E_POSITION + i, _E_POSITION + i] = block[_E_VELOCITY + i, _E_VELOCITY + i] = -1.0
+            block[_E_POSITION + i, _E_VELOCITY + i] = -dt
+
+        # Forces. Their lever arms, and the heading that turns their moments into the body frame,
+        # come from the prediction, which is nearer to the truth.
+        start, end = prediction[k], prediction[k + 1]
+        yaw = 0.5 * (start[PREDICTED_YAW] + end[PREDICTED_YAW])
+        p_WB, q_WB = scale(0.5, add(vec(start, 0), vec(end, 0))), from_angles(roll, pitch, yaw)
+        travel = scale(1.0 / h, sub(vec(end, 0), vec(start, 0)))
+        for foot in range(4):
+            column = _FORCE_COLUMN + 3 * foot
+            if shares[k, foot] > 0.0:
+                lever = scale(1.0 / h, sub(vec(footholds[k, foot], 0), p_WB))
+                _put_force(block, column, lever, travel, q_WB, J, dt, work)
+            else:
+                for i in range(_FOOT_ROW):
+                    put(block[i], column, (0.0, 0.0, 0.0))
+        _put_pyramids(block, yaw, p)
+
+        if k == 0:  # The present error is known, so its part moves to the right-hand side.
+            q_WR = from_angles(roll, pitch, now[AT_ANGLES + 2])
+            turn = log(multiply(inverse(q_WR), quat(x, ORIENTATION)))
+            spin = scale(T, sub(vec(x, SPIN), scale(now[AT_YAW_RATE], up_B)))
+            for i in range(6):
+                c[i] += dot(vec(flow[i], 0), turn) + dot(vec(flow[i], 3), spin)
+            for i in range(3):
+                speed = (x[VELOCITY + i] - now[AT_VELOCITY + i]) * T / h
+                c[_E_POSITION + i] += (x[POSITION + i] - now[AT_POSITION + i]) / h + dt * speed
+                c[_E_VELOCITY + i] += speed
+
+
+@kernel
+def _pack(
+    blocks: Array,
+    taken: Indices,
+    offsets: Array,
+    shares: Array,
+    force_weight: float,
+    most: float,
+    entries: Array,
+    q: Array,
+    lower: Array,
+    upper: Array,
+) -> None:
+    for n in range(len(entries)):
+        entries[n] = blocks[taken[n]]
+    for k in range(len(offsets)):
+        for i in range(12):
+            lower[CONSTRAINTS * k + i] = upper[CONSTRAINTS * k + i] = offsets[k, i]
+        for foot in range(4):
+            # The force of a foot that cannot push is never used. It rests well inside its pyramid,
+            # where it costs the solver nothing.
+            share = shares[k, foot] if shares[k, foot] > 0.0 else 0.25 * most
+            q[VARIABLES * k + 3 * foot + 2] = -force_weight * share
+            upper[CONSTRAINTS * k + _FOOT_ROW + 5 * foot + 4] = most
+
+
+@kernel
+def read_solution(
+    z: Array, reference: Array, shares: Array, p: Array, forces: Array, prediction: Array
+) -> None:
+    """Write a solution's forces, (stages, 4, 3) [N], and the motion that it predicts."""
+    h, weight, up = p[STANDING_HEIGHT], p[MASS] * p[GRAVITY], _normal(p)
+    speed = math.sqrt(h * p[GRAVITY])
+    for k in range(len(forces)):
+        for foot in range(4):
+            f = scale(weight * (shares[k, foot] > 0.0), vec(z, VARIABLES * k + 3 * foot))
+            # The solver meets its constraints only to a tolerance, but the cone must hold exactly.
+            normal, sideways = clamp(dot(f, up), 0.0, p[MAX_FORCE]), step_along(f, -dot(f, up), up)
+            sideways = shorten(sideways, (1.0 - 1e-12) * p[FRICTION] * normal)
+            put(forces[k, foot], 0, step_along(sideways, normal, up))
+        e, row, ref = z[VARIABLES * k + 12 :], prediction[k + 1], reference[k + 1]
+        put(row, 0, step_along(vec(ref, AT_POSITION), h, vec(e, _E_POSITION)))
+        put(row, 3, step_along(vec(ref, AT_VELOCITY), speed, vec(e, _E_VELOCITY)))
+        row[PREDICTED_YAW] = ref[AT_ANGLES + 2] + e[_E_YAW]
+
+
+class MpcProblem(Problem):
+    """The problem over `stages` ticks [s], with the diagonal of Q, (12,), and R as one number."""
+
+    def __init__(self, stages: int, tick: float, weights: Array, force_weight: float) -> None:
+        self._tick, self._force_weight = tick, force_weight
+        mask = np.tile(_pattern(), (stages, 1, 1))
+        mask[0, :, :_FORCE_COLUMN] = 0
+        stage, row, column = np.nonzero(mask)
+        self._taken = np.flatnonzero(mask)
+        self._blocks = mask  # What `_fill` doesn't write is the ones that belong there.
+        self._offsets, self._work = np.zeros((stages, 12)), np.zeros((5, 6, 6))
+        lower = np.tile(np.repeat((0.0, -NO_BOUND), (12, 20)), stages)
+        super().__init__(
+            P=np.tile(np.concatenate((np.full(12, force_weight), weights)), stages),
+            q=np.zeros(stages * VARIABLES),
+            rows=CONSTRAINTS * stage + row,
+            columns=VARIABLES * stage + column - _FORCE_COLUMN,
+            entries=mask.ravel()[self._taken],
+            lower=lower,
+            upper=np.zeros(stages * CONSTRAINTS),
+        )
+
+    def update(
+        self,
+        x: Array,
+        reference: Array,
+        prediction: Array,
+        footholds: Array,
+        shares: Array,
+        p: Array,
+    ) -> None:
+        """Set the problem up for the body state x and the parameters p.
+
+        `reference` and `prediction` have a row for now and for the end of each stage. `footholds`
+        is (stages, 4, 3) [m]. `shares`, (stages, 4), is ū: zero for a foot that cannot push.
+        """
+        blocks, offsets = self._blocks, self._offsets
+        _fill(
+            x, reference, prediction, footholds, shares, p, self._tick, blocks, offsets, self._work
+        )
+        most = p[MAX_FORCE] / (p[MASS] * p[GRAVITY])
+        _pack(
+            blocks.ravel(), self._taken, offsets, shares, self._force_weight, most,
+            self.entries, self.q, self.lower, self.upper,
+        )  # fmt: skip

@@ -1,0 +1,1 @@
+"""A quadruped as a URDF robot, and as a single rigid body."""

@@ -1,0 +1,1 @@
+"""Small mechanisms: pendulums, the cart-pole, and a rotating rigid body."""

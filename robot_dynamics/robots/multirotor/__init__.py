@@ -1,0 +1,1 @@
+"""Multirotors: the quadrotor, its cascaded controller, and flight paths."""

@@ -1,0 +1,239 @@
+"""The quadrotor's cascaded controller: its settings, its gains and its sequence."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.control.controller import Controller, ControllerSettings
+from robot_dynamics.control.observer import Observer
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.geometry.rotations import heading, quat
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.part import REFERENCE, Channel
+from robot_dynamics.core.parts.schedule import Trigger
+from robot_dynamics.core.settings import setting
+from robot_dynamics.core.signals import SECOND, Trajectory, nanoseconds
+from robot_dynamics.models.free_body import BODY_SIZE, ORIENTATION, VELOCITY
+from robot_dynamics.models.model import Model
+from robot_dynamics.planning.spatial.paths import ORDERS, Polynomial
+from robot_dynamics.references.reference import Reference
+from robot_dynamics.robots.multirotor import cascade_law as law
+from robot_dynamics.robots.multirotor.quadrotor import Quadrotor
+from robot_dynamics.robots.multirotor.references.flight import Flight
+
+_MAX_BANDWIDTH = 25.0  # [rad/s]
+_MAX_OVERDRIVE = 6.0  # More would cancel more lag, but drive the rotors to their stops with noise.
+_ABOVE_CORRECTIONS = 3.0  # The default position bandwidth over that of noisy corrections, at most.
+_TRANSPORT = 1e-3  # [s] that a command takes to reach the plant over ROS
+_TOUCHING = 0.025  # [m] and [m/s] from rest on the ground, beyond the estimate's own doubt
+_LANDED = 0.01  # [m] above the ground and [m/s] of climb, below which the reference has landed
+_NEAR = 0.1  # [m], [m/s] and [rad] within which the reference needs no joining
+
+
+class CascadeSettings(ControllerSettings):
+    """Gains that are left out follow from the model."""
+
+    position_rate: float = setting(100.0, "updates a second of the outer loop", "Hz", ge=1)
+    attitude_bandwidth: float | None = setting(
+        None,
+        "of roll and pitch; default: min(0.4 / remaining lag, 25)",
+        "rad/s",
+        True,
+        gt=0,
+        le=1e3,
+    )
+    yaw_bandwidth: float | None = setting(
+        None, "of yaw; default: a third of that", "rad/s", True, gt=0, le=1e3
+    )
+    position_bandwidth: float | None = setting(
+        None,
+        "of position; default: a fifth of it, or less on a noisy estimate",
+        "rad/s",
+        True,
+        gt=0,
+        le=1e3,
+    )
+    observer_bandwidth: float | None = setting(
+        None, "of the disturbance observer; default: a fifth of it", "rad/s", True, ge=0, le=1e3
+    )
+    max_tilt: float = setting(math.pi / 3, "largest tilt to ask for", "rad", True, ge=0.01, le=1.5)
+    catch_up_speed: float = setting(3.0, "top speed back to the reference", "m/s", True, gt=0)
+    delay: float = setting(
+        0.0, "loop delay beyond the sensor's and the model's command_delay", "s", ge=0, le=1
+    )
+
+
+class Cascade(Controller):
+    """An outer position loop picks a thrust vector; a faster inner loop tracks it on SO(3)."""
+
+    name = "quadrotor_controller"
+    Settings = CascadeSettings
+    settings: CascadeSettings
+    model: Quadrotor
+    reference: Flight
+
+    def __init__(
+        self, settings: Any, model: Model, reference: Reference, estimate: Channel
+    ) -> None:
+        super().__init__(settings, model, reference, estimate)
+        if not (isinstance(model, Quadrotor) and isinstance(reference, Flight)):
+            raise InputError("'cascade' flies a quadrotor along a path. Choose another.", "type")
+        vehicle, dt = model.parameters, self.period / SECOND
+        self.refuse_weakness("thrust_coefficient")
+        self.inputs = (*self.inputs, Channel(REFERENCE, Trajectory))
+
+        lag = vehicle.motor_lag if vehicle.rotors else 0.0
+        self._lag = min(lag, max(lag / _MAX_OVERDRIVE, dt))
+        self._overdrive = math.expm1(-dt / self._lag) / math.expm1(-dt / lag) if lag else 1.0
+
+        self._moments = model.input_sizes[1:]
+        most = np.concatenate((np.full(3, model.weight), 0.5 * self._moments))
+        self._bounds, self._ground_bounds = np.array((-most, most)), np.zeros((2, 6))
+        self._ground_bounds[0, 2] = -model.weight
+        self._smooths = settings.position_bandwidth is None  # Whether it follows the noise.
+        self.retune(settings)
+
+    def allow_for(self, latency: float) -> None:
+        super().allow_for(max(0.0, latency - self.settings.delay))
+
+    def retune(self, settings: CascadeSettings) -> None:
+        model, vehicle, dt = self.model, self.model.parameters, self.period / SECOND
+        roll, pitch, yaw = self._moments / vehicle.inertia
+        tilt = min(roll, pitch)
+        self._delay = self._loop_delay + settings.delay
+        if settings.position_bandwidth != self.settings.position_bandwidth:  # It was set live.
+            self._smooths = settings.position_bandwidth is None
+
+        def bearable(delay: float) -> float:
+            # Delay is predicted away only as far as the model is right, so half of it counts.
+            return min(0.4 / (self._lag + 0.5 * dt + 0.5 * delay + _TRANSPORT), _MAX_BANDWIDTH)
+
+        designed = bearable(self._delay - self._latency)
+        attitude = settings.attitude_bandwidth or designed
+        derived = {
+            "attitude_bandwidth": attitude,
+            "yaw_bandwidth": attitude / 3,
+            "position_bandwidth": attitude / 5,
+            "observer_bandwidth": attitude / 5,
+        }
+        chosen: dict[str, float] = {
+            name: value if (given := getattr(settings, name)) is None else given
+            for name, value in derived.items()
+        }
+        self.settings = settings.model_copy(update=chosen)
+        # The settings hold for a quick link. A slow one lowers all the bandwidths alike.
+        share = bearable(self._delay) / designed
+        chosen = {name: share * value for name, value in chosen.items()}
+        self._observer_bandwidth = chosen["observer_bandwidth"]
+        self._position_bandwidth = chosen["position_bandwidth"]
+
+        self._gains = gains = np.zeros(law.GAIN_COUNT)
+        gains[law.POSITION_BANDWIDTH] = chosen["position_bandwidth"]
+        gains[law.TILT_BANDWIDTH] = chosen["attitude_bandwidth"]
+        gains[law.YAW_BANDWIDTH] = chosen["yaw_bandwidth"]
+        gains[law.BRAKING] = self.reference.limits.acceleration
+        gains[law.TILT_BRAKING] = 0.25 * tilt  # Rotors take time to reverse their moment.
+        gains[law.YAW_BRAKING] = 0.3 * yaw
+        gains[law.CATCH_UP_SPEED] = settings.catch_up_speed
+        gains[law.TAN_MAX_TILT] = math.tan(settings.max_tilt)
+        gains[law.MAX_THRUST] = model.max_thrust if vehicle.rotors else math.inf
+        gains[law.LAG_GAIN] = self._overdrive
+        gains[law.LEAD] = self._lag + 0.5 * dt
+        self._ground_gains = gains.copy()
+        self._ground_gains[law.TAN_MAX_TILT] = 0.0
+
+    def prepare(self) -> None:
+        super().prepare()
+        self.reset()
+        for t in (0.0, 0.001):
+            self.command(t, self.model.space.origin()[:BODY_SIZE])
+
+    def reset(self) -> None:
+        super().reset()
+        self._observer: Observer | None = None
+        self._gap: Polynomial | None = None
+        self._outer_loop = Trigger(round(SECOND / self.settings.position_rate))
+        self._correction = np.zeros(3)
+        self._parked = False
+
+    def receive(self, channel: str, signal: Any, now: int) -> None:
+        if channel != REFERENCE:
+            super().receive(channel, signal, now)
+        elif abs(signal.stamp - now) < SECOND and self.reference.agree(signal):
+            self._gap = None
+            if not self.health.counts["missed goals"]:
+                self.health.count(
+                    "missed goals", now, "missed a goal; following the plant's reference"
+                )
+
+    def command(self, t: float, x: Array) -> Array:
+        # On the ground the vehicle cannot tilt or slide, and is held up. Fighting that, or learning
+        # it as a disturbance, would leave no thrust to take off with.
+        grounded = self._grounded(x)
+        if self._parks(t, grounded):
+            return np.zeros(4)
+        gains = self._ground_gains if grounded else self._gains
+        observer = self._observer or self._take_over(t, x, grounded)
+        bounds = self._ground_bounds if grounded else self._bounds
+        observer.update(
+            t, x, self._observer_bandwidth, bounds, self._estimate if self._smooths else None
+        )
+
+        effective = t + self._delay
+        ahead = observer.corrections.smoothed(observer.predict(effective))
+        ref = self.reference.course.at(effective)
+        if self._gap and effective < self._gap.duration:
+            self._gap.add_to(ref, effective)
+        if grounded:  # It stands still while its estimate wanders, and must not lurch at lift-off.
+            observer.corrections.hold(
+                ahead[:3] - ref[0, :3], ahead[VELOCITY : VELOCITY + 3] - ref[1, :3]
+            )
+        if self._outer_loop.fires(nanoseconds(t)):
+            if self._smooths:
+                most = _ABOVE_CORRECTIONS * min(observer.corrections.bandwidths.tolist())
+                gains[law.POSITION_BANDWIDTH] = min(self._position_bandwidth, most)
+            law.position_loop(ahead, ref, gains, self._correction)
+        u = np.empty(4)
+        law.attitude_loop(ahead, ref, self._correction, observer.p, gains, u)
+        observer.sent(effective, u)
+        return u
+
+    def _parks(self, t: float, grounded: bool) -> bool:
+        """Stop the rotors once `cmd_vel` has landed it, or the wind would skim it away."""
+        if self._parked or (grounded and self.reference.piloted):
+            height, climb = self.reference.course.at(t + self._delay)[:2, 2].tolist()
+            self._parked = max(height - self.reference.ground, climb) < _LANDED
+        if self._parked:
+            self._observer = self._gap = None
+        return self._parked
+
+    def _grounded(self, x: Array) -> bool:
+        height = x[2] - self.reference.ground
+        if height > 1.0:
+            return False
+        estimate = self._estimate
+        variances = (
+            (estimate.pose_covariance[2, 2], estimate.twist_covariance[2, 2])
+            if estimate
+            else (0, 0)
+        )
+        low, slow = (_TOUCHING + 2.0 * math.sqrt(max(variance, 0.0)) for variance in variances)
+        return bool(height < low and abs(x[VELOCITY + 2]) < slow)
+
+    def _take_over(self, t: float, x: Array, grounded: bool) -> Observer:
+        """Start from wherever the first estimate is, and plan a smooth way onto the reference."""
+        model = self.model
+        there, here = self.reference.course.at(t + self._delay), np.zeros((ORDERS, 4))
+        here[0], here[1, :3] = (*x[:3], heading(quat(x, ORIENTATION))), x[VELOCITY : VELOCITY + 3]
+        if np.abs(here - there)[:2].max() > _NEAR:
+            self._gap = self.reference.fade(here, there, t + self._delay)
+
+        speed, thrust = (0.0, 0.0) if grounded else (model.hover_speed, model.weight)
+        state = np.concatenate((x, np.full(model.nx - BODY_SIZE, speed)))
+        self._observer = Observer(
+            model, t, state, np.array((thrust, 0.0, 0.0, 0.0)), model.p.copy()
+        )
+        return self._observer

@@ -1,0 +1,178 @@
+"""The two loops of the quadrotor's controller, as kernels.
+
+`x` is the vehicle's state, `ref` a path's value, `p` the nominal parameters with the estimated
+disturbance in them, and `gains` an array with the indexes below.
+"""
+
+from __future__ import annotations
+
+import math
+
+from robot_dynamics.core.geometry.rotations import (
+    Quat,
+    about_z,
+    from_angles,
+    inverse,
+    log,
+    multiply,
+    put_quat,
+    quat,
+    rotate,
+    unrotate,
+    wrap,
+)
+from robot_dynamics.core.geometry.vectors import (
+    Vec,
+    add,
+    clamp,
+    cross,
+    dot,
+    norm,
+    put,
+    scale,
+    sub,
+    times,
+    vec,
+)
+from robot_dynamics.core.jit import Array, inline, kernel
+from robot_dynamics.models.free_body import (
+    BODY_SIZE,
+    FORCE,
+    GRAVITY,
+    INERTIA,
+    MASS,
+    ORIENTATION,
+    POSITION,
+    SPIN,
+    TORQUE,
+    VELOCITY,
+)
+from robot_dynamics.robots.multirotor import rotors
+
+(
+    POSITION_BANDWIDTH,  # [rad/s]
+    TILT_BANDWIDTH,
+    YAW_BANDWIDTH,
+    BRAKING,  # [m/s²] that the position loop counts on
+    TILT_BRAKING,  # [rad/s²]
+    YAW_BRAKING,
+    CATCH_UP_SPEED,  # [m/s]
+    TAN_MAX_TILT,
+    MAX_THRUST,  # [N]
+    LAG_GAIN,  # by which the error in rotor speed is amplified
+    LEAD,  # [s] by which thrust is asked for early
+    GAIN_COUNT,
+) = range(12)
+
+_DAMPING = 0.9
+_MIN_LIFT = 0.15  # of the weight: rotors must keep turning to steer
+_STEP = 2e-3  # [s] of the central differences that give the feed-forward rates
+
+
+@inline
+def _closing_speed(error: float, bandwidth: float, braking: float) -> float:
+    """Return the speed v at which to close an error ≥ 0: error = v / gain + v² / (2 braking).
+
+    That is proportional control near zero, and leaves room to react and to brake further out.
+    """
+    reaction = 2.0 * _DAMPING / bandwidth
+    return 2.0 * error / (reaction + math.sqrt(reaction * reaction + 2.0 * error / braking))
+
+
+@kernel
+def position_loop(x: Array, ref: Array, gains: Array, correction: Array) -> None:
+    """Set `correction` to the acceleration [m/s²] that brings the vehicle back to the reference."""
+    bandwidth = gains[POSITION_BANDWIDTH]
+    error = sub(vec(ref[0], 0), vec(x, POSITION))
+    distance = max(norm(error), 1e-12)
+    speed = min(_closing_speed(distance, bandwidth, gains[BRAKING]), gains[CATCH_UP_SPEED])
+    wanted = add(vec(ref[1], 0), scale(speed / distance, error))
+    put(correction, 0, scale(2.0 * _DAMPING * bandwidth, sub(wanted, vec(x, VELOCITY))))
+
+
+@inline
+def _ahead(ref: Array, order: int, s: float) -> Vec:
+    """Return one derivative of the reference's position, s seconds from now."""
+    slope = add(vec(ref[order + 1], 0), scale(0.5 * s, vec(ref[order + 2], 0)))
+    return add(vec(ref[order], 0), scale(s, slope))
+
+
+@kernel
+def _target(ref: Array, s: float, correction: Array, p: Array, gains: Array) -> tuple[Quat, float]:
+    """Return the attitude and thrust [N] that give the wanted acceleration, s seconds from now."""
+    weight, v_W = p[MASS] * p[GRAVITY], _ahead(ref, 1, s)
+    needed = scale(p[MASS], add(_ahead(ref, 2, s), vec(correction, 0)))
+    needed = add(sub(needed, vec(p, FORCE)), (0.0, 0.0, weight))
+
+    # Rotor drag is -W (k_xy v + (k_z - k_xy) (b3 · v) b3), where W is the sum of rotor speeds. The
+    # first term tilts the thrust and the second adds to it. W depends on the thrust, so iterate.
+    force, thrust, axial = needed, norm(needed), 0.0
+    if gains[MAX_THRUST] < math.inf:
+        for _ in range(3):
+            given = clamp(thrust, 0.0, gains[MAX_THRUST])
+            W = 2.0 * math.sqrt(given / p[rotors.THRUST_COEFFICIENT])
+            force = add(needed, scale(W * p[rotors.DRAG_XY], v_W))
+            climb = dot(force, v_W) / max(norm(force), 1e-12)
+            axial = W * (p[rotors.DRAG_Z] - p[rotors.DRAG_XY]) * climb
+            thrust = norm(force) + axial
+
+    # Height comes first; the sideways part gets what the tilt and thrust limits leave.
+    most = gains[MAX_THRUST]
+    lift = clamp(force[2], _MIN_LIFT * weight, 0.98 * most)
+    room = min(gains[TAN_MAX_TILT] * lift, math.sqrt(most * most - lift * lift))
+    share = min(1.0, room / max(math.hypot(force[0], force[1]), 1e-12))
+    force = (share * force[0], share * force[1], lift)
+
+    # Yaw, then pitch, then roll, so that the nose points along the heading at any tilt.
+    yaw = ref[0, 3] + s * (ref[1, 3] + 0.5 * s * ref[2, 3])
+    forward, left, up = unrotate(about_z(yaw), force)
+    roll, pitch = math.atan2(-left, math.hypot(forward, up)), math.atan2(forward, up)
+    return from_angles(roll, pitch, yaw), norm(force) + axial
+
+
+@kernel
+def attitude_loop(
+    x: Array, ref: Array, correction: Array, p: Array, gains: Array, u: Array
+) -> None:
+    """Set u to the thrust and moment to command."""
+    q_WB, w_B, J = quat(x, ORIENTATION), vec(x, SPIN), vec(p, INERTIA)
+
+    # Feed-forward: the target's rate and acceleration, by differences along the reference.
+    q_before, thrust_before = _target(ref, -_STEP, correction, p, gains)
+    q_WD, thrust = _target(ref, 0.0, correction, p, gains)
+    q_after, thrust_after = _target(ref, _STEP, correction, p, gains)
+    back, forth = log(multiply(inverse(q_WD), q_before)), log(multiply(inverse(q_WD), q_after))
+    q_BD = multiply(inverse(q_WB), q_WD)
+    w_target = rotate(q_BD, scale(0.5 / _STEP, sub(forth, back)))
+    alpha_target = rotate(q_BD, scale(1.0 / (_STEP * _STEP), add(forth, back)))
+    thrust += gains[LEAD] * (thrust_after - thrust_before) * 0.5 / _STEP
+
+    # Feedback: tilt by the shortest arc, and yaw apart from it, since yaw is weak and matters less.
+    up = rotate(q_BD, (0.0, 0.0, 1.0))
+    sine = math.hypot(up[0], up[1])
+    axis = (-up[1] / sine, up[0] / sine) if sine > 1e-12 else (1.0, 0.0)
+    tilt_speed = _closing_speed(math.atan2(sine, up[2]), gains[TILT_BANDWIDTH], gains[TILT_BRAKING])
+    yaw_error = wrap(2.0 * math.atan2(q_BD[2], q_BD[3])) * max(up[2], 0.0)
+    yaw_speed = _closing_speed(abs(yaw_error), gains[YAW_BANDWIDTH], gains[YAW_BRAKING])
+    closing = (tilt_speed * axis[0], tilt_speed * axis[1], math.copysign(yaw_speed, yaw_error))
+    bandwidths = (gains[TILT_BANDWIDTH], gains[TILT_BANDWIDTH], gains[YAW_BANDWIDTH])
+    alpha = times(scale(2.0 * _DAMPING, bandwidths), sub(add(w_target, closing), w_B))
+    alpha = add(alpha, sub(alpha_target, cross(w_B, w_target)))
+
+    moment = sub(add(times(J, alpha), cross(w_B, times(J, w_B))), vec(p, TORQUE))
+    u[0] = max(0.0, thrust * up[2])
+    put(u, 1, moment)
+    if len(x) == BODY_SIZE:
+        return
+
+    # Rotors: cancel their drag moment, and overdrive them so that little of their lag remains.
+    w, k = quat(x, BODY_SIZE), gains[LAG_GAIN]
+    moment = sub(moment, rotors.drag(w, unrotate(q_WB, vec(x, VELOCITY)), w_B, p)[1])
+    to = rotors.speeds_for(rotors.allocate((u[0], moment[0], moment[1], moment[2]), p), p)
+    driven = (
+        w[0] + k * (to[0] - w[0]),
+        w[1] + k * (to[1] - w[1]),
+        w[2] + k * (to[2] - w[2]),
+        w[3] + k * (to[3] - w[3]),
+    )
+    put_quat(u, 0, rotors.mix(rotors.allocate(rotors.mix(rotors.thrusts_at(driven, p), p), p), p))

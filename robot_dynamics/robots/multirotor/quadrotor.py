@@ -1,0 +1,248 @@
+"""The quadrotor, in ENU and FLU axes.
+
+    p' = v                m v' = -m g e3 + R (F e3 + drag)
+    R' = R hat(Ω)         J Ω' + Ω × J Ω = M + drag moment
+
+The input is total thrust F and body moment M. With `rotors` on, that input is a request: it is
+allocated to four rotors, whose speeds follow with a first-order lag and give the real F and M.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import field_validator
+
+from robot_dynamics.core.geometry import shapes
+from robot_dynamics.core.geometry.rotations import (
+    about_z,
+    multiply,
+    put_quat,
+    quat,
+    rotate,
+    unrotate,
+)
+from robot_dynamics.core.geometry.shapes import Shape
+from robot_dynamics.core.geometry.space import Block
+from robot_dynamics.core.geometry.vectors import add, put, scale, sub, vec
+from robot_dynamics.core.jit import Array, inline
+from robot_dynamics.core.settings import NonNegative, setting
+from robot_dynamics.core.signals import Wrench
+from robot_dynamics.models.free_body import (
+    BODY_BLOCKS,
+    BODY_SIZE,
+    GROUND,
+    ORIENTATION,
+    POSITION,
+    SPIN,
+    SURROUNDINGS,
+    VELOCITY,
+    WIND,
+    Inertia,
+    body_p,
+    newton_euler,
+)
+from robot_dynamics.models.model import Defaults, Model, ModelParameters
+from robot_dynamics.models.ports import Port
+from robot_dynamics.robots.multirotor import rotors
+
+ROTOR_SPEED = BODY_SIZE
+HEIGHT = POSITION + 2
+AIRBORNE = 0.08  # [m] above the ground, from where a vehicle is taken to start in flight
+_SETTLING_RATE = 20.0  # [1/s] at which a vehicle on the ground tips flat
+
+# The figures that RotorPy 3.0 gives for these vehicles.
+PRESETS: dict[str, dict[str, Any]] = {
+    "crazyflie": {
+        "mass": 0.03,
+        "arm_length": 0.043,
+        "inertia": (1.43e-5, 1.43e-5, 2.89e-5),
+        "thrust_coefficient": 2.3e-8,
+        "moment_coefficient": 7.8e-10,
+        "motor_lag": 0.072,
+        "max_rotor_speed": 2500.0,
+        "rotor_drag": (1.025e-6, 7.553e-7),
+    },
+    "hummingbird": {
+        "mass": 0.5,
+        "arm_length": 0.17,
+        "inertia": (3.65e-3, 3.68e-3, 7.03e-3),
+        "thrust_coefficient": 5.57e-6,
+        "moment_coefficient": 1.36e-7,
+        "motor_lag": 0.005,
+        "max_rotor_speed": 1500.0,
+        "rotor_drag": (1.19e-4, 2.32e-4),
+    },
+}
+
+# Froude similarity: the power of length with which each parameter grows.
+_SCALING = {
+    "mass": 3.0,
+    "arm_length": 1.0,
+    "inertia": 5.0,
+    "thrust_coefficient": 4.0,
+    "moment_coefficient": 5.0,
+    "motor_lag": 0.5,
+    "max_rotor_speed": -0.5,
+    "rotor_drag": 3.0,
+}
+
+
+class QuadrotorParameters(ModelParameters):
+    """What is left out comes from the preset, or else from a Hummingbird scaled to the mass."""
+
+    preset: Literal["crazyflie", "hummingbird"] | None = setting(None, "a real vehicle's figures")
+    mass: float = setting(None, "total mass", "kg", ge=1e-4, le=1e4)
+    arm_length: float = setting(None, "distance from the centre to each hub", "m", gt=0)
+    inertia: Inertia = setting(None, "principal moments about x, y and z", "kg·m²")
+    thrust_coefficient: float = setting(None, "a rotor's thrust over speed²", "N·s²", gt=0)
+    moment_coefficient: float = setting(None, "a rotor's yaw moment over speed²", "N·m·s²", gt=0)
+    motor_lag: float = setting(None, "time constant of rotor speed; 0 for none", "s", ge=0, le=10)
+    max_rotor_speed: float = setting(None, "top speed of a rotor", "rad/s", gt=0, le=1e5)
+    rotor_drag: tuple[NonNegative, NonNegative] = setting(
+        None, "a rotor's drag over speed and airspeed: in its plane, and along its axis", "kg"
+    )
+    gravity: float = setting(9.81, "acceleration of gravity", "m/s²", gt=0, le=100)
+    rotors: bool = setting(True, "false applies F and M exactly, with no limit, lag or drag")
+
+    @field_validator("motor_lag")
+    @classmethod
+    def _lag_can_be_integrated(cls, lag: float) -> float:
+        if 0 < lag < 1e-3:
+            raise ValueError(f"{lag:g} s is too short to integrate. Use 0, or at least 0.001.")
+        return lag
+
+
+@inline
+def _rest_on_ground(x: Array, p: Array, out: Array) -> None:
+    """While the ground carries the vehicle it doesn't slide, and tips onto its base or its back."""
+    if x[HEIGHT] <= p[GROUND] and out[VELOCITY + 2] <= 0.0:
+        put(out, POSITION, (0.0, 0.0, 0.0))
+        put(out, VELOCITY, (0.0, 0.0, 0.0))
+        up_B = unrotate(quat(x, ORIENTATION), (0.0, 0.0, 1.0))
+        spring = math.copysign(_SETTLING_RATE * _SETTLING_RATE, up_B[2])
+        tipping = (-spring * up_B[1], spring * up_B[0], 0.0)
+        put(out, SPIN, sub(tipping, scale(2.0 * _SETTLING_RATE, vec(x, SPIN))))
+
+
+def _ideal_derivative(x: Array, u: Array, p: Array, out: Array) -> None:
+    newton_euler(x, p, rotate(quat(x, ORIENTATION), (0.0, 0.0, u[0])), vec(u, 1), out)
+    _rest_on_ground(x, p, out)
+
+
+def _derivative(x: Array, u: Array, p: Array, out: Array) -> None:
+    q_WB, lag = quat(x, ORIENTATION), p[rotors.LAG]
+    commanded = rotors.speeds_for(rotors.allocate(quat(u, 0), p), p)
+    speeds = quat(x, ROTOR_SPEED) if lag > 0.0 else commanded
+    for i in range(4):
+        out[ROTOR_SPEED + i] = (commanded[i] - speeds[i]) / lag if lag > 0.0 else 0.0
+
+    thrust, roll, pitch, yaw = rotors.mix(rotors.thrusts_at(speeds, p), p)
+    airspeed_B = unrotate(q_WB, sub(vec(x, VELOCITY), vec(p, WIND)))
+    drag_B, drag_moment_B = rotors.drag(speeds, airspeed_B, vec(x, SPIN), p)
+    force_W = rotate(q_WB, add(drag_B, (0.0, 0.0, thrust)))
+    newton_euler(x, p, force_W, add(drag_moment_B, (roll, pitch, yaw)), out)
+    _rest_on_ground(x, p, out)
+
+
+def _constraint(before: Array, u: Array, p: Array, x: Array) -> None:
+    if x[HEIGHT] <= p[GROUND]:  # A landing has no bounce.
+        x[HEIGHT] = p[GROUND]
+        put(x, VELOCITY, (0.0, 0.0, 0.0))
+    if len(x) > ROTOR_SPEED and p[rotors.LAG] == 0.0:
+        put_quat(x, ROTOR_SPEED, rotors.speeds_for(rotors.allocate(quat(u, 0), p), p))
+
+
+def _read_wrench(wrench: Wrench) -> Array:
+    return np.concatenate((wrench.force[2:], wrench.torque))
+
+
+def _write_wrench(stamp: int, u: Array) -> Wrench:
+    return Wrench(stamp, np.array((0.0, 0.0, u[0])), u[1:])
+
+
+class Quadrotor(Model):
+    """State: position, orientation, velocity, angular_velocity, rotor_speed. Input: F, M."""
+
+    Parameters = QuadrotorParameters
+    formula = "m v' = R F e3 - m g e3 + drag, J ω' + ω × J ω = M"
+    classes: tuple[str, ...] = ("nonlinear", "underactuated")
+    family = "multirotor"
+    reference_group = "flying"
+    sensors = ("odom", "joint_states", "imu")
+    free_body = True
+    surroundings = SURROUNDINGS
+    defaults = Defaults(("cascade",), "hover", rviz="quadrotor")
+    weights: Mapping[str, Any] = {
+        "position": 10.0,
+        "orientation": 1.0,
+        "velocity": 1.0,
+        "angular_velocity": 0.02,
+        "rotor_speed": 0.0,
+    }
+    horizon = 0.6
+    ports = (Port("cmd_wrench", Wrench, slice(0, 4), _read_wrench, _write_wrench, True),)
+
+    def __init__(self, **given: Any) -> None:
+        self.parameters = values = self.completed(given, PRESETS, "hummingbird", _SCALING)
+        p = body_p(values.gravity, values.mass, values.inertia)
+        p |= {name: getattr(values, name) for name in _SCALING if name not in p}
+        inputs = (Block("thrust", "N", ("z",)), Block("moment", "N·m"))
+        if values.rotors:
+            state = (*BODY_BLOCKS, Block("rotor_speed", "rad/s", rotors.NAMES))
+            self.define(state, inputs, p, _derivative, _constraint)
+            self.joint_names, self.joint_velocity_block = rotors.NAMES, "rotor_speed"
+            self.max_step = min(self.max_step, values.motor_lag or math.inf)
+        else:
+            self.define(BODY_BLOCKS, inputs, p, _ideal_derivative, _constraint)
+            self.weights = {k: v for k, v in self.weights.items() if k in self.space.blocks}
+            self.classes = ("nonlinear", "control-affine", "underactuated")
+        self.weight: float = values.mass * values.gravity
+        self.max_thrust: float = 4 * values.thrust_coefficient * values.max_rotor_speed**2
+        hover_speed = math.sqrt(self.weight / (4 * values.thrust_coefficient))
+        self.hover_speed: float = min(hover_speed, values.max_rotor_speed)
+
+    def start(self, blocks: Mapping[str, Any], ground: float) -> Array:
+        """Start on the ground with rotors stopped, or in the air with them at hover speed."""
+        x = self.state(**{"position": (0, 0, ground if math.isfinite(ground) else 0), **blocks})
+        if "rotor_speed" not in blocks and x[HEIGHT] > ground + AIRBORNE:
+            x[ROTOR_SPEED:] = self.hover_speed
+        return x
+
+    @property
+    def input_sizes(self) -> Array:
+        """What the rotors can add about hover. The model saturates by itself, so has no limits."""
+        vehicle = self.parameters
+        margin = max(min(self.weight, self.max_thrust - self.weight), 0.05 * self.weight)
+        lever = vehicle.moment_coefficient / vehicle.thrust_coefficient
+        return margin * np.array((1.0, *[rotors.hub_offset(self.p)] * 2, lever))
+
+    def typical_input(self) -> Array:
+        return np.array((self.weight, 0.0, 0.0, 0.0))
+
+    def weakness(self) -> str:
+        if not self.parameters.rotors or self.max_thrust >= 1.05 * self.weight:
+            return ""
+        return (
+            f"the rotors give at most {self.max_thrust:.3g} N, too little to fly a weight of"
+            f" {self.weight:.3g} N"
+        )
+
+    def shapes(self, x: Array) -> list[Shape]:
+        arm, offset = self.parameters.arm_length, rotors.hub_offset(self.p)
+        p_WB, q_WB = vec(x, POSITION), quat(x, ORIENTATION)
+        drawn = [
+            Shape("vehicle", "box", (0.7 * arm, 0.5 * arm, 0.25 * arm), shapes.BODY, p_WB, q_WB)
+        ]
+        for angle in (math.pi / 4, -math.pi / 4):
+            beam, q_WA = (2 * arm, 0.08 * arm, 0.08 * arm), multiply(q_WB, about_z(angle))
+            drawn.append(Shape("vehicle", "box", beam, shapes.BODY, p_WB, q_WA))
+        for forward, left in zip(rotors.FORWARD, rotors.LEFT, strict=True):
+            hub = add(p_WB, rotate(q_WB, (offset * forward, offset * left, 0.1 * arm)))
+            color = shapes.FRONT if forward > 0 else shapes.LIMB
+            disc = (1.1 * arm, 1.1 * arm, 0.03 * arm)
+            drawn.append(Shape("vehicle", "cylinder", disc, color, hub, q_WB))
+        return drawn

@@ -1,0 +1,284 @@
+"""References that are a path in time: the take-off onto it, live goals, and feasibility."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.geometry.rotations import (
+    about_z,
+    exp,
+    heading,
+    headings,
+    multiply,
+    quat,
+    unrotate,
+)
+from robot_dynamics.core.geometry.vectors import clamp
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.part import Channel, Health
+from robot_dynamics.core.settings import setting
+from robot_dynamics.core.signals import SECOND, Pose, Trajectory
+from robot_dynamics.models.free_body import BODY_SIZE, MASS, ORIENTATION, VELOCITY
+from robot_dynamics.models.model import Model
+from robot_dynamics.planning.spatial import transitions, waypoints
+from robot_dynamics.planning.spatial.paths import (
+    ORDERS,
+    YAW,
+    Path,
+    Polynomial,
+    hermite,
+    sample,
+    standing,
+    value_of,
+)
+from robot_dynamics.references.reference import FRAME, MAX_VALUE, Reference, accepted
+from robot_dynamics.references.start_time import start_time
+from robot_dynamics.references.twist import CmdVelSettings, cmd_vel
+from robot_dynamics.robots.multirotor.quadrotor import AIRBORNE, Quadrotor
+from robot_dynamics.robots.multirotor.references import feasibility
+from robot_dynamics.robots.multirotor.references.piloting import Piloted
+
+TAKE_OFF_HEIGHT = 1.0  # [m]
+_THERE = 0.01  # [m], [m/s] and [rad] within which a run starts on its path
+_ASTRAY, _ASTRAY_FOR = 0.05, 0.1  # [m] from the plant's reference for [s], to give up our own
+_COASTING = 0.25  # [s] for which a single moving setpoint is carried on, before it brakes
+_MAX_CHECKED_SAMPLES = 100_000
+
+
+class FlightSettings(CmdVelSettings):
+    """Limits on the moves that are planned for you: take-off, goals, waypoints and `cmd_vel`."""
+
+    max_speed: float = setting(2.0, "top speed of planned moves", "m/s", ge=0.01, le=100)
+    max_acceleration: float = setting(
+        2.5, "their top acceleration, lowered for a weak vehicle", "m/s²", ge=0.01, le=100
+    )
+
+
+@dataclass(frozen=True)
+class Course:
+    """A path whose own time starts at `start` [s], plus a gap that fades to nothing."""
+
+    path: Path
+    start: float
+    gap: Polynomial
+    borrowed: bool = False  # Whether it is copied from the plant's reports.
+    before: Course | None = None  # What holds until `start`, if that was still to come.
+
+    def between(self, now: float, end: float) -> Course:
+        """Return this course without the parts that are over by `now`, or start at `end` [s]."""
+        course = self
+        while course.before and course.start >= end:
+            course = course.before
+        waits = course.before and course.start > now
+        before = course.before.between(now, end) if course.before and waits else None
+        return replace(course, before=before)
+
+    def at(self, t: float) -> Array:
+        """Return the value at time t [s], shape (5, 4)."""
+        if self.before and t < self.start:
+            return self.before.at(t)
+        value = value_of(self.path, t - self.start)
+        if t < self.gap.breaks[-1]:
+            self.gap.add_to(value, t)
+        return value
+
+
+class Flight(Reference):
+    """Leads from the start onto the subclass's path, until a live input takes over."""
+
+    Settings = FlightSettings
+    model: Quadrotor
+    max_tilt = math.pi  # [rad] that its controller asks for at most
+
+    def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
+        super().__init__(settings, model, x0, ground)
+        if not isinstance(model, Quadrotor):
+            raise InputError(
+                "this reference is a flight path; only a quadrotor can follow it.", "type"
+            )
+        goals = Channel("goal_pose", Pose), Channel("trajectory", Trajectory)
+        self.inputs = (*goals, cmd_vel(settings))
+        spare = clamp(model.max_thrust / model.weight - 1.0, 0.05, 1.0) * model.parameters.gravity
+        acceleration = min(settings.max_acceleration, 0.4 * spare)
+        self.limits = transitions.Limits(settings.max_speed, acceleration)
+
+        here = np.zeros((ORDERS, 4))
+        here[0] = (*x0[:3], heading(quat(x0, ORIENTATION)))
+        here[1, :3] = x0[VELOCITY : VELOCITY + 3]
+        hover = here[0].copy()
+        if hover[2] <= ground + AIRBORNE:
+            hover[2] = ground + TAKE_OFF_HEIGHT
+
+        path = self.path(hover)
+        there = value_of(path, 0.0)
+        if not isinstance(path, Polynomial) and np.abs(here - there)[:2].max() > _THERE:
+            path = transitions.RunUp.onto(path, self.limits)
+            there = value_of(path, 0.0)
+        fading = self.fade(here, there, 0.0)
+        waits = np.abs(here - there)[0].max() > _THERE  # The path's clock waits for the vehicle.
+        self._planned = Course(path, fading.duration if waits else 0.0, fading)
+        if isinstance(path, Polynomial) and path.duration > 0.0:
+            self.end = self._planned.start + path.duration
+        self.reset()
+
+    @abstractmethod
+    def path(self, hover: Array) -> Path:
+        """Return the path. `hover` is (x, y, z, yaw) at the start, or above it if on the ground."""
+
+    def prepare(self) -> None:
+        waypoints.untimed_path(np.eye(2, 4), self.limits)
+
+    def reset(self) -> None:
+        self.course = self._planned
+        self._agreed = 0.0  # When it last matched the plant's reference [s].
+
+    @property
+    def piloted(self) -> bool:
+        """Whether `cmd_vel` is in charge, or may be, as this copy has missed a message."""
+        return self.course.borrowed or isinstance(self.course.path, Piloted)
+
+    def fade(self, here: Array, there: Array, t: float) -> Polynomial:
+        """Return the gap between two values of a path at time t [s], fading to nothing."""
+        return transitions.fade(here - there, t, self.limits, there[0, 2] - self.ground)
+
+    def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
+        t = now / SECOND
+        if channel == "cmd_vel":
+            if accepted(signal.twist, channel, now, health):
+                self._pilot(signal.twist[[0, 1, 2, 5]], t)
+            return
+        start = start_time(signal.stamp, now, channel, health) if channel == "trajectory" else t
+        if start < t and not (len(signal.times) > 1 and any(signal.times)):
+            start = t  # A setpoint, or points that we time, cannot be late.
+        joining = max(t, start)
+        here = self.course.at(joining)
+        path = self._goal(signal, t) if channel == "goal_pose" else self._trajectory(signal, here)
+        if start < t and not isinstance(path, str) and start + path.duration <= t:
+            path = f"that by its stamp ended {t - start - path.duration:.3g} s ago"
+        if isinstance(path, str):
+            health.count(f"dropped {channel}", now, f"dropped a {channel} {path}")
+            return
+        gap = self.fade(here, value_of(path, joining - start), joining)
+        before = self.course.between(t, start) if start > t else None
+        self.course = Course(path, start, gap, before=before)
+        if channel == "trajectory":
+            times = np.linspace(path.breaks[:-1], path.breaks[1:], 8).T.ravel()
+            values = np.stack([sample(path, order, 8)[:, :3] for order in range(ORDERS)], axis=1)
+            for warning in feasibility.problems(self.model, self.ground, start + times, values)[:1]:
+                health.count("infeasible trajectory", now, f"{warning}; it arrived")
+
+    def agree(self, reported: Trajectory) -> bool:
+        """Compare with what the plant's copy reports, and follow that if they keep differing.
+
+        They differ if this copy missed a goal, as a restarted node has. Return True if so.
+        """
+        t = reported.stamp / SECOND
+        theirs = reported.poses.ravel()[:3].tolist() or [math.nan] * 3
+        distance = math.dist(self.course.at(t)[0, :3].tolist(), theirs)
+        if distance < _ASTRAY and not self.course.borrowed:
+            self._agreed = t
+        if t - self._agreed < _ASTRAY_FOR or (knot := _knots(reported)) is None:
+            return False
+        path = hermite(np.array((0.0, _COASTING)), _coasting(knot[0]))
+        self.course = Course(path, t, standing(np.zeros(4)), borrowed=True)
+        return True
+
+    def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
+        """The thrust lies along acceleration plus gravity, and turns as the jerk says."""
+        model = self.model
+        xs, us = np.zeros((steps + 1, model.nx)), np.zeros((steps + 1, model.nu))
+        for k, (row, u) in enumerate(zip(xs, us, strict=True)):
+            value = self.course.at(t + k * dt).tolist()
+            (*position, yaw), (*velocity, yaw_rate), a, jerk, _ = value
+            lift = a[0], a[1], a[2] + model.parameters.gravity
+            size, lean = max(math.hypot(*lift), 1e-6), max(math.hypot(a[0], a[1]), 1e-12)
+            tilt = math.atan2(lean, lift[2]) / lean
+            q_WB = multiply(exp((-a[1] * tilt, a[0] * tilt, 0.0)), about_z(yaw))
+            jerk_B = unrotate(q_WB, (jerk[0], jerk[1], jerk[2]))
+            w_B = -jerk_B[1] / size, jerk_B[0] / size, yaw_rate
+            row[:BODY_SIZE] = *position, *q_WB, *velocity, *w_B
+            u[0] = p[MASS] * size
+            row[BODY_SIZE:] = model.hover_speed * math.sqrt(u[0] / model.weight)
+        return xs, us
+
+    def report(self, now: int, x: Array, p: Array) -> Trajectory:
+        (px, py, pz, yaw), v, a = self.course.at(now / SECOND)[:3].tolist()
+        row = (px, py, pz, *about_z(yaw), *v[:3], 0.0, 0.0, v[YAW], *a[:3], 0.0, 0.0, a[YAW])
+        point = np.array(((row,),))
+        return Trajectory(now, FRAME, (0,), point[..., :7], point[..., 7:13], point[..., 13:])
+
+    def check(self, duration: float | None) -> None:
+        course = self._planned
+        last = max(course.start, course.gap.duration) + course.path.duration
+        last = min(last, duration or last)
+        times = np.linspace(0.0, last, min(_MAX_CHECKED_SAMPLES, 2 + int(100 * last)))
+        values = np.array([course.at(t)[:, :3] for t in times.tolist()])
+        self.warnings += feasibility.problems(self.model, self.ground, times, values, self.max_tilt)
+        if duration and self.end and self.end > duration + 1e-3:
+            self.warnings.append(
+                f"the run ends at {duration:g} s but the path at {self.end:.1f} s; raise duration"
+                " to fly all of it"
+            )
+
+    def preview(self, now: float) -> Array:
+        if isinstance(self.course.path, Piloted):
+            return np.empty((0, 3))
+        course = self.course
+        first = min(now, course.start)
+        last = max(course.start + course.path.duration, course.gap.duration)
+        return np.array([course.at(t)[0, :3] for t in np.linspace(first, last, 300).tolist()])
+
+    def _pilot(self, twist: Array, t: float) -> None:
+        course, timeout = self.course.between(t, t), self.settings.timeout
+        ramped = course.path.ramped(t - course.start) if isinstance(course.path, Piloted) else None
+        path = Piloted(course.at(t), ramped, twist, timeout, self.limits, self.ground)
+        self.course = Course(path, t, standing(np.zeros(4)))
+
+    def _goal(self, goal: Pose, t: float) -> Polynomial | str:
+        if not (np.abs(goal.pose) <= MAX_VALUE).all():
+            return "that is not finite, or absurdly far"
+        point = np.array((*goal.pose[:3], headings(goal.pose[None, 3:])[0]))
+        if point[2] == 0.0:  # rviz's 2D goal
+            point[2] = self.course.at(max(t, self.course.gap.duration))[0, 2]
+            if point[2] <= self.ground + AIRBORNE:
+                point[2] = self.ground + TAKE_OFF_HEIGHT
+        return standing(point)
+
+    def _trajectory(self, given: Trajectory, here: Array) -> Polynomial | str:
+        knots, times = _knots(given), np.array(given.times) / SECOND
+        if knots is None:
+            return "without a finite transform in every point"
+        if len(times) > 1 and not times.any():
+            return waypoints.untimed_path(knots[:, 0], self.limits)
+        if times[0] < 0 or not (np.diff(times) > 1e-6).all():
+            return "whose time_from_start does not rise"
+        if times[0] >= waypoints.MIN_SPACING:  # It leaves the way to its first point to us.
+            times, knots = np.append(0.0, times), np.concatenate(([here[:4]], knots))
+            knots[:, 0, YAW] = np.unwrap(knots[:, 0, YAW])
+        if len(times) == 1:
+            times, knots = times + np.array((0.0, _COASTING)), _coasting(knots[0])
+        return waypoints.timed_path(times, knots, self.limits)
+
+
+def _knots(given: Trajectory) -> Array | None:
+    """Return the open knots of a message's first frame, or None if they are missing or absurd."""
+    arrays = [a[:, 0] for a in (given.poses, given.velocities, given.accelerations) if a.size]
+    if not given.poses.size or not all((np.abs(array) <= MAX_VALUE).all() for array in arrays):
+        return None
+    yaws = headings(arrays[0][:, 3:])
+    points = np.column_stack((arrays[0][:, :3], np.unwrap(yaws) if len(yaws) > 1 else yaws))
+    derivatives = [a[:, [0, 1, 2, 5]] for a in arrays[1:]] if given.velocities.size else []
+    return waypoints.open_knots(points, *derivatives)
+
+
+def _coasting(knot: Array) -> Array:
+    """Return an open knot, and the one that its velocity and acceleration lead to."""
+    p, v, a, _ = np.nan_to_num(knot)
+    s = _COASTING
+    return np.array(((p, v, a, 0 * a), (p + s * v + 0.5 * s * s * a, v + s * a, a, 0 * a)))

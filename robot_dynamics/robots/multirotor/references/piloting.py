@@ -1,0 +1,101 @@
+"""The flight path that `cmd_vel` asks for."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+
+import numpy as np
+
+from robot_dynamics.core.geometry.vectors import clamp
+from robot_dynamics.core.jit import Array
+from robot_dynamics.planning.spatial.paths import ORDERS, YAW
+from robot_dynamics.planning.spatial.transitions import Limits, length
+
+_STEP = 0.02  # [s] for which the snap is constant
+_KEPT = 10_000  # steps
+_POLE = 8.0  # [rad/s]
+# The velocity follows its command through three lags at that pole. The snap is then
+# _POLE³ · command - _FEEDBACK · value, and the path would come to rest at _RESTING · value.
+_FEEDBACK = np.array((0.0, _POLE**3, 3 * _POLE**2, 3 * _POLE, 0.0))
+_RESTING = np.array((1.0, 3 / _POLE, 3 / _POLE**2, 1 / _POLE**3, 0.0))
+_CLEARANCE = 0.25  # [m] that it climbs to before it moves sideways or turns
+_FLARE = 2.5  # [1/s]: near the ground, the speed of descent over the height
+_STILL = 1e-9
+
+
+class Piloted:
+    """From the value `here`, a twist for `timeout` [s], and then a stop.
+
+    The twist is (forward, left, up [m/s], yaw rate [rad/s]) in the heading frame. It is ramped
+    within the limits, from `ramped` or else from the present velocity, and then smoothed. The path
+    is worked out as far as it is asked for, so a timeout may be of any length.
+    """
+
+    duration = 0.0  # Nothing of it is known ahead.
+
+    def __init__(
+        self,
+        here: Array,
+        ramped: Array | None,
+        twist: Array,
+        timeout: float,
+        limits: Limits,
+        ground: float,
+    ) -> None:
+        cornering = math.hypot(twist[0], twist[1]) * abs(twist[YAW]) / limits.acceleration
+        # Scaled as a whole, so that the curve keeps its shape.
+        self._twist = twist / max(1.0, float(length(twist)) / limits.speed, math.sqrt(cornering))
+        self._timeout, self._limits, self._ground = timeout, limits, ground
+        ramped = _turned(here[1], -here[0, YAW]) if ramped is None else ramped
+        self._steps: deque[tuple[Array, Array]] = deque(maxlen=_KEPT)  # Value, and ramped twist.
+        self._count, self._resting = 0, False
+        self._append(here.copy(), ramped)
+
+    def add_to(self, value: Array, t: float) -> None:
+        since, (start, _) = self._step_at(t)
+        value += _taylor(clamp(since, -_STEP, _STEP)) @ start
+
+    def ramped(self, t: float) -> Array:
+        """Return the ramped twist at time t [s], for the next command to go on from."""
+        since, (value, ramped) = self._step_at(t)
+        return self._ramp(value, ramped, t - since, clamp(since, 0.0, _STEP))
+
+    def _step_at(self, t: float) -> tuple[float, tuple[Array, Array]]:
+        while self._count * _STEP <= t and not self._resting:
+            value, ramped = self._steps[-1]
+            began = (self._count - 1) * _STEP
+            self._append(_taylor(_STEP) @ value, self._ramp(value, ramped, began, _STEP))
+        back = min(max(self._count - int(max(t, 0.0) / _STEP), 1), len(self._steps))
+        return t - (self._count - back) * _STEP, self._steps[-back]
+
+    def _append(self, value: Array, ramped: Array) -> None:
+        value[-1] = _POLE**3 * _turned(ramped, _RESTING @ value[:, YAW]) - _FEEDBACK @ value
+        self._resting = self._count * _STEP > self._timeout and np.abs(value[1:]).max() < _STILL
+        self._steps.append((value, ramped))
+        self._count += 1
+
+    def _ramp(self, value: Array, ramped: Array, t: float, dt: float) -> Array:
+        wanted, acceleration = self._twist * (t < self._timeout), self._limits.acceleration
+        height, level = _RESTING @ value[:, 2] - self._ground, [0, 1, YAW]
+        if wanted[level].any():  # The ground lets it neither slide nor turn.
+            wanted[level] *= clamp(2.0 * height / _CLEARANCE - 0.8, 0.0, 1.0)
+            height -= _CLEARANCE
+        fastest_descent = min(_FLARE * height, math.sqrt(acceleration * abs(height)))
+        wanted[2] = max(wanted[2], min(-fastest_descent, self._limits.speed))
+        change = wanted - ramped
+        return ramped + change * min(1.0, acceleration * dt / max(float(length(change)), _STILL))
+
+
+def _turned(twist: Array, angle: float) -> Array:
+    c, s = math.cos(angle), math.sin(angle)
+    return np.array((c * twist[0] - s * twist[1], s * twist[0] + c * twist[1], *twist[2:]))
+
+
+_LATER = np.maximum(np.arange(ORDERS) - np.arange(ORDERS)[:, None], 0)
+_TERMS = np.triu(1.0 / np.array([math.factorial(n) for n in range(ORDERS)])[_LATER])
+
+
+def _taylor(dt: float) -> Array:
+    """Return the matrix that carries a value on by dt [s] at constant snap."""
+    return _TERMS * dt**_LATER

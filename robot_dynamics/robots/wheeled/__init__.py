@@ -1,0 +1,1 @@
+"""Robots that move in the plane: unicycles and point robots, and their references."""

@@ -1,0 +1,1 @@
+"""References for robots that move in the plane."""

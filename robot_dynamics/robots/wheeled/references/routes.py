@@ -1,0 +1,138 @@
+"""Planned motions in the plane: a file's path, a tour of poses, a circle and a figure eight."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from robot_dynamics.core.errors import InputError, within
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.settings import REQUIRED, Coordinate, setting
+from robot_dynamics.core.signals import Mask
+from robot_dynamics.models.model import Model
+from robot_dynamics.models.planar import HEADING, SPEED
+from robot_dynamics.planning.planar import circuit, curves
+from robot_dynamics.planning.planar.legs import departures, legs_of
+from robot_dynamics.planning.planar.path_file import read_path
+from robot_dynamics.robots.wheeled.references.driving import Driving, DrivingSettings
+
+RESOLUTION = 0.1  # In vehicle sizes: closer points of a file count as repeated.
+
+
+class PathSettings(DrivingSettings):
+    """A spline through a CSV file's points. Where it doubles back, a car changes gear."""
+
+    path: str = setting(REQUIRED, "the file")
+    closed: bool | None = setting(None, "whether it is a loop; default: if its ends meet")
+    reverse: bool | None = setting(None, "start backwards; default: if its speeds are negative")
+
+
+class TourSettings(DrivingSettings):
+    """Shortest Dubins paths from each pose to the next."""
+
+    poses: tuple[tuple[Coordinate, Coordinate, Coordinate], ...] = setting(
+        REQUIRED, "a list of [x, y, heading]", "m, rad", min_length=2, max_length=10_000
+    )
+    closed: bool = setting(False, "go on to the first pose, and round again")
+
+
+class LoopSettings(DrivingSettings):
+    """A circle to the left of the start, or two that touch there."""
+
+    radius: float | None = setting(
+        None, "of each; default: what suits the vehicle", "m", gt=0, le=1e5
+    )
+
+
+class FilePath(Driving):
+    Settings = PathSettings
+    METRICS = (*Driving.METRICS, "track_margin_min")
+
+    def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
+        super().__init__(settings, model, x0, ground)
+        with within("path"):
+            self._file = file = read_path(settings.path, settings.closed, RESOLUTION * model.size)
+            legs = legs_of(file, model, self.planner.spacing)
+        self.planner = self.plan_within(has_speeds=file.speeds is not None)
+        self.warnings += file.warnings + departures(file, legs, model.size)
+        self._lines, self._centre = [leg.line for leg in legs], legs[0].given
+        self._reversed = self._gears()
+        if self.planner.fixed_speed and (self._reversed[0] or len(legs) > 1):
+            raise InputError("this vehicle cannot stop or reverse, as the path asks.", "path")
+        self._widths = circuit.widths(file, self._centre) if len(legs) == 1 else None
+
+    def tables(self, start: Array) -> tuple[list[Array], float]:
+        planner, tables = self.planner, []
+        for line, reverse in zip(self._lines, self._reversed, strict=True):
+            speeds = None if self._file.speeds is None else line.spread(self._file.speeds)
+            if self._file.closed:
+                return planner.laps(line, reverse, speeds)
+            tables.append(planner.drive(line, reverse, speeds))
+            if len(tables) > 1 and not planner.radius:
+                last = tables[-2][-1, :SPEED].tolist()
+                tables.insert(-1, planner.pivot(last, tables[-1][0, HEADING]))
+        return tables, 0.0
+
+    def check(self, duration: float | None) -> None:
+        super().check(duration)
+        if duration and self.end and self.end > duration and not self._file.closed:
+            self.warnings.append(
+                f"the run ends at {duration:g} s but the path at {self.end:.1f} s; raise duration"
+                " to drive all of it"
+            )
+
+    def corridor(self) -> tuple[curves.Curve, Array, bool] | None:
+        """Return the track's centre line, its widths [m] to the right and left, and if it loops."""
+        return None if self._widths is None else (self._centre, self._widths, self._file.closed)
+
+    def scenery(self) -> dict[str, Array]:
+        return circuit.scenery(self._centre, self._widths)
+
+    def measure(self, time: Array, states: Array, p: Array, scored: Mask) -> dict[str, float]:
+        found = super().measure(time, states, p, scored)
+        if self._widths is not None and scored.any():
+            curve, points = self._centre, states[scored, self.model.space.slices["position"]]
+            located = curve.locate(points, self._file.closed, circuit.nearest(curve, points[0]))
+            found["track_margin_min"] = circuit.margin(self.model, curve, self._widths, *located)
+        return found
+
+    def _gears(self) -> list[bool]:
+        """Tell for each leg whether it is driven backwards.
+
+        A car changes gear at every cusp. A vehicle that can turn round does so where the speeds do.
+        """
+        speeds, first = self._file.speeds, self.settings.reverse
+        signed = [speeds is not None and line.spread(speeds).mean() < 0 for line in self._lines]
+        flipped = first is not None and first != signed[0]
+        if self.planner.radius:
+            signed = [signed[0] ^ bool(i % 2) for i in range(len(signed))]
+        return [bool(backwards ^ flipped) for backwards in signed]
+
+
+class Tour(Driving):
+    Settings = TourSettings
+
+    def tables(self, start: Array) -> tuple[list[Array], float]:
+        poses, planner = list(self.settings.poses), self.planner
+        if not planner.radius:
+            raise InputError("this vehicle has no R_min, so give one here.", "turning_radius")
+        curve = planner.through([*poses, poses[0]] if self.settings.closed else poses)
+        if not curve.length:
+            raise InputError("these poses are all the same. Give two that differ.", "poses")
+        return planner.laps(curve) if self.settings.closed else ([planner.drive(curve)], 0.0)
+
+
+class Circle(Driving):
+    Settings = LoopSettings
+    TURNS: tuple[float, ...] = (1.0,)
+
+    def tables(self, start: Array) -> tuple[list[Array], float]:
+        least = self.model.envelope.min_radius
+        radius = self.settings.radius or max(2.5 * least, 4.0 * self.model.size)
+        self.require_turnable(radius, "radius")
+        pieces = [(turn / radius, math.tau * radius) for turn in self.TURNS]
+        return self.planner.laps(curves.arcs(start.tolist(), pieces, self.planner.spacing))
+
+
+class Figure8(Circle):
+    TURNS = (1.0, -1.0)

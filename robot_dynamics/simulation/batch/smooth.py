@@ -1,0 +1,139 @@
+"""Copies of any model that is no URDF robot."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from robot_dynamics.core.jit import Array, Indices, call, kernel, threaded
+from robot_dynamics.core.lanes import release, scratch
+from robot_dynamics.models import discrete
+from robot_dynamics.models.body import odometries_at
+from robot_dynamics.plant.physics import Physics
+from robot_dynamics.simulation.batch.copies import Copies, kick
+from robot_dynamics.simulation.batch.draws import Keys
+from robot_dynamics.simulation.batch.tiles import (
+    TILE,
+    give,
+    pack,
+    take,
+    tile_functions,
+    tile_layout,
+    unpack,
+)
+
+
+@threaded
+def _step(
+    functions: Indices,
+    layouts: Indices,
+    xs: Array,
+    us: Array,
+    limits: Array,
+    tiles: Array,
+    keys: Keys,
+    ticks: Indices,
+    factor: Array,
+    steps: int,
+    dt: float,
+    max_step: float,
+    method: int,
+) -> None:
+    """`layouts` has that of one state and that of a tile, and `tiles` the parameters."""
+    nx, nu = xs.shape[1], us.shape[1]
+    work = scratch(0.0, discrete.WORK_ROWS, TILE * max(nx, nu))
+    X, U, x = work[4][: TILE * nx], work[5][: TILE * nu], work[6][:nx]
+    for tile in range(len(tiles)):
+        first, count = TILE * tile, min(TILE, len(xs) - TILE * tile)
+        pack(xs[first : first + count], X)
+        pack(us[first : first + count], U)
+        for i in range(nu):
+            low, high, row = limits[0, i], limits[1, i], U[i * TILE : (i + 1) * TILE]
+            for lane in range(TILE):
+                row[lane] = min(max(row[lane], low), high)
+        for step in range(steps):
+            discrete.advance(functions, layouts[1], X, U, tiles[tile], dt, max_step, method, work)
+            if factor.shape[1]:
+                for lane in range(count):
+                    take(X, lane, x)
+                    kick(
+                        layouts[0],
+                        factor,
+                        keys[first + lane],
+                        ticks[first + lane] + step,
+                        x,
+                        work[7:],
+                    )
+                    give(x, lane, X)
+                if functions[discrete.CONSTRAINT]:  # As if no more time had passed.
+                    discrete.copy(X, work[3])
+                    call(functions[discrete.CONSTRAINT], work[3][: len(X)], U, tiles[tile], X)
+        unpack(X, xs[first : first + count])
+    release(work)
+
+
+@kernel
+def _odometries(
+    functions: Indices,
+    where: Indices,
+    xs: Array,
+    us: Array,
+    tiles: Array,
+    rows: Indices,
+    out: Array,
+) -> None:
+    work = scratch(0.0, 2, max(xs.shape[1], tiles.shape[1] // TILE))
+    p, slope = work[0][: tiles.shape[1] // TILE], work[1][: xs.shape[1]]
+    for i in range(len(rows)):
+        n = rows[i]
+        take(tiles[n // TILE], n % TILE, p)
+        odometries_at(functions, where, xs[n : n + 1], us[n], p, slope, out[i : i + 1])
+    release(work)
+
+
+class SmoothCopies(Copies):
+    grain = TILE
+
+    def __init__(self, physics: Physics, count: int, method: int) -> None:
+        super().__init__(physics, count, method)
+        model, p = self.model, physics.p.copy()
+        if "wind" in model.surroundings:
+            p[model.p_slices["wind"]] = physics.settings.wind.velocity
+        self._p = np.tile(p[:, None], (-(-count // TILE), 1, TILE))
+        self._functions = tile_functions(model)
+        self._layouts = np.array((model.space.layout, tile_layout(model)))
+        self._max_step, self._flat = model.max_step, self._p.reshape(len(self._p), len(p) * TILE)
+
+    @staticmethod
+    def doubles(physics: Physics) -> int:
+        return len(physics.p)
+
+    def parameters(self) -> dict[str, Array]:
+        model = self.model
+        names = (*model.parameter_blocks(), *(n for n in model.surroundings if n != "ground"))
+        return {name: self._p[0, model.p_slices[name], 0].copy() for name in names}
+
+    def check(self, name: str, value: Array) -> None:
+        if name not in self.model.surroundings:
+            changed = self.model.with_parameters({name: value if len(value) > 1 else value[0]})
+            self._max_step = min(self._max_step, changed.max_step)
+
+    def set(self, name: str, values: Array, rows: Indices) -> None:
+        self._p[rows // TILE, self.model.p_slices[name], rows % TILE] = values
+
+    def command(self, inputs: dict[str, Array]) -> None:
+        self.u[:] = inputs["effort"]
+
+    def step(self, rows: slice, steps: int) -> None:
+        tiles = self._flat[rows.start // TILE : -(-rows.stop // TILE)]
+        _step(
+            self._functions, self._layouts, self.x[rows], self.u[rows], self.model.input_limits,
+            tiles, self.keys[rows], self.ticks[rows], self.factor, steps, self.dt, self._max_step,
+            self.method,
+        )  # fmt: skip
+
+    def odometries(self, rows: Indices) -> Array:
+        model, out = self.model, np.empty((len(rows), 13))
+        assert model.body
+        us = np.clip(self.u, *model.input_limits)
+        _odometries(model.functions, model.body.where, self.x, us, self._flat, rows, out)
+        return out

@@ -1,0 +1,1 @@
+"""Terrain, collision and contact, and the step that moves every body."""

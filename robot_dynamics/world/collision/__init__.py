@@ -1,0 +1,1 @@
+"""Collision shapes, and finding where they touch."""

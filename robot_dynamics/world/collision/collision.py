@@ -1,0 +1,252 @@
+"""Finding the points at which a robot touches the ground or itself, or will within a step.
+
+These run once the bodies are placed and have their velocities. Each adds rows to a table of
+contacts from row `count` on, and returns the new count, which may be more than the table holds.
+"""
+
+from __future__ import annotations
+
+import math
+
+from robot_dynamics.core.geometry.vectors import Vec, add, dot, norm, put, scale, sub, vec
+from robot_dynamics.core.jit import Array, inline, kernel, routine
+from robot_dynamics.core.lanes import release, scratch
+from robot_dynamics.multibody.algorithms.kinematics import frame
+from robot_dynamics.multibody.algorithms.spatial import (
+    Axes,
+    at_point,
+    axes,
+    spatial,
+    step_along,
+    turn,
+    unturn,
+)
+from robot_dynamics.multibody.layout import CARRIER, P, V
+from robot_dynamics.world.collision.features import (
+    feature,
+    feature_count,
+    nearest_between,
+    nearest_on_line,
+)
+from robot_dynamics.world.collision.solids import (
+    BOUND,
+    CYLINDER,
+    HALF_LENGTH,
+    HULL,
+    KIND,
+    LINK,
+    RADIUS,
+)
+from robot_dynamics.world.terrain import CENTER, FRAME, HALF
+
+# A contact. KEY names it from step to step. NORMAL points into the solid FIRST and out of SECOND,
+# which is -1 for the ground. GAP is negative where they overlap; FORCE acts on FIRST.
+KEY, FIRST, SECOND, GAP, POINT, NORMAL, FORCE, CONTACT_SIZE = 0, 1, 2, 3, 4, 7, 10, 13
+
+MARGIN = 1e-3  # [m] from which even a resting point counts
+_LOOK_AHEAD = 1.5  # steps
+_SEAM = 2e-4  # [m] by which a face reaches past its edges
+_TILT = 0.05  # [rad] within which a face counts as lying flat on an edge
+_KEYS_A_FACE, _KEYS_A_BOX = 128, 1024
+
+
+@inline
+def _add(
+    contacts: Array, count: int, key: int, pair: tuple[int, int], gap: float, p: Vec, normal: Vec
+) -> int:
+    if count < len(contacts):
+        contact = contacts[count]
+        contact[KEY], contact[FIRST], contact[SECOND], contact[GAP] = key, pair[0], pair[1], gap
+        put(contact, POINT, p)
+        put(contact, NORMAL, normal)
+    return count + 1
+
+
+@inline
+def _reach(solid: Array, work: Array, p: Vec, dt: float) -> float:
+    """Return how near something must be for any point of this solid to meet it within a step."""
+    velocity = spatial(work[int(solid[CARRIER])], V)
+    speed = norm(at_point(velocity, p)) + norm(velocity[0]) * solid[BOUND]
+    return MARGIN + _LOOK_AHEAD * dt * speed
+
+
+@inline
+def _outside(box: Array, p_W: Vec) -> float:
+    """Return how far a point is beyond a box's furthest face."""
+    x, y, z = unturn(axes(box, FRAME), sub(p_W, vec(box, CENTER)))
+    return max(abs(x) - box[HALF], abs(y) - box[HALF + 1], abs(z) - box[HALF + 2])
+
+
+@routine
+def _buried(ground: Array, box: int, p_W: Vec, normal: Vec) -> bool:
+    """Tell whether another box covers a point of this one, so that seams catch nothing."""
+    beside = step_along(p_W, MARGIN, normal)
+    covered = False
+    for other in range(1, len(ground)):
+        covered |= other != box and _outside(ground[other], beside) < _SEAM
+    return covered
+
+
+@routine
+def _on_face(
+    solids: Array,
+    points: Array,
+    ground: Array,
+    which: tuple[int, int, int],
+    pose: tuple[Axes, Vec],
+    reach: float,
+    contacts: Array,
+    count: int,
+) -> int:
+    """Add the points of a solid that are on a face. `which` is (solid, box, face)."""
+    (index, box, face), (R_WS, p_WS) = which, pose
+    solid, own, axis = solids[index], ground[box], face % 3
+    normal = scale(1.0 if face < 3 else -1.0, vec(own, FRAME + 3 * axis))
+    height = dot(normal, sub(p_WS, vec(own, CENTER))) - (own[HALF + axis] if box else 0.0)
+    if height > solid[BOUND] + reach:
+        return count
+    up, key = unturn(R_WS, normal), (index * len(ground) + box) * _KEYS_A_BOX + face * _KEYS_A_FACE
+    for k in range(feature_count(solid, up)):
+        p_S = feature(solid, points, up, k)
+        gap = height + dot(up, p_S)
+        if gap > reach:
+            continue
+        p_W = add(p_WS, turn(R_WS, p_S))
+        if box:  # It must be over this face, and if it is inside the box, nearest to this face.
+            if _outside(own, p_W) > gap + _SEAM:
+                continue
+            on_face = step_along(p_W, -gap, normal)
+            if _outside(own, on_face) > _SEAM or _buried(ground, box, on_face, normal):
+                continue
+        count = _add(contacts, count, key + k, (index, -1), gap, p_W, normal)
+    return count
+
+
+@routine
+def _on_edge(
+    solids: Array,
+    points: Array,
+    ground: Array,
+    which: tuple[int, int, int],
+    pose: tuple[Axes, Vec],
+    reach: float,
+    contacts: Array,
+    count: int,
+) -> int:
+    """As `_on_face`, for the points of a box's edge that are on a solid."""
+    (index, box, edge), (R_WS, p_WS) = which, pose
+    solid, own, axis = solids[index], ground[box], edge % 3
+    first, second, half = (axis + 1) % 3, (axis + 2) % 3, own[HALF + axis]
+    way = vec(own, FRAME + 3 * axis)
+    out_1 = scale(1.0 if edge < 6 else -1.0, vec(own, FRAME + 3 * first))
+    out_2 = scale(1.0 if edge % 6 < 3 else -1.0, vec(own, FRAME + 3 * second))
+    middle = step_along(vec(own, CENTER), own[HALF + first], out_1)
+    middle = step_along(middle, own[HALF + second], out_2)
+    offset, radius = sub(middle, p_WS), solid[BOUND] + reach
+    abreast = -dot(offset, way)
+    low, high = max(-half, abreast - radius), min(half, abreast + radius)
+    if low > high or norm(step_along(offset, abreast, way)) > radius:
+        return count
+
+    start, way_S = unturn(R_WS, offset), unturn(R_WS, way)
+    one = nearest_on_line(solid, points, start, way_S, low, high, _TILT)
+    other = nearest_on_line(solid, points, start, way_S, low, high, -_TILT)
+    flat = other[0] - one[0] > 4.0 * _TILT * solid[RADIUS] + 1e-4 * solid[BOUND]
+    key = (index * len(ground) + box) * _KEYS_A_BOX + 6 * _KEYS_A_FACE + 3 * edge
+    # Both ends of a flat stretch; and the nearest point, which on a hull is one of them.
+    for k in range(0 if flat else 2, 2 if flat and solid[KIND] == HULL else 3):
+        t, gap, away = other if k else one
+        if k == 2:
+            t, gap, away = nearest_on_line(solid, points, start, way_S, low, high, 0.0)
+        normal, p_W = scale(-1.0, turn(R_WS, away)), step_along(middle, t, way)
+        # An edge can only push outward, and along itself only at its ends.
+        beyond = scale(math.copysign(1.0, t), way)
+        shares = dot(normal, out_1), dot(normal, out_2), dot(normal, beyond)
+        if gap > reach or min(shares) < -_TILT or (abs(t) < half and shares[2] > _TILT):
+            continue
+        normal = (0.0, 0.0, 0.0)
+        for share, outward in ((shares[0], out_1), (shares[1], out_2), (shares[2], beyond)):
+            if share > 0.0 and not _buried(ground, box, p_W, outward):
+                normal = step_along(normal, share, outward)
+        if norm(normal) > 1.0 - _TILT:
+            normal = scale(1.0 / norm(normal), normal)
+            count = _add(contacts, count, key + k, (index, -1), gap, p_W, normal)
+    return count
+
+
+@routine
+def with_ground(
+    solids: Array, points: Array, ground: Array, work: Array, dt: float, contacts: Array
+) -> int:
+    """Add the contacts with the plane and the boxes, in the world frame."""
+    count = 0
+    for index in range(len(solids) if len(ground) else 0):
+        solid = solids[index]
+        if not solid[CARRIER]:
+            continue
+        R_WS, p = frame(solid, work)
+        pose, reach = (R_WS, sub(p, vec(work[0], P))), _reach(solid, work, p, dt)
+        count = _on_face(solids, points, ground, (index, 0, 2), pose, reach, contacts, count)
+        for box in range(1, len(ground)):
+            if _outside(ground[box], pose[1]) < solid[BOUND] + reach:
+                for face in range(6):
+                    which = index, box, face
+                    count = _on_face(solids, points, ground, which, pose, reach, contacts, count)
+                for edge in range(12):
+                    which = index, box, edge
+                    count = _on_edge(solids, points, ground, which, pose, reach, contacts, count)
+    return count
+
+
+@routine
+def with_itself(
+    solids: Array, allowed: Array, order: Array, work: Array, dt: float, contacts: Array, count: int
+) -> int:
+    """Add the contacts between the pairs that are `allowed`. A cylinder counts as a capsule in it.
+
+    The broad phase sweeps along x. `order` keeps the solids sorted, which a step hardly changes.
+    """
+    placed = scratch(0.0, len(solids), 9)
+    middle, span, radius, reach, start = 0, 3, 6, 7, 8
+    for k in range(len(order)):
+        solid, own = solids[int(order[k])], placed[int(order[k])]
+        R_WS, p = frame(solid, work)
+        half = solid[HALF_LENGTH]
+        own[radius] = min(solid[RADIUS], half) if solid[KIND] == CYLINDER else solid[RADIUS]
+        put(own, middle, sub(p, vec(work[0], P)))
+        put(own, span, scale(half - own[radius] if solid[KIND] == CYLINDER else half, R_WS[2]))
+        own[reach] = _reach(solid, work, p, dt)
+        own[start] = own[middle] - solid[BOUND] - own[reach]
+        place = k
+        while place and placed[int(order[place - 1]), start] > own[start]:
+            order[place - 1], order[place] = order[place], order[place - 1]
+            place -= 1
+
+    for k in range(len(order)):
+        end = 2.0 * placed[int(order[k]), middle] - placed[int(order[k]), start]
+        for later in range(k + 1, len(order)):
+            if placed[int(order[later]), start] > end:
+                break
+            i, j = int(min(order[k], order[later])), int(max(order[k], order[later]))
+            if not allowed[i, j]:
+                continue
+            a, b = placed[i], placed[j]
+            on_a, on_b = nearest_between(vec(a, middle), vec(a, span), vec(b, middle), vec(b, span))
+            distance = norm(sub(on_a, on_b))
+            gap = distance - a[radius] - b[radius]
+            if gap < a[reach] + b[reach]:
+                normal = scale(1.0 / distance, sub(on_a, on_b)) if distance else (0.0, 0.0, 1.0)
+                p = step_along(on_a, -a[radius] - 0.5 * gap, normal)
+                count = _add(contacts, count, -1 - i * len(solids) - j, (i, j), gap, p, normal)
+    release(placed)
+    return count
+
+
+@kernel
+def add_forces(contacts: Array, solids: Array, forces: Array) -> None:
+    """Add each contact's force to the rows of the links that its solids belong to."""
+    for i in range(len(contacts)):
+        for side, sign in ((FIRST, 1.0), (SECOND, -1.0)):
+            if contacts[i, side] >= 0:
+                force = forces[int(solids[int(contacts[i, side]), LINK])]
+                put(force, 0, step_along(vec(force, 0), sign, vec(contacts[i], FORCE)))

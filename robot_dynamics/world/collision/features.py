@@ -1,0 +1,137 @@
+"""The geometry of one solid in its own frame: its lowest points, and what is nearest to a line."""
+
+from __future__ import annotations
+
+import math
+
+from robot_dynamics.core.geometry.vectors import Vec, clamp, dot, norm, scale, sub, vec
+from robot_dynamics.core.jit import Array, inline, routine
+from robot_dynamics.multibody.algorithms.spatial import step_along
+from robot_dynamics.world.collision.solids import (
+    FIRST,
+    HALF_LENGTH,
+    HULL,
+    KIND,
+    PLANES,
+    RADIUS,
+    ROUND,
+    VERTICES,
+    WHEEL,
+)
+
+_TINY = 1e-12
+_BISECTIONS = 24
+_STANDING = 0.99  # the cosine of the tilt up to which a solid of revolution may rest on its end
+_CAMBER = 0.02  # [rad] at which a wheel's load has moved from the middle of its tread to the edge
+
+
+@inline
+def feature_count(solid: Array, up: Vec) -> int:
+    """Return how many points of a solid may touch a plane that faces `up`.
+
+    A solid of revolution has the lowest point of each ring, and while it stands on its end, four
+    more that do not move. A wheel has one, which is the centre of pressure of a tyre. With one on
+    each rim, the least camber would decide which rim carries the load, and so the track's width.
+    """
+    standing = abs(up[2]) > _STANDING
+    if solid[WHEEL] and not standing:
+        return 1
+    if solid[KIND] == ROUND:
+        return 2 if solid[HALF_LENGTH] > 0.0 else 1
+    return int(solid[VERTICES]) + (4 if standing and solid[KIND] != HULL else 0)
+
+
+@inline
+def _center_of_pressure(rings: Array, slope: float) -> tuple[float, float]:
+    """Return the radius and z of a wheel's lowest ring, averaged over nearby cambers."""
+    radius = z = 0.0
+    for k in range(len(rings)):
+        overlap = min(rings[k, 3] - slope, _CAMBER) - max(rings[k, 2] - slope, -_CAMBER)
+        share = max(overlap, 0.0) / (2.0 * _CAMBER)
+        radius, z = radius + share * rings[k, 0], z + share * rings[k, 1]
+    return radius, z
+
+
+@inline
+def feature(solid: Array, points: Array, up: Vec, k: int) -> Vec:
+    """Return point number k of those."""
+    first, count = int(solid[FIRST]), int(solid[VERTICES])
+    if solid[KIND] == HULL:
+        return vec(points[first + k], 0)
+    rolling, sign = solid[WHEEL] > 0.0 and abs(up[2]) <= _STANDING, 1.0 - 2.0 * (k % 2)
+    if solid[KIND] == ROUND:
+        end = clamp(-up[2] / _CAMBER, -1.0, 1.0) if rolling else sign
+        return step_along((0.0, 0.0, end * solid[HALF_LENGTH]), -solid[RADIUS], up)
+    if k >= count:
+        bottom = points[first if up[2] > 0.0 else first + count - 1]
+        side = sign * bottom[0]
+        return (side, 0.0, bottom[1]) if k < count + 2 else (0.0, side, bottom[1])
+    across = math.sqrt(up[0] * up[0] + up[1] * up[1]) + _TINY
+    radius, z = points[first + k, 0], points[first + k, 1]
+    if rolling:
+        radius, z = _center_of_pressure(points[first : first + count], -up[2] / across)
+    return -radius * up[0] / across, -radius * up[1] / across, z
+
+
+@routine
+def _height(solid: Array, points: Array, p: Vec) -> tuple[float, Vec]:
+    """Return a point's distance outside the solid, or near an edge a little less, and its slope."""
+    radius, half = solid[RADIUS], solid[HALF_LENGTH]
+    if solid[KIND] == ROUND:
+        offset = p[0], p[1], p[2] - clamp(p[2], -half, half)
+        return norm(offset) - radius, scale(1.0 / (norm(offset) + _TINY), offset)
+    revolved, out = solid[KIND] != HULL, math.sqrt(p[0] * p[0] + p[1] * p[1]) + _TINY
+    point = (out, 0.0, p[2]) if revolved else p
+    first = int(solid[FIRST] + solid[VERTICES])
+    highest, best = -math.inf, first
+    for i in range(first, first + int(solid[PLANES])):
+        height = dot(vec(points[i], 0), point) + points[i, 3]
+        if height > highest:
+            highest, best = height, i
+    x, y, z = vec(points[best], 0)
+    return highest, (x * p[0] / out, x * p[1] / out, z) if revolved else (x, y, z)
+
+
+@routine
+def nearest_on_line(
+    solid: Array, points: Array, start: Vec, way: Vec, low: float, high: float, tilt: float
+) -> tuple[float, float, Vec]:
+    """Return the t in [low, high] at which start + t way is nearest, its distance, and the normal.
+
+    It minimises the distance plus `tilt` t, so that of a flat stretch it finds one end.
+    """
+    distance, before = _height(solid, points, step_along(start, low, way))
+    if dot(before, way) + tilt >= 0.0:
+        return low, distance, before
+    distance, after = _height(solid, points, step_along(start, high, way))
+    if dot(after, way) + tilt <= 0.0:
+        return high, distance, after
+    for _ in range(_BISECTIONS):  # The distance is convex along a line.
+        middle = 0.5 * (low + high)
+        distance, slope = _height(solid, points, step_along(start, middle, way))
+        if dot(slope, way) + tilt < 0.0:
+            low, before = middle, slope
+        else:
+            high, after = middle, slope
+    # Where the line crosses an edge, the normal is that mix of the two faces' which is across it.
+    falling, rising = dot(before, way), dot(after, way)
+    share = clamp(falling / (falling - rising - _TINY), 0.0, 1.0)
+    normal = step_along(before, share, sub(after, before))
+    normal = step_along(normal, -dot(normal, way), way)
+    length = norm(normal)
+    if length < 0.05:  # The line runs straight at two opposite faces, so nothing rests on it.
+        return low, math.inf, way
+    return low, distance / length, scale(1.0 / length, normal)
+
+
+@inline
+def nearest_between(a: Vec, along_a: Vec, b: Vec, along_b: Vec) -> tuple[Vec, Vec]:
+    """Return the nearest points of two segments, each given by its middle and half of its span."""
+    offset = sub(b, a)
+    aa, ab, bb = dot(along_a, along_a) + _TINY, dot(along_a, along_b), dot(along_b, along_b) + _TINY
+    on_a, on_b = dot(along_a, offset), dot(along_b, offset)
+    # The small term picks the middle of parallel ones.
+    s = clamp((on_a * bb - on_b * ab) / (aa * bb * (1.0 + 1e-9) - ab * ab), -1.0, 1.0)
+    t = clamp((s * ab - on_b) / bb, -1.0, 1.0)
+    s = clamp((t * ab + on_a) / aa, -1.0, 1.0)
+    return step_along(a, s, along_a), step_along(b, t, along_b)

@@ -1,0 +1,1 @@
+"""The contact solver: impulses for contacts, end stops and dry friction."""

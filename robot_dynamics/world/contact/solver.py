@@ -1,0 +1,210 @@
+"""Hard constraints as a complementarity problem in impulses, by projected Gauss-Seidel.
+
+A contact's normal velocity is at least its target, and it pushes only if that is met exactly. Its
+friction lies in the round cone, and is on the rim and against the slip unless there is none. Any
+other constraint is one impulse between two bounds.
+
+With M = Lᵀ D L and Y = J L⁻¹ D^-½, impulses λ change the constraints' velocities by Y Yᵀ λ. A row
+of Y is as sparse as the path from its body to the root. `z` is Yᵀ λ.
+"""
+
+from __future__ import annotations
+
+import math
+
+from robot_dynamics.core.geometry.vectors import Vec, add, clamp, dot, put, scale, sub, vec
+from robot_dynamics.core.jit import Array, inline, routine
+from robot_dynamics.multibody.algorithms.spatial import (
+    apply,
+    inverted,
+    outer,
+    plus,
+    put_spatial,
+    spatial,
+    step_along,
+)
+from robot_dynamics.multibody.layout import ABOVE, dofs_in
+
+# A constraint has up to three directions, of which the first is a contact's normal. FREE is its
+# velocity without any impulse. RESPONSE is its own block of Y Yᵀ, and STIFFNESS the inverse. Then
+# come ENTRIES columns of Y, each as its index and three values.
+TARGET, LOW, HIGH, FRICTION, ENTRIES = range(5)
+FREE, IMPULSE, RESPONSE, STIFFNESS = 5, 8, 11, 17
+# For the caller: where it came from, its gap, and its normal velocity before the step.
+SOURCE, GAP, BEFORE = 23, 24, 25
+_CHANGE, _DIRECTION, Y = 26, 29, 32
+
+TOLERANCE = 1e-7  # [m/s] or [rad/s]
+_LEAPING = 10  # sweeps. Two contacts on one limb could go on leaping in turn for ever.
+_IMMOVABLE = 1e-12  # [1/kg]: a point that the joints cannot move this way takes no impulse
+
+
+@routine
+def whiten(tree: Array, L: Array, J: Array, row: Array) -> None:
+    """Set a constraint's Y from its transposed Jacobian J, shape (nv, 3), and leave J zero.
+
+    The diagonal of L holds D^-½.
+    """
+    dofs, count, block = dofs_in(tree), 0, ((0.0, 0.0, 0.0), (0.0, 0.0, 0.0))
+    for i in range(len(dofs) - 1, -1, -1):
+        entry = vec(J[i], 0)
+        if entry[0] == 0.0 and entry[1] == 0.0 and entry[2] == 0.0:
+            continue
+        put(J[i], 0, (0.0, 0.0, 0.0))
+        j = int(dofs[i, ABOVE])
+        while j >= 0:
+            put(J[j], 0, step_along(vec(J[j], 0), -L[i, j], entry))
+            j = int(dofs[j, ABOVE])
+        entry = scale(L[i, i], entry)
+        row[Y + 4 * count] = i
+        put(row, Y + 4 * count + 1, entry)
+        block, count = plus(block, 1.0, outer(entry, entry)), count + 1
+    row[ENTRIES] = count if block[0][0] > _IMMOVABLE else 0
+    put_spatial(row, RESPONSE, block)
+    if row[FRICTION]:  # A point of an arm may have fewer than three ways to move.
+        floor = 1e-10 * (block[0][0] + block[0][1] + block[0][2])
+        put_spatial(row, STIFFNESS, inverted((add(block[0], (floor, floor, floor)), block[1])))
+
+
+@routine
+def velocity_change(tree: Array, L: Array, z: Array, out: Array) -> None:
+    """Set out = L⁻¹ D^-½ z."""
+    dofs = dofs_in(tree)
+    for i in range(len(dofs)):
+        change, j = L[i, i] * z[i], int(dofs[i, ABOVE])
+        while j >= 0:
+            change -= L[i, j] * out[j]
+            j = int(dofs[j, ABOVE])
+        out[i] = change
+
+
+@inline
+def _spread(row: Array, impulse: Vec, z: Array) -> None:
+    for k in range(Y, Y + 4 * int(row[ENTRIES]), 4):
+        z[int(row[k])] += dot(vec(row, k + 1), impulse)
+
+
+@inline
+def velocity_error(row: Array, z: Array) -> Vec:
+    """Return how far a constraint's velocity is from sticking on target."""
+    error = row[FREE] - row[TARGET], row[FREE + 1], row[FREE + 2]
+    for k in range(Y, Y + 4 * int(row[ENTRIES]), 4):
+        error = step_along(error, z[int(row[k])], vec(row, k + 1))
+    return error
+
+
+@routine
+def violation(rows: Array, z: Array) -> tuple[float, int]:
+    """Return the highest speed at which a contact or an end stop is passed, and its row."""
+    worst, where = 0.0, 0
+    for i in range(len(rows)):
+        if rows[i, ENTRIES] and rows[i, HIGH] == math.inf:
+            speed = -velocity_error(rows[i], z)[0]
+            if not speed <= worst:
+                worst, where = speed, i
+    return worst, where
+
+
+@inline
+def _in_cone(row: Array, error: Vec, leap: bool) -> Vec:
+    """Return a contact's next impulse, given how far its velocity is from sticking on target.
+
+    With `leap`, that is the one that makes it stick, if the cone holds it.
+    """
+    impulse, friction = vec(row, IMPULSE), row[FRICTION]
+    stuck = sub(impulse, apply(spatial(row, STIFFNESS), error))
+    if leap and stuck[0] > 0.0 and stuck[1] ** 2 + stuck[2] ** 2 <= (friction * stuck[0]) ** 2:
+        return stuck
+    (nn, tt, bb), (nt, nb, tb) = spatial(row, RESPONSE)
+    # While it slides, more pressure brings more friction, which may lift it as well.
+    normal = max(0.0, impulse[0] - error[0] / (nn + friction * math.sqrt(nt * nt + nb * nb)))
+    # One step length for both tangents, so that friction ends up exactly against the slip.
+    more, length = normal - impulse[0], 1.0 / (max(tt, bb) + abs(tb) + _IMMOVABLE)
+    t, b = (
+        impulse[1] - length * (error[1] + nt * more),
+        impulse[2] - length * (error[2] + nb * more),
+    )
+    size = math.sqrt(t * t + b * b)
+    share = friction * normal / size if size > friction * normal else 1.0
+    return normal, share * t, share * b
+
+
+@inline
+def work_and_energy(rows: Array, z: Array) -> tuple[float, float]:
+    """Return the two terms by which the impulses change the kinetic energy: λ · FREE and ½ |z|²."""
+    work = energy = 0.0
+    for i in range(len(rows)):
+        work += dot(vec(rows[i], IMPULSE), vec(rows[i], FREE))
+    for i in range(len(z)):
+        energy += 0.5 * z[i] * z[i]
+    return work, energy
+
+
+@inline
+def _start(rows: Array, z: Array) -> None:
+    """Set z. Impulses of an impact that is over would throw the robot, so they are scaled back."""
+    for i in range(len(z)):
+        z[i] = 0.0
+    aimed = 0.0
+    for i in range(len(rows)):
+        if not rows[i, ENTRIES]:
+            put(rows[i], IMPULSE, (0.0, 0.0, 0.0))
+        _spread(rows[i], vec(rows[i], IMPULSE), z)
+        aimed += rows[i, IMPULSE] * rows[i, TARGET]
+    work, energy = work_and_energy(rows, z)
+    if aimed - work < 1.9 * energy:
+        share = max(aimed - work, 0.0) / (2.0 * energy + 1e-300)
+        for i in range(len(rows)):
+            put(rows[i], IMPULSE, scale(share, vec(rows[i], IMPULSE)))
+        for i in range(len(z)):
+            z[i] *= share
+
+
+@inline
+def _sweep(rows: Array, z: Array, leap: bool) -> tuple[float, float]:
+    """Improve each impulse in turn. Return the largest and the total square of their effects."""
+    largest = total = 0.0
+    for i in range(len(rows)):
+        row = rows[i]
+        put(row, _CHANGE, (0.0, 0.0, 0.0))
+        if not row[ENTRIES]:
+            continue
+        error = velocity_error(row, z)
+        if row[FRICTION]:
+            impulse = _in_cone(row, error, leap)
+        else:
+            wanted = row[IMPULSE] - error[0] / row[RESPONSE]
+            impulse = clamp(wanted, row[LOW], row[HIGH]), 0.0, 0.0
+        change = sub(impulse, vec(row, IMPULSE))
+        if change[0] != 0.0 or change[1] != 0.0 or change[2] != 0.0:
+            put(row, IMPULSE, impulse)
+            put(row, _CHANGE, change)
+            _spread(row, change, z)
+            effect = apply(spatial(row, RESPONSE), change)
+            largest, total = max(largest, dot(effect, effect)), total + dot(effect, change)
+    return largest, total
+
+
+@routine
+def solve(rows: Array, z: Array, sweeps: int) -> float:
+    """Improve each IMPULSE from its present value, set z, and return the last sweep's error.
+
+    Sweeps alone crawl under a heavy body on a light one. So they are carried on along conjugate
+    directions, as in Silcowitz-Hansen, Niebe and Erleben's nonsmooth method (2010).
+    """
+    _start(rows, z)
+    before = largest = 0.0
+    for sweep in range(sweeps):
+        largest, total = _sweep(rows, z, sweep < _LEAPING)
+        if largest < TOLERANCE**2 or sweep == sweeps - 1:
+            break
+        share = total / before if total < before else 0.0
+        for i in range(len(rows)):
+            row = rows[i]
+            further = scale(share, vec(row, _DIRECTION)) if share else (0.0, 0.0, 0.0)
+            put(row, _DIRECTION, add(further, vec(row, _CHANGE)))
+            if share:
+                put(row, IMPULSE, add(vec(row, IMPULSE), further))
+                _spread(row, further, z)
+        before = total if 1 < sweep < sweeps - 4 else 0.0
+    return math.sqrt(largest)

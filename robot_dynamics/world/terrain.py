@@ -1,0 +1,64 @@
+"""The ground: a plane, and boxes on it."""
+
+from __future__ import annotations
+
+import math
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from robot_dynamics.core.geometry.poses import along, pose_of
+from robot_dynamics.core.settings import REQUIRED, Settings, Vector3, setting
+from robot_dynamics.core.signals import Array
+
+# A row of the table that kernels read: a frame, and half of the extents along its axes. Row 0 is
+# the plane through that frame's origin, and faces along its z.
+FRAME, CENTER, HALF, GROUND_SIZE = 0, 9, 12, 15
+NO_GROUND = np.empty((0, GROUND_SIZE))
+_Extent = Annotated[float, Field(gt=0, le=1e6)]
+
+
+class Box(Settings):
+    """A step, wall or ramp that does not move."""
+
+    center: Vector3 = setting(REQUIRED, "in the world frame", "m")
+    size: tuple[_Extent, _Extent, _Extent] = setting(REQUIRED, "along its own axes", "m")
+    orientation: Vector3 = setting((0.0, 0.0, 0.0), "roll, pitch and yaw", "rad")
+
+    @property
+    def pose(self) -> Array:
+        return pose_of(self.center, self.orientation)
+
+
+class Ground(Settings):
+    """A number alone is the height. Only a URDF robot can have a slope or boxes."""
+
+    height: float = setting(0.0, "at the origin", "m", ge=-1e6, le=1e6)
+    slope: float = setting(0.0, "angle to the horizontal", "rad", ge=-1.5, le=1.5)
+    direction: float = setting(0.0, "heading in which it rises", "rad", ge=-1e3, le=1e3)
+    boxes: tuple[Box, ...] = setting((), "steps, walls and ramps", max_length=10_000)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _number_is_the_height(cls, data: Any) -> Any:
+        return data if isinstance(data, dict | list | Ground) else {"height": data}
+
+    @property
+    def pose(self) -> Array:
+        """That of the plane, which faces along its z axis."""
+        lean, way = -math.sin(self.slope), self.direction
+        T = along(np.array((lean * math.cos(way), lean * math.sin(way), math.cos(self.slope))))
+        T[2, 3] = self.height
+        return T
+
+    @property
+    def plane(self) -> Array:
+        """Its height at the origin, ∂z/∂x and ∂z/∂y."""
+        rise, way = math.tan(self.slope), self.direction
+        return np.array((self.height, rise * math.cos(way), rise * math.sin(way)))
+
+    def table(self) -> Array:
+        """Return what kernels read."""
+        solids = [(self.pose, (math.inf,) * 3), *((box.pose, box.size) for box in self.boxes)]
+        return np.array([(*T[:3].T.ravel(), *np.multiply(0.5, size)) for T, size in solids])
