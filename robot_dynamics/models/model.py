@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from robot_dynamics.core import registry
 from robot_dynamics.core.errors import InputError, choices, within
 from robot_dynamics.core.geometry.shapes import Shape
 from robot_dynamics.core.geometry.space import ROTATION, Block
-from robot_dynamics.core.jit import Array, ModelFunction
+from robot_dynamics.core.jit import Array, Indices, ModelFunction
 from robot_dynamics.core.settings import Settings, plain, setting, show, unit_of, validate
 from robot_dynamics.models import discrete, drawing
 from robot_dynamics.models.body import Body
@@ -24,6 +24,13 @@ from robot_dynamics.models.ports import Port, command_port
 from robot_dynamics.models.process_noise import ProcessNoise, density
 from robot_dynamics.models.user import declaration
 from robot_dynamics.models.user.classes import classify, stable_step
+
+if TYPE_CHECKING:  # So that the kernels of other models do not depend on these files.
+    from robot_dynamics.models.urdf.visuals import Looks
+    from robot_dynamics.multibody.robot import Robot
+    from robot_dynamics.multibody.tree import Tree
+    from robot_dynamics.world.terrain import Ground
+    from robot_dynamics.world.world import World
 
 
 class ModelParameters(Settings):
@@ -126,6 +133,11 @@ class Model(Dynamics):
         noise = getattr(getattr(self, "parameters", None), "process_noise", {})
         with within("process_noise"):
             self.noise_density = density(noise, self.space)
+
+    @property
+    def multibody(self) -> Multibody | None:
+        """Its links, joints and contacts; None for a model that is only equations."""
+        return None
 
     def limit_inputs(self, *largest: float | None) -> None:
         """Set symmetric limits, one an input; None for none."""
@@ -303,6 +315,40 @@ class Model(Dynamics):
         if self.body:
             return drawing.marker(self.body.pose(x), self.body.turns, self.size)
         return drawing.bars(x)
+
+
+class Multibody(Model):
+    """A model that is a tree of rigid bodies, as `Model.multibody` offers it to other layers."""
+
+    tree: Tree
+    robot: Robot  # The tree's kinematics and dynamics.
+    driven: Indices  # The joints that have a motor.
+    tool: str  # The link at an arm's working end.
+    pushed_link: str  # The link at whose origin a push acts, unless it names one.
+    inertias: tuple[Array, Array]  # The least and the greatest that each joint meets.
+    needs: Array  # The effort with which each joint bears twice its load, and moves briskly.
+    strengths: Array  # Each joint's effort limit, or its need if the limit is missing or absurd.
+    looks: Looks  # What it is drawn as.
+
+    @property
+    def multibody(self) -> Multibody:
+        return self
+
+    def gains(self, dt: float) -> Array:
+        """Return the motors' kp, kd and ki by joint, for a step of dt [s]."""
+        raise NotImplementedError
+
+    def efforts(self, q: Array, v: Array, a: Array) -> Array:
+        """Return what all joints of a fixed base need for this motion, with their damping."""
+        raise NotImplementedError
+
+    def dry_friction(self, v: Array) -> Array:
+        """Return the effort that overcomes each joint's dry friction at these speeds."""
+        raise NotImplementedError
+
+    def world(self, dt: float, ground: Ground | None) -> World:
+        """Return this robot, limp, on some ground."""
+        raise NotImplementedError
 
 
 def model(name: str, /, **parameters: Any) -> Model:

@@ -22,7 +22,7 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.core.lanes import release, scratch, table
 from robot_dynamics.models import discrete
 from robot_dynamics.models.free_body import BODY_BLOCKS
-from robot_dynamics.models.model import Defaults, Model, require_within
+from robot_dynamics.models.model import Defaults, Multibody, require_within
 from robot_dynamics.models.ports import joint_port
 from robot_dynamics.models.urdf.parameters import UrdfParameters, gains, tree_of
 from robot_dynamics.models.urdf.visuals import Looks
@@ -49,7 +49,7 @@ def _derivative(x: Array, u: Array, p: Array, out: Array) -> None:
     release(tau)
 
 
-class Urdf(Model):
+class Urdf(Multibody):
     """State: any floating bodies, joint_position, joint_velocity. Input: the motors' effort."""
 
     Parameters = UrdfParameters
@@ -95,30 +95,25 @@ class Urdf(Model):
 
     @functools.cached_property
     def tool(self) -> str:
-        """The link at an arm's working end."""
         return tool_link(self.tree.description)
 
-    @property
+    @functools.cached_property
     def pushed_link(self) -> str:
-        """The link at whose origin a push acts, unless it names one."""
         return self.base if self.free_body else self.tool
 
     @functools.cached_property
     def inertias(self) -> tuple[Array, Array]:
-        """The least and the greatest that each joint meets."""
         return world.inertias(self.tree)
 
     @functools.cached_property
     def needs(self) -> Array:
-        """The effort with which each joint bears its load twice over, and moves briskly."""
         tree, dofs = self.tree, self.tree.of_joints
         weights = np.abs(self.robot.gravity_torque(world.sample_poses(tree)))[:, tree.first_joint :]
         load = weights.max(axis=0) + dofs[:, at.FRICTION] + _FAST * dofs[:, at.DAMPING]
         return 2.0 * load + _BRISK * self.inertias[1]
 
-    @property
+    @functools.cached_property
     def strengths(self) -> Array:
-        """Each joint's effort limit, or what it needs if it has none or an absurd one."""
         limits = self.tree.of_joints[:, at.EFFORT]
         return np.where(np.isfinite(limits), np.minimum(limits, 100.0 * self.needs), self.needs)
 
@@ -128,11 +123,9 @@ class Urdf(Model):
         return np.minimum(self.needs[self.driven], self.input_limits[1])
 
     def gains(self, dt: float) -> Array:
-        """Return the motors' kp, kd and ki by joint, for a step of dt [s]."""
         return gains(self.parameters, self.tree, self.inertias, dt)
 
     def world(self, dt: float, ground: Ground | None) -> world.World:
-        """Return this robot, limp, on some ground."""
         values = self.parameters
         return world.World(
             self.tree, dt, ground, values.friction, values.restitution, values.self_collision,
@@ -159,11 +152,9 @@ class Urdf(Model):
         require_within(self.joint_names, positions, self.robot.position_limits)
 
     def efforts(self, q: Array, v: Array, a: Array) -> Array:
-        """Return what all joints of a fixed base need for this motion, with their damping."""
         return self.robot.inverse_dynamics(q, v, a) + self.tree.dofs[:, at.DAMPING] * v
 
     def dry_friction(self, v: Array) -> Array:
-        """Return the effort that overcomes each joint's dry friction at these speeds."""
         return self.tree.of_joints[:, at.FRICTION] * np.minimum(np.maximum(v / _SLIDING, -1.0), 1.0)
 
     def compensated(self, x: Array, u: Array, dt: float) -> Array:
