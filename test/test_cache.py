@@ -39,13 +39,10 @@ KINDS = ("float64", "int16", "float32")
 
 class Machine:
     def __init__(self, folder):
-        self.folder, self.cache, self.temporary = folder, folder / "caché", folder / "tmp"
-        self.spare = self.temporary / f"robot_dynamics-{os.getuid()}"
-        self.temporary.mkdir()
+        self.folder, self.cache = folder, folder / "caché"
         (folder / "kernels.py").write_text(KERNELS)
         self.environment = os.environ | {
             "ROBOT_DYNAMICS_CACHE": str(self.cache),
-            "TMPDIR": str(self.temporary),
             "PYTHONPATH": str(PACKAGE.parent),
         }
 
@@ -129,16 +126,13 @@ def test_a_full_disk_costs_a_warning_and_leaves_no_stub(machine):
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
     assert machine.compiles(*KINDS[:2], prelude=full) == 2
     assert machine.said.count("warning") == 1 and "Set ROBOT_DYNAMICS_CACHE" in machine.said
-    assert not [*machine.cache.glob("*/*"), *machine.spare.glob("*/*")]
+    assert not [*machine.cache.glob("*/*")]
 
 
-def test_an_unwritable_cache_gives_way_to_a_folder_that_only_this_user_can_write(machine):
+def test_an_unwritable_cache_costs_one_warning(machine):
     machine.cache.touch()  # A file in the way stops root too.
-    assert machine.compiles(KINDS[0]) == 1
-    assert f"It is kept in {machine.spare}" in machine.said
-    assert (machine.compiles(KINDS[0]), machine.said) == (0, "")
-    machine.spare.chmod(0o777)
-    assert machine.compiles(KINDS[0]) == 1
+    assert machine.compiles(*KINDS[:2]) == 2
+    assert machine.said.count("warning") == 1
     assert "Every process will compile it again" in machine.said
 
 
@@ -149,5 +143,5 @@ def test_a_user_without_a_home_leaves_nothing_in_the_working_directory(machine):
         f"import pwd\npwd.getpwuid = {{}}.__getitem__{KERNELS}"
     )
     assert machine.compiles(KINDS[0]) == 1
-    assert "no home" in machine.said and len([*machine.spare.glob("*/*")]) == 1
-    assert {path.name for path in machine.folder.iterdir()} == {"kernels.py", "tmp"}
+    assert "no home" in machine.said
+    assert {path.name for path in machine.folder.iterdir()} == {"kernels.py"}

@@ -10,7 +10,7 @@ from rich.table import Table
 
 from robot_dynamics.cli.new_files import write_new
 from robot_dynamics.core import registry
-from robot_dynamics.core.errors import InputError, choices, spelt
+from robot_dynamics.core.errors import InputError, choices, match_name
 from robot_dynamics.core.files.shipped import shipped_scenarios
 from robot_dynamics.core.files.yaml_file import read_yaml
 
@@ -34,7 +34,7 @@ def show() -> None:
 def copy(name: str, file: Path) -> None:
     """Copy a shipped scenario, and any file that it reads, without overwriting anything."""
     shipped = shipped_scenarios()
-    if (name := spelt(name, shipped)) not in shipped:
+    if (name := match_name(name, shipped)) not in shipped:
         raise InputError(f"there is no shipped scenario '{name}'. {choices(name, shipped)}")
     text = shipped[name].read_text(encoding="utf-8")
     copies = {}

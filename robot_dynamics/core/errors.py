@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 Key = tuple[str | int, ...]
-_MOST_CHOICES, _MOST_COMPARED = 100, 2000
+_MAX_LISTED, _MAX_COMPARED = 100, 2000
 
 
 class RobotDynamicsError(Exception):
@@ -32,7 +32,7 @@ class InputError(RobotDynamicsError, ValueError):
 
     def __str__(self) -> str:
         whole = ": ".join(text for text in (self.place, dotted(self.key), self.problem) if text)
-        # A name from a damaged file may be endless, or hold what a terminal takes for a command.
+        # A name from a damaged file may be very long, or hold terminal control characters.
         whole = re.sub(r"(?<!\S)(\S{300})\S{20,}(\S{80})", r"\1…\2", whole)
         return re.sub(r"[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", whole)
 
@@ -52,21 +52,21 @@ def within(*key: str | int) -> Iterator[None]:
 
 
 def dotted(key: Key) -> str:
-    """Spell a key as `--set` takes it."""
+    """Join a key with dots, as `--set` takes it."""
     return ".".join(map(str, key))
 
 
 def choices(given: object, valid: Iterable[str]) -> str:
     """Return the fix for a wrong name: the nearest valid one, then all of them."""
     names = list(valid)
-    near = difflib.get_close_matches(str(given).strip().lower()[:100], names[:_MOST_COMPARED], n=1)
-    more = f" and {len(names) - _MOST_CHOICES:,} more" * (len(names) > _MOST_CHOICES)
-    listing = f"Choose from: {', '.join(names[:_MOST_CHOICES])}{more}." if names else "Remove it."
+    near = difflib.get_close_matches(str(given).strip().lower()[:100], names[:_MAX_COMPARED], n=1)
+    more = f" and {len(names) - _MAX_LISTED:,} more" * (len(names) > _MAX_LISTED)
+    listing = f"Choose from: {', '.join(names[:_MAX_LISTED])}{more}." if names else "Remove it."
     return f"Did you mean '{near[0]}'? {listing}" if near else listing
 
 
-def spelt(given: str, valid: Iterable[str]) -> str:
-    """Return the one valid name that `given` is, but for letter case and word separators.
+def match_name(given: str, valid: Iterable[str]) -> str:
+    """Return the valid name that equals `given`, ignoring letter case and word separators.
 
     If there is none, or more than one, return `given` as it is.
     """
@@ -79,11 +79,11 @@ def describe_failure(error: BaseException) -> str:
     """Describe an exception from a user's code by the innermost line outside libraries."""
     frames = traceback.extract_tb(error.__traceback__)
     package = str(Path(__file__).parents[1])
-    theirs = [
+    users_frames = [
         frame
         for frame in frames
         if not frame.filename.startswith((package, "<")) and "-packages" not in frame.filename
     ]
-    place = [f" ({frame.filename}:{frame.lineno})" for frame in (theirs or frames)[-1:]]
+    place = [f" ({frame.filename}:{frame.lineno})" for frame in (users_frames or frames)[-1:]]
     shown = "" if isinstance(error, SyntaxError) else "".join(place)
     return f"{type(error).__name__}: {error}{shown}"

@@ -18,12 +18,9 @@ import hashlib
 import logging
 import os
 import pickle
-import stat
 import sys
-import tempfile
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -47,9 +44,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Full fastmath would break isnan. Without the runtime (_nrt) arrays are not reference counted,
 # which would cost more than the arithmetic of a small model.
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
-_LEAN: dict[str, Any] = {"no_cfunc_wrapper": True}  # Nothing calls them from C.
+_NO_C_WRAPPER: dict[str, Any] = {"no_cfunc_wrapper": True}  # Nothing calls them from C.
 _MODEL_SIGNATURE = types.void(*[types.float64[::1]] * 4)
-_CHECK_SIZE = hashlib.sha256().digest_size
+_CHECKSUM_SIZE = hashlib.sha256().digest_size
 
 
 @functools.cache
@@ -60,61 +57,38 @@ def cache_directory() -> Path:
     return Path(root, f"numba-{numba.__version__}-numpy-{np.__version__}")
 
 
-def _usual_directory() -> Path:
-    if str(cache_directory()).startswith("~"):  # As for the made-up user of many containers.
+def _cache_file(name: str) -> Path:
+    if str(cache_directory()).startswith("~"):  # Containers often run as a user with no home.
         raise FileNotFoundError(errno.ENOENT, "this user has no home")
-    return cache_directory()
-
-
-def _spare_directory(create: bool) -> Path:
-    """Return the folder for what the usual one cannot take, or raise OSError."""
-    user = os.getuid() if hasattr(os, "getuid") else None
-    root = Path(tempfile.gettempdir(), f"robot_dynamics-{user}")
-    if create:
-        root.mkdir(0o700, exist_ok=True)
-    found = root.lstat()
-    # We run what we find there, and anyone could have made a folder of that name.
-    if not stat.S_ISDIR(found.st_mode) or found.st_uid != user or found.st_mode & 0o022:
-        raise PermissionError(f"others can write to {root}")
-    return root / cache_directory().name
+    return cache_directory() / name
 
 
 def _read(name: str) -> bytes | None:
-    """Return what `_write` kept under this name, unless it is absent or damaged."""
-    for folder in (_usual_directory, lambda: _spare_directory(create=False)):
-        with suppress(OSError):
-            kept = (folder() / name).read_bytes()
-            if kept[:_CHECK_SIZE] == hashlib.sha256(kept[_CHECK_SIZE:]).digest():
-                return kept[_CHECK_SIZE:]
-    return None
+    """Return what `_write` stored under this name, unless it is absent or damaged."""
+    try:
+        stored = _cache_file(name).read_bytes()
+    except OSError:
+        return None
+    checksum, data = stored[:_CHECKSUM_SIZE], stored[_CHECKSUM_SIZE:]
+    return data if checksum == hashlib.sha256(data).digest() else None
 
 
 def _write(name: str, data: bytes) -> None:
-    """Keep data under a name if there is any place for it. A run goes on without."""
-    kept = hashlib.sha256(data).digest() + data
+    """Store data so that other processes see all of it or nothing. A failure is only a warning."""
     try:
-        _replace(_usual_directory() / name, kept)
-    except OSError as error:
+        draft = _cache_file(f"{uuid.uuid4().hex}.tmp")
+        draft.parent.mkdir(parents=True, exist_ok=True)
         try:
-            _replace((spare := _spare_directory(create=True)) / name, kept)
-            outcome = f"It is kept in {spare.parent} instead"
-        except OSError:
-            outcome = "Every process will compile it again"
+            draft.write_bytes(hashlib.sha256(data).digest() + data)
+            draft.replace(_cache_file(name))
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
         _warn_once(
             f"warning: cannot keep compiled code in {cache_directory().parent}: {error.strerror}."
-            f" {outcome}. Set ROBOT_DYNAMICS_CACHE to a folder that can be written."
+            " Every process will compile it again. Set ROBOT_DYNAMICS_CACHE to a folder that can"
+            " be written."
         )
-
-
-def _replace(path: Path, data: bytes) -> None:
-    """Write a file so that other processes see all of it, or nothing."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{uuid.uuid4().hex}.tmp")
-    try:
-        draft.write_bytes(data)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @functools.cache
@@ -123,13 +97,13 @@ def _warn_once(message: str) -> None:
 
 
 class _Cache(NullCache):  # type: ignore[misc]
-    """One checked file for each function and signature.
+    """A disk cache with one checksummed file for each function and signature.
 
     Numba's own cache numbers its files in an index. Two processes can take the same number for
     different signatures, after which one of them is given the other's machine code.
     """
 
-    missed = False  # Whether this process has looked for any function in vain.
+    missed = False  # Whether this process has had a cache miss.
 
     def __init__(self, function: Callable[..., Any], allocates: bool = False) -> None:
         self._allocates = allocates
@@ -166,25 +140,25 @@ def is_cold() -> bool:
 
 def kernel(function: F, nogil: bool = False) -> F:
     """Compile `function` on its first call, and keep the result on disk."""
-    dispatcher = numba.njit(nogil=nogil, **_LEAN, **_OPTIONS)(function)
+    dispatcher = numba.njit(nogil=nogil, **_NO_C_WRAPPER, **_OPTIONS)(function)
     dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)
 
 
 def threaded(function: F) -> F:
-    """As `kernel`, but other threads run meanwhile."""
+    """As `kernel`, but release the GIL while it runs."""
     return kernel(function, nogil=True)
 
 
 def inline(function: F, allocates: bool = False) -> F:
     """Let kernels call `function`."""
     options = _OPTIONS | {"_nrt": allocates}
-    return cast(F, register_jitable(forceinline=True, **_LEAN, **options)(function))
+    return cast(F, register_jitable(forceinline=True, **_NO_C_WRAPPER, **options)(function))
 
 
 def routine(function: F) -> F:
     """As `inline`, but kernels share one copy of it, and Python must not call it."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, **_LEAN, **_OPTIONS)(function))
+    return cast(F, numba.njit(no_cpython_wrapper=True, **_NO_C_WRAPPER, **_OPTIONS)(function))
 
 
 def view(function: F) -> F:

@@ -1,7 +1,7 @@
-"""Several states at once in the processor's vector registers, and scratch memory for kernels.
+"""SIMD lanes, which hold several states in one vector register, and scratch memory for kernels.
 
 Code that only adds, multiplies and divides runs unchanged on floats and on `Lanes`, so an algorithm
-is written once for one state and for a batch. A float among lanes counts for all of them.
+is written once for one state and for a batch. A float is broadcast to all lanes.
 """
 
 from __future__ import annotations
@@ -45,14 +45,14 @@ register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind,
 
 
 @lower_cast(types.Float, Lanes)  # type: ignore[untyped-decorator]
-def _spread(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+def _broadcast(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
     vector = ir.Constant(_VECTOR, ir.Undefined)
     for lane in range(WIDTH):
         vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
     return vector
 
 
-def _define(operations: tuple[Any, ...], instruction: str) -> None:
+def _define_operator(operations: tuple[Any, ...], instruction: str) -> None:
     def result(a: Any, b: Any) -> Any:
         return _LANES(_LANES, _LANES) if _LANES in (a, b) else None
 
@@ -64,10 +64,10 @@ def _define(operations: tuple[Any, ...], instruction: str) -> None:
         lower_builtin(operation, Lanes, Lanes)(generate)
 
 
-_define((operator.add, operator.iadd), "fadd")
-_define((operator.sub, operator.isub), "fsub")
-_define((operator.mul, operator.imul), "fmul")
-_define((operator.truediv,), "fdiv")
+_define_operator((operator.add, operator.iadd), "fadd")
+_define_operator((operator.sub, operator.isub), "fsub")
+_define_operator((operator.mul, operator.imul), "fmul")
+_define_operator((operator.truediv,), "fdiv")
 
 
 def _array(context: Any, builder: Any, kind: Any, pointer: Any, shape: list[Any]) -> Any:
@@ -86,7 +86,7 @@ def _data(context: Any, builder: Any, kind: Any, value: Any) -> Any:
 
 
 def _zero(_: Any) -> Any:
-    """In a kernel, `zero_lanes()` stands for lanes where `scratch` wants an example."""
+    """In a kernel, `zero_lanes()` is all zeros. Pass it to `scratch` for a table of lanes."""
     return _LANES(), lambda *_: ir.Constant(_VECTOR, None)
 
 
@@ -171,6 +171,8 @@ def _transpose(_: Any, source: Any, target: Any, start: Any, to: Any) -> Any:
 
 
 def _release(_: Any, array: Any) -> Any:
+    """In a kernel, `release(array)` frees a table that `scratch` gave."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         free = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(ir.VoidType(), [_BYTES]), "free"

@@ -12,7 +12,7 @@ from robot_dynamics.core.errors import (
     RobotDynamicsError,
     choices,
     describe_failure,
-    spelt,
+    match_name,
 )
 from robot_dynamics.core.user_code import import_file
 
@@ -112,7 +112,7 @@ def allowed(kind: str, family: str = "") -> list[str]:
 def canonical(kind: str, name: str) -> str:
     """Return a shipped type's own spelling, such as cart_pole for CartPole; any other as it is."""
     names = (key.rpartition("/")[2] for key in (*TYPES[kind], *_KEYWORDS.get(kind, ())))
-    return spelt(name, names)
+    return match_name(name, names)
 
 
 def lookup(kind: str, name: str, base: type[T], family: str = "") -> type[T]:

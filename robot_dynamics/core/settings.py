@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, get_args, ge
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
-from robot_dynamics.core.errors import InputError, Key, choices, spelt
+from robot_dynamics.core.errors import InputError, Key, choices, match_name
 
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
@@ -20,7 +20,7 @@ Vector3 = tuple[Coordinate, Coordinate, Coordinate]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 REQUIRED: Any = ...
-_DEEPEST = 100
+_MAX_DEPTH = 100
 
 
 class Settings(BaseModel):
@@ -47,9 +47,9 @@ class Settings(BaseModel):
         literals = (a for a in (annotation, *get_args(annotation)) if get_origin(a) is Literal)
         words = [word for a in literals for word in get_args(a) if isinstance(word, str)]
         if isinstance(value, str):
-            return spelt(value, words)
+            return match_name(value, words)
         if get_origin(annotation) is tuple and words:  # A list of choices.
-            return [spelt(item, words) if isinstance(item, str) else item for item in value]
+            return [match_name(item, words) if isinstance(item, str) else item for item in value]
         return value
 
     def differs_in(self, key: str) -> bool:
@@ -80,8 +80,8 @@ def is_live(field: FieldInfo) -> bool:
 
 def plain(value: Any, depth: int = 0) -> Any:
     """Copy a value, turning arrays, tuples and paths into what YAML holds."""
-    if depth > _DEEPEST:
-        raise InputError("a value holds itself, or is nested far too deep. Pass plain data.")
+    if depth > _MAX_DEPTH:
+        raise InputError("a value contains itself, or is nested far too deep. Pass plain data.")
     if isinstance(value, Mapping):
         return {key: plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):

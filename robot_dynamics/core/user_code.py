@@ -36,7 +36,7 @@ def import_file(path: Path) -> ModuleType:
         try:
             _execute(name, path, source)
         finally:
-            _note_neighbours(folder, known)
+            _record_siblings(folder, known)
         _imported[name] = _Origin(folder, path, source)
     return sys.modules[name]
 
@@ -45,24 +45,24 @@ def _execute(name: str, path: Path, source: bytes) -> None:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    borrowed = (folder := str(path.parent)) not in sys.path
-    if borrowed:
+    added_to_path = (folder := str(path.parent)) not in sys.path
+    if added_to_path:
         sys.path.append(folder)
     importlib.invalidate_caches()
     # A .pyc file would outlive an edit that keeps the size, and is made within the same second.
-    setting, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    previous, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     except BaseException:
         del sys.modules[name]
         raise
     finally:
-        sys.dont_write_bytecode = setting
-        if borrowed:
+        sys.dont_write_bytecode = previous
+        if added_to_path:
             sys.path.remove(folder)
 
 
-def _note_neighbours(folder: Path, known: set[str]) -> None:
+def _record_siblings(folder: Path, known: set[str]) -> None:
     for name in set(sys.modules) - known:
         top = name.partition(".")[0]
         file = Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or "")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from robot_dynamics.core import registry
-from robot_dynamics.core.errors import InputError, Key, choices, dotted, spelt
+from robot_dynamics.core.errors import InputError, Key, choices, dotted, match_name
 from robot_dynamics.core.files.shipped import shipped_scenarios
 from robot_dynamics.core.files.text import missing
 from robot_dynamics.core.files.yaml_file import MAX_DEPTH, dump_yaml, parse_yaml, read_yaml
@@ -83,7 +83,7 @@ def find(scenario: str | os.PathLike[str]) -> Path:
     if os.path.islink(path) and not os.path.exists(path):
         raise InputError(missing(path))
     if not os.path.exists(path):
-        if isinstance(scenario, str) and (name := spelt(scenario, shipped)) in shipped:
+        if isinstance(scenario, str) and (name := match_name(scenario, shipped)) in shipped:
             return shipped[name]
         raise InputError(
             f"'{scenario}' is neither a file nor a shipped scenario. {choices(scenario, shipped)}"

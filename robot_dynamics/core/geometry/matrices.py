@@ -10,7 +10,7 @@ from robot_dynamics.core.jit import Array, inline, kernel
 
 @kernel
 def product(A: Array, B: Array, out: Array) -> None:
-    """Set out = A B. The zeros of A, of which Jacobians are full, cost next to nothing."""
+    """Set out = A B. Zeros in A are skipped, since Jacobians are mostly zeros."""
     for i in range(A.shape[0]):
         for j in range(B.shape[1]):
             out[i, j] = 0.0

@@ -1,4 +1,4 @@
-"""Poses as 4×4 matrices, for work that is done once. `T_AB` takes B's coordinates to A's."""
+"""Poses as 4×4 matrices, for use outside kernels. `T_AB` takes B's coordinates to A's."""
 
 from __future__ import annotations
 

@@ -16,14 +16,14 @@ from robot_dynamics.core.geometry.vectors import put, vec
 from robot_dynamics.core.jit import Array, Indices, kernel
 
 VECTOR, ROTATION, ANGLE = 0, 1, 2
-DIVERGED = 1e7  # No coordinate of a sound run gets this large.
-# Blocks whose rate of change is in other blocks.
+DIVERGED = 1e7  # A coordinate beyond this means that the simulation has diverged.
+# Configuration blocks: their rates of change are other blocks.
 _CONFIGURATION = ("position", "heading", "orientation", "joint_position")
 
 
 @dataclass(frozen=True)
 class Block:
-    """A named run of coordinates. A rotation stores a quaternion and has three tangent ones.
+    """A named group of coordinates. A rotation stores a quaternion and has three tangent ones.
 
     `angles` names the axes whose differences are taken the short way round. Their values are never
     wrapped, so they count turns.
@@ -65,13 +65,15 @@ class StateSpace:
         self.size = self.tangent_size = 0
         rows = []
         for name, block in self.blocks.items():
-            placed = block.configuration or name in _CONFIGURATION
+            is_configuration = block.configuration or name in _CONFIGURATION
             if block.angles:
                 for i, axis in enumerate(block.axes):
                     kind = ANGLE if axis in block.angles else VECTOR
-                    rows.append((kind, self.size + i, self.tangent_size + i, 1, placed))
+                    rows.append((kind, self.size + i, self.tangent_size + i, 1, is_configuration))
             else:
-                rows.append((block.kind, self.size, self.tangent_size, block.size, placed))
+                rows.append(
+                    (block.kind, self.size, self.tangent_size, block.size, is_configuration)
+                )
             self.slices[name] = slice(self.size, self.size + block.size)
             self.tangent_slices[name] = slice(
                 self.tangent_size, self.tangent_size + block.tangent_size
@@ -113,7 +115,10 @@ class StateSpace:
         return out
 
     def per_axis(self, by_block: Mapping[str, Any], lowest: float = 0.0) -> Array:
-        """Return one size a tangent coordinate, from a number, list or dict a block; else zero."""
+        """Return a value for each tangent coordinate, zero where none is given.
+
+        `by_block` gives each block one number, a list, or a dict by axis.
+        """
         values = np.zeros(self.tangent_size)
         for name, given in by_block.items():
             if name not in self.blocks:
