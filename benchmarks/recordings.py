@@ -14,7 +14,7 @@ from helpers import ROBOTS, stack
 import robot_dynamics as rd
 from robot_dynamics.core.parts.part import Health
 from robot_dynamics.core.signals import JointState
-from robot_dynamics.recording.bag_writer import BagWriter
+from robot_dynamics.recording.writers.bag_writer import BagWriter
 
 ARM = ROBOTS / "arm.urdf"
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import robot_dynamics as rd
-from robot_dynamics.recording.log import GROUPS
+from robot_dynamics.results.log import GROUPS
 
 ROUNDS = 3
 SCENARIOS = ("quadrotor_figure8", "quadruped_trot", "arm_tracking", "formation")
@@ -19,7 +19,7 @@ SCENARIOS = ("quadrotor_figure8", "quadruped_trot", "arm_tracking", "formation")
 WALKING = {"reference.commands": [{"at": 2, "linear": [0.7, 0], "angular": 0.3}]}
 WRITE = """
 import json, pathlib, sys, time
-from robot_dynamics.recording.log import Log
+from robot_dynamics.results.log import Log
 folder = pathlib.Path(sys.argv[1])
 log = Log.load(folder)
 wall, cpu = time.perf_counter(), time.process_time()

@@ -9,8 +9,8 @@ from robot_dynamics.core.files.yaml_file import read_yaml
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load
 from robot_dynamics.simulation.offline import Simulation
-from robot_dynamics.view.film import pictures
-from robot_dynamics.view.playback import Playback
+from robot_dynamics.view.film.film import pictures
+from robot_dynamics.view.scene.playback import Playback
 
 DOCS = Path(__file__).parent
 # When each has most to show [s], if that is not after 6 s.

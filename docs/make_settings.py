@@ -12,7 +12,7 @@ from robot_dynamics.estimation.parameters import Unknown
 from robot_dynamics.planning.gaits import Gait
 from robot_dynamics.plant.sensing import Sensors
 from robot_dynamics.plant.settings import Event, PlantSettings, Wind
-from robot_dynamics.recording.metrics import METRICS
+from robot_dynamics.results.metrics import METRICS
 from robot_dynamics.robots.arm.twin.twin import TwinSettings
 from robot_dynamics.robots.articulated.references import Waypoint
 from robot_dynamics.robots.legged.control.settings import Weights

@@ -10,7 +10,7 @@ import robot_dynamics as rd
 from robot_dynamics.analysis.regression.identify import identify_urdf
 from robot_dynamics.analysis.regression.regressor import Regressor
 from robot_dynamics.core.signals import JointState
-from robot_dynamics.recording.series import Recording, Series, Topic
+from robot_dynamics.recording.readers.series import Recording, Series, Topic
 
 UR5_JOINTS = {
     "rotor_inertia": [0.8, 0.9, 0.6, 0.15, 0.12, 0.1],

@@ -19,10 +19,10 @@ from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.planning.planar.legs import legs_of
 from robot_dynamics.planning.planar.path_file import read_path
-from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.readers.bag_files import ENDING
+from robot_dynamics.recording.readers.reading import read_recording
 from robot_dynamics.recording.readers.unpacking import zstd
-from robot_dynamics.recording.reading import read_recording
+from robot_dynamics.results.log import Log
 
 
 class Case(NamedTuple):

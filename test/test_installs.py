@@ -10,7 +10,7 @@ import pytest
 from helpers import ROOT
 from read_only import Install
 
-from robot_dynamics.recording.log import Log
+from robot_dynamics.results.log import Log
 
 # One process runs all the commands, since most of a command's time goes to its imports.
 WITHOUT_EXTRAS = """

@@ -8,8 +8,8 @@ import pytest
 from helpers import robot
 
 import robot_dynamics as rd
-from robot_dynamics.recording.log import Log
-from robot_dynamics.recording.reading import read_recording
+from robot_dynamics.recording.readers.reading import read_recording
+from robot_dynamics.results.log import Log
 from robot_dynamics.view.report.report import report
 
 STORED = promises.PROMISED / "version1"

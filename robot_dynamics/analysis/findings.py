@@ -14,7 +14,7 @@ from robot_dynamics.recording.folder import REPORT, RESULT
 from robot_dynamics.view.report.markup import element, head, picture, table
 
 if TYPE_CHECKING:
-    from robot_dynamics.view.report.panels import Panels
+    from robot_dynamics.view.plots.panels import Panels
 
 
 @dataclass

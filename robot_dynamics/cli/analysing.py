@@ -16,8 +16,8 @@ from robot_dynamics.core import registry
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.files.shipped import shipped_scenarios
 from robot_dynamics.recording.folder import output_directory
-from robot_dynamics.recording.reading import read_recording
-from robot_dynamics.recording.series import INPUT, Recording
+from robot_dynamics.recording.readers.reading import read_recording
+from robot_dynamics.recording.readers.series import INPUT, Recording
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.files.trust import load_found
 from robot_dynamics.scenario.source import SAVED, Source, load, of_model, parse_overrides

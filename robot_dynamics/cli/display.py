@@ -15,7 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from robot_dynamics.analysis.findings import Findings
-from robot_dynamics.recording.log import Log
+from robot_dynamics.results.log import Log
 from robot_dynamics.view.report.report import metric_rows, remarks
 
 _stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)

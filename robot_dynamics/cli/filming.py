@@ -8,8 +8,8 @@ from pathlib import Path
 from robot_dynamics.cli import display
 from robot_dynamics.cli.new_files import require_new, write_new
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.view.film import write_gif
-from robot_dynamics.view.playback import Playback
+from robot_dynamics.view.film.film import write_gif
+from robot_dynamics.view.scene.playback import Playback
 
 
 def film(folder: Path, file: Path, span: tuple[float, float] | None) -> None:

@@ -12,8 +12,8 @@ from robot_dynamics.cli import display, interrupts
 from robot_dynamics.cli.compiling import compile_parts
 from robot_dynamics.cli.running import exit_status, getting_ready, warn, write_files
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.recovery import recovered_log
+from robot_dynamics.results.log import Log
 from robot_dynamics.ros import transport
 from robot_dynamics.ros.environment import free_domain, require_ros
 from robot_dynamics.ros.processes import check_namespace, plan

@@ -12,7 +12,7 @@ from robot_dynamics.cli.main import INTERRUPTED_STATUS
 from robot_dynamics.core.errors import RobotDynamicsError
 from robot_dynamics.core.files.shipped import shipped_scenarios
 from robot_dynamics.recording.folder import CSV, REPORT, discard
-from robot_dynamics.recording.log import Log
+from robot_dynamics.results.log import Log
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load
 from robot_dynamics.scenario.stack import Stack
@@ -53,7 +53,7 @@ def write_files(log: Log, directory: Path, csv: bool) -> Path | None:
     with log.unless_the_disk_fails(REPORT, directory):
         report = write_report(log, directory)
     if csv:
-        from robot_dynamics.recording.csv_export import export_csv
+        from robot_dynamics.recording.writers.csv_export import export_csv
 
         with log.unless_the_disk_fails(CSV, directory):
             export_csv(log, directory)

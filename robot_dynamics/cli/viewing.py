@@ -15,13 +15,13 @@ from pathlib import Path
 
 from robot_dynamics.cli import display, interrupts
 from robot_dynamics.core.signals import SECOND, Signal
-from robot_dynamics.recording.log import Log
+from robot_dynamics.results.log import Log
 from robot_dynamics.simulation.offline import Simulation
 from robot_dynamics.view.page.controls import Controls
 from robot_dynamics.view.page.page import FRAME, Page
 from robot_dynamics.view.page.server import PageOptions, exposure, serving, url_of
-from robot_dynamics.view.playback import Playback
-from robot_dynamics.view.scene import Scene
+from robot_dynamics.view.scene.playback import Playback
+from robot_dynamics.view.scene.scene import Scene
 
 _SCRIPT_WAIT = 10.0  # [s] for the page, where no person may be there to open it
 _LONGEST_STEP = 0.1  # [s] a frame. A run that cannot keep up slows down, and does not catch up.

@@ -19,9 +19,9 @@ from robot_dynamics.core.geometry.rotations import (
 from robot_dynamics.core.geometry.vectors import vec
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, REFERENCE
 from robot_dynamics.core.signals import UNKNOWN_VARIANCE, Array, Mask
-from robot_dynamics.recording.log import Log
-from robot_dynamics.recording.rows import covered, interpolate, rms, squared_distances
-from robot_dynamics.recording.sheet import Columns, Sheet
+from robot_dynamics.recording.logger.robot_logger import Columns, Sheet
+from robot_dynamics.results.log import Log
+from robot_dynamics.results.resampling import covered, interpolate, rms, squared_distances
 from robot_dynamics.robots.legged.models.quadruped_srb import QuadrupedSrb
 from robot_dynamics.robots.multirotor.quadrotor import Quadrotor
 

@@ -24,12 +24,12 @@ from robot_dynamics.core.parts.part import (
 from robot_dynamics.core.parts.schedule import Trigger
 from robot_dynamics.core.signals import SECOND, Array, JointState, Odometry, by_name, finite
 from robot_dynamics.models.ports import Port
-from robot_dynamics.recording.live import LiveInputs
-from robot_dynamics.recording.log import Log
+from robot_dynamics.recording.live_inputs import LiveInputs
+from robot_dynamics.recording.logger.buffer import Track
+from robot_dynamics.recording.logger.robot_logger import Columns
 from robot_dynamics.recording.recorder import Recorder
-from robot_dynamics.recording.rows import interpolate, interpolate_states, rms
-from robot_dynamics.recording.sheet import Columns
-from robot_dynamics.recording.track import Track
+from robot_dynamics.results.log import Log
+from robot_dynamics.results.resampling import interpolate, interpolate_states, rms
 from robot_dynamics.scenario.external import ENABLED, MESSAGES, TORQUES, torque_order
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE, covariance_names, estimate_channel

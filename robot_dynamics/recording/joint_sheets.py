@@ -12,10 +12,10 @@ from robot_dynamics.core.signals import Array, Mask, by_name, finite
 from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.plant.jointed import JointedPhysics
 from robot_dynamics.recording.body_sheet import BodySheet
-from robot_dynamics.recording.log import Log
-from robot_dynamics.recording.rows import covered, interpolate, rms
-from robot_dynamics.recording.sheet import Columns, Sheet
+from robot_dynamics.recording.logger.robot_logger import Columns, Sheet
 from robot_dynamics.recording.state_sheet import StateSheet
+from robot_dynamics.results.log import Log
+from robot_dynamics.results.resampling import covered, interpolate, rms
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
 
 _METRICS = ("energy_gain_max", "kinetic_energy_final", "penetration_max", "penetration_final")

@@ -10,8 +10,8 @@ from robot_dynamics.core.geometry.rotations import headings
 from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.recording.body_sheet import foot_bounds
 from robot_dynamics.recording.joint_sheets import FloatingSheet
-from robot_dynamics.recording.log import Log
-from robot_dynamics.recording.rows import rms
+from robot_dynamics.results.log import Log
+from robot_dynamics.results.resampling import rms
 from robot_dynamics.robots.legged.models.quadruped import Quadruped
 
 _SHORTEST_WAY = 0.5  # [m] over which a drift means anything

@@ -15,20 +15,21 @@ from robot_dynamics.core.parts.part import TRUE_STATE, Health, Part
 from robot_dynamics.core.signals import SECOND
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.urdf.model import Urdf
-from robot_dynamics.recording import judging, metrics
+from robot_dynamics.recording import judging
 from robot_dynamics.recording.body_sheet import BodySheet
 from robot_dynamics.recording.folder import BAG, save_versions
 from robot_dynamics.recording.joint_sheets import ArmSheet, FloatingSheet
-from robot_dynamics.recording.live import LiveInputs
-from robot_dynamics.recording.log import GROUPS, Log
+from robot_dynamics.recording.live_inputs import LiveInputs
+from robot_dynamics.recording.logger.robot_logger import Sheet
 from robot_dynamics.recording.quadruped_sheet import QuadrupedSheet
-from robot_dynamics.recording.sheet import Sheet
 from robot_dynamics.recording.state_sheet import StateSheet
+from robot_dynamics.results import metrics
+from robot_dynamics.results.log import GROUPS, Log
 from robot_dynamics.robots.legged.models.quadruped import Quadruped
 from robot_dynamics.scenario.stack import Stack
 
 if TYPE_CHECKING:
-    from robot_dynamics.recording.bag_writer import BagWriter
+    from robot_dynamics.recording.writers.bag_writer import BagWriter
 
 _IN_TRANSIT = 1.0  # [s] of samples that may still be on their way when the user ends a run
 
@@ -63,7 +64,7 @@ class Recorder(Part):
 
     def record(self, directory: Path, root: str = "") -> None:
         """Also listen to every other channel, and write them all to a bag, in this namespace."""
-        from robot_dynamics.recording.bag_writer import BagWriter
+        from robot_dynamics.recording.writers.bag_writer import BagWriter
 
         save_versions(directory)
         self._tape = BagWriter(self._stack, directory / BAG, root)

@@ -14,8 +14,8 @@ from robot_dynamics.core.parts.timekeeper import Timekeeper
 from robot_dynamics.core.signals import Signal
 from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.recording.folder import BAG
-from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.recorder import Recorder
+from robot_dynamics.results.log import Log
 from robot_dynamics.scenario.external import ENABLED, TORQUES
 from robot_dynamics.scenario.stack import Stack
 

@@ -9,15 +9,15 @@ import numpy as np
 
 from robot_dynamics.core.parts.part import COVARIANCE, REFERENCE, STATE_ESTIMATE, STATE_REFERENCE
 from robot_dynamics.core.signals import Array, Mask, by_name, finite
-from robot_dynamics.recording.log import Log
-from robot_dynamics.recording.rows import (
+from robot_dynamics.recording.logger.robot_logger import Columns, Sheet
+from robot_dynamics.results.log import Log
+from robot_dynamics.results.resampling import (
     covered,
     interpolate,
     interpolate_states,
     rms,
     squared_distances,
 )
-from robot_dynamics.recording.sheet import Columns, Sheet
 from robot_dynamics.sensors.reports import covariance_names
 
 _NEAR = 0.011  # [s]

@@ -10,7 +10,7 @@ from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.parts.part import STATE_ESTIMATE, TRUE_STATE
 from robot_dynamics.core.signals import by_name, finite
 from robot_dynamics.models.urdf.model import Urdf
-from robot_dynamics.recording.sheet import Sheet
+from robot_dynamics.recording.logger.robot_logger import Sheet
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.frames import LATCHED, Broadcaster, Transform
 from robot_dynamics.scenario.frames import Frames

@@ -13,7 +13,7 @@ from robot_dynamics.ros.description import Describer
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.frames import Broadcaster, correction
 from robot_dynamics.ros.node import PartNode
-from robot_dynamics.view.scene import Scene
+from robot_dynamics.view.scene.scene import Scene
 
 _MARKER_PERIOD, _LINK_PERIOD = 0.05, 0.03  # [s]
 _VALID_FOR = SECOND // 2  # The map's transform is stamped this far ahead, as AMCL stamps its own.

@@ -25,8 +25,8 @@ from robot_dynamics.recording.folder import (
     reserved,
     save_scenario,
 )
-from robot_dynamics.recording.log import INTERRUPTED, Log
 from robot_dynamics.recording.recorder import Recorder
+from robot_dynamics.results.log import INTERRUPTED, Log
 from robot_dynamics.ros import follower
 from robot_dynamics.ros.drawing import start_drawing
 from robot_dynamics.ros.environment import message_type
@@ -35,7 +35,7 @@ from robot_dynamics.ros.node import Interrupted, PartNode
 from robot_dynamics.ros.parameters import settings_of
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.view.report.report import metric_rows, write_report
-from robot_dynamics.view.scene import Scene
+from robot_dynamics.view.scene.scene import Scene
 
 _LAST_WORDS = 2.0  # [s] to wait, once the run is over, for every node's final counts
 _RESENT = 4.0  # [s] to wait for a stream's last samples; Fast DDS sends lost ones again within 3 s
@@ -67,7 +67,7 @@ def run(host: PartNode, recorder: Recorder, directory: Path, supervised: bool) -
     if supervised:
         host.every(0.2, lambda: _print_progress(recorder))
     else:  # Now, so that Ctrl-C ends it quickly.
-        importlib.import_module("robot_dynamics.view.report.plots")
+        importlib.import_module("robot_dynamics.view.plots.figures")
     if isinstance(recorder, Scene):
         start_drawing(host, recorder)
 

@@ -21,7 +21,7 @@ from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.ros.status import Diagnostics, StatusBoard
 from robot_dynamics.ros.topics import Topics
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.view.scene import Scene
+from robot_dynamics.view.scene.scene import Scene
 
 HEARTBEAT = 0.5  # [s] between two announcements of the status, and two diagnostics
 _LULL, _PLANT_LULL = 1.0e-3, 2.2e-3  # [s] after sending, by when the loop has usually closed

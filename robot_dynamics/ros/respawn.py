@@ -9,7 +9,7 @@ from pathlib import Path
 from rclpy.parameter import Parameter
 
 from robot_dynamics.recording.folder import LIVE_INPUTS
-from robot_dynamics.recording.live import read_live_inputs
+from robot_dynamics.recording.live_inputs import read_live_inputs
 from robot_dynamics.ros.node import PartNode
 
 

@@ -18,7 +18,7 @@ from typing import Any
 
 from robot_dynamics.core.errors import RunError
 from robot_dynamics.recording.folder import BAG, DRAFT, RESULT, discard
-from robot_dynamics.recording.log import INTERRUPTED, Log
+from robot_dynamics.results.log import INTERRUPTED, Log
 from robot_dynamics.ros.environment import node_environment
 from robot_dynamics.ros.main import STOP_SIGNALS
 from robot_dynamics.ros.processes import Process

@@ -28,7 +28,7 @@ from robot_dynamics.ros.transport import confine
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load, parse_overrides
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.view.scene import Scene
+from robot_dynamics.view.scene.scene import Scene
 
 _LAST_CHANCE = 10  # [s] from a signal to stop until SIGALRM ends the process
 _OPTIONS: dict[str, tuple[Any, str]] = {

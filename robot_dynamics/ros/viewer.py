@@ -25,7 +25,7 @@ from robot_dynamics.sensors.reports import estimate_channel
 from robot_dynamics.view.page.controls import Controls, live_channels, opening_scene
 from robot_dynamics.view.page.page import Page
 from robot_dynamics.view.page.server import PageOptions, exposure, serving, url_of
-from robot_dynamics.view.scene import Scene
+from robot_dynamics.view.scene.scene import Scene
 
 _USUAL = PageOptions()
 _OPTIONS: dict[str, tuple[Any, str]] = {

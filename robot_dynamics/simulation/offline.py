@@ -12,8 +12,8 @@ from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.parts.part import ExternalNode, Outputs, Part, breakdown
 from robot_dynamics.core.parts.schedule import Trigger
 from robot_dynamics.core.signals import Signal, nanoseconds
-from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.recorder import Recorder
+from robot_dynamics.results.log import Log
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load
 from robot_dynamics.scenario.stack import Stack

@@ -10,7 +10,7 @@ from robot_dynamics.core.geometry.space import ROTATION
 from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.parts.part import Channel, Part
 from robot_dynamics.core.signals import JointState
-from robot_dynamics.recording.live import SHIFT
+from robot_dynamics.recording.live_inputs import SHIFT
 from robot_dynamics.references.reference import MAX_VALUE
 from robot_dynamics.scenario.stack import Stack
 

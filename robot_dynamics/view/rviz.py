@@ -18,8 +18,8 @@ from robot_dynamics.core.signals import Array
 from robot_dynamics.models.model import Model
 from robot_dynamics.scenario.frames import Frames
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.view.robot_scene import in_space
-from robot_dynamics.view.scene import Scene
+from robot_dynamics.view.scene.robot_scene import in_space
+from robot_dynamics.view.scene.scene import Scene
 
 Block = dict[str, Any]
 

@@ -11,8 +11,8 @@ from helpers import simulation
 from scipy.integrate import solve_ivp
 
 from robot_dynamics.core.signals import JointState
-from robot_dynamics.recording.reading import read_recording
-from robot_dynamics.recording.series import INPUT, Recording, Series, Topic
+from robot_dynamics.recording.readers.reading import read_recording
+from robot_dynamics.recording.readers.series import INPUT, Recording, Series, Topic
 
 
 def recorded(scenario, overrides):

@@ -5,7 +5,7 @@ from helpers import ROOT, public_data, simulation, stack
 import robot_dynamics as rd
 from robot_dynamics.analysis.filtering.noise import identify_noise
 from robot_dynamics.analysis.filtering.replay import replay_filter
-from robot_dynamics.recording.reading import read_recording
+from robot_dynamics.recording.readers.reading import read_recording
 
 NANOBENCH = str(ROOT / "examples" / "crazyflie" / "nanobench.yaml")
 AIRBORNE = 3.34, 38.171  # [s]

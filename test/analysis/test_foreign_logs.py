@@ -12,8 +12,8 @@ from robot_dynamics.analysis.filtering.replay import replay_filter
 from robot_dynamics.analysis.prediction.replay import replay_model
 from robot_dynamics.analysis.regression.identify import identify_urdf
 from robot_dynamics.analysis.shooting.identify import identify_model
-from robot_dynamics.recording.reading import read_recording
-from robot_dynamics.recording.series import INPUT
+from robot_dynamics.recording.readers.reading import read_recording
+from robot_dynamics.recording.readers.series import INPUT
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import of_model
 

@@ -10,7 +10,7 @@ from model_logs import keep, made, recorded, swing
 
 from robot_dynamics.analysis.prediction.replay import replay_model
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.recording.series import INPUT
+from robot_dynamics.recording.readers.series import INPUT
 
 FLIGHT = "quadrotor_figure8", {"duration": 4}
 TIP = list(robot(scenario="arm_tracking").model.tree.links)[-1]

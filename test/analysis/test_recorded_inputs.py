@@ -8,9 +8,9 @@ from model_logs import recorded
 from robot_dynamics.analysis.shooting.identify import identify_model
 from robot_dynamics.core import registry
 from robot_dynamics.core.parts.part import Health
-from robot_dynamics.recording.bag_writer import BagWriter
-from robot_dynamics.recording.reading import read_recording
-from robot_dynamics.recording.series import INPUT
+from robot_dynamics.recording.readers.reading import read_recording
+from robot_dynamics.recording.readers.series import INPUT
+from robot_dynamics.recording.writers.bag_writer import BagWriter
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import of_model
 

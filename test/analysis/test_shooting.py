@@ -10,7 +10,7 @@ from model_logs import integrated, keep, made, recorded, swing
 import robot_dynamics as rd
 from robot_dynamics.analysis.shooting.identify import identify_model
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.recording.series import INPUT, STATE
+from robot_dynamics.recording.readers.series import INPUT, STATE
 
 BOAT = ROOT / "examples" / "boat" / "boat.yaml"
 # A scenario, its changes, the wrong start, and the truth.

@@ -19,8 +19,8 @@ from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.signals import JointState
 from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.tree import Tree
-from robot_dynamics.recording.reading import read_recording
-from robot_dynamics.recording.series import INPUT, Series, Topic
+from robot_dynamics.recording.readers.reading import read_recording
+from robot_dynamics.recording.readers.series import INPUT, Series, Topic
 
 PENDULUM = ROBOTS / "double_pendulum.urdf"
 JOINTS = {"rotor_inertia": 0.02, "joint_damping": 0.3, "joint_friction": 0.2}

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import robot_dynamics as rd
 from robot_dynamics.core import registry
 from robot_dynamics.core.signals import Pose
-from robot_dynamics.recording.log import Log
+from robot_dynamics.results.log import Log
 
 CLASSIC = [name for name in SIMULATED if not name.startswith(("quad", *JOINTED))]
 DRIVEN = {"duration": 20, "reference": {"type": "velocity", "linear": 0.6, "angular": 0.2}}

@@ -10,7 +10,7 @@ from rover import ANY, EPOCH, PLANE, WHEELS, Filtered, Rover, merged
 import robot_dynamics as rd
 from robot_dynamics.analysis.filtering.replay import replay_filter
 from robot_dynamics.core.signals import SECOND, UncertainPose
-from robot_dynamics.recording.reading import read_recording
+from robot_dynamics.recording.readers.reading import read_recording
 
 ANGLES, PLACE = (np.pi, 0.3, 1.0), (0.4, -0.3, 0.2)  # Upside down, askew and off-centre.
 MOUNTED = {"imu_orientation": list(ANGLES), "imu_position": list(PLACE)}

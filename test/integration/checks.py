@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from probe import seconds
 
-from robot_dynamics.recording.log import Log
+from robot_dynamics.results.log import Log
 
 QUADROTOR_TOPICS = {
     "odom": ("nav_msgs/Odometry", 100),

@@ -11,7 +11,7 @@ import psutil
 import pytest
 from probe import PATIENCE, Probe
 
-from robot_dynamics.recording.log import Log
+from robot_dynamics.results.log import Log
 from robot_dynamics.ros.environment import free_domain
 
 

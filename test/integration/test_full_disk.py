@@ -5,8 +5,8 @@ import json
 import pytest
 from helpers import need_namespace, robot
 
-from robot_dynamics.recording.log import Log
-from robot_dynamics.recording.reading import read_recording
+from robot_dynamics.recording.readers.reading import read_recording
+from robot_dynamics.results.log import Log
 
 SCRIPT = """
 mkdir disk && mount -t tmpfs -o size=$0 tmpfs disk || exit 9

@@ -11,7 +11,7 @@ import pytest
 from helpers import robot
 from probe import PATIENCE, seconds
 
-from robot_dynamics.recording.reading import read_recording
+from robot_dynamics.recording.readers.reading import read_recording
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.main import EXECUTABLES
 

@@ -6,7 +6,7 @@ import pytest
 from read_only import Install
 
 from robot_dynamics.core.files.shipped import shipped_scenarios
-from robot_dynamics.recording.log import Log
+from robot_dynamics.results.log import Log
 
 
 @pytest.fixture

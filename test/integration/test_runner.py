@@ -8,7 +8,7 @@ from helpers import ROOT, robot
 from probe import diagnosed, seconds
 
 import robot_dynamics as rd
-from robot_dynamics.recording.reading import read_recording
+from robot_dynamics.recording.readers.reading import read_recording
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.scenario.source import parse_overrides
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from browser import Served, Tab, chromium, until
 
-from robot_dynamics.recording.log import Log
+from robot_dynamics.results.log import Log
 
 pytestmark = pytest.mark.slow
 

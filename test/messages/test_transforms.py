@@ -24,7 +24,7 @@ from robot_dynamics.core.signals import (
     UncertainPose,
     Wrench,
 )
-from robot_dynamics.recording.reading import read_recording
+from robot_dynamics.recording.readers.reading import read_recording
 
 TYPES = get_typestore(Stores.ROS2_HUMBLE)
 ANGLES, PLACE = (np.pi / 2, 0.3, 1.0), (0.4, -0.3, 0.2)

@@ -16,10 +16,10 @@ from rosbags.typesys import Stores, get_typestore
 import robot_dynamics as rd
 from robot_dynamics.core.parts.part import Health
 from robot_dynamics.core.signals import JointState, Pose
-from robot_dynamics.recording.bag_writer import BagWriter, blank_message
-from robot_dynamics.recording.csv_export import export_csv
-from robot_dynamics.recording.log import Log
-from robot_dynamics.recording.reading import read_recording
+from robot_dynamics.recording.readers.reading import read_recording
+from robot_dynamics.recording.writers.bag_writer import BagWriter, blank_message
+from robot_dynamics.recording.writers.csv_export import export_csv
+from robot_dynamics.results.log import Log
 
 EIGHT = "quadrotor_figure8"
 

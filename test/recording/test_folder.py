@@ -18,12 +18,12 @@ from urdf_text import joint, link, write
 import robot_dynamics as rd
 from robot_dynamics.cli import reporting
 from robot_dynamics.cli.running import write_files
-from robot_dynamics.recording import csv_export
 from robot_dynamics.recording.folder import discard, output_directory, save_scenario
-from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.recovery import recovered_log
+from robot_dynamics.recording.writers import csv_export
+from robot_dynamics.results.log import Log
 from robot_dynamics.scenario.source import load
-from robot_dynamics.view.playback import Playback
+from robot_dynamics.view.scene.playback import Playback
 
 HOLDER = """
 import sys

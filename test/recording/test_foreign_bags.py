@@ -8,7 +8,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 import robot_dynamics as rd
-from robot_dynamics.recording.reading import read_recording
+from robot_dynamics.recording.readers.reading import read_recording
 
 KIND, EVENT = "sensor_msgs/msg/JointState", "example_interfaces/srv/AddTwoInts_Event"
 TIME = 1000.0 + 0.01 * np.arange(300)

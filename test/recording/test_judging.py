@@ -4,7 +4,7 @@ import pytest
 from helpers import SIMULATED, simulation, stack
 
 import robot_dynamics as rd
-from robot_dynamics.recording.log import INTERRUPTED, Log
+from robot_dynamics.results.log import INTERRUPTED, Log
 from robot_dynamics.view.report.report import report
 
 SHORT = {"duration": 2, "estimator": "truth"}

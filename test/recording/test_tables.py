@@ -3,7 +3,7 @@ import pytest
 from helpers import robot
 
 import robot_dynamics as rd
-from robot_dynamics.recording.reading import read_recording
+from robot_dynamics.recording.readers.reading import read_recording
 
 TIME = 0.01 * np.arange(200)
 JOINTS = np.column_stack([np.sin(TIME), 2 * TIME, np.cos(TIME), -TIME])

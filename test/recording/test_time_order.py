@@ -7,7 +7,7 @@ import robot_dynamics as rd
 from robot_dynamics.core.signals import JointState
 from robot_dynamics.recording.readers.mapping import Slot
 from robot_dynamics.recording.readers.samples import Samples
-from robot_dynamics.recording.series import Topic
+from robot_dynamics.recording.readers.series import Topic
 
 TIME = 100.0 + 0.01 * np.arange(1000)
 

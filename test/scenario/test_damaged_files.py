@@ -11,7 +11,7 @@ import robot_dynamics as rd
 from robot_dynamics.core.errors import choices
 from robot_dynamics.core.files.yaml_file import parse_yaml
 from robot_dynamics.multibody.reading.urdf import read_urdf
-from robot_dynamics.recording.reading import read_recording
+from robot_dynamics.recording.readers.reading import read_recording
 from robot_dynamics.scenario.source import load, parse_overrides
 
 

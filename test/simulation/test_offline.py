@@ -7,7 +7,7 @@ from helpers import SIMULATED, simulation, stack
 
 import robot_dynamics as rd
 from robot_dynamics.core.parts.schedule import schedule
-from robot_dynamics.recording.log import Log
+from robot_dynamics.results.log import Log
 
 OWN_CONTROLLER = """
 import robot_dynamics as rd

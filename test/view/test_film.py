@@ -9,9 +9,9 @@ from PIL import Image
 
 import robot_dynamics as rd
 from robot_dynamics.core.geometry.shapes import Shape
-from robot_dynamics.view.camera import Camera
-from robot_dynamics.view.film import write_gif
-from robot_dynamics.view.playback import Playback
+from robot_dynamics.view.film.camera import Camera
+from robot_dynamics.view.film.film import write_gif
+from robot_dynamics.view.scene.playback import Playback
 
 ARM = """<robot name="r"><material name="red"><color rgba="1 0 0 1"/></material><link name="a"/>
 <link name="b"><inertial><mass value="1"/><inertia ixx="1" iyy="1" izz="1"/></inertial>

@@ -15,7 +15,7 @@ from urdf_text import joint, link, write
 import robot_dynamics as rd
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.signals import JointState
-from robot_dynamics.recording.log import Log
+from robot_dynamics.results.log import Log
 from robot_dynamics.ros.processes import plan
 from robot_dynamics.view.page.controls import opening_scene
 from robot_dynamics.view.page.pushes import push

@@ -10,8 +10,8 @@ from robot_dynamics.core.signals import JointState, Pose, Wrench
 from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.recording.folder import save_scenario
 from robot_dynamics.view.page.controls import opening_scene
-from robot_dynamics.view.playback import Playback
 from robot_dynamics.view.report.report import report
+from robot_dynamics.view.scene.playback import Playback
 
 GOAL = Pose(0, np.array((2.0, 1.0, 1.5, 0, 0, 0, 1)))
 PUSH = Wrench(0, np.array((0.0, 9.0, 0.0)), np.zeros(3))

@@ -12,12 +12,12 @@ from matplotlib.text import Text
 import robot_dynamics as rd
 from robot_dynamics.cli import reporting
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.recording.log import GROUPS, Log
+from robot_dynamics.results.log import GROUPS, Log
 from robot_dynamics.scenario.source import load
-from robot_dynamics.view.report import thinning
+from robot_dynamics.view.plots import thinning
+from robot_dynamics.view.plots.figures import figures
+from robot_dynamics.view.plots.panels import Panels, curves
 from robot_dynamics.view.report.markup import picture
-from robot_dynamics.view.report.panels import Panels, curves
-from robot_dynamics.view.report.plots import figures
 from robot_dynamics.view.report.report import metric_rows, report
 
 PUSHED = {"duration": 3, "events": [{"at": 2, "push": [0, 0.3, 0]}]}

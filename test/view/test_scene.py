@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from helpers import SIMULATED, simulation
 
-from robot_dynamics.view.scene import Scene
+from robot_dynamics.view.scene.scene import Scene
 
 GROUPS = {
     "racing": {"edges", "prediction"},

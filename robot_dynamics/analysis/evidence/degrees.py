@@ -17,7 +17,7 @@ from robot_dynamics.analysis.evidence.windows import Windows
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.geometry.space import ROTATION
 from robot_dynamics.models.urdf.model import Urdf
-from robot_dynamics.recording.series import Recording
+from robot_dynamics.recording.readers.series import Recording
 from robot_dynamics.scenario.stack import Robot
 
 _DEGREE = math.pi / 180.0

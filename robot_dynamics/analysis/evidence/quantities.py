@@ -15,7 +15,7 @@ from robot_dynamics.core.geometry.vectors import vec
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, Channel
 from robot_dynamics.core.signals import Array, Imu, JointState, Odometry
 from robot_dynamics.models.model import Model
-from robot_dynamics.recording.series import STATE, Recording, Series
+from robot_dynamics.recording.readers.series import STATE, Recording, Series
 from robot_dynamics.sensors.body import moving_rows
 
 _EARTH = 9.81  # [m/s²]

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from robot_dynamics.core.signals import Array, Mask
-from robot_dynamics.recording.series import Recording, Series
+from robot_dynamics.recording.readers.series import Recording, Series
 
 SPIKES = "spikes left out"
 _WIDTH = 21  # samples of the running median, so a spike may last for 10

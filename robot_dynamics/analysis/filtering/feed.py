@@ -36,7 +36,7 @@ from robot_dynamics.estimation.leg_odometry import LeggedKalman
 from robot_dynamics.estimation.odom_imu.kalman import ForeignKalman
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.models.no_model import Unmodelled
-from robot_dynamics.recording.series import FIELDS, INPUT, STATE, Recording, Series
+from robot_dynamics.recording.readers.series import FIELDS, INPUT, STATE, Recording, Series
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.sensors.coordinates import STD
 from robot_dynamics.sensors.joints import JointMeasurement

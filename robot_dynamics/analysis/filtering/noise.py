@@ -24,11 +24,11 @@ from robot_dynamics.estimation.arm import ArmProcess
 from robot_dynamics.estimation.assumed import KEYS, sensor_key
 from robot_dynamics.estimation.fixes import FixProcess
 from robot_dynamics.estimation.legged import LeggedProcess
-from robot_dynamics.recording.series import INPUT, Progress, Recording, silent
+from robot_dynamics.recording.readers.series import INPUT, Progress, Recording, silent
 from robot_dynamics.scenario.source import SAVED, Source
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.sensors.joints import assumed_velocity_std, effort_stds
-from robot_dynamics.view.report.panels import Panels
+from robot_dynamics.view.plots.panels import Panels
 
 MOST_SAMPLES = 6000  # of the fastest sensor, from each recording
 _FEWEST = 30  # innovations

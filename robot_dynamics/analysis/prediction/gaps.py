@@ -17,7 +17,7 @@ from robot_dynamics.core.geometry.space import DIVERGED
 from robot_dynamics.core.signals import Array
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.urdf.model import Urdf
-from robot_dynamics.recording.series import Progress, silent
+from robot_dynamics.recording.readers.series import Progress, silent
 from robot_dynamics.scenario.stack import Robot
 
 _STARTS, _URDF_STARTS = 300, 80

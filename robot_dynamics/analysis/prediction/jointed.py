@@ -17,7 +17,7 @@ from robot_dynamics.core.errors import RunError
 from robot_dynamics.core.signals import Array
 from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.plant.jointed import JointedPhysics
-from robot_dynamics.recording.series import Progress
+from robot_dynamics.recording.readers.series import Progress
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.world import world
 

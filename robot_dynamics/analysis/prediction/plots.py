@@ -12,7 +12,7 @@ from robot_dynamics.analysis.evidence.windows import SAME_TIME, Samples
 from robot_dynamics.analysis.prediction.gaps import Prediction, rms
 from robot_dynamics.core.geometry.space import ROTATION
 from robot_dynamics.core.signals import Array
-from robot_dynamics.view.report.panels import COLORS, REFERENCE, Panels, legend
+from robot_dynamics.view.plots.panels import COLORS, REFERENCE, Panels, legend
 
 _POINTS = 12  # on a curve of gaps
 _WINDOWS = 16  # that are drawn

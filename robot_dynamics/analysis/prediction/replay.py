@@ -13,7 +13,7 @@ from robot_dynamics.analysis.prediction.gaps import lead_of, predict, summary, u
 from robot_dynamics.analysis.prediction.plots import draw
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.models.urdf.model import Urdf
-from robot_dynamics.recording.series import Progress, Recording, silent
+from robot_dynamics.recording.readers.series import Progress, Recording, silent
 from robot_dynamics.scenario.stack import Robot
 
 

@@ -19,7 +19,7 @@ from robot_dynamics.analysis.regression.writing import fitted_files, link_of
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.multibody.reading.urdf import read_urdf
-from robot_dynamics.recording.series import Progress, Recording, silent
+from robot_dynamics.recording.readers.series import Progress, Recording, silent
 from robot_dynamics.scenario.stack import Robot
 
 MAX_JOINTS = 40

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from robot_dynamics.analysis.evidence.spikes import SPIKES, burst_heights
 from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.models.urdf.model import Urdf
-from robot_dynamics.recording.series import GAP, INPUT, Recording, Series
+from robot_dynamics.recording.readers.series import GAP, INPUT, Recording, Series
 
 TOPIC = "joint_states"
 SHORTEST, FEWEST = 1.5, 30  # [s] and samples, of a window that is worth filtering

@@ -13,7 +13,7 @@ from robot_dynamics.analysis.regression.instruments import Flaws
 from robot_dynamics.analysis.regression.joint_log import LONGEST, Window
 from robot_dynamics.analysis.regression.regressor import Regressor
 from robot_dynamics.core.signals import Array
-from robot_dynamics.view.report.panels import COLORS, TRUTH, Panels, legend
+from robot_dynamics.view.plots.panels import COLORS, TRUTH, Panels, legend
 
 _SCORED = 200_000  # samples at most, spread evenly
 _SHOWN_TIME, _SHOWN_SAMPLES, _SHOWN_JOINTS = 15.0, 4000, 24  # [s], and how many

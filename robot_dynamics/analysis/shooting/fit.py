@@ -16,7 +16,7 @@ from robot_dynamics.analysis.evidence.windows import Windows
 from robot_dynamics.analysis.shooting.unknowns import DELAY, Unknowns
 from robot_dynamics.core.signals import Array
 from robot_dynamics.models.model import Model
-from robot_dynamics.recording.series import Progress
+from robot_dynamics.recording.readers.series import Progress
 from robot_dynamics.sensors.body import moving_rows
 
 FEWEST_SEGMENTS = 4

@@ -18,7 +18,7 @@ from robot_dynamics.analysis.shooting.unknowns import Unknowns
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.files.yaml_file import dump_yaml
 from robot_dynamics.core.settings import plain
-from robot_dynamics.recording.series import Progress, Recording, silent
+from robot_dynamics.recording.readers.series import Progress, Recording, silent
 from robot_dynamics.scenario.source import SAVED
 from robot_dynamics.scenario.stack import Robot
 

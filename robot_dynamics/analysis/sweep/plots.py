@@ -18,7 +18,7 @@ from robot_dynamics.analysis.sweep.summary import (
     success_word,
 )
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.view.report.panels import COLORS, REFERENCE, TRUTH, Panels, legend, shortened
+from robot_dynamics.view.plots.panels import COLORS, REFERENCE, TRUTH, Panels, legend, shortened
 
 _MOST_KEYS, _MOST_METRICS, _MOST_LINES, _MOST_BINS = 4, 7, 6, 8
 _FAILED = COLORS[0]

@@ -12,7 +12,7 @@ from robot_dynamics.analysis.findings import Findings, Listing
 from robot_dynamics.analysis.sweep.axes import is_number, spelt
 from robot_dynamics.analysis.sweep.plan import Plan, Row, Rows, Search, Values, name_of
 from robot_dynamics.plant import actuation
-from robot_dynamics.recording.metrics import describe
+from robot_dynamics.results.metrics import describe
 from robot_dynamics.scenario.stack import Stack
 
 _Z = statistics.NormalDist().inv_cdf(0.975)

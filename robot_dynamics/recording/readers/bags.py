@@ -18,8 +18,8 @@ from robot_dynamics.recording.readers.bag_files import opened
 from robot_dynamics.recording.readers.bag_frames import Framed, reframe
 from robot_dynamics.recording.readers.mapping import Column, Mapping, Placement, Slot
 from robot_dynamics.recording.readers.samples import Samples
+from robot_dynamics.recording.readers.series import FIELDS, INPUT, Progress, Topic
 from robot_dynamics.recording.readers.unpacking import unpacked_message
-from robot_dynamics.recording.series import FIELDS, INPUT, Progress, Topic
 
 # Where a message keeps each field. Motion capture sends poses alone.
 _PATHS: dict[str, tuple[type, dict[str, str]]] = {

@@ -17,7 +17,7 @@ from robot_dynamics.core.files.table import ANGLE, LENGTH, SPEED, TIME
 from robot_dynamics.core.files.yaml_file import read_yaml
 from robot_dynamics.core.settings import show
 from robot_dynamics.core.signals import Odometry
-from robot_dynamics.recording.series import FIELDS, INPUT, Topic
+from robot_dynamics.recording.readers.series import FIELDS, INPUT, Topic
 
 UNITS = LENGTH | TIME | SPEED | {"g": 9.80665, "rpm": math.pi / 30, "mnm": 1e-3}
 _ANGLE = ANGLE | {"mrad": 1e-3, "rev": math.tau}

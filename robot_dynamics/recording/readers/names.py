@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.signals import Imu, JointState, Odometry
 from robot_dynamics.recording.readers.mapping import Slot, fields
-from robot_dynamics.recording.series import INPUT, Topic
+from robot_dynamics.recording.readers.series import INPUT, Topic
 
 TIME_NAMES = ("time", "t", "timestamp", "stamp", "time_stamp", "__time", "elapsed", "seconds")
 

@@ -12,8 +12,8 @@ import numpy as np
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.recording.readers.mapping import Slot, fields
+from robot_dynamics.recording.readers.series import GAP, Series, Topic
 from robot_dynamics.recording.readers.time_order import wrong_stamps
-from robot_dynamics.recording.series import GAP, Series, Topic
 
 MAX_VALUES = 400_000_000  # of one topic: 3.2 GB, or 5 hours of a 6-joint arm at 1 kHz
 LARGEST = 1e30  # Beyond this a value stands for none, as FLT_MAX does in many logs.

@@ -15,7 +15,7 @@ from robot_dynamics.core.parts.part import TRUE_STATE
 from robot_dynamics.recording.readers.mapping import RAW_UNITS, UNITS, Column, Mapping, Slot
 from robot_dynamics.recording.readers.names import TIME_NAMES, match
 from robot_dynamics.recording.readers.samples import Samples
-from robot_dynamics.recording.series import INPUT, Progress, Topic
+from robot_dynamics.recording.readers.series import INPUT, Progress, Topic
 
 _MOST_SHOWN = 60
 

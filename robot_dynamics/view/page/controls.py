@@ -16,7 +16,7 @@ from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.simulation.shifts import Shifter
 from robot_dynamics.view.page import pushes
 from robot_dynamics.view.page.page import Page
-from robot_dynamics.view.scene import Scene
+from robot_dynamics.view.scene.scene import Scene
 
 _LIVE = ("cmd_vel", "goal_pose", "gait", "push")
 _REPEAT = SECOND // 20  # between two cmd_vel

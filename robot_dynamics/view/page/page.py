@@ -20,7 +20,7 @@ import numpy as np
 from robot_dynamics.core.geometry.shapes import Color, Shape
 from robot_dynamics.core.signals import SECOND, Array
 from robot_dynamics.view.page.stage import Stage
-from robot_dynamics.view.scene import Scene
+from robot_dynamics.view.scene.scene import Scene
 
 FRAME = 1 / 40  # [s] between two pictures
 _PANEL_PERIOD = 0.2  # [s]

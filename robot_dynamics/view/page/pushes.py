@@ -12,7 +12,7 @@ from robot_dynamics.core.signals import Array, JointState, Signal, Wrench
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.plant.settings import PUSH_DURATION
-from robot_dynamics.recording.live import SHIFT
+from robot_dynamics.recording.live_inputs import SHIFT
 
 _BEARINGS = {"left": 0.5 * math.pi, "right": -0.5 * math.pi, "forward": 0.0, "back": math.pi}
 _SPEED = 0.45  # that a push gives, in units of √(g size)

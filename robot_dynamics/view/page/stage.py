@@ -17,9 +17,9 @@ import numpy as np
 
 from robot_dynamics.core.geometry.shapes import Shape
 from robot_dynamics.core.signals import Array, finite
-from robot_dynamics.view.framing import grid_cell, viewpoint
-from robot_dynamics.view.meshes import pieces
-from robot_dynamics.view.scene import Scene
+from robot_dynamics.view.scene.framing import grid_cell, viewpoint
+from robot_dynamics.view.scene.meshes import pieces
+from robot_dynamics.view.scene.scene import Scene
 
 _DISTANCE, _FIELD = 4.2, math.radians(40)  # of the camera
 _LAG, _LEASH = 0.8, 0.35  # The camera trails by this time [s], and by at most this many radii.

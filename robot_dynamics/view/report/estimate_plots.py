@@ -9,11 +9,11 @@ from scipy.special import chdtri
 
 from robot_dynamics.core.signals import UNKNOWN_VARIANCE, Array
 from robot_dynamics.recording.body_sheet import estimate_errors
-from robot_dynamics.recording.log import Log
-from robot_dynamics.view.report.charts import Chart, Run, draw, mark_time, note, spoken, zoom
+from robot_dynamics.results.log import Log
+from robot_dynamics.view.plots.charts import Chart, Run, draw, mark_time, note, spoken, zoom
+from robot_dynamics.view.plots.panels import REFERENCE, Panels, legend
+from robot_dynamics.view.plots.thinning import extremes, means
 from robot_dynamics.view.report.motion_plots import MAX_BLOCKS, is_rotation
-from robot_dynamics.view.report.panels import REFERENCE, Panels, legend
-from robot_dynamics.view.report.thinning import extremes, means
 
 _TURNS = ("about x", "about y", "about z")
 _MEANS = 40

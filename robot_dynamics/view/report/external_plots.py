@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.core.geometry.rotations import headings
-from robot_dynamics.recording.log import Log
-from robot_dynamics.view.report.charts import Chart, Run, spoken
+from robot_dynamics.results.log import Log
+from robot_dynamics.view.plots.charts import Chart, Run, spoken
+from robot_dynamics.view.plots.panels import REFERENCE, Panels, legend
+from robot_dynamics.view.plots.thinning import trace
 from robot_dynamics.view.report.motion_plots import MAX_BLOCKS, is_rotation
-from robot_dynamics.view.report.panels import REFERENCE, Panels, legend
-from robot_dynamics.view.report.thinning import trace
 
 _NAMES = ("estimate", "reference")
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from robot_dynamics.core.signals import Array
-from robot_dynamics.recording.log import Log
-from robot_dynamics.view.report.charts import Chart, spoken
+from robot_dynamics.results.log import Log
+from robot_dynamics.view.plots.charts import Chart, spoken
 from robot_dynamics.view.report.motion_plots import MAX_BLOCKS
 
 

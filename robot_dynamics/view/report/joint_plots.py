@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from robot_dynamics.recording.log import Log
-from robot_dynamics.view.report.charts import Chart
+from robot_dynamics.results.log import Log
+from robot_dynamics.view.plots.charts import Chart
 
 
 def mechanics(log: Log) -> Iterator[Chart]:

@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.colors import to_rgb
 
 from robot_dynamics.core.signals import Mask
-from robot_dynamics.recording.log import Log
+from robot_dynamics.results.log import Log
 from robot_dynamics.robots.legged.models.feet import FEET
-from robot_dynamics.view.report.charts import Chart, Run, draw, mark_time
-from robot_dynamics.view.report.panels import COLORS, Panels, legend
-from robot_dynamics.view.report.thinning import means
+from robot_dynamics.view.plots.charts import Chart, Run, draw, mark_time
+from robot_dynamics.view.plots.panels import COLORS, Panels, legend
+from robot_dynamics.view.plots.thinning import means
 
 _NAMES = tuple(foot.replace("_", " ") for foot in FEET)
 _CLOSE_UP = 2.0  # [s]

@@ -12,10 +12,10 @@ from matplotlib.patches import Circle
 from robot_dynamics.core.geometry.rotations import headings, wrap
 from robot_dynamics.core.signals import Array
 from robot_dynamics.recording.body_sheet import ground_speeds, tilts
-from robot_dynamics.recording.log import Log
-from robot_dynamics.view.report.charts import Chart, Run, spoken
-from robot_dynamics.view.report.panels import COLORS, REFERENCE, Panels, legend
-from robot_dynamics.view.report.thinning import drawable, trace
+from robot_dynamics.results.log import Log
+from robot_dynamics.view.plots.charts import Chart, Run, spoken
+from robot_dynamics.view.plots.panels import COLORS, REFERENCE, Panels, legend
+from robot_dynamics.view.plots.thinning import drawable, trace
 
 MAX_BLOCKS = 8
 _ANGLES = ("roll", "pitch", "yaw")

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from robot_dynamics.core.files.whole import write_whole
 from robot_dynamics.recording.folder import REPORT
-from robot_dynamics.recording.log import Log
-from robot_dynamics.recording.metrics import describe
+from robot_dynamics.results.log import Log
+from robot_dynamics.results.metrics import describe
 from robot_dynamics.view.report.markup import Markup, element, head, picture, table
 from robot_dynamics.view.report.timing import timing
 
@@ -58,7 +58,7 @@ def write_report(log: Log, directory: Path) -> Path:
 
 def report(logs: Sequence[Log], folders: Sequence[str] = (), changes: Iterable[str] = ()) -> bytes:
     """Return the page for one log, or for two with their folders and HTML on how they differ."""
-    from robot_dynamics.view.report.plots import figures
+    from robot_dynamics.view.plots.figures import figures
 
     two = len(logs) > 1
     parts = [head(" against ".join(f"{log.name}: {log.outcome}" for log in logs))]

@@ -11,9 +11,9 @@ from PIL import Image
 from robot_dynamics.core.geometry.poses import pose_of
 from robot_dynamics.core.geometry.shapes import Shape
 from robot_dynamics.core.signals import Array
-from robot_dynamics.view.framing import grid_cell
-from robot_dynamics.view.meshes import pieces
-from robot_dynamics.view.raster import fill
+from robot_dynamics.view.film.raster import fill
+from robot_dynamics.view.scene.framing import grid_cell
+from robot_dynamics.view.scene.meshes import pieces
 
 _FINER = 2  # It draws this many times as finely as it shows, which smooths the edges.
 _ZOOM = 1.9  # The focal length, in heights of the picture.

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from robot_dynamics.recording.log import GROUPS, Log
+from robot_dynamics.results.log import GROUPS, Log
+from robot_dynamics.view.plots.charts import RUNS, Run, draw
+from robot_dynamics.view.plots.panels import Panels
 from robot_dynamics.view.report import external_plots, motion_plots
-from robot_dynamics.view.report.charts import RUNS, Run, draw
 from robot_dynamics.view.report.estimate_plots import estimates
 from robot_dynamics.view.report.input_plots import inputs
 from robot_dynamics.view.report.joint_plots import mechanics
 from robot_dynamics.view.report.leg_plots import legs
-from robot_dynamics.view.report.panels import Panels
 
 
 @np.errstate(all="ignore")  # A run that diverged is full of infinities.

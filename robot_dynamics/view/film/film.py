@@ -10,10 +10,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from robot_dynamics.models.model import Model
-from robot_dynamics.recording.series import Progress, silent
-from robot_dynamics.view.camera import Camera
-from robot_dynamics.view.framing import viewpoint
-from robot_dynamics.view.playback import Playback
+from robot_dynamics.recording.readers.series import Progress, silent
+from robot_dynamics.view.film.camera import Camera
+from robot_dynamics.view.scene.framing import viewpoint
+from robot_dynamics.view.scene.playback import Playback
 from robot_dynamics.world.terrain import Ground
 
 SIZE = 560, 315  # [pixels]

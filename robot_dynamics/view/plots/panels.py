@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
 from robot_dynamics.core.signals import Array
-from robot_dynamics.view.report.thinning import drawable, extremes
+from robot_dynamics.view.plots.thinning import drawable, extremes
 
 COLORS = (
     *("#d1495b", "#2e8b57", "#30638e", "#e09f3e", "#7b5ea7", "#2a9d9d"),

@@ -98,20 +98,20 @@ class Log:
 
     def save(self, directory: Path) -> None:
         """Write log.npz and result.json."""
-        from robot_dynamics.recording import storage
+        from robot_dynamics.results import storage
 
         storage.save(self, directory)
 
     @classmethod
     def load(cls, directory: Path, need_arrays: bool = True) -> Log:
         """Read what `save` wrote. A folder that holds anything else raises InputError."""
-        from robot_dynamics.recording import storage
+        from robot_dynamics.results import storage
 
         return storage.load(directory, need_arrays)
 
     def save_result(self, directory: Path) -> None:
         """Write result.json alone."""
-        from robot_dynamics.recording import storage
+        from robot_dynamics.results import storage
 
         storage.save_result(self, directory)
 

@@ -19,7 +19,7 @@ from robot_dynamics.core.messages.wire import WIRES
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, Channel, Health
 from robot_dynamics.core.parts.schedule import Trigger
 from robot_dynamics.core.signals import SECOND, JointTrajectory, Odometry, Signal
-from robot_dynamics.recording.live import live_inputs
+from robot_dynamics.recording.live_inputs import live_inputs
 from robot_dynamics.recording.readers.bag_files import ENDING
 from robot_dynamics.scenario.frames import Frames
 from robot_dynamics.scenario.stack import Stack

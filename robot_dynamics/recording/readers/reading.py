@@ -20,8 +20,7 @@ from robot_dynamics.recording.readers.bag_files import storage_files
 from robot_dynamics.recording.readers.bags import read_bag
 from robot_dynamics.recording.readers.mapping import Mapping, Placement
 from robot_dynamics.recording.readers.samples import Samples
-from robot_dynamics.recording.readers.tables import file_name, read_csv
-from robot_dynamics.recording.series import (
+from robot_dynamics.recording.readers.series import (
     FIELDS,
     INPUT,
     STATE,
@@ -32,6 +31,7 @@ from robot_dynamics.recording.series import (
     Topic,
     silent,
 )
+from robot_dynamics.recording.readers.tables import file_name, read_csv
 from robot_dynamics.scenario.frames import located
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.sensors.examples import example

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.core.signals import Array
-from robot_dynamics.recording.log import Log
-from robot_dynamics.view.report.panels import REFERENCE, Panels, curves, largest, legend, shortened
-from robot_dynamics.view.report.thinning import drawable, envelope, extremes
+from robot_dynamics.results.log import Log
+from robot_dynamics.view.plots.panels import REFERENCE, Panels, curves, largest, legend, shortened
+from robot_dynamics.view.plots.thinning import drawable, envelope, extremes
 
 Lines = Sequence[tuple[Array, Array]]  # Each has its times and values.
 RUNS = {"A": "#30638e", "B": "#e8801a"}  # The colours of two runs that are laid over each other.

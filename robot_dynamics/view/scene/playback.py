@@ -36,16 +36,16 @@ from robot_dynamics.core.signals import (
     nanoseconds,
 )
 from robot_dynamics.recording.folder import ARRAYS, RESULT
-from robot_dynamics.recording.live import read_live_inputs
-from robot_dynamics.recording.log import Log
+from robot_dynamics.recording.live_inputs import read_live_inputs
 from robot_dynamics.recording.recovery import bag_signals, recovered_log
+from robot_dynamics.results.log import Log
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.files.snapshot import FILES
 from robot_dynamics.scenario.files.trust import load_found
 from robot_dynamics.scenario.source import SAVED, load
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.view.robot_scene import TRAIL_TIME
-from robot_dynamics.view.scene import Scene
+from robot_dynamics.view.scene.robot_scene import TRAIL_TIME
+from robot_dynamics.view.scene.scene import Scene
 
 _PERIOD = SECOND // 50  # between the samples that are kept of a stream
 _LATE = SECOND // 20  # by which a whole bag's last sample of a stream may precede the log's

@@ -10,11 +10,11 @@ from robot_dynamics.core.geometry.shapes import Shape
 from robot_dynamics.core.parts.namespaces import inside, moved
 from robot_dynamics.core.parts.part import TRUE_STATE
 from robot_dynamics.core.signals import Array
-from robot_dynamics.recording.log import Log
 from robot_dynamics.recording.recorder import Recorder
+from robot_dynamics.results.log import Log
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.view.robot_scene import RobotScene
-from robot_dynamics.view.scenery import scenery
+from robot_dynamics.view.scene.robot_scene import RobotScene
+from robot_dynamics.view.scene.scenery import scenery
 
 
 class Scene(Recorder):

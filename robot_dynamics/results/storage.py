@@ -19,7 +19,7 @@ from robot_dynamics.core.files.text import read_text
 from robot_dynamics.core.files.whole import drafting, write_whole
 from robot_dynamics.core.signals import Array
 from robot_dynamics.recording.folder import ARRAYS, DRAFT, RESULT, reserved
-from robot_dynamics.recording.log import GROUPS, Log
+from robot_dynamics.results.log import GROUPS, Log
 
 MAX_BYTES, MAX_RATIO = 20_000_000, 20  # of a result; and by which arrays past that size may unpack
 _TABLES = (*GROUPS, "scenery", "bounds")

@@ -23,9 +23,9 @@ from robot_dynamics.core.signals import SECOND, Array, Mask, by_name, finite
 from robot_dynamics.plant import actuation
 from robot_dynamics.plant.settings import Event
 from robot_dynamics.recording import judging
-from robot_dynamics.recording.log import Log
-from robot_dynamics.recording.rows import interpolate
-from robot_dynamics.recording.track import Track
+from robot_dynamics.recording.logger.buffer import Track
+from robot_dynamics.results.log import Log
+from robot_dynamics.results.resampling import interpolate
 from robot_dynamics.scenario.stack import Robot
 
 _ANOTHER_CLOCK = 10**8 * SECOND

@@ -14,10 +14,10 @@ from robot_dynamics.core.files.whole import drafting
 from robot_dynamics.core.messages.codecs import CODECS
 from robot_dynamics.core.signals import SECOND, Odometry
 from robot_dynamics.recording.folder import BAG, CSV
-from robot_dynamics.recording.log import GROUPS, Log
 from robot_dynamics.recording.readers.bag_files import opened
+from robot_dynamics.recording.readers.series import FIELDS, Topic
 from robot_dynamics.recording.readers.tables import file_name
-from robot_dynamics.recording.series import FIELDS, Topic
+from robot_dynamics.results.log import GROUPS, Log
 
 _READERS = {CODECS[signal].message.replace("/", "/msg/"): CODECS[signal].read for signal in FIELDS}
 

@@ -28,11 +28,11 @@ from robot_dynamics.core.parts.part import (
 from robot_dynamics.core.signals import SECOND, Array, JointState, Odometry, finite
 from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.models.urdf.visuals import Looks
-from robot_dynamics.recording.live import SHIFT
-from robot_dynamics.recording.log import Log
-from robot_dynamics.recording.sheet import Sheet
-from robot_dynamics.view.meshes import fault_in
-from robot_dynamics.view.push_marks import PushMarks
+from robot_dynamics.recording.live_inputs import SHIFT
+from robot_dynamics.recording.logger.robot_logger import Sheet
+from robot_dynamics.results.log import Log
+from robot_dynamics.view.scene.meshes import fault_in
+from robot_dynamics.view.scene.push_marks import PushMarks
 from robot_dynamics.world.world import split
 
 LINE = 0.012  # The width of a line, as a share of the model's size.

@@ -6,8 +6,8 @@ from typing import Any
 
 from robot_dynamics.core.geometry.poses import flat_pose
 from robot_dynamics.core.geometry.shapes import Color, Shape
-from robot_dynamics.recording.sheet import Sheet
-from robot_dynamics.view.robot_scene import LINE, in_space
+from robot_dynamics.recording.logger.robot_logger import Sheet
+from robot_dynamics.view.scene.robot_scene import LINE, in_space
 from robot_dynamics.world.terrain import Ground
 
 _EDGE: Color = (0.2, 0.2, 0.2, 1.0)

@@ -1,0 +1,1 @@
+"""Turning the signals of one robot into the arrays and metrics of a log."""

@@ -1,0 +1,1 @@
+"""Writing a run as a rosbag2 or as CSV files."""

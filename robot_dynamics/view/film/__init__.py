@@ -1,0 +1,1 @@
+"""Rendering a scene to pictures and GIFs, without a display."""

@@ -1,0 +1,1 @@
+"""Drawing logs and charts with Matplotlib."""
