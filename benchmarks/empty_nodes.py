@@ -19,7 +19,7 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Imu, JointState
 from trajectory_msgs.msg import MultiDOFJointTrajectory, MultiDOFJointTrajectoryPoint
 
-from robot_dynamics.ros.transport import confine
+from robot_dynamics.ros.transport import configure_transport
 
 MILLISECOND, SECOND, DEPTH = 10**6, 10**9, 400
 STREAM = QoSProfile(depth=25, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -94,7 +94,7 @@ def controller(node, executor, _):
 
 
 if __name__ == "__main__":
-    confine(rclpy.get_rmw_implementation_identifier())
+    configure_transport(rclpy.get_rmw_implementation_identifier())
     rclpy.init()
     own, events = rclpy.create_node(sys.argv[1]), EventsExecutor()
     events.add_node(own)

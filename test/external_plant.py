@@ -10,7 +10,7 @@ import yaml
 from robot_dynamics.control.controller import Controller
 from robot_dynamics.core.parts.timekeeper import Timekeeper
 from robot_dynamics.core.signals import SECOND, nanoseconds
-from robot_dynamics.ros.interlock import Interlock
+from robot_dynamics.ros.hardware.interlock import Interlock
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load
 

@@ -13,7 +13,7 @@ from robot_dynamics.core.files.shipped import shipped_scenarios
 from robot_dynamics.core.messages.codecs import CODECS
 from robot_dynamics.core.settings import Settings
 from robot_dynamics.results.metrics import METRICS
-from robot_dynamics.ros.main import EXECUTABLES
+from robot_dynamics.ros.environment import EXECUTABLES
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.schema import Scenario
 from robot_dynamics.scenario.source import load

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from robot_dynamics.core import jit
 from robot_dynamics.core.errors import RunError
 from robot_dynamics.core.parts.part import Part, breakdown
-from robot_dynamics.ros.main import STOP_SIGNALS
+from robot_dynamics.ros.environment import STOP_SIGNALS
 from robot_dynamics.scenario.stack import Stack
 
 

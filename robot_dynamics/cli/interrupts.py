@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 from robot_dynamics.cli import display
 from robot_dynamics.cli.main import INTERRUPTED_STATUS
-from robot_dynamics.ros.main import STOP_SIGNALS
+from robot_dynamics.ros.environment import STOP_SIGNALS
 
 
 def stop_event() -> threading.Event:

@@ -18,7 +18,7 @@ from robot_dynamics.analysis.sweep.summary import ordered, summarise
 from robot_dynamics.cli import display, interrupts
 from robot_dynamics.cli.main import INTERRUPTED_STATUS
 from robot_dynamics.core.errors import InputError, RunError
-from robot_dynamics.ros.main import STOP_SIGNALS
+from robot_dynamics.ros.environment import STOP_SIGNALS
 from robot_dynamics.scenario.source import parse_overrides
 from robot_dynamics.simulation.batch.batch import cores
 

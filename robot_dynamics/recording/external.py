@@ -115,7 +115,7 @@ class ExternalRecorder(Recorder):
             self.live.add(channel, signal, self._resumed + now)
         elif channel == self.trigger.name:
             self._now = self._resumed + signal.stamp
-            if self._rows.fires(self._now):
+            if self._rows.accepts(self._now):
                 self._tracks[channel].add(self._now, signal)
         elif channel in self._tracks:
             plausible = 0 < signal.stamp <= now + SECOND  # A user's controller may stamp nothing.

@@ -1,4 +1,4 @@
-"""What the nodes need around them: ROS itself, environment variables and a domain."""
+"""What the nodes need around them: ROS, executables, environment variables and a domain."""
 
 from __future__ import annotations
 
@@ -8,14 +8,31 @@ import importlib
 import importlib.util
 import os
 import random
+import signal
 import socket
 from collections.abc import Iterator
 from typing import Any
 
 from robot_dynamics.core.errors import InputError, RunError
 
-# Nodes do small sums only, and a BLAS thread pool would spin on the cores that they need.
+# Nodes multiply only small matrices, and a BLAS thread pool would spin on the cores that they need.
 SINGLE_THREADED = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+# The scenario that each executable takes its part from, unless `scenario` names another.
+EXECUTABLES = {
+    "plant": "quadrotor_hover",
+    "ekf": "quadrotor_hover",
+    "quadrotor_controller": "quadrotor_hover",
+    "quadruped_mpc": "quadruped_teleop",
+    "legs": "quadruped_trot",
+    "controller": "quadrotor_hover",
+    "twin": "twin",
+    "monitor": "quadrotor_hover",
+    "viewer": "quadrotor_hover",
+}
+# SIGHUP comes when the terminal closes. Under nohup it is ignored, and stays so.
+_HANG_UP = () if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else (signal.SIGHUP,)
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, *_HANG_UP)
 
 _DOMAINS = range(1, 102)  # Higher ones collide with Linux's ephemeral ports.
 
@@ -51,7 +68,7 @@ def message_type(name: str) -> Any:
 
 
 def node_environment(domain: int | None = None) -> dict[str, str]:
-    """Return a node's environment. The node confines its own traffic; see transport.py."""
+    """Return a node's environment. The node keeps its own traffic on loopback; see transport.py."""
     environment = {**SINGLE_THREADED, **os.environ}
     environment.setdefault("RCUTILS_CONSOLE_OUTPUT_FORMAT", "[{severity}] {name}: {message}")
     if domain is not None:

@@ -10,23 +10,7 @@ from functools import partial
 from types import FrameType
 
 from robot_dynamics.core.errors import RobotDynamicsError
-from robot_dynamics.ros.environment import SINGLE_THREADED, require_ros
-
-# The scenario that each takes its part from, unless the parameter `scenario` names another.
-EXECUTABLES = {
-    "plant": "quadrotor_hover",
-    "ekf": "quadrotor_hover",
-    "quadrotor_controller": "quadrotor_hover",
-    "quadruped_mpc": "quadruped_teleop",
-    "legs": "quadruped_trot",
-    "controller": "quadrotor_hover",
-    "twin": "twin",
-    "monitor": "quadrotor_hover",
-    "viewer": "quadrotor_hover",
-}
-# SIGHUP comes when the terminal closes. Under nohup it is ignored, and stays so.
-_HANG_UP = () if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else (signal.SIGHUP,)
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, *_HANG_UP)
+from robot_dynamics.ros.environment import SINGLE_THREADED, STOP_SIGNALS, require_ros
 
 
 def main(executable: str) -> int:

@@ -14,7 +14,7 @@ from robot_dynamics.core.parts.part import ExternalNode
 from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.recording.folder import output_directory, save_scenario
 from robot_dynamics.recording.recorder import Recorder
-from robot_dynamics.ros.main import EXECUTABLES
+from robot_dynamics.ros.environment import EXECUTABLES
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.view.page.server import PageOptions
 
@@ -86,17 +86,17 @@ def plan(
         check_view(stack, view)
     recorder = ExternalRecorder(stack) if stack.external else Recorder(stack)
     stack.check()
-    followers = [
+    ours = [
         part.name for part in stack.estimator_and_controllers if not isinstance(part, ExternalNode)
     ]
-    names = [*[stack.plant.name] * (not stack.external), *followers, recorder.name]
+    names = [*[stack.plant.name] * (not stack.external), *ours, recorder.name]
     wanted, again = stack.scenario.ros.respawn, respawned(stack)
     here = only.replace(",", " ").split() or names
     for name in set(here) - set(names):
         raise InputError(f"the scenario has no node '{name}'. {choices(name, names)}")
     with stack.source.locating():
         for name in () if isinstance(wanted, bool) else set(wanted) - set(again):
-            problem = f"cannot respawn '{name}'. {choices(name, followers)}"
+            problem = f"cannot respawn '{name}'. {choices(name, ours)}"
             raise InputError(problem, "ros", "respawn")
         if again and lockstep:
             problem = "a new node could not repeat the run. Leave out respawn, or lockstep."

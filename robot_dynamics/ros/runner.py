@@ -19,11 +19,10 @@ from typing import Any
 from robot_dynamics.core.errors import RunError
 from robot_dynamics.recording.folder import BAG, DRAFT, RESULT, discard
 from robot_dynamics.results.log import INTERRUPTED, Log
-from robot_dynamics.ros.environment import node_environment
-from robot_dynamics.ros.main import STOP_SIGNALS
+from robot_dynamics.ros.environment import STOP_SIGNALS, node_environment
 from robot_dynamics.ros.processes import Process
 
-_GRACE = 6.0  # [s] between SIGINT and SIGKILL. The monitor gets as long as saving takes.
+_KILL_TIMEOUT = 6.0  # [s] between SIGINT and SIGKILL. The monitor gets as long as saving takes.
 _MAX_RESPAWNS = 20
 _PR_SET_PDEATHSIG = 1
 
@@ -166,13 +165,13 @@ class Runner:
             child.send_signal(signal.SIGCONT)  # One that is stopped could not act on it.
         while alive := {n: child for n, child in self._children.items() if child.poll() is None}:
             self._listen(0.01)
-            for name, child in alive.items() if time.monotonic() > began + _GRACE else ():
+            for name, child in alive.items() if time.monotonic() > began + _KILL_TIMEOUT else ():
                 if name != "monitor" or (told is not None and self._ctrl_c > told):
                     child.kill()
                 elif told is None:
                     told = self._ctrl_c
                     self._say("The monitor is still saving the run. Ctrl-C now would end it.")
-        for _ in range(2):  # Once for their last words, and once to see each pipe closed.
+        for _ in range(2):  # Once for their last output, and once to see each pipe closed.
             self._listen(0.0)
 
 

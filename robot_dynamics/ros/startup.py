@@ -1,4 +1,4 @@
-"""From an executable's name and its ROS parameters to a running node."""
+"""Start a node from its executable's name and its ROS parameters."""
 
 from __future__ import annotations
 
@@ -17,20 +17,21 @@ from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.parts.part import ExternalNode, Part, breakdown
 from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.recording.recorder import Recorder
-from robot_dynamics.ros import follower, latency, monitor, parameters, respawn
-from robot_dynamics.ros.clock import ClockDriver
-from robot_dynamics.ros.environment import can_log_to_files
-from robot_dynamics.ros.main import EXECUTABLES, STOP_SIGNALS
-from robot_dynamics.ros.node import Interrupted, PartNode, monitor_of
+from robot_dynamics.ros import triggered
+from robot_dynamics.ros.environment import EXECUTABLES, STOP_SIGNALS, can_log_to_files
+from robot_dynamics.ros.hardware.driver import record_commands
+from robot_dynamics.ros.monitor import monitor
+from robot_dynamics.ros.node import latency, parameters, respawn
+from robot_dynamics.ros.node.part_node import Interrupted, PartNode, monitor_of
+from robot_dynamics.ros.plant.driver import PlantDriver
 from robot_dynamics.ros.processes import respawned, split_overrides
-from robot_dynamics.ros.switch import record_switch
-from robot_dynamics.ros.transport import confine
+from robot_dynamics.ros.transport import configure_transport
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load, parse_overrides
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.view.scene.scene import Scene
 
-_LAST_CHANCE = 10  # [s] from a signal to stop until SIGALRM ends the process
+_STOP_TIMEOUT = 10  # [s] from a signal to stop until SIGALRM ends the process
 _OPTIONS: dict[str, tuple[Any, str]] = {
     "scenario": ("", "a shipped scenario's name, or a path"),
     "set": ("", "overrides of the scenario: 'key=value key=value'"),
@@ -56,17 +57,17 @@ def run_node(executable: str) -> int:
     def on_signal(*_: object) -> None:
         # If the runner was killed, nobody else would end a node that is stuck in the user's code.
         if not stop.is_set() and executable != "monitor":
-            signal.alarm(_LAST_CHANCE)
+            signal.alarm(_STOP_TIMEOUT)
         stop.set()
 
     for number in STOP_SIGNALS:
         signal.signal(number, on_signal)
-    confine(rclpy.get_rmw_implementation_identifier())
+    configure_transport(rclpy.get_rmw_implementation_identifier())
     # DDS's threads inherit this mask, so that only this thread takes signals, and can defer them.
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     quiet = [] if can_log_to_files() else ["--ros-args", "--disable-external-lib-logs"]
     rclpy.init(args=[*sys.argv, *quiet], signal_handler_options=SignalHandlerOptions.NO)
-    node = Node(executable)
+    node = Node(executable, automatically_declare_parameters_from_overrides=True)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     try:
         return _run(node, executable, stop)
@@ -81,6 +82,7 @@ def run_node(executable: str) -> int:
 
 
 def _run(node: Node, executable: str, stop: threading.Event) -> int:
+    arguments = parameters.take_arguments(node)
     options = {name: parameters.declare(node, name, *about) for name, about in _OPTIONS.items()}
     options |= {name: str(options[name]) for name in ("scenario", "out", "title", "run", "part")}
     given = options["set"]
@@ -91,7 +93,7 @@ def _run(node: Node, executable: str, stop: threading.Event) -> int:
     scenario = options["scenario"] or EXECUTABLES[executable]
     stack = build(load(scenario, overrides))
     part = _choose(stack, executable, options["part"])
-    if changed := parameters.overridden(node, stack, part):
+    if changed := parameters.overridden(arguments, stack, part):
         stack = build(load(scenario, overrides | changed))
         part = _choose(stack, executable, options["part"])
     stack.source.name = options["title"] or stack.source.name
@@ -119,15 +121,15 @@ def _run(node: Node, executable: str, stop: threading.Event) -> int:
         if options["out"] and part.name in respawned(stack):
             respawn.recover(host, Path(options["out"]))
         if isinstance(part, ExternalRecorder):
-            record_switch(host, part)
+            record_commands(host, part)
         if directory and isinstance(part, Recorder):
             return monitor.run(host, part, directory, options["supervised"])
         if part is stack.plant:
-            ClockDriver(host, stack.plant, bool(options["paused"])).run()
+            PlantDriver(host, stack.plant, bool(options["paused"])).run()
             return 0
         if part.real_time and stack.keys[part.name][0] == "controller":
             latency.listen(host)
-        follower.run(host)
+        triggered.run(host)
     except (Interrupted, InputError):
         raise
     except Exception as error:

@@ -36,7 +36,7 @@ def warnings(needs_other_nodes: bool) -> list[str]:
     return found
 
 
-def confine(middleware: str) -> None:
+def configure_transport(middleware: str) -> None:
     """Set this process's environment, before rclpy starts."""
     if is_open():
         os.environ.setdefault("FASTDDS_BUILTIN_TRANSPORTS", "UDPv4")

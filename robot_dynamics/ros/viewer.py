@@ -16,10 +16,10 @@ from rclpy.node import Node
 
 from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.signals import Signal
-from robot_dynamics.ros import parameters
 from robot_dynamics.ros.environment import message_type
+from robot_dynamics.ros.node import parameters
+from robot_dynamics.ros.node.topics import Topics
 from robot_dynamics.ros.processes import check_view
-from robot_dynamics.ros.topics import Topics
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.sensors.reports import estimate_channel
 from robot_dynamics.view.page.controls import Controls, live_channels, opening_scene
@@ -33,7 +33,8 @@ _OPTIONS: dict[str, tuple[Any, str]] = {
     "port": (_USUAL.port, "its port; if that is in use, the next free one"),
     "wait": (-1.0, "with `paused`, the longest wait [s] for the page; negative: no limit"),
 }
-_QUIET = 1.0  # [s] without ground truth, after which someone is taken to have paused the run
+# [s] without ground truth, after which someone is taken to have paused the run
+_PAUSE_TIMEOUT = 1.0
 
 
 def run(
@@ -52,7 +53,7 @@ def run(
             logger.warning(warning)
         logger.info(f"view: {url_of(server)}  {options.start * paused}".rstrip())
         if not lockstep:  # Such a run leaves no core idle, and has no period to miss.
-            _give_way()
+            _use_idle_cores()
         gc.freeze()
         gc.enable()
         while not stop.is_set():
@@ -68,7 +69,7 @@ def run(
     return 0
 
 
-def _give_way() -> None:
+def _use_idle_cores() -> None:
     """Use only idle cores. A thread that is merely nice keeps its core for a whole time slice."""
     with contextlib.suppress(AttributeError, OSError):
         for thread in os.listdir("/proc/self/task"):
@@ -119,8 +120,10 @@ class _Link:
         if self._calls or (self._answer and not self._answer.done()):
             self._asked = clock
             self._call()
-        elif self.heard and clock > self._asked + _QUIET:
-            self.paused = self.heard < max(clock - _QUIET, self._asked + 0.5 * _QUIET)
+        elif self.heard and clock > self._asked + _PAUSE_TIMEOUT:
+            self.paused = self.heard < max(
+                clock - _PAUSE_TIMEOUT, self._asked + 0.5 * _PAUSE_TIMEOUT
+            )
 
     def send(self, channel: str, signal: Signal) -> None:
         self._topics.publish([(channel, signal)])
@@ -137,7 +140,7 @@ class _Link:
         self._calls.append(("reset", {}))
 
     def _call(self) -> None:
-        """One at a time, since calls to different services could overtake each other."""
+        """Send the next call. Two at once to different services could overtake each other."""
         if self._calls and (not self._answer or self._answer.done()):
             client = self._clients[self._calls[0][0]]
             if client.service_is_ready():

@@ -105,7 +105,7 @@ class Simulation:
             self.now, self._acting = now, plant
             sent = dict(self._deliver(plant.update(now), now))
             for part, channel, trigger in self._triggered:
-                if channel in sent and trigger.fires(sent[channel].stamp):
+                if channel in sent and trigger.accepts(sent[channel].stamp):
                     self._acting = part
                     sent.update(self._deliver(part.update(now), now))
             self._next = next(self._ticks, None)

@@ -62,7 +62,7 @@ def test_the_base_follows_cmd_vel_and_shows_in_rviz(run, probe):
 
 def test_the_maps_transform_puts_the_estimate_on_the_truth():
     pytest.importorskip("rclpy")
-    from robot_dynamics.ros.frames import correction
+    from robot_dynamics.ros.tf.broadcaster import correction
 
     estimate = Odometry(
         0, np.array([1, 2, 0, *about_z(0.5)]), np.array([2.0, 0, 0, 0, 0, 0]), *[0] * 2

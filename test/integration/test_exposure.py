@@ -19,12 +19,12 @@ PROFILE = """<profiles xmlns="http://www.eprosima.com">
 NODE = """
 import json, subprocess, sys, time
 import psutil, rclpy
-from robot_dynamics.ros.transport import confine
+from robot_dynamics.ros.transport import configure_transport
 
 plain = "import rclpy, sys; rclpy.init(); node = rclpy.create_node('tool'); sys.stdin.read()"
 tool = subprocess.Popen([sys.executable, "-c", plain], stdin=subprocess.PIPE)
 try:
-    confine(rclpy.get_rmw_implementation_identifier())
+    configure_transport(rclpy.get_rmw_implementation_identifier())
     rclpy.init()
     node, deadline = rclpy.create_node("ours"), time.monotonic() + 120
     while "tool" not in node.get_node_names():

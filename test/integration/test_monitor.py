@@ -12,8 +12,7 @@ from helpers import robot
 from probe import PATIENCE, seconds
 
 from robot_dynamics.recording.readers.reading import read_recording
-from robot_dynamics.ros.environment import message_type
-from robot_dynamics.ros.main import EXECUTABLES
+from robot_dynamics.ros.environment import EXECUTABLES, message_type
 
 ENDLESS = ("duration=null", "expect={}")
 DROP = ("controller=none", "initial.position=[0, 0, 2]")  # It hits the ground after 0.64 s.
@@ -71,7 +70,7 @@ def test_a_crash_fails_a_run_whose_streams_end_before_it_does(run):
 @pytest.mark.slow
 def test_a_monitor_that_lags_in_lockstep_does_not_fail_an_endless_run(run, probe):
     program = run("quadrotor_hover", *ENDLESS, *SPARSE, "controller=none", "allow=[lost_reference]")
-    truth = probe.reach(25)  # The monitor is at most 200 firings behind, so it has recorded some.
+    truth = probe.reach(25)  # The monitor is at most 200 updates behind, so it has recorded some.
     (monitor := program.nodes()["monitor"]).suspend()
     diagnostics = probe.listen(*DIAGNOSTICS)
     probe.until(lambda: sum("monitor to catch up" in a.status[0].message for a in diagnostics) > 1)

@@ -37,7 +37,7 @@ def test_a_goal_in_the_map_is_refused_without_a_transform(run, probe):
 
 def test_a_goal_in_the_map_is_reached_in_odom(run, probe):
     pytest.importorskip("tf2_msgs", reason=NO_TF)
-    from robot_dynamics.ros.frames import Broadcaster
+    from robot_dynamics.ros.tf.broadcaster import Broadcaster
 
     program, tf = run("quadrotor_hover", *ENDLESS, lockstep=False), Broadcaster(probe.node)
     truth = probe.reach(0.2)
@@ -55,7 +55,7 @@ def test_a_goal_in_the_map_is_reached_in_odom(run, probe):
 def test_the_ekf_takes_its_mount_and_its_odometrys_frame_from_tf(run, probe):
     """The IMU is on its side and faces backwards, which gravity alone would not show."""
     pytest.importorskip("tf2_msgs", reason=NO_TF)
-    from robot_dynamics.ros.frames import Broadcaster
+    from robot_dynamics.ros.tf.broadcaster import Broadcaster
 
     angles, rover = (np.pi / 2, 0, np.pi), Rover(5)
     edges = [

@@ -25,7 +25,7 @@ def test_lockstep_equals_offline(run, scenario):
 
 
 def test_an_arm_describes_itself_and_takes_a_trajectory(run, probe, tmp_path):
-    from robot_dynamics.ros.frames import LATCHED
+    from robot_dynamics.ros.tf.broadcaster import LATCHED
 
     program = run("arm_tracking", *ENDLESS, "reference=joint_trajectory")
     joints = probe.listen("joint_states/filtered", "sensor_msgs/JointState")
@@ -44,7 +44,7 @@ def test_an_arm_describes_itself_and_takes_a_trajectory(run, probe, tmp_path):
 
 def test_the_transforms_lead_from_odom_to_the_tool(run, probe):
     pytest.importorskip("tf2_msgs", reason="tf2_msgs comes only with a ROS install")
-    from robot_dynamics.ros.frames import LATCHED
+    from robot_dynamics.ros.tf.broadcaster import LATCHED
 
     q = [0.3, 0.5, -0.7, 0.2, 0.9, 0.1]
     program = run(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from robot_dynamics.core.signals import SECOND
-from robot_dynamics.ros.pace import Pace
+from robot_dynamics.ros.plant.pace import Pace
 
 TICK = SECOND // 250
 

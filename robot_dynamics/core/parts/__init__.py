@@ -1,1 +1,1 @@
-"""What a part is, and when parts fire."""
+"""What a part is, and when parts update."""

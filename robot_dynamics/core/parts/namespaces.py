@@ -24,7 +24,7 @@ def moved(namespace: str, channels: Sequence[Channel]) -> tuple[Channel, ...]:
 
 
 def namespaced(namespace: str, part: Part) -> Part:
-    """Return a part that fires on a trigger, as it is seen from outside a namespace."""
+    """Return a part that updates on a trigger, as it is seen from outside a namespace."""
     assert part.trigger
     if isinstance(part, ExternalNode):
         trigger, *outputs = moved(namespace, (part.trigger, *part.outputs))

@@ -77,7 +77,7 @@ class Part(ABC):
     settings: Any = Settings()
     inputs: tuple[Channel, ...] = ()
     outputs: tuple[Channel, ...] = ()
-    trigger: Channel | None = None  # It fires on the first of these in each of its periods.
+    trigger: Channel | None = None  # It updates on the first of these in each of its periods.
     period: int = 0  # [ns]
     real_time = False  # Set by the driver. Only then may the wall clock change a result.
     warnings: tuple[str, ...] = ()  # What the user should hear before the start.
@@ -107,7 +107,7 @@ class Part(ABC):
 
 
 class Clock(Part):
-    """The part that keeps time. It fires at times of its own, and releases what is then due."""
+    """The part that keeps time. It updates at times of its own, and releases what is then due."""
 
     measurements: tuple[Channel, ...]  # Its sensors' outputs.
 
@@ -116,15 +116,15 @@ class Clock(Part):
 
     @abstractmethod
     def ticks(self, end: int | None) -> Iterator[int]:
-        """Yield the times at which to fire, from zero to `end`."""
+        """Yield the times at which to update, from zero to `end`."""
 
     @abstractmethod
     def releases(self, now: int) -> list[tuple[str, int]]:
-        """Return the channel and stamp of each signal that `update(now)` gives, without firing."""
+        """Return the channel and stamp of each signal that `update(now)` would give."""
 
 
 class ExternalNode(Part):
-    """The place of a user's own node in the wiring. No driver runs it."""
+    """A placeholder for a user's own node in the wiring. No driver runs it."""
 
     def __init__(self, name: str, trigger: Channel, outputs: tuple[Channel, ...]) -> None:
         self.name = name

@@ -7,7 +7,8 @@ from collections.abc import Collection
 from robot_dynamics.core.parts.part import Outputs
 from robot_dynamics.core.signals import Signal
 
-_PATIENCE = 10  # samples of the trigger, within which its own stamps go back too after a reset
+# samples of the trigger, within which its own stamps go back too after a reset
+_MAX_HELD_SAMPLES = 10
 
 
 class ResetOrder:
@@ -20,7 +21,7 @@ class ResetOrder:
         self._trigger, self._streams = trigger, streams
         self.stamps: dict[str, int] = {}  # The last of each stream.
         self._held: Outputs = []
-        self._since_held, self._since_reset = 0, _PATIENCE  # in samples of the trigger
+        self._since_held, self._since_reset = 0, _MAX_HELD_SAMPLES  # in samples of the trigger
 
     def take(self, channel: str, signal: Signal) -> Outputs:
         """Return the signals that can be passed on now, in order."""
@@ -30,9 +31,11 @@ class ResetOrder:
         if channel == self._trigger:
             self._since_reset = 0 if back else self._since_reset + 1
             self._since_held += bool(self._held)
-            over = back or self._since_held >= _PATIENCE
+            over = back or self._since_held >= _MAX_HELD_SAMPLES
             return [(channel, signal), *(self.release() if over else ())]
-        if (back and self._since_reset >= _PATIENCE) or any(c == channel for c, _ in self._held):
+        if (back and self._since_reset >= _MAX_HELD_SAMPLES) or any(
+            c == channel for c, _ in self._held
+        ):
             self._held.append((channel, signal))
             return []
         return [(channel, signal)]

@@ -9,13 +9,13 @@ from robot_dynamics.core.parts.part import Clock, Part
 
 
 class Trigger:
-    """Lets through the first stamp in each period: 40 Hz on 250 Hz gives 0, 28, 52, 76, 100 ms."""
+    """Accept the first stamp in each period: 40 Hz on 250 Hz gives 0, 28, 52, 76, 100 ms."""
 
     def __init__(self, period: int) -> None:
         self._period = period
         self._due = 0
 
-    def fires(self, stamp: int) -> bool:
+    def accepts(self, stamp: int) -> bool:
         if stamp < self._due:
             return False
         self._due = (stamp // self._period + 1) * self._period
@@ -23,28 +23,26 @@ class Trigger:
 
 
 class Event(NamedTuple):
-    """A part fires at `now` and sends signals, given by channel and stamp."""
+    """A part updates at `now` and sends signals, given by channel and stamp."""
 
     now: int
     part: Part
     sent: list[tuple[str, int]]
 
 
-def schedule(clock: Clock, followers: Sequence[Part], end: int | None) -> Iterator[Event]:
-    """Yield every firing of a run in order, without running anything.
+def schedule(clock: Clock, parts: Sequence[Part], end: int | None) -> Iterator[Event]:
+    """Yield every update of a run in order, without running anything.
 
-    At each tick the clock fires first, then each follower whose trigger has been sent in that
-    tick. A signal reaches its receivers before the next firing, so the loop cannot deadlock.
+    At each tick the clock updates first, then each part whose trigger has been sent in that
+    tick. A signal reaches its receivers before the next update, so the loop cannot deadlock.
     """
-    triggered = [
-        (part, part.trigger.name, Trigger(part.period)) for part in followers if part.trigger
-    ]
+    triggered = [(part, part.trigger.name, Trigger(part.period)) for part in parts if part.trigger]
     for now in clock.ticks(end):
         sent = clock.releases(now)
         yield Event(now, clock, sent)
         stamps = dict(sent)
         for part, channel, trigger in triggered:
-            if channel in stamps and trigger.fires(stamps[channel]):
+            if channel in stamps and trigger.accepts(stamps[channel]):
                 sent = [(output.name, stamps[channel]) for output in part.outputs]
                 yield Event(now, part, sent)
                 stamps.update(sent)

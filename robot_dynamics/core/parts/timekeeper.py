@@ -1,8 +1,8 @@
-"""A follower's time, from stamps that may be wrong.
+"""The time of an estimator or controller, from stamps that may be wrong.
 
-One stamp proves nothing: it may be zero, late or in the future. So a sample that is out of line is
-held back. If those after it carry on from it, time has jumped. If they carry on from where time
-was, the sample was at fault.
+A single stamp may be zero, late or in the future, so a sample with an odd stamp is held back.
+If the next samples continue from it, time has jumped. If they continue from the earlier time, that
+sample is dropped.
 """
 
 from __future__ import annotations
@@ -17,12 +17,12 @@ from robot_dynamics.core.parts.part import Part
 from robot_dynamics.core.parts.schedule import Trigger
 from robot_dynamics.core.signals import SECOND
 
-_WITNESSES = 3  # samples in a row that make a jump real, if they also span _WHILE
-_WHILE = SECOND // 10  # It is also how far back a stamp must be, to be anything but late.
-_LEAST_LEAP = 3 * SECOND // 100  # A step up to this is never doubted.
+_JUMP_SAMPLES = 3  # samples in a row that make a jump real, if they also span _JUMP_SPAN
+_JUMP_SPAN = SECOND // 10  # It is also how far back a stamp must be, to be anything but late.
+_MIN_JUMP = 3 * SECOND // 100  # A step up to this is always accepted.
 _LONGEST_STEP = 10 * SECOND  # between two samples in a row
-_ANOTHER_CLOCK = 24 * 3600 * SECOND  # A jump ahead by more than this is no pause.
-_MOST_KEPT = 1000  # signals that are heard while a stamp is in doubt
+_MAX_PAUSE = 24 * 3600 * SECOND  # A jump ahead by more than this is no pause.
+_MAX_PENDING = 1000  # signals that are heard while a sample is held back
 
 
 @dataclass
@@ -36,9 +36,9 @@ class _Stream:
 
 
 class Timekeeper:
-    """Gives a part its signals as they arrive, and says when it is to fire.
+    """Gives a part its signals as they arrive, and says when to update it.
 
-    `start_afresh` resets the part when time has jumped back. An `external` clock may read anything,
+    `reset_part` resets the part when time has jumped back. An `external` clock may read anything,
     so the part's time counts from its first trigger, and until then it gets none of the `timed`
     channels. Only a part that `takes_late` gets triggers that are older than the last.
     """
@@ -46,30 +46,30 @@ class Timekeeper:
     def __init__(
         self,
         part: Part,
-        start_afresh: Callable[[], None],
+        reset_part: Callable[[], None],
         external: bool = False,
         timed: Collection[str] = (),
         takes_late: bool = False,
     ) -> None:
         assert part.trigger
-        self._part, self._source, self._start_afresh = part, part.trigger, start_afresh
+        self._part, self._source, self._reset_part = part, part.trigger, reset_part
         self._external, self._timed, self._takes_late = external, timed, takes_late
         self._forget()
 
     def restart(self) -> None:
         """Go back to time zero."""
-        self._start_afresh()
+        self._reset_part()
         self._forget()
 
     def take(self, channel: str, signal: Any, clock: int) -> Iterator[int]:
-        """Pass on a signal that came at `clock` [ns, steady], and yield each time to fire at."""
+        """Pass on a signal that came at `clock` [ns, steady], and yield each time to update at."""
         stream = self._streams.get(channel)
         if stream and stream.held and not self._follows(stream, signal.stamp, clock):
             self._dismiss(stream)
         if stream and not self._in_line(stream, signal.stamp, clock):
             stream.held.append(signal)
-        if self._doubted or (stream and stream.held):
-            self._doubted.append((channel, signal))
+        if self._pending or (stream and stream.held):
+            self._pending.append((channel, signal))
 
         if stream is None:
             if self.origin is not None or channel not in self._timed:
@@ -77,9 +77,9 @@ class Timekeeper:
                 self._part.receive(channel, self._local(signal), self.now + since)
         elif not stream.held:
             yield from self._accept(stream, signal, clock)
-        elif len(stream.held) >= _WITNESSES:
+        elif len(stream.held) >= _JUMP_SAMPLES:
             first = stream.held[0].stamp
-            if first < _WHILE or signal.stamp - first >= _WHILE:
+            if first < _JUMP_SPAN or signal.stamp - first >= _JUMP_SPAN:
                 yield from self._jump(stream, clock)
 
     def _forget(self) -> None:
@@ -91,15 +91,17 @@ class Timekeeper:
         names = getattr(part, "clocks", (self._source.name,))
         self._streams = {c.name: _Stream(c.name, c.period) for c in part.inputs if c.name in names}
         self._trigger = Trigger(part.period)
-        self._doubted: deque[tuple[str, Any]] = deque(maxlen=_MOST_KEPT)
+        self._pending: deque[tuple[str, Any]] = deque(maxlen=_MAX_PENDING)
 
     def _ahead(self, stream: _Stream, stamp: int, silence: int) -> bool:
-        """A silence explains a step as long as itself, so a real pause is believed at once."""
-        leap = max(_LEAST_LEAP, 3 * stream.step // 2) + silence
+        """Tell whether a stamp is further ahead than the silence [ns] before it explains."""
+        leap = max(_MIN_JUMP, 3 * stream.step // 2) + silence
         return self._latest is not None and stamp - self._latest > leap
 
     def _in_line(self, stream: _Stream, stamp: int, clock: int) -> bool:
-        if stream.last is not None and stamp < stream.last - (_WHILE if stamp >= _WHILE else 0):
+        if stream.last is not None and stamp < stream.last - (
+            _JUMP_SPAN if stamp >= _JUMP_SPAN else 0
+        ):
             return False
         return not self._ahead(stream, stamp, clock - self._heard)
 
@@ -111,7 +113,7 @@ class Timekeeper:
     def _dismiss(self, stream: _Stream) -> None:
         held, stream.held = stream.held, []
         if not any(other.held for other in self._streams.values()):
-            self._doubted.clear()
+            self._pending.clear()
         for signal in held:
             if not signal.stamp:
                 self._count("unstamped", stream, "stamped zero")
@@ -123,14 +125,16 @@ class Timekeeper:
     def _jump(self, stream: _Stream, clock: int) -> Iterator[int]:
         assert self._latest is not None
         held, stream.held = stream.held, []
-        heard, jump = list(self._doubted), held[0].stamp - self._latest
-        self._doubted.clear()
-        if 0 < jump < _ANOTHER_CLOCK:
+        heard, jump = list(self._pending), held[0].stamp - self._latest
+        self._pending.clear()
+        if 0 < jump < _MAX_PAUSE:
             for signal in held:
                 yield from self._accept(stream, signal, clock)
             return
         self.restart()
-        if self._external or held[0].stamp >= _WHILE:  # Otherwise someone has asked for a reset.
+        if (
+            self._external or held[0].stamp >= _JUMP_SPAN
+        ):  # Otherwise someone has asked for a reset.
             detail = f"time jumped by {jump / SECOND:+.3f} s, so this node started afresh"
             self._part.health.count("jumps in time", None, detail)
         for channel, signal in heard:
@@ -157,7 +161,7 @@ class Timekeeper:
         signal = self._local(signal)
         self.now = max(self.now, signal.stamp + self._source.delay)
         self._part.receive(stream.name, signal, self.now)
-        if self._trigger.fires(signal.stamp):
+        if self._trigger.accepts(signal.stamp):
             yield self.now
 
     def _pass_late(self, stream: _Stream, signal: Any) -> None:
@@ -167,7 +171,7 @@ class Timekeeper:
             self._count("late", stream, "that came after a newer one")
 
     def _local(self, signal: Any) -> Any:
-        """A stamp of zero says that there is none, on any clock."""
+        """Return a signal on the part's clock. A stamp of zero means none, and stays zero."""
         if self.origin and signal.stamp:
             signal = copy.copy(signal)
             signal.stamp -= self.origin

@@ -57,7 +57,7 @@ class BagWriter:
         try:
             if self._writer is None:
                 self._open()
-            if self._flushes.fires(now) and self._senders:
+            if self._flushes.accepts(now) and self._senders:
                 self._flush()
             if channel not in self._senders:
                 self._senders[channel] = (
@@ -97,7 +97,7 @@ class BagWriter:
 
         def write(signal: Any, now: int) -> None:
             send(now, pack(signal, signal.stamp, *frames))
-            if locate and signal.known and trigger.fires(signal.stamp):
+            if locate and signal.known and trigger.accepts(signal.stamp):
                 self._send_transform(signal, frames, now)
 
         return write

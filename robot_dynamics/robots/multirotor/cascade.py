@@ -191,7 +191,7 @@ class Cascade(Controller):
             observer.corrections.hold(
                 ahead[:3] - ref[0, :3], ahead[VELOCITY : VELOCITY + 3] - ref[1, :3]
             )
-        if self._outer_loop.fires(nanoseconds(t)):
+        if self._outer_loop.accepts(nanoseconds(t)):
             if self._smooths:
                 most = _ABOVE_CORRECTIONS * min(observer.corrections.bandwidths.tolist())
                 gains[law.POSITION_BANDWIDTH] = min(self._position_bandwidth, most)

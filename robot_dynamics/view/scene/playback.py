@@ -146,7 +146,7 @@ def _from_bag(folder: Path, scene: Scene, live: set[str]) -> dict[str, _Track]:
     channels = {channel.name: channel for channel in scene.inputs}
     triggers = {name: Trigger(_PERIOD) for name in channels}
     messages = bag_signals(folder, channels)
-    return _tracks(m for m in messages if m[1] in live or triggers[m[1]].fires(m[0]))
+    return _tracks(m for m in messages if m[1] in live or triggers[m[1]].accepts(m[0]))
 
 
 def _from_live_inputs(folder: Path, stack: Stack) -> dict[str, _Track]:

@@ -24,11 +24,20 @@ def declare(node: Node, name: str, default: Any, description: str, live: bool = 
     return plain(node.declare_parameter(name, default, descriptor).value)
 
 
-def overridden(node: Node, stack: Stack, part: Part) -> dict[str, Any]:
+def take_arguments(node: Node) -> dict[str, Any]:
+    """Return the parameters that a node has declared from its arguments, and undeclare them.
+
+    They are declared again with a description, and then get the same values.
+    """
+    given = {name: plain(item.value) for name, item in node.get_parameters_by_prefix("").items()}
+    for name in given.keys() - {"use_sim_time"}:
+        node.undeclare_parameter(name)
+    return given
+
+
+def overridden(given: dict[str, Any], stack: Stack, part: Part) -> dict[str, Any]:
     """Return those of the node's arguments that change a key of the scenario, as overrides."""
     present = {name: value for name, value, _ in settings_of(stack, part)}
-    arguments = node._parameter_overrides  # rclpy shows them only once they are declared.
-    given = {name: plain(parameter.value) for name, parameter in arguments.items()}
     return {
         name: value
         for name, value in given.items()

@@ -1,4 +1,4 @@
-"""A plant among others: it publishes the time, and looks for a rival on its topics or /clock."""
+"""Publish /clock, and detect a second plant on it or on this plant's topics."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from robot_dynamics.core.messages.codecs import write_time
 from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.parts.part import TRUE_STATE
 from robot_dynamics.ros.environment import message_type
-from robot_dynamics.ros.node import PartNode
+from robot_dynamics.ros.node.part_node import PartNode
 
-_NEWCOMER = 1.0  # [s] after its start in which a plant gives way to another
+_YIELD_TIME = 1.0  # [s] after its start in which a plant gives way to another
 
 
-class Presence:
+class ClockPublisher:
     """Publishes the time. A plant in a namespace has a `clock` there too, and can leave /clock."""
 
     def __init__(self, host: PartNode) -> None:
@@ -32,9 +32,9 @@ class Presence:
             self._open(self._own_clock)
 
     def start(self) -> None:
-        """Time is about to start."""
+        """Open /clock, unless another plant has it. Call this just before time starts."""
         host = self._host
-        self.look()
+        self.check_for_second_plant()
         if host.stack.scenario.ros.publish_clock:
             others = _other_publishers(host.node, "/clock")
             self._leave_clock(others[0]) if others and self._clocks else self._open("/clock")
@@ -46,12 +46,12 @@ class Presence:
         for publisher in self._clocks.values():
             publisher.publish(self._message)
 
-    def look(self) -> None:
+    def check_for_second_plant(self) -> None:
         """Give way to a plant that was there first, and warn of one that came later."""
         host, node = self._host, self._host.node
         if others := _other_publishers(node, self._truth):
             rival = f"a second plant, {others[0]}, publishes {self._truth}"
-            if time.monotonic() < self._started + _NEWCOMER:
+            if time.monotonic() < self._started + _YIELD_TIME:
                 raise RunError(f"{rival}. Stop it, or run with --isolated or in another namespace")
             host.part.health.count("second plant seen", host.now, rival)
         # Of two that took /clock at the same moment, the one whose name sorts first keeps it.

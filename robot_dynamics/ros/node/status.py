@@ -1,4 +1,4 @@
-"""How the nodes of one run tell each other, and the user, how they are."""
+"""The status that the nodes of a run send to each other, and their /diagnostics."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ _TOPIC = "_run_status"  # Hidden by its underscore, and no part of the public in
 
 @dataclass
 class Status:
-    """One node's latest word."""
+    """The latest status of one node."""
 
     state: Literal["starting", "ready", "finished", "interrupted", "failed"] = "starting"
     detail: str = ""  # What it is waiting for, or why it failed.
-    progress: tuple[int, int] = (0, 0)  # In lockstep: resets, and the plant's firings since.
+    progress: tuple[int, int] = (0, 0)  # In lockstep: resets, and the plant's updates since.
     health: Health = field(default_factory=Health)
     heard: float = 0.0  # When it arrived, on the monotonic clock [s].
     process: int = 0  # Its id, if it is on this machine.
@@ -51,7 +51,7 @@ def _process_state(process: int) -> str:
 
 
 def _machine() -> str:
-    """Return what processes share only if they see the same processes and the same network."""
+    """Return an id of this machine, with its process and network namespaces."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return boot + os.readlink("/proc/self/ns/pid") + os.readlink("/proc/self/ns/net")
@@ -59,7 +59,7 @@ def _machine() -> str:
         return ""
 
 
-class StatusBoard:
+class StatusExchange:
     """Announces `own`, and keeps what the others with the same `run` announce in `peers`."""
 
     def __init__(self, node: Node, root: str, name: str, run: str, listen: bool) -> None:
@@ -83,12 +83,12 @@ class StatusBoard:
         self._publisher.publish(self._type(data=json.dumps([*words, self._machine, os.getpid()])))
 
     def _hear(self, message: Any) -> None:
-        run, name, state, detail, (resets, firings), health, *place = json.loads(message.data)
+        run, name, state, detail, (resets, updates), health, *place = json.loads(message.data)
         if run == self._run and name != self._name:
             health = Health(**health | {"counts": Counter(health["counts"])})
             process = place[1] if self._machine and place[0] == self._machine else 0
             heard = time.monotonic()
-            self.peers[name] = Status(state, detail, (resets, firings), health, heard, process)
+            self.peers[name] = Status(state, detail, (resets, updates), health, heard, process)
 
 
 class Diagnostics:

@@ -8,13 +8,13 @@ from robot_dynamics.core.parts.durations import Durations
 from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.parts.part import Outputs
 from robot_dynamics.core.signals import SECOND
-from robot_dynamics.ros.clock_throttle import ClockThrottle
-from robot_dynamics.ros.latency import Announcer
-from robot_dynamics.ros.node import PartNode
-from robot_dynamics.ros.pace import Pace
+from robot_dynamics.ros.node.latency import LatencyPublisher
+from robot_dynamics.ros.node.part_node import PartNode
+from robot_dynamics.ros.plant.clock_throttle import ClockThrottle
+from robot_dynamics.ros.plant.pace import Pace
 from robot_dynamics.sensors.reports import estimate_channel
 
-_HELD_SLEEP = 0.02  # [s] between two looks at what time is waiting for
+_HELD_SLEEP = 0.02  # [s] between two checks while time waits
 
 
 class RealTime:
@@ -25,11 +25,11 @@ class RealTime:
         host: PartNode,
         paused: Callable[[int], bool],
         publish: Callable[[int, Outputs], None],
-        announcer: Announcer,
+        latency_publisher: LatencyPublisher,
     ) -> None:
         self._host, self._paused, self._publish = host, paused, publish
-        self._announcer = announcer
-        announcer.reset()
+        self._latency_publisher = latency_publisher
+        latency_publisher.reset()
         stack = host.stack
         self._plant = stack.plant
         first = inside(next(iter(stack.robots)), stack.model.ports[0].name)
@@ -39,7 +39,7 @@ class RealTime:
         self._urgent = {inside(name, estimate) for name in stack.robots}
         self._urgent |= {channel.name for channel in stack.plant.measurements}
         self._later: Outputs = []  # What the loop doesn't need waits until the command is back.
-        self._leash, self._pace = ClockThrottle(stack, host.board.peers), Pace()
+        self._throttle, self._pace = ClockThrottle(stack, host.status.peers), Pace()
         self._latencies = Durations()
         self._answered: int | None = None  # The stamp of the last command.
 
@@ -57,7 +57,7 @@ class RealTime:
             urgent = [output for output in outputs if output[0] in self._urgent]
             self._later += [output for output in outputs if output[0] not in self._urgent]
             self._publish(now, urgent)
-            self._leash.sent(urgent, now)
+            self._throttle.sent(urgent, now)
         self._flush()
         self.report()
 
@@ -82,8 +82,8 @@ class RealTime:
             if paused or due >= now:
                 self._flush()
             if due >= now and not self._paused(now):
-                awaited = self._leash.awaited(now)
-                host.board.own.detail = awaited and f"waiting for {awaited}"
+                awaited = self._throttle.awaited(now)
+                host.status.own.detail = awaited and f"waiting for {awaited}"
                 if not awaited:
                     return cause
                 cause = awaited
@@ -94,13 +94,13 @@ class RealTime:
             channel, signal = host.topics.inbox.popleft()
             arrival = max(due, host.now) if due < now else host.now
             self._plant.receive(channel, signal, arrival)
-            self._leash.answered(channel, signal.stamp)
+            self._throttle.answered(channel, signal.stamp)
             if command and channel == command.name:
                 if not paused:
                     self._latencies.add(latency := due - signal.stamp - command.delay)
                     self._count_missed(command.period, signal.stamp, latency)
                     self._flush()
-                    self._announcer.add(arrival - signal.stamp - command.delay, arrival)
+                    self._latency_publisher.add(arrival - signal.stamp - command.delay, arrival)
                 self._answered = signal.stamp
 
     def _count_missed(self, period: int, stamp: int, latency: int) -> None:

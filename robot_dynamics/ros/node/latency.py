@@ -1,4 +1,4 @@
-"""How long a sample takes to come back as a command: the plant measures, controllers allow for it.
+"""The latency from a sample to its command. The plant measures it, and controllers compensate.
 
 A controller on another host cannot tell by itself, and 20 ms are enough to topple a quadrotor.
 """
@@ -12,16 +12,16 @@ from typing import Any
 from robot_dynamics.core.parts.schedule import Trigger
 from robot_dynamics.core.signals import SECOND
 from robot_dynamics.ros.environment import message_type
-from robot_dynamics.ros.frames import LATCHED
-from robot_dynamics.ros.node import PartNode
+from robot_dynamics.ros.node.part_node import PartNode
+from robot_dynamics.ros.tf.broadcaster import LATCHED
 
 _TOPIC, _TYPE = "command_latency", "std_msgs/Float64"
-_REMEMBERED = 51  # commands
-_NOTICEABLE = 3 * SECOND // 1000  # Every controller is designed to bear this much unawares.
+_MEDIAN_WINDOW = 51  # commands
+_MIN_LATENCY = 3 * SECOND // 1000  # Every controller tolerates this much without compensation.
 _LONGEST = SECOND // 4  # An older stamp is from another clock, or from before an outage.
 
 
-class Announcer:
+class LatencyPublisher:
     """Publishes the median of the latest latencies [s], while it is or was worth allowing for."""
 
     def __init__(self, host: PartNode) -> None:
@@ -32,18 +32,18 @@ class Announcer:
         self.reset()
 
     def reset(self) -> None:
-        """Time starts again."""
-        self._latest: deque[int] = deque(maxlen=_REMEMBERED)
+        """Go back to time zero."""
+        self._latest: deque[int] = deque(maxlen=_MEDIAN_WINDOW)
         self._trigger = Trigger(SECOND // 20)
 
     def add(self, latency: int, now: int) -> None:
         """Note the simulated time [ns] from a sample's release to its command's arrival."""
         if 0 <= latency < _LONGEST:
             self._latest.append(latency)
-        if self._latest and self._trigger.fires(now):
+        if self._latest and self._trigger.accepts(now):
             median, before = statistics.median_low(self._latest), self._announced
-            if abs(median - before) > _NOTICEABLE:
-                self._announced = median if median > _NOTICEABLE else 0
+            if abs(median - before) > _MIN_LATENCY:
+                self._announced = median if median > _MIN_LATENCY else 0
             if self._announced or before:
                 self._publisher.publish(self._type(data=self._announced / SECOND))
 

@@ -1,6 +1,6 @@
 """When a controller may command an external plant, and what goes out when it may not.
 
-Nothing here uses ROS. `switch.py` connects it to a node.
+Nothing here uses ROS. `driver.py` connects it to a node.
 """
 
 from __future__ import annotations
@@ -128,7 +128,7 @@ class Interlock:
         return self._stop() if braking else []
 
     def _reset(self) -> None:
-        """The counts of faults are those of the whole run."""
+        """Reset the controller, but keep its counts of faults for the whole run."""
         health, self._started = self._part.health, False
         self._part.reset()
         self._part.health, health.alarm = health, ""
@@ -137,7 +137,7 @@ class Interlock:
             self._pid.reset()
 
     def _deliver(self, channel: str, signal: Any) -> bool:
-        """Pass a signal on to the controller, and tell whether that is due to fire."""
+        """Pass a signal on to the controller, and tell whether its update is due."""
         due = bool(list(self.keeper.take(channel, signal, self._clock())))
         if due:
             self._stamp = signal.stamp
@@ -222,7 +222,7 @@ class Interlock:
         return [*self._torques(u), (self._port.name, command)]
 
     def _resting_targets(self) -> tuple[Array, Array]:
-        """Motors with a PID brake. Only `on_timeout: hold` trusts the last measured position."""
+        """Return PID targets that brake. Only `on_timeout: hold` trusts the last position."""
         model: Any = self._model
         mode, x, n = model.parameters.on_timeout, self._part.informed_state, len(model.joint_names)
         held = x[-2 * n : -n][model.driven] if mode == "hold" and len(x) else EMPTY
@@ -236,7 +236,7 @@ class Interlock:
     def _reference(self) -> Outputs:
         """Return what the robot is to follow, which our own plant would publish."""
         part, stamp = self._part, self._part.informed_at
-        if not (self._reports and self._report_trigger.fires(stamp)):
+        if not (self._reports and self._report_trigger.accepts(stamp)):
             return []
         x, outputs = part.whole_state(part.informed_state), Outputs()
         for channel in self._reports:

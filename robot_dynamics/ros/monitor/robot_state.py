@@ -12,7 +12,7 @@ from robot_dynamics.core.signals import by_name, finite
 from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.recording.logger.robot_logger import Sheet
 from robot_dynamics.ros.environment import message_type
-from robot_dynamics.ros.frames import LATCHED, Broadcaster, Transform
+from robot_dynamics.ros.tf.broadcaster import LATCHED, Broadcaster, Transform
 from robot_dynamics.scenario.frames import Frames
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
 from robot_dynamics.world.world import split
@@ -20,7 +20,7 @@ from robot_dynamics.world.world import split
 _IDENTITY = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
 
 
-class Describer:
+class RobotStatePublisher:
     """Does robot_state_publisher's job for one robot, from the estimate if there is one.
 
     The floating base's own transform is left to whoever sends its estimate.

@@ -1,4 +1,4 @@
-"""Driving a part that fires on a trigger: an estimator, a controller or the recorder."""
+"""The loop of a part that updates on a trigger: an estimator, a controller or the recorder."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from robot_dynamics.core.parts.timekeeper import Timekeeper
 from robot_dynamics.core.signals import SECOND
 from robot_dynamics.estimation.estimator import Estimator
 from robot_dynamics.recording.external import ExternalRecorder
-from robot_dynamics.ros.lockstep import Rewound, Script
-from robot_dynamics.ros.node import HEARTBEAT, PartNode
-from robot_dynamics.ros.switch import Switch
+from robot_dynamics.ros.hardware.driver import HardwareDriver
+from robot_dynamics.ros.node.lockstep import Lockstep, PlantReset
+from robot_dynamics.ros.node.part_node import HEARTBEAT, PartNode
 
 
 def run(host: PartNode) -> NoReturn:
@@ -21,7 +21,7 @@ def run(host: PartNode) -> NoReturn:
     if host.lockstep:
         _in_lockstep(host)
     if host.stack.external and isinstance(host.part, Controller):
-        Switch(host, host.part).run()
+        HardwareDriver(host, host.part).run()
     _in_real_time(host, timekeeper(host))
 
 
@@ -30,7 +30,7 @@ def timekeeper(host: PartNode) -> Timekeeper:
     stack = host.stack
     sent = {channel.name for part in stack.parts for channel in part.outputs}
     estimates = stack.keys.get(host.part.name) == ("estimator",)
-    return Timekeeper(host.part, host.start_afresh, stack.external, sent, takes_late=estimates)
+    return Timekeeper(host.part, host.reset_part, stack.external, sent, takes_late=estimates)
 
 
 def deliver(host: PartNode, keeper: Timekeeper) -> None:
@@ -46,11 +46,11 @@ def deliver(host: PartNode, keeper: Timekeeper) -> None:
 def _in_real_time(host: PartNode, keeper: Timekeeper) -> NoReturn:
     part, topics = host.part, host.topics
     sensors, sampled = {c.name for c in host.stack.plant.measurements}, time.monotonic_ns()
-    if host.stack.external and isinstance(part, Estimator):  # It cannot fire without samples.
+    if host.stack.external and isinstance(part, Estimator):  # It has no update without samples.
         host.every(HEARTBEAT, lambda: part.unheard((time.monotonic_ns() - sampled) / SECOND))
     while True:
         # A node that was started again joins a run that is under way, so it works while it waits.
-        starting = host.board.own.state == "starting" and host.unmatched()
+        starting = host.status.own.state == "starting" and host.unmatched()
         host.spin(0.01 if starting else 1.0)
         while topics.inbox:
             (channel, signal), clock = topics.inbox.popleft(), time.monotonic_ns()
@@ -61,18 +61,18 @@ def _in_real_time(host: PartNode, keeper: Timekeeper) -> NoReturn:
 
 
 def _in_lockstep(host: PartNode) -> NoReturn:
-    host.wait(host.unmatched, patient=True)
-    script = Script(host)
+    host.wait(host.unmatched, forever=True)
+    lockstep = Lockstep(host)
     while True:
         try:
-            for now in script.firings():
+            for now in lockstep.update_times():
                 host.topics.publish(host.part.update(now))
-            host.board.own.state = "finished"
-            host.beat()
+            host.status.own.state = "finished"
+            host.heartbeat()
             while True:
                 host.spin()
-                script.check_for_reset()
-        except Rewound:
-            host.board.own.state = "ready"
-            script.rewind()
-            host.start_afresh()
+                lockstep.check_for_reset()
+        except PlantReset:
+            host.status.own.state = "ready"
+            lockstep.reset()
+            host.reset_part()

@@ -21,8 +21,8 @@ from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, Channel, ExternalN
 from robot_dynamics.core.parts.schedule import Trigger
 from robot_dynamics.core.signals import SECOND, Imu, Odometry, Signal
 from robot_dynamics.ros.environment import message_type
-from robot_dynamics.ros.frames import Broadcaster
-from robot_dynamics.ros.listener import Listener
+from robot_dynamics.ros.tf.broadcaster import Broadcaster
+from robot_dynamics.ros.tf.listener import Listener
 from robot_dynamics.scenario.frames import Frames, located
 from robot_dynamics.scenario.stack import Stack
 
@@ -34,8 +34,9 @@ _TF_PERIOD = SECOND // 50
 
 
 class Topics:
-    """Publishes reliably, which reaches every kind of subscriber. What arrives goes to `inbox`.
+    """The publishers and subscriptions of a part. What arrives goes to `inbox`.
 
+    Publishers are reliable, since those reach every kind of subscriber.
     With `newest_only`, a stream's sample replaces any that has not been taken yet.
     """
 
@@ -90,7 +91,7 @@ class Topics:
         self.reset()
 
     def reset(self) -> None:
-        """Time starts again."""
+        """Go back to time zero."""
         self._tf_triggers = {name: Trigger(_TF_PERIOD) for name in self._located}
 
     def publish(self, outputs: Outputs, urgent: bool = True) -> None:
@@ -101,7 +102,7 @@ class Topics:
             self._senders[name](signal)
             trigger = self._tf_triggers.get(name)
             known = isinstance(signal, Odometry) and signal.known
-            if trigger and self._tf and known and trigger.fires(signal.stamp):
+            if trigger and self._tf and known and trigger.accepts(signal.stamp):
                 frames = self.frames.world(name), self.frames.body(name)
                 stamp = signal.stamp + self.origin
                 self._tf.send(*frames, stamp, cast(Odometry, signal).pose.tolist())

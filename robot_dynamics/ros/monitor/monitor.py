@@ -27,22 +27,23 @@ from robot_dynamics.recording.folder import (
 )
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.results.log import INTERRUPTED, Log
-from robot_dynamics.ros import follower
-from robot_dynamics.ros.drawing import start_drawing
+from robot_dynamics.ros import triggered
 from robot_dynamics.ros.environment import message_type
-from robot_dynamics.ros.monitor_loop import MonitorLoop
-from robot_dynamics.ros.node import Interrupted, PartNode
-from robot_dynamics.ros.parameters import settings_of
+from robot_dynamics.ros.monitor.loop import MonitorLoop
+from robot_dynamics.ros.monitor.markers import start_drawing
+from robot_dynamics.ros.node.parameters import settings_of
+from robot_dynamics.ros.node.part_node import Interrupted, PartNode
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.view.report.report import metric_rows, write_report
 from robot_dynamics.view.scene.scene import Scene
 
-_LAST_WORDS = 2.0  # [s] to wait, once the run is over, for every node's final counts
-_RESENT = 4.0  # [s] to wait for a stream's last samples; Fast DDS sends lost ones again within 3 s
+_FINAL_STATUS_TIMEOUT = 2.0  # [s] to wait, once the run is over, for every node's final counts
+# [s] to wait for a stream's last samples; Fast DDS sends lost ones again within 3 s
+_RESEND_TIMEOUT = 4.0
 _M_MMAP_THRESHOLD, _LARGE = -3, 128 * 1024  # glibc's option, and its first value [bytes]
 
 
-class _Over(Exception):
+class _RunEnded(Exception):
     """The run has ended, with this failure or an empty one."""
 
 
@@ -63,7 +64,7 @@ def run(host: PartNode, recorder: Recorder, directory: Path, supervised: bool) -
     recorder.live.write_to(directory)
     _note_settings(host, recorder)
     loop = None if host.lockstep else MonitorLoop(host)
-    host.every(0.05, _Watch(host, recorder, loop))
+    host.every(0.05, _EndDetector(host, recorder, loop))
     if supervised:
         host.every(0.2, lambda: _print_progress(recorder))
     else:  # Now, so that Ctrl-C ends it quickly.
@@ -82,7 +83,7 @@ def run(host: PartNode, recorder: Recorder, directory: Path, supervised: bool) -
 
     with reserved(directory):
         failure = _record(host, recorder, loop, directory)
-        peers = host.board.peers
+        peers = host.status.peers
         healths = {part.name: peers[part.name].health for part in stack.parts if part.name in peers}
         if host.lockstep and "plant" in healths:  # It may be far ahead, though nothing was lost.
             healths["plant"].until = recorder.now
@@ -98,17 +99,17 @@ def run(host: PartNode, recorder: Recorder, directory: Path, supervised: bool) -
 def _record(host: PartNode, recorder: Recorder, loop: MonitorLoop | None, directory: Path) -> str:
     """Record until the run ends, and return why it was cut short, if it was."""
     try:
-        loop.run() if loop else follower.run(host)
-    except _Over as over:
+        loop.run() if loop else triggered.run(host)
+    except _RunEnded as over:
         return str(over)
     except Interrupted:
         if host.stack.duration is None:
             _await_plant(host)
         if loop:
-            loop.finish(_LAST_WORDS)
+            loop.finish(_FINAL_STATUS_TIMEOUT)
     finally:
-        host.board.own.state = "finished"  # So that the plant does not wait while it saves.
-        host.board.announce(recorder.health)
+        host.status.own.state = "finished"  # So that the plant does not wait while it saves.
+        host.status.announce(recorder.health)
     when = f"at t = {recorder.now / SECOND:.2f} s"
     with contextlib.suppress(FileNotFoundError):
         death = (directory / DEATH_NOTE).read_text(encoding="utf-8") or "a node died"
@@ -119,7 +120,7 @@ def _record(host: PartNode, recorder: Recorder, loop: MonitorLoop | None, direct
 
 def _await_plant(host: PartNode) -> None:
     """Wait for the plant's findings on its last steps, which it sends when it is interrupted."""
-    peers, deadline = host.board.peers, time.monotonic() + _LAST_WORDS
+    peers, deadline = host.status.peers, time.monotonic() + _FINAL_STATUS_TIMEOUT
     while "plant" in peers and peers["plant"].state == "ready" and time.monotonic() < deadline:
         host.poll(0.01)
 
@@ -160,8 +161,8 @@ def _announce(host: PartNode, log: Log, directory: Path, said: int) -> None:
         logger.info(f"{log.summary}{where}")
 
 
-class _Watch:
-    """Raises _Over when the plant has finished, any node has failed, or the plant falls silent."""
+class _EndDetector:
+    """Raise _RunEnded when the plant has finished or fallen silent, or any node has failed."""
 
     def __init__(self, host: PartNode, recorder: Recorder, loop: MonitorLoop | None) -> None:
         self._host, self._recorder, self._loop = host, recorder, loop
@@ -169,7 +170,7 @@ class _Watch:
         self._ended: float | None = None
 
     def __call__(self) -> None:
-        host, peers, clock = self._host, self._host.board.peers, time.monotonic()
+        host, peers, clock = self._host, self._host.status.peers, time.monotonic()
         failures = [status.detail for status in peers.values() if status.state == "failed"]
         plant = peers.get("plant")
         heard = plant.heard if plant else self._began
@@ -177,21 +178,21 @@ class _Watch:
             self._ended = self._ended or clock
             caught_up = self._caught_up(bool(failures), clock - self._ended)
             all_heard = all(status.heard > self._ended for status in peers.values())
-            if caught_up and (all_heard or clock > self._ended + _LAST_WORDS):
-                raise _Over(*failures[:1])
+            if caught_up and (all_heard or clock > self._ended + _FINAL_STATUS_TIMEOUT):
+                raise _RunEnded(*failures[:1])
             if clock > self._ended + host.timeout:
-                doing = host.board.own.detail or "behind the plant"
-                raise _Over(*failures[:1] or [f"the monitor was left {doing}"])
+                doing = host.status.own.detail or "behind the plant"
+                raise _RunEnded(*failures[:1] or [f"the monitor was left {doing}"])
         elif host.peers and not host.stack.external and clock > heard + host.timeout:
-            raise _Over(f"plant has been silent for {host.timeout:g} s")
+            raise _RunEnded(f"plant has been silent for {host.timeout:g} s")
 
     def _caught_up(self, failed: bool, waited: float) -> bool:
         """Tell whether all that the plant sent is recorded, this long [s] after the run's end."""
         if not self._loop:
-            return failed or self._host.board.own.state == "finished"
+            return failed or self._host.status.own.state == "finished"
         recorder, end = self._recorder, self._host.stack.end or 0
         whole = recorder.now > end - recorder.period and self._loop.heard_up_to(end)
-        return self._loop.idle and (failed or whole or waited > _RESENT)
+        return self._loop.idle and (failed or whole or waited > _RESEND_TIMEOUT)
 
 
 def _print_progress(recorder: Recorder) -> None:

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from robot_dynamics.core.parts.part import ExternalNode, Part
 from robot_dynamics.core.parts.schedule import schedule
 from robot_dynamics.core.signals import SECOND, Signal
-from robot_dynamics.ros.node import PartNode
+from robot_dynamics.ros.node.part_node import PartNode
 
-# The plant runs at most WINDOW firings ahead of the slowest node, so that no queue overflows.
+# The plant runs at most WINDOW updates ahead of the slowest node, so that no queue overflows.
 WINDOW = 200
 _REPORT_EVERY = 50
 
 
-class Rewound(Exception):
+class PlantReset(Exception):
     """The plant was reset."""
 
 
@@ -37,8 +37,8 @@ class _Queue:
         self.signals.append((self.resets, signal))
 
 
-class Script:
-    """Follows the run's schedule for one node."""
+class Lockstep:
+    """Deliver one node's signals in the order of the run's schedule."""
 
     def __init__(self, host: PartNode) -> None:
         self._host, self._part = host, host.part
@@ -51,19 +51,19 @@ class Script:
         }
         self._resets = 0
 
-    def firings(self) -> Iterator[int]:
-        """Deliver the part's signals, and yield each time at which it is to fire.
+    def update_times(self) -> Iterator[int]:
+        """Deliver the part's signals, and yield each time at which to update it.
 
-        Raises Rewound when the signals start again from time zero.
+        Raises PlantReset when the signals start again from time zero.
         """
-        host, stack, status = self._host, self._host.stack, self._host.board.own
+        host, stack, status = self._host, self._host.stack, self._host.status.own
         count = 0
         for now, sender, sent in schedule(stack.plant, stack.estimator_and_controllers, stack.end):
             if sender is stack.plant:
                 count += 1
                 status.progress = (self._resets, count)
                 if count % _REPORT_EVERY == 0:
-                    host.board.announce(self._part.health)
+                    host.status.announce(self._part.health)
             if sender is self._part:
                 yield now
                 host.now = now
@@ -84,12 +84,12 @@ class Script:
                 self._part.receive(channel, signal, self._host.now)
 
     def check_for_reset(self) -> None:
-        """Raise Rewound if any channel has started again."""
+        """Raise PlantReset if any channel has started again."""
         self.sort()
         if any(queue.resets > self._resets for queue in self._queues.values()):
-            raise Rewound
+            raise PlantReset
 
-    def rewind(self) -> None:
+    def reset(self) -> None:
         """Count a reset. What is still queued from before it will be passed over."""
         self._resets += 1
         for queue in self._queues.values():
@@ -114,7 +114,7 @@ class Script:
 
         # Only the plant gives up: the others cannot tell a silent peer from a paused run.
         is_plant = self._part is host.stack.plant
-        host.wait(missing, patient=not is_plant)
+        host.wait(missing, forever=not is_plant)
         if signals[0][0] > self._resets and not is_plant:
-            raise Rewound
+            raise PlantReset
         return signals.popleft()[1]

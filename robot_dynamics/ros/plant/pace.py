@@ -1,4 +1,4 @@
-"""How simulated time follows the steady clock."""
+"""Keep simulated time in step with the steady clock."""
 
 from __future__ import annotations
 
@@ -7,21 +7,21 @@ from collections.abc import Callable
 
 from robot_dynamics.core.signals import SECOND
 
-_FAR_BEHIND = SECOND // 10
-_MOST_DEBT = 3 * SECOND  # More is written off, so that a slow spell is not raced after for long.
-_REPAYMENT = 6  # One part in this many of each step repays the debt, so time runs 20% fast.
+_LONG_DELAY = SECOND // 10
+_MAX_LAG = 3 * SECOND  # A longer lag is never made up, so that catching up ends soon.
+_CATCH_UP_DIVISOR = 6  # Each step gains this fraction of itself, so time runs 20% fast.
 
 
 class Pace:
-    """A short delay is made up at once. A long one becomes a debt, which is repaid gently.
+    """Say when each step is due. A short delay is made up at once, and a long one gradually.
 
-    Making that up at once too would flood the other nodes, or leave the robot without commands.
+    Making up a long one at once would flood the other nodes, or leave the robot without commands.
     """
 
     def __init__(self, steady_clock: Callable[[], int] = time.monotonic_ns) -> None:
         self._steady_clock = steady_clock
         self._zero = steady_clock()  # Its reading [ns] at simulated time zero.
-        self._now = self._debt = self._written_off = 0
+        self._now = self._lag = self._lost_time = 0
 
     def due(self) -> int:
         """Return the simulated time [ns] that should have been reached by now."""
@@ -34,17 +34,17 @@ class Pace:
     def reach(self, now: int) -> int:
         """Note that the plant steps to `now`. Return the delay [ns] if it is a long one, else 0."""
         step, self._now = now - self._now, now
-        if (late := self.due() - now) > _FAR_BEHIND:
+        if (late := self.due() - now) > _LONG_DELAY:
             self._zero += late
-            self._written_off += max(0, self._debt + late - _MOST_DEBT)
-            self._debt = min(self._debt + late, _MOST_DEBT)
+            self._lost_time += max(0, self._lag + late - _MAX_LAG)
+            self._lag = min(self._lag + late, _MAX_LAG)
             return late
-        repaid = min(self._debt, step // _REPAYMENT)
-        self._zero -= repaid
-        self._debt -= repaid
+        gained = min(self._lag, step // _CATCH_UP_DIVISOR)
+        self._zero -= gained
+        self._lag -= gained
         return 0
 
     def error(self) -> float:
         """Return the share by which simulated time is off the clock."""
-        behind = self.due() - self._now + self._debt + self._written_off
+        behind = self.due() - self._now + self._lag + self._lost_time
         return abs(behind) / self._now if self._now else 0.0

@@ -9,10 +9,10 @@ from robot_dynamics.core.messages.markers import MarkerWriter
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, TRUE_STATE
 from robot_dynamics.core.signals import SECOND
 from robot_dynamics.models.urdf.model import Urdf
-from robot_dynamics.ros.description import Describer
 from robot_dynamics.ros.environment import message_type
-from robot_dynamics.ros.frames import Broadcaster, correction
-from robot_dynamics.ros.node import PartNode
+from robot_dynamics.ros.monitor.robot_state import RobotStatePublisher
+from robot_dynamics.ros.node.part_node import PartNode
+from robot_dynamics.ros.tf.broadcaster import Broadcaster, correction
 from robot_dynamics.view.scene.scene import Scene
 
 _MARKER_PERIOD, _LINK_PERIOD = 0.05, 0.03  # [s]
@@ -23,14 +23,14 @@ def start_drawing(host: PartNode, scene: Scene) -> None:
     """Have the node publish the scene from now on."""
     _draw_markers(host, scene)
     for name, sheet in scene.sheets.items() if isinstance(host.stack.model, Urdf) else ():
-        describer = Describer(host.node, host.topics.frames, name, sheet)
-        host.every(_LINK_PERIOD, _with_rests(describer.send))
+        publisher = RobotStatePublisher(host.node, host.topics.frames, name, sheet)
+        host.every(_LINK_PERIOD, _at_half_duty(publisher.send))
     if host.stack.scenario.ros.map_frame:
         _locate(host, scene)
 
 
-def _with_rests(work: Callable[[], None]) -> Callable[[], None]:
-    """Skip the work until as long has passed as it last took, so that recording gets its share."""
+def _at_half_duty(work: Callable[[], None]) -> Callable[[], None]:
+    """Limit some work to half of the time, so that recording gets the other half."""
     rested = 0.0
 
     def work_if_rested() -> None:
@@ -51,7 +51,7 @@ def _draw_markers(host: PartNode, scene: Scene) -> None:
         if publisher.get_subscription_count():
             publisher.publish(writer.write(scene.shapes()))
 
-    host.every(_MARKER_PERIOD, _with_rests(draw))
+    host.every(_MARKER_PERIOD, _at_half_duty(draw))
     # Thousands of points cost too much to build twenty times a second.
     if shapes := scene.scenery():
         scenery = MarkerWriter(host.topics.frames.truth, message_type).write(shapes)

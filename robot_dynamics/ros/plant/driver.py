@@ -1,4 +1,4 @@
-"""Driving the plant: starting time, and the services that hold it."""
+"""The plant's node: it starts the simulated time, and serves pause, step and reset."""
 
 from __future__ import annotations
 
@@ -11,19 +11,19 @@ from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.parts.part import Clock, ExternalNode, Outputs
 from robot_dynamics.core.signals import SECOND, JointState
 from robot_dynamics.ros.environment import message_type
-from robot_dynamics.ros.latency import Announcer
-from robot_dynamics.ros.lockstep import WINDOW, Rewound, Script
-from robot_dynamics.ros.node import HEARTBEAT, Interrupted, PartNode
-from robot_dynamics.ros.presence import Presence
-from robot_dynamics.ros.real_time import RealTime
+from robot_dynamics.ros.node.latency import LatencyPublisher
+from robot_dynamics.ros.node.lockstep import WINDOW, Lockstep, PlantReset
+from robot_dynamics.ros.node.part_node import HEARTBEAT, Interrupted, PartNode
+from robot_dynamics.ros.plant.clock_publisher import ClockPublisher
+from robot_dynamics.ros.plant.real_time import RealTime
 from robot_dynamics.sensors.reports import estimate_channel
 from robot_dynamics.simulation.shifts import Shifter
 
-_OUTSIDER_GRACE = 5.0  # [s] that a real-time run waits for the user's node
+_EXTERNAL_NODE_TIMEOUT = 5.0  # [s] that a real-time run waits for the user's node
 
 
-class ClockDriver:
-    """In real time it follows the steady clock; in lockstep, the script."""
+class PlantDriver:
+    """Run the plant by the steady clock in real time, or by the schedule in lockstep."""
 
     def __init__(self, host: PartNode, plant: Clock, paused: bool) -> None:
         self._host, self._plant = host, plant
@@ -32,9 +32,9 @@ class ClockDriver:
         self._step = next(c.period for p in stack.parts for c in p.outputs if c.name == estimate)
         self._hold = 0 if paused else None  # While paused, the time up to which it may run.
         self._reset_wanted = False
-        self._script = Script(host) if host.lockstep else None
+        self._lockstep = Lockstep(host) if host.lockstep else None
         self._real_time: RealTime | None = None
-        self._presence, self._announcer = Presence(host), Announcer(host)
+        self._clock, self._latency_publisher = ClockPublisher(host), LatencyPublisher(host)
 
         trigger, flag = message_type("std_srvs/srv/Trigger"), message_type("std_srvs/srv/SetBool")
         node.create_service(trigger, "reset", self._on_reset)
@@ -47,20 +47,20 @@ class ClockDriver:
     def run(self) -> None:
         """Run the scenario. With a monitor, stay until it ends the run."""
         host = self._host
-        host.every(HEARTBEAT, self._presence.look)
+        host.every(HEARTBEAT, self._clock.check_for_second_plant)
         host.every(1.0, self._report)
         self._wait_for_everyone()
-        self._presence.start()
+        self._clock.start()
         try:
             self._run_to_the_end()
         except Interrupted:  # The verdict on a run without a duration needs its last steps too.
             self._plant.flush()
-            host.board.own.state = "interrupted"
-            host.board.announce(self._plant.health)
+            host.status.own.state = "interrupted"
+            host.status.announce(self._plant.health)
             raise
         self._plant.flush()
-        self._real_time, host.board.own.state = None, "finished"
-        host.beat()
+        self._real_time, host.status.own.state = None, "finished"
+        host.heartbeat()
         if "monitor" not in host.peers:
             host.node.get_logger().info(f"the scenario ended at t = {host.now / SECOND:g} s")
         while "monitor" in host.peers:
@@ -68,43 +68,45 @@ class ClockDriver:
             host.topics.inbox.clear()
 
     def _run_to_the_end(self) -> None:
-        """Each reset starts the scenario again."""
+        """Run the scenario, and start it again after each reset."""
         host = self._host
         while True:
             try:
-                if self._script:
-                    self._in_lockstep(self._script)
+                if self._lockstep:
+                    self._in_lockstep(self._lockstep)
                 else:
-                    self._real_time = RealTime(host, self._held, self._publish, self._announcer)
+                    self._real_time = RealTime(
+                        host, self._held, self._publish, self._latency_publisher
+                    )
                     self._real_time.run()
                 break
-            except Rewound:
+            except PlantReset:
                 self._reset_wanted, host.now = False, 0
                 self._hold = None if self._hold is None else 0
                 self._plant.reset()
                 host.topics.reset()
-                if self._script:
-                    self._script.rewind()
+                if self._lockstep:
+                    self._lockstep.reset()
 
     def _wait_for_everyone(self) -> None:
         host = self._host
 
         def unready() -> str:
-            states = {name: status.state for name, status in host.board.peers.items()}
+            states = {name: status.state for name, status in host.status.peers.items()}
             late = [name for name in host.peers if states.get(name, "starting") == "starting"]
             return f"{' and '.join(late)} to start" if late else ""
 
         host.get_ready()
         host.wait(host.unmatched)
         host.wait(unready)
-        deadline = time.monotonic() + _OUTSIDER_GRACE
-        while absent := self._absent_outsider():
+        deadline = time.monotonic() + _EXTERNAL_NODE_TIMEOUT
+        while absent := self._absent_external_node():
             if time.monotonic() > deadline:
                 host.node.get_logger().warning(f"starting without {absent}")
                 break
             host.spin(0.01)
 
-    def _absent_outsider(self) -> str:
+    def _absent_external_node(self) -> str:
         node = self._host.node
         for part in self._host.stack.estimator_and_controllers:
             for channel in part.outputs if isinstance(part, ExternalNode) else ():
@@ -112,23 +114,23 @@ class ClockDriver:
                     return f"{part.name}: no node publishes {channel.name} yet"
         return ""
 
-    def _in_lockstep(self, script: Script) -> None:
+    def _in_lockstep(self, lockstep: Lockstep) -> None:
         host = self._host
 
-        def laggard() -> str:
-            resets, count = host.board.own.progress
+        def slow_peer() -> str:
+            resets, count = host.status.own.progress
             for name in host.peers:
-                theirs = host.board.peers[name].progress
+                theirs = host.status.peers[name].progress
                 if count > WINDOW and theirs < (resets, count - WINDOW):
                     return f"{name} to catch up"
             return ""
 
-        for now in script.firings():
-            host.wait(laggard)
+        for now in lockstep.update_times():
+            host.wait(slow_peer)
             host.spin(0.0)
             while self._held(now):
                 host.spin()
-            script.sort()
+            lockstep.sort()
             self._publish(now, self._plant.update(now))
 
     def _report(self) -> None:
@@ -137,18 +139,18 @@ class ClockDriver:
 
     def _held(self, now: int) -> bool:
         if self._reset_wanted:
-            raise Rewound
+            raise PlantReset
         return self._hold is not None and now > self._hold
 
     def _publish(self, now: int, outputs: Outputs) -> None:
-        self._presence.publish(now)
+        self._clock.publish(now)
         self._host.topics.publish(outputs)
 
     def _on_shift(self, channel: str, message: Any) -> None:
         self._shifter.receive(channel, CODECS[JointState].read(message), self._host.now)
 
     def _on_reset(self, request: Any, response: Any) -> Any:
-        over = self._host.board.own.state in ("finished", "failed")
+        over = self._host.status.own.state in ("finished", "failed")
         self._reset_wanted = not over and self._host.now > 0
         response.success, response.message = not over, "the run is over" if over else "t = 0"
         return response

@@ -13,16 +13,16 @@ from robot_dynamics.core.parts.part import Outputs
 from robot_dynamics.core.signals import SECOND, JointState
 from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.ros.environment import message_type
-from robot_dynamics.ros.frames import LATCHED
-from robot_dynamics.ros.interlock import BRAKING_PERIOD, Interlock
-from robot_dynamics.ros.node import PartNode
-from robot_dynamics.ros.topics import DEPTH
+from robot_dynamics.ros.hardware.interlock import BRAKING_PERIOD, Interlock
+from robot_dynamics.ros.node.part_node import PartNode
+from robot_dynamics.ros.node.topics import DEPTH
+from robot_dynamics.ros.tf.broadcaster import LATCHED
 from robot_dynamics.scenario.external import ENABLED, MESSAGES, TORQUES, torque_order
 
 _LAST_BRAKING = 5.0  # [s] for which a node that is told to end goes on braking
 
 
-def record_switch(host: PartNode, recorder: ExternalRecorder) -> None:
+def record_commands(host: PartNode, recorder: ExternalRecorder) -> None:
     """Have the monitor hear `enabled` and `cmd_torques`, which are no channels."""
     _follow_enabled(host, recorder.note_enabled)
     settings = host.stack.scenario.plant
@@ -42,7 +42,7 @@ def _follow_enabled(host: PartNode, hear: Callable[[bool], None]) -> None:
     )
 
 
-class Switch:
+class HardwareDriver:
     """Drives an `Interlock`. The last controller has the service, and the others follow it."""
 
     def __init__(self, host: PartNode, part: Controller) -> None:
@@ -66,7 +66,7 @@ class Switch:
         host, interlock, inbox = self._host, self._interlock, self._host.topics.inbox
         try:
             while True:
-                if host.board.own.state == "starting":
+                if host.status.own.state == "starting":
                     host.unmatched()
                 host.spin(0.5 * BRAKING_PERIOD / SECOND)
                 while inbox:
@@ -75,9 +75,9 @@ class Switch:
                 if interlock.is_last:
                     self._announce()
         finally:
-            self._let_go()
+            self._stop_robot()
 
-    def _let_go(self) -> None:
+    def _stop_robot(self) -> None:
         interlock, deadline = self._interlock, time.monotonic() + _LAST_BRAKING
         self._send(interlock.disable())
         while interlock.braking and self._host.part.real_time and time.monotonic() < deadline:

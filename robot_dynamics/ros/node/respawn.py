@@ -10,7 +10,7 @@ from rclpy.parameter import Parameter
 
 from robot_dynamics.recording.folder import LIVE_INPUTS
 from robot_dynamics.recording.live_inputs import read_live_inputs
-from robot_dynamics.ros.node import PartNode
+from robot_dynamics.ros.node.part_node import PartNode
 
 
 def recover(host: PartNode, directory: Path) -> None:

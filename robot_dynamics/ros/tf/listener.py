@@ -20,7 +20,7 @@ from robot_dynamics.ros.environment import message_type
 from robot_dynamics.scenario.frames import Frames
 
 _HISTORY = 10 * SECOND
-_PATIENCE = 2.0  # [s] for a transform, which may be on its way or not yet discovered
+_TRANSFORM_TIMEOUT = 2.0  # [s] for a transform, which may be on its way or not yet discovered
 _RETRY = 0.05  # [s]
 _DEPTH = 100  # Each static broadcaster's last message must fit.
 _QUALITIES = {
@@ -30,8 +30,9 @@ _QUALITIES = {
 
 
 class Listener:
-    """It subscribes to tf once something comes in another frame, since /tf is a busy topic.
+    """Transform signals that come in other frames.
 
+    It subscribes to /tf only when the first of them comes, since that is a busy topic.
     `deliver(channel, signal)` gets each signal that can be used.
     """
 
@@ -40,35 +41,35 @@ class Listener:
     ) -> None:
         self._node, self._part, self._frames, self._deliver = node, part, frames, deliver
         self._buffer, self._reframers = TransformBuffer(_HISTORY), dict[str, Reframer]()
-        self._patience: float | None = None  # [s]; None before subscribing
+        self._timeout: float | None = None  # [s]; None before subscribing
         self._first_heard: dict[str, float] = {}  # When each frame of an odometry was.
         self._goals: deque[tuple[str, Signal, str, float]] = deque()  # Each with its deadline.
         self._timer: Any = None
 
     def subscribe(self) -> float:
         """Listen from now on. Return how long [s] a transform is worth waiting for."""
-        if self._patience is None:
+        if self._timeout is None:
             try:
                 kind = message_type(TF_MESSAGE)
             except ImportError:  # The ROS from PyPI has no tf2_msgs.
-                self._patience = 0.0
+                self._timeout = 0.0
                 return 0.0
             for topic, quality in _QUALITIES.items():
                 take = partial(self._buffer.add_message, static=topic == TF_STATIC)
                 self._node.create_subscription(kind, topic, take, quality)
-            self._patience = _PATIENCE
-        return self._patience
+            self._timeout = _TRANSFORM_TIMEOUT
+        return self._timeout
 
     def sample(self, channel: str, signal: Odometry | Imu, frame: str, child: str) -> None:
         """Take a sensor's sample. Odometry in a frame that tf does not know defines the world."""
-        patience, reframer = self.subscribe(), self._reframer(channel)
+        timeout, reframer = self.subscribe(), self._reframer(channel)
         if isinstance(signal, Imu):
             self._deliver(channel, reframer.imu(signal, frame))
             return
         odometry, known = reframer.odometry(signal, frame, child)
         if not known:
             now = time.monotonic()
-            if now < self._first_heard.setdefault(frame, now) + patience:
+            if now < self._first_heard.setdefault(frame, now) + timeout:
                 return
             if (what := f"{channel} in another frame") not in self._part.health.counts:
                 notice = f"no transform joins '{frame}' to '{reframer.world}', so {channel} is"
@@ -103,7 +104,7 @@ class Listener:
         self._timer.cancel()
 
     def _reframer(self, channel: str) -> Reframer:
-        """Each robot has one."""
+        """Return the reframer of the robot that a channel belongs to."""
         world, body = self._frames.world(channel), self._frames.body(channel)
         if body not in self._reframers:
             self._reframers[body] = Reframer(self._buffer, world, body)

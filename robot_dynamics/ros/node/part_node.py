@@ -1,4 +1,4 @@
-"""The one node class: it gives any part its topics, its status and a way to wait."""
+"""The node of any part: its topics, its status, and its executor."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ from robot_dynamics.core.parts.part import ExternalNode, Part
 from robot_dynamics.core.parts.timekeeper import Timekeeper
 from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.recording.recorder import Recorder
-from robot_dynamics.ros.status import Diagnostics, StatusBoard
-from robot_dynamics.ros.topics import Topics
+from robot_dynamics.ros.node.status import Diagnostics, StatusExchange
+from robot_dynamics.ros.node.topics import Topics
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.view.scene.scene import Scene
 
 HEARTBEAT = 0.5  # [s] between two announcements of the status, and two diagnostics
-_LULL, _PLANT_LULL = 1.0e-3, 2.2e-3  # [s] after sending, by when the loop has usually closed
+_TASK_DELAY, _PLANT_TASK_DELAY = 1.0e-3, 2.2e-3  # [s] from a sample to its command
 _LONGEST_SLEEP = 0.05  # [s], so that a signal is noticed soon
 
 
@@ -38,15 +38,16 @@ def monitor_of(stack: Stack) -> Recorder:
 
 
 @dataclass
-class _Chore:
+class _PeriodicTask:
     period: float
     work: Callable[[], None]
     due: float = 0.0
 
 
 class PartNode:
-    """Callbacks only queue what arrives. The part runs in the driver's loop, between two `spin`s.
+    """The ROS node of one part.
 
+    Callbacks only queue what arrives. The part runs in the driver's loop, between two `spin`s.
     `peers` names the nodes of the run. Without it a node stands alone, and waits for nobody.
     """
 
@@ -66,19 +67,21 @@ class PartNode:
         self.now = 0  # Simulated time [ns], as far as this node knows it.
         self.plant_time = 0  # The same on an external plant's clock, which may start anywhere.
         self.timeout = stack.scenario.ros.timeout
-        self._chores: list[_Chore] = []
-        self._next_chore = 0.0
-        self._lull = _PLANT_LULL if part is stack.plant else _LULL
+        self._tasks: list[_PeriodicTask] = []
+        self._next_task = 0.0
+        self._task_delay = _PLANT_TASK_DELAY if part is stack.plant else _TASK_DELAY
         if lockstep and not peers:
             peers = [other.name for other in stack.parts if not isinstance(other, ExternalNode)]
         self.peers = [name for name in peers if name != part.name]
 
         self.topics = Topics(node, stack, part, lockstep)
         listen = part is stack.plant or isinstance(part, Recorder)
-        self.board = StatusBoard(node, self.topics.root, part.name, run if peers else "", listen)
+        self.status = StatusExchange(
+            node, self.topics.root, part.name, run if peers else "", listen
+        )
         self._diagnostics = Diagnostics(node)
         self._stop = stop
-        self.every(HEARTBEAT, self.beat)
+        self.every(HEARTBEAT, self.heartbeat)
         self._executor = _executor()
         self._executor.add_node(node)
 
@@ -86,27 +89,27 @@ class PartNode:
         """Handle one event, or none for `timeout` [s]. Raises Interrupted after a signal."""
         if self._stop.is_set():
             raise Interrupted
-        if (clock := time.monotonic()) >= self._next_chore:
-            # Chores wait for a lull, so that they don't stand between a sample and its command.
-            lull = min(self.topics.last_sent + self._lull, self._next_chore + HEARTBEAT / 5)
-            if clock < lull:
-                timeout = min(timeout, lull - clock)
+        if (clock := time.monotonic()) >= self._next_task:
+            # Periodic tasks wait, so that they do not delay the command that answers a sample.
+            quiet = min(self.topics.last_sent + self._task_delay, self._next_task + HEARTBEAT / 5)
+            if clock < quiet:
+                timeout = min(timeout, quiet - clock)
             else:
-                self._do_chores(clock)
+                self._do_tasks(clock)
                 timeout = max(0.0, timeout - (time.monotonic() - clock))
         self._executor.spin_once(min(timeout, _LONGEST_SLEEP))
 
     def poll(self, timeout: float = 0.0) -> None:
-        """As `spin`, but this does no chores and never raises."""
+        """As `spin`, but this runs no periodic task and never raises."""
         self._executor.spin_once(timeout)
 
     def keep_time(self, keeper: Timekeeper) -> None:
-        """Take the time from a follower's timekeeper, unless that has had no sample yet."""
+        """Take the time from the part's timekeeper, unless that has had no sample yet."""
         if keeper.origin is not None:
             self.now, self.topics.origin = keeper.now, keeper.origin
             self.plant_time = keeper.origin + keeper.now
 
-    def start_afresh(self) -> None:
+    def reset_part(self) -> None:
         """Go back to time zero."""
         self.now = 0
         self.part.reset()
@@ -114,25 +117,25 @@ class PartNode:
 
     def every(self, period: float, work: Callable[[], None]) -> None:
         """Have `spin` do some work about once a period [s] of the wall clock."""
-        self._chores.append(_Chore(period, work))
+        self._tasks.append(_PeriodicTask(period, work))
 
-    def beat(self) -> None:
+    def heartbeat(self) -> None:
         """Announce the status, and publish diagnostics."""
-        self.board.announce(self.part.health)
+        self.status.announce(self.part.health)
         stamp = self.plant_time if self.stack.external else self.now
-        self._diagnostics.publish(self.part.health, self.board.own, stamp)
+        self._diagnostics.publish(self.part.health, self.status.own, stamp)
 
-    def wait(self, missing: Callable[[], str], patient: bool = False) -> None:
+    def wait(self, missing: Callable[[], str], forever: bool = False) -> None:
         """Spin until `missing` names nothing, or raise a RunError at the scenario's timeout."""
-        deadline = math.inf if patient else time.monotonic() + self.timeout
+        deadline = math.inf if forever else time.monotonic() + self.timeout
         while what := missing():
-            self.board.own.detail = f"waiting for {what}"
+            self.status.own.detail = f"waiting for {what}"
             if time.monotonic() > deadline:
                 raise RunError(
-                    f"{self.part.name} waited {self.timeout:g} s for {what}{self._holdups()}"
+                    f"{self.part.name} waited {self.timeout:g} s for {what}{self._peer_states()}"
                 )
             self.spin(0.01)
-        self.board.own.detail = ""
+        self.status.own.detail = ""
 
     def get_ready(self) -> None:
         """Note which edges to the peers must be matched; `ready` is announced once they are."""
@@ -155,21 +158,21 @@ class PartNode:
         """Name an edge that is not matched yet. When there is none, announce that we are ready."""
         for count, needed, what in self._edges:
             if count() < needed:
-                self.board.own.detail = f"waiting for {what}"
+                self.status.own.detail = f"waiting for {what}"
                 return what
-        self.board.own.state, self.board.own.detail = "ready", ""
-        self.beat()
+        self.status.own.state, self.status.own.detail = "ready", ""
+        self.heartbeat()
         return ""
 
     def fail(self, reason: str) -> None:
         """Say why the run cannot go on, and stay until the others have surely heard."""
-        self.board.own.state, self.board.own.detail = "failed", reason
-        del self._chores[1:]
+        self.status.own.state, self.status.own.detail = "failed", reason
+        del self._tasks[1:]
         if "monitor" not in self.peers:
             self.node.get_logger().error(reason)
         if not hasattr(self.part, "health"):
             Part.reset(self.part)
-        self.beat()
+        self.heartbeat()
         deadline = time.monotonic() + (self.timeout if "monitor" in self.peers else 4 * HEARTBEAT)
         with contextlib.suppress(Interrupted):
             while time.monotonic() < deadline:
@@ -180,12 +183,12 @@ class PartNode:
         self._executor.remove_node(self.node)
         self._executor.shutdown()
 
-    def _do_chores(self, clock: float) -> None:
-        for chore in self._chores:
-            if clock >= chore.due:
-                chore.due = clock + chore.period
-                chore.work()
-        self._next_chore = min(chore.due for chore in self._chores)
+    def _do_tasks(self, clock: float) -> None:
+        for task in self._tasks:
+            if clock >= task.due:
+                task.due = clock + task.period
+                task.work()
+        self._next_task = min(task.due for task in self._tasks)
 
     def _writers(self, name: str) -> Callable[[], int]:
         subscription = self.topics.subscriptions[name]
@@ -193,11 +196,11 @@ class PartNode:
             return subscription.get_publisher_count
         return lambda: self.node.count_publishers(subscription.topic_name)  # Humble
 
-    def _holdups(self) -> str:
-        """Say what the others were doing, since the cause may lie further up the chain."""
+    def _peer_states(self) -> str:
+        """Describe what the other nodes were doing, since one of them may be the cause."""
         notes = []
         for name in self.peers:
-            status = self.board.peers.get(name)
+            status = self.status.peers.get(name)
             if status is None or time.monotonic() - status.heard > min(0.5 * self.timeout, 5.0):
                 notes.append(f"{name} is silent")
             elif status.detail:
@@ -206,7 +209,7 @@ class PartNode:
 
 
 def _executor() -> Any:
-    """The events executor wakes several times more cheaply, but Humble has none."""
+    """Return the events executor, which wakes several times more cheaply. Humble has none."""
     try:
         from rclpy.experimental import EventsExecutor
     except ImportError:

@@ -1,0 +1,1 @@
+"""Commanding an external plant safely."""

@@ -1,0 +1,1 @@
+"""What every node has: topics, parameters, status and diagnostics."""

@@ -1,0 +1,1 @@
+"""The plant's node, which keeps the simulated time."""

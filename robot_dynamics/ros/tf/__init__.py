@@ -1,0 +1,1 @@
+"""Broadcasting and listening to transforms."""
