@@ -16,8 +16,9 @@ from robot_dynamics.core.geometry.space import ROTATION, Block
 from robot_dynamics.core.jit import Array, Indices, ModelFunction
 from robot_dynamics.core.settings import Settings, plain, setting, show, unit_of, validate
 from robot_dynamics.models import discrete, drawing
-from robot_dynamics.models.body import Body
 from robot_dynamics.models.dynamics import ZOH, Dynamics
+from robot_dynamics.models.frames import Frame, Joints, Link
+from robot_dynamics.models.free_body import BODY_BLOCKS
 from robot_dynamics.models.gradients import adjoint
 from robot_dynamics.models.planar import HEADING, Envelope
 from robot_dynamics.models.ports import Port, command_port
@@ -127,7 +128,8 @@ class Model(Dynamics):
         super().define(state, inputs, p, derivative, constraint)
         self.ports = self.ports or (command_port(self.inputs.names),)
         self.state_limits: Array = np.outer((-1, 1), np.full(self.nx, math.inf))
-        self.body = Body.of(self)
+        body = Frame(self, self.base)
+        self.body = body if body.dimensions or body.turns else None
         if not self.reference_group and self.body and self.body.dimensions == 2:
             self.reference_group = "planar"
         noise = getattr(getattr(self, "parameters", None), "process_noise", {})
@@ -138,6 +140,33 @@ class Model(Dynamics):
     def multibody(self) -> Multibody | None:
         """Its links, joints and contacts; None for a model that is only equations."""
         return None
+
+    @property
+    def joints(self) -> Joints:
+        """Where the state keeps the joints, if the model has any."""
+        blocks = "joint_position", self.joint_velocity_block
+        return Joints(self.joint_names, *(self.space.slices.get(b, slice(0)) for b in blocks))
+
+    def frame(
+        self,
+        link: str | None = None,
+        position: Sequence[float] = (0.0, 0.0, 0.0),
+        orientation: Sequence[float] = (0.0, 0.0, 0.0, 1.0),
+    ) -> Frame:
+        """Return the frame at a position [m] and an orientation on a link; by default, the base.
+
+        The orientation is a quaternion (x, y, z, w), or roll, pitch and yaw [rad].
+        """
+        with within("link"):
+            found = self.find_link(link or self.base)
+        p, q = map(_block_values, BODY_BLOCKS, (position, orientation))
+        return Frame(self, link or self.base, (*p.tolist(), *q.tolist()), found)
+
+    def find_link(self, name: str) -> Link:
+        """Return how to find a link, or raise an InputError. Plain equations have one, `base`."""
+        if name != self.base:
+            raise InputError(f"only a URDF robot has links beyond {self.base}. Remove this.")
+        return Link()
 
     def limit_inputs(self, *largest: float | None) -> None:
         """Set symmetric limits, one an input; None for none."""

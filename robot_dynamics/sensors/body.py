@@ -23,7 +23,7 @@ from robot_dynamics.core.geometry.space import StateSpace
 from robot_dynamics.core.geometry.vectors import put, vec
 from robot_dynamics.core.jit import Array, Indices, kernel
 from robot_dynamics.core.signals import Imu, Mask, Odometry
-from robot_dynamics.models.body import Body
+from robot_dynamics.models.frames import Frame
 from robot_dynamics.models.model import Model
 from robot_dynamics.sensors.imu import ImuSensor, usable_imu
 from robot_dynamics.sensors.measurement import Measurement, neighbours, slopes
@@ -47,13 +47,13 @@ def _differences(a: Array, bs: Array, out: Array) -> None:
 
 
 def differences(a: Array, bs: Array) -> Array:
-    """Return the twelve rows of a ⊖ b for each row b of `Body.odometries`, shape (n, 12)."""
+    """Return the twelve rows of a ⊖ b for each row b of `Frame.odometries`, shape (n, 12)."""
     out = np.empty((len(bs), 12))
     _differences(a, bs, out)
     return out
 
 
-def body_of(model: Model) -> Body:
+def body_of(model: Model) -> Frame:
     """Return the body of a model that is known to have one."""
     assert model.body
     return model.body

@@ -14,7 +14,7 @@ from robot_dynamics.core.geometry.rotations import headings, quat, rotate
 from robot_dynamics.core.geometry.vectors import clamp, vec
 from robot_dynamics.core.jit import Array, Indices, kernel
 from robot_dynamics.models import discrete
-from robot_dynamics.models.body import odometries_at
+from robot_dynamics.models.frames import odometry_at
 from robot_dynamics.models.model import Model
 
 SAME_TIME = 1e-7  # [s]
@@ -80,7 +80,7 @@ class Windows:
         held = np.searchsorted(evidence.command_times, self.starts - delay - SAME_TIME) - 1
         limits = np.outer((-np.inf, np.inf), np.ones(model.nu))  # A free body saturates by itself.
         _roll(
-            model.functions, model.space.layout, model.body.where if model.body else held, model.p,
+            model.functions, model.space.layout, model.frame().array, model.p,
             limits if model.free_body else model.input_limits, delay,
             0.5 * (max_step or model.max_step), evidence.command_times, evidence.commands,
             held.clip(0), self.times, xs, bodies, np.empty(model.nu),
@@ -128,7 +128,7 @@ def measured_states(model: Model, quantities: list[Quantity], times: Array) -> A
 def _roll(
     functions: Indices,
     layout: Indices,
-    body: Indices,
+    body: Array,
     p: Array,
     limits: Array,
     delay: float,
@@ -159,4 +159,4 @@ def _roll(
                     discrete.advance(functions, layout, x, u, p, dt, max_step, discrete.RK4, work)
                 held += due
             if odometries.shape[2]:
-                odometries_at(functions, body, xs[w, k : k + 1], u, p, work[0], odometries[w, k:])
+                odometry_at(body, x, u, p, odometries[w, k])

@@ -21,9 +21,11 @@ from robot_dynamics.core.geometry.space import Block
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.lanes import release, scratch, table
 from robot_dynamics.models import discrete
+from robot_dynamics.models.frames import Link
 from robot_dynamics.models.free_body import BODY_BLOCKS
 from robot_dynamics.models.model import Defaults, Multibody, require_within
 from robot_dynamics.models.ports import joint_port
+from robot_dynamics.models.urdf.links import link_of
 from robot_dynamics.models.urdf.parameters import UrdfParameters, gains, tree_of
 from robot_dynamics.models.urdf.visuals import Looks
 from robot_dynamics.multibody import layout as at
@@ -121,6 +123,9 @@ class Urdf(Multibody):
     def input_sizes(self) -> Array:
         """A light wrist's limit is far more than a plan should use."""
         return np.minimum(self.needs[self.driven], self.input_limits[1])
+
+    def find_link(self, name: str) -> Link:
+        return link_of(self.tree, name, self.base)
 
     def gains(self, dt: float) -> Array:
         return gains(self.parameters, self.tree, self.inertias, dt)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from robot_dynamics.core.jit import Array, Indices, call, kernel, threaded
+from robot_dynamics.core.jit import Array, Indices, call, threaded
 from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.models import discrete
-from robot_dynamics.models.body import odometries_at
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.simulation.batch.copies import Copies, kick
 from robot_dynamics.simulation.batch.draws import Keys
@@ -71,25 +70,6 @@ def _step(
     release(work)
 
 
-@kernel
-def _odometries(
-    functions: Indices,
-    where: Indices,
-    xs: Array,
-    us: Array,
-    tiles: Array,
-    rows: Indices,
-    out: Array,
-) -> None:
-    work = scratch(0.0, 2, max(xs.shape[1], tiles.shape[1] // TILE))
-    p, slope = work[0][: tiles.shape[1] // TILE], work[1][: xs.shape[1]]
-    for i in range(len(rows)):
-        n = rows[i]
-        take(tiles[n // TILE], n % TILE, p)
-        odometries_at(functions, where, xs[n : n + 1], us[n], p, slope, out[i : i + 1])
-    release(work)
-
-
 class SmoothCopies(Copies):
     grain = TILE
 
@@ -132,8 +112,6 @@ class SmoothCopies(Copies):
         )  # fmt: skip
 
     def odometries(self, rows: Indices) -> Array:
-        model, out = self.model, np.empty((len(rows), 13))
+        model, ps = self.model, np.ascontiguousarray(self._p[rows // TILE, :, rows % TILE])
         assert model.body
-        us = np.clip(self.u, *model.input_limits)
-        _odometries(model.functions, model.body.where, self.x, us, self._flat, rows, out)
-        return out
+        return model.body.odometries(self.x[rows], np.clip(self.u[rows], *model.input_limits), ps)
