@@ -13,9 +13,10 @@ from robot_dynamics.core.errors import InputError, within
 from robot_dynamics.core.geometry.space import Block
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import Channel, Outputs
-from robot_dynamics.core.signals import EMPTY, SECOND, JointState
+from robot_dynamics.core.signals import EMPTY, SECOND, JointState, Mask, finite
 from robot_dynamics.estimation import process
 from robot_dynamics.estimation.kalman import Belief, Kalman
+from robot_dynamics.estimation.outliers import Limits, OutlierGate
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.estimation.timeline import Timeline
 from robot_dynamics.models.urdf.model import Urdf
@@ -132,14 +133,15 @@ class ArmProcess(process.Process):
         with within("joint_effort_std"):
             self.density = np.array((effort_stds(model, settings.joint_effort_std), walk)) ** 2
         self._leaps = _LEAP * model.needs + _LEAP_SIGMAS * np.sqrt(self.density[0])
+        self._largest = _ABSURD * model.strengths + self._leaps
         self._report = StateReport(model, model, estimate.period, estimate.delay)
         self.outputs = self._report.channels
 
     def reset(self, real_time: bool, command_timeout: float) -> None:
         self.kalman.reset()
         self._joints = JointState(0, ())
-        # The efforts that were last predicted with, and those that were last read.
-        self._used = self._read = np.zeros(len(self._model.joint_names))
+        self._used = np.zeros(len(self._leaps))  # The efforts that were last predicted with.
+        self._gate = OutlierGate(len(self._leaps), Limits(self._leaps, first=self._leaps), 0.0)
 
     def walks(self) -> dict[str, Array]:
         return {"disturbance": np.sqrt(self.density[1])}
@@ -149,33 +151,34 @@ class ArmProcess(process.Process):
             self._joints = signal
 
     def extend(self, timeline: Timeline, stamp: int) -> None:
-        read = self._efforts(self._joints)
-        self._used, density = self._input(read, self._used, self._read)
-        self._read = read
+        efforts, density = self._efforts(self._joints), self.density
+        if self._gate.check(self._joints, efforts)[0] and finite(efforts):
+            self._used = efforts
+        else:
+            held = self._gate.jumped() if self._gate.held else np.zeros(len(efforts), dtype=bool)
+            self._used, density = self._input(efforts, self._used, held)
         timeline.extend(stamp, self._used, density)
 
     def revise(self, timeline: Timeline, signal: JointState) -> None:
         if (used := timeline.input_at(signal.stamp)) is not None:
-            found = self._input(self._efforts(signal), used, used)
+            efforts = self._efforts(signal)
+            found = self._input(efforts, used, np.abs(efforts - used) > self._leaps)
             timeline.revise(timeline.before(signal.stamp), signal.stamp, *found)
 
     def _efforts(self, joints: JointState) -> Array:
-        """Return the efforts that led up to a sample, with NaN for each that it lacks."""
-        return named_values(joints.effort, joints.name, self._model.joint_names)
-
-    def _input(self, efforts: Array, used: Array, read: Array) -> tuple[Array, Array]:
-        """Return the input and the noise for some efforts, given those `used` and `read` before."""
-        leaps = np.abs(efforts - used)
-        if (leaps < self._leaps).all():
-            return efforts, self.density
-        possible = np.abs(efforts) < _ABSURD * self._model.strengths + self._leaps
-        if (~possible & ~np.isnan(efforts)).any():
+        """Return the efforts that led up to a sample, with NaN for each missing or absurd one."""
+        efforts = named_values(joints.effort, joints.name, self._model.joint_names)
+        if (absurd := np.abs(efforts) > self._largest).any():
             self.rejected.append("joint_states")
-        sound = (leaps < self._leaps) | (possible & (np.abs(efforts - read) < 0.5 * leaps))
-        density = self.density.copy()
-        density[0] += np.where(sound | ~possible, 0.0, leaps) ** 2
-        density[1] *= np.where(sound | possible, 1.0, _WITHOUT_EFFORT**2)
-        return np.where(sound, efforts, used), density
+            return np.where(absurd, np.nan, efforts)
+        return efforts
+
+    def _input(self, efforts: Array, used: Array, held: Mask) -> tuple[Array, Array]:
+        """Return the input and its noise. The efforts `used` before replace held or NaN ones."""
+        missing, density = np.isnan(efforts), self.density.copy()
+        density[0] += np.where(held & ~missing, efforts - used, 0.0) ** 2
+        density[1] *= np.where(missing, _WITHOUT_EFFORT**2, 1.0)
+        return np.where(held | missing, used, efforts), density
 
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
         x = (belief or self.kalman.prior).x

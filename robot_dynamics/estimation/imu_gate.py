@@ -1,7 +1,8 @@
-"""The gate of an IMU whose samples drive a prediction, and so have no innovation to test.
+"""Pass an IMU that drives a prediction through the outlier gate.
 
-A rate of turn persists, so the next sample tells its jump from an outlier. So does a lasting force.
-An impact may last for one sample, as an outlier does, but it does not add to the body's speed.
+The prediction cannot wait for the gate's verdict, so a held sample gets a stand-in: the last
+reading, with a wide variance. An impact may last for one sample, as an outlier does, but it does
+not add to the body's speed. So the gate sees the rate of turn, and the speed that a force adds.
 """
 
 from __future__ import annotations
@@ -12,124 +13,88 @@ from dataclasses import replace
 import numpy as np
 
 from robot_dynamics.core.signals import SECOND, Array, Imu
+from robot_dynamics.estimation.outliers import Limits, OutlierGate
 
-# A sample is held back if it changes the rate [rad/s] or adds to the speed [m/s] by more than this.
-_RATE_JUMP, _SPEED_GAIN = 3.0, 1.0
-_FORCE_JUMP = 40.0  # [m/s²]. A smaller change of the force always passes.
-_SPIN_UP = 100.0  # [rad/s²] that are allowed on top
-# The largest rate [rad/s] and specific force [m/s²] of a first sample, and their spread if held.
-_FIRST_RATE, _FIRST_FORCE = 35.0, 200.0
-# Beyond this rate and force, a jump must last for _LONGEST_STEP to be believed.
-_WILD_RATE, _WILD_FORCE = 70.0, 2000.0
-_LARGEST_KICK = 3.0  # [m/s] for which the variance of a held force allows
-_LONGEST_STEP = 0.1  # [s] between two samples that can be compared
-_NO_TWIST, _IDENTITY = np.zeros(6), np.eye(3)
+_GYRO_RANGE, _FIRST_FORCE = 35.0, 200.0  # [rad/s] and [m/s²] of a first sample that passes at once
+# For the rate about each axis [rad/s], and the added speed [m/s].
+_LIMITS = Limits(
+    step=(3.0, 3.0, 3.0, 1.0),
+    rate=(100.0, 100.0, 100.0, 0.0),
+    max_rate=(1e4, 1e4, 1e4, 1e3),
+    first=(_GYRO_RANGE, _GYRO_RANGE, _GYRO_RANGE, 1.0),
+)
+_SIGMAS = 3.0
+_FORCE_STEP = 40.0  # [m/s²]. A smaller change of the force always passes.
+_MAX_KICK = 3.0  # [m/s] for which the variance of a held force allows
+_MAX_DT = 0.1  # [s] for which one sample's force is taken to act
+_IDENTITY = np.eye(3)
 
 
 class ImuGate:
-    """It adds "imu" to `rejected` for each outlier."""
+    """The outlier gate of an IMU. It adds "imu" to `rejected` for each outlier."""
 
     def __init__(self, rejected: list[str]) -> None:
-        self._rejected = rejected
-        self.twist: Array = _NO_TWIST  # Its owner's latest estimate, in the body frame.
+        self._rejected, self._gate = rejected, OutlierGate(4, _LIMITS, _SIGMAS)
+        self._values, self._dt = np.zeros(4), _MAX_DT
+        self.twist: Array = np.zeros(6)  # Its owner's latest estimate, in the body frame.
         self.confirmed: Imu | None = None  # A held sample that has proved true, for the owner.
-        self._last: Imu | None = None  # What was last returned,
-        self._held: Imu | None = None  # and the sample that this stood in for, if any.
-        self._passed = 0  # The stamp of the last sample that needed no stand-in.
+        self._last: Imu | None = None  # The newest accepted sample.
 
     def screen(self, imu: Imu) -> Imu:
-        """Return the sample, or a stand-in that repeats the last reading with a wide variance."""
+        """Return the sample, or its stand-in."""
         last = self._last
         if last and imu.stamp <= last.stamp:
             return imu if self.fits_between(last, imu, last) else replace(last, stamp=imu.stamp)
-        if last and (held := self._held):
-            self._held = None
-            patient = imu.stamp - self._passed > _LONGEST_STEP * SECOND
-            if (patient or _readable(held)) and (verdict := self._verdict(last, held, imu)):
-                last = self.confirmed = verdict
-            else:
-                self._rejected.append("imu")
-        self._last = self._stand_in(last, imu) if last else _first(imu)
-        if self._last is not imu:
-            self._held = imu
-        else:
-            self._passed = imu.stamp
-        return self._last
+        if accepted := self._check(imu, last):
+            self._last = imu
+            self.confirmed = accepted[-2] if len(accepted) > 1 else self.confirmed
+            return imu
 
-    def fits_between(self, before: Imu, imu: Imu, after: Imu) -> bool:
-        """Tell whether a late sample agrees with either neighbour. If not, it is rejected."""
-        fits = any(self._stand_in(other, imu) is imu for other in (before, after))
-        if not fits:
-            self._rejected.append("imu")
-        return fits
-
-    def previous(self, rate: Array) -> Imu | None:
-        """Return the sample before one with this rate: the held one, if this bears it out."""
-        last, held = self._last, self._held
-        if last and held and _continues(last.angular_velocity, held.angular_velocity, rate):
-            return held
-        return last
-
-    def _stand_in(self, last: Imu, imu: Imu) -> Imu:
-        dt = min(abs(imu.stamp - last.stamp) / SECOND, _LONGEST_STEP)
-        turned = math.dist(imu.angular_velocity.tolist(), last.angular_velocity.tolist())
-        pushed = math.dist(imu.linear_acceleration.tolist(), last.linear_acceleration.tolist())
-        noise = imu.angular_velocity_covariance.item(0)
-        if turned > _RATE_JUMP + _SPIN_UP * dt + 10.0 * math.sqrt(noise):
-            covariance = min(turned, _FIRST_RATE) ** 2 / 4.0 * _IDENTITY
+        jumped = self._gate.jumped() if self._gate.held is imu else np.ones(4, dtype=bool)
+        if jumped[:3].any():
+            rate = last.angular_velocity if last else np.zeros(3)
+            std = 0.5 * min(math.dist(imu.angular_velocity, rate), _GYRO_RANGE)
             imu = replace(
-                imu, angular_velocity=last.angular_velocity, angular_velocity_covariance=covariance
+                imu, angular_velocity=rate, angular_velocity_covariance=std**2 * _IDENTITY
             )
-        if pushed > _FORCE_JUMP and self._gain(last, imu, dt) > _SPEED_GAIN:
-            covariance = min(pushed, _LARGEST_KICK / dt) ** 2 * _IDENTITY
-            imu = replace(
-                imu,
-                linear_acceleration=last.linear_acceleration,
-                linear_acceleration_covariance=covariance,
-            )
+        if jumped[3]:
+            force, std = np.zeros(3), _FORCE_STEP
+            if last:
+                force = last.linear_acceleration
+                std = min(math.dist(imu.linear_acceleration, force), _MAX_KICK / self._dt)
+            covariance = std**2 * _IDENTITY
+            imu = replace(imu, linear_acceleration=force, linear_acceleration_covariance=covariance)
         return imu
 
-    def _gain(self, last: Imu, imu: Imu, dt: float) -> float:
+    def fits_between(self, before: Imu, late: Imu, after: Imu) -> bool:
+        """Tell whether a late sample is accepted, given those on either side of it."""
+        force = late.linear_acceleration
+        nearer = min((before, after), key=lambda imu: math.dist(imu.linear_acceleration, force))
+        return bool(self._check(late, nearer))
+
+    def previous(self, rate: Array) -> Imu | None:
+        """Return the sample before one with this rate: the held one, if that is the nearer."""
+        samples = [imu for imu in (self._last, self._gate.held) if imu]
+        return min(samples, key=lambda imu: math.dist(imu.angular_velocity, rate), default=None)
+
+    def _check(self, imu: Imu, last: Imu | None) -> list[Imu]:
+        self._values[:3] = imu.angular_velocity
+        self._values[3] = self._added_speed(imu, last)
+        accepted, rejected = self._gate.check(imu, self._values)
+        self._gate.last[3] = 0.0
+        if rejected:
+            self._rejected += ["imu"] * rejected
+        return accepted
+
+    def _added_speed(self, imu: Imu, last: Imu | None) -> float:
         """Return the speed [m/s] that a change of force adds. The end of an impact adds none."""
-        force, before, v_B = imu.linear_acceleration, last.linear_acceleration, self.twist[:3]
-        if math.hypot(*force) < math.hypot(*before):
+        force = imu.linear_acceleration.tolist()
+        if last is None:
+            return math.hypot(*force) / _FIRST_FORCE
+        before, v_B = last.linear_acceleration.tolist(), self.twist[:3]
+        if math.dist(force, before) < _FORCE_STEP or math.hypot(*force) < math.hypot(*before):
             return 0.0
-        return math.hypot(*(v_B + dt * (force - before))) - math.hypot(*v_B)
-
-    @staticmethod
-    def _verdict(stand_in: Imu, held: Imu, imu: Imu) -> Imu | None:
-        """Return as much of the held sample as the next one bears out, if any."""
-        found = stand_in
-        for name in ("angular_velocity", "linear_acceleration"):
-            old, new, covariance = (
-                getattr(stand_in, name),
-                getattr(held, name),
-                f"{name}_covariance",
-            )
-            if old is not new and _continues(old, new, getattr(imu, name)):
-                found = replace(found, **{name: new, covariance: getattr(held, covariance)})
-        return None if found is stand_in else found
-
-
-def _readable(imu: Imu) -> bool:
-    rate, force = math.hypot(*imu.angular_velocity), math.hypot(*imu.linear_acceleration)
-    return rate < _WILD_RATE and force < _WILD_FORCE
-
-
-def _continues(old: Array, held: Array, new: Array) -> bool:
-    """Tell whether a new reading has kept at least a third of a held one's jump."""
-    jump = held - old
-    return bool(jump @ (new - old) > jump @ jump / 3.0)
-
-
-def _first(imu: Imu) -> Imu:
-    """Return the first sample, or a stand-in if no IMU could have read it."""
-    if math.hypot(*imu.angular_velocity) > _FIRST_RATE:
-        covariance = _RATE_JUMP**2 * _IDENTITY
-        imu = replace(imu, angular_velocity=np.zeros(3), angular_velocity_covariance=covariance)
-    if math.hypot(*imu.linear_acceleration) > _FIRST_FORCE:
-        covariance = _FORCE_JUMP**2 * _IDENTITY
-        imu = replace(
-            imu, linear_acceleration=np.zeros(3), linear_acceleration_covariance=covariance
-        )
-    return imu
+        since = self._gate.held or last
+        self._dt = min(max(abs(imu.stamp - since.stamp), 1) / SECOND, _MAX_DT)
+        change = self._dt * np.subtract(force, before)
+        return max(0.0, math.hypot(*(v_B + change)) - math.hypot(*v_B))

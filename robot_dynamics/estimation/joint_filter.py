@@ -1,7 +1,7 @@
 """A filter for each joint of a floating robot, which integrates its measured speed.
 
 Contact makes a joint's acceleration unknown, so its speed is taken as it is measured. A missing
-speed is found from the positions. A reading that no motion explains is held back for one sample.
+speed is found from the positions. A reading that the outlier gate holds back counts as missing.
 """
 
 from __future__ import annotations
@@ -10,8 +10,9 @@ import math
 
 import numpy as np
 
-from robot_dynamics.core.jit import Array, inline, kernel
-from robot_dynamics.core.signals import EMPTY, SECOND, finite
+from robot_dynamics.core.jit import Array, kernel
+from robot_dynamics.core.signals import EMPTY, SECOND, Signal, finite
+from robot_dynamics.estimation.outliers import Limits, OutlierGate
 
 _JOLT = 0.1  # Share of a change in speed between two samples by which its mean may be off.
 _JUMP = 4.0  # A position that misses by this many σ has jumped.
@@ -19,22 +20,11 @@ _OUTLIER = 8.0  # σ by which a reading must be out of reach to be held back
 # What a joint can do between two samples: the change of its speed [rad/s or m/s], and how far its
 # mean speed may lie outside those at the two ends, at once and with time [1/s].
 _SPEED_JUMP, _OVERSHOOT, _OVERSHOOT_RATE = 30.0, 3.0, 100.0
+_GATE_SPEED = 10.0  # [rad/s or m/s]. A position that suddenly moves faster is held back.
+_GATE_SIGMAS = 3.0  # times a reading's RMS step, on top of that
 _SMOOTHING = 0.6  # Weight of the newest difference of positions, in a speed that is not measured.
 _COASTING = 0.05  # [s] in which the speed of a joint without any reading dies away
 _STALE = SECOND // 2  # The age from which a joint's speed says nothing about its position.
-
-
-@inline
-def _passes(excess: float, held: Array, index: int, counts: Array) -> bool:
-    """Tell whether to use a reading that is `excess` times as far off as the joint could get.
-
-    The first in a row that is too far is held back. If it was far too far, and the next is not, it
-    counts as an outlier.
-    """
-    before, wild = held[index], excess > 1.0
-    held[index] = excess if wild and not before else 0.0
-    counts[0] += before > 2.0 and not wild
-    return before > 0.0 or not wild
 
 
 @kernel
@@ -43,23 +33,21 @@ def _blend(
     dt: float,
     noise: Array,
     variances: Array,
-    held: Array,
     sample: Array,
     out: Array,
     counts: Array,
 ) -> None:
     """Set `out` to the posterior, and renew the variances of its positions.
 
-    Each position in `sample` that is held back, or has jumped, becomes NaN. `counts` become the
-    number of outliers, of such positions, and of speeds that are not measured.
+    Each position in `sample` that has jumped becomes NaN. `counts` become the number of such
+    positions, and of speeds that are not measured.
     """
     n = len(variances)
-    counts[0] = counts[1] = counts[2] = 0.0
+    counts[0] = counts[1] = 0.0
     for i in range(n):
         position, speed, before = sample[i], sample[n + i], last[n + i]
-        excess = abs(speed - before) / (_SPEED_JUMP + _OUTLIER * math.sqrt(noise[n + i]))
-        measured = _passes(excess, held, n + i, counts) and not math.isnan(speed)
-        counts[2] += not measured
+        measured = not math.isnan(speed)
+        counts[1] += not measured
         speed = speed if measured else before
 
         # Compare the position with where these speeds could have taken the joint.
@@ -69,11 +57,10 @@ def _blend(
         reach = dt * (leeway + _OVERSHOOT_RATE * dt) + _OUTLIER * math.sqrt(variance + noise[i])
         miss = position - expected
         wild = abs(miss) > reach
-        seen = _passes(abs(miss) / reach, held, i, counts) and not math.isnan(position)
         if wild:
-            sample[i], counts[1] = math.nan, counts[1] + 1.0
+            sample[i], counts[0] = math.nan, counts[0] + 1.0
 
-        if not seen:
+        if math.isnan(position):
             speed *= 1.0 if measured else math.exp(-dt / _COASTING)
             position, variances[i] = expected, variance
         elif wild or math.isnan(miss):
@@ -97,11 +84,11 @@ class JointFilter:
         self._noise, self._count = noise.copy(), len(noise) // 2
         self.stamp: int | None = None  # Of the newest sample.
         self._last = self.position = self.velocity = EMPTY
-        self._counts = np.zeros(3)
+        self._counts = np.zeros(2)
         self._measured_std = math.sqrt(noise[self._count :].max())
         self._position_std = math.sqrt(noise[: self._count].max())
         self.speed_std = self._measured_std  # The noise of the least certain speed.
-        self.outliers = 0  # How many readings the newest sample has shown to be false.
+        self.outliers = 0  # How many samples the newest one has shown to be false.
 
     def take(self, stamp: int, sample: Array) -> bool:
         """Learn from a sample, unless it is no newer than the last. NaN stands for no reading.
@@ -111,26 +98,23 @@ class JointFilter:
         """
         n, self.outliers, changed = self._count, 0, False
         if self.stamp is None or stamp - self.stamp > _STALE:
-            self._variances, self._held = self._noise[:n].copy(), np.zeros(2 * n)
+            steps = _OUTLIER * np.sqrt(2.0 * self._noise) + np.repeat((0.0, _SPEED_JUMP), n)
+            limits = Limits(steps, rate=np.repeat((_GATE_SPEED, 0.0), n))
+            self._gate = OutlierGate(2 * n, limits, _GATE_SIGMAS)
+            self._gate.check(Signal(stamp), sample)
+            self._variances = self._noise[:n].copy()
             state = np.concatenate((sample[:n], np.nan_to_num(sample[n:])))
             self.position = self.velocity = EMPTY
         elif stamp > self.stamp:
             dt, state = (stamp - self.stamp) / SECOND, np.empty(2 * n)
-            _blend(
-                self._last,
-                dt,
-                self._noise,
-                self._variances,
-                self._held,
-                sample,
-                state,
-                self._counts,
-            )
-            outliers, doubted, unmeasured = self._counts.tolist()
-            self.outliers, self.speed_std = int(outliers), self._measured_std
+            accepted, self.outliers = self._gate.check(Signal(stamp), sample)
+            if not accepted:
+                sample[self._gate.jumped()] = math.nan
+            _blend(self._last, dt, self._noise, self._variances, sample, state, self._counts)
+            (jumped, unmeasured), self.speed_std = self._counts.tolist(), self._measured_std
             if unmeasured:
                 self.speed_std = max(self.speed_std, _SMOOTHING * 1.2 * self._position_std / dt)
-            if changed := bool(doubted or unmeasured):
+            if changed := bool(jumped or unmeasured or not accepted):
                 sample[n:] = state[n:]
         else:
             return False

@@ -9,18 +9,19 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.signals import SECOND, finite
 from robot_dynamics.estimation.kalman import Belief, widened
+from robot_dynamics.estimation.outliers import Limits, OutlierGate
 from robot_dynamics.sensors.sensor import Observation
 
 _STAMP = attrgetter("stamp")
 _MIN_REJECTIONS = 3  # in a row, before a restart
 _DOUBT = 300.0  # Process noise grows by this factor from the second rejection in a row.
 _MISSED = 4  # samples of a doubted sensor, beyond the gate's patience, after which it has gone
-# An abrupt sensor's sample is held back if its normalised innovation squared is this many times the
-# gate's limit, and that many times as large as the sensor's recent jumps.
-_HELD, _COMPARABLE = 4.0, 9.0
+_HELD = 2.0  # times as far out as the NIS gate, from which an abrupt sensor's sample is held back
 
 
 class Filter(Protocol):
@@ -54,14 +55,6 @@ class _Doubt(NamedTuple):
         return stamp - self.last > patience + _MISSED * period
 
 
-class _Jumps(NamedTuple):
-    """The recent past of an abrupt sensor. Sizes are normalised innovations squared."""
-
-    held: tuple[tuple[_Moment, float], ...] = ()  # Samples that await a verdict, with their sizes.
-    size: float = 0.0  # Of the last jumps that were believed,
-    stamp: int = 0  # and when that was.
-
-
 @dataclass(slots=True)
 class _Moment:
     stamp: int
@@ -72,8 +65,8 @@ class _Moment:
     # What the filter makes of it:
     belief: Any = None
     doubts: Mapping[Observation, _Doubt] = field(default_factory=dict)
-    jumps: Mapping[Observation, _Jumps] = field(default_factory=dict)
-    confirmed: bool = False  # Whether a later sample has shown that this one is no outlier.
+    # For an abrupt sensor: whether its outlier gate has accepted it. None until that has seen it.
+    accepted: bool | None = None
     reported: bool = False
 
 
@@ -115,6 +108,7 @@ class Timeline:
         self._moments: list[_Moment] = []
         self.end: int | None = None  # The latest stamp.
         self._settled = 0  # How many moments have an up-to-date belief.
+        self._outlier_gates: dict[Observation, OutlierGate] = {}
 
     def extend(self, stamp: int, u: Array, density: Array) -> None:
         """Go on to a later stamp, under this input and process noise."""
@@ -176,7 +170,7 @@ class Timeline:
             if not index:
                 continue
             before, moment = moments[index - 1], moments[index]
-            moment.belief, moment.doubts, moment.jumps = before.belief, before.doubts, before.jumps
+            moment.belief, moment.doubts = before.belief, before.doubts
             if before.belief and moment.stamp > before.stamp:
                 dt = (moment.stamp - before.stamp) / SECOND
                 density = self._density_in_doubt(moment) if moment.doubts else moment.density
@@ -186,9 +180,9 @@ class Timeline:
         if not (moments and (last := moments[-1]).belief):
             return None
         belief = self._core.summary(last.belief)
-        for observation, jumps in last.jumps.items():  # A sample that is held back may be true.
-            if jumps.held and observation.reopens and jumps.held[-1][0].stamp == last.stamp:
-                belief = widened(belief, observation, jumps.held[-1][0].signal, last.u)
+        for observation, gate in self._outlier_gates.items():  # A held sample may be true.
+            if observation.reopens and (held := gate.held) and held.stamp == last.stamp:
+                belief = widened(belief, observation, held.signal, last.u)
         return belief
 
     def _density_in_doubt(self, moment: _Moment) -> Array:
@@ -206,12 +200,17 @@ class Timeline:
             moment.belief, observation, moment.signal, moment.u
         )
         limit = self.gate.limit(dimension) if observation.gated else math.inf
-        if observation.abrupt and surprise >= limit:
-            self._jump(moment, observation, posterior, surprise, limit)
-            return
+        if observation.abrupt and not math.isnan(surprise):
+            if moment.accepted is None:
+                self._check_jump(moment, observation, surprise / limit)
+            if surprise >= limit:
+                if moment.accepted and observation.reopens:
+                    posterior = self._core.reopen(
+                        moment.belief, observation, moment.signal, moment.u
+                    )
+                moment.belief = (moment.accepted and posterior) or moment.belief
+                return
         if surprise < limit:
-            if observation in moment.jumps:
-                self._after_jumps(moment, observation)
             moment.belief = posterior
             if observation in moment.doubts:
                 moment.doubts = {k: v for k, v in moment.doubts.items() if k is not observation}
@@ -229,47 +228,31 @@ class Timeline:
                 verdict = "restarts"
         self._tell(verdict, moment)
 
-    def _jump(
-        self, moment: _Moment, observation: Observation, posterior: Any, size: float, limit: float
-    ) -> None:
-        """Take a sample of an abrupt sensor that fails the gate, or hold it back."""
-        jumps, patience = moment.jumps.get(observation, _Jumps()), self.gate.patience
-        recent = jumps.size if moment.stamp - jumps.stamp < patience else 0.0
-        if not moment.confirmed and size > max(_HELD * limit, _COMPARABLE * recent):
-            lasted = moment.stamp - jumps.held[0][0].stamp if jumps.held else 0
-            if not lasted or lasted < min(self._time_to_jump(moment, observation), patience):
-                held = (*jumps.held, (moment, size))
-                moment.jumps = {**moment.jumps, observation: jumps._replace(held=held)}
-                return
-            moment.confirmed = True
-        for earlier, its_size in jumps.held:
-            if its_size < _COMPARABLE * size and not earlier.confirmed:
-                earlier.confirmed = True
-                self._settled = min(
-                    self._settled, bisect_left(self._moments, earlier.stamp, key=_STAMP)
-                )
-            elif not earlier.confirmed:
-                self._tell("rejected measurements", earlier)
-        if observation.reopens:
-            posterior = self._core.reopen(moment.belief, observation, moment.signal, moment.u)
-        moment.belief = posterior or moment.belief
-        jumps = _Jumps((), max(size, 0.5 * recent), moment.stamp)
-        moment.jumps = {**moment.jumps, observation: jumps}
+    def _check_jump(self, moment: _Moment, observation: Observation, excess: float) -> None:
+        """Show the outlier gate a sample whose NIS is `excess` times the limit.
 
-    def _time_to_jump(self, moment: _Moment, observation: Observation) -> float:
-        """Return the least time [ns] in which the robot could have come to give this sample."""
-        x = self._core.summary(moment.belief).x
-        residual = observation.linearize(moment.signal, x, moment.u)[0]
-        return float(abs(residual).max()) / observation.max_rate * SECOND
-
-    def _after_jumps(self, moment: _Moment, observation: Observation) -> None:
-        """A sample that agrees with the prediction shows that the held ones were outliers."""
-        jumps = moment.jumps[observation]
-        for earlier, _ in jumps.held:
-            self._tell("rejected measurements", earlier)
-        moment.jumps = {k: v for k, v in moment.jumps.items() if k is not observation}
-        if moment.stamp - jumps.stamp < self.gate.patience:
-            moment.jumps[observation] = jumps._replace(held=())
+        The gate sees the innovation: its size in limits, and its largest residual.
+        """
+        if not (gate := self._outlier_gates.get(observation)):
+            steps = _HELD, 0.0
+            limits = Limits(steps, max_rate=(math.inf, observation.max_rate), first=steps)
+            gate = self._outlier_gates[observation] = OutlierGate(2, limits, self.gate.sigmas)
+        values = np.zeros(2)
+        if excess > _HELD**2:
+            x = self._core.summary(moment.belief).x
+            residual = observation.linearize(moment.signal, x, moment.u)[0]
+            longest = observation.max_rate * self.gate.patience / SECOND
+            values[:] = math.sqrt(min(excess, 1e300)), min(abs(residual).max(), longest)
+        moment.accepted = False
+        accepted, rejected = gate.check(moment, values)
+        gate.last.fill(0.0)  # The correction takes the innovation away.
+        for each in accepted:
+            each.accepted = True
+        if len(accepted) > 1:
+            first = bisect_left(self._moments, accepted[0].stamp, key=_STAMP)
+            self._settled = min(self._settled, first)
+        for _ in range(rejected):
+            self._report("rejected measurements", observation, moment.stamp)
 
     def _tell(self, verdict: str, moment: _Moment) -> None:
         if moment.observation and not moment.reported:
@@ -283,5 +266,5 @@ class Timeline:
         if not belief and observation.can_start(moment.signal):
             belief = core.start(observation, moment.signal, moment.u)
         if belief:
-            moment.belief, moment.doubts, moment.jumps = belief, {}, {}
+            moment.belief, moment.doubts = belief, {}
         return bool(belief)
