@@ -17,8 +17,8 @@ from urdf_text import chain, joint, link
 from robot_dynamics.models.model import model
 from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.tree import Tree
-from robot_dynamics.planning.planar.legs import legs_of
 from robot_dynamics.planning.planar.path_file import read_path
+from robot_dynamics.planning.planar.segments import drivable_segments
 from robot_dynamics.recording.readers.bag_files import ENDING
 from robot_dynamics.recording.readers.reading import read_recording
 from robot_dynamics.recording.readers.unpacking import zstd
@@ -50,7 +50,7 @@ def reader(path):
         path.with_name("result.json").write_text('{"version": 1}')
         return lambda: Log.load(path.parent)
     if path.name == "path.csv":
-        return lambda: legs_of(read_path(str(path), False, 0.1), model("unicycle"), 0.05)
+        return lambda: drivable_segments(read_path(str(path), False, 0.1), model("unicycle"), 0.05)
     return functools.partial(read_recording, path, robot())
 
 

@@ -57,11 +57,11 @@ class Tracking(Controller):
 
     def _require_targets(self) -> None:
         """Refuse a weight on the pose if the reference gives only speeds."""
-        space, weighted = self.model.space, self._weighted & self._pose
-        if self.model.reference_group == "planar" and not self.reference.goal and weighted.any():
-            left_open = np.isnan(self.reference.target(0.0, space.origin(), self.model.p))
-            for name in (n for n in _POSE if n in space.blocks):
-                if (weighted & left_open)[space.slices[name]].any():
+        space = self.model.space
+        for name in () if self.reference.goal else _POSE:
+            if name in space.blocks and self._weighted[space.tangent_slices[name]].any():
+                target = self.reference.target(0.0, space.origin(), self.model.p)
+                if np.isnan(target[space.slices[name]]).any():
                     raise InputError(
                         f"this reference gives speeds and no {name} to follow, so the weight would"
                         " have no effect. Remove it, or follow a path or 'goal_pose'.",

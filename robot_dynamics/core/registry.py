@@ -42,6 +42,7 @@ TYPES: dict[str, dict[str, str]] = {
         "articulated": "robots.articulated.family:Articulated",
         "cars": "robots.cars.family:Cars",
         "legged": "robots.legged.family:Legged",
+        "legged_srb": "robots.legged.family:LeggedSrb",
         "mechanisms": "robots.mechanisms.family:Mechanisms",
     },
     # "GROUP/name" is only for the families whose `references` is that group.

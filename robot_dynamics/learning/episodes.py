@@ -17,18 +17,15 @@ from robot_dynamics.core.signals import Mask
 from robot_dynamics.learning.readings import ALL, reading_of
 from robot_dynamics.learning.tasks import Blocks, Task
 from robot_dynamics.plant.failures.detector import Detector, Samples
-from robot_dynamics.plant.failures.detectors import detectors
-from robot_dynamics.plant.failures.tracking import LostReference
+from robot_dynamics.plant.failures.lost_reference import LostReference
 from robot_dynamics.plant.streams import period_of
 from robot_dynamics.plant.supervisor import sample_ticks
-from robot_dynamics.robots.legged.models.quadruped import Quadruped
 from robot_dynamics.scenario.schema import DEFAULT_DURATION, MAX_DURATION
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.simulation.batch.batch import Batch, plant_of
 from robot_dynamics.simulation.batch.draws import draw
 
 Judge = Callable[[Blocks, Array, Blocks], Any]
-_STRIDE = 0.5  # [rad] by which an action moves the target of a quadruped's joint
 
 
 class Episodes:
@@ -64,7 +61,7 @@ class Episodes:
         longest = int(limit) if limit and limit > 0 else longest
         self._last_tick = math.inf if limit == -1 else longest * self._steps
         self._stride = sample_ticks(robot.scenario.plant.rate, self._steps)
-        self._aim(action, robot.scenario.model)
+        self._scale_actions(robot, action or robot.family.default_action)
         with within("randomize"):
             self._ranges = {
                 name: self._range(name, ends) for name, ends in (randomize or {}).items()
@@ -100,7 +97,7 @@ class Episodes:
         if actions.shape != shape:
             raise InputError(f"the actions have shape {actions.shape}; pass {shape}.")
         actions = actions.clip(-1.0, 1.0)
-        values = self._middle + self._reach * actions
+        values = self._center + self._scale * actions
         failed = np.zeros(len(batch), dtype=bool)
         for _ in range(self._steps // self._stride):
             if self._by_position:
@@ -119,14 +116,14 @@ class Episodes:
 
     def _detectors_of(self, robot: Robot) -> list[Detector]:
         """Return those that would fail a run of this scenario."""
-        criteria, reference = robot.plant.supervisor.criteria, robot.reference
+        context, reference = robot.plant.supervisor.context, robot.reference
+        allowed = context.criteria.allowed
         # A target does not wait for the robot here. So on a track, only its edges count. And of a
         # formation only one robot is taken, which has no place by itself.
-        if reference.corridor() or reference.relative or not self.task.follows_reference:
-            criteria = replace(criteria, allowed=criteria.allowed | {LostReference.kind})
-        count, dt = len(self.batch), self._stride * self.batch.dt
-        found = detectors(robot.plant.physics, reference, criteria, count, dt)
-        return [detector for detector in found if detector.kind not in criteria.allowed]
+        if reference.corridor or reference.relative or not self.task.follows_reference:
+            allowed |= {LostReference.kind}
+        context = replace(context, count=len(self.batch), dt=self._stride * self.batch.dt)
+        return [d for d in robot.family.detectors(context) if d.kind not in allowed]
 
     def _failed(self) -> Mask:
         batch, failed = self.batch, np.zeros(len(self.batch), dtype=bool)
@@ -151,27 +148,21 @@ class Episodes:
             raise InputError(problem, name)
         return found
 
-    def _aim(self, action: str | None, given: Mapping[str, Any]) -> None:
-        """Set what an action of zero stands for, and how far one of one reaches."""
-        model: Any = self.batch.model
-        action = action or ("position" if isinstance(model, Quadruped) else "effort")
-        allowed = ("effort", "position") if model.jointed else ("effort",)
+    def _scale_actions(self, robot: Robot, action: str) -> None:
+        """Set the input or joint target that an action of zero stands for, and its scale."""
+        model, joints = self.batch.model, robot.family.joint_actions()
+        allowed = ("effort", "position") if joints else ("effort",)
         if action not in allowed:
             raise InputError(f"got {show(action)}. {choices(action, allowed)}", "action")
         self._by_position = action == "position"
-        if not self._by_position:
-            low, high = model.input_limits
-            self._middle = _midway(low, high, model.typical_input())
-            self._reach = model.input_sizes
-        elif isinstance(model, Quadruped):
-            self._middle, self._reach = model.standing, _STRIDE
-            # Its motors' usual gains count on a leg controller, and would not carry it.
-            if "kp" not in given:
-                self.batch.set("kp", 1.2 * model.weight * model.height)
+        if joints and self._by_position:
+            self._center, self._scale, kp = joints
+            if kp and "kp" not in robot.scenario.model:
+                self.batch.set("kp", kp)
         else:
-            low, high = model.robot.position_limits[:, model.driven]
-            self._middle = _midway(low, high, 0.0)
-            self._reach = np.minimum(0.5 * (high - low), math.pi)
+            bounded = np.isfinite(model.input_limits).all(axis=0)
+            self._center = np.where(bounded, model.input_limits, model.typical_input()).mean(axis=0)
+            self._scale = model.input_sizes
 
     def _range(self, name: str, ends: Any) -> tuple[Array, Array]:
         """Both ends are tried on the first copy, which its reset then undoes."""
@@ -183,9 +174,3 @@ class Episodes:
         if (low > high).any():
             raise InputError(f"got {show(ends)}; put the lowest first.", name)
         return low, high
-
-
-def _midway(low: Array, high: Array, otherwise: Array | float) -> Array:
-    """Return the middle of each range that has two ends."""
-    bounded = np.isfinite(high - low)
-    return 0.5 * (np.where(bounded, low, otherwise) + np.where(bounded, high, otherwise))

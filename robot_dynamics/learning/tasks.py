@@ -12,17 +12,10 @@ from robot_dynamics.core.geometry.vectors import vec
 from robot_dynamics.core.jit import Array, Indices
 from robot_dynamics.core.signals import Mask, nanoseconds
 from robot_dynamics.planning.optimal.lqr import state_weights
-from robot_dynamics.plant.failures.detector import upright
-from robot_dynamics.plant.failures.tracking import has_target, wanted_row
+from robot_dynamics.plant.failures.detector import tilt_cosine
 from robot_dynamics.plant.supervisor import sample_ticks
-from robot_dynamics.robots.legged.models.quadruped_srb import (
-    FALLEN_HEIGHT,
-    FALLEN_TILT,
-    QuadrupedSrb,
-)
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.simulation.batch.batch import Batch
-from robot_dynamics.simulation.batch.copies import outside
 from robot_dynamics.simulation.batch.draws import draw
 
 Blocks = dict[str, Array]  # Arrays by name, with a row for each copy.
@@ -37,14 +30,15 @@ class Task:
     def __init__(self, robot: Robot, batch: Batch, dt: float, steps: int) -> None:
         """An episode has up to `steps` steps of dt [s]."""
         self.model, self.batch, self._ticks = batch.model, batch, round(dt / batch.dt)
+        self._family, self._ground = robot.family, robot.plant.physics.ground
+        if not self.follows_reference:
+            return
         self._stride = sample_ticks(robot.scenario.plant.rate, self._ticks)
         each = self._ticks // self._stride  # Failures are looked for this often in a step.
-        table, self._wanted = _targets(robot, dt / each, steps * each)
-        self._table, self._ground = table[::each], robot.plant.physics.ground
+        self._setpoints = _setpoints(robot, dt / each, steps * each)
+        self._table = np.ascontiguousarray(self._setpoints[::each, :-4])
         self._moving = np.flatnonzero(np.ptp(np.nan_to_num(self._table), axis=0) > 1e-9)
         self.names: Sequence[str] = [self.model.space.names[i] for i in self._moving]
-        railed = bool(self.model.joint_names) and not self.model.jointed  # A URDF has end stops.
-        self._bounded = np.flatnonzero(np.isfinite(self.model.state_limits[1]) & railed)
         self._weights = state_weights(self.model, {})
         self._still = self.model.space.split(np.broadcast_to(self._table[0], batch.x.shape))
 
@@ -60,9 +54,9 @@ class Task:
         return self.model.space.split(self._now(slice(None))) if len(self._moving) else self._still
 
     def wanted(self) -> Array:
-        """Return each copy's row of `Samples.wanted`."""
+        """Return each copy's row of `Reference.setpoint`."""
         samples = self.batch.copies.ticks // self._stride
-        return self._wanted.take(samples, axis=0, mode="clip")
+        return self._setpoints.take(samples, axis=0, mode="clip")
 
     def reward(self, state: Blocks, action: Array, target: Blocks) -> Array:
         """It is 1 on the target, and falls with the cost that LQR and MPC have by default."""
@@ -73,11 +67,7 @@ class Task:
 
     def terminated(self, state: Blocks, action: Array, target: Blocks) -> Mask:
         """Tell which copies are where a run would stop, such as at the end of a cart's rail."""
-        model, x = self.model, self.batch.x
-        if isinstance(model, QuadrupedSrb):
-            low = x[:, 2] - self._ground <= FALLEN_HEIGHT * model.parameters.standing_height
-            return np.asarray(low | (upright(x) <= np.cos(FALLEN_TILT)))
-        return outside(x, self._bounded, model.state_limits)
+        return self._family.terminal(self.batch.x, self._ground)
 
     def _now(self, rows: Any) -> Array:
         steps = self.batch.copies.ticks[rows] // self._ticks
@@ -110,10 +100,8 @@ class Walk(Task):
     _FASTEST = (1.0, 0.5, 1.0)
 
     def __init__(self, robot: Robot, batch: Batch, dt: float, steps: int) -> None:
-        self.model, self.batch = batch.model, batch
-        self.names = ("forward", "left", "yaw_rate")
-        self._commands, self._ground = np.zeros((len(batch), 3)), robot.plant.physics.ground
-        self._bounded = np.empty(0, dtype=np.int64)
+        super().__init__(robot, batch, dt, steps)
+        self.names, self._commands = ("forward", "left", "yaw_rate"), np.zeros((len(batch), 3))
 
     def start(self, rows: Indices) -> None:
         copies = self.batch.copies
@@ -131,25 +119,17 @@ class Walk(Task):
         speeds = np.column_stack((forward, left, state["angular_velocity"][:, 2]))
         misses = (speeds - target["command"]) ** 2
         tracking = np.exp(-4.0 * (misses[:, 0] + misses[:, 1])) + 0.5 * np.exp(-4.0 * misses[:, 2])
-        return np.asarray(tracking * upright(self.batch.x) - _EFFORT * (action**2).mean(axis=1))
+        return np.asarray(tracking * tilt_cosine(self.batch.x) - _EFFORT * (action**2).mean(axis=1))
 
 
-def _targets(robot: Robot, dt: float, steps: int) -> tuple[Array, Array]:
-    """Return the state that the reference wants at each step, and its row of `Samples.wanted`.
-
-    Both are for a robot that has always been on the reference.
-    """
+def _setpoints(robot: Robot, dt: float, steps: int) -> Array:
+    """Return the reference's `setpoint` at each step, for a robot that has always been on it."""
     model, reference, x = robot.model, robot.reference, robot.plant.physics.start.copy()
     reference.reset()
     if reference.goal and reference.goal[0].shape == x.shape:
-        return reference.goal[0][None], wanted_row(model, reference.goal[0], None)[None]
-    table, wanted = np.full((steps + 1, model.nx), np.nan), np.empty((steps + 1, model.nx + 4))
-    for k, row in enumerate(table):
-        target = reference.target(k * dt, x, model.p) if has_target(model) else None
-        point = reference.report(nanoseconds(k * dt), x, model.p) if model.body else None
-        if target is not None:
-            row[:] = target
-        elif point:
-            row[:7], row[7:13] = point.poses[0, 0], point.velocities[0, 0]
-        wanted[k], x = wanted_row(model, target, point), np.where(np.isnan(row), x, row)
-    return table, wanted
+        return np.append(reference.goal[0], np.full(4, np.nan))[None]
+    rows = np.empty((steps + 1, model.nx + 4))
+    for k, row in enumerate(rows):
+        row[:] = reference.setpoint(nanoseconds(k * dt), x, model.p)[0]
+        x = np.where(np.isnan(row[:-4]), x, row[:-4])
+    return rows

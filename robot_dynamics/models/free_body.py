@@ -13,6 +13,7 @@ from robot_dynamics.core.geometry.vectors import Vec, add, cross, over, put, sca
 from robot_dynamics.core.jit import Array, inline
 from robot_dynamics.core.settings import Positive
 
+FALLEN_TILT = 1.0  # [rad] from which a body on the ground has tipped over
 BODY_BLOCKS = (
     Block("position", "m"),
     Block("orientation", "", ("x", "y", "z", "w"), ROTATION),

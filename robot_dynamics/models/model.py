@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -47,14 +47,6 @@ class ModelParameters(Settings):
     )
 
 
-class Defaults(NamedTuple):
-    """What a scenario gets for the blocks that it leaves out."""
-
-    controllers: tuple[str, ...]  # The types of a chain. Naming the first brings the others.
-    reference: str
-    rviz: str = ""  # The name of a shipped rviz file; without one, its body decides.
-
-
 class Model(Dynamics):
     """Equations with named states, inputs and parameters. To write your own, declare them:
 
@@ -74,9 +66,9 @@ class Model(Dynamics):
     equations: ClassVar[Any] = None  # A user's f.
 
     parameters: Any
-    defaults = Defaults(("mpc",), "state")
     ports: tuple[Port, ...] = ()
     family = ""  # Its name in the registry. Without one, a family recognises it.
+    default_controller = "mpc"  # Its type, unless the family has one of its own.
     reference_group = ""  # Which references it can follow, beyond those for any model.
     sensors: tuple[str, ...] = ("state",)  # Those that are on by default.
     free_body = False  # True if its state starts with `free_body.BODY_BLOCKS`, and p as there.

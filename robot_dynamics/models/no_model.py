@@ -9,7 +9,7 @@ from robot_dynamics.core.geometry.vectors import vec
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.settings import setting
 from robot_dynamics.models.free_body import BODY_BLOCKS, SURROUNDINGS, body_p, newton_euler
-from robot_dynamics.models.model import Defaults, Model, ModelParameters
+from robot_dynamics.models.model import Model, ModelParameters
 
 
 class UnmodelledParameters(ModelParameters):
@@ -24,7 +24,7 @@ class Unmodelled(Model):
     """It gives a scenario its wiring and its states. No filter runs its equations."""
 
     Parameters = UnmodelledParameters
-    defaults = Defaults(("none",), "state")
+    default_controller = "none"
     free_body, surroundings, sensors = True, SURROUNDINGS, ("odom", "imu")
 
     def __init__(self, **given: Any) -> None:

@@ -40,7 +40,6 @@ from robot_dynamics.core.signals import (
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.ports import Port
 from robot_dynamics.models.urdf.model import Urdf
-from robot_dynamics.plant.failures.tracking import has_target, wanted_row
 from robot_dynamics.plant.jointed import JointedPhysics
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.plant.sensing import Sensors, sensors_for
@@ -131,7 +130,7 @@ class Plant(Clock):
         if not model.free_body:
             add(STATE_REFERENCE, JointState, period, self._wanted_state)
         if model.body:
-            add(REFERENCE, Trajectory, period, lambda now: self._report)
+            add(REFERENCE, Trajectory, period, self._wanted_pose)
             add("ground_truth/odom", Odometry, period, self._odometry)
         add(TRUE_STATE, JointState, period, self._state)
         if model.joint_names:
@@ -235,17 +234,14 @@ class Plant(Clock):
 
     def _judge_up_to(self, tick: int) -> None:
         """Step on to each of the supervisor's samples, and take the reference there."""
-        physics, model, reference = self.physics, self._model, self._reference
+        physics = self.physics
         while self._next_sample <= tick:
             physics.run_to(self._next_sample)
             now, x, p = physics.tick * self.tick, physics.x, physics.p
             if failure := physics.model.failure(x, p):
                 raise RunError(f"{failure} at t = {now / SECOND:.3f} s")
-            self._target = reference.target(now / SECOND, x, p) if has_target(model) else None
-            if model.body:
-                self._report = reference.report(now, x, p)
-            report = self._report if model.body else None
-            self.supervisor.sample(wanted_row(model, self._target, report))
+            self._setpoint, self._report = self._reference.setpoint(now, x, p)
+            self.supervisor.sample(self._setpoint)
             self._next_sample += self.supervisor.ticks
 
     def _apply(self, port: Port, values: Array) -> None:
@@ -295,9 +291,12 @@ class Plant(Clock):
         physics = self.physics
         return true_odometry(physics.model, now, physics.x, physics.u, physics.p)
 
+    def _wanted_pose(self, now: int) -> Trajectory:
+        assert self._report
+        return self._report
+
     def _wanted_state(self, now: int) -> JointState:
-        assert self._target is not None
-        return JointState(now, self._model.space.names, self._target, EMPTY, EMPTY)
+        return JointState(now, self._model.space.names, self._setpoint[:-4], EMPTY, EMPTY)
 
     def _joints(self, now: int) -> JointState:
         joints = exact_joints(self._model, now, self.physics.x)

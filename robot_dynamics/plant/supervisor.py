@@ -1,7 +1,8 @@
-"""Judging every step of a simulated robot: its failures, and its peaks."""
+"""Check every step of a simulated robot for failures, and record its peak metrics."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,19 +10,20 @@ import numpy as np
 from robot_dynamics.core.parts.part import Part
 from robot_dynamics.core.signals import SECOND, Array, Mask
 from robot_dynamics.models.model import Model
-from robot_dynamics.plant.failures.crashes import GroundCrash, ObstacleCrash
-from robot_dynamics.plant.failures.detector import CHECK_PERIOD, Detector, Samples
-from robot_dynamics.plant.failures.detectors import Criteria, detectors
-from robot_dynamics.plant.failures.falls import Fall
-from robot_dynamics.plant.failures.track import OffTrack
-from robot_dynamics.plant.failures.tracking import LostReference
+from robot_dynamics.plant.failures.detector import (
+    CHECK_PERIOD,
+    Context,
+    Criteria,
+    Detector,
+    Samples,
+)
+from robot_dynamics.plant.failures.lost_reference import LostReference
 from robot_dynamics.plant.peaks import Peaks
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.references.reference import Reference
 
 BATCH = 25  # Samples that are judged at once, with all their steps. One by one would be slow.
 _ONE = np.zeros(1, dtype=np.int64)
-_EVERY_STEP = (GroundCrash, ObstacleCrash, OffTrack)  # The other detectors get only the samples.
 
 
 def sample_ticks(rate: int, truth_ticks: int) -> int:
@@ -82,16 +84,20 @@ class Supervisor:
         self.team: Team | None = None
         self.score_after, self.end = 0.0, np.inf  # [s]
 
-    def judge_by(self, criteria: Criteria) -> None:
-        """Choose what fails the run."""
-        dt, self.criteria = self.ticks * self._physics.dt, criteria
-        self._detectors = detectors(self._physics, self._reference, criteria, 1, dt)
+    def watch(self, criteria: Criteria, detectors: Callable[[Context], list[Detector]]) -> None:
+        """Choose what fails the run. `detectors` builds those of the robot's family."""
+        physics, dt = self._physics, self.ticks * self._physics.dt
+        self.context = Context(
+            physics.models[0], physics.start, physics.terrain, physics.ground,
+            self._reference, criteria, dt,
+        )  # fmt: skip
+        self._detectors = detectors(self.context)
 
     def reset(self) -> None:
         """Start afresh, from the physics as it has just been reset."""
         physics = self._physics
         self._peaks = Peaks(self._nominal, physics)
-        self._told = self._failure = ""  # The kind and the text of its latest failure.
+        self._reported_kind = self._failure = ""  # The kind and the text of its latest failure.
         self._judged = 0  # The tick of the last sample that has been judged.
         self._wanted = []
         self._input_ticks, self._inputs = [0], [physics.u.copy()]
@@ -111,7 +117,7 @@ class Supervisor:
             detector.divert(channel)
 
     def sample(self, wanted: Array) -> None:
-        """Take the present row of `Samples.wanted`."""
+        """Take the present row of `Reference.setpoint`."""
         self._wanted.append(wanted)
         last = (self._physics.tick + self.ticks) * self._physics.dt > self.end + 1e-9
         if last or len(self._wanted) > BATCH:
@@ -132,41 +138,37 @@ class Supervisor:
         del self._inputs[: acting[-1]], self._input_ticks[: acting[-1]]
         self._peaks.add_commands(inputs)
         self._peaks.add_steps(ticks, x, inputs[acting], steps.scored)
-        failures = self._detect(steps, following=False)
+        failures = self._detect(steps, tracking=False)
         if not self.team:
-            self._follow(steps, failures)
+            self._check_tracking(steps, failures)
             return
         self._report(failures)
         self.team.waiting[self] = steps
         if len(self.team.waiting) == self.team.size:
             position = self._nominal.space.slices["position"]
             for member, own in self.team.centered(position).items():
-                member._follow(own, [])
+                member._check_tracking(own, [])
 
-    def _follow(self, steps: _Steps, failures: list[tuple[float, str, str]]) -> None:
+    def _check_tracking(self, steps: _Steps, failures: list[tuple[float, str, str]]) -> None:
         self._peaks.add_errors(steps.x, steps.wanted, steps.scored)
-        self._report(failures + self._detect(steps, following=True))
+        self._report(failures + self._detect(steps, tracking=True))
 
-    def _detect(self, steps: _Steps, following: bool) -> list[tuple[float, str, str]]:
+    def _detect(self, steps: _Steps, tracking: bool) -> list[tuple[float, str, str]]:
         """Return the time, kind and cause of a lost reference, or of the other failures."""
-        found, peaks = [], self._peaks
+        found = []
         final = steps.time[-1] + self.ticks * self._physics.dt > self.end + 1e-9
         for detector in self._detectors:
-            if isinstance(detector, LostReference) != following:
+            if isinstance(detector, LostReference) != tracking:
                 continue
-            every = 1 if isinstance(detector, _EVERY_STEP) else self.ticks
+            every = 1 if detector.every_step else self.ticks
             rows = slice(every - 1, None, every)
             time = steps.time[rows]
             failed = detector.update(
                 Samples(time[:, None], steps.x[rows, None], steps.wanted[1:, None], final)
             )[:, 0]
-            if isinstance(detector, Fall):
-                peaks.take("falls", failed.astype(np.float64))
-            elif isinstance(detector, ObstacleCrash):
-                peaks.take("clearance_min", detector.clearance)
-            elif isinstance(detector, OffTrack):
-                peaks.take("track_margin_min", detector.margin[steps.scored])
-            if failed.any() and detector.kind not in self.criteria.allowed:
+            for name, values in detector.metrics(steps.scored[rows]).items():
+                self._peaks.take(name, values)
+            if failed.any() and detector.kind not in self.context.criteria.allowed:
                 k = int(failed.argmax())
                 found.append((float(time[k]), detector.kind, detector.cause(k)))
         return found
@@ -178,10 +180,10 @@ class Supervisor:
         health.until = round(self._judged * self._physics.dt * SECOND)
         # A fall or a crash explains a lost reference that follows, but is news after one.
         for time, kind, cause in sorted(failures):
-            if not self._told or (self._told == LostReference.kind != kind):
+            if not self._reported_kind or (self._reported_kind == LostReference.kind != kind):
                 failure = f"{self.name}: " * bool(self.name) + f"{cause} at t = {time:.3f} s"
                 if not health.failure or health.failure == self._failure:
                     health.failure = "; later, ".join(filter(None, (health.failure, failure)))
-                self._told, self._failure = kind, failure
+                self._reported_kind, self._failure = kind, failure
                 advice = f"If that is intended, add 'allow: [{kind}]' to the scenario."
                 health.count("mishaps", None, f"{failure}. {advice}")

@@ -15,6 +15,7 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import Channel, Health
 from robot_dynamics.core.signals import EMPTY, SECOND, Mask, Trajectory
 from robot_dynamics.models.model import Model
+from robot_dynamics.planning.planar.corridor import Corridor
 from robot_dynamics.world.terrain import Ground
 
 FRAME = ("base_link",)
@@ -39,10 +40,12 @@ class Reference(ABC):
     Settings: ClassVar[type[settings.Settings]] = settings.Settings
     METRICS: ClassVar[tuple[str, ...]] = ()  # What `measure` may give.
     relative: ClassVar[bool] = False  # Whether only the robots' places among each other count.
+    pose_only: ClassVar[bool] = False  # Whether a run is scored against `report`, not `target`.
     inputs: tuple[Channel, ...] = ()  # The live channels that can change it.
     end: float | None = None  # [s] when it has nothing more to ask, if ever
     goal: tuple[Array, Array] | None = None  # The equilibrium (x, u) that it ends in, if any.
     obstacles: Array = np.empty((0, 0))  # Balls to keep out of: rows of centre and radius [m].
+    corridor: Corridor | None = None  # The track to keep to.
 
     def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
         self.settings = settings
@@ -106,6 +109,21 @@ class Reference(ABC):
         twist_W = np.array([[(*rotate(q_WB, vec(row, 7)), *rotate(q_WB, vec(row, 10)))]])
         return Trajectory(now, FRAME, (0,), row[None, None, :7], twist_W, EMPTY)
 
+    def setpoint(self, now: int, x: Array, p: Array) -> tuple[Array, Trajectory | None]:
+        """Return what a robot in state x is scored against, shape (nx + 4,), and any `report`.
+
+        The row has the wanted state, with NaN for what is left open. The body's wanted velocity
+        [m/s] in the world frame and its turn rate [rad/s] follow.
+        """
+        row = np.full(len(x) + 4, np.nan)
+        if not self.pose_only:
+            row[:-4] = self.target(now / SECOND, x, p)
+        if point := self.report(now, x, p) if self.model.body else None:
+            row[-4:] = point.velocities[0, 0, [0, 1, 2, 5]]
+            if self.pose_only:
+                row[:7], row[7:13] = point.poses[0, 0], point.velocities[0, 0]
+        return row, point
+
     def check(self, duration: float | None) -> None:  # noqa: B027
         """Add to `warnings` whatever the model cannot do in a run of this length [s]."""
 
@@ -115,11 +133,7 @@ class Reference(ABC):
 
     def scenery(self) -> dict[str, Array]:
         """Return lines to draw, such as a track's edges, each of shape (n, 2) [m]."""
-        return {}
-
-    def corridor(self) -> tuple[Any, Array, bool] | None:
-        """Return the track to keep to, if any: its curve, its widths [m], and if it is closed."""
-        return None
+        return self.corridor.edges() if self.corridor else {}
 
     def measure(self, time: Array, states: Array, p: Array, scored: Mask) -> dict[str, float]:
         """Return its own metrics of a run, from the true states and parameters at each time."""

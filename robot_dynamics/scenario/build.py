@@ -141,7 +141,7 @@ def _model(scenario: Scenario) -> Model:
 
 def _reference(scenario: Scenario, family: Family, x0: Array) -> Reference:
     nominal, group = family.model, family.references
-    name, given = split_type(scenario.reference, nominal.defaults.reference, "reference", group)
+    name, given = split_type(scenario.reference, family.defaults().reference, "reference", group)
     kind = registry.lookup("reference", name, Reference, group)  # type: ignore[type-abstract]
     return kind(validate(kind.Settings, given), nominal, x0, scenario.plant.ground_height)
 

@@ -50,7 +50,7 @@ def _estimator(robot: Robot, name: str, given: Mapping[str, Any]) -> Part:
 
 def _add_controllers(robot: Robot) -> None:
     estimate = robot.channels[estimate_channel(robot.model, 0, 0).name]
-    given, (usual, *rest) = robot.scenario.controller, robot.model.defaults.controllers
+    given, (usual, *rest) = robot.scenario.controller, robot.family.defaults().controllers
     if isinstance(given, list):
         for index, block in enumerate(given):
             with building("controller", index):
@@ -65,7 +65,7 @@ def _add_controllers(robot: Robot) -> None:
 
 def _add_controller(robot: Robot, block: Mapping[str, Any], estimate: Channel, key: Key) -> None:
     model = robot.model
-    name, given = split_type(block, model.defaults.controllers[0], "controller")
+    name, given = split_type(block, robot.family.defaults().controllers[0], "controller")
     if name in ("none", "external"):
         validate(Settings, given)
         if name == "external":

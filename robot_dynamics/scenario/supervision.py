@@ -1,16 +1,13 @@
-"""What a scenario says about failures, for its plants and for Gymnasium."""
+"""Work out from a scenario what fails its run, and set each plant's supervisor up."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
 
-from robot_dynamics.core.errors import InputError
-from robot_dynamics.plant.failures.detectors import Criteria
-from robot_dynamics.plant.failures.tracking import DISTANCE
+from robot_dynamics.plant.failures.detector import Criteria
+from robot_dynamics.plant.failures.tracking_errors import DISTANCE
 from robot_dynamics.plant.supervisor import Team
-from robot_dynamics.robots.legged.models.quadruped_srb import QuadrupedSrb
-from robot_dynamics.robots.multirotor.references.flight import Flight
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.sensors.coordinates import CoordinateSensor, Selection
 from robot_dynamics.sensors.sensor import Sensor
@@ -26,20 +23,13 @@ def supervise(robots: Mapping[str, Robot], duration: float | None) -> None:
         supervisor = robot.plant.supervisor
         supervisor.name, supervisor.team = name, team if robot.reference.relative else None
         supervisor.score_after, supervisor.end = robot.scenario.score_after, duration or math.inf
-        supervisor.judge_by(_criteria(robot))
-        if isinstance(robot.reference, Flight):
-            tilts = (
-                getattr(part.settings, "max_tilt", math.pi)
-                for part in robot.estimator_and_controllers
-            )
-            robot.reference.max_tilt = min(tilts, default=math.pi)
+        supervisor.watch(_criteria(robot), robot.family.detectors)
+        robot.family.limit_reference(robot.reference, robot.estimator_and_controllers)
 
 
 def _criteria(robot: Robot) -> Criteria:
     scenario, allowed = robot.scenario, set[str](robot.scenario.allow)
-    if "fall" in allowed and isinstance(robot.model, QuadrupedSrb):
-        problem = "this model's body passes through the ground, so a run cannot go on after a fall."
-        raise InputError(f"{problem} Remove 'fall', or use the model 'quadruped'.", "allow")
+    robot.family.require_allowable(allowed)
     # An expectation that asks for one of these has allowed it.
     falls, margin = (scenario.expect.get(name) for name in ("falls", "track_margin_min"))
     if falls and ((falls.min or 0) > 0 or (falls.max or 0) >= 1):

@@ -33,7 +33,8 @@ _MAX_CELLS = 400
 
 def write_config(stack: Stack, namespace: str, directory: Path) -> Path:
     """Write the file for an rviz that runs in the run's namespace, and return its path."""
-    name = f"{_kind(stack.model)}.rviz"
+    family = next(iter(stack.robots.values())).family
+    name = f"{family.defaults().rviz or _kind(stack.model)}.rviz"
     config = yaml.safe_load((config_directory() / "rviz" / name).read_text(encoding="utf-8"))
     manager, frames = config["Visualization Manager"], Frames(stack, namespace)
     manager["Global Options"]["Fixed Frame"] = frames.truth
@@ -48,8 +49,6 @@ def write_config(stack: Stack, namespace: str, directory: Path) -> Path:
 
 
 def _kind(model: Model) -> str:
-    if model.defaults.rviz:
-        return model.defaults.rviz
     if not (model.body and model.body.dimensions):
         return "mechanism"
     return "car" if model.size > _LARGE else "planar"

@@ -10,8 +10,8 @@ from robot_dynamics.core.geometry.rotations import about_z, wrap
 from robot_dynamics.core.signals import Pose, Twist
 from robot_dynamics.planning.planar import dubins
 from robot_dynamics.planning.planar.curves import arcs
-from robot_dynamics.planning.planar.legs import legs_of
 from robot_dynamics.planning.planar.path_file import read_path
+from robot_dynamics.planning.planar.segments import drivable_segments
 
 POSES = st.tuples(*[st.floats(-6, 6).map(lambda value: round(value, 3))] * 3)
 
@@ -53,7 +53,7 @@ def test_the_tour_takes_all_six_words():
 def test_published_tracks_are_read(name, length, widths, speeds):
     file = read_path(str(public_data(f"tracks/{name}.csv")), None, 0.05)
     assert file.closed and (file.widths is not None, file.speeds is not None) == (widths, speeds)
-    assert legs_of(file, rd.model("unicycle"), 0.1)[0].line.length == pytest.approx(
+    assert drivable_segments(file, rd.model("unicycle"), 0.1)[0].line.length == pytest.approx(
         length, rel=1e-3
     )
     if speeds:

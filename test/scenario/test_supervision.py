@@ -5,7 +5,7 @@ from external_plant import stack_of
 
 
 def criteria(**keys):
-    return stack_of({"model": "double_integrator", **keys}).plant.supervisor.criteria
+    return stack_of({"model": "double_integrator", **keys}).plant.supervisor.context.criteria
 
 
 @pytest.mark.parametrize(

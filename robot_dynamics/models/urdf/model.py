@@ -23,7 +23,7 @@ from robot_dynamics.core.lanes import release, scratch, table
 from robot_dynamics.models import discrete
 from robot_dynamics.models.frames import Link
 from robot_dynamics.models.free_body import BODY_BLOCKS
-from robot_dynamics.models.model import Defaults, Multibody, require_within
+from robot_dynamics.models.model import Multibody, require_within
 from robot_dynamics.models.ports import joint_port
 from robot_dynamics.models.urdf.links import link_of
 from robot_dynamics.models.urdf.parameters import UrdfParameters, gains, tree_of
@@ -56,7 +56,6 @@ class Urdf(Multibody):
 
     Parameters = UrdfParameters
     formula = "M(q) q'' + C(q, q') q' + g(q) = τ + Jᵀ f"
-    reference_group = "jointed"
     surroundings = ("external_force", "external_torque")
     horizon = 0.6
     jointed = True
@@ -78,8 +77,6 @@ class Urdf(Multibody):
         self.notices = [d.text for d in validation.doubts(tree) if d.grave]
         full = len(self.driven) == tree.nv
         self.classes = "nonlinear", "control-affine", "fully actuated" if full else "underactuated"
-        controller = "computed_torque" if full else "joint_targets" if len(self.driven) else "none"
-        self.defaults = Defaults((controller,), "joint_trajectory", rviz="urdf")
 
         motors = tuple(self.joint_names[i] for i in self.driven)
         self.ports = (joint_port(motors, tuple(tree.description.joints)),)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robot_dynamics.core.jit import Array, kernel
+from robot_dynamics.core.jit import Array, Indices, kernel
 
 MAX_SAMPLES = 400_000
 Headings = tuple[float | None, float | None]  # [rad] at a curve's start and end; None if free.
@@ -16,13 +16,14 @@ Headings = tuple[float | None, float | None]  # [rad] at a curve's start and end
 
 @dataclass(frozen=True)
 class Curve:
-    """Each array has a row a sample. A closed curve's last sample repeats its first."""
+    """A sampled curve. Each array has one row for each sample."""
 
     distance: Array  # [m] from the start
     points: Array  # (n, 2) [m]
     heading: Array  # [rad] of travel, counting turns
     curvature: Array  # [1/m], positive to the left
-    source: Array  # The index, with a fraction, of the given point that it lies at.
+    source: Array  # The index, with a fraction, of the spline's knot that it lies at.
+    closed: bool = False  # If so, its last sample repeats its first.
 
     @property
     def length(self) -> float:
@@ -33,45 +34,59 @@ class Curve:
         """The last pose."""
         return *self.points[-1].tolist(), float(self.heading[-1])  # type: ignore[return-value]
 
-    def spread(self, values: Array) -> Array:
-        """Return values that are given at the given points, at the samples."""
+    @property
+    def normals(self) -> Array:
+        """The unit vectors to the left, shape (n, 2)."""
+        return np.column_stack((-np.sin(self.heading), np.cos(self.heading)))
+
+    def interpolate(self, values: Array) -> Array:
+        """Return, for each sample, a value that is given for each knot."""
         return np.interp(self.source, np.arange(len(values)), values)
 
-    def edges(self, widths: Array) -> tuple[Array, Array]:
-        """Return the right and left edge, for widths (n, 2) [m] to the right and left."""
-        left = np.column_stack((-np.sin(self.heading), np.cos(self.heading)))
-        return self.points - widths[:, :1] * left, self.points + widths[:, 1:] * left
+    def nearest(self, point: Array) -> int:
+        """Return the index of the sample that is nearest to a point."""
+        return int(np.argmin(np.sum((self.points - point) ** 2, axis=1)))
 
-    def locate(self, points: Array, closed: bool, near: int) -> tuple[Array, Array]:
-        """Return how far along [m] each of a run of points lies, counting laps, and how far left.
+    def locate(self, points: Array, near: Indices | int = 0) -> tuple[Array, Array]:
+        """Return how far along [m] each point of a series lies, counting laps, and how far left.
 
-        The search walks on from sample `near`, so the far leg of a hairpin cannot capture it.
+        The search walks on from sample `near`, so the far side of a hairpin cannot capture it. For
+        N vehicles, `points` has shape (T, N, 2), and `near` is an array that is updated.
         """
-        out = np.empty((2, len(points)))
-        _locate(self.distance, self.points, self.heading, closed, near, points.copy(), out)
-        return out[0], out[1]
+        starts = np.atleast_1d(near)
+        series = np.array(points, order="C").reshape(-1, len(starts), 2)
+        out = np.empty((2, *series.shape[:2]))
+        _locate(self.distance, self.points, self.heading, self.closed, starts, series, out)
+        along, left = out.reshape(2, *points.shape[:-1])
+        return along, left
 
 
 @kernel
 def _locate(
-    distance: Array, points: Array, heading: Array, closed: bool, i: int, run: Array, out: Array
+    distance: Array,
+    points: Array,
+    heading: Array,
+    closed: bool,
+    near: Indices,
+    xy: Array,
+    out: Array,
 ) -> None:
     last = len(points) - 1
-    for k in range(len(run)):
-        for way in (1, -1):
-            while closed or 0 <= i + way <= last:
-                here, there = (i % last, (i + way) % last) if closed else (i, i + way)
-                gap = math.hypot(run[k, 0] - points[here, 0], run[k, 1] - points[here, 1])
-                if not math.hypot(run[k, 0] - points[there, 0], run[k, 1] - points[there, 1]) < gap:
-                    break
-                i += way
-        laps, at = (i // last, i % last) if closed else (0, i)
-        dx, dy = run[k, 0] - points[at, 0], run[k, 1] - points[at, 1]
-        c, s = math.cos(heading[at]), math.sin(heading[at])
-        out[0, k], out[1, k] = (
-            laps * distance[last] + distance[at] + c * dx + s * dy,
-            c * dy - s * dx,
-        )
+    for n in range(len(near)):
+        for k in range(len(xy)):
+            i, x, y = near[n], xy[k, n, 0], xy[k, n, 1]
+            for way in (1, -1):
+                while closed or 0 <= i + way <= last:
+                    here, there = (i % last, (i + way) % last) if closed else (i, i + way)
+                    gap = math.hypot(x - points[here, 0], y - points[here, 1])
+                    if not math.hypot(x - points[there, 0], y - points[there, 1]) < gap:
+                        break
+                    i += way
+            laps, at = (i // last, i % last) if closed else (0, i)
+            dx, dy = x - points[at, 0], y - points[at, 1]
+            c, s = math.cos(heading[at]), math.sin(heading[at])
+            out[0, k, n] = laps * distance[last] + distance[at] + c * dx + s * dy
+            out[1, k, n], near[n] = c * dy - s * dx, i
 
 
 def spline(points: Array, closed: bool, spacing: float, headings: Headings = (None, None)) -> Curve:
@@ -91,6 +106,7 @@ def spline(points: Array, closed: bool, spacing: float, headings: Headings = (No
         np.unwrap(np.arctan2(dy, dx)),
         (dx * ddy - dy * ddx) / np.maximum(np.hypot(dx, dy), 1e-9) ** 3,
         np.interp(at, knots, np.arange(len(knots))),
+        closed,
     )
 
 

@@ -13,7 +13,8 @@ import numpy as np
 from robot_dynamics.core.files.table import LENGTH, SPEED, Table, axis_names, read_table
 from robot_dynamics.core.geometry.rotations import wrap
 from robot_dynamics.core.jit import Array, Indices
-from robot_dynamics.references.reference import MAX_VALUE
+from robot_dynamics.planning.planar.corridor import Corridor
+from robot_dynamics.planning.planar.curves import Curve
 
 
 def _sided(side: str) -> tuple[str, ...]:
@@ -40,6 +41,7 @@ _DERIVED = re.compile(
 )
 _WANTED = "Name the columns x, y and optionally w_tr_right, w_tr_left and speed."
 MAX_CUSPS, MAX_LENGTH = 1000, 1e6  # times that it doubles back, and [m]
+_MAX_VALUE = 1e7  # UTM northings reach this.
 CUSP = math.radians(170)  # A path that turns by more than this at one point doubles back.
 _ALIGNED = 0.7  # The mean cosine from which velocities point along the path.
 _LOOP_POINTS = 12  # A shorter list is a loop only if it says so.
@@ -60,6 +62,12 @@ class PathFile:
     def place(self, point: int) -> str:
         """Return the file's name and the line of a point."""
         return f"{self.table.path.name}:{self.table.lines[self.rows[point]]}"
+
+    def corridor(self, curve: Curve) -> Corridor | None:
+        """Return the track around a spline through the points, if the file has widths."""
+        if self.widths is None:
+            return None
+        return Corridor(curve, np.array([curve.interpolate(side) for side in self.widths.T]))
 
 
 def read_path(path: str, closed: bool | None, resolution: float) -> PathFile:
@@ -138,8 +146,8 @@ def _speeds(points: Array, speed: Array | None, vx: Array | None, vy: Array | No
 
 def _column(table: Table, key: str, column: int) -> Array:
     values = table.numbers(column, SPEED if key in _SPEEDS else LENGTH)
-    lowest = -MAX_VALUE * 10 if key in ("x", "y", *_SPEEDS) else 0.0  # UTM northings reach 1e7.
-    for row in np.flatnonzero((values < lowest) | (values > MAX_VALUE * 10))[:1]:
+    lowest = -_MAX_VALUE if key in ("x", "y", *_SPEEDS) else 0.0
+    for row in np.flatnonzero((values < lowest) | (values > _MAX_VALUE))[:1]:
         problem = f"'{table.names[column]}' is {values[row]:g}, which is out of range."
         raise table.fault(f"{problem} Check its sign and unit.", int(row))
     return values

@@ -1,4 +1,4 @@
-"""The base class of a failure's definition."""
+"""The base class of failure detectors, what they are built from, and the samples that they take."""
 
 from __future__ import annotations
 
@@ -12,21 +12,44 @@ from robot_dynamics.core.geometry.rotations import quat, unrotate
 from robot_dynamics.core.jit import Indices
 from robot_dynamics.core.signals import EMPTY, Array, Mask
 from robot_dynamics.models.free_body import ORIENTATION
+from robot_dynamics.models.model import Model
+from robot_dynamics.references.reference import Reference
+from robot_dynamics.world.terrain import Ground
 
 CHECK_PERIOD = 0.02  # [s] the longest time between two samples that a detector is given
 
 
+@dataclass(frozen=True)
+class Criteria:
+    """What a scenario says about failures."""
+
+    allowed: frozenset[str]  # The kinds that do not count.
+    distance: float  # [m] from the reference that is tolerated
+    after: float  # [s] before which a lost reference may still be regained
+    start: float  # [s] at which the controller takes over
+
+
+@dataclass(frozen=True)
+class Context:
+    """The run or the batch of episodes that a detector watches."""
+
+    model: Model  # The true one, as it is at the start.
+    x0: Array
+    terrain: Ground | None
+    ground: float  # [m] the terrain's height at the origin
+    reference: Reference
+    criteria: Criteria
+    dt: float  # [s] between two samples
+    count: int = 1  # Copies of the robot.
+
+
 @dataclass
 class Samples:
-    """T evenly spaced samples of N copies of a robot. A run has one copy, and an episode one time.
-
-    `wanted` has the state that the reference asks for, with NaN for what it leaves open, and then
-    the velocity [m/s] that it asks of the body, in the world frame, and the turn rate [rad/s].
-    """
+    """T evenly spaced samples of N copies of a robot. A run has N = 1, and an episode T = 1."""
 
     time: Array  # (T, N) [s]
     x: Array  # (T, N, nx)
-    wanted: Array = field(default_factory=lambda: EMPTY)  # (T, N, nx + 4)
+    wanted: Array = field(default_factory=lambda: EMPTY)  # (T, N, nx + 4), by `Reference.setpoint`
     final: bool = False  # Whether the run ends with the last of them.
 
 
@@ -34,6 +57,7 @@ class Detector(ABC):
     """Finds one kind of failure in true states."""
 
     kind: ClassVar[str]  # Its name in a scenario's `allow`.
+    every_step: ClassVar[bool] = False  # Whether a run gives it all physics steps as samples.
 
     @abstractmethod
     def reset(self, rows: Indices, x: Array) -> None:
@@ -43,12 +67,16 @@ class Detector(ABC):
     def update(self, samples: Samples) -> Mask:
         """Take the next samples, and tell which show the failure, shape (T, N)."""
 
-    def divert(self, channel: str) -> None:  # noqa: B027
-        """Learn that a live input on this channel has replaced the scenario's task."""
-
     @abstractmethod
     def cause(self, k: int) -> str:
         """Describe the first copy's first failure in the last update, which is at sample k."""
+
+    def metrics(self, scored: Mask) -> dict[str, Array]:
+        """Return, by metric, the values of the last update. A run reports their extreme."""
+        return {}
+
+    def divert(self, channel: str) -> None:  # noqa: B027
+        """Note that a live input on this channel has replaced the scenario's task."""
 
 
 def previous(values: Array, last: Array) -> Array:
@@ -58,11 +86,11 @@ def previous(values: Array, last: Array) -> Array:
     return before
 
 
-def vertical(x: Array) -> Array:
+def up_in_body(x: Array) -> Array:
     """Return the world's z axis in the frame of each free body, shape (..., 3)."""
     return np.stack(unrotate(quat(np.moveaxis(x, -1, 0), ORIENTATION), (0.0, 0.0, 1.0)), axis=-1)
 
 
-def upright(x: Array) -> Array:
+def tilt_cosine(x: Array) -> Array:
     """Return the cosine of each free body's tilt, shape (...)."""
     return 1.0 - 2.0 * (x[..., ORIENTATION] ** 2 + x[..., ORIENTATION + 1] ** 2)

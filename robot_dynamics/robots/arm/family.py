@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.robots.articulated.family import Articulated
 
 
@@ -12,4 +11,4 @@ class Arm(Articulated):
 
     @staticmethod
     def recognises(model: Model) -> bool:
-        return isinstance(model, Urdf) and not model.free_body
+        return model.multibody is not None and not model.free_body

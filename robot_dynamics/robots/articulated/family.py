@@ -2,16 +2,57 @@
 
 from __future__ import annotations
 
-from robot_dynamics.models.model import Model
-from robot_dynamics.models.urdf.model import Urdf
-from robot_dynamics.robots.family import Family
+import math
+
+import numpy as np
+
+from robot_dynamics.models.model import Model, Multibody
+from robot_dynamics.planning.joints.joint_moves import continuous_joints
+from robot_dynamics.plant.failures.detector import Context, Detector
+from robot_dynamics.plant.failures.lost_reference import LostReference
+from robot_dynamics.plant.failures.tracking_errors import ANGLE, Coordinates
+from robot_dynamics.robots.articulated.falls import contact_detectors
+from robot_dynamics.robots.family import Defaults, Family, JointActions
+
+_SLIDING_TOLERANCE = 0.25  # of a prismatic joint, in robot sizes
 
 
 class Articulated(Family):
     """A robot that a URDF describes."""
 
+    model: Multibody
     references = "jointed"
 
     @staticmethod
     def recognises(model: Model) -> bool:
-        return isinstance(model, Urdf)
+        return model.multibody is not None
+
+    def defaults(self) -> Defaults:
+        motors, full = len(self.model.driven), "fully actuated" in self.model.classes
+        controller = "computed_torque" if full else "joint_targets" if motors else "none"
+        return Defaults((controller,), "joint_trajectory", rviz="urdf")
+
+    def crash_detectors(self, context: Context) -> list[Detector]:
+        return contact_detectors(context)
+
+    def tracking_detector(self, context: Context) -> LostReference:
+        """A trajectory asks nothing of a passive joint or a floating base, and wheels slip."""
+        model, found = self.model, []
+        for i in range(len(model.joint_names)) if context.reference.goal else model.driven.tolist():
+            if not (model.free_body and continuous_joints(model)[i]):
+                at, slides = (
+                    model.space.tangent_slices["joint_position"].start + i,
+                    model.tree.slides[i],
+                )
+                limit = (_SLIDING_TOLERANCE * model.size, "m") if slides else (ANGLE, "rad")
+                found.append(
+                    Coordinates(f"joint {model.joint_names[i]}", slice(at, at + 1), *limit)
+                )
+        return LostReference(context, found)
+
+    def joint_actions(self) -> JointActions:
+        """Actions span each joint's range, or at most one turn."""
+        limits = self.model.robot.position_limits[:, self.model.driven]
+        span = limits[1] - limits[0]
+        center = np.where(np.isfinite(span), limits, 0.0).mean(axis=0)
+        return JointActions(center, np.minimum(0.5 * span, math.pi))

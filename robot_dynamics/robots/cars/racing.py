@@ -15,11 +15,10 @@ from robot_dynamics.core.settings import REQUIRED, setting
 from robot_dynamics.core.signals import SECOND, Mask
 from robot_dynamics.models import planar
 from robot_dynamics.models.model import Model
-from robot_dynamics.planning.planar import circuit
 from robot_dynamics.planning.planar.curves import Curve
-from robot_dynamics.planning.planar.legs import departures, legs_of
 from robot_dynamics.planning.planar.motion import limit_speeds
 from robot_dynamics.planning.planar.path_file import read_path
+from robot_dynamics.planning.planar.segments import deviation_warnings, drivable_segments
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.references.twist import cmd_vel
 from robot_dynamics.robots.cars.dynamic_bicycle import DynamicBicycle
@@ -32,7 +31,7 @@ _MOMENT = 0.2  # as a share of the model's horizon
 _LEAST_DRIVE = 0.15  # of the longitudinal share, even where cornering takes all the grip
 _APEX_TIME = 0.1  # [s] either side of a moment, over which lateral acceleration is averaged
 _NEAR_APEX = np.linspace(-0.4, 0.4, 9)  # [s] from an apex, where its peak is looked for
-_CORRIDOR = 1.25  # The room either side of a line that has no widths, in vehicle sizes.
+_DEFAULT_WIDTH = 1.25  # The room either side of a line that has no widths, in vehicle sizes.
 
 
 class TrackSettings(TwistSettings):
@@ -122,20 +121,22 @@ class Track(Reference):
                 raise file.table.fault("its ends do not meet, so it is no track. Use type 'file'.")
             self.warnings += file.warnings
             if file.widths is None:
-                file = replace(file, widths=np.full((len(file.points), 2), _CORRIDOR * model.size))
+                file = replace(
+                    file, widths=np.full((len(file.points), 2), _DEFAULT_WIDTH * model.size)
+                )
                 self.warnings.append(
                     f"{file.table.path.name} has no widths, so the track is taken to reach"
-                    f" {_CORRIDOR * model.size:.2g} m either side of it"
+                    f" {_DEFAULT_WIDTH * model.size:.2g} m either side of it"
                 )
-            (leg,) = legs_of(file, model, model.size / 20)
-        self.warnings += departures(file, [leg], model.size)
+            (segment,) = drivable_segments(file, model, model.size / 20)
+        self.warnings += deviation_warnings(file, [segment], model.size)
         # The car follows the curve. The edges belong to the file's own line.
-        self._curve, self._centre = curve, centre = leg.line, leg.given
-        self._widths = np.asarray(circuit.widths(file, centre))
+        self._curve = curve = segment.line
+        self.corridor = file.corridor(segment.given)
 
         top = np.full(len(curve.distance), min(settings.max_speed or 1e9, model.envelope.max_speed))
         if file.speeds is not None:
-            top = np.clip(curve.spread(file.speeds), 0.5, top)
+            top = np.clip(curve.interpolate(file.speeds), 0.5, top)
         strongest = model.envelope.max_acceleration / (1.5 * model.grip(model.p))
         self._shares = np.array((settings.cornering, min(settings.braking, strongest)))
         curvature = _as_driven(curve, model, self._shares, top)
@@ -147,13 +148,13 @@ class Track(Reference):
     def begin(self, x0: Array, placed: bool) -> Array:
         if not placed:
             x0 = np.concatenate((self._line[0, X:CURVATURE], x0[3:]))
-        self._first = circuit.nearest(self._curve, x0[:2])
+        self._first = self._curve.nearest(x0[:2])
         self.end = self._lap_time() * max(self.settings.laps, 1.0)
         self.reset()
         return x0
 
     def prepare(self) -> None:
-        self._curve.locate(self._curve.points[:1], True, 0)
+        self._curve.locate(self._curve.points[:1], 0)
 
     def reset(self) -> None:
         self._near, self._row = self._first, np.zeros(planar.MOTION_SIZE)
@@ -170,7 +171,7 @@ class Track(Reference):
         if self._teleop:
             return self._teleop.horizon(t, x, p, dt, steps)
         curve, motion = self._curve, np.empty((steps + 1, planar.MOTION_SIZE))
-        s = curve.locate(x[None, :2], True, self._near)[0][0] % curve.length
+        s = curve.locate(x[None, :2], self._near)[0][0] % curve.length
         self._near = int(np.searchsorted(curve.distance, s))
         speed = math.hypot(x[3], x[4]) * (x[3] > 0)
         _look_ahead(self._line, s, speed, self.model.grip(p), self._shares, dt, motion)
@@ -181,20 +182,11 @@ class Track(Reference):
         points = self._curve.points
         return np.pad(points[np.linspace(0, len(points) - 1, 1000).astype(int)], ((0, 0), (0, 1)))
 
-    def corridor(self) -> tuple[Curve, Array, bool] | None:
-        """Return the track's centre line, its widths [m] to the right and left, and if it loops."""
-        return self._centre, self._widths, True
-
-    def scenery(self) -> dict[str, Array]:
-        return circuit.scenery(self._centre, self._widths)
-
     def measure(self, time: Array, states: Array, p: Array, scored: Mask) -> dict[str, float]:
-        curve, centre = self._curve, self._centre
-        along = curve.locate(states[:, :2], True, self._first)[0]
+        curve = self._curve
+        along = curve.locate(states[:, :2], self._first)[0]
         laps = np.maximum.accumulate(along - along[0]) / curve.length
         found = {"laps": laps[-1], "lap_time": np.interp(1.0, laps, time, right=math.nan)}
-        places = centre.locate(states[:, :2], True, circuit.nearest(centre, states[0, :2]))
-        found["track_margin_min"] = circuit.margin(self.model, centre, self._widths, *places)
         if used := self._grip_at_apexes(time, states, p, np.where(scored, along, math.nan)):
             found |= {"cornering_grip": np.median(used), "cornering_grip_min": min(used)}
         return found

@@ -10,7 +10,7 @@ import numpy as np
 
 from robot_dynamics.core.geometry.space import Block
 from robot_dynamics.core.settings import setting
-from robot_dynamics.models.model import Defaults, Model, ModelParameters
+from robot_dynamics.models.model import Model, ModelParameters
 from robot_dynamics.models.ports import effort_port
 
 _EARTH = 9.81  # [m/s²]
@@ -26,7 +26,7 @@ class Mechanism(Model):
     """State: joint_position, joint_velocity. Input: the effort of one joint. Angle zero hangs."""
 
     family = "mechanisms"
-    defaults = Defaults(("lqr",), "state")
+    default_controller = "lqr"
     sensors = ("joint_states",)
     classes: tuple[str, ...] = ("nonlinear", "control-affine", "underactuated")
     sliding: ClassVar[tuple[str, ...]] = ()  # The joints that are not hinges.

@@ -45,7 +45,7 @@ from robot_dynamics.models.free_body import (
     body_p,
     newton_euler,
 )
-from robot_dynamics.models.model import Defaults, Model, ModelParameters
+from robot_dynamics.models.model import Model, ModelParameters
 from robot_dynamics.models.ports import Port
 from robot_dynamics.robots.multirotor import rotors
 
@@ -175,7 +175,6 @@ class Quadrotor(Model):
     sensors = ("odom", "joint_states", "imu")
     free_body = True
     surroundings = SURROUNDINGS
-    defaults = Defaults(("cascade",), "hover", rviz="quadrotor")
     weights: Mapping[str, Any] = {
         "position": 10.0,
         "orientation": 1.0,

@@ -11,7 +11,7 @@ import numpy as np
 from robot_dynamics.core.geometry.space import Block
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.settings import setting
-from robot_dynamics.models.model import Defaults, Model, ModelParameters
+from robot_dynamics.models.model import Model, ModelParameters
 from robot_dynamics.models.planar import ACCELERATION, HEADING, SPEED, YAW_RATE, Envelope
 
 
@@ -52,7 +52,7 @@ def _in_world(motion: Array, ahead: Array, left: Array | float) -> Array:
 
 class _Integrator(Model):
     classes = ("linear", "control-affine", "fully actuated")
-    defaults = Defaults(("lqr",), "state")
+    default_controller = "lqr"
     size = 0.4
 
 

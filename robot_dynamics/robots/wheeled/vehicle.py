@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from robot_dynamics.core.geometry.space import Block
-from robot_dynamics.models.model import Defaults, Model
+from robot_dynamics.models.model import Model
 
 POSE_BLOCKS = (Block("position", "m", ("x", "y")), Block("heading", "rad", ("",), angles=("",)))
 
@@ -11,7 +11,6 @@ POSE_BLOCKS = (Block("position", "m", ("x", "y")), Block("heading", "rad", ("",)
 class Vehicle(Model):
     """Its state starts with position and heading."""
 
-    defaults = Defaults(("mpc",), "goal_pose")
     sensors = ("odom",)
     max_step = 0.1
 

@@ -13,14 +13,14 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import Channel, Outputs
 from robot_dynamics.core.settings import setting
 from robot_dynamics.core.signals import EMPTY, SECOND, JointState, finite
-from robot_dynamics.models.free_body import BODY_SIZE, ORIENTATION
+from robot_dynamics.models.free_body import BODY_SIZE, FALLEN_TILT, ORIENTATION
 from robot_dynamics.models.model import Model
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.robots.legged.control import leg_law
 from robot_dynamics.robots.legged.control.leg_law import POSITION, VELOCITY
 from robot_dynamics.robots.legged.models import feet
 from robot_dynamics.robots.legged.models.quadruped import Quadruped
-from robot_dynamics.robots.legged.models.quadruped_srb import FALLEN_HEIGHT, FALLEN_TILT
+from robot_dynamics.robots.legged.models.quadruped_srb import FALLEN_HEIGHT
 
 # These are in units of the standing height h and the time √(h / g).
 _TUCKING, _RISING, _RESTING = 3.0, 4.0, 6.0  # how long each takes

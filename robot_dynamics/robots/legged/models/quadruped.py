@@ -11,7 +11,7 @@ import numpy as np
 from robot_dynamics.core.errors import InputError, within
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.settings import setting
-from robot_dynamics.models.model import Defaults, Model
+from robot_dynamics.models.model import Model
 from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.models.urdf.parameters import UrdfParameters
 from robot_dynamics.multibody import layout as at
@@ -51,7 +51,6 @@ class Quadruped(Urdf):
     Parameters = QuadrupedParameters
     formula = "M(q) q'' + C(q, q') q' + g(q) = Sᵀ τ + Σ Jᵀ f"
     family = "legged"
-    reference_group = "walking"
     example = "quadruped.urdf.xacro"
     command_timeout = 0.06
     parameters: QuadrupedParameters
@@ -61,7 +60,6 @@ class Quadruped(Urdf):
         values = self.parameters
         self.sensors = "imu", "joint_states"
         self.classes = "nonlinear", "hybrid", "underactuated"
-        self.defaults = Defaults(("quadruped_mpc", "legs"), "cmd_vel", rviz="urdf")
         if not self.free_body:
             raise InputError("a quadruped floats. Remove this.", "floating")
         self.legs = find_legs(self.tree, values.feet, self.notices)

@@ -35,6 +35,7 @@ from robot_dynamics.models.free_body import (
     BODY_BLOCKS,
     BODY_P_SIZE,
     BODY_SIZE,
+    FALLEN_TILT,
     GRAVITY,
     GROUND,
     MASS,
@@ -47,7 +48,7 @@ from robot_dynamics.models.free_body import (
     body_p,
     newton_euler,
 )
-from robot_dynamics.models.model import Defaults, Model, ModelParameters
+from robot_dynamics.models.model import Model, ModelParameters
 from robot_dynamics.robots.legged.models import feet
 from robot_dynamics.robots.legged.models.quadruped_shapes import draw
 
@@ -59,7 +60,7 @@ SLOPE = BODY_P_SIZE + 6  # ∂z/∂x and ∂z/∂y of the ground. Only the MPC's
 _SWING_HEIGHT, _LIFT_SPEED, _FOOT_SPEED = 0.22, 0.8, 8.0
 _SLIP_SPEED = 3.0  # when the force beyond the friction cone equals the weight
 _HOLDING_RATE = 3.5  # natural frequency of the body on legs that hold their pose
-FALLEN_HEIGHT, FALLEN_TILT = 0.35, 1.0  # of the standing height, and [rad]
+FALLEN_HEIGHT = 0.35  # below which it has fallen
 
 # Sizes are those of the makers' URDF files. The inertia is that of each file's whole robot while it
 # stands, scaled to the nominal mass.
@@ -173,12 +174,10 @@ class QuadrupedSrb(Model):
     Parameters = SrbParameters
     formula = "m v' = Σ f - m g e3, J ω' + ω × J ω = Σ r × f"
     classes = ("nonlinear", "hybrid", "underactuated")
-    family = "legged"
-    reference_group = "walking"
+    family = "legged_srb"
     sensors = ("odom", "imu")
     free_body = True
     surroundings = SURROUNDINGS
-    defaults = Defaults(("quadruped_mpc",), "cmd_vel", rviz="quadruped")
     ports = feet.PORTS
     smooth = False
     command_timeout = 0.06

@@ -56,6 +56,7 @@ class Walking(Reference):
     """Follows `cmd_vel` and `gait`, and until `cmd_vel` first speaks, its own list of commands."""
 
     Settings = WalkingSettings
+    pose_only = True
     model: QuadrupedSrb
 
     def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:

@@ -93,6 +93,7 @@ class Flight(Reference):
     """Leads from the start onto the subclass's path, until a live input takes over."""
 
     Settings = FlightSettings
+    pose_only = True
     model: Quadrotor
     max_tilt = math.pi  # [rad] that its controller asks for at most
 

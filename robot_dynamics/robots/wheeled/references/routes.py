@@ -8,12 +8,11 @@ from typing import Any
 from robot_dynamics.core.errors import InputError, within
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.settings import REQUIRED, Coordinate, setting
-from robot_dynamics.core.signals import Mask
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.planar import HEADING, SPEED
-from robot_dynamics.planning.planar import circuit, curves
-from robot_dynamics.planning.planar.legs import departures, legs_of
+from robot_dynamics.planning.planar import curves
 from robot_dynamics.planning.planar.path_file import read_path
+from robot_dynamics.planning.planar.segments import deviation_warnings, drivable_segments
 from robot_dynamics.robots.wheeled.references.driving import Driving, DrivingSettings
 
 RESOLUTION = 0.1  # In vehicle sizes: closer points of a file count as repeated.
@@ -52,19 +51,19 @@ class FilePath(Driving):
         super().__init__(settings, model, x0, ground)
         with within("path"):
             self._file = file = read_path(settings.path, settings.closed, RESOLUTION * model.size)
-            legs = legs_of(file, model, self.planner.spacing)
+            segments = drivable_segments(file, model, self.planner.spacing)
         self.planner = self.plan_within(has_speeds=file.speeds is not None)
-        self.warnings += file.warnings + departures(file, legs, model.size)
-        self._lines, self._centre = [leg.line for leg in legs], legs[0].given
+        self.warnings += file.warnings + deviation_warnings(file, segments, model.size)
+        self._lines = [segment.line for segment in segments]
         self._reversed = self._gears()
-        if self.planner.fixed_speed and (self._reversed[0] or len(legs) > 1):
+        if self.planner.fixed_speed and (self._reversed[0] or len(segments) > 1):
             raise InputError("this vehicle cannot stop or reverse, as the path asks.", "path")
-        self._widths = circuit.widths(file, self._centre) if len(legs) == 1 else None
+        self.corridor = file.corridor(segments[0].given) if len(segments) == 1 else None
 
     def tables(self, start: Array) -> tuple[list[Array], float]:
         planner, tables = self.planner, []
         for line, reverse in zip(self._lines, self._reversed, strict=True):
-            speeds = None if self._file.speeds is None else line.spread(self._file.speeds)
+            speeds = None if self._file.speeds is None else line.interpolate(self._file.speeds)
             if self._file.closed:
                 return planner.laps(line, reverse, speeds)
             tables.append(planner.drive(line, reverse, speeds))
@@ -81,28 +80,15 @@ class FilePath(Driving):
                 " to drive all of it"
             )
 
-    def corridor(self) -> tuple[curves.Curve, Array, bool] | None:
-        """Return the track's centre line, its widths [m] to the right and left, and if it loops."""
-        return None if self._widths is None else (self._centre, self._widths, self._file.closed)
-
-    def scenery(self) -> dict[str, Array]:
-        return circuit.scenery(self._centre, self._widths)
-
-    def measure(self, time: Array, states: Array, p: Array, scored: Mask) -> dict[str, float]:
-        found = super().measure(time, states, p, scored)
-        if self._widths is not None and scored.any():
-            curve, points = self._centre, states[scored, self.model.space.slices["position"]]
-            located = curve.locate(points, self._file.closed, circuit.nearest(curve, points[0]))
-            found["track_margin_min"] = circuit.margin(self.model, curve, self._widths, *located)
-        return found
-
     def _gears(self) -> list[bool]:
-        """Tell for each leg whether it is driven backwards.
+        """Tell for each segment whether it is driven backwards.
 
         A car changes gear at every cusp. A vehicle that can turn round does so where the speeds do.
         """
         speeds, first = self._file.speeds, self.settings.reverse
-        signed = [speeds is not None and line.spread(speeds).mean() < 0 for line in self._lines]
+        signed = [
+            speeds is not None and line.interpolate(speeds).mean() < 0 for line in self._lines
+        ]
         flipped = first is not None and first != signed[0]
         if self.planner.radius:
             signed = [signed[0] ^ bool(i % 2) for i in range(len(signed))]

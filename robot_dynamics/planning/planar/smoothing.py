@@ -1,4 +1,4 @@
-"""Widening the turns of a curve that a car cannot steer, within the room on either side of it.
+"""Widen the turns of a curve that a car cannot steer, within a corridor around it.
 
 Each iteration moves evenly spaced points along their normals by α. To first order the curvature
 becomes κ + α'' + κ² α, so the best α is a sparse least-squares problem, with the bounds on
@@ -15,6 +15,7 @@ import numpy as np
 
 from robot_dynamics.core.geometry.rotations import wrap
 from robot_dynamics.core.jit import Array, Indices
+from robot_dynamics.planning.planar.corridor import Corridor
 from robot_dynamics.planning.planar.curves import Curve, Headings, spline
 
 HEADING_SLACK = 0.03  # [rad]
@@ -25,15 +26,14 @@ _SETTLED = 1e-3  # The largest α at which the iterations stop.
 _STEERING_RATE, _TOO_TIGHT, _OUTSIDE, _DAMPING, _PINNED = 1e-3, 3e3, 1e4, 0.1, 1e12
 
 
-def eased(
-    curve: Curve, closed: bool, headings: Headings, radius: float, room: Array, spacing: float
-) -> Curve | None:
-    """Return the curve nearest to `curve` that turns on `radius` [m] or more; None if too long.
+def widen_turns(room: Corridor, headings: Headings, radius: float, spacing: float) -> Curve | None:
+    """Return the curve in `room` that is nearest to its centre and turns on `radius` [m] or more.
 
-    `room` (samples, 2) [m] is how far it may lie to the right and left. An open curve keeps its
-    ends, and to within HEADING_SLACK the `headings` that are given there. Where the bounds cannot
-    all be met, the result is a compromise, so check it.
+    An open curve keeps its ends, and to within HEADING_SLACK the `headings` that are given there.
+    Where the bounds cannot all be met, the result is a compromise, so check it. Return None for a
+    curve that is too long.
     """
+    curve, closed = room.center, room.center.closed
     step = _STEP * radius
     if curve.length > _MAX_POINTS * step:
         return None
@@ -42,23 +42,22 @@ def eased(
     points = np.column_stack([np.interp(even, curve.distance, axis) for axis in curve.points.T])
     for _ in range(_MAX_ITERATIONS):
         line = spline(points, closed, step, end_headings(points))
-        shifts = _shifts(curve, line, closed, headings, radius, room)
-        left = np.column_stack((-np.sin(line.heading), np.cos(line.heading)))
-        points = line.points + radius * shifts[:, None] * left
+        shifts = _shifts(room, line, headings, radius)
+        points = line.points + radius * shifts[:, None] * line.normals
         points[[0, -1]] = points[0] if closed else curve.points[[0, -1]]
         if np.abs(shifts).max() < _SETTLED:
             break
 
     line = spline(points, closed, spacing, end_headings(points))
-    along = curve.locate(line.points, closed, 0)[0]
+    along = curve.locate(line.points)[0]
     # The spline's own heading and curvature overshoot where one arc meets another.
     curvature, (dx, dy) = _curvatures(points, closed, (None, None)), np.diff(points, axis=0).T
     bearings, half_chords = np.unwrap(np.arctan2(dy, dx)), 0.5 * np.hypot(dx, dy)
     last = bearings[-1] + curvature[-1] * half_chords[-1]
     return replace(
         line,
-        heading=line.spread(np.append(bearings - curvature[:-1] * half_chords, last)),
-        curvature=line.spread(curvature),
+        heading=line.interpolate(np.append(bearings - curvature[:-1] * half_chords, last)),
+        curvature=line.interpolate(curvature),
         source=np.interp(np.maximum.accumulate(along), curve.distance, curve.source),
     )
 
@@ -86,18 +85,17 @@ def _curvatures(points: Array, closed: bool, headings: Headings) -> Array:
     return np.concatenate(((first,), inner, (last,)))
 
 
-def _shifts(
-    curve: Curve, line: Curve, closed: bool, headings: Headings, radius: float, room: Array
-) -> Array:
-    """Return α at each sample of `line`, which is the present estimate of the eased `curve`."""
+def _shifts(room: Corridor, line: Curve, headings: Headings, radius: float) -> Array:
+    """Return α at each sample of `line`, which is the present iterate."""
     from scipy import sparse
 
+    curve, closed = room.center, line.closed
     n = len(line.points) - closed
     h = line.length / (len(line.points) - 1) / radius
     curvature = radius * _curvatures(line.points, closed, headings)[:n]
-    along, offset = curve.locate(line.points[:n], closed, 0)
+    along, offset = curve.locate(line.points[:n])
     along = along % curve.length if closed else along
-    right, left = (np.interp(along, curve.distance, side) / radius for side in room.T)
+    right, left = np.divide(room.widths_at(along), radius)
     across = np.cos(line.heading[:n] - np.interp(along, curve.distance, curve.heading))
 
     def stencil(centres: Indices, weights: dict[int, float]) -> Any:

@@ -1,4 +1,4 @@
-"""Falls and crashes of a floating URDF robot, told from its pose and its contacts."""
+"""Detect falls and crashes of a floating URDF robot, from its pose and its contacts."""
 
 from __future__ import annotations
 
@@ -10,21 +10,20 @@ import numpy as np
 from robot_dynamics.core.geometry.rotations import about_z, heading, quat
 from robot_dynamics.core.jit import Indices
 from robot_dynamics.core.signals import Array, Mask
-from robot_dynamics.models.free_body import ORIENTATION, VELOCITY
-from robot_dynamics.models.urdf.model import Urdf
+from robot_dynamics.models.free_body import FALLEN_TILT, ORIENTATION, VELOCITY
+from robot_dynamics.models.model import Multibody
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.plant.failures.detector import (
     CHECK_PERIOD,
+    Context,
     Detector,
     Samples,
     previous,
-    vertical,
+    up_in_body,
 )
-from robot_dynamics.robots.legged.models.quadruped import Quadruped
-from robot_dynamics.robots.legged.models.quadruped_srb import FALLEN_TILT
 from robot_dynamics.world.collision.collision import FIRST, NORMAL, POINT, SECOND
 from robot_dynamics.world.terrain import Ground
-from robot_dynamics.world.world import World, at_rest
+from robot_dynamics.world.world import World
 
 _LEANING, _RESTING = 0.5, 0.6  # A trunk that leans on the ground by this [rad] and for this [s].
 _STANDING, _LOW, _FLAT = 0.8, 0.5, 0.25  # The trunk's height, as shares of its standing height.
@@ -34,28 +33,32 @@ _HARD_LANDING, _HARD_BUMP = 6.0, 2.0  # [m/s] into a floor, and into a wall
 _STEP = 1e-3  # [s] in which a point must reach the ground to count as touching it
 
 
-def stands(model: Urdf, ground: Ground | None) -> bool:
-    """Tell whether a robot can fall. A body without joints, such as a ball, has no upright."""
-    if not (model.free_body and ground and model.parameters.gravity):
-        return False
-    return bool((model.tree.axes[:, at.PARENT] == model.tree.links[model.base][at.CARRIER]).any())
+def contact_detectors(context: Context, standing: Array | None = None) -> list[Detector]:
+    """Return `Impact` and `Fall`, if the robot can fall. `standing` is as for `Fall`."""
+    model, ground = context.model.multibody, context.terrain
+    if not (model and model.free_body and ground and model.parameters.gravity):
+        return []
+    if model.tree.links[model.base][at.CARRIER] not in model.tree.axes[:, at.PARENT]:
+        return []  # A body without joints, such as a ball, has no upright.
+    contacts = GroundContacts(model, ground)
+    return [Impact(context, contacts), Fall(context, contacts, standing)]
 
 
 class GroundContacts:
     """Finds where the robot, but no loose body beside it, touches the ground."""
 
-    def __init__(self, model: Urdf, ground: Ground) -> None:
-        self._model, self._ground = model, ground
+    def __init__(self, model: Multibody, ground: Ground) -> None:
+        self.model, self.ground = model, ground
 
     @cached_property
     def _world(self) -> World:
-        return self._model.world(_STEP, self._ground)
+        return self.model.world(_STEP, self.ground)
 
     def of(self, x: Array) -> tuple[Array, Indices]:
         """Return a state's contacts as rows of `collision`, and the axis that carries each."""
         found = self._world.touching(x)
         carriers = self._world.solids.table[found[:, FIRST].astype(int), at.CARRIER].astype(int)
-        kept = (found[:, SECOND] < 0) & (np.take(self._model.tree.roots, carriers) == 0)
+        kept = (found[:, SECOND] < 0) & (np.take(self.model.tree.roots, carriers) == 0)
         return found[kept], carriers[kept]
 
 
@@ -64,22 +67,25 @@ class Fall(Detector):
 
     The trunk is the base with all that is fixed to it. A turn in the air is no fall, and neither is
     a squat in which only the ends of the limbs touch the ground.
+
+    A walking robot has a state in which it is `standing`. It is judged by that and not by its
+    start, and is never meant to be on its side or to sink far.
     """
 
     kind = "fall"
 
-    def __init__(self, model: Urdf, count: int, start: Array, ground: Ground) -> None:
-        self._model, self._start, self._contacts = model, start, GroundContacts(model, ground)
-        self._quadruped = isinstance(model, Quadruped)
+    def __init__(self, context: Context, contacts: GroundContacts, standing: Array | None) -> None:
+        model, ground, count = contacts.model, contacts.ground, context.count
+        self._model, self._contacts, self._walks = model, contacts, standing is not None
+        self._start = context.x0 if standing is None else standing
         self._trunk = int(model.tree.links[model.base][at.CARRIER])
         self._center = model.tree.axes[self._trunk, at.CENTER : at.SECOND_MOMENT]
         self._plane = ground.plane
         tops = [box.center[2] + 0.5 * math.hypot(*box.size) for box in ground.boxes]
         self._top = max(tops, default=-math.inf)  # [m] that nothing to stand on is above
         # Until it has been upright about z, the axis that starts upward also counts as up.
-        up_B = vertical(start)
+        up_B = up_in_body(self._start)
         self._first_up = np.round(up_B) if np.abs(up_B).max() > 0.98 else np.eye(3)[2]
-        self._first_up = np.eye(3)[2] if self._quadruped else self._first_up
         self._up, self._stood = np.zeros((count, 3)), np.zeros(count, dtype=bool)
         self._last_level = np.zeros(count)  # [s] when each copy was last near level
 
@@ -87,9 +93,7 @@ class Fall(Detector):
     def _height(self) -> float:
         """The trunk's height [m] as it stands on level ground; zero if it does not start so."""
         model, x = self._model, self._start.copy()
-        if isinstance(model, Quadruped):
-            x = at_rest(model.tree, model.level(model.standing))
-        if vertical(x)[2] < math.cos(FALLEN_TILT):
+        if up_in_body(x)[2] < math.cos(FALLEN_TILT):
             return 0.0
         x[ORIENTATION:VELOCITY] = about_z(heading(quat(x, ORIENTATION)))
         x[2] = 0.0
@@ -99,7 +103,7 @@ class Fall(Detector):
     @cached_property
     def _starts_standing(self) -> bool:
         """A robot that starts on its side or its trunk may get up, which is no fall."""
-        return not (self._quadruped or self._judge(self._start, self._first_up, True, True)[0])
+        return not (self._walks or self._classify(self._start, self._first_up, True, True)[0])
 
     def reset(self, rows: Indices, x: Array) -> None:
         self._up[rows], self._stood[rows] = self._first_up, self._starts_standing
@@ -107,18 +111,18 @@ class Fall(Detector):
 
     def update(self, samples: Samples) -> Mask:
         x, (floor, by_x, by_y) = samples.x, self._plane
-        up_B = vertical(x)
+        up_B = up_in_body(x)
         level = up_B[..., 2] > math.cos(_LEANING)
         under = np.maximum(floor + by_x * x[..., 0] + by_y * x[..., 1], self._top)
         low = x[..., 2] + up_B @ self._center - under < _LOW * self._height
-        found = np.zeros(level.shape, dtype=bool)
+        self._found = found = np.zeros(level.shape, dtype=bool)
         last_level = np.maximum.accumulate(np.where(level, samples.time, self._last_level))
-        sound = np.isfinite(x.sum(axis=2))  # A copy that has diverged is NaN.
-        # Contacts are costly, so they are found only where the pose leaves a doubt.
-        for k, n in zip(*np.nonzero((~level | low | ~self._stood) & sound), strict=True):
+        finite = np.isfinite(x.sum(axis=2))  # A copy that has diverged is NaN.
+        # Contacts are costly, so they are found only where the pose may be that of a fall.
+        for k, n in zip(*np.nonzero((~level | low | ~self._stood) & finite), strict=True):
             if not found[:, n].any():
                 rested = samples.time[k, n] - last_level[k, n] > _RESTING
-                self._cause, standing = self._judge(x[k, n], self._up[n], self._stood[n], rested)
+                self._cause, standing = self._classify(x[k, n], self._up[n], self._stood[n], rested)
                 found[k, n] = bool(self._cause)
                 self._stood[n] |= standing
         self._last_level = last_level[-1]
@@ -128,7 +132,10 @@ class Fall(Detector):
     def cause(self, k: int) -> str:
         return f"the robot fell ({self._cause})"
 
-    def _judge(self, x: Array, up: Array, stood: bool, rested: bool) -> tuple[str, bool]:
+    def metrics(self, scored: Mask) -> dict[str, Array]:
+        return {"falls": self._found.astype(np.float64)}
+
+    def _classify(self, x: Array, up: Array, stood: bool, rested: bool) -> tuple[str, bool]:
         """Describe the fall that a state shows, if any, and tell whether the robot stands.
 
         `rested` says that it has been leaning for too long to be merely rocking.
@@ -136,16 +143,16 @@ class Fall(Detector):
         contacts, carriers = self._contacts.of(x)
         if not len(contacts):
             return "", False
-        up_B, normals = vertical(x), contacts[:, NORMAL : NORMAL + 3]
-        z_W = vertical(x[:VELOCITY] * (1, 1, 1, -1, -1, -1, 1))  # By the inverse rotation.
+        up_B, normals = up_in_body(x), contacts[:, NORMAL : NORMAL + 3]
+        z_W = up_in_body(x[:VELOCITY] * (1, 1, 1, -1, -1, -1, 1))  # By the inverse rotation.
         on_slope = (normals[normals[:, 2] > _FLOOR] @ z_W).max(initial=-1.0)
         tilt = math.acos(min(max(up_B[2], up_B @ up, on_slope), 1.0))
         height = x[2] + up_B @ self._center - contacts[:, POINT + 2].min()
 
-        rests = rested and self._trunk in carriers and not self._quadruped
-        if tilt > (_LEANING if rests else FALLEN_TILT) and (stood or self._quadruped):
+        rests = rested and self._trunk in carriers and not self._walks
+        if tilt > (_LEANING if rests else FALLEN_TILT) and (stood or self._walks):
             return f"it tipped over by {math.degrees(tilt):.0f}°", False
-        kneels = self._quadruped or np.isin(carriers, self._model.tree.axes[:, at.PARENT]).any()
+        kneels = self._walks or np.isin(carriers, self._model.tree.axes[:, at.PARENT]).any()
         if stood and self._height and height < (_LOW if kneels else _FLAT) * self._height:
             return f"its trunk sank from {self._height:.2f} m to {height:.2f} m", False
         return "", tilt < _LEANING and (height > _STANDING * self._height or not self._height)
@@ -156,8 +163,8 @@ class Impact(Detector):
 
     kind = "crash"
 
-    def __init__(self, model: Urdf, count: int, ground: Ground) -> None:
-        self._contacts, self._last = GroundContacts(model, ground), np.zeros((count, 3))
+    def __init__(self, context: Context, contacts: GroundContacts) -> None:
+        self._contacts, self._last = contacts, np.zeros((context.count, 3))
 
     def reset(self, rows: Indices, x: Array) -> None:
         self._last[rows] = x[:, VELOCITY : VELOCITY + 3]

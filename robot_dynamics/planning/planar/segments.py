@@ -1,4 +1,4 @@
-"""From a file's points to legs that a vehicle can drive, one between each two changes of gear."""
+"""Split a file's path at its changes of gear, into segments that a vehicle can drive."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ import numpy as np
 from robot_dynamics.core.geometry.rotations import wrap
 from robot_dynamics.core.jit import Array, Indices
 from robot_dynamics.models.model import Model
-from robot_dynamics.planning.planar import circuit
+from robot_dynamics.planning.planar.corridor import HALF_WIDTH, Corridor
 from robot_dynamics.planning.planar.curves import MAX_SAMPLES, Curve, Headings, spline
-from robot_dynamics.planning.planar.easing import HEADING_SLACK, eased, end_headings
 from robot_dynamics.planning.planar.path_file import CUSP, MAX_CUSPS, MAX_LENGTH, PathFile, turns
+from robot_dynamics.planning.planar.smoothing import HEADING_SLACK, end_headings, widen_turns
 
 _SHARP = math.radians(120)  # From this turn on, a car that cannot steer round changes gear.
 _ROUNDING = 1.02  # A turn counts as too tight from this multiple of the greatest curvature.
@@ -28,15 +28,15 @@ _LEEWAY = 0.15  # Between its points it may move further, by this share of the w
 
 
 @dataclass(frozen=True)
-class Leg:
-    """`given` is the spline through the file's points. `line` is that, as it can be driven."""
+class Segment:
+    """A stretch of a path that is driven in one gear."""
 
-    given: Curve
-    line: Curve
+    given: Curve  # The spline through the file's points.
+    line: Curve  # The same, with its turns widened for the vehicle.
 
 
-def legs_of(file: PathFile, model: Model, spacing: float) -> list[Leg]:
-    """Return the legs, sampled every `spacing` [m]. Refuse a turn that has no room to widen."""
+def drivable_segments(file: PathFile, model: Model, spacing: float) -> list[Segment]:
+    """Return the segments, sampled every `spacing` [m]. Refuse a turn that has no room to widen."""
     length = float(np.linalg.norm(np.diff(file.points, axis=0), axis=1).sum())
     if length > MAX_LENGTH:
         problem = f"it is {length / 1e3:,.0f} km long, above the limit of {MAX_LENGTH / 1e3:,.0f}"
@@ -48,22 +48,24 @@ def legs_of(file: PathFile, model: Model, spacing: float) -> list[Leg]:
     if radius and len(cusps):
         headings = _shared_headings(file, cusps, curves)
         curves = _splines(file, cusps, spacing, headings)
-    legs = []
+    segments = []
     for curve, ends in zip(curves, headings, strict=True):
-        given = _held_close(file, model, curve, ends, spacing)
-        legs.append(Leg(given, _steerable(file, model, given, ends, spacing) if radius else given))
-    return legs
+        given = _limit_overshoot(file, model, curve, ends, spacing)
+        segments.append(
+            Segment(given, _steerable(file, model, given, ends, spacing) if radius else given)
+        )
+    return segments
 
 
-def departures(file: PathFile, legs: list[Leg], size: float) -> list[str]:
-    """Say where the legs of a vehicle of this size [m] depart from what the file shows."""
+def deviation_warnings(file: PathFile, segments: list[Segment], size: float) -> list[str]:
+    """Say where the segments of a vehicle of this size [m] depart from what the file shows."""
     swings, moves = [], []
-    for leg in legs:
-        offsets = _swings(file, leg.given)
-        swings.append((offsets.max(), int(leg.given.source[offsets.argmax()])))
-        if leg.line is not leg.given:
-            offsets = np.abs(leg.given.locate(leg.line.points, file.closed, 0)[1])
-            moves.append((offsets.max(), round(leg.line.source[offsets.argmax()])))
+    for segment in segments:
+        offsets = _chord_offsets(file, segment.given)
+        swings.append((offsets.max(), int(segment.given.source[offsets.argmax()])))
+        if segment.line is not segment.given:
+            offsets = np.abs(segment.given.locate(segment.line.points)[1])
+            moves.append((offsets.max(), round(segment.line.source[offsets.argmax()])))
     (swing, swung_at), (move, moved_at) = max(swings), max(moves, default=(0.0, 0))
     found = []
     if swing > size:
@@ -79,7 +81,7 @@ def departures(file: PathFile, legs: list[Leg], size: float) -> list[str]:
     return found
 
 
-def _swings(file: PathFile, curve: Curve) -> Array:
+def _chord_offsets(file: PathFile, curve: Curve) -> Array:
     """Return each sample's distance [m] from the straight line between the file's points."""
     index = np.minimum(curve.source.astype(int), len(file.points) - 2)
     start = file.points[index]
@@ -87,7 +89,7 @@ def _swings(file: PathFile, curve: Curve) -> Array:
     return np.abs(dx * oy - dy * ox) / np.hypot(dx, dy)
 
 
-def _held_close(
+def _limit_overshoot(
     file: PathFile, model: Model, curve: Curve, headings: Headings, spacing: float
 ) -> Curve:
     """Where a spline swings over a vehicle size wide, pin it to the straight line by more points.
@@ -95,7 +97,7 @@ def _held_close(
     That tightens the corners, so it goes only as far as the vehicle can steer them.
     """
     first, last = round(curve.source[0]), round(curve.source[-1])
-    wide = np.unique(curve.source[_swings(file, curve) > model.size].astype(int)) - first
+    wide = np.unique(curve.source[_chord_offsets(file, curve) > model.size].astype(int)) - first
     points, radius = file.points[first : last + 1], _TRACK_RADII[0] * model.envelope.min_radius
     shortest = max(_RIGHT_ANGLE * radius, model.size, 10.0 * spacing)
     pieces = np.ones(len(points) - 1, dtype=int)  # Of each straight line.
@@ -107,10 +109,12 @@ def _held_close(
         knots = np.interp(np.arange(ends[-1] + 1), ends, np.arange(len(points)))
         more = np.column_stack([np.interp(knots, np.arange(len(points)), a) for a in points.T])
         held = spline(more, file.closed, spacing, headings)
-        corners = np.round(held.spread(knots)[np.abs(held.curvature) * radius > 1.0]).astype(int)
+        corners = np.round(held.interpolate(knots)[np.abs(held.curvature) * radius > 1.0]).astype(
+            int
+        )
         beside = np.unique((corners - 1, corners)) % len(pieces)
         if not (pieces[beside] > 1).any():
-            return replace(held, source=first + held.spread(knots))
+            return replace(held, source=first + held.interpolate(knots))
         pieces[beside] = np.maximum(3 * pieces[beside] // 4, 1)
     return curve
 
@@ -122,18 +126,18 @@ def _cusps(file: PathFile, radius: float, spacing: float) -> Indices:
     """
     angles = np.pad(np.abs(turns(file.points)), 1)
     is_cusp = angles > CUSP
-    _require_few(file, np.flatnonzero(is_cusp))
+    _require_few_cusps(file, np.flatnonzero(is_cusp))
     if radius and not file.closed and (angles[~is_cusp] > _SHARP).any():
         for curve in _splines(file, np.flatnonzero(is_cusp), spacing):
             # A sharp tip may lie between two samples, so go by the headings.
             tight = np.abs(np.diff(curve.heading)) * radius > _ROUNDING * np.diff(curve.distance)
             points = np.round(curve.source[:-1][tight]).astype(int)
             is_cusp[points] |= angles[points] > _SHARP
-        _require_few(file, np.flatnonzero(is_cusp))
+        _require_few_cusps(file, np.flatnonzero(is_cusp))
     return np.flatnonzero(is_cusp)
 
 
-def _require_few(file: PathFile, cusps: Indices) -> None:
+def _require_few_cusps(file: PathFile, cusps: Indices) -> None:
     if len(cusps) > MAX_CUSPS:
         problem = f"the path doubles back more often than the limit of {MAX_CUSPS:,} times."
         raise file.table.fault(f"{problem} Smooth it.", int(file.rows[cusps[MAX_CUSPS]]))
@@ -151,23 +155,23 @@ def _splines(
 
 
 def _shared_headings(file: PathFile, cusps: Indices, curves: list[Curve]) -> list[Headings]:
-    """Return each leg's headings of travel at its ends, such that a car need not turn at a cusp.
+    """Return the headings at each segment's ends, such that a car need not turn at a cusp.
 
-    The legs on both sides of a cusp each give a guess. Evenly spaced points give it by the circle
+    Each side of a cusp gives an estimate. Evenly spaced points give it by the circle
     through the nearest three, which is exact on an arc. Any others give their spline's.
     """
     ends, arrivals = [0, *cusps.tolist(), len(file.points) - 1], []
     for i, cusp in enumerate(ends[1:-1]):
         before = file.points[max(ends[i], cusp - 2) : cusp + 1]
         after = file.points[cusp : min(ends[i + 2], cusp + 2) + 1][::-1]
-        first, first_error = _arrival(before, curves[i].heading[-1])
-        second, second_error = _arrival(after, curves[i + 1].heading[0] + math.pi)
+        first, first_error = _arrival_heading(before, curves[i].heading[-1])
+        second, second_error = _arrival_heading(after, curves[i + 1].heading[0] + math.pi)
         arrivals.append(first + wrap(second - first) * first_error / (first_error + second_error))
     leavings = (heading + math.pi for heading in arrivals)
     return list(zip((None, *leavings), (*arrivals, None), strict=True))
 
 
-def _arrival(points: Array, of_spline: float) -> tuple[float, float]:
+def _arrival_heading(points: Array, of_spline: float) -> tuple[float, float]:
     """Return the heading at the last of two or three points, and its relative uncertainty."""
     chords = np.linalg.norm(np.diff(points, axis=0), axis=1)
     if len(chords) > 1 and chords.max() < 2.5 * chords.min():
@@ -179,25 +183,26 @@ def _steerable(
     file: PathFile, model: Model, curve: Curve, headings: Headings, spacing: float
 ) -> Curve:
     """Return the curve itself, or one with wider turns that keeps to the room beside it."""
-    least, widths = model.envelope.min_radius, circuit.widths(file, curve)
+    least, track = model.envelope.min_radius, file.corridor(curve)
     turning = np.abs(np.diff(curve.heading)) / np.maximum(np.diff(curve.distance), 1e-12)
     bends = np.maximum(np.abs(curve.curvature), np.append(turning, 0.0))
     radii: tuple[float, ...]
-    if widths is None:
+    if track is None:
         radii, room = (least,), _room_between_points(file, curve, model.size)
         aim = 0.9 * room
     else:
         radii = tuple(factor * least for factor in _TRACK_RADII)
-        room = np.maximum(widths - circuit.HALF_WIDTH * model.size, _TOLERANCE * model.size)
+        room = np.maximum(track.widths - HALF_WIDTH * model.size, _TOLERANCE * model.size)
         aim = np.maximum(room - _CLEARANCE * model.size, 0.5 * room)
     for radius in radii:
         if bends.max() * radius <= _ROUNDING:
             return curve
-        line = eased(curve, file.closed, headings, radius, aim, spacing)
-        if line and np.abs(line.curvature).max() * radius <= _ROUNDING and _meets(line, headings):
-            along, left = curve.locate(line.points, file.closed, 0)
-            if circuit.least_room(curve, room, along, left) >= 0.0:
-                return line
+        line = widen_turns(Corridor(curve, aim), headings, radius, spacing)
+        wide = (
+            line and np.abs(line.curvature).max() * radius <= _ROUNDING and _meets(line, headings)
+        )
+        if line and wide and Corridor(curve, room).margins(line.points).min() >= 0.0:
+            return line
 
     # Name the tightest of the turns that could not be widened.
     if line is not None:
@@ -205,7 +210,7 @@ def _steerable(
         distance = np.interp(stuck, curve.source, curve.distance)
         bends = bends * np.where(np.abs(curve.distance - distance) < math.tau * least, 1.0, 1e-6)
     worst = int(np.argmax(bends))
-    no_room = ", and the track is too narrow for a wider arc" * (widths is not None)
+    no_room = ", and the track is too narrow for a wider arc" * (track is not None)
     raise file.table.fault(
         f"the path turns here on a radius of {1 / bends[worst]:.3g} m, tighter than the vehicle's"
         f" R_min of {least:.3g} m{no_room}. Widen the turn, or choose a vehicle that fits.",
@@ -222,4 +227,4 @@ def _room_between_points(file: PathFile, curve: Curve, size: float) -> Array:
     """Return how far [m] a path without widths may move to the right and left, at each sample."""
     nearest = file.points[np.round(curve.source).astype(int)]
     room = _TOLERANCE * size + _LEEWAY * np.linalg.norm(curve.points - nearest, axis=1)
-    return np.column_stack((room, room))
+    return np.array((room, room))
