@@ -10,7 +10,6 @@ from robot_dynamics.core import registry
 from robot_dynamics.core.settings import Settings, is_live, unit_of
 from robot_dynamics.estimation.parameters import Unknown
 from robot_dynamics.planning.gaits import Gait
-from robot_dynamics.plant.sensing import Sensors
 from robot_dynamics.plant.settings import Event, PlantSettings, Wind
 from robot_dynamics.results.metrics import METRICS
 from robot_dynamics.robots.arm.twin.twin import TwinSettings
@@ -18,7 +17,7 @@ from robot_dynamics.robots.articulated.references import Waypoint
 from robot_dynamics.robots.legged.control.settings import Weights
 from robot_dynamics.robots.legged.references.walking_settings import Command
 from robot_dynamics.scenario.schema import Obstacle, RosSettings, Scenario, TruthSettings
-from robot_dynamics.sensors.ranges import RangeSettings
+from robot_dynamics.sensors.sensor import SensorSettings
 from robot_dynamics.world.terrain import Box, Ground
 
 PAGE = Path(__file__).with_name("settings.md")
@@ -53,6 +52,8 @@ def sections():
         if kind == "reference":
             yield from (("reference.commands", Command), ("reference.gaits", Gait))
             yield "reference.points", Waypoint
+        if kind == "sensor":
+            yield "sensor: your own class", SensorSettings
         if kind == "controller":
             yield "controller.weights", Weights
         if kind == "estimator":
@@ -60,11 +61,6 @@ def sections():
             yield "estimator.parameters.NAME", Unknown
     yield from (("plant", PlantSettings), ("plant.wind", Wind))
     yield from (("plant.ground", Ground), ("plant.ground.boxes", Box))
-    for name, field in Sensors.model_fields.items():
-        key = {"state": "measures", "imu": "link"}.get(name)
-        own = f", or sensors.NAME with `{key}`" if key else ""
-        yield f"sensors.{name}{own}", type(field.default)
-    yield "sensors.NAME, with `beacons`", RangeSettings
     yield "twin", TwinSettings
     yield from (("events", Event), ("obstacles", Obstacle), ("ros", RosSettings))
 

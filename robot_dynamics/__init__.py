@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from robot_dynamics.models.model import Model, model
     from robot_dynamics.multibody.robot import Robot
     from robot_dynamics.planning.optimal.lqr import lqr
+    from robot_dynamics.sensors.sensor import Sensor
     from robot_dynamics.simulation.batch.batch import Batch
     from robot_dynamics.simulation.offline import simulate
 
@@ -24,6 +25,7 @@ __all__ = [
     "Model",
     "Robot",
     "RobotDynamicsError",
+    "Sensor",
     "lqr",
     "make_env",
     "make_vector_env",
@@ -38,6 +40,7 @@ _HOMES = {
     "Controller": "control.controller",
     "Model": "models.model",
     "Robot": "multibody.robot",
+    "Sensor": "sensors.sensor",
     "lqr": "planning.optimal.lqr",
     "make_env": "learning.registration",
     "make_vector_env": "learning.registration",

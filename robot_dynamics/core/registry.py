@@ -72,6 +72,14 @@ TYPES: dict[str, dict[str, str]] = {
         "jointed/joint_trajectory": "robots.articulated.references:Waypoints",
         "jointed/sweep": "robots.articulated.references:Sweeping",
     },
+    "sensor": {
+        "odom": "sensors.odometry:OdometrySensor",
+        "wheels": "sensors.wheels:WheelSensor",
+        "joint_states": "sensors.joints:JointSensor",
+        "state": "sensors.coordinates:CoordinateSensor",
+        "imu": "sensors.imu:ImuSensor",
+        "ranges": "sensors.ranges:RangeSensor",
+    },
     "estimator": {
         "ekf": "estimation.ekf:Ekf",
         "particle": "estimation.particle:Particle",

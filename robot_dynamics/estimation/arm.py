@@ -24,9 +24,8 @@ from robot_dynamics.models.urdf.parameters import tree_of
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.robot import Robot
 from robot_dynamics.sensors.joints import JointMeasurement, effort_stds
-from robot_dynamics.sensors.measurement import named_values
+from robot_dynamics.sensors.measurement import Observation, named_values
 from robot_dynamics.sensors.reports import StateReport
-from robot_dynamics.sensors.sensor import Observation
 from robot_dynamics.world.world import World
 
 _STEP = 1e-3  # [s] of prediction
@@ -114,7 +113,7 @@ class ArmProcess(process.Process):
         self._model, self.kalman = model, ArmKalman(model, min(estimate.period / SECOND, 0.01))
         space, stds = self.kalman.space, (settings.joint_position_std, settings.joint_velocity_std)
         self.observations = {"joint_states": JointMeasurement(model, space, *stds)}
-        self.observations |= process.own_measurements(space, sensors)
+        self.observations |= process.own_measurements(model, space, sensors)
 
         x = space.origin()
         with within("initial"):

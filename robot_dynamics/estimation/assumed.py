@@ -43,12 +43,12 @@ S = TypeVar("S", bound=Settings)
 def with_declared_noise(settings: S, sensors: Sequence[Channel]) -> S:
     """Return an estimator's settings, with the noise given under `sensors` where they give none."""
     found = {}
-    for channel in (channel for channel in sensors if channel.declared):
+    for channel in sensors:
         for theirs, ours in _DECLARED.get(channel.name, {}).items():
             unset = ours not in settings.model_fields_set or getattr(settings, ours) is None
-            given = theirs in channel.declared.model_fields_set
+            given = theirs in channel.sensor.settings.model_fields_set
             if given and unset and ours in type(settings).model_fields:
-                found[ours] = getattr(channel.declared, theirs)
+                found[ours] = getattr(channel.sensor.settings, theirs)
     return settings.model_copy(update=found)
 
 

@@ -11,9 +11,8 @@ import numpy as np
 from robot_dynamics.core.parts.part import Channel
 from robot_dynamics.core.signals import EMPTY, UNKNOWN_VARIANCE, Array, Imu, Odometry
 from robot_dynamics.sensors import coordinates
-from robot_dynamics.sensors.imu import ImuSettings
+from robot_dynamics.sensors.measurement import MIN_VARIANCE
 from robot_dynamics.sensors.odometry import OdometrySettings
-from robot_dynamics.sensors.sensor import MIN_VARIANCE
 
 _ROUNDING = 1e-5  # of a correlation, as single precision leaves it
 
@@ -70,22 +69,22 @@ class Covariances:
     """
 
     def __init__(self, channel: Channel, report: Callable[[str, str], None]) -> None:
-        self._report, self._fields = report, []
+        self._report, self._fields, declared = report, [], channel.sensor.settings
         if channel.signal is Odometry:
-            odom = channel.declared if isinstance(channel.declared, OdometrySettings) else None
+            odom = declared if isinstance(declared, OdometrySettings) else None
             odom = odom or OdometrySettings()
             self._fields += [
                 _Field("pose_covariance", odom.position_std, odom.orientation_std),
                 _Field("twist_covariance", odom.velocity_std, odom.angular_velocity_std),
             ]
         elif channel.signal is Imu:
-            imu = channel.declared or ImuSettings()
+            imu = declared
             self._fields += [
                 _Field("angular_velocity_covariance", imu.gyro_std),
                 _Field("linear_acceleration_covariance", imu.accelerometer_std),
             ]
-        elif channel.layout is not None:
-            std = channel.declared.std if channel.declared else coordinates.STD
+        elif channel.sensor.noise_fields:
+            std = declared.std
             self._fields.append(
                 _Field("effort", std if isinstance(std, float) else coordinates.STD)
             )

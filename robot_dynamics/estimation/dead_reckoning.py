@@ -22,7 +22,7 @@ from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.estimation.timeline import Timeline
 from robot_dynamics.models.model import Model
 from robot_dynamics.robots.wheeled.vehicle import POSE_BLOCKS
-from robot_dynamics.sensors.body import GyroMeasurement
+from robot_dynamics.sensors.imu import GyroTerm
 from robot_dynamics.sensors.reports import StateReport
 from robot_dynamics.sensors.wheels import ERROR_BLOCK, WheelMeasurement
 
@@ -126,11 +126,11 @@ class WheelProcess(process.Process):
         space = self.kalman.space
         self._wheels, self._period = WheelMeasurement(space), estimate.period / SECOND
         self.observations = {"odom": self._wheels}
-        for name, measurement in process.own_measurements(space, sensors).items():
+        for name, measurement in process.own_measurements(rolling, space, sensors).items():
             measurement.starts, measurement.reopens = False, True
             self.observations[name] = measurement
         if has_imu:
-            self.observations["imu"] = GyroMeasurement(rolling, space)
+            self.observations["imu"] = GyroTerm(rolling, space)
 
         bias_spread, bias_walks = process.biases(space, settings)
         usual = _SPREAD | {"wheel_errors": settings.wheel_spread} | bias_spread

@@ -22,7 +22,6 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.models.no_model import Unmodelled
 from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.robots.legged.models.quadruped import Quadruped
-from robot_dynamics.sensors.wheels import WHEELS
 
 
 class Ekf(Filtering):
@@ -50,7 +49,7 @@ class Ekf(Filtering):
                 raise InputError("only a free body has an inertial filter. Remove this.", "model")
             if isinstance(model, Urdf) and "joint_states" in names and not settings.model:
                 return ArmProcess(model, sensors, estimate, settings)
-            if not any(channel.layout is WHEELS for channel in sensors):
+            if not any(channel.sensor.kind == "wheels" for channel in sensors):
                 return ModelProcess(model, sensors, estimate, settings, unknowns)
             if unknowns.blocks:
                 raise InputError("dead reckoning uses no parameters. Remove this.", "parameters")

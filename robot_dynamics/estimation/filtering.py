@@ -20,7 +20,6 @@ from robot_dynamics.estimation.settings import FilterSettings
 from robot_dynamics.estimation.silences import Silences
 from robot_dynamics.estimation.timeline import Filter, Gate, Timeline
 from robot_dynamics.models.model import Model
-from robot_dynamics.sensors.examples import example
 
 _JITTER = 3 * SECOND // 100  # How much sooner than its turn a measurement may come.
 _MAX_AHEAD = SECOND  # One that is still further ahead when the filter fires is not waited for.
@@ -71,7 +70,7 @@ class Filtering(Estimator):
         self.reset()
         for stamp in (0, self.period):
             for channel in self._sensors:
-                self.receive(channel.name, example(self.model, channel, stamp), stamp)
+                self.receive(channel.name, channel.sensor.example(stamp), stamp)
             for port in self.model.ports if stamp else ():
                 if any(channel.name == port.name for channel in self.inputs):
                     command = port.write(0, self.model.safe_input()[port.inputs])

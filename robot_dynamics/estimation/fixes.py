@@ -34,8 +34,7 @@ POSITION_AXES = {"x", "y", "z"}
 
 def measured_axes(sensors: Sequence[Channel]) -> set[str]:
     """Return the axes of the position that these sensors measure between them."""
-    names = {name for c in sensors if isinstance(c.layout, tuple) for name in c.layout}
-    return {axis for axis in POSITION_AXES if names & {"position", f"position.{axis}"}}
+    return {axis for channel in sensors for axis in channel.sensor.position_axes}
 
 
 class _FixKalman(HeadingBank, InertialKalman):

@@ -35,9 +35,9 @@ from robot_dynamics.models.free_body import (
     VELOCITY,
 )
 from robot_dynamics.models.model import Model
-from robot_dynamics.sensors.imu import ImuObservation, resting_imu, usable_imu
+from robot_dynamics.sensors.imu import ImuTerm, resting_imu, usable_imu
 from robot_dynamics.sensors.joints import JointMeasurement, exact_joints
-from robot_dynamics.sensors.odometry import OdometryObservation, odometry_jacobian
+from robot_dynamics.sensors.odometry import FreeBodyOdometryTerm, odometry_jacobian
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
 
 # Wide enough that the first measurement decides, and narrow enough for double precision.
@@ -85,8 +85,10 @@ class _FreeBodyProcess(process.Process):
         self.density = (
             process.spread(space, bias_walks | dict(walks), settings, "process_noise") ** 2
         )
-        self.observations = {"odom": OdometryObservation(space)}
-        for name, measurement in process.own_measurements(space, sensors).items():
+        self.observations = {"odom": FreeBodyOdometryTerm(self.kalman.model, space)}
+        for name, measurement in process.own_measurements(
+            self.kalman.model, space, sensors
+        ).items():
             measurement.starts = False
             self.observations[name] = measurement
         self._work = np.zeros((3, 9, 9))
@@ -279,7 +281,7 @@ class VehicleProcess(_FreeBodyProcess, process.CommandedProcess):
         for name, value in unknowns.values.items():
             kalman.prior.x[kalman.space.slices[name]] = value
         if "imu" in names:
-            self.observations["imu"] = ImuObservation(model, kalman.space, kalman.targets)
+            self.observations["imu"] = ImuTerm(model, kalman.space)
         if "joint_states" in names:
             joints = JointMeasurement(model, kalman.space, 0.0, settings.joint_velocity_std)
             joints.starts = False

@@ -15,7 +15,7 @@ from robot_dynamics.core.geometry.rotations import inverse, multiply, quat, unro
 from robot_dynamics.core.jit import Array
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.models.free_body import D_ORIENTATION, ORIENTATION
-from robot_dynamics.sensors.sensor import Observation
+from robot_dynamics.sensors.measurement import Observation
 
 _WRONG_GUESS = 0.1  # The chance, which the rivals share.
 # Logarithms of the odds at which a rival takes the lead, and at which one is given up.

@@ -15,7 +15,7 @@ from robot_dynamics.core.jit import Array, Indices, call, inline, kernel
 from robot_dynamics.models import discrete, van_loan
 from robot_dynamics.models.dynamics import TANGENT_STEP
 from robot_dynamics.models.model import Model
-from robot_dynamics.sensors.sensor import Observation
+from robot_dynamics.sensors.measurement import Observation
 
 _STEP = 1e-7  # of a forward difference
 _TOLERANCE = 1e-4  # of the series for F and Q; far below the error of linearising
@@ -255,7 +255,7 @@ class Kalman:
         """Believe this measurement alone, unless that fails."""
         x = self.prior.x.copy()
         observation.guess(signal, x)
-        P = observation.doubt(signal, self.prior.P)
+        P = observation.initial_covariance(signal, self.prior.P)
         posterior, surprise, _ = self.measure(Belief(x, P), observation, signal, u)
         if (
             observation.abrupt and surprise > _IMPOSSIBLE

@@ -43,7 +43,7 @@ from robot_dynamics.robots.legged.models.legs import RADIUS
 from robot_dynamics.robots.legged.models.quadruped import Quadruped
 from robot_dynamics.sensors.imu import tilted
 from robot_dynamics.sensors.joints import JointMeasurement
-from robot_dynamics.sensors.sensor import Observation
+from robot_dynamics.sensors.measurement import Observation
 
 # An input is the inertial model's, the IMU's latest sample, and whether each foot should stand.
 GYRO, ACCELEROMETER, PLANNED, U_SIZE = 6, 9, 12, 16

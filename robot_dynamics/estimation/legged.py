@@ -32,7 +32,7 @@ from robot_dynamics.models.free_body import D_ORIENTATION, D_VELOCITY
 from robot_dynamics.robots.legged.models import feet
 from robot_dynamics.robots.legged.models.leg_motion import leave_feet
 from robot_dynamics.robots.legged.models.quadruped import Quadruped
-from robot_dynamics.sensors.sensor import Observation
+from robot_dynamics.sensors.measurement import Observation
 
 _SHAKING = 1.5  # Times the square of a change in rate, the variance of the mean rate over it.
 _UNSEEN_RATE, _UNSEEN_FORCE = 0.2, 5.0  # [rad/s] and [m/s²] by which a lost sample may differ

@@ -19,8 +19,9 @@ from robot_dynamics.estimation.parameters import Unknowns
 from robot_dynamics.estimation.settings import FilterSettings
 from robot_dynamics.estimation.timeline import Timeline
 from robot_dynamics.models.model import Model
-from robot_dynamics.sensors.body import BodyOdometryMeasurement, GyroMeasurement, gyro_axes
+from robot_dynamics.sensors.imu import GyroTerm, gyro_axes
 from robot_dynamics.sensors.joints import JointMeasurement
+from robot_dynamics.sensors.odometry import OdometryTerm
 from robot_dynamics.sensors.reports import StateReport
 
 _WIDE, _ANY_ANGLE = 10.0, math.pi / 2  # The spread of what is not known at the start.
@@ -50,16 +51,16 @@ class ModelProcess(process.CommandedProcess):
         self.kalman = Kalman(model, (*extra, *unknowns.blocks), unknowns.sizes)
         self._unknowns, space = unknowns, self.kalman.space
 
-        self.observations = {**process.own_measurements(space, sensors)}
+        self.observations = {**process.own_measurements(model, space, sensors)}
         if "odom" in names:
-            self.observations["odom"] = BodyOdometryMeasurement(model, space)
+            self.observations["odom"] = OdometryTerm(model, space)
         if "joint_states" in names:
             stds = settings.joint_position_std, settings.joint_velocity_std
             self.observations["joint_states"] = JointMeasurement(model, space, *stds)
         if not self.observations:
             raise InputError(f"an IMU alone is too little. Turn sensors.{model.sensors[0]} on.")
         if axes:
-            self.observations["imu"] = GyroMeasurement(model, space)
+            self.observations["imu"] = GyroTerm(model, space)
 
         x = space.origin()
         with within("initial"):

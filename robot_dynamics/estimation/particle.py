@@ -20,7 +20,6 @@ from robot_dynamics.estimation.settings import ParticleSettings
 from robot_dynamics.models import discrete, process_noise
 from robot_dynamics.models.model import Model
 from robot_dynamics.sensors.measurement import Measurement
-from robot_dynamics.sensors.wheels import WHEELS
 
 _BOX = 2.0  # The first particles are spread evenly over this many `initial_std` either way.
 _SEARCH_STEPS = 60
@@ -182,7 +181,7 @@ class Particle(Filtering):
         self, settings: ParticleSettings, model: Model, sensors: Sequence[Channel]
     ) -> None:
         super().__init__(settings, model, sensors)
-        if model.free_body or any(channel.layout is WHEELS for channel in sensors):
+        if model.free_body or any(channel.sensor.kind == "wheels" for channel in sensors):
             problem = "a free body, or wheel odometry, has too many unknowns for particles"
             raise InputError(f"{problem}. Use 'ekf'.", "type")
         process = ModelProcess(model, sensors, self.outputs[0], self.settings, Unknowns(model, {}))

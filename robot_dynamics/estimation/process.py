@@ -18,11 +18,8 @@ from robot_dynamics.core.signals import SECOND, finite, nanoseconds
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.timeline import Timeline
 from robot_dynamics.models.model import Model
-from robot_dynamics.sensors.coordinates import CoordinateMeasurement
 from robot_dynamics.sensors.imu import BiasSettings
-from robot_dynamics.sensors.measurement import Measurement
-from robot_dynamics.sensors.ranges import RangeMeasurement
-from robot_dynamics.sensors.sensor import Observation
+from robot_dynamics.sensors.measurement import Measurement, Observation
 
 _LASTING = {"position", "heading", "orientation", "gyro_bias", "accelerometer_bias", "wheel_errors"}
 
@@ -174,15 +171,15 @@ def spread(space: StateSpace, usual: Mapping[str, Any], settings: Any, key: str)
         return space.per_axis({**usual, **getattr(settings, key)})
 
 
-def own_measurements(space: StateSpace, sensors: Sequence[Channel]) -> dict[str, Measurement]:
-    """Return the measurements of the sensors on `measurements/NAME`."""
+def own_measurements(
+    model: Model, space: StateSpace, sensors: Sequence[Channel]
+) -> dict[str, Measurement]:
+    """Return the terms of the sensors that the process does not handle itself."""
     found: dict[str, Measurement] = {}
     for channel in sensors:
-        if isinstance(channel.layout, np.ndarray):
-            found[channel.name] = RangeMeasurement(space, channel.layout)
-        elif isinstance(channel.layout, tuple):
+        if channel.sensor.kind not in ("odom", "wheels", "imu", "joint_states"):
             try:
-                found[channel.name] = CoordinateMeasurement(space, channel.layout)
+                found[channel.name] = channel.sensor.term(model, space)
             except InputError as error:
                 raise InputError(f"this filter cannot use {channel.name}: {error}") from None
     return found

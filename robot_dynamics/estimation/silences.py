@@ -29,7 +29,7 @@ class _Watch:
     @property
     def limit(self) -> float:
         """The longest gap that is no silence."""
-        channel, dropout = self.channel, getattr(self.channel.declared, "dropout", 0.0)
+        channel, dropout = self.channel, self.channel.sensor.settings.dropout
         lost = math.log(_CHANCE) / math.log(dropout) if 0 < dropout < 1 else 0.0
         usual = max(_SHORTEST, _MISSED * min(self.gaps)) if self.gaps else _AT_FIRST
         return channel.delay + max(usual, _MISSED * channel.period) + lost * channel.period

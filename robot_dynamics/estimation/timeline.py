@@ -15,7 +15,7 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.core.signals import SECOND, finite
 from robot_dynamics.estimation.kalman import Belief, widened
 from robot_dynamics.estimation.outliers import Limits, OutlierGate
-from robot_dynamics.sensors.sensor import Observation
+from robot_dynamics.sensors.measurement import Observation
 
 _STAMP = attrgetter("stamp")
 _MIN_REJECTIONS = 3  # in a row, before a restart

@@ -12,9 +12,10 @@ import numpy as np
 
 from robot_dynamics.core.errors import InputError, choices, within
 from robot_dynamics.core.jit import Array, Indices
+from robot_dynamics.core.noise import draw
 from robot_dynamics.core.settings import show
 from robot_dynamics.core.signals import Mask
-from robot_dynamics.learning.readings import ALL, reading_of
+from robot_dynamics.learning.readings import ALL, Reading
 from robot_dynamics.learning.tasks import Blocks, Task
 from robot_dynamics.plant.failures.detector import Detector, Samples
 from robot_dynamics.plant.failures.lost_reference import LostReference
@@ -23,7 +24,6 @@ from robot_dynamics.plant.supervisor import sample_ticks
 from robot_dynamics.scenario.schema import DEFAULT_DURATION, MAX_DURATION
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.simulation.batch.batch import Batch, plant_of
-from robot_dynamics.simulation.batch.draws import draw
 
 Judge = Callable[[Blocks, Array, Blocks], Any]
 
@@ -71,8 +71,8 @@ class Episodes:
         self._reward = reward or self.task.reward
         self._terminated = terminated or self.task.terminated
         self._detectors = [] if terminated else self._detectors_of(robot)
-        self._readings = [reading_of(s, batch, self._steps) for s in robot.plant.sensors.values()]
-        self.names = [f"{r.sensor.name}/{name}" for r in self._readings for name in r.names]
+        self._readings = [Reading(s, batch, self._steps) for s in robot.plant.sensors.values()]
+        self.names = [name for reading in self._readings for name in reading.names]
         self.names += [f"target/{name}" for name in self.task.names]
         if not self.names:
             raise InputError("there is nothing to observe. Turn one on.", "sensors")
@@ -88,7 +88,7 @@ class Episodes:
         self.task.start(rows)
         for detector in self._detectors:
             detector.reset(rows, batch.x[rows])
-        return self._observation([reading.start(rows) for reading in self._readings], rows)
+        return self._observation([reading.reset(rows) for reading in self._readings], rows)
 
     def step(self, actions: Any) -> tuple[Array, Array, Mask, Mask]:
         """Return the observations, the rewards, and which episodes are terminated or truncated."""
@@ -106,7 +106,7 @@ class Episodes:
                 batch.step(values, self._stride)
             failed |= self._failed()
         with np.errstate(all="ignore"):
-            observations = self._observation([reading.follow() for reading in self._readings], ALL)
+            observations = self._observation([reading.update() for reading in self._readings], ALL)
             seen = self._state, actions, self.task.target()
             rewards = self._each(self._reward(*seen), "reward", np.float64)
             over = self._each(self._terminated(*seen), "terminated", bool) | failed

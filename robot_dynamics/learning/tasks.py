@@ -10,13 +10,13 @@ import numpy as np
 from robot_dynamics.core.geometry.rotations import quat, unrotate
 from robot_dynamics.core.geometry.vectors import vec
 from robot_dynamics.core.jit import Array, Indices
+from robot_dynamics.core.noise import draw
 from robot_dynamics.core.signals import Mask, nanoseconds
 from robot_dynamics.planning.optimal.lqr import state_weights
 from robot_dynamics.plant.failures.detector import tilt_cosine
 from robot_dynamics.plant.supervisor import sample_ticks
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.simulation.batch.batch import Batch
-from robot_dynamics.simulation.batch.draws import draw
 
 Blocks = dict[str, Array]  # Arrays by name, with a row for each copy.
 _EFFORT = 0.01  # The weight of an action's square.

@@ -5,7 +5,6 @@ from __future__ import annotations
 import heapq
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -44,7 +43,7 @@ from robot_dynamics.plant.jointed import JointedPhysics
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.plant.sensing import Sensors, sensors_for
 from robot_dynamics.plant.settings import PUSH_DURATION, Event, PlantSettings
-from robot_dynamics.plant.streams import Stream, period_of
+from robot_dynamics.plant.streams import Sampler, Stream, period_of
 from robot_dynamics.plant.supervisor import BATCH, Supervisor, sample_ticks
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.sensors.joints import exact_joints
@@ -83,19 +82,18 @@ class Plant(Clock):
                 raise InputError(problem, "plant", "safe_input")
             self._safe_input = np.array(settings.safe_input)
 
-        self.sensors = sensors_for(sensors, model, seed, 1 / settings.rate)
+        self.sensors = sensors_for(sensors, model)
         self._streams: list[Stream] = []
-        self._memory = 1
+        self._samplers: list[Sampler] = []
         for name, sensor in self.sensors.items():
             with within("sensors", name):
-                self._add_sensor(sensor)
+                self._add_sensor(sensor, seed)
         self.measurements = tuple(stream.channel for stream in self._streams)
         kind: Any = JointedPhysics if isinstance(model, Urdf) else Physics
         with within("plant"):
             truth_period = period_of(settings.truth_rate, settings.rate, "truth_rate")
         ticks = sample_ticks(settings.rate, truth_period // self.tick)
-        memory = max(self._memory, BATCH * ticks)
-        self.physics: Physics = kind(model, settings, x0, events, seed, memory)
+        self.physics: Physics = kind(model, settings, x0, events, seed, BATCH * ticks)
         self.supervisor = Supervisor(self, model, self.physics, reference, ticks)
         if estimate_period and model.free_body and "joint_position" in model.space.blocks:
             self._add_stream(JOINT_ESTIMATE, JointState, estimate_period, self._joints)
@@ -111,19 +109,19 @@ class Plant(Clock):
         self.inputs = (*commands, *pushes, *reference.inputs)
         self.outputs = tuple(stream.channel for stream in self._streams)
 
-    def _add_sensor(self, sensor: Sensor) -> None:
+    def _add_sensor(self, sensor: Sensor, seed: int) -> None:
         timing = sensor.settings
         period = period_of(timing.rate, self.settings.rate, "rate")
         delay = self._whole_ticks(timing.delay) * self.tick
-        if sensor.looks_back:
-            self._memory = max(self._memory, period // self.tick)
-
-        def sample(now: int) -> Signal:
-            return sensor.sample(now, now // period, self.physics)
-
-        channel = Channel(sensor.topic, sensor.signal, period, delay, sensor.in_body_frame)
-        channel = replace(channel, layout=sensor.layout, link=sensor.link, declared=sensor.settings)
-        self._streams.append(Stream(channel, sample, timing.dropout, sensor.seed))
+        self._samplers.append(sampler := Sampler(sensor, seed, period))
+        channel = Channel(
+            sensor.topic, sensor.signal, period, delay, sensor.in_body_frame,
+            link=sensor.link, sensor=sensor,
+            layout=sensor.landmarks if len(sensor.landmarks) else None,
+        )  # fmt: skip
+        self._streams.append(
+            Stream(channel, lambda now: sampler.sample(self.physics, now), timing.dropout, seed)
+        )
 
     def _add_truth(self, period: int) -> None:
         model, add = self._model, self._add_stream
@@ -174,8 +172,8 @@ class Plant(Clock):
         self._reference.reset()
         if self.physics.terrain:
             self._reference.lie_on(self.physics.terrain)
-        for sensor in self.sensors.values():
-            sensor.reset()
+        for sampler in self._samplers:
+            sampler.reset()
         for stream in self._streams:
             stream.waiting.clear()
         self._commanded: int | None = None  # The tick at which the last command took effect.

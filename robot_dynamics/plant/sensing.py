@@ -5,27 +5,26 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, ValidationInfo, field_validator
 
-from robot_dynamics.core.errors import InputError, choices, within
-from robot_dynamics.core.settings import Settings, setting, validate
+from robot_dynamics.core import registry
+from robot_dynamics.core.errors import InputError, choices, describe_failure, within
+from robot_dynamics.core.settings import Settings, setting, show, validate
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.urdf.model import Urdf
-from robot_dynamics.sensors.body import BodyImuSensor, BodyOdometrySensor
-from robot_dynamics.sensors.coordinates import CoordinateSensor, CoordinateSettings
-from robot_dynamics.sensors.imu import ImuSensor, ImuSettings
-from robot_dynamics.sensors.joints import JointSensor, JointSettings, MotorSensor
-from robot_dynamics.sensors.link_imu import LinkImuSensor
-from robot_dynamics.sensors.odometry import OdometrySensor, OdometrySettings
-from robot_dynamics.sensors.ranges import RangeSensor, RangeSettings
+from robot_dynamics.sensors.coordinates import CoordinateSettings
+from robot_dynamics.sensors.imu import ImuSettings
+from robot_dynamics.sensors.joints import JointSettings
+from robot_dynamics.sensors.odometry import OdometrySettings
 from robot_dynamics.sensors.sensor import Sensor
-from robot_dynamics.sensors.wheels import WheelSensor, WheelSettings
+from robot_dynamics.sensors.wheels import WheelSettings
+
+_IMPLIED_TYPES = {"link": "imu", "beacons": "ranges", "measures": "state"}  # by a key of the block
 
 
 class Sensors(Settings):
     """A model's usual sensors are on unless set to null; naming another turns it on.
 
-    Any other key is a sensor of your own, with `measures` or `beacons`, or an IMU with `link`.
+    Any other key names a further sensor, whose block has a `type`.
     """
 
     model_config = ConfigDict(extra="allow")
@@ -38,9 +37,16 @@ class Sensors(Settings):
     )
     imu: ImuSettings | None = setting(ImuSettings(), "gyro and accelerometer")
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _without_own_type(cls, block: Any, info: ValidationInfo) -> Any:
+        if isinstance(block, dict) and block.get("type") == info.field_name:
+            return {key: value for key, value in block.items() if key != "type"}
+        return block
 
-def sensors_for(given: Sensors, model: Model, seed: int, dt: float) -> dict[str, Sensor]:
-    """Return the sensors that are on, by their keys. `dt` [s] is one physics tick."""
+
+def sensors_for(given: Sensors, model: Model) -> dict[str, Sensor]:
+    """Return the sensors that are on, by their keys."""
     own = {name: block for name, block in (given.model_extra or {}).items() if block is not None}
     named = {name for name in given.model_fields_set if getattr(given, name) is not None}
     on = named | (set(model.sensors) - given.model_fields_set)
@@ -54,43 +60,40 @@ def sensors_for(given: Sensors, model: Model, seed: int, dt: float) -> dict[str,
         on.discard("joint_states")
 
     # The IMU comes last: it triggers the estimator, which should by then have the others.
-    sensors = {}
+    sensors, taken = {}, set(Sensors.model_fields)  # The usual sensors' topics are theirs alone.
     for name in (*own, *(name for name in Sensors.model_fields if name in on)):
         with within("sensors", name):
             if name in own:
-                kind, settings = _own(name, own[name], model)
+                sensor = _further_sensor(name, own[name], model)
             else:
-                kind, settings = _usual(name, model), getattr(given, name)
-            sensors[name] = kind(name, settings, model, seed, dt)
+                sensor = registry.lookup("sensor", name, Sensor)(name, getattr(given, name), model)
+        if not sensor.topic or (name in own and sensor.topic in taken):
+            sensor.topic = f"measurements/{name}"
+        taken.add(sensor.topic)
+        sensors[name] = sensor
     return sensors
 
 
-def _usual(name: str, model: Model) -> type[Sensor]:
-    if name == "joint_states":
-        if not model.joint_names:
-            raise InputError("this model has no joints. Remove this sensor.")
-        return MotorSensor if isinstance(model, Urdf) else JointSensor
-    if name == "imu" and isinstance(model, Urdf):
-        return LinkImuSensor
-    if name in ("odom", "imu") and not model.body:
-        raise InputError("this model has no position, heading or orientation. Remove this sensor.")
-    if name == "odom":
-        return OdometrySensor if model.free_body else BodyOdometrySensor
-    if name == "imu":
-        return ImuSensor if model.free_body else BodyImuSensor
-    return WheelSensor if name == "wheels" else CoordinateSensor
-
-
-def _own(name: str, block: Any, model: Model) -> tuple[type[Sensor], Settings]:
-    if not (isinstance(block, dict) and {"measures", "beacons", "link"} & set(block)):
+def _further_sensor(name: str, block: Any, model: Model) -> Sensor:
+    types = registry.allowed("sensor")
+    keys = dict(block) if isinstance(block, dict) else {}
+    implied = [name] * (name in types) + [t for key, t in _IMPLIED_TYPES.items() if key in keys]
+    if not (isinstance(block, dict) and (implied or "type" in keys)):
         raise InputError(
-            f"unknown sensor. {choices(name, Sensors.model_fields)} For your own, give 'measures',"
-            " 'beacons' or 'link'."
+            f"unknown sensor. {choices(name, types)} For a further one, give its 'type'."
         )
     if not re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9])*", name):
         raise InputError("this is no topic's name. Use letters, digits and single underscores.")
-    if "link" in block:
-        return LinkImuSensor if isinstance(model, Urdf) else ImuSensor, validate(ImuSettings, block)
-    if "beacons" in block:
-        return RangeSensor, validate(RangeSettings, block)
-    return CoordinateSensor, validate(CoordinateSettings, block)
+    wanted = keys.pop("type") if "type" in keys else implied[0]
+    if not isinstance(wanted, str):
+        raise InputError(f"got {show(wanted)}. {choices('', types)}", "type")
+    kind = registry.lookup("sensor", wanted, Sensor)
+    try:
+        sensor = kind(name, validate(kind.Settings, keys), model)
+        if ":" in wanted:  # Try a user's code now, so that a mistake in it counts as bad input.
+            sensor.example(0)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"cannot use {kind.__name__}: {describe_failure(error)}") from error
+    return sensor

@@ -7,9 +7,12 @@ from collections.abc import Callable
 from statistics import NormalDist
 
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.core.parts.noise import Noise
+from robot_dynamics.core.noise import CHUNK, Noise
 from robot_dynamics.core.parts.part import Channel
-from robot_dynamics.core.signals import SECOND, Signal
+from robot_dynamics.core.signals import SECOND, Array, Signal
+from robot_dynamics.plant.physics import Physics
+from robot_dynamics.sensors.sensor import Sensor
+from robot_dynamics.sensors.states import States
 
 
 def period_of(rate: float, physics_rate: int, key: str) -> int:
@@ -38,11 +41,46 @@ class Stream:
         self.waiting: deque[Signal] = deque()
         self.dropout = dropout
         self._threshold = NormalDist().inv_cdf(dropout) if 0 < dropout < 1 else float("inf")
-        self._luck = Noise(seed, f"{channel.name} dropout", 1)
+        self._draws = Noise(seed, f"{channel.name} dropout", 1)
 
     def releases(self, now: int) -> bool:
         """Tell whether the sample stamped `now - delay` exists and is not lost."""
         stamp = now - self.delay
         if stamp % self.period or stamp < 0:
             return False
-        return not (self.dropout and self._luck.row(stamp // self.period)[0] < self._threshold)
+        return not (self.dropout and self._draws.row(stamp // self.period)[0] < self._threshold)
+
+
+class _TrueState(States):
+    def __init__(self, physics: Physics) -> None:
+        self.model, self.x, self.u, self.p = physics.model, physics.x[None], physics.u, physics.p
+        self._physics = physics
+
+    def impulses(self) -> Array:
+        return self._physics.delivered()
+
+
+class Sampler:
+    """One sensor in one run: its random numbers and its memory."""
+
+    def __init__(self, sensor: Sensor, seed: int, period: int) -> None:
+        self._sensor, self._seed, self._period = sensor, seed, period
+        self._tables: dict[str | tuple[str, ...], Noise] = {}
+
+    def reset(self) -> None:
+        """Forget the past."""
+        self._memory: Array | None = None
+
+    def sample(self, physics: Physics, now: int) -> Signal:
+        """Return the sensor's message on the present state."""
+        truth = _TrueState(physics)
+        self._chunk, self._row = divmod(now // self._period, CHUNK)
+        if self._memory is None:
+            self._memory = self._sensor.start(truth, self._noise)
+        return self._sensor.publish(now, truth, self._noise, self._memory)
+
+    def _noise(self, source: str | tuple[str, ...], width: int) -> Array:
+        table = self._tables.get(source)
+        if table is None:
+            table = self._tables[source] = Noise(self._seed, source, width)
+        return table.chunk(self._chunk)[self._row : self._row + 1]

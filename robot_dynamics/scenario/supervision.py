@@ -9,8 +9,6 @@ from robot_dynamics.plant.failures.detector import Criteria
 from robot_dynamics.plant.failures.tracking_errors import DISTANCE
 from robot_dynamics.plant.supervisor import Team
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.sensors.coordinates import CoordinateSensor, Selection
-from robot_dynamics.sensors.sensor import Sensor
 
 _NOISE_STDS = 2.0  # of a position sensor's noise that a robot may be off by
 
@@ -46,15 +44,6 @@ def _criteria(robot: Robot) -> Criteria:
     if not (scenario.reference or followed):
         allowed.add("lost_reference")
     starts = [getattr(part.settings, "start", 0.0) for part in controllers]
-    noise = max(map(_position_std, robot.plant.sensors.values()), default=0.0)
+    noise = max((sensor.position_std for sensor in robot.plant.sensors.values()), default=0.0)
     distance = max(DISTANCE, robot.model.size, _NOISE_STDS * noise)
     return Criteria(frozenset(allowed), distance, scenario.score_after, max(starts, default=0.0))
-
-
-def _position_std(sensor: Sensor) -> float:
-    """Return the noise [m] of the robot's position as a sensor gives it, or zero."""
-    if not isinstance(sensor, CoordinateSensor):
-        return float(getattr(sensor.settings, "position_std", 0.0))
-    pairs = zip(Selection(sensor.model.space, sensor.layout).names, sensor.variances, strict=True)
-    own = (variance for name, variance in pairs if name.partition(".")[0] == "position")
-    return math.sqrt(max(own, default=0.0))

@@ -1,1 +1,1 @@
-"""Each sensor twice: as the plant samples it, and as a filter expects it."""
+"""Sensors. One definition of each serves the plant, filters, batches and the log."""

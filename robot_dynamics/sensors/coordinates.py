@@ -1,8 +1,7 @@
-"""A sensor of chosen state coordinates, on `measurements/NAME`."""
+"""A sensor of chosen coordinates of the state."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,16 +11,17 @@ import numpy as np
 from robot_dynamics.core.errors import InputError, choices, within
 from robot_dynamics.core.geometry.space import ROTATION, Block, StateSpace, minus
 from robot_dynamics.core.jit import Array
-from robot_dynamics.core.parts.noise import Noise
 from robot_dynamics.core.settings import NonNegative, setting
-from robot_dynamics.core.signals import EMPTY, JointState, Mask, finite, is_rotation
-from robot_dynamics.sensors.measurement import Measurement, named_values
-from robot_dynamics.sensors.sensor import MIN_VARIANCE, Sensor, SensorSettings, Truth
+from robot_dynamics.core.signals import JointState
+from robot_dynamics.models.model import Model
+from robot_dynamics.sensors.measurement import SensorTerm
+from robot_dynamics.sensors.sensor import Sensor, TimingSettings
+from robot_dynamics.sensors.states import States
 
 STD = 0.01
 
 
-class CoordinateSettings(SensorSettings):
+class CoordinateSettings(TimingSettings):
     """White noise on some of the state."""
 
     measures: tuple[str, ...] | str = setting(
@@ -55,88 +55,54 @@ class Selection(StateSpace):
 
 
 class CoordinateSensor(Sensor):
-    """The variance of each value goes in `effort`."""
-
-    signal = JointState
+    Settings, kind, in_body_frame = CoordinateSettings, "state", False
+    space: Selection
 
     def configure(self) -> None:
-        measures, std, space = self.settings.measures, self.settings.std, self.model.space
-        self.layout = (measures,) if isinstance(measures, str) else measures or tuple(space.blocks)
+        measures, std, whole = self.settings.measures, self.settings.std, self.model.space
+        names = (measures,) if isinstance(measures, str) else measures or tuple(whole.blocks)
         with within("measures"):
-            self._part = part = Selection(space, self.layout)
+            self.space = space = Selection(whole, names)
         with within("std"):
             if isinstance(std, dict):
-                self._std = part.per_axis(dict.fromkeys(part.blocks, STD) | std)
-            elif isinstance(std, float) or len(std) == part.tangent_size:
-                self._std = np.zeros(part.tangent_size) + std
+                self.std = space.per_axis(dict.fromkeys(space.blocks, STD) | std)
+            elif isinstance(std, float) or len(std) == space.tangent_size:
+                self.std = np.zeros(space.tangent_size) + std
             else:
                 raise InputError(
-                    f"give one number, or one each for {', '.join(part.tangent_names)}."
+                    f"give one number, or one each for {', '.join(space.tangent_names)}."
                 )
-        variances = dict(zip(part.tangent_names, self._std**2, strict=True))
-        self.variances = np.array([variances.get(name, 0.0) for name in part.names])
+        self.position_axes = "".join(a for a in "xyz" if f"position.{a}" in space.names)
+        placed = [name.partition(".")[0] == "position" for name in space.tangent_names]
+        self.position_std = float(self.std[placed].max(initial=0.0))
 
-    def reset(self) -> None:
-        self._noise = Noise(self.seed, self.name, self._part.tangent_size)
-        self._claimed = np.maximum(self.variances, MIN_VARIANCE)
+    def measure(self, states: States) -> Array:
+        return states.x.take(self.space.indices, axis=1)
 
-    def sample(self, stamp: int, index: int, truth: Truth) -> JointState:
-        part = self._part
-        values = part.plus(truth.x[part.indices], self._std * self._noise.row(index))[0]
-        return JointState(stamp, part.names, values, EMPTY, self._claimed)
+    def term(self, model: Model, space: StateSpace) -> CoordinateTerm:
+        return CoordinateTerm(self, model, space)
 
 
-class CoordinateMeasurement(Measurement):
-    """It uses the values that a message has. One without a variance has the noise STD."""
+class CoordinateTerm(SensorTerm):
+    """It finds the coordinates in the filter's own space, where their Jacobian is constant."""
 
-    def __init__(self, space: StateSpace, names: Sequence[str]) -> None:
-        super().__init__(space)
-        self._part = part = Selection(space, names)
+    def __init__(self, sensor: Sensor, model: Model, space: StateSpace) -> None:
+        super().__init__(sensor, model, space)
+        self._part = part = Selection(space, list(sensor.space.blocks))
         self._H = np.eye(space.tangent_size)[part.tangent_indices]
         self._residual = np.empty(part.tangent_size)
-        self._rotations = [part.slices[n] for n, b in part.blocks.items() if b.kind == ROTATION]
-        self._tangent = [part.names.index(name) for name in part.tangent_names]
 
-    def values(self, signal: JointState) -> Array:
-        """Return what the signal says of the chosen coordinates, with NaN for what it lacks."""
-        values = named_values(signal.position, signal.name, self._part.names)
-        if not finite(values):
-            values = np.where(np.isfinite(values), values, np.nan)
-        for where in self._rotations:
-            values, size = values.copy(), math.hypot(*values[where])
-            values[where] = values[where] / size if is_rotation(values[where]) else np.nan
-        return values
-
-    def variances(self, signal: JointState) -> Array:
-        """Return the variance of each tangent coordinate."""
-        given = named_values(signal.effort, signal.name, self._part.names)[self._tangent]
-        return np.maximum(np.where(np.isfinite(given), given, STD**2), MIN_VARIANCE)
-
-    def usable(self, signal: JointState) -> bool:
-        return bool(np.isfinite(self.values(signal)).any())
-
-    def complete(self, signal: JointState) -> bool:
-        return finite(self.values(signal))
+    def expected(self, xs: Array, u: Array) -> Array:
+        return xs[:, self._part.indices]
 
     def can_start(self, signal: JointState) -> bool:
         return self.starts and self.complete(signal)
 
-    def covariance(self, signal: JointState) -> Array:
-        return np.diag(self.variances(signal)[self._rows(self.values(signal))])
-
-    def residuals(self, signal: JointState, xs: Array, u: Array) -> Array:
-        values = self.values(signal)
-        return self._part.minus(values, xs[:, self._part.indices])[:, self._rows(values)]
-
     def linearize(self, signal: JointState, x: Array, u: Array) -> tuple[Array, Array, Array]:
-        rows = self._rows(values := self.values(signal))
+        rows = self.present(values := self.values(signal))
         minus(self._part.layout, values, x[self._part.indices], self._residual)
         return self._residual[rows], self._H[rows], np.diag(self.variances(signal)[rows])
 
     def guess(self, signal: JointState, x: Array) -> None:
         values, indices = self.values(signal), self._part.indices
         x[indices] = np.where(np.isnan(values), x[indices], values)
-
-    def _rows(self, values: Array) -> Mask | slice:
-        """Select the tangent coordinates that have a value."""
-        return slice(None) if finite(values) else np.isfinite(values[self._tangent])

@@ -1,4 +1,4 @@
-"""An IMU at the centre of mass, with white noise and drifting biases.
+"""An IMU at the origin of the body or of a link, with white noise and drifting biases.
 
 The gyro reads the rate at the stamp. The accelerometer reads the mean specific force since its
 last sample, as a real one's filter does, so an impact between two samples is not lost.
@@ -7,99 +7,135 @@ last sample, as a real one's filter does, so an impact between two samples is no
 from __future__ import annotations
 
 import math
-from typing import ClassVar
+from typing import Any
 
 import numpy as np
 
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.core.geometry.rotations import Quat, from_angles, quat, unrotate
-from robot_dynamics.core.geometry.space import StateSpace, plus
+from robot_dynamics.core.geometry.rotations import (
+    Quat,
+    exp,
+    from_angles,
+    inverse,
+    log,
+    multiply,
+    quat,
+    rotate,
+    unrotate,
+)
+from robot_dynamics.core.geometry.space import Block, StateSpace, plus
 from robot_dynamics.core.geometry.vectors import Vec, add, put, scale, sub, vec
 from robot_dynamics.core.jit import Array, Indices, call, kernel
-from robot_dynamics.core.parts.noise import Noise
 from robot_dynamics.core.settings import Settings, setting
 from robot_dynamics.core.signals import Imu, finite, plausible
 from robot_dynamics.models.discrete import DERIVATIVE
 from robot_dynamics.models.free_body import D_SPIN, GRAVITY, ORIENTATION, SPIN, VELOCITY
 from robot_dynamics.models.model import Model
-from robot_dynamics.sensors.sensor import MIN_VARIANCE, Observation, Sensor, SensorSettings, Truth
+from robot_dynamics.sensors.measurement import MIN_VARIANCE, Measurement, Observation
+from robot_dynamics.sensors.odometry import body_of, moving_rows
+from robot_dynamics.sensors.sensor import Bias, Draw, Sensor, TimingSettings, sample_rate
+from robot_dynamics.sensors.states import States
+
+_STANDARD_GRAVITY = 9.81  # [m/s²], for a model that has no such parameter
 
 
 class BiasSettings(Settings):
-    """The biases of an IMU: where they start, and how they wander."""
+    """The biases of an IMU: where they start, and how they drift."""
 
-    gyro_bias_std: float = setting(0.01, "spread of the gyro's first bias", "rad/s", ge=0, le=10)
+    gyro_bias_std: float = setting(0.01, "std of the gyro's first bias", "rad/s", ge=0, le=10)
     gyro_bias_drift: float = setting(2e-4, "random walk of that bias", "rad/s/√s", ge=0, le=10)
     accelerometer_bias_std: float = setting(
-        0.05, "spread of the accelerometer's first bias", "m/s²", ge=0, le=10
+        0.05, "std of the accelerometer's first bias", "m/s²", ge=0, le=10
     )
     accelerometer_bias_drift: float = setting(
         2e-3, "random walk of that bias", "m/s²/√s", ge=0, le=10
     )
 
 
-class ImuSettings(BiasSettings, SensorSettings):
+class ImuSettings(BiasSettings, TimingSettings):
     """White noise is given for one sample."""
 
-    rate: float = setting(250.0, "samples a second; must divide the physics rate", "Hz", ge=1)
+    rate: float = sample_rate(250.0, lowest=1)
     link: str | None = setting(None, "URDF: the link that it is on; default: the floating base")
     gyro_std: float = setting(0.005, "gyro noise", "rad/s", ge=0, le=10)
     accelerometer_std: float = setting(0.05, "accelerometer noise", "m/s²", ge=0, le=100)
 
 
 @kernel
-def _spoil(noise: Array, scales: Array, bias: Array, values: Array) -> None:
-    """Add the biases and white noise to a spin and a specific force, and let the biases wander."""
-    for i in range(6):
-        values[i] += bias[i] + scales[i] * noise[i]
-        bias[i] += scales[6 + i] * noise[6 + i]
-
-
-@kernel
-def _measure(states: Array, tick: int, ticks: int, dt: float, p: Array, out: Array) -> None:
-    total = (0.0, 0.0, 0.0)
-    for k in range(tick - ticks, tick):
-        before, after = states[k % len(states)], states[(k + 1) % len(states)]
-        a_W = scale(1.0 / dt, sub(vec(after, VELOCITY), vec(before, VELOCITY)))
-        f_W = add(a_W, (0.0, 0.0, p[GRAVITY]))
-        total = add(total, unrotate(quat(before, ORIENTATION), f_W))
-        total = add(total, unrotate(quat(after, ORIENTATION), f_W))
-    put(out, 0, vec(states[tick % len(states)], SPIN))
-    put(out, 3, scale(0.5 / ticks, total))
+def _measure(odometries: Array, gravity: float, dt: float, memory: Array, out: Array) -> None:
+    """Set the rate, and the mean specific force since the odometry in memory. Replace that one."""
+    for k in range(len(out)):
+        now, last = odometries[k], memory[k][6:]
+        q_now, q_last = quat(now, ORIENTATION), quat(last, ORIENTATION)
+        change = sub(rotate(q_now, vec(now, VELOCITY)), rotate(q_last, vec(last, VELOCITY)))
+        q_midway = multiply(q_last, exp(scale(0.5, log(multiply(inverse(q_last), q_now)))))
+        put(out[k], 0, vec(now, SPIN))
+        put(out[k], 3, unrotate(q_midway, add(scale(1.0 / dt, change), (0.0, 0.0, gravity))))
+        for i in range(len(now)):
+            last[i] = now[i]
 
 
 class ImuSensor(Sensor):
-    signal = Imu
-    topic = "imu"
-    in_body_frame = True
-    looks_back: ClassVar[bool] = True
+    """A body with a position feels gravity; one that only turns is in free fall."""
+
+    Settings, kind, signal, topic = ImuSettings, "imu", Imu, "imu"
+    space = StateSpace((Block("angular_velocity", "rad/s"), Block("linear_acceleration", "m/s²")))
 
     def configure(self) -> None:
-        if self.settings.link:
-            raise InputError("only a URDF robot has links. Remove this.", "link")
+        s, model = self.settings, self.model
+        if model.multibody and not (s.link or model.body):
+            raise InputError("a fixed base does not move. Name the link that it is on.", "link")
+        self.frame = model.frame(s.link)
+        if model.multibody:
+            self.link = self.frame.name
+        else:
+            body_of(model)
+        self.std = np.repeat((s.gyro_std, s.accelerometer_std), 3)
+        self.bias_std = np.repeat((s.gyro_bias_std, s.accelerometer_bias_std), 3)
+        self.bias_drift = np.repeat((s.gyro_bias_drift, s.accelerometer_bias_drift), 3)
+        self._covariances = [np.diag(half) for half in np.split(self.declared_variances, 2)]
 
-    def reset(self) -> None:
-        s = self.settings
-        self._ticks = round(1.0 / (s.rate * self.dt))
-        root_period = math.sqrt(1.0 / s.rate)
-        drifts = root_period * s.gyro_bias_drift, root_period * s.accelerometer_bias_drift
-        self._scales = np.repeat((s.gyro_std, s.accelerometer_std, *drifts), 3)
-        self._covariances = tuple(
-            max(std**2, MIN_VARIANCE) * np.eye(3) for std in (s.gyro_std, s.accelerometer_std)
-        )
-        self._noise = Noise(self.seed, self.name, 12)
-        spread = np.repeat((s.gyro_bias_std, s.accelerometer_bias_std), 3)
-        self._bias = spread * Noise(self.seed, f"{self.name} bias", 6).row(0)
+    def start(self, states: States, noise: Draw) -> Array:
+        return np.hstack((super().start(states, noise), states.odometry(self.frame)))
 
-    def sample(self, stamp: int, index: int, truth: Truth) -> Imu:
-        values = np.empty(6)
-        _measure(truth.states, truth.tick, self._ticks, self.dt, truth.p, values)
-        return self.noisy(stamp, index, values)
+    def sample(self, states: States, noise: Draw, memory: Array, dt: float) -> Array:
+        gravity = getattr(states.model.parameters, "gravity", _STANDARD_GRAVITY)
+        values, felt = np.empty((len(memory), 6)), gravity if self.frame.dimensions else 0.0
+        _measure(states.odometry(self.frame), felt, dt, memory, values)
+        return self.add_errors(values, noise, memory, dt)
 
-    def noisy(self, stamp: int, index: int, values: Array) -> Imu:
-        """Return a sample of an exact spin and specific force, which it overwrites."""
-        _spoil(self._noise.row(index), self._scales, self._bias, values)
+    def message(self, stamp: int, values: Array) -> Imu:
         return Imu(stamp, values[:3], values[3:], *self._covariances)
+
+    def example(self, stamp: int) -> Imu:
+        return self.message(stamp, np.zeros(6))
+
+    def values(self, signal: Imu) -> Array:
+        return np.concatenate((signal.angular_velocity, signal.linear_acceleration))
+
+    @property
+    def noise_fields(self) -> dict[str, tuple[str, int, Any]]:
+        s = self.settings
+        return {
+            "gyro_std": ("angular_velocity_covariance", 0, s.gyro_std),
+            "accelerometer_std": ("linear_acceleration_covariance", 0, s.accelerometer_std),
+        }
+
+    def biases(self, model: Model) -> tuple[Bias, ...]:
+        """Filters use only the IMU on the topic `imu`, and only if their model has a body."""
+        if self.topic != "imu" or not model.body:
+            return ()
+        s, axes = self.settings, "xyz" if model.free_body else ["xyz"[i] for i in gyro_axes(model)]
+        gyro = Bias(Block("gyro_bias", "rad/s", tuple(axes)), s.gyro_bias_std, s.gyro_bias_drift)
+        if not model.free_body:
+            return (gyro,) if axes else ()
+        block = Block("accelerometer_bias", "m/s²")
+        return gyro, Bias(block, s.accelerometer_bias_std, s.accelerometer_bias_drift)
+
+    def term(self, model: Model, space: StateSpace) -> Observation | None:
+        if not self.biases(model):
+            return None
+        return ImuTerm(model, space) if model.free_body else GyroTerm(model, space)
 
 
 def resting_imu(gravity: float) -> Imu:
@@ -143,7 +179,7 @@ def _specific_force(
         plus(layout, z, d, moved)
         for i in range(len(targets)):
             if targets[i] >= 0:
-                p[targets[i] - len(u)] = moved[nx + i]
+                p[targets[i]] = moved[nx + i]
         call(functions[DERIVATIVE], moved[:nx], u, p, slope[:nx])
         f_B = unrotate(quat(moved, ORIENTATION), add(vec(slope, VELOCITY), (0.0, 0.0, p[GRAVITY])))
         for i in range(3):
@@ -153,17 +189,20 @@ def _specific_force(
                 H[i, j] = (f_B[i] - h[i]) / step
 
 
-class ImuObservation(Observation):
-    """The IMU as a measurement of a vehicle's model. `targets` is as in `discrete.transition`."""
+class ImuTerm(Observation):
+    """The IMU as a measurement of a free body's equations, whose parameters may be estimated."""
 
     # An impact lasts for one sample, as an outlier does. `ImuGate` tells them apart beforehand.
     gated = False
     starts = False
     rank = 2
 
-    def __init__(self, model: Model, space: StateSpace, targets: Indices) -> None:
-        self._model, self._space, self._targets = model, space, targets
-        self._p = model.p.copy()
+    def __init__(self, model: Model, space: StateSpace) -> None:
+        self._model, self._space, self._p = model, space, model.p.copy()
+        targets = np.full(space.size, -1)  # For each of the filter's states, its place in p.
+        for name in set(model.p_slices) & set(space.slices):
+            targets[space.slices[name]] = np.arange(len(model.p))[model.p_slices[name]]
+        self._targets = targets[model.nx :]
         self._work = np.empty((3, space.size))
         self._biases = slice(
             space.slices["gyro_bias"].start, space.slices["accelerometer_bias"].stop
@@ -188,3 +227,33 @@ class ImuObservation(Observation):
         R[3:, 3:] = signal.linear_acceleration_covariance
         measured = np.concatenate((signal.angular_velocity, signal.linear_acceleration))
         return measured - h - x[self._biases], H, R + MIN_VARIANCE * self._identity
+
+
+def gyro_axes(model: Model) -> Indices:
+    """Return the indexes of the axes on which a gyro says something about the state."""
+    by_state, by_input = moving_rows(model)
+    return np.flatnonzero((by_state & ~by_input)[D_SPIN:])
+
+
+class GyroTerm(Measurement):
+    """The gyro alone. The filter's `gyro_bias` has a coordinate for each of `gyro_axes`."""
+
+    abrupt = True
+    max_rate = 200.0  # [rad/s²]
+    starts = False
+    rank = 2
+
+    def __init__(self, model: Model, space: StateSpace) -> None:
+        super().__init__(space)
+        self._model, self._axes = model, gyro_axes(model)
+
+    def usable(self, signal: Imu) -> bool:
+        return usable_imu(signal)
+
+    def covariance(self, signal: Imu) -> Array:
+        variances = signal.angular_velocity_covariance.diagonal()[self._axes]
+        return np.diag(np.maximum(variances, MIN_VARIANCE))
+
+    def residuals(self, signal: Imu, xs: Array, u: Array) -> Array:
+        spins = body_of(self._model).odometries(xs, u, self._model.p)[:, SPIN + self._axes]
+        return signal.angular_velocity[self._axes] - spins - xs[:, self.space.slices["gyro_bias"]]

@@ -1,21 +1,22 @@
-"""Joint positions and speeds. Rotors have only speeds."""
+"""Joint encoders: positions and speeds, and a URDF's motor efforts. Rotors have only speeds."""
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from robot_dynamics.core.geometry.space import StateSpace
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.geometry.space import Block, StateSpace
 from robot_dynamics.core.jit import Array, kernel
-from robot_dynamics.core.parts.noise import Noise
 from robot_dynamics.core.settings import setting
 from robot_dynamics.core.signals import EMPTY, JointState, finite, plausible
-from robot_dynamics.models.model import Model
-from robot_dynamics.models.urdf.model import Urdf
-from robot_dynamics.sensors.coordinates import CoordinateMeasurement
+from robot_dynamics.models.model import Model, Multibody
+from robot_dynamics.sensors.coordinates import CoordinateSensor, CoordinateTerm, Selection
 from robot_dynamics.sensors.measurement import named_values
-from robot_dynamics.sensors.sensor import MIN_VARIANCE, Sensor, SensorSettings, Truth
+from robot_dynamics.sensors.sensor import Draw, TimingSettings
+from robot_dynamics.sensors.states import States
 
 POSITION_STD = 1e-3  # [rad] or [m], about what an encoder gives
 _JOINT_VELOCITY_STD = 0.02  # [rad/s] or [m/s]
@@ -24,10 +25,9 @@ _EFFORT_SHARE = 0.002
 _FASTEST_START = 100.0  # [rad/s] or [m/s]
 _LARGEST = 1e6  # A larger reading counts as missing.
 _JOINT_RATE, _ROTOR_RATE = 250.0, 50.0  # [Hz]
-_POSITIONS, _SPEEDS, _EFFORTS = "joint positions", "joint_states", "joint efforts"  # of noise
 
 
-class JointSettings(SensorSettings):
+class JointSettings(TimingSettings):
     """White noise on each joint."""
 
     rate: float = setting(None, "samples a second; default: 250, or 50 for rotors", "Hz", ge=0.01)
@@ -40,107 +40,109 @@ class JointSettings(SensorSettings):
     )
 
 
-def _placed(model: Model) -> bool:
-    return "joint_position" in model.space.blocks
-
-
 def assumed_velocity_std(model: Model, given: float | None) -> float:
     """Return the noise of a joint's speed: that which is given, or the usual one."""
-    usual = _JOINT_VELOCITY_STD if _placed(model) else _ROTOR_VELOCITY_STD
+    usual = _JOINT_VELOCITY_STD if "joint_position" in model.space.blocks else _ROTOR_VELOCITY_STD
     return usual if given is None else given
 
 
-def exact_joints(model: Model, stamp: int, x: Array) -> JointState:
-    """Return the noiseless joint state of a model's state."""
-    slices = model.space.slices
-    position = x[slices["joint_position"]].copy() if _placed(model) else EMPTY
-    velocity = x[slices[model.joint_velocity_block]].copy()
-    return JointState(stamp, model.joint_names, position, velocity, EMPTY)
-
-
-class JointSensor(Sensor):
-    signal = JointState
-    topic = "joint_states"
-
-    def configure(self) -> None:
-        rate = self.settings.rate or (_JOINT_RATE if _placed(self.model) else _ROTOR_RATE)
-        std = assumed_velocity_std(self.model, self.settings.velocity_std)
-        self.settings = self.settings.model_copy(update={"rate": rate, "velocity_std": std})
-
-    def reset(self) -> None:
-        count = len(self.model.joint_names)
-        self._noise = Noise(self.seed, _SPEEDS, count)
-        self._position_noise = Noise(self.seed, _POSITIONS, count)
-
-    def sample(self, stamp: int, index: int, truth: Truth) -> JointState:
-        joints = exact_joints(self.model, stamp, truth.x)
-        joints.velocity += self.settings.velocity_std * self._noise.row(index)
-        if len(joints.position):
-            joints.position += self.settings.position_std * self._position_noise.row(index)
-        return joints
-
-
-def effort_stds(model: Urdf, given: Any) -> Array:
+def effort_stds(model: Multibody, given: Any) -> Array:
     """Return the noise of each joint's effort."""
     return model.tree.sizes(given, _EFFORT_SHARE * model.strengths)
 
 
+def exact_joints(model: Model, stamp: int, x: Array) -> JointState:
+    """Return the noiseless joint state of a model's state."""
+    names, positions, velocities = model.joints
+    return JointState(stamp, names, x[positions].copy(), x[velocities].copy(), EMPTY)
+
+
 @kernel
-def _read_motors(
-    x: Array, given: Array, rate: float, stds: Array, noise: Array, last: Array, out: Array
+def _mean_efforts(
+    impulses: Array, rate: float, std: Array, noise: Array, last: Array, out: Array
 ) -> None:
-    """Set the positions, speeds and efforts. `last` keeps the impulses `given` by each sample."""
-    n = len(last)
-    for i in range(2 * n):  # The joints end the state.
-        out[i] = x[len(x) - 2 * n + i]
-    for i in range(n):
-        out[2 * n + i], last[i] = rate * (given[i] - last[i]), given[i]
-    for i in range(3 * n):
-        out[i] += stds[i] * noise[i]
+    for i in range(len(out)):
+        out[i], last[0, i] = rate * (impulses[i] - last[0, i]) + std[i] * noise[0, i], impulses[i]
 
 
-class MotorSensor(JointSensor):
-    """It also gives each motor's mean effort since the last sample."""
+class JointSensor(CoordinateSensor):
+    """A motor's effort is its mean since the last sample. Only messages carry it."""
 
-    model: Urdf
+    Settings, kind, topic = JointSettings, "joint_states", "joint_states"  # type: ignore[assignment]
 
-    def reset(self) -> None:
-        settings, count = self.settings, len(self.model.joint_names)
-        self._noise = Noise(self.seed, (_POSITIONS, _SPEEDS, _EFFORTS), count)
-        stds = np.repeat((settings.position_std, settings.velocity_std), count)
-        self._stds = np.append(stds, effort_stds(self.model, settings.effort_std))
-        self._delivered = np.zeros(count)
+    def configure(self) -> None:
+        model, s = self.model, self.settings
+        if not model.joint_names:
+            raise InputError("this model has no joints. Remove this sensor.")
+        self.has_positions = "joint_position" in model.space.blocks
+        rate = s.rate or (_JOINT_RATE if self.has_positions else _ROTOR_RATE)
+        velocity_std = assumed_velocity_std(model, s.velocity_std)
+        self.settings = s.model_copy(update={"rate": rate, "velocity_std": velocity_std})
+        stds = {model.joint_velocity_block: velocity_std}
+        if self.has_positions:
+            stds = {"joint_position": s.position_std} | stds
+            self.noise_source = "joint positions", self.name
+        self.space = Selection(model.space, list(stds))
+        self.std, self.position_std = self.space.per_axis(stds), s.position_std
+        self._motors = len(model.joint_names) if model.multibody else 0
 
-    def sample(self, stamp: int, index: int, truth: Any) -> JointState:
-        n, noise = len(self._delivered), self._noise.row(index)
-        values, rate = np.empty(3 * n), self.settings.rate
-        _read_motors(truth.x, truth.delivered(), rate, self._stds, noise, self._delivered, values)
+    @functools.cached_property
+    def _effort_std(self) -> Array:
+        assert self.model.multibody
+        return effort_stds(self.model.multibody, self.settings.effort_std)
+
+    def start(self, states: States, noise: Draw) -> Array:
+        return np.zeros((len(states.x), self._motors))  # The impulses at the last sample.
+
+    def publish(self, stamp: int, states: States, noise: Draw, memory: Array) -> JointState:
+        rate = self.settings.rate
+        joints = self.message(stamp, self.add_errors(self.measure(states), noise, memory, 0.0)[0])
+        if self._motors:
+            joints.effort, normals = np.empty(self._motors), noise("joint efforts", self._motors)
+            _mean_efforts(states.impulses(), rate, self._effort_std, normals, memory, joints.effort)
+        return joints
+
+    def message(self, stamp: int, values: Array) -> JointState:
         names = self.model.joint_names
-        return JointState(stamp, names, values[:n], values[n : 2 * n], values[2 * n :])
+        return JointState(stamp, names, values[: -len(names)], values[-len(names) :], EMPTY)
+
+    def values(self, signal: JointState) -> Array:
+        values = named_values(signal.velocity, signal.name, self.model.joint_names)
+        if self.has_positions:
+            position = named_values(signal.position, signal.name, self.model.joint_names)
+            values = np.concatenate((position, values))
+        return values if plausible(values) else np.where(np.abs(values) < _LARGEST, values, np.nan)
+
+    @property
+    def noise_fields(self) -> dict[str, tuple[str, int, Any]]:
+        return {}
+
+    @functools.cached_property
+    def logged(self) -> StateSpace:
+        efforts = [Block("joint_effort", "N·m or N", self.model.joint_names)] * bool(self._motors)
+        return StateSpace([*self.space.blocks.values(), *efforts])
+
+    def row(self, signal: JointState) -> Array:
+        if not self._motors:
+            return self.values(signal)
+        efforts = named_values(signal.effort, signal.name, self.model.joint_names)
+        return np.concatenate((self.values(signal), efforts))
+
+    def term(self, model: Model, space: StateSpace) -> JointTerm:
+        return JointTerm(self, model, space)
 
 
-class JointMeasurement(CoordinateMeasurement):
-    """A JointState carries no covariance, so the filter is told the noise."""
+class JointTerm(CoordinateTerm):
+    """A JointState carries no covariance, so the noise is that of the sensor's settings."""
 
     abrupt = reopens = True
     rank = 1
+    sensor: JointSensor
 
-    def __init__(
-        self, model: Model, space: StateSpace, position_std: float, velocity_std: float | None
-    ) -> None:
-        stds = {"joint_position": position_std} if _placed(model) else {}
-        stds[model.joint_velocity_block] = assumed_velocity_std(model, velocity_std)
-        super().__init__(space, list(stds))
-        self._joints, self._placed = model.joint_names, _placed(model)
-        self.noise = np.maximum(self._part.per_axis(stds) ** 2, MIN_VARIANCE)  # as variances
-        self.max_rate = 1e4 if self._placed else 1e5
-
-    def values(self, signal: JointState) -> Array:
-        values = named_values(signal.velocity, signal.name, self._joints)
-        if self._placed:
-            position = named_values(signal.position, signal.name, self._joints)
-            values = np.concatenate((position, values))
-        return values if plausible(values) else np.where(np.abs(values) < _LARGEST, values, np.nan)
+    def __init__(self, sensor: JointSensor, model: Model, space: StateSpace) -> None:
+        super().__init__(sensor, model, space)
+        self.noise, self._count = sensor.declared_variances, len(sensor.model.joint_names)
+        self.max_rate = 1e4 if sensor.has_positions else 1e5
 
     def variances(self, signal: JointState) -> Array:
         return self.noise
@@ -148,15 +150,21 @@ class JointMeasurement(CoordinateMeasurement):
     def guess(self, signal: JointState, x: Array) -> None:
         """A model cannot be run from an absurd speed, so one sample is not believed in that."""
         super().guess(signal, x)
-        if self._placed:
-            speeds = x[self._part.indices[len(self._joints) :]]
-            x[self._part.indices[len(self._joints) :]] = speeds * (np.abs(speeds) < _FASTEST_START)
+        speeds = self._part.indices[self._count :]  # There are none after a rotor's.
+        x[speeds] *= np.abs(x[speeds]) < _FASTEST_START
 
     def complete(self, signal: JointState) -> bool:
         """Many drivers give no speeds at all. That is no fault."""
-        values, n = self.values(signal), len(self._joints)
+        values, n = self.values(signal), self._count
         return finite(values) or (finite(values[:n]) and bool(np.isnan(values[n:]).all()))
 
     def can_start(self, signal: JointState) -> bool:
         """A controller must not act on a guess of where a joint is."""
-        return self.starts and finite(self.values(signal)[: len(self._joints)])
+        return self.starts and finite(self.values(signal)[: self._count])
+
+
+def JointMeasurement(
+    model: Model, space: StateSpace, position_std: float, velocity_std: float | None
+) -> JointTerm:
+    settings = JointSettings(position_std=position_std, velocity_std=velocity_std)
+    return JointSensor("joint_states", settings, model).term(model, space)

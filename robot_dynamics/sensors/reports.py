@@ -14,9 +14,8 @@ from robot_dynamics.core.parts.part import (
 )
 from robot_dynamics.core.signals import EMPTY, UNKNOWN_VARIANCE, JointState, Odometry
 from robot_dynamics.models.model import Model
-from robot_dynamics.sensors import body
 from robot_dynamics.sensors.joints import exact_joints
-from robot_dynamics.sensors.odometry import exact_odometry
+from robot_dynamics.sensors.odometry import body_jacobian, body_of
 
 JOINT_ESTIMATE = "joint_states/filtered"
 _CERTAIN, _UNKNOWN = np.zeros((6, 6)), UNKNOWN_VARIANCE * np.eye(6)
@@ -31,9 +30,7 @@ def estimate_channel(model: Model, period: int, delay: int) -> Channel:
 
 def true_odometry(model: Model, stamp: int, x: Array, u: Array, p: Array) -> Odometry:
     """Return the noiseless odometry of any model that has a body."""
-    if model.free_body:
-        return exact_odometry(stamp, x)
-    values = body.body_of(model).odometries(x[None], u, p)[0]
+    values = body_of(model).odometries(x[None], u, p)[0]
     return Odometry(stamp, values[:7], values[7:], _CERTAIN, _CERTAIN)
 
 
@@ -67,7 +64,7 @@ class StateReport:
         if model.joint_names:
             outputs.append((JOINT_ESTIMATE, exact_joints(model, stamp, x)))
         if model.body:
-            values, J = body.jacobian(filtered, filtered.space, x[: filtered.nx], u)
+            values, J = body_jacobian(filtered, x[: filtered.nx], u)
             n, covariances = J.shape[1], (_UNKNOWN, _UNKNOWN)
             if P is not None:
                 C = J @ P[:n, :n] @ J.T

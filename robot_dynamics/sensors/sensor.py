@@ -1,107 +1,232 @@
-"""What all sensors share."""
+"""The Sensor base class: z = h(x) + bias + white noise, and the message that carries z."""
 
 from __future__ import annotations
 
+import functools
 import math
-from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Protocol
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from robot_dynamics.core.jit import Array
-from robot_dynamics.core.settings import Settings, setting
-from robot_dynamics.core.signals import Signal
+import numpy as np
+
+from robot_dynamics.core import settings
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.geometry.space import ROTATION, Block, StateSpace, plus
+from robot_dynamics.core.jit import Array, Indices, kernel
+from robot_dynamics.core.lanes import release, scratch
+from robot_dynamics.core.settings import Coordinate, NonNegative, Vector3, setting
+from robot_dynamics.core.signals import EMPTY, JointState, Signal, finite, is_rotation
+from robot_dynamics.models.frames import Frame
 from robot_dynamics.models.model import Model
+from robot_dynamics.models.user import declaration
+from robot_dynamics.sensors.measurement import MIN_VARIANCE, Observation, SensorTerm, named_values
+from robot_dynamics.sensors.states import States
 
-# No measurement is believed to be more exact than this, so that a filter's matrices stay positive.
-# No sensor of ours claims less, since a variance of zero says that it is not known.
-MIN_VARIANCE = 1e-8
+# `noise(source, width)` gives this sample's standard normal numbers, a row for each copy. Several
+# sources share the width equally.
+Draw = Callable[[str | tuple[str, ...], int], Array]
+S = TypeVar("S", bound="Sensor")
 
 
-class SensorSettings(Settings):
+def sample_rate(default: float, lowest: float = 0.01) -> Any:
+    """Declare a sensor's `rate`."""
+    return setting(default, "samples a second; must divide the physics rate", "Hz", ge=lowest)
+
+
+class TimingSettings(settings.Settings):
     """Timing."""
 
-    rate: float = setting(100.0, "samples a second; must divide the physics rate", "Hz", ge=0.01)
+    rate: float = sample_rate(100.0)
     delay: float = setting(0.0, "time from a sample's stamp to its release", "s", ge=0, le=5)
     dropout: float = setting(0.0, "chance that a sample is lost", ge=0, le=1)
 
 
-class Truth(Protocol):
-    """What sensors see of the plant. `states` is a ring in which x is `tick % len(states)`."""
+class SensorSettings(TimingSettings):
+    """A sensor on a frame, with white noise and a bias that is a random walk."""
 
-    model: Any
-    states: Array
-    tick: int
-    u: Array
-    p: Array
+    link: str | None = setting(None, "the link that it is on; default: the base")
+    position: Vector3 = setting((0.0, 0.0, 0.0), "its place on that link", "m")
+    orientation: tuple[Coordinate, ...] = setting(
+        (0.0, 0.0, 0.0), "its axes on that link: [roll, pitch, yaw], or a quaternion", "rad"
+    )
+    std: NonNegative = setting(0.01, "white noise, in the unit of its values", le=1e6)
+    bias_std: NonNegative = setting(0.0, "standard deviation of the first bias", le=1e6)
+    bias_drift: NonNegative = setting(0.0, "random walk of the bias, in its unit/√s", le=1e6)
 
-    @property
-    def x(self) -> Array: ...
+
+class Bias(NamedTuple):
+    """An error of a sensor that a filter estimates as a state."""
+
+    block: Block
+    std: Any  # at the start; one number, or a list
+    drift: float  # its random walk [unit/√s]
 
 
-class Sensor(ABC):
-    """Turns the plant's recent states into noisy signals."""
+@kernel
+def _add_errors(
+    layout: Indices, scales: Array, dt: float, noise: Array, biases: Array, values: Array
+) -> None:
+    """Add white noise and any bias to each row of values, and let the bias drift for dt [s]."""
+    m, error = scales.shape[1], scratch(0.0, 1, scales.shape[1])
+    for k in range(len(values)):
+        for i in range(m):
+            error[0, i] = scales[0, i] * noise[k, i]
+            if len(scales) > 1:
+                error[0, i] += biases[k, i]
+                biases[k, i] += scales[1, i] * math.sqrt(dt) * noise[k, m + i]
+        plus(layout, values[k], error[0], values[k])
+    release(error)
 
-    signal: ClassVar[type[Signal]]
-    in_body_frame: ClassVar[bool] = False
-    looks_back: ClassVar[bool] = False  # Whether it reads the states since its last sample.
+
+class Sensor:
+    """What a sensor measures. To write your own, name its values and give h(x):
+
+        class Altimeter(rd.Sensor):
+            outputs = ("height [m]",)
+
+            def measure(self, states):
+                return states.odometry(self.frame)[:, 2]
+
+    A sensor is built on the nominal model and never changes. Its callers keep its `memory`, so
+    the plant, a batch and a filter share one definition.
+    """
+
+    Settings: ClassVar[type[TimingSettings]] = SensorSettings
+    kind: ClassVar[str] = ""  # Its type in the registry.
+    outputs: ClassVar[Any] = ()  # The names of its values, written as a model's `states` are.
+    signal: ClassVar[type[Signal]] = JointState
     topic = ""  # Default: measurements/NAME.
-    link = ""
-    layout: Any = None  # What it measures, for a filter.
+    in_body_frame = True  # Whether its messages are in the frame of its link.
+    link = ""  # Only if the scenario or the model names one.
+    frame: Frame
+    space: StateSpace  # Its values.
+    std: Array  # These three have an entry for each tangent coordinate of `space`.
+    bias_std = bias_drift = EMPTY
+    position_axes = ""  # The axes of the robot's position that it gives outright, such as "xy".
+    position_std = 0.0  # [m], the noise on those
+    landmarks = EMPTY  # The places in the world that it refers to, for drawing.
 
-    def __init__(self, name: str, settings: Any, model: Model, seed: int, dt: float) -> None:
-        self.name, self.topic = name, self.topic or f"measurements/{name}"
-        self.settings = settings
-        self.model = model
-        self.seed = seed
-        self.dt = dt  # [s] of one physics tick
+    def __init__(self, name: str, settings: Any, model: Model) -> None:
+        self.name, self.settings, self.model = name, settings, model
+        self.noise_source: str | tuple[str, ...] = name
         self.configure()
 
-    def configure(self) -> None:  # noqa: B027
-        """Check the settings against the model."""
+    def configure(self) -> None:
+        """Check the settings against the model, and set `space`, the noise and any `frame`."""
+        s = self.settings
+        self.space = StateSpace(declaration.blocks(type(self), "outputs"))
+        self.link, self.frame = s.link or "", self.model.frame(s.link, s.position, s.orientation)
+        self.std = np.full(self.space.tangent_size, s.std)
+        if s.bias_std or s.bias_drift:
+            self.bias_std = np.full_like(self.std, s.bias_std)
+            self.bias_drift = np.full_like(self.std, s.bias_drift)
 
-    def reset(self) -> None:  # noqa: B027
-        """Forget the past."""
+    def assuming(self: S, **changes: Any) -> S:
+        """Return the same sensor with some other settings."""
+        other = type(self)(self.name, self.settings.model_copy(update=changes), self.model)
+        other.topic = self.topic
+        return other
 
-    @abstractmethod
-    def sample(self, stamp: int, index: int, truth: Truth) -> Signal:
-        """Return sample number `index`."""
+    def measure(self, states: States) -> Array:
+        """Return h(x), the exact values in each of n states, shape (n, size)."""
+        raise InputError(f"{type(self).__name__} needs a method measure(self, states).")
 
+    def exact(self, states: States) -> Array:
+        """Return `measure` as a new array of the right shape, which kernels can take."""
+        values = np.array(self.measure(states), dtype=np.float64, order="C")
+        return values.reshape(len(states.x), self.space.size)
 
-class Observation(ABC):
-    """A filter's side of a sensor: z = h(x) + v, with v ~ N(0, R)."""
+    def start(self, states: States, noise: Draw) -> Array:
+        """Return each copy's memory at time zero, a row for each. It begins with the bias."""
+        if not len(self.bias_std):
+            return np.empty((len(states.x), 0))
+        return self.bias_std * noise(f"{self.name} bias", len(self.bias_std))
 
-    gated = True  # Whether an unlikely measurement is rejected.
-    # Whether what it measures can really jump, as a wheel's speed or a knocked joint does. The next
-    # sample then tells a jump from an outlier, and the gate does not wait for `recovery_time`.
-    abrupt = False
-    max_rate = math.inf  # [unit/s]. A jump must last as long as it would take at this rate.
-    starts = True  # Whether a filter may start from it.
-    # Whether a filter that has lost track of it keeps all that this does not measure. That suits
-    # dead reckoning, whose heading nothing would bring back.
-    reopens = False
-    rank: ClassVar[int] = 0  # Of measurements with one stamp, the lowest is applied first.
+    def sample(self, states: States, noise: Draw, memory: Array, dt: float) -> Array:
+        """Return each copy's noisy values, dt [s] after its last, and update the memory."""
+        return self.add_errors(self.exact(states), noise, memory, dt)
 
-    @abstractmethod
-    def usable(self, signal: Any) -> bool:
-        """Tell whether a signal holds any of this measurement, in finite numbers."""
+    def add_errors(self, values: Array, noise: Draw, memory: Array, dt: float) -> Array:
+        """Add the noise and the bias to exact values, in place, and return them."""
+        if (scales := self._scales).size:
+            normals = noise(self.noise_source, scales.size)
+            _add_errors(self.space.layout, scales, dt, normals, memory, values)
+        return values
 
-    def complete(self, signal: Any) -> bool:
-        """Tell whether a signal is usable, and lacks no value that it should have."""
-        return self.usable(signal)
+    @functools.cached_property
+    def _scales(self) -> Array:
+        if len(self.bias_drift):
+            return np.array((self.std, self.bias_drift))
+        return self.std[None] if self.std.any() else EMPTY
 
-    def can_start(self, signal: Any) -> bool:
-        """Tell whether a filter may start from this usable signal."""
-        return self.starts
+    def publish(self, stamp: int, states: States, noise: Draw, memory: Array) -> Signal:
+        """Return the next message of a single robot's sensor."""
+        return self.message(stamp, self.sample(states, noise, memory, 1 / self.settings.rate)[0])
 
-    @abstractmethod
-    def linearize(self, signal: Any, x: Array, u: Array) -> tuple[Array, Array, Array]:
-        """Return the residual z ⊖ h(x), H = ∂h/∂x in tangent coordinates, and R.
+    def message(self, stamp: int, values: Array) -> Signal:
+        """Return the message for some values: by default, with their variances in `effort`."""
+        return JointState(stamp, self.space.names, values, EMPTY, self.declared_variances)
 
-        The next call may overwrite them.
+    def example(self, stamp: int) -> Signal:
+        """Return the message of a robot at rest, on which a filter can load its compiled code."""
+        model = self.model
+        at_rest = States(model, model.state()[None], model.safe_input(), model.p)
+        return self.message(stamp, self.exact(at_rest)[0])
+
+    @functools.cached_property
+    def declared_variances(self) -> Array:
+        """The variance of each value's white noise, by the scenario."""
+        variances = np.zeros(self.space.size)
+        variances[self.tangent_indices] = self.std**2
+        return np.maximum(variances, MIN_VARIANCE)
+
+    @functools.cached_property
+    def tangent_indices(self) -> Indices:
+        """For each tangent coordinate, the index of its value. A quaternion's w has none."""
+        return np.flatnonzero(np.isin(self.space.names, self.space.tangent_names))
+
+    def values(self, signal: Any) -> Array:
+        """Return the values in a message, with NaN for those that it lacks."""
+        values = named_values(signal.position, signal.name, self.space.names)
+        if not finite(values):
+            values = np.where(np.isfinite(values), values, np.nan)
+        for name, block in self.space.blocks.items():
+            if block.kind == ROTATION:
+                q = (values := values.copy())[self.space.slices[name]]
+                q /= math.hypot(*q) if is_rotation(q) else np.nan
+        return values
+
+    def variances(self, signal: Any) -> Array:
+        """Return the variance that a message claims for each value; NaN where it claims none."""
+        return named_values(signal.effort, signal.name, self.space.names)
+
+    @property
+    def noise_fields(self) -> dict[str, tuple[str, int, Any]]:
+        """By key of white noise: the message's field for it, its first row there, and its std."""
+        return {"std": ("effort", 0, np.sqrt(self.declared_variances).tolist())}
+
+    @property
+    def logged(self) -> StateSpace:
+        """The columns of `row`."""
+        return self.space
+
+    def row(self, signal: Any) -> Array:
+        """Return what the log keeps of a message."""
+        return self.values(signal)
+
+    def biases(self, model: Model) -> tuple[Bias, ...]:
+        """Return the states that a filter on this model needs for the sensor's errors."""
+        if not len(self.bias_std):
+            return ()
+        unit = ", ".join(dict.fromkeys(block.unit for block in self.space.blocks.values()))
+        block = Block(f"{self.name}_bias", unit, self.space.tangent_names)
+        return (Bias(block, self.bias_std.tolist(), float(self.bias_drift.max())),)
+
+    def term(self, model: Model, space: StateSpace) -> Observation | None:
+        """Return how a filter uses the sensor; None if it cannot learn from it.
+
+        The filter runs `model`, and its `space` holds that model's blocks and then any `biases`.
         """
-
-    def guess(self, signal: Any, x: Array) -> None:  # noqa: B027
-        """Write into x what the signal says of it outright."""
-
-    def doubt(self, signal: Any, P: Array) -> Array:
-        """Return the covariance that goes with that guess, given the one before any measurement."""
-        return P
+        term = SensorTerm(self, model, space, f"{self.name}_bias")
+        term.expected(space.origin()[None], model.safe_input())  # The filter may lack a state.
+        return term

@@ -6,28 +6,33 @@ v_measured = (1 + e₁) v + slip        ω_measured = (1 + e₂) ω + e₃ v + s
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.geometry.rotations import about_z, heading, normalize, quat, rotate
-from robot_dynamics.core.geometry.space import Block
+from robot_dynamics.core.geometry.space import Block, StateSpace, scalar
 from robot_dynamics.core.geometry.vectors import vec
 from robot_dynamics.core.jit import Array
-from robot_dynamics.core.parts.noise import Noise
 from robot_dynamics.core.settings import Settings, setting
 from robot_dynamics.core.signals import UNKNOWN_VARIANCE, Odometry, finite
-from robot_dynamics.sensors.body import body_of
-from robot_dynamics.sensors.measurement import Measurement
-from robot_dynamics.sensors.sensor import MIN_VARIANCE, Sensor, SensorSettings, Truth
+from robot_dynamics.models.frames import IDENTITY
+from robot_dynamics.models.model import Model
+from robot_dynamics.sensors.measurement import MIN_VARIANCE, Measurement
+from robot_dynamics.sensors.odometry import OdometrySensor, OdometrySettings, body_of
+from robot_dynamics.sensors.sensor import Bias, Draw, Sensor, TimingSettings, sample_rate
+from robot_dynamics.sensors.states import States
 
-WHEELS = "wheels"  # The layout of its channel.
 ERROR_BLOCK = Block("wheel_errors", "", ("distance", "turn", "pull"))
+# A copy's memory: e₁ to e₃, the last slip's stds, the pose, and the covariance of pose and errors.
+_ERRORS, _SLIP, _POSE, _COVARIANCE = slice(3), slice(3, 5), slice(5, 8), slice(8, 44)
+_LEAST_COVARIANCE = MIN_VARIANCE * np.eye(6)
 _PLANAR = np.ix_((0, 1, 5), (0, 1, 5))
 
 
 class WheelErrors(Settings):
-    """The spread of the constant errors of wheel odometry."""
+    """The standard deviations of the constant errors of wheel odometry."""
 
     distance_error_std: float = setting(0.01, "e₁, from the wheels' radius", ge=0, le=0.3)
     turn_error_std: float = setting(0.02, "e₂, from their separation", ge=0, le=0.3)
@@ -38,57 +43,84 @@ class WheelErrors(Settings):
         return [self.distance_error_std, self.turn_error_std, self.pull_error_std]
 
 
-class WheelSettings(WheelErrors, SensorSettings):
+class WheelSettings(WheelErrors, TimingSettings):
     """Odometry that drifts. It takes the place of `odom`, on that topic."""
 
-    rate: float = setting(50.0, "samples a second; must divide the physics rate", "Hz", ge=1)
+    rate: float = sample_rate(50.0, lowest=1)
     slip_std: float = setting(0.02, "white noise, as a share of the speed", ge=0, le=1)
 
 
 class WheelSensor(Sensor):
     """It starts at the true pose, and does not drift while the robot stands."""
 
-    signal = Odometry
-    topic = "odom"
+    Settings, kind, signal, topic = WheelSettings, "wheels", Odometry, "odom"
+    space, in_body_frame = StateSpace((scalar("speed", "m/s"), scalar("yaw_rate", "rad/s"))), False
 
     def configure(self) -> None:
         if self.model.space.names[:3] != ("position.x", "position.y", "heading"):
             raise InputError("only a vehicle on the plane has wheels. Remove this sensor.")
-        self.layout = WHEELS
+        self.frame = body_of(self.model)
 
-    def reset(self) -> None:
-        spread = np.array(self.settings.wheel_spread)
-        self._errors = spread * Noise(self.seed, "wheel errors", 3).row(0)
-        self._noise = Noise(self.seed, "wheel slip", 2)
-        self._pose: Array | None = None
-        self._P = np.diag(np.concatenate((np.zeros(3), spread**2)))  # of the pose and the errors
+    def measure(self, states: States) -> Array:
+        return states.odometry(self.frame)[:, 7::5]
 
-    def sample(self, stamp: int, index: int, truth: Truth) -> Odometry:
-        exact = body_of(self.model).odometries(truth.x[None], truth.u, truth.p)[0]
-        v, w, (e1, e2, e3) = exact[7], exact[12], self._errors
-        slip = self.settings.slip_std * np.array((abs(v), math.hypot(v, w)))
-        v, w = ((1 + e1) * v, (1 + e2) * w + e3 * v) + slip * self._noise.row(index)
-        if self._pose is None:
-            self._pose = truth.x[:3].copy()
-        else:
-            self._integrate(self._pose, v, w, slip)
-        x, y, yaw = self._pose.tolist()
-        pose_covariance, twist_covariance = MIN_VARIANCE * np.array((np.eye(6), np.eye(6)))
-        pose_covariance[_PLANAR] += self._P[:3, :3]
-        twist_covariance[(0, 5), (0, 5)] += slip**2
-        pose, twist = np.array((x, y, 0.0, *about_z(yaw))), np.array((v, 0, 0, 0, 0, w))
-        return Odometry(stamp, pose, twist, pose_covariance, twist_covariance)
+    def start(self, states: States, noise: Draw) -> Array:
+        stds, memory = self.settings.wheel_spread, np.zeros((len(states.x), _COVARIANCE.stop))
+        memory[:, _ERRORS], memory[:, _POSE] = stds * noise("wheel errors", 3), states.x[:, :3]
+        memory[:, _COVARIANCE] = np.diag(np.square([0, 0, 0, *stds])).ravel()
+        return memory
 
-    def _integrate(self, pose: Array, v: float, w: float, slip: Array) -> None:
-        dt = 1.0 / self.settings.rate
-        c, s = math.cos(pose[2] + 0.5 * w * dt), math.sin(pose[2] + 0.5 * w * dt)
-        G = dt * np.array(((c, 0.0), (s, 0.0), (0.0, 1.0)))  # ∂pose/∂twist
-        pose += G @ (v, w)
-        F = np.eye(6)
-        F[:2, 2] = -s * v * dt, c * v * dt
-        F[:3, 3:] = G @ ((v, 0.0, 0.0), (0.0, w, v))
-        self._P = F @ self._P @ F.T
-        self._P[:3, :3] += (G * slip**2) @ G.T
+    def sample(self, states: States, noise: Draw, memory: Array, dt: float) -> Array:
+        twist, errors, slip = self.measure(states), memory[:, _ERRORS], memory[:, _SLIP]
+        v, w = twist.T
+        slip[:, 0], slip[:, 1] = np.abs(v), np.hypot(v, w)
+        slip *= self.settings.slip_std
+        values = (1.0 + errors[:, :2]) * twist + slip * noise("wheel slip", 2)
+        values[:, 1] += errors[:, 2] * v
+        return values
+
+    def publish(self, stamp: int, states: States, noise: Draw, memory: Array) -> Odometry:
+        dt, own = 1.0 / self.settings.rate, memory[0]
+        values, P = self.sample(states, noise, memory, dt)[0], own[_COVARIANCE].reshape(6, 6)
+        if stamp:
+            _integrate(own[_POSE], P, values, own[_SLIP], dt)
+        odometry, (x, y, yaw) = self.message(stamp, values), own[_POSE].tolist()
+        odometry.pose[:] = x, y, 0.0, *about_z(yaw)
+        odometry.pose_covariance[_PLANAR] += P[:3, :3]
+        odometry.twist_covariance[(0, 5), (0, 5)] += own[_SLIP] ** 2
+        return odometry
+
+    def message(self, stamp: int, values: Array) -> Odometry:
+        pose, twist = np.array(IDENTITY), np.zeros(6)
+        twist[::5] = values
+        return Odometry(stamp, pose, twist, _LEAST_COVARIANCE.copy(), _LEAST_COVARIANCE.copy())
+
+    def values(self, signal: Odometry) -> Array:
+        return signal.twist[::5].copy()
+
+    @property
+    def noise_fields(self) -> dict[str, tuple[str, int, Any]]:
+        """Its settings give no white noise, so that of `odom` stands in for a bad covariance."""
+        return OdometrySensor(self.name, OdometrySettings(), self.model).noise_fields
+
+    def biases(self, model: Model) -> tuple[Bias, ...]:
+        return (Bias(ERROR_BLOCK, self.settings.wheel_spread, 0.0),)
+
+    def term(self, model: Model, space: StateSpace) -> WheelMeasurement:
+        return WheelMeasurement(space)
+
+
+def _integrate(pose: Array, P: Array, twist: Array, slip: Array, dt: float) -> None:
+    """Move a pose (x, y, yaw) on by a twist, and with it the covariance of pose and errors."""
+    v, w = twist.tolist()
+    c, s = math.cos(pose[2] + 0.5 * w * dt), math.sin(pose[2] + 0.5 * w * dt)
+    G = dt * np.array(((c, 0.0), (s, 0.0), (0.0, 1.0)))  # ∂pose/∂twist
+    pose += G @ twist
+    F = np.eye(6)
+    F[:2, 2] = -s * v * dt, c * v * dt
+    F[:3, 3:] = G @ ((v, 0.0, 0.0), (0.0, w, v))
+    P[:] = F @ P @ F.T
+    P[:3, :3] += (G * slip**2) @ G.T
 
 
 class WheelMeasurement(Measurement):
@@ -119,7 +151,7 @@ class WheelMeasurement(Measurement):
             way, turn = pose - _planar(then), estimate[2] - _planar(then)[2]
             x[:3] = estimate + rotate(about_z(turn), vec(way, 0))
 
-    def doubt(self, signal: Odometry, P: Array) -> Array:
+    def initial_covariance(self, signal: Odometry, P: Array) -> Array:
         """By the time of a late start, that pose has drifted."""
         drift, P = signal.pose_covariance[_PLANAR], P.copy()
         if self.since:

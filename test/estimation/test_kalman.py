@@ -9,7 +9,8 @@ from robot_dynamics.estimation.inertial import Inertial
 from robot_dynamics.estimation.inertial_kalman import InertialKalman
 from robot_dynamics.estimation.kalman import Belief, Kalman
 from robot_dynamics.estimation.timeline import Gate
-from robot_dynamics.sensors.odometry import OdometryObservation, exact_odometry
+from robot_dynamics.sensors.odometry import FreeBodyOdometryTerm
+from robot_dynamics.sensors.reports import true_odometry
 
 
 class Cart(rd.Model):
@@ -61,7 +62,8 @@ def test_the_odometry_jacobian_predicts_its_residual(seed):
     x, near, d = model.state(), np.empty(17), 1e-6 * random.normal(size=16)
     plus(model.space.layout, x, random.normal(size=16), x)
     plus(model.space.layout, x, d, near)
-    residual, H, _ = OdometryObservation(model.space).linearize(exact_odometry(0, near), x, None)
+    odometry = true_odometry(model, 0, near, model.safe_input(), model.p)
+    residual, H, _ = FreeBodyOdometryTerm(model, model.space).linearize(odometry, x, None)
     assert_allclose(residual, H @ d, atol=1e-10)
 
 

@@ -13,10 +13,10 @@ from robot_dynamics.core.geometry.rotations import quat, rotate, unrotate
 from robot_dynamics.core.geometry.space import ROTATION, Block, StateSpace
 from robot_dynamics.core.geometry.vectors import vec
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, Channel
-from robot_dynamics.core.signals import Array, Imu, JointState, Odometry
+from robot_dynamics.core.signals import EMPTY, Array, Imu, JointState, Odometry
 from robot_dynamics.models.model import Model
 from robot_dynamics.recording.readers.series import STATE, Recording, Series
-from robot_dynamics.sensors.body import moving_rows
+from robot_dynamics.sensors.odometry import moving_rows
 
 _EARTH = 9.81  # [m/s²]
 _GYRO_BIAS, _ACCELEROMETER_BIAS = 0.1, 1.0  # [rad/s] and [m/s²] that a poor IMU may be off by
@@ -124,8 +124,8 @@ def quantities(model: Model, sensors: tuple[Channel, ...], recording: Recording)
         elif kind is Imu and (model.body or channel.link):
             found += _imu(model, series, channel.link)
         elif name.startswith("measurements/") and "position" in series.fields:
-            ranges = isinstance(channel.layout, np.ndarray)
-            found += _ranges(model, series, channel.layout) if ranges else _state(model, series)
+            beacons = channel.sensor.landmarks if channel.sensor else EMPTY
+            found += _ranges(model, series, beacons) if len(beacons) else _state(model, series)
     return [q for q in found if len(q.axes) and np.isfinite(q.values).any(axis=1).sum() > 3]
 
 

@@ -38,7 +38,7 @@ from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.models.no_model import Unmodelled
 from robot_dynamics.recording.readers.series import FIELDS, INPUT, STATE, Recording, Series
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.sensors.coordinates import STD
+from robot_dynamics.sensors.coordinates import STD, CoordinateSensor, CoordinateSettings
 from robot_dynamics.sensors.joints import JointMeasurement
 
 _FASTEST_GYRO = 35.0  # [rad/s]: 2,000°/s, where most gyros' range ends
@@ -112,7 +112,8 @@ class Feed:
         self.series: dict[str, Series] = {}
         declared = {channel.name: channel for channel in robot.plant.measurements}
         if STATE in recording.series and not robot.model.free_body:
-            declared.setdefault(STATE, Channel(STATE, JointState, layout=()))
+            state = CoordinateSensor("state", CoordinateSettings(), robot.model)
+            declared.setdefault(STATE, Channel(STATE, JointState, sensor=state))
         for name, channel in declared.items():
             if name in recording.series and len(recording.series[name].time) > 1:
                 self._add(channel)
@@ -199,13 +200,15 @@ class Feed:
         elif channel.name == "joint_states":
             placed = "joint_position" in self.model.space.blocks and "position" in series.fields
             self.recording.require(channel.name, "position" if placed else "velocity")
-        elif isinstance(channel.layout, tuple):
+        elif channel.sensor.kind == "state":
             values = series.fields.get("position", np.full((1, len(series.topic.names)), np.nan))
             had = set(np.array(series.topic.names)[np.isfinite(values).any(axis=0)])
-            if had != set(series.topic.names) or not channel.layout:
+            if had != set(channel.sensor.space.names):
                 blocks = self.model.space.blocks.values()
                 each = ([b.name] if had >= set(b.names) else had & set(b.names) for b in blocks)
-                channel = replace(channel, layout=tuple(n for names in each for n in sorted(names)))
+                measures = tuple(name for names in each for name in sorted(names))
+                sensor = channel.sensor.assuming(measures=measures, std=STD)
+                channel = replace(channel, sensor=sensor)
         self.series[channel.name] = series
         self.sensors.append(replace(channel, period=max(1, round(series.period * SECOND)), delay=0))
 
@@ -236,14 +239,14 @@ class Feed:
         sensor = self._robot.plant.sensors.get(sensor_key(channel))
         if channel.name == "joint_states":
             return {}
-        if not isinstance(channel.layout, tuple):
+        if channel.sensor.kind != "state":
             given = {
                 key: getattr(sensor and sensor.settings, key, 0) for key in KEYS[channel.signal]
             }
             return {key: max(plain(std), 1e-4) for key, std in given.items()}
         stds = np.full(len(self.series[channel.name].topic.names), STD)
         if sensor:
-            stds = np.sqrt(np.maximum(sensor.variances, 1e-8))  # type: ignore[attr-defined]
+            stds = np.sqrt(sensor.declared_variances)
         return {"std": stds.tolist() if np.ptp(stds) else float(stds[0])}
 
     def _signal(self, name: str, row: int, stamp: int) -> tuple[str, Signal]:

@@ -17,7 +17,7 @@ from robot_dynamics.analysis.shooting.unknowns import DELAY, Unknowns
 from robot_dynamics.core.signals import Array
 from robot_dynamics.models.model import Model
 from robot_dynamics.recording.readers.series import Progress
-from robot_dynamics.sensors.body import moving_rows
+from robot_dynamics.sensors.odometry import moving_rows
 
 FEWEST_SEGMENTS = 4
 # For their disagreement to give a good standard error, and a rough one.

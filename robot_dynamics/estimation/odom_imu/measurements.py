@@ -16,10 +16,9 @@ from robot_dynamics.core.jit import Array, kernel
 from robot_dynamics.core.signals import UNKNOWN_VARIANCE, Imu, Mask, Odometry, finite
 from robot_dynamics.estimation.odom_imu.model import FORCE, GYRO, NORTH, ODOM_SPIN, USES_ODOM, spin
 from robot_dynamics.models.free_body import ORIENTATION, POSITION, VELOCITY
-from robot_dynamics.sensors.body import differences
 from robot_dynamics.sensors.imu import usable_imu
 from robot_dynamics.sensors.measurement import Measurement, neighbours, slopes
-from robot_dynamics.sensors.odometry import usable_odometry
+from robot_dynamics.sensors.odometry import differences, usable_odometry
 
 _ORIENTATION_STD = 0.02  # [rad], if an IMU gives no variance with it
 _AT_REST = 25.0  # [m²/s²] a sample: how loosely an IMU alone is taken to stay where it is

@@ -43,8 +43,8 @@ from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.estimation.timeline import Timeline
 from robot_dynamics.models.free_body import D_ORIENTATION
 from robot_dynamics.models.model import Model
-from robot_dynamics.sensors.body import differences
 from robot_dynamics.sensors.measurement import neighbours, slopes
+from robot_dynamics.sensors.odometry import differences
 
 INITIAL_POSE = "initialpose"
 _STDS = {

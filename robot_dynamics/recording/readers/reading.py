@@ -34,7 +34,6 @@ from robot_dynamics.recording.readers.series import (
 from robot_dynamics.recording.readers.tables import file_name, read_csv
 from robot_dynamics.scenario.frames import located
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.sensors.examples import example
 
 
 def read_recording(
@@ -97,7 +96,7 @@ def _topics(robot: Robot) -> list[Topic]:
     if model.joint_names:
         found["joint_states"] = Topic("joint_states", JointState, model.joint_names)
     for channel in robot.plant.measurements:
-        names = getattr(example(model, channel, 0), "name", ())
+        names = getattr(channel.sensor.example(0), "name", ())
         found[channel.name] = Topic(channel.name, channel.signal, names)
     if not model.jointed:
         found[STATE] = Topic(STATE, JointState, model.space.names)

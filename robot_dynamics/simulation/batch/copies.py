@@ -11,6 +11,7 @@ from robot_dynamics.core.geometry.space import plus
 from robot_dynamics.core.jit import Array, Indices, inline, kernel
 from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.core.signals import Mask
+from robot_dynamics.models.frames import Frame
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.simulation.batch.draws import Keys, fill_normal, mixed
 
@@ -105,8 +106,8 @@ class Copies(ABC):
         """Take the "effort", which is the model's input, and any "position" and "velocity"."""
 
     @abstractmethod
-    def odometries(self, rows: Indices) -> Array:
-        """Return these copies' pose (7) and twist in the body frame (6), if they have a body."""
+    def odometries(self, frame: Frame, rows: Indices) -> Array:
+        """Return a frame's odometry in these copies, shape (n, 13)."""
 
     @abstractmethod
     def step(self, rows: slice, steps: int) -> None:

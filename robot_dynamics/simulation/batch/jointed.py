@@ -12,6 +12,7 @@ from robot_dynamics.core.geometry.space import DIVERGED
 from robot_dynamics.core.jit import Array, Indices, threaded
 from robot_dynamics.core.lanes import release, scratch, table
 from robot_dynamics.models import discrete
+from robot_dynamics.models.frames import Frame
 from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.models.urdf.parameters import JOINT_COLUMNS
 from robot_dynamics.multibody import layout as at
@@ -20,7 +21,7 @@ from robot_dynamics.simulation.batch.copies import Copies, kick
 from robot_dynamics.simulation.batch.draws import Keys
 from robot_dynamics.world import step
 from robot_dynamics.world.collision.collision import CONTACT_SIZE
-from robot_dynamics.world.world import MAX_CONTACTS, split
+from robot_dynamics.world.world import MAX_CONTACTS
 
 _REMEMBERED = 48  # contacts, whose forces warm-start a copy's next step
 _OF_MOTORS = {"kp": motor.KP, "kd": motor.KD, "ki": motor.KI}
@@ -143,9 +144,8 @@ class JointedCopies(Copies):
         for name, column in _TARGETS.items():
             self._motors[:, self.model.driven, column] = inputs.get(name, math.nan)
 
-    def odometries(self, rows: Indices) -> Array:
-        q, v = split(self.model.tree, self.x[rows])
-        return np.hstack((q[:, :7], v[:, :6]))
+    def odometries(self, frame: Frame, rows: Indices) -> Array:
+        return frame.odometries(self.x[rows], self.u[rows], self.model.p)
 
     def step(self, rows: slice, steps: int) -> None:
         _step(

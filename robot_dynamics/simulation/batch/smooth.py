@@ -7,6 +7,7 @@ import numpy as np
 from robot_dynamics.core.jit import Array, Indices, call, threaded
 from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.models import discrete
+from robot_dynamics.models.frames import Frame
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.simulation.batch.copies import Copies, kick
 from robot_dynamics.simulation.batch.draws import Keys
@@ -111,7 +112,6 @@ class SmoothCopies(Copies):
             self.method,
         )  # fmt: skip
 
-    def odometries(self, rows: Indices) -> Array:
+    def odometries(self, frame: Frame, rows: Indices) -> Array:
         model, ps = self.model, np.ascontiguousarray(self._p[rows // TILE, :, rows % TILE])
-        assert model.body
-        return model.body.odometries(self.x[rows], np.clip(self.u[rows], *model.input_limits), ps)
+        return frame.odometries(self.x[rows], np.clip(self.u[rows], *model.input_limits), ps)

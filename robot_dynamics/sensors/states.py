@@ -1,0 +1,45 @@
+"""What a sensor reads: the states of one or many copies of a robot."""
+
+from __future__ import annotations
+
+import functools
+
+from robot_dynamics.core.errors import InputError, choices
+from robot_dynamics.core.jit import Array
+from robot_dynamics.models.frames import Frame
+from robot_dynamics.models.model import Model
+
+
+class States:
+    """The plant's true state, a batch's copies, or a filter's hypotheses; a row for each.
+
+    The model is the one that these states belong to, which may differ from the sensor's own.
+    """
+
+    def __init__(self, model: Model, x: Array, u: Array, p: Array) -> None:
+        self.model, self.x, self.u, self.p = model, x, u, p
+
+    def __getitem__(self, block: str) -> Array:
+        """Return one block of each state, shape (n, its size)."""
+        slices = self.model.space.slices
+        if block not in slices:
+            raise InputError(f"unknown state '{block}'. {choices(block, slices)}")
+        return self.x[:, slices[block]]
+
+    def odometry(self, frame: Frame) -> Array:
+        """Return a frame's position, quaternion and own linear and angular velocity, (n, 13)."""
+        return same_frame(frame, self.model).odometries(self.x, self.u, self.p)
+
+    def impulses(self) -> Array:
+        """Return what each joint's motor has given since time zero. Only the plant knows that."""
+        raise NotImplementedError
+
+
+@functools.lru_cache(maxsize=64)
+def same_frame(frame: Frame, model: Model) -> Frame:
+    """Return a frame on another model of the same robot, such as the true one or a filter's."""
+    if model.multibody:
+        return model.frame(frame.name, frame.offset[:3], frame.offset[3:])
+    if frame.body_offset is None:
+        raise InputError(f"its state lacks the joints that move {frame.name}.")
+    return Frame(model, model.base, frame.body_offset)
