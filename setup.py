@@ -54,11 +54,11 @@ setup(
         "pydantic>=2.7",
         "PyYAML>=6",
         "rich>=13",
-        "rosbags>=0.11.7,<0.12",  # We reach into its MCAP writer and its decompressors.
+        "rosbags>=0.11.9,<0.12",  # We use private parts of its MCAP and ROS 1 storages.
         "scipy>=1.11",
         "transforms3d>=0.4.2",
         "trimesh>=4",
-        "xacro>=2.0.8",
+        "xacro>=2.0.8,<3",  # xacro_process.py replaces some of its functions.
     ],
     extras_require={
         # Third-party builds of ROS 2 Jazzy, for x86-64 Linux machines without a ROS install.

@@ -16,7 +16,7 @@ import numpy as np
 from robot_dynamics.core.jit import Array, Indices, kernel
 
 NO_BOUND = 1e30  # OSQP's infinity
-_LARGEST = 1e9  # The entries of a sound problem, in sensible units, add up to far less.
+_LARGEST = 1e9  # The entries of a valid problem, in sensible units, add up to far less.
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Problem:
 def _gather(
     entries: Array, order: Indices, out: Array, q: Array, lower: Array, upper: Array
 ) -> bool:
-    """Put the entries into OSQP's order, and tell whether the problem is sound."""
+    """Put the entries into OSQP's order, and tell whether all is finite and no bounds cross."""
     size, ordered = 0.0, True
     for i in range(len(out)):
         out[i] = entries[order[i]]
@@ -93,14 +93,14 @@ class Solver:
         problem = self._problem
         vectors = problem.q, problem.lower, problem.upper
         # Given a NaN, or bounds that cross, OSQP would keep the last problem and not say so.
-        sound = _gather(problem.entries, self._order, self._entries, *vectors)
-        failure = self._solve_in_time() if sound else "the problem is not finite"
+        valid = _gather(problem.entries, self._order, self._entries, *vectors)
+        failure = self._solve_in_time() if valid else "the problem is not finite"
         if failure:  # What a failed solve leaves is garbage, and would spoil the next start too.
             self.z[:], self.y[:] = 0.0, 0.0
         return failure
 
     def _solve_in_time(self) -> str:
-        """OSQP's limit is on the wall clock, which also runs while other work has the core."""
+        """Solve, and go on if OSQP's wall-clock limit ran out while other work had the core."""
         began, used = time.perf_counter(), time.thread_time()
         while (failure := self._solve()) and time.thread_time() - used < self._seconds:
             if time.perf_counter() - began < self._seconds:
@@ -109,19 +109,17 @@ class Solver:
         return failure
 
     def _solve(self) -> str:
-        # OSQP's Python wrapper adds a third to a small solve, so this calls the binding inside it.
-        problem, native = self._problem, self._osqp._solver
-        native.update_data_vec(q=problem.q, l=problem.lower, u=problem.upper)
-        native.update_data_mat(P_x=None, P_i=None, A_x=self._entries, A_i=None)
-        native.warm_start(self.z, self.y)
+        problem = self._problem
+        self._osqp.update(q=problem.q, l=problem.lower, u=problem.upper, Ax=self._entries)
+        self._osqp.warm_start(self.z, self.y)
         # OSQP takes SIGINT for itself while it solves. Hold the signal back, and pass it on if
         # another thread lets it through.
         held = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT,))
         try:
-            native.solve()
+            solution = self._osqp.solve(raise_error=False)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, held)
-        info, solution = native.info, native.solution
+        info = solution.info
         status, self.iterations = str(info.status), info.iter
         if status == "interrupted":
             signal.raise_signal(signal.SIGINT)

@@ -6,6 +6,7 @@ import pytest
 import robot_dynamics as rd
 from robot_dynamics.core.files.long_table import LongTable
 from robot_dynamics.core.files.table import read_table
+from robot_dynamics.core.files.units import ANGLE
 
 SPACES, COMMAS = "0 5 9\n1 6 9\n", "0,5,9\n1,6,9\n"
 
@@ -42,6 +43,7 @@ def read(tmp_path):
         'name,x,y\n"first\ngate",0,5\n"a ""b""\n\n# c\n7,7,7",1,6\n',
         'x,y,"long\nnote",more\n0,5,"a\nb","c\nd"\n1,6\n',
         '# a 5" wheel, "open\nx,y,note\n0,5,5" wheel\n1,6,"b"\n',
+        'x,"speed\n(m/s)",y\n0,9,5\n1,9,6\n',
         'x,y,note\n0,5,"stray\n1,6,"stray\n',
     ],
 )
@@ -71,6 +73,13 @@ def test_what_could_shift_a_column_is_refused_with_its_line(read, text, message)
 @pytest.mark.parametrize("text", ["# x and y\n0 5 9\n", "# the x y plane\n0 5 9 9\n"])
 def test_a_sentence_names_no_columns(read, text):
     assert read(text).names == []
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-32", "cp1252"])
+def test_the_sign_of_a_unit_survives_the_encoding(tmp_path, encoding):
+    (tmp_path / "a.csv").write_text("Zürich\nx;yaw [°];t\nm;;µs\n1;180;2\n", encoding)
+    table = read_table(tmp_path / "a.csv", lambda names: "x" in names, "")
+    assert table.units == ["m", "°", "µs"] and table.numbers(1, ANGLE) == pytest.approx([np.pi])
 
 
 def test_an_empty_optional_column_is_absent(read):

@@ -9,7 +9,7 @@ from urdf_text import joint, link, write
 
 import robot_dynamics as rd
 from robot_dynamics.core.errors import choices
-from robot_dynamics.core.files.yaml_file import parse_yaml
+from robot_dynamics.core.files.yaml_file import dump_yaml, parse_yaml
 from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.recording.readers.reading import read_recording
 from robot_dynamics.scenario.source import load, parse_overrides
@@ -56,8 +56,8 @@ def test_what_is_no_such_file_is_refused_by_name(tmp_path, name, kind):
     ("override", "message"),
     [
         (r'description="\U00110000"', "not valid YAML"),
-        (r'plant={wind:, type: "\U00110000"}', "is no letter"),
-        (r'description="\0"', "is no letter"),
+        (r'plant={wind:, type: "\U00110000"}', "is no character"),
+        (r'description="\0"', "is no character"),
         (r'description="C:\Users\me"', "backslash in single quotes"),
         ("description=\udcff", "control character"),
         ("initial.heading=!degrees 90", "tag !degrees means nothing here"),
@@ -81,7 +81,7 @@ def test_a_bad_override_is_named(override, message):
 def test_an_override_that_holds_itself_is_refused():
     block = {}
     block["plant"] = block
-    with pytest.raises(rd.InputError, match="holds itself"):
+    with pytest.raises(rd.InputError, match="contains itself"):
         load("quadrotor_hover", block)
 
 
@@ -97,6 +97,13 @@ def test_a_barrier_is_refused_for_an_arm_among_obstacles():
 def test_of_merged_blocks_the_first_counts():
     text = "a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {<<: [*a, *b], x: 3}"
     assert parse_yaml(text, "")[0]["c"] == {"x": 3, "y": 1, "z": 2}
+
+
+def test_numbers_are_those_of_yaml_1_2_and_text_that_looks_like_one_stays_text():
+    data = parse_yaml("{1: 010, on: 1e-3, c: 1:30, d: [No, NULL, 2020-01-01, !!str 5]}", "")[0]
+    assert data == {"1": 10, "on": 0.001, "c": "1:30", "d": [False, None, "2020-01-01", "5"]}
+    texts = ["1e3", "010", "nO", "", "<<", "-.INF", 1e-7, 1e20]
+    assert parse_yaml(dump_yaml(texts), "")[0] == texts
 
 
 def test_a_key_in_braces_may_have_no_value():

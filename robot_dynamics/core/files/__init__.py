@@ -1,1 +1,1 @@
-"""Readers for the files that people write: text, tables and YAML."""
+"""Read and write files: text, tables, YAML and XML."""

@@ -72,8 +72,8 @@ class Element:
         words = [word for word in words if word]
         if len(words) != count:
             words = [part for word in words for part in word.split(",")] if len(words) < 2 else []
-        elif doubtful := next(filter(_THOUSANDS.fullmatch, words), None) if count == 1 else None:
-            either = f"{doubtful.replace(',', '.')} or {doubtful.replace(',', '')}"
+        elif ambiguous := next(filter(_THOUSANDS.fullmatch, words), None) if count == 1 else None:
+            either = f"{ambiguous.replace(',', '.')} or {ambiguous.replace(',', '')}"
             raise self.fault(f"{written}, whose comma can be read two ways. Write {either}.")
         words = [word.replace(",", ".") for word in words]
         if len(words) != count or not all(map(_NUMBER.fullmatch, words)):

@@ -54,11 +54,11 @@ def read_urdf(
             raise InputError(f"found no {path}. Source its workspace, or give the file's path.")
         file = found
     source = read_text(file, MAX_BYTES)
-    _require_modest(file, source)
+    _check_size(file, source)
     root = parse_xml(source, str(file))
     if xacro_args or xacro_file.is_xacro(root):
         root = xacro_file.expand(file, xacro_args or {}, folders)
-        _require_modest(file, tostring(root, encoding="unicode"))
+        _check_size(file, tostring(root, encoding="unicode"))
     for node in root.iter():
         node.tag = node.tag.lower()
         node.attrib = {name.lower(): value for name, value in node.attrib.items()}
@@ -72,14 +72,14 @@ def read_urdf(
     palette = {m.get("name"): color for m in root.iter("material") if (color := _color(m))}
     links = {name: _link(name, e, file, folders, palette) for name, e in named[0].items()}
     joints = {name: _joint(name, element, links) for name, element in named[1].items()}
-    _follow_mimics(joints)
+    _resolve_mimics(joints)
     links, joints = _depth_first(links, joints)
     text = tostring(root, encoding="unicode")
     return Description(root.get("name") or file.stem, file, links, joints, text)
 
 
-def _require_modest(file: Path, text: str) -> None:
-    """Counting tags takes a tenth of the time that parsing them does."""
+def _check_size(file: Path, text: str) -> None:
+    """Refuse too many links or joints. Counting tags takes a tenth of the time of parsing them."""
     links, joints = (len(re.findall(rf"<{tag}\s", text, re.I)) for tag in ("link", "joint"))
     if links > MAX_LINKS:
         raise InputError(f"{file} has {links:,} links; give 1 to {MAX_LINKS:,}.")
@@ -128,7 +128,7 @@ def _link(
 
 
 def _color(material: Any) -> Color | None:
-    """A colour that cannot be read counts as none, since nothing but the looks depends on it."""
+    """Return a material's colour. One that cannot be read counts as none, as it is only drawn."""
     for color in material.findall("color"):
         with suppress(ValueError):
             red, green, blue, alpha = map(float, color.get("rgba", "").split())
@@ -215,7 +215,7 @@ def _fix(name: str, known: Mapping[str, Any]) -> str:
     return listing if len(known) <= 12 else f"{listing.split('Choose from')[0]}Check its name."
 
 
-def _follow_mimics(joints: Mapping[str, Joint]) -> None:
+def _resolve_mimics(joints: Mapping[str, Joint]) -> None:
     """Make each mimic joint name the joint that drives it in the end."""
     for first in joints.values():
         chain, joint = {}, first
@@ -234,13 +234,15 @@ def _follow_mimics(joints: Mapping[str, Joint]) -> None:
                 " Remove the <mimic> of one."
             )
         total = Mimic(joint.name)
-        for follower in reversed(chain.values()):
-            assert follower.mimic
-            k, b = follower.mimic.multiplier, follower.mimic.offset
-            total = follower.mimic = Mimic(joint.name, k * total.multiplier, k * total.offset + b)
+        for mimic_joint in reversed(chain.values()):
+            assert mimic_joint.mimic
+            k, b = mimic_joint.mimic.multiplier, mimic_joint.mimic.offset
+            total = mimic_joint.mimic = Mimic(
+                joint.name, k * total.multiplier, k * total.offset + b
+            )
             if max(abs(total.multiplier), abs(total.offset)) > LARGEST:
                 raise InputError(
-                    f"{follower.place}: joint '{follower.name}' follows '{joint.name}' with a"
+                    f"{mimic_joint.place}: joint '{mimic_joint.name}' follows '{joint.name}' with a"
                     f" multiplier or offset beyond {LARGEST:g}. Check each <mimic> between them."
                 )
 

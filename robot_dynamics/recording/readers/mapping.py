@@ -13,31 +13,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from robot_dynamics.core.errors import InputError, choices
-from robot_dynamics.core.files.table import ANGLE, LENGTH, SPEED, TIME
+from robot_dynamics.core.files.units import UNITS
 from robot_dynamics.core.files.yaml_file import read_yaml
 from robot_dynamics.core.settings import show
 from robot_dynamics.core.signals import Odometry
 from robot_dynamics.recording.readers.series import FIELDS, INPUT, Topic
 
-UNITS = LENGTH | TIME | SPEED | {"g": 9.80665, "rpm": math.pi / 30, "mnm": 1e-3}
-_ANGLE = ANGLE | {"mrad": 1e-3, "rev": math.tau}
-UNITS |= _ANGLE | {f"{name}/s": size for name, size in (_ANGLE | LENGTH).items()}
-UNITS |= dict.fromkeys(("m/s^2", "m/s²", "m/s2", "n", "nm", "n·m", "n.m", "n-m", "n*m", "n m"), 1.0)
-UNITS |= {f"{name}/sec": size for name, size in (_ANGLE | LENGTH).items()}
-UNITS |= {
-    "dps": math.pi / 180,
-    "mg": 9.80665e-3,
-    "µs": 1e-6,
-    "μs": 1e-6,
-    "kn": 1e3,
-    "lbf": 4.448222,
-}
-UNITS |= {f"n{by}{name}": LENGTH[name] for by in ("", *"·.-* ") for name in ("cm", "mm")}
-# What a drive or a sensor reports before it is calibrated. Only the user knows the factor to SI.
-RAW_UNITS = {"a", "ma", "amp", "amps", "v", "mv", "%", "pwm", "raw", "lsb", "adc"}
-RAW_UNITS |= {
-    f"{name}{end}" for name in ("count", "tick", "step", "pulse") for end in ("", "s", "s/s")
-}
 # Other forms of an odometry's fields, which reading converts.
 ALTERNATIVES = {"world_velocity": ("x", "y", "z"), "angles": ("roll", "pitch", "yaw")}
 _WITH_UNIT = re.compile(r"(.*\S)\s+\[([^\[\]]+)\]")

@@ -10,14 +10,15 @@ import numpy as np
 
 from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.files.long_table import LongTable
-from robot_dynamics.core.files.table import Table, name_and_unit
+from robot_dynamics.core.files.table import Table
+from robot_dynamics.core.files.units import RAW_UNITS, UNITS, name_and_unit
 from robot_dynamics.core.parts.part import TRUE_STATE
-from robot_dynamics.recording.readers.mapping import RAW_UNITS, UNITS, Column, Mapping, Slot
+from robot_dynamics.recording.readers.mapping import Column, Mapping, Slot
 from robot_dynamics.recording.readers.names import TIME_NAMES, match
 from robot_dynamics.recording.readers.samples import Samples
 from robot_dynamics.recording.readers.series import INPUT, Progress, Topic
 
-_MOST_SHOWN = 60
+_MAX_LISTED = 60
 
 
 def file_name(topic: str) -> str:
@@ -44,19 +45,19 @@ def read_csv(
     found = [Samples(topic, list(slots)) for topic, slots in located.items()]
     sources = [np.array([clock, *slots.values()]) for slots in located.values()]
     columns = sorted({int(column) for source in sources for column in source[:, 0]})
-    for rows, share in table.numbers(columns) if columns else ():
+    for rows, fraction in table.numbers(columns) if columns else ():
         for samples, source in zip(found, sources, strict=True):
             samples.add(rows[:, np.searchsorted(columns, source[:, 0])] * source[:, 1])
             try:
-                samples.expect(len(samples) / share)
+                samples.expect(len(samples) / fraction)
             except InputError as error:
                 raise head.fault(error.problem) from None
-        progress(f"reading {path.name}", share)
+        progress(f"reading {path.name}", fraction)
     counts.update(["last line cut off"] * table.cut_off)
     if not (head.units[clock[0]] or (mapping.time and mapping.time.factor)):
         for samples in found:
             _to_seconds(head, head.names[clock[0]], samples)
-    return found, f"Its columns are: {', '.join(head.names[:_MOST_SHOWN])}."
+    return found, f"Its columns are: {', '.join(head.names[:_MAX_LISTED])}."
 
 
 def _locate(

@@ -9,7 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from robot_dynamics.core.errors import InputError, within
-from robot_dynamics.core.files.table import ANGLE, LENGTH, TIME, Table, axis_names, read_table
+from robot_dynamics.core.files.table import Table, axis_names, read_table
+from robot_dynamics.core.files.units import ANGLE, LENGTH, TIME
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.settings import REQUIRED, Vector3, setting
 from robot_dynamics.planning.spatial import waypoints
