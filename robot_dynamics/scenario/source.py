@@ -1,4 +1,4 @@
-"""A scenario's raw data: from its file, with overrides, and knowing where each key came from."""
+"""Load a scenario's raw data, apply overrides, and keep where each key came from."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from robot_dynamics.core.files.shipped import shipped_scenarios
 from robot_dynamics.core.files.text import missing
 from robot_dynamics.core.files.yaml_file import MAX_DEPTH, dump_yaml, parse_yaml, read_yaml
 from robot_dynamics.core.settings import plain, show
-from robot_dynamics.scenario.files.originals import with_originals
+from robot_dynamics.scenario.files.originals import prefer_original
+from robot_dynamics.scenario.nested import map_values, names_python_file
 from robot_dynamics.scenario.schema import VERSION, robot_names
 
 SAVED = "scenario.yaml"
@@ -26,7 +27,7 @@ _USERS_NAMES = ("xacro_args", "remap", "payload", "link_mass", "link_length")
 
 @dataclass
 class Source:
-    """`data` has absolute paths, so it means the same wherever it is saved."""
+    """A scenario before it is checked. `data` has absolute paths, so it can be saved anywhere."""
 
     name: str
     data: dict[str, Any]
@@ -48,7 +49,7 @@ class Source:
         data = plain({key: value for key, value in self.data.items() if key != "robots"})
         for key, value in _changes(blocks):
             _assign(data, key, value)
-        return _spelt_out(data)
+        return _with_type_blocks(data)
 
     def save(self, directory: Path) -> Path:
         """Write the scenario with its overrides applied, and return the file's path."""
@@ -112,14 +113,16 @@ def load(scenario: str | os.PathLike[str], overrides: Mapping[str, Any] | None =
         raise InputError(
             f"{file} holds {held}. A scenario starts like 'model: {{type: quadrotor}}'."
         )
-    data = with_originals(_anchored(_spelt_out(data), file.resolve().parent))
-    return _overridden(file, data, lines, overrides)
+    data = _with_absolute_paths(_with_type_blocks(data), file.resolve().parent)
+    return _overridden(file, map_values(data, prefer_original), lines, overrides)
 
 
 def of_model(name: str, urdf: bool, overrides: Mapping[str, Any] | None = None) -> Source:
     """Return the scenario that names only a model, or a URDF file."""
     data = {"version": VERSION, "model": {"type": "urdf", "path": name} if urdf else name}
-    return _overridden(Path(name), _anchored(_spelt_out(data), Path.cwd()), {}, overrides)
+    return _overridden(
+        Path(name), _with_absolute_paths(_with_type_blocks(data), Path.cwd()), {}, overrides
+    )
 
 
 def _overridden(
@@ -130,7 +133,7 @@ def _overridden(
     with source.locating():
         for key, value in changes:
             _assign(data, key, value)
-    source.data = _anchored(_spelt_out(data), Path.cwd())
+    source.data = _with_absolute_paths(_with_type_blocks(data), Path.cwd())
     return source
 
 
@@ -157,7 +160,7 @@ def _depth(value: Any) -> int:
     return 1 + max(map(_depth, items), default=0) if isinstance(value, dict | list) else 0
 
 
-def _spelt_out(data: dict[str, Any]) -> dict[str, Any]:
+def _with_type_blocks(data: dict[str, Any]) -> dict[str, Any]:
     """Expand `estimator: Truth` to `estimator: {type: truth}`, also in each robot's blocks."""
 
     def block(kind: str, value: Any) -> Any:
@@ -171,28 +174,27 @@ def _spelt_out(data: dict[str, Any]) -> dict[str, Any]:
     data = {key: block(key, value) if key in TYPED_BLOCKS else value for key, value in data.items()}
     if isinstance(robots := data.get("robots"), dict):
         data["robots"] = {
-            name: _spelt_out(own) if isinstance(own, dict) else own for name, own in robots.items()
+            name: _with_type_blocks(own) if isinstance(own, dict) else own
+            for name, own in robots.items()
         }
     return data
 
 
-def _anchored(value: Any, directory: Path, key: str | int = "") -> Any:
+def _with_absolute_paths(data: dict[str, Any], directory: Path) -> dict[str, Any]:
     """Make every `path`, package folder and `type` of the form file.py:Class absolute."""
-    if key in _USERS_NAMES:
+
+    def absolute(key: Key, value: Any) -> Any:
+        key = key[2:] if key[0] == "robots" else key  # A robot may have any name.
+        if not isinstance(value, str) or value.startswith("package://"):
+            return value
+        is_file = (
+            key[-1:] == ("path",) or key[-2:-1] == ("packages",) or names_python_file(key, value)
+        )
+        if is_file and set(key[:-1]).isdisjoint(_USERS_NAMES):
+            return str(directory / os.path.expanduser(value))
         return value
-    if isinstance(value, dict) and key == "robots":  # A robot may have any name.
-        return {name: _anchored(item, directory) for name, item in value.items()}
-    if isinstance(value, dict) and key == "packages":
-        return {name: _anchored(item, directory, "path") for name, item in value.items()}
-    if isinstance(value, str) and value.startswith("package://"):
-        return value
-    if isinstance(value, dict):
-        return {name: _anchored(item, directory, name) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_anchored(item, directory) for item in value]
-    if isinstance(value, str) and (key == "path" or (key == "type" and ".py:" in value)):
-        return str(directory / os.path.expanduser(value))
-    return value
+
+    return map_values(data, absolute)
 
 
 def _leaves(key: Key, value: Any) -> Iterator[tuple[Key, Any]]:

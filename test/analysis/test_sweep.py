@@ -1,4 +1,4 @@
-"""Sweeps in this process: their plans, tables, searches and parcels."""
+"""Sweeps in this process: their plans, tables, searches and bundles."""
 
 import csv
 import json

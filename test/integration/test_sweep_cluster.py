@@ -43,7 +43,7 @@ GRID = "--vary", "model.mass=1..8:8"
 @pytest.fixture
 def start(tmp_path):
     """Start Python in a process group of its own, which ends with the test."""
-    # The padding makes it a parcel that workers have to ask for.
+    # The padding makes it a bundle that workers have to ask for.
     (tmp_path / "gated.py").write_text(GATED.format(folder=str(tmp_path)) + "#" * 200_000)
     (tmp_path / "run.yaml").write_text(SCENARIO)
     started = []

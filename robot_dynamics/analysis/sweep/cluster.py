@@ -20,7 +20,7 @@ from robot_dynamics.core.errors import InputError, RunError
 
 _PATIENCE = 5.0  # [s] for a scheduler to answer
 _LOOPBACK = "127.0.0.1"
-_SMALL = 100_000  # [bytes] of a parcel that goes with every job; a larger one is sent on request
+_SMALL = 100_000  # [bytes] of a bundle that goes with every job; a larger one is sent on request
 _WAITING = 16  # jobs that are submitted beyond two for each of the workers' threads
 _QUIET = {"distributed.admin.large-graph-warning-threshold": "10GB"}
 _LOCAL = {
@@ -183,11 +183,11 @@ def _on_worker(job: Job, home: Path | None) -> Row | None:
 
 
 def _lightened(job: Job) -> Job:
-    parcels = {
-        digest: parcel if parcel and sum(map(len, parcel.values())) <= _SMALL else None
-        for digest, parcel in job.parcels.items()
+    bundles = {
+        digest: bundle if bundle and sum(map(len, bundle.values())) <= _SMALL else None
+        for digest, bundle in job.bundles.items()
     }
-    return replace(job, parcels=parcels)
+    return replace(job, bundles=bundles)
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from robot_dynamics import __version__
 from robot_dynamics.analysis.sweep.plan import Row, Values
 from robot_dynamics.core.errors import InputError, RunError, describe_failure, dotted
 from robot_dynamics.scenario.build import build
-from robot_dynamics.scenario.files.job_bundle import Parcel, delivered, unpack
+from robot_dynamics.scenario.files.job_bundle import Bundle, unpack, with_local_paths
 from robot_dynamics.scenario.source import Source
 from robot_dynamics.simulation.offline import Simulation
 
@@ -21,24 +21,24 @@ from robot_dynamics.simulation.offline import Simulation
 class Job:
     values: Values
     data: dict[str, Any]  # The whole scenario, packed.
-    parcels: dict[str, Parcel | None]  # None for one that the worker is expected to have.
+    bundles: dict[str, Bundle | None]  # None for one that the worker is expected to have.
     version: str = __version__
 
     def simulation(self, home: Path) -> Simulation:
         """Unpack the files under `home`, and build the run."""
-        for digest, parcel in self.parcels.items():
-            unpack(digest, parcel or {}, home)
-        return Simulation(build(Source("sweep", delivered(self.data, home), Path(), {}, [])))
+        for digest, bundle in self.bundles.items():
+            unpack(digest, bundle or {}, home)
+        return Simulation(build(Source("sweep", with_local_paths(self.data, home), Path(), {}, [])))
 
 
 def perform(job: Job, home: Path) -> Row | None:
-    """Return the run's row, or None if it lacks a parcel.
+    """Return the run's row, or None if it lacks a bundle.
 
     A fault of this machine says nothing about the job's values, so it is a RunError and no row.
     """
     if job.version != __version__:
         raise RunError(f"it has robot_dynamics {__version__}, not {job.version}. Install that.")
-    if any(p is None and not (home / digest).is_dir() for digest, p in job.parcels.items()):
+    if any(p is None and not (home / digest).is_dir() for digest, p in job.bundles.items()):
         return None
     try:
         # What a user's own controller prints must not end up in the JSON.
@@ -58,7 +58,7 @@ def perform(job: Job, home: Path) -> Row | None:
         missed = [verdict.metric for verdict in log.expectations if not verdict.passed]
         metrics = {name: float(value) for name, value in log.metrics.items()}
         row = Row(job.values, log.passed, missed, log.failure, metrics, bool(log.expectations))
-    for digest in job.parcels:  # A row is the same wherever it was made.
+    for digest in job.bundles:  # A row is the same wherever it was made.
         row.failure = row.failure.replace(f"{home / digest}/", "")
     return row
 

@@ -56,7 +56,7 @@ class Study:
             "scenario": source.data,
             "--set": self._fixed,
             **{f"--{name}": value for name, value in sorted(options.items())},
-            "files": {digest: sorted(p) for digest, p in sorted(self._packer.parcels.items())},
+            "files": {digest: sorted(p) for digest, p in sorted(self._packer.bundles.items())},
         }
 
     def compile(self) -> None:
@@ -99,7 +99,7 @@ class Study:
     def job(self, values: Values) -> Job:
         """Return a run with all that it needs."""
         data, digests = self._packer.pack(load(self._file, self._fixed | values))
-        return Job(values, data, {digest: self._packer.parcels[digest] for digest in digests})
+        return Job(values, data, {digest: self._packer.bundles[digest] for digest in digests})
 
     def _check(self, scenario: str) -> None:
         """Refuse a bad key or value, and set `first` to the first run that can be built.

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Mapping
@@ -16,36 +17,37 @@ from typing import Any
 from urllib.parse import quote
 
 from robot_dynamics.core import registry
-from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.errors import InputError, Key
 from robot_dynamics.core.files.companions import with_companions
 from robot_dynamics.core.settings import plain
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.multibody.reading.urdf import read_urdf
+from robot_dynamics.scenario.nested import map_values, names_python_file
 from robot_dynamics.scenario.source import Source
 
-MAX_BYTES = 200_000_000  # of one parcel
-_MARK = "parcel://"
+MAX_BYTES = 200_000_000  # of one bundle
+_SCHEME = "bundle://"
 _FILE_KEYS = ("path", "xacro_args", "packages")
 
-Parcel = dict[str, bytes]  # Files that belong in one folder, by their paths inside it.
+Bundle = dict[str, bytes]  # Files that belong in one folder, by their paths inside it.
 
 
 class Packer:
-    """Reads each file once, so that one that is edited during a sweep changes no later run.
+    """Packs scenarios' files. It reads each once, so an edit during a sweep changes no later run.
 
     With `visuals` it also packs what only drawing needs.
     """
 
     def __init__(self, visuals: bool = False) -> None:
         self._visuals = visuals
-        self.parcels: dict[str, Parcel] = {}  # By a digest of what is in them.
+        self.bundles: dict[str, Bundle] = {}  # By a digest of what is in them.
         self.origins: dict[str, Path] = {}  # By digest, the folder that Python files came from.
         self._addresses: dict[str, str] = {}
-        self._meshes: dict[str, set[str]] = {}  # The digests that each URDF's parcel refers to.
+        self._meshes: dict[str, set[str]] = {}  # The digests that each URDF's bundle refers to.
 
     def pack(self, source: Source) -> tuple[dict[str, Any], list[str]]:
-        """Return a scenario's data with addresses in place of paths, and the parcels it needs."""
+        """Return a scenario's data with addresses in place of paths, and the bundles it needs."""
         data = plain(source.data)
         self._expand(data)
         team = data.get("robots")
@@ -54,12 +56,12 @@ class Packer:
                 own = source.changed(changes)
                 self._expand(own)
                 team[name] |= {key: own[key] for key in ("model", "plant", "events") if key in own}
-        needed: set[str] = set()
-        data = self._addressed(data, "", needed)
+        data = map_values(data, self._address)
+        needed = set(re.findall(f"{_SCHEME}(\\w+)/", repr(data))) & set(self.bundles)
         return data, sorted(needed.union(*(self._meshes.get(digest, ()) for digest in needed)))
 
     def _expand(self, data: dict[str, Any]) -> None:
-        """The true robot's file and arguments are the model's, until a later block changes them."""
+        """Pack each URDF. The plant and each event inherit the file and arguments before them."""
         kind = data["model"]["type"]
         if kind == "none" or not issubclass(registry.lookup("model", kind, Model), Urdf):
             return
@@ -80,28 +82,22 @@ class Packer:
             for mesh in (s.file for k in links for s in k.visuals if s.file and self._visuals):
                 with contextlib.suppress(InputError):  # It could not be drawn either.
                     meshes[mesh] = self._file(mesh)
-            for mesh, address in ((m, a.removeprefix(_MARK)) for m, a in meshes.items()):
+            for mesh, address in ((m, a.removeprefix(_SCHEME)) for m, a in meshes.items()):
                 text = text.replace(f'"{mesh.as_uri()}"', f'"../{quote(address)}"')
                 digests.add(address.partition("/")[0])
             file = f"{robot.path.name.partition('.')[0]}.urdf"
             digest = self._add({file: text.encode()})
-            self._addresses[name], self._meshes[digest] = f"{_MARK}{digest}/{file}", digests
+            self._addresses[name], self._meshes[digest] = f"{_SCHEME}{digest}/{file}", digests
         return self._addresses[name]
 
-    def _addressed(self, value: Any, key: str, needed: set[str]) -> Any:
-        if isinstance(value, dict):
-            return {name: self._addressed(item, name, needed) for name, item in value.items()}
-        if isinstance(value, list):
-            return [self._addressed(item, "", needed) for item in value]
-        if not isinstance(value, str):
-            return value
-        if key == "type" and ".py:" in value:
+    def _address(self, key: Key, value: Any) -> Any:
+        """Return a value, with an address in place of the path of a file."""
+        if names_python_file(key, value):
             file, _, name = value.rpartition(":")
-            value = f"{self._file(Path(file))}:{name}"
-        elif key == "path" and (value in self._addresses or os.path.isfile(value)):
-            value = self._file(Path(value))
-        if value.startswith(_MARK):
-            needed.add(value.removeprefix(_MARK).partition("/")[0])
+            return f"{self._file(Path(file))}:{name}"
+        is_path = key[-1] == "path" and isinstance(value, str)
+        if is_path and (value in self._addresses or os.path.isfile(value)):
+            return self._file(Path(value))
         return value
 
     def _file(self, path: Path) -> str:
@@ -114,30 +110,30 @@ class Packer:
                         f"{path} comes to {size / 1e6:,.0f} MB, above the limit of"
                         f" {MAX_BYTES / 1e6:g} MB that can be copied. Make it smaller."
                     )
-                parcel = {f.relative_to(main.parent).as_posix(): f.read_bytes() for f in files}
+                bundle = {f.relative_to(main.parent).as_posix(): f.read_bytes() for f in files}
             except OSError as error:
                 raise InputError(f"cannot read {error.filename}: {error.strerror}.") from None
-            digest = self._add(parcel)
-            self._addresses[str(path)] = f"{_MARK}{digest}/{main.name}"
+            digest = self._add(bundle)
+            self._addresses[str(path)] = f"{_SCHEME}{digest}/{main.name}"
             if main.suffix == ".py":
                 self.origins[digest] = main.parent
         return self._addresses[str(path)]
 
-    def _add(self, parcel: Parcel) -> str:
-        sums = sorted((name, hashlib.sha256(data).hexdigest()) for name, data in parcel.items())
+    def _add(self, bundle: Bundle) -> str:
+        sums = sorted((name, hashlib.sha256(data).hexdigest()) for name, data in bundle.items())
         digest = hashlib.sha256(repr(sums).encode()).hexdigest()[:24]
-        self.parcels[digest] = parcel
+        self.bundles[digest] = bundle
         return digest
 
 
-def unpack(digest: str, parcel: Parcel, home: Path) -> None:
-    """Write a parcel's folder, all at once, since other workers may be doing the same."""
+def unpack(digest: str, bundle: Bundle, home: Path) -> None:
+    """Write a bundle's folder, all at once, since other workers may be doing the same."""
     if (home / digest).is_dir():
         return
     home.mkdir(parents=True, exist_ok=True)
     draft = home / f".{uuid.uuid4().hex}"
     draft.mkdir()
-    for name, data in parcel.items():
+    for name, data in bundle.items():
         (draft / name).parent.mkdir(parents=True, exist_ok=True)
         (draft / name).write_bytes(data)
     try:
@@ -146,12 +142,11 @@ def unpack(digest: str, parcel: Parcel, home: Path) -> None:
         shutil.rmtree(draft)
 
 
-def delivered(value: Any, home: Path) -> Any:
+def with_local_paths(data: dict[str, Any], home: Path) -> dict[str, Any]:
     """Return packed data with the paths that its files have under `home`."""
-    if isinstance(value, dict):
-        return {name: delivered(item, home) for name, item in value.items()}
-    if isinstance(value, list):
-        return [delivered(item, home) for item in value]
-    if isinstance(value, str) and value.startswith(_MARK):
-        return str(home / value.removeprefix(_MARK))
-    return value
+
+    def local(_: Key, value: Any) -> Any:
+        packed = isinstance(value, str) and value.startswith(_SCHEME)
+        return str(home / value.removeprefix(_SCHEME)) if packed else value
+
+    return map_values(data, local)

@@ -11,19 +11,18 @@ import os
 from pathlib import Path
 from typing import Any
 
+from robot_dynamics.core.errors import Key
+from robot_dynamics.scenario.nested import names_python_file
+
 ORIGIN = ".origin"  # Beside a copy, the file that names the original's folder.
 
 
-def with_originals(value: Any, key: str = "") -> Any:
-    """Return a scenario's data, with each copy of code replaced by its unchanged original."""
-    if isinstance(value, dict):
-        return {name: with_originals(item, name) for name, item in value.items()}
-    if isinstance(value, list):
-        return [with_originals(item) for item in value]
-    if key == "type" and isinstance(value, str) and ".py:" in value:
-        file, _, name = value.rpartition(":")
-        return f"{_original(Path(file))}:{name}"
-    return value
+def prefer_original(key: Key, value: Any) -> Any:
+    """Replace a `type` that names a copy of a Python file by the original, if that is unchanged."""
+    if not names_python_file(key, value):
+        return value
+    file, _, name = value.rpartition(":")
+    return f"{_original(Path(file))}:{name}"
 
 
 def _original(copy: Path) -> Path:

@@ -15,7 +15,7 @@ from robot_dynamics.core.files.yaml_file import dump_yaml
 from robot_dynamics.core.settings import plain
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.urdf.model import Urdf
-from robot_dynamics.scenario.files.job_bundle import Packer, delivered, unpack
+from robot_dynamics.scenario.files.job_bundle import Packer, unpack, with_local_paths
 from robot_dynamics.scenario.files.originals import ORIGIN
 from robot_dynamics.scenario.source import SAVED, Source
 
@@ -24,7 +24,7 @@ AS_GIVEN = SAVED  # In FILES, the scenario that names the originals.
 
 
 class Snapshot:
-    """Reads the files at once, so that an edit during the run changes nothing that is saved."""
+    """A scenario and its files, read at once, so that an edit during the run is not saved."""
 
     def __init__(self, source: Source) -> None:
         self._given, self._packer, self._problem = source.data, Packer(visuals=True), ""
@@ -40,13 +40,15 @@ class Snapshot:
         If the copies cannot be made, the run is still worth making: scenario.yaml then names the
         originals, and a warning is printed.
         """
-        if self._packer.parcels and not self._problem:
+        if self._packer.bundles and not self._problem:
             try:
                 self._save_copies(directory / FILES)
             except OSError as error:
                 self._problem = f"{error.strerror}."
             else:
-                write_whole(directory / SAVED, dump_yaml(delivered(self._packed, Path(FILES))))
+                write_whole(
+                    directory / SAVED, dump_yaml(with_local_paths(self._packed, Path(FILES)))
+                )
                 return directory / FILES / AS_GIVEN
         if self._problem:
             loss = f"{directory} has no copy of the scenario's files"
@@ -56,9 +58,9 @@ class Snapshot:
 
     def _save_copies(self, folder: Path) -> None:
         with drafting(folder) as draft:
-            for digest, parcel in self._packer.parcels.items():
+            for digest, bundle in self._packer.bundles.items():
                 origin = self._packer.origins.get(digest)
-                unpack(digest, parcel | ({ORIGIN: os.fsencode(origin)} if origin else {}), draft)
+                unpack(digest, bundle | ({ORIGIN: os.fsencode(origin)} if origin else {}), draft)
             (draft / AS_GIVEN).write_text(dump_yaml(self._given), encoding="utf-8")
 
 
