@@ -15,7 +15,8 @@ from typing import Any
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.files.yaml_file import read_yaml
 from robot_dynamics.recording.readers.bag_reader import BagReader
-from robot_dynamics.recording.readers.unpacking import limited_chunks, unpacked_file
+from robot_dynamics.recording.readers.unpacking import unpacked_chunk, unpacked_file
+from robot_dynamics.recording.rosbags_internals import decompressing_with
 
 SUFFIXES = (".mcap", ".db3", ".bag")
 _MAGIC = b"\x89MCAP0\r\n"
@@ -37,12 +38,12 @@ def storage_files(path: Path) -> list[Path]:
 
 @contextmanager
 def opened(path: Path, counts: Counter[str]) -> Iterator[BagReader]:
-    """Give a reader. Whatever goes wrong in it is the file's fault, so becomes an InputError."""
+    """Open a bag. Any exception while it is open is the file's fault, so becomes an InputError."""
     try:
         with ExitStack() as stack:
-            spare = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            files = [_readable(file, spare, counts) for file in _listed(path)]
-            stack.enter_context(limited_chunks())
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            files = [_readable(file, scratch, counts) for file in _listed(path)]
+            stack.enter_context(decompressing_with(unpacked_chunk))
             yield BagReader(files, stack)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -74,16 +75,18 @@ def _listed(path: Path) -> list[Path]:
         raise InputError(f"its file {error} is missing. {fix}") from None
 
 
-def _readable(file: Path, spare: Path, counts: Counter[str]) -> Path:
-    """Return the file, or a copy in `spare` that is unpacked and whole."""
+def _readable(file: Path, scratch: Path, counts: Counter[str]) -> Path:
+    """Return the file, or a copy in `scratch` that is unpacked and whole."""
     if not file.is_file():
         raise InputError(f"{file.name} is not a file, or is a link that leads nowhere.")
     if file.suffix == ".zstd":
-        file = unpacked_file(file, spare)
+        file = unpacked_file(file, scratch)
     if file.suffix != ".mcap" or _is_whole(file):
         return file
     counts["file cut off"] += 1
-    return _mended(file if file.parent == spare else Path(shutil.copyfile(file, spare / file.name)))
+    return _repaired(
+        file if file.parent == scratch else Path(shutil.copyfile(file, scratch / file.name))
+    )
 
 
 def _is_whole(file: Path) -> bool:
@@ -94,7 +97,7 @@ def _is_whole(file: Path) -> bool:
         return data.read() == _MAGIC and data.tell() > len(ENDING)
 
 
-def _mended(copy: Path) -> Path:
+def _repaired(copy: Path) -> Path:
     """Make a file end properly after its last whole record."""
     size, end = copy.stat().st_size, len(_MAGIC)
     with copy.open("r+b") as data:

@@ -20,8 +20,6 @@ from rosbags.interfaces import (
     MessageDefinition,
     MessageDefinitionFormat,
 )
-from rosbags.rosbag1 import Reader as Ros1Reader
-from rosbags.rosbag2.storage_mcap import McapReader, Schema
 from rosbags.typesys import (
     Stores,
     TypesysError,
@@ -32,6 +30,7 @@ from rosbags.typesys import (
 from rosbags.typesys.store import Typestore
 
 from robot_dynamics.core.errors import InputError
+from robot_dynamics.recording.rosbags_internals import McapFile, open_ros1
 
 Message = tuple[Connection, int, bytes]  # Its topic, when it was recorded [ns], and its data.
 
@@ -94,24 +93,9 @@ def _types(definition: MessageDefinition, kind: str) -> Any:
     return get_types_from_msg(definition.data, kind) if given else {}
 
 
-class _Schemas(dict[int, Schema]):
-    """An MCAP file's schemas. One in an encoding such as rosbag2's "unknown" counts as absent."""
-
-    def __setitem__(self, key: int, schema: Schema) -> None:
-        known = schema.encoding in _FORMATS
-        super().__setitem__(key, schema if known else Schema(key, schema.name, "ros2msg", ""))
-
-
-class _Mcap:
-    def __init__(self, file: Path, stack: ExitStack) -> None:
-        reader = McapReader(file)
-        reader.schemas = _Schemas()
-        reader.open()
-        stack.callback(reader.close)
-        self.connections, self.messages = list(reader.connections), reader.messages_scan
-
-
 class _Sqlite:
+    """A .db3 file, whose `messages` come in the order in which they were written."""
+
     def __init__(self, file: Path, stack: ExitStack) -> None:
         address = f"{file.resolve().as_uri()}?immutable=1"
         self._query = stack.enter_context(closing(sqlite3.connect(address, uri=True))).execute
@@ -138,11 +122,4 @@ class _Sqlite:
         return ((own[key], time, data) for key, time, data in self._query(query, list(own)))
 
 
-def _ros1(file: Path, stack: ExitStack) -> Ros1Reader:
-    reader = stack.enter_context(Ros1Reader(file))
-    for index in reader.indexes.values():
-        index.sort(key=lambda entry: (entry.chunk_pos, entry.offset))
-    return reader
-
-
-_STORAGES: dict[str, Any] = {".mcap": _Mcap, ".db3": _Sqlite, ".bag": _ros1}
+_STORAGES: dict[str, Any] = {".mcap": McapFile, ".db3": _Sqlite, ".bag": open_ros1}

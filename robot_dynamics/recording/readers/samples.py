@@ -1,4 +1,4 @@
-"""A topic's samples as a file has them, and making a sound series of them."""
+"""A topic's samples as a file has them, and cleaning them into a series."""
 
 from __future__ import annotations
 

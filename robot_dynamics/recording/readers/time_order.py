@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.signals import Array, Mask
 
-_LATEST, _LATEST_STEPS = 1.0, 10  # [s] and usual steps; the longer is how late a sample may be
-_FEWEST = 4  # Fewer samples than this, in a time that was already covered, may be jitter.
+_MAX_LATENESS, _MAX_LATE_STEPS = 1.0, 10  # [s] and usual steps; the longer one counts
+_MIN_OVERLAP = 4  # Fewer samples than this, in a time that was already covered, may be jitter.
 _RECENT = 50  # samples that give the usual step at a place
 
 
@@ -30,11 +30,11 @@ def wrong_stamps(table: Array, topic: str) -> Mask:
         steps = np.diff(table[rows, 0])
         if not ((steps < 0).any() and (steps > 0).any()):
             continue  # It is in order, or else sorted with the newest row first.
-        latest = max(_LATEST, _LATEST_STEPS * float(np.median(np.abs(steps[steps != 0]))))
-        wrong[rows[_isolated(table[rows, 0], latest)]] = True
+        limit = max(_MAX_LATENESS, _MAX_LATE_STEPS * float(np.median(np.abs(steps[steps != 0]))))
+        wrong[rows[_isolated(table[rows, 0], limit)]] = True
         rows = rows[~wrong[rows]]
         rows = rows[np.diff(table[rows, 0], prepend=np.nan) != 0]
-        if (first := _step_back(table, rows, latest)) is not None:
+        if (first := _step_back(table, rows, limit)) is not None:
             start, before, after = table[rows[[0, first - 1, first]], 0]
             raise InputError(
                 f"the time of {topic} goes back by {before - after:g} s after sample"
@@ -44,16 +44,16 @@ def wrong_stamps(table: Array, topic: str) -> Mask:
     return wrong
 
 
-def _isolated(time: Array, latest: float) -> Mask:
-    """Mark one or two stamps in a row that are out of order by more than `latest` [s]."""
+def _isolated(time: Array, limit: float) -> Mask:
+    """Mark one or two stamps in a row that are out of order by more than `limit` [s]."""
     around = sliding_window_view(np.pad(time, 2, mode="reflect"), 5)
     disordered = (around[:, 2] < around[:, :2].max(axis=1)) & (np.arange(len(time)) > 0)
     disordered |= (around[:, 2] > around[:, 3:].min(axis=1)) & (np.arange(len(time))[::-1] > 0)
-    found: Mask = disordered & (np.abs(time - np.median(around, axis=1)) > latest)
+    found: Mask = disordered & (np.abs(time - np.median(around, axis=1)) > limit)
     return found
 
 
-def _step_back(table: Array, rows: NDArray[np.intp], latest: float) -> int | None:
+def _step_back(table: Array, rows: NDArray[np.intp], limit: float) -> int | None:
     """Return the index in `rows` of the first sample after the clock was set back, if it was."""
     time = table[rows, 0]
     newest, ordered = np.maximum.accumulate(time), np.sort(time)
@@ -61,16 +61,16 @@ def _step_back(table: Array, rows: NDArray[np.intp], latest: float) -> int | Non
     runs = np.flatnonzero(np.diff(lateness > 0, prepend=False, append=False)).reshape(-1, 2)
     for start, end in runs.tolist():
         worst = start + int(lateness[start:end].argmax())
-        if lateness[worst] > latest:
-            return start + int(np.argmax(lateness[start:end] > latest))
-        if end - start < _FEWEST:
+        if lateness[worst] > limit:
+            return start + int(np.argmax(lateness[start:end] > limit))
+        if end - start < _MIN_OVERLAP:
             continue
         # Late samples fill the holes that they left. After a step, that time is covered twice.
         first, last = np.searchsorted(ordered, (time[worst], newest[start]))
         steps = np.diff(ordered[first - _RECENT : first] if first >= _RECENT else ordered)
         step, held = max(min(np.median(steps), steps.mean()), 1e-12), last - first
         surplus = held - lateness[worst] / step
-        if surplus >= max(_FEWEST, 0.5 * (end - start)):
+        if surplus >= max(_MIN_OVERLAP, 0.5 * (end - start)):
             earlier = {table[row].tobytes() for row in rows[max(start - held, 0) : start]}
             if not all(table[row].tobytes() in earlier for row in rows[start:end]):  # Sent twice.
                 return int(worst)

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import bz2
-import functools
 import io
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import lz4.frame  # type: ignore[import-untyped]
-from rosbags.rosbag1 import reader as ros1
-from rosbags.rosbag2 import storage_mcap
 
 from robot_dynamics.core.errors import InputError
 
@@ -29,23 +25,9 @@ _ZSTD = b"\x28\xb5\x2f\xfd"  # No message in CDR starts like this.
 _FORMATS: dict[str, Any] = {"zstd": zstd, "lz4": lz4.frame, "bz2": bz2}
 
 
-@contextmanager
-def limited_chunks() -> Iterator[None]:
-    """Make rosbags unpack chunks within the limit."""
-    tables: tuple[dict[str, Any], ...] = storage_mcap.DECOMPRESSORS, ros1.decompressors
-    before = [dict(table) for table in tables]
-    for table in tables:
-        table.update({k: functools.partial(_unpacked, k) for k in _FORMATS if k in table})
-    try:
-        yield
-    finally:
-        for table, entries in zip(tables, before, strict=True):
-            table.update(entries)
-
-
 def unpacked_message(data: bytes) -> bytes:
     """Return a rosbag2's message, which may have been compressed on its own."""
-    return _unpacked("zstd", data) if data[:4] == _ZSTD else data
+    return unpacked_chunk("zstd", data) if data[:4] == _ZSTD else data
 
 
 def unpacked_file(file: Path, folder: Path) -> Path:
@@ -61,7 +43,8 @@ def unpacked_file(file: Path, folder: Path) -> Path:
     return folder / file.stem
 
 
-def _unpacked(kind: str, data: bytes, _stated: int = 0) -> bytes:
+def unpacked_chunk(kind: str, data: bytes, _stated_size: int = 0) -> bytes:
+    """Return data that was compressed with zstd, lz4 or bz2, if it is within the limit."""
     whole = io.BytesIO()
     for piece in _pieces(kind, io.BytesIO(data)):
         whole.write(piece)
