@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from robot_dynamics.core.errors import RunError
 from robot_dynamics.core.files.whole import write_whole
-from robot_dynamics.recording.folder import REPORT, RESULT
+from robot_dynamics.recording.folder import REPORT
+from robot_dynamics.results.storage import RESULT
 from robot_dynamics.view.report.markup import element, head, picture, table
 
 if TYPE_CHECKING:

@@ -11,7 +11,8 @@ from typing import Any
 from robot_dynamics.cli.compiling import compile_parts
 from robot_dynamics.cli.running import getting_ready
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.recording.folder import DEATH_NOTE, RESULT
+from robot_dynamics.recording.folder import DEATH_NOTE
+from robot_dynamics.results.storage import RESULT
 from robot_dynamics.ros import transport
 from robot_dynamics.ros.processes import check_namespace, plan, split_overrides
 from robot_dynamics.scenario.build import build

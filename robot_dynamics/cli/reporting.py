@@ -9,8 +9,9 @@ from pathlib import Path
 
 from robot_dynamics.cli.new_files import require_new, write_new
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.recording.folder import ARRAYS, BAG, REPORT, RESULT
+from robot_dynamics.recording.folder import BAG, REPORT
 from robot_dynamics.results.log import Log
+from robot_dynamics.results.storage import ARRAYS, RESULT
 from robot_dynamics.scenario.source import SAVED
 from robot_dynamics.view.report.differences import differences
 from robot_dynamics.view.report.report import report as page_of

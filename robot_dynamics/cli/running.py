@@ -50,12 +50,12 @@ def write_files(log: Log, directory: Path, csv: bool) -> Path | None:
     if not log.estimate:  # The monitor had no room for it.
         return None
     report, saved = None, len(log.warnings)
-    with log.unless_the_disk_fails(REPORT, directory):
+    with log.warning_if_unwritten(REPORT):
         report = write_report(log, directory)
     if csv:
         from robot_dynamics.recording.writers.csv_export import export_csv
 
-        with log.unless_the_disk_fails(CSV, directory):
+        with log.warning_if_unwritten(CSV):
             export_csv(log, directory)
     if len(log.warnings) > saved:  # The folder should say what it lacks.
         with contextlib.suppress(OSError):

@@ -14,8 +14,9 @@ from robot_dynamics.cli.compiling import compile_parts
 from robot_dynamics.cli.running import exit_status, getting_ready, warn, write_files
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.signals import SECOND
-from robot_dynamics.recording.folder import output_directory, reserved, save_scenario
+from robot_dynamics.recording.folder import output_directory, save_scenario
 from robot_dynamics.results.log import INTERRUPTED, Log
+from robot_dynamics.results.storage import reserved
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.files.snapshot import Snapshot
 from robot_dynamics.scenario.source import load, parse_overrides

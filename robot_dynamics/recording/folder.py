@@ -1,4 +1,4 @@
-"""A run's folder: the names of its files, claiming it, and keeping room in it."""
+"""A run's folder: the names of its files, creating and locking it, and saving its scenario."""
 
 from __future__ import annotations
 
@@ -10,24 +10,22 @@ import platform
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from robot_dynamics import __version__
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.files.whole import write_whole
+from robot_dynamics.results.storage import ARRAYS, RESULT, reserved
 from robot_dynamics.scenario.files.snapshot import FILES, Snapshot
 from robot_dynamics.scenario.files.trust import remember
 from robot_dynamics.scenario.source import SAVED, Source
 
-ARRAYS, RESULT, REPORT = "log.npz", "result.json", "report.html"
-DRAFT = f".{RESULT}"
-BAG, CSV, VERSIONS = "bag", "csv", "versions.json"
+REPORT, BAG, CSV, VERSIONS = "report.html", "bag", "csv", "versions.json"
 LIVE_INPUTS, SWEEP = "live_inputs.jsonl", "sweep.json"
 DEATH_NOTE = ".death"  # In it a launch file tells the monitor which node has died.
 _RESULTS = (ARRAYS, RESULT, SAVED, REPORT, BAG, CSV, VERSIONS, FILES, LIVE_INPUTS, SWEEP)
 _locks: dict[Path, int] = {}  # The folders that this process has claimed, and their descriptors.
-_FOR_A_RUN = 16 << 20  # [bytes]: a report, and the log of a few minutes
 
 
 def output_directory(
@@ -122,18 +120,3 @@ def discard(directory: Path) -> None:
         for name in (SAVED, VERSIONS):
             (directory / name).unlink(missing_ok=True)
         directory.rmdir()
-
-
-@contextlib.contextmanager
-def reserved(directory: Path | None, size: int = _FOR_A_RUN) -> Iterator[None]:
-    """Set disk space aside, so that a run which fills the disk can still save its result.
-
-    That is this many bytes, or else half of what is free, in a file without a name.
-    """
-    with contextlib.ExitStack() as held:
-        with contextlib.suppress(OSError, AttributeError):  # macOS has no posix_fallocate.
-            if directory:
-                file = held.enter_context(tempfile.TemporaryFile(dir=directory))
-                free = shutil.disk_usage(directory).free
-                os.posix_fallocate(file.fileno(), 0, min(size, free // 2))
-        yield

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ def rms(errors: Array) -> float:
     return float(np.sqrt(np.sum(errors**2) / len(errors)))
 
 
-def squared_distances(errors: Array, covariances: Array) -> Array:
+def mahalanobis_squared(errors: Array, covariances: Array) -> Array:
     """Return eᵀ P⁻¹ e for each row; NaN where P is missing or not positive."""
     given: Any = np.isfinite(covariances).all(axis=(1, 2))
     given[given] = np.linalg.slogdet(covariances[given])[0] > 0
@@ -45,3 +46,8 @@ def squared_distances(errors: Array, covariances: Array) -> Array:
     weighted = np.linalg.solve(covariances[given], errors[given][:, :, None])[:, :, 0]
     found[given] = np.sum(errors[given] * weighted, axis=1)
     return found
+
+
+def joined(space: StateSpace, blocks: Mapping[str, Array]) -> Array:
+    """Return whole states, shape (n, size), from one of a log's groups."""
+    return np.hstack([blocks[name] for name in space.blocks])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -16,6 +17,9 @@ from robot_dynamics.plant.failures.lost_reference import LostReference
 from robot_dynamics.plant.failures.obstacles import ObstacleCrash
 from robot_dynamics.plant.failures.tracking_errors import configuration_coordinates
 from robot_dynamics.references.reference import Reference
+from robot_dynamics.results.charts.chart import Sections
+from robot_dynamics.results.log import Log
+from robot_dynamics.results.term import LogTerm
 
 
 class Defaults(NamedTuple):
@@ -23,7 +27,6 @@ class Defaults(NamedTuple):
 
     controllers: tuple[str, ...]  # The types of a chain. Naming the first brings the others.
     reference: str
-    rviz: str = ""  # The name of a shipped rviz file. Without one, the robot's size decides.
 
 
 class JointActions(NamedTuple):
@@ -42,9 +45,13 @@ class Family:
 
     references = ""  # The group of reference types that it adds to those for any model.
     default_action = "effort"  # What a policy's action is, unless an environment says.
+    log_terms: tuple[type[LogTerm], ...] = ()  # The series and metrics that it adds to a log.
+    log_series: tuple[str, ...] = ()  # Those of the truth that mark a log which names no family.
+    steers_body = True  # Whether its references say where its body should be.
+    push_strength = 1.0  # Of the page's Push button, against that for a body in the air.
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, name: str = "") -> None:
+        self.model, self.name = model, name
 
     @staticmethod
     def recognises(model: Model) -> bool:
@@ -80,6 +87,24 @@ class Family:
     def require_allowable(self, kinds: Collection[str]) -> None:
         """Raise an InputError if a run cannot go on after one of these kinds of failure."""
 
+    # Views
+
+    @staticmethod
+    def charts(log: Log) -> Sections:
+        """Return the sections that it adds to the report of one robot, or replaces there."""
+        return {}
+
+    @property
+    def rviz(self) -> str:
+        """The name of its file in config/rviz."""
+        return "planar" if self.model.body and self.model.body.dimensions else "mechanism"
+
+    @property
+    def viewpoint(self) -> tuple[float, float]:
+        """The camera's azimuth and elevation [rad]. A linkage moves in the x-z plane."""
+        spatial = self.model.body or self.model.multibody
+        return (math.radians(-55), 0.38) if spatial else (math.radians(-80), 0.15)
+
     # Learning
 
     def terminal(self, xs: Array, ground: float) -> Mask:
@@ -96,5 +121,15 @@ def family_of(model: Model) -> Family:
     for name in [model.family] if model.family else registry.TYPES["family"]:
         kind = registry.lookup("family", name, Family)
         if model.family or kind.recognises(model):
-            return kind(model)
+            return kind(model, name)
     return Family(model)
+
+
+def family_of_log(log: Log) -> type[Family]:
+    """Return a log's family. A stored log is only data, so it never names a class to import."""
+    names = registry.TYPES["family"]
+    if log.family in names:
+        return registry.lookup("family", log.family, Family)
+    kinds = [registry.lookup("family", name, Family) for name in names if log.family != ""]
+    fitting = (kind for kind in kinds if all(name in log.truth for name in kind.log_series))
+    return max((Family, *fitting), key=lambda kind: len(kind.log_series))

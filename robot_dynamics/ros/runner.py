@@ -17,8 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from robot_dynamics.core.errors import RunError
-from robot_dynamics.recording.folder import BAG, DRAFT, RESULT, discard
+from robot_dynamics.recording.folder import BAG, discard
 from robot_dynamics.results.log import INTERRUPTED, Log
+from robot_dynamics.results.storage import RESULT
 from robot_dynamics.ros.environment import STOP_SIGNALS, node_environment
 from robot_dynamics.ros.processes import Process
 
@@ -96,7 +97,7 @@ class Runner:
             earlier = "" if log.failure.startswith(INTERRUPTED) else log.failure
             death = f"{death} at t = {log.time.max(initial=0.0):.2f} s"
             log.failure = f"{earlier}; {death}" if earlier else death
-            with log.unless_the_disk_fails(DRAFT, self._directory):
+            with log.warning_if_unwritten(RESULT):
                 log.save_result(self._directory)
         return log
 

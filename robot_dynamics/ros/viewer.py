@@ -112,7 +112,7 @@ class _Link:
         while inbox:
             channel, signal = inbox.popleft()
             if channel == scene.trigger.name:
-                if signal.stamp < next(iter(scene.sheets.values())).now:
+                if signal.stamp < next(iter(scene.loggers.values())).now:
                     scene.reset()
                 self.heard = clock
             scene.receive(channel, signal, scene.now)

@@ -15,7 +15,6 @@ from robot_dynamics.core.files.shipped import config_directory
 from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE
 from robot_dynamics.core.signals import Array
-from robot_dynamics.models.model import Model
 from robot_dynamics.scenario.frames import Frames
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.view.scene.robot_scene import in_space
@@ -23,18 +22,18 @@ from robot_dynamics.view.scene.scene import Scene
 
 Block = dict[str, Any]
 
-_LARGE = 1.5  # [m], from which a vehicle is a car
-_BACK = 1.1 / math.sin(math.pi / 8)  # radii from a ball at which rviz's 45° of view hold it
+_CAMERA_DISTANCE = 1.1 / math.sin(
+    math.pi / 8
+)  # radii from a ball at which rviz's 45° of view hold it
 # In radii of a robot's near surroundings:
-_LEAST = 4.0  # that a view of a task shows, which leaves room to click on a goal
-_MOST = 15.0  # from which the robot would be a speck
+_MIN_VIEW = 4.0  # that a view of a task shows, which leaves room to click on a goal
+_MAX_VIEW = 15.0  # from which the robot would be a speck
 _MAX_CELLS = 400
 
 
 def write_config(stack: Stack, namespace: str, directory: Path) -> Path:
     """Write the file for an rviz that runs in the run's namespace, and return its path."""
-    family = next(iter(stack.robots.values())).family
-    name = f"{family.defaults().rviz or _kind(stack.model)}.rviz"
+    name = f"{next(iter(stack.robots.values())).family.rviz}.rviz"
     config = yaml.safe_load((config_directory() / "rviz" / name).read_text(encoding="utf-8"))
     manager, frames = config["Visualization Manager"], Frames(stack, namespace)
     manager["Global Options"]["Fixed Frame"] = frames.truth
@@ -46,12 +45,6 @@ def write_config(stack: Stack, namespace: str, directory: Path) -> Path:
     path = directory / name
     path.write_text(yaml.safe_dump(config, sort_keys=False), encoding="utf-8")
     return path
-
-
-def _kind(model: Model) -> str:
-    if not (model.body and model.body.dimensions):
-        return "mechanism"
-    return "car" if model.size > _LARGE else "planar"
 
 
 def _displays(display: Block, stack: Stack, frames: Frames) -> Iterator[Block]:
@@ -98,19 +91,19 @@ def _aim(manager: Block, stack: Stack, frames: Frames) -> None:
 
     places, planned = _places(stack, scene)
     center = 0.5 * (places.min(axis=0) + places.max(axis=0))
-    radius = max(float(np.linalg.norm(places - center, axis=1).max()) + near, _LEAST * near)
+    radius = max(float(np.linalg.norm(places - center, axis=1).max()) + near, _MIN_VIEW * near)
     views["Saved"] = [_orbit(usual, "Whole task", center, radius)]
     name, robot = next(iter(stack.robots.items()))
     if stack.scenario.ros.publish_tf and ODOMETRY_ESTIMATE in robot.channels:
         follow = _orbit(usual, "Follow the robot", np.zeros(3), 1.5 * near, frames.body(name))
-        roams = radius > _MOST * near or not planned
+        roams = radius > _MAX_VIEW * near or not planned
         views["Saved"].insert(0 if roams and len(stack.robots) == 1 else 1, follow)
     views["Current"] = copy.deepcopy(views["Saved"][0]) | {"Name": "Current View"}
     grid = next(d for d in manager["Displays"] if d["Class"].endswith("/Grid"))
-    _spread(grid, center, radius if planned else 3.0 * _MOST * near, stack)
+    _fit_grid(grid, center, radius if planned else 3.0 * _MAX_VIEW * near, stack)
 
 
-def _spread(grid: Block, center: Array, radius: float, stack: Stack) -> None:
+def _fit_grid(grid: Block, center: Array, radius: float, stack: Stack) -> None:
     """Lay the grid on the ground, under all of a ball [m]."""
     side = max(2.0 * radius, grid["Cell Size"] * grid["Plane Cell Count"])
     while side > _MAX_CELLS * grid["Cell Size"]:
@@ -145,7 +138,7 @@ def _orbit(
         "Name": name,
         "Target Frame": frame,
         "Focal Point": _vector(center),
-        "Distance": round(_BACK * float(radius), 3),
+        "Distance": round(_CAMERA_DISTANCE * float(radius), 3),
     }
 
 

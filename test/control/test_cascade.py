@@ -8,7 +8,7 @@ from helpers import distance, public_data, simulation, stack
 import robot_dynamics as rd
 from robot_dynamics.core.geometry.rotations import headings
 from robot_dynamics.core.signals import EMPTY, Odometry, Pose, Trajectory
-from robot_dynamics.recording.body_sheet import tilts
+from robot_dynamics.results.body_errors import tilts
 
 PRESETS = {"crazyflie": 0.03, "hummingbird": 0.5}
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))]

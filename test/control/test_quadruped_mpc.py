@@ -9,7 +9,8 @@ from mpc_problems import MOVING_GAITS, walking
 import robot_dynamics as rd
 from robot_dynamics.core.geometry.rotations import headings
 from robot_dynamics.core.signals import Text, Twist
-from robot_dynamics.recording.body_sheet import ground_speeds, tilts
+from robot_dynamics.results.body_errors import tilts
+from robot_dynamics.robots.legged.results import ground_speeds
 
 COMMANDS = {
     "forward": ("trot", [3, 0], 0),

@@ -8,7 +8,7 @@ from urdf_text import joint, link, origin, write
 
 import robot_dynamics as rd
 from robot_dynamics.core.signals import SECOND
-from robot_dynamics.recording.body_sheet import estimate_errors
+from robot_dynamics.results.body_errors import estimate_errors
 
 slow = pytest.mark.slow
 JOINTS, IMU = "sensors.joint_states.", "sensors.imu."

@@ -118,7 +118,7 @@ def test_a_path_file_and_a_users_model_are_kept_with_what_they_import(tmp_path):
     scene = Playback(tmp_path / "run").scene
     (line,) = (s for s in scene.shapes() if (s.group, s.kind) == ("reference", "line"))
     assert line.points[-1][:2] == pytest.approx([2, 1], abs=0.05)
-    assert scene.sheets[""].model.parameters.drift == 0.25
+    assert scene.loggers[""].model.parameters.drift == 0.25
 
 
 @pytest.mark.slow

@@ -21,7 +21,8 @@ def test_a_recorder_keeps_the_first_samples_after_a_reset(reference_first):
                 for channel, signal in order.take(*sent):
                     list(keeper.take(channel, signal, 0))
     for channel in ("ground_truth/state", "reference", "odom"):
-        assert recorder.sheets[""].read(channel)[0] == pytest.approx([i / 50 for i in range(11)])
+        times, _ = recorder.loggers[""].buffers[channel][0].read()
+        assert times == pytest.approx([i / 50 for i in range(11)])
 
 
 def test_a_stream_with_one_wrong_stamp_is_passed_on_whole_and_in_order():

@@ -208,7 +208,7 @@ def test_a_push_shows_and_the_robot_recovers(name):
     run.reset()
     run.advance(10)
     x = run.stack.robots[""].plant.physics.x
-    run.send(*push(run.stack.model, x, "left", 1.0))
+    run.send(*push(run.stack.robots[""].family, x, "left", 1.0))
     errors = []
     for _ in range(50):
         run.advance(0.1)

@@ -11,6 +11,9 @@ from robot_dynamics.planning.joints.joint_moves import continuous_joints
 from robot_dynamics.plant.failures.detector import Context, Detector
 from robot_dynamics.plant.failures.lost_reference import LostReference
 from robot_dynamics.plant.failures.tracking_errors import ANGLE, Coordinates
+from robot_dynamics.results.charts import motion
+from robot_dynamics.results.charts.chart import MOTION, Sections
+from robot_dynamics.results.log import Log
 from robot_dynamics.robots.articulated.falls import contact_detectors
 from robot_dynamics.robots.family import Defaults, Family, JointActions
 
@@ -22,6 +25,9 @@ class Articulated(Family):
 
     model: Multibody
     references = "jointed"
+    log_series = ("energy",)
+    steers_body = False
+    rviz = "urdf"
 
     @staticmethod
     def recognises(model: Model) -> bool:
@@ -30,7 +36,7 @@ class Articulated(Family):
     def defaults(self) -> Defaults:
         motors, full = len(self.model.driven), "fully actuated" in self.model.classes
         controller = "computed_torque" if full else "joint_targets" if motors else "none"
-        return Defaults((controller,), "joint_trajectory", rviz="urdf")
+        return Defaults((controller,), "joint_trajectory")
 
     def crash_detectors(self, context: Context) -> list[Detector]:
         return contact_detectors(context)
@@ -49,6 +55,10 @@ class Articulated(Family):
                     Coordinates(f"joint {model.joint_names[i]}", slice(at, at + 1), *limit)
                 )
         return LostReference(context, found)
+
+    @staticmethod
+    def charts(log: Log) -> Sections:
+        return {MOTION: motion.unsteered_body(log)} if "pose_covariance" in log.estimate else {}
 
     def joint_actions(self) -> JointActions:
         """Actions span each joint's range, or at most one turn."""

@@ -17,10 +17,13 @@ from robot_dynamics.plant.failures.tracking_errors import (
     TurnRateError,
     VelocityError,
 )
+from robot_dynamics.results.charts.chart import Sections
+from robot_dynamics.results.log import Log
 from robot_dynamics.robots.articulated.falls import contact_detectors
 from robot_dynamics.robots.family import Defaults, Family, JointActions
 from robot_dynamics.robots.legged.models.quadruped import Quadruped, as_rigid_body
 from robot_dynamics.robots.legged.models.quadruped_srb import FALLEN_HEIGHT, QuadrupedSrb
+from robot_dynamics.robots.legged.results import WalkingTerm, walking_charts
 from robot_dynamics.world.world import at_rest
 
 _HEIGHT_TOLERANCE = 0.3  # as a share of the standing height
@@ -31,6 +34,13 @@ class _Walker(Family):
     """What both models of a walking robot share."""
 
     references = "walking"
+    log_terms = (WalkingTerm,)
+    log_series = ("foot_position", "foot_force")
+    push_strength = 0.5  # Legs can trip.
+
+    @staticmethod
+    def charts(log: Log) -> Sections:
+        return walking_charts(log)
 
     def tracking_detector(self, context: Context) -> LostReference:
         """Its reference stays near it, so it is judged by its twist and its height."""
@@ -43,9 +53,10 @@ class Legged(_Walker):
 
     model: Quadruped
     default_action = "position"
+    rviz = "urdf"
 
     def defaults(self) -> Defaults:
-        return Defaults(("quadruped_mpc", "legs"), "cmd_vel", rviz="urdf")
+        return Defaults(("quadruped_mpc", "legs"), "cmd_vel")
 
     def crash_detectors(self, context: Context) -> list[Detector]:
         model = context.model
@@ -62,9 +73,10 @@ class LeggedSrb(_Walker):
     """A walking robot as a single rigid body on massless legs."""
 
     model: QuadrupedSrb
+    rviz = "quadruped"
 
     def defaults(self) -> Defaults:
-        return Defaults(("quadruped_mpc",), "cmd_vel", rviz="quadruped")
+        return Defaults(("quadruped_mpc",), "cmd_vel")
 
     def require_allowable(self, kinds: Collection[str]) -> None:
         if "fall" in kinds:

@@ -10,19 +10,29 @@ from robot_dynamics.plant.failures.detector import Context, Detector
 from robot_dynamics.plant.failures.lost_reference import LostReference
 from robot_dynamics.plant.failures.tracking_errors import position_coordinates
 from robot_dynamics.references.reference import Reference
+from robot_dynamics.results.charts.chart import INPUTS, Sections
+from robot_dynamics.results.log import Log
 from robot_dynamics.robots.articulated.falls import contact_detectors
 from robot_dynamics.robots.family import Defaults, Family
 from robot_dynamics.robots.multirotor.crash import GroundCrash, StillOnGround
 from robot_dynamics.robots.multirotor.references.flight import Flight
+from robot_dynamics.robots.multirotor.results import RotorTerm, input_charts
 
 
 class Multirotor(Family):
     """A free body that flies on rotors."""
 
     references = "flying"
+    log_terms = (RotorTerm,)
+    log_series = ("rotor_speed",)
+    rviz = "quadrotor"
+
+    @staticmethod
+    def charts(log: Log) -> Sections:
+        return {INPUTS: input_charts(log)}
 
     def defaults(self) -> Defaults:
-        return Defaults(("cascade",), "hover", rviz="quadrotor")
+        return Defaults(("cascade",), "hover")
 
     def limit_reference(self, reference: Reference, parts: Sequence[Part]) -> None:
         if isinstance(reference, Flight):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from robot_dynamics.models.model import Model
 from robot_dynamics.plant.failures.detector import Context, Detector
 from robot_dynamics.plant.failures.lost_reference import LostReference
@@ -13,13 +15,22 @@ from robot_dynamics.plant.failures.tracking_errors import (
 )
 from robot_dynamics.robots.family import Defaults, Family
 from robot_dynamics.robots.wheeled.off_track import OffTrack
+from robot_dynamics.robots.wheeled.results import TwistTerm
 from robot_dynamics.robots.wheeled.vehicle import Vehicle
+
+_CAR_SIZE = 1.5  # [m], from which rviz shows a vehicle on a coarse grid
 
 
 class Wheeled(Family):
     """A robot that moves in the plane."""
 
     references = "planar"
+    log_terms = (TwistTerm,)
+    viewpoint = math.radians(-55), 0.6
+
+    @property
+    def rviz(self) -> str:
+        return "car" if self.model.size > _CAR_SIZE else "planar"
 
     @staticmethod
     def recognises(model: Model) -> bool:

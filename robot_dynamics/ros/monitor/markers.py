@@ -22,8 +22,8 @@ _VALID_FOR = SECOND // 2  # The map's transform is stamped this far ahead, as AM
 def start_drawing(host: PartNode, scene: Scene) -> None:
     """Have the node publish the scene from now on."""
     _draw_markers(host, scene)
-    for name, sheet in scene.sheets.items() if isinstance(host.stack.model, Urdf) else ():
-        publisher = RobotStatePublisher(host.node, host.topics.frames, name, sheet)
+    for name, logger in scene.loggers.items() if isinstance(host.stack.model, Urdf) else ():
+        publisher = RobotStatePublisher(host.node, host.topics.frames, name, logger)
         host.every(_LINK_PERIOD, _at_half_duty(publisher.send))
     if host.stack.scenario.ros.map_frame:
         _locate(host, scene)
@@ -63,11 +63,11 @@ def _locate(host: PartNode, scene: Scene) -> None:
     frames, broadcaster = host.topics.frames, Broadcaster(host.node)
 
     def send() -> None:
-        for name, sheet in scene.sheets.items():
-            truth, estimate = sheet.latest.get(TRUE_STATE), sheet.latest.get(ODOMETRY_ESTIMATE)
-            if truth and estimate and estimate.known and estimate.usable() and sheet.model.body:
+        for name, logger in scene.loggers.items():
+            truth, estimate = logger.latest.get(TRUE_STATE), logger.latest.get(ODOMETRY_ESTIMATE)
+            if truth and estimate and estimate.known and estimate.usable() and logger.model.body:
                 ahead = (truth.stamp - estimate.stamp) / SECOND
-                pose = correction(sheet.model.body.pose(truth.position), estimate, ahead)
+                pose = correction(logger.model.body.pose(truth.position), estimate, ahead)
                 broadcaster.send(frames.truth, frames.world(name), truth.stamp + _VALID_FOR, pose)
 
     host.every(_MARKER_PERIOD, send)

@@ -17,16 +17,10 @@ from rclpy.qos import qos_profile_parameter_events
 
 from robot_dynamics.core.settings import plain
 from robot_dynamics.core.signals import SECOND
-from robot_dynamics.recording.folder import (
-    DEATH_NOTE,
-    REPORT,
-    RESULT,
-    output_directory,
-    reserved,
-    save_scenario,
-)
+from robot_dynamics.recording.folder import DEATH_NOTE, REPORT, output_directory, save_scenario
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.results.log import INTERRUPTED, Log
+from robot_dynamics.results.storage import RESULT, reserved
 from robot_dynamics.ros import triggered
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.monitor.loop import MonitorLoop
@@ -151,7 +145,7 @@ def _announce(host: PartNode, log: Log, directory: Path, said: int) -> None:
     """Write the report and log the verdict, with the warnings that come after the first `said`."""
     logger, where = host.node.get_logger(), ""
     logger.info(", ".join(f"{name} {value}" for name, value, _, _ in metric_rows(log)))
-    with log.unless_the_disk_fails(REPORT, directory):
+    with log.warning_if_unwritten(REPORT):
         where = f"; the report is {write_report(log, directory)}"
     for warning in log.warnings[said:]:
         logger.warning(warning)

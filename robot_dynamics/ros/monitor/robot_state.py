@@ -10,7 +10,7 @@ from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.parts.part import STATE_ESTIMATE, TRUE_STATE
 from robot_dynamics.core.signals import by_name, finite
 from robot_dynamics.models.urdf.model import Urdf
-from robot_dynamics.recording.logger.robot_logger import Sheet
+from robot_dynamics.recording.logger.robot_logger import RobotLogger
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.tf.broadcaster import LATCHED, Broadcaster, Transform
 from robot_dynamics.scenario.frames import Frames
@@ -26,9 +26,9 @@ class RobotStatePublisher:
     The floating base's own transform is left to whoever sends its estimate.
     """
 
-    def __init__(self, node: Node, frames: Frames, name: str, sheet: Sheet) -> None:
-        assert isinstance(sheet.model, Urdf)
-        self._model, self._sheet, self._frames, self._name = sheet.model, sheet, frames, name
+    def __init__(self, node: Node, frames: Frames, name: str, logger: RobotLogger) -> None:
+        assert isinstance(logger.model, Urdf)
+        self._model, self._logger, self._frames, self._name = logger.model, logger, frames, name
         self._index = {link: i for i, link in enumerate(self._model.tree.links)}
         self._stamp: int | None = None
         text = message_type("std_msgs/String")(data=self._model.tree.description.text)
@@ -37,13 +37,13 @@ class RobotStatePublisher:
         )
         self._description.publish(text)
         self._moving = None
-        if sheet.robot.scenario.ros.publish_tf:
+        if logger.robot.scenario.ros.publish_tf:
             self._moving, self._static = Broadcaster(node), Broadcaster(node, static=True)
             self._static.send_all(0, self._fixed())
 
     def send(self) -> None:
         """Publish the moving joints, if there is news of them."""
-        model, latest = self._model, self._sheet.latest
+        model, latest = self._model, self._logger.latest
         truth = latest.get(TRUE_STATE)
         if not (truth and self._moving and self._moving.available):
             return

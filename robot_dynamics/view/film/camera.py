@@ -12,10 +12,10 @@ from robot_dynamics.core.geometry.poses import pose_of
 from robot_dynamics.core.geometry.shapes import Shape
 from robot_dynamics.core.signals import Array
 from robot_dynamics.view.film.raster import fill
-from robot_dynamics.view.scene.framing import grid_cell
 from robot_dynamics.view.scene.meshes import pieces
+from robot_dynamics.view.scene.scenery import grid_cell
 
-_FINER = 2  # It draws this many times as finely as it shows, which smooths the edges.
+_SUPERSAMPLING = 2  # It draws this many times as finely as it shows, which smooths the edges.
 _ZOOM = 1.9  # The focal length, in heights of the picture.
 _SUN = np.array((0.25, -0.35, 0.9))
 _SKY, _GRID, _SHADOW = (0.965, 0.97, 0.98), (0.84, 0.86, 0.89, 1.0), (0.87, 0.885, 0.91, 1.0)
@@ -31,7 +31,7 @@ class Camera:
         ahead = -np.array((c * math.cos(azimuth), c * math.sin(azimuth), s))
         right = np.array((-math.sin(azimuth), math.cos(azimuth), 0.0))
         self._R_CW = np.array((right, np.cross(ahead, right), ahead))
-        self._focal = _ZOOM * _FINER * size[1]
+        self._focal = _ZOOM * _SUPERSAMPLING * size[1]
 
     def picture(
         self, shapes: Sequence[Shape], center: Array, radius: float, floor: float | None
@@ -39,29 +39,32 @@ class Camera:
         """Return the picture, with a grid and shadows at the height `floor` [m] if there is one."""
         self._distance = 2.0 * _ZOOM * radius
         self._eye = center - self._distance * self._R_CW[2]
-        width, height = (_FINER * side for side in self.size)
-        self._image, self._nearness = np.tile(_SKY, (height, width, 1)), np.zeros((height, width))
+        width, height = (_SUPERSAMPLING * side for side in self.size)
+        self._image, self._inverse_depth = (
+            np.tile(_SKY, (height, width, 1)),
+            np.zeros((height, width)),
+        )
         painted = [(s, self._line(s) if len(s.points) else self._solid(s)) for s in shapes]
         if floor is not None:
             for shape, (corners, _) in painted:
                 if shape.group in ("vehicle", "legs", "feet", "obstacles"):
                     flat = corners - np.maximum(corners[..., 2:] - floor, 0.0) * _SUN / _SUN[2]
                     self._draw(flat, np.tile(_SHADOW, (len(flat), 1)))
-            self._nearness[:] = 0.0
+            self._inverse_depth[:] = 0.0
             self._draw(*self._line(_grid(center, radius, floor)))
-            self._nearness[:] = 0.0  # The floor hides nothing.
+            self._inverse_depth[:] = 0.0  # The floor hides nothing.
         for _, triangles in sorted(painted, key=lambda pair: pair[0].color[3] < 1.0):
             self._draw(*triangles)
-        return Image.fromarray((255 * self._image).astype(np.uint8)).reduce(_FINER)
+        return Image.fromarray((255 * self._image).astype(np.uint8)).reduce(_SUPERSAMPLING)
 
     def _draw(self, corners: Array, colors: Array) -> None:
         seen = (corners - self._eye) @ self._R_CW.T
         kept = (seen[..., 2] > 0.02 * self._distance).all(axis=1)
         seen = seen[kept]
         seen[..., 2] = 1.0 / seen[..., 2]
-        middle = 0.5 * _FINER * np.array(self.size)
+        middle = 0.5 * _SUPERSAMPLING * np.array(self.size)
         seen[..., :2] = middle + self._focal * seen[..., :2] * seen[..., 2:]
-        fill(seen, np.ascontiguousarray(colors[kept]), self._image, self._nearness)
+        fill(seen, np.ascontiguousarray(colors[kept]), self._image, self._inverse_depth)
 
     def _solid(self, shape: Shape) -> Painted:
         R_WS, found = pose_of(shape.position, shape.orientation)[:3, :3], []
@@ -87,7 +90,7 @@ class Camera:
         )
         side = np.cross(b - a, a - self._eye)
         side /= np.linalg.norm(side, axis=1, keepdims=True) + 1e-30
-        pixel = _FINER * np.linalg.norm(a - self._eye, axis=1, keepdims=True) / self._focal
+        pixel = _SUPERSAMPLING * np.linalg.norm(a - self._eye, axis=1, keepdims=True) / self._focal
         half, parts = 0.5 * side * np.maximum(shape.size[0], pixel), []
         if shape.kind == "arrow":
             neck = b + min(0.5, 1.5 * shape.size[1] / (np.linalg.norm(b - a) + 1e-30)) * (a - b)

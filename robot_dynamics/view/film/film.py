@@ -9,18 +9,15 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image, ImageDraw
 
-from robot_dynamics.models.model import Model
 from robot_dynamics.recording.readers.series import Progress, silent
 from robot_dynamics.view.film.camera import Camera
-from robot_dynamics.view.scene.framing import viewpoint
 from robot_dynamics.view.scene.playback import Playback
-from robot_dynamics.world.terrain import Ground
 
 SIZE = 560, 315  # [pixels]
-MOST_FRAMES = 400
+MAX_FRAMES = 400
 _STEP = 0.05  # [s] for which a frame shows
 _COLORS = 64
-_ROOM = 3.2  # A robot that strays by more than this many radii of its focus is followed.
+_MAX_STRAY = 3.2  # A robot that strays by more than this many radii of its focus is followed.
 
 
 def pictures(
@@ -34,33 +31,23 @@ def pictures(
     path, radius = np.array([center for center, _ in foci]), max(radius for _, radius in foci)
     middle = 0.5 * (path.min(axis=0) + path.max(axis=0))
     stray = float(np.linalg.norm(path - middle, axis=1).max())
-    sheet = next(iter(scene.sheets.values()))
-    model, ground = sheet.model, sheet.robot.plant.physics.terrain
-    if stray < _ROOM * radius and not (model.jointed and model.free_body and stray > radius):
+    model = scene.robot.model
+    if stray < _MAX_STRAY * radius and not (model.multibody and model.free_body and stray > radius):
         path, radius = np.tile(middle, (len(path), 1)), max(radius, 0.75 * stray + 0.7 * radius)
     else:  # It follows the mean over a second, so that it does not shake with the robot.
         reach = np.abs(np.subtract.outer(times, times)) < 0.5
         path = 0.5 * (path + reach @ path / reach.sum(axis=1, keepdims=True))
-    camera, floor = Camera(size, *viewpoint(model)), _floor(model, ground)
-    scenery = scene.scenery()
+    camera, scenery = Camera(size, *scene.robot.family.viewpoint), scene.scenery()
     for t, center in zip(times, path, strict=True):
         playback.seek(t)
-        yield camera.picture([*scenery, *scene.shapes()], center, radius, floor)
-
-
-def _floor(model: Model, ground: Ground | None) -> float | None:
-    """Return the height [m] of the grid, or None for what floats in space or hangs from a pivot."""
-    if model.reference_group == "planar" or (model.jointed and not ground):
-        return 0.0
-    stands = model.jointed or (model.body and model.body.dimensions)
-    return ground.height if ground and stands else None
+        yield camera.picture([*scenery, *scene.shapes()], center, radius, scene.floor)
 
 
 def write_gif(
     playback: Playback, start: float, end: float, file: BinaryIO, progress: Progress = silent
 ) -> None:
-    """Write the run between two times [s]. A long one is sped up to MOST_FRAMES frames."""
-    pace = max(1, math.ceil((end - start) / _STEP / MOST_FRAMES - 1e-9))
+    """Write the run between two times [s]. A long one is sped up to MAX_FRAMES frames."""
+    pace = max(1, math.ceil((end - start) / _STEP / MAX_FRAMES - 1e-9))
     times = np.arange(start, max(end - 1e-9, start + 1e-9), pace * _STEP).tolist()
     frames = []
     for t, picture in zip(times, pictures(playback, times), strict=True):

@@ -8,12 +8,12 @@ from robot_dynamics.core.jit import Array, kernel
 
 
 @kernel
-def fill(corners: Array, colors: Array, image: Array, nearness: Array) -> None:
+def fill(corners: Array, colors: Array, image: Array, inverse_depth: Array) -> None:
     """Draw triangles whose corners are (column, row, 1 / depth), with RGBA colours.
 
     One that is not opaque blends in, and hides nothing that is drawn after it.
     """
-    height, width = nearness.shape
+    height, width = inverse_depth.shape
     for t in range(len(corners)):
         a, b, c = corners[t, 0], corners[t, 1], corners[t, 2]
         area = (b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])
@@ -27,8 +27,8 @@ def fill(corners: Array, colors: Array, image: Array, nearness: Array) -> None:
                 v = ((x - a[0]) * (c[1] - a[1]) - (y - a[1]) * (c[0] - a[0])) / area
                 w = ((b[0] - a[0]) * (y - a[1]) - (b[1] - a[1]) * (x - a[0])) / area
                 near = a[2] + v * (b[2] - a[2]) + w * (c[2] - a[2])
-                if v >= 0.0 and w >= 0.0 and v + w <= 1.0 and near > nearness[y, x]:
+                if v >= 0.0 and w >= 0.0 and v + w <= 1.0 and near > inverse_depth[y, x]:
                     for k in range(3):
                         image[y, x, k] += alpha * (colors[t, k] - image[y, x, k])
                     if alpha == 1.0:
-                        nearness[y, x] = near
+                        inverse_depth[y, x] = near

@@ -108,7 +108,7 @@ class Controls:
             self._driver.send(name, signal)
 
     def _state(self) -> Array:
-        truth = self._page.scene.sheets[self._name].latest.get(TRUE_STATE)
+        truth = self._page.scene.loggers[self._name].latest.get(TRUE_STATE)
         return truth.position if truth else self._model.state()
 
     def _choose_robot(self) -> None:
@@ -122,8 +122,10 @@ class Controls:
         self._driver.reset()
 
     def _add_push(self) -> None:
+        family = self._page.scene.robot.family
+
         def push() -> None:
-            self._send(*pushes.push(self._model, self._state(), way.value, strength.value))
+            self._send(*pushes.push(family, self._state(), way.value, strength.value))
 
         self._button("Push", push, color="orange")
         way = self._gui.add_dropdown("Direction", pushes.directions(self._model))

@@ -1,4 +1,4 @@
-"""A shove that suits a robot: large enough to see, and small enough to recover from."""
+"""A push that suits a robot: large enough to see, and small enough to recover from."""
 
 from __future__ import annotations
 
@@ -10,13 +10,12 @@ from robot_dynamics.core.geometry.rotations import heading, quat
 from robot_dynamics.core.geometry.space import ROTATION
 from robot_dynamics.core.signals import Array, JointState, Signal, Wrench
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.plant.settings import PUSH_DURATION
 from robot_dynamics.recording.live_inputs import SHIFT
+from robot_dynamics.robots.family import Family
 
 _BEARINGS = {"left": 0.5 * math.pi, "right": -0.5 * math.pi, "forward": 0.0, "back": math.pi}
 _SPEED = 0.45  # that a push gives, in units of √(g size)
-_ON_LEGS, _ON_ARM = 0.5, 0.12  # Shares of that: legs can trip, and an arm is pushed at its tip.
 _SPIN = 0.1  # [rad/s] that it gives a body that can only turn
 _SLIDE = 0.3  # [sizes] by which it moves a vehicle whose wheels cannot slip
 # [rad/s or m/s] that it adds to the first joint of a linkage. One that balances can take little.
@@ -25,7 +24,7 @@ _SWING, _NUDGE = 0.5, 0.1
 
 def directions(model: Model) -> list[str]:
     """Return the ways in which this model can be pushed."""
-    spatial = model.jointed or (model.body and model.body.dimensions > 1)
+    spatial = model.multibody or (model.body and model.body.dimensions > 1)
     return list(_BEARINGS)[: 4 if spatial else 2]
 
 
@@ -34,18 +33,18 @@ def facing(model: Model, x: Array) -> float:
     return heading(quat(model.body.pose(x), 3)) if model.body else 0.0
 
 
-def push(model: Model, x: Array, direction: str, strength: float) -> tuple[str, Signal]:
+def push(family: Family, x: Array, direction: str, strength: float) -> tuple[str, Signal]:
     """Return the channel and signal of a push on a robot in state x. The usual strength is 1."""
+    model = family.model
     bearing = facing(model, x) + _BEARINGS[direction]
     along = strength * np.array((math.cos(bearing), math.sin(bearing), 0.0))
     signed = strength if direction == "left" else -strength
     speed, blocks = _SPEED * math.sqrt(9.81 * model.size), model.space.blocks
-    mass = model.robot.mass if isinstance(model, Urdf) else getattr(model.parameters, "mass", 0.0)
+    mass = model.multibody.robot.mass if model.multibody else getattr(model.parameters, "mass", 0.0)
     if "external_torque" in model.surroundings:
         if "external_force" in model.surroundings and mass:
-            walks = hasattr(model.parameters, "standing_height")
-            share = _ON_LEGS if walks else 1.0 if model.free_body else _ON_ARM
-            return "push", Wrench(0, share * mass * speed * along / PUSH_DURATION, np.zeros(3))
+            impulse = family.push_strength * mass * speed * along
+            return "push", Wrench(0, impulse / PUSH_DURATION, np.zeros(3))
         if inertia := getattr(model.parameters, "inertia", None):
             torque = signed * _SPIN * inertia[2] / PUSH_DURATION
             return "push", Wrench(0, np.zeros(3), np.array((0.0, 0.0, torque)))

@@ -17,12 +17,12 @@ import numpy as np
 
 from robot_dynamics.core.geometry.shapes import Shape
 from robot_dynamics.core.signals import Array, finite
-from robot_dynamics.view.scene.framing import grid_cell, viewpoint
 from robot_dynamics.view.scene.meshes import pieces
 from robot_dynamics.view.scene.scene import Scene
+from robot_dynamics.view.scene.scenery import grid_cell
 
 _DISTANCE, _FIELD = 4.2, math.radians(40)  # of the camera
-_LAG, _LEASH = 0.8, 0.35  # The camera trails by this time [s], and by at most this many radii.
+_LAG, _MAX_LAG = 0.8, 0.35  # The camera trails by this time [s], and by at most this many radii.
 _THICK = 0.025  # [radii], from which a line is a rod; a thinner one keeps its width on the screen
 _PIXELS = 400  # to a radius, for such a line
 _GRID_REACH = 30.0  # [radii]
@@ -40,19 +40,14 @@ class Stage:
         self._nodes: dict[tuple[str, int], _Node] = {}
         self.following = True
 
-        sheet = next(iter(scene.sheets.values()))
-        model, ground = sheet.model, sheet.robot.plant.physics.terrain
-        travels = bool(model.body and model.body.dimensions)
         # What hangs from a pivot or floats in space gets a floor below it, for a sense of depth.
-        self.floor = float(self._center[2]) - radius
-        if travels or model.jointed:
-            self.floor = ground.height if ground else 0.0
+        self.floor = float(self._center[2]) - radius if scene.floor is None else scene.floor
         self.cell = grid_cell(radius)  # [m]
         self._grid = self._add_grid()
         self._api.configure_environment_map(None)
         self._api.add_light_hemisphere("/sky", ground_color=(150, 150, 160), intensity=1.7)
 
-        azimuth, elevation = viewpoint(model)
+        azimuth, elevation = scene.robot.family.viewpoint
         camera, level = server.initial_camera, math.cos(elevation)
         eye = (level * math.cos(azimuth), level * math.sin(azimuth), math.sin(elevation))
         camera.position, camera.look_at = _DISTANCE * np.array(eye), (0.0, 0.0, 0.0)
@@ -89,7 +84,7 @@ class Stage:
         if not finite(focus := self._scene.focus()[0]):
             return
         gap = (self._center - focus) * (math.exp(-dt / _LAG) if dt >= 0.0 else 0.0)
-        self._center = focus + gap / max(1.0, float(np.linalg.norm(gap)) * self._scale / _LEASH)
+        self._center = focus + gap / max(1.0, float(np.linalg.norm(gap)) * self._scale / _MAX_LAG)
         self._world.position = -self._scale * self._center
         # The grid comes along in whole sections, so it seems to stand still and to have no end.
         x, y = 5 * self.cell * np.round(self._center[:2] / (5 * self.cell))

@@ -4,51 +4,55 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from robot_dynamics.results.log import GROUPS, Log
-from robot_dynamics.view.plots.charts import RUNS, Run, draw
+from robot_dynamics.results.charts import estimate, mechanics, motion
+from robot_dynamics.results.charts.chart import ESTIMATE, INPUTS, MECHANICS, MOTION, Sections
+from robot_dynamics.results.log import Log
+from robot_dynamics.robots.family import family_of_log
+from robot_dynamics.view.plots.charts import RUN_COLORS, Run, draw, draw_nees
 from robot_dynamics.view.plots.panels import Panels
-from robot_dynamics.view.report import external_plots, motion_plots
-from robot_dynamics.view.report.estimate_plots import estimates
-from robot_dynamics.view.report.input_plots import inputs
-from robot_dynamics.view.report.joint_plots import mechanics
-from robot_dynamics.view.report.leg_plots import legs
+from robot_dynamics.view.plots.paths import draw_paths
 
 
 @np.errstate(all="ignore")  # A run that diverged is full of infinities.
 def figures(logs: Sequence[Log]) -> dict[str, Figure]:
     """Return the figures of one log or two, by heading. Of a team, most show the first robot."""
-    names = RUNS if len(logs) > 1 else [""]
-    whole = [Run(log, name) for log, name in zip(logs, names, strict=True) if len(log.time) > 1]
-    runs = [replace(run, log=_first_robot(run.log)) for run in whole]
-    headings = "Motion", "Inputs and their limits", "Gait and forces", "Estimate", "Mechanics"
-    motion, limits, _, estimate, _ = pages = [Panels() for _ in headings]
-    if all(run.log.truth for run in runs):
-        _against_truth(pages, whole, runs)
-    else:  # An external plant sends none.
-        external_plots.estimated_paths(motion, runs)
-        states, claims = external_plots.estimated_states, external_plots.uncertainties
-        for page, charts in ((motion, states), (limits, inputs), (estimate, claims)):
-            draw(page, runs, [list(charts(run.log)) for run in runs])
-    return {
-        heading: page.finish() for heading, page in zip(headings, pages, strict=True) if page.used
+    names = RUN_COLORS if len(logs) > 1 else [""]
+    teams = [Run(log, name) for log, name in zip(logs, names, strict=True) if len(log.time) > 1]
+    if not all(run.log.truth for run in teams):  # Then both are shown as they were estimated.
+        teams = [replace(run, log=replace(run.log, truth={})) for run in teams]
+    runs = [replace(run, log=run.log.of_robot(0)) for run in teams]
+    sections = [_sections(run.log) for run in runs]
+    headings = dict.fromkeys(heading for own in sections for heading in own)
+    found = {}
+    for heading in sorted(
+        headings, key=lambda heading: (heading == MECHANICS, heading == ESTIMATE)
+    ):
+        page = Panels()
+        if heading == MOTION:
+            draw_paths(page, teams)
+            draw(page, teams, [motion.team(run.log) for run in teams])
+        page.subject = _subject(teams)
+        draw(page, runs, [own.get(heading, ()) for own in sections])
+        if heading == ESTIMATE:
+            draw_nees(page, runs)
+        if page.used:
+            found[heading] = page.finish()
+    return found
+
+
+def _sections(log: Log) -> Sections:
+    """Return the charts that suit any robot, with those that its family adds or replaces."""
+    found: Sections = {
+        MOTION: motion.tracking(log) if log.truth else motion.estimated_states(log),
+        INPUTS: mechanics.inputs(log),
+        ESTIMATE: estimate.errors(log) if log.truth else estimate.uncertainty(log),
+        MECHANICS: mechanics.multibody(log),
     }
-
-
-def _against_truth(pages: Sequence[Panels], whole: Sequence[Run], runs: Sequence[Run]) -> None:
-    motion, limits, feet, estimate, joints = pages
-    motion_plots.from_above(motion, whole)
-    draw(motion, whole, [list(motion_plots.team(run.log)) for run in whole])
-    for page in pages:
-        page.subject = _subject(whole)
-    for page, charts in ((motion, motion_plots.tracking), (limits, inputs), (joints, mechanics)):
-        draw(page, runs, [list(charts(run.log)) for run in runs])
-    legs(feet, runs)
-    estimates(estimate, runs)
+    return found | family_of_log(log).charts(log) if log.truth else found
 
 
 def _subject(runs: Sequence[Run]) -> str:
@@ -57,10 +61,3 @@ def _subject(runs: Sequence[Run]) -> str:
     if len(firsts) == len(runs) and len(names := set(firsts.values())) == 1:
         return f"{names.pop()}: "
     return "".join(f"{robot} of {run}: " for run, robot in firsts.items())
-
-
-def _first_robot(log: Log) -> Log:
-    if not log.robots:
-        return log
-    groups: Any = {g: {k: v[:, 0] for k, v in getattr(log, g).items()} for g in GROUPS}
-    return replace(log, **groups)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.geometry.space import StateSpace
 from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.parts.part import (
     CONTACT_FORCES,
@@ -35,23 +36,23 @@ from robot_dynamics.core.signals import (
     Wrenches,
     nanoseconds,
 )
-from robot_dynamics.recording.folder import ARRAYS, RESULT
 from robot_dynamics.recording.live_inputs import read_live_inputs
 from robot_dynamics.recording.recovery import bag_signals, recovered_log
 from robot_dynamics.results.log import Log
+from robot_dynamics.results.storage import ARRAYS, RESULT
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.files.snapshot import FILES
 from robot_dynamics.scenario.files.trust import load_found
 from robot_dynamics.scenario.source import SAVED, load
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.view.scene.robot_scene import TRAIL_TIME
+from robot_dynamics.view.scene.robot_scene import TRAIL_TIME, in_space
 from robot_dynamics.view.scene.scene import Scene
 
 _PERIOD = SECOND // 50  # between the samples that are kept of a stream
 _LATE = SECOND // 20  # by which a whole bag's last sample of a stream may precede the log's
 
 
-class _Track(NamedTuple):
+class _Stream(NamedTuple):
     stamps: Any  # (n,) [ns]
     signal: Callable[[int], Signal]  # by index
 
@@ -74,19 +75,21 @@ class Playback:
             log = recovered_log(folder, stack)
         if stack.external:
             log = _as_estimated(log, stack)
-        tracks = _from_log(log, stack)
+        streams = _from_log(log, stack)
         bag = {} if stack.external else _from_bag(folder, self.scene, self._live)
-        for name, track in bag.items():
+        for name, stream in bag.items():
             # On a full disk either of them may end early.
-            if name not in tracks or track.stamps[-1] + _LATE >= tracks[name].stamps.max(initial=0):
-                tracks[name] = track
-        tracks |= _from_live_inputs(folder, stack)
+            if name not in streams or stream.stamps[-1] + _LATE >= streams[name].stamps.max(
+                initial=0
+            ):
+                streams[name] = stream
+        streams |= _from_live_inputs(folder, stack)
         wanted = {channel.name for channel in self.scene.inputs}
-        self._tracks = {n: t for n, t in tracks.items() if n in wanted and len(t.stamps)}
-        if not (truth := self._tracks.get(inside(next(iter(stack.robots)), TRUE_STATE))):
+        self._streams = {n: t for n, t in streams.items() if n in wanted and len(t.stamps)}
+        if not (truth := self._streams.get(inside(next(iter(stack.robots)), TRUE_STATE))):
             raise InputError(f"{folder} holds no log and no bag of a run, so nothing can be shown.")
         self.start, self.end = float(truth.stamps[0] / SECOND), float(truth.stamps[-1] / SECOND)
-        sent = (track.stamps for name, track in self._tracks.items() if name in self._live)
+        sent = (stream.stamps for name, stream in self._streams.items() if name in self._live)
         self._input_times = np.sort(np.concatenate([np.empty(0, np.int64), *sent]))
         self._time, self._errors = log.time, self.scene.logged_errors(log)
         if stack.external:  # The estimate's own error is unknown.
@@ -103,17 +106,17 @@ class Playback:
             self.scene.reset()
             self._now = -1
         due = []
-        for name, track in self._tracks.items():
-            first, last = np.searchsorted(track.stamps, (self._now, now), side="right")
+        for name, stream in self._streams.items():
+            first, last = np.searchsorted(stream.stamps, (self._now, now), side="right")
             rows: Any = range(first if name in self._live else max(first, last - 1), last)
             if name.endswith(TRUE_STATE):
                 # It leaves the trail, and a reference takes each input from where the robot was.
-                trail = max(first, min(last - 1, np.searchsorted(track.stamps, now - TRAIL_TIME)))
-                at_inputs = np.searchsorted(track.stamps, self._input_times, side="right") - 1
+                trail = max(first, min(last - 1, np.searchsorted(stream.stamps, now - TRAIL_TIME)))
+                at_inputs = np.searchsorted(stream.stamps, self._input_times, side="right") - 1
                 rows = {*at_inputs[(at_inputs >= first) & (at_inputs < trail)], *range(trail, last)}
-            due += [(int(track.stamps[i]), name in self._live, name, i) for i in rows]
+            due += [(int(stream.stamps[i]), name in self._live, name, i) for i in rows]
         for stamp, _, name, i in sorted(due):
-            self.scene.receive(name, self._tracks[name].signal(i), stamp)
+            self.scene.receive(name, self._streams[name].signal(i), stamp)
         self._now = now
 
     def errors(self, start: float, end: float) -> dict[str, tuple[Array, Array]]:
@@ -141,86 +144,73 @@ def _changed_since(folder: Path, stack: Stack) -> Iterator[str]:
             yield f"{path} is newer than the run, whose folder has no copy of it"
 
 
-def _from_bag(folder: Path, scene: Scene, live: set[str]) -> dict[str, _Track]:
+def _from_bag(folder: Path, scene: Scene, live: set[str]) -> dict[str, _Stream]:
     """Messages stay as bytes until they are shown."""
     channels = {channel.name: channel for channel in scene.inputs}
     triggers = {name: Trigger(_PERIOD) for name in channels}
     messages = bag_signals(folder, channels)
-    return _tracks(m for m in messages if m[1] in live or triggers[m[1]].accepts(m[0]))
+    return _streams(m for m in messages if m[1] in live or triggers[m[1]].accepts(m[0]))
 
 
-def _from_live_inputs(folder: Path, stack: Stack) -> dict[str, _Track]:
+def _from_live_inputs(folder: Path, stack: Stack) -> dict[str, _Stream]:
     inputs = read_live_inputs(folder, stack)
-    return _tracks((now, name, partial(copy.copy, signal)) for now, name, signal in inputs)
+    return _streams((now, name, partial(copy.copy, signal)) for now, name, signal in inputs)
 
 
-def _tracks(messages: Iterable[tuple[int, str, Callable[[], Signal]]]) -> dict[str, _Track]:
+def _streams(messages: Iterable[tuple[int, str, Callable[[], Signal]]]) -> dict[str, _Stream]:
     kept: dict[str, list[tuple[int, Callable[[], Signal]]]] = defaultdict(list)
     for now, name, signal in messages:
         kept[name].append((now, signal))
 
-    def signal_at(name: str, i: int) -> Signal:
-        return kept[name][i][1]()
-
     return {
-        name: _Track(np.maximum.accumulate([now for now, _ in own]), partial(signal_at, name))
+        name: _Stream(np.maximum.accumulate([now for now, _ in own]), partial(_signal_at, own))
         for name, own in kept.items()
     }
 
 
-def _from_log(log: Log, stack: Stack) -> dict[str, _Track]:
+def _signal_at(messages: list[tuple[int, Callable[[], Signal]]], i: int) -> Signal:
+    return messages[i][1]()
+
+
+def _from_log(log: Log, stack: Stack) -> dict[str, _Stream]:
     stamps = np.rint(log.time * SECOND).astype(np.int64)
-    found: dict[str, _Track] = {}
+    found: dict[str, _Stream] = {}
     for index, robot in enumerate(stack.robots):
-        rows = _Rows(log, stack, index)
-        makers: dict[str, Any] = {TRUE_STATE: rows.truth, STATE_REFERENCE: rows.target}
-        if "position" in log.truth:
-            makers |= {REFERENCE: rows.reference, ODOMETRY_ESTIMATE: rows.estimate}
-        if "contact_force" in log.truth:
-            makers[CONTACT_FORCES] = rows.contacts
-        found |= {inside(robot, name): _Track(stamps, make) for name, make in makers.items()}
+        makers = _signal_makers(log.of_robot(index), stack.model.space, stamps.tolist())
+        found |= {inside(robot, name): _Stream(stamps, make) for name, make in makers.items()}
     return found
 
 
-class _Rows:
-    """One robot's rows of a log, as signals with all that the scene draws of them."""
+def _signal_makers(log: Log, space: StateSpace, stamps: list[int]) -> dict[str, Any]:
+    """Return by channel what turns a row of one robot's log into all that the scene draws."""
 
-    def __init__(self, log: Log, stack: Stack, robot: int) -> None:
-        self._log, self._space, self._robot = log, stack.model.space, (robot,) * bool(log.robots)
+    def state(group: dict[str, Array], i: int) -> Signal:
+        return JointState(
+            stamps[i], space.names, np.concatenate([group[name][i] for name in space.blocks])
+        )
 
-    def truth(self, i: int) -> Signal:
-        return self._state(self._log.truth, i)
+    def pose(group: dict[str, Array], i: int) -> Array:
+        return np.array((*in_space(group["position"][i]), 0.0, 0.0, 0.0, 1.0))
 
-    def target(self, i: int) -> Signal:
-        return self._state(self._log.reference, i)
+    def reference(i: int) -> Signal:
+        return Trajectory(
+            stamps[i], (), (0,), pose(log.reference, i)[None, None], np.zeros((1, 1, 6)), EMPTY
+        )
 
-    def reference(self, i: int) -> Signal:
-        pose = self._pose(self._log.reference, i)[None, None]
-        return Trajectory(self._stamp(i), (), (0,), pose, np.zeros((1, 1, 6)), EMPTY)
+    def estimate(i: int) -> Signal:
+        P, where = np.zeros((6, 6)), space.tangent_slices["position"]
+        whole = log.estimate.get("pose_covariance", log.estimate.get("covariance"))
+        block = whole[i][where, where][:3, :3]
+        P[: len(block), : len(block)] = block
+        P = P if log.estimate["known"][i] else UNKNOWN_VARIANCE * np.eye(6)
+        return Odometry(stamps[i], pose(log.estimate, i), np.zeros(6), P, P)
 
-    def estimate(self, i: int) -> Signal:
-        estimate, row, C = self._log.estimate, (i, *self._robot), np.zeros((6, 6))
-        if "pose_covariance" in estimate:
-            C = estimate["pose_covariance"][row]
-        else:
-            where = self._space.tangent_slices["position"]
-            block = estimate["covariance"][row][where, where][:3, :3]
-            C[: len(block), : len(block)] = block
-        C = C if estimate["known"][row] else UNKNOWN_VARIANCE * np.eye(6)
-        return Odometry(self._stamp(i), self._pose(estimate, i), np.zeros(6), C, C)
+    def contacts(i: int) -> Signal:
+        wrenches = np.pad(log.truth["contact_force"][i], ((0, 0), (0, 3)))
+        return Wrenches(stamps[i], tuple(log.axes["contact_force"]), wrenches)
 
-    def contacts(self, i: int) -> Signal:
-        forces = np.pad(self._log.truth["contact_force"][(i, *self._robot)], ((0, 0), (0, 3)))
-        return Wrenches(self._stamp(i), tuple(self._log.axes["contact_force"]), forces)
-
-    def _stamp(self, i: int) -> int:
-        return nanoseconds(self._log.time[i])
-
-    def _state(self, group: dict[str, Array], i: int) -> Signal:
-        x = np.concatenate([group[name][(i, *self._robot)] for name in self._space.blocks])
-        return JointState(self._stamp(i), self._space.names, x)
-
-    def _pose(self, group: dict[str, Array], i: int) -> Array:
-        position, pose = group["position"][(i, *self._robot)][:3], np.eye(7)[6]
-        pose[: len(position)] = position
-        return pose
+    makers: dict[str, Any] = {TRUE_STATE: partial(state, log.truth)}
+    makers[STATE_REFERENCE] = partial(state, log.reference)
+    if "position" in log.truth:
+        makers |= {REFERENCE: reference, ODOMETRY_ESTIMATE: estimate}
+    return makers | ({CONTACT_FORCES: contacts} if "contact_force" in log.truth else {})

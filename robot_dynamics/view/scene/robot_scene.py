@@ -1,4 +1,4 @@
-"""One robot's share of a scene."""
+"""The shapes of one robot, with its reference, trail, estimate and forces."""
 
 from __future__ import annotations
 
@@ -26,10 +26,10 @@ from robot_dynamics.core.parts.part import (
     Health,
 )
 from robot_dynamics.core.signals import SECOND, Array, JointState, Odometry, finite
-from robot_dynamics.models.urdf.model import Urdf
+from robot_dynamics.models.model import Multibody
 from robot_dynamics.models.urdf.visuals import Looks
 from robot_dynamics.recording.live_inputs import SHIFT
-from robot_dynamics.recording.logger.robot_logger import Sheet
+from robot_dynamics.recording.logger.robot_logger import RobotLogger
 from robot_dynamics.results.log import Log
 from robot_dynamics.view.scene.meshes import fault_in
 from robot_dynamics.view.scene.push_marks import PushMarks
@@ -43,22 +43,26 @@ _GHOST: Color = (0.2, 0.75, 0.35, 0.25)
 _TRAIL: Color = (0.2, 0.5, 0.95, 1.0)
 _ESTIMATE: Color = (1.0, 0.75, 0.1, 0.6)
 _PREDICTION: Color = (0.55, 0.3, 0.85, 1.0)
+_FROM_REFERENCE, _OF_ESTIMATE = "from the reference", "of the estimate"
 _ON_TARGET = 0.03  # [rad], within which the ghost of the reference would only flicker
 
 
 class RobotScene:
-    """It follows the live inputs with a copy of the reference."""
+    """Draws the latest signals of a robot's logger. A copy of the reference takes live inputs."""
 
-    def __init__(self, sheet: Sheet) -> None:
-        self._sheet, self._model = sheet, sheet.model
-        self._reference = copy.copy(sheet.robot.reference)
-        predictions = (c for name, c in sheet.robot.channels.items() if name == PREDICTION)
-        pushes = (c for c in sheet.robot.plant.inputs if c.name == "push")
+    def __init__(self, logger: RobotLogger) -> None:
+        self._logger, self._model = logger, logger.model
+        self._reference = copy.copy(logger.robot.reference)
+        predictions = (c for name, c in logger.robot.channels.items() if name == PREDICTION)
+        pushes = (c for c in logger.robot.plant.inputs if c.name == "push")
         self.inputs = (*predictions, *self._reference.inputs, *pushes, Channel(SHIFT, JointState))
-        self._pushes = PushMarks(sheet.robot.scenario.events)
+        self._pushes = PushMarks(logger.robot.scenario.events)
         self._dimensions = self._model.body.dimensions if self._model.body else 0
         self._no_input = np.zeros(self._model.nu)
-        self._steered = self._model.ports[0].name in sheet.robot.channels
+        steered = self._model.ports[0].name in logger.robot.channels
+        self._tracks = steered and not self._reference.relative
+        blocks = self._model.space.blocks  # The errors of one of them are plotted.
+        self._block = blocks["position" if self._dimensions else next(iter(blocks))]
         self._line = (LINE * self._model.size, 0.0, 0.0)
 
     def prepare(self, try_meshes: bool) -> list[str]:
@@ -66,7 +70,7 @@ class RobotScene:
         if self._reference.inputs:
             self._reference.prepare()
         faults: dict[str, str] = {}
-        while try_meshes and isinstance(model := self._model, Urdf):
+        while try_meshes and (model := self._model.multibody):
             if not (found := {f: fault_in(f) for f in model.looks.files if fault_in(f)}):
                 break
             faults |= found
@@ -86,15 +90,15 @@ class RobotScene:
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
         if channel == PREDICTION:
-            self._sheet.latest[channel] = signal
+            self._logger.latest[channel] = signal
         elif channel in ("push", SHIFT):
             self._pushes.add(signal, now)
         else:
             self._reference.receive(channel, signal, now, Health())  # The plant reports faults.
 
     def leave_trail(self) -> None:
-        truth = self._sheet.latest.get(TRUE_STATE)
-        if truth and truth.stamp >= self._trail_due and (self._dimensions or self._model.jointed):
+        truth = self._logger.latest.get(TRUE_STATE)
+        if truth and truth.stamp >= self._trail_due and (self._dimensions or self._model.multibody):
             self._trail_due = truth.stamp + _TRAIL_PERIOD
             self._trail.append((truth.stamp, self._point(truth.position)))
             while self._trail[0][0] < truth.stamp - TRAIL_TIME:
@@ -103,13 +107,13 @@ class RobotScene:
                 self._reference.target(truth.stamp / SECOND, truth.position, self._model.p)
 
     def shapes(self) -> list[Shape]:
-        latest, line = self._sheet.latest, self._line
+        latest, line = self._logger.latest, self._line
         if TRUE_STATE not in latest:
             return []
         x = latest[TRUE_STATE].position
         shapes = [*self._model.shapes(x), *self._forces(x)]
         shapes += self._pushes.shapes(
-            self._sheet.now,
+            self._logger.now,
             self._bounds[1] * (1.5 if self._dimensions else 0.5),
             lambda link: self._pushed_point(x, link),
         )
@@ -118,17 +122,18 @@ class RobotScene:
             points = [*(point for _, point in self._trail), self._point(x)]
             shapes.append(Shape("trail", "line", (width, 0, 0), _TRAIL, points=points))
         if PREDICTION in latest and len(path := latest[PREDICTION].poses[:, :3]) > 1:
-            points = self._lifted(path, 2 * width)
+            # On the ground, it has to lie above the reference's line to be seen.
+            points = np.add(path, (0.0, 0.0, 2 * width * (self._dimensions < 3))).tolist()
             shapes.append(
                 Shape("prediction", "line", (2 * width, 0, 0), _PREDICTION, points=points)
             )
         if not self._dimensions:
             return shapes + self._ghost(x)
 
-        preview = self._reference.preview(self._sheet.now / SECOND)
+        preview = self._reference.preview(self._logger.now / SECOND)
         if len(preview) > 1:
             shapes.append(Shape("reference", "line", line, _REFERENCE, points=preview.tolist()))
-        if REFERENCE in latest and self._steered and not self._reference.relative:
+        if REFERENCE in latest and self._tracks:
             target = latest[REFERENCE].poses[0, 0, :3]
             size = min(4 * line[0], 0.3 * self._bounds[1])
             if finite(target):
@@ -142,53 +147,39 @@ class RobotScene:
 
     def errors(self) -> dict[str, float]:
         """Return how far the truth is from the reference, and the estimate from the truth."""
-        latest, space, found = self._sheet.latest, self._model.space, {}
+        latest, space, found = self._logger.latest, self._model.space, {}
         if not (truth := latest.get(TRUE_STATE)):
             return {}
         if self._dimensions:
-            if (error := self._sheet.error()) is not None and self._steered:
-                found["from the reference [m]"] = error
+            if (error := self._logger.error()) is not None and self._tracks:
+                found[_FROM_REFERENCE] = error
             if (estimate := latest.get(ODOMETRY_ESTIMATE)) and estimate.known and estimate.usable():
-                found["of the estimate [m]"] = self._miss(estimate, truth)
+                velocity = np.array(rotate(quat(estimate.pose, 3), tuple(estimate.twist[:3])))
+                then = estimate.pose[:3] + (truth.stamp - estimate.stamp) / SECOND * velocity
+                found[_OF_ESTIMATE] = float(np.linalg.norm(then - self._point(truth.position)))
         else:
-            name, block = next(iter(space.blocks.items()))
-            for label, channel in (
-                ("from the reference", STATE_REFERENCE),
-                ("of the estimate", STATE_ESTIMATE),
-            ):
-                if channel in latest and len(other := latest[channel].position) == space.size:
-                    ahead = (latest[channel].stamp - truth.stamp) / SECOND
+            channels = {_FROM_REFERENCE: STATE_REFERENCE, _OF_ESTIMATE: STATE_ESTIMATE}
+            for label, channel in channels.items():
+                if (other := latest.get(channel)) and len(other.position) == space.size:
+                    ahead = (other.stamp - truth.stamp) / SECOND
                     then = truth.position + ahead * self._model.f(truth.position, self._no_input)
-                    gap = space.minus(other, then)[0, space.tangent_slices[name]]
-                    found[f"{label} [{block.unit or 'rad'}]"] = float(np.sqrt(np.nansum(gap**2)))
-        return {label: value for label, value in found.items() if np.isfinite(value)}
+                    found[label] = float(_lengths(self._gap(other.position, then)))
+        return {self._label(label): value for label, value in found.items() if np.isfinite(value)}
 
-    def logged_errors(self, log: Log, robot: int) -> dict[str, Array]:
-        """Return what `errors` gives for each row of a log; NaN where it gives nothing."""
-        truth, reference, estimate = (
-            {name: rows[:, robot] if log.robots else rows for name, rows in group.items()}
-            for group in (log.truth, log.reference, log.estimate)
-        )
-        found, space = {}, self._model.space
-        for label, other in (("from the reference", reference), ("of the estimate", estimate)):
-            if self._dimensions:
-                if other is reference and (self._reference.relative or not self._steered):
-                    continue
-                unit, gap = "m", other["position"] - truth["position"]
-            elif space.blocks.keys() <= other.keys():
-                name, block = next(iter(space.blocks.items()))
-                gap = space.minus(self._sheet.states(other), self._sheet.states(truth))
-                unit, gap = block.unit or "rad", gap[:, space.tangent_slices[name]]
-                gap[np.isnan(gap) & ~np.isnan(gap).all(axis=1, keepdims=True)] = 0.0  # Left open.
-            else:
-                continue
-            lengths = np.linalg.norm(gap, axis=1)
-            found[f"{label} [{unit}]"] = np.where(other.get("known", True), lengths, np.nan)
+    def logged_errors(self, log: Log) -> dict[str, Array]:
+        """Return what `errors` gives for each row of this robot's log; NaN where it gives none."""
+        others, found = {_OF_ESTIMATE: log.estimate}, {}
+        if self._tracks or not self._dimensions:
+            others = {_FROM_REFERENCE: log.reference} | others
+        for label, other in others.items():
+            gap = self._logger.motion.errors(other, log.truth)[self._block.name]
+            known = np.isfinite(gap).any(axis=1) & other.get("known", True)
+            found[self._label(label)] = np.where(known, _lengths(gap), np.nan)
         return found
 
     def focus(self) -> tuple[Array, float]:
         """Return the centre and radius [m] of the robot and its near surroundings."""
-        (center, extent), truth = self._bounds, self._sheet.latest.get(TRUE_STATE)
+        (center, extent), truth = self._bounds, self._logger.latest.get(TRUE_STATE)
         if not self._dimensions:
             return center, (1.1 if self._model.joint_names else 1.8) * extent
         least = 0.4 if self._dimensions == 3 else max(1.2, 3.0 * extent)
@@ -200,53 +191,46 @@ class RobotScene:
         model, random = self._model, np.random.default_rng(0)
         xs = model.state()[None]
         if not self._dimensions:
-            spread = np.full(model.space.tangent_size, 1.0 if model.jointed else 0.4 * model.size)
+            stds = np.full(model.space.tangent_size, 1.0 if model.multibody else 0.4 * model.size)
             for kind, _, first, *_ in model.space.layout:
                 if kind in (ROTATION, ANGLE):  # Any way round.
-                    spread[first : first + (3 if kind == ROTATION else 1)] = 3.0
-            xs = model.space.plus(xs, spread * random.normal(size=(60, len(spread))))
+                    stds[first : first + (3 if kind == ROTATION else 1)] = 3.0
+            xs = model.space.plus(xs, stds * random.normal(size=(60, len(stds))))
         solids = [shape for x in xs for shape in model.shapes(x) if not len(shape.points)]
         at = np.array([shape.position for shape in solids] or [(0.0, 0.0, 0.0)])
         reach = [0.1 * model.size if s.file else 0.35 * max(s.size) for s in solids] or [model.size]
         center = 0.5 * (at.min(axis=0) + at.max(axis=0))
         return center, float(np.percentile(np.linalg.norm(at - center, axis=1) + reach, 97))
 
-    def _miss(self, estimate: Odometry, truth: Any) -> float:
-        """The estimate is carried to the time of the truth."""
-        velocity = rotate(quat(estimate.pose, 3), tuple(estimate.twist[:3]))
-        ahead = (truth.stamp - estimate.stamp) / SECOND * np.array(velocity)
-        return float(np.linalg.norm(estimate.pose[:3] + ahead - self._point(truth.position)))
+    def _label(self, error: str) -> str:
+        return f"{error} [{'m' if self._dimensions else self._block.unit or 'rad'}]"
 
-    def _point(self, x: Array) -> list[float]:
+    def _gap(self, a: Array, b: Array) -> Array:
+        return self._model.space.minus(a, b)[0, self._model.space.tangent_slices[self._block.name]]
+
+    def _point(self, x: Array) -> Any:
         """Return where the robot is; of an arm, where its tool is."""
-        model: Any = self._model
-        if self._dimensions:
-            return in_space(x[model.space.slices["position"]])
-        return model.robot.forward_kinematics(split(model.tree, x)[0], model.tool)[:3, 3].tolist()
+        if (arm := self._model.multibody) and not self._dimensions:
+            return _link_pose(arm, x, arm.tool)[:3, 3].tolist()
+        return in_space(x[self._model.space.slices["position"]])
 
     def _pushed_point(self, x: Array, link: str | None) -> Any:
-        model: Any = self._model
-        if not model.jointed:
-            return self.focus()[0]
-        q = split(model.tree, x)[0]
-        return model.robot.forward_kinematics(q, link or model.pushed_link)[:3, 3]
-
-    def _lifted(self, path: Array, height: float) -> list[list[float]]:
-        """On the ground, a line has to lie above the reference's to be seen."""
-        return (path + np.array((0.0, 0.0, height * (self._dimensions < 3)))).tolist()
+        model = self._model.multibody
+        return _link_pose(model, x, link or model.pushed_link)[:3, 3] if model else self.focus()[0]
 
     def _ghost(self, x: Array) -> list[Shape]:
         """Return the robot as the reference wants it, unless it is there."""
-        target, space = self._sheet.latest.get(STATE_REFERENCE), self._model.space
+        target = self._logger.latest.get(STATE_REFERENCE)
         wanted = np.where(np.isnan(target.position), x, target.position) if target else x
-        gap = space.minus(wanted, x)[0, next(iter(space.tangent_slices.values()))]
-        ghost = self._model.shapes(wanted) if np.abs(gap).max() > _ON_TARGET else []
+        ghost = (
+            self._model.shapes(wanted) if np.abs(self._gap(wanted, x)).max() > _ON_TARGET else []
+        )
         return [replace(shape, group="reference", color=_GHOST) for shape in ghost]
 
     def _forces(self, x: Array) -> list[Shape]:
         """Return an arrow from each link that touches something. Its weight is 0.8 sizes long."""
-        model, contacts = self._model, self._sheet.latest.get(CONTACT_FORCES)
-        if not (contacts and isinstance(model, Urdf) and contacts.wrench.any()):
+        model, contacts = self._model.multibody, self._logger.latest.get(CONTACT_FORCES)
+        if not (contacts and model and contacts.wrench.any()):
             return []
         poses = model.robot.forward_kinematics(split(model.tree, x)[0])
         links, arrows = model.tree.description.links, []
@@ -264,6 +248,15 @@ class RobotScene:
 def in_space(point: Array) -> list[float]:
     """Return a point of up to three coordinates as one of three."""
     return [*point.tolist(), 0.0, 0.0][:3]
+
+
+def _link_pose(model: Multibody, x: Array, link: str) -> Array:
+    return model.robot.forward_kinematics(split(model.tree, x)[0], link)
+
+
+def _lengths(gaps: Array) -> Array:
+    """A coordinate that a reference leaves open is NaN, and does not count."""
+    return np.sqrt(np.nansum(gaps**2, axis=-1))
 
 
 def _ellipsoid(estimate: Odometry) -> Shape:

@@ -27,12 +27,17 @@ class Scene(Recorder):
     def __init__(self, stack: Stack, keep: bool = True) -> None:
         super().__init__(stack)
         self._keep = keep
-        self._robots = {name: RobotScene(sheet) for name, sheet in self.sheets.items()}
+        self.robot = robot = next(iter(stack.robots.values()))  # The first stands for them all.
+        ground, body = robot.plant.physics.terrain, robot.model.body
+        # The floor's height [m]; None for what hangs from a pivot or only turns in space.
+        stands = (body and body.dimensions) or robot.model.multibody
+        self.floor = (ground.height if ground else 0.0) if stands else None
+        self._robots = {name: RobotScene(logger) for name, logger in self.loggers.items()}
         self._drawn_only: dict[str, tuple[RobotScene, str]] = {}
-        for name, robot in self._robots.items():
+        for name, own in self._robots.items():
             known = {channel.name for channel in self.inputs}
-            self.inputs += tuple(c for c in moved(name, robot.inputs) if c.name not in known)
-            self._drawn_only |= {inside(name, c.name): (robot, c.name) for c in robot.inputs}
+            self.inputs += tuple(c for c in moved(name, own.inputs) if c.name not in known)
+            self._drawn_only |= {inside(name, c.name): (own, c.name) for c in own.inputs}
 
     def prepare(self) -> None:
         found = [robot.prepare(not self._keep) for robot in self._robots.values()]
@@ -47,10 +52,10 @@ class Scene(Recorder):
         if self._keep:
             super().receive(channel, signal, now)
         elif route := self._routes.get(channel):
-            sheet, inner = route
-            sheet.latest[inner] = signal
+            logger, inner = route
+            logger.latest[inner] = signal
             if inner == TRUE_STATE:
-                sheet.now = signal.stamp
+                logger.now = signal.stamp
         if channel in self._drawn_only:
             robot, inner = self._drawn_only[channel]
             robot.receive(inner, signal, now)
@@ -63,7 +68,7 @@ class Scene(Recorder):
 
     def scenery(self) -> list[Shape]:
         """Return what does not move: the ground, edges, obstacles and beacons."""
-        return scenery(next(iter(self.sheets.values())))
+        return scenery(next(iter(self.loggers.values())))
 
     def errors(self) -> dict[str, float]:
         """Return the present errors by their labels; of several robots, the largest of each."""
@@ -76,7 +81,7 @@ class Scene(Recorder):
         """Return those errors for each row of a log; NaN where there is none."""
         found: dict[str, Array] = {}
         for index, robot in enumerate(self._robots.values()):
-            own = robot.logged_errors(log, index)
+            own = robot.logged_errors(log.of_robot(index))
             found |= {k: np.fmax(v, found.get(k, v)) for k, v in own.items()}
         return found
 

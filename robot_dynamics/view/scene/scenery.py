@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from robot_dynamics.core.geometry.poses import flat_pose
 from robot_dynamics.core.geometry.shapes import Color, Shape
-from robot_dynamics.recording.logger.robot_logger import Sheet
+from robot_dynamics.recording.logger.robot_logger import RobotLogger
 from robot_dynamics.view.scene.robot_scene import LINE, in_space
 from robot_dynamics.world.terrain import Ground
 
@@ -16,10 +17,10 @@ _BEACON: Color = (0.55, 0.3, 0.85, 1.0)
 _GROUND: Color = (0.72, 0.66, 0.55, 1.0)
 
 
-def scenery(sheet: Sheet) -> list[Shape]:
+def scenery(logger: RobotLogger) -> list[Shape]:
     """Return the ground, edges, obstacles and beacons around a robot."""
-    shapes = _ground(sheet.robot.plant.physics.terrain, sheet.model.size)
-    for name, rows in sheet.scenery().items():
+    shapes = _ground(logger.robot.plant.physics.terrain, logger.model.size)
+    for name, rows in logger.scenery().items():
         if name == "obstacles":
             balls = ((in_space(ball[:-1]), (2 * ball[-1],) * 3) for ball in rows)
             shapes += [Shape(name, "sphere", size, _OBSTACLE, at) for at, size in balls]
@@ -27,9 +28,15 @@ def scenery(sheet: Sheet) -> list[Shape]:
             post = (0.15, 0.15, 0.6)
             shapes += [Shape(name, "cylinder", post, _BEACON, in_space(at)) for at in rows]
         else:
-            width = (3 * LINE * sheet.model.size, 0, 0)
+            width = (3 * LINE * logger.model.size, 0, 0)
             shapes.append(Shape("edges", "line", width, _EDGE, points=list(map(in_space, rows))))
     return shapes
+
+
+def grid_cell(radius: float) -> float:
+    """Return the side [m] of the floor's squares, a round number, for a view of this radius [m]."""
+    sides = (k * 10.0**n for k in (1, 2, 5) for n in range(-4, 5))
+    return min(sides, key=lambda side: abs(math.log(2.5 * side / radius)))
 
 
 def _ground(ground: Ground | None, size: float) -> list[Shape]:

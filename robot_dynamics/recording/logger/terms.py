@@ -1,0 +1,126 @@
+"""The terms that log what any robot may have: commands, sensors, parameters and a multibody."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.core.geometry.space import StateSpace
+from robot_dynamics.core.parts.part import CONTACT_FORCES, PARAMETER_ESTIMATE, TRUE_JOINTS
+from robot_dynamics.core.signals import Mask
+from robot_dynamics.models.model import Multibody
+from robot_dynamics.models.ports import Port
+from robot_dynamics.results.log import Log
+from robot_dynamics.results.resampling import joined
+from robot_dynamics.results.samples import finite_row, named_row
+from robot_dynamics.results.term import LogTerm
+
+
+class CommandTerm(LogTerm):
+    """Each row has the last command before it, or the safe input if there was none."""
+
+    def subscribe(self) -> None:
+        self.sources: dict[str, Any] = {}  # By channel, the inputs that it sets.
+        for port in self.model.ports:
+            self._keep_port(port)
+
+    def fill(self, log: Log) -> None:
+        model = self.model
+        u = np.tile(model.safe_input(), (len(log.time), 1))
+        for channel, inputs in self.sources.items():
+            times, rows = self.buffers[channel].read()
+            last = np.searchsorted(times, log.time, side="right") - 1
+            u[np.ix_(last >= 0, inputs)] = rows[last[last >= 0]]
+        log.command = model.inputs.split(u)
+        limits = model.inputs.split(model.input_limits.copy())
+        log.bounds |= {name: pair for name, pair in limits.items() if np.isfinite(pair).any()}
+
+    def metrics(self, log: Log, scored: Mask) -> dict[str, float]:
+        shares = [
+            (np.abs(2 * log.command[name] - high - low) / (high - low)).max()
+            for name, (low, high) in self.model.inputs.split(self.model.input_limits).items()
+            if np.isfinite((low, high)).all()
+        ]
+        return {"input_peak": max(shares, default=np.nan)}
+
+    def _keep_port(self, port: Port) -> None:
+        self.sources[port.name] = inputs = np.arange(self.model.nu)[port.inputs]
+        self.keep(port.name, len(inputs), lambda command: finite_row(port.read(command)))
+
+
+class ParameterTerm(LogTerm):
+    """The parameters that the filter estimates, beside their true values."""
+
+    def estimate(self, names: list[str]) -> None:
+        """Choose the parameters."""
+        blocks = self.model.parameter_blocks()
+        self.space = space = StateSpace(blocks[name] for name in names)
+        self.keep(PARAMETER_ESTIMATE, 2 * space.size, named_row(space.names, "position", "effort"))
+
+    def fill(self, log: Log) -> None:
+        if not self.space.size:
+            return
+        p = self.physics.parameters_at(log.time)
+        means, variances = np.hsplit(self.buffers[PARAMETER_ESTIMATE].at(log.time), 2)
+        for name, where in self.space.slices.items():
+            log.truth[name], log.estimate[name] = p[:, self.model.p_slices[name]], means[:, where]
+            log.estimate[f"{name}_std"] = np.sqrt(variances[:, where])
+        log.describe(self.space)
+
+    def metrics(self, log: Log, scored: Mask) -> dict[str, float]:
+        found = {}
+        for name in self.space.blocks if scored.any() else ():
+            truth = log.truth[name][scored]
+            errors = np.linalg.norm(log.estimate[name][scored] - truth, axis=1)
+            if truth.any(axis=1).all():
+                found[f"estimate_{name}_error"] = np.median(errors / np.linalg.norm(truth, axis=1))
+        return found
+
+
+class MultibodyTerm(LogTerm):
+    """A multibody's energy, the efforts of its motors, and its contacts."""
+
+    model: Multibody
+    physics: Any
+
+    def subscribe(self) -> None:
+        links = self.model.tree.description.links.values()
+        self._links = [link.name for link in links if link.collisions]
+
+        def forces(signal: Any) -> Any:
+            named = dict(zip(signal.name, signal.wrench, strict=False))
+            return [named[link][:3] if link in named else np.zeros(3) for link in self._links]
+
+        self._efforts = self.keep(TRUE_JOINTS, len(self.model.joint_names), lambda s: (s.effort,))
+        self._forces = self.keep(CONTACT_FORCES, 3 * len(self._links), forces)
+
+    def fill(self, log: Log) -> None:
+        model, time, truth = self.model, log.time, log.truth
+        found = self.physics.energies_and_overlaps(time, joined(model.space, truth))
+        truth["energy"], log.units["energy"] = found[:, :2], "J"
+        log.axes["energy"] = ["kinetic", "potential"]
+        limits = self.physics.models[0].robot.effort_limits  # The true robot's, as it starts.
+        log.bounds["joint_effort"] = np.array((-limits, limits))
+        if len(model.driven):
+            truth["joint_effort"] = self._efforts.at(time)
+            log.units["joint_effort"] = model.inputs.blocks["effort"].unit
+            log.axes["joint_effort"] = list(model.joint_names)
+        if self.physics.touches and self._links:
+            truth["contact_force"] = self._forces.at(time).reshape(len(time), len(self._links), 3)
+            truth["penetration"] = found[:, 2:]
+            log.units |= {"contact_force": "N", "penetration": "m"}
+            log.axes["contact_force"] = self._links
+
+    def metrics(self, log: Log, scored: Mask) -> dict[str, float]:
+        truth, total = log.truth, log.truth["energy"].sum(axis=1)
+        found = {"energy_gain_max": (total - np.minimum.accumulate(total)).max()}
+        found["kinetic_energy_final"] = truth["energy"][-1, 0]
+        if "penetration" in truth:
+            found["penetration_max"] = truth["penetration"].max()
+            found["penetration_final"] = truth["penetration"][-1, 0]
+        if self.model.free_body:
+            climb = truth["velocity"][:, 2]
+            if len(turns := np.flatnonzero((climb[:-1] < 0) & (climb[1:] > 0))):
+                found["rebound_height"] = truth["position"][turns[0] + 1 :, 2].max()
+        return found

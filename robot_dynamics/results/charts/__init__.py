@@ -1,0 +1,1 @@
+"""The plots of a log, described as data. `view/plots/` draws them."""
