@@ -18,7 +18,12 @@ from robot_dynamics.core.signals import SECOND, Array
 from robot_dynamics.plant.settings import Event
 from robot_dynamics.recording import judging
 from robot_dynamics.recording.logger.motion import FreeBodyTerm, MotionTerm, StateTerm
-from robot_dynamics.recording.logger.terms import CommandTerm, MultibodyTerm, ParameterTerm
+from robot_dynamics.recording.logger.terms import (
+    CommandTerm,
+    MeasurementTerm,
+    MultibodyTerm,
+    ParameterTerm,
+)
 from robot_dynamics.results import metrics
 from robot_dynamics.results.log import Log
 from robot_dynamics.results.resampling import joined
@@ -44,7 +49,7 @@ class RobotLogger:
         self.commands, self._parameters = CommandTerm(*given), ParameterTerm(*given)
         estimators = robot.estimator_and_controllers[: PARAMETER_ESTIMATE in sent]
         self._parameters.estimate([name for e in estimators for name in e.settings.parameters])
-        self._terms: list[LogTerm] = [self.motion, self.commands]
+        self._terms: list[LogTerm] = [self.motion, self.commands, MeasurementTerm(*given)]
         self._truth = SampleBuffer(self.period, model.nx, lambda s: (s.position,))
         self.buffers: dict[str, list[SampleBuffer]] = {}  # By channel.
         if has_truth:
@@ -137,8 +142,8 @@ class RobotLogger:
         found = self.robot.reference.scenery()
         if len(self.robot.reference.obstacles):
             found["obstacles"] = self.robot.reference.obstacles
-        layouts = [channel.layout for channel in self.robot.plant.measurements]
-        if beacons := [layout for layout in layouts if isinstance(layout, np.ndarray)]:
+        landmarks = (sensor.landmarks for sensor in self.robot.plant.sensors.values())
+        if beacons := [places for places in landmarks if len(places)]:
             found["beacons"] = np.vstack(beacons)
         return found
 

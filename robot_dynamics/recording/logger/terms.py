@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from robot_dynamics.core.geometry.space import StateSpace
 from robot_dynamics.core.parts.part import CONTACT_FORCES, PARAMETER_ESTIMATE, TRUE_JOINTS
-from robot_dynamics.core.signals import Mask
+from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.models.model import Multibody
 from robot_dynamics.models.ports import Port
 from robot_dynamics.results.log import Log
 from robot_dynamics.results.resampling import joined
 from robot_dynamics.results.samples import finite_row, named_row
 from robot_dynamics.results.term import LogTerm
+from robot_dynamics.sensors.sensor import Sensor
 
 
 class CommandTerm(LogTerm):
@@ -47,6 +49,20 @@ class CommandTerm(LogTerm):
     def _keep_port(self, port: Port) -> None:
         self.sources[port.name] = inputs = np.arange(self.model.nu)[port.inputs]
         self.keep(port.name, len(inputs), lambda command: finite_row(port.read(command)))
+
+
+class MeasurementTerm(LogTerm):
+    """Every sample of every sensor, at its own stamps."""
+
+    def subscribe(self) -> None:
+        self._sensors = {name: c.sensor for name, c in self.channels.items() if c.sensor}
+        for name, sensor in self._sensors.items():
+            self.keep(name, sensor.logged.size, partial(_sensor_row, sensor), period=1)
+
+    def fill(self, log: Log) -> None:
+        for name, sensor in self._sensors.items():
+            times, rows = self.buffers[name].read()
+            log.measurements[sensor.name] = {**sensor.logged.split(rows), "time": times}
 
 
 class ParameterTerm(LogTerm):
@@ -124,3 +140,7 @@ class MultibodyTerm(LogTerm):
             if len(turns := np.flatnonzero((climb[:-1] < 0) & (climb[1:] > 0))):
                 found["rebound_height"] = truth["position"][turns[0] + 1 :, 2].max()
         return found
+
+
+def _sensor_row(sensor: Sensor, signal: Any) -> tuple[Array]:
+    return (sensor.row(signal),)
