@@ -10,7 +10,6 @@ import robot_dynamics as rd
 from robot_dynamics.cli.main import commands
 from robot_dynamics.core import registry
 from robot_dynamics.core.files.shipped import shipped_scenarios
-from robot_dynamics.core.messages.codecs import CODECS
 from robot_dynamics.core.settings import Settings
 from robot_dynamics.results.metrics import METRICS
 from robot_dynamics.ros.environment import EXECUTABLES
@@ -116,7 +115,7 @@ def ros():
     for part in (part for name in WIRED.split() for part in build(load(name)).parts):
         yield f"node {part.name}"
         for channel in (*part.inputs, *part.outputs):
-            yield f"topic {channel.name} {CODECS[channel.signal].message}"
+            yield f"topic {channel.name} {channel.signal.layout.message}"
 
 
 def present():

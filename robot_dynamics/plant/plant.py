@@ -117,7 +117,6 @@ class Plant(Clock):
         channel = Channel(
             sensor.topic, sensor.signal, period, delay, sensor.in_body_frame,
             link=sensor.link, sensor=sensor,
-            layout=sensor.landmarks if len(sensor.landmarks) else None,
         )  # fmt: skip
         self._streams.append(
             Stream(channel, lambda now: sampler.sample(self.physics, now), timing.dropout, seed)

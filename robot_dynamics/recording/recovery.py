@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from robot_dynamics.core.messages.codecs import CODECS
 from robot_dynamics.core.parts.part import TRUE_STATE, Channel
 from robot_dynamics.core.parts.timekeeper import Timekeeper
 from robot_dynamics.core.signals import Signal
@@ -27,8 +26,8 @@ def bag_signals(
 ) -> Iterator[tuple[int, str, Callable[[], Signal]]]:
     """Yield each message's time [ns], its channel, and a function that returns its signal."""
     truth = next(name for name in channels if name.endswith(TRUE_STATE))
-    for now, name, message in _messages(directory, {name: name for name in channels}, truth):
-        yield now, name, partial(_signal, channels[name], message)
+    for now, name, data, _ in _messages(directory, {name: name for name in channels}, truth):
+        yield now, name, partial(channels[name].signal.unpack, data)
 
 
 def recovered_log(directory: Path, stack: Stack, failure: str = UNFINISHED) -> Log:
@@ -50,20 +49,20 @@ def _external_recorder(directory: Path, stack: Stack) -> Recorder:
     timed = {name for name, channel in channels.items() if channel.period}
     keeper = Timekeeper(recorder, recorder.reset, external=True, timed=timed)
     topics = {name: remap.get(name) or name for name in (*channels, ENABLED, TORQUES)}
-    for now, name, message in _messages(directory, topics, topics[recorder.trigger.name]):
+    for now, name, data, message in _messages(directory, topics, topics[recorder.trigger.name]):
         if name == ENABLED:
             recorder.note_enabled(message().data)
         elif name == TORQUES:
             recorder.note_torques(message().data)
         else:
-            list(keeper.take(name, _signal(channels[name], message), now))
+            list(keeper.take(name, channels[name].signal.unpack(data), now))
     return recorder
 
 
 def _messages(
     directory: Path, topics: Mapping[str, str], known: str
-) -> Iterator[tuple[int, str, Callable[[], Any]]]:
-    """Yield each message's time [ns], its key in `topics`, and a function that returns it.
+) -> Iterator[tuple[int, str, bytes, Callable[[], Any]]]:
+    """Yield each message's time [ns], its key in `topics`, its bytes, and a function to parse it.
 
     Relative topics are inside the run's namespace, which is found from the `known` topic.
     """
@@ -79,8 +78,4 @@ def _messages(
         wanted = [connection for connection in bag.connections if connection.topic in names]
         for connection, now, data in bag.messages(wanted):
             message = partial(bag.typestore.deserialize_cdr, bytes(data), connection.msgtype)
-            yield now, names[connection.topic], message
-
-
-def _signal(channel: Channel, message: Callable[[], Any]) -> Signal:
-    return CODECS[channel.signal].read(message())
+            yield now, names[connection.topic], bytes(data), message

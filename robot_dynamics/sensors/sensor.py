@@ -134,7 +134,15 @@ class Sensor:
     def exact(self, states: States) -> Array:
         """Return `measure` as a new array of the right shape, which kernels can take."""
         values = np.array(self.measure(states), dtype=np.float64, order="C")
-        return values.reshape(len(states.x), self.space.size)
+        count, size = len(states.x), self.space.size
+        if values.shape == (count, size):
+            return values
+        if values.shape == (count,) and size == 1:
+            return values.reshape(count, 1)
+        raise InputError(
+            f"{type(self).__name__}.measure returned shape {values.shape} for {count} states."
+            f" Return a row of {size} values for each."
+        )
 
     def start(self, states: States, noise: Draw) -> Array:
         """Return each copy's memory at time zero, a row for each. It begins with the bias."""

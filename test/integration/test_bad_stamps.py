@@ -9,9 +9,11 @@ from faults import later
 from probe import diagnosed, seconds
 from rover import EPOCH, Rover, merged
 
-from robot_dynamics.core.messages.codecs import CODECS, write_time
+from robot_dynamics.core.messages.codecs import write_time
 from robot_dynamics.core.signals import SECOND, Odometry, UncertainPose
 from robot_dynamics.ros.environment import message_type
+
+serialization = pytest.importorskip("rclpy.serialization")
 
 ANGLES = [np.pi, 0.3, 1.0]
 TOPICS = {"odom": "/base/wheel_odom", "imu": "/sensors/imu", "initialpose": "/initialpose"}
@@ -23,11 +25,9 @@ OUTSIDE = (
 
 
 def message_of(signal, frame=""):
-    message = message_type(CODECS[type(signal)].message)()
-    CODECS[type(signal)].write(signal, message, message_type)
-    write_time(message.header.stamp, signal.stamp)
-    message.header.frame_id = frame
-    return message
+    return serialization.deserialize_message(
+        signal.pack(frame), message_type(signal.layout.message)
+    )
 
 
 def test_a_bad_stamp_resets_no_node_and_the_reset_service_resets_each(run, probe):
@@ -121,7 +121,7 @@ class Player:
                 self._probe.until(lambda s=stamp: abs(self.last() - s) < SECOND // 20, "an answer")
 
     def error(self, rover, delay=0):
-        pose = CODECS[Odometry].read(self.estimates[-1]).pose
+        pose = Odometry.unpack(serialization.serialize_message(self.estimates[-1])).pose
         return rover.errors([self.last() - delay], [pose])[0]
 
 

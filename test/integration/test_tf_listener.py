@@ -6,9 +6,10 @@ from probe import diagnosed
 from rover import EPOCH, Rover, merged
 from scipy.spatial.transform import Rotation
 
-from robot_dynamics.core.messages.codecs import CODECS, write_time
 from robot_dynamics.core.signals import SECOND, Odometry
 from robot_dynamics.ros.environment import message_type
+
+serialization = pytest.importorskip("rclpy.serialization")
 
 ENDLESS = ("duration=null", "expect={}")
 NO_TF = "tf2_msgs comes only with a ROS install"
@@ -78,14 +79,14 @@ def test_the_ekf_takes_its_mount_and_its_odometrys_frame_from_tf(run, probe):
     probe.until(lambda: len(diagnostics) > 3 and probe.node.count_subscribers("/tf_static"))
 
     def last():
-        return CODECS[Odometry].read(estimates[-1])
+        return Odometry.unpack(serialization.serialize_message(estimates[-1]))
 
     for index, arrival in enumerate(merged(rover.odometry(), rover.imu(50, angles, bias=0))):
-        message = message_type(kinds[arrival.channel])()
-        CODECS[type(arrival.signal)].write(arrival.signal, message, message_type)
-        write_time(message.header.stamp, stamp := arrival.signal.stamp)
-        message.header.frame_id = "wheel_odom" if arrival.channel == "odom" else "imu_link"
-        publishers[arrival.channel].publish(message)
+        frame, stamp = (
+            "wheel_odom" if arrival.channel == "odom" else "imu_link",
+            arrival.signal.stamp,
+        )
+        publishers[arrival.channel].publish(arrival.signal.pack(frame))
         if index >= 20 and index % 4 == 0:
             probe.until(lambda s=stamp: estimates and last().stamp > s - SECOND // 20, "an answer")
     assert last().stamp > EPOCH + 4.8 * SECOND

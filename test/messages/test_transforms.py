@@ -12,7 +12,6 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from robot_dynamics.analysis.filtering.feed import Feed
 from robot_dynamics.analysis.filtering.replay import filtered
-from robot_dynamics.core.messages.codecs import CODECS
 from robot_dynamics.core.messages.reframing import Reframer
 from robot_dynamics.core.messages.transforms import TransformBuffer
 from robot_dynamics.core.signals import (
@@ -149,15 +148,7 @@ def transforms(stamp, *edges):
 
 
 def sample(signal, frame):
-    codec = CODECS[type(signal)]
-    blank = b"\0\1\0\0" + bytes(8) + (b"\1\0\0\0\0\0\0\0" * (1 + isinstance(signal, Odometry)))
-    size = 8 * (85 if isinstance(signal, Odometry) else 37)
-    result = TYPES.deserialize_cdr(
-        bytearray(blank + bytes(size)), codec.message.replace("/", "/msg/")
-    )
-    codec.write(signal, result, None)
-    result.header = header(signal.stamp, frame)
-    return result
+    return TYPES.deserialize_cdr(signal.pack(frame), signal.layout.message.replace("/", "/msg/"))
 
 
 @pytest.mark.parametrize("named", [False, True])

@@ -5,7 +5,6 @@ import pytest
 from helpers import ROOT, simulation, stack
 from rviz_files import in_sight, manager, of_class, topics
 
-from robot_dynamics.core.messages.codecs import CODECS
 from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.scenario.frames import Frames
 
@@ -15,7 +14,7 @@ QUICK = ("quadrotor_waypoints", "formation")
 
 
 def messages(channels):
-    return {channel.name: CODECS[channel.signal].message for channel in channels}
+    return {channel.name: channel.signal.layout.message for channel in channels}
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)

@@ -14,7 +14,7 @@ from robot_dynamics.analysis.evidence.degrees import require_radians
 from robot_dynamics.analysis.evidence.gathering import STILL, inputs, moves
 from robot_dynamics.analysis.evidence.quantities import quantities
 from robot_dynamics.core.errors import InputError, within
-from robot_dynamics.core.messages.codecs import NOT_GIVEN
+from robot_dynamics.core.messages.layout import NOT_GIVEN
 from robot_dynamics.core.parts.part import TIMEOUT_PERIODS, Channel, Outputs
 from robot_dynamics.core.settings import plain, validate
 from robot_dynamics.core.signals import (
@@ -36,7 +36,7 @@ from robot_dynamics.estimation.leg_odometry import LeggedKalman
 from robot_dynamics.estimation.odom_imu.kalman import ForeignKalman
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.models.no_model import Unmodelled
-from robot_dynamics.recording.readers.series import FIELDS, INPUT, STATE, Recording, Series
+from robot_dynamics.recording.readers.series import INPUT, STATE, Recording, Series
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.sensors.coordinates import STD, CoordinateSensor, CoordinateSettings
 from robot_dynamics.sensors.joints import JointMeasurement
@@ -195,7 +195,7 @@ class Feed:
             if isinstance(self.model, Unmodelled):  # Its filter can do without any axis.
                 series = _with_all_axes(series)
             else:
-                self.recording.require(channel.name, *FIELDS[Imu])
+                self.recording.require(channel.name, *Imu.layout.columns)
             self._check_imu(series)
         elif channel.name == "joint_states":
             placed = "joint_position" in self.model.space.blocks and "position" in series.fields
@@ -256,7 +256,7 @@ class Feed:
             port = self.model.ports[0]
             return port.name, port.write(stamp, given[INPUT])
         if series.topic.signal is JointState:
-            arrays = (given.get(key, EMPTY) for key in FIELDS[JointState])
+            arrays = (given.get(key, EMPTY) for key in JointState.layout.columns)
             signal = JointState(stamp, series.topic.names, *arrays)
             if name != "joint_states":
                 signal.effort = np.nan_to_num(signal.effort)
@@ -269,7 +269,7 @@ class Feed:
 def _with_all_axes(imu: Series) -> Series:
     """An axis that the recording lacks becomes zero, with a variance that says so."""
     fields, count = dict(imu.fields), len(imu.time)
-    for name in FIELDS[Imu]:
+    for name in Imu.layout.columns:
         values = fields.get(name, np.full((count, 3), np.nan))
         if (lacking := np.isnan(values).all(axis=0)).any():
             C = np.nan_to_num(fields.get(f"{name}_covariance", np.zeros((count, 3, 3))))
@@ -279,8 +279,8 @@ def _with_all_axes(imu: Series) -> Series:
 
 
 def _imu(stamp: int, given: dict[str, Array]) -> Imu:
-    covariances = (given.get(f"{key}_covariance", np.zeros((3, 3))) for key in FIELDS[Imu])
-    imu = Imu(stamp, *(given[key] for key in FIELDS[Imu]), *covariances)
+    covariances = (given.get(f"{key}_covariance", np.zeros((3, 3))) for key in Imu.layout.columns)
+    imu = Imu(stamp, *(given[key] for key in Imu.layout.columns), *covariances)
     if "orientation" in given and given["orientation_covariance"][0, 0] != NOT_GIVEN:
         imu.orientation = given["orientation"]
         imu.orientation_covariance = given["orientation_covariance"]
@@ -291,7 +291,7 @@ def _imu(stamp: int, given: dict[str, Array]) -> Imu:
 
 def _odometry(stamp: int, given: dict[str, Array]) -> Odometry:
     """What it lacks is zero, with a variance that says so."""
-    sizes = zip(FIELDS[Odometry], (3, 4, 3, 3), strict=True)
+    sizes = zip(Odometry.layout.columns, (3, 4, 3, 3), strict=True)
     values = np.concatenate([given.get(key, np.full(size, np.nan)) for key, size in sizes])
     lacking, C = np.isnan(values), np.zeros((12, 12))
     if lacking[3:7].any():

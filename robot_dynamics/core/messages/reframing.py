@@ -9,7 +9,7 @@ import numpy as np
 
 from robot_dynamics.core.geometry.poses import flat_pose, pose_of
 from robot_dynamics.core.geometry.rotations import inverse, multiply, normalize, quat
-from robot_dynamics.core.messages.codecs import NOT_GIVEN
+from robot_dynamics.core.messages.layout import NOT_GIVEN
 from robot_dynamics.core.messages.transforms import TransformBuffer, frame_name
 from robot_dynamics.core.signals import (
     UNKNOWN_VARIANCE,

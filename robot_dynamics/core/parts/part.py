@@ -35,7 +35,6 @@ class Channel:
     delay: int = 0  # [ns] from a signal's stamp to its release
     in_body_frame: bool = False
     repeated: bool = False  # A live channel on which each signal soon has a successor.
-    layout: Any = field(default=None, compare=False)  # A range sensor's beacons.
     link: str = ""  # The URDF link that it is measured on, if any.
     # The definition of the sensor that sends on it: what it measures and how well, as a data sheet
     # would say. It knows only the nominal model.

@@ -11,7 +11,7 @@ from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.geometry import rotations
 from robot_dynamics.core.geometry.poses import pose_of
 from robot_dynamics.core.geometry.rotations import quat
-from robot_dynamics.core.messages.codecs import NOT_GIVEN
+from robot_dynamics.core.messages.layout import NOT_GIVEN
 from robot_dynamics.core.messages.reframing import mounted_imu
 from robot_dynamics.core.signals import (
     EMPTY,

@@ -8,7 +8,7 @@ import numpy as np
 
 from robot_dynamics.core.geometry import rotations
 from robot_dynamics.core.geometry.rotations import Quat
-from robot_dynamics.core.messages.codecs import NOT_GIVEN
+from robot_dynamics.core.messages.layout import NOT_GIVEN
 from robot_dynamics.core.signals import SECOND, UNKNOWN_VARIANCE, Array, Imu
 
 _SPIN = 0.2  # [rad/s] at which the gyro's axis counts as much as gravity does

@@ -11,19 +11,10 @@ import numpy as np
 
 from robot_dynamics.core.messages.reframing import Reframer
 from robot_dynamics.core.messages.transforms import TF, TF_STATIC, TransformBuffer, frame_name
-from robot_dynamics.core.signals import Array, Imu, Odometry, nanoseconds
+from robot_dynamics.core.signals import Imu, nanoseconds
 from robot_dynamics.recording.readers.bag_reader import BagReader
 from robot_dynamics.recording.readers.samples import Samples
 from robot_dynamics.recording.readers.unpacking import unpacked_message
-
-_IMU_FIELDS = (
-    "angular_velocity",
-    "linear_acceleration",
-    "angular_velocity_covariance",
-    "linear_acceleration_covariance",
-    "orientation",
-    "lever_arm",
-)
 
 
 class Framed:
@@ -52,35 +43,22 @@ class Framed:
     def reframe(self, reframer: Reframer, counts: Counter[str]) -> None:
         """Rewrite the samples."""
         table, topic = self.samples.table, self.samples.topic
+        kind, layout = topic.signal, topic.signal.layout
         for (frame, child), rows in self.rows.items():
             for row in (table[index] for index in rows):
-                if topic.signal is Imu:
-                    self._reframe_imu(row, reframer, frame)
-                elif not (
-                    self._reframe_odometry(row, reframer, frame, child) or _own(frame, reframer)
-                ):
-                    what = f"messages in '{frame}' with no transform to '{reframer.world}'"
-                    counts[f"{topic.name}: {what}"] += 1
-
-    def _reframe_imu(self, row: Array, reframer: Reframer, frame: str) -> None:
-        spin, force, C_spin, C_force, q = (row[self._columns[name]] for name in _IMU_FIELDS[:5])
-        C_spin, C_force = C_spin.reshape(3, 3), C_force.reshape(3, 3)
-        given = Imu(nanoseconds(row[0]), spin, force, C_spin, C_force, q)
-        if (imu := reframer.imu(given, frame)) is not given:
-            for name in _IMU_FIELDS:
-                row[self._columns[name]] = getattr(imu, name).ravel()
-
-    def _reframe_odometry(self, row: Array, reframer: Reframer, frame: str, child: str) -> bool:
-        """Its columns are a pose, and perhaps then a twist and the two covariances."""
-        values = np.zeros(85)
-        values[: len(row) - 1] = row[1:]
-        given = Odometry(
-            nanoseconds(row[0]), values[:7], values[7:13], *values[13:].reshape(2, 6, 6)
-        )
-        odometry, known = reframer.odometry(given, frame, child)
-        parts = odometry.pose, odometry.twist, odometry.pose_covariance, odometry.twist_covariance
-        row[1:] = np.concatenate(parts, axis=None)[: len(row) - 1]
-        return known
+                given = layout.join({name: row[at] for name, at in self._columns.items()}, 0.0)
+                signal: Any = kind(nanoseconds(row[0]), **given)
+                if kind is Imu:
+                    moved: Any = reframer.imu(signal, frame)
+                    row[self._columns["lever_arm"]] = np.nan if moved is signal else moved.lever_arm
+                else:
+                    moved, known = reframer.odometry(signal, frame, child)
+                    if not (known or _own(frame, reframer)):
+                        what = f"messages in '{frame}' with no transform to '{reframer.world}'"
+                        counts[f"{topic.name}: {what}"] += 1
+                for name, values in layout.split(moved).items() if moved is not signal else ():
+                    if name in self._columns:
+                        row[self._columns[name]] = values
 
 
 def _own(frame: str, reframer: Reframer) -> bool:

@@ -12,34 +12,19 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.core.errors import InputError, choices
-from robot_dynamics.core.messages.codecs import CODECS
-from robot_dynamics.core.signals import SECOND, Array, Imu, JointState, Odometry, Wrench
+from robot_dynamics.core.signals import SECOND, Array, Imu, JointState, Odometry
 from robot_dynamics.recording.readers.bag_files import opened
 from robot_dynamics.recording.readers.bag_frames import Framed, reframe
 from robot_dynamics.recording.readers.mapping import Column, Mapping, Placement, Slot
 from robot_dynamics.recording.readers.samples import Samples
-from robot_dynamics.recording.readers.series import FIELDS, INPUT, Progress, Topic
+from robot_dynamics.recording.readers.series import INPUT, Progress, Topic
 from robot_dynamics.recording.readers.unpacking import unpacked_message
 
-# Where a message keeps each field. Motion capture sends poses alone.
-_PATHS: dict[str, tuple[type, dict[str, str]]] = {
-    "nav_msgs/Odometry": (Odometry, {
-        "position": "pose.pose.position", "orientation": "pose.pose.orientation",
-        "velocity": "twist.twist.linear", "angular_velocity": "twist.twist.angular",
-        "pose_covariance": "pose.covariance", "twist_covariance": "twist.covariance",
-    }),
-    "geometry_msgs/PoseStamped": (Odometry, {
-        "position": "pose.position", "orientation": "pose.orientation",
-    }),
-    "geometry_msgs/TransformStamped": (Odometry, {
-        "position": "transform.translation", "orientation": "transform.rotation",
-    }),
-    "sensor_msgs/Imu": (Imu, {
-        f"{name}{end}": f"{name}{end}"
-        for end in ("", "_covariance") for name in (*FIELDS[Imu], "orientation")
-    }),
-    "geometry_msgs/WrenchStamped": (Wrench, {"force": "wrench.force", "torque": "wrench.torque"}),
-}  # fmt: skip
+# Motion capture sends these in the place of an Odometry: the paths of position and orientation.
+_POSES = {
+    "geometry_msgs/PoseStamped": ("pose.position", "pose.orientation"),
+    "geometry_msgs/TransformStamped": ("transform.translation", "transform.rotation"),
+}
 _SENSORS = ("odom", "imu", "joint_states")  # A bag's only topic of their type stands for them.
 _ON_ANOTHER_CLOCK = 1e6  # [s]
 
@@ -110,7 +95,7 @@ def _source(
         if len(names) > 1:
             raise InputError(f"{topic.name} is mapped to several topics. Take it from one.")
         return names[0]
-    fitting = [name for name, kind in kinds.items() if kind == CODECS[topic.signal].message]
+    fitting = [name for name, kind in kinds.items() if kind == topic.signal.layout.message]
     longer = tuple(f"/{t.name}" for t in topics if t.name.endswith(f"/{topic.name}"))
     named = [n for n in fitting if f"/{n}".endswith(f"/{topic.name}") and not n.endswith(longer)]
     if not named and topic.name in _SENSORS:
@@ -137,20 +122,22 @@ def _tap(
         return _by_paths(
             topic, {Slot("position", n): Column(f"{source}.data.{i}") for i, n in items}
         )
-    signal, paths = _PATHS.get(kind, (None, {}))
-    if signal is not topic.signal:
+    fields = topic.signal.layout.fields
+    if kind in _POSES and topic.signal is Odometry:
+        fields = [f._replace(path=path) for f, path in zip(fields, _POSES[kind], strict=False)]
+    elif kind != topic.signal.layout.message:
         key = INPUT if topic.name == INPUT else f"{topic.name}.FIELD"
         path = "linear.x" if kind == "geometry_msgs/Twist" else "PATH"
         raise InputError(
-            f"{source} is a {kind}, and {topic.name} a {CODECS[topic.signal].message}. Map each"
+            f"{source} is a {kind}, and {topic.name} a {topic.signal.layout.message}. Map each"
             f" value by its path in the message, as in --map '{key}={source}.{path},…'."
         )
-    columns: dict[Slot, Column] = {}
-    for field, path in paths.items():
-        size = 36 if signal is Odometry else 9
-        axes = FIELDS[Odometry].get(field) or topic.axes(field) or map(str, range(size))
-        columns |= {Slot(field, axis): Column(f"{source}.{path}.{axis}") for axis in axes}
-    lever_arm = [Slot("lever_arm", axis) for axis in "xyz"] if signal is Imu else []
+    columns = {
+        Slot(field.name, axis): Column(f"{source}.{field.path}.{axis}".rstrip("."))
+        for field in fields
+        for axis in field.axes
+    }
+    lever_arm = [Slot("lever_arm", axis) for axis in "xyz"] if topic.signal is Imu else []
     tap = _by_paths(topic, columns, lever_arm)
     tap.framed = Framed(tap.samples, source) if topic.frames else None
     return tap
@@ -212,7 +199,9 @@ def _by_names(topic: Topic, counts: Counter[str], strangers: dict[str, None]) ->
                 values[1 + k * width + ours] = given[theirs]
         return values
 
-    return _Tap(topic, [Slot(f, name) for f in FIELDS[JointState] for name in topic.names], row)
+    return _Tap(
+        topic, [Slot(f, name) for f in JointState.layout.columns for name in topic.names], row
+    )
 
 
 def _onto_one_clock(taps: Sequence[_Tap], counts: Counter[str]) -> None:

@@ -17,7 +17,7 @@ from robot_dynamics.core.files.units import UNITS
 from robot_dynamics.core.files.yaml_file import read_yaml
 from robot_dynamics.core.settings import show
 from robot_dynamics.core.signals import Odometry
-from robot_dynamics.recording.readers.series import FIELDS, INPUT, Topic
+from robot_dynamics.recording.readers.series import INPUT, Topic
 
 # Other forms of an odometry's fields, which reading converts.
 ALTERNATIVES = {"world_velocity": ("x", "y", "z"), "angles": ("roll", "pitch", "yaw")}
@@ -65,7 +65,7 @@ class Placement:
 
 def fields(topic: Topic) -> dict[str, tuple[str, ...]]:
     """Return the axes of each field that a file can give for a topic."""
-    found = {name: topic.axes(name) for name in FIELDS[topic.signal]}
+    found = {name: topic.axes(name) for name in topic.signal.layout.columns}
     return found | (ALTERNATIVES if topic.signal is Odometry else {})
 
 

@@ -21,7 +21,6 @@ from robot_dynamics.recording.readers.bags import read_bag
 from robot_dynamics.recording.readers.mapping import Mapping, Placement
 from robot_dynamics.recording.readers.samples import Samples
 from robot_dynamics.recording.readers.series import (
-    FIELDS,
     INPUT,
     STATE,
     TRUE_ODOMETRY,
@@ -101,7 +100,7 @@ def _topics(robot: Robot) -> list[Topic]:
     if not model.jointed:
         found[STATE] = Topic(STATE, JointState, model.space.names)
     for port in model.ports:
-        if port.signal in FIELDS:
+        if port.signal.layout.columns:
             command = port.write(0, model.safe_input()[port.inputs])
             found[port.name] = Topic(port.name, port.signal, getattr(command, "name", ()))
     others = [Topic(INPUT, JointState, model.inputs.names)]

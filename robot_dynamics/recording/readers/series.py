@@ -12,27 +12,13 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.core.signals import Array, Imu, JointState, Odometry, Signal, Wrench
+from robot_dynamics.core.signals import Array, Signal
 
 INPUT = "input"  # The series of the model's whole input, put together from its commands.
 STATE = "measurements/state"
 TRUE_ODOMETRY = "ground_truth/odom"
 GAP = 5.0  # usual steps
 Progress = Callable[[str, float], None]  # Hears what is being done, and the share that is.
-
-_XYZ = ("x", "y", "z")
-# The fields of each kind of topic, and their axes; None stands for the topic's names.
-FIELDS: dict[type[Signal], dict[str, tuple[str, ...] | None]] = {
-    JointState: {"position": None, "velocity": None, "effort": None},
-    Imu: {"angular_velocity": _XYZ, "linear_acceleration": _XYZ},
-    Odometry: {
-        "position": _XYZ,
-        "orientation": (*_XYZ, "w"),
-        "velocity": _XYZ,  # in the body frame
-        "angular_velocity": _XYZ,
-    },
-    Wrench: {"force": _XYZ, "torque": _XYZ},
-}
 
 
 def silent(task: str, share: float) -> None:
@@ -50,7 +36,7 @@ class Topic:
     frames: tuple[str, str] | None = None
 
     def axes(self, name: str) -> tuple[str, ...]:
-        return FIELDS[self.signal].get(name) or self.names
+        return self.signal.layout.columns.get(name) or self.names
 
 
 @dataclass

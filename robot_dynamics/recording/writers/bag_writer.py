@@ -14,11 +14,10 @@ from rosbags.interfaces import Nodetype
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
-from robot_dynamics.core.messages.codecs import CODECS, JOINT_FIELDS, write_pose, write_time
-from robot_dynamics.core.messages.wire import WIRES
+from robot_dynamics.core.messages.codecs import write_pose, write_time
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, Channel, Health
 from robot_dynamics.core.parts.schedule import Trigger
-from robot_dynamics.core.signals import SECOND, JointTrajectory, Odometry, Signal
+from robot_dynamics.core.signals import SECOND, Odometry
 from robot_dynamics.recording.live_inputs import live_inputs
 from robot_dynamics.recording.readers.bag_files import ENDING
 from robot_dynamics.scenario.frames import Frames
@@ -89,14 +88,13 @@ class BagWriter:
         self._writer.open()
 
     def _sender(self, channel: Channel) -> Callable[[Any, int], None]:
-        send = self._connect(channel.name, CODECS[channel.signal].message)
+        send = self._connect(channel.name, channel.signal.layout.message)
         frames = self._frames.of(channel), self._frames.body(channel.name)
-        pack = WIRES[channel.signal].pack if channel.signal in WIRES else _packer(channel.signal)
         locate = self._located and channel.name.endswith(ODOMETRY_ESTIMATE)
         trigger = Trigger(_TF_PERIOD)
 
         def write(signal: Any, now: int) -> None:
-            send(now, pack(signal, signal.stamp, *frames))
+            send(now, signal.pack(*frames))
             if locate and signal.known and trigger.accepts(signal.stamp):
                 self._send_transform(signal, frames, now)
 
@@ -179,21 +177,3 @@ def blank_message(name: str) -> Any:
             numbers = inner == Nodetype.BASE and element[0] != "string"
             values.append(np.zeros(size, element[0]) if numbers else [])
     return _STORE.types[name](*values)
-
-
-def _packer(kind: type[Signal]) -> Callable[[Any, int, str, str], Any]:
-    """Return what does the job of `Wire.pack` for any other signal."""
-    codec = CODECS[kind]
-    message = blank_message(codec.message)
-
-    def pack(signal: Signal, stamp: int, frame: str, child: str) -> Any:
-        if hasattr(message, "header"):
-            write_time(message.header.stamp, stamp)
-            message.header.frame_id = frame
-        codec.write(signal, message, lambda name: functools.partial(blank_message, name))
-        for point in message.points if kind is JointTrajectory else ():
-            for name in JOINT_FIELDS:  # rclpy takes these as lists, and rosbags as arrays.
-                setattr(point, name, np.asarray(getattr(point, name), dtype=np.float64))
-        return _STORE.serialize_cdr(message, message.__msgtype__)
-
-    return pack

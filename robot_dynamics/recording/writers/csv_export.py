@@ -6,20 +6,17 @@ import csv
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
 
 import numpy as np
 
 from robot_dynamics.core.files.whole import drafting
-from robot_dynamics.core.messages.codecs import CODECS
-from robot_dynamics.core.signals import SECOND, Odometry
+from robot_dynamics.core.messages.layout import Layout
+from robot_dynamics.core.signals import SECOND
 from robot_dynamics.recording.folder import BAG, CSV
 from robot_dynamics.recording.readers.bag_files import opened
-from robot_dynamics.recording.readers.series import FIELDS, Topic
 from robot_dynamics.recording.readers.tables import file_name
 from robot_dynamics.results.log import GROUPS, Log
-
-_READERS = {CODECS[signal].message.replace("/", "/msg/"): CODECS[signal].read for signal in FIELDS}
 
 
 def export_csv(log: Log, directory: Path) -> None:
@@ -38,12 +35,15 @@ def _write_topics(path: Path, folder: Path, columns: dict[str, list[str]]) -> bo
     It has not if a field comes late, as a command's targets do after a first fallback.
     """
     whole = True
+    layouts = {k.replace("/", "/msg/"): v for k, v in Layout.by_message.items() if v.columns}
     with opened(path, Counter()) as bag, ExitStack() as stack:
         writers: dict[str, csv.DictWriter[str]] = {}
-        wanted = [connection for connection in bag.connections if connection.msgtype in _READERS]
+        wanted = [connection for connection in bag.connections if connection.msgtype in layouts]
         for connection, _, data in bag.messages(wanted):
-            topic, kind = connection.topic.lstrip("/"), connection.msgtype
-            row = _row(_READERS[kind](bag.deserialize(data, kind)))
+            topic, row = (
+                connection.topic.lstrip("/"),
+                _row(layouts[connection.msgtype], bytes(data)),
+            )
             if topic not in writers:
                 if len(row) == 1:
                     continue
@@ -58,16 +58,13 @@ def _write_topics(path: Path, folder: Path, columns: dict[str, list[str]]) -> bo
     return whole
 
 
-def _row(signal: Any) -> dict[str, float]:
-    topic = Topic("", type(signal), getattr(signal, "name", ()))
-    if isinstance(signal, Odometry):
-        arrays = [*np.split(signal.pose, [3]), *np.split(signal.twist, [3])]
-    else:
-        arrays = [getattr(signal, name) for name in FIELDS[topic.signal]]
-    row = {"time": signal.stamp / SECOND}
-    for name, values in zip(FIELDS[topic.signal], arrays, strict=True):
-        pairs = zip(topic.axes(name), values.tolist(), strict=False)
-        row |= {f"{name}.{axis}": value for axis, value in pairs}
+def _row(layout: Layout, data: bytes) -> dict[str, float]:
+    values = layout.read(data)
+    values |= layout.split(SimpleNamespace(**values))
+    row = {"time": values["stamp"] / SECOND}
+    for name, axes in layout.columns.items():
+        pairs = zip(axes or values["name"], values[name].tolist(), strict=False)
+        row |= {f"{name}.{axis}" if axis else name: value for axis, value in pairs}
     return row
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 import time
 from collections import deque
 from collections.abc import Callable
@@ -11,11 +10,10 @@ from typing import Any, cast
 
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from rclpy.serialization import deserialize_message
+from rclpy.serialization import deserialize_message, serialize_message
 
-from robot_dynamics.core.messages.codecs import CODECS, write_time
+from robot_dynamics.core.messages.layout import UNREADABLE, has_frames
 from robot_dynamics.core.messages.reframing import Reframer
-from robot_dynamics.core.messages.wire import WIRES, has_frames, read_frames
 from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, Channel, ExternalNode, Outputs, Part
 from robot_dynamics.core.parts.schedule import Trigger
@@ -75,14 +73,13 @@ class Topics:
             if stream and channel.name not in reliable:
                 depth = 1 if newest_only else _STREAM_DEPTH if part.outputs else DEPTH
                 quality = QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
-            raw = stream and channel.signal in WIRES
-            take = self._take_bytes if raw else self._take if stream else self._take_live
+            goal = not stream and issubclass(channel.signal, Reframer.GOALS)
             self.subscriptions[channel.name] = node.create_subscription(
-                message_type(CODECS[channel.signal].message),
+                message_type(channel.signal.layout.message),
                 self._topic(channel),
-                partial(take, channel),
+                partial(self._take, channel, goal),
                 quality,
-                raw=raw,
+                raw=True,
             )
 
         estimates = [n for n in self.publishers if n.endswith(ODOMETRY_ESTIMATE)]
@@ -125,62 +122,39 @@ class Topics:
         return self._names.get(channel.name) or self._prefix + channel.name
 
     def _sender(self, channel: Channel) -> Callable[[Signal], None]:
-        codec, frame = CODECS[channel.signal], self.frames.of(channel)
-        message = message_type(codec.message)()
-        publisher = self._node.create_publisher(type(message), self._topic(channel), DEPTH)
+        frames = self.frames.of(channel), self.frames.body(channel.name)
+        kind = message_type(channel.signal.layout.message)
+        publisher = self._node.create_publisher(kind, self._topic(channel), DEPTH)
         self.publishers[channel.name] = publisher
-        if wire := WIRES.get(channel.signal):
-            pack, child = wire.pack, self.frames.body(channel.name)
-            return lambda s: publisher.publish(pack(s, s.stamp + self.origin, frame, child))
-        if stamped := hasattr(message, "header"):
-            message.header.frame_id = frame
-
-        def send(signal: Signal) -> None:
-            if stamped:
-                write_time(message.header.stamp, signal.stamp + self.origin)
-            codec.write(signal, message, message_type)
-            publisher.publish(message)
-
-        return send
+        return lambda signal: publisher.publish(signal.pack(*frames, self.origin))
 
     def _deliver(self, channel: str, signal: Signal) -> None:
         self.inbox.append((channel, signal))
 
-    def _take(self, channel: Channel, message: Any) -> None:
-        signal = CODECS[channel.signal].read(message)
-        if channel.name in self._usual_frames:
-            frames = message.header.frame_id, getattr(message, "child_frame_id", "")
-            self._take_framed(channel.name, signal, frames)
-        else:
-            self.inbox.append((channel.name, signal))
-
-    def _take_bytes(self, channel: Channel, data: bytes) -> None:
+    def _take(self, channel: Channel, goal: bool, data: bytes) -> None:
+        """A goal goes through tf, and so does a sample in other frames than the usual ones."""
+        name, layout, usual = (
+            channel.name,
+            channel.signal.layout,
+            self._usual_frames.get(channel.name),
+        )
         try:
-            signal, usual = WIRES[channel.signal].unpack(data), self._usual_frames.get(channel.name)
-        except (ValueError, struct.error):  # Such as from a big-endian machine.
+            signal: Any = channel.signal.unpack(data)
+        except UNREADABLE:  # Such as from a big-endian machine.
             try:
-                message = deserialize_message(data, message_type(CODECS[channel.signal].message))
-            except RuntimeError:
-                notice = f"dropped a {channel.name} that is no {CODECS[channel.signal].message}"
-                self._part.health.count(f"unreadable {channel.name}", None, notice)
-            else:
-                self._take(channel, message)
-            return
-        if usual is None or has_frames(data, usual):
-            self.inbox.append((channel.name, signal))
+                data = serialize_message(deserialize_message(data, message_type(layout.message)))
+                signal = channel.signal.unpack(data)
+            except (RuntimeError, *UNREADABLE):
+                notice = f"dropped a {name} that is no {layout.message}"
+                self._part.health.count(f"unreadable {name}", None, notice)
+                return
+        if goal:
+            self._listener.goal(name, signal, layout.read_frames(data)[0])
+        elif (
+            usual is None
+            or has_frames(data, usual)
+            or all(f in ("", own) for f, own in zip(layout.read_frames(data), usual, strict=False))
+        ):
+            self.inbox.append((name, signal))
         else:
-            self._take_framed(channel.name, signal, read_frames(data, channel.signal is Odometry))
-
-    def _take_framed(self, channel: str, signal: Any, frames: tuple[str, str]) -> None:
-        usual = self._usual_frames[channel]
-        if all(given in ("", ours) for given, ours in zip(frames, usual, strict=False)):
-            self.inbox.append((channel, signal))
-        else:
-            self._listener.sample(channel, signal, *frames)
-
-    def _take_live(self, channel: Channel, message: Any) -> None:
-        if issubclass(channel.signal, Reframer.GOALS):
-            signal = CODECS[channel.signal].read(message)
-            self._listener.goal(channel.name, signal, message.header.frame_id)
-        else:
-            self._take(channel, message)
+            self._listener.sample(name, signal, *layout.read_frames(data))

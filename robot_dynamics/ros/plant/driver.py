@@ -6,7 +6,8 @@ import time
 from functools import partial
 from typing import Any
 
-from robot_dynamics.core.messages.codecs import CODECS
+from rclpy.serialization import serialize_message
+
 from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.parts.part import Clock, ExternalNode, Outputs
 from robot_dynamics.core.signals import SECOND, JointState
@@ -40,7 +41,7 @@ class PlantDriver:
         node.create_service(trigger, "reset", self._on_reset)
         node.create_service(flag, "pause", self._on_pause)
         node.create_service(trigger, "step", self._on_step)
-        self._shifter, kind = Shifter(stack), message_type(CODECS[JointState].message)
+        self._shifter, kind = Shifter(stack), message_type(JointState.layout.message)
         for channel in self._shifter.inputs:
             node.create_subscription(kind, channel.name, partial(self._on_shift, channel.name), 10)
 
@@ -147,7 +148,9 @@ class PlantDriver:
         self._host.topics.publish(outputs)
 
     def _on_shift(self, channel: str, message: Any) -> None:
-        self._shifter.receive(channel, CODECS[JointState].read(message), self._host.now)
+        self._shifter.receive(
+            channel, JointState.unpack(serialize_message(message)), self._host.now
+        )
 
     def _on_reset(self, request: Any, response: Any) -> Any:
         over = self._host.status.own.state in ("finished", "failed")
