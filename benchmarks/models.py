@@ -6,7 +6,8 @@ from helpers import simulation
 from rounds import race
 
 import robot_dynamics as rd
-from robot_dynamics.estimation.kalman import Belief, Kalman
+from robot_dynamics.estimation.kalman.kalman import Kalman
+from robot_dynamics.estimation.kalman.process_model import Belief, ProcessModel
 
 DT = 0.01
 
@@ -42,7 +43,7 @@ def filter_steps(name, x0, u, steps=500):
     n, x0, u = model.nx, np.array(x0, dtype=float), np.array(u, dtype=float)
     H, R, density = np.eye(n)[:3], 1e-2 * np.eye(min(n, 3)), 0.1 * np.eye(n)
     zs = model.rollout(x0, np.tile(u, (steps, 1)), DT)[1:, :3]
-    kalman, peer = Kalman(model), ExtendedKalmanFilter(n, len(H))
+    kalman, peer = Kalman(ProcessModel(model)), ExtendedKalmanFilter(n, len(H))
     peer.F, peer.R = model.linearize(x0, u, DT)[0], R
     peer.Q = model.noise_covariance(x0, u, DT, density)
 

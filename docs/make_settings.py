@@ -8,7 +8,7 @@ from pathlib import Path
 from robot_dynamics import Controller
 from robot_dynamics.core import registry
 from robot_dynamics.core.settings import Settings, is_live, unit_of
-from robot_dynamics.estimation.parameters import Unknown
+from robot_dynamics.estimation.settings import Unknown
 from robot_dynamics.planning.gaits import Gait
 from robot_dynamics.plant.settings import Event, PlantSettings, Wind
 from robot_dynamics.results.metrics import METRICS

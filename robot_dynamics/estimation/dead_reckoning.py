@@ -12,19 +12,17 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.core.geometry.space import Block, scalar
+from robot_dynamics.core.geometry.space import scalar
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import Channel, Outputs
 from robot_dynamics.core.signals import SECOND, UNKNOWN_VARIANCE, Imu, Odometry
-from robot_dynamics.estimation import process
-from robot_dynamics.estimation.kalman import Belief, Kalman
+from robot_dynamics.estimation.kalman.process_model import Belief
+from robot_dynamics.estimation.kalman.timeline import Timeline
+from robot_dynamics.estimation.processes import process
 from robot_dynamics.estimation.settings import EkfSettings
-from robot_dynamics.estimation.timeline import Timeline
 from robot_dynamics.models.model import Model
 from robot_dynamics.robots.wheeled.vehicle import POSE_BLOCKS
-from robot_dynamics.sensors.imu import GyroTerm
 from robot_dynamics.sensors.reports import StateReport
-from robot_dynamics.sensors.wheels import ERROR_BLOCK, WheelMeasurement
 
 _SPREAD = {"position": 1e-3, "heading": 1e-4, "speed": 10.0, "yaw_rate": 10.0}
 _WALKS = {"speed": 0.3, "yaw_rate": 0.3}
@@ -49,23 +47,6 @@ class _Rolling(Model):
     def __init__(self) -> None:
         state = (*POSE_BLOCKS, scalar("speed", "m/s"), scalar("yaw_rate", "rad/s"))
         self.define(state, (), {}, _coasting)
-
-
-class _WheelKalman(Kalman):
-    """The wheels' errors are the last three states.
-
-    The wheels cannot tell a change of those from the opposite change of the twist. That direction
-    depends on the twist, so the covariance must follow each correction. Otherwise every start and
-    stop would seem to show that the wheels are too small.
-    """
-
-    def correct(self, belief: Belief, residual: Array, H: Array, R: Array) -> tuple[Belief, float]:
-        (x, P), surprise = super().correct(belief, residual, H, R)
-        speed, turning = (x - belief.x)[[_SPEED, _YAW_RATE]].tolist()
-        T = np.eye(len(P))
-        T[_SPEED, -3] = -speed / (1.0 + x[-3])
-        T[_YAW_RATE, -2:] = -turning / (1.0 + x[-2]), -speed / (1.0 + x[-2])
-        return Belief(x, T @ P @ T.T), surprise
 
 
 class _Skids:
@@ -115,31 +96,28 @@ class WheelProcess(process.Process):
     def __init__(
         self, model: Model, sensors: Sequence[Channel], estimate: Channel, settings: EkfSettings
     ) -> None:
-        rolling, has_imu = _Rolling(), any(channel.name == "imu" for channel in sensors)
+        rolling = _Rolling()
         if rolling.space.names[: model.nx] != model.space.names:
             raise InputError(
                 "wheel odometry does not show all of this model's state. Use sensors.odom, or a"
                 " unicycle or kinematic_bicycle."
             )
-        extra = [Block("gyro_bias", "rad/s", ("z",))] if has_imu else []
-        self.kalman, self._settings = _WheelKalman(rolling, (*extra, ERROR_BLOCK)), settings
-        space = self.kalman.space
-        self._wheels, self._period = WheelMeasurement(space), estimate.period / SECOND
-        self.observations = {"odom": self._wheels}
-        for name, measurement in process.own_measurements(rolling, space, sensors).items():
-            measurement.starts, measurement.reopens = False, True
-            self.observations[name] = measurement
-        if has_imu:
-            self.observations["imu"] = GyroTerm(rolling, space)
-
-        bias_spread, bias_walks = process.biases(space, settings)
-        usual = _SPREAD | {"wheel_errors": settings.wheel_spread} | bias_spread
-        spread = process.spread(space, usual, settings, "initial_std")
-        self.kalman.prior = Belief(space.origin(), np.diag(spread**2))
-        walks = process.spread(space, _WALKS | bias_walks, settings, "process_noise")
-        self.density = np.diag(walks**2)
+        self._settings, self._period = settings, estimate.period / SECOND
+        self.assemble(rolling, sensors, settings, _SPREAD, _WALKS)
+        self.density, self._wheels = np.diag(self.density), self.terms["odom"]
+        for name in set(self.terms) - {"odom", "imu"}:
+            self.terms[name].starts, self.terms[name].reopens = False, True
         self._report = StateReport(model, rolling, estimate.period, estimate.delay)
         self.outputs = self._report.channels
+
+    def after_correction(self, before: Belief, posterior: Belief) -> Belief:
+        """Move P along with the direction in which errors of the wheels look like a twist."""
+        (x, P), e = posterior, self.space.slices["wheel_errors"].start
+        speed, turning = (x - before.x)[[_SPEED, _YAW_RATE]].tolist()
+        T = np.eye(len(P))
+        T[_SPEED, e] = -speed / (1.0 + x[e])
+        T[_YAW_RATE, e + 1 : e + 3] = -turning / (1.0 + x[e + 1]), -speed / (1.0 + x[e + 1])
+        return Belief(x, T @ P @ T.T)
 
     def reset(self, real_time: bool, command_timeout: float) -> None:
         self._wheels.since = None
@@ -150,8 +128,9 @@ class WheelProcess(process.Process):
 
     def screen(self, channel: str, signal: Any) -> list[Any]:
         """Odometry is judged in `extend`, when the gyro's sample of the same stamp has come."""
-        if channel == "odom" and "imu" in self.observations:
+        if channel == "odom" and "imu" in self.terms:
             self._unjudged.append(signal := replace(signal))
+        self.observe(channel, signal)
         return [signal]
 
     def observe(self, channel: str, signal: Any) -> None:
@@ -175,13 +154,13 @@ class WheelProcess(process.Process):
 
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
         if belief is None:
-            return self._report.signals(stamp, self.kalman.prior.x, None, _NO_INPUT)
+            return self._report.signals(stamp, self.prior.x, None, _NO_INPUT)
         # A twist may be that at its stamp, or the mean since the last: half a period apart.
         x, P = belief.x, belief.P.copy()
         slide = 0.5 * self._period * np.array(_coasting(x, x, None)[:3])
         P[:3, :3] += np.outer(slide, slide)
         if self._fresh:
             self._tie, self._fresh = (x[:3], P[:3, :3], self._fresh), None
-        if "imu" in self.observations:
-            self._bias = x.item(_YAW_RATE + 1)
+        if "imu" in self.terms:
+            self._bias = x.item(self.space.slices["gyro_bias"].start)
         return self._report.signals(stamp, x, P, _NO_INPUT)

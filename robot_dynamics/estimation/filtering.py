@@ -11,20 +11,20 @@ from typing import Any
 from robot_dynamics.core.errors import within
 from robot_dynamics.core.parts.part import Channel, Outputs
 from robot_dynamics.core.signals import SECOND, Odometry, finite, nanoseconds
-from robot_dynamics.estimation.assumed import assumptions, with_declared_noise
-from robot_dynamics.estimation.covariances import Covariances
 from robot_dynamics.estimation.estimator import Estimator
-from robot_dynamics.estimation.kalman import Belief
-from robot_dynamics.estimation.process import Process
+from robot_dynamics.estimation.kalman.process_model import Belief
+from robot_dynamics.estimation.kalman.timeline import Filter, Gate, Timeline
+from robot_dynamics.estimation.processes.process import Process
+from robot_dynamics.estimation.samples.assumed import agree_on_noise, assumptions
+from robot_dynamics.estimation.samples.covariances import Covariances
+from robot_dynamics.estimation.samples.silences import Silences
 from robot_dynamics.estimation.settings import FilterSettings
-from robot_dynamics.estimation.silences import Silences
-from robot_dynamics.estimation.timeline import Filter, Gate, Timeline
 from robot_dynamics.models.model import Model
 
 _JITTER = 3 * SECOND // 100  # How much sooner than its turn a measurement may come.
-_MAX_AHEAD = SECOND  # One that is still further ahead when the filter fires is not waited for.
-_MOST_WAITING = 1000
-_PERIODS = 8  # without a trigger, which dropouts seldom explain
+_MAX_AHEAD = SECOND  # One that is still further ahead at an update is not waited for.
+_MAX_WAITING = 1000
+_PAUSE_PERIODS = 8  # without a trigger, which dropouts seldom explain
 _BEGINNING = SECOND // 2  # After this a stamp of zero is none, and `initial` is out of date.
 _NOTICES = {
     "rejected measurements": "the gate rejected {} as an outlier",
@@ -48,28 +48,28 @@ class Filtering(Estimator):
     settings: FilterSettings
 
     def __init__(self, settings: FilterSettings, model: Model, sensors: Sequence[Channel]) -> None:
-        super().__init__(with_declared_noise(settings, sensors), model, sensors)
+        settings, self.sensors = agree_on_noise(settings, sensors)
+        super().__init__(settings, model, self.sensors)
 
-    def run(self, process: Process, core: Filter, sensors: Sequence[Channel]) -> None:
-        """Filter these sensors with `core`, as `process` says."""
-        self.process, self._core, self._observations = process, core, process.observations
-        wanted = [c for c in sensors if c.name in self._observations or c == self.trigger]
+    def run(self, process: Process, core: Filter) -> None:
+        """Filter the sensors with `core`, as `process` says."""
+        self.process, self.core, sensors = process, core, self.sensors
+        wanted = [c for c in sensors if c.name in process.terms or c == self.trigger]
         self.inputs = tuple({c.name: c for c in (*wanted, *process.inputs)}.values())
-        self.outputs = process.outputs
+        self.outputs, self.warnings = process.outputs, process.warnings
         self.clocks = process.clocks or (self.trigger.name,)
-        self._sensors = wanted
         self._sampled = [channel for channel in sensors if channel in self.inputs]
         with within("sensor_noise"):
             self._assumed = assumptions(self.settings.sensor_noise, sensors)
         self._delay = max(channel.delay for channel in sensors)
         self._memory = nanoseconds(self.settings.history) + self._delay
         self._lead = self.trigger.delay + self.period + _JITTER
-        self._pause = max(nanoseconds(process.shortest_pause), _PERIODS * self.period)
+        self._pause = max(nanoseconds(process.shortest_pause), _PAUSE_PERIODS * self.period)
 
     def prepare(self) -> None:
         self.reset()
         for stamp in (0, self.period):
-            for channel in self._sensors:
+            for channel in self._sampled:
                 self.receive(channel.name, channel.sensor.example(stamp), stamp)
             for port in self.model.ports if stamp else ():
                 if any(channel.name == port.name for channel in self.inputs):
@@ -87,9 +87,10 @@ class Filtering(Estimator):
         self._stamps: dict[str, int] = {}  # Of each sensor's last sample.
         self._silences = Silences(self._sampled, self._stamps, self.health)
         self._pending: list[tuple[str, Any]] = []
-        self._early: deque[tuple[str, Any]] = deque(maxlen=_MOST_WAITING)
+        self._early: deque[tuple[str, Any]] = deque(maxlen=_MAX_WAITING)
         self._covariances = {
-            c.name: Covariances(c, partial(self._report_covariance, c.name)) for c in self._sampled
+            c.name: Covariances(c.sensor, partial(self._report_covariance, c.name))
+            for c in self._sampled
         }
         self._timeline = self._new_timeline()
         if self.process.clocks:  # Its topics are the user's, and may be misspelt.
@@ -120,7 +121,7 @@ class Filtering(Estimator):
                 self.health.alarm = alarm
             return
         if self._early:
-            self._refute(channel, signal.stamp)
+            self._drop_early(channel, signal.stamp)
         self._admit(channel, signal)
 
     def update(self, now: int) -> Outputs:
@@ -145,7 +146,7 @@ class Filtering(Estimator):
             for channel, signal in pending:
                 if signal.stamp > stamp:
                     self._pending.append((channel, signal))
-                elif not self._timeline.insert(self._observations[channel], signal):
+                elif not self._timeline.insert(self.process.terms[channel], signal):
                     self._drop("repeated", channel)
 
         belief = self._timeline.belief()
@@ -163,37 +164,35 @@ class Filtering(Estimator):
         return process.report(stamp, belief)
 
     def _admit(self, channel: str, signal: Any) -> None:
-        process, observation = self.process, self._observations.get(channel)
+        process = self.process
+        term = process.terms.get(channel)
         signal = process.adapt(channel, signal)
         if self._assumed:
             signal = self.as_assumed(channel, signal)
-        signal = self._covariances[channel].mended(signal)
-        complete = (
-            observation.complete(signal) if observation else process.complete(channel, signal)
-        )
-        if observation and not (complete or observation.usable(signal)):
+        signal = self._covariances[channel].repair(signal)
+        complete = term.complete(signal) if term else process.complete(channel, signal)
+        if term and not (complete or term.usable(signal)):
             self._drop_broken(channel, signal)
         elif not signal.stamp and self._stamp > _BEGINNING + self._delay:
             self._drop("unstamped", channel)
         elif signal.stamp < self._stamp - self._memory:
             self._drop("late", channel)
-        elif not observation and signal.stamp == self._stamps.get(channel):
+        elif not term and signal.stamp == self._stamps.get(channel):
             self._drop("repeated", channel)
-        elif not (observation or process.receive(channel, signal, self._now)):
+        elif not (term or process.receive(channel, signal, self._now)):
             self._drop_broken(channel, signal)
         else:
             self._stamps[channel] = signal.stamp
             if not complete:
                 detail = f"used the rest of a {channel} that has a NaN or lacks a value"
                 self.health.count(f"incomplete {channel}", self._now, detail)
-            for sample in process.screen(channel, signal) if observation else ():
-                process.observe(channel, sample)
+            for sample in process.screen(channel, signal) if term else ():
                 self._pending.append((channel, sample))
             if signal.stamp < self._stamp and channel == self.trigger.name:
                 process.revise(self._timeline, signal)
 
-    def _refute(self, channel: str, stamp: int) -> None:
-        """A sensor that is back at the present shows that its early samples were wrong."""
+    def _drop_early(self, channel: str, stamp: int) -> None:
+        """Drop the early samples of a sensor that is back at the present."""
         early = list(self._early)
         self._early.clear()
         for name, signal in early:
@@ -234,9 +233,9 @@ class Filtering(Estimator):
         return Gate(self.settings.gate, nanoseconds(self.settings.recovery_time))
 
     def _new_timeline(self) -> Timeline:
-        names = {observation: name for name, observation in self._observations.items()}
+        names = {term: name for name, term in self.process.terms.items()}
 
-        def report(what: str, observation: Any, stamp: int) -> None:
-            self._report(what, names[observation], stamp)
+        def report(what: str, term: Any, stamp: int) -> None:
+            self._report(what, names[term], stamp)
 
-        return Timeline(self._core, self._gate(), self._memory, report)
+        return Timeline(self.core, self._gate(), self._memory, report)

@@ -13,9 +13,8 @@ from robot_dynamics.core.geometry.space import StateSpace, plus
 from robot_dynamics.core.jit import Array, Indices, kernel
 from robot_dynamics.core.parts.part import Channel
 from robot_dynamics.estimation.filtering import Filtering
-from robot_dynamics.estimation.kalman import Belief
-from robot_dynamics.estimation.model_process import ModelProcess
-from robot_dynamics.estimation.parameters import Unknowns
+from robot_dynamics.estimation.kalman.process_model import Belief
+from robot_dynamics.estimation.processes.model import ModelProcess
 from robot_dynamics.estimation.settings import ParticleSettings
 from robot_dynamics.models import discrete, process_noise
 from robot_dynamics.models.model import Model
@@ -184,10 +183,9 @@ class Particle(Filtering):
         if model.free_body or any(channel.sensor.kind == "wheels" for channel in sensors):
             problem = "a free body, or wheel odometry, has too many unknowns for particles"
             raise InputError(f"{problem}. Use 'ekf'.", "type")
-        process = ModelProcess(model, sensors, self.outputs[0], self.settings, Unknowns(model, {}))
-        kalman = process.kalman
-        self._particles = Particles(model, kalman.space, kalman.prior, settings.particles)
-        self.run(process, self._particles, sensors)
+        process = ModelProcess(model, self.sensors, self.outputs[0], self.settings)
+        self._particles = Particles(model, process.space, process.prior, settings.particles)
+        self.run(process, self._particles)
 
     def reset(self) -> None:
         super().reset()

@@ -7,13 +7,27 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator
 
 from robot_dynamics.core.settings import NonNegative, Settings, Vector3, setting
-from robot_dynamics.estimation.parameters import Unknown
 from robot_dynamics.sensors.imu import BiasSettings
 from robot_dynamics.sensors.joints import POSITION_STD
 from robot_dynamics.sensors.wheels import WheelErrors
 
 ODOMETRY_FIELDS = ("position", "orientation", "velocity", "angular_velocity")
 IMU_FIELDS = ("angular_velocity", "linear_acceleration", "orientation")
+# By topic: the keys of a sensor that no message carries, each with the estimator's key for it.
+SENSOR_KEYS = {
+    "imu": {key: key for key in BiasSettings.model_fields},
+    "odom": {key: key for key in WheelErrors.model_fields},
+    "joint_states": {key: f"joint_{key}" for key in ("position_std", "velocity_std", "effort_std")},
+}
+
+
+class Unknown(Settings):
+    """How unsure the filter is of a parameter. It starts from the value under `model`."""
+
+    std: float | None = setting(None, "at the start; default: 30% of that value", gt=0, le=1e6)
+    walk: float | None = setting(
+        None, "its random walk; default: 1% of that value", "unit/√s", ge=0, le=1e6
+    )
 
 
 class FilterSettings(BiasSettings):

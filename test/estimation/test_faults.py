@@ -122,7 +122,7 @@ def test_it_comes_back_from_a_pause_in_which_the_robot_moved_on(kind, pause):
 @every_kind
 def test_a_long_pause_is_not_predicted_through(kind, monkeypatch):
     run, steps = flight(kind), []
-    core = run.filter._core
+    core = run.filter.core
     predict = core.predict
     monkeypatch.setattr(core, "predict", lambda *given: steps.append(given[-1]) or predict(*given))
     arrivals = [a for a in run.arrivals if a.time < 0.2 * SECOND]

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
+from helpers import stack
 from numpy.testing import assert_allclose
 from scipy.stats import chi2, norm
 
 import robot_dynamics as rd
 from robot_dynamics.core.geometry.space import Block, plus
-from robot_dynamics.estimation.inertial import Inertial
-from robot_dynamics.estimation.inertial_kalman import InertialKalman
-from robot_dynamics.estimation.kalman import Belief, Kalman
-from robot_dynamics.estimation.timeline import Gate
+from robot_dynamics.estimation.kalman.kalman import Kalman
+from robot_dynamics.estimation.kalman.process_model import Belief, ProcessModel
+from robot_dynamics.estimation.kalman.timeline import Gate
 from robot_dynamics.sensors.odometry import FreeBodyOdometryTerm
 from robot_dynamics.sensors.reports import true_odometry
 
@@ -24,7 +24,7 @@ class Cart(rd.Model):
 def test_any_model_with_an_estimated_parameter_matches_filterpy(van_loan):
     peer = pytest.importorskip("filterpy.kalman").KalmanFilter(3, 2, 1)
     kalman, dt, random = (
-        Kalman(Cart(), [Block("slope", "m/s²", ("x",))]),
+        Kalman(ProcessModel(Cart(), [Block("slope", "m/s²", ("x",))])),
         0.1,
         np.random.default_rng(0),
     )
@@ -44,16 +44,17 @@ def test_any_model_with_an_estimated_parameter_matches_filterpy(van_loan):
         peer.predict(u[:, None])
         peer.update(z)
         belief = kalman.predict(belief, u, density, dt)
-        belief, surprise = kalman.correct(belief, z - peer.H @ belief.x, peer.H, peer.R)
+        belief, nis = kalman.correct(belief, z - peer.H @ belief.x, peer.H, peer.R)
         assert_allclose(belief.x, peer.x[:, 0], atol=1e-6)
         assert_allclose(belief.P, peer.P, atol=1e-6)
-        assert surprise == pytest.approx(peer.mahalanobis**2, rel=1e-5)
+        assert nis == pytest.approx(peer.mahalanobis**2, rel=1e-5)
         assert np.array_equal(belief.P, belief.P.T)
 
 
 def test_an_impossible_covariance_gives_no_posterior():
     belief = Belief(np.zeros(2), np.eye(2))
-    assert np.isnan(Kalman(Cart()).correct(belief, np.zeros(2), np.eye(2), -5 * np.eye(2))[1])
+    kalman = Kalman(ProcessModel(Cart()))
+    assert np.isnan(kalman.correct(belief, np.zeros(2), np.eye(2), -5 * np.eye(2))[1])
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -75,7 +76,8 @@ def test_the_gate_is_a_chi_square_quantile(dimension):
 @pytest.mark.parametrize(("dt", "tolerance"), [(0.004, 1e-6), (0.05, 1e-3)])
 def test_the_inertial_filters_jacobian_is_that_of_its_step(dt, tolerance):
     """Only the biases' columns are not exact. Their error grows with the cube of the step."""
-    closed, numeric = InertialKalman(9.81), Kalman(Inertial(9.81))
+    closed = stack().estimator_and_controllers[0].process
+    numeric = ProcessModel(closed.model)
     random, space = np.random.default_rng(0), closed.space
     for _ in range(5):
         x, root = (

@@ -5,7 +5,6 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,18 +27,14 @@ from robot_dynamics.core.signals import (
     Signal,
     finite,
 )
-from robot_dynamics.estimation.arm import ArmKalman
-from robot_dynamics.estimation.assumed import KEYS, sensor_key
 from robot_dynamics.estimation.ekf import Ekf
-from robot_dynamics.estimation.kalman import Belief, Kalman
-from robot_dynamics.estimation.leg_odometry import LeggedKalman
-from robot_dynamics.estimation.odom_imu.kalman import ForeignKalman
+from robot_dynamics.estimation.kalman.process_model import Belief
+from robot_dynamics.estimation.samples.assumed import sensor_key
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.models.no_model import Unmodelled
 from robot_dynamics.recording.readers.series import INPUT, STATE, Recording, Series
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.sensors.coordinates import STD, CoordinateSensor, CoordinateSettings
-from robot_dynamics.sensors.joints import JointMeasurement
 
 _FASTEST_GYRO = 35.0  # [rad/s]: 2,000°/s, where most gyros' range ends
 
@@ -73,23 +68,17 @@ class Innovations:
 class _Listening:
     """A Kalman filter that also keeps its innovations."""
 
-    def __init__(self, core: Kalman, heard: dict[Any, Innovations], smooth: bool) -> None:
-        self._core, self._heard = core, heard
-        # An arm's filter widens its prediction at a knock, and so jumps as a noise is varied.
-        plainly = smooth and isinstance(core, ArmKalman)
-        self._measure = partial(Kalman.measure, core) if plainly else core.measure
+    def __init__(self, ekf: Ekf, heard: dict[Any, Innovations]) -> None:
+        self._core, self._process, self._heard = ekf.process.kalman_filter(), ekf.process, heard
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._core, name)
 
     def measure(self, belief: Belief, observation: Any, signal: Any, u: Array) -> Any:
-        result, own = self._measure(belief, observation, signal, u), self._heard[observation]
-        if isinstance(self._core, LeggedKalman) and isinstance(observation, JointMeasurement):
-            return result  # It measures its feet, and weighs each by how well it agrees.
-        if isinstance(self._core, ForeignKalman):
-            residual, H, R = self._core.linearize(belief, observation, signal)
-        else:
-            residual, H, R = observation.linearize(signal, belief.x, u)
+        result, own = self._core.measure(belief, observation, signal, u), self._heard[observation]
+        if not (innovation := self._process.linearize(belief, observation, signal, u)):
+            return result
+        residual, H, R = innovation
         if not (told := R.diagonal() < UNKNOWN_VARIANCE).all():
             residual, H, R = residual[told], H[told], R[np.ix_(told, told)]
         try:
@@ -164,15 +153,11 @@ class Feed:
         ekf: Ekf,
         events: Iterator[tuple[str, Signal]],
         hear: Callable[[Outputs], object] = lambda outputs: None,
-        smooth: bool = False,
     ) -> dict[str, Innovations]:
-        """Filter the signals, give `hear` each estimate, and return each sensor's innovations.
-
-        With `smooth`, those have derivatives by the noises.
-        """
-        found = {name: Innovations() for name in ekf.process.observations}
-        heard = {ekf.process.observations[name]: own for name, own in found.items()}
-        ekf.run(ekf.process, _Listening(ekf.process.kalman, heard, smooth), self.sensors)
+        """Filter the signals, give `hear` each estimate, and return each sensor's innovations."""
+        found = {name: Innovations() for name in ekf.process.terms}
+        heard = {ekf.process.terms[name]: own for name, own in found.items()}
+        ekf.run(ekf.process, _Listening(ekf, heard))
         pace = self.series[INPUT].period if INPUT in self.series else 0.0
         ekf.command_timeout = max(
             self._robot.plant.settings.command_timeout or 0.0, TIMEOUT_PERIODS * pace
@@ -228,8 +213,8 @@ class Feed:
 
     def _unclaimed_noise(self, channel: Channel) -> dict[str, Any]:
         """Return the declared noise of the fields whose samples do not say what theirs is."""
-        fields, keys = self.series[channel.name].fields, KEYS[channel.signal]
-        given = {name: fields.get(name, np.zeros(1)) for name, _ in keys.values()}
+        fields, keys = self.series[channel.name].fields, channel.sensor.noise_fields
+        given = {name: fields.get(name, np.zeros(1)) for name, *_ in keys.values()}
         claimed = {name for name, C in given.items() if np.any((C > 0) & (C < UNKNOWN_VARIANCE))}
         declared = self._declared_noise(channel)
         return {key: std for key, std in declared.items() if keys[key][0] not in claimed}
@@ -241,7 +226,8 @@ class Feed:
             return {}
         if channel.sensor.kind != "state":
             given = {
-                key: getattr(sensor and sensor.settings, key, 0) for key in KEYS[channel.signal]
+                key: getattr(sensor and sensor.settings, key, 0)
+                for key in channel.sensor.noise_fields
             }
             return {key: max(plain(std), 1e-4) for key, std in given.items()}
         stds = np.full(len(self.series[channel.name].topic.names), STD)

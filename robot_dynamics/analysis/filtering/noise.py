@@ -20,14 +20,13 @@ from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.files.yaml_file import dump_yaml
 from robot_dynamics.core.settings import plain
 from robot_dynamics.core.signals import SECOND, UNKNOWN_VARIANCE, Array, Imu, JointState
-from robot_dynamics.estimation.arm import ArmProcess
-from robot_dynamics.estimation.assumed import KEYS, sensor_key
-from robot_dynamics.estimation.fixes import FixProcess
-from robot_dynamics.estimation.legged import LeggedProcess
+from robot_dynamics.estimation.processes.efforts import EffortProcess
+from robot_dynamics.estimation.processes.inertial import InertialProcess
+from robot_dynamics.estimation.samples.assumed import sensor_key
 from robot_dynamics.recording.readers.series import INPUT, Progress, Recording, silent
 from robot_dynamics.scenario.source import SAVED, Source
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.sensors.joints import assumed_velocity_std, effort_stds
+from robot_dynamics.sensors.joints import assumed_velocity_std
 from robot_dynamics.view.plots.panels import Panels
 
 MOST_SAMPLES = 6000  # of the fastest sensor, from each recording
@@ -76,7 +75,7 @@ def identify_noise(
         if set(feed.series) != set(feeds[0].series):
             problem = f"its sensors are not those of {fitted[0].path}"
             raise feed.recording.fault(f"{problem}. Fit it alone.")
-    if isinstance(feeds[0].ekf.process, LeggedProcess):
+    if isinstance(process := feeds[0].ekf.process, InertialProcess) and process.legs:
         raise InputError("the noise of leg odometry cannot be fitted. 'replay --ekf' scores it.")
     noises, first = _noises(feeds[0]), [filtered(feed, feed.block, progress) for feed in feeds]
     windows = [_Window(feed, done) for feed, done in zip(feeds, first, strict=True)]
@@ -129,7 +128,7 @@ def _without_spikes(robot: Robot, recording: Recording) -> Feed:
 
 def _misfits(feed: Feed, spiky: str, times: Array) -> Array:
     """Return how badly the filter predicts the other sensors just after each of these times [s]."""
-    found = feed.run(feed.filter(feed.block), feed.events(), smooth=True)
+    found = feed.run(feed.filter(feed.block), feed.events())
     total = np.zeros(len(times))
     for own in (own for name, own in found.items() if name != spiky):
         first, last = np.searchsorted(np.array(own.stamps) / SECOND, (times, times + _AFTERMATH))
@@ -155,7 +154,7 @@ class _Window:
             self.note = (
                 f"It was fitted from {start:.1f} to {end:.1f} s, where the robot moves most."
             )
-            if isinstance(feed.ekf.process, FixProcess):
+            if isinstance(process := feed.ekf.process, InertialProcess) and process.from_fixes:
                 row = min(int(np.searchsorted(done.time, start)), len(done.time) - 1)
                 self.initial = {"initial": {"orientation": done.states[row, 3:7].tolist()}}
         self._events = list(feed.events(start, end))
@@ -164,7 +163,7 @@ class _Window:
         """Return three rows: residuals, their standard deviations, and 0 for each wild one."""
         # A gate would hide from the fit just what shows a noise to be too small.
         block = _block(self.feed, noises, logarithms) | self.initial | {"gate": 50.0}
-        found = self.feed.run(self.feed.filter(block), iter(self._events), smooth=True).values()
+        found = self.feed.run(self.feed.filter(block), iter(self._events)).values()
         parts: list[Any] = [np.empty((3, 0))]
         for own in found:
             sizes = np.sqrt(own.squares() / own.sizes)
@@ -226,7 +225,7 @@ def _noises(feed: Feed) -> list[Noise]:
     signals = dict(feed.events(0.0, _first_of_all(feed)))
     for channel in (c for c in feed.sensors if c in feed.ekf.inputs and c.name != "joint_states"):
         signal = feed.ekf.as_assumed(channel.name, signals[channel.name])
-        for key, (name, row) in KEYS[channel.signal].items():
+        for key, (name, row, _) in channel.sensor.noise_fields.items():
             given = getattr(signal, name)
             variances = given if channel.signal is JointState else given.diagonal()[row : row + 3]
             if len(told := variances[variances < UNKNOWN_VARIANCE]):
@@ -234,14 +233,14 @@ def _noises(feed: Feed) -> list[Noise]:
                     (variances > 2e-8) & (variances < UNKNOWN_VARIANCE), variances, told.max()
                 )
                 found["sensor_noise", sensor_key(channel), key] = np.sqrt(np.maximum(alike, 1e-8))
-    if "joint_states" in process.observations:
+    if "joint_states" in process.terms:
         if "joint_position" in model.space.blocks:
             found["joint_position_std",] = max(settings.joint_position_std, 1e-4)
         found["joint_velocity_std",] = max(
             assumed_velocity_std(model, settings.joint_velocity_std), 1e-4
         )
-    if isinstance(process, ArmProcess):
-        found["joint_effort_std",] = np.maximum(effort_stds(model, settings.joint_effort_std), 1e-6)  # type: ignore[arg-type]
+    if isinstance(process, EffortProcess):
+        found["joint_effort_std",] = np.maximum(process.effort_stds, 1e-6)  # type: ignore[arg-type]
     whole = (Noise(key, np.atleast_1d(start)) for key, start in found.items())
     return [part for noise in whole for part in _by_block(noise, feed)]
 

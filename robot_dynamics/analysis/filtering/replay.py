@@ -17,8 +17,8 @@ from robot_dynamics.core.geometry.space import StateSpace
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, STATE_ESTIMATE, TRUE_STATE, Outputs
 from robot_dynamics.core.signals import SECOND, Array
 from robot_dynamics.estimation.ekf import Ekf
-from robot_dynamics.estimation.legged import LeggedProcess
-from robot_dynamics.estimation.timeline import Gate
+from robot_dynamics.estimation.kalman.timeline import Gate
+from robot_dynamics.estimation.processes.inertial import InertialProcess
 from robot_dynamics.models.free_body import BODY_BLOCKS
 from robot_dynamics.recording.readers.series import TRUE_ODOMETRY, Progress, Recording, silent
 from robot_dynamics.results.resampling import interpolate_states, rms
@@ -46,7 +46,7 @@ class Pass:
         for name, own in self.innovations.items():
             squares, sizes = own.squares(), np.array(own.sizes)
             limits = np.array([np.inf, *map(gate.limit, range(1, sizes.max() + 1))])[sizes]
-            out = ~(squares < (limits if self.ekf.process.observations[name].gated else np.inf))
+            out = ~(squares < (limits if self.ekf.process.terms[name].gated else np.inf))
             capped = np.fmin(squares, limits)  # So that a few outliers do not decide.
             found[name] = {
                 "samples": len(sizes) + own.spikes,
@@ -122,7 +122,7 @@ def replay_filter(
     ]
     headings = ("sensor", "samples", "rejected", "mean NIS a dimension; 1 is ideal")
     findings.listings += [Listing("Innovations", headings, rows)] if rows else []
-    if isinstance(done.ekf.process, LeggedProcess):
+    if isinstance(process := done.ekf.process, InertialProcess) and process.legs:
         findings.notes.append("Leg odometry ran without foot_plan, and shows no innovations.")
     if scores:
         values = [(name, with_unit(name, value, done.space)) for name, value in scores.items()]

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robot_dynamics.core.signals import SECOND, Array, Odometry
-from robot_dynamics.estimation.kalman import Belief
+from robot_dynamics.estimation.kalman.process_model import Belief
 from robot_dynamics.estimation.odom_imu.large_bias import MARGIN, BiasFit
 from robot_dynamics.estimation.odom_imu.model import (
     GYRO,

@@ -10,7 +10,7 @@ from robot_dynamics.core.geometry import rotations
 from robot_dynamics.core.geometry.poses import pose_of
 from robot_dynamics.core.geometry.rotations import about_z, heading, multiply, normalize, quat, wrap
 from robot_dynamics.core.signals import SECOND, Array, Odometry
-from robot_dynamics.estimation.kalman import Belief
+from robot_dynamics.estimation.kalman.process_model import Belief
 from robot_dynamics.estimation.odom_imu.model import (
     DISTANCE_ERROR,
     GYRO_BIAS,

@@ -27,7 +27,8 @@ from robot_dynamics.core.geometry.vectors import cross, sub, vec
 from robot_dynamics.core.jit import Array, kernel
 from robot_dynamics.core.messages.reframing import moved_odometry
 from robot_dynamics.core.signals import SECOND, UNKNOWN_VARIANCE, Imu, Mask, Odometry
-from robot_dynamics.estimation.kalman import Belief, Kalman
+from robot_dynamics.estimation.kalman.kalman import Kalman
+from robot_dynamics.estimation.kalman.process_model import Belief, ProcessModel
 from robot_dynamics.estimation.odom_imu.gaps import bridge
 from robot_dynamics.estimation.odom_imu.measurements import (
     ForeignImu,
@@ -115,7 +116,9 @@ class ForeignKalman(Kalman):
     placement: Placement | None = None
 
     def __init__(self, gravity: float, planar: bool) -> None:
-        super().__init__(Odometric(gravity))
+        super().__init__(ProcessModel(Odometric(gravity)))
+        del self.predict
+        self.space, self._squares = self.process.space, self.process._squares
         self.odom, self.imu, self._planar = (
             ForeignOdometry(self.space),
             ForeignImu(self.space),
@@ -137,7 +140,7 @@ class ForeignKalman(Kalman):
             mismatch = x[ODOM_SPIN + 2] - x[GYRO + 2] + x[GYRO_BIAS + 2]
             density[D_ORIENTATION + 2] += max(0.0, mismatch**2 - _LEAST_MISMATCH**2)
         stamp = memory.stamp + round(dt * SECOND)
-        return tracked(super().predict(belief, u, density, dt), memory._replace(stamp=stamp))
+        return tracked(self.process.predict(belief, u, density, dt), memory._replace(stamp=stamp))
 
     def correct(self, belief: Belief, residual: Array, H: Array, R: Array) -> tuple[Belief, float]:
         posterior, nis = super().correct(belief, residual, H, R)

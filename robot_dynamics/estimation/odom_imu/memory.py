@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robot_dynamics.core.signals import SECOND, Array, Mask, Odometry
-from robot_dynamics.estimation.kalman import Belief
+from robot_dynamics.estimation.kalman.process_model import Belief
 from robot_dynamics.estimation.odom_imu.calibration import Calibration
 from robot_dynamics.estimation.odom_imu.stuck import Repeats
 

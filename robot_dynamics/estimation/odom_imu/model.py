@@ -17,7 +17,7 @@ from robot_dynamics.core.geometry.rotations import put_quat, quat, rate, rotate,
 from robot_dynamics.core.geometry.space import Block, scalar
 from robot_dynamics.core.geometry.vectors import Vec, cross, put, scale, vec
 from robot_dynamics.core.jit import Array, inline
-from robot_dynamics.estimation.inertial import BIAS_BLOCKS
+from robot_dynamics.estimation.inertial.strapdown import BIAS_BLOCKS
 from robot_dynamics.models.free_body import BODY_BLOCKS, ORIENTATION, POSITION, VELOCITY
 from robot_dynamics.models.model import Model
 

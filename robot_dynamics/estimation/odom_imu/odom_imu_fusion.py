@@ -24,8 +24,8 @@ from robot_dynamics.core.signals import (
     finite,
     is_rotation,
 )
-from robot_dynamics.estimation import process
-from robot_dynamics.estimation.kalman import Belief
+from robot_dynamics.estimation.kalman.process_model import Belief
+from robot_dynamics.estimation.kalman.timeline import Timeline
 from robot_dynamics.estimation.odom_imu.calibration import Calibration
 from robot_dynamics.estimation.odom_imu.fields import Chooser
 from robot_dynamics.estimation.odom_imu.kalman import ForeignKalman
@@ -39,8 +39,8 @@ from robot_dynamics.estimation.odom_imu.model import (
     TURN_ERROR,
 )
 from robot_dynamics.estimation.odom_imu.screen import Screen
+from robot_dynamics.estimation.processes import process
 from robot_dynamics.estimation.settings import EkfSettings
-from robot_dynamics.estimation.timeline import Timeline
 from robot_dynamics.models.free_body import D_ORIENTATION
 from robot_dynamics.models.model import Model
 from robot_dynamics.sensors.measurement import neighbours, slopes
@@ -96,7 +96,7 @@ class ForeignProcess(process.Process):
         self._settings, self._gravity = settings, model.parameters.gravity
         self._chooser = Chooser(settings, self._gravity)
         self.kalman = kalman = ForeignKalman(self._gravity, settings.planar)
-        self.observations = {n: kalman.odom if n == "odom" else kalman.imu for n in self.clocks}
+        self.terms = {n: kalman.odom if n == "odom" else kalman.imu for n in self.clocks}
         self.inputs, self.outputs = (Channel(INITIAL_POSE, UncertainPose),), (estimate,)
 
         if set(settings.initial) - {"position", "orientation"}:
@@ -105,16 +105,25 @@ class ForeignProcess(process.Process):
             self._initial = model.state(**settings.initial)[:7] if settings.initial else None
         space = kalman.space
         kalman.free = space.per_axis(_OFF_PLANE if settings.planar else {}) == 0
-        x, (stds, walks) = space.origin(), process.biases(space, settings)
+        x, names = space.origin(), ("gyro_bias", "accelerometer_bias")
+        stds, walks = ({n: getattr(settings, f"{n}_{k}") for n in names} for k in ("std", "drift"))
         x[FORCE + 2] = self._gravity
         # A pose that is used has the same errors as the twist, and is taken to be right.
         if not self._chooser.odometry_rows[:2].any():
             stds["wheel_errors"] = settings.wheel_spread
-        variances = kalman.free * process.spread(space, _STDS | stds, settings, "initial_std") ** 2
+        with within("initial_std"):
+            variances = kalman.free * space.per_axis(_STDS | stds | settings.initial_std) ** 2
         kalman.prior, self._certain = Belief(x, np.diag(variances)), variances[:6]
         walks = _WALKS | walks | (_PLANAR_WALKS if settings.planar else {})
-        self.density = kalman.free * process.spread(space, walks, settings, "process_noise") ** 2
-        kalman.density = self.density
+        with within("process_noise"):
+            self.density = kalman.free * space.per_axis(walks | settings.process_noise) ** 2
+        kalman.density, self.space, self.prior = self.density, space, kalman.prior
+
+    def kalman_filter(self) -> ForeignKalman:
+        return self.kalman
+
+    def linearize(self, belief: Belief, term: Any, signal: Any, u: Any) -> Any:
+        return self.kalman.linearize(belief, term, signal)
 
     def reset(self, real_time: bool, command_timeout: float) -> None:
         kalman, self._chooser = self.kalman, Chooser(self._settings, self._gravity)
@@ -140,6 +149,8 @@ class ForeignProcess(process.Process):
     def screen(self, channel: str, signal: Any) -> list[Any]:
         passed, outliers = self._screens[channel].take(signal)
         self.rejected += [channel] * outliers
+        for sample in passed:
+            self.observe(channel, sample)
         return passed
 
     def receive(self, channel: str, signal: UncertainPose, now: int) -> bool:

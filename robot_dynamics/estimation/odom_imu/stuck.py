@@ -11,7 +11,7 @@ import numpy as np
 from robot_dynamics.core.geometry import rotations
 from robot_dynamics.core.geometry.rotations import about_z, heading, multiply, quat
 from robot_dynamics.core.signals import SECOND, Array, Imu, Odometry
-from robot_dynamics.estimation.kalman import Belief
+from robot_dynamics.estimation.kalman.process_model import Belief
 from robot_dynamics.estimation.odom_imu.model import GYRO_BIAS, TURN_ERROR
 from robot_dynamics.models.free_body import D_ORIENTATION, ORIENTATION
 

@@ -21,12 +21,14 @@ from robot_dynamics.core.geometry.space import Block
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.lanes import release, scratch, table
 from robot_dynamics.models import discrete
+from robot_dynamics.models.contact_points import ContactPoints
 from robot_dynamics.models.frames import Link
 from robot_dynamics.models.free_body import BODY_BLOCKS
 from robot_dynamics.models.model import Multibody, require_within
 from robot_dynamics.models.ports import joint_port
 from robot_dynamics.models.urdf.links import link_of
 from robot_dynamics.models.urdf.parameters import UrdfParameters, gains, tree_of
+from robot_dynamics.models.urdf.soles import find_soles
 from robot_dynamics.models.urdf.visuals import Looks
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody import motion, outline, validation
@@ -120,6 +122,9 @@ class Urdf(Multibody):
     def input_sizes(self) -> Array:
         """A light wrist's limit is far more than a plan should use."""
         return np.minimum(self.needs[self.driven], self.input_limits[1])
+
+    def contact_points(self, needed: bool) -> ContactPoints | None:
+        return find_soles(self.tree, self.robot, self.base) if needed else None
 
     def find_link(self, name: str) -> Link:
         return link_of(self.tree, name, self.base)

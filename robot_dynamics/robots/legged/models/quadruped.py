@@ -15,6 +15,7 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.models.urdf.parameters import UrdfParameters
 from robot_dynamics.multibody import layout as at
+from robot_dynamics.robots.legged.models.contact_points import QuadrupedFeet
 from robot_dynamics.robots.legged.models.feet import FEET
 from robot_dynamics.robots.legged.models.legs import find_legs, knees_of
 from robot_dynamics.robots.legged.models.quadruped_srb import QuadrupedSrb
@@ -100,6 +101,9 @@ class Quadruped(Urdf):
         limits = self.tree.of_joints[[leg.joints for leg in self.legs], at.SPEED]
         rates = np.abs(np.linalg.inv(self.foot_jacobians())) / limits[:, :, None]
         return np.asarray(1.0 / np.maximum(rates.max(axis=(0, 1)), 1e-9))
+
+    def contact_points(self, needed: bool) -> QuadrupedFeet:
+        return QuadrupedFeet(self.tree, self.leg_table, self.height)
 
     def foot_jacobians(self) -> Array:
         """Return how each standing foot moves with its leg's joints, shape (4, 3, 3)."""

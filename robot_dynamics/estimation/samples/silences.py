@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from robot_dynamics.core.parts.part import Channel, Health
 from robot_dynamics.core.signals import SECOND
 
-_SHORTEST = SECOND // 2  # A shorter gap is never a silence,
-_MISSED = 4  # and nor is one of fewer periods.
-_AT_FIRST = 3 * SECOND // 2  # The shortest silence of a sensor whose rate has not shown yet.
-_CHANCE = 1e-6  # below which a sensor's `dropout` does not explain a gap
-_STEP = SECOND // 20  # between two checks
-_WITNESSES = 3  # samples of another sensor that show that time has gone on
+_MIN_SILENCE = SECOND // 2  # A shorter gap is never a silence,
+_MIN_PERIODS = 4  # and nor is one of fewer periods.
+_FIRST_SILENCE = 3 * SECOND // 2  # The shortest one of a sensor whose rate has not shown yet.
+_MIN_CHANCE = 1e-6  # below which a sensor's `dropout` does not explain a gap
+_CHECK_PERIOD = SECOND // 20  # between two checks
+_OTHER_SAMPLES = 3  # samples of another sensor that show that time has gone on
 
 
 @dataclass
@@ -30,9 +30,9 @@ class _Watch:
     def limit(self) -> float:
         """The longest gap that is no silence."""
         channel, dropout = self.channel, self.channel.sensor.settings.dropout
-        lost = math.log(_CHANCE) / math.log(dropout) if 0 < dropout < 1 else 0.0
-        usual = max(_SHORTEST, _MISSED * min(self.gaps)) if self.gaps else _AT_FIRST
-        return channel.delay + max(usual, _MISSED * channel.period) + lost * channel.period
+        lost = math.log(_MIN_CHANCE) / math.log(dropout) if 0 < dropout < 1 else 0.0
+        usual = max(_MIN_SILENCE, _MIN_PERIODS * min(self.gaps)) if self.gaps else _FIRST_SILENCE
+        return channel.delay + max(usual, _MIN_PERIODS * channel.period) + lost * channel.period
 
 
 class Silences:
@@ -54,7 +54,7 @@ class Silences:
 
     def check(self, stamp: int) -> None:
         """Judge each sensor at the filter's present stamp."""
-        self.due, self._since = stamp + _STEP, stamp if self._since is None else self._since
+        self.due, self._since = stamp + _CHECK_PERIOD, stamp if self._since is None else self._since
         self._ahead.clear()
         for name, watch in self._watches.items():
             if (last := self._stamps.get(name)) is not None and last != watch.last:
@@ -74,9 +74,9 @@ class Silences:
         The filter cannot check its `clocks` itself, since it stands still when they do.
         """
         ahead = self._ahead.setdefault(channel, [])
-        ahead[:] = *ahead[1 - _WITNESSES :], stamp
+        ahead[:] = *ahead[1 - _OTHER_SAMPLES :], stamp
         for watch in (self._watches[name] for name in clocks if name in self._watches):
-            if len(set(ahead)) == _WITNESSES and min(ahead) - own > watch.limit:
+            if len(set(ahead)) == _OTHER_SAMPLES and min(ahead) - own > watch.limit:
                 self._report(watch, stamp)
         return self._sum_up()
 

@@ -10,25 +10,16 @@ import numpy as np
 from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.geometry.space import StateSpace
 from robot_dynamics.core.parts.part import PARAMETER_ESTIMATE, Channel, Outputs
-from robot_dynamics.core.settings import Settings, setting
 from robot_dynamics.core.signals import EMPTY, JointState
-from robot_dynamics.estimation.kalman import Belief
+from robot_dynamics.estimation.kalman.process_model import Belief
+from robot_dynamics.estimation.settings import Unknown
 from robot_dynamics.models.model import Model
 
-_SPREAD, _WALK = 0.3, 0.01  # as shares of the nominal value
-
-
-class Unknown(Settings):
-    """How unsure the filter is of a parameter. It starts from the value under `model`."""
-
-    std: float | None = setting(None, "at the start; default: 30% of that value", gt=0, le=1e6)
-    walk: float | None = setting(
-        None, "its random walk; default: 1% of that value", "unit/√s", ge=0, le=1e6
-    )
+_STD, _WALK = 0.3, 0.01  # as shares of the nominal value
 
 
 class Unknowns:
-    """The parameters to estimate, with what `Kalman` and a prior need to know of them."""
+    """The parameters to estimate, with what a process and its prior need to know of them."""
 
     def __init__(self, model: Model, chosen: Mapping[str, Unknown]) -> None:
         known = model.parameter_blocks()
@@ -40,13 +31,13 @@ class Unknowns:
         self.blocks = tuple(known[name] for name in chosen)
         self.values = {name: model.p[model.p_slices[name]] for name in chosen}
         self.sizes: dict[str, Any] = {}
-        self.spread: dict[str, Any] = {}
+        self.stds: dict[str, Any] = {}
         self.walks: dict[str, Any] = {}
         for name, unknown in chosen.items():
             size = np.abs(self.values[name])
-            size[size == 0] = (unknown.std or _SPREAD) / _SPREAD
+            size[size == 0] = (unknown.std or _STD) / _STD
             self.sizes[name] = size.tolist()
-            self.spread[name] = unknown.std or (_SPREAD * size).tolist()
+            self.stds[name] = unknown.std or (_STD * size).tolist()
             self.walks[name] = (_WALK * size).tolist() if unknown.walk is None else unknown.walk
         self._names = StateSpace(self.blocks).names
 
@@ -55,10 +46,12 @@ class Unknowns:
         channel = Channel(PARAMETER_ESTIMATE, JointState, estimate.period, estimate.delay)
         return (channel,) if self.blocks else ()
 
-    def report(self, stamp: int, belief: Belief) -> Outputs:
-        """Return their values, with their variances in `effort`. They end the filter's state."""
-        if not (count := len(self._names)):
+    def report(self, stamp: int, space: StateSpace, belief: Belief) -> Outputs:
+        """Return their values in a belief of this space, with their variances in `effort`."""
+        if not self.blocks:
             return []
-        variances = belief.P.diagonal()[-count:].copy()
-        signal = JointState(stamp, self._names, belief.x[-count:], EMPTY, variances)
+        first, count = self.blocks[0].name, len(self._names)
+        values = belief.x[space.slices[first].start :][:count]
+        variances = belief.P.diagonal()[space.tangent_slices[first].start :][:count].copy()
+        signal = JointState(stamp, self._names, values, EMPTY, variances)
         return [(PARAMETER_ESTIMATE, signal)]

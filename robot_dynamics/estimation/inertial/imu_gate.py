@@ -24,7 +24,7 @@ _LIMITS = Limits(
     first=(_GYRO_RANGE, _GYRO_RANGE, _GYRO_RANGE, 1.0),
 )
 _SIGMAS = 3.0
-_FORCE_STEP = 40.0  # [m/s²]. A smaller change of the force always passes.
+IMPACT = 40.0  # [m/s²] of change between two samples. A smaller one always passes.
 _MAX_KICK = 3.0  # [m/s] for which the variance of a held force allows
 _MAX_DT = 0.1  # [s] for which one sample's force is taken to act
 _IDENTITY = np.eye(3)
@@ -58,7 +58,7 @@ class ImuGate:
                 imu, angular_velocity=rate, angular_velocity_covariance=std**2 * _IDENTITY
             )
         if jumped[3]:
-            force, std = np.zeros(3), _FORCE_STEP
+            force, std = np.zeros(3), IMPACT
             if last:
                 force = last.linear_acceleration
                 std = min(math.dist(imu.linear_acceleration, force), _MAX_KICK / self._dt)
@@ -92,7 +92,7 @@ class ImuGate:
         if last is None:
             return math.hypot(*force) / _FIRST_FORCE
         before, v_B = last.linear_acceleration.tolist(), self.twist[:3]
-        if math.dist(force, before) < _FORCE_STEP or math.hypot(*force) < math.hypot(*before):
+        if math.dist(force, before) < IMPACT or math.hypot(*force) < math.hypot(*before):
             return 0.0
         since = self._gate.held or last
         self._dt = min(max(abs(imu.stamp - since.stamp), 1) / SECOND, _MAX_DT)

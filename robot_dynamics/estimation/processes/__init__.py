@@ -1,0 +1,1 @@
+"""The processes: what a filter predicts with, and how it starts and reports."""

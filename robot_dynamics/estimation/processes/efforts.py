@@ -1,0 +1,159 @@
+"""The process of a multibody robot with a fixed base, predicted from its measured efforts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.actuators import motor
+from robot_dynamics.core.errors import InputError, within
+from robot_dynamics.core.geometry.space import Block
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.part import Channel, Outputs
+from robot_dynamics.core.signals import SECOND, JointState, Mask, finite
+from robot_dynamics.estimation.kalman.process_model import Belief
+from robot_dynamics.estimation.kalman.timeline import Timeline
+from robot_dynamics.estimation.outliers import Limits, OutlierGate
+from robot_dynamics.estimation.processes.process import Process
+from robot_dynamics.estimation.settings import EkfSettings
+from robot_dynamics.models.model import Multibody
+from robot_dynamics.models.urdf.parameters import tree_of
+from robot_dynamics.multibody import layout as at
+from robot_dynamics.multibody.robot import Robot
+from robot_dynamics.sensors.joints import effort_stds
+from robot_dynamics.sensors.measurement import Observation, named_values
+from robot_dynamics.sensors.reports import StateReport
+from robot_dynamics.world.world import World
+
+_STEP, _MAX_PERIOD = 1e-3, 0.01  # [s] of the mean's steps, and between two linearisations
+_STDS = {"joint_position": 10.0, "joint_velocity": 10.0}
+_WALK = 1.0  # [rad/s²/√s] of the unknown torque, as an acceleration
+_NO_EFFORT_FACTOR = 300.0  # of that walk, when the torque has to stand for the motors too
+# An effort that differs from the last by more than this share of what its joint needs, and by this
+# many σ, is left out of the prediction. The joints then show whether it was true.
+_JUMP_SHARE, _JUMP_SIGMAS = 0.5, 8.0
+_TIMING_STD = 0.2  # as a share of a step
+_MAX_EFFORT = 3.0  # times a joint's strength
+
+
+class EffortProcess(Process):
+    """Predicts from the efforts in `joint_states`, however the motors are driven.
+
+    The state adds a `disturbance`: the torque on each joint that the model lacks. The mean goes
+    through the plant's own kind of step, with end stops and stiction, and the covariance through
+    the analytic derivatives of forward dynamics. The noise that `predict` takes is the variance
+    of each effort reading, followed by `density`.
+    """
+
+    model: Multibody
+
+    def __init__(
+        self, robot: Multibody, sensors: Sequence[Channel], estimate: Channel, settings: EkfSettings
+    ) -> None:
+        for name in set(settings.process_noise) & set(_STDS):
+            problem = "an arm's noise enters as 'disturbance'. Set that."
+            raise InputError(problem, "process_noise", name)
+        stds = _STDS | {"disturbance": np.minimum(0.1 * robot.strengths, 1e6).tolist()}
+        walk = np.minimum(_WALK * np.sqrt(np.prod(robot.inertias, axis=0)), 1e6)
+        extra = [Block("disturbance", "N·m", robot.joint_names)]
+        self.assemble(robot, sensors, settings, stds, {"disturbance": walk.tolist()}, extra)
+        with within("initial"):
+            self.prior.x[: robot.nx] = robot.state(**settings.initial)
+        self._unknown = self.space.slices["disturbance"]
+        with within("joint_effort_std"):
+            self.effort_stds = effort_stds(robot, settings.joint_effort_std)
+        self._jumps = _JUMP_SHARE * robot.needs + _JUMP_SIGMAS * self.effort_stds
+        self._largest = _MAX_EFFORT * robot.strengths + self._jumps
+        self._noise = np.concatenate((self.effort_stds**2, self.density))
+        self._report = StateReport(robot, robot, estimate.period, estimate.delay)
+        self.outputs = self._report.channels
+
+        self._period = min(estimate.period / SECOND, _MAX_PERIOD)
+        self._substeps = max(1, math.ceil(self._period / _STEP - 1e-6))
+        free, stiffened = tree_of(robot.parameters), tree_of(robot.parameters)
+        free.dofs[:, at.EFFORT :] = np.inf  # What the motors report is already within their limits.
+        self._world = World(free, _STEP)
+        # More inertia by dt D makes an explicit step the implicit one, which any damping bears.
+        self._damping = stiffened.dofs[:, at.DAMPING]
+        stiffened.dofs[:, at.ROTOR] += self._period / self._substeps * self._damping
+        self._robot = Robot(stiffened, vectorised=False)
+
+    def predict(self, belief: Belief, u: Array, density: Array, dt: float) -> Belief:
+        n, unknown, (x, P) = len(u), self._unknown, belief
+        steps = max(1, math.ceil(dt / self._period - 1e-6))
+        h, x, q, v = dt / steps, x.copy(), slice(n), slice(n, 2 * n)
+        self._world.drives[:, motor.FEED_FORWARD] = tau = u + x[unknown]
+        for _ in range(steps):
+            state = x[q], x[v], tau - self._damping * x[v]
+            by_q, by_v, by_tau = self._robot.forward_dynamics_derivatives(*state)
+            short, F, change = h / self._substeps, self._F.copy(), np.zeros((n, len(P)))
+            change[:, q], change[:, v] = by_q, by_v - by_tau * self._damping
+            change[:, unknown] = by_tau
+            F[v] += short * change
+            F[q] += short * (F[v] - 0.5 * short * change)
+            F = np.linalg.matrix_power(F, self._substeps)
+            G = F[: 2 * n, unknown]
+            P, noise = F @ P @ F.T + np.diag(h * density[n:]), (G * density[:n]) @ G.T
+            # An effort is a mean. Its timing within the step changes the position alone.
+            noise[q, q] += (_TIMING_STD * h) ** 2 * noise[v, v]
+            P[: 2 * n, : 2 * n] += noise
+            self._world.advance(x[: 2 * n], h)
+        return Belief(x, 0.5 * (P + P.T))
+
+    def widen(self, belief: Belief, term: Observation, signal: Any, u: Array) -> Belief:
+        """Widen the unknown torque along with the joints, since a knock may go on."""
+        if term is not self.terms["joint_states"]:
+            return super().widen(belief, term, signal, u)
+        n, (residual, H, _) = len(u), term.linearize(signal, belief.x, u)
+        stds, measured = residual @ H, H.sum(axis=0) > 0
+        stds[n : 2 * n] = np.where(measured[n : 2 * n], stds[n : 2 * n], stds[:n] / self._period)
+        stds[self._unknown] = self.model.inertias[1] * stds[n : 2 * n] / self._period
+        return Belief(belief.x, belief.P + np.diag(stds**2))
+
+    def reset(self, real_time: bool, command_timeout: float) -> None:
+        self._world.drives[:, motor.STICTION :] = 0.0
+        self._joints = JointState(0, ())
+        self._used = np.zeros(len(self._jumps))  # The efforts that were last predicted with.
+        self._gate = OutlierGate(len(self._jumps), Limits(self._jumps, first=self._jumps), 0.0)
+
+    def screen(self, channel: str, signal: Any) -> list[Any]:
+        if channel == "joint_states" and signal.stamp >= self._joints.stamp:
+            self._joints = signal
+        return [signal]
+
+    def extend(self, timeline: Timeline, stamp: int) -> None:
+        efforts, noise = self._efforts(self._joints), self._noise
+        if self._gate.check(self._joints, efforts)[0] and finite(efforts):
+            self._used = efforts
+        else:
+            held = self._gate.jumped() if self._gate.held else np.zeros(len(efforts), dtype=bool)
+            self._used, noise = self._input(efforts, self._used, held)
+        timeline.extend(stamp, self._used, noise)
+
+    def revise(self, timeline: Timeline, signal: JointState) -> None:
+        if (used := timeline.input_at(signal.stamp)) is not None:
+            efforts = self._efforts(signal)
+            found = self._input(efforts, used, np.abs(efforts - used) > self._jumps)
+            timeline.revise(timeline.before(signal.stamp), signal.stamp, *found)
+
+    def _efforts(self, joints: JointState) -> Array:
+        """Return the efforts that led up to a sample, with NaN for each missing or absurd one."""
+        efforts = named_values(joints.effort, joints.name, self.model.joint_names)
+        if (absurd := np.abs(efforts) > self._largest).any():
+            self.rejected.append("joint_states")
+            return np.where(absurd, np.nan, efforts)
+        return efforts
+
+    def _input(self, efforts: Array, used: Array, held: Mask) -> tuple[Array, Array]:
+        """Return the input and its noise. The efforts `used` before replace held or NaN ones."""
+        n, missing, noise = len(used), np.isnan(efforts), self._noise.copy()
+        noise[:n] += np.where(held & ~missing, efforts - used, 0.0) ** 2
+        noise[n:][self._unknown] *= np.where(missing, _NO_EFFORT_FACTOR**2, 1.0)
+        return np.where(held | missing, used, efforts), noise
+
+    def report(self, stamp: int, belief: Belief | None) -> Outputs:
+        x, P = belief or (self.prior.x, None)
+        return self._report.signals(stamp, x, P, self._used[self.model.driven])

@@ -1,0 +1,223 @@
+"""The inertial process: any free body, predicted from its IMU."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.core.errors import InputError, within
+from robot_dynamics.core.geometry.rotations import heading, put_quat, quat
+from robot_dynamics.core.geometry.vectors import vec
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, Channel, Outputs
+from robot_dynamics.core.signals import SECOND, JointState
+from robot_dynamics.estimation.contacts import leg_odometry, state
+from robot_dynamics.estimation.contacts.heading import follow_fix, turned
+from robot_dynamics.estimation.inertial import strapdown
+from robot_dynamics.estimation.inertial.imu_input import ImuInput, Sample, write_input
+from robot_dynamics.estimation.inertial.joint_filter import JointFilter
+from robot_dynamics.estimation.kalman.gaussian_sum import GaussianSum
+from robot_dynamics.estimation.kalman.kalman import Kalman
+from robot_dynamics.estimation.kalman.process_model import Belief, make_belief
+from robot_dynamics.estimation.kalman.timeline import Filter, Timeline
+from robot_dynamics.estimation.processes.odometry import BODY_STDS, OdometryReport
+from robot_dynamics.estimation.processes.process import Process
+from robot_dynamics.estimation.settings import EkfSettings
+from robot_dynamics.models.free_body import ORIENTATION
+from robot_dynamics.models.model import Model
+from robot_dynamics.sensors.imu import tilted
+from robot_dynamics.sensors.measurement import Observation
+from robot_dynamics.sensors.reports import JOINT_ESTIMATE
+
+# The error of integration itself, which remains with a perfect IMU [unit/√s].
+_WALKS = {"orientation": 5e-5, "velocity": 5e-4}
+# For a start from a position fix. In flight an accelerometer shows the thrust, not the vertical.
+_FIX_STDS = {"orientation": [0.05, 0.05, 0.3], "velocity": 1.0}
+_FIX_UNDER_WAY_STDS = {"orientation": 0.3, "velocity": 3.0}
+_RESTART_SPEED_STD = 30.0  # [m/s]. With less, the gate would reject each second fix of a fast body.
+_LOCATED_STD = 150.0  # [m], half of that before any fix
+_HEADINGS, _HEADING_STD = 6, 0.3  # How many it tries, and the std [rad] added to all but the guess.
+
+
+class InertialProcess(Process):
+    """Integrates the IMU, which needs no knowledge of the robot. Each joint has its own filter.
+
+    It starts from odometry, from the robot's contact points, or else from a position fix. A fix
+    comes with the accelerometer's tilt and the heading of `initial`. If several sensors each
+    measure a part of the position, the process reports nothing until it has all parts.
+    """
+
+    joints: JointFilter | None = None
+    legs: leg_odometry.LegOdometry | None = None
+
+    def __init__(
+        self, robot: Model, sensors: Sequence[Channel], estimate: Channel, settings: EkfSettings
+    ) -> None:
+        channels = {channel.name: channel for channel in sensors}
+        imu, encoders = channels["imu"], channels.get("joint_states")
+        fixes = {c.name: set(c.sensor.position_axes) for c in sensors if c.name != "odom"}
+        fixed = set[str]().union(*fixes.values())
+        located = "odom" in channels or len(fixed) == 3
+        points = robot.contact_points(needed=not located) if encoders and robot.multibody else None
+        if not (located or points):
+            raise InputError(
+                "the EKF needs odometry; or an IMU, with either the joints of legs or sensors that"
+                " between them measure position.x, .y and .z. Turn sensors.odom on, or use 'truth'."
+            )
+        self.from_fixes = "odom" not in channels and not points
+        self._gravity, self._period = robot.parameters.gravity, imu.period / SECOND
+        self._imu = ImuInput(imu.sensor.frame, self._period, settings.history, self._interval)
+        self._report, self.outputs = OdometryReport(), (estimate,)
+
+        self.inputs = (imu, encoders) if encoders else (imu,)
+        stds, walks = BODY_STDS | (_FIX_STDS if self.from_fixes else {}), _WALKS
+        if points:
+            stds, walks = stds | leg_odometry.STDS, walks | leg_odometry.WALKS
+        extra = state.blocks(points.names) if points else ()
+        self.assemble(strapdown.Strapdown(self._gravity), sensors, settings, stds, walks, extra)
+        self._set_initial(robot, settings, bool(points))
+        for name, term in self.terms.items():
+            term.starts = name == "odom" or (self.from_fixes and bool(fixes[name]))
+            if "odom" not in channels:  # What this term does not measure, nothing may bring back.
+                term.reopens = bool(points) or 0 < len(fixes[name]) < 3
+        self._in_parts = self.from_fixes and any(term.reopens for term in self.terms.values())
+        self.under_way_stds = _FIX_UNDER_WAY_STDS if self.from_fixes else {}
+
+        if not (encoders and "joint_position" in robot.space.blocks):
+            self.inputs = (imu,)
+            return
+        self.joints = JointFilter(encoders.sensor.term(robot, robot.space), robot.joint_names)
+        # The joints come first, so that a controller has them when it updates.
+        joints = Channel(JOINT_ESTIMATE, JointState, estimate.period, estimate.delay)
+        self.outputs = (joints, estimate)
+        if points:
+            self.legs = leg_odometry.LegOdometry(self, points, self.joints, channels, fixed)
+            self.terms[encoders.name] = self.joints.term
+            self.updates[self.joints.term] = self.legs.update
+            self.warnings = points.warnings((encoders.period + encoders.delay - imu.delay) / SECOND)
+            if points.plan:
+                self.inputs += (Channel(points.plan.name, points.plan.signal, repeated=True),)
+
+    def _set_initial(self, robot: Model, settings: EkfSettings, has_legs: bool) -> None:
+        if self.from_fixes and set(settings.initial) - {"orientation"}:
+            raise InputError("this filter starts from a fix. Give only 'orientation'.", "initial")
+        if settings.initial and not (self.from_fixes or has_legs):
+            raise InputError("a free body's filter starts from odometry. Remove this.", "initial")
+        with within("initial"):
+            self.prior.x[:7] = robot.state(**{"position": (0, 0, 0), **settings.initial})[:7]
+        self._first_heading = heading(quat(self.prior.x, ORIENTATION))
+
+    def kalman_filter(self) -> Filter:
+        """Return the filter. With fixes, it tries several headings until motion shows one."""
+        if self.legs and self.legs.finds_heading:
+            return GaussianSum(Kalman(self), self.legs.alternatives)
+        return GaussianSum(Kalman(self), _other_headings) if self.from_fixes else Kalman(self)
+
+    def predict(self, belief: Belief, u: Array, density: Array, dt: float) -> Belief:
+        model, x, P = self.model, belief.x.copy(), belief.P.copy()
+        strapdown.predict(
+            model.functions, model.space.layout, u, model.p, density, dt, model.max_step,
+            x, P, self._F, self._scratch, self._work,
+        )  # fmt: skip
+        return make_belief((x, P))
+
+    def after_correction(self, before: Belief, posterior: Belief) -> Belief:
+        if self.legs and self.legs.finds_heading:
+            follow_fix(before.x, posterior.x, self.legs.count, posterior.P)
+        return posterior
+
+    def first_belief(self, term: Observation, signal: Any, u: Array) -> Belief:
+        if self.legs and term in self.updates:
+            return self.legs.first_belief(signal, u)
+        if self.from_fixes and not self._started:
+            put_quat(self.prior.x, ORIENTATION, tilted(vec(u, 3), self._first_heading))
+        return super().first_belief(term, signal, u)
+
+    def widen(self, belief: Belief, term: Observation, signal: Any, u: Array) -> Belief:
+        return super().widen(self.legs.lifted(belief) if self.legs else belief, term, signal, u)
+
+    def walks(self) -> dict[str, Array]:
+        """Leave out the error of integration, since the IMU's own noise has the same effect."""
+        return {name: walk for name, walk in super().walks().items() if name not in _WALKS}
+
+    def reset(self, real_time: bool, command_timeout: float) -> None:
+        self._started, self._located = False, not self._in_parts
+        self._imu.reset(self._gravity, self.rejected)
+        if self.joints:
+            self.joints.reset(self.rejected)
+        if self.legs:
+            self.legs.reset()
+
+    def resume(self, last: Belief | None) -> None:
+        super().resume(last)
+        self._located = not self._in_parts
+        if self.legs:
+            self.legs.resume(paused=bool(last))
+
+    def adapt(self, channel: str, signal: Any) -> Any:
+        return self._imu.at_base(signal) if channel == "imu" else signal
+
+    def complete(self, channel: str, signal: Any) -> bool:
+        return channel == "imu" or not self.joints or self.joints.term.complete(signal)
+
+    def receive(self, channel: str, signal: Any, now: int) -> bool:
+        if channel == "imu":
+            return self._imu.receive(signal)
+        if self.legs:  # The joints have a term, so this is the plan.
+            return self.legs.receive_plan(signal)
+        return bool(self.joints and self.joints.term.usable(signal) and self.joints.take(signal))
+
+    def screen(self, channel: str, signal: Any) -> list[Any]:
+        return [self.joints.take(signal) if self.joints and channel == "joint_states" else signal]
+
+    def extend(self, timeline: Timeline, stamp: int) -> None:
+        if timeline.end is None:
+            self._began = stamp
+        if self.legs:
+            self.terms["joint_states"].starts = self.legs.may_start(stamp - self._began)
+        self._imu.extend(timeline, stamp)
+
+    def revise(self, timeline: Timeline, signal: Any) -> None:
+        self._imu.revise(timeline, signal)
+
+    def _interval(self, before: Sample, after: Sample, old: Array | None) -> tuple[Array, Array]:
+        u, density = np.empty(self.legs.input_size if self.legs else 6), self.density.copy()
+        write_input(before, after, self._period, u, density)
+        if self.legs:
+            self.legs.add_input(before, after, old, u, density)
+        return u, density
+
+    def alarm(self, belief: Belief | None) -> str:
+        return super().alarm(belief) or "waiting for all of the position" * (not self._located)
+
+    def report(self, stamp: int, belief: Belief | None) -> Outputs:
+        if belief and self.from_fixes:
+            self._prepare_restart(belief)
+        speeds, imu = None, self._imu.latest
+        if belief and self._located:
+            gyro = imu.angular_velocity, imu.angular_velocity_covariance
+            odometry = self._report.known(stamp, belief, *gyro)
+            self._imu.gate.twist = odometry.twist
+            if self.legs:
+                self.legs.widen_pose(belief, odometry.pose_covariance)
+                speeds = self.legs.joint_speeds(stamp, odometry.twist)
+        else:
+            odometry = self._report.unknown(stamp, self.prior)
+        if not self.joints:
+            return [(ODOMETRY_ESTIMATE, odometry)]
+        return [(JOINT_ESTIMATE, self.joints.report(stamp, speeds)), (ODOMETRY_ESTIMATE, odometry)]
+
+    def _prepare_restart(self, belief: Belief) -> None:
+        """Let a later start from a fix keep this attitude, but not the speed."""
+        put_quat(self.prior.x, ORIENTATION, quat(belief.x, ORIENTATION))
+        if not self._started:
+            self._started, speed = True, self.space.tangent_slices["velocity"]
+            self.prior.P[speed, speed] = _RESTART_SPEED_STD**2 * np.eye(3)
+        self._located = self._located or belief.P.diagonal()[:3].max() < _LOCATED_STD**2
+
+
+def _other_headings(guess: Belief) -> list[Belief]:
+    return [turned(guess, 0, math.tau * i / _HEADINGS, _HEADING_STD) for i in range(1, _HEADINGS)]

@@ -1,0 +1,146 @@
+"""The Process base class: a process model, with the sensors that drive and correct it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.core.errors import InputError, within
+from robot_dynamics.core.geometry.space import Block
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.part import Channel, Outputs
+from robot_dynamics.estimation.kalman.kalman import Kalman
+from robot_dynamics.estimation.kalman.process_model import Belief, ProcessModel
+from robot_dynamics.estimation.kalman.timeline import Filter, Timeline
+from robot_dynamics.estimation.settings import FilterSettings
+from robot_dynamics.models.model import Model
+from robot_dynamics.sensors.measurement import Observation
+
+
+class Process(ProcessModel, ABC):
+    """`inputs` drive its prediction, `terms` correct it by channel, and `outputs` report it.
+
+    A subclass's constructor takes the robot's model, its sensors, the estimate's channel and the
+    settings, and calls `assemble`.
+    """
+
+    inputs: tuple[Channel, ...] = ()
+    outputs: tuple[Channel, ...]
+    terms: dict[str, Observation]
+    density: Array  # The process noise, as `predict` takes it.
+    clocks: tuple[str, ...] = ()  # The channels that move time on, if more than the trigger.
+    warnings: tuple[str, ...] = ()  # What the user should hear before the start.
+    shortest_pause = 0.2  # [s] of silence
+    longest_gap = 0.0  # [s] of a pause, after which a fresh start beats a prediction
+    robot_brakes = False  # Whether the robot brakes when its commands time out.
+    starts_over = False  # Set this to have the next update begin a new timeline.
+    complaint = ""  # Set this to tell the user once of a setting that seems wrong.
+    rejected: list[str]  # Add a channel for each sample that a check ahead of the filter rejects.
+    under_way_stds: Mapping[str, Any] = {}  # By block, the least of a start in mid-run.
+    _kept_blocks: Collection[str] = ()  # What a pause leaves valid, beside the pose.
+    _first_prior: Belief | None = None
+
+    def assemble(
+        self,
+        model: Model,
+        sensors: Sequence[Channel],
+        settings: FilterSettings,
+        stds: Mapping[str, Any],
+        walks: Mapping[str, Any],
+        extra: Sequence[Block] = (),
+        sizes: Mapping[str, Any] = {},
+    ) -> None:
+        """Set the space, the prior, a diagonal `density`, and a term for each sensor.
+
+        The state is the model's, then `extra`, and then the sensors' biases. `stds` and `walks`
+        give the defaults of `initial_std` and `process_noise`. A sensor in `inputs` gets no term.
+        """
+        biases = {b.block.name: b for channel in sensors for b in channel.sensor.biases(model)}
+        taken = {*model.space.blocks, *(block.name for block in extra)}
+        added = [bias.block for name, bias in biases.items() if name not in taken]
+        super().__init__(model, (*extra, *added), sizes)
+        self._kept_blocks, space = {*biases, *model.parameter_blocks()}, self.space
+        with within("initial_std"):
+            stds = {**{n: b.std for n, b in biases.items()}, **stds, **settings.initial_std}
+            self.prior = Belief(space.origin(), np.diag(space.per_axis(stds) ** 2))
+        with within("process_noise"):
+            walks = {**{n: b.drift for n, b in biases.items()}, **walks, **settings.process_noise}
+            self.density = space.per_axis(walks) ** 2
+        self.terms = {}
+        for channel in (channel for channel in sensors if channel not in self.inputs):
+            try:
+                if term := channel.sensor.term(model, space):
+                    self.terms[channel.name] = term
+            except InputError as error:
+                raise InputError(f"this filter cannot use {channel.name}: {error}") from None
+
+    def kalman_filter(self) -> Filter:
+        """Return the Kalman filter of this process."""
+        return Kalman(self)
+
+    def forget(self) -> None:
+        """Go back to the prior of time zero. Its arrays are shared, so they change in place."""
+        x, P = self.prior
+        self._first_prior = self._first_prior or Belief(x.copy(), P.copy())
+        x[:], P[:] = self._first_prior
+        self.starts_over, self.complaint, self.rejected = False, "", []
+
+    def resume(self, last: Belief | None) -> None:
+        """Fit the prior to a start in mid-run: after a pause, or in a node that has just joined.
+
+        The last belief is then the best guess of the pose, the biases and the parameters, and
+        `initial_std` holds no longer.
+        """
+        (x, P), slices = self.prior, self.space.slices
+        if last:
+            for name in {"position", "heading", "orientation", *self._kept_blocks} & set(slices):
+                x[slices[name]] = last.x[slices[name]]
+        np.fill_diagonal(P, np.maximum(P.diagonal(), self.space.per_axis(self.under_way_stds) ** 2))
+
+    def reset(self, real_time: bool, command_timeout: float) -> None:
+        """Forget all input."""
+
+    def adapt(self, channel: str, signal: Any) -> Any:
+        """Return a sensor's signal as the filter is to see it."""
+        return signal
+
+    def complete(self, channel: str, signal: Any) -> bool:
+        """Tell whether a sample that has no term has all its values."""
+        return True
+
+    def screen(self, channel: str, signal: Any) -> list[Any]:
+        """See a usable measurement ahead of the filter, and return those that it may now use.
+
+        A process may change a sample, or hold it back until later ones confirm it.
+        """
+        return [signal]
+
+    def receive(self, channel: str, signal: Any, now: int) -> bool:
+        """Take a signal that has no term. False if it is unusable."""
+        return True
+
+    def revise(self, timeline: Timeline, signal: Any) -> None:
+        """Put the input of a late trigger, which it has just been given, in its place."""
+
+    def alarm(self, belief: Belief | None) -> str:
+        """Say what is wrong right now, if anything is."""
+        if belief:
+            return ""
+        return f"waiting for {max(self.terms, key=lambda name: self.terms[name].starts)}"
+
+    def walks(self) -> dict[str, Array]:
+        """Return the random walks [unit/√s] that `process_noise` may replace, by block."""
+        walks = np.sqrt(self.density.diagonal() if self.density.ndim == 2 else self.density)
+        slices = self.space.tangent_slices
+        return {name: walks[where] for name, where in slices.items() if walks[where].any()}
+
+    @abstractmethod
+    def extend(self, timeline: Timeline, stamp: int) -> None:
+        """Lead the timeline on to a later stamp."""
+
+    @abstractmethod
+    def report(self, stamp: int, belief: Belief | None) -> Outputs:
+        """Return a signal for each output."""
