@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 from robot_dynamics.core.errors import InputError, RobotDynamicsError
 
 if TYPE_CHECKING:
+    from robot_dynamics.actuators.actuator import Actuator, JointActuator
     from robot_dynamics.control.controller import Controller
     from robot_dynamics.learning.registration import make_env, make_vector_env, register_envs
     from robot_dynamics.models.model import Model, model
+    from robot_dynamics.models.user.body import FreeBody
     from robot_dynamics.multibody.robot import Robot
     from robot_dynamics.planning.optimal.lqr import lqr
     from robot_dynamics.sensors.sensor import Sensor
@@ -19,9 +21,12 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Actuator",
     "Batch",
     "Controller",
+    "FreeBody",
     "InputError",
+    "JointActuator",
     "Model",
     "Robot",
     "RobotDynamicsError",
@@ -36,8 +41,11 @@ __all__ = [
 
 # Imported on first use, so that the command line starts without NumPy and Numba.
 _HOMES = {
+    "Actuator": "actuators.actuator",
     "Batch": "simulation.batch.batch",
     "Controller": "control.controller",
+    "FreeBody": "models.user.body",
+    "JointActuator": "actuators.actuator",
     "Model": "models.model",
     "Robot": "multibody.robot",
     "Sensor": "sensors.sensor",

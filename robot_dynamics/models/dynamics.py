@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import math
 from collections.abc import Callable, Mapping
 from numbers import Real
@@ -55,11 +54,8 @@ class Dynamics:
         self.space = StateSpace(state)
         self.inputs = StateSpace(inputs)
         self.nx, self.nu = self.space.size, self.inputs.size
-        values = [np.ravel(np.asarray(value, dtype=float)) for value in p.values()]
-        ends = np.cumsum([0, *map(len, values)]).tolist()
-        self.p: Array = np.concatenate([[], *values])
-        self.p_slices = {name: slice(ends[i], ends[i + 1]) for i, name in enumerate(p)}
-        self._fields = tuple((name, np.shape(value)) for name, value in p.items())
+        self.p, self.p_slices = packed(p)
+        self._fields = equations.fields_of(p)
         self._derivative, self._constraint = derivative, constraint
         self.input_limits: Array = np.outer((-1, 1), np.full(self.nu, math.inf))  # lowest, highest
         self._and_inputs = StateSpace([*state, Block("", "", self.inputs.names)])
@@ -73,22 +69,14 @@ class Dynamics:
     @functools.cached_property
     def functions(self) -> Indices:
         """The addresses of the compiled model functions, for the kernels in `discrete`."""
-        derivative, constraint, theirs = self.sources
-        try:
-            compiled = jit.address(derivative, allocates=theirs)
-        except Exception as error:
-            if not theirs:
-                raise
-            raise InputError(equations.explain(self._derivative, self._fields, error)) from None
-        return np.array((compiled, jit.address(constraint)), dtype=np.int64)
+        derivative = equations.address(self._derivative, self._fields)
+        return np.array((derivative, jit.address(self._constraint)), dtype=np.int64)
 
     @property
     def sources(self) -> tuple[ModelFunction, ModelFunction | None, bool]:
         """The model functions before compiling, and whether f is a user's, which may allocate."""
-        if len(inspect.signature(self._derivative).parameters) == 3:
-            derivative, theirs = equations.model_function(self._derivative, self._fields)
-            return derivative, self._constraint, theirs
-        return self._derivative, self._constraint, False
+        derivative, from_user = equations.model_function(self._derivative, self._fields)
+        return derivative, self._constraint, from_user
 
     def f(self, x: ArrayLike, u: ArrayLike | None = None) -> Array:
         """Return x' = f(x, u), shape (nx,). Without u, the drift f(x) of x' = f(x) + g(x) u."""
@@ -222,6 +210,14 @@ class Dynamics:
         states, inputs = np.empty((count, self.nx)), np.empty((count, *us.shape[-axes:]))
         states[:], inputs[:] = xs, us
         return states, inputs, bool(sizes)
+
+
+def packed(p: Mapping[str, ArrayLike]) -> tuple[Array, dict[str, slice]]:
+    """Return parameters as one array, and where each of them is in it."""
+    values = [np.ravel(np.asarray(value, dtype=float)) for value in p.values()]
+    ends = np.cumsum([0, *map(len, values)]).tolist()
+    slices = {name: slice(ends[i], ends[i + 1]) for i, name in enumerate(p)}
+    return np.concatenate([[], *values]), slices
 
 
 def checked(value: ArrayLike, name: str, axes: int, space: StateSpace) -> Array:

@@ -1,18 +1,20 @@
-"""What free rigid bodies share: the start of the state, the start of p, and Newton-Euler."""
+"""What free rigid bodies share: the start of the state and of p, Newton-Euler, and flat ground."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from robot_dynamics.core.geometry.rotations import put_quat, quat, rate
+from robot_dynamics.core.geometry.rotations import put_quat, quat, rate, unrotate
 from robot_dynamics.core.geometry.space import ROTATION, Block
 from robot_dynamics.core.geometry.vectors import Vec, add, cross, over, put, scale, sub, times, vec
 from robot_dynamics.core.jit import Array, inline
 from robot_dynamics.core.settings import Positive
 
+AIRBORNE = 0.08  # [m] above the ground, from where a body is taken to be in flight
 FALLEN_TILT = 1.0  # [rad] from which a body on the ground has tipped over
 BODY_BLOCKS = (
     Block("position", "m"),
@@ -26,7 +28,11 @@ D_POSITION, D_ORIENTATION, D_VELOCITY, D_SPIN = 0, 3, 6, 9  # tangent coordinate
 # Indexes into p. The first four are the surroundings, which the plant sets and filters estimate.
 FORCE, TORQUE, WIND, GROUND, GRAVITY, MASS, INERTIA, BODY_P_SIZE = 0, 3, 6, 9, 10, 11, 12, 15
 SURROUNDINGS = ("external_force", "external_torque", "wind", "ground")
+# The default diagonal of Q for a flying body.
+WEIGHTS = {"position": 10.0, "orientation": 1.0, "velocity": 1.0, "angular_velocity": 0.02}
 
+_HEIGHT = POSITION + 2
+_SETTLING_RATE = 20.0  # [1/s] at which a body on the ground tips flat
 # Measured inertias of flat bodies break the triangle inequality a little: the Crazyflie's by 1%.
 _TRIANGLE_TOLERANCE = 1.03
 
@@ -54,6 +60,31 @@ def body_p(gravity: float, mass: float, inertia: Vec) -> dict[str, Any]:
         "mass": mass,
         "inertia": inertia,
     }
+
+
+def on_the_ground(blocks: Mapping[str, Any], ground: float) -> dict[str, Any]:
+    """Return the blocks of a start, with a position on the ground [m] unless they give one."""
+    return {"position": (0, 0, ground if math.isfinite(ground) else 0), **blocks}
+
+
+@inline
+def rest_on_ground(x: Array, p: Array, out: Array) -> None:
+    """Change x' while the ground carries the body: it cannot slide, and tips flat."""
+    if x[_HEIGHT] <= p[GROUND] and out[VELOCITY + 2] <= 0.0:
+        put(out, POSITION, (0.0, 0.0, 0.0))
+        put(out, VELOCITY, (0.0, 0.0, 0.0))
+        up_B = unrotate(quat(x, ORIENTATION), (0.0, 0.0, 1.0))
+        spring = math.copysign(_SETTLING_RATE * _SETTLING_RATE, up_B[2])
+        tipping = (-spring * up_B[1], spring * up_B[0], 0.0)
+        put(out, SPIN, sub(tipping, scale(2.0 * _SETTLING_RATE, vec(x, SPIN))))
+
+
+@inline
+def land(before: Array, u: Array, p: Array, x: Array) -> None:
+    """The constraint of a body that lands without a bounce."""
+    if x[_HEIGHT] <= p[GROUND]:
+        x[_HEIGHT] = p[GROUND]
+        put(x, VELOCITY, (0.0, 0.0, 0.0))
 
 
 @inline

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from robot_dynamics.actuators.actuator import Load, Mounted
 from robot_dynamics.core import registry
 from robot_dynamics.core.errors import InputError, choices, within
 from robot_dynamics.core.geometry.shapes import Shape
@@ -20,6 +22,7 @@ from robot_dynamics.models.dynamics import ZOH, Dynamics
 from robot_dynamics.models.frames import Frame, Joints, Link
 from robot_dynamics.models.free_body import BODY_BLOCKS
 from robot_dynamics.models.gradients import adjoint
+from robot_dynamics.models.gradients.parameters import Differentiable, Sensitivity
 from robot_dynamics.models.planar import HEADING, Envelope
 from robot_dynamics.models.ports import Port, command_port
 from robot_dynamics.models.process_noise import ProcessNoise, density
@@ -66,25 +69,31 @@ class Model(Dynamics):
     equations: ClassVar[Any] = None  # A user's f.
 
     parameters: Any
-    ports: tuple[Port, ...] = ()
     family = ""  # Its name in the registry. Without one, a family recognises it.
-    default_controller = "mpc"  # Its type, unless the family has one of its own.
     reference_group = ""  # Which references it can follow, beyond those for any model.
-    sensors: tuple[str, ...] = ("state",)  # Those that are on by default.
-    free_body = False  # True if its state starts with `free_body.BODY_BLOCKS`, and p as there.
-    surroundings: tuple[str, ...] = ()  # The entries of p that the plant sets as things happen.
-    jointed = False  # True for a URDF robot.
+
+    # What it is made of.
     base = "base_link"  # The name of its body's frame.
+    size = 0.5  # [m], for drawing and as the scale of its paths
+    free_body = False  # Whether its state starts with `free_body.BODY_BLOCKS`.
+    jointed = False  # True for a URDF robot.
     joint_names: tuple[str, ...] = ()
     joint_velocity_block = "joint_velocity"
-    smooth = True  # False if contacts switch all the time, so that no filter can linearise it.
+    actuators: tuple[Mounted, ...] = ()  # Those that the scenario adds to it.
+    sensors: tuple[str, ...] = ("state",)  # Those that are on by default.
+    surroundings: tuple[str, ...] = ()  # The entries of p that the plant sets, such as the wind.
+
+    # How it takes commands.
+    ports: tuple[Port, ...] = ()
     command_timeout = 0.25  # [s] for which a stale command is better than the safe input
-    brakes = False  # True if it needs `braking_input` to come to rest.
+    brakes = False  # Whether it needs `braking_input` to come to rest.
+
+    # What filters, planners and controllers may assume.
+    smooth = True  # False if contacts switch all the time, so that it cannot be linearised.
     max_step = 0.01  # [s] the longest RK4 step that still predicts this model well
-    size = 0.5  # [m], for drawing and as the scale of its paths
     envelope = Envelope()
-    # The default diagonals of Q by block, for an R that counts each input against its limit.
-    weights: Mapping[str, Any] = {}
+    default_controller = "mpc"  # Its type, unless the family has one of its own.
+    weights: Mapping[str, Any] = {}  # The diagonal of Q by block, for an R of 1 / limit².
     horizon = 2.0  # [s] that a controller needs to look ahead
 
     def __init_subclass__(cls) -> None:
@@ -101,7 +110,7 @@ class Model(Dynamics):
         p = self.parameters.model_dump(exclude=set(ModelParameters.model_fields))
         state, inputs = declaration.blocks(kind, "states"), declaration.blocks(kind, "inputs")
         nx, nu = (sum(block.size for block in blocks) for blocks in (state, inputs))
-        f = declaration.trial(kind, p, nx, nu)
+        f = declaration.checked_equations(kind, "f", kind.equations, p, nx, nu)
         self.classes = classify(f, nx, nu)
         self.define(declaration.with_configuration(state, f, nu), inputs, p, kind.equations)
         self.input_limits = declaration.limits(kind)
@@ -160,9 +169,15 @@ class Model(Dynamics):
             raise InputError(f"only a URDF robot has links beyond {self.base}. Remove this.")
         return Link()
 
+    @property
+    def own_inputs(self) -> int:
+        """The number of inputs ahead of those of its `actuators`."""
+        return int(self.actuators[0].inputs.start) if self.actuators else self.nu
+
     def limit_inputs(self, *largest: float | None) -> None:
-        """Set symmetric limits, one an input; None for none."""
-        self.input_limits = np.outer((-1.0, 1.0), [limit or math.inf for limit in largest])
+        """Set symmetric limits, one for each of its own inputs; None for none."""
+        limits = [limit or math.inf for limit in largest]
+        self.input_limits[:, : len(limits)] = np.outer((-1.0, 1.0), limits)
 
     def parameter_blocks(self) -> dict[str, Block]:
         """Return the parameters that the equations read, and so that a filter can estimate."""
@@ -238,10 +253,20 @@ class Model(Dynamics):
                 " robot that touches nothing, use the model 'urdf' with floating=True."
             )
         starts, inputs, batched = self._batch(x0, us, sequence=True)
-        # By name, so that a model with a nudged parameter cannot choose another default.
+        # By name, so that a model with a perturbed parameter cannot choose another default.
         name = "zoh" if self._check_step(dt, method)[1] == ZOH else method or "rk4"
         xs = self.rollout(starts, inputs, dt, name)
-        return adjoint.gradient(self, xs, inputs, dt, name, cost, parameters, batched)
+        sensitivity = Sensitivity(self, self.differentiable(), parameters, dt, name)
+        return adjoint.gradient(xs, inputs, cost, sensitivity, batched)
+
+    def differentiable(self) -> Differentiable:
+        """Return the parameters in which a rollout has a gradient: those that p holds."""
+        found = {}
+        for name in (name for name in self.p_slices if name in self.Parameters.model_fields):
+            values = self.p[self.p_slices[name]].tolist()
+            one = isinstance(getattr(self.parameters, name), float)
+            found[name] = {"" if one else str(i): value for i, value in enumerate(values)}
+        return Differentiable(found, self.parameters, self.with_parameters)
 
     def state(self, **blocks: ArrayLike) -> Array:
         """Return a state, shape (nx,), from blocks by name. The others are at rest.
@@ -279,14 +304,31 @@ class Model(Dynamics):
 
     def limited(self, values: Array, port: Port) -> Array:
         """Return a port's inputs within their limits."""
-        if self.free_body:  # It saturates by itself, and its loop has no time to spare.
+        if not self._has_input_limits:
             return values
         low, high = self.input_limits[:, port.inputs]
         return np.minimum(np.maximum(values, low), high)
 
+    @functools.cached_property
+    def _has_input_limits(self) -> bool:
+        return bool(np.isfinite(self.input_limits).any())
+
+    def load(self, blocks: Mapping[str, Array], u: Array) -> Load:
+        """Return the load of its own inputs u at each row of a run, whose states are by block."""
+        limits = self.input_limits[:, : self.own_inputs]
+        return Load.of_inputs(u, limits)._replace(power=self.power(blocks, np.clip(u, *limits)))
+
+    def power(self, blocks: Mapping[str, Array], u: Array) -> Array:
+        """Return the power [W] of each input for which that can be told, as for `load`."""
+        return u[:, :0]
+
     def compensated(self, x: Array, u: Array, dt: float) -> Array:
         """Return what to send for dt [s], so that the robot does what its equations do under u."""
         return u
+
+    def typical_state(self) -> Array:
+        """Return the state at the origin in which it works: at rest, or in a hover."""
+        return self.state()
 
     def typical_input(self) -> Array:
         """Return where to begin looking for the input that holds a state."""

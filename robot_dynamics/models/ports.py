@@ -22,6 +22,7 @@ class Port:
     read: Callable[[Any], Array | None]  # The inputs in a signal; None if it doesn't hold them.
     write: Callable[[int, Array], Signal]  # The signal for a stamp and those inputs.
     in_body_frame: bool = False
+    expires: bool = False  # Whether its command times out, as the first port's always does.
     # For motors with a PID: a signal's effort, position and velocity targets, shape (3, inputs).
     targets: Callable[[Any], Array | None] | None = None
 

@@ -9,10 +9,12 @@ from scipy.spatial.transform import Rotation
 
 import robot_dynamics as rd
 from robot_dynamics.core.geometry.space import minus, plus
-from robot_dynamics.robots.multirotor import rotors
+from robot_dynamics.robots.multirotor import x_frame
+from robot_dynamics.robots.multirotor.airframe import Airframe
 
 BUG = rd.model("quadrotor", preset="crazyflie")
 MOST = BUG.max_thrust / 4
+MIXER = Airframe(BUG, BUG.state()).mixer
 
 
 def moving_state(model, seed):
@@ -70,24 +72,23 @@ def test_matches_rotorpy_to_a_millimetre(preset, seed):
 
 @given(st.tuples(*[st.floats(0, MOST)] * 4))
 def test_allocation_is_exact_when_it_can_be(thrusts):
-    assert_allclose(rotors.allocate(rotors.mix(thrusts, BUG.p), BUG.p), thrusts, atol=1e-12)
+    assert_allclose(x_frame.allocate(MIXER @ thrusts, BUG.p), thrusts, atol=1e-12)
 
 
 @given(st.floats(-1, 2), st.floats(-0.03, 0.03), st.floats(-0.03, 0.03), st.floats(-0.1, 0.1))
 def test_saturated_rotors_stay_in_range_and_tilt_the_right_way(thrust, roll, pitch, yaw):
-    thrusts = rotors.allocate((thrust, roll, pitch, yaw), BUG.p)
+    thrusts = x_frame.allocate((thrust, roll, pitch, yaw), BUG.p)
     assert min(thrusts) > -1e-12 and max(thrusts) < MOST + 1e-12
-    _, got_roll, got_pitch, _ = rotors.mix(thrusts, BUG.p)
+    _, got_roll, got_pitch, _ = MIXER @ thrusts
     assert got_roll * pitch == pytest.approx(got_pitch * roll, abs=1e-15)
 
 
 @pytest.mark.parametrize("yaw", [-1.0, 1.0])
 def test_yaw_gives_way_first_and_no_more_than_it_must(yaw):
     wanted = (0.4, 1e-3, -2e-3)
-    got = rotors.mix(rotors.allocate((*wanted, yaw), BUG.p), BUG.p)
-    mixer = np.array([rotors.mix(tuple(unit), BUG.p) for unit in np.eye(4)]).T
-    best = linprog(-yaw * mixer[3], A_eq=mixer[:3], b_eq=wanted, bounds=(0, MOST))
-    assert_allclose(got, [*wanted, mixer[3] @ best.x], rtol=1e-7)
+    got = MIXER @ x_frame.allocate((*wanted, yaw), BUG.p)
+    best = linprog(-yaw * MIXER[3], A_eq=MIXER[:3], b_eq=wanted, bounds=(0, MOST))
+    assert_allclose(got, [*wanted, MIXER[3] @ best.x], rtol=1e-7)
 
 
 @pytest.mark.parametrize("seed", range(3))

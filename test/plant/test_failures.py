@@ -185,6 +185,7 @@ def test_a_circle_that_needs_too_much_tilt_is_warned_of_and_lost():
 
 def test_drag_counts_in_the_thrust_that_a_path_needs():
     """In a steady climb at v, the thrust T has to match m g + 4 k_z v √(T / 4 k_f)."""
+    from robot_dynamics.robots.multirotor.airframe import Airframe
     from robot_dynamics.robots.multirotor.references.feasibility import problems
 
     model = rd.model("quadrotor", preset="crazyflie")
@@ -192,7 +193,9 @@ def test_drag_counts_in_the_thrust_that_a_path_needs():
     for share in (0.97, 1.03):
         values = np.zeros((1, 5, 3))
         values[0, :2, 2] = 5.0, share * top
-        assert bool(problems(model, 0.0, np.zeros(1), values)) == (share > 1)
+        assert bool(problems(Airframe(model, model.state()), 0.0, np.zeros(1), values)) == (
+            share > 1
+        )
 
 
 @pytest.mark.parametrize(

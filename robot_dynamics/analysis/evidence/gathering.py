@@ -14,9 +14,9 @@ from robot_dynamics.analysis.evidence.smoothing import smoothed
 from robot_dynamics.analysis.evidence.spikes import spiky_rows, without_rows
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, TIMEOUT_PERIODS
 from robot_dynamics.core.signals import Array, JointState
+from robot_dynamics.models.free_body import AIRBORNE
 from robot_dynamics.models.model import Model
 from robot_dynamics.recording.readers.series import INPUT, STATE, Recording, Series, Topic
-from robot_dynamics.robots.multirotor.quadrotor import AIRBORNE
 from robot_dynamics.scenario.stack import Robot
 
 MOVING = 8.0  # times its noise, by which a quantity changes if the robot moves

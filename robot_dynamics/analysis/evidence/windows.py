@@ -91,8 +91,7 @@ class Windows:
 
 def measured_states(model: Model, quantities: list[Quantity], times: Array) -> Array:
     """Return the state at each time as far as it was measured, and else at rest or hovering."""
-    usual = model.start({}, -np.inf) if model.reference_group == "flying" else model.state()
-    xs = np.tile(usual, (len(times), 1))
+    xs = np.tile(model.typical_state(), (len(times), 1))
     blocks = model.space.split(xs)
     found = [(q, *smoothed(q, times)) for q in quantities if not (q.bias or q.averaged)]
     body = {q.block.name: values for q, values, _ in found if q.link == ""}

@@ -8,9 +8,8 @@ States and costates λ are in tangent coordinates.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,13 +17,11 @@ from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.geometry.space import ROTATION, StateSpace
 from robot_dynamics.core.settings import show
 from robot_dynamics.core.signals import Array
+from robot_dynamics.models.dynamics import Dynamics
 from robot_dynamics.models.gradients.cost import Cost, cost_slopes
 from robot_dynamics.models.gradients.parameters import Sensitivity
 
-if TYPE_CHECKING:
-    from robot_dynamics.models.model import Model
-
-_HELD = 2**17  # Entries of the Jacobians that are in memory at a time.
+_JACOBIAN_ENTRIES = 2**17  # that are in memory at a time
 _UNIT_TOLERANCE = 1e-3  # It passes a quaternion that was typed with three digits.
 
 
@@ -39,21 +36,12 @@ class Gradient:
     xs: Array  # (n + 1, nx): the rollout itself.
 
 
-def gradient(
-    model: Model,
-    xs: Array,
-    us: Array,
-    dt: float,
-    method: str,
-    cost: Cost,
-    names: str | Iterable[str],
-    batched: bool,
-) -> Gradient:
+def gradient(xs: Array, us: Array, cost: Cost, sensitivity: Sensitivity, batched: bool) -> Gradient:
     """Differentiate the cost of each rollout in `xs` and `us`, which have a batch axis."""
+    model, dt, method = sensitivity.model, sensitivity.dt, sensitivity.method
     if not callable(cost):
         raise InputError(f"cost is {show(cost)}; pass a function cost(xs, us).")
     _require_unit_rotations(model.space, xs[:, 0])
-    sensitivity = Sensitivity(model, names, dt, method)
     costs, by_us = np.empty(len(xs)), np.full(us.shape, np.nan)
     by_x0 = np.full((len(xs), model.space.tangent_size), np.nan)
     by_entry = np.full((len(xs), len(sensitivity.entries)), np.nan)
@@ -69,10 +57,10 @@ def gradient(
 
 
 def _sweep_back(
-    model: Model, xs: Array, us: Array, dt: float, method: str, by_xs: Array, by_us: Array
+    model: Dynamics, xs: Array, us: Array, dt: float, method: str, by_xs: Array, by_us: Array
 ) -> None:
     """Turn the cost's partial derivatives into total ones, in place."""
-    length = max(1, _HELD // (model.nx + model.nu) ** 2)
+    length = max(1, _JACOBIAN_ENTRIES // (model.nx + model.nu) ** 2)
     for start in reversed(range(0, len(us), length)):
         end = min(start + length, len(us))
         A, B = model.linearize(xs[start:end], us[start:end], dt, method)

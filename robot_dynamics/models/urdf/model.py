@@ -10,10 +10,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
 
+from robot_dynamics.actuators.actuator import SATURATED, Load
 from robot_dynamics.core.errors import InputError, within
 from robot_dynamics.core.files.shipped import config_directory
 from robot_dynamics.core.geometry.shapes import Shape
@@ -23,9 +25,11 @@ from robot_dynamics.core.lanes import release, scratch, table
 from robot_dynamics.models import discrete
 from robot_dynamics.models.contact_points import ContactPoints
 from robot_dynamics.models.frames import Link
-from robot_dynamics.models.free_body import BODY_BLOCKS
-from robot_dynamics.models.model import Multibody, require_within
+from robot_dynamics.models.free_body import BODY_BLOCKS, WEIGHTS
+from robot_dynamics.models.gradients.parameters import Differentiable
+from robot_dynamics.models.model import require_within
 from robot_dynamics.models.ports import joint_port
+from robot_dynamics.models.urdf.actuated import ActuatedTree
 from robot_dynamics.models.urdf.links import link_of
 from robot_dynamics.models.urdf.parameters import UrdfParameters, gains, tree_of
 from robot_dynamics.models.urdf.soles import find_soles
@@ -53,7 +57,7 @@ def _derivative(x: Array, u: Array, p: Array, out: Array) -> None:
     release(tau)
 
 
-class Urdf(Multibody):
+class Urdf(ActuatedTree):
     """State: any floating bodies, joint_position, joint_velocity. Input: the motors' effort."""
 
     Parameters = UrdfParameters
@@ -89,10 +93,16 @@ class Urdf(Multibody):
             self.space.split(self.state_limits)["joint_position"][:] = self.robot.position_limits
             lengths = np.where(tree.slides, self.size, 1.0)
             weights = {"joint_position": 100.0 / lengths**2, "joint_velocity": 12.0 / lengths**2}
-            self.weights = {name: np.minimum(w, 1e6).tolist() for name, w in weights.items()}
+            self.weights = {
+                **self.weights,
+                **{n: np.minimum(w, 1e6).tolist() for n, w in weights.items()},
+            }
             stiffness = (tree.of_joints[:, at.DAMPING] / self.inertias[0]).max()
-            self.max_step = max(1.0 / max(stiffness, 50.0), 1e-6)
+            longest = self.max_step if self.actuators else 0.02
+            self.max_step = max(1.0 / max(stiffness, 1.0 / longest), 1e-6)
             self.gains(1e-3)  # Now, so that a wrong one counts as bad input.
+        elif self.actuators:  # One body that flies meets the ground only when it lands.
+            self.smooth, self.weights = True, {**WEIGHTS, **self.weights}
 
     @functools.cached_property
     def tool(self) -> str:
@@ -121,7 +131,9 @@ class Urdf(Multibody):
     @property
     def input_sizes(self) -> Array:
         """A light wrist's limit is far more than a plan should use."""
-        return np.minimum(self.needs[self.driven], self.input_limits[1])
+        sizes, motors = super().input_sizes, slice(len(self.driven))
+        sizes[motors] = np.minimum(self.needs[self.driven], self.input_limits[1, motors])
+        return sizes
 
     def contact_points(self, needed: bool) -> ContactPoints | None:
         return find_soles(self.tree, self.robot, self.base) if needed else None
@@ -148,7 +160,7 @@ class Urdf(Multibody):
         return super().state(**(usual | blocks))
 
     def start(self, blocks: Mapping[str, Any], ground: float) -> Array:
-        x = self.state(**blocks)
+        x = super().start(blocks, ground)
         if self.joint_names:
             with within("joint_position"):
                 self.require_within_limits(x[self.space.slices["joint_position"]])
@@ -167,11 +179,37 @@ class Urdf(Multibody):
     def compensated(self, x: Array, u: Array, dt: float) -> Array:
         if self.free_body or not self.tree.dofs[:, at.FRICTION].any():
             return u
-        v = (x + dt * self.f(x, u))[self.tree.nq :]
-        return u + self.dry_friction(v)[self.driven]
+        v = (x + dt * self.f(x, u))[self.joints.velocities]
+        return u + np.pad(self.dry_friction(v)[self.driven], (0, self.nu - self.own_inputs))
+
+    def load(self, blocks: Mapping[str, Array], u: Array) -> Load:
+        """The blocks include `joint_effort`. A motor at its top speed is saturated too."""
+        if not len(self.driven):
+            return super().load(blocks, u)
+        effort, speed = (
+            blocks[name][:, self.driven] for name in ("joint_effort", "joint_velocity")
+        )
+        most, fastest = self.tree.of_joints[self.driven][:, (at.EFFORT, at.SPEED)].T
+        share, limited = np.abs(effort) / most, np.isfinite(most)
+        saturated = np.maximum(share, np.abs(speed) / fastest) >= SATURATED
+        return Load(effort * speed, share[:, limited], saturated[:, limited | np.isfinite(fastest)])
+
+    def differentiable(self) -> Differentiable:
+        """Its p is the whole tree, with much that only the plant reads."""
+        given, tree, by_link = self.parameters, self.tree, ("payload", "link_mass", "link_length")
+        found = {name: value for name, value in given if name in by_link and value}
+        # A link's name wins over a pattern, so a zero must not stand for a link that one loads.
+        links = tree.description.links
+        bare = (link for link in links if not any(fnmatchcase(link, k) for k in given.payload))
+        found["payload"] = dict.fromkeys(bare, 0.0) | given.payload
+        found["gravity"] = {"": given.gravity}
+        for name, column in (("joint_damping", at.DAMPING), ("rotor_inertia", at.ROTOR)):
+            if values := tree.of_joints[:, column].tolist():
+                found[name] = dict(zip(tree.joint_names, values, strict=True))
+        return Differentiable(found, given, self.with_parameters, by_link)
 
     def jacobians(self, xs: Array, us: Array) -> tuple[Array, Array]:
-        if self.free_body:
+        if self.free_body or self.actuators:
             return super().jacobians(xs, us)
         AB = self._slopes(xs, us)[1]
         return AB[:, :, : self.nx], AB[:, :, self.nx :]
@@ -180,7 +218,7 @@ class Urdf(Multibody):
         self, xs: Array, us: Array, p: Array, dt: float, max_step: float, method: int
     ) -> tuple[Array, Array]:
         """For a fixed base, the chain rule takes the analytic derivatives through RK4's stages."""
-        if self.free_body or method != discrete.RK4:
+        if self.free_body or self.actuators or method != discrete.RK4:
             return super().linearize_along(xs, us, p, dt, max_step, method)
         steps, nx = max(1, int(np.ceil(dt / max_step - 1e-9))), self.nx
         x, F = xs[: len(us)], np.tile(np.eye(nx, nx + self.nu), (len(us), 1, 1))

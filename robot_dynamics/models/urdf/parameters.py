@@ -10,7 +10,7 @@ from pydantic import Field
 from robot_dynamics.core.errors import InputError, choices, within
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.settings import setting
-from robot_dynamics.models.model import ModelParameters
+from robot_dynamics.models.actuated import ActuatedParameters
 from robot_dynamics.models.urdf.changes import add_payloads, matched, set_lengths, set_masses
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.reading.urdf import read_urdf
@@ -36,13 +36,13 @@ JOINT_COLUMNS = {
 }
 
 
-class UrdfParameters(ModelParameters):
+class UrdfParameters(ActuatedParameters):
     """A value "by joint" is one number, a list, or a block by joint name. Sliders use N and m."""
 
     path: str | None = setting(None, "URDF or xacro file, or package://…; default: our arm")
     xacro_args: dict[str, Any] = setting({}, "values for its $(arg …)")
     packages: dict[str, str] = setting({}, "folders by package name, where ROS does not find them")
-    floating: bool = setting(False, "whether the root link is free to move")
+    floating: bool = setting(False, "whether the root link is free to move; three rotors imply it")
     gravity: float = setting(9.81, "acceleration of gravity", "m/s²", ge=0, le=100)
     payload: dict[str, Annotated[float, Field(ge=0, le=1e6)]] = setting(
         {}, "by link, a point mass at its origin", "kg"

@@ -1,4 +1,4 @@
-"""Reading a user's model from its class: `states`, `inputs`, `parameters` and `f`."""
+"""Reading a model or an actuator from its class: `states`, `inputs`, `parameters` and equations."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ from robot_dynamics.core.errors import InputError, choices, describe_failure
 from robot_dynamics.core.geometry.space import Block
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.settings import Settings, plain, setting, show
-from robot_dynamics.models.user.equations import Equations
+from robot_dynamics.models.user.equations import Fields
 
 MAX_COORDINATES = 200
 _COORDINATE = re.compile(r"\s*([^\W\d]\w*)(?:\.(\w+))?\s*(?:\[(.*)\])?\s*")
 
 
-def schema(kind: type, base: type[Settings]) -> Any:
+def schema(kind: type, base: type[Settings], reserved: tuple[str, ...] = ()) -> Any:
     """Return the Settings class for a model's `parameters`, a dict of defaults."""
     defaults = vars(kind)["parameters"]
     if not isinstance(defaults, Mapping):
@@ -39,7 +39,7 @@ def schema(kind: type, base: type[Settings]) -> Any:
             or name.startswith("_")
             or hasattr(base, name)
             or name in base.model_fields
-            or name in ("type", "path")
+            or name in ("type", "path", *reserved)
         ):
             raise _fault(kind, "parameters", f"cannot hold the name '{text}'. Choose another.")
         if not numbers or not all(isinstance(n, Real) and math.isfinite(n) for n in numbers):
@@ -53,12 +53,12 @@ def schema(kind: type, base: type[Settings]) -> Any:
     return create_model(f"{kind.__name__}Parameters", __base__=base, **fields)
 
 
-def blocks(kind: type, attribute: str) -> tuple[Block, ...]:
+def blocks(kind: Any, attribute: str, fewest: int = 1) -> tuple[Block, ...]:
     """Return `states` or `inputs` as blocks: "position.x [m]" is axis x of the block position."""
     given = getattr(kind, attribute, None)
     given = [given] if isinstance(given, str) else given
-    if not isinstance(given, list | tuple | Mapping) or not 0 < len(given) <= MAX_COORDINATES:
-        problem = f'should be 1 to {MAX_COORDINATES} names, such as ("angle [rad]", "rate").'
+    if not isinstance(given, list | tuple | Mapping) or not fewest <= len(given) <= MAX_COORDINATES:
+        problem = f'should be {fewest} to {MAX_COORDINATES} names, such as ("angle [rad]", "rate").'
         raise _fault(kind, attribute, problem)
     parsed = [_parse(kind, attribute, text) for text in given]
     declared = getattr(kind, "angles", ())
@@ -94,34 +94,52 @@ def limits(kind: Any) -> Array:
     return np.ascontiguousarray(found.T)
 
 
-def trial(kind: Any, p: Mapping[str, Any], nx: int, nu: int) -> Callable[[Array, Array], Array]:
-    """Return f in plain Python, which checks the indexes that compiled code would not."""
-    f: Equations | None = kind.equations
+def checked_equations(
+    kind: Any, name: str, f: Any, p: Mapping[str, Any], nx: int, nu: int, mount: Fields = ()
+) -> Callable[[Array, Array], Array]:
+    """Return equations as plain Python that gives x', and checks indexes as compiled code does not.
+
+    With a `mount`, they return a joint's torque, or a wrench on each frame, ahead of x'.
+    """
+    shapes = dict(mount)
+    ahead = 2 * math.prod(shapes["position"]) if "rotation" in shapes else int(bool(mount))
+    wanted = "x'"
+    if mount:
+        wanted = ("the force and torque" if ahead > 1 else "the torque") + " and x'" * bool(nx)
     arguments = list(inspect.signature(f).parameters) if inspect.isfunction(f) else []
-    if f is None or len(arguments) != 3 or "self" in arguments:
-        raise _fault(kind, "f", "should be a function f(x, u, p), without self, that returns x'.")
-    named = SimpleNamespace(**{k: np.array(v) if np.ndim(v) else v for k, v in p.items()})
+    if len(arguments) != 3 + bool(mount) or "self" in arguments:
+        call = f"{name}(x, u, p{(', frame' if ahead > 1 else ', joint') * bool(mount)})"
+        raise _fault(
+            kind, name, f"should be a function {call}, without self, that returns {wanted}."
+        )
+    records = [SimpleNamespace(**{k: np.array(v) if np.ndim(v) else v for k, v in p.items()})]
+    if mount:
+        random = np.random.default_rng(0)
+        records.append(SimpleNamespace(**{k: random.uniform(size=s or None) for k, s in mount}))
     place = f"{f.__code__.co_filename}:{f.__code__.co_firstlineno}"
 
     def evaluate(x: Array, u: Array, strict: bool = False) -> Array:
         xs, us = x.copy(), u.copy()
         try:
             with np.errstate(all="ignore"):
-                returned = f(xs, us, named)
+                returned = f(xs, us, *records)
         except Exception as error:
             if not strict or (
                 isinstance(error, ArithmeticError | ValueError) and "unpack" not in str(error)
             ):
                 return np.full(nx, np.nan)  # The state may lie outside f's domain.
-            fields = ", ".join(f"p.{name}" for name in p) or "nothing"
+            fields = ", ".join(f"p.{key}" for key in p) or "nothing"
             sizes = f"x has {nx} values and u {nu}; p has {fields}"
-            raise InputError(f"f failed with {describe_failure(error)}. {sizes}.") from None
+            raise InputError(f"{name} failed with {describe_failure(error)}. {sizes}.") from None
         if not (np.array_equal(xs, x) and np.array_equal(us, u)):
-            raise InputError(f"{place}: f changes x or u. Work on a copy, and return x'.")
+            raise InputError(
+                f"{place}: {name} changes x or u. Work on a copy, and return {wanted}."
+            )
         values = list(returned) if np.iterable(returned) else [returned]
-        if len(values) != nx or not all(isinstance(value, Real) for value in values):
-            raise InputError(f"{place}: f returned {show(returned)}; return {nx} numbers, x'.")
-        return np.array(values, dtype=np.float64)
+        if len(values) != ahead + nx or not all(isinstance(value, Real) for value in values):
+            fix = f"return {ahead + nx} numbers, {wanted}"
+            raise InputError(f"{place}: {name} returned {show(returned)}; {fix}.")
+        return np.array(values[ahead:], dtype=np.float64)
 
     evaluate(np.full(nx, 0.3), np.full(nu, 0.1), strict=True)
     return evaluate
@@ -137,7 +155,7 @@ def with_configuration(
     return tuple(replace(b, configuration=all([next(copied) for _ in b.axes])) for b in state)  # noqa: C419
 
 
-def _parse(kind: type, attribute: str, text: Any) -> tuple[str, str, str]:
+def _parse(kind: Any, attribute: str, text: Any) -> tuple[str, str, str]:
     match = _COORDINATE.fullmatch(text) if isinstance(text, str) else None
     if not match:
         problem = f'holds {show(text)}. Write a name such as "speed" or "position.x [m]".'
@@ -145,5 +163,6 @@ def _parse(kind: type, attribute: str, text: Any) -> tuple[str, str, str]:
     return match[1], match[2] or "", match[3] or ""
 
 
-def _fault(kind: type, attribute: str, problem: str) -> InputError:
-    return InputError(f"{kind.__name__}.{attribute} {problem}")
+def _fault(kind: Any, attribute: str, problem: str) -> InputError:
+    """`kind` is the class, or an instance of it."""
+    return InputError(f"{getattr(kind, '__name__', type(kind).__name__)}.{attribute} {problem}")

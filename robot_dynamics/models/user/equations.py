@@ -1,4 +1,8 @@
-"""Equations written as `f(x, u, p)`, with parameters by name, made into a model function."""
+"""Equations written as `f(x, u, p)`, with parameters by name, made into a model function.
+
+An actuator's equations take a fourth argument, the record of its `mount`. Their model function
+finds that record at the start of x.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +10,9 @@ import functools
 import hashlib
 import inspect
 import linecache
+import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numba
@@ -16,43 +21,77 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 from robot_dynamics.core import jit
+from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.jit import Array, ModelFunction
 from robot_dynamics.models.user.fingerprint import fingerprint, user_functions
 
-Equations = Callable[[Array, Array, Any], Any]
+Equations = Callable[..., Any]
 Fields = tuple[tuple[str, tuple[int, ...]], ...]  # The name and shape of each parameter.
 
 types: Any = numba.types
 _OURS = "robot_dynamics."
 
 
-def model_function(f: Equations, fields: Fields) -> tuple[ModelFunction, bool]:
-    """Return `f` as a model function, and whether it is a user's, which may create arrays."""
-    theirs = not f.__module__.startswith(_OURS)
-    return _model_function(f, fields, fingerprint(f) if theirs else ""), theirs
+def fields_of(p: Mapping[str, Any]) -> Fields:
+    """Return the name and the shape of each parameter."""
+    return tuple((name, np.shape(value)) for name, value in p.items())
+
+
+def model_function(f: Equations, fields: Fields, mount: Fields = ()) -> tuple[ModelFunction, bool]:
+    """Return `f` as a model function, and whether it is a user's, which may create arrays.
+
+    One that is a model function already stays as it is.
+    """
+    if not mount and len(inspect.signature(f).parameters) == 4:
+        return f, False
+    from_user = not f.__module__.startswith(_OURS)
+    return _model_function(f, fields, mount, fingerprint(f) if from_user else ""), from_user
+
+
+def address(f: Equations, fields: Fields, mount: Fields = ()) -> int:
+    """Compile `f` and return its address. A user's code that Numba refuses is an InputError."""
+    function, from_user = model_function(f, fields, mount)
+    try:
+        return jit.address(function, allocates=from_user)
+    except Exception as error:
+        if not from_user:
+            raise
+        raise InputError(_explain(f, [fields, mount] if mount else [fields], error)) from None
 
 
 @functools.cache
-def _model_function(f: Equations, fields: Fields, checksum: str) -> ModelFunction:
-    record = _record(fields)
+def _model_function(f: Equations, fields: Fields, mount: Fields, checksum: str) -> ModelFunction:
     for function in user_functions(f) if checksum else (f,):
         jit.inline(function, allocates=bool(checksum))
-
-    @intrinsic  # type: ignore[untyped-decorator]
-    def by_name(_: Any, p: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            data = context.make_array(p)(context, builder, arguments[0]).data
-            return builder.bitcast(data, context.get_value_type(record))
-
-        return record(p), generate
+    by_name, mount_by_name = _record_view(fields), _record_view(mount)
+    size = sum(math.prod(shape) for _, shape in mount)
 
     def derivative(x: Array, u: Array, p: Array, out: Array) -> None:
         _store(f(x, u, by_name(p)), out)
 
+    def on_mount(x: Array, u: Array, p: Array, out: Array) -> None:
+        _store(f(x[size:], u, by_name(p), mount_by_name(x)), out)
+
     # Numba names the cached files after the function.
-    identity = f"{f.__module__}.{f.__qualname__} {fields} {checksum}"
-    derivative.__qualname__ = f"f_{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
-    return derivative
+    made = on_mount if mount else derivative
+    identity = f"{f.__module__}.{f.__qualname__} {fields} {mount} {checksum}"
+    made.__qualname__ = f"f_{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
+    return made
+
+
+def _record_view(fields: Fields) -> Any:
+    """Return the function with which a kernel reads the start of an array by name."""
+    record = _record(fields)
+
+    @intrinsic  # type: ignore[untyped-decorator]
+    def by_name(_: Any, array: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            data = context.make_array(array)(context, builder, arguments[0]).data
+            return builder.bitcast(data, context.get_value_type(record))
+
+        return record(array), generate
+
+    return by_name
 
 
 def _record(fields: Fields) -> Any:
@@ -101,10 +140,10 @@ def _floats(_: Any, values: Any) -> Any:
     return uniform(values), generate
 
 
-def explain(f: Equations, fields: Fields, error: Exception) -> str:
+def _explain(f: Equations, records: list[Fields], error: Exception) -> str:
     """Say which line of a user's f caused an error in compiling its model function."""
     try:  # Alone, so that Numba's complaint is about the user's code and not its wrapper.
-        numba.njit(f).compile((types.float64[::1], types.float64[::1], _record(fields)))
+        numba.njit(f).compile((types.float64[::1], types.float64[::1], *map(_record, records)))
     except Exception as direct:
         error = direct
     text = re.sub(r"\x1b\[[\d;]*m", "", str(error))

@@ -10,6 +10,7 @@ The slip angles are singular at v_x = 0, so below `blend_speed` this fades into 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -170,6 +171,9 @@ class DynamicBicycle(Vehicle):
         xs[:, 3], xs[:, 4] = speed * np.cos(sideslip), speed * np.sin(sideslip)
         xs[:, 5] = motion[:, YAW_RATE]
         return xs, np.column_stack((motion[:, ACCELERATION], steering))
+
+    def power(self, blocks: Mapping[str, Array], u: Array) -> Array:
+        return float(self.parameters.mass) * u[:, :1] * blocks["velocity"][:, :1]
 
     def longest_step(self, xs: Array) -> float:
         slowest = 0.7 * np.abs(xs[:, 3]).min()  # A plan may go slower than these states.

@@ -9,11 +9,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from robot_dynamics.core.geometry.space import Block
+from robot_dynamics.core.jit import Array
 from robot_dynamics.core.settings import setting
 from robot_dynamics.models.model import Model, ModelParameters
 from robot_dynamics.models.ports import effort_port
 
-_EARTH = 9.81  # [m/s²]
+_STANDARD_GRAVITY = 9.81  # [m/s²]
 
 
 class MechanismParameters(ModelParameters):
@@ -31,6 +32,10 @@ class Mechanism(Model):
     classes: tuple[str, ...] = ("nonlinear", "control-affine", "underactuated")
     sliding: ClassVar[tuple[str, ...]] = ()  # The joints that are not hinges.
     stiffness: ClassVar[tuple[float, ...]]  # Each joint's weight in Q, for a size of 1 m.
+
+    def power(self, blocks: Mapping[str, Array], u: Array) -> Array:
+        driven = [self.joint_names.index(name) for name in self.inputs.blocks["effort"].axes]
+        return u * blocks["joint_velocity"][:, driven]
 
     def assemble(
         self,
@@ -56,11 +61,11 @@ class Mechanism(Model):
         self.ports = (effort_port((driven,)),)
         self.define(state, (effort,), p, f)
         self.limit_inputs(limit)
-        pace = math.sqrt(size / (p["gravity"] or _EARTH))  # [s]
-        self.size, self.horizon, self.max_step = size, 2.5 * pace, min(0.01, pace / 30)
+        time_scale = math.sqrt(size / (p["gravity"] or _STANDARD_GRAVITY))  # [s]
+        self.size, self.horizon, self.max_step = size, 2.5 * time_scale, min(0.01, time_scale / 30)
         lengths = np.array([size if joint in self.sliding else 1.0 for joint in joints])
         weights = np.array(self.stiffness) / lengths**2
         self.weights = {
             "joint_position": weights.tolist(),
-            "joint_velocity": (0.3 * pace**2 * weights).tolist(),
+            "joint_velocity": (0.3 * time_scale**2 * weights).tolist(),
         }

@@ -19,8 +19,8 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.core.settings import setting
 from robot_dynamics.core.signals import Wrench
 from robot_dynamics.models import drawing
+from robot_dynamics.models.actuated import ActuatedModel, ActuatedParameters
 from robot_dynamics.models.free_body import BODY_BLOCKS, Inertia
-from robot_dynamics.models.model import Model, ModelParameters
 from robot_dynamics.models.ports import Port
 
 _PORT = Port(
@@ -33,7 +33,7 @@ _PORT = Port(
 )
 
 
-class RigidBodyParameters(ModelParameters):
+class RigidBodyParameters(ActuatedParameters):
     """Its axes are its principal ones."""
 
     inertia: Inertia = setting((2.0, 3.0, 4.0), "principal moments about x, y and z", "kg·m²")
@@ -46,7 +46,7 @@ def _derivative(x: Array, u: Array, p: Any) -> tuple[float, ...]:
     return rate(quat(x, 0), w_B) + over(sub(torque_B, cross(w_B, times(J, w_B))), J)
 
 
-class RigidBody(Model):
+class RigidBody(ActuatedModel):
     """State: orientation, angular_velocity (body frame). Input: torque."""
 
     Parameters = RigidBodyParameters
@@ -63,6 +63,13 @@ class RigidBody(Model):
         p = {"inertia": values.inertia, "external_torque": (0.0, 0.0, 0.0)}
         self.define((BODY_BLOCKS[1], BODY_BLOCKS[3]), (Block("torque", "N·m"),), p, _derivative)
         self.limit_inputs(*[values.max_torque] * 3)
+
+    def total_mass(self) -> float:
+        """It has none, so take that of a body whose radius of gyration is its size."""
+        return float(np.mean(self.parameters.inertia)) / self.size**2
+
+    def power(self, blocks: Mapping[str, Array], u: Array) -> Array:
+        return u * blocks["angular_velocity"]
 
     def shapes(self, x: Array) -> list[Shape]:
         """The solid box that has this inertia, with its x face marked."""

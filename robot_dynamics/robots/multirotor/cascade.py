@@ -1,4 +1,4 @@
-"""The quadrotor's cascaded controller: its settings, its gains and its sequence."""
+"""The multirotor's cascaded controller: its settings, its gains and its sequence."""
 
 from __future__ import annotations
 
@@ -10,25 +10,26 @@ import numpy as np
 from robot_dynamics.control.controller import Controller, ControllerSettings
 from robot_dynamics.control.observer import Observer
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.core.geometry.rotations import heading, quat
+from robot_dynamics.core.geometry.rotations import about_z, heading, quat, rotate
+from robot_dynamics.core.geometry.vectors import cross, vec
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import REFERENCE, Channel
 from robot_dynamics.core.parts.schedule import Trigger
 from robot_dynamics.core.settings import setting
 from robot_dynamics.core.signals import SECOND, Trajectory, nanoseconds
-from robot_dynamics.models.free_body import BODY_SIZE, ORIENTATION, VELOCITY
+from robot_dynamics.models.free_body import BODY_SIZE, ORIENTATION, SPIN, VELOCITY
 from robot_dynamics.models.model import Model
-from robot_dynamics.planning.spatial.paths import ORDERS, Polynomial
+from robot_dynamics.planning.spatial.paths import ORDERS, YAW, Polynomial
 from robot_dynamics.references.reference import Reference
+from robot_dynamics.robots.multirotor import allocation
 from robot_dynamics.robots.multirotor import cascade_law as law
-from robot_dynamics.robots.multirotor.quadrotor import Quadrotor
 from robot_dynamics.robots.multirotor.references.flight import Flight
 
 _MAX_BANDWIDTH = 25.0  # [rad/s]
 _MAX_OVERDRIVE = 6.0  # More would cancel more lag, but drive the rotors to their stops with noise.
 _ABOVE_CORRECTIONS = 3.0  # The default position bandwidth over that of noisy corrections, at most.
 _TRANSPORT = 1e-3  # [s] that a command takes to reach the plant over ROS
-_TOUCHING = 0.025  # [m] and [m/s] from rest on the ground, beyond the estimate's own doubt
+_TOUCHING = 0.025  # [m] and [m/s] from rest on the ground, beyond the estimate's own error
 _LANDED = 0.01  # [m] above the ground and [m/s] of climb, below which the reference has landed
 _NEAR = 0.1  # [m], [m/s] and [rad] within which the reference needs no joining
 
@@ -67,32 +68,42 @@ class CascadeSettings(ControllerSettings):
 
 
 class Cascade(Controller):
-    """An outer position loop picks a thrust vector; a faster inner loop tracks it on SO(3)."""
+    """An outer position loop picks a thrust vector; a faster inner loop tracks it on SO(3).
+
+    It flies the `Airframe` about its centre of mass. Any joints are held where it finds them.
+    """
 
     name = "quadrotor_controller"
     Settings = CascadeSettings
     settings: CascadeSettings
-    model: Quadrotor
     reference: Flight
 
     def __init__(
         self, settings: Any, model: Model, reference: Reference, estimate: Channel
     ) -> None:
         super().__init__(settings, model, reference, estimate)
-        if not (isinstance(model, Quadrotor) and isinstance(reference, Flight)):
-            raise InputError("'cascade' flies a quadrotor along a path. Choose another.", "type")
-        vehicle, dt = model.parameters, self.period / SECOND
+        if not (isinstance(reference, Flight) and reference.airframe.on_rotors):
+            problem = "'cascade' flies a robot with rotors along a flight path. Choose another."
+            raise InputError(problem, "type")
+        self._airframe = airframe = reference.airframe
         self.refuse_weakness("thrust_coefficient")
+        if fault := airframe.fault():
+            raise InputError(f"{fault}.")
         self.inputs = (*self.inputs, Channel(REFERENCE, Trajectory))
+        self._body = airframe.rigid_model
+        self._to_body, self._to_model = map(airframe.input_matrix, (self._body, model))
+        self._thrusts = np.zeros(len(airframe.rotors))  # [N], as last commanded
 
-        lag = vehicle.motor_lag if vehicle.rotors else 0.0
-        self._lag = min(lag, max(lag / _MAX_OVERDRIVE, dt))
-        self._overdrive = math.expm1(-dt / self._lag) / math.expm1(-dt / lag) if lag else 1.0
+        dt, lags = self.period / SECOND, [rotor.settings.motor_lag for rotor in airframe.rotors]
+        slowest = max(lags, default=0.0)
+        self._lag = min(slowest, max(slowest / _MAX_OVERDRIVE, dt))  # [s] that remains
+        self._overdrives = np.array(
+            [math.expm1(-dt / self._lag) / math.expm1(-dt / lag) if lag else 1.0 for lag in lags]
+        )
 
-        self._moments = model.input_sizes[1:]
-        most = np.concatenate((np.full(3, model.weight), 0.5 * self._moments))
+        most = np.concatenate((np.full(3, airframe.weight), 0.5 * airframe.moments))
         self._bounds, self._ground_bounds = np.array((-most, most)), np.zeros((2, 6))
-        self._ground_bounds[0, 2] = -model.weight
+        self._ground_bounds[0, 2] = -airframe.weight
         self._smooths = settings.position_bandwidth is None  # Whether it follows the noise.
         self.retune(settings)
 
@@ -100,18 +111,18 @@ class Cascade(Controller):
         super().allow_for(max(0.0, latency - self.settings.delay))
 
     def retune(self, settings: CascadeSettings) -> None:
-        model, vehicle, dt = self.model, self.model.parameters, self.period / SECOND
-        roll, pitch, yaw = self._moments / vehicle.inertia
+        airframe, dt = self._airframe, self.period / SECOND
+        roll, pitch, yaw = airframe.moments / airframe.inertia
         tilt = min(roll, pitch)
         self._delay = self._loop_delay + settings.delay
         if settings.position_bandwidth != self.settings.position_bandwidth:  # It was set live.
             self._smooths = settings.position_bandwidth is None
 
-        def bearable(delay: float) -> float:
+        def max_bandwidth(delay: float) -> float:
             # Delay is predicted away only as far as the model is right, so half of it counts.
             return min(0.4 / (self._lag + 0.5 * dt + 0.5 * delay + _TRANSPORT), _MAX_BANDWIDTH)
 
-        designed = bearable(self._delay - self._latency)
+        designed = max_bandwidth(self._delay - self._latency)
         attitude = settings.attitude_bandwidth or designed
         derived = {
             "attitude_bandwidth": attitude,
@@ -125,7 +136,7 @@ class Cascade(Controller):
         }
         self.settings = settings.model_copy(update=chosen)
         # The settings hold for a quick link. A slow one lowers all the bandwidths alike.
-        share = bearable(self._delay) / designed
+        share = max_bandwidth(self._delay) / designed
         chosen = {name: share * value for name, value in chosen.items()}
         self._observer_bandwidth = chosen["observer_bandwidth"]
         self._position_bandwidth = chosen["position_bandwidth"]
@@ -139,8 +150,8 @@ class Cascade(Controller):
         gains[law.YAW_BRAKING] = 0.3 * yaw
         gains[law.CATCH_UP_SPEED] = settings.catch_up_speed
         gains[law.TAN_MAX_TILT] = math.tan(settings.max_tilt)
-        gains[law.MAX_THRUST] = model.max_thrust if vehicle.rotors else math.inf
-        gains[law.LAG_GAIN] = self._overdrive
+        gains[law.MAX_THRUST] = airframe.max_thrust
+        gains[law.DRAG_XY], gains[law.DRAG_Z] = airframe.drag
         gains[law.LEAD] = self._lag + 0.5 * dt
         self._ground_gains = gains.copy()
         self._ground_gains[law.TAN_MAX_TILT] = 0.0
@@ -149,7 +160,7 @@ class Cascade(Controller):
         super().prepare()
         self.reset()
         for t in (0.0, 0.001):
-            self.command(t, self.model.space.origin()[:BODY_SIZE])
+            self._fly(t, self.model.space.origin()[:BODY_SIZE])
 
     def reset(self) -> None:
         super().reset()
@@ -158,6 +169,7 @@ class Cascade(Controller):
         self._outer_loop = Trigger(round(SECOND / self.settings.position_rate))
         self._correction = np.zeros(3)
         self._parked = False
+        self._joint_targets: Array | None = None
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
         if channel != REFERENCE:
@@ -169,24 +181,36 @@ class Cascade(Controller):
                     "missed goals", now, "missed a goal; following the plant's reference"
                 )
 
-    def command(self, t: float, x: Array) -> Array:
+    def command(self, t: float, x: Array) -> Array | dict[str, Array]:
+        u = self._fly(t, x[:BODY_SIZE])
+        if not (multibody := self.model.multibody):
+            return u
+        u = self._to_model @ self._thrusts
+        if self._joint_targets is None:
+            self._joint_targets = x[BODY_SIZE + multibody.driven]
+        return {"position": self._joint_targets, "effort": u} if len(multibody.driven) else u
+
+    def _fly(self, t: float, x: Array) -> Array:
+        """Return the input of the rigid body for the base's state x, and set `_thrusts`."""
         # On the ground the vehicle cannot tilt or slide, and is held up. Fighting that, or learning
         # it as a disturbance, would leave no thrust to take off with.
         grounded = self._grounded(x)
         if self._parks(t, grounded):
-            return np.zeros(4)
+            self._thrusts[:] = 0.0
+            return np.zeros(self._body.nu)
         gains = self._ground_gains if grounded else self._gains
         observer = self._observer or self._take_over(t, x, grounded)
         bounds = self._ground_bounds if grounded else self._bounds
-        observer.update(
-            t, x, self._observer_bandwidth, bounds, self._estimate if self._smooths else None
-        )
+        message = self._estimate if self._smooths else None
+        observer.update(t, self._at_center(x), self._observer_bandwidth, bounds, message)
 
         effective = t + self._delay
         ahead = observer.corrections.smoothed(observer.predict(effective))
         ref = self.reference.course.at(effective)
         if self._gap and effective < self._gap.duration:
             self._gap.add_to(ref, effective)
+        if self.model.multibody:
+            ref[0, :3] += rotate(about_z(ref[0, YAW]), vec(self._airframe.center, 0))
         if grounded:  # It stands still while its estimate wanders, and must not lurch at lift-off.
             observer.corrections.hold(
                 ahead[:3] - ref[0, :3], ahead[VELOCITY : VELOCITY + 3] - ref[1, :3]
@@ -196,22 +220,33 @@ class Cascade(Controller):
                 most = _ABOVE_CORRECTIONS * min(observer.corrections.bandwidths.tolist())
                 gains[law.POSITION_BANDWIDTH] = min(self._position_bandwidth, most)
             law.position_loop(ahead, ref, gains, self._correction)
-        u = np.empty(4)
+        u, rotors = np.zeros(self._body.nu), self._airframe.table
         law.attitude_loop(ahead, ref, self._correction, observer.p, gains, u)
+        if len(rotors):
+            law.drive_rotors(ahead, rotors, self._overdrives, self._to_body, self._thrusts, u)
         observer.sent(effective, u)
         return u
+
+    def _at_center(self, x: Array) -> Array:
+        """Return the state of the centre of mass, from that of the base."""
+        if not self.model.multibody:
+            return x
+        q_WB, center, moved = quat(x, ORIENTATION), vec(self._airframe.center, 0), x.copy()
+        moved[:ORIENTATION] += rotate(q_WB, center)
+        moved[VELOCITY:SPIN] += rotate(q_WB, cross(vec(x, SPIN), center))
+        return moved
 
     def _parks(self, t: float, grounded: bool) -> bool:
         """Stop the rotors once `cmd_vel` has landed it, or the wind would skim it away."""
         if self._parked or (grounded and self.reference.piloted):
             height, climb = self.reference.course.at(t + self._delay)[:2, 2].tolist()
-            self._parked = max(height - self.reference.ground, climb) < _LANDED
+            self._parked = max(height - self.reference.floor, climb) < _LANDED
         if self._parked:
             self._observer = self._gap = None
         return self._parked
 
     def _grounded(self, x: Array) -> bool:
-        height = x[2] - self.reference.ground
+        height = x[2] - self.reference.floor
         if height > 1.0:
             return False
         estimate = self._estimate
@@ -225,15 +260,18 @@ class Cascade(Controller):
 
     def _take_over(self, t: float, x: Array, grounded: bool) -> Observer:
         """Start from wherever the first estimate is, and plan a smooth way onto the reference."""
-        model = self.model
+        body, airframe = self._body, self._airframe
         there, here = self.reference.course.at(t + self._delay), np.zeros((ORDERS, 4))
         here[0], here[1, :3] = (*x[:3], heading(quat(x, ORIENTATION))), x[VELOCITY : VELOCITY + 3]
         if np.abs(here - there)[:2].max() > _NEAR:
             self._gap = self.reference.fade(here, there, t + self._delay)
 
-        speed, thrust = (0.0, 0.0) if grounded else (model.hover_speed, model.weight)
-        state = np.concatenate((x, np.full(model.nx - BODY_SIZE, speed)))
-        self._observer = Observer(
-            model, t, state, np.array((thrust, 0.0, 0.0, 0.0)), model.p.copy()
-        )
+        state, u = body.state(), np.zeros(body.nu)
+        if not grounded:  # The rotors are taken to be as in a hover.
+            thrusts = airframe.weight * airframe.shares
+            speeds = np.sqrt(thrusts / airframe.table[:, allocation.THRUST_COEFFICIENT])
+            state[airframe.table[:, allocation.SPEED].astype(int)] = speeds
+            u = self._to_body @ thrusts if airframe.rotors else body.typical_input()
+        state[:BODY_SIZE] = self._at_center(x)
+        self._observer = Observer(body, t, state, u, body.p.copy())
         return self._observer

@@ -1,13 +1,14 @@
-"""The two loops of the quadrotor's controller, as kernels.
+"""The two loops of the multirotor's controller, as kernels.
 
 `x` is the vehicle's state, `ref` a path's value, `p` the nominal parameters with the estimated
-disturbance in them, and `gains` an array with the indexes below.
+disturbance in them, `gains` an array with the indexes below, and `rotors` a table of `allocation`.
 """
 
 from __future__ import annotations
 
 import math
 
+from robot_dynamics.actuators.rotor import rotor_wrench, speed_for, thrust_at
 from robot_dynamics.core.geometry.rotations import (
     Quat,
     about_z,
@@ -15,7 +16,6 @@ from robot_dynamics.core.geometry.rotations import (
     inverse,
     log,
     multiply,
-    put_quat,
     quat,
     rotate,
     unrotate,
@@ -36,7 +36,6 @@ from robot_dynamics.core.geometry.vectors import (
 )
 from robot_dynamics.core.jit import Array, inline, kernel
 from robot_dynamics.models.free_body import (
-    BODY_SIZE,
     FORCE,
     GRAVITY,
     INERTIA,
@@ -47,7 +46,8 @@ from robot_dynamics.models.free_body import (
     TORQUE,
     VELOCITY,
 )
-from robot_dynamics.robots.multirotor import rotors
+from robot_dynamics.multibody.algorithms.spatial import axes, turn, unturn
+from robot_dynamics.robots.multirotor import allocation
 
 (
     POSITION_BANDWIDTH,  # [rad/s]
@@ -59,10 +59,11 @@ from robot_dynamics.robots.multirotor import rotors
     CATCH_UP_SPEED,  # [m/s]
     TAN_MAX_TILT,
     MAX_THRUST,  # [N]
-    LAG_GAIN,  # by which the error in rotor speed is amplified
+    DRAG_XY,  # [kg/s/√N], as `Airframe.drag`
+    DRAG_Z,
     LEAD,  # [s] by which thrust is asked for early
     GAIN_COUNT,
-) = range(12)
+) = range(13)
 
 _DAMPING = 0.9
 _MIN_LIFT = 0.15  # of the weight: rotors must keep turning to steer
@@ -104,16 +105,15 @@ def _target(ref: Array, s: float, correction: Array, p: Array, gains: Array) -> 
     needed = scale(p[MASS], add(_ahead(ref, 2, s), vec(correction, 0)))
     needed = add(sub(needed, vec(p, FORCE)), (0.0, 0.0, weight))
 
-    # Rotor drag is -W (k_xy v + (k_z - k_xy) (b3 · v) b3), where W is the sum of rotor speeds. The
-    # first term tilts the thrust and the second adds to it. W depends on the thrust, so iterate.
+    # At a thrust F, rotor drag is -√F (k_xy v + (k_z - k_xy) (b3 · v) b3). The first term tilts the
+    # thrust and the second adds to it, so iterate.
     force, thrust, axial = needed, norm(needed), 0.0
     if gains[MAX_THRUST] < math.inf:
         for _ in range(3):
-            given = clamp(thrust, 0.0, gains[MAX_THRUST])
-            W = 2.0 * math.sqrt(given / p[rotors.THRUST_COEFFICIENT])
-            force = add(needed, scale(W * p[rotors.DRAG_XY], v_W))
+            root = math.sqrt(clamp(thrust, 0.0, gains[MAX_THRUST]))
+            force = add(needed, scale(root * gains[DRAG_XY], v_W))
             climb = dot(force, v_W) / max(norm(force), 1e-12)
-            axial = W * (p[rotors.DRAG_Z] - p[rotors.DRAG_XY]) * climb
+            axial = root * (gains[DRAG_Z] - gains[DRAG_XY]) * climb
             thrust = norm(force) + axial
 
     # Height comes first; the sideways part gets what the tilt and thrust limits leave.
@@ -134,7 +134,7 @@ def _target(ref: Array, s: float, correction: Array, p: Array, gains: Array) -> 
 def attitude_loop(
     x: Array, ref: Array, correction: Array, p: Array, gains: Array, u: Array
 ) -> None:
-    """Set u to the thrust and moment to command."""
+    """Set the first four entries of u to the thrust and the moment that the body needs."""
     q_WB, w_B, J = quat(x, ORIENTATION), vec(x, SPIN), vec(p, INERTIA)
 
     # Feed-forward: the target's rate and acceleration, by differences along the reference.
@@ -162,17 +162,32 @@ def attitude_loop(
     moment = sub(add(times(J, alpha), cross(w_B, times(J, w_B))), vec(p, TORQUE))
     u[0] = max(0.0, thrust * up[2])
     put(u, 1, moment)
-    if len(x) == BODY_SIZE:
-        return
 
-    # Rotors: cancel their drag moment, and overdrive them so that little of their lag remains.
-    w, k = quat(x, BODY_SIZE), gains[LAG_GAIN]
-    moment = sub(moment, rotors.drag(w, unrotate(q_WB, vec(x, VELOCITY)), w_B, p)[1])
-    to = rotors.speeds_for(rotors.allocate((u[0], moment[0], moment[1], moment[2]), p), p)
-    driven = (
-        w[0] + k * (to[0] - w[0]),
-        w[1] + k * (to[1] - w[1]),
-        w[2] + k * (to[2] - w[2]),
-        w[3] + k * (to[3] - w[3]),
-    )
-    put_quat(u, 0, rotors.mix(rotors.allocate(rotors.mix(rotors.thrusts_at(driven, p), p), p), p))
+
+@kernel
+def drive_rotors(
+    x: Array, rotors: Array, overdrives: Array, to_input: Array, thrusts: Array, u: Array
+) -> None:
+    """Turn the thrust and moment at the start of u into the rotors' thrusts, and those into u.
+
+    It cancels the moment of their drag. It also amplifies each rotor's error in speed by its
+    overdrive, so that little of its lag remains.
+    """
+    v_B, w_B, moment = unrotate(quat(x, ORIENTATION), vec(x, VELOCITY)), vec(x, SPIN), vec(u, 1)
+    for i in range(len(rotors)):
+        hub, R_BR = vec(rotors[i], allocation.HUB), axes(rotors[i], allocation.AXES)
+        speed, airspeed = (
+            x[int(rotors[i, allocation.SPEED])],
+            unturn(R_BR, add(v_B, cross(w_B, hub))),
+        )
+        drag = rotor_wrench(speed, airspeed, 0.0, 0.0, vec(rotors[i], allocation.DRAG))[0]
+        moment = sub(moment, cross(hub, turn(R_BR, drag)))
+    allocation.allocate(rotors, (u[0], moment[0], moment[1], moment[2]), thrusts)
+    for i in range(len(rotors)):
+        speed, k = x[int(rotors[i, allocation.SPEED])], rotors[i, allocation.THRUST_COEFFICIENT]
+        thrusts[i] = thrust_at(speed + overdrives[i] * (speed_for(thrusts[i], k) - speed), k)
+    allocation.allocate(rotors, allocation.mix(rotors, thrusts), thrusts)
+    for k in range(len(u)):
+        u[k] = 0.0
+        for i in range(len(rotors)):
+            u[k] += to_input[k, i] * thrusts[i]

@@ -9,6 +9,7 @@ allocated to four rotors, whose speeds follow with a first-order lag and give th
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -16,6 +17,8 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import field_validator
 
+from robot_dynamics.actuators.actuator import Load
+from robot_dynamics.actuators.rotor import Rotor, RotorSettings
 from robot_dynamics.core.geometry import shapes
 from robot_dynamics.core.geometry.rotations import (
     about_z,
@@ -27,32 +30,34 @@ from robot_dynamics.core.geometry.rotations import (
 )
 from robot_dynamics.core.geometry.shapes import Shape
 from robot_dynamics.core.geometry.space import Block
-from robot_dynamics.core.geometry.vectors import add, put, scale, sub, vec
-from robot_dynamics.core.jit import Array, inline
+from robot_dynamics.core.geometry.vectors import add, sub, vec
+from robot_dynamics.core.jit import Array, kernel
 from robot_dynamics.core.settings import NonNegative, setting
 from robot_dynamics.core.signals import Wrench
+from robot_dynamics.models.actuated import ActuatedModel, ActuatedParameters
 from robot_dynamics.models.free_body import (
+    AIRBORNE,
     BODY_BLOCKS,
     BODY_SIZE,
-    GROUND,
     ORIENTATION,
     POSITION,
     SPIN,
     SURROUNDINGS,
     VELOCITY,
+    WEIGHTS,
     WIND,
     Inertia,
     body_p,
+    land,
     newton_euler,
+    on_the_ground,
+    rest_on_ground,
 )
-from robot_dynamics.models.model import Model, ModelParameters
 from robot_dynamics.models.ports import Port
-from robot_dynamics.robots.multirotor import rotors
+from robot_dynamics.robots.multirotor import x_frame
 
 ROTOR_SPEED = BODY_SIZE
-HEIGHT = POSITION + 2
-AIRBORNE = 0.08  # [m] above the ground, from where a vehicle is taken to start in flight
-_SETTLING_RATE = 20.0  # [1/s] at which a vehicle on the ground tips flat
+THRUST_MARGIN = 1.05  # The least ratio of top thrust to weight with which a robot can fly.
 
 # The figures that RotorPy 3.0 gives for these vehicles.
 PRESETS: dict[str, dict[str, Any]] = {
@@ -91,7 +96,7 @@ _SCALING = {
 }
 
 
-class QuadrotorParameters(ModelParameters):
+class QuadrotorParameters(ActuatedParameters):
     """What is left out comes from the preset, or else from a Hummingbird scaled to the mass."""
 
     preset: Literal["crazyflie", "hummingbird"] | None = setting(None, "a real vehicle's figures")
@@ -116,44 +121,39 @@ class QuadrotorParameters(ModelParameters):
         return lag
 
 
-@inline
-def _rest_on_ground(x: Array, p: Array, out: Array) -> None:
-    """While the ground carries the vehicle it doesn't slide, and tips onto its base or its back."""
-    if x[HEIGHT] <= p[GROUND] and out[VELOCITY + 2] <= 0.0:
-        put(out, POSITION, (0.0, 0.0, 0.0))
-        put(out, VELOCITY, (0.0, 0.0, 0.0))
-        up_B = unrotate(quat(x, ORIENTATION), (0.0, 0.0, 1.0))
-        spring = math.copysign(_SETTLING_RATE * _SETTLING_RATE, up_B[2])
-        tipping = (-spring * up_B[1], spring * up_B[0], 0.0)
-        put(out, SPIN, sub(tipping, scale(2.0 * _SETTLING_RATE, vec(x, SPIN))))
-
-
 def _ideal_derivative(x: Array, u: Array, p: Array, out: Array) -> None:
     newton_euler(x, p, rotate(quat(x, ORIENTATION), (0.0, 0.0, u[0])), vec(u, 1), out)
-    _rest_on_ground(x, p, out)
+    rest_on_ground(x, p, out)
 
 
 def _derivative(x: Array, u: Array, p: Array, out: Array) -> None:
-    q_WB, lag = quat(x, ORIENTATION), p[rotors.LAG]
-    commanded = rotors.speeds_for(rotors.allocate(quat(u, 0), p), p)
+    q_WB, lag = quat(x, ORIENTATION), p[x_frame.LAG]
+    commanded = x_frame.commanded_speeds(quat(u, 0), p)
     speeds = quat(x, ROTOR_SPEED) if lag > 0.0 else commanded
     for i in range(4):
         out[ROTOR_SPEED + i] = (commanded[i] - speeds[i]) / lag if lag > 0.0 else 0.0
 
-    thrust, roll, pitch, yaw = rotors.mix(rotors.thrusts_at(speeds, p), p)
     airspeed_B = unrotate(q_WB, sub(vec(x, VELOCITY), vec(p, WIND)))
-    drag_B, drag_moment_B = rotors.drag(speeds, airspeed_B, vec(x, SPIN), p)
-    force_W = rotate(q_WB, add(drag_B, (0.0, 0.0, thrust)))
-    newton_euler(x, p, force_W, add(drag_moment_B, (roll, pitch, yaw)), out)
-    _rest_on_ground(x, p, out)
+    force_B, moment_B = x_frame.wrench(speeds, airspeed_B, vec(x, SPIN), p)
+    newton_euler(x, p, rotate(q_WB, force_B), moment_B, out)
+    rest_on_ground(x, p, out)
 
 
 def _constraint(before: Array, u: Array, p: Array, x: Array) -> None:
-    if x[HEIGHT] <= p[GROUND]:  # A landing has no bounce.
-        x[HEIGHT] = p[GROUND]
-        put(x, VELOCITY, (0.0, 0.0, 0.0))
-    if len(x) > ROTOR_SPEED and p[rotors.LAG] == 0.0:
-        put_quat(x, ROTOR_SPEED, rotors.speeds_for(rotors.allocate(quat(u, 0), p), p))
+    land(before, u, p, x)
+    if p[x_frame.LAG] == 0.0:
+        put_quat(x, ROTOR_SPEED, x_frame.commanded_speeds(quat(u, 0), p))
+
+
+@kernel
+def _allocate(wrenches: Array, p: Array, thrusts: Array) -> None:
+    for k in range(len(wrenches)):
+        put_quat(thrusts[k], 0, x_frame.allocate(quat(wrenches[k], 0), p))
+
+
+def spare_thrust(weight: float, max_thrust: float) -> float:
+    """Return the thrust [N] that rotors can both add and take away in a hover."""
+    return max(min(weight, max_thrust - weight), (THRUST_MARGIN - 1.0) * weight)
 
 
 def _read_wrench(wrench: Wrench) -> Array:
@@ -164,7 +164,7 @@ def _write_wrench(stamp: int, u: Array) -> Wrench:
     return Wrench(stamp, np.array((0.0, 0.0, u[0])), u[1:])
 
 
-class Quadrotor(Model):
+class Quadrotor(ActuatedModel):
     """State: position, orientation, velocity, angular_velocity, rotor_speed. Input: F, M."""
 
     Parameters = QuadrotorParameters
@@ -175,13 +175,7 @@ class Quadrotor(Model):
     sensors = ("odom", "joint_states", "imu")
     free_body = True
     surroundings = SURROUNDINGS
-    weights: Mapping[str, Any] = {
-        "position": 10.0,
-        "orientation": 1.0,
-        "velocity": 1.0,
-        "angular_velocity": 0.02,
-        "rotor_speed": 0.0,
-    }
+    weights: Mapping[str, Any] = WEIGHTS
     horizon = 0.6
     ports = (Port("cmd_wrench", Wrench, slice(0, 4), _read_wrench, _write_wrench, True),)
 
@@ -191,39 +185,61 @@ class Quadrotor(Model):
         p |= {name: getattr(values, name) for name in _SCALING if name not in p}
         inputs = (Block("thrust", "N", ("z",)), Block("moment", "N·m"))
         if values.rotors:
-            state = (*BODY_BLOCKS, Block("rotor_speed", "rad/s", rotors.NAMES))
-            self.define(state, inputs, p, _derivative, _constraint)
-            self.joint_names, self.joint_velocity_block = rotors.NAMES, "rotor_speed"
+            self.joint_names, self.joint_velocity_block = x_frame.NAMES, "rotor_speed"
             self.max_step = min(self.max_step, values.motor_lag or math.inf)
+            self.weights = {**WEIGHTS, "rotor_speed": 0.0}
+            state = (*BODY_BLOCKS, Block("rotor_speed", "rad/s", x_frame.NAMES))
+            self.define(state, inputs, p, _derivative, _constraint)
         else:
-            self.define(BODY_BLOCKS, inputs, p, _ideal_derivative, _constraint)
-            self.weights = {k: v for k, v in self.weights.items() if k in self.space.blocks}
             self.classes = ("nonlinear", "control-affine", "underactuated")
+            self.define(BODY_BLOCKS, inputs, p, _ideal_derivative, land)
         self.weight: float = values.mass * values.gravity
         self.max_thrust: float = 4 * values.thrust_coefficient * values.max_rotor_speed**2
         hover_speed = math.sqrt(self.weight / (4 * values.thrust_coefficient))
         self.hover_speed: float = min(hover_speed, values.max_rotor_speed)
 
+    @functools.cached_property
+    def rotors(self) -> list[Rotor]:
+        """Its own four rotors. Its equations hold them, so they are not among its `actuators`."""
+        values, offset, found = self.parameters, x_frame.hub_offset(self.p), []
+        shared = {key: value for key, value in values if key in RotorSettings.model_fields}
+        for name, (x, y) in zip(x_frame.NAMES, x_frame.CORNERS, strict=True):
+            place = {"position": (x * offset, y * offset, 0.0), "spin": "cw" if x == y else "ccw"}
+            found.append(Rotor(name, RotorSettings.model_construct(**shared, **place)))
+        return found if values.rotors else []
+
     def start(self, blocks: Mapping[str, Any], ground: float) -> Array:
         """Start on the ground with rotors stopped, or in the air with them at hover speed."""
-        x = self.state(**{"position": (0, 0, ground if math.isfinite(ground) else 0), **blocks})
-        if "rotor_speed" not in blocks and x[HEIGHT] > ground + AIRBORNE:
-            x[ROTOR_SPEED:] = self.hover_speed
+        x = self.state(**on_the_ground(blocks, ground))
+        if self.parameters.rotors and "rotor_speed" not in blocks and x[2] > ground + AIRBORNE:
+            x[self.space.slices["rotor_speed"]] = self.hover_speed
         return x
 
     @property
     def input_sizes(self) -> Array:
         """What the rotors can add about hover. The model saturates by itself, so has no limits."""
         vehicle = self.parameters
-        margin = max(min(self.weight, self.max_thrust - self.weight), 0.05 * self.weight)
         lever = vehicle.moment_coefficient / vehicle.thrust_coefficient
-        return margin * np.array((1.0, *[rotors.hub_offset(self.p)] * 2, lever))
+        own = np.array((1.0, *[x_frame.hub_offset(self.p)] * 2, lever))
+        return np.append(spare_thrust(self.weight, self.max_thrust) * own, super().input_sizes[4:])
+
+    def typical_state(self) -> Array:
+        return self.start({}, -math.inf)
 
     def typical_input(self) -> Array:
-        return np.array((self.weight, 0.0, 0.0, 0.0))
+        return np.append(self.weight, self.safe_input()[1:])
+
+    def load(self, blocks: Mapping[str, Array], u: Array) -> Load:
+        """A rotor is also saturated when it is asked for nothing, while the others work."""
+        if not self.rotors:
+            return super().load(blocks, u)
+        _allocate(np.ascontiguousarray(u), self.p, asked := np.empty((len(u), 4)))
+        load = self.rotors[0].load(blocks["rotor_speed"], asked, self.input_limits)
+        stopped = (asked <= 1e-9 * self.max_thrust / 4) & u.any(axis=1, keepdims=True)
+        return load._replace(saturated=load.saturated | stopped)
 
     def weakness(self) -> str:
-        if not self.parameters.rotors or self.max_thrust >= 1.05 * self.weight:
+        if not self.parameters.rotors or self.max_thrust >= THRUST_MARGIN * self.weight:
             return ""
         return (
             f"the rotors give at most {self.max_thrust:.3g} N, too little to fly a weight of"
@@ -231,7 +247,7 @@ class Quadrotor(Model):
         )
 
     def shapes(self, x: Array) -> list[Shape]:
-        arm, offset = self.parameters.arm_length, rotors.hub_offset(self.p)
+        arm, offset = self.parameters.arm_length, x_frame.hub_offset(self.p)
         p_WB, q_WB = vec(x, POSITION), quat(x, ORIENTATION)
         drawn = [
             Shape("vehicle", "box", (0.7 * arm, 0.5 * arm, 0.25 * arm), shapes.BODY, p_WB, q_WB)
@@ -239,7 +255,7 @@ class Quadrotor(Model):
         for angle in (math.pi / 4, -math.pi / 4):
             beam, q_WA = (2 * arm, 0.08 * arm, 0.08 * arm), multiply(q_WB, about_z(angle))
             drawn.append(Shape("vehicle", "box", beam, shapes.BODY, p_WB, q_WA))
-        for forward, left in zip(rotors.FORWARD, rotors.LEFT, strict=True):
+        for forward, left in x_frame.CORNERS:
             hub = add(p_WB, rotate(q_WB, (offset * forward, offset * left, 0.1 * arm)))
             color = shapes.FRONT if forward > 0 else shapes.LIMB
             disc = (1.1 * arm, 1.1 * arm, 0.03 * arm)

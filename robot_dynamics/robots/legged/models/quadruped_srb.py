@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from robot_dynamics.actuators.actuator import SATURATED, Load
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.geometry.rotations import about_z, heading, quat, rotate, unrotate
 from robot_dynamics.core.geometry.shapes import Shape
@@ -224,6 +225,15 @@ class QuadrupedSrb(Model):
         return np.array(
             [add((x[0], x[1], ground), rotate(q_WH, hip_in_body(self.p, i))) for i in range(4)]
         )
+
+    def load(self, blocks: Mapping[str, Array], u: Array) -> Load:
+        """A leg's power is that of its foot's force on the moving body."""
+        forces, feet = (blocks[name].reshape(-1, 4, 3) for name in ("foot_force", "foot_position"))
+        q_WB, w_B = quat(blocks["orientation"].T, 0), vec(blocks["angular_velocity"].T, 0)
+        w_W, levers = np.transpose(rotate(q_WB, w_B))[:, None], feet - blocks["position"][:, None]
+        velocities = blocks["velocity"][:, None] + np.cross(w_W, levers)
+        share = forces[:, :, 2] / self.parameters.max_foot_force
+        return Load(np.sum(forces * velocities, axis=2), share, share >= SATURATED)
 
     def weakness(self) -> str:
         force = self.parameters.max_foot_force

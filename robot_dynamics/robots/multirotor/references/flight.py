@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
@@ -10,21 +11,14 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.core.geometry.rotations import (
-    about_z,
-    exp,
-    heading,
-    headings,
-    multiply,
-    quat,
-    unrotate,
-)
+from robot_dynamics.core.geometry.rotations import about_z, heading, headings, quat
 from robot_dynamics.core.geometry.vectors import clamp
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import Channel, Health
 from robot_dynamics.core.settings import setting
 from robot_dynamics.core.signals import SECOND, Pose, Trajectory
-from robot_dynamics.models.free_body import BODY_SIZE, MASS, ORIENTATION, VELOCITY
+from robot_dynamics.models.actuated import ActuatedModel
+from robot_dynamics.models.free_body import AIRBORNE, ORIENTATION, VELOCITY
 from robot_dynamics.models.model import Model
 from robot_dynamics.planning.spatial import transitions, waypoints
 from robot_dynamics.planning.spatial.paths import (
@@ -40,14 +34,15 @@ from robot_dynamics.planning.spatial.paths import (
 from robot_dynamics.references.reference import FRAME, MAX_VALUE, Reference, accepted
 from robot_dynamics.references.start_time import start_time
 from robot_dynamics.references.twist import CmdVelSettings, cmd_vel
-from robot_dynamics.robots.multirotor.quadrotor import AIRBORNE, Quadrotor
+from robot_dynamics.robots.multirotor.airframe import Airframe
 from robot_dynamics.robots.multirotor.references import feasibility
 from robot_dynamics.robots.multirotor.references.piloting import Piloted
+from robot_dynamics.robots.multirotor.references.trim import FlightTrim
 
 TAKE_OFF_HEIGHT = 1.0  # [m]
-_THERE = 0.01  # [m], [m/s] and [rad] within which a run starts on its path
-_ASTRAY, _ASTRAY_FOR = 0.05, 0.1  # [m] from the plant's reference for [s], to give up our own
-_COASTING = 0.25  # [s] for which a single moving setpoint is carried on, before it brakes
+_ON_PATH = 0.01  # [m], [m/s] and [rad] within which a run starts on its path
+_MISMATCH, _MISMATCH_TIME = 0.05, 0.1  # [m] from the plant's reference for [s], to give up our own
+_COASTING_TIME = 0.25  # [s] for which a single moving setpoint is carried on, before it brakes
 _MAX_CHECKED_SAMPLES = 100_000
 
 
@@ -67,7 +62,7 @@ class Course:
     path: Path
     start: float
     gap: Polynomial
-    borrowed: bool = False  # Whether it is copied from the plant's reports.
+    from_plant: bool = False  # Whether it is copied from the plant's reports.
     before: Course | None = None  # What holds until `start`, if that was still to come.
 
     def between(self, now: float, end: float) -> Course:
@@ -94,35 +89,36 @@ class Flight(Reference):
 
     Settings = FlightSettings
     pose_only = True
-    model: Quadrotor
     max_tilt = math.pi  # [rad] that its controller asks for at most
 
     def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
         super().__init__(settings, model, x0, ground)
-        if not isinstance(model, Quadrotor):
-            raise InputError(
-                "this reference is a flight path; only a quadrotor can follow it.", "type"
-            )
+        if not (isinstance(model, ActuatedModel) and model.free_body):
+            raise InputError("this reference is a flight path, for a robot that flies.", "type")
+        self.airframe = airframe = Airframe(model, x0)
+        self.floor = floor = ground + airframe.resting_height  # [m] of the base, once it has landed
         goals = Channel("goal_pose", Pose), Channel("trajectory", Trajectory)
         self.inputs = (*goals, cmd_vel(settings))
-        spare = clamp(model.max_thrust / model.weight - 1.0, 0.05, 1.0) * model.parameters.gravity
-        acceleration = min(settings.max_acceleration, 0.4 * spare)
+        acceleration = settings.max_acceleration
+        if airframe.weight:
+            spare = clamp(airframe.max_thrust / airframe.weight - 1.0, 0.05, 1.0) * airframe.gravity
+            acceleration = min(acceleration, 0.4 * spare)
         self.limits = transitions.Limits(settings.max_speed, acceleration)
 
         here = np.zeros((ORDERS, 4))
         here[0] = (*x0[:3], heading(quat(x0, ORIENTATION)))
         here[1, :3] = x0[VELOCITY : VELOCITY + 3]
         hover = here[0].copy()
-        if hover[2] <= ground + AIRBORNE:
-            hover[2] = ground + TAKE_OFF_HEIGHT
+        if hover[2] <= floor + AIRBORNE:
+            hover[2] = floor + TAKE_OFF_HEIGHT
 
         path = self.path(hover)
         there = value_of(path, 0.0)
-        if not isinstance(path, Polynomial) and np.abs(here - there)[:2].max() > _THERE:
+        if not isinstance(path, Polynomial) and np.abs(here - there)[:2].max() > _ON_PATH:
             path = transitions.RunUp.onto(path, self.limits)
             there = value_of(path, 0.0)
         fading = self.fade(here, there, 0.0)
-        waits = np.abs(here - there)[0].max() > _THERE  # The path's clock waits for the vehicle.
+        waits = np.abs(here - there)[0].max() > _ON_PATH  # The path's clock waits for the vehicle.
         self._planned = Course(path, fading.duration if waits else 0.0, fading)
         if isinstance(path, Polynomial) and path.duration > 0.0:
             self.end = self._planned.start + path.duration
@@ -142,11 +138,11 @@ class Flight(Reference):
     @property
     def piloted(self) -> bool:
         """Whether `cmd_vel` is in charge, or may be, as this copy has missed a message."""
-        return self.course.borrowed or isinstance(self.course.path, Piloted)
+        return self.course.from_plant or isinstance(self.course.path, Piloted)
 
     def fade(self, here: Array, there: Array, t: float) -> Polynomial:
         """Return the gap between two values of a path at time t [s], fading to nothing."""
-        return transitions.fade(here - there, t, self.limits, there[0, 2] - self.ground)
+        return transitions.fade(here - there, t, self.limits, there[0, 2] - self.floor)
 
     def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
         t = now / SECOND
@@ -171,7 +167,9 @@ class Flight(Reference):
         if channel == "trajectory":
             times = np.linspace(path.breaks[:-1], path.breaks[1:], 8).T.ravel()
             values = np.stack([sample(path, order, 8)[:, :3] for order in range(ORDERS)], axis=1)
-            for warning in feasibility.problems(self.model, self.ground, start + times, values)[:1]:
+            for warning in feasibility.problems(self.airframe, self.floor, start + times, values)[
+                :1
+            ]:
                 health.count("infeasible trajectory", now, f"{warning}; it arrived")
 
     def agree(self, reported: Trajectory) -> bool:
@@ -182,31 +180,21 @@ class Flight(Reference):
         t = reported.stamp / SECOND
         theirs = reported.poses.ravel()[:3].tolist() or [math.nan] * 3
         distance = math.dist(self.course.at(t)[0, :3].tolist(), theirs)
-        if distance < _ASTRAY and not self.course.borrowed:
+        if distance < _MISMATCH and not self.course.from_plant:
             self._agreed = t
-        if t - self._agreed < _ASTRAY_FOR or (knot := _knots(reported)) is None:
+        if t - self._agreed < _MISMATCH_TIME or (knot := _knots(reported)) is None:
             return False
-        path = hermite(np.array((0.0, _COASTING)), _coasting(knot[0]))
-        self.course = Course(path, t, standing(np.zeros(4)), borrowed=True)
+        path = hermite(np.array((0.0, _COASTING_TIME)), _coasting(knot[0]))
+        self.course = Course(path, t, standing(np.zeros(4)), from_plant=True)
         return True
 
     def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
-        """The thrust lies along acceleration plus gravity, and turns as the jerk says."""
-        model = self.model
-        xs, us = np.zeros((steps + 1, model.nx)), np.zeros((steps + 1, model.nu))
-        for k, (row, u) in enumerate(zip(xs, us, strict=True)):
-            value = self.course.at(t + k * dt).tolist()
-            (*position, yaw), (*velocity, yaw_rate), a, jerk, _ = value
-            lift = a[0], a[1], a[2] + model.parameters.gravity
-            size, lean = max(math.hypot(*lift), 1e-6), max(math.hypot(a[0], a[1]), 1e-12)
-            tilt = math.atan2(lean, lift[2]) / lean
-            q_WB = multiply(exp((-a[1] * tilt, a[0] * tilt, 0.0)), about_z(yaw))
-            jerk_B = unrotate(q_WB, (jerk[0], jerk[1], jerk[2]))
-            w_B = -jerk_B[1] / size, jerk_B[0] / size, yaw_rate
-            row[:BODY_SIZE] = *position, *q_WB, *velocity, *w_B
-            u[0] = p[MASS] * size
-            row[BODY_SIZE:] = model.hover_speed * math.sqrt(u[0] / model.weight)
-        return xs, us
+        values = np.array([self.course.at(t + k * dt) for k in range(steps + 1)])
+        return self._trim.along(values, x, p)
+
+    @functools.cached_property
+    def _trim(self) -> FlightTrim:
+        return FlightTrim(self.model)
 
     def report(self, now: int, x: Array, p: Array) -> Trajectory:
         (px, py, pz, yaw), v, a = self.course.at(now / SECOND)[:3].tolist()
@@ -220,7 +208,9 @@ class Flight(Reference):
         last = min(last, duration or last)
         times = np.linspace(0.0, last, min(_MAX_CHECKED_SAMPLES, 2 + int(100 * last)))
         values = np.array([course.at(t)[:, :3] for t in times.tolist()])
-        self.warnings += feasibility.problems(self.model, self.ground, times, values, self.max_tilt)
+        self.warnings += feasibility.problems(
+            self.airframe, self.floor, times, values, self.max_tilt
+        )
         if duration and self.end and self.end > duration + 1e-3:
             self.warnings.append(
                 f"the run ends at {duration:g} s but the path at {self.end:.1f} s; raise duration"
@@ -238,7 +228,7 @@ class Flight(Reference):
     def _pilot(self, twist: Array, t: float) -> None:
         course, timeout = self.course.between(t, t), self.settings.timeout
         ramped = course.path.ramped(t - course.start) if isinstance(course.path, Piloted) else None
-        path = Piloted(course.at(t), ramped, twist, timeout, self.limits, self.ground)
+        path = Piloted(course.at(t), ramped, twist, timeout, self.limits, self.floor)
         self.course = Course(path, t, standing(np.zeros(4)))
 
     def _goal(self, goal: Pose, t: float) -> Polynomial | str:
@@ -247,8 +237,8 @@ class Flight(Reference):
         point = np.array((*goal.pose[:3], headings(goal.pose[None, 3:])[0]))
         if point[2] == 0.0:  # rviz's 2D goal
             point[2] = self.course.at(max(t, self.course.gap.duration))[0, 2]
-            if point[2] <= self.ground + AIRBORNE:
-                point[2] = self.ground + TAKE_OFF_HEIGHT
+            if point[2] <= self.floor + AIRBORNE:
+                point[2] = self.floor + TAKE_OFF_HEIGHT
         return standing(point)
 
     def _trajectory(self, given: Trajectory, here: Array) -> Polynomial | str:
@@ -263,7 +253,7 @@ class Flight(Reference):
             times, knots = np.append(0.0, times), np.concatenate(([here[:4]], knots))
             knots[:, 0, YAW] = np.unwrap(knots[:, 0, YAW])
         if len(times) == 1:
-            times, knots = times + np.array((0.0, _COASTING)), _coasting(knots[0])
+            times, knots = times + np.array((0.0, _COASTING_TIME)), _coasting(knots[0])
         return waypoints.timed_path(times, knots, self.limits)
 
 
@@ -281,5 +271,5 @@ def _knots(given: Trajectory) -> Array | None:
 def _coasting(knot: Array) -> Array:
     """Return an open knot, and the one that its velocity and acceleration lead to."""
     p, v, a, _ = np.nan_to_num(knot)
-    s = _COASTING
+    s = _COASTING_TIME
     return np.array(((p, v, a, 0 * a), (p + s * v + 0.5 * s * s * a, v + s * a, a, 0 * a)))
