@@ -96,7 +96,7 @@ class Supervisor:
     def reset(self) -> None:
         """Start afresh, from the physics as it has just been reset."""
         physics = self._physics
-        self._peaks = Peaks(self._nominal, physics)
+        self._peaks = Peaks(self._nominal, physics, physics.x)
         self._reported_kind = self._failure = ""  # The kind and the text of its latest failure.
         self._judged = 0  # The tick of the last sample that has been judged.
         self._wanted = []

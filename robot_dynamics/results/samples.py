@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 import tempfile
 import weakref
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import numpy as np
 from robot_dynamics.core.signals import SECOND, Array, by_name, finite
 from robot_dynamics.results.resampling import interpolate
 
+_TIME = struct.Struct("d")
 _BUFFER_BYTES = 1 << 16
 _MAPPED_BYTES = 1 << 25  # A larger file is mapped into memory, and not read.
 # Returns the arrays that make up a signal's row, or None to leave the signal out.
@@ -71,7 +73,9 @@ class SampleBuffer:
 
     def _write(self, stamp: int, signal: Any) -> None:
         if row := self._row(signal):
-            self._held += np.concatenate(((stamp / SECOND,), *row), axis=None).data
+            self._held += _TIME.pack(stamp / SECOND)
+            for array in row:
+                self._held += np.asarray(array, np.float64).tobytes()
             if len(self._held) > _BUFFER_BYTES and self._disk_works:
                 self._spill()
 

@@ -22,7 +22,7 @@ from robot_dynamics.core.parts.part import (
 )
 from robot_dynamics.core.signals import UNKNOWN_VARIANCE, Array, Mask
 from robot_dynamics.models.free_body import BODY_BLOCKS
-from robot_dynamics.results.body_errors import estimate_errors, heading_errors, tilts
+from robot_dynamics.results.body_errors import estimate_errors, heading_errors
 from robot_dynamics.results.log import Log
 from robot_dynamics.results.resampling import (
     covered,
@@ -125,7 +125,7 @@ class StateTerm(MotionTerm):
 
 
 class FreeBodyTerm(MotionTerm):
-    """The metrics of the estimate, and the loss of height, are over the whole run."""
+    """The metrics of the estimate are over the whole run."""
 
     reference_channel, estimate_channel = REFERENCE, ODOMETRY_ESTIMATE
 
@@ -180,9 +180,6 @@ class FreeBodyTerm(MotionTerm):
     def metrics(self, log: Log, scored: Mask) -> dict[str, float]:
         truth, estimate = log.truth, log.estimate
         found = self.tracking(truth, log.reference, scored)
-        if scored.any():
-            found["tilt_max"] = tilts(truth["orientation"])[scored].max()
-        found["height_loss"] = truth["position"][0, 2] - truth["position"][:, 2].min()
         known = dict.fromkeys(("position", "velocity"), estimate["known"])
         if joints := self.buffers.get(JOINT_ESTIMATE):
             known["joint_position"] = covered(log.time, joints.read()[0])

@@ -15,6 +15,7 @@ from robot_dynamics.core.parts.part import (
     Health,
 )
 from robot_dynamics.core.signals import SECOND, Array
+from robot_dynamics.plant.peaks import Peaks
 from robot_dynamics.plant.settings import Event
 from robot_dynamics.recording import judging
 from robot_dynamics.recording.logger.motion import FreeBodyTerm, MotionTerm, StateTerm
@@ -159,7 +160,11 @@ class RobotLogger:
             return {}
         model, reference = self.model, self.robot.reference
         scored, states = log.time >= log.score_after - 1e-9, joined(model.space, log.truth)
-        found: dict[str, float] = {}
+        peaks = Peaks(model, self.robot.plant.physics, states[0])
+        peaks.add_states(log.time, states, scored)
+        if log.command:
+            peaks.add_commands(joined(model.inputs, log.command))
+        found = peaks.values
         for term in self._terms:
             found |= term.metrics(log, scored)
         p = self.robot.plant.physics.parameters_at(log.time)

@@ -38,14 +38,6 @@ class CommandTerm(LogTerm):
         limits = model.inputs.split(model.input_limits.copy())
         log.bounds |= {name: pair for name, pair in limits.items() if np.isfinite(pair).any()}
 
-    def metrics(self, log: Log, scored: Mask) -> dict[str, float]:
-        shares = [
-            (np.abs(2 * log.command[name] - high - low) / (high - low)).max()
-            for name, (low, high) in self.model.inputs.split(self.model.input_limits).items()
-            if np.isfinite((low, high)).all()
-        ]
-        return {"input_peak": max(shares, default=np.nan)}
-
     def _keep_port(self, port: Port) -> None:
         self.sources[port.name] = inputs = np.arange(self.model.nu)[port.inputs]
         self.keep(port.name, len(inputs), lambda command: finite_row(port.read(command)))
@@ -129,16 +121,9 @@ class MultibodyTerm(LogTerm):
             log.axes["contact_force"] = self._links
 
     def metrics(self, log: Log, scored: Mask) -> dict[str, float]:
-        truth, total = log.truth, log.truth["energy"].sum(axis=1)
-        found = {"energy_gain_max": (total - np.minimum.accumulate(total)).max()}
-        found["kinetic_energy_final"] = truth["energy"][-1, 0]
-        if "penetration" in truth:
-            found["penetration_max"] = truth["penetration"].max()
-            found["penetration_final"] = truth["penetration"][-1, 0]
-        if self.model.free_body:
-            climb = truth["velocity"][:, 2]
-            if len(turns := np.flatnonzero((climb[:-1] < 0) & (climb[1:] > 0))):
-                found["rebound_height"] = truth["position"][turns[0] + 1 :, 2].max()
+        found = {"kinetic_energy_final": log.truth["energy"][-1, 0]}
+        if (depths := log.truth.get("penetration")) is not None:
+            found |= {"penetration_max": depths.max(), "penetration_final": depths[-1, 0]}
         return found
 
 
