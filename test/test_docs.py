@@ -41,6 +41,10 @@ def test_python_examples_run(code, tmp_path, monkeypatch):
         assert (names["rewards"] < 0).all() and names["observations"].shape == (64, 23)
     elif "tau" in names:
         assert names["tau"].shape == (6,) and names["Ms"].shape == (1000, 6, 6)
+    elif "Altimeter" in names:
+        own = {"type": f"{tmp_path / 'example.py'}:Altimeter", "std": 0}
+        log = rd.simulate("quadrotor_hover", {"sensors.own": own, "duration": 0.1, "expect": {}})
+        assert log.measurements["own"]["height"][0] == log.truth["position"][0, 2]
     elif "K" in names:
         assert names["K"].shape == (1, 4) and names["xs"].shape == (101, 4)
     else:

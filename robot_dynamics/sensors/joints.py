@@ -161,10 +161,3 @@ class JointTerm(CoordinateTerm):
     def can_start(self, signal: JointState) -> bool:
         """A controller must not act on a guess of where a joint is."""
         return self.starts and finite(self.values(signal)[: self._count])
-
-
-def JointMeasurement(
-    model: Model, space: StateSpace, position_std: float, velocity_std: float | None
-) -> JointTerm:
-    settings = JointSettings(position_std=position_std, velocity_std=velocity_std)
-    return JointSensor("joint_states", settings, model).term(model, space)

@@ -249,7 +249,9 @@ class Feed:
             return name, signal
         if series.topic.signal is Imu:
             return name, _imu(stamp, given)
-        return name, _odometry(stamp, given)
+        if (kind := series.topic.signal) is Odometry:
+            return name, _odometry(stamp, given)
+        return name, kind(stamp, **kind.layout.join(given, np.nan))
 
 
 def _with_all_axes(imu: Series) -> Series:

@@ -55,8 +55,8 @@ def assumptions(
 
 
 def sensor_key(channel: Channel) -> str:
-    """Return the name that a sensor has under `sensor_noise`."""
-    return channel.name.removeprefix("measurements/")
+    """Return the name that a sensor has under `sensor_noise`. Wheels go by their topic."""
+    return "odom" if channel.name == "odom" else str(channel.sensor.name)
 
 
 def _assumption(sensor: Sensor, stds: Mapping[str, Any]) -> Callable[[Any], Any]:

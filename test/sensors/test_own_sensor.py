@@ -1,0 +1,85 @@
+"""A user's sensor class takes the same route as ours, with no Jacobian written."""
+
+import numpy as np
+import pytest
+from helpers import plant_outputs, robot
+
+import robot_dynamics as rd
+
+CODE = """
+import numpy as np
+import robot_dynamics as rd
+
+
+class Tag(rd.Sensor):
+    outputs = ("tag.x [m]", "tag.y [m]")
+
+    def measure(self, states):
+        return states.odometry(self.frame)[:, :2]
+
+
+class Short(Tag):
+    def measure(self, states):
+        return states["position"][:, 0]
+
+
+class Blind(rd.Sensor):
+    outputs = "range [m]"
+"""
+
+
+@pytest.fixture
+def file(tmp_path):
+    (tmp_path / "tag.py").write_text(CODE)
+    return tmp_path / "tag.py"
+
+
+@pytest.mark.parametrize("estimator", ["ekf", "particle"])
+def test_filters_find_the_pose_from_two_of_them(file, estimator):
+    front, rear = ({"type": "tag.py:Tag", "position": [x, 0, 0], "rate": 50} for x in (0.5, -0.5))
+    (scenario := file.with_name("tags.yaml")).write_text(
+        f"version: 1\nmodel: unicycle\nreference: circle\nduration: 4\nscore_after: 2\n"
+        f"sensors: {{odom: null, front: {front}, rear: {rear}}}\ninitial: {{heading: 0.3}}\n"
+        f"estimator: {{type: {estimator}, initial_std: {{position: 0.1, heading: 0.3}}}}\n"
+    )
+    log = rd.simulate(scenario)
+    assert log.metrics["estimate_position_rmse"] < 0.01
+    assert log.metrics["estimate_heading_rmse"] < 0.02
+    gap = log.measurements["front"]["tag"] - log.measurements["rear"]["tag"]
+    assert np.linalg.norm(gap, axis=1).mean() == pytest.approx(1, abs=0.005)
+
+
+def test_the_plant_and_a_batch_read_the_same_point(file):
+    tag = {"type": f"{file}:Tag", "position": [1, 0, 0], "std": 0}
+    overrides = {"sensors.tag": tag, "initial": {"position": [3, 4, 5], "orientation": [0, 0, 0.5]}}
+    wanted = pytest.approx([3 + np.cos(0.5), 4 + np.sin(0.5)])
+    (signal,) = plant_outputs(overrides, 0)[0]["measurements/tag"]
+    assert signal.name == ("tag.x", "tag.y") and signal.position == wanted
+    envs = rd.make_vector_env("quadrotor_hover", 2, overrides)
+    assert list(envs.observation_names[:2]) == ["tag/tag.x", "tag/tag.y"]
+    assert envs.reset(seed=0)[0][1, :2] == wanted
+
+
+@pytest.mark.parametrize(
+    ("block", "message"),
+    [
+        ({"type": "FILE:Short"}, "sensors.own: .*shape \\(1,\\).*2 values"),
+        ({"type": "FILE:Blind"}, "sensors.own: Blind needs a method measure"),
+        ({"type": "FILE:Tag", "link": "mast"}, "sensors.own.link: only a URDF robot has links"),
+        ({"type": "FILE:Tag", "orientation": [1, 2]}, "sensors.own.orientation: got"),
+        ({"type": "FILE:np"}, "no class 'np' derived from Sensor"),
+        ({"type": "imo"}, "sensors.own.type: unknown sensor 'imo'. Did you mean 'imu'"),
+        ({"type": 3}, "sensors.own.type: got 3"),
+        ({"rate": 10}, "sensors.own: unknown sensor.*give its 'type'"),
+    ],
+)
+def test_mistakes_are_named(file, block, message):
+    block = {k: v.replace("FILE", str(file)) if isinstance(v, str) else v for k, v in block.items()}
+    with pytest.raises(rd.InputError, match=message):
+        robot({"sensors.own": block})
+
+
+def test_a_further_sensor_leaves_the_usual_topics_alone():
+    built = robot({"sensors.spare": {"type": "imu"}, "sensors.imu": {"type": "imu", "rate": 500}})
+    topics = {name: sensor.topic for name, sensor in built.plant.sensors.items()}
+    assert (topics["spare"], topics["imu"]) == ("measurements/spare", "imu")
