@@ -1,11 +1,11 @@
-"""What a run prints. Progress and warnings go to stderr, and the result to stdout."""
+"""What the commands print. Progress and warnings go to stderr, and the result to stdout."""
 
 from __future__ import annotations
 
 import json
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from robot_dynamics.analysis.findings import Findings
 from robot_dynamics.results.log import Log
 from robot_dynamics.view.report.report import metric_rows, remarks
 
+stdout = Console(markup=False, highlight=False, emoji=False)
 _stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 _BAR = 24
 _PLAIN_PERIOD = 2.0  # [s] between progress lines where they cannot be redrawn
@@ -26,6 +27,11 @@ _PLAIN_PERIOD = 2.0  # [s] between progress lines where they cannot be redrawn
 def say(line: str) -> None:
     """Print a line above the progress line."""
     _stderr.print(line)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(f"warning: {warning}")
 
 
 @contextmanager
@@ -78,13 +84,15 @@ class Progress:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, float], None]]:
-    """Give a function that shows a task, and the share of it that is done."""
+    """Give a function that shows a task, and the fraction of it that is done."""
     with Progress("", None) as progress:
-        yield lambda task, share: progress.show(f"{task}  {_bar(share)} {min(share, 1):.0%}")
+        yield lambda task, fraction: progress.show(
+            f"{task}  {_bar(fraction)} {min(fraction, 1):.0%}"
+        )
 
 
-def _bar(share: float) -> str:
-    done = round(_BAR * min(max(share, 0.0), 1.0))
+def _bar(fraction: float) -> str:
+    done = round(_BAR * min(max(fraction, 0.0), 1.0))
     return f"[{'#' * done}{'.' * (_BAR - done)}]"
 
 
@@ -100,7 +108,6 @@ def show_findings(findings: Findings, report: Path | None, as_json: bool) -> Non
             say(line)
         return
 
-    stdout = _stdout()
     for listing in findings.listings:
         table = Table(*listing.headings, box=None, pad_edge=False)
         for column in table.columns:
@@ -114,9 +121,7 @@ def show_findings(findings: Findings, report: Path | None, as_json: bool) -> Non
 
 def show_result(log: Log, report: Path | None, as_json: bool, said: set[str]) -> None:
     """Print the outcome, and the warnings that are not among those already `said`."""
-    for remark in remarks(log):
-        if not any(line.endswith(remark) for line in said):
-            say(f"warning: {remark}")
+    warn(remark for remark in remarks(log) if not any(line.endswith(remark) for line in said))
     if log.failure or (log.robots and not log.passed):  # The table names no robot.
         say(log.summary)
     if as_json:
@@ -130,13 +135,8 @@ def show_result(log: Log, report: Path | None, as_json: bool, said: set[str]) ->
     for name, value, wanted, passed in metric_rows(log):
         judged = Text(f"{wanted}  {'ok' if passed else 'FAILED'}", "green" if passed else "red")
         table.add_row(name, value, judged if wanted else "")
-    stdout = _stdout()
     stdout.print(table)
     colour = {"passed": " green", "completed": ""}.get(log.outcome, " red")
     outcome = Text(log.outcome, f"bold{colour}")
     where = f"\nreport: {report}" if report else ""
     stdout.print(Text.assemble(f"\n{log.name}: ", outcome, where), soft_wrap=True)
-
-
-def _stdout() -> Console:
-    return Console(markup=False, highlight=False, emoji=False)

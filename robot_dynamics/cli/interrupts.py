@@ -8,9 +8,9 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 
-from robot_dynamics.cli import display
-from robot_dynamics.cli.main import INTERRUPTED_STATUS
 from robot_dynamics.ros.environment import STOP_SIGNALS
+
+INTERRUPTED_STATUS = 130
 
 
 def stop_event() -> threading.Event:
@@ -22,10 +22,10 @@ def stop_event() -> threading.Event:
 
 
 @contextlib.contextmanager
-def compiling(line: str, clean_up: Callable[[], None]) -> Iterator[None]:
-    """Print a line if the work inside takes long. A signal cleans up, and ends the process.
+def exit_at_once(clean_up: Callable[[], None]) -> Iterator[None]:
+    """While inside, one of these signals calls `clean_up` and ends the process.
 
-    A KeyboardInterrupt inside LLVM's callbacks would be printed, and then ignored.
+    This is for compiling: LLVM's callbacks would print a KeyboardInterrupt, and then ignore it.
     """
 
     def leave(*_: object) -> None:
@@ -34,8 +34,7 @@ def compiling(line: str, clean_up: Callable[[], None]) -> Iterator[None]:
 
     handlers = {number: signal.signal(number, leave) for number in STOP_SIGNALS}
     try:
-        with display.if_slow(line):
-            yield
+        yield
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)

@@ -1,23 +1,22 @@
-"""The commands and their options. Each imports what it needs when it runs, so --help is instant."""
+"""The commands and their options, and the entry point. `commands/NAME.py` runs each command."""
 
 from __future__ import annotations
 
-import functools
 import gc
+import importlib
 import io
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
+from click import Argument, Option
 
 from robot_dynamics import __version__
-from robot_dynamics.cli.streams import outlasting
+from robot_dynamics.cli.interrupts import INTERRUPTED_STATUS
+from robot_dynamics.cli.streams import ignoring_hangup
 from robot_dynamics.core.errors import RobotDynamicsError
-
-INTERRUPTED_STATUS = 130
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -30,264 +29,182 @@ def commands() -> None:
     """
 
 
-def _options(*options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Return a decorator that gives a command all of these."""
-    return lambda command: functools.reduce(lambda made, add: add(made), options[::-1], command)
+def _command(name: str, description: str, *options: click.Parameter, hidden: bool = False) -> None:
+    """Add a command. Its module is imported only when it runs, so that --help is instant."""
+
+    def run(**values: Any) -> int | None:
+        module = importlib.import_module(f"robot_dynamics.cli.commands.{name.replace('-', '_')}")
+        return module.main(**values)
+
+    commands.add_command(click.Command(name, None, run, [*options], description, hidden=hidden))
 
 
-_SET = click.option(
-    "--set",
-    "assignments",
-    metavar="KEY=VALUE",
-    multiple=True,
-    help="Override a scenario key, as in --set sensors.odom.rate=50.",
+def _flag(names: str, description: str) -> Option:
+    return Option(names.split(), is_flag=True, help=description)
+
+
+def _value(names: str, metavar: str | None, description: str, **details: Any) -> Option:
+    """Return an option with a value. `names` is its flag, and then perhaps its Python name."""
+    return Option(names.split(), metavar=metavar, help=description, **details)
+
+
+def _repeated(names: str, metavar: str, description: str, **details: Any) -> Option:
+    return _value(names, metavar, description, multiple=True, **details)
+
+
+_PATH, _SPAN, _COUNT = click.Path(path_type=Path), (float, float), click.IntRange(1)
+_SET = _repeated(
+    "--set assignments", "KEY=VALUE", "Override a scenario key, as in --set sensors.odom.rate=50."
 )
-_JSON = click.option("--json", "as_json", is_flag=True, help="Print only the result, as JSON.")
-_address_options = _options(
-    click.option("--host", help="The page's address; default: 127.0.0.1, this machine only."),
-    click.option("--port", type=int, help="Its port; default: 8080, or the next free one."),
+_JSON = _flag("--json as_json", "Print only the result, as JSON.")
+_ADDRESS = (
+    _value("--host", None, "The page's address; default: 127.0.0.1, this machine only."),
+    _value("--port", None, "Its port; default: 8080, or the next free one.", type=int),
 )
-_scenario_options = _options(
-    click.argument("scenario"),
+_RUN = (
+    Argument(["scenario"]),
     _SET,
-    click.option(
+    _value(
         "--out",
-        metavar="DIR",
-        help="Folder for the log, the report and a bag; default: a new one in runs/, with no bag.",
+        "DIR",
+        "Folder for the log, the report and a bag; default: a new one in runs/, with no bag.",
     ),
-    click.option("--csv", is_flag=True, help="Also write the log and each topic as CSV."),
+    _flag("--csv", "Also write the log and each topic as CSV."),
     _JSON,
-    click.option("--view", is_flag=True, help="Watch and drive it in a 3D page, in real time."),
-    _address_options,
-    click.option(
+    _flag("--view", "Watch and drive it in a 3D page, in real time."),
+    *_ADDRESS,
+    _value(
         "--wait",
-        metavar="SECONDS",
+        "SECONDS",
+        "Start after this long if the page is not open; default: never, or 10 in a script.",
         type=float,
-        help="Start after this long if the page is not open; default: never, or 10 in a script.",
     ),
 )
-_recording_options = _options(
-    click.option(
+_RECORDING = (
+    _value(
         "--score",
-        metavar="FROM TO",
-        type=(float, float),
-        help="Seconds between which the EKF is held against any ground truth.",
+        "FROM TO",
+        "Seconds between which the EKF is compared with any ground truth.",
+        type=_SPAN,
     ),
-    click.option(
-        "--map",
-        "mapping",
-        metavar="KEY=VALUE|FILE",
-        multiple=True,
-        help="Where a quantity is, as in 'imu.linear_acceleration=acc_* [g]' or imu=/imu/data.",
+    _repeated(
+        "--map mapping",
+        "KEY=VALUE|FILE",
+        "Where a quantity is, as in 'imu.linear_acceleration=acc_* [g]' or imu=/imu/data.",
     ),
     _SET,
-    click.option("--out", metavar="DIR", help="Folder for the results; default: new, in runs/."),
+    _value("--out", "DIR", "Folder for the results; default: new, in runs/."),
     _JSON,
 )
 
-
-def _with_page(
-    view: bool, host: str | None, port: int | None, wait: float | None, **others: Any
-) -> dict[str, Any]:
-    """Gather the page's options into one."""
-    if view:
-        from robot_dynamics.cli.viewing import page_options
-
-        return others | {"view": page_options(host, port, wait)}
-    if (host, port, wait) != (None, None, None):
-        raise click.UsageError("--host, --port and --wait are for --view.")
-    return others | {"view": None}
-
-
-@commands.command()
-@_scenario_options
-def sim(**options: Any) -> int:
-    """Run a scenario offline, as fast as it goes."""
-    from robot_dynamics.cli import simulating
-
-    return simulating.sim(**_with_page(**options))
-
-
-@commands.command()
-@_scenario_options
-@click.option("--lockstep", is_flag=True, help="Repeat the offline run exactly, not in real time.")
-@click.option("--isolated", is_flag=True, help="Use a free ROS domain instead of the usual one.")
-@click.option("--namespace", default="", help="Put all nodes, topics and frames in this one.")
-@click.option(
-    "--nodes",
-    metavar="NAME,…",
-    default="",
-    help="Start only these. The others are started elsewhere, as on a second host.",
+_command("sim", "Run a scenario offline, as fast as it goes.", *_RUN)
+_command(
+    "run",
+    "Run a scenario as ROS 2 nodes, one process each.",
+    *_RUN,
+    _flag("--lockstep", "Repeat the offline run exactly, not in real time."),
+    _flag("--isolated", "Use a free ROS domain instead of the usual one."),
+    _value("--namespace", None, "Put all nodes, topics and frames in this one.", default=""),
+    _value(
+        "--nodes",
+        "NAME,…",
+        "Start only these. The others are started elsewhere, as on a second host.",
+        default="",
+    ),
 )
-def run(**options: Any) -> int:
-    """Run a scenario as ROS 2 nodes, one process each."""
-    from robot_dynamics.cli import launching
-
-    return launching.run(**_with_page(**options))
-
-
-@commands.command()
-@click.argument("paths", metavar="[MODEL] RECORDING...", nargs=-1, required=True)
-@click.option(
-    "--fit", metavar="NAME,…", multiple=True, help="Parameters of a model that is no URDF."
-)
-@click.option("--noise", is_flag=True, help="Fit the EKF's process and sensor noise instead.")
-@click.option(
-    "--validate", metavar="RECORDING", multiple=True, help="Default: a part that is held out."
-)
-@_recording_options
-def identify(**options: Any) -> None:
+_command(
+    "identify",
     """Fit a model's parameters to recordings.
 
     MODEL is a URDF, a scenario, or a model's name; default: the scenario beside the recording. A
     RECORDING is a run's folder, a rosbag2, a ROS 1 bag or a CSV file.
-    """
-    from robot_dynamics.cli import analysing
-
-    analysing.identify(**options)
-
-
-@commands.command()
-@click.argument("paths", metavar="[MODEL] RECORDING", nargs=-1, required=True)
-@click.option(
-    "--ekf", is_flag=True, help="Feed the sensors to the EKF, not the inputs to the model."
+    """,
+    Argument(["paths"], metavar="[MODEL] RECORDING...", nargs=-1, required=True),
+    _repeated("--fit", "NAME,…", "Parameters to fit, if the model is not a URDF."),
+    _flag("--noise", "Fit the EKF's process and sensor noise instead."),
+    _repeated("--validate", "RECORDING", "Default: a part that is held out."),
+    *_RECORDING,
 )
-@click.option(
-    "--horizon",
-    "horizons",
-    metavar="SECONDS",
-    type=click.FloatRange(0, 1e4, min_open=True),
-    multiple=True,
-    help="How far ahead to predict; may be repeated.",
-)
-@_recording_options
-def replay(**options: Any) -> None:
+_command(
+    "replay",
     """Show how well a model predicts a recording, or how well the EKF filters it.
 
     MODEL and RECORDING are as for identify.
-    """
-    from robot_dynamics.cli import analysing
-
-    analysing.replay(**options)
-
-
-@commands.command()
-@click.argument("scenario")
-@click.option(
-    "--vary",
-    metavar="KEY=VALUES",
-    multiple=True,
-    help="A list 1,2,5; five even steps 0..8:5; or to draw from, 0..8 or 4+-0.5. May be repeated.",
+    """,
+    Argument(["paths"], metavar="[MODEL] RECORDING", nargs=-1, required=True),
+    _flag("--ekf", "Feed the sensors to the EKF, not the inputs to the model."),
+    _repeated(
+        "--horizon horizons",
+        "SECONDS",
+        "How far ahead to predict; may be repeated.",
+        type=click.FloatRange(0, 1e4, min_open=True),
+    ),
+    *_RECORDING,
 )
-@click.option("--samples", metavar="N", type=click.IntRange(1), help="How many to draw.")
-@click.option("--seeds", metavar="N", type=click.IntRange(1), help="Repeat each run with N seeds.")
-@click.option("--find", metavar="KEY=LOW..HIGH", help="Bisect for the largest value that passes.")
-@click.option("--tolerance", type=float, help="Of --find; default: 1/64 of its range.")
-@_SET
-@click.option(
-    "--workers",
-    metavar="N",
-    type=click.IntRange(0, 256),
-    help="Local processes; default: one a core. 0 runs in series, without Dask.",
-)
-@click.option("--scheduler", metavar="ADDRESS", help="Use this Dask scheduler's workers instead.")
-@click.option("--out", metavar="DIR", help="Folder to fill or resume; default: new, in runs/.")
-@_JSON
-def sweep(**options: Any) -> int:
+_command(
+    "sweep",
     """Run a scenario over a grid, random samples or seeds of any of its keys.
 
     A key under `model` changes the robot and what its controller believes. The same key under
     `plant.parameters` changes only the robot. Runs that fail are rows of the table, and leave the
     exit status at 0.
-    """
-    from robot_dynamics.cli import sweeping
-
-    return sweeping.sweep(**options)
-
-
-@commands.command()
-@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-@click.option(
-    "--gif", metavar="FILE", type=click.Path(path_type=Path), help="Render it, without a display."
+    """,
+    Argument(["scenario"]),
+    _repeated(
+        "--vary",
+        "KEY=VALUES",
+        "A list 1,2,5; five even steps 0..8:5; or to draw from, 0..8 or 4+-0.5. May be repeated.",
+    ),
+    _value("--samples", "N", "How many to draw.", type=_COUNT),
+    _value("--seeds", "N", "Repeat each run with N seeds.", type=_COUNT),
+    _value("--find", "KEY=LOW..HIGH", "Bisect for the largest value that passes."),
+    _value("--tolerance", None, "Of --find; default: 1/64 of its range.", type=float),
+    _SET,
+    _value(
+        "--workers",
+        "N",
+        "Local processes; default: one a core. 0 runs in series, without Dask.",
+        type=click.IntRange(0, 256),
+    ),
+    _value("--scheduler", "ADDRESS", "Use this Dask scheduler's workers instead."),
+    _value("--out", "DIR", "Folder to fill or resume; default: new, in runs/."),
+    _JSON,
 )
-@click.option("--span", metavar="FROM TO", type=(float, float), help="Seconds that the GIF shows.")
-@_address_options
-def view(folder: Path, gif: Path | None, span: tuple[float, float] | None, **options: Any) -> None:
-    """Play the run in DIR in a 3D page, with a time slider."""
-    if gif:
-        from robot_dynamics.cli import filming
-
-        filming.film(folder, gif, span)
-    elif span:
-        raise click.UsageError("--span is for --gif.")
-    else:
-        from robot_dynamics.cli import viewing
-
-        viewing.play(folder, **options)
-
-
-@commands.command()
-@click.argument(
-    "folders", metavar="DIR [DIR]", nargs=-1, required=True, type=click.Path(path_type=Path)
+_command(
+    "view",
+    "Play the run in DIR in a 3D page, with a time slider.",
+    Argument(["folder"], metavar="DIR", type=_PATH),
+    _value("--gif", "FILE", "Render it, without a display.", type=_PATH),
+    _value("--span", "FROM TO", "Seconds that the GIF shows.", type=_SPAN),
+    *_ADDRESS,
 )
-@click.option("--out", metavar="FILE", type=click.Path(path_type=Path), help="The HTML file.")
-def report(**options: Any) -> None:
-    """Write the report of a run, or of two runs laid over each other."""
-    from robot_dynamics.cli import reporting
-
-    reporting.report(**options)
-
-
-@commands.command("list")
-def list_() -> None:
-    """Show the models and the shipped scenarios."""
-    from robot_dynamics.cli import catalogue
-
-    catalogue.show()
-
-
-@commands.command()
-@click.argument("name")
-@click.argument("file", type=click.Path(path_type=Path))
-def new(name: str, file: Path) -> None:
-    """Copy the shipped scenario NAME to FILE, to edit."""
-    from robot_dynamics.cli import catalogue
-
-    catalogue.copy(name, file)
-
-
-@commands.command()
-@click.argument("file")
-@click.option("--floating", is_flag=True, help="Let the root link move.")
-@click.option("--arg", "arguments", metavar="NAME=VALUE", multiple=True, help="A xacro argument.")
-@click.option(
-    "--package", "packages", metavar="NAME=DIR", multiple=True, help="A package's folder."
+_command(
+    "report",
+    "Write the report of a run, or of two runs laid over each other.",
+    Argument(["folders"], metavar="DIR [DIR]", nargs=-1, required=True, type=_PATH),
+    _value("--out", "FILE", "The HTML file.", type=_PATH),
 )
-def inspect(
-    file: str, floating: bool, arguments: tuple[str, ...], packages: tuple[str, ...]
-) -> None:
-    """Show the tree, masses and limits of a URDF or xacro FILE, and what is doubtful in it."""
-    from robot_dynamics.cli import inspection
-
-    inspection.show(file, floating, arguments, packages)
-
-
-@commands.command("compile")
-@click.argument("scenarios", metavar="[SCENARIO]...", nargs=-1)
-def compile_(scenarios: tuple[str, ...]) -> None:
-    """Compile ahead of time what these scenarios need; default: all shipped ones."""
-    from robot_dynamics.cli import running
-
-    running.compile_scenarios(scenarios)
-
-
-@commands.command("plan-launch", hidden=True)
-@click.argument("arguments")
-def plan_launch(arguments: str) -> None:
-    """Get a run ready for a launch file, which calls this."""
-    from robot_dynamics.cli import launch_plan
-
-    launch_plan.show(arguments)
+_command("list", "Show the models and the shipped scenarios.")
+_command(
+    "new",
+    "Copy the shipped scenario NAME to FILE, to edit.",
+    Argument(["name"]),
+    Argument(["file"], type=_PATH),
+)
+_command(
+    "inspect",
+    "Show the tree, masses and limits of a URDF or xacro FILE, and any implausible values in it.",
+    Argument(["file"]),
+    _flag("--floating", "Let the root link move."),
+    _repeated("--arg arguments", "NAME=VALUE", "A xacro argument."),
+    _repeated("--package packages", "NAME=DIR", "A package's folder."),
+)
+_command(
+    "compile",
+    "Compile ahead of time what these scenarios need; default: all shipped ones.",
+    Argument(["scenarios"], metavar="[SCENARIO]...", nargs=-1),
+)
+_command("plan-launch", "Prepare a run for a launch file.", Argument(["arguments"]), hidden=True)
 
 
 def main() -> int:
@@ -297,7 +214,7 @@ def main() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Units and signs must not crash an ASCII terminal.
         sys.stdout.reconfigure(errors="replace")
-    sys.stdout, sys.stderr = outlasting(sys.stdout), outlasting(sys.stderr)
+    sys.stdout, sys.stderr = ignoring_hangup(sys.stdout), ignoring_hangup(sys.stderr)
     try:
         return int(commands.main(prog_name="robot-dynamics", standalone_mode=False) or 0)
     except click.ClickException as error:

@@ -1,4 +1,4 @@
-"""Standard output and error that outlast their terminal or pipe."""
+"""Standard output and error that keep working after their terminal or pipe has closed."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, TextIO, cast
 
 
-class _Outlasting:
+class _GuardedStream:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 
@@ -32,6 +32,6 @@ class _Outlasting:
                 os.dup2(nowhere.fileno(), self._stream.fileno())
 
 
-def outlasting(stream: TextIO) -> TextIO:
+def ignoring_hangup(stream: TextIO) -> TextIO:
     """Return a stream that drops its text once nobody reads it, so that the run is still saved."""
-    return stream and cast(TextIO, _Outlasting(stream))
+    return stream and cast(TextIO, _GuardedStream(stream))

@@ -15,7 +15,7 @@ from robot_dynamics.core.files.shipped import shipped_scenarios
 from robot_dynamics.core.files.text import missing
 from robot_dynamics.core.files.yaml_file import MAX_DEPTH, dump_yaml, parse_yaml, read_yaml
 from robot_dynamics.core.settings import plain, show
-from robot_dynamics.scenario.files.originals import prefer_original
+from robot_dynamics.scenario.code_copies import prefer_original
 from robot_dynamics.scenario.nested import map_values, names_python_file
 from robot_dynamics.scenario.schema import VERSION, robot_names
 

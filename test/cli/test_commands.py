@@ -101,7 +101,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_sim_imports_neither_the_page_nor_the_runner():
-    code = "import sys, robot_dynamics.cli.simulating; print(*sys.modules)"
+    code = "import sys, robot_dynamics.cli.commands.sim; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     unneeded = ("robot_dynamics.view.page", "robot_dynamics.ros.runner", "matplotlib", "rosbags")
     assert "robot_dynamics.simulation.offline" in loaded

@@ -7,7 +7,7 @@ import yaml
 from helpers import ROBOTS
 
 import robot_dynamics as rd
-from robot_dynamics.cli import analysing
+from robot_dynamics.cli import recordings
 from robot_dynamics.scenario.files import trust
 
 MODULE = """
@@ -35,7 +35,7 @@ def folder(tmp_path, monkeypatch):
 
 def subject(folder, scenario, *paths, assignments=()):
     (folder / "scenario.yaml").write_text(yaml.safe_dump({"version": 1} | scenario))
-    return analysing._subject("replay", [str(path) for path in paths], assignments)[1]
+    return recordings.model_and_recordings("replay", [str(path) for path in paths], assignments)[1]
 
 
 @pytest.mark.parametrize("below", ["", "logs", "logs/log.csv"])

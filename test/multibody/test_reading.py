@@ -9,7 +9,7 @@ from helpers import ROBOTS, public_data
 from urdf_text import chain, joint, link, origin, world_of, write
 
 import robot_dynamics as rd
-from robot_dynamics.cli import inspection
+from robot_dynamics.cli.commands import inspect
 from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.world.terrain import Ground
 
@@ -222,7 +222,7 @@ def test_inspect_names_each_doubtful_link_with_its_fix(tmp_path, capsys):
         joint("k", "b", "frame", "fixed"),
         joint("m", "b", "tip", "revolute", extra=limits),
     )  # fmt: skip
-    inspection.show(str(path), False, (), ())
+    inspect.main(str(path), False, (), ())
     text = capsys.readouterr().out
     assert "2.25 kg" in text and re.search(r"tip +- +m +revolute +-1.5 to 2 +7 +3", text)
     assert re.search(r":3: link 'b' breaks the triangle inequality .* Make the largest", text)
@@ -234,18 +234,18 @@ def test_inspect_names_each_doubtful_link_with_its_fix(tmp_path, capsys):
 
 
 def test_inspect_finds_anymals_five_impossible_links(capsys):
-    inspection.show(str(public_data("urdf/anymal_c.urdf")), True, (), ())
+    inspect.main(str(public_data("urdf/anymal_c.urdf")), True, (), ())
     text = capsys.readouterr().out
     assert "52.135 kg" in text and text.count("triangle inequality") == 5
 
 
 def test_inspect_takes_a_deep_chain(tmp_path, capsys):
-    inspection.show(str(write(tmp_path, *chain(1500))), False, (), ())
+    inspect.main(str(write(tmp_path, *chain(1500))), False, (), ())
     assert "nv = 1500" in capsys.readouterr().out
 
 
 def test_inspect_names_links_without_their_meshes_in_one_doubt(capsys):
-    inspection.show(str(public_data("urdf/solo12.urdf")), True, (), ())
+    inspect.main(str(public_data("urdf/solo12.urdf")), True, (), ())
     text = capsys.readouterr().out
     assert text.count("was not found") == 1 and "'base_link'" in text and "'HR_FOOT'" in text
 

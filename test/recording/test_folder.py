@@ -16,8 +16,8 @@ from helpers import simulation
 from urdf_text import joint, link, write
 
 import robot_dynamics as rd
-from robot_dynamics.cli import reporting
-from robot_dynamics.cli.running import write_files
+from robot_dynamics.cli.commands.report import main as report_command
+from robot_dynamics.cli.runs import write_files
 from robot_dynamics.recording.folder import discard, output_directory, save_scenario
 from robot_dynamics.recording.recovery import recovered_log
 from robot_dynamics.recording.writers import csv_export
@@ -125,7 +125,7 @@ def test_a_path_file_and_a_users_model_are_kept_with_what_they_import(tmp_path):
 def test_a_comparison_tells_how_the_robots_file_was_edited_between_two_runs(tmp_path):
     for name, mass in (("a", 1.5), ("b", 3.5)):
         saved_run(tmp_path / name, "arm_tracking", arm(tmp_path / "robot", mass))
-    reporting.report([tmp_path / "a", tmp_path / "b"], tmp_path / "both.html")
+    report_command([tmp_path / "a", tmp_path / "b"], tmp_path / "both.html")
     section = (tmp_path / "both.html").read_text().split("What differs")[1].split("<h2>")[0]
     assert section.count("<tr>") == 2 and "robot.urdf, line" in section
     assert "value=&quot;3.0&quot;" in section and "value=&quot;7.0&quot;" in section

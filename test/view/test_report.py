@@ -10,7 +10,7 @@ from helpers import ROBOTS, SIMULATED
 from matplotlib.text import Text
 
 import robot_dynamics as rd
-from robot_dynamics.cli import reporting
+from robot_dynamics.cli.commands.report import main as report_command
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.results.log import GROUPS, Log
 from robot_dynamics.scenario.source import load
@@ -248,7 +248,7 @@ def folders(tmp_path, monkeypatch):
 
 def test_the_command_tells_what_differs_and_overwrites_nothing(folders, tmp_path):
     (first := tmp_path / "comparison.html").write_text("mine")
-    reporting.report(folders, None)
+    report_command(folders, None)
     page = Html((tmp_path / "comparison-2.html").read_bytes())
     assert page.after("seed", 2) == ["1", "not given"] and "duration" not in page.texts
     assert page.after("description", 2)[1] == "<script>" and "script" not in page.tags
@@ -262,7 +262,7 @@ def test_the_command_tells_what_differs_and_overwrites_nothing(folders, tmp_path
         (([tmp_path], None), "holds no result.json"),
     ):
         with pytest.raises(InputError, match=message):
-            reporting.report(*arguments)
+            report_command(*arguments)
     assert first.read_text() == "mine"
 
 
@@ -278,5 +278,5 @@ def test_a_damaged_run_gets_one_clear_error(folders, tmp_path):
         bad = shutil.copytree(good, tmp_path / "bad", dirs_exist_ok=True)
         (bad / file).write_bytes(content)
         with pytest.raises(InputError, match=f"{file}.*Run the scenario again") as caught:
-            reporting.report([bad], None)
+            report_command([bad], None)
         assert "\n" not in str(caught.value) and not (bad / "report.html").exists()

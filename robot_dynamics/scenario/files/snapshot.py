@@ -15,8 +15,8 @@ from robot_dynamics.core.files.yaml_file import dump_yaml
 from robot_dynamics.core.settings import plain
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.urdf.model import Urdf
+from robot_dynamics.scenario.code_copies import ORIGIN
 from robot_dynamics.scenario.files.job_bundle import Packer, unpack, with_local_paths
-from robot_dynamics.scenario.files.originals import ORIGIN
 from robot_dynamics.scenario.source import SAVED, Source
 
 FILES = "scenario_files"

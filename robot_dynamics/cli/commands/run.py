@@ -1,4 +1,4 @@
-"""`run`."""
+"""`run`: run a scenario as ROS 2 nodes."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import contextlib
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from robot_dynamics.cli import display, interrupts
 from robot_dynamics.cli.compiling import compile_parts
-from robot_dynamics.cli.running import exit_status, getting_ready, warn, write_files
+from robot_dynamics.cli.runs import exit_status, page_options, preparing, write_files
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.recording.recovery import recovered_log
 from robot_dynamics.results.log import Log
@@ -22,11 +22,8 @@ from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load, parse_overrides
 from robot_dynamics.scenario.stack import Stack
 
-if TYPE_CHECKING:  # The page is imported only if it is asked for.
-    from robot_dynamics.view.page.server import PageOptions
 
-
-def run(
+def main(
     scenario: str,
     assignments: Sequence[str],
     out: str | None,
@@ -36,9 +33,10 @@ def run(
     isolated: bool,
     namespace: str,
     nodes: str,
-    view: PageOptions | None,
+    **page: Any,
 ) -> int:
-    with getting_ready() as made:
+    view = page_options(**page)
+    with preparing() as made:
         stack = build(load(scenario, parse_overrides(assignments)))
         require_ros()
         namespace = check_namespace(namespace)
@@ -48,16 +46,17 @@ def run(
             )
         directory, processes = plan(stack, lockstep, out, csv, view, nodes)
         made.append(directory)
-        said = warn(stack)
-        for warning in transport.warnings(stack.external or bool(nodes)):
-            display.say(f"warning: {warning}")
+        display.warn(stack.warnings)
+        display.warn(transport.warnings(stack.external or bool(nodes)))
         compile_parts(stack)
+
+    said = set(stack.warnings)
 
     def say(line: str) -> None:
         said.add(line)
         display.say(line)
         if view:
-            from robot_dynamics.cli.viewing import open_if_announced
+            from robot_dynamics.cli.page import open_if_announced
 
             open_if_announced(line)
 

@@ -1,4 +1,4 @@
-"""`report`."""
+"""`report`: write the HTML report of one run, or of two."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from robot_dynamics.results.log import Log
 from robot_dynamics.results.storage import ARRAYS, RESULT
 from robot_dynamics.scenario.source import SAVED
 from robot_dynamics.view.report.differences import differences
-from robot_dynamics.view.report.report import report as page_of
+from robot_dynamics.view.report.report import report
 
 
-def report(folders: Sequence[Path], out: Path | None) -> None:
+def main(folders: Sequence[Path], out: Path | None) -> None:
     """Without `out`, the file takes the first name that is free."""
     if len(folders) > 2:
         raise InputError(f"got {len(folders)} folders. Give one run, or two to compare.")
@@ -29,7 +29,7 @@ def report(folders: Sequence[Path], out: Path | None) -> None:
     logs = [_log(folder) for folder in folders]
     changes = list(differences(folders)) if len(folders) > 1 else []
     try:
-        page = page_of(logs, [str(folder) for folder in folders], changes)
+        page = report(logs, [str(folder) for folder in folders], changes)
     except (LookupError, ValueError) as error:
         raise InputError(
             f"in {' or '.join(map(str, folders))}, {ARRAYS} and {RESULT} are not those of one whole"

@@ -1,37 +1,17 @@
-"""`list` and `new`."""
+"""`new`: copy a shipped scenario for the user to edit."""
 
 from __future__ import annotations
 
 import shlex
 from pathlib import Path
 
-from rich.console import Console
-from rich.table import Table
-
 from robot_dynamics.cli.new_files import write_new
-from robot_dynamics.core import registry
 from robot_dynamics.core.errors import InputError, choices, match_name
 from robot_dynamics.core.files.shipped import shipped_scenarios
 from robot_dynamics.core.files.yaml_file import read_yaml
 
 
-def show() -> None:
-    """Print the models and the scenarios."""
-    from robot_dynamics.models.model import model
-
-    models = Table("model", "states", "inputs", "classification", "equations", box=None)
-    models.columns[0].no_wrap = True
-    for name in registry.TYPES["model"]:
-        built = model(name)
-        models.add_row(name, str(built.nx), str(built.nu), built.classification, built.formula)
-    scenarios = Table("scenario", "what it shows", box=None)
-    scenarios.columns[0].no_wrap = True
-    for name, path in shipped_scenarios().items():
-        scenarios.add_row(name, read_yaml(path)[0]["description"])
-    Console(markup=False).print(models, "", scenarios)
-
-
-def copy(name: str, file: Path) -> None:
+def main(name: str, file: Path) -> None:
     """Copy a shipped scenario, and any file that it reads, without overwriting anything."""
     shipped = shipped_scenarios()
     if (name := match_name(name, shipped)) not in shipped:

@@ -1,4 +1,4 @@
-"""`sweep`."""
+"""`sweep`: run a scenario over many values or seeds."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import shutil
 import signal
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +16,14 @@ from robot_dynamics.analysis.sweep.folder import TABLE, Folder, table
 from robot_dynamics.analysis.sweep.study import Study
 from robot_dynamics.analysis.sweep.summary import ordered, summarise
 from robot_dynamics.cli import display, interrupts
-from robot_dynamics.cli.main import INTERRUPTED_STATUS
+from robot_dynamics.cli.interrupts import INTERRUPTED_STATUS
 from robot_dynamics.core.errors import InputError, RunError
 from robot_dynamics.ros.environment import STOP_SIGNALS
 from robot_dynamics.scenario.source import parse_overrides
 from robot_dynamics.simulation.batch.batch import cores
 
 
-def sweep(
+def main(
     scenario: str,
     assignments: Sequence[str],
     workers: int | None,
@@ -41,18 +41,17 @@ def sweep(
         signal.signal(number, signal.default_int_handler)
     with contextlib.ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sweep-")))
-        # A wrong address is told of at once, since the checks may have to compile.
-        theirs = None if scheduler is None else stack.enter_context(cluster.remote(scheduler))
+        # A wrong address is reported at once, since the checks may have to compile.
+        remote = None if scheduler is None else stack.enter_context(cluster.remote(scheduler))
         with _compiling("Checking the values. The first time, this also compiles.", home):
             study = Study(scenario, parse_overrides(assignments), options, home)
-        for warning in study.warnings:
-            display.say(f"warning: {warning}")
+        display.warn(study.warnings)
         folder = stack.enter_context(contextlib.closing(Folder(out, study.name, study.question)))
         if folder.rows:
             display.say(f"Resuming after {len(folder.rows):,} runs.")
         try:
             if study.missing(folder):
-                _run(study, folder, theirs, workers)
+                _run(study, folder, remote, workers)
         except KeyboardInterrupt:
             display.say(f"Interrupted. {_how_to_resume(folder)}")
             return INTERRUPTED_STATUS
@@ -60,7 +59,7 @@ def sweep(
             raise RunError(f"{error} {_how_to_resume(folder)}") from None
         finally:
             folder.write(TABLE, table(study.plan.keys, ordered(study.plan, folder.rows)))
-        return _deliver(study, folder, as_json)
+        return _report(study, folder, as_json)
 
 
 def _run(study: Study, folder: Folder, pool: cluster.Cluster | None, workers: int | None) -> None:
@@ -71,24 +70,26 @@ def _run(study: Study, folder: Folder, pool: cluster.Cluster | None, workers: in
         if pool is None and workers != 0:
             count = min(workers or cores(), study.plan.size - len(folder.rows))
             pool = stack.enter_context(cluster.local(max(count, 1), study.home))
-        meter = _Meter(study, folder, stack.enter_context(display.Progress(study.name, None)))
+        progress = _ProgressLine(
+            study, folder, stack.enter_context(display.Progress(study.name, None))
+        )
         if pool is None:
-            study.run(folder, study.in_series, meter.show)
+            study.run(folder, study.in_series, progress.show)
         else:
             study.run(
                 folder,
-                lambda jobs: pool.rows(jobs, lambda: meter.show(waiting=not pool.threads)),
-                meter.show,
+                lambda jobs: pool.rows(jobs, lambda: progress.show(waiting=not pool.threads)),
+                progress.show,
             )
 
 
-def _compiling(line: str, home: Path) -> contextlib.AbstractContextManager[None]:
-    return interrupts.compiling(line, lambda: shutil.rmtree(home, ignore_errors=True))
+@contextlib.contextmanager
+def _compiling(line: str, home: Path) -> Iterator[None]:
+    with interrupts.exit_at_once(lambda: shutil.rmtree(home, True)), display.if_slow(line):
+        yield
 
 
-class _Meter:
-    """The progress line."""
-
+class _ProgressLine:
     def __init__(self, study: Study, folder: Folder, line: display.Progress) -> None:
         self._study, self._rows, self._line = study, folder.rows, line
         self._began, self._before, self._shown = time.monotonic(), len(folder.rows), 0.0
@@ -108,7 +109,7 @@ class _Meter:
         self._line.show(line)
 
 
-def _deliver(study: Study, folder: Folder, as_json: bool) -> int:
+def _report(study: Study, folder: Folder, as_json: bool) -> int:
     from robot_dynamics.analysis.sweep.plots import plots
 
     findings = summarise(study.name, study.first, study.plan, folder.rows)

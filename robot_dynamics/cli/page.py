@@ -1,9 +1,8 @@
-"""`sim --view` and `view DIR`."""
+"""Serve the 3D page, and let it pace and control a running simulation."""
 
 from __future__ import annotations
 
 import contextlib
-import math
 import os
 import re
 import sys
@@ -13,24 +12,22 @@ import webbrowser
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from robot_dynamics.cli import display, interrupts
+from robot_dynamics.cli import display
 from robot_dynamics.core.signals import SECOND, Signal
 from robot_dynamics.results.log import Log
 from robot_dynamics.simulation.offline import Simulation
 from robot_dynamics.view.page.controls import Controls
-from robot_dynamics.view.page.page import FRAME, Page
+from robot_dynamics.view.page.page import Page
 from robot_dynamics.view.page.server import PageOptions, exposure, serving, url_of
-from robot_dynamics.view.scene.playback import Playback
 from robot_dynamics.view.scene.scene import Scene
 
 _SCRIPT_WAIT = 10.0  # [s] for the page, where no person may be there to open it
-_LONGEST_STEP = 0.1  # [s] a frame. A run that cannot keep up slows down, and does not catch up.
-_RELOAD = 5.0  # [s] without a page, after which a run that is over stops waiting for a reset
+MAX_FRAME_STEP = 0.1  # [s] a frame. A run that cannot keep up slows down, and does not catch up.
+_RELOAD_WAIT = 5.0  # [s] without a page, after which a run that is over stops waiting for a reset
 _ANNOUNCEMENT = re.compile(r"viewer\]?: view: (http://\S+)")
-_SPEEDS = {"1×": 1.0, "0.1×": 0.1, "0.25×": 0.25, "0.5×": 0.5, "2×": 2.0, "5×": 5.0}
 
 
-def page_options(host: str | None, port: int | None, wait: float | None = None) -> PageOptions:
+def checked_options(host: str | None, port: int | None, wait: float | None = None) -> PageOptions:
     """Return the options with their defaults, or raise an InputError."""
     usual = PageOptions()
     if wait is None:
@@ -47,32 +44,31 @@ def open_if_announced(line: str) -> None:
 
 
 def _open_browser(url: str) -> None:
-    """Only for a person at a desktop: elsewhere a text browser would take over the terminal."""
+    """Open the page on a desktop. Elsewhere a text browser would take over the terminal."""
     desktop = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
     if desktop and sys.stderr.isatty() and "SSH_CONNECTION" not in os.environ:
         threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
 
 @contextlib.contextmanager
-def _opened(scene: Scene, name: str, options: PageOptions, then: str) -> Iterator[Page]:
-    """Serve a scene, and say where, and what happens `then`."""
+def opened_page(scene: Scene, name: str, options: PageOptions, then: str) -> Iterator[Page]:
+    """Serve a scene, and print its address followed by `then`."""
     with serving(options) as server:
         page = Page(server, scene, name)
-        for warning in (*scene.warnings, *exposure(server)):
-            display.say(f"warning: {warning}")
+        display.warn((*scene.warnings, *exposure(server)))
         display.say(f"view: {url_of(server)}  {then}")
         _open_browser(url_of(server))
         yield page
 
 
 @contextlib.contextmanager
-def watching(simulation: Simulation, scene: Scene, options: PageOptions) -> Iterator[Live]:
+def watching(simulation: Simulation, scene: Scene, options: PageOptions) -> Iterator[LiveView]:
     """Serve the scene of a simulation that is about to start."""
-    with _opened(scene, simulation.stack.source.name, options, options.start) as page:
-        yield Live(page, simulation, options.wait)
+    with opened_page(scene, simulation.stack.source.name, options, options.start) as page:
+        yield LiveView(page, simulation, options.wait)
 
 
-class Live:
+class LiveView:
     """Paces a simulation to the wall clock, and lets the page control it."""
 
     def __init__(self, page: Page, simulation: Simulation, wait: float) -> None:
@@ -97,10 +93,10 @@ class Live:
             if not simulation.finished:
                 verdict = ""
                 if not self.paused:
-                    simulation.advance(min(elapsed, _LONGEST_STEP))
+                    simulation.advance(min(elapsed, MAX_FRAME_STEP))
                 if abs(simulation.now / SECOND - shown) > 0.2:
                     progress(shown := simulation.now / SECOND, page.scene.error())
-            elif not page.watched and (not verdict or clock > seen + _RELOAD):
+            elif not page.watched and (not verdict or clock > seen + _RELOAD_WAIT):
                 return
             elif not verdict:
                 verdict = f"{_outcome(simulation.log())} Reset runs it again."
@@ -133,49 +129,3 @@ def _outcome(log: Log) -> str:
     if log.outcome == "interrupted":
         return f"The run stopped: {log.failure}."
     return f"The run is over, and {log.summary}."
-
-
-def play(folder: Path, host: str | None, port: int | None) -> None:
-    options, playback = page_options(host, port), Playback(folder)
-    stop = interrupts.stop_event()
-    with _opened(playback.scene, playback.name, options, "Ctrl-C ends it.") as page:
-        player = _Player(page, playback)
-        while not stop.is_set():
-            player.frame()
-        page.leave("The playback was ended in the terminal.")
-
-
-class _Player:
-    def __init__(self, page: Page, playback: Playback) -> None:
-        self._page, self._playback = page, playback
-        page.history = playback.errors
-        self._t, self._playing, self._last = playback.start, True, time.monotonic()
-        self._button = page.gui.add_button("Pause")
-        self._button.on_click(page.later(self._toggle))
-        end = max(playback.end, playback.start + 0.01)
-        self._slider = page.gui.add_slider("Time [s]", self._t, end, 0.01, self._t, marks=())
-        self._slider.on_update(page.later(self._seek))
-        self._speed = page.gui.add_dropdown("Speed", sorted(_SPEEDS), initial_value="1×")
-
-    def frame(self) -> None:
-        page, playback = self._page, self._playback
-        page.attend()
-        elapsed, self._last = time.monotonic() - self._last, time.monotonic()
-        if self._playing and not page.awaited(math.inf):
-            step = min(elapsed, _LONGEST_STEP) * _SPEEDS[self._speed.value]
-            self._t = min(self._t + step, playback.end)
-            self._playing = self._t < playback.end
-            if abs(self._slider.value - self._t) > 4 * FRAME or not self._playing:
-                self._slider.value = round(self._t, 2)
-        playback.seek(self._t)
-        self._button.label = "Pause" if self._playing else "Play"
-        page.draw("playing" if self._playing else "paused", playback.end)
-
-    def _toggle(self) -> None:
-        self._playing = not self._playing
-        if self._playing and self._t >= self._playback.end:
-            self._t = self._playback.start
-        self._slider.value = round(self._t, 2)
-
-    def _seek(self) -> None:
-        self._t, self._playing = self._slider.value, False

@@ -13,23 +13,14 @@ from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.tool import tool_link
 from robot_dynamics.multibody.tree import Tree
 
-_HEADINGS = (
-    "link",
-    "mass [kg]",
-    "joint",
-    "type",
-    "range",
-    "effort",
-    "speed",
-    "damping",
-    "friction",
-)
-_DEEPEST = 12  # Levels of indentation, beyond which a chain is listed straight down.
+_LINK_HEADINGS = ("link", "mass [kg]")
+_JOINT_HEADINGS = ("joint", "type", "range", "effort", "speed", "damping", "friction")
+_MAX_INDENT = 12  # Levels of indentation, beyond which a chain is listed straight down.
 
 
-def show(path: str, floating: bool, arguments: Sequence[str], packages: Sequence[str]) -> None:
+def main(file: str, floating: bool, arguments: Sequence[str], packages: Sequence[str]) -> None:
     """Print the tree, then the doubts."""
-    description = read_urdf(path, _pairs(arguments, "--arg"), _pairs(packages, "--package"))
+    description = read_urdf(file, _pairs(arguments, "--arg"), _pairs(packages, "--package"))
     tree, links = Tree(description, floating, 9.81), description.links.values()
     kinds = Counter(joint.kind for joint in description.joints.values())
     joints = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "none"
@@ -41,7 +32,7 @@ def show(path: str, floating: bool, arguments: Sequence[str], packages: Sequence
         *([f"tool: {tool_link(description)}"] if tree.joints and not tree.bodies else []),
         "",
     ]
-    rows = [_HEADINGS, *_rows(description)]
+    rows = [_LINK_HEADINGS + _JOINT_HEADINGS, *_rows(description)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
@@ -63,7 +54,7 @@ def _rows(description: Description) -> Iterator[tuple[str, ...]]:
     for name, link in description.links.items():
         joint = above.get(name)
         branches = bool(joint and children[joint.parent] > 1)
-        depths[name] = min(depths[joint.parent] + branches, _DEEPEST) if joint else 0
+        depths[name] = min(depths[joint.parent] + branches, _MAX_INDENT) if joint else 0
         indent = "  " * (depths[name] - 1) + "+ " if branches else "  " * depths[name]
         mass = "-" if link.inertia is None else f"{link.mass:.4g}"
         yield (indent + name, mass, *(_joint_cells(joint) if joint else [""] * 7))

@@ -1,10 +1,9 @@
-"""`identify` and `replay`."""
+"""What `identify` and `replay` share: finding the model, checking options, and reporting."""
 
 from __future__ import annotations
 
 import math
 import os
-import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,8 +15,7 @@ from robot_dynamics.core import registry
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.files.shipped import shipped_scenarios
 from robot_dynamics.recording.folder import output_directory
-from robot_dynamics.recording.readers.reading import read_recording
-from robot_dynamics.recording.readers.series import INPUT, Recording
+from robot_dynamics.recording.readers.series import Recording
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.files.trust import load_found
 from robot_dynamics.scenario.source import SAVED, Source, load, of_model, parse_overrides
@@ -26,83 +24,7 @@ from robot_dynamics.scenario.stack import Robot
 _ROBOT_FILES, _SCENARIO_FILES = (".urdf", ".xacro", ".xml"), (".yaml", ".yml")
 
 
-def identify(
-    paths: Sequence[str],
-    fit: Sequence[str],
-    noise: bool,
-    validate: Sequence[str],
-    score: tuple[float, float] | None,
-    mapping: Sequence[str],
-    assignments: Sequence[str],
-    out: str | None,
-    as_json: bool,
-) -> None:
-    source, robot, paths = _subject("identify", paths, assignments)
-    names = [name for text in fit for name in re.split(r"[\s,]+", text) if name]
-    by_regressor = robot.model.jointed and not noise
-    if names and (noise or by_regressor):
-        what = "--noise fits the noise alone" if noise else "a URDF's parameters are all fitted"
-        raise InputError(f"{what}. Leave out --fit.")
-    if score and not noise:
-        raise InputError("--score is for the EKF. Add --noise, or leave it out.")
-    _check_folder(out)
-    mapping = [*_remapped(robot), *mapping]
-    only = ("joint_states", "cmd_joints", INPUT) if by_regressor else ()
-    with display.progress_bar() as progress:
-        fitted, held_out = (
-            [read_recording(path, robot, mapping, progress, only) for path in group]
-            for group in (paths, validate)
-        )
-        if noise:
-            from robot_dynamics.analysis.filtering.noise import identify_noise
-
-            findings = identify_noise(
-                source, robot, fitted, held_out, _span(robot, score), progress
-            )
-        elif by_regressor:
-            from robot_dynamics.analysis.regression.identify import identify_urdf
-
-            findings = identify_urdf(robot, fitted, held_out, progress)
-        else:
-            from robot_dynamics.analysis.shooting.identify import identify_model
-
-            _require_one_port(robot)
-            findings = identify_model(robot, names, fitted, held_out, progress)
-    _deliver(findings, [*fitted, *held_out], f"identify-{source.name}", out, as_json)
-
-
-def replay(
-    paths: Sequence[str],
-    ekf: bool,
-    horizons: Sequence[float],
-    score: tuple[float, float] | None,
-    mapping: Sequence[str],
-    assignments: Sequence[str],
-    out: str | None,
-    as_json: bool,
-) -> None:
-    source, robot, paths = _subject("replay", paths, assignments)
-    if len(paths) > 1:
-        raise InputError(f"got {len(paths)} recordings: {', '.join(paths)}. Replay one at a time.")
-    if (ekf or score) and horizons:
-        raise InputError("--horizon is for the model, and --ekf and --score for the EKF. Choose.")
-    _check_folder(out)
-    with display.progress_bar() as progress:
-        recording = read_recording(paths[0], robot, [*_remapped(robot), *mapping], progress)
-        commanded = INPUT in recording.series or robot.model.ports[0].name in recording.series
-        if ekf or score or not (commanded or horizons or "joint_states" in recording.series):
-            from robot_dynamics.analysis.filtering.replay import replay_filter
-
-            findings = replay_filter(robot, recording, _span(robot, score), progress)
-        else:
-            from robot_dynamics.analysis.prediction.replay import replay_model
-
-            _require_one_port(robot)
-            findings = replay_model(robot, recording, horizons, progress)
-    _deliver(findings, [recording], f"replay-{source.name}", out, as_json)
-
-
-def _subject(
+def model_and_recordings(
     command: str, paths: Sequence[str], assignments: Sequence[str]
 ) -> tuple[Source, Robot, list[str]]:
     """Return the scenario, its robot, and the paths that are recordings."""
@@ -139,13 +61,13 @@ def _found(recording: Path, command: str, overrides: Mapping[str, Any]) -> Sourc
     )
 
 
-def _remapped(robot: Robot) -> list[str]:
+def remapped(robot: Robot) -> list[str]:
     """Return, as in --map, where a bag has the sensors that `plant.remap` has renamed."""
     sensors, names = {c.name for c in robot.plant.measurements}, robot.scenario.plant.remap
     return [f"{n}=/{topic.lstrip('/')}" for n, topic in names.items() if n in sensors - {topic}]
 
 
-def _require_one_port(robot: Robot) -> None:
+def require_one_port(robot: Robot) -> None:
     if len(robot.model.ports) > 1:
         raise InputError(
             "this model's footholds are not read from recordings. Use 'replay --ekf', or the"
@@ -159,19 +81,19 @@ def _is_model(path: str) -> bool:
     return not os.path.exists(path) and path in (*shipped_scenarios(), *registry.TYPES["model"])
 
 
-def _span(robot: Robot, given: tuple[float, float] | None) -> tuple[float, float]:
+def scored_span(robot: Robot, given: tuple[float, float] | None) -> tuple[float, float]:
     if given and not given[0] < given[1]:
         raise InputError(f"--score goes from {given[0]:g} to {given[1]:g} s. Put the start first.")
     return given or (robot.scenario.score_after, math.inf)
 
 
-def _check_folder(out: str | None) -> None:
+def check_folder(out: str | None) -> None:
     """Refuse a folder that holds results before the work, not after it."""
     if out and os.path.exists(os.path.expanduser(out)):
         output_directory(out, "")
 
 
-def _deliver(
+def report(
     findings: Findings, recordings: Sequence[Recording], name: str, out: str | None, as_json: bool
 ) -> None:
     findings.data["counts"] = {str(r.path): dict(r.counts) for r in recordings}

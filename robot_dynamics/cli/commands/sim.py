@@ -1,4 +1,4 @@
-"""`sim`."""
+"""`sim`: run a scenario offline."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from robot_dynamics.cli import display, interrupts
 from robot_dynamics.cli.compiling import compile_parts
-from robot_dynamics.cli.running import exit_status, getting_ready, warn, write_files
+from robot_dynamics.cli.runs import exit_status, page_options, preparing, write_files
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.signals import SECOND
 from robot_dynamics.recording.folder import output_directory, save_scenario
@@ -24,20 +24,20 @@ from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.simulation.offline import Simulation
 
 if TYPE_CHECKING:  # The page is imported only if it is asked for.
-    from robot_dynamics.cli.viewing import Live
-    from robot_dynamics.view.page.server import PageOptions
+    from robot_dynamics.cli.page import LiveView
 
 
-def sim(
+def main(
     scenario: str,
     assignments: Sequence[str],
     out: str | None,
     as_json: bool,
     csv: bool,
-    view: PageOptions | None,
+    **page: Any,
 ) -> int:
     """With --json alone, files are written only if the run breaks down."""
-    with getting_ready() as made:
+    view = page_options(**page)
+    with preparing() as made:
         stack = build(load(scenario, parse_overrides(assignments)))
         simulation = Simulation(stack, watched=bool(view))
         directory = output_directory(out, stack.source.name) if out or csv else None
@@ -47,10 +47,10 @@ def sim(
             made.append(directory)
         elif view or not as_json:
             snapshot = Snapshot(stack.source)
-        said = warn(stack)
+        display.warn(warnings := stack.warnings)
         compile_parts(stack)
         if view:
-            from robot_dynamics.cli.viewing import watching
+            from robot_dynamics.cli.page import watching
             from robot_dynamics.view.page.controls import opening_scene
 
             scene = opening_scene(stack)
@@ -68,19 +68,19 @@ def sim(
             _simulate(simulation, live, stop, as_json)
             log, report = simulation.log(), None
         if log.failure or not as_json:
-            directory = directory or _late_folder(stack, snapshot, log)
+            directory = directory or _folder_after_run(stack, snapshot, log)
         if directory:
             simulation.save_inputs(directory)
             log.save(directory)
             report = write_files(log, directory, csv)
         if live:
             live.leave(log, directory)
-    display.show_result(log, report, as_json, said)
+    display.show_result(log, report, as_json, set(warnings))
     return exit_status(log)
 
 
 def _simulate(
-    simulation: Simulation, live: Live | None, stop: threading.Event, as_json: bool
+    simulation: Simulation, live: LiveView | None, stop: threading.Event, as_json: bool
 ) -> None:
     stack = simulation.stack
     # What a user's own controller prints must not end up in the JSON.
@@ -97,8 +97,8 @@ def _simulate(
         simulation.failure = f"{INTERRUPTED} at t = {simulation.now / SECOND:.2f} s"
 
 
-def _late_folder(stack: Stack, snapshot: Snapshot | None, log: Log) -> Path | None:
-    """Make a folder for a run that is over, which is not to be lost for want of one."""
+def _folder_after_run(stack: Stack, snapshot: Snapshot | None, log: Log) -> Path | None:
+    """Make a folder for a finished run. If that fails, the result is still printed."""
     try:
         directory = output_directory(None, stack.source.name)
         save_scenario(snapshot or stack.source, directory)

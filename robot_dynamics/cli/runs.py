@@ -1,35 +1,38 @@
-"""`compile`, and what `sim` and `run` share: getting ready, and the files made from a log."""
+"""What the commands that run a scenario share: preparing it, and the files made from its log."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from robot_dynamics.cli import display, interrupts
-from robot_dynamics.cli.compiling import compile_parts
-from robot_dynamics.cli.main import INTERRUPTED_STATUS
-from robot_dynamics.core.errors import RobotDynamicsError
-from robot_dynamics.core.files.shipped import shipped_scenarios
+from robot_dynamics.cli.interrupts import INTERRUPTED_STATUS
+from robot_dynamics.core.errors import InputError, RobotDynamicsError
 from robot_dynamics.recording.folder import CSV, REPORT, discard
 from robot_dynamics.results.log import Log
-from robot_dynamics.scenario.build import build
-from robot_dynamics.scenario.source import load
-from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.view.report.report import write_report
+
+if TYPE_CHECKING:  # The page is imported only if it is asked for.
+    from robot_dynamics.view.page.server import PageOptions
 
 _COMPILING = "Compiling for this machine. This takes 15 to 40 s, and only the first time."
 
 
-def compile_scenarios(scenarios: Sequence[str]) -> None:
-    for scenario in scenarios or shipped_scenarios():
-        with getting_ready():
-            compile_parts(build(load(scenario)))
-        print(f"{scenario} is compiled")
+def page_options(view: bool, **given: Any) -> PageOptions | None:
+    """Return what --view, --host, --port and --wait ask for."""
+    if view:
+        from robot_dynamics.cli.page import checked_options
+
+        return checked_options(**given)
+    if any(value is not None for value in given.values()):
+        raise InputError("--host, --port and --wait are for --view.")
+    return None
 
 
 @contextlib.contextmanager
-def getting_ready() -> Iterator[list[Path]]:
+def preparing() -> Iterator[list[Path]]:
     """Explain a long compile, and if the run never starts, discard the folders put in the list."""
     made: list[Path] = []
 
@@ -38,7 +41,7 @@ def getting_ready() -> Iterator[list[Path]]:
             discard(directory)
 
     try:
-        with interrupts.compiling(_COMPILING, clean_up):
+        with interrupts.exit_at_once(clean_up), display.if_slow(_COMPILING):
             yield made
     except RobotDynamicsError:
         clean_up()
@@ -61,13 +64,6 @@ def write_files(log: Log, directory: Path, csv: bool) -> Path | None:
         with contextlib.suppress(OSError):
             log.save_result(directory)
     return report
-
-
-def warn(stack: Stack) -> set[str]:
-    """Print the scenario's warnings, and return them."""
-    for warning in stack.warnings:
-        display.say(f"warning: {warning}")
-    return set(stack.warnings)
 
 
 def exit_status(log: Log) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from robot_dynamics.cli.compiling import compile_parts
-from robot_dynamics.cli.running import getting_ready
+from robot_dynamics.cli.runs import preparing
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.recording.folder import DEATH_NOTE
 from robot_dynamics.results.storage import RESULT
@@ -21,8 +21,8 @@ from robot_dynamics.view.page.server import PageOptions
 from robot_dynamics.view.rviz import write_config
 
 
-def show(arguments: str) -> None:
-    """Get a run ready, and print what to start. Both the launch arguments and that are JSON."""
+def main(arguments: str) -> None:
+    """Prepare a run from the launch arguments, and print the nodes to start. Both are JSON."""
     with contextlib.redirect_stdout(sys.stderr):  # The user's own classes may print.
         found = _prepare(json.loads(arguments))
     print(json.dumps(found))
@@ -31,7 +31,7 @@ def show(arguments: str) -> None:
 def _prepare(given: Mapping[str, str]) -> dict[str, Any]:
     rviz, lockstep, shutdown = (_flag(given, name) for name in ("rviz", "lockstep", "shutdown"))
     namespace = check_namespace(given["namespace"])
-    with getting_ready() as made:
+    with preparing() as made:
         stack = build(load(given["scenario"], parse_overrides(split_overrides(given["set"]))))
         directory, processes = plan(
             stack, lockstep, given["out"], view=_page(given), only=given["nodes"]
