@@ -47,7 +47,7 @@ def match(
     words = {name: _words(name) for name in names}
     for field, axes in fields(topic).items():
         prefix = () if own_file else _words(topic.name)
-        exact = {(*prefix, *_words(field), *_words(axis)): axis for axis in axes}
+        exact = {(*prefix, *_words(f"{field} {axis}")): axis for axis in axes}
         hits = {exact[w]: [name] for name, w in words.items() if w in exact}
         if not (hits or own_file):
             hits = _guessed(topic, field, axes, words)
