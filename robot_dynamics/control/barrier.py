@@ -28,7 +28,7 @@ from robot_dynamics.references.reference import Reference
 _BRAKING_SHARE = 0.8
 _REACTION = 0.1  # T [s], which gives the input a hold on h even at rest
 _SLACK_WEIGHT = 1e4
-_NUDGE = 1e-3  # of each input's size
+_DIFFERENCE_STEP = 1e-3  # of each input's size
 
 
 class BarrierSettings(ControllerSettings):
@@ -42,6 +42,8 @@ class BarrierSettings(ControllerSettings):
 
 
 class Barrier(Controller):
+    """A control barrier function QP on the commands of the controller before it."""
+
     name = "barrier_filter"
     Settings = BarrierSettings
     settings: BarrierSettings
@@ -57,27 +59,29 @@ class Barrier(Controller):
         for name, pair in settings.bounds.items():
             if name not in names:
                 raise InputError(f"unknown coordinate. {choices(name, names)}", "bounds", name)
-            for side, bound in zip(limits, pair, strict=True):
-                side[names.index(name)] = side[names.index(name)] if bound is None else bound
-            if not limits[0, names.index(name)] < limits[1, names.index(name)]:
+            i = names.index(name)
+            limits[:, i] = [
+                old if new is None else new for old, new in zip(limits[:, i], pair, strict=True)
+            ]
+            if not limits[0, i] < limits[1, i]:
                 raise InputError("the lowest should be below the highest.", "bounds", name)
-        sides, self._walled = np.nonzero(np.isfinite(limits))
-        self._walls, self._inward = limits[sides, self._walled], 1.0 - 2.0 * sides
-        self._balls = reference.obstacles
-        if len(self._balls) and "position" not in model.space.slices:
+        sides, self._bounded = np.nonzero(np.isfinite(limits))
+        self._bounds, self._inward = limits[sides, self._bounded], 1.0 - 2.0 * sides
+        self._obstacles = reference.obstacles
+        if len(self._obstacles) and "position" not in model.space.slices:
             raise InputError("this filter cannot keep an arm from obstacles. Use 'mpc'.", "type")
-        if not len(self._balls) + len(self._walls):
+        if not len(self._obstacles) + len(self._bounds):
             raise InputError("there is nothing to keep clear of. Add obstacles, or bounds.", "type")
 
-        groups = [[i] for i in self._walled.tolist()]
-        if len(self._balls):
-            groups += [list(range(model.nx))[model.space.slices["position"]]] * len(self._balls)
-        found = {key: self._authority(list(key)) for key in set(map(tuple, groups))}
+        groups = [[i] for i in self._bounded.tolist()]
+        if len(self._obstacles):
+            groups += [list(range(model.nx))[model.space.slices["position"]]] * len(self._obstacles)
+        found = {key: self._max_braking(list(key)) for key in set(map(tuple, groups))}
         self._braking = np.array([found[tuple(group)] for group in groups])
 
     def expect(self, desired: Channel) -> None:
         self.inputs = (self.trigger, desired)
-        self._patience = max(self.model.command_timeout, TIMEOUT_PERIODS * desired.period / SECOND)
+        self._timeout = max(self.model.command_timeout, TIMEOUT_PERIODS * desired.period / SECOND)
 
     def start_from(self, x: Array) -> None:
         """It follows no task, so it has nothing to plan."""
@@ -116,12 +120,14 @@ class Barrier(Controller):
 
     def command(self, t: float, x: Array) -> Array:
         model, sizes, problem = self.model, self.model.input_sizes, self._problem
-        fresh = t - self._desired_at <= self._patience
-        desired = self._desired if fresh else model.braking_input(x, max(FADE, self._patience / 2))
+        fresh = t - self._desired_at <= self._timeout
+        desired = self._desired if fresh else model.braking_input(x, max(FADE, self._timeout / 2))
 
         # Each condition, linear in the input about the last one: value + slopes (z - last) ≥ 0.
-        values = self._conditions(x, self._u + _NUDGE * sizes * np.eye(model.nu + 1, model.nu, -1))
-        slopes = (values[1:] - values[0]).T / _NUDGE
+        values = self._conditions(
+            x, self._u + _DIFFERENCE_STEP * sizes * np.eye(model.nu + 1, model.nu, -1)
+        )
+        slopes = (values[1:] - values[0]).T / _DIFFERENCE_STEP
         lengths = np.maximum(np.linalg.norm(slopes, axis=1), 1e-3)
         needed = (slopes @ (self._u / sizes) - values[0]) / lengths
         slopes /= lengths[:, None]
@@ -151,19 +157,19 @@ class Barrier(Controller):
 
     def _approach(self, xs: Array, rates: Array) -> tuple[Array, Array, Array]:
         """Return the distance, the closing rate and the speed, by state and barrier."""
-        closing = -self._inward * rates[:, self._walled]
-        found = [(self._inward * (xs[:, self._walled] - self._walls), closing, np.abs(closing))]
-        if len(self._balls):
+        closing = -self._inward * rates[:, self._bounded]
+        found = [(self._inward * (xs[:, self._bounded] - self._bounds), closing, np.abs(closing))]
+        if len(self._obstacles):
             where = self.model.space.slices["position"]
-            offsets, velocity = xs[:, None, where] - self._balls[:, :-1], rates[:, None, where]
+            offsets, velocity = xs[:, None, where] - self._obstacles[:, :-1], rates[:, None, where]
             reach = np.maximum(np.linalg.norm(offsets, axis=2), 1e-9)
             speed = np.broadcast_to(np.linalg.norm(velocity, axis=2), reach.shape)
             closing = -np.sum(offsets * velocity, axis=2) / reach
-            found.append((reach - self._balls[:, -1], closing, speed))
+            found.append((reach - self._obstacles[:, -1], closing, speed))
         distance, closing, speed = (np.hstack(parts) for parts in zip(*found, strict=True))
         return distance - self.settings.margin, closing, speed
 
-    def _authority(self, group: list[int]) -> float:
+    def _max_braking(self, group: list[int]) -> float:
         """Return how hard the input can brake these coordinates; infinite if it sets their rate."""
         model, space = self.model, self.model.space
         x, u, names = space.origin(), model.safe_input(), [space.names[i] for i in group]

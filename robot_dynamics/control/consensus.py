@@ -1,4 +1,4 @@
-"""Formation by consensus: each robot hears only its neighbours' estimates."""
+"""Formation by consensus: each robot receives only its neighbours' estimates."""
 
 from __future__ import annotations
 
@@ -29,6 +29,8 @@ class ConsensusSettings(TrackingSettings):
 
 
 class Consensus(Lqr):
+    """Holds a place in the pattern, about the mean of the centres that its neighbours imply."""
+
     Settings = ConsensusSettings
     reference: Formation
 
@@ -51,18 +53,18 @@ class Consensus(Lqr):
 
     def reset(self) -> None:
         super().reset()
-        self._heard: dict[str, tuple[int, Array]] = {}  # When, and the centre that it implies.
+        self._centers: dict[str, tuple[int, Array]] = {}  # When, and the centre that it implies.
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
         if channel not in self._neighbors:
             super().receive(channel, signal, now)
         elif (x := self.state_in(signal, now)) is not None:
             position = x[self.model.space.slices["position"]]
-            self._heard[channel] = now, position - self.reference.places[self._neighbors[channel]]
+            self._centers[channel] = now, position - self.reference.places[self._neighbors[channel]]
 
     def track(self, t: float, x: Array) -> Array:
         where, (place, u) = self.model.space.slices["position"], self.reference.goal
-        centres = [centre for when, centre in self._heard.values() if t * SECOND - when < _STALE]
+        centres = [centre for when, centre in self._centers.values() if t * SECOND - when < _STALE]
         target = place.copy()
         target[where] = place[where] + np.mean(centres, axis=0) if centres else x[where]
         return self.hold(x, target, u)

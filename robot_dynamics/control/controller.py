@@ -75,9 +75,7 @@ class Controller(Part):
         self, settings: Any, model: Model, reference: Reference, estimate: Channel
     ) -> None:
         self.settings, self.model, self.reference = settings, model, reference
-        self._scenario_task = (
-            reference  # As the scenario gives it, whatever `start_from` makes of it.
-        )
+        self._scenario_task = reference  # `start_from` replaces the other.
         self.trigger = estimate
         # From an estimate's stamp until its command takes effect [s], and the link's share of that.
         self._loop_delay = estimate.delay / SECOND + model.parameters.command_delay
@@ -153,7 +151,7 @@ class Controller(Part):
     def state_in(self, estimate: Any, now: int) -> Array | None:
         """Return the x that `command` takes. None if nothing is known, or the signal is broken."""
         if isinstance(estimate, Odometry):
-            if sound := estimate.usable():
+            if valid := estimate.usable():
                 positions, velocities = self._joints
                 if not estimate.known or (self._needs_joints and not len(positions)):
                     return None
@@ -164,8 +162,8 @@ class Controller(Part):
             values = by_name(estimate.position, estimate.name, self.model.space.names)
             if values is not None and finite(values):
                 return values.copy()
-            sound = not len(estimate.position)
-        if not sound:
+            valid = not len(estimate.position)
+        if not valid:
             self.health.drop(self.trigger.name, now)
         return None
 

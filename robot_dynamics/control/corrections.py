@@ -19,7 +19,9 @@ _FASTEST, _SLOWEST = 5.0, 0.5  # [rad/s]. At the first, nothing needs to be held
 _NOISE = np.array((0.7, 0.7, 1.2))  # [m/s²] that an error of one σ may ask for, along x, y and z
 _LIMIT = np.array((0.95, 0.95, 2.0))  # [m/s²] with which the offset decays at a low bandwidth
 _DAMPING = 0.7
-_LEARNING = 0.25  # of the bandwidth, at which lasting corrections are taken for a disturbance
+_DRIFT_BANDWIDTH = (
+    0.25  # of the bandwidth, at which lasting corrections are taken for a disturbance
+)
 _GATE = 5.0  # σ, beyond which a correction is no noise, and is passed on at once
 _RECENT, _MEMORY = 2.0, 10.0  # [s] over which jumps add up, and for which their sum is remembered
 _GROWTH = 0.02  # [1/s] at which the position's variance grows between fixes, at least
@@ -42,37 +44,39 @@ class Corrections:
     ) -> Array | None:
         """Take the state x of an estimate, and what the model made of the one dt [s] before it.
 
-        Return the part of the velocity's miss [m/s] that is only a correction, if any is held back.
+        Return the part of the velocity's residual [m/s] that is a correction, if any is held back.
         """
         if estimate is None or not (self._active or _is_noisy(estimate)):
             self._active, self._variance = False, math.inf
             return None
-        jump, miss = x[_P] - predicted[_P], x[_V] - predicted[_V]
+        jump, residual = x[_P] - predicted[_P], x[_V] - predicted[_V]
         variance, before = float(estimate.pose_covariance[:3, :3].trace()), self._variance
         self._variance = variance
         # An estimate that was only predicted is less sure than the last one. And no force moves the
         # position by more than the change of velocity times the step.
         if variance > before * (1.0 + _GROWTH * dt) and math.hypot(*jump) <= dt * (
-            math.hypot(*miss) + _EULER * dt
+            math.hypot(*residual) + _EULER * dt
         ):
-            jump[:], self._drift = 0.0, miss / dt
+            jump[:], self._drift = 0.0, residual / dt
         covariances = estimate.pose_covariance, estimate.twist_covariance
         stds = np.sqrt(np.fmax([C.diagonal()[:3] for C in covariances], 1e-18))
-        self._follow_noise(jump, dt, *stds)
+        self._choose_bandwidths(jump, dt, *stds)
         held = self.bandwidths < _FASTEST
-        jump, kick = held * np.clip((jump, miss - self._drift * dt), -_GATE * stds, _GATE * stds)
+        jump, correction = held * np.clip(
+            (jump, residual - self._drift * dt), -_GATE * stds, _GATE * stds
+        )
         self._position += jump
-        self._velocity += kick
+        self._velocity += correction
 
-        pull = self._pull(dt)
-        self._drift += _LEARNING * self.bandwidths * pull * dt
-        self._velocity -= pull * dt
+        decay = self._decay(dt)
+        self._drift += _DRIFT_BANDWIDTH * self.bandwidths * decay * dt
+        self._velocity -= decay * dt
         self._position += self._velocity * dt
-        self._active = bool(held.any() or np.abs(pull).max() > 1e-3)
-        return kick if self._active else None
+        self._active = bool(held.any() or np.abs(decay).max() > 1e-3)
+        return correction if self._active else None
 
     def absorb(self, share: float) -> None:
-        """Learn that the model has taken over this share of the unpredicted acceleration."""
+        """Note that the model has taken over this share of the unpredicted acceleration."""
         self._drift *= 1.0 - share
 
     def hold(self, position: Array, velocity: Array) -> None:
@@ -88,18 +92,18 @@ class Corrections:
             x[_V] -= self._velocity
         return x
 
-    def _pull(self, dt: float) -> Array:
+    def _decay(self, dt: float) -> Array:
         """Return the acceleration [m/s²] with which the offset decays during this step."""
         w = self.bandwidths
         limit = _LIMIT / (1.0 + 1e-6 - (w / _FASTEST) ** 2)
         # Far out the offset closes at a speed from which half of the limit stops it.
         rate = np.minimum(w / (2.0 * _DAMPING), np.sqrt(limit / (_sizes(self._position) + 1e-9)))
-        pull = 2.0 * _DAMPING * w * (rate * self._position + self._velocity)
-        pull /= 1.0 + w * dt * (2.0 * _DAMPING + w * dt)  # Implicit Euler, for slow estimates.
-        limited: Array = pull / np.maximum(1.0, _sizes(pull) / limit)
+        decay = 2.0 * _DAMPING * w * (rate * self._position + self._velocity)
+        decay /= 1.0 + w * dt * (2.0 * _DAMPING + w * dt)  # Implicit Euler, for slow estimates.
+        limited: Array = decay / np.maximum(1.0, _sizes(decay) / limit)
         return limited
 
-    def _follow_noise(self, jump: Array, dt: float, position: Array, velocity: Array) -> None:
+    def _choose_bandwidths(self, jump: Array, dt: float, position: Array, velocity: Array) -> None:
         """Choose each bandwidth w from the σ of both, so that w² σ_p + 2 ζ w σ_v is `_NOISE`."""
         # A large covariance alone shakes nothing: dead reckoning has one, and makes no jumps.
         self._recent += jump - self._recent * min(dt / _RECENT, 1.0)

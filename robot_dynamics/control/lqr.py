@@ -22,7 +22,7 @@ class Lqr(Tracking):
         super().retune(settings)
         if goal := self.reference.goal:
             weights: Any = np.diag(self.Q), np.diag(self.R)
-            self.gain = lqr.steady(self.model, *goal, self.period / SECOND, *weights)[0]
+            self.gain = lqr.infinite_horizon(self.model, *goal, self.period / SECOND, *weights)[0]
 
     def track(self, t: float, x: Array) -> Array:
         if self.reference.goal and self.reference.settled(t):

@@ -9,7 +9,7 @@ import numpy as np
 from robot_dynamics.core.geometry.rotations import wrap
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.signals import JointState
-from robot_dynamics.models.urdf.model import Urdf
+from robot_dynamics.models.model import Multibody
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.planning.joints.joint_moves import continuous_joints
 
@@ -23,7 +23,7 @@ class JointErrors:
     A continuous joint's first error is taken the short way, and later ones follow on from it.
     """
 
-    def __init__(self, model: Urdf) -> None:
+    def __init__(self, model: Multibody) -> None:
         self._continuous = np.flatnonzero(continuous_joints(model))
         self._last = np.zeros(len(self._continuous))
 
@@ -43,7 +43,7 @@ class MotorPid:
     own, since this loop closes `delay` [s] late.
     """
 
-    def __init__(self, model: Urdf, delay: float) -> None:
+    def __init__(self, model: Multibody, delay: float) -> None:
         self._model, values, tree = model, model.parameters, model.tree
         delay += _TRANSPORT + values.command_delay + values.motor_lag
         least, most = model.inertias

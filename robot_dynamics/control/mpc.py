@@ -21,7 +21,7 @@ from robot_dynamics.references.reference import Reference
 
 _CONVERGED = 0.01
 _SHOWN = 11  # poses of the prediction
-_WALL_SHARE, _WALL_WEIGHT = 0.85, 1e3
+_RANGE_SHARE, _PENALTY = 0.85, 1e3
 
 
 class MpcSettings(TrackingSettings):
@@ -34,6 +34,8 @@ class MpcSettings(TrackingSettings):
 
 
 class Mpc(Tracking):
+    """Model predictive control. It also sends the path that it predicts."""
+
     Settings = MpcSettings
     settings: MpcSettings
     usual_rate = 50.0
@@ -42,29 +44,26 @@ class Mpc(Tracking):
         self, settings: Any, model: Model, reference: Reference, estimate: Channel
     ) -> None:
         super().__init__(settings, model, reference, estimate)
-        self._shows = model.jointed or bool(model.body and model.body.dimensions)
-        self.outputs += (Channel(PREDICTION, Poses, self.period, estimate.delay),) * self._shows
+        self._frame = None  # The one whose predicted path it sends: an arm's tool, or the body.
+        if multibody := model.multibody:
+            self._frame = model.frame(multibody.tool)
+        elif model.body and model.body.dimensions:
+            self._frame = model.body
+        if self._frame:
+            self.outputs += (Channel(PREDICTION, Poses, self.period, estimate.delay),)
 
     def prepare(self) -> None:
         super().prepare()
         self.update(0)
 
     def update(self, now: int) -> Outputs:
-        outputs = super().update(now)
-        return (
-            [*outputs, (PREDICTION, Poses(self._stamp, self._path()))] if self._shows else outputs
-        )
-
-    def _path(self) -> Array:
-        """Return some poses along the plan: of the body, or where an arm's tool will be."""
-        model: Any = self.model
-        if self._plan is None:
-            return np.empty((0, 7))
-        xs = self._plan.xs[np.linspace(0, len(self._plan.us), _SHOWN).astype(int)]
-        if model.body:
-            return model.body.odometries(xs, self._u, self.p)[:, :7]
-        T_WL = model.robot.forward_kinematics(xs[:, : model.tree.nq], model.tool)
-        return np.hstack((T_WL[:, :3, 3], np.tile((0.0, 0.0, 0.0, 1.0), (len(xs), 1))))
+        outputs, poses = super().update(now), np.empty((0, 7))
+        if self._frame is None:
+            return outputs
+        if self._plan:
+            xs = self._plan.xs[np.linspace(0, len(self._plan.us), _SHOWN).astype(int)]
+            poses = self._frame.odometries(xs, self._u, self.p)[:, :7]
+        return [*outputs, (PREDICTION, Poses(self._stamp, poses))]
 
     def reset(self) -> None:
         super().reset()
@@ -76,13 +75,13 @@ class Mpc(Tracking):
         began = time.perf_counter_ns()
         problem, _ = self.problem(t, x)
         if np.isfinite(self.model.state_limits).any():
-            problem.walls = _walls(self.model.state_limits, problem.xs)
+            problem.state_bounds = _soft_bounds(self.model.state_limits, problem.xs)
         problem.obstacles, problem.margin = self.reference.obstacles, self.settings.margin
-        problem.wall_weight = _WALL_WEIGHT * self.Q.max()
-        guess = problem.follow(x, self._shifted(problem, t))
+        problem.penalty = _PENALTY * self.Q.max()
+        guess = problem.roll_out(x, self._shifted(problem, t))
         if not problem.cost(guess) < math.inf:
-            guess = problem.follow(x, _open_loop(problem))
-        plan, cost = problem.improve(guess, self.settings.iterations, _CONVERGED)
+            guess = problem.roll_out(x, Plan(problem.xs, problem.us, np.zeros_like(guess.K)))
+        plan, cost = problem.optimise(guess, self.settings.iterations, _CONVERGED)
         self._plan, self._planned_at = plan if cost < math.inf else None, t
         if self.real_time:
             self._durations.add(time.perf_counter_ns() - began)
@@ -107,17 +106,13 @@ class Mpc(Tracking):
         return Plan(xs[:-1] + share * np.diff(xs, axis=0), us[:-1] + share * np.diff(us, axis=0), K)
 
 
-def _walls(limits: Array, wanted: Array) -> Array:
+def _soft_bounds(limits: Array, wanted: Array) -> Array:
     """Return bounds somewhat inside the limits, but not so far in that the reference is out."""
     low, high = limits
     with np.errstate(invalid="ignore"):
-        inset = np.nan_to_num(0.5 * (1.0 - _WALL_SHARE) * (high - low), posinf=0.0)
+        inset = np.nan_to_num(0.5 * (1.0 - _RANGE_SHARE) * (high - low), posinf=0.0)
     inner = (
         np.minimum(low + inset, wanted.min(axis=0)),
         np.maximum(high - inset, wanted.max(axis=0)),
     )
     return np.clip(inner, low, high)
-
-
-def _open_loop(problem: Problem) -> Plan:
-    return Plan(problem.xs, problem.us, np.zeros((*problem.us.shape, len(problem.Q))))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from abc import abstractmethod
 from typing import Any
 
@@ -36,7 +37,7 @@ class TrackingSettings(ControllerSettings):
 
 
 class Tracking(Controller):
-    """A subclass writes `track`."""
+    """The base of controllers that minimise that cost. A subclass writes `track`."""
 
     Settings = TrackingSettings
     settings: TrackingSettings
@@ -143,9 +144,8 @@ class Tracking(Controller):
         if self._final is None:
             Q, goal = np.diag(self.Q), self.reference.goal
             self._final = _FINAL_TIME * self.step * self.settings.steps * Q
-            try:
-                if goal:
-                    self._final = lqr.steady(self.model, *goal, self.step, Q, np.diag(self.R))[1]
-            except InputError:
-                pass
+            if goal:
+                with contextlib.suppress(InputError):
+                    R = np.diag(self.R)
+                    self._final = lqr.infinite_horizon(self.model, *goal, self.step, Q, R)[1]
         return self._final

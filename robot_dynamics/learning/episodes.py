@@ -25,7 +25,7 @@ from robot_dynamics.scenario.schema import DEFAULT_DURATION, MAX_DURATION
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.simulation.batch.batch import Batch, plant_of
 
-Judge = Callable[[Blocks, Array, Blocks], Any]
+StepFunction = Callable[[Blocks, Array, Blocks], Any]
 
 
 class Episodes:
@@ -40,8 +40,8 @@ class Episodes:
         rate: float = 50.0,
         action: str | None = None,
         randomize: Mapping[str, Any] | None = None,
-        reward: Judge | None = None,
-        terminated: Judge | None = None,
+        reward: StepFunction | None = None,
+        terminated: StepFunction | None = None,
         max_episode_steps: int | None = None,
         task: type[Task] = Task,
         **options: Any,
@@ -108,8 +108,8 @@ class Episodes:
         with np.errstate(all="ignore"):
             observations = self._observation([reading.update() for reading in self._readings], ALL)
             seen = self._state, actions, self.task.target()
-            rewards = self._each(self._reward(*seen), "reward", np.float64)
-            over = self._each(self._terminated(*seen), "terminated", bool) | failed
+            rewards = self._per_copy(self._reward(*seen), "reward", np.float64)
+            over = self._per_copy(self._terminated(*seen), "terminated", bool) | failed
         if (lost := batch.diverged).any():
             observations[lost], rewards[lost], over[lost] = 0.0, 0.0, True
         return observations, rewards, over, batch.copies.ticks >= self._last_tick
@@ -139,7 +139,7 @@ class Episodes:
         parts += [self.task.observed(rows)] if self.task.names else []
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
-    def _each(self, values: Any, name: str, kind: Any) -> Any:
+    def _per_copy(self, values: Any, name: str, kind: Any) -> Any:
         found = np.array(values, dtype=kind)
         if found.shape != (len(self.batch),):
             problem = (

@@ -1,4 +1,4 @@
-"""Gaits with fixed timing, as data."""
+"""Gaits with fixed timing: when each foot stands."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Gait(Settings):
     )
 
     def contacts(self, tick: float) -> NDArray[np.bool_]:
-        """Return which feet stand in each tick [s] of one stride, shape (ticks, 4).
+        """Return which feet stand in each tick [s] of one stride, shape (ticks, feet).
 
         The period is rounded to an even number of ticks, so that left and right stay alike.
         """
@@ -50,12 +50,12 @@ class Gait(Settings):
 
     def overload(self, strength: float) -> str:
         """Say why legs of this `strength`, one's force over the weight, cannot use this gait."""
-        least = _SPARE_FORCE / (4 * strength)
+        least = _SPARE_FORCE / (len(self.offsets) * strength)
         if self.duty >= least:
             return ""
         return f"the feet stand too briefly to carry the robot. Use a duty above {least:.2f}."
 
-    def flaw(self, time_unit: float) -> str:
+    def timing_error(self, time_unit: float) -> str:
         """Say what is wrong with this timing for a robot whose √(height / g) is `time_unit` [s]."""
         stance, swing = self.duty * self.period, (1 - self.duty) * self.period
         if min(stance, swing) < _SHORTEST - 1e-9:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -22,19 +23,12 @@ FRAME = ("base_link",)
 MAX_VALUE = 1e6  # No coordinate or derivative of a task may be larger.
 
 
-def accepted(values: Array, channel: str, now: int, health: Health) -> bool:
-    """Tell whether a live input's values can be followed. If not, count it as dropped."""
-    if (np.abs(values) <= MAX_VALUE).all():
-        return True
-    health.count(f"dropped {channel}", now, f"dropped a {channel} that is not finite")
-    return False
-
-
 class Reference(ABC):
-    """The task. The plant and the controller each hold a shallow copy, and hear the same inputs.
+    """The task that a robot is to follow.
 
-    A constructor takes the nominal model, and the state in which the scenario says the run starts.
-    Then `join` and `begin` are called, once each, before any copy is made.
+    The constructor checks the settings against the nominal model. Then `join`, `begin` and `reset`
+    are called, once each. The plant and each controller then take a shallow copy, and all receive
+    the same live inputs, so `reset` must create whatever changes during a run.
     """
 
     Settings: ClassVar[type[settings.Settings]] = settings.Settings
@@ -47,17 +41,15 @@ class Reference(ABC):
     obstacles: Array = np.empty((0, 0))  # Balls to keep out of: rows of centre and radius [m].
     corridor: Corridor | None = None  # The track to keep to.
 
-    def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
-        self.settings = settings
-        self.model = model
-        self.ground = ground
+    def __init__(self, settings: Any, model: Model, ground: float) -> None:
+        self.settings, self.model, self.ground = settings, model, ground
         self.warnings: list[str] = []
 
     def join(self, name: str, team: Sequence[str]) -> None:  # noqa: B027
         """Learn which of the scenario's robots this one is. A single robot's name is empty."""
 
     def begin(self, x0: Array, placed: bool) -> Array:
-        """Return the state to start in. Unless the scenario has `placed` it, the task may."""
+        """Plan from the state x0 and return it, or a better start unless x0 was `placed`."""
         return x0
 
     def restarted(self, x: Array) -> Reference:
@@ -65,14 +57,17 @@ class Reference(ABC):
 
         A controller calls this each time that it takes over an external plant. Time is then zero.
         """
-        task = type(self)(self.settings, self.model, x, self.ground)
-        task.obstacles = self.obstacles
-        task.join("", [""])
-        task.begin(x, placed=True)
+        task = copy.copy(self)
+        task.take_over(x)
+        task.reset()
         return task
 
+    def take_over(self, x: Array) -> None:
+        """Plan anew from a measured state. `restarted` calls this on its copy."""
+        self.begin(x, placed=True)
+
     def lie_on(self, ground: Ground) -> None:  # noqa: B027
-        """Learn the true ground, after a reset. Only the copy that scores the run is told."""
+        """Take the true ground, after a reset. Only the copy that scores the run is told."""
 
     def prepare(self) -> None:  # noqa: B027
         """Load whatever a live input would otherwise stall on."""
@@ -126,6 +121,14 @@ class Reference(ABC):
 
     def check(self, duration: float | None) -> None:  # noqa: B027
         """Add to `warnings` whatever the model cannot do in a run of this length [s]."""
+
+    def warn_if_cut_short(self, what: str, end: float | None, duration: float | None) -> None:
+        """Add a warning if a run of this `duration` [s] stops before `what` ends."""
+        if duration and end and end > duration + 1e-3:
+            self.warnings.append(
+                f"the run ends at {duration:g} s but the {what} at {end:.1f} s; raise duration to"
+                " see all of it"
+            )
 
     def preview(self, now: float) -> Array:
         """Return points, shape (n, 3) [m], that show the task around this time [s]."""

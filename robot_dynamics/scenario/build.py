@@ -104,10 +104,11 @@ def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
         x0 = starting_state(nominal, scenario.initial, scenario.plant)
     obstacles = _obstacles(scenario.obstacles, nominal)
     with building("reference"):
-        reference = _reference(scenario, family, x0)
+        reference = _reference(scenario, family)
         reference.obstacles = obstacles
         reference.join(name, team)
         x0 = reference.begin(x0, placed=not _PLACING.isdisjoint(scenario.initial))
+        reference.reset()
 
     with building("estimator"):
         estimator, given = split_type(scenario.estimator, "ekf", "estimator")
@@ -139,11 +140,11 @@ def _model(scenario: Scenario) -> Model:
     return nominal
 
 
-def _reference(scenario: Scenario, family: Family, x0: Array) -> Reference:
+def _reference(scenario: Scenario, family: Family) -> Reference:
     nominal, group = family.model, family.references
     name, given = split_type(scenario.reference, family.defaults().reference, "reference", group)
     kind = registry.lookup("reference", name, Reference, group)  # type: ignore[type-abstract]
-    return kind(validate(kind.Settings, given), nominal, x0, scenario.plant.ground_height)
+    return kind(validate(kind.Settings, given), nominal, scenario.plant.ground_height)
 
 
 def _obstacles(given: Sequence[Obstacle], nominal: Model) -> Array:

@@ -152,6 +152,30 @@ def test_a_floating_go2_stands_on_its_targets_and_is_estimated(tmp_path, imu):
     assert log.truth["contact_force"][-1, :, 2].sum() == pytest.approx(16.087 * 9.81, rel=0.01)
 
 
+def test_a_wheeled_base_with_an_arm_drives_and_reaches_from_a_scenario_alone(tmp_path):
+    radius, turn, stop = 0.1, 10.0, '<limit lower="-2" upper="2" effort="40" velocity="5"/>'
+    parts = [link("base", 12.0, (0.2, 0.4, 0.5), shape='<box size="0.5 0.3 0.1"/>')]
+    tyre = f'<cylinder radius="{radius}" length="0.04"/>'
+    for i, (x, y) in enumerate([(0.2, 0.2), (0.2, -0.2), (-0.2, 0.2), (-0.2, -0.2)]):
+        parts.append(link(f"w{i}", 0.5, (2e-3,) * 3, "", tyre, origin(rpy=(np.pi / 2, 0, 0))))
+        parts.append(joint(f"wheel{i}", "base", f"w{i}", extra=origin((x, y, 0))))
+    for name, parent, z in (("shoulder", "base", 0.1), ("elbow", "shoulder_link", 0.3)):
+        parts.append(link(f"{name}_link", at=origin((0, 0, 0.15))))
+        parts.append(
+            joint(name, parent, f"{name}_link", "revolute", extra=origin((0, 0, z)) + stop)
+        )
+    goal = {f"wheel{i}": turn for i in range(4)} | {"shoulder": 0.8, "elbow": -0.5}
+    (tmp_path / "run.yaml").write_text(
+        f"model: {{type: urdf, path: {write(tmp_path, *parts).name}, floating: true}}\n"
+        f"reference: {{points: [{{at: 2, position: {goal}}}]}}"
+    )
+    log = rd.simulate(tmp_path / "run.yaml")
+    assert log.passed and log.metrics["falls"] == 0
+    # Wheels that roll without slip carry the base by their radius times their angle.
+    np.testing.assert_allclose(log.truth["position"][-1], (radius * turn, 0, radius), atol=0.01)
+    np.testing.assert_allclose(log.truth["joint_position"][-1, -2:], (0.8, -0.5), atol=0.01)
+
+
 def test_a_users_controller_sees_a_floating_robots_joints_and_sends_targets(tmp_path):
     (tmp_path / "mine.py").write_text(
         "import robot_dynamics as rd\n"

@@ -12,7 +12,11 @@ from scipy.spatial.transform import Rotation
 
 import robot_dynamics as rd
 from robot_dynamics.control.qp import NO_BOUND, Problem, Solver
-from robot_dynamics.robots.legged.control.problem import MpcProblem, _spin_flow
+from robot_dynamics.planning.gaits import Gait
+from robot_dynamics.robots.legged.control.contacts import ContactSchedule
+from robot_dynamics.robots.legged.control.plan import Plan
+from robot_dynamics.robots.legged.control.problem import Horizon, MpcProblem, _spin_flow
+from robot_dynamics.robots.legged.control.settings import Weights
 
 PUSHED = walking("trot", [0, 0], 3, step_in_place=True) | {
     "events": [{"at": 1, "push": [0, 40, 0]}]
@@ -49,9 +53,12 @@ def test_a_stage_predicts_the_nonlinear_plant(yaw):
     forces = np.array([[5, 0, 50], [0, 4, 30], [-3, 2, 35], [0, 0, 40.0]])
     after = dog.rollout(x, [np.r_[forces.ravel(), 1, np.zeros(16)]] * 25, 1e-3)[-1]
 
-    problem = MpcProblem(1, tick, np.ones(12), 1.0)
+    horizon = Horizon.zeros(1, tick, dog.p, np.zeros((4, 3)))
+    problem = MpcProblem(horizon, np.ones(12), 1.0)
     prediction = np.array([np.r_[s[:3], s[7:10], yaw + 3 * t] for s, t in ((x, 0), (after, tick))])
-    problem.update(x[:13], reference, prediction, x[13:25].reshape(1, 4, 3), np.ones((1, 4)), dog.p)
+    horizon.reference[:], horizon.prediction[:] = reference, prediction
+    horizon.footholds[:], horizon.shares[:] = x[13:25].reshape(4, 3), 1.0
+    problem.update(x[:13])
     A = np.zeros((32, 24))
     A[problem.rows, problem.columns] = problem.entries
     error = problem.upper[:12] - A[:12, :12] @ forces.ravel() / dog.weight
@@ -63,6 +70,24 @@ def test_a_stage_predicts_the_nonlinear_plant(yaw):
     assert change > 0.1 and np.linalg.norm(error[3:6] / T - (after[10:13] - spin)) < 0.02 * change
     assert_allclose(error[6:9] * h, after[:3] - reference[1, :3], atol=1e-12)
     assert_allclose(error[9:] * h / T, after[7:10] - reference[1, 3:6], atol=1e-12)
+
+
+@pytest.mark.parametrize("count", [2, 3, 6])
+def test_any_number_of_feet_hold_a_body_in_static_balance(count):
+    body, angles = rd.model("quadruped_srb"), 2 * np.pi * np.arange(count) / count
+    hips = 0.2 * np.column_stack((np.cos(angles), np.sin(angles), 0 * angles))
+    x = body.start({"position": [0.02, 0, 0]}, 0)[:13]  # Off the middle of its feet.
+    plan = Plan(horizon := Horizon.zeros(16, 0.025, body.p, hips))
+    plan.set_weights(Weights(force=1e-4))
+    horizon.reference[:, :3] = x[:3]
+    plan.begin(hips)
+    stand = Gait.model_construct(period=0.3, duty=1.0, offsets=(0.0,) * count)
+    assert not plan.solve(x, 0, ContactSchedule([stand], stand, 0.025, 16))
+    plan.accept()
+    forces = horizon.forces[0]
+    assert_allclose(forces.sum(axis=0), (0, 0, body.weight), atol=0.01 * body.weight)
+    # Equal shares would leave a moment of 0.02 m times the weight.
+    assert_allclose(np.cross(hips - x[:3], forces).sum(axis=0), 0, atol=0.002 * body.weight)
 
 
 def box():

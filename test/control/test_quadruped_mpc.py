@@ -223,7 +223,7 @@ def test_failed_solves_fall_back_on_the_last_plan_then_on_standing_and_recover()
     run = simulation(walking("trot", [0.3, 0], 7) | {"plant.truth_rate": 250}, "quadruped_srb")
     mpc = run.stack.estimator_and_controllers[-1]
     run.advance(2.01)
-    plan = mpc.plan.forces.copy()
+    plan = mpc.plan.horizon.forces.copy()
     retune(mpc, max_iterations=1)
     run.advance(1)
     assert "standing" in mpc.health.alarm
@@ -243,10 +243,10 @@ def test_a_late_solve_never_goes_out_and_deadlines_apply_only_in_real_time():
     mpc = run.stack.estimator_and_controllers[-1]
     run.advance(1.01)
     assert not mpc.health.counts
-    plan, mpc.real_time = mpc.plan.forces.copy(), True
+    plan, mpc.real_time = mpc.plan.horizon.forces.copy(), True
     run.advance(0.1)
     assert mpc.health.counts == {"late updates": 4, "failed solves": 4}
-    np.testing.assert_array_equal(mpc.plan.forces, plan)
+    np.testing.assert_array_equal(mpc.plan.horizon.forces, plan)
 
 
 def test_updates_that_are_all_late_for_want_of_a_core_still_keep_it_up(monkeypatch):

@@ -65,8 +65,8 @@ def optimised(model, x0, steps, dt):
         model, model.p, dt, dt, xs, zeros, np.ones(n), np.full(model.nu, 0.1), 5 * np.eye(n),
         model.input_limits,
     )  # fmt: skip
-    guess = problem.follow(x0, Plan(xs, zeros, np.zeros((steps, model.nu, n))))
-    plan, cost = problem.improve(guess, 300, 1e-13)
+    guess = problem.roll_out(x0, Plan(xs, zeros, np.zeros((steps, model.nu, n))))
+    plan, cost = problem.optimise(guess, 300, 1e-13)
 
     def residuals(us):
         xs = model.rollout(x0, us.reshape(steps, -1), dt, "rk4")

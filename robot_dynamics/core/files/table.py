@@ -14,7 +14,7 @@ from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.files.table_header import IsHeader, find_header, separator_of_numbers
 from robot_dynamics.core.files.table_rows import BLANK, SEPARATORS, number, split_rows
 from robot_dynamics.core.files.text import MAX_LINE, read_text
-from robot_dynamics.core.files.units import LENGTH, SPEED, UNITS, folded, name_and_unit  # noqa: F401
+from robot_dynamics.core.files.units import UNITS, folded, name_and_unit
 from robot_dynamics.core.signals import Array
 
 MAX_BYTES, MAX_LINES = 50_000_000, 500_000  # of a file that is read whole
@@ -40,6 +40,16 @@ class Table:
         """Return an error about this file, or about one of its rows."""
         line = "" if row is None else f":{self.lines[row]}"
         return InputError(f"{self.path}{line}: {problem}")
+
+    def named(self, layouts: Sequence[Sequence[str]], wanted: str) -> Table:
+        """Return this table with names. Without a header, they are the layout of its width."""
+        if self.names:
+            return self
+        width = len(self.rows[0])
+        for names in layouts:
+            if len(names) == width:
+                return replace(self, names=list(names), units=[""] * width)
+        raise self.fault(f"{width} columns without a header could mean anything. {wanted}", 0)
 
     def find(self, *spellings: str) -> int | None:
         """Return the index of the column that has one of these names, if there is one."""

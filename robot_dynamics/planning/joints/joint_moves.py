@@ -8,7 +8,7 @@ import numpy as np
 
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.signals import Mask
-from robot_dynamics.models.urdf.model import Urdf
+from robot_dynamics.models.model import Multibody
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.planning.joints.joint_motion import Spline
 
@@ -18,25 +18,25 @@ _SHORTEST = 0.1  # [s]
 _HALF_TURN = math.pi + 1e-3  # 3.1416 stands for π.
 
 
-def joint_scales(model: Urdf) -> Array:
+def joint_scales(model: Multibody) -> Array:
     """Return what counts as one radian for each joint [rad or m]."""
     return np.where(model.tree.slides, 0.5 * model.size, 1.0)
 
 
-def travel_time(model: Urdf, distance: Array, speed: float = GENTLE) -> float:
+def travel_time(model: Multibody, distance: Array, speed: float = GENTLE) -> float:
     """Return the time [s] of a cubic move by these distances, at a peak `speed` [rad/s]."""
     limits = LIMIT_SHARE * model.tree.of_joints[:, at.SPEED]
     peaks = np.minimum(limits, speed * joint_scales(model))
     return max(1.5 * float((np.abs(distance) / peaks).max()), _SHORTEST)
 
 
-def move(model: Urdf, start: Array, end: Array, speed: float = GENTLE) -> Spline:
+def move(model: Multibody, start: Array, end: Array, speed: float = GENTLE) -> Spline:
     """Return a move from rest to rest that begins at time zero."""
     rows = np.array((start, end))
     return Spline(np.array((0.0, travel_time(model, end - start, speed))), rows, 0.0 * rows, None)
 
 
-def continuous_joints(model: Urdf) -> Mask:
+def continuous_joints(model: Multibody) -> Mask:
     """Tell which joints turn without end."""
     angles = model.space.blocks["joint_position"].angles
     return np.array([name in angles for name in model.joint_names])
@@ -47,7 +47,7 @@ def counts_turns(positions: Array) -> Mask:
     return np.abs(positions) > _HALF_TURN
 
 
-def turns_between(model: Urdf, present: Array, wanted: Array) -> Array:
+def turns_between(model: Multibody, present: Array, wanted: Array) -> Array:
     """Return the whole turns [rad] to add to `wanted`, so that it is reached the short way."""
     gap = present - wanted
     far = continuous_joints(model) & (np.abs(gap) > _HALF_TURN)

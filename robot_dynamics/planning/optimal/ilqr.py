@@ -58,8 +58,8 @@ def _roll_out(
 class Problem:
     """Minimise ∫ eᵀ diag(Q) e + (u - us)ᵀ diag(R) (u - us) dt + eᵀ final e, where e = x ⊖ xs.
 
-    States beyond `walls`, or within `margin` of `obstacles`, cost `wall_weight` times the square of
-    the excess.
+    A state beyond `state_bounds`, or within `margin` of `obstacles`, costs `penalty` times the
+    square of the excess.
     """
 
     model: Model
@@ -72,12 +72,12 @@ class Problem:
     R: Array
     final: Array
     limits: Array  # (2, nu)
-    walls: Array | None = None  # (2, nx), for a model without rotations
-    wall_weight: float = 0.0
+    state_bounds: Array | None = None  # (2, nx), for a model without rotations
+    penalty: float = 0.0
     obstacles: Array | tuple[()] = ()  # Rows of centre and radius.
     margin: float = 0.0  # [m]
 
-    def follow(self, x0: Array, plan: Plan) -> Plan:
+    def roll_out(self, x0: Array, plan: Plan) -> Plan:
         """Return the trajectory that a plan's feedback gives from x0."""
         model, xs, us = self.model, np.empty_like(plan.xs), np.empty_like(plan.us)
         xs[0] = x0
@@ -92,10 +92,10 @@ class Problem:
         errors = self.model.space.minus(plan.xs, self.xs)
         with np.errstate(all="ignore"):
             running = np.sum(errors[:-1] ** 2 @ self.Q + (plan.us - self.us) ** 2 @ self.R)
-            if self.walls is not None:
-                running += self.wall_weight * np.sum(self._excess(plan.xs) ** 2)
+            if self.state_bounds is not None:
+                running += self.penalty * np.sum(self._excess(plan.xs) ** 2)
             if len(self.obstacles):
-                running += self.wall_weight * np.sum(self._intrusion(plan.xs)[0] ** 2)
+                running += self.penalty * np.sum(self._intrusion(plan.xs)[0] ** 2)
             total = 0.5 * float(self.dt * running + errors[-1] @ self.final @ errors[-1])
         return total if math.isfinite(total) else math.inf
 
@@ -105,34 +105,36 @@ class Problem:
         ends, AB = model.linearize_along(xs, us, self.p, self.dt, self.max_step, discrete.RK4)
         errors = model.space.minus(xs, self.xs)
         weights = np.tile(self.dt * np.concatenate((self.Q, self.R)), (len(us), 1))
-        slopes = weights * np.hstack((errors[:-1], us - self.us))
-        if self.walls is not None:
+        gradients = weights * np.hstack((errors[:-1], us - self.us))
+        if self.state_bounds is not None:
             excess = self._excess(xs)
-            weights[:, :n] += self.dt * self.wall_weight * (excess != 0)
-            slopes[:, :n] += self.dt * self.wall_weight * excess
+            weights[:, :n] += self.dt * self.penalty * (excess != 0)
+            gradients[:, :n] += self.dt * self.penalty * excess
         curvature = np.empty((0, n, n))
         if len(self.obstacles):  # Gauss-Newton
             depths, rates = self._intrusion(xs)
-            weighted = self.dt * self.wall_weight * rates.transpose(0, 2, 1)
+            weighted = self.dt * self.penalty * rates.transpose(0, 2, 1)
             curvature = weighted @ rates
-            slopes[:, :n] += (weighted @ depths[:, :, None])[:, :, 0]
+            gradients[:, :n] += (weighted @ depths[:, :, None])[:, :, 0]
         offsets = model.space.minus(ends, xs[1:]) if gaps else np.zeros((len(us), n))
         final = self.final, self.final @ errors[-1]
         bounds = self.limits - us[:, None]
-        return backward(AB, offsets, weights, slopes, final, bounds, damping, curvature)
+        return backward(AB, offsets, weights, gradients, final, bounds, damping, curvature)
 
-    def improve(self, plan: Plan, iterations: int, tolerance: float) -> tuple[Plan, float]:
-        """Return a better plan and its cost. It stops at a gain below a `tolerance` share."""
+    def optimise(self, plan: Plan, iterations: int, tolerance: float) -> tuple[Plan, float]:
+        """Return a better plan and its cost. Stop once a step lowers it by under `tolerance`."""
         cost, damping = self.cost(plan), 0.0
         for _ in range(iterations if cost < math.inf else 0):
             policy = self.policy(plan.xs, plan.us, False, damping)
             before = cost
-            for size in _STEP_SIZES if math.isfinite(policy.gain) else ():
-                tried = self.follow(plan.xs[0], Plan(plan.xs, plan.us + size * policy.k, policy.K))
+            for size in _STEP_SIZES if math.isfinite(policy.decrease) else ():
+                tried = self.roll_out(
+                    plan.xs[0], Plan(plan.xs, plan.us + size * policy.k, policy.K)
+                )
                 if (tried_cost := self.cost(tried)) <= cost:
                     plan, cost = tried, tried_cost
                     break
-            if damping < 1.0 and policy.gain <= tolerance * cost:
+            if damping < 1.0 and policy.decrease <= tolerance * cost:
                 break
             if cost < before:
                 damping = damping / _DAMPING_FACTOR if damping > 1.0 else 0.0
@@ -141,10 +143,10 @@ class Problem:
         return plan, cost
 
     def _intrusion(self, xs: Array) -> tuple[Array, Array]:
-        """Return the gaps less the margin, and their slopes; zero where there is room."""
-        gaps, slopes = self.model.clearances(xs[:-1], np.asarray(self.obstacles))
-        return np.minimum(gaps - self.margin, 0.0), slopes * (gaps < self.margin)[:, :, None]
+        """Return the gaps less the margin, and their gradients; zero where there is room."""
+        gaps, gradients = self.model.clearances(xs[:-1], np.asarray(self.obstacles))
+        return np.minimum(gaps - self.margin, 0.0), gradients * (gaps < self.margin)[:, :, None]
 
     def _excess(self, xs: Array) -> Array:
-        assert self.walls is not None
-        return xs[:-1] - np.clip(xs[:-1], *self.walls)
+        assert self.state_bounds is not None
+        return xs[:-1] - np.clip(xs[:-1], *self.state_bounds)

@@ -36,7 +36,9 @@ def input_weights(model: Model, given: Mapping[str, Any]) -> Array:
     return R
 
 
-def steady(model: Model, x: Array, u: Array, dt: float, Q: Array, R: Array) -> tuple[Array, Array]:
+def infinite_horizon(
+    model: Model, x: Array, u: Array, dt: float, Q: Array, R: Array
+) -> tuple[Array, Array]:
     """Return K and the cost to go P about a trim, for the cost ∫ xᵀ Q x + uᵀ R u dt."""
     from scipy.linalg import solve_discrete_are
 
@@ -77,7 +79,7 @@ def lqr(model: Model, x: ArrayLike, u: ArrayLike, dt: float, Q: Any = None, R: A
         R = _matrix(R, model.inputs, lambda given: input_weights(model, given), 0.0)
     if xs.ndim == us.ndim == 1:
         model.step(xs, us, dt)  # Checks dt.
-        return steady(model, xs.copy(), us.copy(), float(dt), Q, R)[0]
+        return infinite_horizon(model, xs.copy(), us.copy(), float(dt), Q, R)[0]
     if not (xs.ndim == us.ndim and len(xs) == len(us) + 1 > 1):
         raise InputError(
             f"x has shape {xs.shape} and u {us.shape}. Pass n + 1 states and n inputs."
@@ -85,7 +87,7 @@ def lqr(model: Model, x: ArrayLike, u: ArrayLike, dt: float, Q: Any = None, R: A
 
     As, Bs = model.linearize(xs[:-1], us, dt)
     try:
-        P = steady(model, xs[-1].copy(), us[-1].copy(), float(dt), Q, R)[1]
+        P = infinite_horizon(model, xs[-1].copy(), us[-1].copy(), float(dt), Q, R)[1]
     except InputError:
         P = Q
     gains = np.empty((len(us), model.nu, len(Q)))

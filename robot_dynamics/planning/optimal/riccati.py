@@ -23,17 +23,17 @@ class Policy(NamedTuple):
 
     k: Array  # (n, nu)
     K: Array  # (n, nu, tangent size)
-    gain: float  # How much the cost falls, if the linear model holds. NaN if there is no policy.
+    decrease: float  # Of the cost, if the linear model holds. NaN if there is no policy.
 
 
 @inline
-def _solve_free(H: Array, room: Array, L: Array, out: Array) -> bool:
-    """Overwrite `out` with H⁻¹ out over the inputs that have room, and zero for the others."""
+def _solve_free(H: Array, free: Array, L: Array, out: Array) -> bool:
+    """Overwrite `out` with H⁻¹ out over the inputs that are free, and zero for the others."""
     for i in range(len(H)):
         for j in range(len(H)):
-            L[i, j] = H[i, j] if room[i] * room[j] else 1.0 * (i == j)
+            L[i, j] = H[i, j] if free[i] * free[j] else 1.0 * (i == j)
         for j in range(out.shape[1]):
-            out[i, j] *= room[i]
+            out[i, j] *= free[i]
     if not matrices.cholesky(L):
         return False
     matrices.solve(L, out)
@@ -45,7 +45,7 @@ def _backward(
     AB: Array,
     c: Array,
     weights: Array,
-    slopes: Array,
+    gradients: Array,
     bounds: Array,
     damping: float,
     curvature: Array,
@@ -59,18 +59,18 @@ def _backward(
     """Fill policy[t] = [K, k]. V and v start as the final cost's Hessian and gradient."""
     n, size = len(v), len(H)
     m = size - n
-    VAB, g, ahead, room, step = work[:n], work[n], work[n + 1], work[n + 2], work[n + 3]
-    Huu, L, gain = small[0], small[1], 0.0
+    VAB, g, ahead, free, step = work[:n], work[n], work[n + 1], work[n + 2], work[n + 3]
+    Huu, L, decrease = small[0], small[1], 0.0
     for t in range(len(AB) - 1, -1, -1):
         # The cost to go as a quadratic in (x, u): Hessian H and gradient g.
-        F, law = AB[t], policy[t]
+        F, feedback = AB[t], policy[t]
         matrices.product(V, F, VAB)
         for i in range(n):
             ahead[i] = v[i]
             for j in range(n):
                 ahead[i] += V[i, j] * c[t, j]
         for i in range(size):
-            g[i] = slopes[t, i]
+            g[i] = gradients[t, i]
             for j in range(size):
                 H[i, j] = weights[t, i] * (i == j)
             for k in range(n):
@@ -84,18 +84,18 @@ def _backward(
         for i in range(m):
             for j in range(m):
                 Huu[i, j] = H[n + i, n + j] + damping * weights[t, n + i] * (i == j)
-            room[i] = 1.0
+            free[i] = 1.0
         for attempt in range(2):
             for i in range(m):
                 for j in range(n):
-                    law[i, j] = -H[n + i, j]
-                law[i, n] = -g[n + i]
-            if not _solve_free(Huu, room, L, law):
+                    feedback[i, j] = -H[n + i, j]
+                feedback[i, n] = -g[n + i]
+            if not _solve_free(Huu, free, L, feedback):
                 return math.nan
             inside = True
             for i in range(m if attempt == 0 else 0):
-                step[i] = clamp(law[i, n], bounds[t, 0, i], bounds[t, 1, i])
-                inside &= step[i] == law[i, n]
+                step[i] = clamp(feedback[i, n], bounds[t, 0, i], bounds[t, 1, i])
+                inside &= step[i] == feedback[i, n]
             if inside:
                 break
             for _ in range(_SWEEPS if m > 1 else 1):
@@ -105,49 +105,48 @@ def _backward(
                         slope += Huu[i, j] * step[j]
                     wanted = step[i] - slope / Huu[i, i]
                     step[i] = clamp(wanted, bounds[t, 0, i], bounds[t, 1, i])
-                    room[i] = step[i] == wanted
+                    free[i] = step[i] == wanted
 
-        # The cost to go under that law.
+        # The cost to go under that feedback.
         for i in range(m):
-            law[i, n] = step[i]
+            feedback[i, n] = step[i]
         for i in range(m):
             for j in range(n + 1):
                 VAB[0, j] = g[n + i] if j == n else H[n + i, j]
                 for k in range(m):
-                    VAB[0, j] += H[n + i, n + k] * law[k, j]
-            gain -= 0.5 * step[i] * (VAB[0, n] + g[n + i])
+                    VAB[0, j] += H[n + i, n + k] * feedback[k, j]
+            decrease -= 0.5 * step[i] * (VAB[0, n] + g[n + i])
             for j in range(n):
-                g[j] += law[i, j] * VAB[0, n] + H[n + i, j] * step[i]
+                g[j] += feedback[i, j] * VAB[0, n] + H[n + i, j] * step[i]
                 for k in range(n):
-                    H[j, k] += law[i, j] * VAB[0, k] + H[n + i, j] * law[i, k]
+                    H[j, k] += feedback[i, j] * VAB[0, k] + H[n + i, j] * feedback[i, k]
         for i in range(n):
             v[i] = g[i]
             for j in range(n):
                 V[i, j] = 0.5 * (H[i, j] + H[j, i])
-    return gain
+    return decrease
 
 
 def backward(
     AB: Array,
     c: Array,
     weights: Array,
-    slopes: Array,
+    gradients: Array,
     final: tuple[Array, Array],
     bounds: Array,
-    damping: float = 0.0,
-    curvature: Array | None = None,
+    damping: float,
+    curvature: Array,
 ) -> Policy:
     """Solve for steps [A, B] and offsets c.
 
-    A row of `weights` is (Q, R), one of `slopes` is (q, r), and one of `bounds` the lowest and
+    A row of `weights` is (Q, R), one of `gradients` is (q, r), and one of `bounds` the lowest and
     highest u. `final` is the last state's Hessian and gradient. `damping` adds that much of R,
-    and `curvature` a whole matrix to each step's Q.
+    and `curvature`, unless empty, a whole matrix to each step's Q.
     """
     steps, n, size = AB.shape
     policy = np.zeros((steps, size - n, n + 1))
-    extra = np.empty((0, n, n)) if curvature is None else curvature
-    gain = _backward(
-        AB, c, weights, slopes, bounds, damping, extra, final[0].copy(), final[1].copy(), policy,
-        np.empty((size, size)), np.empty((n + 4, size)), np.empty((2, size - n, size - n)),
+    decrease = _backward(
+        AB, c, weights, gradients, bounds, damping, curvature, final[0].copy(), final[1].copy(),
+        policy, np.empty((size, size)), np.empty((n + 4, size)), np.empty((2, size - n, size - n)),
     )  # fmt: skip
-    return Policy(policy[:, :, n].copy(), policy[:, :, :n].copy(), gain)
+    return Policy(policy[:, :, n].copy(), policy[:, :, :n].copy(), decrease)

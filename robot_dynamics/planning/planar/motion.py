@@ -51,9 +51,9 @@ def _sample(table: Array, lap: float, t: float, dt: float, out: Array) -> None:
         a, b = table[low], table[high]
         span = max(b[TIME] - a[TIME], 1e-12)
         share = way = (now - a[TIME]) / span
-        pace = SPEED if a[SPEED] or b[SPEED] else YAW_RATE
-        if a[pace] + b[pace]:  # The pace changes evenly, so the way is quadratic in time.
-            way = share * (2.0 * a[pace] + share * (b[pace] - a[pace])) / (a[pace] + b[pace])
+        rate = SPEED if a[SPEED] or b[SPEED] else YAW_RATE
+        if a[rate] + b[rate]:  # The rate changes evenly, so the way is quadratic in time.
+            way = share * (2.0 * a[rate] + share * (b[rate] - a[rate])) / (a[rate] + b[rate])
         for i in range(ACCELERATION):
             out[k, i] = a[i] + (way if i <= HEADING else share) * (b[i] - a[i])
         out[k, ACCELERATION] = (b[SPEED] - a[SPEED]) / span if now < end else 0.0
@@ -77,7 +77,7 @@ class Motion:
         return out
 
 
-def joined(tables: Sequence[Array], lap: float = 0.0) -> Motion:
+def concatenate(tables: Sequence[Array], lap: float = 0.0) -> Motion:
     """Return one table after another."""
     rows = [tables[0].copy()]
     for table in tables[1:]:
@@ -110,7 +110,7 @@ class Planner:
 
     def drive(self, curve: Curve, reverse: bool = False, speeds: Array | None = None) -> Array:
         """Go along a curve from rest to rest, at no more than its `speeds` if it has any."""
-        squares = self._squares(curve, speeds)
+        squares = self._squared_speeds(curve, speeds)
         if not self.fixed_speed:
             squares[[0, -1]] = 0.0
             limit_speeds(curve.distance, self.acceleration, squares)
@@ -120,7 +120,7 @@ class Planner:
         self, curve: Curve, reverse: bool = False, speeds: Array | None = None
     ) -> tuple[list[Array], float]:
         """Return a lap of a closed curve from rest and a flying one, and that one's time [s]."""
-        n, lap = len(curve.distance) - 1, self._squares(curve, speeds)
+        n, lap = len(curve.distance) - 1, self._squared_speeds(curve, speeds)
         squares = np.append(np.tile(lap[:-1], 3), lap[0])
         if not self.fixed_speed:
             steps = np.tile(np.diff(curve.distance), 3)
@@ -181,19 +181,19 @@ class Planner:
         arc = arcs(pose, [(row[YAW_RATE] / abs(speed), distance)], self.spacing)
         return _table(arc, speed * speed * (1.0 - arc.distance / arc.length), speed < 0)
 
-    def ending(self, tables: list[Array], lap: float = 0.0) -> Motion:
+    def finish(self, tables: list[Array], lap: float = 0.0) -> Motion:
         """Join tables. Without a lap, a vehicle that cannot stop circles through the last pose."""
         if lap or not self.fixed_speed:
-            return joined(tables, lap)
+            return concatenate(tables, lap)
         circle = arcs(
             tables[-1][-1, :SPEED].tolist(),
             [(1 / self.radius, math.tau * self.radius)],
             self.spacing,
         )
         laps, lap = self.laps(circle)
-        return joined([*tables, *laps], lap)
+        return concatenate([*tables, *laps], lap)
 
-    def _squares(self, curve: Curve, speeds: Array | None) -> Array:
+    def _squared_speeds(self, curve: Curve, speeds: Array | None) -> Array:
         if self.fixed_speed:
             return np.full(len(curve.distance), self.speed**2)
         bend = np.maximum(np.abs(curve.curvature), 1e-9)

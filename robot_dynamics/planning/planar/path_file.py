@@ -6,11 +6,12 @@ import math
 import pathlib
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from robot_dynamics.core.files.table import LENGTH, SPEED, Table, axis_names, read_table
+from robot_dynamics.core.files.table import Table, axis_names, read_table
+from robot_dynamics.core.files.units import LENGTH, SPEED
 from robot_dynamics.core.geometry.rotations import wrap
 from robot_dynamics.core.jit import Array, Indices
 from robot_dynamics.planning.planar.corridor import Corridor
@@ -72,12 +73,7 @@ class PathFile:
 
 def read_path(path: str, closed: bool | None, resolution: float) -> PathFile:
     """Read a path. Points within `resolution` [m] of the one before count as repeated."""
-    table = read_table(pathlib.Path(path), _is_header, _WANTED)
-    if not table.names:
-        if len(table.rows[0]) != 2:
-            count = len(table.rows[0])
-            raise table.fault(f"{count} columns without a header could mean anything. {_WANTED}", 0)
-        table = replace(table, names=["x", "y"], units=["", ""])
+    table = read_table(pathlib.Path(path), _is_header, _WANTED).named([("x", "y")], _WANTED)
     columns = {key: _find(table, key) for key in _SPELLINGS}
     if columns["speed"] is not None:  # It says all that its components do.
         columns["vx"] = columns["vy"] = None

@@ -6,44 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.control.controller import Controller, ControllerSettings
-from robot_dynamics.control.jitter import JitterLimiter
-from robot_dynamics.control.motor_pid import JointErrors
+from robot_dynamics.control.controller import Controller
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import Channel
-from robot_dynamics.core.settings import setting
-from robot_dynamics.core.signals import SECOND, Mask
-from robot_dynamics.models.model import Model
-from robot_dynamics.models.urdf.model import Urdf
-from robot_dynamics.multibody import layout as at
+from robot_dynamics.core.signals import SECOND
+from robot_dynamics.models.model import Model, Multibody
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.robots.articulated.references import Waypoints
 
-_BANDWIDTH = 25.0  # [rad/s]
-_CRUISE = 2.0  # [rad/s] at most, toward a reference that is far away
 
+class JointController(Controller):
+    """The base of controllers that follow the reference joint by joint."""
 
-class ComputedTorqueSettings(ControllerSettings):
-    """Inverse dynamics leaves each joint's error a third-order system with three equal poles."""
-
-    bandwidth: float | None = setting(
-        None,
-        "those poles; default: 25, or what the delays and the noise allow",
-        "rad/s",
-        live=True,
-        gt=0,
-        le=1e4,
-    )
-
-
-class _JointController(Controller):
-    model: Urdf
+    model: Multibody
 
     def __init__(
         self, settings: Any, model: Model, reference: Reference, estimate: Channel
     ) -> None:
-        if not (isinstance(model, Urdf) and model.nu):
+        if not (model.multibody and model.nu):
             raise InputError("this is for a URDF robot with motors. Choose another.", "type")
         super().__init__(settings, model, reference, estimate)
 
@@ -62,7 +43,7 @@ class _JointController(Controller):
         return xs[0, -2 * n : -n], xs[0, -n:], model.f(xs[1], us[1])[-n:]
 
 
-class JointTargets(_JointController):
+class JointTargets(JointController):
     """Sends the reference as targets for the motors' own PIDs; on an arm, with inverse dynamics."""
 
     def command(self, t: float, x: Array) -> dict[str, Array]:
@@ -71,62 +52,3 @@ class JointTargets(_JointController):
         if not model.free_body:
             targets["effort"] = model.efforts(q, v, a) + model.dry_friction(v)
         return {key: values[model.driven] for key, values in targets.items()}
-
-
-class ComputedTorque(_JointController):
-    """τ = M(q) (q''* + PID) + C(q, q') q' + g(q) + friction, sent as efforts alone."""
-
-    Settings = ComputedTorqueSettings
-
-    def __init__(
-        self, settings: Any, model: Model, reference: Reference, estimate: Channel
-    ) -> None:
-        super().__init__(settings, model, reference, estimate)
-        if self.model.nu < self.model.tree.nv:
-            problem = "this needs a fixed base, and a motor on every joint. Use 'joint_targets'."
-            raise InputError(problem, "type")
-        values, dofs = self.model.parameters, self.model.tree.dofs
-        self._lag = 0.5 * self.period / SECOND + values.motor_lag
-        self._damping = dofs[:, at.DAMPING]
-        self._cruise = np.minimum(0.7 * dofs[:, at.SPEED], _CRUISE)
-
-    def reset(self) -> None:
-        super().reset()
-        self._integral, self._t = np.zeros(self.model.nu), 0.0
-        self._jitter = JitterLimiter(self.model.input_sizes)
-        self._errors = JointErrors(self.model)
-
-    def command(self, t: float, x: Array) -> Array:
-        model, n = self.model, self.model.nu
-        late = self._loop_delay + self._lag
-        pole = self.settings.bandwidth or self._jitter.share * min(_BANDWIDTH, 0.15 / late)
-        q, v, a = self.wanted(t, x, late)
-        error = np.concatenate((self._errors.between(q, x[:n]), v - x[n:]))
-        # The torque is for the state in which it will act.
-        v, x = v + late * a, x + late * np.concatenate((x[n:], a))
-        closing = np.clip(pole * error[:n], -self._cruise, self._cruise)
-        a = a + 3.0 * pole * (error[n:] + closing) + self._integral
-        # Friction goes by the wanted speed. Cancelling the measured one would undo its damping.
-        v = v + closing
-        tau = model.robot.inverse_dynamics(x[:n], x[n:], a) + self._damping * v
-        tau += model.dry_friction(v)
-        limited = np.clip(tau, *model.input_limits)
-        if (short := limited != tau).any():
-            limited, short = self._within_limits(x[:n], tau, short)
-        near = closing == pole * error[:n]  # Further out it cruises, and has nothing to integrate.
-        self._integral += (t - self._t) * pole**2 * closing * (near & ~short)
-        self._t = t
-        self._jitter.update(t, limited)
-        return limited
-
-    def _within_limits(self, q: Array, tau: Array, short: Mask) -> tuple[Array, Mask]:
-        """Let the joints whose motors fall short lag behind, and keep the others on course."""
-        M, (low, high) = self.model.robot.mass_matrix(q), self.model.input_limits
-        limited = tau
-        while True:
-            lack = np.clip(limited, low, high)[short] - tau[short]
-            limited = tau + M[:, short] @ np.linalg.solve(M[np.ix_(short, short)], lack)
-            more = ~short & ((limited < low) | (limited > high))
-            if not more.any():
-                return np.clip(limited, low, high), short
-            short = short | more

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +11,7 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import Channel, Health
 from robot_dynamics.core.settings import REQUIRED, Settings, setting
 from robot_dynamics.core.signals import SECOND, JointTrajectory
-from robot_dynamics.models.urdf.model import Urdf
+from robot_dynamics.models.model import Multibody
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.planning.joints.joint_motion import Spliced, Spline, Sweep
 from robot_dynamics.planning.joints.joint_moves import (
@@ -22,14 +21,14 @@ from robot_dynamics.planning.joints.joint_moves import (
     travel_time,
     turns_between,
 )
+from robot_dynamics.references.live_inputs import start_time
 from robot_dynamics.references.reference import MAX_VALUE, Reference
-from robot_dynamics.references.start_time import start_time
 from robot_dynamics.world.world import sample_poses
 
 MAX_POINTS = 100_000
-_THERE = 1e-3  # [rad or m] from a first point, within which a joint needs no time to reach it
+_ARRIVED = 1e-3  # [rad or m] from a first point, within which a joint needs no time to reach it
 _SAMPLES = 400
-_PERIOD, _HEAVIEST = 5.0, 0.85  # of a sweep: [s], and the share of an effort limit for gravity
+_PERIOD, _MAX_LOAD = 5.0, 0.85  # of a sweep: [s], and the share of an effort limit for gravity
 
 
 class Waypoint(Settings):
@@ -55,29 +54,27 @@ class SweepSettings(Settings):
 
 
 class Waypoints(Reference):
-    Settings: ClassVar[Any] = WaypointSettings
-    model: Urdf
-    _first: Spline | Sweep
+    """A spline through the joints' positions."""
 
-    def __init__(self, settings: Any, model: Urdf, x0: Array, ground: float) -> None:
-        super().__init__(settings, model, x0, ground)
-        self._x0, joints = x0, len(model.joint_names)
-        self._joints = slice(model.nx - 2 * joints, None)
-        self.inputs = (Channel("joint_trajectory", JointTrajectory),) * bool(joints)
-        self._first = self._plan(x0[self._joints][:joints])
+    Settings: ClassVar[Any] = WaypointSettings
+    model: Multibody
+
+    def begin(self, x0: Array, placed: bool) -> Array:
+        n = len(self.model.joint_names)
+        self._joints = slice(self.model.nx - 2 * n, None)  # Their positions and velocities.
+        self._x0, self._initial = x0, x0[self._joints][:n]
+        self.inputs = (Channel("joint_trajectory", JointTrajectory),) * bool(n)
+        self._first = self._plan(self._initial)
         self.end = self._first.end if 0 < self._first.end < np.inf else None
-        self.reset()
+        return x0
+
+    def take_over(self, x: Array) -> None:
+        start = np.clip(x[self._joints][: len(self._initial)], *self.model.robot.position_limits)
+        self._x0, self._first = x.copy(), self._plan(start)
 
     def reset(self) -> None:
         self._motion = Spliced(self._first)
         self._turns = np.zeros(len(self.model.joint_names))  # [rad] added to the last message
-
-    def restarted(self, x: Array) -> Reference:
-        task, n = copy.copy(self), len(self.model.joint_names)
-        start = np.clip(x[self._joints][:n], *self.model.robot.position_limits)
-        task._x0, task._first = x.copy(), self._plan(start)
-        task.reset()
-        return task
 
     def joints(self, times: Array) -> Array:
         """Return the positions, velocities and accelerations, shape (3, len(times), joints)."""
@@ -98,24 +95,20 @@ class Waypoints(Reference):
 
     def check(self, duration: float | None) -> None:
         end = self._first.period * 2 if isinstance(self._first, Sweep) else self._first.end
-        if excess := self._excess(self._first, 0.0, max(end, 0.0)):
+        if excess := self._broken_limit(self._first, 0.0, max(end, 0.0)):
             self.warnings.append(f"the reference {excess}")
-        if duration and self.end and self.end > duration:
-            self.warnings.append(
-                f"the run ends at {duration:g} s but the trajectory at {self.end:g} s; raise"
-                " duration to see all of it"
-            )
+        self.warn_if_cut_short("trajectory", self.end, duration)
 
     def receive(self, channel: str, signal: JointTrajectory, now: int, health: Health) -> None:
         """It takes over at its stamp. Joints that it leaves out, or all if it is empty, stop."""
         t, start = now / SECOND, start_time(signal.stamp, now, channel, health)
         try:
-            motion = self._joined(signal, t, start)
+            motion = self._spline_through(signal, t, start)
         except InputError as error:
             health.count(f"dropped {channel}", now, f"dropped a {channel}: {error.problem}")
             return
         self._motion.splice(t, motion.times[0], motion)
-        if excess := self._excess(motion, motion.times[0], motion.end):
+        if excess := self._broken_limit(motion, motion.times[0], motion.end):
             health.count(f"hard {channel}", now, f"a {channel} {excess}")
 
     def _plan(self, start: Array) -> Spline | Sweep:
@@ -131,14 +124,14 @@ class Waypoints(Reference):
         if len(times) == 1:
             return Spline.resting(start)
         # A robot that is measured to be further away than `initial` gets the time that it needs.
-        initial = self._x0[self._joints][: len(start)]
+        initial = self._initial
         planned = self.model.tree.by_joint(self.settings.points[0].position, initial) - initial
         allowed = max(times[1], travel_time(self.model, planned))
         delay = max(0.0, travel_time(self.model, rows[1] - start) - allowed)
         later = np.append(0.0, np.add(times[1:], delay))
         return Spline(later, np.array(rows), np.full(np.shape(rows), np.nan), None)
 
-    def _joined(self, signal: JointTrajectory, now: float, start: float) -> Spline:
+    def _spline_through(self, signal: JointTrajectory, now: float, start: float) -> Spline:
         """Return the motion from the reference through the points of a message with this start."""
         t = max(now, start) if signal.times else now
         q, v, a = self.joints(np.array((t,)))[:, 0]
@@ -153,7 +146,7 @@ class Waypoints(Reference):
         first = min(first, len(times) - 1)
         due = np.array([np.interp(0.0, times, column) for column in rows[0].T])
         rows[0] += self._whole_turns(q, due, is_start=len(times) > 1 and times[0] <= 0.0)
-        if not times[first] and len(times) > 1 and np.abs(rows[0, first] - q).max() < _THERE:
+        if not times[first] and len(times) > 1 and np.abs(rows[0, first] - q).max() < _ARRIVED:
             first += 1
         times, rows = times[first:], rows[:, first:]
         if not times[0]:  # It is to be there at once, so it gets the time that that takes.
@@ -200,7 +193,7 @@ class Waypoints(Reference):
         rows[0] = np.clip(rows[0], *self.model.robot.position_limits)
         return times, rows
 
-    def _excess(self, motion: Spline | Sweep, start: float, end: float) -> str:
+    def _broken_limit(self, motion: Spline | Sweep, start: float, end: float) -> str:
         """Say which limit a motion breaks most, if it breaks any."""
         model, (q, v, a) = self.model, motion.sample(np.linspace(start, end, _SAMPLES))
         needs = {"a speed": (v, at.SPEED)}
@@ -215,19 +208,19 @@ class Waypoints(Reference):
 
 
 class Sweeping(Waypoints):
+    """Sine waves on all joints."""
+
     Settings = SweepSettings
 
     def begin(self, x0: Array, placed: bool) -> Array:
         """An arm that cannot bear its weight around its neutral pose starts where it can."""
         model, n = self.model, len(self.model.joint_names)
-        if placed or model.free_body or self._load(x0[:n]) < _HEAVIEST:
-            return x0
-        poses = sample_poses(model.tree)
-        starts = [x0[:n] + share * (pose - x0[:n]) for share in (0.3, 0.6, 0.9) for pose in poses]
-        start = min(starts, key=lambda start: max(self._load(start), _HEAVIEST))
-        self._x0, self._first = np.concatenate((start, x0[n:])), self._plan(start)
-        self.reset()
-        return self._x0
+        if not (placed or model.free_body) and self._load(x0[:n]) >= _MAX_LOAD:
+            poses = sample_poses(model.tree) - x0[:n]
+            starts = x0[:n] + np.concatenate([share * poses for share in (0.3, 0.6, 0.9)])
+            start = min(starts, key=lambda start: max(self._load(start), _MAX_LOAD))
+            x0 = np.concatenate((start, x0[n:]))
+        return super().begin(x0, placed)
 
     def _load(self, start: Array) -> float:
         """Return the largest share of an effort limit that gravity takes in a sweep from here."""
@@ -248,8 +241,8 @@ class Sweeping(Waypoints):
         room = np.minimum(1.15 * amplitude, 0.5 * (upper - lower))
         center = np.clip(start, lower + room, upper - room)
         # Paces in no simple ratio, so that the joints go through many combinations.
-        paces = 2 * np.pi * (1.0 + 0.8 * (0.618 * np.arange(len(start)) % 1.0))
-        return Sweep(start, center, amplitude, paces / period)
+        frequencies = 2 * np.pi * (1.0 + 0.8 * (0.618 * np.arange(len(start)) % 1.0))
+        return Sweep(start, center, amplitude, frequencies / period)
 
     def _plan(self, start: Array) -> Sweep:
         model, dofs = self.model, self.model.tree.of_joints

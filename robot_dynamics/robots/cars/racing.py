@@ -19,15 +19,16 @@ from robot_dynamics.planning.planar.curves import Curve
 from robot_dynamics.planning.planar.motion import limit_speeds
 from robot_dynamics.planning.planar.path_file import read_path
 from robot_dynamics.planning.planar.segments import deviation_warnings, drivable_segments
+from robot_dynamics.references.live_inputs import read_twist
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.references.twist import cmd_vel
 from robot_dynamics.robots.cars.dynamic_bicycle import DynamicBicycle
 from robot_dynamics.robots.wheeled.references.routes import RESOLUTION
-from robot_dynamics.robots.wheeled.references.teleop import Teleop, TwistSettings, planar_twist
+from robot_dynamics.robots.wheeled.references.teleop import Teleop, TwistSettings
 
 # The columns of the line. REACH is the highest v² / (μ g) from which the car can still brake.
 DISTANCE, X, Y, HEADING, CURVATURE, REACH, TOP_SPEED = range(7)
-_MOMENT = 0.2  # as a share of the model's horizon
+_SMOOTHING_TIME = 0.2  # as a share of the model's horizon
 _LEAST_DRIVE = 0.15  # of the longitudinal share, even where cornering takes all the grip
 _APEX_TIME = 0.1  # [s] either side of a moment, over which lateral acceleration is averaged
 _NEAR_APEX = np.linspace(-0.4, 0.4, 9)  # [s] from an apex, where its peak is looked for
@@ -48,7 +49,7 @@ class TrackSettings(TwistSettings):
 
 
 @inline
-def _spare(lateral: float, cornering: float) -> float:
+def _spare_grip(lateral: float, cornering: float) -> float:
     """Return the share of its longitudinal grip that a car has left, on the friction ellipse."""
     return max(math.sqrt(max(1.0 - (lateral / cornering) ** 2, 0.0)), _LEAST_DRIVE)
 
@@ -59,7 +60,7 @@ def _brake_backwards(line: Array, cornering: float, braking: float) -> None:
     for k in range(2 * n - 1, -1, -1):  # Twice round, so that the end sees the first corner.
         i = k % n
         after = line[(i + 1) % n, REACH]
-        slowing = braking * _spare(after * line[i, CURVATURE], cornering)
+        slowing = braking * _spare_grip(after * line[i, CURVATURE], cornering)
         step = line[i + 1, DISTANCE] - line[i, DISTANCE]
         line[i, REACH] = min(line[i, REACH], after + 2.0 * slowing * step)
     line[n, REACH] = line[0, REACH]
@@ -88,11 +89,11 @@ def _look_ahead(
         if k:
             out[k - 1, planar.ACCELERATION] = (v - out[k - 1, planar.SPEED]) / dt
         s += v * dt
-        v += dt * grip * shares[1] * _spare(v * v * a[CURVATURE] / grip, shares[0])
+        v += dt * grip * shares[1] * _spare_grip(v * v * a[CURVATURE] / grip, shares[0])
 
 
 def _as_driven(curve: Curve, model: DynamicBicycle, shares: Array, top: Array) -> Array:
-    """Return the curvature as a car drives it: it rounds off what changes within a moment."""
+    """Return the curvature as a car drives it: smoothed over a short time."""
     from scipy.ndimage import gaussian_filter1d
 
     grip = model.grip(model.p)
@@ -100,18 +101,20 @@ def _as_driven(curve: Curve, model: DynamicBicycle, shares: Array, top: Array) -
     limit_speeds(curve.distance, shares[1] * grip, squares)
     times = np.append(0.0, np.cumsum(np.diff(curve.distance) / np.sqrt(squares[1:])))
     even = np.linspace(0.0, times[-1], len(times), endpoint=False)
-    width = _MOMENT * model.horizon / even[1]
+    width = _SMOOTHING_TIME * model.horizon / even[1]
     smooth = gaussian_filter1d(np.interp(even, times, curve.curvature), width, mode="wrap")
     return np.interp(times, even, smooth, period=times[-1])
 
 
 class Track(Reference):
+    """Looks ahead from the car's own place and speed, as fast as the estimated grip allows."""
+
     Settings = TrackSettings
     METRICS = ("laps", "lap_time", "track_margin_min", "cornering_grip", "cornering_grip_min")
     model: DynamicBicycle
 
-    def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
-        super().__init__(settings, model, x0, ground)
+    def __init__(self, settings: Any, model: Model, ground: float) -> None:
+        super().__init__(settings, model, ground)
         if not isinstance(model, DynamicBicycle):
             raise InputError("racing takes a dynamic_bicycle. For others, use 'file'.", "type")
         self.inputs = (cmd_vel(settings),)
@@ -150,7 +153,6 @@ class Track(Reference):
             x0 = np.concatenate((self._line[0, X:CURVATURE], x0[3:]))
         self._first = self._curve.nearest(x0[:2])
         self.end = self._lap_time() * max(self.settings.laps, 1.0)
-        self.reset()
         return x0
 
     def prepare(self) -> None:
@@ -161,11 +163,11 @@ class Track(Reference):
         self._teleop: Teleop | None = None
 
     def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
-        if twist := planar_twist(signal, now, health):
+        if (twist := read_twist(signal, now, health)) is not None:
             t, acceleration = now / SECOND, self.settings.max_acceleration
             if self._teleop is None:
                 self._teleop = Teleop(self.model, self.settings, acceleration, t, self._row)
-            self._teleop.command(t, twist, self.settings.timeout)
+            self._teleop.receive(twist, t)
 
     def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
         if self._teleop:
@@ -209,7 +211,7 @@ class Track(Reference):
         line, reach = self._line, self._line[:, REACH].copy()
         for i in range(1, 2 * len(reach)):
             here, before = i % len(reach), (i - 1) % len(reach)
-            spare = _spare(reach[before] * line[before, CURVATURE], self._shares[0])
+            spare = _spare_grip(reach[before] * line[before, CURVATURE], self._shares[0])
             step = max(line[here, DISTANCE] - line[before, DISTANCE], 0.0)
             reach[here] = min(reach[here], reach[before] + 2.0 * self._shares[1] * spare * step)
         lowest = (reach < np.roll(reach, 1)) & (reach <= np.roll(reach, -1))

@@ -18,8 +18,8 @@ _WAITING_COST = 0.01  # a tick, so that of two equally smooth changes the sooner
 class _Stride(NamedTuple):
     """One period of a gait, in ticks."""
 
-    rows: Contacts  # (ticks, 4)
-    ahead: Indices  # (ticks, 4): how long each foot stays as it is, from that tick on
+    rows: Contacts  # (ticks, feet)
+    ahead: Indices  # (ticks, feet): how long each foot stays as it is, from that tick on
     stance: int  # 0 if it never steps
     swing: int
 
@@ -33,7 +33,7 @@ class _Stride(NamedTuple):
 
 @kernel
 def _advance(rows: Contacts, following: Contacts, before: Contacts, lasted: Indices) -> None:
-    for foot in range(4):
+    for foot in range(len(before)):
         lasted[foot] = lasted[foot] + 1 if rows[0, foot] == before[foot] else 1
         before[foot] = rows[0, foot]
         for k in range(len(rows) - 1):
@@ -42,22 +42,25 @@ def _advance(rows: Contacts, following: Contacts, before: Contacts, lasted: Indi
 
 
 class ContactSchedule:
-    """`rows`, shape (length, 4), says which feet stand in the present tick and those after it."""
+    """`rows`, shape (length, feet), says which feet stand in this tick and those after it."""
 
     def __init__(self, gaits: list[Gait], standing: Gait, tick: float, stages: int) -> None:
         self._strides = {gait: _Stride.of(gait, tick) for gait in gaits}
         longest = max(len(stride.rows) for stride in self._strides.values())
-        self.rows: Contacts = np.ones((stages + 2 * longest, 4), dtype=bool)
+        self.rows: Contacts = np.ones((stages + 2 * longest, len(standing.offsets)), dtype=bool)
         self.gait = standing
         self._stride = self._strides[standing]
         self._phase = 0  # The gait's tick that follows the last row.
         self._before = self.rows[0].copy()  # The contacts of the last tick,
-        self._lasted = np.zeros(4, dtype=np.int64)  # and for how many ticks they had been so.
+        self._lasted = np.zeros(
+            len(standing.offsets), dtype=np.int64
+        )  # and for how many ticks they had been so.
 
     @property
     def mean_contacts(self) -> float:
         """How many feet stand, on average over a stride."""
-        return 4.0 - 4.0 * self._stride.swing / len(self._stride.rows)
+        feet = len(self._before)
+        return feet - feet * self._stride.swing / len(self._stride.rows)
 
     def advance(self) -> None:
         """Go on by one tick."""
@@ -79,7 +82,7 @@ class ContactSchedule:
             states.append(row)
         was, past = np.array(states)[moments, None], np.array(lasted)[moments, None]
 
-        def misfit(
+        def mismatch(
             length: Indices, standing: Contacts, stance: float, swing: float
         ) -> NDArray[np.float64]:
             # Too short a swing and too long a stance both trip the robot; the reverse matters less.
@@ -90,11 +93,11 @@ class ContactSchedule:
         swings = [stride.swing for stride in (old, new) if stride.swing]
         stance = (old.stance + new.stance) / 2 * bool(old.stance and new.stance)
         swing = float(np.mean(swings or 1))
-        joined = misfit(past + new.ahead, was, stance, swing)
+        joined = mismatch(past + new.ahead, was, stance, swing)
         if not old.stance:  # From standing, only the first steps count.
-            joined = misfit(np.maximum(new.ahead, new.stance), was, new.stance, new.swing)
-        cut = misfit(past, was, old.stance, old.swing)
-        cut = cut + misfit(new.ahead, new.rows, new.stance, new.swing)
+            joined = mismatch(np.maximum(new.ahead, new.stance), was, new.stance, new.swing)
+        cut = mismatch(past, was, old.stance, old.swing)
+        cut = cut + mismatch(new.ahead, new.rows, new.stance, new.swing)
         costs = np.where(was == new.rows, joined, cut).sum(axis=2)
         costs += _WAITING_COST * moments[:, None]
         costs += 0.1 * new.rows.all(axis=1) * bool(new.stance)  # Rather step at once than wait.

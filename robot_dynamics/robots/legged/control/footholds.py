@@ -1,4 +1,4 @@
-"""Where the feet will land, and which of them can push."""
+"""Choose where the feet will land, and find which of them can push."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ from robot_dynamics.core.geometry.vectors import (
 )
 from robot_dynamics.core.jit import Array, inline, kernel
 from robot_dynamics.models.free_body import GRAVITY, GROUND, ORIENTATION, POSITION, VELOCITY
-from robot_dynamics.robots.legged.control.problem import PREDICTED_YAW
-from robot_dynamics.robots.legged.models.quadruped_srb import LEG_LENGTH, SLOPE, hip_in_body
+from robot_dynamics.robots.legged.control.problem import PREDICTED_YAW, Horizon
+from robot_dynamics.robots.legged.models.quadruped_srb import LEG_LENGTH, SLOPE
 from robot_dynamics.robots.legged.references.walking_motion import (
     AT_ANGLES,
     AT_VELOCITY,
@@ -40,7 +40,9 @@ def _ground(p: Array, body: Array, point: Vec) -> float:
 
 
 @kernel
-def carry_over(prediction: Array, ticks: int, x: Array, reference: Array, tick: float) -> None:
+def shift_prediction(
+    prediction: Array, ticks: int, x: Array, reference: Array, tick: float
+) -> None:
     """Move a prediction on by some ticks, and shift it to start at the body state x."""
     last = len(prediction) - 1
     for k in range(last + 1):
@@ -61,25 +63,11 @@ def carry_over(prediction: Array, ticks: int, x: Array, reference: Array, tick: 
 
 
 @kernel
-def place_feet(
-    contacts: NDArray[np.bool_],
-    mean_contacts: float,
-    reference: Array,
-    prediction: Array,
-    p: Array,
-    tick: float,
-    feet: Array,
-    landings: Array,
-    footholds: Array,
-    shares: Array,
-) -> None:
-    """Choose footholds, and give each foot that stands within reach its share of the weight.
-
-    `feet`, (4, 3), is where each foot stands; for a swinging one it is set to where it will land,
-    and `landings` to the ticks until then. `footholds` and `shares` have a row for each stage.
-    """
+def place_feet(horizon: Horizon, contacts: NDArray[np.bool_], mean_contacts: float) -> None:
+    """Choose footholds, and give each foot that stands within reach its share of the weight."""
+    tick, p, hips, reference, prediction, feet, landings, footholds, shares, _ = horizon
     stages, g = len(footholds), p[GRAVITY]
-    for foot in range(4):
+    for foot in range(len(feet)):
         r_W, landings[foot] = vec(feet[foot], 0), 0.0
         waiting = not contacts[0, foot]
         for k in range(len(contacts)):
@@ -97,7 +85,7 @@ def place_feet(
 
                 # Under the hip at mid-stance (Raibert), then towards the capture point, and
                 # outwards by as much as a turn needs.
-                hip = rotate(about_z(body[PREDICTED_YAW]), hip_in_body(p, foot))
+                hip = rotate(about_z(body[PREDICTED_YAW]), vec(hips[foot], 0))
                 step = sub(rotate(about_z(half * ref[AT_YAW_RATE]), hip), hip)
                 step = add(step, scale(half, v_W))
                 step = add(step, scale(_CAPTURE * math.sqrt(height / g), sub(v_W, wanted)))
@@ -112,6 +100,6 @@ def place_feet(
                 put(footholds[k, foot], 0, r_W)
                 q_WB = from_angles(ref[AT_ANGLES], ref[AT_ANGLES + 1], body[PREDICTED_YAW])
                 middle = scale(0.5, add(vec(body, 0), vec(prediction[k + 1], 0)))
-                leg = sub(r_W, add(middle, rotate(q_WB, hip_in_body(p, foot))))
+                leg = sub(r_W, add(middle, rotate(q_WB, vec(hips[foot], 0))))
                 pushes = contacts[k, foot] and norm(leg) < _PUSHING_REACH * p[LEG_LENGTH]
                 shares[k, foot] = pushes / mean_contacts

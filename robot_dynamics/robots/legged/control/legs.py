@@ -25,7 +25,7 @@ from robot_dynamics.robots.legged.models.quadruped_srb import FALLEN_HEIGHT
 # These are in units of the standing height h and the time √(h / g).
 _TUCKING, _RISING, _RESTING = 3.0, 4.0, 6.0  # how long each takes
 _LIFT, _SWING = 0.27, 0.87  # the height of a step, and the time for it in a trot
-_SHUFFLE = 0.05  # the lowest step that is any use
+_MIN_STEP_HEIGHT = 0.05  # the lowest step that is any use
 _GROUND_LAG = 0.6
 _TARGETS = ("effort", "position", "velocity")  # The rows of a command.
 _STEEPEST = 0.7  # [rad]
@@ -42,7 +42,7 @@ class LegSettings(ControllerSettings):
         None, "of a swinging foot; default: 40, or what the delays allow", "rad/s", gt=0, le=1e3
     )
     timeout: float = setting(
-        0.2, "silence of the MPC after which the robot sinks", "s", gt=0, le=1e6
+        0.2, "silence of the MPC after which the robot lies down", "s", gt=0, le=1e6
     )
 
 
@@ -75,7 +75,7 @@ class Legs(Controller):
 
         body, T = model.lumped.parameters, model.lumped.time_unit
         highest = 0.28 * _SWING * T * model.foot_speeds[2]  # [m] of a swing at top speed
-        if (lack := _SHUFFLE * body.standing_height / highest) > 1.0:
+        if (lack := _MIN_STEP_HEIGHT * body.standing_height / highest) > 1.0:
             raise InputError(
                 f"the motors are too slow to walk: they lift a foot by {1e3 * highest:.2g} mm in a"
                 f" step, and need at least {lack:.2g} times their speed. Check the file's velocity"
@@ -93,7 +93,7 @@ class Legs(Controller):
         self._time_unit = T
         self._lowest = float(FALLEN_HEIGHT * body.standing_height - model.center[2])  # of the base
         # As much damping as a joint bears at this rate, for motors that only take torques.
-        self._brakes = 0.3 * model.inertias[0] / lag
+        self._damping = 0.3 * model.inertias[0] / lag
 
     def prepare(self) -> None:
         super().prepare()
@@ -105,7 +105,7 @@ class Legs(Controller):
 
     def reset(self) -> None:
         super().reset()
-        self._plan, self._heard = np.zeros(feet.INPUT_SIZE), -math.inf
+        self._plan, self._plan_time = np.zeros(feet.INPUT_SIZE), -math.inf
         self._memory = np.zeros((4, leg_law.FOOT_SIZE))
         self._footing = np.zeros(len(feet.FOOTING_NAMES))
         self._command = np.zeros((3, self.model.nu))
@@ -118,7 +118,7 @@ class Legs(Controller):
         if (port := self._ports.get(channel)) is None:
             super().receive(channel, signal, now)
         elif (values := port.read(signal)) is not None and finite(values):
-            self._plan[port.inputs], self._heard = values, now / SECOND
+            self._plan[port.inputs], self._plan_time = values, now / SECOND
         else:
             self.health.drop(channel, now)
 
@@ -131,8 +131,8 @@ class Legs(Controller):
         dt, self._t = min(t - self._t, 1.0), t
         if dt > min(self.settings.timeout, 0.5):  # The motors have let it down meanwhile.
             self._up, self._moves = False, None
-        if self._must_sink(t, x):
-            return self._sink(t, x)
+        if self._must_lie_down(t, x):
+            return self._lie_down(t, x)
         if self._up and self._plan[feet.ACTIVE]:
             self._moves = None
             self._walk(t, x)
@@ -142,32 +142,35 @@ class Legs(Controller):
         leg_law.fit_ground(self._memory, x, share, _STEEPEST, self._footing)
         return self._by_key
 
-    def _sink(self, t: float, x: Array) -> dict[str, Array]:
-        """A robot that is still on its feet lies down first. Then its joints only damp."""
+    def _lie_down(self, t: float, x: Array) -> dict[str, Array]:
+        """A robot that is still on its feet lies down first. Then its motors apply damping."""
         joints, speeds = np.split(x[BODY_SIZE:], 2)
         if self._up:
             self._lying_down = t, joints.copy()
         self._up, self._moves, (start, before) = False, None, self._lying_down
         time = _RISING * self._time_unit
         if self._fallen or t > start + time:
-            return {"velocity": 0.0 * speeds, "effort": -self._brakes * speeds}
+            return {"velocity": 0.0 * speeds, "effort": -self._damping * speeds}
         self._hold((t - start) / time, x, before, self.model.lying, time, 1.0)
         return self._by_key
 
-    def _must_sink(self, t: float, x: Array) -> bool:
+    def _must_lie_down(self, t: float, x: Array) -> bool:
         """After a fall it stays down. After a silence it gets up again, once it has lain still."""
         *position, qx, qy = x[: ORIENTATION + 2].tolist()
         ground = feet.ground_under(self._footing[feet.GROUND :], position)
         low = self._up and position[2] - ground < self._lowest
         up = 1.0 - 2.0 * (qx * qx + qy * qy)  # The cosine of its tilt.
         if not self._fallen and (up < math.cos(FALLEN_TILT) or low):
-            self._fallen, self.health.alarm = True, "the robot fell; its joints only damp"
+            self._fallen, self.health.alarm = (
+                True,
+                "the robot fell, so its motors are in damping mode",
+            )
             self.health.count("falls", self._stamp, self.health.alarm)
-        if self._fallen or self._heard == -math.inf:  # Until the MPC first speaks, it stands.
+        if self._fallen or self._plan_time == -math.inf:  # Until the first plan, it stands.
             return self._fallen
-        if t + self._loop_delay - self._heard > self.settings.timeout:
+        if t + self._loop_delay - self._plan_time > self.settings.timeout:
             if t > self._down_until:
-                self.health.alarm = "the MPC is silent; sinking"
+                self.health.alarm = "the MPC has stopped sending plans; lying down"
                 self.health.count("lost plans", self._stamp, self.health.alarm)
             self._down_until = t + _RESTING * self._time_unit
         elif t > self._down_until:

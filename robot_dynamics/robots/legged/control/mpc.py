@@ -10,7 +10,8 @@ import numpy as np
 
 from robot_dynamics.control.controller import Controller
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.core.jit import Array
+from robot_dynamics.core.geometry.vectors import put, vec
+from robot_dynamics.core.jit import Array, kernel
 from robot_dynamics.core.parts.durations import Durations
 from robot_dynamics.core.parts.part import PREDICTION, Channel, Outputs
 from robot_dynamics.core.signals import SECOND, JointState, Poses, by_name, finite, nanoseconds
@@ -21,18 +22,32 @@ from robot_dynamics.robots.legged.control.contacts import ContactSchedule
 from robot_dynamics.robots.legged.control.legs import refuse_weak_motors
 from robot_dynamics.robots.legged.control.load import LoadObserver
 from robot_dynamics.robots.legged.control.plan import Plan
+from robot_dynamics.robots.legged.control.problem import Horizon
 from robot_dynamics.robots.legged.control.settings import MpcSettings
 from robot_dynamics.robots.legged.control.stepping import Stepping
 from robot_dynamics.robots.legged.models import feet
 from robot_dynamics.robots.legged.models.quadruped import Quadruped, as_rigid_body
-from robot_dynamics.robots.legged.models.quadruped_srb import FRICTION, QuadrupedSrb
+from robot_dynamics.robots.legged.models.quadruped_srb import FRICTION, QuadrupedSrb, hip_in_body
 from robot_dynamics.robots.legged.references.walking import Walking
 
 _HORIZON = 2.3  # in units of the time √(h / g), for the standing height h
-_FRESH = 1  # The oldest plan, in updates, that is better than a late one.
+_MAX_PLAN_AGE = 1  # The oldest plan, in updates, that is better than a late one.
 _NOTICE = 3  # ticks before a change of gait, so that the plan can prepare for it
-_STALE = 0.25  # [s] after which real legs count as gone
+_FOOTING_TIMEOUT = 0.25  # [s] after which real legs count as gone
 _NO_POSES = np.empty((0, 7))
+
+
+@kernel
+def _write_input(
+    forces: Array, footholds: Array, landings: Array, start: float, tick: float, u: Array
+) -> None:
+    """`landings` counts ticks from `start` [s]. It is zero for a foot that stands."""
+    u[feet.ACTIVE] = 1.0
+    for foot in range(len(landings)):
+        swings = landings[foot] > 0.0
+        put(u, feet.FORCES + 3 * foot, (0.0, 0.0, 0.0) if swings else vec(forces[foot], 0))
+        put(u, feet.FOOTHOLDS + 3 * foot, vec(footholds[foot], 0))
+        u[feet.TOUCHDOWNS + foot] = start + landings[foot] * tick if swings else 0.0
 
 
 class QuadrupedMpc(Controller):
@@ -69,7 +84,9 @@ class QuadrupedMpc(Controller):
         self.reset()
         x = self.model.start({"velocity": (1, 0, 0)}, self.reference.ground)[:BODY_SIZE]
         soles = self.model.stance(x, self.reference.ground).ravel()
-        self._footing = JointState(0, feet.FOOTING_NAMES, np.append(soles, self.reference.plane))
+        self._footing = JointState(
+            0, feet.FOOTING_NAMES, np.append(soles, self.reference.motion.plane)
+        )
         for k in range(2):
             self.command(k * self._tick, x)
         self.plan.poses()
@@ -79,7 +96,8 @@ class QuadrupedMpc(Controller):
         super().reset()
         self._load = LoadObserver(self.model, self.reference.ground)
         self._stepping = Stepping(self.model, self.reference)
-        self.plan = Plan(self._stages, self._tick, self._load.p)
+        hips = np.array([hip_in_body(self.model.p, i) for i in range(len(feet.FEET))])
+        self.plan = Plan(Horizon.zeros(self._stages, self._tick, self._load.p, hips))
         self._contacts: ContactSchedule | None = None  # None while the legs just hold their pose.
         self._updated = self._planned = 0  # The ticks of its last update, and of its last plan.
         self._footing = None
@@ -90,7 +108,7 @@ class QuadrupedMpc(Controller):
 
     def retune(self, settings: MpcSettings) -> None:
         self.settings = settings
-        self.plan.weigh(settings.weights)
+        self.plan.set_weights(settings.weights)
         deadline = settings.deadline * self._tick if self.real_time else math.inf
         self.plan.solver.limit(settings.max_iterations, deadline)
         self._load.p[FRICTION] = settings.friction_margin * self.model.parameters.friction
@@ -114,7 +132,7 @@ class QuadrupedMpc(Controller):
     def command(self, t: float, x: Array) -> Array:
         x = self.reference.centered(x)
         if self._has_legs and not self._find_footing(t, x):
-            self.reference.wait(t, x)
+            self.reference.motion.wait(t, x)
             self._stepping.skip_settling()
             self._contacts, u = None, self.model.safe_input()
         else:
@@ -126,17 +144,22 @@ class QuadrupedMpc(Controller):
         """Take the ground and the soles from real legs. False while they are not up, or silent."""
         signal = self._footing
         values = by_name(signal.position, signal.name, feet.FOOTING_NAMES) if signal else None
-        if not signal or values is None or not finite(values) or t - signal.stamp / SECOND > _STALE:
+        if (
+            not signal
+            or values is None
+            or not finite(values)
+            or t - signal.stamp / SECOND > _FOOTING_TIMEOUT
+        ):
             return False
-        self.reference.plane = plane = values[feet.GROUND :]
+        self.reference.motion.plane = plane = values[feet.GROUND :]
         self._soles = values[: feet.GROUND].reshape(4, 3)
-        self._load.stand_on(plane, x, self._soles, self.plan.landings)
+        self._load.stand_on(plane, x, self._soles, self.plan.horizon.landings)
         return True
 
     def _update(self, t: float, x: Array) -> Array:
-        plan, number = self.plan, nanoseconds(t) // self.period
-        self.reference.follow(t, x)
-        self.reference.look_ahead(self._tick, plan.reference)
+        plan, horizon, number = self.plan, self.plan.horizon, nanoseconds(t) // self.period
+        self.reference.motion.follow(t, x)
+        self.reference.motion.look_ahead(self._tick, horizon.reference)
         if fall := self.model.fall(x, self._load.p[GROUND]):
             return self._hold(fall, "falls")
 
@@ -149,8 +172,8 @@ class QuadrupedMpc(Controller):
         for _ in range(ticks):
             contacts.advance()
         if self._soles is not None:
-            np.copyto(plan.feet, self._soles, where=contacts.rows[0, :, None])
-        gait, urgent = self._stepping.gait(t, x, contacts.gait, plan.feet)
+            np.copyto(horizon.feet, self._soles, where=contacts.rows[0, :, None])
+        gait, urgent = self._stepping.gait(t, x, contacts.gait, horizon.feet)
         if gait != contacts.gait:
             contacts.change(gait, 0 if urgent else _NOTICE)
 
@@ -165,10 +188,12 @@ class QuadrupedMpc(Controller):
         else:
             self.health.alarm = f"a solve failed ({failure}); following the last plan"
             self.health.count("failed solves", self._stamp, self.health.alarm)
-        return plan.command(age, number * self._tick + self._loop_delay)
+        u, start = np.empty(feet.INPUT_SIZE), number * self._tick + self._loop_delay
+        _write_input(horizon.forces[age], horizon.feet, horizon.landings, start, self._tick, u)
+        return u
 
     def _take_over(self, t: float, x: Array, number: int) -> ContactSchedule:
-        """Begin on four feet, without any plan to fall back on."""
+        """Begin on all feet, without any plan to fall back on."""
         gaits, stages = self.reference.gaits, self._stages
         self._contacts = ContactSchedule(list(gaits.values()), gaits["stand"], self._tick, stages)
         self.plan.begin(self._load.stance(t, x))
@@ -183,7 +208,7 @@ class QuadrupedMpc(Controller):
         self.health.count("late updates", self._stamp, "an update missed its deadline")
         # On a busy machine all may be late, and then a late plan is better than a stale one.
         starved = time.thread_time_ns() - self._used < deadline
-        return not (starved and age > _FRESH)
+        return not (starved and age > _MAX_PLAN_AGE)
 
     def _hold(self, reason: str, what: str) -> Array:
         """Let the legs hold their pose; planning starts afresh from there."""

@@ -1,9 +1,9 @@
-"""The quadruped's convex MPC problem, in its sparse form.
+"""The convex MPC problem of a rigid body on any number of point feet, in its sparse form.
 
-Stage k has the variables (u_k, e_{k+1}): four ground forces in the world frame, and the error from
-the reference. The error is (rotation, body rate, position, velocity), the first two in the body
-frame. Everything is in units of the weight, the standing height h and the time √(h / g), so one
-set of weights and tolerances suits every robot.
+Stage k has the variables (u_k, e_{k+1}): each foot's force in the world frame, and the error
+from the reference. The error is (rotation, body rate, position, velocity), the first two in the
+body frame. Everything is in units of the weight, the standing height h and the time √(h / g), so
+one set of weights and tolerances suits every robot.
 
     minimise    Σ ‖e_{k+1}‖²_Q + ‖u_k - ū_k‖²_R
     subject to  e_{k+1} = A_k e_k + B_k u_k + c_k
@@ -18,6 +18,7 @@ inequality into an equality, for which OSQP factorises a second time.
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -47,7 +48,7 @@ from robot_dynamics.core.geometry.vectors import (
     times,
     vec,
 )
-from robot_dynamics.core.jit import Array, Indices, inline, kernel
+from robot_dynamics.core.jit import Array, inline, kernel
 from robot_dynamics.models.free_body import (
     GRAVITY,
     INERTIA,
@@ -70,27 +71,57 @@ from robot_dynamics.robots.legged.references.walking_motion import (
     AT_POSITION,
     AT_VELOCITY,
     AT_YAW_RATE,
+    ROW_SIZE,
 )
 
 _E_YAW, _E_POSITION, _E_VELOCITY = 2, 6, 9  # in the error
-VARIABLES, CONSTRAINTS = 24, 32  # a stage
 # A stage's dense block has the columns (e_k, u_k, e_{k+1}), and 12 rows of dynamics, then 5 a foot.
-_FORCE_COLUMN, _NEXT_COLUMN, _COLUMNS, _FOOT_ROW = 12, 24, 36, 12
+_FORCE_COLUMN = _FOOT_ROW = 12
 # A row of a prediction is position, velocity and yaw.
 PREDICTED_YAW, PREDICTION_SIZE = 6, 7
 _SERIES_TERMS = 9  # Exact to 1e-12 at up to 10 rad/s.
 _AXES = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 
 
-def _pattern() -> Array:
+class Horizon(NamedTuple):
+    """The arrays that an update works on, in the world frame and SI units."""
+
+    tick: float  # [s] the length of a stage
+    p: Array  # The parameters of the single rigid body, as they are estimated.
+    hips: Array  # (feet, 3) in the body frame
+    reference: Array  # (stages + 1, ROW_SIZE): now, and at the end of each stage
+    prediction: Array  # (stages + 1, PREDICTION_SIZE)
+    feet: Array  # (feet, 3): where each foot stands, or is to land
+    landings: Array  # (feet,): the ticks until it lands; zero if it stands
+    footholds: Array  # (stages, feet, 3)
+    shares: Array  # (stages, feet): ū, which is zero for a foot that cannot push
+    forces: Array  # (stages, feet, 3)
+
+    @classmethod
+    def zeros(cls, stages: int, tick: float, p: Array, hips: Array) -> Horizon:
+        """Return one with so many stages, and a foot for each hip."""
+        n, rows = len(hips), stages + 1
+        shapes = (
+            (rows, ROW_SIZE),
+            (rows, PREDICTION_SIZE),
+            (n, 3),
+            n,
+            (stages, n, 3),
+            (stages, n),
+            (stages, n, 3),
+        )
+        return cls(tick, p, hips, *(np.zeros(shape) for shape in shapes))
+
+
+def _pattern(feet: int) -> Array:
     """Return the entries of a stage's block that can be other than zero."""
-    mask = np.zeros((CONSTRAINTS, _COLUMNS))
+    mask = np.zeros((12 + 5 * feet, 24 + 3 * feet))
     mask[:6, :6] = np.kron([[1, 1], [0, 1]], np.ones((3, 3)))
     mask[6:12, 6:12] = np.kron([[1, 1], [0, 1]], np.eye(3))
-    mask[:6, _FORCE_COLUMN:_NEXT_COLUMN] = 1
-    mask[6:12, _FORCE_COLUMN:_NEXT_COLUMN] = np.tile(np.eye(3), (2, 4))
-    mask[:12, _NEXT_COLUMN:] = np.eye(12)
-    mask[_FOOT_ROW:, _FORCE_COLUMN:_NEXT_COLUMN] = np.kron(np.eye(4), [[1, 1, 1]] * 4 + [[0, 0, 1]])
+    mask[:6, _FORCE_COLUMN:-12] = 1
+    mask[6:12, _FORCE_COLUMN:-12] = np.tile(np.eye(3), (2, feet))
+    mask[:12, -12:] = np.eye(12)
+    mask[_FOOT_ROW:, _FORCE_COLUMN:-12] = np.kron(np.eye(feet), [[1, 1, 1]] * 4 + [[0, 0, 1]])
     return mask
 
 
@@ -146,7 +177,7 @@ def _put_force(
 
 
 @inline
-def _put_pyramids(block: Array, yaw: float, p: Array) -> None:
+def _put_pyramids(block: Array, feet: int, yaw: float, p: Array) -> None:
     """Write the outward normals of the four sides, which are the same for each foot."""
     up = _normal(p)
     aside = cross(up, (math.cos(yaw), math.sin(yaw), 0.0))
@@ -155,30 +186,21 @@ def _put_pyramids(block: Array, yaw: float, p: Array) -> None:
         forward, left = 1.0 - 2.0 * (side % 2), 1.0 - 2.0 * (side // 2)
         normal = add(scale(forward, cross(aside, up)), scale(left, aside))
         normal = step_along(normal, -p[FRICTION], up)
-        for foot in range(4):
+        for foot in range(feet):
             put(block[_FOOT_ROW + 5 * foot + side], _FORCE_COLUMN + 3 * foot, normal)
 
 
 @kernel
-def _fill(
-    x: Array,
-    reference: Array,
-    prediction: Array,
-    footholds: Array,
-    shares: Array,
-    p: Array,
-    tick: float,
-    blocks: Array,
-    offsets: Array,
-    work: Array,
-) -> None:
-    """Write each stage's block (-A, -B, I and the pyramids) and its c into `offsets`."""
+def _fill(horizon: Horizon, x: Array, blocks: Array, lower: Array, work: Array) -> None:
+    """Write each stage's block (-A, -B, I and the pyramids), and its c into its row of `lower`."""
+    tick, p, hips, reference, prediction, _, _, footholds, shares, _ = horizon
+    feet = len(hips)
     h, g = p[STANDING_HEIGHT], p[GRAVITY]
     T = math.sqrt(h / g)
     dt, J = tick / T, scale(1.0 / (p[MASS] * h * h), vec(p, INERTIA))
     flow, integral, w_before = work[0], work[1], (math.nan, 0.0, 0.0)
     for k in range(len(blocks)):
-        block, c, now, then = blocks[k], offsets[k], reference[k], reference[k + 1]
+        block, c, now, then = blocks[k], lower[k], reference[k], reference[k + 1]
         roll, pitch = now[AT_ANGLES], now[AT_ANGLES + 1]
 
         # Rotation, linearised about the reference. Its rate is mostly that of the stage before.
@@ -209,7 +231,7 @@ def _fill(
         yaw = 0.5 * (start[PREDICTED_YAW] + end[PREDICTED_YAW])
         p_WB, q_WB = scale(0.5, add(vec(start, 0), vec(end, 0))), from_angles(roll, pitch, yaw)
         travel = scale(1.0 / h, sub(vec(end, 0), vec(start, 0)))
-        for foot in range(4):
+        for foot in range(feet):
             column = _FORCE_COLUMN + 3 * foot
             if shares[k, foot] > 0.0:
                 lever = scale(1.0 / h, sub(vec(footholds[k, foot], 0), p_WB))
@@ -217,7 +239,7 @@ def _fill(
             else:
                 for i in range(_FOOT_ROW):
                     put(block[i], column, (0.0, 0.0, 0.0))
-        _put_pyramids(block, yaw, p)
+        _put_pyramids(block, feet, yaw, p)
 
         if k == 0:  # The present error is known, so its part moves to the right-hand side.
             q_WR = from_angles(roll, pitch, now[AT_ANGLES + 2])
@@ -232,93 +254,70 @@ def _fill(
 
 
 @kernel
-def _pack(
-    blocks: Array,
-    taken: Indices,
-    offsets: Array,
-    shares: Array,
-    force_weight: float,
-    most: float,
-    entries: Array,
-    q: Array,
-    lower: Array,
-    upper: Array,
+def _fill_vectors(
+    shares: Array, weight: float, most: float, lower: Array, upper: Array, q: Array
 ) -> None:
-    for n in range(len(entries)):
-        entries[n] = blocks[taken[n]]
-    for k in range(len(offsets)):
-        for i in range(12):
-            lower[CONSTRAINTS * k + i] = upper[CONSTRAINTS * k + i] = offsets[k, i]
-        for foot in range(4):
+    """Write the upper bounds and the linear cost, each with a row for each stage."""
+    for k in range(len(shares)):
+        for i in range(_FOOT_ROW):
+            upper[k, i] = lower[k, i]
+        for foot in range(shares.shape[1]):
             # The force of a foot that cannot push is never used. It rests well inside its pyramid,
             # where it costs the solver nothing.
-            share = shares[k, foot] if shares[k, foot] > 0.0 else 0.25 * most
-            q[VARIABLES * k + 3 * foot + 2] = -force_weight * share
-            upper[CONSTRAINTS * k + _FOOT_ROW + 5 * foot + 4] = most
+            q[k, 3 * foot + 2] = -weight * (
+                shares[k, foot] if shares[k, foot] > 0.0 else 0.25 * most
+            )
+            upper[k, _FOOT_ROW + 5 * foot + 4] = most
 
 
 @kernel
-def read_solution(
-    z: Array, reference: Array, shares: Array, p: Array, forces: Array, prediction: Array
-) -> None:
-    """Write a solution's forces, (stages, 4, 3) [N], and the motion that it predicts."""
+def read_solution(horizon: Horizon, z: Array) -> None:
+    """Take the forces and the prediction from a solution, which has a row for each stage."""
+    _, p, hips, reference, prediction, _, _, _, shares, forces = horizon
     h, weight, up = p[STANDING_HEIGHT], p[MASS] * p[GRAVITY], _normal(p)
     speed = math.sqrt(h * p[GRAVITY])
     for k in range(len(forces)):
-        for foot in range(4):
-            f = scale(weight * (shares[k, foot] > 0.0), vec(z, VARIABLES * k + 3 * foot))
+        for foot in range(len(hips)):
+            f = scale(weight * (shares[k, foot] > 0.0), vec(z[k], 3 * foot))
             # The solver meets its constraints only to a tolerance, but the cone must hold exactly.
             normal, sideways = clamp(dot(f, up), 0.0, p[MAX_FORCE]), step_along(f, -dot(f, up), up)
             sideways = shorten(sideways, (1.0 - 1e-12) * p[FRICTION] * normal)
             put(forces[k, foot], 0, step_along(sideways, normal, up))
-        e, row, ref = z[VARIABLES * k + 12 :], prediction[k + 1], reference[k + 1]
+        e, row, ref = z[k, 3 * len(hips) :], prediction[k + 1], reference[k + 1]
         put(row, 0, step_along(vec(ref, AT_POSITION), h, vec(e, _E_POSITION)))
         put(row, 3, step_along(vec(ref, AT_VELOCITY), speed, vec(e, _E_VELOCITY)))
         row[PREDICTED_YAW] = ref[AT_ANGLES + 2] + e[_E_YAW]
 
 
 class MpcProblem(Problem):
-    """The problem over `stages` ticks [s], with the diagonal of Q, (12,), and R as one number."""
+    """The QP for a horizon, with the diagonal of Q, shape (12,), and R as one number."""
 
-    def __init__(self, stages: int, tick: float, weights: Array, force_weight: float) -> None:
-        self._tick, self._force_weight = tick, force_weight
-        mask = np.tile(_pattern(), (stages, 1, 1))
-        mask[0, :, :_FORCE_COLUMN] = 0
-        stage, row, column = np.nonzero(mask)
-        self._taken = np.flatnonzero(mask)
-        self._blocks = mask  # What `_fill` doesn't write is the ones that belong there.
-        self._offsets, self._work = np.zeros((stages, 12)), np.zeros((5, 6, 6))
-        lower = np.tile(np.repeat((0.0, -NO_BOUND), (12, 20)), stages)
+    def __init__(self, horizon: Horizon, weights: Array, force_weight: float) -> None:
+        self._horizon, self._force_weight = horizon, force_weight
+        stages, feet = horizon.shares.shape
+        self.variables, self.constraints = 12 + 3 * feet, 12 + 5 * feet  # of a stage
+        # What `_fill` doesn't write of the blocks is the ones that belong there.
+        self._blocks, self._work = np.tile(_pattern(feet), (stages, 1, 1)), np.zeros((5, 6, 6))
+        self._blocks[0, :, :_FORCE_COLUMN] = 0
+        stage, row, column = np.nonzero(self._blocks)
+        self._taken = np.flatnonzero(self._blocks)
+        lower = np.tile(np.repeat((0.0, -NO_BOUND), (12, 5 * feet)), (stages, 1))
+        upper, q = np.zeros_like(lower), np.zeros((stages, self.variables))
+        self._vectors = lower, upper, q
         super().__init__(
-            P=np.tile(np.concatenate((np.full(12, force_weight), weights)), stages),
-            q=np.zeros(stages * VARIABLES),
-            rows=CONSTRAINTS * stage + row,
-            columns=VARIABLES * stage + column - _FORCE_COLUMN,
-            entries=mask.ravel()[self._taken],
-            lower=lower,
-            upper=np.zeros(stages * CONSTRAINTS),
+            P=np.tile(np.concatenate((np.full(3 * feet, force_weight), weights)), stages),
+            q=q.ravel(),
+            rows=self.constraints * stage + row,
+            columns=self.variables * stage + column - _FORCE_COLUMN,
+            entries=self._blocks.take(self._taken),
+            lower=lower.ravel(),
+            upper=upper.ravel(),
         )
 
-    def update(
-        self,
-        x: Array,
-        reference: Array,
-        prediction: Array,
-        footholds: Array,
-        shares: Array,
-        p: Array,
-    ) -> None:
-        """Set the problem up for the body state x and the parameters p.
-
-        `reference` and `prediction` have a row for now and for the end of each stage. `footholds`
-        is (stages, 4, 3) [m]. `shares`, (stages, 4), is ū: zero for a foot that cannot push.
-        """
-        blocks, offsets = self._blocks, self._offsets
-        _fill(
-            x, reference, prediction, footholds, shares, p, self._tick, blocks, offsets, self._work
-        )
+    def update(self, x: Array) -> None:
+        """Set the problem up for the body state x and the horizon as it now is."""
+        horizon, p = self._horizon, self._horizon.p
+        _fill(horizon, x, self._blocks, self._vectors[0], self._work)
         most = p[MAX_FORCE] / (p[MASS] * p[GRAVITY])
-        _pack(
-            blocks.ravel(), self._taken, offsets, shares, self._force_weight, most,
-            self.entries, self.q, self.lower, self.upper,
-        )  # fmt: skip
+        _fill_vectors(horizon.shares, self._force_weight, most, *self._vectors)
+        self._blocks.take(self._taken, out=self.entries, mode="clip")

@@ -12,18 +12,18 @@ from robot_dynamics.robots.legged.references.walking import Walking
 
 # These are in units of the standing height h and the time √(h / g).
 _PUSHED = 0.25  # distance of the capture point from the middle of the feet at which it steps
-_CALM, _CALM_FOR = 0.06, 2.0  # speed below which, for this long, it stands again
+_STILL, _STILL_TIME = 0.06, 2.0  # speed below which, for this long, it stands again
 _SETTLING = 1.2  # time for the estimate to settle, before the feet are placed by it
 
 
 class Stepping:
-    """Its methods take a time t [s] and the body's state x."""
+    """Chooses the gait. Its methods take a time t [s] and the body's state x."""
 
     def __init__(self, model: QuadrupedSrb, reference: Walking) -> None:
         self._reference = reference
         self._height, self._time_unit = model.parameters.standing_height, model.time_unit
         self._first: float | None = None  # When the first estimate came [s].
-        self._restless = -math.inf  # When it was last asked to step, or was not calm [s].
+        self._last_moving = -math.inf  # When it was last asked to step, or was not still [s].
 
     def skip_settling(self) -> None:
         """Real legs say where their feet are, so there is no estimate to wait for."""
@@ -32,28 +32,30 @@ class Stepping:
     def may_begin(self, t: float, x: Array) -> bool:
         """The feet are taken to be under the hips, which needs a settled estimate, or steps."""
         self._first = t if self._first is None else self._first
-        self._restless, T = -math.inf, self._time_unit
+        self._last_moving, T = -math.inf, self._time_unit
         pushed = math.hypot(*x[VELOCITY:SPIN]) * T > _PUSHED * self._height
-        return self._reference.moving or pushed or t - self._first > _SETTLING * T
+        return self._reference.motion.moving or pushed or t - self._first > _SETTLING * T
 
     def gait(self, t: float, x: Array, present: Gait, feet: Array) -> tuple[Gait, bool]:
         """Return the gait to use now, and whether it is wanted because of a push."""
         reference, h, T = self._reference, self._height, self._time_unit
-        if reference.gait.duty < 1 and (reference.moving or reference.settings.step_in_place):
-            self._restless = t
-            return reference.gait, False
+        if reference.motion.gait.duty < 1 and (
+            reference.motion.moving or reference.settings.step_in_place
+        ):
+            self._last_moving = t
+            return reference.motion.gait, False
 
         vx, vy = x[VELOCITY : VELOCITY + 2].tolist()
         if present.duty < 1:
-            if max(math.hypot(vx, vy) * T / h, abs(x[SPIN + 2]) * T) > _CALM:
-                self._restless = t
+            if max(math.hypot(vx, vy) * T / h, abs(x[SPIN + 2]) * T) > _STILL:
+                self._last_moving = t
             # Only the trot comes to rest between steps, so every gait stops by way of it.
-            calm = t - self._restless > _CALM_FOR * T
-            return reference.gaits["stand" if calm else "trot"], False
+            still = t - self._last_moving > _STILL_TIME * T
+            return reference.gaits["stand" if still else "trot"], False
 
-        middle = feet.sum(axis=0) / 4
+        middle = feet.sum(axis=0) / len(feet)
         pushed = math.hypot(x[0] + T * vx - middle[0], x[1] + T * vy - middle[1]) > _PUSHED * h
         if pushed or abs(x[SPIN + 2]) * T > _PUSHED:
-            self._restless = t
+            self._last_moving = t
             return reference.gaits["trot"], True
         return present, False

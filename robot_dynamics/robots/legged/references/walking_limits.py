@@ -23,18 +23,18 @@ _CORNERING = 0.4  # of μ g, for speed × yaw rate
 
 
 class LegLimits:
-    """`foot_speed` [m/s] is the most that the motors can give a foot."""
+    """Checks and scales commands. `foot_speed` [m/s] is the most that the motors give a foot."""
 
     def __init__(self, model: QuadrupedSrb, settings: WalkingSettings, foot_speed: float) -> None:
         self._model, self._foot_speed = model, foot_speed
         self._amplitude = settings.height_amplitude
         h, T = model.parameters.standing_height, model.time_unit
         self._top_speeds = _TOP_SPEEDS * (h / T, h / T, 1 / T)
-        self.gaits = gaits_for(T) | {plain(name): gait for name, gait in settings.gaits.items()}
+        self.gaits = gaits_for(T) | {gait_key(name): gait for name, gait in settings.gaits.items()}
         for name, gait in settings.gaits.items():
             reserved = "'stand' cannot be changed. Choose another name."
-            if flaw := reserved if plain(name) == "stand" else gait.flaw(T):
-                raise InputError(f"the gait '{name}' makes no sense: {flaw}", "gaits", name)
+            if error := reserved if gait_key(name) == "stand" else gait.timing_error(T):
+                raise InputError(f"the gait '{name}' makes no sense: {error}", "gaits", name)
 
     def share(self, velocity: Array, posture: Array, gait: Gait) -> float:
         """Return the largest share, up to 1, of (vx, vy, yaw rate) that a gait can hold.
@@ -63,7 +63,7 @@ class LegLimits:
 
     def refusal(self, name: str) -> str:
         """Say why the robot cannot use the gait of this name, if it cannot."""
-        if (gait := self.gaits.get(plain(name))) is None:
+        if (gait := self.gaits.get(gait_key(name))) is None:
             return f"unknown gait '{name[:40]}'. {choices(name, self.gaits)}"
         strength = self._model.parameters.max_foot_force / self._model.weight
         # A robot that is too weak to stand has an error of its own.
@@ -75,15 +75,15 @@ class LegLimits:
         tilt = hip_x * abs(math.sin(pitch)) + hip_y * abs(math.sin(roll))
         return height + self._amplitude + tilt
 
-    def check(self, orders: list[tuple[Key, Any]]) -> None:
+    def check(self, commands: list[tuple[Key, Any]]) -> None:
         """Refuse a gait or a posture that the legs cannot give, in the settings or a command."""
         robot = self._model.parameters
         low, high = LOWEST * robot.standing_height, HIGHEST * robot.leg_length
         posture = {"height": robot.standing_height, "roll": 0.0, "pitch": 0.0}
-        for key, order in orders:
-            if order.gait is not None and (refusal := self.refusal(order.gait)):
+        for key, command in commands:
+            if command.gait is not None and (refusal := self.refusal(command.gait)):
                 raise InputError(refusal, *key, "gait")
-            posture |= {k: getattr(order, k) for k in posture if getattr(order, k) is not None}
+            posture |= {k: getattr(command, k) for k in posture if getattr(command, k) is not None}
             lowest, highest = posture["height"] - self._amplitude, self._highest_hip(**posture)
             if lowest < low or highest > high:
                 raise InputError(
@@ -94,6 +94,6 @@ class LegLimits:
                 )
 
 
-def plain(name: str) -> str:
-    """Let 'Flying trot' name flying_trot."""
+def gait_key(name: str) -> str:
+    """Return a gait's name as it is looked up, such as flying_trot for 'Flying trot'."""
     return re.sub(r"[\s-]+", "_", name.strip().lower())

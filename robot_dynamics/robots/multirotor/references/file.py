@@ -52,7 +52,7 @@ class FilePath(Flight):
     def path(self, hover: Array) -> Path:
         with within("path"):
             table = read_table(pathlib.Path(self.settings.path), _is_header, _WANTED)
-            table = table if table.names else _with_names(table)
+            table = table.named((_AXES[:3], _POLYNOMIAL_COLUMNS), _WANTED)
         table = self._one_vehicle(table)
         with within("path"):
             path = _polynomials(table) if "x^0" in table.names else self._waypoints(table, hover)
@@ -124,15 +124,6 @@ class FilePath(Flight):
 
 def _is_header(names: Collection[str]) -> bool:
     return "x^0" in names or all(set(_SPELLINGS[axis]) & set(names) for axis in "xy")
-
-
-def _with_names(table: Table) -> Table:
-    """Name the columns of a file without a header, where their count leaves no doubt."""
-    width = len(table.rows[0])
-    names = {3: list(_AXES[:3]), len(_POLYNOMIAL_COLUMNS): _POLYNOMIAL_COLUMNS}.get(width)
-    if names is None:
-        raise table.fault(f"{width} columns without a header could mean anything. {_WANTED}", 0)
-    return replace(table, names=names, units=[""] * width)
 
 
 def _identifier(text: str) -> str:

@@ -16,10 +16,9 @@ from robot_dynamics.core.geometry.vectors import clamp
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import Channel, Health
 from robot_dynamics.core.settings import setting
-from robot_dynamics.core.signals import SECOND, Pose, Trajectory
+from robot_dynamics.core.signals import SECOND, Trajectory
 from robot_dynamics.models.actuated import ActuatedModel
 from robot_dynamics.models.free_body import AIRBORNE, ORIENTATION, VELOCITY
-from robot_dynamics.models.model import Model
 from robot_dynamics.planning.spatial import transitions, waypoints
 from robot_dynamics.planning.spatial.paths import (
     ORDERS,
@@ -31,8 +30,8 @@ from robot_dynamics.planning.spatial.paths import (
     standing,
     value_of,
 )
-from robot_dynamics.references.reference import FRAME, MAX_VALUE, Reference, accepted
-from robot_dynamics.references.start_time import start_time
+from robot_dynamics.references.live_inputs import GOAL_POSE, drop, read_goal, read_twist, start_time
+from robot_dynamics.references.reference import FRAME, MAX_VALUE, Reference
 from robot_dynamics.references.twist import CmdVelSettings, cmd_vel
 from robot_dynamics.robots.multirotor.airframe import Airframe
 from robot_dynamics.robots.multirotor.references import feasibility
@@ -91,14 +90,13 @@ class Flight(Reference):
     pose_only = True
     max_tilt = math.pi  # [rad] that its controller asks for at most
 
-    def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
-        super().__init__(settings, model, x0, ground)
+    def begin(self, x0: Array, placed: bool) -> Array:
+        settings, model, ground = self.settings, self.model, self.ground
         if not (isinstance(model, ActuatedModel) and model.free_body):
             raise InputError("this reference is a flight path, for a robot that flies.", "type")
         self.airframe = airframe = Airframe(model, x0)
         self.floor = floor = ground + airframe.resting_height  # [m] of the base, once it has landed
-        goals = Channel("goal_pose", Pose), Channel("trajectory", Trajectory)
-        self.inputs = (*goals, cmd_vel(settings))
+        self.inputs = (GOAL_POSE, Channel("trajectory", Trajectory), cmd_vel(settings))
         acceleration = settings.max_acceleration
         if airframe.weight:
             spare = clamp(airframe.max_thrust / airframe.weight - 1.0, 0.05, 1.0) * airframe.gravity
@@ -122,7 +120,7 @@ class Flight(Reference):
         self._planned = Course(path, fading.duration if waits else 0.0, fading)
         if isinstance(path, Polynomial) and path.duration > 0.0:
             self.end = self._planned.start + path.duration
-        self.reset()
+        return x0
 
     @abstractmethod
     def path(self, hover: Array) -> Path:
@@ -147,30 +145,33 @@ class Flight(Reference):
     def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
         t = now / SECOND
         if channel == "cmd_vel":
-            if accepted(signal.twist, channel, now, health):
-                self._pilot(signal.twist[[0, 1, 2, 5]], t)
-            return
-        start = start_time(signal.stamp, now, channel, health) if channel == "trajectory" else t
+            if (twist := read_twist(signal, now, health)) is not None:
+                self._pilot(twist, t)
+        elif channel == "trajectory":
+            self._receive_trajectory(signal, now, health)
+        elif (goal := read_goal(signal, now, health)) is not None:
+            path = standing(self._with_height(goal, t))
+            self.course = Course(path, t, self.fade(self.course.at(t), value_of(path, 0.0), t))
+
+    def _receive_trajectory(self, signal: Trajectory, now: int, health: Health) -> None:
+        t, start = now / SECOND, start_time(signal.stamp, now, "trajectory", health)
         if start < t and not (len(signal.times) > 1 and any(signal.times)):
             start = t  # A setpoint, or points that we time, cannot be late.
         joining = max(t, start)
         here = self.course.at(joining)
-        path = self._goal(signal, t) if channel == "goal_pose" else self._trajectory(signal, here)
+        path = self._trajectory(signal, here)
         if start < t and not isinstance(path, str) and start + path.duration <= t:
             path = f"that by its stamp ended {t - start - path.duration:.3g} s ago"
         if isinstance(path, str):
-            health.count(f"dropped {channel}", now, f"dropped a {channel} {path}")
+            drop("trajectory", path, now, health)
             return
         gap = self.fade(here, value_of(path, joining - start), joining)
         before = self.course.between(t, start) if start > t else None
         self.course = Course(path, start, gap, before=before)
-        if channel == "trajectory":
-            times = np.linspace(path.breaks[:-1], path.breaks[1:], 8).T.ravel()
-            values = np.stack([sample(path, order, 8)[:, :3] for order in range(ORDERS)], axis=1)
-            for warning in feasibility.problems(self.airframe, self.floor, start + times, values)[
-                :1
-            ]:
-                health.count("infeasible trajectory", now, f"{warning}; it arrived")
+        times = np.linspace(path.breaks[:-1], path.breaks[1:], 8).T.ravel()
+        values = np.stack([sample(path, order, 8)[:, :3] for order in range(ORDERS)], axis=1)
+        for warning in feasibility.problems(self.airframe, self.floor, start + times, values)[:1]:
+            health.count("infeasible trajectory", now, f"{warning}; it arrived")
 
     def agree(self, reported: Trajectory) -> bool:
         """Compare with what the plant's copy reports, and follow that if they keep differing.
@@ -211,11 +212,7 @@ class Flight(Reference):
         self.warnings += feasibility.problems(
             self.airframe, self.floor, times, values, self.max_tilt
         )
-        if duration and self.end and self.end > duration + 1e-3:
-            self.warnings.append(
-                f"the run ends at {duration:g} s but the path at {self.end:.1f} s; raise duration"
-                " to fly all of it"
-            )
+        self.warn_if_cut_short("path", self.end, duration)
 
     def preview(self, now: float) -> Array:
         if isinstance(self.course.path, Piloted):
@@ -231,15 +228,12 @@ class Flight(Reference):
         path = Piloted(course.at(t), ramped, twist, timeout, self.limits, self.floor)
         self.course = Course(path, t, standing(np.zeros(4)))
 
-    def _goal(self, goal: Pose, t: float) -> Polynomial | str:
-        if not (np.abs(goal.pose) <= MAX_VALUE).all():
-            return "that is not finite, or absurdly far"
-        point = np.array((*goal.pose[:3], headings(goal.pose[None, 3:])[0]))
+    def _with_height(self, point: Array, t: float) -> Array:
         if point[2] == 0.0:  # rviz's 2D goal
             point[2] = self.course.at(max(t, self.course.gap.duration))[0, 2]
             if point[2] <= self.floor + AIRBORNE:
                 point[2] = self.floor + TAKE_OFF_HEIGHT
-        return standing(point)
+        return point
 
     def _trajectory(self, given: Trajectory, here: Array) -> Polynomial | str:
         knots, times = _knots(given), np.array(given.times) / SECOND

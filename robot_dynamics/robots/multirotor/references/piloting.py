@@ -11,6 +11,7 @@ from robot_dynamics.core.geometry.vectors import clamp
 from robot_dynamics.core.jit import Array
 from robot_dynamics.planning.spatial.paths import ORDERS, YAW
 from robot_dynamics.planning.spatial.transitions import Limits, length
+from robot_dynamics.references.twist import TwistRamp, ramp
 
 _STEP = 0.02  # [s] for which the snap is constant
 _KEPT = 10_000  # steps
@@ -24,7 +25,7 @@ _FLARE = 2.5  # [1/s]: near the ground, the speed of descent over the height
 _STILL = 1e-9
 
 
-class Piloted:
+class Piloted(TwistRamp):
     """From the value `here`, a twist for `timeout` [s], and then a stop.
 
     The twist is (forward, left, up [m/s], yaw rate [rad/s]) in the heading frame. It is ramped
@@ -33,6 +34,7 @@ class Piloted:
     """
 
     duration = 0.0  # Nothing of it is known ahead.
+    coupled = 4
 
     def __init__(
         self,
@@ -45,46 +47,59 @@ class Piloted:
     ) -> None:
         cornering = math.hypot(twist[0], twist[1]) * abs(twist[YAW]) / limits.acceleration
         # Scaled as a whole, so that the curve keeps its shape.
-        self._twist = twist / max(1.0, float(length(twist)) / limits.speed, math.sqrt(cornering))
-        self._timeout, self._limits, self._ground = timeout, limits, ground
-        ramped = _turned(here[1], -here[0, YAW]) if ramped is None else ramped
-        self._steps: deque[tuple[Array, Array]] = deque(maxlen=_KEPT)  # Value, and ramped twist.
-        self._count, self._resting = 0, False
-        self._append(here.copy(), ramped)
+        twist = twist / max(1.0, float(length(twist)) / limits.speed, math.sqrt(cornering))
+        super().__init__(
+            0.0, _turned(here[1], -here[0, YAW]) if ramped is None else ramped, np.ones(4)
+        )
+        self._timeout, self._limits, self._ground, self._point = (
+            timeout,
+            limits,
+            ground,
+            here.copy(),
+        )
+        # For each step: the path's value, and the ramp's value, target and rates.
+        self._steps: deque[tuple[Array, Array, Array, Array]] = deque(maxlen=_KEPT)
+        self._count = 0
+        self.command(twist, timeout)
+        self._append()
 
     def add_to(self, value: Array, t: float) -> None:
-        since, (start, _) = self._step_at(t)
+        since, (start, *_) = self._step_at(t)
         value += _taylor(clamp(since, -_STEP, _STEP)) @ start
 
     def ramped(self, t: float) -> Array:
         """Return the ramped twist at time t [s], for the next command to go on from."""
-        since, (value, ramped) = self._step_at(t)
-        return self._ramp(value, ramped, t - since, clamp(since, 0.0, _STEP))
+        since, (_, value, target, rates) = self._step_at(t)
+        ramp(value := value.copy(), target, rates, self.coupled, clamp(since, 0.0, _STEP))
+        return value
 
-    def _step_at(self, t: float) -> tuple[float, tuple[Array, Array]]:
-        while self._count * _STEP <= t and not self._resting:
-            value, ramped = self._steps[-1]
-            began = (self._count - 1) * _STEP
-            self._append(_taylor(_STEP) @ value, self._ramp(value, ramped, began, _STEP))
-        back = min(max(self._count - int(max(t, 0.0) / _STEP), 1), len(self._steps))
-        return t - (self._count - back) * _STEP, self._steps[-back]
-
-    def _append(self, value: Array, ramped: Array) -> None:
-        value[-1] = _POLE**3 * _turned(ramped, _RESTING @ value[:, YAW]) - _FEEDBACK @ value
-        self._resting = self._count * _STEP > self._timeout and np.abs(value[1:]).max() < _STILL
-        self._steps.append((value, ramped))
-        self._count += 1
-
-    def _ramp(self, value: Array, ramped: Array, t: float, dt: float) -> Array:
-        wanted, acceleration = self._twist * (t < self._timeout), self._limits.acceleration
-        height, level = _RESTING @ value[:, 2] - self._ground, [0, 1, YAW]
+    def limited(self) -> Array:
+        wanted, acceleration = self.twist.copy(), self._limits.acceleration
+        height, level = _RESTING @ self._point[:, 2] - self._ground, [0, 1, YAW]
         if wanted[level].any():  # The ground lets it neither slide nor turn.
             wanted[level] *= clamp(2.0 * height / _CLEARANCE - 0.8, 0.0, 1.0)
             height -= _CLEARANCE
         fastest_descent = min(_FLARE * height, math.sqrt(acceleration * abs(height)))
         wanted[2] = max(wanted[2], min(-fastest_descent, self._limits.speed))
-        change = wanted - ramped
-        return ramped + change * min(1.0, acceleration * dt / max(float(length(change)), _STILL))
+        change = np.abs(wanted - self.value) + _STILL  # The limit is on its length.
+        self.rates = acceleration * change / length(change)
+        return wanted
+
+    def _step_at(self, t: float) -> tuple[float, tuple[Array, Array, Array, Array]]:
+        while self._count * _STEP <= t and not self._resting:
+            self.advance(self._count * _STEP)
+            self._point = _taylor(_STEP) @ self._point
+            self.target = self.limited()
+            self._append()
+        back = min(max(self._count - int(max(t, 0.0) / _STEP), 1), len(self._steps))
+        return t - (self._count - back) * _STEP, self._steps[-back]
+
+    def _append(self) -> None:
+        point = self._point
+        point[-1] = _POLE**3 * _turned(self.value, _RESTING @ point[:, YAW]) - _FEEDBACK @ point
+        self._resting = self.t > self._timeout and np.abs(point[1:]).max() < _STILL
+        self._steps.append((point, self.value.copy(), self.target, self.rates))
+        self._count += 1
 
 
 def _turned(twist: Array, angle: float) -> Array:

@@ -2,33 +2,33 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from typing import Any, ClassVar
 
 import numpy as np
 
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.core.geometry.rotations import headings, wrap
+from robot_dynamics.core.geometry.rotations import wrap
 from robot_dynamics.core.geometry.vectors import clamp
 from robot_dynamics.core.jit import Array
-from robot_dynamics.core.parts.part import Channel, Health
+from robot_dynamics.core.parts.part import Health
 from robot_dynamics.core.settings import Coordinate, setting
-from robot_dynamics.core.signals import SECOND, Mask, Pose
+from robot_dynamics.core.signals import SECOND, Mask
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.planar import HEADING, MOTION_SIZE, SPEED
-from robot_dynamics.planning.planar.motion import Motion, Planner, joined, standing
+from robot_dynamics.planning.planar.motion import Motion, Planner, concatenate, standing
 from robot_dynamics.planning.planar.progress import driven_share
-from robot_dynamics.references.reference import Reference, accepted
+from robot_dynamics.references.live_inputs import GOAL_POSE, read_goal, read_twist
+from robot_dynamics.references.reference import Reference
 from robot_dynamics.references.twist import cmd_vel
 from robot_dynamics.robots.wheeled.references.teleop import (
+    MAX_OFFSET,
     Teleop,
     TwistSettings,
     planar_pose,
-    planar_twist,
 )
 
-_RESERVE = 0.7  # The share of a limit that is planned with; the rest is for feedback.
+_LIMIT_SHARE = 0.7  # The share of a limit that is planned with; the rest is for feedback.
 _RADIUS_MARGIN = 1.2
 _PREVIEW_POINTS = 600
 
@@ -68,13 +68,12 @@ class Driving(Reference):
     Settings: ClassVar[type[TwistSettings]]
     METRICS: ClassVar[tuple[str, ...]] = ("progress",)
 
-    def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
-        super().__init__(settings, model, x0, ground)
-        self.inputs = (cmd_vel(settings), Channel("goal_pose", Pose))
+    def __init__(self, settings: Any, model: Model, ground: float) -> None:
+        super().__init__(settings, model, ground)
+        self.inputs = (cmd_vel(settings), GOAL_POSE)
         self._turns = "heading" in model.space.blocks
         self.planner = self.plan_within()
-        self._leash = 0.0 if model.envelope.fixed_speed else 0.5 * model.size
-        self._x = x0
+        self._max_offset = 0.0 if model.envelope.fixed_speed else MAX_OFFSET * model.size
 
     def plan_within(self, has_speeds: bool = False) -> Planner:
         """Return the planner for these settings and this vehicle."""
@@ -83,20 +82,20 @@ class Driving(Reference):
         radius = given.get("turning_radius", _RADIUS_MARGIN * limits.min_radius)
         self.require_turnable(radius, "turning_radius")
         usual = min(
-            _RESERVE * limits.max_speed, 4.0 * math.sqrt(size) if limits.min_radius else 1.0
+            _LIMIT_SHARE * limits.max_speed, 4.0 * math.sqrt(size) if limits.min_radius else 1.0
         )
         speed = min(given.get("speed", math.inf if has_speeds else usual), limits.max_speed, 1e3)
         gentle = 10.0 if has_speeds else 2.0 if limits.min_radius else 1.0
         acceleration = given.get(
-            "max_acceleration", min(gentle, _RESERVE * limits.max_acceleration)
+            "max_acceleration", min(gentle, _LIMIT_SHARE * limits.max_acceleration)
         )
         # A point mass spends the same input on turning as on speeding up.
-        sideways = 3.0 if self._turns else min(3.0, _RESERVE * limits.max_acceleration)
+        sideways = 3.0 if self._turns else min(3.0, _LIMIT_SHARE * limits.max_acceleration)
         return Planner(
             limits.max_speed if limits.fixed_speed else speed,
             min(acceleration, limits.max_acceleration),
             given.get("max_lateral_acceleration", math.inf if has_speeds else sideways),
-            min(_RESERVE * limits.max_yaw_rate, math.inf if limits.min_radius else 2.0),
+            min(_LIMIT_SHARE * limits.max_yaw_rate, math.inf if limits.min_radius else 2.0),
             radius,
             size / 20,
             limits.fixed_speed,
@@ -124,15 +123,14 @@ class Driving(Reference):
             self._turns and abs(wrap(here[HEADING] - there[HEADING])) > 0.5
         ):
             tables = planner.connect(here.tolist(), there.tolist()) + tables
-        self._planned = planner.ending(tables, lap)
+        self._planned = planner.finish(tables, lap)
         # It has been round once when the flying lap that ends a run-up begins.
         laps = self._planned.duration - (0.0 if planner.fixed_speed and lap else self._planned.lap)
         self.end = laps or None
         self._x0 = x0
-        self.reset()
         return x0
 
-    def restarted(self, x: Array) -> Reference:
+    def take_over(self, x: Array) -> None:
         """A vehicle that is moving first comes to rest, straight ahead."""
         model, row = self.model, np.zeros(MOTION_SIZE)
         assert model.body
@@ -142,14 +140,11 @@ class Driving(Reference):
             row[HEADING], row[SPEED] = math.atan2(left, forward), math.hypot(forward, left)
         stopping, at_rest = self.planner.brake(row), x.copy()
         at_rest[model.space.slices["position"]] = stopping[-1, :HEADING]
-        task = copy.copy(self)
-        task.begin(at_rest, placed=True)
-        task._planned = joined([stopping, task._planned.table], task._planned.lap)
-        task.reset()
-        return task
+        self.begin(at_rest, placed=True)
+        self._planned = concatenate([stopping, self._planned.table], self._planned.lap)
 
     def prepare(self) -> None:
-        self.planner.ending(self.planner.connect((0, 0, 0), (1, 1, 1))).sample(0.0, 0.0, 0)
+        self.planner.finish(self.planner.connect((0, 0, 0), (1, 1, 1))).sample(0.0, 0.0, 0)
 
     def reset(self) -> None:
         self._motion: Motion = self._planned
@@ -159,13 +154,12 @@ class Driving(Reference):
     def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
         t = now / SECOND
         if channel == "cmd_vel":
-            if twist := planar_twist(signal, now, health):
-                self._take_twist(t, twist, self.settings.timeout)
-        elif accepted(pose := signal.pose, channel, now, health):
+            if (twist := read_twist(signal, now, health)) is not None:
+                self._start_teleop(t).receive(twist, t)
+        elif (goal := read_goal(signal, now, health)) is not None:
             stopping = self.planner.brake(self._sample(t, 0.0, 0)[0])
-            goal = (pose[0], pose[1], float(headings(pose[None, 3:])[0]))
-            onward = self.planner.connect(stopping[-1, :SPEED].tolist(), goal)
-            self._motion = self.planner.ending([stopping, *onward])
+            onward = self.planner.connect(stopping[-1, :SPEED].tolist(), goal[[0, 1, 3]].tolist())
+            self._motion = self.planner.finish([stopping, *onward])
             self._teleop, self._t, self._clock = None, t, 0.0
 
     def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
@@ -202,11 +196,11 @@ class Driving(Reference):
         share = driven_share(self._planned, self.end, np.array(clocks), positions, self.model.size)
         return {"progress": share}
 
-    def _take_twist(self, t: float, twist: tuple[float, float, float], timeout: float) -> None:
+    def _start_teleop(self, t: float) -> Teleop:
         if self._teleop is None:
             row = self._sample(t, 0.0, 0)[0]
             self._teleop = Teleop(self.model, self.settings, self.planner.acceleration, t, row)
-        self._teleop.command(t, twist, timeout)
+        return self._teleop
 
     def _sample(self, t: float, dt: float, steps: int) -> Array:
         if self._teleop:
@@ -217,7 +211,7 @@ class Driving(Reference):
             px, py = self._x[self.model.space.slices["position"]].tolist()
             ahead = (px - x) * math.cos(heading) + (py - y) * math.sin(heading)
             if speed:  # Never to a full stop, or a vehicle that is off to one side could stall.
-                excess = ahead - clamp(ahead, -self._leash, self._leash)
+                excess = ahead - clamp(ahead, -self._max_offset, self._max_offset)
                 self._clock += clamp(excess / speed, -0.9 * elapsed, elapsed)
         return self._motion.sample(self._clock, dt, steps)
 
@@ -232,17 +226,18 @@ class Goal(Driving):
 
 
 class TwistOnly(Driving):
-    """It hears no goals, and follows a twist from the start."""
+    """It takes no goals, and follows a twist from the start."""
 
     Settings = TwistSettings
 
-    def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
-        super().__init__(settings, model, x0, ground)
+    def __init__(self, settings: Any, model: Model, ground: float) -> None:
+        super().__init__(settings, model, ground)
         self.inputs = (cmd_vel(settings),)
 
     def reset(self) -> None:
         super().reset()
-        self._take_twist(0.0, self._first_twist(), math.inf)
+        forward, left, yaw_rate = self._first_twist()
+        self._start_teleop(0.0).command(np.array((forward, left, 0.0, yaw_rate)))
 
     def _first_twist(self) -> tuple[float, float, float]:
         return 0.0, 0.0, 0.0
@@ -259,7 +254,7 @@ class Velocity(TwistOnly):
     def check(self, duration: float | None) -> None:
         self.reset()
         assert self._teleop
-        if not np.allclose(self._first_twist(), goal := self._teleop.goal, atol=1e-3):
+        if not np.allclose(self._first_twist(), goal := self._teleop.limited_twist, atol=1e-3):
             self.warnings.append(
                 f"the vehicle cannot follow this twist, so it is asked for {goal[0]:.3g} m/s"
                 f" forward, {goal[1]:.3g} m/s to the left and {goal[2]:.3g} rad/s instead"

@@ -47,8 +47,8 @@ class FilePath(Driving):
     Settings = PathSettings
     METRICS = (*Driving.METRICS, "track_margin_min")
 
-    def __init__(self, settings: Any, model: Model, x0: Array, ground: float) -> None:
-        super().__init__(settings, model, x0, ground)
+    def __init__(self, settings: Any, model: Model, ground: float) -> None:
+        super().__init__(settings, model, ground)
         with within("path"):
             self._file = file = read_path(settings.path, settings.closed, RESOLUTION * model.size)
             segments = drivable_segments(file, model, self.planner.spacing)
@@ -74,11 +74,7 @@ class FilePath(Driving):
 
     def check(self, duration: float | None) -> None:
         super().check(duration)
-        if duration and self.end and self.end > duration and not self._file.closed:
-            self.warnings.append(
-                f"the run ends at {duration:g} s but the path at {self.end:.1f} s; raise duration"
-                " to drive all of it"
-            )
+        self.warn_if_cut_short("path", None if self._file.closed else self.end, duration)
 
     def _gears(self) -> list[bool]:
         """Tell for each segment whether it is driven backwards.

@@ -1,4 +1,4 @@
-"""A commanded twist, brought within a vehicle's limits."""
+"""Turn `cmd_vel` into a motion in the plane, within a vehicle's limits."""
 
 from __future__ import annotations
 
@@ -11,15 +11,12 @@ import numpy as np
 from robot_dynamics.core.geometry.rotations import wrap
 from robot_dynamics.core.geometry.vectors import clamp
 from robot_dynamics.core.jit import Array
-from robot_dynamics.core.parts.part import Health
 from robot_dynamics.core.settings import setting
-from robot_dynamics.core.signals import Twist
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.planar import CURVATURE, HEADING, MOTION_SIZE, SPEED, YAW_RATE
-from robot_dynamics.references.reference import accepted
-from robot_dynamics.references.twist import CmdVelSettings
+from robot_dynamics.references.twist import CmdVelSettings, TwistRamp, ramp
 
-_LEASH, _YAW_LEASH = 0.5, 1.0  # How far from the vehicle its reference may get, in sizes and rad.
+MAX_OFFSET, _MAX_YAW_OFFSET = 0.5, 1.0  # of a reference from its vehicle, in sizes and [rad]
 
 
 class TwistSettings(CmdVelSettings):
@@ -38,15 +35,8 @@ def planar_pose(model: Model, x: Array) -> Array:
     return np.append(x[slices["position"]], x[slices["heading"]] if "heading" in slices else 0.0)
 
 
-def planar_twist(signal: Twist, now: int, health: Health) -> tuple[float, float, float] | None:
-    """Return (forward, left, yaw rate), or count the signal as dropped."""
-    if accepted(signal.twist, "cmd_vel", now, health):
-        return signal.twist[0], signal.twist[1], signal.twist[5]
-    return None
-
-
-class Teleop:
-    """Ramps toward the last command. A car steers to the curvature ω / v; a point has no heading.
+class Teleop(TwistRamp):
+    """Ramps the speed, and a car's curvature ω / v, a yaw rate, or a point's speed along y.
 
     It starts at time t [s] from a row of a motion, and changes speed by `acceleration` [m/s²].
     """
@@ -54,46 +44,44 @@ class Teleop:
     def __init__(
         self, model: Model, settings: TwistSettings, acceleration: float, t: float, row: Array
     ) -> None:
-        self._model, self._t = model, t
-        self._turns, radius = "heading" in model.space.blocks, model.envelope.min_radius
-        self._steers = radius > 0.0
-        # The second state is the curvature, the yaw rate, or a point's speed along y.
-        turning = (
-            1.0 / (radius * settings.steering_time) if radius else settings.max_yaw_acceleration
-        )
-        self._rates = acceleration, turning if self._turns else acceleration
-        # Wheels go as they are told. A boat slides, and a point has no way to hold its speed but
-        # feedback, so these chase a pose that moves as commanded.
-        self._chases = not self._turns or bool(np.isnan(model.along(row[None], model.p)[0]).any())
-        self._chased: tuple[float, Array] | None = None  # When, and where it was then.
-        if self._turns:
-            self._state = row[SPEED], row[CURVATURE if self._steers else YAW_RATE]
-        else:
-            self._state = row[SPEED] * math.cos(row[HEADING]), row[SPEED] * math.sin(row[HEADING])
-        self._wanted, self._expiry = self._state, math.inf
-
-    def command(self, t: float, twist: tuple[float, float, float], timeout: float) -> None:
-        """Take (forward, left, yaw rate), which holds for `timeout` [s]."""
-        self._advance(t)
-        limits, (forward, left, yaw_rate) = self._model.envelope, twist
-        top = limits.max_speed
-        if limits.fixed_speed:
-            forward = top
+        self._model, self._timeout, radius = model, settings.timeout, model.envelope.min_radius
+        self._turns, self._steers = "heading" in model.space.blocks, radius > 0.0
         if not self._turns:
-            self._wanted = clamp(forward, -top, top), clamp(left, -top, top)
+            velocity = cmath.rect(row[SPEED], row[HEADING])
+            value, rate = (velocity.real, velocity.imag), acceleration
         elif self._steers:
+            value, rate = (row[SPEED], row[CURVATURE]), 1.0 / (radius * settings.steering_time)
+        else:
+            value, rate = (row[SPEED], row[YAW_RATE]), settings.max_yaw_acceleration
+        super().__init__(t, np.array(value), np.array((acceleration, rate)))
+        # Wheels go as they are told. A boat slides, and a point has no way to hold its speed but
+        # feedback, so these track a pose that moves as commanded.
+        self._tracks_pose = not self._turns or np.isnan(model.along(row[None], model.p)[0]).any()
+        self._pose: tuple[float, Array] | None = None  # When, and where it was then.
+
+    def limited(self) -> Array:
+        limits, (forward, left, _, yaw_rate) = self._model.envelope, self.twist.tolist()
+        top = limits.max_speed
+        forward = top if limits.fixed_speed else forward
+        if not self._turns:
+            return np.clip((forward, left), -top, top)
+        if self._steers:
             most = 1.0 / limits.min_radius
-            bend = clamp(yaw_rate / forward, -most, most) if forward else self._state[1]
-            self._wanted = clamp(forward, -top, top), bend
-        else:  # Both are scaled alike, so that the robot stays on the commanded arc.
-            excess = max(1.0, abs(forward) / top, abs(yaw_rate) / limits.max_yaw_rate)
-            self._wanted = forward / excess, yaw_rate / excess
-        self._expiry = t + timeout
+            curvature = clamp(yaw_rate / forward, -most, most) if forward else self.value[1]
+            return np.array((clamp(forward, -top, top), curvature))
+        # Both are scaled alike, so that the robot stays on the commanded arc.
+        excess = max(1.0, abs(forward) / top, abs(yaw_rate) / limits.max_yaw_rate)
+        return np.array((forward / excess, yaw_rate / excess))
+
+    def receive(self, twist: Array, t: float) -> None:
+        """Take a `cmd_vel` that arrives at time t [s]."""
+        self.advance(t)
+        self.command(twist, t + self._timeout)
 
     @property
-    def goal(self) -> tuple[float, float, float]:
+    def limited_twist(self) -> tuple[float, float, float]:
         """The last command as (forward, left, yaw rate), within the vehicle's limits."""
-        forward, second = self._wanted
+        forward, second = self.target.tolist()
         if not self._turns:
             return forward, second, 0.0
         return forward, 0.0, forward * second if self._steers else second
@@ -101,46 +89,44 @@ class Teleop:
     def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
         """As `Reference.horizon`."""
         xs, us = self._model.along(self.sample(t, x, dt, steps), p)
-        for block in () if self._chases else ("position", "heading"):
+        for block in () if self._tracks_pose else ("position", "heading"):
             xs[:, self._model.space.slices[block]] = np.nan
         return xs, us
 
     def sample(self, t: float, x: Array, dt: float, steps: int) -> Array:
         """Return the motion from time t on, as `Motion.sample` does, for a vehicle in state x."""
-        self._advance(t)
+        self.advance(t)
         pose = planar_pose(self._model, x)
-        return self._rows(self._chase(t, pose) if self._chases else pose, dt, steps)
+        return self._rows(self._advance_pose(t, pose) if self._tracks_pose else pose, dt, steps)
 
-    def _chase(self, t: float, pose: Array) -> Array:
-        """Move the chased pose on, but keep it near the vehicle's, so that nothing winds up."""
-        then, last = self._chased or (t, pose)
+    def _advance_pose(self, t: float, pose: Array) -> Array:
+        """Move the tracked pose on, but keep it near the vehicle's, so that nothing winds up."""
+        then, last = self._pose or (t, pose)
         gap = self._rows(last, max(0.0, t - then), 1)[1, :SPEED] - pose
-        leash = _LEASH * self._model.size
-        gap[:HEADING] *= leash / max(math.hypot(gap[0], gap[1]), leash)
-        gap[HEADING] = clamp(wrap(gap[HEADING]), -_YAW_LEASH, _YAW_LEASH)
-        self._chased = max(t, then), pose + gap
-        return self._chased[1]
+        most = MAX_OFFSET * self._model.size
+        gap[:HEADING] *= most / max(math.hypot(gap[0], gap[1]), most)
+        gap[HEADING] = clamp(wrap(gap[HEADING]), -_MAX_YAW_OFFSET, _MAX_YAW_OFFSET)
+        self._pose = max(t, then), pose + gap
+        return self._pose[1]
 
     def _rows(self, pose: Array, dt: float, steps: int) -> Array:
         if not self._turns:
             return self._point_rows(pose, dt, steps)
-        rows, state = np.empty((steps + 1, MOTION_SIZE)), self._state
-        x, y, heading = pose.tolist()
-        for row in rows:
-            after = self._ramp(state, dt)
-            speed, second = state
+        rows, (x, y, heading) = np.empty((steps + 1, MOTION_SIZE)), pose.tolist()
+        pairs = itertools.pairwise(self._ramped(dt, steps + 1))
+        for row, ((speed, second), after) in zip(rows, pairs, strict=True):
             yaw_rate = speed * second if self._steers else second
-            acceleration = (after[0] - state[0]) / dt if dt else 0.0
+            acceleration = (after[0] - speed) / dt if dt else 0.0
             row[:] = x, y, heading, speed, yaw_rate, second * self._steers, acceleration
             way, bearing = dt * (speed + 0.5 * dt * acceleration), heading + 0.5 * dt * yaw_rate
             x, y = x + way * math.cos(bearing), y + way * math.sin(bearing)
-            heading, state = heading + dt * yaw_rate, after
+            heading += dt * yaw_rate
         return rows
 
     def _point_rows(self, pose: Array, dt: float, steps: int) -> Array:
         """A point heads the way that it moves, or is about to. Vectors here are complex."""
         rows, at = np.empty((steps + 1, MOTION_SIZE)), complex(pose[0], pose[1])
-        velocities = [complex(*self._ramp(self._state, k * dt)) for k in range(steps + 2)]
+        velocities = [complex(*value) for value in self._ramped(dt, steps + 1)]
         for row, (velocity, after) in zip(rows, itertools.pairwise(velocities), strict=True):
             speed, heading = abs(velocity), cmath.phase(velocity or after)
             ahead = (after - velocity) / cmath.rect(dt, heading) if dt else 0j
@@ -149,16 +135,10 @@ class Teleop:
             at += 0.5 * dt * (velocity + after)
         return rows
 
-    def _advance(self, t: float) -> None:
-        if t > self._expiry:
-            self._advance(self._expiry)
-            self._expiry = math.inf
-            self.command(self._t, (0.0, 0.0, 0.0), math.inf)
-        self._state, self._t = self._ramp(self._state, max(0.0, t - self._t)), max(t, self._t)
-
-    def _ramp(self, state: tuple[float, float], dt: float) -> tuple[float, float]:
-        (a, b), (rate_a, rate_b) = self._wanted, self._rates
-        return (
-            clamp(a, state[0] - rate_a * dt, state[0] + rate_a * dt),
-            clamp(b, state[1] - rate_b * dt, state[1] + rate_b * dt),
-        )
+    def _ramped(self, dt: float, count: int) -> list[list[float]]:
+        """Return `value` now, and after each of `count` steps of dt [s]."""
+        values, target, rates = [self.value.tolist()], self.target.tolist(), self.rates.tolist()
+        for _ in range(count):
+            values.append(values[-1].copy())
+            ramp(values[-1], target, rates, self.coupled, dt)
+        return values

@@ -1,0 +1,95 @@
+"""Computed-torque control of an arm."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from robot_dynamics.control.controller import ControllerSettings
+from robot_dynamics.control.jitter import JitterLimiter
+from robot_dynamics.control.motor_pid import JointErrors
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.part import Channel
+from robot_dynamics.core.settings import setting
+from robot_dynamics.core.signals import SECOND, Mask
+from robot_dynamics.models.model import Model
+from robot_dynamics.multibody import layout as at
+from robot_dynamics.references.reference import Reference
+from robot_dynamics.robots.articulated.controllers import JointController
+
+_BANDWIDTH = 25.0  # [rad/s]
+_CRUISE = 2.0  # [rad/s] at most, toward a reference that is far away
+
+
+class ComputedTorqueSettings(ControllerSettings):
+    """Inverse dynamics leaves each joint's error a third-order system with three equal poles."""
+
+    bandwidth: float | None = setting(
+        None,
+        "those poles; default: 25, or what the delays and the noise allow",
+        "rad/s",
+        live=True,
+        gt=0,
+        le=1e4,
+    )
+
+
+class ComputedTorque(JointController):
+    """τ = M(q) (q''* + PID) + C(q, q') q' + g(q) + friction, sent as efforts alone."""
+
+    Settings = ComputedTorqueSettings
+
+    def __init__(
+        self, settings: Any, model: Model, reference: Reference, estimate: Channel
+    ) -> None:
+        super().__init__(settings, model, reference, estimate)
+        if self.model.nu < self.model.tree.nv:
+            problem = "this needs a fixed base, and a motor on every joint. Use 'joint_targets'."
+            raise InputError(problem, "type")
+        values, dofs = self.model.parameters, self.model.tree.dofs
+        self._lag = 0.5 * self.period / SECOND + values.motor_lag
+        self._damping = dofs[:, at.DAMPING]
+        self._cruise = np.minimum(0.7 * dofs[:, at.SPEED], _CRUISE)
+
+    def reset(self) -> None:
+        super().reset()
+        self._integral, self._t = np.zeros(self.model.nu), 0.0
+        self._jitter = JitterLimiter(self.model.input_sizes)
+        self._errors = JointErrors(self.model)
+
+    def command(self, t: float, x: Array) -> Array:
+        model, n = self.model, self.model.nu
+        late = self._loop_delay + self._lag
+        pole = self.settings.bandwidth or self._jitter.share * min(_BANDWIDTH, 0.15 / late)
+        q, v, a = self.wanted(t, x, late)
+        error = np.concatenate((self._errors.between(q, x[:n]), v - x[n:]))
+        # The torque is for the state in which it will act.
+        v, x = v + late * a, x + late * np.concatenate((x[n:], a))
+        closing = np.clip(pole * error[:n], -self._cruise, self._cruise)
+        a = a + 3.0 * pole * (error[n:] + closing) + self._integral
+        # Friction goes by the wanted speed. Cancelling the measured one would undo its damping.
+        v = v + closing
+        tau = model.robot.inverse_dynamics(x[:n], x[n:], a) + self._damping * v
+        tau += model.dry_friction(v)
+        limited = np.clip(tau, *model.input_limits)
+        if (saturated := limited != tau).any():
+            limited, saturated = self._within_limits(x[:n], tau, saturated)
+        near = closing == pole * error[:n]  # Further out it cruises, and has nothing to integrate.
+        self._integral += (t - self._t) * pole**2 * closing * (near & ~saturated)
+        self._t = t
+        self._jitter.update(t, limited)
+        return limited
+
+    def _within_limits(self, q: Array, tau: Array, saturated: Mask) -> tuple[Array, Mask]:
+        """Let the joints whose motors saturate lag behind, and keep the others on course."""
+        M, (low, high) = self.model.robot.mass_matrix(q), self.model.input_limits
+        limited = tau
+        while True:
+            lack = np.clip(limited, low, high)[saturated] - tau[saturated]
+            limited = tau + M[:, saturated] @ np.linalg.solve(M[np.ix_(saturated, saturated)], lack)
+            more = ~saturated & ((limited < low) | (limited > high))
+            if not more.any():
+                return np.clip(limited, low, high), saturated
+            saturated = saturated | more
