@@ -9,10 +9,10 @@ from robot_dynamics import Controller
 from robot_dynamics.core import registry
 from robot_dynamics.core.settings import Settings, is_live, unit_of
 from robot_dynamics.estimation.settings import Unknown
+from robot_dynamics.estimation.twin_settings import TwinSettings
 from robot_dynamics.planning.gaits import Gait
 from robot_dynamics.plant.settings import Event, PlantSettings, Wind
 from robot_dynamics.results.metrics import METRICS
-from robot_dynamics.robots.arm.twin.twin import TwinSettings
 from robot_dynamics.robots.articulated.references import Waypoint
 from robot_dynamics.robots.legged.control.settings import Weights
 from robot_dynamics.robots.legged.references.walking_settings import Command

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from robot_dynamics.core import registry
-from robot_dynamics.core.parts.part import Part
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.parts.part import Channel, Part
 from robot_dynamics.core.signals import Array, Mask
+from robot_dynamics.estimation.twin_settings import TwinSettings
 from robot_dynamics.models.model import Model
 from robot_dynamics.plant.failures.detector import Context, Detector
 from robot_dynamics.plant.failures.lost_reference import LostReference
@@ -64,6 +66,12 @@ class Family:
 
     def limit_reference(self, reference: Reference, parts: Sequence[Part]) -> None:
         """Tell the reference the limits of the parts that follow it, for its `check`."""
+
+    def twin(
+        self, settings: TwinSettings, sent: Mapping[str, Channel], tick: float, timeout: float
+    ) -> Part:
+        """Return its digital twin, given the robot's channels, physics step and command timeout."""
+        raise InputError("this is for a URDF robot with a fixed base and motors. Remove it.")
 
     # Failures
 

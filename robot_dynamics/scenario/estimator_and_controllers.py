@@ -17,7 +17,6 @@ from robot_dynamics.core.parts.part import TIMEOUT_PERIODS, Channel, ExternalNod
 from robot_dynamics.core.settings import Settings, validate
 from robot_dynamics.core.signals import SECOND
 from robot_dynamics.estimation.estimator import Estimator, timing
-from robot_dynamics.robots.arm.twin.twin import Twin
 from robot_dynamics.scenario.blocks import building, split_type
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.sensors.reports import estimate_channel
@@ -29,13 +28,13 @@ def add_estimator_and_controllers(robot: Robot, estimator: str, given: Mapping[s
         with building("estimator"):
             _add(robot, _estimator(robot, estimator, given), "estimator")
     _add_controllers(robot)
+    timeout = _share_command_timeout(robot)
     if settings := robot.scenario.twin:
         with building("twin"):
             if robot.name:
                 raise InputError("a twin watches one robot. Remove it, or 'robots'.")
             tick = 1.0 / robot.scenario.plant.rate
-            _add(robot, Twin(settings, robot.model, robot.channels, tick), "twin")
-    _share_command_timeout(robot)
+            _add(robot, robot.family.twin(settings, robot.channels, tick, timeout), "twin")
 
 
 def _estimator(robot: Robot, name: str, given: Mapping[str, Any]) -> Part:
@@ -93,7 +92,7 @@ def _divert_commands(robot: Robot, filter_type: str) -> Channel:
     return sender.outputs[0]
 
 
-def _share_command_timeout(robot: Robot) -> None:
+def _share_command_timeout(robot: Robot) -> float:
     """Its default depends on the controller's rate, and all that predict the plant must know it."""
     plant, command = robot.plant, robot.channels.get(robot.model.ports[0].name)
     usual = max(
@@ -102,11 +101,12 @@ def _share_command_timeout(robot: Robot) -> None:
     timeout = plant.settings.command_timeout or usual
     plant.settings = plant.settings.model_copy(update={"command_timeout": timeout})
     for part in robot.estimator_and_controllers:
-        if isinstance(part, Estimator | Twin):
+        if isinstance(part, Estimator):
             part.command_timeout = timeout
-        if isinstance(part, Estimator):  # An external plant is braked by commands instead.
+            # An external plant is braked by commands instead.
             simulated = plant.settings.type == "simulated" and plant.settings.safe_input is None
             part.robot_brakes = robot.model.brakes and simulated
+    return timeout
 
 
 def _add(robot: Robot, part: Part, *key: str | int) -> None:

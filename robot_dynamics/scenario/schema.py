@@ -9,9 +9,9 @@ from pydantic import field_validator, model_validator
 
 from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.settings import REQUIRED, Coordinate, Settings, setting
+from robot_dynamics.estimation.twin_settings import TwinSettings
 from robot_dynamics.plant.sensing import Sensors
 from robot_dynamics.plant.settings import Event, PlantSettings
-from robot_dynamics.robots.arm.twin.twin import TwinSettings
 from robot_dynamics.scenario.ros_settings import RosSettings
 from robot_dynamics.scenario.size import in_range, require_modest
 

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
+from robot_dynamics.core.parts.part import Channel, Part
+from robot_dynamics.estimation.twin_settings import TwinSettings
 from robot_dynamics.models.model import Model
 from robot_dynamics.robots.articulated.family import Articulated
 
@@ -14,3 +18,12 @@ class Arm(Articulated):
     @staticmethod
     def recognises(model: Model) -> bool:
         return model.multibody is not None and not model.free_body
+
+    def twin(
+        self, settings: TwinSettings, sent: Mapping[str, Channel], tick: float, timeout: float
+    ) -> Part:
+        from robot_dynamics.robots.arm.twin.twin import Twin  # Few runs need its import time.
+
+        if not (self.model.nu and (multibody := self.model.multibody)):
+            return super().twin(settings, sent, tick, timeout)
+        return Twin(settings, multibody, sent, tick, timeout)

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from robot_dynamics.core.signals import Array
-from robot_dynamics.models.urdf.model import Urdf
+from robot_dynamics.models.model import Multibody
 from robot_dynamics.models.urdf.parameters import tree_of
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.robot import Robot
 
-_LEAST_FRICTION = 0.002  # Share of a joint's needs that stands for a friction that it lacks.
+_MIN_FRICTION = 0.002  # Share of a joint's needs that stands for a friction that it lacks.
 _PAYLOAD = 0.03  # Share of the moving mass that is a payload's unit.
 _REACH = 0.1  # Share of the robot's size by which a mass may lie off its place.
 # How far the robot may be from its model at the start. Friction and a motor's gain are shares of
@@ -31,21 +31,22 @@ class Cause(NamedTuple):
 
 
 class Causes:
-    """The parameters: first the `changes`, and then the baseline, whose prior has unit variance.
+    """The parameters of the twin's filter: first the `changes`, and then the baseline.
 
+    The baseline's prior has unit variance.
     Both begin with each joint's friction, then each one's damping, then each one's constant torque.
     `groups` holds the indexes of each joint's changes, and last those of the loads.
     """
 
-    def __init__(self, model: Urdf) -> None:
+    def __init__(self, model: Multibody) -> None:
         tree, n = model.tree, len(model.joint_names)
         self.lengths = np.where(tree.slides, 0.5 * tree.size, 1.0)  # [m] that count as a radian
         self.friction = tree.dofs[:, at.FRICTION]
-        self.friction_unit = unit = np.maximum(self.friction, _LEAST_FRICTION * model.needs)
+        self.friction_unit = unit = np.maximum(self.friction, _MIN_FRICTION * model.needs)
         self._units = np.array(
             (unit, np.maximum(tree.dofs[:, at.DAMPING], unit / self.lengths), 2.0 * unit)
         )
-        self._spread = np.maximum(_FRICTION_STD * model.strengths / unit, 2.0)  # in units
+        self._baseline_std = np.maximum(_FRICTION_STD * model.strengths / unit, 2.0)  # in units
         kinds = {"friction": ("N·m", "N"), "damping": ("N·m·s/rad", "N·s/m")}
         kinds["unexplained"] = kinds["friction"]
         self.changes = [
@@ -78,7 +79,7 @@ class Causes:
         self.groups = [*(np.arange(j, 3 * n, n) for j in range(n)), loads]
         self._payloads = count - forces
         self.torques = count + 2 * n + np.arange(n)  # Indexes of the baseline's constant torques.
-        self.torque_unit = self._spread * self._units[2]
+        self.torque_unit = self._baseline_std * self._units[2]
         self._bare = tree_of(model.parameters)
         self._bare.axes[:, at.MASS :], self._bare.dofs[:, at.ROTOR] = 0.0, 0.0
         self._robot = Robot(self._bare, vectorised=False)
@@ -94,31 +95,31 @@ class Causes:
         payloads, links = np.split(bodies, [self._payloads])
         forces = [self._force * self._robot.jacobian(q, tip)[:2] for tip in self._tips]
         motors = np.diag(self._rotors * a), np.diag(_GAIN_STD * effort)
-        return np.vstack((own, *forces, payloads, self._spread * own, links, *motors)).T
+        return np.vstack((own, *forces, payloads, self._baseline_std * own, links, *motors)).T
 
     def frictions(self, x: Array, P: Array) -> tuple[Array, Array, Array]:
         """Return each joint's dry friction at the start and now, and how far that may be off."""
         change = np.arange(len(self.friction))
         start = change + len(self.changes)
-        usual = self.friction + self.friction_unit * self._spread * x[start]
-        variance = P[change, change] + self._spread * (
-            2.0 * P[change, start] + self._spread * P[start, start]
+        usual = self.friction + self.friction_unit * self._baseline_std * x[start]
+        variance = P[change, change] + self._baseline_std * (
+            2.0 * P[change, start] + self._baseline_std * P[start, start]
         )
-        doubt = 2.0 * np.sqrt(np.clip(variance, 0.0, self._spread**2)) * self.friction_unit
-        return usual, np.abs(usual + self.friction_unit * x[change]), doubt
+        margin = 2.0 * np.sqrt(np.clip(variance, 0.0, self._baseline_std**2)) * self.friction_unit
+        return usual, np.abs(usual + self.friction_unit * x[change]), margin
 
 
 def _point_mass(mass: float, point: Array) -> Array:
     return np.concatenate(((mass,), point, np.zeros(6)))
 
 
-def _tips(model: Urdf) -> dict[int, str]:
+def _tips(model: Multibody) -> dict[int, str]:
     """Return the last link on each axis that carries no other."""
     last = {int(row[at.CARRIER]): link for link, row in model.tree.links.items()}
     return {axis: link for axis, link in last.items() if axis not in model.tree.axes[:, at.PARENT]}
 
 
-def _places(model: Urdf, reach: float) -> list[tuple[str, int, Array]]:
+def _places(model: Multibody, reach: float) -> list[tuple[str, int, Array]]:
     """Return where a payload may sit: at each moving link's origin, and around each last one."""
     rows = {link: row for link, row in model.tree.links.items() if row[at.CARRIER]}
     tips, found = _tips(model).values(), {}

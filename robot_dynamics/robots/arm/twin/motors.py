@@ -1,4 +1,4 @@
-"""What a robot's motors gave, as far as its commands tell."""
+"""Reconstruct the efforts of a robot's motors from its commands."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robot_dynamics.core.signals import Array, Mask
-from robot_dynamics.models.urdf.model import Urdf
+from robot_dynamics.models.model import Multibody
 
 
 class Samples(NamedTuple):
@@ -37,13 +37,13 @@ class Efforts(NamedTuple):
 
 
 class Motors:
-    """The nominal motors of `multibody.actuators`, whose PIDs run every `tick` [s].
+    """The nominal motors, whose PIDs run every `tick` [s].
 
     A stiff PID hides a change from the encoders and turns their noise into effort. So a joint that
     follows a target is taken at its measured effort, if there is one.
     """
 
-    def __init__(self, model: Urdf, tick: float, timeout: float) -> None:
+    def __init__(self, model: Multibody, tick: float, timeout: float) -> None:
         self._model, self._tick, self._timeout = model, tick, timeout
         self._gains, self._limits = model.gains(tick), model.robot.effort_limits
         self._strengths, n = model.strengths, len(model.joint_names)
@@ -67,7 +67,7 @@ class Motors:
             del self._times[0], self._targets[0], self._lateness[0]
 
     def efforts(self, samples: Samples, noise: Array) -> Efforts:
-        """Follow the motors on. `noise` has the variances of position, velocity and effort."""
+        """Advance the motors over the samples. `noise` is the variance of q, v and effort."""
         t, dt = samples.time, np.diff(samples.time)[:, None]
         starts, targets = np.array(self._times), np.array(self._targets)
         ends = np.minimum(np.append(starts[1:], np.inf), starts + self._timeout)
@@ -91,8 +91,8 @@ class Motors:
         demand = forward + pull + push + paced * (integral - 0.5 * growth)
         # Noise would saturate single samples that the motor never did.
         mean = np.where(servoed, demand, np.clip(demand, -self._limits, self._limits))
-        spread = np.sqrt(noise[0]) * (kp + 2.0 * kd / dt.min())
-        saturated = servoed & (np.abs(demand) > self._limits + 4.0 * spread).any(axis=0)
+        noise_std = np.sqrt(noise[0]) * (kp + 2.0 * kd / dt.min())
+        saturated = servoed & (np.abs(demand) > self._limits + 4.0 * noise_std).any(axis=0)
         saturated |= servoed & (np.abs(demand.mean(axis=0)) > 0.9 * self._limits)
         self._integral = np.clip(integral[-1], -self._limits, self._limits) * (paced[-1] > 0)
 

@@ -10,38 +10,28 @@ import numpy as np
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.geometry.rotations import wrap
 from robot_dynamics.core.parts.part import Channel, Outputs, Part
-from robot_dynamics.core.settings import Settings, setting
-from robot_dynamics.core.signals import EMPTY, SECOND, Array, JointState, finite
-from robot_dynamics.models.model import Model
-from robot_dynamics.models.urdf.model import Urdf
+from robot_dynamics.core.signals import EMPTY, SECOND, Array, JointState
+from robot_dynamics.estimation.twin_settings import TwinSettings
+from robot_dynamics.models.model import Multibody
 from robot_dynamics.robots.arm.twin.balance import Balance
 from robot_dynamics.robots.arm.twin.causes import Causes
-from robot_dynamics.robots.arm.twin.changes import Changes, Finding
+from robot_dynamics.robots.arm.twin.changes import ChangeDetector, Finding
 from robot_dynamics.robots.arm.twin.motors import Motors, Samples
 from robot_dynamics.sensors.measurement import named_values
 
 RESIDUAL = "twin/residual"
 MAX_JOINTS = 30
-_PERIOD, _SLOWEST = SECOND // 10, SECOND // 50  # [ns] of the twin, and at most of joint_states
+_PERIOD, _MAX_SENSOR_PERIOD = (
+    SECOND // 10,
+    SECOND // 50,
+)  # [ns] of the twin, and at most of joint_states
 _MAX_GAP = 0.07  # [s] between two samples, across which the motion is still known
-_OTHER_CLOCK = SECOND  # A command that is stamped this far from its arrival tells no latency.
+_MAX_LATENCY = SECOND  # A command that is stamped this far from its arrival tells no latency.
 _MAX_VALUE = 1e7  # No joint's reading or command is this large.
-_EXPLAINED = 0.8  # Share of the evidence that a cause must explain to be named.
+_MIN_FIT = 0.8  # Share of the evidence that a cause must explain to be named.
 
 
-class TwinSettings(Settings):
-    """A change raises an alarm when it is both certain and large."""
-
-    sigmas: float = setting(
-        6.0, "how far a change must stand out of the noise", live=True, ge=3, le=1e3
-    )
-    tolerance: float = setting(
-        0.4,
-        "least change, as a share of the joint's friction; of 3% of the moving mass for a payload",
-        live=True,
-        gt=0,
-        le=1e3,
-    )
+_Sample = tuple[float, Array, Array, Array]  # Its time [s], positions, speeds and efforts.
 
 
 class _Alarm(NamedTuple):
@@ -54,25 +44,30 @@ class _Alarm(NamedTuple):
 
 
 class Twin(Part):
-    """Knows the nominal model, the channels' timing, and the `tick` [s] of the motors' PIDs."""
+    """The twin of an arm. It knows the nominal model and the channels' timing.
+
+    The motors' PIDs run every `tick` [s], and drop a command after `timeout` [s] of silence.
+    """
 
     name = "twin"
     settings: TwinSettings
     trigger: Channel
-    command_timeout = np.inf  # [s] of silence after which the motors no longer follow a command
 
     def __init__(
-        self, settings: TwinSettings, model: Model, sent: Mapping[str, Channel], tick: float
+        self,
+        settings: TwinSettings,
+        model: Multibody,
+        sent: Mapping[str, Channel],
+        tick: float,
+        timeout: float,
     ) -> None:
-        if not (isinstance(model, Urdf) and model.nu and not model.free_body):
-            raise InputError("this is for a URDF robot with a fixed base and motors. Remove it.")
         if (count := len(model.joint_names)) > MAX_JOINTS:
             raise InputError(f"{count} joints are above a twin's limit of {MAX_JOINTS}. Remove it.")
         sensor, port = sent.get("joint_states"), model.ports[0]
-        if sensor is None or sensor.period > _SLOWEST:
-            least = SECOND // _SLOWEST
+        if sensor is None or sensor.period > _MAX_SENSOR_PERIOD:
+            least = SECOND // _MAX_SENSOR_PERIOD
             raise InputError(f"this needs sensors.joint_states, at {least} Hz or more. Set that.")
-        self.settings, self._model, self._tick = settings, model, tick
+        self.settings, self._model, self._tick, self._timeout = settings, model, tick, timeout
         self.trigger, self.period = sensor, _PERIOD
         self.inputs = (sensor, sent.get(port.name) or Channel(port.name, port.signal))
         self.outputs = (Channel(RESIDUAL, JointState, _PERIOD, sensor.delay),)
@@ -87,14 +82,12 @@ class Twin(Part):
     def reset(self) -> None:
         super().reset()
         model = self._model
-        self._causes, self._motors = Causes(model), Motors(model, self._tick, self.command_timeout)
+        self._causes, self._motors = Causes(model), Motors(model, self._tick, self._timeout)
         self._balance = Balance(model, self._causes, self._motors, _MAX_GAP)
-        self._changes = Changes(self._causes)
+        self._changes = ChangeDetector(self._causes)
         self._stamp = 0
-        self._samples: list[tuple[float, Array, Array, Array]] = []
-        self._waiting: tuple[float, Array, Array, Array] | None = (
-            None  # A sample that lacks speeds.
-        )
+        self._samples: list[_Sample] = []
+        self._waiting: _Sample | None = None  # A sample that lacks speeds.
         self._alarms: dict[int, _Alarm] = {}  # By group of causes.
         # How much each joint has felt of each cause, to name the one that bears a load.
         self._leverage = np.zeros((len(model.joint_names), self._causes.size))
@@ -103,23 +96,22 @@ class Twin(Part):
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
         if channel == self.trigger.name:
-            self._stamp = signal.stamp
-        if not (
-            self._sample(signal) if channel == self.trigger.name else self._command(signal, now)
-        ):
+            self._stamp, usable = signal.stamp, self._sample(signal)
+        else:
+            usable = self._command(signal, now)
+        if not usable:
             self.health.drop(channel, now)
 
     def update(self, now: int) -> Outputs:
         residual = np.full(len(self._model.joint_names), np.nan)
         if len(self._samples) >= 3:
-            evidence = self._balance.weigh(
-                Samples(*map(np.array, zip(*self._samples, strict=True)))
-            )
+            samples = Samples(*map(np.array, zip(*self._samples, strict=True)))
+            measured = self._balance.measure(samples)
             del self._samples[:-1]
-            self._leverage += np.abs(evidence.columns)
-            self._changes.take(evidence, self.settings.sigmas)
+            self._leverage += np.abs(measured.columns)
+            self._changes.take(measured, self.settings.sigmas)
             if not self._changes.unsettled(self.settings.sigmas):
-                self._judge(now)
+                self._update_alarms(now)
             residual = self._changes.residual
         self._motors.forget(self._stamp / SECOND - 1.0)
         self._watched, self._steps = self._watched + np.isfinite(residual).mean(), self._steps + 1
@@ -134,7 +126,7 @@ class Twin(Part):
             named_values(a, signal.name, names)
             for a in (signal.position, signal.velocity, signal.effort)
         )
-        if not _sound(q):
+        if not _valid(q):
             return False
         # Many drivers send zeros for an effort that they do not measure.
         effort = np.where((np.abs(effort) < _MAX_VALUE) & effort.any(), effort, np.nan)
@@ -143,14 +135,12 @@ class Twin(Part):
             return True
         if self._waiting:
             self._samples.append(self._with_speeds(self._waiting, time, q))
-        self._waiting = None if _sound(v) else (time, q, v, effort)
+        self._waiting = None if _valid(v) else (time, q, v, effort)
         if not self._waiting:
             self._samples.append((time, q, v, effort))
         return True
 
-    def _with_speeds(
-        self, sample: tuple[float, Array, Array, Array], next_time: float, next_q: Array
-    ) -> tuple[float, Array, Array, Array]:
+    def _with_speeds(self, sample: _Sample, next_time: float, next_q: Array) -> _Sample:
         """Fill in the speeds that a sample lacks, from the positions before and after it."""
         time, q, v, effort = sample
         last_time, last_q = self._samples[-1][:2] if self._samples else (time, q)
@@ -164,12 +154,12 @@ class Twin(Part):
         if targets is None or (np.abs(targets) > _MAX_VALUE).any():
             return False
         lateness = now - signal.stamp - self.trigger.delay
-        if not signal.stamp or abs(lateness) > _OTHER_CLOCK:
+        if not signal.stamp or abs(lateness) > _MAX_LATENCY:
             lateness = self.trigger.period
         self._motors.command(now / SECOND, lateness / SECOND, targets)
         return True
 
-    def _judge(self, now: int) -> None:
+    def _update_alarms(self, now: int) -> None:
         """Raise an alarm for each group that has changed, and clear it at half that change."""
         causes, health = self._causes, self.health
         scales = np.append(np.maximum(self._changes.frictions / causes.friction_unit, 1.0), 1.0)
@@ -194,11 +184,11 @@ class Twin(Part):
         amount = f"{finding.size * cause.size:+.2g} {cause.unit}"
         if cause.kind in ("payload", "force"):
             joint = self._model.joint_names[self._leverage[:, finding.cause].argmax()]
-            if cause.kind == "payload" and finding.fit >= _EXPLAINED:
+            if cause.kind == "payload" and finding.fit >= _MIN_FIT:
                 text = f"load changed, as by {amount} of payload at {cause.place}"
                 return _Alarm(joint, cause.kind, text)
             return _Alarm(joint, "force", "load changed, as by a force from outside")
-        if finding.fit < _EXPLAINED:
+        if finding.fit < _MIN_FIT:
             return _Alarm(cause.place, "unexplained", "an unexplained effort")
         if cause.kind == "unexplained":
             return _Alarm(cause.place, cause.kind, f"an unexplained effort of {amount}")
@@ -209,5 +199,5 @@ class Twin(Part):
             self.health.notices.append(f"{text} at t = {now / SECOND:.3f} s")
 
 
-def _sound(*arrays: Array) -> bool:
-    return finite(*arrays) and all(max(map(abs, a.tolist())) < _MAX_VALUE for a in arrays)
+def _valid(values: Array) -> bool:
+    return bool((np.abs(values) < _MAX_VALUE).all())
