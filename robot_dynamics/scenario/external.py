@@ -1,4 +1,4 @@
-"""What a scenario may ask of a plant that is someone else's, or of a robot without a model."""
+"""Check and wire a scenario with an external plant, such as hardware, or without a model."""
 
 from __future__ import annotations
 
@@ -6,11 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from robot_dynamics.control.controller import Controller
-from robot_dynamics.core.errors import (
-    InputError,
-    choices,
-    within,
-)
+from robot_dynamics.core.errors import InputError, choices, within
 from robot_dynamics.core.parts.part import REFERENCE, STATE_REFERENCE, Channel, ExternalNode, Part
 from robot_dynamics.core.signals import JointState
 from robot_dynamics.models.model import Model
@@ -49,7 +45,7 @@ def wire_external(robot: Robot) -> None:
     measured = any(channel.name == JOINT_STATES for channel in robot.plant.measurements)
     for part in controllers:
         part.inputs = tuple(channel for channel in part.inputs if channel.name != REFERENCE)
-        if robot.model.jointed and measured:
+        if robot.model.multibody and measured:
             part.inputs += (Channel(JOINT_STATES, JointState, repeated=True),)
     for part in controllers[:1]:
         part.outputs += tuple(
@@ -110,5 +106,6 @@ def _check_torques(torques: tuple[str, ...] | bool, model: Model) -> None:
         if torques.count(joint) > 1:
             raise InputError(f"'{joint}' is named twice.")
     if missing := [joint for joint in motors if joint not in torques]:
-        fix = "Name every motor" + ", or list those without one in model.passive" * model.jointed
+        fix = "Name every motor"
+        fix += ", or list those without one in model.passive" if model.multibody else ""
         raise InputError(f"this leaves out {', '.join(missing)}, which would get no torque. {fix}.")

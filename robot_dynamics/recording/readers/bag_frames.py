@@ -14,10 +14,9 @@ from robot_dynamics.core.messages.transforms import TF, TF_STATIC, TransformBuff
 from robot_dynamics.core.signals import Imu, nanoseconds
 from robot_dynamics.recording.readers.bag_reader import BagReader
 from robot_dynamics.recording.readers.samples import Samples
-from robot_dynamics.recording.readers.unpacking import unpacked_message
 
 
-class Framed:
+class SampleFrames:
     """The frame and the child frame of each of a topic's samples."""
 
     def __init__(self, samples: Samples, source: str) -> None:
@@ -66,7 +65,7 @@ def _own(frame: str, reframer: Reframer) -> bool:
     return frame.endswith(f"/{reframer.world}")
 
 
-def reframe(bag: BagReader, topics: Sequence[Framed], counts: Counter[str]) -> None:
+def reframe(bag: BagReader, topics: Sequence[SampleFrames], counts: Counter[str]) -> None:
     """Rewrite the samples that are in other frames. /tf is read if /tf_static is not enough."""
     if not topics or not (frames := topics[0].samples.topic.frames):
         return
@@ -82,7 +81,7 @@ def reframe(bag: BagReader, topics: Sequence[Framed], counts: Counter[str]) -> N
 
 
 def _read(bag: BagReader, name: str, source: str, buffer: TransformBuffer) -> None:
-    """Robots that remap tf into their namespaces may share frame names, so only one's is read."""
+    """Fill the buffer from one tf topic. Robots in namespaces may each have their own."""
     typed = [c for c in bag.connections if c.msgtype.lower().endswith("/tfmessage")]
     named = [c for c in typed if f"/{c.topic}".endswith(name)]
     own = [
@@ -91,5 +90,5 @@ def _read(bag: BagReader, name: str, source: str, buffer: TransformBuffer) -> No
         if f"/{source.lstrip('/')}".startswith(f"/{c.topic.lstrip('/')}"[: 1 - len(name)])
     ]
     for connection, _, data in bag.messages(own or named):
-        message = bag.deserialize(unpacked_message(data) if bag.is2 else data, connection.msgtype)
+        message = bag.deserialize(data, connection.msgtype)
         buffer.add_message(message, static=name == TF_STATIC)

@@ -30,6 +30,7 @@ from rosbags.typesys import (
 from rosbags.typesys.store import Typestore
 
 from robot_dynamics.core.errors import InputError
+from robot_dynamics.recording.readers.unpacking import unpacked_message
 from robot_dynamics.recording.rosbags_internals import McapFile, open_ros1
 
 Message = tuple[Connection, int, bytes]  # Its topic, when it was recorded [ns], and its data.
@@ -66,7 +67,9 @@ class BagReader:
     def deserialize(self, data: bytes, kind: str) -> Any:
         """Return a message of this type as an object."""
         store = self._stores.get(kind) or self._stores.setdefault(kind, self._store(kind))
-        return store.deserialize_cdr(data, kind) if self.is2 else store.deserialize_ros1(data, kind)
+        if self.is2:
+            return store.deserialize_cdr(unpacked_message(data), kind)
+        return store.deserialize_ros1(data, kind)
 
     def _store(self, kind: str) -> Typestore:
         """Return the bag's own definition of a type, or else the standard one."""

@@ -14,11 +14,10 @@ import numpy as np
 from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.signals import SECOND, Array, Imu, JointState, Odometry
 from robot_dynamics.recording.readers.bag_files import opened
-from robot_dynamics.recording.readers.bag_frames import Framed, reframe
-from robot_dynamics.recording.readers.mapping import Column, Mapping, Placement, Slot
+from robot_dynamics.recording.readers.bag_frames import SampleFrames, reframe
+from robot_dynamics.recording.readers.mapping import Column, Mapping, Slot, TopicMapping
 from robot_dynamics.recording.readers.samples import Samples
 from robot_dynamics.recording.readers.series import INPUT, Progress, Topic
-from robot_dynamics.recording.readers.unpacking import unpacked_message
 
 # Motion capture sends these in the place of an Odometry: the paths of position and orientation.
 _POSES = {
@@ -26,19 +25,19 @@ _POSES = {
     "geometry_msgs/TransformStamped": ("transform.translation", "transform.rotation"),
 }
 _SENSORS = ("odom", "imu", "joint_states")  # A bag's only topic of their type stands for them.
-_ON_ANOTHER_CLOCK = 1e6  # [s]
+_EPOCH_TIME = 1e6  # [s] Among stamps beyond this, a zero is an unset one.
 
 
-class _Tap:
-    """Takes one of our topics from one of the bag's."""
+class _Collector:
+    """Collects the samples of one of our topics from the messages of one of the bag's."""
 
     def __init__(self, topic: Topic, slots: list[Slot], row: Callable[[Any], Array | None]) -> None:
         self.samples, self._row = Samples(topic, slots), row
         self.received = array("d")  # [s], on the recorder's clock
-        self.framed: Framed | None = None
+        self.framed: SampleFrames | None = None
 
     def take(self, message: Any, received: int) -> None:
-        """The row's first value is left for the time."""
+        """Add a message's sample. `row` gives its values, after a first place for the time."""
         if (row := self._row(message)) is not None:
             stamp = message.header.stamp if hasattr(message, "header") else None
             row[0] = stamp.sec + stamp.nanosec / SECOND if stamp else 0.0
@@ -55,40 +54,50 @@ def read_bag(
     """Return the samples of each topic that it has, and a sentence on its topics."""
     with opened(path, counts) as bag:
         kinds = {c.topic: c.msgtype.replace("/msg/", "/") for c in bag.connections}
-        taps: dict[str, list[_Tap]] = defaultdict(list)
-        strangers: dict[str, None] = {}  # Joints that are not the model's, in order.
+        collectors: dict[str, list[_Collector]] = defaultdict(list)
+        unknown_joints: dict[str, None] = {}  # Joints that are not the model's, in order.
         for topic in topics:
             if source := _source(topic, mapping.of[topic.name], kinds, topics):
-                tap = _tap(topic, mapping.of[topic.name], source, kinds[source], counts, strangers)
-                tap.samples.expect(sum(c.msgcount for c in bag.connections if c.topic == source))
-                taps[source].append(tap)
-        wanted = [connection for connection in bag.connections if connection.topic in taps]
+                collector = _collector(
+                    topic, mapping.of[topic.name], source, kinds[source], counts, unknown_joints
+                )
+                collector.samples.expect(
+                    sum(c.msgcount for c in bag.connections if c.topic == source)
+                )
+                collectors[source].append(collector)
+        wanted = [connection for connection in bag.connections if connection.topic in collectors]
         total = max(1, sum(connection.msgcount for connection in wanted))
-        for i, (connection, received, data) in enumerate(bag.messages(wanted) if wanted else ()):
-            whole = unpacked_message(data) if bag.is2 else data
-            message = bag.deserialize(whole, connection.msgtype)
-            for tap in taps[connection.topic]:
-                tap.take(message, received)
+        for i, (connection, received, data) in enumerate(bag.messages(wanted)):
+            message = bag.deserialize(data, connection.msgtype)
+            for collector in collectors[connection.topic]:
+                collector.take(message, received)
             if i % 10_000 == 0:
                 progress(f"reading {path.name}", i / total)
-        framed = [tap.framed for group in taps.values() for tap in group if tap.framed]
+        framed = [
+            collector.framed
+            for group in collectors.values()
+            for collector in group
+            if collector.framed
+        ]
         reframe(bag, [topic for topic in framed if topic.rows], counts)
-    found = [tap for group in taps.values() for tap in group if tap.received]
-    _onto_one_clock(found, counts)
+    found = [
+        collector for group in collectors.values() for collector in group if collector.received
+    ]
+    _align_clocks(found, counts)
     listed = ", ".join(f"{name} ({kind.partition('/')[2]})" for name, kind in kinds.items())
     contents = f"Its topics are: {listed or 'none'}."
-    if strangers:
-        contents += f" It has joints that the model lacks: {', '.join(list(strangers)[:12])}."
-    return [tap.samples for tap in found], contents
+    if unknown_joints:
+        contents += f" It has joints that the model lacks: {', '.join(list(unknown_joints)[:12])}."
+    return [collector.samples for collector in found], contents
 
 
 def _source(
-    topic: Topic, placement: Placement, kinds: dict[str, str], topics: Sequence[Topic]
+    topic: Topic, mapped: TopicMapping, kinds: dict[str, str], topics: Sequence[Topic]
 ) -> str:
     """Return the bag's topic for one of ours; an empty string if none is clearly it."""
-    if placement.patterns:
+    if mapped.patterns:
         raise InputError(f"a bag has no columns to match. Map {topic.name} to /topic.field, …")
-    given = {placement.source, *(c.name.partition(".")[0] for c in placement.columns.values())}
+    given = {mapped.source, *(c.name.partition(".")[0] for c in mapped.columns.values())}
     if names := sorted(given - {""}):
         if names[0] not in kinds:
             raise InputError(f"there is no topic {names[0]}. {choices(names[0], kinds)}")
@@ -105,18 +114,18 @@ def _source(
     return (exact or named)[0] if len(exact or named) == 1 else ""
 
 
-def _tap(
+def _collector(
     topic: Topic,
-    placement: Placement,
+    mapped: TopicMapping,
     source: str,
     kind: str,
     counts: Counter[str],
-    strangers: dict[str, None],
-) -> _Tap:
-    if placement.columns:
-        return _by_paths(topic, placement.columns)
+    unknown_joints: dict[str, None],
+) -> _Collector:
+    if mapped.columns:
+        return _by_paths(topic, mapped.columns)
     if kind == "sensor_msgs/JointState" and topic.signal is JointState:
-        return _by_names(topic, counts, strangers)
+        return _by_names(topic, counts, unknown_joints)
     if kind.endswith("MultiArray") and topic.signal is JointState and topic.name == INPUT:
         items = enumerate(topic.names)
         return _by_paths(
@@ -138,18 +147,20 @@ def _tap(
         for axis in field.axes
     }
     lever_arm = [Slot("lever_arm", axis) for axis in "xyz"] if topic.signal is Imu else []
-    tap = _by_paths(topic, columns, lever_arm)
-    tap.framed = Framed(tap.samples, source) if topic.frames else None
-    return tap
+    collector = _by_paths(topic, columns, lever_arm)
+    collector.framed = SampleFrames(collector.samples, source) if topic.frames else None
+    return collector
 
 
-def _by_paths(topic: Topic, columns: dict[Slot, Column], spare: Sequence[Slot] = ()) -> _Tap:
-    """A column such as /cmd_vel.linear.x or /torques.data.0 is a path through the message.
+def _by_paths(
+    topic: Topic, columns: dict[Slot, Column], unfilled: Sequence[Slot] = ()
+) -> _Collector:
+    """Read each column as a path through the message, such as /cmd_vel.linear.x.
 
-    The `spare` slots are left empty.
+    The `unfilled` slots are left empty.
     """
-    factors = np.array([1.0, *(c.factor or 1.0 for c in columns.values()), *[1.0] * len(spare)])
-    empty = [np.nan] * len(spare)
+    factors = np.array([1.0, *(c.factor or 1.0 for c in columns.values()), *[1.0] * len(unfilled)])
+    empty = [np.nan] * len(unfilled)
     groups: list[tuple[list[str], list[Any]]] = []  # Neighbours that differ in the last step alone.
     for column in columns.values():
         _, *steps, last = column.name.split(".") if "." in column.name else ("", "data")
@@ -171,17 +182,17 @@ def _by_paths(topic: Topic, columns: dict[Slot, Column], spare: Sequence[Slot] =
             named = ", ".join(column.name for column in columns.values())
             raise InputError(f"cannot take numbers from {named}: {error}.") from None
 
-    return _Tap(topic, [*columns, *spare], row)
+    return _Collector(topic, [*columns, *unfilled], row)
 
 
-def _by_names(topic: Topic, counts: Counter[str], strangers: dict[str, None]) -> _Tap:
-    """A JointState may name the joints in any order, or only some of them, or none."""
+def _by_names(topic: Topic, counts: Counter[str], unknown_joints: dict[str, None]) -> _Collector:
+    """Read a JointState, which may name the joints in any order, or only some, or none."""
     width, index = len(topic.names), {name: i for i, name in enumerate(topic.names)}
     blank = np.full(1 + 3 * width, np.nan)
 
     @functools.lru_cache(maxsize=1000)
     def places(names: tuple[str, ...]) -> tuple[Any, Any, bool]:
-        strangers.update(dict.fromkeys(name for name in names if name not in index))
+        unknown_joints.update(dict.fromkeys(name for name in names if name not in index))
         theirs = [i for i, name in enumerate(names) if name in index]
         ours = [index[names[i]] for i in theirs]
         return np.array(theirs), np.array(ours), ours != sorted(ours)
@@ -199,24 +210,24 @@ def _by_names(topic: Topic, counts: Counter[str], strangers: dict[str, None]) ->
                 values[1 + k * width + ours] = given[theirs]
         return values
 
-    return _Tap(
+    return _Collector(
         topic, [Slot(f, name) for f in JointState.layout.columns for name in topic.names], row
     )
 
 
-def _onto_one_clock(taps: Sequence[_Tap], counts: Counter[str]) -> None:
-    """A topic without stamps goes by when it was recorded, less how late the others were."""
-    times = {tap: tap.samples.table[:, 0] for tap in taps}
-    stamped = [tap for tap, time in times.items() if np.ptp(time) > 0 or len(time) == 1]
+def _align_clocks(collectors: Sequence[_Collector], counts: Counter[str]) -> None:
+    """Time each topic without stamps by its arrival, less the latency of a stamped topic."""
+    times = {collector: collector.samples.table[:, 0] for collector in collectors}
+    stamped = [collector for collector, time in times.items() if np.ptp(time) > 0 or len(time) == 1]
     clock = min(stamped, key=lambda t: np.median(np.array(t.received) - times[t]), default=None)
-    for tap, time in times.items():
-        if tap not in stamped:
-            time[:] = tap.received
+    for collector, time in times.items():
+        if collector not in stamped:
+            time[:] = collector.received
             if clock:
                 lags = np.array(clock.received) - times[clock]
                 time -= (
                     np.interp(time, clock.received, lags) if np.ptp(lags) > 1 else np.median(lags)
                 )
-            counts[f"{tap.samples.topic.name}: messages timed by their arrival"] = len(time)
-        elif np.median(time) > _ON_ANOTHER_CLOCK:
+            counts[f"{collector.samples.topic.name}: messages timed by their arrival"] = len(time)
+        elif np.median(time) > _EPOCH_TIME:
             time[time == 0] = np.nan

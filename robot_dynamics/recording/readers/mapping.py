@@ -39,7 +39,7 @@ class Column(NamedTuple):
 
 
 @dataclass
-class Placement:
+class TopicMapping:
     """What the user says of one topic."""
 
     source: str = ""  # The bag's name for it.
@@ -74,7 +74,7 @@ class Mapping:
 
     def __init__(self, entries: Sequence[str], topics: Sequence[Topic]) -> None:
         self.time: Column | None = None
-        self.of = {topic.name: Placement() for topic in topics}
+        self.of = {topic.name: TopicMapping() for topic in topics}
         self._topics = {topic.name: topic for topic in topics}
         for entry in entries:
             for key, value, place in _entries(entry):
@@ -92,12 +92,12 @@ class Mapping:
             raise InputError(
                 f"this scenario has no such topic. {choices(name, ['time', *self.of])}"
             )
-        topic, placement = self._topics[name], self.of[name]
+        topic, mapped = self._topics[name], self.of[name]
         if rest in ("every", "noise"):
-            setattr(placement, rest, _size(value, whole=rest == "every"))
+            setattr(mapped, rest, _size(value, whole=rest == "every"))
             return
         if not rest and isinstance(value, str) and re.fullmatch(r"/[\w/]+", value):
-            placement.source = value
+            mapped.source = value
             return
         if (name == INPUT or name.startswith("measurements/")) and rest in ("", *topic.names):
             rest = f"position.{rest}".rstrip(".")
@@ -112,10 +112,10 @@ class Mapping:
         axes = (axis,) if axis else known[part]
         if isinstance(value, str) and not axis and re.search(r"[*?]", value):
             pattern = _columns(value, 1)[0]
-            placement.patterns[part] = pattern._replace(name=pattern.name.lower())
+            mapped.patterns[part] = pattern._replace(name=pattern.name.lower())
         else:
             slots = (Slot(part, axis) for axis in axes)
-            placement.columns |= dict(zip(slots, _columns(value, len(axes)), strict=True))
+            mapped.columns |= dict(zip(slots, _columns(value, len(axes)), strict=True))
 
 
 def _entries(entry: str) -> Iterator[tuple[str, Any, str]]:

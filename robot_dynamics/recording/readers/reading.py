@@ -1,4 +1,4 @@
-"""From a path to what it holds of one robot."""
+"""Read a robot's recording, whichever kind of file or folder it is."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.recording.folder import BAG
 from robot_dynamics.recording.readers.bag_files import storage_files
 from robot_dynamics.recording.readers.bags import read_bag
-from robot_dynamics.recording.readers.mapping import Mapping, Placement
+from robot_dynamics.recording.readers.mapping import Mapping, TopicMapping
 from robot_dynamics.recording.readers.samples import Samples
 from robot_dynamics.recording.readers.series import (
     INPUT,
@@ -50,11 +50,11 @@ def read_recording(
     if not os.path.exists(path):
         raise InputError(missing(path, "recording"))
     topics = _topics(robot)
-    placed = Mapping(mapping, topics)
+    parsed = Mapping(mapping, topics)
     topics = [topic for topic in topics if topic.name in only or not only]
     recording = Recording(path, {})
     with np.errstate(over="ignore", invalid="ignore"):  # Such values count as empty.
-        found, recording.contents = _samples(path, topics, placed, recording.counts, progress)
+        found, recording.contents = _samples(path, topics, parsed, recording.counts, progress)
     for samples in found:
         try:
             series = samples.series(recording.counts)
@@ -62,7 +62,7 @@ def read_recording(
             raise recording.fault(error.problem) from None
         if series:
             name = series.topic.name
-            recording.series[name] = _as_asked(series, placed.of[name], robot.scenario.seed)
+            recording.series[name] = _as_asked(series, parsed.of[name], robot.scenario.seed)
     start = min((series.time[0] for series in recording.series.values()), default=0.0)
     for series in recording.series.values():
         series.time -= start
@@ -97,7 +97,7 @@ def _topics(robot: Robot) -> list[Topic]:
     for channel in robot.plant.measurements:
         names = getattr(channel.sensor.example(0), "name", ())
         found[channel.name] = Topic(channel.name, channel.signal, names)
-    if not model.jointed:
+    if not model.multibody:
         found[STATE] = Topic(STATE, JointState, model.space.names)
     for port in model.ports:
         if port.signal.layout.columns:
@@ -114,12 +114,12 @@ def _topics(robot: Robot) -> list[Topic]:
     return [replace(t, frames=frames) if t.name in located(robot) else t for t in topics]
 
 
-def _as_asked(series: Series, placement: Placement, seed: int) -> Series:
+def _as_asked(series: Series, mapped: TopicMapping, seed: int) -> Series:
     """Thin it, add the noise that was asked for, and give an odometry its usual fields."""
-    rows = np.s_[:: placement.every]
+    rows = np.s_[:: mapped.every]
     fields = {name: values[rows] for name, values in series.fields.items()}
-    if placement.noise and "position" in fields:
-        noise = np.random.default_rng(seed).normal(0.0, placement.noise, fields["position"].shape)
+    if mapped.noise and "position" in fields:
+        noise = np.random.default_rng(seed).normal(0.0, mapped.noise, fields["position"].shape)
         fields["position"] = fields["position"] + noise
     if {"angles", "world_velocity"} & set(fields):
         from scipy.spatial.transform import Rotation

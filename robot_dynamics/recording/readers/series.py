@@ -18,11 +18,11 @@ INPUT = "input"  # The series of the model's whole input, put together from its 
 STATE = "measurements/state"
 TRUE_ODOMETRY = "ground_truth/odom"
 GAP = 5.0  # usual steps
-Progress = Callable[[str, float], None]  # Hears what is being done, and the share that is.
+Progress = Callable[[str, float], None]  # Takes a task's name, and the fraction that is done.
 
 
-def silent(task: str, share: float) -> None:
-    """The Progress that nobody watches."""
+def silent(task: str, fraction: float) -> None:
+    """Show no progress."""
 
 
 @dataclass(frozen=True)
