@@ -73,6 +73,9 @@ def _with_files_named(given: dict[str, Any]) -> dict[str, Any]:
             for block in blocks[key] if isinstance(blocks.get(key), list) else [blocks.get(key)]:
                 if block and block.get("type"):
                     _name_file(key, block)
+        for block in ((blocks or {}).get("sensors") or {}).values():
+            if block and block.get("type"):
+                _name_file("sensor", block)
     return data
 
 
