@@ -141,7 +141,8 @@ class Controller(Part):
         if len(x) == self.model.nx:
             return x
         whole, joints = self.model.space.origin(), len(x) - BODY_SIZE
-        whole[:BODY_SIZE], whole[len(whole) - joints :] = x[:BODY_SIZE], x[BODY_SIZE:]
+        first = self.model.joints.positions.start or 0
+        whole[:BODY_SIZE], whole[first : first + joints] = x[:BODY_SIZE], x[BODY_SIZE:]
         return whole
 
     def estimated_state(self) -> Array | None:
@@ -201,7 +202,7 @@ class Controller(Part):
         if self._stamp - self.informed_at > MAX_BLIND:
             self._u, self._targets = self._blind_input(), (EMPTY, EMPTY)
             if self._has_pids:  # Limp motors would drop the robot, so they brake.
-                self._targets = EMPTY, np.zeros(model.nu)
+                self._targets = EMPTY, np.zeros(model.own_inputs)
         if self._estimate and (x := self.state_in(self._estimate, now)) is not None:
             self.informed_at, self.informed_state, self._blind_braking = self._stamp, x, None
             self._take(self.command(self._stamp / SECOND, x))
@@ -232,15 +233,19 @@ class Controller(Part):
                     f"{type(self).__name__}.command returned '{key}'; its keys should be among"
                     " position, velocity and effort"
                 )
-            given[key] = self._inputs(values)
+            given[key] = self._inputs(values, with_actuators=key == "effort")
         self._u = given["effort"] if "effort" in command else np.zeros(self.model.nu)
         self._targets = given["position"], given["velocity"]
 
-    def _inputs(self, values: Any) -> Array:
-        u = np.array(values, dtype=np.float64, ndmin=1)
-        if u.shape != (self.model.nu,):
-            raise RunError(
-                f"{type(self).__name__}.command returned shape {u.shape}; it should"
-                f" return {self.model.nu} numbers: {', '.join(self.model.inputs.names)}"
-            )
-        return u
+    def _inputs(self, values: Any, with_actuators: bool = True) -> Array:
+        """Check a command. If it has only the model's own inputs, the actuators stay idle."""
+        model, u = self.model, np.array(values, dtype=np.float64, ndmin=1)
+        count = model.nu if with_actuators else model.own_inputs
+        if u.shape == (count,):
+            return u
+        if u.shape == (model.own_inputs,):
+            return np.append(u, model.safe_input()[len(u) :])
+        raise RunError(
+            f"{type(self).__name__}.command returned shape {u.shape}; it should"
+            f" return {count} numbers: {', '.join(model.inputs.names[:count])}"
+        )

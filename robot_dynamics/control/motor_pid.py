@@ -62,14 +62,14 @@ class MotorPid:
 
     def reset(self) -> None:
         """Forget the integral."""
-        self._errors, self._integral = JointErrors(self._model), np.zeros(self._model.nu)
+        self._errors, self._integral = JointErrors(self._model), np.zeros(self._model.own_inputs)
         self._t = math.inf
 
     def torques(self, t: float, x: Array, command: JointState) -> Array:
         """Return the efforts [N·m or N] at time t [s], within their limits, for the estimate x."""
         model, n = self._model, len(self._model.joint_names)
         q, v = x[-2 * n : -n], x[-n:][model.driven]
-        demand, growth = command.effort.copy(), np.zeros(model.nu)
+        demand, growth = command.effort.copy(), np.zeros(model.own_inputs)
         if len(command.position):
             wanted = q.copy()
             wanted[model.driven] = command.position

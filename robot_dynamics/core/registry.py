@@ -74,6 +74,9 @@ TYPES: dict[str, dict[str, str]] = {
         "jointed/joint_trajectory": "robots.articulated.references:Waypoints",
         "jointed/sweep": "robots.articulated.references:Sweeping",
     },
+    "actuator": {
+        "rotor": "actuators.rotor:Rotor",
+    },
     "sensor": {
         "odom": "sensors.odometry:OdometrySensor",
         "wheels": "sensors.wheels:WheelSensor",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -47,7 +48,7 @@ class ActuatedParameters(ModelParameters):
 class Kernel(NamedTuple):
     """Equations that give a wrench or a torque, and what they are given."""
 
-    owner: Any  # The actuator or the model whose class declares them.
+    owner: Any  # The actuator, or the class of the model, that declares them.
     states: slice  # of x
     inputs: slice  # of u
     parameters: slice  # of p
@@ -116,7 +117,7 @@ class ActuatedModel(Model):
             self.weights = {**self.weights, **{block.name: 0.0 for block in states}}
         if kernels:
             self._set_ports(own_inputs, StateSpace(inputs).names[len(own_inputs) :])
-            self.classes = tuple(c for c in self.classes if c not in (AFFINE, "fully actuated"))
+            self.classes = tuple(c for c in self.classes if c != AFFINE)
             if "wind" not in p and "external_force" in self.surroundings:
                 whole_p["wind"], self.surroundings = (0, 0, 0), (*self.surroundings, "wind")
             derivative, header = self.with_actuators(StateSpace(state), p, derivative)
@@ -282,8 +283,7 @@ def _compile(kernel: Kernel) -> tuple[int, float]:
     count, name = len(kernel.mounts), "wrench" if kernel.mounts else "torque"
     mount = tuple((key, (count,) * (count > 1) + shape) for key, shape in table.FRAME)
     mount = mount if count else table.JOINT
-    f = getattr(type(kernel.owner), name, None)
-    f = getattr(f, "py_func", f)
+    f = inspect.unwrap(inspect.getattr_static(kernel.owner, name, None))  # As the plain function.
     nx, nu = (span.stop - span.start for span in (kernel.states, kernel.inputs))
     plain = declaration.checked_equations(kernel.owner, name, f, kernel.values, nx, nu, mount)
     address = equations.address(f, equations.fields_of(kernel.values), mount)

@@ -50,6 +50,7 @@ class Family:
     log_terms: tuple[type[LogTerm], ...] = ()  # The series and metrics that it adds to a log.
     log_series: tuple[str, ...] = ()  # Those of the truth that mark a log which names no family.
     steers_body = True  # Whether its references say where its body should be.
+    flies = False  # Whether its equations hold only off the ground, so that a fit leaves that out.
     push_strength = 1.0  # Of the page's Push button, against that for a body in the air.
 
     def __init__(self, model: Model, name: str = "") -> None:

@@ -117,7 +117,7 @@ def evidence(robot: Robot, recording: Recording) -> Evidence:
     if count := int(np.sum(~lost[stale])):
         note = f"Commands stop {count} times for over {timeout:g} s; the safe input applies there."
         gathered.notes.append(note)
-    if model.reference_group == "flying":
+    if robot.family.flies:
         _leave_out_the_ground(gathered, robot)
     return gathered
 

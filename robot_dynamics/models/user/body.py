@@ -87,7 +87,7 @@ class FreeBody(ActuatedModel):
             return []
         sizes = StateSpace(state).size, StateSpace(inputs).size, len(packed(p)[0])
         spans = slice(BODY_SIZE, sizes[0]), slice(0, sizes[1]), slice(0, sizes[2])
-        return [Kernel(self, *spans, p, [self.mount_row(Mount(None, np.eye(4)))])]
+        return [Kernel(type(self), *spans, p, [self.mount_row(Mount(None, np.eye(4)))])]
 
     def typical_input(self) -> Array:
         """The middle of each input's limits, where a rotor's speed has an effect."""

@@ -45,35 +45,36 @@ class ComputedTorque(JointController):
         self, settings: Any, model: Model, reference: Reference, estimate: Channel
     ) -> None:
         super().__init__(settings, model, reference, estimate)
-        if self.model.nu < self.model.tree.nv:
+        if self.model.own_inputs < self.model.tree.nv:
             problem = "this needs a fixed base, and a motor on every joint. Use 'joint_targets'."
             raise InputError(problem, "type")
         values, dofs = self.model.parameters, self.model.tree.dofs
         self._lag = 0.5 * self.period / SECOND + values.motor_lag
         self._damping = dofs[:, at.DAMPING]
+        self._limits = self.model.input_limits[:, : len(dofs)]
         self._cruise = np.minimum(0.7 * dofs[:, at.SPEED], _CRUISE)
 
     def reset(self) -> None:
         super().reset()
-        self._integral, self._t = np.zeros(self.model.nu), 0.0
-        self._jitter = JitterLimiter(self.model.input_sizes)
+        self._integral, self._t = np.zeros(self.model.own_inputs), 0.0
+        self._jitter = JitterLimiter(self.model.input_sizes[: len(self._damping)])
         self._errors = JointErrors(self.model)
 
     def command(self, t: float, x: Array) -> Array:
-        model, n = self.model, self.model.nu
+        model, n = self.model, self.model.own_inputs
         late = self._loop_delay + self._lag
         pole = self.settings.bandwidth or self._jitter.share * min(_BANDWIDTH, 0.15 / late)
         q, v, a = self.wanted(t, x, late)
-        error = np.concatenate((self._errors.between(q, x[:n]), v - x[n:]))
+        error = np.concatenate((self._errors.between(q, x[:n]), v - x[n : 2 * n]))
         # The torque is for the state in which it will act.
-        v, x = v + late * a, x + late * np.concatenate((x[n:], a))
+        v, x = v + late * a, x[: 2 * n] + late * np.concatenate((x[n : 2 * n], a))
         closing = np.clip(pole * error[:n], -self._cruise, self._cruise)
         a = a + 3.0 * pole * (error[n:] + closing) + self._integral
         # Friction goes by the wanted speed. Cancelling the measured one would undo its damping.
         v = v + closing
         tau = model.robot.inverse_dynamics(x[:n], x[n:], a) + self._damping * v
         tau += model.dry_friction(v)
-        limited = np.clip(tau, *model.input_limits)
+        limited = np.clip(tau, *self._limits)
         if (saturated := limited != tau).any():
             limited, saturated = self._within_limits(x[:n], tau, saturated)
         near = closing == pole * error[:n]  # Further out it cruises, and has nothing to integrate.
@@ -84,7 +85,7 @@ class ComputedTorque(JointController):
 
     def _within_limits(self, q: Array, tau: Array, saturated: Mask) -> tuple[Array, Mask]:
         """Let the joints whose motors saturate lag behind, and keep the others on course."""
-        M, (low, high) = self.model.robot.mass_matrix(q), self.model.input_limits
+        M, (low, high) = self.model.robot.mass_matrix(q), self._limits
         limited = tau
         while True:
             lack = np.clip(limited, low, high)[saturated] - tau[saturated]

@@ -24,6 +24,6 @@ class Arm(Articulated):
     ) -> Part:
         from robot_dynamics.robots.arm.twin.twin import Twin  # Few runs need its import time.
 
-        if not (self.model.nu and (multibody := self.model.multibody)):
+        if not (self.model.own_inputs and (multibody := self.model.multibody)):
             return super().twin(settings, sent, tick, timeout)
         return Twin(settings, multibody, sent, tick, timeout)

@@ -24,7 +24,7 @@ class JointController(Controller):
     def __init__(
         self, settings: Any, model: Model, reference: Reference, estimate: Channel
     ) -> None:
-        if not (model.multibody and model.nu):
+        if not (model.multibody and model.own_inputs):
             raise InputError("this is for a URDF robot with motors. Choose another.", "type")
         super().__init__(settings, model, reference, estimate)
 
@@ -35,12 +35,12 @@ class JointController(Controller):
 
     def wanted(self, t: float, x: Array, ahead: float) -> tuple[Array, Array, Array]:
         """Return the joints' positions and velocities at t, and their accelerations a bit ahead."""
-        model, n = self.model, len(self.model.joint_names)
+        model, (_, positions, velocities) = self.model, self.model.joints
         if isinstance(self.reference, Waypoints):
             q, v, a = self.reference.joints(np.array((t, t + ahead)))
             return q[0], v[0], a[1]
         xs, us = self.reference.horizon(t, x, self.p, ahead, 1)
-        return xs[0, -2 * n : -n], xs[0, -n:], model.f(xs[1], us[1])[-n:]
+        return xs[0, positions], xs[0, velocities], model.f(xs[1], us[1])[velocities]
 
 
 class JointTargets(JointController):

@@ -61,7 +61,8 @@ class Waypoints(Reference):
 
     def begin(self, x0: Array, placed: bool) -> Array:
         n = len(self.model.joint_names)
-        self._joints = slice(self.model.nx - 2 * n, None)  # Their positions and velocities.
+        first = self.model.joints.positions.start or 0
+        self._joints = slice(first, first + 2 * n)  # Their positions and velocities.
         self._x0, self._initial = x0, x0[self._joints][:n]
         self.inputs = (Channel("joint_trajectory", JointTrajectory),) * bool(n)
         self._first = self._plan(self._initial)
@@ -85,13 +86,15 @@ class Waypoints(Reference):
         model, (q, v, a) = self.model, self.joints(t + dt * np.arange(steps + 1))
         xs = np.tile(self._x0, (steps + 1, 1))
         xs[:, self._joints] = np.hstack((q, v))
-        if model.free_body:
-            return xs, np.zeros((steps + 1, model.nu))
-        return xs, model.efforts(q, v, a)[:, model.driven]
+        us = np.zeros((steps + 1, model.nu))
+        if not model.free_body:
+            us[:, : model.own_inputs] = model.efforts(q, v, a)[:, model.driven]
+        return xs, us
 
     def target(self, t: float, x: Array, p: Array) -> Array:
-        joints = self.joints(np.array((t,)))[:2]
-        return np.concatenate((self._x0[: self._joints.start], joints), axis=None)
+        wanted = self._x0.copy()
+        wanted[self._joints] = self.joints(np.array((t,)))[:2].ravel()
+        return wanted
 
     def check(self, duration: float | None) -> None:
         end = self._first.period * 2 if isinstance(self._first, Sweep) else self._first.end

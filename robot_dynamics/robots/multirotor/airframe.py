@@ -30,6 +30,11 @@ def lifting_rotors(model: Model) -> list[Rotor]:
     return [a for a in actuators if isinstance(a, Rotor) and a.hover_thrust]
 
 
+def has_rotors(model: Model) -> bool:
+    """Tell whether rotors carry a robot, or the ideal ones of a quadrotor."""
+    return isinstance(model, Quadrotor) or bool(lifting_rotors(model))
+
+
 class _RigidRobot(FreeBody):
     """A URDF robot whose joints are held, in a frame at its centre of mass."""
 
@@ -49,7 +54,7 @@ class Airframe:
         else:
             self.center, self.inertia = np.zeros(3), np.array(model.parameters.inertia)
         self.rotors = lifting_rotors(model)
-        self.on_rotors = bool(self.rotors) or isinstance(model, Quadrotor)  # even ideal ones
+        self.on_rotors = has_rotors(model)
         self.table = self._table()  # A row of `allocation` for each rotor.
         self.mixer = self.table[:, allocation.MIXER : allocation.INVERSE].T
         inverse = self.table[:, allocation.INVERSE :]

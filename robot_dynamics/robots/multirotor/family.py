@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from robot_dynamics.core.parts.part import Part
+from robot_dynamics.models.model import Model
 from robot_dynamics.plant.failures.detector import Context, Detector
 from robot_dynamics.plant.failures.lost_reference import LostReference
 from robot_dynamics.plant.failures.tracking_errors import position_coordinates
@@ -14,25 +16,36 @@ from robot_dynamics.results.charts.chart import INPUTS, Sections
 from robot_dynamics.results.log import Log
 from robot_dynamics.robots.articulated.falls import contact_detectors
 from robot_dynamics.robots.family import Defaults, Family
+from robot_dynamics.robots.multirotor.airframe import has_rotors
 from robot_dynamics.robots.multirotor.crash import GroundCrash, StillOnGround
 from robot_dynamics.robots.multirotor.references.flight import Flight
 from robot_dynamics.robots.multirotor.results import RotorTerm, input_charts
 
+_CONTACT_GAP = 1e-3  # [m] within which a URDF robot rests on the ground
+
 
 class Multirotor(Family):
-    """A free body that flies on rotors."""
+    """A free body that hovers: on rotors, or by a user's equations."""
 
     references = "flying"
+    flies = True
     log_terms = (RotorTerm,)
     log_series = ("rotor_speed",)
-    rviz = "quadrotor"
+
+    @staticmethod
+    def recognises(model: Model) -> bool:
+        return model.free_body and has_rotors(model)
+
+    @property
+    def rviz(self) -> str:
+        return "urdf" if self.model.multibody else "quadrotor"
 
     @staticmethod
     def charts(log: Log) -> Sections:
         return {INPUTS: input_charts(log)}
 
     def defaults(self) -> Defaults:
-        return Defaults(("cascade",), "hover")
+        return Defaults(("cascade" if has_rotors(self.model) else "lqr",), "hover")
 
     def limit_reference(self, reference: Reference, parts: Sequence[Part]) -> None:
         if isinstance(reference, Flight):
@@ -40,7 +53,15 @@ class Multirotor(Family):
             reference.max_tilt = min(tilts, default=math.pi)
 
     def crash_detectors(self, context: Context) -> list[Detector]:
-        return [GroundCrash(context), *contact_detectors(context)]
+        return [GroundCrash(_at_base(context)), *contact_detectors(context)]
 
     def tracking_detector(self, context: Context) -> LostReference:
-        return LostReference(context, position_coordinates(context), [StillOnGround(context)])
+        grounded = StillOnGround(_at_base(context))
+        return LostReference(context, position_coordinates(context), [grounded])
+
+
+def _at_base(context: Context) -> Context:
+    """Return the context with the ground raised to where the base is once the robot has landed."""
+    if not (isinstance(context.reference, Flight) and context.model.multibody):
+        return context
+    return replace(context, ground=context.reference.floor + _CONTACT_GAP)

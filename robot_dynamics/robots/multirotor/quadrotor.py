@@ -171,7 +171,6 @@ class Quadrotor(ActuatedModel):
     formula = "m v' = R F e3 - m g e3 + drag, J ω' + ω × J ω = M"
     classes: tuple[str, ...] = ("nonlinear", "underactuated")
     family = "multirotor"
-    reference_group = "flying"
     sensors = ("odom", "joint_states", "imu")
     free_body = True
     surroundings = SURROUNDINGS

@@ -30,4 +30,8 @@ def input_charts(log: Log) -> Iterator[Chart]:
         for chart in mechanics.limited(log, "Rotor speed", name, log.truth[name]):
             labels = [label.removeprefix("rotor_").replace("_", " ") for label in chart.labels]
             yield replace(chart, labels=labels)
+    names = [key.removesuffix("_thrust") for key in log.command if key.endswith("_thrust")]
+    if names := [name for name in names if f"{name}_speed" in log.truth]:  # They are actuators.
+        speeds = np.column_stack([log.truth[f"{name}_speed"] for name in names])
+        yield Chart("Speed of the rotor actuators", "rad/s", speeds, names)
     yield from mechanics.inputs(log)

@@ -226,7 +226,7 @@ class Interlock:
         model: Any = self._model
         mode, x, n = model.parameters.on_timeout, self._part.informed_state, len(model.joint_names)
         held = x[-2 * n : -n][model.driven] if mode == "hold" and len(x) else EMPTY
-        return held, EMPTY if mode == "limp" else np.zeros(model.nu)
+        return held, EMPTY if mode == "limp" else np.zeros(model.own_inputs)
 
     def _torques(self, u: Array) -> Outputs:
         if not self._settings.torques:

@@ -108,7 +108,7 @@ class Legs(Controller):
         self._plan, self._plan_time = np.zeros(feet.INPUT_SIZE), -math.inf
         self._memory = np.zeros((4, leg_law.FOOT_SIZE))
         self._footing = np.zeros(len(feet.FOOTING_NAMES))
-        self._command = np.zeros((3, self.model.nu))
+        self._command = np.zeros((3, self.model.own_inputs))
         self._by_key = dict(zip(_TARGETS, self._command, strict=True))  # Views of its rows.
         self._up, self._fallen, self._t = False, False, -math.inf
         self._down_until, self._lying_down = -math.inf, (-math.inf, self.model.lying)
@@ -181,7 +181,7 @@ class Legs(Controller):
         """Go to the standing pose, by way of the lying one if the feet are not under the body."""
         model, T = self.model, self._time_unit
         if self._moves is None:
-            joints = x[BODY_SIZE : BODY_SIZE + model.nu].copy()
+            joints = x[BODY_SIZE : BODY_SIZE + model.own_inputs].copy()
             now, standing = (model.feet(model.level(q)) for q in (joints, model.standing))
             lack = np.linalg.norm(now - standing, axis=1).max() / model.height
             if self._up or (now - standing)[:, 2].mean() < 0.3 * model.height:  # It is on its feet.
