@@ -30,7 +30,7 @@ def measured(*arguments):
 
 def write(folder, minutes):
     true = rd.model("urdf", path=str(ARM), rotor_inertia=0.05)
-    tape = BagWriter(stack(None, "arm_tracking"), folder / "bag")
+    writer = BagWriter(stack(None, "arm_tracking"), folder / "bag")
     with (folder / "log.csv").open("w") as file:
         print(
             "time", *(f"{n}{i}" for n in ("q", "dq", "tau") for i in range(6)), sep=",", file=file
@@ -40,10 +40,10 @@ def write(folder, minutes):
             v, stamps = np.gradient(q, times, axis=0), 60_000 * minute + np.arange(60_000)
             np.savetxt(file, np.column_stack((stamps / 1000, q, v, effort)), "%.10g", ",")
             for stamp, *row in zip((10**6 * stamps).tolist(), q, v, effort, strict=True):
-                tape.write(
+                writer.write(
                     "joint_states", JointState(stamp, true.joint_names, *row), stamp, Health()
                 )
-    tape.close()
+    writer.close()
 
 
 def rows():

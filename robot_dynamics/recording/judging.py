@@ -1,4 +1,4 @@
-"""From what a run's parts found to its verdict."""
+"""Judging a run: its expectations, its failures, and gaps in its log."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from robot_dynamics.results.log import INTERRUPTED, Verdict
 from robot_dynamics.scenario.schema import Bounds
 
 Metrics = dict[str, float]
-_LONGEST_GAP, _MOST_MISSING = 0.1, 0.01  # [s], and a share of all rows, that a log may lack
-_AT_A_RESET = 2  # Samples that may overtake the news of a reset, and so be dropped.
+_MAX_GAP, _MAX_MISSING = 0.1, 0.01  # [s], and a share of all rows, that a log may lack
+_LOST_AT_RESET = 2  # Samples that may overtake a reset, and so be dropped.
 
 
 def add_reported(each: Mapping[str, Metrics], healths: Mapping[str, Health]) -> None:
-    """Add to each robot's metrics those that the parts report. What names no robot is of all.
+    """Add to each robot's metrics those that the parts report. Unnamed ones are of all.
 
     The log's rows and the plant's steps both give some peaks, and the more extreme one holds.
     """
@@ -54,7 +54,7 @@ def missing(times: Array, period: float, end: float) -> str:
     edges = np.append(-period, times)
     gaps = np.diff(edges) - period
     absent, worst = round(gaps.sum() / period), int(gaps.argmax())
-    if gaps[worst] > _LONGEST_GAP - 1e-9 or absent > max(_AT_A_RESET, _MOST_MISSING * len(times)):
+    if gaps[worst] > _MAX_GAP - 1e-9 or absent > max(_LOST_AT_RESET, _MAX_MISSING * len(times)):
         start, stop = max(edges[worst], 0.0), times[worst]
         return f"lacks {absent} samples, most between t = {start:.2f} s and t = {stop:.2f} s"
     return ""

@@ -48,7 +48,7 @@ class LiveInputs:
     def reset(self) -> None:
         self.events: list[tuple[float, str]] = []
         self._unwritten = bytearray()
-        self._heard: dict[str, int] = {}
+        self._last_arrival: dict[str, int] = {}
         if self._path:
             self._path.unlink(missing_ok=True)
 
@@ -60,8 +60,8 @@ class LiveInputs:
     def add(self, channel: str, signal: Signal, now: int) -> None:
         """Keep a signal that arrived at `now` [ns]."""
         gap = _STREAM_GAP if self.channels[channel].repeated else _EVENT_GAP
-        first = now - self._heard.get(channel, -gap) >= gap
-        self._heard[channel] = now
+        first = now - self._last_arrival.get(channel, -gap) >= gap
+        self._last_arrival[channel] = now
         self._keep(now, channel, asdict(signal), _summary(channel, signal) if first else "")
 
     def add_setting(self, node: str, name: str, value: Any, now: int) -> None:

@@ -50,7 +50,7 @@ class Verdict:
         return ", ".join(f"{sign} {bound:g}" for sign, bound in bounds if bound is not None)
 
     @property
-    def complaint(self) -> str:
+    def violation(self) -> str:
         """What is wrong if it has not passed, such as "position_rmse is not ≤ 0.03"."""
         whose = f" of {self.robot}" * bool(self.robot)
         return f"{self.metric}{whose} is not {'measured' if self.value is None else self.wanted}"
@@ -105,8 +105,8 @@ class Log:
     @property
     def summary(self) -> str:
         """The outcome with its reason, such as "failed: the robot fell at t = 3.200 s"."""
-        missed = ", ".join(v.complaint for v in self.expectations if not v.passed)
-        return ": ".join(filter(None, (self.outcome, self.failure or missed)))
+        unmet = ", ".join(v.violation for v in self.expectations if not v.passed)
+        return ": ".join(filter(None, (self.outcome, self.failure or unmet)))
 
     def __repr__(self) -> str:
         return f"<Log of {self.name}: {len(self.time)} rows, {self.outcome}>"

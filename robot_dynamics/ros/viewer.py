@@ -14,7 +14,6 @@ from typing import Any
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 
-from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.signals import Signal
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.node import parameters
@@ -81,9 +80,6 @@ class _Link:
 
     def __init__(self, node: Node, stack: Stack, scene: Scene) -> None:
         self._scene = scene
-        unseen = {channel.name for channel in stack.plant.measurements}
-        unseen |= {inside(name, port.name) for name in stack.robots for port in stack.model.ports}
-        scene.inputs = tuple(channel for channel in scene.inputs if channel.name not in unseen)
         scene.outputs = live_channels(stack)
         self._topics = Topics(node, stack, scene, lockstep=False, newest_only=True)
         self._executor = SingleThreadedExecutor()

@@ -19,11 +19,11 @@ from robot_dynamics.scenario.source import of_model
 @pytest.mark.parametrize("name", sorted(set(registry.TYPES["model"]) - {"quadruped_srb"}))
 def test_inputs_survive_a_bag(name, tmp_path):
     built = build(of_model(name, False))
-    (port,), tape = built.model.ports, BagWriter(built, tmp_path / "bag")
+    (port,), writer = built.model.ports, BagWriter(built, tmp_path / "bag")
     inputs = np.random.default_rng(0).uniform(0.1, 1.0, (5, built.model.nu))
     for k, u in enumerate(inputs):
-        tape.write(port.name, port.write(k * 10**7, u), k * 10**7, Health())
-    tape.close()
+        writer.write(port.name, port.write(k * 10**7, u), k * 10**7, Health())
+    writer.close()
     found = read_recording(tmp_path, built.robots[""])
     assert np.array_equal(found.series[INPUT].fields[INPUT], inputs)
 

@@ -10,6 +10,7 @@ import yaml
 from helpers import robot, simulation, stack
 from rosbags.convert import convert
 from rosbags.highlevel import AnyReader
+from rosbags.interfaces import Nodetype
 from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_typestore
 
@@ -17,10 +18,11 @@ import robot_dynamics as rd
 from robot_dynamics.core.parts.part import Health
 from robot_dynamics.core.signals import JointState, Pose
 from robot_dynamics.recording.readers.reading import read_recording
-from robot_dynamics.recording.writers.bag_writer import BagWriter, blank_message
+from robot_dynamics.recording.writers.bag_writer import BagWriter
 from robot_dynamics.recording.writers.csv_export import export_csv
 from robot_dynamics.results.log import Log
 
+JAZZY = get_typestore(Stores.ROS2_JAZZY)
 EIGHT = "quadrotor_figure8"
 
 
@@ -98,10 +100,10 @@ def test_csv_files_read_the_same(flight):
 
 def test_csv_files_keep_a_field_that_the_first_message_lacks(tmp_path):
     arm = stack(None, "arm_tracking")
-    tape, names, ones = BagWriter(arm, tmp_path / "bag"), arm.model.joint_names, np.ones(6)
-    tape.write("cmd_joints", JointState(0, names, effort=ones), 0, Health())
-    tape.write("cmd_joints", JointState(10**6, names, 2 * ones, effort=ones), 10**6, Health())
-    tape.close()
+    writer, names, ones = BagWriter(arm, tmp_path / "bag"), arm.model.joint_names, np.ones(6)
+    writer.write("cmd_joints", JointState(0, names, effort=ones), 0, Health())
+    writer.write("cmd_joints", JointState(10**6, names, 2 * ones, effort=ones), 10**6, Health())
+    writer.close()
     export_csv(Log("arm", np.zeros(1), {}, {}, {}, {}), tmp_path)
     with (tmp_path / "csv" / "cmd_joints.csv").open() as file:
         rows = list(csv.DictReader(file))
@@ -171,6 +173,24 @@ def foreign_bag(path, messages):
                 connections[topic] = writer.add_connection(topic, kind, typestore=store)
             writer.write(connections[topic], round(time * 1e9), store.serialize_cdr(message, kind))
     return path
+
+
+def blank_message(name):
+    """Return a message of zeros. rosbags' classes have no defaults."""
+    name = name if "/msg/" in name else name.replace("/", "/msg/")
+    values = []
+    fields = JAZZY.fielddefs[name][1]
+    for field, (kind, about) in fields:
+        if kind == Nodetype.NAME:
+            values.append(blank_message(about))
+        elif kind == Nodetype.BASE:
+            one = name.endswith("Quaternion") and field == "w"
+            values.append("" if about[0] == "string" else int(one))
+        else:
+            (inner, element), size = about
+            numbers = inner == Nodetype.BASE and element[0] != "string"
+            values.append(np.zeros(size, element[0]) if numbers else [])
+    return JAZZY.types[name](*values)
 
 
 def stamped(kind, time):

@@ -52,7 +52,7 @@ def opening_scene(stack: Stack) -> Scene:
 
 
 class Controls:
-    """Call `update` once a frame."""
+    """The buttons and sliders of a live run. Call `update` once a frame."""
 
     def __init__(self, page: Page, stack: Stack, driver: Driver) -> None:
         self._page, self._gui, self._driver, self._model = page, page.gui, driver, stack.model
@@ -66,7 +66,7 @@ class Controls:
         self._row("Time", {"Step": driver.step, "Reset": self._reset})
         if len(stack.robots) > 1:
             self._robot = self._gui.add_dropdown("Robot", list(stack.robots))
-            self._robot.on_update(page.later(self._choose_robot))
+            self._robot.on_update(page.queued(self._choose_robot))
         takes = {
             channel.name: robot.reference
             for robot in stack.robots.values()
@@ -83,19 +83,19 @@ class Controls:
                 self._add_goal()
 
     def update(self) -> None:
-        """Keep the buttons true, and repeat the velocity, which would otherwise time out."""
+        """Update the buttons' labels, and repeat the velocity, which would otherwise time out."""
         self._pause.label = "Resume" if self._driver.paused else "Pause"
         if self._driving and abs(self._page.scene.now - self._driven) >= _REPEAT:
             self._drive()
 
     def _button(self, label: str, job: Callable[[], object], **looks: Any) -> Any:
         button = self._gui.add_button(label, **looks)
-        button.on_click(self._page.later(job))
+        button.on_click(self._page.queued(job))
         return button
 
     def _row(self, label: str, jobs: dict[str, Callable[[], object]]) -> None:
         group = self._gui.add_button_group(label, list(jobs))
-        waiting = {name: self._page.later(job) for name, job in jobs.items()}
+        waiting = {name: self._page.queued(job) for name, job in jobs.items()}
 
         async def clicked(event: Any) -> None:
             await waiting[group.value](event)
@@ -112,11 +112,11 @@ class Controls:
         return truth.position if truth else self._model.state()
 
     def _choose_robot(self) -> None:
-        self._let_go()
+        self._center_sliders()
         self._name = self._robot.value
 
     def _reset(self) -> None:
-        self._let_go()
+        self._center_sliders()
         if self._gait:
             self._gait.value = self._gait.options[0]
         self._driver.reset()
@@ -146,7 +146,7 @@ class Controls:
                 step = 10.0 ** math.floor(math.log10(most / 10))
                 most = round(step * math.floor(most / step + 1e-9), 9)
                 slider = self._gui.add_slider(label, -most, most, step, 0.0, marks=())
-                slider.on_update(self._page.later(self._drive))
+                slider.on_update(self._page.queued(self._drive))
                 self._sliders[place] = slider
         self._button("Stop", self._stop, color="gray")
 
@@ -158,13 +158,13 @@ class Controls:
             kind: Any = channel.signal
             self._send("cmd_vel", kind(0, twist))
 
-    def _let_go(self) -> None:
+    def _center_sliders(self) -> None:
         self._driving = False
         for slider in self._sliders.values():
             slider.value = 0.0
 
     def _stop(self) -> None:
-        self._let_go()
+        self._center_sliders()
         self._drive()
 
     def _add_gait(self, walking: Any) -> None:
@@ -175,7 +175,7 @@ class Controls:
                 self._send("gait", Text(0, name))
 
         self._gait = self._gui.add_dropdown("Gait", ["(unchanged)", *walking.gaits])
-        self._gait.on_update(self._page.later(choose))
+        self._gait.on_update(self._page.queued(choose))
 
     def _add_goal(self) -> None:
         body = self._model.body
@@ -191,8 +191,8 @@ class Controls:
             x, y, z = (*field.value, 0.0)[:3]
             here = body.pose(state := self._state())
             ahead = math.atan2(y - here[1], x - here[0])  # A vehicle arrives facing onward.
-            yaw = pushes.facing(self._model, state) if flies else ahead
-            self._let_go()
+            yaw = pushes.heading_of(self._model, state) if flies else ahead
+            self._center_sliders()
             self._send("goal_pose", Pose(0, np.array((x, y, z, *about_z(yaw)))))
 
         def picked(point: Array) -> None:

@@ -1,4 +1,4 @@
-"""The 3D page: the stage, and a panel with the run's state, a key and plots of the errors.
+"""The 3D page: the stage, and a panel with the run's state, a legend and plots of the errors.
 
 Users' text goes only into labels, which viser shows as text, or escaped into HTML. It never goes
 into Markdown, which viser would run as MDX.
@@ -19,14 +19,14 @@ import numpy as np
 
 from robot_dynamics.core.geometry.shapes import Color, Shape
 from robot_dynamics.core.signals import SECOND, Array
-from robot_dynamics.view.page.stage import Stage
+from robot_dynamics.view.page.stage import Stage, rgb_bytes
 from robot_dynamics.view.scene.scene import Scene
 
 FRAME = 1 / 40  # [s] between two pictures
 _PANEL_PERIOD = 0.2  # [s]
 _WINDOW = 15.0  # [s] that a plot shows
 _SETTLING = 1.0  # [s] that a browser gets for its first picture before a run starts
-_KEY = {
+_LEGEND = {
     "reference": "reference",
     "trail": "trail",
     "estimate": "estimate, 3σ",
@@ -43,7 +43,7 @@ History = Callable[[float, float], dict[str, tuple[Array, Array]]]
 
 
 class Page:
-    """viser calls back on threads of its own, so what the user does waits for `attend`.
+    """The page of one scene. viser calls back on its own threads, so user actions are queued.
 
     The scene must hold a state already, since the camera is framed on it.
     """
@@ -58,7 +58,7 @@ class Page:
         )
         self.gui.set_panel_label(name)
         self.stage = Stage(server, scene)
-        self._status, self._key = self.gui.add_html(""), self.gui.add_html("")
+        self._status, self._legend = self.gui.add_html(""), self.gui.add_html("")
         self._errors = self.gui.add_folder("Error, against time [s]", order=_LAST, visible=False)
         self._plots: dict[str, _Plot] = {}
         self.history: History | None = None  # Without it, each frame adds a point to the plots.
@@ -68,21 +68,21 @@ class Page:
         self._clicked: Callable[[Any], object] | None = None
         self._made = self._due = time.monotonic()
         self._opened, self._panel_due, self._state, self._t = math.inf, 0.0, "", 0.0
-        self._show(scene.shapes())
+        self.stage.draw(scene.shapes(), scene.now / SECOND)
 
     @property
     def watched(self) -> bool:
         """Whether it is open in any browser."""
         return bool(self._server.get_clients())
 
-    def awaited(self, patience: float) -> bool:
+    def awaited(self, timeout: float) -> bool:
         """Tell whether a run should still wait for its viewer, which it does for this long [s]."""
         clock = time.monotonic()
         if self.watched:
             self._opened = min(self._opened, clock)
-        return clock < min(self._opened + _SETTLING, self._made + patience)
+        return clock < min(self._opened + _SETTLING, self._made + timeout)
 
-    def later(self, job: Callable[[], object]) -> Callable[[Any], Any]:
+    def queued(self, job: Callable[[], object]) -> Callable[[Any], Any]:
         """Return a callback for viser that leaves a job to `attend`."""
 
         async def queue(event: Any) -> None:  # Unlike plain ones, these keep their order.
@@ -122,12 +122,12 @@ class Page:
             return
         self.stage.following = self._follow.value
         with self._server.atomic():
-            self._show(shapes := self.scene.shapes())
+            self.stage.draw(shapes := self.scene.shapes(), t)
             if clock >= self._panel_due or state != self._state:
                 self._panel_due, self._state = clock + _PANEL_PERIOD, state
                 of = "" if end is None else f" of {round(end, 2):g}"
                 self._status.content = _paragraph(f"<b>{t:.2f} s</b>{of} · {html.escape(state)}")
-                self._write_key(shapes)
+                self._write_legend(shapes)
                 for label, curve in self.history(t - _WINDOW, t).items() if self.history else ():
                     self._plot(label).samples = deque(
                         zip(*(a.tolist() for a in curve), strict=True)
@@ -136,18 +136,15 @@ class Page:
                     plot.send()
         self._server.flush()
 
-    def leave(self, words: str, folder: Path | str | None = None) -> None:
-        """Put last words in place of the panel. They and the picture outlast the server."""
+    def leave(self, message: str, folder: Path | str | None = None) -> None:
+        """Replace the panel with a final message, which stays once the server has stopped."""
         if folder:
-            words += f"\nTo play it back:\nrobot-dynamics view {shlex.quote(str(folder))}"
+            message += f"\nTo play it back:\nrobot-dynamics view {shlex.quote(str(folder))}"
         self.gui.reset()
-        self.gui.add_html(_paragraph(html.escape(words).replace("\n", "<br>")))
+        self.gui.add_html(_paragraph(html.escape(message).replace("\n", "<br>")))
         self._server.flush()
         if self.watched:
             time.sleep(0.3)  # viser does not tell when it has sent them.
-
-    def _show(self, shapes: Sequence[Shape]) -> None:
-        self.stage.draw(shapes, self.scene.now / SECOND)
 
     def _note_errors(self, t: float) -> None:
         if not 0.0 < t - self._t < 0.2 * _WINDOW:
@@ -164,10 +161,12 @@ class Page:
             self._errors.visible = True
         return self._plots[label]
 
-    def _write_key(self, shapes: Sequence[Shape]) -> None:
+    def _write_legend(self, shapes: Sequence[Shape]) -> None:
         self._colors |= {shape.group: shape.color for shape in shapes}
-        entries = [_entry(text, self._colors[g]) for g, text in _KEY.items() if g in self._colors]
-        self._key.content = _paragraph(
+        entries = [
+            _entry(text, self._colors[g]) for g, text in _LEGEND.items() if g in self._colors
+        ]
+        self._legend.content = _paragraph(
             " ".join([*entries, f"grid&nbsp;{self.stage.cell:g}&nbsp;m"])
         )
 
@@ -211,5 +210,5 @@ def _paragraph(markup: str, below: float = 0.6) -> str:
 
 
 def _entry(text: str, color: Color) -> str:
-    dot = f'<span style="color:rgb{tuple(round(255 * c) for c in color[:3])}">●</span>'
+    dot = f'<span style="color:rgb{rgb_bytes(color)}">●</span>'
     return f'<span style="white-space:nowrap;margin-right:.6em">{dot} {text}</span>'

@@ -15,11 +15,11 @@ from robot_dynamics.recording.live_inputs import SHIFT
 from robot_dynamics.robots.family import Family
 
 _BEARINGS = {"left": 0.5 * math.pi, "right": -0.5 * math.pi, "forward": 0.0, "back": math.pi}
-_SPEED = 0.45  # that a push gives, in units of √(g size)
+_PUSH_SPEED = 0.45  # that a push gives, in units of √(g size)
 _SPIN = 0.1  # [rad/s] that it gives a body that can only turn
 _SLIDE = 0.3  # [sizes] by which it moves a vehicle whose wheels cannot slip
 # [rad/s or m/s] that it adds to the first joint of a linkage. One that balances can take little.
-_SWING, _NUDGE = 0.5, 0.1
+_JOINT_SPEED, _BALANCING_JOINT_SPEED = 0.5, 0.1
 
 
 def directions(model: Model) -> list[str]:
@@ -28,7 +28,7 @@ def directions(model: Model) -> list[str]:
     return list(_BEARINGS)[: 4 if spatial else 2]
 
 
-def facing(model: Model, x: Array) -> float:
+def heading_of(model: Model, x: Array) -> float:
     """Return the heading [rad] of a state; zero for a model that has none."""
     return heading(quat(model.body.pose(x), 3)) if model.body else 0.0
 
@@ -36,10 +36,10 @@ def facing(model: Model, x: Array) -> float:
 def push(family: Family, x: Array, direction: str, strength: float) -> tuple[str, Signal]:
     """Return the channel and signal of a push on a robot in state x. The usual strength is 1."""
     model = family.model
-    bearing = facing(model, x) + _BEARINGS[direction]
+    bearing = heading_of(model, x) + _BEARINGS[direction]
     along = strength * np.array((math.cos(bearing), math.sin(bearing), 0.0))
     signed = strength if direction == "left" else -strength
-    speed, blocks = _SPEED * math.sqrt(9.81 * model.size), model.space.blocks
+    speed, blocks = _PUSH_SPEED * math.sqrt(9.81 * model.size), model.space.blocks
     mass = model.multibody.robot.mass if model.multibody else getattr(model.parameters, "mass", 0.0)
     if "external_torque" in model.surroundings:
         if "external_force" in model.surroundings and mass:
@@ -56,6 +56,11 @@ def push(family: Family, x: Array, direction: str, strength: float) -> tuple[str
     else:  # A state lists its velocities last.
         last = [name for name, block in blocks.items() if block.kind != ROTATION][-1:]
         block = "joint_velocity" if "joint_velocity" in blocks else (last or list(blocks))[0]
-        values = np.array([-signed * (_NUDGE if "underactuated" in model.classes else _SWING)])
+        values = np.array(
+            [
+                -signed
+                * (_BALANCING_JOINT_SPEED if "underactuated" in model.classes else _JOINT_SPEED)
+            ]
+        )
     names = model.space.names[model.space.slices[block]]
     return SHIFT, JointState(0, tuple(names[: len(values)]), values)

@@ -21,7 +21,7 @@ from robot_dynamics.view.scene.meshes import pieces
 from robot_dynamics.view.scene.scene import Scene
 from robot_dynamics.view.scene.scenery import grid_cell
 
-_DISTANCE, _FIELD = 4.2, math.radians(40)  # of the camera
+_DISTANCE, _FIELD_OF_VIEW = 4.2, math.radians(40)  # of the camera
 _LAG, _MAX_LAG = 0.8, 0.35  # The camera trails by this time [s], and by at most this many radii.
 _THICK = 0.025  # [radii], from which a line is a rod; a thinner one keeps its width on the screen
 _PIXELS = 400  # to a radius, for such a line
@@ -29,7 +29,7 @@ _GRID_REACH = 30.0  # [radii]
 
 
 class Stage:
-    """Sends only what has changed since the last frame."""
+    """Shows a scene on the page, and sends only what has changed since the last frame."""
 
     def __init__(self, server: Any, scene: Scene) -> None:
         self._api, self._scene = server.scene, scene
@@ -51,7 +51,7 @@ class Stage:
         camera, level = server.initial_camera, math.cos(elevation)
         eye = (level * math.cos(azimuth), level * math.sin(azimuth), math.sin(elevation))
         camera.position, camera.look_at = _DISTANCE * np.array(eye), (0.0, 0.0, 0.0)
-        camera.fov, camera.near, camera.far = _FIELD, 0.05, 2000.0
+        camera.fov, camera.near, camera.far = _FIELD_OF_VIEW, 0.05, 2000.0
         for shape in scene.scenery():
             _Node(self._api, next(self._names), shape, self._scale).show(shape)
 
@@ -69,7 +69,7 @@ class Stage:
             node.show(shape)
         for (group, index), node in self._nodes.items():
             if index >= counts[group]:
-                node.hide()
+                node.set_visible(False)
         if self.following:
             self._follow(t - self._t)
         self._t = t
@@ -104,16 +104,16 @@ class _Node:
     """One shape: a line, an arrow, or a solid with a handle for each of its pieces."""
 
     def __init__(self, api: Any, name: str, shape: Shape, scale: float) -> None:
-        self._scale, self._look, self._visible = scale, _look(shape), True
+        self._scale, self._appearance = scale, _appearance(shape)
         self._shown: Shape | None = None
         *rgb, alpha = shape.color
         width, none = scale * shape.size[0], np.zeros((1, 2, 3))
         if shape.kind == "arrow":
             head = scale * shape.size[1]
             sizes = {"shaft_radius": width / 2, "head_radius": head / 2, "head_length": 1.5 * head}
-            self._handles = [api.add_arrows(name, none, _bytes(rgb), **sizes)]
+            self._handles = [api.add_arrows(name, none, rgb_bytes(rgb), **sizes)]
         elif shape.kind in ("line", "segments"):
-            paled = _bytes([1.0 - alpha * (1.0 - c) for c in rgb])  # Lines cannot show through.
+            paled = rgb_bytes([1.0 - alpha * (1.0 - c) for c in rgb])  # Lines cannot show through.
             pixels = min(max(_PIXELS * width, 1.5), 3.5)
             thickness, units = (width, "world") if width > _THICK else (pixels, "screen")
             self._handles = [
@@ -125,7 +125,9 @@ class _Node:
                     f"{name}_{index}",
                     piece.vertices,
                     piece.faces,
-                    color=_bytes(piece.color if piece.color and shape.group == "vehicle" else rgb),
+                    color=rgb_bytes(
+                        piece.color if piece.color and shape.group == "vehicle" else rgb
+                    ),
                     opacity=alpha if alpha < 1.0 else None,
                     flat_shading=shape.kind != "sphere",
                     side="double" if shape.file else "front",
@@ -136,14 +138,14 @@ class _Node:
             ]
 
     def fits(self, shape: Shape) -> bool:
-        return _look(shape) == self._look
+        return _appearance(shape) == self._appearance
 
     def show(self, shape: Shape) -> None:
         last, self._shown = self._shown, shape
         if shape.kind in ("line", "segments", "arrow"):
             points = self._scale * np.array(shape.points, dtype=np.float32).reshape(-1, 3)
             if len(points) < 2 or not np.isfinite(points).all():
-                self.hide()
+                self.set_visible(False)
                 return
             paired = shape.kind == "segments"
             ends = (points[:-1:2], points[1::2]) if paired else (points[:-1], points[1:])
@@ -157,25 +159,22 @@ class _Node:
                     handle.wxyz = w, x, y, z
                 if not last or tuple(last.size) != tuple(shape.size):
                     handle.scale = tuple(float(self._scale * c) for c in shape.size)
-        self._set_visible(True)
-
-    def hide(self) -> None:
-        self._set_visible(False)
+        self.set_visible(True)
 
     def remove(self) -> None:
         for handle in self._handles:
             handle.remove()
 
-    def _set_visible(self, visible: bool) -> None:
-        for handle in self._handles if visible != self._visible else ():
+    def set_visible(self, visible: bool) -> None:
+        for handle in self._handles:
             handle.visible = visible
-        self._visible = visible
 
 
-def _look(shape: Shape) -> tuple[Any, ...]:
-    """What a node keeps for life."""
+def _appearance(shape: Shape) -> tuple[Any, ...]:
+    """Return the properties of a shape that its node cannot change."""
     return shape.kind, shape.file, tuple(shape.color), tuple(shape.size) * bool(len(shape.points))
 
 
-def _bytes(color: Sequence[float]) -> tuple[int, ...]:
+def rgb_bytes(color: Sequence[float]) -> tuple[int, ...]:
+    """Return a colour's red, green and blue, from 0 to 255."""
     return tuple(round(255 * c) for c in color[:3])

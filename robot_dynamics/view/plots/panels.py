@@ -38,7 +38,7 @@ class _Panel:
 
 
 class Panels:
-    """Panels are laid out when it is finished. Their text is never read as mathematics."""
+    """A figure of panels, which `finish` lays out. Their text is never parsed as mathematics."""
 
     def __init__(self) -> None:
         self._figure = Figure()
@@ -58,6 +58,7 @@ class Panels:
     def strips(self, title: str, y_labels: Sequence[str], x_label: str = "time [s]") -> list[Any]:
         """Return the axes of a new panel of plots one above the other, which show one x axis."""
         strips = [self._figure.add_axes((0, 0, 1, 1)) for _ in y_labels]
+        below = ScaledTranslation(0, -0.24, self._figure.dpi_scale_trans)
         for axes, label in zip(strips, y_labels, strict=True):
             axes.set_ylabel(label, fontsize=9)
             axes.tick_params(labelsize=8, length=2, color="#999999", labelbottom=axes is strips[-1])
@@ -69,7 +70,7 @@ class Panels:
             axes.ticklabel_format(axis="y", useOffset=False, scilimits=(-5, 6))
             axes.yaxis.offsetText.set(x=1.0, ha="right", fontsize=8)  # Clear of the title.
             axes.yaxis.set_label_coords(-0.125, 0.5)
-            axes.xaxis.set_label_coords(0.5, 0, axes.transAxes + self._below())
+            axes.xaxis.set_label_coords(0.5, 0, axes.transAxes + below)
         strips[-1].set_xlabel(x_label, fontsize=9)
         height = max(_PLOT_HEIGHT, _STRIP * len(strips))
         self._panels.append(_Panel(shortened(self.subject + title, _LONGEST_TITLE), strips, height))
@@ -97,9 +98,6 @@ class Panels:
                         text.set_parse_math(False)
             top -= height + _BELOW
         return self._figure
-
-    def _below(self) -> ScaledTranslation:
-        return ScaledTranslation(0, -0.24, self._figure.dpi_scale_trans)
 
 
 def curves(axes: Any, time: Array, values: Array, labels: Sequence[str] = "xyz") -> None:

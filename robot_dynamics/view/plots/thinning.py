@@ -1,4 +1,4 @@
-"""Fewer points that draw the same picture."""
+"""Decimating curves to fewer points that draw the same picture."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def means(values: Array, bins: int = BINS) -> Array:
 def trace(points: Array) -> Array:
     """Return a path, shape (n, 2), without the steps that only go over what is drawn already.
 
-    Rows of NaN stand where the pen lifts.
+    A row of NaN marks each break in the line.
     """
     points = points[np.isfinite(drawable(points)).all(axis=1)]
     if len(points) <= _SHORT_PATH:

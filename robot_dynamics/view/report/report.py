@@ -14,8 +14,8 @@ from robot_dynamics.view.report.markup import Markup, element, head, picture, ta
 from robot_dynamics.view.report.timing import timing
 
 _LETTERS = "AB"
-_MOST_WARNINGS = 4  # More are folded away, so that the expectations stay in sight.
-_MOST_EVENTS = 8
+_MAX_WARNINGS = 4  # More are folded away, so that the expectations stay in sight.
+_MAX_EVENTS = 8
 
 
 def _number(value: float) -> str:
@@ -96,8 +96,8 @@ def _verdict(log: Log, letter: str, folder: str) -> Iterator[Markup]:
         how = "failed" if _went_on(log) else "stopped"
         yield element("p", f"The run {how}: {log.failure}", style="failed")
     warnings = [element("p", f"Warning: {remark}", style="warning") for remark in remarks(log)]
-    yield from warnings[:_MOST_WARNINGS]
-    if more := warnings[_MOST_WARNINGS:]:
+    yield from warnings[:_MAX_WARNINGS]
+    if more := warnings[_MAX_WARNINGS:]:
         yield element("details", element("summary", f"{len(more)} more"), *more)
 
 
@@ -124,7 +124,7 @@ def _events(logs: Sequence[Log]) -> Iterator[Markup]:
         listing = table(("time", *["run"] * two, "event"), cells)
         folded = element("details", element("summary", f"{len(rows)} events"), listing)
         yield element("h2", "Events and live inputs")
-        yield listing if len(rows) <= _MOST_EVENTS else folded
+        yield listing if len(rows) <= _MAX_EVENTS else folded
 
 
 def _metrics(logs: Sequence[Log], names: Sequence[str]) -> Markup:

@@ -17,7 +17,7 @@ def triangles(file: str) -> list[Piece]:
     return read_mesh(Path(file), colors=True)
 
 
-def fault_in(file: str) -> str:
+def mesh_error(file: str) -> str:
     """Say why a mesh cannot be drawn, if it cannot."""
     try:
         triangles(file)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from robot_dynamics.core.geometry.shapes import Color, Shape
 from robot_dynamics.core.signals import SECOND, Array, Wrench, finite, nanoseconds
 from robot_dynamics.plant.settings import Event
 
-_SHOWN = 6 * SECOND // 10  # A push itself is too short to be seen.
+_MIN_DURATION = 6 * SECOND // 10  # A push itself is too short to be seen.
 _ARROW: Color = (0.0, 0.62, 0.65, 1.0)
 _BALL: Color = (0.0, 0.62, 0.65, 0.3)
 _AXES = ("x", "y", "z")
@@ -33,7 +32,7 @@ class PushMarks:
         self.reset()
 
     def reset(self) -> None:
-        self._sent: deque[_Push] = deque(maxlen=1)
+        self._sent: list[_Push] = []  # The latest one.
 
     def add(self, signal: Any, now: int) -> None:
         """Note a `push` or a `shift` that has just been sent."""
@@ -44,14 +43,12 @@ class PushMarks:
             blocks = ("position", "velocity")
             direction = np.array([sum(change.get(f"{b}.{a}", 0.0) for b in blocks) for a in _AXES])
         if finite(direction):
-            self._sent.append(_Push(now, now + _SHOWN, direction))
+            self._sent = [_Push(now, now + _MIN_DURATION, direction)]
 
     def shapes(self, now: int, size: float, place: Callable[[str | None], Any]) -> list[Shape]:
         """Return the marks at `now` [ns], for a robot of this size [m]. `place` locates a link."""
         found = []
-        for push in (
-            push for push in (*self._planned, *self._sent) if push.start <= now < push.end
-        ):
+        for push in (p for p in self._planned + self._sent if p.start <= now < p.end):
             point = np.array(place(push.link))
             if length := np.linalg.norm(push.direction):
                 ends = point - np.outer((1.4, 0.4), size * push.direction / length)
@@ -64,4 +61,6 @@ class PushMarks:
 
 def _planned(event: Event) -> _Push:
     start, direction = nanoseconds(event.at), np.array(event.push or (0.0, 0.0, 0.0))
-    return _Push(start, start + max(_SHOWN, nanoseconds(event.duration)), direction, event.link)
+    return _Push(
+        start, start + max(_MIN_DURATION, nanoseconds(event.duration)), direction, event.link
+    )

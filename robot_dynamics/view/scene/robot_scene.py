@@ -31,20 +31,20 @@ from robot_dynamics.models.urdf.visuals import Looks
 from robot_dynamics.recording.live_inputs import SHIFT
 from robot_dynamics.recording.logger.robot_logger import RobotLogger
 from robot_dynamics.results.log import Log
-from robot_dynamics.view.scene.meshes import fault_in
+from robot_dynamics.view.scene.meshes import mesh_error
 from robot_dynamics.view.scene.push_marks import PushMarks
 from robot_dynamics.world.world import split
 
-LINE = 0.012  # The width of a line, as a share of the model's size.
+LINE_WIDTH = 0.012  # The width of a line, as a share of the model's size.
 TRAIL_TIME = 30 * SECOND
 _TRAIL_PERIOD = SECOND // 15
 _REFERENCE: Color = (0.2, 0.75, 0.35, 1.0)
-_GHOST: Color = (0.2, 0.75, 0.35, 0.25)
+_REFERENCE_POSE: Color = (0.2, 0.75, 0.35, 0.25)
 _TRAIL: Color = (0.2, 0.5, 0.95, 1.0)
 _ESTIMATE: Color = (1.0, 0.75, 0.1, 0.6)
 _PREDICTION: Color = (0.55, 0.3, 0.85, 1.0)
 _FROM_REFERENCE, _OF_ESTIMATE = "from the reference", "of the estimate"
-_ON_TARGET = 0.03  # [rad], within which the ghost of the reference would only flicker
+_ON_TARGET = 0.03  # [rad], within which the reference's pose is not drawn, as it would flicker
 
 
 class RobotScene:
@@ -63,7 +63,7 @@ class RobotScene:
         self._tracks = steered and not self._reference.relative
         blocks = self._model.space.blocks  # The errors of one of them are plotted.
         self._block = blocks["position" if self._dimensions else next(iter(blocks))]
-        self._line = (LINE * self._model.size, 0.0, 0.0)
+        self._line = (LINE_WIDTH * self._model.size, 0.0, 0.0)
 
     def prepare(self, try_meshes: bool) -> list[str]:
         """Return a warning for each mesh that cannot be drawn, if they are to be tried."""
@@ -71,7 +71,7 @@ class RobotScene:
             self._reference.prepare()
         faults: dict[str, str] = {}
         while try_meshes and (model := self._model.multibody):
-            if not (found := {f: fault_in(f) for f in model.looks.files if fault_in(f)}):
+            if not (found := {f: mesh_error(f) for f in model.looks.files if mesh_error(f)}):
                 break
             faults |= found
             model.looks = Looks(model.tree, model.base, faults)
@@ -96,7 +96,7 @@ class RobotScene:
         else:
             self._reference.receive(channel, signal, now, Health())  # The plant reports faults.
 
-    def leave_trail(self) -> None:
+    def extend_trail(self) -> None:
         truth = self._logger.latest.get(TRUE_STATE)
         if truth and truth.stamp >= self._trail_due and (self._dimensions or self._model.multibody):
             self._trail_due = truth.stamp + _TRAIL_PERIOD
@@ -128,7 +128,7 @@ class RobotScene:
                 Shape("prediction", "line", (2 * width, 0, 0), _PREDICTION, points=points)
             )
         if not self._dimensions:
-            return shapes + self._ghost(x)
+            return shapes + self._reference_pose(x)
 
         preview = self._reference.preview(self._logger.now / SECOND)
         if len(preview) > 1:
@@ -218,14 +218,14 @@ class RobotScene:
         model = self._model.multibody
         return _link_pose(model, x, link or model.pushed_link)[:3, 3] if model else self.focus()[0]
 
-    def _ghost(self, x: Array) -> list[Shape]:
+    def _reference_pose(self, x: Array) -> list[Shape]:
         """Return the robot as the reference wants it, unless it is there."""
         target = self._logger.latest.get(STATE_REFERENCE)
         wanted = np.where(np.isnan(target.position), x, target.position) if target else x
-        ghost = (
+        shapes = (
             self._model.shapes(wanted) if np.abs(self._gap(wanted, x)).max() > _ON_TARGET else []
         )
-        return [replace(shape, group="reference", color=_GHOST) for shape in ghost]
+        return [replace(shape, group="reference", color=_REFERENCE_POSE) for shape in shapes]
 
     def _forces(self, x: Array) -> list[Shape]:
         """Return an arrow from each link that touches something. Its weight is 0.8 sizes long."""

@@ -20,13 +20,19 @@ from robot_dynamics.view.scene.scenery import scenery
 class Scene(Recorder):
     """A recorder that can also draw the present.
 
-    Without `keep` it only draws. It is then taken to serve a view that loads the meshes itself, so
-    `prepare` tries each, and `warnings` names those that it has replaced.
+    Without `keep` it only draws, for a view that loads the meshes itself. `prepare` then tries each
+    mesh, and `warnings` names those that it has replaced with a simpler shape.
     """
 
     def __init__(self, stack: Stack, keep: bool = True) -> None:
         super().__init__(stack)
         self._keep = keep
+        if not keep:  # Nothing is drawn of sensors or commands.
+            unused = {
+                inside(name, port.name) for name in stack.robots for port in stack.model.ports
+            }
+            unused |= {channel.name for channel in stack.plant.measurements}
+            self.inputs = tuple(channel for channel in self.inputs if channel.name not in unused)
         self.robot = robot = next(iter(stack.robots.values()))  # The first stands for them all.
         ground, body = robot.plant.physics.terrain, robot.model.body
         # The floor's height [m]; None for what hangs from a pivot or only turns in space.
@@ -60,7 +66,7 @@ class Scene(Recorder):
             robot, inner = self._drawn_only[channel]
             robot.receive(inner, signal, now)
         elif channel.endswith(TRUE_STATE):
-            self._robots[channel.removesuffix(TRUE_STATE).rstrip("/")].leave_trail()
+            self._robots[channel.removesuffix(TRUE_STATE).rstrip("/")].extend_trail()
 
     def shapes(self) -> list[Shape]:
         """Return each robot, with its reference, trail, estimate, prediction and contact forces."""

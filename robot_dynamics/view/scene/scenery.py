@@ -8,7 +8,7 @@ from typing import Any
 from robot_dynamics.core.geometry.poses import flat_pose
 from robot_dynamics.core.geometry.shapes import Color, Shape
 from robot_dynamics.recording.logger.robot_logger import RobotLogger
-from robot_dynamics.view.scene.robot_scene import LINE, in_space
+from robot_dynamics.view.scene.robot_scene import LINE_WIDTH, in_space
 from robot_dynamics.world.terrain import Ground
 
 _EDGE: Color = (0.2, 0.2, 0.2, 1.0)
@@ -28,7 +28,7 @@ def scenery(logger: RobotLogger) -> list[Shape]:
             post = (0.15, 0.15, 0.6)
             shapes += [Shape(name, "cylinder", post, _BEACON, in_space(at)) for at in rows]
         else:
-            width = (3 * LINE * logger.model.size, 0, 0)
+            width = (3 * LINE_WIDTH * logger.model.size, 0, 0)
             shapes.append(Shape("edges", "line", width, _EDGE, points=list(map(in_space, rows))))
     return shapes
 
