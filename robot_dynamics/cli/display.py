@@ -16,7 +16,7 @@ from rich.text import Text
 
 from robot_dynamics.analysis.findings import Findings
 from robot_dynamics.results.log import Log
-from robot_dynamics.view.report.report import metric_rows, remarks
+from robot_dynamics.view.report.report import all_warnings, metric_rows
 
 stdout = Console(markup=False, highlight=False, emoji=False)
 _stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -121,7 +121,9 @@ def show_findings(findings: Findings, report: Path | None, as_json: bool) -> Non
 
 def show_result(log: Log, report: Path | None, as_json: bool, said: set[str]) -> None:
     """Print the outcome, and the warnings that are not among those already `said`."""
-    warn(remark for remark in remarks(log) if not any(line.endswith(remark) for line in said))
+    warn(
+        warning for warning in all_warnings(log) if not any(line.endswith(warning) for line in said)
+    )
     if log.failure or (log.robots and not log.passed):  # The table names no robot.
         say(log.summary)
     if as_json:

@@ -18,7 +18,7 @@ from robot_dynamics.results.log import Log
 from robot_dynamics.simulation.offline import Simulation
 from robot_dynamics.view.page.controls import Controls
 from robot_dynamics.view.page.page import Page
-from robot_dynamics.view.page.server import PageOptions, exposure, serving, url_of
+from robot_dynamics.view.page.server import PageOptions, exposure_warnings, serving, url_of
 from robot_dynamics.view.scene.scene import Scene
 
 _SCRIPT_WAIT = 10.0  # [s] for the page, where no person may be there to open it
@@ -55,7 +55,7 @@ def opened_page(scene: Scene, name: str, options: PageOptions, then: str) -> Ite
     """Serve a scene, and print its address followed by `then`."""
     with serving(options) as server:
         page = Page(server, scene, name)
-        display.warn((*scene.warnings, *exposure(server)))
+        display.warn((*scene.warnings, *exposure_warnings(server)))
         display.say(f"view: {url_of(server)}  {then}")
         _open_browser(url_of(server))
         yield page
@@ -80,13 +80,13 @@ class LiveView:
         """Go on until `stop`, or until the run is over and no page is open to reset it."""
         page, simulation = self._page, self._simulation
         end = simulation.stack.duration
-        while page.awaited(self._wait) and not stop.is_set():
-            page.attend()
+        while page.awaits_viewer(self._wait) and not stop.is_set():
+            page.process_events()
             page.draw("starting", end)
         last = seen = time.monotonic()
         verdict, shown = "", -1.0
         while not stop.is_set():
-            page.attend()
+            page.process_events()
             self._controls.update()
             elapsed = (clock := time.monotonic()) - last
             last, seen = clock, clock if page.watched else seen
@@ -103,9 +103,9 @@ class LiveView:
                 display.say("The run is over. Close the page or press Ctrl-C for the result.")
             page.draw(verdict or ("paused" if self.paused else "running"), end)
 
-    def leave(self, log: Log, directory: Path | None) -> None:
+    def finish(self, log: Log, directory: Path | None) -> None:
         """Leave the outcome on the page."""
-        self._page.leave(f"{_outcome(log)} The terminal has the result.", directory)
+        self._page.finish(f"{_outcome(log)} The terminal has the result.", directory)
 
     def send(self, channel: str, signal: Signal) -> None:
         if not self._simulation.finished:

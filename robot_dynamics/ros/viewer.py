@@ -21,9 +21,9 @@ from robot_dynamics.ros.node.topics import Topics
 from robot_dynamics.ros.processes import check_view
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.sensors.reports import estimate_channel
-from robot_dynamics.view.page.controls import Controls, live_channels, opening_scene
+from robot_dynamics.view.page.controls import Controls, initial_scene, live_channels
 from robot_dynamics.view.page.page import Page
-from robot_dynamics.view.page.server import PageOptions, exposure, serving, url_of
+from robot_dynamics.view.page.server import PageOptions, exposure_warnings, serving, url_of
 from robot_dynamics.view.scene.scene import Scene
 
 _USUAL = PageOptions()
@@ -43,12 +43,12 @@ def run(
     host, port, wait = (parameters.declare(node, name, *about) for name, about in _OPTIONS.items())
     options = PageOptions(str(host), port, math.inf if wait < 0 else wait)
     check_view(stack, options)
-    scene, logger = opening_scene(stack), node.get_logger()
+    scene, logger = initial_scene(stack), node.get_logger()
     link = _Link(node, stack, scene)
     with serving(options) as server:
         page = Page(server, scene, stack.source.name)
         controls = Controls(page, stack, link)
-        for warning in (*scene.warnings, *exposure(server)):
+        for warning in (*scene.warnings, *exposure_warnings(server)):
             logger.warning(warning)
         logger.info(f"view: {url_of(server)}  {options.start * paused}".rstrip())
         if not lockstep:  # Such a run leaves no core idle, and has no period to miss.
@@ -56,15 +56,15 @@ def run(
         gc.freeze()
         gc.enable()
         while not stop.is_set():
-            page.attend()
+            page.process_events()
             link.listen()
-            if paused and not page.awaited(options.wait):
+            if paused and not page.awaits_viewer(options.wait):
                 paused = False
                 link.pause(False)
             controls.update()
             state = "paused" if link.paused else "running"
             page.draw("starting" if paused or not link.heard else state, stack.duration)
-        page.leave("The run is over. The terminal has the result.", out)
+        page.finish("The run is over. The terminal has the result.", out)
     return 0
 
 

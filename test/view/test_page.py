@@ -17,9 +17,9 @@ from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.signals import JointState
 from robot_dynamics.results.log import Log
 from robot_dynamics.ros.processes import plan
-from robot_dynamics.view.page.controls import opening_scene
+from robot_dynamics.view.page.controls import initial_scene
 from robot_dynamics.view.page.pushes import push
-from robot_dynamics.view.page.server import PageOptions, exposure, serving, url_of
+from robot_dynamics.view.page.server import PageOptions, exposure_warnings, serving, url_of
 
 MARKUP = "<img src=x onerror=document.title='run'> **b** {1+1}"
 
@@ -172,7 +172,7 @@ def test_a_port_in_use_moves_on_and_no_share_link_is_made(capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         with serving(PageOptions(port=port)) as server:
-            assert port < server.get_port() < port + 100 and not exposure(server)
+            assert port < server.get_port() < port + 100 and not exposure_warnings(server)
             assert url_of(server) == f"http://127.0.0.1:{server.get_port()}"
             assert type(server).request_share_url.__module__ == serving.__module__
     assert not capsys.readouterr().out
@@ -203,7 +203,7 @@ def test_a_missing_extra_names_its_install_command_before_anything_is_made(monke
 )
 def test_a_push_shows_and_the_robot_recovers(name):
     run = simulation({"duration": 20}, name)
-    scene = opening_scene(run.stack)
+    scene = initial_scene(run.stack)
     run.attach(scene)
     run.reset()
     run.advance(10)

@@ -9,7 +9,7 @@ from helpers import distance, simulation, stack
 from robot_dynamics.core.signals import JointState, Pose, Wrench
 from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.recording.folder import save_scenario
-from robot_dynamics.view.page.controls import opening_scene
+from robot_dynamics.view.page.controls import initial_scene
 from robot_dynamics.view.report.report import report
 from robot_dynamics.view.scene.playback import Playback
 
@@ -20,7 +20,7 @@ PUSH = Wrench(0, np.array((0.0, 9.0, 0.0)), np.zeros(3))
 def steered(folder, scenario, overrides, inputs, bag=False):
     """Run with (time, channel, signal) inputs. Return the log, and the last scene shown live."""
     run = simulation({"expect": {}} | overrides, scenario)
-    run.attach(scene := opening_scene(run.stack))
+    run.attach(scene := initial_scene(run.stack))
     run.reset()
     save_scenario(run.stack.source, folder)
     run.record(folder) if bag else run.save_inputs(folder)

@@ -163,7 +163,7 @@ def test_thinning_keeps_every_spike_and_every_excursion():
 
     laps = np.column_stack((np.cos(time), np.sin(time)))
     laps[800_000] = 3, 0
-    path = thinning.trace(laps)
+    path = thinning.thinned_path(laps)
     assert len(path) < len(laps) / 20 and np.nanmax(path) == 3
     steps = np.linalg.norm(np.diff(path, axis=0), axis=1)
     assert np.count_nonzero(steps > 0.03) == 2  # Out and back, and no chord across the circle.

@@ -51,9 +51,9 @@ def main(
         compile_parts(stack)
         if view:
             from robot_dynamics.cli.page import watching
-            from robot_dynamics.view.page.controls import opening_scene
+            from robot_dynamics.view.page.controls import initial_scene
 
-            scene = opening_scene(stack)
+            scene = initial_scene(stack)
     simulation.reset()
     if directory:
         simulation.record(directory)
@@ -74,7 +74,7 @@ def main(
             log.save(directory)
             report = write_files(log, directory, csv)
         if live:
-            live.leave(log, directory)
+            live.finish(log, directory)
     display.show_result(log, report, as_json, set(warnings))
     return exit_status(log)
 

@@ -56,7 +56,7 @@ def _play(folder: Path, host: str | None, port: int | None) -> None:
         player = _Player(page, playback)
         while not stop.is_set():
             player.frame()
-        page.leave("The playback was ended in the terminal.")
+        page.finish("The playback was ended in the terminal.")
 
 
 class _Player:
@@ -73,9 +73,9 @@ class _Player:
 
     def frame(self) -> None:
         page, playback = self._page, self._playback
-        page.attend()
+        page.process_events()
         elapsed, self._last = time.monotonic() - self._last, time.monotonic()
-        if self._playing and not page.awaited(math.inf):
+        if self._playing and not page.awaits_viewer(math.inf):
             step = min(elapsed, MAX_FRAME_STEP) * _SPEEDS[self._speed.value]
             self._t = min(self._t + step, playback.end)
             self._playing = self._t < playback.end

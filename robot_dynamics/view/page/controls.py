@@ -39,7 +39,7 @@ def live_channels(stack: Stack) -> tuple[Channel, ...]:
     return *taken, *Shifter(stack).inputs
 
 
-def opening_scene(stack: Stack) -> Scene:
+def initial_scene(stack: Stack) -> Scene:
     """Return a scene that shows the robots where they will start."""
     scene = Scene(stack, keep=False)
     scene.prepare()

@@ -75,7 +75,7 @@ class Page:
         """Whether it is open in any browser."""
         return bool(self._server.get_clients())
 
-    def awaited(self, timeout: float) -> bool:
+    def awaits_viewer(self, timeout: float) -> bool:
         """Tell whether a run should still wait for its viewer, which it does for this long [s]."""
         clock = time.monotonic()
         if self.watched:
@@ -83,7 +83,7 @@ class Page:
         return clock < min(self._opened + _SETTLING, self._made + timeout)
 
     def queued(self, job: Callable[[], object]) -> Callable[[Any], Any]:
-        """Return a callback for viser that leaves a job to `attend`."""
+        """Return a callback for viser that leaves a job to `process_events`."""
 
         async def queue(event: Any) -> None:  # Unlike plain ones, these keep their order.
             if event.client is not None:  # Not if we have set a value ourselves.
@@ -105,7 +105,7 @@ class Page:
         if not self._clicked:
             self._clicked = api.on_click()(lambda event: self._jobs.append(lambda: hit(event)))
 
-    def attend(self) -> None:
+    def process_events(self) -> None:
         """Sleep until the next frame is due, and then do what the user has asked for."""
         clock = time.monotonic()
         self._due = max(self._due + FRAME, clock - FRAME)
@@ -136,7 +136,7 @@ class Page:
                     plot.send()
         self._server.flush()
 
-    def leave(self, message: str, folder: Path | str | None = None) -> None:
+    def finish(self, message: str, folder: Path | str | None = None) -> None:
         """Replace the panel with a final message, which stays once the server has stopped."""
         if folder:
             message += f"\nTo play it back:\nrobot-dynamics view {shlex.quote(str(folder))}"

@@ -88,7 +88,7 @@ def url_of(server: Any) -> str:
     return f"http://{name}:{server.get_port()}"
 
 
-def exposure(server: Any) -> list[str]:
+def exposure_warnings(server: Any) -> list[str]:
     """Return a warning if other machines can reach the page."""
     if ipaddress.ip_address(host := server.get_host()).is_loopback:
         return []

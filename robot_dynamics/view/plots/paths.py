@@ -13,7 +13,7 @@ from robot_dynamics.core.signals import Array
 from robot_dynamics.robots.family import family_of_log
 from robot_dynamics.view.plots.charts import Run
 from robot_dynamics.view.plots.panels import COLORS, Panels, legend
-from robot_dynamics.view.plots.thinning import drawable, trace
+from robot_dynamics.view.plots.thinning import drawable, thinned_path
 
 _STILL = 1e-6  # [m] that a reference may move and still be drawn as a point
 _LEAST_VIEW = 0.25  # [m] to each side, so that a hover's jitter is not magnified
@@ -35,7 +35,7 @@ def draw_paths(page: Panels, runs: Sequence[Run]) -> None:
             color, label = run.color, run.name or ("truth" if log.truth else "estimate")
             if log.robots and not run.name:
                 color, label = COLORS[i % len(COLORS)], log.robots[i] * (len(paths) <= len(COLORS))
-            axes.plot(*trace(path).T, color=color, linewidth=1.1, label=label)
+            axes.plot(*thinned_path(path).T, color=color, linewidth=1.1, label=label)
             axes.plot(*drawable(path[0]), "o", color=color, markerfacecolor="white", zorder=4)
             axes.plot(*drawable(path[-1]), "o", color=color, zorder=4)
         if not log.robots:
@@ -69,9 +69,11 @@ def _estimate_and_reference(axes: Any, run: Run, position: Array) -> None:
     estimate = log.estimate["position"][known, :2]
     size = max(np.ptp(position, axis=0).max(), 2 * _LEAST_VIEW)
     if not run.name and np.abs(estimate - position[known]).max(initial=0) > 0.02 * size:
-        axes.plot(*trace(estimate).T, ".", label="estimate", color=COLORS[3], ms=1.5, zorder=1.9)
+        axes.plot(
+            *thinned_path(estimate).T, ".", label="estimate", color=COLORS[3], ms=1.5, zorder=1.9
+        )
     has_reference = "position" in log.reference and family_of_log(log).steers_body
-    if has_reference and len(path := trace(log.reference["position"][:, :2])):
+    if has_reference and len(path := thinned_path(log.reference["position"][:, :2])):
         still = (np.nanmax(path, axis=0) - np.nanmin(path, axis=0)).max() < _STILL
         style = run.reference_style | ({"marker": "x", "linestyle": ""} if still else {})
         axes.plot(*path[: 1 if still else None].T, label=run.label("reference"), lw=0.8, **style)

@@ -49,7 +49,7 @@ def means(values: Array, bins: int = BINS) -> Array:
     return np.add.reduceat(np.where(given, values, 0.0), starts) / np.where(counts, counts, np.nan)
 
 
-def trace(points: Array) -> Array:
+def thinned_path(points: Array) -> Array:
     """Return a path, shape (n, 2), without the steps that only go over what is drawn already.
 
     A row of NaN marks each break in the line.

@@ -38,7 +38,7 @@ def metric_rows(log: Log) -> list[tuple[str, str, str, bool]]:
     return rows
 
 
-def remarks(log: Log) -> list[str]:
+def all_warnings(log: Log) -> list[str]:
     """Return the warnings, then the counts of faults that happened more than once."""
     repeated = [
         f"{part}: {what}: {count} in all"
@@ -95,7 +95,9 @@ def _verdict(log: Log, letter: str, folder: str) -> Iterator[Markup]:
     if log.failure:
         how = "failed" if _went_on(log) else "stopped"
         yield element("p", f"The run {how}: {log.failure}", style="failed")
-    warnings = [element("p", f"Warning: {remark}", style="warning") for remark in remarks(log)]
+    warnings = [
+        element("p", f"Warning: {warning}", style="warning") for warning in all_warnings(log)
+    ]
     yield from warnings[:_MAX_WARNINGS]
     if more := warnings[_MAX_WARNINGS:]:
         yield element("details", element("summary", f"{len(more)} more"), *more)
