@@ -46,7 +46,7 @@ def missing(path: Path, what: str = "file") -> str:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[io.TextIOWrapper]:
+def _opened(path: Path) -> Iterator[io.TextIOWrapper[io.BufferedReader]]:
     """Open a file as text. A byte of any other encoding is spelt out, as in 'Z\\xfcrich'."""
     try:
         if path.exists() and not path.is_file():

@@ -49,7 +49,9 @@ for _class in (_Loader, _FastLoader, _Dumper):
         _class.add_implicit_resolver(_TAG + _name, re.compile(rf"({_pattern})\Z", re.I), None)
 for _class in (_Loader, _FastLoader):
     _class.add_constructor(f"{_TAG}int", lambda _, node: int(node.value))
-    _class.add_constructor(f"{_TAG}python/tuple", yaml.SafeLoader.construct_yaml_seq)
+    _class.add_constructor(
+        f"{_TAG}python/tuple", lambda loader, node: loader.construct_sequence(node)
+    )
 
 
 def read_yaml(path: Path) -> tuple[Any, dict[Key, int]]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import shutil
-import struct
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
@@ -14,16 +13,12 @@ from typing import Any
 
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.files.yaml_file import read_yaml
+from robot_dynamics.recording.mcap_ending import is_whole, repaired
 from robot_dynamics.recording.readers.bag_reader import BagReader
 from robot_dynamics.recording.readers.unpacking import unpacked_chunk, unpacked_file
 from robot_dynamics.recording.rosbags_internals import decompressing_with
 
 SUFFIXES = (".mcap", ".db3", ".bag")
-_MAGIC = b"\x89MCAP0\r\n"
-_RECORD = struct.Struct("<BQ")  # Its kind and length.
-_DATA_END, _FOOTER = 0x0F, 0x02
-# What makes a run of whole records a valid MCAP file, without an index (mcap.dev/spec).
-ENDING = _RECORD.pack(_DATA_END, 4) + bytes(4) + _RECORD.pack(_FOOTER, 20) + bytes(20) + _MAGIC
 
 
 def storage_files(path: Path) -> list[Path]:
@@ -81,32 +76,9 @@ def _readable(file: Path, scratch: Path, counts: Counter[str]) -> Path:
         raise InputError(f"{file.name} is not a file, or is a link that leads nowhere.")
     if file.suffix == ".zstd":
         file = unpacked_file(file, scratch)
-    if file.suffix != ".mcap" or _is_whole(file):
+    if file.suffix != ".mcap" or is_whole(file):
         return file
     counts["file cut off"] += 1
-    return _repaired(
+    return repaired(
         file if file.parent == scratch else Path(shutil.copyfile(file, scratch / file.name))
     )
-
-
-def _is_whole(file: Path) -> bool:
-    with file.open("rb") as data:
-        if data.read(len(_MAGIC)) != _MAGIC:
-            return True  # The reader says what is wrong with it.
-        data.seek(-len(_MAGIC), 2)
-        return data.read() == _MAGIC and data.tell() > len(ENDING)
-
-
-def _repaired(copy: Path) -> Path:
-    """Make a file end properly after its last whole record."""
-    size, end = copy.stat().st_size, len(_MAGIC)
-    with copy.open("r+b") as data:
-        while data.seek(end) + _RECORD.size <= size:
-            kind, length = _RECORD.unpack(data.read(_RECORD.size))
-            if kind in (0, _DATA_END) or end + _RECORD.size + length > size:
-                break
-            end += _RECORD.size + length
-        data.seek(end)
-        data.write(ENDING)
-        data.truncate()
-    return copy

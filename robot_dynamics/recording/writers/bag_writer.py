@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +14,7 @@ from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, Health
 from robot_dynamics.core.parts.schedule import Trigger
 from robot_dynamics.core.signals import SECOND, Odometry
 from robot_dynamics.recording.live_inputs import live_inputs
-from robot_dynamics.recording.readers.bag_files import ENDING
+from robot_dynamics.recording.rosbags_internals import checkpoint
 from robot_dynamics.scenario.frames import Frames
 from robot_dynamics.scenario.stack import Stack
 
@@ -66,7 +65,7 @@ class BagWriter:
         try:
             writer = self._writer or self._open()
             if self._flushes.accepts(now) and self._connections:
-                self._flush()
+                checkpoint(self._writer, _VERSION)
             if name not in self._connections:
                 topic = self._remap.get(name) or name
                 topic = topic if topic.startswith("/") else f"{self._root}/{topic}"
@@ -89,39 +88,6 @@ class BagWriter:
         self._writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
         self._writer.open()
         return self._writer
-
-    def _flush(self) -> None:
-        """rosbags makes a bag readable only when it closes it. The next chunk overwrites this."""
-        writer: Any = self._writer
-        storage = writer.storage
-        storage.close_chunk()
-        storage.bio.write(ENDING)
-        storage.bio.seek(-len(ENDING), 1)
-        storage.bio.flush()
-        topics = [
-            {
-                "topic_metadata": {
-                    "name": c.topic, "type": c.msgtype, "serialization_format": "cdr",
-                    "offered_qos_profiles": "", "type_description_hash": c.digest,
-                },
-                "message_count": writer.counts[c.id],
-            }
-            for c in writer.connections
-        ]  # fmt: skip
-        span = {
-            "starting_time": {"nanoseconds_since_epoch": writer.min_timestamp},
-            "duration": {"nanoseconds": writer.max_timestamp - writer.min_timestamp},
-            "message_count": sum(writer.counts.values()),
-        }
-        about = {
-            "version": _VERSION, "storage_identifier": "mcap", **span,
-            "relative_file_paths": [storage.path.name], "topics_with_message_count": topics,
-            "files": [{"path": storage.path.name, **span}], "compression_format": "",
-            "compression_mode": "", "custom_data": None, "ros_distro": "rosbags",
-        }  # fmt: skip
-        draft = self._path / ".metadata"
-        draft.write_text(json.dumps({"rosbag2_bagfile_information": about}), encoding="utf-8")
-        draft.replace(writer.metapath)
 
 
 def _transform(estimate: Odometry, parent: str, child: str) -> Any:
