@@ -1,4 +1,4 @@
-"""Smooth ways onto a path."""
+"""Smooth transitions onto a path: from an offset, and from rest onto a loop."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ SHORTEST_MOVE = 1.0  # [s]
 
 @dataclass(frozen=True)
 class Limits:
-    """Bounds on the moves that we plan. A path that the user has timed is flown as it is."""
+    """The speed and acceleration of planned moves. A path that the user has timed ignores them."""
 
     speed: float  # [m/s]
     acceleration: float  # [m/s²]
 
-    def stretch(self, path: Polynomial) -> float:
+    def slowdown(self, path: Polynomial) -> float:
         """Return the factor by which to slow a path so that it just keeps to the limits."""
         speed, acceleration = (length(sample(path, order, 24)).max() for order in (1, 2))
         return float(max(speed / self.speed, np.sqrt(acceleration / self.acceleration)))
@@ -42,7 +42,7 @@ def fade(gap: Array, start: float, limits: Limits, headroom: float) -> Polynomia
     # Too long a fade lets the gap's own acceleration carry it far away, so stop once it gets worse.
     for span in SHORTEST_MOVE * 1.1 ** np.arange(200):
         path = hermite(np.array([start, start + span]), knots)
-        excess = room.stretch(path)
+        excess = room.slowdown(path)
         if best is not None and (excess >= least or sample(path, 0, 24)[:, 2].min() < lowest):
             break
         best, least = path, excess

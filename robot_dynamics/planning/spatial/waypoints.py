@@ -17,9 +17,9 @@ MIN_SPACING = 0.2  # [s]
 MIN_DISTANCE = 0.05  # [m]
 _CURVE_POINTS, _CURVE_SPACING = 9, 1.0  # So many points, this close [s], may be a curve in motion.
 _HOLD_DISTANCE, _HOLD_TIME = 0.01, 0.5  # [m] and [s]: a leg this short and this slow is a stop.
-_REPEATED = 1e-6  # [m] Points that are closer than this are the same.
-_COARSE = 0.05  # If this share of a curve's samples repeat, that is their rounding.
-_BULGE = 0.5  # of its length, that a leg may stray from the straight line
+_SAME_POINT = 1e-6  # [m] Points that are closer than this are the same.
+_ROUNDED_SHARE = 0.05  # If this share of a curve's samples repeat, that is their rounding.
+_MAX_DEVIATION = 0.5  # of its length, that a leg may deviate from the straight line
 
 
 def untimed_path(points: Array, limits: Limits) -> Polynomial:
@@ -33,7 +33,7 @@ def untimed_path(points: Array, limits: Limits) -> Polynomial:
     spans[np.union1d(resting[:-1], resting[1:] - 1)] *= 1.6  # These start or end at rest.
     times = np.concatenate(([0.0], np.cumsum(spans)))
     knots = _fit(times, _at_rest(open_knots(points), resting))
-    slower = max(limits.stretch(hermite(times, knots)), 1.0)
+    slower = max(limits.slowdown(hermite(times, knots)), 1.0)
     return hermite(slower * times, knots / slower ** np.arange(4)[:, None])
 
 
@@ -59,8 +59,10 @@ def timed_path(times: Array, knots: Array, limits: Limits, lead_in: bool = False
     resting = _fit(times, _at_rest(knots, [0, -1]))
     if spacing <= _CURVE_SPACING and len(times) > 5:
         moving = _fit(times, knots)
-        harsh, gentle = (length(sample(hermite(times, k), 2, 12)).max() for k in (resting, moving))
-        knots = moving if dense or harsh > max(limits.acceleration, 2 * gentle) else resting
+        from_rest, in_motion = (
+            length(sample(hermite(times, k), 2, 12)).max() for k in (resting, moving)
+        )
+        knots = moving if dense or from_rest > max(limits.acceleration, 2 * in_motion) else resting
         knots[[0, -1], 3] = 0.0
     else:
         knots = resting
@@ -77,11 +79,11 @@ def timed_path(times: Array, knots: Array, limits: Limits, lead_in: bool = False
 def _stops(along: Array) -> list[int]:
     """Return the first point, each repeated one and the last, from the way [m] to each."""
     steps = np.diff(along)
-    moves = steps[steps > _REPEATED]
+    moves = steps[steps > _SAME_POINT]
     sampled = len(moves) >= _CURVE_POINTS and np.median(moves) < MIN_DISTANCE
-    repeats = steps < (_REPEATED if sampled else _HOLD_DISTANCE)
+    repeats = steps < (_SAME_POINT if sampled else _HOLD_DISTANCE)
     firsts = np.flatnonzero(repeats[1:] & ~repeats[:-1]) + 1
-    if sampled and len(firsts) > max(2.0, _COARSE * len(moves)):
+    if sampled and len(firsts) > max(2.0, _ROUNDED_SHARE * len(moves)):
         firsts = firsts[:0]
     inner = (along[firsts] > _HOLD_DISTANCE) & (along[firsts] < along[-1] - _HOLD_DISTANCE)
     return [0, *firsts[inner].tolist(), len(along) - 1]
@@ -90,7 +92,7 @@ def _stops(along: Array) -> list[int]:
 def _holds(spans: Array, steps: Array) -> Indices:
     """Return the knots at both ends of each leg that stays in place. `steps` has a row a leg."""
     distances = np.linalg.norm(steps, axis=1)
-    repeats = distances < _REPEATED
+    repeats = distances < _SAME_POINT
     if len(spans) >= _CURVE_POINTS:  # Even samples of a curve agree either side of a turning point.
         turning = np.sum(steps[:-2] * steps[2:], axis=1) < 0
         repeats[1:-1] &= ~(turning & np.isclose(spans[1:-1], spans[2:], rtol=0.3))
@@ -106,7 +108,7 @@ def _at_rest(knots: Array, which: list[int] | Indices) -> Array:
 
 
 def _fit(times: Array, knots: Array) -> Array:
-    """Fill in open knots so as to minimise ∫ snap², without wild detours.
+    """Fill in open knots so as to minimise ∫ snap², without large detours.
 
     Plain minimum snap lets a slow leg beside a fast one swing out by many times its length. So a
     repeated point is a stop, and the ends of a leg that bulges are slowed until it doesn't.
@@ -116,7 +118,7 @@ def _fit(times: Array, knots: Array) -> Array:
     still, in_place = _holds(spans, steps), _holds(spans, steps[:, :3])
     turning = _at_rest(knots, still) if len(in_place) > len(still) else None
     knots = _at_rest(knots, in_place)
-    squares, ours = np.sum(legs**2, axis=2, keepdims=True), np.isnan(knots)
+    squares, is_open = np.sum(legs**2, axis=2, keepdims=True), np.isnan(knots)
     for _ in range(30):
         filled = _least_snap(spans, knots)
         away = (
@@ -125,12 +127,12 @@ def _fit(times: Array, knots: Array) -> Array:
         along = np.clip(
             np.sum(away * legs, axis=2, keepdims=True) / np.maximum(squares, 1e-12), 0, 1
         )
-        stray = np.linalg.norm(away - along * legs, axis=2).max(axis=1)
-        bulging = stray > MIN_DISTANCE + _BULGE * np.sqrt(squares.ravel())
-        calmed = ours & (np.append(bulging, False) | np.append(False, bulging))[:, None, None]
-        if not calmed.any():
+        deviation = np.linalg.norm(away - along * legs, axis=2).max(axis=1)
+        bulging = deviation > MIN_DISTANCE + _MAX_DEVIATION * np.sqrt(squares.ravel())
+        slowed = is_open & (np.append(bulging, False) | np.append(False, bulging))[:, None, None]
+        if not slowed.any():
             break
-        knots = np.where(calmed, 0.6 * filled, knots)
+        knots = np.where(slowed, 0.6 * filled, knots)
     if turning is not None:  # A turn on the spot stops the position, and not the yaw.
         filled[..., YAW] = _least_snap(spans, turning)[..., YAW]
     return filled
@@ -144,13 +146,16 @@ def _least_snap(spans: Array, knots: Array) -> Array:
     ends = np.concatenate((given[:-1], given[1:]), axis=1)
     ends[:, [0, 4]] -= given[:-1, :1]  # Only the difference counts, and this keeps its digits.
     free = np.concatenate((is_open[:-1], is_open[1:]), axis=1)
-    pull, coupling = -(costs @ ends) * free[:, :, None], costs * free[:, :, None] * free[:, None]
+    right_side, coupling = (
+        -(costs @ ends) * free[:, :, None],
+        costs * free[:, :, None] * free[:, None],
+    )
 
     size = 4 * len(knots)
     lower, solution = np.zeros((size, 8)), np.zeros((size, 4))
     lower[:, 0] = ~is_open.ravel()
     for i in range(8):
-        solution[i : size - 7 + i : 4] += pull[:, i]
+        solution[i : size - 7 + i : 4] += right_side[:, i]
         for j in range(i + 1):
             lower[i : size - 7 + i : 4, i - j] += coupling[:, i, j]
     _solve_banded(lower, solution)

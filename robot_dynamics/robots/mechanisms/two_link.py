@@ -33,14 +33,14 @@ class TwoLinkParameters(MechanismParameters):
 def _derivative(x: Array, u: Array, p: Any) -> tuple[float, ...]:
     q1, q2, w1, w2 = x[0], x[1], x[2], x[3]
     m1, m2, l1, c1, c2 = p.masses[0], p.masses[1], p.lengths[0], p.centers[0], p.centers[1]
-    coupling, swirl = m2 * l1 * c2 * math.cos(q2), m2 * l1 * c2 * math.sin(q2)
+    coupling, coriolis = m2 * l1 * c2 * math.cos(q2), m2 * l1 * c2 * math.sin(q2)
     M22 = p.inertias[1] + m2 * c2 * c2
     M12 = M22 + coupling
     M11 = p.inertias[0] + m1 * c1 * c1 + m2 * l1 * l1 + M22 + 2.0 * coupling
     weight2 = m2 * c2 * p.gravity * math.sin(q1 + q2)
     weight1 = (m1 * c1 + m2 * l1) * p.gravity * math.sin(q1) + weight2
-    net1 = p.motor[0] * u[0] - p.damping[0] * w1 + swirl * w2 * (2.0 * w1 + w2) - weight1
-    net2 = p.motor[1] * u[0] - p.damping[1] * w2 - swirl * w1 * w1 - weight2
+    net1 = p.motor[0] * u[0] - p.damping[0] * w1 + coriolis * w2 * (2.0 * w1 + w2) - weight1
+    net2 = p.motor[1] * u[0] - p.damping[1] * w2 - coriolis * w1 * w1 - weight2
     determinant = M11 * M22 - M12 * M12
     return w1, w2, (M22 * net1 - M12 * net2) / determinant, (M11 * net2 - M12 * net1) / determinant
 

@@ -27,11 +27,13 @@ from robot_dynamics.robots.multirotor.references.flight import Flight
 
 _MAX_BANDWIDTH = 25.0  # [rad/s]
 _MAX_OVERDRIVE = 6.0  # More would cancel more lag, but drive the rotors to their stops with noise.
-_ABOVE_CORRECTIONS = 3.0  # The default position bandwidth over that of noisy corrections, at most.
-_TRANSPORT = 1e-3  # [s] that a command takes to reach the plant over ROS
-_TOUCHING = 0.025  # [m] and [m/s] from rest on the ground, beyond the estimate's own error
-_LANDED = 0.01  # [m] above the ground and [m/s] of climb, below which the reference has landed
-_NEAR = 0.1  # [m], [m/s] and [rad] within which the reference needs no joining
+_BANDWIDTH_RATIO = 3.0  # The default position bandwidth over that of noisy corrections, at most.
+_TRANSPORT_DELAY = 1e-3  # [s] that a command takes to reach the plant over ROS
+_GROUND_TOLERANCE = 0.025  # [m] and [m/s] from rest on the ground, beyond the estimate's own error
+_LANDED_TOLERANCE = (
+    0.01  # [m] above the ground and [m/s] of climb, below which the reference has landed
+)
+_JOIN_TOLERANCE = 0.1  # [m], [m/s] and [rad] within which the reference needs no joining
 
 
 class CascadeSettings(ControllerSettings):
@@ -104,7 +106,7 @@ class Cascade(Controller):
         most = np.concatenate((np.full(3, airframe.weight), 0.5 * airframe.moments))
         self._bounds, self._ground_bounds = np.array((-most, most)), np.zeros((2, 6))
         self._ground_bounds[0, 2] = -airframe.weight
-        self._smooths = settings.position_bandwidth is None  # Whether it follows the noise.
+        self._adapts_to_noise = settings.position_bandwidth is None
         self.retune(settings)
 
     def allow_for(self, latency: float) -> None:
@@ -116,11 +118,13 @@ class Cascade(Controller):
         tilt = min(roll, pitch)
         self._delay = self._loop_delay + settings.delay
         if settings.position_bandwidth != self.settings.position_bandwidth:  # It was set live.
-            self._smooths = settings.position_bandwidth is None
+            self._adapts_to_noise = settings.position_bandwidth is None
 
         def max_bandwidth(delay: float) -> float:
             # Delay is predicted away only as far as the model is right, so half of it counts.
-            return min(0.4 / (self._lag + 0.5 * dt + 0.5 * delay + _TRANSPORT), _MAX_BANDWIDTH)
+            return min(
+                0.4 / (self._lag + 0.5 * dt + 0.5 * delay + _TRANSPORT_DELAY), _MAX_BANDWIDTH
+            )
 
         designed = max_bandwidth(self._delay - self._latency)
         attitude = settings.attitude_bandwidth or designed
@@ -201,7 +205,7 @@ class Cascade(Controller):
         gains = self._ground_gains if grounded else self._gains
         observer = self._observer or self._take_over(t, x, grounded)
         bounds = self._ground_bounds if grounded else self._bounds
-        message = self._estimate if self._smooths else None
+        message = self._estimate if self._adapts_to_noise else None
         observer.update(t, self._at_center(x), self._observer_bandwidth, bounds, message)
 
         effective = t + self._delay
@@ -216,8 +220,8 @@ class Cascade(Controller):
                 ahead[:3] - ref[0, :3], ahead[VELOCITY : VELOCITY + 3] - ref[1, :3]
             )
         if self._outer_loop.accepts(nanoseconds(t)):
-            if self._smooths:
-                most = _ABOVE_CORRECTIONS * min(observer.corrections.bandwidths.tolist())
+            if self._adapts_to_noise:
+                most = _BANDWIDTH_RATIO * min(observer.corrections.bandwidths.tolist())
                 gains[law.POSITION_BANDWIDTH] = min(self._position_bandwidth, most)
             law.position_loop(ahead, ref, gains, self._correction)
         u, rotors = np.zeros(self._body.nu), self._airframe.table
@@ -240,7 +244,7 @@ class Cascade(Controller):
         """Stop the rotors once `cmd_vel` has landed it, or the wind would skim it away."""
         if self._parked or (grounded and self.reference.piloted):
             height, climb = self.reference.course.at(t + self._delay)[:2, 2].tolist()
-            self._parked = max(height - self.reference.floor, climb) < _LANDED
+            self._parked = max(height - self.reference.floor, climb) < _LANDED_TOLERANCE
         if self._parked:
             self._observer = self._gap = None
         return self._parked
@@ -255,7 +259,9 @@ class Cascade(Controller):
             if estimate
             else (0, 0)
         )
-        low, slow = (_TOUCHING + 2.0 * math.sqrt(max(variance, 0.0)) for variance in variances)
+        low, slow = (
+            _GROUND_TOLERANCE + 2.0 * math.sqrt(max(variance, 0.0)) for variance in variances
+        )
         return bool(height < low and abs(x[VELOCITY + 2]) < slow)
 
     def _take_over(self, t: float, x: Array, grounded: bool) -> Observer:
@@ -263,7 +269,7 @@ class Cascade(Controller):
         body, airframe = self._body, self._airframe
         there, here = self.reference.course.at(t + self._delay), np.zeros((ORDERS, 4))
         here[0], here[1, :3] = (*x[:3], heading(quat(x, ORIENTATION))), x[VELOCITY : VELOCITY + 3]
-        if np.abs(here - there)[:2].max() > _NEAR:
+        if np.abs(here - there)[:2].max() > _JOIN_TOLERANCE:
             self._gap = self.reference.fade(here, there, t + self._delay)
 
         state, u = body.state(), np.zeros(body.nu)

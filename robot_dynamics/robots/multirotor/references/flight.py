@@ -179,8 +179,8 @@ class Flight(Reference):
         They differ if this copy missed a goal, as a restarted node has. Return True if so.
         """
         t = reported.stamp / SECOND
-        theirs = reported.poses.ravel()[:3].tolist() or [math.nan] * 3
-        distance = math.dist(self.course.at(t)[0, :3].tolist(), theirs)
+        position = reported.poses.ravel()[:3].tolist() or [math.nan] * 3
+        distance = math.dist(self.course.at(t)[0, :3].tolist(), position)
         if distance < _MISMATCH and not self.course.from_plant:
             self._agreed = t
         if t - self._agreed < _MISMATCH_TIME or (knot := _knots(reported)) is None:
