@@ -4,8 +4,9 @@ import numpy as np
 
 from robot_dynamics.actuators import motor
 from robot_dynamics.multibody.reading.urdf import read_urdf
+from robot_dynamics.multibody.state import at_rest
 from robot_dynamics.multibody.tree import Tree
-from robot_dynamics.world.world import World, at_rest
+from robot_dynamics.world.world import World
 
 DT = 1e-3
 

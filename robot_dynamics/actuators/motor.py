@@ -16,7 +16,7 @@ from robot_dynamics.multibody import layout as at
 
 # A row for each coordinate. First the command, in which NaN drops a target; then the gains, the
 # share of the way to its demand that the torque goes in a step, and the joint's least inertia.
-FEED_FORWARD, POSITION, VELOCITY, KP, KD, KI, QUICKNESS, LEAST_INERTIA = range(8)
+FEED_FORWARD, POSITION, VELOCITY, KP, KD, KI, LAG_GAIN, LEAST_INERTIA = range(8)
 # Its memory: the damping of its shorted windings, if it brakes; the PID's integral; the torque; the
 # impulse that it has given since time zero; and the piece of its law that it is on.
 BRAKE, INTEGRAL, TORQUE, DELIVERED, PIECE = range(8, 13)
@@ -35,7 +35,7 @@ _NEAR_TOP_SPEED = 1.0 - 1e-5
 def _torque_at(drive: Array, dof: Array, v: float) -> float:
     """Return the torque of a step that ends at this velocity, apart from the speed limit."""
     limited = clamp(drive[DEMAND] - drive[GAIN] * v, -dof[at.EFFORT], dof[at.EFFORT])
-    return drive[TORQUE] + drive[QUICKNESS] * (limited - drive[TORQUE])
+    return drive[TORQUE] + drive[LAG_GAIN] * (limited - drive[TORQUE])
 
 
 @inline
@@ -52,7 +52,7 @@ def piece_at(drive: Array, dof: Array, v: float) -> int:
 @inline
 def choose(drive: Array, dof: Array, piece: int) -> None:
     """Set PIECE, and its OFFSET and SLOPE."""
-    share, drive[PIECE], drive[SLOPE] = drive[QUICKNESS], piece, 0.0
+    share, drive[PIECE], drive[SLOPE] = drive[LAG_GAIN], piece, 0.0
     if piece == LINEAR:
         drive[OFFSET] = drive[TORQUE] + share * (drive[DEMAND] - drive[TORQUE])
         drive[SLOPE] = share * drive[GAIN]

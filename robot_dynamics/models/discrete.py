@@ -11,6 +11,7 @@ import math
 from robot_dynamics.core.geometry.rotations import normalize, put_quat, quat
 from robot_dynamics.core.geometry.space import ROTATION, minus, plus
 from robot_dynamics.core.jit import Array, Indices, call, inline, kernel
+from robot_dynamics.core.runge_kutta import runge_kutta
 
 EULER, RK4, SEMI_IMPLICIT = 0, 1, 2
 METHODS = {"euler": EULER, "semi_implicit": SEMI_IMPLICIT, "rk4": RK4}
@@ -41,29 +42,20 @@ def _integrate(
 ) -> None:
     """Move x along its derivative for dt. Overwrites rows 0 to 2 of `work`."""
     n, derivative = len(x), functions[DERIVATIVE]
-    slope, total, stage = work[0][:n], work[1], work[2][:n]
-    call(derivative, x, u, p, slope)
+    slope = work[0][:n]
     if method == EULER:
+        call(derivative, x, u, p, slope)
         for i in range(n):
             x[i] += dt * slope[i]
     elif method == SEMI_IMPLICIT:  # Velocities first, then the configuration at the new ones.
         for configuration in range(2):
-            if configuration:
-                call(derivative, x, u, p, slope)
+            call(derivative, x, u, p, slope)
             for run in range(len(layout)):
                 if layout[run, 4] == configuration:
                     for i in range(layout[run, 1], min(n, layout[run, 1] + layout[run, 3])):
                         x[i] += dt * slope[i]
     else:
-        copy(slope, total)
-        for reach, weight in ((0.5, 2.0), (0.5, 2.0), (1.0, 1.0)):
-            for i in range(n):
-                stage[i] = x[i] + reach * dt * slope[i]
-            call(derivative, stage, u, p, slope)
-            for i in range(n):
-                total[i] += weight * slope[i]
-        for i in range(n):
-            x[i] += dt / 6.0 * total[i]
+        runge_kutta(derivative, x, u, p, dt, work)
     for block in range(len(layout)):
         if layout[block, 0] == ROTATION:
             put_quat(x, layout[block, 1], normalize(quat(x, layout[block, 1])))

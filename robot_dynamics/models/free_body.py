@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
@@ -47,6 +48,15 @@ def _possible(inertia: Vec) -> Vec:
 
 
 Inertia = Annotated[tuple[Positive, Positive, Positive], AfterValidator(_possible)]
+
+
+def body_blocks(name: str) -> tuple[Block, ...]:
+    """Return the blocks of a named body, such as `ball_position`; without a name, the base's."""
+    named = (
+        replace(block, name=f"{name}_{block.name}", configuration=index < 2)
+        for index, block in enumerate(BODY_BLOCKS)
+    )
+    return tuple(named) if name else BODY_BLOCKS
 
 
 def body_p(gravity: float, mass: float, inertia: Vec) -> dict[str, Any]:

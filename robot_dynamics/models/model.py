@@ -26,13 +26,17 @@ from robot_dynamics.models.gradients.parameters import Differentiable, Sensitivi
 from robot_dynamics.models.planar import HEADING, Envelope
 from robot_dynamics.models.ports import Port, command_port
 from robot_dynamics.models.process_noise import ProcessNoise, density
+from robot_dynamics.models.stepper import EquationStepper
 from robot_dynamics.models.user import declaration
 from robot_dynamics.models.user.classes import classify, stable_step
 
 if TYPE_CHECKING:  # So that the kernels of other models do not depend on these files.
-    from robot_dynamics.models.urdf.visuals import Looks
+    from robot_dynamics.models.urdf.visuals import Visuals
+    from robot_dynamics.multibody.entities import Entity
     from robot_dynamics.multibody.robot import Robot
     from robot_dynamics.multibody.tree import Tree
+    from robot_dynamics.world.settings import Scene
+    from robot_dynamics.world.stepper import Stepper
     from robot_dynamics.world.terrain import Ground
     from robot_dynamics.world.world import World
 
@@ -66,6 +70,7 @@ class Model(Dynamics):
 
     Parameters: ClassVar[type[ModelParameters]] = ModelParameters
     formula: ClassVar[str] = ""  # Its equations in one line, for listings.
+    example: ClassVar[str] = ""  # The shipped description that it reads without a path, if any.
     equations: ClassVar[Any] = None  # A user's f.
 
     parameters: Any
@@ -77,6 +82,8 @@ class Model(Dynamics):
     size = 0.5  # [m], for drawing and as the scale of its paths
     free_body = False  # Whether its state starts with `free_body.BODY_BLOCKS`.
     jointed = False  # True for a URDF robot.
+    objects: tuple[Entity, ...] = ()  # The loose bodies that its file puts beside it.
+    notices: Sequence[str] = ()  # What a run warns of at its start.
     joint_names: tuple[str, ...] = ()
     joint_velocity_block = "joint_velocity"
     actuators: tuple[Mounted, ...] = ()  # Those that the scenario adds to it.
@@ -160,7 +167,7 @@ class Model(Dynamics):
         """
         with within("link"):
             found = self.find_link(link or self.base)
-        p, q = map(_block_values, BODY_BLOCKS, (position, orientation))
+        p, q = map(block_values, BODY_BLOCKS, (position, orientation))
         return Frame(self, link or self.base, (*p.tolist(), *q.tolist()), found)
 
     def find_link(self, name: str) -> Link:
@@ -277,7 +284,7 @@ class Model(Dynamics):
         for name, value in blocks.items():
             if name not in self.space.blocks:
                 raise InputError(f"unknown state. {choices(name, self.space.blocks)}", name)
-            x[self.space.slices[name]] = _block_values(self.space.blocks[name], value)
+            x[self.space.slices[name]] = block_values(self.space.blocks[name], value)
         return x
 
     def start(self, blocks: Mapping[str, Any], ground: float) -> Array:
@@ -301,6 +308,10 @@ class Model(Dynamics):
             self.functions, self.space.layout, x, u, p, dt, self.max_step, discrete.RK4,
             np.empty((discrete.WORK_ROWS, self.nx)),
         )  # fmt: skip
+
+    def stepper(self, dt: float, ground: Ground | None, scene: Scene, nominal: Model) -> Stepper:
+        """Return what steps it every dt [s] as a plant, which others take to be `nominal`."""
+        return EquationStepper(self, self.surroundings, dt, self.max_step)
 
     def limited(self, values: Array, port: Port) -> Array:
         """Return a port's inputs within their limits."""
@@ -391,7 +402,8 @@ class Multibody(Model):
     inertias: tuple[Array, Array]  # The least and the greatest that each joint meets.
     needs: Array  # The effort with which each joint bears twice its load, and moves briskly.
     strengths: Array  # Each joint's effort limit, or its need if the limit is missing or absurd.
-    looks: Looks  # What it is drawn as.
+    visuals: Visuals  # What it is drawn as.
+    actuator_step = 0  # The address of the model function that steps its other actuators, if any.
 
     @property
     def multibody(self) -> Multibody:
@@ -409,8 +421,8 @@ class Multibody(Model):
         """Return the effort that overcomes each joint's dry friction at these speeds."""
         raise NotImplementedError
 
-    def world(self, dt: float, ground: Ground | None) -> World:
-        """Return this robot, limp, on some ground."""
+    def world(self, dt: float, ground: Ground | None, scene: Scene | None = None) -> World:
+        """Return this robot, limp, on some ground and among the scene's objects."""
         raise NotImplementedError
 
 
@@ -429,7 +441,8 @@ def require_within(names: Sequence[str], values: Array, limits: Array) -> None:
         )
 
 
-def _block_values(block: Block, value: Any) -> Array:
+def block_values(block: Block, value: Any) -> Array:
+    """Return a block's coordinates from what a user gave, or raise an InputError."""
     try:
         values = np.atleast_1d(np.array(value, dtype=np.float64))
     except (TypeError, ValueError):

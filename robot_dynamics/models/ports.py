@@ -48,6 +48,9 @@ def joint_port(motors: tuple[str, ...], joints: tuple[str, ...]) -> Port:
     def targets(command: JointState) -> Array | None:
         names = command.name or motors
         arrays = command.effort, command.position, command.velocity
+        if names == motors and len(arrays[0]) == len(arrays[1]) == len(arrays[2]) == len(motors):
+            whole = np.concatenate(arrays)  # The usual command, which has no names to match.
+            return whole.reshape(3, len(motors)) if finite(whole) else None
         if not (set(names) <= index.keys() and {len(a) for a in arrays} <= {0, len(names)}):
             return None
         found, columns = np.full((3, len(motors) + 1), np.nan), [index[name] for name in names]
@@ -55,7 +58,7 @@ def joint_port(motors: tuple[str, ...], joints: tuple[str, ...]) -> Port:
         for row, values in zip(found, arrays, strict=True):
             if len(values):
                 row[columns] = values
-        return found[:, :-1] if finite(*arrays) else None
+        return found[:, :-1].copy() if finite(*arrays) else None
 
     def efforts(command: JointState) -> Array | None:
         if command.name == motors and len(command.effort) == len(motors):

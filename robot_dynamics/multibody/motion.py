@@ -1,4 +1,4 @@
-"""A robot's state x, and moving it on.
+"""A tree's state x, its derivative, and the first-order step with its corrections.
 
 x holds each floating body's position, quaternion, velocity in the world frame and angular velocity
 in its own, as every free body has them. Then come the joints' positions, and their velocities.
@@ -70,38 +70,28 @@ def slope(tree: Array, links: Array, x: Array, w: Array, work: Array, out: Array
     release(memory)
 
 
-@routine
-def runge_kutta(
-    tree: Array, links: Array, x: Array, w: Array, dt: float, work: Array, after: Array
-) -> None:
-    """Set the state after one RK4 step along `slope`."""
-    memory = scratch(0.0, 2, len(x))
-    stage, rate = memory[0], memory[1]
-    for i in range(len(x)):
-        after[i] = stage[i] = x[i]
-    for weight, reach in ((1.0, 0.5), (2.0, 0.5), (2.0, 1.0), (1.0, 0.0)):
-        slope(tree, links, stage, w, work, rate)
-        for i in range(len(x)):
-            after[i] += weight * dt / 6.0 * rate[i]
-            stage[i] = x[i] + reach * dt * rate[i]
+def derivative(x: Array, u: Array, p: Array, out: Array) -> None:
+    """`slope` as a model function, for the tree at the start of p and the motors' efforts u.
+
+    After nv efforts, u may go on with wrenches, and then with the row of the link of each.
+    """
+    dofs = at.dofs_in(p)
+    count = max(len(u) - len(dofs), 0) // (6 + at.LINK_SIZE)
+    size = len(dofs) + 6 * count
+    work, w = scratch(0.0, int(p[at.AXES]), at.WORK_SIZE), scratch(0.0, 1, size)
+    for i in range(size):
+        source = int(dofs[i, at.MOTOR]) if i < len(dofs) else i
+        w[0, i] = u[source] if source >= 0 else 0.0
+    slope(p, table(u, size, count, at.LINK_SIZE), x, w[0], work, out)
+    release(work)
+    release(w)
+
+
+@inline
+def normalize_rotations(tree: Array, x: Array) -> None:
+    """Give each floating body's quaternion unit length."""
     for turn in range(_TURN, BODY * int(tree[at.FLOATING]), BODY):
-        put_quat(after, turn, normalize(quat(after, turn)))
-    release(memory)
-
-
-@routine
-def midpoint(
-    tree: Array, links: Array, x: Array, v: Array, w: Array, dt: float, work: Array, after: Array
-) -> None:
-    """Set a fixed-base robot's state after one step of the midpoint rule, which ends near v."""
-    n, stage = len(v), scratch(0.0, 1, len(x))
-    for i in range(n):
-        stage[0, i], stage[0, n + i] = x[i] + 0.5 * dt * x[n + i], 0.5 * (x[n + i] + v[i])
-    slope(tree, links, stage[0], w, work, after)
-    for i in range(n):
-        after[n + i] = x[n + i] + dt * after[n + i]
-        after[i] = x[i] + 0.5 * dt * (x[n + i] + after[n + i])
-    release(stage)
+        put_quat(x, turn, normalize(quat(x, turn)))
 
 
 @inline

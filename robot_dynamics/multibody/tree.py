@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import itertools
 import math
@@ -17,13 +18,14 @@ from robot_dynamics.core.geometry.poses import along, flat_pose
 from robot_dynamics.core.settings import show
 from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.multibody import layout as at
+from robot_dynamics.multibody.entities import link_poses
 from robot_dynamics.multibody.reading.description import Description, Joint, Mimic
 
 # The axes of a planar joint: the ending of each coordinate's name, its kind, and which of the
 # joint's axes it lies along.
 _PLANAR = (("_x", at.SLIDES, 0), ("_y", at.SLIDES, 1), ("_yaw", at.TURNS, 2))
 
-_ENDLESS = 100.0  # [m] of travel, from which limits only stand in for none
+_UNLIMITED_TRAVEL = 100.0  # [m] of travel, from which limits only stand in for none
 
 
 @dataclass
@@ -36,9 +38,10 @@ class _Axis:
 
 
 class Tree:
-    """Floating bodies come first in q and v, and each one's pose is in the world frame.
+    """A robot's links and joints, as the tables that kernels read.
 
-    A floating joint passes no force, so its child hangs from the world whatever its parent is.
+    Floating bodies come first in q and v, and each one's pose is in the world frame. A floating
+    joint passes no force, so its child hangs from the world whatever its parent is.
     """
 
     def __init__(self, description: Description, floating: bool, gravity: float) -> None:
@@ -53,10 +56,7 @@ class Tree:
         self.first_joint = 6 * len(self.bodies)  # in v
         self.nv = self.first_joint + len(self.joints)
         self.nq = self.nv + len(self.bodies)
-        split = at.HEADER + len(self._axes) * at.AXIS_SIZE
-        self.array = np.zeros(split + self.nv * at.DOF_SIZE)
-        self.axes = self.array[at.HEADER : split].reshape(-1, at.AXIS_SIZE)
-        self.dofs = self.array[split:].reshape(-1, at.DOF_SIZE)
+        self._store(np.zeros(at.HEADER + len(self._axes) * at.AXIS_SIZE + self.nv * at.DOF_SIZE))
         coupled = len(self._axes) - 1 > self.nv
         self.array[: at.HEADER] = len(self._axes), self.nv, len(self.bodies), coupled, gravity
 
@@ -69,7 +69,13 @@ class Tree:
     @property
     def of_joints(self) -> Array:
         """The rows of `dofs` that belong to `joint_names`."""
-        return self.dofs[self.first_joint :]
+        return self.dofs[..., self.first_joint :, :]
+
+    def stored_in(self, memory: Array) -> Tree:
+        """Return this tree with its tables as views of the start of a row, or of several rows."""
+        moved = copy.copy(self)
+        moved._store(memory[..., : len(self.array)])
+        return moved
 
     @property
     def slides(self) -> Mask:
@@ -86,7 +92,7 @@ class Tree:
             reach[i] = reach[axis.parent] + np.linalg.norm(axis.T_PA[:3, 3])
             if axis.kind == at.SLIDES and axis.joint:
                 travel = axis.joint.upper - axis.joint.lower
-                reach[i] += 0.5 * travel if travel < _ENDLESS else 0.5
+                reach[i] += 0.5 * travel if travel < _UNLIMITED_TRAVEL else 0.5
         ends = [1e-3]
         for name, link in self.description.links.items():
             carrier, T_AL = self._mounts[name]
@@ -155,14 +161,20 @@ class Tree:
             raise InputError(f"got {show(given)}; none of these can be negative.")
         return values
 
+    def _store(self, array: Array) -> None:
+        rows, split = array.shape[:-1], at.HEADER + len(self._axes) * at.AXIS_SIZE
+        self.array = array
+        self.axes = array[..., at.HEADER : split].reshape(*rows, -1, at.AXIS_SIZE)
+        self.dofs = array[..., split:].reshape(*rows, self.nv, at.DOF_SIZE)
+
     def _mount(self, floating: bool) -> dict[str, tuple[int, Array]]:
         """Lay out the axes, and return the one that carries each link, and the pose on it."""
         root = self.description.root
         mounts = {root: (self._free(root, np.eye(4)) if floating else 0, np.eye(4))}
-        at_zero = {root: np.eye(4)}
+        at_zero = link_poses(self.description)
         for joint in self.description.joints.values():
             carrier, T_AP = mounts[joint.parent]
-            T_AJ, at_zero[joint.child] = T_AP @ joint.T_PJ, at_zero[joint.parent] @ joint.T_PJ
+            T_AJ = T_AP @ joint.T_PJ
             if joint.kind == "floating":
                 carrier, T_AJ = self._free(joint.child, at_zero[joint.child]), np.eye(4)
             elif joint.kind != "fixed":

@@ -1,4 +1,4 @@
-"""What is doubtful in a description, and whether it can be simulated at all."""
+"""Check a robot description for errors and implausible values."""
 
 from __future__ import annotations
 
@@ -22,19 +22,19 @@ _NO_LINKS = np.empty((0, at.LINK_SIZE))
 _GIVE_INERTIA = "Give it an <inertial> with a mass and an inertia"
 
 
-class Doubt(NamedTuple):
-    """A `grave` one makes the robot move wrongly, so a run warns of it."""
+class Problem(NamedTuple):
+    """A fault in a description. A `serious` one makes the robot move wrongly, so a run warns."""
 
     place: str
     text: str
-    grave: bool = False
+    serious: bool = False
 
 
-def doubts(tree: Tree) -> Iterator[Doubt]:
-    """Yield what a person should look at, each with its fix."""
+def problems(tree: Tree) -> Iterator[Problem]:
+    """Yield the faults that still allow a simulation, each with its fix."""
     description = tree.description
     for joint in tree.unstopped:
-        yield Doubt(
+        yield Problem(
             joint.place,
             f"joint '{joint.name}' cannot be within its limits while the joint that it mimics is,"
             " so they are ignored. Check their signs, and its multiplier.",
@@ -43,43 +43,43 @@ def doubts(tree: Tree) -> Iterator[Doubt]:
     massless = {joint.child: joint for joint in _moving_nothing(description)}
     for link in description.links.values():
         if link.name in massless:
-            yield Doubt(link.place, _moves_nothing(massless[link.name]), True)
+            yield Problem(link.place, _moves_nothing(massless[link.name]), True)
         elif not (link.name == description.root == "world" and link.inertia is None):
             yield from _of_inertia(link)
     yield from _of_missing_meshes(description)
     for joint in description.joints.values():
         if joint.kind in ("revolute", "prismatic") and math.isinf(joint.upper - joint.lower):
             text = f"joint '{joint.name}' is taken to have no end stops. Give lower and upper."
-            yield Doubt(joint.place, text)
+            yield Problem(joint.place, text)
         if joint.kind not in ("fixed", "floating") and not joint.mimic and math.isinf(joint.effort):
             text = (
                 f"joint '{joint.name}' is taken to be of any strength. Give its <limit> an effort."
             )
-            yield Doubt(joint.place, text)
+            yield Problem(joint.place, text)
 
 
-def _of_inertia(link: Link) -> Iterator[Doubt]:
+def _of_inertia(link: Link) -> Iterator[Problem]:
     subject = f"link '{link.name}'"
     if link.inertia is None:
         text = f"{subject} has no inertia, so it weighs nothing. If it is more than a frame, add an"
-        yield Doubt(link.place, f"{text} <inertial>.")
+        yield Problem(link.place, f"{text} <inertial>.")
         return
     least, middle, most = moments = np.linalg.eigvalsh(link.inertia)
     listed = f"principal moments {', '.join(f'{moment:.3g}' for moment in moments)}"
     if least < -_ROUNDING * most:
         text = f"{subject} has a negative moment of inertia ({listed}). Check ixy, ixz and iyz."
-        yield Doubt(link.place, text, True)
+        yield Problem(link.place, text, True)
     elif most - least - middle > _ROUNDING * most:
-        yield Doubt(
+        yield Problem(
             link.place,
             f"{subject} breaks the triangle inequality ({listed}). Make the largest no more than"
             " the sum of the others.",
         )
     elif link.mass and not most:
         text = f"{subject} has a mass but no inertia, like a point. Give ixx, iyy and izz."
-        yield Doubt(link.place, text)
+        yield Problem(link.place, text)
     elif most > 0 and not link.mass:
-        yield Doubt(link.place, f"{subject} has an inertia but no mass. Give both, or neither.")
+        yield Problem(link.place, f"{subject} has an inertia but no mass. Give both, or neither.")
 
 
 def _moving_nothing(description: Description) -> list[Joint]:
@@ -154,8 +154,8 @@ def singular(tree: Tree, dof: int, when: str) -> InputError:
     )
 
 
-def _of_missing_meshes(description: Description) -> Iterator[Doubt]:
-    """Yield one doubt for them all, since they mostly share a cause."""
+def _of_missing_meshes(description: Description) -> Iterator[Problem]:
+    """Yield one problem for all missing meshes, since they mostly share a cause."""
     missing = [
         (link, shape.mesh)
         for link in description.links.values()
@@ -165,7 +165,7 @@ def _of_missing_meshes(description: Description) -> Iterator[Doubt]:
     if missing:
         first, mesh = missing[0]
         names = ", ".join(dict.fromkeys(f"'{link.name}'" for link, _ in missing))
-        yield Doubt(
+        yield Problem(
             first.place,
             f"a collision mesh such as {mesh} was not found, so the box of the link's inertia"
             f" stands in, for {names}. Source its workspace, or name its folder under 'packages'.",

@@ -9,10 +9,9 @@ from robot_dynamics.core.jit import Indices
 from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.models.free_body import ORIENTATION, VELOCITY
 from robot_dynamics.models.model import Model
+from robot_dynamics.multibody.state import split
 from robot_dynamics.plant import actuation
-from robot_dynamics.plant.jointed import JointedPhysics
 from robot_dynamics.plant.physics import Physics
-from robot_dynamics.world.world import split
 
 TOTALS = ("energy_used", "saturation_time")
 
@@ -63,10 +62,10 @@ class Peaks:
         """Take the states at these ticks, and the inputs in the steps that led to them."""
         physics, time, efforts = self._physics, ticks.astype(np.float64) * self._physics.dt, None
         self.add_states(time, x, scored)
-        if isinstance(physics, JointedPhysics):
+        if physics.model.multibody:
             history = physics.history[ticks % len(physics.history)]
             efforts = history[:, :-1]
-            if physics.touches and physics.world.solids.links:
+            if physics.contact_links:
                 self.take("penetration_max", history[:, -1])
         if physics.model.nu:
             power, share, saturated = actuation.loads(physics, time, x, u, efforts)

@@ -1,168 +1,140 @@
-"""The true state through time: integration, process noise, wind, pushes and events."""
+"""The true state through time: commands, events and pushes, around the model's stepper."""
 
 from __future__ import annotations
 
 import heapq
 import itertools
-import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from robot_dynamics.actuators.motor import DELIVERED
 from robot_dynamics.core.errors import InputError, RunError, within
-from robot_dynamics.core.geometry.space import DIVERGED, plus
-from robot_dynamics.core.jit import Array, Indices, call, kernel
-from robot_dynamics.core.parts.noise import CHUNK, Noise
-from robot_dynamics.core.signals import finite
-from robot_dynamics.models import discrete, process_noise
+from robot_dynamics.core.geometry.space import StateSpace
+from robot_dynamics.core.jit import Array, Indices
+from robot_dynamics.core.signals import Wrenches, finite
+from robot_dynamics.models import process_noise
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.ports import Port
 from robot_dynamics.models.user.classes import LINEAR
-from robot_dynamics.plant.settings import Event, PlantSettings
+from robot_dynamics.multibody.state import split
+from robot_dynamics.plant import motors
+from robot_dynamics.plant.objects import Objects
+from robot_dynamics.plant.settings import Event, PlantSettings, require_felt
+from robot_dynamics.world.collision.solids import Solids
+from robot_dynamics.world.disturbances import GUST, STEADY, Disturbances, begin, still_air
+from robot_dynamics.world.settings import Scene
+from robot_dynamics.world.world import World
 
-# What acts on a model from outside: the scenario's key, and the parameter that takes it.
-_OUTSIDE = {"push": "external_force", "twist": "external_torque", "wind": "wind"}
-
-
-@kernel
-def _run(
-    functions: Indices,
-    layout: Indices,
-    states: Array,
-    first: int,
-    last: int,
-    u: Array,
-    p: Array,
-    dt: float,
-    max_step: float,
-    factor: Array,
-    noise: Array,
-    wind: Array,
-    air: Array,
-    gust_noise: Array,
-    work: Array,
-) -> int:
-    """Fill the ring `states` from tick `first` on to `last`; return the last sound tick.
-
-    `wind` is a view of p, or empty. The rows of `air` are the steady wind, the gust, and the gust's
-    (decay, kick, unused) a tick.
-    """
-    kick = work[4]
-    for tick in range(first, last):
-        before, x = states[tick % len(states)], states[(tick + 1) % len(states)]
-        for i in range(len(wind)):
-            wind[i] = air[0, i] + air[1, i]
-            if air[2, 1] > 0.0:
-                air[1, i] = air[2, 0] * air[1, i] + air[2, 1] * gust_noise[tick % CHUNK, i]
-        discrete.copy(before, x)
-        discrete.advance(functions, layout, x, u, p, dt, max_step, discrete.RK4, work)
-        if factor.shape[1]:
-            for i in range(len(factor)):
-                kick[i] = 0.0
-                for j in range(factor.shape[1]):
-                    kick[i] += factor[i, j] * noise[tick % CHUNK, j]
-            plus(layout, x, kick, x)
-            if functions[discrete.CONSTRAINT]:
-                call(functions[discrete.CONSTRAINT], before, u, p, x)
-        for i in range(len(x)):
-            if not abs(x[i]) < DIVERGED:
-                return tick
-    return last
-
-
-def _require(model: Model, key: str, *place: str | int) -> None:
-    if _OUTSIDE[key] not in model.surroundings:
-        fix = "To knock it, use an event such as {at: 5, shift: {BLOCK: 0.5}}."
-        raise InputError(f"this model feels no {key}. {fix}", *place, key)
+_SEED_MODULUS = 2**64 - 59  # A prime, so that all digits of a longer seed count.
 
 
 class Physics:
-    """Steps a model at a fixed rate. `states` is a ring of the last `memory` ticks and this one."""
+    """Steps a model at a fixed rate. `space` has the robot's blocks, and then the loose objects'.
+
+    `states` is a ring of the robot's last `memory` states and this one. `history` is one of what
+    each step reports: for a multibody, each joint's effort and then the deepest overlap [m].
+    """
 
     def __init__(
         self,
         nominal: Model,
         settings: PlantSettings,
         x0: Array,
-        events: Sequence[Event],
-        seed: int,
-        memory: int,
+        events: Sequence[Event] = (),
+        seed: int = 0,
+        memory: int = 1,
+        objects: Objects | None = None,
     ) -> None:
         self.settings, self.start, self._seed, self._memory = settings, x0, seed, memory
-        self.dt = 1.0 / settings.rate
+        self._nominal, self.dt = nominal, 1.0 / settings.rate
+        self.objects = objects = objects or Objects(nominal, settings)
+        self.space = StateSpace([*nominal.space.blocks.values(), *objects.space.blocks.values()])
         with within("plant", "parameters"):
             self._first_model = model = nominal.with_parameters(settings.parameters)
         with within("plant", "process_noise"):
-            given = settings.process_noise
-            self._density = (
-                model.noise_density if given is None else process_noise.density(given, model.space)
-            )
+            if (given := settings.process_noise) is None:
+                extra = objects.space.tangent_size
+                self._density = np.pad(model.noise_density, (0, extra))
+            else:
+                self._density = process_noise.density(given, self.space)
         with within("plant", "initial_std"):
-            self.scatter = model.space.per_axis(settings.initial_std)
+            self.initial_std = self.space.per_axis(settings.initial_std)
         if any(settings.wind.velocity) or settings.wind.gust_std:
-            _require(model, "wind", "plant")
+            with within("plant"):
+                require_felt(model, "wind")
         self._events: list[tuple[Event, Model]] = []
         for index, event in sorted(enumerate(events), key=lambda pair: pair[1].at):
-            if event.parameters:
-                with within("events", index, "parameters"):
-                    model = model.with_parameters(event.parameters)
-            for key in _OUTSIDE:
-                if getattr(event, key):
-                    _require(model, key, "events", index)
-            if event.link and not model.jointed:
-                raise InputError(
-                    "only a URDF robot has links. Remove this.", "events", index, "link"
-                )
-            with within("events", index, "shift"):
-                model.space.per_axis(event.shift, lowest=-1e6)
+            with within("events", index):
+                model = event.checked(model, self.space, objects.loose)
             self._events.append((event, model))
-        self.terrain = settings.ground_for(model)
-        self.ground = settings.ground_height
+
+        self.terrain, self.ground = settings.ground_for(model), settings.ground_height
         if "ground" in model.surroundings and x0[2] < self.ground:
             problem = f"z = {x0[2]:g} m is below the ground. Raise it, or lower plant.ground."
             raise InputError(problem, "initial", "position")
+        multibody, pushed = self._first_model.multibody, (e.link for e in events if e.link)
+        links = tuple(dict.fromkeys((multibody.pushed_link, *pushed))) if multibody else ()
+        self._scene = Scene(settings.ground, objects.boxes, objects.others, links)
+        # Whether it can have contacts.
+        self.touches = bool(
+            multibody and (self.terrain or objects.all or multibody.parameters.self_collision)
+        )
 
     def reset(self) -> None:
-        self.tick = 0
-        self.model = self._first_model
-        x0, space = self.start, self.model.space
-        if self.scatter.any():
-            luck = Noise(self._seed, "start", space.tangent_size).row(0)
-            x0 = space.plus(x0, self.scatter * luck)[0]
-        self.states = np.tile(x0, (self._memory + 1, 1))
-        self.p = self.model.p.copy()
-        self._outside("ground")[:] = self.ground
-        self._wind = self._outside("wind")
-        self.u = np.zeros(self.model.nu)
-        self._work = np.empty((discrete.WORK_ROWS, self.model.nx))
-        self.noise_factor = process_noise.factor(self._covariance_a_tick())
-        self._noise = Noise(self._seed, "process", self.noise_factor.shape[1])
-
-        wind = self.settings.wind
-        decay = math.exp(-self.dt / wind.gust_time)
-        gust = wind.gust_std * Noise(self._seed, "first gust", 3).row(0)
-        self._air = np.array(
-            (wind.velocity, gust, (decay, wind.gust_std * math.sqrt(1 - decay**2), 0))
-        )
-        self._gust_noise = Noise(self._seed, "gusts", 3 if wind.gust_std else 0)
-
+        self.tick, self.u = 0, np.zeros(self._nominal.nu)
+        self._pushes: list[tuple[str | None, Array, Array]] = []
+        self._use(self._first_model)
+        wind, layout, key = self.settings.wind, self.space.layout, 0
+        air = still_air(wind.gust_std, wind.gust_time)
+        factor = process_noise.factor(self._covariance_a_tick())
+        state = np.concatenate((self.start, self.objects.start))
+        if self.initial_std.any() or wind.gust_std or factor.size:
+            seed = np.uint64(self._seed % _SEED_MODULUS)
+            key = begin(layout, state.copy(), self.initial_std, seed, 0, air, state)
+        self.disturbances = Disturbances(layout, factor, air, np.uint64(key))
+        self.blow(wind.velocity)
+        self._ring = np.tile(state, (self._memory + 1, 1))
+        self.states = self._ring[:, : self._nominal.nx]
+        self.history = np.zeros((len(self._ring), len(self.stepper.record)))
         self._agenda: list[tuple[int, int, Callable[[], None]]] = []
         self._order = itertools.count()
         for event, model in self._events:
             self.at(round(event.at / self.dt), partial(self._happen, event, model))
+        for port in (port for port in self.model.ports if port.targets):
+            # A command that names no motor, so that the first real one finds its code loaded.
+            self.apply(port, np.full((3, len(self.u[port.inputs])), np.nan))
 
     @property
     def x(self) -> Array:
-        """The present state: a view that later steps overwrite."""
+        """The robot's present state: a view that later steps overwrite."""
         x: Array = self.states[self.tick % len(self.states)]
         return x
+
+    @property
+    def state(self) -> Array:
+        """As `x`, followed by the state of the loose objects."""
+        state: Array = self._ring[self.tick % len(self._ring)]
+        return state
+
+    @property
+    def world(self) -> World:
+        """The stepper of a multibody, with its motors and contacts."""
+        assert isinstance(self.stepper, World)
+        return self.stepper
 
     @property
     def models(self) -> list[Model]:
         """The true model at the start, and after each event."""
         return [self._first_model, *(model for _, model in self._events)]
+
+    @cached_property
+    def contact_links(self) -> tuple[str, ...]:
+        """The robot's links that can have contacts."""
+        multibody = self._first_model.multibody
+        return tuple(Solids(multibody.tree, self.touches).links) if multibody else ()
 
     def epochs(self, times: Array) -> Indices:
         """Return which of `models` holds at each time [s]."""
@@ -183,19 +155,27 @@ class Physics:
 
     def notices(self) -> list[str]:
         """Return what to warn of at the start."""
-        return []
+        return [*self.model.notices, *self.stepper.notices(self.state)]
 
     def read(self, port: Port, signal: Any) -> Array | None:
         """Return a command as `apply` takes it; None if it is incomplete or not finite."""
+        if port.targets:
+            return port.targets(signal)
         values = port.read(signal)
         return values if values is not None and finite(values) else None
 
     def apply(self, port: Port, values: Array) -> None:
         """Take a command."""
-        self.u[port.inputs] = self.model.limited(values, port)
+        if port.targets and (multibody := self.model.multibody):
+            motors.command(values, multibody.driven, self.world.drives, self.u)
+        else:
+            self.u[port.inputs] = self.model.limited(values, port)
 
     def relax(self, port: Port, safe: Array) -> None:
-        """Commands on this port have stopped, and `safe` is the input for that."""
+        """Apply the safe input, because commands on this port have stopped."""
+        if port.targets and (multibody := self.model.multibody):
+            limp = self.settings.safe_input is not None
+            motors.time_out(multibody, self.world.drives, self.x, safe[port.inputs], limp)
         self.u[port.inputs] = safe[port.inputs]
 
     def at(self, tick: int, action: Callable[[], None]) -> None:
@@ -204,12 +184,17 @@ class Physics:
 
     def blow(self, wind: Sequence[float]) -> None:
         """Set the steady wind [m/s]."""
-        self._air[0] = wind
+        self.disturbances.air[STEADY:GUST] = wind
 
     def push(self, force_W: Array, torque_B: Array, ticks: int, link: str | None = None) -> None:
         """Apply a force [N] and a torque [N·m] for a number of steps, on top of any others."""
-        self._add_wrench(force_W, torque_B)
-        self.at(self.tick + ticks, partial(self._add_wrench, -force_W, -torque_B))
+        self._pushes.append(push := (link, force_W, torque_B))
+        self._sum_pushes(link)
+        self.at(self.tick + ticks, partial(self._end_push, push))
+
+    def shift(self, change: Array) -> None:
+        """Add a sudden change to the state, in the tangent coordinates of `space`."""
+        self.state[:] = self.space.plus(self.state, change)[0]
 
     def run_to(self, tick: int) -> None:
         """Step up to `tick`, or raise a RunError at the step that diverges."""
@@ -217,40 +202,50 @@ class Physics:
         while self.tick < tick:
             while agenda and agenda[0][0] <= self.tick:
                 heapq.heappop(agenda)[2]()
-            stop = min(tick, (self.tick // CHUNK + 1) * CHUNK, agenda[0][0] if agenda else tick)
-            self.tick = self._advance(stop)
+            stop = min(tick, agenda[0][0]) if agenda else tick
+            self.tick = self.stepper.run(
+                self._ring, self.tick, stop, self.history, self.u, self.disturbances
+            )
             if self.tick < stop:
                 raise RunError(self._divergence())
 
-    def _advance(self, stop: int) -> int:
-        """Step on to a tick within this chunk of noise, and return the last sound one."""
-        chunk, model = self.tick // CHUNK, self.model
-        return _run(
-            model.functions, model.space.layout, self.states, self.tick, stop,
-            self.u, self.p, self.dt, model.max_step, self.noise_factor, self._noise.chunk(chunk),
-            self._wind, self._air, self._gust_noise.chunk(chunk), self._work,
-        )  # fmt: skip
+    def efforts(self) -> Array:
+        """Return what each joint's motor gave in the latest step; empty without motors."""
+        return self.stepper.record[:-1].copy()
+
+    def delivered(self) -> Array:
+        """Return the impulse that each joint's motor has given since time zero."""
+        return self.world.drives[:, DELIVERED].copy()
+
+    def contact_forces(self, stamp: int) -> Wrenches:
+        """Return the force on each link that has a collision shape. The torques are left zero."""
+        links = self.world.solids.links
+        wrenches = np.zeros((len(links), 6))
+        wrenches[:, :3] = self.world.contact_forces()
+        return Wrenches(stamp, tuple(links), wrenches)
+
+    def energies_and_overlaps(self, times: Array, states: Array) -> Array:
+        """Return a multibody's kinetic and potential energy [J], and its deepest overlap [m]."""
+        found, epochs = np.zeros((len(times), 3)), self.epochs(times)
+        for epoch in np.unique(epochs):
+            model, rows = self.models[epoch].multibody, epochs == epoch
+            assert model
+            q, v = split(model.tree, states[rows])
+            found[rows, 0] = model.robot.kinetic_energy(q, v)
+            found[rows, 1] = model.robot.potential_energy(q)
+            if self.touches:
+                world = model.world(self.dt, self.terrain, self._scene)
+                found[rows, 2] = [world.penetration(x) for x in states[rows]]
+        return found
 
     def _divergence(self) -> str:
-        x = self.states[(self.tick + 1) % len(self.states)]
-        worst = int(np.argmax(np.where(np.isnan(x), np.abs(self.x), np.abs(x))))
+        before, after = self.state, self._ring[(self.tick + 1) % len(self._ring)]
+        worst = int(np.argmax(np.where(np.isnan(after), np.abs(before), np.abs(after))))
         return (
             f"the simulation diverged at t = {(self.tick + 1) * self.dt:.3f} s:"
-            f" {self.model.space.names[worst]} went from {self.x[worst]:.3g} to {x[worst]:.3g}"
+            f" {self.space.names[worst]} went from {before[worst]:.3g} to {after[worst]:.3g}"
             f" under the input {np.array2string(self.u[:12], precision=3, separator=', ')}"
         )
-
-    def _add_wrench(self, force_W: Array, torque_B: Array) -> None:
-        for name, change in (("external_force", force_W), ("external_torque", torque_B)):
-            if len(wrench := self._outside(name)):
-                wrench += change
-
-    def _outside(self, name: str) -> Array:
-        """Return the view of p through which the surroundings act; empty if the model has none."""
-        model = self.model
-        return self.p[
-            model.p_slices.get(name, slice(0)) if name in model.surroundings else slice(0)
-        ]
 
     def _covariance_a_tick(self) -> Array:
         """Van Loan's for a linear model. For any other, one tick is too short for A to matter."""
@@ -259,16 +254,33 @@ class Physics:
             return model.noise_covariance(self.start, self.u, self.dt, self._density)
         return self.dt * self._density
 
-    def _change(self, model: Model) -> None:
+    def _use(self, model: Model) -> None:
         self.model = model
-        for name, where in model.p_slices.items():
-            if name not in model.surroundings:
-                self.p[where] = model.p[where]
+        self.stepper = model.stepper(self.dt, self.terrain, self._scene, self._nominal)
+        self.p = self.stepper.p[: len(model.p)]
+        self.p[self.stepper.slices.get("ground", slice(0))] = self.ground
+        self._sum_pushes(None)
+
+    def _sum_pushes(self, ended: str | None) -> None:
+        """Write the pushes that act into p. Sums from zero leave no rounding when one has ended."""
+        for link in (ended, *(push[0] for push in self._pushes)):
+            for total in self.stepper.wrench(link):
+                total[:] = 0.0
+        for link, *wrench in self._pushes:
+            for total, part in zip(self.stepper.wrench(link), wrench, strict=True):
+                total += part[: len(total)]
+
+    def _end_push(self, push: tuple[str | None, Array, Array]) -> None:
+        self._pushes = [other for other in self._pushes if other is not push]
+        self._sum_pushes(push[0])
 
     def _happen(self, event: Event, model: Model) -> None:
-        self._change(model)
+        if model is not self.model:
+            old = self.stepper
+            self._use(model)
+            self.stepper.take_over(old)
         if event.shift:
-            self.x[:] = model.space.plus(self.x, model.space.per_axis(event.shift, lowest=-1e6))[0]
+            self.shift(self.space.per_axis(event.shift, lowest=-1e6))
         if event.wind:
             self.blow(event.wind)
         ticks = max(1, round(event.duration / self.dt))

@@ -19,6 +19,7 @@ from robot_dynamics.core.parts.part import (
     STATE_ESTIMATE,
     STATE_REFERENCE,
     TRUE_JOINTS,
+    TRUE_OBJECTS,
     TRUE_STATE,
     Channel,
     Clock,
@@ -38,8 +39,7 @@ from robot_dynamics.core.signals import (
 )
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.ports import Port
-from robot_dynamics.models.urdf.model import Urdf
-from robot_dynamics.plant.jointed import JointedPhysics
+from robot_dynamics.plant.objects import Objects
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.plant.sensing import Sensors, sensors_for
 from robot_dynamics.plant.settings import PUSH_DURATION, Event, PlantSettings
@@ -62,6 +62,7 @@ class Plant(Clock):
         settings: PlantSettings,
         model: Model,
         x0: Array,
+        objects: Objects,
         sensors: Sensors,
         events: Sequence[Event],
         reference: Reference,
@@ -89,11 +90,10 @@ class Plant(Clock):
             with within("sensors", name):
                 self._add_sensor(sensor, seed)
         self.measurements = tuple(stream.channel for stream in self._streams)
-        kind: Any = JointedPhysics if isinstance(model, Urdf) else Physics
         with within("plant"):
             truth_period = period_of(settings.truth_rate, settings.rate, "truth_rate")
         ticks = sample_ticks(settings.rate, truth_period // self.tick)
-        self.physics: Physics = kind(model, settings, x0, events, seed, BATCH * ticks)
+        self.physics = Physics(model, settings, x0, events, seed, BATCH * ticks, objects)
         self.supervisor = Supervisor(self, model, self.physics, reference, ticks)
         if estimate_period and model.free_body and "joint_position" in model.space.blocks:
             self._add_stream(JOINT_ESTIMATE, JointState, estimate_period, self._joints)
@@ -132,7 +132,9 @@ class Plant(Clock):
         add(TRUE_STATE, JointState, period, self._state)
         if model.joint_names:
             add(TRUE_JOINTS, JointState, period, self._joints)
-        if isinstance(self.physics, JointedPhysics) and self.physics.touches:
+        if self.physics.objects.loose:
+            add(TRUE_OBJECTS, JointState, period, self._objects)
+        if self.physics.touches:
             add(CONTACT_FORCES, Wrenches, period, self.physics.contact_forces)
 
     def _add_stream(
@@ -297,9 +299,12 @@ class Plant(Clock):
 
     def _joints(self, now: int) -> JointState:
         joints = exact_joints(self._model, now, self.physics.x)
-        if isinstance(self.physics, JointedPhysics):
-            joints.effort = self.physics.efforts()
+        joints.effort = self.physics.efforts()
         return joints
+
+    def _objects(self, now: int) -> JointState:
+        names, state = self.physics.objects.space.names, self.physics.state
+        return JointState(now, names, state[self._model.nx :].copy(), EMPTY, EMPTY)
 
     def _state(self, now: int) -> JointState:
         return JointState(now, self._model.space.names, self.physics.x.copy(), EMPTY, EMPTY)

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import model_validator
 
-from robot_dynamics.core.errors import InputError
-from robot_dynamics.core.settings import REQUIRED, NonNegative, Settings, Vector3, setting
+from robot_dynamics.core.errors import InputError, choices, within
+from robot_dynamics.core.geometry.space import StateSpace
+from robot_dynamics.core.settings import REQUIRED, NonNegative, Settings, Vector3, setting, show
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.process_noise import ProcessNoise
+from robot_dynamics.multibody.entities import Entity
+from robot_dynamics.world.settings import WorldSettings
 from robot_dynamics.world.terrain import Ground
 
 PUSH_DURATION = 0.1  # [s]
+# What acts on a model from outside: the scenario's key, and the parameter that takes it.
+_SURROUNDINGS = {"push": "external_force", "twist": "external_torque", "wind": "wind"}
 
 
 class Wind(Settings):
@@ -31,7 +37,7 @@ class Wind(Settings):
         return {"velocity": data} if isinstance(data, list | tuple) else data
 
 
-class PlantSettings(Settings):
+class PlantSettings(WorldSettings):
     """The truth, which no estimator or controller sees."""
 
     type: Literal["simulated", "external"] = setting(
@@ -46,9 +52,6 @@ class PlantSettings(Settings):
     rate: int = setting(1000, "physics steps a second; must divide 1e9", "Hz", ge=50, le=20_000)
     truth_rate: float = setting(50.0, "rate of ground truth, reference and log", "Hz", ge=0.1)
     parameters: dict[str, Any] = setting({}, "model parameters whose true value differs")
-    ground: Ground | None = setting(
-        Ground(), "its height or a block; null for none, as a fixed-base URDF has by default"
-    )
     wind: Wind = setting(Wind(), "a velocity [x, y, z], or a block")
     process_noise: ProcessNoise | None = setting(None, "as model.process_noise; default: that")
     initial_std: dict[str, Any] = setting(
@@ -67,14 +70,19 @@ class PlantSettings(Settings):
         None, "input without a fresh command; default: zero, or braking for a car"
     )
 
+    def in_world(self, world: WorldSettings) -> PlantSettings:
+        """Return these settings, with the ground and objects of `world` where they have none."""
+        stated = {
+            key: getattr(world, key) for key in world.model_fields_set - self.model_fields_set
+        }
+        if world.objects:
+            stated["objects"] = world.objects | self.objects
+        return self.model_copy(update=stated)
+
     def ground_for(self, model: Model) -> Ground | None:
         """Return the ground. An arm may reach below its base, so it has none unless it is given."""
-        jointed, ground = model.jointed, self.ground
-        if ground and (ground.slope or ground.boxes) and not jointed:
-            problem = "only a URDF robot meets slopes and boxes. Give a height alone."
-            raise InputError(problem, "plant", "ground")
-        unasked = jointed and not model.free_body and "ground" not in self.model_fields_set
-        return None if unasked else ground
+        fixed = model.multibody and not model.free_body
+        return None if fixed and "ground" not in self.model_fields_set else self.ground
 
     @property
     def ground_height(self) -> float:
@@ -87,7 +95,7 @@ class Event(Settings):
     at: NonNegative = setting(REQUIRED, "when", "s", le=1e9)
     push: Vector3 | None = setting(None, "impulse, in the world frame", "N·s")
     twist: Vector3 | None = setting(None, "angular impulse, in the body frame", "N·m·s")
-    link: str | None = setting(None, "URDF: where those act; default: the base, or an arm's tool")
+    link: str | None = setting(None, "URDF: the link or object they act on; default: base or tool")
     duration: float = setting(PUSH_DURATION, "time over which those act", "s", gt=0, le=1e9)
     wind: Vector3 | None = setting(None, "the steady wind from now on", "m/s")
     parameters: dict[str, Any] = setting({}, "true model parameters from now on")
@@ -98,3 +106,29 @@ class Event(Settings):
         if not (self.push or self.twist or self.wind or self.parameters or self.shift):
             raise ValueError("this event does nothing. Add push, twist, wind, parameters or shift.")
         return self
+
+    def checked(self, model: Model, space: StateSpace, loose: Sequence[Entity]) -> Model:
+        """Check it for a model, the world's states and its loose objects. Return the next model."""
+        if self.parameters:
+            with within("parameters"):
+                model = model.with_parameters(self.parameters)
+        for key in _SURROUNDINGS:
+            if getattr(self, key):
+                require_felt(model, key)
+        if self.link and not model.multibody:
+            raise InputError("only a URDF robot has links. Remove this.", "link")
+        if self.link and model.multibody:
+            links = [*model.multibody.tree.links, *(n for o in loose for n in o.description.links)]
+            if self.link not in links:
+                problem = f"there is no link {show(self.link)}. {choices(self.link, links)}"
+                raise InputError(problem, "link")
+        with within("shift"):
+            space.per_axis(self.shift, lowest=-1e6)
+        return model
+
+
+def require_felt(model: Model, key: str) -> None:
+    """Raise an InputError unless a model feels a push, a twist or a wind, as the key says."""
+    if _SURROUNDINGS[key] not in model.surroundings:
+        fix = "To disturb it, use an event such as {at: 5, shift: {BLOCK: 0.5}}."
+        raise InputError(f"this model feels no {key}. {fix}", key)

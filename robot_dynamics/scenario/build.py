@@ -20,7 +20,7 @@ from robot_dynamics.core.parts.namespaces import Fleet, inside, namespaced
 from robot_dynamics.core.settings import validate
 from robot_dynamics.models.model import Model, model
 from robot_dynamics.models.no_model import Unmodelled
-from robot_dynamics.models.urdf.model import Urdf
+from robot_dynamics.plant.objects import Objects, require_possible
 from robot_dynamics.plant.plant import Plant
 from robot_dynamics.plant.settings import PlantSettings
 from robot_dynamics.plant.streams import period_of
@@ -65,11 +65,17 @@ def build(source: Source) -> Stack:
     return Stack(source, scenario, robots, fleet, followers, keys, duration)
 
 
-def starting_state(nominal: Model, initial: Mapping[str, Any], plant: PlantSettings) -> Array:
-    """Return the state that `initial` gives. Without a position, a floating robot is set down."""
-    x0 = nominal.start(initial, plant.ground_height)
-    if isinstance(nominal, Urdf) and nominal.free_body and "position" not in initial:
-        return nominal.world(1.0 / plant.rate, plant.ground).set_down(x0)
+def starting_state(
+    nominal: Model, initial: Mapping[str, Any], plant: PlantSettings, objects: Objects
+) -> Array:
+    """Place the objects as `initial` says, and return the robot's state.
+
+    Without a position, a floating robot is set down on the ground or on a fixed box.
+    """
+    x0 = nominal.start(objects.place(initial), plant.ground_height)
+    if nominal.multibody and nominal.free_body and plant.ground and "position" not in initial:
+        ground = plant.ground.with_boxes(objects.boxes)
+        return nominal.multibody.world(1.0 / plant.rate, ground).set_down(x0)
     return x0
 
 
@@ -100,8 +106,12 @@ def _team(source: Source, scenario: Scenario) -> dict[str, Robot]:
 def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
     nominal = _model(scenario)
     family = family_of(nominal)
+    with within("world"):
+        require_possible(nominal, scenario.world)
+    scenario = scenario.model_copy(update={"plant": scenario.plant.in_world(scenario.world)})
+    objects = Objects(nominal, scenario.plant)
     with building("initial"):
-        x0 = starting_state(nominal, scenario.initial, scenario.plant)
+        x0 = starting_state(nominal, scenario.initial, scenario.plant, objects)
     obstacles = _obstacles(scenario.obstacles, nominal)
     with building("reference"):
         reference = _reference(scenario, family)
@@ -117,7 +127,7 @@ def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
             rate = validate(TruthSettings, given).rate
             truth_period = period_of(rate, scenario.plant.rate, "rate")
     plant = Plant(
-        scenario.plant, nominal, x0, scenario.sensors, scenario.events,
+        scenario.plant, nominal, x0, objects, scenario.sensors, scenario.events,
         copy.copy(reference), scenario.seed, truth_period,
     )  # fmt: skip
 

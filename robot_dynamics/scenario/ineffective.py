@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from robot_dynamics.core.errors import InputError, Key, dotted
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.multibody.tool import mobility
 from robot_dynamics.plant.settings import Event
 from robot_dynamics.scenario.timing import scheduled
@@ -92,9 +91,10 @@ def _of_event(event: Event, model: Model) -> Iterator[Ineffective]:
     if "process_noise" in event.parameters:
         reason = "the process noise cannot change during a run"
         yield Ineffective(("parameters", "process_noise"), reason, "Use plant.process_noise.")
-    if isinstance(model, Urdf) and not model.free_body:
-        link, fix = event.link or model.pushed_link, "Name another link, or use 'shift'."
-        moves, turns = mobility(model.tree.description, link)
+    arm = None if model.free_body else model.multibody
+    if arm and (link := event.link or arm.pushed_link) in arm.tree.links:  # It is no loose object.
+        fix = "Name another link, or use 'shift'."
+        moves, turns = mobility(arm.tree.description, link)
         if event.push and not moves:
             reason = f"it acts at the origin of the link '{link}', which no joint can move"
             yield Ineffective(("push",), reason, fix, _MODEL)

@@ -14,6 +14,7 @@ from robot_dynamics.plant.sensing import Sensors
 from robot_dynamics.plant.settings import Event, PlantSettings
 from robot_dynamics.scenario.ros_settings import RosSettings
 from robot_dynamics.scenario.size import in_range, require_modest
+from robot_dynamics.world.settings import WorldSettings
 
 VERSION = 1
 DEFAULT_DURATION = 20.0  # [s]
@@ -75,6 +76,7 @@ class Scenario(Settings):
     version: int = setting(VERSION, "format of this file")
     description: str = setting("", "a line for listings and the report")
     model: dict[str, Any] = setting(REQUIRED, "what every part believes the robot to be")
+    world: WorldSettings = setting(WorldSettings(), "the ground and the objects on it")
     plant: PlantSettings = setting(PlantSettings(), "where the truth differs, and the surroundings")
     initial: dict[str, Any] = setting(
         {}, "the start, by state block; default: at rest on the ground"

@@ -16,7 +16,7 @@ from robot_dynamics.scenario.stack import Stack
 
 
 class Shifter(Part):
-    """Adds `position` to the coordinates in `name`. It can knock a model that feels no force."""
+    """Adds a signal's `position` to the robot's coordinates in its `name`."""
 
     name = SHIFT
 
@@ -24,7 +24,6 @@ class Shifter(Part):
         self._plant, space = stack.plant, stack.model.space
         self._physics = {inside(n, SHIFT): robot.plant.physics for n, robot in stack.robots.items()}
         self.inputs = tuple(Channel(name, JointState) for name in self._physics)
-        self._space = space
         self._places = {
             name: space.tangent_slices[block].start + i
             for block in space.blocks
@@ -38,6 +37,6 @@ class Shifter(Part):
             notice = "dropped a NaN, misnamed or incomplete shift"
             self._plant.health.count("dropped shift", now, notice)
             return
-        change, x = np.zeros(self._space.tangent_size), self._physics[channel].x
+        change = np.zeros(self._physics[channel].space.tangent_size)
         change[[self._places[name] for name in signal.name]] = signal.position
-        x[:] = self._space.plus(x, change)[0]
+        self._physics[channel].shift(change)

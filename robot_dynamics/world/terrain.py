@@ -6,25 +6,38 @@ import math
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from robot_dynamics.core.geometry.poses import along, pose_of
-from robot_dynamics.core.settings import REQUIRED, Settings, Vector3, setting
+from robot_dynamics.core.settings import REQUIRED, Coordinate, Settings, Vector3, setting
 from robot_dynamics.core.signals import Array
 
 # A row of the table that kernels read: a frame, and half of the extents along its axes. Row 0 is
 # the plane through that frame's origin, and faces along its z.
 FRAME, CENTER, HALF, GROUND_SIZE = 0, 9, 12, 15
 NO_GROUND = np.empty((0, GROUND_SIZE))
-_Extent = Annotated[float, Field(gt=0, le=1e6)]
+Extent = Annotated[float, Field(gt=0, le=1e6)]
+
+
+def _unit_rotation(values: tuple[float, ...]) -> tuple[float, ...]:
+    if len(values) == 3:
+        return values
+    if len(values) != 4 or not (length := math.hypot(*values)):
+        raise ValueError(
+            f"got {list(values)}; give [roll, pitch, yaw] or a quaternion [x, y, z, w]."
+        )
+    return tuple(value / length for value in values)
+
+
+Orientation = Annotated[tuple[Coordinate, ...], AfterValidator(_unit_rotation)]
 
 
 class Box(Settings):
     """A step, wall or ramp that does not move."""
 
     center: Vector3 = setting(REQUIRED, "in the world frame", "m")
-    size: tuple[_Extent, _Extent, _Extent] = setting(REQUIRED, "along its own axes", "m")
-    orientation: Vector3 = setting((0.0, 0.0, 0.0), "roll, pitch and yaw", "rad")
+    size: tuple[Extent, Extent, Extent] = setting(REQUIRED, "along its own axes", "m")
+    orientation: Orientation = setting((0.0, 0.0, 0.0), "roll, pitch, yaw; or a quaternion", "rad")
 
     @property
     def pose(self) -> Array:
@@ -32,7 +45,7 @@ class Box(Settings):
 
 
 class Ground(Settings):
-    """A number alone is the height. Only a URDF robot can have a slope or boxes."""
+    """The terrain. A number alone is its height. Only a URDF robot meets a slope or boxes."""
 
     height: float = setting(0.0, "at the origin", "m", ge=-1e6, le=1e6)
     slope: float = setting(0.0, "angle to the horizontal", "rad", ge=-1.5, le=1.5)
@@ -57,6 +70,10 @@ class Ground(Settings):
         """Its height at the origin, ∂z/∂x and ∂z/∂y."""
         rise, way = math.tan(self.slope), self.direction
         return np.array((self.height, rise * math.cos(way), rise * math.sin(way)))
+
+    def with_boxes(self, boxes: tuple[Box, ...]) -> Ground:
+        """Return this ground with more boxes on it."""
+        return self.model_copy(update={"boxes": self.boxes + boxes})
 
     def table(self) -> Array:
         """Return what kernels read."""

@@ -1,74 +1,51 @@
-"""A robot on its ground, with all that one step remembers for the next."""
+"""A multibody robot with its terrain and objects, and all that one step keeps for the next."""
 
 from __future__ import annotations
 
-import math
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from robot_dynamics.actuators import motor
+from robot_dynamics.core import jit
 from robot_dynamics.core.errors import RunError
-from robot_dynamics.core.geometry.rotations import quat, unrotate
-from robot_dynamics.core.geometry.vectors import vec
-from robot_dynamics.core.signals import Array
+from robot_dynamics.core.jit import Array, Indices
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.motion import BODY
-from robot_dynamics.multibody.robot import Robot
+from robot_dynamics.multibody import motion
+from robot_dynamics.multibody.state import at_rest, split
 from robot_dynamics.multibody.tree import Tree
-from robot_dynamics.world import step
+from robot_dynamics.world import islands, stepper
+from robot_dynamics.world.advance import advance
+from robot_dynamics.world.assembly import Assembly
 from robot_dynamics.world.collision import collision, solids
-from robot_dynamics.world.terrain import CENTER, HALF, NO_GROUND, Ground
+from robot_dynamics.world.collision.collision import FIRST, GAP, SECOND
+from robot_dynamics.world.islands import CONTACTS, OBJECTS, ROBOT, TOGETHER, VIOLATION, Packed
+from robot_dynamics.world.settings import Scene
+from robot_dynamics.world.step import MAX_VIOLATION, step
+from robot_dynamics.world.stepper import Stepper
+from robot_dynamics.world.terrain import CENTER, HALF, Ground
+from robot_dynamics.world.touching import MAX_CONTACTS, robot_meets_object, touching
 
-MAX_CONTACTS = 2000
 _LAST_STRIDES = 50  # which get shorter as a robot is set down
-_POSES = 16  # in which inertias are sampled
-_NO_HISTORY = np.empty((0, 0))
+_PENETRATION_WARNING = 0.005  # [m] at the start
+_NO_SCENE = Scene()
 
 
-def split(tree: Tree, x: Array) -> tuple[Array, Array]:
-    """Return q and v of a state or of a batch of them. `motion` has the layout of x."""
-    first, joints = BODY * len(tree.bodies), len(tree.joint_names)
-    bodies = [x[..., start : start + BODY] for start in range(0, first, BODY)]
-    twists = [
-        np.array((*unrotate(quat(body.T, 3), vec(body.T, 7)), *vec(body.T, 10))).T
-        for body in bodies
-    ]
-    q = np.concatenate([*(body[..., :7] for body in bodies), x[..., first : first + joints]], -1)
-    return q, np.concatenate([*twists, x[..., first + joints :]], -1)
+class Actuation(NamedTuple):
+    """What a robot's model adds to its tree for actuators other than the joints' motors."""
+
+    p: Array  # The model's, which starts with the tree.
+    slices: Mapping[str, slice]  # Where p has the surroundings.
+    states: int = 0  # How many follow the tree's in the robot's state.
+    step: int = 0  # `Multibody.actuator_step`
 
 
-def at_rest(tree: Tree, q: Array) -> Array:
-    """Return the state that is at q, and does not move."""
-    first = 7 * len(tree.bodies)
-    bodies = np.pad(q[:first].reshape(-1, 7), ((0, 0), (0, 6)))
-    return np.concatenate((bodies, q[first:], np.zeros(len(q) - first)), axis=None)
+class World(Stepper):
+    """The stepper of a tree. Its state is the robot's, followed by that of each loose object.
 
-
-def sample_poses(tree: Tree) -> Array:
-    """Return some q that are spread over the joints' ranges, and are always the same."""
-    qs, first = np.tile(tree.neutral(), (_POSES, 1)), 7 * len(tree.bodies)
-    lower, upper = tree.of_joints[:, (at.LOWER, at.UPPER)].T
-    reach = np.where(tree.slides, 0.5, math.pi)
-    lower, upper = (
-        np.maximum(lower, qs[0, first:] - reach),
-        np.minimum(upper, qs[0, first:] + reach),
-    )
-    qs[1:, first:] = np.random.default_rng(0).uniform(lower, upper, qs[1:, first:].shape)
-    return qs
-
-
-def inertias(tree: Tree) -> tuple[Array, Array]:
-    """Return the least inertia that each joint meets with the others free, and the most if not."""
-    robot, first = Robot(tree, vectorised=False), tree.first_joint
-    M = robot.mass_matrix(sample_poses(tree))
-    mobility = np.linalg.pinv(M, 1e-14, hermitian=True).diagonal(axis1=1, axis2=2)
-    return 1.0 / mobility.max(axis=0)[first:], M.diagonal(axis1=1, axis2=2).max(axis=0)[first:]
-
-
-class World:
-    """`drives` has a row of `actuators` for each joint; at first they are limp.
-
-    A step is semi-implicit Euler. With `rk4`, one without contact or impact is RK4 instead.
+    A step is semi-implicit Euler. With `rk4`, one without contact or impact is RK4 instead. `tree`
+    and `drives` are views of p. `drives` has a row of `motor` for each joint, limp at first.
     """
 
     def __init__(
@@ -80,107 +57,96 @@ class World:
         restitution: float = 0.0,
         self_collision: bool = False,
         rk4: bool = True,
+        scene: Scene = _NO_SCENE,
+        actuation: Actuation | None = None,
     ) -> None:
-        self.tree, self.dt = tree, dt
-        self.solids = solids.Solids(tree, bool(ground or self_collision))
-        self._ground = ground.table() if ground else NO_GROUND
-        table = self.solids.table
-        one_tree = not any(tree.roots[1:])
-        allowed = self.solids.candidates() if self_collision else np.empty((0, 0), dtype=bool)
-        order = np.flatnonzero(allowed.any(axis=1))
-        self._settings = np.array(
-            (dt, friction, restitution, rk4, one_tree, 0, 0, 0, 0, *order), dtype=float
+        self._actuation = actuation = actuation or Actuation(tree.array, {})
+        self._assembly = assembly = Assembly(tree, ground, scene, self_collision)
+        size = tree.nq + tree.nv + actuation.states
+        parts = assembly.islands(actuation.p, np.array((dt, friction, restitution, rk4)), size)
+        self.packed = packed = Packed(parts)
+        super().__init__(advance, packed.p, actuation.slices, dt)
+        packed.constants[:, islands.ROBOT_SIZE] = size
+        self.options[stepper.RECORD] = packed.starts[ROBOT]["record"]
+        self._islands = [packed.views(k, self.p) for k in range(len(parts))]
+        self._robot, self._pushed = self._islands[ROBOT], scene.pushed
+        self.tree, self.solids = tree.stored_in(self.p), assembly.robot_solids
+        self.drives, self.record = (
+            self._robot.drives[assembly.tree.first_joint :],
+            self._robot.record,
         )
-        self._allowed = allowed.astype(np.float64)
-        self._shared = tree.array, table, self.solids.points, self._allowed
-        self._contacts = np.empty((2, MAX_CONTACTS if len(table) else 0, collision.CONTACT_SIZE))
-        if len(order):  # What overlaps within one robot as it is drawn is meant to.
-            found = self.touching(at_rest(tree, tree.neutral()), NO_GROUND)
-            pairs = found[found[:, collision.GAP] < 0][:, (collision.FIRST, collision.SECOND)]
-            roots = np.take(tree.roots, table[:, at.CARRIER].astype(int))
-            for i, j in pairs.astype(int):
-                self._allowed[i, j] = roots[i] != roots[j]
+        self._ground = assembly.ground if ground else assembly.ground[:0]
+        self._found = np.empty_like(self._robot.contacts)
 
-        self._drives = np.zeros((tree.nv, motor.DRIVE_SIZE))
-        self.drives = self._drives[tree.first_joint :]
-        self.drives[:, (motor.POSITION, motor.VELOCITY)] = math.nan
-        self.drives[:, motor.QUICKNESS] = 1.0
-        if tree.joint_names:
-            self.drives[:, motor.LEAST_INERTIA] = inertias(tree)[0]
-        self.push({})
+    def compile(self) -> tuple[Indices, Array]:
+        constants = self.packed.constants
+        constants[:, islands.DERIVATIVE] = jit.address(motion.derivative)
+        meets = jit.address(robot_meets_object if len(constants) > 1 else None)
+        return np.array((jit.address(step), meets, self._actuation.step), np.int64), constants
 
-    @property
-    def tables(self) -> tuple[Array, Array, Array, Array, Array, Array, Array]:
-        """The first arguments of `step.run`, from the tree to the drives."""
-        return *self._shared, self._ground, self._settings, self._drives
+    def wrench(self, link: str | None) -> tuple[Array, Array]:
+        push = self._robot.pushes[self._pushed.index(link) if link else 0]
+        return push[islands.FORCE : islands.TORQUE], push[islands.TORQUE :]
 
-    def push(self, wrenches: dict[str, Array]) -> None:
-        """From now on, apply a force and a torque at each link's origin, in the world's axes."""
-        links = np.array([self.tree.link(name) for name in wrenches]).reshape(-1, at.LINK_SIZE)
-        w = np.concatenate((np.zeros(self.tree.nv), *wrenches.values()))
-        self._arguments = *self.tables, self._contacts, links, w
+    def take_over(self, old: Stepper) -> None:
+        """The motors keep their commands and their memory, but take their new gains."""
+        assert isinstance(old, World)
+        for columns in (np.s_[:, : motor.KP], np.s_[:, motor.BRAKE :]):
+            self.drives[columns] = old.drives[columns]
+        self.record[:] = old.record
 
-    def run(self, states: Array, first: int, last: int, history: Array = _NO_HISTORY) -> int:
-        """Fill a ring of states from tick `first` on to `last`, and return the last sound tick.
+    def check(self, time: float) -> None:
+        for k, island in enumerate(self._islands[:TOGETHER]):
+            count, violation, culprit = island.status[[CONTACTS, VIOLATION, islands.CULPRIT]]
+            if count > MAX_CONTACTS:
+                island.status[CONTACTS] = 0
+                raise RunError(
+                    f"there are more contacts than the limit of {MAX_CONTACTS} at"
+                    f" t = {time:.3f} s. Use fewer or simpler collision shapes"
+                )
+            if violation > MAX_VIOLATION:
+                island.status[VIOLATION] = 0.0
+                raise RunError(self._unsolved(int(culprit) + k * len(self.solids.table), time))
 
-        `history` is a ring for each step's motor efforts, followed by its deepest overlap [m].
-        """
-        tick = step.run(*self._arguments, states, history, first, last)
-        if tick < last and self._settings[step.CONTACTS] > MAX_CONTACTS:
-            self._settings[step.CONTACTS] = 0
-            raise RunError(
-                f"there are more contacts than the limit of {MAX_CONTACTS} at"
-                f" t = {tick * self.dt:.3f} s. Use fewer or simpler collision shapes"
-            )
-        if tick < last and self._settings[step.UNSOLVED] > step.MOST_UNSOLVED:
-            self._settings[step.UNSOLVED] = 0.0
-            raise RunError(self._unsolved(tick * self.dt))
-        return tick
-
-    def _unsolved(self, time: float) -> str:
-        """Describe the constraint that the solver could not keep."""
-        tree, culprit = self.tree, int(self._settings[step.CULPRIT])
-        if culprit < 0:
-            what = f"the end stop of joint '{tree.joint_names[-1 - culprit - tree.first_joint]}'"
-        else:
-            link = self.solids.links[int(self.solids.table[culprit, solids.LINK])]
-            what = f"the contact of link '{link}'"
-        masses = tree.axes[1:, at.MASS]
-        lightest = masses[masses > 0].min()
-        return (
-            f"{what} could not be solved at t = {time:.3f} s, and gave way. The usual cause is a"
-            f" heavy body on a very light one: the moving bodies have {lightest:.3g} to"
-            f" {masses.max():.3g} kg. Give the light links realistic masses and inertias"
-        )
-
-    def advance(self, x: Array, dt: float) -> None:
-        """Move x on by any time [s], in steps of at most its own. If it diverges, x is NaN."""
-        steps, states = max(1, math.ceil(dt / self.dt - 1e-6)), np.array((x, x))
-        self._settings[step.DT] = dt / steps
-        x[:] = states[steps % 2] if self.run(states, 0, steps) == steps else math.nan
-        self._settings[step.DT] = self.dt
+    def notices(self, x: Array) -> list[str]:
+        found = list(self._assembly.notices())
+        if len(self._found) and (depth := self.penetration(x)) > _PENETRATION_WARNING:
+            found.append(f"it starts {100 * depth:.1f} cm inside the ground or itself")
+        own = len(self.solids.table)
+        for k, first in [(OBJECTS, own), (TOGETHER, 0)] if len(self._islands) > 1 else []:
+            contacts = self.touching(x, k)
+            contacts = contacts[(contacts[:, SECOND] >= own) | (k == OBJECTS)]
+            if (
+                len(contacts)
+                and (deepest := contacts[contacts[:, GAP].argmin()])[GAP] < -_PENETRATION_WARNING
+            ):
+                a, b = (self._link_of(first + int(i)) for i in deepest[[FIRST, SECOND]])
+                other = f"'{b}'" if deepest[SECOND] >= 0 else "the ground or a fixed box"
+                found.append(f"'{a}' starts {-100 * deepest[GAP]:.1f} cm inside {other}")
+                break
+        return found
 
     @property
     def contacts(self) -> Array:
-        """The latest step's, as rows of `collision`."""
-        return self._contacts[0, : int(self._settings[step.CONTACTS])]
+        """The robot's contacts in the latest step, as rows of `collision`."""
+        kept = self._robot.contacts[: int(self._robot.status[CONTACTS])]
+        return kept if len(self._islands) == 1 else kept[kept[:, FIRST] < len(self.solids.table)]
 
     def contact_forces(self) -> Array:
         """Return the latest step's force [N] on each of `solids.links`, in the world's axes."""
-        forces = np.zeros((len(self.solids.links), 3))
-        collision.add_forces(self.contacts, self.solids.table, forces)
-        return forces
+        everything = self._assembly.solids
+        forces = np.zeros((len(everything.links), 3))
+        collision.add_forces(self.contacts, everything.table, forces)
+        return forces[: len(self.solids.links)]
 
-    def touching(self, x: Array, ground: Array | None = None) -> Array:
+    def touching(self, x: Array, island: int = ROBOT) -> Array:
         """Return the contacts that a state has, without their forces."""
-        table, found = self._ground if ground is None else ground, self._contacts[1]
-        return found[
-            : step.touching(*self._shared, table, self._settings, np.array(x), found)
-        ].copy()
+        count = touching(np.array(x), self.packed.constants[island], self.p, self._found)
+        return self._found[:count].copy()
 
     def penetration(self, x: Array) -> float:
-        """Return the deepest overlap [m] in a state."""
-        return float(np.max(-self.touching(x)[:, collision.GAP], initial=0.0))
+        """Return the robot's deepest overlap [m] with the terrain or with itself in a state."""
+        return float(np.max(-self.touching(x)[:, GAP], initial=0.0))
 
     def set_down(self, x: Array) -> Array:
         """Return x with its first floating body lowered until it touches the ground."""
@@ -202,11 +168,30 @@ class World:
         for _ in range(int((falling[2] - floor + size / normal[2]) / stride) + _LAST_STRIDES):
             found = self.touching(falling)
             upward = found[:, collision.NORMAL + 2]
-            below = own[found[:, collision.FIRST].astype(int)] & (found[:, collision.SECOND] < 0)
+            below = own[found[:, FIRST].astype(int)] & (found[:, SECOND] < 0)
             below &= upward > 0.01
-            drop = np.min(found[below, collision.GAP] / upward[below], initial=stride)
+            drop = np.min(found[below, GAP] / upward[below], initial=stride)
             falling[2] -= drop
             if drop < 1e-9:
                 x[2] = falling[2]
                 break
         return x
+
+    def _link_of(self, solid: int) -> str:
+        everything = self._assembly.solids
+        return everything.links[int(everything.table[solid, solids.LINK])]
+
+    def _unsolved(self, culprit: int, time: float) -> str:
+        """Describe the constraint that the solver could not keep."""
+        tree = self._assembly.tree
+        if culprit < 0:
+            what = f"the end stop of joint '{tree.joint_names[culprit]}'"
+        else:
+            what = f"the contact of link '{self._link_of(culprit)}'"
+        masses = tree.axes[1:, at.MASS]
+        lightest = masses[masses > 0].min()
+        return (
+            f"{what} could not be solved at t = {time:.3f} s, and gave way. The usual cause is a"
+            f" heavy body on a very light one: the moving bodies have {lightest:.3g}"
+            f" to {masses.max():.3g} kg. Give the light links realistic masses and inertias"
+        )

@@ -10,8 +10,8 @@ from robot_dynamics.actuators import motor
 from robot_dynamics.core.errors import RunError
 from robot_dynamics.multibody import layout
 from robot_dynamics.multibody.robot import Robot
+from robot_dynamics.multibody.state import split
 from robot_dynamics.world.terrain import Ground
-from robot_dynamics.world.world import split
 
 G = 9.81
 

@@ -11,9 +11,9 @@ from robot_dynamics.actuators import motor
 from robot_dynamics.core.geometry.poses import flat_pose, pose_of
 from robot_dynamics.multibody import layout
 from robot_dynamics.multibody.robot import Robot
+from robot_dynamics.multibody.state import split
 from robot_dynamics.world.collision import collision, solids
 from robot_dynamics.world.terrain import Ground
-from robot_dynamics.world.world import split
 
 G, MU = 9.81, 0.5
 BLOCK = link("block", 2.0, (0.008, 0.017, 0.022), shape='<box size="0.3 0.2 0.1"/>')

@@ -12,11 +12,10 @@ import numpy as np
 from robot_dynamics.analysis.evidence.gathering import Evidence
 from robot_dynamics.analysis.evidence.segments import Segments
 from robot_dynamics.analysis.evidence.windows import SAME_TIME, Samples, Windows
-from robot_dynamics.analysis.prediction import jointed
+from robot_dynamics.analysis.prediction import multibody
 from robot_dynamics.core.geometry.space import DIVERGED
 from robot_dynamics.core.signals import Array
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.recording.readers.series import Progress, silent
 from robot_dynamics.scenario.stack import Robot
 
@@ -53,8 +52,8 @@ def rms(values: Array) -> float | None:
 
 def lead_of(model: Model, evidence: Evidence) -> float:
     """Return the time [s] before a start from which the state there is estimated."""
-    if model.jointed:
-        return jointed.LEAD
+    if model.multibody:
+        return multibody.LEAD
     slowest = min(10.0 * max(q.period for q in evidence.quantities), model.horizon)
     wanted = max(min(0.25 * model.horizon, 200 * evidence.pacer.period), slowest)
     unmeasured = set(model.space.blocks) - {q.block.name for q in evidence.quantities}
@@ -82,15 +81,15 @@ def predict(
     lead, length = lead_of(model, evidence), horizon + 10 * SAME_TIME
     rate = sum({id(q.time): 1.0 / q.period for q in evidence.quantities}.values())
     most = math.ceil(_MOST_SAMPLES / (rate * (lead + length)))
-    most = min(most, _URDF_STARTS if model.jointed else _STARTS)
+    most = min(most, _URDF_STARTS if model.multibody else _STARTS)
     # A stride of no round length meets slow sensors at all of their phases.
     starts = evidence.starts(length, min(horizon, lead) / math.tau, most, lead)
     if not len(starts):
         return None
     windows = Windows(evidence, starts, length)
     with np.errstate(all="ignore"):
-        if isinstance(model, Urdf):
-            motion = jointed.roll(robot, model, windows, progress)
+        if model.multibody:
+            motion = multibody.roll(robot, model.multibody, windows, progress)
         else:
             progress("replaying", 0.0)
             before = Segments(Windows(evidence, starts - lead, lead), model)

@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from robot_dynamics.analysis.evidence.degrees import require_radians
 from robot_dynamics.analysis.evidence.gathering import STILL, evidence, moves
 from robot_dynamics.analysis.findings import Findings, Listing, figure
-from robot_dynamics.analysis.prediction import jointed
+from robot_dynamics.analysis.prediction import multibody
 from robot_dynamics.analysis.prediction.gaps import lead_of, predict, summary, usual_horizons
 from robot_dynamics.analysis.prediction.plots import draw
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.recording.readers.series import Progress, Recording, silent
 from robot_dynamics.scenario.stack import Robot
 
@@ -25,8 +24,8 @@ def replay_model(
         if not 0.0 < horizon < math.inf:
             raise InputError(f"the horizon is {horizon:g}; give a positive time in seconds.")
     model, gathered = robot.model, evidence(robot, recording)
-    if isinstance(model, Urdf):
-        jointed.require_state(model, gathered)
+    if model.multibody:
+        multibody.require_state(model.multibody, gathered)
     require_radians(robot, recording, gathered.quantities)
     horizons = sorted({float(h) for h in horizons}) or usual_horizons(model, gathered)
     lead = lead_of(model, gathered)
@@ -50,8 +49,8 @@ def replay_model(
 
     notes = [f"The model ran from {starts} starts in {gathered.duration:.1f} s.", *gathered.notes]
     notes += [STILL] * (not moves(gathered.quantities))
-    if isinstance(model, Urdf):
-        notes += jointed.beyond_limits(model, gathered)
+    if model.multibody:
+        notes += multibody.beyond_limits(model.multibody, gathered)
     if any(q.bias for q in gathered.quantities):
         notes.append("The IMU's gaps include its biases.")
     if prediction.diverged:

@@ -19,7 +19,7 @@ _MAX_INDENT = 12  # Levels of indentation, beyond which a chain is listed straig
 
 
 def main(file: str, floating: bool, arguments: Sequence[str], packages: Sequence[str]) -> None:
-    """Print the tree, then the doubts."""
+    """Print the tree, then its problems."""
     description = read_urdf(file, _pairs(arguments, "--arg"), _pairs(packages, "--package"))
     tree, links = Tree(description, floating, 9.81), description.links.values()
     kinds = Counter(joint.kind for joint in description.joints.values())
@@ -36,9 +36,9 @@ def main(file: str, floating: bool, arguments: Sequence[str], packages: Sequence
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
-    found = sorted(validation.doubts(tree), key=lambda doubt: not doubt.grave)
-    lines += ["", f"Doubts ({len(found)}):" if found else "Nothing is doubtful."]
-    lines += [f"{'! ' if doubt.grave else '- '}{doubt.place}: {doubt.text}" for doubt in found]
+    found = sorted(validation.problems(tree), key=lambda problem: not problem.serious)
+    lines += ["", f"Problems ({len(found)}):" if found else "No problems found."]
+    lines += [f"{'! ' if serious else '- '}{place}: {text}" for place, text, serious in found]
     try:
         validation.require_regular(tree)
     except InputError as error:

@@ -2,70 +2,66 @@
 
 M(q) q'' + C(q, q') q' + g(q) + D q' = τ
 
-Contact, end stops, dry friction and the motors are the plant's, in `plant.jointed`.
+Contact, end stops, dry friction and the motors are the plant's, in `world`.
 """
 
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Mapping
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
 
+from robot_dynamics.actuators import motor
 from robot_dynamics.actuators.actuator import SATURATED, Load
 from robot_dynamics.core.errors import InputError, within
 from robot_dynamics.core.files.shipped import config_directory
 from robot_dynamics.core.geometry.shapes import Shape
 from robot_dynamics.core.geometry.space import Block
 from robot_dynamics.core.jit import Array
-from robot_dynamics.core.lanes import release, scratch, table
+from robot_dynamics.core.runge_kutta import STAGES
 from robot_dynamics.models import discrete
 from robot_dynamics.models.contact_points import ContactPoints
 from robot_dynamics.models.frames import Link
-from robot_dynamics.models.free_body import BODY_BLOCKS, WEIGHTS
+from robot_dynamics.models.free_body import WEIGHTS, body_blocks
 from robot_dynamics.models.gradients.parameters import Differentiable
-from robot_dynamics.models.model import require_within
+from robot_dynamics.models.model import Model, require_within
 from robot_dynamics.models.ports import joint_port
 from robot_dynamics.models.urdf.actuated import ActuatedTree
 from robot_dynamics.models.urdf.links import link_of
-from robot_dynamics.models.urdf.parameters import UrdfParameters, gains, tree_of
+from robot_dynamics.models.urdf.parameters import UrdfParameters, gains, read_entities, tree_of
 from robot_dynamics.models.urdf.soles import find_soles
-from robot_dynamics.models.urdf.visuals import Looks
+from robot_dynamics.models.urdf.visuals import Visuals
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody import motion, outline, validation
+from robot_dynamics.multibody import motion, state, validation
 from robot_dynamics.multibody.robot import Robot
 from robot_dynamics.multibody.tool import tool_link
-from robot_dynamics.world import world
+from robot_dynamics.multibody.tree import Tree
+from robot_dynamics.world.collision import clearance
+from robot_dynamics.world.settings import Scene
 from robot_dynamics.world.terrain import Ground
+from robot_dynamics.world.world import Actuation, World
 
-# For each stage of RK4: how far along the last stage's slope it lies, and its weight.
-_STAGES = ((0.0, 1 / 6), (0.5, 1 / 3), (0.5, 1 / 3), (1.0, 1 / 6))
-_SLIDING = 0.01  # [rad/s] from which dry friction counts in full
-_FAST, _BRISK = 2.0, 50.0  # [rad/s] and [rad/s²] that a joint should manage
-
-
-def _derivative(x: Array, u: Array, p: Array, out: Array) -> None:
-    dofs = at.dofs_in(p)
-    work, tau = scratch(0.0, int(p[at.AXES]), at.WORK_SIZE), scratch(0.0, 1, len(dofs))
-    for i in range(len(dofs)):
-        tau[0, i] = u[int(dofs[i, at.MOTOR])] if dofs[i, at.MOTOR] >= 0 else 0.0
-    motion.slope(p, table(p, 0, 0, at.LINK_SIZE), x, tau[0], work, out)
-    release(work)
-    release(tau)
+_SLIDING_SPEED = 0.01  # [rad/s] from which dry friction counts in full
+_DESIGN_SPEED, _DESIGN_ACCELERATION = 2.0, 50.0  # [rad/s] and [rad/s²] that a joint should manage
+_MOTOR_PARAMETERS = "kp", "kd", "ki", "motor_lag"
 
 
 class Urdf(ActuatedTree):
-    """State: any floating bodies, joint_position, joint_velocity. Input: the motors' effort."""
+    """State: any floating base, joint_position, joint_velocity. Input: the motors' effort.
+
+    The file's loose rigid bodies are its `objects`, and are no part of its state.
+    """
 
     Parameters = UrdfParameters
     formula = "M(q) q'' + C(q, q') q' + g(q) = τ + Jᵀ f"
     surroundings = ("external_force", "external_torque")
     horizon = 0.6
     jointed = True
-    example = "arm.urdf"  # The shipped robot that it is without a path.
+    example = "arm.urdf"
     parameters: UrdfParameters
 
     def __init__(self, **given: Any) -> None:
@@ -73,21 +69,28 @@ class Urdf(ActuatedTree):
         if values.path is None:
             path = str(config_directory() / "robots" / self.example)
             self.parameters = values.model_copy(update={"path": path})
-        self.tree = tree = tree_of(self.parameters)
+        description, self.objects = read_entities(self.parameters)
+        self.tree = tree = tree_of(self.parameters, description)
+        loose = [Tree(entity.description, True, 0.0) for entity in self.objects]
+        with within("path"):
+            for each in loose:
+                validation.require_regular(each)
         self.robot = Robot(tree, vectorised=False)
         self.joint_names, self.size = tree.joint_names, tree.size
         self.driven = np.flatnonzero(tree.of_joints[:, at.MOTOR] >= 0)  # Indexes of joints.
         self.free_body, self.smooth = bool(tree.bodies), not tree.bodies
         self.base = next(iter(tree.bodies), tree.description.root)
         self.sensors = ("odom", "imu") * self.free_body + ("joint_states",) * bool(tree.joints)
-        self.notices = [d.text for d in validation.doubts(tree) if d.grave]
+        self.notices = [p.text for t in (tree, *loose) for p in validation.problems(t) if p.serious]
         full = len(self.driven) == tree.nv
         self.classes = "nonlinear", "control-affine", "fully actuated" if full else "underactuated"
 
         motors = tuple(self.joint_names[i] for i in self.driven)
         self.ports = (joint_port(motors, tuple(tree.description.joints)),)
         effort = Block("effort", self._unit("N·m", "N"), motors)
-        self.define(self._blocks(), (effort,) * bool(motors), {"tree": tree.array}, _derivative)
+        self.define(
+            self._blocks(), (effort,) * bool(motors), {"tree": tree.array}, motion.derivative
+        )
         self.limit_inputs(*tree.of_joints[self.driven, at.EFFORT])
         if tree.joints:
             self.space.split(self.state_limits)["joint_position"][:] = self.robot.position_limits
@@ -114,14 +117,14 @@ class Urdf(ActuatedTree):
 
     @functools.cached_property
     def inertias(self) -> tuple[Array, Array]:
-        return world.inertias(self.tree)
+        return state.inertias(self.tree)
 
     @functools.cached_property
     def needs(self) -> Array:
         tree, dofs = self.tree, self.tree.of_joints
-        weights = np.abs(self.robot.gravity_torque(world.sample_poses(tree)))[:, tree.first_joint :]
-        load = weights.max(axis=0) + dofs[:, at.FRICTION] + _FAST * dofs[:, at.DAMPING]
-        return 2.0 * load + _BRISK * self.inertias[1]
+        weights = np.abs(self.robot.gravity_torque(state.sample_poses(tree)))[:, tree.first_joint :]
+        load = weights.max(axis=0) + dofs[:, at.FRICTION] + _DESIGN_SPEED * dofs[:, at.DAMPING]
+        return 2.0 * load + _DESIGN_ACCELERATION * self.inertias[1]
 
     @functools.cached_property
     def strengths(self) -> Array:
@@ -144,16 +147,36 @@ class Urdf(ActuatedTree):
     def gains(self, dt: float) -> Array:
         return gains(self.parameters, self.tree, self.inertias, dt)
 
-    def world(self, dt: float, ground: Ground | None) -> world.World:
-        values = self.parameters
-        return world.World(
-            self.tree, dt, ground, values.friction, values.restitution, values.self_collision,
-            values.integrator == "rk4",
+    def world(self, dt: float, ground: Ground | None, scene: Scene | None = None) -> World:
+        values, tree = self.parameters, self.tree
+        slices = {name: self.p_slices[name] for name in self.surroundings if name in self.p_slices}
+        actuation = Actuation(self.p, slices, self.nx - tree.nq - tree.nv, self.actuator_step)
+        return World(
+            tree, dt, ground, values.friction, values.restitution, values.self_collision,
+            values.integrator == "rk4", scene or Scene(), actuation,
         )  # fmt: skip
+
+    def stepper(self, dt: float, ground: Ground | None, scene: Scene, nominal: Model) -> World:
+        """The motors' default gains are the nominal robot's, so they know of no payload."""
+        world = self.world(dt, ground, scene._replace(objects=self.objects + scene.objects))
+        own = {key: getattr(self.parameters, key) for key in _MOTOR_PARAMETERS}
+        if changes := {k: v for k, v in own.items() if v != getattr(nominal.parameters, k)}:
+            nominal = nominal.with_parameters(changes)
+        if self.joint_names and (tuned := nominal.multibody):
+            world.drives[:, motor.KP : motor.KI + 1] = tuned.gains(dt).T
+        if lag := self.parameters.motor_lag:
+            world.drives[:, motor.LAG_GAIN] = -math.expm1(-dt / lag)
+        return world
+
+    def with_parameters(self, changes: Mapping[str, Any]) -> Model:
+        changed = super().with_parameters(changes)
+        if [entity.name for entity in changed.objects] != [entity.name for entity in self.objects]:
+            raise InputError("this would change the loose objects. Set it under 'model' instead.")
+        return changed
 
     def state(self, **blocks: Any) -> Array:
         """As for any model. The joints are given by joint, and default to `robot.neutral`."""
-        usual = self.space.split(world.at_rest(self.tree, self.tree.neutral()))
+        usual = self.space.split(state.at_rest(self.tree, self.tree.neutral()))
         for name in {"joint_position", "joint_velocity"} & set(blocks) & set(usual):
             with within(name):
                 blocks[name] = self.tree.by_joint(blocks[name], usual[name])
@@ -174,7 +197,9 @@ class Urdf(ActuatedTree):
         return self.robot.inverse_dynamics(q, v, a) + self.tree.dofs[:, at.DAMPING] * v
 
     def dry_friction(self, v: Array) -> Array:
-        return self.tree.of_joints[:, at.FRICTION] * np.minimum(np.maximum(v / _SLIDING, -1.0), 1.0)
+        return self.tree.of_joints[:, at.FRICTION] * np.minimum(
+            np.maximum(v / _SLIDING_SPEED, -1.0), 1.0
+        )
 
     def compensated(self, x: Array, u: Array, dt: float) -> Array:
         if self.free_body or not self.tree.dofs[:, at.FRICTION].any():
@@ -224,7 +249,7 @@ class Urdf(ActuatedTree):
         x, F = xs[: len(us)], np.tile(np.eye(nx, nx + self.nu), (len(us), 1, 1))
         for _ in range(steps):
             start, F_start, rate, F_rate = x, F, 0.0 * x, 0.0 * F
-            for reach, weight in np.multiply(_STAGES, dt / steps):
+            for reach, weight in np.multiply(STAGES, (dt / steps, dt / steps / 6.0)):
                 rate, AB = self._slopes(start + reach * rate, us)
                 F_rate = AB[:, :, :nx] @ (F_start + reach * F_rate)
                 F_rate[:, :, nx:] += AB[:, :, nx:]
@@ -236,7 +261,7 @@ class Urdf(ActuatedTree):
             return super().clearances(xs, obstacles)
         rounds, qs = self._capsules, np.ascontiguousarray(xs[:, : self.tree.nq])
         gaps, slopes = np.empty((len(xs), len(rounds))), np.zeros((len(xs), len(rounds), self.nx))
-        outline.clearances(self.tree.array, rounds, obstacles, qs, gaps, slopes)
+        clearance.clearances(self.tree.array, rounds, obstacles, qs, gaps, slopes)
         return gaps, slopes
 
     @property
@@ -244,15 +269,15 @@ class Urdf(ActuatedTree):
         return ("x", "y", "z")
 
     def shapes(self, x: Array) -> list[Shape]:
-        return self.looks.shapes(self.robot.forward_kinematics(world.split(self.tree, x)[0]))
+        return self.visuals.shapes(self.robot.forward_kinematics(state.split(self.tree, x)[0]))
 
     @functools.cached_property
-    def looks(self) -> Looks:
-        return Looks(self.tree, self.base)
+    def visuals(self) -> Visuals:
+        return Visuals(self.tree, self.base)
 
     @functools.cached_property
     def _capsules(self) -> Array:
-        return outline.capsules(self.tree)
+        return clearance.capsules(self.tree)
 
     def _slopes(self, xs: Array, us: Array) -> tuple[Array, Array]:
         """Return f and [∂f/∂x, ∂f/∂u] of a fixed base at each row."""
@@ -273,20 +298,20 @@ class Urdf(ActuatedTree):
 
     def _blocks(self) -> tuple[Block, ...]:
         tree, names = self.tree, self.joint_names
-        blocks = [
-            replace(block, name=f"{link}_{block.name}", configuration=k < 2) if i else block
-            for i, link in enumerate(tree.bodies)
-            for k, block in enumerate(BODY_BLOCKS)
-        ]
+        blocks = [b for i, link in enumerate(tree.bodies) for b in body_blocks(link if i else "")]
         endless = np.isinf(self.robot.position_limits).all(axis=0) & ~tree.slides
         geared = {joint.mimic.joint for joint in tree.description.joints.values() if joint.mimic}
         angles = tuple(n for n, e in zip(names, endless, strict=True) if e and n not in geared)
         if names:
             blocks.append(Block("joint_position", self._unit("rad", "m"), names, angles=angles))
             blocks.append(Block("joint_velocity", self._unit("rad/s", "m/s"), names))
-        taken = [block.name for block in blocks]
-        for link in (link for link in tree.bodies if taken.count(f"{link}_velocity") > 1):
-            place = tree.description.links[link].place
+        links = {link: tree.description.links[link] for link in list(tree.bodies)[1:]}
+        links |= {entity.name: entity.description.links[entity.name] for entity in self.objects}
+        taken = [b.name for b in blocks] + [
+            b.name for o in self.objects for b in body_blocks(o.name)
+        ]
+        for link in (link for link in links if taken.count(f"{link}_velocity") > 1):
+            place = links[link].place
             problem = f"the floating link '{link}' would give a second state named {link}_velocity"
             raise InputError(f"{place}: {problem}. Rename it.", "path")
         return tuple(blocks)

@@ -13,20 +13,24 @@ from robot_dynamics.core.settings import setting
 from robot_dynamics.models.actuated import ActuatedParameters
 from robot_dynamics.models.urdf.changes import add_payloads, matched, set_lengths, set_masses
 from robot_dynamics.multibody import layout as at
+from robot_dynamics.multibody.entities import Entity, separate_objects
+from robot_dynamics.multibody.reading.description import Description
 from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.robot import Robot
+from robot_dynamics.multibody.state import sample_poses
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.multibody.validation import require_regular
 from robot_dynamics.world.collision import solids
-from robot_dynamics.world.world import sample_poses
 
 MAX_JOINTS = 200
 # What the default gains are made from.
 _TIME_CONSTANT = 0.05  # [s] with which a joint closes on its target, kd / kp
-_SPEED_LOOP = 400.0  # [1/s]: kd over the least inertia that a joint meets
-_STANCE = 25.0  # [m/s²]: this load would sink a standing robot by about its own size
-_SATURATED = 0.02  # [rad] of error, within which a leg's motor does not reach its effort limit
-_SAG = 0.05  # [rad] of error, at which kp alone bears an arm's weight and dry friction
+_SPEED_BANDWIDTH = 400.0  # [1/s]: kd over the least inertia that a joint meets
+_STANCE_ACCELERATION = 25.0  # [m/s²]: this load would sink a standing robot by about its own size
+_SATURATION_ERROR = (
+    0.02  # [rad] of error, within which a leg's motor does not reach its effort limit
+)
+_SAG_ERROR = 0.05  # [rad] of error, at which kp alone bears an arm's weight and dry friction
 JOINT_COLUMNS = {
     "joint_damping": at.DAMPING,
     "joint_friction": at.FRICTION,
@@ -76,8 +80,8 @@ class UrdfParameters(ActuatedParameters):
     )
 
 
-def tree_of(values: UrdfParameters) -> Tree:
-    """Read the file, and change in it what the parameters say."""
+def read_entities(values: UrdfParameters) -> tuple[Description, tuple[Entity, ...]]:
+    """Read the file, and change its links as the parameters say. Return its robot and objects."""
     with within("path"):
         description = read_urdf(values.path or "", values.xacro_args, values.packages)
     with within("link_length"):
@@ -86,6 +90,12 @@ def tree_of(values: UrdfParameters) -> Tree:
         set_masses(description, values.link_mass)
     with within("payload"):
         add_payloads(description, values.payload)
+    return separate_objects(description)
+
+
+def tree_of(values: UrdfParameters, description: Description | None = None) -> Tree:
+    """Return the robot's tree, with its joints as the parameters say. By default, read the file."""
+    description = description or read_entities(values)[0]
     tree = Tree(description, values.floating, values.gravity)
     if not 0 < tree.nv <= MAX_JOINTS:
         problem = f"it has {tree.nv} coordinates, above a scenario's limit of {MAX_JOINTS}"
@@ -124,7 +134,7 @@ def _loads(tree: Tree) -> _Loads:
     if not tree.bodies:
         weights = Robot(tree, vectorised=False).gravity_torque(sample_poses(tree))
         static = np.abs(weights).max(axis=0) + dofs[:, at.FRICTION]
-        return _Loads(radii, radii, static / (_SAG * lengths))
+        return _Loads(radii, radii, static / (_SAG_ERROR * lengths))
     table = solids.Solids(tree).table
     wheels = table[table[:, solids.WHEEL] > 0]
     axles = tree.axes[wheels[:, at.CARRIER].astype(int)]
@@ -132,8 +142,10 @@ def _loads(tree: Tree) -> _Loads:
     np.maximum.at(radii, axles[:, at.DOF].astype(int), levers)
     radii = radii[tree.first_joint :]
     above = mass * (tree.size / lengths) ** 2 * (radii == 0)
-    standing = np.minimum(above * _STANCE / tree.size, dofs[:, at.EFFORT] / (_SATURATED * lengths))
-    stiffness = np.maximum(standing, dofs[:, at.FRICTION] / (_SAG * lengths))
+    standing = np.minimum(
+        above * _STANCE_ACCELERATION / tree.size, dofs[:, at.EFFORT] / (_SATURATION_ERROR * lengths)
+    )
+    stiffness = np.maximum(standing, dofs[:, at.FRICTION] / (_SAG_ERROR * lengths))
     return _Loads(mass * radii**2, 0.5 * above, stiffness)
 
 
@@ -153,7 +165,7 @@ def gains(values: UrdfParameters, tree: Tree, inertias: tuple[Array, Array], dt:
         damped = damping * np.minimum(0.5 * damping / (most + loads.rolled), rate)
         return np.asarray(np.maximum(damped, np.minimum(loads.stiffness, 5.0 * rate * damping)))
 
-    for_inertia = np.maximum(_SPEED_LOOP * least, rate * (0.6 * most + 4.0 * loads.rolled))
+    for_inertia = np.maximum(_SPEED_BANDWIDTH * least, rate * (0.6 * most + 4.0 * loads.rolled))
     for_stiffness = np.maximum(loads.stiffness / rate, np.sqrt(2.0 * loads.stiffness * most))
     for_damping = passive * np.where(loads.rolled > 0, 10.0, 1.0)  # A wheel must hold its speed.
     usual_kd = np.max((for_inertia, for_stiffness, for_damping), axis=0)

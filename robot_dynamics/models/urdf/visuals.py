@@ -15,10 +15,10 @@ from robot_dynamics.multibody.reading.description import Geometry
 from robot_dynamics.multibody.tree import Tree
 
 
-class Looks:
-    """Each link's visuals; failing those, its collision shapes; failing those, rods.
+class Visuals:
+    """The shapes to draw: each link's visuals, or else its collision shapes, or else rods.
 
-    Shapes fail if a mesh among them is missing, or is one of the `broken` files.
+    A link's shapes are passed over if a mesh among them is missing, or is a `broken` file.
     """
 
     def __init__(self, tree: Tree, base: str, broken: Collection[str] = ()) -> None:

@@ -23,6 +23,7 @@ from robot_dynamics.recording.logger.terms import (
     CommandTerm,
     MeasurementTerm,
     MultibodyTerm,
+    ObjectTerm,
     ParameterTerm,
 )
 from robot_dynamics.results import metrics
@@ -55,6 +56,7 @@ class RobotLogger:
         self.buffers: dict[str, list[SampleBuffer]] = {}  # By channel.
         if has_truth:
             kinds = [MultibodyTerm] * bool(model.multibody) + list(robot.family.log_terms)
+            kinds += [ObjectTerm] * bool(robot.plant.physics.objects.loose)
             self._terms += [self._parameters, *(kind(*given) for kind in kinds)]
             self.buffers = {TRUE_STATE: [self._truth], REFERENCE: [], ODOMETRY_ESTIMATE: []}
         for term in self._terms:

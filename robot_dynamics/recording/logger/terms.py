@@ -8,7 +8,12 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.core.geometry.space import StateSpace
-from robot_dynamics.core.parts.part import CONTACT_FORCES, PARAMETER_ESTIMATE, TRUE_JOINTS
+from robot_dynamics.core.parts.part import (
+    CONTACT_FORCES,
+    PARAMETER_ESTIMATE,
+    TRUE_JOINTS,
+    TRUE_OBJECTS,
+)
 from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.models.model import Multibody
 from robot_dynamics.models.ports import Port
@@ -125,6 +130,18 @@ class MultibodyTerm(LogTerm):
         if (depths := log.truth.get("penetration")) is not None:
             found |= {"penetration_max": depths.max(), "penetration_final": depths[-1, 0]}
         return found
+
+
+class ObjectTerm(LogTerm):
+    """The true state of each loose object."""
+
+    def subscribe(self) -> None:
+        self._space = self.physics.objects.space
+        self._states = self.keep(TRUE_OBJECTS, self._space.size, lambda s: (s.position,))
+
+    def fill(self, log: Log) -> None:
+        log.truth |= self._space.split(self._states.at(log.time))
+        log.describe(self._space)
 
 
 def _sensor_row(sensor: Sensor, signal: Any) -> tuple[Array]:

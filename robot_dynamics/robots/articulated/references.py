@@ -13,6 +13,7 @@ from robot_dynamics.core.settings import REQUIRED, Settings, setting
 from robot_dynamics.core.signals import SECOND, JointTrajectory
 from robot_dynamics.models.model import Multibody
 from robot_dynamics.multibody import layout as at
+from robot_dynamics.multibody.state import sample_poses
 from robot_dynamics.planning.joints.joint_motion import Spliced, Spline, Sweep
 from robot_dynamics.planning.joints.joint_moves import (
     LIMIT_SHARE,
@@ -23,7 +24,6 @@ from robot_dynamics.planning.joints.joint_moves import (
 )
 from robot_dynamics.references.live_inputs import start_time
 from robot_dynamics.references.reference import MAX_VALUE, Reference
-from robot_dynamics.world.world import sample_poses
 
 MAX_POINTS = 100_000
 _ARRIVED = 1e-3  # [rad or m] from a first point, within which a joint needs no time to reach it

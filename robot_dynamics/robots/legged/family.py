@@ -10,6 +10,7 @@ from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.geometry.rotations import headings
 from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.models.free_body import FALLEN_TILT, ORIENTATION, VELOCITY
+from robot_dynamics.multibody.state import at_rest
 from robot_dynamics.plant.failures.detector import Context, Detector, Samples, tilt_cosine
 from robot_dynamics.plant.failures.lost_reference import LostReference
 from robot_dynamics.plant.failures.tracking_errors import (
@@ -24,7 +25,6 @@ from robot_dynamics.robots.family import Defaults, Family, JointActions
 from robot_dynamics.robots.legged.models.quadruped import Quadruped, as_rigid_body
 from robot_dynamics.robots.legged.models.quadruped_srb import FALLEN_HEIGHT, QuadrupedSrb
 from robot_dynamics.robots.legged.results import WalkingTerm, walking_charts
-from robot_dynamics.world.world import at_rest
 
 _HEIGHT_TOLERANCE = 0.3  # as a share of the standing height
 _ACTION_SCALE = 0.5  # [rad]

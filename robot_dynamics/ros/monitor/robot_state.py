@@ -10,12 +10,12 @@ from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.parts.part import STATE_ESTIMATE, TRUE_STATE
 from robot_dynamics.core.signals import by_name, finite
 from robot_dynamics.models.urdf.model import Urdf
+from robot_dynamics.multibody.state import split
 from robot_dynamics.recording.logger.robot_logger import RobotLogger
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.tf.broadcaster import LATCHED, Broadcaster, Transform
 from robot_dynamics.scenario.frames import Frames
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
-from robot_dynamics.world.world import split
 
 _IDENTITY = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
 

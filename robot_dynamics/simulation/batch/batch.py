@@ -22,15 +22,14 @@ from robot_dynamics.core.settings import show, validate
 from robot_dynamics.core.signals import Mask
 from robot_dynamics.models import discrete
 from robot_dynamics.models.model import Model
-from robot_dynamics.plant.jointed import JointedPhysics
+from robot_dynamics.plant.objects import Objects
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.plant.settings import PlantSettings
 from robot_dynamics.scenario.build import build, starting_state
 from robot_dynamics.scenario.source import load
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.simulation.batch.copies import Copies, outside, restart
-from robot_dynamics.simulation.batch.draws import draw
-from robot_dynamics.simulation.batch.jointed import JointedCopies
+from robot_dynamics.simulation.batch.copies import Copies, outside
+from robot_dynamics.simulation.batch.multibody import MultibodyCopies
 from robot_dynamics.simulation.batch.smooth import SmoothCopies
 
 MAX_COPIES = 10_000_000
@@ -76,8 +75,10 @@ class Batch:
         self._threads = cores() if threads is None else _whole(threads, "threads", 1, 1024)
         if method not in discrete.METHODS:
             raise InputError(f"got {show(method)}. {choices(method, discrete.METHODS)}", "method")
-        kind: Any = JointedCopies if isinstance(physics, JointedPhysics) else SmoothCopies
-        _require_memory(count, kind.doubles(physics) + 3 * (self.model.nx + self.model.nu) + 4)
+        kind = MultibodyCopies if self.model.multibody else SmoothCopies
+        _require_memory(
+            count, kind.doubles(physics) + 3 * (physics.space.size + self.model.nu) + 15
+        )
         self.copies: Copies = kind(physics, count, discrete.METHODS[method])
         self._usual = self.copies.parameters()
         self._delay = round(self.model.parameters.command_delay / self.dt)
@@ -85,9 +86,6 @@ class Batch:
         self._coordinates = np.arange(self.model.nx)
         self._sound_range = np.outer((-DIVERGED, DIVERGED), np.ones(self.model.nx))
         self._tick, self._all = 0, np.arange(count)
-        self._seeds, self._episodes = np.zeros(count, np.uint64), np.zeros(count, np.int64)
-        self._wind = np.tile(self._usual.get("wind", ()), (count, 1))
-        self._gusts = np.zeros_like(self._wind)
         self._held = {"effort": np.tile(self.model.safe_input(), (count, 1))}
         self.reset(seed=seed)
 
@@ -101,6 +99,11 @@ class Batch:
     def x(self) -> Array:
         """The states, shape (count, nx), to read or to write into. Each step overwrites them."""
         return self.copies.x
+
+    @property
+    def objects(self) -> dict[str, Array]:
+        """The loose objects' states by block, such as "ball_position": views like `x`."""
+        return self._physics.objects.space.split(self.copies.state[:, self.model.nx :])
 
     @property
     def time(self) -> Array:
@@ -133,15 +136,13 @@ class Batch:
     def assign(self, name: str, values: Array, rows: Indices) -> None:
         """As `set`, for values of the full shape that lie between some that were set before."""
         self.copies.set(name, values, rows)
-        if name == "wind":
-            self._wind[rows] = values
 
     def reset(self, where: ArrayLike | None = None, *, seed: ArrayLike | None = None) -> None:
         """Start copies again, with new noise and scattered by `plant.initial_std`.
 
         `seed` is that of the batch, or one for each of these copies. Parameters stay as they are.
         """
-        rows, copies, physics = self._rows(where), self.copies, self._physics
+        rows, copies = self._rows(where), self.copies
         if seed is not None:
             seeds = np.asarray(seed)
             if (
@@ -153,15 +154,8 @@ class Batch:
                     f"got {show(seed)}; give a whole number from 0, or one each.", "seed"
                 )
             offsets = rows.astype(np.uint64) * np.uint64(not seeds.ndim)
-            self._seeds[rows], self._episodes[rows] = seeds.astype(np.uint64) + offsets, 0
-        restart(
-            self.model.space.layout, physics.start, physics.scatter, rows, self._seeds,
-            self._episodes, copies.keys, copies.ticks, copies.x,
-        )  # fmt: skip
-        copies.u[rows] = 0.0
-        copies.forget(rows)
-        if strength := physics.settings.wind.gust_std:
-            self._gusts[rows] = strength * draw(copies.keys[rows], "first gust", 0 * rows, 3)
+            copies.seeds[rows], copies.episodes[rows] = seeds.astype(np.uint64) + offsets, 0
+        copies.restart(rows)
         if self._delay:  # What was commanded before the reset must not arrive after it.
             for inputs in (self._held, *(inputs for _, inputs in self._waiting)):
                 for name, values in inputs.items():
@@ -180,15 +174,15 @@ class Batch:
         The input limits and the command delay apply. A URDF robot's motors also take targets.
         """
         model, end = self.model, self._tick + _whole(steps, "steps", 1, 10**9)
-        given = {"effort": model.safe_input() if u is None else u}
-        targets = {"position": position, "velocity": velocity}
-        given |= {name: values for name, values in targets.items() if values is not None}
-        if len(given) > 1 and not model.jointed:
-            raise InputError("only a URDF robot's motors take targets. Pass u alone.")
         inputs = {
-            name: _table(values, "u" if name == "effort" else name, len(self), model.nu)
-            for name, values in given.items()
+            "effort": _table(model.safe_input() if u is None else u, "u", len(self), model.nu)
         }
+        for name, targets in (("position", position), ("velocity", velocity)):
+            if targets is None:
+                continue
+            if not model.multibody:
+                raise InputError("only a URDF robot's motors take targets. Pass u alone.")
+            inputs[name] = _table(targets, name, len(self), len(model.multibody.driven))
         for values in inputs.values():
             if not math.isfinite(values.sum()):
                 self.x[~np.isfinite(values).all(axis=1)] = math.nan
@@ -204,8 +198,6 @@ class Batch:
 
     def _advance(self, steps: int) -> None:
         copies, count = self.copies, len(self)
-        if self._physics.settings.wind.gust_std:
-            self._blow(steps)
         work = count * steps * self.model.nx * copies.cost
         threads = max(1, min(self._threads, int(work / _WORTH_A_THREAD)))
         share = copies.grain * -(-count // (threads * copies.grain))
@@ -219,14 +211,6 @@ class Batch:
         copies.ticks += steps
         self._tick += steps
 
-    def _blow(self, steps: int) -> None:
-        """A gust holds for all these steps."""
-        copies, wind = self.copies, self._physics.settings.wind
-        copies.set("wind", self._wind + self._gusts, self._all)
-        decay = math.exp(-steps * self.dt / wind.gust_time)
-        kicks = draw(copies.keys, "gusts", copies.ticks, 3)
-        self._gusts = decay * self._gusts + wind.gust_std * math.sqrt(1 - decay**2) * kicks
-
     def _rows(self, where: Any) -> Indices:
         try:
             return self._all if where is None else np.atleast_1d(self._all[where])
@@ -238,8 +222,9 @@ class Batch:
 def _physics_of(subject: Subject, overrides: Mapping[str, Any] | None) -> Physics:
     if isinstance(subject, Model):
         settings = validate(PlantSettings, dict(overrides or {}))
-        kind: Any = JointedPhysics if subject.jointed else Physics
-        return kind(subject, settings, starting_state(subject, {}, settings), (), 0, 1)
+        objects = Objects(subject, settings)
+        x0 = starting_state(subject, {}, settings, objects)
+        return Physics(subject, settings, x0, objects=objects)
     return (subject if isinstance(subject, Robot) else plant_of(subject, overrides)).plant.physics
 
 

@@ -3,55 +3,29 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any
 
 import numpy as np
 
-from robot_dynamics.core.geometry.space import plus
-from robot_dynamics.core.jit import Array, Indices, inline, kernel
-from robot_dynamics.core.lanes import release, scratch
+from robot_dynamics.core.jit import Array, Indices, kernel
+from robot_dynamics.core.noise import Keys
 from robot_dynamics.core.signals import Mask
 from robot_dynamics.models.frames import Frame
 from robot_dynamics.plant.physics import Physics
-from robot_dynamics.simulation.batch.draws import Keys, fill_normal, mixed
-
-_PROCESS, _START = -2, -3  # Sources of noise. Any other is a CRC, which is not negative.
-
-
-@inline
-def kick(layout: Indices, factor: Array, key: Any, tick: int, x: Array, work: Array) -> None:
-    """Add one tick's process noise to a state. Overwrites two rows of `work`."""
-    noise, change = work[0][: factor.shape[1]], work[1]
-    fill_normal(mixed(mixed(key, _PROCESS), tick), noise)
-    for i in range(len(factor)):
-        change[i] = 0.0
-        for j in range(len(noise)):
-            change[i] += factor[i, j] * noise[j]
-    plus(layout, x, change, x)
+from robot_dynamics.world.disturbances import begin
 
 
 @kernel
-def restart(
+def _restart(
     layout: Indices,
     start: Array,
-    scatter: Array,
+    std: Array,
     rows: Indices,
-    seeds: Keys,
-    episodes: Indices,
-    keys: Keys,
-    ticks: Indices,
-    xs: Array,
+    copies: tuple[Keys, Indices, Keys, Indices, Array, Array],
 ) -> None:
-    """Give these copies the key of their next episode, and a state scattered about `start`."""
-    change = scratch(0.0, 1, len(scatter))
+    seeds, episodes, keys, ticks, airs, states = copies
     for n in rows:
-        keys[n], ticks[n] = mixed(mixed(seeds[n], 0), episodes[n]), 0
-        episodes[n] += 1
-        fill_normal(mixed(keys[n], _START), change[0])
-        for i in range(len(scatter)):
-            change[0, i] *= scatter[i]
-        plus(layout, start, change[0], xs[n])
-    release(change)
+        keys[n] = begin(layout, start, std, seeds[n], episodes[n], airs[n], states[n])
+        ticks[n], episodes[n] = 0, episodes[n] + 1
 
 
 @kernel
@@ -70,20 +44,34 @@ def outside(xs: Array, columns: Indices, limits: Array) -> Mask:
 
 
 class Copies(ABC):
-    """Each array has a row for each copy. All start as the plant's `physics`, just reset."""
+    """Copies of a plant's `physics`, which has just been reset. Each array has a row for each."""
 
     grain = 1  # Threads share the copies out in multiples of this.
     cost = 1.0  # of a step, for each coordinate
 
     def __init__(self, physics: Physics, count: int, method: int) -> None:
-        self.model, self.dt, self.factor = physics.model, physics.dt, physics.noise_factor
-        self.method = method
-        self.x, self.u = np.zeros((count, self.model.nx)), np.zeros((count, self.model.nu))
-        self.keys, self.ticks = np.zeros(count, np.uint64), np.zeros(count, np.int64)
+        self.model, self.dt, self.method = physics.model, physics.dt, method
+        self.layout, self.factor, air, _ = physics.disturbances
+        self._start, self._std = (
+            np.append(physics.start, physics.objects.start),
+            physics.initial_std,
+        )
+        self.state = np.zeros((count, physics.space.size))  # The robot's x, and the objects'.
+        self.x, self.u = self.state[:, : self.model.nx], np.zeros((count, self.model.nu))
+        self.air = np.tile(air, (count, 1))
+        self.seeds, self.keys = np.zeros((2, count), np.uint64)
+        self.episodes, self.ticks = np.zeros((2, count), np.int64)
+
+    def restart(self, rows: Indices) -> None:
+        """Begin these copies' next episode, with new noise and a newly scattered state."""
+        own = self.seeds, self.episodes, self.keys, self.ticks, self.air, self.state
+        _restart(self.layout, self._start, self._std, rows, own)
+        self.u[rows] = 0.0
+        self.forget(rows)
 
     @staticmethod
     @abstractmethod
-    def doubles(physics: Any) -> int:
+    def doubles(physics: Physics) -> int:
         """Return how many numbers a copy holds beside its state and input."""
 
     @abstractmethod

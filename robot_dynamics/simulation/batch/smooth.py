@@ -1,4 +1,4 @@
-"""Copies of any model that is no URDF robot."""
+"""Copies of a model that is only equations, which are stepped a tile at a time."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import numpy as np
 
 from robot_dynamics.core.jit import Array, Indices, call, threaded
 from robot_dynamics.core.lanes import release, scratch
+from robot_dynamics.core.noise import Keys
 from robot_dynamics.models import discrete
 from robot_dynamics.models.frames import Frame
 from robot_dynamics.plant.physics import Physics
-from robot_dynamics.simulation.batch.copies import Copies, kick
-from robot_dynamics.simulation.batch.draws import Keys
+from robot_dynamics.simulation.batch.copies import Copies
 from robot_dynamics.simulation.batch.tiles import (
     TILE,
     give,
@@ -20,30 +20,36 @@ from robot_dynamics.simulation.batch.tiles import (
     tile_layout,
     unpack,
 )
+from robot_dynamics.world.disturbances import GUST, GUST_STD, add_noise, blow
 
 
 @threaded
 def _step(
     functions: Indices,
     layouts: Indices,
-    xs: Array,
-    us: Array,
+    copies: tuple[Array, Keys, Array, Array, Indices],
     limits: Array,
     tiles: Array,
-    keys: Keys,
-    ticks: Indices,
     factor: Array,
+    wind: int,
     steps: int,
     dt: float,
     max_step: float,
     method: int,
 ) -> None:
-    """`layouts` has that of one state and that of a tile, and `tiles` the parameters."""
+    """Step copies, whose parameters are in `tiles`. A gust holds for all these steps.
+
+    `layouts` has that of one state and that of a tile. `wind` is where p has it if it gusts, or -1.
+    """
+    airs, keys, us, xs, ticks = copies
     nx, nu = xs.shape[1], us.shape[1]
     work = scratch(0.0, discrete.WORK_ROWS, TILE * max(nx, nu))
     X, U, x = work[4][: TILE * nx], work[5][: TILE * nu], work[6][:nx]
     for tile in range(len(tiles)):
         first, count = TILE * tile, min(TILE, len(xs) - TILE * tile)
+        for n in range(first, first + count if wind >= 0 else first):
+            blow(airs[n], keys[n], ticks[n], steps * dt, work[0])
+            give(work[0][:3], n - first, tiles[tile][wind * TILE :])
         pack(xs[first : first + count], X)
         pack(us[first : first + count], U)
         for i in range(nu):
@@ -53,17 +59,10 @@ def _step(
         for step in range(steps):
             discrete.advance(functions, layouts[1], X, U, tiles[tile], dt, max_step, method, work)
             if factor.shape[1]:
-                for lane in range(count):
-                    take(X, lane, x)
-                    kick(
-                        layouts[0],
-                        factor,
-                        keys[first + lane],
-                        ticks[first + lane] + step,
-                        x,
-                        work[7:],
-                    )
-                    give(x, lane, X)
+                for n in range(first, first + count):
+                    take(X, n - first, x)
+                    add_noise(layouts[0], factor, keys[n], ticks[n] + step, x, work[7:])
+                    give(x, n - first, X)
                 if functions[discrete.CONSTRAINT]:  # As if no more time had passed.
                     discrete.copy(X, work[3])
                     call(functions[discrete.CONSTRAINT], work[3][: len(X)], U, tiles[tile], X)
@@ -72,13 +71,16 @@ def _step(
 
 
 class SmoothCopies(Copies):
+    """The parameters lie in tiles, as the step reads them."""
+
     grain = TILE
 
     def __init__(self, physics: Physics, count: int, method: int) -> None:
         super().__init__(physics, count, method)
         model, p = self.model, physics.p.copy()
-        if "wind" in model.surroundings:
-            p[model.p_slices["wind"]] = physics.settings.wind.velocity
+        wind = physics.stepper.slices.get("wind", slice(0))
+        p[wind] = self.air[0, : len(p[wind])]
+        self._gusts_at = wind.start if self.air[0, GUST_STD] else -1
         self._p = np.tile(p[:, None], (-(-count // TILE), 1, TILE))
         self._functions = tile_functions(model)
         self._layouts = np.array((model.space.layout, tile_layout(model)))
@@ -100,16 +102,18 @@ class SmoothCopies(Copies):
 
     def set(self, name: str, values: Array, rows: Indices) -> None:
         self._p[rows // TILE, self.model.p_slices[name], rows % TILE] = values
+        if name == "wind":
+            self.air[rows, :GUST] = values
 
     def command(self, inputs: dict[str, Array]) -> None:
         self.u[:] = inputs["effort"]
 
     def step(self, rows: slice, steps: int) -> None:
         tiles = self._flat[rows.start // TILE : -(-rows.stop // TILE)]
+        own = self.air[rows], self.keys[rows], self.u[rows], self.state[rows], self.ticks[rows]
         _step(
-            self._functions, self._layouts, self.x[rows], self.u[rows], self.model.input_limits,
-            tiles, self.keys[rows], self.ticks[rows], self.factor, steps, self.dt, self._max_step,
-            self.method,
+            self._functions, self._layouts, own, self.model.input_limits, tiles, self.factor,
+            self._gusts_at, steps, self.dt, self._max_step, self.method,
         )  # fmt: skip
 
     def odometries(self, frame: Frame, rows: Indices) -> Array:

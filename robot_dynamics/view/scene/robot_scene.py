@@ -27,13 +27,13 @@ from robot_dynamics.core.parts.part import (
 )
 from robot_dynamics.core.signals import SECOND, Array, JointState, Odometry, finite
 from robot_dynamics.models.model import Multibody
-from robot_dynamics.models.urdf.visuals import Looks
+from robot_dynamics.models.urdf.visuals import Visuals
+from robot_dynamics.multibody.state import split
 from robot_dynamics.recording.live_inputs import SHIFT
 from robot_dynamics.recording.logger.robot_logger import RobotLogger
 from robot_dynamics.results.log import Log
 from robot_dynamics.view.scene.meshes import mesh_error
 from robot_dynamics.view.scene.push_marks import PushMarks
-from robot_dynamics.world.world import split
 
 LINE_WIDTH = 0.012  # The width of a line, as a share of the model's size.
 TRAIL_TIME = 30 * SECOND
@@ -71,10 +71,10 @@ class RobotScene:
             self._reference.prepare()
         faults: dict[str, str] = {}
         while try_meshes and (model := self._model.multibody):
-            if not (found := {f: mesh_error(f) for f in model.looks.files if mesh_error(f)}):
+            if not (found := {f: mesh_error(f) for f in model.visuals.files if mesh_error(f)}):
                 break
             faults |= found
-            model.looks = Looks(model.tree, model.base, faults)
+            model.visuals = Visuals(model.tree, model.base, faults)
         if try_meshes and not self._dimensions:  # `errors` needs it.
             self._model.f(self._model.space.origin(), self._no_input)
         _ = self._bounds

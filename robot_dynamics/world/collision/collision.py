@@ -1,4 +1,4 @@
-"""Finding the points at which a robot touches the ground or itself, or will within a step.
+"""Finding the points at which solids touch the ground or each other, or will within a step.
 
 These run once the bodies are placed and have their velocities. Each adds rows to a table of
 contacts from row `count` on, and returns the new count, which may be more than the table holds.
@@ -45,8 +45,8 @@ KEY, FIRST, SECOND, GAP, POINT, NORMAL, FORCE, CONTACT_SIZE = 0, 1, 2, 3, 4, 7, 
 
 MARGIN = 1e-3  # [m] from which even a resting point counts
 _LOOK_AHEAD = 1.5  # steps
-_SEAM = 2e-4  # [m] by which a face reaches past its edges
-_TILT = 0.05  # [rad] within which a face counts as lying flat on an edge
+_SEAM_WIDTH = 2e-4  # [m] by which a face reaches past its edges
+_FLAT_ANGLE = 0.05  # [rad] within which a face counts as lying flat on an edge
 _KEYS_A_FACE, _KEYS_A_BOX = 128, 1024
 
 
@@ -83,7 +83,7 @@ def _buried(ground: Array, box: int, p_W: Vec, normal: Vec) -> bool:
     beside = step_along(p_W, MARGIN, normal)
     covered = False
     for other in range(1, len(ground)):
-        covered |= other != box and _outside(ground[other], beside) < _SEAM
+        covered |= other != box and _outside(ground[other], beside) < _SEAM_WIDTH
     return covered
 
 
@@ -113,10 +113,10 @@ def _on_face(
             continue
         p_W = add(p_WS, turn(R_WS, p_S))
         if box:  # It must be over this face, and if it is inside the box, nearest to this face.
-            if _outside(own, p_W) > gap + _SEAM:
+            if _outside(own, p_W) > gap + _SEAM_WIDTH:
                 continue
             on_face = step_along(p_W, -gap, normal)
-            if _outside(own, on_face) > _SEAM or _buried(ground, box, on_face, normal):
+            if _outside(own, on_face) > _SEAM_WIDTH or _buried(ground, box, on_face, normal):
                 continue
         count = _add(contacts, count, key + k, (index, -1), gap, p_W, normal)
     return count
@@ -149,9 +149,9 @@ def _on_edge(
         return count
 
     start, way_S = unturn(R_WS, offset), unturn(R_WS, way)
-    one = nearest_on_line(solid, points, start, way_S, low, high, _TILT)
-    other = nearest_on_line(solid, points, start, way_S, low, high, -_TILT)
-    flat = other[0] - one[0] > 4.0 * _TILT * solid[RADIUS] + 1e-4 * solid[BOUND]
+    one = nearest_on_line(solid, points, start, way_S, low, high, _FLAT_ANGLE)
+    other = nearest_on_line(solid, points, start, way_S, low, high, -_FLAT_ANGLE)
+    flat = other[0] - one[0] > 4.0 * _FLAT_ANGLE * solid[RADIUS] + 1e-4 * solid[BOUND]
     key = (index * len(ground) + box) * _KEYS_A_BOX + 6 * _KEYS_A_FACE + 3 * edge
     # Both ends of a flat stretch; and the nearest point, which on a hull is one of them.
     for k in range(0 if flat else 2, 2 if flat and solid[KIND] == HULL else 3):
@@ -162,13 +162,13 @@ def _on_edge(
         # An edge can only push outward, and along itself only at its ends.
         beyond = scale(math.copysign(1.0, t), way)
         shares = dot(normal, out_1), dot(normal, out_2), dot(normal, beyond)
-        if gap > reach or min(shares) < -_TILT or (abs(t) < half and shares[2] > _TILT):
+        if gap > reach or min(shares) < -_FLAT_ANGLE or (abs(t) < half and shares[2] > _FLAT_ANGLE):
             continue
         normal = (0.0, 0.0, 0.0)
         for share, outward in ((shares[0], out_1), (shares[1], out_2), (shares[2], beyond)):
             if share > 0.0 and not _buried(ground, box, p_W, outward):
                 normal = step_along(normal, share, outward)
-        if norm(normal) > 1.0 - _TILT:
+        if norm(normal) > 1.0 - _FLAT_ANGLE:
             normal = scale(1.0 / norm(normal), normal)
             count = _add(contacts, count, key + k, (index, -1), gap, p_W, normal)
     return count
@@ -176,9 +176,15 @@ def _on_edge(
 
 @routine
 def with_ground(
-    solids: Array, points: Array, ground: Array, work: Array, dt: float, contacts: Array
+    solids: Array,
+    points: Array,
+    ground: Array,
+    first_on_plane: int,
+    work: Array,
+    dt: float,
+    contacts: Array,
 ) -> int:
-    """Add the contacts with the plane and the boxes, in the world frame."""
+    """Add all solids' contacts with the boxes, and from this solid on those with the plane."""
     count = 0
     for index in range(len(solids) if len(ground) else 0):
         solid = solids[index]
@@ -186,7 +192,8 @@ def with_ground(
             continue
         R_WS, p = frame(solid, work)
         pose, reach = (R_WS, sub(p, vec(work[0], P))), _reach(solid, work, p, dt)
-        count = _on_face(solids, points, ground, (index, 0, 2), pose, reach, contacts, count)
+        if index >= first_on_plane:
+            count = _on_face(solids, points, ground, (index, 0, 2), pose, reach, contacts, count)
         for box in range(1, len(ground)):
             if _outside(ground[box], pose[1]) < solid[BOUND] + reach:
                 for face in range(6):
@@ -199,7 +206,7 @@ def with_ground(
 
 
 @routine
-def with_itself(
+def between_solids(
     solids: Array, allowed: Array, order: Array, work: Array, dt: float, contacts: Array, count: int
 ) -> int:
     """Add the contacts between the pairs that are `allowed`. A cylinder counts as a capsule in it.
@@ -237,7 +244,7 @@ def with_itself(
             if gap < a[reach] + b[reach]:
                 normal = scale(1.0 / distance, sub(on_a, on_b)) if distance else (0.0, 0.0, 1.0)
                 p = step_along(on_a, -a[radius] - 0.5 * gap, normal)
-                count = _add(contacts, count, -1 - i * len(solids) - j, (i, j), gap, p, normal)
+                count = _add(contacts, count, -1 - i - j * j, (i, j), gap, p, normal)
     release(placed)
     return count
 

@@ -21,7 +21,7 @@ from robot_dynamics.world.collision.solids import (
 
 _TINY = 1e-12
 _BISECTIONS = 24
-_STANDING = 0.99  # the cosine of the tilt up to which a solid of revolution may rest on its end
+_UPRIGHT_COSINE = 0.99  # Of the tilt up to which a solid of revolution may rest on its end
 _CAMBER = 0.02  # [rad] at which a wheel's load has moved from the middle of its tread to the edge
 
 
@@ -33,7 +33,7 @@ def feature_count(solid: Array, up: Vec) -> int:
     more that do not move. A wheel has one, which is the centre of pressure of a tyre. With one on
     each rim, the least camber would decide which rim carries the load, and so the track's width.
     """
-    standing = abs(up[2]) > _STANDING
+    standing = abs(up[2]) > _UPRIGHT_COSINE
     if solid[WHEEL] and not standing:
         return 1
     if solid[KIND] == ROUND:
@@ -58,7 +58,7 @@ def feature(solid: Array, points: Array, up: Vec, k: int) -> Vec:
     first, count = int(solid[FIRST]), int(solid[VERTICES])
     if solid[KIND] == HULL:
         return vec(points[first + k], 0)
-    rolling, sign = solid[WHEEL] > 0.0 and abs(up[2]) <= _STANDING, 1.0 - 2.0 * (k % 2)
+    rolling, sign = solid[WHEEL] > 0.0 and abs(up[2]) <= _UPRIGHT_COSINE, 1.0 - 2.0 * (k % 2)
     if solid[KIND] == ROUND:
         end = clamp(-up[2] / _CAMBER, -1.0, 1.0) if rolling else sign
         return step_along((0.0, 0.0, end * solid[HALF_LENGTH]), -solid[RADIUS], up)

@@ -19,6 +19,8 @@ _FACES = np.vstack((np.eye(3), -np.eye(3)))
 
 
 class Hull(NamedTuple):
+    """A convex polyhedron."""
+
     vertices: Array  # (n, 3)
     planes: Array  # (m, 4): an outward normal and an offset, whose sum with a point is its height
     # The round shapes that a mesh's facets may stand for. A sphere is its centre and radius.

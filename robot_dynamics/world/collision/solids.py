@@ -64,7 +64,7 @@ def _on_axle(tree: Tree, mount: Array, radius: float, has_axis: bool) -> Array |
 
 
 class Solids:
-    """Unless they are `needed`, there are none. `notices` tell of meshes that could not be used."""
+    """A tree's collision shapes, if they are `needed`. `notices` tell of unusable meshes."""
 
     def __init__(self, tree: Tree, needed: bool = True) -> None:
         self.links: list[str] = []  # Those that have a solid.

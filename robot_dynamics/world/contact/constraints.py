@@ -33,7 +33,7 @@ from robot_dynamics.world.contact.solver import (
 )
 
 # [rad/s] that an impact elsewhere may add to a joint's speed without its end stop being missed.
-_JOLT = 30.0
+_SPEED_MARGIN = 30.0
 _ZERO = (0.0, 0.0, 0.0)
 
 
@@ -95,7 +95,7 @@ def of_joints(
             elif kind == STOP:
                 below, above = position - dof[at.LOWER], dof[at.UPPER] - position
                 sign, gap = (1.0, below) if below + dt * v[i] < above - dt * v[i] else (-1.0, above)
-                target, needed = min(-gap / dt, 0.0), gap < dt * (abs(v[i]) + _JOLT)
+                target, needed = min(-gap / dt, 0.0), gap < dt * (abs(v[i]) + _SPEED_MARGIN)
             else:  # At its top speed a motor gives up as much of its torque as it must.
                 sign, target = -math.copysign(1.0, drive[PIECE]), -dof[at.SPEED]
                 high = -sign * dt * drive[OFFSET]

@@ -30,10 +30,10 @@ OLD, NEW, MOVING = range(3)
 SMOOTH, TOUCHING, IMPACT = range(3)
 SLOP = 1e-4  # [m] or [rad] of overlap that is left alone
 _RECOVERY, _FASTEST_RECOVERY = 0.2, 1.0  # of the rest in each step, and at most [m/s] or [rad/s]
-_SOFTEST_REBOUND = 0.05  # [m/s] of approach, below which a ball would only chatter
+_REBOUND_SPEED = 0.05  # [m/s] of approach, below which a ball would only chatter
 _SWEEPS, _RECOVERY_SWEEPS = 100, 20
-_EFFORT = 6000  # A problem of few rows may take more sweeps, up to this many rows in all.
-_STALLED = 2e-4  # [m/s] or [rad/s] of error after the sweeps, from which Newton's method takes over
+_ROW_BUDGET = 6000  # A problem of few rows may take more sweeps, up to this many rows in all.
+_STALL_ERROR = 2e-4  # [m/s] or [rad/s] left after the sweeps, from which Newton's method takes over
 _AT_REST = 1e3 * solver.TOLERANCE  # [m/s] or [rad/s]. Less is the solver's error.
 _FASTEST_CORRECTION = 20.0  # [m/s] or [rad/s] of any coordinate, while an overlap is undone
 
@@ -57,26 +57,26 @@ def _rebound(rows: Array, restitution: float, dt: float) -> bool:
             row[TARGET] = 0.0
             # It went on gaining speed over what was left of its gap.
             gained = 2.0 * max(row[GAP], 0.0) * (row[BEFORE] - row[FREE]) / dt
-            if row[BEFORE] < -_SOFTEST_REBOUND:
+            if row[BEFORE] < -_REBOUND_SPEED:
                 row[TARGET] = restitution * math.sqrt(max(row[BEFORE] ** 2 + gained, 0.0))
                 any_rebound = True
     return any_rebound
 
 
 @inline
-def _spare_energy(
-    dead: tuple[float, float], z_dead: Array, lively: tuple[float, float], z: Array
+def _limit_rebound(
+    plastic: tuple[float, float], z_plastic: Array, elastic: tuple[float, float], z: Array
 ) -> None:
     """With friction, a rebound by this rule can gain energy. Move z back until it gains none."""
-    if lively[0] + lively[1] > 0.0:
-        slope, curvature = lively[0] - dead[0], 0.0
+    if elastic[0] + elastic[1] > 0.0:
+        slope, curvature = elastic[0] - plastic[0], 0.0
         for i in range(len(z)):
-            slope += z_dead[i] * (z[i] - z_dead[i])
-            curvature += (z[i] - z_dead[i]) ** 2
-        loss = max(-dead[0] - dead[1], 0.0)
+            slope += z_plastic[i] * (z[i] - z_plastic[i])
+            curvature += (z[i] - z_plastic[i]) ** 2
+        loss = max(-plastic[0] - plastic[1], 0.0)
         share = (math.sqrt(slope * slope + 2.0 * curvature * loss) - slope) / (curvature + 1e-300)
         for i in range(len(z)):
-            z[i] = z_dead[i] + min(share, 1.0) * (z[i] - z_dead[i])
+            z[i] = z_plastic[i] + min(share, 1.0) * (z[i] - z_plastic[i])
 
 
 @inline
@@ -114,7 +114,7 @@ def resolve(
     """Correct the NEW velocity, and set the MOVING one.
 
     Return the kind of step. Then the speed at which an unsolved constraint is passed, or zero, and
-    which one that is: the index of a solid, or -1 minus that of a coordinate.
+    which one that is: the index of a solid, or that of a coordinate as counted from the end.
 
     `surface` is the friction and the restitution, and L the factor of M. Each contact's FORCE and
     the joints' impulses come in as the last step's, and go out as this one's.
@@ -131,14 +131,14 @@ def resolve(
         solver.whiten(tree, L, J, memory[i])
     rows = memory[: count + constraints.of_joints(tree, drives, q, new, dt, L, J, memory[count:])]
 
-    sweeps = max(_SWEEPS, _EFFORT // max(len(rows), 1))
+    sweeps = max(_SWEEPS, _ROW_BUDGET // max(len(rows), 1))
     unsolved, culprit = 0.0, 0
-    if _solve(rows, z, sweeps, _STALLED):
+    if _solve(rows, z, sweeps, _STALL_ERROR):
         unsolved, worst = solver.violation(rows, z)
         if worst < count:
             culprit = int(contacts[worst, collision.FIRST])
         else:
-            culprit = -1 - int(rows[worst, SOURCE]) // DRIVE_SIZE
+            culprit = int(rows[worst, SOURCE]) // DRIVE_SIZE - nv
     solver.velocity_change(tree, L, z, change)
     for i in range(nv):
         moving[i] = new[i] + change[i]
@@ -146,8 +146,8 @@ def resolve(
         before = solver.work_and_energy(rows, z)
         for i in range(nv):
             change[i] = z[i]
-        _solve(rows, z, sweeps, _STALLED)
-        _spare_energy(before, change, solver.work_and_energy(rows, z), z)
+        _solve(rows, z, sweeps, _STALL_ERROR)
+        _limit_rebound(before, change, solver.work_and_energy(rows, z), z)
         solver.velocity_change(tree, L, z, change)
     for i in range(nv):
         new[i] += change[i]
@@ -159,7 +159,7 @@ def resolve(
             frame = constraints.directions(vec(contacts[i], collision.NORMAL))
             put(contacts[i], collision.FORCE, scale(1.0 / dt, turn(frame, vec(row, IMPULSE))))
             smooth &= row[IMPULSE] == 0.0
-            struck |= row[IMPULSE] > 0.0 and row[BEFORE] < -_SOFTEST_REBOUND
+            struck |= row[IMPULSE] > 0.0 and row[BEFORE] < -_REBOUND_SPEED
             continue
         dof, kind = int(row[SOURCE]) // DRIVE_SIZE, int(row[SOURCE]) % DRIVE_SIZE
         drives[dof, kind] = row[BEFORE] * row[IMPULSE]
@@ -169,7 +169,7 @@ def resolve(
                 new[dof], moving[dof] = 0.0, 0.0
             elif kind == STOP:
                 smooth &= abs(new[dof]) + abs(velocities[OLD, dof]) < _AT_REST
-                struck |= abs(velocities[OLD, dof]) > _SOFTEST_REBOUND
+                struck |= abs(velocities[OLD, dof]) > _REBOUND_SPEED
 
     speed = _separate(rows, dt)
     if speed > 0.0:

@@ -35,8 +35,8 @@ SOURCE, GAP, BEFORE = 23, 24, 25
 _CHANGE, _DIRECTION, Y = 26, 29, 32
 
 TOLERANCE = 1e-7  # [m/s] or [rad/s]
-_LEAPING = 10  # sweeps. Two contacts on one limb could go on leaping in turn for ever.
-_IMMOVABLE = 1e-12  # [1/kg]: a point that the joints cannot move this way takes no impulse
+_STICKING_SWEEPS = 10  # Beyond these, two contacts on one limb might stick in turn for ever.
+_LEAST_MOBILITY = 1e-12  # [1/kg]: a point that the joints cannot move this way takes no impulse
 
 
 @routine
@@ -59,7 +59,7 @@ def whiten(tree: Array, L: Array, J: Array, row: Array) -> None:
         row[Y + 4 * count] = i
         put(row, Y + 4 * count + 1, entry)
         block, count = plus(block, 1.0, outer(entry, entry)), count + 1
-    row[ENTRIES] = count if block[0][0] > _IMMOVABLE else 0
+    row[ENTRIES] = count if block[0][0] > _LEAST_MOBILITY else 0
     put_spatial(row, RESPONSE, block)
     if row[FRICTION]:  # A point of an arm may have fewer than three ways to move.
         floor = 1e-10 * (block[0][0] + block[0][1] + block[0][2])
@@ -79,7 +79,7 @@ def velocity_change(tree: Array, L: Array, z: Array, out: Array) -> None:
 
 
 @inline
-def _spread(row: Array, impulse: Vec, z: Array) -> None:
+def _add_impulse(row: Array, impulse: Vec, z: Array) -> None:
     for k in range(Y, Y + 4 * int(row[ENTRIES]), 4):
         z[int(row[k])] += dot(vec(row, k + 1), impulse)
 
@@ -106,20 +106,24 @@ def violation(rows: Array, z: Array) -> tuple[float, int]:
 
 
 @inline
-def _in_cone(row: Array, error: Vec, leap: bool) -> Vec:
+def _in_cone(row: Array, error: Vec, try_sticking: bool) -> Vec:
     """Return a contact's next impulse, given how far its velocity is from sticking on target.
 
-    With `leap`, that is the one that makes it stick, if the cone holds it.
+    With `try_sticking`, that is the one that makes it stick, if the cone holds it.
     """
     impulse, friction = vec(row, IMPULSE), row[FRICTION]
     stuck = sub(impulse, apply(spatial(row, STIFFNESS), error))
-    if leap and stuck[0] > 0.0 and stuck[1] ** 2 + stuck[2] ** 2 <= (friction * stuck[0]) ** 2:
+    if (
+        try_sticking
+        and stuck[0] > 0.0
+        and stuck[1] ** 2 + stuck[2] ** 2 <= (friction * stuck[0]) ** 2
+    ):
         return stuck
     (nn, tt, bb), (nt, nb, tb) = spatial(row, RESPONSE)
     # While it slides, more pressure brings more friction, which may lift it as well.
     normal = max(0.0, impulse[0] - error[0] / (nn + friction * math.sqrt(nt * nt + nb * nb)))
     # One step length for both tangents, so that friction ends up exactly against the slip.
-    more, length = normal - impulse[0], 1.0 / (max(tt, bb) + abs(tb) + _IMMOVABLE)
+    more, length = normal - impulse[0], 1.0 / (max(tt, bb) + abs(tb) + _LEAST_MOBILITY)
     t, b = (
         impulse[1] - length * (error[1] + nt * more),
         impulse[2] - length * (error[2] + nb * more),
@@ -149,7 +153,7 @@ def _start(rows: Array, z: Array) -> None:
     for i in range(len(rows)):
         if not rows[i, ENTRIES]:
             put(rows[i], IMPULSE, (0.0, 0.0, 0.0))
-        _spread(rows[i], vec(rows[i], IMPULSE), z)
+        _add_impulse(rows[i], vec(rows[i], IMPULSE), z)
         aimed += rows[i, IMPULSE] * rows[i, TARGET]
     work, energy = work_and_energy(rows, z)
     if aimed - work < 1.9 * energy:
@@ -161,7 +165,7 @@ def _start(rows: Array, z: Array) -> None:
 
 
 @inline
-def _sweep(rows: Array, z: Array, leap: bool) -> tuple[float, float]:
+def _sweep(rows: Array, z: Array, try_sticking: bool) -> tuple[float, float]:
     """Improve each impulse in turn. Return the largest and the total square of their effects."""
     largest = total = 0.0
     for i in range(len(rows)):
@@ -171,7 +175,7 @@ def _sweep(rows: Array, z: Array, leap: bool) -> tuple[float, float]:
             continue
         error = velocity_error(row, z)
         if row[FRICTION]:
-            impulse = _in_cone(row, error, leap)
+            impulse = _in_cone(row, error, try_sticking)
         else:
             wanted = row[IMPULSE] - error[0] / row[RESPONSE]
             impulse = clamp(wanted, row[LOW], row[HIGH]), 0.0, 0.0
@@ -179,7 +183,7 @@ def _sweep(rows: Array, z: Array, leap: bool) -> tuple[float, float]:
         if change[0] != 0.0 or change[1] != 0.0 or change[2] != 0.0:
             put(row, IMPULSE, impulse)
             put(row, _CHANGE, change)
-            _spread(row, change, z)
+            _add_impulse(row, change, z)
             effect = apply(spatial(row, RESPONSE), change)
             largest, total = max(largest, dot(effect, effect)), total + dot(effect, change)
     return largest, total
@@ -195,7 +199,7 @@ def solve(rows: Array, z: Array, sweeps: int) -> float:
     _start(rows, z)
     before = largest = 0.0
     for sweep in range(sweeps):
-        largest, total = _sweep(rows, z, sweep < _LEAPING)
+        largest, total = _sweep(rows, z, sweep < _STICKING_SWEEPS)
         if largest < TOLERANCE**2 or sweep == sweeps - 1:
             break
         share = total / before if total < before else 0.0
@@ -205,6 +209,6 @@ def solve(rows: Array, z: Array, sweeps: int) -> float:
             put(row, _DIRECTION, add(further, vec(row, _CHANGE)))
             if share:
                 put(row, IMPULSE, add(vec(row, IMPULSE), further))
-                _spread(row, further, z)
+                _add_impulse(row, further, z)
         before = total if 1 < sweep < sweeps - 4 else 0.0
     return math.sqrt(largest)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from robot_dynamics.actuators import motor
 from robot_dynamics.actuators.motor import KD, KI, KP
@@ -15,18 +14,17 @@ from robot_dynamics.analysis.evidence.quantities import Motion
 from robot_dynamics.analysis.evidence.windows import SAME_TIME, Windows, measured_states
 from robot_dynamics.core.errors import RunError
 from robot_dynamics.core.signals import Array
-from robot_dynamics.models.urdf.model import Urdf
-from robot_dynamics.plant.jointed import JointedPhysics
+from robot_dynamics.models.model import Multibody
+from robot_dynamics.plant.physics import Physics
 from robot_dynamics.recording.readers.series import Progress
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.world import world
 
 LEAD = 0.1  # [s] before a start, from which the motors' memory is worked out
 _LEAD_STEPS = 50
 _SLACK = 0.02  # of a limit's range, by which the plant's own joints may pass it
 
 
-def require_state(model: Urdf, evidence: Evidence) -> None:
+def require_state(model: Multibody, evidence: Evidence) -> None:
     """Refuse a recording from which the robot's pose cannot be told."""
     recording = evidence.recording
     if model.joint_names:
@@ -41,7 +39,7 @@ def require_state(model: Urdf, evidence: Evidence) -> None:
         )
 
 
-def beyond_limits(model: Urdf, evidence: Evidence) -> Iterator[str]:
+def beyond_limits(model: Multibody, evidence: Evidence) -> Iterator[str]:
     """Yield a note on each kind of limit that binds the model, and that the robot went past."""
     stops, speeds = model.robot.position_limits, model.robot.velocity_limits
     limits = {"joint_states.position": stops, "joint_states.velocity": np.array((-speeds, speeds))}
@@ -56,21 +54,21 @@ def beyond_limits(model: Urdf, evidence: Evidence) -> Iterator[str]:
             )
 
 
-def roll(robot: Robot, model: Urdf, windows: Windows, progress: Progress) -> Motion:
+def roll(robot: Robot, model: Multibody, windows: Windows, progress: Progress) -> Motion:
     """Run the robot from its measured state at each window's start."""
     evidence, port = windows.evidence, model.ports[0]
-    # The rate, the ground and the safe input are the surroundings. The rest is the plant's secret.
+    # The rate, the ground and the safe input are the surroundings. The rest is unknown to a model.
     settings = robot.scenario.plant.model_copy(
         update={"parameters": {}, "process_noise": {}, "initial_std": {}}
     )
     starts = measured_states(model, evidence.for_starts, windows.starts)
-    physics = JointedPhysics(model, settings, starts[0], (), seed=0, memory=1)
+    physics = Physics(model, settings, starts[0])
     physics.reset()
     drives, fresh = physics.world.drives, physics.world.drives.copy()
     times = evidence.command_times + model.parameters.command_delay
     integrals, torques = _motor_memory(model, windows, times, fresh)
 
-    def obey(row: int) -> None:
+    def apply(row: int) -> None:
         if evidence.timeouts[row]:
             physics.relax(port, evidence.commands[row, 0])
         else:
@@ -80,19 +78,20 @@ def roll(robot: Robot, model: Urdf, windows: Windows, progress: Progress) -> Mot
     impulses = np.full((*windows.times.shape, len(drives)), np.nan)
     for w, nodes in enumerate(windows.times.tolist()):
         progress("replaying", w / len(xs))
-        drives[:], physics.x[:], now = fresh, starts[w], nodes[0]
+        drives[:], now = fresh, nodes[0]
+        physics.state[:] = np.append(starts[w], physics.objects.start)
         earlier, row = np.searchsorted(times, (now - LEAD, now - SAME_TIME))
         for past in range(max(earlier - 2, 0), row):  # Each may name only some of the motors.
-            obey(past)
+            apply(past)
         drives[:, motor.INTEGRAL], drives[:, motor.TORQUE] = integrals[w], torques[w]
         try:
             for k, node in enumerate(nodes):
                 while now < node - SAME_TIME:
                     while row < len(times) and times[row] < now + SAME_TIME:
-                        obey(row)
+                        apply(row)
                         row += 1
                     until = min(node, times[row]) if row < len(times) else node
-                    physics.world.advance(physics.x, until - now)
+                    physics.stepper.advance(physics.state, until - now, physics.u)
                     now = until
                 xs[w, k], impulses[w, k] = physics.x, drives[:, motor.DELIVERED]
         except RunError:
@@ -103,7 +102,7 @@ def roll(robot: Robot, model: Urdf, windows: Windows, progress: Progress) -> Mot
 
 
 def _motor_memory(
-    model: Urdf, windows: Windows, times: Array, drives: Array
+    model: Multibody, windows: Windows, times: Array, drives: Array
 ) -> tuple[Array, Array]:
     """Return each PID's integral at each start, and each motor's torque.
 
@@ -148,13 +147,7 @@ def _motor_memory(
     return integrals, by_window(efforts)[:, -1]
 
 
-def _odometry(model: Urdf, link: str, xs: Array) -> Array:
+def _odometry(model: Multibody, link: str, xs: Array) -> Array:
     """Return a link's pose, and its twist in its own axes, for states of any leading shape."""
-    sound = np.isfinite(xs).all(axis=-1)
-    q, v = world.split(model.tree, xs[sound])
-    T_WL = model.robot.forward_kinematics(q, link)
-    twists = np.einsum("nij,nj->ni", model.robot.jacobian(q, link, "local"), v)
-    found = np.full((*sound.shape, 13), np.nan)
-    q_WL = Rotation.from_matrix(T_WL[:, :3, :3]).as_quat()
-    found[sound] = np.hstack((T_WL[:, :3, 3], q_WL, twists))
-    return found
+    found = model.frame(link).odometries(xs.reshape(-1, model.nx), np.zeros(model.nu), model.p)
+    return found.reshape(*xs.shape[:-1], -1)
