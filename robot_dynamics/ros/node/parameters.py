@@ -31,7 +31,8 @@ def take_arguments(node: Node) -> dict[str, Any]:
     """
     given = {name: plain(item.value) for name, item in node.get_parameters_by_prefix("").items()}
     for name in given.keys() - {"use_sim_time"}:
-        node.undeclare_parameter(name)
+        if not node.describe_parameter(name).read_only:  # rclpy adds one that is.
+            node.undeclare_parameter(name)
     return given
 
 
