@@ -84,6 +84,7 @@ TYPES: dict[str, dict[str, str]] = {
         "state": "sensors.coordinates:CoordinateSensor",
         "imu": "sensors.imu:ImuSensor",
         "ranges": "sensors.ranges:RangeSensor",
+        "barometer": "sensors.barometer:Barometer",
     },
     "estimator": {
         "ekf": "estimation.ekf:Ekf",
