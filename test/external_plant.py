@@ -85,7 +85,7 @@ class Hardware:
         self.sent[channel].append(signal)
         if channel == ("cmd_torques" if self._torques else self.model.ports[0].name):
             self.plant.receive(self.model.ports[0].name, signal, self.now)
-        elif channel == "foot_plan" and not self.model.jointed:
+        elif channel == "foot_plan" and not self.model.multibody:
             self.plant.receive(channel, _restamped(signal, -EPOCH), self.now)
         for part, interlock in zip(self.controllers, self.interlocks, strict=True):
             if any(c.name == channel for c in part.inputs):

@@ -5,7 +5,6 @@ import pytest
 from helpers import ROOT, simulation, stack
 from rviz_files import in_sight, manager, of_class, topics
 
-from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.scenario.frames import Frames
 
 SCENARIOS = sorted(path.stem for path in (ROOT / "config" / "scenarios").glob("*.yaml"))
@@ -23,7 +22,7 @@ def test_topics_types_and_frames_are_those_of_the_stack(scenario, tmp_path):
     config, frames = manager(built, tmp_path, "lab"), Frames(built, "/lab")
     sent = messages(channel for part in built.parts for channel in part.outputs)
     sent["markers"] = "visualization_msgs/MarkerArray"
-    if isinstance(built.model, Urdf):
+    if built.model.multibody:
         sent["robot_description"] = "std_msgs/String"
     shown = topics(config["Displays"])
     for name, kind, quality in shown:

@@ -16,7 +16,7 @@ from robot_dynamics.analysis.evidence.smoothing import smoothed
 from robot_dynamics.analysis.evidence.windows import Windows
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.geometry.space import ROTATION
-from robot_dynamics.models.urdf.model import Urdf
+from robot_dynamics.models.model import Multibody
 from robot_dynamics.recording.readers.series import Recording
 from robot_dynamics.scenario.stack import Robot
 
@@ -34,7 +34,7 @@ def require_radians(robot: Robot, recording: Recording, measured: Sequence[Quant
             continue
         peaks = _angular(q, "rad") * np.nan_to_num(np.fmax.reduce(np.abs(q.values)))
         if peaks.max() > math.tau and (
-            _beyond_stops(model, q) if isinstance(model, Urdf) else _fits_better(robot, recording)
+            _beyond_stops(model.multibody, q) if model.multibody else _fits_better(robot, recording)
         ):
             raise _fault(recording, q, f"{q.block.names[peaks.argmax()]} reaches {peaks.max():.4g}")
 
@@ -53,7 +53,7 @@ def _compare_rates(recording: Recording, angles: Quantity, speeds: Quantity) -> 
                 raise _fault(recording, angles if ratio > 1.0 else speeds, why)
 
 
-def _beyond_stops(model: Urdf, q: Quantity) -> bool:
+def _beyond_stops(model: Multibody, q: Quantity) -> bool:
     lower, upper = model.robot.position_limits
     return bool(
         np.any((q.values < lower - math.pi) | (q.values > upper + math.pi), axis=1).mean() > 0.05

@@ -113,7 +113,7 @@ def quantities(model: Model, sensors: tuple[Channel, ...], recording: Recording)
     """Return all that the recording measured and the model predicts."""
     channels = {channel.name: channel for channel in sensors}
     found: list[Quantity] = []
-    estimated = model.jointed and "odom" not in recording.series
+    estimated = model.multibody and "odom" not in recording.series
     for name, series in recording.series.items():
         channel, kind = channels.get(name, Channel(name, JointState)), series.topic.signal
         if name == "joint_states":
@@ -145,7 +145,7 @@ def _joints(model: Model, series: Series) -> Iterator[Quantity]:
     for name, block in (("position", "joint_position"), ("velocity", model.joint_velocity_block)):
         if name in series.fields and block in model.space.blocks:
             yield _part(model, f"joint_states.{name}", block, series.time, series.fields[name])
-    if model.jointed and model.nu and "effort" in series.fields:
+    if model.multibody and model.nu and "effort" in series.fields:
         motors = model.inputs.blocks["effort"]
         yield Quantity(
             "joint_states.effort", Block("effort", motors.unit, model.joint_names), series.time,
@@ -188,9 +188,9 @@ def _ranges(model: Model, series: Series, beacons: Array) -> Iterator[Quantity]:
 
 def _imu(model: Model, series: Series, link: str) -> Iterator[Quantity]:
     topic, rows = series.topic.name.removeprefix("measurements/"), np.ones(12, dtype=bool)
-    if not (model.free_body or model.jointed):
+    if not (model.free_body or model.multibody):
         rows = np.logical_or(*moving_rows(model))
-    falls = model.body is not None and not (model.body.dimensions or model.jointed)
+    falls = model.body is not None and not (model.body.dimensions or model.multibody)
     gravity = 0.0 if falls else getattr(model.parameters, "gravity", _EARTH)
     if (name := "angular_velocity") in series.fields:
         yield Quantity(

@@ -17,7 +17,7 @@ from robot_dynamics.analysis.regression.joint_log import FEWEST, LONGEST, SHORTE
 from robot_dynamics.analysis.regression.regressor import Regressor
 from robot_dynamics.analysis.regression.writing import fitted_files, link_of
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.models.urdf.model import Urdf
+from robot_dynamics.models.model import Multibody
 from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.recording.readers.series import Progress, Recording, silent
 from robot_dynamics.scenario.stack import Robot
@@ -34,8 +34,8 @@ def identify_urdf(
     progress: Progress = silent,
 ) -> Findings:
     """Fit to some recordings and validate on others, or else on a quarter that is kept back."""
-    model = robot.model
-    assert isinstance(model, Urdf)
+    model = robot.model.multibody
+    assert model
     _require_fit(model)
     progress("checking", 0.0)
     logs = [JointLog(recording, model) for recording in (*fitted, *held_out)]
@@ -90,7 +90,7 @@ def identify_urdf(
     return findings
 
 
-def _require_fit(model: Urdf) -> None:
+def _require_fit(model: Multibody) -> None:
     path, joints = model.tree.description.path, len(model.joint_names)
     if model.free_body:
         raise InputError(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from robot_dynamics.analysis.evidence.spikes import SPIKES, burst_heights
 from robot_dynamics.core.signals import Array, Mask
-from robot_dynamics.models.urdf.model import Urdf
+from robot_dynamics.models.model import Multibody
 from robot_dynamics.recording.readers.series import GAP, INPUT, Recording, Series
 
 TOPIC = "joint_states"
@@ -26,7 +26,7 @@ _STILL = 8.0  # A joint whose positions scatter by fewer of their noise's deviat
 class JointLog:
     """One recording. Its large arrays stay the recording's, unless they have to be changed."""
 
-    def __init__(self, recording: Recording, model: Urdf) -> None:
+    def __init__(self, recording: Recording, model: Multibody) -> None:
         self.recording, self.model = recording, model
         series = recording.require(TOPIC, "position")
         self.time, self.position = series.time, series.fields["position"]

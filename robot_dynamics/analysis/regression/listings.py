@@ -14,7 +14,7 @@ from robot_dynamics.analysis.regression.instruments import Estimate, Flaws
 from robot_dynamics.analysis.regression.joint_log import JointLog
 from robot_dynamics.analysis.regression.regressor import OF_JOINT, Regressor, moments_by_name
 from robot_dynamics.core.signals import Array
-from robot_dynamics.models.urdf.model import Urdf
+from robot_dynamics.models.model import Multibody
 from robot_dynamics.multibody.reading.description import Link
 
 _VAGUE = 0.25  # of a value, from which its standard error leaves it undetermined
@@ -45,7 +45,7 @@ def of_logs(logs: list[JointLog], fitted: int) -> Iterator[str]:
         yield f"Stood still, so that stiction hides what they bear: {', '.join(still)}."
 
 
-def add_flaws(findings: Findings, model: Urdf, flaws: Flaws) -> None:
+def add_flaws(findings: Findings, model: Multibody, flaws: Flaws) -> None:
     findings.data |= {"delay": flaws.delay, "delay_std": flaws.delay_std}
     findings.notes.append(
         f"The efforts are recorded {1e3 * flaws.delay:.1f} ± {1e3 * flaws.delay_std:.1f} ms after"
@@ -60,7 +60,7 @@ def add_flaws(findings: Findings, model: Urdf, flaws: Flaws) -> None:
         findings.notes.append(f"The efforts have offsets, which the model leaves out: {listed}.")
 
 
-def add_score(findings: Findings, model: Urdf, score: validation.Score) -> None:
+def add_score(findings: Findings, model: Multibody, score: validation.Score) -> None:
     joints, units = model.joint_names, ["N" if slides else "N·m" for slides in model.tree.slides]
     table = np.column_stack((score.effort, score.before, score.after)).tolist()
     keys = ("effort_rms", "rmse_before", "rmse_after")

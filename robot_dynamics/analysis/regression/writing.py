@@ -14,7 +14,7 @@ from robot_dynamics.core.files.text import read_text
 from robot_dynamics.core.files.xml_file import MAX_BYTES, parse_xml
 from robot_dynamics.core.files.yaml_file import dump_yaml
 from robot_dynamics.core.signals import Array
-from robot_dynamics.models.urdf.model import Urdf
+from robot_dynamics.models.model import Multibody
 from robot_dynamics.multibody.reading import xacro_file
 from robot_dynamics.multibody.reading.description import Link
 from robot_dynamics.multibody.reading.elements import Element
@@ -38,7 +38,7 @@ def link_of(old: Link, J: Array) -> Link:
 
 
 def fitted_files(
-    model: Urdf, block: Mapping[str, Any], links: Mapping[str, Link], of_joints: Array
+    model: Multibody, block: Mapping[str, Any], links: Mapping[str, Link], of_joints: Array
 ) -> tuple[dict[str, str], list[str]]:
     """Return the files by name, and notes on them.
 
@@ -96,7 +96,7 @@ def _set_inertial(document: _Document, element: Element, link: Link) -> None:
 
 
 def _set_dynamics(
-    document: _Document, model: Urdf, key: str, power: int, values: dict[str, float]
+    document: _Document, model: Multibody, key: str, power: int, values: dict[str, float]
 ) -> dict[str, float]:
     """Write each joint's damping or friction. Return those of planar joints, which have three."""
     joints, planar = model.tree.description.joints, {}

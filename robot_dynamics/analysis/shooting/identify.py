@@ -34,7 +34,7 @@ def identify_model(
     progress: Progress = silent,
 ) -> Findings:
     """Fit the named parameters to some recordings, and judge the result on others."""
-    if robot.model.jointed:
+    if robot.model.multibody:
         raise InputError("a URDF robot is identified by its regressor. Leave out --fit.")
     unknowns = Unknowns(robot.model, names)
     training, checks = ([_checked(robot, r) for r in each] for each in (fitted, held_out))

@@ -22,7 +22,6 @@ from robot_dynamics.core.parts.part import REFERENCE, STATE_REFERENCE, TIMEOUT_P
 from robot_dynamics.core.parts.schedule import Trigger
 from robot_dynamics.core.parts.timekeeper import Timekeeper
 from robot_dynamics.core.signals import EMPTY, SECOND, JointState, nanoseconds
-from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.scenario.external import JOINT_STATES, TORQUES
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
@@ -57,9 +56,9 @@ class Interlock:
             self._longest_gap, TIMEOUT_PERIODS * joints.period if joints else 0
         )
         self._pid = None
-        if self.is_last and self._settings.torques and isinstance(robot.model, Urdf):
+        if self.is_last and self._settings.torques and robot.model.multibody:
             delay = (part.period + part.trigger.delay) / SECOND
-            self._pid = MotorPid(robot.model, delay) if part.needs_motor_pid else None
+            self._pid = MotorPid(robot.model.multibody, delay) if part.needs_motor_pid else None
 
         timed = {channel.name for other in stack.parts for channel in other.outputs}
         self.keeper = Timekeeper(part, self._reset, True, timed)

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from robot_dynamics.core.messages.markers import MarkerWriter
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, TRUE_STATE
 from robot_dynamics.core.signals import SECOND
-from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.monitor.robot_state import RobotStatePublisher
 from robot_dynamics.ros.node.part_node import PartNode
@@ -22,7 +21,7 @@ _VALID_FOR = SECOND // 2  # The map's transform is stamped this far ahead, as AM
 def start_drawing(host: PartNode, scene: Scene) -> None:
     """Have the node publish the scene from now on."""
     _draw_markers(host, scene)
-    for name, logger in scene.loggers.items() if isinstance(host.stack.model, Urdf) else ():
+    for name, logger in scene.loggers.items() if host.stack.model.multibody else ():
         publisher = RobotStatePublisher(host.node, host.topics.frames, name, logger)
         host.every(_LINK_PERIOD, _at_half_duty(publisher.send))
     if host.stack.scenario.ros.map_frame:

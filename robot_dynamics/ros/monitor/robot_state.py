@@ -9,7 +9,6 @@ from robot_dynamics.core.geometry.poses import flat_pose
 from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.parts.part import STATE_ESTIMATE, TRUE_STATE
 from robot_dynamics.core.signals import by_name, finite
-from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.multibody.state import split
 from robot_dynamics.recording.logger.robot_logger import RobotLogger
 from robot_dynamics.ros.environment import message_type
@@ -27,8 +26,9 @@ class RobotStatePublisher:
     """
 
     def __init__(self, node: Node, frames: Frames, name: str, logger: RobotLogger) -> None:
-        assert isinstance(logger.model, Urdf)
-        self._model, self._logger, self._frames, self._name = logger.model, logger, frames, name
+        model = logger.model.multibody
+        assert model
+        self._model, self._logger, self._frames, self._name = model, logger, frames, name
         self._index = {link: i for i, link in enumerate(self._model.tree.links)}
         self._stamp: int | None = None
         text = message_type("std_msgs/String")(data=self._model.tree.description.text)
