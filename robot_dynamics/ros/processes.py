@@ -15,6 +15,7 @@ from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.recording.folder import output_directory, save_scenario
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.ros.environment import EXECUTABLES
+from robot_dynamics.scenario.checks import check_stack
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.view.page.server import PageOptions
 
@@ -85,7 +86,7 @@ def plan(
     if view:
         check_view(stack, view)
     recorder = ExternalRecorder(stack) if stack.external else Recorder(stack)
-    stack.check()
+    check_stack(stack)
     ours = [
         part.name for part in stack.estimator_and_controllers if not isinstance(part, ExternalNode)
     ]

@@ -1,4 +1,4 @@
-"""From a scenario to its parts."""
+"""Check a scenario, and build its parts."""
 
 from __future__ import annotations
 
@@ -10,11 +10,7 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.core import registry
-from robot_dynamics.core.errors import (
-    InputError,
-    Key,
-    within,
-)
+from robot_dynamics.core.errors import InputError, Key, within
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.namespaces import Fleet, inside, namespaced
 from robot_dynamics.core.settings import validate
@@ -30,24 +26,25 @@ from robot_dynamics.scenario.blocks import building, split_type
 from robot_dynamics.scenario.estimator_and_controllers import add_estimator_and_controllers
 from robot_dynamics.scenario.external import check_external, check_unmodelled, wire_external
 from robot_dynamics.scenario.schema import Obstacle, Scenario, TruthSettings
-from robot_dynamics.scenario.size import require_modest
+from robot_dynamics.scenario.size import check_size
 from robot_dynamics.scenario.source import Source
 from robot_dynamics.scenario.stack import Robot, Stack
 from robot_dynamics.scenario.supervision import supervise
 from robot_dynamics.scenario.timing import duration_of
 
-_PLACING = {"position", "heading", "joint_position"}  # Blocks of `initial` that a task leaves be.
+_POSE_BLOCKS = {"position", "heading", "joint_position"}  # In `initial`, these place the robot.
 
 
 def build(source: Source) -> Stack:
     """Check a whole scenario and construct its parts. Nothing large is compiled yet."""
     with source.locating():
         scenario = validate(Scenario, source.data)
+        check_size(scenario, scenario.duration)
         robots = _team(source, scenario) if scenario.robots else {"": _robot(scenario, "", [""])}
         duration = duration_of(scenario, robots.values())
         if scenario.plant.type == "external":  # A run that ended by itself could drop the robot.
             duration = None
-        require_modest(scenario, duration, next(iter(robots.values())).model.nx)
+        check_size(scenario, duration, next(iter(robots.values())).model.nx)
         supervise(robots, duration)
 
     keys: dict[str, Key] = {"plant": ("plant",)}
@@ -56,13 +53,13 @@ def build(source: Source) -> Stack:
         return Stack(
             source, scenario, robots, alone.plant, alone.estimator_and_controllers, keys, duration
         )
-    # All estimators fire before any controller, so that neighbours' estimates are equally fresh.
-    followers = [
+    # All estimators update before any controller, so that neighbours' estimates are equally fresh.
+    parts = [
         namespaced(name, part) for name, r in robots.items() for part in r.estimator_and_controllers
     ]
-    followers.sort(key=lambda part: keys[part.name] != ("estimator",))
+    parts.sort(key=lambda part: keys[part.name] != ("estimator",))
     fleet = Fleet({name: robot.plant for name, robot in robots.items()})
-    return Stack(source, scenario, robots, fleet, followers, keys, duration)
+    return Stack(source, scenario, robots, fleet, parts, keys, duration)
 
 
 def starting_state(
@@ -88,7 +85,7 @@ def _team(source: Source, scenario: Scenario) -> dict[str, Robot]:
             data = source.changed({**changes, "seed": seed})
             robots[name] = _robot(validate(Scenario, data), name, team)
             if name == team[0]:  # Before the others take their time.
-                require_modest(scenario, scenario.duration, robots[name].model.nx)
+                check_size(scenario, scenario.duration, robots[name].model.nx)
             if robots[name].model.space.names != robots[team[0]].model.space.names:
                 problem = f"{name} and {team[0]} have different states. Give all robots the same."
                 raise InputError(problem, "robots")
@@ -117,7 +114,7 @@ def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
         reference = _reference(scenario, family)
         reference.obstacles = obstacles
         reference.join(name, team)
-        x0 = reference.begin(x0, placed=not _PLACING.isdisjoint(scenario.initial))
+        x0 = reference.begin(x0, placed=not _POSE_BLOCKS.isdisjoint(scenario.initial))
         reference.reset()
 
     with building("estimator"):

@@ -1,4 +1,4 @@
-"""Adding to a robot the parts that follow its plant: estimator, controllers and twin."""
+"""Build a robot's estimator, controllers and twin."""
 
 from __future__ import annotations
 
@@ -9,10 +9,7 @@ from typing import Any
 
 from robot_dynamics.control.controller import Controller, command_channels
 from robot_dynamics.core import registry
-from robot_dynamics.core.errors import (
-    InputError,
-    Key,
-)
+from robot_dynamics.core.errors import InputError, Key
 from robot_dynamics.core.parts.part import TIMEOUT_PERIODS, Channel, ExternalNode, Part
 from robot_dynamics.core.settings import Settings, validate
 from robot_dynamics.core.signals import SECOND
@@ -23,7 +20,7 @@ from robot_dynamics.sensors.reports import estimate_channel
 
 
 def add_estimator_and_controllers(robot: Robot, estimator: str, given: Mapping[str, Any]) -> None:
-    """Add them in firing order. `given` holds the settings of that type of estimator."""
+    """Add them in the order of their updates. `given` holds the estimator's settings."""
     if estimator != "truth":
         with building("estimator"):
             _add(robot, _estimator(robot, estimator, given), "estimator")
@@ -93,7 +90,7 @@ def _divert_commands(robot: Robot, filter_type: str) -> Channel:
 
 
 def _share_command_timeout(robot: Robot) -> float:
-    """Its default depends on the controller's rate, and all that predict the plant must know it."""
+    """Give the plant and the estimator the command timeout [s], and return it."""
     plant, command = robot.plant, robot.channels.get(robot.model.ports[0].name)
     usual = max(
         robot.model.command_timeout, TIMEOUT_PERIODS * command.period / SECOND if command else 0.0

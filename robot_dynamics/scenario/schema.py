@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import math
 import re
 from typing import Any, Literal
 
 from pydantic import field_validator, model_validator
 
-from robot_dynamics.core.errors import InputError, choices
-from robot_dynamics.core.settings import REQUIRED, Coordinate, Settings, setting
+from robot_dynamics.core.errors import InputError, Key, choices
+from robot_dynamics.core.settings import REQUIRED, Coordinate, Settings, setting, show
 from robot_dynamics.estimation.twin_settings import TwinSettings
 from robot_dynamics.plant.sensing import Sensors
 from robot_dynamics.plant.settings import Event, PlantSettings
+from robot_dynamics.scenario.nested import map_values
 from robot_dynamics.scenario.ros_settings import RosSettings
-from robot_dynamics.scenario.size import in_range, require_modest
 from robot_dynamics.world.settings import WorldSettings
 
 VERSION = 1
 DEFAULT_DURATION = 20.0  # [s]
 MAX_DURATION = 36_000.0  # [s]
 MAX_ROBOTS = 200
+SMALLEST, LARGEST = 1e-30, 1e15  # Products and quotients of several such numbers stay finite.
+_UNBOUNDED = {"seed", "id", "xacro_args", "expect"}  # Keys whose numbers are never multiplied.
 _OWN_BLOCKS = (
     "model",
     "plant",
@@ -38,6 +41,15 @@ def robot_names(given: int | list[Any]) -> list[str]:
     if isinstance(given, int):
         return [f"robot{i + 1}" for i in range(min(given, MAX_ROBOTS + 1))]
     return [str(name) for name in given]
+
+
+def _in_range(key: Key, value: Any) -> Any:
+    """Return a tiny number as zero, and refuse a huge one."""
+    if not (isinstance(value, int | float) and _UNBOUNDED.isdisjoint(key)):
+        return value
+    if LARGEST < abs(value) < math.inf:
+        raise InputError(f"got {show(value)}, which is beyond {LARGEST:g}. Check its unit.", *key)
+    return 0.0 if 0 < abs(value) < SMALLEST else value
 
 
 class Bounds(Settings):
@@ -115,14 +127,9 @@ class Scenario(Settings):
     def _empty_block_is_left_out(cls, data: Any) -> Any:
         return {
             key: value
-            for key, value in in_range(data).items()
+            for key, value in map_values(data, _in_range).items()
             if value is not None or key in ("duration", "model") or key not in cls.model_fields
         }
-
-    @model_validator(mode="after")
-    def _is_modest(self) -> Scenario:
-        require_modest(self, self.duration)
-        return self
 
     @field_validator("robots", mode="before")
     @classmethod

@@ -1,18 +1,13 @@
-"""Limits on a scenario's numbers, and on products of settings that are each within bounds."""
+"""Limits on the size of a run: products of settings that are each within their own bounds."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from robot_dynamics.core.errors import InputError, Key
-from robot_dynamics.core.settings import show
+from robot_dynamics.scenario.schema import LARGEST, Scenario
 
-if TYPE_CHECKING:
-    from robot_dynamics.scenario.schema import Scenario
-
-SMALLEST, LARGEST = 1e-30, 1e15  # Products and quotients of several such stay finite.
 # Each is of all robots together.
 MAX_PHYSICS_STEPS, MAX_LOG_ROWS = 1_000_000_000, 5_000_000
 MAX_PARTICLES, MAX_HORIZON_STEPS, MAX_EVENTS = 2_000_000, 20_000, 10_000
@@ -20,20 +15,7 @@ MAX_LOGGED, MAX_ENTRIES = 100_000_000, 10_000_000  # of states in the log; of a 
 MAX_AVOIDANCES = 200_000  # Obstacles, times the steps of a horizon.
 
 
-def in_range(value: Any, key: Key = ()) -> Any:
-    """Return data with its tiny numbers as zero. Refuse a huge one, unless it only labels."""
-    if key[-1:] in (("seed",), ("id",), ("xacro_args",), ("expect",)):
-        return value
-    if isinstance(value, dict):
-        return {name: in_range(item, (*key, name)) for name, item in value.items()}
-    if isinstance(value, list):
-        return [in_range(item, (*key, i)) for i, item in enumerate(value)]
-    if isinstance(value, int | float) and LARGEST < abs(value) < math.inf:
-        raise InputError(f"got {show(value)}, which is beyond {LARGEST:g}. Check its unit.", *key)
-    return 0.0 if isinstance(value, float) and 0 < abs(value) < SMALLEST else value
-
-
-def require_modest(scenario: Scenario, duration: float | None, states: int = 1) -> None:
+def check_size(scenario: Scenario, duration: float | None, states: int = 1) -> None:
     """Refuse a run of this length [s] that would take days, or more memory than a machine has."""
     for what, count, most, key in _products(scenario, duration or 0.0, states):
         if count > most:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from robot_dynamics.core.errors import Key, within
+from robot_dynamics.core.errors import Key
 from robot_dynamics.core.parts.part import Channel, Clock, Part
 from robot_dynamics.core.signals import nanoseconds
 from robot_dynamics.models.model import Model
 from robot_dynamics.plant.plant import Plant
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.robots.family import Family
-from robot_dynamics.scenario import ineffective
 from robot_dynamics.scenario.schema import Scenario
 from robot_dynamics.scenario.source import Source
 
@@ -64,7 +63,7 @@ class Stack:
 
     @property
     def external(self) -> bool:
-        """Whether the plant is someone else's. Ours then only shows the wiring."""
+        """Whether the plant is hardware or another simulator. Ours then only declares topics."""
         return self.scenario.plant.type == "external"
 
     @property
@@ -74,7 +73,7 @@ class Stack:
 
     @property
     def warnings(self) -> list[str]:
-        """What `check`, the references and the parts have found."""
+        """What `check_stack`, the references and the parts have found."""
         found = list(self.left_out)
         for robot in self.robots.values():
             found += robot.reference.warnings
@@ -82,11 +81,3 @@ class Stack:
                 warning for part in robot.estimator_and_controllers for warning in part.warnings
             )
         return list(dict.fromkeys(found))
-
-    def check(self) -> None:
-        """Check that each key takes effect, and the tasks, which takes too long for every node."""
-        with self.source.locating():
-            self.left_out = ineffective.review(self)
-        with self.source.locating(), within("reference"):
-            for robot in self.robots.values():
-                robot.reference.check(self.duration)

@@ -15,6 +15,7 @@ from robot_dynamics.core.signals import Signal, nanoseconds
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.results.log import Log
 from robot_dynamics.scenario.build import build
+from robot_dynamics.scenario.checks import check_stack
 from robot_dynamics.scenario.source import load
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.simulation.shifts import Shifter
@@ -38,7 +39,7 @@ class Simulation:
         self._recorder = Recorder(stack)
         self._listeners: list[Part] = [self._recorder, Shifter(stack)]
         self._wire()
-        stack.check()
+        check_stack(stack)
         self.reset()
 
     def record(self, directory: Path) -> None:

@@ -12,6 +12,7 @@ from robot_dynamics.planning.planar import dubins
 from robot_dynamics.planning.planar.curves import arcs
 from robot_dynamics.planning.planar.path_file import read_path
 from robot_dynamics.planning.planar.segments import drivable_segments
+from robot_dynamics.scenario.checks import check_stack
 
 POSES = st.tuples(*[st.floats(-6, 6).map(lambda value: round(value, 3))] * 3)
 
@@ -221,5 +222,5 @@ def test_a_unicycle_backs_up_where_the_speeds_say_so_and_unread_columns_are_name
 
 def test_a_run_that_ends_before_its_path_says_so():
     built = stack({"duration": 2}, "bicycle_path")
-    built.check()
+    check_stack(built)
     assert built.warnings[0].startswith("the run ends at 2 s but the path at")

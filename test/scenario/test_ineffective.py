@@ -5,6 +5,7 @@ import pytest
 from helpers import public_data, stack
 
 import robot_dynamics as rd
+from robot_dynamics.scenario.checks import check_stack
 from robot_dynamics.scenario.source import load
 
 PUSH = {"at": 25, "push": [0.5, 0, 0]}
@@ -64,7 +65,7 @@ def test_a_late_event_happens(tmp_path):
 )
 def test_a_key_that_cannot_take_effect_is_refused(scenario, overrides, message):
     with pytest.raises(rd.InputError, match=message):
-        stack(overrides, scenario).check()
+        check_stack(stack(overrides, scenario))
 
 
 def test_an_event_after_the_files_own_end_is_refused_with_its_line(tmp_path):
@@ -100,7 +101,7 @@ def test_a_push_on_a_ur5_acts_at_its_tool():
 
 def test_all_that_a_list_loses_is_one_warning():
     built = stack({"duration": 4}, "quadruped_srb")
-    built.check()
+    check_stack(built)
     assert built.warnings == [
         "reference.commands.2 is left out: it is due at 5 s, and the run ends at 4 s; the same goes"
         " for 5 more of that list"

@@ -33,7 +33,7 @@ def test_a_robots_own_settings_count():
 
 ROWS = {
     "a YAML file": "core.files.yaml_file: MAX_BYTES/1e6 MAX_VALUES MAX_DEPTH",
-    "a number in a scenario": "scenario.size: LARGEST SMALLEST",
+    "a number in a scenario": "scenario.schema: LARGEST SMALLEST",
     "`duration`": "scenario.schema: MAX_DURATION/3600",
     "`robots`": "scenario.schema: MAX_ROBOTS",
     "`duration` × `plant.rate`": "scenario.size: MAX_PHYSICS_STEPS",

@@ -27,6 +27,7 @@ from robot_dynamics.ros.monitor.loop import MonitorLoop
 from robot_dynamics.ros.monitor.markers import start_drawing
 from robot_dynamics.ros.node.parameters import settings_of
 from robot_dynamics.ros.node.part_node import Interrupted, PartNode
+from robot_dynamics.scenario.checks import check_stack
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.view.report.report import metric_rows, write_report
 from robot_dynamics.view.scene.scene import Scene
@@ -54,7 +55,7 @@ def folder(stack: Stack, out: str, peers: Sequence[str]) -> Path:
 def run(host: PartNode, recorder: Recorder, directory: Path, supervised: bool) -> int:
     """Return 0 if the run passed or was interrupted, and otherwise 1."""
     stack, runner = host.stack, os.getppid()
-    stack.check()
+    check_stack(stack)
     recorder.live.write_to(directory)
     _note_settings(host, recorder)
     loop = None if host.lockstep else MonitorLoop(host)

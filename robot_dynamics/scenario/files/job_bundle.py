@@ -21,7 +21,6 @@ from robot_dynamics.core.errors import InputError, Key
 from robot_dynamics.core.files.companions import with_companions
 from robot_dynamics.core.settings import plain
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.scenario.nested import map_values, names_python_file
 from robot_dynamics.scenario.source import Source
@@ -63,7 +62,7 @@ class Packer:
     def _expand(self, data: dict[str, Any]) -> None:
         """Pack each URDF. The plant and each event inherit the file and arguments before them."""
         kind = data["model"]["type"]
-        if kind == "none" or not issubclass(registry.lookup("model", kind, Model), Urdf):
+        if kind == "none" or not registry.lookup("model", kind, Model).example:
             return
         later = (data.get("plant") or {}, *sorted(data.get("events") or (), key=lambda e: e["at"]))
         given: dict[str, Any] = {}

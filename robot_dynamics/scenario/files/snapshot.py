@@ -14,7 +14,6 @@ from robot_dynamics.core.files.whole import drafting, write_whole
 from robot_dynamics.core.files.yaml_file import dump_yaml
 from robot_dynamics.core.settings import plain
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.urdf.model import Urdf
 from robot_dynamics.scenario.code_copies import ORIGIN
 from robot_dynamics.scenario.files.job_bundle import Packer, unpack, with_local_paths
 from robot_dynamics.scenario.source import SAVED, Source
@@ -80,10 +79,9 @@ def _with_files_named(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _name_file(key: str, block: dict[str, Any]) -> None:
-    if key == "model" and block["type"] != "none" and not block.get("path"):
-        kind = registry.lookup("model", block["type"], Model)
-        if issubclass(kind, Urdf):
-            block["path"] = str(config_directory() / "robots" / kind.example)
+    unnamed = key == "model" and block["type"] != "none" and not block.get("path")
+    if unnamed and (example := registry.lookup("model", block["type"], Model).example):
+        block["path"] = str(config_directory() / "robots" / example)
     # A module inside a package cannot be loaded from a copy of its file.
     module, _, name = block["type"].rpartition(":")
     file = Path(getattr(sys.modules.get(module), "__file__", None) or "")

@@ -1,19 +1,16 @@
-"""Finding the keys of a scenario that are valid, but can never take effect in its run."""
+"""Check a built scenario for keys that are valid, but can never take effect in its run."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
-from robot_dynamics.core.errors import InputError, Key, dotted
+from robot_dynamics.core.errors import InputError, Key, dotted, within
 from robot_dynamics.models.model import Model
 from robot_dynamics.multibody.tool import mobility
 from robot_dynamics.plant.settings import Event
+from robot_dynamics.scenario.stack import Robot, Stack
 from robot_dynamics.scenario.timing import scheduled
-
-if TYPE_CHECKING:
-    from robot_dynamics.scenario.stack import Robot, Stack
 
 _SIMULATED_ONLY = ("parameters", "wind", "process_noise", "initial_std")  # Keys of `plant`.
 _DURATION, _PLANT_TYPE, _MODEL = ("duration",), ("plant", "type"), ("model",)
@@ -29,7 +26,16 @@ class Ineffective:
     cause: Key = ()
 
 
-def review(stack: Stack) -> list[str]:
+def check_stack(stack: Stack) -> None:
+    """Check that each key takes effect, and each reference. This is too slow for every node."""
+    with stack.source.locating():
+        stack.left_out = _review(stack)
+        with within("reference"):
+            for robot in stack.robots.values():
+                robot.reference.check(stack.duration)
+
+
+def _review(stack: Stack) -> list[str]:
     """Refuse a key that cannot take effect, or return a warning for each that is excused.
 
     A key of the file is excused if an override is the cause, as when a run is shortened with
