@@ -24,7 +24,7 @@ class ConsensusSettings(TrackingSettings):
     """LQR toward the mean of where its neighbours' positions say that it should be."""
 
     neighbors: Literal["ring", "all"] | tuple[str, ...] = setting(
-        "ring", "whom it hears: the robots before and after it, all, or a list of names"
+        "ring", "whose estimates it gets: the robots before and after it, all, or a list of names"
     )
 
 

@@ -115,7 +115,7 @@ class Controller(Part):
             self.retune(self.settings)
 
     def expect(self, desired: Channel) -> None:
-        """Learn the channel of the command to filter. Only a controller that `filters` is told."""
+        """Take the channel of the command to filter. Only a controller that `filters` is told."""
 
     def refuse_weakness(self, strength: str) -> None:
         """Raise an InputError if the robot cannot carry itself, naming this parameter as a fix."""

@@ -75,7 +75,6 @@ class Model(Dynamics):
 
     parameters: Any
     family = ""  # Its name in the registry. Without one, a family recognises it.
-    reference_group = ""  # Which references it can follow, beyond those for any model.
 
     # What it is made of.
     base = "base_link"  # The name of its body's frame.
@@ -138,8 +137,6 @@ class Model(Dynamics):
         self.state_limits: Array = np.outer((-1, 1), np.full(self.nx, math.inf))
         body = Frame(self, self.base)
         self.body = body if body.dimensions or body.turns else None
-        if not self.reference_group and self.body and self.body.dimensions == 2:
-            self.reference_group = "planar"
         noise = getattr(getattr(self, "parameters", None), "process_noise", {})
         with within("process_noise"):
             self.noise_density = density(noise, self.space)

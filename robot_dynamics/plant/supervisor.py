@@ -108,12 +108,12 @@ class Supervisor:
             self.team.waiting.clear()
 
     def note_input(self, u: Array) -> None:
-        """Learn the input that acts from the present step on, before any limit."""
+        """Note the input that acts from the present step on, before any limit."""
         self._input_ticks.append(self._physics.tick)
         self._inputs.append(u)
 
     def divert(self, channel: str) -> None:
-        """Learn that a live input on this channel has replaced the scenario's task."""
+        """Note that a live input on this channel has replaced the scenario's task."""
         for detector in self._detectors:
             detector.divert(channel)
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from robot_dynamics.core import settings
+from robot_dynamics.core.errors import Key
 from robot_dynamics.core.geometry.rotations import quat, rotate
 from robot_dynamics.core.geometry.vectors import vec
 from robot_dynamics.core.jit import Array
@@ -46,7 +47,7 @@ class Reference(ABC):
         self.warnings: list[str] = []
 
     def join(self, name: str, team: Sequence[str]) -> None:  # noqa: B027
-        """Learn which of the scenario's robots this one is. A single robot's name is empty."""
+        """Take this robot's name, and those of all. A single robot's name is empty."""
 
     def begin(self, x0: Array, placed: bool) -> Array:
         """Plan from the state x0 and return it, or a better start unless x0 was `placed`."""
@@ -121,6 +122,10 @@ class Reference(ABC):
 
     def check(self, duration: float | None) -> None:  # noqa: B027
         """Add to `warnings` whatever the model cannot do in a run of this length [s]."""
+
+    def scheduled(self) -> list[tuple[Key, float]]:
+        """Return the key and the time [s] of each setting that takes effect later in the run."""
+        return []
 
     def warn_if_cut_short(self, what: str, end: float | None, duration: float | None) -> None:
         """Add a warning if a run of this `duration` [s] stops before `what` ends."""

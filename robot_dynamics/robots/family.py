@@ -42,7 +42,10 @@ class JointActions(NamedTuple):
 class Family:
     """What is particular to one kind of robot. This base class suits any equations.
 
-    Code outside `robots/` asks these members, and never which family or model class it has.
+    Code outside `robots/` asks these members, and never which family or model class it has. To add
+    a family, subclass this in `robots/NAME/family.py`, and list it in `core/registry.py` with its
+    models, references and controllers. Its models say what happens when commands stop, by
+    `command_timeout`, `safe_input` and `braking_input`, because filters and controllers need that.
     """
 
     references = ""  # The group of reference types that it adds to those for any model.

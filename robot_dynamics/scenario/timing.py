@@ -19,9 +19,8 @@ def scheduled(robot: Robot) -> Iterator[tuple[Key, float]]:
     """Yield the key and time [s] of each event, command of a schedule and controller's start."""
     for index, event in enumerate(robot.scenario.events):
         yield ("events", index), event.at
-    for index, command in enumerate(getattr(robot.reference.settings, "commands", ())):
-        if hasattr(command, "at"):
-            yield ("reference", "commands", index), command.at
+    for key, at in robot.reference.scheduled():
+        yield ("reference", *key), at
     for part in robot.estimator_and_controllers:
         if robot.keys[part.name][0] == "controller" and getattr(part.settings, "start", 0) > 0:
             yield (*robot.keys[part.name], "start"), part.settings.start

@@ -8,6 +8,7 @@ from robot_dynamics.core.parts.part import Channel, Part
 from robot_dynamics.estimation.twin_settings import TwinSettings
 from robot_dynamics.models.model import Model
 from robot_dynamics.robots.articulated.family import Articulated
+from robot_dynamics.robots.family import Defaults
 
 
 class Arm(Articulated):
@@ -18,6 +19,10 @@ class Arm(Articulated):
     @staticmethod
     def recognises(model: Model) -> bool:
         return model.multibody is not None and not model.free_body
+
+    def defaults(self) -> Defaults:
+        usual, full = super().defaults(), len(self.model.driven) == self.model.tree.nv
+        return usual._replace(controllers=("computed_torque",)) if full else usual
 
     def twin(
         self, settings: TwinSettings, sent: Mapping[str, Channel], tick: float, timeout: float

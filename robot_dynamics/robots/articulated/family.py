@@ -17,7 +17,7 @@ from robot_dynamics.results.log import Log
 from robot_dynamics.robots.articulated.falls import contact_detectors
 from robot_dynamics.robots.family import Defaults, Family, JointActions
 
-_SLIDING_TOLERANCE = 0.25  # of a prismatic joint, in robot sizes
+_MAX_SLIDE = 0.25  # The tolerance of a prismatic joint, in robot sizes
 
 
 class Articulated(Family):
@@ -34,8 +34,7 @@ class Articulated(Family):
         return model.multibody is not None
 
     def defaults(self) -> Defaults:
-        motors, full = len(self.model.driven), "fully actuated" in self.model.classes
-        controller = "computed_torque" if full else "joint_targets" if motors else "none"
+        controller = "joint_targets" if len(self.model.driven) else "none"
         return Defaults((controller,), "joint_trajectory")
 
     def crash_detectors(self, context: Context) -> list[Detector]:
@@ -45,15 +44,10 @@ class Articulated(Family):
         """A trajectory asks nothing of a passive joint or a floating base, and wheels slip."""
         model, found = self.model, []
         for i in range(len(model.joint_names)) if context.reference.goal else model.driven.tolist():
+            name, at = model.joint_names[i], model.space.tangent_slices["joint_position"].start + i
+            limit = (_MAX_SLIDE * model.size, "m") if model.tree.slides[i] else (ANGLE, "rad")
             if not (model.free_body and continuous_joints(model)[i]):
-                at, slides = (
-                    model.space.tangent_slices["joint_position"].start + i,
-                    model.tree.slides[i],
-                )
-                limit = (_SLIDING_TOLERANCE * model.size, "m") if slides else (ANGLE, "rad")
-                found.append(
-                    Coordinates(f"joint {model.joint_names[i]}", slice(at, at + 1), *limit)
-                )
+                found.append(Coordinates(f"joint {name}", slice(at, at + 1), *limit))
         return LostReference(context, found)
 
     @staticmethod

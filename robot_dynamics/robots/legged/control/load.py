@@ -1,4 +1,4 @@
-"""What the commanded ground forces fail to explain: a payload, and a constant torque."""
+"""Estimate a payload and a constant torque, from what the commanded forces do not explain."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class LoadObserver:
         return self._observer.x[FOOT:FOOT_FORCE].reshape(4, 3).copy()
 
     def stand_on(self, plane: Array, x: Array, soles: Array, landings: Array) -> None:
-        """Learn the ground under the body state x, and where the feet that have landed are."""
+        """Take the ground under the body state x, and where the feet that have landed are."""
         self.p[GROUND], self.p[SLOPE : SLOPE + 2] = ground_under(plane, x), plane[1:]
         if self._observer:
             _set_down(soles, landings, self.p, self._observer.x)
@@ -70,7 +70,7 @@ class LoadObserver:
             self._observer.sent(effective, u)
 
     def update(self, t: float, x: Array, delay: float) -> Array:
-        """Learn from the body state x at time t [s], and return the state `delay` [s] later."""
+        """Update from the body state x at time t [s], and return the state `delay` [s] later."""
         if self._observer is None:
             return x
         p, mass = self.p, self._model.parameters.mass

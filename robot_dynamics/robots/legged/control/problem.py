@@ -100,17 +100,11 @@ class Horizon(NamedTuple):
     @classmethod
     def zeros(cls, stages: int, tick: float, p: Array, hips: Array) -> Horizon:
         """Return one with so many stages, and a foot for each hip."""
-        n, rows = len(hips), stages + 1
-        shapes = (
-            (rows, ROW_SIZE),
-            (rows, PREDICTION_SIZE),
-            (n, 3),
-            n,
-            (stages, n, 3),
-            (stages, n),
-            (stages, n, 3),
-        )
-        return cls(tick, p, hips, *(np.zeros(shape) for shape in shapes))
+        n = len(hips)
+        body = np.zeros((stages + 1, ROW_SIZE)), np.zeros((stages + 1, PREDICTION_SIZE))
+        footholds, forces = np.zeros((2, stages, n, 3))
+        feet = np.zeros((n, 3)), np.zeros(n), footholds, np.zeros((stages, n)), forces
+        return cls(tick, p, hips, *body, *feet)
 
 
 def _pattern(feet: int) -> Array:

@@ -1,4 +1,4 @@
-"""Finding a quadruped's legs, feet and poses in its tree.
+"""Find a quadruped's legs, feet and poses in its tree.
 
 A leg hangs from the base by three revolute joints: one about the length of the body, then a hip and
 a knee about its width. Legs are in the order of `feet.FEET`.
@@ -28,9 +28,9 @@ from robot_dynamics.world.collision.hulls import Hull, mesh_hull
 RADIUS, JOINTS = at.LINK_SIZE, at.LINK_SIZE + 1
 KNEES = {"inward": (-1, 1), "outward": (1, -1), "backward": (-1, -1), "forward": (1, 1)}
 
-_ASKEW = math.cos(math.radians(20))
+_MIN_ALIGNMENT = math.cos(math.radians(20))
 _FOOT_SHARE = 0.09  # The radius of a foot that has no shape, as a share of the shin.
-_BUILD = (
+_REQUIREMENT = (
     "A quadruped needs four legs on one body, each of three revolute joints: one about the body's x"
     " axis, then a hip and a knee about its y axis, with z up."
 )
@@ -43,7 +43,7 @@ class Leg:
     joints: list[int]  # Indexes into `joint_names`.
     foot: str
     row: Array
-    spread: float  # [rad] of the first joint at which the leg is upright
+    abduction: float  # [rad] of the first joint at which the leg is upright
     hip: Array  # (3,) on the hip's axis, abreast of the foot
     thigh: Array
     shin: Array
@@ -76,7 +76,7 @@ class Leg:
         turns = middle + wrap(turns - middle)
         turns += math.tau * ((turns < lower) * 1.0 - (turns > upper))
         allowed = ((lower <= turns) & (turns <= upper)).all(axis=-1, keepdims=True)
-        return np.where(allowed, np.insert(turns, 0, self.spread, axis=-1), np.nan)
+        return np.where(allowed, np.insert(turns, 0, self.abduction, axis=-1), np.nan)
 
     def span(self, knee: int) -> tuple[float, float]:
         """Return how near and how far straight below the hip the foot's centre can be."""
@@ -93,7 +93,7 @@ def find_legs(tree: Tree, feet: Sequence[str] | None, notices: list[str]) -> lis
             carriers = [int(tree.link(name)[at.CARRIER]) for name in feet]
         ending = {chain[-1]: chain for chain in chains}
         if len(set(carriers)) < 4 or not set(carriers) <= set(ending):
-            raise InputError(f"these are not on the ends of four limbs. {_BUILD}", "feet")
+            raise InputError(f"these are not on the ends of four limbs. {_REQUIREMENT}", "feet")
         chosen = [ending[carrier] for carrier in carriers]
     else:
         chosen = [chain for chain in chains if len(chain) == 3]
@@ -104,7 +104,9 @@ def find_legs(tree: Tree, feet: Sequence[str] | None, notices: list[str]) -> lis
         found = (
             f"its limbs have this many joints: {', '.join(limbs)}" if limbs else "it has no limbs"
         )
-        raise InputError(f"{tree.description.path} is no quadruped: {found}. {_BUILD}", "path")
+        raise InputError(
+            f"{tree.description.path} is no quadruped: {found}. {_REQUIREMENT}", "path"
+        )
 
     named = feet or [""] * 4
     legs = [_leg(tree, chain, foot, notices) for chain, foot in zip(chosen, named, strict=True)]
@@ -114,7 +116,7 @@ def find_legs(tree: Tree, feet: Sequence[str] | None, notices: list[str]) -> lis
     if sorted(corners) != sorted(wanted):
         places = ", ".join(f"({x:.2f}, {y:.2f})" for x, y in hips)
         problem = f"its hips are at {places}, and not one each at {', '.join(FEET)}"
-        raise InputError(f"{tree.description.path}: {problem}. {_BUILD}", "path")
+        raise InputError(f"{tree.description.path}: {problem}. {_REQUIREMENT}", "path")
     return [legs[corners.index(corner)] for corner in wanted]
 
 
@@ -160,7 +162,9 @@ def _leg(tree: Tree, chain: list[int], named: str, notices: list[str]) -> Leg:
     for joint in joints:
         if joint.kind not in ("revolute", "continuous") or joint.mimic:
             kind = "a mimic joint" if joint.mimic else joint.kind
-            raise InputError(f"{joint.place}: joint '{joint.name}' is {kind}. {_BUILD}", "path")
+            raise InputError(
+                f"{joint.place}: joint '{joint.name}' is {kind}. {_REQUIREMENT}", "path"
+            )
     indexes = [tree.joint_names.index(joint.name) for joint in joints]
     q = np.array((0, 0, 0, 0, 0, 0, 1.0, *[0.0] * len(tree.joints)))
     limits = robot.position_limits[:, indexes]
@@ -172,17 +176,17 @@ def _leg(tree: Tree, chain: list[int], named: str, notices: list[str]) -> Leg:
         )
 
     (_, along), (_, across), _ = axes()
-    spread = -np.sign(along[0]) * math.atan2(across[2], across[1])
-    q[7 + indexes[0]] = spread = min(
-        (spread + k * math.pi for k in (-1, 0, 1)),
+    abduction = -np.sign(along[0]) * math.atan2(across[2], across[1])
+    q[7 + indexes[0]] = abduction = min(
+        (abduction + k * math.pi for k in (-1, 0, 1)),
         key=lambda angle: abs(angle) + 10 * abs(angle - np.clip(angle, *limits[:, 0])),
     )
     (_, along), (hip, across), (knee, bend) = axes()
     for joint, direction, wanted in zip(joints, (along, across, bend), (0, 1, 1), strict=True):
-        if abs(direction[wanted]) < _ASKEW:
+        if abs(direction[wanted]) < _MIN_ALIGNMENT:
             about = ", ".join(f"{value:.2g}" for value in direction.round(2) + 0.0)
             problem = f"joint '{joint.name}' turns about ({about}) in the base's frame"
-            raise InputError(f"{joint.place}: {problem}. {_BUILD}", "path")
+            raise InputError(f"{joint.place}: {problem}. {_REQUIREMENT}", "path")
 
     links = [named] if named else _links_on(tree, chain[-1])
     poses = {name: robot.forward_kinematics(q, name) for name in _links_on(tree, chain[-1])}
@@ -197,7 +201,15 @@ def _leg(tree: Tree, chain: list[int], named: str, notices: list[str]) -> Leg:
         raise InputError(f"{joints[2].place}: {problem}. {fix}", "path")
     signs = np.sign(across[1]), np.sign(bend[1])
     return Leg(
-        indexes, foot, row, spread, np.array((hip[0], tip[1], hip[2])), thigh, shin, signs, limits
+        indexes,
+        foot,
+        row,
+        abduction,
+        np.array((hip[0], tip[1], hip[2])),
+        thigh,
+        shin,
+        signs,
+        limits,
     )
 
 

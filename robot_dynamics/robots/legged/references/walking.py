@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from robot_dynamics.core.errors import Key
 from robot_dynamics.core.geometry.rotations import from_angles, heading, quat
 from robot_dynamics.core.geometry.vectors import clamp
 from robot_dynamics.core.jit import Array
@@ -21,11 +22,7 @@ from robot_dynamics.references.twist import cmd_vel
 from robot_dynamics.robots.legged.models.feet import ground_under
 from robot_dynamics.robots.legged.models.quadruped import Quadruped, as_rigid_body
 from robot_dynamics.robots.legged.models.quadruped_srb import QuadrupedSrb
-from robot_dynamics.robots.legged.references.walking_limits import (
-    HIGHEST,
-    LOWEST,
-    LegLimits,
-)
+from robot_dynamics.robots.legged.references.walking_limits import HIGHEST, LOWEST, LegLimits
 from robot_dynamics.robots.legged.references.walking_motion import (
     AT_ANGLES,
     AT_VELOCITY,
@@ -142,6 +139,8 @@ class Walking(Reference):
 
 
 class Velocity(Walking):
+    """Walks at a constant velocity."""
+
     Settings = VelocitySettings
 
     def commands(self) -> list[Command]:
@@ -149,7 +148,12 @@ class Velocity(Walking):
 
 
 class Schedule(Walking):
+    """Obeys commands at given times."""
+
     Settings = ScheduleSettings
 
     def commands(self) -> list[Command]:
         return list(self.settings.commands)
+
+    def scheduled(self) -> list[tuple[Key, float]]:
+        return [(("commands", i), command.at) for i, command in enumerate(self.commands())]
