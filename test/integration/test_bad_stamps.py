@@ -9,7 +9,7 @@ from faults import later
 from probe import diagnosed, seconds
 from rover import EPOCH, Rover, merged
 
-from robot_dynamics.core.messages.codecs import write_time
+from robot_dynamics.core.messages.objects import write_time
 from robot_dynamics.core.signals import SECOND, Odometry, UncertainPose
 from robot_dynamics.ros.environment import message_type
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from robot_dynamics.core.geometry.shapes import Shape
-from robot_dynamics.core.messages.codecs import Types, write_pose, write_xyz
+from robot_dynamics.core.messages.objects import Types, write_pose, write_xyz
 
 _TYPES = {
     "box": "CUBE",

@@ -14,7 +14,7 @@ from robot_dynamics.core.geometry import rotations
 from robot_dynamics.core.geometry.poses import pose_of
 from robot_dynamics.core.geometry.rotations import multiply, normalize
 from robot_dynamics.core.geometry.vectors import scale
-from robot_dynamics.core.messages.codecs import read_pose, read_time
+from robot_dynamics.core.messages.objects import read_pose, read_time
 from robot_dynamics.core.signals import Array, is_rotation
 
 TF_MESSAGE, TF, TF_STATIC = "tf2_msgs/TFMessage", "/tf", "/tf_static"

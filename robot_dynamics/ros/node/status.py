@@ -13,7 +13,7 @@ from typing import Any, Literal
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
-from robot_dynamics.core.messages.codecs import write_time
+from robot_dynamics.core.messages.objects import write_time
 from robot_dynamics.core.parts.part import Health
 from robot_dynamics.ros.environment import message_type
 

@@ -9,7 +9,7 @@ from typing import Any
 from rclpy.node import Node
 
 from robot_dynamics.core.errors import RunError
-from robot_dynamics.core.messages.codecs import write_time
+from robot_dynamics.core.messages.objects import write_time
 from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.parts.part import TRUE_STATE
 from robot_dynamics.ros.environment import message_type

@@ -10,7 +10,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from robot_dynamics.core.geometry.rotations import exp, inverse, multiply, normalize, quat, rotate
 from robot_dynamics.core.geometry.vectors import add, scale, sub, vec
-from robot_dynamics.core.messages.codecs import write_pose, write_time
+from robot_dynamics.core.messages.objects import write_pose, write_time
 from robot_dynamics.core.signals import Array, Odometry
 from robot_dynamics.ros.environment import message_type
 
