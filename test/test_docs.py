@@ -45,6 +45,14 @@ def test_python_examples_run(code, tmp_path, monkeypatch):
         own = {"type": f"{tmp_path / 'example.py'}:Altimeter", "std": 0}
         log = rd.simulate("quadrotor_hover", {"sensors.own": own, "duration": 0.1, "expect": {}})
         assert log.measurements["own"]["height"][0] == log.truth["position"][0, 2]
+    elif "Hopper" in names:
+        hopper = names["Hopper"]()
+        slope = hopper.f(hopper.state(velocity=[1, 0, 0]), [19.62])
+        assert slope[7:10] == pytest.approx([-0.15, 0, 0])
+    elif "Thruster" in names:
+        jet = {"type": f"{tmp_path / 'example.py'}:Thruster", "position": [0, 1, 0]}
+        body = rd.model("rigid_body", actuators={"jet": jet})
+        assert body.f(body.state(jet_force=2), [0, 0, 0, 3])[4:] == pytest.approx([1, 0, 0, 20])
     elif "K" in names:
         assert names["K"].shape == (1, 4) and names["xs"].shape == (101, 4)
     else:

@@ -22,7 +22,7 @@ _FIRST = np.zeros(1, dtype=np.int64)
 
 def _spaces(episodes: Episodes) -> tuple[Box, Box]:
     observations = Box(-DIVERGED, DIVERGED, (len(episodes.names),), np.float32)
-    return observations, Box(-1.0, 1.0, (episodes.batch.model.nu,), np.float32)
+    return observations, Box(-1.0, 1.0, (episodes.action_size,), np.float32)
 
 
 def _episodes(scenario: Any, count: int, overrides: Any, options: dict[str, Any]) -> Episodes:

@@ -92,7 +92,7 @@ class Episodes:
 
     def step(self, actions: Any) -> tuple[Array, Array, Mask, Mask]:
         """Return the observations, the rewards, and which episodes are terminated or truncated."""
-        batch, shape = self.batch, (len(self.batch), self.batch.model.nu)
+        batch, shape = self.batch, (len(self.batch), self.action_size)
         actions = np.asarray(actions, dtype=np.float64)
         if actions.shape != shape:
             raise InputError(f"the actions have shape {actions.shape}; pass {shape}.")
@@ -163,6 +163,7 @@ class Episodes:
             bounded = np.isfinite(model.input_limits).all(axis=0)
             self._center = np.where(bounded, model.input_limits, model.typical_input()).mean(axis=0)
             self._scale = model.input_sizes
+        self.action_size = len(self._center)
 
     def _range(self, name: str, ends: Any) -> tuple[Array, Array]:
         """Both ends are tried on the first copy, which its reset then undoes."""

@@ -177,8 +177,8 @@ class Plant(Clock):
             sampler.reset()
         for stream in self._streams:
             stream.waiting.clear()
-        self._commanded: int | None = None  # The tick at which the last command took effect.
-        self._watching = False
+        self._commanded: dict[str, int] = {}  # By port, the tick at which its last command acted.
+        self._watched: set[str] = set()
         self._next_sample = 0  # The tick of the supervisor's.
         self.supervisor.reset()
         if weakness := self.physics.model.weakness():
@@ -249,39 +249,37 @@ class Plant(Clock):
         if not port.targets:
             asked[port.inputs] = values
         self.supervisor.note_input(asked)
-        if port is not self._model.ports[0]:  # The others mean nothing without the first.
+        if not (port.expires or port is self._model.ports[0]):  # A step may run to its end.
             return
-        self._commanded = self.physics.tick
-        if not self._watching:
+        self._commanded[port.name] = self.physics.tick
+        if port.name not in self._watched:
             self.health.alarm = ""
-            self._watching = True
-            self._watch()
+            self._watched.add(port.name)
+            self._watch(port)
 
-    def _watch(self) -> None:
-        """The watchdog: look again when the last command would expire."""
-        assert self._commanded is not None
+    def _watch(self, port: Port) -> None:
+        """The watchdog: look again when the port's last command would expire."""
         physics = self.physics
         timeout = self.settings.command_timeout or self._model.command_timeout
-        expiry = self._commanded + max(1, self._whole_ticks(timeout))
+        expiry = self._commanded[port.name] + max(1, self._whole_ticks(timeout))
         if physics.tick < expiry:
-            physics.at(expiry, self._watch)
+            physics.at(expiry, partial(self._watch, port))
             return
-        # What came on any other port, such as a step, may run to its end.
-        physics.relax(self._model.ports[0], self._safe_input)
+        physics.relax(port, self._safe_input)
         self.supervisor.note_input(physics.u.copy())
-        self._watching = False
+        self._watched.remove(port.name)
         self.health.alarm = "commands stopped; applying the safe input"
         self.health.count("command timeouts", physics.tick * self.tick, self.health.alarm)
         if self._model.brakes and self.settings.safe_input is None:
-            self._brake(self._commanded)
+            self._brake(port, self._commanded[port.name])
 
-    def _brake(self, commanded: int) -> None:
+    def _brake(self, port: Port, commanded: int) -> None:
         """Bring the robot to rest, until there is a newer command than the one at this tick."""
-        if commanded == self._commanded:
+        if commanded == self._commanded[port.name]:
             physics, ticks = self.physics, max(1, self._whole_ticks(0.01))
             physics.u[:] = physics.model.braking_input(physics.x, ticks * physics.dt)
             self.supervisor.note_input(physics.u.copy())
-            physics.at(physics.tick + ticks, partial(self._brake, commanded))
+            physics.at(physics.tick + ticks, partial(self._brake, port, commanded))
 
     def _whole_ticks(self, seconds: float) -> int:
         return round(nanoseconds(seconds) / self.tick)

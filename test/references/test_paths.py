@@ -70,7 +70,7 @@ def test_rounded_samples_of_a_moving_curve_give_a_gentle_path(spacing):
 def test_untimed_waypoints_just_keep_to_the_limits():
     points = np.array([[0, 0, 1, 0], [0, 0, 1, 0], [0.3, 0, 1, 0], [10, 0, 1, 0], [10, 3, 2, 1.0]])
     path = waypoints.untimed_path(points, LIMITS)
-    assert LIMITS.stretch(path) == pytest.approx(1)
+    assert LIMITS.slowdown(path) == pytest.approx(1)
     assert_allclose(value_of(path, 1e3)[0], points[-1], atol=1e-9)
 
 

@@ -176,7 +176,8 @@ class Urdf(ActuatedTree):
 
     def state(self, **blocks: Any) -> Array:
         """As for any model. The joints are given by joint, and default to `robot.neutral`."""
-        usual = self.space.split(state.at_rest(self.tree, self.tree.neutral()))
+        rest = state.at_rest(self.tree, self.tree.neutral())
+        usual = self.space.split(np.pad(rest, (0, self.nx - len(rest))))
         for name in {"joint_position", "joint_velocity"} & set(blocks) & set(usual):
             with within(name):
                 blocks[name] = self.tree.by_joint(blocks[name], usual[name])

@@ -123,6 +123,8 @@ class MultibodyCopies(Copies):
 
     def command(self, inputs: dict[str, Array]) -> None:
         driven, self.u[:] = self.model.driven, inputs["effort"]
+        others = self.u[:, len(driven) :]  # The motors keep to their limits by themselves.
+        np.clip(others, *self.model.input_limits[:, len(driven) :], out=others)
         self._motors[:, driven, motor.FEED_FORWARD] = self.u[:, : len(driven)]
         for name, column in _TARGETS.items():
             self._motors[:, driven, column] = inputs.get(name, math.nan)
