@@ -108,3 +108,19 @@ def test_the_run_of_an_external_plant_is_drawn_as_it_was_estimated(tmp_path, sce
     shown = [shape.position for shape in playback.scene.shapes()[: len(expected)]]
     np.testing.assert_allclose(shown, [shape.position for shape in expected], atol=1e-9)
     assert [label[:18] for label in playback.errors(0, 1)] == ["from the reference"]
+
+
+@pytest.mark.parametrize("lost", ["bag", "log.npz"])
+def test_objects_are_drawn_where_they_are(tmp_path, lost):
+    ball = {"sphere": 0.1, "position": [2, 0, 0.5], "mass": 1}
+    table = {"box": [0.4, 0.4, 0.2], "position": [-2, 0, 0.1]}
+    overrides = {"duration": 0.2, "world.objects": {"ball": ball, "table": table}}
+    _, live = steered(tmp_path, "arm_tracking", overrides, (), bag=True)
+    shutil.rmtree(tmp_path / lost) if lost == "bag" else (tmp_path / lost).unlink()
+    playback = Playback(tmp_path)
+    playback.seek(0.1)
+    for scene, t in ((live, 0.2), (playback.scene, 0.1)):
+        shapes = scene.shapes() + scene.scenery()
+        places = {s.kind: s.position for s in shapes if s.group == "objects"}
+        assert places["sphere"] == pytest.approx((2, 0, 0.5 - 9.81 * t**2 / 2))
+        assert places["box"] == pytest.approx(table["position"])

@@ -2,10 +2,12 @@ import copy
 import functools
 import json
 import shutil
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from actuators.drones import drone, fly, ring
 from helpers import ROBOTS, SIMULATED
 from matplotlib.text import Text
 
@@ -108,6 +110,20 @@ def test_each_kind_of_model_gets_its_plots_with_units_and_none_is_empty(scenario
 @pytest.mark.parametrize("scenario", SIMULATED)
 def test_every_shipped_scenario_can_be_drawn_over_another_model(scenario, pushed):
     assert "Estimate" in Html(report([run(scenario, 5), pushed])).texts
+
+
+def test_a_urdf_on_rotors_is_scored_and_plotted_as_a_flying_robot(tmp_path):
+    model = {"type": "urdf", "path": str(drone(tmp_path)), "floating": True, "actuators": ring(4)}
+    log = fly(tmp_path, model, duration=0.5)
+    assert {"position_rmse", "heading_rmse", "tilt_max"} <= log.metrics.keys()
+    found = panels(log)
+    assert {"Position: truth − reference", "Speed of the rotor actuators", "Energy"} <= set(found)
+    assert lines(found["From above"][0], "reference")
+
+
+def test_an_older_log_that_names_no_family_gets_its_familys_plots():
+    log = run("quadruped_srb")
+    assert set(panels(replace(log, family=None))) == set(panels(log)) >= {"Vertical force"}
 
 
 def test_limits_are_those_of_the_true_robot():

@@ -1,4 +1,4 @@
-"""The terms that log what any robot may have: commands, sensors, parameters and a multibody."""
+"""The terms that log what any robot may have: commands, sensors, links and objects."""
 
 from __future__ import annotations
 
@@ -95,11 +95,9 @@ class MultibodyTerm(LogTerm):
     """A multibody's energy, the efforts of its motors, and its contacts."""
 
     model: Multibody
-    physics: Any
 
     def subscribe(self) -> None:
-        links = self.model.tree.description.links.values()
-        self._links = [link.name for link in links if link.collisions]
+        self._links = list(self.physics.contact_links)
 
         def forces(signal: Any) -> Any:
             named = dict(zip(signal.name, signal.wrench, strict=False))
@@ -113,13 +111,14 @@ class MultibodyTerm(LogTerm):
         found = self.physics.energies_and_overlaps(time, joined(model.space, truth))
         truth["energy"], log.units["energy"] = found[:, :2], "J"
         log.axes["energy"] = ["kinetic", "potential"]
-        limits = self.physics.models[0].robot.effort_limits  # The true robot's, as it starts.
+        true = self.physics.models[0].multibody or model  # Its limits as it starts.
+        limits = true.robot.effort_limits
         log.bounds["joint_effort"] = np.array((-limits, limits))
         if len(model.driven):
             truth["joint_effort"] = self._efforts.at(time)
             log.units["joint_effort"] = model.inputs.blocks["effort"].unit
             log.axes["joint_effort"] = list(model.joint_names)
-        if self.physics.touches and self._links:
+        if self._links:
             truth["contact_force"] = self._forces.at(time).reshape(len(time), len(self._links), 3)
             truth["penetration"] = found[:, 2:]
             log.units |= {"contact_force": "N", "penetration": "m"}

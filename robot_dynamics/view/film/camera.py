@@ -12,7 +12,7 @@ from robot_dynamics.core.geometry.poses import pose_of
 from robot_dynamics.core.geometry.shapes import Shape
 from robot_dynamics.core.signals import Array
 from robot_dynamics.view.film.raster import fill
-from robot_dynamics.view.scene.meshes import pieces
+from robot_dynamics.view.scene.meshes import color_of, pieces
 from robot_dynamics.view.scene.scenery import grid_cell
 
 _SUPERSAMPLING = 2  # It draws this many times as finely as it shows, which smooths the edges.
@@ -47,7 +47,7 @@ class Camera:
         painted = [(s, self._line(s) if len(s.points) else self._solid(s)) for s in shapes]
         if floor is not None:
             for shape, (corners, _) in painted:
-                if shape.group in ("vehicle", "legs", "feet", "obstacles"):
+                if shape.group in ("vehicle", "legs", "feet", "obstacles", "objects"):
                     flat = corners - np.maximum(corners[..., 2:] - floor, 0.0) * _SUN / _SUN[2]
                     self._draw(flat, np.tile(_SHADOW, (len(flat), 1)))
             self._inverse_depth[:] = 0.0
@@ -75,8 +75,7 @@ class Camera:
             facing = np.einsum("ij,ij->i", normals, self._eye - corners[:, 0]) > 0
             normals[~facing] *= -1.0
             light = 0.62 + 0.35 * (normals @ _SUN) - 0.22 * (normals @ self._R_CW[2])
-            own = piece.color if piece.color and shape.group == "vehicle" else shape.color
-            colors = np.full((len(corners), 4), (*own[:3], shape.color[3]), dtype=np.float64)
+            colors = np.full((len(corners), 4), color_of(piece, shape), dtype=np.float64)
             colors[:, :3] = np.clip(colors[:, :3] * light[:, None], 0.0, 1.0)
             kept = facing | (shape.color[3] == 1.0)  # One that shows through has only its front.
             found.append((corners[kept], colors[kept]))

@@ -17,7 +17,7 @@ import numpy as np
 
 from robot_dynamics.core.geometry.shapes import Shape
 from robot_dynamics.core.signals import Array, finite
-from robot_dynamics.view.scene.meshes import pieces
+from robot_dynamics.view.scene.meshes import color_of, pieces
 from robot_dynamics.view.scene.scene import Scene
 from robot_dynamics.view.scene.scenery import grid_cell
 
@@ -125,9 +125,7 @@ class _Node:
                     f"{name}_{index}",
                     piece.vertices,
                     piece.faces,
-                    color=rgb_bytes(
-                        piece.color if piece.color and shape.group == "vehicle" else rgb
-                    ),
+                    color=rgb_bytes(color_of(piece, shape)),
                     opacity=alpha if alpha < 1.0 else None,
                     flat_shading=shape.kind != "sphere",
                     side="double" if shape.file else "front",

@@ -31,6 +31,12 @@ def pieces(shape: Shape) -> list[Piece]:
     return triangles(shape.file) if shape.file else [_unit(shape.kind)]
 
 
+def color_of(piece: Piece, shape: Shape) -> tuple[float, ...]:
+    """Return a piece's RGBA. A mesh's own colour shows on a real robot or object only."""
+    own = piece.color if piece.color and shape.group in ("vehicle", "objects") else shape.color
+    return *own[:3], shape.color[3]
+
+
 @functools.cache
 def _unit(kind: str) -> Piece:
     from trimesh import creation

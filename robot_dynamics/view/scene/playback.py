@@ -21,6 +21,7 @@ from robot_dynamics.core.parts.part import (
     ODOMETRY_ESTIMATE,
     REFERENCE,
     STATE_REFERENCE,
+    TRUE_OBJECTS,
     TRUE_STATE,
 )
 from robot_dynamics.core.parts.schedule import Trigger
@@ -44,7 +45,7 @@ from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.files.snapshot import FILES
 from robot_dynamics.scenario.files.trust import load_found
 from robot_dynamics.scenario.source import SAVED, load
-from robot_dynamics.scenario.stack import Stack
+from robot_dynamics.scenario.stack import Robot, Stack
 from robot_dynamics.view.scene.robot_scene import TRAIL_TIME, in_space
 from robot_dynamics.view.scene.scene import Scene
 
@@ -175,16 +176,17 @@ def _signal_at(messages: list[tuple[int, Callable[[], Signal]]], i: int) -> Sign
 def _from_log(log: Log, stack: Stack) -> dict[str, _Stream]:
     stamps = np.rint(log.time * SECOND).astype(np.int64)
     found: dict[str, _Stream] = {}
-    for index, robot in enumerate(stack.robots):
-        makers = _signal_makers(log.of_robot(index), stack.model.space, stamps.tolist())
-        found |= {inside(robot, name): _Stream(stamps, make) for name, make in makers.items()}
+    for index, (name, robot) in enumerate(stack.robots.items()):
+        makers = _signal_makers(log.of_robot(index), robot, stamps.tolist())
+        found |= {inside(name, topic): _Stream(stamps, make) for topic, make in makers.items()}
     return found
 
 
-def _signal_makers(log: Log, space: StateSpace, stamps: list[int]) -> dict[str, Any]:
+def _signal_makers(log: Log, robot: Robot, stamps: list[int]) -> dict[str, Any]:
     """Return by channel what turns a row of one robot's log into all that the scene draws."""
+    space, objects = robot.model.space, robot.plant.physics.objects.space
 
-    def state(group: dict[str, Array], i: int) -> Signal:
+    def state(space: StateSpace, group: dict[str, Array], i: int) -> Signal:
         return JointState(
             stamps[i], space.names, np.concatenate([group[name][i] for name in space.blocks])
         )
@@ -209,8 +211,10 @@ def _signal_makers(log: Log, space: StateSpace, stamps: list[int]) -> dict[str, 
         wrenches = np.pad(log.truth["contact_force"][i], ((0, 0), (0, 3)))
         return Wrenches(stamps[i], tuple(log.axes["contact_force"]), wrenches)
 
-    makers: dict[str, Any] = {TRUE_STATE: partial(state, log.truth)}
-    makers[STATE_REFERENCE] = partial(state, log.reference)
+    makers: dict[str, Any] = {TRUE_STATE: partial(state, space, log.truth)}
+    makers[STATE_REFERENCE] = partial(state, space, log.reference)
+    if objects.size and objects.blocks.keys() <= log.truth.keys():
+        makers[TRUE_OBJECTS] = partial(state, objects, log.truth)
     if "position" in log.truth:
         makers |= {REFERENCE: reference, ODOMETRY_ESTIMATE: estimate}
     return makers | ({CONTACT_FORCES: contacts} if "contact_force" in log.truth else {})

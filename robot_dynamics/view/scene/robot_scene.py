@@ -21,6 +21,7 @@ from robot_dynamics.core.parts.part import (
     REFERENCE,
     STATE_ESTIMATE,
     STATE_REFERENCE,
+    TRUE_OBJECTS,
     TRUE_STATE,
     Channel,
     Health,
@@ -56,6 +57,7 @@ class RobotScene:
         predictions = (c for name, c in logger.robot.channels.items() if name == PREDICTION)
         pushes = (c for c in logger.robot.plant.inputs if c.name == "push")
         self.inputs = (*predictions, *self._reference.inputs, *pushes, Channel(SHIFT, JointState))
+        self._objects = logger.robot.plant.physics.objects
         self._pushes = PushMarks(logger.robot.scenario.events)
         self._dimensions = self._model.body.dimensions if self._model.body else 0
         self._no_input = np.zeros(self._model.nu)
@@ -65,8 +67,8 @@ class RobotScene:
         self._block = blocks["position" if self._dimensions else next(iter(blocks))]
         self._line = (LINE_WIDTH * self._model.size, 0.0, 0.0)
 
-    def prepare(self, try_meshes: bool) -> list[str]:
-        """Return a warning for each mesh that cannot be drawn, if they are to be tried."""
+    def prepare(self, try_meshes: bool) -> dict[str, str]:
+        """Return the error of each mesh that cannot be drawn, if they are to be tried."""
         if self._reference.inputs:
             self._reference.prepare()
         faults: dict[str, str] = {}
@@ -78,9 +80,8 @@ class RobotScene:
         if try_meshes and not self._dimensions:  # `errors` needs it.
             self._model.f(self._model.space.origin(), self._no_input)
         _ = self._bounds
-        return [
-            f"cannot draw {file} ({why}); a simpler shape stands in" for file, why in faults.items()
-        ]
+        files = (s.file for s in self._objects.shapes(self._objects.start) if s.file and try_meshes)
+        return faults | {file: error for file in files if (error := mesh_error(file))}
 
     def reset(self) -> None:
         self._reference.reset()
@@ -112,6 +113,9 @@ class RobotScene:
             return []
         x = latest[TRUE_STATE].position
         shapes = [*self._model.shapes(x), *self._forces(x)]
+        if self._objects.loose:  # Otherwise they are scenery.
+            state = latest.get(TRUE_OBJECTS)
+            shapes += self._objects.shapes(state.position if state else self._objects.start)
         shapes += self._pushes.shapes(
             self._logger.now,
             self._bounds[1] * (1.5 if self._dimensions else 0.5),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,7 @@ class Scene(Recorder):
         stands = (body and body.dimensions) or robot.model.multibody
         self.floor = (ground.height if ground else 0.0) if stands else None
         self._robots = {name: RobotScene(logger) for name, logger in self.loggers.items()}
+        self._mesh_errors: dict[str, str] = {}
         self._drawn_only: dict[str, tuple[RobotScene, str]] = {}
         for name, own in self._robots.items():
             known = {channel.name for channel in self.inputs}
@@ -46,8 +48,12 @@ class Scene(Recorder):
             self._drawn_only |= {inside(name, c.name): (own, c.name) for c in own.inputs}
 
     def prepare(self) -> None:
-        found = [robot.prepare(not self._keep) for robot in self._robots.values()]
-        self.warnings = tuple(dict.fromkeys(warning for each in found for warning in each))
+        for robot in self._robots.values():
+            self._mesh_errors |= robot.prepare(not self._keep)
+        self.warnings = tuple(
+            f"cannot draw {file} ({why}); a simpler shape stands in"
+            for file, why in self._mesh_errors.items()
+        )
 
     def reset(self) -> None:
         super().reset()
@@ -70,11 +76,11 @@ class Scene(Recorder):
 
     def shapes(self) -> list[Shape]:
         """Return each robot, with its reference, trail, estimate, prediction and contact forces."""
-        return [shape for robot in self._robots.values() for shape in robot.shapes()]
+        return [self._drawable(s) for robot in self._robots.values() for s in robot.shapes()]
 
     def scenery(self) -> list[Shape]:
-        """Return what does not move: the ground, edges, obstacles and beacons."""
-        return scenery(next(iter(self.loggers.values())))
+        """Return what does not move: the ground, fixed objects, edges, obstacles and beacons."""
+        return [self._drawable(shape) for shape in scenery(next(iter(self.loggers.values())))]
 
     def errors(self) -> dict[str, float]:
         """Return the present errors by their labels; of several robots, the largest of each."""
@@ -96,3 +102,8 @@ class Scene(Recorder):
         points, radii = zip(*(robot.focus() for robot in self._robots.values()), strict=True)
         center = np.mean(points, axis=0)
         return center, max(*radii, 1.2 * np.linalg.norm(points - center, axis=1).max())
+
+    def _drawable(self, shape: Shape) -> Shape:
+        """A small ball stands in for an object's broken mesh."""
+        broken = shape.file in self._mesh_errors
+        return replace(shape, kind="sphere", size=(0.05,) * 3, file="") if broken else shape

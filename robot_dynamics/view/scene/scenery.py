@@ -18,8 +18,11 @@ _GROUND: Color = (0.72, 0.66, 0.55, 1.0)
 
 
 def scenery(logger: RobotLogger) -> list[Shape]:
-    """Return the ground, edges, obstacles and beacons around a robot."""
-    shapes = _ground(logger.robot.plant.physics.terrain, logger.model.size)
+    """Return the ground, fixed objects, edges, obstacles and beacons around a robot."""
+    physics = logger.robot.plant.physics
+    shapes = _ground(physics.terrain, logger.model.size)
+    if not physics.objects.loose:
+        shapes += physics.objects.shapes(physics.objects.start)
     for name, rows in logger.scenery().items():
         if name == "obstacles":
             balls = ((in_space(ball[:-1]), (2 * ball[-1],) * 3) for ball in rows)
