@@ -158,7 +158,7 @@ class Log:
                 raise ValueError(f"its version is {result['version']}, and this release reads 1")
             keys = (key for key in _IN_RESULT if key in result or key in _REQUIRED)
             values = {key: TypeAdapter(types[key]).validate_python(result[key]) for key in keys}
-            log = cls(time=np.empty(0), **{group: {} for group in _IN_ARRAYS}, **values)
+            log = cls(time=np.empty(0), truth={}, estimate={}, reference={}, command={}, **values)
             # An older release kept the commands' bounds here.
             log.bounds = {k: np.array(v, float) for k, v in result.get("limits", {}).items()}
         if need_arrays or (directory / ARRAYS).exists():

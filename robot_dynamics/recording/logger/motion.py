@@ -68,7 +68,7 @@ class MotionTerm(LogTerm, ABC):
 
     def tracking(self, actual: Blocks, wanted: Blocks, scored: Any = ...) -> dict[str, float]:
         """Return the statistics of each block's distance from the reference, where it has one."""
-        found = {}
+        found: dict[str, float] = {}
         for name, error in self.errors(actual, wanted).items():
             distance = np.linalg.norm(error[scored], axis=1)
             if len(distance := distance[np.isfinite(distance)]):
@@ -158,7 +158,8 @@ class FreeBodyTerm(MotionTerm):
             estimate |= {"joint_position": positions, "joint_velocity": velocities}
         P_pose, P_twist = (block.reshape(-1, 6, 6) for block in np.hsplit(rows[:, 13:], 2))
         known = covered(log.time, times)
-        log.estimate |= {"pose_covariance": P_pose, "twist_covariance": P_twist, "known": known}
+        estimate |= {"pose_covariance": P_pose, "twist_covariance": P_twist}
+        log.estimate["known"] = known
         if log.truth:  # The NEES is that of pose and linear velocity.
             errors = estimate_errors(log.truth, estimate)
             total = mahalanobis_squared(errors[:, :6], P_pose)

@@ -105,7 +105,7 @@ def _foot_charts(log: Log) -> Iterator[Chart]:
     loads, heights = forces[:, :, 2], log.truth["foot_position"][:, 2::3]
     down = loads > 0 if "contact_force" in log.truth else heights <= np.fmin.reduce(heights, None)
     landings = time[1:][(down[1:] & ~down[:-1]).any(axis=1)]
-    gait = Chart("Gait: feet on the ground", "", down, _NAMES, bars=True)
+    gait = Chart("Gait: feet on the ground", "", down.astype(np.float64), _NAMES, bars=True)
     vertical = Chart("Vertical force", "N", loads, _NAMES, bounds=log.bounds.get("foot_load"))
     for chart, name in ((gait, "Gait"), (vertical, "Vertical force")):
         yield chart

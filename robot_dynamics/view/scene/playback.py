@@ -201,7 +201,7 @@ def _signal_makers(log: Log, robot: Robot, stamps: list[int]) -> dict[str, Any]:
 
     def estimate(i: int) -> Signal:
         P, where = np.zeros((6, 6)), space.tangent_slices["position"]
-        whole = log.estimate.get("pose_covariance", log.estimate.get("covariance"))
+        whole = log.estimate["covariance" if "covariance" in log.estimate else "pose_covariance"]
         block = whole[i][where, where][:3, :3]
         P[: len(block), : len(block)] = block
         P = P if log.estimate["known"][i] else UNKNOWN_VARIANCE * np.eye(6)
