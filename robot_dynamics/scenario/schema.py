@@ -14,7 +14,6 @@ from robot_dynamics.estimation.twin_settings import TwinSettings
 from robot_dynamics.plant.sensing import Sensors
 from robot_dynamics.plant.settings import Event, PlantSettings
 from robot_dynamics.scenario.nested import map_values
-from robot_dynamics.scenario.ros_settings import RosSettings
 from robot_dynamics.world.settings import WorldSettings
 
 VERSION = 1
@@ -80,6 +79,24 @@ class TruthSettings(Settings):
     """The plant sends its true state in place of an estimate."""
 
     rate: float = setting(250.0, "must divide the physics rate", "Hz", ge=1)
+
+
+class RosSettings(Settings):
+    """Offline runs ignore these."""
+
+    respawn: tuple[str, ...] | bool = setting(
+        False, "nodes to start again if they die; true for the estimator and controllers"
+    )
+    timeout: float = setting(60.0, "longest wait for another node", "s", gt=0, le=1e6)
+    world_frame: str = setting("odom", "frame of poses, after the namespace")
+    body_frame: str | None = setting(
+        None, "frame of the body, after the namespace; default: base_link, or a URDF's base"
+    )
+    map_frame: str | None = setting(
+        None, "if given, the truth is in this frame, and its transform to world_frame is on /tf"
+    )
+    publish_tf: bool = setting(True, "whether the estimate's sender publishes it on /tf")
+    publish_clock: bool = setting(True, "whether the plant publishes /clock")
 
 
 class Scenario(Settings):

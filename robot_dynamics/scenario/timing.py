@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING
 
 from robot_dynamics.core.errors import Key
 from robot_dynamics.scenario.schema import DEFAULT_DURATION, MAX_DURATION, Scenario
+from robot_dynamics.scenario.stack import Robot
 
-if TYPE_CHECKING:
-    from robot_dynamics.scenario.stack import Robot
-
-_AFTERMATH = 2.0  # [s] that a run goes on after the last thing that is asked of it
+_END_MARGIN = 2.0  # [s] that a run goes on after the last thing that is asked of it
 
 
 def scheduled(robot: Robot) -> Iterator[tuple[Key, float]]:
@@ -31,8 +28,8 @@ def duration_of(scenario: Scenario, robots: Collection[Robot]) -> float | None:
     if "duration" in scenario.model_fields_set:
         return scenario.duration
     end = max(robot.reference.end or 0.0 for robot in robots)
-    duration = math.ceil(end + _AFTERMATH) if end else DEFAULT_DURATION
+    duration = math.ceil(end + _END_MARGIN) if end else DEFAULT_DURATION
     last = max([scenario.score_after, *(at for robot in robots for _, at in scheduled(robot))])
     if last > duration - 1.0 / scenario.plant.rate:
-        duration = math.ceil(last + _AFTERMATH)
+        duration = math.ceil(last + _END_MARGIN)
     return min(duration, MAX_DURATION)

@@ -65,10 +65,10 @@ class _Player:
         page.history = playback.errors
         self._t, self._playing, self._last = playback.start, True, time.monotonic()
         self._button = page.gui.add_button("Pause")
-        self._button.on_click(page.later(self._toggle))
+        self._button.on_click(page.queued(self._toggle))
         end = max(playback.end, playback.start + 0.01)
         self._slider = page.gui.add_slider("Time [s]", self._t, end, 0.01, self._t, marks=())
-        self._slider.on_update(page.later(self._seek))
+        self._slider.on_update(page.queued(self._seek))
         self._speed = page.gui.add_dropdown("Speed", sorted(_SPEEDS), initial_value="1×")
 
     def frame(self) -> None:

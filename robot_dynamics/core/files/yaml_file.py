@@ -49,9 +49,7 @@ for _class in (_Loader, _FastLoader, _Dumper):
         _class.add_implicit_resolver(_TAG + _name, re.compile(rf"({_pattern})\Z", re.I), None)
 for _class in (_Loader, _FastLoader):
     _class.add_constructor(f"{_TAG}int", lambda _, node: int(node.value))
-    _class.add_constructor(
-        f"{_TAG}python/tuple", lambda loader, node: loader.construct_sequence(node)
-    )
+    _class.add_constructor(f"{_TAG}python/tuple", _class.yaml_constructors[f"{_TAG}seq"])
 
 
 def read_yaml(path: Path) -> tuple[Any, dict[Key, int]]:
