@@ -18,6 +18,7 @@ from robot_dynamics.robots.legged.control.settings import Weights
 from robot_dynamics.robots.legged.references.walking_settings import Command
 from robot_dynamics.scenario.schema import Obstacle, RosSettings, Scenario, TruthSettings
 from robot_dynamics.sensors.sensor import SensorSettings
+from robot_dynamics.world.settings import ObjectSettings, WorldSettings
 from robot_dynamics.world.terrain import Box, Ground
 
 PAGE = Path(__file__).with_name("settings.md")
@@ -59,6 +60,7 @@ def sections():
         if kind == "estimator":
             yield "estimator: `truth`", TruthSettings
             yield "estimator.parameters.NAME", Unknown
+    yield from (("world", WorldSettings), ("world.objects.NAME", ObjectSettings))
     yield from (("plant", PlantSettings), ("plant.wind", Wind))
     yield from (("plant.ground", Ground), ("plant.ground.boxes", Box))
     yield "twin", TwinSettings

@@ -62,7 +62,7 @@ def separate_objects(description: Description) -> tuple[Description, tuple[Entit
 
 def combine(entities: Sequence[Entity]) -> Description:
     """Return one description of several entities, in their order."""
-    links, joints = {_WORLD: Link(_WORLD, "")}, {}
+    links, joints = {_WORLD: Link(_WORLD, "")}, dict[str, Joint]()
     for description, T_WB, loose in entities:
         name, kind = f"base of {description.root}", "floating" if loose else "fixed"
         joints |= {name: Joint(name, "", kind, _WORLD, description.root, T_WB)} | description.joints

@@ -13,7 +13,7 @@ import numpy as np
 from robot_dynamics.actuators.motor import DELIVERED
 from robot_dynamics.core.errors import InputError, RunError, within
 from robot_dynamics.core.geometry.space import StateSpace
-from robot_dynamics.core.jit import Array, Indices
+from robot_dynamics.core.jit import Array
 from robot_dynamics.core.signals import Wrenches, finite
 from robot_dynamics.models import process_noise
 from robot_dynamics.models.model import Model
@@ -136,10 +136,6 @@ class Physics:
         multibody = self._first_model.multibody
         return tuple(Solids(multibody.tree, self.touches).links) if multibody else ()
 
-    def epochs(self, times: Array) -> Indices:
-        """Return which of `models` holds at each time [s]."""
-        return np.searchsorted([event.at for event, _ in self._events], times)
-
     def spans(self, times: Array) -> list[tuple[Model, slice]]:
         """Return each true model, and which steps it holds in. They end at rising times [s]."""
         ticks = [round(event.at / self.dt) + 0.5 for event, _ in self._events]
@@ -151,7 +147,10 @@ class Physics:
         """Return the true p at each time [s], apart from the surroundings."""
         if not self._first_model.parameter_blocks():  # A URDF's p is large, and nothing reads it.
             return np.broadcast_to(self._first_model.p, (len(times), len(self._first_model.p)))
-        return np.array([model.p for model in self.models])[self.epochs(times)]
+        found = np.empty((len(times), len(self._first_model.p)))
+        for model, rows in self.spans(times):
+            found[rows] = model.p
+        return found
 
     def notices(self) -> list[str]:
         """Return what to warn of at the start."""
@@ -226,9 +225,9 @@ class Physics:
 
     def energies_and_overlaps(self, times: Array, states: Array) -> Array:
         """Return a multibody's kinetic and potential energy [J], and its deepest overlap [m]."""
-        found, epochs = np.zeros((len(times), 3)), self.epochs(times)
-        for epoch in np.unique(epochs):
-            model, rows = self.models[epoch].multibody, epochs == epoch
+        found = np.zeros((len(times), 3))
+        for true, rows in self.spans(times):
+            model = true.multibody
             assert model
             q, v = split(model.tree, states[rows])
             found[rows, 0] = model.robot.kinetic_energy(q, v)

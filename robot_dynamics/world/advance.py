@@ -33,7 +33,9 @@ def _share_parameters(robot: Array, together: Array) -> None:
 
 
 @inline
-def _step(functions: Indices, x: Array, u: Array, p: Array, dt: float, constants: Array) -> None:
+def _step_entities(
+    functions: Indices, x: Array, u: Array, p: Array, dt: float, constants: Array
+) -> None:
     memory, own = scratch(0.0, 2, len(x)), constants[ROBOT]
     nv, base, size = int(p[at.NV]), 6 * int(p[at.FLOATING]), int(own[islands.ROBOT_SIZE])
     force, together = memory[0][: nv if functions[_ACTUATORS] else 0], False
@@ -77,5 +79,9 @@ def advance(
     steps = max(1, math.ceil(dt / max_step - 1e-6))
     p[place_of(constants[ROBOT], _SETTINGS)[0] + islands.DT] = dt / steps
     for _ in range(steps):
-        if not math.isnan(x[0]):
-            _step(functions, x, u, p, dt / steps, constants)
+        if math.isnan(x[0]):
+            break
+        if len(constants) > 1 or functions[_ACTUATORS]:
+            _step_entities(functions, x, u, p, dt / steps, constants)
+        else:
+            call(functions[_STEP], x, u[:0], constants[ROBOT], p)

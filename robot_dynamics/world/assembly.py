@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from robot_dynamics.actuators import motor
+from robot_dynamics.core.jit import Indices
 from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.entities import Entity, combine
@@ -28,11 +29,12 @@ _KEPT_AN_OBJECT = 12  # contacts, whose forces warm-start the objects' next step
 class Assembly:
     """A robot and its scene. `tree` and `solids` are those of all entities, the robot's first."""
 
-    def __init__(self, robot: Tree, ground: Ground | None, scene: Scene, self_collision: bool):
+    def __init__(
+        self, robot: Tree, ground: Ground | None, scene: Scene, self_collision: bool
+    ) -> None:
         self._robot, self._scene, self._objects = robot, scene, scene.objects
-        self.robot_solids = Solids(
-            robot, bool(ground or self_collision or scene.boxes or scene.objects)
-        )
+        needed = bool(ground or self_collision or scene.boxes or scene.objects)
+        self.robot_solids = Solids(robot, needed)
         self.tree, self.solids = robot, self.robot_solids
         if scene.objects:
             base = robot.description.root
@@ -41,14 +43,14 @@ class Assembly:
             self.solids = Solids(self.tree)
         floor, count = ground or scene.floor, len(self.robot_solids.table)
         terrain = (floor or Ground()).with_boxes(scene.boxes)
-        self.ground = (
-            terrain.table() if ground or scene.boxes or (floor and scene.objects) else NO_GROUND
-        )
+        met = ground or scene.boxes or (floor and scene.objects)
+        self.ground = terrain.table() if met else NO_GROUND
         self._first_on_plane = 0 if ground else count if floor else len(self.solids.table)
 
+        # Solids of different entities collide if both are round, and one can move.
         owners = {link: i for i, o in enumerate(scene.objects, 1) for link in o.description.links}
-        self._links = [self.solids.links[int(i)] for i in self.solids.table[:, LINK]]
-        entity = np.array([owners.get(link, 0) for link in self._links])
+        self.links = [self.solids.links[int(i)] for i in self.solids.table[:, LINK]]  # By solid.
+        entity = np.array([owners.get(link, 0) for link in self.links])
         moves, rounded = self.solids.table[:, at.CARRIER] > 0, self.solids.table[:, KIND] < HULL
         self._may_meet = (entity[:, None] != entity) & (moves[:, None] | moves)
         self._allowed = self._may_meet & rounded & rounded[:, None]
@@ -86,7 +88,7 @@ class Assembly:
     def notices(self) -> Iterator[str]:
         """Yield a warning for each kind of collision that is left out or approximate."""
         passing = np.argwhere(np.triu(self._may_meet & ~self._allowed))
-        if pairs := list(dict.fromkeys((self._links[j], self._links[i]) for i, j in passing)):
+        if pairs := list(dict.fromkeys((self.links[j], self.links[i]) for i, j in passing)):
             listed = ", ".join(f"'{a}' and '{b}'" for a, b in pairs[:3])
             more = f", and {len(pairs) - 3} more pairs" * (len(pairs) > 3)
             yield (
@@ -96,11 +98,11 @@ class Assembly:
         cylinders = (self.solids.table[:, KIND] == CYLINDER) & self._allowed.any(axis=1)
         for i in [i for i in np.flatnonzero(cylinders) if i >= len(self.robot_solids.table)][:1]:
             yield (
-                f"the cylinder '{self._links[i]}' counts as the capsule inside it, except against"
+                f"the cylinder '{self.links[i]}' counts as the capsule inside it, except against"
                 " the ground and fixed boxes"
             )
         for entity in self._objects:
-            if entity.description.links.keys().isdisjoint(self._links):
+            if entity.description.links.keys().isdisjoint(self.links):
                 yield f"the object '{entity.name}' has no <collision>, so it falls through all else"
         if (len(self.ground) or self._objects) and not self.robot_solids.links:
             yield "no link has a <collision>, so nothing rests on the ground or touches an object"
@@ -109,10 +111,11 @@ class Assembly:
     def _tree_of(self, *entities: Entity) -> Tree:
         return Tree(combine(entities), False, self._robot.array[at.GRAVITY])
 
-    def _island(self, tree: Tree, own: slice, coordinates: Array) -> Island:
+    def _island(self, tree: Tree, own: slice, coordinates: Indices) -> Island:
         """Return an island with tables of its own, which has these of all solids."""
         first, count = own.start, len(self.robot_solids.table)
         allowed = self._allowed[own, own]
+        facts = not any(tree.roots[1:]), 0, count - first, self._first_on_plane - first
         return Island(
             tree=tree.array,
             settings=np.zeros(islands.RK4 + 1),
@@ -122,10 +125,8 @@ class Assembly:
             status=np.zeros(islands.STATUS_SIZE),
             order=np.flatnonzero(allowed.any(axis=1)).astype(np.float64),
             contacts=np.zeros((MAX_CONTACTS if len(self.solids.table) else 0, CONTACT_SIZE)),
-            facts=np.array(
-                (not any(tree.roots[1:]), 0, count - first, self._first_on_plane - first)
-            ),
-            coordinates=coordinates,
+            facts=np.array(facts),
+            coordinates=coordinates.astype(np.float64),
             solids=self.solids.table[own].copy(),
             points=self.solids.points,
             allowed=(allowed if allowed.any() else allowed[:0]).astype(np.float64),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -71,10 +71,8 @@ class World(Stepper):
         self._islands = [packed.views(k, self.p) for k in range(len(parts))]
         self._robot, self._pushed = self._islands[ROBOT], scene.pushed
         self.tree, self.solids = tree.stored_in(self.p), assembly.robot_solids
-        self.drives, self.record = (
-            self._robot.drives[assembly.tree.first_joint :],
-            self._robot.record,
-        )
+        self.drives = self._robot.drives[assembly.tree.first_joint :]
+        self.record = self._robot.record
         self._ground = assembly.ground if ground else assembly.ground[:0]
         self._found = np.empty_like(self._robot.contacts)
 
@@ -112,18 +110,8 @@ class World(Stepper):
         found = list(self._assembly.notices())
         if len(self._found) and (depth := self.penetration(x)) > _PENETRATION_WARNING:
             found.append(f"it starts {100 * depth:.1f} cm inside the ground or itself")
-        own = len(self.solids.table)
-        for k, first in [(OBJECTS, own), (TOGETHER, 0)] if len(self._islands) > 1 else []:
-            contacts = self.touching(x, k)
-            contacts = contacts[(contacts[:, SECOND] >= own) | (k == OBJECTS)]
-            if (
-                len(contacts)
-                and (deepest := contacts[contacts[:, GAP].argmin()])[GAP] < -_PENETRATION_WARNING
-            ):
-                a, b = (self._link_of(first + int(i)) for i in deepest[[FIRST, SECOND]])
-                other = f"'{b}'" if deepest[SECOND] >= 0 else "the ground or a fixed box"
-                found.append(f"'{a}' starts {-100 * deepest[GAP]:.1f} cm inside {other}")
-                break
+        if len(self._islands) > 1:
+            found += [text for _, text in sorted(self._object_overlaps(x))[:1]]
         return found
 
     @property
@@ -177,9 +165,17 @@ class World(Stepper):
                 break
         return x
 
-    def _link_of(self, solid: int) -> str:
-        everything = self._assembly.solids
-        return everything.links[int(everything.table[solid, solids.LINK])]
+    def _object_overlaps(self, x: Array) -> Iterator[tuple[float, str]]:
+        """Yield the gap [m] and a warning for each deep overlap of an object in a state."""
+        own = len(self.solids.table)
+        for island, links in (
+            (OBJECTS, self._assembly.links[own:]),
+            (TOGETHER, self._assembly.links),
+        ):
+            for first, second, gap in self.touching(x, island)[:, (FIRST, SECOND, GAP)]:
+                if gap < -_PENETRATION_WARNING and (island == OBJECTS or second >= own):
+                    other = f"'{links[int(second)]}'" if second >= 0 else "the terrain"
+                    yield gap, f"'{links[int(first)]}' starts {-100 * gap:.1f} cm inside {other}"
 
     def _unsolved(self, culprit: int, time: float) -> str:
         """Describe the constraint that the solver could not keep."""
@@ -187,7 +183,7 @@ class World(Stepper):
         if culprit < 0:
             what = f"the end stop of joint '{tree.joint_names[culprit]}'"
         else:
-            what = f"the contact of link '{self._link_of(culprit)}'"
+            what = f"the contact of link '{self._assembly.links[culprit]}'"
         masses = tree.axes[1:, at.MASS]
         lightest = masses[masses > 0].min()
         return (

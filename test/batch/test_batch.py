@@ -167,3 +167,21 @@ def test_a_batch_too_large_for_memory_is_refused_with_its_size(monkeypatch):
     monkeypatch.setattr("os.sysconf", lambda name: 2**15)
     with pytest.raises(rd.InputError, match=r"1,000,000 copies take \d.* GB, and this machine"):
         rd.Batch(rd.model("urdf", path=str(ROBOTS / "arm.urdf")), 10**6)
+
+
+@pytest.mark.parametrize("scenario", ["quadrotor_hover", "bouncing_ball"])
+def test_a_copy_has_the_noise_of_the_plant_with_its_seed(scenario):
+    batch = rd.Batch(scenario, 3, AIRBORNE | NOISY, seed=5)
+    u = batch.model.safe_input()
+    physics = robot(AIRBORNE | NOISY | {"seed": 7}, scenario).plant.physics
+    physics.reset()
+    physics.u[:] = u
+    physics.run_to(50)
+    assert batch.step(u, 50)[2] == pytest.approx(physics.x, abs=1e-9)
+    assert np.abs(batch.x[1] - physics.x).max() > 1e-3
+
+
+def test_a_push_on_a_urdfs_copy_gives_its_impulse():
+    batch = rd.Batch("bouncing_ball", 2, AIRBORNE | {"initial.velocity": [0, 0, 0]})
+    batch.set("external_force", [1, 0, 0], where=[1])
+    assert batch.step(steps=100)[:, 7] == pytest.approx([0, 0.1 / batch.model.robot.mass])

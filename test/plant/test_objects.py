@@ -139,3 +139,9 @@ def test_each_copy_of_a_batch_has_its_own_objects(slider):
 def test_bad_objects_are_refused(tmp_path, blocks, message):
     with pytest.raises(rd.InputError, match=message):
         run(tmp_path, **blocks)
+
+
+def test_an_object_that_starts_inside_another_is_named(tmp_path, slider):
+    objects = {"ball": BALL | {"position": [0.15, 0, 1]}}
+    log = run(tmp_path, model=slider, world={"objects": objects}, **LIMP)
+    assert any("'cart' starts 5.0 cm inside 'ball'" in warning for warning in log.warnings)

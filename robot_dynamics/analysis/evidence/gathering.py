@@ -109,7 +109,7 @@ def evidence(robot: Robot, recording: Recording) -> Evidence:
         times = np.insert(times, stale + 1, times[stale] + timeout)
         commands = np.insert(commands, stale + 1, _as_commands(model, safe[None]), axis=0)
         timeouts = np.insert(timeouts, stale + 1, True)
-    estimate = recording.series.get(ODOMETRY_ESTIMATE) if model.jointed and model.body else None
+    estimate = recording.series.get(ODOMETRY_ESTIMATE) if model.multibody and model.body else None
     for_starts = (
         [*found, *(q for q in odometry(model, estimate) if len(q.axes))] if estimate else found
     )
@@ -173,7 +173,7 @@ def _commands(robot: Robot, recording: Recording, notes: list[str]) -> tuple[Arr
     model = robot.model
     if not model.nu:
         return np.empty(0), np.empty(0)
-    raw = recording.series.get(model.ports[0].name) if model.jointed else None
+    raw = recording.series.get(model.ports[0].name) if model.multibody else None
     if raw and raw.fields:
         absent = np.full((len(raw.time), model.nu), np.nan)
         names = ("effort", "position", "velocity")
@@ -199,7 +199,7 @@ def _measured_efforts(model: Model, recording: Recording) -> Series | None:
 
 
 def _as_commands(model: Model, inputs: Array) -> Array:
-    if model.jointed:
+    if model.multibody:
         return np.pad(inputs[:, None], ((0, 0), (0, 2), (0, 0)), constant_values=np.nan)
     return np.ascontiguousarray(inputs)
 

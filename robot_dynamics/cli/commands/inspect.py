@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.multibody import validation
+from robot_dynamics.multibody.entities import separate_objects
 from robot_dynamics.multibody.reading.description import Description, Joint
 from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.tool import tool_link
@@ -21,26 +22,29 @@ _MAX_INDENT = 12  # Levels of indentation, beyond which a chain is listed straig
 def main(file: str, floating: bool, arguments: Sequence[str], packages: Sequence[str]) -> None:
     """Print the tree, then its problems."""
     description = read_urdf(file, _pairs(arguments, "--arg"), _pairs(packages, "--package"))
-    tree, links = Tree(description, floating, 9.81), description.links.values()
-    kinds = Counter(joint.kind for joint in description.joints.values())
+    robot, objects = separate_objects(description)
+    tree, links = Tree(robot, floating, 9.81), robot.links.values()
+    whole = Tree(description, floating, 9.81) if objects else tree
+    kinds = Counter(joint.kind for joint in robot.joints.values())
     joints = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "none"
     mass = math.fsum(link.mass for link in links)
     lines = [
         f"{description.name}: {mass:.5g} kg in {len(links)} links,"
         f" on a {'floating' if tree.bodies else 'fixed'} base; nq = {tree.nq}, nv = {tree.nv}",
         f"joints: {joints}",
-        *([f"tool: {tool_link(description)}"] if tree.joints and not tree.bodies else []),
+        *([f"tool: {tool_link(robot)}"] if tree.joints and not tree.bodies else []),
+        *([f"loose objects: {', '.join(each.name for each in objects)}"] if objects else []),
         "",
     ]
     rows = [_LINK_HEADINGS + _JOINT_HEADINGS, *_rows(description)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
-    found = sorted(validation.problems(tree), key=lambda problem: not problem.serious)
+    found = sorted(validation.problems(whole), key=lambda problem: not problem.serious)
     lines += ["", f"Problems ({len(found)}):" if found else "No problems found."]
     lines += [f"{'! ' if serious else '- '}{place}: {text}" for place, text, serious in found]
     try:
-        validation.require_regular(tree)
+        validation.require_regular(whole)
     except InputError as error:
         lines += ["", f"It cannot be simulated as it is. {error}"]
     print("\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines))

@@ -50,6 +50,15 @@ _DESIGN_SPEED, _DESIGN_ACCELERATION = 2.0, 50.0  # [rad/s] and [rad/s²] that a 
 _MOTOR_PARAMETERS = "kp", "kd", "ki", "motor_lag"
 
 
+def _needs(tree: Tree, robot: Robot, inertias: Array) -> Array:
+    if not tree.joints:
+        return np.empty(0)
+    weights = np.abs(robot.gravity_torque(state.sample_poses(tree)))[:, tree.first_joint :]
+    friction, damping = tree.of_joints[:, (at.FRICTION, at.DAMPING)].T
+    load = weights.max(axis=0) + friction + _DESIGN_SPEED * damping
+    return np.asarray(2.0 * load + _DESIGN_ACCELERATION * inertias)
+
+
 class Urdf(ActuatedTree):
     """State: any floating base, joint_position, joint_velocity. Input: the motors' effort.
 
@@ -60,7 +69,6 @@ class Urdf(ActuatedTree):
     formula = "M(q) q'' + C(q, q') q' + g(q) = τ + Jᵀ f"
     surroundings = ("external_force", "external_torque")
     horizon = 0.6
-    jointed = True
     example = "arm.urdf"
     parameters: UrdfParameters
 
@@ -80,6 +88,12 @@ class Urdf(ActuatedTree):
         self.driven = np.flatnonzero(tree.of_joints[:, at.MOTOR] >= 0)  # Indexes of joints.
         self.free_body, self.smooth = bool(tree.bodies), not tree.bodies
         self.base = next(iter(tree.bodies), tree.description.root)
+        self.tool, self.visuals = tool_link(description), Visuals(tree, self.base)
+        self.pushed_link = self.base if self.free_body else self.tool
+        self.inertias = state.inertias(tree)
+        self.needs, limits = _needs(tree, self.robot, self.inertias[1]), self.robot.effort_limits
+        usable = np.minimum(limits, 100.0 * self.needs)
+        self.strengths = np.where(np.isfinite(limits), usable, self.needs)
         self.sensors = ("odom", "imu") * self.free_body + ("joint_states",) * bool(tree.joints)
         self.notices = [p.text for t in (tree, *loose) for p in validation.problems(t) if p.serious]
         full = len(self.driven) == tree.nv
@@ -106,30 +120,6 @@ class Urdf(ActuatedTree):
             self.gains(1e-3)  # Now, so that a wrong one counts as bad input.
         elif self.actuators:  # One body that flies meets the ground only when it lands.
             self.smooth, self.weights = True, {**WEIGHTS, **self.weights}
-
-    @functools.cached_property
-    def tool(self) -> str:
-        return tool_link(self.tree.description)
-
-    @functools.cached_property
-    def pushed_link(self) -> str:
-        return self.base if self.free_body else self.tool
-
-    @functools.cached_property
-    def inertias(self) -> tuple[Array, Array]:
-        return state.inertias(self.tree)
-
-    @functools.cached_property
-    def needs(self) -> Array:
-        tree, dofs = self.tree, self.tree.of_joints
-        weights = np.abs(self.robot.gravity_torque(state.sample_poses(tree)))[:, tree.first_joint :]
-        load = weights.max(axis=0) + dofs[:, at.FRICTION] + _DESIGN_SPEED * dofs[:, at.DAMPING]
-        return 2.0 * load + _DESIGN_ACCELERATION * self.inertias[1]
-
-    @functools.cached_property
-    def strengths(self) -> Array:
-        limits = self.tree.of_joints[:, at.EFFORT]
-        return np.where(np.isfinite(limits), np.minimum(limits, 100.0 * self.needs), self.needs)
 
     @property
     def input_sizes(self) -> Array:
@@ -271,10 +261,6 @@ class Urdf(ActuatedTree):
 
     def shapes(self, x: Array) -> list[Shape]:
         return self.visuals.shapes(self.robot.forward_kinematics(state.split(self.tree, x)[0]))
-
-    @functools.cached_property
-    def visuals(self) -> Visuals:
-        return Visuals(self.tree, self.base)
 
     @functools.cached_property
     def _capsules(self) -> Array:

@@ -192,7 +192,8 @@ def with_ground(
             continue
         R_WS, p = frame(solid, work)
         pose, reach = (R_WS, sub(p, vec(work[0], P))), _reach(solid, work, p, dt)
-        if index >= first_on_plane:
+        height = dot(vec(ground[0], FRAME + 6), sub(pose[1], vec(ground[0], CENTER)))
+        if index >= first_on_plane and height <= solid[BOUND] + reach:
             count = _on_face(solids, points, ground, (index, 0, 2), pose, reach, contacts, count)
         for box in range(1, len(ground)):
             if _outside(ground[box], pose[1]) < solid[BOUND] + reach:

@@ -173,7 +173,7 @@ def resolve(
 
     speed = _separate(rows, dt)
     if speed > 0.0:
-        stalled = _solve(rows, z, _RECOVERY_SWEEPS, 0.25 * speed)
+        stalled = _solve(rows, z, min(sweeps, _RECOVERY_SWEEPS), 0.25 * speed)
         solver.velocity_change(tree, L, z, change)
         fastest = _FASTEST_CORRECTION
         for i in range(nv):
