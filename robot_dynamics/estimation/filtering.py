@@ -83,7 +83,7 @@ class Filtering(Estimator):
         self.process.robot_brakes = self.robot_brakes
         self.process.reset(self.real_time, self.command_timeout)
         self._stamp = self._now = 0
-        self._belief: Belief | None = None  # The last that it had.
+        self.belief: Belief | None = None  # The last that it had.
         self._stamps: dict[str, int] = {}  # Of each sensor's last sample.
         self._silences = Silences(self._sampled, self._stamps, self.health)
         self._pending: list[tuple[str, Any]] = []
@@ -133,7 +133,7 @@ class Filtering(Estimator):
             process.resume(None)
         elif end is not None and stamp - end > self._pause:
             self.health.count("pauses", now, f"sensors paused for {(stamp - end) / SECOND:.2f} s")
-            process.resume(self._belief)
+            process.resume(self.belief)
             process.starts_over |= stamp - end > process.longest_gap * SECOND
             self._timeline.resumed = stamp
             self._silences.resume(stamp)
@@ -152,7 +152,7 @@ class Filtering(Estimator):
         belief = self._timeline.belief()
         if belief and not math.isfinite(sum(belief.x.tolist(), belief.P.item(0))):
             belief = None  # The next measurement restarts it.
-        self._belief = belief or self._belief
+        self.belief = belief or self.belief
         if stamp >= self._silences.due:
             self._silences.check(stamp)
         self.health.alarm = process.alarm(belief) or self._silences.alarm

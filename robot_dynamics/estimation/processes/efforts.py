@@ -13,7 +13,7 @@ from robot_dynamics.core.errors import InputError, within
 from robot_dynamics.core.geometry.space import Block
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import Channel, Outputs
-from robot_dynamics.core.signals import SECOND, JointState, Mask, finite
+from robot_dynamics.core.signals import EMPTY, SECOND, JointState, Mask, finite
 from robot_dynamics.estimation.kalman.process_model import Belief
 from robot_dynamics.estimation.kalman.timeline import Timeline
 from robot_dynamics.estimation.outliers import Limits, OutlierGate
@@ -29,7 +29,7 @@ from robot_dynamics.sensors.reports import StateReport
 from robot_dynamics.world.world import World
 
 _STEP, _MAX_PERIOD = 1e-3, 0.01  # [s] of the mean's steps, and between two linearisations
-_STDS = {"joint_position": 10.0, "joint_velocity": 10.0}
+_STD = 10.0  # of each of the model's states at the start
 _WALK = 1.0  # [rad/s²/√s] of the unknown torque, as an acceleration
 _NO_EFFORT_FACTOR = 300.0  # of that walk, when the torque has to stand for the motors too
 # An effort that differs from the last by more than this share of what its joint needs, and by this
@@ -42,10 +42,10 @@ _MAX_EFFORT = 3.0  # times a joint's strength
 class EffortProcess(Process):
     """Predicts from the efforts in `joint_states`, however the motors are driven.
 
-    The state adds a `disturbance`: the torque on each joint that the model lacks. The mean goes
-    through the plant's own kind of step, with end stops and stiction, and the covariance through
-    the analytic derivatives of forward dynamics. The noise that `predict` takes is the variance
-    of each effort reading, followed by `density`.
+    The state adds a `disturbance`: the torque on each joint that the model lacks, or that an
+    actuator gives. The mean goes through the plant's own kind of step, with end stops and stiction,
+    and the covariance through the analytic derivatives of forward dynamics. The noise that
+    `predict` takes is the variance of each effort reading, followed by `density`.
     """
 
     model: Multibody
@@ -53,10 +53,11 @@ class EffortProcess(Process):
     def __init__(
         self, robot: Multibody, sensors: Sequence[Channel], estimate: Channel, settings: EkfSettings
     ) -> None:
-        for name in set(settings.process_noise) & set(_STDS):
+        for name in set(settings.process_noise) & set(robot.space.blocks):
             problem = "an arm's noise enters as 'disturbance'. Set that."
             raise InputError(problem, "process_noise", name)
-        stds = _STDS | {"disturbance": np.minimum(0.1 * robot.strengths, 1e6).tolist()}
+        stds: dict[str, Any] = dict.fromkeys(robot.space.blocks, _STD)
+        stds["disturbance"] = np.minimum(0.1 * robot.strengths, 1e6).tolist()
         walk = np.minimum(_WALK * np.sqrt(np.prod(robot.inertias, axis=0)), 1e6)
         extra = [Block("disturbance", "N·m", robot.joint_names)]
         self.assemble(robot, sensors, settings, stds, {"disturbance": walk.tolist()}, extra)
@@ -156,4 +157,4 @@ class EffortProcess(Process):
 
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
         x, P = belief or (self.prior.x, None)
-        return self._report.signals(stamp, x, P, self._used[self.model.driven])
+        return self._report.signals(stamp, x, P, EMPTY)

@@ -47,6 +47,9 @@ class ModelProcess(Process):
     def __init__(
         self, robot: Model, sensors: Sequence[Channel], estimate: Channel, settings: FilterSettings
     ) -> None:
+        if not robot.smooth or (robot.free_body and "external_force" not in robot.p_slices):
+            problem = "this robot's own model cannot be filtered. Use 'inertial', with an IMU."
+            raise InputError(problem, "model")
         self._unknowns = unknowns = Unknowns(robot, getattr(settings, "parameters", {}))
         self.inputs = tuple(Channel(port.name, port.signal) for port in robot.ports)
         stds, walks = _free_body_noise(robot) if robot.free_body else (_wide_stds(robot), {})
@@ -147,6 +150,7 @@ class ModelProcess(Process):
 
 
 def _wide_stds(model: Model) -> dict[str, Any]:
+    """Return, by block, the stds of a state of which nothing is known."""
     return {
         name: _ANGLE_STD
         if block.kind == ROTATION
