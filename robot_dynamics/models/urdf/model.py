@@ -129,7 +129,8 @@ class Urdf(ActuatedTree):
         return sizes
 
     def contact_points(self, needed: bool) -> ContactPoints | None:
-        return find_soles(self.tree, self.robot, self.base) if needed else None
+        flies = any(mounted.actuator.trim() for mounted in self.actuators)
+        return find_soles(self.tree, self.robot, self.base) if needed and not flies else None
 
     def find_link(self, name: str) -> Link:
         return link_of(self.tree, name, self.base)
