@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.parts.part import Channel
-from robot_dynamics.estimation.dead_reckoning import WheelProcess
 from robot_dynamics.estimation.filtering import Filtering
-from robot_dynamics.estimation.odom_imu.odom_imu_fusion import ForeignProcess
+from robot_dynamics.estimation.kinematic.no_model import NoModelProcess
+from robot_dynamics.estimation.kinematic.wheeled import WheeledProcess
 from robot_dynamics.estimation.processes.efforts import EffortProcess
 from robot_dynamics.estimation.processes.inertial import InertialProcess
 from robot_dynamics.estimation.processes.model import ModelProcess
 from robot_dynamics.estimation.processes.parameters import Unknowns
 from robot_dynamics.estimation.processes.process import Process
-from robot_dynamics.estimation.settings import EkfSettings, ForeignSettings
+from robot_dynamics.estimation.settings import EkfSettings, NoModelSettings
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.no_model import Unmodelled
 
@@ -43,8 +43,8 @@ def _process_for(
     if isinstance(model, Unmodelled):
         if settings.model == "vehicle":
             raise InputError("this needs a model. Remove this.", "model")
-        return ForeignProcess
-    for key in sorted(settings.model_fields_set & set(ForeignSettings.model_fields)):
+        return NoModelProcess
+    for key in sorted(settings.model_fields_set & set(NoModelSettings.model_fields)):
         raise InputError("this is for 'model: none', as in external_ekf. Remove it.", key)
     if wheels and parameters:
         raise InputError("dead reckoning uses no parameters. Remove this.", "parameters")
@@ -64,4 +64,4 @@ def _process_for(
         raise InputError(problem, "model")
     if model.multibody and "joint_states" in topics and not settings.model:
         return EffortProcess
-    return WheelProcess if wheels else ModelProcess
+    return WheeledProcess if wheels else ModelProcess

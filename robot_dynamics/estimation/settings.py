@@ -60,7 +60,7 @@ class FilterSettings(BiasSettings):
     )
 
 
-class ForeignSettings(Settings):
+class NoModelSettings(Settings):
     """What the EKF is told of a robot that has no model."""
 
     odom_fields: tuple[str, ...] = setting(
@@ -84,7 +84,7 @@ class ForeignSettings(Settings):
     planar: bool = setting(False, "model none: the robot is on wheels, on level ground")
 
 
-class EkfSettings(ForeignSettings, WheelErrors, FilterSettings):
+class EkfSettings(NoModelSettings, WheelErrors, FilterSettings):
     """Measurement noise is read from the messages. Bias and error keys default to the sensors'."""
 
     model: Literal["inertial", "vehicle"] | None = setting(

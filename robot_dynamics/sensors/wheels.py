@@ -11,15 +11,14 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.core.geometry.rotations import about_z, heading, normalize, quat, rotate
+from robot_dynamics.core.geometry.rotations import about_z
 from robot_dynamics.core.geometry.space import Block, StateSpace, scalar
-from robot_dynamics.core.geometry.vectors import vec
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.settings import Settings, setting
-from robot_dynamics.core.signals import UNKNOWN_VARIANCE, Odometry, finite
+from robot_dynamics.core.signals import Odometry
 from robot_dynamics.models.frames import IDENTITY
 from robot_dynamics.models.model import Model
-from robot_dynamics.sensors.measurement import MIN_VARIANCE, Measurement
+from robot_dynamics.sensors.measurement import MIN_VARIANCE
 from robot_dynamics.sensors.odometry import OdometrySensor, OdometrySettings, body_of
 from robot_dynamics.sensors.sensor import Bias, Draw, Sensor, TimingSettings, sample_rate
 from robot_dynamics.sensors.states import States
@@ -39,7 +38,7 @@ class WheelErrors(Settings):
     pull_error_std: float = setting(0.01, "e₃, from unequal wheels", "rad/m", ge=0, le=1)
 
     @property
-    def wheel_spread(self) -> list[float]:
+    def wheel_error_stds(self) -> list[float]:
         return [self.distance_error_std, self.turn_error_std, self.pull_error_std]
 
 
@@ -65,7 +64,7 @@ class WheelSensor(Sensor):
         return states.odometry(self.frame)[:, 7::5]
 
     def start(self, states: States, noise: Draw) -> Array:
-        stds, memory = self.settings.wheel_spread, np.zeros((len(states.x), _COVARIANCE.stop))
+        stds, memory = self.settings.wheel_error_stds, np.zeros((len(states.x), _COVARIANCE.stop))
         memory[:, _ERRORS], memory[:, _POSE] = stds * noise("wheel errors", 3), states.x[:, :3]
         memory[:, _COVARIANCE] = np.diag(np.square([0, 0, 0, *stds])).ravel()
         return memory
@@ -104,10 +103,7 @@ class WheelSensor(Sensor):
         return OdometrySensor(self.name, OdometrySettings(), self.model).noise_fields
 
     def biases(self, model: Model) -> tuple[Bias, ...]:
-        return (Bias(ERROR_BLOCK, self.settings.wheel_spread, 0.0),)
-
-    def term(self, model: Model, space: StateSpace) -> WheelMeasurement:
-        return WheelMeasurement(space)
+        return (Bias(ERROR_BLOCK, self.settings.wheel_error_stds, 0.0),)
 
 
 def _integrate(pose: Array, P: Array, twist: Array, slip: Array, dt: float) -> None:
@@ -121,53 +117,3 @@ def _integrate(pose: Array, P: Array, twist: Array, slip: Array, dt: float) -> N
     F[:3, 3:] = G @ ((v, 0.0, 0.0), (0.0, w, v))
     P[:] = F @ P @ F.T
     P[:3, :3] += (G * slip**2) @ G.T
-
-
-class WheelMeasurement(Measurement):
-    """Uses the twist alone; the pose only says where to start."""
-
-    abrupt = True
-    max_rate = 100.0  # [m/s² or rad/s²]
-    # An estimated pose, its covariance and the odometry of that time, for a start to carry on from.
-    since: tuple[Array, Array, Odometry] | None = None
-
-    def usable(self, signal: Odometry) -> bool:
-        return signal.usable() and finite(signal.twist_covariance)
-
-    def covariance(self, signal: Odometry) -> Array:
-        variances = signal.twist_covariance.diagonal()[::5]
-        return np.diag(np.maximum(variances, MIN_VARIANCE)[_rows(signal)])
-
-    def residuals(self, signal: Odometry, xs: Array, u: Array) -> Array:
-        blocks = self.space.split(xs)
-        v, w, errors = blocks["speed"][:, 0], blocks["yaw_rate"][:, 0], blocks["wheel_errors"].T
-        expected = np.column_stack(((1 + errors[0]) * v, (1 + errors[1]) * w + errors[2] * v))
-        return (signal.twist[::5] - expected)[:, _rows(signal)]
-
-    def guess(self, signal: Odometry, x: Array) -> None:
-        x[:3] = pose = _planar(signal)
-        if self.since:
-            estimate, _, then = self.since
-            way, turn = pose - _planar(then), estimate[2] - _planar(then)[2]
-            x[:3] = estimate + rotate(about_z(turn), vec(way, 0))
-
-    def initial_covariance(self, signal: Odometry, P: Array) -> Array:
-        """By the time of a late start, that pose has drifted."""
-        drift, P = signal.pose_covariance[_PLANAR], P.copy()
-        if self.since:
-            _, known, then = self.since
-            distance = math.dist(signal.pose[:2], then.pose[:2])
-            grown = np.maximum(drift - then.pose_covariance[_PLANAR], 0.0).diagonal()
-            drift = known + np.diag(grown + known[2, 2] * distance**2 * np.array((1, 1, 0)))
-        if drift.diagonal().max() < UNKNOWN_VARIANCE:
-            P[:3, :3] += drift
-        return P
-
-
-def _rows(odometry: Odometry) -> slice:
-    """Select the speed, and the rate of turn unless its variance says that it is unknown."""
-    return slice(2 if odometry.twist_covariance[5, 5] < UNKNOWN_VARIANCE else 1)
-
-
-def _planar(odometry: Odometry) -> Array:
-    return np.array((*odometry.pose[:2], heading(normalize(quat(odometry.pose, 3)))))

@@ -1,4 +1,4 @@
-"""Finding which way is up in the axes of an IMU whose mount nobody has given."""
+"""Find which way is up in the axes of an IMU whose mount nobody has given."""
 
 from __future__ import annotations
 
@@ -11,14 +11,15 @@ from robot_dynamics.core.geometry.rotations import Quat
 from robot_dynamics.core.messages.layout import NOT_GIVEN
 from robot_dynamics.core.signals import SECOND, UNKNOWN_VARIANCE, Array, Imu
 
+_AXIS_TOLERANCE, _MAX_LEAN = 0.1, 0.8  # [rad] from force to gyro axis: at rest, and at most
 _SPIN = 0.2  # [rad/s] at which the gyro's axis counts as much as gravity does
-_MOST_WEIGHT = 25.0  # of one sample of the gyro
+_MAX_SAMPLE_WEIGHT = 25.0  # of one sample of the gyro
 _FIRST_TOLERANCE, _TOLERANCE = 0.5, 0.03  # [rad] after one sample, and in the end
-_LONGEST_WAIT = 400  # of weight, after which the tolerance falls no further
-_MEMORY, _LEAST_FELT = 100, 0.2  # samples, and the share of them in which gravity must be felt
+_MAX_WEIGHT = 400  # of weight, after which the tolerance falls no further
+_MEMORY, _MIN_FELT = 100, 0.2  # samples, and the share of them in which gravity must be felt
 _STRAIGHT = 0.03  # [rad/s] of the wheels, below which the gyro reads its bias
 _TURN_MEMORY = 2.0  # [s] over which a turn is added up
-_LEAST_TURN = 0.05  # [rad]
+_MIN_TURN = 0.05  # [rad]
 _GRIP = 0.3, 2.0  # The gyro's turn, as a multiple of the wheels', if both show the same one.
 _LARGE_BIAS = 0.1  # [rad/s]
 _TURN_TOLERANCE = 0.1  # [rad] of the axis that the wheels show, at best
@@ -37,8 +38,8 @@ class _TurnAxis:
 
     def take(self, stamp: int, spin_S: Array) -> None:
         dt, self._stamp = (0 if self._stamp is None else stamp - self._stamp) / SECOND, stamp
-        heard, rate = self.wheels
-        if not (0 < dt < 1 and abs(stamp - heard) < SECOND and math.isfinite(rate + spin_S.sum())):
+        then, rate = self.wheels
+        if not (0 < dt < 1 and abs(stamp - then) < SECOND and math.isfinite(rate + spin_S.sum())):
             return
         if abs(rate) < _STRAIGHT:
             self._straight = min(self._straight + 1, _MEMORY)
@@ -47,11 +48,11 @@ class _TurnAxis:
         self.turn = kept * self.turn + rate * dt
         self._turn_S = kept * self._turn_S + (spin_S - self._bias_S) * dt
         turn, read = abs(self.turn), math.hypot(*self._turn_S.tolist())
-        if turn > _LEAST_TURN and _GRIP[0] * turn < read < _GRIP[1] * turn:
+        if turn > _MIN_TURN and _GRIP[0] * turn < read < _GRIP[1] * turn:
             self.sum_S += self.turn * self._turn_S
-            doubt = 0.5 * _LEAST_TURN / read
-            doubt += _LARGE_BIAS * turn / read / max(abs(rate), _STRAIGHT) / (1 + self._straight)
-            self.tolerance = min(self.tolerance, _TURN_TOLERANCE + doubt)
+            std = 0.5 * _MIN_TURN / read
+            std += _LARGE_BIAS * turn / read / max(abs(rate), _STRAIGHT) / (1 + self._straight)
+            self.tolerance = min(self.tolerance, _TURN_TOLERANCE + std)
 
 
 class UpFinder:
@@ -67,15 +68,16 @@ class UpFinder:
         self._sum, self._weight = np.zeros(3), 0.0
         self.up_S = np.array((0.0, 0.0, 1.0))
         self._axis, self._samples, self._felt = _TurnAxis(), 0, 0.0
+        self._speed = math.inf
 
     @property
     def missed_turn(self) -> float:
         """The turn [rad] that it has taken for the wheels to show the axis."""
         return 2.0 * self._axis.turn  # A gyro that is upside down has counted it backwards.
 
-    def take_wheels(self, stamp: int, turn_rate: float) -> None:
-        """Take the turn rate [rad/s] of the odometry."""
-        self._axis.wheels = stamp, turn_rate
+    def take_wheels(self, stamp: int, speed: float, turn_rate: float) -> None:
+        """Take the speed [m/s] and the turn rate [rad/s] of the odometry."""
+        self._speed, self._axis.wheels = speed, (stamp, turn_rate)
 
     def take(self, imu: Imu) -> float:
         """Take a sample, and return the angle [rad] by which it has changed `up_S`."""
@@ -84,7 +86,7 @@ class UpFinder:
         felt = bool(given != NOT_GIVEN) and 0.5 * self._gravity < force < 1.5 * self._gravity
         self._samples = min(self._samples + 1, _MEMORY)
         self._felt += (felt - self._felt) / self._samples
-        if self._felt < _LEAST_FELT:
+        if self._felt < _MIN_FELT:
             variances = imu.angular_velocity_covariance.diagonal()
             if variances[0] != NOT_GIVEN and variances.max() < UNKNOWN_VARIANCE:
                 self._axis.take(imu.stamp, spin_S)
@@ -94,11 +96,13 @@ class UpFinder:
         self._sum += force_S / force
         self._weight += 1.0
         spin, turning = math.hypot(*spin_S.tolist()), float(spin_S @ force_S) / force
-        if abs(turning) > 0.7 * spin > 0:
-            weight = min((turning / _SPIN) ** 2, _MOST_WEIGHT, self._weight)
+        # An axis that is further from the force than the bend explains is the gyro's bias.
+        lean = min(_MAX_LEAN, _AXIS_TOLERANCE + 2.0 * abs(self._speed * spin) / self._gravity)
+        if abs(turning) > math.cos(lean) * spin > 0:
+            weight = min((turning / _SPIN) ** 2, _MAX_SAMPLE_WEIGHT, self._weight)
             self._sum += math.copysign(weight / spin, turning) * spin_S
             self._weight += weight
-        tolerance = _TOLERANCE + _FIRST_TOLERANCE / math.sqrt(min(self._weight, _LONGEST_WAIT))
+        tolerance = _TOLERANCE + _FIRST_TOLERANCE / math.sqrt(min(self._weight, _MAX_WEIGHT))
         return self._moved(self._sum, tolerance)
 
     def _moved(self, sum_S: Array, tolerance: float) -> float:

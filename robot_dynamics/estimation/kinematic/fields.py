@@ -1,4 +1,4 @@
-"""Taking the chosen fields of a foreign robot's messages, in the axes of its base."""
+"""Take the chosen fields of any robot's messages, in the axes of its base."""
 
 from __future__ import annotations
 
@@ -22,18 +22,17 @@ from robot_dynamics.core.signals import (
     Odometry,
     is_rotation,
 )
-from robot_dynamics.estimation.odom_imu.mount import UpFinder
+from robot_dynamics.estimation.kinematic.model import OFF_PLANE
+from robot_dynamics.estimation.kinematic.mount import UpFinder
 from robot_dynamics.estimation.settings import IMU_FIELDS, ODOMETRY_FIELDS, EkfSettings
 
-# Of an odometry's twelve rows, those that stay zero on a plane.
-_OFF_PLANE = [2, 3, 4, 8, 9, 10]
-_FAIRLY_FLAT = np.square((0.05, 0.05, 0.05, 0.02, 0.1, 0.1))  # It may be on a ramp.
-_IMU_OFF_PLANE = [0, 1, 5, 6, 7]  # The same of an IMU's nine.
-_SIDE_SLIP = 0.05  # [m/s]
-_ASKEW = 0.25  # [rad] between two mounts that are not the same one
-_FAR_OFF = 0.5  # [rad] by which no slope or acceleration tilts gravity for long
-_FARTHEST = 1e9  # [m]
-_HUGE = 100.0  # The least variance that drivers give to an axis that they do not measure.
+_FLAT_VARIANCES = np.square((0.05, 0.05, 0.05, 0.02, 0.1, 0.1))  # It may be on a ramp.
+_IMU_TILTS = [0, 1, 5, 6, 7]  # Of an IMU's nine rows, those that a plane leaves out.
+_SIDE_SLIP_STD = 0.05  # [m/s]
+_NEW_MOUNT_ANGLE = 0.25  # [rad] between two mounts that are not the same one
+_MAX_TILT = 0.5  # [rad] by which no slope or acceleration tilts gravity for long
+_MAX_POSITION = 1e9  # [m]
+_PLACEHOLDER = 100.0  # The least variance that drivers give to an axis that they do not measure.
 
 
 def _chosen(given: Sequence[str], fields: Sequence[str], key: str) -> Mask:
@@ -55,8 +54,8 @@ def _without(C: Array, unwanted: Mask) -> Array:
     return C
 
 
-class Chooser:
-    """What is not chosen gets UNKNOWN_VARIANCE, and may hold anything.
+class Fields:
+    """The choice of fields. What is not chosen gets UNKNOWN_VARIANCE, and may hold anything.
 
     The IMU's mount is the one in the settings. Without that it is the one from tf, which has then
     turned the samples already. Without that the vertical is found from the samples, if the robot
@@ -68,7 +67,7 @@ class Chooser:
         self.imu_rows = _chosen(settings.imu_fields, IMU_FIELDS, "imu_fields")
         self._planar, self._position = settings.planar, settings.imu_position
         if self._planar:
-            self.imu_rows[_IMU_OFF_PLANE] = False
+            self.imu_rows[_IMU_TILTS] = False
         self._T_BS: Array | None = None  # What turns the samples into the base's axes.
         if (angles := settings.imu_orientation) is not None:
             q_BS = rotations.from_angles(*angles) if len(angles) == 3 else quat(np.array(angles), 0)
@@ -82,12 +81,6 @@ class Chooser:
         self._imu_rows = self.imu_rows
 
     @property
-    def p_BS(self) -> Array:
-        """Where the IMU is on the base [m]. That matters only to its accelerometer."""
-        given = self._lever_arm if self._position is None else np.array(self._position)
-        return given if len(given) and self.imu_rows[3:6].any() else np.zeros(3)
-
-    @property
     def missed_turn(self) -> float:
         """The turn [rad] that the gyro may have missed before the wheels showed its mount."""
         return self._finder.missed_turn if self._finder else 0.0
@@ -98,24 +91,24 @@ class Chooser:
         C[:6, :6], C[6:, 6:] = given.pose_covariance, given.twist_covariance
         unwanted = ~self.odometry_rows | (C.diagonal() >= UNKNOWN_VARIANCE)
         # Nothing would hold the height of odometry that leaves out all but the plane.
-        no_height = C[8, 8] >= _HUGE and (unwanted[2] or C[2, 2] >= _HUGE)
+        no_height = C[8, 8] >= _PLACEHOLDER and (unwanted[2] or C[2, 2] >= _PLACEHOLDER)
         level = not (given.pose[3:5].any() or given.twist[2:5].any())
         flat, self._level = no_height and level, self._planar or level
-        unwanted[_OFF_PLANE] |= self._planar or flat
+        unwanted[OFF_PLANE] |= self._planar or flat
         C, pose, twist = _without(C, unwanted), given.pose.copy(), given.twist.copy()
-        pose[:3][unwanted[:3] & ~(np.abs(pose[:3]) < _FARTHEST)] = twist[unwanted[6:]] = 0.0
-        if self._finder and not unwanted[11] and abs(twist[5]) < _HUGE:
-            self._finder.take_wheels(given.stamp, float(twist[5]))
-        sound = is_rotation(pose[3:])
-        if unwanted[3:6].all() and not sound:
-            pose[3:], sound = (0.0, 0.0, 0.0, 1.0), True
-        if self._planar and sound:
+        pose[:3][unwanted[:3] & ~(np.abs(pose[:3]) < _MAX_POSITION)] = twist[unwanted[6:]] = 0.0
+        if self._finder and not unwanted[11] and abs(twist[5]) < _PLACEHOLDER:
+            self._finder.take_wheels(given.stamp, *twist[::5].tolist())
+        valid = is_rotation(pose[3:])
+        if unwanted[3:6].all() and not valid:
+            pose[3:], valid = (0.0, 0.0, 0.0, 1.0), True
+        if self._planar and valid:
             yaw = rotations.heading(rotations.normalize(quat(pose, 3)))
             pose[2:] = 0.0, *rotations.about_z(yaw)
-        elif flat and sound:
-            C[_OFF_PLANE, _OFF_PLANE] = _FAIRLY_FLAT
+        elif flat and valid:
+            C[OFF_PLANE, OFF_PLANE] = _FLAT_VARIANCES
         if (self._planar or flat) and unwanted[[0, 1, 7]].all() and not unwanted[6]:
-            C[7, 7] = _SIDE_SLIP**2  # Wheels that give only their speed do not slide sideways.
+            C[7, 7] = _SIDE_SLIP_STD**2  # Wheels that give only their speed do not slide sideways.
         return Odometry(given.stamp, pose, twist, C[:6, :6].copy(), C[6:, 6:].copy())
 
     def remount(self, given: Imu) -> bool:
@@ -127,18 +120,18 @@ class Chooser:
             return True
         if not (self._finder and self._level and (change := self._finder.take(given))):
             return False
-        tilt, self._imu_rows = (
-            math.acos(min(1.0, max(-1.0, self._finder.up_S[2]))),
-            self.imu_rows.copy(),
-        )
-        if not self._planar and tilt < _FAR_OFF:
+        tilt = math.acos(min(1.0, max(-1.0, self._finder.up_S[2])))
+        self._imu_rows = self.imu_rows.copy()
+        if not self._planar and tilt < _MAX_TILT:
             changed, self._T_BS, self.tilt = self._T_BS is not None, None, 0.0
             return changed
         change = change if self.tilt else tilt
         self._T_BS, self.tilt = pose_of(np.zeros(3), self._finder.q_BS), tilt
-        if tilt > _ASKEW:  # Nothing says which way is forward, so only the vertical is of use.
+        if (
+            tilt > _NEW_MOUNT_ANGLE
+        ):  # Nothing says which way is forward, so only the vertical is of use.
             self._imu_rows[[0, 1, 3, 4, 5, 6, 7]] = False
-        return change > _ASKEW
+        return change > _NEW_MOUNT_ANGLE
 
     def imu(self, given: Imu) -> Imu:
         """A first variance of -1 says that the IMU lacks that field."""
@@ -150,11 +143,13 @@ class Chooser:
         if rows[6:].any() and is_rotation(imu.orientation):
             q_WB = np.array(rotations.normalize(quat(imu.orientation, 0)))
             noise = _without(imu.orientation_covariance, ~rows[6:])
-        return Imu(given.stamp, spin[0], force[0], spin[1], force[1], q_WB, noise)
+        p_BS = self._lever_arm if self._position is None else np.array(self._position)
+        p_BS = p_BS if p_BS.any() and rows[3:6].any() else EMPTY  # Only a force depends on it.
+        return Imu(given.stamp, spin[0], force[0], spin[1], force[1], q_WB, noise, p_BS)
 
 
 def _wanted(values: Array, C: Array, rows: Mask) -> tuple[Array, Array]:
     if C[0, 0] == NOT_GIVEN:
         return np.zeros(3), UNKNOWN_VARIANCE * np.eye(3)
     unwanted = ~rows | (C.diagonal() >= UNKNOWN_VARIANCE)
-    return np.where(unwanted & ~(np.abs(values) < _HUGE), 0.0, values), _without(C, unwanted)
+    return np.where(unwanted & ~(np.abs(values) < _PLACEHOLDER), 0.0, values), _without(C, unwanted)

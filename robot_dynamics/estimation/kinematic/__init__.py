@@ -1,0 +1,1 @@
+"""The kinematic process: dead reckoning from odometry and an IMU, with no model of the robot."""
