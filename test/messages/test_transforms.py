@@ -12,8 +12,6 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from robot_dynamics.analysis.filtering.feed import Feed
 from robot_dynamics.analysis.filtering.replay import filtered
-from robot_dynamics.core.messages.reframing import Reframer
-from robot_dynamics.core.messages.transforms import TransformBuffer
 from robot_dynamics.core.signals import (
     EMPTY,
     SECOND,
@@ -23,6 +21,8 @@ from robot_dynamics.core.signals import (
     UncertainPose,
     Wrench,
 )
+from robot_dynamics.core.tf.reframing import Reframer
+from robot_dynamics.core.tf.transforms import TransformBuffer
 from robot_dynamics.recording.readers.reading import read_recording
 
 TYPES = get_typestore(Stores.ROS2_HUMBLE)

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from robot_dynamics.core.signals import SECOND
-
+_SECOND = 10**9  # [ns]
 Types = Callable[[str], Any]  # Gives the class of a message, such as "geometry_msgs/Point".
 
 
 def write_time(time: Any, nanoseconds: int) -> None:
     """Fill a builtin_interfaces Time or Duration."""
-    time.sec, time.nanosec = divmod(nanoseconds, SECOND)
+    time.sec, time.nanosec = divmod(nanoseconds, _SECOND)
 
 
 def write_xyz(target: Any, values: Iterable[float]) -> None:
@@ -28,7 +27,7 @@ def write_pose(position: Any, orientation: Any, values: Iterable[float]) -> None
 
 def read_time(time: Any) -> int:
     """Return a builtin_interfaces Time or Duration in nanoseconds."""
-    return int(time.sec * SECOND + time.nanosec)
+    return int(time.sec * _SECOND + time.nanosec)
 
 
 def read_pose(p: Any, q: Any) -> tuple[float, ...]:

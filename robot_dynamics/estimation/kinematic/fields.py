@@ -12,7 +12,6 @@ from robot_dynamics.core.geometry import rotations
 from robot_dynamics.core.geometry.poses import pose_of
 from robot_dynamics.core.geometry.rotations import quat
 from robot_dynamics.core.messages.layout import NOT_GIVEN
-from robot_dynamics.core.messages.reframing import mounted_imu
 from robot_dynamics.core.signals import (
     EMPTY,
     UNKNOWN_VARIANCE,
@@ -22,6 +21,7 @@ from robot_dynamics.core.signals import (
     Odometry,
     is_rotation,
 )
+from robot_dynamics.core.tf.reframing import mounted_imu
 from robot_dynamics.estimation.kinematic.model import OFF_PLANE
 from robot_dynamics.estimation.kinematic.mount import UpFinder
 from robot_dynamics.estimation.settings import IMU_FIELDS, ODOMETRY_FIELDS, EkfSettings

@@ -12,7 +12,6 @@ from robot_dynamics.core.errors import InputError, within
 from robot_dynamics.core.geometry.poses import pose_of
 from robot_dynamics.core.geometry.rotations import about_z, heading, normalize, quat, rotate
 from robot_dynamics.core.geometry.vectors import sub, vec
-from robot_dynamics.core.messages.reframing import moved_odometry
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, Channel, Outputs
 from robot_dynamics.core.signals import (
     UNKNOWN_VARIANCE,
@@ -22,6 +21,7 @@ from robot_dynamics.core.signals import (
     finite,
     is_rotation,
 )
+from robot_dynamics.core.tf.reframing import moved_odometry
 from robot_dynamics.estimation.kalman.process_model import Belief
 from robot_dynamics.estimation.kinematic.fields import Fields
 from robot_dynamics.estimation.kinematic.memory import Tracked

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.core.messages.reframing import Reframer
-from robot_dynamics.core.messages.transforms import TF, TF_STATIC, TransformBuffer, frame_name
 from robot_dynamics.core.signals import Imu, nanoseconds
+from robot_dynamics.core.tf.reframing import Reframer
+from robot_dynamics.core.tf.transforms import TF, TF_STATIC, TransformBuffer, frame_name
 from robot_dynamics.recording.readers.bag_reader import BagReader
 from robot_dynamics.recording.readers.samples import Samples
 

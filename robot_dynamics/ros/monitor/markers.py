@@ -5,10 +5,10 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
-from robot_dynamics.core.messages.markers import MarkerWriter
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, TRUE_STATE
 from robot_dynamics.core.signals import SECOND
 from robot_dynamics.ros.environment import message_type
+from robot_dynamics.ros.monitor.marker_writer import MarkerWriter
 from robot_dynamics.ros.monitor.robot_state import RobotStatePublisher
 from robot_dynamics.ros.node.part_node import PartNode
 from robot_dynamics.ros.tf.broadcaster import Broadcaster, correction

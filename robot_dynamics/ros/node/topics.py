@@ -13,11 +13,11 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from rclpy.serialization import deserialize_message, serialize_message
 
 from robot_dynamics.core.messages.layout import UNREADABLE, has_frames
-from robot_dynamics.core.messages.reframing import Reframer
 from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, Channel, ExternalNode, Outputs, Part
 from robot_dynamics.core.parts.schedule import Trigger
 from robot_dynamics.core.signals import SECOND, Imu, Odometry, Signal
+from robot_dynamics.core.tf.reframing import Reframer
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.tf.broadcaster import Broadcaster
 from robot_dynamics.ros.tf.listener import Listener

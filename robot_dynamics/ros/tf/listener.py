@@ -12,10 +12,10 @@ from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
-from robot_dynamics.core.messages.reframing import Reframer
-from robot_dynamics.core.messages.transforms import TF, TF_MESSAGE, TF_STATIC, TransformBuffer
 from robot_dynamics.core.parts.part import Part
 from robot_dynamics.core.signals import SECOND, Imu, Odometry, Signal
+from robot_dynamics.core.tf.reframing import Reframer
+from robot_dynamics.core.tf.transforms import TF, TF_MESSAGE, TF_STATIC, TransformBuffer
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.scenario.frames import Frames
 

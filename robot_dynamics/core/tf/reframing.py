@@ -10,7 +10,6 @@ import numpy as np
 from robot_dynamics.core.geometry.poses import flat_pose, pose_of
 from robot_dynamics.core.geometry.rotations import inverse, multiply, normalize, quat
 from robot_dynamics.core.messages.layout import NOT_GIVEN
-from robot_dynamics.core.messages.transforms import TransformBuffer, frame_name
 from robot_dynamics.core.signals import (
     UNKNOWN_VARIANCE,
     Array,
@@ -24,6 +23,7 @@ from robot_dynamics.core.signals import (
     finite,
     is_rotation,
 )
+from robot_dynamics.core.tf.transforms import TransformBuffer, frame_name
 
 _SHARE = 1e-3  # of an old axis in a new one, below which it does not count
 _TILT = 0.02  # The same for an odometry, whose frames may be a degree out of level.

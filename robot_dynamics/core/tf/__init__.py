@@ -1,0 +1,1 @@
+"""The tree of transforms, and moving signals between its frames, without ROS."""
