@@ -194,7 +194,7 @@ def test_default_spins_alternate_in_any_order_of_listing(tmp_path, order):
         ({"model.actuators": ring(4, spin="cw")}, "independently"),
         ({"model.actuators": ring(4, 0.0)}, "independently"),
         ({"model.actuators": ring(3) | {"rotor_4": None}}, "four or more"),
-        ({"model.actuators": ring(4, thrust_coefficient=1e-6, max_rotor_speed=1e3)}, "at most 4 N"),
+        ({"model.actuators": ring(4, thrust_coefficient=1e-6, max_rotor_speed=1e3)}, "too little to fly a weight of 17.7 N"),
         ({"model.actuators": {"a b": {"type": "rotor"}}}, "name is a letter"),
         ({"plant.parameters.actuators": {"rotor_9": {}}}, "unknown actuator"),
     ],
