@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from robot_dynamics.actuators.actuator import Actuator, JointActuator
     from robot_dynamics.control.controller import Controller
     from robot_dynamics.learning.registration import make_env, make_vector_env, register_envs
+    from robot_dynamics.models.actuated.user_body import FreeBody
     from robot_dynamics.models.model import Model, model
-    from robot_dynamics.models.user.body import FreeBody
     from robot_dynamics.multibody.robot import Robot
     from robot_dynamics.planning.optimal.lqr import lqr
     from robot_dynamics.sensors.sensor import Sensor
@@ -44,7 +44,7 @@ _HOMES = {
     "Actuator": "actuators.actuator",
     "Batch": "simulation.batch.batch",
     "Controller": "control.controller",
-    "FreeBody": "models.user.body",
+    "FreeBody": "models.actuated.user_body",
     "JointActuator": "actuators.actuator",
     "Model": "models.model",
     "Robot": "multibody.robot",

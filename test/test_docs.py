@@ -46,7 +46,7 @@ def test_python_examples_run(code, tmp_path, monkeypatch):
         log = rd.simulate("quadrotor_hover", {"sensors.own": own, "duration": 0.1, "expect": {}})
         assert log.measurements["own"]["height"][0] == log.truth["position"][0, 2]
     elif "Hopper" in names:
-        hopper = names["Hopper"]()
+        hopper = rd.model(f"{tmp_path / 'example.py'}:Hopper")
         slope = hopper.f(hopper.state(velocity=[1, 0, 0]), [19.62])
         assert slope[7:10] == pytest.approx([-0.15, 0, 0])
     elif "Thruster" in names:

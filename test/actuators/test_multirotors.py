@@ -47,6 +47,7 @@ def constant(folder, u):
         (6, {}),
         (4, {"center": (0.05, -0.03, 0.02)}),
         (4, {"arm": True}),
+        (4, {"inertia": (1, 1, 1)}),  # Its rotors can hardly turn it.
         pytest.param(4, {"mass": 0.03, "inertia": (2e-5, 2e-5, 3e-5)}, marks=pytest.mark.slow),
         pytest.param(8, {"mass": 40, "inertia": (1, 1, 1.8)}, marks=pytest.mark.slow),
         pytest.param(5, {"shape": ""}, marks=pytest.mark.slow),
@@ -193,8 +194,11 @@ def test_default_spins_alternate_in_any_order_of_listing(tmp_path, order):
         ({"model.actuators.rotor_1.spinn": "cw"}, "Did you mean 'spin'"),
         ({"model.actuators": ring(4, spin="cw")}, "independently"),
         ({"model.actuators": ring(4, 0.0)}, "independently"),
-        ({"model.actuators": ring(3) | {"rotor_4": None}}, "four or more"),
-        ({"model.actuators": ring(4, thrust_coefficient=1e-6, max_rotor_speed=1e3)}, "too little to fly a weight of 17.7 N"),
+        ({"model.actuators.rotor_4.axis": [1, 0, 0]}, "four or more"),
+        (
+            {"model.actuators": ring(4, thrust_coefficient=1e-6, max_rotor_speed=1e3)},
+            "too little to fly a weight of 17.7 N",
+        ),
         ({"model.actuators": {"a b": {"type": "rotor"}}}, "name is a letter"),
         ({"plant.parameters.actuators": {"rotor_9": {}}}, "unknown actuator"),
     ],

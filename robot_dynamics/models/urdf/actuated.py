@@ -17,7 +17,7 @@ from robot_dynamics.core.geometry.space import StateSpace
 from robot_dynamics.core.jit import Array, ModelFunction, call
 from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.models import discrete
-from robot_dynamics.models.actuated import ActuatedModel
+from robot_dynamics.models.actuated.model import ActuatedModel
 from robot_dynamics.models.model import Multibody
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody import motion

@@ -10,7 +10,7 @@ from pydantic import Field
 from robot_dynamics.core.errors import InputError, choices, within
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.settings import setting
-from robot_dynamics.models.actuated import ActuatedParameters
+from robot_dynamics.models.actuated.model import ActuatedParameters
 from robot_dynamics.models.urdf.changes import add_payloads, matched, set_lengths, set_masses
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.entities import Entity, separate_objects

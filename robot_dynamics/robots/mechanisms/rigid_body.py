@@ -19,7 +19,7 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.core.settings import setting
 from robot_dynamics.core.signals import Wrench
 from robot_dynamics.models import drawing
-from robot_dynamics.models.actuated import ActuatedModel, ActuatedParameters
+from robot_dynamics.models.actuated.model import ActuatedModel, ActuatedParameters
 from robot_dynamics.models.free_body import BODY_BLOCKS, Inertia
 from robot_dynamics.models.ports import Port
 

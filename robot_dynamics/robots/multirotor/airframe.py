@@ -9,11 +9,11 @@ import numpy as np
 
 from robot_dynamics.actuators.rotor import Rotor
 from robot_dynamics.core.jit import Array
-from robot_dynamics.models.actuated import ActuatedModel
+from robot_dynamics.models.actuated.model import ActuatedModel
+from robot_dynamics.models.actuated.user_body import FreeBody
 from robot_dynamics.models.free_body import BODY_SIZE
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.urdf.actuated import ActuatedTree
-from robot_dynamics.models.user.body import FreeBody
 from robot_dynamics.robots.multirotor import allocation
 from robot_dynamics.robots.multirotor.quadrotor import THRUST_MARGIN, Quadrotor, spare_thrust
 from robot_dynamics.world.terrain import Ground

@@ -26,6 +26,7 @@ from robot_dynamics.robots.multirotor import cascade_law as law
 from robot_dynamics.robots.multirotor.references.flight import Flight
 
 _MAX_BANDWIDTH = 25.0  # [rad/s]
+_AGILITY = 4.0  # The bandwidth over the root of the angular acceleration in a hover, at most.
 _MAX_OVERDRIVE = 6.0  # More would cancel more lag, but drive the rotors to their stops with noise.
 _BANDWIDTH_RATIO = 3.0  # The default position bandwidth over that of noisy corrections, at most.
 _TRANSPORT_DELAY = 1e-3  # [s] that a command takes to reach the plant over ROS
@@ -120,11 +121,12 @@ class Cascade(Controller):
         if settings.position_bandwidth != self.settings.position_bandwidth:  # It was set live.
             self._adapts_to_noise = settings.position_bandwidth is None
 
+        agility = np.min(airframe.weight * airframe.levers[:2] / airframe.inertia[:2])  # [rad/s²]
+        highest = min(_MAX_BANDWIDTH, _AGILITY * math.sqrt(agility))
+
         def max_bandwidth(delay: float) -> float:
             # Delay is predicted away only as far as the model is right, so half of it counts.
-            return min(
-                0.4 / (self._lag + 0.5 * dt + 0.5 * delay + _TRANSPORT_DELAY), _MAX_BANDWIDTH
-            )
+            return min(0.4 / (self._lag + 0.5 * dt + 0.5 * delay + _TRANSPORT_DELAY), highest)
 
         designed = max_bandwidth(self._delay - self._latency)
         attitude = settings.attitude_bandwidth or designed

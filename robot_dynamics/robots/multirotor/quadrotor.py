@@ -34,7 +34,7 @@ from robot_dynamics.core.geometry.vectors import add, sub, vec
 from robot_dynamics.core.jit import Array, kernel
 from robot_dynamics.core.settings import NonNegative, setting
 from robot_dynamics.core.signals import Wrench
-from robot_dynamics.models.actuated import ActuatedModel, ActuatedParameters
+from robot_dynamics.models.actuated.model import ActuatedModel, ActuatedParameters
 from robot_dynamics.models.free_body import (
     AIRBORNE,
     BODY_BLOCKS,

@@ -17,7 +17,7 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import Channel, Health
 from robot_dynamics.core.settings import setting
 from robot_dynamics.core.signals import SECOND, Trajectory
-from robot_dynamics.models.actuated import ActuatedModel
+from robot_dynamics.models.actuated.model import ActuatedModel
 from robot_dynamics.models.free_body import AIRBORNE, ORIENTATION, VELOCITY
 from robot_dynamics.planning.spatial import transitions, waypoints
 from robot_dynamics.planning.spatial.paths import (

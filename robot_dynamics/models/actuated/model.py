@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,24 +16,19 @@ from robot_dynamics.actuators.actuator import Actuator, Mount, Mounted
 from robot_dynamics.core import registry
 from robot_dynamics.core.errors import InputError, choices, within
 from robot_dynamics.core.geometry.space import Block, StateSpace
-from robot_dynamics.core.geometry.vectors import add, put, scale, vec
-from robot_dynamics.core.jit import Array, ModelFunction, call
-from robot_dynamics.core.lanes import release, scratch
+from robot_dynamics.core.jit import Array, ModelFunction
 from robot_dynamics.core.settings import setting, show, validate
-from robot_dynamics.models import discrete
+from robot_dynamics.models.actuated import single_body
+from robot_dynamics.models.actuated.kernels import Kernel, compiled_table
 from robot_dynamics.models.dynamics import packed
-from robot_dynamics.models.free_body import AIRBORNE, POSITION, VELOCITY
+from robot_dynamics.models.free_body import AIRBORNE
 from robot_dynamics.models.model import Model, ModelParameters
 from robot_dynamics.models.ports import command_port
 from robot_dynamics.models.user import declaration, equations
-from robot_dynamics.models.user.classes import AFFINE, stable_step
+from robot_dynamics.models.user.classes import AFFINE
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.algorithms.spatial import axes_of, put_axes, put_spatial, turn, unturn
 
 MAX_ACTUATORS = 200
-# What a single body keeps in the table's header: the address of its own derivative, where x has its
-# orientation and its angular velocity, and where p has the external force (or -1) and torque.
-_DERIVATIVE, _ORIENTATION, _SPIN, _FORCE, _TORQUE = range(table.OWN, table.HEADER)
 
 
 class ActuatedParameters(ModelParameters):
@@ -43,45 +37,6 @@ class ActuatedParameters(ModelParameters):
     actuators: dict[str, dict[str, Any] | None] = setting(
         {}, "by name, an actuator's type and its settings", max_length=MAX_ACTUATORS
     )
-
-
-class Kernel(NamedTuple):
-    """Equations that give a wrench or a torque, and what they are given."""
-
-    owner: Any  # The actuator, or the class of the model, that declares them.
-    states: slice  # of x
-    inputs: slice  # of u
-    parameters: slice  # of p
-    values: Mapping[str, Any]  # Those parameters by name.
-    mounts: Sequence[Array]  # as links of `multibody.layout`
-    joint: Sequence[int] = (0, 0, 0)  # Without mounts: as `ActuatedModel.joint_indices` gives.
-
-
-def _body_derivative(x: Array, u: Array, p: Array, out: Array) -> None:
-    """Run a single body's own equations, with the actuators' wrench added to the external one."""
-    header, zero = table.header_in(p), (0.0, 0.0, 0.0)
-    work, copy = scratch(0.0, 2, at.WORK_SIZE), scratch(0.0, 1, len(p))
-    world, body, pushed = work[0], work[1], copy[0]
-    force, torque, R_WB = (
-        int(header[_FORCE]),
-        int(header[_TORQUE]),
-        axes_of(x, int(header[_ORIENTATION])),
-    )
-    p_WB, v_W = (vec(x, POSITION), vec(x, VELOCITY)) if force >= 0 else (zero, zero)
-    put(world, at.P, scale(-1.0, p_WB))
-    put_axes(body, at.R, R_WB)
-    put(body, at.P, zero)
-    put_spatial(body, at.V, (turn(R_WB, vec(x, int(header[_SPIN]))), v_W))
-    put_spatial(body, at.F, (zero, zero))
-    table.apply(x, u, p, work, out[:0], out)
-
-    discrete.copy(p, pushed)
-    put(pushed, torque, add(vec(p, torque), unturn(R_WB, vec(body, at.F))))
-    if force >= 0:
-        put(pushed, force, add(vec(p, force), vec(body, at.F + 3)))
-    call(int(header[_DERIVATIVE]), x, u, pushed, out)
-    release(work)
-    release(copy)
 
 
 class ActuatedModel(Model):
@@ -121,7 +76,8 @@ class ActuatedModel(Model):
             if "wind" not in p and "external_force" in self.surroundings:
                 whole_p["wind"], self.surroundings = (0, 0, 0), (*self.surroundings, "wind")
             derivative, header = self.with_actuators(StateSpace(state), p, derivative)
-            whole_p["actuator_table"] = self._table(kernels, whole_p, header)
+            whole_p["actuator_table"] = rows = compiled_table(kernels, whole_p, header)
+            self.max_step = min(self.max_step, float(rows[table.MAX_STEP]))
         super().define(state, inputs, whole_p, derivative, constraint)
         for kernel in kernels:
             self.input_limits[:, kernel.inputs] = declaration.limits(kernel.owner)
@@ -137,9 +93,8 @@ class ActuatedModel(Model):
     ) -> tuple[ModelFunction, Sequence[int]]:
         """Return the derivative that includes the actuators, and its entries of their header."""
         slices = {name: where.start for name, where in (packed(p)[1] | space.slices).items()}
-        names = "orientation", "angular_velocity", "external_force", "external_torque"
         own = equations.address(derivative, equations.fields_of(p))
-        return _body_derivative, (own, *(slices.get(name, -1) for name in names))
+        return single_body.derivative, (own, *(slices.get(name, -1) for name in single_body.BLOCKS))
 
     def total_mass(self) -> float:
         """Return the robot's mass [kg], to which actuators are sized."""
@@ -232,23 +187,6 @@ class ActuatedModel(Model):
             port = replace(command_port(added), name="cmd_actuators", inputs=inputs, expires=True)
             self.ports = (*self.ports, port) if own else (port,)
 
-    def _table(self, kernels: Sequence[Kernel], p: Mapping[str, Any], own: Sequence[int]) -> Array:
-        """Compile the kernels, and return the table that follows p."""
-        rows, mounts, (array, slices) = [], list[Array](), packed(p)
-        for kernel in kernels:
-            key = ("actuators", kernel.owner.name) if isinstance(kernel.owner, Actuator) else ()
-            with within(*key):
-                address, max_step = _compile(kernel)
-            self.max_step = min(self.max_step, max_step)
-            spans = kernel.states, kernel.inputs, kernel.parameters
-            ends = [end for span in spans for end in (span.start, span.stop)]
-            rows += [address, *ends, len(mounts), len(mounts) + len(kernel.mounts), *kernel.joint]
-            mounts += kernel.mounts
-        wind = slices["wind"].start if "wind" in slices else -1
-        header = np.zeros(table.HEADER)
-        header[: table.OWN + len(own)] = len(kernels), len(mounts), self.max_step, wind, *own
-        return np.concatenate((header, rows, *mounts, [len(array)]))
-
 
 def _actuator(name: str, block: Mapping[str, Any]) -> Actuator:
     if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
@@ -276,15 +214,3 @@ def _require_new_names(*spaces: Sequence[Block]) -> None:
     for names in ([block.name for block in blocks] for blocks in spaces):
         for name in (name for name in names if names.count(name) > 1):
             raise InputError(f"the model has a state or input named {name} already. Rename this.")
-
-
-def _compile(kernel: Kernel) -> tuple[int, float]:
-    """Check and compile a kernel. Return its address, and the longest step [s] for its states."""
-    count, name = len(kernel.mounts), "wrench" if kernel.mounts else "torque"
-    mount = tuple((key, (count,) * (count > 1) + shape) for key, shape in table.FRAME)
-    mount = mount if count else table.JOINT
-    f = inspect.unwrap(inspect.getattr_static(kernel.owner, name, None))  # As the plain function.
-    nx, nu = (span.stop - span.start for span in (kernel.states, kernel.inputs))
-    plain = declaration.checked_equations(kernel.owner, name, f, kernel.values, nx, nu, mount)
-    address = equations.address(f, equations.fields_of(kernel.values), mount)
-    return address, stable_step(plain, nx, nu) if nx else math.inf

@@ -14,7 +14,8 @@ from robot_dynamics.core.geometry.space import Block, StateSpace
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.settings import REQUIRED, Settings, setting, validate
 from robot_dynamics.models import free_body
-from robot_dynamics.models.actuated import ActuatedModel, ActuatedParameters, Kernel
+from robot_dynamics.models.actuated.kernels import Kernel
+from robot_dynamics.models.actuated.model import ActuatedModel, ActuatedParameters
 from robot_dynamics.models.dynamics import packed
 from robot_dynamics.models.free_body import BODY_BLOCKS, BODY_SIZE, SURROUNDINGS, WEIGHTS, Inertia
 from robot_dynamics.models.user import declaration

@@ -1,0 +1,1 @@
+"""Models that carry actuators, and the free bodies that users write as a wrench."""
