@@ -1,6 +1,6 @@
 """Random numbers as a function of (seed, source, index), so that no source disturbs another.
 
-Kernels and batches hash those three, which needs no memory. A single run reads a `Noise` table.
+They come from a hash of those three, so kernels, batches and single runs share one generator.
 """
 
 from __future__ import annotations
@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from robot_dynamics.core.jit import Array, Indices, inline, kernel
 from robot_dynamics.core.lanes import cosine_sine
 
-CHUNK = 1024  # rows of a `Noise` table that are drawn at once
+_CHUNK = 256  # rows that `Noise` draws at once
+_SEED_MODULUS = 2**64 - 59  # A prime, so that all digits of a longer seed count.
 Keys = NDArray[np.uint64]
 _GOLDEN, _LOW = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xFFFFFFFF)
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
@@ -60,27 +61,22 @@ def draw(keys: Keys, source: str, indexes: Indices, width: int, uniform: bool = 
     return out
 
 
+def key_of(seed: int) -> np.uint64:
+    """Return the key for a seed of any length."""
+    return np.uint64(seed % _SEED_MODULUS)
+
+
 class Noise:
-    """An endless table of independent standard normal numbers, `width` to a row.
+    """The rows that `draw` gives for one seed and source, drawn ahead to save calls."""
 
-    Several sources share the width equally, side by side.
-    """
-
-    def __init__(self, seed: int, source: str | tuple[str, ...], width: int) -> None:
-        sources = (source,) if isinstance(source, str) else source
-        self._keys = [(seed, zlib.crc32(name.encode())) for name in sources]
-        self._width = width // len(sources)
-        self._number = -1
-        self._chunk = np.empty((0, width))
-
-    def chunk(self, number: int) -> Array:
-        """Return the CHUNK rows from `number * CHUNK` on."""
-        if number != self._number:
-            generators = [np.random.default_rng((*key, number)) for key in self._keys]
-            tables = [generator.standard_normal((CHUNK, self._width)) for generator in generators]
-            self._number, self._chunk = number, np.hstack(tables)
-        return self._chunk
+    def __init__(self, seed: int, source: str, width: int, uniform: bool = False) -> None:
+        self._keys, self._arguments = np.full(_CHUNK, key_of(seed)), (source, width, uniform)
+        self._first = -1
 
     def row(self, index: int) -> Array:
-        """Return one row."""
-        return self.chunk(index // CHUNK)[index % CHUNK]
+        """Return one row, shape (1, width)."""
+        at = index % _CHUNK
+        if index - at != self._first:
+            (source, width, uniform), self._first = self._arguments, index - at
+            self._rows = draw(self._keys, source, self._first + np.arange(_CHUNK), width, uniform)
+        return self._rows[at : at + 1]

@@ -70,6 +70,6 @@ class Reading:
         ring[self._newest] = np.where(fresh[:, None], values, ring[last])
         return ring[(self._newest + 1) % len(ring)]
 
-    def _noise(self, rows: Rows, source: str | tuple[str, ...], width: int) -> Array:
+    def _noise(self, rows: Rows, source: str, width: int) -> Array:
         copies = self._batch.copies
-        return draw(copies.keys[rows], "".join(source), copies.ticks[rows], width)
+        return draw(copies.keys[rows], source, copies.ticks[rows], width)

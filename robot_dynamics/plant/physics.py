@@ -14,6 +14,7 @@ from robot_dynamics.actuators.motor import DELIVERED
 from robot_dynamics.core.errors import InputError, RunError, within
 from robot_dynamics.core.geometry.space import StateSpace
 from robot_dynamics.core.jit import Array
+from robot_dynamics.core.noise import key_of
 from robot_dynamics.core.signals import Wrenches, finite
 from robot_dynamics.models import process_noise
 from robot_dynamics.models.model import Model
@@ -27,8 +28,6 @@ from robot_dynamics.world.collision.solids import Solids
 from robot_dynamics.world.disturbances import GUST, STEADY, Disturbances, begin, still_air
 from robot_dynamics.world.settings import Scene
 from robot_dynamics.world.world import World
-
-_SEED_MODULUS = 2**64 - 59  # A prime, so that all digits of a longer seed count.
 
 
 class Physics:
@@ -92,7 +91,7 @@ class Physics:
         factor = process_noise.factor(self._covariance_a_tick())
         state = np.concatenate((self.start, self.objects.start))
         if self.initial_std.any() or wind.gust_std or factor.size:
-            seed = np.uint64(self._seed % _SEED_MODULUS)
+            seed = key_of(self._seed)
             key = begin(layout, state.copy(), self.initial_std, seed, 0, air, state)
         self.disturbances = Disturbances(layout, factor, air, np.uint64(key))
         self.blow(wind.velocity)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
-from statistics import NormalDist
 
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.core.noise import CHUNK, Noise
+from robot_dynamics.core.noise import Noise
 from robot_dynamics.core.parts.part import Channel
 from robot_dynamics.core.signals import SECOND, Array, Signal
 from robot_dynamics.plant.physics import Physics
@@ -40,15 +39,14 @@ class Stream:
         self.sample = sample
         self.waiting: deque[Signal] = deque()
         self.dropout = dropout
-        self._threshold = NormalDist().inv_cdf(dropout) if 0 < dropout < 1 else float("inf")
-        self._draws = Noise(seed, f"{channel.name} dropout", 1)
+        self._draws = Noise(seed, f"{channel.name} dropout", 1, uniform=True)
 
     def releases(self, now: int) -> bool:
         """Tell whether the sample stamped `now - delay` exists and is not lost."""
         stamp = now - self.delay
         if stamp % self.period or stamp < 0:
             return False
-        return not (self.dropout and self._draws.row(stamp // self.period)[0] < self._threshold)
+        return not (self.dropout and self._draws.row(stamp // self.period)[0, 0] < self.dropout)
 
 
 class _TrueState(States):
@@ -65,7 +63,7 @@ class Sampler:
 
     def __init__(self, sensor: Sensor, seed: int, period: int) -> None:
         self._sensor, self._seed, self._period = sensor, seed, period
-        self._tables: dict[str | tuple[str, ...], Noise] = {}
+        self._tables: dict[str, Noise] = {}
 
     def reset(self) -> None:
         """Forget the past."""
@@ -74,13 +72,13 @@ class Sampler:
     def sample(self, physics: Physics, now: int) -> Signal:
         """Return the sensor's message on the present state."""
         truth = _TrueState(physics)
-        self._chunk, self._row = divmod(now // self._period, CHUNK)
+        self._index = now // self._period
         if self._memory is None:
             self._memory = self._sensor.start(truth, self._noise)
         return self._sensor.publish(now, truth, self._noise, self._memory)
 
-    def _noise(self, source: str | tuple[str, ...], width: int) -> Array:
+    def _noise(self, source: str, width: int) -> Array:
         table = self._tables.get(source)
         if table is None:
             table = self._tables[source] = Noise(self._seed, source, width)
-        return table.chunk(self._chunk)[self._row : self._row + 1]
+        return table.row(self._index)

@@ -81,7 +81,6 @@ class JointSensor(CoordinateSensor):
         stds = {model.joint_velocity_block: velocity_std}
         if self.has_positions:
             stds = {"joint_position": s.position_std} | stds
-            self.noise_source = "joint positions", self.name
         self.space = Selection(model.space, list(stds))
         self.std, self.position_std = self.space.per_axis(stds), s.position_std
         self._motors = len(model.joint_names) if model.multibody else 0
@@ -98,7 +97,10 @@ class JointSensor(CoordinateSensor):
         rate = self.settings.rate
         joints = self.message(stamp, self.add_errors(self.measure(states), noise, memory, 0.0)[0])
         if self._motors:
-            joints.effort, normals = np.empty(self._motors), noise("joint efforts", self._motors)
+            joints.effort, normals = (
+                np.empty(self._motors),
+                noise(f"{self.name} efforts", self._motors),
+            )
             _mean_efforts(states.impulses(), rate, self._effort_std, normals, memory, joints.effort)
         return joints
 

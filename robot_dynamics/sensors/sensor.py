@@ -22,9 +22,8 @@ from robot_dynamics.models.user import declaration
 from robot_dynamics.sensors.measurement import MIN_VARIANCE, Observation, SensorTerm, named_values
 from robot_dynamics.sensors.states import States
 
-# `noise(source, width)` gives this sample's standard normal numbers, a row for each copy. Several
-# sources share the width equally.
-Draw = Callable[[str | tuple[str, ...], int], Array]
+# `noise(source, width)` gives this sample's standard normal numbers, a row for each copy.
+Draw = Callable[[str, int], Array]
 S = TypeVar("S", bound="Sensor")
 
 
@@ -108,7 +107,6 @@ class Sensor:
 
     def __init__(self, name: str, settings: Any, model: Model) -> None:
         self.name, self.settings, self.model = name, settings, model
-        self.noise_source: str | tuple[str, ...] = name
         self.configure()
 
     def configure(self) -> None:
@@ -157,7 +155,7 @@ class Sensor:
     def add_errors(self, values: Array, noise: Draw, memory: Array, dt: float) -> Array:
         """Add the noise and the bias to exact values, in place, and return them."""
         if (scales := self._scales).size:
-            normals = noise(self.noise_source, scales.size)
+            normals = noise(self.name, scales.size)
             _add_errors(self.space.layout, scales, dt, normals, memory, values)
         return values
 
