@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from robot_dynamics.core import jit
 from robot_dynamics.core.errors import InputError, choices
-from robot_dynamics.core.geometry.space import Block, StateSpace
+from robot_dynamics.core.geometry.space import ROTATION, Block, StateSpace
 from robot_dynamics.core.jit import Array, Indices, ModelFunction
 from robot_dynamics.core.settings import plain, show
 from robot_dynamics.models import discrete, process_noise, van_loan
@@ -35,6 +35,7 @@ class Dynamics:
     """
 
     classes: tuple[str, ...] = ()
+    max_step = 0.01  # [s] the longest RK4 step that still predicts this model well
     noise_density: Array  # Qc: the covariance a second of w, in tangent coordinates.
     _held_for: tuple[float, bytes] | None = None  # The dt and p of the last `_hold`.
 
@@ -78,6 +79,18 @@ class Dynamics:
         derivative, from_user = equations.model_function(self._derivative, self._fields)
         return derivative, self._constraint, from_user
 
+    def state(self, **blocks: ArrayLike) -> Array:
+        """Return a state, shape (nx,), from blocks by name. The others are at rest.
+
+        A rotation is a quaternion (x, y, z, w), or three angles: roll, pitch and yaw [rad].
+        """
+        x = self.space.origin()
+        for name, value in blocks.items():
+            if name not in self.space.blocks:
+                raise InputError(f"unknown state. {choices(name, self.space.blocks)}", name)
+            x[self.space.slices[name]] = block_values(self.space.blocks[name], value)
+        return x
+
     def f(self, x: ArrayLike, u: ArrayLike | None = None) -> Array:
         """Return x' = f(x, u), shape (nx,). Without u, the drift f(x) of x' = f(x) + g(x) u."""
         if u is None:
@@ -112,6 +125,13 @@ class Dynamics:
                 np.empty((discrete.WORK_ROWS, self.nx)),
             )  # fmt: skip
         return xs if batched else xs[0]
+
+    def advance(self, x: Array, u: Array, p: Array, dt: float) -> None:
+        """Move x on by dt [s] in RK4 steps of at most `max_step`. The arrays are not checked."""
+        discrete.advance(
+            self.functions, self.space.layout, x, u, p, dt, self.max_step, discrete.RK4,
+            np.empty((discrete.WORK_ROWS, self.nx)),
+        )  # fmt: skip
 
     def linearize(
         self, x: ArrayLike, u: ArrayLike, dt: float, method: str | None = None
@@ -235,3 +255,35 @@ def checked(value: ArrayLike, name: str, axes: int, space: StateSpace) -> Array:
             f"{name} has shape {array.shape}; pass {shape} or a batch of them, ordered as: {order}."
         )
     return array
+
+
+def require_within(names: Sequence[str], values: Array, limits: Array) -> None:
+    """Raise an InputError if a value is beyond its limits, shape (2, n), by more than rounding."""
+    low, high = limits
+    for i in np.flatnonzero((values < low - 1e-3) | (values > high + 1e-3))[:1]:
+        raise InputError(
+            f"{names[i]} = {values[i]:g} is outside its limits [{low[i]:g}, {high[i]:g}]. Choose a"
+            " value between them; angles are in radians."
+        )
+
+
+def block_values(block: Block, value: Any) -> Array:
+    """Return a block's coordinates from what a user gave, or raise an InputError."""
+    try:
+        values = np.atleast_1d(np.array(value, dtype=np.float64))
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if block.kind == ROTATION and values.shape == (3,) and np.isfinite(values).all():
+        from transforms3d.euler import euler2quat
+
+        values = np.roll(euler2quat(*values), -1)  # transforms3d puts w first.
+    if values.shape != (block.size,) or not (np.abs(values) <= 1e6).all():
+        wanted = f"{block.size} numbers within ±1e6, [{', '.join(block.axes)}] in {block.unit}"
+        if block.kind == ROTATION:
+            wanted = "a quaternion [x, y, z, w], or [roll, pitch, yaw] in rad"
+        raise InputError(f"got {show(value)}; it should be {wanted}.", block.name)
+    if block.kind == ROTATION:
+        if not values.any():
+            raise InputError("a zero quaternion is no rotation; level is [0, 0, 0, 1].", block.name)
+        values /= np.linalg.norm(values)
+    return values

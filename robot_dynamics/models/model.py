@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -12,17 +12,16 @@ from numpy.typing import ArrayLike
 
 from robot_dynamics.actuators.actuator import Load, Mounted
 from robot_dynamics.core import registry
-from robot_dynamics.core.errors import InputError, choices, within
+from robot_dynamics.core.errors import InputError, within
 from robot_dynamics.core.geometry.shapes import Shape
-from robot_dynamics.core.geometry.space import ROTATION, Block
+from robot_dynamics.core.geometry.space import Block
 from robot_dynamics.core.jit import Array, Indices, ModelFunction
-from robot_dynamics.core.settings import Settings, plain, setting, show, unit_of, validate
-from robot_dynamics.models import discrete, drawing
-from robot_dynamics.models.dynamics import ZOH, Dynamics
+from robot_dynamics.core.settings import Settings, setting
+from robot_dynamics.models import drawing
+from robot_dynamics.models.dynamics import block_values
 from robot_dynamics.models.frames import Frame, Joints, Link
 from robot_dynamics.models.free_body import BODY_BLOCKS
-from robot_dynamics.models.gradients import adjoint
-from robot_dynamics.models.gradients.parameters import Differentiable, Sensitivity
+from robot_dynamics.models.parametric import Parametric
 from robot_dynamics.models.planar import HEADING, Envelope
 from robot_dynamics.models.ports import Port, command_port
 from robot_dynamics.models.process_noise import ProcessNoise, density
@@ -54,7 +53,7 @@ class ModelParameters(Settings):
     )
 
 
-class Model(Dynamics):
+class Model(Parametric):
     """Equations with named states, inputs and parameters. To write your own, declare them:
 
         class Cart(rd.Model):
@@ -73,7 +72,6 @@ class Model(Dynamics):
     example: ClassVar[str] = ""  # The shipped description that it reads without a path, if any.
     equations: ClassVar[Any] = None  # A user's f.
 
-    parameters: Any
     family = ""  # Its name in the registry. Without one, a family recognises it.
 
     # What it is made of.
@@ -96,7 +94,6 @@ class Model(Dynamics):
 
     # What filters, planners and controllers may assume.
     smooth = True  # False if contacts switch all the time, so that it cannot be linearised.
-    max_step = 0.01  # [s] the longest RK4 step that still predicts this model well
     envelope = Envelope()
     default_controller = "mpc"  # Its type, unless the family has one of its own.
     weights: Mapping[str, Any] = {}  # The diagonal of Q by block, for an R of 1 / limit².
@@ -183,106 +180,10 @@ class Model(Dynamics):
         limits = [limit or math.inf for limit in largest]
         self.input_limits[:, : len(limits)] = np.outer((-1.0, 1.0), limits)
 
-    def parameter_blocks(self) -> dict[str, Block]:
-        """Return the parameters that the equations read, and so that a filter can estimate."""
-        fields, blocks = self.Parameters.model_fields, {}
-        for name, where in self.p_slices.items():
-            if name in fields and name not in self.space.blocks:
-                size = where.stop - where.start
-                axes = ("",) if size == 1 else tuple(map(str, range(size)))
-                blocks[name] = Block(name, unit_of(fields[name]), axes)
-        return blocks
-
     @property
     def classification(self) -> str:
         """Its classes, such as "nonlinear, control-affine, underactuated"."""
         return ", ".join(self.classes)
-
-    @classmethod
-    def check(cls, given: Mapping[str, Any]) -> Any:
-        """Validate parameters given by name."""
-        return validate(cls.Parameters, plain(given))
-
-    @classmethod
-    def completed(
-        cls,
-        given: Mapping[str, Any],
-        presets: Mapping[str, Mapping[str, Any]],
-        typical: str,
-        scaling: Mapping[str, float],
-    ) -> Any:
-        """Validate parameters, and fill in from their `preset` those that were left out.
-
-        Without a preset the `typical` one is used. It is resized to the given mass, if `scaling`
-        gives the power of length with which each of its values grows.
-        """
-        values = cls.check(given)
-        defaults = dict(presets[values.preset or typical])
-        if scaling and values.preset is None and values.mass is not None:
-            length = (values.mass / defaults["mass"]) ** (1 / 3)
-            defaults = {k: np.multiply(v, length ** scaling[k]) for k, v in defaults.items()}
-        return cls.check(defaults | values.model_dump(exclude_unset=True))
-
-    def with_parameters(self, changes: Mapping[str, Any]) -> Model:
-        """Return the same model with some parameters changed and all others as they are here."""
-        build: Any = type(self)
-        kept = self.parameters.model_dump()
-        if changes.get("preset"):  # It replaces all that a preset fills in.
-            kept = {
-                k: v for k, v in kept.items() if self.Parameters.model_fields[k].default is not None
-            }
-        changed: Model = build(**(kept | dict(changes)))
-        if changed.space.names != self.space.names:
-            raise InputError("this would change the model's states. Set it under 'model' instead.")
-        return changed
-
-    def gradient(
-        self,
-        x0: ArrayLike,
-        us: ArrayLike,
-        dt: float,
-        cost: Callable[[Array, Array], Any],
-        method: str | None = None,
-        parameters: str | Iterable[str] = (),
-    ) -> adjoint.Gradient:
-        """Return the cost of a `rollout`, and its gradient in us, x0 and the named parameters.
-
-        `cost(xs, us)` returns an array to be summed, with a row a step; or one number, which takes
-        quadratic time; or `(cost, by_xs, by_us)`, with its own derivatives. The gradient in x0 is
-        in tangent coordinates: a rotation counts three, about the body's axes.
-        """
-        if "hybrid" in self.classes:
-            raise InputError(
-                f"{type(self).__name__} switches contacts, so its rollout has no gradient. For a"
-                " robot that touches nothing, use the model 'urdf' with floating=True."
-            )
-        starts, inputs, batched = self._batch(x0, us, sequence=True)
-        # By name, so that a model with a perturbed parameter cannot choose another default.
-        name = "zoh" if self._check_step(dt, method)[1] == ZOH else method or "rk4"
-        xs = self.rollout(starts, inputs, dt, name)
-        sensitivity = Sensitivity(self, self.differentiable(), parameters, dt, name)
-        return adjoint.gradient(xs, inputs, cost, sensitivity, batched)
-
-    def differentiable(self) -> Differentiable:
-        """Return the parameters in which a rollout has a gradient: those that p holds."""
-        found = {}
-        for name in (name for name in self.p_slices if name in self.Parameters.model_fields):
-            values = self.p[self.p_slices[name]].tolist()
-            one = isinstance(getattr(self.parameters, name), float)
-            found[name] = {"" if one else str(i): value for i, value in enumerate(values)}
-        return Differentiable(found, self.parameters, self.with_parameters)
-
-    def state(self, **blocks: ArrayLike) -> Array:
-        """Return a state, shape (nx,), from blocks by name. The others are at rest.
-
-        A rotation is a quaternion (x, y, z, w), or three angles: roll, pitch and yaw [rad].
-        """
-        x = self.space.origin()
-        for name, value in blocks.items():
-            if name not in self.space.blocks:
-                raise InputError(f"unknown state. {choices(name, self.space.blocks)}", name)
-            x[self.space.slices[name]] = block_values(self.space.blocks[name], value)
-        return x
 
     def start(self, blocks: Mapping[str, Any], ground: float) -> Array:
         """Return the state in which a run starts, above ground at this height [m]."""
@@ -298,13 +199,6 @@ class Model(Dynamics):
         A model that would coast under `safe_input` overrides this, and sets `brakes`.
         """
         return self.safe_input()
-
-    def advance(self, x: Array, u: Array, p: Array, dt: float) -> None:
-        """Move x on by dt [s] in RK4 steps of at most `max_step`. The arrays are not checked."""
-        discrete.advance(
-            self.functions, self.space.layout, x, u, p, dt, self.max_step, discrete.RK4,
-            np.empty((discrete.WORK_ROWS, self.nx)),
-        )  # fmt: skip
 
     def stepper(self, dt: float, ground: Ground | None, scene: Scene, nominal: Model) -> Stepper:
         """Return what steps it every dt [s] as a plant, which others take to be `nominal`."""
@@ -426,35 +320,3 @@ class Multibody(Model):
 def model(name: str, /, **parameters: Any) -> Model:
     """Return a model by its name in `robot-dynamics list` or as file.py:Class, with parameters."""
     return registry.lookup("model", name, Model)(**parameters)
-
-
-def require_within(names: Sequence[str], values: Array, limits: Array) -> None:
-    """Raise an InputError if a value is beyond its limits, shape (2, n), by more than rounding."""
-    low, high = limits
-    for i in np.flatnonzero((values < low - 1e-3) | (values > high + 1e-3))[:1]:
-        raise InputError(
-            f"{names[i]} = {values[i]:g} is outside its limits [{low[i]:g}, {high[i]:g}]. Choose a"
-            " value between them; angles are in radians."
-        )
-
-
-def block_values(block: Block, value: Any) -> Array:
-    """Return a block's coordinates from what a user gave, or raise an InputError."""
-    try:
-        values = np.atleast_1d(np.array(value, dtype=np.float64))
-    except (TypeError, ValueError):
-        values = np.empty(0)
-    if block.kind == ROTATION and values.shape == (3,) and np.isfinite(values).all():
-        from transforms3d.euler import euler2quat
-
-        values = np.roll(euler2quat(*values), -1)  # transforms3d puts w first.
-    if values.shape != (block.size,) or not (np.abs(values) <= 1e6).all():
-        wanted = f"{block.size} numbers within ±1e6, [{', '.join(block.axes)}] in {block.unit}"
-        if block.kind == ROTATION:
-            wanted = "a quaternion [x, y, z, w], or [roll, pitch, yaw] in rad"
-        raise InputError(f"got {show(value)}; it should be {wanted}.", block.name)
-    if block.kind == ROTATION:
-        if not values.any():
-            raise InputError("a zero quaternion is no rotation; level is [0, 0, 0, 1].", block.name)
-        values /= np.linalg.norm(values)
-    return values

@@ -13,7 +13,8 @@ from robot_dynamics.core.errors import InputError, within
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import Health
 from robot_dynamics.core.settings import Coordinate, Settings, setting
-from robot_dynamics.models.model import Model, require_within
+from robot_dynamics.models.dynamics import require_within
+from robot_dynamics.models.model import Model
 from robot_dynamics.planning.optimal.maneuver import plan_maneuver
 from robot_dynamics.planning.optimal.trim import trim
 from robot_dynamics.references.equilibria import nearest_equilibrium

@@ -114,7 +114,7 @@ class ActuatedModel(Model):
         """Return a joint's index in v, and those of its position and velocity in x."""
         raise InputError("only a URDF robot has joints that take an actuator.")
 
-    def with_parameters(self, changes: Mapping[str, Any]) -> Model:
+    def with_parameters(self, changes: Mapping[str, Any]) -> ActuatedModel:
         """As for any model. An actuator keeps those of its settings that do not change."""
         kept, given = self.parameters.actuators, changes.get("actuators")
         if isinstance(given, Mapping):

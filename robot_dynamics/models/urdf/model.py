@@ -25,10 +25,11 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.core.runge_kutta import STAGES
 from robot_dynamics.models import discrete
 from robot_dynamics.models.contact_points import ContactPoints
+from robot_dynamics.models.dynamics import require_within
 from robot_dynamics.models.frames import Link
 from robot_dynamics.models.free_body import WEIGHTS, body_blocks
 from robot_dynamics.models.gradients.parameters import Differentiable
-from robot_dynamics.models.model import Model, require_within
+from robot_dynamics.models.model import Model
 from robot_dynamics.models.ports import joint_port
 from robot_dynamics.models.urdf.actuated import ActuatedTree
 from robot_dynamics.models.urdf.links import link_of
