@@ -58,6 +58,8 @@ class WheelSensor(Sensor):
     def configure(self) -> None:
         if self.model.space.names[:3] != ("position.x", "position.y", "heading"):
             raise InputError("only a vehicle on the plane has wheels. Remove this sensor.")
+        if self.name != self.kind:
+            raise InputError("wheels take the place of odom. Name this sensor 'wheels'.")
         self.frame = body_of(self.model)
 
     def measure(self, states: States) -> Array:

@@ -83,3 +83,8 @@ def test_a_further_sensor_leaves_the_usual_topics_alone():
     built = robot({"sensors.spare": {"type": "imu"}, "sensors.imu": {"type": "imu", "rate": 500}})
     topics = {name: sensor.topic for name, sensor in built.plant.sensors.items()}
     assert (topics["spare"], topics["imu"]) == ("measurements/spare", "imu")
+
+
+def test_there_is_only_one_set_of_wheels():
+    with pytest.raises(rd.InputError, match="Name this sensor 'wheels'"):
+        robot({"sensors.spare": {"type": "wheels"}}, "unicycle_path")
