@@ -20,7 +20,7 @@ from robot_dynamics.models import discrete, process_noise
 from robot_dynamics.models.model import Model
 from robot_dynamics.sensors.measurement import Measurement
 
-_BOX = 2.0  # The first particles are spread evenly over this many `initial_std` either way.
+_BOX = 2.0  # The first particles are uniform over this many `initial_std` either way.
 _SEARCH_STEPS = 60
 _JITTER, _NEIGHBOURS = 0.25, 6
 _CANDIDATES = 32  # for the middle of the likeliest cluster
@@ -52,7 +52,7 @@ def _move(
 
 
 class Particles:
-    """Sampling-importance-resampling, with the steps of `timeline.Filter`."""
+    """Sampling-importance-resampling, with the steps of `Filter`."""
 
     def __init__(self, model: Model, space: StateSpace, prior: Belief, count: int) -> None:
         self._model, self._space, self._prior, self._count = model, space, prior, count
@@ -73,54 +73,54 @@ class Particles:
         return Cloud(xs, cloud.weights)
 
     def measure(
-        self, cloud: Cloud, observation: Measurement, signal: Any, u: Array
+        self, cloud: Cloud, term: Measurement, signal: Any, u: Array
     ) -> tuple[Cloud, float, int]:
-        """The surprise is that of the particle that fits best."""
-        misfit, dimension = _misfit(observation, signal, cloud.xs, u)
-        scores = np.log(np.maximum(cloud.weights, 1e-300)) - 0.5 * misfit
+        """Reweight the particles. The NIS is that of the one that fits best."""
+        nis, dimension = _nis_of(term, signal, cloud.xs, u)
+        scores = np.log(np.maximum(cloud.weights, 1e-300)) - 0.5 * nis
         if not math.isfinite(best := scores.max()):
             return cloud, math.nan, dimension
         weights = np.exp(scores - best)
         cloud = Cloud(cloud.xs, weights / weights.sum())
         if 1.0 / (cloud.weights @ cloud.weights) < 0.5 * self._count:
             cloud = self._resample(cloud)
-        return cloud, float(misfit.min()), dimension
+        return cloud, float(nis.min()), dimension
 
-    def start(self, observation: Measurement, signal: Any, u: Array) -> Cloud:
+    def start(self, term: Measurement, signal: Any, u: Array) -> Cloud:
         """Sample the first posterior by annealed Metropolis steps.
 
         Of samples from a wide prior, next to none would fit a sharp measurement.
         """
         random, space, middle = self.random, self._space, self._prior.x.copy()
-        observation.guess(signal, middle)
+        term.guess(signal, middle)
         reach = _BOX * np.sqrt(self._prior.P.diagonal())
         offsets = reach * random.uniform(-1, 1, (self._count, len(reach)))
-        misfit = _misfit(observation, signal, space.plus(middle, offsets), u)[0]
+        nis = _nis_of(term, signal, space.plus(middle, offsets), u)[0]
         sharpness = 0.0
         for step in range(_SEARCH_STEPS):
-            # Sharpen the likelihood as far as leaves half the samples alive, and resample.
+            # Sharpen the likelihood as far as leaves half the samples effective, and resample.
             change = 1.0 - sharpness
-            while change > 1e-300 and _alive(change * misfit) < 0.5:
+            while change > 1e-300 and _effective_share(change * nis) < 0.5:
                 change *= 0.5
             if change:
-                kept = self._draw(np.exp(-0.5 * change * (misfit - misfit.min())))
-                offsets, misfit, sharpness = offsets[kept], misfit[kept], sharpness + change
+                kept = self._draw(np.exp(-0.5 * change * (nis - nis.min())))
+                offsets, nis, sharpness = offsets[kept], nis[kept], sharpness + change
             scales = offsets.std(axis=0) * 10 ** random.uniform(-3, 0.5, offsets.shape)
             tried = offsets + scales * random.standard_normal(offsets.shape)
-            tried_misfit = _misfit(observation, signal, space.plus(middle, tried), u)[0]
-            better = sharpness * (tried_misfit - misfit) < 2 * random.exponential(size=len(misfit))
+            tried_nis = _nis_of(term, signal, space.plus(middle, tried), u)[0]
+            better = sharpness * (tried_nis - nis) < 2 * random.exponential(size=len(nis))
             better &= (np.abs(tried) <= reach).all(axis=1)
-            offsets[better], misfit[better] = tried[better], tried_misfit[better]
+            offsets[better], nis[better] = tried[better], tried_nis[better]
             if sharpness >= 1.0 and step > _SEARCH_STEPS // 2:
                 break
         return Cloud(space.plus(middle, offsets), np.full(self._count, 1.0 / self._count))
 
-    def reopen(self, cloud: Cloud, observation: Measurement, signal: Any, u: Array) -> Cloud:
-        """Particles keep nothing."""
-        return self.start(observation, signal, u)
+    def reopen(self, cloud: Cloud, term: Measurement, signal: Any, u: Array) -> Cloud:
+        """Start afresh, since no particle is near the signal."""
+        return self.start(term, signal, u)
 
     def summary(self, cloud: Cloud) -> Belief:
-        """Return the mean of the likeliest cluster, and the spread of all particles about it.
+        """Return the mean of the likeliest cluster, and the covariance of all particles about it.
 
         The mean of two clusters would be a state that no particle believes in.
         """
@@ -158,20 +158,22 @@ class Particles:
         return Cloud(space.plus(xs, jitter), np.full(count, 1.0 / count))
 
 
-def _misfit(observation: Measurement, signal: Any, xs: Array, u: Array) -> tuple[Array, int]:
+def _nis_of(term: Measurement, signal: Any, xs: Array, u: Array) -> tuple[Array, int]:
     """Return each state's squared Mahalanobis distance from a signal, and the signal's size."""
-    residuals = observation.residuals(signal, xs, u)
-    weighted = residuals @ np.linalg.pinv(observation.covariance(signal))
+    residuals = term.residuals(signal, xs, u)
+    weighted = residuals @ np.linalg.pinv(term.covariance(signal))
     return np.nan_to_num(np.einsum("ij,ij->i", weighted, residuals), nan=np.inf), residuals.shape[1]
 
 
-def _alive(misfit: Array) -> float:
-    """Return the effective share of samples under these misfits."""
-    weights = np.exp(-0.5 * (misfit - misfit.min()))
+def _effective_share(nis: Array) -> float:
+    """Return the effective share of samples that have these NIS values."""
+    weights = np.exp(-0.5 * (nis - nis.min()))
     return float(weights.sum() ** 2 / (weights @ weights) / len(weights))
 
 
 class Particle(Filtering):
+    """It runs the same process and the same measurement terms as the EKF on a model does."""
+
     name = "particle_filter"
     Settings = ParticleSettings
     settings: ParticleSettings

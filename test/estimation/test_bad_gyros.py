@@ -52,6 +52,34 @@ def test_good_wheels_show_a_large_bias_without_a_rest(motion, bias):
     assert abs(run.errors[-1, 2]) < 0.3 * abs(bias) * 20 and run.nees < 3
 
 
+def one_way(t):
+    return 0.5, 0.3 + 0.15 * np.sin(t / 2)
+
+
+@pytest.mark.parametrize("bias", [0.04, pytest.param(-0.04, marks=slow)])
+def test_a_turn_that_changes_its_rate_shows_a_bias_though_it_never_ends(bias):
+    rover = Rover(20, motion=one_way, wheels=exact)
+    run = run_of(rover, rover.imu(20, bias=bias))
+    assert abs(run.errors[-1, 2]) < 0.4 * abs(bias) * 20 and run.nees < 3
+
+
+@pytest.mark.parametrize(
+    ("motion", "wheels"),
+    [
+        (lambda t: (0.5, 0.3), lambda t, v, w: (v, 1.7 * w)),
+        pytest.param(one_way, skidding, marks=slow),
+        pytest.param(
+            lambda t: (0.5 + 0.3 * np.sin(t / 2), 0), lambda t, v, w: (v, 0.08 * v), marks=slow
+        ),
+    ],
+    ids=["circles", "skids", "veers"],
+)
+def test_bad_wheels_that_never_rest_do_not_pull_a_good_gyro(motion, wheels):
+    rover = Rover(20, motion=motion, wheels=wheels)
+    run = run_of(rover, rover.imu(20, bias=0))
+    assert abs(run.errors[-1, 2]) < 0.05 and run.nees < 3
+
+
 def test_odometry_that_leaves_its_turn_rate_at_zero_shows_no_bias():
     rover = Rover(8, motion=lambda t: (0.5, 0.3), wheels=lambda t, v, w: (v, 0 * w))
     run = Filtered(rover, merged(rover.odometry(20, noise=(0, 0)), rover.imu(20, bias=0)))

@@ -1,10 +1,9 @@
-"""Running the EKF on a recording, and keeping its innovations."""
+"""Feed a recording's sensors to the EKF."""
 
 from __future__ import annotations
 
-from array import array
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from robot_dynamics.analysis.evidence.degrees import require_radians
 from robot_dynamics.analysis.evidence.gathering import STILL, inputs, moves
 from robot_dynamics.analysis.evidence.quantities import quantities
+from robot_dynamics.analysis.filtering.innovations import Innovations, RecordingFilter
 from robot_dynamics.core.errors import InputError, within
 from robot_dynamics.core.messages.layout import NOT_GIVEN
 from robot_dynamics.core.parts.part import TIMEOUT_PERIODS, Channel, Outputs
@@ -28,66 +28,13 @@ from robot_dynamics.core.signals import (
     finite,
 )
 from robot_dynamics.estimation.ekf import Ekf
-from robot_dynamics.estimation.kalman.process_model import Belief
 from robot_dynamics.estimation.samples.assumed import sensor_key
 from robot_dynamics.estimation.settings import EkfSettings
-from robot_dynamics.models.no_model import Unmodelled
 from robot_dynamics.recording.readers.series import INPUT, STATE, Recording, Series
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.sensors.coordinates import STD, CoordinateSensor, CoordinateSettings
 
-_FASTEST_GYRO = 35.0  # [rad/s]: 2,000°/s, where most gyros' range ends
-
-
-@dataclass
-class Innovations:
-    """One sensor's. Each row is a residual, less what the rows before it in its sample predict."""
-
-    stamps: array[int] = field(default_factory=lambda: array("q"))  # of each sample
-    sizes: array[int] = field(default_factory=lambda: array("q"))  # its rows
-    residuals: array[float] = field(default_factory=lambda: array("d"))
-    stds: array[float] = field(default_factory=lambda: array("d"))  # as the filter expects them
-    exempt: array[int] = field(default_factory=lambda: array("b"))  # Whether each passes any gate.
-    spikes: int = 0  # Samples that were rejected before they reached the filter.
-
-    def add(self, stamp: int, residuals: Array, stds: Array, exempt: bool = False) -> None:
-        # A sample that was held back has the filter measure those after it again.
-        if len(stds) and not (self.stamps and stamp <= self.stamps[-1]):
-            self.stamps.append(stamp)
-            self.exempt.append(exempt)
-            self.sizes.append(len(stds))
-            self.residuals.extend(residuals.tolist())
-            self.stds.extend(stds.tolist())
-
-    def squares(self) -> Array:
-        """Return each sample's normalised innovation squared, which should be about its size."""
-        normalised = np.array(self.residuals) / np.array(self.stds)
-        return np.add.reduceat(normalised**2, np.cumsum(self.sizes) - self.sizes)
-
-
-class _Listening:
-    """A Kalman filter that also keeps its innovations."""
-
-    def __init__(self, ekf: Ekf, heard: dict[Any, Innovations]) -> None:
-        self._core, self._process, self._heard = ekf.process.kalman_filter(), ekf.process, heard
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._core, name)
-
-    def measure(self, belief: Belief, observation: Any, signal: Any, u: Array) -> Any:
-        result, own = self._core.measure(belief, observation, signal, u), self._heard[observation]
-        if not (innovation := self._process.linearize(belief, observation, signal, u)):
-            return result
-        residual, H, R = innovation
-        if not (told := R.diagonal() < UNKNOWN_VARIANCE).all():
-            residual, H, R = residual[told], H[told], R[np.ix_(told, told)]
-        try:
-            L: Any = np.linalg.cholesky(H @ belief.P @ H.T + R)
-            whitened, stds = np.linalg.solve(L, residual), L.diagonal()
-        except np.linalg.LinAlgError:
-            whitened = stds = np.full(len(residual), np.nan)
-        own.add(signal.stamp, whitened * stds, stds, exempt=bool(result[1] == 0))
-        return result
+_GYRO_RANGE = 35.0  # [rad/s]: 2,000°/s, where most gyros' range ends
 
 
 class Feed:
@@ -121,6 +68,12 @@ class Feed:
                 noise[key] = noise.get(key, {}) | stds
         self.block["sensor_noise"] = {key: stds for key, stds in noise.items() if stds}
         self.ekf = self.filter(self.block)
+        for name in (channel.name for channel in self.sensors if channel.signal is Imu):
+            if self.ekf.process.needs_all_axes:
+                recording.require(name, *Imu.layout.columns)
+            else:
+                self.series[name] = _with_all_axes(self.series[name])
+            self._check_imu(self.series[name])
         oriented = "imu" in self.series and "orientation" in self.series["imu"].fields
         if not oriented and any("orientation" in name for name in self.ekf.settings.imu_fields):
             self.notes.append("The recording gives no IMU orientation. Only a bag can.")
@@ -152,37 +105,31 @@ class Feed:
         self,
         ekf: Ekf,
         events: Iterator[tuple[str, Signal]],
-        hear: Callable[[Outputs], object] = lambda outputs: None,
+        on_estimate: Callable[[Outputs], object] = lambda outputs: None,
     ) -> dict[str, Innovations]:
-        """Filter the signals, give `hear` each estimate, and return each sensor's innovations."""
-        found = {name: Innovations() for name in ekf.process.terms}
-        heard = {ekf.process.terms[name]: own for name, own in found.items()}
-        ekf.run(ekf.process, _Listening(ekf, heard))
+        """Filter the signals, pass on each estimate, and return each sensor's innovations."""
+        core = RecordingFilter(ekf.process)
+        found = core.innovations
+        ekf.run(ekf.process, core)
         pace = self.series[INPUT].period if INPUT in self.series else 0.0
         ekf.command_timeout = max(
             self._robot.plant.settings.command_timeout or 0.0, TIMEOUT_PERIODS * pace
         )
         ekf.reset()
-        wanted, fired = {channel.name for channel in ekf.inputs}, -1
+        wanted, updated = {channel.name for channel in ekf.inputs}, -1
         with np.errstate(all="ignore"):
             for channel, signal in events:
                 if channel in wanted:
                     ekf.receive(channel, signal, signal.stamp)
-                    if channel in ekf.clocks and signal.stamp > fired:
+                    if channel in ekf.clocks and signal.stamp > updated:
                         for name in filter(found.__contains__, ekf.process.rejected):
                             found[name].spikes += 1
-                        hear(ekf.update(fired := signal.stamp))
+                        on_estimate(ekf.update(updated := signal.stamp))
         return {name: own for name, own in found.items() if own.stamps}
 
     def _add(self, channel: Channel) -> None:
         series = self.recording.series[channel.name]
-        if channel.signal is Imu:
-            if isinstance(self.model, Unmodelled):  # Its filter can do without any axis.
-                series = _with_all_axes(series)
-            else:
-                self.recording.require(channel.name, *Imu.layout.columns)
-            self._check_imu(series)
-        elif channel.name == "joint_states":
+        if channel.name == "joint_states":
             placed = "joint_position" in self.model.space.blocks and "position" in series.fields
             self.recording.require(channel.name, "position" if placed else "velocity")
         elif channel.sensor.kind == "state":
@@ -205,7 +152,7 @@ class Feed:
                 f"the accelerometer reads about {force:.2f}, so it is probably in g. Say so, as in"
                 f" --map '{name}.linear_acceleration=COLUMNS [g]'."
             )
-        if (spin := np.nanpercentile(np.abs(imu.fields["angular_velocity"]), 99)) > _FASTEST_GYRO:
+        if (spin := np.nanpercentile(np.abs(imu.fields["angular_velocity"]), 99)) > _GYRO_RANGE:
             raise fault(
                 f"the gyro reads up to {spin:.0f}, so it is probably in degrees a second. Say so,"
                 f" as in --map '{name}.angular_velocity=COLUMNS [deg/s]'."

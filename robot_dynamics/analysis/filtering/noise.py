@@ -14,14 +14,12 @@ import numpy as np
 
 from robot_dynamics.analysis.evidence.spikes import spiky_rows, without_rows
 from robot_dynamics.analysis.filtering.feed import Feed
-from robot_dynamics.analysis.filtering.replay import Pass, Span, filtered, plot, with_unit
+from robot_dynamics.analysis.filtering.replay import FilterRun, Span, filtered, plot, with_unit
 from robot_dynamics.analysis.findings import Findings, Listing
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.files.yaml_file import dump_yaml
 from robot_dynamics.core.settings import plain
 from robot_dynamics.core.signals import SECOND, UNKNOWN_VARIANCE, Array, Imu, JointState
-from robot_dynamics.estimation.processes.efforts import EffortProcess
-from robot_dynamics.estimation.processes.inertial import InertialProcess
 from robot_dynamics.estimation.samples.assumed import sensor_key
 from robot_dynamics.recording.readers.series import INPUT, Progress, Recording, silent
 from robot_dynamics.scenario.source import SAVED, Source
@@ -30,14 +28,14 @@ from robot_dynamics.sensors.joints import assumed_velocity_std
 from robot_dynamics.view.plots.panels import Panels
 
 MOST_SAMPLES = 6000  # of the fastest sensor, from each recording
-_FEWEST = 30  # innovations
-_PRIOR = 2.5  # Spread of each logarithm about its start.
+_MIN_INNOVATIONS = 30  # innovations
+_PRIOR_STD = 2.5  # of each logarithm about its start.
 _UNDETERMINED = 0.7  # A logarithm's standard error, from which its value is mostly that start.
-_OUTLIER = 4.0  # σ, beyond which an innovation's cost grows only as its logarithm
-_WILD = 20.0  # times the usual innovation, from which a sample is left out
-_AFTERMATH = 0.3  # [s] after a spike, in which the other sensors show whether it was real
-_EVIDENT = 3.0  # by which a spike must lower their misfit to stay
-_NUDGE, _LONGEST_STEP, _ROUNDS = 0.02, 2.0, 15
+_ROBUST_SIGMAS = 4.0  # σ, beyond which an innovation's cost grows only as its logarithm
+_MAX_RATIO = 20.0  # times the usual innovation, from which a sample is left out
+_SPIKE_HORIZON = 0.3  # [s] after a spike, in which the other sensors show whether it was real
+_MIN_EVIDENCE = 3.0  # by which a spike must lower their misfit to stay
+_DIFFERENCE, _MAX_STEP, _ROUNDS = 0.02, 2.0, 15
 
 
 @dataclass(frozen=True)
@@ -75,9 +73,10 @@ def identify_noise(
         if set(feed.series) != set(feeds[0].series):
             problem = f"its sensors are not those of {fitted[0].path}"
             raise feed.recording.fault(f"{problem}. Fit it alone.")
-    if isinstance(process := feeds[0].ekf.process, InertialProcess) and process.legs:
-        raise InputError("the noise of leg odometry cannot be fitted. 'replay --ekf' scores it.")
     noises, first = _noises(feeds[0]), [filtered(feed, feed.block, progress) for feed in feeds]
+    for name in first[0].without_innovations():
+        problem = f"the noise cannot be fitted, since {name} has no innovations, as in leg odometry"
+        raise InputError(f"{problem}. 'replay --ekf' scores the filter.")
     windows = [_Window(feed, done) for feed, done in zip(feeds, first, strict=True)]
     logarithms, errors = _likeliest(noises, windows, progress)
 
@@ -87,8 +86,8 @@ def identify_noise(
         name, value = noise.name, noise.value(logarithm)
         about = {"value": value, "relative_error": float(error), "determined": bool(known)}
         findings.data["noise"][name] = about
-        spread = f"±{100 * error:.2g}%" if known else "not determined"
-        rows.append((name, _shown(noise.value(0.0)), _shown(value), spread))
+        shown = f"±{100 * error:.2g}%" if known else "not determined"
+        rows.append((name, _shown(noise.value(0.0)), _shown(value), shown))
     headings = ("key under estimator", "before", "fitted", "standard error")
     findings.listings.append(Listing("Noise", headings, rows))
     if not determined.all():
@@ -122,7 +121,7 @@ def _without_spikes(robot: Robot, recording: Recording) -> Feed:
             _misfits(Feed(robot, without_rows(uncounted, rows)), name, times)
             for rows in (others, spiky)
         )
-        spiky[name][spiky[name]] = ~(kept < dropped - _EVIDENT)
+        spiky[name][spiky[name]] = ~(kept < dropped - _MIN_EVIDENCE)
     return Feed(robot, without_rows(recording, spiky)) if any(map(np.any, spiky.values())) else feed
 
 
@@ -131,8 +130,10 @@ def _misfits(feed: Feed, spiky: str, times: Array) -> Array:
     found = feed.run(feed.filter(feed.block), feed.events())
     total = np.zeros(len(times))
     for own in (own for name, own in found.items() if name != spiky):
-        first, last = np.searchsorted(np.array(own.stamps) / SECOND, (times, times + _AFTERMATH))
-        costs = np.log1p(np.nan_to_num(own.squares(), nan=1e30, posinf=1e30))
+        first, last = np.searchsorted(
+            np.array(own.stamps) / SECOND, (times, times + _SPIKE_HORIZON)
+        )
+        costs = np.log1p(np.nan_to_num(own.nis(), nan=1e30, posinf=1e30))
         sums = np.append(0.0, np.cumsum(costs))
         total += sums[last] - sums[first]
     return total
@@ -141,7 +142,7 @@ def _misfits(feed: Feed, spiky: str, times: Array) -> Array:
 class _Window:
     """The part of a recording in which the robot moves most."""
 
-    def __init__(self, feed: Feed, done: Pass) -> None:
+    def __init__(self, feed: Feed, done: FilterRun) -> None:
         self.feed, self.note, self.initial = feed, "", {}
         time = feed.series[feed.ekf.trigger.name].time
         start, end = time[0], time[-1]
@@ -154,21 +155,21 @@ class _Window:
             self.note = (
                 f"It was fitted from {start:.1f} to {end:.1f} s, where the robot moves most."
             )
-            if isinstance(process := feed.ekf.process, InertialProcess) and process.from_fixes:
+            if feed.model.free_body and "odom" not in feed.series:  # Nothing gives a first heading.
                 row = min(int(np.searchsorted(done.time, start)), len(done.time) - 1)
                 self.initial = {"initial": {"orientation": done.states[row, 3:7].tolist()}}
         self._events = list(feed.events(start, end))
 
     def innovations(self, noises: Sequence[Noise], logarithms: Array) -> Array:
-        """Return three rows: residuals, their standard deviations, and 0 for each wild one."""
+        """Return three rows: residuals, their standard deviations, and 0 for each outlier."""
         # A gate would hide from the fit just what shows a noise to be too small.
         block = _block(self.feed, noises, logarithms) | self.initial | {"gate": 50.0}
         found = self.feed.run(self.feed.filter(block), iter(self._events)).values()
         parts: list[Any] = [np.empty((3, 0))]
         for own in found:
-            sizes = np.sqrt(own.squares() / own.sizes)
-            tame = sizes < _WILD * max(1.0, float(np.median(sizes)))
-            parts.append((own.residuals, own.stds, np.repeat(tame, own.sizes)))
+            sizes = np.sqrt(own.nis() / own.sizes)
+            inliers = sizes < _MAX_RATIO * max(1.0, float(np.median(sizes)))
+            parts.append((own.residuals, own.stds, np.repeat(inliers, own.sizes)))
         return np.hstack(parts)
 
 
@@ -181,32 +182,34 @@ def _likeliest(
         return np.hstack([window.innovations(noises, at) for window in windows])
 
     def cost(found: Array, at: Array) -> float:
-        squares, most = (found[0] / found[1]) ** 2, _OUTLIER**2
-        tamed = np.minimum(squares, most) + most * np.log(np.maximum(squares / most, 1.0))
-        return float(here[2] @ (np.log(found[1]) + 0.5 * tamed) + 0.5 * np.sum((at / _PRIOR) ** 2))
+        squares, most = (found[0] / found[1]) ** 2, _ROBUST_SIGMAS**2
+        robust = np.minimum(squares, most) + most * np.log(np.maximum(squares / most, 1.0))
+        return float(
+            here[2] @ (np.log(found[1]) + 0.5 * robust) + 0.5 * np.sum((at / _PRIOR_STD) ** 2)
+        )
 
     at = np.zeros(len(noises))
     here = innovations(at)
-    if here.shape[1] < _FEWEST or not np.isfinite(here).all():
-        problem = "is too short" if here.shape[1] < _FEWEST else "makes the filter diverge"
+    if here.shape[1] < _MIN_INNOVATIONS or not np.isfinite(here).all():
+        problem = "is too short" if here.shape[1] < _MIN_INNOVATIONS else "makes the filter diverge"
         raise windows[0].feed.recording.fault(f"it {problem}. See what 'replay --ekf' says of it.")
     for done in range(_ROUNDS):
         by_mean, by_std = np.zeros((2, len(at), here.shape[1]))
-        for i, nudge in enumerate(_NUDGE * np.eye(len(at))):
+        for i, offset in enumerate(_DIFFERENCE * np.eye(len(at))):
             progress("fitting the noise", 1 - 0.6 ** (done + i / len(at)))
-            if (there := innovations(at + nudge)).shape == here.shape:
-                by_mean[i] = np.nan_to_num((there[0] - here[0]) / here[1] / _NUDGE)
-                by_std[i] = np.nan_to_num(np.log(there[1] / here[1]) / _NUDGE)
+            if (there := innovations(at + offset)).shape == here.shape:
+                by_mean[i] = np.nan_to_num((there[0] - here[0]) / here[1] / _DIFFERENCE)
+                by_std[i] = np.nan_to_num(np.log(there[1] / here[1]) / _DIFFERENCE)
         e, by_mean, by_std = here[0] / here[1], by_mean * here[2], by_std * here[2]
-        weights = _OUTLIER**2 / np.maximum(e**2, _OUTLIER**2)
-        slope = by_std @ (1 - weights * e**2) + by_mean @ (weights * e) + at / _PRIOR**2
+        weights = _ROBUST_SIGMAS**2 / np.maximum(e**2, _ROBUST_SIGMAS**2)
+        slope = by_std @ (1 - weights * e**2) + by_mean @ (weights * e) + at / _PRIOR_STD**2
         information = (by_mean * weights) @ by_mean.T + 2 * by_std @ by_std.T
-        covariance = np.linalg.inv(information + np.eye(len(at)) / _PRIOR**2)
+        covariance = np.linalg.inv(information + np.eye(len(at)) / _PRIOR_STD**2)
         step = -covariance @ slope
         if -step @ slope < 0.5:  # It is within a standard error of the best.
             break
         for share in 0.4 ** np.arange(6):
-            trial = np.clip(share * step, -_LONGEST_STEP, _LONGEST_STEP)
+            trial = np.clip(share * step, -_MAX_STEP, _MAX_STEP)
             there = innovations(at + trial)
             if there.shape == here.shape and cost(there, at + trial) < cost(here, at):
                 at, here = at + trial, there
@@ -239,8 +242,7 @@ def _noises(feed: Feed) -> list[Noise]:
         found["joint_velocity_std",] = max(
             assumed_velocity_std(model, settings.joint_velocity_std), 1e-4
         )
-    if isinstance(process, EffortProcess):
-        found["joint_effort_std",] = np.maximum(process.effort_stds, 1e-6)  # type: ignore[arg-type]
+    found |= {(key,): np.maximum(stds, 1e-6) for key, stds in process.input_stds.items()}
     whole = (Noise(key, np.atleast_1d(start)) for key, start in found.items())
     return [part for noise in whole for part in _by_block(noise, feed)]
 
@@ -282,7 +284,7 @@ def _block(feed: Feed, noises: Sequence[Noise], logarithms: Array) -> dict[str, 
 
 
 def _compare(
-    findings: Findings, before: Pass, after: Pass, recording: Recording, span: Span
+    findings: Findings, before: FilterRun, after: FilterRun, recording: Recording, span: Span
 ) -> None:
     sensors = before.consistency(), after.consistency()
     scores = before.scores(recording, span), after.scores(recording, span)

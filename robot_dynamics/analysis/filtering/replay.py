@@ -1,4 +1,4 @@
-"""`replay --ekf`: how surprised the filter is by a recording, and how far it is from any truth."""
+"""`replay --ekf`: the filter's NIS on a recording, and its error against any ground truth."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from robot_dynamics.analysis.filtering.feed import Feed, Innovations
+from robot_dynamics.analysis.filtering.feed import Feed
+from robot_dynamics.analysis.filtering.innovations import Innovations
 from robot_dynamics.analysis.findings import Findings, Listing
 from robot_dynamics.core.geometry.space import StateSpace
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, STATE_ESTIMATE, TRUE_STATE, Outputs
 from robot_dynamics.core.signals import SECOND, Array
 from robot_dynamics.estimation.ekf import Ekf
 from robot_dynamics.estimation.kalman.timeline import Gate
-from robot_dynamics.estimation.processes.inertial import InertialProcess
 from robot_dynamics.models.free_body import BODY_BLOCKS
 from robot_dynamics.recording.readers.series import TRUE_ODOMETRY, Progress, Recording, silent
 from robot_dynamics.results.resampling import interpolate_states, rms
@@ -26,12 +26,12 @@ from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.view.plots.panels import REFERENCE, TRUTH, Panels, curves, legend
 
 Span = tuple[float, float]  # The times [s] between which an estimate is scored.
-_MOST_ROWS, _MOST_POINTS = 200_000, 4000  # of the estimate that are kept, and of a curve
-_CONSISTENT = 0.5, 2.0  # mean NIS a dimension
+_MAX_ROWS, _MAX_POINTS = 200_000, 4000  # of the estimate that are kept, and of a curve
+_NIS_RANGE = 0.5, 2.0  # of a consistent filter's mean NIS a dimension
 
 
 @dataclass
-class Pass:
+class FilterRun:
     """What one run of the filter over a whole recording gave."""
 
     ekf: Ekf
@@ -44,16 +44,22 @@ class Pass:
         """Return, by sensor, its samples, those rejected, and the mean NIS a dimension."""
         found, gate = {}, Gate(self.ekf.settings.gate, 0)
         for name, own in self.innovations.items():
-            squares, sizes = own.squares(), np.array(own.sizes)
+            nis, sizes = own.nis(), np.array(own.sizes)
             limits = np.array([np.inf, *map(gate.limit, range(1, sizes.max() + 1))])[sizes]
-            out = ~(squares < (limits if self.ekf.process.terms[name].gated else np.inf))
-            capped = np.fmin(squares, limits)  # So that a few outliers do not decide.
+            out = ~(nis < (limits if self.ekf.process.terms[name].gated else np.inf))
+            capped = np.fmin(nis, limits)  # So that a few outliers do not decide.
             found[name] = {
                 "samples": len(sizes) + own.spikes,
                 "rejected": int((out & ~np.array(own.exempt, dtype=bool)).sum()) + own.spikes,
-                "nis": float((capped if out.any() else squares).sum() / sizes.sum()),
+                "nis": float((capped if out.any() else nis).sum() / sizes.sum()),
             }
         return found
+
+    def without_innovations(self) -> list[str]:
+        """Return the sensors whose update is no single measurement, as in leg odometry."""
+        process = self.ekf.process
+        own = (name for name, term in process.terms.items() if term in process.updates)
+        return [name for name in own if name not in self.innovations]
 
     def errors(self, recording: Recording, span: Span) -> dict[str, tuple[Array, Array]]:
         """Return, by block, times [s] and the estimate's error then; nothing without a truth."""
@@ -75,27 +81,27 @@ class Pass:
         return {f"estimate_{name}_rmse": rms(values) for name, (_, values) in errors.items()}
 
 
-def filtered(feed: Feed, block: dict[str, Any], progress: Progress) -> Pass:
+def filtered(feed: Feed, block: dict[str, Any], progress: Progress) -> FilterRun:
     """Run the filter of an `estimator` block over the whole recording."""
     ekf, model = feed.filter(block), feed.model
     space = StateSpace(BODY_BLOCKS) if model.free_body else model.space
-    # It fires once at each time at which one of its clocks has a sample.
-    firings = len(np.unique(np.concatenate([feed.series[name].time for name in ekf.clocks])))
-    every, fired, rows = 1 + firings // _MOST_ROWS, 0, array("d")
+    # It updates once at each time at which one of its clocks has a sample.
+    updates = len(np.unique(np.concatenate([feed.series[name].time for name in ekf.clocks])))
+    every, count, rows = 1 + updates // _MAX_ROWS, 0, array("d")
 
-    def hear(outputs: Outputs) -> None:
-        nonlocal fired
-        if fired % 1000 == 0:
-            progress("filtering", fired / firings)
-        if fired % every == 0:
+    def keep(outputs: Outputs) -> None:
+        nonlocal count
+        if count % 1000 == 0:
+            progress("filtering", count / updates)
+        if count % every == 0:
             signal: Any = dict(outputs)[ODOMETRY_ESTIMATE if model.free_body else STATE_ESTIMATE]
             if model.free_body and signal.known:
                 rows.extend((signal.stamp / SECOND, *signal.pose, *signal.twist))
             elif not model.free_body and len(signal.position):
                 rows.extend((signal.stamp / SECOND, *signal.position))
-        fired += 1
+        count += 1
 
-    innovations = feed.run(ekf, feed.events(), hear)
+    innovations = feed.run(ekf, feed.events(), keep)
     table = np.array(rows).reshape(-1, 1 + space.size)
     table = table[np.isfinite(table).all(axis=1)]
     if len(table) < 2:
@@ -103,7 +109,7 @@ def filtered(feed: Feed, block: dict[str, Any], progress: Progress) -> Pass:
         raise feed.recording.fault(f"the filter never had an estimate.{causes}")
     if model.free_body:
         table[:, 8:11] = Rotation.from_quat(table[:, 4:8]).apply(table[:, 8:11])
-    return Pass(ekf, innovations, space, table[:, 0], table[:, 1:])
+    return FilterRun(ekf, innovations, space, table[:, 0], table[:, 1:])
 
 
 def replay_filter(
@@ -122,8 +128,12 @@ def replay_filter(
     ]
     headings = ("sensor", "samples", "rejected", "mean NIS a dimension; 1 is ideal")
     findings.listings += [Listing("Innovations", headings, rows)] if rows else []
-    if isinstance(process := done.ekf.process, InertialProcess) and process.legs:
-        findings.notes.append("Leg odometry ran without foot_plan, and shows no innovations.")
+    if unscored := done.without_innovations():
+        absent = [c.name for c in done.ekf.process.inputs if c.name not in feed.series]
+        findings.notes.append(
+            f"The filter's update by {' and '.join(unscored)} has no innovations, so it has no NIS."
+            + "".join(f" It ran without {name}." for name in absent)
+        )
     if scores:
         values = [(name, with_unit(name, value, done.space)) for name, value in scores.items()]
         findings.listings.append(Listing("Against the ground truth", ("metric", "value"), values))
@@ -135,11 +145,11 @@ def replay_filter(
     else:
         findings.notes.append("The recording has no ground truth, so the estimate is not scored.")
     for name, own in sensors.items():
-        if not _CONSISTENT[0] < own["nis"] < _CONSISTENT[1]:
-            way = "more" if own["nis"] > 1 else "less"
+        if not _NIS_RANGE[0] < own["nis"] < _NIS_RANGE[1]:
+            way = "small" if own["nis"] > 1 else "large"
             findings.notes.append(
-                f"{name} surprises the filter {way} than its noise allows for. 'identify --noise'"
-                " fits that noise."
+                f"The mean NIS of {name} is {own['nis']:.2g}, so the filter assumes too {way} a"
+                " noise. 'identify --noise' fits that noise."
             )
     findings.notes += feed.notes
     findings.notes += [f"The recording has no {name}." for name in feed.missing]
@@ -154,10 +164,10 @@ def with_unit(metric: str, value: float, space: StateSpace) -> str:
     return f"{value:.3g} {block.unit or 'rad' * (block.name == 'orientation')}".strip()
 
 
-def plot(page: Any, done: Pass, recording: Recording, span: Span) -> None:
+def plot(page: Any, done: FilterRun, recording: Recording, span: Span) -> None:
     """Add each sensor's innovations, the estimate, and its error where there is a truth."""
     for name, own in done.innovations.items():
-        time, nis = np.array(own.stamps) / SECOND, own.squares() / np.array(own.sizes)
+        time, nis = np.array(own.stamps) / SECOND, own.nis() / np.array(own.sizes)
         axes = page.panel(f"{name}: innovations", "NIS a dimension")
         axes.plot(*_thinned(time, nis), ".", markersize=2, color="#a9bfd3", label="each")
         count = max(1, len(nis) // 40)
@@ -180,7 +190,7 @@ def plot(page: Any, done: Pass, recording: Recording, span: Span) -> None:
 
 
 def _thinned(time: Array, values: Array) -> tuple[Array, Array]:
-    every = 1 + len(time) // _MOST_POINTS
+    every = 1 + len(time) // _MAX_POINTS
     return time[::every], values[::every]
 
 
@@ -208,7 +218,7 @@ def _truth(recording: Recording, space: StateSpace) -> tuple[Array, Array]:
     return series.time, states
 
 
-def _as_csv(done: Pass) -> str:
+def _as_csv(done: FilterRun) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["time", *done.space.names])

@@ -57,6 +57,7 @@ class KinematicProcess(KinematicMotion, Process):
 
     odometry_rows: Mask
     imu_rows: Mask
+    needs_all_axes = False
     max_rate = 15.0  # [m/s² or rad/s²] at which the robot's twist can change
     position_timeout = POSITION_TIMEOUT  # [s] without odometry
     measures_noise = True  # Whether the messages' variances are checked against their scatter.

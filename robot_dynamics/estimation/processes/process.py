@@ -40,6 +40,8 @@ class Process(ProcessModel, ABC):
     complaint = ""  # Set this to tell the user once of a setting that seems wrong.
     rejected: list[str]  # Add a channel for each sample that a check ahead of the filter rejects.
     under_way_stds: Mapping[str, Any] = {}  # By block, the least of a start in mid-run.
+    input_stds: Mapping[str, Array] = {}  # The assumed noise of its inputs, by key of the settings.
+    needs_all_axes = True  # Whether an IMU must measure on all six.
     _kept_blocks: Collection[str] = ()  # What a pause leaves valid, beside the pose.
     _first_prior: Belief | None = None
 
