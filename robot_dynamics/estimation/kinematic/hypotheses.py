@@ -41,6 +41,7 @@ _SKID_WINDOWS = 8.0  # for which skid lasts, so that it averages out more slowly
 _SIGMAS = 3.0  # from which the wheels' turn is more than noise
 _MAX_EVIDENCE = 12.0  # log odds against a hypothesis, so that it can return when the ground changes
 _SWITCH_ODDS = 1.0  # log odds by which a hypothesis must lead to take over
+_LARGE_BIAS_ODDS = 3.0  # more for a large bias: a false one is worse than no filter at all
 
 
 class Window(NamedTuple):
@@ -111,7 +112,9 @@ class Bank(NamedTuple):
         P += S[:, None, None] * gains[:, :, None] * gains[:, None] - shared - shared.swapaxes(1, 2)
         means, noises = self.means + gains * residuals[:, None], noises + skidding * turning**2
 
-        best = self.best if scores[self.best] > -_SWITCH_ODDS else int(scores.argmax())
+        merits = scores - _LARGE_BIAS_ODDS * (_BIAS > 1)
+        merits[self.best] += _SWITCH_ODDS
+        best = int(merits.argmax())
         errors = P[:, 0, 0] + (means[:, 0] - means[best, 0]) ** 2
         excess = np.average(errors, weights=np.exp(scores)) - errors[best]
         fit = (h[best], noises[best] - variance) if fits[best] else None
