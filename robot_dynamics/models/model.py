@@ -30,6 +30,7 @@ from robot_dynamics.models.user import declaration
 from robot_dynamics.models.user.classes import classify, stable_step
 
 if TYPE_CHECKING:  # So that the kernels of other models do not depend on these files.
+    from robot_dynamics.models.contact_points import ContactPoints
     from robot_dynamics.models.urdf.visuals import Visuals
     from robot_dynamics.multibody.entities import Entity
     from robot_dynamics.multibody.robot import Robot
@@ -93,6 +94,7 @@ class Model(Parametric):
     brakes = False  # Whether it needs `braking_input` to come to rest.
 
     # What filters, planners and controllers may assume.
+    filter_process = ""  # "kinematic" if its equations say nothing of the robot.
     smooth = True  # False if contacts switch all the time, so that it cannot be linearised.
     envelope = Envelope()
     default_controller = "mpc"  # Its type, unless the family has one of its own.
@@ -163,6 +165,13 @@ class Model(Parametric):
             found = self.find_link(link or self.base)
         p, q = map(block_values, BODY_BLOCKS, (position, orientation))
         return Frame(self, link or self.base, (*p.tolist(), *q.tolist()), found)
+
+    def contact_points(self, needed: bool) -> ContactPoints | None:
+        """Return the points that it stands on, if its filter is to use leg odometry.
+
+        They are `needed` if its sensors do not give its position.
+        """
+        return None
 
     def find_link(self, name: str) -> Link:
         """Return how to find a link, or raise an InputError. Plain equations have one, `base`."""

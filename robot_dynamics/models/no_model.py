@@ -25,6 +25,7 @@ class Unmodelled(Model):
 
     Parameters = UnmodelledParameters
     default_controller = "none"
+    filter_process = "kinematic"
     free_body, surroundings, sensors = True, SURROUNDINGS, ("odom", "imu")
 
     def __init__(self, **given: Any) -> None:

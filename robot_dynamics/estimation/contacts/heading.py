@@ -50,12 +50,12 @@ def turned(belief: Belief, count: int, angle: float, std: float) -> Belief:
     x, T, direction = belief.x.copy(), np.eye(len(belief.P)), np.zeros(len(belief.P))
     R, speeds = pose_of((0, 0, 0), about_z(angle))[:3, :3], slice(D_VELOCITY, D_VELOCITY + 3)
     put_quat(x, ORIENTATION, multiply(about_z(angle), quat(x, ORIENTATION)))
-    put(x, VELOCITY, R @ vec(x, VELOCITY))
+    x[VELOCITY : VELOCITY + 3] = R @ vec(x, VELOCITY)
     put(direction, D_ORIENTATION, unrotate(quat(x, ORIENTATION), UP))
     T[speeds, speeds], direction[speeds] = R, cross(UP, vec(x, VELOCITY))
     for at in range(POINTS, POINTS + 3 * count, 3):
         rows = slice(at - 1, at + 2)
-        put(x, at, x[:3] + R @ lever(x, at))
+        x[at : at + 3] = x[:3] + R @ lever(x, at)
         T[rows, rows], T[rows, :3], direction[rows] = R, np.eye(3) - R, cross(UP, lever(x, at))
     return Belief(x, T @ belief.P @ T.T + std**2 * np.outer(direction, direction))
 

@@ -43,13 +43,13 @@ class _Rejections(NamedTuple):
 
     first: int  # The stamps at its ends.
     last: int
-    count: int
+    length: int
 
     def lapsed(self, stamp: int, recovery: int) -> bool:
         """Tell whether the sensor has fallen silent since. One rejection does not show its rate."""
-        if self.count == 1:
+        if self.length == 1:
             return False
-        period = (self.last - self.first) // (self.count - 1)
+        period = (self.last - self.first) // (self.length - 1)
         return stamp - self.last > recovery + _MISSED_SAMPLES * period
 
 
@@ -189,7 +189,7 @@ class Timeline:
         entry.rejections = {
             k: v for k, v in entry.rejections.items() if not v.lapsed(stamp, recovery)
         }
-        repeated = any(run.count > 1 for run in entry.rejections.values())
+        repeated = any(run.length > 1 for run in entry.rejections.values())
         return _NOISE_FACTOR * entry.density if repeated else entry.density
 
     def _measure(self, entry: _Entry, term: Observation) -> None:

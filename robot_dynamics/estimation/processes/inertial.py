@@ -33,7 +33,7 @@ from robot_dynamics.sensors.measurement import Observation
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
 
 # The error of integration itself, which remains with a perfect IMU [unit/√s].
-_WALKS = {"orientation": 5e-5, "velocity": 5e-4}
+_WALKS: dict[str, Any] = {"orientation": 5e-5, "velocity": 5e-4}
 # For a start from a position fix. In flight an accelerometer shows the thrust, not the vertical.
 _FIX_STDS = {"orientation": [0.05, 0.05, 0.3], "velocity": 1.0}
 _FIX_UNDER_WAY_STDS = {"orientation": 0.3, "velocity": 3.0}
@@ -61,7 +61,7 @@ class InertialProcess(Process):
         fixes = {c.name: set(c.sensor.position_axes) for c in sensors if c.name != "odom"}
         fixed = set[str]().union(*fixes.values())
         located = "odom" in channels or len(fixed) == 3
-        points = robot.contact_points(needed=not located) if encoders and robot.multibody else None
+        points = robot.contact_points(needed=not located) if encoders else None
         if not (located or points):
             raise InputError(
                 "the EKF needs odometry; or an IMU, with either the joints of legs or sensors that"
