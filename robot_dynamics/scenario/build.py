@@ -44,7 +44,7 @@ def build(source: Source) -> Stack:
         duration = duration_of(scenario, robots.values())
         if scenario.plant.type == "external":  # A run that ended by itself could drop the robot.
             duration = None
-        check_size(scenario, duration, next(iter(robots.values())).model.nx)
+        check_size(scenario, duration, next(iter(robots.values())).plant.physics.space.size)
         supervise(robots, duration)
 
     keys: dict[str, Key] = {"plant": ("plant",)}
