@@ -162,7 +162,7 @@ def test_every_other_model_switches_contacts_and_is_refused(kind):
 
 
 def test_a_double_integrator_matches_its_closed_form(monkeypatch):
-    monkeypatch.setattr(adjoint, "_HELD", 9 * 7)  # Seven steps at a time.
+    monkeypatch.setattr(adjoint, "_JACOBIAN_ENTRIES", 9 * 7)  # Seven steps at a time.
     n, dt, us = 50, 0.1, np.random.default_rng(0).normal(size=50)
     levers = dt**2 * (n - np.arange(n) - 0.5)
     end = 0.3 - 0.2 * n * dt + levers @ us

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +28,7 @@ from robot_dynamics.models.user import declaration, equations
 from robot_dynamics.models.user.classes import AFFINE
 from robot_dynamics.multibody import layout as at
 
+P = TypeVar("P", bound="ActuatedModel")
 MAX_ACTUATORS = 200
 
 
@@ -114,7 +115,7 @@ class ActuatedModel(Model):
         """Return a joint's index in v, and those of its position and velocity in x."""
         raise InputError("only a URDF robot has joints that take an actuator.")
 
-    def with_parameters(self, changes: Mapping[str, Any]) -> ActuatedModel:
+    def with_parameters(self: P, changes: Mapping[str, Any]) -> P:
         """As for any model. An actuator keeps those of its settings that do not change."""
         kept, given = self.parameters.actuators, changes.get("actuators")
         if isinstance(given, Mapping):
@@ -157,7 +158,7 @@ class ActuatedModel(Model):
             with within(name):
                 actuators.append(actuator := _actuator(name, block))
                 poses[name] = next(iter([*map(self.mount_pose, actuator.mounts()), np.eye(4)]))
-        for kind in dict.fromkeys(map(type, actuators)):
+        for kind in dict.fromkeys(type(actuator) for actuator in actuators):
             group = [actuator for actuator in actuators if type(actuator) is kind]
             kind.fit(group, [poses[actuator.name] for actuator in group], self.total_mass())
         completed = {a.name: blocks[a.name] | a.settings.model_dump() for a in actuators}

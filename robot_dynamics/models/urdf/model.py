@@ -160,7 +160,7 @@ class Urdf(ActuatedTree):
             world.drives[:, motor.LAG_GAIN] = -math.expm1(-dt / lag)
         return world
 
-    def with_parameters(self, changes: Mapping[str, Any]) -> Model:
+    def with_parameters(self, changes: Mapping[str, Any]) -> Urdf:
         changed = super().with_parameters(changes)
         if [entity.name for entity in changed.objects] != [entity.name for entity in self.objects]:
             raise InputError("this would change the loose objects. Set it under 'model' instead.")

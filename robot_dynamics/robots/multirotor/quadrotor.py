@@ -204,7 +204,7 @@ class Quadrotor(ActuatedModel):
         shared = {key: value for key, value in values if key in RotorSettings.model_fields}
         for name, (x, y) in zip(x_frame.NAMES, x_frame.CORNERS, strict=True):
             place = {"position": (x * offset, y * offset, 0.0), "spin": "cw" if x == y else "ccw"}
-            found.append(Rotor(name, RotorSettings.model_construct(**shared, **place)))
+            found.append(Rotor(name, RotorSettings.model_construct(None, **shared, **place)))
         return found if values.rotors else []
 
     def start(self, blocks: Mapping[str, Any], ground: float) -> Array:

@@ -42,7 +42,8 @@ class FlightTrim:
         xs[:, self._settling] = self._x[0, self._settling]
         xs[:, :ORIENTATION], xs[:, VELOCITY:SPIN] = values[:, 0, :3], values[:, 1, :3]
         half, zero = 0.5 * values[:, 0, YAW], np.zeros(len(values))
-        q_WB, w_B = (zero, zero, np.sin(half), np.cos(half)), (zero, zero, values[:, 1, YAW])
+        q_WB = quat(np.array((zero, zero, np.sin(half), np.cos(half))), 0)
+        w_B = zero, zero, values[:, 1, YAW]
         if self._tilts:
             lift = values[:, 2, :3] + (0.0, 0.0, self._model.parameters.gravity)
             size = np.maximum(np.linalg.norm(lift, axis=1), 1e-6)
