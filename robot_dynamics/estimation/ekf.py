@@ -16,7 +16,6 @@ from robot_dynamics.estimation.processes.parameters import Unknowns
 from robot_dynamics.estimation.processes.process import Process
 from robot_dynamics.estimation.settings import EkfSettings, NoModelSettings
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.no_model import Unmodelled
 
 
 class Ekf(Filtering):
@@ -40,7 +39,7 @@ def _process_for(
     topics = {channel.name for channel in sensors}
     wheels = any(channel.sensor.kind == "wheels" for channel in sensors)
     parameters = Unknowns(model, settings.parameters).blocks
-    if isinstance(model, Unmodelled):
+    if model.filter_process == "kinematic":
         if settings.model == "vehicle":
             raise InputError("this needs a model. Remove this.", "model")
         return NoModelProcess
@@ -59,9 +58,7 @@ def _process_for(
         raise InputError(obstacle, "model")
     if settings.model != "vehicle" and not obstacle:
         return InertialProcess
-    if not model.smooth:
-        problem = "this robot's own model cannot be filtered. Use 'inertial', with an IMU."
-        raise InputError(problem, "model")
-    if model.multibody and "joint_states" in topics and not settings.model:
+    stateless = not any(states.stop > states.start for _, states, _ in model.actuators)
+    if model.multibody and "joint_states" in topics and stateless and not settings.model:
         return EffortProcess
     return WheeledProcess if wheels else ModelProcess

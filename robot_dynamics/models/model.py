@@ -79,7 +79,6 @@ class Model(Parametric):
     base = "base_link"  # The name of its body's frame.
     size = 0.5  # [m], for drawing and as the scale of its paths
     free_body = False  # Whether its state starts with `free_body.BODY_BLOCKS`.
-    jointed = False  # True for a URDF robot.
     objects: tuple[Entity, ...] = ()  # The loose bodies that its file puts beside it.
     notices: Sequence[str] = ()  # What a run warns of at its start.
     joint_names: tuple[str, ...] = ()

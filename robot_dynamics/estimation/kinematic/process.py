@@ -106,8 +106,8 @@ class KinematicProcess(KinematicMotion, Process):
 
     def screen(self, channel: str, signal: Any) -> list[Any]:
         if channel == "imu":
-            accepted, rejected = self._imu_screen.check(signal)
-            readings = [self._imu_screen.reading(self._gyro.checked(imu)) for imu in accepted]
+            imus, rejected = self._imu_screen.check(signal)
+            readings = [self._imu_screen.reading(self._gyro.checked(imu)) for imu in imus]
         elif channel == "odom":
             accepted, rejected = self.odometry_screen.check(signal)
             readings = [self.odometry_screen.reading(self.in_world(each)) for each in accepted]

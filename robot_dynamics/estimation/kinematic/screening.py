@@ -48,8 +48,8 @@ class Screen:
             self._period = period + 0.2 * (min(step, 3.0 * period) - period)
         self._stamp, self._count = max(stamp, self._stamp), self._count + 1
         rows = mask.nonzero()[0]
-        R = np.diag(variances[rows])
-        return Reading(stamp, values, 1.0 * mask, rows, R, self._period, from_imu, self.setup)
+        R, flags = np.diag(variances[rows]), mask.astype(np.float64)
+        return Reading(stamp, values, flags, rows, R, self._period, from_imu, self.setup)
 
     def _raise_to_noise(self, values: Array, variances: Array) -> None:
         """Replace each variance that the samples' own scatter clearly exceeds.

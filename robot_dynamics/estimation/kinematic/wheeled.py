@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.core.errors import InputError, within
+from robot_dynamics.core.errors import InputError, choices, within
 from robot_dynamics.core.geometry.rotations import heading, headings, quat, wrap
 from robot_dynamics.core.geometry.space import Block, StateSpace, scalar
 from robot_dynamics.core.parts.part import Channel, Outputs
@@ -91,9 +91,12 @@ class WheeledProcess(KinematicProcess):
         self.imu_rows = np.isin(range(at.MEASURED), at.GYRO + 2)
         others = [channel for channel in sensors if channel.name not in ("odom", "imu")]
         biases = [bias for channel in others for bias in channel.sensor.biases(rolling)]
+        names = [*_KEYS, "wheel_errors", *(bias.block.name for bias in biases)]
         own: dict[str, Any] = {"planar": True}
         for key, fixed in (("initial_std", {"gyro_scale_error": 0.0}), ("process_noise", {})):
             with within(key):
+                for name in set(getattr(settings, key)) - set(names):
+                    raise InputError(f"unknown name. {choices(name, names)}", name)
                 own[key] = fixed | dict(map(_translated, getattr(settings, key).items()))
         self.assemble_kinematics(0.0, sensors, settings.model_copy(update=own), biases)
         self.free[at.VELOCITY + 1] = self.density[at.VELOCITY + 1] = 0
