@@ -1,4 +1,4 @@
-"""What an analysis finds, in a form that the terminal, the report and result.json all show."""
+"""The result of an analysis, for the terminal, the report and result.json."""
 
 from __future__ import annotations
 
@@ -19,18 +19,21 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Listing:
-    """A table for people. Its cells are plain text."""
+class Table:
+    """A table for people. A number in it becomes text with three digits, and None a dash."""
 
     caption: str
     headings: tuple[str, ...]
-    rows: Sequence[tuple[str, ...]]
+    rows: Sequence[tuple[Any, ...]]
+
+    def __post_init__(self) -> None:
+        self.rows = [tuple(map(_text, row)) for row in self.rows]
 
 
 @dataclass
 class Findings:
     title: str
-    listings: list[Listing] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # Sentences, such as what stays undetermined.
     data: dict[str, Any] = field(default_factory=dict)  # The same for programs; JSON's types only.
     files: dict[str, str] = field(default_factory=dict)  # By name, the text of each to write.
@@ -40,21 +43,25 @@ class Findings:
         """Write its files, result.json and the report, and return the report's path."""
         result = json.dumps({"version": 1, **self.data, "notes": self.notes}, indent=2)
         for name, text in {**self.files, RESULT: f"{result}\n", REPORT: self._html()}.items():
-            try:
-                write_whole(directory / name, text)
-            except OSError as error:
-                raise RunError(f"cannot write {directory / name}: {error.strerror}.") from None
+            write_file(directory / name, text)
         return directory / REPORT
 
     def _html(self) -> str:
         parts = [head(self.title), element("h1", self.title)]
-        for listing in self.listings:
-            parts += element("h2", listing.caption), table(listing.headings, listing.rows)
+        for each in self.tables:
+            parts += element("h2", each.caption), table(each.headings, each.rows)
         parts += [element("p", note) for note in self.notes]
         parts += [picture(self.page.finish())] if self.page else []
         return "\n".join([*parts, "</html>\n"])
 
 
-def figure(value: float | None) -> str:
-    """Spell a value for a listing."""
-    return "-" if value is None else f"{value:.3g}"
+def write_file(path: Path, text: str) -> None:
+    """Write a file all at once, or raise a RunError."""
+    try:
+        write_whole(path, text)
+    except OSError as error:
+        raise RunError(f"cannot write {path}: {error.strerror}.") from None
+
+
+def _text(cell: str | float | None) -> str:
+    return "-" if cell is None else cell if isinstance(cell, str) else f"{cell:.3g}"

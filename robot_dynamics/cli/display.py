@@ -108,13 +108,13 @@ def show_findings(findings: Findings, report: Path | None, as_json: bool) -> Non
             say(line)
         return
 
-    for listing in findings.listings:
-        table = Table(*listing.headings, box=None, pad_edge=False)
+    for each in findings.tables:
+        table = Table(*each.headings, box=None, pad_edge=False)
         for column in table.columns:
             column.overflow = "fold"
-        for row in listing.rows:
+        for row in each.rows:
             table.add_row(*row)
-        stdout.print(Text(listing.caption, "bold"), table, "")
+        stdout.print(Text(each.caption, "bold"), table, "")
     for line in lines:
         stdout.print(line, soft_wrap=True)
 

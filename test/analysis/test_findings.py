@@ -1,12 +1,12 @@
 import pytest
 
-from robot_dynamics.analysis.findings import Findings, Listing
+from robot_dynamics.analysis.findings import Findings, Table
 from robot_dynamics.core.errors import RunError
 
 
 def test_names_stay_text_even_if_they_are_not_unicode(tmp_path):
-    listing = Listing("<i>", ("<u>",), [("<s>",)])
-    page = Findings("<b>", [listing], ["caf\udce9.csv"]).save(tmp_path).read_text(encoding="utf-8")
+    table = Table("<i>", ("<u>",), [("<s>",)])
+    page = Findings("<b>", [table], ["caf\udce9.csv"]).save(tmp_path).read_text(encoding="utf-8")
     assert all(f"&lt;{tag}&gt;" in page and f"<{tag}>" not in page for tag in "bius")
     assert "caf?.csv" in page
 

@@ -60,6 +60,14 @@ def test_a_quadrotor_and_its_imu():
     assert heavy["imu.linear_acceleration"] == pytest.approx(9.81 / 6 / np.sqrt(3), rel=0.15)
 
 
+def test_a_barometer_is_predicted_by_its_own_definition():
+    air = {"type": "barometer", "std": 0.1, "bias_std": 0, "bias_drift": 0}
+    case = FLIGHT[0], FLIGHT[1] | {"sensors.air": air}
+    true, raised = (gaps(case, c, (0.05,)) for c in ({}, {"sensors.air.position": [0, 0, 1]}))
+    assert true["air.pressure"] == pytest.approx(0.1, rel=0.5)
+    assert raised["air.pressure"] > 5  # It falls by 12 Pa a metre.
+
+
 def test_the_plants_own_parameters_are_not_used():
     secret = {"plant.parameters": {"joint_damping": 5.0}}
     assert gaps(ARM, secret, (0.1,))["joint_states.position"] < 1.5e-3

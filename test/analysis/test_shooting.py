@@ -113,6 +113,14 @@ def test_a_users_boat_from_its_pose_alone():
     assert_finds(findings, SAILING[3] | {"inertia": 3}, 0.05)
 
 
+def test_a_fit_uses_a_barometer_and_estimates_its_bias():
+    air = {"sensors.air": {"type": "barometer", "std": 0.1, "bias_std": 50}}
+    findings = identified(("quadrotor_figure8", {"duration": 4} | air, {"mass": 0.036}, {}))
+    assert_finds(findings, {"mass": 0.03}, 0.01)
+    assert "air.pressure" in findings.data["validation"]["gaps"]
+    assert not any("residual of" in note for note in findings.notes)
+
+
 def test_a_log_without_noise_gives_the_exact_values():
     findings = of_pendulum(swing(noise=0.0), ("damping", "length"), damping=0.0, length=1.5)
     found = [each["value"] for each in findings.data["parameters"].values()]
@@ -152,7 +160,7 @@ def test_a_parameter_stops_at_its_bound():
     recording.series[INPUT].fields[INPUT] -= 0.6 * fields["velocity"]  # as if damping were -0.2
     findings = of_pendulum(recording, damping=0.3, max_torque=None)
     assert findings.data["parameters"]["damping"]["value"] == pytest.approx(0.0, abs=1e-9)
-    assert findings.listings[0].rows[0][-1] == "at a bound"
+    assert findings.tables[0].rows[0][-1] == "at a bound"
 
 
 def test_what_the_data_cannot_determine_is_named_and_held():

@@ -7,7 +7,7 @@ from identified import recording, robot_of, swings
 from model_logs import recorded, swing
 
 import robot_dynamics as rd
-from robot_dynamics.analysis.evidence.spikes import spike_heights
+from robot_dynamics.analysis.dataset.spikes import spike_heights
 from robot_dynamics.analysis.filtering.noise import identify_noise
 from robot_dynamics.analysis.prediction.replay import replay_model
 from robot_dynamics.analysis.regression.identify import identify_urdf

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.analysis.evidence.spikes import spiky_rows, without_rows
+from robot_dynamics.analysis.dataset.spikes import spiky_rows, without_rows
 from robot_dynamics.analysis.filtering.feed import Feed
 from robot_dynamics.analysis.filtering.replay import FilterRun, Span, filtered, plot, with_unit
 from robot_dynamics.analysis.findings import Findings, Listing

@@ -9,9 +9,9 @@ import numpy as np
 
 from robot_dynamics.actuators import motor
 from robot_dynamics.actuators.motor import KD, KI, KP
-from robot_dynamics.analysis.evidence.gathering import MOVING, Evidence
-from robot_dynamics.analysis.evidence.quantities import Motion
-from robot_dynamics.analysis.evidence.windows import SAME_TIME, Windows, measured_states
+from robot_dynamics.analysis.dataset.dataset import MOTION_THRESHOLD, Dataset
+from robot_dynamics.analysis.dataset.quantities import Trajectory
+from robot_dynamics.analysis.dataset.windows import SAME_TIME, Windows, measured_states
 from robot_dynamics.core.errors import RunError
 from robot_dynamics.core.signals import Array
 from robot_dynamics.models.model import Multibody
@@ -19,19 +19,19 @@ from robot_dynamics.plant.physics import Physics
 from robot_dynamics.recording.readers.series import Progress
 from robot_dynamics.scenario.stack import Robot
 
-LEAD = 0.1  # [s] before a start, from which the motors' memory is worked out
+LEAD = 0.1  # [s] before a start, from which the motors' state is estimated
 _LEAD_STEPS = 50
-_SLACK = 0.02  # of a limit's range, by which the plant's own joints may pass it
+_LIMIT_MARGIN = 0.02  # of a limit's range, by which the plant's own joints may pass it
 
 
-def require_state(model: Multibody, evidence: Evidence) -> None:
-    """Refuse a recording from which the robot's pose cannot be told."""
-    recording = evidence.recording
+def require_state(model: Multibody, dataset: Dataset) -> None:
+    """Refuse a recording from which the robot's pose cannot be found."""
+    recording = dataset.recording
     if model.joint_names:
         recording.require("joint_states", "position")
     if len(model.tree.bodies) > 1:
-        raise recording.fault("odometry tells of one floating body, but this URDF has several.")
-    base = {q.block.name for q in evidence.quantities if q.link == "" and not q.bias}
+        raise recording.fault("odometry describes one floating body, but this URDF has several.")
+    base = {q.block.name for q in dataset.quantities if q.link == "" and not q.bias_std}
     if model.free_body and not {"position", "orientation"} <= base:
         raise recording.fault(
             "a floating robot needs its base's pose, on odom or odometry/filtered. Say where it is"
@@ -39,40 +39,40 @@ def require_state(model: Multibody, evidence: Evidence) -> None:
         )
 
 
-def beyond_limits(model: Multibody, evidence: Evidence) -> Iterator[str]:
+def beyond_limits(model: Multibody, dataset: Dataset) -> Iterator[str]:
     """Yield a note on each kind of limit that binds the model, and that the robot went past."""
     stops, speeds = model.robot.position_limits, model.robot.velocity_limits
     limits = {"joint_states.position": stops, "joint_states.velocity": np.array((-speeds, speeds))}
-    for q in (q for q in evidence.quantities if q.name in limits):
+    for q in (q for q in dataset.quantities if q.name in limits):
         values, (lower, upper) = q.values[:, q.axes], (side[q.axes] for side in limits[q.name])
-        slack = MOVING * q.noise + _SLACK * (upper - lower)
+        slack = MOTION_THRESHOLD * q.noise + _LIMIT_MARGIN * (upper - lower)
         past = ((values < lower - slack) | (values > upper + slack)).mean(axis=0) > 0.01
         if past.any():
             yield (
                 f"{q.name} goes past the URDF's <limit> at {', '.join(np.array(q.labels)[past])}."
-                " The model stays within it, which widens the gaps."
+                " The model stays within it, which adds to the prediction errors."
             )
 
 
-def roll(robot: Robot, model: Multibody, windows: Windows, progress: Progress) -> Motion:
+def rollout(robot: Robot, model: Multibody, windows: Windows, progress: Progress) -> Trajectory:
     """Run the robot from its measured state at each window's start."""
-    evidence, port = windows.evidence, model.ports[0]
+    dataset, port = windows.dataset, model.ports[0]
     # The rate, the ground and the safe input are the surroundings. The rest is unknown to a model.
     settings = robot.scenario.plant.model_copy(
         update={"parameters": {}, "process_noise": {}, "initial_std": {}}
     )
-    starts = measured_states(model, evidence.for_starts, windows.starts)
+    starts = measured_states(model, dataset.state_sources, windows.starts)
     physics = Physics(model, settings, starts[0])
     physics.reset()
     drives, fresh = physics.world.drives, physics.world.drives.copy()
-    times = evidence.command_times + model.parameters.command_delay
-    integrals, torques = _motor_memory(model, windows, times, fresh)
+    times = dataset.command_times + model.parameters.command_delay
+    integrals, torques = _motor_states(model, windows, times, fresh)
 
     def apply(row: int) -> None:
-        if evidence.timeouts[row]:
-            physics.relax(port, evidence.commands[row, 0])
+        if dataset.timeouts[row]:
+            physics.relax(port, dataset.commands[row, 0])
         else:
-            physics.apply(port, evidence.commands[row])
+            physics.apply(port, dataset.commands[row])
 
     xs = np.full((*windows.times.shape, model.nx), np.nan)
     impulses = np.full((*windows.times.shape, len(drives)), np.nan)
@@ -96,12 +96,10 @@ def roll(robot: Robot, model: Multibody, windows: Windows, progress: Progress) -
                 xs[w, k], impulses[w, k] = physics.x, drives[:, motor.DELIVERED]
         except RunError:
             continue  # What is left of this window stays NaN, and counts as diverged.
-    links = {q.link for q in evidence.quantities if q.link is not None}
-    bodies = {link: _odometry(model, link or model.base, xs) for link in links}
-    return Motion(windows.times, xs, bodies, impulses)
+    return Trajectory(model, windows.times, xs, np.zeros((*xs.shape[:2], model.nu)), impulses)
 
 
-def _motor_memory(
+def _motor_states(
     model: Multibody, windows: Windows, times: Array, drives: Array
 ) -> tuple[Array, Array]:
     """Return each PID's integral at each start, and each motor's torque.
@@ -109,26 +107,24 @@ def _motor_memory(
     The integral is the part of the recent effort that the command and the other gains leave
     unexplained. Efforts that were not measured are taken from the model, if its base is fixed.
     """
-    evidence, count = windows.evidence, len(windows.starts)
+    dataset, count = windows.dataset, len(windows.starts)
     integrals, torques = np.zeros((2, count, len(drives)))
     if not model.nu:
         return integrals, torques
     dt = LEAD / _LEAD_STEPS
     past = (windows.starts[:, None] - dt * (np.arange(_LEAD_STEPS)[::-1] + 0.5)).ravel()
-    xs = measured_states(model, evidence.for_starts, past)
+    xs = measured_states(model, dataset.state_sources, past)
     q, v = (model.space.split(xs)[name] for name in ("joint_position", "joint_velocity"))
     efforts = np.zeros_like(q)
     if not model.free_body:
         a = np.reshape(np.gradient(v.reshape(count, _LEAD_STEPS, -1), dt, axis=1), v.shape)
         efforts = model.efforts(q, v, a) + model.dry_friction(v)
-    for measured in (q for q in evidence.quantities if q.block.name == "effort"):
-        values = measured.values[
-            np.searchsorted(measured.time, past).clip(0, len(measured.time) - 1)
-        ]
+    for measured in (q for q in dataset.quantities if q.block.name == "effort"):
+        values = measured.values.take(np.searchsorted(measured.time, past), axis=0, mode="clip")
         efforts = np.where(np.isfinite(values), values, efforts)
 
     driven = model.driven
-    commands = evidence.commands[(np.searchsorted(times, past) - 1).clip(0)]
+    commands = dataset.commands[(np.searchsorted(times, past) - 1).clip(0)]
     forward, position, velocity = np.moveaxis(commands, 1, 0)
     error, placed = np.nan_to_num(position - q[:, driven]), np.isfinite(position)
     active = placed | np.isfinite(velocity)
@@ -145,9 +141,3 @@ def _motor_memory(
     total = (usable * (left + grown[:, -1:] - grown)).sum(axis=1)
     integrals[:, driven] = (ki > 0.0) * total / np.maximum(usable.sum(axis=1), 1)
     return integrals, by_window(efforts)[:, -1]
-
-
-def _odometry(model: Multibody, link: str, xs: Array) -> Array:
-    """Return a link's pose, and its twist in its own axes, for states of any leading shape."""
-    found = model.frame(link).odometries(xs.reshape(-1, model.nx), np.zeros(model.nu), model.p)
-    return found.reshape(*xs.shape[:-1], -1)

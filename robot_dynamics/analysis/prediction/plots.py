@@ -1,4 +1,4 @@
-"""Plots of gaps against the horizon, and of what was measured against what was predicted."""
+"""Plot prediction errors against the horizon, and measurements against predictions."""
 
 from __future__ import annotations
 
@@ -8,35 +8,35 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from robot_dynamics.analysis.evidence.windows import SAME_TIME, Samples
-from robot_dynamics.analysis.prediction.gaps import Prediction, rms
+from robot_dynamics.analysis.dataset.windows import SAME_TIME, Samples
+from robot_dynamics.analysis.prediction.errors import Prediction, rms
 from robot_dynamics.core.geometry.space import ROTATION
 from robot_dynamics.core.signals import Array
 from robot_dynamics.view.plots.panels import COLORS, REFERENCE, Panels, legend
 
-_POINTS = 12  # on a curve of gaps
+_POINTS = 12  # on a curve of errors
 _WINDOWS = 16  # that are drawn
 _DOTS = 3000
 
 
 def draw(predictions: Mapping[str, Prediction], horizon: float) -> Panels:
-    """Return a row for each quantity. The course that is drawn is the last prediction's."""
+    """Return a row for each quantity. The time series drawn is the last prediction's."""
     page, shown = Panels(), list(predictions.values())[-1]
     for index, samples in enumerate(shown.windows.samples):
         q = samples.quantity
         axes = page.panel(q.name, q.unit)
-        _course(axes, samples, shown.gaps[index], shown.windows.starts, horizon)
+        _time_series(axes, samples, shown.errors[index], shown.windows.starts, horizon)
 
-        axes = page.panel("RMS gap", q.unit, "horizon [s]")
+        axes = page.panel("RMS error", q.unit, "horizon [s]")
         axes.set(xscale="log", yscale="log", autoscale_on=False)
         levels = [rms(q.noise) or 1.0]
         horizons = np.geomspace(min(max(q.period, horizon / 100), horizon / 2), horizon, _POINTS)
         colors = (COLORS[0], COLORS[2])[-len(predictions) :]
         for (label, prediction), color in zip(predictions.items(), colors, strict=True):
-            gaps = np.array([rms(prediction.at(index, h)) or np.nan for h in horizons])
-            found = np.isfinite(gaps)
-            axes.plot(horizons[found], gaps[found], ".-", color=color, label=label, linewidth=1.0)
-            levels += gaps[found].tolist()
+            errors = np.array([rms(prediction.at(index, h)) or np.nan for h in horizons])
+            found = np.isfinite(errors)
+            axes.plot(horizons[found], errors[found], ".-", color=color, label=label, linewidth=1.0)
+            levels += errors[found].tolist()
         axes.axhline(levels[0], label="noise", linewidth=0.8, **REFERENCE)
         axes.set(xlim=(0.9 * horizons[0], 1.1 * horizon), ylim=(min(levels) / 2, 3 * max(levels)))
         for axis in (axes.xaxis, axes.yaxis):
@@ -47,7 +47,7 @@ def draw(predictions: Mapping[str, Prediction], horizon: float) -> Panels:
     return page
 
 
-def _course(axes: Any, samples: Samples, gaps: Array, starts: Array, horizon: float) -> None:
+def _time_series(axes: Any, samples: Samples, errors: Array, starts: Array, horizon: float) -> None:
     """Draw the measurements as dots, and predictions from starts that do not overlap as lines."""
     q, apart = samples.quantity, [0]
     for w, start in enumerate(starts):
@@ -55,14 +55,14 @@ def _course(axes: Any, samples: Samples, gaps: Array, starts: Array, horizon: fl
             apart.append(w)
     apart = apart[:_WINDOWS]
     times, measured = starts[apart, None] + samples.ages[apart], samples.values[apart]
-    gaps = np.where(np.isfinite(gaps[apart]), gaps[apart], np.nan)
+    errors = np.where(np.isfinite(errors[apart]), errors[apart], np.nan)
     if q.block.kind == ROTATION:  # As rotation vectors.
-        turns = -gaps.reshape(-1, len(q.axes)) @ np.eye(3)[q.axes]
+        turns = -errors.reshape(-1, len(q.axes)) @ np.eye(3)[q.axes]
         back = q.space.plus(measured.reshape(-1, 4), turns).reshape(measured.shape)
         measured, predicted = (q.minus(v, q.space.origin()) for v in (measured, back))
     else:
         measured = measured[..., q.axes]
-        predicted = measured - gaps
+        predicted = measured - errors
     thin = times.size // _DOTS + 1
     for k, label in enumerate(q.labels):
         color = COLORS[k % len(COLORS)]

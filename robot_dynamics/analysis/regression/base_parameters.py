@@ -1,4 +1,4 @@
-"""Which combinations of a robot's parameters a motion's efforts depend on (Gautier, 1991)."""
+"""Base parameters: the combinations that a motion's efforts depend on (Gautier, 1991)."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from robot_dynamics.core.signals import Array
 
 # An effect below this share of the largest counts as none. Files write π as 3.1416, which tilts
 # an axis by enough to give its mass a trace of one.
-_FAINT = 5e-5
+_RANK_TOLERANCE = 5e-5
 _NEGLIGIBLE = 1e-4  # of a factor in a combination, between parameters of their natural sizes
 
 
@@ -27,13 +27,13 @@ class Base:
         """`gram` is Yᵀ Y over the motion, with each joint's rows times its lever."""
         sizes = regressor.sizes
         G = gram * np.outer(sizes, sizes)
-        rest, faint, leaders = G.copy(), _FAINT**2 * G.diagonal().max(), []
+        rest, tolerance, leaders = G.copy(), _RANK_TOLERANCE**2 * G.diagonal().max(), []
         for k in range(len(G)):  # Cholesky in θ's order, so that links fold into their parents.
-            if rest[k, k] > faint:
+            if rest[k, k] > tolerance:
                 leaders.append(k)
                 rest -= np.outer(rest[k], rest[k] / rest[k, k])
         matrix = np.linalg.solve(G[np.ix_(leaders, leaders)], G[leaders])
-        matrix[(np.abs(matrix) < _NEGLIGIBLE) | (G.diagonal() <= faint)] = 0.0
+        matrix[(np.abs(matrix) < _NEGLIGIBLE) | (G.diagonal() <= tolerance)] = 0.0
         matrix[:, leaders] = np.eye(len(leaders))
         return cls(leaders, matrix * sizes[leaders, None] / sizes)
 

@@ -1,4 +1,4 @@
-"""Encoders that were zeroed while the robot hung limp, wherever friction happened to hold it.
+"""Find the offsets of encoders that were zeroed while friction held a hanging robot.
 
 Such a zero is off by another angle in each recording. To the efforts that looks just like a centre
 of mass beside the link's line, which a fit would otherwise write into the URDF.
@@ -22,18 +22,18 @@ def starts_hanging(regressor: Regressor, log: JointLog) -> bool:
     """Tell whether a log starts at zero, and the URDF hangs at rest there."""
     if not (np.abs(log.position[0]) <= _AT_ZERO + 3.0 * log.noise).all():
         return False
-    rest = _rest(regressor, regressor.nominal)[0]
+    rest = _equilibrium(regressor, regressor.nominal)[0]
     return bool(np.abs(rest).max() < _BALANCED)
 
 
 def true_zero(regressor: Regressor, theta: Array) -> Array | None:
     """Return where these parameters hang at rest, if friction could have held them at zero."""
-    rest, load = _rest(regressor, theta)
+    rest, load = _equilibrium(regressor, theta)
     held = (np.abs(load) <= _BREAKAWAY * theta[-len(load) :]).all()
     return rest if held and np.isfinite(rest).all() else None
 
 
-def _rest(regressor: Regressor, theta: Array) -> tuple[Array, Array]:
+def _equilibrium(regressor: Regressor, theta: Array) -> tuple[Array, Array]:
     """Return the stable rest near zero, infinite if there is none, and the load at zero."""
     joints = regressor.tree.nv
     q = _STEP * np.eye(joints, joints + 1, 1)

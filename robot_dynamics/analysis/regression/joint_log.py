@@ -9,28 +9,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from robot_dynamics.analysis.evidence.spikes import SPIKES, burst_heights
+from robot_dynamics.analysis.dataset.dataset import MOTION_THRESHOLD, true_runs
+from robot_dynamics.analysis.dataset.spikes import SPIKES, burst_heights
 from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.models.model import Multibody
 from robot_dynamics.recording.readers.series import GAP, INPUT, Recording, Series
 
 TOPIC = "joint_states"
-SHORTEST, FEWEST = 1.5, 30  # [s] and samples, of a window that is worth filtering
-LONGEST = 60.0  # [s] of a window
-DEGREES = "The angles are likely in degrees. Give radians, or name the unit with --map."
-_BRIDGED = 0.05  # [s]: a straight line across a shorter gap does less harm than a cut
-_AFTERMATH, _LEAST_EFFECT = 0.04, 0.2  # [s], and a share of the URDF's answer to an impulse
-_STILL = 8.0  # A joint whose positions scatter by fewer of their noise's deviations stands still.
+MIN_DURATION, MIN_SAMPLES = 1.5, 30  # [s] and samples, of a window that is worth filtering
+MAX_DURATION = 60.0  # [s] of a window
+_MAX_BRIDGED_GAP = 0.05  # [s]: a straight line across a shorter gap does less harm than a cut
+_RESPONSE_TIME, _MIN_RESPONSE = 0.04, 0.2  # [s], and a share of the URDF's response to an impulse
 
 
 class JointLog:
-    """One recording. Its large arrays stay the recording's, unless they have to be changed."""
+    """One recording's joints. It shares the recording's arrays, unless it has to change them."""
 
     def __init__(self, recording: Recording, model: Multibody) -> None:
         self.recording, self.model = recording, model
         series = recording.require(TOPIC, "position")
         self.time, self.position = series.time, series.fields["position"]
-        self.velocity = series.fields.get("velocity")
         self.effort, self.commanded = self._efforts(series)
         self.zero = np.zeros(model.tree.nv)  # The position that it records at the URDF's zero.
         known = np.isfinite(self.position).all(axis=1)
@@ -41,7 +39,7 @@ class JointLog:
         rows = np.flatnonzero(known & ~spiky)
         steps = np.diff(self.time[rows])
         self.period = float(np.median(steps)) if len(steps) else 0.0
-        runs = np.split(rows, np.flatnonzero(steps > max(GAP * self.period, _BRIDGED)) + 1)
+        runs = np.split(rows, np.flatnonzero(steps > max(GAP * self.period, _MAX_BRIDGED_GAP)) + 1)
         stretches = [Window(self, run) for run in runs if len(run)]
         self.stretches = [stretch for stretch in stretches if stretch.usable]
         if not self.stretches:
@@ -49,9 +47,9 @@ class JointLog:
             found = f"{longest.duration:.3g} s in {len(longest.rows)}" if longest else "0"
             raise recording.fault(
                 f"it is too short: its longest stretch without a gap has {found} complete samples."
-                f" Record at least {SHORTEST:g} s and {FEWEST} samples; half a minute is better."
+                f" Record at least {MIN_DURATION:g} s and {MIN_SAMPLES} samples; 30 s is better."
             )
-        self.noise, self.moves = np.array([self._survey(j, rows) for j in range(model.tree.nv)]).T
+        self.noise, self.moves = np.array([self._inspect(j, rows) for j in range(model.tree.nv)]).T
         if not self.moves.any():
             raise recording.fault(
                 "it holds no motion: no joint's position changes by more than its noise. Record"
@@ -91,7 +89,7 @@ class JointLog:
         return efforts, True
 
     def _require_whole_efforts(self) -> None:
-        """Under targets, the motors' own PIDs add to the commanded efforts."""
+        """Refuse commands with targets, for which the motors' PIDs add to the efforts."""
         series = self.recording.series
         sent = series.get("cmd_joints")
         if sent is None or sent.time is not series[INPUT].time:  # The user named the inputs.
@@ -109,49 +107,47 @@ class JointLog:
         found = np.zeros(len(self.time), dtype=bool)
         for column in self.position.T:
             found |= burst_heights(self.time, column) != 0.0
-        sound = np.flatnonzero(~found & np.isfinite(self.position).all(axis=1))
-        for joint in self.model.driven if len(sound) >= FEWEST else ():
+        valid = np.flatnonzero(~found & np.isfinite(self.position).all(axis=1))
+        for joint in self.model.driven if len(valid) >= MIN_SAMPLES else ():
             heights = burst_heights(self.time, self.effort[:, joint])
             if heights.any():
-                found |= self._without_effect(int(joint), heights, sound)
+                found |= self._without_effect(int(joint), heights, valid)
         return found
 
-    def _without_effect(self, joint: int, heights: Array, sound: NDArray[np.intp]) -> Mask:
+    def _without_effect(self, joint: int, heights: Array, valid: NDArray[np.intp]) -> Mask:
         """Mark the spikes of an effort at which the joint's speed takes no step, as it would."""
-        time, q, spans = self.time[sound], self.position[sound, joint], np.gradient(self.time)
+        time, q, spans = self.time[valid], self.position[valid, joint], np.gradient(self.time)
         q = q if self.model.tree.slides[joint] else np.unwrap(q)
         found = heights != 0.0
-        for start, end in np.flatnonzero(np.diff(found, prepend=False, append=False)).reshape(
-            -1, 2
-        ):
-            reach = max(_AFTERMATH, 2 * (end - start + 1) * spans[start])
-            near = self.position[sound[min(np.searchsorted(sound, start), len(sound) - 1)]]
+        for start, end in true_runs(found):
+            reach = max(_RESPONSE_TIME, 2 * (end - start + 1) * spans[start])
+            near = self.position[valid[min(np.searchsorted(valid, start), len(valid) - 1)]]
             mobility = np.linalg.pinv(self.model.robot.mass_matrix(near))[joint, joint]
             expected = mobility * heights[start:end] @ spans[start:end]
             knots = self.time[start:end].mean() + reach * np.arange(-2, 3)
             changes = np.diff(np.interp(knots, time, q), 2) / reach  # of the speed
             step = changes[1] - 0.5 * (changes[0] + changes[2])  # beyond a steady acceleration
-            found[start:end] = not step * expected > _LEAST_EFFECT * expected**2
+            found[start:end] = not step * expected > _MIN_RESPONSE * expected**2
         return found
 
-    def _survey(self, joint: int, rows: NDArray[np.intp]) -> tuple[float, bool]:
+    def _inspect(self, joint: int, rows: NDArray[np.intp]) -> tuple[float, bool]:
         """Check a joint's unit, and return its positions' noise and whether it moves."""
         model, q = self.model, self.position[rows, joint]
         lower, upper = (limits[joint] for limits in model.robot.position_limits)
         slides, room = model.tree.slides[joint], upper - lower
         low, high = np.quantile(q, (0.01, 0.99))
         if max(high - upper, lower - low) > (room if slides else 2 * np.pi):
-            cause = "Give metres, or name the unit with --map." if slides else DEGREES
+            unit = "Give metres" if slides else "It is likely in degrees. Give radians"
             raise self.recording.fault(
                 f"{model.joint_names[joint]} goes from {q.min():.4g} to {q.max():.4g}, far beyond"
-                f" its limits [{lower:.3g}, {upper:.3g}]. {cause}"
+                f" its limits [{lower:.3g}, {upper:.3g}]. {unit}, or name the unit with --map."
             )
         q = q if slides else np.unwrap(q)
         # Third differences leave little of the motion, and 20 times the variance of white noise.
         jerks = np.abs(np.diff(q, 3))
         noise = math.sqrt(np.mean(np.minimum(jerks, np.quantile(jerks, 0.99)) ** 2) / 20.0)
         smallest = 5e-3 * (model.size if slides else 1.0)
-        return noise, bool(np.ptp(q) > smallest and np.ptp(q) > 2 * _STILL * noise)
+        return noise, bool(np.ptp(q) > smallest and np.ptp(q) > 2 * MOTION_THRESHOLD * noise)
 
 
 @dataclass(frozen=True)
@@ -172,7 +168,7 @@ class Window:
 
     @property
     def usable(self) -> bool:
-        return len(self.rows) >= FEWEST and self.duration >= SHORTEST
+        return len(self.rows) >= MIN_SAMPLES and self.duration >= MIN_DURATION
 
     def positions(self) -> Array:
         """Return (joints, samples), with angles that count their turns."""
@@ -193,5 +189,5 @@ class Window:
 
     def pieces(self, longest: float) -> list[Window]:
         """Return it in equal parts that last about so long [s] at most."""
-        count = min(math.ceil(self.duration / longest), len(self.rows) // (2 * FEWEST))
+        count = min(math.ceil(self.duration / longest), len(self.rows) // (2 * MIN_SAMPLES))
         return self.cut(*np.linspace(0.0, 1.0, max(count, 1) + 1))

@@ -1,6 +1,6 @@
 """A fixed-base robot's joint efforts as a linear function of its parameters: τ = Y(q, v, a) θ.
 
-θ holds `INERTIAL` for each body, then `OF_JOINT` one after the other for all joints. A body is the
+θ holds `INERTIAL` for each body, then each of `JOINT_KEYS` for all joints. A body is the
 links that move as one. It has the name and the frame of the first, and its inertia is about that
 frame's origin (Atkeson, An and Hollerbach, 1986). This is plain NumPy, so a fit compiles nothing.
 """
@@ -15,7 +15,7 @@ from robot_dynamics.multibody.reading.description import Link
 from robot_dynamics.multibody.tree import Tree
 
 INERTIAL = ("ixx", "iyy", "izz", "ixy", "ixz", "iyz", "mx", "my", "mz", "mass")
-OF_JOINT = {"rotor_inertia": at.ROTOR, "damping": at.DAMPING, "friction": at.FRICTION}
+JOINT_KEYS = {"rotor_inertia": at.ROTOR, "damping": at.DAMPING, "friction": at.FRICTION}
 _ENTRIES = (0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)  # Where the first six lie in an inertia matrix.
 _INERTIAL_UNITS = ("kg·m²",) * 6 + ("kg·m",) * 3 + ("kg",)
 _JOINT_UNITS = (("kg·m²", "kg"), ("N·m·s/rad", "N·s/m"), ("N·m", "N"))  # Turning, and sliding.
@@ -31,8 +31,8 @@ def pseudo_inertia(link: Link) -> Array:
 
 def inertial_values(J: Array) -> Array:
     """Return `INERTIAL` (…, 10) of pseudo-inertias (…, 4, 4)."""
-    spread = J[..., :3, :3]
-    inertia = np.trace(spread, axis1=-2, axis2=-1)[..., None, None] * np.eye(3) - spread
+    moments = J[..., :3, :3]
+    inertia = np.trace(moments, axis1=-2, axis2=-1)[..., None, None] * np.eye(3) - moments
     return np.concatenate((inertia[..., _ENTRIES[0], _ENTRIES[1]], J[..., 3]), axis=-1)
 
 
@@ -42,6 +42,8 @@ def moments_by_name(inertia: Array) -> dict[str, float]:
 
 
 class Regressor:
+    """The regressor Y of one tree, with the names, units and nominal values of θ."""
+
     def __init__(self, tree: Tree) -> None:
         self.tree, links = tree, tree.description.links
         carried: dict[int, list[str]] = {}
@@ -57,10 +59,10 @@ class Regressor:
         }
         self.first_of_joints = len(INERTIAL) * len(bodies)
         self.names = [f"{names[0]}.{key}" for names in bodies.values() for key in INERTIAL]
-        self.names += [f"{joint}.{key}" for key in OF_JOINT for joint in tree.joint_names]
+        self.names += [f"{joint}.{key}" for key in JOINT_KEYS for joint in tree.joint_names]
         self.units = list(_INERTIAL_UNITS * len(bodies))
         self.units += [units[int(slides)] for units in _JOINT_UNITS for slides in tree.slides]
-        of_joints = tree.dofs[:, list(OF_JOINT.values())].T.ravel()
+        of_joints = tree.dofs[:, list(JOINT_KEYS.values())].T.ravel()
         self.nominal = np.concatenate((self.of_links({}, links), of_joints))
 
         # Sizes that make efforts, and the parameters' effects on them, comparable.

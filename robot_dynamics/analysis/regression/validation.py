@@ -9,24 +9,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robot_dynamics.analysis.regression.bandwidth import SETTLING, Bandwidth, predict
-from robot_dynamics.analysis.regression.instruments import Flaws
-from robot_dynamics.analysis.regression.joint_log import LONGEST, Window
+from robot_dynamics.analysis.regression.instrumental_variables import EffortErrors
+from robot_dynamics.analysis.regression.joint_log import MAX_DURATION, Window
 from robot_dynamics.analysis.regression.regressor import Regressor
 from robot_dynamics.core.signals import Array
 from robot_dynamics.view.plots.panels import COLORS, TRUTH, Panels, legend
 
-_SCORED = 200_000  # samples at most, spread evenly
+_MAX_SAMPLES = 200_000  # that are scored, evenly spaced
 _SHOWN_TIME, _SHOWN_SAMPLES, _SHOWN_JOINTS = 15.0, 4000, 24  # [s], and how many
 
 
 @dataclass
 class Score:
-    """Each array is by joint, against unfiltered efforts [N·m or N]."""
+    """RMS errors by joint, against unfiltered efforts [N·m or N]."""
 
     effort: Array  # Its root mean square.
     before: Array
     after: Array
-    time: Array  # The liveliest window's, for its `curves`: measured, before and after.
+    time: Array  # Of the window with most motion, for `curves`: measured, before and after.
     curves: Array
 
 
@@ -35,24 +35,24 @@ def score(
     windows: Sequence[Window],
     bandwidth: Bandwidth,
     theta: Array,
-    flaws: Flaws,
-    progress: Callable[[float], None],
+    errors: EffortErrors,
+    progress: Callable[[float], None] = lambda share: None,
 ) -> Score:
-    """Both models get the same delay, and a log's offsets if a part of it was fitted."""
-    pieces = [piece for window in windows for piece in window.pieces(LONGEST)]
-    step = math.ceil(sum(len(piece.rows) for piece in pieces) / _SCORED)
+    """Score the URDF and theta. Both get the delay, and the offsets of a fitted log."""
+    pieces = [piece for window in windows for piece in window.pieces(MAX_DURATION)]
+    step = math.ceil(sum(len(piece.rows) for piece in pieces) / _MAX_SAMPLES)
     thetas, sums, count = np.array((regressor.nominal, theta)), np.zeros((3, regressor.tree.nv)), 0
-    liveliest = -1.0
+    most = -1.0
     for index, piece in enumerate(pieces):
         edge = min(SETTLING / bandwidth.cutoff / piece.duration, 0.4)
         inner = piece.cut(edge, 1.0 - edge)[0]
         time, measured = inner.time[::step], inner.efforts()[:, ::step]
-        predicted = predict(regressor, piece, time - flaws.delay, bandwidth, thetas)
-        predicted += [[flaws.offsets.get((piece.log, j), 0.0)] for j in range(len(measured))]
+        predicted = predict(regressor, piece, time - errors.delay, bandwidth, thetas)
+        predicted += [[errors.offsets.get((piece.log, j), 0.0)] for j in range(len(measured))]
         sums += (np.array((measured, *(predicted - measured))) ** 2).sum(axis=2)
         count += len(time)
-        if (life := predicted[1].var(axis=1).sum() * inner.duration) > liveliest:
-            liveliest, shown = life, (time, np.array((measured, *predicted)))
+        if (activity := predicted[1].var(axis=1).sum() * inner.duration) > most:
+            most, shown = activity, (time, np.array((measured, *predicted)))
         progress((index + 1) / len(pieces))
     effort, before, after = np.sqrt(sums / count)
     return Score(effort, before, after, *shown)
@@ -63,18 +63,18 @@ def with_best_harmonics(
     fitted: Sequence[Window],
     bandwidth: Bandwidth,
     theta: Array,
-    flaws: Flaws,
+    errors: EffortErrors,
 ) -> Bandwidth:
-    """Above the cut-off, a wide swing's efforts are signal and a noisy encoder's are not."""
+    """Keep the predicted efforts' harmonics above the cut-off if that lowers the error."""
 
-    def misfit(tried: Bandwidth) -> float:
-        found = score(regressor, fitted, tried, theta, flaws, lambda share: None)
+    def error(tried: Bandwidth) -> float:
+        found = score(regressor, fitted, tried, theta, errors)
         return float(np.log(found.after + 1e-300).sum())
 
-    return min(bandwidth, replace(bandwidth, harmonics=True), key=misfit)
+    return min(bandwidth, replace(bandwidth, harmonics=True), key=error)
 
 
-def plot(found: Score, joints: Sequence[str], units: Sequence[str], subject: str) -> Panels:
+def plot(found: Score, joints: Sequence[str], units: Sequence[str]) -> Panels:
     """Return a page with each joint's measured and predicted effort."""
     count = int(np.searchsorted(found.time, found.time[0] + _SHOWN_TIME))
     shown, page = slice(0, count, math.ceil(count / _SHOWN_SAMPLES)), Panels()
@@ -84,7 +84,7 @@ def plot(found: Score, joints: Sequence[str], units: Sequence[str], subject: str
         "after": (TRUTH["color"], 1.1),
     }
     for j, joint in enumerate(joints[:_SHOWN_JOINTS]):
-        axes = page.panel(joint, f"{subject} effort [{units[j]}]")
+        axes = page.panel(joint, f"held-out effort [{units[j]}]")
         for curve, (label, (color, width)) in zip(found.curves, styles.items(), strict=True):
             axes.plot(found.time[shown], curve[j, shown], color=color, linewidth=width, label=label)
         legend(axes)

@@ -13,10 +13,10 @@ from robot_dynamics.core.signals import Array
 from robot_dynamics.models.model import Model
 
 DELAY = "command_delay"
-_NUDGES = (1e-6, -1e-6, 2e-3)  # The last leaves a zero that has no valid neighbours.
-_DELAY_NUDGES = (1e-2, -1e-2)  # A much smaller change would count as the same time.
+_DIFFERENCE_STEPS = (1e-6, -1e-6, 2e-3)  # The last leaves a zero that has no valid neighbours.
+_DELAY_STEPS = (1e-2, -1e-2)  # A much smaller change would count as the same time.
 _DELAY_SIZE = 0.02  # [s]
-_STIFFEST = 50.0  # A model that needs so many times shorter steps is no candidate.
+_MAX_STIFFNESS = 50.0  # A model whose steps must be this many times shorter is rejected.
 
 
 def fittable(model: Model) -> dict[str, Any]:
@@ -29,7 +29,7 @@ def fittable(model: Model) -> dict[str, Any]:
 
 
 class Unknowns:
-    """`names` are parameters, or single entries such as drag.0."""
+    """The fitted parameters. `names` are whole parameters, or single entries such as drag.0."""
 
     def __init__(self, model: Model, names: Sequence[str]) -> None:
         self.nominal, self._known = model, fittable(model)
@@ -68,12 +68,12 @@ class Unknowns:
             model = self.nominal.with_parameters(self.changes(values))
         except (InputError, ArithmeticError):
             return None
-        return model if model.max_step * _STIFFEST > self.nominal.max_step else None
+        return model if model.max_step * _MAX_STIFFNESS > self.nominal.max_step else None
 
-    def nudged(self, values: Array, index: int) -> tuple[Model, float]:
+    def perturbed(self, values: Array, index: int) -> tuple[Model, float]:
         """Return a model for a finite difference, and the change of that entry over its size."""
         change = self.sizes(values) * (np.arange(len(values)) == index)
-        for share in _DELAY_NUDGES if self.names[index] == DELAY else _NUDGES:
+        for share in _DELAY_STEPS if self.names[index] == DELAY else _DIFFERENCE_STEPS:
             if model := self.model(values + share * change):
                 return model, share
         raise InputError(f"cannot fit '{self.names[index]}': the model allows no nearby value.")

@@ -34,7 +34,7 @@ class Axis:
     def grid(self) -> list[Any]:
         """Return the values of an axis that has a count."""
         space = np.geomspace if self.log else np.linspace
-        return list(self.listed or map(tidy, space(*self.ends, self.count)))
+        return list(self.listed or map(rounded, space(*self.ends, self.count)))
 
     def draw(self, count: int, seed: int) -> list[float]:
         """Return random values, which do not depend on the other axes."""
@@ -45,7 +45,7 @@ class Axis:
             values = np.exp(random.uniform(math.log(self.ends[0]), math.log(self.ends[1]), count))
         else:
             values = random.uniform(*self.ends, count)
-        return list(map(tidy, values))
+        return list(map(rounded, values))
 
 
 def parse_axis(assignment: str) -> Axis:
@@ -80,8 +80,8 @@ def parse_axis(assignment: str) -> Axis:
     return Axis(key, tuple(values), count=len(values))
 
 
-def tidy(number: float) -> float:
-    """Drop the noise of binary fractions. A whole number suits any key that takes a number."""
+def rounded(number: float) -> float:
+    """Round to 12 digits. A whole number becomes an int, which any numeric key accepts."""
     number = float(f"{number:.12g}")
     return int(number) if number.is_integer() and abs(number) < 1e15 else number
 
@@ -90,6 +90,6 @@ def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def spelt(value: Any) -> str:
+def as_text(value: Any) -> str:
     """Write a value as `--set` takes it."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

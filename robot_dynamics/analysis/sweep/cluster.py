@@ -1,4 +1,4 @@
-"""Doing jobs on dask.distributed: on a cluster of our own, on loopback, or on the user's."""
+"""Run jobs on dask.distributed: on a local cluster on loopback, or on the user's."""
 
 from __future__ import annotations
 
@@ -18,10 +18,12 @@ from robot_dynamics.analysis.sweep.jobs import Job, perform
 from robot_dynamics.analysis.sweep.plan import Row
 from robot_dynamics.core.errors import InputError, RunError
 
-_PATIENCE = 5.0  # [s] for a scheduler to answer
+_CONNECT_TIMEOUT = 5.0  # [s] for a scheduler to answer
 _LOOPBACK = "127.0.0.1"
-_SMALL = 100_000  # [bytes] of a bundle that goes with every job; a larger one is sent on request
-_WAITING = 16  # jobs that are submitted beyond two for each of the workers' threads
+_MAX_INLINE_BUNDLE = (
+    100_000  # [bytes] of a bundle that goes with every job; a larger one is sent on request
+)
+_QUEUED_JOBS = 16  # jobs that are submitted beyond two for each of the workers' threads
 _QUIET = {"distributed.admin.large-graph-warning-threshold": "10GB"}
 _LOCAL = {
     "distributed.scheduler.http.routes": [],
@@ -56,46 +58,46 @@ class Cluster:
         Dask repeats what a dead worker held, and gives up on a job that has seen several die. That
         may be another job's doing, so it gets a last try with nothing else going on.
         """
-        suspects: list[Job] = []
-        yield from self._rows(iter(jobs), idle, suspects)
-        for job in suspects:
-            guilty: list[Job] = []
-            yield from self._rows(iter([job]), idle, guilty)
-            if guilty:
+        retries: list[Job] = []
+        yield from self._rows(iter(jobs), idle, retries)
+        for job in retries:
+            failed: list[Job] = []
+            yield from self._rows(iter([job]), idle, failed)
+            if failed:
                 yield Row(job.values, failure="this run killed each worker that tried it")
 
     def _rows(
-        self, jobs: Iterator[Job], idle: Callable[[], None], suspects: list[Job]
+        self, jobs: Iterator[Job], idle: Callable[[], None], retries: list[Job]
     ) -> Iterator[Row]:
         from distributed import KilledWorker
 
         done: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        flying: dict[Any, Job] = {}
+        pending: dict[Any, Job] = {}
 
         def submit(job: Job, sent: Job) -> None:
             key = f"run-{uuid.uuid4().hex}"
             future = self.client.submit(_on_worker, sent, self._home, key=key)
-            flying[future] = job
+            pending[future] = job
             future.add_done_callback(done.put)
 
         with self._connected():
-            room = _WAITING + 2 * self.threads
+            room = _QUEUED_JOBS + 2 * self.threads
         while True:
             with self._connected():
-                while done.empty() and len(flying) < room and (job := next(jobs, None)):
-                    submit(job, _lightened(job))
-                if not flying:
+                while done.empty() and len(pending) < room and (job := next(jobs, None)):
+                    submit(job, _without_large_bundles(job))
+                if not pending:
                     return
                 try:
                     future = done.get(timeout=1.0)
                 except queue.Empty:
-                    room = _WAITING + 2 * self.threads
+                    room = _QUEUED_JOBS + 2 * self.threads
                     idle()
                     continue
-                job = flying.pop(future)
+                job = pending.pop(future)
                 error = future.exception() if future.status == "error" else None
                 if isinstance(error, KilledWorker):
-                    suspects.append(job)
+                    retries.append(job)
                     continue
                 if error:
                     cause = error if isinstance(error, RunError) else f"{error!r}."
@@ -132,7 +134,7 @@ def local(workers: int, home: Path) -> Iterator[Cluster]:
 
     anywhere, settings = f"{_LOOPBACK}:0", _QUIET | _LOCAL
     with dask.config.set(settings), _silenced(), contextlib.ExitStack() as stack:
-        with _deaf_to_ctrl_c():
+        with _sigint_blocked():
             made = LocalCluster(  # type: ignore[no-untyped-call]
                 n_workers=workers, threads_per_worker=1, processes=True, memory_limit=0,
                 host=_LOOPBACK, scheduler_port=0, dashboard_address=anywhere,
@@ -153,11 +155,11 @@ def remote(address: str) -> Iterator[Cluster]:
 
     with dask.config.set(_QUIET), _silenced():
         try:
-            asyncio.run(asyncio.wait_for(_greet(address), _PATIENCE))
-            client = Client(address, timeout=_PATIENCE, set_as_default=False)  # type: ignore[no-untyped-call]
+            asyncio.run(asyncio.wait_for(_ping(address), _CONNECT_TIMEOUT))
+            client = Client(address, timeout=_CONNECT_TIMEOUT, set_as_default=False)  # type: ignore[no-untyped-call]
         except Exception as error:  # Each kind of address and of listener fails in its own way.
             silent = isinstance(error, OSError | asyncio.TimeoutError)
-            cause = f"no answer in {_PATIENCE:g} s" if silent else str(error).rstrip(".")
+            cause = f"no answer in {_CONNECT_TIMEOUT:g} s" if silent else str(error).rstrip(".")
             raise InputError(
                 f"cannot reach a Dask scheduler at '{address}': {cause}. Give the address that"
                 " 'dask scheduler' prints, such as tcp://HOST:8786."
@@ -166,8 +168,8 @@ def remote(address: str) -> Iterator[Cluster]:
             yield Cluster(client, None)
 
 
-async def _greet(address: str) -> None:
-    """A client's own timeout does not cover a port that accepts, and then says nothing."""
+async def _ping(address: str) -> None:
+    """Check for a scheduler. A client's own timeout misses a port that never answers."""
     from distributed import Security, rpc
 
     keys = Security().get_connection_args("client")  # type: ignore[no-untyped-call]
@@ -182,9 +184,9 @@ def _on_worker(job: Job, home: Path | None) -> Row | None:
     return perform(job, home or Path(get_worker().local_directory, "robot_dynamics"))
 
 
-def _lightened(job: Job) -> Job:
+def _without_large_bundles(job: Job) -> Job:
     bundles = {
-        digest: bundle if bundle and sum(map(len, bundle.values())) <= _SMALL else None
+        digest: bundle if bundle and sum(map(len, bundle.values())) <= _MAX_INLINE_BUNDLE else None
         for digest, bundle in job.bundles.items()
     }
     return replace(job, bundles=bundles)
@@ -192,7 +194,7 @@ def _lightened(job: Job) -> Job:
 
 @contextlib.contextmanager
 def _silenced() -> Iterator[None]:
-    """Dask logs a traceback for much that it recovers from."""
+    """Silence Dask, which logs a traceback for much that it recovers from."""
     logging.disable(logging.ERROR)  # Its loggers have levels of their own.
     try:
         yield
@@ -201,8 +203,8 @@ def _silenced() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _deaf_to_ctrl_c() -> Iterator[None]:
-    """Threads and processes that start inside never hear Ctrl-C, so we can end them in order."""
+def _sigint_blocked() -> Iterator[None]:
+    """Block Ctrl-C for the threads and processes that start inside, so they end in order."""
     resource_tracker.ensure_running()  # Starting it unblocks the signal.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:

@@ -1,4 +1,4 @@
-"""A sweep's folder: what was asked, each result as it comes, and the table."""
+"""A sweep's folder: its definition, a journal of results, and the CSV table."""
 
 from __future__ import annotations
 
@@ -15,27 +15,27 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from robot_dynamics.analysis.sweep.axes import spelt
+from robot_dynamics.analysis.findings import write_file
+from robot_dynamics.analysis.sweep.axes import as_text
 from robot_dynamics.analysis.sweep.plan import Row, name_of
 from robot_dynamics.core.errors import InputError, RunError
-from robot_dynamics.core.files.whole import write_whole
 from robot_dynamics.recording.folder import SWEEP, output_directory
 
-QUESTION, JOURNAL, TABLE = SWEEP, "runs.jsonl", "sweep.csv"
+JOURNAL, TABLE = "runs.jsonl", "sweep.csv"
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
 class Folder:
-    """A new folder, or that of the same question. `rows` holds what is already known."""
+    """A new folder, or one of the same sweep to resume. `rows` holds the results so far."""
 
-    def __init__(self, out: str | None, name: str, question: Mapping[str, Any]) -> None:
+    def __init__(self, out: str | None, name: str, definition: Mapping[str, Any]) -> None:
         self.rows: dict[str, Row] = {}
-        if out and os.path.isfile(asked := Path(os.path.expanduser(out), QUESTION)):
+        if out and os.path.isfile(asked := Path(os.path.expanduser(out), SWEEP)):
             self.path = asked.parent.resolve()
-            self._require_same(question)
+            self._require_same(definition)
         else:
             self.path = output_directory(out, f"sweep-{name}", (JOURNAL, TABLE))
-            self.write(QUESTION, json.dumps(question, indent=2) + "\n")
+            write_file(self.path / SWEEP, json.dumps(definition, indent=2) + "\n")
         try:
             self._journal = (self.path / JOURNAL).open("a+b", buffering=0)
         except OSError as error:
@@ -55,18 +55,11 @@ class Folder:
             raise RunError(f"cannot write to {self.path / JOURNAL}: {error.strerror}.") from None
         self.rows[name_of(row.values)] = row
 
-    def write(self, name: str, text: str) -> None:
-        """Write a file, all at once."""
-        try:
-            write_whole(self.path / name, text)
-        except OSError as error:
-            raise RunError(f"cannot write {self.path / name}: {error.strerror}.") from None
-
     def close(self) -> None:
         self._journal.close()
 
     def _read(self) -> None:
-        """A line that was cut off or damaged is left out, and so its run is made again."""
+        """Read the journal. A damaged line is left out, so that its run is made again."""
         self._journal.seek(0)
         data, reader = self._journal.read(), TypeAdapter(Row)
         for line in data.splitlines():
@@ -78,16 +71,18 @@ class Folder:
         if data and not data.endswith(b"\n"):
             self._journal.write(b"\n")
 
-    def _require_same(self, question: Mapping[str, Any]) -> None:
+    def _require_same(self, definition: Mapping[str, Any]) -> None:
         fix = "Choose another folder"
         try:
-            saved = dict(json.loads((self.path / QUESTION).read_bytes()))
+            saved = dict(json.loads((self.path / SWEEP).read_bytes()))
         except (OSError, ValueError, TypeError):
-            raise InputError(f"{self.path / QUESTION} is not that of a sweep. {fix}.") from None
-        if other := [k for k in question if json.dumps(saved.get(k)) != json.dumps(question[k])]:
+            raise InputError(f"{self.path / SWEEP} is not that of a sweep. {fix}.") from None
+        if other := [
+            k for k in definition if json.dumps(saved.get(k)) != json.dumps(definition[k])
+        ]:
             raise InputError(
                 f"{self.path} holds a different sweep: it differs in {', '.join(other)}. {fix},"
-                f" or repeat what its {QUESTION} says."
+                f" or repeat what its {SWEEP} says."
             )
 
 
@@ -102,11 +97,11 @@ def table(keys: Sequence[str], rows: Sequence[Row]) -> str:
             + [row.metrics.get(name, "") for name in metrics]
         )
     text = io.StringIO()
-    csv.writer(text).writerows([_inert(spelt(cell)) for cell in line] for line in lines)
+    csv.writer(text).writerows([_escaped(as_text(cell)) for cell in line] for line in lines)
     return text.getvalue()
 
 
-def _inert(cell: str) -> str:
-    """A spreadsheet shows a cell that starts with an apostrophe as text, and never runs it."""
+def _escaped(cell: str) -> str:
+    """Put an apostrophe before a formula, so that a spreadsheet shows it as text."""
     formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)
     return f"'{cell}" if formula else cell

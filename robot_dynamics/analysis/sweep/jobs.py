@@ -1,4 +1,4 @@
-"""One run of a sweep, as a worker gets it and does it."""
+"""One run of a sweep, packed for a worker, and the function that runs it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which runs a sweep makes. That depends on its options and on results, and never on timing."""
+"""Plan the runs of a sweep. That depends on its options and on results, and never on timing."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from robot_dynamics.analysis.sweep.axes import Axis, is_number, parse_axis, tidy
+from robot_dynamics.analysis.sweep.axes import Axis, is_number, parse_axis, rounded
 from robot_dynamics.core.errors import InputError
 
 MAX_RUNS = 100_000
 _STEPS = 64  # into which a search splits its range, unless it is given a tolerance
-_FINEST = 1e-9  # tolerance, as a share of the ends' size
-_MOST_PROBES = 12  # numbers of one key that are checked before the start
+_MIN_TOLERANCE = 1e-9  # tolerance, as a share of the ends' size
+_MAX_PROBES = 12  # numbers of one key that are checked before the start
 
 Values = dict[str, Any]  # What one run changes, by dotted key.
 
@@ -51,7 +51,6 @@ class Search:
     runs: list[Values]
     passing: float | None  # The value nearest to the edge that passed.
     failing: float | None
-    finished: bool
 
 
 class Plan:
@@ -70,18 +69,18 @@ class Plan:
         first_seed: int = 0,
     ) -> None:
         axes = [parse_axis(text) for text in vary]
-        self.sought = sought = parse_axis(find) if find is not None else None
+        self.searched = searched = parse_axis(find) if find is not None else None
         self.grid = [axis for axis in axes if axis.count and axis.key != "seed"]
         self.random = [axis for axis in axes if not axis.count]
         seeded = [axis for axis in axes if axis.count and axis.key == "seed"]
         if seeds:
             seeded.append(Axis("seed", ends=(first_seed, first_seed + seeds - 1), count=seeds))
-        self.keys = [a.key for a in (*self.grid, sought, *self.random, *seeded) if a]
-        _check(self.keys, self.random, samples, sought, tolerance)
-        self.whole = False  # Whether the key that is sought takes only whole numbers.
+        self.keys = [a.key for a in (*self.grid, searched, *self.random, *seeded) if a]
+        _check(self.keys, self.random, samples, searched, tolerance)
+        self.whole = False  # Whether the searched key takes only whole numbers.
         self.tolerance, tries = 0.0, 1
-        if sought:
-            low, high = sought.ends
+        if searched:
+            low, high = searched.ends
             self.tolerance = tolerance or (high - low) / _STEPS
             tries = 2 + max(0, math.ceil(math.log2((high - low) / self.tolerance) - 1e-9))
 
@@ -100,15 +99,15 @@ class Plan:
 
     def runs(self, rows: Rows) -> list[Values]:
         """Return the runs that are known to be needed, given these results, in table order."""
-        if self.sought:
+        if self.searched:
             return [run for point in self.points for run in self.search(point, rows).runs]
         return [point | repeat for point in self.points for repeat in self.repeats]
 
     def search(self, point: Values, rows: Rows) -> Search:
         """Try both ends. If one passes and the other fails, halve what lies between the two."""
-        assert self.sought
-        key, found = self.sought.key, Search([], None, None, False)
-        values = [tidy(end) for end in self.sought.ends]
+        assert self.searched
+        key, found = self.searched.key, Search([], None, None)
+        values = [rounded(end) for end in self.searched.ends]
         while values:
             tries = {v: [point | {key: v} | repeat for repeat in self.repeats] for v in values}
             found.runs += itertools.chain(*tries.values())
@@ -120,28 +119,27 @@ class Plan:
                 else:
                     found.failing = value
             values = self._between(found.passing, found.failing)
-        found.finished = True
         return found
 
     def probes(self) -> Iterator[Values]:
-        """Yield runs that show up bad keys and values: the first, one key changed, the last."""
+        """Yield runs that reveal bad keys and values: the first, one key changed, the last."""
         taken = {axis.key: axis.grid() for axis in self.grid}
-        if self.sought:
-            taken[self.sought.key] = [tidy(end) for end in self.sought.ends]
+        if self.searched:
+            taken[self.searched.key] = [rounded(end) for end in self.searched.ends]
         taken |= {key: [repeat[key] for repeat in self.repeats] for key in self.repeats[0]}
         first = {key: values[0] for key, values in taken.items()}
         yield first
         for key, values in taken.items():
             if all(map(is_number, values)):
                 values = sorted(set(values))
-                values = values if len(values) <= _MOST_PROBES else [values[0], values[-1]]
+                values = values if len(values) <= _MAX_PROBES else [values[0], values[-1]]
             yield from (first | {key: value} for value in values if value != first[key])
         yield {key: values[-1] for key, values in taken.items()}
 
     def _between(self, a: float | None, b: float | None) -> list[float]:
         if a is None or b is None or abs(a - b) <= self.tolerance * (1 + 1e-9):
             return []
-        middle = (a + b) // 2 if self.whole else tidy((a + b) / 2)
+        middle = (a + b) // 2 if self.whole else rounded((a + b) / 2)
         return [] if middle in (a, b) else [middle]
 
 
@@ -154,7 +152,7 @@ def _check(
     keys: Sequence[str],
     random: Sequence[Axis],
     samples: int | None,
-    sought: Axis | None,
+    searched: Axis | None,
     tolerance: float | None,
 ) -> None:
     if samples and not random:
@@ -167,12 +165,12 @@ def _check(
     if random and not samples:
         fix = "Add --samples 50, or make it a grid with a count, as in 0..8:5."
         raise InputError(f"these values are drawn at random. {fix}", random[0].key)
-    if sought is None:
+    if searched is None:
         if tolerance is not None:
             raise InputError("--tolerance is for --find. Leave it out.")
-    elif sought.count or sought.normal or sought.log:
-        raise InputError("--find takes a plain range, as in KEY=0..8.", sought.key)
+    elif searched.count or searched.normal or searched.log:
+        raise InputError("--find takes a plain range, as in KEY=0..8.", searched.key)
     elif tolerance is not None:
-        finest = _FINEST * max(map(abs, sought.ends))
+        finest = _MIN_TOLERANCE * max(map(abs, searched.ends))
         if not finest <= tolerance < math.inf:
             raise InputError(f"--tolerance is {tolerance:g}. Give a number from {finest:g} up.")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.analysis.sweep.axes import Axis, is_number, spelt
+from robot_dynamics.analysis.sweep.axes import Axis, as_text, is_number
 from robot_dynamics.analysis.sweep.plan import Plan, Row
 from robot_dynamics.analysis.sweep.summary import (
     grouped,
@@ -20,21 +20,21 @@ from robot_dynamics.analysis.sweep.summary import (
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.view.plots.panels import COLORS, REFERENCE, TRUTH, Panels, legend, shortened
 
-_MOST_KEYS, _MOST_METRICS, _MOST_LINES, _MOST_BINS = 4, 7, 6, 8
+_MAX_KEYS, _MAX_METRICS, _MAX_LINES, _MAX_BINS = 4, 7, 6, 8
 _FAILED = COLORS[0]
 
 
 def plots(stack: Stack, plan: Plan, rows: Sequence[Row]) -> Panels:
     """A second key of the grid, if it has few values, gets a line for each."""
     page, labels = Panels(), headline_metrics(stack, rows)
-    varied = [axis for axis in (plan.sought, *plan.grid, *plan.random) if axis]
-    for axis in varied[:_MOST_KEYS] or [Axis("seed")]:
-        drawn = axis is not plan.sought and not axis.count
-        split = [a.key for a in plan.grid if a is not axis and a.count <= _MOST_LINES][:1]
+    varied = [axis for axis in (plan.searched, *plan.grid, *plan.random) if axis]
+    for axis in varied[:_MAX_KEYS] or [Axis("seed")]:
+        drawn = axis is not plan.searched and not axis.count
+        split = [a.key for a in plan.grid if a is not axis and a.count <= _MAX_LINES][:1]
         groups = grouped(rows, split)
         colors = COLORS[1:] if split else [TRUTH["color"]]
         lines = [
-            (group, color, "".join(f"{k.split('.')[-1]} = {spelt(v)}" for k, v in values.items()))
+            (group, color, "".join(f"{k.split('.')[-1]} = {as_text(v)}" for k, v in values.items()))
             for (values, group), color in zip(groups, colors, strict=False)
         ]
         scale = _Scale(axis, rows)
@@ -45,7 +45,7 @@ def plots(stack: Stack, plan: Plan, rows: Sequence[Row]) -> Panels:
                 _rates(axes, scale, group, drawn, color=color, label=label)
             axes.set_ylim(-0.05, 1.05)
             legend(axes)
-        for metric, y_label in list(labels.items())[:_MOST_METRICS]:
+        for metric, y_label in list(labels.items())[:_MAX_METRICS]:
             axes = scale.panel(page, metric, y_label)
             for group, color, label in lines:
                 _metric(axes, scale, group, metric, drawn, color, label)
@@ -63,13 +63,13 @@ class _Scale:
     def __init__(self, axis: Axis, rows: Sequence[Row]) -> None:
         self.key, self._log = axis.key, axis.log
         values = [row.values[axis.key] for row in rows]
-        names = () if all(map(is_number, values)) else dict.fromkeys(map(spelt, values))
+        names = () if all(map(is_number, values)) else dict.fromkeys(map(as_text, values))
         self._places = {name: i for i, name in enumerate(names)}
         self.joined = "" if names else "-"
 
     def of(self, row: Row) -> float:
         value = row.values[self.key]
-        return self._places[spelt(value)] if self._places else value
+        return self._places[as_text(value)] if self._places else value
 
     def steps(self, rows: Sequence[Row]) -> list[list[Row]]:
         """Return the rows at each place, from left to right."""
@@ -90,7 +90,7 @@ def _rates(axes: Any, scale: _Scale, rows: Sequence[Row], drawn: bool, **style: 
     """Random values are gathered into bins of equally many."""
     steps = scale.steps(rows)
     if drawn:
-        count = min(_MOST_BINS, 1 + len(steps) // 8)
+        count = min(_MAX_BINS, 1 + len(steps) // 8)
         bins = np.array_split(np.arange(len(steps)), count)
         steps = [[row for i in indexes for row in steps[i]] for indexes in bins]
     x = [statistics.median(map(scale.of, step)) for step in steps]

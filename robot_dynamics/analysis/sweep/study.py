@@ -1,4 +1,4 @@
-"""A sweep from its question to its rows."""
+"""Check a sweep's keys and values, and make its runs."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from robot_dynamics import __version__
-from robot_dynamics.analysis.sweep.axes import spelt
+from robot_dynamics.analysis.sweep.axes import as_text
 from robot_dynamics.analysis.sweep.folder import Folder
 from robot_dynamics.analysis.sweep.jobs import Job, perform, refusal
 from robot_dynamics.analysis.sweep.plan import Plan, Row, Values, name_of
@@ -20,9 +20,9 @@ from robot_dynamics.scenario.source import load
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.simulation.offline import Simulation
 
-_WARM_UP = 0.1  # [s] of a run, in which each of its parts has fired
+_WARM_UP = 0.1  # [s] of a run, in which each of its parts has been updated
 
-Doer = Callable[[Iterable[Job]], Iterable[Row]]
+Executor = Callable[[Iterable[Job]], Iterable[Row]]
 
 
 class Study:
@@ -45,13 +45,13 @@ class Study:
 
         self._probes: list[Job] = []  # Those that can be built.
         self._check(scenario)
-        if sought := plan.sought:
+        if searched := plan.searched:
             if not any(self.first.scenario.expect.values()):
                 example = "--set expect.effort_peak.max=0.9"
                 raise InputError(f"--find needs something to pass. Add one, as in {example}.")
-            if all(end.is_integer() for end in sought.ends):
-                plan.whole = self._refuses(sought.key, sought.ends[0] + 0.5)
-        self.question = {
+            if all(end.is_integer() for end in searched.ends):
+                plan.whole = self._refuses(searched.key, searched.ends[0] + 0.5)
+        self.definition = {
             "version": __version__,
             "scenario": source.data,
             "--set": self._fixed,
@@ -78,10 +78,10 @@ class Study:
         runs = {name_of(run): run for run in self.plan.runs(folder.rows)}
         return [run for name, run in runs.items() if name not in folder.rows]
 
-    def run(self, folder: Folder, do: Doer, saved: Callable[[], None]) -> None:
+    def run(self, folder: Folder, execute: Executor, saved: Callable[[], None]) -> None:
         """Make every run that the folder lacks."""
         while runs := self.missing(folder):
-            for row in do(self._jobs(runs, folder)):
+            for row in execute(self._jobs(runs, folder)):
                 folder.add(row)
                 saved()
 
@@ -113,7 +113,7 @@ class Study:
                 with contextlib.redirect_stdout(sys.stderr):
                     stack = Simulation(build(load(scenario, self._fixed | values))).stack
             except InputError as error:
-                given = ", ".join(f"{key}={spelt(value)}" for key, value in values.items())
+                given = ", ".join(f"{key}={as_text(value)}" for key, value in values.items())
                 error.place = f"{error.place.removesuffix(' with overrides')} with {given}".strip()
                 if any(_concerns(error, key) for key in values):
                     raise

@@ -1,4 +1,4 @@
-"""What the rows of a sweep say: pass rates, typical metrics, and where a search ended."""
+"""Summarise a sweep: pass rates, median metrics, and where a search ended."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from robot_dynamics.analysis.findings import Findings, Listing
-from robot_dynamics.analysis.sweep.axes import is_number, spelt
+from robot_dynamics.analysis.findings import Findings, Table
+from robot_dynamics.analysis.sweep.axes import as_text, is_number
 from robot_dynamics.analysis.sweep.plan import Plan, Row, Rows, Search, Values, name_of
 from robot_dynamics.plant import actuation
 from robot_dynamics.results.metrics import describe
 from robot_dynamics.scenario.stack import Stack
 
 _Z = statistics.NormalDist().inv_cdf(0.975)
-_MOST_LINES = 40  # of a listing
-# Who knows of a change, by the block that it is in.
-_REACH = {
+_MAX_ROWS = 40  # of a table
+# What a key changes, by the block that it is in.
+_SCOPE = {
     "model": "changes the robot, and the estimator and controllers know of it",
     "plant": "changes only the plant; the estimator and controllers are not told",
     "events": "changes only the plant; the estimator and controllers are not told",
@@ -28,8 +28,8 @@ _REACH = {
 def interval(passed: int, count: int) -> tuple[float, float]:
     """Return Wilson's 95% confidence interval of a pass rate."""
     middle, total = passed + _Z**2 / 2, count + _Z**2
-    reach = _Z * math.sqrt(passed * (count - passed) / count + _Z**2 / 4)
-    return max(0.0, (middle - reach) / total), min(1.0, (middle + reach) / total)
+    margin = _Z * math.sqrt(passed * (count - passed) / count + _Z**2 / 4)
+    return max(0.0, (middle - margin) / total), min(1.0, (middle + margin) / total)
 
 
 def ordered(plan: Plan, known: Rows) -> list[Row]:
@@ -69,42 +69,42 @@ def summarise(name: str, stack: Stack, plan: Plan, known: Rows) -> Findings:
     """Return the findings of a finished sweep, without plots. `stack` is that of its first run."""
     rows, found = ordered(plan, known), Findings(f"Sweep of {name}")
     labels = headline_metrics(stack, rows)
-    keys = [axis.key for axis in (*plan.grid, plan.sought) if axis]
+    keys = [axis.key for axis in (*plan.grid, plan.searched) if axis]
     groups = grouped(rows, keys)
-    if sought := plan.sought:
+    if searched := plan.searched:
         place = {name_of(point): i for i, point in enumerate(plan.points)}
         groups.sort(
-            key=lambda g: (place[name_of({k: g[0][k] for k in keys[:-1]})], g[0][sought.key])
+            key=lambda g: (place[name_of({k: g[0][k] for k in keys[:-1]})], g[0][searched.key])
         )
     points = [{"values": values, **_statistics(group)} for values, group in groups]
     success = success_word(stack)
     found.data = {**_statistics(rows), "success": success, "points": points}
 
-    found.listings = _listings(keys, labels, points[:_MOST_LINES], len(plan.repeats) > 1, success)
-    if len(points) > _MOST_LINES:
-        found.notes.append(f"These are the first {_MOST_LINES} of {len(points):,} points.")
+    found.tables = _tables(keys, labels, points[:_MAX_ROWS], len(plan.repeats) > 1, success)
+    if len(points) > _MAX_ROWS:
+        found.notes.append(f"These are the first {_MAX_ROWS} of {len(points):,} points.")
 
     for key in plan.keys:
         block = key.split(".")[2:3] if key.startswith("robots.") else key.split(".")[:1]
-        found.notes += [f"{key} {_REACH[b]}." for b in block if b in _REACH]
-    found.notes += _verdicts(rows, found.data, success, not sought)
-    if sought:
+        found.notes += [f"{key} {_SCOPE[b]}." for b in block if b in _SCOPE]
+    found.notes += _verdicts(rows, found.data, success, not searched)
+    if searched:
         searches = [(point, plan.search(point, known)) for point in plan.points]
         found.data["found"] = [
-            {"values": point, "key": sought.key, "passing": s.passing, "failing": s.failing}
+            {"values": point, "key": searched.key, "passing": s.passing, "failing": s.failing}
             for point, s in searches
         ]
-        found.notes += [_answer(sought.key, *pair, success) for pair in searches[:_MOST_LINES]]
+        found.notes += [_answer(searched.key, *pair, success) for pair in searches[:_MAX_ROWS]]
     return found
 
 
-def _listings(
+def _tables(
     keys: Sequence[str],
     labels: dict[str, str],
     points: Sequence[dict[str, Any]],
     repeated: bool,
     success: str,
-) -> list[Listing]:
+) -> list[Table]:
     verdicts, metrics = [], []
     for point in points:
         given = tuple(map(_shown, point["values"].values()))
@@ -115,8 +115,8 @@ def _listings(
     words = [text.replace(".", " ").replace("_", " ") for text in (*keys, *labels.values())]
     caption = "Medians of the runs without a failure" if repeated else "Metrics"
     return [
-        Listing("Verdicts", (*keys, success, *["95% interval"] * repeated), verdicts),
-        Listing(caption, tuple(words), metrics),
+        Table("Verdicts", (*keys, success, *["95% interval"] * repeated), verdicts),
+        Table(caption, tuple(words), metrics),
     ]
 
 
@@ -138,7 +138,7 @@ def _rate(point: dict[str, Any]) -> tuple[str, str]:
 
 
 def _verdicts(rows: Sequence[Row], whole: dict[str, Any], success: str, rated: bool) -> list[str]:
-    """A search picks its runs by their results, so their pass rate means nothing."""
+    """Return notes on the runs. A search picks its runs by result, so it gets no pass rate."""
     count, span = _rate(whole)
     rate = f": {whole['pass_rate']:.1%}, with a 95% interval of {span}" * rated
     notes = [f"{count} runs {success}{rate}."]
@@ -167,5 +167,5 @@ def _answer(key: str, point: Values, search: Search, success: str) -> str:
 
 def _shown(value: Any, digits: int = 6) -> str:
     if not is_number(value):
-        return spelt(value)
+        return as_text(value)
     return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:.{digits}g}"

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from robot_dynamics.analysis.findings import write_file
 from robot_dynamics.analysis.sweep import cluster
 from robot_dynamics.analysis.sweep.folder import TABLE, Folder, table
 from robot_dynamics.analysis.sweep.study import Study
@@ -46,7 +47,7 @@ def main(
         with _compiling("Checking the values. The first time, this also compiles.", home):
             study = Study(scenario, parse_overrides(assignments), options, home)
         display.warn(study.warnings)
-        folder = stack.enter_context(contextlib.closing(Folder(out, study.name, study.question)))
+        folder = stack.enter_context(contextlib.closing(Folder(out, study.name, study.definition)))
         if folder.rows:
             display.say(f"Resuming after {len(folder.rows):,} runs.")
         try:
@@ -58,7 +59,9 @@ def main(
         except RunError as error:
             raise RunError(f"{error} {_how_to_resume(folder)}") from None
         finally:
-            folder.write(TABLE, table(study.plan.keys, ordered(study.plan, folder.rows)))
+            write_file(
+                folder.path / TABLE, table(study.plan.keys, ordered(study.plan, folder.rows))
+            )
         return _report(study, folder, as_json)
 
 
@@ -99,7 +102,7 @@ class _ProgressLine:
         if now - self._shown < 0.2:
             return
         self._shown, failed = now, sum(not row.passed for row in self._rows.values())
-        most = "at most " * bool(plan.sought)
+        most = "at most " * bool(plan.searched)
         line = f"{self._study.name}  {done:,} of {most}{plan.size:,} runs, {failed:,} failed"
         if waiting:
             line += "  waiting for a worker"

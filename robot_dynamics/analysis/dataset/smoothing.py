@@ -1,4 +1,4 @@
-"""A noisy quantity's value and rate at any time."""
+"""Smooth and differentiate a quantity by local quadratic regression."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.analysis.evidence.quantities import Quantity
+from robot_dynamics.analysis.dataset.quantities import Quantity
 from robot_dynamics.core.geometry.space import ROTATION
 from robot_dynamics.core.signals import Array
 
@@ -18,7 +18,7 @@ def smoothed(q: Quantity, times: Array) -> tuple[Array, Array]:
 
     The parabolas are as wide as they can be and still fit within the noise.
     """
-    rows = np.flatnonzero(np.isfinite(q.values).any(axis=1))
+    rows = q.rows
     middle = np.searchsorted(q.time[rows], times - 1e-9).clip(max=len(rows) - 1)
     best: Any = None
     for half in _HALF_WIDTHS:
@@ -32,12 +32,12 @@ def smoothed(q: Quantity, times: Array) -> tuple[Array, Array]:
         powers, offsets = ages[..., None] ** np.arange(3), np.where(known, offsets, 0.0)
         normal = np.einsum("nma,nmi,nmj->naij", known, powers, powers) + 1e-6 * np.eye(3)
         terms = np.linalg.solve(normal, np.einsum("nma,nmi->nai", offsets, powers)[..., None])
-        misses = known * (offsets - np.einsum("nmi,nai->nma", powers, terms[..., 0])) / q.noise
+        residuals = known * (offsets - np.einsum("nmi,nai->nma", powers, terms[..., 0])) / q.noise
         steps = np.zeros((2, len(times), q.block.tangent_size))
         steps[..., q.axes] = np.moveaxis(terms[..., :2, 0], -1, 0)
         fit = q.space.plus(origin[:, 0], steps[0]), steps[1] / (half * q.period)
         best = best or fit
-        close = (misses**2).mean(axis=(1, 2)) < 1.3
+        close = (residuals**2).mean(axis=(1, 2)) < 1.3
         for kept, new in zip(best, fit, strict=True):
             kept[close] = new[close]
     if q.block.kind == ROTATION:

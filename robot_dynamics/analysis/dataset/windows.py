@@ -1,4 +1,4 @@
-"""Many short windows of a recording at once, and a model's motion through them."""
+"""Many short windows of a recording at once, and a model's rollout through them."""
 
 from __future__ import annotations
 
@@ -7,47 +7,46 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.analysis.evidence.gathering import Evidence
-from robot_dynamics.analysis.evidence.quantities import Motion, Quantity
-from robot_dynamics.analysis.evidence.smoothing import smoothed
+from robot_dynamics.analysis.dataset.dataset import Dataset
+from robot_dynamics.analysis.dataset.quantities import Quantity, Trajectory
+from robot_dynamics.analysis.dataset.smoothing import smoothed
 from robot_dynamics.core.geometry.rotations import headings, quat, rotate
 from robot_dynamics.core.geometry.vectors import clamp, vec
 from robot_dynamics.core.jit import Array, Indices, kernel
 from robot_dynamics.models import discrete
-from robot_dynamics.models.frames import odometry_at
 from robot_dynamics.models.model import Model
 
 SAME_TIME = 1e-7  # [s]
-_LONGEST_MEAN = 2.5  # usual steps, beyond which a sample's predecessor is taken to be lost
+_MAX_AVERAGING_PERIODS = 2.5  # After a longer step, a sample's predecessor is taken to be lost.
 
 
 @dataclass
 class Samples:
-    """A quantity in each window. Shorter windows are filled up with NaN."""
+    """One quantity's samples in each window. Shorter windows are filled up with NaN."""
 
     quantity: Quantity
-    at: tuple[Any, Any]  # Indexes a Motion's arrays.
+    at: tuple[Any, Any]  # Indexes a Trajectory's arrays.
     ages: Array  # (windows, m) [s] since the window's start
     values: Array  # (windows, m, size)
 
-    def gaps(self, motion: Motion) -> Array:
+    def residuals(self, motion: Trajectory) -> Array:
         """Return measured ⊖ predicted, shape (windows, m, axes)."""
         return self.quantity.minus(self.values, self.quantity.predict(motion, self.at))
 
     @property
     def known(self) -> Any:
-        """Which of the gaps have a measurement."""
+        """Which of the residuals have a measurement."""
         return np.isfinite(self.quantity.minus(self.values, self.values))
 
 
 class Windows:
-    """Each lasts `length` [s], or until its span ends. `times` has its ends, and all samples."""
+    """Windows of `length` [s], cut off where a span ends. `times` has their ends and samples."""
 
-    def __init__(self, evidence: Evidence, starts: Array, length: float) -> None:
-        self.evidence, self.starts, self.length = evidence, starts, length
-        span = np.searchsorted(evidence.spans[:, 0], starts + 10 * SAME_TIME) - 1
-        ends, spans = np.clip(evidence.spans[span.clip(0), 1], starts, starts + length), []
-        for q in evidence.quantities:
+    def __init__(self, dataset: Dataset, starts: Array, length: float) -> None:
+        self.dataset, self.starts, self.length = dataset, starts, length
+        span = np.searchsorted(dataset.spans[:, 0], starts + 10 * SAME_TIME) - 1
+        ends, spans = np.clip(dataset.spans[span.clip(0), 1], starts, starts + length), []
+        for q in dataset.quantities:
             first, last = np.searchsorted(q.time, np.array((starts, ends)) - SAME_TIME)
             rows = first[:, None] + np.arange(max(1, (last - first).max()))
             inside, rows = rows < last[:, None], rows.clip(max=len(q.time) - 1)
@@ -62,38 +61,36 @@ class Windows:
 
         self.samples: list[Samples] = []
         column = 2
-        for q, (rows, inside, times) in zip(evidence.quantities, spans, strict=True):
+        for q, (rows, inside, times) in zip(dataset.quantities, spans, strict=True):
             if q.averaged:
-                inside &= np.diff(times, prepend=-np.inf) < _LONGEST_MEAN * q.period
+                inside &= np.diff(times, prepend=-np.inf) < _MAX_AVERAGING_PERIODS * q.period
             values = np.where(inside[..., None], q.values[rows], np.nan)
             at = window, nodes[:, column : column + rows.shape[1]]
             self.samples.append(Samples(q, at, times - starts[:, None], values))
             column += rows.shape[1]
 
-    def roll(self, model: Model, states: Array, max_step: float | None = None) -> Motion:
+    def rollout(self, model: Model, states: Array, max_step: float | None = None) -> Trajectory:
         """Run a model from a state at each window's start, under the recorded commands."""
-        evidence, delay = self.evidence, model.parameters.command_delay
+        dataset, delay = self.dataset, model.parameters.command_delay
         xs = np.empty((*self.times.shape, model.nx))
         xs[:, 0] = states
-        needed = any(q.link is not None for q in evidence.quantities)
-        bodies = np.empty((*self.times.shape, 13 * needed))
-        held = np.searchsorted(evidence.command_times, self.starts - delay - SAME_TIME) - 1
+        us = np.empty((*self.times.shape, model.nu))
+        held = np.searchsorted(dataset.command_times, self.starts - delay - SAME_TIME) - 1
         limits = np.outer((-np.inf, np.inf), np.ones(model.nu))  # A free body saturates by itself.
-        _roll(
-            model.functions, model.space.layout, model.frame().array, model.p,
+        _rollout(
+            model.functions, model.space.layout, model.p,
             limits if model.free_body else model.input_limits, delay,
-            0.5 * (max_step or model.max_step), evidence.command_times, evidence.commands,
-            held.clip(0), self.times, xs, bodies, np.empty(model.nu),
-            np.empty((discrete.WORK_ROWS, model.nx)),
+            0.5 * (max_step or model.max_step), dataset.command_times, dataset.commands,
+            held.clip(0), self.times, xs, us, np.empty((discrete.WORK_ROWS, model.nx)),
         )  # fmt: skip
-        return Motion(self.times, xs, {"": bodies})
+        return Trajectory(model, self.times, xs, us)
 
 
 def measured_states(model: Model, quantities: list[Quantity], times: Array) -> Array:
     """Return the state at each time as far as it was measured, and else at rest or hovering."""
     xs = np.tile(model.typical_state(), (len(times), 1))
     blocks = model.space.split(xs)
-    found = [(q, *smoothed(q, times)) for q in quantities if not (q.bias or q.averaged)]
+    found = [(q, *smoothed(q, times)) for q in quantities if not (q.bias_std or q.averaged)]
     body = {q.block.name: values for q, values, _ in found if q.link == ""}
 
     def put(name: str, values: Array) -> None:
@@ -101,7 +98,7 @@ def measured_states(model: Model, quantities: list[Quantity], times: Array) -> A
             values = values[:, : blocks[name].shape[1]]
             np.copyto(blocks[name], values, where=np.isfinite(values))
 
-    for q, _, rates in found:  # What is measured outright then takes the place of these.
+    for q, _, rates in found:  # Direct measurements then replace these rates.
         if q.block.name == "joint_position":
             put("joint_velocity", rates)
         elif q.block.name == "position" and model.free_body:
@@ -118,16 +115,15 @@ def measured_states(model: Model, quantities: list[Quantity], times: Array) -> A
         v_W = rotate(quat(blocks["orientation"].T, 0), vec(body["velocity"].T, 0))
         put("velocity", np.column_stack(v_W))
     for q, values, _ in found:
-        if q.coordinates is not None:
+        if q.is_state:
             put(q.block.name, values)
     return xs
 
 
 @kernel
-def _roll(
+def _rollout(
     functions: Indices,
     layout: Indices,
-    body: Array,
     p: Array,
     limits: Array,
     delay: float,
@@ -137,15 +133,14 @@ def _roll(
     first: Indices,
     times: Array,
     xs: Array,
-    odometries: Array,
-    u: Array,
+    us: Array,
     work: Array,
 ) -> None:
-    """Fill xs on from xs[:, 0]. A sample precedes a command with the same stamp, as in a plant."""
+    """Fill xs and us from xs[:, 0]. As in a plant, a sample precedes a command at its stamp."""
     for w in range(len(times)):
         held, now = first[w], times[w, 0]
         for k in range(times.shape[1]):
-            x, due = xs[w, k], True
+            x, u, due = xs[w, k], us[w, k], True
             discrete.copy(xs[w, max(k - 1, 0)], x)
             while due:
                 for i in range(len(u)):
@@ -157,5 +152,3 @@ def _roll(
                     dt, now = until - now, until
                     discrete.advance(functions, layout, x, u, p, dt, max_step, discrete.RK4, work)
                 held += due
-            if odometries.shape[2]:
-                odometry_at(body, x, u, p, odometries[w, k])

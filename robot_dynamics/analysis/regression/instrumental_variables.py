@@ -3,7 +3,7 @@
 Least squares solves Yᵀ (τ - Y θ) = 0, so noise in Y meets itself and shrinks the inertias. Here the
 first Y gives way to Z, the regressor of the same motion through a much narrower filter, which has
 next to none of that noise (Söderström and Stoica, System Identification, chapter 8). The covariance
-weighs Z's spectrum by the residuals', so it holds however they are correlated.
+weights Z's spectrum by the residuals', so it holds however they are correlated.
 """
 
 from __future__ import annotations
@@ -15,24 +15,31 @@ from typing import Any
 
 import numpy as np
 from scipy.fft import next_fast_len
+from scipy.ndimage import convolve1d
 
-from robot_dynamics.analysis.regression.bandwidth import CELLS, RATE, SETTLING, WIDER, Bandwidth
+from robot_dynamics.analysis.regression.bandwidth import (
+    CUTOFF_RATIO,
+    MAX_ENTRIES,
+    OVERSAMPLING,
+    SETTLING,
+    Bandwidth,
+)
 from robot_dynamics.analysis.regression.base_parameters import Base
-from robot_dynamics.analysis.regression.joint_log import LONGEST, JointLog, Window
+from robot_dynamics.analysis.regression.joint_log import MAX_DURATION, JointLog, Window
 from robot_dynamics.analysis.regression.regressor import Regressor
 from robot_dynamics.analysis.regression.spectrum import Spectrum, low_passed
 from robot_dynamics.core.signals import Array
 
-_RAMP = 6.0  # A joint's samples count in full from this many times its creeping speed.
+_RAMP = 6.0  # A joint's samples count in full from this many times its stiction speed.
 _NEIGHBOURS = 8  # frequencies on each side, over which the residuals' spectrum is averaged
-_USUAL_DELAY = 0.02  # [s]
-_EVIDENT = 3.5  # standard errors, from which an offset of the efforts is taken to be real
+_DELAY_STD = 0.02  # [s]
+_SIGNIFICANT = 3.5  # standard errors, from which an offset of the efforts is taken to be real
 _RESOLUTION = 1e-5  # of the efforts, below which a residual is only the filters' own
 
 
 @dataclass
-class Flaws:
-    """What is wrong with the recorded efforts, and so belongs to no robot's model."""
+class EffortErrors:
+    """The offsets and the delay of the recorded efforts. They are no part of the robot's model."""
 
     offsets: dict[tuple[JointLog, int], float]  # By log and joint [N·m or N].
     delay: float  # [s] after the motion that they cause
@@ -41,7 +48,7 @@ class Flaws:
 
 @dataclass
 class Estimate:
-    """What the data alone says of x: the efforts' `offsets`, their delay [s], and then the base.
+    """The estimate of x: the efforts' `offsets`, their delay [s], and the base parameters.
 
     Its χ² is |root (x - values)|², and `root` is upper triangular.
     """
@@ -67,14 +74,13 @@ class Estimate:
         theta[self.base.leaders] = self.values[self.first_of_base :]
         return theta
 
-    def flaws(self, theta: Array) -> Flaws:
+    def effort_errors(self, theta: Array) -> EffortErrors:
         """Return the offsets and the delay that go best with these parameters."""
         k = self.first_of_base
-        pull = self.root[:k, k:] @ (self.base.matrix @ theta - self.values[k:])
-        *offsets, delay = (self.values[:k] - np.linalg.solve(self.root[:k, :k], pull)).tolist()
-        return Flaws(
-            dict(zip(self.offsets, offsets, strict=True)), delay, float(self.errors[k - 1])
-        )
+        shift = self.root[:k, k:] @ (self.base.matrix @ theta - self.values[k:])
+        *offsets, delay = (self.values[:k] - np.linalg.solve(self.root[:k, :k], shift)).tolist()
+        by_joint = dict(zip(self.offsets, offsets, strict=True))
+        return EffortErrors(by_joint, delay, float(self.errors[k - 1]))
 
 
 @dataclass
@@ -94,16 +100,17 @@ def estimate(
     windows: Sequence[Window],
     bandwidth: Bandwidth,
     last: Estimate | None,
-    progress: Callable[[float], None],
+    progress: Callable[[float], None] = lambda share: None,
 ) -> Estimate | None:
     """Go twice through the windows, with the delay and weights of the `last` estimate.
 
     Return None if no joint moves in them.
     """
     logs, joints = list(dict.fromkeys(window.log for window in windows)), regressor.tree.nv
-    flaws = len(logs) * joints + 1
-    count = flaws + len(regressor.names)
-    periods = max(min(CELLS / (joints * count * RATE), LONGEST * bandwidth.cutoff), 30.0)
+    nuisance = len(logs) * joints + 1
+    count = nuisance + len(regressor.names)
+    affordable = MAX_ENTRIES / (joints * count * OVERSAMPLING)
+    periods = max(min(affordable, MAX_DURATION * bandwidth.cutoff), 30.0)
     pieces = [p for w in windows for p in w.pieces(periods / bandwidth.cutoff)]
     pieces = [piece for piece in pieces if piece.duration * bandwidth.cutoff > 2 * SETTLING]
     delay = float(np.clip(last.values[len(last.offsets)], -0.1, 0.1)) if last else 0.0
@@ -128,8 +135,8 @@ def estimate(
     )
     weights = last.weights if last else 1.0 / squares
 
-    base = Base.of(regressor, np.tensordot(regressor.levers**2, ZZ, 1)[flaws:, flaws:])
-    used = [*range(flaws), *(flaws + k for k in base.leaders)]
+    base = Base.of(regressor, np.tensordot(regressor.levers**2, ZZ, 1)[nuisance:, nuisance:])
+    used = [*range(nuisance), *(nuisance + k for k in base.leaders)]
     G, A = (np.tensordot(weights, M, 1)[np.ix_(used, used)] for M in (ZZ, ZY))
     scales = np.sqrt(G.diagonal()) + 1e-150
     G, A = G / np.outer(scales, scales) + 1e-12 * np.eye(len(G)), A / np.outer(scales, scales)
@@ -145,19 +152,19 @@ def estimate(
         slow = low_passed(residuals * e.taper, bandwidth.band / e.rate)
         variances += (e.moving * slow**2).sum(axis=1)
         roots = np.sqrt(weights)[:, None]
-        covariance += _scatter(Z * roots[:, None], residuals * roots, e.moving * e.taper)
+        covariance += _moment_covariance(Z * roots[:, None], residuals * roots, e.moving * e.taper)
         progress(0.5 + 0.5 * (index + 1) / len(pieces))
     floor = _RESOLUTION**2 * squares
     covariance += (floor * weights).min() * np.eye(len(G))
 
     rows = np.linalg.solve(np.linalg.cholesky(covariance), whitening @ np.column_stack((A, b)))
     # Wide priors, for motions in which an offset looks like weight or a delay like damping.
-    stds = np.append(np.tile(np.sqrt(squares), len(logs)), _USUAL_DELAY)
-    prior = np.eye(flaws, len(used) + 1) / stds[:, None]
-    prior[-1, -1] = -delay / _USUAL_DELAY
-    offsets, values, root = _solve(np.vstack((rows * np.append(scales, 1.0), prior)), flaws - 1)
+    stds = np.append(np.tile(np.sqrt(squares), len(logs)), _DELAY_STD)
+    prior = np.eye(nuisance, len(used) + 1) / stds[:, None]
+    prior[-1, -1] = -delay / _DELAY_STD
+    offsets, values, root = _solve(np.vstack((rows * np.append(scales, 1.0), prior)), nuisance - 1)
     values[len(offsets)] += delay
-    own = flaws + regressor.first_of_joints + np.arange(3 * joints).reshape(3, joints)
+    own = nuisance + regressor.first_of_joints + np.arange(3 * joints).reshape(3, joints)
     effects = ZZ[np.arange(joints), own, own] / samples
     bounds = np.sqrt(squares / np.where(effects > 0, effects, 1.0)).ravel()
     variances = np.where(variances > 0, variances / samples, squares) + floor
@@ -166,7 +173,7 @@ def estimate(
 
 
 def _solve(rows: Array, offsets: int) -> tuple[list[int], Array, Array]:
-    """Solve [A, b] for x, whose first entries are zero unless they evidently are not.
+    """Solve [A, b] for x, whose first entries are zero unless they are significant.
 
     Return which of those are kept, x without the others, and the root of its information.
     """
@@ -175,27 +182,27 @@ def _solve(rows: Array, offsets: int) -> tuple[list[int], Array, Array]:
         rows = np.asarray(np.linalg.qr(rows, mode="r"))
         root, b = rows[: rows.shape[1] - 1, :-1], rows[: rows.shape[1] - 1, -1]
         inverse = np.linalg.inv(root)
-        evidence = (np.abs(inverse @ b) / np.linalg.norm(inverse, axis=1))[: len(kept)]
-        if (evidence > _EVIDENT).all():
+        z_scores = (np.abs(inverse @ b) / np.linalg.norm(inverse, axis=1))[: len(kept)]
+        if (z_scores > _SIGNIFICANT).all():
             return kept, inverse @ b, root
-        rows = np.delete(rows, evidence.argmin(), axis=1)
-        del kept[evidence.argmin()]
+        rows = np.delete(rows, z_scores.argmin(), axis=1)
+        del kept[z_scores.argmin()]
 
 
 def _equations(
     regressor: Regressor, window: Window, logs: list[JointLog], bandwidth: Bandwidth, delay: float
 ) -> _Equations:
     time, period, cutoff = window.time, window.log.period, bandwidth.cutoff
-    positions, creep = window.positions(), bandwidth.creep[:, None]
+    positions, stiction = window.positions(), bandwidth.stiction_speed[:, None]
     still = window.log.moves == 0
     positions[still] = positions[still].mean(axis=1, keepdims=True)
     motion, efforts = Spectrum(time, positions, period), Spectrum(time, window.efforts(), period)
-    steps = next_fast_len(math.ceil(RATE * cutoff * window.duration))
+    steps = next_fast_len(math.ceil(OVERSAMPLING * cutoff * window.duration))
     rate = steps / window.duration
 
     # Friction's steps go through the efforts' filter, from a finer grid so that they lie right.
     speeds = motion.smooth(cutoff, 4 * steps, 1)[1]
-    directions = low_passed(np.sign(speeds), WIDER * cutoff / (4 * rate))
+    directions = low_passed(np.sign(speeds), CUTOFF_RATIO * cutoff / (4 * rate))
     speeds = speeds[:, ::4]
     offsets = np.hstack([np.eye(len(speeds)) * (log is window.log) for log in logs])
     offsets = np.broadcast_to(offsets[:, :, None], (*offsets.shape, steps))
@@ -205,16 +212,15 @@ def _equations(
         effort, change = efforts.smooth(passed, steps, 1, delay)
         return effort, np.hstack((offsets, -change[:, None], regressor(q, v, a, direction)))
 
-    measured, Y = rows(WIDER * cutoff, directions[:, ::4])
+    measured, Y = rows(CUTOFF_RATIO * cutoff, directions[:, ::4])
     Z = rows(bandwidth.band, np.sign(speeds))[1]
     inside = np.minimum(np.arange(steps), np.arange(steps, 0, -1)) / rate - 0.5 * SETTLING / cutoff
     taper = _ramp(inside / min(1.0 / bandwidth.band, 0.1 * window.duration))
-    return _Equations(
-        measured, Y, Z, _ramp((np.abs(speeds) / creep - 1) / (_RAMP - 1)), taper, rate
-    )
+    moving = _ramp((np.abs(speeds) / stiction - 1) / (_RAMP - 1))
+    return _Equations(measured, Y, Z, moving, taper, rate)
 
 
-def _scatter(Z: Array, residuals: Array, share: Array) -> Array:
+def _moment_covariance(Z: Array, residuals: Array, share: Array) -> Array:
     """Return the covariance of Σ Z r over a window, where Z is part of an orthonormal set.
 
     `share` is how much each of the residuals counts.
@@ -232,9 +238,8 @@ def _scatter(Z: Array, residuals: Array, share: Array) -> Array:
 
 def _averaged(values: Any) -> Any:
     """Return the mean of each row's neighbours."""
-    padded = np.pad(values, [(_NEIGHBOURS,) * 2] + [(0, 0)] * (values.ndim - 1), mode="reflect")
     width = 2 * _NEIGHBOURS + 1
-    return sum(padded[k : k + len(values)] for k in range(width)) / width
+    return convolve1d(values, np.full(width, 1.0 / width), axis=0, mode="mirror")
 
 
 def _ramp(x: Array) -> Array:

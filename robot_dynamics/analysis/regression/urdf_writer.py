@@ -1,4 +1,4 @@
-"""A robot's URDF and scenario with fitted values. The URDF's text is edited, so all else stays."""
+"""Write fitted values into a URDF and a scenario. The URDF's other text is kept."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from xml.etree.ElementTree import tostring
 
 import numpy as np
 
-from robot_dynamics.analysis.regression.regressor import OF_JOINT, moments_by_name
+from robot_dynamics.analysis.regression.regressor import JOINT_KEYS, moments_by_name
 from robot_dynamics.core.files.text import read_text
 from robot_dynamics.core.files.xml_file import MAX_BYTES, parse_xml
 from robot_dynamics.core.files.yaml_file import dump_yaml
@@ -33,8 +33,8 @@ _REPLACED = ("xacro_args", "joint_damping", "joint_friction")  # Keys that the n
 def link_of(old: Link, J: Array) -> Link:
     """Return a link with this pseudo-inertia."""
     mass, center = J[3, 3], J[:3, 3] / J[3, 3]
-    spread = J[:3, :3] - mass * np.outer(center, center)
-    return Link(old.name, old.place, float(mass), center, np.trace(spread) * np.eye(3) - spread)
+    moments = J[:3, :3] - mass * np.outer(center, center)
+    return Link(old.name, old.place, float(mass), center, np.trace(moments) * np.eye(3) - moments)
 
 
 def fitted_files(
@@ -42,7 +42,7 @@ def fitted_files(
 ) -> tuple[dict[str, str], list[str]]:
     """Return the files by name, and notes on them.
 
-    `block` is the scenario's `model`, and `of_joints` has a row for each of `OF_JOINT`.
+    `block` is the scenario's `model`, and `of_joints` has a row for each of `JOINT_KEYS`.
     """
     file, packages = model.tree.description.path, dict(model.parameters.packages)
     text = read_text(file, MAX_BYTES)
@@ -55,7 +55,7 @@ def fitted_files(
 
     values = {
         key: dict(zip(model.joint_names, row.tolist(), strict=True))
-        for key, row in zip(OF_JOINT, of_joints, strict=True)
+        for key, row in zip(JOINT_KEYS, of_joints, strict=True)
     }
     name = f"{file.name.partition('.')[0]}_identified.urdf"
     block = {key: value for key, value in block.items() if key not in _REPLACED}
@@ -105,10 +105,10 @@ def _set_dynamics(
             planar[name] = total
             continue
         # Mimic joints add theirs, which they keep as far as the total allows.
-        followers = [(j, j.mimic) for j in joints.values() if j.mimic and j.mimic.joint == name]
-        theirs = sum(abs(mimic.multiplier) ** power * getattr(j, key) for j, mimic in followers)
+        mimics = [(j, j.mimic) for j in joints.values() if j.mimic and j.mimic.joint == name]
+        theirs = sum(abs(mimic.multiplier) ** power * getattr(j, key) for j, mimic in mimics)
         kept = min(total / theirs, 1.0) if theirs else 1.0
-        shares = {j.name: kept * getattr(j, key) for j, _ in followers}
+        shares = {j.name: kept * getattr(j, key) for j, _ in mimics}
         for joint, value in (shares | {name: max(total - theirs, 0.0)}).items():
             if not np.isclose(value, getattr(joints[joint], key), rtol=1e-9, atol=0.0):
                 document.set_child(

@@ -7,22 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.analysis.findings import Findings, Listing
+from robot_dynamics.analysis.findings import Findings, Table
 from robot_dynamics.analysis.regression import validation
-from robot_dynamics.analysis.regression.consistent import Fit
-from robot_dynamics.analysis.regression.instruments import Estimate, Flaws
+from robot_dynamics.analysis.regression.instrumental_variables import EffortErrors, Estimate
 from robot_dynamics.analysis.regression.joint_log import JointLog
-from robot_dynamics.analysis.regression.regressor import OF_JOINT, Regressor, moments_by_name
+from robot_dynamics.analysis.regression.physical_consistency import Fit
+from robot_dynamics.analysis.regression.regressor import JOINT_KEYS, Regressor, moments_by_name
 from robot_dynamics.core.signals import Array
 from robot_dynamics.models.model import Multibody
 from robot_dynamics.multibody.reading.description import Link
 
-_VAGUE = 0.25  # of a value, from which its standard error leaves it undetermined
-_POOR = 0.5  # of the effort, from which a prediction's error is worth a note
+_MAX_RELATIVE_ERROR = 0.25  # of a value, from which its standard error leaves it undetermined
+_POOR_FIT = 0.5  # of the effort, from which a prediction's error is worth a note
 _SHOWN_TERMS = 4
 
 
-def of_logs(logs: list[JointLog], fitted: int) -> Iterator[str]:
+def log_notes(logs: list[JointLog], fitted: int) -> Iterator[str]:
     """Yield notes on the logs, of which the first so many were fitted."""
     for log in logs:
         name = log.recording.path.name
@@ -42,17 +42,17 @@ def of_logs(logs: list[JointLog], fitted: int) -> Iterator[str]:
             yield f"Left out {lost:,} samples of {name}: incomplete, or between close gaps."
     moves = np.any([log.moves for log in logs[:fitted]], axis=0)
     if still := [joint for joint, m in zip(logs[0].model.joint_names, moves, strict=True) if not m]:
-        yield f"Stood still, so that stiction hides what they bear: {', '.join(still)}."
+        yield f"Stood still, so that stiction hides their load: {', '.join(still)}."
 
 
-def add_flaws(findings: Findings, model: Multibody, flaws: Flaws) -> None:
-    findings.data |= {"delay": flaws.delay, "delay_std": flaws.delay_std}
+def add_effort_errors(findings: Findings, model: Multibody, errors: EffortErrors) -> None:
+    findings.data |= {"delay": errors.delay, "delay_std": errors.delay_std}
     findings.notes.append(
-        f"The efforts are recorded {1e3 * flaws.delay:.1f} ± {1e3 * flaws.delay_std:.1f} ms after"
+        f"The efforts are recorded {1e3 * errors.delay:.1f} ± {1e3 * errors.delay_std:.1f} ms after"
         " the motion that they cause."
     )
     offsets = [
-        (log.recording.path.name, model.joint_names[j], x) for (log, j), x in flaws.offsets.items()
+        (log.recording.path.name, model.joint_names[j], x) for (log, j), x in errors.offsets.items()
     ]
     keys = ("recording", "joint", "offset")
     findings.data["effort_offsets"] = [dict(zip(keys, row, strict=True)) for row in offsets]
@@ -67,13 +67,11 @@ def add_score(findings: Findings, model: Multibody, score: validation.Score) -> 
     findings.data["validation"] = {
         joint: dict(zip(keys, row, strict=True)) for joint, row in zip(joints, table, strict=True)
     }
-    rows = [
-        (j, *(f"{x:.3g}" for x in row), u) for j, row, u in zip(joints, table, units, strict=True)
-    ]
+    rows = [(j, *row, unit) for j, row, unit in zip(joints, table, units, strict=True)]
     headings = ("joint", "effort's RMS", "RMSE before", "RMSE after", "unit")
-    findings.listings.append(Listing("Held-out efforts, unfiltered", headings, rows))
-    findings.page = validation.plot(score, joints, units, "held-out")
-    if poor := [joints[j] for j in model.driven if score.after[j] > _POOR * score.effort[j]]:
+    findings.tables.append(Table("Held-out efforts, unfiltered", headings, rows))
+    findings.page = validation.plot(score, joints, units)
+    if poor := [joints[j] for j in model.driven if score.after[j] > _POOR_FIT * score.effort[j]]:
         findings.notes.append(
             f"Over half of the held-out effort is unexplained at {', '.join(poor)}. Unless that is"
             " noise or stiction, check the signs, zeros and units of the log against the URDF."
@@ -99,41 +97,42 @@ def add_links(findings: Findings, old: dict[str, Link], links: dict[str, Link]) 
         for name, link in links.items()
     ]
     headings = ("link", "mass [kg]", "centre of mass [m]", "principal moments [kg·m²]")
-    findings.listings.append(Listing("Links, as written", headings, list(rows)))
+    findings.tables.append(Table("Links, as written", headings, rows))
 
 
 def add_joints(findings: Findings, regressor: Regressor, of_joints: Array) -> None:
     joints, before = regressor.tree.joint_names, regressor.nominal[regressor.first_of_joints :]
     rows, findings.data["joints"] = [], {}
     for joint, old, new in zip(joints, before.reshape(3, -1).T, of_joints.T, strict=True):
-        findings.data["joints"][joint] = dict(zip(OF_JOINT, new.tolist(), strict=True))
+        findings.data["joints"][joint] = dict(zip(JOINT_KEYS, new.tolist(), strict=True))
         rows.append((joint, *(f"{a:.3g} → {b:.3g}" for a, b in zip(old, new, strict=True))))
     headings = ("joint", "rotor inertia", "damping", "friction")
-    findings.listings.append(Listing("Joints, as written, in SI units", headings, rows))
+    findings.tables.append(Table("Joints, as written, in SI units", headings, rows))
 
 
 def add_base(findings: Findings, regressor: Regressor, found: Estimate, fit: Fit) -> None:
     base, names, k = found.base, regressor.names, found.first_of_base
     entries: list[dict[str, Any]] = []
-    tables: dict[bool, list[tuple[str, ...]]] = {True: [], False: []}
+    by_verdict: dict[bool, list[tuple[str, ...]]] = {True: [], False: []}
     nominal, written = base.matrix @ regressor.nominal, base.matrix @ fit.theta
     numbers = np.column_stack((nominal, found.values[k:], found.errors[k:], written)).tolist()
     for row, (before, value, std, after) in enumerate(numbers):
         terms, unit = base.terms(row, names), regressor.units[base.leaders[row]]
-        determined = std < _VAGUE * abs(value)
+        determined = std < _MAX_RELATIVE_ERROR * abs(value)
         entry = {"name": next(iter(terms)), "terms": terms, "unit": unit, "nominal": before}
         entry |= {"estimate": value, "std": std, "written": after, "determined": determined}
         entries.append(entry)
         cells = f"{round(before, 9) + 0.0:.4g}", f"{value:.4g} ± {std:.2g}", f"{after:.4g}"
-        tables[determined].append((_spelt(terms), *cells, unit))
+        by_verdict[determined].append((_as_sum(terms), *cells, unit))
     headings = ("parameter or combination", "before", "data ± standard error", "written", "unit")
-    captions = "What the data determines", "What it cannot tell well from zero"
-    for caption, rows in zip(captions, tables.values(), strict=True):
-        findings.listings += [Listing(caption, headings, rows)] * bool(rows)
+    captions = "Determined base parameters", "Base parameters with a large relative error"
+    for caption, rows in zip(captions, by_verdict.values(), strict=True):
+        findings.tables += [Table(caption, headings, rows)] * bool(rows)
 
     alone = {e["name"] for e in entries if len(e["terms"]) == 1}
-    felt = {name for entry in entries for name in entry["terms"]}
-    idle, combined = [n for n in names if n not in felt], [n for n in names if n in felt - alone]
+    effective = {name for entry in entries for name in entry["terms"]}
+    idle = [name for name in names if name not in effective]
+    combined = [name for name in names if name in effective - alone]
     findings.data |= {"base_parameters": entries, "no_effect": idle, "only_combined": combined}
     for what, listed in (
         ("Without effect on these efforts", idle),
@@ -142,10 +141,10 @@ def add_base(findings: Findings, regressor: Regressor, found: Estimate, fit: Fit
         if listed:
             findings.notes.append(f"{what}, so chosen near the URDF: {_grouped(listed)}.")
     # χ² has this mean and variance at most, if the truth is a robot like the URDF's.
-    if fit.tension > len(entries) + 5.0 * np.sqrt(2.0 * len(entries)):
+    if fit.chi_squared > len(entries) + 5.0 * np.sqrt(2.0 * len(entries)):
         findings.notes.append(
-            "No possible robot near the URDF fits within the standard errors, so the log holds"
-            " something that the model lacks, such as a wrong sign, zero or length, or a load."
+            "No physically consistent robot near the URDF fits within the standard errors. The log"
+            " holds something that the model lacks, such as a wrong sign, zero, length or load."
         )
 
 
@@ -157,7 +156,7 @@ def _grouped(names: list[str]) -> str:
     return "; ".join(f"{owner} ({', '.join(keys)})" for owner, keys in groups.items())
 
 
-def _spelt(terms: dict[str, float]) -> str:
+def _as_sum(terms: dict[str, float]) -> str:
     """Return the start of a combination as a sum."""
     words = []
     for name, factor in list(terms.items())[:_SHOWN_TERMS]:

@@ -1,4 +1,4 @@
-"""Find spikes: a few samples in a row that leave a signal's course and come back to it.
+"""Find spikes: a few samples in a row that depart from a signal and return to it.
 
 This is a Hampel filter on the signal less its trend, so that motion does not hide a spike. A step
 is no spike, and neither is a pulse among others like it.
@@ -18,7 +18,7 @@ SPIKES = "spikes left out"
 _WIDTH = 21  # samples of the running median, so a spike may last for 10
 _BLOCK = 32  # samples that share one measure of the signal's roughness
 _THRESHOLD = 6.0  # times the upper quartile of the steps: 10 σ for white noise
-_SMALLEST = 1e-3  # of the signal's range
+_MIN_HEIGHT = 1e-3  # of the signal's range
 _STRIDES = 4, 16  # Among samples this far apart, a burst is as short as a spike.
 
 
@@ -40,14 +40,14 @@ def spike_heights(time: Array, values: Array) -> Array:
     # An encoder at rest shows no roughness, and then flickers by one count.
     changes = np.abs(steps[steps != 0.0])
     count = changes.min() if len(changes) > _BLOCK else 0.0
-    least = max(_THRESHOLD * count, _SMALLEST * np.ptp(np.quantile(values, (0.05, 0.95))))
+    least = max(_THRESHOLD * count, _MIN_HEIGHT * np.ptp(np.quantile(values, (0.05, 0.95))))
     found = np.abs(excess) > np.maximum(_THRESHOLD * np.repeat(local, _BLOCK)[: len(rows)], least)
     heights[rows[found]] = excess[found]
     return heights
 
 
 def burst_heights(time: Array, values: Array) -> Array:
-    """Return the same, also for bursts of up to 160 samples that exceed the signal's range."""
+    """Return `spike_heights`, also for bursts of up to 160 samples beyond the signal's range."""
     heights, finite = spike_heights(time, values), values[np.isfinite(values)]
     for stride in _STRIDES if len(finite) else ():
         usual = np.ptp(np.quantile(finite, (0.05, 0.95)))

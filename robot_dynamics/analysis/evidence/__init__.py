@@ -1,1 +1,0 @@
-"""A recording as a model meets it: what it measured and commanded, in short windows."""
