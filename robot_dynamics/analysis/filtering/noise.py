@@ -89,7 +89,7 @@ def identify_noise(
         shown = f"±{100 * error:.2g}%" if known else "not determined"
         rows.append((name, _shown(noise.value(0.0)), _shown(value), shown))
     headings = ("key under estimator", "before", "fitted", "standard error")
-    findings.listings.append(Listing("Noise", headings, rows))
+    findings.tables.append(Table("Noise", headings, rows))
     if not determined.all():
         findings.notes.append("A noise that is not determined has too little effect in this data.")
     findings.notes += dict.fromkeys(note for feed in feeds for note in feed.notes)
@@ -297,7 +297,7 @@ def _compare(
     for name in (name for name in scores[0] if name in scores[1]):
         rows.append((name, *(with_unit(name, score[name], after.space) for score in scores)))
     caption = f"The filter on {recording.path.name}"
-    findings.listings.append(Listing(caption, ("", "before", "after"), rows))
+    findings.tables.append(Table(caption, ("", "before", "after"), rows))
     plot(findings.page, after, recording, span)
 
 

@@ -136,7 +136,7 @@ def replay_filter(
         )
     if scores:
         values = [(name, with_unit(name, value, done.space)) for name, value in scores.items()]
-        findings.listings.append(Listing("Against the ground truth", ("metric", "value"), values))
+        findings.tables.append(Table("Against the ground truth", ("metric", "value"), values))
     elif done.scores(recording, (0.0, np.inf)):
         findings.notes.append(
             f"Scoring starts at {span[0]:g} s, and finds no truth. The estimate lasts from"
