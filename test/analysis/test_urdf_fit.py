@@ -276,6 +276,14 @@ def test_a_bad_log_is_named(path, change, words):
         fit(path, rd.model("urdf", path=str(path), **JOINTS), change)
 
 
+def test_recorded_speeds_reveal_degrees_in_a_small_motion(pendulum):
+    time, q, effort = swings(pendulum)
+    speeds = 0.02 * np.gradient(q, time, axis=0)
+    log = recording(pendulum, time, position=np.degrees(0.02 * q), velocity=speeds, effort=effort)
+    with pytest.raises(InputError, match=r"likely in degrees: joint1 moves at 5\d"):
+        identify_urdf(robot_of(PENDULUM), [log], [])
+
+
 def test_a_floating_base_is_refused():
     robot = helpers.robot(None, "bouncing_ball")
     with pytest.raises(InputError, match="floats"):
