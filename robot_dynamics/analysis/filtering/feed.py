@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.analysis.evidence.degrees import require_radians
-from robot_dynamics.analysis.evidence.gathering import STILL, inputs, moves
-from robot_dynamics.analysis.evidence.quantities import quantities
+from robot_dynamics.analysis.dataset.angle_units import require_radians
+from robot_dynamics.analysis.dataset.dataset import STILL, inputs, moves
+from robot_dynamics.analysis.dataset.quantities import quantities
 from robot_dynamics.analysis.filtering.innovations import Innovations, RecordingFilter
 from robot_dynamics.core.errors import InputError, within
 from robot_dynamics.core.messages.layout import NOT_GIVEN

@@ -15,7 +15,7 @@ import numpy as np
 from robot_dynamics.analysis.dataset.spikes import spiky_rows, without_rows
 from robot_dynamics.analysis.filtering.feed import Feed
 from robot_dynamics.analysis.filtering.replay import FilterRun, Span, filtered, plot, with_unit
-from robot_dynamics.analysis.findings import Findings, Listing
+from robot_dynamics.analysis.findings import Findings, Table
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.files.yaml_file import dump_yaml
 from robot_dynamics.core.settings import plain

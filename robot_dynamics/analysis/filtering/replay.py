@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from robot_dynamics.analysis.filtering.feed import Feed
 from robot_dynamics.analysis.filtering.innovations import Innovations
-from robot_dynamics.analysis.findings import Findings, Listing
+from robot_dynamics.analysis.findings import Findings, Table
 from robot_dynamics.core.geometry.space import StateSpace
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, STATE_ESTIMATE, TRUE_STATE, Outputs
 from robot_dynamics.core.signals import SECOND, Array
@@ -127,7 +127,7 @@ def replay_filter(
         for n, s in sensors.items()
     ]
     headings = ("sensor", "samples", "rejected", "mean NIS a dimension; 1 is ideal")
-    findings.listings += [Listing("Innovations", headings, rows)] if rows else []
+    findings.tables += [Table("Innovations", headings, rows)] if rows else []
     if unscored := done.without_innovations():
         absent = [c.name for c in done.ekf.process.inputs if c.name not in feed.series]
         findings.notes.append(
