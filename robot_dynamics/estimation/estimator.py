@@ -14,7 +14,7 @@ from robot_dynamics.sensors.reports import estimate_channel
 
 
 def timing(model: Model, sensors: Sequence[Channel]) -> tuple[Channel, Channel]:
-    """Return the sensor that an estimator fires on, and the estimate that it answers with.
+    """Return the sensor that triggers an estimator, and the channel of its estimate.
 
     That is a free body's IMU or else its odometry, and any other model's fastest sensor.
     """

@@ -84,3 +84,8 @@ def test_any_free_body_is_filtered_from_its_imu(file, kind, sensors):
 def test_a_urdf_that_flies_is_not_filtered_by_its_own_model(tmp_path):
     with pytest.raises(rd.InputError, match=r"estimator\.model: .*Use 'inertial'"):
         stack({"model": drone(tmp_path), "estimator.model": "vehicle"})
+
+
+def test_a_floating_urdf_needs_its_imu():
+    with pytest.raises(rd.InputError, match="Use 'inertial', with an IMU"):
+        stack({"sensors.imu": None}, "ragdoll")
