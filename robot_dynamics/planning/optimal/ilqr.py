@@ -31,15 +31,18 @@ class Plan(NamedTuple):
 def _roll_out(
     functions: Indices,
     layout: Indices,
-    plan: Plan,
+    old_xs: Array,
+    old_us: Array,
+    K: Array,
     limits: Array,
     p: Array,
     dt: float,
     max_step: float,
-    out: Plan,
+    xs: Array,
+    us: Array,
     work: Array,
 ) -> None:
-    (old_xs, old_us, K), (xs, us, _), error = plan, out, work[4]
+    error = work[4]
     for t in range(len(us)):
         minus(layout, xs[t], old_xs[t], error)
         for i in range(us.shape[1]):
@@ -76,13 +79,13 @@ class Problem:
 
     def roll_out(self, x0: Array, plan: Plan) -> Plan:
         """Return the trajectory that a plan's feedback gives from x0."""
-        model, out = self.model, Plan(np.empty_like(plan.xs), np.empty_like(plan.us), plan.K)
-        out.xs[0] = x0
+        model, xs, us = self.model, np.empty_like(plan.xs), np.empty_like(plan.us)
+        xs[0] = x0
         _roll_out(
-            model.functions, model.space.layout, plan, self.limits, self.p,
-            self.dt, self.max_step, out, np.empty((discrete.WORK_ROWS, model.nx)),
+            model.functions, model.space.layout, *plan, self.limits, self.p,
+            self.dt, self.max_step, xs, us, np.empty((discrete.WORK_ROWS, model.nx)),
         )  # fmt: skip
-        return out
+        return Plan(xs, us, plan.K)
 
     def cost(self, plan: Plan) -> float:
         """Return half of the cost; infinite if the plan diverges."""

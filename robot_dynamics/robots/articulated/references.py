@@ -11,7 +11,7 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import Channel, Health
 from robot_dynamics.core.settings import REQUIRED, Settings, setting
 from robot_dynamics.core.signals import SECOND, JointTrajectory
-from robot_dynamics.models.model import Multibody
+from robot_dynamics.models.model import Multibody, require_within
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.state import sample_poses
 from robot_dynamics.planning.joints.joint_motion import Spliced, Spline, Sweep
@@ -122,7 +122,7 @@ class Waypoints(Reference):
                 raise InputError(problem, "points", index, "at")
             with within("points", index, "position"):
                 rows.append(self.model.tree.by_joint(point.position, rows[-1]))
-                self.model.require_within_limits(rows[-1])
+                require_within(self.model.joint_names, rows[-1], self.model.robot.position_limits)
             times.append(point.at)
         if len(times) == 1:
             return Spline.resting(start)

@@ -21,7 +21,7 @@ from robot_dynamics.core.geometry.vectors import (
 )
 from robot_dynamics.core.jit import Array, inline, kernel
 from robot_dynamics.models.free_body import GRAVITY, GROUND, ORIENTATION, POSITION, VELOCITY
-from robot_dynamics.robots.legged.control.problem import PREDICTED_YAW, Horizon
+from robot_dynamics.robots.legged.control.problem import PREDICTED_YAW
 from robot_dynamics.robots.legged.models.quadruped_srb import LEG_LENGTH, SLOPE
 from robot_dynamics.robots.legged.references.walking_motion import (
     AT_ANGLES,
@@ -63,9 +63,15 @@ def shift_prediction(
 
 
 @kernel
-def place_feet(horizon: Horizon, contacts: NDArray[np.bool_], mean_contacts: float) -> None:
-    """Choose footholds, and give each foot that stands within reach its share of the weight."""
-    tick, p, hips, reference, prediction, feet, landings, footholds, shares, _ = horizon
+def place_feet(
+    contacts: NDArray[np.bool_], mean_contacts: float, tick: float, p: Array, hips: Array,
+    reference: Array, prediction: Array, footholds: Array, shares: Array, feet: Array,
+    landings: Array,
+) -> None:  # fmt: skip
+    """Choose footholds, and give each foot that stands within reach its share of the weight.
+
+    The arguments from `tick` on are the fields of a `Horizon`.
+    """
     stages, g = len(footholds), p[GRAVITY]
     for foot in range(len(feet)):
         r_W, landings[foot] = vec(feet[foot], 0), 0.0

@@ -65,14 +65,17 @@ class Plan:
         """
         horizon, problem = self.horizon, self.problem
         shift_prediction(horizon.prediction, ticks, x, horizon.reference, horizon.tick)
-        place_feet(horizon, contacts.rows, contacts.mean_contacts)
+        place_feet(contacts.rows, contacts.mean_contacts, *horizon[:-1])
         problem.update(x)
         self.solver.shift(ticks * problem.variables, ticks * problem.constraints)
         return self.solver.solve()
 
     def accept(self) -> None:
         """Take the forces and the prediction of the last solve."""
-        read_solution(self.horizon, self.solver.z.reshape(-1, self.problem.variables))
+        horizon, z = self.horizon, self.solver.z.reshape(-1, self.problem.variables)
+        read_solution(
+            z, horizon.reference, horizon.shares, horizon.p, horizon.forces, horizon.prediction
+        )
 
     def poses(self) -> Array:
         """Return the predicted poses, shape (stages + 1, 7)."""

@@ -48,7 +48,7 @@ from robot_dynamics.core.geometry.vectors import (
     times,
     vec,
 )
-from robot_dynamics.core.jit import Array, inline, kernel
+from robot_dynamics.core.jit import Array, Indices, inline, kernel
 from robot_dynamics.models.free_body import (
     GRAVITY,
     INERTIA,
@@ -84,17 +84,20 @@ _AXES = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 
 
 class Horizon(NamedTuple):
-    """The arrays that an update works on, in the world frame and SI units."""
+    """The arrays that an update works on, in the world frame and SI units.
+
+    Kernels take its fields one by one, since Numba needs 5 µs more for each call with a record.
+    """
 
     tick: float  # [s] the length of a stage
     p: Array  # The parameters of the single rigid body, as they are estimated.
     hips: Array  # (feet, 3) in the body frame
     reference: Array  # (stages + 1, ROW_SIZE): now, and at the end of each stage
     prediction: Array  # (stages + 1, PREDICTION_SIZE)
-    feet: Array  # (feet, 3): where each foot stands, or is to land
-    landings: Array  # (feet,): the ticks until it lands; zero if it stands
     footholds: Array  # (stages, feet, 3)
     shares: Array  # (stages, feet): ū, which is zero for a foot that cannot push
+    feet: Array  # (feet, 3): where each foot stands, or is to land
+    landings: Array  # (feet,): the ticks until it lands; zero if it stands
     forces: Array  # (stages, feet, 3)
 
     @classmethod
@@ -103,7 +106,7 @@ class Horizon(NamedTuple):
         n = len(hips)
         body = np.zeros((stages + 1, ROW_SIZE)), np.zeros((stages + 1, PREDICTION_SIZE))
         footholds, forces = np.zeros((2, stages, n, 3))
-        feet = np.zeros((n, 3)), np.zeros(n), footholds, np.zeros((stages, n)), forces
+        feet = footholds, np.zeros((stages, n)), np.zeros((n, 3)), np.zeros(n), forces
         return cls(tick, p, hips, *body, *feet)
 
 
@@ -185,9 +188,11 @@ def _put_pyramids(block: Array, feet: int, yaw: float, p: Array) -> None:
 
 
 @kernel
-def _fill(horizon: Horizon, x: Array, blocks: Array, lower: Array, work: Array) -> None:
+def _fill(
+    tick: float, p: Array, hips: Array, reference: Array, prediction: Array, footholds: Array,
+    shares: Array, x: Array, blocks: Array, lower: Array, work: Array,
+) -> None:  # fmt: skip
     """Write each stage's block (-A, -B, I and the pyramids), and its c into its row of `lower`."""
-    tick, p, hips, reference, prediction, _, _, footholds, shares, _ = horizon
     feet = len(hips)
     h, g = p[STANDING_HEIGHT], p[GRAVITY]
     T = math.sqrt(h / g)
@@ -248,10 +253,13 @@ def _fill(horizon: Horizon, x: Array, blocks: Array, lower: Array, work: Array) 
 
 
 @kernel
-def _fill_vectors(
-    shares: Array, weight: float, most: float, lower: Array, upper: Array, q: Array
-) -> None:
-    """Write the upper bounds and the linear cost, each with a row for each stage."""
+def _pack(
+    blocks: Array, taken: Indices, entries: Array, shares: Array, weight: float, most: float,
+    lower: Array, upper: Array, q: Array,
+) -> None:  # fmt: skip
+    """Gather A's entries, and write the upper bounds and the linear cost, a row for each stage."""
+    for n in range(len(entries)):
+        entries[n] = blocks[taken[n]]
     for k in range(len(shares)):
         for i in range(_FOOT_ROW):
             upper[k, i] = lower[k, i]
@@ -265,19 +273,20 @@ def _fill_vectors(
 
 
 @kernel
-def read_solution(horizon: Horizon, z: Array) -> None:
+def read_solution(
+    z: Array, reference: Array, shares: Array, p: Array, forces: Array, prediction: Array
+) -> None:
     """Take the forces and the prediction from a solution, which has a row for each stage."""
-    _, p, hips, reference, prediction, _, _, _, shares, forces = horizon
     h, weight, up = p[STANDING_HEIGHT], p[MASS] * p[GRAVITY], _normal(p)
     speed = math.sqrt(h * p[GRAVITY])
     for k in range(len(forces)):
-        for foot in range(len(hips)):
+        for foot in range(shares.shape[1]):
             f = scale(weight * (shares[k, foot] > 0.0), vec(z[k], 3 * foot))
             # The solver meets its constraints only to a tolerance, but the cone must hold exactly.
             normal, sideways = clamp(dot(f, up), 0.0, p[MAX_FORCE]), step_along(f, -dot(f, up), up)
             sideways = shorten(sideways, (1.0 - 1e-12) * p[FRICTION] * normal)
             put(forces[k, foot], 0, step_along(sideways, normal, up))
-        e, row, ref = z[k, 3 * len(hips) :], prediction[k + 1], reference[k + 1]
+        e, row, ref = z[k, 3 * shares.shape[1] :], prediction[k + 1], reference[k + 1]
         put(row, 0, step_along(vec(ref, AT_POSITION), h, vec(e, _E_POSITION)))
         put(row, 3, step_along(vec(ref, AT_VELOCITY), speed, vec(e, _E_VELOCITY)))
         row[PREDICTED_YAW] = ref[AT_ANGLES + 2] + e[_E_YAW]
@@ -311,7 +320,7 @@ class MpcProblem(Problem):
     def update(self, x: Array) -> None:
         """Set the problem up for the body state x and the horizon as it now is."""
         horizon, p = self._horizon, self._horizon.p
-        _fill(horizon, x, self._blocks, self._vectors[0], self._work)
+        _fill(*horizon[:7], x, self._blocks, self._vectors[0], self._work)
         most = p[MAX_FORCE] / (p[MASS] * p[GRAVITY])
-        _fill_vectors(horizon.shares, self._force_weight, most, *self._vectors)
-        self._blocks.take(self._taken, out=self.entries, mode="clip")
+        matrix = self._blocks.ravel(), self._taken, self.entries
+        _pack(*matrix, horizon.shares, self._force_weight, most, *self._vectors)

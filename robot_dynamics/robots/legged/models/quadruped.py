@@ -55,6 +55,7 @@ class Quadruped(Urdf):
     example = "quadruped.urdf.xacro"
     command_timeout = 0.06
     parameters: QuadrupedParameters
+    notices: list[str]
 
     def __init__(self, **given: Any) -> None:
         super().__init__(**given)

@@ -52,4 +52,6 @@ class Place(State):
         return self._teleop is None
 
     def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
-        return (self._teleop or super()).horizon(t, x, p, dt, steps)
+        if self._teleop:
+            return self._teleop.horizon(t, x, p, dt, steps)
+        return super().horizon(t, x, p, dt, steps)
