@@ -60,7 +60,8 @@ class Solver:
     """Set up once; P and the pattern never change. `z` and `y` are the next solve's start."""
 
     def __init__(self, problem: Problem, **settings: Any) -> None:
-        import osqp
+        # OSQP's Python wrapper adds a third to each solve, so this uses the binding beneath it.
+        from osqp import ext_builtin as osqp
         from scipy import sparse
 
         self._problem = problem
@@ -70,10 +71,14 @@ class Solver:
         A = sparse.csc_matrix(
             (problem.entries[self._order], problem.rows[self._order], starts), shape
         )
-        self._osqp = osqp.OSQP(algebra="builtin")
-        self._osqp.setup(
-            sparse.csc_matrix(sparse.diags(problem.P)), problem.q, A, problem.lower, problem.upper,
-            verbose=False, **settings,
+        P = sparse.csc_matrix(sparse.diags(problem.P))
+        self._settings = osqp.OSQPSettings()
+        osqp.osqp_set_default_settings(self._settings)
+        for name, value in {"verbose": False, **settings}.items():
+            setattr(self._settings, name, value)
+        self._osqp = osqp.OSQPSolver(
+            osqp.CSC(P), problem.q, osqp.CSC(A), problem.lower, problem.upper, *shape,
+            self._settings,
         )  # fmt: skip
         self.z, self.y = np.zeros(shape[1]), np.zeros(shape[0])
         self._entries = np.empty(len(self._order))
@@ -82,7 +87,8 @@ class Solver:
     def limit(self, iterations: int, seconds: float = math.inf) -> None:
         """Give up on a solve after this many iterations, or this much computing."""
         self._seconds = seconds
-        self._osqp.update_settings(max_iter=iterations, time_limit=min(seconds, 1e9))
+        self._settings.max_iter, self._settings.time_limit = iterations, min(seconds, 1e9)
+        self._osqp.update_settings(self._settings)
 
     def shift(self, variables: int, constraints: int) -> None:
         """Move the next start forward by so many places. Its end stays as it is."""
@@ -110,16 +116,17 @@ class Solver:
 
     def _solve(self) -> str:
         problem = self._problem
-        self._osqp.update(q=problem.q, l=problem.lower, u=problem.upper, Ax=self._entries)
+        self._osqp.update_data_vec(q=problem.q, l=problem.lower, u=problem.upper)
+        self._osqp.update_data_mat(P_x=None, P_i=None, A_x=self._entries, A_i=None)
         self._osqp.warm_start(self.z, self.y)
         # OSQP takes SIGINT for itself while it solves. Hold the signal back, and pass it on if
         # another thread lets it through.
         held = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT,))
         try:
-            solution = self._osqp.solve(raise_error=False)
+            self._osqp.solve()
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, held)
-        info = solution.info
+        info, solution = self._osqp.info, self._osqp.solution
         status, self.iterations = str(info.status), info.iter
         if status == "interrupted":
             signal.raise_signal(signal.SIGINT)
