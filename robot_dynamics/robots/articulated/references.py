@@ -11,7 +11,8 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import Channel, Health
 from robot_dynamics.core.settings import REQUIRED, Settings, setting
 from robot_dynamics.core.signals import SECOND, JointTrajectory
-from robot_dynamics.models.model import Multibody, require_within
+from robot_dynamics.models.dynamics import require_within
+from robot_dynamics.models.model import Multibody
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.state import sample_poses
 from robot_dynamics.planning.joints.joint_motion import Spliced, Spline, Sweep
