@@ -58,8 +58,7 @@ def _process_for(
         raise InputError(obstacle, "model")
     if settings.model != "vehicle" and not obstacle:
         return InertialProcess
-    stateless = not any(states.stop > states.start for _, states, _ in model.actuators)
     fixed_base = model.multibody and not model.free_body
-    if fixed_base and "joint_states" in topics and stateless and not settings.model:
+    if fixed_base and "joint_states" in topics and not settings.model:
         return EffortProcess
     return WheeledProcess if wheels else ModelProcess

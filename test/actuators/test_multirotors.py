@@ -123,6 +123,13 @@ def test_a_pusher_accelerates_the_quadrotor_and_rests_under_the_cascade(tmp_path
     assert log.passed and distance(log).max() < 0.05 and not log.truth["pusher_speed"].any()
 
 
+def test_an_arm_with_a_fan_on_its_tool_tracks_as_one_without():
+    short = {"duration": 1, "expect": {}}
+    fan = {"model.actuators": {"fan": {"type": "rotor", "link": "tool"}}}
+    plain, fanned = (rd.simulate("arm_tracking", short | more) for more in ({}, fan))
+    assert_allclose(fanned.truth["joint_position"], plain.truth["joint_position"], atol=1e-3)
+
+
 def test_rotors_stop_when_commands_do(tmp_path):
     (tmp_path / "run.yaml").write_text("{}")
     plant = robot({"model": urdf(drone(tmp_path, arm=True), ring(4))}, tmp_path / "run.yaml").plant
