@@ -45,11 +45,11 @@ def rate_mismatches(measured: Sequence[Quantity]) -> Iterator[tuple[Quantity, st
         return
     unwrapped = replace(angles, block=replace(angles.block, angles=()))
     times = np.linspace(angles.time[0], angles.time[-1], 500)
-    rates, measured = smoothed(unwrapped, times)[1], smoothed(speeds, times)[0]
+    rates, recorded = smoothed(unwrapped, times)[1], smoothed(speeds, times)[0]
     for axis, noise in zip(speeds.axes, speeds.noise, strict=True):
-        fast = np.abs(measured[:, axis]) > MOTION_THRESHOLD * noise
+        fast = np.abs(recorded[:, axis]) > MOTION_THRESHOLD * noise
         if fast.sum() >= 10 and axis in angles.axes:
-            ratio = np.median(rates[fast, axis] / measured[fast, axis])
+            ratio = np.median(rates[fast, axis] / recorded[fast, axis])
             if ratio > 0.0 and 40.0 < max(ratio, 1.0 / ratio) < 80.0:
                 why = f"{angles.block.axes[axis]} moves at {ratio:.3g} times its velocity"
                 yield angles if ratio > 1.0 else speeds, why
