@@ -20,9 +20,7 @@ from robot_dynamics.core.errors import InputError, RunError
 
 _CONNECT_TIMEOUT = 5.0  # [s] for a scheduler to answer
 _LOOPBACK = "127.0.0.1"
-_MAX_INLINE_BUNDLE = (
-    100_000  # [bytes] of a bundle that goes with every job; a larger one is sent on request
-)
+_MAX_INLINE_BUNDLE = 100_000  # [bytes] that go with every job; a larger bundle is sent on request
 _QUEUED_JOBS = 16  # jobs that are submitted beyond two for each of the workers' threads
 _QUIET = {"distributed.admin.large-graph-warning-threshold": "10GB"}
 _LOCAL = {
