@@ -10,6 +10,7 @@ For the distance d to an obstacle or a bound, closing at the rate c:
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,9 @@ class Barrier(Controller):
         self._braking = np.array([found[tuple(group)] for group in groups])
 
     def expect(self, desired: Channel) -> None:
-        self.inputs = (self.trigger, desired)
+        self._ports = {f"desired/{port.name}": port for port in self.model.ports}
+        channels = (replace(desired, name=name, signal=p.signal) for name, p in self._ports.items())
+        self.inputs = (self.trigger, *channels)
         self._timeout = max(self.model.command_timeout, TIMEOUT_PERIODS * desired.period / SECOND)
 
     def start_from(self, x: Array) -> None:
@@ -112,11 +115,11 @@ class Barrier(Controller):
         if channel == self.trigger.name:
             super().receive(channel, signal, now)
             return
-        values = self.model.ports[0].read(signal)
-        if values is None or not finite(values):
+        port = self._ports[channel]
+        if (values := port.read(signal)) is None or not finite(values):
             self.health.drop(channel, now)
         else:
-            self._desired, self._desired_at = values, now / SECOND
+            self._desired[port.inputs], self._desired_at = values, now / SECOND
 
     def command(self, t: float, x: Array) -> Array:
         model, sizes, problem = self.model, self.model.input_sizes, self._problem

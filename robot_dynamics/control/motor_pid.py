@@ -67,8 +67,8 @@ class MotorPid:
 
     def torques(self, t: float, x: Array, command: JointState) -> Array:
         """Return the efforts [N·m or N] at time t [s], within their limits, for the estimate x."""
-        model, n = self._model, len(self._model.joint_names)
-        q, v = x[-2 * n : -n], x[-n:][model.driven]
+        model = self._model
+        q, v = x[model.joints.positions], x[model.joints.velocities][model.driven]
         demand, growth = command.effort.copy(), np.zeros(model.own_inputs)
         if len(command.position):
             wanted = q.copy()
@@ -83,7 +83,7 @@ class MotorPid:
         else:
             self._integral[:] = 0.0
         demand += self._integral
-        limited: Array = np.clip(demand, *model.input_limits)
+        limited: Array = np.clip(demand, *model.input_limits[:, : model.own_inputs])
         winds_up = (limited != demand) & (growth * demand > 0.0)
         self._integral += max(t - self._t, 0.0) * growth * ~winds_up
         self._t = t

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.optimize import linprog
 from scipy.spatial.transform import Rotation
+from urdf_text import joint, link, write
 
 import robot_dynamics as rd
 from robot_dynamics.core.jit import kernel
@@ -128,6 +129,29 @@ def test_an_arm_with_a_fan_on_its_tool_tracks_as_one_without():
     fan = {"model.actuators": {"fan": {"type": "rotor", "link": "tool"}}}
     plain, fanned = (rd.simulate("arm_tracking", short | more) for more in ({}, fan))
     assert_allclose(fanned.truth["joint_position"], plain.truth["joint_position"], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "blocks",
+    [
+        {"controller": [{"type": "computed_torque"}, {"type": "barrier"}]},
+        {"reference": {"type": "state", "target": {"joint_position": {"spin": 7}}}},
+    ],
+)
+def test_an_idle_fan_changes_neither_a_filtered_command_nor_a_planned_turn(tmp_path, blocks):
+    limit = '<limit lower="-1" upper="1" effort="20" velocity="5"/>'
+    path = write(
+        tmp_path,
+        *(link(name, 1, (0.01, 0.01, 0.01)) for name in ("base", "table", "tool")),
+        joint("spin", "base", "table", "continuous", extra='<limit effort="20" velocity="9"/>'),
+        joint("tilt", "table", "tool", "revolute", extra=limit),
+    )
+    plain, fanned = (
+        fly(tmp_path, urdf(path, actuators), duration=0.5, **{"reference": "sweep"} | blocks)
+        for actuators in ({}, {"fan": {"type": "rotor", "link": "tool"}})
+    )
+    assert not fanned.failure and np.ptp(plain.truth["joint_position"], axis=0).max() > 0.01
+    assert_allclose(fanned.truth["joint_position"], plain.truth["joint_position"], atol=2e-3)
 
 
 def test_rotors_stop_when_commands_do(tmp_path):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from actuators.drones import drone, ring
 from external_plant import EPOCH, Hardware, stack_of
 
 import robot_dynamics as rd
@@ -223,3 +224,33 @@ def test_a_trajectory_starts_at_its_stamp_on_the_plants_clock():
     robot.send("joint_trajectory", JointTrajectory(start, ("waist",), (SECOND,), np.array([[0.5]])))
     assert np.abs(robot.run(0.5)["joint_position"] - POSE).max() < 0.01
     assert robot.run(1)["joint_position"][-1, 0] == pytest.approx(0.5, abs=0.01)
+
+
+FAN = {"type": "urdf", "actuators": {"fan": {"type": "rotor", "link": "tool"}}}
+
+
+@pytest.mark.parametrize("cause", ["disable", "silence"])
+def test_the_safe_input_stops_rotors_beside_joints(tmp_path, cause):
+    model = {"type": "urdf", "path": str(drone(tmp_path, arm=True)), "actuators": ring(4)}
+    robot = Hardware({"model": model})
+    robot.enable()
+    robot.run(0.3)
+    assert robot.sent["cmd_actuators"][-1].position.min() > 1
+    if cause == "disable":
+        robot.enable(False)
+    else:
+        robot.silent |= {"imu", "odom", "joint_states"}
+        robot.run(0.4)
+    assert robot.sent["cmd_actuators"][-1].position.tolist() == [0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("ours", "torques"),
+    [({"controller": "joint_targets"}, True), ({"reference": "state"}, False)],
+)
+def test_an_arm_with_an_actuator_stays_where_it_is_and_is_held_there(ours, torques):
+    robot = arm(torques, model=FAN | {"on_timeout": "hold"}, **ours)
+    robot.enable()
+    assert np.abs(robot.run(0.3)["joint_position"] - POSE).max() < 0.02
+    robot.enable(False)
+    np.testing.assert_allclose(robot.sent["cmd_joints"][-1].position, POSE, atol=0.02)

@@ -36,10 +36,12 @@ class JointGoal(State):
         return self._move is None or t >= self._move.end
 
     def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
-        if self._move is None or t >= self._move.end:
-            return super().horizon(t, x, p, dt, steps)
-        q, v, a = self._move.sample(t + dt * np.arange(steps + 1))
-        return np.hstack((q, v)), self.model.efforts(q, v, a)[:, self.model.driven]
+        model, (xs, us) = self.model, super().horizon(t, x, p, dt, steps)
+        if self._move and t < self._move.end:
+            q, v, a = self._move.sample(t + dt * np.arange(steps + 1))
+            xs[:, model.joints.positions], xs[:, model.joints.velocities] = q, v
+            us[:, : model.own_inputs] = model.efforts(q, v, a)[:, model.driven]
+        return xs, us
 
     def _choose_turns(self, x0: Array) -> bool:
         """Put each continuous joint's goal on its nearest turn, unless the target counts turns.

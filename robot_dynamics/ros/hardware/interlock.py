@@ -45,6 +45,8 @@ class Interlock:
         (robot,) = stack.robots.values()
         self._part, self._model, self._settings = part, robot.model, robot.scenario.plant
         self._clock, self._port = clock, robot.model.ports[0]
+        # The topics whose last command would otherwise stay in force, such as the rotors'.
+        self._stopped_ports = {p.name: p for p in robot.model.ports if p is self._port or p.expires}
         self.is_last = any(channel.name == self._port.name for channel in part.outputs)
         self._reports = [c for c in part.outputs if c.name in (REFERENCE, STATE_REFERENCE)]
         self._live = {channel.name for channel in robot.reference.inputs}
@@ -164,7 +166,7 @@ class Interlock:
 
         before, outputs = part.informed_at, part.update(keeper.now)
         if not (self._started and len(part.informed_state)):
-            others = [output for output in outputs if output[0] != self._port.name]
+            others = [output for output in outputs if output[0] not in self._stopped_ports]
             return self._stop("estimates" if self._moving else "") + others
         if self.is_last:
             outputs = self._commanded(outputs)
@@ -215,16 +217,18 @@ class Interlock:
         if self._braking:
             u = self._braking.input(self._seconds(), self._part.period / SECOND)
             self._braking = None if self._braking.done else self._braking
-        command = self._port.write(self._stamp - (self.keeper.origin or 0), u[self._port.inputs])
+        stamp, ports = self._stamp - (self.keeper.origin or 0), self._stopped_ports.values()
+        outputs = [(port.name, port.write(stamp, u[port.inputs])) for port in ports]
+        command = outputs[0][1]
         if self._port.targets and isinstance(command, JointState) and given is None:
             command.position, command.velocity = self._resting_targets()
-        return [*self._torques(u), (self._port.name, command)]
+        return self._torques(u[self._port.inputs]) + outputs
 
     def _resting_targets(self) -> tuple[Array, Array]:
         """Return PID targets that brake. Only `on_timeout: hold` trusts the last position."""
         model: Any = self._model
-        mode, x, n = model.parameters.on_timeout, self._part.informed_state, len(model.joint_names)
-        held = x[-2 * n : -n][model.driven] if mode == "hold" and len(x) else EMPTY
+        mode, x = model.parameters.on_timeout, self._part.informed_state
+        held = x[model.joints.positions][model.driven] if mode == "hold" and len(x) else EMPTY
         return held, EMPTY if mode == "limp" else np.zeros(model.own_inputs)
 
     def _torques(self, u: Array) -> Outputs:
