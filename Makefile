@@ -48,6 +48,7 @@ lint: .venv/develops
 	$(BIN)/python -m ruff format --check .
 	$(BIN)/python -m mypy
 	$(BIN)/lint-imports
+	$(BIN)/python lint/model_classes.py
 
 bench: .venv/develops
 	$(BIN)/python benchmarks/peers.py

@@ -6,6 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from robot_dynamics.core.errors import InputError, RobotDynamicsError
+from robot_dynamics.core.version import VERSION
 
 if TYPE_CHECKING:
     from robot_dynamics.actuators.actuator import Actuator, JointActuator
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from robot_dynamics.simulation.batch.batch import Batch
     from robot_dynamics.simulation.offline import simulate
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "Actuator",
     "Batch",

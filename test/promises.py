@@ -28,7 +28,8 @@ MEMBERS = {
     " kinetic_energy potential_energy center_of_mass momentum",
     "Batch": "step set reset x time diverged parameters",
     "Controller": "command reset Settings settings model p",
-    "Log": "time truth estimate reference command metrics passed failure warnings counts robots",
+    "Log": "time truth estimate reference command metrics passed failure warnings counts robots"
+    " measurements",
 }
 # Between them, these use every kind of channel.
 WIRED = (

@@ -13,14 +13,14 @@ from typing import Any
 import click
 from click import Argument, Option
 
-from robot_dynamics import __version__
 from robot_dynamics.cli.interrupts import INTERRUPTED_STATUS
 from robot_dynamics.cli.streams import ignoring_hangup
 from robot_dynamics.core.errors import RobotDynamicsError
+from robot_dynamics.core.version import VERSION
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(__version__, prog_name="robot-dynamics")
+@click.version_option(VERSION, prog_name="robot-dynamics")
 def commands() -> None:
     """Simulate and control robots, offline or as ROS 2 nodes.
 

@@ -35,6 +35,7 @@ class Dynamics:
     """
 
     classes: tuple[str, ...] = ()
+    free_body = False  # Whether its state starts with `free_body.BODY_BLOCKS`.
     max_step = 0.01  # [s] the longest RK4 step that still predicts this model well
     noise_density: Array  # Qc: the covariance a second of w, in tangent coordinates.
     _held_for: tuple[float, bytes] | None = None  # The dt and p of the last `_hold`.

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,9 +29,7 @@ from robot_dynamics.core.geometry.vectors import add, cross, put, scale, sub, ve
 from robot_dynamics.core.jit import Array, ModelFunction, call, kernel, routine
 from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.models.discrete import DERIVATIVE
-
-if TYPE_CHECKING:
-    from robot_dynamics.models.model import Model
+from robot_dynamics.models.dynamics import Dynamics
 
 POSITION, ORIENTATION, VELOCITY, SPIN, ODOMETRY_SIZE = 0, 3, 7, 10, 13  # in an odometry
 IDENTITY = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)  # as a pose
@@ -68,7 +66,7 @@ class Frame:
     parameters p are one array for all states, or a row for each.
     """
 
-    model: Model
+    model: Dynamics
     name: str  # The link that it is on.
     offset: Sequence[float] = IDENTITY  # Its pose on that link.
     link: Link = Link()  # noqa: RUF009

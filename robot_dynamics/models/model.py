@@ -31,10 +31,10 @@ from robot_dynamics.models.user.classes import classify, stable_step
 
 if TYPE_CHECKING:  # So that the kernels of other models do not depend on these files.
     from robot_dynamics.models.contact_points import ContactPoints
-    from robot_dynamics.models.urdf.visuals import Visuals
     from robot_dynamics.multibody.entities import Entity
     from robot_dynamics.multibody.robot import Robot
     from robot_dynamics.multibody.tree import Tree
+    from robot_dynamics.multibody.visuals import Visuals
     from robot_dynamics.world.settings import Scene
     from robot_dynamics.world.stepper import Stepper
     from robot_dynamics.world.terrain import Ground
@@ -78,7 +78,6 @@ class Model(Parametric):
     # What it is made of.
     base = "base_link"  # The name of its body's frame.
     size = 0.5  # [m], for drawing and as the scale of its paths
-    free_body = False  # Whether its state starts with `free_body.BODY_BLOCKS`.
     objects: tuple[Entity, ...] = ()  # The loose bodies that its file puts beside it.
     notices: Sequence[str] = ()  # What a run warns of at its start.
     joint_names: tuple[str, ...] = ()

@@ -17,9 +17,9 @@ from robot_dynamics.core.signals import Array
 from robot_dynamics.models.dynamics import block_values
 from robot_dynamics.models.free_body import BODY_SIZE, body_blocks
 from robot_dynamics.models.model import Model
-from robot_dynamics.models.urdf.visuals import Visuals
 from robot_dynamics.multibody.entities import link_poses
 from robot_dynamics.multibody.tree import Tree
+from robot_dynamics.multibody.visuals import Visuals
 from robot_dynamics.world.settings import WorldSettings
 
 MAX_LOOSE = 100

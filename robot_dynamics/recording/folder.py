@@ -13,9 +13,9 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from robot_dynamics import __version__
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.files.whole import write_whole
+from robot_dynamics.core.version import VERSION
 from robot_dynamics.results.storage import ARRAYS, RESULT, reserved
 from robot_dynamics.scenario.files.snapshot import FILES, Snapshot
 from robot_dynamics.scenario.files.trust import remember
@@ -101,7 +101,7 @@ def save_versions(directory: Path) -> None:
     """Write down what the run's numbers depend on, besides its scenario."""
     from importlib import metadata
 
-    versions = {"robot_dynamics": __version__, "python": platform.python_version()}
+    versions = {"robot_dynamics": VERSION, "python": platform.python_version()}
     for package in ("numpy", "scipy", "numba", "osqp", "rosbags"):
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)

@@ -14,8 +14,7 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.core.settings import NonNegative, setting
 from robot_dynamics.core.signals import JointState
 from robot_dynamics.models.model import Model
-from robot_dynamics.sensors.measurement import SensorTerm
-from robot_dynamics.sensors.sensor import Sensor, TimingSettings
+from robot_dynamics.sensors.sensor import Sensor, SensorTerm, TimingSettings
 from robot_dynamics.sensors.states import States
 
 STD = 0.01

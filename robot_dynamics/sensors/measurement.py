@@ -5,18 +5,13 @@ from __future__ import annotations
 import functools
 import math
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from robot_dynamics.core.geometry.space import StateSpace
 from robot_dynamics.core.jit import Array
-from robot_dynamics.core.signals import Mask, by_name, finite
-from robot_dynamics.models.model import Model
-from robot_dynamics.sensors.states import States
-
-if TYPE_CHECKING:
-    from robot_dynamics.sensors.sensor import Sensor
+from robot_dynamics.core.signals import by_name
 
 # No measurement is believed to be more exact than this, so that a filter's matrices stay positive.
 # No sensor of ours claims less, since a variance of zero says that it is not known.
@@ -105,43 +100,3 @@ class Measurement(Observation):
     def linearize(self, signal: Any, x: Array, u: Array) -> tuple[Array, Array, Array]:
         residuals = self.residuals(signal, neighbours(self.space, x), u)
         return residuals[0], -slopes(residuals), self.covariance(signal)
-
-
-class SensorTerm(Measurement):
-    """The term of any sensor, from its `measure`. It uses those values that a message has."""
-
-    def __init__(self, sensor: Sensor, model: Model, space: StateSpace, bias: str = "") -> None:
-        """`bias` names the block of `space` that holds the sensor's bias, if there is one."""
-        super().__init__(space)
-        self.sensor, self.model, self._bias = sensor, model, space.slices.get(bias)
-        self.values = sensor.values
-
-    def expected(self, xs: Array, u: Array) -> Array:
-        """Return h(x) for each row of xs."""
-        return self.sensor.exact(States(self.model, xs, u, self.model.p))
-
-    def usable(self, signal: Any) -> bool:
-        return bool(np.isfinite(self.values(signal)).any())
-
-    def complete(self, signal: Any) -> bool:
-        return finite(self.values(signal))
-
-    def residuals(self, signal: Any, xs: Array, u: Array) -> Array:
-        values = self.values(signal)
-        found = self.sensor.space.minus(values, self.expected(xs, u))
-        if self._bias:
-            found -= xs[:, self._bias]
-        return np.ascontiguousarray(found[:, self.present(values)])
-
-    def covariance(self, signal: Any) -> Array:
-        return np.diag(self.variances(signal)[self.present(self.values(signal))])
-
-    def variances(self, signal: Any) -> Array:
-        """Return each tangent coordinate's variance: the message's, or else the scenario's."""
-        sensor, claimed = self.sensor, self.sensor.variances(signal)
-        variances = np.where(np.isfinite(claimed), claimed, sensor.declared_variances)
-        return np.maximum(variances[sensor.tangent_indices], MIN_VARIANCE)
-
-    def present(self, values: Array) -> Mask | slice:
-        """Select the tangent coordinates that have a value."""
-        return slice(None) if finite(values) else np.isfinite(values[self.sensor.tangent_indices])

@@ -15,11 +15,11 @@ from robot_dynamics.core.geometry.space import ROTATION, Block, StateSpace, plus
 from robot_dynamics.core.jit import Array, Indices, kernel
 from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.core.settings import Coordinate, NonNegative, Vector3, setting
-from robot_dynamics.core.signals import EMPTY, JointState, Signal, finite, is_rotation
+from robot_dynamics.core.signals import EMPTY, JointState, Mask, Signal, finite, is_rotation
 from robot_dynamics.models.frames import Frame
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.user import declaration
-from robot_dynamics.sensors.measurement import MIN_VARIANCE, Observation, SensorTerm, named_values
+from robot_dynamics.sensors.measurement import MIN_VARIANCE, Measurement, Observation, named_values
 from robot_dynamics.sensors.states import States
 
 # `noise(source, width)` gives this sample's standard normal numbers, a row for each copy.
@@ -236,3 +236,43 @@ class Sensor:
         term = SensorTerm(self, model, space, f"{self.name}_bias")
         term.expected(space.origin()[None], model.safe_input())  # The filter may lack a state.
         return term
+
+
+class SensorTerm(Measurement):
+    """The term of any sensor, from its `measure`. It uses those values that a message has."""
+
+    def __init__(self, sensor: Sensor, model: Model, space: StateSpace, bias: str = "") -> None:
+        """`bias` names the block of `space` that holds the sensor's bias, if there is one."""
+        super().__init__(space)
+        self.sensor, self.model, self._bias = sensor, model, space.slices.get(bias)
+        self.values = sensor.values
+
+    def expected(self, xs: Array, u: Array) -> Array:
+        """Return h(x) for each row of xs."""
+        return self.sensor.exact(States(self.model, xs, u, self.model.p))
+
+    def usable(self, signal: Any) -> bool:
+        return bool(np.isfinite(self.values(signal)).any())
+
+    def complete(self, signal: Any) -> bool:
+        return finite(self.values(signal))
+
+    def residuals(self, signal: Any, xs: Array, u: Array) -> Array:
+        values = self.values(signal)
+        found = self.sensor.space.minus(values, self.expected(xs, u))
+        if self._bias:
+            found -= xs[:, self._bias]
+        return np.ascontiguousarray(found[:, self.present(values)])
+
+    def covariance(self, signal: Any) -> Array:
+        return np.diag(self.variances(signal)[self.present(self.values(signal))])
+
+    def variances(self, signal: Any) -> Array:
+        """Return each tangent coordinate's variance: the message's, or else the scenario's."""
+        sensor, claimed = self.sensor, self.sensor.variances(signal)
+        variances = np.where(np.isfinite(claimed), claimed, sensor.declared_variances)
+        return np.maximum(variances[sensor.tangent_indices], MIN_VARIANCE)
+
+    def present(self, values: Array) -> Mask | slice:
+        """Select the tangent coordinates that have a value."""
+        return slice(None) if finite(values) else np.isfinite(values[self.sensor.tangent_indices])

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from robot_dynamics import __version__
 from robot_dynamics.analysis.sweep.plan import Row, Values
 from robot_dynamics.core.errors import InputError, RunError, describe_failure, dotted
+from robot_dynamics.core.version import VERSION
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.files.job_bundle import Bundle, unpack, with_local_paths
 from robot_dynamics.scenario.source import Source
@@ -22,7 +22,7 @@ class Job:
     values: Values
     data: dict[str, Any]  # The whole scenario, packed.
     bundles: dict[str, Bundle | None]  # None for one that the worker is expected to have.
-    version: str = __version__
+    version: str = VERSION
 
     def simulation(self, home: Path) -> Simulation:
         """Unpack the files under `home`, and build the run."""
@@ -36,8 +36,8 @@ def perform(job: Job, home: Path) -> Row | None:
 
     A fault of this machine says nothing about the job's values, so it is a RunError and no row.
     """
-    if job.version != __version__:
-        raise RunError(f"it has robot_dynamics {__version__}, not {job.version}. Install that.")
+    if job.version != VERSION:
+        raise RunError(f"it has robot_dynamics {VERSION}, not {job.version}. Install that.")
     if any(p is None and not (home / digest).is_dir() for digest, p in job.bundles.items()):
         return None
     try:

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from robot_dynamics import __version__
 from robot_dynamics.analysis.sweep.axes import as_text
 from robot_dynamics.analysis.sweep.folder import Folder
 from robot_dynamics.analysis.sweep.jobs import Job, perform, refusal
 from robot_dynamics.analysis.sweep.plan import Plan, Row, Values, name_of
 from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.version import VERSION
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.files.job_bundle import Packer
 from robot_dynamics.scenario.source import load
@@ -52,7 +52,7 @@ class Study:
             if all(end.is_integer() for end in searched.ends):
                 plan.whole = self._refuses(searched.key, searched.ends[0] + 0.5)
         self.definition = {
-            "version": __version__,
+            "version": VERSION,
             "scenario": source.data,
             "--set": self._fixed,
             **{f"--{name}": value for name, value in sorted(options.items())},

@@ -35,12 +35,12 @@ from robot_dynamics.models.urdf.actuated import ActuatedTree
 from robot_dynamics.models.urdf.links import link_of
 from robot_dynamics.models.urdf.parameters import UrdfParameters, gains, read_entities, tree_of
 from robot_dynamics.models.urdf.soles import find_soles
-from robot_dynamics.models.urdf.visuals import Visuals
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody import motion, state, validation
 from robot_dynamics.multibody.robot import Robot
 from robot_dynamics.multibody.tool import tool_link
 from robot_dynamics.multibody.tree import Tree
+from robot_dynamics.multibody.visuals import Visuals
 from robot_dynamics.world.collision import clearance
 from robot_dynamics.world.settings import Scene
 from robot_dynamics.world.terrain import Ground

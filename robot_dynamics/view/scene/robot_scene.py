@@ -28,8 +28,8 @@ from robot_dynamics.core.parts.part import (
 )
 from robot_dynamics.core.signals import SECOND, Array, JointState, Odometry, finite
 from robot_dynamics.models.model import Multibody
-from robot_dynamics.models.urdf.visuals import Visuals
 from robot_dynamics.multibody.state import split
+from robot_dynamics.multibody.visuals import Visuals
 from robot_dynamics.recording.live_inputs import SHIFT
 from robot_dynamics.recording.logger.robot_logger import RobotLogger
 from robot_dynamics.results.log import Log
