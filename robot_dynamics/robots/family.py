@@ -143,5 +143,5 @@ def family_of_log(log: Log) -> type[Family]:
     if log.family in names:
         return registry.lookup("family", log.family, Family)
     kinds = [registry.lookup("family", name, Family) for name in names if log.family != ""]
-    fitting = [kind for kind in kinds if all(name in log.truth for name in kind.log_series)]
-    return max([Family, *fitting], key=lambda kind: len(kind.log_series))
+    fitting = [kind for kind in kinds if kind.log_series and {*kind.log_series} <= {*log.truth}]
+    return max(fitting, key=lambda kind: len(kind.log_series), default=Family)

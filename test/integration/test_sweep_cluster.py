@@ -14,6 +14,8 @@ import psutil
 import pytest
 
 from robot_dynamics.analysis.sweep import cluster
+from robot_dynamics.analysis.sweep.jobs import Job
+from robot_dynamics.core.errors import RunError
 
 # A run with a mass of 3 tells which process has it, and waits for the gate to open.
 GATED = """
@@ -194,3 +196,10 @@ def test_a_missing_extra_names_the_install(start):
     process = start("-c", f"{hidden}; sys.exit(m.main())", "sweep", "run.yaml", "--seeds", "2")
     assert "pip install '.[sweep]'" in process.communicate(timeout=120)[1]
     assert process.returncode == 2
+
+
+@pytest.mark.slow
+def test_a_local_sweep_stops_if_no_worker_comes_back(tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "_RESTART_TIMEOUT", 0.0)
+    with cluster.local(0, tmp_path) as workers, pytest.raises(RunError, match="none has come back"):
+        list(workers.rows([Job({}, {}, {})], idle=lambda: pytest.fail("it went on waiting")))

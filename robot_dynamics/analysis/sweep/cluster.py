@@ -7,6 +7,7 @@ import contextlib
 import logging
 import queue
 import signal
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -19,6 +20,7 @@ from robot_dynamics.analysis.sweep.plan import Row
 from robot_dynamics.core.errors import InputError, RunError
 
 _CONNECT_TIMEOUT = 5.0  # [s] for a scheduler to answer
+_RESTART_TIMEOUT = 120.0  # [s] for Dask to replace a local worker that has died
 _LOOPBACK = "127.0.0.1"
 _MAX_INLINE_BUNDLE = 100_000  # [bytes] that go with every job; a larger bundle is sent on request
 _QUEUED_JOBS = 16  # jobs that are submitted beyond two for each of the workers' threads
@@ -71,6 +73,7 @@ class Cluster:
 
         done: queue.SimpleQueue[Any] = queue.SimpleQueue()
         pending: dict[Any, Job] = {}
+        last_worker = time.monotonic()  # when there last was one
 
         def submit(job: Job, sent: Job) -> None:
             key = f"run-{uuid.uuid4().hex}"
@@ -89,9 +92,14 @@ class Cluster:
                 try:
                     future = done.get(timeout=1.0)
                 except queue.Empty:
-                    room = _QUEUED_JOBS + 2 * self.threads
+                    room = _QUEUED_JOBS + 2 * (threads := self.threads)
+                    if threads or not self._home:  # A remote cluster may get workers at any time.
+                        last_worker = time.monotonic()
+                    elif time.monotonic() > last_worker + _RESTART_TIMEOUT:
+                        raise RunError("all workers have died, and none has come back.") from None
                     idle()
                     continue
+                last_worker = time.monotonic()
                 job = pending.pop(future)
                 error = future.exception() if future.status == "error" else None
                 if isinstance(error, KilledWorker):

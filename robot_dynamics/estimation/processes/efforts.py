@@ -65,11 +65,11 @@ class EffortProcess(Process):
             self.prior.x[: robot.nx] = robot.state(**settings.initial)
         self._unknown = self.space.slices["disturbance"]
         with within("joint_effort_std"):
-            stds = effort_stds(robot, settings.joint_effort_std)
-        self.input_stds = {"joint_effort_std": stds}
-        self._jumps = _JUMP_SHARE * robot.needs + _JUMP_SIGMAS * stds
+            effort_std = effort_stds(robot, settings.joint_effort_std)
+        self.input_stds = {"joint_effort_std": effort_std}
+        self._jumps = _JUMP_SHARE * robot.needs + _JUMP_SIGMAS * effort_std
         self._largest = _MAX_EFFORT * robot.strengths + self._jumps
-        self._noise = np.concatenate((stds**2, self.density))
+        self._noise = np.concatenate((effort_std**2, self.density))
         self._report = StateReport(robot, robot, estimate.period, estimate.delay)
         self.outputs = self._report.channels
 

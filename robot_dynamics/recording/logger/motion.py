@@ -157,7 +157,7 @@ class FreeBodyTerm(MotionTerm):
             positions, velocities = np.hsplit(joints.at(log.time), 2)
             estimate |= {"joint_position": positions, "joint_velocity": velocities}
         P_pose, P_twist = (block.reshape(-1, 6, 6) for block in np.hsplit(rows[:, 13:], 2))
-        known = covered(log.time, times)
+        known: Any = covered(log.time, times)
         estimate |= {"pose_covariance": P_pose, "twist_covariance": P_twist}
         log.estimate["known"] = known
         if log.truth:  # The NEES is that of pose and linear velocity.
