@@ -3,9 +3,11 @@
 import bz2
 import functools
 import io
+import shutil
 import struct
 import zipfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import lz4.frame
@@ -47,7 +49,9 @@ def reader(path):
     if path.suffix == ".urdf":
         return lambda: Tree(read_urdf(path), False, 9.81)
     if path.suffix == ".npz":
-        path.with_name("result.json").write_text('{"version": 1}')
+        shutil.copy(
+            next(Path(__file__).parent.glob("promised/version1/**/result.json")), path.parent
+        )
         return lambda: Log.load(path.parent)
     if path.name == "path.csv":
         return lambda: drivable_segments(read_path(str(path), False, 0.1), model("unicycle"), 0.05)
