@@ -232,7 +232,7 @@ class Physics:
             found[rows, 0] = model.robot.kinetic_energy(q, v)
             found[rows, 1] = model.robot.potential_energy(q)
             if self.touches:
-                world = model.world(self.dt, self.terrain, self._scene)
+                world = model.world(self.dt, self.terrain, self._scene._replace(pushed=()))
                 found[rows, 2] = [world.penetration(x) for x in states[rows]]
         return found
 

@@ -145,3 +145,10 @@ def test_an_object_that_starts_inside_another_is_named(tmp_path, slider):
     objects = {"ball": BALL | {"position": [0.15, 0, 1]}}
     log = run(tmp_path, model=slider, world={"objects": objects}, **LIMP)
     assert any("'cart' starts 5.0 cm inside 'ball'" in warning for warning in log.warnings)
+
+
+def test_a_push_on_an_object_from_the_robots_file_is_logged(tmp_path):
+    events = [{"at": 0.05, "link": "ball", "push": [1, 0, 0], "duration": 0.01}]
+    model = {"type": "urdf", "path": arm_and_ball(tmp_path)}
+    log = run(tmp_path, model=model, events=events, **LIMP | {"duration": 0.2})
+    np.testing.assert_allclose(log.truth["ball_velocity"][-1], (1, 0, -0.2 * G), atol=1e-6)
