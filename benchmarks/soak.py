@@ -16,7 +16,7 @@ def rows():
             scenario, *overrides, duration=DURATION, bag=True
         )
         metrics, name = result["metrics"], f"{scenario}, 30 min"
-        falls = metrics.get("falls", 0) + result["counts"].get("plant", {}).get("mishaps", 0)
+        falls = metrics.get("falls", 0) + result["counts"].get("plant", {}).get("failures", 0)
         yield f"{name}: falls and crashes", f"{falls:g}", "0"
         yield f"{name}: growth of each node [MB]", str((late - early).round(1)), "< 5"
         yield f"{name}: time off the clock [%]", f"{100 * metrics['clock_error']:.4f}", "≤ 0.1"

@@ -12,7 +12,7 @@ from robot_dynamics.estimation.kinematic.wheeled import WheeledProcess
 from robot_dynamics.estimation.processes.efforts import EffortProcess
 from robot_dynamics.estimation.processes.inertial import InertialProcess
 from robot_dynamics.estimation.processes.model import ModelProcess
-from robot_dynamics.estimation.processes.parameters import Unknowns
+from robot_dynamics.estimation.processes.parameters import EstimatedParameters
 from robot_dynamics.estimation.processes.process import Process
 from robot_dynamics.estimation.settings import EkfSettings, NoModelSettings
 from robot_dynamics.models.model import Model
@@ -38,7 +38,7 @@ def _process_for(
     """Return the process for a robot and its sensors, or raise an InputError."""
     topics = {channel.name for channel in sensors}
     wheels = any(channel.sensor.kind == "wheels" for channel in sensors)
-    parameters = Unknowns(model, settings.parameters).blocks
+    parameters = EstimatedParameters(model, settings.parameters).blocks
     if model.filter_process == "kinematic":
         if settings.model == "vehicle":
             raise InputError("this needs a model. Remove this.", "model")

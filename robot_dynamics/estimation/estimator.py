@@ -32,7 +32,7 @@ def timing(model: Model, sensors: Sequence[Channel]) -> tuple[Channel, Channel]:
 
 
 class Estimator(Part):
-    """Knows the nominal model and the sensors' timing, and nothing else of the plant."""
+    """A part that estimates the state. It is told the nominal model and its sensors, no more."""
 
     name = "estimator"
     Settings: ClassVar[type[settings.Settings]] = settings.Settings
@@ -47,5 +47,5 @@ class Estimator(Part):
         self.period, self.clocks = self.trigger.period, (self.trigger.name,)
         self.inputs, self.outputs = tuple(sensors), (estimate,)
 
-    def unheard(self, seconds: float) -> None:
+    def check_silence(self, seconds: float) -> None:
         """Learn from the driver that no sample has come for this long, by the wall clock."""

@@ -39,10 +39,10 @@ _REASONS = {
 
 
 class Filtering(Estimator):
-    """A subclass's constructor chooses the process and the filter, and passes them to `run`.
+    """An estimator that checks each sample, and runs a recursive filter on those that pass.
 
-    The stamps of the `clocks` are believed, since the driver has checked them. Every other stamp
-    is judged by those.
+    A subclass's constructor chooses the process and the filter, and passes them to `run`. The
+    driver has checked the stamps of the `clocks`. Every other stamp is checked against those.
     """
 
     settings: FilterSettings
@@ -79,7 +79,7 @@ class Filtering(Estimator):
 
     def reset(self) -> None:
         super().reset()
-        self.process.forget()
+        self.process.restore_prior()
         self.process.robot_brakes = self.robot_brakes
         self.process.reset(self.real_time, self.command_timeout)
         self._stamp = self._now = 0
@@ -100,8 +100,8 @@ class Filtering(Estimator):
         super().retune(settings)
         self._timeline.gate = self._gate()
 
-    def unheard(self, seconds: float) -> None:
-        self.health.alarm = self._silences.unheard(seconds, self._now) or self.health.alarm
+    def check_silence(self, seconds: float) -> None:
+        self.health.alarm = self._silences.check_silence(seconds, self._now) or self.health.alarm
 
     def as_assumed(self, channel: str, signal: Any) -> Any:
         """Return a signal with the noise that the settings give its sensor, if they give any."""
@@ -113,11 +113,11 @@ class Filtering(Estimator):
             self._stamp = max(self._stamp, signal.stamp)
         elif channel not in self._covariances:  # A command, whose stamp does not matter.
             if not self.process.receive(channel, signal, now):
-                self._drop_broken(channel, signal)
+                self._drop_invalid(channel, signal)
             return
         elif signal.stamp > self._stamp + self._lead:
             self._early.append((channel, signal))
-            if alarm := self._silences.overtaken(channel, signal.stamp, self._stamp, self.clocks):
+            if alarm := self._silences.check_early(channel, signal.stamp, self._stamp, self.clocks):
                 self.health.alarm = alarm
             return
         if self._early:
@@ -134,11 +134,11 @@ class Filtering(Estimator):
         elif end is not None and stamp - end > self._pause:
             self.health.count("pauses", now, f"sensors paused for {(stamp - end) / SECOND:.2f} s")
             process.resume(self.belief)
-            process.starts_over |= stamp - end > process.longest_gap * SECOND
+            process.needs_restart |= stamp - end > process.longest_gap * SECOND
             self._timeline.resumed = stamp
             self._silences.resume(stamp)
-        if process.starts_over:
-            process.starts_over, self._timeline, end = False, self._new_timeline(), None
+        if process.needs_restart:
+            process.needs_restart, self._timeline, end = False, self._new_timeline(), None
         if end != stamp:
             process.extend(self._timeline, stamp)
         if self._pending:
@@ -158,9 +158,9 @@ class Filtering(Estimator):
         self.health.alarm = process.alarm(belief) or self._silences.alarm
         while process.rejected:
             self._report("rejected measurements", process.rejected.pop(), now)
-        if process.complaint:
-            self.health.count("doubtful settings", now, process.complaint)
-            process.complaint = ""
+        if process.settings_warning:
+            self.health.count("implausible settings", now, process.settings_warning)
+            process.settings_warning = ""
         return process.report(stamp, belief)
 
     def _admit(self, channel: str, signal: Any) -> None:
@@ -172,7 +172,7 @@ class Filtering(Estimator):
         signal = self._covariances[channel].repair(signal)
         complete = term.complete(signal) if term else process.complete(channel, signal)
         if term and not (complete or term.usable(signal)):
-            self._drop_broken(channel, signal)
+            self._drop_invalid(channel, signal)
         elif not signal.stamp and self._stamp > _BEGINNING + self._delay:
             self._drop("unstamped", channel)
         elif signal.stamp < self._stamp - self._memory:
@@ -180,7 +180,7 @@ class Filtering(Estimator):
         elif not term and signal.stamp == self._stamps.get(channel):
             self._drop("repeated", channel)
         elif not (term or process.receive(channel, signal, self._now)):
-            self._drop_broken(channel, signal)
+            self._drop_invalid(channel, signal)
         else:
             self._stamps[channel] = signal.stamp
             if not complete:
@@ -214,7 +214,7 @@ class Filtering(Estimator):
     def _drop(self, fault: str, channel: str) -> None:
         self.health.count(f"{fault} {channel}", self._now, f"dropped {channel} {_REASONS[fault]}")
 
-    def _drop_broken(self, channel: str, signal: Any) -> None:
+    def _drop_invalid(self, channel: str, signal: Any) -> None:
         whole = isinstance(signal, Odometry) and finite(signal.pose, signal.twist)
         if whole and not signal.usable():
             detail = f"dropped {channel} whose quaternion is zero"

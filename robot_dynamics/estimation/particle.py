@@ -172,7 +172,7 @@ def _effective_share(nis: Array) -> float:
 
 
 class Particle(Filtering):
-    """It runs the same process and the same measurement terms as the EKF on a model does."""
+    """The particle filter. It has the same process and measurement terms as a model's EKF."""
 
     name = "particle_filter"
     Settings = ParticleSettings

@@ -94,14 +94,14 @@ class Physics:
             seed = key_of(self._seed)
             key = begin(layout, state.copy(), self.initial_std, seed, 0, air, state)
         self.disturbances = Disturbances(layout, factor, air, np.uint64(key))
-        self.blow(wind.velocity)
+        self.set_wind(wind.velocity)
         self._ring = np.tile(state, (self._memory + 1, 1))
         self.states = self._ring[:, : self._nominal.nx]
         self.history = np.zeros((len(self._ring), len(self.stepper.record)))
-        self._agenda: list[tuple[int, int, Callable[[], None]]] = []
+        self._scheduled: list[tuple[int, int, Callable[[], None]]] = []
         self._order = itertools.count()
         for event, model in self._events:
-            self.at(round(event.at / self.dt), partial(self._happen, event, model))
+            self.at(round(event.at / self.dt), partial(self._apply_event, event, model))
         for port in (port for port in self.model.ports if port.targets):
             # A command that names no motor, so that the first real one finds its code loaded.
             self.apply(port, np.full((3, len(self.u[port.inputs])), np.nan))
@@ -169,7 +169,7 @@ class Physics:
         else:
             self.u[port.inputs] = self.model.limited(values, port)
 
-    def relax(self, port: Port, safe: Array) -> None:
+    def apply_safe_input(self, port: Port, safe: Array) -> None:
         """Apply the safe input, because commands on this port have stopped."""
         if port.targets and (multibody := self.model.multibody):
             limp = self.settings.safe_input is not None
@@ -178,9 +178,9 @@ class Physics:
 
     def at(self, tick: int, action: Callable[[], None]) -> None:
         """Do something just before the step that starts at `tick`, or the next if that is past."""
-        heapq.heappush(self._agenda, (tick, next(self._order), action))
+        heapq.heappush(self._scheduled, (tick, next(self._order), action))
 
-    def blow(self, wind: Sequence[float]) -> None:
+    def set_wind(self, wind: Sequence[float]) -> None:
         """Set the steady wind [m/s]."""
         self.disturbances.air[STEADY:GUST] = wind
 
@@ -196,11 +196,11 @@ class Physics:
 
     def run_to(self, tick: int) -> None:
         """Step up to `tick`, or raise a RunError at the step that diverges."""
-        agenda = self._agenda
+        scheduled = self._scheduled
         while self.tick < tick:
-            while agenda and agenda[0][0] <= self.tick:
-                heapq.heappop(agenda)[2]()
-            stop = min(tick, agenda[0][0]) if agenda else tick
+            while scheduled and scheduled[0][0] <= self.tick:
+                heapq.heappop(scheduled)[2]()
+            stop = min(tick, scheduled[0][0]) if scheduled else tick
             self.tick = self.stepper.run(
                 self._ring, self.tick, stop, self.history, self.u, self.disturbances
             )
@@ -272,7 +272,7 @@ class Physics:
         self._pushes = [other for other in self._pushes if other is not push]
         self._sum_pushes(push[0])
 
-    def _happen(self, event: Event, model: Model) -> None:
+    def _apply_event(self, event: Event, model: Model) -> None:
         if model is not self.model:
             old = self.stepper
             self._use(model)
@@ -280,7 +280,7 @@ class Physics:
         if event.shift:
             self.shift(self.space.per_axis(event.shift, lowest=-1e6))
         if event.wind:
-            self.blow(event.wind)
+            self.set_wind(event.wind)
         ticks = max(1, round(event.duration / self.dt))
         impulses = np.array([event.push or (0, 0, 0), event.twist or (0, 0, 0)])
         force_W, torque_B = impulses / (ticks * self.dt)

@@ -52,7 +52,7 @@ from robot_dynamics.sensors.sensor import Sensor
 
 
 class Plant(Clock):
-    """With an `estimate_period` [ns] it also sends the truth in place of an estimate."""
+    """The simulated robot. With an `estimate_period` [ns] it sends the truth as the estimate."""
 
     name = "plant"
     settings: PlantSettings
@@ -156,7 +156,7 @@ class Plant(Clock):
         self.reset()
         self._reference.prepare()
         try:
-            self._judge_up_to(self.supervisor.ticks)
+            self._supervise_up_to(self.supervisor.ticks)
             for stream in self._streams:
                 stream.sample(0)
             self.flush()
@@ -166,10 +166,10 @@ class Plant(Clock):
     def reset(self) -> None:
         super().reset()
         self.physics.reset()
-        self.physics.blow(self.settings.wind.velocity)
+        self.physics.set_wind(self.settings.wind.velocity)
         self.physics.u[:] = self._safe_input
         if self.settings.safe_input is not None:
-            self.physics.relax(self._model.ports[0], self._safe_input)
+            self.physics.apply_safe_input(self._model.ports[0], self._safe_input)
         self._reference.reset()
         if self.physics.terrain:
             self._reference.lie_on(self.physics.terrain)
@@ -187,7 +187,7 @@ class Plant(Clock):
 
     def retune(self, settings: PlantSettings) -> None:
         if settings.wind != self.settings.wind:
-            self.physics.blow(settings.wind.velocity)
+            self.physics.set_wind(settings.wind.velocity)
         super().retune(settings)
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
@@ -213,7 +213,7 @@ class Plant(Clock):
     def update(self, now: int) -> Outputs:
         try:
             if self._next_sample <= (tick := now // self.tick):
-                self._judge_up_to(tick)
+                self._supervise_up_to(tick)
             self.physics.run_to(tick)
         except RunError:
             self.flush()
@@ -231,7 +231,7 @@ class Plant(Clock):
     def flush(self) -> None:
         self.supervisor.flush()
 
-    def _judge_up_to(self, tick: int) -> None:
+    def _supervise_up_to(self, tick: int) -> None:
         """Step on to each of the supervisor's samples, and take the reference there."""
         physics = self.physics
         while self._next_sample <= tick:
@@ -265,7 +265,7 @@ class Plant(Clock):
         if physics.tick < expiry:
             physics.at(expiry, partial(self._watch, port))
             return
-        physics.relax(port, self._safe_input)
+        physics.apply_safe_input(port, self._safe_input)
         self.supervisor.note_input(physics.u.copy())
         self._watched.remove(port.name)
         self.health.alarm = "commands stopped; applying the safe input"

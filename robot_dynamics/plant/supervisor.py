@@ -187,4 +187,4 @@ class Supervisor:
                     health.failure = "; later, ".join(filter(None, (health.failure, failure)))
                 self._reported_kind, self._failure = kind, failure
                 advice = f"If that is intended, add 'allow: [{kind}]' to the scenario."
-                health.count("mishaps", None, f"{failure}. {advice}")
+                health.count("failures", None, f"{failure}. {advice}")

@@ -47,7 +47,7 @@ def _in_real_time(host: PartNode, keeper: Timekeeper) -> NoReturn:
     part, topics = host.part, host.topics
     sensors, sampled = {c.name for c in host.stack.plant.measurements}, time.monotonic_ns()
     if host.stack.external and isinstance(part, Estimator):  # It has no update without samples.
-        host.every(HEARTBEAT, lambda: part.unheard((time.monotonic_ns() - sampled) / SECOND))
+        host.every(HEARTBEAT, lambda: part.check_silence((time.monotonic_ns() - sampled) / SECOND))
     while True:
         # A node that was started again joins a run that is under way, so it works while it waits.
         starting = host.status.own.state == "starting" and host.unmatched()

@@ -86,9 +86,9 @@ def test_so_is_the_sensor_that_the_filter_fires_on():
 def test_so_are_all_sensors_at_once_by_the_wall_clock():
     ekf = stack().estimator_and_controllers[0]
     ekf.reset()
-    ekf.unheard(0.3)
+    ekf.check_silence(0.3)
     assert not ekf.health.counts
-    ekf.unheard(2.0)
+    ekf.check_silence(2.0)
     assert ekf.health.alarm == "odom and imu are silent"
 
 

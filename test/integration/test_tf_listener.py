@@ -91,5 +91,5 @@ def test_the_ekf_takes_its_mount_and_its_odometrys_frame_from_tf(run, probe):
             probe.until(lambda s=stamp: estimates and last().stamp > s - SECOND // 20, "an answer")
     assert last().stamp > EPOCH + 4.8 * SECOND
     assert rover.errors([last().stamp], [last().pose])[0] == pytest.approx((2, 3, 0), abs=0.08)
-    assert not diagnosed(diagnostics, "ekf", "doubtful settings")
+    assert not diagnosed(diagnostics, "ekf", "implausible settings")
     program.interrupt()

@@ -70,7 +70,7 @@ def rollout(robot: Robot, model: Multibody, windows: Windows, progress: Progress
 
     def apply(row: int) -> None:
         if dataset.timeouts[row]:
-            physics.relax(port, dataset.commands[row, 0])
+            physics.apply_safe_input(port, dataset.commands[row, 0])
         else:
             physics.apply(port, dataset.commands[row])
 

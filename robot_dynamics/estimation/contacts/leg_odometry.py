@@ -104,14 +104,14 @@ class LegOdometry:
             self._unseen_stds[:5] = 10, 10, 10 * ("z" in fixed), 0.1, 0.1
 
     def reset(self) -> None:
-        self._under_way, self._unseen_stds[5] = False, 0.0
+        self._mid_run, self._unseen_stds[5] = False, 0.0
         self._use_level("z" not in self._fixed)
         self._touchdowns = np.zeros(self.count)
         self._twists: deque[tuple[int, Array]] = deque(maxlen=_KEPT_TWISTS)
 
     def resume(self, paused: bool) -> None:
         """Prepare for a start in mid-run: after a pause, or else in a node that has just joined."""
-        self._under_way = True
+        self._mid_run = True
         if paused or self.finds_heading:  # The heading that it had leads the hypotheses.
             kept = paused and self.finds_heading
             self._unseen_stds[5] = _KEPT_HEADING_STD if kept else _LOST_HEADING_STD
@@ -148,22 +148,22 @@ class LegOdometry:
         points, x, P = self._points, belief.x.copy(), belief.P.copy()
         noise = 4.0 * points.size * self._joints.speed_std  # which must not be taken for slip
         self._limits[update.SLIP] = math.hypot(self._slip, noise)
-        sound = update.update(
+        valid = update.update(
             points.tree.array, points.table, self._process.space.layout,
             self._joints.term.values(signal), signal.stamp / SECOND, u, self._limits, x, P,
         )  # fmt: skip
-        return make_belief((x, P)), 0.0 if sound else math.nan, 3 * self.count
+        return make_belief((x, P)), 0.0 if valid else math.nan, 3 * self.count
 
     def first_belief(self, signal: JointState, u: Array) -> Belief:
         """Return the robot upright to gravity, with its feet on the ground."""
         points, prior, force_B = self._points, self._process.prior.x, vec(u, ACCELEROMETER)
-        x, P = prior.copy(), self._first_P + self._under_way * np.diag(self._unseen_stds**2)
+        x, P = prior.copy(), self._first_P + self._mid_run * np.diag(self._unseen_stds**2)
         still = abs(norm(force_B) / self._gravity - 1.0) < 0.3
-        if still and not self._under_way:  # In a trot, the force is far from the vertical.
+        if still and not self._mid_run:  # In a trot, the force is far from the vertical.
             put_quat(x, ORIENTATION, tilted(force_B, heading(quat(x, ORIENTATION))))
         placed = self.update(None, Belief(x, P), signal, u)[0].x[POINTS + 2 :: 3][: self.count]
         heights = np.sort(placed - points.table[:, RADIUS])
-        all_stand = points.plan and not self._under_way
+        all_stand = points.plan and not self._mid_run
         ground = heights[: self.count if all_stand else (self.count + 1) // 2].mean()
         # What is not given of the two heights comes from the feet, which may stand on a slope.
         guessed = LEVEL - 1 if prior[2] else 2

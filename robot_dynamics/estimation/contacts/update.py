@@ -29,7 +29,7 @@ GYRO, ACCELEROMETER, ALLOWED = 6, 9, 12
 # `limits`: the variance of a point's measured position [m²] and its creep [m²/s]; the speed from
 # which it slips [m/s]; how far above the lowest one it may stand [m], and the least upward specific
 # force with which any does [m/s²]; and how uneven level ground may be [m].
-VARIANCE, CREEP, SLIP, CLEARANCE, SUPPORT, UNEVENNESS, LIMITS_SIZE = range(7)
+VARIANCE, CREEP, SLIP, CLEARANCE, SUPPORT, UNEVENNESS = range(6)
 _MAX_ROLL_TIME = 0.1  # [s] for which points roll on through a gap
 _FREE_VARIANCE = 1.0  # [m²]
 _SETTLED_SAMPLES = 5.0  # for which a point has stood when its height counts

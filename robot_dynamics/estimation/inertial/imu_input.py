@@ -75,7 +75,7 @@ def write_input(before: Sample, after: Sample, period: float, u: Array, density:
 
 
 class ImuInput:
-    """Moves an IMU's samples to the base, gates them, and leads a timeline on with them.
+    """Moves an IMU's samples to the base, gates them, and extends a timeline with them.
 
     The IMU's `period` and the `history` that late samples may reach back are in seconds.
     """
@@ -114,7 +114,7 @@ class ImuInput:
         return usable
 
     def extend(self, timeline: Timeline, stamp: int) -> None:
-        """Lead the timeline on with the latest sample."""
+        """Extend the timeline with the latest sample."""
         used = self._used
         if timeline.end is None:
             used.clear()

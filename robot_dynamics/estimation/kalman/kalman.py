@@ -115,5 +115,5 @@ class Kalman:
         return None if math.isnan(nis) else posterior
 
     def summary(self, belief: Belief) -> Belief:
-        """Return a belief's mean and covariance, which is all that it is."""
+        """Return a belief's mean and covariance. For a Gaussian, that is the belief itself."""
         return belief

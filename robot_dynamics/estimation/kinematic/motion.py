@@ -115,7 +115,7 @@ class KinematicMotion(ProcessModel):
         belief, nis = _correct(kalman, belief, reading, u, ages, eager)
 
         if reading.missed:
-            _make_up(belief, *reading.missed, by_pose=bool(reading.mask[YAW]))
+            _add_missed_motion(belief, *reading.missed, by_pose=bool(reading.mask[YAW]))
         v_x, v_y, *_, w_z = reading.values[1:][_TWIST].tolist()
         sample = stamp / SECOND, v_x, v_y, w_z
         compared = by_gyro and reading.mask[at.ODOM_RATE + 2] and not reading.mask[YAW]
@@ -225,7 +225,7 @@ def _about_world_axes(x: Array, variances: Array) -> Array:
     return covariance
 
 
-def _make_up(belief: Belief, turn: float, way: complex, by_pose: bool) -> None:
+def _add_missed_motion(belief: Belief, turn: float, way: complex, by_pose: bool) -> None:
     """Add the turn and the way (x + iy) that a stuck gyro has missed, unless poses gave them."""
     if not by_pose:
         (x, P), rows = belief, [0, 1, YAW]

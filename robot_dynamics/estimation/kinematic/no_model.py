@@ -37,7 +37,7 @@ _UNKNOWN = UNKNOWN_VARIANCE * np.eye(6)
 
 
 class NoModelProcess(KinematicProcess):
-    """The odometry's poses are moved as a whole to begin at an initial pose, if one is given."""
+    """Dead reckoning without a model. An initial pose moves the odometry's poses as a whole."""
 
     shortest_pause = 0.6
 
@@ -86,7 +86,7 @@ class NoModelProcess(KinematicProcess):
         elif self._force_B is not None and len(self._forces) < _GRAVITY_SAMPLES:
             self._forces.append(rotate(normalize(quat(signal.pose, 3)), vec(self._force_B, 0)))
             if len(self._forces) == _GRAVITY_SAMPLES:
-                self.complaint = self._mount_problem(*np.median(self._forces, axis=0))
+                self.settings_warning = self._mount_problem(*np.median(self._forces, axis=0))
         return super().screen(channel, signal)
 
     def receive(self, channel: str, signal: UncertainPose, now: int) -> bool:

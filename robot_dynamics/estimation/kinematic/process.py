@@ -50,7 +50,7 @@ _NO_INPUT = np.empty(0)
 
 
 class KinematicProcess(KinematicMotion, Process):
-    """It starts from odometry. Without that it follows the orientation, and knows no position.
+    """Dead reckoning, which starts from odometry. Without that it estimates only the orientation.
 
     A subclass says which rows to use, in the layout of `Reading`, and reports the estimate.
     """

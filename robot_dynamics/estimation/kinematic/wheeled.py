@@ -74,7 +74,7 @@ class _PlanarTerm(Measurement):
 
 
 class WheeledProcess(KinematicProcess):
-    """It uses the wheels' speed and turn rate, the gyro about z, and any other sensor's term."""
+    """Dead reckoning from the wheels' twist and the gyro about z, plus other sensors' terms."""
 
     max_rate, position_timeout, measures_noise = 100.0, math.inf, False
 

@@ -36,7 +36,7 @@ from robot_dynamics.sensors.reports import JOINT_ESTIMATE
 _WALKS: dict[str, Any] = {"orientation": 5e-5, "velocity": 5e-4}
 # For a start from a position fix. In flight an accelerometer shows the thrust, not the vertical.
 _FIX_STDS = {"orientation": [0.05, 0.05, 0.3], "velocity": 1.0}
-_FIX_UNDER_WAY_STDS = {"orientation": 0.3, "velocity": 3.0}
+_FIX_RESTART_STDS = {"orientation": 0.3, "velocity": 3.0}
 _RESTART_SPEED_STD = 30.0  # [m/s]. With less, the gate would reject each second fix of a fast body.
 _LOCATED_STD = 150.0  # [m], half of that before any fix
 _HEADINGS, _HEADING_STD = 6, 0.3  # How many it tries, and the std [rad] added to all but the guess.
@@ -84,7 +84,7 @@ class InertialProcess(Process):
             if "odom" not in channels:  # What this term does not measure, nothing may bring back.
                 term.reopens = bool(points) or 0 < len(fixes[name]) < 3
         self._in_parts = self.from_fixes and any(term.reopens for term in self.terms.values())
-        self.under_way_stds = _FIX_UNDER_WAY_STDS if self.from_fixes else {}
+        self.restart_stds = _FIX_RESTART_STDS if self.from_fixes else {}
 
         if not (encoders and "joint_position" in robot.space.blocks):
             self.inputs = (imu,)

@@ -18,7 +18,7 @@ from robot_dynamics.estimation.kalman.process_model import Belief
 from robot_dynamics.estimation.kalman.timeline import Timeline
 from robot_dynamics.estimation.processes.commands import Commands
 from robot_dynamics.estimation.processes.odometry import BODY_STDS, OdometryReport
-from robot_dynamics.estimation.processes.parameters import Unknowns
+from robot_dynamics.estimation.processes.parameters import EstimatedParameters
 from robot_dynamics.estimation.processes.process import Process
 from robot_dynamics.estimation.settings import FilterSettings
 from robot_dynamics.models.free_body import D_VELOCITY, INERTIA, MASS
@@ -50,16 +50,18 @@ class ModelProcess(Process):
         if not robot.smooth or (robot.free_body and "external_force" not in robot.p_slices):
             problem = "this robot's own model cannot be filtered. Use 'inertial', with an IMU."
             raise InputError(problem, "model")
-        self._unknowns = unknowns = Unknowns(robot, getattr(settings, "parameters", {}))
+        self._parameters = parameters = EstimatedParameters(
+            robot, getattr(settings, "parameters", {})
+        )
         self.inputs = tuple(Channel(port.name, port.signal) for port in robot.ports)
         stds, walks = _free_body_noise(robot) if robot.free_body else (_wide_stds(robot), {})
         self.assemble(
-            robot, sensors, settings, stds | unknowns.stds, walks | unknowns.walks,
-            (*_WRENCH * robot.free_body, *unknowns.blocks), unknowns.sizes,
+            robot, sensors, settings, stds | parameters.stds, walks | parameters.walks,
+            (*_WRENCH * robot.free_body, *parameters.blocks), parameters.sizes,
         )  # fmt: skip
-        for name, value in unknowns.values.items():
+        for name, value in parameters.values.items():
             self.prior.x[self.space.slices[name]] = value
-        self.outputs = unknowns.channels(estimate)
+        self.outputs = parameters.channels(estimate)
         if robot.free_body:
             self._configure_free_body(estimate, settings)
         else:
@@ -72,7 +74,7 @@ class ModelProcess(Process):
         with within("initial"):
             self.prior.x[: model.nx] = model.state(**settings.initial)
         # Its sensors may take long to find the state again, so it predicts through a pause.
-        self.under_way_stds, self.longest_gap = _wide_stds(model), 3.0
+        self.restart_stds, self.longest_gap = _wide_stds(model), 3.0
         own = np.zeros((self.space.tangent_size,) * 2)
         own[:n, :n] = model.noise_density if model.noise_density.any() else _usual_density(model)
         for where in map(self.space.tangent_slices.get, settings.process_noise):
@@ -116,7 +118,7 @@ class ModelProcess(Process):
         self._hold(timeline, stamp)
 
     def _hold(self, timeline: Timeline, stamp: int) -> None:
-        """Lead the timeline on under the present input."""
+        """Extend the timeline under the present input."""
         model, commands, density = self.model, self._commands, self.density
         dt = 0.0 if timeline.end is None else (stamp - timeline.end) / SECOND
         if dt > 0.0 and self.robot_brakes and commands.timed_out:
@@ -136,7 +138,7 @@ class ModelProcess(Process):
 
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
         shown, model = belief or self.prior, self.model
-        self._x, outputs = shown.x, self._unknowns.report(stamp, self.space, shown)
+        self._x, outputs = shown.x, self._parameters.report(stamp, self.space, shown)
         if not model.free_body:
             P = belief.P if belief else None
             return outputs + self._state_report.signals(stamp, shown.x, P, self._commands.u)

@@ -18,7 +18,7 @@ from robot_dynamics.models.model import Model
 _STD, _WALK = 0.3, 0.01  # as shares of the nominal value
 
 
-class Unknowns:
+class EstimatedParameters:
     """The parameters to estimate, with what a process and its prior need to know of them."""
 
     def __init__(self, model: Model, chosen: Mapping[str, Unknown]) -> None:

@@ -21,10 +21,10 @@ from robot_dynamics.sensors.measurement import Observation
 
 
 class Process(ProcessModel, ABC):
-    """`inputs` drive its prediction, `terms` correct it by channel, and `outputs` report it.
+    """A filter's process model, with the channels that drive, correct and report it.
 
-    A subclass's constructor takes the robot's model, its sensors, the estimate's channel and the
-    settings, and calls `assemble`.
+    Those are `inputs`, the keys of `terms`, and `outputs`. A subclass's constructor takes the
+    robot's model, its sensors, the estimate's channel and the settings, and calls `assemble`.
     """
 
     inputs: tuple[Channel, ...] = ()
@@ -36,10 +36,10 @@ class Process(ProcessModel, ABC):
     shortest_pause = 0.2  # [s] of silence
     longest_gap = 0.0  # [s] of a pause, after which a fresh start beats a prediction
     robot_brakes = False  # Whether the robot brakes when its commands time out.
-    starts_over = False  # Set this to have the next update begin a new timeline.
-    complaint = ""  # Set this to tell the user once of a setting that seems wrong.
+    needs_restart = False  # Set this to have the next update begin a new timeline.
+    settings_warning = ""  # Set this to tell the user once of a setting that seems wrong.
     rejected: list[str]  # Add a channel for each sample that a check ahead of the filter rejects.
-    under_way_stds: Mapping[str, Any] = {}  # By block, the least of a start in mid-run.
+    restart_stds: Mapping[str, Any] = {}  # By block, the least of a start in mid-run.
     input_stds: Mapping[str, Array] = {}  # The assumed noise of its inputs, by key of the settings.
     needs_all_axes = True  # Whether an IMU must measure on all six.
     _kept_blocks: Collection[str] = ()  # What a pause leaves valid, beside the pose.
@@ -83,12 +83,12 @@ class Process(ProcessModel, ABC):
         """Return the Kalman filter of this process."""
         return Kalman(self)
 
-    def forget(self) -> None:
+    def restore_prior(self) -> None:
         """Go back to the prior of time zero. Its arrays are shared, so they change in place."""
         x, P = self.prior
         self._first_prior = self._first_prior or Belief(x.copy(), P.copy())
         x[:], P[:] = self._first_prior
-        self.starts_over, self.complaint, self.rejected = False, "", []
+        self.needs_restart, self.settings_warning, self.rejected = False, "", []
 
     def resume(self, last: Belief | None) -> None:
         """Fit the prior to a start in mid-run: after a pause, or in a node that has just joined.
@@ -100,7 +100,7 @@ class Process(ProcessModel, ABC):
         if last:
             for name in {"position", "heading", "orientation", *self._kept_blocks} & set(slices):
                 x[slices[name]] = last.x[slices[name]]
-        np.fill_diagonal(P, np.maximum(P.diagonal(), self.space.per_axis(self.under_way_stds) ** 2))
+        np.fill_diagonal(P, np.maximum(P.diagonal(), self.space.per_axis(self.restart_stds) ** 2))
 
     def reset(self, real_time: bool, command_timeout: float) -> None:
         """Forget all input."""
@@ -141,7 +141,7 @@ class Process(ProcessModel, ABC):
 
     @abstractmethod
     def extend(self, timeline: Timeline, stamp: int) -> None:
-        """Lead the timeline on to a later stamp."""
+        """Extend the timeline to a later stamp."""
 
     @abstractmethod
     def report(self, stamp: int, belief: Belief | None) -> Outputs:

@@ -23,7 +23,7 @@ class _Field:
         self._usual = np.maximum(np.square(stds), MIN_VARIANCE)
         self.seen, self.claim = EMPTY, b""  # The last claim, and its bytes.
         self.repaired: Array | None = None  # What stands for it, if it is bad.
-        self._sound = EMPTY  # The last variances that were sound.
+        self._valid = EMPTY  # The last variances that were valid.
 
     def check(self, C: Array) -> str:
         """Take a new claim, and say what is wrong with it."""
@@ -32,9 +32,9 @@ class _Field:
         if not C.size or np.isnan(C).any():  # The signal is then dropped as a whole.
             return ""
         good, fault = claimed > 0, ""
-        if len(self._sound) != len(claimed):
-            self._sound = np.resize(self._usual, len(claimed))
-        self._sound = variances = np.where(good, np.minimum(claimed, UNKNOWN_VARIANCE), self._sound)
+        if len(self._valid) != len(claimed):
+            self._valid = np.resize(self._usual, len(claimed))
+        self._valid = variances = np.where(good, np.minimum(claimed, UNKNOWN_VARIANCE), self._valid)
         if not good.all():
             fault = "has a negative variance" if claimed.min() < 0 else "has a zero variance"
         measured = good & (claimed < UNKNOWN_VARIANCE)
@@ -59,10 +59,10 @@ def _flaw(correlations: Array) -> str:
 
 
 class Covariances:
-    """Repairs those of a sensor. `report(field, fault)` hears of each new claim that is wrong.
+    """Repairs a sensor's covariances, and calls `report(field, fault)` for each new bad one.
 
     A variance that is zero, which in ROS says that it is not known, or negative gives way to the
-    last sound one, or else to the noise that the scenario gives the sensor. Correlations that
+    last valid one, or else to the noise that the scenario gives the sensor. Correlations that
     cannot be are left out.
     """
 
@@ -73,7 +73,7 @@ class Covariances:
         self._report, self._fields = report, [_Field(*item) for item in usual.items()]
 
     def repair(self, signal: Any) -> Any:
-        """Return the signal, or a copy with sound covariances."""
+        """Return the signal, or a copy with valid covariances."""
         for field in self._fields:
             C = getattr(signal, field.name)
             if C is not field.seen:  # Offline, a sensor sends one array again and again.

@@ -44,7 +44,7 @@ class Silences:
         self._watches = {channel.name: _Watch(channel) for channel in sensors}
         self._stamps, self._health = stamps, health
         self._since: int | None = None  # When the filter began, or came back from a pause.
-        self._ahead: dict[str, list[int]] = {}  # Stamps that have overtaken the filter's.
+        self._ahead: dict[str, list[int]] = {}  # Stamps that have check_early the filter's.
         self.due = 0  # The stamp from which to call `check` again.
         self.alarm = ""
 
@@ -66,9 +66,9 @@ class Silences:
                     self._health.count(f"returns of {name}", last, f"{name} is back")
             if stamp - max(watch.last or 0, self._since) > watch.limit:
                 self._report(watch, stamp)
-        self._sum_up()
+        self._update_alarm()
 
-    def overtaken(self, channel: str, stamp: int, own: int, clocks: Collection[str]) -> str:
+    def check_early(self, channel: str, stamp: int, own: int, clocks: Collection[str]) -> str:
         """Note a sample that is ahead of the filter's `own` stamp, and return the alarm.
 
         The filter cannot check its `clocks` itself, since it stands still when they do.
@@ -78,14 +78,14 @@ class Silences:
         for watch in (self._watches[name] for name in clocks if name in self._watches):
             if len(set(ahead)) == _OTHER_SAMPLES and min(ahead) - own > watch.limit:
                 self._report(watch, stamp)
-        return self._sum_up()
+        return self._update_alarm()
 
-    def unheard(self, seconds: float, now: int) -> str:
+    def check_silence(self, seconds: float, now: int) -> str:
         """Note that no sensor has sent anything for this long, and return the alarm."""
         for watch in self._watches.values():
             if seconds * SECOND > watch.limit:
                 self._report(watch, now)
-        return self._sum_up()
+        return self._update_alarm()
 
     def _report(self, watch: _Watch, now: int) -> None:
         if not watch.silent:
@@ -95,7 +95,7 @@ class Silences:
             detail = f"{name}, with no usable sample {since}, was found silent"
             self._health.count(f"silences of {name}", now, detail)
 
-    def _sum_up(self) -> str:
+    def _update_alarm(self) -> str:
         silent = [name for name, watch in self._watches.items() if watch.silent]
         self.alarm = f"{' and '.join(silent)} {'are' if silent[1:] else 'is'} silent" * bool(silent)
         return self.alarm

@@ -33,7 +33,7 @@ from robot_dynamics.simulation.batch.multibody import MultibodyCopies
 from robot_dynamics.simulation.batch.smooth import SmoothCopies
 
 MAX_COPIES = 10_000_000
-_WORTH_A_THREAD = 60_000  # steps of a coordinate, which take about as long as waking one
+_MIN_WORK_PER_THREAD = 60_000  # steps of a coordinate, which take about as long as waking one
 Subject = Model | Robot | str | os.PathLike[str]
 
 
@@ -80,11 +80,11 @@ class Batch:
             count, kind.doubles(physics) + 3 * (physics.space.size + self.model.nu) + 15
         )
         self.copies: Copies = kind(physics, count, discrete.METHODS[method])
-        self._usual = self.copies.parameters()
+        self._defaults = self.copies.parameters()
         self._delay = round(self.model.parameters.command_delay / self.dt)
         self._waiting: deque[tuple[int, dict[str, Array]]] = deque()  # With the tick of each.
         self._coordinates = np.arange(self.model.nx)
-        self._sound_range = np.outer((-DIVERGED, DIVERGED), np.ones(self.model.nx))
+        self._finite_range = np.outer((-DIVERGED, DIVERGED), np.ones(self.model.nx))
         self._tick, self._all = 0, np.arange(count)
         self._held = {"effort": np.tile(self.model.safe_input(), (count, 1))}
         self.reset(seed=seed)
@@ -113,18 +113,18 @@ class Batch:
     @property
     def diverged(self) -> Mask:
         """Which copies have blown up, or were given a NaN. They stay so until they are reset."""
-        return outside(self.x, self._coordinates, self._sound_range)
+        return outside(self.x, self._coordinates, self._finite_range)
 
     @property
     def parameters(self) -> dict[str, Array]:
         """What `set` can change, with the values that all copies start with."""
-        return {name: values.copy() for name, values in self._usual.items()}
+        return {name: values.copy() for name, values in self._defaults.items()}
 
     def set(self, name: str, values: ArrayLike, where: ArrayLike | None = None) -> None:
         """Give a parameter one value or one a copy: in all, or `where` a mask or indexes say."""
-        if name not in self._usual:
-            raise InputError(f"copies cannot differ in this. {choices(name, self._usual)}", name)
-        rows, size = self._rows(where), len(self._usual[name])
+        if name not in self._defaults:
+            raise InputError(f"copies cannot differ in this. {choices(name, self._defaults)}", name)
+        rows, size = self._rows(where), len(self._defaults[name])
         given = _table(values, name, len(rows), size)
         if np.isnan(given).any():
             raise InputError("a value is NaN. Give numbers.", name)
@@ -199,7 +199,7 @@ class Batch:
     def _advance(self, steps: int) -> None:
         copies, count = self.copies, len(self)
         work = count * steps * self.model.nx * copies.cost
-        threads = max(1, min(self._threads, int(work / _WORTH_A_THREAD)))
+        threads = max(1, min(self._threads, int(work / _MIN_WORK_PER_THREAD)))
         share = copies.grain * -(-count // (threads * copies.grain))
         first, *rest = (slice(start, min(start + share, count)) for start in range(0, count, share))
         others = [_pool(self._threads, os.getpid()).submit(copies.step, r, steps) for r in rest]

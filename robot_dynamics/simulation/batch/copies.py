@@ -67,7 +67,7 @@ class Copies(ABC):
         own = self.seeds, self.episodes, self.keys, self.ticks, self.air, self.state
         _restart(self.layout, self._start, self._std, rows, own)
         self.u[rows] = 0.0
-        self.forget(rows)
+        self.clear_memory(rows)
 
     @staticmethod
     @abstractmethod
@@ -86,7 +86,7 @@ class Copies(ABC):
     def set(self, name: str, values: Array, rows: Indices) -> None:
         """Give a parameter these values in these copies."""
 
-    def forget(self, rows: Indices) -> None:  # noqa: B027
+    def clear_memory(self, rows: Indices) -> None:  # noqa: B027
         """Clear what these copies remember beyond their state."""
 
     @abstractmethod

@@ -55,7 +55,7 @@ def _step(
 
 
 class MultibodyCopies(Copies):
-    """Each copy has the p of the plant's world, with room for fewer contacts."""
+    """Copies of a world. Each has the p of the plant's, with room for fewer contacts."""
 
     model: Multibody
     cost = 50.0
@@ -117,7 +117,7 @@ class MultibodyCopies(Copies):
                 _add_point_mass(body, masses[rows, None], tree.links[other][at.LINK_ORIGIN :])
         self._tree.axes[rows, carrier] = body
 
-    def forget(self, rows: Indices) -> None:
+    def clear_memory(self, rows: Indices) -> None:
         for island in self._islands[: islands.TOGETHER]:
             island.drives[rows, :, motor.BRAKE :] = island.status[rows] = 0.0
 

@@ -13,12 +13,12 @@ from robot_dynamics.plant.physics import Physics
 from robot_dynamics.simulation.batch.copies import Copies
 from robot_dynamics.simulation.batch.tiles import (
     TILE,
-    give,
     pack,
-    take,
+    read_lane,
     tile_functions,
     tile_layout,
     unpack,
+    write_lane,
 )
 from robot_dynamics.world.disturbances import GUST, GUST_STD, add_noise, blow
 
@@ -49,7 +49,7 @@ def _step(
         first, count = TILE * tile, min(TILE, len(xs) - TILE * tile)
         for n in range(first, first + count if wind >= 0 else first):
             blow(airs[n], keys[n], ticks[n], steps * dt, work[0])
-            give(work[0][:3], n - first, tiles[tile][wind * TILE :])
+            write_lane(work[0][:3], n - first, tiles[tile][wind * TILE :])
         pack(xs[first : first + count], X)
         pack(us[first : first + count], U)
         for i in range(nu):
@@ -60,9 +60,9 @@ def _step(
             discrete.advance(functions, layouts[1], X, U, tiles[tile], dt, max_step, method, work)
             if factor.shape[1]:
                 for n in range(first, first + count):
-                    take(X, n - first, x)
+                    read_lane(X, n - first, x)
                     add_noise(layouts[0], factor, keys[n], ticks[n] + step, x, work[7:])
-                    give(x, n - first, X)
+                    write_lane(x, n - first, X)
                 if functions[discrete.CONSTRAINT]:  # As if no more time had passed.
                     discrete.copy(X, work[3])
                     call(functions[discrete.CONSTRAINT], work[3][: len(X)], U, tiles[tile], X)
@@ -71,7 +71,7 @@ def _step(
 
 
 class SmoothCopies(Copies):
-    """The parameters lie in tiles, as the step reads them."""
+    """Copies of a model's equations. Their parameters lie in tiles, as the step reads them."""
 
     grain = TILE
 

@@ -36,7 +36,7 @@ def tile_functions(model: Model) -> Indices:
     turns = [int(row[1]) for row in model.space.layout if row[0] == ROTATION]
     found = [jit.address(_tiled(derivative, sizes, allocates), allocates), 0]
     if constraint or turns:
-        found[1] = jit.address(_tiled(_settling(constraint, tuple(turns)), sizes, False))
+        found[1] = jit.address(_tiled(_normalizing(constraint, tuple(turns)), sizes, False))
     return np.array(found, dtype=np.int64)
 
 
@@ -60,14 +60,14 @@ def unpack(tile: Array, rows: Array) -> None:
 
 
 @inline
-def take(tile: Array, lane: int, out: Array) -> None:
+def read_lane(tile: Array, lane: int, out: Array) -> None:
     """Copy one copy's values out of a tile."""
     for i in range(len(out)):
         out[i] = tile[i * TILE + lane]
 
 
 @inline
-def give(values: Array, lane: int, tile: Array) -> None:
+def write_lane(values: Array, lane: int, tile: Array) -> None:
     """Copy one copy's values into a tile."""
     for i in range(len(values)):
         tile[i * TILE + lane] = values[i]
@@ -92,17 +92,17 @@ def _nothing(before: Array, u: Array, p: Array, x: Array) -> None:
 
 
 @functools.cache
-def _settling(constraint: ModelFunction | None, turns: tuple[int, ...]) -> ModelFunction:
+def _normalizing(constraint: ModelFunction | None, turns: tuple[int, ...]) -> ModelFunction:
     """Return the function that normalises the quaternions at `turns`, and then constrains."""
     if not turns:
         return constraint or _nothing
-    rest, at = jit.inline(_settling(constraint, turns[1:])), turns[0]
+    rest, at = jit.inline(_normalizing(constraint, turns[1:])), turns[0]
 
-    def settle(before: Array, u: Array, p: Array, x: Array) -> None:
+    def normalize_and_constrain(before: Array, u: Array, p: Array, x: Array) -> None:
         put_quat(x, at, normalize(quat(x, at)))
         rest(before, u, p, x)
 
-    return _named(settle, rest, turns)
+    return _named(normalize_and_constrain, rest, turns)
 
 
 def _named(made: Any, source: ModelFunction, details: object) -> ModelFunction:
