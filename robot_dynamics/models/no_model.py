@@ -12,7 +12,7 @@ from robot_dynamics.models.free_body import BODY_BLOCKS, SURROUNDINGS, body_p, n
 from robot_dynamics.models.model import Model, ModelParameters
 
 
-class UnmodelledParameters(ModelParameters):
+class NoModelParameters(ModelParameters):
     gravity: float = setting(9.81, "what its accelerometer reads at rest", "m/s²", gt=0, le=1e3)
 
 
@@ -20,10 +20,10 @@ def _derivative(x: Array, u: Array, p: Array, out: Array) -> None:
     newton_euler(x, p, vec(u, 0), vec(u, 3), out)
 
 
-class Unmodelled(Model):
-    """It gives a scenario its wiring and its states. No filter runs its equations."""
+class NoModel(Model):
+    """A placeholder that gives a scenario its topics and states. No filter runs its equations."""
 
-    Parameters = UnmodelledParameters
+    Parameters = NoModelParameters
     default_controller = "none"
     filter_process = "kinematic"
     free_body, surroundings, sensors = True, SURROUNDINGS, ("odom", "imu")

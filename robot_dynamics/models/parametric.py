@@ -59,8 +59,9 @@ class Parametric(Dynamics):
                 k: v for k, v in kept.items() if self.Parameters.model_fields[k].default is not None
             }
         changed: P = build(**(kept | dict(changes)))
-        if changed.space.names != self.space.names:
-            raise InputError("this would change the model's states. Set it under 'model' instead.")
+        if (changed.space.names, changed.inputs.names) != (self.space.names, self.inputs.names):
+            what = "inputs" if changed.space.names == self.space.names else "states"
+            raise InputError(f"this would change the model's {what}. Set it under 'model' instead.")
         return changed
 
     def gradient(

@@ -268,6 +268,11 @@ def row_of(carrier: int, T_AL: Array) -> Array:
     return np.concatenate(((carrier,), T_AL[:3].T), axis=None)
 
 
+def pose_in(row: Array) -> Array:
+    """Return the 4×4 pose on its axis of a row that starts as `row_of` makes one."""
+    return np.vstack((row[at.LINK_FRAME : at.LINK_SIZE].reshape(4, 3).T, (0, 0, 0, 1)))
+
+
 def _is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and abs(float(value)) <= 1e9
 

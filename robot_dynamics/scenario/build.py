@@ -15,7 +15,7 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.namespaces import Fleet, inside, namespaced
 from robot_dynamics.core.settings import validate
 from robot_dynamics.models.model import Model, model
-from robot_dynamics.models.no_model import Unmodelled
+from robot_dynamics.models.no_model import NoModel
 from robot_dynamics.plant.objects import Objects, require_possible
 from robot_dynamics.plant.plant import Plant
 from robot_dynamics.plant.settings import PlantSettings
@@ -142,7 +142,7 @@ def _model(scenario: Scenario) -> Model:
         name, parameters = split_type(scenario.model, None, "model")
         if name != "none":
             return model(name, **parameters)
-        nominal = Unmodelled(**parameters)
+        nominal = NoModel(**parameters)
     check_unmodelled(scenario)
     return nominal
 

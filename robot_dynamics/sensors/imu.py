@@ -76,7 +76,7 @@ def _measure(odometries: Array, gravity: float, dt: float, memory: Array, out: A
 
 
 class ImuSensor(Sensor):
-    """A body with a position feels gravity; one that only turns is in free fall."""
+    """A gyro and an accelerometer. A body without a position is taken to be in free fall."""
 
     Settings, kind, signal, topic = ImuSettings, "imu", Imu, "imu"
     space = StateSpace((Block("angular_velocity", "rad/s"), Block("linear_acceleration", "m/s²")))

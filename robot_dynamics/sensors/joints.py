@@ -66,7 +66,7 @@ def _mean_efforts(
 
 
 class JointSensor(CoordinateSensor):
-    """A motor's effort is its mean since the last sample. Only messages carry it."""
+    """Joint encoders. Their messages add each motor's mean effort since the last sample."""
 
     Settings, kind, topic = JointSettings, "joint_states", "joint_states"  # type: ignore[assignment]
 
@@ -135,7 +135,7 @@ class JointSensor(CoordinateSensor):
 
 
 class JointTerm(CoordinateTerm):
-    """A JointState carries no covariance, so the noise is that of the sensor's settings."""
+    """The encoders' term. A JointState has no covariance, so the settings give the noise."""
 
     abrupt = reopens = True
     rank = 1
@@ -150,7 +150,7 @@ class JointTerm(CoordinateTerm):
         return self.noise
 
     def guess(self, signal: JointState, x: Array) -> None:
-        """A model cannot be run from an absurd speed, so one sample is not believed in that."""
+        """Start a joint at rest if its first speed is too high for the model to be run from."""
         super().guess(signal, x)
         speeds = self._part.indices[self._count :]  # There are none after a rotor's.
         x[speeds] *= np.abs(x[speeds]) < _FASTEST_START

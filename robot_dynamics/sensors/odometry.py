@@ -102,7 +102,7 @@ def usable_odometry(signal: Odometry) -> bool:
 
 
 class OdometrySensor(Sensor):
-    """What the model cannot change, such as a car's height, has no noise."""
+    """A noisy pose and twist. What the model cannot change, such as a car's height, is exact."""
 
     Settings, kind, signal, topic = OdometrySettings, "odom", Odometry, "odom"
     space, in_body_frame = StateSpace(BODY_BLOCKS), False
@@ -143,7 +143,7 @@ class OdometrySensor(Sensor):
 
 
 class OdometryTerm(Measurement):
-    """A twist that is simply the input, as a unicycle's is, says nothing about the state."""
+    """The odometry's term. It leaves out a twist that is simply the input, as a unicycle's is."""
 
     def __init__(self, model: Model, space: StateSpace) -> None:
         super().__init__(space)

@@ -22,7 +22,7 @@ _CERTAIN, _UNKNOWN = np.zeros((6, 6)), UNKNOWN_VARIANCE * np.eye(6)
 
 
 def estimate_channel(model: Model, period: int, delay: int) -> Channel:
-    """Return the channel that controllers fire on."""
+    """Return the channel of the estimate, which triggers the controllers."""
     if model.free_body:
         return Channel(ODOMETRY_ESTIMATE, Odometry, period, delay)
     return Channel(STATE_ESTIMATE, JointState, period, delay)
@@ -41,7 +41,7 @@ def covariance_names(model: Model) -> tuple[str, ...]:
 
 
 class StateReport:
-    """For a model that is no free body. The state of `filtered` starts with that of `model`."""
+    """Reports a model that is no free body. The state of `filtered` starts with its state."""
 
     def __init__(self, model: Model, filtered: Model, period: int, delay: int) -> None:
         self._model, self._filtered = model, filtered

@@ -50,7 +50,7 @@ class WheelSettings(WheelErrors, TimingSettings):
 
 
 class WheelSensor(Sensor):
-    """It starts at the true pose, and does not drift while the robot stands."""
+    """Wheel odometry. It starts at the true pose, and does not drift while the robot stands."""
 
     Settings, kind, signal, topic = WheelSettings, "wheels", Odometry, "odom"
     space, in_body_frame = StateSpace((scalar("speed", "m/s"), scalar("yaw_rate", "rad/s"))), False

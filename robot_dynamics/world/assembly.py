@@ -78,7 +78,7 @@ class Assembly:
         objects = self._island(tree, slice(count, None), loose)._replace(
             contacts=np.zeros((_KEPT_AN_OBJECT * len(self._objects), CONTACT_SIZE)), **shared
         )
-        objects.facts[islands.AXIS_OFFSET] = offset = len(robot.axes) - 1
+        objects.metadata[islands.AXIS_OFFSET] = offset = len(robot.axes) - 1
         objects.solids[:, at.CARRIER] = np.maximum(objects.solids[:, at.CARRIER] - offset, 0)
         # In either of its islands the robot has the same motors, and the same last contacts.
         whole = self._island(self.tree, slice(0, None), np.r_[own[:bases], loose, own[bases:]])
@@ -115,7 +115,7 @@ class Assembly:
         """Return an island with tables of its own, which has these of all solids."""
         first, count = own.start, len(self.robot_solids.table)
         allowed = self._allowed[own, own]
-        facts = not any(tree.roots[1:]), 0, count - first, self._first_on_plane - first
+        metadata = not any(tree.roots[1:]), 0, count - first, self._first_on_plane - first
         return Island(
             tree=tree.array,
             settings=np.zeros(islands.RK4 + 1),
@@ -125,7 +125,7 @@ class Assembly:
             status=np.zeros(islands.STATUS_SIZE),
             order=np.flatnonzero(allowed.any(axis=1)).astype(np.float64),
             contacts=np.zeros((MAX_CONTACTS if len(self.solids.table) else 0, CONTACT_SIZE)),
-            facts=np.array(facts),
+            metadata=np.array(metadata),
             coordinates=coordinates.astype(np.float64),
             solids=self.solids.table[own].copy(),
             points=self.solids.points,

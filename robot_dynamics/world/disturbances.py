@@ -64,7 +64,7 @@ def _advance_gust(air: Array, key: Any, index: int, duration: float) -> None:
 
 
 @inline
-def blow(air: Array, key: Any, tick: int, duration: float, wind: Array) -> None:
+def update_wind(air: Array, key: Any, tick: int, duration: float, wind: Array) -> None:
     """Set the wind [m/s] that holds for a time [s] from this tick, and move the gust on."""
     for i in range(3):
         wind[i] = air[STEADY + i] + air[GUST + i]

@@ -28,8 +28,8 @@ DT, FRICTION, RESTITUTION, RK4 = range(4)
 # `status`: how many contacts the latest step had; how far [m or rad] unsolved constraints have been
 # violated, and which one last, as `impacts.resolve` names it; and the time [s] left after an impact
 # in which energy is limited.
-CONTACTS, VIOLATION, CULPRIT, AFTER_IMPACT, STATUS_SIZE = range(5)
-# `facts`: 1 if all bodies hang from one floating base; what to subtract from the axis of a push;
+CONTACTS, VIOLATION, VIOLATED, AFTER_IMPACT, STATUS_SIZE = range(5)
+# `metadata`: 1 if all bodies hang from one floating base; what to subtract from the axis of a push;
 # how many solids are the robot's; and the first solid that meets the ground's plane.
 ONE_TREE, AXIS_OFFSET, ROBOT_SOLIDS, FIRST_ON_PLANE = range(4)
 # A push's row is a link's, then a force in the world's axes and a torque in the link's.
@@ -47,7 +47,7 @@ class Island(NamedTuple):
     status: Array
     order: Array  # The solids that may touch others, as the broad phase has sorted them.
     contacts: Array  # The latest step's, as many as fit. A batch cuts the robot's table short.
-    facts: Array
+    metadata: Array
     coordinates: Array  # Where the world's state has each coordinate of the tree's.
     solids: Array
     points: Array
@@ -55,7 +55,7 @@ class Island(NamedTuple):
     ground: Array
 
 
-_VARIABLES = Island._fields.index("facts")  # How many of its tables are in p.
+_VARIABLES = Island._fields.index("metadata")  # How many of its tables are in p.
 
 
 class Packed:

@@ -28,7 +28,7 @@ from robot_dynamics.world import islands
 from robot_dynamics.world.collision.collision import CONTACT_SIZE, FIRST, FORCE, GAP, KEY, SECOND
 from robot_dynamics.world.contact import impacts
 from robot_dynamics.world.contact.impacts import MOVING, NEW, OLD
-from robot_dynamics.world.islands import AFTER_IMPACT, CONTACTS, CULPRIT, VIOLATION, island_in
+from robot_dynamics.world.islands import AFTER_IMPACT, CONTACTS, VIOLATED, VIOLATION, island_in
 from robot_dynamics.world.touching import MAX_CONTACTS, collide
 
 _USUAL_CONTACTS = 200  # for which a step makes room at first
@@ -221,7 +221,7 @@ def step(state: Array, applied: Array, constants: Array, p: Array) -> None:
     motion.unpack(tree, x, q, old)
     for i in range(joint, nv):
         motor.begin(drives[i], dofs[i], q[i + floating], old[i], dt)
-    offset = int(island.facts[islands.AXIS_OFFSET])
+    offset = int(island.metadata[islands.AXIS_OFFSET])
     pushes = _gather_pushes(tree, island.pushes, offset, q, work, inputs)
     u, w = inputs[: nv + islands.PUSH_SIZE * pushes], inputs[: nv + 6 * pushes]
     for i in range(nv):
@@ -235,7 +235,7 @@ def step(state: Array, applied: Array, constants: Array, p: Array) -> None:
         terms[_DIAGONAL, i] = L[i, i]
 
     # Solve for the new velocity, again if a motor was on another piece of its law than guessed.
-    passes, kind, unsolved, culprit, count = 0, impacts.SMOOTH, 0.0, 0, 0
+    passes, kind, unsolved, constraint, count = 0, impacts.SMOOTH, 0.0, 0, 0
     surface = settings[islands.FRICTION], settings[islands.RESTITUTION]
     while True:
         _unconstrained(tree, drives, terms, dt, velocities, L)
@@ -248,7 +248,7 @@ def step(state: Array, applied: Array, constants: Array, p: Array) -> None:
             found = scratch(0.0, MAX_CONTACTS, CONTACT_SIZE)
         else:
             _warm_start(found[:count], kept[: int(status[CONTACTS])])
-            kind, unsolved, culprit = impacts.resolve(
+            kind, unsolved, constraint = impacts.resolve(
                 tree, island.solids, found[:count], drives, surface, q, velocities, dt, L, work
             )
             status[CONTACTS], passes = count, passes + 1
@@ -261,7 +261,7 @@ def step(state: Array, applied: Array, constants: Array, p: Array) -> None:
         for i in range(nv):  # The factor has left M above the diagonal.
             for k in range(i):
                 L[i, k] = L[k, i]
-    status[CONTACTS], status[CULPRIT] = count, culprit
+    status[CONTACTS], status[VIOLATED] = count, constraint
     status[VIOLATION] = max(status[VIOLATION] + dt * (unsolved - _VIOLATION_RECOVERY), 0.0)
     if count > MAX_CONTACTS or status[VIOLATION] > MAX_VIOLATION:
         state[0] = math.nan
@@ -276,7 +276,7 @@ def step(state: Array, applied: Array, constants: Array, p: Array) -> None:
             motion.semi_implicit(tree, q, new, velocities[MOVING], dt, after)
             if unforced and status[AFTER_IMPACT] > 0.0 and _limp_and_fast(drives, new):
                 motion.keep_energy(tree, x, work, after)
-            one_tree = island.facts[islands.ONE_TREE] > 0.0
+            one_tree = island.metadata[islands.ONE_TREE] > 0.0
             if unforced and one_tree and _all_internal(island.solids, contacts):
                 motion.keep_momentum(tree, x, dt, work, after)
         for i in range(n):
@@ -289,7 +289,7 @@ def step(state: Array, applied: Array, constants: Array, p: Array) -> None:
             motor.finish(drives[i], dofs[i], q[i + floating], new[i], dt)
             island.record[i - joint] = motor.effort(drives[i], dt)
         for i in range(count):
-            if contacts[i, FIRST] < island.facts[islands.ROBOT_SOLIDS]:
+            if contacts[i, FIRST] < island.metadata[islands.ROBOT_SOLIDS]:
                 deepest = max(deepest, -contacts[i, GAP])
         island.record[nv - joint] = deepest
     release(work)

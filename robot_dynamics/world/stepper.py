@@ -13,7 +13,7 @@ from robot_dynamics.core.geometry.space import DIVERGED
 from robot_dynamics.core.jit import Array, Indices, call, kernel
 from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.core.signals import EMPTY
-from robot_dynamics.world.disturbances import CALM, Disturbances, add_noise, blow
+from robot_dynamics.world.disturbances import CALM, Disturbances, add_noise, update_wind
 
 # `options`: the tick and the longest step [s]; the method; the address of a model function that
 # constrains the state after noise, or 0; and where p has the wind, or -1, and the `record`.
@@ -44,7 +44,7 @@ def loop(advance: Callable[..., None]) -> Callable[..., int]:
         for tick in range(first, last):
             before, x = states[tick % len(states)], states[(tick + 1) % len(states)]
             if wind >= 0:
-                blow(air, key, tick, dt, p[wind:])
+                update_wind(air, key, tick, dt, p[wind:])
             for i in range(len(x)):
                 x[i] = before[i]
             advance(functions, layout, x, u, p, dt, options[MAX_STEP], int(options[METHOD]), work)
@@ -99,7 +99,7 @@ class Stepper(ABC):
         u: Array = EMPTY,
         disturbances: Disturbances = CALM,
     ) -> int:
-        """Fill a ring of states from tick `first` on to `last`, and return the last sound tick.
+        """Fill a ring of states from tick `first` on to `last`, and return the last valid tick.
 
         `history` is a ring of the same length for each step's `record`.
         """

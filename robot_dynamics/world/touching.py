@@ -24,7 +24,7 @@ MAX_CONTACTS = 2000
 def collide(island: Island, work: Array, contacts: Array) -> int:
     """Fill a table of contacts, and return how many there are, which may be more than it holds."""
     solids, dt = island.solids, island.settings[islands.DT]
-    first = int(island.facts[islands.FIRST_ON_PLANE])
+    first = int(island.metadata[islands.FIRST_ON_PLANE])
     count = with_ground(solids, island.points, island.ground, first, work, dt, contacts)
     if len(island.order):
         count = between_solids(solids, island.allowed, island.order, work, dt, contacts, count)
@@ -62,7 +62,7 @@ def robot_meets_object(x: Array, constants: Array, p: Array, out: Array) -> None
     count = between_solids(island.solids, island.allowed, island.order, work, dt, found, 0)
     out[0] = count > MAX_CONTACTS
     for i in range(min(count, MAX_CONTACTS)):
-        if found[i, FIRST] < island.facts[islands.ROBOT_SOLIDS] <= found[i, SECOND]:
+        if found[i, FIRST] < island.metadata[islands.ROBOT_SOLIDS] <= found[i, SECOND]:
             out[0] = 1.0
     release(work)
     release(found)

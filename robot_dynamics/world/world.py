@@ -95,7 +95,7 @@ class World(Stepper):
 
     def check(self, time: float) -> None:
         for k, island in enumerate(self._islands[:TOGETHER]):
-            count, violation, culprit = island.status[[CONTACTS, VIOLATION, islands.CULPRIT]]
+            count, violation, constraint = island.status[[CONTACTS, VIOLATION, islands.VIOLATED]]
             if count > MAX_CONTACTS:
                 island.status[CONTACTS] = 0
                 raise RunError(
@@ -104,7 +104,7 @@ class World(Stepper):
                 )
             if violation > MAX_VIOLATION:
                 island.status[VIOLATION] = 0.0
-                raise RunError(self._unsolved(int(culprit) + k * len(self.solids.table), time))
+                raise RunError(self._unsolved(int(constraint) + k * len(self.solids.table), time))
 
     def notices(self, x: Array) -> list[str]:
         found = list(self._assembly.notices())
@@ -177,13 +177,13 @@ class World(Stepper):
                     other = f"'{links[int(second)]}'" if second >= 0 else "the terrain"
                     yield gap, f"'{links[int(first)]}' starts {-100 * gap:.1f} cm inside {other}"
 
-    def _unsolved(self, culprit: int, time: float) -> str:
+    def _unsolved(self, constraint: int, time: float) -> str:
         """Describe the constraint that the solver could not keep."""
         tree = self._assembly.tree
-        if culprit < 0:
-            what = f"the end stop of joint '{tree.joint_names[culprit]}'"
+        if constraint < 0:
+            what = f"the end stop of joint '{tree.joint_names[constraint]}'"
         else:
-            what = f"the contact of link '{self._assembly.links[culprit]}'"
+            what = f"the contact of link '{self._assembly.links[constraint]}'"
         masses = tree.axes[1:, at.MASS]
         lightest = masses[masses > 0].min()
         return (

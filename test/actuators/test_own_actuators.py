@@ -139,3 +139,11 @@ def test_the_blimp_example():
 def test_mistakes_name_the_fix(members, message):
     with pytest.raises(rd.InputError, match=message):
         type("Mine", (rd.FreeBody,), members)()
+
+
+def test_the_true_robot_must_take_the_same_inputs(tmp_path):
+    """Otherwise each later actuator or motor would get its neighbour's command."""
+    jets = {"type": "rigid_body", "actuators": {"a": named(Thruster), "b": named(Thruster)}}
+    for model, change in ((jets, {"actuators": {"a": None}}), ("urdf", {"passive": "elbow"})):
+        with pytest.raises(rd.InputError, match=r"plant\.parameters: .* the model's inputs"):
+            fly(tmp_path, model, plant={"parameters": change}, controller="none")

@@ -99,7 +99,7 @@ class JointFilter:
         self.speed_std = self._measured_std  # The noise of the least certain speed.
 
     def take(self, signal: JointState) -> JointState:
-        """Learn from a sample, unless it is no newer than the last, and return what is valid of it.
+        """Learn from a sample, unless it is no newer than the last, and return its valid part.
 
         A position that is held back becomes NaN. A speed that is missing or held back gives way to
         the estimate.

@@ -50,9 +50,8 @@ class ModelProcess(Process):
         if not robot.smooth or (robot.free_body and "external_force" not in robot.p_slices):
             problem = "this robot's own model cannot be filtered. Use 'inertial', with an IMU."
             raise InputError(problem, "model")
-        self._parameters = parameters = EstimatedParameters(
-            robot, getattr(settings, "parameters", {})
-        )
+        chosen = getattr(settings, "parameters", {})  # A particle filter has no such setting.
+        self._parameters = parameters = EstimatedParameters(robot, chosen)
         self.inputs = tuple(Channel(port.name, port.signal) for port in robot.ports)
         stds, walks = _free_body_noise(robot) if robot.free_body else (_wide_stds(robot), {})
         self.assemble(

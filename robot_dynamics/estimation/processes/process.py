@@ -60,7 +60,13 @@ class Process(ProcessModel, ABC):
         The state is the model's, then `extra`, and then the sensors' biases. `stds` and `walks`
         give the defaults of `initial_std` and `process_noise`. A sensor in `inputs` gets no term.
         """
-        biases = {b.block.name: b for channel in sensors for b in channel.sensor.biases(model)}
+        found = [bias for channel in sensors for bias in channel.sensor.biases(model)]
+        biases = {bias.block.name: bias for bias in found}
+        for blocks in ([bias.block for bias in found], [*model.space.blocks.values(), *extra]):
+            names = [block.name for block in blocks if block.name.endswith("_bias")]
+            for name in (name for name in names if names.count(name) > 1):
+                sensor = name.removesuffix("_bias")
+                raise InputError(f"two states would be named {name}. Rename sensors.{sensor}.")
         taken = {*model.space.blocks, *(block.name for block in extra)}
         added = [bias.block for name, bias in biases.items() if name not in taken]
         super().__init__(model, (*extra, *added), sizes)

@@ -44,7 +44,7 @@ class Silences:
         self._watches = {channel.name: _Watch(channel) for channel in sensors}
         self._stamps, self._health = stamps, health
         self._since: int | None = None  # When the filter began, or came back from a pause.
-        self._ahead: dict[str, list[int]] = {}  # Stamps that have check_early the filter's.
+        self._ahead: dict[str, list[int]] = {}  # Stamps that are ahead of the filter's.
         self.due = 0  # The stamp from which to call `check` again.
         self.alarm = ""
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from robot_dynamics.core.geometry.poses import flat_pose
 from robot_dynamics.core.geometry.rotations import Quat, normalize, put_quat
 from robot_dynamics.core.geometry.vectors import put, sub, vec
@@ -14,16 +12,14 @@ from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody import motion
 from robot_dynamics.multibody.algorithms import kinematics
 from robot_dynamics.multibody.algorithms.spatial import Axes, at_point, spatial, unturn
-from robot_dynamics.multibody.tree import Tree
+from robot_dynamics.multibody.tree import Tree, pose_in
 
 
 def link_of(tree: Tree, name: str, base: str) -> Link:
     """Return how to find a link. One that is fixed to a floating base needs no kinematics."""
     row = tree.link(name)
     if base in tree.bodies and row[at.CARRIER] == tree.links[base][at.CARRIER]:
-        T_BL = np.eye(4)
-        T_BL[:3] = row[at.LINK_FRAME :].reshape(4, 3).T
-        return Link(flat_pose(T_BL).tolist())
+        return Link(flat_pose(pose_in(row)).tolist())
     return Link(function=_odometry, array=row.tolist())
 
 

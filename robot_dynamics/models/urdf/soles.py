@@ -9,7 +9,7 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.models.contact_points import ContactPoints
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.robot import Robot
-from robot_dynamics.multibody.tree import Tree, row_of
+from robot_dynamics.multibody.tree import Tree, pose_in, row_of
 from robot_dynamics.world.collision import solids
 
 _LOW_SHARE = 0.3  # of the longest limb: how far above the lowest limb's end another may be a foot
@@ -34,7 +34,7 @@ def find_soles(tree: Tree, robot: Robot, base: str) -> ContactPoints | None:
         """Return the pose of an axis in the base's frame. One without a link counts as the base."""
         for name, row in tree.links.items():
             if row[at.CARRIER] == axis:
-                return robot.forward_kinematics(q, name) @ np.linalg.inv(_pose(row))
+                return robot.forward_kinematics(q, name) @ np.linalg.inv(pose_in(row))
         return np.eye(4)
 
     limbs = []  # For each: its lowest height, its length, and its points by name.
@@ -67,11 +67,6 @@ def _path(parents: list[int], axis: int, trunk: int) -> list[int]:
     return path if axis == trunk else []
 
 
-def _pose(row: Array) -> Array:
-    """Return the pose of a link's or a solid's row on its axis."""
-    return np.vstack((row[at.LINK_FRAME : at.LINK_SIZE].reshape(4, 3).T, (0, 0, 0, 1)))
-
-
 def _balls(solid: Array, points: Array) -> Array:
     """Return a solid's extremes as rows of a centre in its axis's frame and a radius [m]."""
     kind, radius, half = solid[[solids.KIND, solids.RADIUS, solids.HALF_LENGTH]]
@@ -80,5 +75,5 @@ def _balls(solid: Array, points: Array) -> Array:
     else:
         ring = np.zeros((1, 2)) if kind == solids.ROUND else radius * _RIM
         centers = np.array([(x, y, z) for z in (-half, half) for x, y in ring])
-    T_AS, radii = _pose(solid), np.full(len(centers), radius * (kind == solids.ROUND))
+    T_AS, radii = pose_in(solid), np.full(len(centers), radius * (kind == solids.ROUND))
     return np.column_stack((centers @ T_AS[:3, :3].T + T_AS[:3, 3], radii))

@@ -20,7 +20,7 @@ from robot_dynamics.simulation.batch.tiles import (
     unpack,
     write_lane,
 )
-from robot_dynamics.world.disturbances import GUST, GUST_STD, add_noise, blow
+from robot_dynamics.world.disturbances import GUST, GUST_STD, add_noise, update_wind
 
 
 @threaded
@@ -48,7 +48,7 @@ def _step(
     for tile in range(len(tiles)):
         first, count = TILE * tile, min(TILE, len(xs) - TILE * tile)
         for n in range(first, first + count if wind >= 0 else first):
-            blow(airs[n], keys[n], ticks[n], steps * dt, work[0])
+            update_wind(airs[n], keys[n], ticks[n], steps * dt, work[0])
             write_lane(work[0][:3], n - first, tiles[tile][wind * TILE :])
         pack(xs[first : first + count], X)
         pack(us[first : first + count], U)

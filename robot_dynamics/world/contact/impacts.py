@@ -132,13 +132,13 @@ def resolve(
     rows = memory[: count + constraints.of_joints(tree, drives, q, new, dt, L, J, memory[count:])]
 
     sweeps = max(_SWEEPS, _ROW_BUDGET // max(len(rows), 1))
-    unsolved, culprit = 0.0, 0
+    unsolved, constraint = 0.0, 0
     if _solve(rows, z, sweeps, _STALL_ERROR):
         unsolved, worst = solver.violation(rows, z)
         if worst < count:
-            culprit = int(contacts[worst, collision.FIRST])
+            constraint = int(contacts[worst, collision.FIRST])
         else:
-            culprit = int(rows[worst, SOURCE]) // DRIVE_SIZE - nv
+            constraint = int(rows[worst, SOURCE]) // DRIVE_SIZE - nv
     solver.velocity_change(tree, L, z, change)
     for i in range(nv):
         moving[i] = new[i] + change[i]
@@ -185,4 +185,4 @@ def resolve(
         smooth = False
     release(memory)
     release(small)
-    return SMOOTH if smooth else IMPACT if struck else TOUCHING, unsolved, culprit
+    return SMOOTH if smooth else IMPACT if struck else TOUCHING, unsolved, constraint
