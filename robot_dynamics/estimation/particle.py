@@ -18,7 +18,7 @@ from robot_dynamics.estimation.processes.model import ModelProcess
 from robot_dynamics.estimation.settings import ParticleSettings
 from robot_dynamics.models import discrete, process_noise
 from robot_dynamics.models.model import Model
-from robot_dynamics.sensors.measurement import Measurement
+from robot_dynamics.sensors.measurement import NumericalTerm
 
 _BOX = 2.0  # The first particles are uniform over this many `initial_std` either way.
 _SEARCH_STEPS = 60
@@ -73,7 +73,7 @@ class Particles:
         return Cloud(xs, cloud.weights)
 
     def measure(
-        self, cloud: Cloud, term: Measurement, signal: Any, u: Array
+        self, cloud: Cloud, term: NumericalTerm, signal: Any, u: Array
     ) -> tuple[Cloud, float, int]:
         """Reweight the particles. The NIS is that of the one that fits best."""
         nis, dimension = _nis_of(term, signal, cloud.xs, u)
@@ -86,7 +86,7 @@ class Particles:
             cloud = self._resample(cloud)
         return cloud, float(nis.min()), dimension
 
-    def start(self, term: Measurement, signal: Any, u: Array) -> Cloud:
+    def start(self, term: NumericalTerm, signal: Any, u: Array) -> Cloud:
         """Sample the first posterior by annealed Metropolis steps.
 
         Of samples from a wide prior, next to none would fit a sharp measurement.
@@ -115,7 +115,7 @@ class Particles:
                 break
         return Cloud(space.plus(middle, offsets), np.full(self._count, 1.0 / self._count))
 
-    def reopen(self, cloud: Cloud, term: Measurement, signal: Any, u: Array) -> Cloud:
+    def reacquire(self, cloud: Cloud, term: NumericalTerm, signal: Any, u: Array) -> Cloud:
         """Start afresh, since no particle is near the signal."""
         return self.start(term, signal, u)
 
@@ -158,7 +158,7 @@ class Particles:
         return Cloud(space.plus(xs, jitter), np.full(count, 1.0 / count))
 
 
-def _nis_of(term: Measurement, signal: Any, xs: Array, u: Array) -> tuple[Array, int]:
+def _nis_of(term: NumericalTerm, signal: Any, xs: Array, u: Array) -> tuple[Array, int]:
     """Return each state's squared Mahalanobis distance from a signal, and the signal's size."""
     residuals = term.residuals(signal, xs, u)
     weighted = residuals @ np.linalg.pinv(term.covariance(signal))

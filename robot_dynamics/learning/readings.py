@@ -11,7 +11,7 @@ from robot_dynamics.core.jit import Array, Indices
 from robot_dynamics.core.noise import draw
 from robot_dynamics.models.frames import Frame
 from robot_dynamics.sensors.sensor import Sensor
-from robot_dynamics.sensors.states import States, same_frame
+from robot_dynamics.sensors.states import States
 from robot_dynamics.simulation.batch.batch import Batch
 
 Rows = Any  # Indexes, or the slice of all copies.
@@ -27,7 +27,7 @@ class _CopyStates(States):
 
     def odometry(self, frame: Frame) -> Array:
         rows = np.arange(len(self._copies.x))[self._rows]
-        return self._copies.odometries(same_frame(frame, self.model), rows)
+        return self._copies.odometries(self.model.same_frame(frame), rows)
 
 
 class Reading:

@@ -132,6 +132,7 @@ class Model(Parametric):
         super().define(state, inputs, p, derivative, constraint)
         self.ports = self.ports or (command_port(self.inputs.names),)
         self.state_limits: Array = np.outer((-1, 1), np.full(self.nx, math.inf))
+        self._same_frames: dict[Frame, Frame] = {}
         body = Frame(self, self.base)
         self.body = body if body.dimensions or body.turns else None
         noise = getattr(getattr(self, "parameters", None), "process_noise", {})
@@ -163,6 +164,18 @@ class Model(Parametric):
             found = self.find_link(link or self.base)
         p, q = map(block_values, BODY_BLOCKS, (position, orientation))
         return Frame(self, link or self.base, (*p.tolist(), *q.tolist()), found)
+
+    def same_frame(self, frame: Frame) -> Frame:
+        """Return its own copy of a frame of another model of the robot, such as the nominal one."""
+        if not (found := self._same_frames.get(frame)):
+            if self.multibody:
+                found = self.frame(frame.name, frame.offset[:3], frame.offset[3:])
+            elif frame.body_offset is None:
+                raise InputError(f"its state lacks the joints that move {frame.name}.")
+            else:
+                found = Frame(self, self.base, frame.body_offset)
+            self._same_frames[frame] = found
+        return found
 
     def contact_points(self, needed: bool) -> ContactPoints | None:
         """Return the points that it stands on, if its filter is to use leg odometry.
@@ -298,8 +311,8 @@ class Multibody(Model):
     tool: str  # The link at an arm's working end.
     pushed_link: str  # The link at whose origin a push acts, unless it names one.
     inertias: tuple[Array, Array]  # The least and the greatest that each joint meets.
-    needs: Array  # The effort with which each joint bears twice its load, and moves briskly.
-    strengths: Array  # Each joint's effort limit, or its need if the limit is missing or absurd.
+    design_efforts: Array  # With which each joint bears twice its load, and moves briskly.
+    usable_efforts: Array  # Each joint's limit; if that is missing or absurd, from the above.
     visuals: Visuals  # What it is drawn as.
     actuator_step = 0  # The address of the model function that steps its other actuators, if any.
 

@@ -31,7 +31,7 @@ from robot_dynamics.core.signals import Imu, finite, plausible
 from robot_dynamics.models.discrete import DERIVATIVE
 from robot_dynamics.models.free_body import D_SPIN, GRAVITY, ORIENTATION, SPIN, VELOCITY
 from robot_dynamics.models.model import Model
-from robot_dynamics.sensors.measurement import MIN_VARIANCE, Measurement, Observation
+from robot_dynamics.sensors.measurement import MIN_VARIANCE, MeasurementTerm, NumericalTerm
 from robot_dynamics.sensors.odometry import body_of, moving_rows
 from robot_dynamics.sensors.sensor import Bias, Draw, Sensor, TimingSettings, sample_rate
 from robot_dynamics.sensors.states import States
@@ -132,7 +132,7 @@ class ImuSensor(Sensor):
         block = Block("accelerometer_bias", "m/s²")
         return gyro, Bias(block, s.accelerometer_bias_std, s.accelerometer_bias_drift)
 
-    def term(self, model: Model, space: StateSpace) -> Observation | None:
+    def term(self, model: Model, space: StateSpace) -> MeasurementTerm | None:
         if not self.biases(model):
             return None
         return ImuTerm(model, space) if model.free_body else GyroTerm(model, space)
@@ -189,7 +189,7 @@ def _specific_force(
                 H[i, j] = (f_B[i] - h[i]) / step
 
 
-class ImuTerm(Observation):
+class ImuTerm(MeasurementTerm):
     """The IMU as a measurement of a free body's equations, whose parameters may be estimated."""
 
     # An impact lasts for one sample, as an outlier does. `ImuGate` tells them apart beforehand.
@@ -235,7 +235,7 @@ def gyro_axes(model: Model) -> Indices:
     return np.flatnonzero((by_state & ~by_input)[D_SPIN:])
 
 
-class GyroTerm(Measurement):
+class GyroTerm(NumericalTerm):
     """The gyro alone. The filter's `gyro_bias` has a coordinate for each of `gyro_axes`."""
 
     abrupt = True

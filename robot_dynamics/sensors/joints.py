@@ -48,7 +48,7 @@ def assumed_velocity_std(model: Model, given: float | None) -> float:
 
 def effort_stds(model: Multibody, given: Any) -> Array:
     """Return the noise of each joint's effort."""
-    return model.tree.sizes(given, _EFFORT_SHARE * model.strengths)
+    return model.tree.sizes(given, _EFFORT_SHARE * model.usable_efforts)
 
 
 def exact_joints(model: Model, stamp: int, x: Array) -> JointState:
@@ -137,7 +137,7 @@ class JointSensor(CoordinateSensor):
 class JointTerm(CoordinateTerm):
     """The encoders' term. A JointState has no covariance, so the settings give the noise."""
 
-    abrupt = reopens = True
+    abrupt = reacquires = True
     rank = 1
     sensor: JointSensor
 

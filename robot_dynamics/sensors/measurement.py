@@ -42,7 +42,7 @@ def named_values(values: Array, given: tuple[str, ...], wanted: tuple[str, ...])
     return np.array([known.get(name, np.nan) for name in wanted])
 
 
-class Observation(ABC):
+class MeasurementTerm(ABC):
     """A measurement term of a filter: z = h(x) + v, with v ~ N(0, R)."""
 
     gated = True  # Whether an unlikely measurement is rejected.
@@ -53,7 +53,7 @@ class Observation(ABC):
     starts = True  # Whether a filter may start from it.
     # Whether a filter that has lost track of it keeps all that this does not measure. That suits
     # dead reckoning, whose heading nothing would bring back.
-    reopens = False
+    reacquires = False
     rank: ClassVar[int] = 0  # Of measurements with one stamp, the lowest is applied first.
 
     @abstractmethod
@@ -83,8 +83,8 @@ class Observation(ABC):
         return P
 
 
-class Measurement(Observation):
-    """A term that takes many states of `space` at once, so that it needs no Jacobian."""
+class NumericalTerm(MeasurementTerm):
+    """A term whose Jacobian comes from finite differences, over many states at once."""
 
     def __init__(self, space: StateSpace) -> None:
         self.space = space

@@ -41,7 +41,7 @@ from robot_dynamics.models.free_body import (
     VELOCITY,
 )
 from robot_dynamics.models.model import Model
-from robot_dynamics.sensors.measurement import MIN_VARIANCE, Measurement, neighbours, slopes
+from robot_dynamics.sensors.measurement import MIN_VARIANCE, NumericalTerm, neighbours, slopes
 from robot_dynamics.sensors.sensor import Sensor, TimingSettings
 from robot_dynamics.sensors.states import States
 
@@ -142,7 +142,7 @@ class OdometrySensor(Sensor):
         return (FreeBodyOdometryTerm if model.free_body else OdometryTerm)(model, space)
 
 
-class OdometryTerm(Measurement):
+class OdometryTerm(NumericalTerm):
     """The odometry's term. It leaves out a twist that is simply the input, as a unicycle's is."""
 
     def __init__(self, model: Model, space: StateSpace) -> None:

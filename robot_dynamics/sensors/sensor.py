@@ -19,7 +19,12 @@ from robot_dynamics.core.signals import EMPTY, JointState, Mask, Signal, finite,
 from robot_dynamics.models.frames import Frame
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.user import declaration
-from robot_dynamics.sensors.measurement import MIN_VARIANCE, Measurement, Observation, named_values
+from robot_dynamics.sensors.measurement import (
+    MIN_VARIANCE,
+    MeasurementTerm,
+    NumericalTerm,
+    named_values,
+)
 from robot_dynamics.sensors.states import States
 
 # `noise(source, width)` gives this sample's standard normal numbers, a row for each copy.
@@ -228,17 +233,17 @@ class Sensor:
         block = Block(f"{self.name}_bias", unit, self.space.tangent_names)
         return (Bias(block, self.bias_std.tolist(), float(self.bias_drift.max())),)
 
-    def term(self, model: Model, space: StateSpace) -> Observation | None:
+    def term(self, model: Model, space: StateSpace) -> MeasurementTerm | None:
         """Return how a filter uses the sensor; None if it cannot learn from it.
 
         The filter runs `model`, and its `space` holds that model's blocks and then any `biases`.
         """
-        term = SensorTerm(self, model, space, f"{self.name}_bias")
+        term = SensorTerm(self, model, space, f"{self.name}_bias" if self.biases(model) else "")
         term.expected(space.origin()[None], model.safe_input())  # The filter may lack a state.
         return term
 
 
-class SensorTerm(Measurement):
+class SensorTerm(NumericalTerm):
     """The term of any sensor, from its `measure`. It uses those values that a message has."""
 
     def __init__(self, sensor: Sensor, model: Model, space: StateSpace, bias: str = "") -> None:

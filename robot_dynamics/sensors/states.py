@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-
 from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.jit import Array
 from robot_dynamics.models.frames import Frame
@@ -28,18 +26,8 @@ class States:
 
     def odometry(self, frame: Frame) -> Array:
         """Return a frame's position, quaternion and own linear and angular velocity, (n, 13)."""
-        return same_frame(frame, self.model).odometries(self.x, self.u, self.p)
+        return self.model.same_frame(frame).odometries(self.x, self.u, self.p)
 
     def impulses(self) -> Array:
         """Return what each joint's motor has given since time zero. Only the plant knows that."""
         raise NotImplementedError
-
-
-@functools.lru_cache(maxsize=64)
-def same_frame(frame: Frame, model: Model) -> Frame:
-    """Return a frame on another model of the same robot, such as the true one or a filter's."""
-    if model.multibody:
-        return model.frame(frame.name, frame.offset[:3], frame.offset[3:])
-    if frame.body_offset is None:
-        raise InputError(f"its state lacks the joints that move {frame.name}.")
-    return Frame(model, model.base, frame.body_offset)

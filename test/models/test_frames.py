@@ -43,3 +43,10 @@ def test_an_unknown_link_is_refused():
         rd.model("unicycle").frame("mast")
     with pytest.raises(InputError, match="there is no link 'mast'"):
         rd.model("urdf").frame("mast")
+
+
+def test_the_frames_of_a_large_team_are_built_once():
+    true = rd.model("quadrotor")
+    frames = [true.frame(position=(0.01 * i, 0, 0)) for i in range(400)]
+    first = [true.same_frame(frame) for frame in frames]
+    assert all(true.same_frame(frame) is found for frame, found in zip(frames, first, strict=True))

@@ -85,6 +85,14 @@ def test_a_further_sensor_leaves_the_usual_topics_alone():
     assert (topics["spare"], topics["imu"]) == ("measurements/spare", "imu")
 
 
+def test_a_sensor_named_gyro_does_not_share_the_imus_bias(file):
+    tag = {"type": f"{file}:Tag"}
+    log = rd.simulate("quadrotor_hover", {"sensors.gyro": tag, "duration": 0.5, "score_after": 0})
+    assert not log.failure and log.metrics["estimate_position_rmse"] < 0.02
+    with pytest.raises(rd.InputError, match=r"named gyro_bias\. Rename sensors\.gyro"):
+        robot({"sensors.gyro": tag | {"bias_std": 0.1}})
+
+
 def test_there_is_only_one_set_of_wheels():
     with pytest.raises(rd.InputError, match="Name this sensor 'wheels'"):
         robot({"sensors.spare": {"type": "wheels"}}, "unicycle_path")

@@ -11,7 +11,7 @@ import numpy as np
 from robot_dynamics.core.signals import UNKNOWN_VARIANCE, Array
 from robot_dynamics.estimation.kalman.process_model import Belief
 from robot_dynamics.estimation.processes.process import Process
-from robot_dynamics.sensors.measurement import Observation
+from robot_dynamics.sensors.measurement import MeasurementTerm
 
 
 @dataclass
@@ -58,7 +58,7 @@ class RecordingFilter:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._core, name)
 
-    def measure(self, belief: Belief, term: Observation, signal: Any, u: Array) -> Any:
+    def measure(self, belief: Belief, term: MeasurementTerm, signal: Any, u: Array) -> Any:
         posterior, nis, size = self._core.measure(belief, term, signal, u)
         if linearized := self._process.linearize(belief, term, signal, u):
             residual, H, R = linearized

@@ -83,7 +83,7 @@ class ImuInput:
     def __init__(self, frame: Frame, period: float, history: float, interval: Interval) -> None:
         if (offset := frame.body_offset) is None:
             raise InputError(
-                f"the EKF needs its IMU fixed to {frame.model.base}, and {frame.name} is not. Give"
+                f"the EKF needs its IMU fixed to the base, and {frame.name} is not. Give"
                 f" that IMU another name, as in sensors: {{extra: {{link: {frame.name}}}}}."
             )
         self._T_BS = None if offset == IDENTITY else pose_of(offset[:3], offset[3:])

@@ -17,7 +17,7 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.estimation.kalman.kalman import Kalman
 from robot_dynamics.estimation.kalman.process_model import Belief
 from robot_dynamics.models.free_body import D_ORIENTATION, ORIENTATION
-from robot_dynamics.sensors.measurement import Observation
+from robot_dynamics.sensors.measurement import MeasurementTerm
 
 _WRONG_GUESS_CHANCE = 0.1  # which the other hypotheses share
 _LEAD_LOG_ODDS, _DROP_LOG_ODDS = 4.0, -12.0  # at which a hypothesis takes the lead, and is dropped
@@ -41,7 +41,7 @@ class GaussianSum:
     def __init__(self, kalman: Kalman, alternatives: Callable[[Belief], list[Belief]]) -> None:
         self._kalman, self._alternatives = kalman, alternatives
 
-    def start(self, term: Observation, signal: Any, u: Array) -> Belief | None:
+    def start(self, term: MeasurementTerm, signal: Any, u: Array) -> Belief | None:
         if (guess := self._kalman.start(term, signal, u)) is None:
             return None
         beliefs = self._alternatives(guess)
@@ -55,7 +55,7 @@ class GaussianSum:
         return _mixture([_Hypothesis(w, predict(own, u, density, dt)) for w, own in belief.members])
 
     def measure(
-        self, belief: Belief, term: Observation, signal: Any, u: Array
+        self, belief: Belief, term: MeasurementTerm, signal: Any, u: Array
     ) -> tuple[Belief, float, int]:
         """Correct and weigh each hypothesis. The NIS is that of the one that fits best."""
         kalman = self._kalman
@@ -74,9 +74,11 @@ class GaussianSum:
             return belief, math.nan, size
         return _mixture(_pruned(members) if innovation else members), least, size
 
-    def reopen(self, belief: Belief, term: Observation, signal: Any, u: Array) -> Belief | None:
+    def reacquire(
+        self, belief: Belief, term: MeasurementTerm, signal: Any, u: Array
+    ) -> Belief | None:
         before = belief.members if isinstance(belief, _Mixture) else [_Hypothesis(0.0, belief)]
-        found = ((w, self._kalman.reopen(own, term, signal, u)) for w, own in before)
+        found = ((w, self._kalman.reacquire(own, term, signal, u)) for w, own in before)
         members = [_Hypothesis(w, own) for w, own in found if own]
         return _mixture(members) if members else None
 

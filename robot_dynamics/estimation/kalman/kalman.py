@@ -12,7 +12,7 @@ from robot_dynamics.core.geometry import matrices
 from robot_dynamics.core.geometry.space import plus
 from robot_dynamics.core.jit import Array, Indices, kernel
 from robot_dynamics.estimation.kalman.process_model import Belief, ProcessModel, make_belief
-from robot_dynamics.sensors.measurement import Observation
+from robot_dynamics.sensors.measurement import MeasurementTerm
 
 _MAX_FIRST_NIS = 100.0  # against the prior, of a first sample that may be an outlier
 
@@ -92,7 +92,7 @@ class Kalman:
         return process.after_correction(belief, make_belief((x, P))), nis
 
     def measure(
-        self, belief: Belief, term: Observation, signal: Any, u: Array
+        self, belief: Belief, term: MeasurementTerm, signal: Any, u: Array
     ) -> tuple[Belief, float, int]:
         """Return the posterior, the NIS and the dimension of a sensor's signal."""
         if update := self.process.updates.get(term):
@@ -100,7 +100,7 @@ class Kalman:
         residual, H, R = term.linearize(signal, belief.x, u)
         return *self.correct(belief, residual, H, R), len(residual)
 
-    def start(self, term: Observation, signal: Any, u: Array) -> Belief | None:
+    def start(self, term: MeasurementTerm, signal: Any, u: Array) -> Belief | None:
         """Return the belief from this signal alone, or None if that fails."""
         guess = self.process.first_belief(term, signal, u)
         posterior, nis, _ = self.measure(guess, term, signal, u)
@@ -108,7 +108,9 @@ class Kalman:
             return guess
         return None if math.isnan(nis) else posterior
 
-    def reopen(self, belief: Belief, term: Observation, signal: Any, u: Array) -> Belief | None:
+    def reacquire(
+        self, belief: Belief, term: MeasurementTerm, signal: Any, u: Array
+    ) -> Belief | None:
         """Return a belief that follows this signal in all that it measures, and keeps the rest."""
         wide = self.process.widen(belief, term, signal, u)
         posterior, nis, _ = self.measure(wide, term, signal, u)

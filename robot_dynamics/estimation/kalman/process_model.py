@@ -15,7 +15,7 @@ from robot_dynamics.core.jit import Array, Indices, call, inline, kernel
 from robot_dynamics.models import discrete, van_loan
 from robot_dynamics.models.dynamics import TANGENT_STEP
 from robot_dynamics.models.model import Model
-from robot_dynamics.sensors.measurement import Observation
+from robot_dynamics.sensors.measurement import MeasurementTerm
 
 _STEP = 1e-7  # of a forward difference
 _TOLERANCE = 1e-4  # of the series for F and Q; far below the error of linearising
@@ -33,7 +33,9 @@ class Belief(NamedTuple):
 make_belief = functools.partial(tuple.__new__, Belief)
 
 
-def widened(belief: Belief, term: Observation, signal: Any, u: Array, factor: float = 1) -> Belief:
+def widened(
+    belief: Belief, term: MeasurementTerm, signal: Any, u: Array, factor: float = 1
+) -> Belief:
     """Return a belief whose std, in each thing that a signal measures, includes its residual."""
     residual, H, _ = term.linearize(signal, belief.x, u)
     directions = np.linalg.pinv(H, rcond=1e-4) * (factor * residual)
@@ -143,7 +145,7 @@ class ProcessModel:
         self.model = model
         self.space = StateSpace((*model.space.blocks.values(), *extra))
         # By term, what replaces `Kalman.measure` if it is more than one linearised measurement.
-        self.updates: dict[Observation, Callable[..., tuple[Belief, float, int]]] = {}
+        self.updates: dict[MeasurementTerm, Callable[..., tuple[Belief, float, int]]] = {}
         targets: list[int] = []
         for block in extra:
             where = model.p_slices.get(block.name)
@@ -181,18 +183,18 @@ class ProcessModel:
         """Return the posterior, with its covariance moved along with the mean if it has to be."""
         return posterior
 
-    def first_belief(self, term: Observation, signal: Any, u: Array) -> Belief:
+    def first_belief(self, term: MeasurementTerm, signal: Any, u: Array) -> Belief:
         """Return the belief that the filter's first measurement corrects."""
         x = self.prior.x.copy()
         term.guess(signal, x)
         return Belief(x, term.initial_covariance(signal, self.prior.P))
 
-    def widen(self, belief: Belief, term: Observation, signal: Any, u: Array) -> Belief:
+    def widen(self, belief: Belief, term: MeasurementTerm, signal: Any, u: Array) -> Belief:
         """Return the belief that a measurement corrects once the filter has lost track of it."""
         return widened(belief, term, signal, u, _RESET_STD_FACTOR)
 
     def linearize(
-        self, belief: Belief, term: Observation, signal: Any, u: Array
+        self, belief: Belief, term: MeasurementTerm, signal: Any, u: Array
     ) -> tuple[Array, Array, Array] | None:
         """Return a signal's residual, H and R for analysis; None if it has no single innovation."""
         return None if term in self.updates else term.linearize(signal, belief.x, u)

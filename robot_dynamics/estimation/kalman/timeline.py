@@ -15,7 +15,7 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.core.signals import SECOND, finite
 from robot_dynamics.estimation.kalman.process_model import Belief, widened
 from robot_dynamics.estimation.outliers import Limits, OutlierGate
-from robot_dynamics.sensors.measurement import Observation
+from robot_dynamics.sensors.measurement import MeasurementTerm
 
 _STAMP = attrgetter("stamp")
 _MIN_REJECTIONS = 3  # in a row, before a restart
@@ -33,7 +33,7 @@ class Filter(Protocol):
 
     def start(self, term: Any, signal: Any, u: Array) -> Any: ...
 
-    def reopen(self, belief: Any, term: Any, signal: Any, u: Array) -> Any: ...
+    def reacquire(self, belief: Any, term: Any, signal: Any, u: Array) -> Any: ...
 
     def summary(self, belief: Any) -> Belief: ...
 
@@ -58,11 +58,11 @@ class _Entry:
     stamp: int
     u: Array  # The input since the entry before.
     density: Array  # The process noise since then.
-    term: Observation | None = None
+    term: MeasurementTerm | None = None
     signal: Any = None
     # What the filter makes of it:
     belief: Any = None
-    rejections: Mapping[Observation, _Rejections] = field(default_factory=dict)
+    rejections: Mapping[MeasurementTerm, _Rejections] = field(default_factory=dict)
     # For an abrupt sensor: whether its outlier gate has accepted it. None until that has seen it.
     accepted: bool | None = None
     reported: bool = False
@@ -97,7 +97,7 @@ class Timeline:
         core: Filter,
         gate: Gate,
         memory: int,
-        report: Callable[[str, Observation, int], None],
+        report: Callable[[str, MeasurementTerm, int], None],
     ) -> None:
         self.gate = gate
         # The end of the last pause. What is rejected then shows that the prediction went wrong.
@@ -106,7 +106,7 @@ class Timeline:
         self._entries: list[_Entry] = []
         self.end: int | None = None  # The latest stamp.
         self._settled = 0  # How many entries have an up-to-date belief.
-        self._outlier_gates: dict[Observation, OutlierGate] = {}
+        self._outlier_gates: dict[MeasurementTerm, OutlierGate] = {}
 
     def extend(self, stamp: int, u: Array, density: Array) -> None:
         """Go on to a later stamp, under this input and process noise."""
@@ -119,7 +119,7 @@ class Timeline:
         entries.append(_Entry(stamp, u, density))
         self.end = stamp
 
-    def insert(self, term: Observation, signal: Any) -> bool:
+    def insert(self, term: MeasurementTerm, signal: Any) -> bool:
         """Add a measurement that is no later than `end`. False if it has this one already.
 
         One from before the beginning is passed over.
@@ -179,7 +179,7 @@ class Timeline:
             return None
         belief = self._core.summary(last.belief)
         for term, gate in self._outlier_gates.items():  # A held sample may be true.
-            if term.reopens and (held := gate.held) and held.stamp == last.stamp:
+            if term.reacquires and (held := gate.held) and held.stamp == last.stamp:
                 belief = widened(belief, term, held.signal, last.u)
         return belief
 
@@ -192,7 +192,7 @@ class Timeline:
         repeated = any(run.length > 1 for run in entry.rejections.values())
         return _NOISE_FACTOR * entry.density if repeated else entry.density
 
-    def _measure(self, entry: _Entry, term: Observation) -> None:
+    def _measure(self, entry: _Entry, term: MeasurementTerm) -> None:
         if entry.belief is None:
             self._start(entry, term)
             return
@@ -202,8 +202,8 @@ class Timeline:
             if entry.accepted is None:
                 self._check_jump(entry, term, nis / limit)
             if nis >= limit:
-                if entry.accepted and term.reopens:
-                    posterior = self._core.reopen(entry.belief, term, entry.signal, entry.u)
+                if entry.accepted and term.reacquires:
+                    posterior = self._core.reacquire(entry.belief, term, entry.signal, entry.u)
                 entry.belief = (entry.accepted and posterior) or entry.belief
                 return
         if nis < limit:
@@ -223,11 +223,11 @@ class Timeline:
             }
             lost = entry.stamp - first >= self.gate.recovery and count + 1 >= _MIN_REJECTIONS
             lost = lost or entry.stamp == self.resumed
-            if lost and self._start(entry, term, term.reopens):
+            if lost and self._start(entry, term, term.reacquires):
                 verdict = "restarts"
         self._report_once(verdict, entry)
 
-    def _check_jump(self, entry: _Entry, term: Observation, excess: float) -> None:
+    def _check_jump(self, entry: _Entry, term: MeasurementTerm, excess: float) -> None:
         """Show the outlier gate a sample whose NIS is `excess` times the limit.
 
         The gate sees the innovation: its size in limits, and its largest residual.
@@ -258,10 +258,10 @@ class Timeline:
             entry.reported = True
             self._report(verdict, entry.term, entry.stamp)
 
-    def _start(self, entry: _Entry, term: Observation, reopen: bool = False) -> bool:
+    def _start(self, entry: _Entry, term: MeasurementTerm, reacquire: bool = False) -> bool:
         core, belief = self._core, None
-        if reopen:
-            belief = core.reopen(entry.belief, term, entry.signal, entry.u)
+        if reacquire:
+            belief = core.reacquire(entry.belief, term, entry.signal, entry.u)
         if not belief and term.can_start(entry.signal):
             belief = core.start(term, entry.signal, entry.u)
         if belief:

@@ -20,7 +20,7 @@ from robot_dynamics.estimation.kinematic.memory import Memory, Tracked, age, tra
 from robot_dynamics.estimation.kinematic.model import FORCE, GYRO, MEASURED, VELOCITY, YAW
 from robot_dynamics.estimation.kinematic.readings import Reading, allow_changes, linearize
 from robot_dynamics.sensors.imu import tilted
-from robot_dynamics.sensors.measurement import Observation
+from robot_dynamics.sensors.measurement import MeasurementTerm
 
 _UNMEASURED_WALK = 1.5  # [m/s/√s or rad/s/√s] of a twist that nothing measures
 _POSITION_RESET_STD, _ANGLE_RESET_STD = 300.0, 3.0  # [m] and [rad] that a measurement is to decide
@@ -63,7 +63,7 @@ class KinematicMotion(ProcessModel):
         at.transport(before.x, *posterior)
         return tracked(posterior, before.memory) if isinstance(before, Tracked) else posterior
 
-    def first_belief(self, term: Observation, signal: Any, u: Array) -> Tracked:
+    def first_belief(self, term: MeasurementTerm, signal: Any, u: Array) -> Tracked:
         (x, P), memory = self.origin, self.origin.memory
         if memory.odom or memory.gyro:  # It carries on after a pause.
             P, pause = P.copy(), min(max(0, signal.stamp - memory.stamp) / SECOND, 1.0)
@@ -72,13 +72,13 @@ class KinematicMotion(ProcessModel):
             memory = memory._replace(paused=True, gyro_lapsed=True)
         return tracked(Belief(x, P), memory._replace(stamp=signal.stamp))
 
-    def widen(self, belief: Any, term: Observation, signal: Any, u: Array) -> Tracked:
+    def widen(self, belief: Any, term: MeasurementTerm, signal: Any, u: Array) -> Tracked:
         if isinstance(signal, Reading) and not signal.from_imu:
             return tracked(self._follow(belief, signal), belief.memory._replace(has_north=False))
         return tracked(super().widen(belief, term, signal, u), belief.memory)
 
     def linearize(
-        self, belief: Any, term: Observation, signal: Any, u: Array
+        self, belief: Any, term: MeasurementTerm, signal: Any, u: Array
     ) -> tuple[Array, Array, Array] | None:
         """A reading that the filter starts from has no innovation."""
         if isinstance(signal, Reading):

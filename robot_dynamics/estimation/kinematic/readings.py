@@ -25,7 +25,7 @@ from robot_dynamics.estimation.kinematic.model import (
     body_axis,
 )
 from robot_dynamics.sensors.imu import usable_imu
-from robot_dynamics.sensors.measurement import Observation
+from robot_dynamics.sensors.measurement import MeasurementTerm
 from robot_dynamics.sensors.odometry import usable_odometry
 
 _STEP_SIGMAS = 4.0  # from which a reading has really changed
@@ -130,10 +130,10 @@ def allow_changes(
                 P[i, j] += (eager[row] * R[k, k] + 10.0 * step + timing) * ramp[i] * ramp[j]
 
 
-class ReadingTerm(Observation):
+class ReadingTerm(MeasurementTerm):
     """The measurement term of either sensor. `usable` takes a message, and the rest a `Reading`."""
 
-    reopens = True
+    reacquires = True
 
     def linearize(self, signal: Reading, x: Array, u: Array) -> tuple[Array, Array, Array]:
         return linearize(signal, x)

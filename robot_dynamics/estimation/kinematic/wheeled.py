@@ -20,7 +20,7 @@ from robot_dynamics.estimation.kinematic.memory import Tracked
 from robot_dynamics.estimation.kinematic.process import KinematicProcess
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.models.model import Model
-from robot_dynamics.sensors.measurement import Measurement
+from robot_dynamics.sensors.measurement import NumericalTerm
 from robot_dynamics.sensors.reports import StateReport
 
 _ROWS = [0, 1, 5, 6, 11]  # of a pose and a twist, that the vehicle's states are
@@ -46,10 +46,10 @@ class _Rolling(Model):
         self.define((*pose, scalar("speed", "m/s"), scalar("yaw_rate", "rad/s")), (), {}, _coasting)
 
 
-class _PlanarTerm(Measurement):
+class _PlanarTerm(NumericalTerm):
     """A sensor's term on the vehicle's states, as one on the kinematic state."""
 
-    starts, reopens = False, True
+    starts, reacquires = False, True
 
     def __init__(self, term: Any, space: StateSpace, has_gyro: bool) -> None:
         super().__init__(space)

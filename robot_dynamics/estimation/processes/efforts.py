@@ -24,7 +24,7 @@ from robot_dynamics.models.urdf.parameters import tree_of
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.robot import Robot
 from robot_dynamics.sensors.joints import effort_stds
-from robot_dynamics.sensors.measurement import Observation, named_values
+from robot_dynamics.sensors.measurement import MeasurementTerm, named_values
 from robot_dynamics.sensors.reports import StateReport
 from robot_dynamics.world.world import World
 
@@ -57,7 +57,7 @@ class EffortProcess(Process):
             problem = "an arm's noise enters as 'disturbance'. Set that."
             raise InputError(problem, "process_noise", name)
         stds: dict[str, Any] = dict.fromkeys(robot.space.blocks, _STD)
-        stds["disturbance"] = np.minimum(0.1 * robot.strengths, 1e6).tolist()
+        stds["disturbance"] = np.minimum(0.1 * robot.usable_efforts, 1e6).tolist()
         walk = np.minimum(_WALK * np.sqrt(np.prod(robot.inertias, axis=0)), 1e6)
         extra = [Block("disturbance", "N·m", robot.joint_names)]
         self.assemble(robot, sensors, settings, stds, {"disturbance": walk.tolist()}, extra)
@@ -67,8 +67,8 @@ class EffortProcess(Process):
         with within("joint_effort_std"):
             effort_std = effort_stds(robot, settings.joint_effort_std)
         self.input_stds = {"joint_effort_std": effort_std}
-        self._jumps = _JUMP_SHARE * robot.needs + _JUMP_SIGMAS * effort_std
-        self._largest = _MAX_EFFORT * robot.strengths + self._jumps
+        self._jumps = _JUMP_SHARE * robot.design_efforts + _JUMP_SIGMAS * effort_std
+        self._largest = _MAX_EFFORT * robot.usable_efforts + self._jumps
         self._noise = np.concatenate((effort_std**2, self.density))
         self._report = StateReport(robot, robot, estimate.period, estimate.delay)
         self.outputs = self._report.channels
@@ -105,7 +105,7 @@ class EffortProcess(Process):
             self._world.advance(x[: 2 * n], h)
         return Belief(x, 0.5 * (P + P.T))
 
-    def widen(self, belief: Belief, term: Observation, signal: Any, u: Array) -> Belief:
+    def widen(self, belief: Belief, term: MeasurementTerm, signal: Any, u: Array) -> Belief:
         """Widen the unknown torque along with the joints, since a knock may go on."""
         if term is not self.terms["joint_states"]:
             return super().widen(belief, term, signal, u)

@@ -29,7 +29,7 @@ from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.models.free_body import ORIENTATION
 from robot_dynamics.models.model import Model
 from robot_dynamics.sensors.imu import tilted
-from robot_dynamics.sensors.measurement import Observation
+from robot_dynamics.sensors.measurement import MeasurementTerm
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
 
 # The error of integration itself, which remains with a perfect IMU [unit/√s].
@@ -82,8 +82,8 @@ class InertialProcess(Process):
         for name, term in self.terms.items():
             term.starts = name == "odom" or (self.from_fixes and bool(fixes[name]))
             if "odom" not in channels:  # What this term does not measure, nothing may bring back.
-                term.reopens = bool(points) or 0 < len(fixes[name]) < 3
-        self._in_parts = self.from_fixes and any(term.reopens for term in self.terms.values())
+                term.reacquires = bool(points) or 0 < len(fixes[name]) < 3
+        self._in_parts = self.from_fixes and any(term.reacquires for term in self.terms.values())
         self.restart_stds = _FIX_RESTART_STDS if self.from_fixes else {}
 
         if not (encoders and "joint_position" in robot.space.blocks):
@@ -129,14 +129,14 @@ class InertialProcess(Process):
             follow_fix(before.x, posterior.x, self.legs.count, posterior.P)
         return posterior
 
-    def first_belief(self, term: Observation, signal: Any, u: Array) -> Belief:
+    def first_belief(self, term: MeasurementTerm, signal: Any, u: Array) -> Belief:
         if self.legs and term in self.updates:
             return self.legs.first_belief(signal, u)
         if self.from_fixes and not self._started:
             put_quat(self.prior.x, ORIENTATION, tilted(vec(u, 3), self._first_heading))
         return super().first_belief(term, signal, u)
 
-    def widen(self, belief: Belief, term: Observation, signal: Any, u: Array) -> Belief:
+    def widen(self, belief: Belief, term: MeasurementTerm, signal: Any, u: Array) -> Belief:
         return super().widen(self.legs.lifted(belief) if self.legs else belief, term, signal, u)
 
     def walks(self) -> dict[str, Array]:

@@ -17,7 +17,7 @@ from robot_dynamics.estimation.kalman.process_model import Belief, ProcessModel
 from robot_dynamics.estimation.kalman.timeline import Filter, Timeline
 from robot_dynamics.estimation.settings import FilterSettings
 from robot_dynamics.models.model import Model
-from robot_dynamics.sensors.measurement import Observation
+from robot_dynamics.sensors.measurement import MeasurementTerm
 
 
 class Process(ProcessModel, ABC):
@@ -29,7 +29,7 @@ class Process(ProcessModel, ABC):
 
     inputs: tuple[Channel, ...] = ()
     outputs: tuple[Channel, ...]
-    terms: dict[str, Observation]
+    terms: dict[str, MeasurementTerm]
     density: Array  # The process noise, as `predict` takes it.
     clocks: tuple[str, ...] = ()  # The channels that move time on, if more than the trigger.
     warnings: tuple[str, ...] = ()  # What the user should hear before the start.

@@ -51,7 +51,7 @@ _DESIGN_SPEED, _DESIGN_ACCELERATION = 2.0, 50.0  # [rad/s] and [rad/s²] that a 
 _MOTOR_PARAMETERS = "kp", "kd", "ki", "motor_lag"
 
 
-def _needs(tree: Tree, robot: Robot, inertias: Array) -> Array:
+def _design_efforts(tree: Tree, robot: Robot, inertias: Array) -> Array:
     if not tree.joints:
         return np.empty(0)
     weights = np.abs(robot.gravity_torque(state.sample_poses(tree)))[:, tree.first_joint :]
@@ -92,9 +92,10 @@ class Urdf(ActuatedTree):
         self.tool, self.visuals = tool_link(description), Visuals(tree, self.base)
         self.pushed_link = self.base if self.free_body else self.tool
         self.inertias = state.inertias(tree)
-        self.needs, limits = _needs(tree, self.robot, self.inertias[1]), self.robot.effort_limits
-        usable = np.minimum(limits, 100.0 * self.needs)
-        self.strengths = np.where(np.isfinite(limits), usable, self.needs)
+        self.design_efforts = _design_efforts(tree, self.robot, self.inertias[1])
+        limits = self.robot.effort_limits
+        usable = np.minimum(limits, 100.0 * self.design_efforts)
+        self.usable_efforts = np.where(np.isfinite(limits), usable, self.design_efforts)
         self.sensors = ("odom", "imu") * self.free_body + ("joint_states",) * bool(tree.joints)
         self.notices = [p.text for t in (tree, *loose) for p in validation.problems(t) if p.serious]
         full = len(self.driven) == tree.nv
@@ -126,7 +127,7 @@ class Urdf(ActuatedTree):
     def input_sizes(self) -> Array:
         """A light wrist's limit is far more than a plan should use."""
         sizes, motors = super().input_sizes, slice(len(self.driven))
-        sizes[motors] = np.minimum(self.needs[self.driven], self.input_limits[1, motors])
+        sizes[motors] = np.minimum(self.design_efforts[self.driven], self.input_limits[1, motors])
         return sizes
 
     def contact_points(self, needed: bool) -> ContactPoints | None:
@@ -179,12 +180,9 @@ class Urdf(ActuatedTree):
         x = super().start(blocks, ground)
         if self.joint_names:
             with within("joint_position"):
-                self.require_within_limits(x[self.space.slices["joint_position"]])
+                positions = x[self.joints.positions]
+                require_within(self.joint_names, positions, self.robot.position_limits)
         return x
-
-    def require_within_limits(self, positions: Array) -> None:
-        """Raise an InputError if a joint is beyond an end stop by more than a rounding."""
-        require_within(self.joint_names, positions, self.robot.position_limits)
 
     def efforts(self, q: Array, v: Array, a: Array) -> Array:
         return self.robot.inverse_dynamics(q, v, a) + self.tree.dofs[:, at.DAMPING] * v

@@ -82,7 +82,7 @@ class Balance:
         variance += (_ROUGHNESS * span * smooth) ** 2
         unobserved = efforts.unknown | self._at_limits(samples) | (dt.max() > self._max_gap)
         # A PID that is held back stops integrating, and a gap hides what it did.
-        walk = efforts.walk + (unobserved & (efforts.walk > 0)) * model.strengths**2
+        walk = efforts.walk + (unobserved & (efforts.walk > 0)) * model.usable_efforts**2
         measured = Measurement(
             span, impulse, columns, (M * self._noise[1] / count) @ M.T,
             0.5 * (variance + self._variance), walk, stuck, unobserved | self._unobserved,

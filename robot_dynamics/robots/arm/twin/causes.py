@@ -42,11 +42,12 @@ class Causes:
         tree, n = model.tree, len(model.joint_names)
         self.lengths = np.where(tree.slides, 0.5 * tree.size, 1.0)  # [m] that count as a radian
         self.friction = tree.dofs[:, at.FRICTION]
-        self.friction_unit = unit = np.maximum(self.friction, _MIN_FRICTION * model.needs)
+        self.friction_unit = unit = np.maximum(self.friction, _MIN_FRICTION * model.design_efforts)
         self._units = np.array(
             (unit, np.maximum(tree.dofs[:, at.DAMPING], unit / self.lengths), 2.0 * unit)
         )
-        self._baseline_std = np.maximum(_FRICTION_STD * model.strengths / unit, 2.0)  # in units
+        # In those units.
+        self._baseline_std = np.maximum(_FRICTION_STD * model.usable_efforts / unit, 2.0)
         kinds = {"friction": ("N·m", "N"), "damping": ("N·m·s/rad", "N·s/m")}
         kinds["unexplained"] = kinds["friction"]
         self.changes = [

@@ -46,7 +46,7 @@ class Motors:
     def __init__(self, model: Multibody, tick: float, timeout: float) -> None:
         self._model, self._tick, self._timeout = model, tick, timeout
         self._gains, self._limits = model.gains(tick), model.robot.effort_limits
-        self._strengths, n = model.strengths, len(model.joint_names)
+        self._strengths, n = model.usable_efforts, len(model.joint_names)
         self._passive = ~np.isin(np.arange(n), model.driven)
         self._times, self._targets = [-np.inf], [np.full((3, n), np.nan)]
         self._lateness = [0.0]
