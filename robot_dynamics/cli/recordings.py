@@ -67,11 +67,18 @@ def remapped(robot: Robot) -> list[str]:
     return [f"{n}=/{topic.lstrip('/')}" for n, topic in names.items() if n in sensors - {topic}]
 
 
-def require_one_port(robot: Robot) -> None:
-    if len(robot.model.ports) > 1:
+def require_replayable(robot: Robot) -> None:
+    """Refuse a model that cannot be run on a recording's commands."""
+    model = robot.model
+    if model.actuators and (model.own_inputs or model.multibody):
         raise InputError(
-            "this model's footholds are not read from recordings. Use 'replay --ekf', or the"
-            " robot's URDF as the model 'quadruped'."
+            "the commands of model.actuators cannot be replayed on this model. Use 'replay --ekf',"
+            " or leave out the actuators if they were idle."
+        )
+    if len(model.ports) > 1:
+        raise InputError(
+            f"the commands on {model.ports[1].name} are not read from recordings. Use"
+            " 'replay --ekf', or a model from the robot's URDF."
         )
 
 

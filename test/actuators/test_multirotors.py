@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from urdf_text import joint, link, write
 
 import robot_dynamics as rd
+from robot_dynamics.cli.recordings import require_replayable
 from robot_dynamics.core.jit import kernel
 from robot_dynamics.core.signals import EMPTY, JointState
 from robot_dynamics.robots.multirotor import allocation, x_frame
@@ -152,6 +153,13 @@ def test_an_idle_fan_changes_neither_a_filtered_command_nor_a_planned_turn(tmp_p
     )
     assert not fanned.failure and np.ptp(plain.truth["joint_position"], axis=0).max() > 0.01
     assert_allclose(fanned.truth["joint_position"], plain.truth["joint_position"], atol=2e-3)
+
+
+def test_replaying_the_commands_of_a_urdf_s_rotors_is_refused_with_the_reason(tmp_path):
+    (tmp_path / "run.yaml").write_text("{}")
+    flying = robot({"model": urdf(drone(tmp_path), ring(4))}, tmp_path / "run.yaml")
+    with pytest.raises(rd.InputError, match=r"model\.actuators .* 'replay --ekf'"):
+        require_replayable(flying)
 
 
 def test_rotors_stop_when_commands_do(tmp_path):

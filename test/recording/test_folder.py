@@ -90,6 +90,16 @@ def test_only_a_folder_without_a_recording_is_discarded(tmp_path):
     assert os.listdir(tmp_path) == ["b"] and len(os.listdir(tmp_path / "b")) == 3
 
 
+def test_a_folder_keeps_the_module_of_an_actuator(tmp_path, monkeypatch):
+    text = "from robot_dynamics.actuators.rotor import Rotor\nclass Fan(Rotor): pass\n"
+    (tmp_path / "own_fans.py").write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    fan = {"model.actuators": {"fan": {"type": "own_fans:Fan"}}}
+    source = simulation(fan, "quadrotor_hover").stack.source
+    save_scenario(source, folder := output_directory(tmp_path / "run", ""))
+    assert next(folder.rglob("own_fans.py")).read_text() == text
+
+
 def test_a_moved_folder_plays_and_repeats_its_run_after_the_robot_is_deleted(tmp_path):
     log = saved_run(tmp_path / "run", "arm_tracking", arm(tmp_path / "robot"))
     shutil.rmtree(tmp_path / "robot")

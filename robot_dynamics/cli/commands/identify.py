@@ -51,6 +51,6 @@ def main(
         else:
             from robot_dynamics.analysis.shooting.identify import identify_model
 
-            recordings.require_one_port(robot)
+            recordings.require_replayable(robot)
             findings = identify_model(robot, names, fitted, held_out, progress)
     recordings.report(findings, [*fitted, *held_out], f"identify-{source.name}", out, as_json)

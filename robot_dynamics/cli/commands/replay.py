@@ -40,6 +40,6 @@ def main(
         else:
             from robot_dynamics.analysis.prediction.replay import replay_model
 
-            recordings.require_one_port(robot)
+            recordings.require_replayable(robot)
             findings = replay_model(robot, recording, horizons, progress)
     recordings.report(findings, [recording], f"replay-{source.name}", out, as_json)

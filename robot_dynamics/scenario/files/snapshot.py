@@ -72,9 +72,11 @@ def _with_files_named(given: dict[str, Any]) -> dict[str, Any]:
             for block in blocks[key] if isinstance(blocks.get(key), list) else [blocks.get(key)]:
                 if block and block.get("type"):
                     _name_file(key, block)
-        for block in ((blocks or {}).get("sensors") or {}).values():
-            if block and block.get("type"):
-                _name_file("sensor", block)
+        own = blocks or {}
+        for parts in (own.get("sensors"), (own.get("model") or {}).get("actuators")):
+            for block in (parts or {}).values():
+                if block and block.get("type"):
+                    _name_file("component", block)
     return data
 
 
