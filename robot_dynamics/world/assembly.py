@@ -17,7 +17,7 @@ from robot_dynamics.multibody.state import at_rest, inertias
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.world import islands
 from robot_dynamics.world.collision.collision import CONTACT_SIZE, FIRST, GAP, SECOND
-from robot_dynamics.world.collision.solids import CYLINDER, HULL, KIND, LINK, Solids
+from robot_dynamics.world.collision.solids import BOX, CYLINDER, HULL, KIND, LINK, Solids
 from robot_dynamics.world.islands import Island, Packed
 from robot_dynamics.world.settings import Scene
 from robot_dynamics.world.terrain import NO_GROUND, Ground
@@ -47,13 +47,14 @@ class Assembly:
         self.ground = terrain.table() if met else NO_GROUND
         self._first_on_plane = 0 if ground else count if floor else len(self.solids.table)
 
-        # Solids of different entities collide if both are round, and one can move.
+        # Solids of different entities collide if one can move, and one is round or a box.
         owners = {link: i for i, o in enumerate(scene.objects, 1) for link in o.description.links}
         self.links = [self.solids.links[int(i)] for i in self.solids.table[:, LINK]]  # By solid.
         entity = np.array([owners.get(link, 0) for link in self.links])
-        moves, rounded = self.solids.table[:, at.CARRIER] > 0, self.solids.table[:, KIND] < HULL
+        table = self.solids.table
+        moves, simple = table[:, at.CARRIER] > 0, (table[:, KIND] < HULL) | (table[:, BOX] > 0)
         self._may_meet = (entity[:, None] != entity) & (moves[:, None] | moves)
-        self._allowed = self._may_meet & rounded & rounded[:, None]
+        self._allowed = self._may_meet & (simple | simple[:, None])
         if self_collision:
             self._allowed[:count, :count] = self._own_pairs()
 
@@ -92,14 +93,15 @@ class Assembly:
             listed = ", ".join(f"'{a}' and '{b}'" for a, b in pairs[:3])
             more = f", and {len(pairs) - 3} more pairs" * (len(pairs) > 3)
             yield (
-                f"these pass through each other: {listed}{more}. A box or a mesh collides only"
-                " with the ground and with fixed boxes"
+                f"these pass through each other: {listed}{more}. Two meshes do not collide; give"
+                " one of them a box, a cylinder or a sphere as its <collision>"
             )
-        cylinders = (self.solids.table[:, KIND] == CYLINDER) & self._allowed.any(axis=1)
+        not_boxes = self._allowed & (self.solids.table[:, BOX] == 0)
+        cylinders = (self.solids.table[:, KIND] == CYLINDER) & not_boxes.any(axis=1)
         for i in [i for i in np.flatnonzero(cylinders) if i >= len(self.robot_solids.table)][:1]:
             yield (
                 f"the cylinder '{self.links[i]}' counts as the capsule inside it, except against"
-                " the ground and fixed boxes"
+                " the ground and boxes"
             )
         for entity in self._objects:
             if entity.description.links.keys().isdisjoint(self.links):

@@ -12,9 +12,9 @@ from robot_dynamics.world.collision.collision import (
     CONTACT_SIZE,
     FIRST,
     SECOND,
-    between_solids,
     with_ground,
 )
+from robot_dynamics.world.collision.pairs import between_solids
 from robot_dynamics.world.islands import Island, island_in
 
 MAX_CONTACTS = 2000
@@ -27,7 +27,9 @@ def collide(island: Island, work: Array, contacts: Array) -> int:
     first = int(island.metadata[islands.FIRST_ON_PLANE])
     count = with_ground(solids, island.points, island.ground, first, work, dt, contacts)
     if len(island.order):
-        count = between_solids(solids, island.allowed, island.order, work, dt, contacts, count)
+        count = between_solids(
+            solids, island.points, island.allowed, island.order, work, dt, contacts, count
+        )
     return count
 
 
@@ -59,7 +61,9 @@ def robot_meets_object(x: Array, constants: Array, p: Array, out: Array) -> None
     island, found = island_in(constants, p), scratch(0.0, MAX_CONTACTS, CONTACT_SIZE)
     work, dt = scratch(0.0, int(island.tree[at.AXES]), at.WORK_SIZE), island.settings[islands.DT]
     _place(island.tree, island.coordinates, x, work)
-    count = between_solids(island.solids, island.allowed, island.order, work, dt, found, 0)
+    count = between_solids(
+        island.solids, island.points, island.allowed, island.order, work, dt, found, 0
+    )
     out[0] = count > MAX_CONTACTS
     for i in range(min(count, MAX_CONTACTS)):
         if found[i, FIRST] < island.metadata[islands.ROBOT_SOLIDS] <= found[i, SECOND]:

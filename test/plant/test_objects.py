@@ -85,12 +85,12 @@ def test_a_push_on_an_object_meets_its_mass_and_inertia(tmp_path, slider, shape,
     assert not truth["joint_velocity"].any()
 
 
-def test_a_cube_rests_on_a_table_and_is_said_to_pass_through_the_arm(tmp_path):
+def test_a_cube_rests_on_a_table(tmp_path):
     table = {"box": [0.6, 1, 0.4], "position": [2, 0, 0.2]}
     cube = {"box": [0.04] * 3, "position": [2, 0, 0.5], "mass": 0.1}
     log = run(tmp_path, world={"objects": {"table": table, "cube": cube}}, duration=1)
     np.testing.assert_allclose(log.truth["cube_position"][-1], (2, 0, 0.42), atol=2e-4)
-    assert any("pass through each other: 'cube' and 'base_link'" in w for w in log.warnings)
+    assert not log.warnings
 
 
 def test_the_plant_replaces_the_ground_and_the_objects_of_the_world(tmp_path):

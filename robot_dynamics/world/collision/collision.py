@@ -1,4 +1,4 @@
-"""Finding the points at which solids touch the ground or each other, or will within a step.
+"""Finding the points at which solids touch the ground or a box, or will within a step.
 
 These run once the bodies are placed and have their velocities. Each adds rows to a table of
 contacts from row `count` on, and returns the new count, which may be more than the table holds.
@@ -10,7 +10,6 @@ import math
 
 from robot_dynamics.core.geometry.vectors import Vec, add, dot, norm, put, scale, sub, vec
 from robot_dynamics.core.jit import Array, inline, kernel, routine
-from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.multibody.algorithms.kinematics import frame
 from robot_dynamics.multibody.algorithms.spatial import (
     Axes,
@@ -25,13 +24,10 @@ from robot_dynamics.multibody.layout import CARRIER, P, V
 from robot_dynamics.world.collision.features import (
     feature,
     feature_count,
-    nearest_between,
     nearest_on_line,
 )
 from robot_dynamics.world.collision.solids import (
     BOUND,
-    CYLINDER,
-    HALF_LENGTH,
     HULL,
     KIND,
     LINK,
@@ -47,11 +43,11 @@ MARGIN = 1e-3  # [m] from which even a resting point counts
 _LOOK_AHEAD = 1.5  # steps
 _SEAM_WIDTH = 2e-4  # [m] by which a face reaches past its edges
 _FLAT_ANGLE = 0.05  # [rad] within which a face counts as lying flat on an edge
-_KEYS_A_FACE, _KEYS_A_BOX = 128, 1024
+_KEYS_A_FACE, KEYS_A_BOX = 128, 1024
 
 
 @inline
-def _add(
+def add_contact(
     contacts: Array, count: int, key: int, pair: tuple[int, int], gap: float, p: Vec, normal: Vec
 ) -> int:
     if count < len(contacts):
@@ -63,7 +59,7 @@ def _add(
 
 
 @inline
-def _reach(solid: Array, work: Array, p: Vec, dt: float) -> float:
+def reach_of(solid: Array, work: Array, p: Vec, dt: float) -> float:
     """Return how near something must be for any point of this solid to meet it within a step."""
     velocity = spatial(work[int(solid[CARRIER])], V)
     speed = norm(at_point(velocity, p)) + norm(velocity[0]) * solid[BOUND]
@@ -105,7 +101,7 @@ def _on_face(
     height = dot(normal, sub(p_WS, vec(own, CENTER))) - (own[HALF + axis] if box else 0.0)
     if height > solid[BOUND] + reach:
         return count
-    up, key = unturn(R_WS, normal), (index * len(ground) + box) * _KEYS_A_BOX + face * _KEYS_A_FACE
+    up, key = unturn(R_WS, normal), (index * len(ground) + box) * KEYS_A_BOX + face * _KEYS_A_FACE
     for k in range(feature_count(solid, up)):
         p_S = feature(solid, points, up, k)
         gap = height + dot(up, p_S)
@@ -118,7 +114,7 @@ def _on_face(
             on_face = step_along(p_W, -gap, normal)
             if _outside(own, on_face) > _SEAM_WIDTH or _buried(ground, box, on_face, normal):
                 continue
-        count = _add(contacts, count, key + k, (index, -1), gap, p_W, normal)
+        count = add_contact(contacts, count, key + k, (index, -1), gap, p_W, normal)
     return count
 
 
@@ -152,7 +148,7 @@ def _on_edge(
     one = nearest_on_line(solid, points, start, way_S, low, high, _FLAT_ANGLE)
     other = nearest_on_line(solid, points, start, way_S, low, high, -_FLAT_ANGLE)
     flat = other[0] - one[0] > 4.0 * _FLAT_ANGLE * solid[RADIUS] + 1e-4 * solid[BOUND]
-    key = (index * len(ground) + box) * _KEYS_A_BOX + 6 * _KEYS_A_FACE + 3 * edge
+    key = (index * len(ground) + box) * KEYS_A_BOX + 6 * _KEYS_A_FACE + 3 * edge
     # Both ends of a flat stretch; and the nearest point, which on a hull is one of them.
     for k in range(0 if flat else 2, 2 if flat and solid[KIND] == HULL else 3):
         t, gap, away = other if k else one
@@ -170,7 +166,28 @@ def _on_edge(
                 normal = step_along(normal, share, outward)
         if norm(normal) > 1.0 - _FLAT_ANGLE:
             normal = scale(1.0 / norm(normal), normal)
-            count = _add(contacts, count, key + k, (index, -1), gap, p_W, normal)
+            count = add_contact(contacts, count, key + k, (index, -1), gap, p_W, normal)
+    return count
+
+
+@inline
+def on_box(
+    solids: Array,
+    points: Array,
+    ground: Array,
+    which: tuple[int, int],
+    pose: tuple[Axes, Vec],
+    reach: float,
+    contacts: Array,
+    count: int,
+) -> int:
+    """Add a solid's contacts with a box's faces and edges. `which` is (solid, box)."""
+    index, box = which
+    if _outside(ground[box], pose[1]) < solids[index, BOUND] + reach:
+        for k in range(6):
+            count = _on_face(solids, points, ground, (index, box, k), pose, reach, contacts, count)
+        for k in range(12):
+            count = _on_edge(solids, points, ground, (index, box, k), pose, reach, contacts, count)
     return count
 
 
@@ -191,62 +208,12 @@ def with_ground(
         if not solid[CARRIER]:
             continue
         R_WS, p = frame(solid, work)
-        pose, reach = (R_WS, sub(p, vec(work[0], P))), _reach(solid, work, p, dt)
+        pose, reach = (R_WS, sub(p, vec(work[0], P))), reach_of(solid, work, p, dt)
         height = dot(vec(ground[0], FRAME + 6), sub(pose[1], vec(ground[0], CENTER)))
         if index >= first_on_plane and height <= solid[BOUND] + reach:
             count = _on_face(solids, points, ground, (index, 0, 2), pose, reach, contacts, count)
         for box in range(1, len(ground)):
-            if _outside(ground[box], pose[1]) < solid[BOUND] + reach:
-                for face in range(6):
-                    which = index, box, face
-                    count = _on_face(solids, points, ground, which, pose, reach, contacts, count)
-                for edge in range(12):
-                    which = index, box, edge
-                    count = _on_edge(solids, points, ground, which, pose, reach, contacts, count)
-    return count
-
-
-@routine
-def between_solids(
-    solids: Array, allowed: Array, order: Array, work: Array, dt: float, contacts: Array, count: int
-) -> int:
-    """Add the contacts between the pairs that are `allowed`. A cylinder counts as a capsule in it.
-
-    The broad phase sweeps along x. `order` keeps the solids sorted, which a step hardly changes.
-    """
-    placed = scratch(0.0, len(solids), 9)
-    middle, span, radius, reach, start = 0, 3, 6, 7, 8
-    for k in range(len(order)):
-        solid, own = solids[int(order[k])], placed[int(order[k])]
-        R_WS, p = frame(solid, work)
-        half = solid[HALF_LENGTH]
-        own[radius] = min(solid[RADIUS], half) if solid[KIND] == CYLINDER else solid[RADIUS]
-        put(own, middle, sub(p, vec(work[0], P)))
-        put(own, span, scale(half - own[radius] if solid[KIND] == CYLINDER else half, R_WS[2]))
-        own[reach] = _reach(solid, work, p, dt)
-        own[start] = own[middle] - solid[BOUND] - own[reach]
-        place = k
-        while place and placed[int(order[place - 1]), start] > own[start]:
-            order[place - 1], order[place] = order[place], order[place - 1]
-            place -= 1
-
-    for k in range(len(order)):
-        end = 2.0 * placed[int(order[k]), middle] - placed[int(order[k]), start]
-        for later in range(k + 1, len(order)):
-            if placed[int(order[later]), start] > end:
-                break
-            i, j = int(min(order[k], order[later])), int(max(order[k], order[later]))
-            if not allowed[i, j]:
-                continue
-            a, b = placed[i], placed[j]
-            on_a, on_b = nearest_between(vec(a, middle), vec(a, span), vec(b, middle), vec(b, span))
-            distance = norm(sub(on_a, on_b))
-            gap = distance - a[radius] - b[radius]
-            if gap < a[reach] + b[reach]:
-                normal = scale(1.0 / distance, sub(on_a, on_b)) if distance else (0.0, 0.0, 1.0)
-                p = step_along(on_a, -a[radius] - 0.5 * gap, normal)
-                count = _add(contacts, count, -1 - i - j * j, (i, j), gap, p, normal)
-    release(placed)
+            count = on_box(solids, points, ground, (index, box), pose, reach, contacts, count)
     return count
 
 

@@ -15,8 +15,9 @@ from robot_dynamics.world.collision.revolution import Revolved, cylinder
 # A solid's row starts as a link's does. BOUND is the radius of a ball around it, and LINK its
 # link's index in `Solids.links`. From FIRST on it has VERTICES and then PLANES rows of `points`; a
 # solid of revolution has those of `Revolved.tables`. A WHEEL is round, and turns about its axis.
-KIND, RADIUS, HALF_LENGTH, BOUND, LINK, FIRST, VERTICES, PLANES, WHEEL, SOLID_SIZE = range(
-    at.LINK_SIZE, at.LINK_SIZE + 10
+# A BOX is a hull whose faces lie across the axes of its frame.
+KIND, RADIUS, HALF_LENGTH, BOUND, LINK, FIRST, VERTICES, PLANES, WHEEL, BOX, SOLID_SIZE = range(
+    at.LINK_SIZE, at.LINK_SIZE + 11
 )
 ROUND, CYLINDER, HULL, REVOLVED = range(4)  # ROUND is a capsule, or without a length a sphere.
 _ON_AXLE = 0.02  # [rad], and share of the radius, within which a wheel is meant to run true
@@ -111,18 +112,19 @@ class Solids:
         planes[:, 3] += planes[:, :3] @ middle
         mount = self._tree.mounted(link, _moved(shape.T_LG, middle))
         own = HULL, 0.0, 0.0, np.linalg.norm(vertices, axis=1).max(), len(self.links) - 1
-        return np.array((*mount, *own, *self._keep(np.pad(vertices, ((0, 0), (0, 1))), planes), 0))
+        kept = self._keep(np.pad(vertices, ((0, 0), (0, 1))), planes)
+        return np.array((*mount, *own, *kept, False, shape.kind == "box"))
 
     def _round(self, link: str, T_LS: Array, radius: float, half: float) -> Array:
         mount, wheel = self._mount(link, T_LS, radius, half)
         own = ROUND, radius, half, radius + half, len(self.links) - 1
-        return np.array((*mount, *own, 0, 0, 0, wheel))
+        return np.array((*mount, *own, 0, 0, 0, wheel, False))
 
     def _revolved(self, link: str, T_LG: Array, solid: Revolved, kind: int) -> Array:
         radius, half = solid.radius, solid.rings[-1, 1]
         mount, wheel = self._mount(link, T_LG @ solid.T_GS, radius, half)
         own = kind, radius, half, np.hypot(*solid.rings.T).max(), len(self.links) - 1
-        return np.array((*mount, *own, *self._keep(*solid.tables()), wheel))
+        return np.array((*mount, *own, *self._keep(*solid.tables()), wheel, False))
 
     def _mount(self, link: str, T_LS: Array, radius: float, half: float) -> tuple[Array, bool]:
         """Return the start of a round solid's row, and whether it is a wheel."""
