@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.core.errors import InputError, within
+from robot_dynamics.core.errors import InputError, choices, within
 from robot_dynamics.core.geometry.poses import flat_pose, pose_of
 from robot_dynamics.core.geometry.shapes import Shape
 from robot_dynamics.core.geometry.space import StateSpace
 from robot_dynamics.core.signals import Array
 from robot_dynamics.models.dynamics import block_values
-from robot_dynamics.models.free_body import BODY_SIZE, body_blocks
+from robot_dynamics.models.free_body import BODY_BLOCKS, BODY_SIZE, body_blocks
 from robot_dynamics.models.model import Model
 from robot_dynamics.multibody.entities import link_poses
 from robot_dynamics.multibody.tree import Tree
@@ -54,12 +54,27 @@ def require_possible(model: Model, settings: WorldSettings) -> None:
             taken.add(block.name)
 
 
+def names_from_first_object(model: Model) -> dict[str, str]:
+    """Return our name for each block that has another when a URDF's first object is the base.
+
+    Release 0.1 took a file's first floating body for the base, even if it was a loose object. That
+    body then had `position`, and a floating robot had `LINK_position`.
+    """
+    if not (model.multibody and model.objects):
+        return {}
+    pairs = [*zip(BODY_BLOCKS, body_blocks(model.objects[0].name), strict=True)]
+    if model.free_body:
+        pairs += zip(body_blocks(model.multibody.base), BODY_BLOCKS, strict=True)
+    return {given.name: ours.name for given, ours in pairs}
+
+
 class Objects:
     """A plant's objects. `space` has the blocks of each loose one, such as `ball_position`."""
 
     def __init__(self, model: Model, settings: WorldSettings) -> None:
         with within("plant"):
             require_possible(model, settings)
+        self._model = model
         given = {name: found for name, found in settings.objects.items() if found}
         entities = {name: found.entity(name) for name, found in given.items()}
         # The scenario's fixed boxes, which collide as terrain, and its other objects.
@@ -73,11 +88,28 @@ class Objects:
             own[:7] = flat_pose(entity.T_WB)
 
     def place(self, initial: Mapping[str, Any]) -> dict[str, Any]:
-        """Take the objects' blocks of `initial` into `start`, and return the robot's."""
-        blocks = self.space.blocks
+        """Take the objects' blocks of `initial` into `start`, and return the robot's.
+
+        Beside a fixed base, `position` and the like are those of the file's first object.
+        """
+        blocks, names = self.space.blocks, names_from_first_object(self._model)
+        known = [*self._model.space.blocks, *blocks]
+        if any(name in names and name not in known for name in initial):
+            for name in (n for n in initial if n in names and names[n] in initial.keys() - names):
+                raise InputError(f"this is also given as {names[name]}. Remove one of them.", name)
+            initial = {names.get(name, name): value for name, value in initial.items()}
+        for name in (name for name in initial if blocks and name not in known):
+            raise InputError(f"unknown state. {choices(name, known)}", name)
         for name in initial.keys() & blocks.keys():
             self.start[self.space.slices[name]] = block_values(blocks[name], initial[name])
         return {name: value for name, value in initial.items() if name not in blocks}
+
+    def link_pose(self, x: Array, link: str) -> Array | None:
+        """Return the 4×4 pose of a loose object's link in this state; None for any other link."""
+        for own, entity in zip(x.reshape(-1, BODY_SIZE), self.loose, strict=True):
+            if link in entity.description.links:
+                return np.asarray(pose_of(own[:3], own[3:7]) @ link_poses(entity.description)[link])
+        return None
 
     def shapes(self, x: Array) -> list[Shape]:
         """Return what to draw for all objects, with the loose ones in this state."""

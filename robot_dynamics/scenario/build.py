@@ -69,8 +69,9 @@ def starting_state(
 
     Without a position, a floating robot is set down on the ground or on a fixed box.
     """
-    x0 = nominal.start(objects.place(initial), plant.ground_height)
-    if nominal.multibody and nominal.free_body and plant.ground and "position" not in initial:
+    own = objects.place(initial)
+    x0 = nominal.start(own, plant.ground_height)
+    if nominal.multibody and nominal.free_body and plant.ground and "position" not in own:
         ground = plant.ground.with_boxes(objects.boxes)
         return nominal.multibody.world(1.0 / plant.rate, ground).set_down(x0)
     return x0

@@ -37,6 +37,7 @@ from robot_dynamics.core.signals import (
     Wrenches,
     nanoseconds,
 )
+from robot_dynamics.plant.objects import names_from_first_object
 from robot_dynamics.recording.live_inputs import read_live_inputs
 from robot_dynamics.recording.recovery import bag_signals, recovered_log
 from robot_dynamics.results.log import Log
@@ -76,8 +77,12 @@ class Playback:
             log = recovered_log(folder, stack)
         if stack.external:
             log = _as_estimated(log, stack)
+        log = _with_robot_as_base(log, stack)
         streams = _from_log(log, stack)
         bag = {} if stack.external else _from_bag(folder, self.scene, self._live)
+        if stack.model.objects and not any(name.endswith(TRUE_OBJECTS) for name in bag):
+            # In a bag of release 0.1 the objects are inside the robot's state.
+            bag = {name: stream for name, stream in bag.items() if name in self._live}
         for name, stream in bag.items():
             # On a full disk either of them may end early.
             if name not in streams or stream.stamps[-1] + _LATE >= streams[name].stamps.max(
@@ -133,6 +138,17 @@ def _as_estimated(log: Log, stack: Stack) -> Log:
     truth = {name: log.estimate.get(name, rows) for name, rows in usual.items()}
     unknown = {name: np.full_like(rows, np.nan) for name, rows in truth.items()}
     return replace(log, truth=truth, reference=unknown | log.reference)
+
+
+def _with_robot_as_base(log: Log, stack: Stack) -> Log:
+    """Rename the blocks of a log whose base, reference and estimate were a loose object's."""
+    names = names_from_first_object(stack.model)
+    if not names or names["position"] in log.truth or stack.external:
+        return log
+    truth = {names.get(name, name): rows for name, rows in log.truth.items()}
+    unknown = {name: np.full_like(truth[name], np.nan) for name in stack.model.space.blocks}
+    estimate = log.estimate | unknown | {"known": np.zeros_like(log.estimate["known"])}
+    return replace(log, truth=truth, estimate=estimate, reference=unknown)
 
 
 def _changed_since(folder: Path, stack: Stack) -> Iterator[str]:

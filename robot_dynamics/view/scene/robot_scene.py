@@ -114,8 +114,7 @@ class RobotScene:
         x = latest[TRUE_STATE].position
         shapes = [*self._model.shapes(x), *self._forces(x)]
         if self._objects.loose:  # Otherwise they are scenery.
-            state = latest.get(TRUE_OBJECTS)
-            shapes += self._objects.shapes(state.position if state else self._objects.start)
+            shapes += self._objects.shapes(self._objects_state())
         shapes += self._pushes.shapes(
             self._logger.now,
             self._bounds[1] * (1.5 if self._dimensions else 0.5),
@@ -218,7 +217,13 @@ class RobotScene:
             return _link_pose(arm, x, arm.tool)[:3, 3].tolist()
         return in_space(x[self._model.space.slices["position"]])
 
+    def _objects_state(self) -> Array:
+        state = self._logger.latest.get(TRUE_OBJECTS)
+        return np.asarray(state.position if state else self._objects.start)
+
     def _pushed_point(self, x: Array, link: str | None) -> Any:
+        if link and (T_WL := self._objects.link_pose(self._objects_state(), link)) is not None:
+            return T_WL[:3, 3]
         model = self._model.multibody
         return _link_pose(model, x, link or model.pushed_link)[:3, 3] if model else self.focus()[0]
 
