@@ -75,6 +75,7 @@ class Actuator:
     wrench: ClassVar[Any] = None
     inputs: Mapping[str, tuple[float, float] | None] | Sequence[str] = ()
     states: Sequence[str] = ()
+    notice = ""  # What a run warns of, if `fit` finds that it is mounted oddly.
 
     def __init__(self, name: str, settings: Any) -> None:
         self.name, self.settings = name, settings

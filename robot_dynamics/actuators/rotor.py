@@ -89,6 +89,11 @@ class Rotor(Actuator):
     def fit(cls, actuators: Sequence[Rotor], poses: Sequence[Array], mass: float) -> None:
         lifting = [i for i, T in enumerate(poses) if T[2, 2] > _LIFTING]
         lifting = lifting if len(lifting) >= _FEWEST else []
+        if not lifting and sum(T[2, 2] < -_LIFTING for T in poses) >= _FEWEST:
+            actuators[0].notice = (
+                "the rotors push the robot down, so it cannot fly. A rotor's axis is where it pulls"
+                " to, in its link's axes, and the base's z is up"
+            )
         for group in (lifting, [i for i in range(len(poses)) if i not in lifting]):
             rotors, share = [actuators[i] for i in group], mass / (len(lifting) or 4)
             spins = _alternating([r.settings.spin for r in rotors], [poses[i] for i in group])

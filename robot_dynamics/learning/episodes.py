@@ -163,6 +163,10 @@ class Episodes:
             bounded = np.isfinite(model.input_limits).all(axis=0)
             self._center = np.where(bounded, model.input_limits, model.typical_input()).mean(axis=0)
             self._scale = model.input_sizes
+            for actuator, _, own in model.actuators:
+                if (trim := actuator.trim()) and trim[1].any():  # It carries the robot.
+                    self._center[own] = trim[1]
+                    self._scale[own] = np.abs(model.input_limits[:, own] - trim[1]).min(axis=0)
         self.action_size = len(self._center)
 
     def _range(self, name: str, ends: Any) -> tuple[Array, Array]:

@@ -61,6 +61,7 @@ class ActuatedModel(Model):
         own_inputs = StateSpace(inputs).names
         with within("actuators"):
             actuators = self._build_actuators()
+        self.notices = [*self.notices, *(each.notice for each in actuators if each.notice)]
         for actuator in actuators:
             with within("actuators", actuator.name):
                 states, own = (_blocks(actuator, key) for key in ("states", "inputs"))
