@@ -136,7 +136,8 @@ def lookup(kind: str, name: str, base: type[T], family: str = "") -> type[T]:
     if name in shipped:
         name = f"robot_dynamics.{shipped[name]}"
     elif owners := [key.split("/")[0] for key in TYPES[kind] if key.endswith(f"/{name}")]:
-        problem = f"the {kind} '{name}' is for {' or '.join(owners)} robots, and this is not one."
+        problem = f"the {kind} '{name}' is for {' or '.join(owners)} robots"
+        problem += f", and this counts as a {family} one." if family else ", and this is not one."
         planar = " A planar one has the states position.x and position.y." * ("planar" in owners)
         raise InputError(f"{problem}{planar} {choices('', shipped)}", "type")
     elif ":" not in name:

@@ -78,7 +78,9 @@ def _further_sensor(name: str, block: Any, model: Model) -> Sensor:
     types = registry.allowed("sensor")
     keys = dict(block) if isinstance(block, dict) else {}
     implied = [name] * (name in types) + [t for key, t in _IMPLIED_TYPES.items() if key in keys]
-    if not (isinstance(block, dict) and (implied or "type" in keys)):
+    if implied and not isinstance(block, dict):
+        raise InputError(f"got {show(block)}; give a block of keys, or {{}} for the defaults.")
+    if not (implied or "type" in keys):
         raise InputError(
             f"unknown sensor. {choices(name, types)} For a further one, give its 'type'."
         )

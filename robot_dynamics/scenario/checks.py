@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from robot_dynamics.core.errors import InputError, Key, dotted, within
+from robot_dynamics.core.errors import InputError, Key, choices, dotted, within
 from robot_dynamics.models.model import Model
 from robot_dynamics.multibody.tool import mobility
 from robot_dynamics.plant.settings import Event
@@ -24,6 +25,7 @@ class Ineffective:
     reason: str
     fix: str
     cause: Key = ()
+    harmless: bool = False  # Whether it may be meant so, and gets only a warning.
 
 
 def check_stack(stack: Stack) -> None:
@@ -45,7 +47,7 @@ def _review(stack: Stack) -> list[str]:
     groups: dict[Key, dict[Key, str]] = {}  # The items of one list share a warning.
     for found in _findings(stack):
         excused = source.is_copy or source.is_overridden(found.cause)
-        if source.is_overridden(found.key) or not excused:
+        if not found.harmless and (source.is_overridden(found.key) or not excused):
             raise InputError(f"{found.reason}. {found.fix}", *found.key)
         group = found.key[:-1] if isinstance(found.key[-1], int) else found.key
         groups.setdefault(group, {})[found.key] = found.reason
@@ -63,10 +65,33 @@ def _findings(stack: Stack) -> Iterator[Ineffective]:
     if duration and scenario.score_after > duration and not shortened:
         reason = f"the run ends at {duration:g} s, so nothing would be scored"
         yield Ineffective(("score_after",), reason, "Lower this, or raise duration.")
+    yield from _needless_nulls(stack)
     for name, robot in stack.robots.items():
         for found in _of_robot(robot, duration, stack.external):
             is_own = found.key[0] in scenario.robots.get(name, ())
             yield replace(found, key=("robots", name, *found.key)) if is_own else found
+
+
+def _needless_nulls(stack: Stack) -> Iterator[Ineffective]:
+    """A null turns a sensor or an object off, so under a wrong name it leaves that one on."""
+    source, scenario, usual = stack.source, stack.scenario, stack.model.sensors
+    if source.is_copy:  # An override may have put the null in place of a block.
+        return
+    for name, block in (scenario.sensors.model_extra or {}).items():
+        key = "sensors", name
+        if block is not None or (source.is_overridden(key) and key in source.lines):
+            continue
+        reason = "null turns a sensor off, and none of this name is on"
+        if near := difflib.get_close_matches(name.lower(), usual, n=1):
+            yield Ineffective(key, reason, f"Did you mean '{near[0]}'?")
+        elif not source.is_overridden(key):
+            yield Ineffective(key, f"{reason}; {{}} turns one on", "", harmless=True)
+    for name, found in scenario.plant.objects.items():
+        place = "plant", "objects", name
+        replaced = source.is_overridden(place) and place in source.lines
+        if found is None and name not in scenario.world.objects and not replaced:
+            reason = "null removes an object of world.objects, which has none of this name"
+            yield Ineffective(place, reason, choices(name, scenario.world.objects), ("world",))
 
 
 def _of_robot(robot: Robot, duration: float | None, external: bool) -> Iterator[Ineffective]:

@@ -148,6 +148,14 @@ class Scenario(Settings):
             if value is not None or key in ("duration", "model") or key not in cls.model_fields
         }
 
+    @model_validator(mode="before")
+    @classmethod
+    def _blocks_are_in_their_places(cls, data: Any) -> Any:
+        for key, block in (("actuators", "model"), ("objects", "world")):
+            if key in data:
+                raise InputError(f"unknown key here. Move it under '{block}'.", key)
+        return data
+
     @field_validator("robots", mode="before")
     @classmethod
     def _robots_by_name(cls, given: Any) -> Any:

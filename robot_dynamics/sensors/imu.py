@@ -84,7 +84,8 @@ class ImuSensor(Sensor):
     def configure(self) -> None:
         s, model = self.settings, self.model
         if model.multibody and not (s.link or model.body):
-            raise InputError("a fixed base does not move. Name the link that it is on.", "link")
+            fix = "Name the link that it is on, or set model.floating: true."
+            raise InputError(f"a fixed base does not move. {fix}", "link")
         self.frame = model.frame(s.link)
         if model.multibody:
             self.link = self.frame.name

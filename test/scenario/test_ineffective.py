@@ -114,3 +114,26 @@ def test_a_controller_that_would_start_after_the_end_is_refused(tmp_path):
     )
     with pytest.raises(rd.InputError, match=r"run\.yaml:2.*controller\.start.*due at 5 s"):
         rd.simulate(tmp_path / "run.yaml")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("sensors: {odometry: null}", "sensors.odometry: null turns .* Did you mean 'odom'"),
+        ("sensors: {barometer: true}", "sensors.barometer: got true; .* {} for the defaults"),
+        ("plant: {objects: {ball: null}}", "plant.objects.ball: .* none of this name"),
+        ("actuators: {}", "actuators: .* Move it under 'model'"),
+        ("objects: {}", "objects: .* Move it under 'world'"),
+    ],
+)
+def test_a_key_under_a_wrong_name_or_in_a_wrong_place_is_refused(tmp_path, text, message):
+    (tmp_path / "s.yaml").write_text(f"model: quadrotor\n{text}")
+    with pytest.raises(rd.InputError, match=f"s.yaml:2: {message}"):
+        rd.simulate(tmp_path / "s.yaml")
+
+
+def test_a_sensor_without_a_value_is_said_to_be_off_unless_an_override_asks_for_that(tmp_path):
+    text = "model: quadrotor\nduration: 0.1\nsensors: {barometer: , imu2: {type: imu}}"
+    (tmp_path / "s.yaml").write_text(text)
+    (warning,) = rd.simulate(tmp_path / "s.yaml", {"sensors.imu2": None}).warnings
+    assert "sensors.barometer is left out" in warning and "{} turns one on" in warning
