@@ -1,9 +1,9 @@
 """The tools for any model beside plain NumPy and FilterPy, in alternating rounds."""
 
 import numpy as np
-from firing import firing_times
 from helpers import simulation
 from rounds import race
+from updates import time_updates
 
 import robot_dynamics as rd
 from robot_dynamics.estimation.kalman.kalman import Kalman
@@ -64,13 +64,13 @@ def filter_steps(name, x0, u, steps=500):
     return f"EKF step, {name}, {n} states", f"{measured}; {ratio:.1f} times", "≥ 5 times"
 
 
-def firings(scenario, index):
-    """Return how long a part takes to fire in an offline run, and its period, in ms."""
+def update_times(scenario, index):
+    """Return how long a part takes to update in an offline run, and its period, in ms."""
     run = simulation(scenario=scenario)
     part = run.stack.estimator_and_controllers[index]
     part.prepare()
     run.reset()
-    return 1e3 * np.array(firing_times(run, part)), part.period / 1e6
+    return 1e3 * np.array(time_updates(run, part)), part.period / 1e6
 
 
 def rows():
@@ -79,9 +79,9 @@ def rows():
     yield filter_steps("kinematic_bicycle", [0, 0, 0, 5], [0, 0.1])
     yield filter_steps("dynamic_bicycle", [0, 0, 0, 15, 0, 0], [0, 0.02])
     for scenario in ("dubins_tour", "bicycle_path", "spacecraft", "racing"):
-        times, period = firings(scenario, 1)
+        times, period = update_times(scenario, 1)
         measured = "{:.1f} and {:.1f} ms".format(*np.percentile(times, (50, 99)))
         yield f"MPC in {scenario}, median and p99", measured, f"p99 < {period / 2:g} ms"
-    times, period = firings("range_localization", 0)
+    times, period = update_times("range_localization", 0)
     measured = "{:.1f} and {:.1f} ms".format(*np.percentile(times, (50, 99)))
     yield "5,000 particles, median and p99", measured, f"< {period:g} ms"

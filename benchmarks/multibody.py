@@ -71,8 +71,10 @@ def silence():
     kept, null = os.dup(1), os.open(os.devnull, os.O_WRONLY)
     sys.stdout.flush()
     os.dup2(null, 1)
-    yield
-    os.dup2(kept, 1)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 1)
 
 
 def bullet(path, joints, height, folder):

@@ -6,9 +6,9 @@ import mpc_problems
 import numpy as np
 import offline
 import real_time
-from firing import firing_times
 from helpers import simulation
 from mpc_problems import MOVING_GAITS, walking
+from updates import time_updates
 
 RUNS = {gait: walking(gait) for gait in MOVING_GAITS} | {"fast": walking("trot", [3, 0])}
 
@@ -16,7 +16,7 @@ RUNS = {gait: walking(gait) for gait in MOVING_GAITS} | {"fast": walking("trot",
 def update_times(overrides):
     """Time each whole update in closed loop: estimate in, signals out."""
     run = simulation(overrides, "quadruped_srb")
-    return firing_times(run, run.stack.estimator_and_controllers[-1])
+    return time_updates(run, run.stack.estimator_and_controllers[-1])
 
 
 def update_percentiles():

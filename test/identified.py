@@ -81,10 +81,10 @@ def simulated(overrides):
     """Return the joint_states that the plant sends in arm_excitation."""
     simulation, heard = helpers.simulation(overrides, "arm_excitation"), []
     plant = simulation.stack.plant
-    fire = plant.update
+    original_update = plant.update
 
     def tapped(now):
-        outputs = fire(now)
+        outputs = original_update(now)
         heard.extend(signal for channel, signal in outputs if channel == "joint_states")
         return outputs
 

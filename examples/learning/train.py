@@ -9,7 +9,7 @@ from policy import BALANCING, SIZE, SWINGING, act
 
 import robot_dynamics as rd
 
-PAIRS, SECONDS, SPREAD, RATE = 256, 6, 0.12, 0.04
+PAIRS, SECONDS, NOISE_STD, RATE = 256, 6, 0.12, 0.04
 
 
 def returns(envs, population, seed):
@@ -43,7 +43,7 @@ def improve(weights, chosen, angle, generations, random, terminated=None):
         noise[:PAIRS, chosen] = random.standard_normal((PAIRS, len(weights[chosen])))
         noise[PAIRS:] = -noise[:PAIRS]
         fading = 1 - 0.8 * generation / generations
-        scores = returns(envs, weights + fading * SPREAD * noise, int(random.integers(2**31)))
+        scores = returns(envs, weights + fading * NOISE_STD * noise, int(random.integers(2**31)))
         slope = (scores.argsort().argsort() / len(scores) - 0.5) @ noise[:, chosen]
         momentum = 0.7 * momentum + 0.3 * slope / np.sqrt(np.mean(slope**2))
         weights[chosen] += fading * RATE * momentum

@@ -27,7 +27,7 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.references.reference import Reference
 
 _BRAKING_SHARE = 0.8
-_REACTION = 0.1  # T [s], which gives the input a hold on h even at rest
+_REACTION_TIME = 0.1  # T [s], which gives the input a hold on h even at rest
 _SLACK_WEIGHT = 1e4
 _DIFFERENCE_STEP = 1e-3  # of each input's size
 
@@ -154,7 +154,8 @@ class Barrier(Controller):
         dt, decay = self.period / SECOND, self.settings.decay
         xs = np.vstack((np.tile(x, (len(us), 1)), self.model.step(x, us, dt, "rk4")))
         distance, closing, speed = self._approach(xs, self.model.f(xs, np.vstack((us, us))))
-        now, then = np.vsplit(distance - closing * (0.5 * speed / self._braking + _REACTION), 2)
+        h = distance - closing * (0.5 * speed / self._braking + _REACTION_TIME)
+        now, then = np.vsplit(h, 2)
         direct = (decay * distance - closing)[: len(us)]
         return np.where(np.isinf(self._braking), direct, (then - now) / dt + decay * now)
 

@@ -8,7 +8,7 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.models.model import Model
 
 FADE = 0.1  # [s] over which the last of the speed goes, so that a late command cannot reverse it
-_AT_REST = 0.02  # [m/s²] of braking, which is 2 mm/s
+_MIN_DECELERATION = 0.02  # [m/s²] of braking, which is 2 mm/s
 _LONGEST_STEP = 1.0  # [s]
 
 
@@ -25,7 +25,7 @@ class Braking:
         if elapsed > 0.0:
             model.advance(self._x, self._u, model.p, elapsed)
         self._t, self._u = t, model.braking_input(self._x, max(FADE, 2.0 * period))
-        self.done = bool(np.abs(self._u - model.safe_input()).max() < _AT_REST)
+        self.done = bool(np.abs(self._u - model.safe_input()).max() < _MIN_DECELERATION)
         if self.done:
             self._u = model.safe_input()
         return self._u

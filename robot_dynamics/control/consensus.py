@@ -17,7 +17,7 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.references.states import Formation
 
-_STALE = SECOND  # A neighbour that has been silent for this long is left out.
+_NEIGHBOR_TIMEOUT = SECOND  # A neighbour that has been silent for this long is left out.
 
 
 class ConsensusSettings(TrackingSettings):
@@ -29,7 +29,7 @@ class ConsensusSettings(TrackingSettings):
 
 
 class Consensus(Lqr):
-    """Holds a place in the pattern, about the mean of the centres that its neighbours imply."""
+    """Holds a place in the pattern, about the mean of the centers that its neighbours imply."""
 
     Settings = ConsensusSettings
     reference: Formation
@@ -64,7 +64,7 @@ class Consensus(Lqr):
 
     def track(self, t: float, x: Array) -> Array:
         where, (place, u) = self.model.space.slices["position"], self.reference.goal
-        centres = [centre for when, centre in self._centers.values() if t * SECOND - when < _STALE]
+        centers = [c for when, c in self._centers.values() if t * SECOND - when < _NEIGHBOR_TIMEOUT]
         target = place.copy()
-        target[where] = place[where] + np.mean(centres, axis=0) if centres else x[where]
+        target[where] = place[where] + np.mean(centers, axis=0) if centers else x[where]
         return self.hold(x, target, u)

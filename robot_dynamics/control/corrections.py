@@ -15,17 +15,15 @@ import numpy as np
 from robot_dynamics.core.signals import Array, Odometry
 from robot_dynamics.models.free_body import POSITION, VELOCITY
 
-_FASTEST, _SLOWEST = 5.0, 0.5  # [rad/s]. At the first, nothing needs to be held back.
-_NOISE = np.array((0.7, 0.7, 1.2))  # [m/s²] that an error of one σ may ask for, along x, y and z
-_LIMIT = np.array((0.95, 0.95, 2.0))  # [m/s²] with which the offset decays at a low bandwidth
+_MAX_BANDWIDTH, _MIN_BANDWIDTH = 5.0, 0.5  # [rad/s]. At the first, nothing needs to be held back.
+_NOISE_BUDGET = np.array((0.7, 0.7, 1.2))  # [m/s²] along x, y and z, for an error of one σ
+_MAX_DECAY = np.array((0.95, 0.95, 2.0))  # [m/s²] with which the offset decays at a low bandwidth
 _DAMPING = 0.7
-_DRIFT_BANDWIDTH = (
-    0.25  # of the bandwidth, at which lasting corrections are taken for a disturbance
-)
+_DRIFT_BANDWIDTH = 0.25  # of the bandwidth, at which lasting corrections count as a disturbance
 _GATE = 5.0  # σ, beyond which a correction is no noise, and is passed on at once
-_RECENT, _MEMORY = 2.0, 10.0  # [s] over which jumps add up, and for which their sum is remembered
-_GROWTH = 0.02  # [1/s] at which the position's variance grows between fixes, at least
-_EULER = 10.0  # [m/s²] by which an estimator's own integration may differ from the model's
+_SUM_TIME, _PEAK_TIME = 2.0, 10.0  # [s] over which jumps add up, and their sum's peak is kept
+_MIN_GROWTH_RATE = 0.02  # [1/s] at which the position's variance grows between fixes, at least
+_INTEGRATION_ERROR = 10.0  # [m/s²] by which an estimator's integration may differ from the model's
 _P, _V = slice(POSITION, POSITION + 3), slice(VELOCITY, VELOCITY + 3)
 
 
@@ -33,7 +31,7 @@ class Corrections:
     """Holds back the jumps in a free body's position and velocity, in the world frame."""
 
     def __init__(self) -> None:
-        self.bandwidths = np.full(3, _FASTEST)  # [rad/s] along x, y and z
+        self.bandwidths = np.full(3, _MAX_BANDWIDTH)  # [rad/s] along x, y and z
         self._active, self._variance = False, math.inf
         self._position, self._velocity = np.zeros((2, 3))  # The offset [m] and [m/s].
         self._drift = np.zeros(3)  # [m/s²] of real acceleration that the model does not predict
@@ -54,14 +52,14 @@ class Corrections:
         self._variance = variance
         # An estimate that was only predicted is less sure than the last one. And no force moves the
         # position by more than the change of velocity times the step.
-        if variance > before * (1.0 + _GROWTH * dt) and math.hypot(*jump) <= dt * (
-            math.hypot(*residual) + _EULER * dt
+        if variance > before * (1.0 + _MIN_GROWTH_RATE * dt) and math.hypot(*jump) <= dt * (
+            math.hypot(*residual) + _INTEGRATION_ERROR * dt
         ):
             jump[:], self._drift = 0.0, residual / dt
         covariances = estimate.pose_covariance, estimate.twist_covariance
         stds = np.sqrt(np.fmax([C.diagonal()[:3] for C in covariances], 1e-18))
         self._choose_bandwidths(jump, dt, *stds)
-        held = self.bandwidths < _FASTEST
+        held = self.bandwidths < _MAX_BANDWIDTH
         jump, correction = held * np.clip(
             (jump, residual - self._drift * dt), -_GATE * stds, _GATE * stds
         )
@@ -82,7 +80,7 @@ class Corrections:
     def hold(self, position: Array, velocity: Array) -> None:
         """Hold these horizontal errors back too, where the estimate is noisy."""
         for offset, error in ((self._position, position), (self._velocity, velocity)):
-            offset[:2] += (self.bandwidths[:2] < _FASTEST) * self._active * error[:2]
+            offset[:2] += (self.bandwidths[:2] < _MAX_BANDWIDTH) * self._active * error[:2]
 
     def smoothed(self, x: Array) -> Array:
         """Return a state without the corrections that are still held back."""
@@ -95,7 +93,7 @@ class Corrections:
     def _decay(self, dt: float) -> Array:
         """Return the acceleration [m/s²] with which the offset decays during this step."""
         w = self.bandwidths
-        limit = _LIMIT / (1.0 + 1e-6 - (w / _FASTEST) ** 2)
+        limit = _MAX_DECAY / (1.0 + 1e-6 - (w / _MAX_BANDWIDTH) ** 2)
         # Far out the offset closes at a speed from which half of the limit stops it.
         rate = np.minimum(w / (2.0 * _DAMPING), np.sqrt(limit / (_sizes(self._position) + 1e-9)))
         decay = 2.0 * _DAMPING * w * (rate * self._position + self._velocity)
@@ -104,14 +102,15 @@ class Corrections:
         return limited
 
     def _choose_bandwidths(self, jump: Array, dt: float, position: Array, velocity: Array) -> None:
-        """Choose each bandwidth w from the σ of both, so that w² σ_p + 2 ζ w σ_v is `_NOISE`."""
+        """Choose each bandwidth w for both σ, so that w² σ_p + 2 ζ w σ_v is `_NOISE_BUDGET`."""
         # A large covariance alone shakes nothing: dead reckoning has one, and makes no jumps.
-        self._recent += jump - self._recent * min(dt / _RECENT, 1.0)
-        self._largest = np.maximum(np.abs(self._recent), self._largest * math.exp(-dt / _MEMORY))
+        self._recent += jump - self._recent * min(dt / _SUM_TIME, 1.0)
+        self._largest = np.maximum(np.abs(self._recent), self._largest * math.exp(-dt / _PEAK_TIME))
         self._largest[:2] = self._largest[:2].max()
         shown = np.clip(2.0 * self._largest / position, 1e-9, 1.0)
         a, b = shown * position, shown * _DAMPING * velocity
-        self.bandwidths = np.clip(_NOISE / (b + np.sqrt(b * b + a * _NOISE)), _SLOWEST, _FASTEST)
+        w = _NOISE_BUDGET / (b + np.sqrt(b * b + a * _NOISE_BUDGET))
+        self.bandwidths = np.clip(w, _MIN_BANDWIDTH, _MAX_BANDWIDTH)
 
 
 def _sizes(vector: Array) -> Array:
@@ -126,4 +125,5 @@ def _is_noisy(estimate: Odometry) -> bool:
         math.sqrt(max(0.0, *C.diagonal()[:3].tolist()))
         for C in (estimate.pose_covariance, estimate.twist_covariance)
     )
-    return bool(_FASTEST * (_FASTEST * position + 2.0 * _DAMPING * velocity) > _NOISE[0])
+    w = _MAX_BANDWIDTH
+    return bool(w * (w * position + 2.0 * _DAMPING * velocity) > _NOISE_BUDGET[0])

@@ -9,9 +9,9 @@ import numpy as np
 from robot_dynamics.core.signals import Array
 
 _PERIOD = 0.02  # [s] between the commands that are compared
-_JITTER = 0.06  # of an input's limit, as the standard deviation of white noise
-_DOWN, _UP = 2.0, 1.0  # [1/s]; so it settles where a third of the commands jitter by more
-_LEAST = 0.25
+_MAX_JITTER = 0.06  # of an input's limit, as the standard deviation of white noise
+_FALL_RATE, _RISE_RATE = 2.0, 1.0  # [1/s]; it settles where a third of the commands jitter
+_MIN_SHARE = 0.25
 
 
 class JitterLimiter:
@@ -30,6 +30,6 @@ class JitterLimiter:
         if len(self._last) == 4:
             # A third difference leaves little of a smooth command, and √20 times white noise.
             a, b, c, d = self._last
-            rough = np.abs((d - a + 3.0 * (b - c)) / self._sizes).max() > _JITTER * math.sqrt(20.0)
-            change = math.exp((-_DOWN if rough else _UP) * min(dt, 0.1))
-            self.share = min(max(self.share * change, _LEAST), 1.0)
+            jitter = np.abs((d - a + 3.0 * (b - c)) / self._sizes).max() / math.sqrt(20.0)
+            change = math.exp((-_FALL_RATE if jitter > _MAX_JITTER else _RISE_RATE) * min(dt, 0.1))
+            self.share = min(max(self.share * change, _MIN_SHARE), 1.0)

@@ -13,7 +13,7 @@ from robot_dynamics.models.model import Multibody
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.planning.joints.joint_moves import continuous_joints
 
-_TRANSPORT = 2e-3  # [s] for a sample and its command to cross ROS
+_TRANSPORT_DELAY = 2e-3  # [s] for a sample and its command to cross ROS
 _DAMPING = 0.3  # share of a joint's speed that kd removes within the loop's delay
 
 
@@ -45,7 +45,7 @@ class MotorPid:
 
     def __init__(self, model: Multibody, delay: float) -> None:
         self._model, values, tree = model, model.parameters, model.tree
-        delay += _TRANSPORT + values.command_delay + values.motor_lag
+        delay += _TRANSPORT_DELAY + values.command_delay + values.motor_lag
         least, most = model.inertias
         kd = tree.sizes(values.kd, _DAMPING * least / delay)
         # A leg that stands must be stiff. An arm's weight is in the feed-forward effort.

@@ -19,8 +19,8 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.planning.optimal.ilqr import Plan, Problem
 from robot_dynamics.references.reference import Reference
 
-_CONVERGED = 0.01
-_SHOWN = 11  # poses of the prediction
+_TOLERANCE = 0.01
+_PATH_POSES = 11  # poses of the prediction
 _RANGE_SHARE, _PENALTY = 0.85, 1e3
 
 
@@ -61,7 +61,7 @@ class Mpc(Tracking):
         if self._frame is None:
             return outputs
         if self._plan:
-            xs = self._plan.xs[np.linspace(0, len(self._plan.us), _SHOWN).astype(int)]
+            xs = self._plan.xs[np.linspace(0, len(self._plan.us), _PATH_POSES).astype(int)]
             poses = self._frame.odometries(xs, self._u, self.p)[:, :7]
         return [*outputs, (PREDICTION, Poses(self._stamp, poses))]
 
@@ -81,7 +81,7 @@ class Mpc(Tracking):
         guess = problem.roll_out(x, self._shifted(problem, t))
         if not problem.cost(guess) < math.inf:
             guess = problem.roll_out(x, Plan(problem.xs, problem.us, np.zeros_like(guess.K)))
-        plan, cost = problem.optimise(guess, self.settings.iterations, _CONVERGED)
+        plan, cost = problem.optimise(guess, self.settings.iterations, _TOLERANCE)
         self._plan, self._planned_at = plan if cost < math.inf else None, t
         if self.real_time:
             self._durations.add(time.perf_counter_ns() - began)

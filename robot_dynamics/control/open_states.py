@@ -8,7 +8,7 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.core.signals import Mask
 from robot_dynamics.models.model import Model
 
-_ITERATIONS, _CLOSE = 5, 1e-3
+_ITERATIONS, _TOLERANCE = 5, 1e-3
 
 
 def implied_states(model: Model, xs: Array, us: Array, dt: float, unknown: Mask) -> Array:
@@ -31,6 +31,6 @@ def implied_states(model: Model, xs: Array, us: Array, dt: float, unknown: Mask)
         xs[:, unknown] += step[:, : unknown.sum()]
         us += step[:, unknown.sum() :]
         xs = np.where(unknown, np.clip(xs, *model.state_limits), xs)
-        if np.abs(step).max() < _CLOSE:
+        if np.abs(step).max() < _TOLERANCE:
             break
     return xs

@@ -19,7 +19,7 @@ from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.simulation.batch.batch import Batch
 
 Blocks = dict[str, Array]  # Arrays by name, with a row for each copy.
-_EFFORT = 0.01  # The weight of an action's square.
+_ACTION_COST = 0.01  # The weight of an action's square.
 
 
 class Task:
@@ -62,7 +62,7 @@ class Task:
         """It is 1 on the target, and falls with the cost that LQR and MPC have by default."""
         x, wanted = self.batch.x, np.hstack(list(target.values()))
         errors = self.model.space.minus(x, np.where(np.isnan(wanted), x, wanted))
-        cost = (self._weights * errors**2).sum(axis=1) + _EFFORT * (action**2).sum(axis=1)
+        cost = (self._weights * errors**2).sum(axis=1) + _ACTION_COST * (action**2).sum(axis=1)
         return np.asarray(1.0 / (1.0 + cost))
 
     def terminated(self, state: Blocks, action: Array, target: Blocks) -> Mask:
@@ -97,7 +97,7 @@ class Walk(Task):
     """Each episode has a `command` of its own: forward, left [m/s] and yaw rate [rad/s]."""
 
     follows_reference = False
-    _FASTEST = (1.0, 0.5, 1.0)
+    _MAX_COMMAND = (1.0, 0.5, 1.0)
 
     def __init__(self, robot: Robot, batch: Batch, dt: float, steps: int) -> None:
         super().__init__(robot, batch, dt, steps)
@@ -106,7 +106,7 @@ class Walk(Task):
     def start(self, rows: Indices) -> None:
         copies = self.batch.copies
         shares = draw(copies.keys[rows], "command", copies.ticks[rows], 3, uniform=True)
-        self._commands[rows] = (2.0 * shares - 1.0) * self._FASTEST
+        self._commands[rows] = (2.0 * shares - 1.0) * self._MAX_COMMAND
 
     def observed(self, rows: Any) -> Array:
         return self._commands[rows]
@@ -119,7 +119,8 @@ class Walk(Task):
         speeds = np.column_stack((forward, left, state["angular_velocity"][:, 2]))
         misses = (speeds - target["command"]) ** 2
         tracking = np.exp(-4.0 * (misses[:, 0] + misses[:, 1])) + 0.5 * np.exp(-4.0 * misses[:, 2])
-        return np.asarray(tracking * tilt_cosine(self.batch.x) - _EFFORT * (action**2).mean(axis=1))
+        cost = _ACTION_COST * (action**2).mean(axis=1)
+        return np.asarray(tracking * tilt_cosine(self.batch.x) - cost)
 
 
 def _setpoints(robot: Robot, dt: float, steps: int) -> Array:

@@ -94,10 +94,9 @@ class ExternalRecorder(Recorder):
         log, times = logger.log(self._stack.source.name), logger.motion.references()[0]
         if len(times) and len(log.time):
             nearest = times[np.rint(np.interp(log.time, times, range(len(times)))).astype(int)]
+            absent = np.abs(nearest - log.time) > max(logger.period, self.period) / SECOND
             for values in log.reference.values():
-                values[np.abs(nearest - log.time) > max(logger.period, self.period) / SECOND] = (
-                    np.nan
-                )
+                values[absent] = np.nan
             log.metrics = logger.motion.tracking(log.estimate, log.reference)
         else:
             log.reference = {}

@@ -30,8 +30,7 @@ _EVENT_GAP, _STREAM_GAP = SECOND // 4, 2 * SECOND
 
 def live_inputs(stack: Stack) -> dict[str, Channel]:
     """Return by name the channels on which a person may send. Commands are in the log instead."""
-    others = {inside(name, port.name) for name in stack.robots for port in stack.model.ports}
-    others |= {channel.name for part in stack.parts for channel in part.outputs}
+    others = stack.command_names.union(stack.channels)
     taken = [channel for part in stack.parts for channel in part.inputs]
     taken += [Channel(inside(name, SHIFT), JointState) for name in stack.robots]
     return {c.name: c for c in taken if not c.period and c.name not in others}

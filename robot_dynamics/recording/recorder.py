@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from robot_dynamics.recording.writers.bag_writer import BagWriter
 
 NO_ESTIMATE = "there never was an estimate; check that the sensors send anything"
-_IN_TRANSIT = 1.0  # [s] of samples that may still be on their way when the user ends a run
+_TRANSIT_TIME = 1.0  # [s] of samples that may still be on their way when the user ends a run
 
 
 class Recorder(Part):
@@ -138,7 +138,7 @@ class Recorder(Part):
     def _missing(self, healths: Mapping[str, Health]) -> str:
         """Without a duration, the log must reach to shortly before the plant's last report."""
         reached = max(health.until for health in healths.values()) / SECOND
-        end = self._stack.duration or max(reached - _IN_TRANSIT, 0.0)
+        end = self._stack.duration or max(reached - _TRANSIT_TIME, 0.0)
         for name, logger in self.loggers.items():
             if lack := logger.missing(end):
                 return f"{name}: {lack}" if name else lack

@@ -13,7 +13,7 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.models.model import Model
 from robot_dynamics.planning.optimal.trim import trim
 
-_AT_REST = 1e-6  # of each coordinate's rate of change
+_RATE_TOLERANCE = 1e-6  # of each coordinate's rate of change
 
 
 def nearest_equilibrium(
@@ -33,7 +33,7 @@ def nearest_equilibrium(
     for group in left_out:
         wanted = x.copy()
         wanted[group] = measured[group]
-        if np.abs(model.f(wanted, u)).max() < _AT_REST:
+        if np.abs(model.f(wanted, u)).max() < _RATE_TOLERANCE:
             x = wanted
     return x, u
 

@@ -11,7 +11,7 @@ from robot_dynamics.core.signals import SECOND, Pose, Twist
 from robot_dynamics.references.reference import MAX_VALUE
 
 GOAL_POSE = Channel("goal_pose", Pose)
-_ANOTHER_CLOCK = 24 * 3600 * SECOND
+_MAX_STAMP_LEAD = 24 * 3600 * SECOND
 
 
 def drop(channel: str, reason: str, now: int, health: Health) -> None:
@@ -41,7 +41,7 @@ def start_time(stamp: int, now: int, channel: str, health: Health) -> float:
     A stamp of zero means now. So does one that is over a day ahead, which comes from a sender that
     reads the wall clock in a simulation.
     """
-    if stamp - now > _ANOTHER_CLOCK:
+    if stamp - now > _MAX_STAMP_LEAD:
         detail = f"a {channel} is stamped on another clock, so it started on arrival"
         health.count(f"{channel} on another clock", now, detail)
         return now / SECOND

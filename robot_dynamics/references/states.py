@@ -21,7 +21,7 @@ from robot_dynamics.references.equilibria import nearest_equilibrium
 from robot_dynamics.references.live_inputs import GOAL_POSE, read_goal
 from robot_dynamics.references.reference import Reference
 
-_AS_PLANNED = 0.05  # in each coordinate's unit: a start this near `initial` needs no new manoeuvre
+_START_TOLERANCE = 0.05  # in any coordinate: a start this near `initial` needs no new manoeuvre
 
 
 class StateSettings(Settings):
@@ -111,7 +111,7 @@ class Maneuver(State):
         return x0
 
     def take_over(self, x: Array) -> None:
-        if np.abs(self.model.space.minus(x, self._x0)).max() >= _AS_PLANNED:
+        if np.abs(self.model.space.minus(x, self._x0)).max() >= _START_TOLERANCE:
             super().take_over(x)
             self._plan_from(x)
             self._search()

@@ -48,7 +48,7 @@ def description(scenario: str) -> Any:
 
 
 def _plan(context: Any) -> Any:
-    """Check, save and compile the scenario, and return what `cli/launch_plan.py` prints."""
+    """Check, save and compile the scenario, and return what the command `plan-launch` prints."""
     program = ExecutableInPackage("robot-dynamics", "robot_dynamics").perform(context)
     given = {name: context.launch_configurations[name] for name in ("scenario", *_ARGUMENTS)}
     done = subprocess.run([program, "plan-launch", json.dumps(given)], stdout=subprocess.PIPE)

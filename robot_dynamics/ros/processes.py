@@ -64,10 +64,12 @@ def check_view(stack: Stack, view: PageOptions) -> None:
 def respawned(stack: Stack) -> list[str]:
     """Return the nodes that are to start again if they die."""
     wanted = stack.scenario.ros.respawn
-    ours = [
-        part.name for part in stack.estimator_and_controllers if not isinstance(part, ExternalNode)
-    ]
-    return [name for name in ours if wanted is True or name in (wanted or ())]
+    return [name for name in _own_nodes(stack) if wanted is True or name in (wanted or ())]
+
+
+def _own_nodes(stack: Stack) -> list[str]:
+    """Return the estimators and controllers that are ours to start."""
+    return [p.name for p in stack.estimator_and_controllers if not isinstance(p, ExternalNode)]
 
 
 def plan(
@@ -87,9 +89,7 @@ def plan(
         check_view(stack, view)
     recorder = ExternalRecorder(stack) if stack.external else Recorder(stack)
     check_stack(stack)
-    ours = [
-        part.name for part in stack.estimator_and_controllers if not isinstance(part, ExternalNode)
-    ]
+    ours = _own_nodes(stack)
     names = [*[stack.plant.name] * (not stack.external), *ours, recorder.name]
     wanted, again = stack.scenario.ros.respawn, respawned(stack)
     here = only.replace(",", " ").split() or names

@@ -28,7 +28,7 @@ def run(host: PartNode) -> NoReturn:
 def timekeeper(host: PartNode) -> Timekeeper:
     """Return the timekeeper for a node's part in real time."""
     stack = host.stack
-    sent = {channel.name for part in stack.parts for channel in part.outputs}
+    sent = set(stack.channels)
     estimates = stack.keys.get(host.part.name) == ("estimator",)
     return Timekeeper(host.part, host.reset_part, stack.external, sent, takes_late=estimates)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from robot_dynamics.core.errors import Key
+from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.parts.part import Channel, Clock, Part
 from robot_dynamics.core.signals import nanoseconds
 from robot_dynamics.models.model import Model
@@ -32,11 +33,8 @@ class Robot:
     @property
     def channels(self) -> dict[str, Channel]:
         """What its parts send."""
-        return {
-            c.name: c
-            for part in (self.plant, *self.estimator_and_controllers)
-            for c in part.outputs
-        }
+        parts = self.plant, *self.estimator_and_controllers
+        return {c.name: c for part in parts for c in part.outputs}
 
 
 @dataclass
@@ -55,6 +53,16 @@ class Stack:
     @property
     def parts(self) -> list[Part]:
         return [self.plant, *self.estimator_and_controllers]
+
+    @property
+    def channels(self) -> dict[str, Channel]:
+        """What its parts send, by name."""
+        return {c.name: c for part in self.parts for c in part.outputs}
+
+    @property
+    def command_names(self) -> set[str]:
+        """The channels that carry the robots' inputs, whether or not a part of ours sends them."""
+        return {inside(name, port.name) for name in self.robots for port in self.model.ports}
 
     @property
     def model(self) -> Model:

@@ -22,9 +22,7 @@ from robot_dynamics.view.scene.scene import Scene
 
 Block = dict[str, Any]
 
-_CAMERA_DISTANCE = 1.1 / math.sin(
-    math.pi / 8
-)  # radii from a ball at which rviz's 45° of view hold it
+_CAMERA_DISTANCE = 1.1 / math.sin(math.pi / 8)  # in radii of a ball that fills rviz's 45° view
 # In radii of a robot's near surroundings:
 _MIN_VIEW = 4.0  # that a view of a task shows, which leaves room to click on a goal
 _MAX_VIEW = 15.0  # from which the robot would be a speck

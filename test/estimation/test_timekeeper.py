@@ -16,7 +16,7 @@ class Node(Part):
     inputs = (trigger,)
 
     def __init__(self, external=False):
-        self.lives, self._clock = [], 0  # The times [ms] that it fired at, from each reset on.
+        self.lives, self._clock = [], 0  # The times [ms] of its updates, from each reset on.
         self.reset()
         self.keeper = Timekeeper(self, self.reset, external)
 

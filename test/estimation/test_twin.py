@@ -55,13 +55,13 @@ def amount(notice):
 def overhear(run, edit=lambda signal: signal):
     """Edit the joint states that the twin alone gets, and return a list of its residuals."""
     twin, heard = run.stack.estimator_and_controllers[-1], []
-    receive, fire = twin.receive, twin.update
+    receive, original_update = twin.receive, twin.update
 
     def edited(channel, signal, now):
         receive(channel, edit(signal) if channel == "joint_states" else signal, now)
 
     def noted(now):
-        outputs = fire(now)
+        outputs = original_update(now)
         heard.append(dict(outputs)[RESIDUAL])
         return outputs
 

@@ -1,4 +1,4 @@
-"""`inspect`: what a URDF holds, and what is doubtful in it."""
+"""`inspect`: show what a URDF holds, and any implausible values in it."""
 
 from __future__ import annotations
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -132,11 +133,8 @@ class FreeBodyTerm(MotionTerm):
     def subscribe(self) -> None:
         names = self.model.joint_names * ("joint_position" in self.model.space.blocks)
         self.keep(REFERENCE, 13, lambda s: (s.poses, s.velocities))
-        self.keep(
-            ODOMETRY_ESTIMATE,
-            85,
-            lambda s: (s.pose, s.twist, s.pose_covariance, s.twist_covariance),
-        )
+        odometry = attrgetter("pose", "twist", "pose_covariance", "twist_covariance")
+        self.keep(ODOMETRY_ESTIMATE, 13 + 2 * 36, odometry)
         self._odom = self.keep("odom", 3, lambda s: (s.pose[:3],))
         if names:
             self.keep(JOINT_ESTIMATE, 2 * len(names), named_row(names, "position", "velocity"))

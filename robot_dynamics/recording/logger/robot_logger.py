@@ -49,8 +49,9 @@ class RobotLogger:
         given = model, robot.plant.physics, sent
         self.motion: MotionTerm = (FreeBodyTerm if model.free_body else StateTerm)(*given)
         self.commands, self._parameters = CommandTerm(*given), ParameterTerm(*given)
-        estimators = robot.estimator_and_controllers[: PARAMETER_ESTIMATE in sent]
-        self._parameters.estimate([name for e in estimators for name in e.settings.parameters])
+        parts = robot.estimator_and_controllers  # Any estimator comes first.
+        estimated = parts[0].settings.parameters if PARAMETER_ESTIMATE in sent else ()
+        self._parameters.estimate(list(estimated))
         self._terms: list[LogTerm] = [self.motion, self.commands, MeasurementTerm(*given)]
         self._truth = SampleBuffer(self.period, model.nx, lambda s: (s.position,))
         self.buffers: dict[str, list[SampleBuffer]] = {}  # By channel.

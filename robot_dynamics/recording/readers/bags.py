@@ -73,16 +73,8 @@ def read_bag(
                 collector.take(message, received)
             if i % 10_000 == 0:
                 progress(f"reading {path.name}", i / total)
-        framed = [
-            collector.framed
-            for group in collectors.values()
-            for collector in group
-            if collector.framed
-        ]
-        reframe(bag, [topic for topic in framed if topic.rows], counts)
-    found = [
-        collector for group in collectors.values() for collector in group if collector.received
-    ]
+        found = [each for group in collectors.values() for each in group if each.received]
+        reframe(bag, [each.framed for each in found if each.framed], counts)
     _align_clocks(found, counts)
     listed = ", ".join(f"{name} ({kind.partition('/')[2]})" for name, kind in kinds.items())
     contents = f"Its topics are: {listed or 'none'}."

@@ -17,7 +17,7 @@ from robot_dynamics.recording.readers.time_order import wrong_stamps
 
 MAX_VALUES = 400_000_000  # of one topic: 3.2 GB, or 5 hours of a 6-joint arm at 1 kHz
 LARGEST = 1e30  # Beyond this a value stands for none, as FLT_MAX does in many logs.
-_UNEVEN = 0.25  # of the usual step
+_STEP_TOLERANCE = 0.25  # of the usual step
 
 
 class Samples:
@@ -59,7 +59,7 @@ class Samples:
         series = Series(self.topic, table[:, 0].copy(), {})
         period, steps = series.period, np.diff(series.time)
         found["gaps"] = np.count_nonzero(steps > GAP * period)
-        found["uneven steps"] = np.count_nonzero(np.abs(steps - period) > _UNEVEN * period)
+        found["uneven steps"] = np.count_nonzero(np.abs(steps - period) > _STEP_TOLERANCE * period)
         found["uneven steps"] -= found["gaps"]
         for column in table.T[1:]:
             found["empty cells"] += _fill(series.time, column, GAP * period)

@@ -11,7 +11,7 @@ from robot_dynamics.core.signals import Array, Mask
 
 _MAX_LATENESS, _MAX_LATE_STEPS = 1.0, 10  # [s] and usual steps; the longer one counts
 _MIN_OVERLAP = 4  # Fewer samples than this, in a time that was already covered, may be jitter.
-_RECENT = 50  # samples that give the usual step at a place
+_STEP_WINDOW = 50  # samples that give the usual step at a place
 
 
 def wrong_stamps(table: Array, topic: str) -> Mask:
@@ -67,7 +67,7 @@ def _step_back(table: Array, rows: NDArray[np.intp], limit: float) -> int | None
             continue
         # Late samples fill the holes that they left. After a step, that time is covered twice.
         first, last = np.searchsorted(ordered, (time[worst], newest[start]))
-        steps = np.diff(ordered[first - _RECENT : first] if first >= _RECENT else ordered)
+        steps = np.diff(ordered[first - _STEP_WINDOW : first] if first >= _STEP_WINDOW else ordered)
         step, held = max(min(np.median(steps), steps.mean()), 1e-12), last - first
         surplus = held - lateness[worst] / step
         if surplus >= max(_MIN_OVERLAP, 0.5 * (end - start)):

@@ -30,8 +30,7 @@ class BagWriter:
         self._path, self._root, self._frames = path, root, Frames(stack, root)
         self._located, self._remap = stack.scenario.ros.publish_tf, stack.scenario.plant.remap
         every = (c for part in stack.parts for c in (*part.inputs, *part.outputs))
-        sent = {c.name: c for part in stack.parts for c in part.outputs}
-        self.channels = {channel.name: channel for channel in every} | sent | live_inputs(stack)
+        self.channels = {c.name: c for c in every} | stack.channels | live_inputs(stack)
         self._frames_of: dict[str, tuple[str, str]] = {}
         self._tf_triggers: dict[str, Trigger] = defaultdict(lambda: Trigger(_TF_PERIOD))
         self._writer: Writer | None = None
@@ -92,12 +91,9 @@ class BagWriter:
 
 def _transform(estimate: Odometry, parent: str, child: str) -> Any:
     """Return the bytes of the message on /tf that goes with an estimate."""
-    stamp, pose = (
-        _message("builtin_interfaces/Time", *divmod(estimate.stamp, SECOND)),
-        estimate.pose,
-    )
-    translation = _message("geometry_msgs/Vector3", *pose[:3].tolist())
-    rotation = _message("geometry_msgs/Quaternion", *pose[3:].tolist())
+    stamp = _message("builtin_interfaces/Time", *divmod(estimate.stamp, SECOND))
+    translation = _message("geometry_msgs/Vector3", *estimate.pose[:3].tolist())
+    rotation = _message("geometry_msgs/Quaternion", *estimate.pose[3:].tolist())
     transform = _message("geometry_msgs/Transform", translation, rotation)
     header = _message("std_msgs/Header", stamp, parent)
     stamped = _message("geometry_msgs/TransformStamped", header, child, transform)

@@ -40,10 +40,8 @@ def _write_topics(path: Path, folder: Path, columns: dict[str, list[str]]) -> bo
         writers: dict[str, csv.DictWriter[str]] = {}
         wanted = [connection for connection in bag.connections if connection.msgtype in layouts]
         for connection, _, data in bag.messages(wanted):
-            topic, row = (
-                connection.topic.lstrip("/"),
-                _row(layouts[connection.msgtype], bytes(data)),
-            )
+            topic = connection.topic.lstrip("/")
+            row = _row(layouts[connection.msgtype], bytes(data))
             if topic not in writers:
                 if len(row) == 1:
                     continue

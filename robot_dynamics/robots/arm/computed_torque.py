@@ -20,7 +20,7 @@ from robot_dynamics.references.reference import Reference
 from robot_dynamics.robots.articulated.controllers import JointController
 
 _BANDWIDTH = 25.0  # [rad/s]
-_CRUISE = 2.0  # [rad/s] at most, toward a reference that is far away
+_CRUISE_SPEED = 2.0  # [rad/s] at most, toward a reference that is far away
 
 
 class ComputedTorqueSettings(ControllerSettings):
@@ -52,7 +52,7 @@ class ComputedTorque(JointController):
         self._lag = 0.5 * self.period / SECOND + values.motor_lag
         self._damping = dofs[:, at.DAMPING]
         self._limits = self.model.input_limits[:, : len(dofs)]
-        self._cruise = np.minimum(0.7 * dofs[:, at.SPEED], _CRUISE)
+        self._cruise = np.minimum(0.7 * dofs[:, at.SPEED], _CRUISE_SPEED)
 
     def reset(self) -> None:
         super().reset()

@@ -25,10 +25,10 @@ from robot_dynamics.world.collision.collision import FIRST, NORMAL, POINT, SECON
 from robot_dynamics.world.terrain import Ground
 from robot_dynamics.world.world import World
 
-_LEANING, _RESTING = 0.5, 0.6  # A trunk that leans on the ground by this [rad] and for this [s].
-_STANDING, _LOW, _FLAT = 0.8, 0.5, 0.25  # The trunk's height, as shares of its standing height.
+_LEAN_ANGLE, _LEAN_TIME = 0.5, 0.6  # [rad] and [s] of leaning on the trunk that count as a fall
+_STANDING_SHARE, _SUNK_SHARE, _FLAT_SHARE = 0.8, 0.5, 0.25  # of the trunk's standing height
 _LEAST_HEIGHT = 0.15  # In robot sizes. A lower trunk, such as a chassis, cannot collapse.
-_FLOOR = 0.5  # The least upward part of a normal of what can be stood on. The rest is a wall.
+_FLOOR_COSINE = 0.5  # The least upward part of a floor's normal. Anything steeper is a wall.
 _HARD_LANDING, _HARD_BUMP = 6.0, 2.0  # [m/s] into a floor, and into a wall
 _STEP = 1e-3  # [s] in which a point must reach the ground to count as touching it
 
@@ -112,16 +112,16 @@ class Fall(Detector):
     def update(self, samples: Samples) -> Mask:
         x, (floor, by_x, by_y) = samples.x, self._plane
         up_B = up_in_body(x)
-        level = up_B[..., 2] > math.cos(_LEANING)
+        level = up_B[..., 2] > math.cos(_LEAN_ANGLE)
         under = np.maximum(floor + by_x * x[..., 0] + by_y * x[..., 1], self._top)
-        low = x[..., 2] + up_B @ self._center - under < _LOW * self._height
+        low = x[..., 2] + up_B @ self._center - under < _SUNK_SHARE * self._height
         self._found = found = np.zeros(level.shape, dtype=bool)
         last_level = np.maximum.accumulate(np.where(level, samples.time, self._last_level))
         finite = np.isfinite(x.sum(axis=2))  # A copy that has diverged is NaN.
         # Contacts are costly, so they are found only where the pose may be that of a fall.
         for k, n in zip(*np.nonzero((~level | low | ~self._stood) & finite), strict=True):
             if not found[:, n].any():
-                rested = samples.time[k, n] - last_level[k, n] > _RESTING
+                rested = samples.time[k, n] - last_level[k, n] > _LEAN_TIME
                 self._cause, standing = self._classify(x[k, n], self._up[n], self._stood[n], rested)
                 found[k, n] = bool(self._cause)
                 self._stood[n] |= standing
@@ -145,17 +145,19 @@ class Fall(Detector):
             return "", False
         up_B, normals = up_in_body(x), contacts[:, NORMAL : NORMAL + 3]
         z_W = up_in_body(x[:VELOCITY] * (1, 1, 1, -1, -1, -1, 1))  # By the inverse rotation.
-        on_slope = (normals[normals[:, 2] > _FLOOR] @ z_W).max(initial=-1.0)
+        on_slope = (normals[normals[:, 2] > _FLOOR_COSINE] @ z_W).max(initial=-1.0)
         tilt = math.acos(min(max(up_B[2], up_B @ up, on_slope), 1.0))
         height = x[2] + up_B @ self._center - contacts[:, POINT + 2].min()
 
         rests = rested and self._trunk in carriers and not self._walks
-        if tilt > (_LEANING if rests else FALLEN_TILT) and (stood or self._walks):
+        if tilt > (_LEAN_ANGLE if rests else FALLEN_TILT) and (stood or self._walks):
             return f"it tipped over by {math.degrees(tilt):.0f}°", False
         kneels = self._walks or np.isin(carriers, self._model.tree.axes[:, at.PARENT]).any()
-        if stood and self._height and height < (_LOW if kneels else _FLAT) * self._height:
+        lowest = _SUNK_SHARE if kneels else _FLAT_SHARE
+        if stood and self._height and height < lowest * self._height:
             return f"its trunk sank from {self._height:.2f} m to {height:.2f} m", False
-        return "", tilt < _LEANING and (height > _STANDING * self._height or not self._height)
+        high = height > _STANDING_SHARE * self._height or not self._height
+        return "", tilt < _LEAN_ANGLE and high
 
 
 class Impact(Detector):
@@ -181,7 +183,7 @@ class Impact(Detector):
             x = samples.x[k, n].copy()
             x[VELOCITY : VELOCITY + 3] = before[k, n] * (CHECK_PERIOD / _STEP)
             normals = self._contacts.of(x)[0][:, NORMAL : NORMAL + 3]
-            walls = normals[:, 2] < _FLOOR
+            walls = normals[:, 2] < _FLOOR_COSINE
             speeds = np.where(walls, normals @ change[k, n], -normals @ before[k, n])
             hard = speeds > np.where(walls, _HARD_BUMP, _HARD_LANDING)
             if hard.any() and not found[:, n].any():

@@ -27,7 +27,7 @@ from robot_dynamics.references.live_inputs import start_time
 from robot_dynamics.references.reference import MAX_VALUE, Reference
 
 MAX_POINTS = 100_000
-_ARRIVED = 1e-3  # [rad or m] from a first point, within which a joint needs no time to reach it
+_START_TOLERANCE = 1e-3  # [rad or m] from a first point, within which a joint counts as there
 _SAMPLES = 400
 _PERIOD, _MAX_LOAD = 5.0, 0.85  # of a sweep: [s], and the share of an effort limit for gravity
 
@@ -150,7 +150,8 @@ class Waypoints(Reference):
         first = min(first, len(times) - 1)
         due = np.array([np.interp(0.0, times, column) for column in rows[0].T])
         rows[0] += self._whole_turns(q, due, is_start=len(times) > 1 and times[0] <= 0.0)
-        if not times[first] and len(times) > 1 and np.abs(rows[0, first] - q).max() < _ARRIVED:
+        there = np.abs(rows[0, first] - q).max() < _START_TOLERANCE
+        if there and not times[first] and len(times) > 1:
             first += 1
         times, rows = times[first:], rows[:, first:]
         if not times[0]:  # It is to be there at once, so it gets the time that that takes.

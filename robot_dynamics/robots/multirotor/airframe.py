@@ -18,7 +18,7 @@ from robot_dynamics.robots.multirotor import allocation
 from robot_dynamics.robots.multirotor.quadrotor import THRUST_MARGIN, Quadrotor, spare_thrust
 from robot_dynamics.world.terrain import Ground
 
-_INDEPENDENT = 1e-6  # The least singular value of a mixer whose rows have unit length.
+_RANK_TOLERANCE = 1e-6  # The least singular value of a mixer whose rows have unit length.
 _STEP = 1e-3  # [s] of the world in which a robot is set down
 
 
@@ -85,7 +85,7 @@ class Airframe:
         if not self.rotors:
             return ""
         rows = self.mixer / (np.linalg.norm(self.mixer, axis=1, keepdims=True) + 1e-300)
-        if np.linalg.matrix_rank(rows, _INDEPENDENT) < 4:
+        if np.linalg.matrix_rank(rows, _RANK_TOLERANCE) < 4:
             return (
                 "the rotors cannot set thrust, roll, pitch and yaw independently. Give four or more"
                 " in model.actuators, with positions round the centre of mass, and both spins"

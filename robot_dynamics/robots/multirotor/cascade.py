@@ -31,9 +31,7 @@ _MAX_OVERDRIVE = 6.0  # More would cancel more lag, but drive the rotors to thei
 _BANDWIDTH_RATIO = 3.0  # The default position bandwidth over that of noisy corrections, at most.
 _TRANSPORT_DELAY = 1e-3  # [s] that a command takes to reach the plant over ROS
 _GROUND_TOLERANCE = 0.025  # [m] and [m/s] from rest on the ground, beyond the estimate's own error
-_LANDED_TOLERANCE = (
-    0.01  # [m] above the ground and [m/s] of climb, below which the reference has landed
-)
+_LANDED_TOLERANCE = 0.01  # [m] of height and [m/s] of climb, below which the reference has landed
 _JOIN_TOLERANCE = 0.1  # [m], [m/s] and [rad] within which the reference needs no joining
 
 

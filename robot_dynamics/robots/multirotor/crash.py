@@ -14,7 +14,7 @@ from robot_dynamics.plant.failures.tracking_errors import TrackingError
 
 _HARD_LANDING = 2.0  # [m/s]
 _REBOUND = 0.03  # [m] by which full thrust can lift a vehicle again between two samples
-_TAKEN_OFF = 0.3  # [m] The height of a reference from which the robot must be off the ground.
+_TAKE_OFF_HEIGHT = 0.3  # [m] The height of a reference from which the robot must be off the ground.
 
 
 class GroundCrash(Detector):
@@ -55,4 +55,4 @@ class StillOnGround(TrackingError):
     def update(self, samples: Samples) -> tuple[Array, Array]:
         z = samples.x[..., 2]
         below = np.where(z <= self.context.ground, samples.wanted[..., 2] - z, 0.0)
-        return below, np.maximum(_TAKEN_OFF, 0.5 * below)
+        return below, np.maximum(_TAKE_OFF_HEIGHT, 0.5 * below)

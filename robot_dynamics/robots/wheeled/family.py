@@ -37,11 +37,9 @@ class Wheeled(Family):
         return bool(model.body and model.body.dimensions == 2)
 
     def defaults(self) -> Defaults:
-        return (
-            Defaults(("mpc",), "goal_pose")
-            if isinstance(self.model, Vehicle)
-            else super().defaults()
-        )
+        if isinstance(self.model, Vehicle):
+            return Defaults(("mpc",), "goal_pose")
+        return super().defaults()
 
     def crash_detectors(self, context: Context) -> list[Detector]:
         corridor = context.reference.corridor

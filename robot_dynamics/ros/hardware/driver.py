@@ -19,7 +19,7 @@ from robot_dynamics.ros.node.topics import DEPTH
 from robot_dynamics.ros.tf.broadcaster import LATCHED
 from robot_dynamics.scenario.external import ENABLED, MESSAGES, TORQUES, torque_order
 
-_LAST_BRAKING = 5.0  # [s] for which a node that is told to end goes on braking
+_SHUTDOWN_BRAKING_TIME = 5.0  # [s] for which a node that is told to end goes on braking
 
 
 def record_commands(host: PartNode, recorder: ExternalRecorder) -> None:
@@ -78,7 +78,7 @@ class HardwareDriver:
             self._stop_robot()
 
     def _stop_robot(self) -> None:
-        interlock, deadline = self._interlock, time.monotonic() + _LAST_BRAKING
+        interlock, deadline = self._interlock, time.monotonic() + _SHUTDOWN_BRAKING_TIME
         self._send(interlock.disable())
         while interlock.braking and self._host.part.real_time and time.monotonic() < deadline:
             time.sleep(BRAKING_PERIOD / SECOND)

@@ -62,8 +62,7 @@ class Interlock:
             delay = (part.period + part.trigger.delay) / SECOND
             self._pid = MotorPid(robot.model.multibody, delay) if part.needs_motor_pid else None
 
-        timed = {channel.name for other in stack.parts for channel in other.outputs}
-        self.keeper = Timekeeper(part, self._reset, True, timed)
+        self.keeper = Timekeeper(part, self._reset, True, set(stack.channels))
         self.enabled = False
         self._waiting: deque[tuple[str, Any]] = deque(maxlen=_MOST_WAITING)
         self._joint_estimate: Any = None

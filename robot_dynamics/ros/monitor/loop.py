@@ -24,7 +24,7 @@ class MonitorLoop:
         self._timed = {channel.name for channel in host.stack.plant.outputs}
         self._report_period = monitor_slack(host.stack) // _REPORTS
         self._stamp = 0  # Of the plant's last signal that was recorded.
-        self._streams = [c for part in host.stack.parts for c in part.outputs if c.period]
+        self._streams = [c for c in host.stack.channels.values() if c.period]
         assert host.part.trigger
         # An external plant's bag is to have its samples as they came.
         ordered = () if host.stack.external else {channel.name for channel in self._streams}

@@ -35,7 +35,7 @@ from robot_dynamics.view.scene.scene import Scene
 _FINAL_STATUS_TIMEOUT = 2.0  # [s] to wait, once the run is over, for every node's final counts
 # [s] to wait for a stream's last samples; Fast DDS sends lost ones again within 3 s
 _RESEND_TIMEOUT = 4.0
-_M_MMAP_THRESHOLD, _LARGE = -3, 128 * 1024  # glibc's option, and its first value [bytes]
+_M_MMAP_THRESHOLD, _MMAP_BYTES = -3, 128 * 1024  # glibc's option, and its first value [bytes]
 
 
 class _RunEnded(Exception):
@@ -74,7 +74,7 @@ def run(host: PartNode, recorder: Recorder, directory: Path, supervised: bool) -
 
     # Left alone, glibc raises this, and the bag's large buffers then leave holes in the heap.
     with contextlib.suppress(AttributeError, OSError):
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE)
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _MMAP_BYTES)
 
     with reserved(directory):
         failure = _record(host, recorder, loop, directory)

@@ -18,7 +18,7 @@ from robot_dynamics.ros.tf.broadcaster import LATCHED
 _TOPIC, _TYPE = "command_latency", "std_msgs/Float64"
 _MEDIAN_WINDOW = 51  # commands
 _MIN_LATENCY = 3 * SECOND // 1000  # Every controller tolerates this much without compensation.
-_LONGEST = SECOND // 4  # An older stamp is from another clock, or from before an outage.
+_MAX_LATENCY = SECOND // 4  # An older stamp is from another clock, or from before an outage.
 
 
 class LatencyPublisher:
@@ -38,7 +38,7 @@ class LatencyPublisher:
 
     def add(self, latency: int, now: int) -> None:
         """Note the simulated time [ns] from a sample's release to its command's arrival."""
-        if 0 <= latency < _LONGEST:
+        if 0 <= latency < _MAX_LATENCY:
             self._latest.append(latency)
         if self._latest and self._trigger.accepts(now):
             median, before = statistics.median_low(self._latest), self._announced
@@ -52,7 +52,7 @@ def listen(host: PartNode) -> None:
     """Have a node's part allow for what is announced. An external plant may announce it too."""
 
     def hear(message: Any) -> None:
-        if 0.0 <= message.data < _LONGEST / SECOND:
+        if 0.0 <= message.data < _MAX_LATENCY / SECOND:
             host.part.allow_for(message.data)
 
     host.node.create_subscription(

@@ -55,8 +55,8 @@ class Topics:
         self.publishers: dict[str, Any] = {}
         self._senders = {channel.name: self._sender(channel) for channel in part.outputs}
 
-        sent = {channel.name for other in stack.parts for channel in other.outputs}
-        streams = sent | {inside(r, port.name) for r in stack.robots for port in stack.model.ports}
+        sent = set(stack.channels)
+        streams = sent | stack.command_names
         # A recorder must lose nothing. Only our own nodes are known to publish reliably.
         ours = stack.estimator_and_controllers if stack.external else stack.parts
         recorded = {c.name for p in ours if not isinstance(p, ExternalNode) for c in p.outputs}
@@ -133,11 +133,8 @@ class Topics:
 
     def _take(self, channel: Channel, goal: bool, data: bytes) -> None:
         """A goal goes through tf, and so does a sample in other frames than the usual ones."""
-        name, layout, usual = (
-            channel.name,
-            channel.signal.layout,
-            self._usual_frames.get(channel.name),
-        )
+        name, layout = channel.name, channel.signal.layout
+        usual = self._usual_frames.get(name)
         try:
             signal: Any = channel.signal.unpack(data)
         except UNREADABLE:  # Such as from a big-endian machine.

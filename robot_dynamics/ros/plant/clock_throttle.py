@@ -28,7 +28,7 @@ _REMOTE_MONITOR_TIMEOUT = 5.0  # [s] for a monitor on another host to make any p
 
 def monitor_slack(stack: Stack) -> int:
     """Return how far [ns] the plant may run ahead of what the monitor has recorded."""
-    periods = [c.period for part in stack.parts for c in part.outputs if c.period]
+    periods = [c.period for c in stack.channels.values() if c.period]
     return min(_MONITOR_SLACK, _MONITOR_SAMPLES * min(periods))
 
 

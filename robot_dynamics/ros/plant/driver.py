@@ -30,7 +30,7 @@ class PlantDriver:
         self._host, self._plant = host, plant
         stack, node = host.stack, host.node
         estimate = inside(next(iter(stack.robots)), estimate_channel(stack.model, 0, 0).name)
-        self._step = next(c.period for p in stack.parts for c in p.outputs if c.name == estimate)
+        self._step = stack.channels[estimate].period
         self._hold = 0 if paused else None  # While paused, the time up to which it may run.
         self._reset_wanted = False
         self._lockstep = Lockstep(host) if host.lockstep else None

@@ -33,8 +33,7 @@ class RealTime:
         stack = host.stack
         self._plant = stack.plant
         first = inside(next(iter(stack.robots)), stack.model.ports[0].name)
-        sent = (channel for part in stack.estimator_and_controllers for channel in part.outputs)
-        self._command = next((channel for channel in sent if channel.name == first), None)
+        self._command = stack.channels.get(first)
         estimate = estimate_channel(stack.model, 0, 0).name
         self._urgent = {inside(name, estimate) for name in stack.robots}
         self._urgent |= {channel.name for channel in stack.plant.measurements}

@@ -40,10 +40,8 @@ class Camera:
         self._distance = 2.0 * _ZOOM * radius
         self._eye = center - self._distance * self._R_CW[2]
         width, height = (_SUPERSAMPLING * side for side in self.size)
-        self._image, self._inverse_depth = (
-            np.tile(_SKY, (height, width, 1)),
-            np.zeros((height, width)),
-        )
+        self._image = np.tile(_SKY, (height, width, 1))
+        self._inverse_depth = np.zeros((height, width))
         painted = [(s, self._line(s) if len(s.points) else self._solid(s)) for s in shapes]
         if floor is not None:
             for shape, (corners, _) in painted:

@@ -19,7 +19,7 @@ from robot_dynamics.view.page.page import Page
 from robot_dynamics.view.scene.scene import Scene
 
 _LIVE = ("cmd_vel", "goal_pose", "gait", "push")
-_REPEAT = SECOND // 20  # between two cmd_vel
+_TWIST_PERIOD = SECOND // 20  # between two cmd_vel
 
 
 class Driver(Protocol):
@@ -85,7 +85,7 @@ class Controls:
     def update(self) -> None:
         """Update the buttons' labels, and repeat the velocity, which would otherwise time out."""
         self._pause.label = "Resume" if self._driver.paused else "Pause"
-        if self._driving and abs(self._page.scene.now - self._driven) >= _REPEAT:
+        if self._driving and abs(self._page.scene.now - self._driven) >= _TWIST_PERIOD:
             self._drive()
 
     def _button(self, label: str, job: Callable[[], object], **looks: Any) -> Any:

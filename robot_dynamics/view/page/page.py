@@ -25,7 +25,7 @@ from robot_dynamics.view.scene.scene import Scene
 FRAME = 1 / 40  # [s] between two pictures
 _PANEL_PERIOD = 0.2  # [s]
 _WINDOW = 15.0  # [s] that a plot shows
-_SETTLING = 1.0  # [s] that a browser gets for its first picture before a run starts
+_START_DELAY = 1.0  # [s] that a browser gets for its first picture before a run starts
 _LEGEND = {
     "reference": "reference",
     "trail": "trail",
@@ -37,7 +37,7 @@ _LEGEND = {
     "beacons": "beacon",
 }
 _BLUE = 51, 110, 220
-_LAST = 1e6  # The order of what comes below all controls.
+_MAX_ORDER = 1e6  # The order of what comes below all controls.
 # Gives by label the times [s] and values of each error between two times.
 History = Callable[[float, float], dict[str, tuple[Array, Array]]]
 
@@ -59,10 +59,12 @@ class Page:
         self.gui.set_panel_label(name)
         self.stage = Stage(server, scene)
         self._status, self._legend = self.gui.add_html(""), self.gui.add_html("")
-        self._errors = self.gui.add_folder("Error, against time [s]", order=_LAST, visible=False)
+        self._errors = self.gui.add_folder(
+            "Error, against time [s]", order=_MAX_ORDER, visible=False
+        )
         self._plots: dict[str, _Plot] = {}
         self.history: History | None = None  # Without it, each frame adds a point to the plots.
-        self._follow = self.gui.add_checkbox("Follow robot", True, order=_LAST + 1)
+        self._follow = self.gui.add_checkbox("Follow robot", True, order=_MAX_ORDER + 1)
         self._colors = {shape.group: shape.color for shape in scene.scenery()}
         self._jobs: deque[Callable[[], object]] = deque()
         self._clicked: Callable[[Any], object] | None = None
@@ -80,7 +82,7 @@ class Page:
         clock = time.monotonic()
         if self.watched:
             self._opened = min(self._opened, clock)
-        return clock < min(self._opened + _SETTLING, self._made + timeout)
+        return clock < min(self._opened + _START_DELAY, self._made + timeout)
 
     def queued(self, job: Callable[[], object]) -> Callable[[Any], Any]:
         """Return a callback for viser that leaves a job to `process_events`."""

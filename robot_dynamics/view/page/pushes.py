@@ -56,11 +56,7 @@ def push(family: Family, x: Array, direction: str, strength: float) -> tuple[str
     else:  # A state lists its velocities last.
         last = [name for name, block in blocks.items() if block.kind != ROTATION][-1:]
         block = "joint_velocity" if "joint_velocity" in blocks else (last or list(blocks))[0]
-        values = np.array(
-            [
-                -signed
-                * (_BALANCING_JOINT_SPEED if "underactuated" in model.classes else _JOINT_SPEED)
-            ]
-        )
+        speed = _BALANCING_JOINT_SPEED if "underactuated" in model.classes else _JOINT_SPEED
+        values = np.array([-signed * speed])
     names = model.space.names[model.space.slices[block]]
     return SHIFT, JointState(0, tuple(names[: len(values)]), values)

@@ -15,7 +15,7 @@ from robot_dynamics.view.plots.charts import Run
 from robot_dynamics.view.plots.panels import COLORS, Panels, legend
 from robot_dynamics.view.plots.thinning import drawable, thinned_path
 
-_STILL = 1e-6  # [m] that a reference may move and still be drawn as a point
+_POINT_TOLERANCE = 1e-6  # [m] that a reference may move and still be drawn as a point
 _LEAST_VIEW = 0.25  # [m] to each side, so that a hover's jitter is not magnified
 _NAMED_EVENTS = 4  # More would crowd the legend.
 
@@ -74,6 +74,6 @@ def _estimate_and_reference(axes: Any, run: Run, position: Array) -> None:
         )
     has_reference = "position" in log.reference and family_of_log(log).steers_body
     if has_reference and len(path := thinned_path(log.reference["position"][:, :2])):
-        still = (np.nanmax(path, axis=0) - np.nanmin(path, axis=0)).max() < _STILL
+        still = (np.nanmax(path, axis=0) - np.nanmin(path, axis=0)).max() < _POINT_TOLERANCE
         style = run.reference_style | ({"marker": "x", "linestyle": ""} if still else {})
         axes.plot(*path[: 1 if still else None].T, label=run.label("reference"), lw=0.8, **style)

@@ -29,10 +29,7 @@ class Scene(Recorder):
         super().__init__(stack)
         self._keep = keep
         if not keep:  # Nothing is drawn of sensors or commands.
-            unused = {
-                inside(name, port.name) for name in stack.robots for port in stack.model.ports
-            }
-            unused |= {channel.name for channel in stack.plant.measurements}
+            unused = stack.command_names | {channel.name for channel in stack.plant.measurements}
             self.inputs = tuple(channel for channel in self.inputs if channel.name not in unused)
         self.robot = robot = next(iter(stack.robots.values()))  # The first stands for them all.
         ground, body = robot.plant.physics.terrain, robot.model.body

@@ -23,9 +23,7 @@ _MIN_MARGIN = 8.0  # in squared sigmas, by which a jump must beat those of all o
 _DRIFT = 0.005  # [units/√s] of each change
 _JUMP_STD = 5.0  # A jump's prior deviation, in multiples of its first estimate, or of a unit.
 _ROUGHNESS = 0.1  # Share of dry friction that varies from step to step.
-_ADAPTATION_RATE = (
-    0.02  # Share of the way that the noise goes to that of the innovations, in a step.
-)
+_ADAPTATION_RATE = 0.02  # per step, at which the assumed noise follows that of the innovations
 
 
 class _Belief(NamedTuple):

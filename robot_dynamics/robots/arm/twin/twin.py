@@ -21,10 +21,8 @@ from robot_dynamics.sensors.measurement import named_values
 
 RESIDUAL = "twin/residual"
 MAX_JOINTS = 30
-_PERIOD, _MAX_SENSOR_PERIOD = (
-    SECOND // 10,
-    SECOND // 50,
-)  # [ns] of the twin, and at most of joint_states
+_PERIOD = SECOND // 10
+_MAX_SENSOR_PERIOD = SECOND // 50  # of joint_states
 _MAX_GAP = 0.07  # [s] between two samples, across which the motion is still known
 _MAX_LATENCY = SECOND  # A command that is stamped this far from its arrival tells no latency.
 _MAX_VALUE = 1e7  # No joint's reading or command is this large.

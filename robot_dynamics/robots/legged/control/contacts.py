@@ -52,9 +52,7 @@ class ContactSchedule:
         self._stride = self._strides[standing]
         self._phase = 0  # The gait's tick that follows the last row.
         self._before = self.rows[0].copy()  # The contacts of the last tick,
-        self._lasted = np.zeros(
-            len(standing.offsets), dtype=np.int64
-        )  # and for how many ticks they had been so.
+        self._lasted = np.zeros(len(self._before), np.int64)  # and for how many ticks they held.
 
     @property
     def mean_contacts(self) -> float:

@@ -54,12 +54,13 @@ HEIGHT, TIME, MASS, INERTIA, CENTER, LIFT, BANDWIDTH = 0, 1, 2, 3, 6, 9, 10
 EFFORT, POSITION, VELOCITY = range(3)  # The rows of a command.
 
 # These are in units of h, that time, and the weight.
-_DEPTH = 0.015  # below the ground, at which a swing aims
-_BLOCKED, _SINKING, _SEEKING = 0.04, 0.15, 0.5  # a lag that shows contact, and two speeds
-_FURTHEST, _PRESS = 0.15, 0.05  # the largest error that counts, and an early foot's force
+_AIM_DEPTH = 0.015  # below the ground, at which a swing aims
+_CONTACT_LAG, _CONTACT_SPEED = 0.04, 0.15  # A foot that lags more and moves less has landed.
+_SEEK_SPEED = 0.5  # at which a late foot goes on down
+_MAX_ERROR, _PRESS_FORCE = 0.15, 0.05  # the largest error that counts, and an early foot's force
 _STIFFNESS, _DAMPING = 5.0, 3.0  # of the body on legs that hold a pose
-_FOLLOWING, _SETTLED = 12.0, 0.7  # how fast the aim follows the foothold, and until which phase
-_EARLY = 0.08  # of a swing, by which the foot is over its foothold
+_AIM_RATE, _AIM_PHASE = 12.0, 0.7  # how fast the aim follows the foothold, and until which phase
+_ARRIVAL_LEAD = 0.08  # of a swing, by which the foot is over its foothold
 _ZERO = (0.0, 0.0, 0.0)
 
 
@@ -70,13 +71,13 @@ def _swing(foot: Array, robot: Array, target: Vec, left: float, dt: float) -> Ve
     rate = (1.0 - s) / max(left, dt)
     # Sideways, a cubic from where it is to be now. A late change of foothold would jerk the body,
     # so the aim follows it ever less.
-    share = min(_FOLLOWING * rate * dt * max(1.0 - s / _SETTLED, 0.0), 1.0)
+    share = min(_AIM_RATE * rate * dt * max(1.0 - s / _AIM_PHASE, 0.0), 1.0)
     put(foot, AIM, step_along(vec(foot, AIM), share, sub(target, vec(foot, AIM))))
-    time = max(left - _EARLY / rate, 4.0 * dt)
+    time = max(left - _ARRIVAL_LEAD / rate, 4.0 * dt)
     pull = scale(6.0 / time**2, sub(vec(foot, AIM), vec(foot, WANTED)))
     ax, ay, _ = step_along(pull, -4.0 / time, vec(foot, SPEED))
     # Upward, a hump that leaves and meets the ground at a speed.
-    rise, lift = target[2] - _DEPTH * robot[HEIGHT] - foot[LEFT_AT], 2.0 * robot[LIFT]
+    rise, lift = target[2] - _AIM_DEPTH * robot[HEIGHT] - foot[LEFT_AT], 2.0 * robot[LIFT]
     u, du = s * (1.0 - s), 1.0 - 2.0 * s
     foot[WANTED + 2] = foot[LEFT_AT] + rise * s * s * (3.0 - 2.0 * s) + lift * u * (1.0 + 4.0 * u)
     foot[SPEED + 2] = rate * (6.0 * rise * u + lift * du * (1.0 + 8.0 * u))
@@ -96,7 +97,7 @@ def _aim(
         put_spatial(foot, WANTED, (p, _ZERO))
         put(foot, AIM, vec(plan, feet.FOOTHOLDS + 3 * i))
     elif left <= 0.5 * dt and foot[MODE] != STANDS:
-        sinks = foot[MODE] != LANDED and v[2] < -_SINKING * speed
+        sinks = foot[MODE] != LANDED and v[2] < -_CONTACT_SPEED * speed
         foot[MODE] = SEEKS if sinks else STANDS
 
     if foot[MODE] == SWINGS:
@@ -104,14 +105,14 @@ def _aim(
         wanted, rate = spatial(foot, WANTED)
         put(foot, WANTED, step_along(wanted, dt, step_along(rate, 0.5 * dt, a)))
         put(foot, SPEED, step_along(rate, dt, a))
-        blocked = p[2] - wanted[2] > _BLOCKED * h and abs(v[2]) < _SINKING * speed
+        blocked = p[2] - wanted[2] > _CONTACT_LAG * h and abs(v[2]) < _CONTACT_SPEED * speed
         if not (blocked and foot[PHASE] > 0.6):
             return wanted, rate, a, _ZERO
         foot[MODE] = LANDED
     if foot[MODE] == SEEKS:  # A sideways force would only throw it.
-        return p, (0.0, 0.0, -_SEEKING * speed), _ZERO, (0.0, 0.0, force[2])
+        return p, (0.0, 0.0, -_SEEK_SPEED * speed), _ZERO, (0.0, 0.0, force[2])
     if foot[MODE] == LANDED:
-        force = 0.0, 0.0, _PRESS * robot[MASS] * speed / robot[TIME]
+        force = 0.0, 0.0, _PRESS_FORCE * robot[MASS] * speed / robot[TIME]
     put(foot, TOUCHED, p)
     return p, _ZERO, _ZERO, force
 
@@ -166,7 +167,7 @@ def walk(
         wanted, rate, acceleration, force = _aim(memory[i], robot, plan, i, sole, velocity, t, dt)
         if memory[i, MODE] != SWINGS:  # A round foot rolls.
             rate = sub(rate, cross(twist[0], down))
-        error, slip = shorten(sub(wanted, sole), _FURTHEST * h), sub(rate, velocity)
+        error, slip = shorten(sub(wanted, sole), _MAX_ERROR * h), sub(rate, velocity)
         acceleration = step_along(step_along(acceleration, w * w, error), 2.0 * w, slip)
         acceleration = add(sub(acceleration, drift), (0.0, 0.0, tree[at.GRAVITY]))
         steps, speeds = joint_motion(J, error, h), joint_motion(J, slip, h)
@@ -219,7 +220,7 @@ def hold(
         spin = over(times(vec(v, 3), vec(robot, INERTIA)), (yy + zz, xx + zz, xx + yy))
         spin = turn(R_WB, scale(1.5 * w * T / (_DAMPING * robot[MASS]), spin))
         rate = add(rate, add(turn(R_WB, vec(v, 0)), cross(spin, middle)))
-        force = scale(-mass * _STIFFNESS / T**2, shorten(error, 2.0 * _FURTHEST * robot[HEIGHT]))
+        force = scale(-mass * _STIFFNESS / T**2, shorten(error, 2.0 * _MAX_ERROR * robot[HEIGHT]))
         force = step_along(force, -load * mass * _DAMPING / T, rate)
         put_spatial(a, nv + 6 * i, (add(force, (0.0, 0.0, load * mass * tree[at.GRAVITY])), _ZERO))
         sole = add(sub(middle, vec(work[0], at.P)), (0.0, 0.0, -leg[RADIUS]))

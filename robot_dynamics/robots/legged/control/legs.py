@@ -23,12 +23,12 @@ from robot_dynamics.robots.legged.models.quadruped import Quadruped
 from robot_dynamics.robots.legged.models.quadruped_srb import FALLEN_HEIGHT
 
 # These are in units of the standing height h and the time √(h / g).
-_TUCKING, _RISING, _RESTING = 3.0, 4.0, 6.0  # how long each takes
-_LIFT, _SWING = 0.27, 0.87  # the height of a step, and the time for it in a trot
+_TUCK_TIME, _RISE_TIME, _REST_TIME = 3.0, 4.0, 6.0  # how long each takes
+_STEP_HEIGHT, _SWING_TIME = 0.27, 0.87  # the height of a step, and the time for it in a trot
 _MIN_STEP_HEIGHT = 0.05  # the lowest step that is any use
 _GROUND_LAG = 0.6
 _TARGETS = ("effort", "position", "velocity")  # The rows of a command.
-_STEEPEST = 0.7  # [rad]
+_MAX_SLOPE = 0.7  # [rad]
 _BANDWIDTH = 40.0  # [rad/s]
 
 
@@ -74,7 +74,7 @@ class Legs(Controller):
         self.outputs += (Channel(feet.FOOTING, JointState, self.period, estimate.delay),)
 
         body, T = model.lumped.parameters, model.lumped.time_unit
-        highest = 0.28 * _SWING * T * model.foot_speeds[2]  # [m] of a swing at top speed
+        highest = 0.28 * _SWING_TIME * T * model.foot_speeds[2]  # [m] of a swing at top speed
         if (lack := _MIN_STEP_HEIGHT * body.standing_height / highest) > 1.0:
             raise InputError(
                 f"the motors are too slow to walk: they lift a foot by {1e3 * highest:.2g} mm in a"
@@ -86,7 +86,7 @@ class Legs(Controller):
         self._robot = np.array(
             (
                 *(body.standing_height, T, body.mass, *body.inertia, *model.center),
-                settings.swing_height or min(_LIFT * body.standing_height, highest),
+                settings.swing_height or min(_STEP_HEIGHT * body.standing_height, highest),
                 settings.bandwidth or min(_BANDWIDTH, 0.2 / lag),
             )
         )
@@ -101,7 +101,7 @@ class Legs(Controller):
         x = self.model.start({}, 0.0)
         self._hold(0.0, x, self.model.standing, self.model.standing, 0.0, 1.0)
         self._walk(0.0, x)
-        leg_law.fit_ground(self._memory, x, 1.0, _STEEPEST, self._footing)
+        leg_law.fit_ground(self._memory, x, 1.0, _MAX_SLOPE, self._footing)
 
     def reset(self) -> None:
         super().reset()
@@ -139,7 +139,7 @@ class Legs(Controller):
         else:
             self._stand(t, x)
         share = -math.expm1(-dt / (_GROUND_LAG * self._time_unit)) if self._up else 1.0
-        leg_law.fit_ground(self._memory, x, share, _STEEPEST, self._footing)
+        leg_law.fit_ground(self._memory, x, share, _MAX_SLOPE, self._footing)
         return self._by_key
 
     def _lie_down(self, t: float, x: Array) -> dict[str, Array]:
@@ -148,7 +148,7 @@ class Legs(Controller):
         if self._up:
             self._lying_down = t, joints.copy()
         self._up, self._moves, (start, before) = False, None, self._lying_down
-        time = _RISING * self._time_unit
+        time = _RISE_TIME * self._time_unit
         if self._fallen or t > start + time:
             return {"velocity": 0.0 * speeds, "effort": -self._damping * speeds}
         self._hold((t - start) / time, x, before, self.model.lying, time, 1.0)
@@ -161,10 +161,8 @@ class Legs(Controller):
         low = self._up and position[2] - ground < self._lowest
         up = 1.0 - 2.0 * (qx * qx + qy * qy)  # The cosine of its tilt.
         if not self._fallen and (up < math.cos(FALLEN_TILT) or low):
-            self._fallen, self.health.alarm = (
-                True,
-                "the robot fell, so its motors are in damping mode",
-            )
+            self._fallen = True
+            self.health.alarm = "the robot fell, so its motors are in damping mode"
             self.health.count("falls", self._stamp, self.health.alarm)
         if self._fallen or self._plan_time == -math.inf:  # Until the first plan, it stands.
             return self._fallen
@@ -172,7 +170,7 @@ class Legs(Controller):
             if t > self._down_until:
                 self.health.alarm = "the MPC has stopped sending plans; lying down"
                 self.health.count("lost plans", self._stamp, self.health.alarm)
-            self._down_until = t + _RESTING * self._time_unit
+            self._down_until = t + _REST_TIME * self._time_unit
         elif t > self._down_until:
             self.health.alarm = ""
         return t <= self._down_until
@@ -185,12 +183,13 @@ class Legs(Controller):
             now, standing = (model.feet(model.level(q)) for q in (joints, model.standing))
             lack = np.linalg.norm(now - standing, axis=1).max() / model.height
             if self._up or (now - standing)[:, 2].mean() < 0.3 * model.height:  # It is on its feet.
-                self._moves = [(t, t + _RISING * T * max(lack, 0.1), joints, model.standing, 1.0)]
+                risen = t + _RISE_TIME * T * max(lack, 0.1)
+                self._moves = [(t, risen, joints, model.standing, 1.0)]
             else:
-                tucked = t + _TUCKING * T * min(np.abs(joints - model.lying).max(), 1.0)
+                tucked = t + _TUCK_TIME * T * min(np.abs(joints - model.lying).max(), 1.0)
                 self._moves = [
                     (t, tucked + 1e-3, joints, model.lying, 0.0),
-                    (tucked, tucked + _RISING * T, model.lying, model.standing, 1.0),
+                    (tucked, tucked + _RISE_TIME * T, model.lying, model.standing, 1.0),
                 ]
         while len(self._moves) > 1 and t >= self._moves[0][1]:
             del self._moves[0]

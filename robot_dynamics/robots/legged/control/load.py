@@ -20,7 +20,7 @@ from robot_dynamics.robots.legged.models.quadruped_srb import (
 # These are in units of the weight, the standing height h and the time √(h / g).
 _BANDWIDTH = 0.6
 _MAX_FORCE, _MAX_TORQUE = 0.5, 0.15
-_LIGHTEST, _HEAVIEST = 0.5, 2.0
+_MIN_MASS, _MAX_MASS = 0.5, 2.0
 
 
 @kernel
@@ -77,6 +77,6 @@ class LoadObserver:
         bandwidth = _BANDWIDTH / self._model.time_unit if self._active else 0.0
         self._observer.update(t, x, bandwidth, self._bounds)
         self._observer.x[TIME] = t  # It skips the middle of a long gap.
-        p[MASS] = clamp(p[MASS] - p[FORCE + 2] / p[GRAVITY], _LIGHTEST * mass, _HEAVIEST * mass)
+        p[MASS] = clamp(p[MASS] - p[FORCE + 2] / p[GRAVITY], _MIN_MASS * mass, _MAX_MASS * mass)
         p[FORCE + 2] = 0.0
         return self._observer.predict(t + delay)[: len(x)]

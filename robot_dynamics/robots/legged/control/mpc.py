@@ -32,7 +32,7 @@ from robot_dynamics.robots.legged.references.walking import Walking
 
 _HORIZON = 2.3  # in units of the time √(h / g), for the standing height h
 _MAX_PLAN_AGE = 1  # The oldest plan, in updates, that is better than a late one.
-_NOTICE = 3  # ticks before a change of gait, so that the plan can prepare for it
+_GAIT_LEAD_TICKS = 3  # ticks before a change of gait, so that the plan can prepare for it
 _FOOTING_TIMEOUT = 0.25  # [s] after which real legs count as gone
 _NO_POSES = np.empty((0, 7))
 
@@ -175,7 +175,7 @@ class QuadrupedMpc(Controller):
             np.copyto(horizon.feet, self._soles, where=contacts.rows[0, :, None])
         gait, urgent = self._stepping.gait(t, x, contacts.gait, horizon.feet)
         if gait != contacts.gait:
-            contacts.change(gait, 0 if urgent else _NOTICE)
+            contacts.change(gait, 0 if urgent else _GAIT_LEAD_TICKS)
 
         failure, age = plan.solve(x, ticks, contacts), number - self._planned
         if self.real_time and self._too_late(age):

@@ -11,9 +11,9 @@ from robot_dynamics.robots.legged.models.quadruped_srb import QuadrupedSrb
 from robot_dynamics.robots.legged.references.walking import Walking
 
 # These are in units of the standing height h and the time √(h / g).
-_PUSHED = 0.25  # distance of the capture point from the middle of the feet at which it steps
-_STILL, _STILL_TIME = 0.06, 2.0  # speed below which, for this long, it stands again
-_SETTLING = 1.2  # time for the estimate to settle, before the feet are placed by it
+_PUSH_THRESHOLD = 0.25  # distance of the capture point from the feet's middle at which it steps
+_STILL_SPEED, _STILL_TIME = 0.06, 2.0  # speed below which, for this long, it stands again
+_SETTLING_TIME = 1.2  # time for the estimate to settle, before the feet are placed by it
 
 
 class Stepping:
@@ -33,8 +33,8 @@ class Stepping:
         """The feet are taken to be under the hips, which needs a settled estimate, or steps."""
         self._first = t if self._first is None else self._first
         self._last_moving, T = -math.inf, self._time_unit
-        pushed = math.hypot(*x[VELOCITY:SPIN]) * T > _PUSHED * self._height
-        return self._reference.motion.moving or pushed or t - self._first > _SETTLING * T
+        pushed = math.hypot(*x[VELOCITY:SPIN]) * T > _PUSH_THRESHOLD * self._height
+        return self._reference.motion.moving or pushed or t - self._first > _SETTLING_TIME * T
 
     def gait(self, t: float, x: Array, present: Gait, feet: Array) -> tuple[Gait, bool]:
         """Return the gait to use now, and whether it is wanted because of a push."""
@@ -47,15 +47,15 @@ class Stepping:
 
         vx, vy = x[VELOCITY : VELOCITY + 2].tolist()
         if present.duty < 1:
-            if max(math.hypot(vx, vy) * T / h, abs(x[SPIN + 2]) * T) > _STILL:
+            if max(math.hypot(vx, vy) * T / h, abs(x[SPIN + 2]) * T) > _STILL_SPEED:
                 self._last_moving = t
             # Only the trot comes to rest between steps, so every gait stops by way of it.
             still = t - self._last_moving > _STILL_TIME * T
             return reference.gaits["stand" if still else "trot"], False
 
         middle = feet.sum(axis=0) / len(feet)
-        pushed = math.hypot(x[0] + T * vx - middle[0], x[1] + T * vy - middle[1]) > _PUSHED * h
-        if pushed or abs(x[SPIN + 2]) * T > _PUSHED:
+        offset = math.hypot(x[0] + T * vx - middle[0], x[1] + T * vy - middle[1])
+        if offset > _PUSH_THRESHOLD * h or abs(x[SPIN + 2]) * T > _PUSH_THRESHOLD:
             self._last_moving = t
             return reference.gaits["trot"], True
         return present, False

@@ -200,17 +200,8 @@ def _leg(tree: Tree, chain: list[int], named: str, notices: list[str]) -> Leg:
         fix = "Give the feet collision shapes, or name their links under 'feet'."
         raise InputError(f"{joints[2].place}: {problem}. {fix}", "path")
     signs = np.sign(across[1]), np.sign(bend[1])
-    return Leg(
-        indexes,
-        foot,
-        row,
-        abduction,
-        np.array((hip[0], tip[1], hip[2])),
-        thigh,
-        shin,
-        signs,
-        limits,
-    )
+    abreast = np.array((hip[0], tip[1], hip[2]))
+    return Leg(indexes, foot, row, abduction, abreast, thigh, shin, signs, limits)
 
 
 def _foot(

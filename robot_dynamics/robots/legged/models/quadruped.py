@@ -21,10 +21,10 @@ from robot_dynamics.robots.legged.models.legs import find_legs, knees_of
 from robot_dynamics.robots.legged.models.quadruped_srb import QuadrupedSrb
 
 # Of a leg's reach: how high it stands, from the usual to what weak motors may need; and lies.
-_STANDING, _LYING = np.linspace(0.7, 0.82, 7), 0.3
-_STRAIGHTEST = 0.94  # Of thigh and shin. A straighter knee would have to turn ever faster.
+_STANDING_SHARES, _LYING_SHARE = np.linspace(0.7, 0.82, 7), 0.3
+_MAX_EXTENSION = 0.94  # Of thigh and shin. A straighter knee would have to turn ever faster.
 _MOTOR_DAMPING, _MOTOR_RATE = 0.15, 20.0  # kd dt over the least inertia, and kp / kd [1/s]
-_TROTTING, _STRONGEST = 0.6, 2.2  # The least and the most of the weight that one leg is asked for.
+_MIN_LEG_LOAD, _MAX_LEG_LOAD = 0.6, 2.2  # in weights: what one leg must bear, and the most asked
 
 
 class QuadrupedParameters(UrdfParameters):
@@ -72,17 +72,18 @@ class Quadruped(Urdf):
         spans = [leg.span(knee) for leg, knee in zip(self.legs, self._knees, strict=True)]
         self._radius = float(np.mean([leg.radius for leg in self.legs]))
         self._shortest = max(near for near, _ in spans) + self._radius
-        straightest = _STRAIGHTEST * min(leg.length for leg in self.legs)
+        straightest = _MAX_EXTENSION * min(leg.length for leg in self.legs)
         # [m] from a hip to the ground
         self.reach = min(straightest, *(far for _, far in spans)) + self._radius
         self.weight = self.tree.axes[1:, at.MASS].sum() * values.gravity
 
-        heights = [values.standing_height] if values.standing_height else _STANDING * self.reach
-        for height in heights:
+        usual = _STANDING_SHARES * self.reach
+        for height in [values.standing_height] if values.standing_height else usual:
             self.height, self.standing = height, self._pose(height)
             if self.strength[0] > self.weight:
                 break
-        self.lying = self._pose(min(max(_LYING * self.reach, 1.05 * self._shortest), self.height))
+        lowest = max(_LYING_SHARE * self.reach, 1.05 * self._shortest)
+        self.lying = self._pose(min(lowest, self.height))
         self.center = self.robot.center_of_mass(self.level(self.standing))
         self.lumped = self._lump()
 
@@ -144,7 +145,7 @@ class Quadruped(Urdf):
             "hip_offset": np.abs(feet - feet.mean(axis=0)).mean(axis=0)[:2],
             "standing_height": height,
             "leg_length": math.sqrt(self.reach**2 - self.height**2 + height**2),
-            "max_foot_force": min(self.strength[0], _STRONGEST * self.weight),
+            "max_foot_force": min(self.strength[0], _MAX_LEG_LOAD * self.weight),
             "friction": values.friction,
             "gravity": values.gravity,
             "command_delay": min(values.command_delay + values.motor_lag, 1.0),
@@ -162,14 +163,14 @@ class Quadruped(Urdf):
 
     def weakness(self) -> str:
         force, joint = self.strength
-        if force >= _TROTTING * self.weight:
+        if force >= _MIN_LEG_LOAD * self.weight:
             return ""
         limit = self.robot.effort_limits[joint]
         task = "stand" if force < self.weight / 4 else "trot"
         return (
             f"the motors are too weak to {task}: with {limit:g} N·m at {self.joint_names[joint]} a"
             f" leg carries {force:.3g} N of the {self.weight:.3g} N that the robot weighs, and"
-            f" walking takes {limit * _TROTTING * self.weight / force:.3g} N·m"
+            f" walking takes {limit * _MIN_LEG_LOAD * self.weight / force:.3g} N·m"
         )
 
     def start(self, blocks: Mapping[str, Any], ground: float) -> Array:

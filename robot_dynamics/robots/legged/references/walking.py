@@ -43,7 +43,7 @@ from robot_dynamics.robots.legged.references.walking_settings import (
 )
 from robot_dynamics.world.terrain import Ground
 
-_RISEN = 0.95  # of the standing height
+_RISEN_SHARE = 0.95  # of the standing height
 
 
 class Walking(Reference):
@@ -115,7 +115,7 @@ class Walking(Reference):
         body = self.centered(x)
         if not self._risen:
             height = body[2] - ground_under(self.motion.plane, body)
-            self._risen = self._center is None or height > _RISEN * self._start[HEIGHT]
+            self._risen = self._center is None or height > _RISEN_SHARE * self._start[HEIGHT]
         (self.motion.follow if self._risen else self.motion.wait)(now / SECOND, body)
         self.motion.look_ahead(1.0, rows := np.empty((1, ROW_SIZE)))
         row = rows[0].tolist()

@@ -17,9 +17,9 @@ from robot_dynamics.robots.legged.references.walking_settings import WalkingSett
 LOWEST, HIGHEST = 0.55, 0.9  # of the standing height, and of the leg's length
 # Forward, sideways and turning, in units of the standing height h and the time √(h / g).
 _TOP_SPEEDS = np.array((1.9, 0.7, 0.68))
-_STRIDE = 1.55  # of a leg's horizontal reach, that the body may travel in one stance
-_SWINGING = 0.8  # of the speed that the motors can give a foot
-_CORNERING = 0.4  # of μ g, for speed × yaw rate
+_STRIDE_SHARE = 1.55  # of a leg's horizontal reach, that the body may travel in one stance
+_SWING_SHARE = 0.8  # of the speed that the motors can give a foot
+_CORNERING_SHARE = 0.4  # of μ g, for speed × yaw rate
 
 
 class LegLimits:
@@ -50,13 +50,13 @@ class LegLimits:
         reach = math.sqrt(robot.leg_length**2 - highest**2)
         loads = (
             math.hypot(*(velocity / self._top_speeds)) / gait.speed_share,
-            hip_speed * gait.duty * gait.period / (_STRIDE * reach),
+            hip_speed * gait.duty * gait.period / (_STRIDE_SHARE * reach),
             # A swing's cubic peaks at 1.5 times its mean speed, and the hip moves along with it.
-            hip_speed * (1.5 / (1.0 - gait.duty) - 1.0) / (_SWINGING * self._foot_speed),
+            hip_speed * (1.5 / (1.0 - gait.duty) - 1.0) / (_SWING_SHARE * self._foot_speed),
             math.sqrt(
                 math.hypot(vx, vy)
                 * abs(yaw_rate)
-                / (_CORNERING * max(robot.friction, 0.01) * robot.gravity)
+                / (_CORNERING_SHARE * max(robot.friction, 0.01) * robot.gravity)
             ),
         )
         return 1.0 / max(1.0, *loads)

@@ -30,8 +30,8 @@ _WANTED = (
     "Name the columns x, y, z and optionally t, yaw and id, or use Crazyswarm's"
     " duration, x^0 … yaw^7."
 )
-_LATEST = 1e19  # A stamp may count nanoseconds since 1970.
-_LEVEL = 0.01  # [m] A path whose z stays below this has z = 0, up to rounding.
+_MAX_STAMP = 1e19  # A stamp may count nanoseconds since 1970.
+_FLOOR_TOLERANCE = 0.01  # [m] A path whose z stays below this has z = 0, up to rounding.
 _MAX_JUMP = 0.01  # [m] between two polynomial pieces
 
 
@@ -59,7 +59,7 @@ class FilePath(Flight):
 
         k = self.settings.time_scale
         coefficients = path.coefficients / k ** np.arange(DEGREE + 1)[:, None]
-        on_the_floor = np.abs(sample(path, 0, 12)[:, 2]).max() < _LEVEL
+        on_the_floor = np.abs(sample(path, 0, 12)[:, 2]).max() < _FLOOR_TOLERANCE
         coefficients[:, 0, :3] += self.settings.offset or (hover[:3] if on_the_floor else 0.0)
         return Polynomial(k * path.breaks, coefficients)
 
@@ -111,7 +111,7 @@ class FilePath(Flight):
         if table.optional(*_SPELLINGS["t"]) is None:
             return waypoints.untimed_path(points, self.limits)
 
-        times = _column(table, _SPELLINGS["t"], TIME, _LATEST)
+        times = _column(table, _SPELLINGS["t"], TIME, _MAX_STAMP)
         for row in np.flatnonzero(np.diff(times) < 1e-6)[:1] + 1:
             problem = f"t goes from {times[row - 1]:g} to {times[row]:g} s."
             raise table.fault(f"{problem} Give arrival times, in rising order.", int(row))

@@ -39,7 +39,7 @@ from robot_dynamics.robots.multirotor.references.piloting import Piloted
 from robot_dynamics.robots.multirotor.references.trim import FlightTrim
 
 TAKE_OFF_HEIGHT = 1.0  # [m]
-_ON_PATH = 0.01  # [m], [m/s] and [rad] within which a run starts on its path
+_START_TOLERANCE = 0.01  # [m], [m/s] and [rad] within which a run starts on its path
 _MISMATCH, _MISMATCH_TIME = 0.05, 0.1  # [m] from the plant's reference for [s], to give up our own
 _COASTING_TIME = 0.25  # [s] for which a single moving setpoint is carried on, before it brakes
 _MAX_CHECKED_SAMPLES = 100_000
@@ -112,11 +112,11 @@ class Flight(Reference):
 
         path = self.path(hover)
         there = value_of(path, 0.0)
-        if not isinstance(path, Polynomial) and np.abs(here - there)[:2].max() > _ON_PATH:
+        if not isinstance(path, Polynomial) and np.abs(here - there)[:2].max() > _START_TOLERANCE:
             path = transitions.RunUp.onto(path, self.limits)
             there = value_of(path, 0.0)
         fading = self.fade(here, there, 0.0)
-        waits = np.abs(here - there)[0].max() > _ON_PATH  # The path's clock waits for the vehicle.
+        waits = np.abs(here - there)[0].max() > _START_TOLERANCE  # The path waits for the vehicle.
         self._planned = Course(path, fading.duration if waits else 0.0, fading)
         if isinstance(path, Polynomial) and path.duration > 0.0:
             self.end = self._planned.start + path.duration

@@ -14,15 +14,15 @@ from robot_dynamics.planning.spatial.transitions import Limits, length
 from robot_dynamics.references.twist import TwistRamp, ramp
 
 _STEP = 0.02  # [s] for which the snap is constant
-_KEPT = 10_000  # steps
+_MAX_STEPS = 10_000  # steps
 _POLE = 8.0  # [rad/s]
 # The velocity follows its command through three lags at that pole. The snap is then
-# _POLE³ · command - _FEEDBACK · value, and the path would come to rest at _RESTING · value.
+# _POLE³ · command - _FEEDBACK · value, and the path would come to rest at _REST_POINT · value.
 _FEEDBACK = np.array((0.0, _POLE**3, 3 * _POLE**2, 3 * _POLE, 0.0))
-_RESTING = np.array((1.0, 3 / _POLE, 3 / _POLE**2, 1 / _POLE**3, 0.0))
+_REST_POINT = np.array((1.0, 3 / _POLE, 3 / _POLE**2, 1 / _POLE**3, 0.0))
 _CLEARANCE = 0.25  # [m] that it climbs to before it moves sideways or turns
 _FLARE = 2.5  # [1/s]: near the ground, the speed of descent over the height
-_STILL = 1e-9
+_REST_TOLERANCE = 1e-9
 
 
 class Piloted(TwistRamp):
@@ -51,14 +51,10 @@ class Piloted(TwistRamp):
         super().__init__(
             0.0, _turned(here[1], -here[0, YAW]) if ramped is None else ramped, np.ones(4)
         )
-        self._timeout, self._limits, self._ground, self._point = (
-            timeout,
-            limits,
-            ground,
-            here.copy(),
-        )
+        self._timeout, self._limits, self._ground = timeout, limits, ground
+        self._point = here.copy()
         # For each step: the path's value, and the ramp's value, target and rates.
-        self._steps: deque[tuple[Array, Array, Array, Array]] = deque(maxlen=_KEPT)
+        self._steps: deque[tuple[Array, Array, Array, Array]] = deque(maxlen=_MAX_STEPS)
         self._count = 0
         self.command(twist, timeout)
         self._append()
@@ -75,13 +71,13 @@ class Piloted(TwistRamp):
 
     def limited(self) -> Array:
         wanted, acceleration = self.twist.copy(), self._limits.acceleration
-        height, level = _RESTING @ self._point[:, 2] - self._ground, [0, 1, YAW]
+        height, level = _REST_POINT @ self._point[:, 2] - self._ground, [0, 1, YAW]
         if wanted[level].any():  # The ground lets it neither slide nor turn.
             wanted[level] *= clamp(2.0 * height / _CLEARANCE - 0.8, 0.0, 1.0)
             height -= _CLEARANCE
         fastest_descent = min(_FLARE * height, math.sqrt(acceleration * abs(height)))
         wanted[2] = max(wanted[2], min(-fastest_descent, self._limits.speed))
-        change = np.abs(wanted - self.value) + _STILL  # The limit is on its length.
+        change = np.abs(wanted - self.value) + _REST_TOLERANCE  # The limit is on its length.
         self.rates = acceleration * change / length(change)
         return wanted
 
@@ -96,8 +92,8 @@ class Piloted(TwistRamp):
 
     def _append(self) -> None:
         point = self._point
-        point[-1] = _POLE**3 * _turned(self.value, _RESTING @ point[:, YAW]) - _FEEDBACK @ point
-        self._resting = self.t > self._timeout and np.abs(point[1:]).max() < _STILL
+        point[-1] = _POLE**3 * _turned(self.value, _REST_POINT @ point[:, YAW]) - _FEEDBACK @ point
+        self._resting = self.t > self._timeout and np.abs(point[1:]).max() < _REST_TOLERANCE
         self._steps.append((point, self.value.copy(), self.target, self.rates))
         self._count += 1
 

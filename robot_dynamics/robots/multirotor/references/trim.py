@@ -61,9 +61,7 @@ class FlightTrim:
         A, B = (matrix[0] for matrix in self._model.jacobians(self._x, self._u))
         own = _D_BODY + np.flatnonzero(A.diagonal()[_D_BODY:] < -1e-6)
         self._settling, body = own + 1, slice(D_VELOCITY, _D_BODY)
-        settle = -np.linalg.pinv(
-            A[np.ix_(own, own)]
-        )  # From their rates to where they come to rest.
+        settle = -np.linalg.pinv(A[np.ix_(own, own)])  # From their rates to their steady state.
         effect = (B[body] + A[body, own] @ settle @ B[own]) * self._sizes
         inverse = np.linalg.pinv(effect, 1e-6)
         self._tilts = (effect @ inverse).diagonal()[:2].min() < 0.99

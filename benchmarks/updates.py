@@ -3,13 +3,13 @@
 import time
 
 
-def firing_times(run, part):
-    """Run a simulation to its end, and return how long each whole firing of a part took [s]."""
-    times, fire = [], part.update
+def time_updates(run, part):
+    """Run a simulation to its end, and return how long each whole update of a part took [s]."""
+    times, update = [], part.update
 
     def timed(now):
         began = time.perf_counter()
-        outputs = fire(now)
+        outputs = update(now)
         times.append(time.perf_counter() - began)
         return outputs
 
