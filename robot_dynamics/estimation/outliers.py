@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robot_dynamics.core.jit import Array, kernel
+from robot_dynamics.core.jit import Array, inline, kernel
 from robot_dynamics.core.signals import SECOND, Mask
 
 _STEP_AVERAGING = 20  # samples, over which the mean square step is averaged
@@ -37,12 +37,22 @@ class _Sample(NamedTuple):
     signal: Any
 
 
+@inline
+def _bound_of(i: int, limits: Array, squares: Array, sigmas: float, dt: float) -> float:
+    """Return the change of value i that passes at once after dt [s]."""
+    bound: float = limits[0, i] + limits[1, i] * dt + sigmas * math.sqrt(squares[i])
+    return bound
+
+
 @kernel
-def _accept(values: Array, bound: Array, last: Array, squares: Array, weight: float) -> bool:
+def _accept(
+    values: Array, limits: Array, last: Array, squares: Array, sigmas: float, dt: float
+) -> bool:
     """Make `values` the `last`, and average their steps into `squares`, if all are within bound."""
     for i in range(len(values)):
-        if abs(values[i] - last[i]) > bound[i]:
+        if abs(values[i] - last[i]) > _bound_of(i, limits, squares, sigmas, dt):
             return False
+    weight = 1.0 / _STEP_AVERAGING
     for i in range(len(values)):
         square = (values[i] - last[i]) ** 2
         if not math.isnan(square):
@@ -55,7 +65,7 @@ def _accept(values: Array, bound: Array, last: Array, squares: Array, weight: fl
 @kernel
 def _write_bound(limits: Array, squares: Array, sigmas: float, dt: float, out: Array) -> None:
     for i in range(len(out)):
-        out[i] = limits[0, i] + limits[1, i] * dt + sigmas * math.sqrt(squares[i])
+        out[i] = _bound_of(i, limits, squares, sigmas, dt)
 
 
 class OutlierGate:
@@ -71,7 +81,8 @@ class OutlierGate:
         self.last = np.full(size, np.nan)  # The newest accepted value of each.
         self._limits = np.array([np.broadcast_to(limit, size) for limit in limits], dtype=float)
         self._squares, self._scratch = np.zeros((2, size))
-        self._unbounded = np.full(size, np.inf)
+        self._unbounded = np.zeros_like(self._limits)
+        self._unbounded[0] = np.inf  # Any step passes.
         self._stamp = self._count = 0  # The newest accepted stamp, and how many have been accepted.
         self._held: deque[_Sample] = deque(maxlen=_MAX_HELD)
 
@@ -90,7 +101,7 @@ class OutlierGate:
         if (self._count or held) and stamp <= (held[-1].stamp if held else self._stamp):
             late = _Sample(stamp, values, signal)  # No later sample will confirm its jump.
             return ([], 1) if self._jumped(late).any() else ([signal], 0)
-        if self._count and not held and self._take(stamp, values, self._bound(stamp - self._stamp)):
+        if self._count and not held and self._take(stamp, values, self._limits):
             return [signal], 0
 
         sample = _Sample(stamp, values.copy(), signal)
@@ -104,8 +115,9 @@ class OutlierGate:
             self._take(each.stamp, each.values, self._unbounded)
         return [each.signal for each in accepted], rejected
 
-    def _take(self, stamp: int, values: Array, bound: Array) -> bool:
-        if taken := _accept(values, bound, self.last, self._squares, 1.0 / _STEP_AVERAGING):
+    def _take(self, stamp: int, values: Array, limits: Array) -> bool:
+        dt = abs(stamp - self._stamp) / SECOND
+        if taken := _accept(values, limits, self.last, self._squares, self.sigmas, dt):
             self._stamp, self._count = stamp, self._count + 1
         return taken
 

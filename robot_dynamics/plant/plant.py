@@ -131,6 +131,7 @@ class Plant(Clock):
             add("ground_truth/odom", Odometry, period, self._odometry)
         add(TRUE_STATE, JointState, period, self._state)
         if model.joint_names:
+            self._joint_layout = model.joints
             add(TRUE_JOINTS, JointState, period, self._joints)
         if self.physics.objects.loose:
             add(TRUE_OBJECTS, JointState, period, self._objects)
@@ -144,7 +145,8 @@ class Plant(Clock):
 
     def ticks(self, end: int | None) -> Iterator[int]:
         phases = {(start, s.period) for s in self._streams for start in (0, s.delay)}
-        for now, _ in itertools.groupby(heapq.merge(*itertools.starmap(itertools.count, phases))):
+        counts = [itertools.count(*phase) for phase in phases if not _is_covered(phase, phases)]
+        for now, _ in itertools.groupby(heapq.merge(*counts)):
             if end is not None and now > end:
                 return
             yield now
@@ -220,10 +222,11 @@ class Plant(Clock):
             raise
         outputs: Outputs = []
         for stream in self._streams:
+            waiting = stream.waiting
             if now % stream.period == 0:
-                stream.waiting.append(stream.sample(now))
-            if stream.waiting and stream.waiting[0].stamp + stream.delay == now:
-                signal = stream.waiting.popleft()
+                waiting.append(stream.sample(now))
+            if waiting and waiting[0].stamp + stream.delay == now:
+                signal = waiting.popleft()
                 if not stream.dropout or stream.releases(now):
                     outputs.append((stream.name, signal))
         return outputs
@@ -296,7 +299,7 @@ class Plant(Clock):
         return JointState(now, self._model.space.names, self._setpoint[:-4], EMPTY, EMPTY)
 
     def _joints(self, now: int) -> JointState:
-        joints = exact_joints(self._model, now, self.physics.x)
+        joints = exact_joints(self._joint_layout, now, self.physics.x)
         joints.effort = self.physics.efforts()
         return joints
 
@@ -306,3 +309,12 @@ class Plant(Clock):
 
     def _state(self, now: int) -> JointState:
         return JointState(now, self._model.space.names, self.physics.x.copy(), EMPTY, EMPTY)
+
+
+def _is_covered(phase: tuple[int, int], phases: set[tuple[int, int]]) -> bool:
+    """Tell whether another pair of a start and a period [ns] has all the times of this one."""
+    start, period = phase
+    return any(
+        first <= start and (start - first) % step == 0 and period % step == 0
+        for first, step in phases - {phase}
+    )

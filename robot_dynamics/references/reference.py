@@ -111,13 +111,15 @@ class Reference(ABC):
         The row has the wanted state, with NaN for what is left open. The body's wanted velocity
         [m/s] in the world frame and its turn rate [rad/s] follow.
         """
-        row = np.full(len(x) + 4, np.nan)
+        row = np.empty(len(x) + 4)
+        row.fill(np.nan)
         if not self.pose_only:
             row[:-4] = self.target(now / SECOND, x, p)
         if point := self.report(now, x, p) if self.model.body else None:
-            row[-4:] = point.velocities[0, 0, [0, 1, 2, 5]]
+            twist = point.velocities[0, 0]
+            row[-4:-1], row[-1] = twist[:3], twist[5]
             if self.pose_only:
-                row[:7], row[7:13] = point.poses[0, 0], point.velocities[0, 0]
+                row[:7], row[7:13] = point.poses[0, 0], twist
         return row, point
 
     def check(self, duration: float | None) -> None:  # noqa: B027

@@ -13,7 +13,7 @@ import numpy as np
 from robot_dynamics.core.signals import SECOND, Array, by_name, finite
 from robot_dynamics.results.resampling import interpolate
 
-_TIME = struct.Struct("d")
+_TIME, _FLOAT = struct.Struct("d"), np.dtype(np.float64)
 _BUFFER_BYTES = 1 << 16
 _MAPPED_BYTES = 1 << 25  # A larger file is mapped into memory, and not read.
 # Returns the arrays that make up a signal's row, or None to leave the signal out.
@@ -42,15 +42,14 @@ class SampleBuffer:
 
     def add(self, stamp: int, signal: Any) -> None:
         """Take a signal, unless it is no newer than the last."""
-        if stamp <= self._stamp:
+        last, period = self._stamp, self._period
+        if stamp <= last:
             return
-        if stamp // self._period == self._stamp // self._period:
+        if stamp // period == last // period:
             self._stamp, self._skipped = stamp, signal
             return
-        if self._skipped is not None and (
-            stamp % self._period or stamp - self._stamp > self._period
-        ):
-            self._write(self._stamp, self._skipped)
+        if self._skipped is not None and (stamp % period or stamp - last > period):
+            self._write(last, self._skipped)
         self._write(stamp, signal)
         self._stamp, self._skipped = stamp, None
 
@@ -73,10 +72,11 @@ class SampleBuffer:
 
     def _write(self, stamp: int, signal: Any) -> None:
         if row := self._row(signal):
-            self._held += _TIME.pack(stamp / SECOND)
+            held = self._held
+            held += _TIME.pack(stamp / SECOND)
             for array in row:
-                self._held += np.asarray(array, np.float64).tobytes()
-            if len(self._held) > _BUFFER_BYTES and self._disk_works:
+                held += np.asarray(array, _FLOAT).tobytes()
+            if len(held) > _BUFFER_BYTES and self._disk_works:
                 self._spill()
 
     def _spill(self) -> None:
@@ -91,7 +91,10 @@ class SampleBuffer:
 
 def finite_row(*arrays: Any) -> tuple[Array, ...] | None:
     """Return the arrays, or None if one of them is missing or not finite."""
-    return arrays if all(array is not None and finite(array) for array in arrays) else None
+    for array in arrays:
+        if array is None or not finite(array):
+            return None
+    return arrays
 
 
 def named_row(names: tuple[str, ...], *fields: str) -> RowOf:

@@ -12,6 +12,7 @@ from robot_dynamics.core.geometry.space import Block, StateSpace
 from robot_dynamics.core.jit import Array, kernel
 from robot_dynamics.core.settings import setting
 from robot_dynamics.core.signals import EMPTY, JointState, finite, plausible
+from robot_dynamics.models.frames import Joints
 from robot_dynamics.models.model import Model, Multibody
 from robot_dynamics.sensors.coordinates import CoordinateSensor, CoordinateTerm, Selection
 from robot_dynamics.sensors.measurement import named_values
@@ -51,9 +52,9 @@ def effort_stds(model: Multibody, given: Any) -> Array:
     return model.tree.sizes(given, _EFFORT_SHARE * model.usable_efforts)
 
 
-def exact_joints(model: Model, stamp: int, x: Array) -> JointState:
+def exact_joints(joints: Joints, stamp: int, x: Array) -> JointState:
     """Return the noiseless joint state of a model's state."""
-    names, positions, velocities = model.joints
+    names, positions, velocities = joints
     return JointState(stamp, names, x[positions].copy(), x[velocities].copy(), EMPTY)
 
 
@@ -124,11 +125,10 @@ class JointSensor(CoordinateSensor):
         efforts = [Block("joint_effort", "N·m or N", self.model.joint_names)] * bool(self._motors)
         return StateSpace([*self.space.blocks.values(), *efforts])
 
-    def row(self, signal: JointState) -> Array:
+    def row(self, signal: JointState) -> tuple[Array, ...]:
         if not self._motors:
-            return self.values(signal)
-        efforts = named_values(signal.effort, signal.name, self.model.joint_names)
-        return np.concatenate((self.values(signal), efforts))
+            return (self.values(signal),)
+        return self.values(signal), named_values(signal.effort, signal.name, self.model.joint_names)
 
     def term(self, model: Model, space: StateSpace) -> JointTerm:
         return JointTerm(self, model, space)

@@ -126,7 +126,10 @@ class OdometrySensor(Sensor):
         return np.diag(variances[:6]), np.diag(variances[6:])
 
     def values(self, signal: Odometry) -> Array:
-        return np.concatenate((signal.pose, signal.twist))
+        return np.concatenate(self.row(signal))
+
+    def row(self, signal: Odometry) -> tuple[Array, ...]:
+        return signal.pose, signal.twist
 
     @property
     def noise_fields(self) -> dict[str, tuple[str, int, Any]]:

@@ -44,7 +44,7 @@ class StateReport:
     """Reports a model that is no free body. The state of `filtered` starts with its state."""
 
     def __init__(self, model: Model, filtered: Model, period: int, delay: int) -> None:
-        self._model, self._filtered = model, filtered
+        self._model, self._filtered, self._joints = model, filtered, model.joints
         self._names = covariance_names(model)
         self._triangle = np.triu_indices(model.space.tangent_size)
         kinds = {STATE_ESTIMATE: JointState, COVARIANCE: JointState}
@@ -62,7 +62,7 @@ class StateReport:
             (COVARIANCE, JointState(stamp, self._names, triangle, EMPTY, EMPTY)),
         ]
         if model.joint_names:
-            outputs.append((JOINT_ESTIMATE, exact_joints(model, stamp, x)))
+            outputs.append((JOINT_ESTIMATE, exact_joints(self._joints, stamp, x)))
         if model.body:
             values, J = body_jacobian(filtered, x[: filtered.nx], u)
             n, covariances = J.shape[1], (_UNKNOWN, _UNKNOWN)

@@ -221,9 +221,9 @@ class Sensor:
         """The columns of `row`."""
         return self.space
 
-    def row(self, signal: Any) -> Array:
-        """Return what the log keeps of a message."""
-        return self.values(signal)
+    def row(self, signal: Any) -> tuple[Array, ...]:
+        """Return what the log keeps of a message, as the arrays that make up its row."""
+        return (self.values(signal),)
 
     def biases(self, model: Model) -> tuple[Bias, ...]:
         """Return the states that a filter on this model needs for the sensor's errors."""

@@ -26,7 +26,8 @@ from robot_dynamics.sensors.states import States
 ERROR_BLOCK = Block("wheel_errors", "", ("distance", "turn", "pull"))
 # A copy's memory: e₁ to e₃, the last slip's stds, the pose, and the covariance of pose and errors.
 _ERRORS, _SLIP, _POSE, _COVARIANCE = slice(3), slice(3, 5), slice(5, 8), slice(8, 44)
-_LEAST_COVARIANCE = MIN_VARIANCE * np.eye(6)
+_IDENTITY = np.eye(6)
+_LEAST_COVARIANCE = MIN_VARIANCE * _IDENTITY
 _PLANAR = np.ix_((0, 1, 5), (0, 1, 5))
 
 
@@ -88,7 +89,7 @@ class WheelSensor(Sensor):
         odometry, (x, y, yaw) = self.message(stamp, values), own[_POSE].tolist()
         odometry.pose[:] = x, y, 0.0, *about_z(yaw)
         odometry.pose_covariance[_PLANAR] += P[:3, :3]
-        odometry.twist_covariance[(0, 5), (0, 5)] += own[_SLIP] ** 2
+        odometry.twist_covariance.flat[::35] += own[_SLIP] ** 2  # Of v_x and ω_z.
         return odometry
 
     def message(self, stamp: int, values: Array) -> Odometry:
@@ -114,7 +115,7 @@ def _integrate(pose: Array, P: Array, twist: Array, slip: Array, dt: float) -> N
     c, s = math.cos(pose[2] + 0.5 * w * dt), math.sin(pose[2] + 0.5 * w * dt)
     G = dt * np.array(((c, 0.0), (s, 0.0), (0.0, 1.0)))  # ∂pose/∂twist
     pose += G @ twist
-    F = np.eye(6)
+    F = _IDENTITY.copy()
     F[:2, 2] = -s * v * dt, c * v * dt
     F[:3, 3:] = G @ ((v, 0.0, 0.0), (0.0, w, v))
     P[:] = F @ P @ F.T

@@ -91,10 +91,10 @@ class ImuGate:
         force = imu.linear_acceleration.tolist()
         if last is None:
             return math.hypot(*force) / _FIRST_FORCE
-        before, v_B = last.linear_acceleration.tolist(), self.twist[:3]
+        before = last.linear_acceleration.tolist()
         if math.dist(force, before) < IMPACT or math.hypot(*force) < math.hypot(*before):
             return 0.0
         since = self._gate.held or last
         self._dt = min(max(abs(imu.stamp - since.stamp), 1) / SECOND, _MAX_DT)
-        change = self._dt * np.subtract(force, before)
+        v_B, change = self.twist[:3], self._dt * np.subtract(force, before)
         return max(0.0, math.hypot(*(v_B + change)) - math.hypot(*v_B))

@@ -24,6 +24,7 @@ _ORIENTATION_STD = 0.02  # [rad], if an IMU gives no variance with it
 _WINDOW, _REFRESH = 128, 16  # samples from which the noise is measured, and between two measurings
 _MEDIAN_TO_STD = 1.4826 / math.sqrt(6.0)  # for second differences of white noise
 _MIN_INTERVAL = SECOND // 125  # over which the gyro is differentiated
+_UNKNOWN = np.full(MEASURED, UNKNOWN_VARIANCE)
 
 
 class Screen:
@@ -75,7 +76,7 @@ class OdometryScreen(Screen):
         return self.gate.check(odometry, odometry.twist)
 
     def reading(self, odometry: Odometry) -> Reading:
-        values, variances = np.zeros(MEASURED + 1), np.full(MEASURED, UNKNOWN_VARIANCE)
+        values, variances = np.zeros(MEASURED + 1), _UNKNOWN.copy()
         values[:7], values[7:13] = odometry.pose, odometry.twist
         values[3:7] /= math.hypot(*values[3:7].tolist())
         variances[:6] = odometry.pose_covariance.diagonal()
@@ -109,7 +110,7 @@ class ImuScreen(Screen):
         return self.gate.check(imu, values)
 
     def reading(self, imu: Imu) -> Reading:
-        values, variances = np.zeros(MEASURED + 1), np.full(MEASURED, UNKNOWN_VARIANCE)
+        values, variances = np.zeros(MEASURED + 1), _UNKNOWN.copy()
         values[6], values[1 + GYRO : 1 + FORCE] = 1.0, imu.angular_velocity
         values[1 + FORCE :] = self._force_at_base(imu)
         variances[GYRO:FORCE] = imu.angular_velocity_covariance.diagonal()

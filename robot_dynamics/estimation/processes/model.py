@@ -91,7 +91,7 @@ class ModelProcess(Process):
         for name, term in self.terms.items():
             term.starts = name == "odom"
         joints = Channel(JOINT_ESTIMATE, JointState, estimate.period, estimate.delay)
-        self._odometry_report = OdometryReport()
+        self._odometry_report, self._joints = OdometryReport(), self.model.joints
         self.outputs += (estimate, joints) if self.model.joint_names else (estimate,)
 
     def reset(self, real_time: bool, command_timeout: float) -> None:
@@ -146,7 +146,7 @@ class ModelProcess(Process):
         self._gate.twist = odometry.twist
         outputs.append((ODOMETRY_ESTIMATE, odometry))
         if model.joint_names:
-            outputs.append((JOINT_ESTIMATE, exact_joints(model, stamp, shown.x)))
+            outputs.append((JOINT_ESTIMATE, exact_joints(self._joints, stamp, shown.x)))
         return outputs
 
 

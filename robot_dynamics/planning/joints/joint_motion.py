@@ -52,7 +52,7 @@ class Spline:
 
     def sample(self, times: Array) -> Array:
         """Return the positions, velocities and accelerations, shape (3, len(times), joints)."""
-        piece = np.searchsorted(self.times[1:-1], times, side="right")
+        piece = self.times[1:-1].searchsorted(times, side="right")
         spans = self._spans[piece]
         s = (times - self.times[piece]) / spans
         basis = _FACTORS * np.minimum(np.maximum(s, 0.0), 1.0)[:, None, None] ** _POWERS
@@ -67,7 +67,8 @@ class Sweep:
     end = np.inf
 
     def __init__(self, start: Array, center: Array, amplitude: Array, pace: Array) -> None:
-        self._start, self._center, self._amplitude, self._pace = start, center, amplitude, pace
+        self._start, self._offset, self._pace = start, center - start, pace
+        self._amplitude, self._speed, self._stiffness = amplitude, amplitude * pace, pace**2
         zeros = np.zeros((2, 1))
         self.period = 2 * np.pi / pace.min()  # [s] of the slowest joint
         self._ease = Spline(
@@ -76,9 +77,9 @@ class Sweep:
 
     def sample(self, times: Array) -> Array:
         """As for a Spline."""
-        (k, dk, ddk), phase = self._ease.sample(times), np.outer(times, self._pace)
-        swing, v = self._amplitude * np.sin(phase), self._amplitude * self._pace * np.cos(phase)
-        p, a = self._center - self._start + swing, -(self._pace**2) * swing
+        (k, dk, ddk), phase = self._ease.sample(times), times[:, None] * self._pace
+        swing, v = self._amplitude * np.sin(phase), self._speed * np.cos(phase)
+        p, a = self._offset + swing, -self._stiffness * swing
         return np.array((self._start + k * p, dk * p + k * v, ddk * p + 2 * dk * v + k * a))
 
 

@@ -104,8 +104,8 @@ class Problem:
         model, n = self.model, len(self.Q)
         ends, AB = model.linearize_along(xs, us, self.p, self.dt, self.max_step, discrete.RK4)
         errors = model.space.minus(xs, self.xs)
-        weights = np.tile(self.dt * np.concatenate((self.Q, self.R)), (len(us), 1))
-        gradients = weights * np.hstack((errors[:-1], us - self.us))
+        weights = (self.dt * np.concatenate((self.Q, self.R)))[None].repeat(len(us), axis=0)
+        gradients = weights * np.concatenate((errors[:-1], us - self.us), axis=1)
         if self.state_bounds is not None:
             excess = self._excess(xs)
             weights[:, :n] += self.dt * self.penalty * (excess != 0)

@@ -6,6 +6,7 @@ snap, each of (x, y, z, yaw).
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Protocol
@@ -61,7 +62,7 @@ class Polynomial:
     breaks: Array  # (n + 1,) [s]
     coefficients: Array  # (n, 8, 4), in rising powers of the time since each piece's break
 
-    @property
+    @functools.cached_property
     def duration(self) -> float:
         return float(self.breaks[-1])
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,14 +13,13 @@ from robot_dynamics.core.parts.part import (
     TRUE_JOINTS,
     TRUE_OBJECTS,
 )
-from robot_dynamics.core.signals import Array, Mask
+from robot_dynamics.core.signals import Mask
 from robot_dynamics.models.model import Multibody
 from robot_dynamics.models.ports import Port
 from robot_dynamics.results.log import Log
 from robot_dynamics.results.resampling import joined
 from robot_dynamics.results.samples import finite_row, named_row
 from robot_dynamics.results.term import LogTerm
-from robot_dynamics.sensors.sensor import Sensor
 
 
 class CommandTerm(LogTerm):
@@ -54,7 +52,7 @@ class MeasurementTerm(LogTerm):
     def subscribe(self) -> None:
         self._sensors = {name: c.sensor for name, c in self.channels.items() if c.sensor}
         for name, sensor in self._sensors.items():
-            self.keep(name, sensor.logged.size, partial(_sensor_row, sensor), period=1)
+            self.keep(name, sensor.logged.size, sensor.row, period=1)
 
     def fill(self, log: Log) -> None:
         for name, sensor in self._sensors.items():
@@ -141,7 +139,3 @@ class ObjectTerm(LogTerm):
     def fill(self, log: Log) -> None:
         log.truth |= self._space.split(self._states.at(log.time))
         log.describe(self._space)
-
-
-def _sensor_row(sensor: Sensor, signal: Any) -> tuple[Array]:
-    return (sensor.row(signal),)

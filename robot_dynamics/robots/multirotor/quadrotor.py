@@ -157,11 +157,13 @@ def spare_thrust(weight: float, max_thrust: float) -> float:
 
 
 def _read_wrench(wrench: Wrench) -> Array:
-    return np.concatenate((wrench.force[2:], wrench.torque))
+    return np.array([wrench.force.item(2), *wrench.torque.tolist()])
 
 
 def _write_wrench(stamp: int, u: Array) -> Wrench:
-    return Wrench(stamp, np.array((0.0, 0.0, u[0])), u[1:])
+    force = np.zeros(3)
+    force[2] = u[0]
+    return Wrench(stamp, force, u[1:])
 
 
 class Quadrotor(ActuatedModel):

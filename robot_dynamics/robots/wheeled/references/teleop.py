@@ -112,16 +112,16 @@ class Teleop(TwistRamp):
     def _rows(self, pose: Array, dt: float, steps: int) -> Array:
         if not self._turns:
             return self._point_rows(pose, dt, steps)
-        rows, (x, y, heading) = np.empty((steps + 1, MOTION_SIZE)), pose.tolist()
-        pairs = itertools.pairwise(self._ramped(dt, steps + 1))
-        for row, ((speed, second), after) in zip(rows, pairs, strict=True):
+        rows: list[float] = []
+        x, y, heading = pose.tolist()
+        for (speed, second), after in itertools.pairwise(self._ramped(dt, steps + 1)):
             yaw_rate = speed * second if self._steers else second
             acceleration = (after[0] - speed) / dt if dt else 0.0
-            row[:] = x, y, heading, speed, yaw_rate, second * self._steers, acceleration
+            rows += x, y, heading, speed, yaw_rate, second * self._steers, acceleration
             way, bearing = dt * (speed + 0.5 * dt * acceleration), heading + 0.5 * dt * yaw_rate
             x, y = x + way * math.cos(bearing), y + way * math.sin(bearing)
             heading += dt * yaw_rate
-        return rows
+        return np.array(rows).reshape(-1, MOTION_SIZE)
 
     def _point_rows(self, pose: Array, dt: float, steps: int) -> Array:
         """A point heads the way that it moves, or is about to. Vectors here are complex."""
@@ -138,7 +138,7 @@ class Teleop(TwistRamp):
     def _ramped(self, dt: float, count: int) -> list[list[float]]:
         """Return `value` now, and after each of `count` steps of dt [s]."""
         values, target, rates = [self.value.tolist()], self.target.tolist(), self.rates.tolist()
-        for _ in range(count):
+        while len(values) <= count and values[-1] != target:
             values.append(values[-1].copy())
             ramp(values[-1], target, rates, self.coupled, dt)
-        return values
+        return values + values[-1:] * (count + 1 - len(values))
