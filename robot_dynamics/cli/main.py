@@ -34,6 +34,7 @@ def _command(name: str, description: str, *options: click.Parameter, hidden: boo
 
     def run(**values: Any) -> int | None:
         module = importlib.import_module(f"robot_dynamics.cli.commands.{name.replace('-', '_')}")
+        gc.freeze()  # What the imports made stays, so no collection need look at it, even at exit.
         return module.main(**values)
 
     commands.add_command(click.Command(name, None, run, [*options], description, hidden=hidden))
