@@ -121,9 +121,12 @@ def _sizes(vector: Array) -> Array:
 
 def _is_noisy(estimate: Odometry) -> bool:
     """Tell quickly whether the covariances could call for a lower bandwidth."""
-    position, velocity = (
-        math.sqrt(max(0.0, *C.diagonal()[:3].tolist()))
-        for C in (estimate.pose_covariance, estimate.twist_covariance)
-    )
+    position = _largest_std(estimate.pose_covariance)
+    velocity = _largest_std(estimate.twist_covariance)
     w = _MAX_BANDWIDTH
     return bool(w * (w * position + 2.0 * _DAMPING * velocity) > _NOISE_BUDGET[0])
+
+
+def _largest_std(covariance: Array) -> float:
+    """Return the largest standard deviation of the first three coordinates."""
+    return math.sqrt(max(0.0, covariance.item(0, 0), covariance.item(1, 1), covariance.item(2, 2)))

@@ -104,7 +104,7 @@ class Tracking(Controller):
         if t < self.settings.start:
             return model.safe_input()
         u = model.compensated(x, self.track(t, x), self.period / SECOND)
-        return np.clip(u, *model.input_limits)
+        return np.minimum(np.maximum(u, model.input_limits[0]), model.input_limits[1])
 
     def _whole_state(self, t: float, x: Array) -> Array:
         """Predict what a body's estimate lacks, such as rotor speeds, and hold back its noise."""
@@ -126,18 +126,19 @@ class Tracking(Controller):
         model, steps = self.model, self.settings.steps
         xs, us = self.reference.horizon(t, x, self.p, self.step, steps)
         Q, final, left_open = self.Q, self._final_weights(), np.isnan(xs[0])
-        if left_open.any():  # Such a model has no rotation, so its coordinates are its tangent's.
+        if incomplete := any(left_open.tolist()):
+            # Such a model has no rotation, so its coordinates are its tangent's.
             ignored = left_open & (self._pose | ~self._weighted)
             if (left_open & ~ignored).any():
                 xs[:, left_open & self._pose] = x[left_open & self._pose]
                 xs = implied_states(model, xs, us, self.step, left_open & ~self._pose)
-            xs[:, ignored], Q = x[ignored], self.Q * ~ignored
-            final = final * np.outer(~ignored, ~ignored)
+            xs[:, ignored], kept = x[ignored], ~ignored
+            Q, final = Q * kept, final * (kept[:, None] & kept)
         problem = Problem(
-            model, self.p, self.step, model.longest_step(np.vstack((x, xs))),
+            model, self.p, self.step, model.longest_step(np.concatenate((x[None], xs))),
             xs, us[:-1], Q, self.R, final, model.input_limits,
         )  # fmt: skip
-        return problem, bool(left_open.any())
+        return problem, incomplete
 
     def _final_weights(self) -> Array:
         """The cost to go about the reference's goal, if LQR can hold that."""

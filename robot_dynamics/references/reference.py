@@ -101,8 +101,9 @@ class Reference(ABC):
         assert self.model.body
         xs, us = self.horizon(now / SECOND, x, p, 0.0, 0)
         row = self.model.body.odometries(np.where(np.isnan(xs), x, xs), us[0], p)[0]
-        q_WB = quat(row, 3)
-        twist_W = np.array([[(*rotate(q_WB, vec(row, 7)), *rotate(q_WB, vec(row, 10)))]])
+        values = row.tolist()  # Python's floats are quicker than NumPy's.
+        q_WB = quat(values, 3)
+        twist_W = np.array([[(*rotate(q_WB, vec(values, 7)), *rotate(q_WB, vec(values, 10)))]])
         return Trajectory(now, FRAME, (0,), row[None, None, :7], twist_W, EMPTY)
 
     def setpoint(self, now: int, x: Array, p: Array) -> tuple[Array, Trajectory | None]:

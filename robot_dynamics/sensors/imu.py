@@ -91,6 +91,7 @@ class ImuSensor(Sensor):
             self.link = self.frame.name
         else:
             body_of(model)
+        self._has_gravity = hasattr(model.parameters, "gravity")
         self.std = np.repeat((s.gyro_std, s.accelerometer_std), 3)
         self.bias_std = np.repeat((s.gyro_bias_std, s.accelerometer_bias_std), 3)
         self.bias_drift = np.repeat((s.gyro_bias_drift, s.accelerometer_bias_drift), 3)
@@ -100,7 +101,7 @@ class ImuSensor(Sensor):
         return np.hstack((super().start(states, noise), states.odometry(self.frame)))
 
     def sample(self, states: States, noise: Draw, memory: Array, dt: float) -> Array:
-        gravity = getattr(states.model.parameters, "gravity", _STANDARD_GRAVITY)
+        gravity = states.model.parameters.gravity if self._has_gravity else _STANDARD_GRAVITY
         values, felt = np.empty((len(memory), 6)), gravity if self.frame.dimensions else 0.0
         _measure(states.odometry(self.frame), felt, dt, memory, values)
         return self.add_errors(values, noise, memory, dt)
@@ -112,7 +113,10 @@ class ImuSensor(Sensor):
         return self.message(stamp, np.zeros(6))
 
     def values(self, signal: Imu) -> Array:
-        return np.concatenate((signal.angular_velocity, signal.linear_acceleration))
+        return np.concatenate(self.row(signal))
+
+    def row(self, signal: Imu) -> tuple[Array, ...]:
+        return signal.angular_velocity, signal.linear_acceleration
 
     @property
     def noise_fields(self) -> dict[str, tuple[str, int, Any]]:

@@ -26,9 +26,9 @@ from robot_dynamics.sensors.states import States
 ERROR_BLOCK = Block("wheel_errors", "", ("distance", "turn", "pull"))
 # A copy's memory: e₁ to e₃, the last slip's stds, the pose, and the covariance of pose and errors.
 _ERRORS, _SLIP, _POSE, _COVARIANCE = slice(3), slice(3, 5), slice(5, 8), slice(8, 44)
-_IDENTITY = np.eye(6)
+_ORIGIN, _IDENTITY = np.array(IDENTITY), np.eye(6)
 _LEAST_COVARIANCE = MIN_VARIANCE * _IDENTITY
-_PLANAR = np.ix_((0, 1, 5), (0, 1, 5))
+_PLANAR = np.ravel_multi_index(np.ix_((0, 1, 5), (0, 1, 5)), (6, 6))  # In a flat covariance.
 
 
 class WheelErrors(Settings):
@@ -74,7 +74,7 @@ class WheelSensor(Sensor):
 
     def sample(self, states: States, noise: Draw, memory: Array, dt: float) -> Array:
         twist, errors, slip = self.measure(states), memory[:, _ERRORS], memory[:, _SLIP]
-        v, w = twist.T
+        v, w = twist[:, 0], twist[:, 1]
         slip[:, 0], slip[:, 1] = np.abs(v), np.hypot(v, w)
         slip *= self.settings.slip_std
         values = (1.0 + errors[:, :2]) * twist + slip * noise("wheel slip", 2)
@@ -88,12 +88,12 @@ class WheelSensor(Sensor):
             _integrate(own[_POSE], P, values, own[_SLIP], dt)
         odometry, (x, y, yaw) = self.message(stamp, values), own[_POSE].tolist()
         odometry.pose[:] = x, y, 0.0, *about_z(yaw)
-        odometry.pose_covariance[_PLANAR] += P[:3, :3]
+        odometry.pose_covariance.reshape(-1)[_PLANAR] += P[:3, :3]
         odometry.twist_covariance.flat[::35] += own[_SLIP] ** 2  # Of v_x and ω_z.
         return odometry
 
     def message(self, stamp: int, values: Array) -> Odometry:
-        pose, twist = np.array(IDENTITY), np.zeros(6)
+        pose, twist = _ORIGIN.copy(), np.zeros(6)
         twist[::5] = values
         return Odometry(stamp, pose, twist, _LEAST_COVARIANCE.copy(), _LEAST_COVARIANCE.copy())
 

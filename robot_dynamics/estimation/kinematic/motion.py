@@ -30,6 +30,7 @@ _MISSED_STD = 0.5  # of what the wheels make up for a stuck gyro, as a share of 
 _AT_REST_STD = 5.0  # [m/s] a sample: how loosely an IMU alone is taken to stay where it is
 _ROTATION, _TWIST, _IMU = np.s_[at.ROTATION : VELOCITY], np.s_[VELOCITY:GYRO], np.s_[GYRO:MEASURED]
 _LEARNT_FROM_IMU = np.r_[GYRO : at.DISTANCE_ERROR, at.TURN_ERROR, at.PULL_ERROR]
+_ALL_EAGER = np.ones(MEASURED)
 
 
 class KinematicMotion(ProcessModel):
@@ -109,8 +110,8 @@ class KinematicMotion(ProcessModel):
         if restarts:
             belief = self._follow(belief, reading)
 
-        u, ages = memory.live(), np.full(MEASURED, 0.0 if restarts else age(last, stamp))
-        eager, ages[:VELOCITY] = np.ones(MEASURED), -1.0
+        u, ages, eager = memory.live(), np.empty(MEASURED), _ALL_EAGER.copy()
+        ages[:VELOCITY], ages[VELOCITY:] = -1.0, 0.0 if restarts else age(last, stamp)
         eager[VELOCITY : at.ODOM_RATE] -= u[FORCE:]
         belief, nis = _correct(kalman, belief, reading, u, ages, eager)
 
@@ -156,7 +157,7 @@ class KinematicMotion(ProcessModel):
             at.reset_variances(P, [at.NORTH], _ANGLE_RESET_STD**2)
 
         lapsed = has_gyro and bool(memory.gyro) and memory.gyro_silent(reading.stamp)
-        u, (ages, eager) = memory.live(), np.zeros((2, MEASURED))
+        u, ages, eager = memory.live(), np.zeros(MEASURED), np.zeros(MEASURED)
         ages[GYRO:FORCE] = 0.0 if lapsed else age(memory.gyro, reading.stamp)
         ages[FORCE:], eager[GYRO:FORCE] = age(memory.force, reading.stamp), self.planar
         belief, nis = _correct(kalman, Belief(x, P), reading, u, ages, eager)

@@ -139,10 +139,13 @@ class ReadingTerm(MeasurementTerm):
         return linearize(signal, x)
 
 
+def _has_known(covariance: Array) -> bool:
+    return bool(min(covariance.diagonal().tolist()) < UNKNOWN_VARIANCE)
+
+
 class OdometryReadings(ReadingTerm):
     def usable(self, signal: Odometry) -> bool:
-        variances = signal.twist_covariance.diagonal(), signal.pose_covariance.diagonal()
-        measured = any(min(each.tolist()) < UNKNOWN_VARIANCE for each in variances)
+        measured = _has_known(signal.twist_covariance) or _has_known(signal.pose_covariance)
         return measured and usable_odometry(signal)
 
 

@@ -49,7 +49,8 @@ class Screen:
             self._period = period + 0.2 * (min(step, 3.0 * period) - period)
         self._stamp, self._count = max(stamp, self._stamp), self._count + 1
         rows = mask.nonzero()[0]
-        R, flags = np.diag(variances[rows]), mask.astype(np.float64)
+        R, flags = np.zeros((len(rows), len(rows))), mask.astype(np.float64)
+        R.flat[:: len(rows) + 1] = variances[rows]
         return Reading(stamp, values, flags, rows, R, self._period, from_imu, self.setup)
 
     def _raise_to_noise(self, values: Array, variances: Array) -> None:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from robot_dynamics.core.errors import InputError, choices, within
-from robot_dynamics.core.geometry.rotations import heading, headings, quat, wrap
+from robot_dynamics.core.geometry.rotations import heading, headings, wrap
 from robot_dynamics.core.geometry.space import Block, StateSpace, scalar
 from robot_dynamics.core.parts.part import Channel, Outputs
 from robot_dynamics.core.signals import SECOND, UNKNOWN_VARIANCE, Array, Odometry
@@ -24,7 +23,8 @@ from robot_dynamics.sensors.measurement import NumericalTerm
 from robot_dynamics.sensors.reports import StateReport
 
 _ROWS = [0, 1, 5, 6, 11]  # of a pose and a twist, that the vehicle's states are
-_SQUARE, _NO_INPUT, _UNUSED = np.ix_(_ROWS, _ROWS), np.empty(0), np.eye(6)
+_SQUARE = np.ravel_multi_index(np.ix_(_ROWS, _ROWS), (12, 12))  # Theirs in its covariance.
+_NO_INPUT, _UNUSED = np.empty(0), np.eye(6)
 # For `initial_std` and `process_noise`: the block and the axes that each of its states stands for.
 _KEYS = {
     "position": ("position", [0, 1]),
@@ -115,8 +115,11 @@ class WheeledProcess(KinematicProcess):
 
     def adapt(self, channel: str, signal: Any) -> Any:
         """The pose's covariance matters only at the start, and is slow to check."""
-        unused = channel == "odom" and self._started
-        return replace(signal, pose_covariance=_UNUSED) if unused else signal
+        if channel == "odom" and self._started:
+            return Odometry(
+                signal.stamp, signal.pose, signal.twist, _UNUSED, signal.twist_covariance
+            )
+        return signal
 
     def in_world(self, odometry: Odometry) -> Odometry:
         """By the time of a late start, the wheels' pose has drifted."""
@@ -135,8 +138,10 @@ class WheeledProcess(KinematicProcess):
         if not isinstance(belief, Tracked) or belief.memory.lost():
             return self._report.signals(stamp, self._state, None, _NO_INPUT)
         pose, twist, C = self.odometry(belief)
-        yaw = self._state[2] + wrap(heading(quat(pose, 3)) - self._state[2])
-        self._state, P = np.array((pose[0], pose[1], yaw, twist[0], twist[5])), C[_SQUARE]
+        (x, y, _, q_x, q_y, q_z, q_w), last = pose.tolist(), self._state.item(2)
+        yaw = last + wrap(heading((q_x, q_y, q_z, q_w)) - last)
+        state = x, y, yaw, twist.item(0), twist.item(5)
+        self._state, P = np.array(state), C.take(_SQUARE)
         # A twist may be that at its stamp, or the mean since the last: half a period apart.
         slide = 0.5 * self._period * np.array(_coasting(self._state, _NO_INPUT, None)[:3])
         P[:3, :3] += slide[:, None] * slide

@@ -91,7 +91,7 @@ class Cascade(Controller):
         if fault := airframe.fault():
             raise InputError(f"{fault}.")
         self.inputs = (*self.inputs, Channel(REFERENCE, Trajectory))
-        self._body = airframe.rigid_model
+        self._body, self._multibody = airframe.rigid_model, model.multibody
         self._to_body, self._to_model = map(airframe.input_matrix, (self._body, model))
         self._thrusts = np.zeros(len(airframe.rotors))  # [N], as last commanded
 
@@ -187,7 +187,7 @@ class Cascade(Controller):
 
     def command(self, t: float, x: Array) -> Array | dict[str, Array]:
         u = self._fly(t, x[:BODY_SIZE])
-        if not (multibody := self.model.multibody):
+        if not (multibody := self._multibody):
             return u
         u = self._to_model @ self._thrusts
         if self._joint_targets is None:
@@ -213,7 +213,7 @@ class Cascade(Controller):
         ref = self.reference.course.at(effective)
         if self._gap and effective < self._gap.duration:
             self._gap.add_to(ref, effective)
-        if self.model.multibody:
+        if self._multibody:
             ref[0, :3] += rotate(about_z(ref[0, YAW]), vec(self._airframe.center, 0))
         if grounded:  # It stands still while its estimate wanders, and must not lurch at lift-off.
             observer.corrections.hold(
@@ -233,7 +233,7 @@ class Cascade(Controller):
 
     def _at_center(self, x: Array) -> Array:
         """Return the state of the centre of mass, from that of the base."""
-        if not self.model.multibody:
+        if not self._multibody:
             return x
         q_WB, center, moved = quat(x, ORIENTATION), vec(self._airframe.center, 0), x.copy()
         moved[:ORIENTATION] += rotate(q_WB, center)
@@ -250,19 +250,14 @@ class Cascade(Controller):
         return self._parked
 
     def _grounded(self, x: Array) -> bool:
-        height = x[2] - self.reference.floor
+        height = x.item(2) - self.reference.floor
         if height > 1.0:
             return False
-        estimate = self._estimate
-        variances = (
-            (estimate.pose_covariance[2, 2], estimate.twist_covariance[2, 2])
-            if estimate
-            else (0, 0)
-        )
-        low, slow = (
-            _GROUND_TOLERANCE + 2.0 * math.sqrt(max(variance, 0.0)) for variance in variances
-        )
-        return bool(height < low and abs(x[VELOCITY + 2]) < slow)
+        low = slow = _GROUND_TOLERANCE
+        if estimate := self._estimate:
+            low += 2.0 * math.sqrt(max(estimate.pose_covariance.item(2, 2), 0.0))
+            slow += 2.0 * math.sqrt(max(estimate.twist_covariance.item(2, 2), 0.0))
+        return height < low and abs(x.item(VELOCITY + 2)) < slow
 
     def _take_over(self, t: float, x: Array, grounded: bool) -> Observer:
         """Start from wherever the first estimate is, and plan a smooth way onto the reference."""

@@ -78,7 +78,7 @@ class Course:
         if self.before and t < self.start:
             return self.before.at(t)
         value = value_of(self.path, t - self.start)
-        if t < self.gap.breaks[-1]:
+        if t < self.gap.duration:
             self.gap.add_to(value, t)
         return value
 

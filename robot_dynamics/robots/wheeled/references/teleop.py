@@ -32,7 +32,8 @@ class TwistSettings(CmdVelSettings):
 def planar_pose(model: Model, x: Array) -> Array:
     """Return x, y [m] and the heading [rad], which is zero for a point."""
     slices = model.space.slices
-    return np.append(x[slices["position"]], x[slices["heading"]] if "heading" in slices else 0.0)
+    heading = x[slices["heading"]].tolist() if "heading" in slices else [0.0]
+    return np.array(x[slices["position"]].tolist() + heading)
 
 
 class Teleop(TwistRamp):
