@@ -124,7 +124,7 @@ def _is_noisy(estimate: Odometry) -> bool:
     position = _largest_std(estimate.pose_covariance)
     velocity = _largest_std(estimate.twist_covariance)
     w = _MAX_BANDWIDTH
-    return bool(w * (w * position + 2.0 * _DAMPING * velocity) > _NOISE_BUDGET[0])
+    return w * (w * position + 2.0 * _DAMPING * velocity) > float(_NOISE_BUDGET[0])
 
 
 def _largest_std(covariance: Array) -> float:

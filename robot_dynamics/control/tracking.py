@@ -129,10 +129,11 @@ class Tracking(Controller):
         if incomplete := any(left_open.tolist()):
             # Such a model has no rotation, so its coordinates are its tangent's.
             ignored = left_open & (self._pose | ~self._weighted)
-            if (left_open & ~ignored).any():
+            if np.count_nonzero(left_open & ~ignored):
                 xs[:, left_open & self._pose] = x[left_open & self._pose]
                 xs = implied_states(model, xs, us, self.step, left_open & ~self._pose)
-            xs[:, ignored], kept = x[ignored], ~ignored
+            np.copyto(xs, x, where=ignored)
+            kept = ~ignored
             Q, final = Q * kept, final * (kept[:, None] & kept)
         problem = Problem(
             model, self.p, self.step, model.longest_step(np.concatenate((x[None], xs))),

@@ -67,7 +67,7 @@ class StateReport:
             values, J = body_jacobian(filtered, x[: filtered.nx], u)
             n, covariances = J.shape[1], (_UNKNOWN, _UNKNOWN)
             if P is not None:
-                C = J @ P[:n, :n] @ J.T
+                C = J.dot(P[:n, :n]).dot(J.T)
                 covariances = C[:6, :6], C[6:, 6:]
             odometry = Odometry(stamp, values[:7], values[7:], *covariances)
             outputs.append((ODOMETRY_ESTIMATE, odometry))

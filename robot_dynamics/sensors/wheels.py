@@ -111,12 +111,13 @@ class WheelSensor(Sensor):
 
 def _integrate(pose: Array, P: Array, twist: Array, slip: Array, dt: float) -> None:
     """Move a pose (x, y, yaw) on by a twist, and with it the covariance of pose and errors."""
-    v, w = twist.tolist()
-    c, s = math.cos(pose[2] + 0.5 * w * dt), math.sin(pose[2] + 0.5 * w * dt)
-    G = dt * np.array(((c, 0.0), (s, 0.0), (0.0, 1.0)))  # ∂pose/∂twist
-    pose += G @ twist
-    F = _IDENTITY.copy()
-    F[:2, 2] = -s * v * dt, c * v * dt
-    F[:3, 3:] = G @ ((v, 0.0, 0.0), (0.0, w, v))
-    P[:] = F @ P @ F.T
-    P[:3, :3] += (G * slip**2) @ G.T
+    (v, w), (x, y, yaw) = twist.tolist(), pose.tolist()
+    c, s = math.cos(yaw + 0.5 * w * dt), math.sin(yaw + 0.5 * w * dt)
+    dx, dy, turn = dt * c * v, dt * s * v, dt * w
+    pose[:] = x + dx, y + dy, yaw + turn
+    F, G = _IDENTITY.copy(), np.zeros((3, 2))  # G is ∂pose/∂twist.
+    F[0, 2], F[1, 2] = -s * v * dt, c * v * dt
+    F[0, 3], F[1, 3], F[2, 4], F[2, 5] = dx, dy, turn, dt * v
+    G[0, 0], G[1, 0], G[2, 1] = dt * c, dt * s, dt
+    P[:] = F.dot(P).dot(F.T)
+    P[:3, :3] += (G * slip**2).dot(G.T)

@@ -138,8 +138,8 @@ class KinematicProcess(KinematicMotion, Process):
         self.last, (x, P), memory = belief, belief, belief.memory
         u, pose, twist, J = memory.live(), x[:7].copy(), np.empty(6), np.zeros((12, len(P)))
         at.write_twist(x.copy(), u, twist, J)
-        JP = J @ P
-        C = JP @ J.T
+        JP = J.dot(P)  # On small matrices, dot is quicker than @.
+        C = JP.dot(J.T)
         if variance := memory.calibration.bank.bias_variance:
             effects = JP[:, at.YAW_BIAS] / (P[at.YAW_BIAS, at.YAW_BIAS] + 1e-16)
             C += variance * effects[:, None] * effects

@@ -114,12 +114,12 @@ class Teleop(TwistRamp):
         if not self._turns:
             return self._point_rows(pose, dt, steps)
         rows: list[float] = []
-        x, y, heading = pose.tolist()
+        (x, y, heading), steers, half = pose.tolist(), self._steers, 0.5 * dt
         for (speed, second), after in itertools.pairwise(self._ramped(dt, steps + 1)):
-            yaw_rate = speed * second if self._steers else second
+            yaw_rate, curvature = (speed * second, second) if steers else (second, 0.0)
             acceleration = (after[0] - speed) / dt if dt else 0.0
-            rows += x, y, heading, speed, yaw_rate, second * self._steers, acceleration
-            way, bearing = dt * (speed + 0.5 * dt * acceleration), heading + 0.5 * dt * yaw_rate
+            rows += x, y, heading, speed, yaw_rate, curvature, acceleration
+            way, bearing = dt * (speed + half * acceleration), heading + half * yaw_rate
             x, y = x + way * math.cos(bearing), y + way * math.sin(bearing)
             heading += dt * yaw_rate
         return np.array(rows).reshape(-1, MOTION_SIZE)
