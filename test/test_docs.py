@@ -39,6 +39,8 @@ def test_python_examples_run(code, tmp_path, monkeypatch):
         assert (names["batch"].time == 0).sum() == pytest.approx(500, abs=10)
     elif "envs" in names:
         assert (names["rewards"] < 0).all() and names["observations"].shape == (64, 23)
+    elif "imu" in names:
+        assert names["imu"]["angular_velocity"].shape == (len(names["imu"]["time"]), 3) == (251, 3)
     elif "tau" in names:
         assert names["tau"].shape == (6,) and names["Ms"].shape == (1000, 6, 6)
     elif "Altimeter" in names:

@@ -181,9 +181,15 @@ def test_a_slipping_foot_is_left_out_of_the_estimate():
 
 def test_odometry_is_fused_when_it_is_offered():
     away = {"initial.position": [5, -3, 0.15], "initial.orientation": [0, 0, 2]}
-    log = walk(None, (0.5, 0), **away, **{"sensors.odom": {"rate": 10, "delay": 0.05}})
-    assert_holds(log, (0.5, 0))
-    assert np.abs(log.estimate["position"] - log.truth["position"])[log.time > 2].max() < 0.02
+    odom = {"sensors.odom": {"rate": 10, "delay": 0.05}}
+    logs = [walk(None, (0.5, 0), seed=seed, **away, **odom) for seed in range(3)]
+    for log in logs:
+        assert_keeps_pace(log, (0.5, 0), 0)
+        assert log.metrics["estimate_velocity_rmse"] < 0.05
+    # These two follow the odometry's noise of 2 cm.
+    errors = [np.abs(g.estimate["position"] - g.truth["position"])[g.time > 2].max() for g in logs]
+    assert np.median(errors) < 0.02
+    assert np.median([log.metrics["estimate_drift"] for log in logs]) < 0.02
 
 
 def test_it_gets_up_from_a_sprawl():

@@ -78,8 +78,9 @@ def test_a_light_arm_with_placeholder_efforts_is_estimated_better_than_it_is_mea
     [(0.2, 3), *(pytest.param(slope, 15, marks=slow) for slope in (0.004, -0.01, 0.02, -0.15))],
 )
 def test_legs_on_a_slope_know_how_unsure_their_height_is(slope, duration):
-    log = walk(None, (0.7, 0), duration=duration, **{"plant.ground.slope": slope})
-    assert 0.15 < log.metrics["nees"] < 2
+    for seed in range(3 if duration < 10 else 1):
+        log = walk(None, (0.7, 0), duration=duration, seed=seed, **{"plant.ground.slope": slope})
+        assert 0.15 < log.metrics["nees"] < 2
 
 
 @slow

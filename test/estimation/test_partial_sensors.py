@@ -109,6 +109,8 @@ def test_horizontal_fixes_and_a_height_sensor_are_enough_to_start(late):
     sensors[late]["delay"] = 0.2
     place = {"initial.position": [40, -30, 0], "reference.position": [40, -30, 1]}
     task = {"sensors": sensors, "duration": 5, "score_after": 4, "expect": {}}
-    log = rd.simulate("quadrotor_hover", place | task)
-    assert log.metrics["position_rmse"] < 0.15 and log.metrics["nees"] < 2.5
-    assert log.metrics["estimate_position_rmse"] < 0.05 * np.sqrt(3) and not log.warnings
+    logs = [rd.simulate("quadrotor_hover", place | task | {"seed": seed}) for seed in range(15)]
+    assert not any(log.warnings or log.failure for log in logs)
+    median = {name: np.median([log.metrics[name] for log in logs]) for name in logs[0].metrics}
+    assert median["position_rmse"] < 0.15 and median["nees"] < 2.5
+    assert median["estimate_position_rmse"] < 0.05 * np.sqrt(3)

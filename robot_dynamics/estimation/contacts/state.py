@@ -19,6 +19,7 @@ STOOD, FOOTHOLD, ROW_SIZE, NEVER = 0, 1, 4, -1.0
 
 _SLOPE_STD = 0.005  # of ground that seems level
 _TILT_DISTANCE = 3.0  # [m] over which such a slope comes to be taken for a tilt
+_SLOPE_SLIP = 0.1  # of feet that get up on a slope, as a share of their difference in height
 
 
 def blocks(names: Sequence[str]) -> tuple[Block, ...]:
@@ -44,6 +45,13 @@ def widen_pose(memory: Array, C: Array) -> None:
     C[0, 0] += arc
     C[1, 1] += arc
 
+    lowest, highest = math.inf, -math.inf
+    for row in range(MEMORY_SIZE, len(memory), ROW_SIZE):
+        if memory[row + STOOD] != NEVER:
+            height = memory[row + FOOTHOLD + 2]
+            lowest, highest = min(lowest, height), max(highest, height)
+    for i in range(2):
+        C[i, i] += (_SLOPE_SLIP * max(highest - lowest, 0.0)) ** 2
     # A gentle slope looks just like level ground and a bias of the accelerometer.
     way = math.hypot(memory[WAY], memory[WAY + 1])
     C[2, 2] += (_SLOPE_STD * way) ** 2

@@ -17,6 +17,7 @@ from robot_dynamics.estimation.kinematic.readings import Reading
 _DRIFT = 0.02  # [m or rad] a metre, and [rad] a radian, of odometry whose path was not seen
 _MAX_ACCELERATION = 2.0  # [m/s²] by which a robot may have been faster in a gap than at its ends
 _TWIST_STD = 0.3  # [m/s or rad/s] by which the twists at a gap's ends may miss the mean within it
+_LONG_GAP = 10.0  # [s] after which the twists at a gap's ends say nothing of the turn within it
 _GYRO_WALK = 1e-3  # [rad/√s]
 
 
@@ -32,7 +33,7 @@ def _motion(before: Array, after: Array, gap: float) -> tuple[Vec, float, float]
     possible = distance <= gap * (speed + _MAX_ACCELERATION * gap)
     if possible and not (restarted or np.array_equal(before[:7], after[:7])):
         way_B = rotations.unrotate(quat(before, 3), sub(vec(after, 0), vec(before, 0)))
-        turn = twist[5] * min(gap, 3.0)
+        turn = twist[5] * min(gap, 3.0) * (gap < _LONG_GAP)  # to count the whole turns
         return way_B, turn + wrap(heading(quat(after, 3)) - heading(quat(before, 3)) - turn), 0.0
     parked, turn = before[:3].any() and not (speed or twist.any()), twist[5] * gap
     chord = scale(gap * np.sinc(turn / math.tau), vec(twist, 0))
