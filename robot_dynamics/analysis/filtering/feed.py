@@ -140,7 +140,10 @@ class Feed:
                 each = ([b.name] if had >= set(b.names) else had & set(b.names) for b in blocks)
                 measures = tuple(name for names in each for name in sorted(names))
                 sensor = channel.sensor.assuming(measures=measures, std=STD)
-                channel = replace(channel, sensor=sensor)
+                channel, names = replace(channel, sensor=sensor), sensor.space.names
+                columns = [series.topic.names.index(name) for name in names]
+                fields = {key: values[:, columns] for key, values in series.fields.items()}
+                series = Series(replace(series.topic, names=names), series.time, fields)
         self.series[channel.name] = series
         self.sensors.append(replace(channel, period=max(1, round(series.period * SECOND)), delay=0))
 
@@ -177,9 +180,10 @@ class Feed:
                 for key in channel.sensor.noise_fields
             }
             return {key: max(plain(std), 1e-4) for key, std in given.items()}
-        stds = np.full(len(self.series[channel.name].topic.names), STD)
-        if sensor:
-            stds = np.sqrt(sensor.declared_variances)
+        declared = (
+            dict(zip(sensor.space.names, sensor.declared_variances, strict=True)) if sensor else {}
+        )
+        stds = np.sqrt([declared.get(n, STD**2) for n in self.series[channel.name].topic.names])
         return {"std": stds.tolist() if np.ptp(stds) else float(stds[0])}
 
     def _signal(self, name: str, row: int, stamp: int) -> tuple[str, Signal]:
