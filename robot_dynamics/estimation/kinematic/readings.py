@@ -144,6 +144,8 @@ def _has_known(covariance: Array) -> bool:
 
 
 class OdometryReadings(ReadingTerm):
+    rank = 1
+
     def usable(self, signal: Odometry) -> bool:
         measured = _has_known(signal.twist_covariance) or _has_known(signal.pose_covariance)
         return measured and usable_odometry(signal)
