@@ -79,6 +79,9 @@ class Corrections:
 
     def hold(self, position: Array, velocity: Array) -> None:
         """Hold these horizontal errors back too, where the estimate is noisy."""
+        # They show the noise as a jump would, and slow fixes may have made none yet.
+        shown = np.abs(self._position + position)[:2].max()
+        self._largest[:2] = np.maximum(self._largest[:2], shown)
         for offset, error in ((self._position, position), (self._velocity, velocity)):
             offset[:2] += (self.bandwidths[:2] < _MAX_BANDWIDTH) * self._active * error[:2]
 

@@ -10,7 +10,7 @@ from robot_dynamics.plant.failures.tracking_errors import DISTANCE
 from robot_dynamics.plant.supervisor import Team
 from robot_dynamics.scenario.stack import Robot
 
-_NOISE_STDS = 2.0  # of a position sensor's noise that a robot may be off by
+_NOISE_STDS = 2.0  # RMS distances between a fix and the truth that a robot may be off by
 
 
 def supervise(robots: Mapping[str, Robot], duration: float | None) -> None:
@@ -44,6 +44,7 @@ def _criteria(robot: Robot) -> Criteria:
     if not (scenario.reference or followed):
         allowed.add("lost_reference")
     starts = [getattr(part.settings, "start", 0.0) for part in controllers]
-    noise = max((sensor.position_std for sensor in robot.plant.sensors.values()), default=0.0)
+    sensors = robot.plant.sensors.values()
+    noise = max((s.position_std * math.sqrt(len(s.position_axes) or 1) for s in sensors), default=0)
     distance = max(DISTANCE, robot.model.size, _NOISE_STDS * noise)
     return Criteria(frozenset(allowed), distance, scenario.score_after, max(starts, default=0.0))

@@ -41,6 +41,21 @@ def test_a_hover_on_gps_is_calm(changes):
     assert np.arccos(1 - 2 * (x * x + y * y)).max() < 0.5  # Nor does it lurch at lift-off.
 
 
+@slow
+@pytest.mark.parametrize(("rate", "std"), [(5, 1.5), (1, 3.0)])
+def test_no_seed_lurches_or_strays_at_the_start(rate, std):
+    gps = {"sensors.gps": {"measures": "position", "rate": rate, "std": std}}
+    for seed in range(8):
+        log = hover(GPS | gps | {"duration": 9, "score_after": 0, "seed": seed})
+        assert log.metrics["tilt_max"] < 0.3
+        assert np.abs(log.truth["position"][:, :2]).max() < 2 * std
+
+
+def test_a_fly_away_on_gps_fails():
+    gale = {"events": [{"at": 4, "push": [90, 0, 0], "duration": 6}], "duration": 10}
+    assert "lost its reference" in rd.simulate("quadrotor_hover", HOVER | GPS | gale).failure
+
+
 def test_without_an_imu_a_heavy_vehicle_is_calm_and_holds_its_height():
     log = hover(NO_IMU | {"plant.parameters.mass": 0.7, "score_after": 12})
     assert log.metrics["tilt_max"] < 0.15 and log.metrics["position_rmse"] < 0.5

@@ -24,7 +24,7 @@ def test_only_a_bound_that_names_a_failure_allows_it(expect, allowed):
 @pytest.mark.parametrize(
     ("sensor", "distance"),
     [
-        ({"std": 1.5}, 3.0),
+        ({"std": 1.5}, 3.0 * 2**0.5),  # The model has two axes.
         ({"measures": "position.x", "std": 2.0}, 4.0),
         ({"measures": ["position", "velocity"], "std": {"position": 0.01, "velocity": 5}}, 1.0),
     ],

@@ -60,7 +60,9 @@ class RecordingFilter:
 
     def measure(self, belief: Belief, term: MeasurementTerm, signal: Any, u: Array) -> Any:
         posterior, nis, size = self._core.measure(belief, term, signal, u)
-        if linearized := self._process.linearize(belief, term, signal, u):
+        if term in self._by_term and (
+            linearized := self._process.linearize(belief, term, signal, u)
+        ):
             residual, H, R = linearized
             rows, S = R.diagonal() < UNKNOWN_VARIANCE, H @ belief.P @ H.T + R
             self._by_term[term].add(signal.stamp, residual[rows], S[rows][:, rows], bool(nis == 0))

@@ -19,6 +19,7 @@ from robot_dynamics.estimation.contacts.heading import follow_fix, turned
 from robot_dynamics.estimation.inertial import strapdown
 from robot_dynamics.estimation.inertial.imu_input import ImuInput, Sample, write_input
 from robot_dynamics.estimation.inertial.joint_filter import JointFilter
+from robot_dynamics.estimation.inertial.rest import RestDetector, RestTerm
 from robot_dynamics.estimation.kalman.gaussian_sum import GaussianSum
 from robot_dynamics.estimation.kalman.kalman import Kalman
 from robot_dynamics.estimation.kalman.process_model import Belief, make_belief
@@ -85,6 +86,7 @@ class InertialProcess(Process):
                 term.reacquires = bool(points) or 0 < len(fixes[name]) < 3
         self._in_parts = self.from_fixes and any(term.reacquires for term in self.terms.values())
         self.restart_stds = _FIX_RESTART_STDS if self.from_fixes else {}
+        self._rest_term = RestTerm(self.space, self._gravity)
 
         if not (encoders and "joint_position" in robot.space.blocks):
             self.inputs = (imu,)
@@ -145,6 +147,8 @@ class InertialProcess(Process):
 
     def reset(self, real_time: bool, command_timeout: float) -> None:
         self._started, self._located = False, not self._in_parts
+        self._rest = RestDetector()
+        self._rest.finished = not self.from_fixes
         self._imu.reset(self._gravity, self.rejected)
         if self.joints:
             self.joints.reset(self.rejected)
@@ -153,7 +157,7 @@ class InertialProcess(Process):
 
     def resume(self, last: Belief | None) -> None:
         super().resume(last)
-        self._located = not self._in_parts
+        self._located, self._rest.finished = not self._in_parts, True
         if self.legs:
             self.legs.resume(paused=bool(last))
 
@@ -179,6 +183,8 @@ class InertialProcess(Process):
         if self.legs:
             self.terms["joint_states"].starts = self.legs.may_start(stamp - self._began)
         self._imu.extend(timeline, stamp)
+        if not self._rest.finished and (rest := self._rest.update(self._imu.latest, self._started)):
+            timeline.insert(self._rest_term, rest)
 
     def revise(self, timeline: Timeline, signal: Any) -> None:
         self._imu.revise(timeline, signal)

@@ -32,6 +32,10 @@ _BANDWIDTH_RATIO = 3.0  # The default position bandwidth over that of noisy corr
 _TRANSPORT_DELAY = 1e-3  # [s] that a command takes to reach the plant over ROS
 _GROUND_TOLERANCE = 0.025  # [m] and [m/s] from rest on the ground, beyond the estimate's own error
 _LANDED_TOLERANCE = 0.01  # [m] of height and [m/s] of climb, below which the reference has landed
+_CLEAR_HEIGHT = 1.0  # [m] above which it is in the air, however noisy its estimate
+_COARSE_HEIGHT_STD = 0.1  # [m] from which the speed shows the lift-off better than the height
+_REST_TIME = 0.12  # [s] for which it stands still at the start, so that its filter can calibrate
+_UNKNOWN_SPEED_STD = 0.5  # [m/s] of an estimate that has not measured the velocity
 _JOIN_TOLERANCE = 0.1  # [m], [m/s] and [rad] within which the reference needs no joining
 
 
@@ -172,7 +176,7 @@ class Cascade(Controller):
         self._gap: Polynomial | None = None
         self._outer_loop = Trigger(round(SECOND / self.settings.position_rate))
         self._correction = np.zeros(3)
-        self._parked = False
+        self._parked = self._has_flown = False
         self._joint_targets: Array | None = None
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
@@ -198,8 +202,9 @@ class Cascade(Controller):
         """Return the input of the rigid body for the base's state x, and set `_thrusts`."""
         # On the ground the vehicle cannot tilt or slide, and is held up. Fighting that, or learning
         # it as a disturbance, would leave no thrust to take off with.
-        grounded = self._grounded(x)
-        if self._parks(t, grounded):
+        grounded = self._grounded(t, x)
+        self._has_flown |= not grounded
+        if self._parks(t, grounded) or self._calibrates(t):
             self._thrusts[:] = 0.0
             return np.zeros(self._body.nu)
         gains = self._ground_gains if grounded else self._gains
@@ -249,13 +254,24 @@ class Cascade(Controller):
             self._observer = self._gap = None
         return self._parked
 
-    def _grounded(self, x: Array) -> bool:
-        height = x.item(2) - self.reference.floor
-        if height > 1.0:
+    def _calibrates(self, t: float) -> bool:
+        """Tell whether to wait on the ground, where a filter on fixes learns the gyro's bias."""
+        if t >= _REST_TIME or self._has_flown or not self._estimate:
+            return False
+        return bool(self._estimate.twist_covariance.item(2, 2) > _UNKNOWN_SPEED_STD**2)
+
+    def _grounded(self, t: float, x: Array) -> bool:
+        floor = self.reference.floor
+        height = x.item(2) - floor
+        # The first fixes may be far too high, so before lift-off the reference must agree.
+        if height > _CLEAR_HEIGHT and (
+            self._has_flown or self.reference.course.at(t).item(0, 2) - floor > _CLEAR_HEIGHT
+        ):
             return False
         low = slow = _GROUND_TOLERANCE
         if estimate := self._estimate:
-            low += 2.0 * math.sqrt(max(estimate.pose_covariance.item(2, 2), 0.0))
+            std = math.sqrt(max(estimate.pose_covariance.item(2, 2), 0.0))
+            low += (2.0 if self._has_flown or std < _COARSE_HEIGHT_STD else 4.0) * std
             slow += 2.0 * math.sqrt(max(estimate.twist_covariance.item(2, 2), 0.0))
         return height < low and abs(x.item(VELOCITY + 2)) < slow
 
