@@ -84,6 +84,7 @@ Path.replace = wait
     assert machine.compiles(*KINDS[:2]) == 0
 
 
+@pytest.mark.slow
 def test_damaged_files_are_compiled_again_and_so_is_an_edited_kernel(machine):
     assert machine.compiles(*KINDS) == 3
     empty, cut, holed = machine.cache.glob("*/*")

@@ -24,6 +24,7 @@ def test_lockstep_equals_offline(run, scenario):
     assert_repeats_offline(run(scenario, *SHORT).wait().log(), scenario, *SHORT)
 
 
+@pytest.mark.slow
 def test_robots_have_their_own_topics_and_frames(run, probe):
     overrides = ("robots=[ann, bob]", "duration=40", "expect={}")
     estimates = probe.listen("bob/odometry/filtered", "nav_msgs/Odometry")

@@ -41,6 +41,7 @@ def now(program):
     return float(["0", *re.findall(r"  t = ([\d.]+) s", program.output)][-1])
 
 
+@pytest.mark.slow
 def test_a_partition_trips_the_watchdog_and_commands_return_after_it(run, wire):
     drops = "duration=null", "allow=[crash, lost_reference]"  # Without commands it does both.
     plant, _ = split(run, wire, "ekf,quadrotor_controller", "quadrotor_hover", *drops)

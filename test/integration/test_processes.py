@@ -48,7 +48,7 @@ def ended(process):
 @pytest.mark.parametrize(
     ("order", "beats"),
     [
-        (("plant", "quadrotor_controller", "ekf"), 1),
+        pytest.param(("plant", "quadrotor_controller", "ekf"), 1, marks=pytest.mark.slow),
         *(
             pytest.param(order, 21, marks=pytest.mark.slow)
             for order in itertools.permutations(LOOP)
@@ -229,6 +229,7 @@ def test_a_nodes_arguments_set_any_key_and_a_wrong_one_is_named(node, probe):
     assert "Did you mean 'velocity'?" in wrong.wait(status=2).output
 
 
+@pytest.mark.slow
 def test_two_stacks_in_two_namespaces_mix_no_topics_frames_or_clocks(run, probe):
     starts, programs = {"a": 0, "b/c": 5}, {}
     for name, x in starts.items():
