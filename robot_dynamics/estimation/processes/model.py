@@ -100,6 +100,13 @@ class ModelProcess(Process):
         self._force: list[float] | None = None  # The accelerometer's last reading,
         self._impact = 0.0  # and by how much more than IMPACT it differs from the one before.
 
+    def resume(self, last: Belief | None) -> None:
+        """Start rotors at their speed in flight, since at rest their thrust has no slope."""
+        super().resume(last)
+        if self.model.free_body and self.model.joint_names:
+            speeds = self.space.slices[self.model.joint_velocity_block]
+            self.prior.x[speeds] = self.model.start({}, -math.inf)[speeds]
+
     def receive(self, channel: str, signal: Any, now: int) -> bool:
         return self._commands.receive(channel, signal, now)
 
