@@ -17,7 +17,7 @@ from robot_dynamics.view.report.report import write_report
 if TYPE_CHECKING:  # The page is imported only if it is asked for.
     from robot_dynamics.view.page.server import PageOptions
 
-_COMPILING = "Compiling for this machine. This takes 15 to 40 s, and only the first time."
+_COMPILING = "Compiling for this machine. This takes 20 to 60 s, and only the first time."
 
 
 def page_options(view: bool, **given: Any) -> PageOptions | None:
