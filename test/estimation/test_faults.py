@@ -132,13 +132,18 @@ def test_a_long_pause_is_not_predicted_through(kind, monkeypatch):
 
 @every_kind
 def test_when_time_jumps_back_it_starts_afresh(kind):
-    run = flight(kind)
-    first, again = ([a for a in run.arrivals if a.time <= t * SECOND] for t in (1.2, 1))
-    estimates = run.run(first + later(again, 2 * SECOND, stamps=0))
-    stamps = np.array([next(iter(signals.values())).stamp for signals in estimates])
-    assert stamps[1:][np.diff(stamps) < 0].tolist() == [0] and run.counts == {}
-    errors, nees = run.errors(estimates[np.argmin(np.diff(stamps)) + 1 :], since=0.5)
-    assert nees.mean() < 2.5 and errors.mean() < 3 * run.errors(run.clean, 0.5, 1)[0].mean()
+    # Over half a second, the NEES of a few hundred particles depends much on the seed.
+    runs = [Flight(kind, 2, seed) for seed in range(5)] if kind == "particle" else [flight(kind)]
+    means = []
+    for run in runs:
+        first, again = ([a for a in run.arrivals if a.time <= t * SECOND] for t in (1.2, 1))
+        estimates = run.run(first + later(again, 2 * SECOND, stamps=0))
+        stamps = np.array([next(iter(signals.values())).stamp for signals in estimates])
+        assert stamps[1:][np.diff(stamps) < 0].tolist() == [0] and run.counts == {}
+        errors, nees = run.errors(estimates[np.argmin(np.diff(stamps)) + 1 :], since=0.5)
+        assert errors.mean() < 3 * run.errors(run.clean, 0.5, 1)[0].mean()
+        means.append(nees.mean())
+    assert np.median(means) < 2.5
 
 
 @with_fixes
