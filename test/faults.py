@@ -28,7 +28,8 @@ KINDS = {
     "wheels": ("diff_drive_base", TURNING | {"sensors.gps": GPS}, "measurements/gps"),
     "inertial": ("quadrotor_figure8", {}, "odom"),
     "vehicle": ("quadrotor_figure8", {"estimator.model": "vehicle"}, "odom"),
-    "fixes": ("quadrotor_fixes", {}, "measurements/fix"),
+    # It turns at first. After a start at rest the sound run would know more than one that joins.
+    "fixes": ("quadrotor_fixes", {"initial.angular_velocity": [0, 0, 1]}, "measurements/fix"),
     "arm": ("arm_tracking", {}, ""),
     "floating": ("ragdoll", {"plant.ground": None} | TUMBLING, "odom"),
     "legged": ("quadruped_trot", TROTTING | {"sensors.odom.rate": 50}, "odom"),
