@@ -5,6 +5,7 @@ minimise ½ zᵀ diag(P) z + qᵀ z    subject to    lower ≤ A z ≤ upper
 
 from __future__ import annotations
 
+import ctypes
 import math
 import signal
 import time
@@ -64,6 +65,8 @@ class Solver:
         from osqp import ext_builtin as osqp
         from scipy import sparse
 
+        # OSQP handles SIGINT itself while it solves. Its status misses one in the last iteration.
+        self._took_sigint = ctypes.CDLL(osqp.__file__).osqp_is_interrupted
         self._problem = problem
         shape = len(problem.lower), len(problem.P)
         self._order = np.lexsort((problem.rows, problem.columns))
@@ -119,17 +122,12 @@ class Solver:
         self._osqp.update_data_vec(q=problem.q, l=problem.lower, u=problem.upper)
         self._osqp.update_data_mat(P_x=None, P_i=None, A_x=self._entries, A_i=None)
         self._osqp.warm_start(self.z, self.y)
-        # OSQP takes SIGINT for itself while it solves. Hold the signal back, and pass it on if
-        # another thread lets it through.
-        held = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT,))
-        try:
-            self._osqp.solve()
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, held)
+        self._osqp.solve()
+        while self._took_sigint():
+            signal.raise_signal(signal.SIGINT)
+            self._osqp.solve()  # The program's handler has chosen to go on.
         info, solution = self._osqp.info, self._osqp.solution
         status, self.iterations = str(info.status), info.iter
-        if status == "interrupted":
-            signal.raise_signal(signal.SIGINT)
         if status != "solved":
             return status
         self.z[:], self.y[:] = solution.x, solution.y

@@ -1,6 +1,9 @@
+import gc
+import select
 import signal
 import subprocess
 import sys
+from subprocess import PIPE
 
 import mpc_problems
 import numpy as np
@@ -123,13 +126,37 @@ def test_a_bad_problem_fails_and_does_not_spoil_the_next(field, index, value):
     assert not solver.solve() and solver.z == pytest.approx(0.5)
 
 
-def test_ctrl_c_is_not_lost_in_a_solve():
+@pytest.fixture
+def ctrl_c():
+    """A process that sends SIGINT to this one for each byte that it reads, and then answers."""
     code = """
-import os, signal, threading, robot_dynamics as rd
-signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
-rd.simulate("quadruped_srb", {"duration": 2})
-threading.Timer(0.5, os.kill, (os.getpid(), 2)).start()
-rd.simulate("quadruped_srb", {"duration": 3000, "controller.horizon": 2, "controller.rate": 250})
+import os, random, time
+random.seed(0)
+while os.read(0, 1):
+    time.sleep(random.uniform(0, 0.002))
+    os.kill(os.getppid(), 2)
+    os.write(1, b".")
 """
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=200)
-    assert done.returncode == -signal.SIGINT
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # A job may ignore it.
+    mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+    with subprocess.Popen([sys.executable, "-c", code], 0, stdin=PIPE, stdout=PIPE) as sender:
+        yield sender
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    signal.signal(signal.SIGINT, handler)
+
+
+def test_ctrl_c_is_not_lost_in_a_solve(ctrl_c):
+    # OSQP looks for it as an iteration begins. In a solve of one iteration, most come after that.
+    n = 3000
+    diagonal, ones = np.arange(n), np.ones(n)
+    solver = Solver(Problem(ones, -ones, diagonal, diagonal, ones, 0 * ones, ones), max_iter=1)
+    solver.solve()
+    gc.collect()  # The compiler's leftovers have finalisers, which would swallow the exception.
+    for _ in range(100):
+        with pytest.raises(KeyboardInterrupt):
+            ctrl_c.stdin.write(b".")
+            while not select.select([ctrl_c.stdout], [], [], 0)[0]:
+                solver.solve()
+            for _ in range(10):
+                solver.solve()
+        ctrl_c.stdout.read(1)
