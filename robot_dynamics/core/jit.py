@@ -47,6 +47,7 @@ _OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "_
 _NO_C_WRAPPER: dict[str, Any] = {"no_cfunc_wrapper": True}  # Nothing calls them from C.
 _MODEL_SIGNATURE = types.void(*[types.float64[::1]] * 4)
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
+_ALIVE: list[CompileResult] = []  # Machine code that is known only by its address.
 
 
 @functools.cache
@@ -164,6 +165,15 @@ def routine(function: F) -> F:
 def view(function: F) -> F:
     """As `inline`, for a helper that returns part of an array, which Numba allows only so."""
     return cast(F, numba.njit(inline="always")(function))
+
+
+def entry_point(function: Callable[..., Any], signature: Any) -> int:
+    """Compile a function for one signature, and return its address in Numba's own convention."""
+    dispatcher: Any = routine(function)
+    dispatcher._cache = _Cache(function)
+    dispatcher.compile(signature)
+    _ALIVE.append(result := dispatcher.overloads[signature.args])
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
 
 
 def address(function: ModelFunction | None, allocates: bool = False) -> int:
