@@ -13,13 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robot_dynamics.core.jit import Array, Indices, inline, kernel
-from robot_dynamics.core.lanes import cosine_sine
+from robot_dynamics.core.lanes import cosine_sine, release, scratch
 
 _CHUNK = 256  # rows that `Noise` draws at once
+_GROUP = 32  # rows that `draw` works on at once
 _SEED_MODULUS = 2**64 - 59  # A prime, so that all digits of a longer seed count.
 Keys = NDArray[np.uint64]
 _GOLDEN, _LOW = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xFFFFFFFF)
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+_LOG_2, _ROOT_HALF_BITS = math.log(2.0), int(np.sqrt(0.5).view(np.int64))
+# The Taylor coefficients of log((1 + s) / (1 - s)) / s in s², from the highest.
+_LOG_SERIES = tuple(2.0 / (2 * k + 1) for k in range(9, -1, -1))
 
 
 @inline
@@ -32,26 +36,54 @@ def mixed(key: Any, number: Any) -> Any:
 
 
 @inline
+def _log(x: float) -> float:
+    """Return the logarithm of a positive number, to rounding. Unlike math's, it vectorises."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - _ROOT_HALF_BITS) >> 52
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)  # from √½ to √2
+    s, total = (mantissa - 1.0) / (mantissa + 1.0), 0.0
+    for coefficient in _LOG_SERIES:
+        total = total * (s * s) + coefficient
+    return float(exponent * _LOG_2 + s * total)
+
+
+@inline
+def normal_pair(key: Any, i: int) -> tuple[float, float]:
+    """Return standard normal numbers i and i + 1 of a key, for even i, by Box-Muller."""
+    bits = mixed(key, i)
+    radius = math.sqrt(-2.0 * _log(((bits >> np.uint64(32)) + 0.5) / 2.0**32))
+    cosine, sine = cosine_sine((bits & _LOW) * (math.tau / 2.0**32))
+    return radius * cosine, radius * sine
+
+
+@inline
 def fill_normal(key: Any, out: Array) -> None:
-    """Fill a row with standard normal numbers, by Box and Muller's method."""
+    """Fill a row with standard normal numbers."""
     for i in range(0, len(out), 2):
-        bits = mixed(key, i)
-        radius = math.sqrt(-2.0 * math.log(((bits >> np.uint64(32)) + 0.5) / 2.0**32))
-        cosine, sine = cosine_sine((bits & _LOW) * (math.tau / 2.0**32))
-        out[i] = radius * cosine
+        out[i], second = normal_pair(key, i)
         if i + 1 < len(out):
-            out[i + 1] = radius * sine
+            out[i + 1] = second
 
 
 @kernel
 def _draw(keys: Keys, source: int, indexes: Indices, uniform: bool, out: Array) -> None:
-    for n in range(len(keys)):
-        key = mixed(mixed(keys[n], source), indexes[n])
-        if uniform:
-            for i in range(out.shape[1]):
-                out[n, i] = (mixed(key, i) >> np.uint64(11)) / 2.0**53
-        else:
-            fill_normal(key, out[n])
+    """Rows are drawn in full groups, so each meets the same vectorised code wherever it is."""
+    width, own, pairs = out.shape[1], scratch(_LOW, 1, _GROUP), scratch(0.0, 2, _GROUP)
+    for first in range(0, len(keys), _GROUP):
+        group, at, rows = keys[first:], indexes[first:], out[first : first + _GROUP]
+        for n in range(_GROUP):
+            own[0, n] = mixed(mixed(group[n], source), at[n]) if n < len(rows) else _LOW
+        for i in range(width):
+            if uniform:
+                for n in range(_GROUP):
+                    pairs[i % 2, n] = (mixed(own[0, n], i) >> np.uint64(11)) / 2.0**53
+            elif i % 2 == 0:
+                for n in range(_GROUP):
+                    pairs[0, n], pairs[1, n] = normal_pair(own[0, n], i)
+            for n in range(len(rows)):
+                rows[n, i] = pairs[i % 2, n]
+    release(own)
+    release(pairs)
 
 
 def draw(keys: Keys, source: str, indexes: Indices, width: int, uniform: bool = False) -> Array:
