@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import heapq
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -108,6 +106,7 @@ class Plant(Clock):
         pushes = [Channel("push", Wrench)] if "external_torque" in model.surroundings else []
         self.inputs = (*commands, *pushes, *reference.inputs)
         self.outputs = tuple(stream.channel for stream in self._streams)
+        self.phases = {(start, c.period) for c in self.outputs for start in (0, c.delay)}
 
     def _add_sensor(self, sensor: Sensor, seed: int) -> None:
         timing = sensor.settings
@@ -142,14 +141,6 @@ class Plant(Clock):
         self, name: str, kind: type[Signal], period: int, sample: Callable[[int], Signal]
     ) -> None:
         self._streams.append(Stream(Channel(name, kind, period), sample))
-
-    def ticks(self, end: int | None) -> Iterator[int]:
-        phases = {(start, s.period) for s in self._streams for start in (0, s.delay)}
-        counts = [itertools.count(*phase) for phase in phases if not _is_covered(phase, phases)]
-        for now, _ in itertools.groupby(heapq.merge(*counts)):
-            if end is not None and now > end:
-                return
-            yield now
 
     def releases(self, now: int) -> list[tuple[str, int]]:
         return [(s.name, now - s.delay) for s in self._streams if s.releases(now)]
@@ -309,12 +300,3 @@ class Plant(Clock):
 
     def _state(self, now: int) -> JointState:
         return JointState(now, self._model.space.names, self.physics.x.copy(), EMPTY, EMPTY)
-
-
-def _is_covered(phase: tuple[int, int], phases: set[tuple[int, int]]) -> bool:
-    """Tell whether another pair of a start and a period [ns] has all the times of this one."""
-    start, period = phase
-    return any(
-        first <= start and (start - first) % step == 0 and period % step == 0
-        for first, step in phases - {phase}
-    )

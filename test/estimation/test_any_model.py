@@ -79,8 +79,9 @@ def test_a_parameter_is_found_and_the_controller_uses_it(scenario, parameter, va
 class Ear(Part):
     name = "ear"
 
-    def __init__(self):
-        self.heard = []
+    def __init__(self, running, channel):
+        self.heard, self.inputs = [], (running.stack.channels[channel],)
+        running.attach(self)
 
     def receive(self, channel, signal, now):
         self.heard.append(signal)
@@ -91,17 +92,15 @@ def test_wheel_odometry_drifts_as_its_covariance_says_and_not_at_rest():
     for seed in range(30):
         overrides = {"seed": seed, "duration": 6, "estimator": "truth", "sensors.wheels.rate": 10}
         overrides |= {"estimator.rate": 10, "reference": {"type": "velocity", "linear": 1.0}}
-        running, ear = simulation(overrides, "diff_drive_base"), Ear()
-        running._receivers["odom"].append(ear)
+        ear = Ear(running := simulation(overrides, "diff_drive_base"), "odom")
         running.advance()
         errors.append(ear.heard[-1].pose[1] - running.log().truth["position"][-1, 1])
         variances.append(ear.heard[-1].pose_covariance[1, 1])
     assert np.std(errors) > 0.1
     assert np.std(errors) == pytest.approx(np.sqrt(np.mean(variances)), rel=0.35)
 
-    running, ear = simulation({"duration": 2}, "diff_drive_base"), Ear()
-    running._receivers["odom"].append(ear)
-    running._receivers["imu"].append(imu := Ear())
+    running = simulation({"duration": 2}, "diff_drive_base")
+    ear, imu = Ear(running, "odom"), Ear(running, "imu")
     running.advance()
     assert ear.heard[-1].pose.tolist() == [0, 0, 0, 0, 0, 0, 1]
     gravity = np.mean([sample.linear_acceleration for sample in imu.heard], axis=0)

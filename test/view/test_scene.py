@@ -21,8 +21,7 @@ def test_every_scenario_has_a_scene(name):
     scene = Scene(run.stack, keep=False)
     scene.prepare()
     scene.reset()
-    for channel in scene.inputs:
-        run._receivers[channel.name].append(scene)
+    run.attach(scene)
     run.advance()
     shapes = scene.shapes() + scene.scenery()
     assert {"vehicle", *GROUPS.get(name, ())} <= {shape.group for shape in shapes}

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import heapq
-import itertools
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -71,10 +69,7 @@ class Fleet(Clock):
             tuple(c for name, plant in plants.items() for c in moved(name, getattr(plant, group)))
             for group in ("inputs", "outputs", "measurements")
         )
-
-    def ticks(self, end: int | None) -> Iterator[int]:
-        merged = heapq.merge(*(plant.ticks(end) for plant in self._plants.values()))
-        return (now for now, _ in itertools.groupby(merged))
+        self.phases = {phase for plant in plants.values() for phase in plant.phases}
 
     def releases(self, now: int) -> list[tuple[str, int]]:
         return [

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 from robot_dynamics.core.errors import RunError, describe_failure
+from robot_dynamics.core.parts.buffers import Inbox, SignalBuffer, Updater
 from robot_dynamics.core.settings import Settings
 from robot_dynamics.core.signals import SECOND, Signal
 
@@ -72,6 +77,9 @@ class Part(ABC):
 
     Every process of a run constructs every part to learn the wiring, so a constructor only checks
     and declares. Work belongs in `prepare`, and memory in `reset`.
+
+    `receive` and `update` are all that a driver needs. A part whose work is compiled also sets
+    `inboxes` and `updater` in `reset`, and the offline driver then calls those directly.
     """
 
     name: str  # The name of its node.
@@ -83,6 +91,8 @@ class Part(ABC):
     real_time = False  # Set by the driver. Only then may the wall clock change a result.
     warnings: tuple[str, ...] = ()  # What the user should hear before the start.
     health: Health
+    inboxes: Mapping[str, Inbox] = MappingProxyType({})  # By channel.
+    updater: Updater | None = None
 
     def prepare(self) -> None:  # noqa: B027
         """Load or compile whatever would otherwise stall the first step."""
@@ -97,7 +107,16 @@ class Part(ABC):
 
     def update(self, now: int) -> Outputs:
         """Return one signal for each output, in order, with the stamp of the last trigger."""
-        return []
+        if not (updater := self.updater):
+            return []
+        updater.update(now)
+        pairs = zip(self.outputs, updater.outputs, strict=True)
+        return [(channel.name, buffer.collect()) for channel, buffer in pairs if buffer.sent]
+
+    def inbox(self, channel: str, sent: SignalBuffer) -> Inbox | None:
+        """Return the inbox for a channel, if the signals in its sender's buffer fit into that."""
+        inbox = self.inboxes.get(channel)
+        return inbox if inbox and inbox.buffer.fits(sent.read()) else None
 
     def retune(self, settings: Any) -> None:
         """Take settings that differ from the present ones only in live fields."""
@@ -111,13 +130,20 @@ class Clock(Part):
     """The part that keeps time. It updates at times of its own, and releases what is then due."""
 
     measurements: tuple[Channel, ...]  # Its sensors' outputs.
+    phases: set[tuple[int, int]]  # It updates at each of these starts and periods [ns].
 
     def flush(self) -> None:
         """Bring `health` up to date with the latest step."""
 
-    @abstractmethod
     def ticks(self, end: int | None) -> Iterator[int]:
         """Yield the times at which to update, from zero to `end`."""
+        for first in itertools.count(0, SECOND) if end is None else range(0, end + 1, SECOND):
+            stop = first + SECOND if end is None else min(first + SECOND, end + 1)
+            each = [
+                np.arange(max(start, first + (start - first) % period), stop, period)
+                for start, period in self.phases
+            ]
+            yield from sorted(set(np.concatenate(each).tolist()))
 
     @abstractmethod
     def releases(self, now: int) -> list[tuple[str, int]]:

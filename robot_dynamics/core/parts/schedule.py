@@ -6,15 +6,19 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from robot_dynamics.core.parts.part import Clock, Part
+from robot_dynamics.core.records.record import Record, method
 
 
-class Trigger:
+class Trigger(Record):
     """Accept the first stamp in each period: 40 Hz on 250 Hz gives 0, 28, 52, 76, 100 ms."""
+
+    _period: int
+    _due: int
 
     def __init__(self, period: int) -> None:
         self._period = period
-        self._due = 0
 
+    @method
     def accepts(self, stamp: int) -> bool:
         if stamp < self._due:
             return False

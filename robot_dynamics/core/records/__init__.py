@@ -1,0 +1,1 @@
+"""Classes whose fields and methods both Python and compiled code can use."""
