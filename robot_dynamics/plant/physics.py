@@ -56,9 +56,9 @@ class Physics:
         with within("plant", "process_noise"):
             if (given := settings.process_noise) is None:
                 extra = objects.space.tangent_size
-                self._density = np.pad(model.noise_density, (0, extra))
+                self.noise_density = np.pad(model.noise_density, (0, extra))
             else:
-                self._density = process_noise.density(given, self.space)
+                self.noise_density = process_noise.density(given, self.space)
         with within("plant", "initial_std"):
             self.initial_std = self.space.per_axis(settings.initial_std)
         if any(settings.wind.velocity) or settings.wind.gust_std:
@@ -248,9 +248,9 @@ class Physics:
     def _covariance_a_tick(self) -> Array:
         """Van Loan's for a linear model. For any other, one tick is too short for A to matter."""
         model = self.model
-        if LINEAR in model.classes and self._density.any():
-            return model.noise_covariance(self.start, self.u, self.dt, self._density)
-        return self.dt * self._density
+        if LINEAR in model.classes and self.noise_density.any():
+            return model.noise_covariance(self.start, self.u, self.dt, self.noise_density)
+        return self.dt * self.noise_density
 
     def _use(self, model: Model) -> None:
         self.model = model
