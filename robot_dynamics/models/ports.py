@@ -25,6 +25,15 @@ class Port:
     expires: bool = False  # Whether its command times out, as the first port's always does.
     # For motors with a PID: a signal's effort, position and velocity targets, shape (3, inputs).
     targets: Callable[[Any], Array | None] | None = None
+    # Where each input lies among the values of a signal like `example`, whose arrays are taken side
+    # by side. None if the signal's shape or meaning depends on the inputs.
+    places: tuple[int, ...] | None = None
+
+    def example(self) -> Signal:
+        """Return the usual command, with zeros. One for motors with a PID has all three targets."""
+        zeros = np.zeros(self.inputs.stop - self.inputs.start)
+        signal: Any = self.write(0, zeros)
+        return JointState(0, signal.name, zeros, zeros, zeros) if self.targets else signal
 
 
 def command_port(names: tuple[str, ...]) -> Port:
@@ -35,6 +44,7 @@ def command_port(names: tuple[str, ...]) -> Port:
         slice(0, len(names)),
         lambda command: by_name(command.position, command.name or names, names),
         lambda stamp, u: JointState(stamp, names, u, EMPTY, EMPTY),
+        places=tuple(range(len(names))),
     )
 
 
@@ -66,7 +76,8 @@ def joint_port(motors: tuple[str, ...], joints: tuple[str, ...]) -> Port:
         found = targets(command)
         return None if found is None else np.nan_to_num(found[0])
 
-    return replace(effort_port(motors), read=efforts, targets=targets)
+    places = tuple(range(2 * len(motors), 3 * len(motors)))
+    return replace(effort_port(motors), read=efforts, targets=targets, places=places)
 
 
 def effort_port(joints: tuple[str, ...]) -> Port:
@@ -77,4 +88,5 @@ def effort_port(joints: tuple[str, ...]) -> Port:
         slice(0, len(joints)),
         lambda command: by_name(command.effort, command.name or joints, joints),
         lambda stamp, u: JointState(stamp, joints, EMPTY, EMPTY, u),
+        places=tuple(range(len(joints))),
     )

@@ -18,9 +18,9 @@ from robot_dynamics.core.parts.part import Channel, Health
 from robot_dynamics.core.signals import EMPTY, SECOND, Mask, Trajectory
 from robot_dynamics.models.model import Model
 from robot_dynamics.planning.planar.corridor import Corridor
+from robot_dynamics.references.setpoint import FRAME, Setpoint
 from robot_dynamics.world.terrain import Ground
 
-FRAME = ("base_link",)
 MAX_VALUE = 1e6  # No coordinate or derivative of a task may be larger.
 
 
@@ -36,6 +36,7 @@ class Reference(ABC):
     METRICS: ClassVar[tuple[str, ...]] = ()  # What `measure` may give.
     relative: ClassVar[bool] = False  # Whether only the robots' places among each other count.
     pose_only: ClassVar[bool] = False  # Whether a run is scored against `report`, not `target`.
+    accelerates: ClassVar[bool] = False  # Whether `report` has accelerations.
     inputs: tuple[Channel, ...] = ()  # The live channels that can change it.
     end: float | None = None  # [s] when it has nothing more to ask, if ever
     goal: tuple[Array, Array] | None = None  # The equilibrium (x, u) that it ends in, if any.
@@ -106,6 +107,13 @@ class Reference(ABC):
         twist_W = np.array([[(*rotate(q_WB, vec(values, 7)), *rotate(q_WB, vec(values, 10)))]])
         return Trajectory(now, FRAME, (0,), row[None, None, :7], twist_W, EMPTY)
 
+    def make_setpoint(self) -> Setpoint:
+        """Return what the plant evaluates it through, after `reset` and `lie_on`.
+
+        By default that calls `target` and `report`. A compiled one must follow live inputs too.
+        """
+        return _PythonSetpoint(self)
+
     def setpoint(self, now: int, x: Array, p: Array) -> tuple[Array, Trajectory | None]:
         """Return what a robot in state x is scored against, shape (nx + 4,), and any `report`.
 
@@ -149,3 +157,19 @@ class Reference(ABC):
     def measure(self, time: Array, states: Array, p: Array, scored: Mask) -> dict[str, float]:
         """Return its own metrics of a run, from the true states and parameters at each time."""
         return {}
+
+
+class _PythonSetpoint(Setpoint):
+    def __init__(self, reference: Reference) -> None:
+        super().__init__(reference.model, reference.pose_only, reference.accelerates)
+        self._reference = reference
+
+    def evaluate(self, now: int) -> None:
+        reference, x, p = self._reference, self.x, self.p
+        if not reference.pose_only:
+            self.row[:-4] = reference.target(now / SECOND, x, p)
+        if reference.model.body:
+            point = reference.report(now, x, p)
+            self.pose[:], self.twist[:] = point.poses[0, 0], point.velocities[0, 0]
+            if reference.accelerates:
+                self.acceleration[:] = point.accelerations[0, 0]

@@ -30,6 +30,7 @@ _PORT = Port(
     lambda wrench: wrench.torque,
     lambda stamp, u: Wrench(stamp, np.zeros(3), u),
     in_body_frame=True,
+    places=(3, 4, 5),
 )
 
 

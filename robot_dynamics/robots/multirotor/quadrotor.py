@@ -166,6 +166,11 @@ def _write_wrench(stamp: int, u: Array) -> Wrench:
     return Wrench(stamp, force, u[1:])
 
 
+_PORT = Port(
+    "cmd_wrench", Wrench, slice(0, 4), _read_wrench, _write_wrench, True, places=(2, 3, 4, 5)
+)
+
+
 class Quadrotor(ActuatedModel):
     """State: position, orientation, velocity, angular_velocity, rotor_speed. Input: F, M."""
 
@@ -178,7 +183,7 @@ class Quadrotor(ActuatedModel):
     surroundings = SURROUNDINGS
     weights: Mapping[str, Any] = WEIGHTS
     horizon = 0.6
-    ports = (Port("cmd_wrench", Wrench, slice(0, 4), _read_wrench, _write_wrench, True),)
+    ports = (_PORT,)
 
     def __init__(self, **given: Any) -> None:
         self.parameters = values = self.completed(given, PRESETS, "hummingbird", _SCALING)

@@ -87,7 +87,7 @@ class Flight(Reference):
     """Leads from the start onto the subclass's path, until a live input takes over."""
 
     Settings = FlightSettings
-    pose_only = True
+    pose_only = accelerates = True
     max_tilt = math.pi  # [rad] that its controller asks for at most
 
     def begin(self, x0: Array, placed: bool) -> Array:
