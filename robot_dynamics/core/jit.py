@@ -12,29 +12,24 @@ Four kinds of compiled function exist. None may create an array, except a user's
 
 from __future__ import annotations
 
-import errno
 import functools
-import hashlib
-import logging
-import os
-import pickle
-import sys
-import uuid
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import serialize, types
-from numba.core.caching import NullCache
+from numba.core import types
 from numba.core.ccallback import CFunc
-from numba.core.compiler import CompileResult
+from numba.core.compiler import Compiler, CompileResult
+from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
-from robot_dynamics.core.source_digest import source_digest
+from robot_dynamics.core.compiler.cache import Cache
+from robot_dynamics.core.compiler.cache import cache_directory as cache_directory
+from robot_dynamics.core.compiler.cache import is_cold as is_cold
+from robot_dynamics.core.compiler.helpers import helper_type, register_helper
+from robot_dynamics.core.compiler.pipeline import KernelCompiler
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -46,104 +41,25 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
 _NO_C_WRAPPER: dict[str, Any] = {"no_cfunc_wrapper": True}  # Nothing calls them from C.
 _MODEL_SIGNATURE = types.void(*[types.float64[::1]] * 4)
-_CHECKSUM_SIZE = hashlib.sha256().digest_size
 _ALIVE: list[CompileResult] = []  # Machine code that is known only by its address.
 
 
-@functools.cache
-def cache_directory() -> Path:
-    """Return where compiled code is kept: a folder for each version of Numba and NumPy."""
-    home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    root = os.path.expanduser(os.environ.get("ROBOT_DYNAMICS_CACHE") or f"{home}/robot_dynamics")
-    return Path(root, f"numba-{numba.__version__}-numpy-{np.__version__}")
+class _Kernel(CPUDispatcher):  # type: ignore[misc]
+    """A function that Python calls. To other compiled code it is a `routine`."""
 
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        options |= _OPTIONS | _NO_C_WRAPPER | {"nopython": True}
+        super().__init__(function, {}, options, KernelCompiler)
+        self._cache = Cache(function)
 
-def _cache_file(name: str) -> Path:
-    if str(cache_directory()).startswith("~"):  # Containers often run as a user with no home.
-        raise FileNotFoundError(errno.ENOENT, "this user has no home")
-    return cache_directory() / name
-
-
-def _read(name: str) -> bytes | None:
-    """Return what `_write` stored under this name, unless it is absent or damaged."""
-    try:
-        stored = _cache_file(name).read_bytes()
-    except OSError:
-        return None
-    checksum, data = stored[:_CHECKSUM_SIZE], stored[_CHECKSUM_SIZE:]
-    return data if checksum == hashlib.sha256(data).digest() else None
-
-
-def _write(name: str, data: bytes) -> None:
-    """Store data so that other processes see all of it or nothing. A failure is only a warning."""
-    try:
-        draft = _cache_file(f"{uuid.uuid4().hex}.tmp")
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.write_bytes(hashlib.sha256(data).digest() + data)
-            draft.replace(_cache_file(name))
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        _warn_once(
-            f"warning: cannot keep compiled code in {cache_directory().parent}: {error.strerror}."
-            " Every process will compile it again. Set ROBOT_DYNAMICS_CACHE to a folder that can"
-            " be written."
-        )
-
-
-@functools.cache
-def _warn_once(message: str) -> None:
-    logging.getLogger(__name__).warning(message)
-
-
-class _Cache(NullCache):  # type: ignore[misc]
-    """A disk cache with one checksummed file for each function and signature.
-
-    Numba's own cache numbers its files in an index. Two processes can take the same number for
-    different signatures, after which one of them is given the other's machine code.
-    """
-
-    missed = False  # Whether this process has had a cache miss.
-
-    def __init__(self, function: Callable[..., Any], allocates: bool = False) -> None:
-        self._allocates = allocates
-        self._function = f"{function.__module__}.{function.__qualname__}"
-        # The source is read now, as it was imported. It may be edited before the first call.
-        self._source = source_digest(function), function.__code__.co_firstlineno
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Refreshing imports Numba's whole compiler and SciPy, a third of a node's start-up time.
-        # Code that uses neither Numba's runtime nor BLAS loads without them.
-        if self._allocates:
-            context.refresh()
-        data = _read(self._name(signature, context.codegen()))
-        _Cache.missed |= data is None
-        return None if data is None else CompileResult._rebuild(context, *pickle.loads(data))
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        # A user's equations may point into this process's memory, or run partly as Python.
-        if not (result.library.has_dynamic_globals or result.lifted):
-            _write(self._name(signature, result.codegen), serialize.dumps(result._reduce()))
-
-    def _name(self, signature: Any, codegen: Any) -> str:
-        processor, python = codegen.magic_tuple(), sys.implementation.cache_tag
-        # The name of a named tuple's type does not show the order of its fields.
-        fields = [getattr(kind, "fields", None) for kind in getattr(signature, "args", signature)]
-        key = repr((self._function, self._source, signature, fields, processor, python))
-        return f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.bin"
-
-
-def is_cold() -> bool:
-    """Tell whether this process has had to compile anything."""
-    return _Cache.missed
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        return helper_type(self.py_func, _OPTIONS | {"forceinline": False})
 
 
 def kernel(function: F, nogil: bool = False) -> F:
     """Compile `function` on its first call, and keep the result on disk."""
-    dispatcher = numba.njit(nogil=nogil, **_NO_C_WRAPPER, **_OPTIONS)(function)
-    dispatcher._cache = _Cache(function)
-    return cast(F, dispatcher)
+    return cast(F, _Kernel(function, nogil=nogil))
 
 
 def threaded(function: F) -> F:
@@ -152,25 +68,29 @@ def threaded(function: F) -> F:
 
 
 def inline(function: F, allocates: bool = False) -> F:
-    """Let kernels call `function`."""
-    options = _OPTIONS | {"_nrt": allocates}
-    return cast(F, register_jitable(forceinline=True, **_NO_C_WRAPPER, **options)(function))
+    """Let kernels call `function`. One that `allocates` is a user's, and gets all of Numba."""
+    if allocates:
+        options = _OPTIONS | {"_nrt": True}
+        register_jitable(forceinline=True, **_NO_C_WRAPPER, **options)(function)
+    else:
+        register_helper(function, _OPTIONS | {"forceinline": True})
+    return function
 
 
 def routine(function: F) -> F:
-    """As `inline`, but kernels share one copy of it, and Python must not call it."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, **_NO_C_WRAPPER, **_OPTIONS)(function))
+    """As `inline`, but the calls in a kernel share one copy of it."""
+    register_helper(function, _OPTIONS | {"forceinline": False})
+    return function
 
 
 def view(function: F) -> F:
-    """As `inline`, for a helper that returns part of an array, which Numba allows only so."""
-    return cast(F, numba.njit(inline="always")(function))
+    """As `inline`, for a helper that returns part of an array."""
+    return inline(function)
 
 
 def entry_point(function: Callable[..., Any], signature: Any) -> int:
     """Compile a function for one signature, and return its address in Numba's own convention."""
-    dispatcher: Any = routine(function)
-    dispatcher._cache = _Cache(function)
+    dispatcher = _Kernel(function, no_cpython_wrapper=True)
     dispatcher.compile(signature)
     _ALIVE.append(result := dispatcher.overloads[signature.args])
     return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
@@ -184,8 +104,9 @@ def address(function: ModelFunction | None, allocates: bool = False) -> int:
 @functools.cache  # The cache also keeps the machine code alive.
 def _compile_model_function(function: ModelFunction, allocates: bool) -> Any:
     options = _OPTIONS | {"_nrt": allocates}
-    compiled: Any = CFunc(function, (_MODEL_SIGNATURE.args, types.void), {}, options)
-    compiled._cache = _Cache(function, allocates)
+    compiler = Compiler if allocates else KernelCompiler
+    compiled: Any = CFunc(function, (_MODEL_SIGNATURE.args, types.void), {}, options, compiler)
+    compiled._cache = Cache(function, allocates)
     compiled.compile()
     return compiled
 

@@ -1,0 +1,88 @@
+"""Numba's compiler, without the passes that our kernels have no use for."""
+
+from __future__ import annotations
+
+import gc
+from types import CodeType
+from typing import Any
+
+from numba.core import typed_passes as typed
+from numba.core import untyped_passes as untyped
+from numba.core.compiler import CompilerBase
+from numba.core.compiler_machinery import PassManager, register_pass
+
+from robot_dynamics.core.compiler.inference import typing_context
+from robot_dynamics.core.compiler.libraries import HelperLibrary, KernelLibrary
+from robot_dynamics.core.compiler.lowering import Lower
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _InferTypes(typed.NopythonTypeInference):  # type: ignore[misc]
+    """Numba's type inference, which here lets a helper return part of an array."""
+
+    _name = "robot_dynamics_infer_types"
+
+    def run_pass(self, state: Any) -> Any:
+        shared, state.typingctx = state.typingctx, typing_context()
+        state.targetctx.enable_nrt = isinstance(state.library, HelperLibrary)
+        try:
+            return super().run_pass(state)
+        finally:
+            state.typingctx, state.targetctx.enable_nrt = shared, False
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Lower(typed.NativeLowering):  # type: ignore[misc]
+    _name = "robot_dynamics_lower"
+    lowering_class = Lower
+
+
+class KernelCompiler(CompilerBase):  # type: ignore[misc]
+    """Compiles a function that creates no array to machine code."""
+
+    library_class: type = KernelLibrary
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = self.library_class(
+            self.state.targetctx.codegen(), function.__qualname__
+        )
+        self.state.library.enable_object_caching()
+        collects = gc.isenabled()
+        gc.disable()  # Most of what the compiler creates lives until it has finished.
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collects:
+                gc.enable()
+
+    def define_pipelines(self) -> list[Any]:
+        code = self.state.func_id.code
+        nests = any(isinstance(constant, CodeType) for constant in code.co_consts)
+        wanted = {
+            untyped.TranslateByteCode: True,
+            untyped.FixupArgs: True,
+            untyped.IRProcessing: True,
+            untyped.InlineClosureLikes: nests,
+            untyped.DeadBranchPrune: True,
+            untyped.GenericRewrites: True,
+            untyped.RewriteDynamicRaises: True,
+            untyped.MakeFunctionToJitFunction: nests,
+            untyped.LiteralUnroll: "literal_unroll" in code.co_names,
+            untyped.ReconstructSSA: True,
+            _InferTypes: True,
+            typed.PreLowerStripPhis: True,
+            typed.InlineOverloads: True,
+            _Lower: True,
+            typed.NoPythonBackend: True,
+        }
+        passes = PassManager("nopython")
+        for step in filter(wanted.get, wanted):
+            passes.add_pass(step, step.name())
+        passes.finalize()
+        return [passes]
+
+
+class HelperCompiler(KernelCompiler):
+    """Compiles a function to IR, for kernels to link."""
+
+    library_class = HelperLibrary
