@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from robot_dynamics.core.parts.buffers import SignalBuffer
 from robot_dynamics.core.parts.part import Health
 from robot_dynamics.core.parts.schedule import Trigger
 from robot_dynamics.core.signals import SECOND, Array
@@ -31,7 +32,6 @@ class ExternalRecorder(Recorder):
     def __init__(self, stack: Stack) -> None:
         super().__init__(stack)
         (self._logger,) = self.loggers.values()
-        self._logger.now = 0
         self._resumed = 0  # The log's time [ns] after the last jump in the plant's time.
         self._events: list[tuple[float, str]] = []
         self._torque_order, commands = torque_order(self._logger.robot), self._logger.commands
@@ -50,6 +50,9 @@ class ExternalRecorder(Recorder):
             super().reset()
             self._torques.clear()
             self._rows, self._events = Trigger(self._logger.period), []
+
+    def inbox(self, channel: str, sent: SignalBuffer) -> None:
+        """All signals go through `receive`, which moves them to the log's clock."""
 
     def keep(self, channel: str, signal: Any, plant_time: int) -> None:
         """Write a signal to the bag as it came, even if its stamp is wrong.

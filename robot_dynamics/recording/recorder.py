@@ -4,22 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from robot_dynamics.core.errors import InputError, choices
+from robot_dynamics.core.parts.buffers import Inbox, SignalBuffer
 from robot_dynamics.core.parts.namespaces import inside, moved
 from robot_dynamics.core.parts.part import TRUE_STATE, Channel, Health, Part
 from robot_dynamics.core.signals import SECOND
 from robot_dynamics.recording import judging
 from robot_dynamics.recording.folder import BAG, save_versions
 from robot_dynamics.recording.live_inputs import LiveInputs
+from robot_dynamics.recording.logger.inbox import row_inbox
 from robot_dynamics.recording.logger.robot_logger import RobotLogger
 from robot_dynamics.results import metrics
 from robot_dynamics.results.log import GROUPS, Log
+from robot_dynamics.results.samples import SampleBuffer, finite_row
 from robot_dynamics.scenario.stack import Stack
 
 if TYPE_CHECKING:
@@ -73,6 +76,9 @@ class Recorder(Part):
         """The time [ns] of the log's latest row."""
         return max(logger.now for logger in self.loggers.values())
 
+    def prepare(self) -> None:
+        SampleBuffer(1, 0, finite_row).add_row(0, False)
+
     def reset(self) -> None:
         super().reset()
         self._close_bag()
@@ -87,6 +93,13 @@ class Recorder(Part):
             route[0].receive(route[1], signal, now, self.health)
         elif channel in self.live.channels:
             self.live.add(channel, signal, now)
+
+    def inbox(self, channel: str, sent: SignalBuffer) -> Inbox | None:
+        """With a bag, all signals go through `receive`."""
+        if self._bag or channel not in self._routes:
+            return None
+        logger, inner = self._routes[channel]
+        return row_inbox(sent, logger.buffers[inner], partial(self.receive, channel))
 
     def error(self) -> float | None:
         """Return the largest present distance [m] from a reference, once that is known."""

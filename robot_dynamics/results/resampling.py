@@ -12,10 +12,17 @@ from robot_dynamics.core.signals import Array, Mask
 
 
 def interpolate(wanted: Array, times: Array, rows: Array) -> Array:
-    """Return rows at other times; NaN if there are none."""
+    """Return rows at other times; NaN if there are none. Beyond either end, that row holds."""
     if not len(times):
         return np.full((len(wanted), rows.shape[1]), np.nan)
-    return np.column_stack([np.interp(wanted, times, column) for column in rows.T])
+    index = np.maximum(np.searchsorted(times, wanted, side="right") - 1, 0)
+    found: Array = rows[index].astype(np.float64, copy=False)
+    if len(between := np.flatnonzero((wanted > times[index]) & (index < len(times) - 1))):
+        before, start = index[between], found[between]
+        with np.errstate(all="ignore"):
+            slopes = (rows[before + 1] - start) / (times[before + 1] - times[before])[:, None]
+            found[between] = slopes * (wanted[between] - times[before])[:, None] + start
+    return found
 
 
 def interpolate_states(space: StateSpace, wanted: Array, times: Array, states: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import struct
+import contextlib
 import tempfile
 import weakref
 from collections.abc import Callable
@@ -10,83 +10,111 @@ from typing import IO, Any
 
 import numpy as np
 
+from robot_dynamics.core.records.fields import Matrix
+from robot_dynamics.core.records.record import Record, method
 from robot_dynamics.core.signals import SECOND, Array, by_name, finite
 from robot_dynamics.results.resampling import interpolate
 
-_TIME, _FLOAT = struct.Struct("d"), np.dtype(np.float64)
-_BUFFER_BYTES = 1 << 16
+_BLOCK_NUMBERS = 1 << 13  # in the block of rows that is filled between two writes to disk
 _MAPPED_BYTES = 1 << 25  # A larger file is mapped into memory, and not read.
 # Returns the arrays that make up a signal's row, or None to leave the signal out.
 RowOf = Callable[[Any], Any]
 
 
-class SampleBuffer:
+class SampleBuffer(Record):
     """Keeps the samples on, or on either side of, each multiple of `period` [ns].
 
     Once the disk is full the rest stays in memory, since the run is judged by it.
     """
 
-    def __init__(self, period: int, width: int, row: RowOf) -> None:
-        self._period, self._width, self._row = period, width, row
+    row: Array  # The values that `add_row` takes.
+    stamp: int  # Of the newest sample, or -1.
+    _period: int
+    _block: Matrix  # Times [s] and values. Its first `_count` rows are kept.
+    _count: int
+    _undecided: bool  # Whether the row after those is a sample that the next one may need.
+
+    def __init__(self, period: int, width: int, row_of: RowOf) -> None:
+        self._period, self.row_of, self.row = period, row_of, np.zeros(width)
+        self._block = np.empty((2 + _BLOCK_NUMBERS // (1 + width), 1 + width))
         self._close: Callable[[], object] = lambda: None
         self.clear()
 
     def clear(self) -> None:
         """Forget all samples."""
         self._close()
-        self._held = bytearray()  # The rows that are not on disk.
+        self._held = bytearray()  # The rows that the disk did not take.
         self._file: IO[bytes] | None = None
-        self._disk_works = True
-        self._stamp = -1
-        self._skipped: Any = None
+        self.stamp, self._count, self._undecided = -1, 0, False
 
     def add(self, stamp: int, signal: Any) -> None:
         """Take a signal, unless it is no newer than the last."""
-        last, period = self._stamp, self._period
+        if stamp > self.stamp:
+            self.add_row(stamp, self.set_row(signal))
+
+    def set_row(self, signal: Any) -> bool:
+        """Write a signal's values into `row`, and tell whether it has just as many."""
+        if not (arrays := self.row_of(signal)):
+            return False
+        try:
+            np.concatenate(arrays, axis=None, out=self.row)
+        except (TypeError, ValueError):
+            return False
+        return True
+
+    @method
+    def add_row(self, stamp: int, usable: bool) -> None:
+        """As `add`, for the values in `row`. If they are not `usable`, only the stamp counts."""
+        last, period, count = self.stamp, self._period, self._count
         if stamp <= last:
             return
-        if stamp // period == last // period:
-            self._stamp, self._skipped = stamp, signal
-            return
-        if self._skipped is not None and (stamp % period or stamp - last > period):
-            self._write(last, self._skipped)
-        self._write(stamp, signal)
-        self._stamp, self._skipped = stamp, None
+        phase = stamp % period
+        due = last < stamp - phase
+        if due and self._undecided and (phase > 0 or stamp - last > period):
+            count += 1
+        row, block = self.row, self._block
+        block[count, 0] = stamp / SECOND
+        for i in range(len(row)):
+            block[count, 1 + i] = row[i]
+        if due and usable:
+            count += 1
+        self.stamp, self._count, self._undecided = stamp, count, usable and not due
+        if count + 2 > len(block):
+            self._spill()
 
     def read(self) -> tuple[Array, Array]:
         """Return the times [s], shape (n,), and the rows, shape (n, width)."""
-        data: Any = self._held[:]
-        if self._file:
-            self._spill()
-            if self._file.tell() > _MAPPED_BYTES and not self._held:
-                data = np.memmap(self._file, mode="c")
+        data: Any = b""
+        if file := self._file:
+            if file.tell() > _MAPPED_BYTES:
+                self._spill()
+            if file.tell() > _MAPPED_BYTES and not self._held:
+                data = np.memmap(file, mode="c")
             else:
-                self._file.seek(0)
-                data = bytearray(self._file.read()) + self._held
-        rows = np.frombuffer(data).reshape(-1, 1 + self._width)
+                file.seek(0)
+                data = file.read()
+        if isinstance(data, bytes):
+            data = bytearray().join((data, self._held, self._block[: self._count].tobytes()))
+        rows = np.frombuffer(data).reshape(-1, 1 + len(self.row))
         return rows[:, 0], rows[:, 1:]
 
     def at(self, time: Array) -> Array:
         """Return the rows interpolated to these times [s]; NaN if there are none."""
         return interpolate(time, *self.read())
 
-    def _write(self, stamp: int, signal: Any) -> None:
-        if row := self._row(signal):
-            held = self._held
-            held += _TIME.pack(stamp / SECOND)
-            for array in row:
-                held += np.asarray(array, _FLOAT).tobytes()
-            if len(held) > _BUFFER_BYTES and self._disk_works:
-                self._spill()
-
     def _spill(self) -> None:
-        try:
-            if not self._file:
-                self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-                self._close = weakref.finalize(self, self._file.close)
-            del self._held[: self._file.write(self._held)]
-        except OSError:
-            self._disk_works = False
+        """Move the rows that are kept from the block to the disk."""
+        block, count, disk_works = self._block, self._count, not self._held
+        self._held += block[:count].tobytes()
+        if self._undecided:
+            block[0] = block[count]
+        self._count = 0
+        if disk_works:
+            with contextlib.suppress(OSError):
+                if not self._file:
+                    self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+                    self._close = weakref.finalize(self, self._file.close)
+                del self._held[: self._file.write(self._held)]
 
 
 def finite_row(*arrays: Any) -> tuple[Array, ...] | None:
@@ -99,4 +127,4 @@ def finite_row(*arrays: Any) -> tuple[Array, ...] | None:
 
 def named_row(names: tuple[str, ...], *fields: str) -> RowOf:
     """Return the function that takes these fields of a JointState, in the order of `names`."""
-    return lambda s: finite_row(*(by_name(getattr(s, field), s.name, names) for field in fields))
+    return lambda s: finite_row(*[by_name(getattr(s, field), s.name, names) for field in fields])

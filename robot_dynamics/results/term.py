@@ -25,7 +25,10 @@ class LogTerm:
         self.subscribe()
 
     def keep(self, channel: str, width: int, row: RowOf, period: int = 0) -> SampleBuffer:
-        """Keep a row of a channel for each `period` [ns]; by default, for each row of the log."""
+        """Keep a row of a channel for each `period` [ns]; by default, for each row of the log.
+
+        If `row` only picks numbers out of a signal, the offline recorder does that without Python.
+        """
         self.buffers[channel] = SampleBuffer(period or self.channels[TRUE_STATE].period, width, row)
         return self.buffers[channel]
 

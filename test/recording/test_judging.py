@@ -38,7 +38,8 @@ def test_a_log_that_lacks_part_of_the_run_does_not_pass(channel, first, last, fa
         if not (channel in ("", name) and first <= now / 1e9 <= last):
             receive(name, signal, now)
 
-    run._recorder.receive = lossy
+    run._recorder.receive, run._recorder.inbox = lossy, lambda *_: None
+    run.reset()
     run.advance()
     log = run.log()
     assert log.failure.startswith(failure) and log.passed == (not failure)

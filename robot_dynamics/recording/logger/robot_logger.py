@@ -37,7 +37,7 @@ _OTHER_CLOCK_LEAD = 10**8 * SECOND  # A stamp this far ahead is not in simulated
 
 
 class RobotLogger:
-    """Logs any robot with a list of terms. `latest` holds each channel's newest signal.
+    """Logs any robot with a list of terms. `latest` has the newest signals that `receive` took.
 
     The log has a row for each sample of the ground truth or, without `has_truth`, of the estimate.
     """
@@ -65,8 +65,17 @@ class RobotLogger:
                 self.buffers.setdefault(channel, []).append(buffer)
         self.inputs = tuple(channel for name, channel in sent.items() if name in self.buffers)
 
+    @property
+    def now(self) -> int:
+        """The time [ns] of the log's latest row. Whoever gives it no ground truth sets this."""
+        return max(self._truth.stamp, 0)
+
+    @now.setter
+    def now(self, stamp: int) -> None:
+        self._truth.stamp = stamp
+
     def reset(self) -> None:
-        self.now = 0
+        self._truth.clear()
         self.latest: dict[str, Any] = {}
         for buffers in self.buffers.values():
             for buffer in buffers:
@@ -84,8 +93,6 @@ class RobotLogger:
                 detail = f"{channel} is not stamped in simulated time, so it is not scored"
                 health.count(f"{channel} on another clock", None, detail)
             return
-        elif channel == TRUE_STATE:
-            self.now = stamp
         self.latest[channel] = signal
         for buffer in self.buffers[channel]:
             buffer.add(stamp, signal)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.core.geometry.shapes import Shape
+from robot_dynamics.core.parts.buffers import SignalBuffer
 from robot_dynamics.core.parts.namespaces import inside, moved
 from robot_dynamics.core.parts.part import TRUE_STATE
 from robot_dynamics.core.signals import Array
@@ -56,6 +57,9 @@ class Scene(Recorder):
         super().reset()
         for robot in self._robots.values():
             robot.reset()
+
+    def inbox(self, channel: str, sent: SignalBuffer) -> None:
+        """All signals go through `receive`, since it draws the latest ones."""
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
         if self._keep:
