@@ -111,10 +111,7 @@ class Barrier(Controller):
         )  # fmt: skip
         self._solver = qp.Solver(self._problem, eps_abs=1e-5, eps_rel=1e-5, max_iter=20_000)
 
-    def receive(self, channel: str, signal: Any, now: int) -> None:
-        if channel == self.trigger.name:
-            super().receive(channel, signal, now)
-            return
+    def receive_other(self, channel: str, signal: Any, now: int) -> None:
         port = self._ports[channel]
         if (values := port.read(signal)) is None or not finite(values):
             self.health.drop(channel, now)

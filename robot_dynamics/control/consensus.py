@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from robot_dynamics.control.estimates import estimate_inbox
 from robot_dynamics.control.lqr import Lqr
 from robot_dynamics.control.tracking import TrackingSettings
 from robot_dynamics.core.errors import InputError, choices
@@ -54,11 +55,14 @@ class Consensus(Lqr):
     def reset(self) -> None:
         super().reset()
         self._centers: dict[str, tuple[int, Array]] = {}  # When, and the centre that it implies.
+        self._heard = estimate_inbox(self.model, self._joint_estimate)
 
-    def receive(self, channel: str, signal: Any, now: int) -> None:
+    def receive_other(self, channel: str, signal: Any, now: int) -> None:
         if channel not in self._neighbors:
-            super().receive(channel, signal, now)
-        elif (x := self.state_in(signal, now)) is not None:
+            super().receive_other(channel, signal, now)
+            return
+        self._heard.receive(signal, now)
+        if (x := self.state_in(self._heard, now)) is not None:
             position = x[self.model.space.slices["position"]]
             self._centers[channel] = now, position - self.reference.places[self._neighbors[channel]]
 

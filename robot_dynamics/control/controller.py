@@ -10,21 +10,21 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robot_dynamics.control.braking import Braking
+from robot_dynamics.control.commands import Command
+from robot_dynamics.control.estimates import BROKEN, USABLE, Estimate, JointEstimate, estimate_inbox
+from robot_dynamics.control.loop import ControlLaw, ControlLoop
 from robot_dynamics.core import settings
 from robot_dynamics.core.errors import InputError, RunError
-from robot_dynamics.core.geometry.rotations import normalize, put_quat, quat, rotate
-from robot_dynamics.core.geometry.vectors import put, vec
-from robot_dynamics.core.jit import Array, kernel
-from robot_dynamics.core.parts.part import PARAMETER_ESTIMATE, Channel, Outputs, Part
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.buffers import Inbox, SignalBuffer
+from robot_dynamics.core.parts.part import PARAMETER_ESTIMATE, Channel, Part
+from robot_dynamics.core.records.record import methods_of
 from robot_dynamics.core.settings import setting
-from robot_dynamics.core.signals import EMPTY, SECOND, JointState, Odometry, by_name, finite
-from robot_dynamics.models.free_body import BODY_SIZE, ORIENTATION, POSITION, SPIN, VELOCITY
+from robot_dynamics.core.signals import EMPTY, SECOND, JointState
+from robot_dynamics.models.free_body import BODY_SIZE
 from robot_dynamics.models.model import Model
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
-
-MAX_BLIND = SECOND // 4  # without a usable estimate, after which the safe input goes out
 
 
 class ControllerSettings(settings.Settings):
@@ -43,18 +43,6 @@ def command_channels(model: Model, period: int, delay: int) -> tuple[Channel, ..
     return tuple(Channel(p.name, p.signal, period, delay, p.in_body_frame) for p in model.ports)
 
 
-@kernel
-def _body_state(pose: Array, twist: Array, positions: Array, velocities: Array, x: Array) -> None:
-    """Set x to a free body's state, followed by that of any joints."""
-    q_WB, joints = normalize(quat(pose, 3)), len(positions)
-    put(x, POSITION, vec(pose, 0))
-    put_quat(x, ORIENTATION, q_WB)
-    put(x, VELOCITY, rotate(q_WB, vec(twist, 0)))
-    put(x, SPIN, vec(twist, 3))
-    for i in range(joints):
-        x[BODY_SIZE + i], x[BODY_SIZE + joints + i] = positions[i], velocities[i]
-
-
 class Controller(Part):
     """Turns estimates into the model's input. Subclass it, and write `command`.
 
@@ -70,6 +58,7 @@ class Controller(Part):
     filters: ClassVar[bool] = False  # Whether it takes the last controller's command, on desired/.
     needs_motor_pid: ClassVar[bool] = True  # False if its efforts alone hold its targets.
     trigger: Channel
+    inboxes: dict[str, Inbox]
 
     def __init__(
         self, settings: Any, model: Model, reference: Reference, estimate: Channel
@@ -91,7 +80,6 @@ class Controller(Part):
         if self._needs_joints:
             self.inputs += (Channel(JOINT_ESTIMATE, JointState, repeated=True),)
         self.outputs = command_channels(model, self.period, estimate.delay)
-        self._has_pids = any(port.targets for port in model.ports)
         self._parameter_indices = {
             name: model.p_slices[block.name].start + i
             for block in model.parameter_blocks().values()
@@ -127,8 +115,12 @@ class Controller(Part):
 
     def prepare(self) -> None:
         self.reference.prepare()
+        loop = self._new_loop()[0]  # Without an estimate, its update asks for no command.
+        loop.update(0)
+        loop.estimate.decode(loop.x)
+        for compiled in methods_of(loop):
+            compiled.compile()
         if self.model.free_body:
-            _body_state(np.ones(7), np.zeros(6), EMPTY, EMPTY, np.empty(BODY_SIZE))
             self.reference.report(0, self.model.space.origin(), self.model.p)
 
     def start_from(self, x: Array) -> None:
@@ -145,107 +137,100 @@ class Controller(Part):
         whole[:BODY_SIZE], whole[first : first + joints] = x[:BODY_SIZE], x[BODY_SIZE:]
         return whole
 
+    @property
+    def informed_at(self) -> int:
+        """The stamp of the last estimate that it could use."""
+        return self.loop.informed_at
+
+    @property
+    def informed_state(self) -> Array:
+        """The x of that estimate. It is empty until there is one."""
+        return self.loop.x.copy() if self.loop.informed else EMPTY
+
+    @property
+    def _stamp(self) -> int:
+        return self.loop.estimate.buffer.stamp
+
+    @property
+    def _estimate(self) -> Any:
+        return self.loop.estimate.buffer if self.loop.estimate.received else None
+
     def estimated_state(self) -> Array | None:
         """Return the x of the latest estimate, if that can be used."""
-        return self.state_in(self._estimate, self._stamp) if self._estimate else None
+        return self.state_in(self.loop.estimate, self._stamp)
 
-    def state_in(self, estimate: Any, now: int) -> Array | None:
+    def state_in(self, estimate: Estimate, now: int) -> Array | None:
         """Return the x that `command` takes. None if nothing is known, or the signal is broken."""
-        if isinstance(estimate, Odometry):
-            if valid := estimate.usable():
-                positions, velocities = self._joints
-                if not estimate.known or (self._needs_joints and not len(positions)):
-                    return None
-                x = np.empty(BODY_SIZE + 2 * len(positions))
-                _body_state(estimate.pose, estimate.twist, positions, velocities, x)
-                return x
-        else:
-            values = by_name(estimate.position, estimate.name, self.model.space.names)
-            if values is not None and finite(values):
-                return values.copy()
-            valid = not len(estimate.position)
-        if not valid:
-            self.health.drop(self.trigger.name, now)
-        return None
+        if not estimate.received:
+            return None
+        found = estimate.decode(x := np.empty(estimate.size))
+        if found == BROKEN:
+            self.loop.drop(now)
+        return x if found == USABLE else None
 
     def reset(self) -> None:
         super().reset()
         self.reference.reset()
-        self._stamp = 0
-        self.informed_at = 0  # The stamp of the last estimate that it could use,
-        self.informed_state = EMPTY  # and its x.
-        self._blind_braking: Braking | None = None
-        self._estimate: Any = None
         self.p = self.model.p.copy()
-        self._u = self.model.safe_input()
-        self._joints: tuple[Array, Array] = EMPTY, EMPTY  # Their positions and velocities,
-        self._targets: tuple[Array, Array] = EMPTY, EMPTY  # and those for their motors.
+        self.loop, self._joint_estimate = self._new_loop()
+        self.updater, self.inboxes = self.loop, {self.trigger.name: self.loop.estimate}
+        if self._joint_estimate:
+            self.inboxes[JOINT_ESTIMATE] = self._joint_estimate
+        self._u = self.loop.command.u  # The last input, which each command overwrites.
+
+    def _new_loop(self) -> tuple[ControlLoop, JointEstimate | None]:
+        joints = JointEstimate(self.model.joint_names) if self._needs_joints else None
+        estimate = estimate_inbox(self.model, joints)
+        return ControlLoop(self, self.model, estimate, self.command), joints
+
+    def inbox(self, channel: str, sent: SignalBuffer) -> Inbox | None:
+        """A subclass that overrides `receive` gets every signal there."""
+        return super().inbox(channel, sent) if type(self).receive is Controller.receive else None
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
         if channel == self.trigger.name:
-            self._stamp, self._estimate = signal.stamp, signal
+            self.loop.estimate.receive(signal, now)
         elif channel == JOINT_ESTIMATE:
-            names = self.model.joint_names
-            positions = by_name(signal.position, signal.name, names)
-            velocities = by_name(signal.velocity, signal.name, names)
-            if positions is not None and velocities is not None and finite(positions, velocities):
-                self._joints = positions, velocities
-        elif channel != PARAMETER_ESTIMATE:
-            self.reference.receive(channel, signal, now, self.health)
-        else:
+            if self._joint_estimate:
+                self._joint_estimate.receive(signal, now)
+        elif channel == PARAMETER_ESTIMATE:
             for name, value in zip(signal.name, signal.position.tolist(), strict=False):
                 if name in self._parameter_indices and math.isfinite(value):
                     self.p[self._parameter_indices[name]] = value
+        else:
+            self.receive_other(channel, signal, now)
 
-    def update(self, now: int) -> Outputs:
-        model = self.model
-        if self._stamp - self.informed_at > MAX_BLIND:
-            self._u, self._targets = self._blind_input(), (EMPTY, EMPTY)
-            if self._has_pids:  # Limp motors would drop the robot, so they brake.
-                self._targets = EMPTY, np.zeros(model.own_inputs)
-        if self._estimate and (x := self.state_in(self._estimate, now)) is not None:
-            self.informed_at, self.informed_state, self._blind_braking = self._stamp, x, None
-            self._take(self.command(self._stamp / SECOND, x))
-        outputs: Outputs = []
-        for channel, port in zip(self.outputs, model.ports, strict=False):
-            signal = port.write(self._stamp, self._u[port.inputs])
-            outputs.append((channel.name, signal))  # A filter may have renamed the port's channel.
-        if self._has_pids and isinstance(command := outputs[0][1], JointState):
-            command.position, command.velocity = self._targets
-        return outputs
+    def receive_other(self, channel: str, signal: Any, now: int) -> None:
+        """Take a signal that is no estimate. By default it is a live input of the reference."""
+        self.reference.receive(channel, signal, now, self.health)
 
-    def _blind_input(self) -> Array:
-        model = self.model
-        if not (model.brakes and len(self.informed_state)):
-            return model.safe_input()
-        last = self.informed_at / SECOND, self.informed_state, self._u
-        self._blind_braking = self._blind_braking or Braking(model, *last)
-        return self._blind_braking.input(self._stamp / SECOND, self.period / SECOND)
 
-    def _take(self, command: Any) -> None:
-        if not (self._has_pids and isinstance(command, (dict, Mapping))):  # dict is quick.
-            self._u, self._targets = self._inputs(command), (EMPTY, EMPTY)
-            return
-        given = {"position": EMPTY, "velocity": EMPTY, "effort": EMPTY}
-        for key, values in command.items():
-            if key not in given:
-                raise RunError(
-                    f"{type(self).__name__}.command returned '{key}'; its keys should be among"
-                    " position, velocity and effort"
-                )
-            given[key] = self._inputs(values, with_actuators=key == "effort")
-        self._u = given["effort"] if "effort" in command else np.zeros(self.model.nu)
-        self._targets = given["position"], given["velocity"]
+class CompiledController(Controller):
+    """A controller whose command comes from a `ControlLaw`, so that an update runs no Python.
 
-    def _inputs(self, values: Any, with_actuators: bool = True) -> Array:
-        """Check a command. If it has only the model's own inputs, the actuators stay idle."""
-        model, u = self.model, np.array(values, dtype=np.float64, ndmin=1)
-        count = model.nu if with_actuators else model.own_inputs
-        if u.shape == (count,):
-            return u
-        if u.shape == (model.own_inputs,):
-            return np.append(u, model.safe_input()[len(u) :])
-        raise RunError(
-            f"{type(self).__name__}.command returned shape {u.shape}; it should"
-            f" return {count} numbers: {', '.join(model.inputs.names[:count])}"
-        )
+    A subclass that overrides `command` is called instead, and may call this one.
+    """
+
+    law: ControlLaw
+
+    @abstractmethod
+    def make_law(self) -> ControlLaw:
+        """Return a new law. `reset` calls this once `loop`, `p` and the reference are ready."""
+
+    def prepare(self) -> None:
+        super().prepare()
+        self.reset()
+        for compiled in methods_of(self):
+            compiled.compile()
+
+    def reset(self) -> None:
+        super().reset()
+        self.law, self._asked = self.make_law(), Command(self.model, type(self).__name__)
+        self.loop.use(self.law, type(self).command is CompiledController.command)
+
+    def command(self, t: float, x: Array) -> Array | dict[str, Array]:
+        x = np.array(x, dtype=np.float64)
+        if x.shape != self.loop.x.shape:
+            raise RunError(f"x has shape {x.shape}; {self.name} takes {len(self.loop.x)} numbers")
+        self.law.command(float(t), x, self._asked)
+        return self._asked.get()

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.control.braking import Braking
-from robot_dynamics.control.controller import MAX_BLIND, Controller
+from robot_dynamics.control.controller import Controller
+from robot_dynamics.control.loop import MAX_BLIND
 from robot_dynamics.control.motor_pid import MotorPid
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.jit import Array
