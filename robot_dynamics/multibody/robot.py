@@ -9,6 +9,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy import empty, ndarray
 from numpy.typing import ArrayLike
 
 from robot_dynamics.core.errors import InputError, choices, within
@@ -18,7 +19,13 @@ from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody import validation
 from robot_dynamics.multibody.algorithms import derivatives, kinematics
 from robot_dynamics.multibody.algorithms.aba import aba
-from robot_dynamics.multibody.algorithms.batches import Algorithm, in_lanes, singly
+from robot_dynamics.multibody.algorithms.batches import (
+    REFUSALS,
+    Algorithm,
+    in_lanes,
+    singly,
+    singly_at,
+)
 from robot_dynamics.multibody.algorithms.crba import cholesky, crba
 from robot_dynamics.multibody.algorithms.rnea import rnea
 from robot_dynamics.multibody.reading.urdf import read_urdf
@@ -26,7 +33,7 @@ from robot_dynamics.multibody.tree import Tree, row_of
 
 MAX_DENSE = 2000  # coordinates, for whatever needs an nv × nv matrix
 _NO_LINKS, _WORLD = np.empty((0, at.LINK_SIZE)), row_of(0, np.eye(4))
-_FLOAT, _FRAMES = np.dtype(np.float64), ("world", "local")
+_FRAMES = "world", "local"
 _DERIVATIVES = derivatives.inverse_derivatives, derivatives.forward_derivatives
 _VECTORISED = rnea, aba, cholesky, crba, *_DERIVATIVES
 Forces = Mapping[str, ArrayLike] | None
@@ -53,9 +60,10 @@ class Robot:
         self.joint_names = list(tree.joint_names)
         self.link_names = list(tree.links)
         self.mass = math.fsum(link.mass for link in tree.description.links.values())  # [kg]
-        self._q_shape, self._v_shape, self._rest = (tree.nq,), (tree.nv,), np.zeros(tree.nv)
+        self._v_shape, self._J_shape, self._rest = (tree.nv,), (6, tree.nv), np.zeros(tree.nv)
         self._all_links = np.array(list(tree.links.values()))
-        self._pairs: dict[tuple[str, str], Array] = {}  # A link, and the axes of its Jacobian.
+        # By frame and link: the rows of that link, and of the axes of its Jacobian.
+        self._pairs: dict[str, dict[str, Array]] = {frame: {} for frame in _FRAMES}
         self._methods = {"aba": cholesky if tree.array[at.COUPLED] else aba, "cholesky": cholesky}
 
     @classmethod
@@ -105,22 +113,26 @@ class Robot:
 
     def forward_kinematics(self, q: ArrayLike, link: str | None = None) -> Array:
         """Return a link's pose in the world, shape (4, 4); or that of each of `link_names`."""
-        links = self._all_links if link is None else self._tree.link(link)[None]
-        shape = (len(links), 4, 4) if link is None else (4, 4)
-        return self._run(kinematics.poses, shape, q, links=links)
+        if link is not None:
+            return self._run_at(kinematics.poses, (4, 4), q, self._tree.link(link)[None])
+        links = self._all_links
+        stacked = self._run_at(kinematics.poses, (4 * len(links), 4), q, links)
+        return stacked.reshape(*stacked.shape[:-2], len(links), 4, 4)
 
     def jacobian(self, q: ArrayLike, link: str, frame: str = "world") -> Array:
         """Return J, shape (6, nv): J v is the velocity of the link's origin, then its spin.
 
         They are in the axes of the "world", or in the link's own "local" ones.
         """
-        links = self._pairs.get((link, frame)) if type(link) is type(frame) is str else None
-        if links is None:
-            if frame not in _FRAMES:
-                raise InputError(f"unknown frame {show(frame)}. {choices(frame, _FRAMES)}")
+        try:
+            links = self._pairs[frame][link]
+        except (KeyError, TypeError):
+            if not isinstance(frame, str) or frame not in _FRAMES:
+                problem = f"unknown frame {show(frame)}. {choices(frame, _FRAMES)}"
+                raise InputError(problem) from None
             row = self._tree.link(link)
-            links = self._pairs[link, frame] = np.array((row, _WORLD if frame == "world" else row))
-        return self._run(kinematics.jacobian, (6, self.nv), q, links=links)
+            links = self._pairs[frame][link] = np.array((row, _WORLD if frame == "world" else row))
+        return self._run_at(kinematics.jacobian, self._J_shape, q, links)
 
     def inverse_dynamics(
         self, q: ArrayLike, v: ArrayLike, a: ArrayLike, forces: Forces = None
@@ -139,7 +151,7 @@ class Robot:
 
     def mass_matrix(self, q: ArrayLike) -> Array:
         """Return M, shape (nv, nv), by CRBA."""
-        return self._run(crba, self._square(), q)
+        return self._run_at(crba, self._square(), q, _NO_LINKS)
 
     def coriolis_matrix(self, q: ArrayLike, v: ArrayLike) -> Array:
         """Return the C for which Ṁ - 2 C is skew-symmetric, shape (nv, nv)."""
@@ -196,31 +208,48 @@ class Robot:
             )
         return self.nv, self.nv
 
+    def _run_at(self, algorithm: Algorithm, shape: tuple[int, int], q: Any, links: Array) -> Array:
+        """Run an algorithm of q alone. One state goes straight to the kernel, which checks it."""
+        if type(q) is ndarray and q.ndim == 1:
+            out = empty(shape)
+            try:
+                if singly_at(algorithm)(self._array, links, q, out, 1):
+                    return out
+            except REFUSALS:
+                pass
+        return self._run_batch(algorithm, shape, {"q": q}, links, None)
+
     def _run(
         self,
         algorithm: Algorithm,
         shape: tuple[int, ...],
         q: Any,
-        v: Any = EMPTY,
-        w: Any = EMPTY,
+        v: Any,
+        w: Any,
         name: str = "",
         forces: Forces = None,
-        links: Array = _NO_LINKS,
     ) -> Array:
-        """Check the arguments, since kernels check no bounds. `name` is what the caller calls w."""
-        if (
-            forces is None
-            and _plain(q, self._q_shape)
-            and (v is w is EMPTY or (_plain(v, self._v_shape) and _plain(w, self._v_shape)))
-        ):
-            out = np.empty(shape)
-            if not singly(algorithm)(self._array, links, q, v, w, out.ravel(), 1):
-                self._explain(q[None], out[None])
-            return out
+        """As `_run_at`, for an algorithm of q, v and w. `name` is what the caller calls w."""
+        if forces is None and type(q) is type(v) is type(w) is ndarray and q.ndim == 1:
+            out = empty(shape)
+            flat = out if shape is self._v_shape else out.ravel()
+            try:
+                if singly(algorithm)(self._array, _NO_LINKS, q, v, w, flat, 1):
+                    return out
+            except REFUSALS:
+                pass
+        return self._run_batch(algorithm, shape, {"q": q, "v": v, name: w}, _NO_LINKS, forces)
 
-        given = {"q": self._checked(q, "q", self.nq)}
-        if v is not EMPTY or w is not EMPTY:
-            given |= {key: self._checked(x, key, self.nv) for key, x in (("v", v), (name, w))}
+    def _run_batch(
+        self,
+        algorithm: Algorithm,
+        shape: tuple[int, ...],
+        arguments: Mapping[str, Any],
+        links: Array,
+        forces: Forces,
+    ) -> Array:
+        """Check and convert any arguments, and say what is wrong with them or with the result."""
+        given = {key: self._checked(value, key) for key, value in arguments.items()}
         if forces is not None:
             links, wrenches = self._wrenches(forces)
             given |= wrenches
@@ -233,13 +262,21 @@ class Robot:
         vs, *ws = rest or (EMPTY, EMPTY)
         flat = qs.ravel(), vs.ravel(), (np.hstack(ws) if forces else ws[0]).ravel()
         out = np.empty((count, *shape))
-        run = in_lanes if sizes and algorithm in self._in_lanes else singly
-        if count and not run(algorithm)(self._array, links, *flat, out.ravel(), count):
+        if not out.size:
+            sound = True
+        elif sizes and algorithm in self._in_lanes:
+            sound = in_lanes(algorithm)(self._array, links, *flat, out.ravel(), count)
+        elif rest:
+            sound = singly(algorithm)(self._array, links, *flat, out.ravel(), count)
+        else:
+            stacked = out.reshape(-1, shape[-1])
+            sound = singly_at(algorithm)(self._array, links, flat[0], stacked, count)
+        if not sound:
             self._explain(qs, out)
         return out if sizes else out[0]
 
-    def _checked(self, value: Any, name: str, size: int) -> Array:
-        array = _numbers(value, name)
+    def _checked(self, value: Any, name: str) -> Array:
+        array, size = _numbers(value, name), self.nq if name == "q" else self.nv
         if size == 1 and not array.ndim:
             array = array[None]
         if array.ndim not in (1, 2) or array.shape[-1] != size:
@@ -274,16 +311,6 @@ class Robot:
             dof = validation.singular_coordinate(self._tree, q) if self.nv <= MAX_DENSE else None
             if dof is not None and np.abs(q).max() < 1e6:
                 raise validation.singular(self._tree, dof, " at this q")
-
-
-def _plain(value: Any, shape: tuple[int, ...]) -> bool:
-    """Tell whether a kernel can take a value as it is."""
-    return (
-        type(value) is np.ndarray
-        and value.dtype is _FLOAT
-        and value.shape == shape
-        and value.flags.carray
-    )
 
 
 def _numbers(value: Any, name: str) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 
 import numpy as np
@@ -15,6 +16,7 @@ from robot_dynamics.multibody.robot import Robot
 from robot_dynamics.multibody.tree import Tree
 
 _POSE_COUNT = 16
+_SINGULAR = 1e-14  # An inertia below this share of the largest counts as none.
 
 
 def split(tree: Tree, x: Array) -> tuple[Array, Array]:
@@ -46,9 +48,17 @@ def sample_poses(tree: Tree) -> Array:
     return qs
 
 
+def sample_masses(tree: Tree) -> tuple[Array, Array]:
+    """Return M and its pseudo-inverse in each of the sample poses."""
+    M = Robot(tree, vectorised=False).mass_matrix(sample_poses(tree))
+    with contextlib.suppress(np.linalg.LinAlgError):  # Far from singular, this is a faster way.
+        inverse = np.linalg.inv(M)
+        if (np.abs(inverse).max(axis=(1, 2)) * M.max(axis=(1, 2))).max() < 0.01 / _SINGULAR:
+            return M, inverse
+    return M, np.linalg.pinv(M, _SINGULAR, hermitian=True)
+
+
 def inertias(tree: Tree) -> tuple[Array, Array]:
     """Return each joint's least inertia with the others free, and its greatest with them locked."""
-    robot, first = Robot(tree, vectorised=False), tree.first_joint
-    M = robot.mass_matrix(sample_poses(tree))
-    mobility = np.linalg.pinv(M, 1e-14, hermitian=True).diagonal(axis1=1, axis2=2)
-    return 1.0 / mobility.max(axis=0)[first:], M.diagonal(axis1=1, axis2=2).max(axis=0)[first:]
+    most, mobility = (each.diagonal(axis1=1, axis2=2).max(axis=0) for each in sample_masses(tree))
+    return 1.0 / mobility[tree.first_joint :], most[tree.first_joint :]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.core.signals import EMPTY
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.algorithms.batches import singly
+from robot_dynamics.multibody.algorithms.batches import singly_at
 from robot_dynamics.multibody.algorithms.crba import crba
 from robot_dynamics.multibody.reading.description import Description, Joint, Link
 from robot_dynamics.multibody.tree import Tree
@@ -122,10 +122,13 @@ def require_regular(tree: Tree) -> None:
 def singular_coordinate(tree: Tree, q: np.ndarray) -> int | None:
     """Return the outermost coordinate that has no inertia of its own at q, if there is one."""
     M = np.empty((tree.nv, tree.nv))
-    singly(crba)(tree.array, _NO_LINKS, q, EMPTY, EMPTY, M.ravel(), 1)
+    singly_at(crba)(tree.array, _NO_LINKS, q, M, 1)
     # Rounding leaves a share of the inertia that this coordinate's subtree has about the origin.
     reach = 1.0 + np.abs(tree.axes[:, at.ORIGIN : at.MASS]).sum()
     noise = 1e-13 * M.diagonal() + 1e-16 * _masses_below(tree) * min(reach, 10.0) ** 2
+    with contextlib.suppress(np.linalg.LinAlgError):  # LAPACK is faster, but does not say where.
+        if (np.linalg.cholesky(M[::-1, ::-1]).diagonal()[::-1] ** 2 > noise).all():
+            return None
     for dof in reversed(range(tree.nv)):
         if not M[dof, dof] > noise[dof]:
             return dof

@@ -13,7 +13,7 @@ from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.entities import Entity, combine
 from robot_dynamics.multibody.motion import BODY
-from robot_dynamics.multibody.state import at_rest, inertias
+from robot_dynamics.multibody.state import at_rest
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.world import islands
 from robot_dynamics.world.collision.collision import CONTACT_SIZE, FIRST, GAP, SECOND
@@ -66,8 +66,6 @@ class Assembly:
             row[: at.LINK_SIZE] = self.tree.link(link)
         drives = np.zeros((self.tree.nv, motor.DRIVE_SIZE))
         drives[:, (motor.POSITION, motor.VELOCITY, motor.LAG_GAIN)] = math.nan, math.nan, 1.0
-        if robot.joint_names:
-            drives[self.tree.first_joint :, motor.LEAST_INERTIA] = inertias(robot)[0]
         shared = {"settings": settings, "pushes": pushes, "ground": self.ground}
         own = np.arange(robot.nq + robot.nv)
         alone = self._island(robot, slice(0, count), own)._replace(tree=p, drives=drives, **shared)

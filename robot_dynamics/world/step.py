@@ -22,7 +22,7 @@ from robot_dynamics.core.lanes import release, scratch, table
 from robot_dynamics.core.runge_kutta import runge_kutta
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody import motion
-from robot_dynamics.multibody.algorithms import crba, kinematics, rnea
+from robot_dynamics.multibody.algorithms import factor, kinematics, rnea
 from robot_dynamics.multibody.algorithms.spatial import step_along, turn
 from robot_dynamics.world import islands
 from robot_dynamics.world.collision.collision import CONTACT_SIZE, FIRST, FORCE, GAP, KEY, SECOND
@@ -41,8 +41,9 @@ _ENERGY_LIMIT_SPEED = 5.0  # [rad/s], below which a step's error in energy is ne
 _MIDPOINT_ANGLE = 0.007  # [rad] a step, up to which the midpoint rule may stand in for RK4
 _BLOCK_PASSES = 6  # in which all motors change their piece at once. One at a time cannot cycle.
 _LOCKED_INERTIA = 1e30  # [kg·m²] that stands for a joint that a constraint holds
-# The rows of `terms`: C v + g less all forces but the motors'; the diagonal of M; the v for C.
-_BIAS, _DIAGONAL, _AHEAD = range(3)
+# The rows of `terms`: C v + g less all forces but the motors'; what implicit damping adds to the
+# diagonal of M; and the v for C.
+_BIAS, _ADDED, _AHEAD = range(3)
 
 
 @inline
@@ -91,19 +92,17 @@ def _extrapolate(drives: Array, v: Array, dt: float, ahead: Array) -> None:
 
 @routine
 def _unconstrained(
-    tree: Array, drives: Array, terms: Array, dt: float, velocities: Array, L: Array
+    tree: Array, drives: Array, terms: Array, dt: float, velocities: Array, work: Array, L: Array
 ) -> None:
-    """Factor L, and set the NEW velocity that forces alone give, with implicit damping and motors.
-
-    L comes in as M below its diagonal.
-    """
+    """Set the factor L, and the NEW velocity of forces alone, with implicit damping and motors."""
     dofs, v, change = at.dofs_in(tree), velocities[OLD], velocities[NEW]
     for i in range(len(v)):
         damping = dofs[i, at.DAMPING] + drives[i, SLOPE]
         change[i] = terms[_BIAS, i] + damping * v[i] - drives[i, OFFSET]
-        L[i, i] = terms[_DIAGONAL, i] + dt * damping
-    crba.factor(tree, L)
-    crba.solve(tree, L, table(change, 0, len(v), 1))
+        terms[_ADDED, i] = dt * damping
+    factor.factor(tree, work, terms[_ADDED], L)
+    factor.substitute_inward(tree, L, change)
+    factor.substitute_outward(tree, L, change, change)
     for i in range(len(v)):
         change[i] = v[i] - dt * change[i]
     for first in range(0, 6 * int(tree[at.FLOATING]), 6):  # In the axes that it has now.
@@ -208,16 +207,16 @@ def step(state: Array, applied: Array, constants: Array, p: Array) -> None:
     nv, joint = len(dofs), 6 * floating
     drives = island.drives[len(island.drives) - nv :]
     work = scratch(0.0, int(tree[at.AXES]), at.WORK_SIZE)
-    memory = scratch(0.0, nv + 16 + islands.PUSH_SIZE * len(island.pushes) // nv, nv)
+    memory = scratch(0.0, 16 + islands.PUSH_SIZE * len(island.pushes) // nv, nv)
     found, n = scratch(0.0, _USUAL_CONTACTS, CONTACT_SIZE), len(island.coordinates)
-    L, velocities, terms = memory[:nv], memory[nv : nv + 3], memory[nv + 3 : nv + 6]
+    L, velocities, terms = scratch(0.0, nv, factor.columns(tree)), memory[:3], memory[3:6]
     old, new, rest = velocities[OLD], velocities[NEW], table(memory, 0, 1, memory.size)[0]
-    q, inputs = rest[(nv + 6) * nv :][: nv + floating], rest[(nv + 14) * nv :]
-    x, after = rest[(nv + 8) * nv :][:n], rest[(nv + 11) * nv :][:n]
+    q, inputs = rest[6 * nv :][: nv + floating], rest[14 * nv :]
+    x, after = rest[8 * nv :][:n], rest[11 * nv :][:n]
     for i in range(n):
         x[i] = after[i] = state[int(island.coordinates[i])]
 
-    # The motors' laws, the mass matrix, and the forces that do not depend on the new velocity.
+    # The motors' laws, and the forces that do not depend on the new velocity.
     motion.unpack(tree, x, q, old)
     for i in range(joint, nv):
         motor.begin(drives[i], dofs[i], q[i + floating], old[i], dt)
@@ -230,15 +229,12 @@ def step(state: Array, applied: Array, constants: Array, p: Array) -> None:
     _extrapolate(drives, old, dt, terms[_AHEAD])
     rnea.outward(tree, table(u, len(w), pushes, at.LINK_SIZE), q, terms[_AHEAD], w, 0, work)
     rnea.inward(tree, work, terms[_BIAS])
-    crba.composite(tree, work, L)
-    for i in range(nv):
-        terms[_DIAGONAL, i] = L[i, i]
 
     # Solve for the new velocity, again if a motor was on another piece of its law than guessed.
     passes, kind, unsolved, constraint, count = 0, impacts.SMOOTH, 0.0, 0, 0
     surface = settings[islands.FRICTION], settings[islands.RESTITUTION]
     while True:
-        _unconstrained(tree, drives, terms, dt, velocities, L)
+        _unconstrained(tree, drives, terms, dt, velocities, work, L)
         kinematics.move(tree, new, work)
         count = collide(island, work, found)
         if count > MAX_CONTACTS:
@@ -258,9 +254,6 @@ def step(state: Array, applied: Array, constants: Array, p: Array) -> None:
             most = nv if passes < _BLOCK_PASSES else int(passes < _BLOCK_PASSES + 3 * nv)
             if not motor.revise(drives[joint:], dofs[joint:], new[joint:], most):
                 break
-        for i in range(nv):  # The factor has left M above the diagonal.
-            for k in range(i):
-                L[i, k] = L[k, i]
     status[CONTACTS], status[VIOLATED] = count, constraint
     status[VIOLATION] = max(status[VIOLATION] + dt * (unsolved - _VIOLATION_RECOVERY), 0.0)
     if count > MAX_CONTACTS or status[VIOLATION] > MAX_VIOLATION:
@@ -295,3 +288,4 @@ def step(state: Array, applied: Array, constants: Array, p: Array) -> None:
     release(work)
     release(memory)
     release(found)
+    release(L)

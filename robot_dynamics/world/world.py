@@ -13,7 +13,7 @@ from robot_dynamics.core.errors import RunError
 from robot_dynamics.core.jit import Array, Indices
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody import motion
-from robot_dynamics.multibody.state import at_rest, split
+from robot_dynamics.multibody.state import at_rest, inertias, split
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.world import islands, stepper
 from robot_dynamics.world.advance import advance
@@ -59,7 +59,9 @@ class World(Stepper):
         rk4: bool = True,
         scene: Scene = _NO_SCENE,
         actuation: Actuation | None = None,
+        least_inertias: Array | None = None,
     ) -> None:
+        """`least_inertias` are those of `state.inertias`, if the caller has them."""
         self._actuation = actuation = actuation or Actuation(tree.array, {})
         self._assembly = assembly = Assembly(tree, ground, scene, self_collision)
         size = tree.nq + tree.nv + actuation.states
@@ -72,6 +74,9 @@ class World(Stepper):
         self._robot, self._pushed = self._islands[ROBOT], scene.pushed
         self.tree, self.solids = tree.stored_in(self.p), assembly.robot_solids
         self.drives = self._robot.drives[assembly.tree.first_joint :]
+        if least_inertias is None:
+            least_inertias = inertias(tree)[0]
+        self.drives[:, motor.LEAST_INERTIA] = least_inertias
         self.record = self._robot.record
         self._ground = assembly.ground if ground else assembly.ground[:0]
         self._found = np.empty_like(self._robot.contacts)

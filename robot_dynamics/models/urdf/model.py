@@ -146,7 +146,7 @@ class Urdf(ActuatedTree):
         actuation = Actuation(self.p, slices, self.nx - tree.nq - tree.nv, self.actuator_step)
         return World(
             tree, dt, ground, values.friction, values.restitution, values.self_collision,
-            values.integrator == "rk4", scene or Scene(), actuation,
+            values.integrator == "rk4", scene or Scene(), actuation, self.inertias[0],
         )  # fmt: skip
 
     def stepper(self, dt: float, ground: Ground | None, scene: Scene, nominal: Model) -> World:

@@ -2,6 +2,10 @@
 
 An algorithm takes `(tree, links, q, v, w, work, out)` for one state. Its kernel takes flat arrays
 with the values of each state in turn, and tells whether all results are finite.
+
+A call for one state costs less than checking its arguments in Python would. So the kernels of
+`singly` and `singly_at` check q, v and w themselves: they raise one of REFUSALS for an array that
+is not of float64, flat and contiguous, and return False for one of the wrong size.
 """
 
 from __future__ import annotations
@@ -9,13 +13,19 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
+from typing import Any, cast
 
-from robot_dynamics.core.jit import Array, inline, kernel, routine, view
+from numba import types
+from numba.core.errors import NumbaError
+
+from robot_dynamics.core.jit import Array, inline, kernel, routine
 from robot_dynamics.core.lanes import WIDTH, floats, release, scratch, table, transpose, zero_lanes
 from robot_dynamics.multibody import layout as at
 
 Algorithm = Callable[[Array, Array, Array, Array, Array, Array, Array], None]
-Kernel = Callable[[Array, Array, Array, Array, Array, Array, int], bool]
+Kernel = Callable[..., bool]
+REFUSALS = TypeError, ValueError, NumbaError
+_VECTOR, _MATRIX = types.float64[::1], types.float64[:, ::1]
 
 
 @inline
@@ -26,26 +36,50 @@ def _finite(values: Array) -> bool:
     return sound
 
 
-@view
-def _part(values: Array, index: int, count: int) -> Array:
-    size = len(values) // count
-    return values[index * size : (index + 1) * size]
+def _only_for(run: Kernel, name: str, *arrays: Any) -> Kernel:
+    """Compile a kernel for a tree, links, these arrays and a count, and for no other types."""
+    run.__qualname__ = name  # The name of its cache.
+    compiled: Any = kernel(run)
+    compiled.compile((_VECTOR, _MATRIX, *arrays, types.int64))
+    compiled.disable_compile()
+    return cast(Kernel, compiled)
 
 
 @functools.cache
 def singly(algorithm: Algorithm) -> Kernel:
-    """Return the kernel that takes one state after the other."""
+    """Return the kernel that takes each state in turn. w ends with a wrench for each link."""
 
     def run(tree: Array, links: Array, q: Array, v: Array, w: Array, out: Array, n: int) -> bool:
-        work = scratch(0.0, int(tree[at.AXES]), at.WORK_SIZE)
+        nv = int(tree[at.NV])
+        nq, nw = nv + int(tree[at.FLOATING]), nv + 6 * len(links)
+        if len(q) != n * nq or len(v) != n * nv or len(w) != n * nw:
+            return False
+        qs, vs, ws = table(q, 0, n, nq), table(v, 0, n, nv), table(w, 0, n, nw)
+        work, outs = scratch(0.0, int(tree[at.AXES]), at.WORK_SIZE), table(out, 0, n, len(out) // n)
         for i in range(n):
-            own_q, own_v, own_w = _part(q, i, n), _part(v, i, n), _part(w, i, n)
-            algorithm(tree, links, own_q, own_v, own_w, work, _part(out, i, n))
+            algorithm(tree, links, qs[i], vs[i], ws[i], work, outs[i])
         release(work)
         return _finite(out)
 
-    run.__qualname__ = f"{algorithm.__name__}_singly"  # The name of its cache.
-    return kernel(run)
+    return _only_for(run, f"{algorithm.__name__}_singly", *[_VECTOR] * 4)
+
+
+@functools.cache
+def singly_at(algorithm: Algorithm) -> Kernel:
+    """As `singly`, for an algorithm that makes a matrix from q alone. `out` stacks their rows."""
+
+    def run(tree: Array, links: Array, q: Array, out: Array, n: int) -> bool:
+        nq = int(tree[at.NV] + tree[at.FLOATING])
+        if len(q) != n * nq:
+            return False
+        qs, outs = table(q, 0, n, nq), table(out, 0, n, out.size // n)
+        work = scratch(0.0, int(tree[at.AXES]), at.WORK_SIZE)
+        for i in range(n):
+            algorithm(tree, links, qs[i], q, q, work, outs[i])
+        release(work)
+        return _finite(table(out, 0, 1, out.size)[0])
+
+    return _only_for(run, f"{algorithm.__name__}_singly", _VECTOR, _MATRIX)
 
 
 @inline

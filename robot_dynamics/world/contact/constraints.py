@@ -53,26 +53,30 @@ def of_contact(
     work: Array,
     velocities: Array,
     dt: float,
+    L: Array,
     J: Array,
     row: Array,
 ) -> None:
-    """Set J, and the rest of a row. `velocities` holds v before the step, and unhindered."""
+    """Fill a contact's row. `velocities` holds v before the step, and unhindered."""
     rows, frame = axes_in(tree), directions(vec(contact, collision.NORMAL))
     p, before, free = add(vec(contact, collision.POINT), vec(work[0], P)), 0.0, _ZERO
+    tip = other_tip = -1  # The highest coordinate that moves each side.
     for side, sign in ((collision.FIRST, 1.0), (collision.SECOND, -1.0)):
         i = int(solids[int(contact[side]), at.CARRIER]) if contact[side] >= 0 else 0
+        tip, other_tip = -1, tip
         while i:
             dof = int(rows[i, at.DOF])
             column = scale(sign, unturn(frame, at_point(spatial(work[i], S), p)))
             put(J[dof], 0, add(vec(J[dof], 0), column))
             before += velocities[0, dof] * column[0]
             free = step_along(free, velocities[1, dof], column)
-            i = int(rows[i, at.PARENT])
+            i, tip = int(rows[i, at.PARENT]), max(tip, dof)
     # A point that is still away may close its gap in this step, and no more.
     row[GAP], row[TARGET] = contact[collision.GAP], min(-contact[collision.GAP] / dt, 0.0)
     row[BEFORE], row[LOW], row[HIGH] = before, 0.0, math.inf
     put(row, FREE, free)
     put(row, IMPULSE, scale(dt, unturn(frame, vec(contact, collision.FORCE))))
+    whiten(tree, L, J, (tip, other_tip), row)
 
 
 @routine
@@ -107,5 +111,5 @@ def of_joints(
                 row[TARGET], row[LOW], row[HIGH], row[FRICTION] = target, low, high, 0.0
                 put(row, FREE, (sign * v[i], 0.0, 0.0))
                 put(row, IMPULSE, (clamp(sign * last, low, high), 0.0, 0.0))
-                whiten(tree, L, J, row)
+                whiten(tree, L, J, (i, -1), row)
     return count

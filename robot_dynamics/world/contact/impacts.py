@@ -8,6 +8,7 @@ from robot_dynamics.actuators.motor import DRIVE_SIZE, LOCKED, STICTION, STOP
 from robot_dynamics.core.geometry.vectors import put, scale, vec
 from robot_dynamics.core.jit import Array, inline, routine
 from robot_dynamics.core.lanes import release, scratch, table
+from robot_dynamics.multibody.algorithms.factor import substitute_outward
 from robot_dynamics.multibody.algorithms.spatial import turn
 from robot_dynamics.world.collision import collision
 from robot_dynamics.world.contact import constraints, newton, solver
@@ -123,12 +124,10 @@ def resolve(
     memory, small = scratch(0.0, count + 3 * nv, solver.Y + 4 * nv), scratch(0.0, 5, nv)
     J, z, change = table(small, 0, nv, 3), small[3], small[4]
     for i in range(nv):
-        L[i, i] = 1.0 / math.sqrt(L[i, i])
         put(J[i], 0, (0.0, 0.0, 0.0))
     for i in range(count):
         memory[i, FRICTION] = surface[0]
-        constraints.of_contact(tree, solids, contacts[i], work, velocities, dt, J, memory[i])
-        solver.whiten(tree, L, J, memory[i])
+        constraints.of_contact(tree, solids, contacts[i], work, velocities, dt, L, J, memory[i])
     rows = memory[: count + constraints.of_joints(tree, drives, q, new, dt, L, J, memory[count:])]
 
     sweeps = max(_SWEEPS, _ROW_BUDGET // max(len(rows), 1))
@@ -139,7 +138,7 @@ def resolve(
             constraint = int(contacts[worst, collision.FIRST])
         else:
             constraint = int(rows[worst, SOURCE]) // DRIVE_SIZE - nv
-    solver.velocity_change(tree, L, z, change)
+    substitute_outward(tree, L, z, change)
     for i in range(nv):
         moving[i] = new[i] + change[i]
     if surface[1] and _rebound(rows[:count], surface[1], dt):
@@ -148,7 +147,7 @@ def resolve(
             change[i] = z[i]
         _solve(rows, z, sweeps, _STALL_ERROR)
         _limit_rebound(before, change, solver.work_and_energy(rows, z), z)
-        solver.velocity_change(tree, L, z, change)
+        substitute_outward(tree, L, z, change)
     for i in range(nv):
         new[i] += change[i]
 
@@ -174,7 +173,7 @@ def resolve(
     speed = _separate(rows, dt)
     if speed > 0.0:
         stalled = _solve(rows, z, min(sweeps, _RECOVERY_SWEEPS), 0.25 * speed)
-        solver.velocity_change(tree, L, z, change)
+        substitute_outward(tree, L, z, change)
         fastest = _FASTEST_CORRECTION
         for i in range(nv):
             fastest = max(fastest, abs(change[i]))

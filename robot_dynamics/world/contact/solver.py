@@ -14,16 +14,18 @@ import math
 
 from robot_dynamics.core.geometry.vectors import Vec, add, clamp, dot, put, scale, sub, vec
 from robot_dynamics.core.jit import Array, inline, routine
+from robot_dynamics.multibody.algorithms.factor import AXIS, GAIN, SCALE, ZERO
 from robot_dynamics.multibody.algorithms.spatial import (
     apply,
     inverted,
     outer,
     plus,
+    power,
     put_spatial,
     spatial,
     step_along,
 )
-from robot_dynamics.multibody.layout import ABOVE, dofs_in
+from robot_dynamics.multibody.layout import ABOVE, COUPLED, dofs_in
 
 # A constraint has up to three directions, of which the first is a contact's normal. FREE is its
 # velocity without any impulse. RESPONSE is its own block of Y Yᵀ, and STIFFNESS the inverse. Then
@@ -40,42 +42,42 @@ _LEAST_MOBILITY = 1e-12  # [1/kg]: a point that the joints cannot move this way 
 
 
 @routine
-def whiten(tree: Array, L: Array, J: Array, row: Array) -> None:
+def whiten(tree: Array, L: Array, J: Array, tips: tuple[int, int], row: Array) -> None:
     """Set a constraint's Y from its transposed Jacobian J, shape (nv, 3), and leave J zero.
 
-    The diagonal of L holds D^-½.
+    This is `factor.substitute_inward` on the only rows in which J has entries: the chains of ABOVE
+    from two coordinates, of which either may be -1.
     """
-    dofs, count, block = dofs_in(tree), 0, ((0.0, 0.0, 0.0), (0.0, 0.0, 0.0))
-    for i in range(len(dofs) - 1, -1, -1):
-        entry = vec(J[i], 0)
-        if entry[0] == 0.0 and entry[1] == 0.0 and entry[2] == 0.0:
-            continue
+    dofs, count, block, (i, other) = dofs_in(tree), 0, ZERO, tips
+    forces = waiting = ZERO, ZERO, ZERO  # What each chain carries, for each direction.
+    while max(i, other) >= 0:
+        if i < other:
+            i, other, forces, waiting = other, i, waiting, forces
+        own, entry, above = L[i], vec(J[i], 0), int(dofs[i, ABOVE])
+        f, g, h = forces
+        if i == other:
+            f, g, h = plus(f, 1.0, waiting[0]), plus(g, 1.0, waiting[1]), plus(h, 1.0, waiting[2])
+            other = -1
         put(J[i], 0, (0.0, 0.0, 0.0))
-        j = int(dofs[i, ABOVE])
-        while j >= 0:
-            put(J[j], 0, step_along(vec(J[j], 0), -L[i, j], entry))
-            j = int(dofs[j, ABOVE])
-        entry = scale(L[i, i], entry)
+        if tree[COUPLED]:
+            j = above
+            while j >= 0:
+                put(J[j], 0, step_along(vec(J[j], 0), -own[j], entry))
+                j = int(dofs[j, ABOVE])
+            entry = scale(own[i], entry)
+        else:
+            axis, gain = spatial(own, AXIS), spatial(own, GAIN)
+            entry = sub(entry, (power(axis, f), power(axis, g), power(axis, h)))
+            forces = plus(f, entry[0], gain), plus(g, entry[1], gain), plus(h, entry[2], gain)
+            entry = scale(own[SCALE], entry)
         row[Y + 4 * count] = i
         put(row, Y + 4 * count + 1, entry)
-        block, count = plus(block, 1.0, outer(entry, entry)), count + 1
+        block, count, i = plus(block, 1.0, outer(entry, entry)), count + 1, above
     row[ENTRIES] = count if block[0][0] > _LEAST_MOBILITY else 0
     put_spatial(row, RESPONSE, block)
     if row[FRICTION]:  # A point of an arm may have fewer than three ways to move.
         floor = 1e-10 * (block[0][0] + block[0][1] + block[0][2])
         put_spatial(row, STIFFNESS, inverted((add(block[0], (floor, floor, floor)), block[1])))
-
-
-@routine
-def velocity_change(tree: Array, L: Array, z: Array, out: Array) -> None:
-    """Set out = L⁻¹ D^-½ z."""
-    dofs = dofs_in(tree)
-    for i in range(len(dofs)):
-        change, j = L[i, i] * z[i], int(dofs[i, ABOVE])
-        while j >= 0:
-            change -= L[i, j] * out[j]
-            j = int(dofs[j, ABOVE])
-        out[i] = change
 
 
 @inline
