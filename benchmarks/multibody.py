@@ -16,23 +16,29 @@ from urdf_text import chain, write
 
 import robot_dynamics as rd
 
-BATCH = 1024
+BATCH, AXES = 1024, pin.LOCAL_WORLD_ALIGNED
+# The end of a limb. The last link of each of these robots is on its base.
+TIPS = {"ur5": "tool0", "go2": "FL_foot", "g1_29dof": "left_wrist_yaw_link"}
 
 
 def derivatives(name, floating):
     path = public_data(f"urdf/{name}.urdf")
     robot = rd.Robot.from_urdf(path, floating)
     twin, batch = Twin(path, robot), random_states(robot, BATCH)
-    single, tip = [array[0].copy() for array in batch], robot.link_names[-1]
+    single = [array[0].copy() for array in batch]
     state = twin.model, twin.data, twin.q(single[0]), twin.G @ single[1], twin.G @ single[2]
-    frame = twin.frame(tip), pin.LOCAL_WORLD_ALIGNED
-    for title, ours, count, theirs in (
+    jacobians = (
         (
-            "Jacobian",
-            partial(robot.jacobian, link=tip),
+            f"Jacobian of {link}",
+            robot.jacobian,
             1,
-            partial(pin.computeFrameJacobian, *state[:3], *frame),
-        ),
+            partial(pin.computeFrameJacobian, *state[:3], twin.frame(link), AXES),
+            link,
+        )
+        for link in (robot.link_names[-1], TIPS[name])
+    )
+    for title, ours, count, theirs, *others in (
+        *jacobians,
         (
             "RNEA's derivatives",
             robot.inverse_dynamics_derivatives,
@@ -46,11 +52,11 @@ def derivatives(name, floating):
             partial(pin.computeABADerivatives, *state),
         ),
     ):
-        one, peer, ratio = race(repeated(partial(ours, *single[:count])), repeated(theirs))
-        gain = race(partial(ours, *batch[:count]), repeated(theirs))[2] * BATCH / CALLS
+        one, peer, ratio = race(repeated(partial(ours, *single[:count], *others)), repeated(theirs))
+        gain = race(partial(ours, *batch[:count], *others), repeated(theirs))[2] * BATCH / CALLS
         measured = f"{1e6 * one / CALLS:.1f} µs; Pinocchio {1e6 * peer / CALLS:.1f} µs;"
-        measured += f" {1 / ratio:.1f} times its time; a batch {gain:.1f} times as fast"
-        yield f"{title}, {name}", measured, "≤ 3 times; ≥ 3 times"
+        measured += f" {1 / ratio:.2f} times its time; a batch {gain:.1f} times as fast"
+        yield f"{title}, {name}", measured, f"≤ {1.5 if others else 3} times; ≥ 3 times"
 
 
 def chains(folder):

@@ -9,7 +9,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy import empty, ndarray
+from numpy import empty
 from numpy.typing import ArrayLike
 
 from robot_dynamics.core.errors import InputError, choices, within
@@ -19,14 +19,9 @@ from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody import validation
 from robot_dynamics.multibody.algorithms import derivatives, kinematics
 from robot_dynamics.multibody.algorithms.aba import aba
-from robot_dynamics.multibody.algorithms.batches import (
-    REFUSALS,
-    Algorithm,
-    in_lanes,
-    singly,
-    singly_at,
-)
+from robot_dynamics.multibody.algorithms.batches import OF_Q_ALONE, Algorithm, in_lanes, singly
 from robot_dynamics.multibody.algorithms.crba import cholesky, crba
+from robot_dynamics.multibody.algorithms.kinematics import jacobian
 from robot_dynamics.multibody.algorithms.rnea import rnea
 from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.tree import Tree, row_of
@@ -113,11 +108,9 @@ class Robot:
 
     def forward_kinematics(self, q: ArrayLike, link: str | None = None) -> Array:
         """Return a link's pose in the world, shape (4, 4); or that of each of `link_names`."""
-        if link is not None:
-            return self._run_at(kinematics.poses, (4, 4), q, self._tree.link(link)[None])
-        links = self._all_links
-        stacked = self._run_at(kinematics.poses, (4 * len(links), 4), q, links)
-        return stacked.reshape(*stacked.shape[:-2], len(links), 4, 4)
+        links = self._all_links if link is None else self._tree.link(link)[None]
+        shape = (len(links), 4, 4) if link is None else (4, 4)
+        return self._run(kinematics.poses, shape, q, links=links)
 
     def jacobian(self, q: ArrayLike, link: str, frame: str = "world") -> Array:
         """Return J, shape (6, nv): J v is the velocity of the link's origin, then its spin.
@@ -127,12 +120,13 @@ class Robot:
         try:
             links = self._pairs[frame][link]
         except (KeyError, TypeError):
-            if not isinstance(frame, str) or frame not in _FRAMES:
-                problem = f"unknown frame {show(frame)}. {choices(frame, _FRAMES)}"
-                raise InputError(problem) from None
-            row = self._tree.link(link)
-            links = self._pairs[frame][link] = np.array((row, _WORLD if frame == "world" else row))
-        return self._run_at(kinematics.jacobian, self._J_shape, q, links)
+            links = None
+        if links is None:
+            links = self._pair(link, frame)
+        out = empty(self._J_shape)  # What follows is `_run`, whose call would add a fifth.
+        if singly(jacobian)(self._array, links, q, None, None, out, 1):
+            return out
+        return self._run_batch(jacobian, self._J_shape, {"q": q}, links, None)
 
     def inverse_dynamics(
         self, q: ArrayLike, v: ArrayLike, a: ArrayLike, forces: Forces = None
@@ -151,7 +145,10 @@ class Robot:
 
     def mass_matrix(self, q: ArrayLike) -> Array:
         """Return M, shape (nv, nv), by CRBA."""
-        return self._run_at(crba, self._square(), q, _NO_LINKS)
+        out = empty(self._square())
+        if singly(crba)(self._array, _NO_LINKS, q, None, None, out, 1):
+            return out
+        return self._run_batch(crba, out.shape, {"q": q}, _NO_LINKS, None)
 
     def coriolis_matrix(self, q: ArrayLike, v: ArrayLike) -> Array:
         """Return the C for which Ṁ - 2 C is skew-symmetric, shape (nv, nv)."""
@@ -183,6 +180,11 @@ class Robot:
         """Return that [J] of the links that can move, counted from z = 0."""
         return self._totals(q, self._rest).T[kinematics.POTENTIAL]
 
+    def energy(self, q: ArrayLike, v: ArrayLike) -> Any:
+        """Return the sum [J] of the kinetic and the potential energy."""
+        totals = self._totals(q, v).T
+        return totals[kinematics.KINETIC] + totals[kinematics.POTENTIAL]
+
     def center_of_mass(self, q: ArrayLike) -> Array:
         """Return that [m] of the links that can move, shape (3,)."""
         return self._totals(q, self._rest)[..., kinematics.CENTER_OF_MASS : kinematics.MOMENTUM]
@@ -208,37 +210,31 @@ class Robot:
             )
         return self.nv, self.nv
 
-    def _run_at(self, algorithm: Algorithm, shape: tuple[int, int], q: Any, links: Array) -> Array:
-        """Run an algorithm of q alone. One state goes straight to the kernel, which checks it."""
-        if type(q) is ndarray and q.ndim == 1:
-            out = empty(shape)
-            try:
-                if singly_at(algorithm)(self._array, links, q, out, 1):
-                    return out
-            except REFUSALS:
-                pass
-        return self._run_batch(algorithm, shape, {"q": q}, links, None)
+    def _pair(self, link: Any, frame: Any) -> Array:
+        if not isinstance(frame, str) or frame not in _FRAMES:
+            raise InputError(f"unknown frame {show(frame)}. {choices(frame, _FRAMES)}")
+        row = self._tree.link(link)
+        pair = self._pairs[frame][link] = np.array((row, _WORLD if frame == "world" else row))
+        return pair
 
     def _run(
         self,
         algorithm: Algorithm,
         shape: tuple[int, ...],
         q: Any,
-        v: Any,
-        w: Any,
+        v: Any = None,
+        w: Any = None,
         name: str = "",
         forces: Forces = None,
+        links: Array = _NO_LINKS,
     ) -> Array:
-        """As `_run_at`, for an algorithm of q, v and w. `name` is what the caller calls w."""
-        if forces is None and type(q) is type(v) is type(w) is ndarray and q.ndim == 1:
+        """Try the arguments as one state, which the kernel checks. `name` is the caller's for w."""
+        if forces is None:
             out = empty(shape)
-            flat = out if shape is self._v_shape else out.ravel()
-            try:
-                if singly(algorithm)(self._array, _NO_LINKS, q, v, w, flat, 1):
-                    return out
-            except REFUSALS:
-                pass
-        return self._run_batch(algorithm, shape, {"q": q, "v": v, name: w}, _NO_LINKS, forces)
+            if singly(algorithm)(self._array, links, q, v, w, out, 1):
+                return out
+        arguments = {"q": q} if algorithm in OF_Q_ALONE else {"q": q, "v": v, name: w}
+        return self._run_batch(algorithm, shape, arguments, links, forces)
 
     def _run_batch(
         self,
@@ -262,16 +258,8 @@ class Robot:
         vs, *ws = rest or (EMPTY, EMPTY)
         flat = qs.ravel(), vs.ravel(), (np.hstack(ws) if forces else ws[0]).ravel()
         out = np.empty((count, *shape))
-        if not out.size:
-            sound = True
-        elif sizes and algorithm in self._in_lanes:
-            sound = in_lanes(algorithm)(self._array, links, *flat, out.ravel(), count)
-        elif rest:
-            sound = singly(algorithm)(self._array, links, *flat, out.ravel(), count)
-        else:
-            stacked = out.reshape(-1, shape[-1])
-            sound = singly_at(algorithm)(self._array, links, flat[0], stacked, count)
-        if not sound:
+        run = in_lanes if sizes and algorithm in self._in_lanes else singly
+        if count and not run(algorithm)(self._array, links, *flat, out.ravel(), count):
             self._explain(qs, out)
         return out if sizes else out[0]
 
@@ -316,7 +304,8 @@ class Robot:
 def _numbers(value: Any, name: str) -> Array:
     try:
         if value is not None and not np.iscomplexobj(value):
-            return np.asarray(value, dtype=np.float64)
+            # Kernels ask for NumPy's own float64, of which an unpickled array has a copy.
+            return np.asarray(value, dtype=np.float64).view(np.float64)
     except (TypeError, ValueError):
         pass
     raise InputError(f"{name} is {show(value)}; pass an array of numbers.")

@@ -11,7 +11,7 @@ import numpy as np
 
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.algorithms.batches import singly_at
+from robot_dynamics.multibody.algorithms.batches import singly
 from robot_dynamics.multibody.algorithms.crba import crba
 from robot_dynamics.multibody.reading.description import Description, Joint, Link
 from robot_dynamics.multibody.tree import Tree
@@ -122,7 +122,7 @@ def require_regular(tree: Tree) -> None:
 def singular_coordinate(tree: Tree, q: np.ndarray) -> int | None:
     """Return the outermost coordinate that has no inertia of its own at q, if there is one."""
     M = np.empty((tree.nv, tree.nv))
-    singly_at(crba)(tree.array, _NO_LINKS, q, M, 1)
+    singly(crba)(tree.array, _NO_LINKS, q, None, None, M, 1)
     # Rounding leaves a share of the inertia that this coordinate's subtree has about the origin.
     reach = 1.0 + np.abs(tree.axes[:, at.ORIGIN : at.MASS]).sum()
     noise = 1e-13 * M.diagonal() + 1e-16 * _masses_below(tree) * min(reach, 10.0) ** 2

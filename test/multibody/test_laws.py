@@ -1,5 +1,6 @@
 """What must hold on any tree, and how `Robot` takes its arguments."""
 
+import pickle
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,12 +10,18 @@ import pytest
 from helpers import ROBOTS
 from hypothesis import given
 from hypothesis import strategies as st
-from urdf_text import chain, joint, link, origin, random_tree, write
+from urdf_text import DT, chain, joint, link, origin, random_tree, write
 
 import robot_dynamics as rd
+from robot_dynamics.actuators import motor
 from robot_dynamics.core.geometry.poses import flat_pose, pose_of
 from robot_dynamics.core.geometry.rotations import exp
 from robot_dynamics.core.lanes import cosine_sine
+from robot_dynamics.multibody import layout as at
+from robot_dynamics.multibody.reading.urdf import read_urdf
+from robot_dynamics.multibody.state import at_rest, split
+from robot_dynamics.multibody.tree import Tree
+from robot_dynamics.world.world import World
 
 trees = given(st.integers(0, 2**32), st.integers(1, 12), st.booleans(), st.booleans())
 
@@ -128,6 +135,25 @@ def test_a_floating_joint_on_the_world_is_the_floating_base(tmp_path, floating):
     np.testing.assert_array_equal(ours.forward_dynamics(q, v, v), asked.forward_dynamics(q, v, v))
 
 
+@pytest.mark.parametrize("mimics", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_step_with_damping_and_stuck_joints_solves_the_dense_equations(tmp_path, seed, mimics):
+    random = np.random.default_rng(seed)
+    tree = Tree(read_urdf(write(tmp_path, *random_tree(random, 12, mimics))), seed % 2, 9.81)
+    stuck = np.isin(range(tree.nv), (tree.first_joint, tree.nv - 1))
+    tree.of_joints[:, at.DAMPING], tree.dofs[stuck, at.FRICTION] = 30.0, 1e6
+    robot, world = rd.Robot(tree), World(tree, DT, rk4=False)
+    q, tau = robot.neutral, np.zeros(tree.nv)
+    tau[tree.first_joint :] = random.normal(size=len(tree.joints))
+    world.drives[:, motor.FEED_FORWARD], x = tau[tree.first_joint :], at_rest(tree, q)
+    world.advance(x, DT)
+    M = (robot.mass_matrix(q) + DT * np.diag(tree.dofs[:, at.DAMPING]))[np.ix_(~stuck, ~stuck)]
+    expected = np.zeros(tree.nv)
+    expected[~stuck] = np.linalg.solve(M, DT * (tau - robot.gravity_torque(q))[~stuck])
+    joints = slice(tree.first_joint, None)
+    np.testing.assert_allclose(split(tree, x)[1][joints], expected[joints], atol=1e-6)
+
+
 def test_far_from_the_origin_no_digits_are_lost():
     robot = rd.Robot.from_urdf(ROBOTS / "arm.urdf", True)
     q, v = np.linspace(0.1, 1, 13), np.linspace(-1, 1, 12)
@@ -168,8 +194,15 @@ def test_any_kind_of_array_will_do(arm):
         np.repeat(q, 2)[::2],
         frozen,
         q.astype(">f8"),
+        q.astype(np.int64),
+        q.astype(object),
+        np.ma.array(q),
+        np.frombuffer(b" " + q.tobytes(), offset=1),
+        pickle.loads(pickle.dumps(q)),
     ):
         np.testing.assert_array_equal(arm.inverse_dynamics(other, other, other), expected)
+        np.testing.assert_array_equal(arm.inverse_dynamics(q, q, other), expected)
+        np.testing.assert_array_equal(arm.jacobian(other, "tool"), arm.jacobian(q, "tool"))
     for count in (0, 1, 5):
         found = arm.inverse_dynamics(np.asfortranarray(np.tile(q, (count, 1))), q, q)
         np.testing.assert_allclose(found, np.tile(expected, (count, 1)), rtol=1e-12)
@@ -199,6 +232,10 @@ def test_threads_can_share_a_robot(arm):
         (lambda r, q: r.inverse_dynamics(q, q, "fast"), "pass an array of numbers"),
         (lambda r, q: r.inverse_dynamics([q, q], [q, q, q], q), "2 for q, 3 for v"),
         (lambda r, q: r.forward_dynamics(q, q, q, method="abba"), "Did you mean 'aba'"),
+        (lambda r, q: r.jacobian(q[:5], "tool"), r"q has shape \(5,\)"),
+        (lambda r, q: r.jacobian(q.reshape(6, 1), "tool"), r"q has shape \(6, 1\)"),
+        (lambda r, q: r.inverse_dynamics(q, q, q[:0]), r"a has shape \(0,\)"),
+        (lambda r, q: r.jacobian(q, "tool", ["world"]), "unknown frame"),
         (lambda r, q: r.jacobian(q, "tol"), "Did you mean 'tool'"),
         (lambda r, q: r.inverse_dynamics(q, q, q, {"tool": [1, 2]}), "force on tool has shape"),
         (

@@ -2,10 +2,6 @@
 
 An algorithm takes `(tree, links, q, v, w, work, out)` for one state. Its kernel takes flat arrays
 with the values of each state in turn, and tells whether all results are finite.
-
-A call for one state costs less than checking its arguments in Python would. So the kernels of
-`singly` and `singly_at` check q, v and w themselves: they raise one of REFUSALS for an array that
-is not of float64, flat and contiguous, and return False for one of the wrong size.
 """
 
 from __future__ import annotations
@@ -16,16 +12,16 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from numba import types
-from numba.core.errors import NumbaError
 
 from robot_dynamics.core.jit import Array, inline, kernel, routine
 from robot_dynamics.core.lanes import WIDTH, floats, release, scratch, table, transpose, zero_lanes
+from robot_dynamics.core.ndarrays import OBJECT, flat, is_vector
 from robot_dynamics.multibody import layout as at
+from robot_dynamics.multibody.algorithms import crba, kinematics
 
 Algorithm = Callable[[Array, Array, Array, Array, Array, Array, Array], None]
-Kernel = Callable[..., bool]
-REFUSALS = TypeError, ValueError, NumbaError
-_VECTOR, _MATRIX = types.float64[::1], types.float64[:, ::1]
+Kernel = Callable[[Array, Array, Any, Any, Any, Array, int], bool]
+OF_Q_ALONE = crba.crba, kinematics.jacobian, kinematics.poses
 
 
 @inline
@@ -36,50 +32,36 @@ def _finite(values: Array) -> bool:
     return sound
 
 
-def _only_for(run: Kernel, name: str, *arrays: Any) -> Kernel:
-    """Compile a kernel for a tree, links, these arrays and a count, and for no other types."""
-    run.__qualname__ = name  # The name of its cache.
-    compiled: Any = kernel(run)
-    compiled.compile((_VECTOR, _MATRIX, *arrays, types.int64))
-    compiled.disable_compile()
-    return cast(Kernel, compiled)
-
-
 @functools.cache
 def singly(algorithm: Algorithm) -> Kernel:
-    """Return the kernel that takes each state in turn. w ends with a wrench for each link."""
+    """Return the kernel that takes one state after the other.
 
-    def run(tree: Array, links: Array, q: Array, v: Array, w: Array, out: Array, n: int) -> bool:
-        nv = int(tree[at.NV])
-        nq, nw = nv + int(tree[at.FLOATING]), nv + 6 * len(links)
-        if len(q) != n * nq or len(v) != n * nv or len(w) != n * nw:
+    It checks q, v and w itself, so they may be any objects. Unless those that the algorithm reads
+    are flat arrays of the right size, it returns False. w ends with a wrench for each link. The
+    other arguments must be contiguous arrays of float64, and `out` may have any shape.
+    """
+    moving = algorithm not in OF_Q_ALONE
+
+    def run(tree_: Any, links_: Any, q: Any, v: Any, w: Any, out: Any, n: int) -> bool:
+        tree, links, results = flat(tree_), flat(links_), flat(out)
+        nv, count = int(tree[at.NV]), len(links) // at.LINK_SIZE
+        nq, nw = nv + int(tree[at.FLOATING]), nv + 6 * count
+        if not is_vector(q, out, n * nq):
             return False
-        qs, vs, ws = table(q, 0, n, nq), table(v, 0, n, nv), table(w, 0, n, nw)
-        work, outs = scratch(0.0, int(tree[at.AXES]), at.WORK_SIZE), table(out, 0, n, len(out) // n)
-        for i in range(n):
-            algorithm(tree, links, qs[i], vs[i], ws[i], work, outs[i])
-        release(work)
-        return _finite(out)
-
-    return _only_for(run, f"{algorithm.__name__}_singly", *[_VECTOR] * 4)
-
-
-@functools.cache
-def singly_at(algorithm: Algorithm) -> Kernel:
-    """As `singly`, for an algorithm that makes a matrix from q alone. `out` stacks their rows."""
-
-    def run(tree: Array, links: Array, q: Array, out: Array, n: int) -> bool:
-        nq = int(tree[at.NV] + tree[at.FLOATING])
-        if len(q) != n * nq:
-            return False
-        qs, outs = table(q, 0, n, nq), table(out, 0, n, out.size // n)
+        qs = vs = ws = table(flat(q), 0, n, nq)
+        if moving:
+            if not (is_vector(v, out, n * nv) and is_vector(w, out, n * nw)):
+                return False
+            vs, ws = table(flat(v), 0, n, nv), table(flat(w), 0, n, nw)
+        rows, outs = table(links, 0, count, at.LINK_SIZE), table(results, 0, n, len(results) // n)
         work = scratch(0.0, int(tree[at.AXES]), at.WORK_SIZE)
         for i in range(n):
-            algorithm(tree, links, qs[i], q, q, work, outs[i])
+            algorithm(tree, rows, qs[i], vs[i], ws[i], work, outs[i])
         release(work)
-        return _finite(table(out, 0, 1, out.size)[0])
+        return _finite(results)
 
-    return _only_for(run, f"{algorithm.__name__}_singly", _VECTOR, _MATRIX)
+    run.__qualname__ = f"{algorithm.__name__}_singly"  # The name of its cache.
+    return cast(Kernel, cast(Any, kernel(run)).compile((*[OBJECT] * 6, types.int64)))
 
 
 @inline

@@ -36,11 +36,18 @@ def composite(tree: Array, work: Array, M: Array) -> None:
         M[dof, dof] += power(spatial(own, S), force)
         if j:
             accumulate(own, work[j], INERTIA, INERTIA_SIZE)
-        while j:
+        while j and rows[j, at.KIND] < at.FREE:
             other, entry = int(rows[j, at.DOF]), power(spatial(work[j], S), force)
             M[dof, other] += entry
             M[other, dof] += entry
             j = int(rows[j, at.PARENT])
+        if j:  # The axes of a floating body follow each other, and so do their coordinates.
+            last = int(rows[j, at.KIND]) - at.FREE
+            body, first = work[j - last :], int(rows[j, at.DOF]) - last
+            block = table(M, dof * len(M) + first, 1, 6)[0]
+            for k in range(last + 1):
+                block[k] += power(spatial(body[k], S), force)
+                M[first + k, dof] = block[k]
 
 
 @routine
