@@ -25,7 +25,7 @@ from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
-from robot_dynamics.core.compiler.cache import Cache
+from robot_dynamics.core.compiler.cache import Cache, expected
 from robot_dynamics.core.compiler.cache import cache_directory as cache_directory
 from robot_dynamics.core.compiler.cache import is_cold as is_cold
 from robot_dynamics.core.compiler.helpers import helper_type, register_helper
@@ -38,7 +38,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Full fastmath would break isnan. Without the runtime (_nrt) arrays are not reference counted,
 # which would cost more than the arithmetic of a small model.
-_OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
+_OPTIONS: dict[str, Any] = {
+    "fastmath": {"contract"},
+    "error_model": "numpy",
+    "forceinline": False,
+    "_nrt": False,
+}
 _NO_C_WRAPPER: dict[str, Any] = {"no_cfunc_wrapper": True}  # Nothing calls them from C.
 _MODEL_SIGNATURE = types.void(*[types.float64[::1]] * 4)
 _ALIVE: list[CompileResult] = []  # Machine code that is known only by its address.
@@ -54,7 +59,7 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
 
     @functools.cached_property
     def _numba_type_(self) -> Any:
-        return helper_type(self.py_func, _OPTIONS | {"forceinline": False})
+        return helper_type(self.py_func, _OPTIONS)
 
 
 def kernel(function: F, nogil: bool = False) -> F:
@@ -70,8 +75,8 @@ def threaded(function: F) -> F:
 def inline(function: F, allocates: bool = False) -> F:
     """Let kernels call `function`. One that `allocates` is a user's, and gets all of Numba."""
     if allocates:
-        options = _OPTIONS | {"_nrt": True}
-        register_jitable(forceinline=True, **_NO_C_WRAPPER, **options)(function)
+        options = _OPTIONS | _NO_C_WRAPPER | {"forceinline": True, "_nrt": True}
+        register_jitable(**options)(function)
     else:
         register_helper(function, _OPTIONS | {"forceinline": True})
     return function
@@ -79,7 +84,7 @@ def inline(function: F, allocates: bool = False) -> F:
 
 def routine(function: F) -> F:
     """As `inline`, but the calls in a kernel share one copy of it."""
-    register_helper(function, _OPTIONS | {"forceinline": False})
+    register_helper(function, _OPTIONS)
     return function
 
 
@@ -88,11 +93,18 @@ def view(function: F) -> F:
     return inline(function)
 
 
+def expect(job: Callable[[], object]) -> None:
+    """Name a call that compiles what is likely to be needed, so that an idle core can make it."""
+    if job not in expected:
+        expected.append(job)
+
+
 def entry_point(function: Callable[..., Any], signature: Any) -> int:
     """Compile a function for one signature, and return its address in Numba's own convention."""
     dispatcher = _Kernel(function, no_cpython_wrapper=True)
     dispatcher.compile(signature)
-    _ALIVE.append(result := dispatcher.overloads[signature.args])
+    (result,) = dispatcher.overloads.values()
+    _ALIVE.append(result)
     return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
 
 

@@ -72,6 +72,20 @@ def _warn_once(message: str) -> None:
     logging.getLogger(__name__).warning(message)
 
 
+class Coordinator:
+    """Is told of each entry that the cache lacks. This one lets a process compile them all."""
+
+    def acquire(self, entry: str) -> None:
+        """Return when this process may compile the entry, or when another one has done so."""
+
+    def release(self, compiled: bool) -> None:
+        """Note that the entry is in the cache now, and whether this process has put it there."""
+
+
+# Calls that compile what this process is likely to need, from the oldest to the newest.
+expected: list[Callable[[], object]] = []
+
+
 class Cache(NullCache):  # type: ignore[misc]
     """A disk cache with one checksummed file for each function and signature.
 
@@ -80,6 +94,7 @@ class Cache(NullCache):  # type: ignore[misc]
     """
 
     missed = False  # Whether this process has had a cache miss.
+    coordinator = Coordinator()
 
     def __init__(self, function: Callable[..., Any], allocates: bool = False) -> None:
         self._allocates = allocates
@@ -92,14 +107,19 @@ class Cache(NullCache):  # type: ignore[misc]
         # Code that uses neither Numba's runtime nor BLAS loads without them.
         if self._allocates:
             context.refresh()
-        data = _read(self._name(signature, context.codegen()))
-        Cache.missed |= data is None
+        data = _read(name := self._name(signature, context.codegen()))
+        if data is None:
+            Cache.missed = True
+            Cache.coordinator.acquire(name)
+            if data := _read(name):
+                Cache.coordinator.release(compiled=False)
         return None if data is None else CompileResult._rebuild(context, *pickle.loads(data))
 
     def save_overload(self, signature: Any, result: Any) -> None:
         # A user's equations may point into this process's memory, or run partly as Python.
         if not (result.library.has_dynamic_globals or result.lifted):
             _write(self._name(signature, result.codegen), serialize.dumps(result._reduce()))
+        Cache.coordinator.release(compiled=True)
 
     def _name(self, signature: Any, codegen: Any) -> str:
         processor, python = codegen.magic_tuple(), sys.implementation.cache_tag

@@ -13,6 +13,7 @@ from numba.core import compiler, types
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, fold_arguments, infer_global
 
+from robot_dynamics.core.compiler import calls
 from robot_dynamics.core.compiler.pipeline import HelperCompiler
 
 _REGISTERED: set[Callable[..., Any]] = set()
@@ -47,9 +48,14 @@ class _Helper(AbstractTemplate):  # type: ignore[misc]
         result = compiler.compile_extra(
             self.context, target, self.function, kinds, None, flags, {}, None, HelperCompiler
         )
-        target.insert_user_function(
-            self.get_impl_key(result.signature), result.fndesc, [result.library]
-        )
+        library, description, raises = result.library, result.fndesc, result.metadata["raises"]
+        description.typemap = description.calltypes = None  # They would keep all its IR alive.
+
+        def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            context.add_linking_libs([library])
+            return calls.call(context, builder, description, raises, arguments)
+
+        target.insert_func_defn([(call, self.get_impl_key(result.signature), kinds)])
         return result.signature
 
     def get_impl_key(self, signature: Any) -> Any:

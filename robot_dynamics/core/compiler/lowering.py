@@ -7,20 +7,17 @@ Whatever has none is left to Numba.
 
 from __future__ import annotations
 
-import functools
 import operator
-from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir as llvm
-from numba.core import analysis, cgutils, errors, ir, lowering, types
+from numba.core import cgutils, errors, ir, types
 
+from robot_dynamics.core.compiler import calls
+from robot_dynamics.core.compiler.indexing import SHAPE, LowerIndexing
 from robot_dynamics.core.compiler.inference import builtin_signature
+from robot_dynamics.core.compiler.values import FLOAT, INDEX, INT, ONE, ZERO, constant
 
-_INT, _FLOAT = types.int64, types.float64
-_INDEX = llvm.IntType(64)
-_ZERO, _ONE = _INDEX(0), _INDEX(1)
 _ARITHMETIC = {operator.add: "add", operator.sub: "sub", operator.mul: "mul"}
 _FLOAT_ARITHMETIC = _ARITHMETIC | {operator.truediv: "div"}
 _COMPARISONS = {
@@ -31,82 +28,27 @@ _COMPARISONS = {
     operator.eq: "==",
     operator.ne: "!=",
 }
-_ITEMS, _ITEM_SIZE, _DATA, _SHAPE = range(2, 6)  # The fields of an array, after its two owners.
+_NO_LIMIT = INDEX(2**63 - 1)  # The end of a slice that gives none.
 
 
-def _constant(value: Any) -> int | None:
-    """Return an integer that is known while compiling."""
-    known = isinstance(value, llvm.Constant) and isinstance(value.constant, int)
-    return value.constant if known else None
+class Lower(LowerIndexing):
+    """Lowers a function. `_short_x` gives the value of an expression of kind x, or None."""
 
+    @property
+    def call_conv(self) -> Any:
+        return calls.convention(self.context, self.fndesc)
 
-def _is_table(kind: Any) -> bool:
-    plain = type(kind) is types.Array and kind.layout == "C" and kind.aligned
-    return plain and kind.dtype != types.boolean and kind.dtype.name in _elements()
+    def setup_function(self, description: Any) -> None:
+        self.function = calls.declare(self.context, self.module, description)
+        if description.inline:
+            self.function.attributes.add("alwaysinline")
+        self.entry_block = self.function.append_basic_block("entry")
+        self.builder = llvm.IRBuilder(self.entry_block)
+        self.call_helper = self.call_conv.init_call_helper(self.builder)
 
-
-@functools.cache
-def _elements() -> set[str]:
-    """Return the names of the types that are the same in an array as in a register."""
-    return {"Lanes", *(kind.name for kind in types.integer_domain | types.real_domain)}
-
-
-class Lower(lowering.Lower):  # type: ignore[misc]
-    """Lowers a function that counts no references."""
-
-    def init(self) -> None:
-        self._fields: dict[int, Sequence[Any]] = {}  # Of the tuples and ranges built here, by id.
-        self._counters: set[int] = set()  # The ids of integers that are never negative.
-        self._graph = analysis.compute_cfg_from_blocks(self.func_ir.blocks)
-        super().init()
-
-    # Variables
-
-    def _find_singly_assigned_variable(self) -> None:
-        """Find the variables that need no memory: assigned once, before each of their uses."""
-        blocks, dominators = self.func_ir.blocks, self._graph.dominators()
-        assigned = [
-            (statement.target.name, label)
-            for label, block in blocks.items()
-            for statement in block.find_insts(ir.Assign)
-        ]
-        counts = Counter(name for name, _ in assigned)
-        places = {name: label for name, label in assigned if counts[name] == 1}
-        for label, names in analysis.compute_use_defs(blocks).usemap.items():
-            for name in names & places.keys():
-                if places[name] == label or places[name] not in dominators.get(label, ()):
-                    del places[name]
-        self._singly_assigned_vars, self._blk_local_varmap = set(places), {}
-
-    def storevar(self, value: Any, name: str, argidx: int | None = None) -> None:
-        if name in self._singly_assigned_vars:
-            self._blk_local_varmap[name] = value
-        else:
-            self.builder.store(value, self.getvar(name))
-
-    def incref(self, kind: Any, value: Any) -> None:
-        pass
-
-    decref = incref
-
-    def _load(self, variable: Any, kind: Any) -> Any:
-        return self._cast(self.loadvar(variable.name), self.typeof(variable.name), kind)
-
-    def _cast(self, value: Any, source: Any, target: Any) -> Any:
-        if source == target or (isinstance(source, types.IntegerLiteral) and target == _INT):
-            return value
-        return self.context.cast(self.builder, value, source, target)
-
-    def _pack(self, kind: Any, fields: Sequence[Any]) -> Any:
-        value = self.context.get_value_type(kind)(llvm.Undefined)
-        for index, field in enumerate(fields):
-            value = self.builder.insert_value(value, field, index)
-        self._fields[id(value)] = fields
-        return value
-
-    def _field(self, value: Any, index: int) -> Any:
-        known = self._fields.get(id(value))
-        return known[index] if known else self.builder.extract_value(value, index)
+    def post_lower(self) -> None:
+        super().post_lower()
+        self.metadata["raises"] = calls.can_raise(self.function)
 
     # Statements
 
@@ -114,12 +56,28 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         for label in self.blocks:
             self.blkmap[label] = self.function.append_basic_block(f"B{label}")
         self.pre_lower()
-        entry, order = self.builder.basic_block, self._graph.topo_order()
+        entry, order, ends = self.builder.basic_block, self._graph.topo_order(), {}
         for label in [*order, *sorted(set(self.blocks) - set(order))]:
             self.builder.position_at_end(self.blkmap[label])
             self.lower_block(self.blocks[label])
+            ends[label] = self.builder.block.terminator
+        for loop in self._graph.loops().values():
+            options = self._loop_options(self.blocks[loop.header])
+            for label, _ in self._graph.predecessors(loop.header):
+                if label in loop.body:
+                    ends[label].set_metadata("llvm.loop", options)
         self.post_lower()
         return entry
+
+    def _loop_options(self, header: Any) -> Any:
+        """Unroll a loop over a tuple, and none of unknown length: ours are too short to gain."""
+        steps = (self.typeof(step.value.name) for step in header.find_exprs("iternext"))
+        whole = any(isinstance(kind, types.UniTupleIter) for kind in steps)
+        name = "llvm.loop.unroll.full" if whole else "llvm.loop.unroll.runtime.disable"
+        option = self.module.add_metadata([name])
+        node = llvm.MDValue(self.module, [option], name=str(len(self.module.metadata)))
+        node.operands = (node, option)  # LLVM knows a loop's node by this reference to itself.
+        return node
 
     def lower_block(self, block: Any) -> None:
         self.pre_block(block)
@@ -135,10 +93,10 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         if isinstance(statement, ir.Assign):
             name = statement.target.name
             self.storevar(self.lower_assign(self.typeof(name), statement), name)
-        elif isinstance(statement, ir.SetItem):
-            self._set_item(statement, statement.index)
-        elif isinstance(statement, ir.StaticSetItem):
-            self._set_item(statement, statement.index_var)
+        elif isinstance(statement, ir.SetItem | ir.StaticSetItem):
+            index = statement.index if isinstance(statement, ir.SetItem) else statement.index_var
+            if not self._set_item(statement.target, index, statement.value):
+                self.lower_inst(statement)
         else:
             self.lower_inst(statement)
 
@@ -147,8 +105,8 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         if isinstance(value, ir.Var):
             return self._load(value, kind)
         if isinstance(value, ir.Const | ir.Global | ir.FreeVar):
-            if isinstance(kind, types.IntegerLiteral) and kind.literal_type == _INT:
-                return _INDEX(kind.literal_value)
+            if isinstance(kind, types.IntegerLiteral) and kind.literal_type == INT:
+                return INDEX(kind.literal_value)
             if type(kind) in (types.Function, types.Module):
                 return self.context.get_dummy_value()
         return super().lower_assign(kind, statement)
@@ -164,15 +122,15 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         operation = expression.fn if expression.op == "binop" else expression.immutable_fn
         signature = self.fndesc.calltypes[expression]
         shared, other = signature.args
-        if not ({shared, other} <= {_INT, _FLOAT} or shared.name == other.name == "Lanes"):
+        if not ({shared, other} <= {INT, FLOAT} or shared.name == other.name == "Lanes"):
             return None
-        known = _ARITHMETIC if shared == _INT else _FLOAT_ARITHMETIC
+        known = _ARITHMETIC if shared == INT else _FLOAT_ARITHMETIC
         if shared != other or not (operation in known or operation in _COMPARISONS):
             return None
         left, right = self._load(expression.lhs, shared), self._load(expression.rhs, shared)
         if operation in _COMPARISONS:
             value = self._compare(_COMPARISONS[operation], shared, left, right)
-        elif shared == _INT:
+        elif shared == INT:
             value = getattr(self.builder, known[operation])(left, right, flags=["nsw"])
         else:
             value = getattr(self.builder, f"f{known[operation]}")(left, right, flags=["contract"])
@@ -181,7 +139,7 @@ class Lower(lowering.Lower):  # type: ignore[misc]
     _short_inplace_binop = _short_binop
 
     def _compare(self, symbol: str, kind: Any, left: Any, right: Any) -> Any:
-        if kind == _INT:
+        if kind == INT:
             return self.builder.icmp_signed(symbol, left, right)
         compare = self.builder.fcmp_unordered if symbol == "!=" else self.builder.fcmp_ordered
         return compare(symbol, left, right)
@@ -201,10 +159,14 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         elif key is bool and signature.args == (types.boolean,):
             value = self._load(call.args[0], types.boolean)
         elif key is len and type(signature.args[0]) is types.Array and signature.args[0].ndim:
-            value = self.builder.extract_value(self.loadvar(call.args[0].name), [_SHAPE, 0])
+            value = self.builder.extract_value(self.loadvar(call.args[0].name), [SHAPE, 0])
         elif key is range and result == types.range_state64_type:
-            given = [self._load(argument, _INT) for argument in call.args]
-            value = self._pack(result, [*[_ZERO] * (len(given) == 1), *given, _ONE][:3])
+            given = [self._load(argument, INT) for argument in call.args]
+            value = self._pack(result, [*[ZERO] * (len(given) == 1), *given, ONE][:3])
+        elif key is slice and result == kind == types.slice2_type and len(call.args) == 2:
+            limits = zip(call.args, signature.args, (ZERO, _NO_LIMIT), strict=True)
+            given = [end if its == types.none else self._load(one, INT) for one, its, end in limits]
+            value = self._pack(result, [*given, ONE])
         else:
             return None
         return self._cast(value, result, kind)
@@ -216,9 +178,9 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         if self.typeof(expression.value.name) != types.range_state64_type or not fields:
             return None
         start, stop, step = fields
-        if not _constant(step):
+        if not constant(step):
             return None
-        counter = cgutils.alloca_once(self.builder, _INDEX)
+        counter = cgutils.alloca_once(self.builder, INDEX)
         self.builder.store(start, counter)
         if step.constant > 0 and self._is_counter(start):
             self._counters.add(id(counter))
@@ -233,11 +195,11 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         builder.store(builder.add(value, step, flags=["nsw"]), counter)
         if id(counter) in self._counters:
             self._counters.add(id(value))
-        if known := _constant(step):
+        if known := constant(step):
             valid = builder.icmp_signed("<" if known > 0 else ">", value, stop)
         else:
             up, down = (builder.icmp_signed(symbol, value, stop) for symbol in "<>")
-            valid = builder.select(builder.icmp_signed(">", step, _ZERO), up, down)
+            valid = builder.select(builder.icmp_signed(">", step, ZERO), up, down)
         return self._pack(kind, [value, valid])
 
     def _short_pair_first(self, kind: Any, expression: Any) -> Any:
@@ -245,10 +207,6 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         return fields[expression.op == "pair_second"] if fields else None
 
     _short_pair_second = _short_pair_first
-
-    def _is_counter(self, value: Any) -> bool:
-        known = _constant(value)
-        return id(value) in self._counters if known is None else known >= 0
 
     # Tuples and arrays
 
@@ -260,11 +218,11 @@ class Lower(lowering.Lower):  # type: ignore[misc]
         owner = self.typeof(expression.value.name)
         if isinstance(owner, types.Module):
             value = getattr(owner.pymod, expression.attr, None)
-            if type(value) is int and types.unliteral(kind) == _INT:
-                return _INDEX(value)
+            if type(value) is int and types.unliteral(kind) == INT:
+                return INDEX(value)
         elif type(owner) is types.Array and expression.attr == "shape":
-            shape = self.builder.extract_value(self.loadvar(expression.value.name), _SHAPE)
-            return self._cast(shape, types.UniTuple(_INT, owner.ndim), kind)
+            shape = self.builder.extract_value(self.loadvar(expression.value.name), SHAPE)
+            return self._cast(shape, types.UniTuple(INT, owner.ndim), kind)
         return None
 
     def _short_static_getitem(self, kind: Any, expression: Any) -> Any:
@@ -276,56 +234,3 @@ class Lower(lowering.Lower):  # type: ignore[misc]
 
     def _short_getitem(self, kind: Any, expression: Any) -> Any:
         return self._get_item(kind, expression.value, expression.index)
-
-    def _get_item(self, kind: Any, array: Any, index: Any) -> Any:
-        owner, count = self.typeof(array.name), self._count_indices(array, index)
-        if count == owner.ndim if count else False:
-            return self._cast(self.builder.load(self._address(array, index)), owner.dtype, kind)
-        if count == 1 and owner.ndim == 2 and kind == owner.copy(ndim=1):
-            return self._row(kind, array, index)
-        return None
-
-    def _row(self, kind: Any, array: Any, index: Any) -> Any:
-        builder, whole = self.builder, self.loadvar(array.name)
-        length = builder.extract_value(whole, [_SHAPE, 1])
-        size = _INDEX(self.context.get_abi_sizeof(self.context.get_data_type(kind.dtype)))
-        row = self.context.get_value_type(kind)(None)
-        fields = [length, size, self._address(array, index), length, size]
-        places = [_ITEMS, _ITEM_SIZE, _DATA, [_SHAPE, 0], [_SHAPE + 1, 0]]
-        for field, place in zip(fields, places, strict=True):
-            row = builder.insert_value(row, field, place)
-        return row
-
-    def _set_item(self, statement: Any, index: Any) -> None:
-        array, given = statement.target, self.typeof(statement.value.name)
-        owner, count = self.typeof(array.name), self._count_indices(array, index)
-        if count and count == owner.ndim and types.unliteral(given) in (owner.dtype, _INT, _FLOAT):
-            value = self._load(statement.value, owner.dtype)
-            self.builder.store(value, self._address(array, index))
-        else:
-            self.lower_inst(statement)
-
-    def _count_indices(self, array: Any, index: Any) -> int:
-        """Return how many integers index a contiguous array of numbers, or 0 for anything else."""
-        if index is None or not _is_table(self.typeof(array.name)):
-            return 0
-        kind = self.typeof(index.name)
-        kinds = list(kind) if isinstance(kind, types.BaseTuple) else [kind]
-        return len(kinds) if all(types.unliteral(each) == _INT for each in kinds) else 0
-
-    def _address(self, array: Any, index: Any) -> Any:
-        """Return the address of an element, or of a row's first one."""
-        builder, whole, given = self.builder, self.loadvar(array.name), self.loadvar(index.name)
-        indices = [given]
-        if isinstance(kind := self.typeof(index.name), types.BaseTuple):
-            indices = [self._field(given, axis) for axis in range(len(kind))]
-        offset = None
-        for axis in range(self.typeof(array.name).ndim):
-            place = indices[axis] if axis < len(indices) else _ZERO
-            wraps = not self._is_counter(place)
-            extent = builder.extract_value(whole, [_SHAPE, axis]) if axis or wraps else None
-            if wraps:
-                negative = builder.icmp_signed("<", place, _ZERO)
-                place = builder.add(place, builder.select(negative, extent, _ZERO))
-            offset = place if offset is None else builder.add(builder.mul(offset, extent), place)
-        return builder.gep(builder.extract_value(whole, _DATA), [offset])

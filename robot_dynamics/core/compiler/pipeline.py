@@ -6,6 +6,7 @@ import gc
 from types import CodeType
 from typing import Any
 
+from numba.core import ir_utils, ssa
 from numba.core import typed_passes as typed
 from numba.core import untyped_passes as untyped
 from numba.core.compiler import CompilerBase
@@ -14,6 +15,28 @@ from numba.core.compiler_machinery import PassManager, register_pass
 from robot_dynamics.core.compiler.inference import typing_context
 from robot_dynamics.core.compiler.libraries import HelperLibrary, KernelLibrary
 from robot_dynamics.core.compiler.lowering import Lower
+
+
+# Numba's versions of the next two passes also work out how long each variable lives, which matters
+# only for counting references.
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _AddPhis(untyped.ReconstructSSA):  # type: ignore[misc]
+    _name = "robot_dynamics_add_phis"
+
+    def run_pass(self, state: Any) -> bool:
+        state.func_ir = ssa.reconstruct_ssa(state.func_ir)
+        state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
+        return True
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _StripPhis(typed.PreLowerStripPhis):  # type: ignore[misc]
+    _name = "robot_dynamics_strip_phis"
+
+    def run_pass(self, state: Any) -> bool:
+        state.func_ir = self._strip_phi_nodes(state.func_ir)
+        state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
+        return True
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
@@ -68,9 +91,9 @@ class KernelCompiler(CompilerBase):  # type: ignore[misc]
             untyped.RewriteDynamicRaises: True,
             untyped.MakeFunctionToJitFunction: nests,
             untyped.LiteralUnroll: "literal_unroll" in code.co_names,
-            untyped.ReconstructSSA: True,
+            _AddPhis: True,
             _InferTypes: True,
-            typed.PreLowerStripPhis: True,
+            _StripPhis: True,
             typed.InlineOverloads: True,
             _Lower: True,
             typed.NoPythonBackend: True,

@@ -40,6 +40,7 @@ from numba.core import types
 from robot_dynamics.core import jit
 from robot_dynamics.core.records import fields, lowering
 from robot_dynamics.core.records.lowering import RecordType
+from robot_dynamics.core.source_digest import source_digest
 
 F = TypeVar("F", bound=Callable[..., Any])
 _STORAGE = ("_words", "_floats", "_address", "_addresses")
@@ -95,6 +96,7 @@ class Record:
 
     def __new__(cls, *_: Any, **__: Any) -> Any:
         self, layout = super().__new__(cls), cls.layout()
+        _expect_methods(layout)
         words = np.zeros(layout.size, dtype=np.int64)
         words[lowering.OBJECT], words[lowering.TABLE] = id(self), layout.table_address
         storage = words.data, words.view(np.float64).data, words.ctypes.data, dict[str, Any]()
@@ -133,6 +135,7 @@ class Method:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function, self._address = function, 0
+        source_digest(function)  # The source is read now, since it may be edited before a call.
 
     def compile(self) -> int:
         """Compile it, or load it from the cache, and return its address."""
@@ -189,6 +192,12 @@ def methods_of(owner: object) -> list[Method]:
                     seen.add(id(item))
                     pending.append(item)
     return list(found)
+
+
+@functools.cache
+def _expect_methods(layout: Layout) -> None:
+    for compiled in layout.methods.values():
+        jit.expect(compiled.compile)
 
 
 def _numba_type(annotation: Any) -> Any:
