@@ -52,17 +52,21 @@ class Parametric(Dynamics):
 
     def with_parameters(self: P, changes: Mapping[str, Any]) -> P:
         """Return the same model with some parameters changed and all others as they are here."""
-        build: Any = type(self)
         kept = self.parameters.model_dump()
         if changes.get("preset"):  # It replaces all that a preset fills in.
             kept = {
                 k: v for k, v in kept.items() if self.Parameters.model_fields[k].default is not None
             }
-        changed: P = build(**(kept | dict(changes)))
+        changed = self.rebuilt(kept | dict(changes))
         if (changed.space.names, changed.inputs.names) != (self.space.names, self.inputs.names):
             what = "inputs" if changed.space.names == self.space.names else "states"
             raise InputError(f"this would change the model's {what}. Set it under 'model' instead.")
         return changed
+
+    def rebuilt(self: P, given: Mapping[str, Any]) -> P:
+        """Return a new model of this class, with these parameters."""
+        build: Callable[..., P] = type(self)
+        return build(**given)
 
     def gradient(
         self,

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
-from xml.etree.ElementTree import tostring
 
 import numpy as np
 
-from robot_dynamics.core.files.xml_file import parse_xml
+from robot_dynamics.core.files.xml_file import Node, parse_xml
 from robot_dynamics.core.signals import Array
 from robot_dynamics.multibody.reading.description import Description, Joint, Link
 
@@ -56,7 +55,7 @@ def separate_objects(description: Description) -> tuple[Description, tuple[Entit
     robot = _part(description, [link for link in base_of if base_of[link] not in bases])
     for joint in [joint for joint in robot.joints.values() if joint.parent not in robot.links]:
         robot.joints[joint.name] = replace(joint, parent=robot.root, T_PJ=poses[joint.child])
-    robot.text = _text_of(robot, description.links.keys() - robot.links.keys())
+    robot.xml = _xml_of(robot, description.links.keys() - robot.links.keys())
     return robot, tuple(objects)
 
 
@@ -77,7 +76,7 @@ def _part(description: Description, links: Sequence[str]) -> Description:
     return replace(description, links={n: description.links[n] for n in links}, joints=joints)
 
 
-def _text_of(robot: Description, removed: Collection[str]) -> str:
+def _xml_of(robot: Description, removed: Collection[str]) -> Node:
     """Return the URDF without the removed links, for which ROS tools would get no frames."""
     root = parse_xml(robot.text, str(robot.path))
     for node in list(root):
@@ -87,4 +86,4 @@ def _text_of(robot: Description, removed: Collection[str]) -> str:
                 parent.set("link", robot.joints[name].parent)
         elif node.tag == "joint" or (node.tag == "link" and name in removed):
             root.remove(node)
-    return tostring(root, encoding="unicode")
+    return root

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 from typing import Annotated, NamedTuple
+from xml.etree.ElementTree import Element
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -56,7 +57,7 @@ class ObjectSettings(Settings):
         mass, squares = self.mass or 0.0, shares * size**2
         link = Link(name, f"object '{name}'", mass, inertia=mass * np.diag(squares.sum() - squares))
         link.collisions.append(Geometry(kind, size, np.eye(4)))
-        description = Description(name, Path(), {name: link}, {}, "")
+        description = Description(name, Path(), {name: link}, {}, Element("robot"))
         return Entity(description, pose_of(self.position, self.orientation), loose=bool(mass))
 
 

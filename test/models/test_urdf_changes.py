@@ -57,3 +57,23 @@ def test_a_change_of_the_plant_leaves_the_nominal_model(tmp_path):
 def test_bad_changes_are_refused(tmp_path, changes, words):
     with pytest.raises(InputError, match=words):
         rd.model("urdf", path=rods(tmp_path / "a.urdf"), **changes)
+
+
+def test_a_changed_model_reads_only_another_file_and_shares_no_array(tmp_path):
+    def write(name, mass):
+        (tmp_path / name).write_text(
+            f"""<robot name="a"><link name="a"><inertial><mass value="{mass}"/>
+            <inertia ixx="1" iyy="1" izz="1"/></inertial>
+            <collision><geometry><box size="1 1 1"/></geometry></collision></link></robot>"""
+        )
+        return str(tmp_path / name)
+
+    nominal = rd.model("urdf", path=write("a.urdf", 2), floating=True, payload={"a": 1})
+    (tmp_path / "a.urdf").unlink()
+    link = nominal.tree.description.links["a"]
+    link.collisions[0].size[:], nominal.p[:] = 5, 0
+    same = nominal.with_parameters({})
+    assert same.total_mass() == 3
+    assert same.tree.description.links["a"].collisions[0].size.tolist() == [1, 1, 1]
+    assert same.with_parameters({"payload": {}}).total_mass() == 2
+    assert same.with_parameters({"path": write("b.urdf", 4)}).total_mass() == 5

@@ -18,7 +18,7 @@ from robot_dynamics.models.model import Multibody
 from robot_dynamics.multibody.reading import xacro_file
 from robot_dynamics.multibody.reading.description import Link
 from robot_dynamics.multibody.reading.elements import Element
-from robot_dynamics.multibody.reading.packages import find_package, resolve
+from robot_dynamics.multibody.reading.packages import Addresses, find_package
 from robot_dynamics.scenario.source import SAVED
 
 # Comments, literal text and declarations come first, so that a tag inside them is passed over.
@@ -71,7 +71,9 @@ def fitted_files(
         if package := re.match(r"package://([^/]+)", address):
             if folder := find_package(package[1], file, packages):
                 packages[package[1]] = str(folder)
-        elif not re.match(r"(file://)?/", address) and (found := resolve(address, file, packages)):
+        elif not re.match(r"(file://)?/", address) and (
+            found := Addresses(file, packages).resolve(address)
+        ):
             document.set(node, filename=found.resolve().as_uri())
             moved = True
     scenario = {

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from robot_dynamics.core.geometry.rotations import from_angles, quat, rotate
+from robot_dynamics.core.geometry.vectors import cross, vec
 from robot_dynamics.core.signals import Array
 
 _AXES = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
@@ -16,9 +19,7 @@ def pose_of(position: Array | Sequence[float], rotation: Array | Sequence[float]
     """Return the pose of a position and either a unit quaternion or roll, pitch and yaw."""
     values = [float(value) for value in rotation]
     q = from_angles(*values) if len(values) == 3 else (values[0], values[1], values[2], values[3])
-    T = np.eye(4)
-    T[:3] = np.array([*(rotate(q, axis) for axis in _AXES), position]).T
-    return T
+    return _pose([rotate(q, axis) for axis in _AXES] if any(q[:3]) else _AXES, position)
 
 
 def flat_pose(T: Array) -> Array:
@@ -37,9 +38,13 @@ def along(direction: Array) -> Array:
 
     So z, x and y give the frames (x, y, z), (y, z, x) and (z, x, y), without rounding.
     """
-    x = np.array(_AXES[(int(np.argmax(np.abs(direction))) + 1) % 3])
+    x = np.array(_AXES[(int(np.abs(direction).argmax()) + 1) % 3])
     x -= (x @ direction) * direction
-    x /= np.linalg.norm(x)
-    T = np.eye(4)
-    T[:3, :3] = np.array((x, np.cross(direction, x), direction)).T
-    return T
+    x /= math.sqrt(x @ x)
+    return _pose((x, cross(vec(direction, 0), vec(x, 0)), direction), (0.0, 0.0, 0.0))
+
+
+def _pose(axes: Sequence[Any], position: Any) -> Array:
+    x, y, z = axes
+    rows = [(x[i], y[i], z[i], position[i]) for i in range(3)]
+    return np.array((*rows, (0.0, 0.0, 0.0, 1.0)))

@@ -75,7 +75,7 @@ class EffortProcess(Process):
 
         self._period = min(estimate.period / SECOND, _MAX_PERIOD)
         self._substeps = max(1, math.ceil(self._period / _STEP - 1e-6))
-        free, stiffened = tree_of(robot.parameters), tree_of(robot.parameters)
+        free, stiffened = (tree_of(robot.parameters, robot.tree.description) for _ in range(2))
         free.dofs[:, at.EFFORT :] = np.inf  # What the motors report is already within their limits.
         self._world = World(free, _STEP)
         # More inertia by dt D makes an explicit step the implicit one, which any damping bears.

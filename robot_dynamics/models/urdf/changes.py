@@ -6,7 +6,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
-from xml.etree.ElementTree import tostring
 
 import numpy as np
 
@@ -116,4 +115,4 @@ def _rewrite_joints(description: Description) -> None:
         joint = description.joints[node.get("name", "").strip()]
         for origin in node.findall("origin"):
             origin.set("xyz", " ".join(map(repr, joint.T_PJ[:3, 3].tolist())))
-    description.text = tostring(root, encoding="unicode")
+    description.xml = root

@@ -33,7 +33,14 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.models.ports import joint_port
 from robot_dynamics.models.urdf.actuated import ActuatedTree
 from robot_dynamics.models.urdf.links import link_of
-from robot_dynamics.models.urdf.parameters import UrdfParameters, gains, read_entities, tree_of
+from robot_dynamics.models.urdf.parameters import (
+    UrdfFile,
+    UrdfParameters,
+    entities_of,
+    gains,
+    read_file,
+    tree_of,
+)
 from robot_dynamics.models.urdf.soles import find_soles
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody import motion, state, validation
@@ -72,13 +79,15 @@ class Urdf(ActuatedTree):
     horizon = 0.6
     example = "arm.urdf"
     parameters: UrdfParameters
+    _file: UrdfFile | None = None
 
     def __init__(self, **given: Any) -> None:
         self.parameters = values = self.check(given)
         if values.path is None:
             path = str(config_directory() / "robots" / self.example)
             self.parameters = values.model_copy(update={"path": path})
-        description, self.objects = read_entities(self.parameters)
+        self._file = read_file(self.parameters, self._file)
+        description, self.objects = entities_of(self.parameters, self._file)
         self.tree = tree = tree_of(self.parameters, description)
         loose = [Tree(entity.description, True, 0.0) for entity in self.objects]
         with within("path"):
@@ -89,7 +98,7 @@ class Urdf(ActuatedTree):
         self.driven = np.flatnonzero(tree.of_joints[:, at.MOTOR] >= 0)  # Indexes of joints.
         self.free_body, self.smooth = bool(tree.bodies), not tree.bodies
         self.base = next(iter(tree.bodies), tree.description.root)
-        self.tool, self.visuals = tool_link(description), Visuals(tree, self.base)
+        self.tool = tool_link(description)
         self.pushed_link = self.base if self.free_body else self.tool
         self.inertias = state.inertias(tree)
         self.design_efforts = _design_efforts(tree, self.robot, self.inertias[1])
@@ -130,6 +139,10 @@ class Urdf(ActuatedTree):
         sizes[motors] = np.minimum(self.design_efforts[self.driven], self.input_limits[1, motors])
         return sizes
 
+    @functools.cached_property
+    def visuals(self) -> Visuals:  # type: ignore[override]
+        return Visuals(self.tree, self.base)
+
     def contact_points(self, needed: bool) -> ContactPoints | None:
         flies = any(mounted.actuator.trim() for mounted in self.actuators)
         return find_soles(self.tree, self.robot, self.base) if needed and not flies else None
@@ -165,6 +178,13 @@ class Urdf(ActuatedTree):
         changed = super().with_parameters(changes)
         if [entity.name for entity in changed.objects] != [entity.name for entity in self.objects]:
             raise InputError("this would change the loose objects. Set it under 'model' instead.")
+        return changed
+
+    def rebuilt(self, given: Mapping[str, Any]) -> Urdf:
+        """As for any model, but the same file is not read again."""
+        changed = object.__new__(type(self))
+        changed._file = self._file
+        type(self).__init__(changed, **given)
         return changed
 
     def state(self, **blocks: Any) -> Array:

@@ -80,10 +80,25 @@ class UrdfParameters(ActuatedParameters):
     )
 
 
-def read_entities(values: UrdfParameters) -> tuple[Description, tuple[Entity, ...]]:
-    """Read the file, and change its links as the parameters say. Return its robot and objects."""
+class UrdfFile(NamedTuple):
+    """What a file describes, and the arguments with which it was read."""
+
+    arguments: tuple[Any, ...]
+    description: Description
+
+
+def read_file(values: UrdfParameters, known: UrdfFile | None) -> UrdfFile:
+    """Read the file that the parameters name, unless it is the `known` one."""
+    arguments = values.path or "", dict(values.xacro_args), dict(values.packages)
+    if known and repr(known.arguments) == repr(arguments):  # To xacro, 1 is not True.
+        return known
     with within("path"):
-        description = read_urdf(values.path or "", values.xacro_args, values.packages)
+        return UrdfFile(arguments, read_urdf(*arguments))
+
+
+def entities_of(values: UrdfParameters, file: UrdfFile) -> tuple[Description, tuple[Entity, ...]]:
+    """Return a copy of a file's robot and objects, with their links as the parameters say."""
+    description = file.description.copy()
     with within("link_length"):
         set_lengths(description, values.link_length)
     with within("link_mass"):
@@ -93,9 +108,8 @@ def read_entities(values: UrdfParameters) -> tuple[Description, tuple[Entity, ..
     return separate_objects(description)
 
 
-def tree_of(values: UrdfParameters, description: Description | None = None) -> Tree:
-    """Return the robot's tree, with its joints as the parameters say. By default, read the file."""
-    description = description or read_entities(values)[0]
+def tree_of(values: UrdfParameters, description: Description) -> Tree:
+    """Return the robot's tree, with its joints as the parameters say."""
     tree = Tree(description, values.floating, values.gravity)
     if not 0 < tree.nv <= MAX_JOINTS:
         problem = f"it has {tree.nv} coordinates, above a scenario's limit of {MAX_JOINTS}"
@@ -135,8 +149,7 @@ def _loads(tree: Tree) -> _Loads:
         weights = Robot(tree, vectorised=False).gravity_torque(sample_poses(tree))
         static = np.abs(weights).max(axis=0) + dofs[:, at.FRICTION]
         return _Loads(radii, radii, static / (_SAG_ERROR * lengths))
-    table = solids.Solids(tree).table
-    wheels = table[table[:, solids.WHEEL] > 0]
+    wheels = solids.wheels(tree)
     axles = tree.axes[wheels[:, at.CARRIER].astype(int)]
     levers = wheels[:, solids.RADIUS] * np.abs(axles[:, at.RATIO])
     np.maximum.at(radii, axles[:, at.DOF].astype(int), levers)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
+from xml.etree.ElementTree import Element, tostring
 
 import numpy as np
 
 from robot_dynamics.core.geometry.shapes import Color
 from robot_dynamics.core.signals import Array
 
+T = TypeVar("T")
 JOINT_KINDS = ("revolute", "continuous", "prismatic", "fixed", "floating", "planar")
 
 
@@ -78,8 +81,30 @@ class Description:
     path: Path
     links: dict[str, Link]
     joints: dict[str, Joint]
-    text: str  # The URDF, expanded, as `robot_description` carries it.
+    xml: Element  # The URDF, expanded. Copies share it, so it is replaced and never changed.
+
+    @property
+    def text(self) -> str:
+        """The URDF as `robot_description` carries it."""
+        return tostring(self.xml, encoding="unicode")
 
     @property
     def root(self) -> str:
         return next(iter(self.links))
+
+    def copy(self) -> Description:
+        """Return one with links, joints and arrays of its own."""
+        links = {name: _copied(link) for name, link in self.links.items()}
+        return replace(self, links=links, joints={n: _copied(j) for n, j in self.joints.items()})
+
+
+def _copied(item: T) -> T:
+    values = dict(vars(item))
+    for name, value in values.items():
+        if isinstance(value, np.ndarray):
+            values[name] = value.copy()
+        elif isinstance(value, list):
+            values[name] = [_copied(shape) for shape in value]
+        elif isinstance(value, Mimic):
+            values[name] = _copied(value)
+    return type(item)(**values)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -19,17 +20,24 @@ def find_package(name: str, near: Path, given: Mapping[str, str]) -> Path | None
     return next(filter(os.path.isdir, _candidates(name, near)), None) if name else None
 
 
-def resolve(address: str, file: Path, packages: Mapping[str, str]) -> Path | None:
-    """Return the existing file that a package:// or file:// address, or a path, names in `file`."""
-    scheme, _, rest = address.replace("\\", "/").rpartition("://")
-    folder: Path | None = file.parent
-    if scheme == "package":
-        name, _, rest = rest.partition("/")
-        folder = find_package(name, file, packages)
-    elif scheme not in ("", "file"):
-        return None
-    files = (folder / name for name in (rest, unquote(rest))) if folder else ()
-    return next(filter(os.path.isfile, files), None)
+class Addresses:
+    """Resolves the addresses in one file, and looks for each package only once."""
+
+    def __init__(self, file: Path, packages: Mapping[str, str]) -> None:
+        self._folder = file.parent
+        self._package = functools.cache(lambda name: find_package(name, file, packages))
+
+    def resolve(self, address: str) -> Path | None:
+        """Return the existing file that a package:// or file:// address, or a path, names."""
+        scheme, _, rest = address.replace("\\", "/").rpartition("://")
+        folder: Path | None = self._folder
+        if scheme == "package":
+            name, _, rest = rest.partition("/")
+            folder = self._package(name)
+        elif scheme not in ("", "file"):
+            return None
+        files = (folder / name for name in (rest, unquote(rest))) if folder else ()
+        return next(filter(os.path.isfile, files), None)
 
 
 def _candidates(name: str, near: Path) -> Iterator[Path]:

@@ -29,7 +29,7 @@ from robot_dynamics.multibody.reading.description import (
     Mimic,
 )
 from robot_dynamics.multibody.reading.elements import LARGEST, Element
-from robot_dynamics.multibody.reading.packages import resolve
+from robot_dynamics.multibody.reading.packages import Addresses
 
 MAX_LINKS = 25_000
 MAX_COUPLED = 2000  # Joints of a robot with a mimic joint, which takes their square in time.
@@ -49,7 +49,7 @@ def read_urdf(
     folders = {name: os.path.abspath(os.path.expanduser(f)) for name, f in (packages or {}).items()}
     file = Path(os.path.abspath(os.path.expanduser(path)))
     if str(path).startswith("package://"):
-        found = resolve(str(path), Path.cwd() / "_", folders)
+        found = Addresses(Path.cwd() / "_", folders).resolve(str(path))
         if found is None:
             raise InputError(f"found no {path}. Source its workspace, or give the file's path.")
         file = found
@@ -70,12 +70,12 @@ def read_urdf(
         fix = "If it only defines macros, give the file that calls them."
         raise InputError(f"{file} has 0 links; give 1 to {MAX_LINKS:,}. {fix}")
     palette = {m.get("name"): color for m in root.iter("material") if (color := _color(m))}
-    links = {name: _link(name, e, file, folders, palette) for name, e in named[0].items()}
+    addresses = Addresses(file, folders)
+    links = {name: _link(name, e, addresses, palette) for name, e in named[0].items()}
     joints = {name: _joint(name, element, links) for name, element in named[1].items()}
     _resolve_mimics(joints)
     links, joints = _depth_first(links, joints)
-    text = tostring(root, encoding="unicode")
-    return Description(root.get("name") or file.stem, file, links, joints, text)
+    return Description(root.get("name") or file.stem, file, links, joints, root)
 
 
 def _check_size(file: Path, text: str) -> None:
@@ -101,13 +101,7 @@ def _named(root: Node, tag: str) -> dict[str, Element]:
     return found
 
 
-def _link(
-    name: str,
-    element: Element,
-    file: Path,
-    packages: Mapping[str, str],
-    palette: Mapping[Any, Color],
-) -> Link:
+def _link(name: str, element: Element, addresses: Addresses, palette: Mapping[Any, Color]) -> Link:
     link = Link(name, element.node.place)
     if inertial := element.optional("inertial"):
         T_LC, moments = inertial.origin(), inertial.optional("inertia")
@@ -116,12 +110,12 @@ def _link(
             moments.number(key, None if key[1] == key[2] else 0.0) if moments else 0.0
             for key in _INERTIA
         ]
-        link.inertia = T_LC[:3, :3] @ np.reshape(entries, (3, 3)) @ T_LC[:3, :3].T
+        link.inertia = T_LC[:3, :3] @ np.array(entries).reshape(3, 3) @ T_LC[:3, :3].T
     for tag, found in (("collision", link.collisions), ("visual", link.visuals)):
         for holder in element.all(tag):
             geometry = holder.optional("geometry")
             for shape in geometry.all(*_SHAPES, "drake:capsule") if geometry else ():
-                found.append(_geometry(shape, holder.origin(), file, packages))
+                found.append(_geometry(shape, holder.origin(), addresses))
                 for material in holder.node.findall("material")[:1]:
                     found[-1].color = _color(material) or palette.get(material.get("name"))
     return link
@@ -137,7 +131,7 @@ def _color(material: Any) -> Color | None:
     return None
 
 
-def _geometry(shape: Element, T_LG: Any, file: Path, packages: Mapping[str, str]) -> Geometry:
+def _geometry(shape: Element, T_LG: Any, addresses: Addresses) -> Geometry:
     kind = shape.node.tag.removeprefix("drake:")
     if kind == "box":
         return Geometry(kind, shape.numbers("size", 3, signed=False), T_LG)
@@ -145,7 +139,7 @@ def _geometry(shape: Element, T_LG: Any, file: Path, packages: Mapping[str, str]
         address, count = shape.text("filename"), len(shape.node.get("scale", "").split())
         uniform = count == 1 and shape.node.get("scale", "").count(",") < 2
         scale = np.ones(3) * shape.numbers("scale", 1 if uniform else 3, (1.0,))
-        if (found := resolve(address, file, packages)) is not None:
+        if (found := addresses.resolve(address)) is not None:
             shape.node.set("filename", found.as_uri())  # So that rviz finds it too.
         return Geometry(kind, scale, T_LG, address, found)
     width = 2.0 * shape.number("radius", signed=False)

@@ -21,6 +21,7 @@ KIND, RADIUS, HALF_LENGTH, BOUND, LINK, FIRST, VERTICES, PLANES, WHEEL, BOX, SOL
 )
 ROUND, CYLINDER, HULL, REVOLVED = range(4)  # ROUND is a capsule, or without a length a sphere.
 _ON_AXLE = 0.02  # [rad], and share of the radius, within which a wheel is meant to run true
+_AXLE_RANGE = 5.0 * np.pi  # [rad] that a wheel's joint can turn, at the least
 _COARSEST_LOOSE = 0.05  # As `revolution.COARSEST`, for what is no wheel: ten sides, not eight.
 _WIDEST_WHEEL = 4.0  # radii. A longer cylinder is a roller, and touches along a line.
 _LEAST_SIDE, _LEAST_DENSITY = 0.01, 100.0  # of a stand-in [m], [kg/m³]
@@ -54,11 +55,13 @@ def _on_axle(tree: Tree, mount: Array, radius: float, has_axis: bool) -> Array |
     carry the whole load.
     """
     axis = tree.axes[int(mount[at.CARRIER])]
-    lower, upper = tree.dofs[int(axis[at.DOF]), (at.LOWER, at.UPPER)]
+    dof = tree.dofs[int(axis[at.DOF])]
+    span = dof[at.UPPER] - dof[at.LOWER]
+    if not (mount[at.CARRIER] and axis[at.KIND] == at.TURNS and span > _AXLE_RANGE):
+        return None
     direction, center = mount[at.LINK_ORIGIN - 3 :].reshape(2, 3)
-    turns = mount[at.CARRIER] and axis[at.KIND] == at.TURNS and upper - lower > 5.0 * np.pi
     tilted = has_axis and np.hypot(*direction[:2]) > _ON_AXLE
-    if not turns or tilted or np.hypot(*center[:2]) > _ON_AXLE * radius:
+    if tilted or np.hypot(*center[:2]) > _ON_AXLE * radius:
         return None
     side = np.copysign(1.0, direction[2])
     return np.array((mount[at.CARRIER], 1, 0, 0, 0, side, 0, 0, 0, side, 0, 0, center[2]))
@@ -112,19 +115,19 @@ class Solids:
         planes[:, 3] += planes[:, :3] @ middle
         mount = self._tree.mounted(link, _moved(shape.T_LG, middle))
         own = HULL, 0.0, 0.0, np.linalg.norm(vertices, axis=1).max(), len(self.links) - 1
-        kept = self._keep(np.pad(vertices, ((0, 0), (0, 1))), planes)
-        return np.array((*mount, *own, *kept, False, shape.kind == "box"))
+        kept = self._keep(np.column_stack((vertices, np.zeros(len(vertices)))), planes)
+        return np.concatenate((mount, (*own, *kept, False, shape.kind == "box")))
 
     def _round(self, link: str, T_LS: Array, radius: float, half: float) -> Array:
         mount, wheel = self._mount(link, T_LS, radius, half)
         own = ROUND, radius, half, radius + half, len(self.links) - 1
-        return np.array((*mount, *own, 0, 0, 0, wheel, False))
+        return np.concatenate((mount, (*own, 0, 0, 0, wheel, False)))
 
     def _revolved(self, link: str, T_LG: Array, solid: Revolved, kind: int) -> Array:
         radius, half = solid.radius, solid.rings[-1, 1]
         mount, wheel = self._mount(link, T_LG @ solid.T_GS, radius, half)
         own = kind, radius, half, np.hypot(*solid.rings.T).max(), len(self.links) - 1
-        return np.array((*mount, *own, *self._keep(*solid.tables()), wheel, False))
+        return np.concatenate((mount, (*own, *self._keep(*solid.tables()), wheel, False)))
 
     def _mount(self, link: str, T_LS: Array, radius: float, half: float) -> tuple[Array, bool]:
         """Return the start of a round solid's row, and whether it is a wheel."""
@@ -134,7 +137,7 @@ class Solids:
 
     def _keep(self, vertices: Array, planes: Array) -> tuple[int, int, int]:
         """Add rows to `points`, and return FIRST, VERTICES and PLANES."""
-        first, self.points = len(self.points), np.vstack((self.points, vertices, planes))
+        first, self.points = len(self.points), np.concatenate((self.points, vertices, planes))
         return first, len(vertices), len(planes)
 
     def _shapes(self, link: Link) -> list[tuple[Geometry, Hull | None]]:
@@ -168,3 +171,10 @@ class Solids:
         ):
             return None
         return Geometry("cylinder", np.array((2.0 * radius, 2.0 * radius, width)), T_LG)
+
+
+def wheels(tree: Tree) -> Array:
+    """Return the rows of those solids that are wheels."""
+    spans = tree.of_joints[:, at.UPPER] - tree.of_joints[:, at.LOWER]
+    table = Solids(tree, needed=bool((spans > _AXLE_RANGE).any())).table
+    return np.asarray(table[table[:, WHEEL] > 0])

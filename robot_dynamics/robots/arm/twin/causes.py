@@ -81,7 +81,7 @@ class Causes:
         self._payloads = count - forces
         self.torques = count + 2 * n + np.arange(n)  # Indexes of the baseline's constant torques.
         self.torque_unit = self._baseline_std * self._units[2]
-        self._bare = tree_of(model.parameters)
+        self._bare = tree_of(model.parameters, model.tree.description)
         self._bare.axes[:, at.MASS :], self._bare.dofs[:, at.ROTOR] = 0.0, 0.0
         self._robot = Robot(self._bare, vectorised=False)
 
