@@ -151,10 +151,6 @@ class Controller(Part):
     def _stamp(self) -> int:
         return self.loop.estimate.buffer.stamp
 
-    @property
-    def _estimate(self) -> Any:
-        return self.loop.estimate.buffer if self.loop.estimate.received else None
-
     def estimated_state(self) -> Array | None:
         """Return the x of the latest estimate, if that can be used."""
         return self.state_in(self.loop.estimate, self._stamp)

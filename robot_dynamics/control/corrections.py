@@ -12,124 +12,172 @@ import math
 
 import numpy as np
 
-from robot_dynamics.core.signals import Array, Odometry
+from robot_dynamics.core.geometry.vectors import Vec, clamp, norm, put, sub, vec
+from robot_dynamics.core.jit import Array, inline
+from robot_dynamics.core.parts.buffers import OdometryBuffer
+from robot_dynamics.core.records.record import Record, method
 from robot_dynamics.models.free_body import POSITION, VELOCITY
 
 _MAX_BANDWIDTH, _MIN_BANDWIDTH = 5.0, 0.5  # [rad/s]. At the first, nothing needs to be held back.
-_NOISE_BUDGET = np.array((0.7, 0.7, 1.2))  # [m/s²] along x, y and z, for an error of one σ
-_MAX_DECAY = np.array((0.95, 0.95, 2.0))  # [m/s²] with which the offset decays at a low bandwidth
+_NOISE_BUDGET = (0.7, 0.7, 1.2)  # [m/s²] along x, y and z, for an error of one σ
+_MAX_DECAY = (0.95, 0.95, 2.0)  # [m/s²] with which the offset decays at a low bandwidth
 _DAMPING = 0.7
 _DRIFT_BANDWIDTH = 0.25  # of the bandwidth, at which lasting corrections count as a disturbance
 _GATE = 5.0  # σ, beyond which a correction is no noise, and is passed on at once
 _SUM_TIME, _PEAK_TIME = 2.0, 10.0  # [s] over which jumps add up, and their sum's peak is kept
 _MIN_GROWTH_RATE = 0.02  # [1/s] at which the position's variance grows between fixes, at least
 _INTEGRATION_ERROR = 10.0  # [m/s²] by which an estimator's integration may differ from the model's
-_P, _V = slice(POSITION, POSITION + 3), slice(VELOCITY, VELOCITY + 3)
 
 
-class Corrections:
-    """Holds back the jumps in a free body's position and velocity, in the world frame."""
+class Corrections(Record):
+    """Holds back the jumps in a free body's position and velocity, in the world frame.
 
-    def __init__(self) -> None:
-        self.bandwidths = np.full(3, _MAX_BANDWIDTH)  # [rad/s] along x, y and z
+    The covariances in `odometry` say how noisy the estimates are. Without it, all is passed on.
+    """
+
+    enabled: bool = True  # If not, all is passed on too.
+    bandwidths: Array  # [rad/s] along x, y and z
+    kick: Array  # [m/s] of the velocity's last residual that is a correction, and is held back
+    _odometry: OdometryBuffer | None
+    _active: bool
+    _variance: float  # [m²] of the last estimate's position
+    _position: Array  # The offset [m],
+    _velocity: Array  # and [m/s].
+    _decay: Array  # [m/s²] with which the offset decays
+    _drift: Array  # [m/s²] of real acceleration that the model does not predict
+    _recent: Array  # [m] sums of jumps
+    _largest: Array
+
+    def __init__(self, odometry: OdometryBuffer | None) -> None:
+        self._odometry, self.bandwidths, self._memory = odometry, np.empty(3), np.empty((7, 3))
+        self.kick, self._position, self._velocity, self._decay = self._memory[:4]
+        self._drift, self._recent, self._largest = self._memory[4:]
+        self.clear()
+
+    def clear(self) -> None:
+        """Forget all estimates so far."""
+        self.bandwidths[:], self._memory[:] = _MAX_BANDWIDTH, 0.0
         self._active, self._variance = False, math.inf
-        self._position, self._velocity = np.zeros((2, 3))  # The offset [m] and [m/s].
-        self._drift = np.zeros(3)  # [m/s²] of real acceleration that the model does not predict
-        self._recent, self._largest = np.zeros((2, 3))  # [m] sums of jumps
 
-    def update(
-        self, predicted: Array, x: Array, dt: float, estimate: Odometry | None
-    ) -> Array | None:
+    @method
+    def update(self, predicted: Array, x: Array, dt: float) -> bool:
         """Take the state x of an estimate, and what the model made of the one dt [s] before it.
 
-        Return the part of the velocity's residual [m/s] that is a correction, if any is held back.
+        Return whether anything is held back, and so whether `kick` counts.
         """
-        if estimate is None or not (self._active or _is_noisy(estimate)):
+        estimate = self._odometry
+        if not (estimate and self.enabled and (self._active or _is_noisy(estimate))):
             self._active, self._variance = False, math.inf
-            return None
-        jump, residual = x[_P] - predicted[_P], x[_V] - predicted[_V]
-        variance, before = float(estimate.pose_covariance[:3, :3].trace()), self._variance
-        self._variance = variance
+            return False
+        jump = sub(vec(x, POSITION), vec(predicted, POSITION))
+        residual = sub(vec(x, VELOCITY), vec(predicted, VELOCITY))
+        C, drift = estimate.pose_covariance, self._drift
+        before, self._variance = self._variance, C[0, 0] + C[1, 1] + C[2, 2]
         # An estimate that was only predicted is less sure than the last one. And no force moves the
         # position by more than the change of velocity times the step.
-        if variance > before * (1.0 + _MIN_GROWTH_RATE * dt) and math.hypot(*jump) <= dt * (
-            math.hypot(*residual) + _INTEGRATION_ERROR * dt
-        ):
-            jump[:], self._drift = 0.0, residual / dt
-        covariances = estimate.pose_covariance, estimate.twist_covariance
-        stds = np.sqrt(np.fmax([C.diagonal()[:3] for C in covariances], 1e-18))
-        self._choose_bandwidths(jump, dt, *stds)
-        held = self.bandwidths < _MAX_BANDWIDTH
-        jump, correction = held * np.clip(
-            (jump, residual - self._drift * dt), -_GATE * stds, _GATE * stds
-        )
-        self._position += jump
-        self._velocity += correction
+        grew = self._variance > before * (1.0 + _MIN_GROWTH_RATE * dt)
+        if grew and norm(jump) <= dt * (norm(residual) + _INTEGRATION_ERROR * dt):
+            jump = 0.0, 0.0, 0.0
+            put(drift, 0, (residual[0] / dt, residual[1] / dt, residual[2] / dt))
 
-        decay = self._decay(dt)
-        self._drift += _DRIFT_BANDWIDTH * self.bandwidths * decay * dt
-        self._velocity -= decay * dt
-        self._position += self._velocity * dt
-        self._active = bool(held.any() or np.abs(decay).max() > 1e-3)
-        return correction if self._active else None
+        # A large covariance alone shakes nothing: dead reckoning has one, and makes no jumps.
+        recent, largest = self._recent, self._largest
+        for i in range(3):
+            recent[i] += jump[i] - recent[i] * min(dt / _SUM_TIME, 1.0)
+            largest[i] = max(abs(recent[i]), largest[i] * math.exp(-dt / _PEAK_TIME))
+        largest[0] = largest[1] = max(largest[0], largest[1])
 
+        self._active = False
+        for i in range(3):
+            position, velocity = std(C[i, i]), std(estimate.twist_covariance[i, i])
+            self.bandwidths[i] = _bandwidth(largest[i], position, velocity, _NOISE_BUDGET[i])
+            self.kick[i] = 0.0
+            if self.bandwidths[i] < _MAX_BANDWIDTH:
+                self._active, most = True, _GATE * velocity
+                self.kick[i] = clamp(residual[i] - drift[i] * dt, -most, most)
+                self._position[i] += clamp(jump[i], -_GATE * position, _GATE * position)
+                self._velocity[i] += self.kick[i]
+        self._let_decay(dt)
+        return self._active
+
+    @method
     def absorb(self, share: float) -> None:
         """Note that the model has taken over this share of the unpredicted acceleration."""
-        self._drift *= 1.0 - share
+        for i in range(3):
+            self._drift[i] *= 1.0 - share
 
-    def hold(self, position: Array, velocity: Array) -> None:
+    @method
+    def hold(self, position: Vec, velocity: Vec) -> None:
         """Hold these horizontal errors back too, where the estimate is noisy."""
         # They show the noise as a jump would, and slow fixes may have made none yet.
-        shown = np.abs(self._position + position)[:2].max()
-        self._largest[:2] = np.maximum(self._largest[:2], shown)
-        for offset, error in ((self._position, position), (self._velocity, velocity)):
-            offset[:2] += (self.bandwidths[:2] < _MAX_BANDWIDTH) * self._active * error[:2]
+        offset = self._position
+        shown = max(abs(offset[0] + position[0]), abs(offset[1] + position[1]))
+        for i in range(2):
+            self._largest[i] = max(self._largest[i], shown)
+            if self._active and self.bandwidths[i] < _MAX_BANDWIDTH:
+                offset[i] += position[i]
+                self._velocity[i] += velocity[i]
 
-    def smoothed(self, x: Array) -> Array:
-        """Return a state without the corrections that are still held back."""
-        if self._active:
-            x = x.copy()
-            x[_P] -= self._position
-            x[_V] -= self._velocity
-        return x
+    @method
+    def smooth(self, x: Array) -> None:
+        """Take the corrections that are still held back out of a state."""
+        for i in range(3 if self._active else 0):
+            x[POSITION + i] -= self._position[i]
+            x[VELOCITY + i] -= self._velocity[i]
 
-    def _decay(self, dt: float) -> Array:
-        """Return the acceleration [m/s²] with which the offset decays during this step."""
-        w = self.bandwidths
-        limit = _MAX_DECAY / (1.0 + 1e-6 - (w / _MAX_BANDWIDTH) ** 2)
-        # Far out the offset closes at a speed from which half of the limit stops it.
-        rate = np.minimum(w / (2.0 * _DAMPING), np.sqrt(limit / (_sizes(self._position) + 1e-9)))
-        decay = 2.0 * _DAMPING * w * (rate * self._position + self._velocity)
-        decay /= 1.0 + w * dt * (2.0 * _DAMPING + w * dt)  # Implicit Euler, for slow estimates.
-        limited: Array = decay / np.maximum(1.0, _sizes(decay) / limit)
-        return limited
-
-    def _choose_bandwidths(self, jump: Array, dt: float, position: Array, velocity: Array) -> None:
-        """Choose each bandwidth w for both σ, so that w² σ_p + 2 ζ w σ_v is `_NOISE_BUDGET`."""
-        # A large covariance alone shakes nothing: dead reckoning has one, and makes no jumps.
-        self._recent += jump - self._recent * min(dt / _SUM_TIME, 1.0)
-        self._largest = np.maximum(np.abs(self._recent), self._largest * math.exp(-dt / _PEAK_TIME))
-        self._largest[:2] = self._largest[:2].max()
-        shown = np.clip(2.0 * self._largest / position, 1e-9, 1.0)
-        a, b = shown * position, shown * _DAMPING * velocity
-        w = _NOISE_BUDGET / (b + np.sqrt(b * b + a * _NOISE_BUDGET))
-        self.bandwidths = np.clip(w, _MIN_BANDWIDTH, _MAX_BANDWIDTH)
+    @method
+    def _let_decay(self, dt: float) -> None:
+        """Move the offset on by dt [s]. It stays active while it decays noticeably."""
+        position, velocity, decay = self._position, self._velocity, self._decay
+        distances = _sizes(position)
+        for i in range(3):
+            w = self.bandwidths[i]
+            # Far out the offset closes at a speed from which half of the limit stops it.
+            rate = min(w / (2.0 * _DAMPING), math.sqrt(_max_decay(w, i) / (distances[i] + 1e-9)))
+            decay[i] = 2.0 * _DAMPING * w * (rate * position[i] + velocity[i])
+            decay[i] /= 1.0 + w * dt * (2.0 * _DAMPING + w * dt)  # Implicit Euler, for a long dt.
+        sizes = _sizes(decay)
+        for i in range(3):
+            w = self.bandwidths[i]
+            decay[i] /= max(1.0, sizes[i] / _max_decay(w, i))
+            self._drift[i] += _DRIFT_BANDWIDTH * w * decay[i] * dt
+            velocity[i] -= decay[i] * dt
+            position[i] += velocity[i] * dt
+            self._active |= abs(decay[i]) > 1e-3
 
 
-def _sizes(vector: Array) -> Array:
+@inline
+def std(variance: float) -> float:
+    """Return the standard deviation. For a negative or NaN variance it is next to nothing."""
+    return math.sqrt(variance if variance > 1e-18 else 1e-18)
+
+
+@inline
+def _bandwidth(jumps: float, position: float, velocity: float, budget: float) -> float:
+    """Return the w for which w² σ_p + 2 ζ w σ_v is the budget, as far as jumps show both σ."""
+    shown = clamp(2.0 * jumps / position, 1e-9, 1.0)
+    a, b = shown * position, shown * _DAMPING * velocity
+    return clamp(budget / (b + math.sqrt(b * b + a * budget)), _MIN_BANDWIDTH, _MAX_BANDWIDTH)
+
+
+@inline
+def _max_decay(bandwidth: float, axis: int) -> float:
+    share = bandwidth / _MAX_BANDWIDTH
+    return _MAX_DECAY[axis] / (1.0 + 1e-6 - share * share)
+
+
+@inline
+def _sizes(vector: Array) -> Vec:
     """Return the length of the horizontal part for x and y, and that of the vertical one for z."""
-    x, y, z = vector.tolist()
-    return np.array((math.hypot(x, y), math.hypot(x, y), abs(z)))
+    level = math.hypot(vector[0], vector[1])
+    return level, level, abs(vector[2])
 
 
-def _is_noisy(estimate: Odometry) -> bool:
+@inline
+def _is_noisy(estimate: OdometryBuffer) -> bool:
     """Tell quickly whether the covariances could call for a lower bandwidth."""
-    position = _largest_std(estimate.pose_covariance)
-    velocity = _largest_std(estimate.twist_covariance)
-    w = _MAX_BANDWIDTH
-    return w * (w * position + 2.0 * _DAMPING * velocity) > float(_NOISE_BUDGET[0])
-
-
-def _largest_std(covariance: Array) -> float:
-    """Return the largest standard deviation of the first three coordinates."""
-    return math.sqrt(max(0.0, covariance.item(0, 0), covariance.item(1, 1), covariance.item(2, 2)))
+    position, velocity, w = 0.0, 0.0, _MAX_BANDWIDTH
+    for i in range(3):
+        position = max(position, std(estimate.pose_covariance[i, i]))
+        velocity = max(velocity, std(estimate.twist_covariance[i, i]))
+    return w * (w * position + 2.0 * _DAMPING * velocity) > _NOISE_BUDGET[0]

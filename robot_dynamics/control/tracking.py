@@ -13,7 +13,9 @@ from robot_dynamics.control.corrections import Corrections
 from robot_dynamics.control.open_states import implied_states
 from robot_dynamics.core.errors import InputError, within
 from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.buffers import OdometryBuffer
 from robot_dynamics.core.parts.part import Channel
+from robot_dynamics.core.records.record import methods_of
 from robot_dynamics.core.settings import setting
 from robot_dynamics.core.signals import SECOND
 from robot_dynamics.models.model import Model
@@ -90,11 +92,17 @@ class Tracking(Controller):
         x = np.nan_to_num(self.reference.target(0.0, self.model.space.origin(), self.p))
         for t in (0.0, self.period / SECOND):
             self.track(t, x)
+        if self.model.free_body:
+            self._whole_state(0.0, x)
+            for compiled in methods_of(self._corrections):
+                compiled.compile()
 
     def reset(self) -> None:
         super().reset()
         self._state: Array | None = None
-        self._t, self._corrections = 0.0, Corrections()
+        odometry = self.loop.estimate.buffer
+        self._t = 0.0
+        self._corrections = Corrections(odometry if isinstance(odometry, OdometryBuffer) else None)
 
     def command(self, t: float, x: Array) -> Array:
         model = self.model
@@ -116,10 +124,13 @@ class Tracking(Controller):
         else:
             whole = self._state.copy()
             model.advance(whole, self._u, self.p, dt)
+        predicted, corrections = np.array(whole), self._corrections
+        self._state = state = np.concatenate((x, whole[len(x) :]))
         if dt > 0.0:
-            self._corrections.update(whole, x, dt, self._estimate if self._by_default else None)
-        whole[: len(x)], self._state = x, whole
-        return self._corrections.smoothed(whole)
+            corrections.enabled = self._by_default
+            corrections.update(predicted, state, dt)
+        corrections.smooth(smoothed := state.copy())
+        return smoothed
 
     def problem(self, t: float, x: Array) -> tuple[Problem, bool]:
         """Return the problem over the horizon, and whether the reference leaves anything open."""

@@ -6,6 +6,7 @@ import pytest
 import robot_dynamics as rd
 from robot_dynamics.control.corrections import Corrections
 from robot_dynamics.control.jitter import JitterLimiter
+from robot_dynamics.core.parts.buffers import OdometryBuffer
 from robot_dynamics.core.signals import Odometry
 
 GPS = {"sensors.odom": None, "sensors.gps": {"measures": "position", "rate": 5, "std": 1.5}}
@@ -79,12 +80,13 @@ def test_a_push_is_resisted_better_than_by_lower_gains():
 
 
 def test_a_large_covariance_without_jumps_changes_nothing():
-    corrections, x = Corrections(), np.zeros(13)
     estimate = Odometry(0, np.zeros(7), np.zeros(6), 100 * np.eye(6), np.eye(6))
+    corrections, x = Corrections(OdometryBuffer(estimate)), np.zeros(13)
     for _ in range(100):
         predicted, x = x, x + 0.01 * (np.arange(13) == 7)  # A force that the model lacks.
-        corrections.update(predicted, x, 0.004, estimate)
-    assert np.array_equal(corrections.smoothed(x), x)
+        corrections.update(predicted, x, 0.004)
+    corrections.smooth(smoothed := x.copy())
+    assert np.array_equal(smoothed, x)
 
 
 def test_lasting_jitter_lowers_a_bandwidth_and_motion_or_a_step_does_not():

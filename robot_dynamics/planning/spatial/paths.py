@@ -6,68 +6,77 @@ snap, each of (x, y, z, yaw).
 
 from __future__ import annotations
 
-import functools
 import math
-from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
-from robot_dynamics.core.jit import Array, kernel
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.records.fields import Matrices, Matrix
+from robot_dynamics.core.records.record import Record, method
 
 ORDERS = 5
 DEGREE = 7
 YAW = 3
 
+# Differentiating sⁿ k times gives _FACTORS[k, n] · sⁿ⁻ᵏ.
+_FACTORS = np.array([[math.perm(n, k) for n in range(DEGREE + 1)] for k in range(ORDERS)], float)
+# From a value and three derivatives at s = 0, and then at s = 1, to the coefficients.
+_FROM_ENDS = np.linalg.inv(np.vstack((_FACTORS[:4] * np.eye(4, DEGREE + 1), _FACTORS[:4])))
 
-class Path(Protocol):
-    """Anything with a value at each time from zero on. `duration` [s] is one lap, or all of it."""
 
-    @property
-    def duration(self) -> float: ...
+class Path(Record):
+    """Anything with a value at each time from zero on."""
 
-    def add_to(self, value: Array, t: float) -> None:
-        """Add the path's value at time t [s] to `value`."""
+    duration: float  # [s] of one lap, or of all of it
+
+    def add_to(self, value: Matrix, t: float) -> None:
+        """Add the path's value at time t [s] to `value`. This must be a compiled method."""
+        raise NotImplementedError
+
+    @method
+    def add_to_each(self, values: Matrices, times: Array) -> None:
+        """Do so for each of several times."""
+        for i in range(len(times)):
+            self.add_to(values[i], times[i])
 
 
 def value_of(path: Path, t: float) -> Array:
     """Return a path's value at time t [s]."""
     value = np.zeros((ORDERS, 4))
-    path.add_to(value, t)
+    path.add_to(value, float(t))
     return value
 
 
-@kernel
-def _add_polynomial(breaks: Array, coefficients: Array, t: float, value: Array) -> None:
-    low, high = 0, len(breaks) - 1
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if t >= breaks[middle] else (low, middle)
-    s = min(max(t, breaks[0]), breaks[-1]) - breaks[low]
-    for order in range(ORDERS if breaks[0] <= t <= breaks[-1] else 1):
-        for axis in range(4):
-            total = 0.0
-            for power in range(DEGREE, order - 1, -1):
-                term = coefficients[low, power, axis]
-                for k in range(order):
-                    term *= power - k
-                total = total * s + term
-            value[order, axis] += total
+def values_of(path: Path, times: Array) -> Array:
+    """Return a path's value at each time [s], shape (n, 5, 4)."""
+    values = np.zeros((len(times), ORDERS, 4))
+    path.add_to_each(values, np.array(times, dtype=np.float64))
+    return values
 
 
-@dataclass(frozen=True)
-class Polynomial:
+class Polynomial(Path):
     """Pieces of degree 7. Outside its breaks it stands still at the nearer end."""
 
     breaks: Array  # (n + 1,) [s]
-    coefficients: Array  # (n, 8, 4), in rising powers of the time since each piece's break
+    coefficients: Matrices  # (n, 8, 4), in rising powers of the time since each piece's break
 
-    @functools.cached_property
-    def duration(self) -> float:
-        return float(self.breaks[-1])
+    def __init__(self, breaks: Array, coefficients: Array) -> None:
+        self.breaks, self.coefficients, self.duration = breaks, coefficients, breaks[-1]
 
-    def add_to(self, value: Array, t: float) -> None:
-        _add_polynomial(self.breaks, self.coefficients, t, value)
+    @method
+    def add_to(self, value: Matrix, t: float) -> None:
+        breaks, low, high = self.breaks, 0, len(self.breaks) - 1
+        first, last = breaks[low], breaks[high]
+        while high - low > 1:
+            middle = (low + high) >> 1
+            low, high = (middle, high) if t >= breaks[middle] else (low, middle)
+        s, piece = min(max(t, first), last) - breaks[low], self.coefficients[low]
+        for order in range(ORDERS if first <= t <= last else 1):
+            for axis in range(4):
+                total = 0.0
+                for power in range(DEGREE, order - 1, -1):
+                    total = total * s + _FACTORS[order, power] * piece[power, axis]
+                value[order, axis] += total
 
 
 def standing(point: Array) -> Polynomial:
@@ -85,11 +94,7 @@ def hermite(times: Array, knots: Array) -> Polynomial:
     spans = np.diff(times)[:, None, None]
     orders = np.arange(4)[:, None]
     ends = np.concatenate((knots[:-1] * spans**orders, knots[1:] * spans**orders), axis=1)
-    powers = range(DEGREE + 1)
-    at_start = [[math.factorial(k) * (n == k) for n in powers] for k in range(4)]
-    at_end = [[math.perm(n, k) for n in powers] for k in range(4)]
-    unit_coefficients = np.linalg.inv(np.array(at_start + at_end, dtype=float)) @ ends
-    coefficients = unit_coefficients / spans ** np.arange(DEGREE + 1)[:, None]
+    coefficients = _FROM_ENDS @ ends / spans ** np.arange(DEGREE + 1)[:, None]
     return Polynomial(np.array(times, dtype=float), np.ascontiguousarray(coefficients))
 
 
@@ -97,28 +102,28 @@ def sample(path: Polynomial, order: int, count: int) -> Array:
     """Return one derivative at `count` even times in each piece, shape (pieces · count, 4)."""
     powers = np.arange(order, DEGREE + 1)
     s = np.diff(path.breaks)[:, None, None] * np.linspace(0, 1, count)[:, None]
-    basis = s ** (powers - order) * np.array([math.perm(n, order) for n in powers])
+    basis = s ** (powers - order) * _FACTORS[order, order:]
     values: Array = (basis @ path.coefficients[:, order:]).reshape(-1, 4)
     return values
 
 
-@kernel
-def _add_sines(terms: Array, t: float, value: Array) -> None:
-    for axis in range(4):
-        center, amplitude, w, phase = terms[0, axis], terms[1, axis], terms[2, axis], terms[3, axis]
-        now, turned = amplitude * math.sin(w * t + phase), amplitude * math.cos(w * t + phase)
-        value[0, axis] += center
-        for order in range(ORDERS):
-            value[order, axis] += now
-            now, turned = w * turned, -w * now
-
-
-@dataclass(frozen=True)
-class Sines:
+class Sines(Path):
     """On each axis, center + amplitude · sin(w t + phase)."""
 
-    terms: Array  # (4, 4): center, amplitude, w [rad/s] and phase [rad] of each axis
-    duration: float
+    terms: Matrix  # (4, 4): center, amplitude, w [rad/s] and phase [rad] of each axis
 
-    def add_to(self, value: Array, t: float) -> None:
-        _add_sines(self.terms, t, value)
+    def __init__(self, terms: Array, duration: float) -> None:
+        self.terms, self.duration = terms, duration
+
+    @method
+    def add_to(self, value: Matrix, t: float) -> None:
+        terms = self.terms
+        for axis in range(4):
+            value[0, axis] += terms[0, axis]
+            amplitude, w, phase = terms[1, axis], terms[2, axis], terms[3, axis]
+            if amplitude == 0.0:
+                continue
+            now, turned = amplitude * math.sin(w * t + phase), amplitude * math.cos(w * t + phase)
+            for order in range(ORDERS):
+                value[order, axis] += now
+                now, turned = w * turned, -w * now

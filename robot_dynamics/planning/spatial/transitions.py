@@ -8,10 +8,29 @@ import numpy as np
 
 from robot_dynamics.core.geometry.rotations import wrap
 from robot_dynamics.core.jit import Array
-from robot_dynamics.planning.spatial.paths import YAW, Path, Polynomial, hermite, sample, value_of
+from robot_dynamics.core.records.fields import Matrix
+from robot_dynamics.core.records.record import method
+from robot_dynamics.planning.spatial.paths import (
+    YAW,
+    Path,
+    Polynomial,
+    hermite,
+    sample,
+    value_of,
+    values_of,
+)
 
 _METRES_PER_RADIAN = 0.5  # Makes a turn count as a distance.
 SHORTEST_MOVE = 1.0  # [s]
+# A run-up's own time over a span of one, and its three derivatives, in rising powers of real time.
+_PACE = np.array(
+    (
+        (0, 0, 0, 0, 2.5, -3, 1),
+        (0, 0, 0, 10, -15, 6, 0),
+        (0, 0, 30, -60, 30, 0, 0),
+        (0, 60, -180, 120, 0, 0, 0),
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -52,29 +71,28 @@ def fade(gap: Array, start: float, limits: Limits, headroom: float) -> Polynomia
     return best
 
 
-@dataclass(frozen=True)
-class RunUp:
+class RunUp(Path):
     """A loop that starts from rest: `lead` gathers speed along it, and then the loop takes over."""
 
     lead: Polynomial
     loop: Path
 
+    def __init__(self, lead: Polynomial, loop: Path) -> None:
+        self.lead, self.loop, self.duration = lead, loop, loop.duration + 0.5 * lead.duration
+
     @classmethod
     def onto(cls, loop: Path, limits: Limits) -> RunUp:
         """Let the loop's own time τ run ever faster, until it keeps pace with real time."""
         span = max(SHORTEST_MOVE, 2.5 * float(length(value_of(loop, 0.0)[1])) / limits.acceleration)
-        tau = np.polynomial.Polynomial((0, 0, 0, 0, 2.5, -3, 1), (0, span), (0, 1)) * span
         times = np.linspace(0.0, span, 17)
-        p, v, a, j = np.stack([value_of(loop, t)[:4] for t in tau(times).tolist()], axis=1)
-        d1, d2, d3 = (tau.deriv(order)(times)[:, None] for order in (1, 2, 3))
+        pace = _PACE @ np.vander(times / span, _PACE.shape[1], increasing=True).T
+        tau, d1, d2, d3 = (pace * span ** (1.0 - np.arange(4))[:, None])[:, :, None]
+        p, v, a, j = values_of(loop, tau.ravel())[:, :4].transpose(1, 0, 2)
         knots = (p, v * d1, a * d1**2 + v * d2, j * d1**3 + 3 * a * d1 * d2 + v * d3)
         return cls(hermite(times, np.stack(knots, axis=1)), loop)
 
-    @property
-    def duration(self) -> float:
-        return self.loop.duration + 0.5 * self.lead.duration
-
-    def add_to(self, value: Array, t: float) -> None:
+    @method
+    def add_to(self, value: Matrix, t: float) -> None:
         span = self.lead.duration
         if t < span:
             self.lead.add_to(value, t)

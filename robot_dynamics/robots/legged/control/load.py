@@ -54,7 +54,8 @@ class LoadObserver:
         if self._observer is None:
             below = self._model.stance(x, self.p[GROUND]).ravel()
             state = np.concatenate((x, below, np.zeros(12), [t]))
-            self._observer = Observer(self._model, t, state, self._model.safe_input(), self.p)
+            self._observer = Observer(self._model, self.p)
+            self._observer.start(t, state, self._model.safe_input())
         return self._observer.x[FOOT:FOOT_FORCE].reshape(4, 3).copy()
 
     def stand_on(self, plane: Array, x: Array, soles: Array, landings: Array) -> None:
@@ -79,4 +80,5 @@ class LoadObserver:
         self._observer.x[TIME] = t  # It skips the middle of a long gap.
         p[MASS] = clamp(p[MASS] - p[FORCE + 2] / p[GRAVITY], _MIN_MASS * mass, _MAX_MASS * mass)
         p[FORCE + 2] = 0.0
-        return self._observer.predict(t + delay)[: len(x)]
+        self._observer.predict(t + delay)
+        return self._observer.ahead[: len(x)].copy()

@@ -5,13 +5,12 @@ from __future__ import annotations
 import functools
 import math
 from abc import abstractmethod
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.core.geometry.rotations import about_z, heading, headings, quat
+from robot_dynamics.core.geometry.rotations import heading, headings, quat
 from robot_dynamics.core.geometry.vectors import clamp
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import Channel, Health
@@ -29,18 +28,19 @@ from robot_dynamics.planning.spatial.paths import (
     sample,
     standing,
     value_of,
+    values_of,
 )
 from robot_dynamics.references.live_inputs import GOAL_POSE, drop, read_goal, read_twist, start_time
-from robot_dynamics.references.reference import FRAME, MAX_VALUE, Reference
+from robot_dynamics.references.reference import MAX_VALUE, Reference
 from robot_dynamics.references.twist import CmdVelSettings, cmd_vel
 from robot_dynamics.robots.multirotor.airframe import Airframe
 from robot_dynamics.robots.multirotor.references import feasibility
+from robot_dynamics.robots.multirotor.references.course import Course, CurrentCourse, FlightSetpoint
 from robot_dynamics.robots.multirotor.references.piloting import Piloted
 from robot_dynamics.robots.multirotor.references.trim import FlightTrim
 
 TAKE_OFF_HEIGHT = 1.0  # [m]
 _START_TOLERANCE = 0.01  # [m], [m/s] and [rad] within which a run starts on its path
-_MISMATCH, _MISMATCH_TIME = 0.05, 0.1  # [m] from the plant's reference for [s], to give up our own
 _COASTING_TIME = 0.25  # [s] for which a single moving setpoint is carried on, before it brakes
 _MAX_CHECKED_SAMPLES = 100_000
 
@@ -52,35 +52,6 @@ class FlightSettings(CmdVelSettings):
     max_acceleration: float = setting(
         2.5, "their top acceleration, lowered for a weak vehicle", "m/s²", ge=0.01, le=100
     )
-
-
-@dataclass(frozen=True)
-class Course:
-    """A path whose own time starts at `start` [s], plus a gap that fades to nothing."""
-
-    path: Path
-    start: float
-    gap: Polynomial
-    from_plant: bool = False  # Whether it is copied from the plant's reports.
-    before: Course | None = None  # What holds until `start`, if that was still to come.
-
-    def between(self, now: float, end: float) -> Course:
-        """Return this course without the parts that are over by `now`, or start at `end` [s]."""
-        course = self
-        while course.before and course.start >= end:
-            course = course.before
-        waits = course.before and course.start > now
-        before = course.before.between(now, end) if course.before and waits else None
-        return replace(course, before=before)
-
-    def at(self, t: float) -> Array:
-        """Return the value at time t [s], shape (5, 4)."""
-        if self.before and t < self.start:
-            return self.before.at(t)
-        value = value_of(self.path, t - self.start)
-        if t < self.gap.duration:
-            self.gap.add_to(value, t)
-        return value
 
 
 class Flight(Reference):
@@ -127,16 +98,22 @@ class Flight(Reference):
         """Return the path. `hover` is (x, y, z, yaw) at the start, or above it if on the ground."""
 
     def prepare(self) -> None:
-        waypoints.untimed_path(np.eye(2, 4), self.limits)
+        path = waypoints.untimed_path(np.eye(2, 4), self.limits)
+        here = values_of(path, np.zeros(1))[0]
+        value_of(Piloted(here, None, np.ones(4), 1.0, self.limits, self.floor), 0.05)
+        self.make_setpoint().update(0)
 
     def reset(self) -> None:
-        self.course = self._planned
-        self._agreed = 0.0  # When it last matched the plant's reference [s].
+        self.current = CurrentCourse(self._planned)
+        self._setpoint = self.make_setpoint()
 
     @property
-    def piloted(self) -> bool:
-        """Whether `cmd_vel` is in charge, or may be, as this copy has missed a message."""
-        return self.course.from_plant or isinstance(self.course.path, Piloted)
+    def course(self) -> Course:
+        return self.current.course
+
+    @course.setter
+    def course(self, course: Course) -> None:
+        self.current.course = course
 
     def fade(self, here: Array, there: Array, t: float) -> Polynomial:
         """Return the gap between two values of a path at time t [s], fading to nothing."""
@@ -173,24 +150,17 @@ class Flight(Reference):
         for warning in feasibility.problems(self.airframe, self.floor, start + times, values)[:1]:
             health.count("infeasible trajectory", now, f"{warning}; it arrived")
 
-    def agree(self, reported: Trajectory) -> bool:
-        """Compare with what the plant's copy reports, and follow that if they keep differing.
-
-        They differ if this copy missed a goal, as a restarted node has. Return True if so.
-        """
-        t = reported.stamp / SECOND
-        position = reported.poses.ravel()[:3].tolist() or [math.nan] * 3
-        distance = math.dist(self.course.at(t)[0, :3].tolist(), position)
-        if distance < _MISMATCH and not self.course.from_plant:
-            self._agreed = t
-        if t - self._agreed < _MISMATCH_TIME or (knot := _knots(reported)) is None:
+    def follow(self, reported: Trajectory) -> bool:
+        """Take the course from a report of the plant's copy. Return False if that is absurd."""
+        if (knot := _knots(reported)) is None:
             return False
+        t = reported.stamp / SECOND
         path = hermite(np.array((0.0, _COASTING_TIME)), _coasting(knot[0]))
         self.course = Course(path, t, standing(np.zeros(4)), from_plant=True)
         return True
 
     def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
-        values = np.array([self.course.at(t + k * dt) for k in range(steps + 1)])
+        values = values_of(self.course, t + dt * np.arange(steps + 1))
         return self._trim.along(values, x, p)
 
     @functools.cached_property
@@ -198,17 +168,18 @@ class Flight(Reference):
         return FlightTrim(self.model)
 
     def report(self, now: int, x: Array, p: Array) -> Trajectory:
-        (px, py, pz, yaw), v, a = self.course.at(now / SECOND)[:3].tolist()
-        row = (px, py, pz, *about_z(yaw), *v[:3], 0.0, 0.0, v[YAW], *a[:3], 0.0, 0.0, a[YAW])
-        point = np.array(((row,),))
-        return Trajectory(now, FRAME, (0,), point[..., :7], point[..., 7:13], point[..., 13:])
+        self._setpoint.update(now)
+        return self._setpoint.report(now)
+
+    def make_setpoint(self) -> FlightSetpoint:
+        return FlightSetpoint(self.model, self.current)
 
     def check(self, duration: float | None) -> None:
         course = self._planned
         last = max(course.start, course.gap.duration) + course.path.duration
         last = min(last, duration or last)
         times = np.linspace(0.0, last, min(_MAX_CHECKED_SAMPLES, 2 + int(100 * last)))
-        values = np.array([course.at(t)[:, :3] for t in times.tolist()])
+        values = values_of(course, times)[:, :, :3]
         self.warnings += feasibility.problems(
             self.airframe, self.floor, times, values, self.max_tilt
         )
@@ -218,9 +189,8 @@ class Flight(Reference):
         if isinstance(self.course.path, Piloted):
             return np.empty((0, 3))
         course = self.course
-        first = min(now, course.start)
-        last = max(course.start + course.path.duration, course.gap.duration)
-        return np.array([course.at(t)[0, :3] for t in np.linspace(first, last, 300).tolist()])
+        times = np.linspace(min(now, course.start), course.duration, 300)
+        return values_of(course, times)[:, 0, :3]
 
     def _pilot(self, twist: Array, t: float) -> None:
         course, timeout = self.course.between(t, t), self.settings.timeout

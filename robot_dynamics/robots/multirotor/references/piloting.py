@@ -8,8 +8,10 @@ from collections import deque
 import numpy as np
 
 from robot_dynamics.core.geometry.vectors import clamp
-from robot_dynamics.core.jit import Array
-from robot_dynamics.planning.spatial.paths import ORDERS, YAW
+from robot_dynamics.core.jit import Array, kernel
+from robot_dynamics.core.records.fields import Matrix
+from robot_dynamics.core.records.record import method
+from robot_dynamics.planning.spatial.paths import ORDERS, YAW, Path
 from robot_dynamics.planning.spatial.transitions import Limits, length
 from robot_dynamics.references.twist import TwistRamp, ramp
 
@@ -25,16 +27,19 @@ _FLARE = 2.5  # [1/s]: near the ground, the speed of descent over the height
 _REST_TOLERANCE = 1e-9
 
 
-class Piloted(TwistRamp):
+class Piloted(Path, TwistRamp):
     """From the value `here`, a twist for `timeout` [s], and then a stop.
 
     The twist is (forward, left, up [m/s], yaw rate [rad/s]) in the heading frame. It is ramped
     within the limits, from `ramped` or else from the present velocity, and then smoothed. The path
-    is worked out as far as it is asked for, so a timeout may be of any length.
+    is worked out as far as it is asked for, so a timeout may be of any length. Nothing of it is
+    known ahead, so its `duration` is zero.
     """
 
-    duration = 0.0  # Nothing of it is known ahead.
     coupled = 4
+    _selected: int = -1  # The number of the step that was last asked for,
+    _start: Matrix  # the path's value at its start,
+    _is_last: bool  # and whether the path then rests for good.
 
     def __init__(
         self,
@@ -52,21 +57,26 @@ class Piloted(TwistRamp):
             0.0, _turned(here[1], -here[0, YAW]) if ramped is None else ramped, np.ones(4)
         )
         self._timeout, self._limits, self._ground = timeout, limits, ground
-        self._point = here.copy()
+        self._point, self._start = here.copy(), np.zeros((ORDERS, 4))
         # For each step: the path's value, and the ramp's value, target and rates.
         self._steps: deque[tuple[Array, Array, Array, Array]] = deque(maxlen=_MAX_STEPS)
         self._count = 0
         self.command(twist, timeout)
         self._append()
 
-    def add_to(self, value: Array, t: float) -> None:
-        since, (start, *_) = self._step_at(t)
-        value += _taylor(clamp(since, -_STEP, _STEP)) @ start
+    @method
+    def add_to(self, value: Matrix, t: float) -> None:
+        step = int(max(t, 0.0) / _STEP)
+        if step < self._selected or (step > self._selected and not self._is_last):
+            self._select(t)
+        _carry_on(self._start, clamp(t - self._selected * _STEP, -_STEP, _STEP), value)
 
     def ramped(self, t: float) -> Array:
         """Return the ramped twist at time t [s], for the next command to go on from."""
-        since, (_, value, target, rates) = self._step_at(t)
-        ramp(value := value.copy(), target, rates, self.coupled, clamp(since, 0.0, _STEP))
+        self._select(t)
+        _, value, target, rates = self._steps[self._selected - self._count]
+        since = clamp(t - self._selected * _STEP, 0.0, _STEP)
+        ramp(value := value.copy(), target, rates, self.coupled, since)
         return value
 
     def limited(self) -> Array:
@@ -81,14 +91,17 @@ class Piloted(TwistRamp):
         self.rates = acceleration * change / length(change)
         return wanted
 
-    def _step_at(self, t: float) -> tuple[float, tuple[Array, Array, Array, Array]]:
+    def _select(self, t: float) -> None:
+        """Work out the steps up to time t [s], and select the one that holds then."""
         while self._count * _STEP <= t and not self._resting:
             self.advance(self._count * _STEP)
-            self._point = _taylor(_STEP) @ self._point
+            _carry_on(self._point, _STEP, point := np.zeros((ORDERS, 4)))
+            self._point = point
             self.target = self.limited()
             self._append()
         back = min(max(self._count - int(max(t, 0.0) / _STEP), 1), len(self._steps))
-        return t - (self._count - back) * _STEP, self._steps[-back]
+        self._selected, self._start[:] = self._count - back, self._steps[-back][0]
+        self._is_last = self._resting and back == 1
 
     def _append(self) -> None:
         point = self._point
@@ -103,10 +116,12 @@ def _turned(twist: Array, angle: float) -> Array:
     return np.array((c * twist[0] - s * twist[1], s * twist[0] + c * twist[1], *twist[2:]))
 
 
-_LATER = np.maximum(np.arange(ORDERS) - np.arange(ORDERS)[:, None], 0)
-_TERMS = np.triu(1.0 / np.array([math.factorial(n) for n in range(ORDERS)])[_LATER])
-
-
-def _taylor(dt: float) -> Array:
-    """Return the matrix that carries a value on by dt [s] at constant snap."""
-    return _TERMS * dt**_LATER
+@kernel
+def _carry_on(start: Array, dt: float, value: Array) -> None:
+    """Add to `value` what the value `start` becomes in dt [s], at constant snap."""
+    for order in range(ORDERS):
+        weight = 1.0
+        for k in range(ORDERS - order):
+            for axis in range(4):
+                value[order, axis] += weight * start[order + k, axis]
+            weight *= dt / (k + 1)
