@@ -177,12 +177,20 @@ def test_streamed_setpoints_are_tracked_with_their_feed_forward():
     )
 
 
+def restart_controller(run):
+    """Reset it in the middle of a run, and wire its new buffers to the other parts."""
+    scheduler, last = run._scheduler, len(run.stack.estimator_and_controllers)
+    scheduler.parts[last].reset()
+    scheduler._nodes = (*scheduler._nodes[:last], scheduler._node(last))
+    scheduler.attach(scheduler.parts[last])
+
+
 def test_a_restarted_controller_joins_the_reference_smoothly_and_finds_a_missed_goal():
     run = simulation({"duration": 14})
     run.advance(3)
     run.send("goal_pose", Pose(0, np.array([3, -2, 2, 0, 0, 0, 1.0])))
     run.advance(2)
-    run.stack.estimator_and_controllers[-1].reset()
+    restart_controller(run)
     run.advance()
     log = run.log()
     assert log.truth["position"][-1] == pytest.approx([3, -2, 2], abs=0.03)
