@@ -1,4 +1,4 @@
-"""What ten times the duration, path length or robot count costs, in CPU time of this process.
+"""What ten times the duration, path length, robots or joints cost, in CPU time of this process.
 
 A run is all of: reading and building the scenario, the loop, the bag, the metrics and saving.
 """
@@ -9,7 +9,9 @@ import time
 from pathlib import Path
 
 import numpy as np
+from urdf_text import chain, limbs, write
 
+import robot_dynamics as rd
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load
 from robot_dynamics.simulation.offline import Simulation
@@ -101,5 +103,48 @@ def row(what):
     return f"ten times the {what}, times the CPU time", measured, "≤ 12"
 
 
+LIMP, FLOATING = {"controller": "none"}, {"model.floating": True}
+# A robot's elements for a number of joints, and the overrides.
+SHAPES = {
+    "a chain": (chain, {}),
+    "a chain on joint targets": (chain, {"controller": "joint_targets"}),
+    "a limp chain that hangs": (lambda n: limbs(n, n), LIMP | {"initial.joint_position.j1": 0.1}),
+    "limbs of five": (lambda n: limbs(n, 5), {}),
+    "limbs of five with dry friction": (lambda n: limbs(n, 5), {"model.joint_friction": 0.1}),
+    "a floating chain in the air": (chain, FLOATING | {"plant.ground": None, "model.gravity": 0}),
+    "floating limbs of three on the ground": (lambda n: limbs(n, 3), FLOATING),
+}
+
+
+def joints_ratio(shape, rounds=3, **others):
+    """Return the CPU time of `rd.simulate` with 200 joints over that with 20, and both times [s].
+
+    A floating base takes six of a scenario's 200 coordinates, so its robot has 190 and 19 joints.
+    """
+    elements, overrides = SHAPES[shape]
+    few = 19 if "model.floating" in overrides else 20
+    with tempfile.TemporaryDirectory() as name:
+        scenario = Path(name, "scenario.yaml")
+        scenario.write_text("model: {type: urdf, path: robot.urdf}")
+
+        def spent(joints):
+            write(Path(name), *elements(joints))
+            began = time.process_time()
+            log = rd.simulate(scenario, overrides | others)
+            assert not log.failure, log.failure
+            return time.process_time() - began
+
+        spent(few)
+        times = np.array([(spent(few), spent(TIMES * few), spent(few)) for _ in range(rounds)])
+    small, large = times[:, ::2].mean(axis=1), times[:, 1]
+    return np.median(large / small), np.median(large), np.median(small)
+
+
+def joints_row(shape):
+    measured = "{:.1f} ({:.1f} s against {:.2f} s)".format(*joints_ratio(shape))
+    return f"ten times the joints of {shape}, times the CPU time", measured, "≤ 15"
+
+
 def rows():
-    return map(row, CASES)
+    yield from map(row, CASES)
+    yield from map(joints_row, SHAPES)

@@ -2,15 +2,19 @@
 
 import copy
 import functools
+import tempfile
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from helpers import simulation, stack
 from scipy.spatial.transform import Rotation
+from urdf_text import limbs, write
 
 from robot_dynamics.core.parts.part import Part
 from robot_dynamics.core.parts.timekeeper import Timekeeper
 from robot_dynamics.core.signals import SECOND
+from robot_dynamics.sensors.reports import covariance_entries
 
 # It turns through ±π after 1.6 s.
 TURNING = {"reference": {"type": "velocity", "linear": 0.8, "angular": 2.0}}
@@ -31,6 +35,7 @@ KINDS = {
     # It turns at first. After a start at rest the sound run would know more than one that joins.
     "fixes": ("quadrotor_fixes", {"initial.angular_velocity": [0, 0, 1]}, "measurements/fix"),
     "arm": ("arm_tracking", {}, ""),
+    "many joints": ("arm_tracking", {}, ""),
     "floating": ("ragdoll", {"plant.ground": None} | TUMBLING, "odom"),
     "legged": ("quadruped_trot", TROTTING | {"sensors.odom.rate": 50}, "odom"),
     "legs alone": ("quadruped_trot", TROTTING, ""),
@@ -76,7 +81,10 @@ class Flight:
 
     def __init__(self, kind, duration=DURATION, seed=0):
         scenario, overrides, self.fix = KINDS[kind]
-        run, heard = listen(scenario, overrides | {"duration": duration, "seed": seed})
+        with tempfile.TemporaryDirectory() as folder:
+            if kind == "many joints":
+                overrides = {"model.path": write(Path(folder), *limbs(18, 3))}
+            run, heard = listen(scenario, overrides | {"duration": duration, "seed": seed})
         self.filter = (
             stack({}, "external_ekf") if kind == "foreign" else run.stack
         ).estimator_and_controllers[0]
@@ -130,7 +138,7 @@ class Flight:
     def _error(self, signals, truth, moved):
         if not self._body and len(x := signals["state/filtered"].position):
             P = np.zeros((len(x), len(x)))
-            P[np.triu_indices(len(x))] = signals["state/covariance"].position
+            P[covariance_entries(self.filter.model)] = signals["state/covariance"].position
             yield x - truth.position, P + np.triu(P, 1).T
         elif self._body and (odom := signals["odometry/filtered"]).known:
             turn = Rotation.from_quat(odom.pose[3:]) * Rotation.from_quat(truth.pose[3:]).inv()

@@ -49,6 +49,20 @@ def chain(count):
     return elements
 
 
+def limbs(count, length):
+    """Return the elements of a body from which `count` joints hang, in chains of this length."""
+    ball = '<sphere radius="0.04"/>'
+    elements = [link("l0", 2.0 * count, (0.2 * count,) * 3, shape=ball)]
+    for i in range(1, count + 1):
+        first = (i - 1) % length == 0
+        place = origin((0.5 * np.cos(i), 0.5 * np.sin(i), 0) if first else (0, 0, -0.25))
+        limits = '<limit lower="-2" upper="2" effort="60" velocity="20"/>'
+        elements.append(link(f"l{i}", 1.0, (0.02,) * 3, origin((0, 0, -0.125)), ball))
+        parent, axis = f"l{0 if first else i - 1}", np.eye(3)[i % 2]
+        elements.append(joint(f"j{i}", parent, f"l{i}", "revolute", axis, place + limits))
+    return elements
+
+
 def random_tree(random, count, mimics=False):
     """Return the elements of a tree with every kind of joint, in a shuffled order."""
 

@@ -9,13 +9,15 @@ from robot_dynamics.core.parts.part import Channel
 from robot_dynamics.estimation.filtering import Filtering
 from robot_dynamics.estimation.kinematic.no_model import NoModelProcess
 from robot_dynamics.estimation.kinematic.wheeled import WheeledProcess
-from robot_dynamics.estimation.processes.efforts import EffortProcess
+from robot_dynamics.estimation.processes.efforts import DenseProcess
 from robot_dynamics.estimation.processes.inertial import InertialProcess
+from robot_dynamics.estimation.processes.jointwise import JointwiseProcess
 from robot_dynamics.estimation.processes.model import ModelProcess
 from robot_dynamics.estimation.processes.parameters import EstimatedParameters
 from robot_dynamics.estimation.processes.process import Process
 from robot_dynamics.estimation.settings import EkfSettings, NoModelSettings
 from robot_dynamics.models.model import Model
+from robot_dynamics.sensors.reports import many_jointed
 
 
 class Ekf(Filtering):
@@ -60,5 +62,6 @@ def _process_for(
         return InertialProcess
     fixed_base = model.multibody and not model.free_body
     if fixed_base and "joint_states" in topics and not settings.model:
-        return EffortProcess
+        # Any other sensor sees several joints at once, so their correlations matter.
+        return JointwiseProcess if many_jointed(model) and len(topics) == 1 else DenseProcess
     return WheeledProcess if wheels else ModelProcess

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from robot_dynamics.core.jit import Array
+from robot_dynamics.core.jit import Array, Indices
 from robot_dynamics.core.parts.part import (
     COVARIANCE,
     ODOMETRY_ESTIMATE,
@@ -18,6 +18,8 @@ from robot_dynamics.sensors.joints import exact_joints
 from robot_dynamics.sensors.odometry import body_jacobian, body_of
 
 JOINT_ESTIMATE = "joint_states/filtered"
+MAX_DENSE_JOINTS = 16
+JOINT_TRIANGLE = np.triu_indices(2)  # of a joint's position and speed
 _CERTAIN, _UNKNOWN = np.zeros((6, 6)), UNKNOWN_VARIANCE * np.eye(6)
 
 
@@ -34,10 +36,28 @@ def true_odometry(model: Model, stamp: int, x: Array, u: Array, p: Array) -> Odo
     return Odometry(stamp, values[:7], values[7:], _CERTAIN, _CERTAIN)
 
 
+def many_jointed(model: Model) -> bool:
+    """Tell whether a state is only joints, and so many that its covariance is given by joint."""
+    joints = len(model.joint_names)
+    return bool(model.multibody) and joints > MAX_DENSE_JOINTS and model.nx == 2 * joints
+
+
+def covariance_entries(model: Model) -> tuple[Indices, Indices]:
+    """Return the row and the column of each entry of a state's covariance that is reported.
+
+    They are its upper triangle, row by row; with many joints, that of each joint's 2×2 block.
+    """
+    if not many_jointed(model):
+        rows, columns = np.triu_indices(model.space.tangent_size)
+        return rows, columns
+    blocks = np.arange(model.nx).reshape(2, -1).T
+    return blocks[:, JOINT_TRIANGLE[0]].ravel(), blocks[:, JOINT_TRIANGLE[1]].ravel()
+
+
 def covariance_names(model: Model) -> tuple[str, ...]:
-    """Name the upper triangle of a state's covariance, row by row."""
+    """Name the `covariance_entries`."""
     names = model.space.tangent_names
-    return tuple(f"{a},{b}" for i, a in enumerate(names) for b in names[i:])
+    return tuple(f"{names[i]},{names[j]}" for i, j in zip(*covariance_entries(model), strict=True))
 
 
 class StateReport:
@@ -46,7 +66,7 @@ class StateReport:
     def __init__(self, model: Model, filtered: Model, period: int, delay: int) -> None:
         self._model, self._filtered, self._joints = model, filtered, model.joints
         self._names = covariance_names(model)
-        self._triangle = np.triu_indices(model.space.tangent_size)
+        self._triangle = covariance_entries(model)
         kinds = {STATE_ESTIMATE: JointState, COVARIANCE: JointState}
         kinds |= {JOINT_ESTIMATE: JointState} if model.joint_names else {}
         self.channels = tuple(Channel(name, kind, period, delay) for name, kind in kinds.items())
@@ -54,9 +74,14 @@ class StateReport:
             self.channels += (Channel(ODOMETRY_ESTIMATE, Odometry, period, delay),)
 
     def signals(self, stamp: int, x: Array, P: Array | None, u: Array) -> Outputs:
-        """Without P nothing is known yet, and the state's message has no values."""
-        model, filtered = self._model, self._filtered
-        state, triangle = (EMPTY, EMPTY) if P is None else (x[: model.nx], P[self._triangle])
+        """P is a matrix, or a block for each of many joints.
+
+        Without P nothing is known yet, and the state's message has no values.
+        """
+        model, filtered, state, triangle = self._model, self._filtered, EMPTY, EMPTY
+        if P is not None:
+            state = x[: model.nx]
+            triangle = P[self._triangle] if P.ndim == 2 else P[(..., *JOINT_TRIANGLE)].ravel()
         outputs: Outputs = [
             (STATE_ESTIMATE, JointState(stamp, model.space.names, state, EMPTY, EMPTY)),
             (COVARIANCE, JointState(stamp, self._names, triangle, EMPTY, EMPTY)),

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from helpers import ROOT, public_data, simulation, stack
+from urdf_text import limbs, write
 
 import robot_dynamics as rd
 from robot_dynamics.analysis.filtering.noise import identify_noise
@@ -107,3 +108,10 @@ def test_a_real_crazyflie_is_tracked_with_fitted_noise(seed):
     metrics = identify_noise(source, robot, [recording], [], AIRBORNE).data["after"]["metrics"]
     print(metrics)
     assert metrics["estimate_position_rmse"] <= 0.03 and metrics["estimate_velocity_rmse"] <= 0.13
+
+
+def test_a_replay_has_the_innovations_of_a_filter_by_joint(tmp_path):
+    robot = {"model.path": write(tmp_path, *limbs(18, 3))}
+    recorded(tmp_path / "run", "arm_tracking", robot | {"duration": 1, "score_after": 0})
+    found = replay_filter(*subject("arm_tracking", tmp_path / "run", robot)[1:]).data
+    assert 0.5 < found["sensors"]["joint_states"]["nis"] < 1.5

@@ -13,6 +13,7 @@ POSITION, SPEED = ("joint_states", "position"), ("joint_states", "velocity")
 FIELDS = {
     "wheels": [("odom", "twist"), GYRO],
     "arm": [POSITION, SPEED, ("joint_states", "effort")],
+    "many joints": [POSITION, SPEED, ("joint_states", "effort")],
     "inertial": [GYRO, FORCE],
     "vehicle": [GYRO, FORCE, SPEED],
     "fixes": [GYRO, FORCE],

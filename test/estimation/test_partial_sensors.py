@@ -9,7 +9,12 @@ import robot_dynamics as rd
 from robot_dynamics.core.signals import EMPTY, SECOND
 
 slow = pytest.mark.slow
-JOINTED = ["arm", pytest.param("legs alone", marks=slow), pytest.param("floating", marks=slow)]
+JOINTED = [
+    "arm",
+    "many joints",
+    pytest.param("legs alone", marks=slow),
+    pytest.param("floating", marks=slow),
+]
 
 
 def joint_errors(run, estimates):
@@ -32,7 +37,7 @@ def test_joint_states_without_speeds_are_enough(kind):
     estimates = run.run(run.spoilt(["joint_states"], strip, since=0))
     errors, nees = run.errors(estimates, 1)
     assert not run.counts and nees.mean() < 2.5
-    assert kind == "arm" or errors.mean() < 3 * run.errors(run.clean, 1)[0].mean()
+    assert kind in ("arm", "many joints") or errors.mean() < 3 * run.errors(run.clean, 1)[0].mean()
     position, speed = joint_errors(run, estimates)
     # Differences of the positions have 0.35 rad/s of noise, and lag behind a foot's landing.
     assert position < 1.2e-3 and speed < (0.12 if kind == "arm" else 0.7)

@@ -10,6 +10,7 @@ import numpy as np
 
 from robot_dynamics.core.signals import UNKNOWN_VARIANCE, Array
 from robot_dynamics.estimation.kalman.process_model import Belief
+from robot_dynamics.estimation.processes import jointwise
 from robot_dynamics.estimation.processes.process import Process
 from robot_dynamics.sensors.measurement import MeasurementTerm
 
@@ -64,6 +65,7 @@ class RecordingFilter:
             linearized := self._process.linearize(belief, term, signal, u)
         ):
             residual, H, R = linearized
-            rows, S = R.diagonal() < UNKNOWN_VARIANCE, H @ belief.P @ H.T + R
+            P = belief.P if belief.P.ndim == 2 else jointwise.dense(belief.P)
+            rows, S = R.diagonal() < UNKNOWN_VARIANCE, H @ P @ H.T + R
             self._by_term[term].add(signal.stamp, residual[rows], S[rows][:, rows], bool(nis == 0))
         return posterior, nis, size

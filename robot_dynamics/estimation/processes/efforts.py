@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,9 +21,9 @@ from robot_dynamics.estimation.outliers import Limits, OutlierGate
 from robot_dynamics.estimation.processes.process import Process
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.models.model import Multibody
-from robot_dynamics.models.urdf.parameters import tree_of
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.robot import Robot
+from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.sensors.joints import effort_stds
 from robot_dynamics.sensors.measurement import MeasurementTerm, named_values
 from robot_dynamics.sensors.reports import StateReport
@@ -35,7 +36,7 @@ _NO_EFFORT_FACTOR = 300.0  # of that walk, when the torque has to stand for the 
 # An effort that differs from the last by more than this share of what its joint needs, and by this
 # many σ, is left out of the prediction. The joints then show whether it was true.
 _JUMP_SHARE, _JUMP_SIGMAS = 0.5, 8.0
-_TIMING_STD = 0.2  # as a share of a step
+TIMING_STD = 0.2  # as a share of a step
 _MAX_EFFORT = 3.0  # times a joint's strength
 
 
@@ -43,12 +44,11 @@ class EffortProcess(Process):
     """Predicts from the efforts in `joint_states`, however the motors are driven.
 
     The state adds a `disturbance`: the torque on each joint that the model lacks, or that an
-    actuator gives. The mean goes through the plant's own kind of step, with end stops and stiction,
-    and the covariance through the analytic derivatives of forward dynamics. The noise that
-    `predict` takes is the variance of each effort reading, followed by `density`.
+    actuator gives. The mean goes through the plant's own kind of step, with end stops and stiction.
     """
 
     model: Multibody
+    _world: World
 
     def __init__(
         self, robot: Multibody, sensors: Sequence[Channel], estimate: Channel, settings: EkfSettings
@@ -69,51 +69,27 @@ class EffortProcess(Process):
         self.input_stds = {"joint_effort_std": effort_std}
         self._jumps = _JUMP_SHARE * robot.design_efforts + _JUMP_SIGMAS * effort_std
         self._largest = _MAX_EFFORT * robot.usable_efforts + self._jumps
-        self._noise = np.concatenate((effort_std**2, self.density))
+        self._usual_noise = self._noise = np.concatenate((effort_std**2, self.density))
         self._report = StateReport(robot, robot, estimate.period, estimate.delay)
         self.outputs = self._report.channels
 
         self._period = min(estimate.period / SECOND, _MAX_PERIOD)
-        self._substeps = max(1, math.ceil(self._period / _STEP - 1e-6))
-        free, stiffened = (tree_of(robot.parameters, robot.tree.description) for _ in range(2))
+        free = self._tree()
         free.dofs[:, at.EFFORT :] = np.inf  # What the motors report is already within their limits.
-        self._world = World(free, _STEP)
-        # More inertia by dt D makes an explicit step the implicit one, which any damping bears.
-        self._damping = stiffened.dofs[:, at.DAMPING]
-        stiffened.dofs[:, at.ROTOR] += self._period / self._substeps * self._damping
-        self._robot = Robot(stiffened, vectorised=False)
+        self._set_up(free)
 
-    def predict(self, belief: Belief, u: Array, density: Array, dt: float) -> Belief:
-        n, unknown, (x, P) = len(u), self._unknown, belief
-        steps = max(1, math.ceil(dt / self._period - 1e-6))
-        h, x, q, v = dt / steps, x.copy(), slice(n), slice(n, 2 * n)
-        self._world.drives[:, motor.FEED_FORWARD] = tau = u + x[unknown]
-        for _ in range(steps):
-            state = x[q], x[v], tau - self._damping * x[v]
-            by_q, by_v, by_tau = self._robot.forward_dynamics_derivatives(*state)
-            short, F, change = h / self._substeps, self._F.copy(), np.zeros((n, len(P)))
-            change[:, q], change[:, v] = by_q, by_v - by_tau * self._damping
-            change[:, unknown] = by_tau
-            F[v] += short * change
-            F[q] += short * (F[v] - 0.5 * short * change)
-            F = np.linalg.matrix_power(F, self._substeps)
-            G = F[: 2 * n, unknown]
-            P, noise = F @ P @ F.T + np.diag(h * density[n:]), (G * density[:n]) @ G.T
-            # An effort is a mean. Its timing within the step changes the position alone.
-            noise[q, q] += (_TIMING_STD * h) ** 2 * noise[v, v]
-            P[: 2 * n, : 2 * n] += noise
-            self._world.advance(x[: 2 * n], h)
-        return Belief(x, 0.5 * (P + P.T))
+    @abstractmethod
+    def _set_up(self, free: Tree) -> None:
+        """Make the `_world` of this tree, and whatever the covariance needs."""
 
-    def widen(self, belief: Belief, term: MeasurementTerm, signal: Any, u: Array) -> Belief:
-        """Widen the unknown torque along with the joints, since a knock may go on."""
-        if term is not self.terms["joint_states"]:
-            return super().widen(belief, term, signal, u)
-        n, (residual, H, _) = len(u), term.linearize(signal, belief.x, u)
-        stds, measured = residual @ H, H.sum(axis=0) > 0
-        stds[n : 2 * n] = np.where(measured[n : 2 * n], stds[n : 2 * n], stds[:n] / self._period)
-        stds[self._unknown] = self.model.inertias[1] * stds[n : 2 * n] / self._period
-        return Belief(belief.x, belief.P + np.diag(stds**2))
+    def _tree(self, step: float = 0.0) -> Tree:
+        """Return a copy of the robot's tree, with more inertia by step · D.
+
+        That makes an explicit step of this length [s] the implicit one, which any damping bears.
+        """
+        tree = self.model.tree.stored_in(self.model.tree.array.copy())
+        tree.dofs[:, at.ROTOR] += step * tree.dofs[:, at.DAMPING]
+        return tree
 
     def reset(self, real_time: bool, command_timeout: float) -> None:
         self._world.drives[:, motor.STICTION :] = 0.0
@@ -127,7 +103,7 @@ class EffortProcess(Process):
         return [signal]
 
     def extend(self, timeline: Timeline, stamp: int) -> None:
-        efforts, noise = self._efforts(self._joints), self._noise
+        efforts, noise = self._efforts(self._joints), self._usual_noise
         if self._gate.check(self._joints, efforts)[0] and finite(efforts):
             self._used = efforts
         else:
@@ -159,3 +135,50 @@ class EffortProcess(Process):
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
         x, P = belief or (self.prior.x, None)
         return self._report.signals(stamp, x, P, EMPTY)
+
+
+class DenseProcess(EffortProcess):
+    """Keeps the whole covariance, at a cost that is cubic in the number of joints.
+
+    The mean takes the plant's own steps, and the covariance goes through the analytic derivatives
+    of forward dynamics. The noise that `predict` takes is the variance of each effort reading,
+    followed by `density`.
+    """
+
+    def _set_up(self, free: Tree) -> None:
+        self._world = World(free, _STEP, least_inertias=self.model.inertias[0])
+        self._substeps = max(1, math.ceil(self._period / _STEP - 1e-6))
+        self._robot = Robot(self._tree(self._period / self._substeps), vectorised=False)
+        self._damping = free.dofs[:, at.DAMPING]
+
+    def predict(self, belief: Belief, u: Array, density: Array, dt: float) -> Belief:
+        n, unknown, (x, P) = len(u), self._unknown, belief
+        steps = max(1, math.ceil(dt / self._period - 1e-6))
+        h, x, q, v = dt / steps, x.copy(), slice(n), slice(n, 2 * n)
+        self._world.drives[:, motor.FEED_FORWARD] = tau = u + x[unknown]
+        for _ in range(steps):
+            state = x[q], x[v], tau - self._damping * x[v]
+            by_q, by_v, by_tau = self._robot.forward_dynamics_derivatives(*state)
+            short, F, change = h / self._substeps, self._F.copy(), np.zeros((n, len(P)))
+            change[:, q], change[:, v] = by_q, by_v - by_tau * self._damping
+            change[:, unknown] = by_tau
+            F[v] += short * change
+            F[q] += short * (F[v] - 0.5 * short * change)
+            F = np.linalg.matrix_power(F, self._substeps)
+            G = F[: 2 * n, unknown]
+            P, noise = F @ P @ F.T + np.diag(h * density[n:]), (G * density[:n]) @ G.T
+            # An effort is a mean. Its timing within the step changes the position alone.
+            noise[q, q] += (TIMING_STD * h) ** 2 * noise[v, v]
+            P[: 2 * n, : 2 * n] += noise
+            self._world.advance(x[: 2 * n], h)
+        return Belief(x, 0.5 * (P + P.T))
+
+    def widen(self, belief: Belief, term: MeasurementTerm, signal: Any, u: Array) -> Belief:
+        """Widen the unknown torque along with the joints, since a knock may go on."""
+        if term is not self.terms["joint_states"]:
+            return super().widen(belief, term, signal, u)
+        n, (residual, H, _) = len(u), term.linearize(signal, belief.x, u)
+        stds, measured = residual @ H, H.sum(axis=0) > 0
+        stds[n : 2 * n] = np.where(measured[n : 2 * n], stds[n : 2 * n], stds[:n] / self._period)
+        stds[self._unknown] = self.model.inertias[1] * stds[n : 2 * n] / self._period
+        return Belief(belief.x, belief.P + np.diag(stds**2))

@@ -35,7 +35,7 @@ from robot_dynamics.results.resampling import (
 )
 from robot_dynamics.results.samples import named_row
 from robot_dynamics.results.term import LogTerm
-from robot_dynamics.sensors.reports import JOINT_ESTIMATE, covariance_names
+from robot_dynamics.sensors.reports import JOINT_ESTIMATE, covariance_names, many_jointed
 
 _MAX_NEES_GAP = 0.011  # [s] to the nearest estimate. Further off, the error is the interpolation's.
 _STATISTICS = ("rmse", "error_max", "error_final")
@@ -97,14 +97,20 @@ class StateTerm(MotionTerm):
         near = space.plus(x, space.minus(np.where(np.isnan(wanted), x, wanted), x))
         log.reference = space.split(np.where(np.isnan(wanted), np.nan, near))
 
-        P, (i, j) = np.empty((len(time), n, n)), np.triu_indices(n)
-        P[:, i, j] = P[:, j, i] = self._covariance.at(time)
+        # The covariance has a block for each of many joints, or else is one block.
+        by_joint = many_jointed(self.model)
+        blocks, size = (n // 2, 2) if by_joint else (1, n)
+        P, (i, j) = np.empty((len(time) * blocks, size, size)), np.triu_indices(size)
+        P[:, i, j] = P[:, j, i] = self._covariance.at(time).reshape(len(P), len(i))
+        kept = {"joint_covariance": P.reshape(-1, blocks, 2, 2)} if by_joint else {"covariance": P}
         known = covered(time, times)
         error = space.minus(interpolate_states(space, time, times, estimates), x)
-        log.estimate = {**space.split(space.plus(x, error)), "covariance": P, "known": known}
+        log.estimate = {**space.split(space.plus(x, error)), **kept, "known": known}
         if log.truth:
             before, after = (np.searchsorted(times, time + k * _MAX_NEES_GAP) for k in (-1, 1))
-            nees = np.where(known & (after > before), mahalanobis_squared(error, P) / n, np.nan)
+            errors = error.reshape(-1, size, blocks).swapaxes(1, 2).reshape(-1, size)
+            squares = mahalanobis_squared(errors, P).reshape(-1, blocks).sum(axis=1)
+            nees = np.where(known & (after > before), squares / n, np.nan)
             log.estimate |= {"error": error, "nees": nees}
 
     def errors(self, actual: Blocks, wanted: Blocks) -> Blocks:

@@ -27,7 +27,7 @@ def errors(log: Log) -> Iterator[Chart]:
             ("body_velocity", "cm/s", 100.0, "xyz"),
         ]
     else:
-        misses, stds = estimate["error"], _stds(estimate["covariance"])
+        misses, stds = estimate["error"], _state_stds(log)
         blocks = [
             (n, *_ROTATION) if is_rotation(log, n) else (n, log.units[n], 1.0, log.axes[n])
             for n in list(log.reference)[:MAX_BLOCKS]
@@ -49,14 +49,22 @@ def errors(log: Log) -> Iterator[Chart]:
 def uncertainty(log: Log) -> Iterator[Chart]:
     """For a run without ground truth, yield the standard deviation of the state's first block."""
     first = next(iter(log.estimate))
-    covariance = log.estimate.get("pose_covariance", log.estimate.get("covariance"))
-    if covariance is not None and not is_rotation(log, first):
+    given = {"pose_covariance", "covariance", "joint_covariance"} & set(log.estimate)
+    if given and not is_rotation(log, first):
         title, labels = f"{title_of(first)}: standard deviation", log.axes[first]
-        stds = _stds(covariance)[:, : len(labels)]
+        stds = _state_stds(log)[:, : len(labels)]
         yield Chart(title, log.units[first], stds, labels, settles=True)
+
+
+def _state_stds(log: Log) -> Array:
+    """Return the standard deviation of each coordinate of the state, or of a free body's pose."""
+    estimate = log.estimate
+    if "joint_covariance" in estimate:
+        return np.hstack(_stds(estimate["joint_covariance"]).transpose(2, 0, 1))
+    return _stds(estimate["pose_covariance" if "pose_covariance" in estimate else "covariance"])
 
 
 def _stds(covariances: Array) -> Array:
     """NaN stands where the sender gave no variance."""
-    variances = np.diagonal(covariances, axis1=1, axis2=2)
+    variances = np.diagonal(covariances, axis1=-2, axis2=-1)
     return np.sqrt(np.where((variances > 0) & (variances < UNKNOWN_VARIANCE), variances, np.nan))

@@ -9,6 +9,11 @@ from robot_dynamics.estimation.twin_settings import TwinSettings
 from robot_dynamics.models.model import Model
 from robot_dynamics.robots.articulated.family import Articulated
 from robot_dynamics.robots.family import Defaults
+from robot_dynamics.sensors.reports import many_jointed
+
+# Of a joint's inertia with the others locked to that with them free. In a long chain, computed
+# torque multiplies the estimate's error by this, and from about 5e4 it loses the robot.
+_MAX_INERTIA_RATIO = 1e4
 
 
 class Arm(Articulated):
@@ -21,8 +26,12 @@ class Arm(Articulated):
         return model.multibody is not None and not model.free_body
 
     def defaults(self) -> Defaults:
-        usual, full = super().defaults(), len(self.model.driven) == self.model.tree.nv
-        return usual._replace(controllers=("computed_torque",)) if full else usual
+        model, usual = self.model, super().defaults()
+        least, most = model.inertias
+        long = many_jointed(model) and (most / least).max() > _MAX_INERTIA_RATIO
+        if long or len(model.driven) < model.tree.nv:
+            return usual
+        return usual._replace(controllers=("computed_torque",))
 
     def twin(
         self, settings: TwinSettings, sent: Mapping[str, Channel], tick: float, timeout: float
