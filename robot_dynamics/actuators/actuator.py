@@ -35,8 +35,8 @@ class Load(NamedTuple):
 
     @classmethod
     def joined(cls, loads: Sequence[Load]) -> Load:
-        """Return several loads side by side."""
-        return cls(*map(np.hstack, zip(*loads, strict=True)))
+        """Return several loads side by side, in column-major arrays, whose rows NumPy sums fast."""
+        return cls(*(np.asfortranarray(np.hstack(each)) for each in zip(*loads, strict=True)))
 
 
 class Mount(NamedTuple):

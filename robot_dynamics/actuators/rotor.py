@@ -124,8 +124,9 @@ class Rotor(Actuator):
 
     def load(self, x: Array, u: Array, limits: Array) -> Load:
         """The shaft's power is the drag moment times the speed."""
-        s = self.settings
-        power, effort = s.moment_coefficient * np.abs(x) ** 3, (x / s.max_rotor_speed) ** 2
+        s, speeds = self.settings, np.abs(x)
+        squares = speeds * speeds
+        power, effort = s.moment_coefficient * squares * speeds, squares / s.max_rotor_speed**2
         return Load(power, effort, u >= SATURATED * self.max_thrust)
 
 

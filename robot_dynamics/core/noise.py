@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from robot_dynamics.core.jit import Array, Indices, inline, kernel
 from robot_dynamics.core.lanes import cosine_sine, release, scratch
 
-_CHUNK = 256  # rows that `Noise` draws at once
 _GROUP = 32  # rows that `draw` works on at once
 _SEED_MODULUS = 2**64 - 59  # A prime, so that all digits of a longer seed count.
 Keys = NDArray[np.uint64]
@@ -96,19 +95,3 @@ def draw(keys: Keys, source: str, indexes: Indices, width: int, uniform: bool = 
 def key_of(seed: int) -> np.uint64:
     """Return the key for a seed of any length."""
     return np.uint64(seed % _SEED_MODULUS)
-
-
-class Noise:
-    """The rows that `draw` gives for one seed and source, drawn ahead to save calls."""
-
-    def __init__(self, seed: int, source: str, width: int, uniform: bool = False) -> None:
-        self._keys, self._arguments = np.full(_CHUNK, key_of(seed)), (source, width, uniform)
-        self._first = -1
-
-    def row(self, index: int) -> Array:
-        """Return one row, shape (1, width)."""
-        at = index % _CHUNK
-        if index - at != self._first:
-            (source, width, uniform), self._first = self._arguments, index - at
-            self._rows = draw(self._keys, source, self._first + np.arange(_CHUNK), width, uniform)
-        return self._rows[at : at + 1]

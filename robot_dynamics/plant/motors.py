@@ -18,14 +18,16 @@ _BRAKE_SATURATION_SPEED = 8.0  # [rad/s] from which a brake may reach the motor'
 
 @kernel
 def command(targets: Array, driven: Indices, drives: Array, u: Array) -> None:
-    """Give each motor its column of `Port.targets`, unless the command leaves it out."""
-    for i in range(len(driven)):
-        drive, effort = drives[driven[i]], targets[FEED_FORWARD, i]
+    """Give each motor its column of the flattened `Port.targets`, unless that leaves it out."""
+    n = len(driven)
+    for i in range(n):
+        drive, effort = drives[driven[i]], targets[FEED_FORWARD * n + i]
+        position, velocity = targets[POSITION * n + i], targets[VELOCITY * n + i]
         if math.isnan(effort):
             continue
-        if math.isnan(targets[POSITION, i]) != math.isnan(drive[POSITION]):
+        if math.isnan(position) != math.isnan(drive[POSITION]):
             drive[motor.INTEGRAL] = 0.0  # It was the integral of another error.
-        drive[POSITION], drive[VELOCITY] = targets[POSITION, i], targets[VELOCITY, i]
+        drive[POSITION], drive[VELOCITY] = position, velocity
         drive[FEED_FORWARD], drive[motor.BRAKE], u[i] = effort, 0.0, effort
 
 

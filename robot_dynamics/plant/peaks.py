@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from robot_dynamics.core.geometry.space import StateSpace
-from robot_dynamics.core.jit import Indices
+from robot_dynamics.core.geometry.space import StateSpace, minus, plus
+from robot_dynamics.core.jit import Indices, kernel
+from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.models.free_body import ORIENTATION, VELOCITY
 from robot_dynamics.models.model import Model
@@ -32,8 +35,14 @@ class Peaks:
         self._nominal, self._physics, self._x = nominal, physics, x0.copy()
         self._first_height = x0[2] if nominal.free_body else 0.0
         self._rebounded, self._least_energy = False, np.inf
+        self._sums = dict.fromkeys(TOTALS, 0.0)
         blocks = nominal.space.blocks
         self._tracked = StateSpace([blocks["position"]]) if nominal.free_body else nominal.space
+        self._firsts = np.array([where.start for where in self._tracked.tangent_slices.values()])
+        # The reference's last samples, and the states and scored steps between the last two.
+        self._knots = np.full((2, self._tracked.size), np.nan)
+        self._piece = self._knots[:0], np.empty(0, bool)
+        self._squares = np.full(len(self._firsts), -1.0)  # By block, the largest before those.
         low, high = limits = nominal.input_limits
         limited = [s for s in nominal.inputs.slices.values() if np.isfinite(limits[:, s]).all()]
         self._limited = columns = [i for s in limited for i in range(s.start, s.stop)]
@@ -58,34 +67,49 @@ class Peaks:
             self._add_body(x, scored)
         self._x = x[-1]
 
-    def add_steps(self, ticks: Indices, x: Array, u: Array, scored: Mask) -> None:
-        """Take the states at these ticks, and the inputs in the steps that led to them."""
-        physics, time, efforts = self._physics, ticks.astype(np.float64) * self._physics.dt, None
+    def add_steps(self, time: Array, rows: Indices, x: Array, scored: Mask) -> None:
+        """Take the states at these times [s], whose steps are in these rows of the rings."""
+        physics, efforts = self._physics, None
         self.add_states(time, x, scored)
         if physics.model.multibody:
-            history = physics.history[ticks % len(physics.history)]
+            history = physics.history.take(rows, axis=0)
             efforts = history[:, :-1]
             if physics.contact_links:
                 self.take("penetration_max", history[:, -1])
         if physics.model.nu:
+            u = physics.inputs.take(rows, axis=0)
             power, share, saturated = actuation.loads(physics, time, x, u, efforts)
             self.take("effort_peak", share)
-            for name, rate in zip(TOTALS, (power, saturated), strict=True):
-                if np.isfinite(total := physics.dt * float(rate.sum())):
-                    self.values[name] = self.values.get(name, 0.0) + total
+            for name, rates in zip(TOTALS, (power, saturated), strict=True):
+                if len(known := rates[np.isfinite(rates)]):
+                    known[0] += self._sums[name]  # Step by step, so that batches do not matter.
+                    self._sums[name] = float(known.cumsum()[-1])
+                    self.values[name] = physics.dt * self._sums[name]
 
     def add_errors(self, x: Array, wanted: Array, scored: Mask) -> None:
-        """Take n k states, and the reference before the first and at every k-th."""
-        space = self._tracked
-        errors = space.minus(x[:, : space.size], _upsampled(space, wanted[:, : space.size], len(x)))
-        squares = errors[scored] ** 2
-        for name, where in space.tangent_slices.items():
-            self.take(f"{name}_error_max", np.sqrt(squares[:, where].sum(axis=1)))
+        """Take n k states, and the reference before the first and at every k-th.
+
+        The reference between its last two samples depends on the next, so the next call takes those
+        steps again.
+        """
+        space, k, (last_x, last_scored) = self._tracked, len(x) // (len(wanted) - 1), self._piece
+        knots = np.concatenate((self._knots, wanted[:, : space.size]))
+        x, scored = np.concatenate((last_x, x[:, : space.size])), np.append(last_scored, scored)
+        self._knots, self._piece = knots[-4:-1], (x[-k:], scored[-k:])
+        steps, curvatures = _parabolas(space, knots)
+        squares = np.full((len(steps), len(self._firsts)), -1.0)
+        _largest_errors(
+            space.layout, self._firsts, knots[2:], steps, curvatures, x, scored, squares
+        )
+        self._squares = np.maximum(self._squares, squares[:-1].max(axis=0, initial=-1.0))
+        for block, square in zip(space.blocks, np.maximum(self._squares, squares[-1]), strict=True):
+            if 0.0 <= square < math.inf:
+                self.values[f"{block}_error_max"] = math.sqrt(square)
 
     def _add_body(self, x: Array, scored: Mask) -> None:
-        lean = np.hypot(x[scored, ORIENTATION], x[scored, ORIENTATION + 1]).max(initial=-1.0)
-        if lean >= 0.0:
-            self.take("tilt_max", 2.0 * np.arcsin([min(lean, 1.0)]))
+        leans = x[:, ORIENTATION] ** 2 + x[:, ORIENTATION + 1] ** 2
+        if (lean := leans[scored].max(initial=-1.0)) >= 0.0:
+            self.take("tilt_max", 2.0 * np.arcsin([min(math.sqrt(lean), 1.0)]))
         self.take("height_loss", self._first_height - x[:, 2])
         if self._nominal.multibody:
             climb = np.append(self._x[VELOCITY + 2], x[:, VELOCITY + 2])
@@ -98,24 +122,54 @@ class Peaks:
         for model, rows in self._physics.spans(time):
             assert model.multibody
             robot, (q, v) = model.multibody.robot, split(model.multibody.tree, x[rows])
-            total[rows] = robot.kinetic_energy(q, v) + robot.potential_energy(q)
+            total[rows] = robot.energy(q, v)
         least = np.minimum(np.minimum.accumulate(total), self._least_energy)
         self.take("energy_gain_max", total - least)
         self._least_energy = least[-1]
 
 
-def _upsampled(space: StateSpace, knots: Array, count: int) -> Array:
-    """Return `count` evenly spaced states after the first knot, up to the last.
+def _parabolas(space: StateSpace, knots: Array) -> tuple[Array, Array]:
+    """Return the change and the curvature of each piece between two knots, from the third knot on.
 
-    Each piece is a parabola, with the smaller of the curvatures at its ends or with none if they
-    disagree. So it follows a smooth reference closely, and does not overshoot at a new goal.
+    A piece has the smaller of the curvatures at its ends, or none if they disagree. So it follows a
+    smooth reference closely, and does not overshoot at a new goal.
     """
-    pieces = len(knots) - 1
-    steps, curvatures = space.minus(knots[1:], knots[:-1]), np.zeros((pieces, space.tangent_size))
-    if pieces > 2:
-        second = np.diff(steps, axis=0)
-        a, b = np.concatenate((second[1:2], second)), np.concatenate((second, second[-2:-1]))
-        curvatures = np.where(a * b > 0.0, np.where(np.abs(a) < np.abs(b), a, b), 0.0)
-    s = np.arange(1, count // pieces + 1)[:, None] / (count // pieces)
-    changes = s * steps[:, None] - 0.5 * s * (1.0 - s) * curvatures[:, None]
-    return space.plus(np.repeat(knots[:-1], count // pieces, axis=0), changes.reshape(count, -1))
+    steps = space.minus(knots[1:], knots[:-1])
+    second = steps[1:] - steps[:-1]
+    a, b = second[1:], np.concatenate((second[2:], second[-2:-1]))
+    return steps[2:], np.where(a * b > 0.0, np.where(np.abs(a) < np.abs(b), a, b), 0.0)
+
+
+@kernel
+def _largest_errors(
+    layout: Indices,
+    firsts: Indices,
+    knots: Array,
+    steps: Array,
+    curvatures: Array,
+    x: Array,
+    scored: Mask,
+    squares: Array,
+) -> None:
+    """Raise `squares`, by piece and block, to the squared errors of evenly spaced states.
+
+    `firsts` has each block's first tangent coordinate. NaN errors are left out.
+    """
+    count, size, work = len(x) // len(steps), steps.shape[1], scratch(0.0, 2, x.shape[1])
+    change, wanted = work[0], work[1]
+    for piece in range(len(steps)):
+        for k in range(count):
+            row, s = piece * count + k, (k + 1) / count
+            if not scored[row]:
+                continue
+            for i in range(size):
+                change[i] = s * steps[piece, i] - 0.5 * s * (1.0 - s) * curvatures[piece, i]
+            plus(layout, knots[piece], change, wanted)
+            minus(layout, x[row], wanted, change)
+            for block in range(len(firsts)):
+                square, end = 0.0, firsts[block + 1] if block + 1 < len(firsts) else size
+                for i in range(firsts[block], end):
+                    square += change[i] * change[i]
+                if square > squares[piece, block]:
+                    squares[piece, block] = square
+    release(work)

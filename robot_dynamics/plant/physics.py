@@ -6,17 +6,18 @@ import heapq
 import itertools
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
-from robot_dynamics.actuators.motor import DELIVERED
 from robot_dynamics.core.errors import InputError, RunError, within
 from robot_dynamics.core.geometry.space import StateSpace
-from robot_dynamics.core.jit import Array
+from robot_dynamics.core.jit import Array, Indices
 from robot_dynamics.core.noise import key_of
-from robot_dynamics.core.signals import Wrenches, finite
+from robot_dynamics.core.records.fields import Matrix
+from robot_dynamics.core.records.record import Record, method
+from robot_dynamics.core.signals import SECOND, nanoseconds
 from robot_dynamics.models import process_noise
+from robot_dynamics.models.discrete import copy
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.ports import Port
 from robot_dynamics.models.user.classes import LINEAR
@@ -27,15 +28,38 @@ from robot_dynamics.plant.settings import Event, PlantSettings, require_felt
 from robot_dynamics.world.collision.solids import Solids
 from robot_dynamics.world.disturbances import GUST, STEADY, Disturbances, begin, still_air
 from robot_dynamics.world.settings import Scene
+from robot_dynamics.world.stepper import Stepper
 from robot_dynamics.world.world import World
 
+NEVER = 2**62  # as a tick
 
-class Physics:
+
+class Actor(Record):
+    """What acts on the physics too often for `Physics.at`, such as the commands on a port."""
+
+    due: int = NEVER  # The tick before whose step it next acts.
+
+    def act(self) -> None:
+        """Act at the present tick, and set `due` to a later one."""
+        raise NotImplementedError
+
+
+class Physics(Record):
     """Steps a model at a fixed rate. `space` has the robot's blocks, and then the loose objects'.
 
-    `states` is a ring of the robot's last `memory` states and this one. `history` is one of what
-    each step reports: for a multibody, each joint's effort and then the deepest overlap [m].
+    The rings keep the last `memory` ticks and this one, each in the row `tick % len(ring)`.
     """
+
+    tick: int
+    period: int  # [ns] of a step
+    u: Array
+    stepper: Stepper
+    actors: tuple[Actor, ...]
+    ring: Matrix  # The state.
+    inputs: Matrix  # The input in the step that led to it.
+    history: Matrix  # For a multibody, each joint's effort and then the deepest overlap [m].
+    row: int  # The present tick's.
+    _due: int  # The first tick for which `at` has an action.
 
     def __init__(
         self,
@@ -48,7 +72,7 @@ class Physics:
         objects: Objects | None = None,
     ) -> None:
         self.settings, self.start, self._seed, self._memory = settings, x0, seed, memory
-        self._nominal, self.dt = nominal, 1.0 / settings.rate
+        self._nominal, self.dt, self.period = nominal, 1.0 / settings.rate, SECOND // settings.rate
         self.objects = objects = objects or Objects(nominal, settings)
         self.space = StateSpace([*nominal.space.blocks.values(), *objects.space.blocks.values()])
         with within("plant", "parameters"):
@@ -83,7 +107,9 @@ class Physics:
         )
 
     def reset(self) -> None:
-        self.tick, self.u = 0, np.zeros(self._nominal.nu)
+        """Go back to time zero, without `actors` and observers."""
+        self.tick, self.row, self.u, self.actors = 0, 0, np.zeros(self._nominal.nu), ()
+        self._observers: list[Callable[[], None]] = []
         self._pushes: list[tuple[str | None, Array, Array]] = []
         self._use(self._first_model)
         wind, layout, key = self.settings.wind, self.space.layout, 0
@@ -94,28 +120,28 @@ class Physics:
             seed = key_of(self._seed)
             key = begin(layout, state.copy(), self.initial_std, seed, 0, air, state)
         self.disturbances = Disturbances(layout, factor, air, np.uint64(key))
+        self.stepper.disturb(self.disturbances)
         self.set_wind(wind.velocity)
-        self._ring = np.tile(state, (self._memory + 1, 1))
-        self.states = self._ring[:, : self._nominal.nx]
-        self.history = np.zeros((len(self._ring), len(self.stepper.record)))
+        self.ring, self.inputs, self.history = (
+            np.zeros((self._memory + 1, len(row))) for row in (state, self.u, self.stepper.record)
+        )
+        self.ring[0] = state
+        self._unshifted: dict[int, Array] = {}  # By tick, the state that its step led to.
         self._scheduled: list[tuple[int, int, Callable[[], None]]] = []
-        self._order = itertools.count()
+        self._order, self._due = itertools.count(), NEVER
         for event, model in self._events:
             self.at(round(event.at / self.dt), partial(self._apply_event, event, model))
-        for port in (port for port in self.model.ports if port.targets):
-            # A command that names no motor, so that the first real one finds its code loaded.
-            self.apply(port, np.full((3, len(self.u[port.inputs])), np.nan))
 
     @property
     def x(self) -> Array:
         """The robot's present state: a view that later steps overwrite."""
-        x: Array = self.states[self.tick % len(self.states)]
+        x: Array = self.ring[self.row, : self._nominal.nx]
         return x
 
     @property
     def state(self) -> Array:
         """As `x`, followed by the state of the loose objects."""
-        state: Array = self._ring[self.tick % len(self._ring)]
+        state: Array = self.ring[self.row]
         return state
 
     @property
@@ -155,17 +181,19 @@ class Physics:
         """Return what to warn of at the start."""
         return [*self.model.notices, *self.stepper.notices(self.state)]
 
-    def read(self, port: Port, signal: Any) -> Array | None:
-        """Return a command as `apply` takes it; None if it is incomplete or not finite."""
-        if port.targets:
-            return port.targets(signal)
-        values = port.read(signal)
-        return values if values is not None and finite(values) else None
+    def whole_ticks(self, seconds: float) -> int:
+        """Return the nearest number of steps."""
+        return round(nanoseconds(seconds) / self.period)
+
+    def observe(self, follow: Callable[[], None]) -> None:
+        """Call `follow` now, and whenever an event has replaced the model and its stepper."""
+        self._observers.append(follow)
+        follow()
 
     def apply(self, port: Port, values: Array) -> None:
-        """Take a command."""
+        """Take a command at once, as its port reads it: the `targets`, or else the inputs."""
         if port.targets and (multibody := self.model.multibody):
-            motors.command(values, multibody.driven, self.world.drives, self.u)
+            motors.command(values.ravel(), multibody.driven, self.world.drives, self.u)
         else:
             self.u[port.inputs] = self.model.limited(values, port)
 
@@ -179,6 +207,7 @@ class Physics:
     def at(self, tick: int, action: Callable[[], None]) -> None:
         """Do something just before the step that starts at `tick`, or the next if that is past."""
         heapq.heappush(self._scheduled, (tick, next(self._order), action))
+        self._due = min(self._due, tick)
 
     def set_wind(self, wind: Sequence[float]) -> None:
         """Set the steady wind [m/s]."""
@@ -192,35 +221,34 @@ class Physics:
 
     def shift(self, change: Array) -> None:
         """Add a sudden change to the state, in the tangent coordinates of `space`."""
+        self._unshifted.setdefault(self.tick, self.x.copy())
         self.state[:] = self.space.plus(self.state, change)[0]
 
+    @method
     def run_to(self, tick: int) -> None:
         """Step up to `tick`, or raise a RunError at the step that diverges."""
-        scheduled = self._scheduled
         while self.tick < tick:
-            while scheduled and scheduled[0][0] <= self.tick:
-                heapq.heappop(scheduled)[2]()
-            stop = min(tick, scheduled[0][0]) if scheduled else tick
-            self.tick = self.stepper.run(
-                self._ring, self.tick, stop, self.history, self.u, self.disturbances
-            )
+            if self._due <= self.tick:
+                self._run_scheduled()
+            first, stop = self.tick, tick
+            for actor in self.actors:
+                if actor.due <= first:
+                    actor.act()
+                stop = min(stop, actor.due)
+            stop = min(stop, self._due)
+            self.tick = self.stepper.steps(self.ring, self.history, self.u, first, stop)
+            for _ in range(first, self.tick):
+                self.row = self.row + 1 if self.row + 1 < len(self.ring) else 0
+                copy(self.u, self.inputs[self.row])
             if self.tick < stop:
-                raise RunError(self._divergence())
+                self._diverge()
 
-    def efforts(self) -> Array:
-        """Return what each joint's motor gave in the latest step; empty without motors."""
-        return self.stepper.record[:-1].copy()
-
-    def delivered(self) -> Array:
-        """Return the impulse that each joint's motor has given since time zero."""
-        return self.world.drives[:, DELIVERED].copy()
-
-    def contact_forces(self, stamp: int) -> Wrenches:
-        """Return the force on each link that has a collision shape. The torques are left zero."""
-        links = self.world.solids.links
-        wrenches = np.zeros((len(links), 6))
-        wrenches[:, :3] = self.world.contact_forces()
-        return Wrenches(stamp, tuple(links), wrenches)
+    def past_states(self, ticks: Indices) -> Array:
+        """Return the robot's states at consecutive ticks, before any shift. Ask once for each."""
+        x = self.ring.take(ticks % len(self.ring), axis=0)[:, : self._nominal.nx]
+        for tick in [tick for tick in self._unshifted if tick <= ticks[-1]]:
+            x[ticks == tick] = self._unshifted.pop(tick)
+        return np.ascontiguousarray(x)
 
     def energies_and_overlaps(self, times: Array, states: Array) -> Array:
         """Return a multibody's kinetic and potential energy [J], and its deepest overlap [m]."""
@@ -236,10 +264,17 @@ class Physics:
                 found[rows, 2] = [world.penetration(x) for x in states[rows]]
         return found
 
-    def _divergence(self) -> str:
-        before, after = self.state, self._ring[(self.tick + 1) % len(self._ring)]
+    def _run_scheduled(self) -> None:
+        scheduled = self._scheduled
+        while scheduled and scheduled[0][0] <= self.tick:
+            heapq.heappop(scheduled)[2]()
+        self._due = scheduled[0][0] if scheduled else NEVER
+
+    def _diverge(self) -> None:
+        self.stepper.check(self.tick * self.dt)
+        before, after = self.state, self.ring[(self.row + 1) % len(self.ring)]
         worst = int(np.argmax(np.where(np.isnan(after), np.abs(before), np.abs(after))))
-        return (
+        raise RunError(
             f"the simulation diverged at t = {(self.tick + 1) * self.dt:.3f} s:"
             f" {self.space.names[worst]} went from {before[worst]:.3g} to {after[worst]:.3g}"
             f" under the input {np.array2string(self.u[:12], precision=3, separator=', ')}"
@@ -277,6 +312,9 @@ class Physics:
             old = self.stepper
             self._use(model)
             self.stepper.take_over(old)
+            self.stepper.disturb(self.disturbances)
+            for follow in self._observers:
+                follow()
         if event.shift:
             self.shift(self.space.per_axis(event.shift, lowest=-1e6))
         if event.wind:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable
 
+import numpy as np
+
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.core.noise import Noise
+from robot_dynamics.core.parts.buffers import SignalBuffer
 from robot_dynamics.core.parts.part import Channel
-from robot_dynamics.core.signals import SECOND, Array, Signal
-from robot_dynamics.plant.physics import Physics
-from robot_dynamics.sensors.sensor import Sensor
-from robot_dynamics.sensors.states import States
+from robot_dynamics.core.records.fields import Matrix
+from robot_dynamics.core.records.record import Record, method
+from robot_dynamics.core.signals import SECOND, Signal
+from robot_dynamics.models.discrete import copy
+from robot_dynamics.plant.truth import Truth
+from robot_dynamics.sensors.sampling import Noise, Sampler
 
 
 def period_of(rate: float, physics_rate: int, key: str) -> int:
@@ -28,57 +31,92 @@ def period_of(rate: float, physics_rate: int, key: str) -> int:
     return round(ticks) * (SECOND // physics_rate)
 
 
-class Stream:
+class _DelayLine(Record):
+    """Keeps the latest `size` samples of a buffer, by their indexes."""
+
+    output: SignalBuffer
+    _source: SignalBuffer
+    _rows: Matrix
+
+    def __init__(self, source: SignalBuffer, size: int) -> None:
+        self._source, self.output = source, SignalBuffer(source.read())
+        self._rows = np.zeros((size, len(source.values)))
+
+    @method
+    def keep(self, index: int) -> None:
+        copy(self._source.values, self._rows[index % len(self._rows)])
+
+    @method
+    def release(self, index: int) -> None:
+        copy(self._rows[index % len(self._rows)], self.output.values)
+
+
+class _SignalDelayLine(_DelayLine):
+    """The same for a sampler that puts whole signals."""
+
+    def __init__(self, source: SignalBuffer, size: int) -> None:
+        super().__init__(source, size)
+        self._signals: dict[int, Signal] = {}
+
+    def keep(self, index: int) -> None:
+        self._signals[index % len(self._rows)] = self._source.collect()
+
+    def release(self, index: int) -> None:
+        self.output.put(self._signals[index % len(self._rows)])
+
+
+class Stream(Record):
     """One output: sampled each period, lost at random, and released after its delay."""
 
-    def __init__(
-        self, channel: Channel, sample: Callable[[int], Signal], dropout: float = 0.0, seed: int = 0
-    ) -> None:
-        self.channel = channel
-        self.name, self.period, self.delay = channel.name, channel.period, channel.delay
-        self.sample = sample
-        self.waiting: deque[Signal] = deque()
-        self.dropout = dropout
-        self._draws = Noise(seed, f"{channel.name} dropout", 1, uniform=True)
+    period: int
+    delay: int
+    sampler: Sampler
+    output: SignalBuffer
+    _dropout: float
+    _draws: Noise  # Only with a dropout.
+    _line: _DelayLine | None
 
+    def __init__(
+        self,
+        channel: Channel,
+        make_sampler: Callable[[Truth], Sampler],
+        dropout: float = 0.0,
+        seed: int = 0,
+    ) -> None:
+        self.channel, self.period, self.delay = channel, channel.period, channel.delay
+        self._make_sampler, self._dropout = make_sampler, dropout
+        if dropout:
+            self._draws = Noise(seed, f"{channel.name} dropout", 1, uniform=True)
+
+    def reset(self, truth: Truth) -> None:
+        """Start afresh on a new run's truth."""
+        self.sampler = sampler = self._make_sampler(truth)
+        self.output = sampler.buffer
+        if self.delay:
+            kind = _SignalDelayLine if sampler.puts else _DelayLine
+            self._line = line = kind(sampler.buffer, self.delay // self.period + 1)
+            self.output = line.output
+
+    @method
     def releases(self, now: int) -> bool:
         """Tell whether the sample stamped `now - delay` exists and is not lost."""
         stamp = now - self.delay
-        if stamp % self.period or stamp < 0:
+        index = stamp // self.period
+        if stamp < 0 or index * self.period != stamp:
             return False
-        return not (self.dropout and self._draws.row(stamp // self.period)[0, 0] < self.dropout)
+        if self._dropout == 0.0:
+            return True
+        return bool(self._draws.rows[self._draws.place(index), 0] >= self._dropout)
 
-
-class _TrueState(States):
-    def __init__(self, physics: Physics) -> None:
-        self.model, self.x, self.u, self.p = physics.model, physics.x[None], physics.u, physics.p
-        self._physics = physics
-
-    def impulses(self) -> Array:
-        return self._physics.delivered()
-
-
-class Sampler:
-    """One sensor in one run: its random numbers and its memory."""
-
-    def __init__(self, sensor: Sensor, seed: int, period: int) -> None:
-        self._sensor, self._seed, self._period = sensor, seed, period
-        self._tables: dict[str, Noise] = {}
-
-    def reset(self) -> None:
-        """Forget the past."""
-        self._memory: Array | None = None
-
-    def sample(self, physics: Physics, now: int) -> Signal:
-        """Return the sensor's message on the present state."""
-        truth = _TrueState(physics)
-        self._index = now // self._period
-        if self._memory is None:
-            self._memory = self._sensor.start(truth, self._noise)
-        return self._sensor.publish(now, truth, self._noise, self._memory)
-
-    def _noise(self, source: str, width: int) -> Array:
-        table = self._tables.get(source)
-        if table is None:
-            table = self._tables[source] = Noise(self._seed, source, width)
-        return table.row(self._index)
+    @method
+    def update(self, now: int) -> None:
+        """Take a sample if one is due, and send the one that `releases` tells of."""
+        line, index = self._line, now // self.period
+        if index * self.period == now:
+            self.sampler.sample(now)
+            if line:
+                line.keep(index)
+        sent = self.releases(now)
+        if line and sent:
+            line.release((now - self.delay) // self.period)
+        self.output.stamp, self.output.sent = now - self.delay, sent

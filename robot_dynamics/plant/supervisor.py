@@ -7,8 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robot_dynamics.core.parts.part import Part
+from robot_dynamics.core.parts.part import Health, Part
+from robot_dynamics.core.records.fields import Matrix
+from robot_dynamics.core.records.record import Record, method
 from robot_dynamics.core.signals import SECOND, Array, Mask
+from robot_dynamics.models.discrete import copy
 from robot_dynamics.models.model import Model
 from robot_dynamics.plant.failures.detector import (
     CHECK_PERIOD,
@@ -23,6 +26,8 @@ from robot_dynamics.plant.physics import Physics
 from robot_dynamics.references.reference import Reference
 
 BATCH = 25  # Samples that are judged at once, with all their steps. One by one would be slow.
+_MOST_BATCHES = 8  # that are judged at once, if the checks are deferred
+_MOST_VALUES = 500_000  # that the steps of so many batches may hold
 _ONE = np.zeros(1, dtype=np.int64)
 
 
@@ -30,6 +35,12 @@ def sample_ticks(rate: int, truth_ticks: int) -> int:
     """Return the steps between two samples, at this rate [Hz]. Each row of the log is a sample."""
     most = max(1, int(CHECK_PERIOD * rate + 1e-9))
     return next(ticks for ticks in range(most, 0, -1) if truth_ticks % ticks == 0)
+
+
+def longest_batch(model: Model, ticks: int) -> int:
+    """Return how many samples may wait to be judged, if they are this many steps apart."""
+    values = BATCH * ticks * (model.nx + model.nu + len(model.joint_names))
+    return BATCH * min(max(_MOST_VALUES // values, 2), _MOST_BATCHES)
 
 
 @dataclass
@@ -66,20 +77,28 @@ class Team:
         return batches
 
 
-class Supervisor:
+class Supervisor(Record):
     """Writes a robot's first failure and its peaks into the plant's health.
 
-    The plant calls `sample` every `ticks` steps. The steps between come from `physics.states`.
+    The plant calls `sample` every `ticks` steps. The steps between come from the physics' rings.
     """
+
+    ticks: int
+    due: int  # The tick of the next sample.
+    end: float  # [s]
+    _dt: float
+    _wanted: Matrix  # The last sample that has been judged, and those since.
+    _count: int  # How many rows that makes.
+    _batch: int = BATCH  # How many samples may wait.
 
     def __init__(
         self, plant: Part, nominal: Model, physics: Physics, reference: Reference, ticks: int
     ) -> None:
         self._plant = plant
         self._nominal, self._physics, self._reference = nominal, physics, reference
-        self.ticks = ticks
+        self.ticks, self._dt = ticks, physics.dt
         self._detectors: list[Detector] = []
-        self._wanted: list[Array] = []
+        self._wanted = np.empty((longest_batch(nominal, ticks) + 1, nominal.nx + 4))
         self.name = ""  # Of one robot among several.
         self.team: Team | None = None
         self.score_after, self.end = 0.0, np.inf  # [s]
@@ -100,45 +119,65 @@ class Supervisor:
         self._peaks = Peaks(self._nominal, physics, physics.x)
         self._reported_kind = self._failure = ""  # The kind and the text of its latest failure.
         self._judged = 0  # The tick of the last sample that has been judged.
-        self._wanted = []
-        self._input_ticks, self._inputs = [0], [physics.u.copy()]
+        self.due = self._count = 0
+        self.commanded = np.array((physics.u, physics.u))  # Each input's least and greatest.
         for detector in self._detectors:
             detector.reset(_ONE, physics.x[None])
         if self.team:
             self.team.waiting.clear()
 
+    def defer(self) -> None:
+        """From now on let as many samples wait as there is room for."""
+        self._batch = len(self._wanted) - 1
+
+    def health(self) -> Health:
+        """Return the plant's health, as it would be now if no check were deferred."""
+        self.catch_up()
+        return self._plant.health
+
     def note_input(self, u: Array) -> None:
-        """Note the input that acts from the present step on, before any limit."""
-        self._input_ticks.append(self._physics.tick)
-        self._inputs.append(u)
+        """Note an input that no command gave."""
+        lowest, highest = self.commanded
+        np.minimum(lowest, u, out=lowest)
+        np.maximum(highest, u, out=highest)
 
     def divert(self, channel: str) -> None:
         """Note that a live input on this channel has replaced the scenario's task."""
+        self.catch_up()
         for detector in self._detectors:
             detector.divert(channel)
 
+    @method
     def sample(self, wanted: Array) -> None:
-        """Take the present row of `Reference.setpoint`."""
-        self._wanted.append(wanted)
-        last = (self._physics.tick + self.ticks) * self._physics.dt > self.end + 1e-9
-        if last or len(self._wanted) > BATCH:
+        """Take the present `Setpoint.row`."""
+        copy(wanted, self._wanted[self._count])
+        self._count += 1
+        self.due += self.ticks
+        if self._count > self._batch or self.due * self._dt > self.end + 1e-9:
             self.flush()
+
+    def catch_up(self) -> None:
+        """Judge all whole batches that wait."""
+        if self._count > BATCH:
+            self._judge((self._count - 1) // BATCH * BATCH)
 
     def flush(self) -> None:
         """Judge all steps up to the latest sample."""
-        if len(self._wanted) < 2:
-            return
-        physics, wanted, self._wanted = self._physics, np.array(self._wanted), self._wanted[-1:]
-        ticks = self._judged + 1 + np.arange((len(wanted) - 1) * self.ticks)
-        self._judged = int(ticks[-1])
-        time, x = ticks.astype(np.float64) * physics.dt, physics.states[ticks % len(physics.states)]
+        if self._count > 1:
+            self._judge(self._count - 1)
+
+    def _judge(self, count: int) -> None:
+        """Judge the steps of the first samples that wait."""
+        physics, waiting = self._physics, self._wanted[: self._count]
+        wanted, self._count = waiting[: count + 1].copy(), len(waiting) - count
+        waiting[: self._count] = waiting[count:]
+        ticks = np.arange(self._judged + 1, self._judged + 1 + count * self.ticks)
+        self._judged += len(ticks)
+        time, x = ticks * physics.dt, physics.past_states(ticks)
         steps = _Steps(time, x, wanted, time >= self.score_after - 1e-9)
 
-        inputs = np.array(self._inputs)
-        acting = np.searchsorted(self._input_ticks, ticks) - 1
-        del self._inputs[: acting[-1]], self._input_ticks[: acting[-1]]
-        self._peaks.add_commands(inputs)
-        self._peaks.add_steps(ticks, x, inputs[acting], steps.scored)
+        self._peaks.add_commands(self.commanded)
+        self._peaks.add_steps(time, ticks % len(physics.ring), x, steps.scored)
         failures = self._detect(steps, tracking=False)
         if not self.team:
             self._check_tracking(steps, failures)

@@ -34,6 +34,11 @@ class Setpoint(Record):
         self.pose, self.twist, self.acceleration = point[:7], point[7:13], point[13:]
         self._pose_only = pose_only
 
+    def fit(self, nx: int) -> None:
+        """Make room for a robot's state, of which the reference's model may be a reduction."""
+        if nx != len(self.x):
+            self.x, self.row = np.zeros(nx), np.full(nx + 4, np.nan)
+
     def evaluate(self, now: int) -> None:
         """Write `pose`, `twist` and `acceleration`, and unless `pose_only` the state in `row`."""
         raise NotImplementedError
@@ -52,6 +57,7 @@ class Setpoint(Record):
 
     def at(self, now: int, x: Array, p: Array) -> Array:
         """Update it for this state and these parameters, and return `row`."""
+        self.fit(len(x))
         self.x[:] = x
         if p is not self.p:
             self.p = p

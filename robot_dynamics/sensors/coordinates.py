@@ -10,10 +10,12 @@ import numpy as np
 
 from robot_dynamics.core.errors import InputError, choices, within
 from robot_dynamics.core.geometry.space import ROTATION, Block, StateSpace, minus
-from robot_dynamics.core.jit import Array
+from robot_dynamics.core.jit import Array, Indices
+from robot_dynamics.core.records.record import method
 from robot_dynamics.core.settings import NonNegative, setting
 from robot_dynamics.core.signals import JointState
 from robot_dynamics.models.model import Model
+from robot_dynamics.sensors.samplers import CompiledSampler
 from robot_dynamics.sensors.sensor import Sensor, SensorTerm, TimingSettings
 from robot_dynamics.sensors.states import States
 
@@ -53,8 +55,27 @@ class Selection(StateSpace):
         self.tangent_indices = [whole.tangent_names.index(name) for name in self.tangent_names]
 
 
+class CoordinateSampler(CompiledSampler):
+    sensor: CoordinateSensor
+    _indices: Indices
+
+    def follow(self) -> None:
+        self._indices = self.sensor.space.indices
+
+    @method
+    def measure(self, index: int) -> None:
+        self.read_coordinates()
+
+    @method
+    def read_coordinates(self) -> None:
+        """Copy them from the state to `values`."""
+        x, indices, values = self.truth.x, self._indices, self.values
+        for i in range(len(indices)):
+            values[0, i] = x[indices[i]]
+
+
 class CoordinateSensor(Sensor):
-    Settings, kind, in_body_frame = CoordinateSettings, "state", False
+    Settings, kind, in_body_frame, sampler = CoordinateSettings, "state", False, CoordinateSampler
     space: Selection
 
     def configure(self) -> None:

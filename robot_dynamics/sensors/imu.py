@@ -26,13 +26,17 @@ from robot_dynamics.core.geometry.rotations import (
 from robot_dynamics.core.geometry.space import Block, StateSpace, plus
 from robot_dynamics.core.geometry.vectors import Vec, add, put, scale, sub, vec
 from robot_dynamics.core.jit import Array, Indices, call, kernel
+from robot_dynamics.core.records.fields import Matrix
+from robot_dynamics.core.records.record import method
 from robot_dynamics.core.settings import Settings, setting
 from robot_dynamics.core.signals import Imu, finite, plausible
 from robot_dynamics.models.discrete import DERIVATIVE
+from robot_dynamics.models.frames import ODOMETRY_SIZE
 from robot_dynamics.models.free_body import D_SPIN, GRAVITY, ORIENTATION, SPIN, VELOCITY
 from robot_dynamics.models.model import Model
 from robot_dynamics.sensors.measurement import MIN_VARIANCE, MeasurementTerm, NumericalTerm
 from robot_dynamics.sensors.odometry import body_of, moving_rows
+from robot_dynamics.sensors.samplers import FrameSampler
 from robot_dynamics.sensors.sensor import Bias, Draw, Sensor, TimingSettings, sample_rate
 from robot_dynamics.sensors.states import States
 
@@ -75,10 +79,26 @@ def _measure(odometries: Array, gravity: float, dt: float, memory: Array, out: A
             last[i] = now[i]
 
 
+class ImuSampler(FrameSampler):
+    sensor: ImuSensor
+    _odometry: Matrix
+    _gravity: float
+
+    def follow(self) -> None:
+        super().follow()
+        self._odometry = np.empty((1, ODOMETRY_SIZE))
+        self._gravity = self.sensor.felt_gravity(self.truth.model)
+
+    @method
+    def measure(self, index: int) -> None:
+        self.truth.odometry(self.frame, self._odometry[0])
+        _measure(self._odometry, self._gravity, self.dt, self.memory, self.values)
+
+
 class ImuSensor(Sensor):
     """A gyro and an accelerometer. A body without a position is taken to be in free fall."""
 
-    Settings, kind, signal, topic = ImuSettings, "imu", Imu, "imu"
+    Settings, kind, signal, topic, sampler = ImuSettings, "imu", Imu, "imu", ImuSampler
     space = StateSpace((Block("angular_velocity", "rad/s"), Block("linear_acceleration", "m/s²")))
 
     def configure(self) -> None:
@@ -91,7 +111,6 @@ class ImuSensor(Sensor):
             self.link = self.frame.name
         else:
             body_of(model)
-        self._has_gravity = hasattr(model.parameters, "gravity")
         self.std = np.repeat((s.gyro_std, s.accelerometer_std), 3)
         self.bias_std = np.repeat((s.gyro_bias_std, s.accelerometer_bias_std), 3)
         self.bias_drift = np.repeat((s.gyro_bias_drift, s.accelerometer_bias_drift), 3)
@@ -101,10 +120,14 @@ class ImuSensor(Sensor):
         return np.hstack((super().start(states, noise), states.odometry(self.frame)))
 
     def sample(self, states: States, noise: Draw, memory: Array, dt: float) -> Array:
-        gravity = states.model.parameters.gravity if self._has_gravity else _STANDARD_GRAVITY
-        values, felt = np.empty((len(memory), 6)), gravity if self.frame.dimensions else 0.0
-        _measure(states.odometry(self.frame), felt, dt, memory, values)
+        values = np.empty((len(memory), 6))
+        _measure(states.odometry(self.frame), self.felt_gravity(states.model), dt, memory, values)
         return self.add_errors(values, noise, memory, dt)
+
+    def felt_gravity(self, model: Model) -> float:
+        """Return what it reads [m/s²] at rest on this model of the robot."""
+        gravity: float = getattr(model.parameters, "gravity", _STANDARD_GRAVITY)
+        return gravity if self.frame.dimensions else 0.0
 
     def message(self, stamp: int, values: Array) -> Imu:
         return Imu(stamp, values[:3], values[3:], *self._covariances)

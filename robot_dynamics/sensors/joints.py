@@ -7,17 +7,24 @@ from typing import Any
 
 import numpy as np
 
+from robot_dynamics.actuators.motor import DELIVERED
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.geometry.space import Block, StateSpace
-from robot_dynamics.core.jit import Array, kernel
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.records.record import method
 from robot_dynamics.core.settings import setting
 from robot_dynamics.core.signals import EMPTY, JointState, finite, plausible
 from robot_dynamics.models.frames import Joints
 from robot_dynamics.models.model import Model, Multibody
-from robot_dynamics.sensors.coordinates import CoordinateSensor, CoordinateTerm, Selection
+from robot_dynamics.sensors.coordinates import (
+    CoordinateSampler,
+    CoordinateSensor,
+    CoordinateTerm,
+    Selection,
+)
 from robot_dynamics.sensors.measurement import named_values
-from robot_dynamics.sensors.sensor import Draw, TimingSettings
-from robot_dynamics.sensors.states import States
+from robot_dynamics.sensors.sampling import Noise, TrueState
+from robot_dynamics.sensors.sensor import TimingSettings
 
 POSITION_STD = 1e-3  # [rad] or [m], about what an encoder gives
 _JOINT_VELOCITY_STD = 0.02  # [rad/s] or [m/s]
@@ -58,18 +65,38 @@ def exact_joints(joints: Joints, stamp: int, x: Array) -> JointState:
     return JointState(stamp, names, x[positions].copy(), x[velocities].copy(), EMPTY)
 
 
-@kernel
-def _mean_efforts(
-    impulses: Array, rate: float, std: Array, noise: Array, last: Array, out: Array
-) -> None:
-    for i in range(len(out)):
-        out[i], last[0, i] = rate * (impulses[i] - last[0, i]) + std[i] * noise[0, i], impulses[i]
+class JointSampler(CoordinateSampler):
+    """Adds each motor's mean effort since the last sample, which only the plant knows."""
+
+    _efforts: Array  # That part of the buffer; empty without motors.
+    _impulses: Array  # What each motor had given at the last sample.
+    _effort_std: Array
+    _effort_normals: Noise
+    _rate: float
+
+    def __init__(self, sensor: JointSensor, seed: int, period: int, truth: TrueState) -> None:
+        super().__init__(sensor, seed, period, truth)
+        if model := sensor.model.multibody:
+            self._efforts = self.buffer.values[self.buffer.places["effort"]]
+            self._impulses, self._rate = np.zeros_like(self._efforts), sensor.settings.rate
+            self._effort_std = effort_stds(model, sensor.settings.effort_std)
+            self._effort_normals = Noise(seed, f"{sensor.name} efforts", len(self._efforts))
+
+    @method
+    def measure(self, index: int) -> None:
+        self.read_coordinates()
+        for i in range(len(self._efforts)):
+            normals, impulse = self._effort_normals, self.truth.drives[i, DELIVERED]
+            noise = self._effort_std[i] * normals.rows[normals.place(index), i]
+            self._efforts[i] = self._rate * (impulse - self._impulses[i]) + noise
+            self._impulses[i] = impulse
 
 
 class JointSensor(CoordinateSensor):
     """Joint encoders. Their messages add each motor's mean effort since the last sample."""
 
     Settings, kind, topic = JointSettings, "joint_states", "joint_states"  # type: ignore[assignment]
+    sampler = JointSampler
 
     def configure(self) -> None:
         model, s = self.model, self.settings
@@ -86,28 +113,15 @@ class JointSensor(CoordinateSensor):
         self.std, self.position_std = self.space.per_axis(stds), s.position_std
         self._motors = len(model.joint_names) if model.multibody else 0
 
-    @functools.cached_property
-    def _effort_std(self) -> Array:
-        assert self.model.multibody
-        return effort_stds(self.model.multibody, self.settings.effort_std)
-
-    def start(self, states: States, noise: Draw) -> Array:
-        return np.zeros((len(states.x), self._motors))  # The impulses at the last sample.
-
-    def publish(self, stamp: int, states: States, noise: Draw, memory: Array) -> JointState:
-        rate = self.settings.rate
-        joints = self.message(stamp, self.add_errors(self.measure(states), noise, memory, 0.0)[0])
-        if self._motors:
-            joints.effort, normals = (
-                np.empty(self._motors),
-                noise(f"{self.name} efforts", self._motors),
-            )
-            _mean_efforts(states.impulses(), rate, self._effort_std, normals, memory, joints.effort)
-        return joints
-
     def message(self, stamp: int, values: Array) -> JointState:
         names = self.model.joint_names
         return JointState(stamp, names, values[: -len(names)], values[-len(names) :], EMPTY)
+
+    def example(self, stamp: int) -> JointState:
+        joints = super().example(stamp)
+        assert isinstance(joints, JointState)
+        joints.effort = np.zeros(self._motors)
+        return joints
 
     def values(self, signal: JointState) -> Array:
         values = named_values(signal.velocity, signal.name, self.model.joint_names)

@@ -11,9 +11,8 @@ import numpy as np
 
 from robot_dynamics.core import settings
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.core.geometry.space import ROTATION, Block, StateSpace, plus
-from robot_dynamics.core.jit import Array, Indices, kernel
-from robot_dynamics.core.lanes import release, scratch
+from robot_dynamics.core.geometry.space import ROTATION, Block, StateSpace
+from robot_dynamics.core.jit import Array, Indices
 from robot_dynamics.core.settings import Coordinate, NonNegative, Vector3, setting
 from robot_dynamics.core.signals import EMPTY, JointState, Mask, Signal, finite, is_rotation
 from robot_dynamics.models.frames import Frame
@@ -25,11 +24,13 @@ from robot_dynamics.sensors.measurement import (
     NumericalTerm,
     named_values,
 )
+from robot_dynamics.sensors.sampling import Sampler, add_errors
 from robot_dynamics.sensors.states import States
 
 # `noise(source, width)` gives this sample's standard normal numbers, a row for each copy.
 Draw = Callable[[str, int], Array]
 S = TypeVar("S", bound="Sensor")
+_SAMPLING = {"sampler", "measure", "exact", "start", "sample", "add_errors", "publish", "message"}
 
 
 def sample_rate(default: float, lowest: float = 0.01) -> Any:
@@ -66,22 +67,6 @@ class Bias(NamedTuple):
     drift: float  # its random walk [unit/√s]
 
 
-@kernel
-def _add_errors(
-    layout: Indices, scales: Array, dt: float, noise: Array, biases: Array, values: Array
-) -> None:
-    """Add white noise and any bias to each row of values, and let the bias drift for dt [s]."""
-    m, error = scales.shape[1], scratch(0.0, 1, scales.shape[1])
-    for k in range(len(values)):
-        for i in range(m):
-            error[0, i] = scales[0, i] * noise[k, i]
-            if len(scales) > 1:
-                error[0, i] += biases[k, i]
-                biases[k, i] += scales[1, i] * math.sqrt(dt) * noise[k, m + i]
-        plus(layout, values[k], error[0], values[k])
-    release(error)
-
-
 class Sensor:
     """What a sensor measures. To write your own, name its values and give h(x):
 
@@ -99,6 +84,8 @@ class Sensor:
     kind: ClassVar[str] = ""  # Its type in the registry.
     outputs: ClassVar[Any] = ()  # The names of its values, written as a model's `states` are.
     signal: ClassVar[type[Signal]] = JointState
+    # A `CompiledSampler`, which the plant then uses in place of `publish`.
+    sampler: ClassVar[type[Sampler] | None] = None
     topic = ""  # Default: measurements/NAME.
     in_body_frame = True  # Whether its messages are in the frame of its link.
     link = ""  # Only if the scenario or the model names one.
@@ -159,16 +146,22 @@ class Sensor:
 
     def add_errors(self, values: Array, noise: Draw, memory: Array, dt: float) -> Array:
         """Add the noise and the bias to exact values, in place, and return them."""
-        if (scales := self._scales).size:
+        if (scales := self.error_scales).size:
             normals = noise(self.name, scales.size)
-            _add_errors(self.space.layout, scales, dt, normals, memory, values)
+            add_errors(self.space.layout, scales, dt, normals, memory, values)
         return values
 
     @functools.cached_property
-    def _scales(self) -> Array:
+    def error_scales(self) -> Array:
+        """A row for the white noise and one for the drift of the bias, as far as it has those."""
         if len(self.bias_drift):
-            return np.array((self.std, self.bias_drift))
-        return self.std[None] if self.std.any() else EMPTY
+            return np.array((self.std, self.bias_drift), float)
+        return np.array([self.std], float)[: int(self.std.any())]
+
+    def compiled_sampler(self) -> Callable[..., Sampler] | None:
+        """Return its `sampler`, unless it inherits that and has changed how it is sampled."""
+        own = next(k for k in type(self).__mro__ if _SAMPLING & vars(k).keys())
+        return vars(own).get("sampler")
 
     def publish(self, stamp: int, states: States, noise: Draw, memory: Array) -> Signal:
         """Return the next message of a single robot's sensor."""

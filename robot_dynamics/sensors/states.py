@@ -27,7 +27,3 @@ class States:
     def odometry(self, frame: Frame) -> Array:
         """Return a frame's position, quaternion and own linear and angular velocity, (n, 13)."""
         return self.model.same_frame(frame).odometries(self.x, self.u, self.p)
-
-    def impulses(self) -> Array:
-        """Return what each joint's motor has given since time zero. Only the plant knows that."""
-        raise NotImplementedError

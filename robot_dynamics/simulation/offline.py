@@ -38,6 +38,7 @@ class Simulation:
         self._recorder = Recorder(stack)
         self._listeners: list[Part] = [self._recorder, Shifter(stack)]
         check_stack(stack)
+        stack.plant.defer_checks()
         self.reset()
 
     def record(self, directory: Path) -> None:
@@ -82,6 +83,7 @@ class Simulation:
         assert until is not None
         if not self.failure:
             self._guarded(lambda: self._scheduler.run(until))
+            self._guarded(self.stack.plant.catch_up)
 
     def send(self, channel: str, signal: Signal) -> None:
         """Deliver a live input, such as a goal, now."""

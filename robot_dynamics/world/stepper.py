@@ -12,6 +12,8 @@ import numpy as np
 from robot_dynamics.core.geometry.space import DIVERGED
 from robot_dynamics.core.jit import Array, Indices, call, kernel
 from robot_dynamics.core.lanes import release, scratch
+from robot_dynamics.core.records.fields import IndexMatrix, Matrix
+from robot_dynamics.core.records.record import Record, method
 from robot_dynamics.core.signals import EMPTY
 from robot_dynamics.world.disturbances import CALM, Disturbances, add_noise, update_wind
 
@@ -65,21 +67,48 @@ def loop(advance: Callable[..., None]) -> Callable[..., int]:
     return kernel(run)
 
 
-class Stepper(ABC):
+def steps_by(advance: Callable[..., None]) -> Callable[..., int]:
+    """Return a stepper's method `steps`, which runs the `loop` around this step."""
+    run = loop(advance)
+
+    def steps(self, states: Matrix, history: Matrix, u: Array, first: int, last: int) -> int:  # type: ignore[no-untyped-def]
+        if not len(self._functions):
+            self._load_step()
+        return run(
+            self._functions, self._work, self.options, self._layout, self._factor, self._air,
+            np.uint64(self._key), u, self.p, states, history, first, last,
+        )  # fmt: skip
+
+    steps.__qualname__ = f"{advance.__module__}_steps"  # The name of its cache.
+    return method(steps)
+
+
+class Stepper(Record, ABC):
     """Steps one copy of a model at a fixed rate.
 
     `p` starts with the model's parameters, and goes on with all that one step keeps for the next.
     `slices` says where it has the surroundings, such as "wind" and "external_force".
     """
 
+    p: Array
+    options: Array
     record: Array = EMPTY  # The view of p in which a step reports what `history` keeps.
+    _functions: Indices
+    _work: Matrix
+    _layout: IndexMatrix  # These four are its `Disturbances`.
+    _factor: Matrix
+    _air: Array
+    _key: int
 
-    def __init__(
-        self, advance: Callable[..., None], p: Array, slices: Mapping[str, slice], dt: float
-    ) -> None:
-        self.p, self.slices, self.dt, self._loop = p, slices, dt, loop(advance)
+    def __init__(self, p: Array, slices: Mapping[str, slice], dt: float) -> None:
+        self.p, self.slices, self.dt = p, slices, dt
         wind = slices["wind"].start if "wind" in slices else -1
         self.options = np.array((dt, dt, 0.0, 0.0, wind, 0.0))
+        self.disturb(CALM)
+
+    @abstractmethod
+    def steps(self, states: Matrix, history: Matrix, u: Array, first: int, last: int) -> int:
+        """As `run`, but without its `check`. A subclass takes this from `steps_by`."""
 
     @abstractmethod
     def compile(self) -> tuple[Indices, Array]:
@@ -90,20 +119,19 @@ class Stepper(ABC):
         """The first arguments of its `loop`. Nothing is compiled before they are asked for."""
         return *self.compile(), self.options
 
+    def disturb(self, disturbances: Disturbances) -> None:
+        """Let these act on all later steps."""
+        self._layout, factor, self._air, key = disturbances
+        self._factor, self._key = np.ascontiguousarray(factor), int(key.view(np.int64))
+
     def run(
-        self,
-        states: Array,
-        first: int,
-        last: int,
-        history: Array = NO_HISTORY,
-        u: Array = EMPTY,
-        disturbances: Disturbances = CALM,
+        self, states: Array, first: int, last: int, history: Array = NO_HISTORY, u: Array = EMPTY
     ) -> int:
         """Fill a ring of states from tick `first` on to `last`, and return the last valid tick.
 
         `history` is a ring of the same length for each step's `record`.
         """
-        tick = self._loop(*self.arguments, *disturbances, u, self.p, states, history, first, last)
+        tick = self.steps(states, history, u, first, last)
         if tick < last:
             self.check(tick * self.dt)
         return tick
@@ -116,7 +144,7 @@ class Stepper(ABC):
         finally:
             self.options[DT] = self.dt
 
-    def check(self, time: float) -> None:  # noqa: B027
+    def check(self, time: float) -> None:
         """Raise a RunError if the step at this time [s] failed for more than its divergence."""
 
     def wrench(self, link: str | None) -> tuple[Array, Array]:
@@ -124,9 +152,12 @@ class Stepper(ABC):
         force, torque = (self.slices.get(f"external_{n}", slice(0)) for n in ("force", "torque"))
         return self.p[force], self.p[torque]
 
-    def take_over(self, old: Stepper) -> None:  # noqa: B027
+    def take_over(self, old: Stepper) -> None:
         """Carry on from the stepper of the same model with other parameters."""
 
     def notices(self, x: Array) -> list[str]:
         """Return what to warn of at a start in this state."""
         return []
+
+    def _load_step(self) -> None:
+        self._functions, self._work, _ = self.arguments

@@ -11,6 +11,8 @@ from robot_dynamics.actuators import motor
 from robot_dynamics.core import jit
 from robot_dynamics.core.errors import RunError
 from robot_dynamics.core.jit import Array, Indices
+from robot_dynamics.core.records.fields import Matrix
+from robot_dynamics.core.records.record import method
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody import motion
 from robot_dynamics.multibody.state import at_rest, inertias, split
@@ -23,7 +25,7 @@ from robot_dynamics.world.collision.collision import FIRST, GAP, SECOND
 from robot_dynamics.world.islands import CONTACTS, OBJECTS, ROBOT, TOGETHER, VIOLATION, Packed
 from robot_dynamics.world.settings import Scene
 from robot_dynamics.world.step import MAX_VIOLATION, step
-from robot_dynamics.world.stepper import Stepper
+from robot_dynamics.world.stepper import Stepper, steps_by
 from robot_dynamics.world.terrain import CENTER, HALF, Ground
 from robot_dynamics.world.touching import MAX_CONTACTS, robot_meets_object, touching
 
@@ -48,6 +50,14 @@ class World(Stepper):
     and `drives` are views of p. `drives` has a row of `motor` for each joint, limp at first.
     """
 
+    forces: Matrix  # Those of `sum_forces`, on the links of the robot and then of the objects.
+    _contacts: Matrix  # These two are tables of the robot's island.
+    _status: Array
+    _all_solids: Matrix
+    _own_solids: int  # How many of them are the robot's.
+
+    steps = steps_by(advance)
+
     def __init__(
         self,
         tree: Tree,
@@ -67,7 +77,7 @@ class World(Stepper):
         size = tree.nq + tree.nv + actuation.states
         parts = assembly.islands(actuation.p, np.array((dt, friction, restitution, rk4)), size)
         self.packed = packed = Packed(parts)
-        super().__init__(advance, packed.p, actuation.slices, dt)
+        super().__init__(packed.p, actuation.slices, dt)
         packed.constants[:, islands.ROBOT_SIZE] = size
         self.options[stepper.RECORD] = packed.starts[ROBOT]["record"]
         self._islands = [packed.views(k, self.p) for k in range(len(parts))]
@@ -80,6 +90,9 @@ class World(Stepper):
         self.record = self._robot.record
         self._ground = assembly.ground if ground else assembly.ground[:0]
         self._found = np.empty_like(self._robot.contacts)
+        self._contacts, self._status = self._robot.contacts, self._robot.status
+        self._all_solids, self._own_solids = assembly.solids.table, len(self.solids.table)
+        self.forces = np.zeros((len(assembly.solids.links), 3))
 
     def compile(self) -> tuple[Indices, Array]:
         constants = self.packed.constants
@@ -127,10 +140,18 @@ class World(Stepper):
 
     def contact_forces(self) -> Array:
         """Return the latest step's force [N] on each of `solids.links`, in the world's axes."""
-        everything = self._assembly.solids
-        forces = np.zeros((len(everything.links), 3))
-        collision.add_forces(self.contacts, everything.table, forces)
-        return forces[: len(self.solids.links)]
+        self.sum_forces()
+        return self.forces[: len(self.solids.links)].copy()
+
+    @method
+    def sum_forces(self) -> None:
+        """Set `forces` to what the robot's `contacts` add up to on each link."""
+        contacts, forces = self._contacts, self.forces
+        for link in range(len(forces)):
+            forces[link, 0] = forces[link, 1] = forces[link, 2] = 0.0
+        for i in range(min(int(self._status[CONTACTS]), len(contacts))):
+            if contacts[i, FIRST] < self._own_solids:
+                collision.add_forces(contacts[i : i + 1], self._all_solids, forces)
 
     def touching(self, x: Array, island: int = ROBOT) -> Array:
         """Return the contacts that a state has, without their forces."""

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from helpers import simulation
 
 import robot_dynamics as rd
 
@@ -49,3 +50,30 @@ def test_one_command_between_two_rows_of_the_log_is_the_peak(tmp_path, model):
     assert not log.command["effort"].any()
     assert log.metrics["input_peak"] == 1.5 and log.metrics["effort_peak"] == pytest.approx(1)
     assert 0.0039 < log.metrics["saturation_time"] < 0.01  # A wrist stays at top speed a little.
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("quadrotor_figure8", {"events": [{"at": 1.7, "parameters": {"mass": 50}}]}),
+        ("ragdoll", {"allow": []}),
+    ],
+)
+def test_the_verdict_and_the_peaks_do_not_depend_on_when_steps_are_judged(name, changes):
+    healths = []
+    for stride in (3.0, 0.13):
+        run = simulation(changes | {"duration": 3, "score_after": 0}, name)
+        while not run.finished:
+            run.advance(stride)
+            run.stack.plant.flush()
+        healths.append(run.stack.plant.health)
+    at_once, in_pieces = healths
+    assert at_once.failure and at_once.failure == in_pieces.failure
+    assert at_once.metrics == in_pieces.metrics
+
+
+def test_a_run_in_short_strides_hears_of_a_crash_within_half_a_second():
+    run = simulation({"controller": "none", "initial.position": [0, 0, 1], "duration": 10})
+    for _ in range(11):
+        run.advance(0.1)
+    assert "crashed" in run.stack.plant.health.failure

@@ -6,6 +6,9 @@ from scipy.spatial.transform import Rotation
 
 import robot_dynamics as rd
 from robot_dynamics.core.signals import Wrench
+from robot_dynamics.sensors.imu import ImuSensor
+from robot_dynamics.sensors.joints import JointSensor
+from robot_dynamics.sensors.odometry import OdometrySensor
 
 WEIGHT = 0.5 * 9.81
 FALLING = {"model.rotors": False, "plant.ground": None}
@@ -148,3 +151,54 @@ def test_a_diverging_run_stops_with_its_time_and_cause_and_keeps_its_log():
     assert not log.passed
     assert "diverged at t = 1.00" in log.failure and "angular_velocity" in log.failure
     assert log.time[-1] == pytest.approx(1.0) and np.isfinite(log.truth["position"]).all()
+
+
+def test_commands_wait_in_the_order_in_which_they_act():
+    """The first hundred are still on their way when the delay shrinks, and act after the next."""
+    events = [{"at": 0.1, "parameters": {"command_delay": 0.0}}]
+    overrides = FALLING | {"model.command_delay": 0.5, "plant.command_timeout": 5, "events": events}
+    commands = [thrust(k / 1000, WEIGHT * k / 100) for k in range(100)] + [thrust(0.2, WEIGHT)]
+    heard, _ = plant_outputs(overrides, 0.6, commands)
+    assert states(heard)[-1, 9] == pytest.approx(-9.81 * (0.6 - 0.3 - 0.1 * 0.495))
+
+
+@pytest.mark.parametrize("scenario", ["quadrotor_hover", "arm_tracking"])
+def test_an_inbox_takes_commands_as_receive_does(scenario):
+    ends = []
+    for direct in (True, False):
+        plant = stack({}, scenario).plant
+        plant.reset()
+        ((name, inbox),) = plant.inboxes.items()
+        values, random = inbox.buffer.values, np.random.default_rng(0)
+        for now in range(0, 10**8, 10**7):
+            values[:] = random.uniform(0, 0.01, len(values)) + np.where(now == 10**7, np.nan, 0)
+            inbox.take(now) if direct else plant.receive(name, inbox.buffer.read(), now)
+            plant.update(now + 10**7)
+        assert plant.health.counts == {f"dropped {name}": 1}
+        ends.append(np.append(plant.physics.x, plant.physics.u))
+    assert np.array_equal(*ends) and plant.physics.u.all()
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [(ImuSensor, "imu"), (OdometrySensor, "odom"), (JointSensor, "joint_states")]
+)
+def test_a_compiled_sampler_gives_what_the_sensors_definition_does(monkeypatch, kind, name):
+    events = [{"at": 0.5, "twist": [0.01, 0.02, 0], "parameters": {"gravity": 5}}]
+    overrides = {"plant.ground": None, "events": events, "initial.position": [0, 0, 5]}
+    overrides[f"sensors.{name}"] = {"delay": 0.05, "dropout": 0.2}
+    compiled = plant_outputs(overrides, 1.2)[0][name]
+    monkeypatch.setattr(kind, "sampler", None)
+    defined = plant_outputs(overrides, 1.2)[0][name]
+    assert len(compiled) > 30
+    assert [signal.pack() for signal in compiled] == [signal.pack() for signal in defined]
+
+
+def test_a_subclass_that_measures_otherwise_is_sampled_by_its_own_code(tmp_path):
+    (tmp_path / "high.py").write_text(
+        "from robot_dynamics.sensors.odometry import OdometrySensor\n"
+        "class High(OdometrySensor):\n"
+        "    def measure(self, states):\n"
+        "        return super().measure(states) + ([0, 0, 7] + [0] * 10)\n"
+    )
+    heard, _ = plant_outputs({"sensors.high": {"type": f"{tmp_path}/high.py:High"}}, 0)
+    assert heard["measurements/high"][0].pose[2] == pytest.approx(7, abs=0.1)

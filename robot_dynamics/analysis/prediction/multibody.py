@@ -18,6 +18,7 @@ from robot_dynamics.models.model import Multibody
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.recording.readers.series import Progress
 from robot_dynamics.scenario.stack import Robot
+from robot_dynamics.world.disturbances import CALM
 
 LEAD = 0.1  # [s] before a start, from which the motors' state is estimated
 _LEAD_STEPS = 50
@@ -64,6 +65,7 @@ def rollout(robot: Robot, model: Multibody, windows: Windows, progress: Progress
     starts = measured_states(model, dataset.state_sources, windows.starts)
     physics = Physics(model, settings, starts[0])
     physics.reset()
+    physics.stepper.disturb(CALM)
     drives, fresh = physics.world.drives, physics.world.drives.copy()
     times = dataset.command_times + model.parameters.command_delay
     integrals, torques = _motor_states(model, windows, times, fresh)

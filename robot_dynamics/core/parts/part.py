@@ -132,6 +132,12 @@ class Clock(Part):
     measurements: tuple[Channel, ...]  # Its sensors' outputs.
     phases: set[tuple[int, int]]  # It updates at each of these starts and periods [ns].
 
+    def defer_checks(self) -> None:
+        """From now on let checks wait for `catch_up`, or for some seconds. No result changes."""
+
+    def catch_up(self) -> None:
+        """Bring `health` to within half a second of the latest step. That can take 1 ms."""
+
     def flush(self) -> None:
         """Bring `health` up to date with the latest step."""
 

@@ -31,6 +31,7 @@ _LEAST_HEIGHT = 0.15  # In robot sizes. A lower trunk, such as a chassis, cannot
 _FLOOR_COSINE = 0.5  # The least upward part of a floor's normal. Anything steeper is a wall.
 _HARD_LANDING, _HARD_BUMP = 6.0, 2.0  # [m/s] into a floor, and into a wall
 _STEP = 1e-3  # [s] in which a point must reach the ground to count as touching it
+_UP = np.array((0.0, 0.0, 1.0))
 
 
 def contact_detectors(context: Context, standing: Array | None = None) -> list[Detector]:
@@ -85,7 +86,7 @@ class Fall(Detector):
         self._top = max(tops, default=-math.inf)  # [m] that nothing to stand on is above
         # Until it has been upright about z, the axis that starts upward also counts as up.
         up_B = up_in_body(self._start)
-        self._first_up = np.round(up_B) if np.abs(up_B).max() > 0.98 else np.eye(3)[2]
+        self._first_up = np.round(up_B) if np.abs(up_B).max() > 0.98 else _UP
         self._up, self._stood = np.zeros((count, 3)), np.zeros(count, dtype=bool)
         self._last_level = np.zeros(count)  # [s] when each copy was last near level
 
@@ -122,11 +123,12 @@ class Fall(Detector):
         for k, n in zip(*np.nonzero((~level | low | ~self._stood) & finite), strict=True):
             if not found[:, n].any():
                 rested = samples.time[k, n] - last_level[k, n] > _LEAN_TIME
-                self._cause, standing = self._classify(x[k, n], self._up[n], self._stood[n], rested)
+                up = _UP if level[:k, n].any() else self._up[n]
+                self._cause, standing = self._classify(x[k, n], up, self._stood[n], rested)
                 found[k, n] = bool(self._cause)
                 self._stood[n] |= standing
         self._last_level = last_level[-1]
-        self._up[level.any(axis=0)] = 0.0, 0.0, 1.0
+        self._up[level.any(axis=0)] = _UP
         return found
 
     def cause(self, k: int) -> str:

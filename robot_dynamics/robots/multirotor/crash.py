@@ -31,10 +31,11 @@ class GroundCrash(Detector):
 
     def update(self, samples: Samples) -> Mask:
         x = samples.x[..., : VELOCITY + 3]
-        before = previous(x, self._last)
         height = x[..., 2] - self._ground
         if not (near := height < _REBOUND).any():
+            self._last[:] = x[-1]
             return near
+        before = previous(x, self._last)
         self._speed, self._upright = np.linalg.norm(before[..., VELOCITY:], axis=2), tilt_cosine(x)
         change = np.linalg.norm(x[..., VELOCITY:] - before[..., VELOCITY:], axis=2)
         hard = near & (np.minimum(self._speed, change) > _HARD_LANDING)

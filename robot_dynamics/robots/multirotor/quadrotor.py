@@ -241,7 +241,8 @@ class Quadrotor(ActuatedModel):
             return super().load(blocks, u)
         _allocate(np.ascontiguousarray(u), self.p, asked := np.empty((len(u), 4)))
         load = self.rotors[0].load(blocks["rotor_speed"], asked, self.input_limits)
-        stopped = (asked <= 1e-9 * self.max_thrust / 4) & u.any(axis=1, keepdims=True)
+        if (stopped := asked <= 1e-9 * self.max_thrust / 4).any():
+            stopped &= u.any(axis=1, keepdims=True)
         return load._replace(saturated=load.saturated | stopped)
 
     def weakness(self) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from rclpy.serialization import serialize_message
 
+from robot_dynamics.core.errors import RunError
 from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.parts.part import Clock, ExternalNode, Outputs
 from robot_dynamics.core.signals import SECOND, JointState
@@ -58,6 +59,9 @@ class PlantDriver:
             self._plant.flush()
             host.status.own.state = "interrupted"
             host.status.announce(self._plant.health)
+            raise
+        except RunError:
+            self._plant.flush()
             raise
         self._plant.flush()
         self._real_time, host.status.own.state = None, "finished"

@@ -15,6 +15,7 @@ from robot_dynamics.ros.plant.pace import Pace
 from robot_dynamics.sensors.reports import estimate_channel
 
 _HELD_SLEEP = 0.02  # [s] between two checks while time waits
+_LONGEST_SILENCE = SECOND // 4  # for which the plant's checks wait for a command
 
 
 class RealTime:
@@ -41,6 +42,8 @@ class RealTime:
         self._throttle, self._pace = ClockThrottle(stack, host.status.peers), Pace()
         self._latencies = Durations()
         self._answered: int | None = None  # The stamp of the last command.
+        self._checked = 0  # The time at which the plant last caught up with its checks.
+        self._plant.defer_checks()
 
     def run(self) -> None:
         """Run to the scenario's end."""
@@ -57,6 +60,8 @@ class RealTime:
             self._later += [output for output in outputs if output[0] not in self._urgent]
             self._publish(now, urgent)
             self._throttle.sent(urgent, now)
+            if now - self._checked > _LONGEST_SILENCE:
+                self._catch_up()
         self._flush()
         self.report()
 
@@ -88,7 +93,7 @@ class RealTime:
                 cause = awaited
 
     def _take_inbox(self, due: int, now: int, paused: bool) -> None:
-        host, command = self._host, self._command
+        host, command, answered = self._host, self._command, self._answered
         while host.topics.inbox:
             channel, signal = host.topics.inbox.popleft()
             arrival = max(due, host.now) if due < now else host.now
@@ -101,6 +106,12 @@ class RealTime:
                     self._flush()
                     self._latency_publisher.add(arrival - signal.stamp - command.delay, arrival)
                 self._answered = signal.stamp
+        if self._answered != answered:  # Now the next sample is as far off as it gets.
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        self._checked = self._host.now
+        self._plant.catch_up()
 
     def _count_missed(self, period: int, stamp: int, latency: int) -> None:
         """A period is missed if it gets no command, or gets it only after its end."""

@@ -1,0 +1,106 @@
+"""What samples are made with: a sensor's errors, random numbers, the true state, a sampler."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from robot_dynamics.core.geometry.rotations import exp, multiply, normalize, put_quat, quat
+from robot_dynamics.core.geometry.space import ROTATION
+from robot_dynamics.core.jit import Array, Indices, inline, kernel
+from robot_dynamics.core.noise import draw, key_of
+from robot_dynamics.core.parts.buffers import SignalBuffer
+from robot_dynamics.core.records.fields import Matrix
+from robot_dynamics.core.records.record import Record, method
+from robot_dynamics.models.frames import odometry_at
+from robot_dynamics.models.model import Model
+from robot_dynamics.sensors.states import States
+
+_CHUNK = 256  # rows that `Noise` draws at once
+
+
+@inline
+def _error(scales: Array, root_dt: float, noise: Array, biases: Array, k: int, i: int) -> float:
+    """Return copy k's error in tangent coordinate i, and let that bias drift."""
+    error: float = scales[0, i] * noise[k, i]
+    if len(scales) > 1:
+        error += biases[k, i]
+        biases[k, i] += scales[1, i] * root_dt * noise[k, scales.shape[1] + i]
+    return error
+
+
+@kernel
+def add_errors(
+    layout: Indices, scales: Array, dt: float, noise: Array, biases: Array, values: Array
+) -> None:
+    """Add white noise and any bias to each row of values, and let the bias drift for dt [s]."""
+    root_dt = math.sqrt(dt)
+    for run in range(len(layout)):
+        at, first, size = layout[run, 1], layout[run, 2], layout[run, 3]
+        if layout[run, 0] == ROTATION:
+            for k in range(len(values)):
+                x = _error(scales, root_dt, noise, biases, k, first)
+                y = _error(scales, root_dt, noise, biases, k, first + 1)
+                z = _error(scales, root_dt, noise, biases, k, first + 2)
+                put_quat(values[k], at, normalize(multiply(quat(values[k], at), exp((x, y, z)))))
+        else:
+            for i in range(size):
+                for k in range(len(values)):
+                    values[k, at + i] += _error(scales, root_dt, noise, biases, k, first + i)
+
+
+class TrueState(Record):
+    """The plant's present state. An event may replace `model`, `p` and `drives`."""
+
+    model: Model
+    x: Array
+    u: Array
+    p: Array
+    drives: Matrix  # A row of `motor` for each joint of a multibody.
+
+    @method
+    def odometry(self, frame: Array, out: Array) -> None:
+        """Write the odometry of a `Frame.array` to the start of `out`."""
+        odometry_at(frame, self.x, self.u, self.p, out)
+
+    def states(self) -> States:
+        """Return it as a sensor's definition takes it."""
+        return States(self.model, self.x[None], self.u, self.p)
+
+
+class Noise(Record):
+    """The rows that `draw` gives for one seed and source, drawn ahead to save calls."""
+
+    rows: Matrix
+    _first: int = -_CHUNK  # The index of the first of them.
+
+    def __init__(self, seed: int, source: str, width: int, uniform: bool = False) -> None:
+        self.rows = np.empty((_CHUNK, width))
+        self._keys, self._arguments = np.full(_CHUNK, key_of(seed)), (source, width, uniform)
+
+    @method
+    def place(self, index: int) -> int:
+        """Return where `rows` has the row with this index, which is not negative."""
+        if index < self._first or index >= self._first + _CHUNK:
+            self._draw(index)
+        return index - self._first
+
+    def _draw(self, index: int) -> None:
+        (source, width, uniform), first = self._arguments, index - index % _CHUNK
+        self.rows[:] = draw(self._keys, source, first + np.arange(_CHUNK), width, uniform)
+        self._first = first
+
+
+class Sampler(Record):
+    """Takes the samples of one of the plant's outputs in one run."""
+
+    buffer: SignalBuffer
+    puts = False  # Whether it gives each sample to `buffer.put`, in place of writing its arrays.
+
+    def sample(self, now: int) -> None:
+        """Take a sample of the true state at this time [ns]."""
+        raise NotImplementedError
+
+    def follow(self) -> None:
+        """Take what depends on the true model. The plant calls this at first and after events."""
