@@ -84,6 +84,40 @@ Path.replace = wait
     assert machine.compiles(*KINDS[:2]) == 0
 
 
+# The process compiles one kernel, and then needs another, which its worker has begun.
+WORKER = """
+import os
+from numba.core import event
+from robot_dynamics.core import jit
+from robot_dynamics.core.compiler.workers import on_all_cores
+
+os.sched_getaffinity = lambda _: {{0, 1}}
+parent, (begun, begin) = os.getpid(), os.pipe()
+
+class InWorker(event.Listener):
+    def on_start(self, _):
+        if os.getpid() != parent:
+            os.write(begin, b".")
+            {fate}
+    def on_end(self, _):
+        pass
+
+event.register("numba:compile", InWorker())
+jit.expect(lambda: double(np.ones(1, "int16")))
+with on_all_cores():
+    double(np.ones(1))
+    os.read(begun, 1)
+    double(np.ones(1, "int16"))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
+@pytest.mark.parametrize(("fate", "own"), [("pass", 1), ("os.kill(os.getpid(), 9)", 2)])
+def test_a_worker_spares_its_parent_a_kernel_unless_it_is_killed(machine, fate, own):
+    assert machine.compiles(*KINDS[:2], prelude=WORKER.format(fate=fate)) == own
+    assert machine.said == "" and len([*machine.cache.glob("*/*")]) == 2
+
+
 @pytest.mark.slow
 def test_damaged_files_are_compiled_again_and_so_is_an_edited_kernel(machine):
     assert machine.compiles(*KINDS) == 3

@@ -1,56 +1,60 @@
-"""Compiling what a scenario's parts need, on two cores if there is much to do."""
+"""Compiling what a scenario needs before it runs, on all cores and with a line of progress."""
 
 from __future__ import annotations
 
 import contextlib
-import os
-import signal
-import sys
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 
-from robot_dynamics.core import jit
+from robot_dynamics.cli import display, interrupts
+from robot_dynamics.core.compiler.workers import on_all_cores
 from robot_dynamics.core.errors import RunError
-from robot_dynamics.core.parts.part import Part, breakdown
-from robot_dynamics.ros.environment import STOP_SIGNALS
+from robot_dynamics.core.parts.part import breakdown
 from robot_dynamics.scenario.stack import Stack
 
 
+class _Progress:
+    """Says nothing until something compiles."""
+
+    def __init__(self, lines: contextlib.ExitStack) -> None:
+        self._lines = lines
+        self._line: display.Progress | None = None
+        self._shown = ""
+
+    def show(self, count: int, stage: str) -> None:
+        if not self._line:
+            display.say("Compiling for this machine. Later runs will start without this.")
+            self._line = self._lines.enter_context(display.Progress("Compiling", None))
+        line = f"Compiling  {count} function{'s' * (count != 1)} done  {stage}".rstrip()
+        if line != self._shown:
+            self._shown = line
+            self._line.show(line)
+
+
+@contextlib.contextmanager
+def compiling(clean_up: Callable[[], None]) -> Iterator[None]:
+    """Compile on all cores while inside. Ctrl-C calls `clean_up`, and ends the process."""
+    with contextlib.ExitStack() as lines:
+
+        def leave() -> None:
+            lines.close()  # This gives the terminal its cursor back.
+            clean_up()
+
+        with interrupts.exit_at_once(leave), on_all_cores(_Progress(lines).show):
+            yield
+
+
 def compile_parts(stack: Stack) -> None:
+    """Prepare the parts that run in our own processes, so that no step has to compile."""
     parts = stack.estimator_and_controllers if stack.external else stack.parts
-    helps = jit.is_cold() and sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1
-    with _compiling_meanwhile(parts[:0:-1]) if helps else contextlib.nullcontext():
-        for part in parts:
+    with on_all_cores() as workers:
+        workers.offer(part.prepare for part in parts)
+        for number, part in enumerate(parts, 1):
+            workers.stage = f"part {number} of {len(parts)}: {part.name}"
+            workers.take(part.prepare)
             try:
                 part.prepare()
             except Exception as error:
                 raise RunError(breakdown(part, error, 0)) from error
-
-
-@contextlib.contextmanager
-def _compiling_meanwhile(parts: Sequence[Part]) -> Iterator[None]:
-    """Let a copy of this process fill the cache. Nothing waits for it, or hears of its errors."""
-    from robot_dynamics.ros.runner import detach
-
-    parent, child = os.getpid(), -1
-    # Python warns that a fork may inherit a held lock. This one is killed in any case.
-    with contextlib.suppress(OSError), warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)
-        child = os.fork()
-    if child == 0:
-        try:
-            for number in STOP_SIGNALS:
-                signal.signal(number, signal.SIG_DFL)
-            detach(parent)
-            for stream in (1, 2):
-                os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-            for part in parts:
-                part.prepare()
-        finally:
-            os._exit(0)
-    try:
-        yield
-    finally:
-        if child > 0:
-            os.kill(child, signal.SIGKILL)
-            os.waitpid(child, 0)
+        workers.stage = ""
+        if not stack.external:  # Otherwise the plant's functions would be among them.
+            workers.finish()

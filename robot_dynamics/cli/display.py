@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -32,17 +31,6 @@ def say(line: str) -> None:
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
         say(f"warning: {warning}")
-
-
-@contextmanager
-def if_slow(line: str) -> Iterator[None]:
-    """Print a line if the work inside takes long enough to need explaining."""
-    timer = threading.Timer(2.5, say, [line])
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
 
 
 class Progress:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from robot_dynamics.cli import display, interrupts
+from robot_dynamics.cli.compiling import compiling
 from robot_dynamics.cli.interrupts import INTERRUPTED_STATUS
 from robot_dynamics.core.errors import InputError, RobotDynamicsError
 from robot_dynamics.recording.folder import CSV, REPORT, discard
@@ -16,8 +16,6 @@ from robot_dynamics.view.report.report import write_report
 
 if TYPE_CHECKING:  # The page is imported only if it is asked for.
     from robot_dynamics.view.page.server import PageOptions
-
-_COMPILING = "Compiling for this machine. This takes 20 to 60 s, and only the first time."
 
 
 def page_options(view: bool, **given: Any) -> PageOptions | None:
@@ -33,7 +31,7 @@ def page_options(view: bool, **given: Any) -> PageOptions | None:
 
 @contextlib.contextmanager
 def preparing() -> Iterator[list[Path]]:
-    """Explain a long compile, and if the run never starts, discard the folders put in the list."""
+    """Show any compiling, and if the run never starts, discard the folders put in the list."""
     made: list[Path] = []
 
     def clean_up() -> None:
@@ -41,7 +39,7 @@ def preparing() -> Iterator[list[Path]]:
             discard(directory)
 
     try:
-        with interrupts.exit_at_once(clean_up), display.if_slow(_COMPILING):
+        with compiling(clean_up):
             yield made
     except RobotDynamicsError:
         clean_up()

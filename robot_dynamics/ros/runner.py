@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import ctypes
 import json
 import os
 import selectors
@@ -17,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from robot_dynamics.core.errors import RunError
+from robot_dynamics.core.processes import detach
 from robot_dynamics.recording.folder import BAG, discard
 from robot_dynamics.results.log import INTERRUPTED, Log
 from robot_dynamics.results.storage import RESULT
@@ -25,7 +24,6 @@ from robot_dynamics.ros.processes import Process
 
 _KILL_TIMEOUT = 6.0  # [s] between SIGINT and SIGKILL. The monitor gets as long as saving takes.
 _MAX_RESPAWNS = 20
-_PR_SET_PDEATHSIG = 1
 
 
 class Runner:
@@ -174,12 +172,3 @@ class Runner:
                     self._say("The monitor is still saving the run. Ctrl-C now would end it.")
         for _ in range(2):  # Once for their last output, and once to see each pipe closed.
             self._listen(0.0)
-
-
-def detach(runner: int) -> None:
-    """Take signals from the runner alone, not from the terminal too, and end if it is killed."""
-    os.setpgid(0, 0)
-    with contextlib.suppress(AttributeError, OSError):
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
-    if os.getppid() != runner:  # It was killed just before.
-        os._exit(0)

@@ -1,6 +1,7 @@
-"""A first start compiles on two cores."""
+"""A first start compiles on all cores, and says so."""
 
 import contextlib
+import json
 import os
 import subprocess
 import sys
@@ -19,6 +20,22 @@ import robot_dynamics as rd, robot_dynamics.core.jit
 rd.simulate("quadruped_trot", {"duration": 3})
 print(robot_dynamics.core.jit.is_cold())
 """
+
+
+def sim():
+    command = [*COMMAND[:3], "sim", "quadrotor_figure8", "--json", "--set", "duration=0.1"]
+    done = subprocess.run([*command, "--set", "expect={}"], capture_output=True, text=True)
+    assert json.loads(done.stdout)["passed"], done.stderr
+    return done
+
+
+def test_a_command_says_that_it_compiles_whenever_the_cache_lacks_something(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROBOT_DYNAMICS_CACHE", str(tmp_path))
+    cold, warm = sim(), sim()
+    assert cold.stderr.startswith("Compiling") and "functions done" in cold.stderr
+    assert "Compiling" not in warm.stderr and warm.stdout == cold.stdout
+    max(tmp_path.glob("*/*.bin"), key=lambda file: file.stat().st_size).unlink()
+    assert sim().stderr.startswith("Compiling")
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import shutil
 import signal
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,8 @@ from robot_dynamics.analysis.sweep import cluster
 from robot_dynamics.analysis.sweep.folder import TABLE, Folder, table
 from robot_dynamics.analysis.sweep.study import Study
 from robot_dynamics.analysis.sweep.summary import ordered, summarise
-from robot_dynamics.cli import display, interrupts
+from robot_dynamics.cli import display
+from robot_dynamics.cli.compiling import compiling
 from robot_dynamics.cli.interrupts import INTERRUPTED_STATUS
 from robot_dynamics.core.errors import InputError, RunError
 from robot_dynamics.ros.environment import STOP_SIGNALS
@@ -44,7 +45,7 @@ def main(
         home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sweep-")))
         # A wrong address is reported at once, since the checks may have to compile.
         remote = None if scheduler is None else stack.enter_context(cluster.remote(scheduler))
-        with _compiling("Checking the values. The first time, this also compiles.", home):
+        with compiling(lambda: shutil.rmtree(home, True)):
             study = Study(scenario, parse_overrides(assignments), options, home)
         display.warn(study.warnings)
         folder = stack.enter_context(contextlib.closing(Folder(out, study.name, study.definition)))
@@ -67,7 +68,7 @@ def main(
 
 def _run(study: Study, folder: Folder, pool: cluster.Cluster | None, workers: int | None) -> None:
     if pool is None:
-        with _compiling("Compiling, so that no worker has to.", study.home):
+        with compiling(lambda: shutil.rmtree(study.home, True)):
             study.compile()
     with contextlib.ExitStack() as stack:
         if pool is None and workers != 0:
@@ -84,12 +85,6 @@ def _run(study: Study, folder: Folder, pool: cluster.Cluster | None, workers: in
                 lambda jobs: pool.rows(jobs, lambda: progress.show(waiting=not pool.threads)),
                 progress.show,
             )
-
-
-@contextlib.contextmanager
-def _compiling(line: str, home: Path) -> Iterator[None]:
-    with interrupts.exit_at_once(lambda: shutil.rmtree(home, True)), display.if_slow(line):
-        yield
 
 
 class _ProgressLine:
