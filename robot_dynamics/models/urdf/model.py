@@ -17,6 +17,7 @@ import numpy as np
 
 from robot_dynamics.actuators import motor
 from robot_dynamics.actuators.actuator import SATURATED, Load
+from robot_dynamics.core import jit
 from robot_dynamics.core.errors import InputError, within
 from robot_dynamics.core.files.shipped import config_directory
 from robot_dynamics.core.geometry.shapes import Shape
@@ -50,12 +51,14 @@ from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.multibody.visuals import Visuals
 from robot_dynamics.world.collision import clearance
 from robot_dynamics.world.settings import Scene
+from robot_dynamics.world.step import step
 from robot_dynamics.world.terrain import Ground
 from robot_dynamics.world.world import Actuation, World
 
 _SLIDING_SPEED = 0.01  # [rad/s] from which dry friction counts in full
 _DESIGN_SPEED, _DESIGN_ACCELERATION = 2.0, 50.0  # [rad/s] and [rad/s²] that a joint should manage
 _MOTOR_PARAMETERS = "kp", "kd", "ki", "motor_lag"
+_compile_step = functools.partial(jit.address, step)
 
 
 def _design_efforts(tree: Tree, robot: Robot, inertias: Array) -> Array:
@@ -83,6 +86,7 @@ class Urdf(ActuatedTree):
 
     def __init__(self, **given: Any) -> None:
         self.parameters = values = self.check(given)
+        jit.expect(_compile_step)  # It takes longest, so another core should begin at once.
         if values.path is None:
             path = str(config_directory() / "robots" / self.example)
             self.parameters = values.model_copy(update={"path": path})
