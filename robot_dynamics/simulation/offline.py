@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from robot_dynamics.core.compiler.workers import on_all_cores
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.parts.part import ExternalNode, Part, breakdown
 from robot_dynamics.core.signals import Signal, nanoseconds
@@ -108,6 +109,7 @@ def simulate(scenario: str | os.PathLike[str], overrides: Mapping[str, Any] | No
     Bad input raises InputError. A run that breaks down returns its log so far, with the time and
     cause in `log.failure`.
     """
-    simulation = Simulation(build(load(scenario, overrides)))
-    simulation.advance()
-    return simulation.log()
+    with on_all_cores():
+        simulation = Simulation(build(load(scenario, overrides)))
+        simulation.advance()
+        return simulation.log()
