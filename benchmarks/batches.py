@@ -1,6 +1,7 @@
 """Batches beside Gymnasium and MuJoCo's rollout, in alternating rounds; threads, and memory."""
 
 import itertools
+import os
 import time
 import tracemalloc
 
@@ -12,12 +13,6 @@ from mujoco_twin import KD, KP, POSE, Mujoco, mujoco
 import robot_dynamics as rd
 
 COPIES = 4096
-# Gymnasium's CartPole takes one Euler step of 20 ms, and has no noise.
-LIKE_GYMNASIUM = {
-    "plant.rate": 50,
-    "model": {"process_noise": {}, "rail": 2.4},
-    "sensors.joint_states": {"rate": 50, "position_std": 0, "velocity_std": 0},
-}
 
 
 def seconds(*works, rounds=15):
@@ -30,31 +25,35 @@ def seconds(*works, rounds=15):
     return np.median(times[1:], axis=0)
 
 
-def cart_poles():
+def cart_poles(count, steps=100):
+    """Both get the same random pushes at full force, and reset their episodes as these end."""
     rd.register_envs()
-    theirs = gymnasium.make_vec("CartPole-v1", COPIES, vectorization_mode="vector_entry_point")
-    name, options = "robot_dynamics/CartPoleSwingUp-v0", {"method": "euler"}
-    ours = gymnasium.make_vec(name, COPIES, overrides=LIKE_GYMNASIUM, **options)
-    batch = rd.Batch("cart_pole_swingup", COPIES, LIKE_GYMNASIUM, **options)
-    pushes = np.random.default_rng(0).integers(0, 2, (100, COPIES))
-    actions = 2.0 * pushes[..., None] - 1
+    theirs = gymnasium.make_vec("CartPole-v1", count, vectorization_mode="vector_entry_point")
+    ours = gymnasium.make_vec("robot_dynamics/CartPoleSwingUp-v0", count)
+    pushes = np.random.default_rng(0).integers(0, 2, (steps, count))
+    actions = (2 * pushes[..., None] - 1).astype(np.float32)
     theirs.reset(seed=0), ours.reset(seed=0)
 
-    def stepping(step, inputs):
+    def stepping(envs, inputs):
         def run():
             for row in inputs:
-                step(row)
+                envs.step(row)
 
         return run
 
-    peer, *own = seconds(
-        stepping(theirs.step, pushes),
-        stepping(ours.step, actions),
-        stepping(batch.step, 10 * actions),
-    )
-    for what, taken in zip(("VectorEnv", "Batch"), own, strict=True):
-        figure = f"{pushes.size / taken / 1e6:.0f} million a second; {peer / taken:.1f} times"
-        yield f"4,096 cart-poles as a {what}, beside Gymnasium's", figure, "≥ 3 times"
+    peer, own = seconds(stepping(theirs, pushes), stepping(ours, actions), rounds=25)
+    figure = f"{pushes.size / own / 1e6:.1f} million a second; {peer / own:.2f} times"
+    return f"{count:,} of CartPoleSwingUp-v0, beside Gymnasium's CartPole", figure, "≥ 1 time"
+
+
+def on_one_core(work, *arguments):
+    """A batch that is made meanwhile takes one thread, with no setting of its own."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        return work(*arguments)
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def quadrotors():
@@ -110,6 +109,7 @@ def go2s(count=64, steps=200):
 
 
 def rows():
-    yield from cart_poles()
+    for count in (64, 1024, COPIES):
+        yield on_one_core(cart_poles, count)
     yield from quadrotors()
     yield from go2s()

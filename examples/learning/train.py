@@ -33,7 +33,7 @@ def improve(weights, chosen, angle, generations, random, terminated=None):
     envs = gymnasium.make_vec(
         "robot_dynamics/CartPoleSwingUp-v0",
         2 * PAIRS,
-        overrides={"duration": SECONDS, "initial.joint_position": [0, angle], "plant.rate": 250},
+        overrides={"duration": SECONDS, "initial.joint_position": [0, angle]},
         randomize={"pole_mass": (0.08, 0.12), "cart_mass": (0.9, 1.1)},
         terminated=terminated,
     )

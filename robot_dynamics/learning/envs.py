@@ -17,7 +17,7 @@ from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.geometry.space import DIVERGED
 from robot_dynamics.learning.episodes import Episodes
 
-_FIRST = np.zeros(1, dtype=np.int64)
+_FIRST, _NONE = np.zeros(1, dtype=np.int64), np.zeros(0, dtype=np.int64)
 
 
 def _spaces(episodes: Episodes) -> tuple[Box, Box]:
@@ -74,7 +74,7 @@ class ScenarioEnv(gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observations, rewards, terminated, truncated = self._episodes.step(
-            np.reshape(action, (1, -1))
+            np.reshape(action, (1, -1)), _NONE
         )
         return observations[0], float(rewards[0]), bool(terminated[0]), bool(truncated[0]), {}
 
@@ -120,14 +120,13 @@ class ScenarioVectorEnv(VectorEnv[Any, Any, Any]):
         return self._observations, {}
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        waiting = np.flatnonzero(self._over)
+        (waiting,) = (
+            self._over.nonzero()
+        )  # Their episodes have ended, so this step starts the next.
         if self._observations is None or (len(waiting) and self._mode is AutoresetMode.DISABLED):
             raise gymnasium.error.ResetNeeded("Call reset() first, and for each episode that ends.")
-        observations, rewards, terminated, truncated = self._episodes.step(actions)
+        observations, rewards, terminated, truncated = self._episodes.step(actions, waiting)
         infos: dict[str, Any] = {}
-        if len(waiting):  # Their episodes ended in the last step, so this one only starts the next.
-            observations[waiting], rewards[waiting] = self._episodes.reset(waiting), 0.0
-            terminated[waiting] = truncated[waiting] = False
         self._over = terminated | truncated
         if self._mode is AutoresetMode.SAME_STEP and self._over.any():
             ended = np.flatnonzero(self._over)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.core.errors import InputError, choices, within
-from robot_dynamics.core.jit import Array, Indices
+from robot_dynamics.core.jit import Array, Indices, kernel
 from robot_dynamics.core.noise import draw
 from robot_dynamics.core.settings import show
 from robot_dynamics.core.signals import Mask
@@ -26,6 +26,30 @@ from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.simulation.batch.batch import Batch, plant_of
 
 StepFunction = Callable[[Blocks, Array, Blocks], Any]
+
+
+@kernel
+def _scale_rows(actions: Array, center: Array, scale: Array, clipped: Array, values: Array) -> None:
+    """Clip the actions to ±1, and set the inputs that they stand for. A NaN stays."""
+    for i in range(len(center)):
+        for n in range(len(actions)):
+            action = actions[n, i]
+            clipped[n, i] = action = -1.0 if action < -1.0 else 1.0 if action > 1.0 else action
+            values[n, i] = center[i] + scale[i] * action
+
+
+@kernel
+def _conclude(
+    ticks: Indices, diverged: Mask, observations: Array, rewards: Array, terminated: Mask
+) -> None:
+    """End the episodes that have diverged. A step that only starts one gives no reward or end."""
+    for n in range(len(ticks)):
+        if ticks[n] == 0:
+            rewards[n], terminated[n] = 0.0, False
+        elif diverged[n]:
+            rewards[n], terminated[n] = 0.0, True
+            for i in range(observations.shape[1]):
+                observations[n, i] = 0.0
 
 
 class Episodes:
@@ -44,6 +68,7 @@ class Episodes:
         terminated: StepFunction | None = None,
         max_episode_steps: int | None = None,
         task: type[Task] = Task,
+        method: str = "adaptive",
         **options: Any,
     ) -> None:
         """Further `options` are the Batch's."""
@@ -54,7 +79,7 @@ class Episodes:
             problem = f"got {show(limit)}; give a whole number from 1, or -1 for no end."
             raise InputError(problem, "max_episode_steps")
         robot = plant_of(scenario, overrides)
-        self.batch = batch = Batch(robot, count, **options)
+        self.batch = batch = Batch(robot, count, method=method, **options)
         self._steps = round(period_of(rate, robot.scenario.plant.rate, "rate") / 1e9 / batch.dt)
         self.dt = self._steps * batch.dt
         longest = math.ceil((robot.scenario.duration or DEFAULT_DURATION) / self.dt - 1e-9)
@@ -80,6 +105,41 @@ class Episodes:
 
     def reset(self, rows: Indices, seeds: Any = None) -> Array:
         """Start an episode in these copies, and return their observations."""
+        self._restart(rows, seeds)
+        return self._observation([reading.reset(rows) for reading in self._readings], rows)
+
+    def step(self, actions: Any, restart: Indices) -> tuple[Array, Array, Mask, Mask]:
+        """Return the observations, the rewards, and which episodes are terminated or truncated.
+
+        The copies in `restart` begin an episode instead, and give its first observation.
+        """
+        batch, shape = self.batch, (len(self.batch), self.action_size)
+        given = np.asarray(actions, dtype=np.float64, order="C")
+        if given.shape != shape:
+            raise InputError(f"the actions have shape {given.shape}; pass {shape}.")
+        actions, values = np.empty(shape), np.empty(shape)
+        _scale_rows(given, self._center, self._scale, actions, values)
+        with np.errstate(all="ignore"):
+            failures: list[Mask] = []
+            for _ in range(self._steps // self._stride):
+                if self._by_position:
+                    batch.step(steps=self._stride, position=values)
+                else:
+                    batch.step(values, self._stride)
+                failures += map(self._failed, self._detectors)
+            seen = self._state, actions, self.task.target()
+            rewards = self._per_copy(self._reward(*seen), "reward", np.float64)
+            over = self._per_copy(self._terminated(*seen), "terminated", bool)
+            for failed in failures:
+                over |= failed
+            if len(restart):
+                self._restart(restart)
+            parts = [reading.update(restart) for reading in self._readings]
+            observations = self._observation(parts, ALL)
+        _conclude(batch.copies.ticks, batch.diverged, observations, rewards, over)
+        return observations, rewards, over, batch.copies.ticks >= self._last_tick
+
+    def _restart(self, rows: Indices, seeds: Any = None) -> None:
         batch, copies = self.batch, self.batch.copies
         batch.reset(rows, seed=seeds)
         for name, (low, high) in self._ranges.items():
@@ -87,32 +147,7 @@ class Episodes:
             batch.assign(name, low + shares * (high - low), rows)
         self.task.start(rows)
         for detector in self._detectors:
-            detector.reset(rows, batch.x[rows])
-        return self._observation([reading.reset(rows) for reading in self._readings], rows)
-
-    def step(self, actions: Any) -> tuple[Array, Array, Mask, Mask]:
-        """Return the observations, the rewards, and which episodes are terminated or truncated."""
-        batch, shape = self.batch, (len(self.batch), self.action_size)
-        actions = np.asarray(actions, dtype=np.float64)
-        if actions.shape != shape:
-            raise InputError(f"the actions have shape {actions.shape}; pass {shape}.")
-        actions = actions.clip(-1.0, 1.0)
-        values = self._center + self._scale * actions
-        failed = np.zeros(len(batch), dtype=bool)
-        for _ in range(self._steps // self._stride):
-            if self._by_position:
-                batch.step(steps=self._stride, position=values)
-            else:
-                batch.step(values, self._stride)
-            failed |= self._failed()
-        with np.errstate(all="ignore"):
-            observations = self._observation([reading.update() for reading in self._readings], ALL)
-            seen = self._state, actions, self.task.target()
-            rewards = self._per_copy(self._reward(*seen), "reward", np.float64)
-            over = self._per_copy(self._terminated(*seen), "terminated", bool) | failed
-        if (lost := batch.diverged).any():
-            observations[lost], rewards[lost], over[lost] = 0.0, 0.0, True
-        return observations, rewards, over, batch.copies.ticks >= self._last_tick
+            detector.reset(rows, batch.x.take(rows, axis=0))
 
     def _detectors_of(self, robot: Robot) -> list[Detector]:
         """Return those that would fail a run of this scenario."""
@@ -122,17 +157,16 @@ class Episodes:
         # formation only one robot is taken, which has no place by itself.
         if reference.corridor or reference.relative or not self.task.follows_reference:
             allowed |= {LostReference.kind}
+        if self._last_tick * self.batch.dt < context.criteria.after:  # It counts only from then.
+            allowed |= {LostReference.kind}
         context = replace(context, count=len(self.batch), dt=self._stride * self.batch.dt)
         return [d for d in robot.family.detectors(context) if d.kind not in allowed]
 
-    def _failed(self) -> Mask:
-        batch, failed = self.batch, np.zeros(len(self.batch), dtype=bool)
-        for detector in self._detectors:
-            samples = Samples(batch.time[None], batch.x[None])
-            if isinstance(detector, LostReference):
-                samples.wanted = self.task.wanted()[None]
-            with np.errstate(all="ignore"):
-                failed |= detector.update(samples)[0]
+    def _failed(self, detector: Detector) -> Mask:
+        samples = Samples(self.batch.time[None], self.batch.x[None])
+        if isinstance(detector, LostReference):
+            samples.wanted = self.task.wanted()[None]
+        failed: Mask = detector.update(samples)[0]
         return failed
 
     def _observation(self, parts: list[Array], rows: Any) -> Array:
@@ -156,7 +190,8 @@ class Episodes:
             raise InputError(f"got {show(action)}. {choices(action, allowed)}", "action")
         self._by_position = action == "position"
         if joints and self._by_position:
-            self._center, self._scale, kp = joints
+            self._center, scale, kp = joints
+            self._scale = np.zeros(len(self._center)) + scale
             if kp and "kp" not in robot.scenario.model:
                 self.batch.set("kp", kp)
         else:

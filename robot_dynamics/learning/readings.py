@@ -43,6 +43,7 @@ class Reading:
         self._always_fresh = not (late or sensor.settings.dropout or self._period > steps)
         first = sensor.start(_CopyStates(batch, [0]), partial(self._noise, [0]))
         self._memory = np.repeat(first, len(batch), axis=0)
+        self._states, self._draw = _CopyStates(batch, ALL), partial(self._noise, ALL)
 
     def reset(self, rows: Indices) -> Array:
         """Return the values of copies that were just reset."""
@@ -54,11 +55,13 @@ class Reading:
             self._ring[:, rows] = values
         return values
 
-    def update(self) -> Array:
-        """Return all copies' values after a step."""
+    def update(self, restarted: Indices) -> Array:
+        """Return all copies' values after a step. Those that were just reset start afresh."""
         sensor, copies, ring = self._sensor, self._batch.copies, self._ring
-        states, noise = _CopyStates(self._batch, ALL), partial(self._noise, ALL)
-        values = sensor.sample(states, noise, self._memory, self._dt)
+        if len(restarted) and self._memory.size:
+            states, noise = _CopyStates(self._batch, restarted), partial(self._noise, restarted)
+            self._memory[restarted] = sensor.start(states, noise)
+        values = sensor.sample(self._states, self._draw, self._memory, self._dt)
         if self._always_fresh:
             return values
         fresh = copies.ticks % self._period < self._steps
@@ -68,6 +71,7 @@ class Reading:
             )
         last, self._newest = self._newest, (self._newest + 1) % len(ring)
         ring[self._newest] = np.where(fresh[:, None], values, ring[last])
+        ring[:, restarted] = values[restarted]
         return ring[(self._newest + 1) % len(ring)]
 
     def _noise(self, rows: Rows, source: str, width: int) -> Array:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.geometry.rotations import quat, unrotate
+from robot_dynamics.core.geometry.space import minus
 from robot_dynamics.core.geometry.vectors import vec
-from robot_dynamics.core.jit import Array, Indices
+from robot_dynamics.core.jit import Array, Indices, kernel
+from robot_dynamics.core.lanes import cosine_sine, release, scratch, table
 from robot_dynamics.core.noise import draw
 from robot_dynamics.core.signals import Mask, nanoseconds
 from robot_dynamics.planning.optimal.lqr import state_weights
@@ -20,6 +24,34 @@ from robot_dynamics.simulation.batch.batch import Batch
 
 Blocks = dict[str, Array]  # Arrays by name, with a row for each copy.
 _ACTION_COST = 0.01  # The weight of an action's square.
+
+
+@kernel
+def _tracking_rewards(
+    layout: Indices, weights: Array, xs: Array, targets: Array, actions: Array, out: Array
+) -> None:
+    work = scratch(0.0, 2, xs.shape[1])
+    wanted, errors = work[0], work[1]
+    for n in range(len(out)):
+        for i in range(len(wanted)):
+            wanted[i] = xs[n, i] if math.isnan(targets[n, i]) else targets[n, i]
+        minus(layout, xs[n], wanted, errors)
+        cost = 0.0
+        for i in range(len(weights)):
+            cost += weights[i] * errors[i] * errors[i]
+        for i in range(actions.shape[1]):
+            cost += _ACTION_COST * actions[n, i] * actions[n, i]
+        out[n] = 1.0 / (1.0 + cost)
+    release(work)
+
+
+@kernel
+def _swing_up_rewards(states: Array, rail: float, out: Array) -> None:
+    xs = table(states, 0, len(out), 4)  # With a constant width, the loop vectorises.
+    for n in range(len(out)):
+        cart, pole, spin = xs[n, 0], xs[n, 1], xs[n, 3]
+        centred = 1.0 - 0.5 / (rail * rail) * cart * cart
+        out[n] = (0.55 - 0.45 * cosine_sine(pole)[0]) * centred / (1.0 + 0.04 * spin * spin)
 
 
 class Task:
@@ -41,6 +73,7 @@ class Task:
         self.names: Sequence[str] = [self.model.space.names[i] for i in self._moving]
         self._weights = state_weights(self.model, {})
         self._still = self.model.space.split(np.broadcast_to(self._table[0], batch.x.shape))
+        self._wanted = np.tile(self._setpoints[0], (len(batch), 1))
 
     def start(self, rows: Indices) -> None:
         """These copies begin an episode."""
@@ -54,16 +87,18 @@ class Task:
         return self.model.space.split(self._now(slice(None))) if len(self._moving) else self._still
 
     def wanted(self) -> Array:
-        """Return each copy's row of `Reference.setpoint`."""
-        samples = self.batch.copies.ticks // self._stride
-        return self._setpoints.take(samples, axis=0, mode="clip")
+        """Return each copy's row of the reference's setpoint."""
+        if len(self._setpoints) > 1:
+            samples = self.batch.copies.ticks // self._stride
+            self._setpoints.take(samples, axis=0, mode="clip", out=self._wanted)
+        return self._wanted
 
     def reward(self, state: Blocks, action: Array, target: Blocks) -> Array:
         """It is 1 on the target, and falls with the cost that LQR and MPC have by default."""
-        x, wanted = self.batch.x, np.hstack(list(target.values()))
-        errors = self.model.space.minus(x, np.where(np.isnan(wanted), x, wanted))
-        cost = (self._weights * errors**2).sum(axis=1) + _ACTION_COST * (action**2).sum(axis=1)
-        return np.asarray(1.0 / (1.0 + cost))
+        x, rewards = np.ascontiguousarray(self.batch.x), np.empty(len(self.batch))
+        wanted = np.concatenate(list(target.values()), axis=1, out=np.empty_like(x))
+        _tracking_rewards(self.model.space.layout, self._weights, x, wanted, action, rewards)
+        return rewards
 
     def terminated(self, state: Blocks, action: Array, target: Blocks) -> Mask:
         """Tell which copies are where a run would stop, such as at the end of a cart's rail."""
@@ -77,12 +112,15 @@ class Task:
 class SwingUp(Task):
     """The reward is the pole's height, from 0.1 to 1, cut by its spin and the cart's offset."""
 
+    def __init__(self, robot: Robot, batch: Batch, dt: float, steps: int) -> None:
+        if batch.model.joint_names != ("cart", "pole") or batch.copies.state.shape[1] != 4:
+            raise InputError("this task is for the model 'cart_pole'. Use rd.make_env.", "model")
+        super().__init__(robot, batch, dt, steps)
+
     def reward(self, state: Blocks, action: Array, target: Blocks) -> Array:
-        cart, pole = (state["joint_position"][:, i].astype(np.float32) for i in range(2))
-        spin = state["joint_velocity"][:, 1].astype(np.float32)
-        rail = self.model.parameters.rail or 2.4
-        centred = 1.0 - 0.5 / rail**2 * cart * cart
-        return (0.55 - 0.45 * np.cos(pole)) * centred / (1.0 + 0.04 * spin * spin)
+        rail, rewards = self.model.parameters.rail or 2.4, np.empty(len(self.batch))
+        _swing_up_rewards(self.batch.x, rail, rewards)
+        return rewards
 
 
 class Hover(Task):
@@ -124,13 +162,13 @@ class Walk(Task):
 
 
 def _setpoints(robot: Robot, dt: float, steps: int) -> Array:
-    """Return the reference's `setpoint` at each step, for a robot that has always been on it."""
+    """Return the reference's setpoint at each step, for a robot that has always been on it."""
     model, reference, x = robot.model, robot.reference, robot.plant.physics.start.copy()
     reference.reset()
     if reference.goal and reference.goal[0].shape == x.shape:
         return np.append(reference.goal[0], np.full(4, np.nan))[None]
-    rows = np.empty((steps + 1, model.nx + 4))
+    rows, setpoint = np.empty((steps + 1, model.nx + 4)), reference.make_setpoint()
     for k, row in enumerate(rows):
-        row[:] = reference.setpoint(nanoseconds(k * dt), x, model.p)[0]
+        row[:] = setpoint.at(nanoseconds(k * dt), x, model.p)
         x = np.where(np.isnan(row[:-4]), x, row[:-4])
     return rows

@@ -16,7 +16,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robot_dynamics.core.errors import InputError, choices
-from robot_dynamics.core.geometry.space import DIVERGED
 from robot_dynamics.core.jit import Array, Indices
 from robot_dynamics.core.settings import show, validate
 from robot_dynamics.core.signals import Mask
@@ -28,12 +27,15 @@ from robot_dynamics.plant.settings import PlantSettings
 from robot_dynamics.scenario.build import build, starting_state
 from robot_dynamics.scenario.source import load
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.simulation.batch.copies import Copies, outside
+from robot_dynamics.simulation.batch.adaptive import AdaptiveCopies
+from robot_dynamics.simulation.batch.copies import Copies
 from robot_dynamics.simulation.batch.multibody import MultibodyCopies
 from robot_dynamics.simulation.batch.smooth import SmoothCopies
 
 MAX_COPIES = 10_000_000
 _MIN_WORK_PER_THREAD = 60_000  # steps of a coordinate, which take about as long as waking one
+# A model whose contacts switch takes the plant's own steps, also when asked for adaptive ones.
+_METHODS = discrete.METHODS | {"adaptive": discrete.RK4}
 Subject = Model | Robot | str | os.PathLike[str]
 
 
@@ -73,18 +75,18 @@ class Batch:
         self.model, self.dt = physics.model, physics.dt
         self._count = _whole(count, "count", 1, MAX_COPIES)
         self._threads = cores() if threads is None else _whole(threads, "threads", 1, 1024)
-        if method not in discrete.METHODS:
-            raise InputError(f"got {show(method)}. {choices(method, discrete.METHODS)}", "method")
-        kind = MultibodyCopies if self.model.multibody else SmoothCopies
+        if method not in _METHODS:
+            raise InputError(f"got {show(method)}. {choices(method, _METHODS)}", "method")
+        kind: type[Copies] = MultibodyCopies if self.model.multibody else SmoothCopies
+        if method == "adaptive" and kind is SmoothCopies and self.model.smooth:
+            kind = AdaptiveCopies
         _require_memory(
             count, kind.doubles(physics) + 3 * (physics.space.size + self.model.nu) + 15
         )
-        self.copies: Copies = kind(physics, count, discrete.METHODS[method])
+        self.copies = kind(physics, count, _METHODS[method])
         self._defaults = self.copies.parameters()
         self._delay = round(self.model.parameters.command_delay / self.dt)
         self._waiting: deque[tuple[int, dict[str, Array]]] = deque()  # With the tick of each.
-        self._coordinates = np.arange(self.model.nx)
-        self._finite_range = np.outer((-DIVERGED, DIVERGED), np.ones(self.model.nx))
         self._tick, self._all = 0, np.arange(count)
         self._held = {"effort": np.tile(self.model.safe_input(), (count, 1))}
         self.reset(seed=seed)
@@ -108,12 +110,12 @@ class Batch:
     @property
     def time(self) -> Array:
         """The time [s] since each copy's last reset."""
-        return self.copies.ticks.astype(np.float64) * self.dt
+        return self.copies.ticks * self.dt
 
     @property
     def diverged(self) -> Mask:
         """Which copies have blown up, or were given a NaN. They stay so until they are reset."""
-        return outside(self.x, self._coordinates, self._finite_range)
+        return self.copies.diverged()
 
     @property
     def parameters(self) -> dict[str, Array]:
@@ -201,10 +203,14 @@ class Batch:
         work = count * steps * self.model.nx * copies.cost
         threads = max(1, min(self._threads, int(work / _MIN_WORK_PER_THREAD)))
         share = copies.grain * -(-count // (threads * copies.grain))
-        first, *rest = (slice(start, min(start + share, count)) for start in range(0, count, share))
-        others = [_pool(self._threads, os.getpid()).submit(copies.step, r, steps) for r in rest]
+        others = [
+            _pool(self._threads, os.getpid()).submit(
+                copies.step, slice(start, min(start + share, count)), steps
+            )
+            for start in range(share, count, share)
+        ]
         try:
-            copies.step(first, steps)
+            copies.step(slice(0, min(share, count)), steps)
         finally:
             for other in others:
                 other.result()
@@ -243,7 +249,7 @@ def _table(values: Any, name: str, count: int, size: int) -> Array:
 
 
 def _whole(value: Any, name: str, least: int, most: int) -> int:
-    if not (isinstance(value, Integral) and least <= int(value) <= most):
+    if not (isinstance(value, (int, Integral)) and least <= int(value) <= most):
         raise InputError(f"got {show(value)}; give a whole number from {least} to {most:,}.", name)
     return int(value)
 

@@ -6,7 +6,9 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from robot_dynamics.core.geometry.space import DIVERGED
 from robot_dynamics.core.jit import Array, Indices, kernel
+from robot_dynamics.core.lanes import table
 from robot_dynamics.core.noise import Keys
 from robot_dynamics.core.signals import Mask
 from robot_dynamics.models.frames import Frame
@@ -20,27 +22,24 @@ def _restart(
     start: Array,
     std: Array,
     rows: Indices,
-    copies: tuple[Keys, Indices, Keys, Indices, Array, Array],
+    copies: tuple[Keys, Indices, Keys, Indices, Array, Array, Array],
 ) -> None:
-    seeds, episodes, keys, ticks, airs, states = copies
+    seeds, episodes, keys, ticks, airs, states, us = copies
     for n in rows:
         keys[n] = begin(layout, start, std, seeds[n], episodes[n], airs[n], states[n])
         ticks[n], episodes[n] = 0, episodes[n] + 1
+        for i in range(us.shape[1]):
+            us[n, i] = 0.0
 
 
 @kernel
-def _outside(xs: Array, columns: Indices, limits: Array, out: Mask) -> None:
-    for i in columns:
-        low, high = limits[0, i], limits[1, i]
-        for n in range(len(xs)):
-            out[n] |= not ((xs[n, i] > low) & (xs[n, i] < high))
-
-
-def outside(xs: Array, columns: Indices, limits: Array) -> Mask:
-    """Tell which rows are NaN, or not between the lowest and highest `limits`, in these columns."""
-    found = np.zeros(len(xs), dtype=bool)
-    _outside(xs, columns, limits, found)
-    return found
+def _diverged(states: Array, nx: int, out: Mask) -> None:
+    values, found = table(states, 0, 1, states.size), 0
+    for i in range(states.size):  # Most often there is none, and this loop vectorises.
+        found += not abs(values[0, i]) < DIVERGED
+    for n in range(len(states) if found else 0):
+        for i in range(nx):
+            out[n] |= not abs(states[n, i]) < DIVERGED
 
 
 class Copies(ABC):
@@ -64,10 +63,15 @@ class Copies(ABC):
 
     def restart(self, rows: Indices) -> None:
         """Begin these copies' next episode, with new noise and a newly scattered state."""
-        own = self.seeds, self.episodes, self.keys, self.ticks, self.air, self.state
+        own = self.seeds, self.episodes, self.keys, self.ticks, self.air, self.state, self.u
         _restart(self.layout, self._start, self._std, rows, own)
-        self.u[rows] = 0.0
         self.clear_memory(rows)
+
+    def diverged(self) -> Mask:
+        """Tell which copies have a coordinate of x that is NaN or huge."""
+        found = np.zeros(len(self.state), dtype=bool)
+        _diverged(self.state, self.model.nx, found)
+        return found
 
     @staticmethod
     @abstractmethod

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from robot_dynamics.core.jit import Array, Indices, call, threaded
+from robot_dynamics.core.jit import Array, Indices, call, inline, threaded
 from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.core.noise import Keys
 from robot_dynamics.models import discrete
@@ -22,12 +22,42 @@ from robot_dynamics.simulation.batch.tiles import (
 )
 from robot_dynamics.world.disturbances import GUST, GUST_STD, add_noise, update_wind
 
+Rows = tuple[Array, Keys, Array, Array, Indices]  # Some copies' air, keys, u, state and ticks.
+
+
+@inline
+def load(
+    copies: Rows,
+    first: int,
+    last: int,
+    limits: Array,
+    wind: int,
+    duration: float,
+    X: Array,
+    U: Array,
+    P: Array,
+) -> None:
+    """Fill tiles with these copies' states, limited inputs, and wind for a duration [s].
+
+    `wind` is where p has it if it gusts, or -1.
+    """
+    airs, keys, us, xs, ticks = copies
+    for n in range(first, last if wind >= 0 else first):
+        update_wind(airs[n], keys[n], ticks[n], duration, X)
+        write_lane(X[:3], n - first, P[wind * TILE :])
+    pack(xs[first:last], X)
+    pack(us[first:last], U)
+    for i in range(us.shape[1]):
+        low, high, row = limits[0, i], limits[1, i], U[i * TILE : (i + 1) * TILE]
+        for lane in range(TILE):
+            row[lane] = min(max(row[lane], low), high)
+
 
 @threaded
 def _step(
     functions: Indices,
     layouts: Indices,
-    copies: tuple[Array, Keys, Array, Array, Indices],
+    copies: Rows,
     limits: Array,
     tiles: Array,
     factor: Array,
@@ -39,23 +69,15 @@ def _step(
 ) -> None:
     """Step copies, whose parameters are in `tiles`. A gust holds for all these steps.
 
-    `layouts` has that of one state and that of a tile. `wind` is where p has it if it gusts, or -1.
+    `layouts` has that of one state and that of a tile.
     """
-    airs, keys, us, xs, ticks = copies
+    _, keys, us, xs, ticks = copies
     nx, nu = xs.shape[1], us.shape[1]
     work = scratch(0.0, discrete.WORK_ROWS, TILE * max(nx, nu))
     X, U, x = work[4][: TILE * nx], work[5][: TILE * nu], work[6][:nx]
     for tile in range(len(tiles)):
         first, count = TILE * tile, min(TILE, len(xs) - TILE * tile)
-        for n in range(first, first + count if wind >= 0 else first):
-            update_wind(airs[n], keys[n], ticks[n], steps * dt, work[0])
-            write_lane(work[0][:3], n - first, tiles[tile][wind * TILE :])
-        pack(xs[first : first + count], X)
-        pack(us[first : first + count], U)
-        for i in range(nu):
-            low, high, row = limits[0, i], limits[1, i], U[i * TILE : (i + 1) * TILE]
-            for lane in range(TILE):
-                row[lane] = min(max(row[lane], low), high)
+        load(copies, first, first + count, limits, wind, steps * dt, X, U, tiles[tile])
         for step in range(steps):
             discrete.advance(functions, layouts[1], X, U, tiles[tile], dt, max_step, method, work)
             if factor.shape[1]:
@@ -80,11 +102,11 @@ class SmoothCopies(Copies):
         model, p = self.model, physics.p.copy()
         wind = physics.stepper.slices.get("wind", slice(0))
         p[wind] = self.air[0, : len(p[wind])]
-        self._gusts_at = wind.start if self.air[0, GUST_STD] else -1
+        self.gusts_at = wind.start if self.air[0, GUST_STD] else -1
         self._p = np.tile(p[:, None], (-(-count // TILE), 1, TILE))
-        self._functions = tile_functions(model)
+        self.functions = tile_functions(model)
         self._layouts = np.array((model.space.layout, tile_layout(model)))
-        self._max_step, self._flat = model.max_step, self._p.reshape(len(self._p), len(p) * TILE)
+        self.max_step, self._flat = model.max_step, self._p.reshape(len(self._p), len(p) * TILE)
 
     @staticmethod
     def doubles(physics: Physics) -> int:
@@ -98,7 +120,7 @@ class SmoothCopies(Copies):
     def check(self, name: str, value: Array) -> None:
         if name not in self.model.surroundings:
             changed = self.model.with_parameters({name: value if len(value) > 1 else value[0]})
-            self._max_step = min(self._max_step, changed.max_step)
+            self.max_step = min(self.max_step, changed.max_step)
 
     def set(self, name: str, values: Array, rows: Indices) -> None:
         self._p[rows // TILE, self.model.p_slices[name], rows % TILE] = values
@@ -109,12 +131,16 @@ class SmoothCopies(Copies):
         self.u[:] = inputs["effort"]
 
     def step(self, rows: slice, steps: int) -> None:
-        tiles = self._flat[rows.start // TILE : -(-rows.stop // TILE)]
-        own = self.air[rows], self.keys[rows], self.u[rows], self.state[rows], self.ticks[rows]
+        own, tiles = self.share(rows)
         _step(
-            self._functions, self._layouts, own, self.model.input_limits, tiles, self.factor,
-            self._gusts_at, steps, self.dt, self._max_step, self.method,
+            self.functions, self._layouts, own, self.model.input_limits, tiles, self.factor,
+            self.gusts_at, steps, self.dt, self.max_step, self.method,
         )  # fmt: skip
+
+    def share(self, rows: slice) -> tuple[Rows, Array]:
+        """Return what a thread needs of these copies, and the tiles of their parameters."""
+        own = self.air[rows], self.keys[rows], self.u[rows], self.state[rows], self.ticks[rows]
+        return own, self._flat[rows.start // TILE : -(-rows.stop // TILE)]
 
     def odometries(self, frame: Frame, rows: Indices) -> Array:
         model, ps = self.model, np.ascontiguousarray(self._p[rows // TILE, :, rows % TILE])

@@ -29,14 +29,19 @@ def tile_layout(model: Model) -> Indices:
     return layout
 
 
+def quaternions(model: Model) -> tuple[int, ...]:
+    """Return the first coordinate of each quaternion in a model's state."""
+    return tuple(int(row[1]) for row in model.space.layout if row[0] == ROTATION)
+
+
 def tile_functions(model: Model) -> Indices:
     """Return the addresses of a tile's derivative and constraint."""
     derivative, constraint, allocates = model.sources
     sizes = model.nx, model.nu, len(model.p)
-    turns = [int(row[1]) for row in model.space.layout if row[0] == ROTATION]
+    turns = quaternions(model)
     found = [jit.address(_tiled(derivative, sizes, allocates), allocates), 0]
     if constraint or turns:
-        found[1] = jit.address(_tiled(_normalizing(constraint, tuple(turns)), sizes, False))
+        found[1] = jit.address(_tiled(_normalizing(constraint, turns), sizes, False))
     return np.array(found, dtype=np.int64)
 
 
