@@ -48,7 +48,7 @@ setup(
         "matplotlib>=3.6",
         "numba>=0.60,<0.69",  # jit.py and lanes.py use private parts of it.
         "numpy>=1.26",
-        "osqp>=1.1.0,<2",
+        "osqp>=1.1.0,<1.2",  # qp.py has the layout of its C structs.
         "pillow>=9.1",
         "pycollada>=0.8",  # for trimesh to read .dae
         "pydantic>=2.7",

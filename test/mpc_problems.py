@@ -1,11 +1,13 @@
 """Recording the MPC's problems in closed loop, and solving them exactly with DAQP."""
 
-import copy
 from ctypes import c_int
 
 import numpy as np
 from helpers import simulation
 
+from robot_dynamics.control.qp import Problem
+
+_ARRAYS = ("P", "q", "rows", "columns", "entries", "lower", "upper")
 MOVING_GAITS = ("walk", "trot", "flying_trot", "pace", "bound", "pronk", "gallop")
 
 
@@ -22,8 +24,9 @@ def record(overrides, every):
     mpc, recorded = run.stack.estimator_and_controllers[-1], []
     while not run.finished:
         run.advance(0.025 * every)
-        if mpc.plan.solver.iterations:
-            recorded.append((copy.deepcopy(mpc.plan.problem), mpc.plan.solver.z[:12].copy()))
+        if (solver := mpc.law.plan.solver).iterations:
+            arrays = (getattr(solver.problem, name).copy() for name in _ARRAYS)
+            recorded.append((Problem(*arrays), solver.z[:12].copy()))
     assert not run.failure and not mpc.health.counts
     return recorded
 

@@ -141,7 +141,8 @@ class Barrier(Controller):
         rows = np.column_stack((slopes, np.ones(len(slopes))))
         problem.entries[: rows.size] = rows.ravel()
         problem.lower[: len(needed)] = np.clip(needed, -1e3, 1e3)
-        if failure := self._solver.solve():
+        if not self._solver.solve():
+            failure = self._solver.failure
             self.health.count("failed solves", round(t * SECOND), f"OSQP failed: {failure}")
             return self._u
         return np.clip(self._solver.z[:-1] * sizes, *model.input_limits)

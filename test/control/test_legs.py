@@ -202,10 +202,10 @@ def test_it_gets_up_from_a_sprawl():
 def test_without_commands_it_sinks_gently_and_after_them_gets_up(silent):
     run = simulation({"duration": 8, "reference": "cmd_vel"}, "quadruped_trot")
     run.advance(1.5)
-    everyone = run._triggered
-    run._triggered = [entry for entry in everyone if entry[0].name != silent]
+    scheduler, everyone = run._scheduler, run._scheduler._nodes
+    scheduler._nodes = [node for node in everyone if scheduler.parts[node.part].name != silent]
     run.advance(3)
-    run._triggered = everyone
+    scheduler._nodes = everyone
     run.advance()
     log = run.log()
     height = log.truth["position"][:, 2]

@@ -8,17 +8,20 @@ from subprocess import PIPE
 import mpc_problems
 import numpy as np
 import pytest
+from helpers import simulation
 from mpc_problems import MOVING_GAITS, walking
 from numpy.testing import assert_allclose
 from scipy.linalg import expm
 from scipy.spatial.transform import Rotation
 
 import robot_dynamics as rd
-from robot_dynamics.control.qp import NO_BOUND, Problem, Solver
+from robot_dynamics.control.qp import NO_BOUND, SETTINGS, Problem, Solver, default_settings
 from robot_dynamics.planning.gaits import Gait
 from robot_dynamics.robots.legged.control.contacts import ContactSchedule
+from robot_dynamics.robots.legged.control.horizon import Horizon
 from robot_dynamics.robots.legged.control.plan import Plan
-from robot_dynamics.robots.legged.control.problem import Horizon, MpcProblem, _spin_flow
+from robot_dynamics.robots.legged.control.problem import MpcProblem
+from robot_dynamics.robots.legged.control.rotation_flow import discretise_rotation
 from robot_dynamics.robots.legged.control.settings import Weights
 
 PUSHED = walking("trot", [0, 0], 3, step_in_place=True) | {
@@ -37,7 +40,7 @@ def test_first_forces_are_within_one_percent_of_the_exact_solution(run, every):
 
 def test_the_rotation_is_discretised_exactly():
     w, J, work = np.array([0.2, -0.3, 1.5]), np.array([0.13, 0.38, 0.41]), np.zeros((6, 6, 6))
-    _spin_flow(tuple(w), tuple(J), 0.15, work)
+    discretise_rotation(tuple(w), tuple(J), 0.15, work)
     hat, M = (lambda v: np.cross(np.eye(3), v)), np.zeros((12, 12))
     M[:3, :3], M[:3, 3:6], M[:6, 6:] = -hat(w), np.eye(3), np.eye(6)
     M[3:6, 3:6] = (hat(J * w) - hat(w) * J) / J[:, None]
@@ -56,7 +59,7 @@ def test_a_stage_predicts_the_nonlinear_plant(yaw):
     forces = np.array([[5, 0, 50], [0, 4, 30], [-3, 2, 35], [0, 0, 40.0]])
     after = dog.rollout(x, [np.r_[forces.ravel(), 1, np.zeros(16)]] * 25, 1e-3)[-1]
 
-    horizon = Horizon.zeros(1, tick, dog.p, np.zeros((4, 3)))
+    horizon = Horizon(1, tick, dog.p, np.zeros((4, 3)))
     problem = MpcProblem(horizon, np.ones(12), 1.0)
     prediction = np.array([np.r_[s[:3], s[7:10], yaw + 3 * t] for s, t in ((x, 0), (after, tick))])
     horizon.reference[:], horizon.prediction[:] = reference, prediction
@@ -80,17 +83,38 @@ def test_any_number_of_feet_hold_a_body_in_static_balance(count):
     body, angles = rd.model("quadruped_srb"), 2 * np.pi * np.arange(count) / count
     hips = 0.2 * np.column_stack((np.cos(angles), np.sin(angles), 0 * angles))
     x = body.start({"position": [0.02, 0, 0]}, 0)[:13]  # Off the middle of its feet.
-    plan = Plan(horizon := Horizon.zeros(16, 0.025, body.p, hips))
+    plan = Plan(horizon := Horizon(16, 0.025, body.p, hips))
     plan.set_weights(Weights(force=1e-4))
     horizon.reference[:, :3] = x[:3]
-    plan.begin(hips)
+    horizon.begin(hips)
     stand = Gait.model_construct(period=0.3, duty=1.0, offsets=(0.0,) * count)
-    assert not plan.solve(x, 0, ContactSchedule([stand], stand, 0.025, 16))
+    assert plan.solve(x, 0, ContactSchedule([stand], 0.025, 16))
     plan.accept()
     forces = horizon.forces[0]
     assert_allclose(forces.sum(axis=0), (0, 0, body.weight), atol=0.01 * body.weight)
     # Equal shares would leave a moment of 0.02 m times the weight.
     assert_allclose(np.cross(hips - x[:3], forces).sum(axis=0), 0, atol=0.002 * body.weight)
+
+
+def test_settings_lie_where_osqp_has_them():
+    from osqp import ext_builtin
+
+    ext_builtin.osqp_set_default_settings(theirs := ext_builtin.OSQPSettings())
+    (ours,) = default_settings()
+    shown = [name for name in SETTINGS.names if hasattr(theirs, name)]
+    assert shown[-1] == SETTINGS.names[-1] and len(shown) > 25
+    for name in shown:
+        value = getattr(theirs, name)
+        assert ours[name] == getattr(value, "value", value), name
+
+
+def test_a_steady_gait_takes_one_or_two_iterations():
+    run, counts = simulation(walking(duration=3), "quadruped_srb"), []
+    run.advance(1)
+    while not run.finished:
+        run.advance(0.025)
+        counts.append(run.stack.estimator_and_controllers[-1].law.plan.solver.iterations)
+    assert set(counts) <= {1, 2}
 
 
 def box():
@@ -121,9 +145,9 @@ def test_a_bad_problem_fails_and_does_not_spoil_the_next(field, index, value):
     problem = box()
     solver, array = Solver(problem, eps_abs=1e-7, eps_rel=1e-7), getattr(problem, field)
     good, array[index] = array[index], value
-    assert solver.solve()
+    assert not solver.solve() and solver.failure
     array[index] = good
-    assert not solver.solve() and solver.z == pytest.approx(0.5)
+    assert solver.solve() and not solver.failure and solver.z == pytest.approx(0.5)
 
 
 @pytest.fixture

@@ -125,10 +125,8 @@ def check_switches(gaits):
     for gait in gaits:
         run.send("gait", Text(0, gait))
         run.advance(1.21)
-        assert (
-            run.stack.estimator_and_controllers[-1]._contacts.gait
-            == run.stack.robots[""].reference.gaits[gait]
-        )
+        contacts = run.stack.estimator_and_controllers[-1].law.contacts
+        assert contacts.gaits[contacts.gait] == run.stack.robots[""].reference.limits.gaits[gait]
     run.advance()
     log = run.log()
     assert not log.failure and log.metrics["tilt_max"] < 0.2
@@ -184,6 +182,28 @@ def test_trots_under_other_conditions(overrides):
     assert log.metrics["forward_velocity"] == pytest.approx(1.5, rel=0.05)
 
 
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {"controller.weights": {"position": [50, 1000]}},
+        {"controller.weights": {"force": 1e-4}},
+        {
+            "controller.weights": {
+                "orientation": [200, 200, 1e3],
+                "velocity": [200, 100],
+                "force": 10,
+            }
+        },
+        {"model.friction": 0.2},
+    ],
+    ids=str,
+)
+def test_no_solve_fails_under_a_push_with_other_weights_or_little_friction(overrides):
+    events = [{"at": 1.5, "push": [0, 30, 0]}]
+    log = simulate(walking(duration=3) | {"events": events} | overrides)
+    assert not log.counts.get("quadruped_mpc")
+
+
 def test_follows_height_roll_and_pitch():
     posture = {"height": 0.25, "height_amplitude": 0.03, "roll": 0.15, "pitch": -0.2}
     log = simulate(walking("stand", duration=5, **posture))
@@ -227,11 +247,11 @@ def test_failed_solves_fall_back_on_the_last_plan_then_on_standing_and_recover()
     run = simulation(walking("trot", [0.3, 0], 7) | {"plant.truth_rate": 250}, "quadruped_srb")
     mpc = run.stack.estimator_and_controllers[-1]
     run.advance(2.01)
-    plan = mpc.plan.horizon.forces.copy()
-    retune(mpc, max_iterations=1)
+    plan = mpc.law.plan.horizon.forces.copy()
+    retune(mpc, max_iterations=1, friction_margin=1e-3)  # One is too few for an active constraint.
     run.advance(1)
     assert "standing" in mpc.health.alarm
-    retune(mpc, max_iterations=1000)
+    retune(mpc, max_iterations=1000, friction_margin=0.9)
     run.advance()
     log = run.log()
     sent = log.command["foot_force"][np.searchsorted(log.time, 2.015 + 0.025 * np.arange(16))]
@@ -247,10 +267,10 @@ def test_a_late_solve_never_goes_out_and_deadlines_apply_only_in_real_time():
     mpc = run.stack.estimator_and_controllers[-1]
     run.advance(1.01)
     assert not mpc.health.counts
-    plan, mpc.real_time = mpc.plan.horizon.forces.copy(), True
+    plan, mpc.real_time = mpc.law.plan.horizon.forces.copy(), True
     run.advance(0.1)
     assert mpc.health.counts == {"late updates": 4, "failed solves": 4}
-    np.testing.assert_array_equal(mpc.plan.horizon.forces, plan)
+    np.testing.assert_array_equal(mpc.law.plan.horizon.forces, plan)
 
 
 def test_updates_that_are_all_late_for_want_of_a_core_still_keep_it_up(monkeypatch):

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from robot_dynamics.core.jit import Indices, kernel
+from robot_dynamics.core.jit import Indices
+from robot_dynamics.core.records.record import Record, method
 from robot_dynamics.planning.gaits import Gait
 
-Contacts = NDArray[np.bool_]
+Contacts = Annotated[NDArray[np.bool_], 2]
 
 _WAITING_COST = 0.01  # a tick, so that of two equally smooth changes the sooner wins
 
@@ -26,53 +27,59 @@ class _Stride(NamedTuple):
     @classmethod
     def of(cls, gait: Gait, tick: float) -> _Stride:
         rows = gait.contacts(tick)
-        later = np.stack([np.roll(rows, -n, axis=0) for n in range(len(rows))])
+        ticks = np.arange(len(rows))
+        later = rows[(ticks[:, None] + ticks) % len(rows)]
         stance = int(rows[:, 0].sum())
         return cls(rows, np.argmax(later != rows, axis=0), stance % len(rows), len(rows) - stance)
 
 
-@kernel
-def _advance(rows: Contacts, following: Contacts, before: Contacts, lasted: Indices) -> None:
-    for foot in range(len(before)):
-        lasted[foot] = lasted[foot] + 1 if rows[0, foot] == before[foot] else 1
-        before[foot] = rows[0, foot]
-        for k in range(len(rows) - 1):
-            rows[k, foot] = rows[k + 1, foot]
-        rows[-1, foot] = following[foot]
+class ContactSchedule(Record):
+    """`rows`, shape (length, feet), says which feet stand in this tick and those after it.
 
+    A gait goes by its index in `gaits`.
+    """
 
-class ContactSchedule:
-    """`rows`, shape (length, feet), says which feet stand in this tick and those after it."""
+    rows: Contacts
+    gait: int
+    steps: bool  # Whether that gait lifts any foot.
+    mean_contacts: float  # How many feet stand, on average over a stride.
+    _cycle: Contacts  # The rows of its stride,
+    _phase: int  # and the one that follows the last of `rows`.
+    _before: NDArray[np.bool_]  # The contacts of the last tick,
+    _lasted: Indices  # and for how many ticks they held.
 
-    def __init__(self, gaits: list[Gait], standing: Gait, tick: float, stages: int) -> None:
-        self._strides = {gait: _Stride.of(gait, tick) for gait in gaits}
-        longest = max(len(stride.rows) for stride in self._strides.values())
-        self.rows: Contacts = np.ones((stages + 2 * longest, len(standing.offsets)), dtype=bool)
-        self.gait = standing
-        self._stride = self._strides[standing]
-        self._phase = 0  # The gait's tick that follows the last row.
-        self._before = self.rows[0].copy()  # The contacts of the last tick,
-        self._lasted = np.zeros(len(self._before), np.int64)  # and for how many ticks they held.
+    def __init__(self, gaits: list[Gait], tick: float, stages: int) -> None:
+        self.gaits, self._strides = gaits, [_Stride.of(gait, tick) for gait in gaits]
+        longest, feet = max(len(stride.rows) for stride in self._strides), len(gaits[0].offsets)
+        self.rows = np.ones((stages + 2 * longest, feet), dtype=bool)
+        self._before, self._lasted = np.ones(feet, dtype=bool), np.zeros(feet, np.int64)
+        self._standing = [gait.duty for gait in gaits].index(1.0)
+        self.stand()
 
-    @property
-    def mean_contacts(self) -> float:
-        """How many feet stand, on average over a stride."""
-        feet = len(self._before)
-        return feet - feet * self._stride.swing / len(self._stride.rows)
+    def stand(self) -> None:
+        """Start afresh, on all feet."""
+        self.rows[:], self._before[:], self._lasted[:] = True, True, 0
+        self._enter(self._standing, 0)
 
+    @method
     def advance(self) -> None:
         """Go on by one tick."""
-        stride = self._stride.rows
-        _advance(self.rows, stride[self._phase], self._before, self._lasted)
-        self._phase = (self._phase + 1) % len(stride)
+        rows, before, lasted, last = self.rows, self._before, self._lasted, len(self.rows) - 1
+        for foot in range(len(before)):
+            lasted[foot] = lasted[foot] + 1 if rows[0, foot] == before[foot] else 1
+            before[foot] = rows[0, foot]
+            for k in range(last):
+                rows[k, foot] = rows[k + 1, foot]
+            rows[last, foot] = self._cycle[self._phase, foot]
+        self._phase = self._phase + 1 if self._phase + 1 < len(self._cycle) else 0
 
-    def change(self, gait: Gait, notice: int) -> None:
+    def change(self, gait: int, notice: int) -> None:
         """Join another gait, after at least `notice` ticks.
 
         Of every moment to leave and every phase to enter, it takes the pair at which the stances
         and swings across the seam come nearest to their usual lengths.
         """
-        old, new = self._stride, self._strides[gait]
+        old, new = self._strides[self.gait], self._strides[gait]
         moments = np.arange(notice, min(notice + len(old.rows), len(self.rows)))
         states, lasted = [self._before], [self._lasted]
         for row in self.rows[: moments[-1]]:
@@ -103,4 +110,10 @@ class ContactSchedule:
         index, phase = np.unravel_index(np.argmin(costs), costs.shape)
         count = len(self.rows) - moments[index]
         self.rows[moments[index] :] = new.rows[(phase + np.arange(count)) % len(new.rows)]
-        self.gait, self._stride, self._phase = gait, new, int(phase + count) % len(new.rows)
+        self._enter(gait, int(phase + count) % len(new.rows))
+
+    def _enter(self, gait: int, phase: int) -> None:
+        stride, feet = self._strides[gait], len(self._before)
+        self.gait, self._cycle, self._phase = gait, stride.rows, phase
+        self.steps = stride.swing > 0
+        self.mean_contacts = feet - feet * stride.swing / len(stride.rows)

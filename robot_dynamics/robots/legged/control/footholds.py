@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-from numpy.typing import NDArray
-
-from robot_dynamics.core.geometry.rotations import about_z, from_angles, heading, quat, rotate, wrap
+from robot_dynamics.core.geometry.rotations import about_z, from_angles, rotate
 from robot_dynamics.core.geometry.vectors import (
     Vec,
     add,
@@ -19,9 +16,10 @@ from robot_dynamics.core.geometry.vectors import (
     sub,
     vec,
 )
-from robot_dynamics.core.jit import Array, inline, kernel
-from robot_dynamics.models.free_body import GRAVITY, GROUND, ORIENTATION, POSITION, VELOCITY
-from robot_dynamics.robots.legged.control.problem import PREDICTED_YAW
+from robot_dynamics.core.jit import Array, inline, routine
+from robot_dynamics.models.free_body import GRAVITY, GROUND
+from robot_dynamics.robots.legged.control.contacts import ContactSchedule
+from robot_dynamics.robots.legged.control.horizon import PREDICTED_YAW, Horizon
 from robot_dynamics.robots.legged.models.quadruped_srb import LEG_LENGTH, SLOPE
 from robot_dynamics.robots.legged.references.walking_motion import (
     AT_ANGLES,
@@ -39,40 +37,12 @@ def _ground(p: Array, body: Array, point: Vec) -> float:
     return p[GROUND] + p[SLOPE] * (point[0] - body[0]) + p[SLOPE + 1] * (point[1] - body[1])
 
 
-@kernel
-def shift_prediction(
-    prediction: Array, ticks: int, x: Array, reference: Array, tick: float
-) -> None:
-    """Move a prediction on by some ticks, and shift it to start at the body state x."""
-    last = len(prediction) - 1
-    for k in range(last + 1):
-        row, source = prediction[k], prediction[min(k + ticks, last)]
-        beyond, v_W = max(k + ticks - last, 0) * tick, vec(source, 3)
-        put(row, 0, add(vec(source, 0), scale(beyond, v_W)))
-        put(row, 3, v_W)
-        row[PREDICTED_YAW] = source[PREDICTED_YAW] + beyond * reference[last, AT_YAW_RATE]
-
-    first, yaw = prediction[0], reference[0, AT_ANGLES + 2]
-    moved, faster = sub(vec(x, POSITION), vec(first, 0)), sub(vec(x, VELOCITY), vec(first, 3))
-    turned = yaw + wrap(heading(quat(x, ORIENTATION)) - yaw) - first[PREDICTED_YAW]
-    for k in range(last + 1):
-        row, drift = prediction[k], scale(k * tick, (faster[0], faster[1], 0.0))
-        put(row, 0, add(vec(row, 0), add(moved, drift)))
-        put(row, 3, add(vec(row, 3), faster))
-        row[PREDICTED_YAW] += turned
-
-
-@kernel
-def place_feet(
-    contacts: NDArray[np.bool_], mean_contacts: float, tick: float, p: Array, hips: Array,
-    reference: Array, prediction: Array, footholds: Array, shares: Array, feet: Array,
-    landings: Array,
-) -> None:  # fmt: skip
-    """Choose footholds, and give each foot that stands within reach its share of the weight.
-
-    The arguments from `tick` on are the fields of a `Horizon`.
-    """
-    stages, g = len(footholds), p[GRAVITY]
+@routine
+def place_feet(horizon: Horizon, schedule: ContactSchedule) -> None:
+    """Choose footholds, and give each foot that stands within reach its share of the weight."""
+    p, hips, feet, footholds = horizon.p, horizon.hips, horizon.feet, horizon.footholds
+    reference, prediction, landings = horizon.reference, horizon.prediction, horizon.landings
+    contacts, stages, tick, g = schedule.rows, len(footholds), horizon.tick, p[GRAVITY]
     for foot in range(len(feet)):
         r_W, landings[foot] = vec(feet[foot], 0), 0.0
         waiting = not contacts[0, foot]
@@ -96,7 +66,8 @@ def place_feet(
                 step = add(step, scale(half, v_W))
                 step = add(step, scale(_CAPTURE * math.sqrt(height / g), sub(v_W, wanted)))
                 step = add(step, scale(height / g, cross(wanted, (0.0, 0.0, ref[AT_YAW_RATE]))))
-                reach = math.sqrt(max((_LANDING_REACH * p[LEG_LENGTH]) ** 2 - height * height, 0.0))
+                longest = _LANDING_REACH * p[LEG_LENGTH]
+                reach = math.sqrt(max(longest * longest - height * height, 0.0))
                 r_W = add(add(p_WB, hip), shorten((step[0], step[1], 0.0), reach))
                 r_W = (r_W[0], r_W[1], _ground(p, prediction[0], r_W))
                 if waiting:
@@ -104,8 +75,12 @@ def place_feet(
                     landings[foot], waiting = k, False
             if k < stages:
                 put(footholds[k, foot], 0, r_W)
-                q_WB = from_angles(ref[AT_ANGLES], ref[AT_ANGLES + 1], body[PREDICTED_YAW])
-                middle = scale(0.5, add(vec(body, 0), vec(prediction[k + 1], 0)))
-                leg = sub(r_W, add(middle, rotate(q_WB, vec(hips[foot], 0))))
-                pushes = contacts[k, foot] and norm(leg) < _PUSHING_REACH * p[LEG_LENGTH]
-                shares[k, foot] = pushes / mean_contacts
+
+    for k in range(stages):
+        body, ref = prediction[k], reference[k]
+        q_WB = from_angles(ref[AT_ANGLES], ref[AT_ANGLES + 1], body[PREDICTED_YAW])
+        middle = scale(0.5, add(vec(body, 0), vec(prediction[k + 1], 0)))
+        for foot in range(len(feet)):
+            leg = sub(vec(footholds[k, foot], 0), add(middle, rotate(q_WB, vec(hips[foot], 0))))
+            pushes = contacts[k, foot] and norm(leg) < _PUSHING_REACH * p[LEG_LENGTH]
+            horizon.shares[k, foot] = pushes / schedule.mean_contacts

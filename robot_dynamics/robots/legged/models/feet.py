@@ -6,12 +6,10 @@ foothold and the time of its touchdown there. A foot swings until that time, and
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from robot_dynamics.core.geometry.space import Block
-from robot_dynamics.core.jit import Array
+from robot_dynamics.core.jit import Array, inline
 from robot_dynamics.core.signals import (
     EMPTY,
     SECOND,
@@ -42,10 +40,10 @@ FOOTING_NAMES = (*AXES, "ground.height", "ground.slope.x", "ground.slope.y")
 GROUND, SLOPE = 12, 13
 
 
-def ground_under(plane: Array, position: Array | Sequence[float]) -> float:
+@inline
+def ground_under(plane: Array, position: Array) -> float:
     """Return the height [m] of a plane, given as in `footing`, below a position."""
-    height, along_x, along_y = plane.tolist()
-    return float(height + along_x * position[0] + along_y * position[1])
+    return float(plane[0] + plane[1] * position[0] + plane[2] * position[1])
 
 
 def _read_forces(forces: Wrenches) -> Array | None:

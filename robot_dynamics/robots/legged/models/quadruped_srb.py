@@ -111,6 +111,17 @@ def hip_in_body(p: Array, foot: int) -> Vec:
 
 
 @inline
+def _tilt(x: Array) -> float:
+    return 2.0 * math.asin(min(1.0, math.hypot(x[ORIENTATION], x[ORIENTATION + 1])))
+
+
+@inline
+def has_fallen(x: Array, ground: float, standing_height: float) -> bool:
+    """Tell whether a body state is too low or too tilted to walk on from."""
+    return not (x[2] - ground > FALLEN_HEIGHT * standing_height and _tilt(x) < FALLEN_TILT)
+
+
+@inline
 def _requested_force(x: Array, u: Array, p: Array, foot: int) -> Vec:
     """Without active forces each leg is a damped spring about the standing pose."""
     if u[feet.ACTIVE] != 0.0:
@@ -243,10 +254,9 @@ class QuadrupedSrb(Model):
 
     def fall(self, x: Array, ground: float) -> str:
         """Describe the fall that a body state shows, if it shows one."""
-        qx, qy = x[ORIENTATION : ORIENTATION + 2].tolist()
-        height, tilt = x[2] - ground, 2.0 * math.asin(min(1.0, math.hypot(qx, qy)))
-        if height > FALLEN_HEIGHT * self.parameters.standing_height and tilt < FALLEN_TILT:
+        if not has_fallen(x, ground, self.parameters.standing_height):
             return ""
+        height, tilt = x[2] - ground, _tilt(x)
         return f"the robot fell (height {height:.2f} m, tilt {math.degrees(tilt):.0f}°)"
 
     def failure(self, x: Array, p: Array) -> str:

@@ -35,6 +35,11 @@ class LegLimits:
             reserved = "'stand' cannot be changed. Choose another name."
             if error := reserved if gait_key(name) == "stand" else gait.timing_error(T):
                 raise InputError(f"the gait '{name}' makes no sense: {error}", "gaits", name)
+        self.numbered = list(self.gaits.values())
+
+    def number(self, name: str) -> int:
+        """Return the index in `numbered` of a gait, or of the first that is equal to it."""
+        return self.numbered.index(self.gaits[gait_key(name)])
 
     def share(self, velocity: Array, posture: Array, gait: Gait) -> float:
         """Return the largest share, up to 1, of (vx, vy, yaw rate) that a gait can hold.

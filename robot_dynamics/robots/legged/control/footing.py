@@ -1,0 +1,49 @@
+"""The MPC's inbox for `footing`, in which real legs say where the soles and the ground are."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.buffers import Inbox, JointBuffer
+from robot_dynamics.core.records.fields import Matrix
+from robot_dynamics.core.records.record import method
+from robot_dynamics.core.signals import SECOND, JointState, by_name
+from robot_dynamics.robots.legged.models import feet
+
+_TIMEOUT = 0.25  # [s] after which real legs count as gone
+
+
+def footing_buffer() -> JointBuffer:
+    """Return room for a `footing`."""
+    return JointBuffer(JointState(0, feet.FOOTING_NAMES, np.zeros(len(feet.FOOTING_NAMES))))
+
+
+class Footing(Inbox):
+    """`soles` and `plane` are parts of the latest signal."""
+
+    soles: Matrix  # (feet, 3)
+    plane: Array
+    valid_until: float = -math.inf  # [s] It is past while the legs are not up, or are silent.
+
+    def __init__(self) -> None:
+        self.buffer = footing_buffer()
+        soles, self.plane = np.split(self.buffer.values, [feet.GROUND])
+        self.soles = soles.reshape(-1, 3)
+
+    def receive(self, signal: JointState, now: int) -> None:
+        """Take a signal with any names, in any order."""
+        values = by_name(signal.position, signal.name, feet.FOOTING_NAMES)
+        self.buffer.stamp = signal.stamp
+        self.buffer.values[:] = math.nan if values is None else values
+        self.take(now)
+
+    @method
+    def take(self, now: int) -> None:
+        values, total = self.buffer.values, 0.0
+        for i in range(len(values)):
+            total += values[i]
+        until = self.buffer.stamp / SECOND + _TIMEOUT
+        self.valid_until = until if math.isfinite(total) else -math.inf
