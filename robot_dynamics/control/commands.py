@@ -41,7 +41,7 @@ class Command(Record):
     def set(self, command: Any) -> None:
         """Check and take what `Controller.command` returned."""
         if not (self._has_pids and isinstance(command, (dict, Mapping))):  # dict is quick.
-            self.u[:] = self._checked(command, len(self.u))
+            self.u[...] = self._checked(command, len(self.u))
             if self._has_pids:
                 self.has_position = self.has_velocity = False
             return
@@ -52,7 +52,7 @@ class Command(Record):
                     " position, velocity and effort"
                 )
             array = self.u if key == "effort" else getattr(self, key)
-            array[:] = self._checked(values, len(array))
+            array[...] = self._checked(values, len(array))
         if "effort" not in command:
             self.u.fill(0.0)
         self.has_position, self.has_velocity = "position" in command, "velocity" in command

@@ -43,7 +43,7 @@ class JointEstimate(Inbox):
         positions = by_name(signal.position, signal.name, self._names)
         velocities = by_name(signal.velocity, signal.name, self._names)
         if positions is not None and velocities is not None:
-            self.buffer.position[:], self.buffer.velocity[:] = positions, velocities
+            self.buffer.position[...], self.buffer.velocity[...] = positions, velocities
             self.take(now)
 
     @method
@@ -85,8 +85,10 @@ class BodyEstimate(Estimate):
         self.joints, self.size = joints, BODY_SIZE + (len(joints.state) if joints else 0)
 
     def receive(self, signal: Odometry, now: int) -> None:
-        self.buffer.write(signal)
-        self.take(now)
+        buffer = self.buffer
+        buffer.pose[...], buffer.pose_covariance[...] = signal.pose, signal.pose_covariance
+        buffer.twist[...], buffer.twist_covariance[...] = signal.twist, signal.twist_covariance
+        buffer.stamp, self.received = signal.stamp, True
 
     @method
     def decode(self, x: Array) -> int:
@@ -124,7 +126,7 @@ class StateEstimate(Estimate):
     def receive(self, signal: JointState, now: int) -> None:
         values = by_name(signal.position, signal.name, self._names)
         self.buffer.stamp = signal.stamp
-        self.buffer.position[:] = math.nan if values is None else values
+        self.buffer.position[...] = math.nan if values is None else values
         self.received = bool(len(signal.position))  # Without values it says that nothing is known.
 
     @method

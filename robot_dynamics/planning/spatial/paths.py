@@ -6,6 +6,7 @@ snap, each of (x, y, z, yaw).
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
@@ -91,20 +92,36 @@ def hermite(times: Array, knots: Array) -> Polynomial:
 
     Between two knots no other path with those ends has less snap.
     """
-    spans = np.diff(times)[:, None, None]
-    orders = np.arange(4)[:, None]
-    ends = np.concatenate((knots[:-1] * spans**orders, knots[1:] * spans**orders), axis=1)
-    coefficients = _FROM_ENDS @ ends / spans ** np.arange(DEGREE + 1)[:, None]
+    coefficients = hermite_pieces(np.diff(times), knots[:-1], knots[1:])
     return Polynomial(np.array(times, dtype=float), np.ascontiguousarray(coefficients))
+
+
+def hermite_pieces(spans: Array, starts: Array, ends: Array) -> Array:
+    """Return the coefficients, shape (n, 8, 4), of pieces that last `spans` [s] between knots."""
+    powers = spans[:, None, None] ** np.arange(DEGREE + 1)[:, None]
+    unit_ends = np.concatenate((starts * powers[:, :4], ends * powers[:, :4]), axis=1)
+    coefficients: Array = _FROM_ENDS @ unit_ends / powers
+    return coefficients
 
 
 def sample(path: Polynomial, order: int, count: int) -> Array:
     """Return one derivative at `count` even times in each piece, shape (pieces · count, 4)."""
-    powers = np.arange(order, DEGREE + 1)
-    s = np.diff(path.breaks)[:, None, None] * np.linspace(0, 1, count)[:, None]
-    basis = s ** (powers - order) * _FACTORS[order, order:]
-    values: Array = (basis @ path.coefficients[:, order:]).reshape(-1, 4)
+    return sample_pieces(np.diff(path.breaks), path.coefficients, order, count).reshape(-1, 4)
+
+
+def sample_pieces(spans: Array, coefficients: Array, order: int, count: int) -> Array:
+    """As `sample`, for pieces that last `spans` [s]. The shape is (pieces, count, 4)."""
+    scales = spans[:, None, None] ** np.arange(DEGREE + 1 - order)[:, None]
+    values: Array = _unit_basis(order, count) @ (scales * coefficients[:, order:])
     return values
+
+
+@functools.cache
+def _unit_basis(order: int, count: int) -> Array:
+    """Return one derivative of each power of s that has one, at even s from 0 to 1."""
+    powers = np.linspace(0, 1, count)[:, None] ** np.arange(DEGREE + 1 - order)
+    basis: Array = powers * _FACTORS[order, order:]
+    return basis
 
 
 class Sines(Path):

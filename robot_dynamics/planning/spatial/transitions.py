@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,13 +16,15 @@ from robot_dynamics.planning.spatial.paths import (
     Path,
     Polynomial,
     hermite,
-    sample,
+    hermite_pieces,
+    sample_pieces,
     value_of,
     values_of,
 )
 
 _METRES_PER_RADIAN = 0.5  # Makes a turn count as a distance.
 SHORTEST_MOVE = 1.0  # [s]
+_FADE_SPANS = SHORTEST_MOVE * 1.1 ** np.arange(200).reshape(10, 20)  # [s], tried a row at a time
 # A run-up's own time over a span of one, and its three derivatives, in rising powers of real time.
 _PACE = np.array(
     (
@@ -42,8 +45,15 @@ class Limits:
 
     def slowdown(self, path: Polynomial) -> float:
         """Return the factor by which to slow a path so that it just keeps to the limits."""
-        speed, acceleration = (length(sample(path, order, 24)).max() for order in (1, 2))
-        return float(max(speed / self.speed, np.sqrt(acceleration / self.acceleration)))
+        return float(self.slowdowns(np.diff(path.breaks), path.coefficients).max())
+
+    def slowdowns(self, spans: Array, coefficients: Array) -> Array:
+        """Return that factor for each of several pieces, which last `spans` [s]."""
+        speed, acceleration = (
+            length(sample_pieces(spans, coefficients, order, 24)).max(axis=1) for order in (1, 2)
+        )
+        factors: Array = np.maximum(speed / self.speed, np.sqrt(acceleration / self.acceleration))
+        return factors
 
 
 def fade(gap: Array, start: float, limits: Limits, headroom: float) -> Polynomial:
@@ -59,16 +69,22 @@ def fade(gap: Array, start: float, limits: Limits, headroom: float) -> Polynomia
     room = Limits(limits.speed + float(length(gap[1])), limits.acceleration + float(length(gap[2])))
     best, least = None, np.inf
     # Too long a fade lets the gap's own acceleration carry it far away, so stop once it gets worse.
-    for span in SHORTEST_MOVE * 1.1 ** np.arange(200):
-        path = hermite(np.array([start, start + span]), knots)
-        excess = room.slowdown(path)
-        if best is not None and (excess >= least or sample(path, 0, 24)[:, 2].min() < lowest):
+    for span, excess, height in _fades(knots, room):
+        if best is not None and (excess >= least or height < lowest):
             break
-        best, least = path, excess
+        best, least = span, excess
         if excess <= 1.0:
             break
     assert best is not None
-    return best
+    return hermite(np.array([start, start + best]), knots)
+
+
+def _fades(knots: Array, limits: Limits) -> Iterator[tuple[float, float, float]]:
+    """Yield ever longer spans [s] between two knots, each with its slowdown and least z [m]."""
+    for spans in _FADE_SPANS:
+        pieces = hermite_pieces(spans, knots[0], knots[1])
+        heights = sample_pieces(spans, pieces, 0, 24)[:, :, 2].min(axis=1)
+        yield from np.column_stack((spans, limits.slowdowns(spans, pieces), heights)).tolist()
 
 
 class RunUp(Path):
