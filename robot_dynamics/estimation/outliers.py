@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robot_dynamics.core.jit import Array, inline, kernel
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.records.record import Record, method
 from robot_dynamics.core.signals import SECOND, Mask
 
 _STEP_AVERAGING = 20  # samples, over which the mean square step is averaged
@@ -37,38 +38,7 @@ class _Sample(NamedTuple):
     signal: Any
 
 
-@inline
-def _bound_of(i: int, limits: Array, squares: Array, sigmas: float, dt: float) -> float:
-    """Return the change of value i that passes at once after dt [s]."""
-    bound: float = limits[0, i] + limits[1, i] * dt + sigmas * math.sqrt(squares[i])
-    return bound
-
-
-@kernel
-def _accept(
-    values: Array, limits: Array, last: Array, squares: Array, sigmas: float, dt: float
-) -> bool:
-    """Make `values` the `last`, and average their steps into `squares`, if all are within bound."""
-    for i in range(len(values)):
-        if abs(values[i] - last[i]) > _bound_of(i, limits, squares, sigmas, dt):
-            return False
-    weight = 1.0 / _STEP_AVERAGING
-    for i in range(len(values)):
-        square = (values[i] - last[i]) ** 2
-        if not math.isnan(square):
-            squares[i] += weight * ((square if square < _MAX_SQUARE else _MAX_SQUARE) - squares[i])
-        if not math.isnan(values[i]):
-            last[i] = values[i]
-    return True
-
-
-@kernel
-def _write_bound(limits: Array, squares: Array, sigmas: float, dt: float, out: Array) -> None:
-    for i in range(len(out)):
-        out[i] = _bound_of(i, limits, squares, sigmas, dt)
-
-
-class OutlierGate:
+class OutlierGate(Record):
     """Hold back a sample that jumps, until later samples show whether the jump is real.
 
     If the readings return to where they were, the sample was a spike, or one of a burst. If they
@@ -76,14 +46,24 @@ class OutlierGate:
     widen by `sigmas` times the sensor's RMS step between samples. A value that is NaN is ignored.
     """
 
+    values: Array  # Those of the sample that `passes` is to judge.
+    last: Array  # The newest accepted value of each.
+    _sigmas: float
+    _step: Array
+    _rate: Array
+    _squares: Array  # The mean square step of each.
+    _bounds: Array
+    _stamp: int  # The newest accepted stamp,
+    _count: int  # and how many have been accepted.
+    _holding: bool
+
     def __init__(self, size: int, limits: Limits, sigmas: float) -> None:
-        self.sigmas = sigmas
-        self.last = np.full(size, np.nan)  # The newest accepted value of each.
-        self._limits = np.array([np.broadcast_to(limit, size) for limit in limits], dtype=float)
-        self._squares, self._scratch = np.zeros((2, size))
-        self._unbounded = np.zeros_like(self._limits)
-        self._unbounded[0] = np.inf  # Any step passes.
-        self._stamp = self._count = 0  # The newest accepted stamp, and how many have been accepted.
+        self._sigmas, self.last = sigmas, np.full(size, np.nan)
+        rows = np.empty((len(limits), size))
+        for row, limit in zip(rows, limits, strict=True):
+            row[:] = limit
+        self._step, self._rate, self._max_rate, self._first = rows
+        self.values, self._squares, self._bounds = np.zeros((3, size))
         self._held: deque[_Sample] = deque(maxlen=_MAX_HELD)
 
     @property
@@ -95,48 +75,76 @@ class OutlierGate:
         """Return which values of `held` have jumped."""
         return self._jumped(self._held[-1])
 
+    @method
+    def passes(self, stamp: int) -> bool:
+        """Accept `values` if they follow the last without a jump. Otherwise `check` must decide."""
+        if self._holding or not self._count or stamp <= self._stamp:
+            return False
+        self._set_bounds(stamp - self._stamp)
+        values, last, bounds = self.values, self.last, self._bounds
+        for i in range(len(values)):
+            if abs(values[i] - last[i]) > bounds[i]:
+                return False
+        self._accept(stamp)
+        return True
+
     def check(self, signal: Any, values: Array) -> tuple[list[Any], int]:
         """Return the signals that are accepted now, oldest first, and how many are rejected."""
-        stamp, held = signal.stamp, self._held
-        if (self._count or held) and stamp <= (held[-1].stamp if held else self._stamp):
-            late = _Sample(stamp, values, signal)  # No later sample will confirm its jump.
-            return ([], 1) if self._jumped(late).any() else ([signal], 0)
-        if self._count and not held and self._take(stamp, values, self._limits):
+        stamp, held, self.values[:] = signal.stamp, self._held, values
+        if self.passes(stamp):
             return [signal], 0
+        sample = _Sample(stamp, self.values.copy(), signal)
+        if (self._count or held) and stamp <= (held[-1].stamp if held else self._stamp):
+            # No later sample will confirm the jump of a late one.
+            return ([], 1) if self._jumped(sample).any() else ([signal], 0)
 
-        sample = _Sample(stamp, values.copy(), signal)
         accepted = self._confirmed_by(sample)
+        self._holding = not accepted
         if not accepted:
             held.append(sample)
             return [], 0
         rejected = len(held) + 1 - len(accepted)
         held.clear()
         for each in accepted:
-            self._take(each.stamp, each.values, self._unbounded)
+            self.values[:] = each.values
+            self._accept(each.stamp)
         return [each.signal for each in accepted], rejected
 
-    def _take(self, stamp: int, values: Array, limits: Array) -> bool:
-        dt = abs(stamp - self._stamp) / SECOND
-        if taken := _accept(values, limits, self.last, self._squares, self.sigmas, dt):
-            self._stamp, self._count = stamp, self._count + 1
-        return taken
+    @method
+    def _accept(self, stamp: int) -> None:
+        """Make `values` the `last`, and average their steps into the mean squares."""
+        values, last, squares = self.values, self.last, self._squares
+        for i in range(len(values)):
+            square = (values[i] - last[i]) * (values[i] - last[i])
+            if not math.isnan(square):
+                squares[i] += 1.0 / _STEP_AVERAGING * (min(square, _MAX_SQUARE) - squares[i])
+            if not math.isnan(values[i]):
+                last[i] = values[i]
+        self._stamp = stamp
+        self._count += 1
+
+    @method
+    def _set_bounds(self, nanoseconds: int) -> None:
+        dt, bounds, squares = abs(nanoseconds) / SECOND, self._bounds, self._squares
+        step, rate, sigmas = self._step, self._rate, self._sigmas
+        for i in range(len(bounds)):
+            bounds[i] = step[i] + rate[i] * dt + sigmas * math.sqrt(squares[i])
 
     def _bound(self, nanoseconds: int) -> Array:
         """Return the change that passes at once after this time. The next call overwrites it."""
-        dt = abs(nanoseconds) / SECOND
-        _write_bound(self._limits, self._squares, self.sigmas, dt, self._scratch)
-        return self._scratch
+        self._set_bounds(nanoseconds)
+        return self._bounds
 
     def _change(self, sample: _Sample) -> Array:
         return np.abs(sample.values - (self.last if self._count else 0.0))
 
     def _jumped(self, sample: _Sample) -> Mask:
-        bound = self._bound(sample.stamp - self._stamp) if self._count else self._limits[3]
+        bound = self._bound(sample.stamp - self._stamp) if self._count else self._first
         return self._change(sample) > bound
 
     def _travel(self, nanoseconds: int) -> Array:
         """Return the change that `max_rate` allows in this time."""
-        travel: Array = self._limits[2] * (max(abs(nanoseconds), 1) / SECOND)
+        travel: Array = self._max_rate * (max(abs(nanoseconds), 1) / SECOND)
         return travel
 
     def _confirmed_by(self, sample: _Sample) -> list[_Sample]:

@@ -25,7 +25,7 @@ from robot_dynamics.core.geometry.rotations import (
 )
 from robot_dynamics.core.geometry.space import StateSpace
 from robot_dynamics.core.geometry.vectors import cross, put, sub, vec
-from robot_dynamics.core.jit import Array, kernel
+from robot_dynamics.core.jit import Array, kernel, routine
 from robot_dynamics.core.settings import setting
 from robot_dynamics.core.signals import Mask, Odometry, finite
 from robot_dynamics.models.frames import Frame
@@ -42,6 +42,7 @@ from robot_dynamics.models.free_body import (
 )
 from robot_dynamics.models.model import Model
 from robot_dynamics.sensors.measurement import MIN_VARIANCE, NumericalTerm, neighbours, slopes
+from robot_dynamics.sensors.samplers import FrameSampler
 from robot_dynamics.sensors.sensor import Sensor, TimingSettings
 from robot_dynamics.sensors.states import States
 
@@ -106,6 +107,7 @@ class OdometrySensor(Sensor):
 
     Settings, kind, signal, topic = OdometrySettings, "odom", Odometry, "odom"
     space, in_body_frame = StateSpace(BODY_BLOCKS), False
+    sampler = FrameSampler
 
     def configure(self) -> None:
         self.frame, self.position_std = body_of(self.model), self.settings.position_std
@@ -183,7 +185,7 @@ class OdometryTerm(NumericalTerm):
             blocks["orientation"][:] = q_WB
 
 
-@kernel
+@routine
 def odometry_jacobian(x: Array, H: Array) -> None:
     """Write the nonzero entries of ∂(pose, linear twist)/∂x into the first nine rows of H."""
     q_WB = quat(x, ORIENTATION)
@@ -198,7 +200,7 @@ def odometry_jacobian(x: Array, H: Array) -> None:
 
 
 @kernel
-def _linearize(
+def linearize_odometry(
     x: Array,
     pose: Array,
     twist: Array,
@@ -237,7 +239,7 @@ class FreeBodyOdometryTerm(OdometryTerm):
 
     def linearize(self, signal: Odometry, x: Array, u: Array) -> tuple[Array, Array, Array]:
         covariances = signal.pose_covariance, signal.twist_covariance
-        _linearize(x, signal.pose, signal.twist, *covariances, *self._out)
+        linearize_odometry(x, signal.pose, signal.twist, *covariances, *self._out)
         return self._out
 
     def guess(self, signal: Odometry, x: Array) -> None:

@@ -123,8 +123,16 @@ def test_it_comes_back_from_a_pause_in_which_the_robot_moved_on(kind, pause):
 def test_a_long_pause_is_not_predicted_through(kind, monkeypatch):
     run, steps = flight(kind), []
     core = run.filter.core
-    predict = core.predict
-    monkeypatch.setattr(core, "predict", lambda *given: steps.append(given[-1]) or predict(*given))
+
+    class Watched:  # Unlike a plain Kalman filter, it is always run in Python.
+        def __getattr__(self, name):
+            return getattr(core, name)
+
+        def predict(self, *given):
+            steps.append(given[-1])
+            return core.predict(*given)
+
+    monkeypatch.setattr(run.filter, "core", Watched())
     arrivals = [a for a in run.arrivals if a.time < 0.2 * SECOND]
     run.run(arrivals + later(arrivals, 60 * SECOND))
     assert 0.3 < sum(steps) < 1

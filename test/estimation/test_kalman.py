@@ -8,7 +8,7 @@ import robot_dynamics as rd
 from robot_dynamics.core.geometry.space import Block, plus
 from robot_dynamics.estimation.kalman.kalman import Kalman
 from robot_dynamics.estimation.kalman.process_model import Belief, ProcessModel
-from robot_dynamics.estimation.kalman.timeline import Gate
+from robot_dynamics.estimation.kalman.verdicts import Gate
 from robot_dynamics.sensors.odometry import FreeBodyOdometryTerm
 from robot_dynamics.sensors.reports import true_odometry
 

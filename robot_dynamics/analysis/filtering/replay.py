@@ -18,7 +18,7 @@ from robot_dynamics.core.geometry.space import StateSpace
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, STATE_ESTIMATE, TRUE_STATE, Outputs
 from robot_dynamics.core.signals import SECOND, Array
 from robot_dynamics.estimation.ekf import Ekf
-from robot_dynamics.estimation.kalman.timeline import Gate
+from robot_dynamics.estimation.kalman.verdicts import Gate
 from robot_dynamics.models.free_body import BODY_BLOCKS
 from robot_dynamics.recording.readers.series import TRUE_ODOMETRY, Progress, Recording, silent
 from robot_dynamics.results.resampling import interpolate_states, rms

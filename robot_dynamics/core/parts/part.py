@@ -108,10 +108,14 @@ class Part(ABC):
     def update(self, now: int) -> Outputs:
         """Return one signal for each output, in order, with the stamp of the last trigger."""
         if not (updater := self.updater):
-            return []
+            return self.update_in_python(now)
         updater.update(now)
         pairs = zip(self.outputs, updater.outputs, strict=True)
         return [(channel.name, buffer.collect()) for channel, buffer in pairs if buffer.sent]
+
+    def update_in_python(self, now: int) -> Outputs:
+        """Do the `update` of a part that has an `updater` only with some of its settings."""
+        return []
 
     def inbox(self, channel: str, sent: SignalBuffer) -> Inbox | None:
         """Return the inbox for a channel, if the signals in its sender's buffer fit into that."""

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from robot_dynamics.core.geometry.matrices import put_column, sandwich
+from robot_dynamics.core.geometry.matrices import put_column, transform
 from robot_dynamics.core.geometry.poses import pose_of
 from robot_dynamics.core.geometry.rotations import (
     about_z,
@@ -24,7 +24,6 @@ from robot_dynamics.core.geometry.rotations import (
 )
 from robot_dynamics.core.geometry.vectors import Vec, add, cross, put, scale, sub, vec
 from robot_dynamics.core.jit import Array, inline, kernel, routine
-from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.estimation.contacts.state import POINTS
 from robot_dynamics.estimation.inertial.strapdown import unit
 from robot_dynamics.estimation.kalman.process_model import Belief
@@ -61,17 +60,14 @@ def turned(belief: Belief, count: int, angle: float, std: float) -> Belief:
 
 
 @routine
-def follow(before: Array, after: Array, count: int, P: Array) -> None:
+def follow(before: Array, after: Array, count: int, P: Array, work: Array) -> None:
     """Move P from one state to the other, so that it says the same as seen from the body.
 
     An error is taken as a rotation of the whole state, which now acts on the new velocity and
-    points, and a rest, which turns with the heading.
+    points, and a rest, which turns with the heading. `work` holds two matrices like P, and the
+    first begins as the identity.
     """
-    n, turn = len(P), about_z(_turn(before, after))
-    T, work = scratch(0.0, n, n), scratch(0.0, n, n)
-    for i in range(n):
-        for j in range(n):
-            T[i, j] = i == j
+    turn, T = about_z(_turn(before, after)), work[0]
     for j in range(3):
         error = rotate(turn, rotate(quat(before, ORIENTATION), unit(j)))
         column, axis = D_ORIENTATION + j, rotate(turn, unit(j))
@@ -84,9 +80,7 @@ def follow(before: Array, after: Array, count: int, P: Array) -> None:
             put_column(T, at - 1, column, cross(error, change))
             put_column(T, at - 1, at - 1 + j, axis)
             put_column(T, at - 1, j, sub(unit(j), axis))
-    sandwich(T, P, P, work)
-    release(T)
-    release(work)
+    transform(T, P, work[1])
 
 
 @inline
@@ -95,7 +89,7 @@ def _on_the_arc(old: Vec, new: Vec, angle: float) -> Vec:
 
 
 @kernel
-def follow_fix(before: Array, after: Array, count: int, P: Array) -> None:
+def follow_fix(before: Array, after: Array, count: int, P: Array, work: Array) -> None:
     """As `follow`, for a correction that may have turned the heading far.
 
     That moved the velocity and the points along tangents, so this first puts them on their arcs.
@@ -104,4 +98,4 @@ def follow_fix(before: Array, after: Array, count: int, P: Array) -> None:
     put(after, VELOCITY, _on_the_arc(vec(before, VELOCITY), vec(after, VELOCITY), angle))
     for at in range(POINTS, POINTS + 3 * count, 3):
         put(after, at, add(vec(after, 0), _on_the_arc(lever(before, at), lever(after, at), angle)))
-    follow(before, after, count, P)
+    follow(before, after, count, P, work)

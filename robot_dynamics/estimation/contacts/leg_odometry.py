@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,15 +10,21 @@ import numpy as np
 
 from robot_dynamics.core.geometry.rotations import heading, put_quat, quat
 from robot_dynamics.core.geometry.vectors import norm, vec
-from robot_dynamics.core.jit import Array, kernel
+from robot_dynamics.core.jit import Array, Indices
+from robot_dynamics.core.parts.buffers import OdometryBuffer
 from robot_dynamics.core.parts.part import Channel
+from robot_dynamics.core.records.fields import Matrix
+from robot_dynamics.core.records.record import Record, method
+from robot_dynamics.core.rows import copy
 from robot_dynamics.core.signals import SECOND, JointState, finite
-from robot_dynamics.estimation.contacts import state, update
-from robot_dynamics.estimation.contacts.heading import turned
+from robot_dynamics.estimation.contacts import state
+from robot_dynamics.estimation.contacts.heading import follow_fix, turned
 from robot_dynamics.estimation.contacts.state import LEVEL, POINTS
-from robot_dynamics.estimation.contacts.update import ACCELEROMETER, ALLOWED, GYRO
-from robot_dynamics.estimation.inertial.imu_input import Sample
+from robot_dynamics.estimation.contacts.update import ACCELEROMETER, ALLOWED, GYRO, ContactUpdate
+from robot_dynamics.estimation.inertial.imu_input import InputExtension
+from robot_dynamics.estimation.inertial.imu_sample import FORCE, RATE
 from robot_dynamics.estimation.inertial.joint_filter import JointFilter
+from robot_dynamics.estimation.kalman.entries import NEVER
 from robot_dynamics.estimation.kalman.process_model import Belief, ProcessModel, make_belief
 from robot_dynamics.models.contact_points import RADIUS, ContactPoints
 from robot_dynamics.models.free_body import D_ORIENTATION, D_VELOCITY, ORIENTATION
@@ -37,37 +42,51 @@ _GROUND_STD = 0.1  # as a share of the legs' size, of the ground below the base 
 _KEPT_TWISTS = 100  # of the base, for joint samples that are older than the IMU's
 
 
-@kernel
-def _add_input(
-    gyro_before: Array,
-    gyro: Array,
-    accelerometer: Array,
-    touchdowns: Array,
-    t: float,
-    dt: float,
-    period: float,
-    u: Array,
-    density: Array,
-) -> None:
-    for i in range(len(touchdowns)):
-        u[ALLOWED + i] = touchdowns[i] <= t
-    # A foot may have landed while a sample was lost.
-    lost = (dt - period) ** 2 / dt if dt > 1.5 * period else 0.0
-    for i in range(3):
-        u[GYRO + i], u[ACCELEROMETER + i] = gyro[i], accelerometer[i]
-        # The legs shake the body faster than the gyro is sampled.
-        vibration = _VIBRATION * period * (gyro[i] - gyro_before[i]) ** 2
-        density[D_ORIENTATION + i] += vibration + lost * _UNSEEN_RATE**2
-        density[D_VELOCITY + i] += lost * _UNSEEN_FORCE**2
+class _LegInput(InputExtension):
+    """Adds the IMU's latest sample and the plan to the input, and vibration to the noise."""
+
+    touchdowns: Array  # [s] from which each point may stand
+    _period: float
+
+    def __init__(self, count: int, period: float) -> None:
+        self.size, self.touchdowns, self._period = ALLOWED + count, np.zeros(count), period
+
+    @method
+    def add(
+        self, since: int, stamp: int, before: Array, after: Array, u: Array, density: Array
+    ) -> None:
+        dt, period = (stamp - since) / SECOND, self._period
+        for i in range(len(self.touchdowns)):
+            u[ALLOWED + i] = self.touchdowns[i] <= stamp / SECOND
+        # A foot may have landed while a sample was lost.
+        lost = (dt - period) * (dt - period) / dt if dt > 1.5 * period else 0.0
+        for i in range(3):
+            u[GYRO + i], u[ACCELEROMETER + i] = after[RATE + i], after[FORCE + i]
+            # The legs shake the body faster than the gyro is sampled.
+            change = after[RATE + i] - before[RATE + i]
+            vibration = _VIBRATION * period * change * change
+            density[D_ORIENTATION + i] += vibration + lost * _UNSEEN_RATE * _UNSEEN_RATE
+            density[D_VELOCITY + i] += lost * _UNSEEN_FORCE * _UNSEEN_FORCE
+
+    def keep(self, old: Array, u: Array) -> None:
+        u[ALLOWED:] = old[ALLOWED:]
 
 
-class LegOdometry:
+class LegOdometry(Record):
     """Corrects a process by the joints, without foot switches.
 
     A point stands if it does not move over the ground, and the robot's plan allows it. Without a
     plan, it must be among the lowest while the accelerometer feels the ground's support. `fixed`
     holds the axes of the position that sensors other than odometry measure.
     """
+
+    correction: ContactUpdate
+    speeds: Array  # The joints' at the last report.
+    _joints: JointFilter
+    _memory: int  # Where that begins in x.
+    _twists: Matrix  # Those of the base at the last reports,
+    _stamps: Indices  # their stamps,
+    _newest: int  # and the row of the newest.
 
     def __init__(
         self,
@@ -80,19 +99,15 @@ class LegOdometry:
         self._process, self._points, self._joints, self._fixed = process, points, joints, fixed
         self.count, self._odom = len(points.names), channels.get("odom")
         self.finds_heading = bool(fixed & {"x", "y"}) and not self._odom
-        self.input_size, self._period = ALLOWED + self.count, channels["imu"].period / SECOND
-        self._gravity, size = process.model.p[0], points.size
-        self._slip = 0.06 * math.sqrt(self._gravity * size)
-        std = size * math.hypot(joints.position_std, 5e-4)
-        stance = (
-            (math.inf, -math.inf) if points.plan else (0.005 * size + 3 * std, self._gravity / 3)
-        )
-        self._limits = np.array((std**2, (0.002 * size) ** 2, self._slip, *stance, 0.0))
+        self.input = _LegInput(self.count, channels["imu"].period / SECOND)
+        self._gravity, self.speeds = process.model.p[0], np.zeros(len(joints.names))
+        self._twists, self._stamps = np.zeros((_KEPT_TWISTS, 6)), np.full(_KEPT_TWISTS, NEVER)
 
         x, P = process.prior
         rows = np.tile((state.NEVER, 0.0, 0.0, 0.0), self.count)
         process.prior = Belief(np.concatenate((x, np.zeros(state.MEMORY_SIZE), rows)), P)
-        self._memory = len(x)
+        self._memory, size = len(x), len(process.prior.x)
+        self.correction = ContactUpdate(points, joints, self._gravity, process.space, size)
         self._first_P = P = P.copy()  # Of a start from the legs.
         P[D_VELOCITY : D_VELOCITY + 3, D_VELOCITY : D_VELOCITY + 3] = np.eye(3)
         # The stds of the pose that a start in mid-run adds. Without fixes, the height counts anew.
@@ -106,8 +121,7 @@ class LegOdometry:
     def reset(self) -> None:
         self._mid_run, self._unseen_stds[5] = False, 0.0
         self._use_level("z" not in self._fixed)
-        self._touchdowns = np.zeros(self.count)
-        self._twists: deque[tuple[int, Array]] = deque(maxlen=_KEPT_TWISTS)
+        self.input.touchdowns[:], self._stamps[:] = 0.0, NEVER
 
     def resume(self, paused: bool) -> None:
         """Prepare for a start in mid-run: after a pause, or else in a node that has just joined."""
@@ -126,33 +140,20 @@ class LegOdometry:
         values = self._points.plan.read(signal) if self._points.plan else None
         if values is None or not finite(values):
             return False
-        self._touchdowns = values[-self.count :]
+        self.input.touchdowns[:] = values[-self.count :]
         return True
-
-    def add_input(
-        self, before: Sample, after: Sample, old: Array | None, u: Array, density: Array
-    ) -> None:
-        """Add to the input and the noise of an interval. One of the past keeps its `old` plan."""
-        (since, previous), (stamp, imu) = before, after
-        _add_input(
-            previous.angular_velocity, imu.angular_velocity, imu.linear_acceleration,
-            self._touchdowns, stamp / SECOND, (stamp - since) / SECOND, self._period, u, density,
-        )  # fmt: skip
-        if old is not None:
-            u[ALLOWED:] = old[ALLOWED:]
 
     def update(
         self, kalman: Any, belief: Belief, signal: JointState, u: Array
     ) -> tuple[Belief, float, int]:
         """Return what `Kalman.measure` does. No gate applies, so the NIS is zero, or else NaN."""
-        points, x, P = self._points, belief.x.copy(), belief.P.copy()
-        noise = 4.0 * points.size * self._joints.speed_std  # which must not be taken for slip
-        self._limits[update.SLIP] = math.hypot(self._slip, noise)
-        valid = update.update(
-            points.tree.array, points.table, self._process.space.layout,
-            self._joints.term.values(signal), signal.stamp / SECOND, u, self._limits, x, P,
-        )  # fmt: skip
-        return make_belief((x, P)), 0.0 if valid else math.nan, 3 * self.count
+        correction, x, P = self.correction, belief.x.copy(), belief.P.copy()
+        nis = correction.apply(signal.stamp, correction.sample(signal), u, x, P)
+        return make_belief((x, P)), nis, 3 * self.count
+
+    def follow_fix(self, before: Belief, posterior: Belief) -> None:
+        """Move a posterior along with a correction that may have turned the heading far."""
+        follow_fix(before.x, posterior.x, self.count, posterior.P, self.correction.squares)
 
     def first_belief(self, signal: JointState, u: Array) -> Belief:
         """Return the robot upright to gravity, with its feet on the ground."""
@@ -186,26 +187,33 @@ class LegOdometry:
             shift[axis] = shift[POINTS - 1 + axis :: 3][: self.count] = _OTHER_PLACE_STD
         return found + [Belief(x, P + shifts.T @ shifts) for x, P in found]
 
-    def widen_pose(self, belief: Belief, covariance: Array) -> None:
-        """Add to the covariance of a belief's pose what the filter's own leaves out."""
-        state.widen_pose(belief.x[self._memory :], covariance)
+    @method
+    def report(self, stamp: int, x: Array, odometry: OdometryBuffer) -> None:
+        """Add to the odometry's covariance what the filter's own leaves out, and set `speeds`."""
+        state.widen_pose(x[self._memory :], odometry.pose_covariance)
+        copy(self._joints.velocity, self.speeds)
+        if self._joints.known:
+            first = self._stamps[self._newest] == NEVER  # It loads the next step, in `prepare`.
+            self._newest = self._newest + 1 if self._newest + 1 < _KEPT_TWISTS else 0
+            self._stamps[self._newest] = stamp
+            copy(odometry.twist, self._twists[self._newest])
+            if self._joints.stamp < stamp or first:
+                self._catch_up()
 
-    def joint_speeds(self, stamp: int, twist: Array) -> Array:
-        """Return the joints' speeds at a stamp, at which the base has this twist."""
-        joints = self._joints
-        if joints.stamp is None or not len(joints.position):
-            return joints.velocity
-        self._twists.append((stamp, twist))
-        if joints.stamp >= stamp and len(self._twists) > 1:  # The first compiles, in `prepare`.
-            return joints.velocity
-        later, then = stamp, twist
-        for earlier, its_twist in reversed(self._twists):
-            share = (later - max(joints.stamp, earlier)) / max(later - earlier, 1)
-            later, then = earlier, then + share * (its_twist - then)
-            if earlier <= joints.stamp:
+    def _catch_up(self) -> None:
+        """Set the speeds for the newest twist, from those of an older sample."""
+        joints, newest, sampled = self._joints, self._newest, self._joints.stamp
+        later, then = self._stamps.item(newest), self._twists[newest]
+        for row in range(newest, newest - _KEPT_TWISTS, -1):
+            if (earlier := self._stamps.item(row)) == NEVER:
                 break
-        return self._points.joint_speeds(joints.position, joints.velocity, twist - then)
+            share = (later - max(sampled, earlier)) / max(later - earlier, 1)
+            later, then = earlier, then + share * (self._twists[row] - then)
+            if earlier <= sampled:
+                break
+        change = self._twists[newest] - then
+        self.speeds[:] = self._points.joint_speeds(joints.position, joints.velocity, change)
 
     def _use_level(self, on: bool) -> None:
         """Choose whether even ground holds the height. It would overrule any other sensor."""
-        self._limits[update.UNEVENNESS] = 0.03 * self._points.size * on
+        self.correction.unevenness = 0.03 * self._points.size * on

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from robot_dynamics.core.geometry.space import Block, scalar
-from robot_dynamics.core.jit import Array, kernel
+from robot_dynamics.core.jit import Array, routine
 
 # Where each block begins in x. Its tangent coordinate is one less, for the quaternion.
 LEVEL, ERRORS, POINTS = 16, 17, 20
@@ -35,7 +35,7 @@ def blocks(names: Sequence[str]) -> tuple[Block, ...]:
     )
 
 
-@kernel
+@routine
 def widen_pose(memory: Array, C: Array) -> None:
     """Add to the covariance C of a pose, in the world's axes, what the filter's own leaves out."""
     # An error ψ of the heading swings the position along an arc, and the filter knows only its

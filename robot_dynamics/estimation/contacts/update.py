@@ -8,17 +8,25 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
+from robot_dynamics.core.geometry.matrices import add_row, add_rows
 from robot_dynamics.core.geometry.rotations import Quat, quat, rotate, unrotate
-from robot_dynamics.core.geometry.space import plus
+from robot_dynamics.core.geometry.space import StateSpace, plus
 from robot_dynamics.core.geometry.vectors import Vec, add, cross, dot, norm, put, scale, sub, vec
-from robot_dynamics.core.jit import Array, Indices, inline, kernel, routine
+from robot_dynamics.core.jit import Array, inline, routine
 from robot_dynamics.core.lanes import release, scratch, table
+from robot_dynamics.core.records.fields import IndexMatrix, Matrices, Matrix
+from robot_dynamics.core.records.record import method
+from robot_dynamics.core.rows import copy
+from robot_dynamics.core.signals import SECOND, JointState
 from robot_dynamics.estimation.contacts import state
 from robot_dynamics.estimation.contacts.heading import UP, follow, lever
 from robot_dynamics.estimation.contacts.state import ERRORS, FOOTHOLD, LEVEL, NEVER, POINTS, STOOD
+from robot_dynamics.estimation.inertial.joint_filter import JointFilter
 from robot_dynamics.estimation.inertial.strapdown import GYRO_BIAS, unit
-from robot_dynamics.models.contact_points import RADIUS, SHARED
-from robot_dynamics.models.discrete import copy
+from robot_dynamics.estimation.kalman.correction import Correction
+from robot_dynamics.models.contact_points import RADIUS, SHARED, ContactPoints
 from robot_dynamics.models.free_body import D_ORIENTATION, D_VELOCITY, ORIENTATION, VELOCITY
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.algorithms import kinematics
@@ -26,10 +34,6 @@ from robot_dynamics.multibody.algorithms.spatial import at_point, spatial, step_
 
 # An input is the strapdown model's, the IMU's latest sample, and whether each point may stand.
 GYRO, ACCELEROMETER, ALLOWED = 6, 9, 12
-# `limits`: the variance of a point's measured position [m²] and its creep [m²/s]; the speed from
-# which it slips [m/s]; how far above the lowest one it may stand [m], and the least upward specific
-# force with which any does [m/s²]; and how uneven level ground may be [m].
-VARIANCE, CREEP, SLIP, CLEARANCE, SUPPORT, UNEVENNESS = range(6)
 _MAX_ROLL_TIME = 0.1  # [s] for which points roll on through a gap
 _FREE_VARIANCE = 1.0  # [m²]
 _SETTLED_SAMPLES = 5.0  # for which a point has stood when its height counts
@@ -39,35 +43,28 @@ _LANDING_TIME = 0.5  # [s] after a start, by when a robot that was set down has 
 @routine
 def _observe(P: Array, H: Array, residual: float, variance: float, shift: Array, PH: Array) -> None:
     """Take one scalar measurement, and clear H. `shift` is the correction of the mean so far."""
-    n = len(P)
-    for i in range(n):
-        PH[i] = 0.0
-    for j in range(n):
+    add_rows(H, 1.0, P, 0.0, PH)
+    for j in range(len(P)):
         if H[j] != 0.0:
             residual -= H[j] * shift[j]
-            for i in range(n):
-                PH[i] += H[j] * P[j, i]
-    for j in range(n):
-        variance += H[j] * PH[j]
-        H[j] = 0.0
-    for i in range(n):
-        gain = PH[i] / variance
-        shift[i] += gain * residual
-        for j in range(n):
-            P[i, j] -= gain * PH[j]
+            variance += H[j] * PH[j]
+            H[j] = 0.0
+    inverse = 1.0 / variance
+    add_row(residual * inverse, PH, shift)
+    for i in range(len(P)):
+        add_row(-PH[i] * inverse, PH, P[i])
 
 
 @routine
 def _couple(P: Array, row: int, column: int, slope: Vec) -> None:
     """Add to three errors from `row` on the multiples `slope` of the error in `column`."""
     for k in range(3):
-        for j in range(len(P)):
-            P[row + k, j] += slope[k] * P[column, j]
-        for j in range(len(P)):
-            P[j, row + k] += slope[k] * P[j, column]
+        add_row(slope[k], P[column], P[row + k])
+    for j in range(len(P)):
+        put(P[j], row, step_along(vec(P[j], row), P[j, column], slope))
 
 
-@inline
+@routine
 def _copy_error(P: Array, source: int, target: int) -> None:
     for j in range(len(P)):
         P[target, j] = P[j, target] = P[source, j]
@@ -165,89 +162,139 @@ def _hold_level(
     return True
 
 
-@kernel
-def update(
-    tree: Array,
-    points: Array,
-    layout: Indices,
-    joints: Array,
-    time: float,
-    u: Array,
-    limits: Array,
-    x: Array,
-    P: Array,
-) -> bool:
-    """Make x and P the posterior, given the joints' positions and velocities. False on a NaN."""
-    n, count, memory = len(joints) // 2, len(points), x[len(P) + 1 :]
-    rows = table(memory, state.MEMORY_SIZE, count, state.ROW_SIZE)
-    dt, memory[state.SAMPLED] = min(time - memory[state.SAMPLED], _MAX_ROLL_TIME), time
-    memory[state.AGE] += max(dt, 0.0)
+class ContactUpdate(Correction):
+    """The correction by the joints' positions and speeds. No gate applies, so its NIS is zero.
 
-    # Place and move the links, in the base's frame.
-    work, vectors = scratch(0.0, int(tree[at.AXES]), at.WORK_SIZE), scratch(0.0, 6, len(x) + n)
-    H, shift, PH, q, v = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4]
-    for i in range(len(H)):
-        q[i] = v[i] = H[i] = shift[i] = 0.0
-    q_WB, q[6] = quat(x, ORIENTATION), 1.0
-    put(v, 0, unrotate(q_WB, vec(x, VELOCITY)))
-    put(v, 3, sub(vec(u, GYRO), vec(x, GYRO_BIAS)))
-    for i in range(n):
-        q[7 + i], v[6 + i] = joints[i], joints[n + i]
-    kinematics.place(tree, q, work)
-    kinematics.move(tree, v, work)
+    The state has `size` values, and begins with those of `space`.
+    """
 
-    # Find what a point must keep to if it stands.
-    max_slip = limits[SLIP] + 3.0 * math.sqrt(_velocity_variance(P, q_WB, vec(v, 0)))
-    supported = rotate(q_WB, vec(u, ACCELEROMETER))[2] > limits[SUPPORT]
-    normal, lowest = _ground_normal(rows), math.inf
-    for i in range(count):
-        height = rotate(q_WB, kinematics.frame(points[i], work)[1])[2] - points[i, RADIUS]
-        lowest = height if height < lowest else lowest
+    unevenness: float  # [m] that level ground may have
+    squares: Matrices  # The work of `follow`.
+    _variance: float  # [m²] of a point's measured position
+    _creep: float  # [m²/s] of a point that stands
+    _slip: float  # [m/s] from which it slips
+    _lever: float  # [m] from the noise of the joints' speeds to that of a point's
+    _clearance: float  # How far [m] above the lowest one a point may stand,
+    _support: float  # and the least upward specific force [m/s²] with which any does.
+    _joints: JointFilter
+    _tree: Array
+    _points: Matrix
+    _layout: IndexMatrix
+    _vectors: Matrix
+    _q: Array
+    _v: Array
+    _before: Array
 
-    for i in range(count):
-        point, row, own = points[i], rows[i], POINTS + 3 * i
-        p_BP, twist = kinematics.frame(point, work)[1], spatial(work[int(point[at.CARRIER])], at.V)
-        stood, row[STOOD] = row[STOOD], min(row[STOOD], 0.0)
-        if math.isnan(norm(p_BP)):  # A joint of this leg has no position.
-            continue
-        rolling = cross(rotate(q_WB, twist[0]), scale(point[RADIUS], normal))
-        slip = norm(sub(rotate(q_WB, at_point(twist, p_BP)), rolling))
-        low = rotate(q_WB, p_BP)[2] - point[RADIUS] <= lowest + limits[CLEARANCE]
-        stands = u[ALLOWED + i] > 0.0 and supported and low and slip < max_slip
+    def __init__(
+        self,
+        points: ContactPoints,
+        joints: JointFilter,
+        gravity: float,
+        space: StateSpace,
+        size: int,
+    ) -> None:
+        leg, count, n = points.size, len(joints.names), space.tangent_size
+        self.size, self.dimension, self._joints = 2 * count, 3 * len(points.names), joints
+        std = leg * math.hypot(joints.position_std, 5e-4)
+        self._variance, self._creep = std**2, (0.002 * leg) ** 2
+        self._slip, self._lever = 0.06 * math.sqrt(gravity * leg), 4.0 * leg
+        self._clearance = math.inf if points.plan else 0.005 * leg + 3 * std
+        self._support = -math.inf if points.plan else gravity / 3
+        self._tree, self._points, self._layout = (
+            points.tree.array.copy(),
+            points.table,
+            space.layout,
+        )
+        self._vectors, self.squares = np.zeros((3, n)), np.array((np.eye(n), np.eye(n)))
+        self._q, self._v, self._before = np.zeros(7 + count), np.zeros(6 + count), np.zeros(size)
 
-        # Predict it. One that is placed from the base has the base's errors, so shows none of them.
-        step, variance = scale(dt, rolling), point[SHARED] * (dt * limits[CREEP] + (dt * slip) ** 2)
-        if not (stands and stood > 0.0):
-            step, variance = rotate(q_WB, p_BP), _FREE_VARIANCE
-            put(x, own, vec(x, 0))
+    def sample(self, signal: JointState) -> Array:
+        values: Array = self._joints.term.values(signal)
+        return values
+
+    def signal(self, stamp: int, sample: Array) -> JointState:
+        return JointState(stamp, self._joints.names, *sample.reshape(2, -1).copy())
+
+    @method
+    def apply(self, stamp: int, sample: Array, u: Array, x: Array, P: Matrix) -> float:
+        tree, points, vectors, time = self._tree, self._points, self._vectors, stamp / SECOND
+        n, count, memory = len(self._joints.position), len(points), x[len(P) + 1 :]
+        rows = table(memory, state.MEMORY_SIZE, count, state.ROW_SIZE)
+        dt, memory[state.SAMPLED] = min(time - memory[state.SAMPLED], _MAX_ROLL_TIME), time
+        memory[state.AGE] += max(dt, 0.0)
+
+        # Place and move the links, in the base's frame.
+        work, q, v = scratch(0.0, int(tree[at.AXES]), at.WORK_SIZE), self._q, self._v
+        H, shift, PH = vectors[0], vectors[1], vectors[2]
+        for i in range(len(H)):
+            H[i] = shift[i] = 0.0
+        q_WB, q[6] = quat(x, ORIENTATION), 1.0
+        put(v, 0, unrotate(q_WB, vec(x, VELOCITY)))
+        put(v, 3, sub(vec(u, GYRO), vec(x, GYRO_BIAS)))
+        for i in range(n):
+            q[7 + i], v[6 + i] = sample[i], sample[n + i]
+        kinematics.place(tree, q, work)
+        kinematics.move(tree, v, work)
+
+        # Find what a point must keep to if it stands.
+        noise = self._lever * self._joints.speed_std  # which must not be taken for slip
+        max_slip = math.hypot(self._slip, noise)
+        max_slip += 3.0 * math.sqrt(_velocity_variance(P, q_WB, vec(v, 0)))
+        supported = rotate(q_WB, vec(u, ACCELEROMETER))[2] > self._support
+        normal, lowest = _ground_normal(rows), math.inf
+        for i in range(count):
+            height = rotate(q_WB, kinematics.frame(points[i], work)[1])[2] - points[i, RADIUS]
+            lowest = height if height < lowest else lowest
+
+        for i in range(count):
+            point, row, own = points[i], rows[i], POINTS + 3 * i
+            p_BP, twist = (
+                kinematics.frame(point, work)[1],
+                spatial(work[int(point[at.CARRIER])], at.V),
+            )
+            stood, row[STOOD] = row[STOOD], min(row[STOOD], 0.0)
+            if math.isnan(norm(p_BP)):  # A joint of this leg has no position.
+                continue
+            rolling = cross(rotate(q_WB, twist[0]), scale(point[RADIUS], normal))
+            slip = norm(sub(rotate(q_WB, at_point(twist, p_BP)), rolling))
+            low = rotate(q_WB, p_BP)[2] - point[RADIUS] <= lowest + self._clearance
+            stands = u[ALLOWED + i] > 0.0 and supported and low and slip < max_slip
+
+            # Predict it. One placed from the base has the base's errors, so shows none of them.
+            step, variance = (
+                scale(dt, rolling),
+                point[SHARED] * dt * (self._creep + dt * slip * slip),
+            )
+            if not (stands and stood > 0.0):
+                step, variance = rotate(q_WB, p_BP), _FREE_VARIANCE
+                put(x, own, vec(x, 0))
+                for k in range(3):
+                    _copy_error(P, k, own - 1 + k)
+            _move(x, P, own, step)
+            for k in range(own - 1, own + 2):
+                P[k, k] += variance
+
+            # Measure it. The points of a link share the encoders' noise, so each counts for less.
+            expected = unrotate(q_WB, lever(x, own))
             for k in range(3):
-                _copy_error(P, k, own - 1 + k)
-        _move(x, P, own, step)
-        for k in range(own - 1, own + 2):
-            P[k, k] += variance
+                put(H, 0, scale(-1.0, rotate(q_WB, unit(k))))
+                put(H, own - 1, rotate(q_WB, unit(k)))
+                put(H, D_ORIENTATION, cross(unit(k), expected))
+                _observe(P, H, p_BP[k] - expected[k], point[SHARED] * self._variance, shift, PH)
+            if stands:
+                row[STOOD] = max(stood, 0.0) + 1.0
+                put(row, FOOTHOLD, sub(vec(x, own), (0.0, 0.0, point[RADIUS])))
 
-        # Measure it. The points of one link share the encoders' noise, so each counts for less.
-        expected = unrotate(q_WB, lever(x, own))
-        for k in range(3):
-            put(H, 0, scale(-1.0, rotate(q_WB, unit(k))))
-            put(H, own - 1, rotate(q_WB, unit(k)))
-            put(H, D_ORIENTATION, cross(unit(k), expected))
-            _observe(P, H, p_BP[k] - expected[k], point[SHARED] * limits[VARIANCE], shift, PH)
-        if stands:
-            row[STOOD] = max(stood, 0.0) + 1.0
-            put(row, FOOTHOLD, sub(vec(x, own), (0.0, 0.0, point[RADIUS])))
-
-    landed = memory[state.AGE] > _LANDING_TIME
-    if landed and _hold_level(points, rows, limits[UNEVENNESS], x, P, vectors):
-        memory[state.WAY] += dt * x[VELOCITY]
-        memory[state.WAY + 1] += dt * x[VELOCITY + 1]
-    _drift(x, P, count, shift, dt * rotate(q_WB, vec(v, 3))[2], dt)
-    copy(x, vectors[5])
-    plus(layout, x, shift, x)
-    follow(vectors[5], x, count, P)
-    release(work)
-    release(vectors)
-    total = 0.0
-    for i in range(len(x)):
-        total += x[i]
-    return math.isfinite(total)
+        landed = memory[state.AGE] > _LANDING_TIME
+        if landed and _hold_level(points, rows, self.unevenness, x, P, vectors):
+            memory[state.WAY] += dt * x[VELOCITY]
+            memory[state.WAY + 1] += dt * x[VELOCITY + 1]
+        _drift(x, P, count, shift, dt * rotate(q_WB, vec(v, 3))[2], dt)
+        copy(x, self._before)
+        plus(self._layout, x, shift, x)
+        follow(self._before, x, count, P, self.squares)
+        release(work)
+        total = 0.0
+        for i in range(len(x)):
+            total += x[i]
+        return 0.0 if math.isfinite(total) else math.nan

@@ -12,7 +12,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from robot_dynamics.core.signals import SECOND, Array, Imu
+from robot_dynamics.core.geometry.vectors import add, norm, scale, sub, vec
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.records.record import Record, method
+from robot_dynamics.core.rows import copy
+from robot_dynamics.core.signals import SECOND, Imu
+from robot_dynamics.estimation.inertial.imu_sample import (
+    FORCE,
+    RATE,
+    SIZE,
+    read_sample,
+    write_sample,
+)
+from robot_dynamics.estimation.kalman.entries import NEVER
 from robot_dynamics.estimation.outliers import Limits, OutlierGate
 
 _GYRO_RANGE, _FIRST_FORCE = 35.0, 200.0  # [rad/s] and [m/s²] of a first sample that passes at once
@@ -30,23 +42,45 @@ _MAX_DT = 0.1  # [s] for which one sample's force is taken to act
 _IDENTITY = np.eye(3)
 
 
-class ImuGate:
+class ImuGate(Record):
     """The outlier gate of an IMU. It adds "imu" to `rejected` for each outlier."""
+
+    twist: Array  # Its owner's latest estimate, in the body frame.
+    _gate: OutlierGate
+    _accepted: Array  # The newest accepted sample,
+    _stamp: int = NEVER  # and its stamp.
+    _dt: float = _MAX_DT
 
     def __init__(self, rejected: list[str]) -> None:
         self._rejected, self._gate = rejected, OutlierGate(4, _LIMITS, _SIGMAS)
-        self._values, self._dt = np.zeros(4), _MAX_DT
-        self.twist: Array = np.zeros(6)  # Its owner's latest estimate, in the body frame.
+        self.twist, (self._accepted, self._new, self._other) = np.zeros(6), np.zeros((3, SIZE))
         self.confirmed: Imu | None = None  # A held sample that has proved true, for the owner.
-        self._last: Imu | None = None  # The newest accepted sample.
+
+    @property
+    def _last(self) -> Imu | None:
+        return None if self._stamp == NEVER else read_sample(self._stamp, self._accepted)
+
+    @method
+    def passes(self, stamp: int, sample: Array) -> bool:
+        """Accept a sample that follows the last without a jump. Otherwise `screen` must decide."""
+        if not NEVER < self._stamp < stamp:
+            return False
+        self._measure(stamp - self._stamp, sample, self._accepted)
+        if not self._gate.passes(stamp):
+            return False
+        copy(sample, self._accepted)
+        self._stamp, self._gate.last[3] = stamp, 0.0
+        return True
 
     def screen(self, imu: Imu) -> Imu:
         """Return the sample, or its stand-in."""
+        if self.passes(imu.stamp, write_sample(imu, self._new)):
+            return imu
         last = self._last
         if last and imu.stamp <= last.stamp:
             return imu if self.fits_between(last, imu, last) else replace(last, stamp=imu.stamp)
         if accepted := self._check(imu, last):
-            self._last = imu
+            self._stamp, self._accepted[:] = imu.stamp, self._new
             self.confirmed = accepted[-2] if len(accepted) > 1 else self.confirmed
             return imu
 
@@ -78,23 +112,28 @@ class ImuGate:
         return min(samples, key=lambda imu: math.dist(imu.angular_velocity, rate), default=None)
 
     def _check(self, imu: Imu, last: Imu | None) -> list[Imu]:
-        self._values[:3] = imu.angular_velocity
-        self._values[3] = self._added_speed(imu, last)
-        accepted, rejected = self._gate.check(imu, self._values)
-        self._gate.last[3] = 0.0
+        gate, sample = self._gate, write_sample(imu, self._new)
+        if last:
+            since = gate.held or last
+            self._measure(imu.stamp - since.stamp, sample, write_sample(last, self._other))
+        else:
+            force = math.hypot(*imu.linear_acceleration)
+            gate.values[:] = *imu.angular_velocity, force / _FIRST_FORCE
+        accepted, rejected = gate.check(imu, gate.values)
+        gate.last[3] = 0.0
         if rejected:
             self._rejected += ["imu"] * rejected
         return accepted
 
-    def _added_speed(self, imu: Imu, last: Imu | None) -> float:
-        """Return the speed [m/s] that a change of force adds. The end of an impact adds none."""
-        force = imu.linear_acceleration.tolist()
-        if last is None:
-            return math.hypot(*force) / _FIRST_FORCE
-        before = last.linear_acceleration.tolist()
-        if math.dist(force, before) < IMPACT or math.hypot(*force) < math.hypot(*before):
-            return 0.0
-        since = self._gate.held or last
-        self._dt = min(max(abs(imu.stamp - since.stamp), 1) / SECOND, _MAX_DT)
-        v_B, change = self.twist[:3], self._dt * np.subtract(force, before)
-        return max(0.0, math.hypot(*(v_B + change)) - math.hypot(*v_B))
+    @method
+    def _measure(self, step: int, sample: Array, last: Array) -> None:
+        """Show the gate the rate, and the speed [m/s] that a change of force adds in a step [ns].
+
+        The end of an impact adds none.
+        """
+        values, force, before = self._gate.values, vec(sample, FORCE), vec(last, FORCE)
+        values[0], values[1], values[2] = vec(sample, RATE)
+        values[3], change = 0.0, sub(force, before)
+        if norm(change) >= IMPACT and norm(force) >= norm(before):
+            self._dt, v_B = min(max(abs(step), 1) / SECOND, _MAX_DT), vec(self.twist, 0)
+            values[3] = max(0.0, norm(add(v_B, scale(self._dt, change))) - norm(v_B))

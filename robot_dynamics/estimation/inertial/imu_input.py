@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
-from bisect import bisect_left
-from collections import deque
-from collections.abc import Callable
-from operator import itemgetter
 
 import numpy as np
 
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.geometry.poses import pose_of
 from robot_dynamics.core.geometry.vectors import norm, sub, vec
-from robot_dynamics.core.jit import Array, kernel
+from robot_dynamics.core.jit import Array
+from robot_dynamics.core.records.record import Record, method
+from robot_dynamics.core.rows import copy
 from robot_dynamics.core.signals import SECOND, Imu
+from robot_dynamics.estimation.inertial import imu_sample
 from robot_dynamics.estimation.inertial.imu_gate import IMPACT, ImuGate
+from robot_dynamics.estimation.inertial.imu_sample import FORCE, RATE, read_sample, write_sample
+from robot_dynamics.estimation.kalman.entries import INPUT, NEVER
 from robot_dynamics.estimation.kalman.timeline import Timeline
 from robot_dynamics.models.frames import IDENTITY, Frame
 from robot_dynamics.models.free_body import D_ORIENTATION, D_VELOCITY
@@ -24,80 +25,74 @@ from robot_dynamics.sensors.imu import resting_imu, usable_imu
 # How fast the rate [rad/s²] and the specific force [m/s³] may change while no sample comes.
 _UNSEEN_SPIN_UP, _UNSEEN_JERK = 10.0, 20.0
 _RATE_STEP = 0.5  # [rad/s] between two samples, beyond their noise, from which one may be false
-
-Sample = tuple[int, Imu]  # A stamp of the timeline, and the sample that led up to it.
-# From the samples at an interval's ends, and any input that it has had: its input and its noise.
-Interval = Callable[[Sample, Sample, Array | None], tuple[Array, Array]]
+_INPUT_SIZE = 6
 
 
-@kernel
-def _write_input(
-    gyro_before: Array,
-    gyro: Array,
-    accelerometer_before: Array,
-    accelerometer: Array,
-    gyro_covariance: Array,
-    accelerometer_covariance: Array,
-    dt: float,
-    unseen: float,
-    u: Array,
-    density: Array,
-) -> None:
-    """Set u for an interval of dt [s], of which `unseen` had no sample, and add its noise."""
-    rate_variance = force_variance = 0.0
-    for i in range(3):
-        # The gyro samples the ends of the interval, and the accelerometer gives its mean.
-        u[i], u[3 + i] = 0.5 * (gyro_before[i] + gyro[i]), accelerometer[i]
-        rate_variance = max(rate_variance, gyro_covariance[i, i])
-        force_variance = max(force_variance, accelerometer_covariance[i, i])
-    # An impact may have come at any time in the interval. A sudden change of rate may also be an
-    # outlier that was too small for the gate.
-    impact = max(0.0, norm(sub(vec(accelerometer, 0), vec(accelerometer_before, 0))) - IMPACT)
-    change = norm(sub(vec(gyro, 0), vec(gyro_before, 0)))
-    excess = max(0.0, change - _RATE_STEP - 8.0 * math.sqrt(rate_variance))
-    rate_variance += max(change**2 / 12.0 * (impact > 0.0), excess**2 / 4.0)
-    force_variance += impact**2 / 4.0
-    for i in range(3):  # An input error of variance s², held for dt, adds s² dt² to its integral.
-        density[D_ORIENTATION + i] += (rate_variance + (0.5 * _UNSEEN_SPIN_UP * unseen) ** 2) * dt
-        density[D_VELOCITY + i] += (force_variance + (0.5 * _UNSEEN_JERK * unseen) ** 2) * dt
+class InputExtension(Record):
+    """Adds to the input and the noise of each interval. The input then has `size` values."""
+
+    size: int
+
+    def add(
+        self, since: int, stamp: int, before: Array, after: Array, u: Array, density: Array
+    ) -> None:
+        """Add to an interval between two stamps, with these samples at its ends."""
+        raise NotImplementedError
+
+    def keep(self, old: Array, u: Array) -> None:
+        """Give an interval of the past what it must keep of its `old` input."""
+        raise NotImplementedError
 
 
-def write_input(before: Sample, after: Sample, period: float, u: Array, density: Array) -> None:
-    """Set the start of u for the interval between two samples, and add their noise to `density`."""
-    (since, previous), (stamp, imu) = before, after
-    dt = (stamp - since) / SECOND
-    _write_input(
-        previous.angular_velocity, imu.angular_velocity,
-        previous.linear_acceleration, imu.linear_acceleration,
-        imu.angular_velocity_covariance, imu.linear_acceleration_covariance,
-        dt, max(0.0, dt - period, (stamp - imu.stamp) / SECOND), u, density,
-    )  # fmt: skip
+def imu_mount(frame: Frame) -> Array | None:
+    """Return the pose of an IMU on the base, or None if that is the base's own."""
+    if (offset := frame.body_offset) is None:
+        raise InputError(
+            f"the EKF needs its IMU fixed to the base, and {frame.name} is not. Give"
+            f" that IMU another name, as in sensors: {{extra: {{link: {frame.name}}}}}."
+        )
+    return None if offset == IDENTITY else pose_of(offset[:3], offset[3:])
 
 
-class ImuInput:
-    """Moves an IMU's samples to the base, gates them, and extends a timeline with them.
+class ImuInput(Record):
+    """Gates an IMU's samples, and extends a timeline with them. Each entry keeps its sample.
 
-    The IMU's `period` and the `history` that late samples may reach back are in seconds.
+    The IMU's `period` is in ns, and `walks` is the density of the process noise without its own.
     """
 
-    def __init__(self, frame: Frame, period: float, history: float, interval: Interval) -> None:
-        if (offset := frame.body_offset) is None:
-            raise InputError(
-                f"the EKF needs its IMU fixed to the base, and {frame.name} is not. Give"
-                f" that IMU another name, as in sensors: {{extra: {{link: {frame.name}}}}}."
-            )
-        self._T_BS = None if offset == IDENTITY else pose_of(offset[:3], offset[3:])
-        self._period, self._interval = round(period * SECOND), interval
-        self._used: deque[Sample] = deque(maxlen=2 + round(2.0 * history / period))
+    gate: ImuGate
+    sample: Array  # The latest, or its stand-in,
+    _stamp: int  # and its stamp.
+    _timeline: Timeline
+    _extension: InputExtension | None
+    _period: int
+    _slot: int  # Of the entry at the timeline's end.
+    _confirmed: bool  # Whether a held sample has proved true.
+    _walks: Array
+    _u: Array  # The input and the noise of an interval.
+    _density: Array
 
-    def reset(self, gravity: float, rejected: list[str]) -> None:
-        self.latest, self.gate = resting_imu(gravity), ImuGate(rejected)
+    def __init__(
+        self,
+        timeline: Timeline,
+        gate: ImuGate,
+        period: int,
+        gravity: float,
+        walks: Array,
+        extension: InputExtension | None,
+    ) -> None:
+        self._timeline, self.gate, self._period, self._extension = timeline, gate, period, extension
+        self.sample = write_sample(resting_imu(gravity), np.empty(imu_sample.SIZE))
+        self._walks, self._density = walks, walks.copy()
+        self._u = np.zeros(extension.size if extension else _INPUT_SIZE)
 
-    def at_base(self, imu: Imu) -> Imu:
+    @property
+    def latest(self) -> Imu:
+        return read_sample(self._stamp, self.sample)
+
+    def at_base(self, imu: Imu, T_BS: Array) -> Imu:
         """Return what an IMU at the base's origin, in its axes, would have read."""
-        if self._T_BS is None:
-            return imu
-        R, p = self._T_BS[:3, :3], self._T_BS[:3, 3]
+        R, p = T_BS[:3, :3], T_BS[:3, 3]
         last = self.gate.previous(spin := R @ imu.angular_velocity) or self.latest
         dt = (imu.stamp - last.stamp) / SECOND
         mean = 0.5 * (spin + last.angular_velocity) if dt > 0 else spin
@@ -108,37 +103,99 @@ class ImuInput:
         return Imu(imu.stamp, spin, force, *(R @ C @ R.T for C in covariances))
 
     def receive(self, imu: Imu) -> bool:
-        """Take a sample, and tell whether it is usable."""
-        if (usable := usable_imu(imu)) and imu.stamp >= self.latest.stamp:
-            self.latest = self.gate.screen(imu)
+        """Take any sample, and tell whether it is usable."""
+        if (usable := usable_imu(imu)) and imu.stamp >= self._stamp:
+            write_sample(self.gate.screen(imu), self.sample)
+            self._stamp, self._confirmed = imu.stamp, bool(self.gate.confirmed)
         return usable
 
-    def extend(self, timeline: Timeline, stamp: int) -> None:
-        """Extend the timeline with the latest sample."""
-        used = self._used
-        if timeline.end is None:
-            used.clear()
-            used.append((stamp - self._period, self.latest))
-        if held := self.gate.confirmed:  # It has proved true, so it replaces its stand-in.
-            self.gate.confirmed, u = None, timeline.input_at(held.stamp)
-            if u is not None and len(used) > 1 and used[-1][0] == held.stamp:
-                used[-1] = (held.stamp, held)
-                timeline.revise(used[-2][0], held.stamp, *self._interval(used[-2], used[-1], u))
-        used.append((stamp, self.latest))
-        timeline.extend(stamp, *self._interval(used[-2], used[-1], None))
+    @method
+    def passes(self, stamp: int, sample: Array) -> bool:
+        """Take a usable sample if the gate passes it at once, and tell whether it does."""
+        if not self.gate.passes(stamp, sample):
+            return False
+        copy(sample, self.sample)
+        self._stamp = stamp
+        return True
 
-    def revise(self, timeline: Timeline, imu: Imu) -> None:
+    @method
+    def extend(self, stamp: int) -> None:
+        """Extend the timeline with the latest sample."""
+        timeline, entries = self._timeline, self._timeline.entries
+        if self._confirmed:
+            self._replace_stand_in()
+        since, before = stamp - self._period, self.sample
+        if timeline.end != NEVER:
+            since, before = timeline.end, entries.samples[self._slot]
+        self._interval(since, stamp, self._stamp, before, self.sample)
+        slot = self._slot = timeline.extend(stamp, self._u, self._density)
+        copy(self.sample, entries.samples[slot])
+        entries.sample_stamps[slot] = self._stamp
+
+    def revise(self, imu: Imu) -> None:
         """Put a late sample in its place."""
-        used, late, u = self._used, (imu.stamp, imu), timeline.input_at(imu.stamp)
-        index = bisect_left(used, imu.stamp, key=itemgetter(0))
-        if u is None or not index or used[index][0] == imu.stamp:
+        if (old := self._timeline.input_at(imu.stamp)) is None:
             return
-        before, after = used[index - 1], used[index]
-        if not self.gate.fits_between(before[1], imu, after[1]):
-            return
-        timeline.revise(before[0], late[0], *self._interval(before, late, u))
-        timeline.revise(late[0], after[0], *self._interval(late, after, u))
-        if len(used) == used.maxlen:
-            used.popleft()
-            index -= 1
-        used.insert(index, late)
+        (since, before), (stamp, after) = self._around(imu.stamp)
+        if stamp != imu.stamp and self.gate.fits_between(before, imu, after):
+            self._rewrite(since, before, imu.stamp, imu, old)
+            self._rewrite(imu.stamp, imu, stamp, after, old)
+
+    @method
+    def _interval(self, since: int, stamp: int, sampled: int, before: Array, after: Array) -> None:
+        """Set the input and the noise between two stamps. The sample `after` has the third."""
+        u, density, rate_variance, force_variance = self._u, self._density, 0.0, 0.0
+        dt, unseen = (stamp - since) / SECOND, max(0, stamp - since - self._period, stamp - sampled)
+        for i in range(3):
+            # The gyro samples the ends of the interval, and the accelerometer gives its mean.
+            u[i], u[3 + i] = 0.5 * (before[RATE + i] + after[RATE + i]), after[FORCE + i]
+            rate_variance = max(rate_variance, after[imu_sample.RATE_COVARIANCE + 4 * i])
+            force_variance = max(force_variance, after[imu_sample.FORCE_COVARIANCE + 4 * i])
+        # An impact may have come at any time in the interval. A sudden change of rate may also be
+        # an outlier that was too small for the gate.
+        impact = max(0.0, norm(sub(vec(after, FORCE), vec(before, FORCE))) - IMPACT)
+        change = norm(sub(vec(after, RATE), vec(before, RATE)))
+        excess = max(0.0, change - _RATE_STEP - 8.0 * math.sqrt(rate_variance))
+        rate_variance += max(change * change / 12.0 * (impact > 0.0), excess * excess / 4.0)
+        force_variance += impact * impact / 4.0
+        rate, force = 0.5 * _UNSEEN_SPIN_UP * unseen / SECOND, 0.5 * _UNSEEN_JERK * unseen / SECOND
+        copy(self._walks, density)
+        for i in range(
+            3
+        ):  # An input error of variance s², held for dt, adds s² dt² to its integral.
+            density[D_ORIENTATION + i] += (rate_variance + rate * rate) * dt
+            density[D_VELOCITY + i] += (force_variance + force * force) * dt
+        if self._extension:
+            self._extension.add(since, stamp, before, after, u, density)
+
+    def _replace_stand_in(self) -> None:
+        held, self.gate.confirmed, self._confirmed = self.gate.confirmed, None, False
+        timeline = self._timeline
+        if (
+            held
+            and held.stamp == timeline.end
+            and (old := timeline.input_at(held.stamp)) is not None
+        ):
+            self._rewrite(*self._around(held.stamp)[0], held.stamp, held, old)
+
+    def _around(self, stamp: int) -> list[tuple[int, Imu]]:
+        """Return the stamp and the sample of the last input before a stamp, and of the next one."""
+        entries, index = self._timeline.entries, self._timeline.entries.find(stamp)
+        sides = entries.order[:index][::-1], entries.order[index : entries.count]
+        slots = (next(slot for slot in side if entries.sources[slot] == INPUT) for side in sides)
+        return [
+            (entries.stamps.item(k), read_sample(entries.sample_stamps.item(k), entries.samples[k]))
+            for k in slots
+        ]
+
+    def _rewrite(self, since: int, before: Imu, stamp: int, after: Imu, old: Array) -> None:
+        """Give an interval of the past these samples at its ends."""
+        first, last = (write_sample(imu, np.empty(imu_sample.SIZE)) for imu in (before, after))
+        self._interval(since, stamp, after.stamp, first, last)
+        if self._extension:
+            self._extension.keep(old, self._u)
+        slot, entries = (
+            self._timeline.revise(since, stamp, self._u, self._density),
+            self._timeline.entries,
+        )
+        entries.samples[slot, : imu_sample.SIZE], entries.sample_stamps[slot] = last, after.stamp

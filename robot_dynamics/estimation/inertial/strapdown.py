@@ -5,10 +5,15 @@ p' = v        v' = R (a - b_a) - g e3        R' = R hat(ω - b_ω)        b_a' =
 
 from __future__ import annotations
 
+import math
+
+import numpy as np
+
 from robot_dynamics.core.geometry.matrices import put_column
 from robot_dynamics.core.geometry.rotations import (
     exp,
     multiply,
+    normalize,
     put_quat,
     quat,
     rate,
@@ -17,7 +22,11 @@ from robot_dynamics.core.geometry.rotations import (
 )
 from robot_dynamics.core.geometry.space import Block
 from robot_dynamics.core.geometry.vectors import Vec, add, cross, put, scale, sub, vec
-from robot_dynamics.core.jit import Array, Indices, inline, kernel
+from robot_dynamics.core.jit import Array, inline
+from robot_dynamics.core.records.fields import Matrix
+from robot_dynamics.core.records.record import method
+from robot_dynamics.core.runge_kutta import runge_kutta
+from robot_dynamics.estimation.kalman.correction import Prediction
 from robot_dynamics.estimation.kalman.process_model import propagate
 from robot_dynamics.models import discrete
 from robot_dynamics.models.free_body import (
@@ -63,46 +72,52 @@ class Strapdown(Model):
         self.define(state, inputs, {"gravity": gravity}, _derivative)
 
 
-@kernel
-def predict(
-    functions: Indices,
-    layout: Indices,
-    u: Array,
-    p: Array,
-    density: Array,
-    dt: float,
-    max_step: float,
-    x: Array,
-    P: Array,
-    F: Array,
-    scratch: Array,
-    work: Array,
-) -> None:
-    """Move x and P on by dt [s]. What this does not write of F must be as in the identity.
+class StrapdownPrediction(Prediction):
+    """The prediction of a state that begins with the model's, and has n tangent coordinates.
 
     F has a closed form. Differences would take 30 more steps of the model for each sample.
     """
-    p_before, q_before, v_before = vec(x, POSITION), quat(x, ORIENTATION), vec(x, VELOCITY)
-    q_middle = multiply(q_before, exp(scale(0.5 * dt, sub(vec(u, 0), vec(x, GYRO_BIAS)))))
-    discrete.advance(functions, layout, x[:STATE_SIZE], u, p, dt, max_step, discrete.RK4, work)
-    q_after = quat(x, ORIENTATION)
 
-    # What the specific force has added to a free fall. An error in attitude turns just that.
-    fall = (0.0, 0.0, -p[0] * dt)
-    gained = sub(vec(x, VELOCITY), add(v_before, fall))
-    moved = sub(sub(vec(x, POSITION), p_before), scale(dt, add(v_before, scale(0.5, fall))))
-    for j in range(3):
-        turn, column = rotate(q_before, unit(j)), D_ORIENTATION + j
-        put_column(F, D_POSITION, column, cross(turn, moved))
-        put_column(F, D_ORIENTATION, column, unrotate(q_after, turn))
-        put_column(F, D_VELOCITY, column, cross(turn, gained))
-        F[D_POSITION + j, D_VELOCITY + j] = dt
+    _derivative: int  # The address of the model's.
+    _max_step: float
+    _p: Array
+    _F: Matrix  # The corner in which it differs from the identity.
+    _scratch: Matrix
+    _work: Matrix
 
-        # The error from a bias grows through the step, along its axis in the middle of that.
-        grown, column = scale(-dt, rotate(q_middle, unit(j))), D_GYRO_BIAS + j
-        put_column(F, D_POSITION, column, scale(1.0 / 3.0, cross(grown, moved)))
-        put_column(F, D_ORIENTATION, column, unrotate(q_after, grown))
-        put_column(F, D_VELOCITY, column, scale(0.5, cross(grown, gained)))
-        put_column(F, D_POSITION, _D_ACCELEROMETER_BIAS + j, scale(0.5 * dt, grown))
-        put_column(F, D_VELOCITY, _D_ACCELEROMETER_BIAS + j, grown)
-    propagate(F, P, density, dt, scratch)
+    def __init__(self, model: Model, n: int) -> None:
+        self._derivative = int(model.functions[discrete.DERIVATIVE])
+        self._max_step, self._p = model.max_step, model.p.copy()
+        self._F, self._scratch = np.eye(D_GYRO_BIAS, STATE_SIZE - 1), np.zeros((D_GYRO_BIAS, n))
+        self._work = np.zeros((discrete.WORK_ROWS, STATE_SIZE))
+
+    @method
+    def predict(self, u: Array, density: Array, dt: float, x: Array, P: Matrix) -> None:
+        F, p = self._F, self._p
+        p_before, q_before, v_before = vec(x, POSITION), quat(x, ORIENTATION), vec(x, VELOCITY)
+        q_middle = multiply(q_before, exp(scale(0.5 * dt, sub(vec(u, 0), vec(x, GYRO_BIAS)))))
+        steps, state = max(1, math.ceil(dt / self._max_step - 1e-9)), x[:STATE_SIZE]
+        for _ in range(steps):
+            runge_kutta(self._derivative, state, u, p, dt / steps, self._work)
+            put_quat(x, ORIENTATION, normalize(quat(x, ORIENTATION)))
+        q_after = quat(x, ORIENTATION)
+
+        # What the specific force has added to a free fall. An error in attitude turns just that.
+        fall = (0.0, 0.0, -p[0] * dt)
+        gained = sub(vec(x, VELOCITY), add(v_before, fall))
+        moved = sub(sub(vec(x, POSITION), p_before), scale(dt, add(v_before, scale(0.5, fall))))
+        for j in range(3):
+            turn, column = rotate(q_before, unit(j)), D_ORIENTATION + j
+            put_column(F, D_POSITION, column, cross(turn, moved))
+            put_column(F, D_ORIENTATION, column, unrotate(q_after, turn))
+            put_column(F, D_VELOCITY, column, cross(turn, gained))
+            F[D_POSITION + j, D_VELOCITY + j] = dt
+
+            # The error from a bias grows through the step, along its axis in the step's middle.
+            grown, column = scale(-dt, rotate(q_middle, unit(j))), D_GYRO_BIAS + j
+            put_column(F, D_POSITION, column, scale(1.0 / 3.0, cross(grown, moved)))
+            put_column(F, D_ORIENTATION, column, unrotate(q_after, grown))
+            put_column(F, D_VELOCITY, column, scale(0.5, cross(grown, gained)))
+            put_column(F, D_POSITION, _D_ACCELEROMETER_BIAS + j, scale(0.5 * dt, grown))
+            put_column(F, D_VELOCITY, _D_ACCELEROMETER_BIAS + j, grown)
+        propagate(F, P, density, dt, self._scratch)

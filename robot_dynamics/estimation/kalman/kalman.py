@@ -6,71 +6,12 @@ import functools
 import math
 from typing import Any
 
-import numpy as np
-
-from robot_dynamics.core.geometry import matrices
-from robot_dynamics.core.geometry.space import plus
-from robot_dynamics.core.jit import Array, Indices, kernel
+from robot_dynamics.core.jit import Array
+from robot_dynamics.estimation.kalman.correction import Innovation
 from robot_dynamics.estimation.kalman.process_model import Belief, ProcessModel, make_belief
 from robot_dynamics.sensors.measurement import MeasurementTerm
 
 _MAX_FIRST_NIS = 100.0  # against the prior, of a first sample that may be an outlier
-
-
-@kernel
-def _correct(
-    layout: Indices,
-    x: Array,
-    P: Array,
-    residual: Array,
-    H: Array,
-    R: Array,
-    wide: Array,
-    S: Array,
-    square: Array,
-    column: Array,
-) -> float:
-    """Make x and P the posterior. Return the normalised innovation squared, or NaN on failure."""
-    m, n = H.shape
-    gain_T, R_gain_T, A, scratch = wide[0], wide[1], square[0], square[1]
-
-    # S = H P Hᵀ + R and Kᵀ = S⁻¹ H P.
-    matrices.product(H, P, gain_T)
-    for i in range(m):
-        column[i, 0] = residual[i]
-        for j in range(i + 1):
-            S[i, j] = R[i, j]
-            for k in range(n):
-                S[i, j] += gain_T[i, k] * H[j, k]
-    if not matrices.cholesky(S):
-        return math.nan
-    matrices.solve(S, gain_T)
-    matrices.solve(S, column)
-
-    # Joseph form: P = (I - K H) P (I - K H)ᵀ + K R Kᵀ.
-    for i in range(n):
-        for j in range(n):
-            A[i, j] = 1.0 if i == j else 0.0
-        for k in range(m):
-            for j in range(n):
-                A[i, j] -= gain_T[k, i] * H[k, j]
-    matrices.sandwich(A, P, P, scratch)
-    matrices.product(R, gain_T, R_gain_T)
-    for i in range(n):
-        for j in range(i + 1):
-            for k in range(m):
-                P[i, j] += gain_T[k, i] * R_gain_T[k, j]
-            P[j, i] = P[i, j]
-
-    correction, nis = scratch[0], 0.0
-    for i in range(n):
-        correction[i] = 0.0
-    for k in range(m):
-        nis += residual[k] * column[k, 0]
-        for i in range(n):
-            correction[i] += gain_T[k, i] * residual[k]
-    plus(layout, x, correction, x)
-    return nis
 
 
 class Kalman:
@@ -80,16 +21,15 @@ class Kalman:
     """
 
     def __init__(self, process: ProcessModel) -> None:
-        self.process, self.predict, n = process, process.predict, process.space.tangent_size
-        self._workspace = functools.cache(
-            lambda m: (np.empty((2, m, n)), np.empty((m, m)), np.empty((2, n, n)), np.empty((m, 1)))
-        )
+        self.process, self.predict = process, process.predict
+        self._innovation = functools.cache(functools.partial(Innovation, process.space))
 
     def correct(self, belief: Belief, residual: Array, H: Array, R: Array) -> tuple[Belief, float]:
         """Return the posterior and the NIS of a linearised measurement."""
-        process, x, P = self.process, belief.x.copy(), belief.P.copy()
-        nis = _correct(process.space.layout, x, P, residual, H, R, *self._workspace(len(residual)))
-        return process.after_correction(belief, make_belief((x, P))), nis
+        innovation, x, P = self._innovation(len(residual)), belief.x.copy(), belief.P.copy()
+        innovation.residual[...], innovation.H[...], innovation.R[...] = residual, H, R
+        nis = innovation.correct(x, P)
+        return self.process.after_correction(belief, make_belief((x, P))), nis
 
     def measure(
         self, belief: Belief, term: MeasurementTerm, signal: Any, u: Array

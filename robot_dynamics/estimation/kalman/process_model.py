@@ -44,10 +44,13 @@ def widened(
 
 @kernel
 def propagate(F: Array, P: Array, density: Array, dt: float, scratch: Array) -> None:
-    """Set P = F P Fᵀ + Q. Half of the noise enters before the step, and half after it."""
+    """Set P = F P Fᵀ + Q. Half of the noise enters before the step, and half after it.
+
+    F may be only the corner in which it differs from the identity.
+    """
     for i in range(len(P)):
         P[i, i] += 0.5 * dt * density[i]
-    matrices.sandwich(F, P, P, scratch)
+    matrices.transform(F, P, scratch)
     for i in range(len(P)):
         P[i, i] += 0.5 * dt * density[i]
 
@@ -123,7 +126,7 @@ def _predict(
             middle[i] = 0.5 * (middle[i] + x[i])
         _slopes(functions, layout, targets, sizes, arguments, nu, middle, A, work)
         van_loan.van_loan(A, density, dt / steps, _TOLERANCE, F, Q, squares[3:])
-        matrices.sandwich(F, P, P, A)
+        matrices.transform(F, P, A)
         for i in range(n):
             for j in range(n):
                 P[i, j] += Q[i, j]
@@ -192,6 +195,10 @@ class ProcessModel:
     def widen(self, belief: Belief, term: MeasurementTerm, signal: Any, u: Array) -> Belief:
         """Return the belief that a measurement corrects once the filter has lost track of it."""
         return widened(belief, term, signal, u, _RESET_STD_FACTOR)
+
+    def allow_for(self, belief: Belief, term: MeasurementTerm, signal: Any, u: Array) -> Belief:
+        """Return the belief to report while a sample that may be true is held back."""
+        return widened(belief, term, signal, u)
 
     def linearize(
         self, belief: Belief, term: MeasurementTerm, signal: Any, u: Array

@@ -3,267 +3,225 @@
 from __future__ import annotations
 
 import math
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from operator import attrgetter
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from robot_dynamics.core.jit import Array
-from robot_dynamics.core.signals import SECOND, finite
-from robot_dynamics.estimation.kalman.process_model import Belief, widened
-from robot_dynamics.estimation.outliers import Limits, OutlierGate
+from robot_dynamics.core.records.record import Record, method
+from robot_dynamics.core.rows import copy
+from robot_dynamics.core.signals import SECOND
+from robot_dynamics.estimation.kalman.beliefs import Beliefs
+from robot_dynamics.estimation.kalman.correction import Correction
+from robot_dynamics.estimation.kalman.entries import ACCEPTED, INPUT, NEVER, UNSEEN, Entries, Source
+from robot_dynamics.estimation.kalman.verdicts import Verdicts
 from robot_dynamics.sensors.measurement import MeasurementTerm
 
-_STAMP = attrgetter("stamp")
-_MIN_REJECTIONS = 3  # in a row, before a restart
-_NOISE_FACTOR = 300.0  # of the process noise, from the second rejection in a row
-_MISSED_SAMPLES = 4  # of a rejected sensor, beyond the recovery time, after which it is silent
-_HOLD_FACTOR = 2.0  # times as far out as the NIS gate, from which an abrupt sample is held back
+_FREE_SHARE = 0.1  # of the slots. If forgetting the old entries frees fewer, there will be more.
+_GROWTH = 1.5
 
 
-class Filter(Protocol):
-    """A recursive filter, as `Kalman` describes it. A belief is never changed once made."""
-
-    def predict(self, belief: Any, u: Array, density: Array, dt: float) -> Any: ...
-
-    def measure(self, belief: Any, term: Any, signal: Any, u: Array) -> tuple[Any, float, int]: ...
-
-    def start(self, term: Any, signal: Any, u: Array) -> Any: ...
-
-    def reacquire(self, belief: Any, term: Any, signal: Any, u: Array) -> Any: ...
-
-    def summary(self, belief: Any) -> Belief: ...
-
-
-class _Rejections(NamedTuple):
-    """A run of rejections of one sensor."""
-
-    first: int  # The stamps at its ends.
-    last: int
-    length: int
-
-    def lapsed(self, stamp: int, recovery: int) -> bool:
-        """Tell whether the sensor has fallen silent since. One rejection does not show its rate."""
-        if self.length == 1:
-            return False
-        period = (self.last - self.first) // (self.length - 1)
-        return stamp - self.last > recovery + _MISSED_SAMPLES * period
-
-
-@dataclass(slots=True)
-class _Entry:
-    stamp: int
-    u: Array  # The input since the entry before.
-    density: Array  # The process noise since then.
-    term: MeasurementTerm | None = None
-    signal: Any = None
-    # What the filter makes of it:
-    belief: Any = None
-    rejections: Mapping[MeasurementTerm, _Rejections] = field(default_factory=dict)
-    # For an abrupt sensor: whether its outlier gate has accepted it. None until that has seen it.
-    accepted: bool | None = None
-    reported: bool = False
-
-
-def _rank(entry: _Entry) -> int:
-    return entry.term.rank if entry.term else -1
-
-
-@dataclass(frozen=True)
-class Gate:
-    """The NIS test. If a sensor fails it for `recovery` [ns], the filter restarts."""
-
-    sigmas: float
-    recovery: int
-
-    def limit(self, dimension: int) -> float:
-        """Return the χ² that is as unlikely as `sigmas` of a normal (Wilson-Hilferty)."""
-        k = 2.0 / (9.0 * dimension)
-        return dimension * (1.0 - k + self.sigmas * math.sqrt(k)) ** 3
-
-
-class Timeline:
+class Timeline(Record):
     """Inputs and measurements in the order of their stamps, with the belief after each.
 
-    `report(what, term, stamp)` hears of each rejection and restart once, however often the
-    past is replayed.
+    It keeps those of the last `memory` [ns]. `repeated(channel)` hears of each measurement that it
+    has already.
     """
 
+    entries: Entries
+    beliefs: Beliefs
+    verdicts: Verdicts
+    end: int = NEVER  # The latest stamp.
+    _settled: int  # How many entries have an up-to-date belief.
+
     def __init__(
-        self,
-        core: Filter,
-        gate: Gate,
-        memory: int,
-        report: Callable[[str, MeasurementTerm, int], None],
+        self, beliefs: Beliefs, verdicts: Verdicts, memory: int, repeated: Callable[[str], None]
     ) -> None:
-        self.gate = gate
-        # The end of the last pause. What is rejected then shows that the prediction went wrong.
-        self.resumed: int | None = None
-        self._core, self._memory, self._report = core, memory, report
-        self._entries: list[_Entry] = []
-        self.end: int | None = None  # The latest stamp.
-        self._settled = 0  # How many entries have an up-to-date belief.
-        self._outlier_gates: dict[MeasurementTerm, OutlierGate] = {}
+        self.entries, self.beliefs, self.verdicts = beliefs.entries, beliefs, verdicts
+        self.memory, self._repeated = memory, repeated
+        self.sources: dict[MeasurementTerm, int] = {}  # The number of each, for `reserve`.
 
-    def extend(self, stamp: int, u: Array, density: Array) -> None:
-        """Go on to a later stamp, under this input and process noise."""
-        entries = self._entries
-        if entries and entries[0].stamp < entries[-1].stamp - 2 * self._memory:
-            old = bisect_left(entries, entries[-1].stamp - self._memory, key=_STAMP) - 1
-            old = max(0, min(old, self._settled - 1))
-            del entries[:old]
-            self._settled -= old
-        entries.append(_Entry(stamp, u, density))
+    def add_source(self, name: str, term: MeasurementTerm, correction: Correction | None) -> None:
+        """Get ready for the measurements of a channel."""
+        source, entries = Source(), self.entries
+        source.name, source.term, source.correction = name, term, correction
+        source.rank, source.gated = term.rank, term.gated
+        source.outliers = self.verdicts.outlier_gate(term)
+        self.sources[term] = len(entries.table)
+        entries.table += (source,)
+
+    def clear(self) -> None:
+        """Forget the past, but not the measurements that wait."""
+        self.entries.forget(self.entries.count)
+        self.end, self._settled, self.verdicts.resumed = NEVER, 0, NEVER
+        for source in self.entries.table[INPUT + 1 :]:
+            source.outliers = self.verdicts.outlier_gate(source.term)
+
+    @method
+    def reserve(self, stamp: int, source: int) -> int:
+        """Return the slot of a new entry, which waits for its place. The caller fills it."""
+        entries = self.entries
+        if entries.count + entries.waiting == len(entries.order):
+            self._make_room()
+        slot = entries.order[entries.count + entries.waiting]
+        entries.waiting += 1
+        entries.stamps[slot], entries.sources[slot], entries.screened[slot] = stamp, source, UNSEEN
+        entries.known[slot] = entries.doubted[slot] = entries.reported[slot] = 0
+        return int(slot)
+
+    @method
+    def extend(self, stamp: int, u: Array, density: Array) -> int:
+        """Go on to a later stamp, under this input and flat process noise. Return the slot."""
+        entries, slot = self.entries, self.reserve(stamp, INPUT)
+        if len(u) != entries.inputs.shape[1] or len(density) != entries.noises.shape[1]:
+            self._set_sizes(len(u), len(density))
+        copy(u, entries.inputs[slot])
+        copy(density, entries.noises[slot])
+        self._place(entries.count + entries.waiting - 1, entries.count)
         self.end = stamp
+        return slot
 
-    def insert(self, term: MeasurementTerm, signal: Any) -> bool:
-        """Add a measurement that is no later than `end`. False if it has this one already.
-
-        One from before the beginning is passed over.
-        """
-        entries, stamp = self._entries, signal.stamp
-        if stamp < entries[0].stamp:
-            return True
-        index = len(entries) if stamp == self.end else bisect_right(entries, stamp, key=_STAMP)
-        same = index
-        while same and entries[same := same - 1].stamp == stamp:
-            if entries[same].term is term:
-                return False
-        during = entries[index - 1] if entries[index - 1].stamp == stamp else entries[index]
-        # Those with one stamp have a fixed order too, so that the order of arrival never matters.
-        while entries[index - 1].stamp == stamp and _rank(entries[index - 1]) > term.rank:
-            index -= 1
-        entries.insert(index, _Entry(stamp, during.u, during.density, term, signal))
-        self._settled = min(self._settled, index)
-        return True
+    def insert(self, term: MeasurementTerm, signal: Any) -> None:
+        """Add a measurement. It counts once `end` has reached it, unless it is before the start."""
+        entries, source = self.entries, self.sources[term]
+        slot = self.reserve(signal.stamp, source)
+        if correction := entries.table[source].correction:
+            entries.samples[slot, : correction.size] = correction.sample(signal)
+        else:
+            entries.signals[slot] = signal
 
     def input_at(self, stamp: int) -> Array | None:
         """Return the input that leads up to a stamp, if that is between the beginning and `end`."""
-        index = bisect_left(self._entries, stamp, key=_STAMP)
-        return self._entries[index].u if 0 < index < len(self._entries) else None
+        entries, index = self.entries, self.entries.find(stamp)
+        return entries.inputs[entries.order[index]].copy() if 0 < index < entries.count else None
 
     def before(self, stamp: int) -> int:
         """Return the last stamp before one that has an `input_at`."""
-        return self._entries[bisect_left(self._entries, stamp, key=_STAMP) - 1].stamp
+        entries = self.entries
+        return int(entries.stamps[entries.order[entries.find(stamp) - 1]])
 
-    def revise(self, since: int, stamp: int, u: Array, density: Array) -> None:
-        """Change the input and the noise between two stamps. The second must have an `input_at`."""
-        entries = self._entries
-        first = max(1, bisect_right(entries, since, key=_STAMP))
-        last = bisect_right(entries, stamp, key=_STAMP)
-        for entry in entries[first:last]:
-            entry.u, entry.density = u, density
-        if entries[last - 1].stamp < stamp:
-            entries.insert(last, _Entry(stamp, u, density))
-        self._settled = min(self._settled, first)
+    def revise(self, since: int, stamp: int, u: Array, density: Array) -> int:
+        """Change the input and the noise between two stamps, and return the slot at the second.
 
-    def belief(self) -> Belief | None:
-        """Return the belief at `end`, or None until a measurement has given a start."""
-        entries = self._entries
-        while (index := self._settled) < len(entries):
-            self._settled += 1  # A confirmed jump sets this back.
-            if not index:
-                continue
-            before, entry = entries[index - 1], entries[index]
-            entry.belief, entry.rejections = before.belief, before.rejections
-            if before.belief and entry.stamp > before.stamp:
-                dt = (entry.stamp - before.stamp) / SECOND
-                density = self._inflated_density(entry) if entry.rejections else entry.density
-                entry.belief = self._core.predict(before.belief, entry.u, density, dt)
-            if entry.term:
-                self._measure(entry, entry.term)
-        if not (entries and (last := entries[-1]).belief):
-            return None
-        belief = self._core.summary(last.belief)
-        for term, gate in self._outlier_gates.items():  # A held sample may be true.
-            if term.reacquires and (held := gate.held) and held.stamp == last.stamp:
-                belief = widened(belief, term, held.signal, last.u)
-        return belief
-
-    def _inflated_density(self, entry: _Entry) -> Array:
-        """Forget the runs of rejections that have lapsed, and return the noise for the others."""
-        stamp, recovery = entry.stamp, self.gate.recovery
-        entry.rejections = {
-            k: v for k, v in entry.rejections.items() if not v.lapsed(stamp, recovery)
-        }
-        repeated = any(run.length > 1 for run in entry.rejections.values())
-        return _NOISE_FACTOR * entry.density if repeated else entry.density
-
-    def _measure(self, entry: _Entry, term: MeasurementTerm) -> None:
-        if entry.belief is None:
-            self._start(entry, term)
-            return
-        posterior, nis, dimension = self._core.measure(entry.belief, term, entry.signal, entry.u)
-        limit = self.gate.limit(dimension) if term.gated else math.inf
-        if term.abrupt and not math.isnan(nis):
-            if entry.accepted is None:
-                self._check_jump(entry, term, nis / limit)
-            if nis >= limit:
-                if entry.accepted and term.reacquires:
-                    posterior = self._core.reacquire(entry.belief, term, entry.signal, entry.u)
-                entry.belief = (entry.accepted and posterior) or entry.belief
-                return
-        if nis < limit:
-            entry.belief = posterior
-            if term in entry.rejections:
-                entry.rejections = {k: v for k, v in entry.rejections.items() if k is not term}
-            return
-
-        verdict = "rejected measurements"
-        if math.isnan(nis) and not finite(*self._core.summary(entry.belief)):
-            verdict = "restarts" if self._start(entry, term) else verdict
-        elif term.gated:
-            first, _, count = entry.rejections.get(term, (entry.stamp, entry.stamp, 0))
-            entry.rejections = {
-                **entry.rejections,
-                term: _Rejections(first, entry.stamp, count + 1),
-            }
-            lost = entry.stamp - first >= self.gate.recovery and count + 1 >= _MIN_REJECTIONS
-            lost = lost or entry.stamp == self.resumed
-            if lost and self._start(entry, term, term.reacquires):
-                verdict = "restarts"
-        self._report_once(verdict, entry)
-
-    def _check_jump(self, entry: _Entry, term: MeasurementTerm, excess: float) -> None:
-        """Show the outlier gate a sample whose NIS is `excess` times the limit.
-
-        The gate sees the innovation: its size in limits, and its largest residual.
+        That one must have an `input_at`.
         """
-        if not (gate := self._outlier_gates.get(term)):
-            steps = _HOLD_FACTOR, 0.0
-            limits = Limits(steps, max_rate=(math.inf, term.max_rate), first=steps)
-            gate = self._outlier_gates[term] = OutlierGate(2, limits, self.gate.sigmas)
-        values = np.zeros(2)
-        if excess > _HOLD_FACTOR**2:
-            x = self._core.summary(entry.belief).x
-            residual = term.linearize(entry.signal, x, entry.u)[0]
-            longest = term.max_rate * self.gate.recovery / SECOND
-            values[:] = math.sqrt(min(excess, 1e300)), min(abs(residual).max(), longest)
-        entry.accepted = False
-        accepted, rejected = gate.check(entry, values)
-        gate.last.fill(0.0)  # The correction takes the innovation away.
-        for each in accepted:
-            each.accepted = True
-        if len(accepted) > 1:
-            first = bisect_left(self._entries, accepted[0].stamp, key=_STAMP)
-            self._settled = min(self._settled, first)
-        for _ in range(rejected):
-            self._report("rejected measurements", term, entry.stamp)
+        entries = self.entries
+        slot = entries.order.item(entries.find(stamp))
+        if entries.stamps[slot] != stamp or entries.sources[slot] != INPUT:
+            slot = self.reserve(stamp, INPUT)
+            self._place(entries.count + entries.waiting - 1, entries.find(stamp))
+        first = max(1, entries.find(since + 1))
+        slots = entries.order[first : entries.find(stamp + 1)]
+        entries.inputs[slots], entries.noises[slots] = u, density
+        self._settled = min(self._settled, first)
+        return int(slot)
 
-    def _report_once(self, verdict: str, entry: _Entry) -> None:
-        if entry.term and not entry.reported:
-            entry.reported = True
-            self._report(verdict, entry.term, entry.stamp)
+    @method
+    def settle(self) -> bool:
+        """Bring the beliefs up to `end`. Tell whether `beliefs.last` is now the belief there."""
+        self._insert_waiting()
+        entries, beliefs, verdicts = self.entries, self.beliefs, self.verdicts
+        order, stamps, known, doubted = (
+            entries.order,
+            entries.stamps,
+            entries.known,
+            entries.doubted,
+        )
+        self._settled = max(self._settled, 1)
+        while self._settled < entries.count:
+            before, slot = order[self._settled - 1], order[self._settled]
+            self._settled += 1
+            known[slot], doubted[slot], measures = known[before], 0, entries.sources[slot] != INPUT
+            if not known[slot]:
+                if measures:
+                    verdicts.start(slot, False)
+                continue
+            dt = (stamps[slot] - stamps[before]) / SECOND
+            factor = verdicts.carry(before, slot, dt > 0.0) if doubted[before] else 1.0
+            nis = beliefs.step(before, slot, dt, factor)
+            if not measures:
+                continue
+            source = entries.table[entries.sources[slot]]
+            limit = verdicts.gate.limit(beliefs.dimension) if source.gated else math.inf
+            passes, outliers = nis < limit and not doubted[slot], source.outliers
+            if passes and outliers and entries.screened[slot] == UNSEEN:
+                passes = outliers.passes(stamps[slot])
+                entries.screened[slot] = ACCEPTED if passes else UNSEEN
+            if not passes:
+                self._judge(slot, nis, limit)
+        last = order[entries.count - 1]
+        if not known[last]:
+            return False
+        return verdicts.allow_for_held(last) if verdicts.holding else beliefs.summarize(last)
 
-    def _start(self, entry: _Entry, term: MeasurementTerm, reacquire: bool = False) -> bool:
-        core, belief = self._core, None
-        if reacquire:
-            belief = core.reacquire(entry.belief, term, entry.signal, entry.u)
-        if not belief and term.can_start(entry.signal):
-            belief = core.start(term, entry.signal, entry.u)
-        if belief:
-            entry.belief, entry.rejections = belief, {}
-        return bool(belief)
+    @method
+    def _insert_waiting(self) -> None:
+        """Put each measurement that is no later than `end` in its place."""
+        entries, position = self.entries, self.entries.count
+        order, stamps, sources, table = (
+            entries.order,
+            entries.stamps,
+            entries.sources,
+            entries.table,
+        )
+        while position < entries.count + entries.waiting:
+            slot = order[position]
+            if stamps[slot] > self.end:
+                position += 1
+                continue
+            # Those with one stamp go by rank, so that the order of arrival never matters.
+            index, rank, repeated = entries.count, table[sources[slot]].rank, False
+            during = slot
+            for earlier in range(entries.count - 1, -1, -1):
+                other = order[earlier]
+                if stamps[other] < stamps[slot]:
+                    break
+                during = other
+                repeated |= stamps[other] == stamps[slot] and sources[other] == sources[slot]
+                if stamps[other] > stamps[slot] or table[sources[other]].rank > rank:
+                    index = earlier
+            if repeated or index == 0:
+                entries.waiting -= 1
+                entries.move(position, entries.count + entries.waiting)
+                if repeated:
+                    self._report_repeated(slot)
+            else:
+                copy(entries.inputs[during], entries.inputs[slot])
+                copy(entries.noises[during], entries.noises[slot])
+                self._place(position, index)
+                position += 1
+
+    @method
+    def _place(self, position: int, index: int) -> None:
+        """Make the one that waits at a position of the order the entry at this index."""
+        entries = self.entries
+        entries.move(position, index)
+        entries.count += 1
+        entries.waiting -= 1
+        self._settled = min(self._settled, index)
+
+    def _judge(self, slot: int, nis: float, limit: float) -> None:
+        if (stamp := self.verdicts.judge(slot, nis, limit)) != NEVER:
+            self._settled = min(self._settled, max(1, self.entries.find(stamp)))
+
+    def _report_repeated(self, slot: int) -> None:
+        self._repeated(self.entries.source(slot).name)
+
+    def _set_sizes(self, inputs: int, noises: int) -> None:
+        entries, capacity = self.entries, len(self.entries.order)
+        entries.inputs, entries.noises = np.zeros((capacity, inputs)), np.zeros((capacity, noises))
+
+    def _make_room(self) -> None:
+        """Forget the entries that no measurement can come before any more, or else grow."""
+        entries, old = self.entries, 0
+        if self._settled:
+            horizon = entries.stamps.item(entries.order[self._settled - 1]) - self.memory
+            old = max(0, entries.find(horizon) - 1)
+            while entries.sources[entries.order[old]] != INPUT:
+                old -= 1
+        entries.forget(old)
+        self._settled -= old
+        if old < _FREE_SHARE * len(entries.order):
+            entries.grow(capacity := math.ceil(_GROWTH * len(entries.order)))
+            self.beliefs.grow(capacity)

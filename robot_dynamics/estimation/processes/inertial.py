@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -12,25 +13,36 @@ from robot_dynamics.core.errors import InputError, within
 from robot_dynamics.core.geometry.rotations import heading, put_quat, quat
 from robot_dynamics.core.geometry.vectors import vec
 from robot_dynamics.core.jit import Array
-from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, Channel, Outputs
+from robot_dynamics.core.parts.part import Channel
 from robot_dynamics.core.signals import SECOND, JointState
 from robot_dynamics.estimation.contacts import leg_odometry, state
-from robot_dynamics.estimation.contacts.heading import follow_fix, turned
-from robot_dynamics.estimation.inertial import strapdown
-from robot_dynamics.estimation.inertial.imu_input import ImuInput, Sample, write_input
+from robot_dynamics.estimation.contacts.heading import turned
+from robot_dynamics.estimation.inertial import imu_sample, strapdown
+from robot_dynamics.estimation.inertial.drive import (
+    ImuInbox,
+    InertialDrive,
+    JointInbox,
+    OdometryInbox,
+)
+from robot_dynamics.estimation.inertial.imu_gate import ImuGate
+from robot_dynamics.estimation.inertial.imu_input import ImuInput, imu_mount
 from robot_dynamics.estimation.inertial.joint_filter import JointFilter
 from robot_dynamics.estimation.inertial.rest import RestDetector, RestTerm
+from robot_dynamics.estimation.kalman.beliefs import Beliefs, Filter, Gaussians
+from robot_dynamics.estimation.kalman.correction import Correction
+from robot_dynamics.estimation.kalman.entries import Entries
 from robot_dynamics.estimation.kalman.gaussian_sum import GaussianSum
 from robot_dynamics.estimation.kalman.kalman import Kalman
 from robot_dynamics.estimation.kalman.process_model import Belief, make_belief
-from robot_dynamics.estimation.kalman.timeline import Filter, Timeline
-from robot_dynamics.estimation.processes.odometry import BODY_STDS, OdometryReport
-from robot_dynamics.estimation.processes.process import Process
+from robot_dynamics.estimation.kalman.timeline import Timeline
+from robot_dynamics.estimation.processes.odometry import BODY_STDS, OdometryCorrection
+from robot_dynamics.estimation.processes.process import Drive, Process
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.models.free_body import ORIENTATION
 from robot_dynamics.models.model import Model
-from robot_dynamics.sensors.imu import tilted
+from robot_dynamics.sensors.imu import resting_imu, tilted
 from robot_dynamics.sensors.measurement import MeasurementTerm
+from robot_dynamics.sensors.odometry import FreeBodyOdometryTerm
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
 
 # The error of integration itself, which remains with a perfect IMU [unit/√s].
@@ -51,6 +63,7 @@ class InertialProcess(Process):
     measure a part of the position, the process reports nothing until it has all parts.
     """
 
+    sample_size = imu_sample.SIZE
     joints: JointFilter | None = None
     legs: leg_odometry.LegOdometry | None = None
 
@@ -69,9 +82,8 @@ class InertialProcess(Process):
                 " between them measure position.x, .y and .z. Turn sensors.odom on, or use 'truth'."
             )
         self.from_fixes = "odom" not in channels and not points
-        self._gravity, self._period = robot.parameters.gravity, imu.period / SECOND
-        self._imu = ImuInput(imu.sensor.frame, self._period, settings.history, self._interval)
-        self._report, self.outputs = OdometryReport(), (estimate,)
+        self._gravity, self._period = robot.parameters.gravity, imu.period
+        self._T_BS, self.outputs = imu_mount(imu.sensor.frame), (estimate,)
 
         self.inputs = (imu, encoders) if encoders else (imu,)
         stds, walks = BODY_STDS | (_FIX_STDS if self.from_fixes else {}), _WALKS
@@ -87,11 +99,17 @@ class InertialProcess(Process):
         self._in_parts = self.from_fixes and any(term.reacquires for term in self.terms.values())
         self.restart_stds = _FIX_RESTART_STDS if self.from_fixes else {}
         self._rest_term = RestTerm(self.space, self._gravity)
+        self.corrections: dict[MeasurementTerm, Correction] = {
+            term: OdometryCorrection(self.space)
+            for term in self.terms.values()
+            if type(term) is FreeBodyOdometryTerm
+        }
 
         if not (encoders and "joint_position" in robot.space.blocks):
             self.inputs = (imu,)
             return
         self.joints = JointFilter(encoders.sensor.term(robot, robot.space), robot.joint_names)
+        self._motors = len(robot.joint_names) if robot.multibody else 0
         # The joints come first, so that a controller has them when it updates.
         joints = Channel(JOINT_ESTIMATE, JointState, estimate.period, estimate.delay)
         self.outputs = (joints, estimate)
@@ -99,6 +117,8 @@ class InertialProcess(Process):
             self.legs = leg_odometry.LegOdometry(self, points, self.joints, channels, fixed)
             self.terms[encoders.name] = self.joints.term
             self.updates[self.joints.term] = self.legs.update
+            self.corrections[self.joints.term] = self.legs.correction
+            self.joints.term.abrupt = False  # The joints' own filter has gated them.
             self.warnings = points.warnings((encoders.period + encoders.delay - imu.delay) / SECOND)
             if points.plan:
                 self.inputs += (Channel(points.plan.name, points.plan.signal, repeated=True),)
@@ -118,17 +138,39 @@ class InertialProcess(Process):
             return GaussianSum(Kalman(self), self.legs.alternatives)
         return GaussianSum(Kalman(self), _other_headings) if self.from_fixes else Kalman(self)
 
+    def beliefs(self, core: Filter, entries: Entries) -> Beliefs:
+        if isinstance(core, Kalman):
+            return Gaussians(core, entries, self._prediction, self.prior)
+        beliefs = super().beliefs(core, entries)
+        beliefs.mirror(self.prior)
+        return beliefs
+
+    def drive(self, timeline: Timeline) -> Drive:
+        gate, extension = ImuGate(self.rejected), self.legs.input if self.legs else None
+        self._imu = ImuInput(timeline, gate, self._period, self._gravity, self.density, extension)
+        timeline.add_source("rest", self._rest_term, None)
+        drive = InertialDrive(self, timeline, self._imu)
+        if self._T_BS is None:
+            drive.inboxes["imu"] = ImuInbox(resting_imu(self._gravity), self._imu)
+        if self.joints:
+            drive.inboxes["joint_states"] = JointInbox(self.joints, self._motors, timeline)
+        for name, term in self.terms.items():
+            if isinstance(self.corrections.get(term), OdometryCorrection):
+                drive.inboxes[name] = OdometryInbox(timeline, term)
+        return drive
+
+    @functools.cached_property
+    def _prediction(self) -> strapdown.StrapdownPrediction:
+        return strapdown.StrapdownPrediction(self.model, self.space.tangent_size)
+
     def predict(self, belief: Belief, u: Array, density: Array, dt: float) -> Belief:
-        model, x, P = self.model, belief.x.copy(), belief.P.copy()
-        strapdown.predict(
-            model.functions, model.space.layout, u, model.p, density, dt, model.max_step,
-            x, P, self._F, self._scratch, self._work,
-        )  # fmt: skip
+        x, P = belief.x.copy(), belief.P.copy()
+        self._prediction.predict(u, density, dt, x, P)
         return make_belief((x, P))
 
     def after_correction(self, before: Belief, posterior: Belief) -> Belief:
         if self.legs and self.legs.finds_heading:
-            follow_fix(before.x, posterior.x, self.legs.count, posterior.P)
+            self.legs.follow_fix(before, posterior)
         return posterior
 
     def first_belief(self, term: MeasurementTerm, signal: Any, u: Array) -> Belief:
@@ -149,7 +191,6 @@ class InertialProcess(Process):
         self._started, self._located = False, not self._in_parts
         self._rest = RestDetector()
         self._rest.finished = not self.from_fixes
-        self._imu.reset(self._gravity, self.rejected)
         if self.joints:
             self.joints.reset(self.rejected)
         if self.legs:
@@ -162,7 +203,9 @@ class InertialProcess(Process):
             self.legs.resume(paused=bool(last))
 
     def adapt(self, channel: str, signal: Any) -> Any:
-        return self._imu.at_base(signal) if channel == "imu" else signal
+        if channel == "imu" and self._T_BS is not None:
+            return self._imu.at_base(signal, self._T_BS)
+        return signal
 
     def complete(self, channel: str, signal: Any) -> bool:
         return channel == "imu" or not self.joints or self.joints.term.complete(signal)
@@ -177,52 +220,35 @@ class InertialProcess(Process):
     def screen(self, channel: str, signal: Any) -> list[Any]:
         return [self.joints.take(signal) if self.joints and channel == "joint_states" else signal]
 
-    def extend(self, timeline: Timeline, stamp: int) -> None:
-        if timeline.end is None:
+    def watch(self, timeline: Timeline, stamp: int, begins: bool) -> bool:
+        """Follow a timeline that `begins` or has just begun. Tell whether to go on doing so."""
+        waiting = False
+        if begins:
             self._began = stamp
         if self.legs:
-            self.terms["joint_states"].starts = self.legs.may_start(stamp - self._began)
-        self._imu.extend(timeline, stamp)
+            waiting = not self.legs.may_start(stamp - self._began)
+            self.terms["joint_states"].starts = not waiting
         if not self._rest.finished and (rest := self._rest.update(self._imu.latest, self._started)):
             timeline.insert(self._rest_term, rest)
+        return waiting or not self._rest.finished
 
     def revise(self, timeline: Timeline, signal: Any) -> None:
-        self._imu.revise(timeline, signal)
-
-    def _interval(self, before: Sample, after: Sample, old: Array | None) -> tuple[Array, Array]:
-        u, density = np.empty(self.legs.input_size if self.legs else 6), self.density.copy()
-        write_input(before, after, self._period, u, density)
-        if self.legs:
-            self.legs.add_input(before, after, old, u, density)
-        return u, density
+        self._imu.revise(signal)
 
     def alarm(self, belief: Belief | None) -> str:
         return super().alarm(belief) or "waiting for all of the position" * (not self._located)
 
-    def report(self, stamp: int, belief: Belief | None) -> Outputs:
-        if belief and self.from_fixes:
-            self._prepare_restart(belief)
-        speeds, imu = None, self._imu.latest
-        if belief and self._located:
-            gyro = imu.angular_velocity, imu.angular_velocity_covariance
-            odometry = self._report.known(stamp, belief, *gyro)
-            self._imu.gate.twist = odometry.twist
-            if self.legs:
-                self.legs.widen_pose(belief, odometry.pose_covariance)
-                speeds = self.legs.joint_speeds(stamp, odometry.twist)
-        else:
-            odometry = self._report.unknown(stamp, self.prior)
-        if not self.joints:
-            return [(ODOMETRY_ESTIMATE, odometry)]
-        return [(JOINT_ESTIMATE, self.joints.report(stamp, speeds)), (ODOMETRY_ESTIMATE, odometry)]
+    def locate(self, belief: Belief) -> bool:
+        """Tell whether fixes have shown all of the position by the time of a belief.
 
-    def _prepare_restart(self, belief: Belief) -> None:
-        """Let a later start from a fix keep this attitude, but not the speed."""
+        A later start from a fix will keep its attitude, but not its speed.
+        """
         put_quat(self.prior.x, ORIENTATION, quat(belief.x, ORIENTATION))
         if not self._started:
             self._started, speed = True, self.space.tangent_slices["velocity"]
             self.prior.P[speed, speed] = _RESTART_SPEED_STD**2 * np.eye(3)
         self._located = self._located or belief.P.diagonal()[:3].max() < _LOCATED_STD**2
+        return self._located
 
 
 def _other_headings(guess: Belief) -> list[Belief]:

@@ -12,9 +12,9 @@ from robot_dynamics.actuators import motor
 from robot_dynamics.core.errors import RunError
 from robot_dynamics.core.jit import Array, kernel
 from robot_dynamics.core.signals import Mask
+from robot_dynamics.estimation.kalman.beliefs import Filter
 from robot_dynamics.estimation.kalman.kalman import Kalman
 from robot_dynamics.estimation.kalman.process_model import Belief
-from robot_dynamics.estimation.kalman.timeline import Filter
 from robot_dynamics.estimation.processes.efforts import TIMING_STD, EffortProcess
 from robot_dynamics.multibody.state import sample_masses
 from robot_dynamics.multibody.tree import Tree

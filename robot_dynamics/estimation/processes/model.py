@@ -14,6 +14,7 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, Channel, Outputs
 from robot_dynamics.core.signals import SECOND, JointState
 from robot_dynamics.estimation.inertial.imu_gate import IMPACT, ImuGate
+from robot_dynamics.estimation.kalman.entries import NEVER
 from robot_dynamics.estimation.kalman.process_model import Belief
 from robot_dynamics.estimation.kalman.timeline import Timeline
 from robot_dynamics.estimation.processes.commands import Commands
@@ -119,16 +120,16 @@ class ModelProcess(Process):
 
     def extend(self, timeline: Timeline, stamp: int) -> None:
         for time in self._commands.changes(stamp):
-            if timeline.end is not None and time > timeline.end:
+            if NEVER < timeline.end < time:
                 self._hold(timeline, time)
         self._hold(timeline, stamp)
 
     def _hold(self, timeline: Timeline, stamp: int) -> None:
         """Extend the timeline under the present input."""
         model, commands, density = self.model, self._commands, self.density
-        dt = 0.0 if timeline.end is None else (stamp - timeline.end) / SECOND
+        dt = 0.0 if (end := timeline.end) == NEVER else (stamp - end) / SECOND
         if dt > 0.0 and self.robot_brakes and commands.timed_out:
-            commands.u = model.braking_input(self._x[: model.nx], dt)
+            commands.u = np.array(model.braking_input(self._x[: model.nx], dt), dtype=np.float64)
         if model.free_body:
             if self._impact > 0.0:  # The external force cannot follow an impact exactly.
                 density = density.copy()
@@ -140,7 +141,7 @@ class ModelProcess(Process):
             kick[: len(B)] = _COMMAND_JITTER * np.nan_to_num(B @ (commands.u - self._held))
             density = density + np.outer(kick, kick) / dt
         self._held = commands.u
-        timeline.extend(stamp, commands.u, density)
+        timeline.extend(stamp, commands.u, density.ravel())
 
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
         shown, model = belief or self.prior, self.model
@@ -150,7 +151,7 @@ class ModelProcess(Process):
             return outputs + self._state_report.signals(stamp, shown.x, P, self._commands.u)
         report = self._odometry_report
         odometry = report.known(stamp, belief) if belief else report.unknown(stamp, shown)
-        self._gate.twist = odometry.twist
+        self._gate.twist[:] = odometry.twist
         outputs.append((ODOMETRY_ESTIMATE, odometry))
         if model.joint_names:
             outputs.append((JOINT_ESTIMATE, exact_joints(self._joints, stamp, shown.x)))

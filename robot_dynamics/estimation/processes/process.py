@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -11,32 +11,63 @@ import numpy as np
 from robot_dynamics.core.errors import InputError, within
 from robot_dynamics.core.geometry.space import Block
 from robot_dynamics.core.jit import Array
+from robot_dynamics.core.parts.buffers import SignalBuffer
 from robot_dynamics.core.parts.part import Channel, Outputs
+from robot_dynamics.core.records.record import Record
+from robot_dynamics.estimation.kalman.beliefs import Beliefs, Filter
+from robot_dynamics.estimation.kalman.correction import Correction
+from robot_dynamics.estimation.kalman.entries import Entries
 from robot_dynamics.estimation.kalman.kalman import Kalman
 from robot_dynamics.estimation.kalman.process_model import Belief, ProcessModel
-from robot_dynamics.estimation.kalman.timeline import Filter, Timeline
+from robot_dynamics.estimation.kalman.timeline import Timeline
+from robot_dynamics.estimation.samples.inbox import SampleInbox
 from robot_dynamics.estimation.settings import FilterSettings
 from robot_dynamics.models.model import Model
 from robot_dynamics.sensors.measurement import MeasurementTerm
 
 
-class Process(ProcessModel, ABC):
+class Drive(Record):
+    """A process's share of an update. This one calls the process's own `extend` and `report`.
+
+    A compiled subclass has `inboxes`, by channel, and writes `outputs` in place of `signals`.
+    """
+
+    timeline: Timeline
+    outputs: tuple[SignalBuffer, ...] = ()
+
+    def __init__(self, process: Any, timeline: Timeline) -> None:
+        self.process, self.timeline = process, timeline
+        self.inboxes: dict[str, SampleInbox] = {}
+        self.signals: Outputs = []
+
+    def extend(self, stamp: int) -> None:
+        """Extend the timeline to a later stamp."""
+        self.process.extend(self.timeline, stamp)
+
+    def report(self, stamp: int, known: bool) -> None:
+        """Report the timeline's last belief if that is `known`, or else that there is none."""
+        self.signals = self.process.report(stamp, self.timeline.beliefs.last if known else None)
+
+
+class Process(ProcessModel):
     """A filter's process model, with the channels that drive, correct and report it.
 
     Those are `inputs`, the keys of `terms`, and `outputs`. A subclass's constructor takes the
-    robot's model, its sensors, the estimate's channel and the settings, and calls `assemble`.
+    robot's model, its sensors, the estimate's channel and the settings, and calls `assemble`. The
+    subclass has either `extend` and `report`, or a `drive` of its own.
     """
 
     inputs: tuple[Channel, ...] = ()
     outputs: tuple[Channel, ...]
     terms: dict[str, MeasurementTerm]
+    corrections: Mapping[MeasurementTerm, Correction] = MappingProxyType({})  # The compiled ones.
+    sample_size = 0  # Of the samples that its drive keeps in the timeline.
     density: Array  # The process noise, as `predict` takes it.
     clocks: tuple[str, ...] = ()  # The channels that move time on, if more than the trigger.
     warnings: tuple[str, ...] = ()  # What the user should hear before the start.
     shortest_pause = 0.2  # [s] of silence
     longest_gap = 0.0  # [s] of a pause, after which a fresh start beats a prediction
     robot_brakes = False  # Whether the robot brakes when its commands time out.
-    needs_restart = False  # Set this to have the next update begin a new timeline.
     settings_warning = ""  # Set this to tell the user once of a setting that seems wrong.
     rejected: list[str]  # Add a channel for each sample that a check ahead of the filter rejects.
     restart_stds: Mapping[str, Any] = {}  # By block, the least of a start in mid-run.
@@ -89,12 +120,20 @@ class Process(ProcessModel, ABC):
         """Return the Kalman filter of this process."""
         return Kalman(self)
 
+    def beliefs(self, core: Filter, entries: Entries) -> Beliefs:
+        """Return where a filter of this process keeps its beliefs."""
+        return Beliefs(core, entries, self.density.shape if self.density.ndim == 2 else (-1,))
+
+    def drive(self, timeline: Timeline) -> Drive:
+        """Return its share of each update. A filter asks for this after each `reset`."""
+        return Drive(self, timeline)
+
     def restore_prior(self) -> None:
         """Go back to the prior of time zero. Its arrays are shared, so they change in place."""
         x, P = self.prior
         self._first_prior = self._first_prior or Belief(x.copy(), P.copy())
         x[:], P[:] = self._first_prior
-        self.needs_restart, self.settings_warning, self.rejected = False, "", []
+        self.settings_warning, self.rejected = "", []
 
     def resume(self, last: Belief | None) -> None:
         """Fit the prior to a start in mid-run: after a pause, or in a node that has just joined.
@@ -145,10 +184,10 @@ class Process(ProcessModel, ABC):
         slices = self.space.tangent_slices
         return {name: walks[where] for name, where in slices.items() if walks[where].any()}
 
-    @abstractmethod
     def extend(self, timeline: Timeline, stamp: int) -> None:
         """Extend the timeline to a later stamp."""
+        raise NotImplementedError
 
-    @abstractmethod
     def report(self, stamp: int, belief: Belief | None) -> Outputs:
         """Return a signal for each output."""
+        raise NotImplementedError

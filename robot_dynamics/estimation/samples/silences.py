@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from robot_dynamics.core.parts.part import Channel, Health
@@ -36,13 +36,13 @@ class _Watch:
 
 
 class Silences:
-    """Watches `stamps`, where its owner keeps the stamp of each sensor's last usable sample."""
+    """Watches the sensors. `last(channel)` gives the stamp of one's last usable sample."""
 
     def __init__(
-        self, sensors: Sequence[Channel], stamps: Mapping[str, int], health: Health
+        self, sensors: Sequence[Channel], last: Callable[[str], int | None], health: Health
     ) -> None:
         self._watches = {channel.name: _Watch(channel) for channel in sensors}
-        self._stamps, self._health = stamps, health
+        self._last, self._health = last, health
         self._since: int | None = None  # When the filter began, or came back from a pause.
         self._ahead: dict[str, list[int]] = {}  # Stamps that are ahead of the filter's.
         self.due = 0  # The stamp from which to call `check` again.
@@ -57,7 +57,7 @@ class Silences:
         self.due, self._since = stamp + _CHECK_PERIOD, stamp if self._since is None else self._since
         self._ahead.clear()
         for name, watch in self._watches.items():
-            if (last := self._stamps.get(name)) is not None and last != watch.last:
+            if (last := self._last(name)) is not None and last != watch.last:
                 if watch.last is not None:
                     watch.gaps = (*watch.gaps[-1:], last - watch.last)
                 watch.last = last
@@ -90,7 +90,7 @@ class Silences:
     def _report(self, watch: _Watch, now: int) -> None:
         if not watch.silent:
             name = watch.channel.name
-            watch.silent, watch.last = True, self._stamps.get(name)
+            watch.silent, watch.last = True, self._last(name)
             since = "yet" if watch.last is None else f"since {watch.last / SECOND:.2f} s"
             detail = f"{name}, with no usable sample {since}, was found silent"
             self._health.count(f"silences of {name}", now, detail)
