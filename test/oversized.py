@@ -21,7 +21,7 @@ from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.planning.planar.path_file import read_path
 from robot_dynamics.planning.planar.segments import drivable_segments
-from robot_dynamics.recording.mcap_ending import ENDING
+from robot_dynamics.recording.mcap_records import ENDING
 from robot_dynamics.recording.readers.reading import read_recording
 from robot_dynamics.recording.readers.unpacking import zstd
 from robot_dynamics.results.log import Log

@@ -156,7 +156,7 @@ def test_a_full_disk_loses_the_bag_and_not_the_run(tmp_path):
     run = simulation({"duration": 2.5, "expect": {}})
     run.record(tmp_path)
     run.advance(0.5)
-    (tmp_path / "bag" / ".metadata").symlink_to("/dev/full")
+    (tmp_path / "bag" / ".metadata.yaml").symlink_to("/dev/full")
     run.advance()
     log = run.log()
     assert log.passed and "the bag ends early (No space left on device)" in log.warnings[0]

@@ -25,6 +25,7 @@ UNREADABLE = (ValueError, struct.error)  # What reading raises where the bytes d
 _ENCODING = b"\x00\x01\x00\x00"
 _TIME, _COUNT, _DOUBLE = struct.Struct("<iI"), struct.Struct("<I"), np.dtype("<f8")
 _SECOND, _EMPTY = 10**9, np.empty(0)
+_RECENT = 15  # earlier lists of names that are kept beside the latest
 _AXES: dict[tuple[int, ...], tuple[str, ...]] = {
     (1,): ("",),
     (3,): ("x", "y", "z"),
@@ -47,6 +48,8 @@ def _strings(*texts: str) -> bytes:
 
 class Reader:
     """A message's bytes, and how far they have been read."""
+
+    _recent_lists: ClassVar[tuple[tuple[bytes, tuple[str, ...]], ...]] = ()
 
     def __init__(self, data: bytes) -> None:
         if data[:2] != _ENCODING[:2]:
@@ -73,6 +76,17 @@ class Reader:
         start = self._at + -self._at % 4 + 4
         self._at = start + _COUNT.unpack_from(self._data, start - 4)[0]
         return start
+
+    def texts(self) -> tuple[str, ...]:
+        """Return a list of strings. A topic repeats its names, so recent lists are known whole."""
+        data, start = self._data, self._at + -self._at % 4
+        for encoded, texts in Reader._recent_lists:
+            if data.startswith(encoded, start):
+                self._at = start + len(encoded)
+                return texts
+        texts = tuple([self.text() for _ in range(self.count())])
+        Reader._recent_lists = ((data[start : self._at], texts), *Reader._recent_lists[:_RECENT])
+        return texts
 
     def numbers(self, count: int) -> NDArray[np.float64]:
         start = self._at + (4 - self._at) % 8
@@ -116,7 +130,7 @@ class Strings(Member):
         return _padded(data, 4) + _COUNT.pack(len(texts)) + _strings(*texts)
 
     def read(self, reader: Reader, out: dict[str, Any]) -> None:
-        out[self.name] = tuple([reader.text() for _ in range(reader.count())])
+        out[self.name] = reader.texts()
 
 
 class Duration(Member):

@@ -13,7 +13,7 @@ from typing import Any
 
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.files.yaml_file import read_yaml
-from robot_dynamics.recording.mcap_ending import is_whole, repaired
+from robot_dynamics.recording.mcap_records import is_whole, repaired
 from robot_dynamics.recording.readers.bag_reader import BagReader
 from robot_dynamics.recording.readers.unpacking import unpacked_chunk, unpacked_file
 from robot_dynamics.recording.rosbags_internals import decompressing_with

@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, NamedTuple
 
-from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
+import yaml
 from rosbags.typesys import Stores, get_typestore
 
+from robot_dynamics.core.files.whole import write_whole
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, Health
 from robot_dynamics.core.parts.schedule import Trigger
 from robot_dynamics.core.signals import SECOND, Odometry
 from robot_dynamics.recording.live_inputs import live_inputs
-from robot_dynamics.recording.rosbags_internals import checkpoint
+from robot_dynamics.recording.writers.mcap_writer import McapChannel, McapWriter
 from robot_dynamics.scenario.frames import Frames
 from robot_dynamics.scenario.stack import Stack
 
-_VERSION: Final = 8  # of metadata.yaml: the newest that Humble's ros2 bag reads
+_VERSION = 8  # of metadata.yaml: the newest that Humble's ros2 bag reads
 _STORE = get_typestore(Stores.ROS2_JAZZY)
 _TF_PERIOD = SECOND // 50
+
+
+class _Topic(NamedTuple):
+    channel: McapChannel
+    metadata: dict[str, str]  # Its entry in metadata.yaml.
 
 
 class BagWriter:
@@ -33,7 +41,8 @@ class BagWriter:
         self.channels = {c.name: c for c in every} | stack.channels | live_inputs(stack)
         self._frames_of: dict[str, tuple[str, str]] = {}
         self._tf_triggers: dict[str, Trigger] = defaultdict(lambda: Trigger(_TF_PERIOD))
-        self._writer: Writer | None = None
+        self._file = path / f"{path.name}.mcap"
+        self._writer: McapWriter | None = None
         self._broken = False
 
     def write(self, channel: str, signal: Any, now: int, health: Health) -> None:
@@ -54,39 +63,71 @@ class BagWriter:
     def close(self) -> None:
         """Finish the bag with its index. After that, `write` starts a new one."""
         writer, self._writer = self._writer, None
-        if writer and writer.storage:
-            with suppress(OSError):
-                writer.abort() if self._broken else writer.close()
+        if writer:
+            with suppress(OSError), closing(writer):
+                if not self._broken:
+                    about = yaml.safe_dump(self._flush(writer, yaml.safe_dump))
+                    writer.finish("rosbag2", "serialized_metadata", about)
 
     def _send(self, name: str, kind: str, data: Any, now: int, health: Health) -> None:
         if self._broken:
             return
         try:
             writer = self._writer or self._open()
-            if self._flushes.accepts(now) and self._connections:
-                checkpoint(self._writer, _VERSION)
-            if name not in self._connections:
-                topic = self._remap.get(name) or name
-                topic = topic if topic.startswith("/") else f"{self._root}/{topic}"
-                kind = kind.replace("/", "/msg/")
-                self._connections[name] = writer.add_connection(topic, kind, typestore=_STORE)
-            writer.write(self._connections[name], now, data)
+            if self._flushes.accepts(now) and self._topics:
+                self._flush(writer, json.dumps)  # JSON is YAML too, and far quicker to write.
+            topic = self._topics.get(name) or self._add_topic(writer, name, kind)
+            writer.write(topic.channel, now, data)
         except OSError as error:
             self._broken = True
             health.count("recording stopped", now, f"the bag ends early ({error.strerror})")
             self.close()
 
-    def _open(self) -> Writer:
+    def _open(self) -> McapWriter:
         if self._path.exists():  # The run was reset.
             taken = len(list(self._path.parent.glob(f"{self._path.name}_before_reset_*")))
             self._path.rename(f"{self._path}_before_reset_{taken + 1}")
-        self._connections: dict[str, Any] = {}
+        self._topics: dict[str, _Topic] = {}
         self._flushes = Trigger(SECOND)
         self._tf_triggers.clear()
-        self._writer = Writer(self._path, version=_VERSION, storage_plugin=StoragePlugin.MCAP)
-        self._writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
-        self._writer.open()
+        self._path.mkdir(parents=True)
+        self._writer = McapWriter(self._file)
         return self._writer
+
+    def _add_topic(self, writer: McapWriter, name: str, kind: str) -> _Topic:
+        topic, kind = self._remap.get(name) or name, kind.replace("/", "/msg/")
+        topic = topic if topic.startswith("/") else f"{self._root}/{topic}"
+        channel = writer.add_channel(topic, kind, _STORE.generate_msgdef(kind, ros_version=2)[0])
+        metadata = {
+            "name": topic, "type": kind, "serialization_format": "cdr",
+            "offered_qos_profiles": "", "type_description_hash": _STORE.hash_rihs01(kind),
+        }  # fmt: skip
+        self._topics[name] = _Topic(channel, metadata)
+        return self._topics[name]
+
+    def _flush(self, writer: McapWriter, dump: Callable[[Any], str]) -> dict[str, Any]:
+        """Make the bag whole on disk, and return what its metadata.yaml says."""
+        writer.flush()
+        topics = [
+            {"topic_metadata": topic.metadata, "message_count": topic.channel.count}
+            for topic in self._topics.values()
+        ]
+
+        def span() -> dict[str, Any]:  # Anew each time, or YAML would have an alias.
+            return {
+                "starting_time": {"nanoseconds_since_epoch": int(writer.first)},
+                "duration": {"nanoseconds": int(writer.last - writer.first)},
+                "message_count": sum(topic.channel.count for topic in self._topics.values()),
+            }
+
+        about = {
+            "version": _VERSION, "storage_identifier": "mcap", **span(),
+            "relative_file_paths": [self._file.name], "topics_with_message_count": topics,
+            "files": [{"path": self._file.name, **span()}], "compression_format": "",
+            "compression_mode": "", "custom_data": None, "ros_distro": "rosbags",
+        }  # fmt: skip
+        write_whole(self._path / "metadata.yaml", dump({"rosbag2_bagfile_information": about}))
+        return about
 
 
 def _transform(estimate: Odometry, parent: str, child: str) -> Any:

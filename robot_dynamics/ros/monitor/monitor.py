@@ -35,7 +35,7 @@ from robot_dynamics.view.scene.scene import Scene
 _FINAL_STATUS_TIMEOUT = 2.0  # [s] to wait, once the run is over, for every node's final counts
 # [s] to wait for a stream's last samples; Fast DDS sends lost ones again within 3 s
 _RESEND_TIMEOUT = 4.0
-_M_MMAP_THRESHOLD, _MMAP_BYTES = -3, 128 * 1024  # glibc's option, and its first value [bytes]
+_TRIM_PERIOD = 2.0  # [s]
 
 
 class _RunEnded(Exception):
@@ -72,9 +72,10 @@ def run(host: PartNode, recorder: Recorder, directory: Path, supervised: bool) -
         with contextlib.suppress(AttributeError, OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
-    # Left alone, glibc raises this, and the bag's large buffers then leave holes in the heap.
+    # Left alone, glibc keeps each free page of its heap that a passing buffer has once touched.
     with contextlib.suppress(AttributeError, OSError):
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _MMAP_BYTES)
+        trim = ctypes.CDLL(None).malloc_trim
+        host.every(_TRIM_PERIOD, lambda: trim(ctypes.c_size_t(0)))
 
     with reserved(directory):
         failure = _record(host, recorder, loop, directory)
