@@ -5,6 +5,8 @@ A polygon loses speed at each corner, so a mesh that is round collides as the ex
 
 from __future__ import annotations
 
+import itertools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,13 +37,16 @@ class Revolved(NamedTuple):
         A ring's row ends with the range of slopes s in which it has the greatest radius + s z. A
         surface's row is a plane as a `Hull` has it, in which x stands for the radius.
         """
-        wider, longer = np.diff(self.rings, axis=0).T
-        slopes = np.concatenate(((-np.inf,), -wider / longer, (np.inf,)))
-        normals = np.column_stack((longer, 0.0 * longer, -wider)) / np.hypot(wider, longer)[:, None]
-        offsets = -(normals[:, ::2] * self.rings[1:]).sum(axis=1)
-        ends = [(0.0, 0.0, side, -self.rings[-1, 1]) for side in (-1.0, 1.0)]
-        planes = np.vstack((ends, np.column_stack((normals, offsets))))
-        return np.column_stack((self.rings, slopes[:-1], slopes[1:])), planes
+        rings, slopes = self.rings.tolist(), [-math.inf]
+        planes = [(0.0, 0.0, side, -rings[-1][1]) for side in (-1.0, 1.0)]
+        for (r_below, z_below), (r, z) in itertools.pairwise(rings):
+            wider, longer = r - r_below, z - z_below
+            outward, upward = (side / math.hypot(wider, longer) for side in (longer, -wider))
+            slopes.append(-wider / longer)
+            planes.append((outward, 0.0, upward, -(outward * r + upward * z)))
+        ranges = itertools.pairwise((*slopes, math.inf))
+        rows = [(*ring, *ends) for ring, ends in zip(rings, ranges, strict=True)]
+        return np.array(rows), np.array(planes)
 
 
 def cylinder(radius: float, length: float) -> Revolved:

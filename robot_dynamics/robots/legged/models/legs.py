@@ -6,6 +6,7 @@ a knee about its width. Legs are in the order of `feet.FEET`.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -54,7 +55,7 @@ class Leg:
     def radius(self) -> float:
         return float(self.row[RADIUS])
 
-    @property
+    @functools.cached_property
     def length(self) -> float:
         return float(np.linalg.norm(self.thigh) + np.linalg.norm(self.shin))
 
@@ -72,17 +73,21 @@ class Leg:
         hip = thigh - math.atan2(*self.thigh)
         turns = np.stack((hip, shin - math.atan2(*self.shin) - hip), axis=-1) * self.signs
         lower, upper = self.limits[:, 1:]
-        middle = np.clip(0.0, lower, upper)
+        middle = np.minimum(np.maximum(0.0, lower), upper)
         turns = middle + wrap(turns - middle)
         turns += math.tau * ((turns < lower) * 1.0 - (turns > upper))
         allowed = ((lower <= turns) & (turns <= upper)).all(axis=-1, keepdims=True)
-        return np.where(allowed, np.insert(turns, 0, self.abduction, axis=-1), np.nan)
+        abduction = np.full(allowed.shape, self.abduction)
+        return np.where(allowed, np.concatenate((abduction, turns), axis=-1), np.nan)
 
-    def span(self, knee: int) -> tuple[float, float]:
-        """Return how near and how far straight below the hip the foot's centre can be."""
-        depths = np.linspace(0.0, self.length, 101)
-        found = depths[np.isfinite(self.angles(0.0, depths, knee)[:, 0])]
-        return (found[0], found[-1]) if len(found) else (0.0, 0.0)
+    @functools.cached_property
+    def spans(self) -> dict[int, tuple[float, float]]:
+        """By `knee`, how near and how far straight below the hip the foot's centre can be."""
+        depths, spans = np.linspace(0.0, self.length, 101), {}
+        for knee in (-1, 1):
+            found = depths[np.isfinite(self.angles(0.0, depths, knee)[:, 0])]
+            spans[knee] = (found[0], found[-1]) if len(found) else (0.0, 0.0)
+        return spans
 
 
 def find_legs(tree: Tree, feet: Sequence[str] | None, notices: list[str]) -> list[Leg]:
@@ -124,7 +129,7 @@ def knees_of(legs: Sequence[Leg], given: str | None) -> list[int]:
     """Return which way each knee points: as given, or the way that lets the legs reach furthest."""
 
     def room(name: str) -> float:
-        spans = [leg.span(KNEES[name][i // 2]) for i, leg in enumerate(legs)]
+        spans = [leg.spans[KNEES[name][i // 2]] for i, leg in enumerate(legs)]
         return round(
             min((far - near) / leg.length for (near, far), leg in zip(spans, legs, strict=True)), 1
         )
@@ -179,7 +184,9 @@ def _leg(tree: Tree, chain: list[int], named: str, notices: list[str]) -> Leg:
     abduction = -np.sign(along[0]) * math.atan2(across[2], across[1])
     q[7 + indexes[0]] = abduction = min(
         (abduction + k * math.pi for k in (-1, 0, 1)),
-        key=lambda angle: abs(angle) + 10 * abs(angle - np.clip(angle, *limits[:, 0])),
+        key=lambda angle: (
+            abs(angle) + 10 * abs(angle - min(max(angle, limits[0, 0]), limits[1, 0]))
+        ),
     )
     (_, along), (hip, across), (knee, bend) = axes()
     for joint, direction, wanted in zip(joints, (along, across, bend), (0, 1, 1), strict=True):

@@ -69,7 +69,7 @@ class Quadruped(Urdf):
             raise InputError("every joint of a quadruped needs a motor. Remove this.", "passive")
         self.leg_table = np.array([leg.row for leg in self.legs])
         self._knees = knees_of(self.legs, values.knees)
-        spans = [leg.span(knee) for leg, knee in zip(self.legs, self._knees, strict=True)]
+        spans = [leg.spans[knee] for leg, knee in zip(self.legs, self._knees, strict=True)]
         self._radius = float(np.mean([leg.radius for leg in self.legs]))
         self._shortest = max(near for near, _ in spans) + self._radius
         straightest = _MAX_EXTENSION * min(leg.length for leg in self.legs)
@@ -80,6 +80,8 @@ class Quadruped(Urdf):
         usual = _STANDING_SHARES * self.reach
         for height in [values.standing_height] if values.standing_height else usual:
             self.height, self.standing = height, self._pose(height)
+            self._foot_jacobians = self._standing_jacobians()
+            self.strength = self._strength()
             if self.strength[0] > self.weight:
                 break
         lowest = max(_LYING_SHARE * self.reach, 1.05 * self._shortest)
@@ -87,12 +89,11 @@ class Quadruped(Urdf):
         self.center = self.robot.center_of_mass(self.level(self.standing))
         self.lumped = self._lump()
 
-    @property
-    def strength(self) -> tuple[float, int]:
-        """The vertical force [N] that every standing leg can give, and the joint that limits it."""
+    def _strength(self) -> tuple[float, int]:
+        """Return the vertical force [N] that each standing leg can give, and its limiting joint."""
         q, limits = self.level(self.standing), self.robot.effort_limits
         levers = np.abs([self.robot.jacobian(q, leg.foot)[2, 6:] for leg in self.legs])
-        for row, leg, J in zip(levers, self.legs, self.foot_jacobians(), strict=True):
+        for row, leg, J in zip(levers, self.legs, self._foot_jacobians, strict=True):
             row[leg.joints] = np.abs(J[2])
         forces = limits / np.maximum(levers.max(axis=0), 1e-9)
         return float(forces.min()), int(forces.argmin())
@@ -101,13 +102,13 @@ class Quadruped(Urdf):
     def foot_speeds(self) -> Array:
         """How fast [m/s] the motors can move every standing foot along x, y and z."""
         limits = self.tree.of_joints[[leg.joints for leg in self.legs], at.SPEED]
-        rates = np.abs(np.linalg.inv(self.foot_jacobians())) / limits[:, :, None]
+        rates = np.abs(np.linalg.inv(self._foot_jacobians)) / limits[:, :, None]
         return np.asarray(1.0 / np.maximum(rates.max(axis=(0, 1)), 1e-9))
 
     def contact_points(self, needed: bool) -> QuadrupedFeet:
         return QuadrupedFeet(self.tree, self.leg_table, self.height)
 
-    def foot_jacobians(self) -> Array:
+    def _standing_jacobians(self) -> Array:
         """Return how each standing foot moves with its leg's joints, shape (4, 3, 3)."""
         q, found = self.level(self.standing), []
         for leg, foot in zip(self.legs, self.feet(q), strict=True):
@@ -135,7 +136,7 @@ class Quadruped(Urdf):
         q, c, values = self.level(self.standing), self.center, self.parameters
         feet, turns = self.feet(q), np.zeros((3, self.tree.nv))
         turns[:, :3], turns[:, 3:6] = np.cross(c, np.eye(3)), np.eye(3)
-        for leg, foot, J in zip(self.legs, feet, self.foot_jacobians(), strict=True):
+        for leg, foot, J in zip(self.legs, feet, self._foot_jacobians, strict=True):
             turns[:, np.add(leg.joints, 6)] = np.linalg.solve(J, np.cross(foot - c, np.eye(3)).T).T
         height = c[2] - feet[:, 2].mean() + self._radius
         moments = self.robot.momentum(q, turns)[:, 3:].diagonal()
