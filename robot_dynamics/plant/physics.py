@@ -24,6 +24,7 @@ from robot_dynamics.models.user.classes import LINEAR
 from robot_dynamics.multibody.state import split
 from robot_dynamics.plant import motors
 from robot_dynamics.plant.objects import Objects
+from robot_dynamics.plant.pushes import Push, write_pushes
 from robot_dynamics.plant.settings import Event, PlantSettings, require_felt
 from robot_dynamics.world.collision.solids import Solids
 from robot_dynamics.world.disturbances import GUST, STEADY, Disturbances, begin, still_air
@@ -110,7 +111,7 @@ class Physics(Record):
         """Go back to time zero, without `actors` and observers."""
         self.tick, self.row, self.u, self.actors = 0, 0, np.zeros(self._nominal.nu), ()
         self._observers: list[Callable[[], None]] = []
-        self._pushes: list[tuple[str | None, Array, Array]] = []
+        self._pushes: list[Push] = []
         self._use(self._first_model)
         wind, layout, key = self.settings.wind, self.space.layout, 0
         air = still_air(wind.gust_std, wind.gust_time)
@@ -215,8 +216,8 @@ class Physics(Record):
 
     def push(self, force_W: Array, torque_B: Array, ticks: int, link: str | None = None) -> None:
         """Apply a force [N] and a torque [N·m] for a number of steps, on top of any others."""
-        self._pushes.append(push := (link, force_W, torque_B))
-        self._sum_pushes(link)
+        self._pushes.append(push := Push(link, force_W, torque_B))
+        write_pushes(self.stepper, self._pushes, link)
         self.at(self.tick + ticks, partial(self._end_push, push))
 
     def shift(self, change: Array) -> None:
@@ -292,20 +293,11 @@ class Physics(Record):
         self.stepper = model.stepper(self.dt, self.terrain, self._scene, self._nominal)
         self.p = self.stepper.p[: len(model.p)]
         self.p[self.stepper.slices.get("ground", slice(0))] = self.ground
-        self._sum_pushes(None)
+        write_pushes(self.stepper, self._pushes, None)
 
-    def _sum_pushes(self, ended: str | None) -> None:
-        """Write the pushes that act into p. Sums from zero leave no rounding when one has ended."""
-        for link in (ended, *(push[0] for push in self._pushes)):
-            for total in self.stepper.wrench(link):
-                total[:] = 0.0
-        for link, *wrench in self._pushes:
-            for total, part in zip(self.stepper.wrench(link), wrench, strict=True):
-                total += part[: len(total)]
-
-    def _end_push(self, push: tuple[str | None, Array, Array]) -> None:
+    def _end_push(self, push: Push) -> None:
         self._pushes = [other for other in self._pushes if other is not push]
-        self._sum_pushes(push[0])
+        write_pushes(self.stepper, self._pushes, push.link)
 
     def _apply_event(self, event: Event, model: Model) -> None:
         if model is not self.model:

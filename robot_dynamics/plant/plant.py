@@ -152,8 +152,9 @@ class Plant(Clock):
         try:
             for port in self._model.ports:
                 self.receive(port.name, port.write(0, self._safe_input[port.inputs]), 0)
-            self.update(0)
-            self.update(self.supervisor.ticks * self.tick)
+            end = self.supervisor.ticks * self.tick
+            for now in sorted({*self.ticks(end), end}):
+                self.update(now)
             self.flush()
         except RunError:
             return  # The run itself will report it, with a log.

@@ -173,7 +173,7 @@ class Supervisor(Record):
         waiting[: self._count] = waiting[count:]
         ticks = np.arange(self._judged + 1, self._judged + 1 + count * self.ticks)
         self._judged += len(ticks)
-        time, x = ticks * physics.dt, physics.past_states(ticks)
+        time, x = ticks.astype(np.float64) * physics.dt, physics.past_states(ticks)
         steps = _Steps(time, x, wanted, time >= self.score_after - 1e-9)
 
         self._peaks.add_commands(self.commanded)

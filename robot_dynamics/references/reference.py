@@ -114,23 +114,6 @@ class Reference(ABC):
         """
         return _PythonSetpoint(self)
 
-    def setpoint(self, now: int, x: Array, p: Array) -> tuple[Array, Trajectory | None]:
-        """Return what a robot in state x is scored against, shape (nx + 4,), and any `report`.
-
-        The row has the wanted state, with NaN for what is left open. The body's wanted velocity
-        [m/s] in the world frame and its turn rate [rad/s] follow.
-        """
-        row = np.empty(len(x) + 4)
-        row.fill(np.nan)
-        if not self.pose_only:
-            row[:-4] = self.target(now / SECOND, x, p)
-        if point := self.report(now, x, p) if self.model.body else None:
-            twist = point.velocities[0, 0]
-            row[-4:-1], row[-1] = twist[:3], twist[5]
-            if self.pose_only:
-                row[:7], row[7:13] = point.poses[0, 0], twist
-        return row, point
-
     def check(self, duration: float | None) -> None:  # noqa: B027
         """Add to `warnings` whatever the model cannot do in a run of this length [s]."""
 

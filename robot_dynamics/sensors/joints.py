@@ -96,7 +96,7 @@ class JointSensor(CoordinateSensor):
     """Joint encoders. Their messages add each motor's mean effort since the last sample."""
 
     Settings, kind, topic = JointSettings, "joint_states", "joint_states"  # type: ignore[assignment]
-    sampler = JointSampler
+    sampler = JointSampler  # type: ignore[assignment]
 
     def configure(self) -> None:
         model, s = self.model, self.settings

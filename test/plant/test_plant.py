@@ -202,3 +202,13 @@ def test_a_subclass_that_measures_otherwise_is_sampled_by_its_own_code(tmp_path)
     )
     heard, _ = plant_outputs({"sensors.high": {"type": f"{tmp_path}/high.py:High"}}, 0)
     assert heard["measurements/high"][0].pose[2] == pytest.approx(7, abs=0.1)
+
+
+def test_a_python_sensor_with_a_delay_is_prepared_and_then_runs_from_the_start():
+    overrides = {"sensors.barometer": {"rate": 100, "delay": 0.01, "dropout": 0.3}}
+    plant = stack(overrides).plant
+    plant.prepare()
+    plant.reset()
+    sent = [s for now in plant.ticks(10**9) for name, s in plant.update(now) if name == "pressure"]
+    fresh = plant_outputs(overrides, 1)[0]["pressure"]
+    assert 50 < len(sent) < 90 and [s.pack() for s in sent] == [s.pack() for s in fresh]

@@ -49,7 +49,7 @@ class Samples:
 
     time: Array  # (T, N) [s]
     x: Array  # (T, N, nx)
-    wanted: Array = field(default_factory=lambda: EMPTY)  # (T, N, nx + 4), by `Reference.setpoint`
+    wanted: Array = field(default_factory=lambda: EMPTY)  # (T, N, nx + 4), by `Setpoint.row`
     final: bool = False  # Whether the run ends with the last of them.
 
 
@@ -88,7 +88,7 @@ def previous(values: Array, last: Array) -> Array:
 
 def up_in_body(x: Array) -> Array:
     """Return the world's z axis in the frame of each free body, shape (..., 3)."""
-    return np.stack(unrotate(quat(np.moveaxis(x, -1, 0), ORIENTATION), (0.0, 0.0, 1.0)), axis=-1)
+    return np.array(unrotate(quat(x.T, ORIENTATION), (0.0, 0.0, 1.0))).T.copy()
 
 
 def tilt_cosine(x: Array) -> Array:
