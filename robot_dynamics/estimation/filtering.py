@@ -11,6 +11,7 @@ from robot_dynamics.core.parts.buffers import Updater
 from robot_dynamics.core.parts.part import Channel, Health, Outputs
 from robot_dynamics.core.records.record import method
 from robot_dynamics.core.signals import SECOND, nanoseconds
+from robot_dynamics.estimation.admission import BEGINNING, Admission
 from robot_dynamics.estimation.estimator import Estimator
 from robot_dynamics.estimation.kalman.beliefs import Filter
 from robot_dynamics.estimation.kalman.entries import NEVER, Entries
@@ -18,7 +19,6 @@ from robot_dynamics.estimation.kalman.process_model import Belief
 from robot_dynamics.estimation.kalman.timeline import Timeline
 from robot_dynamics.estimation.kalman.verdicts import Gate, Verdicts
 from robot_dynamics.estimation.processes.process import Drive, Process
-from robot_dynamics.estimation.samples.admission import BEGINNING, Admission
 from robot_dynamics.estimation.samples.assumed import agree_on_noise, assumptions
 from robot_dynamics.estimation.settings import FilterSettings
 from robot_dynamics.models.model import Model

@@ -18,12 +18,6 @@ from robot_dynamics.core.signals import SECOND, JointState
 from robot_dynamics.estimation.contacts import leg_odometry, state
 from robot_dynamics.estimation.contacts.heading import turned
 from robot_dynamics.estimation.inertial import imu_sample, strapdown
-from robot_dynamics.estimation.inertial.drive import (
-    ImuInbox,
-    InertialDrive,
-    JointInbox,
-    OdometryInbox,
-)
 from robot_dynamics.estimation.inertial.imu_gate import ImuGate
 from robot_dynamics.estimation.inertial.imu_input import ImuInput, imu_mount
 from robot_dynamics.estimation.inertial.joint_filter import JointFilter
@@ -35,6 +29,12 @@ from robot_dynamics.estimation.kalman.gaussian_sum import GaussianSum
 from robot_dynamics.estimation.kalman.kalman import Kalman
 from robot_dynamics.estimation.kalman.process_model import Belief, make_belief
 from robot_dynamics.estimation.kalman.timeline import Timeline
+from robot_dynamics.estimation.processes.inertial_drive import (
+    ImuInbox,
+    InertialDrive,
+    JointInbox,
+    OdometryInbox,
+)
 from robot_dynamics.estimation.processes.odometry import BODY_STDS, OdometryCorrection
 from robot_dynamics.estimation.processes.process import Drive, Process
 from robot_dynamics.estimation.settings import EkfSettings
