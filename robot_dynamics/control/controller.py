@@ -59,6 +59,7 @@ class Controller(Part):
     needs_motor_pid: ClassVar[bool] = True  # False if its efforts alone hold its targets.
     trigger: Channel
     inboxes: dict[str, Inbox]
+    updater: ControlLoop
 
     def __init__(
         self, settings: Any, model: Model, reference: Reference, estimate: Channel
@@ -140,20 +141,20 @@ class Controller(Part):
     @property
     def informed_at(self) -> int:
         """The stamp of the last estimate that it could use."""
-        return self.loop.informed_at
+        return self.updater.informed_at
 
     @property
     def informed_state(self) -> Array:
         """The x of that estimate. It is empty until there is one."""
-        return self.loop.x.copy() if self.loop.informed else EMPTY
+        return self.updater.x.copy() if self.updater.informed else EMPTY
 
     @property
     def _stamp(self) -> int:
-        return self.loop.estimate.buffer.stamp
+        return self.updater.estimate.buffer.stamp
 
     def estimated_state(self) -> Array | None:
         """Return the x of the latest estimate, if that can be used."""
-        return self.state_in(self.loop.estimate, self._stamp)
+        return self.state_in(self.updater.estimate, self._stamp)
 
     def state_in(self, estimate: Estimate, now: int) -> Array | None:
         """Return the x that `command` takes. None if nothing is known, or the signal is broken."""
@@ -161,18 +162,18 @@ class Controller(Part):
             return None
         found = estimate.decode(x := np.empty(estimate.size))
         if found == BROKEN:
-            self.loop.drop(now)
+            self.updater.drop(now)
         return x if found == USABLE else None
 
     def reset(self) -> None:
         super().reset()
         self.reference.reset()
         self.p = self.model.p.copy()
-        self.loop, self._joint_estimate = self._new_loop()
-        self.updater, self.inboxes = self.loop, {self.trigger.name: self.loop.estimate}
+        self.updater, self._joint_estimate = self._new_loop()
+        self.inboxes = {self.trigger.name: self.updater.estimate}
         if self._joint_estimate:
             self.inboxes[JOINT_ESTIMATE] = self._joint_estimate
-        self._u = self.loop.command.u  # The last input, which each command overwrites.
+        self._u = self.updater.command.u  # The last input, which each command overwrites.
 
     def _new_loop(self) -> tuple[ControlLoop, JointEstimate | None]:
         joints = JointEstimate(self.model.joint_names) if self._needs_joints else None
@@ -185,7 +186,7 @@ class Controller(Part):
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
         if channel == self.trigger.name:
-            self.loop.estimate.receive(signal, now)
+            self.updater.estimate.receive(signal, now)
         elif channel == JOINT_ESTIMATE:
             if self._joint_estimate:
                 self._joint_estimate.receive(signal, now)
@@ -211,7 +212,7 @@ class CompiledController(Controller):
 
     @abstractmethod
     def make_law(self) -> ControlLaw:
-        """Return a new law. `reset` calls this once `loop`, `p` and the reference are ready."""
+        """Return a new law. `reset` calls this once `updater`, `p` and the reference are ready."""
 
     def prepare(self) -> None:
         super().prepare()
@@ -222,11 +223,11 @@ class CompiledController(Controller):
     def reset(self) -> None:
         super().reset()
         self.law, self._asked = self.make_law(), Command(self.model, type(self).__name__)
-        self.loop.use(self.law, type(self).command is CompiledController.command)
+        self.updater.use(self.law, type(self).command is CompiledController.command)
 
     def command(self, t: float, x: Array) -> Array | dict[str, Array]:
         x = np.array(x, dtype=np.float64)
-        if x.shape != self.loop.x.shape:
-            raise RunError(f"x has shape {x.shape}; {self.name} takes {len(self.loop.x)} numbers")
+        if x.shape != (size := len(self.updater.x),):
+            raise RunError(f"x has shape {x.shape}; {self.name} takes {size} numbers")
         self.law.command(float(t), x, self._asked)
         return self._asked.get()

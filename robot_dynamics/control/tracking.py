@@ -100,7 +100,7 @@ class Tracking(Controller):
     def reset(self) -> None:
         super().reset()
         self._state: Array | None = None
-        odometry = self.loop.estimate.buffer
+        odometry = self.updater.estimate.buffer
         self._t = 0.0
         self._corrections = Corrections(odometry if isinstance(odometry, OdometryBuffer) else None)
 

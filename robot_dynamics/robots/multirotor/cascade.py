@@ -141,7 +141,7 @@ class Cascade(CompiledController):
         gains.lead = self._lag + 0.5 * dt
 
     def make_law(self) -> CascadeLaw:
-        odometry = self.loop.estimate.buffer
+        odometry = self.updater.estimate.buffer
         assert isinstance(odometry, OdometryBuffer)
         outer_period = round(SECOND / self.settings.position_rate)
         return CascadeLaw(self.reference, self._gains, odometry, outer_period)
