@@ -28,7 +28,7 @@ _SLACK_RHO = 1e-4  # while none is
 _TOLERANCE, _ZERO_DUAL = 2e-4, 1e-10
 _SLACK_ITERATIONS, _ITERATIONS = 4, 21  # between two scalings, each of which factorises
 _GROWTH, _MAX_GROWTH = 3.0, 10.0  # of the active rows' penalty, each time that a solve goes on
-_RELAXATION = 1.2  # From a good start, the usual 1.6 overshoots and takes twice the iterations.
+_RELAXATION = 1.0  # From a good start, the usual 1.6 only overshoots.
 _CHECK_INTERVAL = 3  # A check for convergence costs about as much as an iteration.
 
 
@@ -39,8 +39,9 @@ class ScaledSolver(Solver):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(
-            problem, scaling=0, rho=_RHO, adaptive_rho=False, check_dualgap=False,
-            eps_abs=_TOLERANCE, eps_rel=_TOLERANCE, eps_prim_inf=1e-15, eps_dual_inf=1e-15,
+            problem, scaling=0, rho=_RHO, alpha=_RELAXATION, adaptive_rho=False,
+            check_dualgap=False, eps_abs=_TOLERANCE, eps_rel=_TOLERANCE,
+            eps_prim_inf=1e-15, eps_dual_inf=1e-15,  # Small rows could pass for infeasible ones.
         )  # fmt: skip
 
     @method
@@ -48,7 +49,6 @@ class ScaledSolver(Solver):
         growth = 1.0
         is_slack = not self._scale_rows(growth)
         while self._hand_over():
-            self._alpha[0] = 1.0 if is_slack else _RELAXATION
             self._check_termination[0] = 1 if is_slack else _CHECK_INTERVAL
             status = self._iterate(_SLACK_ITERATIONS if is_slack else _ITERATIONS)
             growth = min(growth * _GROWTH, _MAX_GROWTH)

@@ -171,7 +171,8 @@ def test_the_quadruped_follows_cmd_vel_and_gait_and_stops_in_silence(run, probe,
     probe.until(bounding_along)
     probe.until(lambda: diagnosed(diagnostics, "quadruped_mpc", "refused gaits") == 1)
     probe.until(lambda: swinging() == [False] * 4 and abs(truth[-1].twist.twist.linear.x) < 0.05)
-    assert probe.set_parameter("quadruped_mpc", "controller.max_iterations", 1).successful
+    for key, value in (("friction_margin", 1e-6), ("max_iterations", 1)):  # Too few for that.
+        assert probe.set_parameter("quadruped_mpc", f"controller.{key}", value).successful
     probe.until(lambda: diagnosed(diagnostics, "quadruped_mpc", "updates without a plan"))
     assert program.interrupt().log().passed
 

@@ -6,10 +6,12 @@ foothold and the time of its touchdown there. A foot swings until that time, and
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from robot_dynamics.core.geometry.space import Block
-from robot_dynamics.core.jit import Array, inline
+from robot_dynamics.core.jit import Array, Indices, inline
 from robot_dynamics.core.signals import (
     EMPTY,
     SECOND,
@@ -39,6 +41,10 @@ FOOTING = "footing"
 FOOTING_NAMES = (*AXES, "ground.height", "ground.slope.x", "ground.slope.y")
 GROUND, SLOPE = 12, 13
 
+# Signals are copies of blank ones. A node's caches are cold, and `copy` and `put` run little code.
+_NO_WRENCHES = np.zeros((len(FEET), 6))
+_FORCE_PLACES = np.arange(_NO_WRENCHES.size).reshape(-1, 6)[:, :3].ravel()
+
 
 @inline
 def ground_under(plane: Array, position: Array) -> float:
@@ -56,9 +62,11 @@ def _read_forces(forces: Wrenches) -> Array | None:
 
 
 def _write_forces(stamp: int, values: Array) -> Wrenches:
-    *forces, active = values.tolist()
-    rows = [(*forces[i : i + 3], 0.0, 0.0, 0.0) for i in range(0, 12, 3)]
-    return Wrenches(stamp, FEET, np.array(rows) if active else EMPTY)
+    if not values.item(ACTIVE):
+        return Wrenches(stamp, FEET, EMPTY)
+    wrenches = _NO_WRENCHES.copy()
+    wrenches.put(_FORCE_PLACES, values)
+    return Wrenches(stamp, FEET, wrenches)
 
 
 def _read_plan(plan: Trajectory) -> Array | None:
@@ -83,13 +91,24 @@ def _read_plan(plan: Trajectory) -> Array | None:
     return np.array(footholds + touchdowns)
 
 
+@functools.cache
+def _blank_plan(landings: tuple[int, ...], count: int) -> tuple[Array, Array, Indices]:
+    """Return so many points' poses and velocities, for the point at which each foot lands.
+
+    The places of the positions, which are left at zero, follow.
+    """
+    poses, velocities = np.zeros((count, len(FEET), 7)), np.zeros((count, len(FEET), 6))
+    poses[:, :, 6], velocities[:, :, 2] = 1.0, np.arange(count)[:, None] < landings
+    return poses, velocities, np.arange(poses.size).reshape(-1, 7)[:, :3].ravel()
+
+
 def _write_plan(stamp: int, values: Array) -> Trajectory:
-    landings = [max(0, nanoseconds(t) - stamp) for t in values[12:].tolist()]
+    landings = [max(0, nanoseconds(t) - stamp) for t in values[len(AXES) :].tolist()]
     times = tuple(sorted({0, *landings}))
-    poses, velocities = np.zeros((len(times), 4, 7)), np.zeros((len(times), 4, 6))
-    poses[:, :, :3], poses[:, :, 6] = values[:12].reshape(4, 3), 1.0
-    velocities[:, :, 2] = [[time < landing for landing in landings] for time in times]
-    return Trajectory(stamp, FEET, times, poses, velocities, EMPTY)
+    poses, velocities, places = _blank_plan(tuple(map(times.index, landings)), len(times))
+    poses = poses.copy()
+    poses.put(places, values[: len(AXES)])  # It repeats them for each point.
+    return Trajectory(stamp, FEET, times, poses, velocities.copy(), EMPTY)
 
 
 PORTS = (
