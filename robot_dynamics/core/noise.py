@@ -64,6 +64,11 @@ def fill_normal(key: Any, out: Array) -> None:
             out[i + 1] = second
 
 
+@inline
+def _share(key: Any, i: int) -> float:
+    return float((mixed(key, i) >> np.uint64(11)) / 2.0**53)
+
+
 @kernel
 def _draw(keys: Keys, source: int, indexes: Indices, uniform: bool, out: Array) -> None:
     """Rows are drawn in full groups, so each meets the same vectorised code wherever it is."""
@@ -72,15 +77,16 @@ def _draw(keys: Keys, source: int, indexes: Indices, uniform: bool, out: Array) 
         group, at, rows = keys[first:], indexes[first:], out[first : first + _GROUP]
         for n in range(_GROUP):
             own[0, n] = mixed(mixed(group[n], source), at[n]) if n < len(rows) else _LOW
-        for i in range(width):
+        for i in range(0, width, 2):
             if uniform:
                 for n in range(_GROUP):
-                    pairs[i % 2, n] = (mixed(own[0, n], i) >> np.uint64(11)) / 2.0**53
-            elif i % 2 == 0:
+                    pairs[0, n], pairs[1, n] = _share(own[0, n], i), _share(own[0, n], i + 1)
+            else:
                 for n in range(_GROUP):
                     pairs[0, n], pairs[1, n] = normal_pair(own[0, n], i)
+            second = min(i + 1, width - 1)  # In a row of odd width, the first overwrites it.
             for n in range(len(rows)):
-                rows[n, i] = pairs[i % 2, n]
+                rows[n, second], rows[n, i] = pairs[1, n], pairs[0, n]
     release(own)
     release(pairs)
 

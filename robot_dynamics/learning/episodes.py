@@ -43,13 +43,15 @@ def _conclude(
     ticks: Indices, diverged: Mask, observations: Array, rewards: Array, terminated: Mask
 ) -> None:
     """End the episodes that have diverged. A step that only starts one gives no reward or end."""
-    for n in range(len(ticks)):
-        if ticks[n] == 0:
-            rewards[n], terminated[n] = 0.0, False
-        elif diverged[n]:
-            rewards[n], terminated[n] = 0.0, True
-            for i in range(observations.shape[1]):
-                observations[n, i] = 0.0
+    found = False
+    for n in range(len(ticks)):  # Without a branch, it vectorises.
+        running, reward = ticks[n] > 0, rewards[n]
+        rewards[n] = reward if running & (not diverged[n]) else 0.0
+        terminated[n] = running & (terminated[n] | diverged[n])
+        found |= diverged[n]
+    for n in range(len(ticks) if found else 0):
+        for i in range(observations.shape[1] if diverged[n] else 0):
+            observations[n, i] = 0.0
 
 
 class Episodes:
@@ -80,11 +82,13 @@ class Episodes:
             raise InputError(problem, "max_episode_steps")
         robot = plant_of(scenario, overrides)
         self.batch = batch = Batch(robot, count, method=method, **options)
+        self._count = len(batch)
         self._steps = round(period_of(rate, robot.scenario.plant.rate, "rate") / 1e9 / batch.dt)
         self.dt = self._steps * batch.dt
         longest = math.ceil((robot.scenario.duration or DEFAULT_DURATION) / self.dt - 1e-9)
         longest = int(limit) if limit and limit > 0 else longest
-        self._last_tick = math.inf if limit == -1 else longest * self._steps
+        never = np.iinfo(np.int64).max  # NumPy compares ticks faster with an integer.
+        self._last_tick = never if limit == -1 else min(longest * self._steps, never)
         self._stride = sample_ticks(robot.scenario.plant.rate, self._steps)
         self._scale_actions(robot, action or robot.family.default_action)
         with within("randomize"):
@@ -113,7 +117,7 @@ class Episodes:
 
         The copies in `restart` begin an episode instead, and give its first observation.
         """
-        batch, shape = self.batch, (len(self.batch), self.action_size)
+        batch, shape = self.batch, (self._count, self.action_size)
         given = np.asarray(actions, dtype=np.float64, order="C")
         if given.shape != shape:
             raise InputError(f"the actions have shape {given.shape}; pass {shape}.")
@@ -159,7 +163,7 @@ class Episodes:
             allowed |= {LostReference.kind}
         if self._last_tick * self.batch.dt < context.criteria.after:  # It counts only from then.
             allowed |= {LostReference.kind}
-        context = replace(context, count=len(self.batch), dt=self._stride * self.batch.dt)
+        context = replace(context, count=self._count, dt=self._stride * self.batch.dt)
         return [d for d in robot.family.detectors(context) if d.kind not in allowed]
 
     def _failed(self, detector: Detector) -> Mask:
@@ -175,10 +179,8 @@ class Episodes:
 
     def _per_copy(self, values: Any, name: str, kind: Any) -> Any:
         found = np.array(values, dtype=kind)
-        if found.shape != (len(self.batch),):
-            problem = (
-                f"it returned shape {found.shape}; return one value a copy, ({len(self.batch)},)."
-            )
+        if found.shape != (self._count,):
+            problem = f"it returned shape {found.shape}; return one value a copy, ({self._count},)."
             raise InputError(problem, name)
         return found
 

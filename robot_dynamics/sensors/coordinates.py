@@ -52,6 +52,9 @@ class Selection(StateSpace):
             raise InputError(f"this names {name} twice. Name it once.")
         super().__init__(blocks)
         self.indices = np.array([whole.names.index(name) for name in self.names])
+        run = slice(self.indices[0], self.indices[-1] + 1) if self.size else slice(0)
+        # NumPy copies a slice several times faster than the same columns by index.
+        self.columns = run if whole.names[run] == self.names else self.indices
         self.tangent_indices = [whole.tangent_names.index(name) for name in self.tangent_names]
 
 
@@ -97,7 +100,7 @@ class CoordinateSensor(Sensor):
         self.position_std = float(self.std[placed].max(initial=0.0))
 
     def measure(self, states: States) -> Array:
-        return states.x.take(self.space.indices, axis=1)
+        return states.x[:, self.space.columns].copy()
 
     def term(self, model: Model, space: StateSpace) -> CoordinateTerm:
         return CoordinateTerm(self, model, space)

@@ -9,6 +9,7 @@ import numpy as np
 from robot_dynamics.core.geometry.rotations import exp, multiply, normalize, put_quat, quat
 from robot_dynamics.core.geometry.space import ROTATION
 from robot_dynamics.core.jit import Array, Indices, inline, kernel
+from robot_dynamics.core.lanes import release, scratch, table
 from robot_dynamics.core.noise import draw, key_of
 from robot_dynamics.core.parts.buffers import SignalBuffer
 from robot_dynamics.core.records.fields import Matrix
@@ -17,6 +18,7 @@ from robot_dynamics.models.frames import odometry_at
 from robot_dynamics.models.model import Model
 from robot_dynamics.sensors.states import States
 
+_GROUP = 32  # rows whose white noise is added at once
 _CHUNK = 256  # rows that `Noise` draws at once
 
 
@@ -30,11 +32,31 @@ def _error(scales: Array, root_dt: float, noise: Array, biases: Array, k: int, i
     return error
 
 
+@inline
+def _add_white_noise(std: Array, noise: Array, values: Array) -> None:
+    """Rows are taken several at a time, as one long row, so that the loop vectorises."""
+    width, group = len(std), min(len(values), _GROUP)
+    stds = scratch(0.0, group, width)
+    for k in range(group):
+        for i in range(width):
+            stds[k, i] = std[i]
+    for first in range(0, len(values), _GROUP):
+        size, at = width * min(group, len(values) - first), width * first
+        out, normals = table(values, at, 1, size), table(noise, at, 1, size)
+        long_std = table(stds, 0, 1, size)
+        for i in range(size):
+            out[0, i] += long_std[0, i] * normals[0, i]
+    release(stds)
+
+
 @kernel
 def add_errors(
     layout: Indices, scales: Array, dt: float, noise: Array, biases: Array, values: Array
 ) -> None:
     """Add white noise and any bias to each row of values, and let the bias drift for dt [s]."""
+    if len(scales) == 1 and scales.shape[1] == values.shape[1]:  # No bias and no rotation.
+        _add_white_noise(scales[0], noise, values)
+        return
     root_dt = math.sqrt(dt)
     for run in range(len(layout)):
         at, first, size = layout[run, 1], layout[run, 2], layout[run, 3]

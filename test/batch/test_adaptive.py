@@ -6,8 +6,10 @@ from helpers import ROOT, robot
 from scipy.linalg import expm
 
 import robot_dynamics as rd
+from robot_dynamics.simulation.batch.adaptive import AdaptiveCopies
 
-OTHERS = ["pendulum", "acrobot", "rigid_body", "dubins", "dynamic_bicycle"]
+OTHERS = ["pendulum", "acrobot", "rigid_body", "dubins", "kinematic_bicycle"]
+CRAZYFLIE = {"model.preset": "crazyflie"}  # Its motors are slow enough for long steps.
 
 
 def test_the_registered_swing_up_stays_within_1e_4_of_its_plant():
@@ -41,7 +43,8 @@ def test_the_registered_swing_up_stays_within_1e_4_of_its_plant():
     ],
 )
 def test_any_equations_stay_within_1e_4_of_the_plants_steps(name):
-    model, random, count = rd.model(name), np.random.default_rng(0), 2000
+    model = rd.model(name, **({"preset": "crazyflie"} if name == "quadrotor" else {}))
+    random, count = np.random.default_rng(0), 2000
     batch = rd.Batch(model, count, {"ground": None}, method="adaptive")
     scatter = np.geomspace(0.1, 10, count)[:, None]
     offsets = scatter * random.normal(size=(count, model.space.tangent_size))
@@ -50,15 +53,21 @@ def test_any_equations_stay_within_1e_4_of_the_plants_steps(name):
     us = np.clip(us, *model.input_limits)
     wanted = model.rollout(x0, np.repeat(us[:, None], 20, axis=1), 1e-3, "rk4")[:, -1]
     errors = abs(batch.step(us, 20) - wanted) / np.maximum(abs(model.typical_state()), 1)
-    assert errors.max() < 1e-4
+    assert errors.max() < 1e-4 and isinstance(batch.copies, AdaptiveCopies)
 
 
 def test_a_landing_comes_in_the_plants_own_step():
-    falling = {"initial": {"position": [0, 0, 1], "velocity": [3, 0, -4]}}
+    falling = CRAZYFLIE | {"initial": {"position": [0, 0, 1], "velocity": [3, 0, -4]}}
     exact, batch = (rd.Batch("quadrotor_hover", 40, falling, method=m) for m in ("rk4", "adaptive"))
     exact.x[:, 2] = batch.x[:, 2] = np.linspace(0.01, 0.15, 40)
     batch.step(steps=40), exact.step(steps=40)
     assert (exact.x[:, 2] == 0).all() and batch.x[:, :3] == pytest.approx(exact.x[:, :3], abs=3e-3)
+
+
+def test_a_model_that_is_too_fast_for_long_steps_takes_the_plants():
+    """A Hummingbird's motors lag by 5 ms."""
+    exact, batch = (rd.Batch("quadrotor_hover", 2, method=m) for m in ("rk4", "adaptive"))
+    assert np.array_equal(batch.step([8, 0.01, 0, 0], 20), exact.step([8, 0.01, 0, 0], 20))
 
 
 def assert_covariance(samples, wanted):
@@ -81,7 +90,7 @@ def test_process_noise_has_van_loans_covariance_with_each_copys_parameters(steps
 def test_noise_on_a_rotation_is_in_the_bodys_axes():
     noise = {"plant.process_noise": {"orientation": [0.1, 0.02, 0.05]}}
     start = {"initial": {"position": [0, 0, 5], "orientation": [0.5, -1, 2]}}
-    batch = rd.Batch("quadrotor_hover", 20_000, noise | start, method="adaptive")
+    batch = rd.Batch("quadrotor_hover", 20_000, CRAZYFLIE | noise | start, method="adaptive")
     x0 = batch.x[0].copy()
     turns = batch.model.space.minus(batch.step(batch.model.typical_input(), 20), x0)[:, 3:6]
     assert_covariance(turns, 0.02 * np.diag([0.1, 0.02, 0.05]) ** 2)

@@ -133,6 +133,15 @@ def test_the_reward_and_the_end_can_be_replaced_and_parameters_vary():
     assert terminated.all() and 10 < masses.min() < 10.5 and 19.5 < masses.max() < 20.1
 
 
+def test_a_copy_of_an_environment_is_the_same_among_many():
+    many, one = gymnasium.make_vec(SWING_UP, 77), gymnasium.make_vec(SWING_UP, 1)
+    many.reset(seed=0), one.reset(seed=41)
+    for actions in np.random.default_rng(0).uniform(-0.5, 1, (150, 77, 1)):
+        for rows, row in zip(many.step(actions)[:4], one.step(actions[41:42])[:4], strict=True):
+            assert np.array_equal(rows[41], row[0])
+    assert one.batch.copies.episodes[0] > 2
+
+
 def test_a_nan_action_ends_only_its_own_episode():
     envs = gymnasium.make_vec("robot_dynamics/QuadrotorHover-v0", 3)
     envs.reset(seed=0)

@@ -33,17 +33,17 @@ class CartPoleParameters(MechanismParameters):
 def _derivative(x: Array, u: Array, p: Any) -> tuple[float, ...]:
     angle, speed, rate = x[1], x[2], x[3]
     moment = 0.5 * p.pole_mass * p.pole_length
-    mass, inertia = p.cart_mass + p.pole_mass, p.pole_mass * p.pole_length**2 / 3.0
+    mass, inertia = p.cart_mass + p.pole_mass, 2.0 / 3.0 * moment * p.pole_length
     cosine, sine = cosine_sine(angle)  # Unlike math's, it vectorises in a batch.
     coupling = moment * cosine
     force = u[0] - p.damping[0] * speed + moment * sine * rate * rate
     torque = -p.damping[1] * rate - moment * p.gravity * sine
-    determinant = mass * inertia - coupling * coupling
+    inverse = 1.0 / (mass * inertia - coupling * coupling)  # of the mass matrix's determinant
     return (
         speed,
         rate,
-        (inertia * force - coupling * torque) / determinant,
-        (mass * torque - coupling * force) / determinant,
+        (inertia * force - coupling * torque) * inverse,
+        (mass * torque - coupling * force) * inverse,
     )
 
 

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-import functools
+import math
 
-import numpy as np
-
+from robot_dynamics.core.jit import kernel
 from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.robots.family import Family
+
+
+@kernel
+def _mark_at_limits(xs: Array, limits: Array, found: Mask) -> None:
+    for i in range(limits.shape[1]):
+        low, high = limits[0, i], limits[1, i]
+        for n in range(len(xs) if math.isfinite(high) else 0):
+            found[n] |= (xs[n, i] <= low) | (xs[n, i] >= high)
 
 
 class Mechanisms(Family):
@@ -16,13 +23,5 @@ class Mechanisms(Family):
     def terminal(self, xs: Array, ground: float) -> Mask:
         """A cart has reached the end of its rail."""
         found = super().terminal(xs, ground)
-        for i, low, high in self._rails:
-            position = xs[:, i]
-            found |= (position <= low) | (position >= high)
+        _mark_at_limits(xs, self.model.state_limits, found)
         return found
-
-    @functools.cached_property
-    def _rails(self) -> list[tuple[int, float, float]]:
-        """Each coordinate that has limits, with its lowest and highest value."""
-        low, high = self.model.state_limits
-        return [(i, low[i], high[i]) for i in np.flatnonzero(np.isfinite(high)).tolist()]

@@ -7,7 +7,8 @@ whole number of the plant's, so none is shorter than those.
 Over an interval, white process noise is replaced by its projection on the first two Legendre
 polynomials: a random constant and a random ramp that add to x'. The equations carry those to the
 other coordinates, at each copy's own state and parameters. The covariance is exact for a double
-integrator, and right to second order in the interval for any model.
+integrator, and right to second order in the interval for any model. The constant is normal. The
+ramp sums to zero over the interval and only its variance matters, so it is uniform, which is cheap.
 """
 
 from __future__ import annotations
@@ -23,12 +24,15 @@ from robot_dynamics.core.jit import Array, Indices, call, inline, threaded
 from robot_dynamics.core.lanes import WIDTH, floats, release, scratch, table, zero_lanes
 from robot_dynamics.core.noise import Keys, mixed, normal_pair
 from robot_dynamics.models import discrete, process_noise
+from robot_dynamics.models.model import Model
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.simulation.batch.smooth import Rows, SmoothCopies, load
 from robot_dynamics.simulation.batch.tiles import TILE, quaternions, unpack
 
-# The longest interval [s], and in a model's `max_step`s. Noise needs it short against the model.
-_INTERVAL, _MAX_STEPS_AN_INTERVAL = 0.02, 4
+_INTERVAL = 0.02  # [s] at most
+# In the model's shortest time constant: the longest interval over which noise keeps its covariance,
+# and the longest tick at which steps of several ticks are accurate enough to save time.
+_NOISE_SPAN, _LONGEST_TICK = 2.0, 0.1
 # Of one step's estimated error. In a long step the estimate can be over ten times too small, and an
 # interval may take several steps, so this is far below the 1e-4 that an interval keeps to.
 _TOLERANCE = 1e-6
@@ -51,7 +55,8 @@ _STAGES = len(_TABLEAU)
 _STATE, _TRIAL, _UNCONSTRAINED, _NOISE, _RAMP, _INPUT, _TILES = range(_STAGES, _STAGES + 7)
 # The rows of the control table, which has a column for each copy. DONE and LENGTH count the
 # plant's steps: those of the interval that are behind it, and those of its next step.
-_DONE, _LENGTH, _ERROR, _ACCEPTED, _FIRST_NORMAL, _SECOND_NORMAL, _CONTROLS = range(7)
+# MEANS and TILTS each have two rows of random numbers.
+_DONE, _LENGTH, _ERROR, _MEANS, _TILTS, _CONTROLS = 0, 1, 2, 3, 5, 7
 _VECTORS = TILE // WIDTH  # of lanes in a row of a tile
 _SOURCE = zlib.crc32(b"process noise")
 
@@ -63,14 +68,17 @@ def _draw_noise(
     """Set a tile's noise for an interval [s]. `turns` says where the state has quaternions."""
     for i in range(len(factor) * _VECTORS):
         work[_NOISE, i] = work[_RAMP, i] = 0.0
-    normals, scale = table(floats(control), 0, _CONTROLS, TILE), 1.0 / math.sqrt(duration)
+    by_copy, scale = table(floats(control), 0, _CONTROLS, TILE), 1.0 / math.sqrt(duration)
     for source in range(factor.shape[1]):
-        for lane in range(TILE):
-            pair = normal_pair(keys[lane], 2 * source)
-            normals[_FIRST_NORMAL, lane], normals[_SECOND_NORMAL, lane] = pair
+        second = source % 2
+        for n in range(0 if second else TILE):  # Two sources are drawn at once.
+            by_copy[_MEANS, n], by_copy[_MEANS + 1, n] = normal_pair(keys[n], source)
+        for n in range(0 if second else TILE):
+            bits = np.int64(mixed(keys[n], source + 1))
+            by_copy[_TILTS, n], by_copy[_TILTS + 1, n] = bits >> 32, (bits << 32) >> 32
         for v in range(_VECTORS):
-            mean = scale * control[_FIRST_NORMAL, v]
-            tilt = math.sqrt(3.0) * scale * control[_SECOND_NORMAL, v]
+            mean = scale * control[_MEANS + second, v]
+            tilt = 3.0 / 2.0**31 * scale * control[_TILTS + second, v]  # Its variance is 3 scale².
             for i in range(len(factor)):
                 work[_NOISE, i * _VECTORS + v] += factor[i, source] * (mean - tilt)
                 work[_RAMP, i * _VECTORS + v] += factor[i, source] * (2.0 / duration) * tilt
@@ -129,24 +137,31 @@ def _try_step(
 
 
 @inline
-def _accept(length: float, x: Array, trial: Array, control: Array) -> bool:
+def _accept(length: float, nx: int, work: Array, control: Array) -> bool:
     """Keep the good trials, and choose the next steps. Tell whether the interval is over."""
-    unfinished = 0
+    by_copy, hard = table(floats(control), 0, _CONTROLS, TILE), 0
     for n in range(TILE):
-        tried, error = control[_LENGTH, n], control[_ERROR, n]
-        accepted = (tried == 1.0) | ((tried > 1.0) & (error <= 1.0))
-        done = control[_DONE, n] + (tried if accepted else 0.0)
-        control[_ACCEPTED, n], control[_DONE, n] = accepted, done
-        unfinished += done < length
-    for i in range(len(x)):
-        for n in range(TILE):
-            x[i, n] = trial[i, n] if control[_ACCEPTED, n] else x[i, n]
-    for n in range(TILE if unfinished else 0):
-        change = _SAFETY / math.sqrt(math.sqrt(math.sqrt(control[_ERROR, n])))
+        hard += not ((by_copy[_ERROR, n] <= 1.0) & (by_copy[_LENGTH, n] == length))
+    if not hard:  # Most often each copy crosses the interval in one step.
+        for i in range(nx * _VECTORS):
+            work[_STATE, i] = work[_TRIAL, i]
+        return True
+
+    x, trial = table(floats(work[_STATE]), 0, nx, TILE), table(floats(work[_TRIAL]), 0, nx, TILE)
+    over = True
+    for n in range(TILE):
+        tried, error = by_copy[_LENGTH, n], by_copy[_ERROR, n]
+        if tried == 1.0 or (tried > 1.0 and error <= 1.0):
+            by_copy[_DONE, n] += tried
+            for i in range(nx):
+                x[i, n] = trial[i, n]
+        over &= by_copy[_DONE, n] == length
+    for n in range(TILE):
+        change = _SAFETY / math.sqrt(math.sqrt(math.sqrt(by_copy[_ERROR, n])))
         change = min(change, _MAX_CHANGE) if change > _MIN_CHANGE else _MIN_CHANGE  # Also if NaN.
-        left, wanted = length - control[_DONE, n], max(np.floor(change * control[_LENGTH, n]), 1.0)
-        control[_LENGTH, n] = np.ceil(left / max(np.ceil(left / wanted), 1.0))  # Equal steps.
-    return not unfinished
+        left, wanted = length - by_copy[_DONE, n], max(np.floor(change * by_copy[_LENGTH, n]), 1.0)
+        by_copy[_LENGTH, n] = np.ceil(left / max(np.ceil(left / wanted), 1.0))  # Equal steps.
+    return over
 
 
 @threaded
@@ -169,28 +184,38 @@ def _step(
     nx, nu = xs.shape[1], us.shape[1]
     work = scratch(zero_lanes(), _TILES, _VECTORS * max(nx, nu))
     control, own = scratch(zero_lanes(), _CONTROLS, _VECTORS), scratch(keys[0], 1, TILE)
-    x, trial = table(floats(work[_STATE]), 0, nx, TILE), table(floats(work[_TRIAL]), 0, nx, TILE)
-    X, U = table(x, 0, 1, nx * TILE)[0], table(floats(work[_INPUT]), 0, 1, nu * TILE)[0]
-    by_copy = table(floats(control), 0, _CONTROLS, TILE)
-    for tile in range(len(tiles)):
-        first, last = TILE * tile, min(TILE * (tile + 1), len(xs))
-        load(copies, first, last, limits, wind, steps * dt, X, U, tiles[tile])
+    drawn = own[0]  # The key of each copy's noise in an interval.
+    for n in range(TILE):
+        drawn[n] = keys[0]
+    X = table(floats(work[_STATE]), 0, 1, nx * TILE)[0]
+    U = table(floats(work[_INPUT]), 0, 1, nu * TILE)[0]
+    for first in range(0, len(xs), TILE):
+        last, P = min(first + TILE, len(xs)), tiles[min(first // TILE, len(tiles) - 1)]
+        load(copies, first, last, limits, wind, steps * dt, X, U, P)
         for start in range(0, steps, interval):
             span = min(interval, steps - start)
-            for lane in range(TILE):
-                n = min(first + lane, last - 1)
-                own[0, lane] = mixed(mixed(keys[n], _SOURCE), ticks[n] + start)
-            _draw_noise(own[0], factor, turns, span * dt, work, control)
+            own_keys, own_ticks = keys[first:last], ticks[first:last]
+            for n in range(len(own_keys)):
+                drawn[n] = mixed(mixed(own_keys[n], _SOURCE), own_ticks[n] + start)
+            _draw_noise(drawn, factor, turns, span * dt, work, control)
             for v in range(_VECTORS):
                 control[_DONE, v], control[_LENGTH, v] = 0.0, float(span * substeps)
             over = False
             while not over:
-                _try_step(functions, U, tiles[tile], weights, dt / substeps, work, control)
-                over = _accept(float(span * substeps), x, trial, by_copy)
+                _try_step(functions, U, P, weights, dt / substeps, work, control)
+                over = _accept(float(span * substeps), nx, work, control)
         unpack(X, xs[first:last])
     release(work)
     release(control)
     release(own)
+
+
+def _time_constant(model: Model) -> float:
+    """Return that of the fastest mode [s] in a model's typical state; zero if it has none there."""
+    A = model.jacobians(model.typical_state()[None], model.typical_input()[None])[0][0]
+    if not np.isfinite(A).all():
+        return 0.0
+    return 1.0 / max(float(np.abs(np.linalg.eigvals(A)).max()), 1e-9)
 
 
 class AdaptiveCopies(SmoothCopies):
@@ -204,13 +229,21 @@ class AdaptiveCopies(SmoothCopies):
     def __init__(self, physics: Physics, count: int, method: int) -> None:
         super().__init__(physics, count, method)
         model, space = self.model, self.model.space
-        longest = min(_INTERVAL, _MAX_STEPS_AN_INTERVAL * model.max_step)
+        longest = min(_INTERVAL, _NOISE_SPAN * _time_constant(model))
         self._interval = max(1, int(longest / self.dt + 1e-9))
         self._weights = (_TOLERANCE * np.maximum(np.abs(model.typical_state()), 1.0)) ** -2
         self._turns = np.array(quaternions(model), dtype=np.int64)
         tangent = process_noise.factor(physics.noise_density)
         self._factor = np.zeros((model.nx, tangent.shape[1]))
         self._factor[np.isin(space.names, space.tangent_names)] = tangent
+
+    @staticmethod
+    def suits(physics: Physics) -> bool:
+        """Tell whether the model is smooth, and slow enough for steps longer than the plant's."""
+        model = physics.model
+        if model.multibody or not model.smooth:
+            return False
+        return physics.dt <= _LONGEST_TICK * _time_constant(model)
 
     def step(self, rows: slice, steps: int) -> None:
         own, tiles = self.share(rows)

@@ -34,7 +34,7 @@ from robot_dynamics.simulation.batch.smooth import SmoothCopies
 
 MAX_COPIES = 10_000_000
 _MIN_WORK_PER_THREAD = 60_000  # steps of a coordinate, which take about as long as waking one
-# A model whose contacts switch takes the plant's own steps, also when asked for adaptive ones.
+# A model that adaptive steps do not suit takes the plant's own.
 _METHODS = discrete.METHODS | {"adaptive": discrete.RK4}
 Subject = Model | Robot | str | os.PathLike[str]
 
@@ -78,7 +78,7 @@ class Batch:
         if method not in _METHODS:
             raise InputError(f"got {show(method)}. {choices(method, _METHODS)}", "method")
         kind: type[Copies] = MultibodyCopies if self.model.multibody else SmoothCopies
-        if method == "adaptive" and kind is SmoothCopies and self.model.smooth:
+        if method == "adaptive" and AdaptiveCopies.suits(physics):
             kind = AdaptiveCopies
         _require_memory(
             count, kind.doubles(physics) + 3 * (physics.space.size + self.model.nu) + 15
@@ -177,7 +177,7 @@ class Batch:
         """
         model, end = self.model, self._tick + _whole(steps, "steps", 1, 10**9)
         inputs = {
-            "effort": _table(model.safe_input() if u is None else u, "u", len(self), model.nu)
+            "effort": _table(model.safe_input() if u is None else u, "u", self._count, model.nu)
         }
         for name, targets in (("position", position), ("velocity", velocity)):
             if targets is None:
@@ -199,7 +199,7 @@ class Batch:
         return self.x
 
     def _advance(self, steps: int) -> None:
-        copies, count = self.copies, len(self)
+        copies, count = self.copies, self._count
         work = count * steps * self.model.nx * copies.cost
         threads = max(1, min(self._threads, int(work / _MIN_WORK_PER_THREAD)))
         share = copies.grain * -(-count // (threads * copies.grain))

@@ -75,11 +75,11 @@ def _step(
     nx, nu = xs.shape[1], us.shape[1]
     work = scratch(0.0, discrete.WORK_ROWS, TILE * max(nx, nu))
     X, U, x = work[4][: TILE * nx], work[5][: TILE * nu], work[6][:nx]
-    for tile in range(len(tiles)):
-        first, count = TILE * tile, min(TILE, len(xs) - TILE * tile)
-        load(copies, first, first + count, limits, wind, steps * dt, X, U, tiles[tile])
+    for first in range(0, len(xs), TILE):
+        count, P = min(TILE, len(xs) - first), tiles[min(first // TILE, len(tiles) - 1)]
+        load(copies, first, first + count, limits, wind, steps * dt, X, U, P)
         for step in range(steps):
-            discrete.advance(functions, layouts[1], X, U, tiles[tile], dt, max_step, method, work)
+            discrete.advance(functions, layouts[1], X, U, P, dt, max_step, method, work)
             if factor.shape[1]:
                 for n in range(first, first + count):
                     read_lane(X, n - first, x)
@@ -87,13 +87,16 @@ def _step(
                     write_lane(x, n - first, X)
                 if functions[discrete.CONSTRAINT]:  # As if no more time had passed.
                     discrete.copy(X, work[3])
-                    call(functions[discrete.CONSTRAINT], work[3][: len(X)], U, tiles[tile], X)
+                    call(functions[discrete.CONSTRAINT], work[3][: len(X)], U, P, X)
         unpack(X, xs[first : first + count])
     release(work)
 
 
 class SmoothCopies(Copies):
-    """Copies of a model's equations. Their parameters lie in tiles, as the step reads them."""
+    """Copies of a model's equations. Their parameters lie in tiles, as the step reads them.
+
+    All copies share one such tile until they differ, which keeps it in the processor's cache.
+    """
 
     grain = TILE
 
@@ -103,10 +106,12 @@ class SmoothCopies(Copies):
         wind = physics.stepper.slices.get("wind", slice(0))
         p[wind] = self.air[0, : len(p[wind])]
         self.gusts_at = wind.start if self.air[0, GUST_STD] else -1
-        self._p = np.tile(p[:, None], (-(-count // TILE), 1, TILE))
+        self._p = np.tile(p[:, None], (1, 1, TILE))
+        if self.gusts_at >= 0:
+            self._unshare()
         self.functions = tile_functions(model)
         self._layouts = np.array((model.space.layout, tile_layout(model)))
-        self.max_step, self._flat = model.max_step, self._p.reshape(len(self._p), len(p) * TILE)
+        self.max_step = model.max_step
 
     @staticmethod
     def doubles(physics: Physics) -> int:
@@ -123,6 +128,7 @@ class SmoothCopies(Copies):
             self.max_step = min(self.max_step, changed.max_step)
 
     def set(self, name: str, values: Array, rows: Indices) -> None:
+        self._unshare()
         self._p[rows // TILE, self.model.p_slices[name], rows % TILE] = values
         if name == "wind":
             self.air[rows, :GUST] = values
@@ -140,8 +146,14 @@ class SmoothCopies(Copies):
     def share(self, rows: slice) -> tuple[Rows, Array]:
         """Return what a thread needs of these copies, and the tiles of their parameters."""
         own = self.air[rows], self.keys[rows], self.u[rows], self.state[rows], self.ticks[rows]
-        return own, self._flat[rows.start // TILE : -(-rows.stop // TILE)]
+        tiles = self._p[rows.start // TILE :] if len(self._p) > 1 else self._p
+        return own, tiles.reshape(len(tiles), tiles[0].size)
 
     def odometries(self, frame: Frame, rows: Indices) -> Array:
-        model, ps = self.model, np.ascontiguousarray(self._p[rows // TILE, :, rows % TILE])
+        model, tiles = self.model, np.minimum(rows // TILE, len(self._p) - 1)
+        ps = np.ascontiguousarray(self._p[tiles, :, rows % TILE])
         return frame.odometries(self.x[rows], np.clip(self.u[rows], *model.input_limits), ps)
+
+    def _unshare(self) -> None:
+        if len(self._p) * TILE < len(self.x):
+            self._p = np.repeat(self._p, -(-len(self.x) // TILE), axis=0)

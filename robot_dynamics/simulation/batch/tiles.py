@@ -50,18 +50,24 @@ def pack(rows: Array, tile: Array) -> None:
     """Make a tile of up to TILE rows. The last one fills what is left of it."""
     for i in range(rows.shape[1]):
         own = tile[i * TILE : (i + 1) * TILE]
-        for lane in range(len(rows)):
-            own[lane] = rows[lane, i]
-        for lane in range(len(rows), TILE):
-            own[lane] = rows[len(rows) - 1, i]
+        if len(rows) == TILE:  # A loop of constant length is unrolled.
+            for lane in range(TILE):
+                own[lane] = rows[lane, i]
+        else:
+            for lane in range(TILE):
+                own[lane] = rows[min(lane, len(rows) - 1), i]
 
 
 @inline
 def unpack(tile: Array, rows: Array) -> None:
     for i in range(rows.shape[1]):
         own = tile[i * TILE : (i + 1) * TILE]
-        for lane in range(len(rows)):
-            rows[lane, i] = own[lane]
+        if len(rows) == TILE:
+            for lane in range(TILE):
+                rows[lane, i] = own[lane]
+        else:
+            for lane in range(len(rows)):
+                rows[lane, i] = own[lane]
 
 
 @inline
