@@ -152,7 +152,7 @@ class OdometryTerm(NumericalTerm):
 
     def __init__(self, model: Model, space: StateSpace) -> None:
         super().__init__(space)
-        self._model = model
+        self._model, self._claim, self._R = model, b"", np.empty((0, 0))
 
     @functools.cached_property
     def _rows(self) -> Any:
@@ -163,12 +163,14 @@ class OdometryTerm(NumericalTerm):
         return usable_odometry(signal)
 
     def covariance(self, signal: Odometry) -> Array:
-        R = np.zeros((12, 12))
-        R[:6, :6], R[6:, 6:] = signal.pose_covariance, signal.twist_covariance
-        R = R.take(self._rows, 0).take(self._rows, 1)
-        R = 0.5 * (R + R.T)
-        np.fill_diagonal(R, np.maximum(R.diagonal(), MIN_VARIANCE))
-        return R
+        claim = signal.pose_covariance.tobytes() + signal.twist_covariance.tobytes()
+        if claim != self._claim:  # Most sensors claim the same each time.
+            R = np.zeros((12, 12))
+            R[:6, :6], R[6:, 6:] = signal.pose_covariance, signal.twist_covariance
+            R = R.take(self._rows, 0).take(self._rows, 1)
+            self._claim, self._R = claim, 0.5 * (R + R.T)
+            np.fill_diagonal(self._R, np.maximum(R.diagonal(), MIN_VARIANCE))
+        return self._R
 
     def residuals(self, signal: Odometry, xs: Array, u: Array) -> Array:
         expected = body_of(self._model).odometries(xs, u, self._model.p)

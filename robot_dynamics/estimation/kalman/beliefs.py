@@ -7,13 +7,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from robot_dynamics.core.jit import Array
+from robot_dynamics.core.jit import Array, Indices
 from robot_dynamics.core.lanes import table
 from robot_dynamics.core.records.fields import Matrix
 from robot_dynamics.core.records.record import Record, method
 from robot_dynamics.core.rows import copy
 from robot_dynamics.estimation.kalman.correction import Prediction
-from robot_dynamics.estimation.kalman.entries import INPUT, Entries, lengthened
+from robot_dynamics.estimation.kalman.entries import INPUT, Entries, Source, lengthened
 from robot_dynamics.estimation.kalman.process_model import Belief
 
 
@@ -75,17 +75,20 @@ class Beliefs(Record):
 
         `factor` scales the process noise. Return the NIS.
         """
-        entries, belief = self.entries, self._beliefs[before]
-        u = entries.inputs[slot]
+        entries, belief = self.entries, self.get(before)
+        u, source = entries.inputs[slot], entries.sources.item(slot)
         if dt > 0.0:
             noise = entries.noises[slot] if factor == 1.0 else factor * entries.noises[slot]
             belief = self.core.predict(belief, u, noise.reshape(self._noise_shape), dt)
-        self._beliefs[slot] = self._prior = belief
-        return self._measure(slot) if entries.sources.item(slot) != INPUT else 0.0
+        self._prior, nis = belief, 0.0
+        if source != INPUT:
+            belief, nis = self._measure(belief, slot, entries.table[source], u)
+        self.put(slot, belief)
+        return nis
 
     def summarize(self, slot: int) -> bool:
         """Show the mean and covariance of a slot's belief."""
-        return self.show(self.core.summary(self._beliefs[slot]))
+        return self.show(self.core.summary(self.get(slot)))
 
     def show(self, belief: Belief) -> bool:
         """Make a belief the `last` if it is finite, and tell whether it is."""
@@ -96,22 +99,23 @@ class Beliefs(Record):
             (self.x[:], self.P[:]), self._shown = belief, True
         return True
 
-    def _measure(self, slot: int) -> float:
-        entries = self.entries
-        source = entries.source(slot)
-        posterior, nis, self.dimension = self.core.measure(
-            self.get(slot), source.term, entries.signal(slot, source), entries.inputs[slot]
-        )
-        self.put(slot, posterior)
-        return nis
+    def _measure(self, belief: Any, slot: int, source: Source, u: Array) -> tuple[Any, float]:
+        signal = self.entries.signal(slot, source)
+        posterior, nis, self.dimension = self.core.measure(belief, source.term, signal, u)
+        return posterior, nis
 
 
 class Gaussians(Beliefs):
-    """The beliefs of a Kalman filter with a compiled prediction, as rows that hold x and then P."""
+    """The beliefs of a Kalman filter with a compiled prediction, as rows that hold x and then P.
+
+    Any that is more than a plain `Belief`, such as a Gaussian sum's, stays a Python object.
+    """
 
     _prediction: Prediction
     _rows: Matrix
+    _is_object: Indices
     _prior_row: Array
+    _prior_is_object: bool
     _last_row: Array  # `x` and `P` are views of it.
     _density: Array
 
@@ -121,6 +125,7 @@ class Gaussians(Beliefs):
         super().__init__(core, entries, (-1,))
         self._prediction, (size, n) = prediction, map(len, like)
         self._rows = np.zeros((len(entries.order), size + n * n))
+        self._is_object = np.zeros(len(entries.order), dtype=np.int64)
         self._prior_row, self._last_row = np.zeros((2, size + n * n))
         self.x, self.P = self._last_row[:size], self._last_row[size:].reshape(n, n)
         self._density, self._mirrored = np.zeros(n), True
@@ -130,20 +135,29 @@ class Gaussians(Beliefs):
         return self._belief(self._last_row) if self._shown else None
 
     @property
-    def prior(self) -> Belief:
-        return self._belief(self._prior_row)
+    def prior(self) -> Any:
+        return self._prior if self._prior_is_object else self._belief(self._prior_row)
 
     def grow(self, capacity: int) -> None:
+        super().grow(capacity)
         self._rows = lengthened(self._rows, capacity)
+        self._is_object = lengthened(self._is_object, capacity)
 
-    def get(self, slot: int) -> Belief:
-        return self._belief(self._rows[slot])
+    def get(self, slot: int) -> Any:
+        return self._beliefs[slot] if self._is_object.item(slot) else self._belief(self._rows[slot])
 
-    def put(self, slot: int, belief: Belief) -> None:
-        np.concatenate((belief.x, belief.P.ravel()), out=self._rows[slot])
+    def put(self, slot: int, belief: Any) -> None:
+        self._is_object[slot] = is_object = type(belief) is not Belief
+        if is_object:
+            self._beliefs[slot] = belief
+        else:
+            np.concatenate(belief, axis=None, out=self._rows[slot])
 
     @method
     def step(self, before: int, slot: int, dt: float, factor: float) -> float:
+        self._prior_is_object, self._is_object[slot] = self._is_object[before] != 0, 0
+        if self._prior_is_object:
+            return self._step_object(before, slot, dt, factor)
         entries, row, size, n = self.entries, self._rows[slot], len(self.x), len(self.P)
         x, P, u = row[:size], table(row, size, n, n), entries.inputs[slot]
         copy(self._rows[before], row)
@@ -157,13 +171,15 @@ class Gaussians(Beliefs):
         copy(row, self._prior_row)
         correction = entries.table[entries.sources[slot]].correction
         if not correction:
-            return self._measure(slot)
+            return self._correct_in_python(slot)
         self.dimension = correction.dimension
         sample = entries.samples[slot][: correction.size]
         return correction.apply(entries.stamps[slot], sample, u, x, P)
 
     @method
     def summarize(self, slot: int) -> bool:
+        if self._is_object[slot]:
+            return self._summarize_object(slot)
         row, total = self._rows[slot], 0.0
         for i in range(len(self.x) + 1):
             total += row[i]
@@ -172,6 +188,18 @@ class Gaussians(Beliefs):
         copy(row, self._last_row)
         self._shown = True
         return True
+
+    def _step_object(self, before: int, slot: int, dt: float, factor: float) -> float:
+        return super().step(before, slot, dt, factor)
+
+    def _summarize_object(self, slot: int) -> bool:
+        return super().summarize(slot)
+
+    def _correct_in_python(self, slot: int) -> float:
+        source, u = self.entries.source(slot), self.entries.inputs[slot]
+        posterior, nis = self._measure(self.get(slot), slot, source, u)
+        self.put(slot, posterior)
+        return nis
 
     def _belief(self, row: Array) -> Belief:
         row, size = row.copy(), len(self.x)

@@ -5,7 +5,8 @@ It is part of each belief, so a late sample replays it with the rest.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,10 @@ def _timeout(reading: Reading, least: float) -> float:
     return max(least, _MISSED_SAMPLES * reading.period or POSITION_TIMEOUT)
 
 
-class Memory(NamedTuple):
+@dataclass
+class Memory:
+    """It is never changed once made."""
+
     calibration: Calibration
     position_timeout: float  # [s] without odometry, after which the position is given up
     stamp: int = 0  # of the belief
@@ -41,10 +45,18 @@ class Memory(NamedTuple):
     has_north: bool = False
     mount: Array | None = None  # The `setup` of the IMU's readings.
 
+    def changed(self, **changes: Any) -> Memory:
+        """Return a copy with other values, several times as fast as `dataclasses.replace`."""
+        other = object.__new__(Memory)
+        other.__dict__ = self.__dict__ | changes
+        return other
+
     def odom_silent(self, least: float = _TWIST_TIMEOUT) -> bool:
         """Tell whether the odometry has missed too many samples for its twist to be held."""
-        odom = self.odom
-        return odom is None or self.paused or age(odom, self.stamp) > _timeout(odom, least)
+        if (odom := self.odom) is None or self.paused:
+            return True
+        silence = (self.stamp - odom.stamp) / SECOND
+        return silence > least and silence > _timeout(odom, least)
 
     def lost(self) -> bool:
         """Tell whether the position is unknown, for want of odometry."""
@@ -54,6 +66,8 @@ class Memory(NamedTuple):
         """Tell whether the gyro's reading is so old at a stamp that the odometry's is better."""
         if (gyro := self.gyro) is None:
             return True
+        if stamp - gyro.stamp <= _IMU_TIMEOUT * SECOND:
+            return False
         longest = max(0.5, 2.0 * self.odom.period if self.odom else 0.0)
         return age(gyro, stamp) > min(_timeout(gyro, _IMU_TIMEOUT), longest)
 

@@ -58,7 +58,7 @@ class KinematicMotion(ProcessModel):
             mismatch = s[at.ODOM_RATE + 2] - s[GYRO + 2] + s[at.YAW_BIAS]
             density[YAW] += max(0.0, mismatch**2 - _MIN_MISMATCH**2)
         stamp = memory.stamp + round(dt * SECOND)
-        return tracked(super().predict(belief, u, density, dt), memory._replace(stamp=stamp))
+        return tracked(super().predict(belief, u, density, dt), memory.changed(stamp=stamp))
 
     def after_correction(self, before: Belief, posterior: Belief) -> Belief:
         at.transport(before.x, *posterior)
@@ -70,12 +70,12 @@ class KinematicMotion(ProcessModel):
             P, pause = P.copy(), min(max(0, signal.stamp - memory.stamp) / SECOND, 1.0)
             P[_ROTATION, _ROTATION] += pause**2 * np.diag(self.free[_ROTATION] * (0.2, 0.2, 1.0))
             self._reset(P, _IMU)
-            memory = memory._replace(paused=True, gyro_lapsed=True)
-        return tracked(Belief(x, P), memory._replace(stamp=signal.stamp))
+            memory = memory.changed(paused=True, gyro_lapsed=True)
+        return tracked(Belief(x, P), memory.changed(stamp=signal.stamp))
 
     def widen(self, belief: Any, term: MeasurementTerm, signal: Any, u: Array) -> Tracked:
         if isinstance(signal, Reading) and not signal.from_imu:
-            return tracked(self._follow(belief, signal), belief.memory._replace(has_north=False))
+            return tracked(self._follow(belief, signal), belief.memory.changed(has_north=False))
         return tracked(super().widen(belief, term, signal, u), belief.memory)
 
     def linearize(
@@ -98,7 +98,7 @@ class KinematicMotion(ProcessModel):
         memory, last, stamp = before.memory, before.memory.odom, reading.stamp
         by_gyro = memory.has_yaw_rate(stamp) and not memory.gyro_lapsed
         if restarts := _is_new_start(memory, reading):
-            belief, memory = _placed(belief, reading), memory._replace(has_north=False)
+            belief, memory = _placed(belief, reading), memory.changed(has_north=False)
         elif restarts := memory.lost() or (memory.odom_silent() and not reading.has_pose):
             assert memory.then and last
             skid = SKID[memory.calibration.bank.best]
@@ -106,7 +106,7 @@ class KinematicMotion(ProcessModel):
             biases = np.r_[at.GYRO_BIAS : at.DISTANCE_ERROR]
             belief.P[biases, biases] += self.density[biases] * age(last, stamp)
             at.reset_variances(belief.P, _IMU, before.P.diagonal()[_IMU])
-            memory = memory._replace(has_north=memory.has_north and not reading.has_pose)
+            memory = memory.changed(has_north=memory.has_north and not reading.has_pose)
         if restarts:
             belief = self._follow(belief, reading)
 
@@ -124,7 +124,7 @@ class KinematicMotion(ProcessModel):
             belief, calibration = memory.calibration.extended(belief, sample, kalman.correct)
         else:
             calibration = memory.calibration.restarted(belief, sample)
-        memory = memory._replace(
+        memory = memory.changed(
             calibration=calibration,
             odom=reading,
             then=belief,
@@ -147,12 +147,12 @@ class KinematicMotion(ProcessModel):
             self._reset(P, _LEARNT_FROM_IMU)
             P[YAW, YAW] += reading.setup[YAW]
             fresh = {"gyro": None, "force": None, "has_north": False, "mount": reading.setup}
-            memory = memory._replace(calibration=self.first_calibration(), **fresh)
+            memory = memory.changed(calibration=self.first_calibration(), **fresh)
         if not (memory.odom or memory.force) and all(mask[FORCE:]):
             x = x.copy()
             put_quat(x, 3, tilted(vec(reading.values, 1 + FORCE), heading(quat(x, 3))))
         if any(mask[_ROTATION]) and not memory.has_north:
-            x, P, memory = x.copy(), P.copy(), memory._replace(has_north=True)
+            x, P, memory = x.copy(), P.copy(), memory.changed(has_north=True)
             x[1 + at.NORTH] = heading(quat(x, 3)) - heading(quat(reading.values, 3))
             at.reset_variances(P, [at.NORTH], _ANGLE_RESET_STD**2)
 
@@ -169,7 +169,7 @@ class KinematicMotion(ProcessModel):
         if mask[GYRO + 2] and not memory.gyro and together and calibration.at_rest:
             variance = belief.P[GYRO + 2, GYRO + 2]
             belief, calibration = calibration.started_at_rest(belief, variance, kalman.correct)
-        memory = memory._replace(
+        memory = memory.changed(
             calibration=calibration,
             gyro=reading if has_gyro else memory.gyro,
             force=reading if has_force else memory.force,

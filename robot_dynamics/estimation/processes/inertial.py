@@ -139,7 +139,7 @@ class InertialProcess(Process):
         return GaussianSum(Kalman(self), _other_headings) if self.from_fixes else Kalman(self)
 
     def beliefs(self, core: Filter, entries: Entries) -> Beliefs:
-        if isinstance(core, Kalman):
+        if isinstance(core, Kalman | GaussianSum):
             return Gaussians(core, entries, self._prediction, self.prior)
         beliefs = super().beliefs(core, entries)
         beliefs.mirror(self.prior)
@@ -238,16 +238,15 @@ class InertialProcess(Process):
     def alarm(self, belief: Belief | None) -> str:
         return super().alarm(belief) or "waiting for all of the position" * (not self._located)
 
-    def locate(self, belief: Belief) -> bool:
-        """Tell whether fixes have shown all of the position by the time of a belief.
+    def locate(self, P: Array) -> bool:
+        """Tell whether fixes have shown all of the position in a covariance P.
 
-        A later start from a fix will keep its attitude, but not its speed.
+        A later start from a fix will know nothing of the speed.
         """
-        put_quat(self.prior.x, ORIENTATION, quat(belief.x, ORIENTATION))
         if not self._started:
             self._started, speed = True, self.space.tangent_slices["velocity"]
             self.prior.P[speed, speed] = _RESTART_SPEED_STD**2 * np.eye(3)
-        self._located = self._located or belief.P.diagonal()[:3].max() < _LOCATED_STD**2
+        self._located = self._located or P.diagonal()[:3].max() < _LOCATED_STD**2
         return self._located
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from robot_dynamics.core.geometry.rotations import put_quat, quat
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.buffers import ImuBuffer, JointBuffer, OdometryBuffer, SignalBuffer
 from robot_dynamics.core.records.record import method
@@ -92,8 +93,8 @@ class JointInbox(_TermInbox):
 class InertialDrive(Drive):
     """Extends the timeline by the IMU, and reports the body and any joints.
 
-    It leaves the start of a timeline to the process's `watch`, and with `from_fixes` each belief
-    to its `locate`.
+    It leaves the start of a timeline to the process's `watch`. After a start `from_fixes`, it asks
+    the process to `locate` each belief until one has a position.
     """
 
     _imu: ImuInput
@@ -102,11 +103,14 @@ class InertialDrive(Drive):
     _report: OdometryReport
     _from_fixes: bool
     _watching: bool
+    _located: bool
+    _prior: Array  # The mean of a later start.
 
     def __init__(self, process: Any, timeline: Timeline, imu: ImuInput) -> None:
         super().__init__(process, timeline)
         self._imu, self._joints, self._legs = imu, process.joints, process.legs
         self._report, self._from_fixes = OdometryReport(), process.from_fixes
+        self._prior = process.prior.x
         joints = (process.joints.output,) if process.joints else ()
         self.outputs = (*joints, self._report.output)
 
@@ -114,13 +118,18 @@ class InertialDrive(Drive):
     def extend(self, stamp: int) -> None:
         begins = self.timeline.end == NEVER
         self._imu.extend(stamp)
+        if begins:
+            self._located = not self._from_fixes
         if begins or self._watching:
             self._watching = self._watch(stamp, begins)
 
     @method
     def report(self, stamp: int, known: bool) -> None:
         beliefs, odometry, legs = self.timeline.beliefs, self._report.output, self._legs
-        located = known and (not self._from_fixes or self._locate())
+        if known and self._from_fixes:  # Another start from a fix will keep this attitude.
+            put_quat(self._prior, ORIENTATION, quat(beliefs.x, ORIENTATION))
+            self._located = self._located or self._locate()
+        located = known and self._located
         if located:
             self._report.write(beliefs.x, beliefs.P, self._imu.sample)
             copy(odometry.twist, self._imu.gate.twist)
@@ -136,7 +145,7 @@ class InertialDrive(Drive):
         return bool(self.process.watch(self.timeline, stamp, begins))
 
     def _locate(self) -> bool:
-        return bool(self.process.locate(self.timeline.beliefs.last))
+        return bool(self.process.locate(self.timeline.beliefs.P))
 
     def _report_unknown(self, stamp: int) -> None:
         self._report.output.write(self._report.unknown(stamp, self.process.prior))
