@@ -157,7 +157,7 @@ class Dynamics:
         given = plain(density)
         Qc = self.noise_density if given is None else process_noise.density(given, self.space)
         slopes = self.jacobians(xs, us)[0]
-        Q, work = np.empty_like(slopes), np.empty((van_loan.WORK_MATRICES + 1, *Qc.shape))
+        Q, work = np.empty(slopes.shape), np.empty((van_loan.WORK_MATRICES + 1, *Qc.shape))
         for A, out in zip(slopes, Q, strict=True):
             van_loan.van_loan(A, Qc, dt, 1e-16, work[-1], out, work)
         return Q if batched else Q[0]
