@@ -52,10 +52,10 @@ def sample_masses(tree: Tree) -> tuple[Array, Array]:
     """Return M and its pseudo-inverse in each of the sample poses."""
     M = Robot(tree, vectorised=False).mass_matrix(sample_poses(tree))
     with contextlib.suppress(np.linalg.LinAlgError):  # Far from singular, this is a faster way.
-        inverse = np.linalg.inv(M)
+        inverse = np.asarray(np.linalg.inv(M), np.float64)
         if (np.abs(inverse).max(axis=(1, 2)) * M.max(axis=(1, 2))).max() < 0.01 / _SINGULAR:
             return M, inverse
-    return M, np.linalg.pinv(M, _SINGULAR, hermitian=True)
+    return M, np.asarray(np.linalg.pinv(M, _SINGULAR, hermitian=True), np.float64)
 
 
 def inertias(tree: Tree) -> tuple[Array, Array]:

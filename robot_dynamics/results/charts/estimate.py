@@ -60,7 +60,8 @@ def _state_stds(log: Log) -> Array:
     """Return the standard deviation of each coordinate of the state, or of a free body's pose."""
     estimate = log.estimate
     if "joint_covariance" in estimate:
-        return np.hstack(_stds(estimate["joint_covariance"]).transpose(2, 0, 1))
+        stds = _stds(estimate["joint_covariance"])
+        return np.hstack((stds[:, :, 0], stds[:, :, 1]))
     return _stds(estimate["pose_covariance" if "pose_covariance" in estimate else "covariance"])
 
 

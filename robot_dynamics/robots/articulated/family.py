@@ -43,10 +43,12 @@ class Articulated(Family):
     def tracking_detector(self, context: Context) -> LostReference:
         """A trajectory asks nothing of a passive joint or a floating base, and wheels slip."""
         model, found = self.model, []
+        slides = model.tree.slides
+        wheels = continuous_joints(model) & model.free_body if model.joint_names else ()
         for i in range(len(model.joint_names)) if context.reference.goal else model.driven.tolist():
             name, at = model.joint_names[i], model.space.tangent_slices["joint_position"].start + i
-            limit = (_MAX_SLIDE * model.size, "m") if model.tree.slides[i] else (ANGLE, "rad")
-            if not (model.free_body and continuous_joints(model)[i]):
+            limit = (_MAX_SLIDE * model.size, "m") if slides[i] else (ANGLE, "rad")
+            if not wheels[i]:
                 found.append(Coordinates(f"joint {name}", slice(at, at + 1), *limit))
         return LostReference(context, found)
 
