@@ -110,7 +110,7 @@ class Batch:
     @property
     def time(self) -> Array:
         """The time [s] since each copy's last reset."""
-        return self.copies.ticks * self.dt
+        return self.copies.ticks.astype(np.float64) * self.dt
 
     @property
     def diverged(self) -> Mask:
