@@ -15,12 +15,12 @@ from robot_dynamics.core.parts.part import (
 from robot_dynamics.core.signals import EMPTY, UNKNOWN_VARIANCE, JointState, Odometry
 from robot_dynamics.models.model import Model
 from robot_dynamics.sensors.joints import exact_joints
-from robot_dynamics.sensors.odometry import body_jacobian, body_of
+from robot_dynamics.sensors.odometry import body_jacobian
 
 JOINT_ESTIMATE = "joint_states/filtered"
 MAX_DENSE_JOINTS = 16
 JOINT_TRIANGLE = np.triu_indices(2)  # of a joint's position and speed
-_CERTAIN, _UNKNOWN = np.zeros((6, 6)), UNKNOWN_VARIANCE * np.eye(6)
+_UNKNOWN = UNKNOWN_VARIANCE * np.eye(6)
 
 
 def estimate_channel(model: Model, period: int, delay: int) -> Channel:
@@ -28,12 +28,6 @@ def estimate_channel(model: Model, period: int, delay: int) -> Channel:
     if model.free_body:
         return Channel(ODOMETRY_ESTIMATE, Odometry, period, delay)
     return Channel(STATE_ESTIMATE, JointState, period, delay)
-
-
-def true_odometry(model: Model, stamp: int, x: Array, u: Array, p: Array) -> Odometry:
-    """Return the noiseless odometry of any model that has a body."""
-    values = body_of(model).odometries(x[None], u, p)[0]
-    return Odometry(stamp, values[:7], values[7:], _CERTAIN, _CERTAIN)
 
 
 def many_jointed(model: Model) -> bool:

@@ -6,11 +6,11 @@ from scipy.stats import chi2, norm
 
 import robot_dynamics as rd
 from robot_dynamics.core.geometry.space import Block, plus
+from robot_dynamics.core.signals import Odometry
 from robot_dynamics.estimation.kalman.kalman import Kalman
 from robot_dynamics.estimation.kalman.process_model import Belief, ProcessModel
 from robot_dynamics.estimation.kalman.verdicts import Gate
 from robot_dynamics.sensors.odometry import FreeBodyOdometryTerm
-from robot_dynamics.sensors.reports import true_odometry
 
 
 class Cart(rd.Model):
@@ -63,7 +63,8 @@ def test_the_odometry_jacobian_predicts_its_residual(seed):
     x, near, d = model.state(), np.empty(17), 1e-6 * random.normal(size=16)
     plus(model.space.layout, x, random.normal(size=16), x)
     plus(model.space.layout, x, d, near)
-    odometry = true_odometry(model, 0, near, model.safe_input(), model.p)
+    exact = model.body.odometries(near[None], model.safe_input(), model.p)[0]
+    odometry = Odometry(0, exact[:7], exact[7:], np.zeros((6, 6)), np.zeros((6, 6)))
     residual, H, _ = FreeBodyOdometryTerm(model, model.space).linearize(odometry, x, None)
     assert_allclose(residual, H @ d, atol=1e-10)
 
