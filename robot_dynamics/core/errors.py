@@ -70,6 +70,8 @@ def match_name(given: str, valid: Iterable[str]) -> str:
 
     If there is none, or more than one, return `given` as it is.
     """
+    if given in (valid := list(valid)):
+        return given
     folded = re.sub(r"[\s_-]", "", given).casefold()
     found = {name for name in valid if re.sub(r"[\s_-]", "", name).casefold() == folded}
     return found.pop() if len(found) == 1 else given

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import os
 from pathlib import Path
 
 from robot_dynamics.core.errors import RobotDynamicsError
@@ -10,10 +12,9 @@ from robot_dynamics.core.errors import RobotDynamicsError
 def config_directory() -> Path:
     """Return `config/` of a checkout, or its copy under the prefix of a pip or colcon install."""
     package = Path(__file__).resolve().parents[2]
-    candidates = [parent / "share" / "robot_dynamics" / "config" for parent in package.parents]
-    if (package.parent / "package.xml").is_file():
-        candidates.insert(0, package.parent / "config")
-    for candidate in candidates:
+    own = [package.parent / "config"] if (package.parent / "package.xml").is_file() else []
+    installed = (parent / "share/robot_dynamics/config" for parent in package.parents)
+    for candidate in itertools.chain(own, installed):
         if (candidate / "scenarios").is_dir():
             return candidate
     raise RobotDynamicsError(f"found no share/robot_dynamics/config above {package}. Reinstall it.")
@@ -21,4 +22,6 @@ def config_directory() -> Path:
 
 def shipped_scenarios() -> dict[str, Path]:
     """Return the shipped scenario files by name."""
-    return {path.stem: path for path in sorted(config_directory().glob("scenarios/*.yaml"))}
+    folder = config_directory() / "scenarios"
+    files = sorted(name for name in os.listdir(folder) if name.endswith(".yaml"))
+    return {name.removesuffix(".yaml"): folder / name for name in files}

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
+import struct
 from typing import Annotated, Any, get_args, get_origin
 
 import numpy as np
 from numba.core import types
-from numba.np.numpy_support import from_dtype
+from numba.np.numpy_support import as_dtype, from_dtype
 
 from robot_dynamics.core.jit import Array, Indices
 
@@ -16,6 +19,7 @@ Matrices = Annotated[Array, 3]
 IndexMatrix = Annotated[Indices, 2]
 
 SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
+_NO_BYTES: Any = ctypes.c_char * 0
 
 
 class Field:
@@ -51,19 +55,25 @@ class ArrayField(Field):
     def __init__(self, name: str, word: int, kind: Any) -> None:
         super().__init__(name, word, kind)
         self.size = 5 + 2 * kind.ndim
+        self._format = struct.Struct(f"{self.size}q")
+
+    @functools.cached_property
+    def _dtype(self) -> Any:
+        return as_dtype(self.kind.dtype)
 
     def __set__(self, record: Any, array: Any) -> None:
-        kind = self.kind
-        fits = array.ndim == kind.ndim and from_dtype(array.dtype) == kind.dtype
-        if not (fits and array.flags.c_contiguous and array.flags.writeable):
+        kind, flags = self.kind, array.flags
+        fits = array.ndim == kind.ndim and array.dtype == self._dtype
+        if not (fits and flags.c_contiguous and flags.writeable):
             raise TypeError(f"{type(record).__name__}.{self.name} takes a writeable {kind}")
         self._describe(record, array)
         record.__dict__[self.name] = array
 
     def _describe(self, record: Any, array: Any) -> None:
+        data = ctypes.addressof(_NO_BYTES.from_buffer(array))  # Faster than `array.ctypes.data`.
         # The first two are for reference counts, which kernels do not keep.
-        words = 0, 0, array.size, array.itemsize, array.ctypes.data, *array.shape, *array.strides
-        record._words.obj[self.word : self.word + self.size] = words
+        words = 0, 0, array.size, array.itemsize, data, *array.shape, *array.strides
+        self._format.pack_into(record._words, 8 * self.word, *words)
 
 
 class RecordField(Field):

@@ -28,6 +28,7 @@ caller still holds it in a variable. Numba cannot compile `if x := self.field`.
 
 from __future__ import annotations
 
+import array
 import functools
 import inspect
 from collections.abc import Callable
@@ -95,12 +96,13 @@ class Record:
                 value.compiled.owner = cls
 
     def __new__(cls, *_: Any, **__: Any) -> Any:
-        self, layout = super().__new__(cls), cls.layout()
+        self: Any = super().__new__(cls)
+        layout = cls.layout()
         _expect_methods(layout)
-        words = np.zeros(layout.size, dtype=np.int64)
-        words[lowering.OBJECT], words[lowering.TABLE] = id(self), layout.table_address
-        storage = words.data, words.view(np.float64).data, words.ctypes.data, dict[str, Any]()
-        vars(self).update(zip(_STORAGE, storage, strict=True))
+        block = array.array("q", bytes(8 * layout.size))
+        block[lowering.OBJECT], block[lowering.TABLE] = id(self), layout.table_address
+        self._words, self._address, self._addresses = memoryview(block), block.buffer_info()[0], {}
+        self._floats = self._words.cast("B").cast("d")
         for name, value in layout.defaults.items():
             setattr(self, name, value)
         return self
