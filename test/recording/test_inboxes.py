@@ -1,5 +1,7 @@
 """A compiled sender's signals give the same rows as signals from Python."""
 
+import resource
+
 import numpy as np
 import pytest
 from helpers import simulation
@@ -102,3 +104,15 @@ def test_interpolation_is_numpys():
     wanted = np.concatenate((times, rng.uniform(-0.5, 1.5, 200)))
     expected = np.column_stack([np.interp(wanted, times, column) for column in rows.T])
     np.testing.assert_allclose(interpolate(wanted, times, rows), expected, atol=1e-14)
+
+
+def test_rows_stay_in_memory_once_the_disk_is_full():
+    samples = SampleBuffer(1, 100, lambda k: (np.full(100, k),))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_001, limits[1]))  # In the middle of a number.
+    try:
+        for k in range(1000):
+            samples.add(k, k)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert samples.read()[1][:, -1].tolist() == list(range(1000))
