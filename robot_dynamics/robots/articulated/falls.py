@@ -120,8 +120,9 @@ class Fall(Detector):
         last_level = np.maximum.accumulate(np.where(level, samples.time, self._last_level))
         finite = np.isfinite(x.sum(axis=2))  # A copy that has diverged is NaN.
         # Contacts are costly, so they are found only where the pose may be that of a fall.
-        for k, n in zip(*np.nonzero((~level | low | ~self._stood) & finite), strict=True):
-            if not found[:, n].any():
+        suspect = ~level | low
+        for k, n in zip(*np.nonzero((suspect | ~self._stood) & finite), strict=True):
+            if (suspect[k, n] or not self._stood[n]) and not found[:, n].any():
                 rested = samples.time[k, n] - last_level[k, n] > _LEAN_TIME
                 up = _UP if level[:k, n].any() else self._up[n]
                 self._cause, standing = self._classify(x[k, n], up, self._stood[n], rested)
