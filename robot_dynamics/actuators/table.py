@@ -8,7 +8,7 @@ its address, so a new actuator compiles nothing but itself.
 from __future__ import annotations
 
 from robot_dynamics.core.geometry.vectors import add, cross, put, sub, vec
-from robot_dynamics.core.jit import Array, call, inline, routine, view
+from robot_dynamics.core.jit import Array, call, inline, routine
 from robot_dynamics.core.lanes import release, scratch, table
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.algorithms import kinematics
@@ -40,7 +40,7 @@ COUNT, MOUNTS, MAX_STEP, WIND, OWN, HEADER = 0, 1, 2, 3, 4, 9
 ADDRESS, STATES, INPUTS, PARAMETERS, MOUNTED, DOF, ROW_SIZE = 0, 1, 3, 5, 7, 9, 12
 
 
-@view
+@inline
 def header_in(p: Array) -> Array:
     return p[int(p[len(p) - 1]) :]
 

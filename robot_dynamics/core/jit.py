@@ -8,6 +8,8 @@ Four kinds of compiled function exist. None may create an array, except a user's
 - a model function `(x, u, p, out)` is reached through its `address`, with `call`. Numba never
   caches a kernel that takes a function as an argument, but it caches one that takes an integer,
   so the integrators are compiled once for all models.
+
+A helper may return part of an array, and must not call itself. `core.compiler` does the compiling.
 """
 
 from __future__ import annotations
@@ -86,11 +88,6 @@ def routine(function: F) -> F:
     """As `inline`, but the calls in a kernel share one copy of it."""
     register_helper(function, _OPTIONS)
     return function
-
-
-def view(function: F) -> F:
-    """As `inline`, for a helper that returns part of an array."""
-    return inline(function)
 
 
 def expect(job: Callable[[], object]) -> None:

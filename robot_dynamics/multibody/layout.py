@@ -7,7 +7,7 @@ floating one six, of which the last carries the body. Parents come first, and ro
 
 from __future__ import annotations
 
-from robot_dynamics.core.jit import Array, view
+from robot_dynamics.core.jit import Array, inline
 from robot_dynamics.core.lanes import table
 
 # The header: the number of axes, of velocities and of floating bodies, whether any joint mimics
@@ -33,11 +33,11 @@ R, P, S, INERTIA, V, A, F = 0, 9, 12, 18, 28, 34, 40  # pose, axis, inertia, mot
 OWN, WORK_SIZE = 46, 80  # From OWN on, each algorithm has columns of its own.
 
 
-@view
+@inline
 def axes_in(tree: Array) -> Array:
     return table(tree, HEADER, int(tree[AXES]), AXIS_SIZE)
 
 
-@view
+@inline
 def dofs_in(tree: Array) -> Array:
     return table(tree, HEADER + int(tree[AXES]) * AXIS_SIZE, int(tree[NV]), DOF_SIZE)

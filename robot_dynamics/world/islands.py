@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robot_dynamics.core.jit import Array, inline, view
+from robot_dynamics.core.jit import Array, inline
 from robot_dynamics.core.lanes import table
 
 ROBOT, OBJECTS, TOGETHER = range(3)
@@ -100,7 +100,7 @@ def place_of(constants: Array, field: int) -> tuple[int, int, int]:
     return int(constants[entry]), int(constants[entry + 1]), int(constants[entry + 2])
 
 
-@view
+@inline
 def island_in(constants: Array, p: Array) -> Island:
     """Return an island's tables in a kernel, from its row of constants."""
     start, rows, columns = place_of(constants, 7)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from robot_dynamics.core.jit import Array, inline, kernel, view
+from robot_dynamics.core.jit import Array, inline, kernel
 from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody import motion
@@ -20,7 +20,7 @@ from robot_dynamics.world.islands import Island, island_in
 MAX_CONTACTS = 2000
 
 
-@view
+@inline
 def collide(island: Island, work: Array, contacts: Array) -> int:
     """Fill a table of contacts, and return how many there are, which may be more than it holds."""
     solids, dt = island.solids, island.settings[islands.DT]

@@ -20,9 +20,9 @@ from robot_dynamics.cli import display
 from robot_dynamics.cli.compiling import compiling
 from robot_dynamics.cli.interrupts import INTERRUPTED_STATUS
 from robot_dynamics.core.errors import InputError, RunError
+from robot_dynamics.core.processes import cores
 from robot_dynamics.ros.environment import STOP_SIGNALS
 from robot_dynamics.scenario.source import parse_overrides
-from robot_dynamics.simulation.batch.batch import cores
 
 
 def main(

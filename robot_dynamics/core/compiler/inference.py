@@ -41,9 +41,17 @@ class _Context(typing.Context):  # type: ignore[misc]
         return super().resolve_value_type(value)
 
     def resolve_function_type(self, function: Any, kinds: Any, named: Any) -> Any:
-        if named or not isinstance(function, types.Function):
+        if named or not isinstance(function, types.Function | types.BoundFunction):
             return cpu_target.typing_context.resolve_function_type(function, kinds, named)
-        return resolve_call(function, tuple(kinds))
+        return _resolve_call(function, tuple(kinds))
+
+    def resolve_getattr(self, owner: Any, name: str) -> Any:
+        return _type_of_attribute(owner, name)
+
+
+@functools.cache
+def _type_of_attribute(owner: Any, name: str) -> Any:
+    return cpu_target.typing_context.resolve_getattr(owner, name)
 
 
 @functools.cache
@@ -52,7 +60,7 @@ def _type_of_builtin(function: Any) -> Any:
 
 
 @functools.cache
-def resolve_call(function: Any, kinds: tuple[Any, ...]) -> Any:
+def _resolve_call(function: Any, kinds: tuple[Any, ...]) -> Any:
     """Return the signature of a call with arguments of these types."""
     found = builtin_signature(function, kinds)
     return found or cpu_target.typing_context.resolve_function_type(function, kinds, {})

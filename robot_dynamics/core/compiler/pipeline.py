@@ -84,7 +84,7 @@ class KernelCompiler(CompilerBase):  # type: ignore[misc]
         wanted = {
             untyped.TranslateByteCode: True,
             untyped.FixupArgs: True,
-            untyped.IRProcessing: True,
+            untyped.IRProcessing: nests,
             untyped.InlineClosureLikes: nests,
             untyped.DeadBranchPrune: True,
             untyped.GenericRewrites: True,

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import gc
 import mmap
 import multiprocessing
 import os
@@ -147,6 +148,7 @@ class Workers(cache.Coordinator):
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 signal.signal(number, signal.SIG_DFL)
             detach(self._parent)
+            gc.freeze()  # A collection would touch, and so copy, all the pages that it inherits.
             for stream in (1, 2):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
             for job in jobs:
