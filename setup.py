@@ -46,7 +46,7 @@ setup(
         "click>=8.1",
         "lz4>=4",
         "matplotlib>=3.6",
-        "numba>=0.60,<0.69",  # jit.py and lanes.py use private parts of it.
+        "numba>=0.62,<0.69",  # core/compiler and our intrinsics use private parts of it.
         "numpy>=1.26",
         "osqp>=1.1.0,<1.2",  # qp.py has the layout of its C structs.
         "pillow>=9.1",
