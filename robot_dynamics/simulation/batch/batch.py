@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 
 from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.jit import Array, Indices
+from robot_dynamics.core.processes import cores
 from robot_dynamics.core.settings import show, validate
 from robot_dynamics.core.signals import Mask
 from robot_dynamics.models import discrete
@@ -262,11 +263,6 @@ def _require_memory(count: int, doubles: int) -> None:
             f" {there / 1e9:.3g} GB. Run them in smaller batches.",
             "count",
         )
-
-
-def cores() -> int:
-    """Return how many this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @functools.cache
