@@ -15,19 +15,19 @@ PINS := --constraint constraints.txt
 ROS := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),ros$(shell echo ,))
 endif
 INSTALL := $(BIN)/python -m pip install --quiet $(PINS) --editable
+DEVELOPMENT := '.[$(ROS)view,gym,sweep,test,lint,peers]'
 
 KILTED := 'ros-rclpy[fastrtps]==9.1.2' ros-std-srvs==5.5.1 \
 	$(patsubst %,ros-%-msgs==5.5.1,nav sensor visualization diagnostic trajectory)
 
-# The tests, with the programs in folder $1. An integration test has several processes of its own,
-# so those run one at a time.
+# The tests, with the programs in folder $1. A shell's `&` would make them ignore Ctrl-C.
 define suite
 $1/robot-dynamics compile
-$1/python -m pytest --ignore test/integration --numprocesses logical --maxprocesses 4 --dist worksteal
-$1/python -m pytest test/integration
+@+$(MAKE) --no-print-directory --jobs 2 --keep-going BIN=$1 unit-tests integration-tests
 endef
 
-.PHONY: run test test-slow test-installs test-oldest test-newest lint bench bench-more pins
+.PHONY: run test test-slow test-installs test-oldest test-newest unit-tests integration-tests
+.PHONY: lint bench bench-more pins preinstall
 
 run: .venv/runs
 	$(BIN)/robot-dynamics run $(SCENARIO)
@@ -42,6 +42,15 @@ test-installs: test-oldest test-newest
 
 test-oldest test-newest: test-%: .venv/%/ready
 	$(call suite,.venv/$*/bin)
+
+# An integration test has several processes of its own, so those run one at a time. They often
+# wait, and the unit tests take the CPU that they leave.
+integration-tests:
+	$(BIN)/python -m pytest test/integration -o cache_dir=.pytest_cache/integration
+
+unit-tests:
+	nice -n 10 $(BIN)/python -m pytest --ignore test/integration \
+		--numprocesses logical --maxprocesses 4 --dist worksteal
 
 lint: .venv/develops
 	$(BIN)/python -m ruff check .
@@ -73,9 +82,13 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/develops: setup.py constraints.txt | $(BIN)/pip
-	$(INSTALL) '.[$(ROS)view,gym,sweep,test,lint,peers]'
+	$(INSTALL) $(DEVELOPMENT)
 	@$(BIN)/python -m compileall -q robot_dynamics
 	@touch $@ .venv/runs
+
+# The same packages in a fraction of pip's time, after which pip has only to check them.
+preinstall: $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python .venv $(PINS) --editable $(DEVELOPMENT)
 
 $(BIN)/uv: | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet uv

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -10,8 +11,15 @@ os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
     signal.signal(signal.SIGHUP, lambda *_: None)
 
+gc.set_threshold(20_000)  # As in the command line: imports and compiling leave little garbage.
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Spare each later garbage collection the modules and tests, which stay to the end."""
+    gc.freeze()
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -118,7 +118,6 @@ def test_a_worker_spares_its_parent_a_kernel_unless_it_is_killed(machine, fate, 
     assert machine.said == "" and len([*machine.cache.glob("*/*")]) == 2
 
 
-@pytest.mark.slow
 def test_damaged_files_are_compiled_again_and_so_is_an_edited_kernel(machine):
     assert machine.compiles(*KINDS) == 3
     empty, cut, holed = machine.cache.glob("*/*")
