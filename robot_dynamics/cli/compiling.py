@@ -6,9 +6,12 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from robot_dynamics.cli import display, interrupts
+from robot_dynamics.core import jit
 from robot_dynamics.core.compiler.workers import on_all_cores
 from robot_dynamics.core.errors import RunError
 from robot_dynamics.core.parts.part import breakdown
+from robot_dynamics.recording.external import ExternalRecorder
+from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.scenario.stack import Stack
 
 
@@ -41,6 +44,17 @@ def compiling(clean_up: Callable[[], None]) -> Iterator[None]:
 
         with interrupts.exit_at_once(leave), on_all_cores(_Progress(lines).show):
             yield
+
+
+def compile_nodes(stack: Stack) -> None:
+    """Compile here what the nodes need, so that they do not all compile it at once."""
+    recorder = (ExternalRecorder if stack.external else Recorder)(stack)
+    recorder.prepare()
+    compile_parts(stack)
+    if jit.is_cold() and not stack.external:  # A scene may have meshes to read.
+        from robot_dynamics.view.scene.scene import Scene
+
+        Scene(stack).prepare()
 
 
 def compile_parts(stack: Stack) -> None:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from robot_dynamics.cli.compiling import compile_parts
+from robot_dynamics.cli.compiling import compile_nodes
 from robot_dynamics.cli.runs import preparing
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.recording.folder import DEATH_NOTE
@@ -37,7 +37,7 @@ def _prepare(given: Mapping[str, str]) -> dict[str, Any]:
             stack, lockstep, given["out"], view=_page(given), only=given["nodes"]
         )
         made.append(directory)
-        compile_parts(stack)  # Once here, and not in every node at once.
+        compile_nodes(stack)
     nodes = [
         {
             "executable": process.executable,

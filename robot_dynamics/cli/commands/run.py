@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from robot_dynamics.cli import display, interrupts
-from robot_dynamics.cli.compiling import compile_parts
+from robot_dynamics.cli.compiling import compile_nodes
 from robot_dynamics.cli.runs import exit_status, page_options, preparing, write_files
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.recording.recovery import recovered_log
@@ -48,7 +48,7 @@ def main(
         made.append(directory)
         display.warn(stack.warnings)
         display.warn(transport.warnings(stack.external or bool(nodes)))
-        compile_parts(stack)
+        compile_nodes(stack)
 
     said = set(stack.warnings)
 

@@ -136,8 +136,8 @@ class Workers(cache.Coordinator):
             return
         jobs = [*reversed(self._offered), *cache.expected]
         places = [self._places.setdefault(job, _TAKEN + len(self._places)) for job in jobs]
-        cpu_target.target_context.refresh()  # It imports Numba's compiler, once for all.
         for _ in range(min(missing, sum(map(self._is_free, places)))):
+            cpu_target.target_context.refresh()  # It imports Numba's compiler, once for all.
             # Python warns of the threads of libraries such as OpenBLAS, which allow for a fork.
             with contextlib.suppress(OSError), warnings.catch_warnings():
                 warnings.simplefilter("ignore", DeprecationWarning)
