@@ -28,7 +28,8 @@ class Command(Record):
     has_velocity: bool
 
     def __init__(self, model: Model, author: str) -> None:
-        self._model, self._author, self.u = model, author, model.safe_input()
+        self._model, self._author, self.u = model, author, np.empty(model.nu)
+        self.u[:] = model.safe_input()  # A user's model may return an array that it keeps.
         self._has_pids = any(port.targets for port in model.ports)
         self.position, self.velocity = np.zeros((2, model.own_inputs * self._has_pids))
 

@@ -178,7 +178,16 @@ class Controller(Part):
     def _new_loop(self) -> tuple[ControlLoop, JointEstimate | None]:
         joints = JointEstimate(self.model.joint_names) if self._needs_joints else None
         estimate = estimate_inbox(self.model, joints)
-        return ControlLoop(self, self.model, estimate, self.command), joints
+        return ControlLoop(self, self.model, estimate, self._run_command), joints
+
+    def _run_command(self, t: float, x: Array) -> Any:
+        """Call `command`. If that calls `reset`, keep the loop that the driver is wired to."""
+        loop, joints, inboxes = self.updater, self._joint_estimate, self.inboxes
+        command = self.command(t, x)
+        if self.updater is not loop:
+            self.updater, self._joint_estimate, self.inboxes = loop, joints, inboxes
+            self._u = loop.command.u
+        return command
 
     def inbox(self, channel: str, sent: SignalBuffer) -> Inbox | None:
         """A subclass that overrides `receive` gets every signal there."""

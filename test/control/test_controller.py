@@ -92,3 +92,52 @@ def test_an_ordinary_update_of_the_cascade_calls_no_python(cascade):
             sys.setprofile(None)
     assert {Path(file).parent.name for file in files - {__file__}} == {"records"}  # The way in.
     assert cascade.updater.outputs[0].collect().force[2] == pytest.approx(0.5 * 9.81, rel=0.01)
+
+
+CART = """
+import numpy as np
+import robot_dynamics as rd
+
+REST = np.zeros(1)
+
+
+class Cart(rd.Model):
+    states, inputs = ("position.x", "speed"), ("force",)
+
+    def f(x, u, p):
+        return x[1], u[0]
+
+
+class Kept(Cart):
+    def safe_input(self):
+        return REST
+
+
+class Ramp(rd.Controller):
+    def command(self, t, x):
+        return 0.5 + t + self.model.safe_input()
+
+
+class Restarts(Ramp):
+    def command(self, t, x):
+        if 0.1 <= t < 0.15:
+            self.reset()
+        return super().command(t, x)
+"""
+
+
+@pytest.mark.parametrize(
+    ("model", "controller", "estimator"),
+    [("Kept", "Ramp", "truth"), ("Cart", "Restarts", "ekf")],
+)
+def test_commands_survive_a_kept_safe_input_and_a_controller_that_resets_itself(
+    tmp_path, model, controller, estimator
+):
+    (tmp_path / "cart.py").write_text(CART)
+    (scenario := tmp_path / "cart.yaml").write_text(
+        f"version: 1\nduration: 0.5\nmodel: {{type: 'cart.py:{model}'}}\nestimator: {estimator}\n"
+        f"controller: {{type: 'cart.py:{controller}'}}\n"
+    )
+    log = rd.simulate(scenario)
+    assert not log.failure
+    assert log.command["force"][-1] == pytest.approx(1.0, abs=0.03)
