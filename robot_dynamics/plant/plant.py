@@ -118,7 +118,7 @@ class Plant(Clock):
             sensor.topic, sensor.signal, period, delay, sensor.in_body_frame,
             link=sensor.link, sensor=sensor,
         )  # fmt: skip
-        sampler = partial(sensor.compiled_sampler() or PythonSampler, sensor, seed, period)
+        sampler = partial(sensor.sampler_class() or PythonSampler, sensor, seed, period)
         self._streams.append(Stream(channel, sampler, timing.dropout, seed))
 
     def _add_truth(self, period: int) -> None:

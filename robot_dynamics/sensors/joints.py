@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,8 @@ from robot_dynamics.sensors.coordinates import (
     Selection,
 )
 from robot_dynamics.sensors.measurement import named_values
-from robot_dynamics.sensors.sampling import Noise, TrueState
+from robot_dynamics.sensors.samplers import PythonSampler
+from robot_dynamics.sensors.sampling import Noise, Sampler, TrueState
 from robot_dynamics.sensors.sensor import TimingSettings
 
 POSITION_STD = 1e-3  # [rad] or [m], about what an encoder gives
@@ -85,11 +87,32 @@ class JointSampler(CoordinateSampler):
     @method
     def measure(self, index: int) -> None:
         self.read_coordinates()
+        self.read_efforts(index)
+
+    @method
+    def read_efforts(self, index: int) -> None:
+        """Write the noisy efforts of the sample with this index into the buffer."""
         for i in range(len(self._efforts)):
             normals, impulse = self._effort_normals, self.truth.drives[i, DELIVERED]
             noise = self._effort_std[i] * normals.rows[normals.place(index), i]
             self._efforts[i] = self._rate * (impulse - self._impulses[i]) + noise
             self._impulses[i] = impulse
+
+
+class _PythonJointSampler(PythonSampler):
+    """Adds the efforts to the messages of a subclass that samples in its own way."""
+
+    def __init__(self, sensor: JointSensor, seed: int, period: int, truth: TrueState) -> None:
+        super().__init__(sensor, seed, period, truth)
+        self._motors = JointSampler(sensor, seed, period, truth)
+
+    def sample(self, now: int) -> None:
+        super().sample(now)
+        joints: Any = self.buffer.collect()
+        if not len(joints.effort):
+            self._motors.read_efforts(now // self.period)
+            joints.effort = self._motors.buffer.read().effort
+        self.buffer.put(joints)
 
 
 class JointSensor(CoordinateSensor):
@@ -112,6 +135,9 @@ class JointSensor(CoordinateSensor):
         self.space = Selection(model.space, list(stds))
         self.std, self.position_std = self.space.per_axis(stds), s.position_std
         self._motors = len(model.joint_names) if model.multibody else 0
+
+    def sampler_class(self) -> Callable[..., Sampler]:
+        return super().sampler_class() or _PythonJointSampler
 
     def message(self, stamp: int, values: Array) -> JointState:
         names = self.model.joint_names

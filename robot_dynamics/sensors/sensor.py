@@ -30,7 +30,10 @@ from robot_dynamics.sensors.states import States
 # `noise(source, width)` gives this sample's standard normal numbers, a row for each copy.
 Draw = Callable[[str, int], Array]
 S = TypeVar("S", bound="Sensor")
-_SAMPLING = {"sampler", "measure", "exact", "start", "sample", "add_errors", "publish", "message"}
+# A class that defines any of these has its own way of sampling.
+_SAMPLING = {
+    "sampler", "measure", "exact", "start", "sample", "add_errors", "publish", "message", "example"
+}  # fmt: skip
 
 
 def sample_rate(default: float, lowest: float = 0.01) -> Any:
@@ -145,8 +148,9 @@ class Sensor:
         return self.add_errors(self.exact(states), noise, memory, dt)
 
     def add_errors(self, values: Array, noise: Draw, memory: Array, dt: float) -> Array:
-        """Add the noise and the bias to exact values, in place, and return them."""
+        """Add the noise and the bias to exact values, in place if it can, and return them."""
         if (scales := self.error_scales).size:
+            values = np.ascontiguousarray(values, np.float64)
             normals = noise(self.name, scales.size)
             add_errors(self.space.layout, scales, dt, normals, memory, values)
         return values
@@ -158,7 +162,7 @@ class Sensor:
             return np.array((self.std, self.bias_drift), float)
         return np.array([self.std], float)[: int(self.std.any())]
 
-    def compiled_sampler(self) -> Callable[..., Sampler] | None:
+    def sampler_class(self) -> Callable[..., Sampler] | None:
         """Return its `sampler`, unless it inherits that and has changed how it is sampled."""
         own = next(k for k in type(self).__mro__ if _SAMPLING & vars(k).keys())
         return vars(own).get("sampler")

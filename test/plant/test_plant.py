@@ -212,3 +212,15 @@ def test_a_python_sensor_with_a_delay_is_prepared_and_then_runs_from_the_start()
     sent = [s for now in plant.ticks(10**9) for name, s in plant.update(now) if name == "pressure"]
     fresh = plant_outputs(overrides, 1)[0]["pressure"]
     assert 50 < len(sent) < 90 and [s.pack() for s in sent] == [s.pack() for s in fresh]
+
+
+def test_a_subclass_of_the_encoders_still_sends_the_motors_efforts(monkeypatch):
+    def last_message():
+        plant = stack({"plant.safe_input": [1.0] * 6}, "arm_tracking").plant
+        plant.reset()
+        sent = (output for now in plant.ticks(10**8) for output in plant.update(now))
+        return [signal for name, signal in sent if name == "joint_states"][-1]
+
+    compiled = last_message()
+    monkeypatch.setattr(JointSensor, "sampler", None)
+    assert compiled.effort.all() and last_message().pack() == compiled.pack()

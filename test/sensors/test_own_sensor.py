@@ -96,3 +96,10 @@ def test_a_sensor_named_gyro_does_not_share_the_imus_bias(file):
 def test_there_is_only_one_set_of_wheels():
     with pytest.raises(rd.InputError, match="Name this sensor 'wheels'"):
         robot({"sensors.spare": {"type": "wheels"}}, "unicycle_path")
+
+
+def test_noise_lands_on_values_that_are_a_view_of_a_wider_array(file):
+    tag = robot({"sensors.tag": {"type": f"{file}:Tag", "std": 2}}).plant.sensors["tag"]
+    wide = np.zeros((3, 5))
+    noisy = tag.add_errors(wide[:, :2], lambda _, width: np.ones((3, width)), np.empty((3, 0)), 1.0)
+    assert (noisy == 2).all() and not wide[:, 2:].any()
