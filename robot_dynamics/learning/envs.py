@@ -120,9 +120,7 @@ class ScenarioVectorEnv(VectorEnv[Any, Any, Any]):
         return self._observations, {}
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        (waiting,) = (
-            self._over.nonzero()
-        )  # Their episodes have ended, so this step starts the next.
+        waiting = self._over.nonzero()[0]  # Their episodes have ended, and this step starts anew.
         if self._observations is None or (len(waiting) and self._mode is AutoresetMode.DISABLED):
             raise gymnasium.error.ResetNeeded("Call reset() first, and for each episode that ends.")
         observations, rewards, terminated, truncated = self._episodes.step(actions, waiting)
