@@ -71,11 +71,8 @@ class MpcLaw(ControlLaw):
         hips = np.array([hip_in_body(model.p, i) for i in range(len(feet.FEET))])
         self.plan = Plan(Horizon(stages, part.period / SECOND, self._payload.p, hips))
         self.contacts = ContactSchedule(reference.limits.numbered, part.period / SECOND, stages)
-        self._body, self._path = (
-            np.zeros(BODY_SIZE),
-            _PathBuffer(Poses(0, np.zeros((stages + 1, 7)))),
-        )
-        self.reports = (self._path,)
+        self._path = _PathBuffer(Poses(0, np.zeros((stages + 1, 7))))
+        self._body, self.reports = np.zeros(BODY_SIZE), (self._path,)
 
     def start_clock(self, deadline: float) -> None:
         """Begin an update in real time, which is late after so long [ns]."""
@@ -126,11 +123,8 @@ class MpcLaw(ControlLaw):
     def _walk(self, t: float, u: Array) -> None:
         """Plan, and write the input, unless the legs are to go on holding their pose."""
         plan, horizon, contacts, body = self.plan, self.plan.horizon, self.contacts, self._body
-        stages, number, footing = (
-            len(horizon.forces),
-            round(t * SECOND) // self._period,
-            self.footing,
-        )
+        stages, footing = len(horizon.forces), self.footing
+        number = round(t * SECOND) // self._period  # of this tick
         if not (self._is_planning and 0 <= number - self._updated < stages):
             if not self._stepping.may_begin(t, body):
                 return

@@ -24,9 +24,7 @@ class Stepping(Record):
     """Chooses the gait. Its methods take a time t [s] and the body's state x."""
 
     is_urgent: bool  # Whether the last gait that it chose is wanted because of a push.
-    settled_at: float = (
-        math.inf
-    )  # When the estimate will have settled [s], once the first has come.
+    settled_at: float = math.inf  # When the estimate settles [s], once the first has come.
     _last_moving: float = -math.inf  # When it was last asked to step, or was not still [s].
     _motion: BodyMotion
     _in_place: bool
