@@ -5,6 +5,7 @@ from pathlib import Path
 
 import helpers
 import numpy as np
+from faults import listen
 
 import robot_dynamics as rd
 from robot_dynamics.analysis.regression.identify import identify_urdf
@@ -79,18 +80,8 @@ def base_table(findings, model):
 
 def simulated(overrides):
     """Return the joint_states that the plant sends in arm_excitation."""
-    simulation, heard = helpers.simulation(overrides, "arm_excitation"), []
-    plant = simulation.stack.plant
-    original_update = plant.update
-
-    def tapped(now):
-        outputs = original_update(now)
-        heard.extend(signal for channel, signal in outputs if channel == "joint_states")
-        return outputs
-
-    plant.update = tapped
-    simulation.advance()
-    assert not simulation.failure
+    simulation, arrivals = listen("arm_excitation", overrides)
+    heard = [arrival.signal for arrival in arrivals if arrival.channel == "joint_states"]
     fields = {key: np.array([getattr(s, key) for s in heard]) for key in ("position", "effort")}
     return recording(simulation.stack.model, np.array([s.stamp for s in heard]) / 1e9, **fields)
 
