@@ -22,6 +22,14 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_protocol(item):
+    """Keep an earlier test's unclosed file from failing one that turns warnings into errors."""
+    if item.get_closest_marker("filterwarnings"):
+        gc.collect()
+    yield
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_pycollect_makemodule(module_path, parent):
     """Let a file that lacks a library skip alone.
