@@ -121,7 +121,7 @@ class Filtering(Estimator):
 
     def prepare(self) -> None:
         self.reset()
-        for stamp in (0, self.period):
+        for stamp in (0, 2 * self.period, self.period):  # The last one comes late.
             for channel in self._sampled:
                 self.receive(channel.name, channel.sensor.example(stamp), stamp)
             for port in self.model.ports if stamp else ():
