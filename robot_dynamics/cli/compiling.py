@@ -9,6 +9,7 @@ from robot_dynamics.cli import display, interrupts
 from robot_dynamics.core import jit
 from robot_dynamics.core.compiler.workers import on_all_cores
 from robot_dynamics.core.errors import RunError
+from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.parts.part import breakdown
 from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.recording.recorder import Recorder
@@ -61,7 +62,8 @@ def compile_parts(stack: Stack) -> None:
     """Prepare the parts that run in our own processes, so that no step has to compile."""
     parts = stack.estimator_and_controllers if stack.external else stack.parts
     with on_all_cores() as workers:
-        workers.offer(part.prepare for part in parts)
+        # A user's `prepare` may open a port or write a file, so no worker may run it too.
+        workers.offer(part.prepare for part in parts if part.name not in _users_parts(stack))
         for number, part in enumerate(parts, 1):
             workers.stage = f"part {number} of {len(parts)}: {part.name}"
             workers.take(part.prepare)
@@ -72,3 +74,13 @@ def compile_parts(stack: Stack) -> None:
         workers.stage = ""
         if not stack.external:  # Otherwise the plant's functions would be among them.
             workers.finish()
+
+
+def _users_parts(stack: Stack) -> set[str]:
+    """Return the names of the parts whose classes a user has written."""
+    return {
+        inside(namespace, part.name)
+        for namespace, robot in stack.robots.items()
+        for part in robot.estimator_and_controllers
+        if not type(part).__module__.startswith("robot_dynamics.")
+    }
