@@ -103,14 +103,27 @@ def row(what):
     return f"ten times the {what}, times the CPU time", measured, "≤ 12"
 
 
-LIMP, FLOATING = {"controller": "none"}, {"model.floating": True}
+def hanging(count):
+    return limbs(count, count)
+
+
+def on_stops(count):
+    """Return a hanging chain whose joints all start on their lower limits."""
+    return [element.replace('lower="-2"', 'lower="0"') for element in hanging(count)]
+
+
+SWINGING = {"controller": "none", "initial.joint_position.j1": 0.1}
+FLOATING, DRY = {"model.floating": True}, {"model.joint_friction": 0.1}
 # A robot's elements for a number of joints, and the overrides.
 SHAPES = {
     "a chain": (chain, {}),
     "a chain on joint targets": (chain, {"controller": "joint_targets"}),
-    "a limp chain that hangs": (lambda n: limbs(n, n), LIMP | {"initial.joint_position.j1": 0.1}),
+    "a limp chain that hangs": (hanging, SWINGING),
+    "a chain with dry friction": (chain, DRY),
+    "a limp chain with dry friction": (hanging, SWINGING | DRY),
+    "a limp chain on its end stops": (on_stops, SWINGING),
     "limbs of five": (lambda n: limbs(n, 5), {}),
-    "limbs of five with dry friction": (lambda n: limbs(n, 5), {"model.joint_friction": 0.1}),
+    "limbs of five with dry friction": (lambda n: limbs(n, 5), DRY),
     "a floating chain in the air": (chain, FLOATING | {"plant.ground": None, "model.gravity": 0}),
     "floating limbs of three on the ground": (lambda n: limbs(n, 3), FLOATING),
 }

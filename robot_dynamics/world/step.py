@@ -28,6 +28,7 @@ from robot_dynamics.world import islands
 from robot_dynamics.world.collision.collision import CONTACT_SIZE, FIRST, FORCE, GAP, KEY, SECOND
 from robot_dynamics.world.contact import impacts
 from robot_dynamics.world.contact.impacts import MOVING, NEW, OLD
+from robot_dynamics.world.contact.pivoting import LOCKED_INERTIA
 from robot_dynamics.world.islands import AFTER_IMPACT, CONTACTS, VIOLATED, VIOLATION, island_in
 from robot_dynamics.world.touching import MAX_CONTACTS, collide
 
@@ -40,7 +41,6 @@ _ENERGY_LIMIT_TIME = 0.25
 _ENERGY_LIMIT_SPEED = 5.0  # [rad/s], below which a step's error in energy is negligible
 _MIDPOINT_ANGLE = 0.007  # [rad] a step, up to which the midpoint rule may stand in for RK4
 _BLOCK_PASSES = 6  # in which all motors change their piece at once. One at a time cannot cycle.
-_LOCKED_INERTIA = 1e30  # [kg·m²] that stands for a joint that a constraint holds
 # The rows of `terms`: C v + g less all forces but the motors'; what implicit damping adds to the
 # diagonal of M; and the v for C.
 _BIAS, _ADDED, _AHEAD = range(3)
@@ -136,7 +136,7 @@ def _smooth_step(
         damping = drive[SLOPE]
         if stiffness > 1.0 and joints * dt * dof[at.DAMPING] > drive[LEAST_INERTIA]:
             damping, dof[at.DAMPING] = damping + dof[at.DAMPING], 0.0
-        inertia = _LOCKED_INERTIA if drive[LOCKED] else dt * damping
+        inertia = LOCKED_INERTIA if drive[LOCKED] else dt * damping
         impulse = drive[STICTION] + drive[STOP] + drive[GOVERNOR] + inertia * (new[i] - old[i])
         u[i] += drive[OFFSET] - damping * new[i] + impulse / dt
         dof[at.ROTOR] += inertia
@@ -243,9 +243,10 @@ def step(state: Array, applied: Array, constants: Array, p: Array) -> None:
             release(found)
             found = scratch(0.0, MAX_CONTACTS, CONTACT_SIZE)
         else:
-            _warm_start(found[:count], kept[: int(status[CONTACTS])])
+            contacts, added = found[:count], terms[_ADDED]
+            _warm_start(contacts, kept[: int(status[CONTACTS])])
             kind, unsolved, constraint = impacts.resolve(
-                tree, island.solids, found[:count], drives, surface, q, velocities, dt, L, work
+                tree, island.solids, contacts, drives, surface, q, velocities, dt, added, L, work
             )
             status[CONTACTS], passes = count, passes + 1
             for i in range(min(count, len(kept))):

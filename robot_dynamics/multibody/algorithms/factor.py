@@ -12,9 +12,9 @@ import math
 
 from robot_dynamics.core.jit import Array, inline, routine
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.algorithms import aba, crba
-from robot_dynamics.multibody.algorithms.kinematics import weigh
-from robot_dynamics.multibody.algorithms.spatial import plus, power, put_spatial, spatial
+from robot_dynamics.multibody.algorithms import aba, crba, rnea
+from robot_dynamics.multibody.algorithms.kinematics import move, weigh
+from robot_dynamics.multibody.algorithms.spatial import momentum, plus, power, put_spatial, spatial
 from robot_dynamics.multibody.layout import ABOVE, axes_in, dofs_in
 
 # A coordinate's D^-½, its axis S, its I S / D, and the force or acceleration that reaches it.
@@ -49,6 +49,20 @@ def factor(tree: Array, work: Array, added: Array, L: Array) -> None:
         L[dof, SCALE] = math.sqrt(inverse)
         put_spatial(L[dof], AXIS, spatial(work[i], at.S))
         put_spatial(L[dof], GAIN, gain)
+
+
+@inline
+def add_product(tree: Array, work: Array, added: Array, v: Array, out: Array) -> None:
+    """Add (M + diag(added)) v to `out` in O(n), after `factor`. It overwrites V and F."""
+    if tree[at.COUPLED]:
+        weigh(tree, work)
+    move(tree, v, work)
+    for i in range(1, len(work)):
+        put_spatial(work[i], at.F, momentum(work[i], at.INERTIA, spatial(work[i], at.V)))
+    rnea.inward(tree, work, out)
+    dofs = dofs_in(tree)
+    for i in range(len(v)):
+        out[i] += (dofs[i, at.ROTOR] + added[i]) * v[i]
 
 
 @routine

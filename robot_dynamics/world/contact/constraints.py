@@ -21,6 +21,7 @@ from robot_dynamics.multibody.layout import P, S, axes_in, dofs_in
 from robot_dynamics.world.collision import collision
 from robot_dynamics.world.contact.solver import (
     BEFORE,
+    ENTRIES,
     FREE,
     FRICTION,
     GAP,
@@ -80,12 +81,11 @@ def of_contact(
 
 
 @routine
-def of_joints(
-    tree: Array, drives: Array, q: Array, v: Array, dt: float, L: Array, J: Array, rows: Array
-) -> int:
+def of_joints(tree: Array, drives: Array, q: Array, v: Array, dt: float, rows: Array) -> int:
     """Fill rows for the joints that need them at the unhindered v, and return how many.
 
-    A row's SOURCE is the flat index in `drives` of its impulse. Its direction is BEFORE, ±1.
+    A row's SOURCE is the flat index in `drives` of its impulse. Its direction is BEFORE, ±1. It
+    has no Y yet, which pivoting does without.
     """
     dofs, floating, count = dofs_in(tree), int(tree[at.FLOATING]), 0
     for i in range(6 * floating, len(dofs)):
@@ -106,10 +106,10 @@ def of_joints(
                 needed = high > 0.0 and abs(drive[PIECE]) == AT_SPEED_LIMIT
             last, drive[kind] = drive[kind], 0.0
             if needed:
-                row, J[i, 0], count = rows[count], sign, count + 1
+                row, count = rows[count], count + 1
                 row[SOURCE], row[BEFORE], row[GAP] = i * len(drive) + kind, sign, gap
                 row[TARGET], row[LOW], row[HIGH], row[FRICTION] = target, low, high, 0.0
                 put(row, FREE, (sign * v[i], 0.0, 0.0))
                 put(row, IMPULSE, (clamp(sign * last, low, high), 0.0, 0.0))
-                whiten(tree, L, J, (i, -1), row)
+                row[ENTRIES] = 0
     return count

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 from robot_dynamics.actuators.motor import DRIVE_SIZE, LOCKED, STICTION, STOP
 from robot_dynamics.core.geometry.vectors import put, scale, vec
@@ -11,9 +12,10 @@ from robot_dynamics.core.lanes import release, scratch, table
 from robot_dynamics.multibody.algorithms.factor import substitute_outward
 from robot_dynamics.multibody.algorithms.spatial import turn
 from robot_dynamics.world.collision import collision
-from robot_dynamics.world.contact import constraints, newton, solver
+from robot_dynamics.world.contact import constraints, newton, pivoting, solver
 from robot_dynamics.world.contact.solver import (
     BEFORE,
+    ENTRIES,
     FREE,
     FRICTION,
     GAP,
@@ -39,13 +41,36 @@ _AT_REST = 1e3 * solver.TOLERANCE  # [m/s] or [rad/s]. Less is the solver's erro
 _FASTEST_CORRECTION = 20.0  # [m/s] or [rad/s] of any coordinate, while an overlap is undone
 
 
+class _Problem(NamedTuple):
+    """A step's constraints, the robot that they act on, and room for the solution."""
+
+    tree: Array
+    work: Array
+    added: Array
+    L: Array  # The factor of M + diag(added).
+    J: Array  # Zeros, for `solver.whiten`.
+    rows: Array
+    contacts: int  # How many of the rows are contacts. The joints' rows follow.
+    z: Array  # As in `solver`. Pivoting does not set it.
+    change: Array  # What the impulses add to the velocity.
+
+
 @routine
-def _solve(rows: Array, z: Array, sweeps: int, stalled: float) -> bool:
-    """Solve for the impulses, and tell whether the sweeps stalled with more than this error."""
-    if solver.solve(rows, z, sweeps) < stalled:
+def _solve(problem: _Problem, sweeps: int, stall_error: float) -> bool:
+    """Set the impulses and `change`. Tell whether the sweeps stalled with more than this error."""
+    tree, work, added, L, J, rows, contacts, z, change = problem
+    if not contacts and len(rows) and pivoting.solve(tree, work, added, L, rows, change):
         return False
-    newton.solve(rows, z)
-    return True
+    for i in range(contacts, len(rows)):
+        if not rows[i, ENTRIES]:
+            joint = pivoting.joint_of(rows[i])
+            J[joint, 0] = rows[i, BEFORE]
+            solver.whiten(tree, L, J, (joint, -1), rows[i])
+    stalled = not solver.solve(rows, z, sweeps) < stall_error
+    if stalled:
+        newton.solve(rows, z)
+    substitute_outward(tree, L, z, change)
+    return stalled
 
 
 @inline
@@ -109,6 +134,7 @@ def resolve(
     q: Array,
     velocities: Array,
     dt: float,
+    added: Array,
     L: Array,
     work: Array,
 ) -> tuple[int, float, int]:
@@ -117,36 +143,36 @@ def resolve(
     Return the kind of step. Then the speed at which an unsolved constraint is passed, or zero, and
     which one that is: the index of a solid, or that of a coordinate as counted from the end.
 
-    `surface` is the friction and the restitution, and L the factor of M. Each contact's FORCE and
-    the joints' impulses come in as the last step's, and go out as this one's.
+    `surface` is the friction and the restitution, and L the factor of M + diag(added). Each
+    contact's FORCE and the joints' impulses come in as the last step's, and go out as this one's.
     """
     nv, count, new, moving = len(L), len(contacts), velocities[NEW], velocities[MOVING]
-    memory, small = scratch(0.0, count + 3 * nv, solver.Y + 4 * nv), scratch(0.0, 5, nv)
-    J, z, change = table(small, 0, nv, 3), small[3], small[4]
+    memory, small = scratch(0.0, count + 3 * nv, solver.Y + 4 * nv), scratch(0.0, 6, nv)
+    J, z, change, z_plastic = table(small, 0, nv, 3), small[3], small[4], small[5]
     for i in range(nv):
         put(J[i], 0, (0.0, 0.0, 0.0))
     for i in range(count):
         memory[i, FRICTION] = surface[0]
         constraints.of_contact(tree, solids, contacts[i], work, velocities, dt, L, J, memory[i])
-    rows = memory[: count + constraints.of_joints(tree, drives, q, new, dt, L, J, memory[count:])]
+    rows = memory[: count + constraints.of_joints(tree, drives, q, new, dt, memory[count:])]
+    problem = _Problem(tree, work, added, L, J, rows, count, z, change)
 
     sweeps = max(_SWEEPS, _ROW_BUDGET // max(len(rows), 1))
     unsolved, constraint = 0.0, 0
-    if _solve(rows, z, sweeps, _STALL_ERROR):
+    if _solve(problem, sweeps, _STALL_ERROR):
         unsolved, worst = solver.violation(rows, z)
         if worst < count:
             constraint = int(contacts[worst, collision.FIRST])
         else:
-            constraint = int(rows[worst, SOURCE]) // DRIVE_SIZE - nv
-    substitute_outward(tree, L, z, change)
+            constraint = pivoting.joint_of(rows[worst]) - nv
     for i in range(nv):
         moving[i] = new[i] + change[i]
     if surface[1] and _rebound(rows[:count], surface[1], dt):
         before = solver.work_and_energy(rows, z)
         for i in range(nv):
-            change[i] = z[i]
-        _solve(rows, z, sweeps, _STALL_ERROR)
-        _limit_rebound(before, change, solver.work_and_energy(rows, z), z)
+            z_plastic[i] = z[i]
+        _solve(problem, sweeps, _STALL_ERROR)
+        _limit_rebound(before, z_plastic, solver.work_and_energy(rows, z), z)
         substitute_outward(tree, L, z, change)
     for i in range(nv):
         new[i] += change[i]
@@ -160,7 +186,7 @@ def resolve(
             smooth &= row[IMPULSE] == 0.0
             struck |= row[IMPULSE] > 0.0 and row[BEFORE] < -_REBOUND_SPEED
             continue
-        dof, kind = int(row[SOURCE]) // DRIVE_SIZE, int(row[SOURCE]) % DRIVE_SIZE
+        dof, kind = pivoting.joint_of(row), int(row[SOURCE]) % DRIVE_SIZE
         drives[dof, kind] = row[BEFORE] * row[IMPULSE]
         if row[LOW] < row[IMPULSE] < row[HIGH]:
             drives[dof, LOCKED] = 1.0
@@ -172,8 +198,7 @@ def resolve(
 
     speed = _separate(rows, dt)
     if speed > 0.0:
-        stalled = _solve(rows, z, min(sweeps, _RECOVERY_SWEEPS), 0.25 * speed)
-        substitute_outward(tree, L, z, change)
+        stalled = _solve(problem, min(sweeps, _RECOVERY_SWEEPS), 0.25 * speed)
         fastest = _FASTEST_CORRECTION
         for i in range(nv):
             fastest = max(fastest, abs(change[i]))
