@@ -108,8 +108,8 @@ def hanging(count):
 
 
 def on_stops(count):
-    """Return a hanging chain whose joints all start on their lower limits."""
-    return [element.replace('lower="-2"', 'lower="0"') for element in hanging(count)]
+    """Return a hanging chain whose joints all start 1 mrad from their lower limits."""
+    return [element.replace('lower="-2"', 'lower="-0.001"') for element in hanging(count)]
 
 
 SWINGING = {"controller": "none", "initial.joint_position.j1": 0.1}

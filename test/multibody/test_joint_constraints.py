@@ -6,6 +6,7 @@ from scipy.optimize import lsq_linear
 from urdf_text import DT, joint, link, origin, run, world_of, write
 
 import robot_dynamics as rd
+from robot_dynamics.actuators.motor import ACCELERATION
 
 FRICTION = 0.5
 
@@ -30,10 +31,12 @@ def test_a_chain_sticks_slips_and_rests_on_its_stops_as_the_least_energy_asks(
         elements += [link("tip"), joint("tip", f"l{count}", "tip", extra=follows)]
     path = write(tmp_path, *elements)
     world, x = world_of(path, False, gravity=0.0, rk4=False)
+    x[:] = 0.0
     root = np.linalg.inv(np.linalg.cholesky(rd.Robot.from_urdf(path).mass_matrix(x[:count])))
     bounds = -FRICTION, np.where(on_stop, np.inf, FRICTION)
     for torques in random.normal(0, 2 * FRICTION, (20, count)):  # Each starts from a wrong guess.
         found = lsq_linear(root, -root @ torques, bounds, "bvls", tol=1e-14, max_iter=1000)
+        world.drives[:, ACCELERATION] = 0.0  # The step would extrapolate v from it for C v.
         speeds = run(world, x, DT, torques)[1, count:]
-        np.testing.assert_allclose(speeds, DT * root.T @ root @ (torques + found.x), atol=1e-6)
+        np.testing.assert_allclose(speeds, DT * root.T @ root @ (torques + found.x), atol=1e-9)
         assert not speeds[(found.active_mask == 0) & ~on_stop].any()
