@@ -219,11 +219,17 @@ _ROUNDER = 1.5 * 2.0**52  # Adding this leaves no digits after the point.
 # π in three parts, of which the first two are short enough for their multiples to be exact.
 _PI_HIGH = round(math.pi * 2**24) / 2**24
 _PI_MIDDLE, _PI_LOW = math.pi - _PI_HIGH, math.sin(math.pi)
-# The Taylor coefficients of (cos r, sin r / r) in r², from the highest. On ±π/2 they leave 2e-17.
-_SERIES = tuple(
-    ((-1) ** k / math.factorial(2 * k), (-1) ** k / math.factorial(2 * k + 1))
-    for k in range(10, -1, -1)
-)
+# The Taylor coefficients of cos r and of sin r / r in r². On ±π/2 they leave 2e-17.
+_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in range(11))
+_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(11))
+
+
+@inline
+def _series(c: tuple[float, ...], z: float) -> float:
+    """Sum the small terms in Estrin's form for speed, and the large in Horner's for accuracy."""
+    z2 = z * z
+    low, high = c[3] + c[4] * z + z2 * (c[5] + c[6] * z), c[7] + c[8] * z + z2 * (c[9] + c[10] * z)
+    return c[0] + z * (c[1] + z * (c[2] + z * (low + z2 * z2 * high)))
 
 
 @inline
@@ -232,7 +238,5 @@ def cosine_sine(angle: float) -> tuple[float, float]:
     half_turns = (angle * (1.0 / math.pi) + _ROUNDER) - _ROUNDER
     r = angle - half_turns * _PI_HIGH - half_turns * _PI_MIDDLE - half_turns * _PI_LOW
     odd = half_turns - 2.0 * ((0.5 * half_turns + _ROUNDER) - _ROUNDER)
-    sign, square, cosine, sine = 1.0 - 2.0 * odd * odd, r * r, 0.0 * r, 0.0 * r
-    for of_cosine, of_sine in _SERIES:
-        cosine, sine = cosine * square + of_cosine, sine * square + of_sine
-    return sign * cosine, sign * r * sine
+    sign, square = 1.0 - 2.0 * odd * odd, r * r
+    return sign * _series(_COSINE, square), sign * r * _series(_SINE, square)
