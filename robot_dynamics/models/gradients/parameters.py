@@ -24,6 +24,7 @@ Entry = tuple[str, str]  # A parameter, and an index, joint or link in it; "" if
 # it, and then to each of these sizes in turn, until the effect stands clear of rounding.
 _SIZES = (1e-8, 1e-6, 1e-4, 1e-2, 1.0)
 _VISIBLE, _CLEAR = 1e3, 1e6  # An effect over the bound on its rounding.
+_MARGIN = 10.0  # on that bound, which counts only the rounding of a step's result
 # Multiples of the step, and their weights in the slope. The last two serve at a bound.
 _STENCILS = ({1: 0.5, -1: -0.5}, {1: 2.0, 2: -0.5}, {-1: -2.0, -2: 0.5})
 
@@ -109,7 +110,8 @@ class Sensitivity:
             found, strength = float(effects.sum()) / step, np.abs(effects).sum()
             if slope is not None and abs(found - slope) > error:  # This perturbation is too large.
                 break
-            slope, error = found, rounding / step if strength > _VISIBLE * rounding else np.inf
+            slope = found
+            error = _MARGIN * rounding / step if strength > _VISIBLE * rounding else np.inf
             if strength >= _CLEAR * rounding:
                 break
         if slope is None:
