@@ -4,6 +4,9 @@ ADMM converges fastest with a large penalty ρ on each active constraint, and no
 OSQP has one ρ for all inequalities, but scaling a row by s gives it the penalty s² ρ. So the rows
 are scaled by whether they were active in the last iterate. With none active, one iteration from a
 start that meets the equalities reaches the solution.
+
+A residual r leaves an error of about r / w in a variable of weight w. So the tolerance and the
+penalties shrink with the weight of the variables that must be accurate.
 """
 
 from __future__ import annotations
@@ -28,6 +31,7 @@ _SLACK_RHO = 1e-4  # while none is
 _TOLERANCE, _ZERO_DUAL = 2e-4, 1e-10
 _SLACK_ITERATIONS, _ITERATIONS = 4, 21  # between two scalings, each of which factorises
 _GROWTH, _MAX_GROWTH = 3.0, 10.0  # of the active rows' penalty, each time that a solve goes on
+_USUAL_WEIGHT, _LEAST_WEIGHT = 0.1, 1e-6  # Below the least, rounding would exceed the tolerance.
 _RELAXATION = 1.0  # From a good start, the usual 1.6 only overshoots.
 _CHECK_INTERVAL = 3  # A check for convergence costs about as much as an iteration.
 
@@ -36,11 +40,15 @@ class ScaledSolver(Solver):
     """Solves a problem that is always feasible, from a `z` that meets its equalities."""
 
     stop_at: float = math.inf  # The `time.thread_time` after which a solve gives up.
+    _lightness: float  # The weight as a share of the usual one, and at most 1.
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, weight: float) -> None:
+        """`weight` is the entry of P for the variables that must be accurate."""
+        self._lightness = min(max(weight, _LEAST_WEIGHT) / _USUAL_WEIGHT, 1.0)
+        tolerance = _TOLERANCE * self._lightness
         super().__init__(
             problem, scaling=0, rho=_RHO, alpha=_RELAXATION, adaptive_rho=False,
-            check_dualgap=False, eps_abs=_TOLERANCE, eps_rel=_TOLERANCE,
+            check_dualgap=False, eps_abs=tolerance, eps_rel=tolerance,
             eps_prim_inf=1e-15, eps_dual_inf=1e-15,  # Small rows could pass for infeasible ones.
         )  # fmt: skip
 
@@ -69,10 +77,9 @@ class ScaledSolver(Solver):
         any_active = False
         for i in range(len(y)):
             any_active |= lower[i] < upper[i] and abs(y[i]) > _ZERO_DUAL
-        active = math.sqrt(growth * _ACTIVE_RHO / _RHO)
-        inactive = math.sqrt(
-            (math.sqrt(growth) * _INACTIVE_RHO if any_active else _SLACK_RHO) / _RHO
-        )
+        active = math.sqrt(math.sqrt(self._lightness) * growth * _ACTIVE_RHO / _RHO)
+        penalty = math.sqrt(growth) * _INACTIVE_RHO if any_active else _SLACK_RHO
+        inactive = math.sqrt(self._lightness * penalty / _RHO)
         for i in range(len(y)):
             scale = active if abs(y[i]) > _ZERO_DUAL else inactive
             scales[i] = scale if lower[i] < upper[i] else 1.0

@@ -29,6 +29,9 @@ PUSHED = walking("trot", [0, 0], 3, step_in_place=True) | {
 }
 RUNS = {gait: walking(gait, duration=2) for gait in ("stand", *MOVING_GAITS)}
 RUNS |= {"fast": walking("trot", [3, 0], 2), "pushed": PUSHED}
+STIFF = {"orientation": [200, 200, 200], "position": [100, 2000]}
+RUNS["stiff"] = RUNS["trot"] | {"controller.weights": STIFF}
+RUNS["cheap forces"] = RUNS["trot"] | {"controller.weights": {"force": 1e-3}}
 
 
 @pytest.mark.parametrize("every", [11, pytest.param(1, marks=pytest.mark.slow)])

@@ -31,7 +31,7 @@ class Plan(Record):
             (p_xy, p_z), (v_xy, v_z) = w.position, w.velocity
             Q = np.array((*w.orientation, *w.angular_velocity, p_xy, p_xy, p_z, v_xy, v_xy, v_z))
             self.problem = MpcProblem(self.horizon, Q, w.force)
-            self.solver, self._weights = ScaledSolver(self.problem), w
+            self.solver, self._weights = ScaledSolver(self.problem, self.problem.P[0]), w
 
     @method
     def solve(self, x: Array, ticks: int, contacts: ContactSchedule) -> bool:
