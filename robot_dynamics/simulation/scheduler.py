@@ -97,10 +97,10 @@ class Scheduler(Record):
         node.part = index
         if part.trigger:
             node.source, node.trigger = self._links[part.trigger.name], Trigger(part.period)
-        if part.updater and type(part).update is Part.update:
-            node.updater = part.updater
+        if updater := part.compiled_update():
+            node.updater = updater
             node.links = tuple(self._links[channel.name] for channel in part.outputs)
-            for channel, buffer in zip(part.outputs, part.updater.outputs, strict=True):
+            for channel, buffer in zip(part.outputs, updater.outputs, strict=True):
                 link = self._links[channel.name]
                 link.name, link.buffer = channel.name, buffer
         return node

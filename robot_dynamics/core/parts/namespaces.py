@@ -8,7 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from robot_dynamics.core.errors import RunError
+from robot_dynamics.core.parts.buffers import Inbox, SignalBuffer, Updater
 from robot_dynamics.core.parts.part import Channel, Clock, ExternalNode, Health, Outputs, Part
+from robot_dynamics.core.records.record import method
 
 
 def inside(namespace: str, name: str) -> str:
@@ -45,12 +47,15 @@ class _Namespaced(Part):
     def reset(self) -> None:
         self._part.real_time = self.real_time
         self._part.reset()
-        self.health = self._part.health
+        self.health, self.updater = self._part.health, self._part.compiled_update()
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
         self._part.receive(self._inner[channel], signal, now)
 
-    def update(self, now: int) -> Outputs:
+    def inbox(self, channel: str, sent: SignalBuffer) -> Inbox | None:
+        return self._part.inbox(self._inner[channel], sent)
+
+    def update_in_python(self, now: int) -> Outputs:
         return [(self._prefix + name, signal) for name, signal in self._part.update(now)]
 
     def retune(self, settings: Any) -> None:
@@ -62,6 +67,7 @@ class Fleet(Clock):
     """The plants of all robots as one part, by namespace. They do not collide."""
 
     name = "plant"
+    updater: _FleetUpdater | None
 
     def __init__(self, plants: Mapping[str, Clock]) -> None:
         self._plants = plants
@@ -90,6 +96,7 @@ class Fleet(Clock):
             self.health.notices += [f"{name}: {notice}" for notice in plant.health.notices]
             plant.health = self.health
         del self.health.notices[Health.MAX_NOTICES // 2 :]
+        self.updater = _FleetUpdater([p.updater for p in self._plants.values() if p.updater])
 
     def flush(self) -> None:
         for plant in self._plants.values():
@@ -99,11 +106,26 @@ class Fleet(Clock):
         name, _, inner = channel.partition("/")
         self._plants[name].receive(inner, signal, now)
 
-    def update(self, now: int) -> Outputs:
-        outputs: Outputs = []
-        for name, plant in self._plants.items():
-            try:
-                outputs += [(f"{name}/{channel}", signal) for channel, signal in plant.update(now)]
-            except RunError as error:
-                raise RunError(f"{name}: {error}") from None
-        return outputs
+    def inbox(self, channel: str, sent: SignalBuffer) -> Inbox | None:
+        name, _, inner = channel.partition("/")
+        return self._plants[name].inbox(inner, sent)
+
+    def explain(self, error: RunError) -> str:
+        updating = self.updater.updating if self.updater else -1
+        return f"{list(self._plants)[updating]}: {error}" if updating >= 0 else str(error)
+
+
+class _FleetUpdater(Updater):
+    _plants: tuple[Updater, ...]
+    updating: int = -1  # The index of the plant that is at work, if any.
+
+    def __init__(self, plants: Sequence[Updater]) -> None:
+        self._plants = tuple(plants)
+        self.outputs = tuple(buffer for plant in plants for buffer in plant.outputs)
+
+    @method
+    def update(self, now: int) -> None:
+        for index in range(len(self._plants)):
+            self.updating = index
+            self._plants[index].update(now)
+        self.updating = -1

@@ -117,10 +117,18 @@ class Part(ABC):
         """Do the `update` of a part that has an `updater` only with some of its settings."""
         return []
 
+    def compiled_update(self) -> Updater | None:
+        """Return what a driver may call in place of `update`, unless a subclass overrides that."""
+        return self.updater if type(self).update is Part.update else None
+
     def inbox(self, channel: str, sent: SignalBuffer) -> Inbox | None:
         """Return the inbox for a channel, if the signals in its sender's buffer fit into that."""
         inbox = self.inboxes.get(channel)
         return inbox if inbox and inbox.buffer.fits(sent.read()) else None
+
+    def explain(self, error: RunError) -> str:
+        """Return the reason to give for an error that this part has just raised."""
+        return str(error)
 
     def retune(self, settings: Any) -> None:
         """Take settings that differ from the present ones only in live fields."""
@@ -176,5 +184,5 @@ class ExternalNode(Part):
 def breakdown(part: Part, error: Exception, now: int) -> str:
     """Describe an exception from a part as the reason why a run stopped."""
     if isinstance(error, RunError):
-        return str(error)
+        return part.explain(error)
     return f"{part.name} failed at t = {now / SECOND:.3f} s: {describe_failure(error)}"
