@@ -1,9 +1,11 @@
-"""The whole offline loop beside RotorPy's, both with physics at 1 kHz, in alternating rounds."""
+"""The whole offline loop beside RotorPy's and MuJoCo's step, at 1 kHz, in alternating rounds."""
 
 import time
 
 import numpy as np
 import rotorpy_bridge
+from helpers import public_data
+from mujoco_twin import DT, standing_go2, trot_targets
 
 import robot_dynamics as rd
 
@@ -49,3 +51,25 @@ def beside_rotorpy():
     rounds = [(our_speed("quadrotor_figure8", eight), rotorpy_speed()) for _ in range(ROUNDS)]
     ours, theirs = np.transpose(rounds)
     return np.median(ours), np.median(theirs), np.median(ours / theirs)
+
+
+def beside_mujoco():
+    """Return the times [s] of a step of the Go2's whole loop and of MuJoCo's, and their ratio.
+
+    MuJoCo trots on PD targets that change each 10 steps, so that its time has almost no Python.
+    """
+    path = public_data("urdf/go2.urdf")
+    task = {"model.path": path, "reference": {"type": "velocity", "linear": [1, 0]}}
+    mujoco, targets = standing_go2(path)[2], trot_targets()[::10]
+
+    def theirs(strides=40):
+        began = time.perf_counter()
+        for target in np.tile(targets, (strides, 1)):
+            mujoco.data.ctrl[:] = target
+            mujoco.step(10)
+        assert mujoco.data.qpos[2] > 0.2, "it has fallen"
+        return (time.perf_counter() - began) / (10 * strides * len(targets))
+
+    rounds = [(DT / our_speed("quadruped_trot", task), theirs()) for _ in range(1 + ROUNDS)]
+    ours, peer = np.transpose(rounds[1:])
+    return np.median(ours), np.median(peer), np.median(peer / ours)

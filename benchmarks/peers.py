@@ -5,10 +5,7 @@ Both sides run in alternating rounds, after a check that they give the same answ
 
 import operator
 import os
-import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "test"))
@@ -20,7 +17,7 @@ import offline
 import pytest
 import quadruped
 import real_time
-from helpers import public_data
+import start_up
 
 ROUNDS = 3  # of what takes many seconds
 MEETS = {"≤": operator.le, "≥": operator.ge}
@@ -42,7 +39,7 @@ def raced(work, peer, times, bound, goal):
 def algorithms():
     for robot, file in (("Go2", "go2"), ("G1", "g1_29dof")):
         for name, one, batch in dynamics.beside_pinocchio(file):
-            yield raced(f"{name}, {robot}: one call", "Pinocchio", one, "≤", 1.5)
+            yield raced(f"{name}, {robot}: one call", "Pinocchio", one, "≤", 1)
             yield raced(f"{name}, {robot}: a state of 1,024", "Pinocchio", batch, "≥", 5)
         fill, whole = 1e6 * dynamics.filling(file)
         sides = f"{whole:.3g} µs", f"`np.ones` {fill:.3g} µs", f"{fill / whole:.0%} of ours"
@@ -62,11 +59,8 @@ def mpc():
 def loops():
     ours, theirs, gain = offline.beside_rotorpy()
     speeds = f"{ours:.1f} × real time", f"RotorPy {theirs:.2f} ×"
-    yield row("quadrotor loop with EKF, offline", *speeds, gain, "× as fast", "≥", 60)
-    go2 = {"model.path": public_data("urdf/go2.urdf")}
-    go2["reference"] = {"type": "velocity", "linear": [1, 0]}
-    speeds = [offline.our_speed("quadruped_trot", go2) for _ in range(1 + 2 * ROUNDS)][1:]
-    yield row("Go2's whole loop, offline", "", "real time", np.median(speeds), "× as fast", "≥", 10)
+    yield row("quadrotor loop with EKF, offline", *speeds, gain, "× as fast", "≥", 250)
+    yield raced("a step of the Go2's whole loop", "MuJoCo's bare", offline.beside_mujoco(), "≤", 4)
 
 
 def nodes():
@@ -89,27 +83,22 @@ def nodes():
     for what, unit, both in zip(figures, ("cores", "cores", "ms", "ms"), rounds.T, strict=True):
         here, there = np.median(both, axis=1)
         sides = f"{here:.2f} {unit}", f"three empty nodes {there:.2f} {unit}"
-        yield row(f"quadrotor on ROS: {what}", *sides, np.median(both[0] / both[1]), "×", "≤", 1.5)
+        ratio, goal = np.median(both[0] / both[1]), 1.2 if "latency" in what else 1.5
+        yield row(f"quadrotor on ROS: {what}", *sides, ratio, "×", "≤", goal)
 
 
-def start_up():
-    def seconds(*arguments, cold=False):
-        with tempfile.TemporaryDirectory() as folder:
-            environment = os.environ | ({"ROBOT_DYNAMICS_CACHE": folder} if cold else {})
-            command, began = [sys.executable, "-m", "robot_dynamics", *arguments], time.monotonic()
-            subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
-            return time.monotonic() - began
-
-    yield row("`--help`", "", "", np.median([seconds("--help") for _ in range(9)]), "s", "≤", 0.2)
-    for scenario in ("quadrotor_figure8", "quadruped_trot"):
-        sim = "sim", scenario, "--json", "--set", "duration=0.1", "--set", "expect={}"
-        warm = np.median([seconds(*sim) for _ in range(6)][1:])
+def commands():
+    usage = np.median([start_up.seconds("--help") for _ in range(9)])
+    yield row("`--help`", "", "", usage, "s", "≤", 0.2)
+    for scenario, goal in (("quadrotor_figure8", 6), ("quadruped_trot", 17)):
+        warm = np.median([start_up.sim(scenario, cold=False) for _ in range(6)][1:])
         yield row(f"`sim {scenario}` of 0.1 s, warm", "", "", warm, "s", "≤", 2)
-        yield row("the same, with an empty cache", "", "", seconds(*sim, cold=True), "s", "≤", 40)
+        cold = start_up.sim(scenario, cold=True)
+        yield row("the same, with an empty cache", "", "", cold, "s", "≤", goal)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (algorithms, contact, mpc, loops, nodes, start_up)}
+    parts = {part.__name__: part for part in (algorithms, contact, mpc, loops, nodes, commands)}
     print("| work | ours | peer | figure | goal | |\n|---|---|---|---|---|---|")
     for name in sys.argv[1:] or parts:
         try:
