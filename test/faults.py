@@ -83,7 +83,7 @@ class Flight:
         scenario, overrides, self.fix = KINDS[kind]
         with tempfile.TemporaryDirectory() as folder:
             if kind == "many joints":
-                overrides = {"model.path": write(Path(folder), *limbs(18, 3))}
+                overrides = {"model.path": write(Path(folder), *limbs(33, 3))}
             run, heard = listen(scenario, overrides | {"duration": duration, "seed": seed})
         self.filter = (
             stack({}, "external_ekf") if kind == "foreign" else run.stack

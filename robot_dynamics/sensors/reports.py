@@ -18,7 +18,7 @@ from robot_dynamics.sensors.joints import exact_joints
 from robot_dynamics.sensors.odometry import body_jacobian
 
 JOINT_ESTIMATE = "joint_states/filtered"
-MAX_DENSE_JOINTS = 16
+MAX_DENSE_JOINTS = 32  # The whole covariance gives a better estimate, but its cost is cubic.
 JOINT_TRIANGLE = np.triu_indices(2)  # of a joint's position and speed
 _UNKNOWN = UNKNOWN_VARIANCE * np.eye(6)
 

@@ -111,7 +111,7 @@ def test_a_real_crazyflie_is_tracked_with_fitted_noise(seed):
 
 
 def test_a_replay_has_the_innovations_of_a_filter_by_joint(tmp_path):
-    robot = {"model.path": write(tmp_path, *limbs(18, 3))}
+    robot = {"model.path": write(tmp_path, *limbs(33, 3))}
     recorded(tmp_path / "run", "arm_tracking", robot | {"duration": 1, "score_after": 0})
     found = replay_filter(*subject("arm_tracking", tmp_path / "run", robot)[1:]).data
     assert 0.5 < found["sensors"]["joint_states"]["nis"] < 1.5

@@ -29,9 +29,9 @@ def errors(log, block):
     ],
 )
 def test_it_is_honest_and_beats_the_encoders(tmp_path, overrides):
-    path = write(tmp_path, *limbs(18, 3))
+    path = write(tmp_path, *limbs(33, 3))
     log = rd.simulate("arm_tracking", BRIEF | {"model.path": path} | overrides)
-    assert log.estimate["joint_covariance"].shape[1:] == (18, 2, 2) and "ekf" not in log.counts
+    assert log.estimate["joint_covariance"].shape[1:] == (33, 2, 2) and "ekf" not in log.counts
     assert 0.5 < log.metrics["nees"] < 1.3
     assert errors(log, "joint_position").max() < 0.6 and errors(log, "joint_velocity").mean() < 0.9
 
@@ -48,7 +48,7 @@ def test_it_is_nearly_as_accurate_as_the_dense_filter(monkeypatch):
 
 
 def test_another_sensor_takes_the_dense_filter(tmp_path):
-    overrides = {"model.path": write(tmp_path, *limbs(18, 3)), "sensors.imu.link": "l3"}
+    overrides = {"model.path": write(tmp_path, *limbs(33, 3)), "sensors.imu.link": "l3"}
     log = rd.simulate("arm_tracking", BRIEF | overrides | {"duration": 0.4})
     assert 0.5 < log.metrics["nees"] < 1.3 and "ekf" not in log.counts
 
