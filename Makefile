@@ -44,12 +44,15 @@ test-oldest test-newest: test-%: .venv/%/ready
 	$(call suite,.venv/$*/bin)
 
 # An integration test has several processes of its own, so those run one at a time. They often
-# wait, and the unit tests take the CPU that they leave.
+# wait, and the unit tests take the CPU that they leave. The browser watches a run in real time, so
+# its tests need their CPU too.
+INTEGRATION := test/integration test/view/test_page.py
+
 integration-tests:
-	$(BIN)/python -m pytest test/integration -o cache_dir=.pytest_cache/integration
+	$(BIN)/python -m pytest $(INTEGRATION) -o cache_dir=.pytest_cache/integration
 
 unit-tests:
-	nice -n 10 $(BIN)/python -m pytest --ignore test/integration \
+	nice -n 10 $(BIN)/python -m pytest $(addprefix --ignore ,$(INTEGRATION)) \
 		--numprocesses logical --maxprocesses 4 --dist worksteal
 
 lint: .venv/develops
