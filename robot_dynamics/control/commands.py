@@ -53,7 +53,7 @@ class Command(Record):
                     " position, velocity and effort"
                 )
             array = self.u if key == "effort" else getattr(self, key)
-            array[...] = self._checked(values, len(array))
+            array[...] = self._checked(values, len(array), f" under '{key}'")
         if "effort" not in command:
             self.u.fill(0.0)
         self.has_position, self.has_velocity = "position" in command, "velocity" in command
@@ -63,16 +63,22 @@ class Command(Record):
         self.u[:], self.velocity[:] = u, 0.0
         self.has_position, self.has_velocity = False, self._has_pids
 
-    def _checked(self, values: Any, count: int) -> Array:
+    def _checked(self, values: Any, count: int, where: str = "") -> Array:
         """Return `count` numbers. With only the model's own inputs, the actuators stay idle."""
-        model, u = self._model, np.array(values, dtype=np.float64, ndmin=1)
+        model = self._model
+        if values is None or isinstance(values, (str, dict)):
+            raise self._refusal(f"{values!r:.40}{where}", count)
+        u = np.array(values, dtype=np.float64, ndmin=1)
         if u.shape == (count,):
             return u
         if u.shape == (model.own_inputs,):
             return np.append(u, model.safe_input()[len(u) :])
-        raise RunError(
-            f"{self._author}.command returned shape {u.shape}; it should"
-            f" return {count} numbers: {', '.join(model.inputs.names[:count])}"
+        raise self._refusal(f"shape {u.shape}{where}", count)
+
+    def _refusal(self, given: str, count: int) -> RunError:
+        names = ", ".join(self._model.inputs.names[:count])
+        return RunError(
+            f"{self._author}.command returned {given}; it should return {count} numbers: {names}"
         )
 
 

@@ -87,8 +87,8 @@ class TrueState(Record):
         odometry_at(frame, self.x, self.u, self.p, out)
 
     def states(self) -> States:
-        """Return it as a sensor's definition takes it."""
-        return States(self.model, self.x[None], self.u, self.p)
+        """Return it as a sensor's definition takes it. The sensor may keep or change x and u."""
+        return States(self.model, self.x[None].copy(), self.u.copy(), self.p)
 
 
 class Noise(Record):

@@ -18,11 +18,11 @@ class States:
         self.model, self.x, self.u, self.p = model, x, u, p
 
     def __getitem__(self, block: str) -> Array:
-        """Return one block of each state, shape (n, its size)."""
+        """Return a copy of one block of each state, shape (n, its size)."""
         slices = self.model.space.slices
         if block not in slices:
             raise InputError(f"unknown state '{block}'. {choices(block, slices)}")
-        return self.x[:, slices[block]]
+        return self.x[:, slices[block]].copy()
 
     def odometry(self, frame: Frame) -> Array:
         """Return a frame's position, quaternion and own linear and angular velocity, (n, 13)."""

@@ -141,3 +141,11 @@ def test_commands_survive_a_kept_safe_input_and_a_controller_that_resets_itself(
     log = rd.simulate(scenario)
     assert not log.failure
     assert log.command["force"][-1] == pytest.approx(1.0, abs=0.03)
+
+
+@pytest.mark.parametrize("value", ["None", "'up'", "{'torque': 1}"])
+def test_a_command_that_is_no_numbers_stops_the_run(tmp_path, value):
+    code = f"class Mine(rd.Controller):\n    def command(self, t, x):\n        return {value}\n"
+    (tmp_path / "mine.py").write_text(f"import robot_dynamics as rd\n{code}")
+    log = rd.simulate("pendulum_swingup", {"controller": {"type": f"{tmp_path}/mine.py:Mine"}})
+    assert f"Mine.command returned {value}; it should return 1 number" in log.failure

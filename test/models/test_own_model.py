@@ -154,3 +154,15 @@ controller: [{type: lqr}, {type: barrier, bounds: {angle: [-9, null]}}]
 """
     log = scenario(tmp_path, "return x[1], u[0] - 3.5", text, duration=12)
     assert -9 < log.truth["angle"].min() < -8.5 and not log.warnings
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_exception_in_the_equations_fails_the_run(tmp_path):
+    body = (
+        "        if 0.3 < x[0] < 0.31:\n            raise ValueError\n        return x[1], u[0]\n"
+    )
+    own(tmp_path, f"    def f(x, u, p):\n{body}")
+    (scenario := tmp_path / "mine.yaml").write_text(
+        "model: mine.py:Mine\ninitial: {rate: 1}\ncontroller: none\nestimator: truth\nduration: 1\n"
+    )
+    assert "diverged at t = 0.30" in rd.simulate(scenario).failure

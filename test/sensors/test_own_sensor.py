@@ -23,6 +23,16 @@ class Short(Tag):
         return states["position"][:, 0]
 
 
+class Steps(rd.Sensor):
+    outputs, last = "step [m]", 0.0
+
+    def measure(self, states):
+        x = states["position"][:, 0]
+        step, self.last = x - self.last, x
+        states.x[:] += 1
+        return step
+
+
 class Blind(rd.Sensor):
     outputs = "range [m]"
 """
@@ -103,3 +113,12 @@ def test_noise_lands_on_values_that_are_a_view_of_a_wider_array(file):
     wide = np.zeros((3, 5))
     noisy = tag.add_errors(wide[:, :2], lambda _, width: np.ones((3, width)), np.empty((3, 0)), 1.0)
     assert (noisy == 2).all() and not wide[:, 2:].any()
+
+
+def test_it_may_keep_and_change_the_states_that_it_is_given(file):
+    given = {"duration": 1, "estimator": "truth", "score_after": 0, "expect": {}}
+    steps = {"type": f"{file}:Steps", "std": 0, "rate": 50}
+    log = rd.simulate("unicycle_path", given | {"sensors.steps": steps})
+    alone = rd.simulate("unicycle_path", given).truth["position"]
+    assert np.array_equal(log.truth["position"], alone) and np.ptp(alone[:, 0]) > 0.01
+    assert log.measurements["steps"]["step"][1:, 0] == pytest.approx(np.diff(alone[:, 0]))

@@ -65,11 +65,17 @@ def _model_function(f: Equations, fields: Fields, mount: Fields, checksum: str) 
         jit.inline(function, allocates=bool(checksum))
     by_name, mount_by_name = _record_view(fields), _record_view(mount)
     size = sum(math.prod(shape) for _, shape in mount)
+    # Numba only prints an exception in a model function. The NaN that it leaves stops the run.
+    may_raise = bool(checksum)
 
     def derivative(x: Array, u: Array, p: Array, out: Array) -> None:
+        if may_raise and len(out):
+            out[0] = math.nan
         _store(f(x, u, by_name(p)), out)
 
     def on_mount(x: Array, u: Array, p: Array, out: Array) -> None:
+        if may_raise and len(out):
+            out[0] = math.nan
         _store(f(x[size:], u, by_name(p), mount_by_name(x)), out)
 
     # Numba names the cached files after the function.
