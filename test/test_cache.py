@@ -153,7 +153,7 @@ def test_the_cache_sees_every_import_that_python_does():
             elif isinstance(node, ast.Import):
                 names += [alias.name for alias in node.names]
         paths = {PACKAGE.parent / f"{name.replace('.', '/')}.py" for name in names}
-        assert set(filter(Path.is_file, paths)) <= imported_files(file), file
+        assert set(map(str, filter(Path.is_file, paths))) <= imported_files(str(file)), file
 
 
 def test_a_full_disk_costs_a_warning_and_leaves_no_stub(machine):

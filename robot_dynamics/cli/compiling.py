@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 from collections.abc import Callable, Iterator
 
 from robot_dynamics.cli import display, interrupts
@@ -43,8 +44,19 @@ def compiling(clean_up: Callable[[], None]) -> Iterator[None]:
             lines.close()  # This gives the terminal its cursor back.
             clean_up()
 
-        with interrupts.exit_at_once(leave), on_all_cores(_Progress(lines).show):
+        with interrupts.exit_at_once(leave), on_all_cores(_Progress(lines).show), _uncollected():
             yield
+
+
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """Keep the garbage collector from what is created inside. Most of it stays in use."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def compile_nodes(stack: Stack) -> None:

@@ -12,6 +12,7 @@ from robot_dynamics.core.jit import Array, Indices, inline
 from robot_dynamics.core.parts.buffers import OdometryBuffer
 from robot_dynamics.core.records.fields import IndexMatrix, Matrix
 from robot_dynamics.core.records.record import Record, method
+from robot_dynamics.core.rows import copy
 from robot_dynamics.models import discrete
 from robot_dynamics.models.free_body import (
     BODY_SIZE,
@@ -84,7 +85,7 @@ class Observer(Record):
         if self._count == len(self._times):
             self._make_room()
         self._times[self._count] = effective
-        discrete.copy(u, self._inputs[self._count])
+        copy(u, self._inputs[self._count])
         self._count += 1
 
     @method
@@ -109,12 +110,12 @@ class Observer(Record):
         self._count -= over
         for k in range(self._count):
             times[k] = times[k + over]
-            discrete.copy(inputs[k + over], inputs[k])
+            copy(inputs[k + over], inputs[k])
 
     @method
     def predict(self, t: float) -> None:
         """Set `ahead` to the whole state at a time [s] no earlier than the last estimate."""
-        discrete.copy(self.x, self.ahead)
+        copy(self.x, self.ahead)
         self._run(self.ahead, self._t, t)
 
     @method

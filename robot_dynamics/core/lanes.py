@@ -207,7 +207,7 @@ def _floats(_: Any, array: Any) -> Any:
 
 
 zero_lanes: Callable[[], float] = cast(Any, intrinsic(_zero))
-scratch: Callable[[float, int, int], Array] = cast(Any, intrinsic(_scratch))
+scratch: Callable[[Any, int, int], Array] = cast(Any, intrinsic(_scratch))
 gather: Callable[..., Array] = cast(Any, intrinsic(prefer_literal=True)(_gather))
 scatter: Callable[..., None] = cast(Any, intrinsic(prefer_literal=True)(_scatter))
 transpose: Callable[..., None] = cast(Any, intrinsic(_transpose))

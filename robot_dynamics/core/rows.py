@@ -62,7 +62,7 @@ def _copy(_: Any, source: Any, target: Any) -> Any:
         cgutils.raw_memmove(builder, new.data, old.data, old.nitems, 8)
         return context.get_dummy_value()
 
-    return types.void(_ROW, _ROW), generate
+    return types.void(_ROW.copy(readonly=True), _ROW), generate
 
 
 load: Callable[[Array, int, int], float] = cast(Any, intrinsic(_load))

@@ -11,6 +11,7 @@ import math
 from robot_dynamics.core.geometry.rotations import normalize, put_quat, quat
 from robot_dynamics.core.geometry.space import ROTATION, minus, plus
 from robot_dynamics.core.jit import Array, Indices, call, inline, kernel
+from robot_dynamics.core.rows import copy
 from robot_dynamics.core.runge_kutta import runge_kutta
 
 EULER, RK4, SEMI_IMPLICIT = 0, 1, 2
@@ -20,13 +21,6 @@ WORK_ROWS = 9
 
 # Near the cube root of the machine epsilon, where a central difference is most accurate.
 PERTURBATION = 1e-5
-
-
-@inline
-def copy(source: Array, target: Array) -> None:
-    """Copy all of `source` to the start of `target`."""
-    for i in range(len(source)):
-        target[i] = source[i]
 
 
 @inline

@@ -12,7 +12,7 @@ from robot_dynamics.core.jit import Array, Indices
 from robot_dynamics.core.parts.buffers import Inbox, SignalBuffer
 from robot_dynamics.core.records.fields import Matrix
 from robot_dynamics.core.records.record import method
-from robot_dynamics.models.discrete import copy
+from robot_dynamics.core.rows import copy
 from robot_dynamics.models.ports import Port
 from robot_dynamics.plant import motors
 from robot_dynamics.plant.physics import NEVER, Actor, Physics

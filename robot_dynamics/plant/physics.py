@@ -15,9 +15,9 @@ from robot_dynamics.core.jit import Array, Indices
 from robot_dynamics.core.noise import key_of
 from robot_dynamics.core.records.fields import Matrix
 from robot_dynamics.core.records.record import Record, method
+from robot_dynamics.core.rows import copy
 from robot_dynamics.core.signals import SECOND, nanoseconds
 from robot_dynamics.models import process_noise
-from robot_dynamics.models.discrete import copy
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.ports import Port
 from robot_dynamics.models.user.classes import LINEAR

@@ -11,8 +11,8 @@ from robot_dynamics.core.parts.buffers import SignalBuffer
 from robot_dynamics.core.parts.part import Channel
 from robot_dynamics.core.records.fields import Matrix
 from robot_dynamics.core.records.record import Record, method
+from robot_dynamics.core.rows import copy
 from robot_dynamics.core.signals import SECOND, Signal
-from robot_dynamics.models.discrete import copy
 from robot_dynamics.plant.truth import Truth
 from robot_dynamics.sensors.sampling import Noise, Sampler
 

@@ -10,8 +10,8 @@ import numpy as np
 from robot_dynamics.core.parts.part import Health, Part
 from robot_dynamics.core.records.fields import Matrix
 from robot_dynamics.core.records.record import Record, method
+from robot_dynamics.core.rows import copy
 from robot_dynamics.core.signals import SECOND, Array, Mask
-from robot_dynamics.models.discrete import copy
 from robot_dynamics.models.model import Model
 from robot_dynamics.plant.failures.detector import (
     CHECK_PERIOD,

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from robot_dynamics.core.errors import RunError
 from robot_dynamics.core.parts.buffers import Updater
 from robot_dynamics.core.records.record import method
+from robot_dynamics.core.rows import copy
 from robot_dynamics.core.signals import SECOND
-from robot_dynamics.models.discrete import copy
 from robot_dynamics.models.model import Model
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.plant.streams import Stream

@@ -2,6 +2,9 @@
 
 import itertools
 import math
+import os
+import subprocess
+import sys
 
 import numba
 import numpy as np
@@ -93,3 +96,32 @@ def test_an_exception_passes_through_helpers_to_any_caller(compiler):
     assert compiled(2.0) == 6.0
     with pytest.raises(ValueError, match="negative"):
         compiled(-1.0)
+
+
+SHARING = """
+import os
+from robot_dynamics.core.compiler import cache, exchange, helpers
+from robot_dynamics.core.geometry.rotations import about_z, log, multiply
+from robot_dynamics.core.jit import kernel
+
+def turned(angle):
+    return log(multiply(about_z(angle), about_z(0.5)))[2]
+
+def half_turned(angle):
+    return log(multiply(about_z(angle / 2), about_z(0.5)))[2]
+
+cache.Cache.coordinator.exchange = exchange.Exchange()
+if os.fork() == 0:
+    kernel(turned)(1.0)
+    os._exit(0)
+os.wait()
+helpers.HelperCompiler = "this process cannot compile a helper"
+print(kernel(half_turned)(1.0))
+"""
+
+
+def test_a_process_links_the_helpers_that_another_has_compiled(tmp_path):
+    (script := tmp_path / "sharing.py").write_text(SHARING)
+    environment = os.environ | {"ROBOT_DYNAMICS_CACHE": str(tmp_path)}
+    printed = subprocess.check_output([sys.executable, script], env=environment)
+    assert float(printed) == pytest.approx(1.0)

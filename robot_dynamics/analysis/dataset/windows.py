@@ -13,6 +13,7 @@ from robot_dynamics.analysis.dataset.smoothing import smoothed
 from robot_dynamics.core.geometry.rotations import headings, quat, rotate
 from robot_dynamics.core.geometry.vectors import clamp, vec
 from robot_dynamics.core.jit import Array, Indices, kernel
+from robot_dynamics.core.rows import copy
 from robot_dynamics.models import discrete
 from robot_dynamics.models.model import Model
 
@@ -141,7 +142,7 @@ def _rollout(
         held, now = first[w], times[w, 0]
         for k in range(times.shape[1]):
             x, u, due = xs[w, k], us[w, k], True
-            discrete.copy(xs[w, max(k - 1, 0)], x)
+            copy(xs[w, max(k - 1, 0)], x)
             while due:
                 for i in range(len(u)):
                     u[i] = clamp(commands[held, i], limits[0, i], limits[1, i])

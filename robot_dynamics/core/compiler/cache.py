@@ -20,6 +20,7 @@ from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 
+from robot_dynamics.core.compiler.exchange import Exchange
 from robot_dynamics.core.source_digest import source_digest
 
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
@@ -74,6 +75,8 @@ def _warn_once(message: str) -> None:
 
 class Coordinator:
     """Is told of each entry that the cache lacks. This one lets a process compile them all."""
+
+    exchange: Exchange | None = None  # It has one while other processes may be compiling.
 
     def acquire(self, entry: str) -> None:
         """Return when this process may compile the entry, or when another one has done so."""

@@ -50,16 +50,32 @@ def can_raise(function: Any) -> bool:
     return any(end.return_value != callconv.RETCODE_OK for end in ends if isinstance(end, ir.Ret))
 
 
-def call(context: Any, builder: Any, description: Any, raises: bool, arguments: Any) -> Any:
+def call(context: Any, builder: Any, description: Any, arguments: Any) -> Any:
     """Emit a call, and return its value."""
     own, function = convention(context, description), declare(context, builder.module, description)
-    returned, kinds = description.restype, description.argtypes
-    if raises or isinstance(returned, types.Optional):
+    returned, kinds, raises = description.restype, description.argtypes, description.raises
+    if isinstance(returned, types.Optional) or (raises and context.enable_nrt):  # It may be caught.
         status, value = own.call_function(builder, function, returned, kinds, arguments)
         with cgutils.if_unlikely(builder, status.is_error):
             context.call_conv.return_status_propagate(builder, status)
         return imputils.fix_returning_optional(context, builder, returned(*kinds), status, value)
-    place = cgutils.alloca_once(builder, own.get_return_type(returned).pointee)
-    given = own._get_arg_packer(kinds).as_arguments(builder, arguments)
-    builder.call(function, [place, function.args[1].type(None), *given])
-    return context.get_returned_value(builder, returned, builder.load(place))
+    return _call(own, builder, function, returned(*kinds), raises, arguments)
+
+
+def call_address(context: Any, builder: Any, address: Any, signature: Any, arguments: Any) -> Any:
+    """Emit a call of the function at an address, and return its value."""
+    kind = context.call_conv.get_function_type(signature.return_type, signature.args)
+    function = builder.inttoptr(address, kind.as_pointer())
+    return _call(context.call_conv, builder, function, signature, True, arguments)
+
+
+def _call(own: Any, builder: Any, function: Any, signature: Any, raises: bool, values: Any) -> Any:
+    """The callee puts an exception straight where its caller would, which then returns too."""
+    place = cgutils.alloca_once(builder, own.get_return_type(signature.return_type).pointee)
+    exception = builder.function.args[1] if raises else function.args[1].type(None)
+    given = own._get_arg_packer(signature.args).as_arguments(builder, values)
+    status = builder.call(function, [place, exception, *given])
+    if raises:
+        with cgutils.if_unlikely(builder, builder.icmp_signed("!=", status, callconv.RETCODE_OK)):
+            builder.ret(status)
+    return own.context.get_returned_value(builder, signature.return_type, builder.load(place))

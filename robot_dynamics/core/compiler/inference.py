@@ -6,7 +6,7 @@ import functools
 from types import BuiltinFunctionType
 from typing import Any
 
-from numba.core import types, typing
+from numba.core import errors, typeinfer, types, typing
 from numba.core.registry import cpu_target
 
 _PLAIN = (types.int64, types.float64)
@@ -66,4 +66,60 @@ def _resolve_call(function: Any, kinds: tuple[Any, ...]) -> Any:
     return found or cpu_target.typing_context.resolve_function_type(function, kinds, {})
 
 
-typing_context = functools.cache(_Context)
+_context = functools.cache(_Context)
+
+
+class _Variables(typeinfer.TypeVarMap):  # type: ignore[misc]
+    """The type variables of a function. It lists those that are looked up."""
+
+    def __init__(self) -> None:
+        self.used: list[Any] = []
+
+    def __getitem__(self, name: str) -> Any:
+        variable = self.get(name)
+        self.used.append(super().__getitem__(name) if variable is None else variable)
+        return self.used[-1]
+
+
+class _Constraints(typeinfer.ConstraintNetwork):  # type: ignore[misc]
+    """Applies a constraint again only if one of its variables has changed its type."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._met: dict[Any, list[tuple[Any, Any]]] = {}
+
+    def propagate(self, inferer: Any) -> list[Exception]:
+        problems: list[Exception] = []
+        for constraint in self.constraints:
+            met = self._met.pop(constraint, None)
+            if not met or any(variable.type is not kind for variable, kind in met):
+                used = inferer.typevars.used
+                used.clear()
+                try:
+                    constraint(inferer)
+                except errors.ForceLiteralArg as error:
+                    problems.append(error)
+                    continue
+                except errors.TypingError as error:
+                    problems.append(errors.TypingError(str(error), constraint.loc, False))
+                    continue
+                met = [(variable, variable.type) for variable in used]
+            self._met[constraint] = met
+        return problems
+
+
+def infer_types(state: Any) -> tuple[Any, Any, Any]:
+    """Return the types of a function's variables, of its result, and of its calls."""
+    inferer = typeinfer.TypeInferer(_context(), state.func_ir, None)
+    inferer.typevars, inferer.constraints = _Variables(), _Constraints()
+    inferer.typevars.set_context(inferer.context)
+    calls = inferer.context.callstack
+    with calls.register(state.targetctx.target, inferer, state.func_id, state.args):
+        for index, name in enumerate(state.func_ir.arg_names):
+            inferer.seed_argument(name, index, state.args[index])
+        if state.return_type is not None:
+            inferer.seed_return(state.return_type)
+        inferer.build_constraint()
+        inferer.propagate()
+        variables, result, signatures = inferer.unify()
+    return variables, result, signatures

@@ -47,6 +47,16 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
 class HelperLibrary(_Library):
     """The IR of a helper, tidied so that each of its callers has less to do."""
 
+    symbol = ""  # The name of its function, once other processes can have it.
+
+    def bitcode(self) -> bytes:
+        self._ensure_finalized()
+        return bytes(self._final_module.as_bitcode())
+
+    def restore(self, bitcode: bytes) -> None:
+        """Take the IR that another process has made."""
+        self._final_module, self._finalized = llvm.parse_bitcode(bitcode), True
+
     def finalize(self) -> None:
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()

@@ -2,23 +2,54 @@
 
 from __future__ import annotations
 
+import functools
 import gc
+import sys
 from types import CodeType
 from typing import Any
 
-from numba.core import ir_utils, ssa
+from numba.core import errors, ir_utils, rewrites, ssa, transforms, types
 from numba.core import typed_passes as typed
 from numba.core import untyped_passes as untyped
 from numba.core.compiler import CompilerBase
 from numba.core.compiler_machinery import PassManager, register_pass
+from numba.core.registry import cpu_target
 
-from robot_dynamics.core.compiler.inference import typing_context
+from robot_dynamics.core.compiler.inference import infer_types
 from robot_dynamics.core.compiler.libraries import HelperLibrary, KernelLibrary
 from robot_dynamics.core.compiler.lowering import Lower
 
 
-# Numba's versions of the next two passes also work out how long each variable lives, which matters
-# only for counting references.
+@functools.cache
+def import_compiler() -> None:
+    """Import the rest of Numba. It would import SciPy too, to see if `np.correlate` has BLAS."""
+    blas = "scipy.linalg.cython_blas"
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault(blas, None)  # This makes its import fail.
+    try:
+        cpu_target.target_context.refresh()
+    finally:
+        if modules[blas] is None:
+            del modules[blas]
+
+
+# Numba's versions of the next three passes also work out how long each variable lives, which
+# matters only for counting references.
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Rewrite(untyped.GenericRewrites):  # type: ignore[misc]
+    _name = "robot_dynamics_rewrite"
+
+    def run_pass(self, state: Any) -> bool:
+        function, blocks = state.func_ir, state.func_ir.blocks
+        for kind in rewrites.rewrite_registry.rewrites["before-inference"]:
+            rewrite = kind(state)
+            for label in blocks:
+                while rewrite.match(function, blocks[label], None, None):
+                    blocks[label] = rewrite.apply()
+        function.blocks = transforms.canonicalize_cfg(blocks)
+        return True
+
+
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _AddPhis(untyped.ReconstructSSA):  # type: ignore[misc]
     _name = "robot_dynamics_add_phis"
@@ -45,13 +76,11 @@ class _InferTypes(typed.NopythonTypeInference):  # type: ignore[misc]
 
     _name = "robot_dynamics_infer_types"
 
-    def run_pass(self, state: Any) -> Any:
-        shared, state.typingctx = state.typingctx, typing_context()
-        state.targetctx.enable_nrt = isinstance(state.library, HelperLibrary)
-        try:
-            return super().run_pass(state)
-        finally:
-            state.typingctx, state.targetctx.enable_nrt = shared, False
+    def run_pass(self, state: Any) -> bool:
+        state.typemap, state.return_type, state.calltypes = infer_types(state)
+        if isinstance(state.return_type, types.Array) and isinstance(state.library, KernelLibrary):
+            raise errors.TypingError("a kernel cannot return an array", state.func_ir.loc)
+        return True
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
@@ -64,6 +93,10 @@ class KernelCompiler(CompilerBase):  # type: ignore[misc]
     """Compiles a function that creates no array to machine code."""
 
     library_class: type = KernelLibrary
+
+    def __init__(self, *arguments: Any) -> None:
+        import_compiler()
+        super().__init__(*arguments)
 
     def compile_extra(self, function: Any) -> Any:
         self.state.library = self.library_class(
@@ -87,7 +120,7 @@ class KernelCompiler(CompilerBase):  # type: ignore[misc]
             untyped.IRProcessing: nests,
             untyped.InlineClosureLikes: nests,
             untyped.DeadBranchPrune: True,
-            untyped.GenericRewrites: True,
+            _Rewrite: True,
             untyped.RewriteDynamicRaises: True,
             untyped.MakeFunctionToJitFunction: nests,
             untyped.LiteralUnroll: "literal_unroll" in code.co_names,

@@ -43,7 +43,8 @@ class LowerValues(lowering.Lower):  # type: ignore[misc]
             for name in names & places.keys():
                 if places[name] == label or places[name] not in dominators.get(label, ()):
                     del places[name]
-        self._singly_assigned_vars, self._blk_local_varmap = set(places), {}
+        self._singly_assigned_vars = set(places)
+        self._blk_local_varmap: dict[str, Any] = {}
 
     def storevar(self, value: Any, name: str, argidx: int | None = None) -> None:
         if name in self._singly_assigned_vars:

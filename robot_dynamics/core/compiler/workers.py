@@ -23,9 +23,9 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, NoReturn
 
-from numba.core.registry import cpu_target
-
 from robot_dynamics.core.compiler import cache
+from robot_dynamics.core.compiler.exchange import Exchange
+from robot_dynamics.core.compiler.pipeline import import_compiler
 from robot_dynamics.core.processes import cores, detach
 
 Job = Callable[[], object]
@@ -89,6 +89,7 @@ class Workers(cache.Coordinator):
         if self._locks is None and _may_fork():
             with contextlib.suppress(OSError):
                 self._locks = tempfile.TemporaryFile()  # noqa: SIM115
+                self.exchange = Exchange()
         while not self._lock():
             self._fork(cores())  # This process leaves its own core idle.
             self._report(self._shared[_COMPILED], self.stage)
@@ -109,6 +110,8 @@ class Workers(cache.Coordinator):
                 os.waitpid(worker, 0)
         if self._locks:
             self._locks.close()
+        if self.exchange:
+            self.exchange.close()
 
     def _is_free(self, place: int) -> bool:
         return place < len(self._shared) and not self._shared[place]
@@ -137,7 +140,7 @@ class Workers(cache.Coordinator):
         jobs = [*reversed(self._offered), *cache.expected]
         places = [self._places.setdefault(job, _TAKEN + len(self._places)) for job in jobs]
         for _ in range(min(missing, sum(map(self._is_free, places)))):
-            cpu_target.target_context.refresh()  # It imports Numba's compiler, once for all.
+            import_compiler()  # Once for all processes.
             # Python warns of the threads of libraries such as OpenBLAS, which allow for a fork.
             with contextlib.suppress(OSError), warnings.catch_warnings():
                 warnings.simplefilter("ignore", DeprecationWarning)

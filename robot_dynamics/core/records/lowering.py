@@ -26,6 +26,7 @@ from numba.extending import (
     type_callable,
 )
 
+from robot_dynamics.core.compiler.calls import call_address
 from robot_dynamics.core.jit import kernel
 
 OBJECT, TABLE, HEADER_WORDS = 0, 1, 2
@@ -125,46 +126,30 @@ def _method_type(kind: RecordType, name: str) -> Any:
     @lower_builtin(Template.key, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
     def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         table = builder.load(_place(builder, arguments[0], TABLE, _WORDS))
-        address = cgutils.alloca_once(builder, _WORD)
-        builder.store(builder.load(_place(builder, table, slot)), address)
-        with cgutils.if_unlikely(builder, _holds(builder, address, UNLOADED)):
-            load = types.int64(kind, types.int64), (arguments[0], _WORD(slot))
-            builder.store(_call_python(context, builder, "_load", *load), address)
-
-        kinds = signature.return_type, *signature.args
-        if any(isinstance(each, (types.Array, types.BaseTuple)) for each in kinds):
-            with cgutils.if_unlikely(builder, _holds(builder, address, PYTHON)):
-                problem = f"{name} takes an array or a tuple, so it must be compiled"
-                context.call_conv.return_user_exc(builder, TypeError, (problem,))
-            return _call_compiled(context, builder, builder.load(address), signature, arguments)
-        result = cgutils.alloca_once(builder, context.get_value_type(signature.return_type))
-        with builder.if_else(_holds(builder, address, PYTHON)) as (python, compiled):
+        place, kinds = _place(builder, table, slot), (signature.return_type, *signature.args)
+        must_compile = any(isinstance(each, (types.Array, types.BaseTuple)) for each in kinds)
+        last = PYTHON if must_compile else UNLOADED  # `_load` raises for a Python method.
+        with cgutils.if_unlikely(builder, _is_at_most(builder, builder.load(place), last)):
+            load = types.none(kind, types.int64), (arguments[0], _WORD(slot))
+            _call_python(context, builder, "_load", *load)
+        address = builder.load(place)
+        if must_compile:
+            return call_address(context, builder, address, signature, arguments)
+        with builder.if_else(_is_at_most(builder, address, PYTHON)) as (python, compiled):
             with python:
-                builder.store(_call_python(context, builder, name, signature, arguments), result)
+                slow = _call_python(context, builder, name, signature, arguments), builder.block
             with compiled:
-                target = builder.load(address)
-                builder.store(
-                    _call_compiled(context, builder, target, signature, arguments), result
-                )
-        return builder.load(result)
+                fast = call_address(context, builder, address, signature, arguments), builder.block
+        result = builder.phi(fast[0].type)
+        result.add_incoming(*slow)
+        result.add_incoming(*fast)
+        return result
 
     return types.BoundFunction(Template, kind)
 
 
-def _holds(builder: Any, pointer: Any, number: int) -> Any:
-    return builder.icmp_unsigned("==", builder.load(pointer), _WORD(number))
-
-
-def _call_compiled(context: Any, builder: Any, address: Any, signature: Any, arguments: Any) -> Any:
-    convention, returned = context.call_conv, signature.return_type
-    kind = convention.get_function_type(returned, signature.args)
-    function = builder.inttoptr(address, kind.as_pointer())
-    status, result = convention.call_function(
-        builder, function, returned, signature.args, arguments
-    )
-    with cgutils.if_unlikely(builder, status.is_error):
-        convention.return_status_propagate(builder, status)
-    return result
+def _is_at_most(builder: Any, address: Any, mark: int) -> Any:
+    return builder.icmp_unsigned("<=", address, _WORD(mark))
 
 
 def _call_python(context: Any, builder: Any, name: str, signature: Any, arguments: Any) -> Any:
@@ -212,7 +197,7 @@ def _entry(signature: Any) -> Callable[..., Any]:
     padded = (types.int64,) * (2 + MAX_ARGUMENTS - count) + signature.args
 
     def generate(context: Any, builder: Any, _: Any, given: Any) -> Any:
-        return _call_compiled(context, builder, given[0], signature, given[-count:])
+        return call_address(context, builder, given[0], signature, given[-count:])
 
     @intrinsic  # type: ignore[untyped-decorator]
     def jump(_: Any, address: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any) -> Any:

@@ -123,11 +123,13 @@ class Record:
         for name, value in state.items():
             setattr(self, name, value)
 
-    def _load(self, slot: int) -> int:
+    def _load(self, slot: int) -> None:
         """Put a method into the table. Compiled code asks for this at its first call."""
         layout = self.layout()
-        layout.table[slot] = address = layout.methods[layout.names[slot]].compile()
-        return address
+        name = layout.names[slot]
+        if name not in layout.methods:
+            raise TypeError(f"{name} takes an array or a tuple, so it must be compiled")
+        layout.table[slot] = layout.methods[name].compile()
 
 
 class Method:

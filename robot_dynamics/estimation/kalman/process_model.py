@@ -12,6 +12,7 @@ import numpy as np
 from robot_dynamics.core.geometry import matrices
 from robot_dynamics.core.geometry.space import Block, StateSpace
 from robot_dynamics.core.jit import Array, Indices, call, inline, kernel
+from robot_dynamics.core.rows import copy
 from robot_dynamics.models import discrete, van_loan
 from robot_dynamics.models.dynamics import TANGENT_STEP
 from robot_dynamics.models.model import Model
@@ -112,10 +113,10 @@ def _predict(
     """Move the mean by RK4, and the covariance by Van Loan with A from the middle of each step."""
     n, nu, nx = len(P), len(u), len(x) - len(targets)
     A, F, Q, middle = squares[0], squares[1], squares[2], work[8]
-    discrete.copy(u, arguments)
+    copy(u, arguments)
     steps = max(1, math.ceil(dt / max_step - 1e-9))
     for _ in range(steps):
-        discrete.copy(x, middle)
+        copy(x, middle)
         for i in range(len(targets)):
             if targets[i] >= 0:
                 arguments[targets[i]] = x[nx + i]

@@ -16,7 +16,7 @@ from robot_dynamics.core.errors import InputError, choices, within
 from robot_dynamics.core.geometry.space import StateSpace
 from robot_dynamics.core.jit import Array, ModelFunction, call
 from robot_dynamics.core.lanes import release, scratch
-from robot_dynamics.models import discrete
+from robot_dynamics.core.rows import copy
 from robot_dynamics.models.actuated.model import ActuatedModel
 from robot_dynamics.models.model import Multibody
 from robot_dynamics.multibody import layout as at
@@ -53,7 +53,7 @@ def _derivative(x: Array, u: Array, p: Array, out: Array) -> None:
     for i in range(nv):
         tau[i] += u[int(dofs[i, at.MOTOR])] if dofs[i, at.MOTOR] >= 0 else 0.0
     motion.slope(p, lanes.table(p, 0, 0, at.LINK_SIZE), x[:own], tau, work, out)
-    discrete.copy(memory[0][nv + own :], out[own:])
+    copy(memory[0][nv + own :], out[own:])
     release(work)
     release(memory)
 
@@ -64,8 +64,8 @@ def _step(x: Array, u: Array, p: Array, out: Array) -> None:
     own, steps = 2 * nv + int(p[at.FLOATING]), max(1, math.ceil(dt / header[table.MAX_STEP]))
     memory = scratch(0.0, 3, nv + len(x))
     state, middle, found = memory[0][: len(x)], memory[1][: len(x)], memory[2]
-    discrete.copy(x, state)
-    discrete.copy(x, middle)
+    copy(x, state)
+    copy(x, middle)
     for i in range(nv):
         out[i] = 0.0
     for _ in range(steps):
@@ -77,7 +77,7 @@ def _step(x: Array, u: Array, p: Array, out: Array) -> None:
             state[i] += dt / steps * found[nv + i]
         for i in range(nv):
             out[i] += found[i] / steps
-    discrete.copy(state[own:], out[nv:])
+    copy(state[own:], out[nv:])
     release(memory)
 
 

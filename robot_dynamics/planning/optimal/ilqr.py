@@ -11,6 +11,7 @@ import numpy as np
 from robot_dynamics.core.geometry.space import minus
 from robot_dynamics.core.geometry.vectors import clamp
 from robot_dynamics.core.jit import Array, Indices, kernel
+from robot_dynamics.core.rows import copy
 from robot_dynamics.models import discrete
 from robot_dynamics.models.model import Model
 from robot_dynamics.planning.optimal.riccati import Policy, backward
@@ -50,7 +51,7 @@ def _roll_out(
             for j in range(K.shape[2]):
                 u += K[t, i, j] * error[j]
             us[t, i] = clamp(u, limits[0, i], limits[1, i])
-        discrete.copy(xs[t], xs[t + 1])
+        copy(xs[t], xs[t + 1])
         discrete.advance(functions, layout, xs[t + 1], us[t], p, dt, max_step, discrete.RK4, work)
 
 

@@ -11,6 +11,7 @@ from robot_dynamics.core.errors import InputError, within
 from robot_dynamics.core.jit import Array, Indices, threaded
 from robot_dynamics.core.lanes import release, scratch, table
 from robot_dynamics.core.noise import Keys
+from robot_dynamics.core.rows import copy
 from robot_dynamics.models import discrete
 from robot_dynamics.models.frames import Frame
 from robot_dynamics.models.model import Multibody
@@ -44,7 +45,7 @@ def _step(
     ring = scratch(0.0, 2, states.shape[1])
     for n in range(len(states)):
         first, last = ticks[n], ticks[n] + steps
-        discrete.copy(states[n], ring[first % 2])
+        copy(states[n], ring[first % 2])
         reached = _run(
             functions, constants, options, layout, factor, airs[n], keys[n],
             us[n], ps[n], ring, table(ring, 0, 0, 0), first, last,

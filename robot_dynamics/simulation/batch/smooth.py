@@ -7,6 +7,7 @@ import numpy as np
 from robot_dynamics.core.jit import Array, Indices, call, inline, threaded
 from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.core.noise import Keys
+from robot_dynamics.core.rows import copy
 from robot_dynamics.models import discrete
 from robot_dynamics.models.frames import Frame
 from robot_dynamics.plant.physics import Physics
@@ -86,7 +87,7 @@ def _step(
                     add_noise(layouts[0], factor, keys[n], ticks[n] + step, x, work[7:])
                     write_lane(x, n - first, X)
                 if functions[discrete.CONSTRAINT]:  # As if no more time had passed.
-                    discrete.copy(X, work[3])
+                    copy(X, work[3])
                     call(functions[discrete.CONSTRAINT], work[3][: len(X)], U, P, X)
         unpack(X, xs[first : first + count])
     release(work)
