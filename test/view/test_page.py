@@ -41,11 +41,14 @@ def test_the_robot_appears_and_moves_and_a_push_disturbs_it(browser, tmp_path):
         assert MARKUP in tab.text and tab.page.title() != "run" and "Gait" not in tab.text
         until(lambda: tab.reds() > 50, "the robot to appear")
         tab.page.get_by_label("Follow robot").dispatch_event("click")
+        tab.click("Pause")  # It is back in its place too soon for a screenshot on a busy machine.
+        tab.read("paused")
         before, pushed = tab.picture(), tab.time
         tab.click("Push")
+        while (shown := tab.time) < pushed + 0.2:
+            tab.click("Step")
+            until(lambda: tab.time > shown, "a step")
         until(lambda: (np.abs(tab.picture() - before) > 60).sum() > 150, "the picture to change")
-        later = tab.time + 0.5
-        until(lambda: tab.time > later, "the push to tell")
         served.interrupt()
         tab.read("The run is over, and completed.*\n.*\nrobot-dynamics view")
         tab.page.close()
