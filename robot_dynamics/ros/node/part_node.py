@@ -25,6 +25,7 @@ from robot_dynamics.view.scene.scene import Scene
 
 HEARTBEAT = 0.5  # [s] between two announcements of the status, and two diagnostics
 _TASK_DELAY, _PLANT_TASK_DELAY = 1.0e-3, 2.2e-3  # [s] from a sample to its command
+_TASK_GAP = 0.01  # [s] between two periodic tasks of a node in the control loop
 _LONGEST_SLEEP = 0.05  # [s], so that a signal is noticed soon
 
 
@@ -184,11 +185,14 @@ class PartNode:
         self._executor.shutdown()
 
     def _do_tasks(self, clock: float) -> None:
-        for task in self._tasks:
+        for task in sorted(self._tasks, key=lambda task: task.due):
             if clock >= task.due:
                 task.due = clock + task.period
                 task.work()
-        self._next_task = min(task.due for task in self._tasks)
+                if self.part.outputs:  # Several in a row would delay the control loop.
+                    break
+        soonest = min(task.due for task in self._tasks)
+        self._next_task = max(soonest, clock + _TASK_GAP * bool(self.part.outputs))
 
     def _writers(self, name: str) -> Callable[[], int]:
         subscription = self.topics.subscriptions[name]

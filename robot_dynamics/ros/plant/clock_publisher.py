@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
+import struct
 import time
 from typing import Any
 
 from rclpy.node import Node
 
 from robot_dynamics.core.errors import RunError
-from robot_dynamics.core.messages.objects import write_time
 from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.parts.part import TRUE_STATE
+from robot_dynamics.core.signals import SECOND
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.node.part_node import PartNode
 
+_TYPE = "rosgraph_msgs/Clock"
+_CDR = struct.Struct("<4siI")  # Its bytes: the encoding, seconds and nanoseconds.
+_LITTLE_ENDIAN = b"\0\1\0\0"
 _YIELD_TIME = 1.0  # [s] after its start in which a plant gives way to another
 
 
@@ -25,7 +29,6 @@ class ClockPublisher:
         self._host, self._started = host, math.inf
         truth = inside(next(iter(host.stack.robots)), TRUE_STATE)
         self._truth = host.topics.publishers[truth].topic_name
-        self._message = message_type("rosgraph_msgs/Clock")()
         self._own_clock = host.node.resolve_topic_name("clock")
         self._clocks: dict[str, Any] = {}
         if self._own_clock != "/clock":
@@ -42,9 +45,8 @@ class ClockPublisher:
 
     def publish(self, now: int) -> None:
         """Publish the simulated time [ns]."""
-        write_time(self._message.clock, now)
         for publisher in self._clocks.values():
-            publisher.publish(self._message)
+            publisher.publish(_CDR.pack(_LITTLE_ENDIAN, *divmod(now, SECOND)))
 
     def check_for_second_plant(self) -> None:
         """Give way to a plant that was there first, and warn of one that came later."""
@@ -62,7 +64,7 @@ class ClockPublisher:
                 break
 
     def _open(self, topic: str) -> None:
-        self._clocks[topic] = self._host.node.create_publisher(type(self._message), topic, 10)
+        self._clocks[topic] = self._host.node.create_publisher(message_type(_TYPE), topic, 10)
 
     def _leave_clock(self, other: str) -> None:
         self._host.node.get_logger().info(

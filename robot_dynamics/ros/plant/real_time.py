@@ -6,16 +6,16 @@ from collections.abc import Callable
 
 from robot_dynamics.core.parts.durations import Durations
 from robot_dynamics.core.parts.namespaces import inside
-from robot_dynamics.core.parts.part import Outputs
+from robot_dynamics.core.parts.part import ExternalNode, Outputs
 from robot_dynamics.core.signals import SECOND
 from robot_dynamics.ros.node.latency import LatencyPublisher
 from robot_dynamics.ros.node.part_node import PartNode
 from robot_dynamics.ros.plant.clock_throttle import ClockThrottle
 from robot_dynamics.ros.plant.pace import Pace
+from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.sensors.reports import estimate_channel
 
 _HELD_SLEEP = 0.02  # [s] between two checks while time waits
-_LONGEST_SILENCE = SECOND // 4  # for which the plant's checks wait for a command
 
 
 class RealTime:
@@ -37,12 +37,11 @@ class RealTime:
         self._command = stack.channels.get(first)
         estimate = estimate_channel(stack.model, 0, 0).name
         self._urgent = {inside(name, estimate) for name in stack.robots}
-        self._urgent |= {channel.name for channel in stack.plant.measurements}
+        self._urgent |= _awaited_samples(stack)
         self._later: Outputs = []  # What the loop doesn't need waits until the command is back.
         self._throttle, self._pace = ClockThrottle(stack, host.status.peers), Pace()
         self._latencies = Durations()
         self._answered: int | None = None  # The stamp of the last command.
-        self._checked = 0  # The time at which the plant last caught up with its checks.
         self._plant.defer_checks()
 
     def run(self) -> None:
@@ -60,8 +59,7 @@ class RealTime:
             self._later += [output for output in outputs if output[0] not in self._urgent]
             self._publish(now, urgent)
             self._throttle.sent(urgent, now)
-            if now - self._checked > _LONGEST_SILENCE:
-                self._catch_up()
+            plant.catch_up()  # The plant would otherwise be idle until the command comes.
         self._flush()
         self.report()
 
@@ -93,7 +91,7 @@ class RealTime:
                 cause = awaited
 
     def _take_inbox(self, due: int, now: int, paused: bool) -> None:
-        host, command, answered = self._host, self._command, self._answered
+        host, command = self._host, self._command
         while host.topics.inbox:
             channel, signal = host.topics.inbox.popleft()
             arrival = max(due, host.now) if due < now else host.now
@@ -106,12 +104,6 @@ class RealTime:
                     self._flush()
                     self._latency_publisher.add(arrival - signal.stamp - command.delay, arrival)
                 self._answered = signal.stamp
-        if self._answered != answered:  # Now the next sample is as far off as it gets.
-            self._catch_up()
-
-    def _catch_up(self) -> None:
-        self._checked = self._host.now
-        self._plant.catch_up()
 
     def _count_missed(self, period: int, stamp: int, latency: int) -> None:
         """A period is missed if it gets no command, or gets it only after its end."""
@@ -122,3 +114,11 @@ class RealTime:
     def _flush(self) -> None:
         self._host.topics.publish(self._later, urgent=False)
         self._later.clear()
+
+
+def _awaited_samples(stack: Stack) -> set[str]:
+    """Return the sensors that the loop reads. A user's node may read any."""
+    parts, sensors = stack.estimator_and_controllers, {c.name for c in stack.plant.measurements}
+    if any(isinstance(part, ExternalNode) for part in parts):
+        return sensors
+    return sensors & {channel.name for part in parts for channel in part.inputs}
