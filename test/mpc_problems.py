@@ -19,7 +19,7 @@ def walking(gait="trot", linear=None, duration=20, settle=2, **more):
 
 
 def record(overrides, every):
-    """Return (problem, the solver's first forces) for one in `every` updates of a run."""
+    """Return (problem, OSQP's first forces) for one in `every` updates of a run."""
     run = simulation(overrides, "quadruped_srb")
     mpc, recorded = run.stack.estimator_and_controllers[-1], []
     while not run.finished:

@@ -190,8 +190,6 @@ class Solver(Record):
             return "the problem or its solution is not finite"
         if self._status == NEARLY_SOLVED:
             return "solved inaccurate"
-        if self._status == OUT_OF_ITERATIONS:
-            return "maximum iterations reached"
         return (
             "" if self._status == SOLVED else str(self._info["status"][0].split(b"\0")[0].decode())
         )
@@ -200,21 +198,13 @@ class Solver(Record):
     def solve(self) -> bool:
         """Solve the problem as it now is, and tell whether that succeeded."""
         self.iterations = 0
-        return self._end(self._search())
-
-    @method
-    def _end(self, status: int) -> bool:
-        self._status = status
-        if status != SOLVED:  # What it leaves is garbage, and would spoil the next start too.
-            self._forget()
-        return status == SOLVED
-
-    @method
-    def _forget(self) -> None:
-        for i in range(len(self.z)):
-            self.z[i] = 0.0
-        for i in range(len(self.y)):
-            self.y[i] = 0.0
+        self._status = self._search()
+        if self._status != SOLVED:  # What it leaves is garbage, and would spoil the next start too.
+            for i in range(len(self.z)):
+                self.z[i] = 0.0
+            for i in range(len(self.y)):
+                self.y[i] = 0.0
+        return self._status == SOLVED
 
     @method
     def _search(self) -> int:

@@ -37,7 +37,7 @@ _CHECK_INTERVAL = 3  # A check for convergence costs about as much as an iterati
 
 
 class ScaledSolver(Solver):
-    """Solves a problem that is always feasible."""
+    """Solves a problem that is always feasible, from a `z` that meets its equalities."""
 
     stop_at: float = math.inf  # The `time.thread_time` after which a solve gives up.
     _lightness: float  # The weight as a share of the usual one, and at most 1.

@@ -16,7 +16,6 @@ from scipy.spatial.transform import Rotation
 
 import robot_dynamics as rd
 from robot_dynamics.control.qp import NO_BOUND, SETTINGS, Problem, Solver, default_settings
-from robot_dynamics.control.scaled_qp import ScaledSolver
 from robot_dynamics.planning.gaits import Gait
 from robot_dynamics.robots.legged.control.contacts import ContactSchedule
 from robot_dynamics.robots.legged.control.horizon import Horizon
@@ -40,18 +39,6 @@ RUNS["cheap forces"] = RUNS["trot"] | {"controller.weights": {"force": 1e-3}}
 def test_first_forces_are_within_one_percent_of_the_exact_solution(run, every):
     pytest.importorskip("daqp")
     assert mpc_problems.worst_force_error(RUNS[run], every) < 0.01
-
-
-@pytest.mark.parametrize("run", ["trot", "stiff", "cheap forces"])
-def test_osqp_is_as_accurate_in_setting_off(run):
-    pytest.importorskip("daqp")
-    recorded = mpc_problems.record(RUNS[run] | {"duration": 0.2, "score_after": 0}, every=1)
-    assert len(recorded) > 4
-    for problem, forces in recorded:
-        solver, exact = ScaledSolver(problem, problem.P[0]), mpc_problems.exact_forces(problem)
-        assert solver.solve()
-        errors = (np.array([solver.z[:12], forces]) - exact).reshape(-1, 3)
-        assert np.linalg.norm(errors, axis=1).max() < 0.01
 
 
 def test_the_rotation_is_discretised_exactly():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from robot_dynamics.control.scaled_qp import ScaledSolver
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.records.record import Record, method
 from robot_dynamics.robots.legged.control.contacts import ContactSchedule
@@ -11,7 +12,6 @@ from robot_dynamics.robots.legged.control.footholds import place_feet
 from robot_dynamics.robots.legged.control.horizon import Horizon
 from robot_dynamics.robots.legged.control.problem import MpcProblem
 from robot_dynamics.robots.legged.control.settings import Weights
-from robot_dynamics.robots.legged.control.solver import MpcSolver
 
 
 class Plan(Record):
@@ -19,7 +19,7 @@ class Plan(Record):
 
     horizon: Horizon
     problem: MpcProblem
-    solver: MpcSolver
+    solver: ScaledSolver
 
     def __init__(self, horizon: Horizon) -> None:
         self.horizon = horizon
@@ -31,7 +31,7 @@ class Plan(Record):
             (p_xy, p_z), (v_xy, v_z) = w.position, w.velocity
             Q = np.array((*w.orientation, *w.angular_velocity, p_xy, p_xy, p_z, v_xy, v_xy, v_z))
             self.problem = MpcProblem(self.horizon, Q, w.force)
-            self.solver, self._weights = MpcSolver(self.problem), w
+            self.solver, self._weights = ScaledSolver(self.problem, self.problem.P[0]), w
 
     @method
     def solve(self, x: Array, ticks: int, contacts: ContactSchedule) -> bool:
@@ -42,7 +42,7 @@ class Plan(Record):
         self.horizon.shift_prediction(ticks, x)
         place_feet(self.horizon, contacts)
         self.problem.update(x)
-        self.problem.shift_multipliers(ticks, self.solver.y)
+        self.problem.shift_solution(ticks, self.solver.z, self.solver.y)
         return self.solver.solve()
 
     @method

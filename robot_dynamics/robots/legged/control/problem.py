@@ -80,7 +80,7 @@ from robot_dynamics.robots.legged.references.walking_motion import (
 
 _E_YAW, _E_POSITION, _E_VELOCITY, _E_SIZE = 2, 6, 9, 12  # in the error
 _MEAN_WEIGHT = 2.0  # Only the ratios of the weights count, and the solver needs them near one.
-FOOT_ROWS = 5  # They follow a stage's rows of dynamics: the pyramid's sides, and then f_z.
+_FOOT_ROWS = 5  # They follow a stage's rows of dynamics: the pyramid's sides, and then f_z.
 
 
 @inline
@@ -97,9 +97,9 @@ def _pattern(stages: int, feet: int) -> list[list[Indices]]:
         np.arange(3),
         np.arange(3 * feet)[:, None],
     )
-    row, u = stage * (_E_SIZE + FOOT_ROWS * feet), stage * (_E_SIZE + 3 * feet)
+    row, u = stage * (_E_SIZE + _FOOT_ROWS * feet), stage * (_E_SIZE + 3 * feet)
     following, e = row[1:], u[:-1] + 3 * feet  # The next stage's first row, and e_{k+1}.
-    foot_row, six = row + _E_SIZE + FOOT_ROWS * (force // 3), np.arange(6)
+    foot_row, six = row + _E_SIZE + _FOOT_ROWS * (force // 3), np.arange(6)
     blocks: list[tuple[Any, ...]] = [
         (following + axis[:, None], e + six, 0.0),  # These six are fields of `MpcProblem`.
         (following + 3 + axis[:, None], e + 3 + axis, 0.0),
@@ -117,7 +117,7 @@ def _pattern(stages: int, feet: int) -> list[list[Indices]]:
 class MpcProblem(Problem):
     """The QP for a horizon, with the diagonal of Q, shape (12,), and R as one number."""
 
-    horizon: Horizon
+    _horizon: Horizon
     # These are parts of `entries`. The first three are -A, from the second stage on.
     _turning: Matrices  # (stages - 1, 3, 6): the rotation's rows
     _spinning: Matrices  # (stages - 1, 3, 3): the body rate's rows, on the body rate
@@ -125,13 +125,13 @@ class MpcProblem(Problem):
     _moments: Matrices  # (stages, 3 feet, 6): -B of each force's axis, on rotation and rate,
     _pushes: Matrices  # (stages, 3 feet, 2): and on that axis's position and velocity
     _sides: Matrices  # (stages, 3 feet, 4): the outward normals of the pyramids
-    c: Matrix  # `lower`, `upper` and `q`, with a row for each stage.
+    _c: Matrix  # `lower`, `upper` and `q`, with a row for each stage.
     _most: Matrix
-    gradient: Matrix
+    _gradient: Matrix
     _work: Matrices
 
     def __init__(self, horizon: Horizon, weights: Array, force_weight: float) -> None:
-        self.horizon, self._work = horizon, np.zeros((5, 6, 6))
+        self._horizon, self._work = horizon, np.zeros((5, 6, 6))
         stages, feet = horizon.shares.shape
         blocks = _pattern(stages, feet)
         rows, columns, entries = (np.concatenate(each, None) for each in zip(*blocks, strict=True))
@@ -139,23 +139,23 @@ class MpcProblem(Problem):
         views = [part.reshape(block[0].shape) for part, block in zip(parts, blocks, strict=False)]
         self._turning, self._spinning, self._moving = views[:3]
         self._moments, self._pushes, self._sides = views[3:6]
-        self.c = np.tile(np.repeat((0.0, -NO_BOUND), (_E_SIZE, FOOT_ROWS * feet)), (stages, 1))
-        self._most, self.gradient = np.zeros_like(self.c), np.zeros((stages, _E_SIZE + 3 * feet))
+        self._c = np.tile(np.repeat((0.0, -NO_BOUND), (_E_SIZE, _FOOT_ROWS * feet)), (stages, 1))
+        self._most, self._gradient = np.zeros_like(self._c), np.zeros((stages, _E_SIZE + 3 * feet))
         P = np.tile(np.concatenate((np.full(3 * feet, force_weight), weights)), stages)
         P *= _MEAN_WEIGHT / P.mean()
-        bounds = self.c.ravel(), self._most.ravel()
-        super().__init__(P, self.gradient.ravel(), rows, columns, entries, *bounds)
+        bounds = self._c.ravel(), self._most.ravel()
+        super().__init__(P, self._gradient.ravel(), rows, columns, entries, *bounds)
 
     @method
     def update(self, x: Array) -> None:
         """Set the problem up for the body state x and the horizon as it now is."""
-        p, reference = self.horizon.p, self.horizon.reference
+        p, reference = self._horizon.p, self._horizon.reference
         h, g = p[STANDING_HEIGHT], p[GRAVITY]
         T = math.sqrt(h / g)
-        dt, J = self.horizon.tick / T, scale(1.0 / (p[MASS] * h * h), vec(p, INERTIA))
+        dt, J = self._horizon.tick / T, scale(1.0 / (p[MASS] * h * h), vec(p, INERTIA))
         flow, integral, w_before = self._work[0], self._work[1], (math.nan, 0.0, 0.0)
-        for k in range(len(self.c)):
-            c, now, then = self.c[k], reference[k], reference[k + 1]
+        for k in range(len(self._c)):
+            c, now, then = self._c[k], reference[k], reference[k + 1]
             q_HR = from_angles(now[AT_ANGLES], now[AT_ANGLES + 1], 0.0)  # H is the heading frame.
 
             # Rotation, linearised about the reference. Its rate is mostly that of the stage before.
@@ -199,7 +199,7 @@ class MpcProblem(Problem):
     @method
     def _put_forces(self, k: int, q_HR: Quat, J: Vec, dt: float) -> None:
         """Write a stage's -B, its pyramids, and the cost and the limit of its forces."""
-        horizon, integral = self.horizon, self._work[1]
+        horizon, integral = self._horizon, self._work[1]
         p, start, end = horizon.p, horizon.prediction[k], horizon.prediction[k + 1]
         moments, pushes, sides = self._moments[k], self._pushes[k], self._sides[k]
         h, most = p[STANDING_HEIGHT], p[MAX_FORCE] / (p[MASS] * p[GRAVITY])
@@ -235,52 +235,45 @@ class MpcProblem(Problem):
             # The force of a foot that cannot push is never used. It rests well inside its pyramid,
             # where it costs the solver nothing.
             share = horizon.shares[k, foot]
-            self.gradient[k, 3 * foot + 2] = -self.P[0] * (share if share > 0.0 else 0.25 * most)
-            self._most[k, _E_SIZE + FOOT_ROWS * foot + 4] = most
+            self._gradient[k, 3 * foot + 2] = -self.P[0] * (share if share > 0.0 else 0.25 * most)
+            self._most[k, _E_SIZE + _FOOT_ROWS * foot + 4] = most
 
     @method
-    def put_dynamics(self, k: int, out: Matrix) -> int:
-        """Write a stage's -[A B]ᵀ for the feet that can push, and return B's number of columns.
-
-        `out` must be zero where A always is.
-        """
-        for i in range(3 if k > 0 else 0):
-            for j in range(6):
-                out[j, i] = self._turning[k - 1, i, j]
-            for j in range(3):
-                out[3 + j, 3 + i] = self._spinning[k - 1, i, j]
-            position, velocity = _E_POSITION + i, _E_VELOCITY + i
-            out[position, position] = out[velocity, velocity] = -1.0
-            out[velocity, position] = self._moving[k - 1, 0, i]
-        count = 0
-        for n in range(self._moments.shape[1]):
-            if self.horizon.shares[k, n // 3] > 0.0:
-                row, count = out[_E_SIZE + count], count + 1
-                for i in range(6):
-                    row[i] = self._moments[k, n, i]
-                row[_E_POSITION + n % 3] = self._pushes[k, n, 0]
-                row[_E_VELOCITY + n % 3] = self._pushes[k, n, 1]
-        return count
-
-    @method
-    def face_normal(self, k: int, foot: int, face: int) -> Vec:
-        """Return the coefficients of a foot's force in one of its `FOOT_ROWS`."""
-        sides, n = self._sides, 3 * foot
-        if face == FOOT_ROWS - 1:
-            return (0.0, 0.0, 1.0)
-        return (sides[k, n, face], sides[k, n + 1, face], sides[k, n + 2, face])
-
-    @method
-    def shift_multipliers(self, ticks: int, y: Array) -> None:
-        """Move the multipliers of so many ticks ago to the stages that they now belong to."""
-        shift = ticks * self.c.shape[1]
-        for i in range(len(y)):
-            y[i] = y[i + shift] if i + shift < len(y) else 0.0
+    def shift_solution(self, ticks: int, z: Array, y: Array) -> None:
+        """Make the solution of so many ticks ago a start that meets the present dynamics."""
+        stages, variables = self._gradient.shape
+        constraints, forces = self._c.shape[1], variables - _E_SIZE
+        for k in range(stages):
+            source, is_new = min(k + ticks, stages - 1), k + ticks >= stages
+            for i in range(constraints):
+                stays = i < _E_SIZE or not is_new
+                y[k * constraints + i] = y[source * constraints + i] if stays else 0.0
+            u, e = k * variables, k * variables + forces
+            for i in range(_E_SIZE):
+                z[e + i] = self._c[k, i]
+            moments, pushes = self._moments[k], self._pushes[k]
+            for foot in range(len(self._horizon.hips)):
+                for j in range(3):
+                    n = 3 * foot + j
+                    force = -self.q[u + n] / self.P[0] if is_new else z[source * variables + n]
+                    z[u + n] = force
+                    for i in range(6):
+                        z[e + i] -= moments[n, i] * force
+                    z[e + _E_POSITION + j] -= pushes[n, 0] * force
+                    z[e + _E_VELOCITY + j] -= pushes[n, 1] * force
+            for i in range(3 if k > 0 else 0):
+                turn, spin = vec(z, e - variables), vec(z, e - variables + 3)
+                row, speed = self._turning[k - 1, i], z[e - variables + _E_VELOCITY + i]
+                z[e + i] -= dot(vec(row, 0), turn) + dot(vec(row, 3), spin)
+                z[e + 3 + i] -= dot(vec(self._spinning[k - 1, i], 0), spin)
+                z[e + _E_POSITION + i] += z[e - variables + _E_POSITION + i]
+                z[e + _E_POSITION + i] -= self._moving[k - 1, 0, i] * speed
+                z[e + _E_VELOCITY + i] += speed
 
     @method
     def read_solution(self, z: Array) -> None:
         """Put a solution's forces and prediction into the horizon."""
-        horizon, variables = self.horizon, self.gradient.shape[1]
+        horizon, variables = self._horizon, self._gradient.shape[1]
         p, forces, feet = horizon.p, horizon.forces, len(horizon.hips)
         h, weight, up = p[STANDING_HEIGHT], p[MASS] * p[GRAVITY], _normal(p)
         speed = math.sqrt(h * p[GRAVITY])
