@@ -4,6 +4,7 @@ import shlex
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from helpers import ROOT
 
@@ -55,6 +56,12 @@ def test_python_examples_run(code, tmp_path, monkeypatch):
         jet = {"type": f"{tmp_path / 'example.py'}:Thruster", "position": [0, 1, 0]}
         body = rd.model("rigid_body", actuators={"jet": jet})
         assert body.f(body.state(jet_force=2), [0, 0, 0, 3])[4:] == pytest.approx([1, 0, 0, 20])
+    elif "Counter" in names:
+        counter, warned = names["Counter"](), []
+        counter.limit, counter.total = 1, np.zeros(2)
+        counter.warn = lambda *given: warned.append(given)
+        counter.add(np.array([0.5, 2.0]), 7)
+        assert counter.total.tolist() == [0.5, 2] and warned == [(1, 7)]
     elif "K" in names:
         assert names["K"].shape == (1, 4) and names["xs"].shape == (101, 4)
     else:

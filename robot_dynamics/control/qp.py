@@ -147,9 +147,11 @@ class Solver(Record):
     _upper: Array
     _duals: Array
     _osqp: int  # The addresses of its OSQPSolver,
-    _settings: int  # and of the settings that the next two are part of.
+    _settings: int  # and of the settings that the next four are part of.
     _max_iter: Integers
     _check_termination: Integers
+    _eps_abs: Array
+    _eps_rel: Array
     _status_val: Integers  # These four are in OSQP's memory.
     _iter: Integers
     _x: Array
@@ -168,6 +170,7 @@ class Solver(Record):
             chosen[name] = value
         self._settings, self.max_iterations = chosen.ctypes.data, int(chosen["max_iter"][0])
         self._max_iter, self._check_termination = chosen["max_iter"], chosen["check_termination"]
+        self._eps_abs, self._eps_rel = chosen["eps_abs"], chosen["eps_rel"]
 
         counts = np.arange(n + 1, dtype=np.int32)
         starts = np.searchsorted(problem.columns[order], counts).astype(np.int32)

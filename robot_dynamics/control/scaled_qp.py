@@ -6,7 +6,8 @@ are scaled by whether they were active in the last iterate. With none active, on
 start that meets the equalities reaches the solution.
 
 A residual r leaves an error of about r / w in a variable of weight w. So the tolerance and the
-penalties shrink with the weight of the variables that must be accurate.
+penalties shrink with the weight of the variables that must be accurate. Where many constraints
+are active, that tolerance may be out of reach, so a long solve widens it to the usual one.
 """
 
 from __future__ import annotations
@@ -32,6 +33,7 @@ _TOLERANCE, _ZERO_DUAL = 2e-4, 1e-10
 _SLACK_ITERATIONS, _ITERATIONS = 4, 21  # between two scalings, each of which factorises
 _GROWTH, _MAX_GROWTH = 3.0, 10.0  # of the active rows' penalty, each time that a solve goes on
 _USUAL_WEIGHT, _LEAST_WEIGHT = 0.1, 1e-6  # Below the least, rounding would exceed the tolerance.
+_LONG_SOLVE = 200  # iterations
 _RELAXATION = 1.0  # From a good start, the usual 1.6 only overshoots.
 _CHECK_INTERVAL = 3  # A check for convergence costs about as much as an iteration.
 
@@ -45,18 +47,20 @@ class ScaledSolver(Solver):
     def __init__(self, problem: Problem, weight: float) -> None:
         """`weight` is the entry of P for the variables that must be accurate."""
         self._lightness = min(max(weight, _LEAST_WEIGHT) / _USUAL_WEIGHT, 1.0)
-        tolerance = _TOLERANCE * self._lightness
         super().__init__(
             problem, scaling=0, rho=_RHO, alpha=_RELAXATION, adaptive_rho=False,
-            check_dualgap=False, eps_abs=tolerance, eps_rel=tolerance,
+            check_dualgap=False,
             eps_prim_inf=1e-15, eps_dual_inf=1e-15,  # Small rows could pass for infeasible ones.
         )  # fmt: skip
 
     @method
     def _search(self) -> int:
-        growth = 1.0
+        growth, tolerance = 1.0, _TOLERANCE * self._lightness
         is_slack = not self._scale_rows(growth)
         while self._hand_over():
+            if self.iterations > _LONG_SOLVE:
+                tolerance = min(_GROWTH * tolerance, _TOLERANCE)
+            self._eps_abs[0] = self._eps_rel[0] = tolerance
             self._check_termination[0] = 1 if is_slack else _CHECK_INTERVAL
             status = self._iterate(_SLACK_ITERATIONS if is_slack else _ITERATIONS)
             growth = min(growth * _GROWTH, _MAX_GROWTH)

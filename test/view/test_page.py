@@ -4,6 +4,7 @@ import json
 import re
 import socket
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -17,7 +18,8 @@ from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.signals import JointState
 from robot_dynamics.results.log import Log
 from robot_dynamics.ros.processes import plan
-from robot_dynamics.view.page.controls import initial_scene
+from robot_dynamics.view.page.controls import Controls, initial_scene
+from robot_dynamics.view.page.page import Page
 from robot_dynamics.view.page.pushes import push
 from robot_dynamics.view.page.server import PageOptions, exposure_warnings, serving, url_of
 
@@ -168,6 +170,16 @@ def test_a_mesh_is_drawn_and_a_broken_one_is_named(browser, tmp_path):
         served.interrupt()
         tab.page.close()
     assert re.search(r"warning: cannot draw \S*broken.stl", served.output)
+
+
+@pytest.mark.parametrize("name", ["quadruped_trot", "racing", "formation", "arm_tracking"])
+def test_each_family_has_its_page_and_controls(name):
+    pytest.importorskip("viser")
+    built = stack({}, name)
+    with serving(PageOptions(port=0)) as server:
+        controls = Controls(Page(server, initial_scene(built), name), built, Mock())
+        gaits = controls._gait.options if controls._gait else ()
+    assert ("gallop" in gaits) == (name == "quadruped_trot")
 
 
 def test_a_port_in_use_moves_on_and_no_share_link_is_made(capsys):

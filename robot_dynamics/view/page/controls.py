@@ -170,11 +170,13 @@ class Controls:
     def _add_gait(self, walking: Any) -> None:
         """The first entry sends nothing, since a scenario's commands may change the gait too."""
 
+        gaits = walking.limits.gaits
+
         def choose() -> None:
-            if (name := self._gait.value) in walking.gaits:
+            if (name := self._gait.value) in gaits:
                 self._send("gait", Text(0, name))
 
-        self._gait = self._gui.add_dropdown("Gait", ["(unchanged)", *walking.gaits])
+        self._gait = self._gui.add_dropdown("Gait", ["(unchanged)", *gaits])
         self._gait.on_update(self._page.queued(choose))
 
     def _add_goal(self) -> None:
