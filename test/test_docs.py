@@ -1,3 +1,4 @@
+import importlib
 import re
 import runpy
 import shlex
@@ -57,7 +58,9 @@ def test_python_examples_run(code, tmp_path, monkeypatch):
         body = rd.model("rigid_body", actuators={"jet": jet})
         assert body.f(body.state(jet_force=2), [0, 0, 0, 3])[4:] == pytest.approx([1, 0, 0, 20])
     elif "Counter" in names:
-        counter, warned = names["Counter"](), []
+        monkeypatch.syspath_prepend(tmp_path)  # The cache refers to a record by its module.
+        (tmp_path / "example.py").rename(tmp_path / "counter_example.py")
+        counter, warned = importlib.import_module("counter_example").Counter(), []
         counter.limit, counter.total = 1, np.zeros(2)
         counter.warn = lambda *given: warned.append(given)
         counter.add(np.array([0.5, 2.0]), 7)

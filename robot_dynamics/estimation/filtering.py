@@ -163,7 +163,12 @@ class Filtering(Estimator):
         return self._assumed[channel](signal) if channel in self._assumed else signal
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
-        self._admission.receive(channel, signal, now)
+        inbox = self.inboxes.get(channel)
+        if inbox and inbox.buffer.fits(signal):
+            inbox.buffer.write(signal)
+            inbox.take(now)
+        else:
+            self._admission.receive(channel, signal, now)
 
     def update_in_python(self, now: int) -> Outputs:
         self._update.update(now)

@@ -1,4 +1,4 @@
-"""A filter does the same whether its samples come through its inboxes or through `receive`."""
+"""A filter does the same whether its samples come through its inboxes or through all its checks."""
 
 import copy
 
@@ -41,15 +41,12 @@ def spoil(turn, arrival):
 def estimates(ekf, arrivals, through_inboxes):
     """Return all the numbers of each estimate, with the alarm then, and how many took an inbox."""
     ekf.reset()
+    if not through_inboxes:
+        ekf.inboxes = {}
     found, updated, taken = [], -1, 0
     for time, channel, signal in ((a.time, a.channel, a.signal) for a in arrivals):
-        inbox = ekf.inboxes.get(channel)
-        if through_inboxes and inbox and inbox.buffer.fits(signal):
-            inbox.buffer.write(signal)
-            inbox.take(time)
-            taken += 1
-        else:
-            ekf.receive(channel, signal, time)
+        taken += channel in ekf.inboxes and ekf.inboxes[channel].buffer.fits(signal)
+        ekf.receive(channel, signal, time)
         if channel == "imu" and signal.stamp > updated:
             found.append((numbers(dict(ekf.update(time))).tobytes(), ekf.health.alarm))
             updated = signal.stamp
