@@ -1,4 +1,4 @@
-"""Write docs/settings.md from the declarations: `python docs/make_settings.py`."""
+"""Write docs/reference/settings.md from the declarations: `python docs/make_settings.py`."""
 
 import importlib
 import inspect
@@ -21,10 +21,10 @@ from robot_dynamics.sensors.sensor import SensorSettings
 from robot_dynamics.world.settings import ObjectSettings, WorldSettings
 from robot_dynamics.world.terrain import Box, Ground
 
-PAGE = Path(__file__).with_name("settings.md")
+PAGE = Path(__file__).parent / "reference" / "settings.md"
 INTRODUCTION = """# Settings
 
-Every key of a [scenario](scenarios.md), and every metric. `docs/make_settings.py` writes this page
+Every key of a [scenario](scenario_file.md), and every metric. `docs/make_settings.py` writes this page
 from the code. A key marked *live* can change while its node runs, with `ros2 param set`.
 """
 METRICS_NOTE = """BLOCK is any state block, such as `position`; a free body is scored

@@ -1,4 +1,4 @@
-"""What users' programs and files rely on: see docs/interface.md."""
+"""What users' programs and files rely on: see docs/reference/compatibility.md."""
 
 import json
 

@@ -43,7 +43,7 @@ _ENVIRONMENTS: dict[str, dict[str, Any]] = {
 def make_env(
     scenario: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None, **options: Any
 ) -> Any:
-    """Return a scenario as a gymnasium.Env. docs/learning.md lists the options."""
+    """Return a scenario as a gymnasium.Env. docs/guides/train_a_policy.md lists the options."""
     return _envs().ScenarioEnv(scenario, overrides, **options)
 
 

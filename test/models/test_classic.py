@@ -57,7 +57,7 @@ def test_the_stated_classes_hold(name):
 
 @pytest.mark.parametrize("name", registry.TYPES["model"])
 def test_the_docs_give_the_same_classes(name):
-    page = (ROOT / "docs" / "models.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "reference" / "models.md").read_text(encoding="utf-8")
     (row,) = (line for line in page.splitlines() if line.startswith(f"| `{name}` |"))
     assert f"| {rd.model(name).classification} |" in row and rd.model(name).formula
 

@@ -1,4 +1,4 @@
-"""Input past each limit is refused, and docs/limits.md states the limits that the code has."""
+"""Input past each limit is refused, and the manual states the limits that the code has."""
 
 import importlib
 import re
@@ -67,7 +67,7 @@ ROWS = {
 
 @pytest.mark.parametrize("row", ROWS)
 def test_the_page_gives_the_codes_figures(row):
-    page = (ROOT / "docs" / "limits.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "reference" / "limits.md").read_text(encoding="utf-8")
     cell = re.search(rf"^\| {re.escape(row)} \|(.*?)\|", page, re.MULTILINE)[1]
     stated = [float(n) for n in re.findall(r"\d[\d.]*(?:e-?\d+)?", cell.replace(",", ""))]
     home, *names = ROWS[row].replace(":", "").split()
