@@ -24,8 +24,8 @@ from robot_dynamics.world.terrain import Box, Ground
 PAGE = Path(__file__).parent / "reference" / "settings.md"
 INTRODUCTION = """# Settings
 
-Every key of a [scenario](scenario_file.md), and every metric. `docs/make_settings.py` writes this page
-from the code. A key marked *live* can change while its node runs, with `ros2 param set`.
+Every key of a [scenario](scenario_file.md), and every metric. `docs/make_settings.py` writes
+this page from the code. A key marked *live* can change while its node runs, with `ros2 param set`.
 """
 METRICS_NOTE = """BLOCK is any state block, such as `position`; a free body is scored
 on position, heading and velocity. Metrics leave out the time before `score_after`, except where
