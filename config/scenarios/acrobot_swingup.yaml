@@ -1,5 +1,5 @@
 version: 1
-description: Two links swing up with a motor at the elbow
+description: A double pendulum swings up and balances, with a motor only at the elbow
 model:
   type: acrobot
   lengths: [1.0, 2.0]

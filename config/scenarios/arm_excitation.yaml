@@ -1,5 +1,5 @@
 version: 1
-description: Wide, brisk swings of an arm that differs from its model, to record for `identify`
+description: An arm that differs from its model makes wide, fast swings, to record data for `identify`
 model: {type: urdf, path: ../robots/arm.urdf, rotor_inertia: 0.04}
 plant: {parameters: {rotor_inertia: 0.05, joint_damping: 0.4, joint_friction: 0.3}}
 reference: {type: sweep, amplitude: 1.4, period: 5.5}

@@ -1,5 +1,5 @@
 version: 1
-description: Nonlinear MPC takes an arm past a ball, within its torque limits
+description: Nonlinear MPC moves an arm around a spherical obstacle, within its torque limits
 model:
   type: urdf
   path: ../robots/arm.urdf

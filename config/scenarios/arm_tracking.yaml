@@ -1,5 +1,5 @@
 version: 1
-description: Computed torque swings every joint of an arm; set model.path to use your own
+description: An arm swings all its joints under computed-torque control; set model.path to use your own arm
 model: {type: urdf, path: ../robots/arm.urdf}
 reference: {type: sweep}
 controller: {type: computed_torque}

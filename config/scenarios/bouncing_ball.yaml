@@ -1,5 +1,5 @@
 version: 1
-description: A ball bounces, each time to 64% of its height, and then rolls
+description: A ball bounces, each time to 64% of its previous height, and then rolls
 model: {type: urdf, path: ../robots/ball.urdf, floating: true, restitution: 0.8}
 initial: {position: [0, 0, 1.1], velocity: [0.5, 0, 0]}
 duration: 6

@@ -1,5 +1,5 @@
 version: 1
-description: A cart swings its pole up, on a short rail
+description: A cart swings its pole up and balances it, on a short rail
 model:
   type: cart_pole
   rail: 1.0

@@ -1,5 +1,5 @@
 version: 1
-description: The EKF alone, on the wheels' twist and the gyro of a base of yours
+description: The standalone EKF fuses the wheel odometry and the gyro of your own wheeled robot
 model: {type: none}
 plant: {type: external, remap: {odom: odom, imu: imu}}
 estimator:

@@ -1,5 +1,5 @@
 version: 1
-description: Two links swing up with a motor at the shoulder
+description: A double pendulum swings up and balances, with a motor only at the shoulder
 model:
   type: pendubot
   max_torque: 10.0

@@ -1,8 +1,8 @@
 version: 1
-description: A pendulum swings up with a motor too weak to lift it
+description: A pendulum swings up with a motor that is too weak to lift it directly
 model:
   type: pendulum
-  max_torque: 3.0  # Under a third of m g l.
+  max_torque: 3.0  # Less than a third of the torque that holds the pendulum horizontal.
   damping: 0.05
   process_noise: {joint_velocity: 0.01}
 reference: {type: maneuver, target: {joint_position: [3.1416]}}

@@ -1,5 +1,5 @@
 version: 1
-description: A Crazyflie takes off and flies a figure eight on its estimate
+description: A Crazyflie quadrotor takes off and flies a figure eight, with noisy sensors and an EKF
 model: {type: quadrotor, preset: crazyflie}
 sensors:
   odom: {rate: 100, position_std: 0.02}

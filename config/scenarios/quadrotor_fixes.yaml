@@ -1,5 +1,5 @@
 version: 1
-description: A Crazyflie flies the eight on its IMU and ten position fixes a second
+description: A Crazyflie flies a figure eight with only its IMU and ten position fixes a second
 model: {type: quadrotor, preset: crazyflie}
 sensors:
   odom: null

@@ -1,5 +1,5 @@
 version: 1
-description: A Hummingbird takes off, hovers, and follows goal_pose and trajectory
+description: A Hummingbird quadrotor takes off, hovers, and follows any goal_pose or trajectory that you send
 model: {type: quadrotor, preset: hummingbird}
 reference: {type: hover}
 expect:

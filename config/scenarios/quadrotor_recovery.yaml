@@ -1,5 +1,5 @@
 version: 1
-description: A Crazyflie is let go 178° upside down, rights itself and climbs back
+description: A Crazyflie is released upside down, rights itself, and climbs back to where it started
 model: {type: quadrotor, preset: crazyflie}
 initial:
   position: [0, 0, 3]

@@ -1,5 +1,5 @@
 version: 1
-description: A Hummingbird, 20% heavier than it believes, circles in gusty wind and is pushed
+description: A Hummingbird that is 20% heavier than its model flies circles in gusty wind, and is pushed
 model: {type: quadrotor, preset: hummingbird}
 plant:
   parameters: {mass: 0.6}

@@ -1,5 +1,5 @@
 version: 1
-description: A Go2-class robot stands, trots, turns, sidesteps, changes gait and stops
+description: A Go2-sized quadruped, modelled as one rigid body, trots, turns, sidesteps, changes gait and stops
 model: {type: quadruped_srb, preset: go2}
 controller: {type: quadruped_mpc}
 reference:

@@ -1,5 +1,5 @@
 version: 1
-description: A Go2-class robot stands until cmd_vel and gait say otherwise
+description: A Go2-sized quadruped stands still until you steer it with the cmd_vel and gait topics
 model: {type: quadruped_srb, preset: go2}
 reference: {type: cmd_vel}
 duration: 600

@@ -1,5 +1,5 @@
 version: 1
-description: A quadruped with real legs gets up and trots; set model.path to use your own
+description: A URDF quadruped gets up and trots; set model.path to use your own quadruped
 model: {type: quadruped, path: ../robots/quadruped.urdf.xacro, posture: lying}
 reference:
   type: schedule

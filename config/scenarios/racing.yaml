@@ -1,10 +1,10 @@
 version: 1
-description: A car laps near its friction limit, and learns μ, which drops in mid-run
+description: A car races near its friction limit and estimates the tyre friction, which drops during the run
 model:
   type: dynamic_bicycle
   preset: saloon
   tyres: pacejka
-  friction: 0.7  # The first guess.
+  friction: 0.7  # The filter's initial guess. The true value is under plant.
   process_noise: {position: 0.005, heading: 0.002, velocity: 0.03, yaw_rate: 0.02}
 plant: {parameters: {friction: 1.0}}
 events: [{at: 22, parameters: {friction: 0.8}}]

@@ -1,5 +1,5 @@
 version: 1
-description: A limp figure falls over a box and comes to rest
+description: A human figure with limp joints falls over a box and comes to rest
 model:
   type: urdf
   path: ../robots/ragdoll.urdf.xacro

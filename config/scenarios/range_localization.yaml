@@ -1,5 +1,5 @@
 version: 1
-description: A particle filter finds a robot from its distances to two beacons alone
+description: A particle filter locates a robot from only its distances to two beacons
 model:
   type: unicycle
   process_noise: {position: 0.02, heading: 0.03}

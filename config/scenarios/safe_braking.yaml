@@ -1,5 +1,5 @@
 version: 1
-description: A barrier filter keeps a point mass at full throttle clear of obstacles
+description: A control barrier function keeps a point mass clear of obstacles, although its controller ignores them
 model:
   type: double_integrator
   max_acceleration: 2.0

@@ -1,5 +1,5 @@
 version: 1
-description: A spacecraft tumbles about its middle axis, then detumbles and points
+description: A spacecraft tumbles about its intermediate axis, then stops tumbling and turns to a target attitude
 model:
   type: rigid_body
   process_noise: {orientation: 0.0002, angular_velocity: 0.001}

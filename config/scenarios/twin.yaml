@@ -1,5 +1,5 @@
 version: 1
-description: A twin beside an arm notices that the elbow's friction doubles, and that it goes back
+description: A digital twin detects that an arm's elbow friction doubles, and that it later returns to normal
 model: {type: urdf, path: ../robots/arm.urdf}
 reference: {type: sweep}
 twin: true

@@ -1,5 +1,5 @@
 version: 1
-description: A differential-drive robot follows a path, until goal_pose or cmd_vel takes over
+description: A differential-drive robot follows a path, until you send a goal_pose or a cmd_vel
 model:
   type: unicycle
   process_noise: {position: 0.005, heading: 0.01}

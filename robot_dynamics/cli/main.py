@@ -24,8 +24,8 @@ from robot_dynamics.core.version import VERSION
 def commands() -> None:
     """Simulate and control robots, offline or as ROS 2 nodes.
 
-    SCENARIO is a name from `list`, or the path of a YAML file. The exit status is 0 if the run
-    passed or completed, 1 if it failed, and 2 for bad input.
+    SCENARIO is the name of a shipped scenario (see `list`), or the path of a YAML file. The exit
+    status is 0 if the run passed or completed, 1 if it failed, and 2 for bad input.
     """
 
 
@@ -59,8 +59,10 @@ _SET = _repeated(
 )
 _JSON = _flag("--json as_json", "Print only the result, as JSON.")
 _ADDRESS = (
-    _value("--host", None, "The page's address; default: 127.0.0.1, this machine only."),
-    _value("--port", None, "Its port; default: 8080, or the next free one.", type=int),
+    _value("--host", "ADDRESS", "Address of the 3D page; default: 127.0.0.1 (this machine only)."),
+    _value(
+        "--port", "PORT", "Port of the 3D page; default: 8080, or the next free port.", type=int
+    ),
 )
 _RUN = (
     Argument(["scenario"]),
@@ -68,16 +70,17 @@ _RUN = (
     _value(
         "--out",
         "DIR",
-        "Folder for the log, the report and a bag; default: a new one in runs/, with no bag.",
+        "Save the log, the report and a bag here; default: a new folder in runs/, with no bag.",
     ),
     _flag("--csv", "Also write the log and each topic as CSV."),
     _JSON,
-    _flag("--view", "Watch and drive it in a 3D page, in real time."),
+    _flag("--view", "Watch and steer the robot in a 3D page in your browser, in real time."),
     *_ADDRESS,
     _value(
         "--wait",
         "SECONDS",
-        "Start after this long if the page is not open; default: never, or 10 in a script.",
+        "Start after this time even if nobody has opened the 3D page; default: no limit in a"
+        " terminal, and 10 s in a script.",
         type=float,
     ),
 )
@@ -85,31 +88,36 @@ _RECORDING = (
     _value(
         "--score",
         "FROM TO",
-        "Seconds between which the EKF is compared with any ground truth.",
+        "Time span, in seconds, in which the EKF is compared with any recorded ground truth.",
         type=_SPAN,
     ),
     _repeated(
         "--map mapping",
         "KEY=VALUE|FILE",
-        "Where a quantity is, as in 'imu.linear_acceleration=acc_* [g]' or imu=/imu/data.",
+        "Name the topic or the columns that hold a quantity, as in imu=/imu/data or"
+        " 'imu.linear_acceleration=acc_* [g]'.",
     ),
     _SET,
-    _value("--out", "DIR", "Folder for the results; default: new, in runs/."),
+    _value("--out", "DIR", "Folder for the results; default: a new folder in runs/."),
     _JSON,
 )
 
-_command("sim", "Run a scenario offline, as fast as it goes.", *_RUN)
+_command("sim", "Run a scenario offline, without ROS and as fast as possible.", *_RUN)
 _command(
     "run",
     "Run a scenario as ROS 2 nodes, one process each.",
     *_RUN,
-    _flag("--lockstep", "Repeat the offline run exactly, not in real time."),
-    _flag("--isolated", "Use a free ROS domain instead of the usual one."),
-    _value("--namespace", None, "Put all nodes, topics and frames in this one.", default=""),
+    _flag(
+        "--lockstep", "Run in lockstep instead of real time, and get exactly the offline result."
+    ),
+    _flag("--isolated", "Use a free ROS domain, so that the run does not meet your other nodes."),
+    _value(
+        "--namespace", "NAME", "Put all nodes, topics and frames in this namespace.", default=""
+    ),
     _value(
         "--nodes",
         "NAME,…",
-        "Start only these. The others are started elsewhere, as on a second host.",
+        "Start only these nodes. You start the others elsewhere, such as on a second host.",
         default="",
     ),
 )
@@ -117,13 +125,17 @@ _command(
     "identify",
     """Fit a model's parameters to recordings.
 
-    MODEL is a URDF, a scenario, or a model's name; default: the scenario beside the recording. A
-    RECORDING is a run's folder, a rosbag2, a ROS 1 bag or a CSV file.
+    MODEL is a URDF file, a scenario, or a model's name; default: the scenario that was saved with
+    the recording. RECORDING is a run folder, a rosbag2, a ROS 1 bag or a CSV file.
     """,
     Argument(["paths"], metavar="[MODEL] RECORDING...", nargs=-1, required=True),
     _repeated("--fit", "NAME,…", "Parameters to fit, if the model is not a URDF."),
-    _flag("--noise", "Fit the EKF's process and sensor noise instead."),
-    _repeated("--validate", "RECORDING", "Default: a part that is held out."),
+    _flag("--noise", "Fit the EKF's process noise and sensor noise instead of the model."),
+    _repeated(
+        "--validate",
+        "RECORDING",
+        "Test the fit on this recording; default: hold out a part of the data.",
+    ),
     *_RECORDING,
 )
 _command(
@@ -133,62 +145,72 @@ _command(
     MODEL and RECORDING are as for identify.
     """,
     Argument(["paths"], metavar="[MODEL] RECORDING", nargs=-1, required=True),
-    _flag("--ekf", "Feed the sensors to the EKF, not the inputs to the model."),
+    _flag("--ekf", "Feed the measurements to the EKF, instead of the commands to the model."),
     _repeated(
         "--horizon horizons",
         "SECONDS",
-        "How far ahead to predict; may be repeated.",
+        "How far ahead the model predicts. May be repeated.",
         type=click.FloatRange(0, 1e4, min_open=True),
     ),
     *_RECORDING,
 )
 _command(
     "sweep",
-    """Run a scenario over a grid, random samples or seeds of any of its keys.
+    """Run a scenario many times, with different values or seeds.
 
-    A key under `model` changes the robot and what its controller believes. The same key under
-    `plant.parameters` changes only the robot. Runs that fail are rows of the table, and leave the
-    exit status at 0.
+    A key under `model` changes the simulated robot, and the estimator and the controller are told.
+    The same key under `plant.parameters` changes the robot without telling them. A failed run
+    is a row of the table, and does not change the exit status.
     """,
     Argument(["scenario"]),
     _repeated(
         "--vary",
         "KEY=VALUES",
-        "A list 1,2,5; five even steps 0..8:5; or to draw from, 0..8 or 4+-0.5. May be repeated.",
+        "Vary a key over a list (1,2,5), even steps (0..8:5), a uniform distribution (0..8) or a"
+        " normal distribution (4+-0.5). May be repeated.",
     ),
-    _value("--samples", "N", "How many to draw.", type=_COUNT),
+    _value(
+        "--samples", "N", "Number of random samples to draw from the distributions.", type=_COUNT
+    ),
     _value("--seeds", "N", "Repeat each run with N seeds.", type=_COUNT),
-    _value("--find", "KEY=LOW..HIGH", "Bisect for the largest value that passes."),
-    _value("--tolerance", None, "Of --find; default: 1/64 of its range.", type=float),
+    _value("--find", "KEY=LOW..HIGH", "Bisect for the limit between passing and failing values."),
+    _value("--tolerance", "WIDTH", "Precision of --find; default: 1/64 of the range.", type=float),
     _SET,
     _value(
         "--workers",
         "N",
-        "Local processes; default: one a core. 0 runs in series, without Dask.",
+        "Number of local processes; default: one for each core. With 0, the runs are made one"
+        " after another, without Dask.",
         type=click.IntRange(0, 256),
     ),
-    _value("--scheduler", "ADDRESS", "Use this Dask scheduler's workers instead."),
-    _value("--out", "DIR", "Folder to fill or resume; default: new, in runs/."),
+    _value(
+        "--scheduler", "ADDRESS", "Use this Dask scheduler's workers instead of local processes."
+    ),
+    _value(
+        "--out",
+        "DIR",
+        "Folder for the results, or a sweep to resume; default: a new folder in runs/.",
+    ),
     _JSON,
 )
 _command(
     "view",
-    "Play the run in DIR in a 3D page, with a time slider.",
+    "Play a saved run in a 3D page, with a time slider.",
     Argument(["folder"], metavar="DIR", type=_PATH),
-    _value("--gif", "FILE", "Render it, without a display.", type=_PATH),
-    _value("--span", "FROM TO", "Seconds that the GIF shows.", type=_SPAN),
+    _value("--gif", "FILE", "Render the run as a GIF instead. This needs no display.", type=_PATH),
+    _value("--span", "FROM TO", "Part of the run that the GIF shows, in seconds.", type=_SPAN),
     *_ADDRESS,
 )
 _command(
     "report",
-    "Write the report of a run, or of two runs laid over each other.",
+    "Write the report of a saved run, or compare two runs.",
     Argument(["folders"], metavar="DIR [DIR]", nargs=-1, required=True, type=_PATH),
-    _value("--out", "FILE", "The HTML file.", type=_PATH),
+    _value("--out", "FILE", "The HTML file to write, which must not exist yet.", type=_PATH),
 )
-_command("list", "Show the models and the shipped scenarios.")
+_command("list", "List the built-in models and the shipped scenarios.")
 _command(
     "new",
-    "Copy the shipped scenario NAME to FILE, to edit.",
+    "Copy the shipped scenario NAME to FILE, for you to edit.",
     Argument(["name"]),
     Argument(["file"], type=_PATH),
 )
@@ -196,13 +218,15 @@ _command(
     "inspect",
     "Show the tree, masses and limits of a URDF or xacro FILE, and any implausible values in it.",
     Argument(["file"]),
-    _flag("--floating", "Let the root link move."),
-    _repeated("--arg arguments", "NAME=VALUE", "A xacro argument."),
-    _repeated("--package packages", "NAME=DIR", "A package's folder."),
+    _flag("--floating", "Treat the root link as a floating base."),
+    _repeated("--arg arguments", "NAME=VALUE", "Set a xacro argument. May be repeated."),
+    _repeated(
+        "--package packages", "NAME=DIR", "Give the folder of a ROS package. May be repeated."
+    ),
 )
 _command(
     "compile",
-    "Compile ahead of time what these scenarios need; default: all shipped ones.",
+    "Compile the code for these scenarios ahead of time; default: all shipped scenarios.",
     Argument(["scenarios"], metavar="[SCENARIO]...", nargs=-1),
 )
 _command("plan-launch", "Prepare a run for a launch file.", Argument(["arguments"]), hidden=True)
