@@ -33,6 +33,7 @@ from robot_dynamics.world.stepper import Stepper
 from robot_dynamics.world.world import World
 
 NEVER = 2**62  # as a tick
+_RESTING_GAP = 1e-6  # [m] within which a start counts as set down on the terrain
 
 
 class Actor(Record):
@@ -102,6 +103,7 @@ class Physics(Record):
         multibody, pushed = self._first_model.multibody, (e.link for e in events if e.link)
         links = tuple(dict.fromkeys((multibody.pushed_link, *pushed))) if multibody else ()
         self._scene = Scene(settings.ground, objects.boxes, objects.others, links)
+        self.pushed_links = links  # Those that pushes act on. The first is the default.
         # Whether it can have contacts.
         self.touches = bool(
             multibody and (self.terrain or objects.all or multibody.parameters.self_collision)
@@ -120,6 +122,8 @@ class Physics(Record):
         if self.initial_std.any() or wind.gust_std or factor.size:
             seed = key_of(self._seed)
             key = begin(layout, state.copy(), self.initial_std, seed, 0, air, state)
+            if self.scatters_on_terrain:
+                self.set_down(state)
         self.disturbances = Disturbances(layout, factor, air, np.uint64(key))
         self.stepper.disturb(self.disturbances)
         self.set_wind(wind.velocity)
@@ -155,6 +159,35 @@ class Physics(Record):
     def models(self) -> list[Model]:
         """The true model at the start, and after each event."""
         return [self._first_model, *(model for _, model in self._events)]
+
+    @property
+    def events(self) -> list[Event]:
+        """The scenario's events, in the order in which they happen."""
+        return [event for event, _ in self._events]
+
+    @cached_property
+    def scatters_on_terrain(self) -> bool:
+        """Whether the robot starts on uneven terrain, in a pose that `initial_std` scatters."""
+        model, ground, space = self._first_model, self.terrain, self.space
+        if not (model.multibody and model.free_body and ground):
+            return False
+        pose = {"position", "orientation", "joint_position"} & space.blocks.keys()
+        return (
+            bool(ground.slope or ground.boxes or self.objects.boxes)
+            and any(self.initial_std[space.tangent_slices[name]].any() for name in pose)
+            and abs(self.world.set_down(self.start)[2] - self.start[2]) < _RESTING_GAP
+        )
+
+    def set_down(self, state: Array) -> None:
+        """Put a scattered start back on the terrain. Scatter in height only lifts it from there."""
+        lift, state[2] = max(state[2] - self.start[2], 0.0), self.start[2]
+        state[2] = self.world.set_down(state[: len(self.start)])[2] + lift
+
+    def stepper_of(self, model: Model) -> Stepper:
+        """Return a new stepper for one of `models`, on this plant's ground."""
+        stepper = model.stepper(self.dt, self.terrain, self._scene, self._nominal)
+        stepper.p[stepper.slices.get("ground", slice(0))] = self.ground
+        return stepper
 
     @cached_property
     def contact_links(self) -> tuple[str, ...]:
@@ -290,9 +323,8 @@ class Physics(Record):
 
     def _use(self, model: Model) -> None:
         self.model = model
-        self.stepper = model.stepper(self.dt, self.terrain, self._scene, self._nominal)
+        self.stepper = self.stepper_of(model)
         self.p = self.stepper.p[: len(model.p)]
-        self.p[self.stepper.slices.get("ground", slice(0))] = self.ground
         write_pushes(self.stepper, self._pushes, None)
 
     def _end_push(self, push: Push) -> None:

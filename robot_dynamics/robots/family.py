@@ -50,6 +50,7 @@ class Family:
 
     references = ""  # The group of reference types that it adds to those for any model.
     default_action = "effort"  # What a policy's action is, unless an environment says.
+    contact_block = ""  # The block of its state with contact forces, if it is only equations.
     log_terms: tuple[type[LogTerm], ...] = ()  # The series and metrics that it adds to a log.
     log_series: tuple[str, ...] = ()  # Those of the truth that mark a log which names no family.
     steers_body = True  # Whether its references say where its body should be.

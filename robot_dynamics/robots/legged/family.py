@@ -74,6 +74,7 @@ class LeggedSrb(_Walker):
 
     model: QuadrupedSrb
     rviz = "quadruped"
+    contact_block = "foot_force"
 
     def defaults(self) -> Defaults:
         return Defaults(("quadruped_mpc",), "cmd_vel")
