@@ -84,7 +84,7 @@ def describe_failure(error: BaseException) -> str:
     users_frames = [
         frame
         for frame in frames
-        if not frame.filename.startswith((package, "<")) and "-packages" not in frame.filename
+        if not frame.filename.startswith((package, "<frozen")) and "-packages" not in frame.filename
     ]
     place = [f" ({frame.filename}:{frame.lineno})" for frame in (users_frames or frames)[-1:]]
     shown = "" if isinstance(error, SyntaxError) else "".join(place)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from robot_dynamics.core.errors import (
     InputError,
@@ -14,6 +14,7 @@ from robot_dynamics.core.errors import (
     describe_failure,
     match_name,
 )
+from robot_dynamics.core.settings import show
 from robot_dynamics.core.user_code import import_file
 
 TYPES: dict[str, dict[str, str]] = {
@@ -130,8 +131,25 @@ def canonical(kind: str, name: str) -> str:
     return match_name(name, names)
 
 
-def lookup(kind: str, name: str, base: type[T], family: str = "") -> type[T]:
-    """Return the subclass of `base` for a shipped name, `file.py:Class` or `module:Class`."""
+def name_of(kind: str, given: type) -> str:
+    """Return the name of a shipped class that suits every family, or an empty string."""
+    place = f"{given.__module__}:{given.__qualname__}"
+    return next((n for n, at in _shipped(kind).items() if f"robot_dynamics.{at}" == place), "")
+
+
+def lookup(
+    kind: str, name: Any, base: type[T], family: str = "", internal: type | None = None
+) -> type[T]:
+    """Return the subclass of `base` for a shipped name, `file.py:Class`, `module:Class` or itself.
+
+    Errors call `base` by its public name, so the package must export it. The shipped classes may
+    derive from an `internal` base instead.
+    """
+    bases = base, internal or base
+    if isinstance(name, type) and issubclass(name, bases):
+        return name
+    if not isinstance(name, str):
+        raise InputError(_no_class(kind, name, base, family), "type")
     shipped, name = _shipped(kind, family), canonical(kind, name)
     if name in shipped:
         name = f"robot_dynamics.{shipped[name]}"
@@ -147,11 +165,28 @@ def lookup(kind: str, name: str, base: type[T], family: str = "") -> type[T]:
         )
     source, _, class_name = name.rpartition(":")
     found = getattr(_import(source), class_name, None)
-    if not (isinstance(found, type) and issubclass(found, base)):
-        raise InputError(
-            f"{source} has no class '{class_name}' derived from {base.__name__}.", "type"
-        )
+    if not (isinstance(found, type) and issubclass(found, bases)):
+        problem = f"{source} has no class '{class_name}' derived from rd.{base.__name__}."
+        if source == "__main__":
+            problem += " A class in a script or a notebook exists only in that Python process."
+            problem += f" For a command or ROS, put it in a file, and write file.py:{class_name}."
+        raise InputError(problem, "type")
     return found
+
+
+def _no_class(kind: str, given: Any, base: type, family: str) -> str:
+    """Say why a value that is no text cannot be a `type`."""
+    public = f"rd.{base.__name__}"
+    if isinstance(given, type):
+        problem = f"the class {given.__name__} is not derived from {public}."
+        problem += f" Write 'class {given.__name__}({public}):'."
+    elif isinstance(given, base):
+        problem = f"got an instance of {type(given).__name__}. Pass the class itself."
+    elif callable(given):
+        problem = f"got a function. Pass a class derived from {public}."
+    else:
+        problem = f"got {show(given)}. {choices('', allowed(kind, family))}"
+    return problem
 
 
 def _import(source: str) -> ModuleType:

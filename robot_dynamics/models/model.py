@@ -337,6 +337,10 @@ class Multibody(Model):
         raise NotImplementedError
 
 
-def model(name: str, /, **parameters: Any) -> Model:
-    """Return a model by its name in `robot-dynamics list` or as file.py:Class, with parameters."""
+def model(name: str | type[Model], /, **parameters: Any) -> Model:
+    """Build a model, as in `rd.model("pendulum", mass=2.0)`.
+
+    `name` is a name from `robot-dynamics list`, `"file.py:Class"`, `"module:Class"`, or a class
+    derived from `rd.Model`. The keyword arguments are the keys of a scenario's `model` block.
+    """
     return registry.lookup("model", name, Model)(**parameters)

@@ -87,12 +87,11 @@ def _further_sensor(name: str, block: Any, model: Model) -> Sensor:
     if not re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9])*", name):
         raise InputError("this is no topic's name. Use letters, digits and single underscores.")
     wanted = keys.pop("type") if "type" in keys else implied[0]
-    if not isinstance(wanted, str):
-        raise InputError(f"got {show(wanted)}. {choices('', types)}", "type")
     kind = registry.lookup("sensor", wanted, Sensor)
     try:
         sensor = kind(name, validate(kind.Settings, keys), model)
-        if ":" in wanted:  # Try a user's code now, so that a mistake in it counts as bad input.
+        if not kind.__module__.startswith("robot_dynamics."):
+            # Try a user's code now, so that a mistake in it counts as bad input.
             sensor.example(0)
     except InputError:
         raise

@@ -14,16 +14,15 @@ from robot_dynamics.core.errors import (
     describe_failure,
     within,
 )
-from robot_dynamics.core.settings import show
 
 
 def split_type(
     block: Mapping[str, Any], default: str | None, kind: str, family: str = ""
-) -> tuple[str, dict[str, Any]]:
-    """Return a block's type, and its other keys."""
+) -> tuple[str | type, dict[str, Any]]:
+    """Return a block's type, which is a name or a class, and its other keys."""
     name = block.get("type", default)
-    if not isinstance(name, str):
-        got = f"got {show(name)}" if "type" in block else "this key is required"
+    if name is None:
+        got = "got null" if "type" in block else "this key is required"
         raise InputError(f"{got}. {choices('', registry.allowed(kind, family))}", "type")
     return name, {key: value for key, value in block.items() if key != "type"}
 

@@ -19,7 +19,9 @@ from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.sensors.reports import estimate_channel
 
 
-def add_estimator_and_controllers(robot: Robot, estimator: str, given: Mapping[str, Any]) -> None:
+def add_estimator_and_controllers(
+    robot: Robot, estimator: str | type, given: Mapping[str, Any]
+) -> None:
     """Add them in the order of their updates. `given` holds the estimator's settings."""
     if estimator != "truth":
         with building("estimator"):
@@ -34,7 +36,7 @@ def add_estimator_and_controllers(robot: Robot, estimator: str, given: Mapping[s
             _add(robot, robot.family.twin(settings, robot.channels, tick, timeout), "twin")
 
 
-def _estimator(robot: Robot, name: str, given: Mapping[str, Any]) -> Part:
+def _estimator(robot: Robot, name: str | type, given: Mapping[str, Any]) -> Part:
     sensors = robot.plant.measurements
     if name == "external":
         validate(Settings, given)
@@ -69,9 +71,11 @@ def _add_controller(robot: Robot, block: Mapping[str, Any], estimate: Channel, k
             _add(robot, ExternalNode("external_controller", estimate, commands), *key)
         return
     kind = registry.lookup("controller", name, Controller)  # type: ignore[type-abstract]
+    if "command" in kind.__abstractmethods__:
+        raise InputError(f"{kind.__name__} needs a method command(self, t, x).", "type")
     part = kind(validate(kind.Settings, given), model, copy.copy(robot.reference), estimate)
     if kind.filters:
-        part.expect(_divert_commands(robot, name))
+        part.expect(_divert_commands(robot, name if isinstance(name, str) else kind.__name__))
     _add(robot, part, *key)
 
 

@@ -17,10 +17,13 @@ from robot_dynamics.core.files.yaml_file import MAX_DEPTH, dump_yaml, parse_yaml
 from robot_dynamics.core.settings import plain, show
 from robot_dynamics.scenario.code_copies import prefer_original
 from robot_dynamics.scenario.nested import map_values, names_python_file
+from robot_dynamics.scenario.python_values import TYPED_BLOCKS, require_savable, with_blocks
 from robot_dynamics.scenario.schema import VERSION, robot_names
 
 SAVED = "scenario.yaml"
-TYPED_BLOCKS = ("model", "estimator", "controller", "reference")
+# A shipped scenario's name, a file's path, or the blocks of a file as a dict.
+ScenarioLike = str | os.PathLike[str] | Mapping[str, Any]
+_NO_LINE = 0  # The line of each key of a dict.
 # Blocks whose keys are the user's own names, so that `path` or `type` in them means nothing to us.
 _USERS_NAMES = ("xacro_args", "remap", "payload", "link_mass", "link_length")
 
@@ -53,6 +56,7 @@ class Source:
 
     def save(self, directory: Path) -> Path:
         """Write the scenario with its overrides applied, and return the file's path."""
+        require_savable(self.data)
         path = directory / SAVED
         path.write_text(dump_yaml(self.data), encoding="utf-8")
         return path
@@ -67,6 +71,8 @@ class Source:
         return any(key[: len(changed)] == changed[: len(key)] for changed in self.overridden if key)
 
     def _place(self, key: Key) -> str:
+        if self.lines.get(()) == _NO_LINE:
+            return ""
         if self.is_overridden(key):
             return f"{self.file.name} with overrides"
         while key and key not in self.lines:
@@ -77,7 +83,10 @@ class Source:
 def find(scenario: str | os.PathLike[str]) -> Path:
     """Return the file for a shipped name or a path."""
     if not isinstance(scenario, str | os.PathLike):
-        raise InputError(f"the scenario is {show(scenario)}; pass a shipped name or a file's path.")
+        raise InputError(
+            f"the scenario is {show(scenario)}; pass a shipped name, a file's path, or a dict such"
+            " as {'model': 'pendulum'}."
+        )
     shipped, path = shipped_scenarios(), Path(os.path.expanduser(scenario))
     if isinstance(scenario, str) and scenario in shipped:
         return shipped[scenario]
@@ -104,8 +113,10 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     return overrides
 
 
-def load(scenario: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Source:
+def load(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> Source:
     """Read a scenario and apply overrides, which are values by dotted key."""
+    if isinstance(scenario, Mapping):
+        return _from_dict(scenario, overrides)
     file = find(scenario)
     data, lines = read_yaml(file)
     if not isinstance(data, dict):
@@ -125,9 +136,28 @@ def of_model(name: str, urdf: bool, overrides: Mapping[str, Any] | None = None) 
     )
 
 
+def _from_dict(given: Mapping[str, Any], overrides: Mapping[str, Any] | None) -> Source:
+    """Return the scenario in a dict. Its dotted keys are applied as overrides are."""
+    paths = {key: value for key, value in given.items() if "." in str(key)}
+    blocks = plain({str(key): value for key, value in given.items() if key not in paths})
+    data = _with_type_blocks(with_blocks(blocks))
+    for key, value in _changes(paths):
+        _assign(data, key, value)
+    lines = dict.fromkeys(_keys(data), _NO_LINE)
+    return _overridden(Path("scenario"), data, lines, overrides)
+
+
+def _keys(data: Any, key: Key = ()) -> Iterator[Key]:
+    yield key
+    for name, item in data.items() if isinstance(data, dict) else ():
+        yield from _keys(item, (*key, name))
+
+
 def _overridden(
     file: Path, data: dict[str, Any], lines: dict[Key, int], overrides: Mapping[str, Any] | None
 ) -> Source:
+    if not isinstance(overrides, Mapping | None):
+        raise InputError(f"the overrides are {show(overrides)}; pass a dict, as {{'seed': 1}}.")
     changes = _changes(overrides or {})
     source = Source(file.stem, data, file, lines, [key for key, _ in changes])
     with source.locating():
@@ -139,9 +169,8 @@ def _overridden(
 
 def _changes(overrides: Mapping[str, Any]) -> list[tuple[Key, Any]]:
     """Return overrides as single keys, in the order to apply them."""
-    changes = [
-        change for key, value in plain(overrides).items() for change in _leaves(_key(key), value)
-    ]
+    given = [(_key(key), value) for key, value in plain(overrides).items()]
+    changes = [change for key, value in given for change in _leaves(key, with_blocks(value, key))]
     for key in (key for key, value in changes if len(key) + _depth(value) > MAX_DEPTH):
         raise InputError(f"nested deeper than the limit of {MAX_DEPTH} levels.", *key[:3])
     # A new type starts its block afresh, so it goes before that block's other changes.

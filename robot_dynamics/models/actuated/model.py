@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import field_validator
 
 from robot_dynamics.actuators import table
 from robot_dynamics.actuators.actuator import Actuator, Mount, Mounted
@@ -17,7 +18,7 @@ from robot_dynamics.core import registry
 from robot_dynamics.core.errors import InputError, choices, within
 from robot_dynamics.core.geometry.space import Block, StateSpace
 from robot_dynamics.core.jit import Array, ModelFunction
-from robot_dynamics.core.settings import setting, show, validate
+from robot_dynamics.core.settings import setting, validate
 from robot_dynamics.models.actuated import single_body
 from robot_dynamics.models.actuated.kernels import Kernel, compiled_table
 from robot_dynamics.models.dynamics import packed
@@ -38,6 +39,13 @@ class ActuatedParameters(ModelParameters):
     actuators: dict[str, dict[str, Any] | None] = setting(
         {}, "by name, an actuator's type and its settings", max_length=MAX_ACTUATORS
     )
+
+    @field_validator("actuators", mode="before")
+    @classmethod
+    def _class_stands_for_its_block(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {name: {"type": b} if isinstance(b, type) else b for name, b in given.items()}
 
 
 class ActuatedModel(Model):
@@ -193,10 +201,10 @@ class ActuatedModel(Model):
 def _actuator(name: str, block: Mapping[str, Any]) -> Actuator:
     if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
         raise InputError("an actuator's name is a letter, and then letters, digits or underscores.")
-    if not isinstance(given := block.get("type"), str):
-        got = f"got {show(given)}" if "type" in block else "this key is required"
-        raise InputError(f"{got}. {choices('', registry.allowed('actuator'))}", "type")
-    kind = registry.lookup("actuator", given, Actuator)
+    if "type" not in block:
+        fix = choices("", registry.allowed("actuator"))
+        raise InputError(f"this key is required. {fix}", "type")
+    kind = registry.lookup("actuator", block["type"], Actuator)
     return kind(name, validate(kind.Settings, {k: v for k, v in block.items() if k != "type"}))
 
 

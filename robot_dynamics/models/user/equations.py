@@ -23,7 +23,7 @@ from numba.extending import intrinsic, overload
 from robot_dynamics.core import jit
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.jit import Array, ModelFunction
-from robot_dynamics.models.user.fingerprint import fingerprint, user_functions
+from robot_dynamics.models.user.fingerprint import fingerprint, frozen_copies, user_functions
 
 Equations = Callable[..., Any]
 Fields = tuple[tuple[str, tuple[int, ...]], ...]  # The name and shape of each parameter.
@@ -44,7 +44,7 @@ def model_function(f: Equations, fields: Fields, mount: Fields = ()) -> tuple[Mo
     """
     if not mount and len(inspect.signature(f).parameters) == 4:
         return f, False
-    from_user = not f.__module__.startswith(_OURS)
+    from_user = not (f.__module__ or "").startswith(_OURS)
     return _model_function(f, fields, mount, fingerprint(f) if from_user else ""), from_user
 
 
@@ -61,7 +61,8 @@ def address(f: Equations, fields: Fields, mount: Fields = ()) -> int:
 
 @functools.cache
 def _model_function(f: Equations, fields: Fields, mount: Fields, checksum: str) -> ModelFunction:
-    for function in user_functions(f) if checksum else (f,):
+    f, *helpers = frozen_copies(f) if checksum else (f,)
+    for function in (f, *helpers):
         jit.inline(function, allocates=bool(checksum))
     by_name, mount_by_name = _record_view(fields), _record_view(mount)
     size = sum(math.prod(shape) for _, shape in mount)

@@ -7,7 +7,7 @@ import hashlib
 import inspect
 import sys
 from collections.abc import Iterator
-from types import CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,39 @@ def fingerprint(f: Any) -> str:
         for value in _used(function):
             digest.update(_describe(value) + b"\0")
     return digest.hexdigest()
+
+
+def frozen_copies(f: Any) -> list[Any]:
+    """Return new copies of `user_functions`, which call each other and keep today's globals.
+
+    Numba compiles a function object once. In a notebook the same f would thus go on using a
+    constant or a helper that a later cell has changed.
+    """
+    originals = user_functions(f)
+    copies: dict[int, Any] = {}
+    for old in originals:
+        cells = tuple(CellType() for _ in old.__closure__ or ())
+        new = FunctionType(old.__code__, {"__name__": "__main__"}, old.__name__, None, cells)
+        new.__qualname__, new.__kwdefaults__ = old.__qualname__, old.__kwdefaults__
+        copies[id(old)], new.__defaults__ = new, old.__defaults__
+
+    def copied(value: Any, names: set[str], inside: tuple[ModuleType, ...] = ()) -> Any:
+        if not isinstance(value, ModuleType) or value in inside:
+            return copies.get(id(value), value)
+        held = {name: item for name, item in vars(value).items() if name in names}
+        changed = {name: copied(item, names, (*inside, value)) for name, item in held.items()}
+        if all(changed[name] is held[name] for name in held):
+            return value
+        vars(module := ModuleType(value.__name__)).update(changed)
+        return module
+
+    for old in originals:
+        new, names = copies[id(old)], {n for code in _codes(old.__code__) for n in code.co_names}
+        used = names & old.__globals__.keys()
+        new.__globals__.update({name: copied(old.__globals__[name], names) for name in used})
+        for cell, given in zip(new.__closure__ or (), old.__closure__ or (), strict=True):
+            cell.cell_contents = copied(given.cell_contents, names)
+    return list(copies.values())
 
 
 def _is_ours(function: FunctionType) -> bool:
