@@ -84,7 +84,8 @@ class Controls:
 
     def update(self) -> None:
         """Update the buttons' labels, and repeat the velocity, which would otherwise time out."""
-        self._pause.label = "Resume" if self._driver.paused else "Pause"
+        if (label := "Resume" if self._driver.paused else "Pause") != self._pause.label:
+            self._pause.label = label  # viser's setters are slow, even for an unchanged value.
         if self._driving and abs(self._page.scene.now - self._driven) >= _TWIST_PERIOD:
             self._drive()
 

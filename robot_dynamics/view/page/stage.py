@@ -106,6 +106,7 @@ class _Node:
     def __init__(self, api: Any, name: str, shape: Shape, scale: float) -> None:
         self._scale, self._appearance = scale, _appearance(shape)
         self._shown: Shape | None = None
+        self._visible = True
         *rgb, alpha = shape.color
         width, none = scale * shape.size[0], np.zeros((1, 2, 3))
         if shape.kind == "arrow":
@@ -164,8 +165,10 @@ class _Node:
             handle.remove()
 
     def set_visible(self, visible: bool) -> None:
-        for handle in self._handles:
-            handle.visible = visible
+        if visible != self._visible:
+            self._visible = visible
+            for handle in self._handles:
+                handle.visible = visible
 
 
 def _appearance(shape: Shape) -> tuple[Any, ...]:
