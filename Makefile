@@ -15,7 +15,7 @@ PINS := --constraint constraints.txt
 ROS := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),ros$(shell echo ,))
 endif
 INSTALL := $(BIN)/python -m pip install --quiet $(PINS) --editable
-DEVELOPMENT := '.[$(ROS)view,gym,sweep,test,lint,peers]'
+DEVELOPMENT := '.[$(ROS)view,gym,sweep,test,lint,docs,peers]'
 
 KILTED := 'ros-rclpy[fastrtps]==9.1.2' ros-std-srvs==5.5.1 \
 	$(patsubst %,ros-%-msgs==5.5.1,nav sensor visualization diagnostic trajectory)
@@ -27,7 +27,7 @@ $1/robot-dynamics compile
 endef
 
 .PHONY: run test test-slow test-installs test-oldest test-newest unit-tests integration-tests
-.PHONY: lint bench bench-more pins preinstall
+.PHONY: lint docs bench bench-more pins preinstall
 
 run: .venv/runs
 	$(BIN)/robot-dynamics run $(SCENARIO)
@@ -61,6 +61,10 @@ lint: .venv/develops
 	$(BIN)/python -m mypy
 	$(BIN)/lint-imports
 	$(BIN)/python lint/model_classes.py
+
+docs: .venv/develops
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env --conf-dir docs . build/docs
+	@echo "Open build/docs/index.html"
 
 bench: .venv/develops
 	$(BIN)/python benchmarks/peers.py

@@ -78,6 +78,7 @@ setup(
             "pytest-xdist>=3.2",
         ],
         "lint": ["import-linter", "mypy", "ruff", "types-PyYAML"],
+        "docs": ["furo", "myst-parser>=4", "sphinx>=7.3"],
         "peers": [
             "commonroad-vehicle-models",
             "daqp",

@@ -13,7 +13,7 @@ def pages_with(wanted):
     return [pytest.param(page, id=str(page.relative_to(ROOT))) for page in chosen]
 
 
-@pytest.mark.parametrize("script", ["make_settings.py"])
+@pytest.mark.parametrize("script", ["make_settings.py", "make_api.py"])
 def test_a_generated_page_is_current(script):
     names = runpy.run_path(str(ROOT / "docs" / script))
     assert names["PAGE"].read_text(encoding="utf-8") == names["page"](), f"run docs/{script}"

@@ -28,11 +28,18 @@ TANGENT_STEP = 1e-3  # [s]
 
 
 class Dynamics:
-    """x' = f(x, u, p) + w. Methods take one leading batch axis on any array argument.
+    """The equations x' = f(x, u, p) + w, and their discrete forms."""
 
-    A `method` is euler, semi_implicit, rk4 or, for a linear model, zoh: the exact zero-order hold.
-    The default is zoh where it exists, and otherwise rk4. None of these methods limits the input.
-    """
+    nx: int
+    """The length of the state x."""
+    nu: int
+    """The length of the input u."""
+    space: StateSpace
+    """The layout of the state. `space.names` lists its coordinates, and `space.slices` gives the
+    place of each block. `space.plus(x, d)` and `space.minus(a, b)` add and subtract states, with
+    angles and rotations handled properly."""
+    input_limits: Array
+    """The lowest and the highest value of each input, shape (2, nu). They may be infinite."""
 
     classes: tuple[str, ...] = ()
     free_body = False  # Whether its state starts with `free_body.BODY_BLOCKS`.
@@ -59,7 +66,7 @@ class Dynamics:
         self.p, self.p_slices = packed(p)
         self._fields = equations.fields_of(p)
         self._derivative, self._constraint = derivative, constraint
-        self.input_limits: Array = np.outer((-1, 1), np.full(self.nu, math.inf))  # lowest, highest
+        self.input_limits = np.outer((-1, 1), np.full(self.nu, math.inf))
         self._and_inputs = StateSpace([*state, Block("", "", self.inputs.names)])
 
     @property
@@ -81,9 +88,10 @@ class Dynamics:
         return derivative, self._constraint, from_user
 
     def state(self, **blocks: ArrayLike) -> Array:
-        """Return a state, shape (nx,), from blocks by name. The others are at rest.
+        """Return a state vector, shape (nx,), as in `model.state(position=[1, 0])`.
 
-        A rotation is a quaternion (x, y, z, w), or three angles: roll, pitch and yaw [rad].
+        Each keyword is a block of the state. The blocks that are left out are at rest at the
+        origin. A rotation is a quaternion (x, y, z, w), or roll, pitch and yaw [rad].
         """
         x = self.space.origin()
         for name, value in blocks.items():
@@ -93,7 +101,10 @@ class Dynamics:
         return x
 
     def f(self, x: ArrayLike, u: ArrayLike | None = None) -> Array:
-        """Return x' = f(x, u), shape (nx,). Without u, the drift f(x) of x' = f(x) + g(x) u."""
+        """Return the state's derivative x' = f(x, u), shape (nx,).
+
+        Without `u`, return the drift f(x) of a control-affine model x' = f(x) + g(x) u.
+        """
         if u is None:
             self._require(AFFINE, "has no f(x) and g(x). Call f(x, u)")
         xs, us, batched = self._batch(x, np.zeros(self.nu) if u is None else u)
@@ -107,13 +118,18 @@ class Dynamics:
         return np.stack([self.f(x, unit) - drift for unit in np.eye(self.nu)], axis=-1)
 
     def step(self, x: ArrayLike, u: ArrayLike, dt: float, method: str | None = None) -> Array:
-        """Return the state after holding u for one step of dt [s], shape (nx,)."""
+        """Return the state after the input `u` is held for `dt` [s], shape (nx,).
+
+        `method` is "euler", "semi_implicit", "rk4" or "zoh". The last is the exact zero-order hold
+        of a linear model, and its default. Other models default to "rk4". The input is not clipped
+        to `input_limits`.
+        """
         xs, us, batched = self._batch(x, u)
         after = self.rollout(xs, us[:, None], dt, method)[:, 1]
         return after if batched else after[0]
 
     def rollout(self, x0: ArrayLike, us: ArrayLike, dt: float, method: str | None = None) -> Array:
-        """Return x0 and the state after each of n inputs `us`, shape (n + 1, nx)."""
+        """Take a `step` for each of n inputs, and return all states from x0, shape (n + 1, nx)."""
         starts, inputs, batched = self._batch(x0, us, sequence=True)
         xs = np.empty((len(starts), inputs.shape[1] + 1, self.nx))
         xs[:, 0] = starts
@@ -137,7 +153,10 @@ class Dynamics:
     def linearize(
         self, x: ArrayLike, u: ArrayLike, dt: float, method: str | None = None
     ) -> tuple[Array, Array]:
-        """Return A and B of `step`, in tangent coordinates: a rotation counts three, not four."""
+        """Return the Jacobians A and B of `step` in the state and in the input.
+
+        They are in tangent coordinates, in which a rotation has three entries and not four.
+        """
         xs, us, batched = self._batch(x, u)
         dt, code = self._check_step(dt, method)
         if code == ZOH:
@@ -148,9 +167,10 @@ class Dynamics:
         return (A, B) if batched else (A[0], B[0])
 
     def noise_covariance(self, x: ArrayLike, u: ArrayLike, dt: float, density: Any = None) -> Array:
-        """Return Q of x+ = step(x, u, dt) ⊕ w, by Van Loan's method, in tangent coordinates.
+        """Return the covariance Q that process noise adds in one `step`, by Van Loan's method.
 
-        `density` is a matrix Qc, or random walks by block; default: the model's `process_noise`.
+        `density` is the noise's spectral density Qc as a matrix, or a dict of random walks by
+        block. The default is the model's `process_noise`. Q is in tangent coordinates.
         """
         xs, us, batched = self._batch(x, u)
         dt, _ = self._check_step(dt, None)

@@ -55,7 +55,9 @@ class ModelParameters(Settings):
 
 
 class Model(Parametric):
-    """Equations with named states, inputs and parameters. To write your own, declare them:
+    """A robot's equations x' = f(x, u, p), with named states, inputs and parameters.
+
+    `rd.model` returns a shipped model. To write your own, declare it in a subclass:
 
         class Cart(rd.Model):
             states = ("position.x [m]", "speed [m/s]")
@@ -65,9 +67,10 @@ class Model(Parametric):
             def f(x, u, p):
                 return x[1], u[0] / p.mass
 
-    A shipped model declares `Parameters` instead, and calls `define` from its constructor.
+    Any array argument of a model's methods may have a leading batch axis.
     """
 
+    # A shipped model declares these, and calls `define` from its constructor.
     Parameters: ClassVar[type[ModelParameters]] = ModelParameters
     formula: ClassVar[str] = ""  # Its equations in one line, for listings.
     example: ClassVar[str] = ""  # The shipped description that it reads without a path, if any.

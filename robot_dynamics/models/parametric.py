@@ -24,6 +24,7 @@ class Parametric(Dynamics):
 
     Parameters: ClassVar[type[Settings]]
     parameters: Any
+    """The model's parameters as attributes, such as `model.parameters.mass`."""
 
     @classmethod
     def check(cls, given: Mapping[str, Any]) -> Any:
@@ -77,11 +78,16 @@ class Parametric(Dynamics):
         method: str | None = None,
         parameters: str | Iterable[str] = (),
     ) -> adjoint.Gradient:
-        """Return the cost of a `rollout`, and its gradient in us, x0 and the named parameters.
+        """Return the cost of a `rollout`, and its gradients in `us`, `x0` and `parameters`.
 
-        `cost(xs, us)` returns an array to be summed, with a row a step; or one number, which takes
-        quadratic time; or `(cost, by_xs, by_us)`, with its own derivatives. The gradient in x0 is
-        in tangent coordinates: a rotation counts three, about the body's axes.
+        `cost(xs, us)` gets the whole rollout, and returns one of these:
+
+        - an array with one row for each step, whose entries are summed;
+        - one number, for which the time grows with the square of the number of steps;
+        - `(cost, by_xs, by_us)`, which gives the cost's own derivatives.
+
+        The result has the attributes `cost`, `xs`, `inputs`, `x0` and `parameters`. The gradient in
+        `x0` is in tangent coordinates: a rotation has three entries, about the body's own axes.
         """
         if "hybrid" in self.classes:
             raise InputError(

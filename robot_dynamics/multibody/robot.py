@@ -35,15 +35,31 @@ Forces = Mapping[str, ArrayLike] | None
 
 
 class Robot:
-    """M(q) a + C(q, v) v + g(q) = τ + Jᵀ f, without the joints' damping, friction and limits.
+    """The kinematics and dynamics of a URDF robot. Make one with `Robot.from_urdf`.
 
-    A floating base comes first: q = [position, quaternion xyzw, joints], and v = [linear velocity,
-    angular velocity, joints], both in the base's frame. `joint_names` gives the joints' order. A
-    continuous joint has one coordinate, and a mimic joint none.
+    Its equation of motion is M(q) a + C(q, v) v + g(q) = τ + Jᵀ f. That leaves out the joints'
+    damping, friction and limits.
 
-    Any array argument may have a leading batch axis. `forces` holds, by link, a force [N] at its
-    origin, or that and a torque [N·m], in the world's axes. Threads may share a Robot.
+    - With a fixed base, `q` and `v` are the joints' positions and velocities, in the order of
+      `joint_names`. A continuous joint has one coordinate, and a mimic joint has none.
+    - A floating base comes before the joints. In `q` it is a position and a quaternion (x, y, z,
+      w). In `v` it is a linear and an angular velocity, both in the base's frame.
+    - `forces` is a dict of external forces by link name, in the world's axes. Each is a force [N]
+      at the link's origin, shape (3,), or a force and a torque [N·m], shape (6,).
+
+    Any array argument may have a leading batch axis. Threads may share one Robot.
     """
+
+    joint_names: list[str]
+    """The joints that have a coordinate, in the order of `q` and `v`."""
+    link_names: list[str]
+    """The names of all links."""
+    nq: int
+    """The length of `q`: the number of joints, plus 7 for a floating base."""
+    nv: int
+    """The length of `v`, `a` and τ: the number of joints, plus 6 for a floating base."""
+    mass: float
+    """The mass of all links [kg]."""
 
     def __init__(self, tree: Tree, vectorised: bool = True) -> None:
         """Unless `vectorised`, a batch goes state by state, which takes no further compile."""
@@ -54,7 +70,7 @@ class Robot:
         self.floating = bool(tree.bodies)
         self.joint_names = list(tree.joint_names)
         self.link_names = list(tree.links)
-        self.mass = math.fsum(link.mass for link in tree.description.links.values())  # [kg]
+        self.mass = math.fsum(link.mass for link in tree.description.links.values())
         self._v_shape, self._J_shape, self._rest = (tree.nv,), (6, tree.nv), np.zeros(tree.nv)
         self._all_links = np.array(list(tree.links.values()))
         # By frame and link: the rows of that link, and of the axes of its Jacobian.
@@ -72,10 +88,14 @@ class Robot:
         gravity: float = 9.81,
         rotor_inertia: Any = None,
     ) -> Robot:
-        """Read a URDF or xacro file. With `floating`, its root link is free to move.
+        """Read a URDF or xacro file, and return its Robot.
 
-        `packages` gives folders by package name, `gravity` [m/s²] acts along -z, and
-        `rotor_inertia` [kg·m²], as the joint feels it, is one number, a list or a dict by joint.
+        - `floating` lets the root link move freely.
+        - `xacro_args` gives the values of a xacro file's arguments.
+        - `packages` gives the folder of each ROS package that the file names.
+        - `gravity` [m/s²] acts along -z.
+        - `rotor_inertia` [kg·m²] is the motors' inertia, reflected to the joints. It is one number,
+          a list, or a dict by joint.
         """
         if not (isinstance(gravity, Real) and math.isfinite(gravity)):
             raise InputError(f"got {show(gravity)}; pass a number, which acts along -z.", "gravity")
@@ -90,7 +110,7 @@ class Robot:
 
     @property
     def neutral(self) -> Array:
-        """A valid q: each joint at zero, or midway where zero is not between its limits."""
+        """A valid `q`. Each joint is at zero, or mid-range if zero is not between its limits."""
         return self._tree.neutral()
 
     @property
@@ -100,22 +120,28 @@ class Robot:
 
     @property
     def velocity_limits(self) -> Array:
+        """The highest speed of each joint [rad/s or m/s], shape (joints,)."""
         return self._tree.of_joints[:, at.SPEED].copy()
 
     @property
     def effort_limits(self) -> Array:
+        """The largest torque or force of each joint [N·m or N], shape (joints,)."""
         return self._tree.of_joints[:, at.EFFORT].copy()
 
     def forward_kinematics(self, q: ArrayLike, link: str | None = None) -> Array:
-        """Return a link's pose in the world, shape (4, 4); or that of each of `link_names`."""
+        """Return a link's pose in the world as a homogeneous matrix, shape (4, 4).
+
+        Without `link`, return the pose of each of `link_names`, shape (links, 4, 4).
+        """
         links = self._all_links if link is None else self._tree.link(link)[None]
         shape = (len(links), 4, 4) if link is None else (4, 4)
         return self._run(kinematics.poses, shape, q, links=links)
 
     def jacobian(self, q: ArrayLike, link: str, frame: str = "world") -> Array:
-        """Return J, shape (6, nv): J v is the velocity of the link's origin, then its spin.
+        """Return a link's Jacobian J, shape (6, nv).
 
-        They are in the axes of the "world", or in the link's own "local" ones.
+        `J @ v` is the linear velocity of the link's origin, followed by its angular velocity. They
+        are in the world's axes, or in the link's own if `frame` is "local".
         """
         try:
             links = self._pairs[frame][link]
@@ -131,53 +157,56 @@ class Robot:
     def inverse_dynamics(
         self, q: ArrayLike, v: ArrayLike, a: ArrayLike, forces: Forces = None
     ) -> Array:
-        """Return τ, shape (nv,), by RNEA."""
+        """Return the efforts τ that give the acceleration `a`, shape (nv,). It uses RNEA."""
         return self._run(rnea, self._v_shape, q, v, a, "a", forces)
 
     def forward_dynamics(
         self, q: ArrayLike, v: ArrayLike, tau: ArrayLike, method: str = "aba", forces: Forces = None
     ) -> Array:
-        """Return a, shape (nv,), by "aba" or "cholesky". With mimic joints, always the second."""
+        """Return the acceleration that the efforts `tau` give, shape (nv,).
+
+        `method` is "aba" or "cholesky". A robot with mimic joints always uses "cholesky".
+        """
         algorithm = self._methods.get(method) or self._method(method)
         if algorithm is cholesky:
             self._square()
         return self._run(algorithm, self._v_shape, q, v, tau, "tau", forces)
 
     def mass_matrix(self, q: ArrayLike) -> Array:
-        """Return M, shape (nv, nv), by CRBA."""
+        """Return the mass matrix M, shape (nv, nv). It uses CRBA."""
         out = empty(self._square())
         if singly(crba)(self._array, _NO_LINKS, q, None, None, out, 1):
             return out
         return self._run_batch(crba, out.shape, {"q": q}, _NO_LINKS, None)
 
     def coriolis_matrix(self, q: ArrayLike, v: ArrayLike) -> Array:
-        """Return the C for which Ṁ - 2 C is skew-symmetric, shape (nv, nv)."""
+        """Return the Coriolis matrix C for which Ṁ - 2 C is skew-symmetric, shape (nv, nv)."""
         return self._run(derivatives.coriolis, self._square(), q, v, self._rest)
 
     def gravity_torque(self, q: ArrayLike) -> Array:
-        """Return g, the τ that holds the robot still, shape (nv,)."""
+        """Return g(q), the efforts that hold the robot still, shape (nv,)."""
         return self.inverse_dynamics(q, self._rest, self._rest)
 
     def inverse_dynamics_derivatives(
         self, q: ArrayLike, v: ArrayLike, a: ArrayLike
     ) -> tuple[Array, Array, Array]:
-        """Return ∂τ/∂q, ∂τ/∂v and ∂τ/∂a, each (nv, nv). q is perturbed as v would move it."""
+        """Return ∂τ/∂q, ∂τ/∂v and ∂τ/∂a, each (nv, nv). Changes of q are in v's coordinates."""
         out = self._run(derivatives.inverse_derivatives, (3, *self._square()), q, v, a, "a")
         return out[..., 0, :, :], out[..., 1, :, :], out[..., 2, :, :]
 
     def forward_dynamics_derivatives(
         self, q: ArrayLike, v: ArrayLike, tau: ArrayLike
     ) -> tuple[Array, Array, Array]:
-        """Return ∂a/∂q, ∂a/∂v and ∂a/∂τ, each (nv, nv). q is perturbed as v would move it."""
+        """Return ∂a/∂q, ∂a/∂v and ∂a/∂τ, each (nv, nv). Changes of q are in v's coordinates."""
         out = self._run(derivatives.forward_derivatives, (3, *self._square()), q, v, tau, "tau")
         return out[..., 0, :, :], out[..., 1, :, :], out[..., 2, :, :]
 
     def kinetic_energy(self, q: ArrayLike, v: ArrayLike) -> Any:
-        """Return ½ vᵀ M v [J]."""
+        """Return the kinetic energy ½ vᵀ M v [J]."""
         return self._totals(q, v).T[kinematics.KINETIC]
 
     def potential_energy(self, q: ArrayLike) -> Any:
-        """Return that [J] of the links that can move, counted from z = 0."""
+        """Return the potential energy [J] of the links that can move. It is zero at z = 0."""
         return self._totals(q, self._rest).T[kinematics.POTENTIAL]
 
     def energy(self, q: ArrayLike, v: ArrayLike) -> Any:
@@ -186,11 +215,14 @@ class Robot:
         return totals[kinematics.KINETIC] + totals[kinematics.POTENTIAL]
 
     def center_of_mass(self, q: ArrayLike) -> Array:
-        """Return that [m] of the links that can move, shape (3,)."""
+        """Return the centre of mass [m] of the links that can move, shape (3,)."""
         return self._totals(q, self._rest)[..., kinematics.CENTER_OF_MASS : kinematics.MOMENTUM]
 
     def momentum(self, q: ArrayLike, v: ArrayLike) -> Array:
-        """Return the linear, and the angular about the centre of mass, in the world's axes."""
+        """Return the linear and the angular momentum in the world's axes, shape (6,).
+
+        The angular momentum is taken about the centre of mass.
+        """
         return self._totals(q, v)[..., kinematics.MOMENTUM :]
 
     def _totals(self, q: ArrayLike, v: ArrayLike) -> Array:

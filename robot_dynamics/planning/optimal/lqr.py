@@ -63,12 +63,17 @@ def infinite_horizon(
 
 
 def lqr(model: Model, x: ArrayLike, u: ArrayLike, dt: float, Q: Any = None, R: Any = None) -> Array:
-    """Return the gain K of the law u - K (state ⊖ x), for commands that are held for dt [s].
+    """Return the discrete-time LQR gain K, for commands that are held for `dt` [s].
 
-    For one state x and input u, a trim, K has shape (nu, nx); a rotation counts three, not four.
-    For a trajectory of n + 1 states and n inputs, as `rollout` has them, it is (n, nu, nx), and
-    the last state is weighted as a trim if it can be held. Q and R are matrices, diagonals, or
-    weights by block; by default they are those of the `lqr` controller.
+    The control law is `u - K @ (state - x)`, with the difference in tangent coordinates. So a
+    rotation has three columns in K, and not four.
+
+    - For one state `x` and one input `u` at an equilibrium, K has shape (nu, nx).
+    - For a trajectory of n + 1 states and n inputs, as from `Model.rollout`, K has shape
+      (n, nu, nx). If the last state is an equilibrium, its infinite-horizon cost ends the plan.
+
+    `Q` and `R` are each a matrix, a diagonal, or a dict of weights by block. Their defaults are
+    those of the `lqr` controller.
     """
     xs, us = checked(x, "x", 1, model.space), checked(u, "u", 1, model.inputs)
     if not (np.isfinite(xs).all() and np.isfinite(us).all()):
