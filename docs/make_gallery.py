@@ -13,7 +13,7 @@ from robot_dynamics.view.film.film import pictures
 from robot_dynamics.view.scene.playback import Playback
 
 DOCS = Path(__file__).parent
-# When each has most to show [s], if that is not after 6 s.
+# The time [s] of each scenario's picture, where that is not 6 s.
 MOMENTS = {
     "acrobot_swingup": 10.0,
     "bouncing_ball": 0.9,
@@ -29,6 +29,16 @@ MOMENTS = {
     "spacecraft": 2.0,
 }
 SCENARIOS = {n: path for n, path in shipped_scenarios().items() if not n.startswith("external_")}
+INTRODUCTION = """# Gallery
+
+These [scenarios](concepts.md#scenario) come with the package. To watch one in your browser, run
+`robot-dynamics sim NAME --view`. To get a copy that you can edit, run
+`robot-dynamics new NAME FILE`.
+
+In the pictures, green is the reference and blue is the path that the robot took. Yellow is the
+estimate's 3σ uncertainty ellipsoid, purple is the MPC's prediction, and pink is a contact force.
+The script `docs/make_gallery.py` generates this page.
+"""
 
 
 def draw(name):
@@ -44,17 +54,12 @@ def draw(name):
 
 
 def page():
-    cells = [
-        f"![{name}](gallery/{name}.webp)<br>`{name}`<br>{read_yaml(path)[0]['description']}"
-        for name, path in SCENARIOS.items()
-    ]
-    rows = [f"| {' | '.join(cells[i : i + 3])} |" for i in range(0, len(cells), 3)]
-    about = (
-        "Watch any of these with `robot-dynamics sim NAME --view`. Green is the reference, blue the"
-        " trail,\nyellow the estimate's 3σ ellipsoid, purple the MPC's prediction, and pink a"
-        " contact force.\n`docs/make_gallery.py` draws this page."
-    )
-    return "\n".join(["# Gallery", "", about, "", "| | | |", "|---|---|---|", *rows, ""])
+    names, rows = list(SCENARIOS), []
+    for group in (names[i : i + 3] for i in range(0, len(names), 3)):
+        images = [f"![{name}](gallery/{name}.webp)" for name in group]
+        captions = [f"`{name}`: {read_yaml(SCENARIOS[name])[0]['description']}." for name in group]
+        rows += [f"| {' | '.join([*cells, '', ''][:3])} |" for cells in (images, captions)]
+    return "\n".join([INTRODUCTION, "| | | |", "|---|---|---|", *rows, ""])
 
 
 if __name__ == "__main__":
