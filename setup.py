@@ -72,6 +72,7 @@ setup(
         # pytest 9 refuses the plugins of ROS's launch_testing, and then runs no test at all.
         "test": [
             "hypothesis>=6.100",
+            "pandas>=2.1",
             "playwright",
             "psutil>=6",
             "pytest>=7.4,<9",

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import robot_dynamics as rd
-from robot_dynamics.results.log import GROUPS
+from robot_dynamics.results.data import GROUPS
 
 ROUNDS = 3
 SCENARIOS = ("quadrotor_figure8", "quadruped_trot", "arm_tracking", "formation")

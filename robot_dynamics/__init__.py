@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from robot_dynamics.models.model import Model, model
     from robot_dynamics.multibody.robot import Robot
     from robot_dynamics.planning.optimal.lqr import lqr
+    from robot_dynamics.results.log import Log
     from robot_dynamics.sensors.sensor import Sensor
     from robot_dynamics.simulation.batch.batch import Batch
     from robot_dynamics.simulation.offline import simulate
@@ -28,6 +29,7 @@ __all__ = [
     "FreeBody",
     "InputError",
     "JointActuator",
+    "Log",
     "Model",
     "Robot",
     "RobotDynamicsError",
@@ -47,6 +49,7 @@ _HOMES = {
     "Controller": "control.controller",
     "FreeBody": "models.actuated.user_body",
     "JointActuator": "actuators.actuator",
+    "Log": "results.log",
     "Model": "models.model",
     "Robot": "multibody.robot",
     "Sensor": "sensors.sensor",

@@ -29,7 +29,7 @@ MEMBERS = {
     "Batch": "step set reset x time diverged parameters",
     "Controller": "command reset Settings settings model p",
     "Log": "time truth estimate reference command metrics passed failure warnings counts robots"
-    " measurements",
+    " measurements outcome units axes load plot plot_names to_dataframe",
 }
 # Between them, these use every kind of channel.
 WIRED = (

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 from robot_dynamics.core.errors import RunError
 from robot_dynamics.core.files.whole import write_whole
 from robot_dynamics.recording.folder import REPORT
+from robot_dynamics.results.markup import element, table
 from robot_dynamics.results.storage import RESULT
-from robot_dynamics.view.report.markup import element, head, picture, table
+from robot_dynamics.view.report.document import head, picture
 
 if TYPE_CHECKING:
-    from robot_dynamics.view.plots.panels import Panels
+    from robot_dynamics.results.plots.panels import Panels
 
 
 @dataclass

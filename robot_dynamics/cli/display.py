@@ -15,7 +15,7 @@ from rich.text import Text
 
 from robot_dynamics.analysis.findings import Findings
 from robot_dynamics.results.log import Log
-from robot_dynamics.view.report.report import all_warnings, metric_rows
+from robot_dynamics.results.summary import all_warnings, metric_rows
 
 stdout = Console(markup=False, highlight=False, emoji=False)
 _stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)

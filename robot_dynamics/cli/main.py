@@ -58,6 +58,10 @@ _SET = _repeated(
     "--set assignments", "KEY=VALUE", "Override a scenario key, as in --set sensors.odom.rate=50."
 )
 _JSON = _flag("--json as_json", "Print only the result, as JSON.")
+_FORMAT = click.Choice(("svg", "pdf"), case_sensitive=False)
+_SAVE_PLOTS = _value(
+    "--save-plots", None, "Also save each plot of the report as a file in plots/.", type=_FORMAT
+)
 _ADDRESS = (
     _value("--host", "ADDRESS", "Address of the 3D page; default: 127.0.0.1 (this machine only)."),
     _value(
@@ -99,6 +103,7 @@ _RECORDING = (
     ),
     _SET,
     _value("--out", "DIR", "Folder for the results; default: a new folder in runs/."),
+    _SAVE_PLOTS,
     _JSON,
 )
 
@@ -191,6 +196,7 @@ _command(
         "DIR",
         "Folder for the results, or a sweep to resume; default: a new folder in runs/.",
     ),
+    _SAVE_PLOTS,
     _JSON,
 )
 _command(
@@ -203,9 +209,26 @@ _command(
 )
 _command(
     "report",
-    "Write the report of a saved run, or compare two runs.",
+    """Write the report of a saved run, compare two runs, or save plots as SVG or PDF.
+
+    With --save-plots or --plot, DIR may also be the folder of a sweep.
+    """,
     Argument(["folders"], metavar="DIR [DIR]", nargs=-1, required=True, type=_PATH),
-    _value("--out", "FILE", "The HTML file to write, which must not exist yet.", type=_PATH),
+    _value(
+        "--save-plots", None, "Save each plot as a file, instead of the HTML report.", type=_FORMAT
+    ),
+    _repeated(
+        "--plot names",
+        "NAME",
+        "Save only this plot, by default as SVG. The report lists the names. May be repeated.",
+    ),
+    _value(
+        "--out",
+        "PATH",
+        "The HTML file, the folder for the plots (default: DIR/plots), or a .svg or .pdf file for"
+        " one --plot. No file is overwritten.",
+        type=_PATH,
+    ),
 )
 _command("list", "List the built-in models and the shipped scenarios.")
 _command(

@@ -11,6 +11,7 @@ from typing import Any
 
 from robot_dynamics.analysis.findings import Findings
 from robot_dynamics.cli import display
+from robot_dynamics.cli.plot_files import save_findings_plots
 from robot_dynamics.core import registry
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.files.shipped import shipped_scenarios
@@ -101,13 +102,20 @@ def check_folder(out: str | None) -> None:
 
 
 def report(
-    findings: Findings, recordings: Sequence[Recording], name: str, out: str | None, as_json: bool
+    findings: Findings,
+    recordings: Sequence[Recording],
+    name: str,
+    out: str | None,
+    as_json: bool,
+    save_plots: str | None,
 ) -> None:
     findings.data["counts"] = {str(r.path): dict(r.counts) for r in recordings}
     for recording in recordings:
         if counted := "; ".join(f"{what}: {n:,}" for what, n in recording.counts.items()):
             findings.notes.append(f"Handled in {recording.path.name}: {counted}.")
     report = None
-    if out or not as_json:
+    if out or save_plots or not as_json:
         report = findings.save(output_directory(out, name, findings.files))
     display.show_findings(findings, report, as_json)
+    if report:
+        save_findings_plots(findings, report.parent, save_plots, as_json)

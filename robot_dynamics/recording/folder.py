@@ -16,13 +16,13 @@ from pathlib import Path
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.files.whole import write_whole
 from robot_dynamics.core.version import VERSION
-from robot_dynamics.results.storage import ARRAYS, RESULT, reserved
+from robot_dynamics.results.storage import ARRAYS, RESULT, SWEEP, reserved
 from robot_dynamics.scenario.files.snapshot import FILES, Snapshot
 from robot_dynamics.scenario.files.trust import remember
 from robot_dynamics.scenario.source import SAVED, Source
 
 REPORT, BAG, CSV, VERSIONS = "report.html", "bag", "csv", "versions.json"
-LIVE_INPUTS, SWEEP = "live_inputs.jsonl", "sweep.json"
+LIVE_INPUTS = "live_inputs.jsonl"
 DEATH_NOTE = ".death"  # In it a launch file tells the monitor which node has died.
 _RESULTS = (ARRAYS, RESULT, SAVED, REPORT, BAG, CSV, VERSIONS, FILES, LIVE_INPUTS, SWEEP)
 _locks: dict[Path, int] = {}  # The folders that this process has claimed, and their descriptors.

@@ -10,7 +10,7 @@ import numpy as np
 from robot_dynamics.core.parts.part import Health
 from robot_dynamics.core.signals import Array
 from robot_dynamics.plant.peaks import combined
-from robot_dynamics.results.log import INTERRUPTED, Verdict
+from robot_dynamics.results.data import INTERRUPTED, Verdict
 from robot_dynamics.scenario.schema import Bounds
 
 Metrics = dict[str, float]

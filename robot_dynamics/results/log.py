@@ -1,129 +1,107 @@
-"""The result of a run: its arrays, metrics and verdict."""
+"""The Log class: the result of a run, with its plots, its table and its files."""
 
 from __future__ import annotations
 
 import contextlib
 import json
-import math
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, fields, replace
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import TYPE_CHECKING, get_type_hints, overload
 
 import numpy as np
 from pydantic import TypeAdapter
 
+from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.files.text import read_text
 from robot_dynamics.core.files.whole import write_whole
-from robot_dynamics.core.geometry.space import StateSpace
 from robot_dynamics.core.signals import Array
-from robot_dynamics.results import storage
-from robot_dynamics.results.storage import ARRAYS, RESULT
+from robot_dynamics.results import storage, summary, table
+from robot_dynamics.results.data import GROUPS, LogData, sensor_prefix
+from robot_dynamics.results.storage import ARRAYS, RESULT, SWEEP
 
-INTERRUPTED = "it was interrupted"  # How the failure of a run that the user cut short begins.
-GROUPS = ("truth", "estimate", "reference", "command")
+if TYPE_CHECKING:
+    import pandas
+
+    from robot_dynamics.results.plots.plot import Plot, Plots
+
 _IN_ARRAYS = (*GROUPS, "scenery", "bounds", "measurements")  # All else is in result.json.
 # Every result.json has these. One from an older release may lack the other fields.
 _REQUIRED = ("name", "metrics", "expectations", "failure", "warnings", "counts", "units", "axes")
 _SPARE_BYTES = 1 << 20  # The arrays leave this for the result and the report.
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """One line of a scenario's `expect` block, judged. A metric that was not measured fails."""
+class Log(LogData):
+    """The result of a run: its arrays, its metrics and its verdict.
 
-    metric: str
-    value: float | None
-    min: float | None
-    max: float | None
-    robot: str = ""  # Of several robots, the one that does worst.
+    `rd.simulate` returns a log, and `Log.load` reads one from a run's folder. A log that is
+    printed, or that ends a notebook's cell, shows its verdict and metrics.
 
-    @property
-    def passed(self) -> bool:
-        low = -math.inf if self.min is None else self.min
-        high = math.inf if self.max is None else self.max
-        return self.value is not None and low <= self.value <= high
-
-    @property
-    def wanted(self) -> str:
-        bounds = (("≥", self.min), ("≤", self.max))
-        return ", ".join(f"{sign} {bound:g}" for sign, bound in bounds if bound is not None)
-
-    @property
-    def violation(self) -> str:
-        """What is wrong if it has not passed, such as "position_rmse is not ≤ 0.03"."""
-        whose = f" of {self.robot}" * bool(self.robot)
-        return f"{self.metric}{whose} is not {'measured' if self.value is None else self.wanted}"
-
-
-@dataclass(repr=False)
-class Log:
-    """Arrays by name, each with one row for every entry of `time` [s].
-
-    With several `robots`, each array has a second axis for them.
+    Each array in `truth`, `estimate`, `reference` and `command` has one row for each entry of
+    `time`. With several `robots`, each of these arrays has a second axis for the robots.
     """
 
-    name: str
-    time: Array
-    truth: dict[str, Array]  # The model's state blocks.
-    estimate: dict[str, Any]  # Those, its covariance, and where it is `known`.
-    reference: dict[str, Array]
-    command: dict[str, Array]  # The model's input blocks, as last commanded.
-    # By sensor: the `time` [s] of each of its samples, and their values by field.
-    measurements: dict[str, dict[str, Array]] = field(default_factory=dict)
-    metrics: dict[str, float] = field(default_factory=dict)
-    expectations: list[Verdict] = field(default_factory=list)
-    failure: str = ""  # The time and cause of a fall, a crash, a breakdown or the like.
-    warnings: list[str] = field(default_factory=list)
-    counts: dict[str, dict[str, int]] = field(default_factory=dict)  # Faults, by part.
-    units: dict[str, str] = field(default_factory=dict)  # Of the blocks.
-    axes: dict[str, list[str]] = field(default_factory=dict)  # Of the blocks.
-    scenery: dict[str, Array] = field(default_factory=dict)  # Edges, obstacles and beacons.
-    robots: list[str] = field(default_factory=list)
-    # By block, true or commanded: its lowest and highest values, shape (2, n); may be infinite.
-    bounds: dict[str, Array] = field(default_factory=dict)
-    family: str | None = None  # Its name in the registry; None in a log from before families.
-    description: str = ""
-    score_after: float = 0.0  # [s]
-    events: list[tuple[float, str]] = field(default_factory=list)  # The scenario's: when, and what.
-    # The topics of the control loop: sender, topic, period [s] and delay [s].
-    rates: list[tuple[str, str, float, float]] = field(default_factory=list)
-    deadlines: dict[str, float] = field(default_factory=dict)  # [s] for latency and mpc_update
-
-    @property
-    def passed(self) -> bool:
-        """Whether the run went to its end without a failure, and met every expectation."""
-        return not self.failure and all(verdict.passed for verdict in self.expectations)
-
-    @property
-    def outcome(self) -> str:
-        """One word: passed, failed, interrupted, or completed if nothing was expected."""
-        if self.failure.startswith(INTERRUPTED):
-            return "interrupted"
-        return "failed" if not self.passed else "passed" if self.expectations else "completed"
-
-    @property
-    def summary(self) -> str:
-        """The outcome with its reason, such as "failed: the robot fell at t = 3.200 s"."""
-        unmet = ", ".join(v.violation for v in self.expectations if not v.passed)
-        return ": ".join(filter(None, (self.outcome, self.failure or unmet)))
-
     def __repr__(self) -> str:
-        return f"<Log of {self.name}: {len(self.time)} rows, {self.outcome}>"
+        return summary.as_text(self)
 
-    def select(self, index: Any) -> Log:
-        """Return the log with this index applied to each array of its four groups."""
-        groups: Any = {g: {k: v[index] for k, v in getattr(self, g).items()} for g in GROUPS}
-        return replace(self, **groups)
+    def _repr_html_(self) -> str:
+        return summary.as_html(self)
 
-    def of_robot(self, index: int) -> Log:
-        """Return the arrays of one of several robots."""
-        return self.select(np.s_[:, index]) if self.robots else self
+    @overload
+    def plot(
+        self, name: None = None, *, robot: str | None = None, compare: Log | None = None,
+        labels: Sequence[str] = ...,
+    ) -> Plots: ...  # fmt: skip
 
-    def describe(self, space: StateSpace) -> None:
-        """Note the units and axes of a space's blocks."""
-        self.units |= {name: block.unit for name, block in space.blocks.items()}
-        self.axes |= {name: list(block.axes) for name, block in space.blocks.items()}
+    @overload
+    def plot(
+        self, name: str, *, robot: str | None = None, compare: Log | None = None,
+        labels: Sequence[str] = ...,
+    ) -> Plot: ...  # fmt: skip
+
+    def plot(
+        self,
+        name: str | None = None,
+        *,
+        robot: str | None = None,
+        compare: Log | None = None,
+        labels: Sequence[str] = ("A", "B"),
+    ) -> Plots | Plot:
+        """Return the report's plots as a list of Matplotlib figures, or one figure by its name.
+
+        - `name`: a single plot such as `"position_error"`, or a section of the report such as
+          `"motion"`. `plot_names()` lists them. Without a name, the list has a figure for each
+          section, and can also be indexed by the section's name.
+        - `robot`: the name of the robot to show, in a team. By default most plots show the first.
+        - `compare`: another log to draw in the same plots.
+        - `labels`: what the legends call this log and the other one.
+
+        A notebook displays the result. In a script, call its `show()`, or a figure's `savefig`.
+        The figures do not belong to pyplot, so they need no display and no closing.
+        """
+        from robot_dynamics.results.plots import figures  # Matplotlib takes long to import.
+
+        catalog = figures.draw_logs([self] if compare is None else [self, compare], robot, labels)
+        return figures.section_figures(catalog) if name is None else catalog.figure(name)
+
+    def plot_names(self) -> list[str]:
+        """Return the names that `plot` takes: each section of the report, and then its plots."""
+        from robot_dynamics.results.plots import figures
+
+        return figures.draw_logs([self]).names
+
+    def to_dataframe(self, sensor: str | None = None) -> pandas.DataFrame:
+        """Return the log as a pandas table, with a `time` column [s] and a column a coordinate.
+
+        Columns have names such as `truth.position.x`, or `truth.ROBOT.position.x` in a team.
+        `attrs["units"]` of the table has each column's unit. Covariance matrices are left out.
+
+        With the name of a `sensor`, the table has that sensor's samples at their own times, in
+        columns such as `angular_velocity.x`. This method needs pandas to be installed.
+        """
+        columns = table.log_columns(self) if sensor is None else table.sensor_columns(self, sensor)
+        return table.dataframe(columns)
 
     def save(self, directory: Path) -> None:
         """Write log.npz and result.json. On a full disk the arrays lose their end."""
@@ -150,8 +128,20 @@ class Log:
         write_whole(directory / RESULT, json.dumps(result, indent=2) + "\n")
 
     @classmethod
-    def load(cls, directory: Path, need_arrays: bool = True) -> Log:
-        """Read what `save` wrote. A folder that holds anything else raises InputError."""
+    def load(cls, directory: str | os.PathLike[str], need_arrays: bool = True) -> Log:
+        """Return the log in a run's folder, such as the one that `--out` named.
+
+        This reads result.json and log.npz, and runs none of the scenario's code. With
+        `need_arrays=False`, log.npz may be missing. Any other folder raises `InputError`.
+        """
+        directory = Path(os.path.expanduser(directory))
+        if not os.path.isdir(directory):
+            raise InputError(f"{directory} is no folder. Give the folder of a run.")
+        if os.path.isfile(directory / SWEEP):
+            raise InputError(
+                f"{directory} holds a sweep, which keeps no logs. Read its table with"
+                f" pandas.read_csv({str(directory / 'sweep.csv')!r})."
+            )
         with storage.reading(directory / RESULT) as path:
             result, types = json.loads(read_text(path, storage.MAX_BYTES)), get_type_hints(cls)
             if result["version"] != 1:
@@ -182,20 +172,20 @@ class Log:
                 found[f"{group}.{name}"] = array[:rows] if group in GROUPS else array
         for sensor, samples in self.measurements.items():
             count = np.searchsorted(samples["time"], end)
-            found |= {f"measurements.{sensor}.{k}": v[:count] for k, v in samples.items()}
+            found |= {sensor_prefix(sensor) + k: v[:count] for k, v in samples.items()}
         return found
 
     def _set_arrays(self, arrays: dict[str, Array]) -> None:
         self.time = arrays.pop("time")
         for key, array in arrays.items():
             group, _, name = key.partition(".")
-            table = {known: getattr(self, known) for known in _IN_ARRAYS}[group]
+            found = {known: getattr(self, known) for known in _IN_ARRAYS}[group]
             if array.dtype.kind not in "fb" or (group in GROUPS and len(array) != len(self.time)):
                 raise ValueError(f"{key} is not a row of numbers for each time")
             if group == "measurements":
                 sensor, _, name = name.partition(".")
-                table = table.setdefault(sensor, {})
-            table[name] = array
+                found = found.setdefault(sensor, {})
+            found[name] = array
 
 
 _IN_RESULT = tuple(f.name for f in fields(Log) if f.name not in ("time", *_IN_ARRAYS))

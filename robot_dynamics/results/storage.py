@@ -18,6 +18,7 @@ from robot_dynamics.core.files.whole import drafting
 from robot_dynamics.core.signals import Array
 
 ARRAYS, RESULT = "log.npz", "result.json"
+SWEEP = "sweep.json"  # It marks the folder of a sweep, which has a result.json of another kind.
 MAX_BYTES, MAX_RATIO = 20_000_000, 20  # of a result; and by which arrays past that size may unpack
 _RUN_BYTES = 16 << 20  # Enough for a report, and the log of a few minutes.
 

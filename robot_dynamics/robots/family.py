@@ -19,8 +19,7 @@ from robot_dynamics.plant.failures.lost_reference import LostReference
 from robot_dynamics.plant.failures.obstacles import ObstacleCrash
 from robot_dynamics.plant.failures.tracking_errors import configuration_coordinates
 from robot_dynamics.references.reference import Reference
-from robot_dynamics.results.charts.chart import Sections
-from robot_dynamics.results.log import Log
+from robot_dynamics.results.charts.family import FamilyCharts
 from robot_dynamics.results.term import LogTerm
 
 
@@ -39,7 +38,7 @@ class JointActions(NamedTuple):
     kp: float | None = None  # The motors' gain, if their default does not suit a policy.
 
 
-class Family:
+class Family(FamilyCharts):
     """What is particular to one kind of robot. This base class suits any equations.
 
     Code outside `robots/` asks these members, and never which family or model class it has. To add
@@ -52,8 +51,6 @@ class Family:
     default_action = "effort"  # What a policy's action is, unless an environment says.
     contact_block = ""  # The block of its state with contact forces, if it is only equations.
     log_terms: tuple[type[LogTerm], ...] = ()  # The series and metrics that it adds to a log.
-    log_series: tuple[str, ...] = ()  # Those of the truth that mark a log which names no family.
-    steers_body = True  # Whether its references say where its body should be.
     flies = False  # Whether its equations hold only off the ground, so that a fit leaves that out.
     push_strength = 1.0  # Of the page's Push button, against that for a body in the air.
 
@@ -102,11 +99,6 @@ class Family:
 
     # Views
 
-    @staticmethod
-    def charts(log: Log) -> Sections:
-        """Return the sections that it adds to the report of one robot, or replaces there."""
-        return {}
-
     @property
     def rviz(self) -> str:
         """The name of its file in config/rviz."""
@@ -136,13 +128,3 @@ def family_of(model: Model) -> Family:
         if model.family or kind.recognises(model):
             return kind(model, name)
     return Family(model)
-
-
-def family_of_log(log: Log) -> type[Family]:
-    """Return a log's family. A stored log is only data, so it never names a class to import."""
-    names = registry.TYPES["family"]
-    if log.family in names:
-        return registry.lookup("family", log.family, Family)
-    kinds = [registry.lookup("family", name, Family) for name in names if log.family != ""]
-    fitting = [kind for kind in kinds if kind.log_series and {*kind.log_series} <= {*log.truth}]
-    return max(fitting, key=lambda kind: len(kind.log_series), default=Family)

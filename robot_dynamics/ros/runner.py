@@ -17,7 +17,8 @@ from typing import Any
 from robot_dynamics.core.errors import RunError
 from robot_dynamics.core.processes import detach
 from robot_dynamics.recording.folder import BAG, discard
-from robot_dynamics.results.log import INTERRUPTED, Log
+from robot_dynamics.results.data import INTERRUPTED
+from robot_dynamics.results.log import Log
 from robot_dynamics.results.storage import RESULT
 from robot_dynamics.ros.environment import STOP_SIGNALS, node_environment
 from robot_dynamics.ros.processes import Process

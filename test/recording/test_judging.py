@@ -4,7 +4,8 @@ import pytest
 from helpers import SIMULATED, simulation, stack
 
 import robot_dynamics as rd
-from robot_dynamics.results.log import INTERRUPTED, Log
+from robot_dynamics.results.data import INTERRUPTED
+from robot_dynamics.results.log import Log
 from robot_dynamics.view.report.report import report
 
 SHORT = {"duration": 2, "estimator": "truth"}

@@ -14,13 +14,15 @@ from matplotlib.text import Text
 import robot_dynamics as rd
 from robot_dynamics.cli.commands.report import main as report_command
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.results.log import GROUPS, Log
+from robot_dynamics.results.data import GROUPS
+from robot_dynamics.results.log import Log
+from robot_dynamics.results.plots import thinning
+from robot_dynamics.results.plots.figures import draw_logs
+from robot_dynamics.results.plots.panels import Panels, curves
+from robot_dynamics.results.summary import metric_rows
 from robot_dynamics.scenario.source import load
-from robot_dynamics.view.plots import thinning
-from robot_dynamics.view.plots.figures import figures
-from robot_dynamics.view.plots.panels import Panels, curves
-from robot_dynamics.view.report.markup import picture
-from robot_dynamics.view.report.report import metric_rows, report
+from robot_dynamics.view.report.document import picture
+from robot_dynamics.view.report.report import report
 
 PUSHED = {"duration": 3, "events": [{"at": 2, "push": [0, 0.3, 0]}]}
 HOSTILE = r"_<script>$\bad{$"
@@ -39,7 +41,7 @@ def pushed():
 def panels(*logs):
     """Return each panel's axes, top to bottom, by its title."""
     found = {}
-    for axes in (axes for figure in figures(logs).values() for axes in figure.axes):
+    for axes in (axes for page in draw_logs(logs).pages.values() for axes in page.finish().axes):
         if title := axes.get_title("left"):
             strips = found[title] = []
         strips.append(axes)
@@ -163,7 +165,12 @@ def test_a_large_start_goes_off_the_scale_but_a_push_never_does(pushed):
 def test_the_gait_shows_the_feet_that_carry_weight():
     log = run("quadruped_srb", 3)
     (axes,) = panels(log)["Gait: feet on the ground"]
-    down = np.array([bar.get_array()[0].min(axis=1) < 1 for bar in axes.images]).T
+    spans = [
+        np.array([path.get_extents().intervalx for path in bar.get_paths()])
+        for bar in axes.collections
+    ]
+    time = log.time[:, None] + 1e-9 * np.sign(log.time[-1] - 1e-6 - log.time[:, None])
+    down = np.array([((s[:, 0] <= time) & (time <= s[:, 1])).any(axis=1) for s in spans]).T
     assert down[log.truth["foot_force"][:, 2::3] > 0].all()
     trotting = down[log.time > 2]
     assert np.array_equal(trotting[:, 0], trotting[:, 3]) and 0.3 < trotting.mean() < 0.8

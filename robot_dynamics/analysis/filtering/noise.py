@@ -22,10 +22,10 @@ from robot_dynamics.core.settings import plain
 from robot_dynamics.core.signals import SECOND, UNKNOWN_VARIANCE, Array, Imu, JointState
 from robot_dynamics.estimation.samples.assumed import sensor_key
 from robot_dynamics.recording.readers.series import INPUT, Progress, Recording, silent
+from robot_dynamics.results.plots.panels import Panels
 from robot_dynamics.scenario.source import SAVED, Source
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.sensors.joints import assumed_velocity_std
-from robot_dynamics.view.plots.panels import Panels
 
 MOST_SAMPLES = 6000  # of the fastest sensor, from each recording
 _MIN_INNOVATIONS = 30  # innovations

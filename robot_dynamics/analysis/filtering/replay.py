@@ -21,9 +21,9 @@ from robot_dynamics.estimation.ekf import Ekf
 from robot_dynamics.estimation.kalman.verdicts import Gate
 from robot_dynamics.models.free_body import BODY_BLOCKS
 from robot_dynamics.recording.readers.series import TRUE_ODOMETRY, Progress, Recording, silent
+from robot_dynamics.results.plots.panels import REFERENCE, TRUTH, Panels, curves, legend
 from robot_dynamics.results.resampling import interpolate_states, rms
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.view.plots.panels import REFERENCE, TRUTH, Panels, curves, legend
 
 Span = tuple[float, float]  # The times [s] between which an estimate is scored.
 _MAX_ROWS, _MAX_POINTS = 200_000, 4000  # of the estimate that are kept, and of a curve

@@ -12,7 +12,7 @@ from robot_dynamics.analysis.dataset.windows import SAME_TIME, Samples
 from robot_dynamics.analysis.prediction.errors import Prediction, rms
 from robot_dynamics.core.geometry.space import ROTATION
 from robot_dynamics.core.signals import Array
-from robot_dynamics.view.plots.panels import COLORS, REFERENCE, Panels, legend
+from robot_dynamics.results.plots.panels import COLORS, REFERENCE, Panels, legend
 
 _POINTS = 12  # on a curve of errors
 _WINDOWS = 16  # that are drawn
@@ -27,7 +27,7 @@ def draw(predictions: Mapping[str, Prediction], horizon: float) -> Panels:
         axes = page.panel(q.name, q.unit)
         _time_series(axes, samples, shown.errors[index], shown.windows.starts, horizon)
 
-        axes = page.panel("RMS error", q.unit, "horizon [s]")
+        axes = page.panel("RMS error", q.unit, "horizon [s]", name=f"{q.name} RMS error")
         axes.set(xscale="log", yscale="log", autoscale_on=False)
         levels = [rms(q.noise) or 1.0]
         horizons = np.geomspace(min(max(q.period, horizon / 100), horizon / 2), horizon, _POINTS)

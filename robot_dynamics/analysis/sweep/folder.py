@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import fcntl
 import io
@@ -17,11 +18,15 @@ from pydantic import TypeAdapter, ValidationError
 
 from robot_dynamics.analysis.findings import write_file
 from robot_dynamics.analysis.sweep.axes import as_text
-from robot_dynamics.analysis.sweep.plan import Row, name_of
+from robot_dynamics.analysis.sweep.plan import Plan, Row, first_seed, name_of
 from robot_dynamics.core.errors import InputError, RunError
-from robot_dynamics.recording.folder import SWEEP, output_directory
+from robot_dynamics.core.files.text import read_text
+from robot_dynamics.recording.folder import output_directory
+from robot_dynamics.results.storage import RESULT, SWEEP, reading
 
 JOURNAL, TABLE = "runs.jsonl", "sweep.csv"
+_OPTIONS = ("vary", "samples", "seeds", "find", "tolerance")  # Those of a Plan.
+_MAX_BYTES = 200_000_000  # Of result.json, which has the medians at up to 100,000 points.
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
@@ -61,13 +66,7 @@ class Folder:
     def _read(self) -> None:
         """Read the journal. A damaged line is left out, so that its run is made again."""
         self._journal.seek(0)
-        data, reader = self._journal.read(), TypeAdapter(Row)
-        for line in data.splitlines():
-            try:
-                row = reader.validate_json(line)
-            except ValidationError:
-                continue
-            self.rows[name_of(row.values)] = row
+        self.rows = _parse_journal(data := self._journal.read())
         if data and not data.endswith(b"\n"):
             self._journal.write(b"\n")
 
@@ -84,6 +83,38 @@ class Folder:
                 f"{self.path} holds a different sweep: it differs in {', '.join(other)}. {fix},"
                 f" or repeat what its {SWEEP} says."
             )
+
+
+def read_finished(folder: Path) -> tuple[Plan, dict[str, Row], dict[str, Any]]:
+    """Return a finished sweep's plan, rows and result.json. None of its scenario's code runs."""
+    if not os.path.isfile(folder / RESULT):
+        raise InputError(
+            f"the sweep in {folder} is not finished. Repeat its command with --out {folder}"
+        )
+    with reading(folder / JOURNAL) as path:
+        rows = _parse_journal(path.read_bytes())
+    with reading(folder / SWEEP) as path:
+        saved = json.loads(read_text(path, _MAX_BYTES))
+        seed = saved["--set"].get("seed", saved["scenario"].get("seed"))
+        options = {name: saved[f"--{name}"] for name in _OPTIONS}
+        plan = Plan(**options, first_seed=first_seed(seed))
+    if searched := plan.searched:
+        plan.whole = all(isinstance(row.values.get(searched.key), int) for row in rows.values())
+    if any(name_of(run) not in rows for run in plan.runs(rows)):
+        raise InputError(
+            f"{folder / JOURNAL} lacks some runs. Repeat the sweep's command with --out {folder}"
+        )
+    with reading(folder / RESULT) as path:
+        return plan, rows, dict(json.loads(read_text(path, _MAX_BYTES)))
+
+
+def _parse_journal(data: bytes) -> dict[str, Row]:
+    rows, reader = {}, TypeAdapter(Row)
+    for line in data.splitlines():
+        with contextlib.suppress(ValidationError):
+            row = reader.validate_json(line)
+            rows[name_of(row.values)] = row
+    return rows
 
 
 def table(keys: Sequence[str], rows: Sequence[Row]) -> str:

@@ -44,6 +44,11 @@ def name_of(values: Values) -> str:
     return json.dumps(values)
 
 
+def first_seed(given: Any) -> int:
+    """Return the seed that a sweep starts from, given the scenario's unchecked `seed`."""
+    return given if isinstance(given, int) and given >= 0 else 0
+
+
 @dataclass
 class Search:
     """How far the bisection has got at one point of the grid."""

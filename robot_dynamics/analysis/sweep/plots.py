@@ -4,29 +4,36 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from robot_dynamics.analysis.sweep.axes import Axis, as_text, is_number
+from robot_dynamics.analysis.sweep.folder import read_finished
 from robot_dynamics.analysis.sweep.plan import Plan, Row
-from robot_dynamics.analysis.sweep.summary import (
-    grouped,
-    headline_metrics,
-    interval,
-    measured,
-    success_word,
-)
-from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.view.plots.panels import COLORS, REFERENCE, TRUTH, Panels, legend, shortened
+from robot_dynamics.analysis.sweep.summary import Criteria, grouped, interval, measured, ordered
+from robot_dynamics.core.signals import Array
+from robot_dynamics.results.plots.panels import COLORS, REFERENCE, TRUTH, Panels, legend, shortened
+from robot_dynamics.results.plots.thinning import distinct_dots
+from robot_dynamics.results.storage import RESULT, reading
 
 _MAX_KEYS, _MAX_METRICS, _MAX_LINES, _MAX_BINS = 4, 7, 6, 8
 _FAILED = COLORS[0]
 
 
-def plots(stack: Stack, plan: Plan, rows: Sequence[Row]) -> Panels:
+def saved_plots(folder: Path) -> Panels:
+    """Return the plots of the finished sweep in a folder, without running anything."""
+    plan, rows, result = read_finished(folder)
+    with reading(folder / RESULT):  # That of an older release has no expectations and units.
+        criteria = TypeAdapter(Criteria).validate_python(result)
+    return plots(criteria, plan, ordered(plan, rows))
+
+
+def plots(criteria: Criteria, plan: Plan, rows: Sequence[Row]) -> Panels:
     """A second key of the grid, if it has few values, gets a line for each."""
-    page, labels = Panels(), headline_metrics(stack, rows)
+    page, labels = Panels(), criteria.headline_metrics(rows)
     varied = [axis for axis in (plan.searched, *plan.grid, *plan.random) if axis]
     for axis in varied[:_MAX_KEYS] or [Axis("seed")]:
         drawn = axis is not plan.searched and not axis.count
@@ -39,19 +46,21 @@ def plots(stack: Stack, plan: Plan, rows: Sequence[Row]) -> Panels:
         ]
         scale = _Scale(axis, rows)
         if varied:
-            rate = "Pass" if success_word(stack) == "passed" else "Completion"
-            axes = scale.panel(page, f"{rate} rate, with its 95% interval", "share of runs")
+            rate = "Pass" if criteria.success == "passed" else "Completion"
+            axes = scale.panel(
+                page, f"{rate} rate, with its 95% interval", "share of runs", "pass rate"
+            )
             for group, color, label in lines:
                 _rates(axes, scale, group, drawn, color=color, label=label)
             axes.set_ylim(-0.05, 1.05)
             legend(axes)
         for metric, y_label in list(labels.items())[:_MAX_METRICS]:
-            axes = scale.panel(page, metric, y_label)
+            axes = scale.panel(page, metric, y_label, metric)
             for group, color, label in lines:
                 _metric(axes, scale, group, metric, drawn, color, label)
-            bounds = stack.scenario.expect.get(metric)
+            bounds = criteria.expect.get(metric)
             if bounds and not any(key.startswith("expect") for key in plan.keys):
-                for bound in {bounds.min, bounds.max} - {None}:
+                for bound in (bound for bound in bounds if bound is not None):
                     axes.axhline(bound, label="expected", linewidth=0.9, **REFERENCE)
             legend(axes)
     return page
@@ -75,8 +84,13 @@ class _Scale:
         """Return the rows at each place, from left to right."""
         return sorted((g for _, g in grouped(rows, [self.key])), key=lambda g: self.of(g[0]))
 
-    def panel(self, page: Panels, title: str, y_label: str) -> Any:
-        axes = page.panel(title, y_label, self.key)
+    def dots(self, points: Sequence[tuple[float, float]]) -> Array:
+        """Return the x and the y of the points, but for those that others would cover."""
+        x, y = both = np.transpose(points)
+        return both[:, distinct_dots(np.column_stack((np.log(x) if self._log else x, y)))]
+
+    def panel(self, page: Panels, title: str, y_label: str, name: str) -> Any:
+        axes = page.panel(title, y_label, self.key, name=f"{name} vs {self.key}")
         if self._log:
             axes.set_xscale("log")
         if count := len(self._places):
@@ -108,11 +122,11 @@ def _metric(
     failed = (color, f"{label}, failed") if label else (_FAILED, "failed")
     for passed, mark, shade, name in ((True, ".", color, label), (False, "x", *failed)):
         if points := [(scale.of(r), r.metrics[metric]) for r in whole if r.passed == passed]:
-            axes.plot(*np.transpose(points), mark, color=shade, ms=5, alpha=0.7, label=name)
+            axes.plot(*scale.dots(points), mark, color=shade, ms=5, alpha=0.7, label=name)
     if broken := sorted({scale.of(row) for row in rows if row.failure}):
         axes.plot(
-            broken, [0.97] * len(broken), "v", color="#222222", ms=4, label="had a failure",
-            transform=axes.get_xaxis_transform(),
+            *scale.dots([(x, 0.97) for x in broken]), "v", color="#222222", ms=4,
+            label="had a failure", transform=axes.get_xaxis_transform(),
         )  # fmt: skip
     if scale.joined and not drawn and (steps := scale.steps(whole)):
         medians = [statistics.median(measured(step, metric)) for step in steps]

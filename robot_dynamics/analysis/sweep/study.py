@@ -11,7 +11,7 @@ from typing import Any
 from robot_dynamics.analysis.sweep.axes import as_text
 from robot_dynamics.analysis.sweep.folder import Folder
 from robot_dynamics.analysis.sweep.jobs import Job, perform, refusal
-from robot_dynamics.analysis.sweep.plan import Plan, Row, Values, name_of
+from robot_dynamics.analysis.sweep.plan import Plan, Row, Values, first_seed, name_of
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.version import VERSION
 from robot_dynamics.scenario.build import build
@@ -35,8 +35,7 @@ class Study:
         source = load(scenario)
         self.name, self.home, self._fixed = source.name, home, dict(fixed)
         seed = load(scenario, fixed).data.get("seed")
-        first_seed = seed if isinstance(seed, int) and seed >= 0 else 0
-        self.plan = plan = Plan(**options, first_seed=first_seed)
+        self.plan = plan = Plan(**options, first_seed=first_seed(seed))
         for key in plan.keys:
             if key in fixed and key != "seed":
                 raise InputError("this key is both set and varied. Keep one.", key)

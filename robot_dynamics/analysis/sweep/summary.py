@@ -6,6 +6,7 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from robot_dynamics.analysis.findings import Findings, Table
@@ -51,24 +52,32 @@ def measured(rows: Sequence[Row], metric: str) -> list[float]:
     return [row.metrics[metric] for row in rows if metric in row.metrics and not row.failure]
 
 
-def headline_metrics(stack: Stack, rows: Sequence[Row]) -> dict[str, str]:
-    """Return the labels of what is expected, and of what the actuators did."""
-    expected = [name for name, bounds in stack.scenario.expect.items() if bounds]
-    units = {block.name: block.unit for block in stack.model.space.blocks.values()}
-    tracking = () if expected else ("position_rmse", "joint_position_rmse")
-    names = (name for name in (*expected, *tracking, *actuation.METRICS) if measured(rows, name))
-    return {name: f"{name} [{describe(name, units)[0]}]".removesuffix(" []") for name in names}
+@dataclass
+class Criteria:
+    """What a sweep's scenario expects, and its state blocks' units, as result.json keeps them."""
+
+    expect: dict[str, tuple[float | None, float | None]] = field(default_factory=dict)  # min, max
+    units: dict[str, str] = field(default_factory=dict)
+    success: str = "completed"  # The outcome of the runs that do not fail.
+
+    @classmethod
+    def of(cls, stack: Stack) -> Criteria:
+        """Return those of a run."""
+        expect = {name: (b.min, b.max) for name, b in stack.scenario.expect.items() if b}
+        units = {block.name: block.unit for block in stack.model.space.blocks.values()}
+        return cls(expect, units, "passed" if expect else "completed")
+
+    def headline_metrics(self, rows: Sequence[Row]) -> dict[str, str]:
+        """Return the labels of what is expected, and of what the actuators did."""
+        first = self.expect or ("position_rmse", "joint_position_rmse")
+        names = (name for name in (*first, *actuation.METRICS) if measured(rows, name))
+        return {n: f"{n} [{describe(n, self.units)[0]}]".removesuffix(" []") for n in names}
 
 
-def success_word(stack: Stack) -> str:
-    """Return the outcome of this scenario's runs that do not fail."""
-    return "passed" if any(stack.scenario.expect.values()) else "completed"
-
-
-def summarise(name: str, stack: Stack, plan: Plan, known: Rows) -> Findings:
-    """Return the findings of a finished sweep, without plots. `stack` is that of its first run."""
+def summarise(name: str, criteria: Criteria, plan: Plan, known: Rows) -> Findings:
+    """Return the findings of a finished sweep, without plots."""
     rows, found = ordered(plan, known), Findings(f"Sweep of {name}")
-    labels = headline_metrics(stack, rows)
+    labels = criteria.headline_metrics(rows)
     keys = [axis.key for axis in (*plan.grid, plan.searched) if axis]
     groups = grouped(rows, keys)
     if searched := plan.searched:
@@ -77,8 +86,8 @@ def summarise(name: str, stack: Stack, plan: Plan, known: Rows) -> Findings:
             key=lambda g: (place[name_of({k: g[0][k] for k in keys[:-1]})], g[0][searched.key])
         )
     points = [{"values": values, **_statistics(group)} for values, group in groups]
-    success = success_word(stack)
-    found.data = {**_statistics(rows), "success": success, "points": points}
+    success = criteria.success
+    found.data = {**_statistics(rows), **asdict(criteria), "points": points}
 
     found.tables = _tables(keys, labels, points[:_MAX_ROWS], len(plan.repeats) > 1, success)
     if len(points) > _MAX_ROWS:

@@ -21,6 +21,7 @@ def main(
     assignments: Sequence[str],
     out: str | None,
     as_json: bool,
+    save_plots: str | None,
 ) -> None:
     source, robot, paths = recordings.model_and_recordings("identify", paths, assignments)
     names = [name for text in fit for name in re.split(r"[\s,]+", text) if name]
@@ -53,4 +54,6 @@ def main(
 
             recordings.require_replayable(robot)
             findings = identify_model(robot, names, fitted, held_out, progress)
-    recordings.report(findings, [*fitted, *held_out], f"identify-{source.name}", out, as_json)
+    recordings.report(
+        findings, [*fitted, *held_out], f"identify-{source.name}", out, as_json, save_plots
+    )

@@ -19,6 +19,7 @@ def main(
     assignments: Sequence[str],
     out: str | None,
     as_json: bool,
+    save_plots: str | None,
 ) -> None:
     source, robot, paths = recordings.model_and_recordings("replay", paths, assignments)
     if len(paths) > 1:
@@ -42,4 +43,4 @@ def main(
 
             recordings.require_replayable(robot)
             findings = replay_model(robot, recording, horizons, progress)
-    recordings.report(findings, [recording], f"replay-{source.name}", out, as_json)
+    recordings.report(findings, [recording], f"replay-{source.name}", out, as_json, save_plots)

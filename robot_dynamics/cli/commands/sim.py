@@ -15,7 +15,8 @@ from robot_dynamics.cli.runs import exit_status, page_options, preparing, write_
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.signals import SECOND
 from robot_dynamics.recording.folder import output_directory, save_scenario
-from robot_dynamics.results.log import INTERRUPTED, Log
+from robot_dynamics.results.data import INTERRUPTED
+from robot_dynamics.results.log import Log
 from robot_dynamics.results.storage import reserved
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.files.snapshot import Snapshot

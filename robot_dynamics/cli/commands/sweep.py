@@ -15,10 +15,11 @@ from robot_dynamics.analysis.findings import write_file
 from robot_dynamics.analysis.sweep import cluster
 from robot_dynamics.analysis.sweep.folder import TABLE, Folder, table
 from robot_dynamics.analysis.sweep.study import Study
-from robot_dynamics.analysis.sweep.summary import ordered, summarise
+from robot_dynamics.analysis.sweep.summary import Criteria, ordered, summarise
 from robot_dynamics.cli import display
 from robot_dynamics.cli.compiling import compiling
 from robot_dynamics.cli.interrupts import INTERRUPTED_STATUS
+from robot_dynamics.cli.plot_files import save_findings_plots
 from robot_dynamics.core.errors import InputError, RunError
 from robot_dynamics.core.processes import cores
 from robot_dynamics.ros.environment import STOP_SIGNALS
@@ -32,6 +33,7 @@ def main(
     scheduler: str | None,
     out: str | None,
     as_json: bool,
+    save_plots: str | None,
     **options: Any,
 ) -> int:
     """Runs that fail are answers, so the status is 1 only if a search finds nothing that passes."""
@@ -63,7 +65,7 @@ def main(
             write_file(
                 folder.path / TABLE, table(study.plan.keys, ordered(study.plan, folder.rows))
             )
-        return _report(study, folder, as_json)
+        return _report(study, folder, as_json, save_plots)
 
 
 def _run(study: Study, folder: Folder, pool: cluster.Cluster | None, workers: int | None) -> None:
@@ -107,14 +109,16 @@ class _ProgressLine:
         self._line.show(line)
 
 
-def _report(study: Study, folder: Folder, as_json: bool) -> int:
+def _report(study: Study, folder: Folder, as_json: bool, save_plots: str | None) -> int:
     from robot_dynamics.analysis.sweep.plots import plots
 
-    findings = summarise(study.name, study.first, study.plan, folder.rows)
-    findings.page = plots(study.first, study.plan, ordered(study.plan, folder.rows))
+    criteria = Criteria.of(study.first)
+    findings = summarise(study.name, criteria, study.plan, folder.rows)
+    findings.page = plots(criteria, study.plan, ordered(study.plan, folder.rows))
     report = findings.save(folder.path)
     findings.notes.append(f"table: {folder.path / TABLE}")
     display.show_findings(findings, report, as_json)
+    save_findings_plots(findings, folder.path, save_plots, as_json)
     return int(any(found["passing"] is None for found in findings.data.get("found", ())))
 
 

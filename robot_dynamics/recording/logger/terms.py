@@ -16,6 +16,7 @@ from robot_dynamics.core.parts.part import (
 from robot_dynamics.core.signals import Mask
 from robot_dynamics.models.model import Multibody
 from robot_dynamics.models.ports import Port
+from robot_dynamics.results.data import sensor_prefix
 from robot_dynamics.results.log import Log
 from robot_dynamics.results.resampling import joined
 from robot_dynamics.results.samples import finite_row, named_row
@@ -58,6 +59,7 @@ class MeasurementTerm(LogTerm):
         for name, sensor in self._sensors.items():
             times, rows = self.buffers[name].read()
             log.measurements[sensor.name] = {**sensor.logged.split(rows), "time": times}
+            log.describe(sensor.logged, sensor_prefix(sensor.name))
 
 
 class ParameterTerm(LogTerm):

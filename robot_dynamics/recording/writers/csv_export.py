@@ -16,7 +16,8 @@ from robot_dynamics.core.signals import SECOND
 from robot_dynamics.recording.folder import BAG, CSV
 from robot_dynamics.recording.readers.bag_files import opened
 from robot_dynamics.recording.readers.tables import file_name
-from robot_dynamics.results.log import GROUPS, Log
+from robot_dynamics.results.data import GROUPS
+from robot_dynamics.results.log import Log
 
 
 def export_csv(log: Log, directory: Path) -> None:

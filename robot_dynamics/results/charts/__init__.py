@@ -1,1 +1,1 @@
-"""The plots of a log, described as data. `view/plots/` draws them."""
+"""The plots of a log, described as data. `results/plots/` draws them."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from robot_dynamics.core.signals import Array
-from robot_dynamics.results.log import Log
+from robot_dynamics.results.data import LogData
 
 MOTION, INPUTS, ESTIMATE, MECHANICS = "Motion", "Inputs and their limits", "Estimate", "Mechanics"
 MAX_BLOCKS = 8  # of a state or an input that get charts
@@ -36,6 +37,12 @@ class Chart:
         if self.reference is not None and not np.isfinite(self.reference).any():
             self.reference = None
 
+    @property
+    def name(self) -> str:
+        """The words of its plot's name, such as "Position error"."""
+        title = self.title.replace(": truth − reference", " error")
+        return re.sub(r" \(.*\)$", "", title.replace(": estimate − truth", " estimate error"))
+
     def unit_of(self, column: int | None) -> str:
         """Return the unit of one column, or of all."""
         units = self.unit.split(", ")
@@ -51,6 +58,6 @@ def title_of(block: str) -> str:
     return (block[:1].upper() + block[1:]).replace("_", " ")
 
 
-def is_rotation(log: Log, block: str) -> bool:
+def is_rotation(log: LogData, block: str) -> bool:
     """Tell whether a block is a quaternion."""
     return log.axes[block] == list("xyzw") and not log.units[block]

@@ -9,13 +9,13 @@ import numpy as np
 from robot_dynamics.core.signals import UNKNOWN_VARIANCE, Array
 from robot_dynamics.results.body_errors import estimate_errors
 from robot_dynamics.results.charts.chart import MAX_BLOCKS, Chart, is_rotation, title_of
-from robot_dynamics.results.log import Log
+from robot_dynamics.results.data import LogData
 
 _ROTATION = "°", np.degrees(1.0), ("about x", "about y", "about z")  # unit, scale and labels
 _ROUNDING = 1e-5  # An error under this is rounding, or the interpolation's.
 
 
-def errors(log: Log) -> Iterator[Chart]:
+def errors(log: LogData) -> Iterator[Chart]:
     """Yield each axis's error in its 3σ band, and the estimated parameters."""
     estimate, known = log.estimate, log.estimate["known"][:, None]
     if "pose_covariance" in estimate:
@@ -46,7 +46,7 @@ def errors(log: Log) -> Iterator[Chart]:
         )  # fmt: skip
 
 
-def uncertainty(log: Log) -> Iterator[Chart]:
+def uncertainty(log: LogData) -> Iterator[Chart]:
     """For a run without ground truth, yield the standard deviation of the state's first block."""
     first = next(iter(log.estimate))
     given = {"pose_covariance", "covariance", "joint_covariance"} & set(log.estimate)
@@ -56,7 +56,7 @@ def uncertainty(log: Log) -> Iterator[Chart]:
         yield Chart(title, log.units[first], stds, labels, settles=True)
 
 
-def _state_stds(log: Log) -> Array:
+def _state_stds(log: LogData) -> Array:
     """Return the standard deviation of each coordinate of the state, or of a free body's pose."""
     estimate = log.estimate
     if "joint_covariance" in estimate:

@@ -8,10 +8,10 @@ import numpy as np
 
 from robot_dynamics.core.signals import Array
 from robot_dynamics.results.charts.chart import MAX_BLOCKS, UNNAMED, Chart, title_of
-from robot_dynamics.results.log import Log
+from robot_dynamics.results.data import LogData
 
 
-def inputs(log: Log) -> Iterator[Chart]:
+def inputs(log: LogData) -> Iterator[Chart]:
     """Yield the motors' efforts, and all other commands. An effort's command is only one term."""
     yield from efforts(log)
     for name, values in list(log.command.items())[:MAX_BLOCKS]:
@@ -19,13 +19,13 @@ def inputs(log: Log) -> Iterator[Chart]:
             yield from limited(log, f"{title_of(name)} command", name, values)
 
 
-def efforts(log: Log) -> Iterator[Chart]:
+def efforts(log: LogData) -> Iterator[Chart]:
     """Yield what a multibody's motors gave, if anything."""
     if "joint_effort" in log.truth and log.truth["joint_effort"].any():
         yield from limited(log, "Motor effort", "joint_effort", log.truth["joint_effort"])
 
 
-def limited(log: Log, title: str, block: str, values: Array) -> Iterator[Chart]:
+def limited(log: LogData, title: str, block: str, values: Array) -> Iterator[Chart]:
     """Yield a block with its bounds. If they differ by column, a second chart shows shares."""
     unit, labels, bounds = log.units[block], log.axes[block], log.bounds.get(block)
     if bounds is None or not np.isfinite(bounds).any():
@@ -41,13 +41,13 @@ def limited(log: Log, title: str, block: str, values: Array) -> Iterator[Chart]:
         yield Chart(f"{title} as a share of the limit", "%", shares, names, bounds=edges)
 
 
-def joints(log: Log) -> Iterator[Chart]:
+def joints(log: LogData) -> Iterator[Chart]:
     """Yield the joints' positions, unless they have a reference and so a chart of their own."""
     if (name := "joint_position") in log.truth and name not in log.reference:
         yield Chart("Joint position", log.units[name], log.truth[name], log.axes[name])
 
 
-def multibody(log: Log) -> Iterator[Chart]:
+def multibody(log: LogData) -> Iterator[Chart]:
     """Yield a multibody's joints, energy and contacts."""
     truth = log.truth
     if "energy" not in truth or "energy" in log.reference:  # A user's model may have such a state.

@@ -10,12 +10,12 @@ from robot_dynamics.core.geometry.rotations import headings
 from robot_dynamics.core.signals import Array
 from robot_dynamics.results.body_errors import heading_errors, tilts
 from robot_dynamics.results.charts.chart import MAX_BLOCKS, UNNAMED, Chart, is_rotation, title_of
-from robot_dynamics.results.log import Log
+from robot_dynamics.results.data import LogData
 
 _ANGLES = ("roll", "pitch", "yaw")
 
 
-def tracking(log: Log) -> Iterator[Chart]:
+def tracking(log: LogData) -> Iterator[Chart]:
     """Yield one robot's tracking errors, and its states beside their references."""
     if "pose_covariance" not in log.estimate:
         return _states(log)
@@ -28,7 +28,7 @@ def tracking(log: Log) -> Iterator[Chart]:
     return free_body(log, rates)
 
 
-def free_body(log: Log, rates: Iterable[Chart]) -> Iterator[Chart]:
+def free_body(log: LogData, rates: Iterable[Chart]) -> Iterator[Chart]:
     """Yield a free body's position and attitude, with these charts of its rates between them."""
     position, wanted = log.truth["position"], log.reference["position"]
     yield Chart("Position: truth − reference", "cm", 100 * (position - wanted), settles=True)
@@ -37,7 +37,7 @@ def free_body(log: Log, rates: Iterable[Chart]) -> Iterator[Chart]:
     yield Chart("Roll and pitch", "°", _angles(log.truth["orientation"])[:, :2], _ANGLES[:2])
 
 
-def unsteered_body(log: Log) -> Iterator[Chart]:
+def unsteered_body(log: LogData) -> Iterator[Chart]:
     """Yield the motion of a free body that follows no reference."""
     yield Chart("Position", "m", log.truth["position"])
     yield Chart("Velocity in the world frame", "m/s", log.truth["velocity"])
@@ -45,14 +45,14 @@ def unsteered_body(log: Log) -> Iterator[Chart]:
     yield Chart("Tilt from the vertical", "°", tilt, UNNAMED)
 
 
-def team(log: Log) -> Iterator[Chart]:
+def team(log: LogData) -> Iterator[Chart]:
     """Yield how far each robot of a team is from its reference."""
     if log.robots and "position" in log.truth:
         gaps = np.linalg.norm(log.truth["position"] - log.reference["position"], axis=2)
         yield Chart("Each robot's distance from its place", "m", gaps, log.robots, logarithmic=True)
 
 
-def estimated_states(log: Log) -> Iterator[Chart]:
+def estimated_states(log: LogData) -> Iterator[Chart]:
     """For a run without ground truth, yield each block of the estimate beside its reference."""
     names = "estimate", "reference"
     for name in [name for name in log.estimate if name in log.axes][:MAX_BLOCKS]:
@@ -64,7 +64,7 @@ def estimated_states(log: Log) -> Iterator[Chart]:
             yield Chart(title_of(name), log.units[name], values, log.axes[name], wanted, names)
 
 
-def _states(log: Log) -> Iterator[Chart]:
+def _states(log: LogData) -> Iterator[Chart]:
     for i, (name, wanted) in enumerate(list(log.reference.items())[:MAX_BLOCKS]):
         truth, title = log.truth[name], title_of(name)
         if is_rotation(log, name):

@@ -13,7 +13,7 @@ from robot_dynamics.plant.failures.lost_reference import LostReference
 from robot_dynamics.plant.failures.tracking_errors import ANGLE, Coordinates
 from robot_dynamics.results.charts import motion
 from robot_dynamics.results.charts.chart import MOTION, Sections
-from robot_dynamics.results.log import Log
+from robot_dynamics.results.data import LogData
 from robot_dynamics.robots.articulated.falls import contact_detectors
 from robot_dynamics.robots.family import Defaults, Family, JointActions
 
@@ -53,7 +53,7 @@ class Articulated(Family):
         return LostReference(context, found)
 
     @staticmethod
-    def charts(log: Log) -> Sections:
+    def charts(log: LogData) -> Sections:
         return {MOTION: motion.unsteered_body(log)} if "pose_covariance" in log.estimate else {}
 
     def joint_actions(self) -> JointActions:

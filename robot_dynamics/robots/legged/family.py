@@ -19,7 +19,7 @@ from robot_dynamics.plant.failures.tracking_errors import (
     VelocityError,
 )
 from robot_dynamics.results.charts.chart import Sections
-from robot_dynamics.results.log import Log
+from robot_dynamics.results.data import LogData
 from robot_dynamics.robots.articulated.falls import contact_detectors
 from robot_dynamics.robots.family import Defaults, Family, JointActions
 from robot_dynamics.robots.legged.models.quadruped import Quadruped, as_rigid_body
@@ -39,7 +39,7 @@ class _Walker(Family):
     push_strength = 0.5  # Legs can trip.
 
     @staticmethod
-    def charts(log: Log) -> Sections:
+    def charts(log: LogData) -> Sections:
         return walking_charts(log)
 
     def tracking_detector(self, context: Context) -> LostReference:

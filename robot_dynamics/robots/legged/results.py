@@ -13,6 +13,7 @@ from robot_dynamics.core.geometry.vectors import vec
 from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.results.charts import mechanics, motion
 from robot_dynamics.results.charts.chart import INPUTS, MECHANICS, MOTION, UNNAMED, Chart, Sections
+from robot_dynamics.results.data import LogData
 from robot_dynamics.results.log import Log
 from robot_dynamics.results.resampling import rms
 from robot_dynamics.results.term import LogTerm
@@ -86,7 +87,7 @@ def ground_speeds(body: dict[str, Array], spin_in_world: bool = False) -> Array:
     return np.column_stack((c * vx + s * vy, c * vy - s * vx, yaw_rate))
 
 
-def walking_charts(log: Log) -> Sections:
+def walking_charts(log: LogData) -> Sections:
     """Return its speeds along and across its heading, and its feet in place of its commands."""
     speeds, wanted = ground_speeds(log.truth), ground_speeds(log.reference, spin_in_world=True)
     velocity = Chart("Velocity", "m/s", speeds[:, :2], ("forward", "left"), wanted[:, :2])
@@ -99,7 +100,7 @@ def walking_charts(log: Log) -> Sections:
     }
 
 
-def _foot_charts(log: Log) -> Iterator[Chart]:
+def _foot_charts(log: LogData) -> Iterator[Chart]:
     """Yield the gait and the forces on the feet, whole and close up."""
     time, forces = log.time, log.truth["foot_force"].reshape(-1, len(FEET), 3)
     loads, heights = forces[:, :, 2], log.truth["foot_position"][:, 2::3]

@@ -13,7 +13,7 @@ from robot_dynamics.plant.failures.lost_reference import LostReference
 from robot_dynamics.plant.failures.tracking_errors import position_coordinates
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.results.charts.chart import INPUTS, Sections
-from robot_dynamics.results.log import Log
+from robot_dynamics.results.data import LogData
 from robot_dynamics.robots.articulated.falls import contact_detectors
 from robot_dynamics.robots.family import Defaults, Family
 from robot_dynamics.robots.multirotor.airframe import has_rotors
@@ -41,7 +41,7 @@ class Multirotor(Family):
         return "urdf" if self.model.multibody else "quadrotor"
 
     @staticmethod
-    def charts(log: Log) -> Sections:
+    def charts(log: LogData) -> Sections:
         return {INPUTS: input_charts(log)}
 
     def defaults(self) -> Defaults:

@@ -9,6 +9,7 @@ import numpy as np
 
 from robot_dynamics.results.charts import mechanics
 from robot_dynamics.results.charts.chart import Chart
+from robot_dynamics.results.data import LogData
 from robot_dynamics.results.log import Log
 from robot_dynamics.results.term import LogTerm
 from robot_dynamics.robots.multirotor.quadrotor import Quadrotor
@@ -24,7 +25,7 @@ class RotorTerm(LogTerm):
             log.bounds["thrust"] = np.array([[0.0], [true.max_thrust]])
 
 
-def input_charts(log: Log) -> Iterator[Chart]:
+def input_charts(log: LogData) -> Iterator[Chart]:
     """Yield the rotors' speeds, and then the usual inputs."""
     if (name := "rotor_speed") in log.truth:
         for chart in mechanics.limited(log, "Rotor speed", name, log.truth[name]):

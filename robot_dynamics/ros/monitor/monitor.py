@@ -19,8 +19,10 @@ from robot_dynamics.core.settings import plain
 from robot_dynamics.core.signals import SECOND
 from robot_dynamics.recording.folder import DEATH_NOTE, REPORT, output_directory, save_scenario
 from robot_dynamics.recording.recorder import Recorder
-from robot_dynamics.results.log import INTERRUPTED, Log
+from robot_dynamics.results.data import INTERRUPTED
+from robot_dynamics.results.log import Log
 from robot_dynamics.results.storage import RESULT, reserved
+from robot_dynamics.results.summary import metric_rows
 from robot_dynamics.ros import triggered
 from robot_dynamics.ros.environment import message_type
 from robot_dynamics.ros.monitor.loop import MonitorLoop
@@ -29,7 +31,7 @@ from robot_dynamics.ros.node.parameters import settings_of
 from robot_dynamics.ros.node.part_node import Interrupted, PartNode
 from robot_dynamics.scenario.checks import check_stack
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.view.report.report import metric_rows, write_report
+from robot_dynamics.view.report.report import write_report
 from robot_dynamics.view.scene.scene import Scene
 
 _FINAL_STATUS_TIMEOUT = 2.0  # [s] to wait, once the run is over, for every node's final counts
@@ -63,7 +65,7 @@ def run(host: PartNode, recorder: Recorder, directory: Path, supervised: bool) -
     if supervised:
         host.every(0.2, lambda: _print_progress(recorder))
     else:  # Now, so that Ctrl-C ends it quickly.
-        importlib.import_module("robot_dynamics.view.plots.figures")
+        importlib.import_module("robot_dynamics.results.plots.figures")
     if isinstance(recorder, Scene):
         start_drawing(host, recorder)
 

@@ -1,1 +1,1 @@
-"""The HTML report of a run, and its plots."""
+"""The HTML report of a run."""

@@ -11,10 +11,10 @@ from typing import Any
 from robot_dynamics.core.errors import InputError, Key, dotted
 from robot_dynamics.core.files.text import read_text
 from robot_dynamics.core.files.yaml_file import read_yaml
+from robot_dynamics.results.markup import element, table
 from robot_dynamics.scenario.code_copies import ORIGIN
 from robot_dynamics.scenario.files.snapshot import AS_GIVEN, FILES
 from robot_dynamics.scenario.source import SAVED
-from robot_dynamics.view.report.markup import element, table
 
 _MOST_CHANGES, _LONGEST_VALUE = 200, 200
 _MOST_LINES, _MOST_BYTES = 20, 1_000_000  # of one file: differences that are listed, and its size

@@ -9,44 +9,14 @@ from pathlib import Path
 from robot_dynamics.core.files.whole import write_whole
 from robot_dynamics.recording.folder import REPORT
 from robot_dynamics.results.log import Log
+from robot_dynamics.results.markup import Markup, element, table
 from robot_dynamics.results.metrics import describe
-from robot_dynamics.view.report.markup import Markup, element, head, picture, table
+from robot_dynamics.results.summary import expectation_element, facts, metric_rows, warning_elements
+from robot_dynamics.view.report.document import head, picture, plot_names
 from robot_dynamics.view.report.timing import timing
 
 _LETTERS = "AB"
-_MAX_WARNINGS = 4  # More are folded away, so that the expectations stay in sight.
 _MAX_EVENTS = 8
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e7 else f"{value:.3g}"
-
-
-def metric_rows(log: Log) -> list[tuple[str, str, str, bool]]:
-    """Return each metric's name, value, expectation and verdict, the expected ones first."""
-    verdicts = {verdict.metric: verdict for verdict in log.expectations}
-    rows = []
-    for name in verdicts | log.metrics:
-        value, verdict = log.metrics.get(name), verdicts.get(name)
-        unit = describe(name, log.units)[0]
-        text = "not measured" if value is None else f"{_number(value)} {unit}".strip()
-        if verdict and verdict.robot:
-            text += f" ({verdict.robot})"
-        rows.append(
-            (name, text, verdict.wanted if verdict else "", bool(verdict and verdict.passed))
-        )
-    return rows
-
-
-def all_warnings(log: Log) -> list[str]:
-    """Return the warnings, then the counts of faults that happened more than once."""
-    repeated = [
-        f"{part}: {what}: {count} in all"
-        for part, counts in log.counts.items()
-        for what, count in counts.items()
-        if count > 1
-    ]
-    return [*log.warnings, *repeated]
 
 
 def write_report(log: Log, directory: Path) -> Path:
@@ -58,7 +28,7 @@ def write_report(log: Log, directory: Path) -> Path:
 
 def report(logs: Sequence[Log], folders: Sequence[str] = (), changes: Iterable[str] = ()) -> bytes:
     """Return the page for one log, or for two with their folders and HTML on how they differ."""
-    from robot_dynamics.view.plots.figures import figures
+    from robot_dynamics.results.plots.figures import draw_logs
 
     two = len(logs) > 1
     parts = [head(" against ".join(f"{log.name}: {log.outcome}" for log in logs))]
@@ -75,8 +45,10 @@ def report(logs: Sequence[Log], folders: Sequence[str] = (), changes: Iterable[s
         parts += [element("h2", "Metrics"), listing] if two or not expected else [folded]
     parts += changes
     parts += _events(logs)
-    for heading, figure in figures(logs).items():
-        parts += [element("h2", heading), picture(figure, heading)]
+    catalog = draw_logs(logs)
+    for heading, page in catalog.pages.items():
+        parts += [element("h2", heading), picture(page.finish(), heading)]
+        parts.append(plot_names(catalog.panels[heading]))
     for i, log in enumerate(logs):
         parts += [element("h2", "Timing" + f" of {_LETTERS[i]}" * two), *timing(log)]
     return "\n".join([*parts, "</html>\n"]).encode(errors="replace")
@@ -85,22 +57,12 @@ def report(logs: Sequence[Log], folders: Sequence[str] = (), changes: Iterable[s
 def _verdict(log: Log, letter: str, folder: str) -> Iterator[Markup]:
     mark = element("span", f"{letter} " * bool(letter), style=letter)
     yield element("h1", mark, f"{log.name}: ", element("span", log.outcome, style=log.outcome))
-    facts = [log.description.rstrip("."), folder]
-    facts += [f"{len(log.robots)} robots"] * bool(log.robots)
-    facts += [f"{log.time[-1]:g} s" if len(log.time) else "nothing was recorded"]
-    if len(log.time) > 1:
-        facts.append(f"logged at {(len(log.time) - 1) / (log.time[-1] - log.time[0]):.3g} Hz")
-    facts += [f"scored from {log.score_after:g} s"] * bool(log.score_after)
-    yield element("p", " · ".join(filter(None, facts)), style="aside")
+    about = [log.description.rstrip("."), folder, *facts(log)]
+    yield element("p", " · ".join(filter(None, about)), style="aside")
     if log.failure:
         how = "failed" if _went_on(log) else "stopped"
         yield element("p", f"The run {how}: {log.failure}", style="failed")
-    warnings = [
-        element("p", f"Warning: {warning}", style="warning") for warning in all_warnings(log)
-    ]
-    yield from warnings[:_MAX_WARNINGS]
-    if more := warnings[_MAX_WARNINGS:]:
-        yield element("details", element("summary", f"{len(more)} more"), *more)
+    yield from warning_elements(log)
 
 
 def _went_on(log: Log) -> bool:
@@ -131,17 +93,15 @@ def _events(logs: Sequence[Log]) -> Iterator[Markup]:
 
 def _metrics(logs: Sequence[Log], names: Sequence[str]) -> Markup:
     """Return a table with each run's value and expectation, and how the second run's differs."""
-    found = [{name: row for name, *row in metric_rows(log)} for log in logs]
+    found = [{row[0]: row[1:] for row in metric_rows(log)} for log in logs]
     judged = any(v.metric in names for log in logs for v in log.expectations)
     rows = []
     for name in names:
         row = [name]
         for own in found:
             value, wanted, passed = own.get(name, ("not measured", "", False))
-            row.append(element("span", str(value), style="figure"))
-            style, mark = ("passed", "✓") if passed else ("failed", "✗")
-            verdict = element("span", f"{mark} {wanted}", style=f"figure {style}")
-            row += [verdict if wanted else ""] * judged
+            row.append(element("span", value, style="figure"))
+            row += [expectation_element(wanted, passed)] * judged
         row += [_change(name, *logs)] if len(logs) > 1 else []
         rows.append([*row, element("span", describe(name, {})[1], style="aside")])
     runs = [element("span", x, style=x) for x in _LETTERS] if len(logs) > 1 else ["value"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from robot_dynamics.results.log import Log
-from robot_dynamics.view.report.markup import Markup, element, table
+from robot_dynamics.results.markup import Markup, element, table
 
 _MEASURED = {"latency": "latency, from a sample to its command", "mpc_update": "MPC update"}
 _NO_CLOCK = (

@@ -10,10 +10,10 @@ import numpy as np
 from matplotlib.patches import Circle
 
 from robot_dynamics.core.signals import Array
-from robot_dynamics.robots.family import family_of_log
-from robot_dynamics.view.plots.charts import Run
-from robot_dynamics.view.plots.panels import COLORS, Panels, legend
-from robot_dynamics.view.plots.thinning import drawable, thinned_path
+from robot_dynamics.results.charts.family import family_of_log
+from robot_dynamics.results.plots.charts import Run
+from robot_dynamics.results.plots.panels import COLORS, Panels, legend
+from robot_dynamics.results.plots.thinning import distinct_dots, drawable, thinned_path
 
 _POINT_TOLERANCE = 1e-6  # [m] that a reference may move and still be drawn as a point
 _LEAST_VIEW = 0.25  # [m] to each side, so that a hover's jitter is not magnified
@@ -41,7 +41,7 @@ def draw_paths(page: Panels, runs: Sequence[Run]) -> None:
         if not log.robots:
             _estimate_and_reference(axes, run, position)
         for at, what in run.events:
-            place = drawable(paths[0, np.searchsorted(log.time, at)])
+            place = drawable(paths[run.robot, np.searchsorted(log.time, at)])
             # The star is where the robot then was, and not at the goal.
             name = re.sub(r"goal \(.*", "new goal", what)
             label = run.label(name if len(log.events) <= _NAMED_EVENTS else "event")
@@ -69,9 +69,8 @@ def _estimate_and_reference(axes: Any, run: Run, position: Array) -> None:
     estimate = log.estimate["position"][known, :2]
     size = max(np.ptp(position, axis=0).max(), 2 * _LEAST_VIEW)
     if not run.name and np.abs(estimate - position[known]).max(initial=0) > 0.02 * size:
-        axes.plot(
-            *thinned_path(estimate).T, ".", label="estimate", color=COLORS[3], ms=1.5, zorder=1.9
-        )
+        dots = estimate[distinct_dots(estimate)]
+        axes.plot(*dots.T, ".", label="estimate", color=COLORS[3], ms=1.5, zorder=1.9)
     has_reference = "position" in log.reference and family_of_log(log).steers_body
     if has_reference and len(path := thinned_path(log.reference["position"][:, :2])):
         still = (np.nanmax(path, axis=0) - np.nanmin(path, axis=0)).max() < _POINT_TOLERANCE

@@ -10,6 +10,7 @@ from robot_dynamics.core.signals import Array
 BINS = 700  # A few more than a panel has pixels across.
 _LARGEST = 1e100  # Matplotlib's ticks overflow on the last values of a run that diverged.
 _CELLS, _SHORT_PATH = 800, 20_000
+_DOT_CELLS, _FEW_DOTS = 150, 2000  # A cell is about as large as a dot.
 
 
 def drawable(values: Array) -> Array:
@@ -47,6 +48,29 @@ def means(values: Array, bins: int = BINS) -> Array:
     starts, given = bin_starts(len(values), bins), np.isfinite(values)
     counts = np.add.reduceat(given.astype(np.float64), starts)
     return np.add.reduceat(np.where(given, values, 0.0), starts) / np.where(counts, counts, np.nan)
+
+
+def true_spans(time: Array, values: Array) -> tuple[Array, Array]:
+    """Return where a signal of zeros and ones is true, as rows of start and length [s].
+
+    Also return each span's share of true values, which is below 1 only if changes are too many.
+    """
+    if np.count_nonzero(np.diff(values)) > BINS:
+        time, values = np.append(time[bin_starts(len(values))], time[-1]), means(values)
+    starts = np.flatnonzero(np.diff(values, prepend=-1.0))
+    spans = np.column_stack((time[starts], np.diff(time[starts], append=time[-1])))
+    return spans[values[starts] > 0], values[starts][values[starts] > 0]
+
+
+def distinct_dots(points: Array) -> NDArray[np.intp]:
+    """Return the rows of a scatter plot, shape (n, 2), but for dots that another one covers."""
+    rows = np.flatnonzero(np.isfinite(drawable(points)).all(axis=1))
+    if len(rows) <= _FEW_DOTS:
+        return rows
+    offsets = points[rows] - points[rows].min(axis=0)
+    sizes = offsets.max(axis=0)
+    cells = (offsets / np.where(sizes, sizes, 1.0) * _DOT_CELLS).astype(np.int64)
+    return rows[np.sort(np.unique(cells, axis=0, return_index=True)[1])]
 
 
 def thinned_path(points: Array) -> Array:

@@ -1,15 +1,16 @@
-"""The pieces of an HTML page that needs no network. Every text that goes in is escaped."""
+"""The start of an HTML page that needs no network, and its pictures."""
 
 from __future__ import annotations
 
 import base64
 import io
-import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from html import escape
 from typing import Any
 
 import numpy as np
+
+from robot_dynamics.results.markup import element
 
 _DPI = 120
 _STYLE = """
@@ -28,23 +29,6 @@ th { font-size: .85em; color: #666 } .aside { color: #666 } .figure { white-spac
 """
 
 
-class Markup(str):
-    """HTML that is safe as it is."""
-
-
-def element(tag: str, *contents: str, style: str = "") -> Markup:
-    """Return an element of this CSS class. Contents that are not Markup stay text."""
-    inner = "".join(text if isinstance(text, Markup) else escape(text) for text in contents)
-    opening = f'{tag} class="{escape(style)}"' if style else tag
-    return Markup(f"<{opening}>{inner}</{tag}>")
-
-
-def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Markup:
-    """Return a table."""
-    top = element("tr", *(element("th", heading) for heading in headings))
-    return element("table", top, *(element("tr", *(element("td", c) for c in r)) for r in rows))
-
-
 def head(title: str) -> str:
     """Return the start of a page."""
     start = '<!doctype html><html lang="en"><meta charset="utf-8">'
@@ -52,15 +36,21 @@ def head(title: str) -> str:
     return f"{start}<title>{escape(title)}</title><style>{_STYLE}</style>"
 
 
+def plot_names(names: Sequence[str]) -> str:
+    """Return the line under a picture that tells by which names its plots are saved."""
+    return element("p", f"Names of these plots: {', '.join(names)}", style="aside")
+
+
 def picture(figure: Any, caption: str = "Plots") -> str:
     """Return the element that holds a Matplotlib figure."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from PIL import Image
 
+    from robot_dynamics.results.plots.plot import ignoring_missing_glyphs
+
     figure.set_dpi(_DPI)
     canvas: Any = FigureCanvasAgg(figure)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # It is drawn as a box.
+    with ignoring_missing_glyphs():
         canvas.draw()
     # A palette takes a third of the bytes.
     image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
 from robot_dynamics.core.signals import Array
-from robot_dynamics.view.plots.thinning import drawable, extremes
+from robot_dynamics.results.markup import printable
+from robot_dynamics.results.plots.plot import Plot
+from robot_dynamics.results.plots.thinning import drawable, extremes
 
 COLORS = (
     *("#d1495b", "#2e8b57", "#30638e", "#e09f3e", "#7b5ea7", "#2a9d9d"),
@@ -32,72 +33,109 @@ _LONGEST_TITLE, _LONGEST_LABEL = 56, 34
 
 @dataclass
 class _Panel:
+    name: str
     title: str
     strips: list[Any]
     height: float
 
 
 class Panels:
-    """A figure of panels, which `finish` lays out. Their text is never parsed as mathematics."""
+    """Panels in one figure, which `finish` lays out as a page and `single` for one of them.
+
+    Their text is never parsed as mathematics.
+    """
 
     def __init__(self) -> None:
-        self._figure = Figure()
+        self._figure = Plot(layout="none")
         self._panels: list[_Panel] = []
         self.subject = ""  # Goes before each title.
 
     @property
-    def used(self) -> bool:
-        return bool(self._panels)
+    def names(self) -> list[str]:
+        """What each panel is called: the name that it was given, or else its title."""
+        return [panel.name for panel in self._panels]
 
-    def panel(self, title: str, y_label: str, x_label: str = "time [s]", tall: float = 1.0) -> Any:
+    def panel(
+        self, title: str, y_label: str, x_label: str = "time [s]", tall: float = 1.0, name: str = ""
+    ) -> Any:
         """Return the axes of a new panel, which is `tall` times as high as usual."""
-        (axes,) = self.strips(title, [y_label], x_label)
+        (axes,) = self.strips(title, [y_label], x_label, name)
         self._panels[-1].height *= tall
         return axes
 
-    def strips(self, title: str, y_labels: Sequence[str], x_label: str = "time [s]") -> list[Any]:
+    def strips(
+        self, title: str, y_labels: Sequence[str], x_label: str = "time [s]", name: str = ""
+    ) -> list[Any]:
         """Return the axes of a new panel of plots one above the other, which show one x axis."""
-        strips = [self._figure.add_axes((0, 0, 1, 1)) for _ in y_labels]
-        below = ScaledTranslation(0, -0.24, self._figure.dpi_scale_trans)
+        strips = [self._figure.add_subplot() for _ in y_labels]
+        inches = self._figure.dpi_scale_trans
+        beside, below = ScaledTranslation(-0.55, 0, inches), ScaledTranslation(0, -0.24, inches)
         for axes, label in zip(strips, y_labels, strict=True):
             axes.set_ylabel(label, fontsize=9)
             axes.tick_params(labelsize=8, length=2, color="#999999", labelbottom=axes is strips[-1])
             axes.spines[["top", "right"]].set_visible(False)
             axes.spines[["left", "bottom"]].set_color("#999999")
-            axes.grid(color="#ececec")
+            axes.grid(color="#999999", alpha=0.19)
             axes.set_axisbelow(True)
             axes.yaxis.set_major_locator(MaxNLocator(6 if len(strips) == 1 else 3, steps=(1, 2, 5)))
             axes.ticklabel_format(axis="y", useOffset=False, scilimits=(-5, 6))
             axes.yaxis.offsetText.set(x=1.0, ha="right", fontsize=8)  # Clear of the title.
-            axes.yaxis.set_label_coords(-0.125, 0.5)
+            axes.yaxis.set_label_coords(0, 0.5, axes.transAxes + beside)
             axes.xaxis.set_label_coords(0.5, 0, axes.transAxes + below)
         strips[-1].set_xlabel(x_label, fontsize=9)
         height = max(_PLOT_HEIGHT, _STRIP * len(strips))
-        self._panels.append(_Panel(shortened(self.subject + title, _LONGEST_TITLE), strips, height))
+        shown = shortened(self.subject + title, _LONGEST_TITLE)
+        self._panels.append(_Panel(name or title, shown, strips, height))
         return strips
 
-    def finish(self) -> Figure:
-        """Return the figure."""
+    def finish(self) -> Plot:
+        """Return the figure with all panels, two to a row."""
         rows = [self._panels[i : i + 2] for i in range(0, len(self._panels), 2)]
         legends = [max(_legend_height(panel.strips[0]) for panel in row) for row in rows]
         heights = [max(panel.height for panel in row) for row in rows]
         top = total = sum(legends) + sum(heights) + len(rows) * (_TITLE + _BELOW) or 1.0
-        self._figure.set_size_inches(_WIDTH, total)
+        self._keep(self._panels, "none", _WIDTH, total)
         for row, above, height in zip(rows, legends, heights, strict=True):
             top -= _TITLE + above
             for column, panel in enumerate(row):
-                style = {"fontsize": 10.5, "weight": "bold", "color": "#222222", "y": 1.0}
-                panel.strips[0].set_title(
-                    panel.title, loc="left", pad=72 * above + 7, parse_math=False, **style
-                )
+                _finish_texts(panel, above)
                 left, step = _LEFT + column * _WIDTH / 2, (height + _STRIP_GAP) / len(panel.strips)
                 for i, axes in enumerate(panel.strips, 1):
                     box = left, top + _STRIP_GAP - i * step, _PLOT_WIDTH, step - _STRIP_GAP
                     axes.set_position(np.divide(box, (_WIDTH, total, _WIDTH, total)))
-                    for text in (axes.xaxis.label, axes.yaxis.label, *axes.texts):
-                        text.set_parse_math(False)
             top -= height + _BELOW
         return self._figure
+
+    def single(self, index: int) -> Plot:
+        """Return the figure with one panel, whose layout follows any later edit of its size."""
+        panel = self._panels[index]
+        above = _legend_height(panel.strips[0])
+        self._keep([panel], "constrained", _WIDTH / 2, _TITLE + above + panel.height + _BELOW)
+        _finish_texts(panel, above)
+        grid = self._figure.add_gridspec(len(panel.strips))
+        for i, axes in enumerate(panel.strips):
+            axes.set_subplotspec(grid[i])
+            axes.set_in_layout(True)
+        return self._figure
+
+    def _keep(self, panels: Sequence[_Panel], layout: Any, width: float, height: float) -> None:
+        """Make these panels the figure's only ones, and set its layout engine and size [inch]."""
+        for axes in self._figure.axes:
+            self._figure.delaxes(axes)
+        for axes in (axes for panel in panels for axes in panel.strips):
+            self._figure.add_axes(axes)
+        self._figure.set_layout_engine(layout)
+        self._figure.set_size_inches(width, height)
+
+
+def _finish_texts(panel: _Panel, above: float) -> None:
+    """Set the title over a legend of this height [inch], and keep a user's names as plain text."""
+    style = {"fontsize": 10.5, "weight": "bold", "y": 1.0}
+    texts = [panel.strips[0].set_title(panel.title, loc="left", pad=72 * above + 7, **style)]
+    for axes in panel.strips:
+        texts += [axes.xaxis.label, axes.yaxis.label, *axes.texts]
+    for text in texts:  # Any other label may later be set to a formula.
+        text.set(text=printable(text.get_text()), parse_math="$" not in text.get_text())
 
 
 def curves(axes: Any, time: Array, values: Array, labels: Sequence[str] = "xyz") -> None:
@@ -148,7 +186,7 @@ def legend(axes: Any) -> None:
 
 def shortened(text: str, most: int) -> str:
     """Return one line of at most this many letters. Names tend to differ at their ends."""
-    text = " ".join(text.split())
+    text = printable(" ".join(text.split()))
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
 
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import to_rgb
+from matplotlib.colors import to_rgba
 from scipy.special import chdtri
 
 from robot_dynamics.core.signals import Array
 from robot_dynamics.results.charts.chart import Chart
-from robot_dynamics.results.log import Log
-from robot_dynamics.view.plots.panels import (
+from robot_dynamics.results.data import LogData
+from robot_dynamics.results.plots.panels import (
     COLORS,
     REFERENCE,
     Panels,
@@ -23,10 +23,10 @@ from robot_dynamics.view.plots.panels import (
     legend,
     shortened,
 )
-from robot_dynamics.view.plots.thinning import drawable, envelope, extremes, means
+from robot_dynamics.results.plots.thinning import drawable, envelope, extremes, means, true_spans
 
 Lines = Sequence[tuple[Array, Array]]  # Each has its times and values.
-RUN_COLORS = {"A": "#30638e", "B": "#e8801a"}  # Of two runs that are laid over each other.
+RUN_COLORS = "#30638e", "#e8801a"  # Of two runs that are laid over each other.
 _LIMIT = {"color": "#c62828", "linestyle": ":", "linewidth": 1.2}
 _EVENT = {"color": "#7b5ea7", "linestyle": "-.", "linewidth": 0.8}
 _NOTE = {"fontsize": 7.5, "color": "#444444", "zorder": 5}
@@ -36,19 +36,17 @@ _NAMED_EVENTS, _MAX_EVENTS = 6, 100
 _MAX_START_RATIO = 2.5  # A start that is this many times the rest goes off the scale.
 _MAX_LIMIT_RATIO = 10.0  # So does a limit.
 _LOG_SCALE_RATIO = 100.0  # A fall by this factor calls for a logarithmic scale.
-_NEES_BINS, _BAR_BINS = 40, 4000
+_NEES_BINS = 40
 
 
 @dataclass
 class Run:
-    """A log to draw. Its `name` is A or B if there are two, and otherwise empty."""
+    """A log to draw. It has a `name` only if there are two. `robot` is an index into a team."""
 
-    log: Log
+    log: LogData
     name: str = ""
-
-    @property
-    def color(self) -> str:
-        return RUN_COLORS[self.name or "A"]
+    color: str = RUN_COLORS[0]
+    robot: int = 0
 
     @property
     def reference_style(self) -> dict[str, Any]:
@@ -95,7 +93,8 @@ def draw_nees(page: Panels, runs: Sequence[Run]) -> None:
     runs = [run for run in runs if run.log.truth and np.isfinite(run.log.estimate["nees"]).any()]
     if not runs:
         return
-    axes, lines, freedoms = page.panel("NEES per degree of freedom", "[no unit]"), [], set()
+    axes = page.panel("NEES per degree of freedom", "[no unit]", name="nees")
+    lines, freedoms = [], set()
     for run in runs:
         estimate, color = run.log.estimate, run.color
         given = np.isfinite(estimate["nees"])
@@ -118,7 +117,7 @@ def draw_nees(page: Panels, runs: Sequence[Run]) -> None:
 
 def _together(page: Panels, run: Run, chart: Chart) -> None:
     """Draw all columns in one plot."""
-    axes = page.panel(chart.title, f"[{chart.unit_of(None)}]")
+    axes = page.panel(chart.title, f"[{chart.unit_of(None)}]", name=chart.name)
     rows = slice(*np.searchsorted(run.log.time, chart.span))
     time, values = run.log.time[rows], chart.values[rows]
     nameless = chart.reference is not None and not any(chart.labels)
@@ -145,7 +144,7 @@ def _apart(page: Panels, pairs: Pairs) -> None:
     panels = math.ceil(len(labels) / _STRIPS)
     for k, some in enumerate(np.array_split(np.arange(len(labels)), panels)):
         title = pairs[0][1].title + (f" ({k + 1}/{panels})" if panels > 1 else "")
-        strips = page.strips(title, [f"[{units[labels[i]]}]" for i in some])
+        strips = page.strips(title, [f"[{units[labels[i]]}]" for i in some], name=pairs[0][1].name)
         for axes, label in zip(strips, (labels[i] for i in some), strict=True):
             _strip(axes, [pair for pair in pairs if label in list(pair[1].labels)], label)
             _mark_time(axes, [run for run, _ in pairs], named=axes is strips[-1])
@@ -188,17 +187,20 @@ def _strip(axes: Any, pairs: Pairs, label: str) -> None:
 def _bars(page: Panels, pairs: Pairs) -> None:
     """Where changes are too many to tell apart, a bar's shade is the share of true values."""
     first = pairs[0][1]
-    axes, width = page.panel(first.title, ""), 0.7 / len(pairs)
+    axes, width = page.panel(first.title, "", name=first.name), 0.7 / len(pairs)
     for k, (run, chart) in enumerate(pairs):
         rows = slice(*np.searchsorted(run.log.time, first.span))
         time = run.log.time[rows]
         for i, column in enumerate(chart.values[rows].T if len(time) > 1 else ()):
             color, top = run.color if run.name else COLORS[i % len(COLORS)], i - 0.35 + k * width
-            bar = 1.0 - means(column, _BAR_BINS)[None, :, None] * np.subtract(1.0, to_rgb(color))
-            axes.imshow(bar, extent=(*time[[0, -1]], top + width, top), aspect="auto", zorder=0.9)
+            spans, shares = true_spans(time, column)
+            shades = [to_rgba(color, share) for share in shares]
+            # Smoothed edges would leave seams between neighbours.
+            style = {"facecolors": shades, "antialiased": (shares == 1).all(), "linewidth": 0}
+            axes.broken_barh(spans, (top, width), zorder=0.9, **style)
         axes.plot([], color=run.color, label=run.name or None)
     _mark_time(axes, [run for run, _ in pairs], first.span)
-    axes.set_yticks(range(len(first.labels)), first.labels)
+    axes.set_yticks(range(len(first.labels)), first.labels, parse_math=False)
     axes.set_ylim(len(first.labels) - 0.3, -0.5)
     legend(axes)
 
