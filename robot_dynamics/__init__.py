@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from robot_dynamics.sensors.sensor import Sensor
     from robot_dynamics.simulation.batch.batch import Batch
     from robot_dynamics.simulation.offline import simulate
+    from robot_dynamics.simulation.stepping.simulation import Simulation
 
 __version__ = VERSION
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "Robot",
     "RobotDynamicsError",
     "Sensor",
+    "Simulation",
     "lqr",
     "make_env",
     "make_vector_env",
@@ -53,6 +55,7 @@ _HOMES = {
     "Model": "models.model",
     "Robot": "multibody.robot",
     "Sensor": "sensors.sensor",
+    "Simulation": "simulation.stepping.simulation",
     "lqr": "planning.optimal.lqr",
     "make_env": "learning.registration",
     "make_vector_env": "learning.registration",

@@ -69,6 +69,7 @@ _update_matrices = types.ExternalFunction(
     "osqp_update_data_mat", _INT(_POINTER, *[_POINTER, _POINTER, _INT] * 2)
 )
 _update_settings = types.ExternalFunction("osqp_update_settings", _INT(_POINTER, _POINTER))
+_update_rho = types.ExternalFunction("osqp_update_rho", _INT(_POINTER, types.float64))
 _warm_start = types.ExternalFunction("osqp_warm_start", _INT(*[_POINTER] * 3))
 _solve = types.ExternalFunction("osqp_solve", _INT(_POINTER))
 _took_sigint = types.ExternalFunction("osqp_is_interrupted", _INT())
@@ -80,8 +81,8 @@ def _library() -> Any:
     from osqp import ext_builtin
 
     library = ctypes.PyDLL(ext_builtin.__file__)
-    called = _update_vectors, _update_matrices, _update_settings, _warm_start, _solve, _took_sigint
-    for name in (function.symbol for function in called):
+    updates = _update_vectors, _update_matrices, _update_settings, _update_rho
+    for name in (function.symbol for function in (*updates, _warm_start, _solve, _took_sigint)):
         binding.add_symbol(name, ctypes.cast(library[name], ctypes.c_void_p).value)
     return library
 
@@ -131,7 +132,11 @@ class Problem(Record):
 
 
 class Solver(Record):
-    """Set up once; P and the pattern never change. `z` and `y` are the next solve's start."""
+    """Set up once; P and the pattern never change. `z` and `y` are the next solve's start.
+
+    A solve depends only on this record's fields, and on nothing that OSQP keeps from the last. So
+    a copy of the fields is enough to save and restore it.
+    """
 
     problem: Problem
     z: Array
@@ -146,13 +151,16 @@ class Solver(Record):
     _lower: Array
     _upper: Array
     _duals: Array
+    _zero_q: Array  # Empty unless OSQP equilibrates the problem.
+    _rho: float  # The penalty at the end of the last solve, if OSQP adapts it. Otherwise 0.
     _osqp: int  # The addresses of its OSQPSolver,
     _settings: int  # and of the settings that the next four are part of.
     _max_iter: Integers
     _check_termination: Integers
     _eps_abs: Array
     _eps_rel: Array
-    _status_val: Integers  # These four are in OSQP's memory.
+    _adapted_rho: Array  # These five are in OSQP's memory.
+    _status_val: Integers
     _iter: Integers
     _x: Array
     _y: Array
@@ -171,6 +179,8 @@ class Solver(Record):
         self._settings, self.max_iterations = chosen.ctypes.data, int(chosen["max_iter"][0])
         self._max_iter, self._check_termination = chosen["max_iter"], chosen["check_termination"]
         self._eps_abs, self._eps_rel = chosen["eps_abs"], chosen["eps_rel"]
+        self._zero_q = np.zeros(n if chosen["scaling"][0] else 0)
+        self._rho = chosen["rho"][0] if chosen["adaptive_rho"][0] else 0.0
 
         counts = np.arange(n + 1, dtype=np.int32)
         starts = np.searchsorted(problem.columns[order], counts).astype(np.int32)
@@ -183,6 +193,7 @@ class Solver(Record):
             raise RunError(f"OSQP cannot set the problem up (its error {error})")
         self._osqp, (osqp,) = handle.value, _view(handle.value, _SOLVER)
         self._info, (solution,) = _view(osqp["info"], _INFO), _view(osqp["solution"], _SOLUTION)
+        self._adapted_rho = _view(osqp["settings"], SETTINGS)["rho"]
         self._status_val, self._iter = self._info["status_val"], self._info["iter"]
         self._x, self._y = _view(solution["x"], float, n), _view(solution["y"], float, m)
 
@@ -233,9 +244,15 @@ class Solver(Record):
         # Given a NaN, or bounds that cross, OSQP would keep the last problem and not say so.
         if not (ordered and size < _LARGEST):
             return False
-        osqp = self._osqp
-        error = _update_vectors(osqp, q.ctypes.data, lower.ctypes.data, upper.ctypes.data)
-        error |= _update_matrices(osqp, 0, 0, 0, entries.ctypes.data, 0, len(entries))
+        osqp, A = self._osqp, entries.ctypes.data
+        if len(self._zero_q):  # OSQP would equilibrate the P and q that its last scaling rounded.
+            _update_vectors(osqp, self._zero_q.ctypes.data, 0, 0)
+            error = _update_matrices(osqp, problem.P.ctypes.data, 0, 0, A, 0, len(entries))
+        else:
+            error = _update_matrices(osqp, 0, 0, 0, A, 0, len(entries))
+        error |= _update_vectors(osqp, q.ctypes.data, lower.ctypes.data, upper.ctypes.data)
+        if self._rho > 0.0:
+            error |= _update_rho(osqp, self._rho)
         error |= _warm_start(osqp, self.z.ctypes.data, duals.ctypes.data)
         return not error
 
@@ -252,6 +269,8 @@ class Solver(Record):
             _update_vectors(osqp, 0, 0, 0)  # The program's handler has chosen to go on.
             _solve(osqp)
         self.iterations += self._iter[0]
+        if self._rho > 0.0:
+            self._rho = self._adapted_rho[0]
         z, y, primal, dual, scales, total = self.z, self.y, self._x, self._y, self._scales, 0.0
         for i in range(len(z)):
             z[i] = primal[i]

@@ -133,7 +133,7 @@ class Physics(Record):
         self.ring[0] = state
         self._unshifted: dict[int, Array] = {}  # By tick, the state that its step led to.
         self._scheduled: list[tuple[int, int, Callable[[], None]]] = []
-        self._order, self._due = itertools.count(), NEVER
+        self._order, self._due = 0, NEVER
         for event, model in self._events:
             self.at(round(event.at / self.dt), partial(self._apply_event, event, model))
 
@@ -240,8 +240,8 @@ class Physics(Record):
 
     def at(self, tick: int, action: Callable[[], None]) -> None:
         """Do something just before the step that starts at `tick`, or the next if that is past."""
-        heapq.heappush(self._scheduled, (tick, next(self._order), action))
-        self._due = min(self._due, tick)
+        heapq.heappush(self._scheduled, (tick, self._order, action))
+        self._order, self._due = self._order + 1, min(self._due, tick)
 
     def set_wind(self, wind: Sequence[float]) -> None:
         """Set the steady wind [m/s]."""

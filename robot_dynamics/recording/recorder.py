@@ -42,6 +42,7 @@ class Recorder(Part):
 
     def __init__(self, stack: Stack) -> None:
         self._stack, self.live = stack, LiveInputs(stack)
+        self.end = stack.duration  # [s] that the log must reach to be judged
         self.loggers = {name: RobotLogger(r, self.has_truth) for name, r in stack.robots.items()}
         first, logger = next(iter(self.loggers.items()))
         known = logger.metric_names()
@@ -151,7 +152,7 @@ class Recorder(Part):
     def _missing(self, healths: Mapping[str, Health]) -> str:
         """Without a duration, the log must reach to shortly before the plant's last report."""
         reached = max(health.until for health in healths.values()) / SECOND
-        end = self._stack.duration or max(reached - _TRANSIT_TIME, 0.0)
+        end = max(reached - _TRANSIT_TIME, 0.0) if self.end is None else self.end
         for name, logger in self.loggers.items():
             if lack := logger.missing(end):
                 return f"{name}: {lack}" if name else lack

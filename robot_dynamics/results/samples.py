@@ -6,7 +6,7 @@ import contextlib
 import tempfile
 import weakref
 from collections.abc import Callable
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +19,23 @@ _BLOCK_NUMBERS = 1 << 13  # in the block of rows that is filled between two writ
 _MAPPED_BYTES = 1 << 25  # A larger file is mapped into memory, and not read.
 # Returns the arrays that make up a signal's row, or None to leave the signal out.
 RowOf = Callable[[Any], Any]
+
+
+class Chunk:
+    """Rows in memory, which follow those of the `earlier` chunk. A chunk never changes."""
+
+    __slots__ = ("data", "earlier")
+
+    def __init__(self, earlier: Chunk | None, data: bytes) -> None:
+        self.earlier, self.data = earlier, data
+
+
+class _Spool:
+    """A temporary file that is closed with the last reference to it."""
+
+    def __init__(self) -> None:
+        self.file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
 
 
 class SampleBuffer(Record):
@@ -37,15 +54,18 @@ class SampleBuffer(Record):
     def __init__(self, period: int, width: int, row_of: RowOf) -> None:
         self._period, self.row_of, self.row = period, row_of, np.zeros(width)
         self._block = np.empty((2 + _BLOCK_NUMBERS // (1 + width), 1 + width))
-        self._close: Callable[[], object] = lambda: None
+        self._uses_disk = True
         self.clear()
 
     def clear(self) -> None:
         """Forget all samples."""
-        self._close()
-        self._held = bytearray()  # The rows that the disk did not take.
-        self._file: IO[bytes] | None = None
+        self._spool: _Spool | None = None
+        self._held: Chunk | None = None  # The last of the rows that the disk did not take.
         self.stamp, self._count, self._undecided = -1, 0, False
+
+    def keep_in_memory(self) -> None:
+        """Write no more to the disk. Runs that branch from here can then share the rows so far."""
+        self._uses_disk = False
 
     def add(self, stamp: int, signal: Any) -> None:
         """Take a signal, unless it is no newer than the last."""
@@ -85,7 +105,8 @@ class SampleBuffer(Record):
     def read(self) -> tuple[Array, Array]:
         """Return the times [s], shape (n,), and the rows, shape (n, width)."""
         data: Any = b""
-        if file := self._file:
+        if self._spool:
+            file = self._spool.file
             if file.tell() > _MAPPED_BYTES:
                 self._spill()
             if file.tell() > _MAPPED_BYTES and not self._held:
@@ -94,7 +115,11 @@ class SampleBuffer(Record):
                 file.seek(0)
                 data = file.read()
         if isinstance(data, bytes):
-            data = bytearray().join((data, self._held, self._block[: self._count].tobytes()))
+            later, chunk = [self._block[: self._count].tobytes()], self._held
+            while chunk:
+                later.append(chunk.data)
+                chunk = chunk.earlier
+            data = bytearray().join((data, *reversed(later)))
         rows = np.frombuffer(data).reshape(-1, 1 + len(self.row))
         return rows[:, 0], rows[:, 1:]
 
@@ -104,17 +129,16 @@ class SampleBuffer(Record):
 
     def _spill(self) -> None:
         """Move the rows that are kept from the block to the disk."""
-        block, count, disk_works = self._block, self._count, not self._held
-        self._held += block[:count].tobytes()
+        block, data = self._block, self._block[: self._count].tobytes()
         if self._undecided:
-            block[0] = block[count]
+            block[0] = block[self._count]
         self._count = 0
-        if disk_works:
+        if self._uses_disk and not self._held:
             with contextlib.suppress(OSError):
-                if not self._file:
-                    self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-                    self._close = weakref.finalize(self, self._file.close)
-                del self._held[: self._file.write(self._held)]
+                self._spool = self._spool or _Spool()
+                data = data[self._spool.file.write(data) :]
+        if data:
+            self._held = Chunk(self._held, data)
 
 
 def finite_row(*arrays: Any) -> tuple[Array, ...] | None:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from robot_dynamics.core.compiler.workers import on_all_cores
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.parts.part import ExternalNode, Part, breakdown
-from robot_dynamics.core.signals import Signal, nanoseconds
+from robot_dynamics.core.signals import SECOND, Signal, nanoseconds
+from robot_dynamics.plant.physics import Physics
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.results.log import Log
 from robot_dynamics.scenario.build import build
@@ -22,13 +23,19 @@ from robot_dynamics.simulation.shifts import Shifter
 
 
 class Simulation:
-    """Runs a stack in the order of `parts.schedule`. Only one that is `watched` needs no end."""
+    """Runs a stack in the order of `parts.schedule`.
 
-    def __init__(self, stack: Stack, watched: bool = False) -> None:
+    Only a run that is `watched` needs no end. If it is `commanded`, the caller sends the commands
+    of any external controller.
+    """
+
+    def __init__(self, stack: Stack, watched: bool = False, commanded: bool = False) -> None:
         with stack.source.locating():
             for part in stack.estimator_and_controllers:
-                if isinstance(part, ExternalNode):
-                    problem = "an external node needs ROS. Use 'robot-dynamics run'."
+                is_controller = stack.keys[part.name][0] == "controller"
+                if isinstance(part, ExternalNode) and not (commanded and is_controller):
+                    other = ", or command the robot through rd.Simulation" * is_controller
+                    problem = f"an external node needs ROS. Use 'robot-dynamics run'{other}."
                     raise InputError(problem, *stack.keys[part.name], "type")
             if stack.external:
                 raise InputError("this needs ROS. Use 'robot-dynamics run'.", "plant", "type")
@@ -36,6 +43,7 @@ class Simulation:
                 problem = "an offline run needs an end. Give a time in seconds, or use --view."
                 raise InputError(problem, "duration")
         self.stack = stack
+        self.parts = [part for part in stack.parts if not isinstance(part, ExternalNode)]
         self._recorder = Recorder(stack)
         self._listeners: list[Part] = [self._recorder, Shifter(stack)]
         check_stack(stack)
@@ -60,12 +68,12 @@ class Simulation:
     def reset(self) -> None:
         """Go back to time zero."""
         stack, self.failure = self.stack, ""
-        for part in (*self._listeners, *stack.parts):
+        for part in (*self._listeners, *self.parts):
             try:
                 part.reset()
             except Exception as error:
                 self.failure = self.failure or breakdown(part, error, 0)
-        self._scheduler = Scheduler(stack.plant, stack.estimator_and_controllers, stack.end)
+        self._scheduler = Scheduler(stack.plant, self.parts[1:], stack.end)
         for listener in self._listeners:
             self._scheduler.attach(listener)
 
@@ -83,17 +91,38 @@ class Simulation:
         until = self.stack.end if seconds is None else self.now + nanoseconds(seconds)
         assert until is not None
         if not self.failure:
-            self._guarded(lambda: self._scheduler.run(until))
+            self.run_to(until)
             self._guarded(self.stack.plant.catch_up)
+
+    def run_to(self, until: int) -> None:
+        """Run all updates up to a time [ns]. The plant's checks may lag behind."""
+        self._guarded(lambda: self._scheduler.run(until))
+
+    def step_physics(self) -> None:
+        """Step the physics from the last update up to `now`. That changes no later result."""
+        all_physics = [robot.plant.physics for robot in self.stack.robots.values()]
+        if not self.failure and any(p.tick < self.now // p.period for p in all_physics):
+            self._scheduler.acting = 0
+            self._guarded(lambda: self._step(all_physics))
 
     def send(self, channel: str, signal: Signal) -> None:
         """Deliver a live input, such as a goal, now."""
         self._guarded(lambda: self._scheduler.deliver(channel, signal))
 
-    def log(self) -> Log:
-        """Return the run so far."""
-        healths = {part.name: part.health for part in self.stack.parts if hasattr(part, "health")}
+    def log(self, so_far: bool = False) -> Log:
+        """Return the log. A run that is short of its end fails, unless it is judged `so_far`."""
+        healths = {part.name: part.health for part in self.parts if hasattr(part, "health")}
+        self._recorder.end = self.now / SECOND if so_far else self.stack.duration
         return self._recorder.log(healths, self.failure)
+
+    def _step(self, all_physics: Sequence[Physics]) -> None:
+        plant = self.stack.plant
+        if plant.updater and not self._scheduler.finished:
+            plant.updater.update(self.now)  # No output is due, or this would be one of its ticks.
+            return
+        plant.flush()  # The steps after a run's last update are not judged.
+        for physics in all_physics:
+            physics.run_to(self.now // physics.period)
 
     def _guarded(self, work: Callable[[], object]) -> None:
         try:

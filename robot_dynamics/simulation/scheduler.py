@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -13,9 +12,7 @@ from robot_dynamics.core.parts.buffers import Inbox, SignalBuffer, Updater
 from robot_dynamics.core.parts.part import Clock, Part
 from robot_dynamics.core.parts.schedule import Trigger
 from robot_dynamics.core.records.record import Record, method
-from robot_dynamics.core.signals import Signal
-
-_TICKS_AHEAD = 512
+from robot_dynamics.core.signals import SECOND, Signal
 
 
 class _Route(Record):
@@ -63,7 +60,8 @@ class Scheduler(Record):
         self._nodes = tuple(self._node(index) for index in range(len(self.parts)))
         for index in range(len(self.parts)):
             self._subscribe(index)
-        self._later = clock.ticks(end)
+        self._clock, self._end = clock, end
+        self._listed = 0  # [ns] before which `_ticks` end
         self._look_ahead()
 
     @property
@@ -115,8 +113,11 @@ class Scheduler(Record):
             link.routes = (*others, route)
 
     def _look_ahead(self) -> None:
-        self._ticks = np.fromiter(itertools.islice(self._later, _TICKS_AHEAD), np.int64)
-        self._done = 0
+        ticks: list[int] = []
+        while not ticks and (self._end is None or self._listed <= self._end):
+            ticks = self._clock.ticks_in_second(self._listed, self._end)
+            self._listed += SECOND
+        self._ticks, self._done = np.array(ticks, np.int64), 0
 
     @method
     def _run(self, until: int) -> None:

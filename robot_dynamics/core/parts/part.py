@@ -156,12 +156,16 @@ class Clock(Part):
     def ticks(self, end: int | None) -> Iterator[int]:
         """Yield the times at which to update, from zero to `end`."""
         for first in itertools.count(0, SECOND) if end is None else range(0, end + 1, SECOND):
-            stop = first + SECOND if end is None else min(first + SECOND, end + 1)
-            each = [
-                np.arange(max(start, first + (start - first) % period), stop, period)
-                for start, period in self.phases
-            ]
-            yield from sorted(set(np.concatenate(each).tolist()))
+            yield from self.ticks_in_second(first, end)
+
+    def ticks_in_second(self, first: int, end: int | None) -> list[int]:
+        """Return the `ticks` of the second that begins at `first` [ns]."""
+        stop = first + SECOND if end is None else min(first + SECOND, end + 1)
+        each = [
+            np.arange(max(start, first + (start - first) % period), stop, period)
+            for start, period in self.phases
+        ]
+        return sorted(set(np.concatenate(each).tolist()))
 
     @abstractmethod
     def releases(self, now: int) -> list[tuple[str, int]]:

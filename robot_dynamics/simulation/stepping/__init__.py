@@ -1,0 +1,1 @@
+"""A closed loop that the user steps from Python."""
