@@ -236,6 +236,7 @@ def test_a_command_holds_unless_the_scenario_sets_a_timeout(tmp_path):
         sim.log().counts.get("plant", {}).get("command timeouts") for sim in (held, watched)
     ]
     assert timeouts == [None, 1]
+    assert not held.failure  # Without a reference it has no task.
 
 
 def test_a_barrier_filters_outside_commands():
