@@ -14,7 +14,7 @@ from urdf_text import chain, limbs, write
 import robot_dynamics as rd
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load
-from robot_dynamics.simulation.offline import Simulation
+from robot_dynamics.simulation.offline import OfflineDriver
 
 TIMES = 10
 OBSTACLES = [{"center": [3, 0], "radius": 0.5}, {"center": [-2, 2], "radius": 0.5}]
@@ -82,7 +82,7 @@ def cost(scenario, overrides, scale, **others):
         folder = Path(name)
         changes = overrides(scale, folder) | others
         began = time.process_time()
-        simulation = Simulation(build(load(scenario, changes)))
+        simulation = OfflineDriver(build(load(scenario, changes)))
         simulation.stack.source.save(folder)
         simulation.record(folder)
         simulation.advance()

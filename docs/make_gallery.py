@@ -8,7 +8,7 @@ from robot_dynamics.core.files.shipped import shipped_scenarios
 from robot_dynamics.core.files.yaml_file import read_yaml
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load
-from robot_dynamics.simulation.offline import Simulation
+from robot_dynamics.simulation.offline import OfflineDriver
 from robot_dynamics.view.film.film import pictures
 from robot_dynamics.view.scene.playback import Playback
 
@@ -44,7 +44,7 @@ The script `docs/make_gallery.py` generates this page.
 def draw(name):
     moment = MOMENTS.get(name, 6.0)
     with tempfile.TemporaryDirectory() as folder:
-        run = Simulation(build(load(name, {"duration": moment})))
+        run = OfflineDriver(build(load(name, {"duration": moment})))
         run.stack.source.save(Path(folder))
         run.record(Path(folder))
         run.advance()

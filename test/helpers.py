@@ -10,7 +10,7 @@ import pytest
 from robot_dynamics.core.files.shipped import shipped_scenarios
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load
-from robot_dynamics.simulation.offline import Simulation
+from robot_dynamics.simulation.offline import OfflineDriver
 
 ROOT = Path(__file__).resolve().parents[1]
 ROBOTS = ROOT / "config" / "robots"
@@ -36,7 +36,7 @@ def robot(overrides=None, scenario="quadrotor_hover"):
 
 
 def simulation(overrides=None, scenario="quadrotor_hover"):
-    return Simulation(stack(overrides, scenario))
+    return OfflineDriver(stack(overrides, scenario))
 
 
 def distance(log, after=0.0):

@@ -15,7 +15,7 @@ from pathlib import Path
 from robot_dynamics.cli import display
 from robot_dynamics.core.signals import SECOND, Signal
 from robot_dynamics.results.log import Log
-from robot_dynamics.simulation.offline import Simulation
+from robot_dynamics.simulation.offline import OfflineDriver
 from robot_dynamics.view.page.controls import Controls
 from robot_dynamics.view.page.page import Page
 from robot_dynamics.view.page.server import PageOptions, exposure_warnings, serving, url_of
@@ -62,7 +62,7 @@ def opened_page(scene: Scene, name: str, options: PageOptions, then: str) -> Ite
 
 
 @contextlib.contextmanager
-def watching(simulation: Simulation, scene: Scene, options: PageOptions) -> Iterator[LiveView]:
+def watching(simulation: OfflineDriver, scene: Scene, options: PageOptions) -> Iterator[LiveView]:
     """Serve the scene of a simulation that is about to start."""
     with opened_page(scene, simulation.stack.source.name, options, options.start) as page:
         yield LiveView(page, simulation, options.wait)
@@ -71,7 +71,7 @@ def watching(simulation: Simulation, scene: Scene, options: PageOptions) -> Iter
 class LiveView:
     """Paces a simulation to the wall clock, and lets the page control it."""
 
-    def __init__(self, page: Page, simulation: Simulation, wait: float) -> None:
+    def __init__(self, page: Page, simulation: OfflineDriver, wait: float) -> None:
         self._page, self._simulation, self._wait = page, simulation, wait
         self._controls = Controls(page, simulation.stack, self)
         self.paused = False

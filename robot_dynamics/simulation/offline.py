@@ -22,7 +22,7 @@ from robot_dynamics.simulation.scheduler import Scheduler
 from robot_dynamics.simulation.shifts import Shifter
 
 
-class Simulation:
+class OfflineDriver:
     """Runs a stack in the order of `parts.schedule`.
 
     Only a run that is `watched` needs no end. If it is `commanded`, the caller sends the commands
@@ -139,6 +139,6 @@ def simulate(scenario: str | os.PathLike[str], overrides: Mapping[str, Any] | No
     cause in `log.failure`.
     """
     with on_all_cores():
-        simulation = Simulation(build(load(scenario, overrides)))
+        simulation = OfflineDriver(build(load(scenario, overrides)))
         simulation.advance()
         return simulation.log()

@@ -5,7 +5,7 @@ import pytest
 from external_plant import stack_of
 
 from robot_dynamics.core.signals import SECOND, JointState
-from robot_dynamics.simulation.offline import Simulation
+from robot_dynamics.simulation.offline import OfflineDriver
 
 GRIP = 1.0489 * 9.81
 
@@ -47,7 +47,7 @@ def test_a_car_that_brakes_in_a_corner_on_little_grip_comes_to_rest():
 
 def test_the_filter_expects_the_car_to_brake():
     car = {"model": {"type": "kinematic_bicycle"}, "initial": {"speed": 15}}
-    run = Simulation(stack_of(car | {"controller": "none", "duration": 4}))
+    run = OfflineDriver(stack_of(car | {"controller": "none", "duration": 4}))
     run.advance(0.5)
     run.send("cmd", JointState(0, (), np.zeros(2)))
     run.advance()

@@ -9,7 +9,7 @@ from urdf_text import joint, link, write
 
 from robot_dynamics.core.parts.part import Health
 from robot_dynamics.core.signals import EMPTY, JointTrajectory, Trajectory, nanoseconds
-from robot_dynamics.simulation.offline import Simulation
+from robot_dynamics.simulation.offline import OfflineDriver
 
 TURN = math.tau
 
@@ -101,7 +101,7 @@ def test_wrapped_setpoints_that_pass_pi_do_not_unwind_the_joint(table):
 
 
 def final_position(stack):
-    run = Simulation(stack)
+    run = OfflineDriver(stack)
     run.advance()
     return run.log().truth["joint_position"][-1, 0]
 

@@ -14,7 +14,7 @@ from robot_dynamics.core.version import VERSION
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.files.job_bundle import Bundle, unpack, with_local_paths
 from robot_dynamics.scenario.source import Source
-from robot_dynamics.simulation.offline import Simulation
+from robot_dynamics.simulation.offline import OfflineDriver
 
 
 @dataclass
@@ -24,11 +24,13 @@ class Job:
     bundles: dict[str, Bundle | None]  # None for one that the worker is expected to have.
     version: str = VERSION
 
-    def simulation(self, home: Path) -> Simulation:
+    def simulation(self, home: Path) -> OfflineDriver:
         """Unpack the files under `home`, and build the run."""
         for digest, bundle in self.bundles.items():
             unpack(digest, bundle or {}, home)
-        return Simulation(build(Source("sweep", with_local_paths(self.data, home), Path(), {}, [])))
+        return OfflineDriver(
+            build(Source("sweep", with_local_paths(self.data, home), Path(), {}, []))
+        )
 
 
 def perform(job: Job, home: Path) -> Row | None:

@@ -18,7 +18,7 @@ from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.files.job_bundle import Packer
 from robot_dynamics.scenario.source import load
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.simulation.offline import Simulation
+from robot_dynamics.simulation.offline import OfflineDriver
 
 _WARM_UP = 0.1  # [s] of a run, in which each of its parts has been updated
 
@@ -110,7 +110,7 @@ class Study:
         for values in self.plan.probes():
             try:
                 with contextlib.redirect_stdout(sys.stderr):
-                    stack = Simulation(build(load(scenario, self._fixed | values))).stack
+                    stack = OfflineDriver(build(load(scenario, self._fixed | values))).stack
             except InputError as error:
                 given = ", ".join(f"{key}={as_text(value)}" for key, value in values.items())
                 error.place = f"{error.place.removesuffix(' with overrides')} with {given}".strip()

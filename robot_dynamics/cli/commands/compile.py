@@ -11,7 +11,7 @@ from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.files.shipped import shipped_scenarios
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load
-from robot_dynamics.simulation.offline import Simulation
+from robot_dynamics.simulation.offline import OfflineDriver
 
 
 def main(scenarios: Sequence[str]) -> None:
@@ -19,6 +19,6 @@ def main(scenarios: Sequence[str]) -> None:
         with preparing():
             stack = build(load(scenario))
             with contextlib.suppress(InputError):  # It needs ROS.
-                Simulation(stack, watched=True)  # Its scheduler and its recorder compile too.
+                OfflineDriver(stack, watched=True)  # Its scheduler and its recorder compile too.
             compile_parts(stack)
         print(f"{scenario} is compiled")

@@ -22,7 +22,7 @@ from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.files.snapshot import Snapshot
 from robot_dynamics.scenario.source import load, parse_overrides
 from robot_dynamics.scenario.stack import Stack
-from robot_dynamics.simulation.offline import Simulation
+from robot_dynamics.simulation.offline import OfflineDriver
 
 if TYPE_CHECKING:  # The page is imported only if it is asked for.
     from robot_dynamics.cli.page import LiveView
@@ -40,7 +40,7 @@ def main(
     view = page_options(**page)
     with preparing() as made:
         stack = build(load(scenario, parse_overrides(assignments)))
-        simulation = Simulation(stack, watched=bool(view))
+        simulation = OfflineDriver(stack, watched=bool(view))
         directory = output_directory(out, stack.source.name) if out or csv else None
         snapshot = None
         if directory:
@@ -81,7 +81,7 @@ def main(
 
 
 def _simulate(
-    simulation: Simulation, live: LiveView | None, stop: threading.Event, as_json: bool
+    simulation: OfflineDriver, live: LiveView | None, stop: threading.Event, as_json: bool
 ) -> None:
     stack = simulation.stack
     # What a user's own controller prints must not end up in the JSON.

@@ -25,7 +25,7 @@ from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.schema import MAX_DURATION
 from robot_dynamics.scenario.source import load
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.simulation.offline import Simulation as OfflineDriver
+from robot_dynamics.simulation.offline import OfflineDriver
 from robot_dynamics.simulation.stepping.checkpoint import Checkpoint
 from robot_dynamics.simulation.stepping.commands import HeldCommand
 from robot_dynamics.simulation.stepping.messages import message
