@@ -11,7 +11,8 @@ _MAX_WARNINGS = 4  # More are folded away, so that the expectations stay in sigh
 _STYLE = """
 .robot-dynamics-log p { margin: .3em 0 }
 .robot-dynamics-log table { margin: .4em 0; table-layout: auto }
-.robot-dynamics-log table td, .robot-dynamics-log table th { text-align: left }
+.robot-dynamics-log table td, .robot-dynamics-log table th {
+  text-align: left; padding-right: 1em }
 .robot-dynamics-log summary { cursor: pointer; display: list-item }
 .robot-dynamics-log .aside { opacity: .75 } .robot-dynamics-log .figure { white-space: nowrap }
 .robot-dynamics-log .passed { color: #23944a } .robot-dynamics-log .failed { color: #e5484d }

@@ -21,7 +21,8 @@ from robot_dynamics.estimation.ekf import Ekf
 from robot_dynamics.estimation.kalman.verdicts import Gate
 from robot_dynamics.models.free_body import BODY_BLOCKS
 from robot_dynamics.recording.readers.series import TRUE_ODOMETRY, Progress, Recording, silent
-from robot_dynamics.results.plots.panels import REFERENCE, TRUTH, Panels, curves, legend
+from robot_dynamics.results.plots.legends import legend
+from robot_dynamics.results.plots.panels import REFERENCE, TRUTH, Panels, curves
 from robot_dynamics.results.resampling import interpolate_states, rms
 from robot_dynamics.scenario.stack import Robot
 

@@ -12,7 +12,8 @@ from robot_dynamics.analysis.dataset.windows import SAME_TIME, Samples
 from robot_dynamics.analysis.prediction.errors import Prediction, rms
 from robot_dynamics.core.geometry.space import ROTATION
 from robot_dynamics.core.signals import Array
-from robot_dynamics.results.plots.panels import COLORS, REFERENCE, Panels, legend
+from robot_dynamics.results.plots.legends import legend
+from robot_dynamics.results.plots.panels import COLORS, REFERENCE, Panels
 
 _POINTS = 12  # on a curve of errors
 _WINDOWS = 16  # that are drawn

@@ -13,7 +13,8 @@ from robot_dynamics.analysis.regression.instrumental_variables import EffortErro
 from robot_dynamics.analysis.regression.joint_log import MAX_DURATION, Window
 from robot_dynamics.analysis.regression.regressor import Regressor
 from robot_dynamics.core.signals import Array
-from robot_dynamics.results.plots.panels import COLORS, TRUTH, Panels, legend
+from robot_dynamics.results.plots.legends import legend
+from robot_dynamics.results.plots.panels import COLORS, TRUTH, Panels
 
 _MAX_SAMPLES = 200_000  # that are scored, evenly spaced
 _SHOWN_TIME, _SHOWN_SAMPLES, _SHOWN_JOINTS = 15.0, 4000, 24  # [s], and how many

@@ -15,7 +15,8 @@ from robot_dynamics.analysis.sweep.folder import read_finished
 from robot_dynamics.analysis.sweep.plan import Plan, Row
 from robot_dynamics.analysis.sweep.summary import Criteria, grouped, interval, measured, ordered
 from robot_dynamics.core.signals import Array
-from robot_dynamics.results.plots.panels import COLORS, REFERENCE, TRUTH, Panels, legend, shortened
+from robot_dynamics.results.plots.legends import legend, shortened
+from robot_dynamics.results.plots.panels import COLORS, REFERENCE, TRUTH, Panels
 from robot_dynamics.results.plots.thinning import distinct_dots
 from robot_dynamics.results.storage import RESULT, reading
 

@@ -14,15 +14,8 @@ from scipy.special import chdtri
 from robot_dynamics.core.signals import Array
 from robot_dynamics.results.charts.chart import Chart
 from robot_dynamics.results.data import LogData
-from robot_dynamics.results.plots.panels import (
-    COLORS,
-    REFERENCE,
-    Panels,
-    curves,
-    largest,
-    legend,
-    shortened,
-)
+from robot_dynamics.results.plots.legends import legend, shortened
+from robot_dynamics.results.plots.panels import COLORS, REFERENCE, Panels, curves, largest
 from robot_dynamics.results.plots.thinning import drawable, envelope, extremes, means, true_spans
 
 Lines = Sequence[tuple[Array, Array]]  # Each has its times and values.

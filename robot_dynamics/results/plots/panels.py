@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
 from robot_dynamics.core.signals import Array
 from robot_dynamics.results.markup import printable
+from robot_dynamics.results.plots.legends import (
+    LETTERS,
+    legend,
+    legend_height,
+    rewrapped,
+    shortened,
+)
 from robot_dynamics.results.plots.plot import Plot
 from robot_dynamics.results.plots.thinning import drawable, extremes
 
@@ -25,10 +32,9 @@ REFERENCE: dict[str, Any] = {"color": "#555555", "linestyle": "--", "zorder": 1.
 _OTHERS = "#c4c4c4"
 # The layout [inch].
 _WIDTH, _LEFT, _PLOT_WIDTH, _PLOT_HEIGHT = 11.0, 0.85, 4.4, 1.95
-_TITLE, _LEGEND_ROW, _BELOW, _STRIP, _STRIP_GAP = 0.36, 0.165, 0.58, 0.62, 0.09
-_LETTERS = 74  # of a legend that fit across a panel
-_SWATCH = 5  # letters that a legend's line and gap take
-_LONGEST_TITLE, _LONGEST_LABEL = 56, 34
+_TITLE, _TITLE_PAD, _BELOW, _STRIP, _STRIP_GAP = 0.36, 0.1, 0.58, 0.62, 0.09
+_SINGLE_MARGINS = 0.75  # Beside a plot that has a figure to itself.
+_LONGEST_TITLE = 56
 
 
 @dataclass
@@ -91,7 +97,7 @@ class Panels:
     def finish(self) -> Plot:
         """Return the figure with all panels, two to a row."""
         rows = [self._panels[i : i + 2] for i in range(0, len(self._panels), 2)]
-        legends = [max(_legend_height(panel.strips[0]) for panel in row) for row in rows]
+        legends = [max(legend_height(panel.strips[0]) for panel in row) for row in rows]
         heights = [max(panel.height for panel in row) for row in rows]
         top = total = sum(legends) + sum(heights) + len(rows) * (_TITLE + _BELOW) or 1.0
         self._keep(self._panels, "none", _WIDTH, total)
@@ -109,9 +115,9 @@ class Panels:
     def single(self, index: int) -> Plot:
         """Return the figure with one panel, whose layout follows any later edit of its size."""
         panel = self._panels[index]
-        above = _legend_height(panel.strips[0])
-        self._keep([panel], "constrained", _WIDTH / 2, _TITLE + above + panel.height + _BELOW)
-        _finish_texts(panel, above)
+        above = legend_height(panel.strips[0])
+        title, height = _finish_texts(panel, above), _TITLE + above + panel.height + _BELOW
+        self._keep([panel], _SingleLayout(panel.strips[0], title), _WIDTH / 2, height)
         grid = self._figure.add_gridspec(len(panel.strips))
         for i, axes in enumerate(panel.strips):
             axes.set_subplotspec(grid[i])
@@ -128,14 +134,38 @@ class Panels:
         self._figure.set_size_inches(width, height)
 
 
-def _finish_texts(panel: _Panel, above: float) -> None:
-    """Set the title over a legend of this height [inch], and keep a user's names as plain text."""
+class _SingleLayout(ConstrainedLayoutEngine):
+    """Matplotlib's constrained layout, which also keeps our legend and title right after edits."""
+
+    def __init__(self, axes: Any, title: Any) -> None:
+        super().__init__()
+        self._axes, self._title, self._legend = axes, title, axes.get_legend()
+        self._width, self._letters = _WIDTH / 2, LETTERS
+
+    def execute(self, fig: Any) -> Any:
+        axes, width = self._axes, fig.get_figwidth()
+        ours = self._legend is not None and axes.get_legend() is self._legend
+        if ours and width != self._width:
+            self._letters = round(LETTERS * (width - _SINGLE_MARGINS) / _PLOT_WIDTH)
+            self._legend, self._width = rewrapped(self._legend, self._letters), width
+        pad = _TITLE_PAD + (legend_height(axes, self._letters) if ours else 0.0)
+        for title in (self._title, axes.title):  # The second is the user's, in the centre.
+            title.set_transform(axes.transAxes + ScaledTranslation(0, pad, fig.dpi_scale_trans))
+        self._title.set_visible(not axes.get_title())
+        return super().execute(fig)
+
+
+def _finish_texts(panel: _Panel, above: float) -> Any:
+    """Keep users' names as plain text, and return the title, set over a legend's height [inch]."""
     style = {"fontsize": 10.5, "weight": "bold", "y": 1.0}
-    texts = [panel.strips[0].set_title(panel.title, loc="left", pad=72 * above + 7, **style)]
+    texts = [
+        panel.strips[0].set_title(panel.title, loc="left", pad=72 * (above + _TITLE_PAD), **style)
+    ]
     for axes in panel.strips:
         texts += [axes.xaxis.label, axes.yaxis.label, *axes.texts]
     for text in texts:  # Any other label may later be set to a formula.
         text.set(text=printable(text.get_text()), parse_math="$" not in text.get_text())
+    return texts[0]
 
 
 def curves(axes: Any, time: Array, values: Array, labels: Sequence[str] = "xyz") -> None:
@@ -163,42 +193,3 @@ def largest(values: Array, count: int) -> list[int]:
         return list(range(values.shape[1]))
     peaks = [np.fmax.reduce(np.abs(drawable(column)), initial=0.0) for column in values.T]
     return sorted(np.argsort(np.negative(peaks), kind="stable")[:count].tolist())
-
-
-def legend(axes: Any) -> None:
-    """Put the legend under the title, with each label once."""
-    marks = (*axes.lines, *axes.collections, *axes.patches)
-    # Matplotlib itself would leave out a user's name that starts with an underscore.
-    named = {m.get_label(): m for m in marks if m.get_label() and m.get_label()[:6] != "_child"}
-    if not named:
-        return
-    labels = [shortened(label, _LONGEST_LABEL) for label in named]
-    made = axes.legend(
-        named.values(), "x" * len(named), ncols=_columns(labels), loc="lower left",
-        bbox_to_anchor=(0, 1), frameon=False, fontsize=8, borderaxespad=0.1, borderpad=0.2,
-        handlelength=1.4, handletextpad=0.4, columnspacing=1.0, labelspacing=0.35,
-    )  # fmt: skip
-    for text, label in zip(made.get_texts(), labels, strict=True):
-        text.set(text=label, parse_math=False)
-    for line in made.get_lines():
-        line.set_linewidth(1.5)
-
-
-def shortened(text: str, most: int) -> str:
-    """Return one line of at most this many letters. Names tend to differ at their ends."""
-    text = printable(" ".join(text.split()))
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
-
-
-def _columns(labels: Sequence[str]) -> int:
-    if sum(len(label) + _SWATCH for label in labels) <= _LETTERS:
-        return len(labels)
-    fitting = _LETTERS // (max(map(len, labels)) + _SWATCH)
-    return math.ceil(len(labels) / math.ceil(len(labels) / fitting))
-
-
-def _legend_height(axes: Any) -> float:
-    if not axes.get_legend():
-        return 0.0
-    labels = [text.get_text() for text in axes.get_legend().get_texts()]
-    return _LEGEND_ROW * math.ceil(len(labels) / _columns(labels))

@@ -12,7 +12,8 @@ from matplotlib.patches import Circle
 from robot_dynamics.core.signals import Array
 from robot_dynamics.results.charts.family import family_of_log
 from robot_dynamics.results.plots.charts import Run
-from robot_dynamics.results.plots.panels import COLORS, Panels, legend
+from robot_dynamics.results.plots.legends import legend
+from robot_dynamics.results.plots.panels import COLORS, Panels
 from robot_dynamics.results.plots.thinning import distinct_dots, drawable, thinned_path
 
 _POINT_TOLERANCE = 1e-6  # [m] that a reference may move and still be drawn as a point

@@ -17,7 +17,7 @@ from robot_dynamics.results.data import LogData
 from robot_dynamics.results.log import Log
 from robot_dynamics.results.resampling import rms
 from robot_dynamics.results.term import LogTerm
-from robot_dynamics.robots.legged.models.feet import FEET
+from robot_dynamics.robots.legged.models.feet import AXES, FEET
 from robot_dynamics.robots.legged.models.quadruped import Quadruped
 
 _STRIDE_TIME = 0.6  # [s] over which the speed is averaged
@@ -42,6 +42,8 @@ class WalkingTerm(LogTerm):
             feet = [log.axes["contact_force"].index(leg.foot) for leg in model.legs]
             truth["foot_position"] = soles.reshape(-1, 12)
             truth["foot_force"] = truth["contact_force"][:, feet].reshape(-1, 12)
+            log.units |= {"foot_position": "m", "foot_force": "N"}
+            log.axes |= {"foot_position": list(AXES), "foot_force": list(AXES)}
         log.bounds["foot_load"] = np.outer((0, planned.parameters.max_foot_force), np.ones(4))
         log.bounds["foot_grip"] = np.outer((0, true.parameters.friction), np.ones(4))
 
