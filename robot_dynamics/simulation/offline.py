@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.results.log import Log
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.checks import check_stack
-from robot_dynamics.scenario.source import load
+from robot_dynamics.scenario.source import ScenarioLike, load
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.simulation.scheduler import Scheduler
 from robot_dynamics.simulation.shifts import Shifter
@@ -132,10 +131,13 @@ class OfflineDriver:
             self.failure = breakdown(scheduler.parts[scheduler.acting], error, self.now)
 
 
-def simulate(scenario: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> Log:
-    """Run a scenario offline, by its name or path, with overrides as in `--set`.
+def simulate(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> Log:
+    """Run a scenario offline to its end, and return its `Log`.
 
-    Bad input raises InputError. A run that breaks down returns its log so far, with the time and
+    `scenario` is the name of a shipped scenario, the path of a file, or a dict. `overrides` gives
+    values by dotted key, as `--set` does. A block's `type` may be a class of your own.
+
+    Bad input raises `InputError`. A run that breaks down returns its log so far, with the time and
     cause in `log.failure`.
     """
     with on_all_cores():

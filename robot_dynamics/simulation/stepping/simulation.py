@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from numbers import Real
@@ -20,10 +19,11 @@ from robot_dynamics.core.signals import SECOND, Signal
 from robot_dynamics.models.model import Model
 from robot_dynamics.recording import judging
 from robot_dynamics.recording.live_inputs import live_inputs
-from robot_dynamics.results.log import INTERRUPTED, Log
+from robot_dynamics.results.data import INTERRUPTED
+from robot_dynamics.results.log import Log
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.schema import MAX_DURATION
-from robot_dynamics.scenario.source import load
+from robot_dynamics.scenario.source import ScenarioLike, load
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.simulation.offline import OfflineDriver
 from robot_dynamics.simulation.stepping.checkpoint import Checkpoint
@@ -63,21 +63,17 @@ class Simulation:
     `scenario` is the name of a shipped scenario, the path of a file, or a dict. `overrides` gives
     values by dotted key, as `--set` does. Bad input raises `InputError`.
 
-    ```python
-    sim = rd.Simulation("quadrotor_hover", {"seed": 1})
-    sim.send("goal_pose", position=[1, 0, 1])
-    sim.advance(3.0)
-    print(sim.truth["position"], sim.estimate["position"])
-    ```
+        sim = rd.Simulation("quadrotor_hover", {"seed": 1})
+        sim.send("goal_pose", position=[1, 0, 1])
+        sim.advance(3.0)
+        print(sim.truth["position"], sim.estimate["position"])
 
     A new simulation is at time zero, and has taken the samples that are due then. `truth`,
     `estimate`, `reference` and `measurements` return copies, under the names that a log has. With
     several `robots`, each array of the first three has a first axis for the robots.
     """
 
-    def __init__(
-        self, scenario: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None
-    ) -> None:
+    def __init__(self, scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> None:
         with on_all_cores():
             self._stack = stack = build(load(scenario, overrides))
             self._driver = OfflineDriver(stack, watched=True, commanded=True)
