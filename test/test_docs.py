@@ -5,6 +5,8 @@ import manual
 import pytest
 from helpers import ROOT
 
+from robot_dynamics.cli.main import commands
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
@@ -35,6 +37,14 @@ def test_shown_output_must_have_the_printed_words_and_nearly_its_numbers():
     assert manual.shows(printed, "rmse 0.01 m\n...\npassed")
     for wrong in ("rmse 0.02 m", "rmse 0.011 cm", "passed\npeak 2"):
         assert not manual.shows(printed, wrong)
+
+
+def test_the_page_of_commands_has_every_command_and_option():
+    page = (ROOT / "docs" / "reference" / "commands.md").read_text(encoding="utf-8")
+    shown = [command for command in commands.commands.values() if not command.hidden]
+    flags = {flag for c in shown for p in c.params for flag in p.opts if flag.startswith("--")}
+    assert set(re.findall(r"`robot-dynamics (\w+)", page)) == {command.name for command in shown}
+    assert set(re.findall(r"^\| `(--[\w-]+)", page, re.MULTILINE)) == flags
 
 
 def anchors(page):
