@@ -57,12 +57,11 @@ class Camera:
 
     def _draw(self, corners: Array, colors: Array) -> None:
         seen = (corners - self._eye) @ self._R_CW.T
-        kept = (seen[..., 2] > 0.02 * self._distance).all(axis=1)
-        seen = seen[kept]
+        seen, colors = _clipped(seen, colors, 0.02 * self._distance)
         seen[..., 2] = 1.0 / seen[..., 2]
         middle = 0.5 * _SUPERSAMPLING * np.array(self.size)
         seen[..., :2] = middle + self._focal * seen[..., :2] * seen[..., 2:]
-        fill(seen, np.ascontiguousarray(colors[kept]), self._image, self._inverse_depth)
+        fill(seen, np.ascontiguousarray(colors), self._image, self._inverse_depth)
 
     def _solid(self, shape: Shape) -> Painted:
         R_WS, found = pose_of(shape.position, shape.orientation)[:3, :3], []
@@ -96,6 +95,22 @@ class Camera:
         parts += [(a - half, a + half, b + half), (a - half, b + half, b - half)]
         corners = np.concatenate([np.stack(part, axis=1) for part in parts])
         return corners, np.full((len(corners), 4), shape.color, dtype=np.float64)
+
+
+def _clipped(corners: Array, colors: Array, near: float) -> Painted:
+    """Return the parts of triangles that are deeper than `near`, such as those of a wide floor."""
+    ahead = corners[..., 2] > near
+    counts = ahead.sum(axis=1)
+    found = [(corners[counts == 3], colors[counts == 3])]
+    for count in (1, 2) if counts.min(initial=3) < 3 else ():
+        cut = counts == count
+        alone = (ahead[cut] == (count == 1)).argmax(axis=1)  # The corner on its own side, as a.
+        order = (alone[:, None] + np.arange(3)) % 3
+        a, b, c = np.take_along_axis(corners[cut], order[..., None], axis=1).swapaxes(0, 1)
+        ab, ac = (a + (near - a[:, 2:]) / (p[:, 2:] - a[:, 2:]) * (p - a) for p in (b, c))
+        parts = [(a, ab, ac)] if count == 1 else [(ab, b, c), (ab, c, ac)]
+        found += [(np.stack(part, axis=1), colors[cut]) for part in parts]
+    return np.concatenate([c for c, _ in found]), np.concatenate([c for _, c in found])
 
 
 def _grid(center: Array, radius: float, floor: float) -> Shape:
