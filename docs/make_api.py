@@ -18,6 +18,7 @@ This page lists every public name of the package, which the manual imports with
 """
 # The public members of each class. An attribute is described by a string below its annotation.
 MEMBERS = {
+    "Batch": "model dt x objects contacts time diverged parameters step set reset",
     "Log": "load name time truth estimate reference command measurements units axes robots passed"
     " outcome failure metrics expectations warnings counts plot plot_names to_dataframe",
     "Model": "nx nu space parameters input_limits state safe_input f g step rollout linearize"

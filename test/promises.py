@@ -26,7 +26,7 @@ MEMBERS = {
     " effort_limits forward_kinematics jacobian inverse_dynamics forward_dynamics mass_matrix"
     " coriolis_matrix gravity_torque inverse_dynamics_derivatives forward_dynamics_derivatives"
     " kinetic_energy potential_energy center_of_mass momentum",
-    "Batch": "step set reset x time diverged parameters",
+    "Batch": "step set reset x time diverged parameters objects contacts",
     "Controller": "command reset Settings settings model p",
     "Log": "time truth estimate reference command metrics passed failure warnings counts robots"
     " measurements outcome units axes load plot plot_names to_dataframe",

@@ -13,9 +13,9 @@ from robot_dynamics.models.frames import Frame
 from robot_dynamics.sensors.sensor import Sensor
 from robot_dynamics.sensors.states import States
 from robot_dynamics.simulation.batch.batch import Batch
+from robot_dynamics.simulation.batch.copies import ALL
 
-Rows = Any  # Indexes, or the slice of all copies.
-ALL = slice(None)
+Rows = Any  # Indexes, or `ALL`.
 
 
 class _CopyStates(States):
@@ -27,7 +27,7 @@ class _CopyStates(States):
 
     def odometry(self, frame: Frame) -> Array:
         rows = np.arange(len(self._copies.x))[self._rows]
-        return self._copies.odometries(self.model.same_frame(frame), rows)
+        return self._copies.odometries(frame, rows)
 
 
 class Reading:
@@ -35,11 +35,10 @@ class Reading:
 
     def __init__(self, sensor: Sensor, batch: Batch, steps: int) -> None:
         """`steps` is the number of the batch's in one of the environment's."""
-        self.names = [f"{sensor.name}/{name}" for name in sensor.space.names]
         self._sensor, self._batch, self._steps, self._dt = sensor, batch, steps, steps * batch.dt
         self._period = round(1.0 / (sensor.settings.rate * batch.dt))
         late = round(sensor.settings.delay / self._dt)
-        self._ring, self._newest = np.zeros((late + 1, len(batch), len(self.names))), 0
+        self._ring, self._newest = np.zeros((late + 1, len(batch), sensor.space.size)), 0
         self._always_fresh = not (late or sensor.settings.dropout or self._period > steps)
         first = sensor.start(_CopyStates(batch, [0]), partial(self._noise, [0]))
         self._memory = np.repeat(first, len(batch), axis=0)

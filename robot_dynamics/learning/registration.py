@@ -8,68 +8,61 @@ from collections.abc import Mapping
 from typing import Any
 
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.learning.tasks import Hover, SwingUp, Walk
-
-_ENVIRONMENTS: dict[str, dict[str, Any]] = {
-    "CartPoleSwingUp-v0": {
-        "scenario": "cart_pole_swingup",
-        "task": SwingUp,
-        "usual": {
-            "duration": 8,
-            "plant.initial_std": {"joint_position": 0.1, "joint_velocity": 0.1},
-        },
-    },
-    "QuadrotorHover-v0": {
-        "scenario": "quadrotor_hover",
-        "task": Hover,
-        "usual": {
-            "duration": 8,
-            "initial.position": [0, 0, 1.5],
-            "plant.initial_std": {"position": 0.25, "orientation": 0.15, "velocity": 0.3},
-        },
-    },
-    "QuadrupedVelocity-v0": {
-        "scenario": "quadruped_trot",
-        "task": Walk,
-        "usual": {
-            "duration": 20,
-            "model.posture": "standing",
-            "plant.initial_std": {"joint_velocity": 0.3},
-        },
-    },
-}
 
 
 def make_env(
-    scenario: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None, **options: Any
+    scenario: str | os.PathLike[str] | Mapping[str, Any],
+    overrides: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> Any:
-    """Return a scenario as a gymnasium.Env. docs/guides/train_a_policy.md lists the options."""
-    return _envs().ScenarioEnv(scenario, overrides, **options)
+    """Return a scenario as a `gymnasium.Env`, in which a policy takes the controller's place.
+
+    `scenario` is a shipped name, a path or a dict. `overrides` are values by dotted key, as in
+    `--set`. The options are:
+
+    - `observations`: a list of names and functions. The default is each sensor's values, and then
+      the reference if it moves.
+    - `action`: `"effort"` for the model's input, or `"position"` for a URDF's joint targets.
+    - `action_scale`, `action_offset`: an action within ±1 stands for offset + scale × action. Each
+      is one number, a list, or a dict by name.
+    - `reward`, `terminated`: functions of `(state, action, target)` or of
+      `(state, action, target, contacts)`. They get a row for each copy, and return one value each.
+    - `rate`: the number of actions a second. The default is 50.
+    - `randomize`: by parameter, the `(lowest, highest)` between which each episode draws it.
+    - `max_episode_steps`: the length of an episode, or -1 for no end. The default is `duration`.
+    - `render_mode`, `render_size`: `"rgb_array"`, and the pictures' `(width, height)` in pixels.
+    - `method`, `threads`: as for `Batch`, but the default method is `"adaptive"`.
+
+    The environment has the attributes `observation_names`, `action_names`, `action_offset`,
+    `action_scale`, `dt` [s] and `batch`.
+    """
+    envs = _envs()
+    env = envs.ScenarioEnv(scenario, overrides, **options)
+    env.spec = envs.spec_of(scenario=scenario, overrides=overrides, **options)
+    return env
 
 
 def make_vector_env(
-    scenario: str | os.PathLike[str],
+    scenario: str | os.PathLike[str] | Mapping[str, Any],
     num_envs: int,
     overrides: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Any:
-    """Return copies of a scenario as a gymnasium.vector.VectorEnv."""
+    """Return `num_envs` copies of a scenario as a `gymnasium.vector.VectorEnv`.
+
+    All copies step in one compiled call. The arguments and attributes are those of `make_env`, and
+    the option `autoreset_mode` takes any of Gymnasium's three modes.
+    """
     return _envs().ScenarioVectorEnv(scenario, num_envs, overrides, **options)
 
 
 def register_envs() -> None:
-    """Let `gymnasium.make` and `make_vec` find our environments, as robot_dynamics/NAME."""
-    module = _envs().__name__
-    import gymnasium
+    """Register the shipped tasks, so that `gymnasium.make` and `gymnasium.make_vec` find them.
 
-    for name, arguments in _ENVIRONMENTS.items():
-        if f"robot_dynamics/{name}" not in gymnasium.registry:
-            gymnasium.register(
-                f"robot_dynamics/{name}",
-                entry_point=f"{module}:ScenarioEnv",
-                vector_entry_point=f"{module}:ScenarioVectorEnv",
-                kwargs=arguments,
-            )
+    Their ids are `robot_dynamics/CartPoleSwingUp-v0`, `robot_dynamics/QuadrotorHover-v0` and
+    `robot_dynamics/QuadrupedVelocity-v0`. Each takes `overrides` and the options of `make_env`.
+    """
+    _envs().register()
 
 
 def _envs() -> Any:

@@ -16,13 +16,13 @@ from robot_dynamics.core.jit import Array, Indices, kernel
 from robot_dynamics.core.lanes import cosine_sine, release, scratch, table
 from robot_dynamics.core.noise import draw
 from robot_dynamics.core.signals import Mask, nanoseconds
+from robot_dynamics.learning.state import Blocks
 from robot_dynamics.planning.optimal.lqr import state_weights
 from robot_dynamics.plant.failures.detector import tilt_cosine
 from robot_dynamics.plant.supervisor import sample_ticks
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.simulation.batch.batch import Batch
 
-Blocks = dict[str, Array]  # Arrays by name, with a row for each copy.
 _ACTION_COST = 0.01  # The weight of an action's square.
 
 
@@ -58,6 +58,8 @@ class Task:
     """Follow the scenario's reference. A target that moves is part of the observation."""
 
     follows_reference = True
+    names: Sequence[str]  # The coordinates of the target that can be observed.
+    moving: Indices  # Which of those are observed by default.
 
     def __init__(self, robot: Robot, batch: Batch, dt: float, steps: int) -> None:
         """An episode has up to `steps` steps of dt [s]."""
@@ -69,8 +71,10 @@ class Task:
         each = self._ticks // self._stride  # Failures are looked for this often in a step.
         self._setpoints = _setpoints(robot, dt / each, steps * each)
         self._table = np.ascontiguousarray(self._setpoints[::each, :-4])
-        self._moving = np.flatnonzero(np.ptp(np.nan_to_num(self._table), axis=0) > 1e-9)
-        self.names: Sequence[str] = [self.model.space.names[i] for i in self._moving]
+        given = np.flatnonzero(~np.isnan(self._table).all(axis=0))
+        self.names = [self.model.space.names[i] for i in given]
+        self._observable = np.nan_to_num(self._table[:, given])
+        self.moving = np.flatnonzero(np.ptp(self._observable, axis=0) > 1e-9)
         self._weights = state_weights(self.model, {})
         self._still = self.model.space.split(np.broadcast_to(self._table[0], batch.x.shape))
         self._wanted = np.tile(self._setpoints[0], (len(batch), 1))
@@ -80,11 +84,11 @@ class Task:
 
     def observed(self, rows: Any) -> Array:
         """Return the values of `names`."""
-        return self._now(rows)[:, self._moving]
+        return self._now(self._observable, rows)
 
     def target(self) -> Blocks:
         """Return what each copy should do now. What is left open is NaN."""
-        return self.model.space.split(self._now(slice(None))) if len(self._moving) else self._still
+        return self.model.space.split(self._now(self._table)) if len(self.moving) else self._still
 
     def wanted(self) -> Array:
         """Return each copy's row of the reference's setpoint."""
@@ -104,9 +108,9 @@ class Task:
         """Tell which copies are where a run would stop, such as at the end of a cart's rail."""
         return self._family.terminal(self.batch.x, self._ground)
 
-    def _now(self, rows: Any) -> Array:
+    def _now(self, table: Array, rows: Any = slice(None)) -> Array:
         steps = self.batch.copies.ticks[rows] // self._ticks
-        return self._table[np.minimum(steps, len(self._table) - 1)]
+        return table[np.minimum(steps, len(table) - 1)]
 
 
 class SwingUp(Task):
@@ -128,7 +132,7 @@ class Hover(Task):
 
     def terminated(self, state: Blocks, action: Array, target: Blocks) -> Mask:
         far = np.linalg.norm(state["position"] - target["position"], axis=1) > 2.0
-        return np.asarray(far | (state["position"][:, 2] <= 0.0))
+        return np.asarray(far | (state["position"][:, 2] <= self._ground))
 
 
 class Walk(Task):
@@ -140,6 +144,7 @@ class Walk(Task):
     def __init__(self, robot: Robot, batch: Batch, dt: float, steps: int) -> None:
         super().__init__(robot, batch, dt, steps)
         self.names, self._commands = ("forward", "left", "yaw_rate"), np.zeros((len(batch), 3))
+        self.moving = np.arange(3)
 
     def start(self, rows: Indices) -> None:
         copies = self.batch.copies
@@ -159,6 +164,37 @@ class Walk(Task):
         tracking = np.exp(-4.0 * (misses[:, 0] + misses[:, 1])) + 0.5 * np.exp(-4.0 * misses[:, 2])
         cost = _ACTION_COST * (action**2).mean(axis=1)
         return np.asarray(tracking * tilt_cosine(self.batch.x) - cost)
+
+
+# The arguments of each environment in Gymnasium's registry.
+REGISTERED: dict[str, dict[str, Any]] = {
+    "CartPoleSwingUp-v0": {
+        "scenario": "cart_pole_swingup",
+        "task": SwingUp,
+        "usual": {
+            "duration": 8,
+            "plant.initial_std": {"joint_position": 0.1, "joint_velocity": 0.1},
+        },
+    },
+    "QuadrotorHover-v0": {
+        "scenario": "quadrotor_hover",
+        "task": Hover,
+        "usual": {
+            "duration": 8,
+            "initial.position": [0, 0, 1.5],
+            "plant.initial_std": {"position": 0.25, "orientation": 0.15, "velocity": 0.3},
+        },
+    },
+    "QuadrupedVelocity-v0": {
+        "scenario": "quadruped_trot",
+        "task": Walk,
+        "usual": {
+            "duration": 20,
+            "model.posture": "standing",
+            "plant.initial_std": {"joint_velocity": 0.3},
+        },
+    },
+}
 
 
 def _setpoints(robot: Robot, dt: float, steps: int) -> Array:

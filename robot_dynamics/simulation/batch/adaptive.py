@@ -26,7 +26,7 @@ from robot_dynamics.core.noise import Keys, mixed, normal_pair
 from robot_dynamics.models import discrete, process_noise
 from robot_dynamics.models.model import Model
 from robot_dynamics.plant.physics import Physics
-from robot_dynamics.simulation.batch.smooth import Rows, SmoothCopies, load
+from robot_dynamics.simulation.batch.smooth import Arrays, SmoothCopies, load
 from robot_dynamics.simulation.batch.tiles import TILE, quaternions, unpack
 
 _INTERVAL = 0.02  # [s] at most
@@ -167,7 +167,7 @@ def _accept(length: float, nx: int, work: Array, control: Array) -> bool:
 @threaded
 def _step(
     functions: Indices,
-    copies: Rows,
+    copies: Arrays,
     limits: Array,
     tiles: Array,
     factor: Array,
@@ -229,7 +229,7 @@ class AdaptiveCopies(SmoothCopies):
     def __init__(self, physics: Physics, count: int, method: int) -> None:
         super().__init__(physics, count, method)
         model, space = self.model, self.model.space
-        longest = min(_INTERVAL, _NOISE_SPAN * _time_constant(model))
+        longest = min(_INTERVAL, _NOISE_SPAN * min(map(_time_constant, self.models)))
         self._interval = max(1, int(longest / self.dt + 1e-9))
         self._weights = (_TOLERANCE * np.maximum(np.abs(model.typical_state()), 1.0)) ** -2
         self._turns = np.array(quaternions(model), dtype=np.int64)
@@ -243,12 +243,13 @@ class AdaptiveCopies(SmoothCopies):
         model = physics.model
         if model.multibody or not model.smooth:
             return False
-        return physics.dt <= _LONGEST_TICK * _time_constant(model)
+        return physics.dt <= _LONGEST_TICK * min(map(_time_constant, set(physics.models)))
 
-    def step(self, rows: slice, steps: int) -> None:
-        own, tiles = self.share(rows)
+    def step_tiles(
+        self, own: Arrays, tiles: Array, steps: int, phase: int, max_step: float
+    ) -> None:
         _step(
-            self.functions, own, self.model.input_limits, tiles, self._factor, self._turns,
-            self._weights, self.gusts_at, steps, self.dt, self._interval,
-            max(1, math.ceil(self.dt / self.max_step - 1e-9)),
+            self.functions[phase], own, self.models[phase].input_limits, tiles, self._factor,
+            self._turns, self._weights, self.gusts_at, steps, self.dt, self._interval,
+            max(1, math.ceil(self.dt / max_step - 1e-9)),
         )  # fmt: skip

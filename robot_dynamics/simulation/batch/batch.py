@@ -6,7 +6,6 @@ import functools
 import math
 import os
 import warnings
-from collections import deque
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
@@ -26,10 +25,12 @@ from robot_dynamics.plant.objects import Objects
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.plant.settings import PlantSettings
 from robot_dynamics.scenario.build import build, starting_state
-from robot_dynamics.scenario.source import load
+from robot_dynamics.scenario.source import ScenarioLike, load
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.simulation.batch.adaptive import AdaptiveCopies
-from robot_dynamics.simulation.batch.copies import Copies
+from robot_dynamics.simulation.batch.commands import Commands
+from robot_dynamics.simulation.batch.copies import ALL, Copies
+from robot_dynamics.simulation.batch.events import Events, groups
 from robot_dynamics.simulation.batch.multibody import MultibodyCopies
 from robot_dynamics.simulation.batch.smooth import SmoothCopies
 
@@ -37,28 +38,57 @@ MAX_COPIES = 10_000_000
 _MIN_WORK_PER_THREAD = 60_000  # steps of a coordinate, which take about as long as waking one
 # A model that adaptive steps do not suit takes the plant's own.
 _METHODS = discrete.METHODS | {"adaptive": discrete.RK4}
-Subject = Model | Robot | str | os.PathLike[str]
+Subject = Model | Robot | ScenarioLike
 
 
-def plant_of(scenario: str | os.PathLike[str], overrides: Mapping[str, Any] | None) -> Robot:
+def as_dict(overrides: Any) -> dict[str, Any]:
+    """Return a user's overrides as a new dict."""
+    if not isinstance(overrides, Mapping | None):
+        raise InputError(f"got {show(overrides)}; pass a dict by dotted key.", "overrides")
+    return dict(overrides or {})
+
+
+def plant_of(scenario: ScenarioLike, overrides: Mapping[str, Any] | None) -> Robot:
     """Return a scenario's robot with its plant alone; of a team, the first."""
     alone = {"controller": "none", "estimator": {"type": "truth", "rate": 1}, "twin": None}
-    stack = build(load(scenario, dict(overrides or {}) | alone))
+    stack = build(load(scenario, as_dict(overrides) | alone))
     robot = next(iter(stack.robots.values()))
     if len(stack.robots) > 1:
         warnings.warn(f"a batch copies only the first of the robots, {robot.name}", stacklevel=3)
-    if robot.scenario.events:
-        fix = "Use `set` or write to `x` between steps, and override `events` with []."
-        warnings.warn(f"a batch leaves out the scenario's events. {fix}", stacklevel=3)
     return robot
 
 
-class Batch:
-    """Copies of a model, or of a scenario's plant, that are stepped in one call over all cores.
+class Named(dict[str, Array]):
+    """Arrays by name, with a row for each copy. A wrong name is answered with the right ones."""
 
-    Copy i has the seed `seed + i`. What it does depends on that, its parameters and its inputs
-    alone: not on the number of copies or threads, nor on the other copies.
+    def __missing__(self, name: str) -> Array:
+        fix = choices(name, self) if self else "This robot has none."
+        raise UnknownName(f"there is no {show(name)}. {fix}")
+
+
+class UnknownName(InputError, KeyError):
+    """A name that `Named` lacks."""
+
+
+class Batch:
+    """Many copies of one robot, which are stepped in one compiled call over all cores.
+
+    - `subject` is a scenario (a shipped name, a path or a dict), or a model from `rd.model`. Only
+      the scenario's plant is copied, with its terrain, objects and events. No controller runs.
+    - `count` is the number of copies.
+    - `overrides` are values by dotted key, as in `--set`. For a model they are keys of `plant`.
+    - `seed` is the first copy's seed. Copy i has the seed `seed + i`.
+    - `method` is the integrator: `rk4`, `semi_implicit`, `euler` or `adaptive`.
+    - `threads` is the most threads to use. The default is one for each core.
+
+    A copy's result depends only on its seed, its parameters and its inputs. The result does not
+    depend on the other copies, or on the number of copies or threads.
     """
+
+    model: Model
+    """The simulated model at the start. `model.space.names` names the columns of `x`."""
+    dt: float
+    """The length [s] of one step, which is 1 / `plant.rate`."""
 
     def __init__(
         self,
@@ -70,7 +100,6 @@ class Batch:
         method: str = "rk4",
         threads: int | None = None,
     ) -> None:
-        """`overrides` are as in `--set`; for a model, they are keys of the `plant` block."""
         self._physics = physics = _physics_of(subject, overrides)
         physics.reset()
         self.model, self.dt = physics.model, physics.dt
@@ -86,10 +115,9 @@ class Batch:
         )
         self.copies = kind(physics, count, _METHODS[method])
         self._defaults = self.copies.parameters()
-        self._delay = round(self.model.parameters.command_delay / self.dt)
-        self._waiting: deque[tuple[int, dict[str, Array]]] = deque()  # With the tick of each.
+        self._commands = Commands(self.copies)
+        self._events = Events(physics, self.copies) if physics.events else None
         self._tick, self._all = 0, np.arange(count)
-        self._held = {"effort": np.tile(self.model.safe_input(), (count, 1))}
         self.reset(seed=seed)
 
     def __len__(self) -> int:
@@ -109,22 +137,36 @@ class Batch:
         return self._physics.objects.space.split(self.copies.state[:, self.model.nx :])
 
     @property
+    def contacts(self) -> dict[str, Array]:
+        """By link, the contact force [N] on it in the latest step, in world axes, (count, 3).
+
+        The dict has each link with a collision shape, or the feet of `quadruped_srb`. It is empty
+        for other models. The arrays are views, which each step overwrites and a reset sets to zero.
+        """
+        links, forces = self.copies.contact_forces()
+        return Named(zip(links, forces.swapaxes(0, 1), strict=True))
+
+    @property
     def time(self) -> Array:
-        """The time [s] since each copy's last reset."""
+        """The time [s] since each copy's last reset, shape (count,). Events follow this time."""
         return self.copies.ticks.astype(np.float64) * self.dt
 
     @property
     def diverged(self) -> Mask:
-        """Which copies have blown up, or were given a NaN. They stay so until they are reset."""
+        """A flag for each copy that has blown up or was given a NaN. A reset clears the flag."""
         return self.copies.diverged()
 
     @property
     def parameters(self) -> dict[str, Array]:
-        """What `set` can change, with the values that all copies start with."""
+        """The parameters that `set` can change, by name, with the values that they start with."""
         return {name: values.copy() for name, values in self._defaults.items()}
 
     def set(self, name: str, values: ArrayLike, where: ArrayLike | None = None) -> None:
-        """Give a parameter one value or one a copy: in all, or `where` a mask or indexes say."""
+        """Change one of `parameters`. The change lasts through resets.
+
+        `values` is one value for all chosen copies, or a row for each. `where` chooses the copies
+        by a mask or by indexes, and the default is all.
+        """
         if name not in self._defaults:
             raise InputError(f"copies cannot differ in this. {choices(name, self._defaults)}", name)
         rows, size = self._rows(where), len(self._defaults[name])
@@ -138,12 +180,14 @@ class Batch:
 
     def assign(self, name: str, values: Array, rows: Indices) -> None:
         """As `set`, for values of the full shape that lie between some that were set before."""
-        self.copies.set(name, values, rows)
+        (self._events or self.copies).set(name, values, rows)
 
     def reset(self, where: ArrayLike | None = None, *, seed: ArrayLike | None = None) -> None:
-        """Start copies again, with new noise and scattered by `plant.initial_std`.
+        """Start copies again at time zero, with new noise and scattered by `plant.initial_std`.
 
-        `seed` is that of the batch, or one for each of these copies. Parameters stay as they are.
+        `where` chooses the copies by a mask or by indexes, and the default is all. `seed` is a new
+        seed for the batch, or a list with one for each chosen copy. What events have changed is
+        undone, and the values from `set` stay.
         """
         rows, copies = self._rows(where), self.copies
         if seed is not None:
@@ -158,11 +202,10 @@ class Batch:
                 )
             offsets = rows.astype(np.uint64) * np.uint64(not seeds.ndim)
             copies.seeds[rows], copies.episodes[rows] = seeds.astype(np.uint64) + offsets, 0
+        if self._events:
+            self._events.rewind(rows)
         copies.restart(rows)
-        if self._delay:  # What was commanded before the reset must not arrive after it.
-            for inputs in (self._held, *(inputs for _, inputs in self._waiting)):
-                for name, values in inputs.items():
-                    values[rows] = self.model.safe_input() if name == "effort" else math.nan
+        self._commands.cancel(rows)
 
     def step(
         self,
@@ -172,9 +215,11 @@ class Batch:
         position: ArrayLike | None = None,
         velocity: ArrayLike | None = None,
     ) -> Array:
-        """Hold inputs for some steps of `dt`, and return `x`. Each is one row, or one a copy.
+        """Hold the inputs for `steps` steps of `dt`, and return `x`.
 
-        The input limits and the command delay apply. A URDF robot's motors also take targets.
+        `u` is the model's input, shape (nu,) for all copies or (count, nu). The default is the
+        model's safe input. `position` and `velocity` are targets for a URDF robot's motors, with
+        a column for each motor. The input limits and the command delay apply.
         """
         model, end = self.model, self._tick + _whole(steps, "steps", 1, 10**9)
         inputs = {
@@ -187,36 +232,50 @@ class Batch:
                 raise InputError("only a URDF robot's motors take targets. Pass u alone.")
             inputs[name] = _table(targets, name, len(self), len(model.multibody.driven))
         for values in inputs.values():
-            if not math.isfinite(values.sum()):
+            if not math.isfinite(np.add.reduce(values, None)):
                 self.x[~np.isfinite(values).all(axis=1)] = math.nan
-        if self._delay:
-            inputs = {name: values.copy() for name, values in inputs.items()}
-        self._waiting.append((self._tick + self._delay, inputs))
+        self._commands.send(inputs, self._tick)
         while self._tick < end:
-            while self._waiting and self._waiting[0][0] <= self._tick:
-                self._held = self._waiting.popleft()[1]
-            self.copies.command(self._held)
-            self._advance(min(end, self._waiting[0][0] if self._waiting else end) - self._tick)
+            stop = self._commands.deliver(self._tick, end)
+            if self._events:
+                self._advance_through(self._events, stop - self._tick)
+            else:
+                self._advance(stop - self._tick)
+            self._tick = stop
         return self.x
 
-    def _advance(self, steps: int) -> None:
-        copies, count = self.copies, self._count
+    def _advance_through(self, events: Events, steps: int) -> None:
+        """Each copy stops only for its own events, so that its steps depend on no other copy."""
+        rows, left, phases = self._all, np.full(self._count, steps), self.copies.phases
+        while len(rows):
+            spans = np.minimum(events.apply(rows), left)
+            for span, alike in groups(spans, rows):
+                for phase, own in groups(phases[alike], alike):
+                    self._advance(span, own if len(own) < self._count else None, phase)
+            rows, left = rows[left > spans], (left - spans)[left > spans]
+
+    def _advance(self, steps: int, rows: Indices | None = None, phase: int = 0) -> None:
+        """Step these copies, or all, which are in one phase."""
+        copies, count = self.copies, self._count if rows is None else len(rows)
         work = count * steps * self.model.nx * copies.cost
-        threads = max(1, min(self._threads, int(work / _MIN_WORK_PER_THREAD)))
-        share = copies.grain * -(-count // (threads * copies.grain))
-        others = [
-            _pool(self._threads, os.getpid()).submit(
-                copies.step, slice(start, min(start + share, count)), steps
-            )
-            for start in range(share, count, share)
-        ]
-        try:
-            copies.step(slice(0, min(share, count)), steps)
-        finally:
-            for other in others:
-                other.result()
-        copies.ticks += steps
-        self._tick += steps
+        threads = min(self._threads, int(work / _MIN_WORK_PER_THREAD))
+        if threads > 1:
+            share = copies.grain * -(-count // (threads * copies.grain))
+            parts = [slice(start, start + share) for start in range(0, count, share)]
+            first, *rest = parts if rows is None else [rows[part] for part in parts]
+            pool = _pool(self._threads, os.getpid())
+            others = [pool.submit(copies.step, part, steps, phase) for part in rest]
+            try:
+                copies.step(first, steps, phase)
+            finally:
+                for other in others:
+                    other.result()
+        else:
+            copies.step(ALL if rows is None else rows, steps, phase)
+        if rows is None:
+            copies.ticks += steps
+        else:
+            copies.ticks[rows] += steps
 
     def _rows(self, where: Any) -> Indices:
         try:
@@ -228,7 +287,7 @@ class Batch:
 
 def _physics_of(subject: Subject, overrides: Mapping[str, Any] | None) -> Physics:
     if isinstance(subject, Model):
-        settings = validate(PlantSettings, dict(overrides or {}))
+        settings = validate(PlantSettings, as_dict(overrides))
         objects = Objects(subject, settings)
         x0 = starting_state(subject, {}, settings, objects)
         return Physics(subject, settings, x0, objects=objects)

@@ -15,6 +15,9 @@ from robot_dynamics.models.frames import Frame
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.world.disturbances import begin
 
+Rows = slice | Indices  # Some of the copies.
+ALL = slice(0, None)
+
 
 @kernel
 def _restart(
@@ -43,13 +46,18 @@ def _diverged(states: Array, nx: int, out: Mask) -> None:
 
 
 class Copies(ABC):
-    """Copies of a plant's `physics`, which has just been reset. Each array has a row for each."""
+    """Copies of a plant's `physics`, which has just been reset. Each array has a row for each.
+
+    `models` has the true model at the start, and after each event that changes parameters. A copy's
+    phase is the index of the one that it has now.
+    """
 
     grain = 1  # Threads share the copies out in multiples of this.
     cost = 1.0  # of a step, for each coordinate
 
     def __init__(self, physics: Physics, count: int, method: int) -> None:
         self.model, self.dt, self.method = physics.model, physics.dt, method
+        self.models = list({id(model): model for model in physics.models}.values())
         self.layout, self.factor, air, _ = physics.disturbances
         self._start, self._std = (
             np.append(physics.start, physics.objects.start),
@@ -59,12 +67,16 @@ class Copies(ABC):
         self.x, self.u = self.state[:, : self.model.nx], np.zeros((count, self.model.nu))
         self.air = np.tile(air, (count, 1))
         self.seeds, self.keys = np.zeros((2, count), np.uint64)
-        self.episodes, self.ticks = np.zeros((2, count), np.int64)
+        self.episodes, self.ticks, self.phases = np.zeros((3, count), np.int64)
+        self._set_down = physics.set_down if physics.scatters_on_terrain else None
 
     def restart(self, rows: Indices) -> None:
         """Begin these copies' next episode, with new noise and a newly scattered state."""
         own = self.seeds, self.episodes, self.keys, self.ticks, self.air, self.state, self.u
         _restart(self.layout, self._start, self._std, rows, own)
+        if self._set_down:
+            for n in rows.tolist():
+                self._set_down(self.state[n])
         self.clear_memory(rows)
 
     def diverged(self) -> Mask:
@@ -90,6 +102,22 @@ class Copies(ABC):
     def set(self, name: str, values: Array, rows: Indices) -> None:
         """Give a parameter these values in these copies."""
 
+    @abstractmethod
+    def use(self, phase: int, rows: Indices) -> None:
+        """Put these copies in a phase, and give them all the parameters of its model."""
+
+    def push_links(self, wrenches: Array, rows: Indices) -> None:
+        """Set the force and torque on each of the plant's `pushed_links` but the first."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def contact_forces(self) -> tuple[tuple[str, ...], Array]:
+        """Return the links that can touch something, and a view of their forces, (count, k, 3)."""
+
+    def joint_efforts(self) -> Array:
+        """Return what each joint's motor gave in the latest step. Only a URDF robot has motors."""
+        raise NotImplementedError
+
     def clear_memory(self, rows: Indices) -> None:  # noqa: B027
         """Clear what these copies remember beyond their state."""
 
@@ -102,5 +130,5 @@ class Copies(ABC):
         """Return a frame's odometry in these copies, shape (n, 13)."""
 
     @abstractmethod
-    def step(self, rows: slice, steps: int) -> None:
-        """Move these copies on, without holding the interpreter's lock. It leaves `ticks`."""
+    def step(self, rows: Rows, steps: int, phase: int) -> None:
+        """Move copies of one phase on, without holding the interpreter's lock. `ticks` stays."""

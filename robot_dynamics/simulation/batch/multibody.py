@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,17 +14,19 @@ from robot_dynamics.core.lanes import release, scratch, table
 from robot_dynamics.core.noise import Keys
 from robot_dynamics.core.rows import copy
 from robot_dynamics.models import discrete
-from robot_dynamics.models.frames import Frame
+from robot_dynamics.models.frames import ODOMETRY_SIZE, Frame
 from robot_dynamics.models.model import Multibody
 from robot_dynamics.models.urdf.parameters import JOINT_COLUMNS
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.plant.physics import Physics
-from robot_dynamics.simulation.batch.copies import Copies
+from robot_dynamics.simulation.batch.copies import Copies, Rows
+from robot_dynamics.simulation.batch.events import groups
 from robot_dynamics.world import islands
 from robot_dynamics.world.advance import advance
-from robot_dynamics.world.collision.collision import CONTACT_SIZE
+from robot_dynamics.world.collision.collision import CONTACT_SIZE, FIRST, add_forces
 from robot_dynamics.world.disturbances import GUST
 from robot_dynamics.world.stepper import loop
+from robot_dynamics.world.world import World
 
 _KEPT_CONTACTS = 48  # whose forces warm-start a copy's next step
 _OF_MOTORS = {"kp": motor.KP, "kd": motor.KD, "ki": motor.KI}
@@ -35,24 +38,62 @@ _run = loop(advance)
 @threaded
 def _step(
     stepper: tuple[Indices, Array, Array],
+    sizes: tuple[int, int, int, int, int],
+    solids: Array,
     layout: Indices,
     factor: Array,
-    copies: tuple[Array, Keys, Array, Array, Array, Indices],
+    copies: tuple[Array, Keys, Array, Array, Array, Indices, Array],
+    rows: Indices,
     steps: int,
 ) -> None:
-    """Run the plant's loop on each copy. One that diverges, or is not solved, becomes NaN."""
-    (functions, constants, options), (airs, keys, us, ps, states, ticks) = stepper, copies
-    ring = scratch(0.0, 2, states.shape[1])
-    for n in range(len(states)):
+    """Run the plant's loop on copies. One that diverges, or is not solved, becomes NaN.
+
+    A copy is stepped in a p with room for all its contacts, so that their forces add up in full.
+    """
+    (functions, constants, options), (airs, keys, us, ps, states, ticks, forces) = stepper, copies
+    size, count_at, contacts_at, own_solids, links = sizes
+    ring, whole = scratch(0.0, 2, states.shape[1]), scratch(0.0, 1, size)
+    sums, p = scratch(0.0, links + 1, 3), whole[0]
+    contacts = table(p, contacts_at, (size - contacts_at) // CONTACT_SIZE, CONTACT_SIZE)
+    for n in rows:
         first, last = ticks[n], ticks[n] + steps
         copy(states[n], ring[first % 2])
+        copy(ps[n][: contacts_at + int(ps[n, count_at]) * CONTACT_SIZE], p)
         reached = _run(
             functions, constants, options, layout, factor, airs[n], keys[n],
-            us[n], ps[n], ring, table(ring, 0, 0, 0), first, last,
+            us[n], p, ring, table(ring, 0, 0, 0), first, last,
         )  # fmt: skip
         for i in range(states.shape[1]):
             states[n, i] = ring[last % 2, i] if reached == last else math.nan
+        count = int(p[count_at]) if reached == last else 0
+        for link in range(links):
+            sums[link, 0] = sums[link, 1] = sums[link, 2] = 0.0
+        for i in range(count):
+            if contacts[i, FIRST] < own_solids:
+                add_forces(contacts[i : i + 1], solids, sums)
+        copy(table(sums, 0, 1, min(3 * links, forces.shape[1]))[0], forces[n])
+        p[count_at] = min(count, _KEPT_CONTACTS)
+        copy(p[: contacts_at + int(p[count_at]) * CONTACT_SIZE], ps[n])
     release(ring)
+    release(whole)
+    release(sums)
+
+
+class _Phase(NamedTuple):
+    """What copies share while they have one model."""
+
+    world: World  # It is never stepped, so its p is that of a fresh start.
+    # The length of that p; where it has the number of contacts, and their table; and how many
+    # solids the robot has, and links the world.
+    sizes: tuple[int, int, int, int, int]
+    solids: Array
+
+    @classmethod
+    def of(cls, world: World) -> _Phase:
+        starts, own = world.packed.starts[islands.ROBOT], len(world.solids.table)
+        places = starts["status"] + islands.CONTACTS, starts["contacts"]
+        solids = world.packed.views(-1, world.p).solids
+        return cls(world, (len(world.p), *places, own, len(world.forces)), solids)
 
 
 class MultibodyCopies(Copies):
@@ -65,10 +106,18 @@ class MultibodyCopies(Copies):
         super().__init__(physics, count, method)
         if method == discrete.EULER:
             raise InputError("a URDF robot steps by rk4 or semi_implicit.", "method")
+        if any(len(model.p) != len(self.model.p) for model in self.models):
+            problem = "in a batch, no event can change the number of links or an actuator's type."
+            raise InputError(f"{problem} Set that under 'model'.", "events")
         world = physics.world
-        self._stepper = world.arguments
-        self._p = np.tile(world.p[: self.doubles(physics)], (count, 1))
-        self._islands = [world.packed.views(k, self._p) for k in range(len(world.packed.starts))]
+        later = (physics.stepper_of(model) for model in self.models[1:])
+        worlds = [world, *(each for each in later if isinstance(each, World))]
+        self._phases = [_Phase.of(each) for each in worlds]
+        self._steppers = [each.arguments for each in worlds]
+        self._p, self._all = np.zeros((count, max(map(_kept, worlds)))), np.arange(count)
+        own = self._p[:, : _kept(world)]
+        own[:] = world.p[: _kept(world)]
+        self._islands = [world.packed.views(k, own) for k in range(len(world.packed.starts))]
         robot, self._tree = self._islands[islands.ROBOT], self.model.tree.stored_in(self._p)
         robot.settings[:, islands.RK4] *= method == discrete.RK4
         self._motors = robot.drives[:, robot.drives.shape[1] - len(world.drives) :]
@@ -81,11 +130,12 @@ class MultibodyCopies(Copies):
             "wind": self.air[:, : GUST * ("wind" in self.model.surroundings)],
         }
         self._payloads: dict[str, Array] = {}
+        self._axes = np.array([each.tree.axes for each in worlds])  # Without those payloads.
+        self._forces = np.zeros((count, 3 * len(world.solids.links)))
 
     @staticmethod
     def doubles(physics: Physics) -> int:
-        contacts: int = physics.world.packed.starts[islands.ROBOT]["contacts"]
-        return min(len(physics.world.p), contacts + _KEPT_CONTACTS * CONTACT_SIZE)
+        return _kept(physics.world) + physics.world.forces.size
 
     def parameters(self) -> dict[str, Array]:
         """A payload comes on top of the model's own."""
@@ -112,30 +162,62 @@ class MultibodyCopies(Copies):
         link, tree = name.removeprefix("payload."), self.model.tree
         self._payloads.setdefault(link, np.zeros(len(self.x)))[rows] = values[:, 0]
         carrier = int(tree.links[link][at.CARRIER])
-        body = np.tile(tree.axes[carrier], (len(rows), 1))
+        body = self._axes[self.phases[rows], carrier]
         for other, masses in self._payloads.items():
             if tree.links[other][at.CARRIER] == carrier:
                 _add_point_mass(body, masses[rows, None], tree.links[other][at.LINK_ORIGIN :])
         self._tree.axes[rows, carrier] = body
 
+    def use(self, phase: int, rows: Indices) -> None:
+        """As in the plant, the motors keep their commands and their memory."""
+        world, motors = self._phases[phase].world, self._motors[rows]
+        self._p[rows, : _kept(world)], self.phases[rows] = world.p[: _kept(world)], phase
+        self._islands[islands.ROBOT].settings[rows, islands.RK4] *= self.method == discrete.RK4
+        motors[..., motor.KP : motor.BRAKE] = world.drives[:, motor.KP : motor.BRAKE]
+        self._motors[rows] = motors
+
+    def push_links(self, wrenches: Array, rows: Indices) -> None:
+        self._islands[islands.ROBOT].pushes[rows, 1:, islands.FORCE :] = wrenches
+
+    def contact_forces(self) -> tuple[tuple[str, ...], Array]:
+        links = tuple(self._phases[0].world.solids.links)
+        return links, self._forces.reshape(len(self.x), len(links), 3)
+
+    def joint_efforts(self) -> Array:
+        return self._islands[islands.ROBOT].record[:, :-1].copy()
+
     def clear_memory(self, rows: Indices) -> None:
+        self._forces[rows] = self._islands[islands.ROBOT].record[rows] = 0.0
         for island in self._islands[: islands.TOGETHER]:
             island.drives[rows, :, motor.BRAKE :] = island.status[rows] = 0.0
 
     def command(self, inputs: dict[str, Array]) -> None:
         driven, self.u[:] = self.model.driven, inputs["effort"]
-        others = self.u[:, len(driven) :]  # The motors keep to their limits by themselves.
-        np.clip(others, *self.model.input_limits[:, len(driven) :], out=others)
         self._motors[:, driven, motor.FEED_FORWARD] = self.u[:, : len(driven)]
         for name, column in _TARGETS.items():
             self._motors[:, driven, column] = inputs.get(name, math.nan)
 
     def odometries(self, frame: Frame, rows: Indices) -> Array:
-        return frame.odometries(self.x[rows], self.u[rows], self.model.p)
+        found = np.empty((len(rows), ODOMETRY_SIZE))
+        for phase, places in groups(self.phases[rows], np.arange(len(rows))):
+            model, own = self.models[phase], rows[places]
+            found[places] = model.same_frame(frame).odometries(self.x[own], self.u[own], model.p)
+        return found
 
-    def step(self, rows: slice, steps: int) -> None:
-        own = self.air, self.keys, self.u, self._p, self.state, self.ticks
-        _step(self._stepper, self.layout, self.factor, tuple(a[rows] for a in own), steps)  # type: ignore[arg-type]
+    def step(self, rows: Rows, steps: int, phase: int) -> None:
+        if (first := len(self.model.driven)) < self.model.nu:  # Motors keep their own limits.
+            limits = self.models[phase].input_limits[:, first:]
+            self.u[rows, first:] = np.clip(self.u[rows, first:], *limits)
+        _, sizes, solids = self._phases[phase]
+        own = self.air, self.keys, self.u, self._p, self.state, self.ticks, self._forces
+        stepper, chosen = self._steppers[phase], self._all[rows]
+        _step(stepper, sizes, solids, self.layout, self.factor, own, chosen, steps)
+
+
+def _kept(world: World) -> int:
+    """Return how much of a world's p a copy keeps between two calls."""
+    contacts: int = world.packed.starts[islands.ROBOT]["contacts"]
+    return min(len(world.p), contacts + _KEPT_CONTACTS * CONTACT_SIZE)
 
 
 def _add_point_mass(bodies: Array, masses: Array, point: Array) -> None:

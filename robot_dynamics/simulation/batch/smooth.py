@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from robot_dynamics.core.jit import Array, Indices, call, inline, threaded
@@ -11,7 +13,8 @@ from robot_dynamics.core.rows import copy
 from robot_dynamics.models import discrete
 from robot_dynamics.models.frames import Frame
 from robot_dynamics.plant.physics import Physics
-from robot_dynamics.simulation.batch.copies import Copies
+from robot_dynamics.robots.family import family_of
+from robot_dynamics.simulation.batch.copies import ALL, Copies, Rows
 from robot_dynamics.simulation.batch.tiles import (
     TILE,
     pack,
@@ -23,12 +26,12 @@ from robot_dynamics.simulation.batch.tiles import (
 )
 from robot_dynamics.world.disturbances import GUST, GUST_STD, add_noise, update_wind
 
-Rows = tuple[Array, Keys, Array, Array, Indices]  # Some copies' air, keys, u, state and ticks.
+Arrays = tuple[Array, Keys, Array, Array, Indices]  # Some copies' air, keys, u, state and ticks.
 
 
 @inline
 def load(
-    copies: Rows,
+    copies: Arrays,
     first: int,
     last: int,
     limits: Array,
@@ -58,7 +61,7 @@ def load(
 def _step(
     functions: Indices,
     layouts: Indices,
-    copies: Rows,
+    copies: Arrays,
     limits: Array,
     tiles: Array,
     factor: Array,
@@ -110,9 +113,10 @@ class SmoothCopies(Copies):
         self._p = np.tile(p[:, None], (1, 1, TILE))
         if self.gusts_at >= 0:
             self._unshare()
-        self.functions = tile_functions(model)
+        self._phase_ps = [p, *(physics.stepper_of(later).p for later in self.models[1:])]
+        self.functions = [tile_functions(each) for each in self.models]
         self._layouts = np.array((model.space.layout, tile_layout(model)))
-        self.max_step = model.max_step
+        self._max_step = math.inf  # [s] that the values from `set` allow
 
     @staticmethod
     def doubles(physics: Physics) -> int:
@@ -126,7 +130,7 @@ class SmoothCopies(Copies):
     def check(self, name: str, value: Array) -> None:
         if name not in self.model.surroundings:
             changed = self.model.with_parameters({name: value if len(value) > 1 else value[0]})
-            self.max_step = min(self.max_step, changed.max_step)
+            self._max_step = min(self._max_step, changed.max_step)
 
     def set(self, name: str, values: Array, rows: Indices) -> None:
         self._unshare()
@@ -134,26 +138,52 @@ class SmoothCopies(Copies):
         if name == "wind":
             self.air[rows, :GUST] = values
 
+    def use(self, phase: int, rows: Indices) -> None:
+        self._unshare()
+        self._p[rows // TILE, :, rows % TILE], self.phases[rows] = self._phase_ps[phase], phase
+
+    def contact_forces(self) -> tuple[tuple[str, ...], Array]:
+        space, block = self.model.space, family_of(self.model).contact_block
+        if not block:
+            return (), np.zeros((len(self.x), 0, 3))
+        names = tuple(axis.removesuffix(".x") for axis in space.blocks[block].axes[::3])
+        return names, self.x[:, space.slices[block]].reshape(len(self.x), -1, 3)
+
     def command(self, inputs: dict[str, Array]) -> None:
         self.u[:] = inputs["effort"]
 
-    def step(self, rows: slice, steps: int) -> None:
-        own, tiles = self.share(rows)
+    def step(self, rows: Rows, steps: int, phase: int) -> None:
+        own = self.air, self.keys, self.u, self.state, self.ticks
+        if rows is not ALL:
+            own = own[0][rows], own[1][rows], own[2][rows], own[3][rows], own[4][rows]
+        max_step = min(self._max_step, self.models[phase].max_step)
+        if isinstance(rows, slice):
+            tiles = self._p[rows.start // TILE :] if len(self._p) > 1 else self._p
+            self.step_tiles(own, tiles.reshape(len(tiles), -1), steps, phase, max_step)
+            return
+        # These copies get tiles of their own. The last one fills what is left of its tile.
+        count = -(-len(rows) // TILE)
+        ps = self._parameters_of(rows.take(np.arange(count * TILE), mode="clip"))
+        tiles = ps.reshape(count, TILE, ps.shape[1]).transpose(0, 2, 1).copy()
+        self.step_tiles(own, tiles.reshape(count, -1), steps, phase, max_step)
+        self.air[rows], self.state[rows] = own[0], own[3]
+
+    def step_tiles(
+        self, own: Arrays, tiles: Array, steps: int, phase: int, max_step: float
+    ) -> None:
+        """Move copies on, whose parameters are in `tiles`, in steps of at most `max_step` [s]."""
         _step(
-            self.functions, self._layouts, own, self.model.input_limits, tiles, self.factor,
-            self.gusts_at, steps, self.dt, self.max_step, self.method,
+            self.functions[phase], self._layouts, own, self.models[phase].input_limits, tiles,
+            self.factor, self.gusts_at, steps, self.dt, max_step, self.method,
         )  # fmt: skip
 
-    def share(self, rows: slice) -> tuple[Rows, Array]:
-        """Return what a thread needs of these copies, and the tiles of their parameters."""
-        own = self.air[rows], self.keys[rows], self.u[rows], self.state[rows], self.ticks[rows]
-        tiles = self._p[rows.start // TILE :] if len(self._p) > 1 else self._p
-        return own, tiles.reshape(len(tiles), tiles[0].size)
-
     def odometries(self, frame: Frame, rows: Indices) -> Array:
-        model, tiles = self.model, np.minimum(rows // TILE, len(self._p) - 1)
-        ps = np.ascontiguousarray(self._p[tiles, :, rows % TILE])
-        return frame.odometries(self.x[rows], np.clip(self.u[rows], *model.input_limits), ps)
+        u = np.clip(self.u[rows], *self.model.input_limits)
+        return self.model.same_frame(frame).odometries(self.x[rows], u, self._parameters_of(rows))
+
+    def _parameters_of(self, rows: Indices) -> Array:
+        tiles = np.minimum(rows // TILE, len(self._p) - 1)
+        return np.ascontiguousarray(self._p[tiles, :, rows % TILE])
 
     def _unshare(self) -> None:
         if len(self._p) * TILE < len(self.x):
