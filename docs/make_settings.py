@@ -3,6 +3,8 @@
 import importlib
 import inspect
 import json
+import re
+import textwrap
 from pathlib import Path
 
 from robot_dynamics import Controller
@@ -10,6 +12,7 @@ from robot_dynamics.core import registry
 from robot_dynamics.core.settings import Settings, is_live, unit_of
 from robot_dynamics.estimation.settings import Unknown
 from robot_dynamics.estimation.twin_settings import TwinSettings
+from robot_dynamics.models.no_model import NoModelParameters
 from robot_dynamics.planning.gaits import Gait
 from robot_dynamics.plant.settings import Event, PlantSettings, Wind
 from robot_dynamics.results.metrics import METRICS
@@ -24,47 +27,134 @@ from robot_dynamics.world.terrain import Box, Ground
 PAGE = Path(__file__).parent / "reference" / "settings.md"
 INTRODUCTION = """# Settings
 
-Every key of a [scenario](scenario_file.md), and every metric. `docs/make_settings.py` writes
-this page from the code. A key marked *live* can change while its node runs, with `ros2 param set`.
+This page lists every key of a [scenario](scenario_file.md), and every [metric](#metrics). Start
+from the top-level keys, which link to their sections. `docs/make_settings.py` generates the page
+from the code.
+
+- A heading such as "model: `pendulum`" lists the keys that go beside that `type`, as in
+  `model: {type: pendulum, length: 0.5}`.
+- An empty default means that the key is unset or empty. Where a value is then chosen for you, the
+  key's meaning or the text above its table says how.
+- "By state block" means a mapping from the names of [blocks](../concepts.md#block) to values, such
+  as `{position: [0, 0, 1]}`.
+- A key that is marked *live* can be changed with `ros2 param set` while its node runs.
 """
-METRICS_NOTE = """BLOCK is any state block, such as `position`; a free body is scored
-on position, heading and velocity. Metrics leave out the time before `score_after`, except where
-they say otherwise and for a free body's estimate. With several robots each is the worst robot's,
-and `nees` is the mean.
+METRICS_NOTE = """A scenario's `expect` block can set bounds on any of these metrics.
+
+- BLOCK stands for a state block, as in `position_rmse`. A free body, such as a quadrotor, is scored
+  on `position`, `heading` and `velocity`.
+- PARAMETER stands for a model parameter that the filter estimates.
+- Metrics ignore the time before `score_after`. The exceptions are those that say "in the whole
+  run", and the metrics of a free body's estimate.
+- With several robots, each metric is that of the worst robot.
 """
+# The heading that each key links to, by the title of the key's own section.
+LINKS = {
+    "Top-level keys": {
+        "model": "Models",
+        "sensors": "Sensors",
+        "estimator": "Estimators",
+        "controller": "Controllers",
+        "reference": "References for any model",
+        "expect": "Metrics",
+        **{key: key for key in ("world", "plant", "twin", "obstacles", "events", "ros")},
+    },
+    "model": {"actuators": "Actuators"},
+    "world": {"ground": "world.ground", "objects": "world.objects.NAME"},
+    "world.ground": {"boxes": "world.ground.boxes"},
+    "plant": {"ground": "world.ground", "objects": "world.objects.NAME", "wind": "plant.wind"},
+    "estimator": {"parameters": "estimator.parameters.NAME"},
+    "controller": {"weights": "controller.weights"},
+    "reference": {key: f"reference.{key}" for key in ("commands", "gaits", "points")},
+}
 
 
-def sections():
-    yield "Top level", Scenario
-    for kind, types in registry.TYPES.items():
-        if kind == "family":  # No scenario names one.
-            continue
-        names = {}
-        for key, target in types.items():
-            family, _, name = key.rpartition("/")
+def types(kind, group=""):
+    """Return the title and the settings of each shipped type. Types that share settings are one."""
+    names = {}
+    for key, target in registry.TYPES[kind].items():
+        owner, _, name = key.rpartition("/")
+        if owner == group:
             module, _, class_name = target.partition(":")
             found = getattr(importlib.import_module(f"robot_dynamics.{module}"), class_name)
             schema = found.Parameters if kind == "model" else found.Settings
             if schema is Controller.Settings:  # It adds none, so its class says what it does.
                 schema = type(name, (schema,), {"__doc__": found.__doc__})
-            names.setdefault((family, schema), []).append(f"`{name}`")
-        for (family, schema), spellings in names.items():
-            yield f"{kind}: {', '.join(spellings)}{f' ({family} robots)' * bool(family)}", schema
-        if kind == "reference":
-            yield from (("reference.commands", Command), ("reference.gaits", Gait))
-            yield "reference.points", Waypoint
-        if kind == "sensor":
-            yield "sensor: your own class", SensorSettings
-        if kind == "controller":
-            yield "controller.weights", Weights
-        if kind == "estimator":
-            yield "estimator: `truth`", TruthSettings
-            yield "estimator.parameters.NAME", Unknown
-    yield from (("world", WorldSettings), ("world.objects.NAME", ObjectSettings))
-    yield from (("plant", PlantSettings), ("plant.wind", Wind))
-    yield from (("plant.ground", Ground), ("plant.ground.boxes", Box))
-    yield "twin", TwinSettings
-    yield from (("events", Event), ("obstacles", Obstacle), ("ros", RosSettings))
+            names.setdefault(schema, []).append(f"`{name}`")
+    suffix = f" ({group} robots)" * bool(group)
+    return {f"{kind}: {', '.join(each)}{suffix}": schema for schema, each in names.items()}
+
+
+def chapters():
+    """Yield the heading, the opening text and the sections of each chapter."""
+    yield (
+        "Models",
+        "The keys under `model`. [Models](models.md) gives the states and the equations."
+        " [Multirotors](multirotor.md) and [Quadrupeds](quadruped.md) list their presets' values.",
+        types("model") | {"model: `none`": NoModelParameters},
+    )
+    yield "Actuators", "The keys under `model.actuators.NAME`.", types("actuator")
+    yield (
+        "World and plant",
+        "The keys that describe the robot's surroundings and the simulation.",
+        {
+            "world": WorldSettings,
+            "world.ground": Ground,
+            "world.ground.boxes": Box,
+            "world.objects.NAME": ObjectSettings,
+            "plant": PlantSettings,
+            "plant.wind": Wind,
+        },
+    )
+    yield (
+        "Sensors",
+        "The keys under `sensors.NAME`. A sensor that is named after its type needs no `type` key."
+        " [Sensors and filters](estimation.md) says which sensors are on by default.",
+        types("sensor") | {"sensor: your own class": SensorSettings},
+    )
+    yield (
+        "Estimators",
+        "The keys under `estimator`. [Sensors and filters](estimation.md) describes the filters.",
+        types("estimator")
+        | {"estimator: `truth`": TruthSettings, "estimator.parameters.NAME": Unknown},
+    )
+    yield (
+        "Controllers",
+        "The keys under `controller`. [Controllers](controllers.md) describes the methods.",
+        types("controller") | {"controller.weights": Weights},
+    )
+    groups = {
+        "planar": ("wheeled robots, cars and other models that move in the plane", {}),
+        "flying": ("multirotors", {}),
+        "walking": ("quadrupeds", {"reference.commands": Command, "reference.gaits": Gait}),
+        "jointed": ("arms and other URDF robots", {"reference.points": Waypoint}),
+    }
+    assert {key.rpartition("/")[0] for key in registry.TYPES["reference"]} == {"", *groups}
+    links = ", ".join(link(group, f"References for {group} robots") for group in groups)
+    yield (
+        "References for any model",
+        f"The keys under `reference`. These kinds of robot have further types: {links}.",
+        types("reference"),
+    )
+    for group, (robots, nested) in groups.items():
+        opening = f"The keys under `reference`, for {robots}."
+        yield f"References for {group} robots", opening, types("reference", group) | nested
+    yield (
+        "Other blocks",
+        "The keys under the remaining top-level keys.",
+        {"events": Event, "obstacles": Obstacle, "twin": TwinSettings, "ros": RosSettings},
+    )
+
+
+def link(text, heading):
+    anchor = re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+    return f"[{text}](#{anchor})"
+
+
+def wrapped(text, indent=""):
+    return textwrap.fill(
+        text, 110, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
 
 
 def default(field):
@@ -75,24 +165,39 @@ def default(field):
     return "" if unsaid else json.dumps(value).strip('"')
 
 
+def section(title, schema, seen):
+    """Yield a section's text. `seen` has the title under which each row was first listed."""
+    yield f"{inspect.getdoc(schema)}\n"
+    kind, rows, repeated = title.split(":")[0], [], {}
+    for key, field in schema.model_fields.items():
+        target = LINKS.get(kind, {}).get(key)
+        name = link(f"`{key}`", target) if target else f"`{key}`"
+        meaning = field.description + " (*live*)" * is_live(field)
+        row = f"| {name} | {default(field)} | {unit_of(field)} | {meaning} |"
+        first = seen.setdefault((kind, row), title)
+        if first == title:
+            rows.append(row)
+        else:
+            repeated.setdefault(first, []).append(f"`{key}`")
+    if rows:
+        yield from ("| key | default | unit | meaning |\n|---|---|---|---|", *rows, "")
+    if repeated:
+        yield f"It {'also ' * bool(rows)}takes these keys, which are described above:\n"
+        for first, keys in repeated.items():
+            yield wrapped(f"- From {link(first.split(': ')[1], first)}: {', '.join(keys)}", "  ")
+        yield ""
+
+
 def page():
-    lines, seen = [INTRODUCTION], {}
-    for title, schema in sections():
-        lines += [f"## {title}\n", f"{inspect.getdoc(schema)}\n"]
-        rows, repeated = [], {}
-        for key, field in schema.model_fields.items():
-            meaning = field.description + " (*live*)" * is_live(field)
-            row = f"| `{key}` | {default(field)} | {unit_of(field)} | {meaning} |"
-            first = seen.setdefault((title.split(":")[0], row), title)
-            (rows if first == title else repeated.setdefault(first, [])).append((key, row))
-        if rows:
-            lines.append("| key | default | unit | meaning |\n|---|---|---|---|")
-            lines += [*(row for _, row in rows), ""]
-        for first, shared in repeated.items():
-            keys = ", ".join(f"`{key}`" for key, _ in shared)
-            lines.append(f"Also {keys}, as for {first.split(': ')[1]}.\n")
+    seen = {}
+    lines = [INTRODUCTION, "## Top-level keys\n", *section("Top-level keys", Scenario, seen)]
+    for heading, opening, sections in chapters():
+        lines += [f"## {heading}\n", f"{wrapped(opening)}\n"]
+        for title, schema in sections.items():
+            lines += [f"### {title}\n", *section(title, schema, seen)]
     lines += ["## Metrics\n", METRICS_NOTE, "| metric | unit | meaning |\n|---|---|---|"]
-    lines += [f"| `{name}` | {unit} | {meaning} |" for name, (unit, meaning) in METRICS.items()]
+    for name, (unit, meaning) in METRICS.items():
+        lines.append(f"| `{name}` | {unit.replace('its unit', 'as BLOCK')} | {meaning} |")
     return "\n".join(lines) + "\n"
 
 

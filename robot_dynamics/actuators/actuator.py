@@ -47,11 +47,13 @@ class Mount(NamedTuple):
 
 
 class FrameSettings(settings.Settings):
-    """Where an actuator's frame is."""
+    """Where an actuator is mounted."""
 
-    link: str | None = setting(None, "the link that carries it; default: the base")
-    position: Vector3 = setting((0.0, 0.0, 0.0), "its place on that link", "m")
-    axis: Vector3 = setting((0.0, 0.0, 1.0), "the z axis of its frame, in the link's axes")
+    link: str | None = setting(None, "link on which the actuator is mounted; default: the base")
+    position: Vector3 = setting((0.0, 0.0, 0.0), "mounting position, in the link's frame", "m")
+    axis: Vector3 = setting(
+        (0.0, 0.0, 1.0), "direction of the actuator's z axis, in the link's frame"
+    )
 
 
 class Actuator:
@@ -116,7 +118,7 @@ class Actuator:
 class JointSettings(settings.Settings):
     """Which joint an actuator drives."""
 
-    joint: str = setting(REQUIRED, "the joint's name")
+    joint: str = setting(REQUIRED, "name of the joint that the actuator drives")
 
 
 class JointActuator(Actuator):

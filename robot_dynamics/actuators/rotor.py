@@ -52,19 +52,35 @@ def rotor_wrench(
 
 
 class RotorSettings(FrameSettings):
-    """A rotor that pulls along its `axis`. What is left out is sized to the robot's mass."""
+    """A rotor whose thrust acts along `axis`.
+
+    The default coefficients and lag are scaled to the rotor's share of the robot's mass.
+    """
 
     spin: Literal["cw", "ccw"] | None = setting(
-        None, "its turning, seen from where it pulls to; default: alternating round the robot"
+        None,
+        "direction of rotation, cw or ccw, seen from the side that the thrust points to; default:"
+        " alternating around the robot",
     )
-    thrust_coefficient: float = setting(None, "thrust over speed²", "N·s²", ge=1e-15, le=1e6)
-    moment_coefficient: float = setting(None, "yaw moment over speed²", "N·m·s²", ge=0, le=1e6)
-    motor_lag: float = setting(None, "time constant of its speed", "s", ge=1e-3, le=10)
+    thrust_coefficient: float = setting(
+        None, "thrust divided by the squared rotor speed", "N·s²", ge=1e-15, le=1e6
+    )
+    moment_coefficient: float = setting(
+        None, "reaction torque divided by the squared rotor speed", "N·m·s²", ge=0, le=1e6
+    )
+    motor_lag: float = setting(None, "time constant of the rotor speed", "s", ge=1e-3, le=10)
     max_rotor_speed: float = setting(
-        None, "its top speed; default: for four times its load", "rad/s", ge=1e-3, le=1e5
+        None,
+        "maximum rotor speed; default: the speed at which the rotor lifts four times its share of"
+        " the weight",
+        "rad/s",
+        ge=1e-3,
+        le=1e5,
     )
     rotor_drag: tuple[NonNegative, NonNegative] = setting(
-        None, "drag over speed and airspeed: in its plane, and along its axis", "kg"
+        None,
+        "drag force divided by rotor speed and airspeed, as [in the rotor's plane, along its axis]",
+        "kg",
     )
 
 

@@ -33,13 +33,32 @@ _DIFFERENCE_STEP = 1e-3  # of each input's size
 
 
 class BarrierSettings(ControllerSettings):
-    """Filters the controller before it in a list, against `obstacles` and bounds on the state."""
+    """A safety filter that uses control barrier functions.
+
+    It follows another controller in a list, and changes that controller's commands as little as
+    possible to avoid `obstacles` and to keep the state within bounds.
+    """
 
     bounds: dict[str, tuple[float | None, float | None]] = setting(
-        {}, "[lowest, highest] by coordinate, such as position.x; the model's own count too"
+        {},
+        "[lower, upper] bounds by state coordinate, such as position.x; the model's own state"
+        " limits also apply",
     )
-    margin: float = setting(0.05, "room to keep, for the estimate's error", "m", True, ge=0)
-    decay: float = setting(3.0, "α: how fast a barrier may be used up", "1/s", True, gt=0, le=1e3)
+    margin: float = setting(
+        0.05,
+        "distance to keep from obstacles and bounds, which allows for estimation error",
+        "m",
+        True,
+        ge=0,
+    )
+    decay: float = setting(
+        3.0,
+        "α in the barrier condition h' ≥ −α h; a larger value allows a faster approach",
+        "1/s",
+        True,
+        gt=0,
+        le=1e3,
+    )
 
 
 class Barrier(Controller):

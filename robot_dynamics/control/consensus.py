@@ -22,10 +22,15 @@ _NEIGHBOR_TIMEOUT = SECOND  # A neighbour that has been silent for this long is 
 
 
 class ConsensusSettings(TrackingSettings):
-    """LQR toward the mean of where its neighbours' positions say that it should be."""
+    """Formation control for several robots.
+
+    Each neighbour's position implies a target for this robot. LQR steers to the mean target.
+    """
 
     neighbors: Literal["ring", "all"] | tuple[str, ...] = setting(
-        "ring", "whose estimates it gets: the robots before and after it, all, or a list of names"
+        "ring",
+        "robots whose estimates this robot receives: ring for the previous and the next robot,"
+        " all, or a list of names",
     )
 
 

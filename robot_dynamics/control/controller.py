@@ -28,11 +28,12 @@ from robot_dynamics.sensors.reports import JOINT_ESTIMATE
 
 
 class ControllerSettings(settings.Settings):
-    """What every controller has."""
+    """The settings that every controller has."""
 
     rate: float | None = setting(
         None,
-        "commands a second; default: one for each estimate, up to 100 for lqr and 50 for mpc",
+        "control rate; default: the rate of the estimates, but at most 100 Hz for lqr and 50 Hz"
+        " for mpc",
         "Hz",
         ge=1,
     )

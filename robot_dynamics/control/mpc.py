@@ -25,11 +25,17 @@ _RANGE_SHARE, _PENALTY = 0.85, 1e3
 
 
 class MpcSettings(TrackingSettings):
-    """It predicts by RK4 and keeps to the input limits. State limits and obstacles are soft."""
+    """Nonlinear model predictive control, with the same cost as `lqr`.
 
-    iterations: int = setting(3, "most iterations for one command", live=True, ge=1, le=1000)
+    It predicts with RK4. Input limits are hard constraints. State limits and obstacles are soft
+    constraints.
+    """
+
+    iterations: int = setting(
+        3, "maximum number of solver iterations for each command", live=True, ge=1, le=1000
+    )
     margin: float = setting(
-        0.05, "room that it tries to leave obstacles", "m", live=True, ge=0, le=1e3
+        0.05, "distance that the MPC tries to keep from obstacles", "m", live=True, ge=0, le=1e3
     )
 
 

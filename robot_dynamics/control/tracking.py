@@ -28,14 +28,35 @@ _FINAL_TIME = 0.25  # Without a goal, the last error counts as if it lasted this
 
 
 class TrackingSettings(ControllerSettings):
-    """The cost is ∫ eᵀ Q e + δuᵀ R δu dt, for the deviations e and δu from the reference."""
+    """A linear-quadratic regulator that tracks the reference.
 
-    state_weights: dict[str, Any] = setting({}, "diagonal of Q by block; default: the model's")
-    input_weights: dict[str, Any] = setting({}, "diagonal of R by block; default: 1 / limit²")
-    aggression: float = setting(1.0, "factor on Q", live=True, ge=1e-6, le=1e6)
-    horizon: float | None = setting(None, "look-ahead; default: the model's", "s", ge=0.01, le=1e3)
-    steps: int = setting(30, "steps in that horizon", ge=2, le=1000)
-    start: float = setting(0.0, "until then, the safe input", "s", ge=0)
+    The cost is ∫ eᵀ Q e + δuᵀ R δu dt, where e and δu are the deviations of the state and the input
+    from the reference.
+    """
+
+    state_weights: dict[str, Any] = setting(
+        {}, "diagonal of Q, by state block; default: the model's own weights"
+    )
+    input_weights: dict[str, Any] = setting(
+        {}, "diagonal of R, by input block; default: 1 / limit² for each input"
+    )
+    aggression: float = setting(
+        1.0,
+        "factor that multiplies Q; a larger value tracks more tightly",
+        live=True,
+        ge=1e-6,
+        le=1e6,
+    )
+    horizon: float | None = setting(
+        None, "length of the prediction horizon; default: set by the model", "s", ge=0.01, le=1e3
+    )
+    steps: int = setting(30, "number of steps in the horizon", ge=2, le=1000)
+    start: float = setting(
+        0.0,
+        "time at which control starts; until then the controller sends the safe input",
+        "s",
+        ge=0,
+    )
 
 
 class Tracking(Controller):

@@ -14,13 +14,13 @@ _MAX_LISTED, _MAX_COMPARED = 100, 2000
 
 
 class RobotDynamicsError(Exception):
-    """Base of every error that this package raises on purpose."""
+    """The base class of every error that this package raises on purpose."""
 
     exit_status = 1
 
 
 class InputError(RobotDynamicsError, ValueError):
-    """A scenario, file or argument is wrong. `key` says where, within a scenario."""
+    """A scenario, a file or an argument is wrong. The message gives the place and the fix."""
 
     exit_status = 2
 

@@ -22,80 +22,139 @@ SENSOR_KEYS = {
 
 
 class Unknown(Settings):
-    """How unsure the filter is of a parameter. It starts from the value under `model`."""
+    """The uncertainty of a model parameter that the filter estimates.
 
-    std: float | None = setting(None, "at the start; default: 30% of that value", gt=0, le=1e6)
+    The estimate starts at the parameter's value under `model`, which is its nominal value.
+    """
+
+    std: float | None = setting(
+        None, "initial standard deviation; default: 30% of the nominal value", gt=0, le=1e6
+    )
     walk: float | None = setting(
-        None, "its random walk; default: 1% of that value", "unit/√s", ge=0, le=1e6
+        None,
+        "random walk that the filter assumes for the parameter; default: 1% of the nominal value",
+        "unit/√s",
+        ge=0,
+        le=1e6,
     )
 
 
 class FilterSettings(BiasSettings):
-    """What both filters have."""
+    """The settings that the EKF and the particle filter share."""
 
     process_noise: dict[str, Any] = setting(
-        {}, "by state block, a random walk in its unit/√s that replaces the default"
+        {},
+        "process noise that the filter assumes, by state block, as a random walk in the block's"
+        " unit/√s; it replaces the default for that block",
     )
     initial: dict[str, Any] = setting(
-        {}, "by state block, the guess for what the first measurement leaves open; default: zero"
+        {},
+        "initial guess, by state block, for the states that the first measurement does not"
+        " determine; default: zero",
     )
-    initial_std: dict[str, Any] = setting({}, "by state block, how far off that guess may be")
+    initial_std: dict[str, Any] = setting(
+        {}, "standard deviation of the initial guess, by state block"
+    )
     sensor_noise: dict[str, dict[str, Any]] = setting(
-        {}, "by sensor, keys such as position_std or gyro_std that replace its messages' covariance"
+        {},
+        "measurement noise to assume instead of the covariance in a sensor's messages, by sensor"
+        " name, such as {imu: {gyro_std: 0.2}}",
     )
     joint_position_std: float = setting(
-        POSITION_STD, "assumed joint noise; default: as the sensor's", "rad or m", ge=0
+        POSITION_STD,
+        "standard deviation that the filter assumes for measured joint positions; default: the"
+        " sensor's setting",
+        "rad or m",
+        ge=0,
     )
     joint_velocity_std: float | None = setting(
-        None, "assumed joint speed noise; default: as the sensor's", "rad/s or m/s", ge=0
+        None,
+        "standard deviation that the filter assumes for measured joint velocities; default: the"
+        " sensor's setting",
+        "rad/s or m/s",
+        ge=0,
     )
     gate: float = setting(
-        5.0, "reject a measurement as unlikely as this many σ", live=True, gt=0, le=1e6
+        5.0,
+        "outlier threshold; a measurement is rejected if its innovation is as unlikely as this"
+        " many standard deviations",
+        live=True,
+        gt=0,
+        le=1e6,
     )
     recovery_time: float = setting(
-        0.25, "restart from a sensor after rejecting it for this long", "s", live=True, gt=0, le=1e6
+        0.25,
+        "time for which a sensor's measurements are rejected before the filter restarts from that"
+        " sensor",
+        "s",
+        live=True,
+        gt=0,
+        le=1e6,
     )
     history: float = setting(
-        1.0, "how late a measurement may be, on top of its known delay", "s", gt=0, le=10
+        1.0,
+        "how late a measurement may arrive, beyond its sensor's known delay, and still be used",
+        "s",
+        gt=0,
+        le=10,
     )
 
 
 class NoModelSettings(Settings):
-    """What the EKF is told of a robot that has no model."""
+    """The EKF's settings for a robot that has no model."""
 
     odom_fields: tuple[str, ...] = setting(
-        ODOMETRY_FIELDS, "model none: what to use of odom; a field, or an axis such as velocity.x"
+        ODOMETRY_FIELDS,
+        "for model none: the odometry fields to fuse, or single axes such as velocity.x",
     )
     imu_fields: tuple[str, ...] = setting(
         IMU_FIELDS[:2],
-        "model none: what to use of imu, in the body's axes; it also has orientation",
+        "for model none: the IMU fields to fuse, which may include orientation, or single axes of"
+        " the body frame",
     )
     imu_position: Vector3 | None = setting(
-        None, "model none: in the body's frame; default: from tf, or else zero", "m"
+        None,
+        "for model none: position of the IMU in the body frame; default: from tf, or else zero",
+        "m",
     )
     imu_orientation: tuple[Annotated[float, Field(ge=-7, le=7)], ...] | None = setting(
         None,
-        "model none: in the body's frame, as [roll, pitch, yaw] or a quaternion [x, y, z, w];"
-        " default: from tf, or else with planar from gravity",
+        "for model none: orientation of the IMU in the body frame, as [roll, pitch, yaw] or a"
+        " quaternion [x, y, z, w]; default: from tf, or else from gravity if planar is set",
         "rad",
         min_length=3,
         max_length=4,
     )
-    planar: bool = setting(False, "model none: the robot is on wheels, on level ground")
+    planar: bool = setting(
+        False,
+        "for model none: whether the robot drives on level ground, so that its height and tilt"
+        " are constant",
+    )
 
 
 class EkfSettings(NoModelSettings, WheelErrors, FilterSettings):
-    """Measurement noise is read from the messages. Bias and error keys default to the sensors'."""
+    """An error-state extended Kalman filter.
+
+    It reads the measurement noise from each message. The keys for IMU biases and wheel errors say
+    what the filter assumes, and default to the values under `sensors`.
+    """
 
     model: Literal["inertial", "vehicle"] | None = setting(
         None,
-        "'vehicle' predicts from the commands; default: from a body's IMU, or an arm's efforts",
+        "process model: inertial predicts from the IMU, and vehicle from the commands; default:"
+        " chosen from the robot and its sensors, such as the IMU for a free body and the measured"
+        " efforts for a URDF arm",
     )
     joint_effort_std: NonNegative | tuple[NonNegative, ...] | None = setting(
-        None, "URDF arms: assumed effort noise, or a list; default: as the sensor's", "N·m or N"
+        None,
+        "for URDF arms: standard deviation that the filter assumes for measured efforts, as one"
+        " number or a list; default: the sensor's setting",
+        "N·m or N",
     )
     parameters: dict[str, Unknown] = setting(
-        {}, "model parameters to estimate: a list of names, or a block for each"
+        {},
+        "model parameters to estimate, as a list of names, or a mapping from each name to its std"
+        " and walk",
     )
 
     @field_validator("parameters", mode="before")
@@ -108,7 +167,10 @@ class EkfSettings(NoModelSettings, WheelErrors, FilterSettings):
 
 
 class ParticleSettings(FilterSettings):
-    """The start is taken to be anywhere within 2 `initial_std` of `initial`."""
+    """A particle filter.
 
-    particles: int = setting(5000, "how many", ge=100, le=200_000)
-    seed: int = setting(0, "of its own random numbers", ge=0)
+    The particles start uniformly distributed within twice `initial_std` of `initial`.
+    """
+
+    particles: int = setting(5000, "number of particles", ge=100, le=200_000)
+    seed: int = setting(0, "seed of the filter's own random numbers", ge=0)

@@ -42,15 +42,16 @@ if TYPE_CHECKING:  # So that the kernels of other models do not depend on these 
 
 
 class ModelParameters(Settings):
-    """What every model has."""
+    """The parameters that every model has."""
 
     command_delay: float = setting(
-        0.0, "time from a command's arrival to its effect", "s", ge=0, le=1
+        0.0, "time from a command's arrival until it takes effect", "s", ge=0, le=1
     )
     process_noise: ProcessNoise = setting(
         {},
-        "by state block, the random walk of each axis in its unit/√s, one number or a list;"
-        " or the whole density Qc, as a matrix in tangent coordinates",
+        "random disturbance of the state, by state block, as a random walk in the block's"
+        " unit/√s, with one number or one for each axis; or the whole spectral density matrix Qc,"
+        " in tangent coordinates; default: none",
     )
 
 

@@ -13,7 +13,11 @@ from robot_dynamics.models.model import Model, ModelParameters
 
 
 class NoModelParameters(ModelParameters):
-    gravity: float = setting(9.81, "what its accelerometer reads at rest", "m/s²", gt=0, le=1e3)
+    """No dynamics model. Use it to run the EKF alone on a robot's odometry and IMU."""
+
+    gravity: float = setting(
+        9.81, "acceleration of gravity, which the accelerometer reads at rest", "m/s²", gt=0, le=1e3
+    )
 
 
 def _derivative(x: Array, u: Array, p: Array, out: Array) -> None:

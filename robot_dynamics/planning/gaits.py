@@ -27,15 +27,19 @@ _SIDES = {
 
 
 class Gait(Settings):
-    """Feet are ordered front left, front right, rear left, rear right."""
+    """A gait of your own, under a name in `reference.gaits`."""
 
-    period: float = setting(REQUIRED, "time for one stride", "s", gt=0, le=5)
-    duty: float = setting(REQUIRED, "share of it that a foot stands", gt=0, le=1)
+    period: float = setting(REQUIRED, "duration of one stride", "s", gt=0, le=5)
+    duty: float = setting(
+        REQUIRED, "fraction of the stride for which each foot is on the ground", gt=0, le=1
+    )
     offsets: tuple[Phase, Phase, Phase, Phase] = setting(
-        REQUIRED, "when each foot touches down, as a share of the period"
+        REQUIRED,
+        "touchdown time of each foot as a fraction of the period, in the order front left, front"
+        " right, rear left, rear right",
     )
     speed_share: float = setting(
-        0.5, "share of the reference's top speeds that it can hold", gt=0, le=1
+        0.5, "fraction of the robot's top speeds that is allowed in this gait", gt=0, le=1
     )
 
     def contacts(self, tick: float) -> NDArray[np.bool_]:

@@ -22,18 +22,21 @@ _IMPLIED_TYPES = {"link": "imu", "beacons": "ranges", "measures": "state"}  # by
 
 
 class Sensors(Settings):
-    """A model's usual sensors are on unless set to null; naming another turns it on.
+    """The sensors, by name. A model's default sensors are on unless they are set to null.
 
-    Any other key names a further sensor, whose block has a `type`.
+    Naming another sensor turns it on. A name that is not a sensor type needs a `type` key.
     """
 
     model_config = ConfigDict(extra="allow")
 
-    odom: OdometrySettings | None = setting(OdometrySettings(), "noisy odometry")
-    wheels: WheelSettings | None = setting(WheelSettings(), "odometry that drifts, in its place")
-    joint_states: JointSettings | None = setting(JointSettings(), "joints or rotors")
+    odom: OdometrySettings | None = setting(OdometrySettings(), "odometry with white noise")
+    wheels: WheelSettings | None = setting(
+        WheelSettings(), "wheel odometry that drifts, which replaces odom"
+    )
+    joint_states: JointSettings | None = setting(JointSettings(), "joint encoders, or rotor speeds")
     state: CoordinateSettings | None = setting(
-        CoordinateSettings(), "the whole state; usual for a model that is given no other sensor"
+        CoordinateSettings(),
+        "direct measurement of the state; on by default if the model has no other sensor",
     )
     imu: ImuSettings | None = setting(ImuSettings(), "gyro and accelerometer")
 

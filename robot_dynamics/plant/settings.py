@@ -23,13 +23,15 @@ _SURROUNDINGS = {"push": "external_force", "twist": "external_torque", "wind": "
 
 
 class Wind(Settings):
-    """A steady wind, plus gusts: on each axis a first-order Gauss-Markov process."""
+    """A steady wind plus gusts. The gusts on each axis are a first-order Gauss-Markov process."""
 
     velocity: Vector3 = setting(
-        (0.0, 0.0, 0.0), "steady wind, in the world frame", "m/s", live=True
+        (0.0, 0.0, 0.0), "velocity of the steady wind, in the world frame", "m/s", live=True
     )
-    gust_std: float = setting(0.0, "strength of gusts", "m/s", ge=0, le=100)
-    gust_time: float = setting(1.0, "correlation time of gusts", "s", gt=0)
+    gust_std: float = setting(
+        0.0, "standard deviation of the gust velocity on each axis", "m/s", ge=0, le=100
+    )
+    gust_time: float = setting(1.0, "correlation time of the gusts", "s", gt=0)
 
     @model_validator(mode="before")
     @classmethod
@@ -38,36 +40,58 @@ class Wind(Settings):
 
 
 class PlantSettings(WorldSettings):
-    """The truth, which no estimator or controller sees."""
+    """The simulated robot and its surroundings, or an external plant.
+
+    The estimator and the controller are not told how these keys change the robot or the world.
+    """
 
     type: Literal["simulated", "external"] = setting(
-        "simulated", "external starts no plant, for Gazebo or hardware"
+        "simulated",
+        "simulated, or external to control hardware or another simulator such as Gazebo",
     )
-    remap: dict[str, str] = setting({}, "external: by our topic's name, the one to use")
+    remap: dict[str, str] = setting(
+        {}, "for an external plant: a mapping from this package's topic names to yours"
+    )
     torques: tuple[str, ...] | bool = setting(
         False,
-        "external: also send each motor's whole effort on cmd_torques; all motors in your order,"
-        " or true",
+        "for an external plant: also publish each motor's total torque on cmd_torques; list all"
+        " motors in your driver's order, or give true for the model's order",
     )
-    rate: int = setting(1000, "physics steps a second; must divide 1e9", "Hz", ge=50, le=20_000)
-    truth_rate: float = setting(50.0, "rate of ground truth, reference and log", "Hz", ge=0.1)
-    parameters: dict[str, Any] = setting({}, "model parameters whose true value differs")
-    wind: Wind = setting(Wind(), "a velocity [x, y, z], or a block")
-    process_noise: ProcessNoise | None = setting(None, "as model.process_noise; default: that")
+    rate: int = setting(1000, "rate of the physics steps; must divide 1e9", "Hz", ge=50, le=20_000)
+    truth_rate: float = setting(
+        50.0,
+        "rate at which the ground truth and the reference are published and logged",
+        "Hz",
+        ge=0.1,
+    )
+    parameters: dict[str, Any] = setting(
+        {},
+        "model parameters that have a different value in the simulated robot, such as {mass: 0.6}",
+    )
+    wind: Wind = setting(
+        Wind(), "wind, as a velocity [x, y, z] or a block of wind settings; default: none"
+    )
+    process_noise: ProcessNoise | None = setting(
+        None,
+        "process noise of the simulated robot, in the format of model.process_noise; default:"
+        " model.process_noise",
+    )
     initial_std: dict[str, Any] = setting(
-        {}, "by state block, how far the true start scatters about `initial`, with the seed"
+        {},
+        "standard deviation of a random offset of the true starting state from `initial`, by"
+        " state block",
     )
     command_timeout: float | None = setting(
         None,
-        "silence after which the safe input applies; default: 0.25 s, or 0.06 s for a"
-        " quadruped, or 2.4 of our controller's periods if that is more",
+        "time without a command after which the safe input is applied; default: 0.25 s, or 0.06 s"
+        " for a quadruped, but at least 2.4 periods of the scenario's controller",
         "s",
         live=True,
         gt=0,
         le=1e6,
     )
     safe_input: tuple[float, ...] | None = setting(
-        None, "input without a fresh command; default: zero, or braking for a car"
+        None, "input that is applied when commands time out; default: zero, or braking for a car"
     )
 
     def in_world(self, world: WorldSettings) -> PlantSettings:
@@ -90,16 +114,24 @@ class PlantSettings(WorldSettings):
 
 
 class Event(Settings):
-    """Something that happens to the plant."""
+    """One entry of `events`: a disturbance or a change of the simulated plant at a given time."""
 
-    at: NonNegative = setting(REQUIRED, "when", "s", le=1e9)
-    push: Vector3 | None = setting(None, "impulse, in the world frame", "N·s")
+    at: NonNegative = setting(REQUIRED, "time of the event", "s", le=1e9)
+    push: Vector3 | None = setting(None, "linear impulse, in the world frame", "N·s")
     twist: Vector3 | None = setting(None, "angular impulse, in the body frame", "N·m·s")
-    link: str | None = setting(None, "URDF: the link or object they act on; default: base or tool")
-    duration: float = setting(PUSH_DURATION, "time over which those act", "s", gt=0, le=1e9)
-    wind: Vector3 | None = setting(None, "the steady wind from now on", "m/s")
-    parameters: dict[str, Any] = setting({}, "true model parameters from now on")
-    shift: dict[str, Any] = setting({}, "by state block, a sudden change that is added to it")
+    link: str | None = setting(
+        None,
+        "for URDF robots: the link or object on which push and twist act; default: a floating"
+        " robot's base, or an arm's tool link",
+    )
+    duration: float = setting(
+        PUSH_DURATION, "time over which push and twist are spread", "s", gt=0, le=1e9
+    )
+    wind: Vector3 | None = setting(None, "new velocity of the steady wind", "m/s")
+    parameters: dict[str, Any] = setting({}, "new values of the simulated robot's model parameters")
+    shift: dict[str, Any] = setting(
+        {}, "offset that is added to the true state at once, by state block"
+    )
 
     @model_validator(mode="after")
     def _does_something(self) -> Event:

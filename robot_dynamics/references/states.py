@@ -25,29 +25,50 @@ _START_TOLERANCE = 0.05  # in any coordinate: a start this near `initial` needs 
 
 
 class StateSettings(Settings):
-    """An equilibrium to reach and hold. For a model with a position, `goal_pose` moves it."""
+    """Reach an equilibrium state and hold it.
+
+    If the model has a position, a message on `goal_pose` moves the target.
+    """
 
     target: dict[str, Any] = setting(
-        {}, "by state block; the rest is at rest, or as the equilibrium needs it"
+        {},
+        "target state, by state block; blocks that are left out are at rest, or take the values"
+        " that the equilibrium needs",
     )
 
 
 class ManeuverSettings(StateSettings):
-    """A trajectory from `initial` to the target is optimised before time starts."""
+    """Follow a trajectory from `initial` to the target, such as a swing-up.
+
+    The trajectory is optimised before the run starts.
+    """
 
     duration: float | None = setting(
-        None, "of the manoeuvre; default: a short one that works", "s", gt=0, le=1e3
+        None,
+        "duration of the manoeuvre; default: the first of a series of increasing durations for"
+        " which a plan is found",
+        "s",
+        gt=0,
+        le=1e3,
     )
     effort: float = setting(
-        0.75, "share of the input limits to plan with; the rest is for feedback", gt=0, le=1
+        0.75,
+        "fraction of the input limits that the plan may use; the rest is left for feedback",
+        gt=0,
+        le=1,
     )
 
 
 class FormationSettings(Settings):
-    """The robots are to stand in a pattern, anywhere. By default that is a circle."""
+    """Several robots form a pattern, which is a circle by default.
 
-    radius: float = setting(2.0, "of that circle", "m", gt=0, le=1e6)
-    places: dict[str, tuple[Coordinate, ...]] = setting({}, "or each robot's place, by name", "m")
+    Only their positions relative to each other are specified.
+    """
+
+    radius: float = setting(2.0, "radius of the default circle", "m", gt=0, le=1e6)
+    places: dict[str, tuple[Coordinate, ...]] = setting(
+        {}, "each robot's position in the pattern, by robot name; replaces the circle", "m"
+    )
 
 
 class State(Reference):

@@ -18,8 +18,10 @@ from robot_dynamics.core.signals import StampedTwist, Twist
 class CmdVelSettings(Settings):
     """The settings of every reference that takes `cmd_vel`."""
 
-    stamped: bool = setting(False, "whether cmd_vel is a TwistStamped, not a Twist")
-    timeout: float = setting(0.5, "silence on cmd_vel after which the robot stops", "s", gt=0)
+    stamped: bool = setting(False, "whether cmd_vel has the type TwistStamped instead of Twist")
+    timeout: float = setting(
+        0.5, "time without a message on cmd_vel after which the robot stops", "s", gt=0
+    )
 
 
 def cmd_vel(settings: CmdVelSettings) -> Channel:

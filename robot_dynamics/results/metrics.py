@@ -7,62 +7,101 @@ from collections.abc import Mapping, Sequence
 
 # BLOCK stands for a state block, and PARAMETER for a parameter that the filter estimates.
 METRICS = {
-    "BLOCK_rmse": ("its unit", "distance of BLOCK from the reference, root mean square"),
-    "BLOCK_error_max": ("its unit", "largest distance of BLOCK from the reference"),
-    "BLOCK_error_final": ("its unit", "distance of BLOCK from the reference at the end"),
+    "BLOCK_rmse": ("its unit", "RMS error of BLOCK from the reference"),
+    "BLOCK_error_max": ("its unit", "largest error of BLOCK from the reference"),
+    "BLOCK_error_final": ("its unit", "error of BLOCK from the reference at the end of the run"),
     "tilt_max": ("rad", "free bodies: largest angle between the body's z axis and the vertical"),
     "forward_velocity": ("m/s", "walking robots: mean velocity along the heading"),
     "sideways_velocity": ("m/s", "walking robots: mean velocity to the left"),
-    "yaw_rate": ("rad/s", "walking robots: mean rate of turn"),
+    "yaw_rate": ("rad/s", "walking robots: mean yaw rate"),
     "speed_error": (
         "m/s",
-        "walking robots: velocity error along and across the heading, over 0.6 s; median",
+        "walking robots: median error of the horizontal velocity, after averaging over 0.6 s",
     ),
-    "linear_velocity_rmse": ("m/s", "planar robots: error of the velocity, root mean square"),
-    "turn_rate_rmse": ("rad/s", "planar robots: error of the yaw rate, root mean square"),
-    "height_error": ("m", "walking robots: mean height above the reference's"),
-    "height_loss": ("m", "free bodies: furthest drop below the starting height, in the whole run"),
-    "progress": ("", "paths: share of the path, or of its first lap, that was driven"),
-    "laps": ("", "racing: laps driven"),
-    "lap_time": ("s", "racing: the first lap, from a standing start"),
-    "track_margin_min": ("m", "least room between the vehicle's side and the track's edge"),
+    "linear_velocity_rmse": ("m/s", "planar robots: RMS error of the linear velocity"),
+    "turn_rate_rmse": ("rad/s", "planar robots: RMS error of the yaw rate"),
+    "height_error": ("m", "walking robots: mean of the body's height minus the reference height"),
+    "height_loss": ("m", "free bodies: largest drop below the starting height, in the whole run"),
+    "progress": ("", "paths: fraction of the path, or of its first lap, that was driven"),
+    "laps": ("", "racing: number of laps driven"),
+    "lap_time": ("s", "racing: time of the first lap, from a standing start"),
+    "track_margin_min": ("m", "smallest distance between the vehicle's side and the track's edge"),
     "cornering_grip": (
         "",
-        "racing: peak lateral acceleration in corners over the true μ g, median",
+        "racing: peak lateral acceleration in a corner divided by the true μ g, as the median"
+        " over all corners",
     ),
-    "cornering_grip_min": ("", "racing: that share, in the corner where it is least"),
-    "clearance_min": ("m", "least distance from an obstacle, in the whole run"),
-    "input_peak": ("", "largest command as a share of its limit, in the whole run"),
-    "energy_used": ("J", "work that the actuators did, with none won back, in the whole run"),
-    "effort_peak": ("", "largest effort of an actuator over its true limit, in the whole run"),
+    "cornering_grip_min": (
+        "",
+        "racing: peak lateral acceleration in a corner divided by the true μ g, in the corner"
+        " where this is smallest",
+    ),
+    "clearance_min": ("m", "smallest distance from an obstacle, in the whole run"),
+    "input_peak": ("", "largest command as a fraction of its limit, in the whole run"),
+    "energy_used": ("J", "work done by the actuators, without regeneration, in the whole run"),
+    "effort_peak": (
+        "",
+        "largest actuator effort as a fraction of its true limit, in the whole run",
+    ),
     "saturation_time": ("s", "time for which any actuator was at a limit, in the whole run"),
-    "energy_gain_max": ("J", "URDF: furthest rise of the energy above its lowest so far"),
-    "kinetic_energy_final": ("J", "URDF: kinetic energy at the end"),
-    "penetration_max": ("m", "URDF: deepest overlap of a contact, in the whole run"),
-    "penetration_final": ("m", "URDF: deepest overlap at the end"),
+    "energy_gain_max": (
+        "J",
+        "URDF robots: largest rise of the mechanical energy above its earlier minimum",
+    ),
+    "kinetic_energy_final": ("J", "URDF robots: kinetic energy at the end of the run"),
+    "penetration_max": ("m", "URDF robots: deepest penetration at a contact, in the whole run"),
+    "penetration_final": (
+        "m",
+        "URDF robots: deepest penetration at a contact, at the end of the run",
+    ),
     "rebound_height": (
         "m",
-        "floating URDF: highest that the base gets after it first turns upward",
+        "floating URDF robots: greatest height of the base after its first bounce",
     ),
-    "falls": ("", "floating URDF with joints: 1 if it tipped over, or collapsed after it stood"),
-    "estimate_drift": ("", "URDF quadrupeds: the estimate's error at the end, over the distance"),
-    "estimate_BLOCK_rmse": ("its unit", "distance of the estimate of BLOCK from the truth"),
-    "estimate_PARAMETER_error": ("", "error of the estimate of PARAMETER over its value, median"),
-    "sensor_position_rmse": ("m", "free bodies: distance of odometry from the truth"),
-    "nees": ("", "mean NEES a degree of freedom of the estimate; 1 is consistent"),
-    "twin_alarms": ("", "twin: alarms that it raised, in the whole run"),
-    "twin_alarms_final": ("", "twin: alarms that stand at the end"),
-    "twin_alarm_time": ("s", "twin: when it raised the first alarm, if any"),
-    "twin_coverage": ("", "twin: share of the joints and of the whole run that had a residual"),
-    "clock_error": ("", "real time only: simulated time's deviation from the clock, as a fraction"),
-    "missed_periods": ("", "real time only: control periods whose command came late or never"),
+    "falls": (
+        "",
+        "floating URDF robots with joints: 1 if the robot tipped over or collapsed after"
+        " standing, and otherwise 0",
+    ),
+    "estimate_drift": (
+        "",
+        "URDF quadrupeds: final drift of the position estimate, as a fraction of the distance"
+        " walked",
+    ),
+    "estimate_BLOCK_rmse": ("its unit", "RMS error of the estimate of BLOCK from the truth"),
+    "estimate_PARAMETER_error": ("", "median relative error of the estimate of PARAMETER"),
+    "sensor_position_rmse": (
+        "m",
+        "free bodies: RMS error of the odometry's position from the truth",
+    ),
+    "nees": ("", "mean NEES of the estimate per degree of freedom; a consistent filter gives 1"),
+    "twin_alarms": ("", "twin: number of alarms raised, in the whole run"),
+    "twin_alarms_final": ("", "twin: number of alarms still active at the end of the run"),
+    "twin_alarm_time": ("s", "twin: time of the first alarm, if there was one"),
+    "twin_coverage": (
+        "",
+        "twin: fraction of the joints' residuals that were known, in the whole run",
+    ),
+    "clock_error": (
+        "",
+        "real time only: deviation of simulated time from the wall clock, as a fraction of the"
+        " elapsed time",
+    ),
+    "missed_periods": (
+        "",
+        "real time only: number of control periods whose command was late or missing",
+    ),
     "latency_median": (
         "s",
-        "real time only: from a sample being due to the command that answers it",
+        "real time only: median time from when a sample is due until its command arrives",
     ),
-    "latency_p99": ("s", "the same, 99th percentile"),
-    "mpc_update_median": ("s", "real time only: time that a whole MPC update takes"),
-    "mpc_update_p99": ("s", "the same, 99th percentile"),
+    "latency_p99": (
+        "s",
+        "real time only: 99th percentile of the time from when a sample is due until its command"
+        " arrives",
+    ),
+    "mpc_update_median": ("s", "real time only: median duration of an MPC update"),
+    "mpc_update_p99": ("s", "real time only: 99th percentile of the duration of an MPC update"),
 }
 FIXED = tuple(name for name in METRICS if name.islower())  # Those that name no block.
 _SPEEDS = ("forward_velocity", "sideways_velocity", "yaw_rate")  # The slowest robot is the worst.

@@ -67,75 +67,132 @@ class Bounds(Settings):
 
 
 class Obstacle(Settings):
-    """A ball that `mpc` and the `barrier` filter keep clear of. Nothing collides with it."""
+    """One entry of `obstacles`: a sphere that the controllers `mpc` and `barrier` avoid.
 
-    center: tuple[Coordinate, ...] = setting(REQUIRED, "with the axes of the model's position", "m")
+    The simulated robot does not collide with it, but entering it fails the run.
+    """
+
+    center: tuple[Coordinate, ...] = setting(
+        REQUIRED, "position of the centre, with as many coordinates as the model's position", "m"
+    )
     radius: float = setting(
-        REQUIRED, "including the robot's own, unless it is an arm", "m", gt=0, le=1e6
+        REQUIRED,
+        "radius of the sphere; add the robot's own radius, because every robot except an arm is"
+        " treated as a point",
+        "m",
+        gt=0,
+        le=1e6,
     )
 
 
 class TruthSettings(Settings):
-    """The plant sends its true state in place of an estimate."""
+    """No filter runs. The plant sends its true state to the controller instead of an estimate."""
 
-    rate: float = setting(250.0, "must divide the physics rate", "Hz", ge=1)
+    rate: float = setting(
+        250.0, "rate at which the true state is sent; must divide the physics rate", "Hz", ge=1
+    )
 
 
 class RosSettings(Settings):
-    """Offline runs ignore these."""
+    """Settings for runs on ROS. Offline runs ignore them."""
 
     respawn: tuple[str, ...] | bool = setting(
-        False, "nodes to start again if they die; true for the estimator and controllers"
+        False,
+        "names of the nodes to restart if they die, or true for the estimator and all controllers",
     )
-    timeout: float = setting(60.0, "longest wait for another node", "s", gt=0, le=1e6)
-    world_frame: str = setting("odom", "frame of poses, after the namespace")
+    timeout: float = setting(
+        60.0, "longest time to wait for another node before the run fails", "s", gt=0, le=1e6
+    )
+    world_frame: str = setting(
+        "odom",
+        "name of the fixed frame in which poses are given; the robot's namespace is added as a"
+        " prefix",
+    )
     body_frame: str | None = setting(
-        None, "frame of the body, after the namespace; default: base_link, or a URDF's base"
+        None,
+        "name of the robot's body frame; the robot's namespace is added as a prefix; default:"
+        " base_link, or a URDF's base link",
     )
     map_frame: str | None = setting(
-        None, "if given, the truth is in this frame, and its transform to world_frame is on /tf"
+        None,
+        "name of a map frame; if set, the ground truth is given in this frame, and the transform"
+        " to world_frame is published on /tf",
     )
-    publish_tf: bool = setting(True, "whether the estimate's sender publishes it on /tf")
+    publish_tf: bool = setting(
+        True, "whether to publish the estimated pose, and a URDF robot's link frames, on /tf"
+    )
     publish_clock: bool = setting(True, "whether the plant publishes /clock")
 
 
 class Scenario(Settings):
-    """Only `model` is required."""
+    """The top-level keys of a scenario. Only `model` is required."""
 
-    version: int = setting(VERSION, "format of this file")
-    description: str = setting("", "a line for listings and the report")
-    model: dict[str, Any] = setting(REQUIRED, "what every part believes the robot to be")
-    world: WorldSettings = setting(WorldSettings(), "the ground and the objects on it")
-    plant: PlantSettings = setting(PlantSettings(), "where the truth differs, and the surroundings")
+    version: int = setting(VERSION, "version of the scenario format")
+    description: str = setting("", "one line of text that is shown in listings and in the report")
+    model: dict[str, Any] = setting(
+        REQUIRED, "the robot's type and parameters, as the estimator and the controller know them"
+    )
+    world: WorldSettings = setting(WorldSettings(), "the ground, and the objects on it")
+    plant: PlantSettings = setting(
+        PlantSettings(),
+        "how the simulated robot and its surroundings differ from model and world, or an external"
+        " plant",
+    )
     initial: dict[str, Any] = setting(
-        {}, "the start, by state block; default: at rest on the ground"
+        {}, "starting state, by state block; default: at rest on the ground"
     )
-    sensors: Sensors = setting(Sensors(), "rates and noise")
-    estimator: dict[str, Any] = setting({}, "type: ekf (default), particle, truth or external")
+    sensors: Sensors = setting(
+        Sensors(),
+        "the sensors by name, with their rates and noise; default: the model's usual sensors",
+    )
+    estimator: dict[str, Any] = setting(
+        {},
+        "the state estimator, whose type is ekf, particle, truth, external or your own class;"
+        " default: ekf",
+    )
     controller: dict[str, Any] | list[dict[str, Any]] = setting(
-        {}, "type: the model's own (default), none or external; or a list of several"
+        {},
+        "the controller, or a list of controllers in a chain; the type none runs no controller,"
+        " and external leaves control to your own node or program; default: the model's usual"
+        " controller",
     )
-    reference: dict[str, Any] = setting({}, "the task; default: stay in place")
+    reference: dict[str, Any] = setting(
+        {}, "the task that the controller follows; default: stay in place"
+    )
     twin: TwinSettings | None = setting(
-        None, "true, or a block, for a node that tells when the robot has changed"
+        None,
+        "true, or a block of settings, to run a digital twin that detects changes in the robot;"
+        " default: off",
     )
-    obstacles: tuple[Obstacle, ...] = setting((), "balls to keep clear of", max_length=1000)
+    obstacles: tuple[Obstacle, ...] = setting(
+        (), "list of spheres that the robot must avoid", max_length=1000
+    )
     robots: dict[str, dict[str, Any]] = setting(
-        {}, "repeat all this in namespaces: a count, names, or by name what differs for each"
+        {},
+        "run several copies of the robot, each in its own namespace; give a count, a list of"
+        " names, or a mapping from each name to the keys that differ for that robot",
     )
-    events: tuple[Event, ...] = setting((), "pushes and changes at given times")
+    events: tuple[Event, ...] = setting(
+        (), "list of disturbances and changes of the plant at given times"
+    )
     duration: float | None = setting(
         DEFAULT_DURATION,
-        "length of the run; null until stopped; if left out, 2 s past a path or a later event",
+        "length of the run; null runs until it is stopped; if left out, the run ends 2 s after"
+        " the end of a path, and is extended to include every event",
         "s",
         gt=0,
         le=MAX_DURATION,
     )
-    seed: int = setting(0, "seed of all noise", ge=0)
-    score_after: float = setting(0.0, "most metrics leave out the time before this", "s", ge=0)
-    expect: dict[str, Bounds | None] = setting({}, "bounds on metrics, such as {max: 0.03}")
+    seed: int = setting(0, "seed of all random noise", ge=0)
+    score_after: float = setting(
+        0.0, "time at which scoring starts; most metrics ignore the run before this time", "s", ge=0
+    )
+    expect: dict[str, Bounds | None] = setting(
+        {},
+        "bounds that metrics must meet for the run to pass, such as {position_rmse: {max: 0.03}}",
+    )
     allow: tuple[Literal["fall", "crash", "off_track", "lost_reference"], ...] = setting(
-        (), "what does not fail this run, such as [fall] for a robot that is meant to"
+        (), "list of failures that do not fail this run: fall, crash, off_track or lost_reference"
     )
     ros: RosSettings = setting(RosSettings(), "settings for runs on ROS")
 

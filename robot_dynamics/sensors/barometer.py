@@ -37,11 +37,11 @@ class FluidPressure(Signal):
 
 
 class BarometerSettings(SensorSettings):
-    """The static pressure, on `pressure`. Near sea level it falls by 12 Pa a metre."""
+    """Static air pressure, on the topic `pressure`. Near sea level it falls by 12 Pa per metre."""
 
     rate: float = sample_rate(50.0)
-    std: float = setting(2.0, "white noise", "Pa", ge=0, le=1e4)
-    bias_std: float = setting(5.0, "standard deviation of the first bias", "Pa", ge=0, le=1e4)
+    std: float = setting(2.0, "standard deviation of the white noise", "Pa", ge=0, le=1e4)
+    bias_std: float = setting(5.0, "standard deviation of the initial bias", "Pa", ge=0, le=1e4)
     bias_drift: float = setting(0.2, "random walk of the bias", "Pa/√s", ge=0, le=1e4)
 
 

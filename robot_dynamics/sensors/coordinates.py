@@ -23,13 +23,17 @@ STD = 0.01
 
 
 class CoordinateSettings(TimingSettings):
-    """White noise on some of the state."""
+    """A direct measurement of all or part of the state, with white noise."""
 
     measures: tuple[str, ...] | str = setting(
-        (), "blocks such as position, or coordinates such as position.x; default: all"
+        (),
+        "state blocks to measure, such as position, or single coordinates, such as position.x;"
+        " default: the whole state",
     )
     std: NonNegative | tuple[NonNegative, ...] | dict[str, Any] = setting(
-        STD, "noise in the state's units: one number, one a coordinate, or by what it measures"
+        STD,
+        "standard deviation of the noise, in the state's units: one number, a list with one for"
+        " each coordinate, or a mapping by the names in `measures`",
     )
 
 

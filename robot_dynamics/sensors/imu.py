@@ -44,25 +44,38 @@ _STANDARD_GRAVITY = 9.81  # [m/s²], for a model that has no such parameter
 
 
 class BiasSettings(Settings):
-    """The biases of an IMU: where they start, and how they drift."""
+    """The initial size and the drift of an IMU's biases."""
 
-    gyro_bias_std: float = setting(0.01, "std of the gyro's first bias", "rad/s", ge=0, le=10)
-    gyro_bias_drift: float = setting(2e-4, "random walk of that bias", "rad/s/√s", ge=0, le=10)
+    gyro_bias_std: float = setting(
+        0.01, "standard deviation of the gyro's initial bias", "rad/s", ge=0, le=10
+    )
+    gyro_bias_drift: float = setting(
+        2e-4, "random walk of the gyro's bias", "rad/s/√s", ge=0, le=10
+    )
     accelerometer_bias_std: float = setting(
-        0.05, "std of the accelerometer's first bias", "m/s²", ge=0, le=10
+        0.05, "standard deviation of the accelerometer's initial bias", "m/s²", ge=0, le=10
     )
     accelerometer_bias_drift: float = setting(
-        2e-3, "random walk of that bias", "m/s²/√s", ge=0, le=10
+        2e-3, "random walk of the accelerometer's bias", "m/s²/√s", ge=0, le=10
     )
 
 
 class ImuSettings(BiasSettings, TimingSettings):
-    """White noise is given for one sample."""
+    """A gyro and an accelerometer, each with white noise and a drifting bias.
+
+    The white noise is given as the standard deviation of one sample, not as a noise density.
+    """
 
     rate: float = sample_rate(250.0, lowest=1)
-    link: str | None = setting(None, "URDF: the link that it is on; default: the floating base")
-    gyro_std: float = setting(0.005, "gyro noise", "rad/s", ge=0, le=10)
-    accelerometer_std: float = setting(0.05, "accelerometer noise", "m/s²", ge=0, le=100)
+    link: str | None = setting(
+        None, "for URDF robots: link on which the IMU is mounted; default: the floating base"
+    )
+    gyro_std: float = setting(
+        0.005, "standard deviation of the gyro's white noise", "rad/s", ge=0, le=10
+    )
+    accelerometer_std: float = setting(
+        0.05, "standard deviation of the accelerometer's white noise", "m/s²", ge=0, le=100
+    )
 
 
 @kernel

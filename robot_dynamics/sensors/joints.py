@@ -38,15 +38,26 @@ _JOINT_RATE, _ROTOR_RATE = 250.0, 50.0  # [Hz]
 
 
 class JointSettings(TimingSettings):
-    """White noise on each joint."""
+    """Joint positions, velocities and efforts, or rotor speeds, with white noise."""
 
-    rate: float = setting(None, "samples a second; default: 250, or 50 for rotors", "Hz", ge=0.01)
-    position_std: float = setting(POSITION_STD, "position noise", "rad or m", ge=0, le=10)
+    rate: float = setting(None, "sample rate; default: 250 Hz, or 50 Hz for rotors", "Hz", ge=0.01)
+    position_std: float = setting(
+        POSITION_STD, "standard deviation of the position noise", "rad or m", ge=0, le=10
+    )
     velocity_std: float | None = setting(
-        None, "speed noise; default: 0.02, or 5 for rotors", "rad/s or m/s", ge=0, le=1e4
+        None,
+        "standard deviation of the velocity noise; default: 0.02, or 5 for rotors",
+        "rad/s or m/s",
+        ge=0,
+        le=1e4,
     )
     effort_std: float | None = setting(
-        None, "URDF: effort noise; default: 0.2% of each limit", "N·m or N", ge=0, le=1e6
+        None,
+        "for URDF robots: standard deviation of the effort noise; default: 0.2% of each joint's"
+        " effort limit",
+        "N·m or N",
+        ge=0,
+        le=1e6,
     )
 
 

@@ -48,12 +48,20 @@ from robot_dynamics.sensors.states import States
 
 
 class OdometrySettings(TimingSettings):
-    """White noise on each axis."""
+    """The robot's pose and twist, with white noise on each axis and no drift."""
 
-    position_std: float = setting(0.02, "position noise", "m", ge=0, le=100)
-    orientation_std: float = setting(0.02, "orientation noise", "rad", ge=0, le=1)
-    velocity_std: float = setting(0.05, "linear velocity noise", "m/s", ge=0, le=100)
-    angular_velocity_std: float = setting(0.02, "angular velocity noise", "rad/s", ge=0, le=100)
+    position_std: float = setting(
+        0.02, "standard deviation of the position noise", "m", ge=0, le=100
+    )
+    orientation_std: float = setting(
+        0.02, "standard deviation of the orientation noise", "rad", ge=0, le=1
+    )
+    velocity_std: float = setting(
+        0.05, "standard deviation of the linear velocity noise", "m/s", ge=0, le=100
+    )
+    angular_velocity_std: float = setting(
+        0.02, "standard deviation of the angular velocity noise", "rad/s", ge=0, le=100
+    )
 
 
 def body_of(model: Model) -> Frame:

@@ -13,13 +13,17 @@ from robot_dynamics.sensors.states import States
 
 
 class RangeSettings(TimingSettings):
-    """White noise on the distance to each beacon."""
+    """The distance to each of several fixed beacons, with white noise."""
 
     rate: float = sample_rate(20.0)
     beacons: tuple[tuple[Coordinate, ...], ...] = setting(
-        REQUIRED, "their positions, such as [[0, 0], [5, 0]]", "m", min_length=1, max_length=100
+        REQUIRED,
+        "positions of the beacons, such as [[0, 0], [5, 0]]",
+        "m",
+        min_length=1,
+        max_length=100,
     )
-    std: float = setting(0.1, "noise", "m", ge=0, le=1e3)
+    std: float = setting(0.1, "standard deviation of the range noise", "m", ge=0, le=1e3)
 
 
 class RangeSensor(Sensor):

@@ -38,28 +38,37 @@ _SAMPLING = {
 
 def sample_rate(default: float, lowest: float = 0.01) -> Any:
     """Declare a sensor's `rate`."""
-    return setting(default, "samples a second; must divide the physics rate", "Hz", ge=lowest)
+    return setting(default, "sample rate; must divide the physics rate", "Hz", ge=lowest)
 
 
 class TimingSettings(settings.Settings):
-    """Timing."""
+    """When a sensor's samples are taken and delivered."""
 
     rate: float = sample_rate(100.0)
-    delay: float = setting(0.0, "time from a sample's stamp to its release", "s", ge=0, le=5)
-    dropout: float = setting(0.0, "chance that a sample is lost", ge=0, le=1)
+    delay: float = setting(
+        0.0, "time from when a sample is taken until it is published", "s", ge=0, le=5
+    )
+    dropout: float = setting(0.0, "probability that a sample is lost", ge=0, le=1)
 
 
 class SensorSettings(TimingSettings):
-    """A sensor on a frame, with white noise and a bias that is a random walk."""
+    """A sensor that is mounted on a link, with white noise and a bias that is a random walk."""
 
-    link: str | None = setting(None, "the link that it is on; default: the base")
-    position: Vector3 = setting((0.0, 0.0, 0.0), "its place on that link", "m")
+    link: str | None = setting(None, "link on which the sensor is mounted; default: the base")
+    position: Vector3 = setting((0.0, 0.0, 0.0), "mounting position, in the link's frame", "m")
     orientation: tuple[Coordinate, ...] = setting(
-        (0.0, 0.0, 0.0), "its axes on that link: [roll, pitch, yaw], or a quaternion", "rad"
+        (0.0, 0.0, 0.0),
+        "mounting orientation in the link's frame, as [roll, pitch, yaw] or a quaternion [x, y,"
+        " z, w]",
+        "rad",
     )
-    std: NonNegative = setting(0.01, "white noise, in the unit of its values", le=1e6)
-    bias_std: NonNegative = setting(0.0, "standard deviation of the first bias", le=1e6)
-    bias_drift: NonNegative = setting(0.0, "random walk of the bias, in its unit/√s", le=1e6)
+    std: NonNegative = setting(
+        0.01, "standard deviation of the white noise, in the unit of the measured values", le=1e6
+    )
+    bias_std: NonNegative = setting(0.0, "standard deviation of the initial bias", le=1e6)
+    bias_drift: NonNegative = setting(
+        0.0, "random walk of the bias, in the unit of the measured values per √s", le=1e6
+    )
 
 
 class Bias(NamedTuple):

@@ -34,9 +34,27 @@ _PLANAR = np.ravel_multi_index(np.ix_((0, 1, 5), (0, 1, 5)), (6, 6))  # In a fla
 class WheelErrors(Settings):
     """The standard deviations of the constant errors of wheel odometry."""
 
-    distance_error_std: float = setting(0.01, "e₁, from the wheels' radius", ge=0, le=0.3)
-    turn_error_std: float = setting(0.02, "e₂, from their separation", ge=0, le=0.3)
-    pull_error_std: float = setting(0.01, "e₃, from unequal wheels", "rad/m", ge=0, le=1)
+    distance_error_std: float = setting(
+        0.01,
+        "standard deviation of the constant relative error in distance, as from a wrong wheel"
+        " radius",
+        ge=0,
+        le=0.3,
+    )
+    turn_error_std: float = setting(
+        0.02,
+        "standard deviation of the constant relative error in yaw rate, as from a wrong wheel"
+        " separation",
+        ge=0,
+        le=0.3,
+    )
+    pull_error_std: float = setting(
+        0.01,
+        "standard deviation of the constant heading drift per metre driven, as from unequal wheels",
+        "rad/m",
+        ge=0,
+        le=1,
+    )
 
     @property
     def wheel_error_stds(self) -> list[float]:
@@ -44,10 +62,15 @@ class WheelErrors(Settings):
 
 
 class WheelSettings(WheelErrors, TimingSettings):
-    """Odometry that drifts. It takes the place of `odom`, on that topic."""
+    """Wheel odometry that drifts. It replaces the sensor `odom`, and publishes on its topic."""
 
     rate: float = sample_rate(50.0, lowest=1)
-    slip_std: float = setting(0.02, "white noise, as a share of the speed", ge=0, le=1)
+    slip_std: float = setting(
+        0.02,
+        "standard deviation of the white noise from wheel slip, as a fraction of the speed",
+        ge=0,
+        le=1,
+    )
 
 
 class WheelSensor(Sensor):

@@ -20,14 +20,26 @@ _Size = Annotated[float, Field(ge=1e-4, le=1e6)]
 
 
 class ObjectSettings(Settings):
-    """A solid of even density, with one of the three shapes."""
+    """A solid object of uniform density. Give exactly one of `box`, `cylinder` and `sphere`."""
 
-    box: tuple[_Size, _Size, _Size] | None = setting(None, "its sides along x, y and z", "m")
-    cylinder: tuple[_Size, _Size] | None = setting(None, "its radius, and its height along z", "m")
-    sphere: _Size | None = setting(None, "its radius", "m")
-    position: Vector3 = setting(REQUIRED, "of its centre, in the world frame", "m")
-    orientation: Orientation = setting((0.0, 0.0, 0.0), "roll, pitch, yaw; or a quaternion", "rad")
-    mass: float | None = setting(None, "without a mass it is fixed", "kg", ge=1e-6, le=1e6)
+    box: tuple[_Size, _Size, _Size] | None = setting(
+        None, "side lengths of a box, along x, y and z", "m"
+    )
+    cylinder: tuple[_Size, _Size] | None = setting(
+        None, "[radius, height] of a cylinder whose axis is z", "m"
+    )
+    sphere: _Size | None = setting(None, "radius of a sphere", "m")
+    position: Vector3 = setting(REQUIRED, "position of the centre, in the world frame", "m")
+    orientation: Orientation = setting(
+        (0.0, 0.0, 0.0), "orientation, as [roll, pitch, yaw] or a quaternion [x, y, z, w]", "rad"
+    )
+    mass: float | None = setting(
+        None,
+        "mass of a loose object, which can move; default: the object is fixed",
+        "kg",
+        ge=1e-6,
+        le=1e6,
+    )
 
     @model_validator(mode="after")
     def _has_one_shape(self) -> ObjectSettings:
@@ -62,13 +74,20 @@ class ObjectSettings(Settings):
 
 
 class WorldSettings(Settings):
-    """The surroundings that the scenario states. Under `plant`, the same keys replace these."""
+    """The robot's surroundings, which the estimator and the controller may know about.
+
+    The same keys under `plant` replace these in the simulation only.
+    """
 
     ground: Ground | None = setting(
-        Ground(), "its height or a block; null for none, as a fixed-base URDF has by default"
+        Ground(),
+        "height of the ground, a block of terrain settings, or null for no ground; default: level"
+        " ground at height 0, or none for a URDF robot with a fixed base",
     )
     objects: dict[str, ObjectSettings | None] = setting(
-        {}, "by name, fixed or loose solids beside a URDF robot", max_length=MAX_OBJECTS
+        {},
+        "fixed or loose objects that a URDF robot can collide with, by name",
+        max_length=MAX_OBJECTS,
     )
 
 

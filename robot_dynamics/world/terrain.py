@@ -33,11 +33,15 @@ Orientation = Annotated[tuple[Coordinate, ...], AfterValidator(_unit_rotation)]
 
 
 class Box(Settings):
-    """A step, wall or ramp that does not move."""
+    """A fixed box in the terrain, such as a step, a wall or a ramp."""
 
-    center: Vector3 = setting(REQUIRED, "in the world frame", "m")
-    size: tuple[Extent, Extent, Extent] = setting(REQUIRED, "along its own axes", "m")
-    orientation: Orientation = setting((0.0, 0.0, 0.0), "roll, pitch, yaw; or a quaternion", "rad")
+    center: Vector3 = setting(REQUIRED, "position of the centre, in the world frame", "m")
+    size: tuple[Extent, Extent, Extent] = setting(
+        REQUIRED, "side lengths, along the box's own axes", "m"
+    )
+    orientation: Orientation = setting(
+        (0.0, 0.0, 0.0), "orientation, as [roll, pitch, yaw] or a quaternion [x, y, z, w]", "rad"
+    )
 
     @property
     def pose(self) -> Array:
@@ -45,12 +49,18 @@ class Box(Settings):
 
 
 class Ground(Settings):
-    """The terrain. A number alone is its height. Only a URDF robot meets a slope or boxes."""
+    """The terrain, under `world` or `plant`. Only URDF robots collide with a slope or boxes."""
 
-    height: float = setting(0.0, "at the origin", "m", ge=-1e6, le=1e6)
-    slope: float = setting(0.0, "angle to the horizontal", "rad", ge=-1.5, le=1.5)
-    direction: float = setting(0.0, "heading in which it rises", "rad", ge=-1e3, le=1e3)
-    boxes: tuple[Box, ...] = setting((), "steps, walls and ramps", max_length=10_000)
+    height: float = setting(0.0, "height of the ground at the world's origin", "m", ge=-1e6, le=1e6)
+    slope: float = setting(
+        0.0, "angle between the ground and the horizontal", "rad", ge=-1.5, le=1.5
+    )
+    direction: float = setting(
+        0.0, "heading in which the slope rises, measured from the x axis", "rad", ge=-1e3, le=1e3
+    )
+    boxes: tuple[Box, ...] = setting(
+        (), "list of fixed boxes, such as steps, walls and ramps", max_length=10_000
+    )
 
     @model_validator(mode="before")
     @classmethod

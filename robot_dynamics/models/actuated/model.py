@@ -34,10 +34,13 @@ MAX_ACTUATORS = 200
 
 
 class ActuatedParameters(ModelParameters):
-    """What every model has that can carry actuators."""
+    """The parameters of every model that can carry actuators."""
 
     actuators: dict[str, dict[str, Any] | None] = setting(
-        {}, "by name, an actuator's type and its settings", max_length=MAX_ACTUATORS
+        {},
+        "actuators to mount on the robot, as a mapping from a name to the actuator's type and"
+        " settings",
+        max_length=MAX_ACTUATORS,
     )
 
     @field_validator("actuators", mode="before")

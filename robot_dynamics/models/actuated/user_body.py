@@ -25,7 +25,7 @@ _DEFAULTS = {"mass [kg]": 1.0, "inertia [kg·m²]": (0.01, 0.01, 0.02), "gravity
 
 class _MassProperties(Settings):
     mass: float = setting(REQUIRED, "total mass", "kg", ge=1e-6, le=1e9)
-    inertia: Inertia = setting(REQUIRED, "principal moments about x, y and z", "kg·m²")
+    inertia: Inertia = setting(REQUIRED, "principal moments of inertia about x, y and z", "kg·m²")
     gravity: float = setting(REQUIRED, "acceleration of gravity", "m/s²", ge=0, le=100)
 
 

@@ -41,42 +41,91 @@ JOINT_COLUMNS = {
 
 
 class UrdfParameters(ActuatedParameters):
-    """A value "by joint" is one number, a list, or a block by joint name. Sliders use N and m."""
+    """A robot from a URDF or xacro file.
 
-    path: str | None = setting(None, "URDF or xacro file, or package://…; default: our arm")
-    xacro_args: dict[str, Any] = setting({}, "values for its $(arg …)")
-    packages: dict[str, str] = setting({}, "folders by package name, where ROS does not find them")
-    floating: bool = setting(False, "whether the root link is free to move; three rotors imply it")
+    A value "by joint" is one number for all joints, a list, or a mapping from joint names to
+    values. For a prismatic joint, read N for N·m and m for rad.
+    """
+
+    path: str | None = setting(
+        None, "URDF or xacro file, as a path or a package:// URL; default: the shipped arm"
+    )
+    xacro_args: dict[str, Any] = setting({}, "values of the xacro file's arguments, by name")
+    packages: dict[str, str] = setting(
+        {}, "folder of each ROS package that is not found automatically, by package name"
+    )
+    floating: bool = setting(
+        False,
+        "whether the root link moves freely instead of being fixed to the world; three or more"
+        " rotors imply true",
+    )
     gravity: float = setting(9.81, "acceleration of gravity", "m/s²", ge=0, le=100)
     payload: dict[str, Annotated[float, Field(ge=0, le=1e6)]] = setting(
-        {}, "by link, a point mass at its origin", "kg"
+        {}, "point mass to add at a link's origin, by link name", "kg"
     )
     link_mass: dict[str, Annotated[float, Field(gt=0, le=1e6)]] = setting(
-        {}, "by link, or by a pattern such as *_thigh; its inertia changes in proportion", "kg"
+        {},
+        "mass that replaces the file's, by link name or by a pattern such as *_thigh; the link's"
+        " inertia is scaled in proportion",
+        "kg",
     )
     link_length: dict[str, Annotated[float, Field(gt=0, le=1e3)]] = setting(
-        {}, "by link or pattern, its reach to the next joint; it is stretched at the same mass", "m"
+        {},
+        "length of a link up to the next joint, by link name or pattern; the link is stretched"
+        " along its longest axis and keeps its mass",
+        "m",
     )
-    joint_damping: Any = setting(None, "by joint; default: the file's", "N·m·s/rad")
-    joint_friction: Any = setting(None, "by joint, dry friction; default: the file's", "N·m")
-    rotor_inertia: Any = setting(None, "by joint, times the gear ratio squared", "kg·m²")
-    passive: tuple[str, ...] | str = setting((), "joints without a motor")
-    max_effort: Any = setting(None, "by joint; default: the file's", "N·m")
+    joint_damping: Any = setting(
+        None, "viscous damping, by joint; default: from the URDF", "N·m·s/rad"
+    )
+    joint_friction: Any = setting(
+        None, "dry friction torque, by joint; default: from the URDF", "N·m"
+    )
+    rotor_inertia: Any = setting(
+        None,
+        "inertia of the motor's rotor times the squared gear ratio, by joint; default: zero",
+        "kg·m²",
+    )
+    passive: tuple[str, ...] | str = setting((), "names of the joints that have no motor")
+    max_effort: Any = setting(
+        None, "effort limit of the motor, by joint; default: from the URDF", "N·m"
+    )
     max_velocity: Any = setting(
-        None, "by joint, the motor's top speed; default: the file's", "rad/s"
+        None, "speed limit of the motor, by joint; default: from the URDF", "rad/s"
     )
-    kp: Any = setting(None, "by joint, the motor's gain; default: from its load", "N·m/rad")
-    kd: Any = setting(None, "by joint, its damping gain; default: from its load", "N·m·s/rad")
-    ki: Any = setting(None, "by joint, its integral gain; default: from kp and kd", "N·m/rad/s")
-    motor_lag: float = setting(0.0, "time constant of the torque", "s", ge=0, le=10)
+    kp: Any = setting(
+        None,
+        "proportional gain of the motor's PID, by joint; default: computed from the joint's load",
+        "N·m/rad",
+    )
+    kd: Any = setting(
+        None,
+        "derivative gain of the motor's PID, by joint; default: computed from the joint's load",
+        "N·m·s/rad",
+    )
+    ki: Any = setting(
+        None,
+        "integral gain of the motor's PID, by joint; default: computed from kp and kd",
+        "N·m/rad/s",
+    )
+    motor_lag: float = setting(0.0, "time constant of the motors' torque", "s", ge=0, le=10)
     on_timeout: Literal["hold", "damp", "limp"] | None = setting(
-        None, "what the motors do when commands stop; default: hold, or damp if it floats"
+        None,
+        "what the motors do when commands stop: hold the position, damp the motion, or go limp;"
+        " default: hold for a fixed base and damp for a floating base; with an external plant,"
+        " hold applies only if it is set explicitly",
     )
-    friction: float = setting(1.0, "μ of all contacts", ge=0, le=100)
-    restitution: float = setting(0.0, "of all contacts", ge=0, le=1)
-    self_collision: bool = setting(False, "whether its spheres, capsules and cylinders collide")
+    friction: float = setting(1.0, "friction coefficient μ of all contacts", ge=0, le=100)
+    restitution: float = setting(
+        0.0, "coefficient of restitution of all contacts; 0 gives no bounce", ge=0, le=1
+    )
+    self_collision: bool = setting(
+        False,
+        "whether the robot's links collide with each other; only their spheres, capsules and"
+        " cylinders do",
+    )
     integrator: Literal["rk4", "semi_implicit"] = setting(
-        "rk4", "for the steps without contact or impact"
+        "rk4", "integration method for steps without contact or impact: rk4 or semi_implicit"
     )
 
 

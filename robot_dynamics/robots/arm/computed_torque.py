@@ -24,11 +24,15 @@ _CRUISE_SPEED = 2.0  # [rad/s] at most, toward a reference that is far away
 
 
 class ComputedTorqueSettings(ControllerSettings):
-    """Inverse dynamics leaves each joint's error a third-order system with three equal poles."""
+    """Inverse dynamics with PID feedback, for a URDF robot with a fixed base.
+
+    Each joint's error then behaves as a third-order system with three equal poles.
+    """
 
     bandwidth: float | None = setting(
         None,
-        "those poles; default: 25, or what the delays and the noise allow",
+        "frequency of the closed-loop poles; default: 25 rad/s, or less if delays or noise"
+        " require it",
         "rad/s",
         live=True,
         gt=0,

@@ -44,7 +44,10 @@ class JointController(Controller):
 
 
 class JointTargets(JointController):
-    """Sends the reference as targets for the motors' own PIDs; on an arm, with inverse dynamics."""
+    """Sends the reference to the motors' own PIDs as position and velocity targets.
+
+    On an arm, it also sends feedforward torques from inverse dynamics.
+    """
 
     def command(self, t: float, x: Array) -> dict[str, Array]:
         model, (q, v, a) = self.model, self.wanted(t + 0.5 * self.period / SECOND, x, 0.0)

@@ -33,24 +33,38 @@ _PERIOD, _MAX_LOAD = 5.0, 0.85  # of a sweep: [s], and the share of an effort li
 
 
 class Waypoint(Settings):
-    """Where the joints are to be at a time."""
+    """One entry of `reference.points`: the joint positions to reach at a given time."""
 
-    at: float = setting(REQUIRED, "when", "s", gt=0, le=1e9)
-    position: Any = setting(REQUIRED, "by joint; one that is left out stays", "rad or m")
+    at: float = setting(REQUIRED, "time at which the positions are reached", "s", gt=0, le=1e9)
+    position: Any = setting(
+        REQUIRED,
+        "target positions, by joint; a joint that is left out keeps its previous position",
+        "rad or m",
+    )
 
 
 class WaypointSettings(Settings):
-    """The joints stay where they start, or pass through points."""
+    """Move the joints through waypoints, or hold the starting pose if there are none."""
 
-    points: tuple[Waypoint, ...] = setting((), "in order of time", max_length=MAX_POINTS)
+    points: tuple[Waypoint, ...] = setting(
+        (), "list of waypoints, in order of time", max_length=MAX_POINTS
+    )
 
 
 class SweepSettings(Settings):
-    """All joints swing at once, each at its own pace and within its limits."""
+    """Swing all joints at once within their limits, each at a different frequency."""
 
-    amplitude: Any = setting(None, "by joint; default: 0.6 rad, or what there is room for", "rad")
+    amplitude: Any = setting(
+        None,
+        "amplitude of the swing, by joint; default: 0.6 rad, but at most 35% of the joint's range",
+        "rad",
+    )
     period: float | None = setting(
-        None, "of the slowest joint; default: 5 s, or what the motors need", "s", ge=0.01, le=1e6
+        None,
+        "period of the slowest joint; default: 5 s, or longer if the motors' limits require it",
+        "s",
+        ge=0.01,
+        le=1e6,
     )
 
 

@@ -52,19 +52,34 @@ _PRESETS: dict[str, dict[str, Any]] = {
 
 
 class DynamicBicycleParameters(kinematic_bicycle.CarParameters):
-    """Axle loads are static. Pacejka tyres share their grip between a and F_y."""
+    """A single-track car model with tyre slip and no load transfer.
 
-    mass: float = setting(None, "m", "kg", ge=1e-3, le=1e6)
-    inertia: float = setting(None, "I, about the vertical", "kg·m²", gt=0)
-    front_length: float = setting(None, "l_f, from the centre of mass to that axle", "m", gt=0)
-    rear_length: float = setting(None, "l_r, likewise", "m", gt=0)
-    front_stiffness: float = setting(None, "cornering stiffness C of that axle", "N/rad", gt=0)
-    rear_stiffness: float = setting(None, "likewise", "N/rad", gt=0)
-    tyres: Literal["linear", "pacejka"] = setting("linear", "only Pacejka's run out of grip")
-    friction: float = setting(1.0489, "μ", gt=0, le=10)
-    shape: float = setting(1.3507, "the shape factor in Pacejka's formula", ge=1, lt=2)
+    Pacejka tyres share their grip between longitudinal and lateral force. A parameter that you
+    leave out comes from the preset.
+    """
+
+    mass: float = setting(None, "mass of the car", "kg", ge=1e-3, le=1e6)
+    inertia: float = setting(None, "moment of inertia about the vertical axis", "kg·m²", gt=0)
+    front_length: float = setting(
+        None, "distance from the centre of mass to the front axle", "m", gt=0
+    )
+    rear_length: float = setting(
+        None, "distance from the centre of mass to the rear axle", "m", gt=0
+    )
+    front_stiffness: float = setting(None, "cornering stiffness of the front axle", "N/rad", gt=0)
+    rear_stiffness: float = setting(None, "cornering stiffness of the rear axle", "N/rad", gt=0)
+    tyres: Literal["linear", "pacejka"] = setting(
+        "linear", "tyre model: linear, whose force has no limit, or pacejka, whose force saturates"
+    )
+    friction: float = setting(
+        1.0489, "friction coefficient μ between the tyres and the road", gt=0, le=10
+    )
+    shape: float = setting(1.3507, "shape factor in Pacejka's formula", ge=1, lt=2)
     blend_speed: float = setting(
-        1.0, "the model is dynamic above this, and kinematic below half of it", "m/s", ge=0.1
+        1.0,
+        "speed above which the model is fully dynamic; below half of this speed it is kinematic",
+        "m/s",
+        ge=0.1,
     )
     gravity: float = setting(9.81, "acceleration of gravity", "m/s²", gt=0, le=100)
 

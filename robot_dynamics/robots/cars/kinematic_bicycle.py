@@ -40,18 +40,30 @@ def straight_braking(speed: float, dt: float, limit: float) -> Array:
 
 
 class CarParameters(ModelParameters):
-    """What both bicycles have."""
+    """The parameters that both bicycle models have."""
 
-    preset: Literal["saloon", "racer"] | None = setting(None, "a saloon (default) or a 1:10 racer")
-    max_steering: float = setting(None, "limit of δ", "rad", gt=0, le=1.5)
-    max_acceleration: float = setting(None, "limit of a", "m/s²", gt=0, le=1e3)
-    max_speed: float = setting(None, "top speed that references plan with", "m/s", gt=0, le=1e3)
+    preset: Literal["saloon", "racer"] | None = setting(
+        None,
+        "set of default parameters: saloon for a full-size car, or racer for a 1:10 racing car;"
+        " default: saloon",
+    )
+    max_steering: float = setting(None, "limit of the steering angle", "rad", gt=0, le=1.5)
+    max_acceleration: float = setting(
+        None, "limit of the longitudinal acceleration", "m/s²", gt=0, le=1e3
+    )
+    max_speed: float = setting(None, "maximum speed that references may plan", "m/s", gt=0, le=1e3)
 
 
 class KinematicBicycleParameters(CarParameters):
-    """Its tightest turn has the radius wheelbase / tan(max_steering)."""
+    """A single-track car model without tyre slip.
 
-    wheelbase: float = setting(None, "L, from axle to axle", "m", ge=1e-3, le=1e3)
+    Its minimum turning radius is wheelbase / tan(max_steering). A parameter that you leave out
+    comes from the preset.
+    """
+
+    wheelbase: float = setting(
+        None, "distance between the front and rear axles", "m", ge=1e-3, le=1e3
+    )
 
 
 def _derivative(x: Array, u: Array, p: Any) -> tuple[float, ...]:

@@ -36,16 +36,34 @@ _DEFAULT_WIDTH = 1.25  # The room either side of a line that has no widths, in v
 
 
 class TrackSettings(TwistSettings):
-    """Follow a closed CSV file's centre line or race line. The file's speeds are upper limits."""
+    """Race along a closed centre line or race line from a CSV file.
 
-    path: str = setting(REQUIRED, "the file")
-    cornering: float = setting(0.92, "share of μ g to corner at", ge=0.01, le=1)
-    braking: float = setting(
-        0.55, "share of μ g to brake and speed up at; the rest covers a drop in μ", ge=0.01, le=1
+    Any speeds in the file are upper limits.
+    """
+
+    path: str = setting(REQUIRED, "path of the CSV file")
+    cornering: float = setting(
+        0.92, "lateral acceleration in corners, as a fraction of the grip μ g", ge=0.01, le=1
     )
-    max_speed: float | None = setting(None, "default: the model's", "m/s", ge=0.1)
-    max_acceleration: float = setting(2.0, "of cmd_vel", "m/s²", gt=0, le=1e3)
-    laps: float = setting(1.0, "laps to allow time for, if `duration` is left out", gt=0, le=1e3)
+    braking: float = setting(
+        0.55,
+        "acceleration for braking and speeding up, as a fraction of the grip μ g; the rest is a"
+        " reserve in case μ drops",
+        ge=0.01,
+        le=1,
+    )
+    max_speed: float | None = setting(
+        None, "maximum speed; default: model.max_speed", "m/s", ge=0.1
+    )
+    max_acceleration: float = setting(
+        2.0, "acceleration limit while following cmd_vel", "m/s²", gt=0, le=1e3
+    )
+    laps: float = setting(
+        1.0,
+        "number of laps that the run allows time for, if the scenario has no `duration`",
+        gt=0,
+        le=1e3,
+    )
 
 
 @inline

@@ -18,15 +18,25 @@ from robot_dynamics.robots.mechanisms.mechanism import Mechanism, MechanismParam
 
 
 class CartPoleParameters(MechanismParameters):
-    """The defaults are those of Gymnasium's CartPole, apart from gravity."""
+    """A pole hinged on a cart, which a horizontal force drives along a rail.
 
-    cart_mass: float = setting(1.0, "M", "kg", ge=1e-6, le=1e6)
-    pole_mass: float = setting(0.1, "m", "kg", ge=1e-6, le=1e6)
-    pole_length: float = setting(1.0, "the whole rod, 2 l", "m", ge=1e-3, le=1e3)
-    damping: tuple[NonNegative, NonNegative] = setting((0.0, 0.0), "b_x and b_θ", "N·s/m, N·m·s")
-    max_force: float | None = setting(10.0, "limit of u; null for none", "N", gt=0)
+    The defaults are those of Gymnasium's CartPole, apart from gravity.
+    """
+
+    cart_mass: float = setting(1.0, "mass of the cart", "kg", ge=1e-6, le=1e6)
+    pole_mass: float = setting(0.1, "mass of the pole", "kg", ge=1e-6, le=1e6)
+    pole_length: float = setting(1.0, "full length of the pole", "m", ge=1e-3, le=1e3)
+    damping: tuple[NonNegative, NonNegative] = setting(
+        (0.0, 0.0), "viscous damping, as [cart, pole]", "N·s/m, N·m·s"
+    )
+    max_force: float | None = setting(
+        10.0, "limit of the force on the cart; null for no limit", "N", gt=0
+    )
     rail: float | None = setting(
-        2.4, "how far the cart can go either way; reaching it ends the run", "m", gt=0
+        2.4,
+        "distance from the centre to each end of the rail; reaching an end stops the run",
+        "m",
+        gt=0,
     )
 
 

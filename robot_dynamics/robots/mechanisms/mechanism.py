@@ -18,7 +18,7 @@ _STANDARD_GRAVITY = 9.81  # [m/s²]
 
 
 class MechanismParameters(ModelParameters):
-    """What every linkage has."""
+    """The parameters that every mechanism has."""
 
     gravity: float = setting(9.81, "acceleration of gravity", "m/s²", ge=0, le=100)
 

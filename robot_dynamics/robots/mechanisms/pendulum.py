@@ -13,12 +13,14 @@ from robot_dynamics.robots.mechanisms.mechanism import Mechanism, MechanismParam
 
 
 class PendulumParameters(MechanismParameters):
-    """A point mass on a rod without mass."""
+    """A point mass on a massless rod, with a motor at the pivot."""
 
-    mass: float = setting(1.0, "m", "kg", ge=1e-6, le=1e6)
-    length: float = setting(1.0, "l", "m", ge=1e-3, le=1e3)
-    damping: float = setting(0.0, "b", "N·m·s/rad", ge=0)
-    max_torque: float | None = setting(3.0, "limit of u; null for none", "N·m", gt=0)
+    mass: float = setting(1.0, "mass at the end of the rod", "kg", ge=1e-6, le=1e6)
+    length: float = setting(1.0, "length of the rod", "m", ge=1e-3, le=1e3)
+    damping: float = setting(0.0, "viscous damping at the pivot", "N·m·s/rad", ge=0)
+    max_torque: float | None = setting(
+        3.0, "limit of the motor's torque; null for no limit", "N·m", gt=0
+    )
 
 
 def _derivative(x: Array, u: Array, p: Any) -> tuple[float, ...]:

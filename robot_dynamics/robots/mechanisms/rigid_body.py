@@ -35,10 +35,14 @@ _PORT = Port(
 
 
 class RigidBodyParameters(ActuatedParameters):
-    """Its axes are its principal ones."""
+    """A rigid body that only rotates, such as a spacecraft. Its axes are its principal axes."""
 
-    inertia: Inertia = setting((2.0, 3.0, 4.0), "principal moments about x, y and z", "kg·m²")
-    max_torque: float | None = setting(1.0, "limit about each axis; null for none", "N·m", gt=0)
+    inertia: Inertia = setting(
+        (2.0, 3.0, 4.0), "principal moments of inertia about x, y and z", "kg·m²"
+    )
+    max_torque: float | None = setting(
+        1.0, "limit of the torque about each axis; null for no limit", "N·m", gt=0
+    )
 
 
 def _derivative(x: Array, u: Array, p: Any) -> tuple[float, ...]:

@@ -16,18 +16,29 @@ from robot_dynamics.robots.mechanisms.mechanism import Mechanism, MechanismParam
 
 
 class TwoLinkParameters(MechanismParameters):
-    """Each pair is for the upper link and the lower one."""
+    """A double pendulum with one motor: at the elbow in `acrobot`, at the shoulder in `pendubot`.
 
-    masses: tuple[Positive, Positive] = setting((1.0, 1.0), "of the links", "kg")
-    lengths: tuple[Positive, Positive] = setting((1.0, 1.0), "of the links", "m")
+    Each pair of values is [upper link, lower link].
+    """
+
+    masses: tuple[Positive, Positive] = setting((1.0, 1.0), "masses of the two links", "kg")
+    lengths: tuple[Positive, Positive] = setting((1.0, 1.0), "lengths of the two links", "m")
     centers: tuple[Positive, Positive] | None = setting(
-        None, "from each joint to its link's centre of mass; default: half the length", "m"
+        None,
+        "distance from each joint to its link's centre of mass; default: half the link's length",
+        "m",
     )
     inertias: tuple[NonNegative, NonNegative] | None = setting(
-        None, "about those centres; default: a uniform rod's", "kg·m²"
+        None,
+        "moment of inertia of each link about its centre of mass; default: that of a uniform rod",
+        "kg·m²",
     )
-    damping: tuple[NonNegative, NonNegative] = setting((0.0, 0.0), "b", "N·m·s/rad")
-    max_torque: float | None = setting(10.0, "limit of the motor; null for none", "N·m", gt=0)
+    damping: tuple[NonNegative, NonNegative] = setting(
+        (0.0, 0.0), "viscous damping of the two joints", "N·m·s/rad"
+    )
+    max_torque: float | None = setting(
+        10.0, "limit of the motor's torque; null for no limit", "N·m", gt=0
+    )
 
 
 def _derivative(x: Array, u: Array, p: Any) -> tuple[float, ...]:

@@ -27,35 +27,58 @@ _TRANSPORT_DELAY = 1e-3  # [s] that a command takes to reach the plant over ROS
 
 
 class CascadeSettings(ControllerSettings):
-    """Gains that are left out follow from the model."""
+    """Cascaded position and attitude control for a multirotor, with a disturbance observer.
 
-    position_rate: float = setting(100.0, "updates a second of the outer loop", "Hz", ge=1)
+    The default bandwidths are computed from the model.
+    """
+
+    position_rate: float = setting(100.0, "update rate of the position loop", "Hz", ge=1)
     attitude_bandwidth: float | None = setting(
         None,
-        "of roll and pitch; default: min(0.4 / remaining lag, 25)",
+        "bandwidth of the roll and pitch loops; default: 0.4 divided by the loop's uncompensated"
+        " lag, but at most 25 rad/s",
         "rad/s",
         True,
         gt=0,
         le=1e3,
     )
     yaw_bandwidth: float | None = setting(
-        None, "of yaw; default: a third of that", "rad/s", True, gt=0, le=1e3
+        None,
+        "bandwidth of the yaw loop; default: a third of the attitude bandwidth",
+        "rad/s",
+        True,
+        gt=0,
+        le=1e3,
     )
     position_bandwidth: float | None = setting(
         None,
-        "of position; default: a fifth of it, or less on a noisy estimate",
+        "bandwidth of the position loop; default: a fifth of the attitude bandwidth, or less if"
+        " the estimate is noisy",
         "rad/s",
         True,
         gt=0,
         le=1e3,
     )
     observer_bandwidth: float | None = setting(
-        None, "of the disturbance observer; default: a fifth of it", "rad/s", True, ge=0, le=1e3
+        None,
+        "bandwidth of the disturbance observer; default: a fifth of the attitude bandwidth",
+        "rad/s",
+        True,
+        ge=0,
+        le=1e3,
     )
-    max_tilt: float = setting(math.pi / 3, "largest tilt to ask for", "rad", True, ge=0.01, le=1.5)
-    catch_up_speed: float = setting(3.0, "top speed back to the reference", "m/s", True, gt=0)
+    max_tilt: float = setting(
+        math.pi / 3, "maximum tilt that the controller commands", "rad", True, ge=0.01, le=1.5
+    )
+    catch_up_speed: float = setting(
+        3.0, "maximum speed at which the vehicle returns to the reference", "m/s", True, gt=0
+    )
     delay: float = setting(
-        0.0, "loop delay beyond the sensor's and the model's command_delay", "s", ge=0, le=1
+        0.0,
+        "extra loop delay to compensate, beyond the sensor's delay and model.command_delay",
+        "s",
+        ge=0,
+        le=1,
     )
 
 

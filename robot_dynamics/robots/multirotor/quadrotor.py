@@ -97,21 +97,40 @@ _SCALING = {
 
 
 class QuadrotorParameters(ActuatedParameters):
-    """What is left out comes from the preset, or else from a Hummingbird scaled to the mass."""
+    """A quadrotor with an X frame.
 
-    preset: Literal["crazyflie", "hummingbird"] | None = setting(None, "a real vehicle's figures")
+    A parameter that you leave out comes from the preset. Without a preset, it comes from an AscTec
+    Hummingbird that is scaled to `mass`.
+    """
+
+    preset: Literal["crazyflie", "hummingbird"] | None = setting(
+        None, "parameters of a real vehicle: crazyflie or hummingbird"
+    )
     mass: float = setting(None, "total mass", "kg", ge=1e-4, le=1e4)
-    arm_length: float = setting(None, "distance from the centre to each hub", "m", gt=0)
-    inertia: Inertia = setting(None, "principal moments about x, y and z", "kg·m²")
-    thrust_coefficient: float = setting(None, "a rotor's thrust over speed²", "N·s²", gt=0)
-    moment_coefficient: float = setting(None, "a rotor's yaw moment over speed²", "N·m·s²", gt=0)
-    motor_lag: float = setting(None, "time constant of rotor speed; 0 for none", "s", ge=0, le=10)
-    max_rotor_speed: float = setting(None, "top speed of a rotor", "rad/s", gt=0, le=1e5)
+    arm_length: float = setting(None, "distance from the centre to each rotor's hub", "m", gt=0)
+    inertia: Inertia = setting(None, "principal moments of inertia about x, y and z", "kg·m²")
+    thrust_coefficient: float = setting(
+        None, "thrust of one rotor divided by its squared speed", "N·s²", gt=0
+    )
+    moment_coefficient: float = setting(
+        None, "reaction torque of one rotor divided by its squared speed", "N·m·s²", gt=0
+    )
+    motor_lag: float = setting(
+        None, "time constant of the rotor speed; 0 for no lag", "s", ge=0, le=10
+    )
+    max_rotor_speed: float = setting(None, "maximum rotor speed", "rad/s", gt=0, le=1e5)
     rotor_drag: tuple[NonNegative, NonNegative] = setting(
-        None, "a rotor's drag over speed and airspeed: in its plane, and along its axis", "kg"
+        None,
+        "drag force of one rotor divided by rotor speed and airspeed, as [in the rotor's plane,"
+        " along its axis]",
+        "kg",
     )
     gravity: float = setting(9.81, "acceleration of gravity", "m/s²", gt=0, le=100)
-    rotors: bool = setting(True, "false applies F and M exactly, with no limit, lag or drag")
+    rotors: bool = setting(
+        True,
+        "whether to simulate the rotors; false applies the commanded thrust and moment exactly,"
+        " with no limit, lag or drag",
+    )
 
     @field_validator("motor_lag")
     @classmethod

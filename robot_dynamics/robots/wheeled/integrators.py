@@ -16,19 +16,23 @@ from robot_dynamics.models.planar import ACCELERATION, HEADING, SPEED, YAW_RATE,
 
 
 class _Parameters(ModelParameters):
-    dimensions: int = setting(2, "number of axes", ge=1, le=100)
+    dimensions: int = setting(2, "number of spatial dimensions", ge=1, le=100)
 
 
 class SingleIntegratorParameters(_Parameters):
     """A point whose input is its velocity."""
 
-    max_speed: float | None = setting(1.0, "limit on each axis; null for none", "m/s", gt=0)
+    max_speed: float | None = setting(
+        1.0, "limit of the velocity on each axis; null for no limit", "m/s", gt=0
+    )
 
 
 class DoubleIntegratorParameters(_Parameters):
     """A point mass whose input is its acceleration."""
 
-    max_acceleration: float | None = setting(2.0, "limit on each axis; null for none", "m/s²", gt=0)
+    max_acceleration: float | None = setting(
+        2.0, "limit of the acceleration on each axis; null for no limit", "m/s²", gt=0
+    )
 
 
 def _single(x: Array, u: Array, p: Array, out: Array) -> None:

@@ -21,17 +21,20 @@ from robot_dynamics.robots.wheeled.vehicle import POSE_BLOCKS, Vehicle
 
 
 class UnicycleParameters(ModelParameters):
-    """A differential-drive robot."""
+    """A differential-drive robot, whose inputs are its forward speed and its yaw rate."""
 
-    max_speed: float = setting(1.5, "limit of v", "m/s", gt=0, le=1e3)
-    max_yaw_rate: float = setting(2.5, "limit of ω", "rad/s", gt=0, le=1e3)
+    max_speed: float = setting(1.5, "limit of the forward speed", "m/s", gt=0, le=1e3)
+    max_yaw_rate: float = setting(2.5, "limit of the yaw rate", "rad/s", gt=0, le=1e3)
 
 
 class DubinsParameters(ModelParameters):
-    """Its tightest turn has the radius speed / max_yaw_rate."""
+    """A vehicle with a constant speed, whose only input is its yaw rate.
 
-    speed: float = setting(1.0, "the constant v", "m/s", gt=0, le=1e3)
-    max_yaw_rate: float = setting(1.0, "limit of ω", "rad/s", gt=0, le=1e3)
+    Its minimum turning radius is speed / max_yaw_rate.
+    """
+
+    speed: float = setting(1.0, "constant forward speed", "m/s", gt=0, le=1e3)
+    max_yaw_rate: float = setting(1.0, "limit of the yaw rate", "rad/s", gt=0, le=1e3)
 
 
 def _unicycle(x: Array, u: Array, p: Any) -> tuple[float, ...]:

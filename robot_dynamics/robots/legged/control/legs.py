@@ -22,16 +22,32 @@ _BANDWIDTH = 40.0  # [rad/s]
 
 
 class LegSettings(ControllerSettings):
-    """The defaults come from the robot's size and motors."""
+    """The leg controller of a URDF quadruped, which follows `quadruped_mpc` in a list.
+
+    It turns the MPC's foot forces and footholds into joint commands.
+    """
 
     swing_height: float | None = setting(
-        None, "default: 0.27 standing heights, or what the motors' speed allows", "m", gt=0, le=10
+        None,
+        "height to which a swinging foot is lifted; default: 27% of the standing height, or less"
+        " for slow motors",
+        "m",
+        gt=0,
+        le=10,
     )
     bandwidth: float | None = setting(
-        None, "of a swinging foot; default: 40, or what the delays allow", "rad/s", gt=0, le=1e3
+        None,
+        "tracking bandwidth of a swinging foot; default: 40 rad/s, or less if delays require it",
+        "rad/s",
+        gt=0,
+        le=1e3,
     )
     timeout: float = setting(
-        0.2, "silence of the MPC after which the robot lies down", "s", gt=0, le=1e6
+        0.2,
+        "time without a message from the MPC after which the robot lies down",
+        "s",
+        gt=0,
+        le=1e6,
     )
 
 

@@ -28,22 +28,43 @@ _MIN_LEG_LOAD, _MAX_LEG_LOAD = 0.6, 2.2  # in weights: what one leg must bear, a
 
 
 class QuadrupedParameters(UrdfParameters):
-    """What is left out is found from the file."""
+    """A four-legged robot from a URDF or xacro file.
 
-    path: str | None = setting(None, "URDF or xacro file, or package://…; default: our quadruped")
-    floating: bool = setting(True, "a quadruped always floats")
-    friction: float = setting(0.8, "μ of all contacts", ge=0, le=5)
+    The legs, the feet and the standing pose are found from the file, unless you set them.
+    """
+
+    path: str | None = setting(
+        None, "URDF or xacro file, as a path or a package:// URL; default: the shipped quadruped"
+    )
+    floating: bool = setting(
+        True, "whether the root link moves freely; must be true for a quadruped"
+    )
+    friction: float = setting(0.8, "friction coefficient μ of all contacts", ge=0, le=5)
     gravity: float = setting(9.81, "acceleration of gravity", "m/s²", gt=0, le=100)
-    ki: Any = setting(0.0, "by joint, the motor's integral gain", "N·m/rad/s")
-    feet: tuple[str, str, str, str] | None = setting(None, "their links, in any order")
+    ki: Any = setting(0.0, "integral gain of the motor's PID, by joint", "N·m/rad/s")
+    feet: tuple[str, str, str, str] | None = setting(
+        None, "names of the four foot links, in any order; default: found from the URDF"
+    )
     knees: Literal["inward", "outward", "backward", "forward"] | None = setting(
-        None, "where they point; default: as the limits allow, inward if they allow any"
+        None,
+        "direction in which the knees point: inward, outward, backward or forward; default: as"
+        " the joint limits allow, and inward if they allow any",
     )
     standing_height: float | None = setting(
-        None, "of the hips; default: 0.7 of the legs' reach, or more for weak motors", "m", gt=0
+        None,
+        "height of the hips when standing; default: 70% of the legs' reach, or more for weak"
+        " motors",
+        "m",
+        gt=0,
     )
-    lumped: dict[str, Any] = setting({}, "parameters of quadruped_srb that replace what is found")
-    posture: Literal["standing", "lying"] = setting("standing", "in which a run starts")
+    lumped: dict[str, Any] = setting(
+        {},
+        "parameters of the MPC's single rigid body model, with the keys of quadruped_srb;"
+        " default: computed from the URDF",
+    )
+    posture: Literal["standing", "lying"] = setting(
+        "standing", "posture in which a run starts: standing or lying"
+    )
 
 
 class Quadruped(Urdf):

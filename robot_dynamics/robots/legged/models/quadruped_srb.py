@@ -87,20 +87,33 @@ _SCALING = dict.fromkeys(PRESETS["go2"], 1.0) | {"mass": 3.0, "inertia": 5.0, "m
 
 
 class SrbParameters(ModelParameters):
-    """What is left out comes from the preset, or else from a Go2 scaled to the mass."""
+    """A quadruped as a single rigid body on four massless legs.
 
-    preset: Literal["go2", "anymal"] | None = setting(None, "a real robot's figures")
+    A parameter that you leave out comes from the preset. Without a preset, it comes from a Unitree
+    Go2 that is scaled to `mass`.
+    """
+
+    preset: Literal["go2", "anymal"] | None = setting(
+        None, "parameters of a real robot: go2 or anymal"
+    )
     mass: float = setting(None, "total mass", "kg", ge=0.1, le=1e4)
-    inertia: Inertia = setting(None, "principal moments about x, y and z", "kg·m²")
-    hip_offset: tuple[Positive, Positive] = setting(None, "x and y of the front left hip", "m")
+    inertia: Inertia = setting(None, "principal moments of inertia about x, y and z", "kg·m²")
+    hip_offset: tuple[Positive, Positive] = setting(
+        None, "x and y of the front left hip in the body frame; the other hips mirror it", "m"
+    )
     leg_length: float = setting(
-        None, "furthest that a foot reaches from its hip", "m", ge=0.05, le=10
+        None, "maximum distance from a hip to its foot", "m", ge=0.05, le=10
     )
     standing_height: float = setting(
-        None, "usual height of the body; with only a leg_length, 0.68 of that", "m", ge=0.03
+        None,
+        "height of the body when standing; if only leg_length is set, 68% of leg_length",
+        "m",
+        ge=0.03,
     )
-    max_foot_force: float = setting(None, "largest vertical force of one leg", "N", gt=0)
-    friction: float = setting(0.8, "μ between foot and ground", ge=0, le=5)
+    max_foot_force: float = setting(None, "maximum vertical force of one leg", "N", gt=0)
+    friction: float = setting(
+        0.8, "friction coefficient μ between the feet and the ground", ge=0, le=5
+    )
     gravity: float = setting(9.81, "acceleration of gravity", "m/s²", gt=0, le=100)
 
 

@@ -36,14 +36,21 @@ _MAX_JUMP = 0.01  # [m] between two polynomial pieces
 
 
 class FileSettings(FlightSettings):
-    """A CSV file of waypoints or of Crazyswarm's polynomials."""
+    """Fly a trajectory from a CSV file of waypoints, or of polynomials in Crazyswarm's format."""
 
-    path: str = setting(REQUIRED, "the file")
-    id: int | str | None = setting(None, "which vehicle's waypoints to fly; default: the first")
-    offset: Vector3 | None = setting(
-        None, "added to every point; default: the hover point if z is 0 throughout, else zero", "m"
+    path: str = setting(REQUIRED, "path of the CSV file")
+    id: int | str | None = setting(
+        None, "which vehicle's waypoints to fly, if the file has several; default: the first"
     )
-    time_scale: float = setting(1.0, "2 takes twice as long", ge=0.01, le=100)
+    offset: Vector3 | None = setting(
+        None,
+        "offset that is added to every point; default: zero, or the hover position if the file's"
+        " z is 0 throughout",
+        "m",
+    )
+    time_scale: float = setting(
+        1.0, "factor on the trajectory's duration; 2 flies it at half the speed", ge=0.01, le=100
+    )
 
 
 class FilePath(Flight):

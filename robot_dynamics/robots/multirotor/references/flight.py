@@ -48,9 +48,20 @@ _MAX_CHECKED_SAMPLES = 100_000
 class FlightSettings(CmdVelSettings):
     """Limits on the moves that are planned for you: take-off, goals, waypoints and `cmd_vel`."""
 
-    max_speed: float = setting(2.0, "top speed of planned moves", "m/s", ge=0.01, le=100)
+    max_speed: float = setting(
+        2.0,
+        "speed limit of the motions that are planned for take-off, goals, waypoints and cmd_vel",
+        "m/s",
+        ge=0.01,
+        le=100,
+    )
     max_acceleration: float = setting(
-        2.5, "their top acceleration, lowered for a weak vehicle", "m/s²", ge=0.01, le=100
+        2.5,
+        "acceleration limit of the motions that are planned for take-off, goals, waypoints and"
+        " cmd_vel; it is lowered for a vehicle with little thrust",
+        "m/s²",
+        ge=0.01,
+        le=100,
     )
 
 

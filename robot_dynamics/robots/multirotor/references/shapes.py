@@ -11,34 +11,36 @@ from robot_dynamics.core.settings import Vector3, setting
 from robot_dynamics.planning.spatial.paths import Path, Sines, standing
 from robot_dynamics.robots.multirotor.references.flight import Flight, FlightSettings
 
-_HOVER_POINT = "default: the start, or 1 m above it if that is on the ground"
+_HOVER_POINT = "default: the starting position, or 1 m above it for a start on the ground"
 
 
 class HoverSettings(FlightSettings):
-    """Hold a point, until a goal, a trajectory or `cmd_vel` arrives."""
+    """Hover at a point, until a message arrives on `goal_pose`, `trajectory` or `cmd_vel`."""
 
-    position: Vector3 | None = setting(None, f"where to hover; {_HOVER_POINT}", "m")
-    yaw: float | None = setting(None, "heading; default: as at the start", "rad")
+    position: Vector3 | None = setting(None, f"position at which to hover; {_HOVER_POINT}", "m")
+    yaw: float | None = setting(None, "heading to hold; default: the starting heading", "rad")
 
 
 class LoopSettings(FlightSettings):
     """A level, closed curve."""
 
-    center: Vector3 | None = setting(None, f"its middle; {_HOVER_POINT}", "m")
-    period: float = setting(math.tau, "time for one lap", "s", ge=0.1, le=1e5)
-    yaw: float | None = setting(None, "heading; default: as at the start", "rad")
+    center: Vector3 | None = setting(None, f"centre of the curve; {_HOVER_POINT}", "m")
+    period: float = setting(math.tau, "duration of one lap", "s", ge=0.1, le=1e5)
+    yaw: float | None = setting(None, "heading to hold; default: the starting heading", "rad")
 
 
 class CircleSettings(LoopSettings):
-    """(r cos wt, r sin wt), anticlockwise."""
+    """Fly a horizontal circle, anticlockwise seen from above."""
 
-    radius: float = setting(1.0, "r", "m", gt=0, le=1e4)
+    radius: float = setting(1.0, "radius of the circle", "m", gt=0, le=1e4)
 
 
 class Figure8Settings(LoopSettings):
-    """(a sin wt, a/2 sin 2wt)."""
+    """Fly a horizontal figure eight: x = a sin ωt and y = (a / 2) sin 2ωt, with ω = 2π / period."""
 
-    size: float = setting(1.0, "a, the reach along x", "m", gt=0, le=1e4)
+    size: float = setting(
+        1.0, "amplitude a along x, which is half the figure's length", "m", gt=0, le=1e4
+    )
 
 
 def _point(hover: Array, position: Vector3 | None, yaw: float | None) -> Array:

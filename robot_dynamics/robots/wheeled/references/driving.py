@@ -34,31 +34,47 @@ _PREVIEW_POINTS = 600
 
 
 class VelocitySettings(TwistSettings):
-    """A constant twist, until `cmd_vel` takes over."""
+    """Drive at a constant velocity, until a message on `cmd_vel` takes over."""
 
-    linear: Coordinate | tuple[Coordinate, Coordinate] = setting(0.0, "forward speed", "m/s")
+    linear: Coordinate | tuple[Coordinate, Coordinate] = setting(
+        0.0, "forward speed, or [forward, left] for a robot that can move sideways", "m/s"
+    )
     angular: Coordinate = setting(0.0, "yaw rate", "rad/s")
 
 
 class DrivingSettings(TwistSettings):
-    """What planned motions share. `goal_pose` and `cmd_vel` can take over at any time."""
+    """The settings of every planned motion. `goal_pose` and `cmd_vel` can take over at any time."""
 
     speed: float | None = setting(
-        None, "top speed; default: a file's own, or what suits the vehicle", "m/s", ge=0.01, le=1e3
+        None,
+        "maximum speed; default: the speeds in the path file, or else chosen from the vehicle's"
+        " size and speed limit",
+        "m/s",
+        ge=0.01,
+        le=1e3,
     )
     max_lateral_acceleration: float | None = setting(
-        None, "in turns; default: 3, or no limit for a file with speeds", "m/s²", ge=0.01
+        None,
+        "limit of the lateral acceleration in turns; default: 3 m/s², or no limit for a path file"
+        " with speeds",
+        "m/s²",
+        ge=0.01,
     )
     turning_radius: float | None = setting(
-        None, "of Dubins paths; default: 1.2 R_min, which leaves room to steer", "m", gt=0, le=1e5
+        None,
+        "turning radius of Dubins paths; default: 1.2 times the vehicle's minimum, which leaves"
+        " some steering for feedback",
+        "m",
+        gt=0,
+        le=1e5,
     )
 
 
 class GoalSettings(DrivingSettings):
-    """Wait for a `goal_pose`, after going to this one if it is given."""
+    """Drive to `pose` if it is set, and then to each goal that arrives on `goal_pose`."""
 
     pose: tuple[Coordinate, Coordinate, Coordinate] | None = setting(
-        None, "x, y and heading", "m, rad"
+        None, "first goal, as [x, y, heading]; default: wait for a goal", "m, rad"
     )
 
 

@@ -18,7 +18,10 @@ from robot_dynamics.robots.wheeled.references.teleop import Teleop, TwistSetting
 
 
 class PlaceSettings(StateSettings, TwistSettings):
-    """An equilibrium to reach and hold, until `goal_pose` moves it or `cmd_vel` takes over."""
+    """Reach an equilibrium state and hold it.
+
+    A message on `goal_pose` moves the target, and a message on `cmd_vel` takes over.
+    """
 
 
 class Place(State):

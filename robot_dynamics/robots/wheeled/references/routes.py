@@ -19,27 +19,47 @@ RESOLUTION = 0.1  # In vehicle sizes: closer points of a file count as repeated.
 
 
 class PathSettings(DrivingSettings):
-    """A spline through a CSV file's points. Where it doubles back, a car changes gear."""
+    """Follow a spline through the points of a CSV file.
 
-    path: str = setting(REQUIRED, "the file")
-    closed: bool | None = setting(None, "whether it is a loop; default: if its ends meet")
-    reverse: bool | None = setting(None, "start backwards; default: if its speeds are negative")
+    Where the path doubles back, a car changes between forward and reverse.
+    """
+
+    path: str = setting(REQUIRED, "path of the CSV file")
+    closed: bool | None = setting(
+        None, "whether the path is a loop; default: true if its ends meet"
+    )
+    reverse: bool | None = setting(
+        None, "whether to start in reverse; default: true if the file's speeds start negative"
+    )
 
 
 class TourSettings(DrivingSettings):
-    """Shortest Dubins paths from each pose to the next."""
+    """Drive through a list of poses, along the shortest Dubins path from each to the next."""
 
     poses: tuple[tuple[Coordinate, Coordinate, Coordinate], ...] = setting(
-        REQUIRED, "a list of [x, y, heading]", "m, rad", min_length=2, max_length=10_000
+        REQUIRED,
+        "list of poses, each as [x, y, heading]",
+        "m, rad",
+        min_length=2,
+        max_length=10_000,
     )
-    closed: bool = setting(False, "go on to the first pose, and round again")
+    closed: bool = setting(False, "whether to return to the first pose and repeat the tour")
 
 
 class LoopSettings(DrivingSettings):
-    """A circle to the left of the start, or two that touch there."""
+    """Drive in a circle or a figure eight.
+
+    The circle lies to the left of the start. The figure eight is two circles that touch at the
+    start.
+    """
 
     radius: float | None = setting(
-        None, "of each; default: what suits the vehicle", "m", gt=0, le=1e5
+        None,
+        "radius of each circle; default: the larger of 2.5 minimum turning radii and 4 times the"
+        " vehicle's size",
+        "m",
+        gt=0,
+        le=1e5,
     )
 
 

@@ -20,13 +20,24 @@ MAX_OFFSET, _MAX_YAW_OFFSET = 0.5, 1.0  # of a reference from its vehicle, in si
 
 
 class TwistSettings(CmdVelSettings):
-    """Follow `cmd_vel` alone."""
+    """Follow the velocity on `cmd_vel`, and ignore goals."""
 
     max_acceleration: float | None = setting(
-        None, "of planned moves and of cmd_vel; default: 1, or 2 for a car", "m/s²", gt=0, le=1e3
+        None,
+        "acceleration limit for planned motions and cmd_vel; default: 1 m/s², or 2 m/s² for a car",
+        "m/s²",
+        gt=0,
+        le=1e3,
     )
-    max_yaw_acceleration: float = setting(3.0, "of cmd_vel", "rad/s²", gt=0, le=1e6)
-    steering_time: float = setting(0.5, "a car's, from straight to full lock on cmd_vel", "s", gt=0)
+    max_yaw_acceleration: float = setting(
+        3.0, "limit of the yaw acceleration while following cmd_vel", "rad/s²", gt=0, le=1e6
+    )
+    steering_time: float = setting(
+        0.5,
+        "time that a car takes to steer from straight to full lock while following cmd_vel",
+        "s",
+        gt=0,
+    )
 
 
 def planar_pose(model: Model, x: Array) -> Array:
