@@ -19,6 +19,11 @@ This page lists every public name of the package, which the manual imports with
 # The public members of each class. An attribute is described by a string below its annotation.
 MEMBERS = {
     "Batch": "model dt x objects contacts time diverged parameters step set reset",
+    "Controller": "command wanted reset Settings settings model p",
+    "Reference": "at reset Settings settings model x0 end_time",
+    "Estimator": "estimate reset Settings settings model sensors dt",
+    "Sensor": "outputs measure frame position_axes Settings settings",
+    "Actuator": "wrench inputs states Settings",
     "Log": "load name time truth estimate reference command measurements units axes robots passed"
     " outcome failure metrics expectations warnings counts plot plot_names to_dataframe",
     "Model": "nx nu space parameters input_limits state safe_input f g step rollout linearize"

@@ -11,11 +11,13 @@ from robot_dynamics.core.version import VERSION
 if TYPE_CHECKING:
     from robot_dynamics.actuators.actuator import Actuator, JointActuator
     from robot_dynamics.control.controller import Controller
+    from robot_dynamics.estimation.user import Estimator
     from robot_dynamics.learning.registration import make_env, make_vector_env, register_envs
     from robot_dynamics.models.actuated.user_body import FreeBody
     from robot_dynamics.models.model import Model, model
     from robot_dynamics.multibody.robot import Robot
     from robot_dynamics.planning.optimal.lqr import lqr
+    from robot_dynamics.references.reference import Reference
     from robot_dynamics.results.log import Log
     from robot_dynamics.sensors.sensor import Sensor
     from robot_dynamics.simulation.batch.batch import Batch
@@ -27,11 +29,13 @@ __all__ = [
     "Actuator",
     "Batch",
     "Controller",
+    "Estimator",
     "FreeBody",
     "InputError",
     "JointActuator",
     "Log",
     "Model",
+    "Reference",
     "Robot",
     "RobotDynamicsError",
     "Sensor",
@@ -49,10 +53,12 @@ _HOMES = {
     "Actuator": "actuators.actuator",
     "Batch": "simulation.batch.batch",
     "Controller": "control.controller",
+    "Estimator": "estimation.user",
     "FreeBody": "models.actuated.user_body",
     "JointActuator": "actuators.actuator",
     "Log": "results.log",
     "Model": "models.model",
+    "Reference": "references.reference",
     "Robot": "multibody.robot",
     "Sensor": "sensors.sensor",
     "Simulation": "simulation.stepping.simulation",

@@ -68,15 +68,23 @@ class Actuator:
             def wrench(x, u, p, frame):
                 return 0, 0, p.efficiency * u[0], 0, 0, 0
 
-    `wrench` is compiled. It gets the actuator's own `states` and `inputs`, its settings by name,
-    and the motion of its frame (`table.FRAME`). It returns the force [N] and the torque [N·m] in
-    the frame's axes, followed by the derivative of each of its states.
+    Its states and inputs are appended to the model's, so filters and controllers have them too.
     """
 
     Settings: ClassVar[type[settings.Settings]] = FrameSettings
+    """The keys of its block: `link`, `position` and `axis`. Subclass it to add your own."""
     wrench: ClassVar[Any] = None
+    """Write `wrench(x, u, p, frame)`, without `self`. It is compiled with Numba.
+
+    x and u are the actuator's own states and inputs, and p has its numeric settings by name.
+    `frame` has the `position` [m] and the 3×3 `rotation` of its frame in the world, and its
+    `velocity` [m/s], `angular_velocity` [rad/s] and `airspeed` [m/s] in its own axes. Return the
+    force [N] and the torque [N·m] in the frame's axes, and then the derivative of each state.
+    """
     inputs: Mapping[str, tuple[float, float] | None] | Sequence[str] = ()
+    """The names of its inputs, or a dict from each name to its lowest and highest value."""
     states: Sequence[str] = ()
+    """The names of its own states, with optional units, such as `("force [N]",)`."""
     notice = ""  # What a run warns of, if `fit` finds that it is mounted oddly.
 
     def __init__(self, name: str, settings: Any) -> None:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from robot_dynamics.control.commands import Command
 from robot_dynamics.control.estimates import BROKEN, USABLE, Estimate, JointEstimate, estimate_inbox
 from robot_dynamics.control.loop import ControlLaw, ControlLoop
+from robot_dynamics.control.wanted import Wanted, read
 from robot_dynamics.core import settings
 from robot_dynamics.core.errors import InputError, RunError
 from robot_dynamics.core.jit import Array
@@ -45,16 +46,27 @@ def command_channels(model: Model, period: int, delay: int) -> tuple[Channel, ..
 
 
 class Controller(Part):
-    """Turns estimates into the model's input. Subclass it, and write `command`.
+    """The base class of controllers. To write your own, subclass it and write `command`:
 
-    `self.model` is the nominal model, `self.reference` the task, and `self.settings` the scenario's
-    `controller` block, checked against `Settings`. `self.p` is the model's parameter array, with
-    any that the estimator estimates. Keep memory in `reset`. Without a usable
-    estimate the last command is repeated for up to 0.25 s; then the model's safe input goes out.
+        class Pd(rd.Controller):
+            def command(self, t, x):
+                wanted = self.wanted(t)
+                error = wanted.x - x
+                return wanted.u + 20 * error[0] + 5 * error[1]
+
+    Without a usable estimate, `command` is not called. The last command is then repeated for up to
+    0.25 s, and after that the model's safe input is sent.
     """
 
     name = "controller"
     Settings: ClassVar[type[ControllerSettings]] = ControllerSettings
+    """The keys of the scenario's `controller` block. Subclass it to add your own."""
+    settings: Any
+    """The values of those keys."""
+    model: Model
+    """The nominal model."""
+    p: Array
+    """The nominal model's parameter array, with the latest values of any that are estimated."""
     usual_rate: ClassVar[float] = math.inf  # [Hz] at most, unless the settings give a rate
     filters: ClassVar[bool] = False  # Whether it takes the last controller's command, on desired/.
     needs_motor_pid: ClassVar[bool] = True  # False if its efforts alone hold its targets.
@@ -97,6 +109,19 @@ class Controller(Part):
         For a floating URDF robot, the joints' positions and velocities follow those. Its motors,
         like an arm's, also take a dict with any of "position", "velocity" and "effort".
         """
+
+    def wanted(self, t: ArrayLike) -> Wanted:
+        """Return what the reference wants at time t [s], which is now or later.
+
+        `self.wanted(t)["position"]` is one block, `.x` the state as `command` gets it, and
+        `.u` the feedforward input. For a preview, pass a list of times, such as
+        `t + 0.1 * np.arange(20)`; each array then has a row for each time. The answer follows live
+        inputs such as `goal_pose`. A value that the reference leaves open is NaN.
+        """
+        loop = self.updater
+        x = self.whole_state(loop.x.copy()) if loop.informed else self.reference.x0.copy()
+        now = loop.informed_at / SECOND
+        return read(self.reference, self.model, now, x, self.p, t, len(loop.x))
 
     def allow_for(self, latency: float) -> None:
         if latency != self._latency:
@@ -167,6 +192,10 @@ class Controller(Part):
         return x if found == USABLE else None
 
     def reset(self) -> None:
+        """Set up the controller's memory, at the start and after each reset.
+
+        An override must call `super().reset()` first.
+        """
         super().reset()
         self.reference.reset()
         self.p = self.model.p.copy()
@@ -195,6 +224,8 @@ class Controller(Part):
         return super().inbox(channel, sent) if type(self).receive is Controller.receive else None
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
+        if not self.updater:
+            raise RunError(f"{type(self).__name__}.reset must call super().reset() first")
         if channel == self.trigger.name:
             self.updater.estimate.receive(signal, now)
         elif channel == JOINT_ESTIMATE:

@@ -7,6 +7,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
+from pydantic import PydanticSchemaGenerationError
+
 from robot_dynamics.core.errors import (
     InputError,
     RobotDynamicsError,
@@ -14,7 +16,7 @@ from robot_dynamics.core.errors import (
     describe_failure,
     match_name,
 )
-from robot_dynamics.core.settings import show
+from robot_dynamics.core.settings import Settings, show
 from robot_dynamics.core.user_code import import_file
 
 TYPES: dict[str, dict[str, str]] = {
@@ -147,7 +149,7 @@ def lookup(
     """
     bases = base, internal or base
     if isinstance(name, type) and issubclass(name, bases):
-        return name
+        return _with_valid_settings(name, base)
     if not isinstance(name, str):
         raise InputError(_no_class(kind, name, base, family), "type")
     shipped, name = _shipped(kind, family), canonical(kind, name)
@@ -171,7 +173,25 @@ def lookup(
             problem += " A class in a script or a notebook exists only in that Python process."
             problem += f" For a command or ROS, put it in a file, and write file.py:{class_name}."
         raise InputError(problem, "type")
-    return found
+    return _with_valid_settings(found, base)
+
+
+def _with_valid_settings(kind: type, base: type[T]) -> type[T]:
+    if kind.__module__.startswith("robot_dynamics.") or not hasattr(base, "Settings"):
+        return kind
+    schema, name = getattr(kind, "Settings", None), f"{kind.__name__}.Settings"
+    if not (isinstance(schema, type) and issubclass(schema, Settings)):
+        fix = f"Write 'class Settings(rd.{base.__name__}.Settings):'."
+        raise InputError(f"{name} is not derived from rd.{base.__name__}.Settings. {fix}", "type")
+    try:
+        schema.model_rebuild()
+    except PydanticSchemaGenerationError:
+        raise InputError(
+            f"{name} has a key whose type cannot be checked, such as np.ndarray. Declare an array"
+            " as list[float] or list[list[float]], and any other object as typing.Any.",
+            "type",
+        ) from None
+    return kind
 
 
 def _no_class(kind: str, given: Any, base: type, family: str) -> str:

@@ -1,4 +1,4 @@
-"""The Estimator base class."""
+"""The base class of the parts that estimate."""
 
 from __future__ import annotations
 
@@ -13,17 +13,23 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.sensors.reports import estimate_channel
 
 
-def timing(model: Model, sensors: Sequence[Channel]) -> tuple[Channel, Channel]:
+def fastest(sensors: Sequence[Channel]) -> Channel | None:
+    """Return the sensor with the highest rate; of several, the last."""
+    return min(reversed(sensors), key=lambda channel: channel.period, default=None)
+
+
+def timing(
+    model: Model, sensors: Sequence[Channel], fallback: Channel | None = None
+) -> tuple[Channel, Channel]:
     """Return the sensor that triggers an estimator, and the channel of its estimate.
 
     That is a free body's IMU or else its odometry, and any other model's fastest sensor.
     """
     channels = {channel.name: channel for channel in sensors}
-    used = [channel for channel in sensors if not channel.link]
-    trigger = min(reversed(used), key=lambda channel: channel.period, default=None)
+    trigger = fastest([channel for channel in sensors if not channel.link])
     if model.free_body:
         trigger = channels.get("imu") or channels.get("odom")
-    if trigger is None:
+    if not (trigger := trigger or fallback):
         usual = model.sensors[0]
         raise InputError(
             f"there is no sensor to estimate from. Turn sensors.{usual} on, or use 'truth'."
@@ -31,7 +37,7 @@ def timing(model: Model, sensors: Sequence[Channel]) -> tuple[Channel, Channel]:
     return trigger, estimate_channel(model, trigger.period, trigger.delay)
 
 
-class Estimator(Part):
+class EstimatorPart(Part):
     """A part that estimates the state. It is told the nominal model and its sensors, no more."""
 
     name = "estimator"
@@ -41,9 +47,15 @@ class Estimator(Part):
     command_timeout = math.inf  # [s] of silence after which the robot applies its safe input
     robot_brakes = False  # Whether it then brakes instead, by `Model.braking_input`.
 
-    def __init__(self, settings: Any, model: Model, sensors: Sequence[Channel]) -> None:
+    def __init__(
+        self,
+        settings: Any,
+        model: Model,
+        sensors: Sequence[Channel],
+        fallback: Channel | None = None,
+    ) -> None:
         self.settings, self.model = settings, model
-        self.trigger, estimate = timing(model, sensors)
+        self.trigger, estimate = timing(model, sensors, fallback)
         self.period, self.clocks = self.trigger.period, (self.trigger.name,)
         self.inputs, self.outputs = tuple(sensors), (estimate,)
 

@@ -12,7 +12,7 @@ from robot_dynamics.core.parts.part import Channel, Health, Outputs
 from robot_dynamics.core.records.record import method
 from robot_dynamics.core.signals import SECOND, nanoseconds
 from robot_dynamics.estimation.admission import BEGINNING, Admission
-from robot_dynamics.estimation.estimator import Estimator
+from robot_dynamics.estimation.estimator import EstimatorPart
 from robot_dynamics.estimation.kalman.beliefs import Filter
 from robot_dynamics.estimation.kalman.entries import NEVER, Entries
 from robot_dynamics.estimation.kalman.process_model import Belief
@@ -91,7 +91,7 @@ def _report(health: Health, what: str, channel: str, stamp: int) -> None:
     health.count(what, stamp, _NOTICES[what].format(channel))
 
 
-class Filtering(Estimator):
+class Filtering(EstimatorPart):
     """An estimator that checks each sample, and runs a recursive filter on those that pass.
 
     A subclass's constructor chooses the process and the filter, and passes them to `run`.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -24,15 +23,32 @@ from robot_dynamics.world.terrain import Ground
 MAX_VALUE = 1e6  # No coordinate or derivative of a task may be larger.
 
 
-class Reference(ABC):
-    """The task that a robot is to follow.
+class Reference:
+    """The task that a robot is to follow. To write your own, subclass it and write `at`:
 
-    The constructor checks the settings against the nominal model. Then `join`, `begin` and `reset`
-    are called, once each. The plant and each controller then take a shallow copy, and all receive
-    the same live inputs, so `reset` must create whatever changes during a run.
+        class Helix(rd.Reference):
+            def at(self, t):
+                return {"position": (math.cos(t), math.sin(t), 1 + 0.1 * t)}
+
+    Its derivatives and the feedforward input are derived for you. The default controllers follow
+    it, and the run is scored against it.
     """
 
     Settings: ClassVar[type[settings.Settings]] = settings.Settings
+    """The keys of the scenario's `reference` block. Subclass it to add your own."""
+    settings: Any
+    """The values of those keys."""
+    model: Model
+    """The nominal model."""
+    x0: Array
+    """The state in which the robot starts, shape (nx,). It is set before `reset`."""
+    end_time: float | None = None
+    """The time [s] after which `at` is not called, and its last value holds. None for no end."""
+
+    # The other members are for shipped references, and for the `Follower` that wraps a user's. The
+    # constructor checks the settings against the nominal model. Then `join`, `begin` and `reset`
+    # are called, once each. The plant and each controller then take a shallow copy, and all receive
+    # the same live inputs, so `reset` must create whatever changes during a run.
     METRICS: ClassVar[tuple[str, ...]] = ()  # What `measure` may give.
     relative: ClassVar[bool] = False  # Whether only the robots' places among each other count.
     pose_only: ClassVar[bool] = False  # Whether a run is scored against `report`, not `target`.
@@ -47,7 +63,25 @@ class Reference(ABC):
         self.settings, self.model, self.ground = settings, model, ground
         self.warnings: list[str] = []
 
-    def join(self, name: str, team: Sequence[str]) -> None:  # noqa: B027
+    def at(self, t: float) -> Any:
+        """Return what is wanted at the run's time t [s], as a dict by name or as a plain array.
+
+        | robot | names, in the order of a plain array |
+        |---|---|
+        | flying | `position` (3); optionally `heading` and `velocity` |
+        | in the plane | `position` (2); optionally `heading` and its other state blocks |
+        | URDF | `joint_position`; optionally `joint_velocity` |
+        | quadruped | `position` (2), `heading`, `linear`, `angular`, `height`, `roll`, `pitch` |
+        | any other | any of its state blocks |
+
+        It is called 200 times for each second, in the order of time and ahead of the run.
+        """
+        raise NotImplementedError("a controller reads its reference with self.wanted(t)")
+
+    def reset(self) -> None:
+        """Set up the reference's memory. This runs before the call for time zero."""
+
+    def join(self, name: str, team: Sequence[str]) -> None:
         """Take this robot's name, and those of all. A single robot's name is empty."""
 
     def begin(self, x0: Array, placed: bool) -> Array:
@@ -60,6 +94,7 @@ class Reference(ABC):
         A controller calls this each time that it takes over an external plant. Time is then zero.
         """
         task = copy.copy(self)
+        task.x0 = x
         task.take_over(x)
         task.reset()
         return task
@@ -68,17 +103,12 @@ class Reference(ABC):
         """Plan anew from a measured state. `restarted` calls this on its copy."""
         self.begin(x, placed=True)
 
-    def lie_on(self, ground: Ground) -> None:  # noqa: B027
+    def lie_on(self, ground: Ground) -> None:
         """Take the true ground, after a reset. Only the copy that scores the run is told."""
 
-    def prepare(self) -> None:  # noqa: B027
+    def prepare(self) -> None:
         """Load whatever a live input would otherwise stall on."""
 
-    @abstractmethod
-    def reset(self) -> None:
-        """Go back to the scenario's task."""
-
-    @abstractmethod
     def receive(self, channel: str, signal: Any, now: int, health: Health) -> None:
         """Take a live input, or count it in `health` as dropped."""
 
@@ -88,6 +118,10 @@ class Reference(ABC):
         The robot is in state x, with parameters p. A coordinate that is left open is NaN.
         """
         raise NotImplementedError(f"{type(self).__name__} gives no states to follow")
+
+    def foresee(self, t: float, x: Array, p: Array, dt: float, steps: int) -> dict[str, Array]:
+        """Return `horizon` as "x" and "u", with any other series, for `Controller.wanted`."""
+        return dict(zip("xu", self.horizon(t, x, p, dt, steps), strict=True))
 
     def settled(self, t: float) -> bool:
         """Tell whether all that it wants from time t [s] on is its `goal`."""
@@ -114,7 +148,7 @@ class Reference(ABC):
         """
         return _PythonSetpoint(self)
 
-    def check(self, duration: float | None) -> None:  # noqa: B027
+    def check(self, duration: float | None) -> None:
         """Add to `warnings` whatever the model cannot do in a run of this length [s]."""
 
     def scheduled(self) -> list[tuple[Key, float]]:

@@ -18,6 +18,7 @@ from robot_dynamics.plant.failures.detector import Context, Detector
 from robot_dynamics.plant.failures.lost_reference import LostReference
 from robot_dynamics.plant.failures.obstacles import ObstacleCrash
 from robot_dynamics.plant.failures.tracking_errors import configuration_coordinates
+from robot_dynamics.references.follower import Follower, StateFollower
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.results.charts.family import FamilyCharts
 from robot_dynamics.results.term import LogTerm
@@ -48,6 +49,7 @@ class Family(FamilyCharts):
     """
 
     references = ""  # The group of reference types that it adds to those for any model.
+    follower: type[Follower] = StateFollower  # What makes a user's reference one of that group.
     default_action = "effort"  # What a policy's action is, unless an environment says.
     contact_block = ""  # The block of its state with contact forces, if it is only equations.
     log_terms: tuple[type[LogTerm], ...] = ()  # The series and metrics that it adds to a log.

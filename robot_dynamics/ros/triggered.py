@@ -8,7 +8,7 @@ from typing import NoReturn
 from robot_dynamics.control.controller import Controller
 from robot_dynamics.core.parts.timekeeper import Timekeeper
 from robot_dynamics.core.signals import SECOND
-from robot_dynamics.estimation.estimator import Estimator
+from robot_dynamics.estimation.estimator import EstimatorPart
 from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.ros.hardware.driver import HardwareDriver
 from robot_dynamics.ros.node.lockstep import Lockstep, PlantReset
@@ -46,7 +46,7 @@ def deliver(host: PartNode, keeper: Timekeeper) -> None:
 def _in_real_time(host: PartNode, keeper: Timekeeper) -> NoReturn:
     part, topics = host.part, host.topics
     sensors, sampled = {c.name for c in host.stack.plant.measurements}, time.monotonic_ns()
-    if host.stack.external and isinstance(part, Estimator):  # It has no update without samples.
+    if host.stack.external and isinstance(part, EstimatorPart):  # It updates only on samples.
         host.every(HEARTBEAT, lambda: part.check_silence((time.monotonic_ns() - sampled) / SECOND))
     while True:
         # A node that was started again joins a run that is under way, so it works while it waits.

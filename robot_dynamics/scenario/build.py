@@ -115,7 +115,7 @@ def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
         reference = _reference(scenario, family)
         reference.obstacles = obstacles
         reference.join(name, team)
-        x0 = reference.begin(x0, placed=not _POSE_BLOCKS.isdisjoint(scenario.initial))
+        reference.x0 = x0 = reference.begin(x0, not _POSE_BLOCKS.isdisjoint(scenario.initial))
         reference.reset()
 
     with building("estimator"):
@@ -151,8 +151,17 @@ def _model(scenario: Scenario) -> Model:
 def _reference(scenario: Scenario, family: Family) -> Reference:
     nominal, group = family.model, family.references
     name, given = split_type(scenario.reference, family.defaults().reference, "reference", group)
-    kind = registry.lookup("reference", name, Reference, group)  # type: ignore[type-abstract]
-    return kind(validate(kind.Settings, given), nominal, scenario.plant.ground_height)
+    kind = registry.lookup("reference", name, Reference, group)
+    ground = scenario.plant.ground_height
+    if kind.at is Reference.at:
+        if kind.receive is Reference.receive:  # Each shipped reference has one.
+            raise InputError(f"{kind.__name__} needs a method at(self, t).", "type")
+        return kind(validate(kind.Settings, given), nominal, ground)
+    keys = set(family.follower.shared_keys) - set(kind.Settings.model_fields)
+    shared = {key: given.pop(key) for key in keys & set(given)}
+    follower = family.follower(validate(family.follower.Settings, shared), nominal, ground)
+    follower.user = kind(validate(kind.Settings, given), nominal, ground)
+    return follower
 
 
 def _obstacles(given: Sequence[Obstacle], nominal: Model) -> Array:

@@ -13,7 +13,8 @@ from robot_dynamics.core.errors import InputError, Key
 from robot_dynamics.core.parts.part import TIMEOUT_PERIODS, Channel, ExternalNode, Part
 from robot_dynamics.core.settings import Settings, validate
 from robot_dynamics.core.signals import SECOND
-from robot_dynamics.estimation.estimator import Estimator, timing
+from robot_dynamics.estimation.estimator import EstimatorPart, timing
+from robot_dynamics.estimation.user import Estimator, UserEstimator
 from robot_dynamics.scenario.blocks import building, split_type
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.sensors.reports import estimate_channel
@@ -42,8 +43,11 @@ def _estimator(robot: Robot, name: str | type, given: Mapping[str, Any]) -> Part
         validate(Settings, given)
         trigger, estimate = timing(robot.model, sensors)
         return ExternalNode("external_estimator", trigger, (estimate,))
-    kind = registry.lookup("estimator", name, Estimator)  # type: ignore[type-abstract]
-    return kind(validate(kind.Settings, given), robot.model, sensors)
+    kind: Any = registry.lookup("estimator", name, Estimator, internal=EstimatorPart)
+    settings = validate(kind.Settings, given)
+    if issubclass(kind, EstimatorPart):
+        return kind(settings, robot.model, sensors)
+    return UserEstimator(kind, settings, robot.model, sensors)
 
 
 def _add_controllers(robot: Robot) -> None:
@@ -102,7 +106,7 @@ def _share_command_timeout(robot: Robot) -> float:
     timeout = plant.settings.command_timeout or usual
     plant.settings = plant.settings.model_copy(update={"command_timeout": timeout})
     for part in robot.estimator_and_controllers:
-        if isinstance(part, Estimator):
+        if isinstance(part, EstimatorPart):
             part.command_timeout = timeout
             # An external plant is braked by commands instead.
             simulated = plant.settings.type == "simulated" and plant.settings.safe_input is None

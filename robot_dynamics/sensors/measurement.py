@@ -50,6 +50,7 @@ class MeasurementTerm(ABC):
     # sample then tells a jump from an outlier, and the gate does not wait for `recovery_time`.
     abrupt = False
     max_rate = math.inf  # [unit/s]. A jump must last as long as it would take at this rate.
+    iterated = False  # Whether h may be so nonlinear that a large correction needs relinearising.
     starts = True  # Whether a filter may start from it.
     # Whether a filter that has lost track of it keeps all that this does not measure. That suits
     # dead reckoning, whose heading nothing would bring back.

@@ -80,7 +80,7 @@ class Bias(NamedTuple):
 
 
 class Sensor:
-    """What a sensor measures. To write your own, name its values and give h(x):
+    """The base class of sensors. To write your own, name its `outputs` and write `measure`:
 
         class Altimeter(rd.Sensor):
             outputs = ("height [m]",)
@@ -88,13 +88,17 @@ class Sensor:
             def measure(self, states):
                 return states.odometry(self.frame)[:, 2]
 
-    A sensor is built on the nominal model and never changes. Its callers keep its `memory`, so
-    the plant, a batch and a filter share one definition.
+    The plant adds noise and a bias to these values, and the filters fuse them without a Jacobian.
+    The plant, batches and filters share one sensor object, so it must not change during a run.
     """
 
     Settings: ClassVar[type[TimingSettings]] = SensorSettings
+    """The keys of the sensor's block, such as `rate` and `std`. Subclass it to add your own."""
+    settings: Any
+    """The values of those keys."""
     kind: ClassVar[str] = ""  # Its type in the registry.
-    outputs: ClassVar[Any] = ()  # The names of its values, written as a model's `states` are.
+    outputs: ClassVar[Any] = ()
+    """The names of its values, with optional units, such as `("range [m]", "bearing [rad]")`."""
     signal: ClassVar[type[Signal]] = JointState
     # A `CompiledSampler`, which the plant then uses in place of `publish`.
     sampler: ClassVar[type[Sampler] | None] = None
@@ -102,10 +106,12 @@ class Sensor:
     in_body_frame = True  # Whether its messages are in the frame of its link.
     link = ""  # Only if the scenario or the model names one.
     frame: Frame
+    """The frame that the keys `link`, `position` and `orientation` give."""
     space: StateSpace  # Its values.
     std: Array  # These three have an entry for each tangent coordinate of `space`.
     bias_std = bias_drift = EMPTY
-    position_axes = ""  # The axes of the robot's position that it gives outright, such as "xy".
+    position_axes: str = ""
+    """The axes of the robot's position that its values determine, such as `"xy"`."""
     position_std = 0.0  # [m], the noise on those
     landmarks = EMPTY  # The places in the world that it refers to, for drawing.
 
@@ -130,7 +136,12 @@ class Sensor:
         return other
 
     def measure(self, states: States) -> Array:
-        """Return h(x), the exact values in each of n states, shape (n, size)."""
+        """Return the values without noise in each of n states, shape (n, number of outputs).
+
+        `states["speed"]` is one block of the state, shape (n, its size).
+        `states.odometry(self.frame)` has shape (n, 13): the frame's position [m] and quaternion in
+        the world, and its linear [m/s] and angular [rad/s] velocity in its own axes.
+        """
         raise InputError(f"{type(self).__name__} needs a method measure(self, states).")
 
     def exact(self, states: States) -> Array:
@@ -245,6 +256,7 @@ class Sensor:
         The filter runs `model`, and its `space` holds that model's blocks and then any `biases`.
         """
         term = SensorTerm(self, model, space, f"{self.name}_bias" if self.biases(model) else "")
+        term.iterated = not type(self).__module__.startswith("robot_dynamics.")
         term.expected(space.origin()[None], model.safe_input())  # The filter may lack a state.
         return term
 

@@ -159,6 +159,22 @@ class Idle(rd.Controller):
     pass
 
 
+class Unrelated(Push):
+    class Settings:
+        force: float = 1.0
+
+
+class Matrix(Push):
+    class Settings(Push.Settings):
+        gains: np.ndarray
+
+
+def test_a_reset_that_forgets_its_base_is_named():
+    kind = type("Forgetful", (Push,), {"reset": lambda self: None})
+    failure = rd.simulate(POINT, {"controller": kind}).failure
+    assert failure == "Forgetful.reset must call super().reset() first"
+
+
 @pytest.mark.parametrize(
     ("given", "message"),
     [
@@ -170,6 +186,11 @@ class Idle(rd.Controller):
             "^controller.type: the class dict is not derived from rd.Controller",
         ),
         ({"controller": Idle}, "^controller.type: Idle needs a method command"),
+        (
+            {"controller": Unrelated},
+            "Unrelated.Settings is not derived from rd.Controller.Settings",
+        ),
+        ({"controller": Matrix}, "^controller.type: Matrix.Settings has a key whose type cannot"),
         ({"controller": lambda t, x: x}, "^controller.type: got a function. Pass a class"),
         ({"controller": "__main__:Push"}, "exists only in that Python process"),
         ({"sensors": {"own": Push}}, "^sensors.own.type: .* not derived from rd.Sensor"),

@@ -77,7 +77,7 @@ def test_the_plant_and_a_batch_read_the_same_point(file):
         ({"type": "FILE:Blind"}, "sensors.own: Blind needs a method measure"),
         ({"type": "FILE:Tag", "link": "mast"}, "sensors.own.link: only a URDF robot has links"),
         ({"type": "FILE:Tag", "orientation": [1, 2]}, "sensors.own.orientation: got"),
-        ({"type": "FILE:np"}, "no class 'np' derived from Sensor"),
+        ({"type": "FILE:np"}, "no class 'np' derived from rd.Sensor"),
         ({"type": "imo"}, "sensors.own.type: unknown sensor 'imo'. Did you mean 'imu'"),
         ({"type": 3}, "sensors.own.type: got 3"),
         ({"rate": 10}, "sensors.own: unknown sensor.*give its 'type'"),

@@ -6,12 +6,16 @@ import functools
 import math
 from typing import Any
 
+import numpy as np
+
 from robot_dynamics.core.jit import Array
 from robot_dynamics.estimation.kalman.correction import Innovation
 from robot_dynamics.estimation.kalman.process_model import Belief, ProcessModel, make_belief
 from robot_dynamics.sensors.measurement import MeasurementTerm
 
 _MAX_FIRST_NIS = 100.0  # against the prior, of a first sample that may be an outlier
+_SHARP = 100.0  # A predicted variance over the sensor's, beyond which a correction is iterated.
+_ITERATIONS = 10
 
 
 class Kalman:
@@ -38,7 +42,25 @@ class Kalman:
         if update := self.process.updates.get(term):
             return update(self, belief, signal, u)
         residual, H, R = term.linearize(signal, belief.x, u)
+        if term.iterated and (((H @ belief.P) * H).sum(axis=1) > _SHARP * R.diagonal()).any():
+            residual, H = self._relinearised(belief, term, signal, u) or (residual, H)
         return *self.correct(belief, residual, H, R), len(residual)
+
+    def _relinearised(
+        self, belief: Belief, term: MeasurementTerm, signal: Any, u: Array
+    ) -> tuple[Array, Array] | None:
+        """Return the iterated EKF's residual and H, unless its Gauss-Newton steps do not settle."""
+        space, (x, P) = self.process.space, belief
+        offset = np.zeros(space.tangent_size)
+        for _ in range(_ITERATIONS):
+            residual, H, R = term.linearize(signal, space.plus(x, offset)[0], u)
+            residual, S = residual + H @ offset, H @ P @ H.T + R
+            if not np.isfinite(S).all():
+                break
+            last, offset = offset, P @ H.T @ np.linalg.lstsq(S, residual, None)[0]
+            if ((H @ (offset - last)) ** 2 < R.diagonal()).all():
+                return residual, H
+        return None
 
     def start(self, term: MeasurementTerm, signal: Any, u: Array) -> Belief | None:
         """Return the belief from this signal alone, or None if that fails."""

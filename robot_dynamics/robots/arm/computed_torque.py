@@ -68,7 +68,7 @@ class ComputedTorque(JointController):
         model, n = self.model, self.model.own_inputs
         late = self._loop_delay + self._lag
         pole = self.settings.bandwidth or self._jitter.share * min(_BANDWIDTH, 0.15 / late)
-        q, v, a = self.wanted(t, x, late)
+        q, v, a = self.joint_targets(t, x, late)
         error = np.concatenate((self._errors.between(q, x[:n]), v - x[n : 2 * n]))
         # The torque is for the state in which it will act.
         v, x = v + late * a, x[: 2 * n] + late * np.concatenate((x[n : 2 * n], a))

@@ -33,7 +33,7 @@ class JointController(Controller):
         self.reset()
         self.command(0.0, self.model.state())
 
-    def wanted(self, t: float, x: Array, ahead: float) -> tuple[Array, Array, Array]:
+    def joint_targets(self, t: float, x: Array, ahead: float) -> tuple[Array, Array, Array]:
         """Return the joints' positions and velocities at t, and their accelerations a bit ahead."""
         model, (_, positions, velocities) = self.model, self.model.joints
         if isinstance(self.reference, Waypoints):
@@ -50,7 +50,7 @@ class JointTargets(JointController):
     """
 
     def command(self, t: float, x: Array) -> dict[str, Array]:
-        model, (q, v, a) = self.model, self.wanted(t + 0.5 * self.period / SECOND, x, 0.0)
+        model, (q, v, a) = self.model, self.joint_targets(t + 0.5 * self.period / SECOND, x, 0.0)
         targets = {"position": q, "velocity": v}
         if not model.free_body:
             targets["effort"] = model.efforts(q, v, a) + model.dry_friction(v)

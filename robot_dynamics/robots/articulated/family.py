@@ -15,6 +15,7 @@ from robot_dynamics.results.charts import motion
 from robot_dynamics.results.charts.chart import MOTION, Sections
 from robot_dynamics.results.data import LogData
 from robot_dynamics.robots.articulated.falls import contact_detectors
+from robot_dynamics.robots.articulated.follower import JointFollower
 from robot_dynamics.robots.family import Defaults, Family, JointActions
 
 _MAX_SLIDE = 0.25  # The tolerance of a prismatic joint, in robot sizes
@@ -25,6 +26,7 @@ class Articulated(Family):
 
     model: Multibody
     references = "jointed"
+    follower = JointFollower
     log_series = ("energy",)
     steers_body = False
     rviz = "urdf"

@@ -106,6 +106,10 @@ class Waypoints(Reference):
             us[:, : model.own_inputs] = model.efforts(q, v, a)[:, model.driven]
         return xs, us
 
+    def foresee(self, t: float, x: Array, p: Array, dt: float, steps: int) -> dict[str, Array]:
+        accelerations = self.joints(t + dt * np.arange(steps + 1))[2]
+        return super().foresee(t, x, p, dt, steps) | {"joint_acceleration": accelerations}
+
     def target(self, t: float, x: Array, p: Array) -> Array:
         wanted = self._x0.copy()
         wanted[self._joints] = self.joints(np.array((t,)))[:2].ravel()

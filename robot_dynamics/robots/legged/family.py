@@ -24,6 +24,7 @@ from robot_dynamics.robots.articulated.falls import contact_detectors
 from robot_dynamics.robots.family import Defaults, Family, JointActions
 from robot_dynamics.robots.legged.models.quadruped import Quadruped, as_rigid_body
 from robot_dynamics.robots.legged.models.quadruped_srb import FALLEN_HEIGHT, QuadrupedSrb
+from robot_dynamics.robots.legged.references.follower import WalkingFollower
 from robot_dynamics.robots.legged.results import WalkingTerm, walking_charts
 
 _HEIGHT_TOLERANCE = 0.3  # as a share of the standing height
@@ -34,6 +35,7 @@ class _Walker(Family):
     """What both models of a walking robot share."""
 
     references = "walking"
+    follower = WalkingFollower
     log_terms = (WalkingTerm,)
     log_series = ("foot_position", "foot_force")
     push_strength = 0.5  # Legs can trip.

@@ -19,6 +19,7 @@ from robot_dynamics.robots.family import Defaults, Family
 from robot_dynamics.robots.multirotor.airframe import has_rotors
 from robot_dynamics.robots.multirotor.crash import GroundCrash, StillOnGround
 from robot_dynamics.robots.multirotor.references.flight import Flight
+from robot_dynamics.robots.multirotor.references.follower import FlightFollower
 from robot_dynamics.robots.multirotor.results import RotorTerm, input_charts
 
 _CONTACT_GAP = 1e-3  # [m] within which a URDF robot rests on the ground
@@ -28,6 +29,7 @@ class Multirotor(Family):
     """A free body that hovers: on rotors, or by a user's equations."""
 
     references = "flying"
+    follower = FlightFollower
     flies = True
     log_terms = (RotorTerm,)
     log_series = ("rotor_speed",)

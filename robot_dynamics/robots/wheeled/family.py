@@ -15,6 +15,7 @@ from robot_dynamics.plant.failures.tracking_errors import (
 )
 from robot_dynamics.robots.family import Defaults, Family
 from robot_dynamics.robots.wheeled.off_track import OffTrack
+from robot_dynamics.robots.wheeled.references.follower import PlanarFollower
 from robot_dynamics.robots.wheeled.results import TwistTerm
 from robot_dynamics.robots.wheeled.vehicle import Vehicle
 
@@ -25,6 +26,7 @@ class Wheeled(Family):
     """A robot that moves in the plane."""
 
     references = "planar"
+    follower = PlanarFollower
     log_terms = (TwistTerm,)
     viewpoint = math.radians(-55), 0.6
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.core.errors import Key
-from robot_dynamics.core.geometry.rotations import from_angles, heading, put_quat, quat
+from robot_dynamics.core.geometry.rotations import from_angles, heading, put_quat, quat, unrotate
 from robot_dynamics.core.geometry.vectors import add, clamp, put, sub, vec
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import Channel, Health
@@ -84,6 +84,7 @@ class Walking(Reference):
     Settings = WalkingSettings
     pose_only = True
     model: QuadrupedSrb
+    motion_class = BodyMotion
 
     def __init__(self, settings: Any, model: Model, ground: float) -> None:
         foot_speed = model.foot_speeds[0] if isinstance(model, Quadruped) else math.inf
@@ -116,7 +117,7 @@ class Walking(Reference):
         self._controls = True
 
     def reset(self) -> None:
-        self.motion = BodyMotion(self.model, self.settings, self.limits, self._start)
+        self.motion = self.motion_class(self.model, self.settings, self.limits, self._start)
         self.motion.schedule(self._commands)
         self.motion.plane[0] = self.ground
         self._setpoint = self.make_setpoint()
@@ -147,6 +148,20 @@ class Walking(Reference):
         self._setpoint.x[:BODY_SIZE] = x[:BODY_SIZE]
         self._setpoint.update(now)
         return self._setpoint.report(now)
+
+    def foresee(self, t: float, x: Array, p: Array, dt: float, steps: int) -> dict[str, Array]:
+        """Only the body is asked for anything. The forces depend on the gait, so u is open."""
+        move_origin(x, self.center, body := np.empty(BODY_SIZE))
+        self.motion.follow(t, body, True)
+        rows = self.motion.foresee(dt, steps)
+        xs = np.full((steps + 1, self._robot.nx), np.nan)
+        for wanted, row in zip(xs, rows.tolist(), strict=True):
+            q_WB = from_angles(*vec(row, AT_ANGLES))
+            spin = unrotate(q_WB, (0.0, 0.0, row[AT_YAW_RATE]))
+            body[:] = (*vec(row, AT_POSITION), *q_WB, *vec(row, AT_VELOCITY), *spin)
+            move_origin(body, -self.center, wanted)
+        us = np.full((steps + 1, self._robot.nu), np.nan)
+        return {"x": xs, "u": us, "heading": rows[:, AT_ANGLES + 2, None]}
 
     def check(self, duration: float | None) -> None:
         self.reset()

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import math
 
 import numpy as np
 
-from robot_dynamics.core.geometry.rotations import heading, quat, rotate, wrap
+from robot_dynamics.core.geometry.rotations import about_z, heading, put_quat, quat, rotate, wrap
 from robot_dynamics.core.geometry.vectors import add, clamp, cross, put, vec
 from robot_dynamics.core.jit import Array, inline, routine
 from robot_dynamics.core.records.fields import Matrix
@@ -24,6 +25,7 @@ AT_POSITION, AT_VELOCITY, AT_ANGLES, AT_YAW_RATE, ROW_SIZE = 0, 3, 6, 9, 10
 # These are in units of the standing height h and the time √(h / g).
 _RATES = np.array((0.3, 0.2, 0.2, 0.1, 0.15, 0.15))  # of change in VX … PITCH
 _MAX_OFFSET, _MAX_YAW_OFFSET = 0.3, 0.25  # of the reference from the robot
+_FORESIGHT_STEP = 0.05  # [s] in which no robot turns by as much as _MAX_YAW_OFFSET
 MAX_SPEED = 1e3  # A larger command is scaled to this first, so that nothing overflows.
 
 
@@ -177,6 +179,20 @@ class BodyMotion(Record):
             put(row, AT_ANGLES, (state[ROLL] + roll, state[PITCH] + pitch, state[YAW]))
             row[AT_YAW_RATE] = state[YAW_RATE]
             _step(state, self._target, self._rates, dt)
+
+    def foresee(self, dt: float, steps: int) -> Array:
+        """Return the rows of `look_ahead`, with the commands to come, for a robot that keeps up."""
+        motion, rows, body = copy.copy(self), np.empty((steps + 1, ROW_SIZE)), np.zeros(BODY_SIZE)
+        for name in ("state", "_target", "_velocity", "_posture"):
+            setattr(motion, name, getattr(self, name).copy())
+        motion._max_offset, parts = MAX_SPEED, max(1, math.ceil(dt / _FORESIGHT_STEP))
+        for k in range(steps + 1):
+            for part in range(1 - parts, 1) if k else ():
+                put(body, POSITION, (motion.state[X], motion.state[Y], 0.0))
+                put_quat(body, ORIENTATION, about_z(motion.state[YAW]))
+                motion.follow(self.t + dt * (k + part / parts), body, True)
+            motion.look_ahead(dt, rows[k : k + 1])
+        return rows
 
     def _obey_next(self) -> None:
         self.obey(self._commands[0])

@@ -92,17 +92,21 @@ class Flight(Reference):
         if hover[2] <= floor + AIRBORNE:
             hover[2] = floor + TAKE_OFF_HEIGHT
 
-        path = self.path(hover)
+        self._planned = self.join_path(here, self.path(hover))
+        return x0
+
+    def join_path(self, here: Array, path: Path) -> Course:
+        """Return the course from the value `here` onto a path, and set `end` if that has one."""
         there = value_of(path, 0.0)
         if not isinstance(path, Polynomial) and np.abs(here - there)[:2].max() > _START_TOLERANCE:
             path = transitions.RunUp.onto(path, self.limits)
             there = value_of(path, 0.0)
         fading = self.fade(here, there, 0.0)
         waits = np.abs(here - there)[0].max() > _START_TOLERANCE  # The path waits for the vehicle.
-        self._planned = Course(path, fading.duration if waits else 0.0, fading)
+        course = Course(path, fading.duration if waits else 0.0, fading)
         if isinstance(path, Polynomial) and path.duration > 0.0:
-            self.end = self._planned.start + path.duration
-        return x0
+            self.end = course.start + path.duration
+        return course
 
     @abstractmethod
     def path(self, hover: Array) -> Path:
@@ -173,6 +177,11 @@ class Flight(Reference):
     def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
         values = values_of(self.course, t + dt * np.arange(steps + 1))
         return self._trim.along(values, x, p)
+
+    def foresee(self, t: float, x: Array, p: Array, dt: float, steps: int) -> dict[str, Array]:
+        values = values_of(self.course, t + dt * np.arange(steps + 1))
+        xs, us = self._trim.along(values, x, p)
+        return {"x": xs, "u": us, "acceleration": values[:, 2, :YAW], "heading": values[:, 0, YAW:]}
 
     @functools.cached_property
     def _trim(self) -> FlightTrim:
