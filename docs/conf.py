@@ -6,6 +6,7 @@ project = html_title = "robot_dynamics"
 extensions = ["myst_parser"]
 root_doc = "README"
 include_patterns = ["README.md", "CHANGELOG.md", "docs/*.md", "docs/*/*.md"]
+exclude_patterns = [".*", "build"]  # Or it would search all of .venv.
 nitpicky = True
 myst_heading_anchors = 4  # The same anchors as on GitHub.
 smartquotes = False  # It would turn --set into a dash.
