@@ -238,8 +238,9 @@ class ContactUpdate(Correction):
 
         # Find what a point must keep to if it stands.
         noise = self._lever * self._joints.speed_std  # which must not be taken for slip
-        max_slip = math.hypot(self._slip, noise)
-        max_slip += 3.0 * math.sqrt(_velocity_variance(P, q_WB, vec(v, 0)))
+        unseen = _velocity_variance(P, q_WB, vec(v, 0))  # A slip of this size cannot be detected.
+        max_slip = math.hypot(self._slip, noise) + 3.0 * math.sqrt(unseen)
+        creep = max(self._creep, dt * unseen)
         supported = rotate(q_WB, vec(u, ACCELEROMETER))[2] > self._support
         normal, lowest = _ground_normal(rows), math.inf
         for i in range(count):
@@ -261,10 +262,7 @@ class ContactUpdate(Correction):
             stands = u[ALLOWED + i] > 0.0 and supported and low and slip < max_slip
 
             # Predict it. One placed from the base has the base's errors, so shows none of them.
-            step, variance = (
-                scale(dt, rolling),
-                point[SHARED] * dt * (self._creep + dt * slip * slip),
-            )
+            step, variance = scale(dt, rolling), point[SHARED] * dt * (creep + dt * slip * slip)
             if not (stands and stood > 0.0):
                 step, variance = rotate(q_WB, p_BP), _FREE_VARIANCE
                 put(x, own, vec(x, 0))
