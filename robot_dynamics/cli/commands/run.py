@@ -12,6 +12,7 @@ from robot_dynamics.cli import display, interrupts
 from robot_dynamics.cli.compiling import compile_nodes
 from robot_dynamics.cli.runs import exit_status, page_options, preparing, write_files
 from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.parts.part import ExternalNode
 from robot_dynamics.recording.recovery import recovered_log
 from robot_dynamics.results.log import Log
 from robot_dynamics.ros import transport
@@ -68,7 +69,8 @@ def main(
         if isolated:
             say(f"ROS_DOMAIN_ID={domain}")
         with Runner(directory, processes, say, progress.update, domain, namespace) as runner:
-            if stack.external and any(key[0] == "controller" for key in stack.keys.values()):
+            ours = (p for p in stack.estimator_and_controllers if not isinstance(p, ExternalNode))
+            if stack.external and any(stack.keys[part.name][0] == "controller" for part in ours):
                 say("No command goes out until the service 'enable' gets true.")
             unrecorded = all(process.name != "monitor" for process in processes)
             if stack.external or unrecorded:
