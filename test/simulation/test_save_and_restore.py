@@ -1,6 +1,7 @@
 """A restored run must equal, to the last digit, a run that was never saved."""
 
 import copy
+import functools
 import gc
 import pickle
 import tracemalloc
@@ -11,6 +12,8 @@ from helpers import SIMULATED
 from same_runs import assert_same, readings
 
 import robot_dynamics as rd
+from robot_dynamics.control import qp
+from robot_dynamics.simulation.stepping.checkpoint import Checkpoint
 
 QUICK = ("quadrotor_wind", "quadruped_srb", "bouncing_ball")
 PARTS = """
@@ -166,16 +169,35 @@ def test_late_and_lost_samples_and_delayed_commands_are_restored():
     assert_branches_repeat(lambda: rd.Simulation("quadrotor_hover", changes), 1.0)
 
 
-def test_a_barrier_that_is_at_work_is_restored():
-    """OSQP adapts its penalty and its scaling for this solver."""
-    changes = {"initial": {"position": [2.5, 0.5], "velocity": [2, 0]}, "duration": None}
-    assert_branches_repeat(lambda: rd.Simulation("safe_braking", changes), 1.0)
+def test_a_solver_whose_penalty_and_scaling_osqp_adapts_is_restored():
+    def solutions(seed):
+        random, found = np.random.default_rng(seed), []
+        for _ in range(5):
+            problem.q[:] = random.normal(size=4) * 10 ** random.uniform(-2, 2)
+            problem.entries[:] = random.normal(size=24)
+            assert solver.solve()
+            found.append(solver.z.copy())
+        return np.array(found)
+
+    rows, columns = np.divmod(np.arange(24), 4)
+    P, bounds = np.array([1.0, 3.0, 0.1, 1e4]), np.outer((-1.0, 1.0), np.ones(6))
+    problem = qp.Problem(P, np.zeros(4), rows, columns, np.ones(24), *bounds)
+    solver = qp.Solver(problem, eps_abs=1e-9, eps_rel=1e-9, max_iter=100_000)
+    solutions(0)
+    saved, wanted = Checkpoint(solver), solutions(1)
+    solutions(2)
+    saved.restore()
+    assert_same(solutions(1), wanted)
 
 
-def test_a_held_command_is_restored():
-    changes = {"controller": "external", "reference": None}
-    make = lambda: rd.Simulation("safe_braking", changes)  # noqa: E731
-    assert_branches_repeat(make, 1.0, lambda sim, size: sim.command([size, 0.1]))
+def test_a_held_command_and_its_barrier_are_restored():
+    changes = {
+        "controller": [{"type": "external"}, {"type": "barrier"}],
+        "initial": {"position": [3.5, 0.8], "velocity": [1, 0]},
+        "reference": None,
+    }
+    make = functools.partial(rd.Simulation, "safe_braking", changes)
+    assert_branches_repeat(make, 1.0, lambda sim, size: sim.command([2.0, 0.1 * size]))
 
 
 @pytest.fixture

@@ -99,7 +99,7 @@ class Checkpoint:
         if isinstance(base, np.ndarray) and base.flags.writeable:
             return (base,)
         if target.flags.writeable:
-            self._buffers.append((plain := np.asarray(target), plain.copy("K")))
+            self._buffers.append((view := target.view(np.ndarray), view.copy("K")))
         return target.ravel().tolist() if target.dtype == object else ()
 
     def _slots(self, target: object) -> Iterable[Any]:
