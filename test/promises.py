@@ -26,6 +26,8 @@ MEMBERS = {
     " effort_limits forward_kinematics jacobian inverse_dynamics forward_dynamics mass_matrix"
     " coriolis_matrix gravity_torque inverse_dynamics_derivatives forward_dynamics_derivatives"
     " kinetic_energy potential_energy center_of_mass momentum",
+    "Simulation": "advance time duration finished failure truth estimate reference measurements"
+    " inputs send command model robots save restore reset log",
     "Batch": "step set reset x time diverged parameters objects contacts",
     "Controller": "command reset Settings settings model p",
     "Log": "time truth estimate reference command metrics passed failure warnings counts robots"
@@ -55,6 +57,7 @@ def python():
     examples = {
         "Model": rd.model("pendulum"),
         "Robot": rd.Robot.from_urdf(ROOT / "config" / "robots" / "arm.urdf"),
+        "Simulation": rd.Simulation("quadrotor_hover"),
         "Batch": rd.Batch(rd.model("pendulum"), 1),
         "Controller": controller,
         "Log": rd.simulate("quadrotor_hover", {"duration": 0.1}),
