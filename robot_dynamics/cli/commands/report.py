@@ -68,6 +68,12 @@ def _catalog(folders: Sequence[Path], sweep: bool) -> Catalog:
         from robot_dynamics.analysis.sweep.plots import saved_plots
 
         return Catalog({"": saved_plots(folders[0])})
+    for folder in folders:
+        if os.path.isfile(folder / REPORT) and not os.path.lexists(folder / ARRAYS):
+            raise InputError(
+                f"{folder} holds no {ARRAYS} to plot. If identify or replay wrote it, repeat that"
+                " command with --save-plots."
+            )
     return draw_logs([_log(folder) for folder in folders])
 
 
