@@ -21,7 +21,8 @@ from robot_dynamics.recording.live_inputs import LiveInputs
 from robot_dynamics.recording.logger.inbox import row_inbox
 from robot_dynamics.recording.logger.robot_logger import RobotLogger
 from robot_dynamics.results import metrics
-from robot_dynamics.results.log import GROUPS, Log
+from robot_dynamics.results.data import GROUPS, sensor_prefix
+from robot_dynamics.results.log import Log
 from robot_dynamics.results.samples import SampleBuffer, finite_row
 from robot_dynamics.scenario.stack import Stack
 
@@ -181,9 +182,11 @@ def _stacked(logs: Sequence[Log], names: list[str]) -> Log:
         each = [getattr(log, group) for log in logs]
         shared = [key for key in each[0] if all(key in arrays for arrays in each)]
         groups[group] = {key: np.stack([arrays[key] for arrays in each], axis=1) for key in shared}
-    measurements = {
-        inside(name, sensor): samples
-        for name, log in zip(names, logs, strict=True)
-        for sensor, samples in log.measurements.items()
-    }
-    return replace(logs[0], robots=names, measurements=measurements, **groups)
+    team = replace(logs[0], robots=names, measurements={}, **groups)
+    for name, log in zip(names, logs, strict=True):
+        for sensor, samples in log.measurements.items():
+            team.measurements[renamed := inside(name, sensor)] = samples
+            for field in (field for field in samples if field != "time"):
+                old, new = sensor_prefix(sensor) + field, sensor_prefix(renamed) + field
+                team.units[new], team.axes[new] = log.units.pop(old), log.axes.pop(old)
+    return team

@@ -80,7 +80,7 @@ def as_text(log: LogData) -> str:
     lines = [f"{log.name}: {log.summary}", ", ".join(facts(log))]
     lines += [f"warning: {warning}" for warning in all_warnings(log)]
     rows = metric_rows(log)
-    names, values = (max((len(row[i]) for row in rows), default=0) for i in (0, 1))
+    names, values = (max((len(str(row[i])) for row in rows), default=0) for i in (0, 1))
     for name, value, wanted, passed in rows:
         verdict = f"{wanted}  {'ok' if passed else 'FAILED'}" * bool(wanted)
         lines.append(f"  {name:{names}}  {value:{values}}  {verdict}".rstrip())

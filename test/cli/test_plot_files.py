@@ -69,6 +69,7 @@ def test_one_plot_of_two_runs_goes_to_a_named_file_and_bad_options_are_refused(c
     assert sorted(path.name for path in Path().iterdir()) == ["nees.pdf", "run"]
 
 
+@pytest.mark.slow
 def test_an_hours_gait_is_a_small_vector_file(cli):
     log = rd.simulate("quadruped_srb", {"duration": 3})
     rows = np.arange(180_000) % len(log.time)

@@ -13,7 +13,14 @@ from pydantic import TypeAdapter
 from robot_dynamics.analysis.sweep.axes import Axis, as_text, is_number
 from robot_dynamics.analysis.sweep.folder import read_finished
 from robot_dynamics.analysis.sweep.plan import Plan, Row
-from robot_dynamics.analysis.sweep.summary import Criteria, grouped, interval, measured, ordered
+from robot_dynamics.analysis.sweep.summary import (
+    Criteria,
+    grouped,
+    interval,
+    measured,
+    ordered,
+    shown,
+)
 from robot_dynamics.core.signals import Array
 from robot_dynamics.results.plots.legends import legend, shortened
 from robot_dynamics.results.plots.panels import COLORS, REFERENCE, TRUTH, Panels
@@ -21,6 +28,7 @@ from robot_dynamics.results.plots.thinning import distinct_dots
 from robot_dynamics.results.storage import RESULT, reading
 
 _MAX_KEYS, _MAX_METRICS, _MAX_LINES, _MAX_BINS = 4, 7, 6, 8
+_GROUP_GAP = 0.1  # of the distance between two names on the x axis
 _FAILED = COLORS[0]
 
 
@@ -42,10 +50,10 @@ def plots(criteria: Criteria, plan: Plan, rows: Sequence[Row]) -> Panels:
         groups = grouped(rows, split)
         colors = COLORS[1:] if split else [TRUTH["color"]]
         lines = [
-            (group, color, "".join(f"{k.split('.')[-1]} = {as_text(v)}" for k, v in values.items()))
+            (group, color, "".join(f"{k.split('.')[-1]} = {shown(v)}" for k, v in values.items()))
             for (values, group), color in zip(groups, colors, strict=False)
         ]
-        scale = _Scale(axis, rows)
+        scale = _Scale(axis, rows, [group for _, group in groups])
         if varied:
             rate = "Pass" if criteria.success == "passed" else "Completion"
             axes = scale.panel(
@@ -70,16 +78,19 @@ def plots(criteria: Criteria, plan: Plan, rows: Sequence[Row]) -> Panels:
 class _Scale:
     """Where a row lies along the x axis. Values that are no numbers stand side by side."""
 
-    def __init__(self, axis: Axis, rows: Sequence[Row]) -> None:
+    def __init__(self, axis: Axis, rows: Sequence[Row], groups: Sequence[Sequence[Row]]) -> None:
         self.key, self._log = axis.key, axis.log
         values = [row.values[axis.key] for row in rows]
         names = () if all(map(is_number, values)) else dict.fromkeys(map(as_text, values))
         self._places = {name: i for i, name in enumerate(names)}
         self.joined = "" if names else "-"
+        # Under one name, each group stands a little apart, so that none hides another.
+        shifts = _GROUP_GAP * (np.arange(len(groups)) - (len(groups) - 1) / 2)
+        self._shifts = {id(row): x for x, own in zip(shifts, groups, strict=True) for row in own}
 
     def of(self, row: Row) -> float:
         value = row.values[self.key]
-        return self._places[as_text(value)] if self._places else value
+        return self._places[as_text(value)] + self._shifts[id(row)] if self._places else value
 
     def steps(self, rows: Sequence[Row]) -> list[list[Row]]:
         """Return the rows at each place, from left to right."""

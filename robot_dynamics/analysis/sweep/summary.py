@@ -116,10 +116,10 @@ def _tables(
 ) -> list[Table]:
     verdicts, metrics = [], []
     for point in points:
-        given = tuple(map(_shown, point["values"].values()))
+        given = tuple(map(shown, point["values"].values()))
         verdict = _rate(point) if repeated else ("yes" if point["passes"] else "no",)
         verdicts.append((*given, *verdict))
-        metrics.append((*given, *(_shown(point["medians"].get(name, ""), 3) for name in labels)))
+        metrics.append((*given, *(shown(point["medians"].get(name, ""), 3) for name in labels)))
     # A terminal breaks a long heading at its spaces.
     words = [text.replace(".", " ").replace("_", " ") for text in (*keys, *labels.values())]
     caption = "Medians of the runs without a failure" if repeated else "Metrics"
@@ -156,7 +156,7 @@ def _verdicts(rows: Sequence[Row], whole: dict[str, Any], success: str, rated: b
     if missed := Counter(name for row in rows if not row.failure for name in row.missed):
         notes.append(f"Missed: {', '.join(f'{n} in {k:,}' for n, k in missed.most_common())}.")
     if broken := [row for row in rows if row.failure]:
-        given = ", ".join(f"{key}={_shown(value)}" for key, value in broken[0].values.items())
+        given = ", ".join(f"{key}={shown(value)}" for key, value in broken[0].values.items())
         first = broken[0].failure.rstrip(".")
         notes.append(f"{len(broken):,} had a failure. The first, with {given}: {first}.")
     return notes
@@ -164,7 +164,7 @@ def _verdicts(rows: Sequence[Row], whole: dict[str, Any], success: str, rated: b
 
 def _answer(key: str, point: Values, search: Search, success: str) -> str:
     passes, pass_ = ("passes", "pass") if success == "passed" else ("completes", "complete")
-    where = "".join(f" with {name}={_shown(value)}" for name, value in point.items())
+    where = "".join(f" with {name}={shown(value)}" for name, value in point.items())
     passing, failing = search.passing, search.failing
     if passing is None:
         return f"Neither end of the range of {key} {passes}{where}. Start it at a value that does."
@@ -174,7 +174,8 @@ def _answer(key: str, point: Values, search: Search, success: str) -> str:
     return f"The {most} {key} that {passes}{where} is {passing:.9g}; {failing:.9g} fails."
 
 
-def _shown(value: Any, digits: int = 6) -> str:
+def shown(value: Any, digits: int = 6) -> str:
+    """Return a value for people, with a number cut to this many digits."""
     if not is_number(value):
         return as_text(value)
     return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:.{digits}g}"

@@ -52,7 +52,7 @@ class Panels:
     """
 
     def __init__(self) -> None:
-        self._figure = Plot(layout="none")
+        self._figure = Plot()
         self._panels: list[_Panel] = []
         self.subject = ""  # Goes before each title.
 
@@ -107,8 +107,13 @@ class Panels:
                 _finish_texts(panel, above)
                 left, step = _LEFT + column * _WIDTH / 2, (height + _STRIP_GAP) / len(panel.strips)
                 for i, axes in enumerate(panel.strips, 1):
-                    box = left, top + _STRIP_GAP - i * step, _PLOT_WIDTH, step - _STRIP_GAP
-                    axes.set_position(np.divide(box, (_WIDTH, total, _WIDTH, total)))
+                    bottom = top + _STRIP_GAP - i * step
+                    # A grid of its own keeps it in place under a user's `subplots_adjust`.
+                    grid = self._figure.add_gridspec(
+                        left=left / _WIDTH, right=(left + _PLOT_WIDTH) / _WIDTH,
+                        bottom=bottom / total, top=(bottom + step - _STRIP_GAP) / total,
+                    )  # fmt: skip
+                    axes.set_subplotspec(grid[0])
             top -= height + _BELOW
         return self._figure
 
@@ -121,7 +126,6 @@ class Panels:
         grid = self._figure.add_gridspec(len(panel.strips))
         for i, axes in enumerate(panel.strips):
             axes.set_subplotspec(grid[i])
-            axes.set_in_layout(True)
         return self._figure
 
     def _keep(self, panels: Sequence[_Panel], layout: Any, width: float, height: float) -> None:
