@@ -22,6 +22,7 @@ from robot_dynamics.plant.failures.detector import tilt_cosine
 from robot_dynamics.plant.supervisor import sample_ticks
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.simulation.batch.batch import Batch
+from robot_dynamics.world.heights import heights_under
 
 _ACTION_COST = 0.01  # The weight of an action's square.
 
@@ -75,6 +76,11 @@ class Task:
         self.names = [self.model.space.names[i] for i in given]
         self._observable = np.nan_to_num(self._table[:, given])
         self.moving = np.flatnonzero(np.ptp(self._observable, axis=0) > 1e-9)
+        physics, self._terrain = robot.plant.physics, None
+        if robot.family.walks and physics.terrain:
+            ground = physics.terrain.with_boxes(physics.objects.boxes)
+            self._terrain = ground.table() if ground.slope or ground.boxes else None
+        self._given = given
         self._weights = state_weights(self.model, {})
         self._still = self.model.space.split(np.broadcast_to(self._table[0], batch.x.shape))
         self._wanted = np.tile(self._setpoints[0], (len(batch), 1))
@@ -84,18 +90,22 @@ class Task:
 
     def observed(self, rows: Any) -> Array:
         """Return the values of `names`."""
-        return self._now(self._observable, rows)
+        if self._terrain is None:
+            return self._now(self._observable, rows)
+        return np.nan_to_num(self._on_terrain(self._now(self._table))[rows][:, self._given])
 
     def target(self) -> Blocks:
         """Return what each copy should do now. What is left open is NaN."""
-        return self.model.space.split(self._now(self._table)) if len(self.moving) else self._still
+        if self._terrain is None and not len(self.moving):
+            return self._still
+        return self.model.space.split(self._on_terrain(self._now(self._table)))
 
     def wanted(self) -> Array:
         """Return each copy's row of the reference's setpoint."""
         if len(self._setpoints) > 1:
             samples = self.batch.copies.ticks // self._stride
             self._setpoints.take(samples, axis=0, mode="clip", out=self._wanted)
-        return self._wanted
+        return self._wanted if self._terrain is None else self._on_terrain(self._wanted.copy())
 
     def reward(self, state: Blocks, action: Array, target: Blocks) -> Array:
         """It is 1 on the target, and falls with the cost that LQR and MPC have by default."""
@@ -107,6 +117,12 @@ class Task:
     def terminated(self, state: Blocks, action: Array, target: Blocks) -> Mask:
         """Tell which copies are where a run would stop, such as at the end of a cart's rail."""
         return self._family.terminal(self.batch.x, self._ground)
+
+    def _on_terrain(self, targets: Array) -> Array:
+        """Raise each copy's target from level ground to the terrain under the copy, in place."""
+        if self._terrain is not None:
+            targets[:, 2] += heights_under(self._terrain, self.batch.x[:, :3]) - self._ground
+        return targets
 
     def _now(self, table: Array, rows: Any = slice(None)) -> Array:
         steps = self.batch.copies.ticks[rows] // self._ticks

@@ -51,6 +51,7 @@ class Family(FamilyCharts):
     references = ""  # The group of reference types that it adds to those for any model.
     follower: type[Follower] = StateFollower  # What makes a user's reference one of that group.
     default_action = "effort"  # What a policy's action is, unless an environment says.
+    walks = False  # Whether the height that its reference asks for is above the terrain under it.
     contact_block = ""  # The block of its state with contact forces, if it is only equations.
     log_terms: tuple[type[LogTerm], ...] = ()  # The series and metrics that it adds to a log.
     flies = False  # Whether its equations hold only off the ground, so that a fit leaves that out.

@@ -96,6 +96,15 @@ def test_on_a_platform_a_robot_stands_on_its_feet_until_a_push_makes_it_fall():
         assert any(env.step(np.zeros(12))[2] for _ in range(75))
 
 
+def test_a_walkers_target_height_is_above_the_slope_under_it():
+    overrides = {"model.posture": "standing", "reference": {"type": "cmd_vel"}, "score_after": 0}
+    overrides |= {"plant.ground.slope": 0.15, "plant.initial_std.position": [4, 0, 0]}
+    envs = rd.make_vector_env("quadruped_trot", 8, overrides, observations="target/position.z")
+    targets, x = envs.reset(seed=0)[0][:, 0], envs.batch.x[:, 0]
+    assert x.min() < -2 and np.ptp(targets - np.tan(0.15) * x) < 1e-6
+    assert not any(envs.step(np.zeros((8, 12)))[2].any() for _ in range(175))
+
+
 def test_an_episode_can_end_on_a_contact():
     def landed(state, action, target, *, contacts):
         return contacts["base_link"][:, 2] > 0

@@ -35,6 +35,7 @@ class _Walker(Family):
     """What both models of a walking robot share."""
 
     references = "walking"
+    walks = True
     follower = WalkingFollower
     log_terms = (WalkingTerm,)
     log_series = ("foot_position", "foot_force")
