@@ -20,7 +20,8 @@ from robot_dynamics.core.settings import show
 from robot_dynamics.learning.episodes import Episodes
 from robot_dynamics.learning.tasks import REGISTERED
 from robot_dynamics.scenario.source import ScenarioLike
-from robot_dynamics.simulation.batch.batch import Batch, as_dict
+from robot_dynamics.simulation.batch.batch import Batch
+from robot_dynamics.simulation.batch.subject import as_dict
 
 _FIRST, _NONE = np.zeros(1, dtype=np.int64), np.zeros(0, dtype=np.int64)
 _ENTRY_POINTS: dict[str, Any] = {

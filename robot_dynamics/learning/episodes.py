@@ -25,7 +25,8 @@ from robot_dynamics.plant.supervisor import sample_ticks
 from robot_dynamics.scenario.schema import DEFAULT_DURATION, MAX_DURATION
 from robot_dynamics.scenario.source import ScenarioLike
 from robot_dynamics.scenario.stack import Robot
-from robot_dynamics.simulation.batch.batch import Batch, plant_of
+from robot_dynamics.simulation.batch.batch import Batch
+from robot_dynamics.simulation.batch.subject import plant_of
 
 
 @kernel

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import os
-import warnings
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
@@ -17,57 +16,23 @@ from numpy.typing import ArrayLike
 from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.jit import Array, Indices
 from robot_dynamics.core.processes import cores
-from robot_dynamics.core.settings import show, validate
+from robot_dynamics.core.settings import show
 from robot_dynamics.core.signals import Mask
 from robot_dynamics.models import discrete
 from robot_dynamics.models.model import Model
-from robot_dynamics.plant.objects import Objects
-from robot_dynamics.plant.physics import Physics
-from robot_dynamics.plant.settings import PlantSettings
-from robot_dynamics.scenario.build import build, starting_state
-from robot_dynamics.scenario.source import ScenarioLike, load
-from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.simulation.batch.adaptive import AdaptiveCopies
 from robot_dynamics.simulation.batch.commands import Commands
 from robot_dynamics.simulation.batch.copies import ALL, Copies
 from robot_dynamics.simulation.batch.events import Events, groups
 from robot_dynamics.simulation.batch.multibody import MultibodyCopies
+from robot_dynamics.simulation.batch.named import Named
 from robot_dynamics.simulation.batch.smooth import SmoothCopies
+from robot_dynamics.simulation.batch.subject import Subject, physics_of
 
 MAX_COPIES = 10_000_000
 _MIN_WORK_PER_THREAD = 60_000  # steps of a coordinate, which take about as long as waking one
 # A model that adaptive steps do not suit takes the plant's own.
 _METHODS = discrete.METHODS | {"adaptive": discrete.RK4}
-Subject = Model | Robot | ScenarioLike
-
-
-def as_dict(overrides: Any) -> dict[str, Any]:
-    """Return a user's overrides as a new dict."""
-    if not isinstance(overrides, Mapping | None):
-        raise InputError(f"got {show(overrides)}; pass a dict by dotted key.", "overrides")
-    return dict(overrides or {})
-
-
-def plant_of(scenario: ScenarioLike, overrides: Mapping[str, Any] | None) -> Robot:
-    """Return a scenario's robot with its plant alone; of a team, the first."""
-    alone = {"controller": "none", "estimator": {"type": "truth", "rate": 1}, "twin": None}
-    stack = build(load(scenario, as_dict(overrides) | alone))
-    robot = next(iter(stack.robots.values()))
-    if len(stack.robots) > 1:
-        warnings.warn(f"a batch copies only the first of the robots, {robot.name}", stacklevel=3)
-    return robot
-
-
-class Named(dict[str, Array]):
-    """Arrays by name, with a row for each copy. A wrong name is answered with the right ones."""
-
-    def __missing__(self, name: str) -> Array:
-        fix = choices(name, self) if self else "This robot has none."
-        raise UnknownName(f"there is no {show(name)}. {fix}")
-
-
-class UnknownName(InputError, KeyError):
-    """A name that `Named` lacks."""
 
 
 class Batch:
@@ -100,7 +65,7 @@ class Batch:
         method: str = "rk4",
         threads: int | None = None,
     ) -> None:
-        self._physics = physics = _physics_of(subject, overrides)
+        self._physics = physics = physics_of(subject, overrides)
         physics.reset()
         self.model, self.dt = physics.model, physics.dt
         self._count = _whole(count, "count", 1, MAX_COPIES)
@@ -283,15 +248,6 @@ class Batch:
         except (IndexError, ValueError):
             problem = f"got {show(where)}; pass a mask of {len(self)} flags, or indexes below that."
             raise InputError(problem, "where") from None
-
-
-def _physics_of(subject: Subject, overrides: Mapping[str, Any] | None) -> Physics:
-    if isinstance(subject, Model):
-        settings = validate(PlantSettings, as_dict(overrides))
-        objects = Objects(subject, settings)
-        x0 = starting_state(subject, {}, settings, objects)
-        return Physics(subject, settings, x0, objects=objects)
-    return (subject if isinstance(subject, Robot) else plant_of(subject, overrides)).plant.physics
 
 
 def _table(values: Any, name: str, count: int, size: int) -> Array:
