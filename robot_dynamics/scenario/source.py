@@ -15,14 +15,15 @@ from robot_dynamics.core.files.shipped import shipped_scenarios
 from robot_dynamics.core.files.text import missing
 from robot_dynamics.core.files.yaml_file import MAX_DEPTH, dump_yaml, parse_yaml, read_yaml
 from robot_dynamics.core.settings import plain, show
+from robot_dynamics.models.model import Model
 from robot_dynamics.scenario.code_copies import prefer_original
 from robot_dynamics.scenario.nested import map_values, names_python_file
 from robot_dynamics.scenario.python_values import TYPED_BLOCKS, require_savable, with_blocks
 from robot_dynamics.scenario.schema import VERSION, robot_names
 
 SAVED = "scenario.yaml"
-# A shipped scenario's name, a file's path, or the blocks of a file as a dict.
-ScenarioLike = str | os.PathLike[str] | Mapping[str, Any]
+# A shipped scenario's name, a file's path, the blocks of a file as a dict, or only its model.
+ScenarioLike = str | os.PathLike[str] | Mapping[str, Any] | Model | type[Model]
 _NO_LINE = 0  # The line of each key of a dict.
 # Blocks whose keys are the user's own names, so that `path` or `type` in them means nothing to us.
 _USERS_NAMES = ("xacro_args", "remap", "payload", "link_mass", "link_length")
@@ -115,6 +116,8 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
 
 def load(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> Source:
     """Read a scenario and apply overrides, which are values by dotted key."""
+    if isinstance(scenario, Model | type):
+        return _from_dict({"model": scenario}, overrides)
     if isinstance(scenario, Mapping):
         return _from_dict(scenario, overrides)
     file = find(scenario)

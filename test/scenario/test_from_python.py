@@ -119,7 +119,7 @@ def test_a_built_model_keeps_its_parameters():
         rd.model("pendulum", mass=3),
         rd.model("urdf", path=ROOT / "config/robots/arm.urdf"),
     ):
-        for source in (load({"model": model}), load({"model": "unicycle"}, {"model": model})):
+        for source in (load(model), load({"model": "unicycle"}, {"model": model})):
             assert np.array_equal(build(source).model.p, model.p)
     model.input_limits[1] *= 0.5
     with pytest.raises(rd.InputError, match="model: this model's input_limits was changed"):
@@ -147,8 +147,8 @@ def test_equations_are_never_stale():
 def test_classes_of_one_name_in_several_scripts():
     for gain in (2.0, 3.0, 2.0):
         script = CART.format(gain=gain) + (
-            "batch = rd.Batch({'model': Cart}, 2)\n"
-            "batch.step([1.0], 1.0)\n"
+            "batch = rd.Batch(Cart, 2)\n"
+            "batch.step([1.0], 1000)\n"
             "print(batch.x[0, 1], Cart().f([0, 0], [1])[1])"
         )
         done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -16,6 +16,7 @@ from robot_dynamics.core.settings import plain
 from robot_dynamics.models.model import Model
 from robot_dynamics.scenario.code_copies import ORIGIN
 from robot_dynamics.scenario.files.job_bundle import Packer, unpack, with_local_paths
+from robot_dynamics.scenario.python_values import require_savable
 from robot_dynamics.scenario.source import SAVED, Source
 
 FILES = "scenario_files"
@@ -26,6 +27,7 @@ class Snapshot:
     """A scenario and its files, read at once, so that an edit during the run is not saved."""
 
     def __init__(self, source: Source) -> None:
+        require_savable(source.data)
         self._given, self._packer, self._problem = source.data, Packer(visuals=True), ""
         try:
             named = Source(source.name, _with_files_named(source.data), source.file, {}, [])
