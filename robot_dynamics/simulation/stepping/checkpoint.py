@@ -17,7 +17,7 @@ import types
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePath
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from robot_dynamics.core.records.record import Record
 from robot_dynamics.core.settings import Settings
 from robot_dynamics.results.samples import Chunk, SampleBuffer
 
+T = TypeVar("T")
 # Copies one object's state, and returns the objects that it holds.
 _Saver = Callable[["Checkpoint", Any], Iterable[Any]]
 
@@ -53,7 +54,8 @@ class Checkpoint:
         pending: list[Iterable[Any]] = [roots]
         while pending:
             for item in pending.pop():
-                if (saver := _saver_of(type(item))) and id(item) not in seen:
+                kind: type = type(item)
+                if (saver := _saver_of(kind)) and id(item) not in seen:
                     seen[id(item)] = item
                     pending.append(saver(self, item))
 
@@ -72,7 +74,7 @@ class Checkpoint:
         names = (key for _, copy in self._dicts for key, value in copy.items() if value is held)
         return str(next(names, ""))
 
-    def _keep(self, write: Callable[..., object], target: Any, copy: Any) -> Any:
+    def _keep(self, write: Callable[..., object], target: Any, copy: T) -> T:
         self._others.append((write, target, copy))
         return copy
 
@@ -103,12 +105,13 @@ class Checkpoint:
         return target.ravel().tolist() if target.dtype == object else ()
 
     def _slots(self, target: object) -> Iterable[Any]:
+        kind: type = type(target)
         values = {}
-        for slot in _slots_of(type(target)):
+        for slot in _slots_of(kind):
             values[slot] = _UNSET
             with contextlib.suppress(AttributeError):
                 values[slot] = slot.__get__(target)
-        return self._keep(_write_slots, target, values).values()  # type: ignore[no-any-return]
+        return self._keep(_write_slots, target, values).values()
 
     def _cell(self, target: types.CellType) -> Iterable[Any]:
         try:
@@ -117,13 +120,13 @@ class Checkpoint:
             return ()
 
     def _mapping(self, target: dict[Any, Any]) -> Iterable[Any]:
-        return self._keep(_write_items, target, tuple(target.items()))  # type: ignore[no-any-return]
+        return self._keep(_write_items, target, tuple(target.items()))
 
     def _sequence(self, target: list[Any] | deque[Any]) -> Iterable[Any]:
-        return self._keep(_write_sequence, target, tuple(target))  # type: ignore[no-any-return]
+        return self._keep(_write_sequence, target, tuple(target))
 
     def _set(self, target: set[Any]) -> Iterable[Any]:
-        return self._keep(_write_set, target, target.copy())  # type: ignore[no-any-return]
+        return self._keep(_write_set, target, target.copy())
 
     def _bytes(self, target: bytearray | array.array[Any]) -> Iterable[Any]:
         self._keep(_write_slice, target, target[:])
@@ -147,6 +150,16 @@ class Checkpoint:
         return ()
 
 
+@contextlib.contextmanager
+def undone(root: object) -> Iterator[None]:
+    """Undo all that the block changes in an object, and in those that it holds."""
+    before = Checkpoint(root)
+    try:
+        yield
+    finally:
+        before.restore()
+
+
 # What is inside an object of each class, apart from its attributes. The first that fits applies.
 _CONTENTS: tuple[tuple[Any, _Saver], ...] = (
     (np.ndarray, Checkpoint._array),
@@ -168,6 +181,7 @@ _CONTENTS: tuple[tuple[Any, _Saver], ...] = (
 @functools.cache
 def _saver_of(kind: type) -> _Saver | None:
     """Return how to save an object of this class, or None if there is nothing to save."""
+    has_slots = bool(_slots_of(kind))
     libraries = {str(base.__module__).partition(".")[0] for base in kind.__mro__}
     if issubclass(kind, (*_CONSTANT, Checkpoint)) or libraries & _OUTSIDE:
         return None
@@ -181,7 +195,7 @@ def _saver_of(kind: type) -> _Saver | None:
         return Checkpoint._samples if issubclass(kind, SampleBuffer) else Checkpoint._record
     savers = [saver for base, saver in _CONTENTS if issubclass(kind, base)][:1]
     savers += [Checkpoint._attributes] * bool(kind.__dictoffset__)
-    savers += [Checkpoint._slots] * bool(_slots_of(kind))
+    savers += [Checkpoint._slots] * has_slots
     if len(savers) > 1:
         return lambda checkpoint, item: [each for save in savers for each in save(checkpoint, item)]
     return savers[0] if savers else Checkpoint._iterator if issubclass(kind, Iterator) else None

@@ -6,6 +6,7 @@ which means that a trajectory starts when it arrives.
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -18,7 +19,7 @@ import numpy as np
 from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.geometry.rotations import about_z, from_angles
 from robot_dynamics.core.geometry.space import ROTATION
-from robot_dynamics.core.parts.part import Channel
+from robot_dynamics.core.parts.part import Channel, Health
 from robot_dynamics.core.settings import plain
 from robot_dynamics.core.signals import (
     EMPTY,
@@ -39,7 +40,9 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.recording.live_inputs import SHIFT
 from robot_dynamics.references.reference import MAX_VALUE
 from robot_dynamics.references.setpoint import FRAME
+from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.simulation.stepping.arguments import numbers, refusal
+from robot_dynamics.simulation.stepping.checkpoint import undone
 
 _ZERO = (0.0, 0.0, 0.0)
 
@@ -53,6 +56,18 @@ def message(channel: Channel, model: Model, fields: Mapping[str, Any]) -> Signal
         return _any_signal(kind, fields)
     _check_names(fields, _fields_of(_BUILDERS[kind]))
     return _BUILDERS[kind](model, **fields)
+
+
+def require_accepted(robot: Robot, channel: str, signal: Signal, now: int) -> None:
+    """Try a live input on the robot's reference, and raise an InputError if that drops it."""
+    reference, health = robot.plant.supervisor.context.reference, Health()
+    if any(own.name == channel for own in reference.inputs):
+        # An exception from a user's reference is left for the run, which reports it as a failure.
+        with undone(reference), contextlib.suppress(Exception):
+            reference.receive(channel, signal, now, health)
+    for what, notice in zip(health.counts, health.notices, strict=False):
+        if what.startswith(("dropped", "refused")):
+            raise InputError(f"the robot {notice}.")
 
 
 @functools.cache

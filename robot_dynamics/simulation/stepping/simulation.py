@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, NoReturn
 
@@ -15,7 +15,7 @@ from robot_dynamics.core.compiler.workers import on_all_cores
 from robot_dynamics.core.errors import InputError, choices, within
 from robot_dynamics.core.parts.part import PARAMETER_ESTIMATE, ExternalNode, Health
 from robot_dynamics.core.settings import show
-from robot_dynamics.core.signals import SECOND, Signal
+from robot_dynamics.core.signals import SECOND
 from robot_dynamics.models.model import Model
 from robot_dynamics.recording import judging
 from robot_dynamics.recording.live_inputs import live_inputs
@@ -24,11 +24,10 @@ from robot_dynamics.results.log import Log
 from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.schema import MAX_DURATION
 from robot_dynamics.scenario.source import ScenarioLike, load
-from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.simulation.offline import OfflineDriver
-from robot_dynamics.simulation.stepping.checkpoint import Checkpoint
+from robot_dynamics.simulation.stepping.checkpoint import Checkpoint, undone
 from robot_dynamics.simulation.stepping.commands import HeldCommand
-from robot_dynamics.simulation.stepping.messages import message
+from robot_dynamics.simulation.stepping.messages import message, require_accepted
 from robot_dynamics.simulation.stepping.readings import LatestSignals, RobotReadings, Values, of_all
 
 _ONLY_HERE = "To continue a run elsewhere, build the same Simulation there and repeat the calls."
@@ -73,6 +72,9 @@ class Simulation:
     several `robots`, each array of the first three has a first axis for the robots.
     """
 
+    _remainder: float  # [ns] that `advance` has been asked for, and has rounded off
+    _checked: list[int]  # The ticks of the supervisors' samples when `failure` was last read.
+
     def __init__(self, scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> None:
         with on_all_cores():
             self._stack = stack = build(load(scenario, overrides))
@@ -109,7 +111,7 @@ class Simulation:
         if checked != self._checked:
             self._checked, plant = checked, self._stack.plant
             plant.catch_up()
-            with _undone(plant):  # Checking steps early would regroup the later checks.
+            with undone(plant):  # Checking steps early would regroup the later checks.
                 plant.flush()
                 self._plant_failure = plant.health.failure
         others = (part.health for part in self._driver.parts[1:] if hasattr(part, "health"))
@@ -212,7 +214,7 @@ class Simulation:
         with within(name):
             signal = message(channel, robot.model, fields)
             if not channel.repeated:
-                _require_accepted(robot, inner, signal, self._driver.now)
+                require_accepted(robot, inner, signal, self._driver.now)
         if self.finished:
             self._warn_finished("send")
         else:
@@ -269,7 +271,7 @@ class Simulation:
 
         Before the run's end, the metrics and the verdict are those of the run so far.
         """
-        with on_all_cores(), _undone(self._stack):
+        with on_all_cores(), undone(self._stack):
             log = self._driver.log(so_far=True)
         if self.duration and not self.finished:
             reached = f"t = {self.time:g} s of {self.duration:g} s"
@@ -284,9 +286,7 @@ class Simulation:
         raise InputError(f"a Simulation cannot be copied or pickled; use save(). {_ONLY_HERE}")
 
     def _start(self) -> None:
-        self._remainder = 0.0  # [ns] that `advance` has been asked for, and has rounded off
-        # The plant's failure, as of these ticks of its supervisors.
-        self._plant_failure, self._checked = "", list[int]()
+        self._remainder, self._plant_failure, self._checked = 0.0, "", []
         self._commands = {
             name: HeldCommand(robot, part)
             for name, robot in self._stack.robots.items()
@@ -318,25 +318,3 @@ class Simulation:
             f"{call}() does nothing, since the run has finished: {self._driver.failure or ended}"
         )
         warnings.warn(problem, RuntimeWarning, stacklevel=3)
-
-
-@contextlib.contextmanager
-def _undone(root: object) -> Iterator[None]:
-    """Undo all that the block changes in an object, and in those that it holds."""
-    before = Checkpoint(root)
-    try:
-        yield
-    finally:
-        before.restore()
-
-
-def _require_accepted(robot: Robot, channel: str, signal: Signal, now: int) -> None:
-    """Try a live input on the robot's reference, and raise an InputError if that drops it."""
-    reference, health = robot.plant.supervisor.context.reference, Health()
-    if any(own.name == channel for own in reference.inputs):
-        # An exception from a user's reference is left for the run, which reports it as a failure.
-        with _undone(reference), contextlib.suppress(Exception):
-            reference.receive(channel, signal, now, health)
-    for what, notice in zip(health.counts, health.notices, strict=False):
-        if what.startswith(("dropped", "refused")):
-            raise InputError(f"the robot {notice}.")
