@@ -18,6 +18,8 @@ This page lists every public name of the package, which the manual imports with
 """
 # The public members of each class. An attribute is described by a string below its annotation.
 MEMBERS = {
+    "Simulation": "advance time duration finished failure truth estimate reference measurements"
+    " inputs send command model robots save restore reset log",
     "Batch": "model dt x objects contacts time diverged parameters step set reset",
     "Controller": "command wanted reset Settings settings model p",
     "Reference": "at reset Settings settings model x0 end_time",

@@ -1,14 +1,18 @@
 """A restored run must equal, to the last digit, a run that was never saved."""
 
+import collections
 import copy
+import dataclasses
 import functools
 import gc
+import logging
 import pickle
+import random
 import tracemalloc
 
 import numpy as np
 import pytest
-from helpers import SIMULATED
+from helpers import ROOT, SIMULATED
 from same_runs import assert_same, readings
 
 import robot_dynamics as rd
@@ -16,22 +20,23 @@ from robot_dynamics.control import qp
 from robot_dynamics.simulation.stepping.checkpoint import Checkpoint
 
 QUICK = ("quadrotor_wind", "quadruped_srb", "bouncing_ball")
-PARTS = """
-import collections, dataclasses, logging, random
-import numpy as np
-import robot_dynamics as rd
+
 
 @dataclasses.dataclass(slots=True)
 class Memory:
     total: float = 0.0
 
+
 def counter():
     count = 0
+
     def step():
         nonlocal count
         count += 1
         return count
+
     return step
+
 
 class Forgetful(rd.Controller):
     def reset(self):
@@ -58,6 +63,7 @@ class Forgetful(rd.Controller):
         memory = sum(self.window) + self.memory.total + self.seen[len(self.seen) // 2][0]
         return 0.1 * (noise - memory + getattr(self, "late", 0) + 1e-3 * counts) - self.table[1]
 
+
 class Lagging(rd.Sensor):
     outputs = ("x [m]",)
 
@@ -68,6 +74,7 @@ class Lagging(rd.Sensor):
         self.last = 0.5 * (getattr(self, "last", 0.0) + values)
         return self.last + 0.01 * noise(self.name, 1)
 
+
 class Generating(rd.Controller):
     def reset(self):
         super().reset()
@@ -75,7 +82,6 @@ class Generating(rd.Controller):
 
     def command(self, t, x):
         return next(self.plan)
-"""
 
 
 def disturb(sim, size):
@@ -171,10 +177,10 @@ def test_late_and_lost_samples_and_delayed_commands_are_restored():
 
 def test_a_solver_whose_penalty_and_scaling_osqp_adapts_is_restored():
     def solutions(seed):
-        random, found = np.random.default_rng(seed), []
+        rng, found = np.random.default_rng(seed), []
         for _ in range(5):
-            problem.q[:] = random.normal(size=4) * 10 ** random.uniform(-2, 2)
-            problem.entries[:] = random.normal(size=24)
+            problem.q[:] = rng.normal(size=4) * 10 ** rng.uniform(-2, 2)
+            problem.entries[:] = rng.normal(size=24)
             assert solver.solve()
             found.append(solver.z.copy())
         return np.array(found)
@@ -200,22 +206,23 @@ def test_a_held_command_and_its_barrier_are_restored():
     assert_branches_repeat(make, 1.0, lambda sim, size: sim.command([2.0, 0.1 * size]))
 
 
-@pytest.fixture
-def parts(tmp_path):
-    (path := tmp_path / "restored_parts.py").write_text(PARTS)
-    return path
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["fan", "complementary", "helix", "rangefinder", "boat", "blimp"])
+def test_branches_of_each_example_of_a_users_part_repeat(name):
+    (path,) = ROOT.glob(f"examples/*/{name}.yaml")
+    assert_branches_repeat(lambda: rd.Simulation(path, {"duration": None}), 1.0)
 
 
-def test_the_attributes_of_a_users_parts_are_restored(parts):
+def test_the_attributes_of_a_users_parts_are_restored():
     changes = {
-        "controller": {"type": f"{parts}:Forgetful"},
-        "sensors.lagging": {"type": f"{parts}:Lagging", "delay": 0.03},
+        "controller": {"type": Forgetful},
+        "sensors.lagging": {"type": Lagging, "delay": 0.03},
     }
     assert_branches_repeat(lambda: rd.Simulation("safe_braking", changes), 0.6)
 
 
-def test_a_generator_is_refused_by_name(parts):
-    sim = rd.Simulation("safe_braking", {"controller": {"type": f"{parts}:Generating"}})
+def test_a_generator_is_refused_by_name():
+    sim = rd.Simulation("safe_braking", {"controller": {"type": Generating}})
     sim.advance(0.1)
     with pytest.raises(rd.InputError, match="generator in 'plan'"):
         sim.save()

@@ -17,9 +17,8 @@ POINT = {
 }
 
 
-def point_mass(tmp_path, **changes):
-    (path := tmp_path / "point.yaml").write_text("version: 1\nmodel: double_integrator\n")
-    return rd.Simulation(path, POINT | changes)
+def point_mass(**changes):
+    return rd.Simulation(POINT | changes)
 
 
 @pytest.mark.parametrize(
@@ -57,8 +56,8 @@ def test_the_readings_are_the_last_rows_of_the_log(name):
     assert "judged up to t = 0.6 s" in log.warnings[-1]
 
 
-def test_the_truth_is_current_between_samples_and_is_a_copy(tmp_path):
-    sim = point_mass(tmp_path)
+def test_the_truth_is_current_between_samples_and_is_a_copy():
+    sim = point_mass()
     sim.command([1.0, -2.0])
     for _ in range(23):
         sim.advance(0.001)
@@ -69,8 +68,8 @@ def test_the_truth_is_current_between_samples_and_is_a_copy(tmp_path):
     assert_same(readings(sim), before)
 
 
-def test_thirds_of_a_second_add_up(tmp_path):
-    sim = point_mass(tmp_path)
+def test_thirds_of_a_second_add_up():
+    sim = point_mass()
     for _ in range(300):
         sim.advance(1 / 3)
     assert sim.time == 100.0
@@ -111,19 +110,18 @@ def test_a_crash_shows_at_once_and_the_run_goes_on():
     assert not sim.finished
 
 
-@pytest.mark.parametrize("error", ["ZeroDivisionError", "KeyboardInterrupt"])
-def test_a_broken_run_stops_until_it_is_restored(tmp_path, error):
-    (path := tmp_path / "broken.py").write_text(
-        "import robot_dynamics as rd\n"
-        "class Broken(rd.Controller):\n"
-        "    def command(self, t, x):\n"
-        f"        if t >= 0.1: raise {error}\n"
-        "        return [0, 0]\n"
-    )
-    sim = point_mass(tmp_path, controller={"type": f"{path}:Broken"})
+@pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
+def test_a_broken_run_stops_until_it_is_restored(error):
+    class Broken(rd.Controller):
+        def command(self, t, x):
+            if t >= 0.1:
+                raise error
+            return [0, 0]
+
+    sim = point_mass(controller={"type": Broken})
     saved = sim.save()
-    is_bug = error == "ZeroDivisionError"
-    with pytest.warns(RuntimeWarning, match=error) if is_bug else pytest.raises(KeyboardInterrupt):
+    is_bug = error is ZeroDivisionError
+    with pytest.warns(RuntimeWarning, match="Zero") if is_bug else pytest.raises(error):
         sim.advance(1.0)
     assert sim.finished and sim.time == 0.1
     assert "t = 0.100 s" in sim.failure and sim.log().failure == sim.failure
@@ -133,9 +131,9 @@ def test_a_broken_run_stops_until_it_is_restored(tmp_path, error):
 
 
 @pytest.mark.parametrize("seconds", [-0.1, math.nan, math.inf, "1", None, True])
-def test_advance_takes_a_time(tmp_path, seconds):
+def test_advance_takes_a_time(seconds):
     with pytest.raises(rd.InputError, match="advance: got"):
-        point_mass(tmp_path).advance(seconds)
+        point_mass().advance(seconds)
 
 
 def test_a_quadrotor_follows_each_of_its_live_inputs():
@@ -206,16 +204,14 @@ def test_a_bad_live_input_names_its_fix(name, fields, words):
         rd.Simulation("quadrotor_hover").send(name, **fields)
 
 
-def test_an_outside_loop_gives_the_run_of_the_same_controller_inside(tmp_path):
-    (path := tmp_path / "pd.py").write_text(
-        "import robot_dynamics as rd\n"
-        "class Pd(rd.Controller):\n"
-        "    def command(self, t, x):\n"
-        "        return 1.0 - x[:2] - x[2:]\n"
-    )
+def test_an_outside_loop_gives_the_run_of_the_same_controller_inside():
+    class Pd(rd.Controller):
+        def command(self, t, x):
+            return 1.0 - x[:2] - x[2:]
+
     changes = {"estimator": "ekf", "duration": 2, "sensors": {"state": {"rate": 100}}}
-    inside = point_mass(tmp_path, **changes, controller={"type": f"{path}:Pd"})
-    outside = point_mass(tmp_path, **changes)
+    inside = point_mass(**changes, controller={"type": Pd})
+    outside = point_mass(**changes)
     inside.advance(2.0)
     while not outside.finished:
         outside.command([9, 9])  # The last command for a time holds.
@@ -226,8 +222,8 @@ def test_an_outside_loop_gives_the_run_of_the_same_controller_inside(tmp_path):
         assert_same(*(getattr(log, group) for log in logs))
 
 
-def test_a_command_holds_unless_the_scenario_sets_a_timeout(tmp_path):
-    held, watched = point_mass(tmp_path), point_mass(tmp_path, plant={"command_timeout": 0.5})
+def test_a_command_holds_unless_the_scenario_sets_a_timeout():
+    held, watched = point_mass(), point_mass(plant={"command_timeout": 0.5})
     for sim in (held, watched):
         sim.command([1.0, 5.0])  # The second is above its limit.
         sim.advance(3.0)
@@ -257,8 +253,8 @@ def test_motors_take_a_dict():
     assert sim.truth["joint_position"] == pytest.approx(goal, abs=0.02)
 
 
-def test_each_robot_of_a_team_is_read_and_commanded_by_name(tmp_path):
-    sim = point_mass(tmp_path, robots={"a": {}, "b": {"initial": {"position": [0, 3]}}})
+def test_each_robot_of_a_team_is_read_and_commanded_by_name():
+    sim = point_mass(robots={"a": {}, "b": {"initial": {"position": [0, 3]}}})
     with pytest.raises(rd.InputError, match="Choose from: a, b"):
         sim.command([1, 0])
     sim.command([1, 0], robot="b")
@@ -270,9 +266,9 @@ def test_each_robot_of_a_team_is_read_and_commanded_by_name(tmp_path):
 
 
 @pytest.mark.parametrize("u", [[1.0], [1, math.nan], None, {"effort": [1, 1]}, [[1, 1]], "up"])
-def test_a_bad_command_lists_the_inputs(tmp_path, u):
+def test_a_bad_command_lists_the_inputs(u):
     with pytest.raises(rd.InputError, match=r"2 numbers: acceleration\.x"):
-        point_mass(tmp_path).command(u)
+        point_mass().command(u)
 
 
 def test_only_an_external_controller_can_be_stood_in_for():

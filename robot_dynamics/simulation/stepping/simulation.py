@@ -187,8 +187,7 @@ class Simulation:
         except BaseException:  # Such as Ctrl-C, which leaves an update half done.
             driver.failure = f"{INTERRUPTED} at t = {self.time:.3f} s"
             raise
-        if driver.failure:
-            warnings.warn(f"the run has stopped: {driver.failure}", RuntimeWarning, stacklevel=2)
+        self._warn_if_broken()
 
     def send(self, name: str, /, **fields: Any) -> None:
         """Send a live input now. `inputs` lists those that this scenario takes.
@@ -219,6 +218,7 @@ class Simulation:
             self._warn_finished("send")
         else:
             self._driver.send(name, signal)
+            self._warn_if_broken()
 
     def command(self, u: ArrayLike | Mapping[str, ArrayLike], robot: str | None = None) -> None:
         """Set the robot's input from now until the next command. It needs `controller: external`.
@@ -311,6 +311,10 @@ class Simulation:
     def _read(self, read: Callable[[RobotReadings], Values]) -> Values:
         is_alone = "" in self._stack.robots
         return read(self._readings[0]) if is_alone else of_all(self._readings, read)
+
+    def _warn_if_broken(self) -> None:
+        if failure := self._driver.failure:
+            warnings.warn(f"the run has stopped: {failure}", RuntimeWarning, stacklevel=3)
 
     def _warn_finished(self, call: str) -> None:
         ended = f"its duration is {self.duration} s. Raise that, or set it to None"
