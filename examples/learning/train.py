@@ -10,6 +10,7 @@ from policy import BALANCING, SIZE, SWINGING, act
 import robot_dynamics as rd
 
 PAIRS, SECONDS, NOISE_STD, RATE = 256, 6, 0.12, 0.04
+RAIL = 0.8  # [m]: shorter than the real one, so that the policy keeps a margin
 
 
 def returns(envs, population, seed):
@@ -33,7 +34,12 @@ def improve(weights, chosen, angle, generations, random, terminated=None):
     envs = gymnasium.make_vec(
         "robot_dynamics/CartPoleSwingUp-v0",
         2 * PAIRS,
-        overrides={"duration": SECONDS, "initial.joint_position": [0, angle]},
+        overrides={
+            "duration": SECONDS,
+            "model.rail": RAIL,
+            "initial.joint_position": [0, angle],
+            "plant.initial_std": {"joint_position": [0.1, 0.25], "joint_velocity": 0.3},
+        },
         randomize={"pole_mass": (0.08, 0.12), "cart_mass": (0.9, 1.1)},
         terminated=terminated,
     )
