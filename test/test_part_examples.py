@@ -23,7 +23,7 @@ def test_the_rangefinder_improves_the_height():
 
 def test_the_fans_keep_the_quadrotor_level():
     """On its rotors alone it would tilt by atan(1 / 9.81)."""
-    log = run("actuator")
+    log = run("actuator", {"duration": 6})
     tilt = 2 * np.linalg.norm(log.truth["orientation"][log.time > 4, :2], axis=1)
     assert tilt.mean() < 0.3 / 9.81
 

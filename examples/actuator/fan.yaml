@@ -6,7 +6,7 @@ model:
     forward: {type: fan.py:Fan, axis: [1, 0, 0]}
     left: {type: fan.py:Fan, axis: [0, 1, 0], lag: 0.08}
 initial: {position: [1, 0, 1.5]}
-controller: lqr
+controller: {type: lqr, rate: 50, steps: 15}
 reference: {type: circle, center: [0, 0, 1.5]}
 duration: 8
 expect:
