@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from robot_dynamics.core.errors import RunError, choices
+from robot_dynamics.core.errors import RunError
 from robot_dynamics.core.jit import Array
+from robot_dynamics.core.named import Named
 from robot_dynamics.core.settings import show
 from robot_dynamics.models.free_body import BODY_SIZE
 from robot_dynamics.models.model import Model
@@ -20,7 +20,7 @@ _STEP, _MAX_STEPS = 0.1, 100  # [s] by which a reference that integrates is take
 _SAME_TIME = 1e-9  # [s]
 
 
-class Wanted(Mapping[str, Array]):
+class Wanted(Named):
     """What the reference wants, by name, as in `wanted["position"]`.
 
     The names are the model's state blocks. A flight path adds `acceleration` and `heading`, a
@@ -34,21 +34,11 @@ class Wanted(Mapping[str, Array]):
     """The feedforward input with which the nominal model follows the reference, shape (nu,)."""
 
     def __init__(self, x: Array, u: Array, blocks: dict[str, Array]) -> None:
-        self.x, self.u, self._blocks = x, u, blocks
-
-    def __getitem__(self, name: str) -> Array:
-        if name not in self._blocks:
-            raise KeyError(f"the reference has no {show(name)}. {choices(name, self._blocks)}")
-        return self._blocks[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._blocks)
-
-    def __len__(self) -> int:
-        return len(self._blocks)
+        super().__init__(blocks)
+        self.x, self.u = x, u
 
     def __repr__(self) -> str:
-        return f"Wanted({self._blocks}, u={self.u})"
+        return f"Wanted({dict(self)}, u={self.u})"
 
 
 def read(

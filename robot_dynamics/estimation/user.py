@@ -11,6 +11,7 @@ import numpy as np
 from robot_dynamics.core import settings
 from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.jit import Array
+from robot_dynamics.core.named import Named, UnknownName
 from robot_dynamics.core.parts.part import Channel, Outputs
 from robot_dynamics.core.settings import show
 from robot_dynamics.core.signals import SECOND
@@ -78,7 +79,7 @@ class _Measurements(dict[str, dict[str, Any]]):
     def __missing__(self, name: str) -> Any:
         if name in self.names:
             raise _NoSampleYetError(name)
-        raise KeyError(f"there is no sensor {show(name)}. {choices(name, self.names)}")
+        raise UnknownName(f"there is no sensor {show(name)}. {choices(name, self.names)}")
 
 
 class UserEstimator(EstimatorPart):
@@ -95,10 +96,8 @@ class UserEstimator(EstimatorPart):
         self._sensors: dict[str, Sensor] = {channel.name: channel.sensor for channel in sensors}
         by_name = {sensor.name: sensor for sensor in self._sensors.values()}
         self.user = kind(settings, model, by_name, self.period / SECOND)
-        self._names, self._report = (
-            tuple(by_name),
-            UserReport(model, self.outputs[0], kind.__name__),
-        )
+        self._names = tuple(by_name)
+        self._report = UserReport(model, self.outputs[0], kind.__name__)
         self.inputs += tuple(Channel(port.name, port.signal) for port in model.ports)
         self.outputs = self._report.channels
 
@@ -132,12 +131,12 @@ class UserEstimator(EstimatorPart):
     def update_in_python(self, now: int) -> Outputs:
         stamp, measurements = self._stamp, _Measurements()
         measurements.names = self._names
-        for _ in self._commands.changes(stamp):
+        for _ in self._commands.changes(stamp):  # This brings `u` up to the stamp.
             pass
         for channel, (sampled, row) in self._latest.items():
-            sensor, timing = self._sensors[channel], {"time": sampled / SECOND}
+            sensor, is_new = self._sensors[channel], channel in self._new
             blocks = sensor.logged.split(row.copy())
-            measurements[sensor.name] = {**blocks, **timing, "new": channel in self._new}
+            measurements[sensor.name] = Named(blocks, time=sampled / SECOND, new=is_new)
         u = self._commands.u
         try:
             returned = self.user.estimate(stamp / SECOND, measurements, u.copy())

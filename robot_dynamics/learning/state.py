@@ -11,12 +11,12 @@ import numpy as np
 
 from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.jit import Array
+from robot_dynamics.core.named import Named, UnknownName
 from robot_dynamics.core.settings import show
 from robot_dynamics.models.frames import SPIN, VELOCITY, Frame
 from robot_dynamics.plant.failures.detector import up_in_body
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.simulation.batch.batch import Batch
-from robot_dynamics.simulation.batch.named import Named, UnknownName
 from robot_dynamics.world.heights import heights_under
 
 Blocks = dict[str, Array]  # Arrays by name, with a row for each copy.

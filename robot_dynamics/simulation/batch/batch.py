@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.jit import Array, Indices
+from robot_dynamics.core.named import Named
 from robot_dynamics.core.processes import cores
 from robot_dynamics.core.settings import show
 from robot_dynamics.core.signals import Mask
@@ -25,7 +26,6 @@ from robot_dynamics.simulation.batch.commands import Commands
 from robot_dynamics.simulation.batch.copies import ALL, Copies
 from robot_dynamics.simulation.batch.events import Events, groups
 from robot_dynamics.simulation.batch.multibody import MultibodyCopies
-from robot_dynamics.simulation.batch.named import Named
 from robot_dynamics.simulation.batch.smooth import SmoothCopies
 from robot_dynamics.simulation.batch.subject import Subject, physics_of
 

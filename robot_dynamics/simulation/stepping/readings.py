@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.core.errors import choices
 from robot_dynamics.core.geometry.rotations import quat, rotate
 from robot_dynamics.core.geometry.space import StateSpace
 from robot_dynamics.core.geometry.vectors import vec
+from robot_dynamics.core.named import Named
 from robot_dynamics.core.parts.buffers import Inbox, SignalBuffer
 from robot_dynamics.core.parts.namespaces import inside, moved
 from robot_dynamics.core.parts.part import (
@@ -34,13 +34,6 @@ _CHANNELS = (
     ODOMETRY_ESTIMATE, JOINT_ESTIMATE, STATE_ESTIMATE, COVARIANCE, PARAMETER_ESTIMATE, REFERENCE,
     STATE_REFERENCE,
 )  # fmt: skip
-
-
-class Values(dict[str, Any]):
-    """A dict whose error for a wrong name lists the right ones."""
-
-    def __missing__(self, name: str) -> Any:
-        raise KeyError(f"there is no {name!r}. {choices(name, self) if self else 'It is empty.'}")
 
 
 class _LatestInbox(Inbox):
@@ -98,10 +91,10 @@ class RobotReadings:
             self._pairs = covariance_names(self._model)
             self._entries = covariance_entries(self._model)
 
-    def truth(self) -> Values:
+    def truth(self) -> Named:
         """Return the true state of the robot and the objects, with efforts and contact forces."""
         physics, model = self._robot.plant.physics, self._model
-        found = Values(physics.space.split(physics.state.copy()))
+        found = Named(physics.space.split(physics.state.copy()))
         for name in self._parameters.blocks:
             found[name] = physics.p[model.p_slices[name]].copy()
         if model.multibody and len(model.multibody.driven):
@@ -111,7 +104,7 @@ class RobotReadings:
             found["contact_force"] = physics.world.forces[: len(links)].copy()
         return found
 
-    def estimate(self) -> Values:
+    def estimate(self) -> Named:
         """Return the last estimate, its covariance, its `time`, and whether it is `known`."""
         found = self._body_estimate() if self._model.free_body else self._state_estimate()
         if (space := self._parameters).size:
@@ -121,7 +114,7 @@ class RobotReadings:
             found |= {f"{name}_std": std for name, std in stds.items()}
         return found
 
-    def reference(self) -> Values:
+    def reference(self) -> Named:
         """Return the last reference that the plant has reported, and its `time`."""
         if self._model.free_body:
             signal, space = self._get(REFERENCE), _BODY
@@ -129,29 +122,29 @@ class RobotReadings:
         else:
             signal, space = self._get(STATE_REFERENCE), self._model.space
             row = _named(signal, "position", space.names)
-        return Values(space.split(row), time=_time(signal))
+        return Named(space.split(row), time=_time(signal))
 
-    def measurements(self) -> dict[str, Values]:
+    def measurements(self) -> dict[str, Named]:
         """Return each sensor's last sample and its `time`, by the sensor's name in the log."""
         found = {}
         for channel, sensor, space in self._sensors:
             signal = self._get(channel)
-            arrays = sensor.row(signal) if signal else None
-            row = np.concatenate(arrays, axis=None, dtype=float) if arrays else _unknown(space.size)
-            prefix = f"{self._robot.name}/" * bool(self._robot.name)
-            found[prefix + sensor.name] = Values(space.split(row), time=_time(signal))
+            arrays = sensor.row(signal) if signal else (_unknown(space.size),)
+            row = np.concatenate(arrays, axis=None, dtype=float)
+            name = inside(self._robot.name, sensor.name)
+            found[name] = Named(space.split(row), time=_time(signal))
         return found
 
     def _get(self, channel: str) -> Any:
         return self._latest.get(self._channels.get(channel, ""))
 
-    def _body_estimate(self) -> Values:
+    def _body_estimate(self) -> Named:
         odometry, row, P = self._get(ODOMETRY_ESTIMATE), _unknown(_BODY.size), _unknown(2, 6, 6)
         if known := bool(odometry and odometry.known and odometry.usable()):
             pose, twist = odometry.pose.tolist(), odometry.twist.tolist()
             row[:] = (*pose, *rotate(quat(pose, 3), vec(twist, 0)), *twist[3:])
             P[0], P[1] = odometry.pose_covariance, odometry.twist_covariance
-        found = Values(_BODY.split(row))
+        found = Named(_BODY.split(row))
         if "joint_position" in self._model.space.blocks:
             joints, names = self._get(JOINT_ESTIMATE), self._model.joint_names
             found["joint_position"] = _named(joints, "position", names)
@@ -159,21 +152,21 @@ class RobotReadings:
         found.update(pose_covariance=P[0], twist_covariance=P[1], known=known, time=_time(odometry))
         return found
 
-    def _state_estimate(self) -> Values:
+    def _state_estimate(self) -> Named:
         space, signal, (i, j) = self._model.space, self._get(STATE_ESTIMATE), self._entries
         x = _named(signal, "position", space.names)
         entries = _named(self._get(COVARIANCE), "position", self._pairs)
         P = np.zeros((space.tangent_size,) * 2)
         P[i, j] = P[j, i] = entries
         known = bool(np.isfinite(x).all())
-        return Values(space.split(x), covariance=P, known=known, time=_time(signal))
+        return Named(space.split(x), covariance=P, known=known, time=_time(signal))
 
 
-def of_all(robots: Sequence[RobotReadings], read: Callable[[RobotReadings], Values]) -> Values:
+def of_all(robots: Sequence[RobotReadings], read: Callable[[RobotReadings], Named]) -> Named:
     """Return the values that all robots of a team have, with a first axis for the robots."""
     each: list[Mapping[str, Any]] = [read(robot) for robot in robots]
     shared = (name for name in each[0] if all(name in values for values in each))
-    return Values({name: np.array([values[name] for values in each]) for name in shared})
+    return Named({name: np.array([values[name] for values in each]) for name in shared})
 
 
 def _unknown(*shape: int) -> Array:

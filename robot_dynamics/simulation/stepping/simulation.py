@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from robot_dynamics.core.compiler.workers import on_all_cores
 from robot_dynamics.core.errors import InputError, choices, within
+from robot_dynamics.core.named import Named
 from robot_dynamics.core.parts.part import PARAMETER_ESTIMATE, ExternalNode, Health
 from robot_dynamics.core.settings import show
 from robot_dynamics.core.signals import SECOND
@@ -28,7 +29,7 @@ from robot_dynamics.simulation.offline import OfflineDriver
 from robot_dynamics.simulation.stepping.checkpoint import Checkpoint, undone
 from robot_dynamics.simulation.stepping.commands import HeldCommand
 from robot_dynamics.simulation.stepping.messages import message, require_accepted
-from robot_dynamics.simulation.stepping.readings import LatestSignals, RobotReadings, Values, of_all
+from robot_dynamics.simulation.stepping.readings import LatestSignals, RobotReadings, of_all
 
 _ONLY_HERE = "To continue a run elsewhere, build the same Simulation there and repeat the calls."
 
@@ -160,7 +161,7 @@ class Simulation:
 
         The field `time` is the sample's stamp [s]. Before a sensor's first sample, all are NaN.
         """
-        return Values(item for robot in self._readings for item in robot.measurements().items())
+        return Named(item for robot in self._readings for item in robot.measurements().items())
 
     def advance(self, seconds: float) -> None:
         """Run the loop for this much simulated time [s], but not past the scenario's `duration`.
@@ -308,7 +309,7 @@ class Simulation:
             driver.run_to(stop)
         driver.step_physics()
 
-    def _read(self, read: Callable[[RobotReadings], Values]) -> Values:
+    def _read(self, read: Callable[[RobotReadings], Named]) -> Named:
         is_alone = "" in self._stack.robots
         return read(self._readings[0]) if is_alone else of_all(self._readings, read)
 
