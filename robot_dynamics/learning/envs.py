@@ -19,9 +19,8 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.core.settings import show
 from robot_dynamics.learning.episodes import Episodes
 from robot_dynamics.learning.tasks import REGISTERED
-from robot_dynamics.scenario.source import ScenarioLike
+from robot_dynamics.scenario.source import ScenarioLike, checked_overrides
 from robot_dynamics.simulation.batch.batch import Batch
-from robot_dynamics.simulation.batch.subject import as_dict
 
 _FIRST, _NONE = np.zeros(1, dtype=np.int64), np.zeros(0, dtype=np.int64)
 _ENTRY_POINTS: dict[str, Any] = {
@@ -74,7 +73,7 @@ class _Environment:
         self._size = _size_of(options.pop("render_size", _RENDER_SIZE))
         self._renderer: Any = None
         # A registered environment brings its task's `usual` overrides, which the user's add to.
-        overrides = options.pop("usual", {}) | as_dict(overrides)
+        overrides = options.pop("usual", {}) | checked_overrides(overrides)
         for name in (name for name in options if name not in _OPTIONS):
             fix = choices(name, [*_OPTIONS, "overrides", "render_mode", "render_size"])
             raise InputError(f"unknown option. {fix}", name)

@@ -108,9 +108,8 @@ class Episodes:
     def reset(self, rows: Indices, seeds: Any = None) -> Array:
         """Start an episode in these copies, and return their observations."""
         self._restart(rows, seeds)
-        with np.errstate(
-            all="ignore"
-        ):  # A user's function also sees the copies that have diverged.
+        # A user's function also sees the copies that have diverged.
+        with np.errstate(all="ignore"):
             return self.observations.reset(rows)
 
     def step(self, actions: Any, restart: Indices) -> tuple[Array, Array, Mask, Mask]:

@@ -114,6 +114,14 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
     return overrides
 
 
+def checked_overrides(given: Any) -> dict[str, Any]:
+    """Return the overrides that a Python caller has passed, as a new dict."""
+    if not isinstance(given, Mapping | None):
+        fix = "pass a dict by dotted key, such as {'seed': 1}"
+        raise InputError(f"got {show(given)}; {fix}.", "overrides")
+    return dict(given or {})
+
+
 def load(scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None) -> Source:
     """Read a scenario and apply overrides, which are values by dotted key."""
     if isinstance(scenario, Model | type):
@@ -159,9 +167,7 @@ def _keys(data: Any, key: Key = ()) -> Iterator[Key]:
 def _overridden(
     file: Path, data: dict[str, Any], lines: dict[Key, int], overrides: Mapping[str, Any] | None
 ) -> Source:
-    if not isinstance(overrides, Mapping | None):
-        raise InputError(f"the overrides are {show(overrides)}; pass a dict, as {{'seed': 1}}.")
-    changes = _changes(overrides or {})
+    changes = _changes(checked_overrides(overrides))
     source = Source(file.stem, data, file, lines, [key for key, _ in changes])
     with source.locating():
         for key, value in changes:

@@ -6,30 +6,22 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from robot_dynamics.core.errors import InputError
-from robot_dynamics.core.settings import show, validate
+from robot_dynamics.core.settings import validate
 from robot_dynamics.models.model import Model
 from robot_dynamics.plant.objects import Objects
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.plant.settings import PlantSettings
 from robot_dynamics.scenario.build import build, starting_state
-from robot_dynamics.scenario.source import ScenarioLike, load
+from robot_dynamics.scenario.source import ScenarioLike, checked_overrides, load
 from robot_dynamics.scenario.stack import Robot
 
 Subject = Model | Robot | ScenarioLike
 
 
-def as_dict(overrides: Any) -> dict[str, Any]:
-    """Return a user's overrides as a new dict."""
-    if not isinstance(overrides, Mapping | None):
-        raise InputError(f"got {show(overrides)}; pass a dict by dotted key.", "overrides")
-    return dict(overrides or {})
-
-
 def plant_of(scenario: ScenarioLike, overrides: Mapping[str, Any] | None) -> Robot:
     """Return a scenario's robot with its plant alone; of a team, the first."""
     alone = {"controller": "none", "estimator": {"type": "truth", "rate": 1}, "twin": None}
-    stack = build(load(scenario, as_dict(overrides) | alone))
+    stack = build(load(scenario, checked_overrides(overrides) | alone))
     robot = next(iter(stack.robots.values()))
     if len(stack.robots) > 1:
         warnings.warn(f"a batch copies only the first of the robots, {robot.name}", stacklevel=3)
@@ -39,7 +31,7 @@ def plant_of(scenario: ScenarioLike, overrides: Mapping[str, Any] | None) -> Rob
 def physics_of(subject: Subject, overrides: Mapping[str, Any] | None) -> Physics:
     """Return the physics to copy. For a model, the overrides are keys of the `plant` block."""
     if isinstance(subject, Model):
-        settings = validate(PlantSettings, as_dict(overrides))
+        settings = validate(PlantSettings, checked_overrides(overrides))
         objects = Objects(subject, settings)
         x0 = starting_state(subject, {}, settings, objects)
         return Physics(subject, settings, x0, objects=objects)
