@@ -54,6 +54,7 @@ class Samples:
             count = RATE + 2 * MARGIN - len(self._rows)
             rows = np.vstack((self._rows, *(self._next_row() for _ in range(count))))
             self._tables.append(derivatives(self.completed(rows, count), 1.0 / RATE))
+            self._tables[-1].flags.writeable = False  # A saved state then need not copy it.
             self._rows, self._seconds = rows[RATE:], self._seconds + 1
         return self._tables[second - self._seconds]
 
