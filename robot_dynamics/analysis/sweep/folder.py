@@ -9,6 +9,7 @@ import io
 import json
 import os
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -87,10 +88,9 @@ class Folder:
 
 def read_finished(folder: Path) -> tuple[Plan, dict[str, Row], dict[str, Any]]:
     """Return a finished sweep's plan, rows and result.json. None of its scenario's code runs."""
+    fix = f"Repeat the sweep's command with --out {shlex.quote(str(folder))}"
     if not os.path.isfile(folder / RESULT):
-        raise InputError(
-            f"the sweep in {folder} is not finished. Repeat its command with --out {folder}"
-        )
+        raise InputError(f"the sweep in {folder} is not finished. {fix}")
     with reading(folder / JOURNAL) as path:
         rows = _parse_journal(path.read_bytes())
     with reading(folder / SWEEP) as path:
@@ -101,9 +101,7 @@ def read_finished(folder: Path) -> tuple[Plan, dict[str, Row], dict[str, Any]]:
     if searched := plan.searched:
         plan.whole = all(isinstance(row.values.get(searched.key), int) for row in rows.values())
     if any(name_of(run) not in rows for run in plan.runs(rows)):
-        raise InputError(
-            f"{folder / JOURNAL} lacks some runs. Repeat the sweep's command with --out {folder}"
-        )
+        raise InputError(f"{folder / JOURNAL} lacks some runs. {fix}")
     with reading(folder / RESULT) as path:
         return plan, rows, dict(json.loads(read_text(path, _MAX_BYTES)))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import shlex
 import shutil
 import signal
 import tempfile
@@ -125,5 +126,5 @@ def _report(study: Study, folder: Folder, as_json: bool, save_plots: str | None)
 def _how_to_resume(folder: Folder) -> str:
     return (
         f"{len(folder.rows):,} runs are saved. To go on, repeat the command with"
-        f" --out {folder.path}"
+        f" --out {shlex.quote(str(folder.path))}"
     )
