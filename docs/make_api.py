@@ -16,7 +16,8 @@ INTRODUCTION = """# Python API
 This page lists every public name of the package, which the manual imports with
 `import robot_dynamics as rd`. `docs/make_api.py` writes it from the docstrings.
 """
-# The public members of each class. An attribute is described by a string below its annotation.
+# The public members of each class, which test/promises.py also reads. An attribute is described by
+# a string below its annotation.
 MEMBERS = {
     "Simulation": "advance time duration finished failure truth estimate reference measurements"
     " inputs send command model robots save restore reset log",
@@ -84,11 +85,15 @@ def member(owner, name):
     yield markdown(whole, doc or (found is not None and inspect.getdoc(found)))
 
 
+def is_called(name):
+    """Tell whether users call this name themselves, so that its arguments are public."""
+    return inspect.isfunction(getattr(rd, name)) or name in ("Simulation", "Batch")
+
+
 def entry(name):
     found = getattr(rd, name)
-    is_called = inspect.isfunction(found) or name in ("Simulation", "Batch")
     yield f"### `rd.{name}`\n"
-    if is_called:
+    if is_called(name):
         yield f"```python manual\nrd.{name}{signature(found)}\n```\n"
     yield markdown(name, inspect.getdoc(found))
     for each in MEMBERS.get(name, "").split():

@@ -3,6 +3,7 @@
 import ast
 import importlib
 import inspect
+import runpy
 import typing
 from pathlib import Path
 
@@ -19,20 +20,7 @@ from robot_dynamics.scenario.source import load
 
 PROMISED = Path(__file__).with_name("promised")
 ROOT = PROMISED.parents[1]
-MEMBERS = {
-    "Model": "f g step rollout linearize noise_covariance gradient state safe_input input_limits"
-    " space nx nu parameters",
-    "Robot": "from_urdf joint_names link_names nq nv mass neutral position_limits velocity_limits"
-    " effort_limits forward_kinematics jacobian inverse_dynamics forward_dynamics mass_matrix"
-    " coriolis_matrix gravity_torque inverse_dynamics_derivatives forward_dynamics_derivatives"
-    " kinetic_energy potential_energy center_of_mass momentum",
-    "Simulation": "advance time duration finished failure truth estimate reference measurements"
-    " inputs send command model robots save restore reset log",
-    "Batch": "step set reset x time diverged parameters objects contacts",
-    "Controller": "command reset Settings settings model p",
-    "Log": "time truth estimate reference command metrics passed failure warnings counts robots"
-    " measurements outcome units axes load plot plot_names to_dataframe",
-}
+API = runpy.run_path(str(ROOT / "docs" / "make_api.py"))  # All that its page shows is promised.
 # Between them, these use every kind of channel.
 WIRED = (
     "quadrotor_hover quadruped_trot quadruped_teleop twin safe_braking racing diff_drive_base"
@@ -50,9 +38,10 @@ def arguments(name, function):
 def python():
     for name in rd.__all__:
         yield f"python {name}"
-        if inspect.isfunction(found := getattr(rd, name)) or name == "Batch":
-            yield from arguments(name, found)
-    controller = build(load("quadrotor_hover")).estimator_and_controllers[-1]
+        if API["is_called"](name):
+            yield from arguments(name, getattr(rd, name))
+    robot = build(load("quadrotor_hover")).robots[""]
+    controller = robot.estimator_and_controllers[-1]
     controller.reset()
     examples = {
         "Model": rd.model("pendulum"),
@@ -60,9 +49,13 @@ def python():
         "Simulation": rd.Simulation("quadrotor_hover"),
         "Batch": rd.Batch(rd.model("pendulum"), 1),
         "Controller": controller,
+        "Reference": robot.reference,
+        "Estimator": rd.Estimator(None, robot.model, {}, 0.01),
+        "Sensor": robot.plant.sensors["imu"],
+        "Actuator": rd.Actuator,
         "Log": rd.simulate("quadrotor_hover", {"duration": 0.1}),
     }
-    for owner, names in MEMBERS.items():
+    for owner, names in API["MEMBERS"].items():
         for name in names.split():
             member = getattr(examples[owner], name)
             yield f"python {owner}.{name}"
