@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -107,6 +108,12 @@ def _size_of(given: Any) -> tuple[int, int]:
     return int(given[0]), int(given[1])
 
 
+def _warn_of_unknown(options: Mapping[str, Any] | None, *known: str) -> None:
+    for name in (name for name in options or () if name not in known):
+        fix = "To choose the start, make the environment with overrides of `initial`."
+        warnings.warn(f"reset ignores the option {show(name)}. {fix}", stacklevel=3)
+
+
 def _limit_given_to_make() -> int | None:
     """Return the `max_episode_steps` of the `gymnasium.make` that is building this environment.
 
@@ -142,6 +149,7 @@ class ScenarioEnv(_Environment, gymnasium.Env[Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
+        _warn_of_unknown(options)
         super().reset(seed=seed)
         if seed is None and not self._seeded:
             seed = int(self.np_random.integers(2**62))
@@ -187,6 +195,7 @@ class ScenarioVectorEnv(_Environment, VectorEnv[Any, Any, Any]):
         self, *, seed: Any = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """`seed` is the first copy's, or a list of each one's. `reset_mask` may choose copies."""
+        _warn_of_unknown(options, "reset_mask")
         super().reset(seed=seed if isinstance(seed, int) else None)
         rows = np.arange(self.num_envs)
         if self._observations is None:

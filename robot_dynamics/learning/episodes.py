@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -83,6 +84,7 @@ class Episodes:
         longest = int(limit) if limit and limit > 0 else longest
         never = np.iinfo(np.int64).max  # NumPy compares ticks faster with an integer.
         self._last_tick = never if limit == -1 else min(longest * self._steps, never)
+        self._warn_of_late_events()
         self._stride = sample_ticks(robot.scenario.plant.rate, self._steps)
         self.actions = Actions(robot, batch, action, action_scale, action_offset)
         with within("randomize"):
@@ -137,7 +139,31 @@ class Episodes:
                 self._restart(restart)
             observations = self.observations.update(restart)
         _conclude(batch.copies.ticks, batch.diverged, observations, rewards, over)
+        if self._keeps_actions:  # Only a user's function can give NaN for a copy that is running.
+            self._warn_of_nan(observations, rewards)
         return observations, rewards, over, batch.copies.ticks >= self._last_tick
+
+    def _warn_of_late_events(self) -> None:
+        dt = self.batch.dt
+        for i, event in enumerate(self.robot.plant.physics.events):
+            if round(event.at / dt) >= self._last_tick:
+                warnings.warn(
+                    f"events.{i} never happens: it is due at {event.at:g} s, and an episode ends at"
+                    f" {self._last_tick * dt:g} s. Make it earlier, or the episode longer.",
+                    stacklevel=2,
+                )
+                return
+
+    def _warn_of_nan(self, observations: Array, rewards: Array) -> None:
+        if math.isnan(rewards.min()):
+            what = "the reward"
+        elif math.isnan(observations.min()):
+            column = np.isnan(observations).any(axis=0).argmax()
+            what = f"the observation '{self.observations.names[column]}'"
+        else:
+            return
+        hint = "A target is NaN in each coordinate that the reference leaves open."
+        warnings.warn(f"{what} is NaN, so no policy can learn from it. {hint}", stacklevel=2)
 
     def _restart(self, rows: Indices, seeds: Any = None) -> None:
         batch, copies = self.batch, self.batch.copies

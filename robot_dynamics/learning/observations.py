@@ -50,6 +50,9 @@ class Observations:
         else:
             true = [_true(name, quantity) for name, quantity in state.quantities.items()]
             for item in chosen if isinstance(chosen, list | tuple) else [chosen]:
+                if not (isinstance(item, str) or callable(item)):
+                    problem = f"got {show(item)}; give a list of names and functions."
+                    raise InputError(problem, _OPTION)
                 if not isinstance(item, str):
                     self._parts.append((self._of_function(item), ALL))
                 elif item == _ALL_SENSORS and _ALL_SENSORS not in sensors:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -43,7 +44,7 @@ class State(Named):
             for n, b in physics.space.blocks.items()
         }
         derived = {
-            "last_action": Quantity(action_names, self.last_action.copy),
+            "last_action": Quantity(action_names, lambda: self.last_action),
             "time": Quantity(("",), lambda: batch.time[:, None]),
         }
         if body := model.body:
@@ -68,7 +69,13 @@ class State(Named):
     def __missing__(self, name: str) -> Array:
         if name not in self.quantities:
             raise UnknownName(f"the state has no {show(name)}. {choices(name, self.quantities)}")
-        return self.quantities[name].read()
+        return self.quantities[name].read().copy()
+
+    def detached(self) -> State:
+        """Return this state with copies of its blocks, which a user may change or keep."""
+        found = copy.copy(self)
+        found.update(self._batch.model.space.split(self._batch.x.copy(order="K")))
+        return found
 
     def _odometry(self, frame: Frame) -> Array:
         return self._batch.copies.odometries(frame, np.arange(len(self._batch)))
@@ -77,8 +84,22 @@ class State(Named):
 def step_function(function: Any, batch: Batch, option: str) -> StepFunction:
     """Return a user's function as one of three arguments, with `contacts` given if it takes them.
 
-    It takes them if it has a parameter of that name, or needs a fourth argument.
+    The function gets copies, so that `error = state["position"]; error -= goal` moves no robot.
     """
+    bound = _with_contacts(function, batch, option)
+
+    def call(state: Any, action: Array, target: Blocks) -> Any:
+        return bound(state.detached(), action.copy(), _copied(target))
+
+    return call
+
+
+def _copied(blocks: Blocks) -> Named:
+    return Named({name: values.copy() for name, values in blocks.items()})
+
+
+def _with_contacts(function: Any, batch: Batch, option: str) -> StepFunction:
+    """The function takes `contacts` if it has a parameter of that name, or needs a fourth one."""
     wanted = "a function of (state, action, target) or of (state, action, target, contacts)"
     if not callable(function):
         raise InputError(f"got {show(function)}; give {wanted}.", option)
@@ -88,11 +109,11 @@ def step_function(function: Any, batch: Batch, option: str) -> StepFunction:
         return function  # type: ignore[no-any-return]
     contacts = batch.contacts
     if "contacts" in signature.parameters and _takes(signature, 3, contacts=contacts):
-        return partial(function, contacts=contacts)
+        return lambda *three: function(*three, contacts=_copied(contacts))
     if _takes(signature, 3):
         return function  # type: ignore[no-any-return]
     if _takes(signature, 4):
-        return lambda state, action, target: function(state, action, target, contacts)
+        return lambda *three: function(*three, _copied(contacts))
     raise InputError(f"this function takes {signature}; give {wanted}.", option)
 
 

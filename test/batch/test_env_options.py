@@ -254,3 +254,44 @@ def test_stable_baselines_checks_an_environment_and_trains_in_it(name, recwarn):
             assert name not in IDS or envs.render().ndim == 3
         finally:
             envs.close()
+
+
+def test_a_users_function_may_change_or_keep_its_arguments():
+    heights = []
+
+    def careless(state, action, target, contacts):
+        heights.append(state["position"][:, 2])
+        for values in (state["velocity"], state["height"], action, *target.values()):
+            values -= 100.0
+        for force in contacts.values():
+            force *= 0.0
+        return heights[-1]
+
+    def harmless(state, action, target):
+        return state["position"][:, 2]
+
+    steps, chosen = [], ["velocity", "last_action", "target", "contact_force"]
+    for function in (careless, harmless):
+        envs = gymnasium.make_vec(WALK, 2, reward=function, observations=[*chosen, function])
+        envs.reset(seed=0)
+        steps.append([envs.step(np.full((2, 12), 0.1))[:2] for _ in range(3)])
+    for (seen, reward), (wanted, wanted_reward) in zip(*steps, strict=True):
+        assert np.array_equal(seen, wanted) and np.array_equal(reward, wanted_reward)
+    assert np.array_equal(heights[-6::2], [reward for _, reward in steps[1]])
+
+
+def test_what_has_no_effect_or_spoils_the_training_gets_a_warning():
+    with pytest.warns(UserWarning, match=r"events\.0 never happens: .* 9 s, .* ends at 8 s"):
+        gymnasium.make(HOVER, overrides={"events": [{"at": 9, "push": [1, 0, 0]}]})
+    for env in (gymnasium.make(HOVER), gymnasium.make_vec(HOVER, 2)):
+        with pytest.warns(UserWarning, match="reset ignores the option 'position'"):
+            env.reset(options={"position": [0, 0, 3]})
+
+    def slip(state, action, target):
+        return state["rotor_speed"][:, 0] - target["rotor_speed"][:, 0]
+
+    for options, what in ({"reward": slip}, "reward"), ({"observations": ["time", slip]}, "'slip'"):
+        envs = gymnasium.make_vec(HOVER, 2, **options)
+        envs.reset(seed=0)
+        with pytest.warns(UserWarning, match=f"{what} is NaN"):
+            envs.step(np.zeros((2, 4)))
