@@ -6,6 +6,7 @@ from helpers import ROOT, simulation
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
+import robot_dynamics as rd
 from robot_dynamics.core.geometry.rotations import about_z, headings, wrap
 from robot_dynamics.core.signals import Pose, Twist
 from robot_dynamics.planning.spatial.paths import value_of
@@ -214,3 +215,13 @@ def test_a_goal_takes_over_from_the_keys(scenario):
     driver.hold("u", 2)
     driver.goal(-3, 4, 2.0, 40)
     assert_allclose(driver.odometry[:2], (-3, 4), atol=0.25)
+
+
+def test_a_users_model_that_stands_still_misses_the_whole_commanded_twist():
+    changes = {"reference": {"type": "velocity", "linear": 0.5, "angular": 0.3}, "expect": {}}
+    changes |= {"controller.type": "none", "estimator.type": "truth", "model.process_noise": {}}
+    log = rd.simulate(BOAT, changes | {"duration": 8, "score_after": 2})
+    assert np.abs(log.truth["position"]).max() < 0.01
+    assert log.metrics["linear_velocity_rmse"] == pytest.approx(0.5, abs=0.01)
+    assert log.metrics["turn_rate_rmse"] == pytest.approx(0.3, abs=0.01)
+    assert "lost its reference" in log.failure

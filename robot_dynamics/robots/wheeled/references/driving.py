@@ -13,7 +13,7 @@ from robot_dynamics.core.geometry.vectors import clamp
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import Health
 from robot_dynamics.core.settings import Coordinate, setting
-from robot_dynamics.core.signals import SECOND, Mask
+from robot_dynamics.core.signals import SECOND, Mask, Trajectory
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.planar import HEADING, MOTION_SIZE, SPEED
 from robot_dynamics.planning.planar.motion import Motion, Planner, concatenate, standing
@@ -25,7 +25,9 @@ from robot_dynamics.robots.wheeled.references.teleop import (
     MAX_OFFSET,
     Teleop,
     TwistSettings,
+    lacks_velocities,
     planar_pose,
+    put_twist,
 )
 
 _LIMIT_SHARE = 0.7  # The share of a limit that is planned with; the rest is for feedback.
@@ -183,6 +185,12 @@ class Driving(Reference):
         if self._teleop:
             return self._teleop.horizon(t, x, p, dt, steps)
         return self.model.along(self._sample(t, dt, steps), p)
+
+    def report(self, now: int, x: Array, p: Array) -> Trajectory:
+        point = super().report(now, x, p)
+        if lacks_velocities(self.model):
+            put_twist(point, self._sample(now / SECOND, 0.0, 0)[0], self.model)
+        return point
 
     def check(self, duration: float | None) -> None:
         speed, top = getattr(self.settings, "speed", None), self.model.envelope.max_speed

@@ -8,13 +8,18 @@ import numpy as np
 
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import Health
-from robot_dynamics.core.signals import SECOND
+from robot_dynamics.core.signals import SECOND, Trajectory
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.planar import MOTION_SIZE
 from robot_dynamics.references.live_inputs import read_twist
 from robot_dynamics.references.states import State, StateSettings
 from robot_dynamics.references.twist import cmd_vel
-from robot_dynamics.robots.wheeled.references.teleop import Teleop, TwistSettings
+from robot_dynamics.robots.wheeled.references.teleop import (
+    Teleop,
+    TwistSettings,
+    lacks_velocities,
+    put_twist,
+)
 
 
 class PlaceSettings(StateSettings, TwistSettings):
@@ -58,3 +63,11 @@ class Place(State):
         if self._teleop:
             return self._teleop.horizon(t, x, p, dt, steps)
         return super().horizon(t, x, p, dt, steps)
+
+    def report(self, now: int, x: Array, p: Array) -> Trajectory:
+        point = super().report(now, x, p)
+        if lacks_velocities(self.model):
+            at_rest, teleop = np.zeros(MOTION_SIZE), self._teleop
+            row = teleop.sample(now / SECOND, x, 0.0, 0)[0] if teleop else at_rest
+            put_twist(point, row, self.model)
+        return point

@@ -12,6 +12,7 @@ from robot_dynamics.core.geometry.rotations import wrap
 from robot_dynamics.core.geometry.vectors import clamp
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.settings import setting
+from robot_dynamics.core.signals import Trajectory
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.planar import CURVATURE, HEADING, MOTION_SIZE, SPEED, YAW_RATE
 from robot_dynamics.references.twist import CmdVelSettings, TwistRamp, ramp
@@ -45,6 +46,18 @@ def planar_pose(model: Model, x: Array) -> Array:
     slices = model.space.slices
     heading = x[slices["heading"]].tolist() if "heading" in slices else [0.0]
     return np.array(x[slices["position"]].tolist() + heading)
+
+
+def lacks_velocities(model: Model) -> bool:
+    """Tell whether `model.along` gives only a motion's poses, as it does for a user's model."""
+    return type(model).along is Model.along
+
+
+def put_twist(point: Trajectory, row: Array, model: Model) -> None:
+    """Make the twist of a reported point that of a motion's row, in the world's axes."""
+    velocity = cmath.rect(row[SPEED], row[HEADING])
+    yaw_rate = row[YAW_RATE] if "heading" in model.space.blocks else 0.0
+    point.velocities[0, 0] = velocity.real, velocity.imag, 0.0, 0.0, 0.0, yaw_rate
 
 
 class Teleop(TwistRamp):
