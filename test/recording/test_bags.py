@@ -279,3 +279,12 @@ def test_a_fault_in_a_bags_metadata_is_named(flight, tmp_path, text, message):
     (tmp_path / "metadata.yaml").write_text(text)
     with pytest.raises(rd.InputError, match=message):
         read(tmp_path)
+
+
+def test_a_quadrupeds_feet_come_last_in_log_csv_so_that_the_other_columns_keep_their_numbers(
+    tmp_path,
+):
+    export_csv(rd.simulate("quadruped_trot", {"duration": 0.1}), tmp_path)
+    names = (tmp_path / "csv" / "log.csv").read_text().splitlines()[0].split(",")
+    feet = [i for i, name in enumerate(names) if name.startswith("truth.foot_")]
+    assert feet == list(range(len(names) - 24, len(names)))

@@ -12,12 +12,15 @@ import numpy as np
 
 from robot_dynamics.core.files.whole import drafting
 from robot_dynamics.core.messages.layout import Layout
-from robot_dynamics.core.signals import SECOND
+from robot_dynamics.core.signals import SECOND, Array
 from robot_dynamics.recording.folder import BAG, CSV
 from robot_dynamics.recording.readers.bag_files import opened
 from robot_dynamics.recording.readers.tables import file_name
 from robot_dynamics.results.data import GROUPS
 from robot_dynamics.results.log import Log
+
+# A URDF quadruped's log derives these. They come last, as programs read log.csv by column number.
+_FROM_CONTACTS = ("foot_position", "foot_force")
 
 
 def export_csv(log: Log, directory: Path) -> None:
@@ -69,16 +72,19 @@ def _row(layout: Layout, data: bytes) -> dict[str, float]:
 
 def _write_log(log: Log, path: Path) -> None:
     columns = {"time [s]": log.time}
+    last: dict[str, Array] = {}
     for group in GROUPS:
         for block, values in getattr(log, group).items():
             axes, unit = log.axes.get(block, ()), log.units.get(block)
+            derived = block in _FROM_CONTACTS and "contact_force" in log.truth
             for i, robot in enumerate(log.robots or [""]):
                 rows = values[:, i] if robot else values
                 if rows.shape[1:] != (len(axes),):
                     continue
                 for axis, column in zip(axes, rows.T, strict=True):
                     name = ".".join(filter(None, (group, robot, block, axis)))
-                    columns[f"{name} [{unit}]" if unit else name] = column
+                    (last if derived else columns)[f"{name} [{unit}]" if unit else name] = column
+    columns |= last
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(columns)
