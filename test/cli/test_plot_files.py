@@ -41,7 +41,7 @@ def test_each_plot_of_a_run_gets_its_file_and_nothing_is_overwritten(cli):
     cli("report run --save-plots svg")
     saved = files("run/plots")
     assert {"joint_position_error.svg", "joint_velocity.svg", "nees.svg"} <= saved.keys()
-    wanted = {"Joint velocity", r"[$\bad{$]", " $5 <&> $6\ufffd "}
+    wanted = {"Joint velocity", r"joint velocity [$\bad{$]", " $5 <&> $6\ufffd "}
     assert wanted <= (found := texts("run/plots/joint_velocity.svg"))
     assert "Joint position" not in found
 

@@ -180,3 +180,27 @@ def test_every_shipped_scenario_has_plots_and_tables_with_names(scenario):
     assert log.plot() and "failed" in repr(replace(log, failure="x"))
     for table in (log.to_dataframe(), *map(log.to_dataframe, log.measurements)):
         assert len(table) and not [name for name in table if name.endswith(".0")]
+
+
+def test_a_single_plot_names_its_quantity_and_keeps_its_labels_beside_ticks_of_any_size():
+    log = run("quadrotor_hover")
+    assert log.plot("position_error").axes[0].get_ylabel() == "position error [cm]"
+    for size in (6, 20):
+        figure = log.plot("height")
+        (axes,) = figure.axes
+        axes.tick_params(labelsize=size)
+        figure.draw_without_rendering()
+        left = min(text.get_window_extent().x0 for text in axes.get_yticklabels())
+        bottom = min(text.get_window_extent().y0 for text in axes.get_xticklabels())
+        assert 0 < left - axes.yaxis.label.get_window_extent().x1 < 0.1 * figure.dpi
+        assert 0 < bottom - axes.xaxis.label.get_window_extent().y1 < 0.1 * figure.dpi
+
+
+def test_two_runs_share_a_reference_in_the_legend_only_if_it_is_the_same():
+    log = run("quadrotor_hover")
+    same = rd.simulate("quadrotor_hover", {"duration": 0.5, "seed": 1})
+    other = rd.simulate("quadrotor_hover", {"duration": 0.5, "reference.position": [1, 1, 2]})
+    for name in ("height", "from_above"):
+        for second, wanted in (same, {"reference"}), (other, {"A reference", "B reference"}):
+            texts = svg_texts(log.plot(name, compare=second))
+            assert {text for text in texts if text.endswith("reference")} == wanted

@@ -50,7 +50,7 @@ def plots(criteria: Criteria, plan: Plan, rows: Sequence[Row]) -> Panels:
         groups = grouped(rows, split)
         colors = COLORS[1:] if split else [TRUTH["color"]]
         lines = [
-            (group, color, "".join(f"{k.split('.')[-1]} = {shown(v)}" for k, v in values.items()))
+            (group, color, "".join(f"{_short(k)} = {shown(v)}" for k, v in values.items()))
             for (values, group), color in zip(groups, colors, strict=False)
         ]
         scale = _Scale(axis, rows, [group for _, group in groups])
@@ -73,6 +73,11 @@ def plots(criteria: Criteria, plan: Plan, rows: Sequence[Row]) -> Panels:
                     axes.axhline(bound, label="expected", linewidth=0.9, **REFERENCE)
             legend(axes)
     return page
+
+
+def _short(key: str) -> str:
+    """Return a key's last word for a legend; for `controller.type`, that is `controller`."""
+    return key.removesuffix(".type").rpartition(".")[2]
 
 
 class _Scale:

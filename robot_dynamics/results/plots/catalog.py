@@ -40,7 +40,8 @@ class Catalog:
         """Return a name's own spelling, or raise an InputError that lists the choices."""
         if not isinstance(given, str):
             kind = type(given).__name__
-            raise InputError(f"got a {kind} for a plot's name. Give another log as compare=LOG.")
+            fix = "Give one name, and any other log as compare=LOG."
+            raise InputError(f"got a {kind} for a plot's name. {fix}")
         if not self._places:
             raise InputError(f"there is no plot '{given}', as too little was recorded to plot.")
         if (name := match_name(given, self._places)) not in self._places:

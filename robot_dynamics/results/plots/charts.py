@@ -86,7 +86,7 @@ def draw_nees(page: Panels, runs: Sequence[Run]) -> None:
     runs = [run for run in runs if run.log.truth and np.isfinite(run.log.estimate["nees"]).any()]
     if not runs:
         return
-    axes = page.panel("NEES per degree of freedom", "[no unit]", name="nees")
+    axes = page.panel("NEES per degree of freedom", "NEES [no unit]", name="nees")
     lines, freedoms = [], set()
     for run in runs:
         estimate, color = run.log.estimate, run.color
@@ -106,6 +106,14 @@ def draw_nees(page: Panels, runs: Sequence[Run]) -> None:
     axes.set_ylim(bottom=0)
     _mark_time(axes, runs)
     legend(axes)
+
+
+def are_equal(references: Sequence[tuple[Array, Array | None]]) -> bool:
+    """Tell whether two runs have the same times and reference. The legend then names it once."""
+    return len(references) == 2 and all(
+        a is not None and b is not None and np.array_equal(a, b, equal_nan=True)
+        for a, b in zip(*references, strict=True)
+    )
 
 
 def _together(page: Panels, run: Run, chart: Chart) -> None:
@@ -148,6 +156,7 @@ def _apart(page: Panels, pairs: Pairs) -> None:
 
 def _strip(axes: Any, pairs: Pairs, label: str) -> None:
     lines, bands, inside, bounds = [], [], [], []
+    shared = are_equal([(run.log.time, chart.reference) for run, chart in pairs])
     for run, chart in pairs:
         time, i = run.log.time, list(chart.labels).index(label)
         values = error = chart.values[:, i]
@@ -157,7 +166,10 @@ def _strip(axes: Any, pairs: Pairs, label: str) -> None:
         if chart.reference is not None:
             error = values - chart.reference[:, i]
             lines.append(extremes(time, chart.reference[:, i]))
-            axes.plot(*lines[-1], label=run.label(chart.names[1]), lw=0.7, **run.reference_style)
+            owner = Run(run.log) if shared else run
+            axes.plot(
+                *lines[-1], label=owner.label(chart.names[1]), lw=0.7, **owner.reference_style
+            )
         if chart.std is not None:
             middle, reach = values * (chart.reference is not None), 3 * chart.std[:, i]
             times, low, high = envelope(time, middle - reach, middle + reach)

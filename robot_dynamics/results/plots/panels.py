@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib.cbook import is_math_text
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
@@ -34,7 +36,12 @@ _OTHERS = "#c4c4c4"
 _WIDTH, _LEFT, _PLOT_WIDTH, _PLOT_HEIGHT = 11.0, 0.85, 4.4, 1.95
 _TITLE, _TITLE_PAD, _BELOW, _STRIP, _STRIP_GAP = 0.36, 0.1, 0.58, 0.62, 0.09
 _SINGLE_MARGINS = 0.75  # Beside a plot that has a figure to itself.
-_LONGEST_TITLE = 56
+_BESIDE, _UNDER, _LABEL_GAP = (
+    0.55,
+    0.24,
+    0.1,
+)  # From a plot to its axes' labels, and from its ticks.
+_LONGEST_TITLE, _LONGEST_QUANTITY = 56, 24
 
 
 @dataclass
@@ -43,6 +50,7 @@ class _Panel:
     title: str
     strips: list[Any]
     height: float
+    y_labels: Sequence[str]
 
 
 class Panels:
@@ -74,8 +82,6 @@ class Panels:
     ) -> list[Any]:
         """Return the axes of a new panel of plots one above the other, which show one x axis."""
         strips = [self._figure.add_subplot() for _ in y_labels]
-        inches = self._figure.dpi_scale_trans
-        beside, below = ScaledTranslation(-0.55, 0, inches), ScaledTranslation(0, -0.24, inches)
         for axes, label in zip(strips, y_labels, strict=True):
             axes.set_ylabel(label, fontsize=9)
             axes.tick_params(labelsize=8, length=2, color="#999999", labelbottom=axes is strips[-1])
@@ -86,12 +92,10 @@ class Panels:
             axes.yaxis.set_major_locator(MaxNLocator(6 if len(strips) == 1 else 3, steps=(1, 2, 5)))
             axes.ticklabel_format(axis="y", useOffset=False, scilimits=(-5, 6))
             axes.yaxis.offsetText.set(x=1.0, ha="right", fontsize=8)  # Clear of the title.
-            axes.yaxis.set_label_coords(0, 0.5, axes.transAxes + beside)
-            axes.xaxis.set_label_coords(0.5, 0, axes.transAxes + below)
         strips[-1].set_xlabel(x_label, fontsize=9)
         height = max(_PLOT_HEIGHT, _STRIP * len(strips))
         shown = shortened(self.subject + title, _LONGEST_TITLE)
-        self._panels.append(_Panel(name or title, shown, strips, height))
+        self._panels.append(_Panel(name or title, shown, strips, height, y_labels))
         return strips
 
     def finish(self) -> Plot:
@@ -104,7 +108,9 @@ class Panels:
         for row, above, height in zip(rows, legends, heights, strict=True):
             top -= _TITLE + above
             for column, panel in enumerate(row):
+                panel.strips[0].yaxis.label.set_text(panel.y_labels[0])
                 _finish_texts(panel, above)
+                _place_labels(panel.strips, _BESIDE, _UNDER)
                 left, step = _LEFT + column * _WIDTH / 2, (height + _STRIP_GAP) / len(panel.strips)
                 for i, axes in enumerate(panel.strips, 1):
                     bottom = top + _STRIP_GAP - i * step
@@ -120,9 +126,13 @@ class Panels:
     def single(self, index: int) -> Plot:
         """Return the figure with one panel, whose layout follows any later edit of its size."""
         panel = self._panels[index]
-        above = legend_height(panel.strips[0])
+        above, (unit, *others) = legend_height(panel.strips[0]), panel.y_labels
+        # A paper has a caption in place of the title, so a bare unit gets its quantity.
+        if unit.startswith("[") and not others and len(panel.name) <= _LONGEST_QUANTITY:
+            quantity = panel.name.lower() if panel.name[1:].islower() else panel.name
+            panel.strips[0].yaxis.label.set_text(f"{quantity.replace('_', ' ')} {unit}")
         title, height = _finish_texts(panel, above), _TITLE + above + panel.height + _BELOW
-        self._keep([panel], _SingleLayout(panel.strips[0], title), _WIDTH / 2, height)
+        self._keep([panel], _SingleLayout(panel.strips, title), _WIDTH / 2, height)
         grid = self._figure.add_gridspec(len(panel.strips))
         for i, axes in enumerate(panel.strips):
             axes.set_subplotspec(grid[i])
@@ -139,15 +149,15 @@ class Panels:
 
 
 class _SingleLayout(ConstrainedLayoutEngine):
-    """Matplotlib's constrained layout, which also keeps our legend and title right after edits."""
+    """Matplotlib's constrained layout, which also keeps our texts in place after edits."""
 
-    def __init__(self, axes: Any, title: Any) -> None:
+    def __init__(self, strips: Sequence[Any], title: Any) -> None:
         super().__init__()
-        self._axes, self._title, self._legend = axes, title, axes.get_legend()
+        self._strips, self._title, self._legend = strips, title, strips[0].get_legend()
         self._width, self._letters = _WIDTH / 2, LETTERS
 
     def execute(self, fig: Any) -> Any:
-        axes, width = self._axes, fig.get_figwidth()
+        axes, width = self._strips[0], fig.get_figwidth()
         ours = self._legend is not None and axes.get_legend() is self._legend
         if ours and width != self._width:
             self._letters = round(LETTERS * (width - _SINGLE_MARGINS) / _PLOT_WIDTH)
@@ -156,7 +166,28 @@ class _SingleLayout(ConstrainedLayoutEngine):
         for title in (self._title, axes.title):  # The second is the user's, in the centre.
             title.set_transform(axes.transAxes + ScaledTranslation(0, pad, fig.dpi_scale_trans))
         self._title.set_visible(not axes.get_title())
+        beside = [_size(text)[0] for strip in self._strips for text in strip.get_yticklabels()]
+        under = [_size(text)[1] for text in self._strips[-1].get_xticklabels()]
+        _place_labels(self._strips, *(max(a, default=0.0) + _LABEL_GAP for a in (beside, under)))
         return super().execute(fig)
+
+
+def _size(text: Any) -> tuple[float, float]:
+    """Return a text's width and height [inch]. Its own extent depends on what drew it last."""
+    words, font = text.get_text(), text.get_fontproperties()
+    formula = text.get_parse_math() and is_math_text(words)
+    width = text_to_path.get_text_width_height_descent(words, font, formula)[0] / 72
+    height, angle = text.get_fontsize() / 72, np.radians(text.get_rotation())
+    cos, sin = np.abs((np.cos(angle), np.sin(angle)))
+    return cos * width + sin * height, sin * width + cos * height
+
+
+def _place_labels(strips: Sequence[Any], beside: float, under: float) -> None:
+    """Put the labels of the y axes and of the x axis this far [inch] from the plots."""
+    for axes in strips:
+        inches = axes.figure.dpi_scale_trans
+        axes.yaxis.set_label_coords(0, 0.5, axes.transAxes + ScaledTranslation(-beside, 0, inches))
+        axes.xaxis.set_label_coords(0.5, 0, axes.transAxes + ScaledTranslation(0, -under, inches))
 
 
 def _finish_texts(panel: _Panel, above: float) -> Any:

@@ -11,7 +11,7 @@ from matplotlib.patches import Circle
 
 from robot_dynamics.core.signals import Array
 from robot_dynamics.results.charts.family import family_of_log
-from robot_dynamics.results.plots.charts import Run
+from robot_dynamics.results.plots.charts import Run, are_equal
 from robot_dynamics.results.plots.legends import legend
 from robot_dynamics.results.plots.panels import COLORS, Panels
 from robot_dynamics.results.plots.thinning import distinct_dots, drawable, thinned_path
@@ -28,6 +28,7 @@ def draw_paths(page: Panels, runs: Sequence[Run]) -> None:
     if not shown:
         return
     axes = page.panel("From above", "y [m]", "x [m]", tall=1.6)
+    shared = are_equal([(run.log.time, run.log.reference.get("position")) for run, _ in shown])
     for run, position in shown:
         log = run.log
         _scenery(axes, log.scenery)
@@ -40,12 +41,12 @@ def draw_paths(page: Panels, runs: Sequence[Run]) -> None:
             axes.plot(*drawable(path[0]), "o", color=color, markerfacecolor="white", zorder=4)
             axes.plot(*drawable(path[-1]), "o", color=color, zorder=4)
         if not log.robots:
-            _estimate_and_reference(axes, run, position)
+            _estimate_and_reference(axes, run, position, shared)
         for at, what in run.events:
             place = drawable(paths[run.robot, np.searchsorted(log.time, at)])
             # The star is where the robot then was, and not at the goal.
             name = re.sub(r"goal \(.*", "new goal", what)
-            label = run.label(name if len(log.events) <= _NAMED_EVENTS else "event")
+            label = name if len(log.events) <= _NAMED_EVENTS else "event"
             axes.plot(*place, "*", color=COLORS[4], markersize=10, label=label, zorder=5)
     axes.plot([], "o", color="#555555", markerfacecolor="white", label="start")
     if np.isfinite(corners := axes.dataLim.get_points()).all():
@@ -65,7 +66,7 @@ def _scenery(axes: Any, scenery: dict[str, Array]) -> None:
             axes.plot(*rows.T, color="#999999", linewidth=0.6, label="edge")
 
 
-def _estimate_and_reference(axes: Any, run: Run, position: Array) -> None:
+def _estimate_and_reference(axes: Any, run: Run, position: Array, shared: bool) -> None:
     log, known = run.log, run.log.estimate["known"]
     estimate = log.estimate["position"][known, :2]
     size = max(np.ptp(position, axis=0).max(), 2 * _LEAST_VIEW)
@@ -75,5 +76,6 @@ def _estimate_and_reference(axes: Any, run: Run, position: Array) -> None:
     has_reference = "position" in log.reference and family_of_log(log).steers_body
     if has_reference and len(path := thinned_path(log.reference["position"][:, :2])):
         still = (np.nanmax(path, axis=0) - np.nanmin(path, axis=0)).max() < _POINT_TOLERANCE
-        style = run.reference_style | ({"marker": "x", "linestyle": ""} if still else {})
-        axes.plot(*path[: 1 if still else None].T, label=run.label("reference"), lw=0.8, **style)
+        owner = Run(log) if shared else run
+        style = owner.reference_style | ({"marker": "x", "linestyle": ""} if still else {})
+        axes.plot(*path[: 1 if still else None].T, label=owner.label("reference"), lw=0.8, **style)
