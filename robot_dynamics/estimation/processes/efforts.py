@@ -77,6 +77,7 @@ class EffortProcess(Process):
         free = self._tree()
         free.dofs[:, at.EFFORT :] = np.inf  # What the motors report is already within their limits.
         self._set_up(free)
+        self._unstepped = self._world.p.copy()  # Each step leaves a warm start for the next in p.
 
     @abstractmethod
     def _set_up(self, free: Tree) -> None:
@@ -92,7 +93,7 @@ class EffortProcess(Process):
         return tree
 
     def reset(self, real_time: bool, command_timeout: float) -> None:
-        self._world.drives[:, motor.STICTION :] = 0.0
+        self._world.p[:] = self._unstepped
         self._joints = JointState(0, ())
         self._used = np.zeros(len(self._jumps))  # The efforts that were last predicted with.
         self._gate = OutlierGate(len(self._jumps), Limits(self._jumps, first=self._jumps), 0.0)
