@@ -135,6 +135,27 @@ def test_our_controllers_follow_it(model, controller, function, tolerance):
     assert f"{name}_rmse" in log.metrics
 
 
+@pytest.mark.parametrize(
+    ("model", "initial", "function"),
+    [
+        (ARM, {}, lambda t: np.full(6, 0.3 * (1 - math.cos(2 * t)))),
+        ("quadrotor", {"position": [0, 0, 1]}, lambda t: (1 - math.cos(t), 0, 1)),
+        (
+            "quadrotor",
+            {"position": [1, 0, 1], "velocity": [0, 1, 0]},
+            lambda t: (math.cos(t), math.sin(t), 1),
+        ),
+    ],
+)
+def test_a_robot_that_starts_on_it_is_asked_for_exactly_it(model, initial, function):
+    scenario = {"model": model, "initial": initial, "estimator": "truth", "duration": 1}
+    log = rd.simulate(scenario, {"reference": reference(function)})
+    name = "position" if initial else "joint_position"
+    wanted = np.array([function(t) for t in log.time])
+    assert log.reference[name] == pytest.approx(wanted, abs=1e-4)
+    assert log.truth[name] == pytest.approx(wanted, abs=0.02)
+
+
 def test_it_is_drawn_and_a_goal_takes_over():
     for model, function in (("quadrotor", helix), ("unicycle", bend)):
         task = follower(model, function)

@@ -11,7 +11,7 @@ from robot_dynamics.planning.joints.joint_motion import Spline
 from robot_dynamics.planning.joints.joint_moves import travel_time
 from robot_dynamics.references.follower import Follower
 from robot_dynamics.references.samples import Samples
-from robot_dynamics.robots.articulated.references import Waypoints
+from robot_dynamics.robots.articulated.references import START_TOLERANCE, Waypoints
 
 _BLOCKS = "joint_position", "joint_velocity"
 _SHORTEST_FADE = 1.0  # [s]
@@ -24,6 +24,8 @@ class _Joined(Spline):
         self._samples, gap = samples, np.zeros((3, 2, len(start)))
         gap[:, 0] = -samples.motion(np.zeros(1), *_BLOCKS)[:3, 0]
         gap[0, 0] += start
+        if np.abs(gap[:2, 0]).max() < START_TOLERANCE:
+            gap[2] = 0.0  # Fading in the acceleration would lead the joints off the reference.
         span = max(_SHORTEST_FADE, 1.25 * travel_time(model, gap[0, 0]))
         super().__init__(np.array((0.0, span)), *gap)
         self.end = max(span, samples.end or np.inf)

@@ -27,7 +27,7 @@ from robot_dynamics.references.live_inputs import start_time
 from robot_dynamics.references.reference import MAX_VALUE, Reference
 
 MAX_POINTS = 100_000
-_START_TOLERANCE = 1e-3  # [rad or m] from a first point, within which a joint counts as there
+START_TOLERANCE = 1e-3  # [rad or m] from a first point, within which a joint counts as there
 _SAMPLES = 400
 _PERIOD, _MAX_LOAD = 5.0, 0.85  # of a sweep: [s], and the share of an effort limit for gravity
 
@@ -130,6 +130,8 @@ class Waypoints(Reference):
             health.count(f"dropped {channel}", now, f"dropped a {channel}: {error.problem}")
             return
         self._motion.splice(t, motion.times[0], motion)
+        if beyond := self._beyond_limits(signal):
+            health.count(f"clipped {channel}", now, f"clipped a {channel} that {beyond}")
         if excess := self._broken_limit(motion, motion.times[0], motion.end):
             health.count(f"hard {channel}", now, f"a {channel} {excess}")
 
@@ -168,7 +170,7 @@ class Waypoints(Reference):
         first = min(first, len(times) - 1)
         due = np.array([np.interp(0.0, times, column) for column in rows[0].T])
         rows[0] += self._whole_turns(q, due, is_start=len(times) > 1 and times[0] <= 0.0)
-        there = np.abs(rows[0, first] - q).max() < _START_TOLERANCE
+        there = np.abs(rows[0, first] - q).max() < START_TOLERANCE
         if there and not times[first] and len(times) > 1:
             first += 1
         times, rows = times[first:], rows[:, first:]
@@ -215,6 +217,16 @@ class Waypoints(Reference):
                 row[:, columns] = array[:, given]
         rows[0] = np.clip(rows[0], *self.model.robot.position_limits)
         return times, rows
+
+    def _beyond_limits(self, signal: JointTrajectory) -> str:
+        """Say which joint a valid message takes out of its range, if it takes any."""
+        names, limits = self.model.joint_names, self.model.robot.position_limits
+        for name, asked in zip(signal.name, signal.positions.T, strict=False):
+            if signal.times and name in names:
+                low, high = (limit[names.index(name)] for limit in limits)
+                for q in asked[np.abs(asked - np.clip(asked, low, high)) > START_TOLERANCE][:1]:
+                    return f"takes {name} to {q:g}, beyond its limits [{low:g}, {high:g}]"
+        return ""
 
     def _broken_limit(self, motion: Spline | Sweep, start: float, end: float) -> str:
         """Say which limit a motion breaks most, if it breaks any."""

@@ -40,7 +40,7 @@ from robot_dynamics.robots.multirotor.references.piloting import Piloted
 from robot_dynamics.robots.multirotor.references.trim import FlightTrim
 
 TAKE_OFF_HEIGHT = 1.0  # [m]
-_START_TOLERANCE = 0.01  # [m], [m/s] and [rad] within which a run starts on its path
+START_TOLERANCE = 0.01  # [m], [m/s] and [rad] within which a run starts on its path
 _COASTING_TIME = 0.25  # [s] for which a single moving setpoint is carried on, before it brakes
 _MAX_CHECKED_SAMPLES = 100_000
 
@@ -98,11 +98,11 @@ class Flight(Reference):
     def join_path(self, here: Array, path: Path) -> Course:
         """Return the course from the value `here` onto a path, and set `end` if that has one."""
         there = value_of(path, 0.0)
-        if not isinstance(path, Polynomial) and np.abs(here - there)[:2].max() > _START_TOLERANCE:
+        if not isinstance(path, Polynomial) and np.abs(here - there)[:2].max() > START_TOLERANCE:
             path = transitions.RunUp.onto(path, self.limits)
             there = value_of(path, 0.0)
         fading = self.fade(here, there, 0.0)
-        waits = np.abs(here - there)[0].max() > _START_TOLERANCE  # The path waits for the vehicle.
+        waits = np.abs(here - there)[0].max() > START_TOLERANCE  # The path waits for the vehicle.
         course = Course(path, fading.duration if waits else 0.0, fading)
         if isinstance(path, Polynomial) and path.duration > 0.0:
             self.end = course.start + path.duration

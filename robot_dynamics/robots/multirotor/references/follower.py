@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from robot_dynamics.core.geometry.rotations import wrap
 from robot_dynamics.core.geometry.space import Block, scalar
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.records.fields import Matrices, Matrix
@@ -12,7 +13,7 @@ from robot_dynamics.planning.spatial.paths import ORDERS, YAW, Path, value_of
 from robot_dynamics.references.follower import CHECKED_TIME, Follower
 from robot_dynamics.references.samples import RATE, Samples
 from robot_dynamics.robots.multirotor.references.course import Course
-from robot_dynamics.robots.multirotor.references.flight import Flight
+from robot_dynamics.robots.multirotor.references.flight import START_TOLERANCE, Flight
 
 _BLOCKS = Block("position", "m"), scalar("heading", "rad"), Block("velocity", "m/s")
 
@@ -64,7 +65,13 @@ class FlightFollower(Follower, Flight):
         return _SampledPath(self.samples, hover[YAW])
 
     def join_path(self, here: Array, path: Path) -> Course:
-        return Course(path, 0.0, self.fade(here, value_of(path, 0.0), 0.0))
+        there = value_of(path, 0.0)
+        gap = here[:2] - there[:2]
+        gap[0, YAW] = wrap(gap[0, YAW])
+        if np.abs(gap).max() < START_TOLERANCE:
+            # Fading in the acceleration would lead the vehicle off the reference.
+            here = np.vstack((here[:2], there[2:]))
+        return Course(path, 0.0, self.fade(here, there, 0.0))
 
     def preview(self, now: float) -> Array:
         return self.drawn(now) if self.course is self._planned else super().preview(now)
