@@ -116,7 +116,10 @@ class Recorder(Part):
         self._close_bag()
         healths = {**healths, self.name: self.health}
         log = self._judged(healths, failure)
-        log.events = sorted((*log.events, *self.live.events))
+        # The scenario's events after the end have not happened. A run may also stop short of that.
+        end = log.time.max(initial=0.0) + max(x.period for x in self.loggers.values()) / SECOND
+        end = end if self.end is None else min(end, self.end)
+        log.events = sorted((*(e for e in log.events if e[0] <= end), *self.live.events))
         log.warnings = self._stack.warnings + log.warnings
         if not self.live.flush():
             log.warnings.append("the disk is full, so live_inputs.jsonl ends early")

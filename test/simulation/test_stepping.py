@@ -248,6 +248,8 @@ def test_motors_take_a_dict():
     goal = sim.truth["joint_position"] + 0.1
     with pytest.raises(rd.InputError, match="Did you mean 'position'"):
         sim.command({"positions": goal})
+    with pytest.raises(rd.InputError, match="6 numbers: waist, shoulder"):
+        sim.command({"position": goal[:2]})
     sim.command({"position": goal})
     sim.advance(2.0)
     assert sim.truth["joint_position"] == pytest.approx(goal, abs=0.02)
@@ -276,3 +278,29 @@ def test_only_an_external_controller_can_be_stood_in_for():
         rd.Simulation("quadrotor_hover").command([0, 0, 0, 0])
     with pytest.raises(rd.InputError, match="needs ROS"):
         rd.Simulation("quadrotor_hover", {"estimator": "external"})
+
+
+def test_reset_leaves_nothing_of_an_earlier_run_in_an_arms_filter():
+    sim = rd.Simulation("arm_tracking")
+    sim.advance(0.3)
+    first = sim.log()
+    sim.send("shift", joint_position=0.1)
+    sim.advance(0.3)
+    sim.reset()
+    sim.advance(0.3)
+    assert_same(sim.log(), first)
+
+
+def test_the_log_lists_only_the_events_that_have_happened():
+    sim = point_mass(events=[{"at": at, "shift": {"position": 1}} for at in (0.105, 0.115, 9)])
+    sim.advance(0.11)
+    assert sim.truth["position"] == pytest.approx([1, 1])
+    assert [at for at, _ in sim.log().events] == [0.105]
+
+
+def test_a_joint_trajectory_beyond_the_limits_is_clipped_with_a_warning():
+    sim = rd.Simulation("arm_tracking")
+    sim.send("joint_trajectory", positions=[2.6], joint_names=["elbow"])
+    assert not any("clipped" in warning for warning in sim.log().warnings)
+    sim.send("joint_trajectory", positions=[1, 90], joint_names=["waist", "elbow"])
+    assert "takes elbow to 90, beyond its limits [-2.6, 2.6]" in " ".join(sim.log().warnings)

@@ -60,6 +60,8 @@ class HeldCommand:
 
     def _inputs(self, given: Any, key: str, count: int) -> Array:
         names = self._model.inputs.names[:count]
+        if key in ("position", "velocity"):
+            names = tuple(name.removeprefix("effort.") for name in names)
         wanted = f"{count} number{'s' * (count != 1)}: {', '.join(names)}"
         values = np.atleast_1d(numbers(given, key, wanted, sys.float_info.max))
         if values.shape not in ((count,), (self._model.own_inputs,)):
