@@ -121,7 +121,7 @@ class Controller(Part):
         loop = self.updater
         x = self.whole_state(loop.x.copy()) if loop.informed else self.reference.x0.copy()
         now = loop.informed_at / SECOND
-        return read(self.reference, self.model, now, x, self.p, t, len(loop.x))
+        return read(self.reference, self.model, now, x, self._p, t, len(loop.x))
 
     def allow_for(self, latency: float) -> None:
         if latency != self._latency:
@@ -198,7 +198,7 @@ class Controller(Part):
         """
         super().reset()
         self.reference.reset()
-        self.p = self.model.p.copy()
+        self.p = self._p = self.model.p.copy()  # A user's subclass may reuse the name p.
         self.updater, self._joint_estimate = self._new_loop()
         self.inboxes = {self.trigger.name: self.updater.estimate}
         if self._joint_estimate:
@@ -213,6 +213,9 @@ class Controller(Part):
     def _run_command(self, t: float, x: Array) -> Any:
         """Call `command`. If that calls `reset`, keep the loop that the driver is wired to."""
         loop, joints, inboxes = self.updater, self._joint_estimate, self.inboxes
+        if not isinstance(self.reference, Reference):
+            problem = f"{type(self).__name__} sets self.reference, which rd.Controller uses"
+            raise RunError(f"{problem}; give your attribute another name")
         command = self.command(t, x)
         if self.updater is not loop:
             self.updater, self._joint_estimate, self.inboxes = loop, joints, inboxes
@@ -234,7 +237,7 @@ class Controller(Part):
         elif channel == PARAMETER_ESTIMATE:
             for name, value in zip(signal.name, signal.position.tolist(), strict=False):
                 if name in self._parameter_indices and math.isfinite(value):
-                    self.p[self._parameter_indices[name]] = value
+                    self._p[self._parameter_indices[name]] = value
         else:
             self.receive_other(channel, signal, now)
 

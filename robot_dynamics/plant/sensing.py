@@ -9,7 +9,8 @@ from pydantic import ConfigDict, ValidationInfo, field_validator
 
 from robot_dynamics.core import registry
 from robot_dynamics.core.errors import InputError, choices, describe_failure, within
-from robot_dynamics.core.settings import Settings, setting, show, validate
+from robot_dynamics.core.settings import Settings, setting, show
+from robot_dynamics.core.subclasses import settings_for
 from robot_dynamics.models.model import Model
 from robot_dynamics.sensors.coordinates import CoordinateSettings
 from robot_dynamics.sensors.imu import ImuSettings
@@ -92,7 +93,7 @@ def _further_sensor(name: str, block: Any, model: Model) -> Sensor:
     wanted = keys.pop("type") if "type" in keys else implied[0]
     kind = registry.lookup("sensor", wanted, Sensor)
     try:
-        sensor = kind(name, validate(kind.Settings, keys), model)
+        sensor = kind(name, settings_for(kind, Sensor, keys), model)
         if not kind.__module__.startswith("robot_dynamics."):
             # Try a user's code now, so that a mistake in it counts as bad input.
             sensor.example(0)
@@ -100,4 +101,7 @@ def _further_sensor(name: str, block: Any, model: Model) -> Sensor:
         raise
     except Exception as error:
         raise InputError(f"cannot use {kind.__name__}: {describe_failure(error)}") from error
+    for output in sorted({"time", "new"} & sensor.logged.blocks.keys()):
+        problem = f"{kind.__name__}.outputs has '{output}', which is a field of every sample."
+        raise InputError(f"{problem} Rename that output.")
     return sensor

@@ -14,6 +14,7 @@ from robot_dynamics.core.errors import InputError, Key, within
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.namespaces import Fleet, inside, namespaced
 from robot_dynamics.core.settings import validate
+from robot_dynamics.core.subclasses import settings_for
 from robot_dynamics.models.model import Model, model
 from robot_dynamics.models.no_model import NoModel
 from robot_dynamics.plant.objects import Objects, require_possible
@@ -160,7 +161,7 @@ def _reference(scenario: Scenario, family: Family) -> Reference:
     keys = set(family.follower.shared_keys) - set(kind.Settings.model_fields)
     shared = {key: given.pop(key) for key in keys & set(given)}
     follower = family.follower(validate(family.follower.Settings, shared), nominal, ground)
-    follower.user = kind(validate(kind.Settings, given), nominal, ground)
+    follower.user = kind(settings_for(kind, Reference, given), nominal, ground)
     return follower
 
 

@@ -13,6 +13,7 @@ from robot_dynamics.core.errors import InputError, Key
 from robot_dynamics.core.parts.part import TIMEOUT_PERIODS, Channel, ExternalNode, Part
 from robot_dynamics.core.settings import Settings, validate
 from robot_dynamics.core.signals import SECOND
+from robot_dynamics.core.subclasses import settings_for
 from robot_dynamics.estimation.estimator import EstimatorPart, timing
 from robot_dynamics.estimation.user import Estimator, UserEstimator
 from robot_dynamics.scenario.blocks import building, split_type
@@ -44,7 +45,7 @@ def _estimator(robot: Robot, name: str | type, given: Mapping[str, Any]) -> Part
         trigger, estimate = timing(robot.model, sensors)
         return ExternalNode("external_estimator", trigger, (estimate,))
     kind: Any = registry.lookup("estimator", name, Estimator, internal=EstimatorPart)
-    settings = validate(kind.Settings, given)
+    settings = settings_for(kind, Estimator, given)
     if issubclass(kind, EstimatorPart):
         return kind(settings, robot.model, sensors)
     return UserEstimator(kind, settings, robot.model, sensors)
@@ -77,7 +78,8 @@ def _add_controller(robot: Robot, block: Mapping[str, Any], estimate: Channel, k
     kind = registry.lookup("controller", name, Controller)  # type: ignore[type-abstract]
     if "command" in kind.__abstractmethods__:
         raise InputError(f"{kind.__name__} needs a method command(self, t, x).", "type")
-    part = kind(validate(kind.Settings, given), model, copy.copy(robot.reference), estimate)
+    settings = settings_for(kind, Controller, given)
+    part = kind(settings, model, copy.copy(robot.reference), estimate)
     if kind.filters:
         part.expect(_divert_commands(robot, name if isinstance(name, str) else kind.__name__))
     _add(robot, part, *key)

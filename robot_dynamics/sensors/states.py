@@ -20,6 +20,11 @@ class States:
     def __getitem__(self, block: str) -> Array:
         """Return a copy of one block of each state, shape (n, its size)."""
         slices = self.model.space.slices
+        if not isinstance(block, str):
+            raise InputError(
+                "states takes the name of a block, and no other index. Write"
+                f" states[NAME][:, 0], for example. {choices('', slices)}"
+            )
         if block not in slices:
             raise InputError(f"unknown state '{block}'. {choices(block, slices)}")
         return self.x[:, slices[block]].copy()
