@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,6 +26,15 @@ from robot_dynamics.models.free_body import BODY_SIZE
 from robot_dynamics.models.model import Model
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
+
+# The base class's attributes whose names a user may well choose too, and what each must hold.
+_RESERVED = {
+    "model": Model,
+    "reference": Reference,
+    "period": int,
+    "inputs": tuple,
+    "outputs": tuple,
+}
 
 
 class ControllerSettings(settings.Settings):
@@ -99,6 +108,14 @@ class Controller(Part):
             for block in model.parameter_blocks().values()
             for i, name in enumerate(block.names)
         }
+
+    if not TYPE_CHECKING:  # Type checkers would then accept any attribute.
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            if name in _RESERVED and not isinstance(value, _RESERVED[name]):
+                problem = f"{type(self).__name__} sets self.{name}, which rd.Controller uses"
+                raise RunError(f"{problem}; give your attribute another name")
+            super().__setattr__(name, value)
 
     @abstractmethod
     def command(self, t: float, x: Array) -> ArrayLike | Mapping[str, ArrayLike]:
@@ -213,9 +230,6 @@ class Controller(Part):
     def _run_command(self, t: float, x: Array) -> Any:
         """Call `command`. If that calls `reset`, keep the loop that the driver is wired to."""
         loop, joints, inboxes = self.updater, self._joint_estimate, self.inboxes
-        if not isinstance(self.reference, Reference):
-            problem = f"{type(self).__name__} sets self.reference, which rd.Controller uses"
-            raise RunError(f"{problem}; give your attribute another name")
         command = self.command(t, x)
         if self.updater is not loop:
             self.updater, self._joint_estimate, self.inboxes = loop, joints, inboxes

@@ -52,16 +52,13 @@ def test_other_signatures_that_fit_are_taken():
     assert simulate(rd.Reference, {"at": staticmethod(lambda t: [0.0])}).passed
 
 
-def setting(**attributes):
+@pytest.mark.parametrize("name", ["model", "reference", "period", "inputs", "outputs"])
+def test_a_controller_that_overwrites_our_attribute_is_told(name):
     def reset(self):
         rd.Controller.reset(self)
-        vars(self).update(attributes)
+        setattr(self, name, 2.0)
 
-    return {"reset": reset, "command": lambda self, t, x: self.wanted(t).u}
-
-
-def test_a_controller_that_replaces_its_reference_is_told():
-    assert "Mine sets self.reference" in simulate(rd.Controller, setting(reference=1.0)).failure
+    assert f"Mine sets self.{name}," in simulate(rd.Controller, {"reset": reset}).failure
 
 
 def test_a_controller_may_name_its_gain_p():
