@@ -128,6 +128,9 @@ class Teleop(TwistRamp):
         """Move the tracked pose on, but keep it near the vehicle's, so that nothing winds up."""
         then, last = self._pose or (t, pose)
         gap = self._rows(last, max(0.0, t - then), 1)[1, :SPEED] - pose
+        if self._turns:  # To make up for a sideways slide, it would have to turn unasked.
+            ahead = np.array((math.cos(pose[HEADING]), math.sin(pose[HEADING])))
+            gap[:HEADING] = (gap[:HEADING] @ ahead) * ahead
         most = MAX_OFFSET * self._model.size
         gap[:HEADING] *= most / max(math.hypot(gap[0], gap[1]), most)
         gap[HEADING] = clamp(wrap(gap[HEADING]), -_MAX_YAW_OFFSET, _MAX_YAW_OFFSET)
