@@ -59,10 +59,11 @@ def dotted(key: Key) -> str:
 def choices(given: object, valid: Iterable[str]) -> str:
     """Return the fix for a wrong name: the nearest valid one, then all of them."""
     names = list(valid)
-    near = difflib.get_close_matches(str(given).strip().lower()[:100], names[:_MAX_COMPARED], n=1)
+    lowered = {name.lower(): name for name in names[:_MAX_COMPARED]}
+    near = difflib.get_close_matches(str(given).strip().lower()[:100], lowered, n=1)
     more = f" and {len(names) - _MAX_LISTED:,} more" * (len(names) > _MAX_LISTED)
     listing = f"Choose from: {', '.join(names[:_MAX_LISTED])}{more}." if names else "Remove it."
-    return f"Did you mean '{near[0]}'? {listing}" if near else listing
+    return f"Did you mean '{lowered[near[0]]}'? {listing}" if near else listing
 
 
 def match_name(given: str, valid: Iterable[str]) -> str:

@@ -57,7 +57,7 @@ def make_vector_env(
 
 
 def register_envs() -> None:
-    """Register the shipped tasks, so that `gymnasium.make` and `gymnasium.make_vec` find them.
+    """Register the built-in tasks, so that `gymnasium.make` and `gymnasium.make_vec` find them.
 
     Their ids are `robot_dynamics/CartPoleSwingUp-v0`, `robot_dynamics/QuadrotorHover-v0` and
     `robot_dynamics/QuadrupedVelocity-v0`. Each takes `overrides` and the options of `make_env`.

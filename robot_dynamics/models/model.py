@@ -58,7 +58,7 @@ class ModelParameters(Settings):
 class Model(Parametric):
     """A robot's equations x' = f(x, u, p), with named states, inputs and parameters.
 
-    `rd.model` returns a shipped model. To write your own, declare it in a subclass:
+    `rd.model` returns a built-in model. To write your own, declare it in a subclass:
 
         class Cart(rd.Model):
             states = ("position.x [m]", "speed [m/s]")
@@ -71,7 +71,7 @@ class Model(Parametric):
     Any array argument of a model's methods may have a leading batch axis.
     """
 
-    # A shipped model declares these, and calls `define` from its constructor.
+    # A built-in model declares these, and calls `define` from its constructor.
     Parameters: ClassVar[type[ModelParameters]] = ModelParameters
     formula: ClassVar[str] = ""  # Its equations in one line, for listings.
     example: ClassVar[str] = ""  # The shipped description that it reads without a path, if any.

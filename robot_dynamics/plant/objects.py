@@ -26,12 +26,12 @@ MAX_LOOSE = 100
 
 
 def require_possible(model: Model, settings: WorldSettings) -> None:
-    """Raise an InputError if a model cannot meet this ground or these objects."""
+    """Raise an InputError if a model cannot collide with this ground or these objects."""
     ground, multibody = settings.ground, model.multibody
     given = {name: found for name, found in settings.objects.items() if found}
     if not multibody:
         if ground and (ground.slope or ground.boxes):
-            problem = "only a URDF robot meets slopes and boxes. Give a height alone."
+            problem = "only a URDF robot collides with slopes and boxes. Give only a height."
             raise InputError(problem, "ground")
         if given:
             raise InputError("only a URDF robot collides with objects. Remove them.", "objects")
