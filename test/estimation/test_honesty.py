@@ -83,6 +83,13 @@ def test_legs_on_a_slope_know_how_unsure_their_height_is(slope, duration):
         assert 0.15 < log.metrics["nees"] < 2
 
 
+@pytest.mark.parametrize("slope", [0.2, *(pytest.param(s, marks=slow) for s in (0.15, 0.18, 0.22))])
+def test_feet_that_slide_slowly_are_not_taken_to_stand(slope):
+    """As the robot gets up on such a slope, its front feet slide back by some cm/s."""
+    log = walk(None, (0.7, 0), duration=1.5, score_after=0, **{"plant.ground.slope": slope})
+    assert np.nanmax(log.estimate["nees"]) < 5
+
+
 @slow
 def test_legs_alone_never_learn_their_heading():
     """A pause leaves it open, and nothing that the filter measures depends on it."""

@@ -36,6 +36,7 @@ from robot_dynamics.multibody.algorithms.spatial import at_point, spatial, step_
 GYRO, ACCELEROMETER, ALLOWED = 6, 9, 12
 _MAX_ROLL_TIME = 0.1  # [s] for which points roll on through a gap
 _FREE_VARIANCE = 1.0  # [m²]
+_SLIP_TIME = 0.05  # [s] for which a slip keeps its direction, so that it does not average out
 _SETTLED_SAMPLES = 5.0  # for which a point has stood when its height counts
 _LANDING_TIME = 0.5  # [s] after a start, by when a robot that was set down has come to rest
 
@@ -262,7 +263,8 @@ class ContactUpdate(Correction):
             stands = u[ALLOWED + i] > 0.0 and supported and low and slip < max_slip
 
             # Predict it. One placed from the base has the base's errors, so shows none of them.
-            step, variance = scale(dt, rolling), point[SHARED] * dt * (creep + dt * slip * slip)
+            sliding = max(dt * slip * slip, _SLIP_TIME * (slip * slip - noise * noise))
+            step, variance = scale(dt, rolling), point[SHARED] * dt * (creep + sliding)
             if not (stands and stood > 0.0):
                 step, variance = rotate(q_WB, p_BP), _FREE_VARIANCE
                 put(x, own, vec(x, 0))
