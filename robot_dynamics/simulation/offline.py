@@ -46,6 +46,7 @@ class OfflineDriver:
         self._recorder = Recorder(stack)
         self._listeners: list[Part] = [self._recorder, Shifter(stack)]
         check_stack(stack)
+        self._recorder.prepare()
         stack.plant.defer_checks()
         self.reset()
 
