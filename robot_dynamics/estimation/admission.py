@@ -68,7 +68,7 @@ class Admission(Receiver):
 
     def receive(self, channel: str, signal: Any, now: int) -> bool:
         self.now = now
-        if channel not in self._indices:  # A command, whose stamp does not matter.
+        if channel not in self._indices:  # A command, which is not refused for its stamp.
             if not self._process.receive(channel, signal, now):
                 self._drop_invalid(channel, signal)
             return False

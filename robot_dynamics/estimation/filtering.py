@@ -153,6 +153,9 @@ class Filtering(EstimatorPart):
         super().retune(settings)
         self._timeline.verdicts.gate = self._gate()
 
+    def allow_for(self, latency: float) -> None:
+        self.process.command_latency = nanoseconds(latency) + self.trigger.delay if latency else 0
+
     def check_silence(self, seconds: float) -> None:
         admission = self._admission
         alarm, admission.eventful = admission.silences.check_silence(seconds, admission.now), True

@@ -127,7 +127,7 @@ def _run(node: Node, executable: str, stop: threading.Event) -> int:
         if part is stack.plant:
             PlantDriver(host, stack.plant, bool(options["paused"])).run()
             return 0
-        if part.real_time and stack.keys[part.name][0] == "controller":
+        if part.real_time and stack.keys[part.name][0] in ("estimator", "controller"):
             latency.listen(host)
         triggered.run(host)
     except (Interrupted, InputError):

@@ -9,6 +9,9 @@ from urdf_text import joint, link, origin, write
 import robot_dynamics as rd
 from robot_dynamics.core.signals import SECOND
 from robot_dynamics.results.body_errors import estimate_errors
+from robot_dynamics.scenario.build import build
+from robot_dynamics.scenario.source import load
+from robot_dynamics.simulation.offline import OfflineDriver
 
 slow = pytest.mark.slow
 JOINTS, IMU = "sensors.joint_states.", "sensors.imu."
@@ -46,6 +49,30 @@ PARTICLES = {"estimator": {"type": "particle", "particles": 500}}
 def test_noise_that_no_message_carries_reaches_the_filter(scenario, overrides):
     log = rd.simulate(scenario, overrides | {"duration": 3, "score_after": 0, "expect": {}})
     assert 0.15 < log.metrics["nees"] < 2.5 and not any("gate" in w for w in log.warnings)
+
+
+def test_a_filter_that_predicts_from_commands_allows_for_the_announced_latency():
+    latency = 0.006
+    late = {
+        "plant.parameters.command_delay": latency,
+        "duration": 4,
+        "score_after": 0,
+        "expect": {},
+    }
+
+    def metrics(announced):
+        driver = OfflineDriver(build(load("cart_pole_swingup", late)))
+        ekf = driver.stack.estimator_and_controllers[0]
+        ekf.real_time = True
+        driver.reset()
+        ekf.allow_for(announced)
+        driver.advance()
+        return driver.log().metrics
+
+    untold, told = metrics(0.0), metrics(latency)
+    assert 0.6 < told["nees"] < 1.5 and untold["nees"] > 3
+    error = "estimate_joint_velocity_rmse"
+    assert told[error] < untold[error] / 2
 
 
 def test_the_estimators_own_key_comes_first():

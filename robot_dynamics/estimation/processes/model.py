@@ -98,6 +98,7 @@ class ModelProcess(Process):
     def reset(self, real_time: bool, command_timeout: float) -> None:
         self._commands, self._gate = Commands(self.model, command_timeout), ImuGate(self.rejected)
         self._real_time, self._held, self._x = real_time, self._commands.u, self.prior.x
+        self._jitter = _COMMAND_JITTER  # [s] of error in when the newest command took effect
         self._force: list[float] | None = None  # The accelerometer's last reading,
         self._impact = 0.0  # and by how much more than IMPACT it differs from the one before.
 
@@ -109,6 +110,11 @@ class ModelProcess(Process):
             self.prior.x[speeds] = self.model.start({}, -math.inf)[speeds]
 
     def receive(self, channel: str, signal: Any, now: int) -> bool:
+        if self.command_latency:  # The robot may get a command sooner or later than this filter.
+            age = min(max(now - signal.stamp, 0), 2 * self.command_latency)
+            self._jitter = max(_COMMAND_JITTER, abs(self.command_latency - age) / SECOND)
+        else:
+            self._jitter = _COMMAND_JITTER
         return self._commands.receive(channel, signal, now)
 
     def screen(self, channel: str, signal: Any) -> list[Any]:
@@ -138,7 +144,7 @@ class ModelProcess(Process):
             # When a new command took effect is known only roughly.
             B = model.jacobians(self._x[None, : model.nx].copy(), commands.u[None])[1][0]
             kick = np.zeros(len(density))
-            kick[: len(B)] = _COMMAND_JITTER * np.nan_to_num(B @ (commands.u - self._held))
+            kick[: len(B)] = self._jitter * np.nan_to_num(B @ (commands.u - self._held))
             density = density + np.outer(kick, kick) / dt
         self._held = commands.u
         timeline.extend(stamp, commands.u, density.ravel())

@@ -68,6 +68,7 @@ class Process(ProcessModel):
     shortest_pause = 0.2  # [s] of silence
     longest_gap = 0.0  # [s] of a pause, after which a fresh start beats a prediction
     robot_brakes = False  # Whether the robot brakes when its commands time out.
+    command_latency = 0  # [ns] from a command's stamp to its arrival at the robot, if announced.
     settings_warning = ""  # Set this to tell the user once of a setting that seems wrong.
     rejected: list[str]  # Add a channel for each sample that a check ahead of the filter rejects.
     restart_stds: Mapping[str, Any] = {}  # By block, the least of a start in mid-run.

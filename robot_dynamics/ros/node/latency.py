@@ -1,4 +1,4 @@
-"""The latency from a sample to its command. The plant measures it, and controllers compensate.
+"""The latency from a sample to its command. The plant measures it, and other nodes allow for it.
 
 A controller on another host cannot tell by itself, and 20 ms are enough to topple a quadrotor.
 """
