@@ -110,11 +110,9 @@ class ModelProcess(Process):
             self.prior.x[speeds] = self.model.start({}, -math.inf)[speeds]
 
     def receive(self, channel: str, signal: Any, now: int) -> bool:
-        if self.command_latency:  # The robot may get a command sooner or later than this filter.
-            age = min(max(now - signal.stamp, 0), 2 * self.command_latency)
-            self._jitter = max(_COMMAND_JITTER, abs(self.command_latency - age) / SECOND)
-        else:
-            self._jitter = _COMMAND_JITTER
+        # The robot may get a command sooner or later than this filter, by up to the latency.
+        age = min(max(now - signal.stamp, 0), 2 * self.command_latency)
+        self._jitter = max(_COMMAND_JITTER, abs(self.command_latency - age) / SECOND)
         return self._commands.receive(channel, signal, now)
 
     def screen(self, channel: str, signal: Any) -> list[Any]:
