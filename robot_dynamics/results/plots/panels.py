@@ -36,11 +36,8 @@ _OTHERS = "#c4c4c4"
 _WIDTH, _LEFT, _PLOT_WIDTH, _PLOT_HEIGHT = 11.0, 0.85, 4.4, 1.95
 _TITLE, _TITLE_PAD, _BELOW, _STRIP, _STRIP_GAP = 0.36, 0.1, 0.58, 0.62, 0.09
 _SINGLE_MARGINS = 0.75  # Beside a plot that has a figure to itself.
-_BESIDE, _UNDER, _LABEL_GAP = (
-    0.55,
-    0.24,
-    0.1,
-)  # From a plot to its axes' labels, and from its ticks.
+_BESIDE, _UNDER = 0.55, 0.24  # From a plot to its axes' labels.
+_LABEL_GAP = 0.1  # From the ticks' texts to those labels, in a figure of one plot.
 _LONGEST_TITLE, _LONGEST_QUANTITY = 56, 24
 
 
