@@ -12,6 +12,7 @@ from robot_dynamics.core.compiler.workers import on_all_cores
 from robot_dynamics.core.errors import RunError
 from robot_dynamics.core.parts.namespaces import inside
 from robot_dynamics.core.parts.part import breakdown
+from robot_dynamics.core.user_code import is_users
 from robot_dynamics.recording.external import ExternalRecorder
 from robot_dynamics.recording.recorder import Recorder
 from robot_dynamics.scenario.stack import Stack
@@ -94,5 +95,5 @@ def _users_parts(stack: Stack) -> set[str]:
         inside(namespace, part.name)
         for namespace, robot in stack.robots.items()
         for part in robot.estimator_and_controllers
-        if not type(part).__module__.startswith("robot_dynamics.")
+        if is_users(type(part))
     }

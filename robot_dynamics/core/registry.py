@@ -17,7 +17,7 @@ from robot_dynamics.core.errors import (
     match_name,
 )
 from robot_dynamics.core.settings import Settings, show
-from robot_dynamics.core.user_code import import_file
+from robot_dynamics.core.user_code import import_file, is_users
 
 TYPES: dict[str, dict[str, str]] = {
     "model": {
@@ -177,7 +177,7 @@ def lookup(
 
 
 def _with_valid_settings(kind: type, base: type[T]) -> type[T]:
-    if kind.__module__.startswith("robot_dynamics.") or not hasattr(base, "Settings"):
+    if not is_users(kind) or not hasattr(base, "Settings"):
         return kind
     schema, name = getattr(kind, "Settings", None), f"{kind.__name__}.Settings"
     if not (isinstance(schema, type) and issubclass(schema, Settings)):

@@ -15,6 +15,8 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
+from robot_dynamics.core.user_code import is_users
+
 _PACKAGE = str(Path(__file__).parents[1])
 # Parsing each file with `ast` would add a quarter of a second to every start.
 _IMPORT = re.compile(r"\n(?:from|import) robot_dynamics\b([\w.]*)(?: import (\([^)]*|.*))?")
@@ -25,7 +27,7 @@ def source_digest(function: Callable[..., Any]) -> str:
     digests = [_digest_with_imports(function.__code__.co_filename)]
     for cell in function.__closure__ or ():
         inner = getattr(cell.cell_contents, "py_func", cell.cell_contents)
-        if isinstance(inner, FunctionType) and inner.__module__.startswith("robot_dynamics."):
+        if isinstance(inner, FunctionType) and not is_users(inner):
             digests.append(source_digest(inner))
     return hashlib.sha256(" ".join(digests).encode()).hexdigest()
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.settings import validate
+from robot_dynamics.core.user_code import is_users
 
 _METHODS = ("__init__", "reset", "command", "estimate", "at", "measure")
 
@@ -18,14 +19,14 @@ def settings_for(kind: Any, base: type, given: Mapping[str, Any]) -> Any:
 
     `base` is the public class from which users derive such parts.
     """
-    if _is_users(kind) and issubclass(kind, base):
+    if is_users(kind) and issubclass(kind, base):
         for name in _METHODS:
             _require_arguments(kind, base, name)
     try:
         return validate(kind.Settings, given)
     except InputError as error:
         key = error.key[0] if error.key else None
-        if not _is_users(kind) or key not in given or key in kind.Settings.model_fields:
+        if not is_users(kind) or key not in given or key in kind.Settings.model_fields:
             raise
         fix = (
             f"To add this key to {kind.__name__}, declare it with a type in a nested"
@@ -34,14 +35,10 @@ def settings_for(kind: Any, base: type, given: Mapping[str, Any]) -> Any:
         raise InputError(f"{error.problem} {fix}", *error.key) from None
 
 
-def _is_users(defined: Any) -> bool:
-    return not defined.__module__.startswith("robot_dynamics.")
-
-
 def _require_arguments(kind: type, base: type, name: str) -> None:
     """Refuse an override that cannot be called as the base class's method is."""
     own, inherited = inspect.getattr_static(kind, name, None), getattr(base, name, None)
-    if not (inherited and isinstance(own, FunctionType) and _is_users(own)):
+    if not (inherited and isinstance(own, FunctionType) and is_users(own)):
         return
     wanted = list(inspect.signature(inherited).parameters)
     signature = inspect.signature(own, follow_wrapped=False)

@@ -20,6 +20,11 @@ class _Origin(NamedTuple):
 _imported: dict[str, _Origin] = {}  # Users' files, and the modules beside them that they import.
 
 
+def is_users(defined: object) -> bool:
+    """Tell whether a class or a function was defined outside this package."""
+    return not (defined.__module__ or "").startswith("robot_dynamics.")
+
+
 def import_file(path: Path) -> ModuleType:
     """Return the module of a file, which may import the files beside it.
 

@@ -11,6 +11,7 @@ from robot_dynamics.core import registry
 from robot_dynamics.core.errors import InputError, choices, describe_failure, within
 from robot_dynamics.core.settings import Settings, setting, show
 from robot_dynamics.core.subclasses import settings_for
+from robot_dynamics.core.user_code import is_users
 from robot_dynamics.models.model import Model
 from robot_dynamics.sensors.coordinates import CoordinateSettings
 from robot_dynamics.sensors.imu import ImuSettings
@@ -94,7 +95,7 @@ def _further_sensor(name: str, block: Any, model: Model) -> Sensor:
     kind = registry.lookup("sensor", wanted, Sensor)
     try:
         sensor = kind(name, settings_for(kind, Sensor, keys), model)
-        if not kind.__module__.startswith("robot_dynamics."):
+        if is_users(kind):
             # Try a user's code now, so that a mistake in it counts as bad input.
             sensor.example(0)
     except InputError:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 
 from robot_dynamics.core.parts.part import ExternalNode
+from robot_dynamics.core.user_code import is_users
 from robot_dynamics.plant.failures.detector import Criteria
 from robot_dynamics.plant.failures.tracking_errors import DISTANCE
 from robot_dynamics.plant.supervisor import Team
@@ -42,7 +43,7 @@ def _criteria(robot: Robot) -> Criteria:
         part for part in robot.estimator_and_controllers if robot.keys[part.name][0] == "controller"
     ]
     first = [part for part in controllers[:1] if not isinstance(part, ExternalNode)]
-    followed = any(type(part).__module__.startswith("robot_dynamics.") for part in first)
+    followed = any(not is_users(type(part)) for part in first)
     if not (scenario.reference or followed):
         allowed.add("lost_reference")
     starts = [getattr(part.settings, "start", 0.0) for part in controllers]

@@ -15,6 +15,7 @@ from robot_dynamics.core.geometry.space import ROTATION, Block, StateSpace
 from robot_dynamics.core.jit import Array, Indices
 from robot_dynamics.core.settings import Coordinate, NonNegative, Vector3, setting
 from robot_dynamics.core.signals import EMPTY, JointState, Mask, Signal, finite, is_rotation
+from robot_dynamics.core.user_code import is_users
 from robot_dynamics.models.frames import Frame
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.user import declaration
@@ -256,7 +257,7 @@ class Sensor:
         The filter runs `model`, and its `space` holds that model's blocks and then any `biases`.
         """
         term = SensorTerm(self, model, space, f"{self.name}_bias" if self.biases(model) else "")
-        term.iterated = not type(self).__module__.startswith("robot_dynamics.")
+        term.iterated = is_users(type(self))
         term.expected(space.origin()[None], model.safe_input())  # The filter may lack a state.
         return term
 

@@ -18,6 +18,7 @@ from robot_dynamics.core.compiler import calls
 from robot_dynamics.core.compiler.cache import Cache
 from robot_dynamics.core.compiler.libraries import HelperLibrary
 from robot_dynamics.core.compiler.pipeline import HelperCompiler
+from robot_dynamics.core.user_code import is_users
 
 _REGISTERED: set[Callable[..., Any]] = set()
 _LIBRARIES: dict[str, HelperLibrary] = {}  # Those that other processes can have too, by symbol.
@@ -59,7 +60,7 @@ class _Helper(AbstractTemplate):  # type: ignore[misc]
         code, exchange = self.function.__code__, Cache.coordinator.exchange
         key = repr((code.co_filename, code.co_firstlineno, self.options["forceinline"], kinds))
         # The key does not tell closures apart, nor a user's functions.
-        plain = not code.co_freevars and self.function.__module__.startswith("robot_dynamics.")
+        plain = not code.co_freevars and not is_users(self.function)
         if plain and exchange and (data := exchange.get(key)):
             description = pickle.loads(data)._replace(argtypes=kinds)
             library = _library(description.mangled_name)

@@ -23,13 +23,13 @@ from numba.extending import intrinsic, overload
 from robot_dynamics.core import jit
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.jit import Array, ModelFunction
+from robot_dynamics.core.user_code import is_users
 from robot_dynamics.models.user.fingerprint import fingerprint, frozen_copies, user_functions
 
 Equations = Callable[..., Any]
 Fields = tuple[tuple[str, tuple[int, ...]], ...]  # The name and shape of each parameter.
 
 types: Any = numba.types
-_OURS = "robot_dynamics."
 
 
 def fields_of(p: Mapping[str, Any]) -> Fields:
@@ -44,7 +44,7 @@ def model_function(f: Equations, fields: Fields, mount: Fields = ()) -> tuple[Mo
     """
     if not mount and len(inspect.signature(f).parameters) == 4:
         return f, False
-    from_user = not (f.__module__ or "").startswith(_OURS)
+    from_user = is_users(f)
     return _model_function(f, fields, mount, fingerprint(f) if from_user else ""), from_user
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from robot_dynamics.core.source_digest import source_digest
+from robot_dynamics.core.user_code import is_users
 
 # Numba has its own versions of these libraries' functions, and never compiles their source.
 _LIBRARIES = {*sys.stdlib_module_names, "numba", "numpy", "scipy"}
@@ -23,7 +24,7 @@ def user_functions(f: Any) -> list[Any]:
     found = [f]
     for function in found:
         for value in _used(function):
-            is_helper = isinstance(value, FunctionType) and not _is_ours(value)
+            is_helper = isinstance(value, FunctionType) and is_users(value)
             if is_helper and value not in found and not _is_library(value):
                 found.append(value)
     return found
@@ -76,10 +77,6 @@ def frozen_copies(f: Any) -> list[Any]:
     return list(copies.values())
 
 
-def _is_ours(function: FunctionType) -> bool:
-    return (function.__module__ or "").startswith("robot_dynamics.")
-
-
 def _is_library(function: FunctionType) -> bool:
     """A user's file may be named like a module of the standard library, but it is not inside it."""
     package = (function.__module__ or "").partition(".")[0]
@@ -89,7 +86,7 @@ def _is_library(function: FunctionType) -> bool:
 def _describe(value: Any) -> bytes:
     if isinstance(value, np.ndarray):  # Its repr would round it, and leave out its middle.
         return f"{value.dtype} {value.shape}".encode() + value.tobytes()
-    if isinstance(value, FunctionType) and _is_ours(value):
+    if isinstance(value, FunctionType) and not is_users(value):
         return f"{value.__qualname__} {source_digest(value)}".encode()
     if isinstance(value, enum.EnumMeta):
         return repr(value.__members__).encode()
