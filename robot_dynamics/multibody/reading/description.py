@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 from xml.etree.ElementTree import Element, tostring
 
 import numpy as np
@@ -15,6 +15,17 @@ from robot_dynamics.core.signals import Array
 
 T = TypeVar("T")
 JOINT_KINDS = ("revolute", "continuous", "prismatic", "fixed", "floating", "planar")
+
+
+class Surface(NamedTuple):
+    """The friction of a collision shape. None stands for the model's `friction`."""
+
+    friction: float | None = None  # Along `direction`, if there is one.
+    across: float | None = None  # The friction at right angles to `direction`.
+    direction: tuple[float, float, float] | None = None  # In the link's axes.
+    rolling: float = 0.0  # [m]: the largest torque against rolling, over the normal force
+    spinning: float = 0.0  # [m]: the same, against turning about the normal
+    priority: int = 0  # Of two shapes that touch, the one with the higher gives the friction.
 
 
 @dataclass
@@ -27,6 +38,10 @@ class Geometry:
     mesh: str = ""  # As written.
     file: Path | None = None  # The mesh, if it was found.
     color: Color | None = None  # Of a visual's material.
+    surface: Surface = Surface()  # noqa: RUF009
+    # Bit masks. Two shapes collide if the type of either shares a bit with the other's affinity.
+    contact_type: int = 1
+    contact_affinity: int = 1
 
 
 @dataclass
@@ -71,6 +86,34 @@ class Joint:
     damping: float = 0.0
     friction: float = 0.0
     mimic: Mimic | None = None
+    armature: float = 0.0  # The rotor's inertia as the joint feels it [kg·m² or kg].
+    stiffness: float = 0.0  # Of a passive spring [N·m/rad or N/m].
+    spring_position: float = 0.0  # At which that spring is relaxed.
+
+
+class Loop(NamedTuple):
+    """A constraint that closes a kinematic loop, by holding frame A on frame B.
+
+    A `ball` holds their origins together, a `revolute` their z axes too, and a `fixed` all of them.
+    """
+
+    name: str
+    place: str
+    kind: str
+    first: str  # The link that carries A.
+    second: str | None  # The link that carries B; None for the world.
+    T_FA: Array
+    T_SB: Array
+
+
+class Coupling(NamedTuple):
+    """A constraint q_joint = Σ coefficients[k] q_other^k. Unlike with `Mimic`, both stay in q."""
+
+    name: str
+    place: str
+    joint: str
+    other: str | None  # None holds `joint` at the first coefficient.
+    coefficients: tuple[float, ...]
 
 
 @dataclass
@@ -82,6 +125,11 @@ class Description:
     links: dict[str, Link]
     joints: dict[str, Joint]
     xml: Element  # The URDF, expanded. Copies share it, so it is replaced and never changed.
+    loops: tuple[Loop, ...] = ()
+    couplings: tuple[Coupling, ...] = ()
+    excluded: frozenset[frozenset[str]] = frozenset()  # Pairs of links that never collide.
+    # The sensors that the file declares, by name, as blocks of a scenario's `sensors`.
+    sensors: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
     def text(self) -> str:
