@@ -13,6 +13,7 @@ from robot_dynamics.core.settings import Settings, is_live, unit_of
 from robot_dynamics.estimation.settings import Unknown
 from robot_dynamics.estimation.twin_settings import TwinSettings
 from robot_dynamics.models.no_model import NoModelParameters
+from robot_dynamics.models.urdf.changes import LinkSurface
 from robot_dynamics.planning.gaits import Gait
 from robot_dynamics.plant.settings import Event, PlantSettings, Wind
 from robot_dynamics.results.metrics import METRICS
@@ -59,7 +60,7 @@ LINKS = {
         "expect": "Metrics",
         **{key: key for key in ("world", "plant", "twin", "obstacles", "events", "ros")},
     },
-    "model": {"actuators": "Actuators"},
+    "model": {"actuators": "Actuators", "link_friction": "model.link_friction.LINK"},
     "world": {"ground": "world.ground", "objects": "world.objects.NAME"},
     "world.ground": {"boxes": "world.ground.boxes"},
     "plant": {"ground": "world.ground", "objects": "world.objects.NAME", "wind": "plant.wind"},
@@ -91,7 +92,8 @@ def chapters():
         "Models",
         "The keys under `model`. [Models](models.md) gives the states and the equations."
         " [Multirotors](multirotor.md) and [Quadrupeds](quadruped.md) list their presets' values.",
-        types("model") | {"model: `none`": NoModelParameters},
+        types("model")
+        | {"model: `none`": NoModelParameters, "model.link_friction.LINK": LinkSurface},
     )
     yield "Actuators", "The keys under `model.actuators.NAME`.", types("actuator")
     yield (

@@ -314,7 +314,7 @@ def test_contacts_that_share_a_leg_keep_coulombs_law_in_every_step_of_a_trot():
             name = world.solids.links[int(owner[solids.LINK])]
             linear, angular = (robot.jacobian(q, name) @ v).reshape(2, 3)
             arm = contact[collision.POINT :][:3] - robot.forward_kinematics(q, name)[:3, 3]
-            velocity, force = linear + np.cross(angular, arm), contact[collision.FORCE :]
+            velocity, force = linear + np.cross(angular, arm), contact[collision.FORCE :][:3]
             parting, slip = velocity[2] + max(contact[collision.GAP], 0) / DT, velocity[:2]
             # A step that runs out of sweeps is left 0.2 mm/s off; a solver that cycles, 50 mm/s.
             assert parting > -1e-3 and (force[2] == 0 or parting < 1e-3), tick

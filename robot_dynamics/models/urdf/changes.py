@@ -1,4 +1,4 @@
-"""Changing the links of a robot after its file is read: their mass, length and payload."""
+"""Changing the links of a robot after its file is read: mass, length, payload and friction."""
 
 from __future__ import annotations
 
@@ -8,13 +8,32 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
+from pydantic import model_validator
 
-from robot_dynamics.core.errors import InputError, choices
+from robot_dynamics.core.errors import InputError, choices, within
 from robot_dynamics.core.files.xml_file import parse_xml
+from robot_dynamics.core.settings import setting
 from robot_dynamics.core.signals import Array
 from robot_dynamics.multibody.reading.description import Description, Geometry
+from robot_dynamics.multibody.reading.gazebo_friction import expressed_in
+from robot_dynamics.world.surfaces import SurfaceSettings
 
 _SHORTEST = 1e-6  # [m]
+
+
+class LinkSurface(SurfaceSettings):
+    """The friction of a link. A number stands for `friction`."""
+
+    expressed_in: str | None = setting(
+        None,
+        "link in whose axes `friction_direction` is fixed, such as the base for a mecanum wheel;"
+        " default: the link itself",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _number_is_the_friction(cls, data: Any) -> Any:
+        return data if isinstance(data, dict | LinkSurface) else {"friction": data}
 
 
 def matched(given: Mapping[str, Any], names: Collection[str], kind: str) -> dict[str, Any]:
@@ -72,6 +91,21 @@ def add_payloads(description: Description, payload: Mapping[str, float]) -> None
             c, own = link.center, np.zeros((3, 3)) if link.inertia is None else link.inertia
             inertia = own + link.mass * mass / total * (c @ c * np.eye(3) - np.outer(c, c))
             links[name] = replace(link, mass=total, center=link.mass / total * c, inertia=inertia)
+
+
+def set_surfaces(description: Description, given: Mapping[str, LinkSurface]) -> None:
+    """Give the collision shapes of these links this friction."""
+    for name, settings in matched(given, description.links, "link").items():
+        shapes = description.links[name].collisions
+        if name in given and not shapes:
+            touching = [link.name for link in description.links.values() if link.collisions]
+            raise InputError(f"this link has no collision shape. {choices(name, touching)}", name)
+        for shape in shapes:
+            shape.surface = settings.surface(shape.surface)
+            if settings.friction_direction and (frame := settings.expressed_in):
+                with within(next(k for k in given if given[k] is settings), "expressed_in"):
+                    up, found = expressed_in(description, name, frame, settings.friction_direction)
+                shape.surface = shape.surface._replace(up=up, direction=found)
 
 
 def _spans(description: Description, name: str) -> Array:

@@ -81,6 +81,7 @@ class Urdf(ActuatedTree):
     surroundings = ("external_force", "external_torque")
     horizon = 0.6
     example = "arm.urdf"
+    default_friction = 1.0
     parameters: UrdfParameters
     _file: UrdfFile | None = None
 
@@ -143,6 +144,12 @@ class Urdf(ActuatedTree):
         sizes[motors] = np.minimum(self.design_efforts[self.driven], self.input_limits[1, motors])
         return sizes
 
+    @property
+    def usual_friction(self) -> float:
+        """The coefficient between two surfaces of which neither has one."""
+        given = self.parameters.friction
+        return self.default_friction if given is None else given
+
     @functools.cached_property
     def visuals(self) -> Visuals:  # type: ignore[override]
         return Visuals(self.tree, self.base)
@@ -162,7 +169,7 @@ class Urdf(ActuatedTree):
         slices = {name: self.p_slices[name] for name in self.surroundings if name in self.p_slices}
         actuation = Actuation(self.p, slices, self.nx - tree.nq - tree.nv, self.actuator_step)
         return World(
-            tree, dt, ground, values.friction, values.restitution, values.self_collision,
+            tree, dt, ground, self.usual_friction, values.restitution, values.self_collision,
             values.integrator == "rk4", scene or Scene(), actuation, self.inertias[0],
         )  # fmt: skip
 

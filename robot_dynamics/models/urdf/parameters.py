@@ -11,7 +11,14 @@ from robot_dynamics.core.errors import InputError, choices, within
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.settings import setting
 from robot_dynamics.models.actuated.model import ActuatedParameters
-from robot_dynamics.models.urdf.changes import add_payloads, matched, set_lengths, set_masses
+from robot_dynamics.models.urdf.changes import (
+    LinkSurface,
+    add_payloads,
+    matched,
+    set_lengths,
+    set_masses,
+    set_surfaces,
+)
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.entities import Entity, separate_objects
 from robot_dynamics.multibody.reading.description import Description
@@ -115,7 +122,18 @@ class UrdfParameters(ActuatedParameters):
         " default: hold for a fixed base and damp for a floating base; with an external plant,"
         " hold applies only if it is set explicitly",
     )
-    friction: float = setting(1.0, "friction coefficient μ of all contacts", ge=0, le=100)
+    friction: float | None = setting(
+        None,
+        "friction coefficient μ wherever the scenario gives no other; it replaces the file's, apart"
+        " from those of casters and rollers; default: from the file, or else 1",
+        ge=0,
+        le=100,
+    )
+    link_friction: dict[str, LinkSurface] = setting(
+        {},
+        "friction coefficient or block of friction settings, by link name or by a pattern such as"
+        " *_foot",
+    )
     restitution: float = setting(
         0.0, "coefficient of restitution of all contacts; 0 gives no bounce", ge=0, le=1
     )
@@ -154,6 +172,8 @@ def entities_of(values: UrdfParameters, file: UrdfFile) -> tuple[Description, tu
         set_masses(description, values.link_mass)
     with within("payload"):
         add_payloads(description, values.payload)
+    with within("link_friction"):
+        set_surfaces(description, values.link_friction)
     return separate_objects(description)
 
 

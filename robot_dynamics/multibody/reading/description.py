@@ -18,14 +18,16 @@ JOINT_KINDS = ("revolute", "continuous", "prismatic", "fixed", "floating", "plan
 
 
 class Surface(NamedTuple):
-    """The friction of a collision shape. None stands for the model's `friction`."""
+    """The friction of a collision shape. None takes that of what it touches."""
 
     friction: float | None = None  # Along `direction`, if there is one.
     across: float | None = None  # The friction at right angles to `direction`.
-    direction: tuple[float, float, float] | None = None  # In the link's axes.
+    direction: tuple[float, float, float] | None = None  # In the axes of the link `up` above.
     rolling: float = 0.0  # [m]: the largest torque against rolling, over the normal force
     spinning: float = 0.0  # [m]: the same, against turning about the normal
-    priority: int = 0  # Of two shapes that touch, the one with the higher gives the friction.
+    priority: int | None = None  # An MJCF geom's. Two that have one combine as in MuJoCo.
+    up: int = 0
+    from_scenario: bool = False  # If not, the model's `friction` replaces the coefficients.
 
 
 @dataclass

@@ -29,6 +29,7 @@ from robot_dynamics.multibody.reading.description import (
     Mimic,
 )
 from robot_dynamics.multibody.reading.elements import LARGEST, Element
+from robot_dynamics.multibody.reading.gazebo_friction import read_friction
 from robot_dynamics.multibody.reading.packages import Addresses
 
 MAX_LINKS = 25_000
@@ -75,7 +76,9 @@ def read_urdf(
     joints = {name: _joint(name, element, links) for name, element in named[1].items()}
     _resolve_mimics(joints)
     links, joints = _depth_first(links, joints)
-    return Description(root.get("name") or file.stem, file, links, joints, root)
+    description = Description(root.get("name") or file.stem, file, links, joints, root)
+    read_friction(description)
+    return description
 
 
 def _check_size(file: Path, text: str) -> None:

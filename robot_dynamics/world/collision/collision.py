@@ -36,8 +36,9 @@ from robot_dynamics.world.collision.solids import (
 from robot_dynamics.world.terrain import CENTER, FRAME, HALF
 
 # A contact. KEY names it from step to step. NORMAL points into the solid FIRST and out of SECOND,
-# which is -1 for the ground. GAP is negative where they overlap; FORCE acts on FIRST.
-KEY, FIRST, SECOND, GAP, POINT, NORMAL, FORCE, CONTACT_SIZE = 0, 1, 2, 3, 4, 7, 10, 13
+# which is -1 for the ground. GAP is negative where they overlap; FORCE acts on FIRST, and so does
+# the TORQUE of rolling and spinning friction.
+KEY, FIRST, SECOND, GAP, POINT, NORMAL, FORCE, TORQUE, CONTACT_SIZE = 0, 1, 2, 3, 4, 7, 10, 13, 16
 
 MARGIN = 1e-3  # [m] from which even a resting point counts
 _LOOK_AHEAD = 1.5  # steps

@@ -7,18 +7,20 @@ import numpy as np
 from robot_dynamics.core.geometry.poses import along
 from robot_dynamics.core.signals import Array
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.reading.description import Geometry, Link
+from robot_dynamics.multibody.reading.description import Geometry, Link, Surface
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.world.collision.hulls import Hull, box_hull, mesh_hull
 from robot_dynamics.world.collision.revolution import Revolved, cylinder
+from robot_dynamics.world.surfaces import row_of, table_of
 
 # A solid's row starts as a link's does. BOUND is the radius of a ball around it, and LINK its
 # link's index in `Solids.links`. From FIRST on it has VERTICES and then PLANES rows of `points`; a
 # solid of revolution has those of `Revolved.tables`. A WHEEL is round, and turns about its axis.
 # A BOX is a hull whose faces lie across the axes of its frame.
-KIND, RADIUS, HALF_LENGTH, BOUND, LINK, FIRST, VERTICES, PLANES, WHEEL, BOX, SOLID_SIZE = range(
+KIND, RADIUS, HALF_LENGTH, BOUND, LINK, FIRST, VERTICES, PLANES, WHEEL, BOX, SURFACE = range(
     at.LINK_SIZE, at.LINK_SIZE + 11
 )
+SOLID_SIZE = SURFACE + 1  # SURFACE is its row in `Solids.surfaces`.
 ROUND, CYLINDER, HULL, REVOLVED = range(4)  # ROUND is a capsule, or without a length a sphere.
 _ON_AXLE = 0.02  # [rad], and share of the radius, within which a wheel is meant to run true
 _AXLE_RANGE = 5.0 * np.pi  # [rad] that a wheel's joint can turn, at the least
@@ -74,12 +76,15 @@ class Solids:
         self.links: list[str] = []  # Those that have a solid.
         self.notices: list[str] = []
         self._tree, self._missing = tree, list[str]()
-        rows, self.points = [], np.empty((0, 4))
+        rows, self.points, surfaces = [], np.empty((0, 4)), dict[tuple[str, Surface], int]()
         for link in tree.description.links.values() if needed else ():
             shapes = self._shapes(link)
             self.links += [link.name] if shapes else []
-            rows += [self._row(link.name, shape, hull) for shape, hull in shapes]
+            for shape, hull in shapes:
+                surface = surfaces.setdefault((link.name, shape.surface), len(surfaces))
+                rows.append(np.append(self._row(link.name, shape, hull), surface))
         self.table = np.array(rows).reshape(-1, SOLID_SIZE)
+        self.surfaces = table_of(row_of(surface, tree, link) for link, surface in surfaces)
         if missing := self._missing:
             self.notices.append(
                 f"{len(missing)} collision meshes were not found, such as {missing[0]}; the box of"
@@ -158,6 +163,7 @@ class Solids:
         if incomplete and (box := stand_in(link)):
             wheel = self._wheel_for(link.name, box)
             found.append((wheel, None) if wheel else (box, box_hull(box.size)))
+            found[-1][0].surface = next(s.surface for s in link.collisions if s.kind == "mesh")
         return found
 
     def _wheel_for(self, link: str, box: Geometry) -> Geometry | None:

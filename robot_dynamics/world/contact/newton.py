@@ -24,7 +24,11 @@ from robot_dynamics.world.contact.solver import (
     IMPULSE,
     LOW,
     RESPONSE,
+    ROLLING,
+    SOURCE,
+    SPINNING,
     TOLERANCE,
+    TORQUES,
     Y,
     velocity_error,
     violation,
@@ -141,6 +145,11 @@ def solve(rows: Array, z: Array) -> None:
             response = row[RESPONSE] + row[RESPONSE + 1] + row[RESPONSE + 2]
             term[_PENALTY] = penalty / response if row[ENTRIES] else 0.0
             term[_BOUND] = row[FRICTION] * max(term[_MULTIPLIER], 0.0)
+            if row[FRICTION] == TORQUES:
+                own_contact = i - int(row[SOURCE])
+                contact, normal = rows[own_contact], max(terms[own_contact, _MULTIPLIER], 0.0)
+                row[HIGH], term[_BOUND] = contact[SPINNING] * normal, contact[ROLLING] * normal
+                row[LOW] = -row[HIGH]
         for _ in range(_ITERATIONS):
             largest = _direction(rows, terms, own, H, step)
             t = _line_search(rows, terms, own, step)
@@ -157,7 +166,8 @@ def solve(rows: Array, z: Array) -> None:
             if row[ENTRIES]:
                 impulse = _projected(row, term, 0.0)[0]
                 error = max(error, norm(sub(impulse, vec(term, _MULTIPLIER))) / term[_PENALTY])
-                bound, friction = row[FRICTION] * impulse[0], norm((0.0, impulse[1], impulse[2]))
+                bound = term[_BOUND] if row[FRICTION] == TORQUES else row[FRICTION] * impulse[0]
+                friction = norm((0.0, impulse[1], impulse[2]))
                 if friction >= 0.999 * min(bound, term[_BOUND]):
                     stale += abs(bound - term[_BOUND])
                 total += abs(bound)

@@ -2,7 +2,8 @@
 
 A contact's normal velocity is at least its target, and it pushes only if that is met exactly. Its
 friction lies in the round cone, and is on the rim and against the slip unless there is none. Any
-other constraint is one impulse between two bounds.
+other constraint is one impulse between two bounds. Rolling and spinning friction are a second row
+for their contact, whose normal impulse bounds them.
 
 With M = Lᵀ D L and Y = J L⁻¹ D^-½, impulses λ change the constraints' velocities by Y Yᵀ λ. A row
 of Y is as sparse as the path from its body to the root. `z` is Yᵀ λ.
@@ -12,7 +13,7 @@ from __future__ import annotations
 
 import math
 
-from robot_dynamics.core.geometry.vectors import Vec, add, clamp, dot, put, scale, sub, vec
+from robot_dynamics.core.geometry.vectors import Vec, add, clamp, dot, norm, put, scale, sub, vec
 from robot_dynamics.core.jit import Array, inline, routine
 from robot_dynamics.multibody.algorithms.factor import AXIS, GAIN, SCALE, ZERO
 from robot_dynamics.multibody.algorithms.spatial import (
@@ -34,7 +35,9 @@ TARGET, LOW, HIGH, FRICTION, ENTRIES = range(5)
 FREE, IMPULSE, RESPONSE, STIFFNESS = 5, 8, 11, 17
 # For the caller: where it came from, its gap, and its normal velocity before the step.
 SOURCE, GAP, BEFORE = 23, 24, 25
-_CHANGE, _DIRECTION, Y = 26, 29, 32
+# A contact's two tangents, and its coefficients [m] of ROLLING and SPINNING friction.
+_CHANGE, _DIRECTION, TANGENTS, ROLLING, SPINNING, Y = 26, 29, 32, 38, 39, 40
+TORQUES = -1.0  # As a FRICTION, it marks the torques at the contact that is SOURCE rows earlier.
 
 TOLERANCE = 1e-7  # [m/s] or [rad/s]
 _STICKING_SWEEPS = 10  # Beyond these, two contacts on one limb might stick in turn for ever.
@@ -73,7 +76,8 @@ def whiten(tree: Array, L: Array, J: Array, tips: tuple[int, int], row: Array) -
         row[Y + 4 * count] = i
         put(row, Y + 4 * count + 1, entry)
         block, count, i = plus(block, 1.0, outer(entry, entry)), count + 1, above
-    row[ENTRIES] = count if block[0][0] > _LEAST_MOBILITY else 0
+    mobility = norm(block[0]) if row[FRICTION] == TORQUES else block[0][0]
+    row[ENTRIES] = count if mobility > _LEAST_MOBILITY else 0
     put_spatial(row, RESPONSE, block)
     if row[FRICTION]:  # A point of an arm may have fewer than three ways to move.
         floor = 1e-10 * (block[0][0] + block[0][1] + block[0][2])
@@ -135,6 +139,21 @@ def _in_cone(row: Array, error: Vec, try_sticking: bool) -> Vec:
     return normal, share * t, share * b
 
 
+@routine
+def _within_torques(row: Array, contact: Array, error: Vec) -> Vec:
+    """Return the next angular impulse at a contact, given how fast it spins and rolls."""
+    (nn, tt, bb), (nt, nb, tb) = spatial(row, RESPONSE)
+    impulse, normal = vec(row, IMPULSE), max(contact[IMPULSE], 0.0)
+    spinning, rolling = contact[SPINNING] * normal, contact[ROLLING] * normal
+    spin = clamp(impulse[0] - error[0] / (nn + _LEAST_MOBILITY), -spinning, spinning)
+    more, length = spin - impulse[0], 1.0 / (max(tt, bb) + abs(tb) + _LEAST_MOBILITY)
+    t = impulse[1] - length * (error[1] + nt * more)
+    b = impulse[2] - length * (error[2] + nb * more)
+    size = math.sqrt(t * t + b * b)
+    share = rolling / size if size > rolling else 1.0
+    return spin, share * t, share * b
+
+
 @inline
 def work_and_energy(rows: Array, z: Array) -> tuple[float, float]:
     """Return the two terms by which the impulses change the kinetic energy: λ · FREE and ½ |z|²."""
@@ -176,8 +195,10 @@ def _sweep(rows: Array, z: Array, try_sticking: bool) -> tuple[float, float]:
         if not row[ENTRIES]:
             continue
         error = velocity_error(row, z)
-        if row[FRICTION]:
+        if row[FRICTION] > 0.0:
             impulse = _in_cone(row, error, try_sticking)
+        elif row[FRICTION]:
+            impulse = _within_torques(row, rows[i - int(row[SOURCE])], error)
         else:
             wanted = row[IMPULSE] - error[0] / row[RESPONSE]
             impulse = clamp(wanted, row[LOW], row[HIGH]), 0.0, 0.0

@@ -220,6 +220,7 @@ def _foot(
     def distance(name: str, point: Array) -> float:
         return float(np.linalg.norm(poses[name][:3] @ (*point, 1.0) - knee))
 
+    surfaces = {name: shape.surface for name in names for shape in links[name].collisions}
     for name in poses:  # The box of a shin's inertia would stand in the foot's way.
         links[name].collisions = [s for s in links[name].collisions if s.file or not s.mesh]
     balls = [(name, *ball) for name in names for s in links[name].collisions for ball in _balls(s)]
@@ -231,9 +232,9 @@ def _foot(
         return best
     name, center = furthest
     radius = _FOOT_SHARE * distance(name, center)
-    links[name].collisions.append(
-        Geometry("sphere", np.full(3, 2 * radius), pose_of(center, (0, 0, 0)))
-    )
+    ball = Geometry("sphere", np.full(3, 2 * radius), pose_of(center, (0, 0, 0)))
+    ball.surface = surfaces.get(name, ball.surface)
+    links[name].collisions.append(ball)
     notice = f"a ball of radius {radius:.2g} m stands for each foot, whose shape is missing"
     notices += [notice] * (notice not in notices)
     return name, center, radius

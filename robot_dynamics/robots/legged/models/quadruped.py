@@ -19,12 +19,14 @@ from robot_dynamics.robots.legged.models.contact_points import QuadrupedFeet
 from robot_dynamics.robots.legged.models.feet import FEET
 from robot_dynamics.robots.legged.models.legs import find_legs, knees_of
 from robot_dynamics.robots.legged.models.quadruped_srb import QuadrupedSrb
+from robot_dynamics.world import surfaces
 
 # Of a leg's reach: how high it stands, from the usual to what weak motors may need; and lies.
 _STANDING_SHARES, _LYING_SHARE = np.linspace(0.7, 0.82, 7), 0.3
 _MAX_EXTENSION = 0.94  # Of thigh and shin. A straighter knee would have to turn ever faster.
 _MOTOR_DAMPING, _MOTOR_RATE = 0.15, 20.0  # kd dt over the least inertia, and kp / kd [1/s]
 _MIN_LEG_LOAD, _MAX_LEG_LOAD = 0.6, 2.2  # in weights: what one leg must bear, and the most asked
+_MAX_FRICTION = 5.0
 
 
 class QuadrupedParameters(UrdfParameters):
@@ -39,7 +41,13 @@ class QuadrupedParameters(UrdfParameters):
     floating: bool = setting(
         True, "whether the root link moves freely; must be true for a quadruped"
     )
-    friction: float = setting(0.8, "friction coefficient μ of all contacts", ge=0, le=5)
+    friction: float | None = setting(
+        None,
+        "friction coefficient μ wherever the scenario gives no other; it replaces the file's;"
+        " default: from the file, or else 0.8",
+        ge=0,
+        le=_MAX_FRICTION,
+    )
     gravity: float = setting(9.81, "acceleration of gravity", "m/s²", gt=0, le=100)
     ki: Any = setting(0.0, "integral gain of the motor's PID, by joint", "N·m/rad/s")
     feet: tuple[str, str, str, str] | None = setting(
@@ -75,6 +83,7 @@ class Quadruped(Urdf):
     family = "legged"
     example = "quadruped.urdf.xacro"
     command_timeout = 0.06
+    default_friction = 0.8
     parameters: QuadrupedParameters
     notices: list[str]
 
@@ -148,6 +157,17 @@ class Quadruped(Urdf):
             found.append(self.robot.forward_kinematics(q, leg.foot)[..., :3, :] @ (*center, 1.0))
         return np.stack(found, axis=-2)
 
+    def _foot_friction(self) -> float:
+        """Return the least coefficient of any foot, on a ground that has none of its own."""
+        links, found = self.tree.description.links, []
+        for leg in self.legs:
+            # The lowest shape is the one that touches, where a shin is also the foot.
+            R_WL = self.robot.forward_kinematics(self.level(self.standing), leg.foot)[:3, :3]
+            shapes = sorted(links[leg.foot].collisions, key=lambda s: R_WL[2] @ s.T_LG[:3, 3])
+            found.append(surfaces.row_of(shapes[0].surface))
+        own = surfaces.coefficients(np.array(found), self.parameters.friction)
+        return min(float(np.nan_to_num(own, nan=self.usual_friction).min()), _MAX_FRICTION)
+
     def _lump(self) -> QuadrupedSrb:
         """Return the whole robot as it stands, as one rigid body.
 
@@ -168,7 +188,7 @@ class Quadruped(Urdf):
             "standing_height": height,
             "leg_length": math.sqrt(self.reach**2 - self.height**2 + height**2),
             "max_foot_force": min(self.strength[0], _MAX_LEG_LOAD * self.weight),
-            "friction": values.friction,
+            "friction": self._foot_friction(),
             "gravity": values.gravity,
             "command_delay": min(values.command_delay + values.motor_lag, 1.0),
         }
