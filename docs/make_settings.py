@@ -22,8 +22,10 @@ from robot_dynamics.robots.legged.control.settings import Weights
 from robot_dynamics.robots.legged.references.walking_settings import Command
 from robot_dynamics.scenario.schema import Obstacle, RosSettings, Scenario, TruthSettings
 from robot_dynamics.sensors.sensor import SensorSettings
-from robot_dynamics.world.settings import ObjectSettings, WorldSettings
-from robot_dynamics.world.terrain import Box, Ground
+from robot_dynamics.world.fixed.height_fields import HeightField, Rough
+from robot_dynamics.world.object_settings import ObjectSettings
+from robot_dynamics.world.settings import MapSettings, WorldSettings
+from robot_dynamics.world.terrain import Box, Ground, Stairs
 
 PAGE = Path(__file__).parent / "reference" / "settings.md"
 INTRODUCTION = """# Settings
@@ -61,9 +63,16 @@ LINKS = {
         **{key: key for key in ("world", "plant", "twin", "obstacles", "events", "ros")},
     },
     "model": {"actuators": "Actuators", "link_friction": "model.link_friction.LINK"},
-    "world": {"ground": "world.ground", "objects": "world.objects.NAME"},
-    "world.ground": {"boxes": "world.ground.boxes"},
-    "plant": {"ground": "world.ground", "objects": "world.objects.NAME", "wind": "plant.wind"},
+    "world": {"ground": "world.ground", "map": "world.map", "objects": "world.objects.NAME"},
+    "world.ground": {
+        key: f"world.ground.{key}" for key in ("boxes", "stairs", "heightfield", "rough")
+    },
+    "plant": {
+        "ground": "world.ground",
+        "map": "world.map",
+        "objects": "world.objects.NAME",
+        "wind": "plant.wind",
+    },
     "estimator": {"parameters": "estimator.parameters.NAME"},
     "controller": {"weights": "controller.weights"},
     "reference": {key: f"reference.{key}" for key in ("commands", "gaits", "points")},
@@ -103,6 +112,10 @@ def chapters():
             "world": WorldSettings,
             "world.ground": Ground,
             "world.ground.boxes": Box,
+            "world.ground.stairs": Stairs,
+            "world.ground.heightfield": HeightField,
+            "world.ground.rough": Rough,
+            "world.map": MapSettings,
             "world.objects.NAME": ObjectSettings,
             "plant": PlantSettings,
             "plant.wind": Wind,

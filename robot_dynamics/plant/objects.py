@@ -20,6 +20,7 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.multibody.entities import link_poses
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.multibody.visuals import Visuals
+from robot_dynamics.world.fixed.geometry import Fixed
 from robot_dynamics.world.settings import WorldSettings
 
 MAX_LOOSE = 100
@@ -79,6 +80,10 @@ class Objects:
         entities = {name: found.entity(name) for name, found in given.items()}
         # The scenario's fixed boxes, which collide as terrain, and its other objects.
         self.boxes = tuple(box for found in given.values() if (box := found.as_terrain))
+        self.fixed = (
+            *(Fixed.box(n, box.pose, box.size) for n in given if (box := given[n].as_terrain)),
+            *([settings.map.walls_on(settings.ground)] if settings.map else []),
+        )
         self.others = tuple(entities[name] for name in given if not given[name].as_terrain)
         self.all = (*model.objects, *entities.values())
         self.loose = [entity for entity in self.all if entity.loose]

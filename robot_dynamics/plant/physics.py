@@ -28,8 +28,10 @@ from robot_dynamics.plant.pushes import Push, write_pushes
 from robot_dynamics.plant.settings import Event, PlantSettings, require_felt
 from robot_dynamics.world.collision.solids import Solids
 from robot_dynamics.world.disturbances import GUST, STEADY, Disturbances, begin, still_air
+from robot_dynamics.world.fixed.geometry import StaticGeometry
 from robot_dynamics.world.settings import Scene
 from robot_dynamics.world.stepper import Stepper
+from robot_dynamics.world.terrain import static_geometry
 from robot_dynamics.world.world import World
 
 NEVER = 2**62  # as a tick
@@ -164,6 +166,11 @@ class Physics(Record):
     def events(self) -> list[Event]:
         """The scenario's events, in the order in which they happen."""
         return [event for event, _ in self._events]
+
+    @cached_property
+    def geometry(self) -> StaticGeometry:
+        """All that is fixed: the robot's ground, a map's walls, and fixed boxes and meshes."""
+        return static_geometry(self.terrain, self.objects.fixed)
 
     @cached_property
     def scatters_on_terrain(self) -> bool:

@@ -24,6 +24,7 @@ from robot_dynamics.scenario.schema import VERSION, robot_names
 SAVED = "scenario.yaml"
 # A shipped scenario's name, a file's path, the blocks of a file as a dict, or only its model.
 ScenarioLike = str | os.PathLike[str] | Mapping[str, Any] | Model | type[Model]
+_SURROUNDINGS = ("world", "plant")
 _NO_LINE = 0  # The line of each key of a dict.
 # Blocks whose keys are the user's own names, so that `path` or `type` in them means nothing to us.
 _USERS_NAMES = ("xacro_args", "remap", "payload", "link_mass", "link_length")
@@ -199,7 +200,10 @@ def _depth(value: Any) -> int:
 
 
 def _with_type_blocks(data: dict[str, Any]) -> dict[str, Any]:
-    """Expand `estimator: Truth` to `estimator: {type: truth}`, also in each robot's blocks."""
+    """Expand `estimator: Truth` to `estimator: {type: truth}`, and `map: FILE` to its block.
+
+    The same is done in each robot's blocks.
+    """
 
     def block(kind: str, value: Any) -> Any:
         if isinstance(value, list):
@@ -210,6 +214,9 @@ def _with_type_blocks(data: dict[str, Any]) -> dict[str, Any]:
         return value
 
     data = {key: block(key, value) if key in TYPED_BLOCKS else value for key, value in data.items()}
+    for key in _SURROUNDINGS:
+        if isinstance(own := data.get(key), dict) and isinstance(own.get("map"), str):
+            data[key] = own | {"map": {"path": own["map"]}}
     if isinstance(robots := data.get("robots"), dict):
         data["robots"] = {
             name: _with_type_blocks(own) if isinstance(own, dict) else own
@@ -239,6 +246,8 @@ def _leaves(key: Key, value: Any) -> Iterator[tuple[Key, Any]]:
     """Break a block into its keys, so that it merges with the file's. An empty one replaces it."""
     if len(key) == 1 and key[0] in TYPED_BLOCKS and isinstance(value, str):
         value = {"type": value}
+    if key[-1] == "map" and len(key) > 1 and key[-2] in _SURROUNDINGS and isinstance(value, str):
+        value = {"path": value}
     if isinstance(value, dict) and value:
         for name, item in value.items():
             yield from _leaves((*key, name), item)

@@ -6,40 +6,75 @@ import math
 
 import numpy as np
 
-from robot_dynamics.core.jit import Array, kernel
-from robot_dynamics.world.terrain import CENTER, FRAME, HALF
+from robot_dynamics.core.geometry.vectors import Vec, cross, dot, sub, vec
+from robot_dynamics.core.jit import Array, inline, kernel, routine
+from robot_dynamics.world.fixed import layout as at
+from robot_dynamics.world.fixed.layout import CENTER, FRAME, HALF
 
 _UPRIGHT = 1e-12  # The upward part of a face's normal, below which the face is vertical.
+_ON_EDGE = 1e-9  # Of a triangle's size. A point that far outside still counts as over it.
 
 
-def heights_under(ground: Array, points: Array) -> Array:
-    """Return the z [m] of the terrain under each point (n, 3), for a `Ground.table`.
+def heights_under(g: Array, points: Array) -> Array:
+    """Return the z [m] of the terrain under each point (n, 3), for a `StaticGeometry.array`.
 
-    A box that is wholly above a point, such as a table top, does not count.
+    A box or a mesh's triangle that is wholly above a point, such as a table top, does not count.
     """
     found = np.empty(len(points))
-    _heights(ground, np.ascontiguousarray(points), found)
+    _heights(g, np.ascontiguousarray(points), found)
     return found
 
 
+@inline
+def _top_of_box(box: Array, p: Vec) -> float:
+    """Return how far above p the vertical line through p leaves a box, if it enters below p."""
+    low, high = -math.inf, math.inf
+    for axis in range(3):
+        way = vec(box, FRAME + 3 * axis)
+        along = dot(way, sub(p, vec(box, CENTER)))
+        if abs(way[2]) > _UPRIGHT:
+            middle, half = -along / way[2], box[HALF + axis] / abs(way[2])
+            low, high = max(low, middle - half), min(high, middle + half)
+        elif abs(along) > box[HALF + axis]:
+            low = math.inf
+    return high if low <= min(high, 0.0) else -math.inf
+
+
+@inline
+def _rise_to_triangle(g: Array, piece: int, p: Vec) -> float:
+    """Return how far above p the vertical line through p meets a triangle, or else -inf."""
+    a, b, c = at.corners(g, piece)
+    a, b, c = sub(a, p), sub(b, p), sub(c, p)
+    u, v, w = cross(b, c)[2], cross(c, a)[2], cross(a, b)[2]
+    area = u + v + w
+    if abs(area) < _UPRIGHT or min(u / area, v / area, w / area) < -_ON_EDGE:
+        return -math.inf
+    return (u * a[2] + v * b[2] + w * c[2]) / area
+
+
+@routine
+def height_under(g: Array, p: Vec) -> float:
+    """As `heights_under`, for one point in a kernel. It is -inf where there is nothing."""
+    boxes, nodes, top = at.boxes_in(g), at.nodes_in(g), -math.inf
+    if at.over_grid(g, p):
+        top = _rise_to_triangle(g, at.grid_piece(g, p), p)
+    elif g[at.HAS_PLANE]:
+        normal = vec(boxes[0], FRAME + 6)
+        top = dot(normal, sub(vec(boxes[0], CENTER), p)) / normal[2]
+    low = p[0], p[1], -math.inf
+    i = at.next_leaf(nodes, 0, low, p)
+    while i < len(nodes):
+        piece = int(nodes[i, at.FIRST])
+        if piece < len(boxes):
+            top = max(top, _top_of_box(boxes[piece], p))
+        elif piece < g[at.TRIANGLES]:
+            rise = _rise_to_triangle(g, piece, p)
+            top = max(top, rise) if rise <= 0.0 else top
+        i = at.next_leaf(nodes, i + 1, low, p)
+    return p[2] + top
+
+
 @kernel
-def _heights(ground: Array, points: Array, out: Array) -> None:
+def _heights(g: Array, points: Array, out: Array) -> None:
     for n in range(len(points)):
-        p, top = points[n], -math.inf
-        for index in range(len(ground)):
-            # The vertical line through p is inside the solid from p + low to p + high.
-            solid, low, high = ground[index], -math.inf, math.inf
-            for axis in range(0 if index else 2, 3):
-                along, rise = 0.0, solid[FRAME + 3 * axis + 2]
-                for i in range(3):
-                    along += solid[FRAME + 3 * axis + i] * (p[i] - solid[CENTER + i])
-                if not index:  # The plane.
-                    high = -along / rise
-                elif abs(rise) > _UPRIGHT:
-                    middle, half = -along / rise, solid[HALF + axis] / abs(rise)
-                    low, high = max(low, middle - half), min(high, middle + half)
-                elif abs(along) > solid[HALF + axis]:
-                    low = math.inf
-            if low <= min(high, 0.0):
-                top = max(top, high)
-        out[n] = p[2] + top
+        out[n] = height_under(g, vec(points[n], 0))

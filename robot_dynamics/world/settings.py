@@ -1,76 +1,61 @@
-"""The `world` block of a scenario: the ground, and the objects on it."""
+"""The `world` block of a scenario: the ground, a map, and objects."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, NamedTuple
-from xml.etree.ElementTree import Element
+from typing import Any, NamedTuple
 
-import numpy as np
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from robot_dynamics.core.geometry.poses import pose_of
-from robot_dynamics.core.settings import REQUIRED, Settings, Vector3, setting
+from robot_dynamics.core.errors import InputError
+from robot_dynamics.core.settings import REQUIRED, Settings, setting
 from robot_dynamics.multibody.entities import Entity
-from robot_dynamics.multibody.reading.description import Description, Geometry, Link
-from robot_dynamics.world.terrain import Box, Ground, Orientation
+from robot_dynamics.world.fixed.geometry import Fixed
+from robot_dynamics.world.fixed.layout import CENTER, HALF
+from robot_dynamics.world.fixed.occupancy import MAX_WALLS, OccupancyGrid, read_map
+from robot_dynamics.world.object_settings import ObjectSettings
+from robot_dynamics.world.terrain import Box, Ground
 
 MAX_OBJECTS = 1000
-_Size = Annotated[float, Field(ge=1e-4, le=1e6)]
 
 
-class ObjectSettings(Settings):
-    """A solid object of uniform density. Give exactly one of `box`, `cylinder` and `sphere`."""
+class MapSettings(Settings):
+    """A map_server map, whose occupied cells are walls."""
 
-    box: tuple[_Size, _Size, _Size] | None = setting(
-        None, "side lengths of a box, along x, y and z", "m"
-    )
-    cylinder: tuple[_Size, _Size] | None = setting(
-        None, "[radius, height] of a cylinder whose axis is z", "m"
-    )
-    sphere: _Size | None = setting(None, "radius of a sphere", "m")
-    position: Vector3 = setting(REQUIRED, "position of the centre, in the world frame", "m")
-    orientation: Orientation = setting(
-        (0.0, 0.0, 0.0), "orientation, as [roll, pitch, yaw] or a quaternion [x, y, z, w]", "rad"
-    )
-    mass: float | None = setting(
-        None,
-        "mass of a loose object, which can move; default: the object is fixed",
-        "kg",
-        ge=1e-6,
-        le=1e6,
-    )
+    path: str = setting(REQUIRED, "the map's YAML file")
+    wall_height: float = setting(2.0, "height of the walls above the ground", "m", ge=1e-3, le=1e3)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _text_is_the_path(cls, data: Any) -> Any:
+        return {"path": data} if isinstance(data, str) else data
 
     @model_validator(mode="after")
-    def _has_one_shape(self) -> ObjectSettings:
-        if sum(shape is not None for shape in (self.box, self.cylinder, self.sphere)) != 1:
-            raise ValueError(
-                "give it one shape: box: [x, y, z], cylinder: [radius, height] or sphere: radius."
+    def _can_be_read(self) -> MapSettings:
+        if (count := len(self._walls.boxes)) > MAX_WALLS:
+            raise InputError(
+                f"{self.path} takes {count:,} boxes, above the limit of {MAX_WALLS:,}. Remove its"
+                " speckle, or lower its resolution."
             )
         return self
 
-    @property
-    def as_terrain(self) -> Box | None:
-        """It as a part of the ground, which every shape collides with, if it is a fixed box."""
-        if self.mass or not self.box:
-            return None
-        return Box(center=self.position, size=self.box, orientation=self.orientation)
+    @cached_property
+    def grid(self) -> OccupancyGrid:
+        return read_map(Path(self.path))
 
-    def entity(self, name: str) -> Entity:
-        """Return it as one link of this name."""
-        # `shares` is the mean square of each coordinate, over the square of that extent.
-        if self.box:
-            kind, size, shares = "box", np.array(self.box), np.full(3, 1 / 12)
-        elif self.cylinder:
-            kind, size = "cylinder", np.take(self.cylinder, (0, 0, 1)) * (2.0, 2.0, 1.0)
-            shares = np.array((1 / 16, 1 / 16, 1 / 12))
-        else:
-            kind, size, shares = "sphere", 2.0 * np.full(3, self.sphere), np.full(3, 1 / 20)
-        mass, squares = self.mass or 0.0, shares * size**2
-        link = Link(name, f"object '{name}'", mass, inertia=mass * np.diag(squares.sum() - squares))
-        link.collisions.append(Geometry(kind, size, np.eye(4)))
-        description = Description(name, Path(), {name: link}, {}, Element("robot"))
-        return Entity(description, pose_of(self.position, self.orientation), loose=bool(mass))
+    @cached_property
+    def _walls(self) -> Fixed:
+        return Fixed("map", self.grid.walls())
+
+    def walls_on(self, ground: Ground | None) -> Fixed:
+        """Return the walls. They reach from below all of the ground to `wall_height` above it."""
+        boxes = self._walls.boxes.copy()
+        low, high = (ground or Ground()).span(boxes)
+        high += self.wall_height
+        boxes[:, CENTER + 2], boxes[:, HALF + 2] = 0.5 * (low + high), 0.5 * (high - low)
+        return replace(self._walls, boxes=boxes)
 
 
 class WorldSettings(Settings):
@@ -83,6 +68,9 @@ class WorldSettings(Settings):
         Ground(),
         "height of the ground, a block of terrain settings, or null for no ground; default: level"
         " ground at height 0, or none for a URDF robot with a fixed base",
+    )
+    map: MapSettings | None = setting(
+        None, "a map_server YAML file, whose occupied cells are walls, or a block of map settings"
     )
     objects: dict[str, ObjectSettings | None] = setting(
         {},

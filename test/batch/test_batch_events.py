@@ -9,7 +9,7 @@ from urdf_text import joint, link, origin, write
 
 import robot_dynamics as rd
 from robot_dynamics.world.heights import heights_under
-from robot_dynamics.world.terrain import Ground
+from robot_dynamics.world.terrain import Ground, static_geometry
 
 pytestmark = pytest.mark.filterwarnings("error")
 slow = pytest.mark.slow
@@ -158,7 +158,7 @@ def test_a_scattered_start_rests_on_the_slope_or_the_box_under_it():
 def test_the_height_of_the_terrain_under_a_point():
     ramp = {"center": [5, 0, 1], "size": [2, 2, 0.2], "orientation": [0, -0.3, 0]}
     table = {"center": [0, 5, 1], "size": [1, 1, 0.2], "orientation": [0, 0, math.pi / 4]}
-    ground = Ground(height=-1, slope=0.1, boxes=[ramp, table]).table()
+    ground = static_geometry(Ground(height=-1, slope=0.1, boxes=[ramp, table])).array
     points = [(2, 0, 9), (5.5, 0, 9), (0.6, 5, 9), (0.45, 5.45, 9), (0, 5, 0.5), (0, 5, 1)]
     plane = [math.tan(0.1) * x - 1 for x, _, _ in points]
     wanted = plane[0], 1 + 0.5 * math.tan(0.3) + 0.1 / math.cos(0.3), 1.1, *plane[3:5], 1.1
