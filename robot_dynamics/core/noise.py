@@ -16,6 +16,7 @@ from robot_dynamics.core.jit import Array, Indices, inline, kernel
 from robot_dynamics.core.lanes import cosine_sine, release, scratch
 
 _GROUP = 32  # rows that `draw` works on at once
+_WIDE = 300  # numbers in a row, from which `draw` works along the row instead
 _SEED_MODULUS = 2**64 - 59  # A prime, so that all digits of a longer seed count.
 Keys = NDArray[np.uint64]
 _GOLDEN, _LOW = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xFFFFFFFF)
@@ -91,8 +92,21 @@ def _draw(keys: Keys, source: int, indexes: Indices, uniform: bool, out: Array) 
     release(pairs)
 
 
+@kernel
+def _draw_wide(keys: Keys, source: int, indexes: Indices, out: Array) -> None:
+    """As `_draw`, for normal numbers in rows of even width."""
+    for n in range(len(keys)):
+        key, row = mixed(mixed(keys[n], source), indexes[n]), out[n]
+        for i in range(len(row) // 2):
+            row[2 * i], row[2 * i + 1] = normal_pair(key, 2 * i)
+
+
 def draw(keys: Keys, source: str, indexes: Indices, width: int, uniform: bool = False) -> Array:
     """Return a row for each key: standard normal, or uniform from 0 to 1."""
+    if width >= _WIDE and not uniform:
+        out = np.empty((len(keys), width + width % 2))
+        _draw_wide(keys, zlib.crc32(source.encode()), indexes, out)
+        return np.ascontiguousarray(out[:, :width])
     out = np.empty((len(keys), width))
     _draw(keys, zlib.crc32(source.encode()), indexes, uniform, out)
     return out

@@ -26,7 +26,7 @@ def timing(
     That is a free body's IMU or else its odometry, and any other model's fastest sensor.
     """
     channels = {channel.name: channel for channel in sensors}
-    trigger = fastest([channel for channel in sensors if not channel.link])
+    trigger = fastest([c for c in sensors if not (c.link or c.sensor.reads_world)])
     if model.free_body:
         trigger = channels.get("imu") or channels.get("odom")
     if not (trigger := trigger or fallback):

@@ -9,25 +9,11 @@ import numpy as np
 
 from robot_dynamics.core.jit import Array, Indices
 from robot_dynamics.core.noise import draw
-from robot_dynamics.models.frames import Frame
 from robot_dynamics.sensors.sensor import Sensor
-from robot_dynamics.sensors.states import States
 from robot_dynamics.simulation.batch.batch import Batch
 from robot_dynamics.simulation.batch.copies import ALL
 
 Rows = Any  # Indexes, or `ALL`.
-
-
-class _CopyStates(States):
-    """Each copy has parameters of its own, so the batch works out the odometries."""
-
-    def __init__(self, batch: Batch, rows: Rows) -> None:
-        super().__init__(batch.model, batch.x[rows], batch.copies.u[rows], batch.model.p)
-        self._copies, self._rows = batch.copies, rows
-
-    def odometry(self, frame: Frame) -> Array:
-        rows = np.arange(len(self._copies.x))[self._rows]
-        return self._copies.odometries(frame, rows)
 
 
 class Reading:
@@ -36,17 +22,17 @@ class Reading:
     def __init__(self, sensor: Sensor, batch: Batch, steps: int) -> None:
         """`steps` is the number of the batch's in one of the environment's."""
         self._sensor, self._batch, self._steps, self._dt = sensor, batch, steps, steps * batch.dt
-        self._period = round(1.0 / (sensor.settings.rate * batch.dt))
+        self._period = max(1, round(1.0 / (sensor.settings.rate * batch.dt)))
         late = round(sensor.settings.delay / self._dt)
         self._ring, self._newest = np.zeros((late + 1, len(batch), sensor.space.size)), 0
         self._always_fresh = not (late or sensor.settings.dropout or self._period > steps)
-        first = sensor.start(_CopyStates(batch, [0]), partial(self._noise, [0]))
+        first = sensor.start(batch.states([0]), partial(self._noise, [0]))
         self._memory = np.repeat(first, len(batch), axis=0)
-        self._states, self._draw = _CopyStates(batch, ALL), partial(self._noise, ALL)
+        self._states, self._draw = batch.states(ALL), partial(self._noise, ALL)
 
     def reset(self, rows: Indices) -> Array:
         """Return the values of copies that were just reset."""
-        states, noise = _CopyStates(self._batch, rows), partial(self._noise, rows)
+        states, noise = self._batch.states(rows), partial(self._noise, rows)
         memory = self._sensor.start(states, noise)
         values = self._sensor.sample(states, noise, memory, self._dt)
         self._memory[rows] = memory
@@ -58,7 +44,7 @@ class Reading:
         """Return all copies' values after a step. Those that were just reset start afresh."""
         sensor, copies, ring = self._sensor, self._batch.copies, self._ring
         if len(restarted) and self._memory.size:
-            states, noise = _CopyStates(self._batch, restarted), partial(self._noise, restarted)
+            states, noise = self._batch.states(restarted), partial(self._noise, restarted)
             self._memory[restarted] = sensor.start(states, noise)
         values = sensor.sample(self._states, self._draw, self._memory, self._dt)
         if self._always_fresh:

@@ -89,6 +89,8 @@ class Plant(Clock):
             with within("sensors", name):
                 self._add_sensor(sensor, seed)
         self.measurements = tuple(stream.channel for stream in self._streams)
+        # Those that follow from the robot's model alone, which filters and fits can use.
+        self.predictable = tuple(c for c in self.measurements if not c.sensor.reads_world)
         with within("plant"):
             truth_period = period_of(settings.truth_rate, settings.rate, "truth_rate")
         ticks = sample_ticks(settings.rate, truth_period // self.tick)
@@ -112,7 +114,7 @@ class Plant(Clock):
 
     def _add_sensor(self, sensor: Sensor, seed: int) -> None:
         timing = sensor.settings
-        period = period_of(timing.rate, self.settings.rate, "rate")
+        period = period_of(timing.rate, self.settings.rate, "rate", sensor.reads_world)
         delay = round(nanoseconds(timing.delay) / self.tick) * self.tick
         channel = Channel(
             sensor.topic, sensor.signal, period, delay, sensor.in_body_frame,

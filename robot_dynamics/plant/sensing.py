@@ -55,8 +55,6 @@ def sensors_for(given: Sensors, model: Model) -> dict[str, Sensor]:
     own = {name: block for name, block in (given.model_extra or {}).items() if block is not None}
     named = {name for name in given.model_fields_set if getattr(given, name) is not None}
     on = named | (set(model.sensors) - given.model_fields_set)
-    if "state" not in named and named:
-        on.discard("state")
     if "wheels" in on:
         if "odom" in named:
             raise InputError("wheels publish on odom too. Keep one of the two.", "sensors", "odom")
@@ -67,6 +65,8 @@ def sensors_for(given: Sensors, model: Model) -> dict[str, Sensor]:
     # The IMU comes last: it triggers the estimator, which should by then have the others.
     sensors, taken = {}, set(Sensors.model_fields)  # The usual sensors' topics are theirs alone.
     for name in (*own, *(name for name in Sensors.model_fields if name in on)):
+        if name == "state" and name not in named and _has_any(named, sensors):
+            continue
         with within("sensors", name):
             if name in own:
                 sensor = _further_sensor(name, own[name], model)
@@ -77,6 +77,11 @@ def sensors_for(given: Sensors, model: Model) -> dict[str, Sensor]:
         taken.add(sensor.topic)
         sensors[name] = sensor
     return sensors
+
+
+def _has_any(named: set[str], built: dict[str, Sensor]) -> bool:
+    """Tell whether the scenario names a sensor that a filter can use."""
+    return any(name not in built or not built[name].reads_world for name in named)
 
 
 def _further_sensor(name: str, block: Any, model: Model) -> Sensor:

@@ -17,9 +17,9 @@ from robot_dynamics.plant.truth import Truth
 from robot_dynamics.sensors.sampling import Noise, Sampler
 
 
-def period_of(rate: float, physics_rate: int, key: str) -> int:
-    """Return the period [ns] of a rate [Hz] that is a whole number of physics steps."""
-    ticks = physics_rate / rate
+def period_of(rate: float, physics_rate: int, key: str, rounded: bool = False) -> int:
+    """Return the period [ns] of a rate [Hz]. It is whole physics steps, or is `rounded` to them."""
+    ticks = max(1, round(physics_rate / rate)) if rounded else physics_rate / rate
     if round(ticks) < 1 or abs(ticks - round(ticks)) > 1e-6 * ticks:
         divisors = [n for n in range(1, physics_rate + 1) if physics_rate % n == 0]
         near = [*[n for n in divisors if n < rate][-1:], *[n for n in divisors if n > rate][:1]]

@@ -10,6 +10,7 @@ from robot_dynamics.core.records.fields import Matrix
 from robot_dynamics.core.records.record import method
 from robot_dynamics.core.signals import EMPTY, JointState, Odometry, Signal, Wrenches
 from robot_dynamics.plant.physics import Physics
+from robot_dynamics.plant.true_world import PlantWorld
 from robot_dynamics.references.setpoint import Setpoint
 from robot_dynamics.sensors.odometry import body_of
 from robot_dynamics.sensors.sampling import Sampler, TrueState
@@ -24,6 +25,7 @@ class Truth(TrueState):
     def __init__(self, physics: Physics, setpoint: Setpoint) -> None:
         self.physics, self.setpoint, self.state = physics, setpoint, physics.state.copy()
         self.x, self.u = self.state[: physics.model.nx], physics.u
+        self.world = PlantWorld(physics)
 
     def follow(self) -> None:
         """Take what depends on the true model."""

@@ -47,7 +47,7 @@ def _estimator(robot: Robot, name: str | type, given: Mapping[str, Any]) -> Part
     kind: Any = registry.lookup("estimator", name, Estimator, internal=EstimatorPart)
     settings = settings_for(kind, Estimator, given)
     if issubclass(kind, EstimatorPart):
-        return kind(settings, robot.model, sensors)
+        return kind(settings, robot.model, robot.plant.predictable)
     return UserEstimator(kind, settings, robot.model, sensors)
 
 

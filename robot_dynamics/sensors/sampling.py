@@ -17,9 +17,10 @@ from robot_dynamics.core.records.record import Record, method
 from robot_dynamics.models.frames import odometry_at
 from robot_dynamics.models.model import Model
 from robot_dynamics.sensors.states import States
+from robot_dynamics.sensors.true_world import TrueWorld
 
 _GROUP = 32  # rows whose white noise is added at once
-_CHUNK = 256  # rows that `Noise` draws at once
+_CHUNK, _CHUNK_NUMBERS = 256, 1 << 16  # The most rows, and numbers, that `Noise` draws at once.
 
 
 @inline
@@ -76,6 +77,7 @@ class TrueState(Record):
     """The plant's present state. An event may replace `model`, `p` and `drives`."""
 
     model: Model
+    world: TrueWorld
     x: Array
     u: Array
     p: Array
@@ -88,7 +90,7 @@ class TrueState(Record):
 
     def states(self) -> States:
         """Return it as a sensor's definition takes it. The sensor may keep or change x and u."""
-        return States(self.model, self.x[None].copy(), self.u.copy(), self.p)
+        return States(self.model, self.x[None].copy(), self.u.copy(), self.p, self.world)
 
 
 class Noise(Record):
@@ -98,19 +100,21 @@ class Noise(Record):
     _first: int = -_CHUNK  # The index of the first of them.
 
     def __init__(self, seed: int, source: str, width: int, uniform: bool = False) -> None:
-        self.rows = np.empty((_CHUNK, width))
-        self._keys, self._arguments = np.full(_CHUNK, key_of(seed)), (source, width, uniform)
+        self.rows = np.empty((min(_CHUNK, 1 + _CHUNK_NUMBERS // max(width, 1)), width))
+        self._keys = np.full(len(self.rows), key_of(seed))
+        self._arguments = source, width, uniform
 
     @method
     def place(self, index: int) -> int:
         """Return where `rows` has the row with this index, which is not negative."""
-        if index < self._first or index >= self._first + _CHUNK:
+        if index < self._first or index >= self._first + len(self.rows):
             self._draw(index)
         return index - self._first
 
     def _draw(self, index: int) -> None:
-        (source, width, uniform), first = self._arguments, index - index % _CHUNK
-        self.rows[:] = draw(self._keys, source, first + np.arange(_CHUNK), width, uniform)
+        (source, width, uniform), count = self._arguments, len(self.rows)
+        first = index - index % count
+        self.rows[:] = draw(self._keys, source, first + np.arange(count), width, uniform)
         self._first = first
 
 
@@ -123,6 +127,9 @@ class Sampler(Record):
     def sample(self, now: int) -> None:
         """Take a sample of the true state at this time [ns]."""
         raise NotImplementedError
+
+    def begin(self) -> None:
+        """Note the true state at a sample's stamp, if the sample is only taken after a sweep."""
 
     def follow(self) -> None:
         """Take what depends on the true model. The plant calls this at first and after events."""

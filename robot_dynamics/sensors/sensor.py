@@ -26,7 +26,8 @@ from robot_dynamics.sensors.measurement import (
     named_values,
 )
 from robot_dynamics.sensors.sampling import Sampler, add_errors
-from robot_dynamics.sensors.states import States
+from robot_dynamics.sensors.states import NoWorldError, States
+from robot_dynamics.sensors.true_world import TrueWorld
 
 # `noise(source, width)` gives this sample's standard normal numbers, a row for each copy.
 Draw = Callable[[str, int], Array]
@@ -114,6 +115,7 @@ class Sensor:
     position_axes: str = ""
     """The axes of the robot's position that its values determine, such as `"xy"`."""
     position_std = 0.0  # [m], the noise on those
+    sweep = 0.0  # [s] from a sample's stamp until its last value is measured
     landmarks = EMPTY  # The places in the world that it refers to, for drawing.
 
     def __init__(self, name: str, settings: Any, model: Model) -> None:
@@ -129,6 +131,18 @@ class Sensor:
         if s.bias_std or s.bias_drift:
             self.bias_std = np.full_like(self.std, s.bias_std)
             self.bias_drift = np.full_like(self.std, s.bias_drift)
+
+    @functools.cached_property
+    def reads_world(self) -> bool:
+        """Whether it reads the true world, as `states.cast` does. The filters then ignore it."""
+        try:
+            if is_users(type(self)):
+                self.exact(self._at_rest(None))
+        except NoWorldError:
+            return True
+        except InputError:  # One that only has `sample`. `example` reports any other mistake.
+            pass
+        return False
 
     def assuming(self: S, **changes: Any) -> S:
         """Return the same sensor with some other settings."""
@@ -198,9 +212,11 @@ class Sensor:
 
     def example(self, stamp: int) -> Signal:
         """Return the message of a robot at rest, on which a filter can load its compiled code."""
+        return self.message(stamp, self.exact(self._at_rest(TrueWorld()))[0])
+
+    def _at_rest(self, world: TrueWorld | None) -> States:
         model = self.model
-        at_rest = States(model, model.state()[None], model.safe_input(), model.p)
-        return self.message(stamp, self.exact(at_rest)[0])
+        return States(model, model.state()[None], model.safe_input(), model.p, world)
 
     @functools.cached_property
     def declared_variances(self) -> Array:
@@ -242,6 +258,10 @@ class Sensor:
     def row(self, signal: Any) -> tuple[Array, ...]:
         """Return what the log keeps of a message, as the arrays that make up its row."""
         return (self.values(signal),)
+
+    def fields(self, rows: Array) -> dict[str, Array]:
+        """Return the fields of such rows by name. Any leading axes stay."""
+        return self.logged.split(rows)
 
     def biases(self, model: Model) -> tuple[Bias, ...]:
         """Return the states that a filter on this model needs for the sensor's errors."""

@@ -6,6 +6,11 @@ from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.jit import Array
 from robot_dynamics.models.frames import Frame
 from robot_dynamics.models.model import Model
+from robot_dynamics.sensors.true_world import TrueWorld
+
+
+class NoWorldError(InputError):
+    """A sensor has asked for the true world where there is none, as in a filter."""
 
 
 class States:
@@ -14,8 +19,20 @@ class States:
     The model is the one that these states belong to, which may differ from the sensor's own.
     """
 
-    def __init__(self, model: Model, x: Array, u: Array, p: Array) -> None:
-        self.model, self.x, self.u, self.p = model, x, u, p
+    def __init__(
+        self, model: Model, x: Array, u: Array, p: Array, world: TrueWorld | None = None
+    ) -> None:
+        self.model, self.x, self.u, self.p, self._world = model, x, u, p, world
+
+    @property
+    def world(self) -> TrueWorld:
+        """What surrounds the robot. Only the plant and batches have that."""
+        if self._world is None:
+            raise NoWorldError(
+                "a sensor reads the true world in some states only, and a filter has none. Give"
+                " its class `reads_world = True`."
+            )
+        return self._world
 
     def __getitem__(self, block: str) -> Array:
         """Return a copy of one block of each state, shape (n, its size)."""

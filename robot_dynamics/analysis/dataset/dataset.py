@@ -87,12 +87,12 @@ class Dataset:
 
 def load_dataset(robot: Robot, recording: Recording) -> Dataset:
     """Return a recording's dataset without spikes, or raise an InputError for what it lacks."""
-    model, sensors = robot.model, {channel.name for channel in robot.plant.measurements}
+    model, sensors = robot.model, {channel.name for channel in robot.plant.predictable}
     sensors = (sensors | {"joint_states", "odom", "imu", STATE}) & set(recording.series)
     recording = without_rows(
         recording, {n: spiky_rows(recording.series[n]) for n in sorted(sensors)}
     )
-    found = quantities(model, robot.plant.measurements, recording)
+    found = quantities(model, robot.plant.predictable, recording)
     notes: list[str] = []
     times, commands = _commands(robot, recording, notes)
     _require_measurements(model, recording, found)

@@ -46,7 +46,7 @@ class Feed:
         self.block: dict[str, Any] = given if given.pop("type", "ekf") == "ekf" else {}
         self.sensors: list[Channel] = []
         self.series: dict[str, Series] = {}
-        declared = {channel.name: channel for channel in robot.plant.measurements}
+        declared = {channel.name: channel for channel in robot.plant.predictable}
         if STATE in recording.series and not robot.model.free_body:
             state = CoordinateSensor("state", CoordinateSettings(), robot.model)
             declared.setdefault(STATE, Channel(STATE, JointState, sensor=state))
@@ -58,7 +58,7 @@ class Feed:
                 f"found none of the scenario's sensors: {', '.join(declared)}. Say where they are"
                 f" with --map. {recording.contents}"
             )
-        measured = quantities(self.model, robot.plant.measurements, recording)
+        measured = quantities(self.model, robot.plant.predictable, recording)
         require_radians(robot, recording, measured)
         self.notes = [STILL] * (bool(measured) and not moves(measured))
         self.missing = [name for name in declared if name not in self.series]

@@ -94,7 +94,7 @@ def _topics(robot: Robot) -> list[Topic]:
     model, found = robot.model, {}
     if model.joint_names:
         found["joint_states"] = Topic("joint_states", JointState, model.joint_names)
-    for channel in robot.plant.measurements:
+    for channel in robot.plant.predictable:
         names = getattr(channel.sensor.example(0), "name", ())
         found[channel.name] = Topic(channel.name, channel.signal, names)
     if not model.multibody:

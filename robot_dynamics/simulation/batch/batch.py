@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.jit import Array, Indices
 from robot_dynamics.core.named import Named
+from robot_dynamics.core.noise import draw
 from robot_dynamics.core.processes import cores
 from robot_dynamics.core.settings import show
 from robot_dynamics.core.signals import Mask
@@ -27,7 +28,8 @@ from robot_dynamics.simulation.batch.copies import ALL, Copies
 from robot_dynamics.simulation.batch.events import Events, groups
 from robot_dynamics.simulation.batch.multibody import MultibodyCopies
 from robot_dynamics.simulation.batch.smooth import SmoothCopies
-from robot_dynamics.simulation.batch.subject import Subject, physics_of
+from robot_dynamics.simulation.batch.subject import Subject, parts_of
+from robot_dynamics.simulation.batch.true_world import CopyStates
 
 MAX_COPIES = 10_000_000
 _MIN_WORK_PER_THREAD = 60_000  # steps of a coordinate, which take about as long as waking one
@@ -65,7 +67,8 @@ class Batch:
         method: str = "rk4",
         threads: int | None = None,
     ) -> None:
-        self._physics = physics = physics_of(subject, overrides)
+        physics, sensors = parts_of(subject, overrides)
+        self._physics, self._sensors = physics, {n: s for n, s in sensors.items() if s.reads_world}
         physics.reset()
         self.model, self.dt = physics.model, physics.dt
         self._count = _whole(count, "count", 1, MAX_COPIES)
@@ -125,6 +128,25 @@ class Batch:
     def parameters(self) -> dict[str, Array]:
         """The parameters that `set` can change, by name, with the values that they start with."""
         return {name: values.copy() for name, values in self._defaults.items()}
+
+    def measure(self, sensor: str, where: ArrayLike | None = None) -> dict[str, Array]:
+        """Return a sample of a sensor that reads the world, such as a lidar, for each copy.
+
+        The fields are those of `log.measurements[sensor]`, with a first axis for the copies that
+        `where` chooses. The sample is of this instant, with noise but without delay or dropout.
+        """
+        if not (found := self._sensors.get(sensor)):
+            fix = choices(sensor, self._sensors) if self._sensors else "The scenario has none."
+            raise InputError(f"no sensor {show(sensor)} reads the world. {fix}")
+        rows = self._rows(where)
+        keys, ticks, states = self.copies.keys[rows], self.copies.ticks[rows], self.states(rows)
+        memory = found.start(states, lambda source, width: draw(keys, source, 0 * ticks, width))
+        noise = lambda source, width: draw(keys, source, ticks, width)  # noqa: E731
+        return Named(found.fields(found.sample(states, noise, memory, self.dt)))
+
+    def states(self, rows: Any) -> CopyStates:
+        """Return some copies as a sensor takes them. With a slice, that follows their steps."""
+        return CopyStates(self._physics, self.copies, rows)
 
     def set(self, name: str, values: ArrayLike, where: ArrayLike | None = None) -> None:
         """Change one of `parameters`. The change lasts through resets.

@@ -10,10 +10,12 @@ from robot_dynamics.core.settings import validate
 from robot_dynamics.models.model import Model
 from robot_dynamics.plant.objects import Objects
 from robot_dynamics.plant.physics import Physics
+from robot_dynamics.plant.sensing import Sensors, sensors_for
 from robot_dynamics.plant.settings import PlantSettings
 from robot_dynamics.scenario.build import build, starting_state
 from robot_dynamics.scenario.source import ScenarioLike, checked_overrides, load
 from robot_dynamics.scenario.stack import Robot
+from robot_dynamics.sensors.sensor import Sensor
 
 Subject = Model | Robot | ScenarioLike
 
@@ -28,11 +30,14 @@ def plant_of(scenario: ScenarioLike, overrides: Mapping[str, Any] | None) -> Rob
     return robot
 
 
-def physics_of(subject: Subject, overrides: Mapping[str, Any] | None) -> Physics:
-    """Return the physics to copy. For a model, the overrides are keys of the `plant` block."""
+def parts_of(
+    subject: Subject, overrides: Mapping[str, Any] | None
+) -> tuple[Physics, dict[str, Sensor]]:
+    """Return the physics to copy, and its sensors. A model's overrides are keys of `plant`."""
     if isinstance(subject, Model):
         settings = validate(PlantSettings, checked_overrides(overrides))
         objects = Objects(subject, settings)
         x0 = starting_state(subject, {}, settings, objects)
-        return Physics(subject, settings, x0, objects=objects)
-    return (subject if isinstance(subject, Robot) else plant_of(subject, overrides)).plant.physics
+        return Physics(subject, settings, x0, objects=objects), sensors_for(Sensors(), subject)
+    plant = (subject if isinstance(subject, Robot) else plant_of(subject, overrides)).plant
+    return plant.physics, plant.sensors
