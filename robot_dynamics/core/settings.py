@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+import math
 import os
 import reprlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from robot_dynamics.core.errors import InputError, Key, choices, match_name
 
@@ -21,6 +30,19 @@ Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 REQUIRED: Any = ...
 _MAX_DEPTH = 100
+
+
+def _unit_rotation(values: tuple[float, ...]) -> tuple[float, ...]:
+    if len(values) == 3:
+        return values
+    if len(values) != 4 or not (length := math.hypot(*values)):
+        raise ValueError(
+            f"got {list(values)}; give [roll, pitch, yaw] or a quaternion [x, y, z, w]."
+        )
+    return tuple(value / length for value in values)
+
+
+Orientation = Annotated[tuple[Coordinate, ...], AfterValidator(_unit_rotation)]
 
 
 class Settings(BaseModel):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -25,6 +25,10 @@ class Entity(NamedTuple):
     @property
     def name(self) -> str:
         return self.description.root
+
+    @property
+    def jointed(self) -> bool:
+        return any(joint.kind != "fixed" for joint in self.description.joints.values())
 
 
 def link_poses(description: Description) -> dict[str, Array]:
@@ -57,6 +61,59 @@ def separate_objects(description: Description) -> tuple[Description, tuple[Entit
         robot.joints[joint.name] = replace(joint, parent=robot.root, T_PJ=poses[joint.child])
     robot.xml = _xml_of(robot, description.links.keys() - robot.links.keys())
     return robot, tuple(objects)
+
+
+def placed(name: str, description: Description, T_WR: Array, loose: bool) -> list[Entity]:
+    """Return a file's entities as the object of this name, with its root link at a pose.
+
+    Each floating link is the base of an entity of its own. The first base takes the object's name,
+    and all other links and joints get it as a prefix, as in `door/handle`.
+    """
+    base_of = {description.root: description.root}
+    for joint in description.joints.values():
+        base_of[joint.child] = joint.child if joint.kind == "floating" else base_of[joint.parent]
+    groups: dict[str, list[str]] = {}
+    for link, base in base_of.items():
+        groups.setdefault(base, []).append(link)
+    links = [description.links[link] for link in groups[description.root]]
+    if len(groups) > 1 and not any(link.collisions or link.visuals for link in links):
+        del groups[description.root]  # It only stands for the world.
+    new = {link: f"{name}/{link}" for link in description.links} | {next(iter(groups)): name}
+    whole, poses, found = _renamed(description, new, f"{name}/"), link_poses(description), []
+    for base, own in groups.items():
+        part = _part(whole, [new[link] for link in own])
+        part.loops = tuple(
+            loop if loop.second else loop._replace(T_SB=T_WR @ loop.T_SB)
+            for loop in whole.loops
+            if loop.first in part.links
+        )
+        part.couplings = tuple(c for c in whole.couplings if c.joint in part.joints)
+        found.append(Entity(part, T_WR @ poses[base], loose or base != description.root))
+    return found
+
+
+def _renamed(description: Description, links: Mapping[str, str], prefix: str) -> Description:
+    """Return a copy with these names for its links, and a prefix on those of its joints."""
+    new = description.copy()
+    for link in new.links.values():
+        link.name = links[link.name]
+    for joint in new.joints.values():
+        joint.name = prefix + joint.name
+        joint.parent, joint.child = links[joint.parent], links[joint.child]
+        if joint.mimic:
+            joint.mimic.joint = prefix + joint.mimic.joint
+    new.links = {link.name: link for link in new.links.values()}
+    new.joints = {joint.name: joint for joint in new.joints.values()}
+    new.loops = tuple(
+        loop._replace(first=links[loop.first], second=loop.second and links[loop.second])
+        for loop in new.loops
+    )
+    new.couplings = tuple(
+        c._replace(joint=prefix + c.joint, other=c.other and prefix + c.other)
+        for c in new.couplings
+    )
+    new.excluded = frozenset(frozenset(links[link] for link in pair) for pair in new.excluded)
+    return new
 
 
 def combine(entities: Sequence[Entity]) -> Description:

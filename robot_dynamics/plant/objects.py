@@ -9,50 +9,26 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.core.errors import InputError, choices, within
+from robot_dynamics.core.errors import InputError, Key, choices, within
 from robot_dynamics.core.geometry.poses import flat_pose, pose_of
 from robot_dynamics.core.geometry.shapes import Shape
-from robot_dynamics.core.geometry.space import StateSpace
+from robot_dynamics.core.geometry.space import Block, StateSpace
 from robot_dynamics.core.signals import Array
-from robot_dynamics.models.dynamics import block_values
+from robot_dynamics.models.dynamics import block_values, require_within
 from robot_dynamics.models.free_body import BODY_BLOCKS, BODY_SIZE, body_blocks
 from robot_dynamics.models.model import Model
-from robot_dynamics.multibody.entities import link_poses
+from robot_dynamics.multibody import layout as at
+from robot_dynamics.multibody import state
+from robot_dynamics.multibody.entities import Entity, link_poses
+from robot_dynamics.multibody.reading.description import Description
+from robot_dynamics.multibody.robot import Robot
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.multibody.visuals import Visuals
 from robot_dynamics.world.fixed.geometry import Fixed
 from robot_dynamics.world.settings import WorldSettings
+from robot_dynamics.world.terrain import Box
 
-MAX_LOOSE = 100
-
-
-def require_possible(model: Model, settings: WorldSettings) -> None:
-    """Raise an InputError if a model cannot collide with this ground or these objects."""
-    ground, multibody = settings.ground, model.multibody
-    given = {name: found for name, found in settings.objects.items() if found}
-    if not multibody:
-        if ground and (ground.slope or ground.boxes):
-            problem = "only a URDF robot collides with slopes and boxes. Give only a height."
-            raise InputError(problem, "ground")
-        if given:
-            raise InputError("only a URDF robot collides with objects. Remove them.", "objects")
-        return
-    links = {*multibody.tree.links, *(n for o in model.objects for n in o.description.links)}
-    for name in given:
-        if name in links or not name.strip():
-            problem = "this name is empty, or is that of a link in the robot's file. Rename it."
-            raise InputError(problem, "objects", name)
-    loose = [name for name in given if given[name].mass]
-    if len(loose) > MAX_LOOSE:
-        problem = f"{len(loose)} loose objects are above the limit of {MAX_LOOSE}. Fix some."
-        raise InputError(problem, "objects")
-    taken = {*model.space.blocks, *(b.name for o in model.objects for b in body_blocks(o.name))}
-    for name in loose:
-        for block in body_blocks(name):
-            if block.name in taken:
-                problem = f"this would give a second state named {block.name}. Rename it."
-                raise InputError(problem, "objects", name)
-            taken.add(block.name)
+MAX_MOVING = 5000
 
 
 def names_from_first_object(model: Model) -> dict[str, str]:
@@ -61,36 +37,77 @@ def names_from_first_object(model: Model) -> dict[str, str]:
     Release 0.1 took a file's first floating body for the base, even if it was a loose object. That
     body then had `position`, and a floating robot had `LINK_position`.
     """
-    if not (model.multibody and model.objects):
+    if not (model.multibody and (loose := [each for each in model.objects if each.loose])):
         return {}
-    pairs = [*zip(BODY_BLOCKS, body_blocks(model.objects[0].name), strict=True)]
+    pairs = [*zip(BODY_BLOCKS, body_blocks(loose[0].name), strict=True)]
     if model.free_body:
         pairs += zip(body_blocks(model.multibody.base), BODY_BLOCKS, strict=True)
     return {given.name: ours.name for given, ours in pairs}
 
 
-class Objects:
-    """A plant's objects. `space` has the blocks of each loose one, such as `ball_position`."""
+def split_static(entity: Entity) -> tuple[list[Fixed], Entity | None]:
+    """Return the boxes and meshes of an entity that cannot move, and the entity with the rest."""
+    if entity.loose or entity.jointed:
+        return [], entity
+    found, rest = [], entity.description.copy()
+    for link, T_BL in zip(rest.links.values(), link_poses(rest).values(), strict=True):
+        shapes, link.collisions = link.collisions, []
+        for shape in shapes:
+            T_WL, surface = entity.T_WB @ T_BL, shape.surface
+            if surface.direction:
+                surface = surface._replace(direction=tuple(T_WL[:3, :3] @ surface.direction))
+            T_WG = T_WL @ shape.T_LG
+            if shape.file:
+                found.append(Fixed.mesh(entity.name, T_WG, shape.file, shape.size, surface))
+            elif shape.kind == "box" and shape.size.all():
+                found.append(Fixed.box(entity.name, T_WG, shape.size.tolist(), surface))
+            else:
+                link.collisions.append(shape)
+    emptied = found and not any(link.collisions for link in rest.links.values())
+    return found, None if emptied else entity._replace(description=rest)
 
-    def __init__(self, model: Model, settings: WorldSettings) -> None:
-        with within("plant"):
-            require_possible(model, settings)
-        self._model = model
-        given = {name: found for name, found in settings.objects.items() if found}
-        entities = {name: found.entity(name) for name, found in given.items()}
-        # The scenario's fixed boxes, which collide as terrain, and its other objects.
-        self.boxes = tuple(box for found in given.values() if (box := found.as_terrain))
-        self.fixed = (
-            *(Fixed.box(n, box.pose, box.size) for n in given if (box := given[n].as_terrain)),
-            *([settings.map.walls_on(settings.ground)] if settings.map else []),
+
+class Objects:
+    """A plant's objects. `space` has the blocks of those that are `moving`: loose or jointed.
+
+    `told` are the objects under `world`, which an error then names.
+    """
+
+    def __init__(
+        self, model: Model, settings: WorldSettings, told: Mapping[str, Any] | None = None
+    ) -> None:
+        self._model, self.all = model, list(model.objects)
+        self.keys: dict[str, Key] = {each.name: ("model", "path") for each in model.objects}
+        self.boxes = tuple(
+            Box(center=o.position, size=o.box, orientation=o.orientation)
+            for o in settings.objects.values()
+            if o and o.box and not o.mass
         )
-        self.others = tuple(entities[name] for name in given if not given[name].as_terrain)
-        self.all = (*model.objects, *entities.values())
-        self.loose = [entity for entity in self.all if entity.loose]
-        self.space = StateSpace(b for entity in self.loose for b in body_blocks(entity.name))
-        self.start = np.zeros(self.space.size)
-        for own, entity in zip(self.start.reshape(-1, BODY_SIZE), self.loose, strict=True):
-            own[:7] = flat_pose(entity.T_WB)
+        # Of the scenario's objects, what is static geometry, and all else.
+        fixed, others, files = list[Fixed](), list[Entity](), dict[str, Description]()
+        taken = {*(model.multibody.tree.links if model.multibody else ()), ""}
+        taken |= {link for each in model.objects for link in each.description.links}
+        for name, given in settings.objects.items():
+            key = "world" if (told or {}).get(name) is given else "plant", "objects", name
+            with within(*key):
+                for entity in given.entities(name, files) if given else ():
+                    if not (name.strip() and taken.isdisjoint(entity.description.links)):
+                        problem = "this name is empty, or is that of a link in the robot's file"
+                        raise InputError(f"{problem} or in another object's. Rename it.")
+                    with within("mesh" if given and given.mesh else "path"):
+                        static, rest = split_static(entity)
+                    fixed += static
+                    others += [rest] if rest else []
+                    taken.update(entity.description.links)
+                    self.all.append(entity)
+                    self.keys[entity.name] = key
+        self.fixed, self.others = tuple(fixed), tuple(others)
+        self.moving = [entity for entity in self.all if entity.loose or entity.jointed]
+        if len(self.moving) > MAX_MOVING:
+            problem = f"{len(self.moving):,} objects can move, above the limit of {MAX_MOVING:,}."
+            raise InputError(f"{problem} Fix some.", *self.keys[self.moving[-1].name][:2])
+        self._trees = {e.name: Tree(e.description, e.loose, 0.0) for e in self.moving if e.jointed}
+        self._lay_out()
 
     def place(self, initial: Mapping[str, Any]) -> dict[str, Any]:
         """Take the objects' blocks of `initial` into `start`, and return the robot's.
@@ -105,29 +122,95 @@ class Objects:
             initial = {names.get(name, name): value for name, value in initial.items()}
         for name in (name for name in initial if blocks and name not in known):
             raise InputError(f"unknown state. {choices(name, known)}", name)
-        for name in initial.keys() & blocks.keys():
-            self.start[self.space.slices[name]] = block_values(blocks[name], initial[name])
+        for name in (name for name in initial if name in blocks):
+            values, (owner, _, kind) = (
+                self.start[self.space.slices[name]],
+                name.rpartition("_joint_"),
+            )
+            if owner not in self._trees:
+                values[:] = block_values(blocks[name], initial[name])
+                continue
+            with within(name):
+                values[:] = _by_joint(blocks[name], initial[name], values)
+                if kind == "position":
+                    limits = self._trees[owner].of_joints[:, (at.LOWER, at.UPPER)].T
+                    require_within(blocks[name].axes, values, limits)
         return {name: value for name, value in initial.items() if name not in blocks}
 
+    def link_poses(self, x: Array, entity: Entity) -> Array:
+        """Return the poses (links, 4, 4) of an object's links, given the state of all objects."""
+        own, T_WB = x[self.slices.get(entity.name, slice(0))], entity.T_WB
+        if tree := self._trees.get(entity.name):
+            poses = self._robots[entity.name].forward_kinematics(state.split(tree, own)[0])
+            return np.asarray(poses if entity.loose else T_WB @ poses)
+        T_WB = pose_of(own[:3], own[3:7]) if entity.loose else T_WB
+        return np.asarray(T_WB @ np.array(list(link_poses(entity.description).values())))
+
     def link_pose(self, x: Array, link: str) -> Array | None:
-        """Return the 4×4 pose of a loose object's link in this state; None for any other link."""
-        for own, entity in zip(x.reshape(-1, BODY_SIZE), self.loose, strict=True):
-            if link in entity.description.links:
-                return np.asarray(pose_of(own[:3], own[3:7]) @ link_poses(entity.description)[link])
+        """Return the 4×4 pose of a moving object's link in this state; None for any other link."""
+        for entity in (entity for entity in self.moving if link in entity.description.links):
+            return np.asarray(
+                self.link_poses(x, entity)[list(entity.description.links).index(link)]
+            )
         return None
 
     def shapes(self, x: Array) -> list[Shape]:
-        """Return what to draw for all objects, with the loose ones in this state."""
-        states, found = iter(x.reshape(-1, BODY_SIZE)), []
-        for entity, (visuals, T_BL) in zip(self.all, self._visuals, strict=True):
-            T_WB = pose_of(*np.split(next(states)[:7], [3])) if entity.loose else entity.T_WB
-            found += visuals.shapes(T_WB @ T_BL)
+        """Return what to draw for all objects, with the moving ones in this state."""
+        found = []
+        for entity, visuals in zip(self.all, self._visuals, strict=True):
+            found += visuals.shapes(self.link_poses(x, entity))
         return [replace(shape, group="objects") for shape in found]
 
+    def _lay_out(self) -> None:
+        """Set `space`, `start`, and in `slices` where the state has each moving object."""
+        blocks, starts, size = list[Block](), [np.empty(0)], 0
+        taken, self.slices = set(self._model.space.blocks), dict[str, slice]()
+        for entity in self.moving:
+            own, first = [*body_blocks(entity.name)] * entity.loose, size
+            starts += [flat_pose(entity.T_WB), np.zeros(BODY_SIZE - 7)] * entity.loose
+            if tree := self._trees.get(entity.name):
+                own += _joint_blocks(entity.name, tree)
+                lower, upper = tree.of_joints[:, (at.LOWER, at.UPPER)].T
+                starts += [np.clip(0.0, lower, upper), np.zeros(len(lower))]
+            for block in own:
+                if block.name in taken:
+                    problem = f"this would give a second state named {block.name}. Rename it."
+                    raise InputError(problem, *self.keys[entity.name])
+                taken.add(block.name)
+                size += block.size
+            blocks += own
+            self.slices[entity.name] = slice(first, size)
+        self.space, self.start = StateSpace(blocks), np.concatenate(starts)
+
     @cached_property
-    def _visuals(self) -> list[tuple[Visuals, Array]]:
-        """Each object's visuals, and the poses of its links on its base."""
-        return [
-            (Visuals(Tree(links, False, 0.0), ""), np.array(list(link_poses(links).values())))
-            for links in (entity.description for entity in self.all)
-        ]
+    def _robots(self) -> dict[str, Robot]:
+        return {name: Robot(tree, vectorised=False) for name, tree in self._trees.items()}
+
+    @cached_property
+    def _visuals(self) -> list[Visuals]:
+        return [Visuals(Tree(entity.description, False, 0.0), "") for entity in self.all]
+
+
+def _joint_blocks(name: str, tree: Tree) -> list[Block]:
+    """Return an object's blocks of joints, whose axes are named as in its file."""
+
+    def bare(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(joint.removeprefix(f"{name.partition('/')[0]}/") for joint in names)
+
+    axes = bare(tree.joint_names)
+    return [
+        Block(f"{name}_joint_position", "rad", axes),
+        Block(f"{name}_joint_velocity", "rad/s", axes),
+    ]
+
+
+def _by_joint(block: Block, given: Any, usual: Array) -> Array:
+    """Return a value a joint from one number, a list, or a dict that replaces some `usual`."""
+    if isinstance(given, Mapping):
+        for name in (name for name in given if name not in block.axes):
+            raise InputError(f"unknown joint. {choices(name, block.axes)}", name)
+        given = [given.get(name, value) for name, value in zip(block.axes, usual, strict=True)]
+    try:
+        return block_values(block, given if np.iterable(given) else [given] * block.size)
+    except InputError as error:
+        raise InputError(error.problem) from None

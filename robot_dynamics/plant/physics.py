@@ -95,7 +95,7 @@ class Physics(Record):
         self._events: list[tuple[Event, Model]] = []
         for index, event in sorted(enumerate(events), key=lambda pair: pair[1].at):
             with within("events", index):
-                model = event.checked(model, self.space, objects.loose)
+                model = event.checked(model, self.space, objects.moving)
             self._events.append((event, model))
 
         self.terrain, self.ground = settings.ground_for(model), settings.ground_height

@@ -133,7 +133,7 @@ class Plant(Clock):
         add(TRUE_STATE, JointState, period, truth.state)
         if model.joint_names:
             add(TRUE_JOINTS, JointState, period, truth.Joints)
-        if self.physics.objects.loose:
+        if self.physics.objects.moving:
             add(TRUE_OBJECTS, JointState, period, truth.objects)
         if self.physics.touches:
             add(CONTACT_FORCES, Wrenches, period, truth.ContactForces)

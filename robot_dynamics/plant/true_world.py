@@ -24,7 +24,7 @@ class PlantWorld(TrueWorld):
         return self.physics.state[None]
 
     def object_state(self, name: str) -> Array:
-        loose = [entity.name for entity in self.physics.objects.loose]
+        loose = [entity.name for entity in self.physics.objects.moving if entity.loose]
         if name not in loose:
             fix = choices(name, loose) if loose else "Give an object a mass."
             raise InputError(f"there is no loose object '{name}'. {fix}")

@@ -17,7 +17,7 @@ from robot_dynamics.core.settings import validate
 from robot_dynamics.core.subclasses import settings_for
 from robot_dynamics.models.model import Model, model
 from robot_dynamics.models.no_model import NoModel
-from robot_dynamics.plant.objects import Objects, require_possible
+from robot_dynamics.plant.objects import Objects
 from robot_dynamics.plant.plant import Plant
 from robot_dynamics.plant.settings import PlantSettings
 from robot_dynamics.plant.streams import period_of
@@ -105,10 +105,8 @@ def _team(source: Source, scenario: Scenario) -> dict[str, Robot]:
 def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
     nominal = _model(scenario)
     family = family_of(nominal)
-    with within("world"):
-        require_possible(nominal, scenario.world)
     scenario = scenario.model_copy(update={"plant": scenario.plant.in_world(scenario.world)})
-    objects = Objects(nominal, scenario.plant)
+    objects = Objects(nominal, scenario.plant, scenario.world.objects)
     with building("initial"):
         x0 = starting_state(nominal, scenario.initial, scenario.plant, objects)
     obstacles = _obstacles(scenario.obstacles, nominal)

@@ -20,3 +20,8 @@ def map_values(data: Any, change: Callable[[Key, Any], Any], key: Key = ()) -> A
 def names_python_file(key: Key, value: Any) -> bool:
     """Tell whether this is a `type` of the form file.py:Class."""
     return key[-1:] == ("type",) and isinstance(value, str) and ".py:" in value
+
+
+def names_file(key: Key) -> bool:
+    """Tell whether text under this key is the path of a data file."""
+    return key[-1:] == ("path",) or (key[-1:] == ("mesh",) and key[-3:-2] == ("objects",))

@@ -17,7 +17,7 @@ from robot_dynamics.core.files.yaml_file import MAX_DEPTH, dump_yaml, parse_yaml
 from robot_dynamics.core.settings import plain, show
 from robot_dynamics.models.model import Model
 from robot_dynamics.scenario.code_copies import prefer_original
-from robot_dynamics.scenario.nested import map_values, names_python_file
+from robot_dynamics.scenario.nested import map_values, names_file, names_python_file
 from robot_dynamics.scenario.python_values import TYPED_BLOCKS, require_savable, with_blocks
 from robot_dynamics.scenario.schema import VERSION, robot_names
 
@@ -110,7 +110,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not (equals and key):
             raise InputError(f"cannot read the override '{assignment}'. Write key.path=value.")
-        literal = key.endswith(".path") and text[:1] not in "'\""
+        literal = key.endswith((".path", ".mesh")) and text[:1] not in "'\""
         overrides[key] = text if literal else parse_yaml(text, f"the value of {key}")[0]
     return overrides
 
@@ -232,9 +232,7 @@ def _with_absolute_paths(data: dict[str, Any], directory: Path) -> dict[str, Any
         key = key[2:] if key[0] == "robots" else key  # A robot may have any name.
         if not isinstance(value, str) or value.startswith("package://"):
             return value
-        is_file = (
-            key[-1:] == ("path",) or key[-2:-1] == ("packages",) or names_python_file(key, value)
-        )
+        is_file = names_file(key) or key[-2:-1] == ("packages",) or names_python_file(key, value)
         if is_file and set(key[:-1]).isdisjoint(_USERS_NAMES):
             return str(directory / os.path.expanduser(value))
         return value

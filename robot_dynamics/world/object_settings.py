@@ -1,72 +1,130 @@
-"""The settings of one object in `world.objects`."""
+"""The settings of one object in `world.objects`, and the entities that they describe."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 from xml.etree.ElementTree import Element
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from robot_dynamics.core.geometry.poses import pose_of
-from robot_dynamics.core.settings import REQUIRED, Settings, Vector3, setting
-from robot_dynamics.multibody.entities import Entity
+from robot_dynamics.core.errors import InputError, within
+from robot_dynamics.core.files.text import missing
+from robot_dynamics.core.geometry.shapes import Color
+from robot_dynamics.core.settings import REQUIRED, Vector3, setting
+from robot_dynamics.multibody.entities import Entity, placed
 from robot_dynamics.multibody.reading.description import Description, Geometry, Link
-from robot_dynamics.world.terrain import Box, Orientation
+from robot_dynamics.multibody.reading.packages import Addresses
+from robot_dynamics.multibody.reading.urdf import read_urdf
+from robot_dynamics.multibody.tree import Tree
+from robot_dynamics.multibody.validation import require_regular
+from robot_dynamics.world.primitives import Primitive, unit_inertia
+from robot_dynamics.world.surfaces import SurfaceSettings, of_loose_round
 
-_Size = Annotated[float, Field(ge=1e-4, le=1e6)]
+MAX_JOINTS = 200  # of one object
+_Scale = Annotated[float, Field(ge=1e-6, le=1e6)]
+_Share = Annotated[float, Field(ge=0, le=1)]
+_ONLY_WITH = {"scale": "mesh", "floating": "path", "xacro_args": "path", "packages": "path"}
 
 
-class ObjectSettings(Settings):
-    """A solid object of uniform density. Give exactly one of `box`, `cylinder` and `sphere`."""
+class ObjectSettings(SurfaceSettings, Primitive):
+    """An object: a simple solid, a mesh, or a file with links and joints. Give exactly one."""
 
-    box: tuple[_Size, _Size, _Size] | None = setting(
-        None, "side lengths of a box, along x, y and z", "m"
+    kinds: ClassVar[dict[str, str]] = Primitive.kinds | {"mesh": "FILE", "path": "FILE"}
+
+    position: Vector3 = setting(
+        REQUIRED, "position of the centre, or of a file's origin, in the world frame", "m"
     )
-    cylinder: tuple[_Size, _Size] | None = setting(
-        None, "[radius, height] of a cylinder whose axis is z", "m"
+    mesh: str | None = setting(None, "mesh file, such as STL, OBJ or COLLADA")
+    scale: tuple[_Scale, _Scale, _Scale] = setting(
+        (1.0, 1.0, 1.0), "factor from the mesh's unit to metres; one number, or one for each axis"
     )
-    sphere: _Size | None = setting(None, "radius of a sphere", "m")
-    position: Vector3 = setting(REQUIRED, "position of the centre, in the world frame", "m")
-    orientation: Orientation = setting(
-        (0.0, 0.0, 0.0), "orientation, as [roll, pitch, yaw] or a quaternion [x, y, z, w]", "rad"
+    path: str | None = setting(None, "URDF, xacro or MJCF file, whose joints have no motors")
+    xacro_args: dict[str, Any] = setting({}, "values of the xacro file's arguments, by name")
+    packages: dict[str, str] = setting(
+        {}, "folder of each ROS package that is not found automatically, by package name"
     )
+    floating: bool = setting(False, "whether a `path` object is loose, with its file's masses")
     mass: float | None = setting(
         None,
-        "mass of a loose object, which can move; default: the object is fixed",
+        "mass of a loose object, which can move; a file's masses are scaled to it; default: the"
+        " object is fixed",
         "kg",
         ge=1e-6,
         le=1e6,
     )
+    color: tuple[_Share, ...] | None = setting(
+        None,
+        "[red, green, blue] or [red, green, blue, opacity], each from 0 to 1; default: the file's,"
+        " or grey",
+        min_length=3,
+        max_length=4,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_scale_is_for_all_axes(cls, data: Any) -> Any:
+        if isinstance(data, dict) and isinstance(data.get("scale"), int | float):
+            return data | {"scale": [data["scale"]] * 3}
+        return data
 
     @model_validator(mode="after")
-    def _has_one_shape(self) -> ObjectSettings:
-        if sum(shape is not None for shape in (self.box, self.cylinder, self.sphere)) != 1:
-            raise ValueError(
-                "give it one shape: box: [x, y, z], cylinder: [radius, height] or sphere: radius."
-            )
+    def _keys_suit_its_kind(self) -> ObjectSettings:
+        for key, kind in _ONLY_WITH.items():
+            if self.differs_in(key) and getattr(self, kind) is None:
+                fix = "Give it a mass to make it loose." if key == "floating" else "Remove it."
+                raise InputError(f"this is only for an object with '{kind}'. {fix}", key)
         return self
 
-    @property
-    def as_terrain(self) -> Box | None:
-        """It as a part of the ground, which every shape collides with, if it is a fixed box."""
-        if self.mass or not self.box:
-            return None
-        return Box(center=self.position, size=self.box, orientation=self.orientation)
+    def entities(self, name: str, files: dict[str, Description]) -> list[Entity]:
+        """Return it with a base of this name. Only a file with floating joints gives several.
 
-    def entity(self, name: str) -> Entity:
-        """Return it as one link of this name."""
-        # `shares` is the mean square of each coordinate, over the square of that extent.
-        if self.box:
-            kind, size, shares = "box", np.array(self.box), np.full(3, 1 / 12)
-        elif self.cylinder:
-            kind, size = "cylinder", np.take(self.cylinder, (0, 0, 1)) * (2.0, 2.0, 1.0)
-            shares = np.array((1 / 16, 1 / 16, 1 / 12))
+        `files` keeps what has been read, for other objects from the same file.
+        """
+        if self.path is None:
+            description = Description(name, Path(), {name: self._link(name)}, {}, Element("robot"))
+            found = [Entity(description, self.pose, bool(self.mass))]
         else:
-            kind, size, shares = "sphere", 2.0 * np.full(3, self.sphere), np.full(3, 1 / 20)
-        mass, squares = self.mass or 0.0, shares * size**2
-        link = Link(name, f"object '{name}'", mass, inertia=mass * np.diag(squares.sum() - squares))
-        link.collisions.append(Geometry(kind, size, np.eye(4)))
-        description = Description(name, Path(), {name: link}, {}, Element("robot"))
-        return Entity(description, pose_of(self.position, self.orientation), loose=bool(mass))
+            with within("path"):
+                found = self._from_file(name, self.path, files)
+        color: Color | None = (*self.color, 1.0)[:4] if self.color else None  # type: ignore[assignment]
+        for link in (link for entity in found for link in entity.description.links.values()):
+            for shape in (*link.collisions, *link.visuals):
+                shape.surface, shape.color = self.surface(shape.surface), color or shape.color
+        return found
+
+    def _link(self, name: str) -> Link:
+        link = Link(name, f"object '{name}'", self.mass or 0.0, inertia=np.zeros((3, 3)))
+        with within("mesh"):
+            shape = self.geometry(np.eye(4)) if self.mesh is None else self._mesh(self.mesh)
+            if self.mass:
+                link.center, inertia = unit_inertia(shape)
+                link.inertia = self.mass * inertia
+        if self.mass and shape.kind in ("sphere", "capsule", "cylinder"):
+            shape.surface = of_loose_round(0.5 * shape.size[0])
+        link.collisions.append(shape)
+        return link
+
+    def _mesh(self, address: str) -> Geometry:
+        if not (file := Addresses(Path.cwd() / "_", {}).resolve(address)):
+            if address.startswith("package://"):
+                raise InputError(f"found no {address}. Source its workspace, or give its path.")
+            raise InputError(missing(Path(address)))
+        return Geometry("mesh", np.array(self.scale), np.eye(4), address, file)
+
+    def _from_file(self, name: str, path: str, files: dict[str, Description]) -> list[Entity]:
+        if (key := repr((path, self.xacro_args, self.packages))) not in files:
+            files[key] = read_urdf(path, self.xacro_args, self.packages)
+        found = placed(name, files[key], self.pose, self.floating or bool(self.mass))
+        links = [link for entity in found for link in entity.description.links.values()]
+        if self.mass and (total := sum(link.mass for link in links)):
+            for link in (link for link in links if link.inertia is not None):
+                link.mass *= self.mass / total
+                link.inertia *= self.mass / total  # type: ignore[operator]
+        for entity in (entity for entity in found if entity.loose or entity.jointed):
+            tree = Tree(entity.description, entity.loose, 0.0)
+            if (count := len(tree.joint_names)) > MAX_JOINTS:
+                raise InputError(f"{path} has {count} joints, above the limit of {MAX_JOINTS}.")
+            require_regular(tree)
+        return found

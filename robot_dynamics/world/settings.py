@@ -18,7 +18,7 @@ from robot_dynamics.world.fixed.occupancy import MAX_WALLS, OccupancyGrid, read_
 from robot_dynamics.world.object_settings import ObjectSettings
 from robot_dynamics.world.terrain import Box, Ground
 
-MAX_OBJECTS = 1000
+MAX_OBJECTS = 10_000
 
 
 class MapSettings(Settings):
@@ -74,7 +74,7 @@ class WorldSettings(Settings):
     )
     objects: dict[str, ObjectSettings | None] = setting(
         {},
-        "fixed or loose objects that a URDF robot can collide with, by name",
+        "fixed or loose objects, by name",
         max_length=MAX_OBJECTS,
     )
 

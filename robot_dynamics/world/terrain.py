@@ -8,11 +8,18 @@ from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.geometry.poses import along, pose_of
-from robot_dynamics.core.settings import REQUIRED, Coordinate, Settings, Vector3, setting
+from robot_dynamics.core.settings import (
+    REQUIRED,
+    Coordinate,
+    Orientation,
+    Settings,
+    Vector3,
+    setting,
+)
 from robot_dynamics.core.signals import Array
 from robot_dynamics.world.fixed.geometry import Fixed, HeightGrid, StaticGeometry, box_rows
 from robot_dynamics.world.fixed.height_fields import HeightField, Rough
@@ -22,19 +29,6 @@ from robot_dynamics.world.fixed.height_fields import HeightField, Rough
 FRAME, CENTER, HALF, GROUND_SIZE = 0, 9, 12, 15
 NO_GROUND = np.empty((0, GROUND_SIZE))
 Extent = Annotated[float, Field(gt=0, le=1e6)]
-
-
-def _unit_rotation(values: tuple[float, ...]) -> tuple[float, ...]:
-    if len(values) == 3:
-        return values
-    if len(values) != 4 or not (length := math.hypot(*values)):
-        raise ValueError(
-            f"got {list(values)}; give [roll, pitch, yaw] or a quaternion [x, y, z, w]."
-        )
-    return tuple(value / length for value in values)
-
-
-Orientation = Annotated[tuple[Coordinate, ...], AfterValidator(_unit_rotation)]
 
 
 class Box(Settings):

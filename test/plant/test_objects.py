@@ -132,8 +132,6 @@ def test_each_copy_of_a_batch_has_its_own_objects(slider):
         ({"world.objects.a": BALL | {"orientation": [0] * 4}}, "or a quaternion"),
         ({"world.objects.tool": BALL}, "world.objects.tool: .*a link"),
         ({"plant.objects.joint": BALL}, "plant.objects.joint: .*second state named joint_position"),
-        ({"model": "quadrotor", "world.objects.a": BALL}, "world.objects: only a URDF robot"),
-        ({"model": "quadrotor", "world.ground.slope": 0.1}, "world.ground: only a URDF robot"),
     ],
 )
 def test_bad_objects_are_refused(tmp_path, blocks, message):

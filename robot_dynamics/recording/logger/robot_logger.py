@@ -57,7 +57,7 @@ class RobotLogger:
         self.buffers: dict[str, list[SampleBuffer]] = {}  # By channel.
         if has_truth:
             kinds = [MultibodyTerm] * bool(model.multibody) + list(robot.family.log_terms)
-            kinds += [ObjectTerm] * bool(robot.plant.physics.objects.loose)
+            kinds += [ObjectTerm] * bool(robot.plant.physics.objects.moving)
             self._terms += [self._parameters, *(kind(*given) for kind in kinds)]
             self.buffers = {TRUE_STATE: [self._truth], REFERENCE: [], ODOMETRY_ESTIMATE: []}
         for term in self._terms:

@@ -132,7 +132,7 @@ class MultibodyTerm(LogTerm):
 
 
 class ObjectTerm(LogTerm):
-    """The true state of each loose object."""
+    """The true state of each object that is loose or has joints."""
 
     def subscribe(self) -> None:
         self._space = self.physics.objects.space

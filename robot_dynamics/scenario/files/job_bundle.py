@@ -22,7 +22,7 @@ from robot_dynamics.core.files.companions import with_companions
 from robot_dynamics.core.settings import plain
 from robot_dynamics.models.model import Model
 from robot_dynamics.multibody.reading.urdf import read_urdf
-from robot_dynamics.scenario.nested import map_values, names_python_file
+from robot_dynamics.scenario.nested import map_values, names_file, names_python_file
 from robot_dynamics.scenario.source import Source
 
 MAX_BYTES = 200_000_000  # of one bundle
@@ -49,11 +49,13 @@ class Packer:
         """Return a scenario's data with addresses in place of paths, and the bundles it needs."""
         data = plain(source.data)
         self._expand(data)
+        self._expand_objects(data)
         team = data.get("robots")
         for name, changes in team.items() if isinstance(team, dict) else ():
             if changes and changes.keys() & {"model", "plant", "events"}:
                 own = source.changed(changes)
                 self._expand(own)
+                self._expand_objects(own)
                 team[name] |= {key: own[key] for key in ("model", "plant", "events") if key in own}
         data = map_values(data, self._address)
         needed = set(re.findall(f"{_SCHEME}(\\w+)/", repr(data))) & set(self.bundles)
@@ -71,6 +73,13 @@ class Packer:
             given |= own
             if own and given.get("path"):
                 block.update(path=self._urdf(given), xacro_args={}, packages={})
+
+    def _expand_objects(self, data: dict[str, Any]) -> None:
+        for holder in (data.get("world") or {}, data.get("plant") or {}):
+            for block in filter(None, (holder.get("objects") or {}).values()):
+                if block.get("path"):
+                    given = {key: block[key] for key in _FILE_KEYS if key in block}
+                    block.update(path=self._urdf(given), xacro_args={}, packages={})
 
     def _urdf(self, given: Mapping[str, Any]) -> str:
         if (name := repr(given)) not in self._addresses:
@@ -94,7 +103,7 @@ class Packer:
         if names_python_file(key, value):
             file, _, name = value.rpartition(":")
             return f"{self._file(Path(file))}:{name}"
-        is_path = key[-1] == "path" and isinstance(value, str)
+        is_path = names_file(key) and isinstance(value, str)
         if is_path and (value in self._addresses or os.path.isfile(value)):
             return self._file(Path(value))
         return value

@@ -113,7 +113,7 @@ class RobotScene:
             return []
         x = latest[TRUE_STATE].position
         shapes = [*self._model.shapes(x), *self._forces(x)]
-        if self._objects.loose:  # Otherwise they are scenery.
+        if self._objects.moving:  # Otherwise they are scenery.
             shapes += self._objects.shapes(self._objects_state())
         shapes += self._pushes.shapes(
             self._logger.now,

@@ -21,7 +21,7 @@ def scenery(logger: RobotLogger) -> list[Shape]:
     """Return the ground, fixed objects, edges, obstacles and beacons around a robot."""
     physics = logger.robot.plant.physics
     shapes = _ground(physics.terrain, logger.model.size)
-    if not physics.objects.loose:
+    if not physics.objects.moving:
         shapes += physics.objects.shapes(physics.objects.start)
     for name, rows in logger.scenery().items():
         if name == "obstacles":
