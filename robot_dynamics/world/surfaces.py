@@ -36,7 +36,8 @@ class SurfaceSettings(Settings):
         le=100,
     )
     friction_direction: Vector3 | None = setting(
-        None, "direction in which `friction` applies, in its own axes; needs `friction_across`"
+        None,
+        "direction in which `friction` applies, in its own axes, or for terrain in the world's",
     )
     friction_across: float | None = setting(
         None, "friction coefficient at right angles to `friction_direction`", ge=0, le=100

@@ -16,13 +16,13 @@ from robot_dynamics.core.settings import (
     REQUIRED,
     Coordinate,
     Orientation,
-    Settings,
     Vector3,
     setting,
 )
 from robot_dynamics.core.signals import Array
 from robot_dynamics.world.fixed.geometry import Fixed, HeightGrid, StaticGeometry, box_rows
 from robot_dynamics.world.fixed.height_fields import HeightField, Rough
+from robot_dynamics.world.surfaces import SurfaceSettings
 
 # A row of the table that kernels read: a frame, and half of the extents along its axes. Row 0 is
 # the plane through that frame's origin, and faces along its z.
@@ -31,7 +31,7 @@ NO_GROUND = np.empty((0, GROUND_SIZE))
 Extent = Annotated[float, Field(gt=0, le=1e6)]
 
 
-class Box(Settings):
+class Box(SurfaceSettings):
     """A fixed box in the terrain, such as a step, a wall or a ramp."""
 
     center: Vector3 = setting(REQUIRED, "position of the centre, in the world frame", "m")
@@ -47,7 +47,7 @@ class Box(Settings):
         return pose_of(self.center, self.orientation)
 
 
-class Stairs(Settings):
+class Stairs(SurfaceSettings):
     """A straight flight of stairs along +x, centred on y = 0, with a landing at its top."""
 
     start: Coordinate = setting(1.0, "x of the first riser", "m")
@@ -83,7 +83,7 @@ class Stairs(Settings):
         return np.r_[edges, down], np.r_[levels, levels[-2::-1]][: self.count + len(down) - 1]
 
 
-class Ground(Settings):
+class Ground(SurfaceSettings):
     """The terrain, under `world` or `plant`."""
 
     height: float = setting(0.0, "height of the ground at the world's origin", "m", ge=-1e6, le=1e6)
@@ -146,7 +146,8 @@ class Ground(Settings):
 
     def parts(self) -> list[Fixed]:
         """Return its boxes and stairs."""
-        found = [Fixed.box("ground", box.pose, box.size) for box in self.boxes]
+        own = self.surface()
+        found = [Fixed.box("ground", box.pose, box.size, box.surface(own)) for box in self.boxes]
         if self.stairs:
             edges, levels = self.stairs.treads()
             tops = self.pose[2, 3] + self.plane[1] * self.stairs.start + levels
@@ -156,7 +157,7 @@ class Ground(Settings):
             boxes = box_rows(np.eye(3), centers, sizes)
             low = np.minimum(self.span(boxes)[0], tops - levels)
             boxes[:, CENTER + 2], boxes[:, HALF + 2] = 0.5 * (low + tops), 0.5 * (tops - low)
-            found.append(Fixed("ground", boxes))
+            found.append(Fixed("ground", boxes, surface=self.stairs.surface(own)))
         return found
 
     def with_boxes(self, boxes: tuple[Box, ...]) -> Ground:
@@ -173,4 +174,4 @@ def static_geometry(ground: Ground | None, fixed: Sequence[Fixed] = ()) -> Stati
     """Return a ground, if there is one, together with other fixed things."""
     if ground is None:
         return StaticGeometry(None, None, fixed)
-    return StaticGeometry(ground.pose, ground.grid, (*ground.parts(), *fixed))
+    return StaticGeometry(ground.pose, ground.grid, (*ground.parts(), *fixed), ground.surface())
