@@ -6,8 +6,6 @@ in its own, as every free body has them. Then come the joints' positions, and th
 
 from __future__ import annotations
 
-import math
-
 from robot_dynamics.core.geometry import rotations
 from robot_dynamics.core.geometry.rotations import normalize, put_quat, quat, rotate, unrotate
 from robot_dynamics.core.geometry.vectors import add, cross, put, scale, sub, vec
@@ -120,22 +118,24 @@ def _totals(tree: Array, x: Array, work: Array, out: Array) -> None:
 
 
 @routine
-def keep_energy(tree: Array, x: Array, work: Array, after: Array) -> None:
-    """Slow the robot by what it has gained in a step in which nothing drove it.
-
-    A first-order step adds energy to a limb that whips round.
-    """
+def energy_budget(tree: Array, x: Array, work: Array, after: Array) -> tuple[float, float]:
+    """Return the kinetic energy [J] after a step, and that which would keep the total as it was."""
     memory = scratch(0.0, 2, kinematics.TOTALS_SIZE)
     old, new = memory[0], memory[1]
     _totals(tree, x, work, old)
     _totals(tree, after, work, new)
-    allowed = old[KINETIC] + old[POTENTIAL] - new[POTENTIAL]
-    if 0.0 < allowed < new[KINETIC]:
-        share, first = math.sqrt(allowed / new[KINETIC]), BODY * int(tree[at.FLOATING])
-        for i in range(len(after)):
-            if i % BODY >= _VELOCITY if i < first else 2 * i >= first + len(after):
-                after[i] *= share
+    found = new[KINETIC], old[KINETIC] + old[POTENTIAL] - new[POTENTIAL]
     release(memory)
+    return found
+
+
+@inline
+def scale_velocities(tree: Array, share: float, x: Array) -> None:
+    """Multiply all velocities in a state."""
+    first = BODY * int(tree[at.FLOATING])
+    for i in range(len(x)):
+        if i % BODY >= _VELOCITY if i < first else 2 * i >= first + len(x):
+            x[i] *= share
 
 
 @routine

@@ -1,147 +1,172 @@
-"""Building a world's islands from its entities, and deciding which of their solids collide."""
+"""Building a world's tables from its robots, its objects and its terrain."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from robot_dynamics.actuators import motor
-from robot_dynamics.core.jit import Indices
-from robot_dynamics.core.signals import Array, Mask
+from robot_dynamics.core.signals import Array
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.entities import Entity, combine
-from robot_dynamics.multibody.motion import BODY
-from robot_dynamics.multibody.state import at_rest
+from robot_dynamics.multibody.entities import combine
+from robot_dynamics.multibody.state import inertias
 from robot_dynamics.multibody.tree import Tree
-from robot_dynamics.world import islands
-from robot_dynamics.world.collision.collision import CONTACT_SIZE, FIRST, GAP, SECOND
-from robot_dynamics.world.collision.solids import BOX, CYLINDER, HULL, KIND, LINK, Solids
-from robot_dynamics.world.islands import Island, Packed
+from robot_dynamics.world import surfaces
+from robot_dynamics.world import tables as column
+from robot_dynamics.world.broad_phase import PLACED_SIZE, bounds_of
+from robot_dynamics.world.collision import box_tree
+from robot_dynamics.world.collision.collision import CONTACT_SIZE
+from robot_dynamics.world.collision.solids import FIRST, LINK, SURFACE, Solids
 from robot_dynamics.world.settings import Scene
+from robot_dynamics.world.tables import Neighbors, Packed, Tables
 from robot_dynamics.world.terrain import NO_GROUND, Ground
-from robot_dynamics.world.touching import MAX_CONTACTS, touching
 
-_KEPT_AN_OBJECT = 12  # contacts, whose forces warm-start the objects' next step
+# A step may have so many contacts for each robot, and so many more for each solid of an object.
+CONTACTS_A_ROBOT, CONTACTS_A_SOLID = 2000, 24
+
+
+class Actuation(NamedTuple):
+    """What a robot's model adds to its tree for actuators other than the joints' motors."""
+
+    p: Array  # The model's, which starts with the tree.
+    slices: Mapping[str, slice]  # Where p has the surroundings.
+    states: int = 0  # How many follow the tree's in the robot's state.
+    step: int = 0  # `Multibody.actuator_step`
+    inputs: int = 0  # How many of the world's u are the robot's.
+
+
+class Mover(NamedTuple):
+    """An entity as a world takes it: a robot, or an object."""
+
+    tree: Tree
+    on_plane: bool = True  # Whether it meets the ground's plane.
+    self_collision: bool = False
+    actuation: Actuation | None = None
+    least_inertias: Array | None = None  # Those of `state.inertias`, if the caller has them.
+    prefix: str = ""  # Before the names of its links and joints, in pushes and in messages.
 
 
 class Assembly:
-    """A robot and its scene. `tree` and `solids` are those of all entities, the robot's first."""
+    """The entities of a world. `movers` and `solids` have an item for each, the robots' first."""
 
-    def __init__(
-        self, robot: Tree, ground: Ground | None, scene: Scene, self_collision: bool
-    ) -> None:
-        self._robot, self._scene, self._objects = robot, scene, scene.objects
-        needed = bool(ground or self_collision or scene.boxes or scene.objects)
-        self.robot_solids = Solids(robot, needed)
-        self.tree, self.solids = robot, self.robot_solids
-        if scene.objects:
-            base = robot.description.root
-            own = Entity(robot.description, robot.bodies.get(base, np.eye(4)), base in robot.bodies)
-            self.tree = self._tree_of(own, *scene.objects)
-            self.solids = Solids(self.tree)
-        floor, count = ground or scene.floor, len(self.robot_solids.table)
-        terrain = (floor or Ground()).with_boxes(scene.boxes)
-        met = ground or scene.boxes or (floor and scene.objects)
-        self.ground = terrain.table() if met else NO_GROUND
-        self._first_on_plane = 0 if ground else count if floor else len(self.solids.table)
+    def __init__(self, robots: Sequence[Mover], ground: Ground | None, scene: Scene) -> None:
+        self._scene, self.robots = scene, len(robots)
+        floor, gravity = ground or scene.floor, robots[0].tree.array[at.GRAVITY]
+        trees = (Tree(combine([entity]), False, gravity) for entity in scene.objects)
+        self.movers = [*robots, *(Mover(tree, bool(floor)) for tree in trees)]
+        needed = bool(ground or scene.boxes or len(self.movers) > 1)
+        self.solids = [Solids(each.tree, needed or each.self_collision) for each in self.movers]
+        met = scene.boxes or (floor and any(each.on_plane for each in self.movers))
+        self.ground = (floor or Ground()).with_boxes(scene.boxes).table() if met else NO_GROUND
+        self.meet = len(self.movers) > 1 or robots[0].self_collision  # Whether solids can.
+        # The name of each link that has a solid, by its index in the column LINK.
+        pairs = zip(self.movers, self.solids, strict=True)
+        self.links = [mover.prefix + link for mover, own in pairs for link in own.links]
 
-        # Solids of different entities collide if one can move, and one is round or a box.
-        owners = {link: i for i, o in enumerate(scene.objects, 1) for link in o.description.links}
-        self.links = [self.solids.links[int(i)] for i in self.solids.table[:, LINK]]  # By solid.
-        entity = np.array([owners.get(link, 0) for link in self.links])
-        table = self.solids.table
-        moves, simple = table[:, at.CARRIER] > 0, (table[:, KIND] < HULL) | (table[:, BOX] > 0)
-        self._may_meet = (entity[:, None] != entity) & (moves[:, None] | moves)
-        self._allowed = self._may_meet & (simple | simple[:, None])
-        if self_collision:
-            self._allowed[:count, :count] = self._own_pairs()
-
-    def islands(self, p: Array, settings: Array, robot_size: int) -> list[Island]:
-        """Return the islands, for a robot with this p and a state of this size."""
-        robot, count = self._robot, len(self.robot_solids.table)
-        pushes = np.zeros((len(self._scene.pushed), islands.PUSH_SIZE))
-        for row, link in zip(pushes, self._scene.pushed, strict=True):
-            row[: at.LINK_SIZE] = self.tree.link(link)
-        drives = np.zeros((self.tree.nv, motor.DRIVE_SIZE))
-        drives[:, (motor.POSITION, motor.VELOCITY, motor.LAG_GAIN)] = math.nan, math.nan, 1.0
-        shared = {"settings": settings, "pushes": pushes, "ground": self.ground}
-        own = np.arange(robot.nq + robot.nv)
-        alone = self._island(robot, slice(0, count), own)._replace(tree=p, drives=drives, **shared)
-        if not self._objects:
-            return [alone]
-
-        tree, bases = self._tree_of(*self._objects), BODY * len(robot.bodies)
-        loose = robot_size + np.arange(BODY * len(tree.bodies))
-        objects = self._island(tree, slice(count, None), loose)._replace(
-            contacts=np.zeros((_KEPT_AN_OBJECT * len(self._objects), CONTACT_SIZE)), **shared
+    def pack(self, settings: Array) -> Packed:
+        """Return the tables at a fresh start."""
+        movers, (solids, points, faces) = self.movers, self._joined_solids()
+        trees = [each.actuation.p if each.actuation else each.tree.array for each in movers]
+        squares = [
+            own.candidates() if each.self_collision else np.empty(0)
+            for each, own in zip(movers, self.solids, strict=True)
+        ]
+        entities, pushes = self._entities(trees, squares), self._pushes()
+        np.add.at(entities[:, column.PUSHES], pushes[:, column.PUSHED].astype(int), 1)
+        robots, counts = movers[: self.robots], entities[:, column.SOLIDS].astype(int)
+        limit = CONTACTS_A_ROBOT * self.robots + CONTACTS_A_SOLID * counts[self.robots :].sum()
+        tables = Tables(
+            trees=np.concatenate(trees),
+            settings=settings,
+            pushes=pushes,
+            drives=np.concatenate([_drives(each) for each in movers]),
+            applied=np.zeros(sum(each.tree.nv for each in robots)),
+            record=np.zeros(sum(len(each.tree.joint_names) + 1 for each in robots)),
+            surfaces=np.vstack((faces, surfaces.row_of(surfaces.Surface()))),
+            status=np.zeros((len(movers), column.STATUS_SIZE)),
+            counts=np.zeros(column.COUNTS_SIZE),
+            contacts=np.zeros((limit if len(solids) else 0, CONTACT_SIZE)),
+            entities=entities,
+            owners=np.repeat(np.arange(len(movers)), counts).astype(np.float64),
+            solids=solids,
+            points=points,
+            ground=self.ground,
         )
-        objects.metadata[islands.AXIS_OFFSET] = offset = len(robot.axes) - 1
-        objects.solids[:, at.CARRIER] = np.maximum(objects.solids[:, at.CARRIER] - offset, 0)
-        # In either of its islands the robot has the same motors, and the same last contacts.
-        whole = self._island(self.tree, slice(0, None), np.r_[own[:bases], loose, own[bases:]])
-        kept = {name: getattr(alone, name) for name in ("drives", "record", "status", "contacts")}
-        return [alone, objects, whole._replace(**kept, **shared)]
+        size = int(entities[:, (column.SIZE, column.ACTUATOR_STATES)].sum()) * self.meet
+        count = len(solids) * self.meet
+        neighbors = Neighbors(
+            seen=np.zeros(size),
+            placed=np.zeros((count, PLACED_SIZE)),
+            order=np.zeros(count),
+            nodes=np.zeros((box_tree.node_count(count), box_tree.NODE_SIZE)),
+            bounds=np.concatenate([bounds_of(own) for own in self.solids]),
+            allowed=np.concatenate(squares, axis=None),
+            ties=np.empty((0, 2)),
+        )
+        packed = Packed(tables, neighbors)
+        packed.constants[column.ROBOTS] = self.robots
+        return packed
 
     def notices(self) -> Iterator[str]:
         """Yield a warning for each kind of collision that is left out or approximate."""
-        passing = np.argwhere(np.triu(self._may_meet & ~self._allowed))
-        if pairs := list(dict.fromkeys((self.links[j], self.links[i]) for i, j in passing)):
-            listed = ", ".join(f"'{a}' and '{b}'" for a, b in pairs[:3])
-            more = f", and {len(pairs) - 3} more pairs" * (len(pairs) > 3)
-            yield (
-                f"these pass through each other: {listed}{more}. Two meshes do not collide; give"
-                " one of them a box, a cylinder or a sphere as its <collision>"
-            )
-        not_boxes = self._allowed & (self.solids.table[:, BOX] == 0)
-        cylinders = (self.solids.table[:, KIND] == CYLINDER) & not_boxes.any(axis=1)
-        for i in [i for i in np.flatnonzero(cylinders) if i >= len(self.robot_solids.table)][:1]:
-            yield (
-                f"the cylinder '{self.links[i]}' counts as the capsule inside it, except against"
-                " the ground and boxes"
-            )
-        for entity in self._objects:
-            if entity.description.links.keys().isdisjoint(self.links):
+        for entity, own in zip(self._scene.objects, self.solids[self.robots :], strict=True):
+            if not own.links:
                 yield f"the object '{entity.name}' has no <collision>, so it falls through all else"
-        if (len(self.ground) or self._objects) and not self.robot_solids.links:
+        bare = self.movers[0].tree.nv and not self.solids[0].links
+        if bare and (len(self.ground) or self._scene.objects):
             yield "no link has a <collision>, so nothing rests on the ground or touches an object"
-        yield from self.solids.notices
+        yield from dict.fromkeys(notice for own in self.solids for notice in own.notices)
 
-    def _tree_of(self, *entities: Entity) -> Tree:
-        return Tree(combine(entities), False, self._robot.array[at.GRAVITY])
+    def _entities(self, trees: list[Array], squares: list[Array]) -> Array:
+        rows = np.zeros((len(self.movers), column.ENTITY_SIZE))
+        lengths = np.zeros((len(rows) + 1, 7))  # Of its parts of the tables that it has starts in.
+        for k, (mover, own) in enumerate(zip(self.movers, self.solids, strict=True)):
+            tree, row, size = mover.tree, rows[k], mover.tree.nq + mover.tree.nv
+            actuation = mover.actuation or Actuation(tree.array, {})
+            lengths[k + 1] = (
+                len(trees[k]), size + actuation.states, actuation.inputs, tree.nv,
+                len(tree.joint_names) + 1, len(own.table), squares[k].size,
+            )  # fmt: skip
+            row[column.SIZE : column.INPUT] = size, actuation.states, actuation.step
+            row[column.ON_PLANE], row[column.ONE_TREE] = mover.on_plane, not any(tree.roots[1:])
+            row[column.RADIUS] = tree.size if k >= self.robots else 0.0
+        starts = column.TREE, column.STATE, column.INPUT, column.DOF, column.RECORD, column.SOLID
+        rows[:, (*starts, column.ALLOWED)] = np.cumsum(lengths[:-1], axis=0)
+        rows[:, (column.PARAMETERS, column.SOLIDS)] = lengths[1:, (0, 5)]
+        rows[lengths[1:, 6] == 0, column.ALLOWED] = -1
+        return rows
 
-    def _island(self, tree: Tree, own: slice, coordinates: Indices) -> Island:
-        """Return an island with tables of its own, which has these of all solids."""
-        first, count = own.start, len(self.robot_solids.table)
-        allowed = self._allowed[own, own]
-        metadata = not any(tree.roots[1:]), 0, count - first, self._first_on_plane - first
-        return Island(
-            tree=tree.array,
-            settings=np.zeros(islands.RK4 + 1),
-            pushes=np.empty((0, islands.PUSH_SIZE)),
-            drives=np.zeros((tree.nv, motor.DRIVE_SIZE)),
-            record=np.zeros(len(tree.joint_names) + 1),
-            status=np.zeros(islands.STATUS_SIZE),
-            order=np.flatnonzero(allowed.any(axis=1)).astype(np.float64),
-            contacts=np.zeros((MAX_CONTACTS if len(self.solids.table) else 0, CONTACT_SIZE)),
-            metadata=np.array(metadata),
-            coordinates=coordinates.astype(np.float64),
-            solids=self.solids.table[own].copy(),
-            points=self.solids.points,
-            allowed=(allowed if allowed.any() else allowed[:0]).astype(np.float64),
-            ground=NO_GROUND,
+    def _joined_solids(self) -> tuple[Array, Array, Array]:
+        """Return the tables of all solids, of their points and of their surfaces."""
+        tables = [own.table for own in self.solids]
+        sizes = np.array([(len(o.points), len(o.links), len(o.surfaces)) for o in self.solids])
+        solids, starts = np.concatenate(tables), np.cumsum(sizes, axis=0) - sizes
+        solids[:, (FIRST, LINK, SURFACE)] += np.repeat(starts, list(map(len, tables)), axis=0)
+        points = np.concatenate([own.points for own in self.solids])
+        return solids, points, np.concatenate([own.surfaces for own in self.solids])
+
+    def _pushes(self) -> Array:
+        pushes = np.zeros((len(self._scene.pushed), column.PUSH_SIZE))
+        places = {
+            mover.prefix + link: (row, entity)
+            for entity, mover in reversed(list(enumerate(self.movers)))
+            for link, row in mover.tree.links.items()
+        }
+        for push, link in zip(pushes, self._scene.pushed, strict=True):
+            push[: at.LINK_SIZE], push[column.PUSHED] = places[link]
+        return pushes
+
+
+def _drives(mover: Mover) -> Array:
+    """Return an entity's rows of `motor`, all limp."""
+    tree, least = mover.tree, mover.least_inertias
+    drives = np.zeros((tree.nv, motor.DRIVE_SIZE))
+    drives[:, (motor.POSITION, motor.VELOCITY, motor.LAG_GAIN)] = math.nan, math.nan, 1.0
+    if tree.joint_names:
+        drives[tree.first_joint :, motor.LEAST_INERTIA] = (
+            inertias(tree)[0] if least is None else least
         )
-
-    def _own_pairs(self) -> Mask:
-        """Return which of the robot's solids collide. Those that overlap as it is drawn do not."""
-        robot, solids = self._robot, self.robot_solids
-        pairs = self._allowed[: len(solids.table), : len(solids.table)]
-        pairs[:], x = solids.candidates(), at_rest(robot, robot.neutral())
-        packed = Packed([self._island(robot, slice(0, len(pairs)), np.arange(len(x)))])
-        found = np.empty((MAX_CONTACTS, CONTACT_SIZE))
-        found = found[: touching(x, packed.constants[0], packed.p, found)]
-        roots = np.take(robot.roots, solids.table[:, at.CARRIER].astype(int))
-        for i, j in found[found[:, GAP] < 0][:, (FIRST, SECOND)].astype(int):
-            pairs[i, j] = roots[i] != roots[j]
-        return pairs
+    return drives

@@ -1,72 +1,76 @@
-"""Finding an island's contacts: within a step, or in any state."""
+"""Finding contacts with the terrain within a step, and all contacts in any state."""
 
 from __future__ import annotations
 
 from robot_dynamics.core.jit import Array, inline, kernel
 from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody import motion
-from robot_dynamics.multibody.algorithms import kinematics
-from robot_dynamics.world import islands
-from robot_dynamics.world.collision.collision import (
-    CONTACT_SIZE,
-    FIRST,
-    SECOND,
-    with_ground,
+from robot_dynamics.world import broad_phase
+from robot_dynamics.world.collision import box_tree
+from robot_dynamics.world.collision.collision import FIRST, with_ground
+from robot_dynamics.world.tables import (
+    DT,
+    ON_PLANE,
+    Neighbors,
+    Tables,
+    neighbors_in,
+    solids_of,
+    state_of,
+    tables_in,
+    tree_of,
 )
-from robot_dynamics.world.collision.pairs import between_solids
-from robot_dynamics.world.islands import Island, island_in
-
-MAX_CONTACTS = 2000
 
 
 @inline
-def collide(island: Island, work: Array, contacts: Array) -> int:
-    """Fill a table of contacts, and return how many there are, which may be more than it holds."""
-    solids, dt = island.solids, island.settings[islands.DT]
-    first = int(island.metadata[islands.FIRST_ON_PLANE])
-    count = with_ground(solids, island.points, island.ground, first, work, dt, contacts)
-    if len(island.order):
-        count = between_solids(
-            solids, island.points, island.allowed, island.order, work, dt, contacts, count
-        )
-    return count
-
-
-@inline
-def _place(tree: Array, coordinates: Array, x: Array, work: Array) -> None:
-    """Give the bodies their poses and velocities in a state of the world."""
-    memory = scratch(0.0, 3, len(coordinates))
-    for i in range(len(coordinates)):
-        memory[0, i] = x[int(coordinates[i])]
-    motion.unpack(tree, memory[0], memory[1], memory[2])
-    kinematics.place(tree, memory[1], work)
-    kinematics.move(tree, memory[2], work)
-    release(memory)
+def with_terrain(tables: Tables, entity: int, work: Array, contacts: Array, count: int) -> int:
+    """Add an entity's contacts with the terrain. The new count may be more than the table holds."""
+    (first, last), rest = solids_of(tables, entity), contacts[count:]
+    on_plane = 0 if tables.entities[entity, ON_PLANE] else last
+    own, dt = tables.solids[first:last], tables.settings[DT]
+    more = with_ground(own, tables.points, tables.ground, on_plane, work, dt, rest)
+    for i in range(min(more, len(rest))):
+        rest[i, FIRST] += first
+    return count + more
 
 
 @kernel
-def touching(x: Array, constants: Array, p: Array, contacts: Array) -> int:
-    """Fill a table with an island's contacts in a state, without forces, and return how many."""
-    island = island_in(constants, p)
-    work = scratch(0.0, int(island.tree[at.AXES]), at.WORK_SIZE)
-    _place(island.tree, island.coordinates, x, work)
-    count = collide(island, work, contacts)
-    release(work)
+def touching(x: Array, constants: Array, p: Array, first: int, last: int, contacts: Array) -> int:
+    """Fill a table with the contacts that some entities have with the terrain, and return how many.
+
+    They go from `first` to before `last`, and x must reach as far. The contacts have no forces.
+    """
+    tables, count = tables_in(constants, p), 0
+    for entity in range(first, last):
+        tree = tree_of(tables, entity)
+        work = scratch(0.0, int(tree[at.AXES]), at.WORK_SIZE)
+        broad_phase.pose_bodies(tree, state_of(tables, entity, x), work)
+        count = with_terrain(tables, entity, work, contacts, count)
+        release(work)
     return count
 
 
-def robot_meets_object(x: Array, constants: Array, p: Array, out: Array) -> None:
-    """Set out[0] to 1 if the robot may touch an object within a step, and otherwise to 0."""
-    island, found = island_in(constants, p), scratch(0.0, MAX_CONTACTS, CONTACT_SIZE)
-    work, dt = scratch(0.0, int(island.tree[at.AXES]), at.WORK_SIZE), island.settings[islands.DT]
-    _place(island.tree, island.coordinates, x, work)
-    count = between_solids(
-        island.solids, island.points, island.allowed, island.order, work, dt, found, 0
-    )
-    out[0] = count > MAX_CONTACTS
-    for i in range(min(count, MAX_CONTACTS)):
-        if found[i, FIRST] < island.metadata[islands.ROBOT_SOLIDS] <= found[i, SECOND]:
-            out[0] = 1.0
-    release(work)
-    release(found)
+@kernel
+def meeting(x: Array, constants: Array, p: Array, first: int, last: int, contacts: Array) -> int:
+    """As `touching`, for the contacts of those entities with themselves and with each other."""
+    tables, own = tables_in(constants, p), neighbors_in(constants, p)
+    begin, end = solids_of(tables, first)[0], solids_of(tables, last - 1)[1]
+    placed = scratch(0.0, end, broad_phase.PLACED_SIZE)
+    nodes = scratch(0.0, box_tree.node_count(end - begin), box_tree.NODE_SIZE)
+    memory = scratch(0.0, 3, max(end + 3, last))
+    near = Neighbors(x, placed, memory[0][: end - begin], nodes, own.bounds, own.allowed, own.ties)
+    done, count = memory[1], 0
+    for entity in range(first, last):
+        tree, done[entity] = tree_of(tables, entity), 0.0
+        work = scratch(0.0, int(tree[at.AXES]), at.WORK_SIZE)
+        broad_phase.pose_bodies(tree, state_of(tables, entity, x), work)
+        broad_phase.place(tables, near, entity, work, 0.0)
+        release(work)
+    box_tree.build(placed, begin, near.order, nodes)
+    for entity in range(first, last):
+        count = broad_phase.collide(
+            tables, near, constants, entity, done, memory[2], contacts, count
+        )
+    release(placed)
+    release(nodes)
+    release(memory)
+    return count

@@ -1,8 +1,8 @@
-"""A multibody robot with its terrain and objects, and all that one step keeps for the next."""
+"""Multibody robots with their terrain and objects, and all that one step keeps for the next."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,46 +15,52 @@ from robot_dynamics.core.records.fields import Matrix
 from robot_dynamics.core.records.record import method
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody import motion
-from robot_dynamics.multibody.state import at_rest, inertias, split
+from robot_dynamics.multibody.state import at_rest, split
 from robot_dynamics.multibody.tree import Tree
-from robot_dynamics.world import islands, stepper
+from robot_dynamics.world import stepper
+from robot_dynamics.world import tables as column
 from robot_dynamics.world.advance import advance
-from robot_dynamics.world.assembly import Assembly
+from robot_dynamics.world.assembly import Actuation, Assembly, Mover
+from robot_dynamics.world.broad_phase import narrow_phase
 from robot_dynamics.world.collision import collision, solids
-from robot_dynamics.world.collision.collision import FIRST, GAP, SECOND
-from robot_dynamics.world.islands import CONTACTS, OBJECTS, ROBOT, TOGETHER, VIOLATION, Packed
+from robot_dynamics.world.collision.collision import CONTACT_SIZE, FIRST, GAP, SECOND
+from robot_dynamics.world.islands import step_islands
 from robot_dynamics.world.settings import Scene
 from robot_dynamics.world.step import MAX_VIOLATION, step
 from robot_dynamics.world.stepper import Stepper, steps_by
+from robot_dynamics.world.tables import CONTACTS, VIOLATION
 from robot_dynamics.world.terrain import CENTER, HALF, Ground
-from robot_dynamics.world.touching import MAX_CONTACTS, robot_meets_object, touching
+from robot_dynamics.world.touching import meeting, touching
 
 _LAST_STRIDES = 50  # which get shorter as a robot is set down
 _PENETRATION_WARNING = 0.005  # [m] at the start
+_USUAL_CONTACTS = 64  # for which a query makes room at first
 _NO_SCENE = Scene()
 
 
-class Actuation(NamedTuple):
-    """What a robot's model adds to its tree for actuators other than the joints' motors."""
+class RobotViews(NamedTuple):
+    """One robot's part of a world. The arrays are views of the world's p."""
 
-    p: Array  # The model's, which starts with the tree.
-    slices: Mapping[str, slice]  # Where p has the surroundings.
-    states: int = 0  # How many follow the tree's in the robot's state.
-    step: int = 0  # `Multibody.actuator_step`
+    p: Array
+    tree: Tree
+    drives: Array  # A row of `motor` for each joint, limp at first.
+    record: Array
+    state: slice  # Of the world's state.
+    solids: slice  # Of `tables.solids`.
 
 
 class World(Stepper):
-    """The stepper of a tree. Its state is the robot's, followed by that of each loose object.
+    """The stepper of trees. Its state is that of each robot, followed by that of each object.
 
-    A step is semi-implicit Euler. With `rk4`, one without contact or impact is RK4 instead. `tree`
-    and `drives` are views of p. `drives` has a row of `motor` for each joint, limp at first.
+    A step is semi-implicit Euler. With `rk4`, one without contact or impact is RK4 instead. `tree`,
+    `drives`, `record` and `solids` are the first robot's, and so are the contacts that it reports.
     """
 
-    forces: Matrix  # Those of `sum_forces`, on the links of the robot and then of the objects.
-    _contacts: Matrix  # These two are tables of the robot's island.
-    _status: Array
+    forces: Matrix  # Those of `sum_forces`, on each of `links`.
+    _contacts: Matrix  # These three are among its `tables`.
+    _counts: Array
     _all_solids: Matrix
-    _own_solids: int  # How many of them are the robot's.
+    _robot_solids: int  # How many of them are the robots'.
 
     steps = steps_by(advance)
 
@@ -70,73 +76,81 @@ class World(Stepper):
         scene: Scene = _NO_SCENE,
         actuation: Actuation | None = None,
         least_inertias: Array | None = None,
+        others: Sequence[Mover] = (),
     ) -> None:
-        """`least_inertias` are those of `state.inertias`, if the caller has them."""
-        self._actuation = actuation = actuation or Actuation(tree.array, {})
-        self._assembly = assembly = Assembly(tree, ground, scene, self_collision)
-        size = tree.nq + tree.nv + actuation.states
-        parts = assembly.islands(actuation.p, np.array((dt, friction, restitution, rk4)), size)
-        self.packed = packed = Packed(parts)
-        super().__init__(packed.p, actuation.slices, dt)
-        packed.constants[:, islands.ROBOT_SIZE] = size
-        self.options[stepper.RECORD] = packed.starts[ROBOT]["record"]
-        self._islands = [packed.views(k, self.p) for k in range(len(parts))]
-        self._robot, self._pushed = self._islands[ROBOT], scene.pushed
-        self.tree, self.solids = tree.stored_in(self.p), assembly.robot_solids
-        self.drives = self._robot.drives[assembly.tree.first_joint :]
-        if least_inertias is None:
-            least_inertias = inertias(tree)[0]
-        self.drives[:, motor.LEAST_INERTIA] = least_inertias
-        self.record = self._robot.record
+        """The arguments are those of the first robot's `Mover`. `others` are further robots."""
+        first = Mover(tree, bool(ground), self_collision, actuation, least_inertias)
+        self._assembly = assembly = Assembly((first, *others), ground, scene)
+        self.packed = packed = assembly.pack(np.array((dt, friction, restitution, rk4)))
+        super().__init__(packed.p, actuation.slices if actuation else {}, dt)
+        self.options[stepper.RECORD] = packed.starts["record"]
+        self.tables = tables = packed.views(self.p)
+        self.robots = [self._views_of(k) for k in range(assembly.robots)]
+        _, self.tree, self.drives, self.record, _, _ = self.robots[0]
+        self.solids, self.links, self._pushed = assembly.solids[0], assembly.links, scene.pushed
         self._ground = assembly.ground if ground else assembly.ground[:0]
-        self._found = np.empty_like(self._robot.contacts)
-        self._contacts, self._status = self._robot.contacts, self._robot.status
-        self._all_solids, self._own_solids = assembly.solids.table, len(self.solids.table)
-        self.forces = np.zeros((len(assembly.solids.links), 3))
+        self._contacts, self._counts = tables.contacts, tables.counts
+        self._all_solids, self._robot_solids = tables.solids, self.robots[-1].solids.stop
+        self.forces = np.zeros((len(self.links), 3))
+        for entity, mover in enumerate(assembly.movers):
+            if mover.self_collision:
+                self._exclude_overlapping(entity)
 
     def compile(self) -> tuple[Indices, Array]:
         constants = self.packed.constants
-        constants[:, islands.DERIVATIVE] = jit.address(motion.derivative)
-        meets = jit.address(robot_meets_object if len(constants) > 1 else None)
-        return np.array((jit.address(step), meets, self._actuation.step), np.int64), constants
+        constants[column.DERIVATIVE] = jit.address(motion.derivative)
+        constants[column.STEP] = first = jit.address(step)
+        if self._assembly.meet:
+            constants[column.NARROW_PHASE] = jit.address(narrow_phase)
+            first = jit.address(step_islands)
+        return np.array((first,), np.int64), constants[None]
 
     def wrench(self, link: str | None) -> tuple[Array, Array]:
-        push = self._robot.pushes[self._pushed.index(link) if link else 0]
-        return push[islands.FORCE : islands.TORQUE], push[islands.TORQUE :]
+        push = self.tables.pushes[self._pushed.index(link) if link else 0]
+        return push[column.FORCE : column.TORQUE], push[column.TORQUE :]
 
     def take_over(self, old: Stepper) -> None:
         """The motors keep their commands and their memory, but take their new gains."""
         assert isinstance(old, World)
-        for columns in (np.s_[:, : motor.KP], np.s_[:, motor.BRAKE :]):
-            self.drives[columns] = old.drives[columns]
-        self.record[:] = old.record
+        for robot, before in zip(self.robots, old.robots, strict=True):
+            for columns in (np.s_[:, : motor.KP], np.s_[:, motor.BRAKE :]):
+                robot.drives[columns] = before.drives[columns]
+        self.tables.record[:] = old.tables.record
 
     def check(self, time: float) -> None:
-        for k, island in enumerate(self._islands[:TOGETHER]):
-            count, violation, constraint = island.status[[CONTACTS, VIOLATION, islands.VIOLATED]]
-            if count > MAX_CONTACTS:
-                island.status[CONTACTS] = 0
-                raise RunError(
-                    f"there are more contacts than the limit of {MAX_CONTACTS} at"
-                    f" t = {time:.3f} s. Use fewer or simpler collision shapes"
-                )
-            if violation > MAX_VIOLATION:
-                island.status[VIOLATION] = 0.0
-                raise RunError(self._unsolved(int(constraint) + k * len(self.solids.table), time))
+        status, limit = self.tables.status, len(self._contacts)
+        if self._counts[CONTACTS] > limit:
+            self._counts[:] = 0
+            raise RunError(
+                f"there are more contacts than the limit of {limit} at"
+                f" t = {time:.3f} s. Use fewer or simpler collision shapes"
+            )
+        for own in np.flatnonzero(status[:, VIOLATION] > MAX_VIOLATION):
+            status[own, VIOLATION] = 0.0
+            raise RunError(self._unsolved(int(status[own, column.VIOLATED]), time))
 
     def notices(self, x: Array) -> list[str]:
         found = list(self._assembly.notices())
-        if len(self._found) and (depth := self.penetration(x)) > _PENETRATION_WARNING:
+        if len(self._contacts) and (depth := self.penetration(x)) > _PENETRATION_WARNING:
             found.append(f"it starts {100 * depth:.1f} cm inside the ground or itself")
-        if len(self._islands) > 1:
-            found += [text for _, text in sorted(self._object_overlaps(x))[:1]]
+        if len(self.tables.entities) > 1:
+            contacts, own = self.touching(x, everything=True), len(self.solids.table)
+            contacts = contacts[contacts[:, (FIRST, SECOND)].max(axis=1) >= own]
+            if np.min(contacts[:, GAP], initial=0.0) < -_PENETRATION_WARNING:
+                first, second, gap = contacts[contacts[:, GAP].argmin(), (FIRST, SECOND, GAP)]
+                other = f"'{self.link_of(second)}'" if second >= 0 else "the terrain"
+                found.append(f"'{self.link_of(first)}' starts {-100 * gap:.1f} cm inside {other}")
         return found
+
+    def link_of(self, solid: float) -> str:
+        """Return the name of the link that a contact's FIRST or SECOND belongs to."""
+        return self.links[int(self._all_solids[int(solid), solids.LINK])]
 
     @property
     def contacts(self) -> Array:
         """The robot's contacts in the latest step, as rows of `collision`."""
-        kept = self._robot.contacts[: int(self._robot.status[CONTACTS])]
-        return kept if len(self._islands) == 1 else kept[kept[:, FIRST] < len(self.solids.table)]
+        kept = self._contacts[: int(self._counts[CONTACTS])]
+        return kept[kept[:, FIRST] < len(self.solids.table)]
 
     def contact_forces(self) -> Array:
         """Return the latest step's force [N] on each of `solids.links`, in the world's axes."""
@@ -145,18 +159,24 @@ class World(Stepper):
 
     @method
     def sum_forces(self) -> None:
-        """Set `forces` to what the robot's `contacts` add up to on each link."""
+        """Set `forces` to what the contacts of all robots add up to on each link."""
         contacts, forces = self._contacts, self.forces
         for link in range(len(forces)):
             forces[link, 0] = forces[link, 1] = forces[link, 2] = 0.0
-        for i in range(min(int(self._status[CONTACTS]), len(contacts))):
-            if contacts[i, FIRST] < self._own_solids:
+        for i in range(min(int(self._counts[CONTACTS]), len(contacts))):
+            if contacts[i, FIRST] < self._robot_solids:
                 collision.add_forces(contacts[i : i + 1], self._all_solids, forces)
 
-    def touching(self, x: Array, island: int = ROBOT) -> Array:
-        """Return the contacts that a state has, without their forces."""
-        count = touching(np.array(x), self.packed.constants[island], self.p, self._found)
-        return self._found[:count].copy()
+    def touching(self, x: Array, everything: bool = False) -> Array:
+        """Return the robot's contacts with the terrain and itself in a state, without forces.
+
+        With `everything`, x is the world's state, and the contacts are those of all entities.
+        """
+        x, last = np.array(x), len(self.tables.entities) if everything else 1
+        found = self._query(touching, x, 0, last)
+        if last > 1 or self._assembly.movers[0].self_collision:
+            found = np.concatenate((found, self._query(meeting, x, 0, last)))
+        return found
 
     def penetration(self, x: Array) -> float:
         """Return the robot's deepest overlap [m] with the terrain or with itself in a state."""
@@ -191,26 +211,51 @@ class World(Stepper):
                 break
         return x
 
-    def _object_overlaps(self, x: Array) -> Iterator[tuple[float, str]]:
-        """Yield the gap [m] and a warning for each deep overlap of an object in a state."""
-        own = len(self.solids.table)
-        for island, links in (
-            (OBJECTS, self._assembly.links[own:]),
-            (TOGETHER, self._assembly.links),
-        ):
-            for first, second, gap in self.touching(x, island)[:, (FIRST, SECOND, GAP)]:
-                if gap < -_PENETRATION_WARNING and (island == OBJECTS or second >= own):
-                    other = f"'{links[int(second)]}'" if second >= 0 else "the terrain"
-                    yield gap, f"'{links[int(first)]}' starts {-100 * gap:.1f} cm inside {other}"
+    def _views_of(self, robot: int) -> RobotViews:
+        tables, tree = self.tables, self._assembly.movers[robot].tree
+        row = tables.entities[robot].astype(int).tolist()
+        p = tables.trees[row[column.TREE] :][: row[column.PARAMETERS]]
+        state, solid = row[column.STATE], row[column.SOLID]
+        return RobotViews(
+            p,
+            tree.stored_in(p),
+            tables.drives[row[column.DOF] :][tree.first_joint : tree.nv],
+            tables.record[row[column.RECORD] :][: len(tree.joint_names) + 1],
+            slice(state, state + row[column.SIZE] + row[column.ACTUATOR_STATES]),
+            slice(solid, solid + row[column.SOLIDS]),
+        )
+
+    def _query(self, kernel: Callable[..., int], x: Array, first: int, last: int) -> Array:
+        """Return the contacts that `touching` or `meeting` finds."""
+        constants, found = self.packed.constants, np.empty((_USUAL_CONTACTS, CONTACT_SIZE))
+        if kernel is meeting:
+            constants[column.NARROW_PHASE] = jit.address(narrow_phase)
+        while (count := kernel(x, constants, self.p, first, last, found)) > len(found):
+            found = np.empty((count, CONTACT_SIZE))
+        return found[:count]
+
+    def _exclude_overlapping(self, entity: int) -> None:
+        """Keep those solids of an entity from colliding that overlap as it is drawn."""
+        tree, row = self._assembly.movers[entity].tree, self.tables.entities[entity].astype(int)
+        x = np.pad(at_rest(tree, tree.neutral()), (row[column.STATE], 0))
+        found, count = self._query(meeting, x, entity, entity + 1), row[column.SOLIDS]
+        allowed = self.packed.view("allowed", self.p)[row[column.ALLOWED] :]
+        carriers = self._assembly.solids[entity].table[:, at.CARRIER].astype(int)
+        for i, j in found[found[:, GAP] < 0][:, (FIRST, SECOND)].astype(int) - row[column.SOLID]:
+            allowed[i * count + j] = tree.roots[carriers[i]] != tree.roots[carriers[j]]
 
     def _unsolved(self, constraint: int, time: float) -> str:
         """Describe the constraint that the solver could not keep."""
-        tree = self._assembly.tree
+        movers = self._assembly.movers
         if constraint < 0:
-            what = f"the end stop of joint '{tree.joint_names[constraint]}'"
+            dofs = self.tables.entities[:, column.DOF]
+            entity = int(np.searchsorted(dofs, -1 - constraint, "right")) - 1
+            tree, dof = movers[entity].tree, -1 - constraint - int(dofs[entity])
+            name = movers[entity].prefix + tree.joint_names[dof - tree.first_joint]
+            what = f"the end stop of joint '{name}'"
         else:
-            what = f"the contact of link '{self._assembly.links[constraint]}'"
-        masses = tree.axes[1:, at.MASS]
+            what = f"the contact of link '{self.link_of(constraint)}'"
+        masses = np.concatenate([mover.tree.axes[1:, at.MASS] for mover in movers])
         lightest = masses[masses > 0].min()
         return (
             f"{what} could not be solved at t = {time:.3f} s, and gave way. The usual cause is a"

@@ -49,11 +49,12 @@ from robot_dynamics.multibody.robot import Robot
 from robot_dynamics.multibody.tool import tool_link
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.multibody.visuals import Visuals
+from robot_dynamics.world.assembly import Actuation
 from robot_dynamics.world.collision import clearance
 from robot_dynamics.world.settings import Scene
 from robot_dynamics.world.step import step
 from robot_dynamics.world.terrain import Ground
-from robot_dynamics.world.world import Actuation, World
+from robot_dynamics.world.world import World
 
 _SLIDING_SPEED = 0.01  # [rad/s] from which dry friction counts in full
 _DESIGN_SPEED, _DESIGN_ACCELERATION = 2.0, 50.0  # [rad/s] and [rad/s²] that a joint should manage
@@ -167,7 +168,8 @@ class Urdf(ActuatedTree):
     def world(self, dt: float, ground: Ground | None, scene: Scene | None = None) -> World:
         values, tree = self.parameters, self.tree
         slices = {name: self.p_slices[name] for name in self.surroundings if name in self.p_slices}
-        actuation = Actuation(self.p, slices, self.nx - tree.nq - tree.nv, self.actuator_step)
+        states = self.nx - tree.nq - tree.nv
+        actuation = Actuation(self.p, slices, states, self.actuator_step, self.nu)
         return World(
             tree, dt, ground, self.usual_friction, values.restitution, values.self_collision,
             values.integrator == "rk4", scene or Scene(), actuation, self.inertias[0],

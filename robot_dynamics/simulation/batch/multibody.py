@@ -21,16 +21,17 @@ from robot_dynamics.multibody import layout as at
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.simulation.batch.copies import Copies, Rows
 from robot_dynamics.simulation.batch.events import groups
-from robot_dynamics.world import islands
+from robot_dynamics.world import tables
 from robot_dynamics.world.advance import advance
 from robot_dynamics.world.collision.collision import CONTACT_SIZE, FIRST, add_forces
 from robot_dynamics.world.disturbances import GUST
 from robot_dynamics.world.stepper import loop
 from robot_dynamics.world.world import World
 
-_KEPT_CONTACTS = 48  # whose forces warm-start a copy's next step
+# The contacts whose forces warm-start a copy's next step: for the robot, and for each other solid.
+_KEPT_CONTACTS, _KEPT_A_SOLID = 48, 12
 _OF_MOTORS = {"kp": motor.KP, "kd": motor.KD, "ki": motor.KI}
-_OF_CONTACTS = {"friction": islands.FRICTION, "restitution": islands.RESTITUTION}
+_OF_CONTACTS = {"friction": tables.FRICTION, "restitution": tables.RESTITUTION}
 _TARGETS = {"position": motor.POSITION, "velocity": motor.VELOCITY}
 _run = loop(advance)
 
@@ -51,7 +52,9 @@ def _step(
     A copy is stepped in a p with room for all its contacts, so that their forces add up in full.
     """
     (functions, constants, options), (airs, keys, us, ps, states, ticks, forces) = stepper, copies
-    size, count_at, contacts_at, own_solids, links = sizes
+    size, counts_at, contacts_at, own_solids, links = sizes
+    count_at, resting_at = counts_at + tables.CONTACTS, counts_at + tables.RESTING
+    room = (min(ps.shape[1], size) - contacts_at) // CONTACT_SIZE
     ring, whole = scratch(0.0, 2, states.shape[1]), scratch(0.0, 1, size)
     sums, p = scratch(0.0, links + 1, 3), whole[0]
     contacts = table(p, contacts_at, (size - contacts_at) // CONTACT_SIZE, CONTACT_SIZE)
@@ -72,7 +75,7 @@ def _step(
             if contacts[i, FIRST] < own_solids:
                 add_forces(contacts[i : i + 1], solids, sums)
         copy(table(sums, 0, 1, min(3 * links, forces.shape[1]))[0], forces[n])
-        p[count_at] = min(count, _KEPT_CONTACTS)
+        p[count_at], p[resting_at] = min(count, room), min(count, room, p[resting_at])
         copy(p[: contacts_at + int(p[count_at]) * CONTACT_SIZE], ps[n])
     release(ring)
     release(whole)
@@ -83,16 +86,15 @@ class _Phase(NamedTuple):
     """What copies share while they have one model."""
 
     world: World  # It is never stepped, so its p is that of a fresh start.
-    # The length of that p; where it has the number of contacts, and their table; and how many
+    # The length of that p; where it has its `counts`, and its contacts; and how many
     # solids the robot has, and links the world.
     sizes: tuple[int, int, int, int, int]
     solids: Array
 
     @classmethod
     def of(cls, world: World) -> _Phase:
-        starts, own = world.packed.starts[islands.ROBOT], len(world.solids.table)
-        places = starts["status"] + islands.CONTACTS, starts["contacts"]
-        solids = world.packed.views(-1, world.p).solids
+        starts, own = world.packed.starts, len(world.solids.table)
+        places, solids = (starts["counts"], starts["contacts"]), world.tables.solids
         return cls(world, (len(world.p), *places, own, len(world.forces)), solids)
 
 
@@ -117,16 +119,16 @@ class MultibodyCopies(Copies):
         self._p, self._all = np.zeros((count, max(map(_kept, worlds)))), np.arange(count)
         own = self._p[:, : _kept(world)]
         own[:] = world.p[: _kept(world)]
-        self._islands = [world.packed.views(k, own) for k in range(len(world.packed.starts))]
-        robot, self._tree = self._islands[islands.ROBOT], self.model.tree.stored_in(self._p)
-        robot.settings[:, islands.RK4] *= method == discrete.RK4
-        self._motors = robot.drives[:, robot.drives.shape[1] - len(world.drives) :]
+        self._tables = robot = world.packed.views(own)
+        self._tree = self.model.tree.stored_in(self._p)
+        robot.settings[:, tables.RK4] *= method == discrete.RK4
+        self._motors = robot.drives[:, world.tree.first_joint : world.tree.nv]
         self._columns = {
             **{name: self._tree.of_joints[..., column] for name, column in JOINT_COLUMNS.items()},
             **{name: self._motors[..., column] for name, column in _OF_MOTORS.items()},
             **{name: robot.settings[:, i : i + 1] for name, i in _OF_CONTACTS.items()},
-            "external_force": robot.pushes[:, 0, islands.FORCE : islands.TORQUE],
-            "external_torque": robot.pushes[:, 0, islands.TORQUE :],
+            "external_force": robot.pushes[:, 0, tables.FORCE : tables.TORQUE],
+            "external_torque": robot.pushes[:, 0, tables.TORQUE :],
             "wind": self.air[:, : GUST * ("wind" in self.model.surroundings)],
         }
         self._payloads: dict[str, Array] = {}
@@ -156,6 +158,9 @@ class MultibodyCopies(Copies):
             raise InputError(f"got {value.tolist()}; give values above 0.", name)
 
     def set(self, name: str, values: Array, rows: Indices) -> None:
+        if name in _OF_CONTACTS:  # What sleeps on a slope may now slide.
+            self._tables.status[rows, :, tables.ASLEEP :] = 0.0
+            self._tables.counts[rows, tables.RESTING] = 0.0
         if name in self._columns:
             self._columns[name][rows] = values
             return
@@ -172,24 +177,24 @@ class MultibodyCopies(Copies):
         """As in the plant, the motors keep their commands and their memory."""
         world, motors = self._phases[phase].world, self._motors[rows]
         self._p[rows, : _kept(world)], self.phases[rows] = world.p[: _kept(world)], phase
-        self._islands[islands.ROBOT].settings[rows, islands.RK4] *= self.method == discrete.RK4
+        self._tables.settings[rows, tables.RK4] *= self.method == discrete.RK4
         motors[..., motor.KP : motor.BRAKE] = world.drives[:, motor.KP : motor.BRAKE]
         self._motors[rows] = motors
 
     def push_links(self, wrenches: Array, rows: Indices) -> None:
-        self._islands[islands.ROBOT].pushes[rows, 1:, islands.FORCE :] = wrenches
+        self._tables.pushes[rows, 1:, tables.FORCE :] = wrenches
 
     def contact_forces(self) -> tuple[tuple[str, ...], Array]:
         links = tuple(self._phases[0].world.solids.links)
         return links, self._forces.reshape(len(self.x), len(links), 3)
 
     def joint_efforts(self) -> Array:
-        return self._islands[islands.ROBOT].record[:, :-1].copy()
+        return self._tables.record[:, :-1].copy()
 
     def clear_memory(self, rows: Indices) -> None:
-        self._forces[rows] = self._islands[islands.ROBOT].record[rows] = 0.0
-        for island in self._islands[: islands.TOGETHER]:
-            island.drives[rows, :, motor.BRAKE :] = island.status[rows] = 0.0
+        self._forces[rows] = self._tables.record[rows] = 0.0
+        own = self._tables
+        own.drives[rows, :, motor.BRAKE :] = own.status[rows] = own.counts[rows] = 0.0
 
     def command(self, inputs: dict[str, Array]) -> None:
         driven, self.u[:] = self.model.driven, inputs["effort"]
@@ -216,8 +221,8 @@ class MultibodyCopies(Copies):
 
 def _kept(world: World) -> int:
     """Return how much of a world's p a copy keeps between two calls."""
-    contacts: int = world.packed.starts[islands.ROBOT]["contacts"]
-    return min(len(world.p), contacts + _KEPT_CONTACTS * CONTACT_SIZE)
+    kept = _KEPT_CONTACTS + _KEPT_A_SOLID * (len(world.tables.solids) - len(world.solids.table))
+    return min(len(world.p), world.packed.starts["contacts"] + kept * CONTACT_SIZE)
 
 
 def _add_point_mass(bodies: Array, masses: Array, point: Array) -> None:

@@ -8,9 +8,14 @@ from __future__ import annotations
 from robot_dynamics.core.geometry.vectors import Vec, norm, put, scale, sub, vec
 from robot_dynamics.core.jit import Array, inline, routine
 from robot_dynamics.core.lanes import release, scratch
-from robot_dynamics.multibody.algorithms.kinematics import frame
-from robot_dynamics.multibody.algorithms.spatial import axes, put_axes, step_along, turn, unturn
-from robot_dynamics.multibody.layout import P
+from robot_dynamics.multibody.algorithms.spatial import (
+    Axes,
+    axes,
+    put_axes,
+    step_along,
+    turn,
+    unturn,
+)
 from robot_dynamics.world.collision import solids as column
 from robot_dynamics.world.collision.collision import (
     FIRST,
@@ -20,7 +25,6 @@ from robot_dynamics.world.collision.collision import (
     SECOND,
     add_contact,
     on_box,
-    reach_of,
 )
 from robot_dynamics.world.collision.features import nearest_between, nearest_on_line
 from robot_dynamics.world.collision.solids import BOUND, BOX, CYLINDER, HULL, KIND
@@ -104,40 +108,23 @@ def _on_pair(
 
 
 @routine
-def between_solids(
+def collide_pair(
     solids: Array,
     points: Array,
-    allowed: Array,
-    order: Array,
-    work: Array,
-    dt: float,
+    pair: tuple[int, int],
+    pose_i: tuple[Axes, Vec],
+    pose_j: tuple[Axes, Vec],
+    reach: float,
     contacts: Array,
     count: int,
 ) -> int:
-    """Add the contacts between the pairs that are `allowed`, from row `count` on.
-
-    The broad phase sweeps along x. `order` keeps the solids sorted, which a step hardly changes.
-    """
-    placed = scratch(0.0, len(solids), _PLACED_SIZE)
-    for k in range(len(order)):
-        solid, own = solids[int(order[k])], placed[int(order[k])]
-        R_WS, p = frame(solid, work)
-        put_axes(own, FRAME, R_WS)
-        put(own, CENTER, sub(p, vec(work[0], P)))
-        own[_REACH] = reach_of(solid, work, p, dt)
-        own[_START] = own[CENTER] - solid[BOUND] - own[_REACH]
-        place = k
-        while place and placed[int(order[place - 1]), _START] > own[_START]:
-            order[place - 1], order[place] = order[place], order[place - 1]
-            place -= 1
-
-    for k in range(len(order)):
-        end = 2.0 * placed[int(order[k]), CENTER] - placed[int(order[k]), _START]
-        for later in range(k + 1, len(order)):
-            if placed[int(order[later]), _START] > end:
-                break
-            i, j = int(min(order[k], order[later])), int(max(order[k], order[later]))
-            if allowed[i, j]:
-                count = _on_pair(solids, points, placed, (i, j), contacts, count)
+    """Add the contacts of two solids, from row `count` on."""
+    a, b, placed = solids[pair[0]], solids[pair[1]], scratch(0.0, pair[1] + 1, _PLACED_SIZE)
+    for index, (R_WS, p) in ((pair[0], pose_i), (pair[1], pose_j)):
+        put_axes(placed[index], FRAME, R_WS)
+        put(placed[index], CENTER, p)
+        placed[index, _REACH] = 0.5 * reach
+    if min(a[KIND], b[KIND]) < HULL or a[BOX] or b[BOX]:
+        count = _on_pair(solids, points, placed, pair, contacts, count)
     release(placed)
     return count

@@ -56,10 +56,12 @@ def _on_axle(tree: Tree, mount: Array, radius: float, has_axis: bool) -> Array |
     A rounded π in its <origin> would make it wobble, and rigid wheels that wobble take turns to
     carry the whole load.
     """
+    if not mount[at.CARRIER]:
+        return None
     axis = tree.axes[int(mount[at.CARRIER])]
     dof = tree.dofs[int(axis[at.DOF])]
     span = dof[at.UPPER] - dof[at.LOWER]
-    if not (mount[at.CARRIER] and axis[at.KIND] == at.TURNS and span > _AXLE_RANGE):
+    if not (axis[at.KIND] == at.TURNS and span > _AXLE_RANGE):
         return None
     direction, center = mount[at.LINK_ORIGIN - 3 :].reshape(2, 3)
     tilted = has_axis and np.hypot(*direction[:2]) > _ON_AXLE

@@ -13,12 +13,14 @@ from robot_dynamics.actuators.motor import (
     STICTION,
     STOP,
 )
-from robot_dynamics.core.geometry.vectors import Vec, add, clamp, cross, norm, put, scale, vec
+from robot_dynamics.core.geometry.vectors import Vec, add, clamp, put, scale, vec
 from robot_dynamics.core.jit import Array, inline, routine
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.algorithms.spatial import Axes, at_point, spatial, step_along, unturn
 from robot_dynamics.multibody.layout import P, S, axes_in, dofs_in
 from robot_dynamics.world.collision import collision
+from robot_dynamics.world.collision.solids import SURFACE
+from robot_dynamics.world.contact import friction
 from robot_dynamics.world.contact.solver import (
     BEFORE,
     ENTRIES,
@@ -30,54 +32,87 @@ from robot_dynamics.world.contact.solver import (
     LOW,
     SOURCE,
     TARGET,
+    respond,
     whiten,
 )
+from robot_dynamics.world.members import NEW, OLD, Island, index_of, member
+from robot_dynamics.world.surfaces import DIRECTION
+from robot_dynamics.world.tables import FRICTION as USUAL_FRICTION
+from robot_dynamics.world.tables import Tables
 
+Body = tuple[int, int]  # An entity and one of its axes. Axis 0 of any entity is the world.
 # [rad/s] that an impact elsewhere may add to a joint's speed without its end stop being missed.
 _SPEED_MARGIN = 30.0
 _ZERO = (0.0, 0.0, 0.0)
 
 
-@inline
-def directions(normal: Vec) -> Axes:
-    """Return a contact's normal and two tangents."""
-    tangent = cross(normal, (1.0, 0.0, 0.0) if abs(normal[0]) < 0.7 else (0.0, 1.0, 0.0))
-    tangent = scale(1.0 / norm(tangent), tangent)
-    return normal, tangent, cross(normal, tangent)
-
-
 @routine
-def of_contact(
-    tree: Array,
-    solids: Array,
-    contact: Array,
-    work: Array,
-    velocities: Array,
-    dt: float,
-    L: Array,
-    J: Array,
-    row: Array,
+def between(
+    island: Island, a: Body, b: Body, p_a: Vec, p_b: Vec, frame: Axes, turning: bool, row: Array
 ) -> None:
-    """Fill a contact's row. `velocities` holds v before the step, and unhindered."""
-    rows, frame = axes_in(tree), directions(vec(contact, collision.NORMAL))
-    p, before, free = add(vec(contact, collision.POINT), vec(work[0], P)), 0.0, _ZERO
+    """Set FREE, BEFORE and Y of a row whose FRICTION is set, for three directions in the world.
+
+    It constrains the velocity of a's point less that of b's, or if `turning` their angular ones.
+    """
+    J, before, free, row[ENTRIES] = island.J, 0.0, _ZERO, 0
     tip = other_tip = -1  # The highest coordinate that moves each side.
-    for side, sign in ((collision.FIRST, 1.0), (collision.SECOND, -1.0)):
-        i = int(solids[int(contact[side]), at.CARRIER]) if contact[side] >= 0 else 0
+    for side in range(2):
+        (entity, i), p_W, sign = (a, p_a, 1.0) if (a[0] < b[0]) == side else (b, p_b, -1.0)
+        if not i:
+            continue
+        own = member(island, index_of(island, entity))
+        rows, p = axes_in(own.tree), add(p_W, vec(own.work[0], P))
         tip, other_tip = -1, tip
         while i:
-            dof = int(rows[i, at.DOF])
-            column = scale(sign, unturn(frame, at_point(spatial(work[i], S), p)))
+            dof, axis = int(rows[i, at.DOF]), spatial(own.work[i], S)
+            column = scale(sign, unturn(frame, axis[0] if turning else at_point(axis, p)))
             put(J[dof], 0, add(vec(J[dof], 0), column))
-            before += velocities[0, dof] * column[0]
-            free = step_along(free, velocities[1, dof], column)
+            before += own.velocities[OLD, dof] * column[0]
+            free = step_along(free, own.velocities[NEW, dof], column)
             i, tip = int(rows[i, at.PARENT]), max(tip, dof)
-    # A point that is still away may close its gap in this step, and no more.
-    row[GAP], row[TARGET] = contact[collision.GAP], min(-contact[collision.GAP] / dt, 0.0)
-    row[BEFORE], row[LOW], row[HIGH] = before, 0.0, math.inf
+        if side or a[0] != b[0] or not (a[1] and b[1]):
+            whiten(own.tree, own.L, J, (tip, other_tip), own.first, row)
+            tip = -1
+    row[BEFORE] = before
     put(row, FREE, free)
-    put(row, IMPULSE, scale(dt, unturn(frame, vec(contact, collision.FORCE))))
-    whiten(tree, L, J, (tip, other_tip), row)
+    respond(row)
+
+
+@inline
+def _side(tables: Tables, solid: int) -> tuple[Body, Array]:
+    """Return the body and the surface of a contact's FIRST or SECOND."""
+    if solid < 0:
+        return (-1, 0), tables.surfaces[len(tables.surfaces) + solid]
+    body = int(tables.owners[solid]), int(tables.solids[solid, at.CARRIER])
+    return body, tables.surfaces[int(tables.solids[solid, SURFACE])]
+
+
+@inline
+def of_contacts(island: Island, contacts: Array, dt: float, rows: Array) -> int:
+    """Fill a row for each contact, and then one for each that resists turning. Return how many."""
+    tables, count = island.tables, len(contacts)
+    for i in range(len(contacts)):
+        contact, row, direction = contacts[i], rows[i], _ZERO
+        a, first = _side(tables, int(contact[collision.FIRST]))
+        b, second = _side(tables, int(contact[collision.SECOND]))
+        leading = friction.leading(first, second)
+        lead, other, body = (second, first, b) if leading == 1 else (first, second, a)
+        if leading >= 0:
+            direction = vec(lead, DIRECTION)
+            if body[1]:
+                own = member(island, index_of(island, body[0]))
+                direction = friction.direction_of(lead, own.tree, own.work, body[1])
+        usual, p = tables.settings[USUAL_FRICTION], vec(contact, collision.POINT)
+        frame = friction.set_cone(lead, other, usual, direction, contact, dt, row)
+        # A point that is still away may close its gap in this step, and no more.
+        row[GAP], row[TARGET] = contact[collision.GAP], min(-contact[collision.GAP] / dt, 0.0)
+        row[LOW], row[HIGH] = 0.0, math.inf
+        between(island, a, b, p, p, frame, False, row)
+        if friction.resists_turning(row):
+            frame = friction.set_torques(contact, dt, rows, i, count)
+            between(island, a, b, p, p, frame, True, rows[count])
+            count += 1
+    return count
 
 
 @routine

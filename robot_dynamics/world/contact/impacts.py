@@ -6,13 +6,12 @@ import math
 from typing import NamedTuple
 
 from robot_dynamics.actuators.motor import DRIVE_SIZE, LOCKED, STICTION, STOP
-from robot_dynamics.core.geometry.vectors import put, scale, vec
+from robot_dynamics.core.geometry.vectors import put
 from robot_dynamics.core.jit import Array, inline, routine
-from robot_dynamics.core.lanes import release, scratch, table
+from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.multibody.algorithms.factor import substitute_outward
-from robot_dynamics.multibody.algorithms.spatial import turn
 from robot_dynamics.world.collision import collision
-from robot_dynamics.world.contact import constraints, newton, pivoting, solver
+from robot_dynamics.world.contact import constraints, friction, newton, pivoting, solver
 from robot_dynamics.world.contact.solver import (
     BEFORE,
     ENTRIES,
@@ -22,12 +21,13 @@ from robot_dynamics.world.contact.solver import (
     HIGH,
     IMPULSE,
     LOW,
+    MEMBER,
     SOURCE,
     TARGET,
 )
+from robot_dynamics.world.members import ADDED, MOVING, NEW, OLD, Island, member
+from robot_dynamics.world.tables import DOF, RESTITUTION
 
-# The rows of `velocities`: before the step; after it; and the one that moves the bodies during it.
-OLD, NEW, MOVING = range(3)
 # Kinds of step: one in which no contact pushes, no joint meets an end stop and nothing overlaps;
 # any other one; and one in which a contact or an end stop closes at some speed.
 SMOOTH, TOUCHING, IMPACT = range(3)
@@ -42,34 +42,48 @@ _FASTEST_CORRECTION = 20.0  # [m/s] or [rad/s] of any coordinate, while an overl
 
 
 class _Problem(NamedTuple):
-    """A step's constraints, the robot that they act on, and room for the solution."""
+    """A step's constraints, and room for the solution."""
 
-    tree: Array
-    work: Array
-    added: Array
-    L: Array  # The factor of M + diag(added).
-    J: Array  # Zeros, for `solver.whiten`.
     rows: Array
-    contacts: int  # How many of the rows are contacts. The joints' rows follow.
+    contacts: int  # How many of the rows belong to contacts. The joints' rows follow.
     z: Array  # As in `solver`. Pivoting does not set it.
-    change: Array  # What the impulses add to the velocity.
+    change: Array  # What the impulses add to the members' velocities.
 
 
 @routine
-def _solve(problem: _Problem, sweeps: int, stall_error: float) -> bool:
+def _set_change(island: Island, z: Array, change: Array) -> None:
+    for k in range(len(island.members)):
+        own = member(island, k)
+        substitute_outward(own.tree, own.L, z[own.first :], change[own.first :])
+
+
+@routine
+def _add(island: Island, target: int, source: int, share: float, change: Array) -> None:
+    """Set one of each member's `velocities` to another, plus a share of the change."""
+    for k in range(len(island.members)):
+        own = member(island, k)
+        for i in range(len(own.L)):
+            own.velocities[target, i] = own.velocities[source, i] + share * change[own.first + i]
+
+
+@routine
+def _solve(island: Island, problem: _Problem, sweeps: int, stall_error: float) -> bool:
     """Set the impulses and `change`. Tell whether the sweeps stalled with more than this error."""
-    tree, work, added, L, J, rows, contacts, z, change = problem
-    if not contacts and len(rows) and pivoting.solve(tree, work, added, L, rows, change):
-        return False
+    rows, contacts, z, change = problem
+    if not contacts and len(island.members) == 1:
+        own = member(island, 0)
+        if pivoting.solve(own.tree, own.work, own.terms[ADDED], own.L, rows, change):
+            return False
     for i in range(contacts, len(rows)):
         if not rows[i, ENTRIES]:
-            joint = pivoting.joint_of(rows[i])
-            J[joint, 0] = rows[i, BEFORE]
-            solver.whiten(tree, L, J, (joint, -1), rows[i])
+            own, joint = member(island, int(rows[i, MEMBER])), pivoting.joint_of(rows[i])
+            island.J[joint, 0] = rows[i, BEFORE]
+            solver.whiten(own.tree, own.L, island.J, (joint, -1), own.first, rows[i])
+            solver.respond(rows[i])
     stalled = not solver.solve(rows, z, sweeps) < stall_error
     if stalled:
         newton.solve(rows, z)
-    substitute_outward(tree, L, z, change)
+    _set_change(island, z, change)
     return stalled
 
 
@@ -119,94 +133,99 @@ def _separate(rows: Array, dt: float) -> float:
         row[TARGET] += min(-row[GAP] / dt, 0.0)
         if row[GAP] < -SLOP:
             fastest = max(fastest, row[TARGET])
+        if row[FRICTION] == solver.TORQUES:
+            row[ENTRIES] = 0
         row[FREE], row[FRICTION], row[LOW], row[HIGH] = 0.0, 0.0, 0.0, math.inf
         put(row, IMPULSE, (0.0, 0.0, 0.0))
     return fastest
 
 
-@routine
-def resolve(
-    tree: Array,
-    solids: Array,
-    contacts: Array,
-    drives: Array,
-    surface: tuple[float, float],
-    q: Array,
-    velocities: Array,
-    dt: float,
-    added: Array,
-    L: Array,
-    work: Array,
-) -> tuple[int, float, int]:
-    """Correct the NEW velocity, and set the MOVING one.
+@inline
+def _keep_impulses(island: Island, problem: _Problem, contacts: Array, dt: float) -> int:
+    """Keep the solution for the next step and the log, and return the kind of step."""
+    rows, smooth, struck = problem.rows, True, False
+    for i in range(len(contacts)):
+        friction.keep_force(rows[i], dt, contacts[i])
+        smooth &= rows[i, IMPULSE] == 0.0
+        struck |= rows[i, IMPULSE] > 0.0 and rows[i, BEFORE] < -_REBOUND_SPEED
+    for i in range(len(contacts), problem.contacts):
+        friction.keep_torque(rows[i], dt, contacts[i - int(rows[i, SOURCE])])
+    i = problem.contacts
+    while i < len(rows):
+        k = int(rows[i, MEMBER])
+        own = member(island, k)
+        old, new, moving = own.velocities[OLD], own.velocities[NEW], own.velocities[MOVING]
+        while i < len(rows) and rows[i, MEMBER] == k:
+            row, i = rows[i], i + 1
+            dof, kind = pivoting.joint_of(row), int(row[SOURCE]) % DRIVE_SIZE
+            own.drives[dof, kind] = row[BEFORE] * row[IMPULSE]
+            if row[LOW] < row[IMPULSE] < row[HIGH]:
+                own.drives[dof, LOCKED] = 1.0
+                if kind == STICTION and abs(new[dof]) < _AT_REST:
+                    new[dof], moving[dof] = 0.0, 0.0
+                elif kind == STOP:
+                    smooth &= abs(new[dof]) + abs(old[dof]) < _AT_REST
+                    struck |= abs(old[dof]) > _REBOUND_SPEED
+    return SMOOTH if smooth else IMPACT if struck else TOUCHING
+
+
+@inline
+def resolve(island: Island, contacts: Array, dt: float) -> tuple[int, float, int]:
+    """Correct each member's NEW velocity, and set its MOVING one.
 
     Return the kind of step. Then the speed at which an unsolved constraint is passed, or zero, and
-    which one that is: the index of a solid, or that of a coordinate as counted from the end.
+    which one that is: the index of a solid, or -1 less the row of a joint in the world's `drives`.
 
-    `surface` is the friction and the restitution, and L the factor of M + diag(added). Each
-    contact's FORCE and the joints' impulses come in as the last step's, and go out as this one's.
+    Each contact's FORCE and the joints' impulses come in as the last step's, and go out as this
+    one's.
     """
-    nv, count, new, moving = len(L), len(contacts), velocities[NEW], velocities[MOVING]
-    memory, small = scratch(0.0, count + 3 * nv, solver.Y + 4 * nv), scratch(0.0, 6, nv)
-    J, z, change, z_plastic = table(small, 0, nv, 3), small[3], small[4], small[5]
-    for i in range(nv):
-        put(J[i], 0, (0.0, 0.0, 0.0))
-    for i in range(count):
-        memory[i, FRICTION] = surface[0]
-        constraints.of_contact(tree, solids, contacts[i], work, velocities, dt, L, J, memory[i])
-    rows = memory[: count + constraints.of_joints(tree, drives, q, new, dt, memory[count:])]
-    problem = _Problem(tree, work, added, L, J, rows, count, z, change)
+    nv, count, restitution = island.nv, len(contacts), island.tables.settings[RESTITUTION]
+    memory = scratch(0.0, 2 * count + 3 * island.joints, solver.Y + 4 * island.widest)
+    small = scratch(0.0, 3, nv)
+    z, change, z_plastic = small[0], small[1], small[2]
+    size = of_contacts = constraints.of_contacts(island, contacts, dt, memory)
+    for k in range(len(island.members)):
+        own, start = member(island, k), size
+        new = own.velocities[NEW]
+        size += constraints.of_joints(own.tree, own.drives, own.q, new, dt, memory[size:])
+        for i in range(start, size):
+            memory[i, MEMBER] = k
+    rows = memory[:size]
+    problem = _Problem(rows, of_contacts, z, change)
 
     sweeps = max(_SWEEPS, _ROW_BUDGET // max(len(rows), 1))
     unsolved, constraint = 0.0, 0
-    if _solve(problem, sweeps, _STALL_ERROR):
+    if not size:
+        for i in range(nv):
+            change[i] = 0.0
+    elif _solve(island, problem, sweeps, _STALL_ERROR):
         unsolved, worst = solver.violation(rows, z)
         if worst < count:
             constraint = int(contacts[worst, collision.FIRST])
         else:
-            constraint = pivoting.joint_of(rows[worst]) - nv
-    for i in range(nv):
-        moving[i] = new[i] + change[i]
-    if surface[1] and _rebound(rows[:count], surface[1], dt):
+            entity = member(island, int(rows[worst, MEMBER])).entity
+            constraint = -1 - int(island.tables.entities[entity, DOF])
+            constraint -= pivoting.joint_of(rows[worst])
+    _add(island, MOVING, NEW, 1.0, change)
+    if restitution and _rebound(rows[:count], restitution, dt):
         before = solver.work_and_energy(rows, z)
         for i in range(nv):
             z_plastic[i] = z[i]
-        _solve(problem, sweeps, _STALL_ERROR)
+        _solve(island, problem, sweeps, _STALL_ERROR)
         _limit_rebound(before, z_plastic, solver.work_and_energy(rows, z), z)
-        substitute_outward(tree, L, z, change)
-    for i in range(nv):
-        new[i] += change[i]
-
-    smooth, struck = True, False
-    for i in range(len(rows)):
-        row = rows[i]
-        if i < count:
-            frame = constraints.directions(vec(contacts[i], collision.NORMAL))
-            put(contacts[i], collision.FORCE, scale(1.0 / dt, turn(frame, vec(row, IMPULSE))))
-            smooth &= row[IMPULSE] == 0.0
-            struck |= row[IMPULSE] > 0.0 and row[BEFORE] < -_REBOUND_SPEED
-            continue
-        dof, kind = pivoting.joint_of(row), int(row[SOURCE]) % DRIVE_SIZE
-        drives[dof, kind] = row[BEFORE] * row[IMPULSE]
-        if row[LOW] < row[IMPULSE] < row[HIGH]:
-            drives[dof, LOCKED] = 1.0
-            if kind == STICTION and abs(new[dof]) < _AT_REST:
-                new[dof], moving[dof] = 0.0, 0.0
-            elif kind == STOP:
-                smooth &= abs(new[dof]) + abs(velocities[OLD, dof]) < _AT_REST
-                struck |= abs(velocities[OLD, dof]) > _REBOUND_SPEED
+        _set_change(island, z, change)
+    _add(island, NEW, NEW, 1.0, change)
+    kind = _keep_impulses(island, problem, contacts, dt)
 
     speed = _separate(rows, dt)
     if speed > 0.0:
-        stalled = _solve(problem, min(sweeps, _RECOVERY_SWEEPS), 0.25 * speed)
+        stalled = _solve(island, problem, min(sweeps, _RECOVERY_SWEEPS), 0.25 * speed)
         fastest = _FASTEST_CORRECTION
         for i in range(nv):
             fastest = max(fastest, abs(change[i]))
         # The exact way out of a wedge may be very long.
-        share = _FASTEST_CORRECTION / fastest if stalled else 1.0
-        for i in range(nv):
-            moving[i] += share * change[i]
-        smooth = False
+        _add(island, MOVING, MOVING, _FASTEST_CORRECTION / fastest if stalled else 1.0, change)
+        kind = max(kind, TOUCHING)
     release(memory)
     release(small)
-    return SMOOTH if smooth else IMPACT if struck else TOUCHING, unsolved, constraint
+    return kind, unsolved, constraint

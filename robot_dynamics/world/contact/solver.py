@@ -36,7 +36,8 @@ FREE, IMPULSE, RESPONSE, STIFFNESS = 5, 8, 11, 17
 # For the caller: where it came from, its gap, and its normal velocity before the step.
 SOURCE, GAP, BEFORE = 23, 24, 25
 # A contact's two tangents, and its coefficients [m] of ROLLING and SPINNING friction.
-_CHANGE, _DIRECTION, TANGENTS, ROLLING, SPINNING, Y = 26, 29, 32, 38, 39, 40
+_CHANGE, _DIRECTION, TANGENTS, ROLLING, SPINNING = 26, 29, 32, 38, 39
+MEMBER, Y = 40, 41  # Of a joint's row: which of the island's entities has the joint.
 TORQUES = -1.0  # As a FRICTION, it marks the torques at the contact that is SOURCE rows earlier.
 
 TOLERANCE = 1e-7  # [m/s] or [rad/s]
@@ -45,13 +46,14 @@ _LEAST_MOBILITY = 1e-12  # [1/kg]: a point that the joints cannot move this way 
 
 
 @routine
-def whiten(tree: Array, L: Array, J: Array, tips: tuple[int, int], row: Array) -> None:
-    """Set a constraint's Y from its transposed Jacobian J, shape (nv, 3), and leave J zero.
+def whiten(tree: Array, L: Array, J: Array, tips: tuple[int, int], first: int, row: Array) -> None:
+    """Add one tree's entries to a constraint's Y, from its transposed Jacobian J, and leave J zero.
 
     This is `factor.substitute_inward` on the only rows in which J has entries: the chains of ABOVE
-    from two coordinates, of which either may be -1.
+    from two coordinates, of which either may be -1. The tree's coordinates start at `first` in z.
+    A row starts with no ENTRIES, takes its trees from the last to the first, and then `respond`s.
     """
-    dofs, count, block, (i, other) = dofs_in(tree), 0, ZERO, tips
+    dofs, count, (i, other) = dofs_in(tree), int(row[ENTRIES]), tips
     forces = waiting = ZERO, ZERO, ZERO  # What each chain carries, for each direction.
     while max(i, other) >= 0:
         if i < other:
@@ -73,11 +75,20 @@ def whiten(tree: Array, L: Array, J: Array, tips: tuple[int, int], row: Array) -
             entry = sub(entry, (power(axis, f), power(axis, g), power(axis, h)))
             forces = plus(f, entry[0], gain), plus(g, entry[1], gain), plus(h, entry[2], gain)
             entry = scale(own[SCALE], entry)
-        row[Y + 4 * count] = i
+        row[Y + 4 * count] = first + i
         put(row, Y + 4 * count + 1, entry)
-        block, count, i = plus(block, 1.0, outer(entry, entry)), count + 1, above
-    mobility = norm(block[0]) if row[FRICTION] == TORQUES else block[0][0]
-    row[ENTRIES] = count if mobility > _LEAST_MOBILITY else 0
+        count, i = count + 1, above
+    row[ENTRIES] = count
+
+
+@routine
+def respond(row: Array) -> None:
+    """Set a constraint's RESPONSE and STIFFNESS from its Y, or drop that if nothing can move."""
+    block = ZERO
+    for k in range(Y, Y + 4 * int(row[ENTRIES]), 4):
+        block = plus(block, 1.0, outer(vec(row, k + 1), vec(row, k + 1)))
+    if not (norm(block[0]) if row[FRICTION] == TORQUES else block[0][0]) > _LEAST_MOBILITY:
+        row[ENTRIES] = 0
     put_spatial(row, RESPONSE, block)
     if row[FRICTION]:  # A point of an arm may have fewer than three ways to move.
         floor = 1e-10 * (block[0][0] + block[0][1] + block[0][2])
