@@ -126,7 +126,8 @@ def test_a_mesh_comes_to_rest_on_a_face_of_its_hull(tmp_path):
     world, x = body(tmp_path, "mesh", ground=Ground())
     x[2] = 0.5
     end = run(world, x, 4)[-1]
-    assert np.abs(end[7:]).max() < 1e-5 and np.count_nonzero(world.contacts[:, -1] > 0) >= 3
+    pressing = world.contacts[:, collision.FORCE + 2] > 0
+    assert np.abs(end[7:]).max() < 1e-5 and np.count_nonzero(pressing) >= 3
 
 
 @pytest.mark.parametrize("shape", ["box", "sphere"])
