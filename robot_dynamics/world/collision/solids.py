@@ -14,14 +14,15 @@ from robot_dynamics.world.collision.revolution import Revolved, cylinder
 from robot_dynamics.world.surfaces import row_of, table_of
 
 # A solid's row starts as a link's does. BOUND is the radius of a ball around it, and LINK its
-# link's index in `Solids.links`. From FIRST on it has VERTICES and then PLANES rows of `points`; a
-# solid of revolution has those of `Revolved.tables`. A WHEEL is round, and turns about its axis.
+# link's index in `Solids.links`. From FIRST on it has VERTICES and then PLANES rows of `points`:
+# those of `Hull.rows` or of `Revolved.tables`. A WHEEL is round, and turns about its axis.
 # A BOX is a hull whose faces lie across the axes of its frame.
 KIND, RADIUS, HALF_LENGTH, BOUND, LINK, FIRST, VERTICES, PLANES, WHEEL, BOX, SURFACE = range(
     at.LINK_SIZE, at.LINK_SIZE + 11
 )
 SOLID_SIZE = SURFACE + 1  # SURFACE is its row in `Solids.surfaces`.
-ROUND, CYLINDER, HULL, REVOLVED = range(4)  # ROUND is a capsule, or without a length a sphere.
+# ROUND is a capsule, or without a length a sphere. An ELLIPSOID's one vertex has its semi-axes.
+ROUND, CYLINDER, HULL, REVOLVED, ELLIPSOID = range(5)
 _ON_AXLE = 0.02  # [rad], and share of the radius, within which a wheel is meant to run true
 _AXLE_RANGE = 5.0 * np.pi  # [rad] that a wheel's joint can turn, at the least
 _COARSEST_LOOSE = 0.05  # As `revolution.COARSEST`, for what is no wheel: ten sides, not eight.
@@ -79,12 +80,15 @@ class Solids:
         self.notices: list[str] = []
         self._tree, self._missing = tree, list[str]()
         rows, self.points, surfaces = [], np.empty((0, 4)), dict[tuple[str, Surface], int]()
+        masks = []
         for link in tree.description.links.values() if needed else ():
             shapes = self._shapes(link)
             self.links += [link.name] if shapes else []
             for shape, hull in shapes:
                 surface = surfaces.setdefault((link.name, shape.surface), len(surfaces))
                 rows.append(np.append(self._row(link.name, shape, hull), surface))
+                masks.append((shape.contact_type, shape.contact_affinity))
+        self.masks = np.array(masks, dtype=np.int64).reshape(-1, 2)  # As `Geometry` has them.
         self.table = np.array(rows).reshape(-1, SOLID_SIZE)
         self.surfaces = table_of(row_of(surface, tree, link) for link, surface in surfaces)
         if missing := self._missing:
@@ -94,7 +98,7 @@ class Solids:
             )
 
     def candidates(self) -> np.ndarray:
-        """Return which solids may touch each other: round ones on bodies that no joint joins."""
+        """Return which solids may touch each other: not if joined, masked or excluded."""
         carriers, parents = self.table[:, at.CARRIER].astype(int), self._tree.axes[:, at.PARENT]
         # The next body up that has a solid, so that a hip of three joints counts as one.
         above, solid = np.zeros(len(parents), dtype=int), set(carriers.tolist())
@@ -102,13 +106,20 @@ class Solids:
             free = self._tree.axes[i, at.KIND] >= at.FREE
             above[i] = -1 if free else parent if parent in solid else above[parent]
         joined = (carriers[:, None] == carriers) | (above[carriers][:, None] == carriers)
-        rounded = self.table[:, KIND] < HULL
-        return ~(joined | joined.T) & rounded & rounded[:, None]
+        wanted = (self.masks[:, :1] & self.masks[:, 1]) != 0
+        pairs = ~(joined | joined.T) & (wanted | wanted.T)
+        links = np.array(self.links, dtype=str)[self.table[:, LINK].astype(int)]
+        for excluded in self._tree.description.excluded:
+            named = np.isin(links, list(excluded))
+            pairs[np.ix_(named, named)] = False
+        return np.asarray(pairs)
 
     def _row(self, link: str, shape: Geometry, hull: Hull | None) -> Array:
         radius, length = 0.5 * shape.size[0], shape.size[2]
         if shape.kind == "cylinder":
             return self._revolved(link, shape.T_LG, cylinder(radius, length), CYLINDER)
+        if shape.kind == "ellipsoid":
+            return self._ellipsoid(link, shape.T_LG, 0.5 * shape.size)
         if not hull:
             return self._round(link, shape.T_LG, radius, 0.5 * length - radius)
         if hull.sphere:
@@ -118,12 +129,16 @@ class Solids:
             if wheel or fit.coarseness < _COARSEST_LOOSE:
                 return self._revolved(link, shape.T_LG, fit, REVOLVED)
         middle = 0.5 * (hull.vertices.min(axis=0) + hull.vertices.max(axis=0))
-        vertices, planes = hull.vertices - middle, hull.planes.copy()
-        planes[:, 3] += planes[:, :3] @ middle
+        rows, bound = hull.rows(middle), np.linalg.norm(hull.vertices - middle, axis=1).max()
         mount = self._tree.mounted(link, _moved(shape.T_LG, middle))
-        own = HULL, 0.0, 0.0, np.linalg.norm(vertices, axis=1).max(), len(self.links) - 1
-        kept = self._keep(np.column_stack((vertices, np.zeros(len(vertices)))), planes)
+        own = HULL, 0.0, 0.0, bound, len(self.links) - 1
+        kept = self._keep(rows), len(hull.vertices), len(hull.planes)
         return np.concatenate((mount, (*own, *kept, False, shape.kind == "box")))
+
+    def _ellipsoid(self, link: str, T_LS: Array, half: Array) -> Array:
+        own = ELLIPSOID, half[:2].max(), half[2], half.max(), len(self.links) - 1
+        kept = self._keep(np.append(half, 0.0)[None]), 1, 0
+        return np.concatenate((self._tree.mounted(link, T_LS), (*own, *kept, False, False)))
 
     def _round(self, link: str, T_LS: Array, radius: float, half: float) -> Array:
         mount, wheel = self._mount(link, T_LS, radius, half)
@@ -134,7 +149,9 @@ class Solids:
         radius, half = solid.radius, solid.rings[-1, 1]
         mount, wheel = self._mount(link, T_LG @ solid.T_GS, radius, half)
         own = kind, radius, half, np.hypot(*solid.rings.T).max(), len(self.links) - 1
-        return np.concatenate((mount, (*own, *self._keep(*solid.tables()), wheel, False)))
+        rings, planes = solid.tables()
+        kept = self._keep(rings, planes), len(rings), len(planes)
+        return np.concatenate((mount, (*own, *kept, wheel, False)))
 
     def _mount(self, link: str, T_LS: Array, radius: float, half: float) -> tuple[Array, bool]:
         """Return the start of a round solid's row, and whether it is a wheel."""
@@ -142,10 +159,10 @@ class Solids:
         true = _on_axle(self._tree, mount, radius, half > 0.0)
         return (mount, False) if true is None else (true, 2.0 * half <= _WIDEST_WHEEL * radius)
 
-    def _keep(self, vertices: Array, planes: Array) -> tuple[int, int, int]:
-        """Add rows to `points`, and return FIRST, VERTICES and PLANES."""
-        first, self.points = len(self.points), np.concatenate((self.points, vertices, planes))
-        return first, len(vertices), len(planes)
+    def _keep(self, *rows: Array) -> int:
+        """Add rows to `points`, and return the index of the first."""
+        first, self.points = len(self.points), np.concatenate((self.points, *rows))
+        return first
 
     def _shapes(self, link: Link) -> list[tuple[Geometry, Hull | None]]:
         found: list[tuple[Geometry, Hull | None]] = []
@@ -165,7 +182,9 @@ class Solids:
         if incomplete and (box := stand_in(link)):
             wheel = self._wheel_for(link.name, box)
             found.append((wheel, None) if wheel else (box, box_hull(box.size)))
-            found[-1][0].surface = next(s.surface for s in link.collisions if s.kind == "mesh")
+            own, mesh = found[-1][0], next(s for s in link.collisions if s.kind == "mesh")
+            own.surface, own.contact_type = mesh.surface, mesh.contact_type
+            own.contact_affinity = mesh.contact_affinity
         return found
 
     def _wheel_for(self, link: str, box: Geometry) -> Geometry | None:
