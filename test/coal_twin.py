@@ -60,7 +60,11 @@ class Shapes:
 
     def height(self, k, T_WG, direction):
         """Return how far a shape reaches in a unit direction."""
-        kind, half, u = self.geometries[k].kind, self.geometries[k].size / 2, direction @ T_WG[:3, :3]
+        kind, half, u = (
+            self.geometries[k].kind,
+            self.geometries[k].size / 2,
+            direction @ T_WG[:3, :3],
+        )
         if kind == "mesh":
             own = (self.vertices[k] @ u).max()
         elif kind == "box":

@@ -5,8 +5,18 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from robot_dynamics.core.geometry.vectors import Vec, add, cross, dot, norm, put, scale, sub, times, vec
-
+from robot_dynamics.core.geometry.vectors import (
+    Vec,
+    add,
+    cross,
+    dot,
+    norm,
+    put,
+    scale,
+    sub,
+    times,
+    vec,
+)
 from robot_dynamics.core.jit import Array, inline, routine
 from robot_dynamics.multibody.algorithms.spatial import Axes, step_along, turn, unturn
 from robot_dynamics.world.collision import solids as column
@@ -92,6 +102,14 @@ def _furthest(rows: Array, count: int, u: Vec) -> int:
 
 
 @inline
+def _furthest_ring(rings: Array, count: int, across: float, up: float) -> int:
+    ring = 0
+    while ring < count - 1 and across * rings[ring, 3] < up:  # See `Revolved.tables`.
+        ring += 1
+    return ring
+
+
+@inline
 def _radial(u: Vec) -> Vec:
     """Return the direction away from the z axis that is nearest to u."""
     across = math.sqrt(u[0] * u[0] + u[1] * u[1])
@@ -117,10 +135,10 @@ def support(shape: Convex, direction: Vec) -> Vec:
         p = times(shape.half, unit(times(shape.half, u)))
     elif shape.kind == TRIANGLE:
         k = 0 if u[0] >= max(u[1], u[2]) else 1 if u[1] >= u[2] else 2
-        p = float(k == 0), float(k == 1), float(k == 2)
+        p = 1.0 * (k == 0), 1.0 * (k == 1), 1.0 * (k == 2)
     else:
         out = _radial(u)
-        ring = rows[_furthest(rows, shape.vertices, (dot(out, u), u[2], 0.0))]
+        ring = rows[_furthest_ring(rows, shape.vertices, dot(out, u), u[2])]
         p = ring[0] * out[0], ring[0] * out[1], ring[1]
     return _in_world(shape, p)
 
@@ -183,10 +201,10 @@ def _hull_face(shape: Convex, u: Vec, outline: Array) -> Face:
 
 @inline
 def _revolved_face(shape: Convex, u: Vec, outline: Array) -> Face:
-    """Return an end, or else the line from the furthest ring to the more level of its neighbours."""
+    """Return an end, or else the line from the furthest ring to its more level neighbour."""
     rows, out, last = shape.rows, _radial(u), shape.vertices - 1
     across = dot(out, u)
-    top = _furthest(rows, last + 1, (across, u[2], 0.0))
+    top = _furthest_ring(rows, last + 1, across, u[2])
     other, slope = top, -math.inf
     for k in (top - 1, top + 1):
         if 0 <= k <= last:

@@ -14,7 +14,8 @@ from robot_dynamics.world.collision.epa import MOST_VERTICES, epa
 from robot_dynamics.world.collision.gjk import TOLERANCE, VERTEX_SIZE, gjk, witnesses
 from robot_dynamics.world.collision.solids import CYLINDER
 
-_CLEARANCE = 1e-6  # [m] to which overlapping shapes are parted, to see where they touch
+_CLEARANCE = 1e-4  # [m] to which overlapping shapes are parted, to see where they touch
+_REFINEMENTS = 4
 
 
 class Separation(NamedTuple):
@@ -72,11 +73,13 @@ def separation(a: Convex, b: Convex, reach: float) -> Separation:
     if overlapping:
         gap, normal, size = epa(a, b, simplex, size)
     on_a, on_b = witnesses(simplex, size)
-    if overlapping and not size:
+    # Without a proof, the nearest points of the shapes when just parted give a better normal.
+    for _ in range(_REFINEMENTS if overlapping and not size else 0):
         shift = scale(_CLEARANCE - gap, normal)
         parted = Convex(a.kind, a.R, step_along(a.p, 1.0, shift), *a[3:])
-        on_a, on_b = witnesses(simplex, gjk(parted, b, normal, math.inf, simplex)[2])
-        on_a = sub(on_a, shift)
+        gap, normal, size, overlapping = gjk(parted, b, normal, math.inf, simplex)
+        on_a, on_b = witnesses(simplex, size)
+        gap, on_a = gap - dot(shift, normal), sub(on_a, shift)
     release(simplex)
     on_a, on_b = step_along(on_a, -a.radius, normal), step_along(on_b, b.radius, normal)
     return Separation(gap - radii, normal, on_a, on_b, gap - radii <= reach)

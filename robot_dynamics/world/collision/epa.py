@@ -126,13 +126,14 @@ def _expand(
 
 
 @inline
-def _keep_nearest(vertices: Array, faces: Array, planes: Array, distance: float) -> None:
+def _keep_nearest(vertices: Array, faces: Array, planes: Array, nearest: int) -> None:
     """Make a simplex of the face that holds the origin's projection. Several may share a plane."""
     best, weights, least = 0, (1.0, 0.0, 0.0), math.inf
+    distance = planes[nearest, _DISTANCE]
+    foot = scale(distance, vec(planes[nearest], 0))
     for i in range(len(planes)):
         if planes[i, _DISTANCE] < distance + TOLERANCE:
             p, q, r = _corners(vertices, faces[i])
-            foot = scale(planes[i, _DISTANCE], vec(planes[i], 0))
             miss, own = on_triangle(sub(p, foot), sub(q, foot), sub(r, foot))
             if dot(miss, miss) < least:
                 best, weights, least = i, own, dot(miss, miss)
@@ -168,12 +169,13 @@ def epa(a: Convex, b: Convex, vertices: Array, size: int) -> tuple[float, Vec, i
                     nearest, distance = i, planes[i, _DISTANCE]
             normal = scale(-1.0, vec(planes[nearest], 0))
         along = add_vertex(a, b, normal, vertices[size])
-        if along > gap:
+        proven = -along - distance < TOLERANCE
+        if proven or along > gap:
             gap, best = along, normal
-        if -gap - distance < TOLERANCE:
+        if proven:
             kept = 3 if used else given  # A simplex that cannot grow is on the boundary.
             if used:
-                _keep_nearest(vertices, faces, planes[:used], distance)
+                _keep_nearest(vertices, faces, planes[:used], nearest)
             break
         if used:
             used, free = _expand(vertices, faces, planes, size, nearest, (used, free))

@@ -34,7 +34,7 @@ class Hull(NamedTuple):
     revolved: Revolved | None = None
 
     def rows(self, origin: Array) -> Array:
-        """Return the rows that kernels read: vertices, each with its first corner; planes; corners."""
+        """Return the vertices, each with its first corner's row, the planes and the corners."""
         count, planes = len(self.vertices), self.planes.copy()
         planes[:, 3] += planes[:, :3] @ origin
         first = count + len(planes) + np.searchsorted(self.corners[:-1, VERTEX], np.arange(count))

@@ -100,7 +100,7 @@ def _clip(
     found: Array,
     count: int,
 ) -> tuple[int, bool]:
-    """Add the ends of those parts of an outline that are over a face, and tell if that is all of it.
+    """Add the ends of those parts of an outline that are over a face. Tell if all of it is.
 
     `side` is 1 if the outline is a's and the face is b's, and -1 the other way round.
     """
@@ -218,7 +218,8 @@ def _candidates(
         if rolling and -side * dot(face.normal, normal) < -_FLAT_COSINE:
             put(found[1], _POINT, tread_point(wheel, scale(side, normal)))
             if _clip(found[1:2], face, sides, normal, side, math.inf, found, 0)[0]:
-                return int(found[0, _GAP] <= reach), int(found[0, _GAP] <= reach), normal, True
+                count = 1 if found[0, _GAP] <= reach else 0
+                return count, count, normal, True
 
     count = 0
     if not flat and min(face_a.corners, face_b.corners) > 1 and face_a.curved + face_b.curved:
