@@ -16,8 +16,7 @@ from robot_dynamics.world.collision.box_tree import BOX_SIZE, HIGH, LOW
 from robot_dynamics.world.collision.collision import CONTACT_SIZE, reach_of
 from robot_dynamics.world.collision.pairs import collide_pair
 from robot_dynamics.world.collision.solids import (
-    BOUND,
-    CYLINDER,
+    ELLIPSOID,
     FIRST,
     HALF_LENGTH,
     HULL,
@@ -46,15 +45,14 @@ _TYPE, _AFFINITY, BOUNDS_SIZE = 3, 4, 5
 
 def bounds_of(solids: Solids) -> Array:
     """Return the rows of `bounds` for an entity's solids."""
-    rows = np.ones((len(solids.table), BOUNDS_SIZE))
+    rows = np.empty((len(solids.table), BOUNDS_SIZE))
+    rows[:, _TYPE:] = solids.masks
     for row, solid in zip(rows, solids.table, strict=True):
         radius, half, first = solid[RADIUS], solid[HALF_LENGTH], int(solid[FIRST])
-        if solid[KIND] == HULL:
+        if solid[KIND] in (HULL, ELLIPSOID):
             row[:3] = np.abs(solids.points[first : first + int(solid[VERTICES]), :3]).max(axis=0)
-        elif solid[KIND] in (ROUND, CYLINDER):
-            row[:3] = radius, radius, half + radius * (solid[KIND] == ROUND)
         else:
-            row[:3] = solid[BOUND]
+            row[:3] = radius, radius, half + radius * (solid[KIND] == ROUND)
     return rows
 
 

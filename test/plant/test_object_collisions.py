@@ -60,8 +60,9 @@ def test_loose_objects_rest_on_each_other(tmp_path):
     assert_allclose(ends, [(3, 0, z) for z in (0.1, 0.3, 0.5, 0.7)], atol=1e-3)
 
 
-def test_two_meshes_are_said_to_pass_through_each_other(tmp_path):
-    loose = joint("loose", "base", "wedge", "floating", extra=origin((2, 0, 1)))
+def test_two_meshes_collide(tmp_path):
+    loose = joint("loose", "base", "wedge", "floating", extra=origin((0.5, 0, 1)))
     model = slider(tmp_path, "mesh", link("wedge", shape=SHAPES["mesh"]), loose)
-    (warning,) = run(tmp_path, model=model).warnings
-    assert "pass through each other: 'wedge' and 'cart'" in warning
+    log = run(tmp_path, model=model, initial={"joint_velocity": 1.5})
+    assert not log.warnings
+    assert_allclose(log.truth["wedge_velocity"][-1], (2, 0, 0), atol=1e-3)

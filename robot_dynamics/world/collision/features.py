@@ -131,16 +131,3 @@ def nearest_on_line(
     if length < 0.05:  # The line runs straight at two opposite faces, so nothing rests on it.
         return low, math.inf, way
     return low, distance / length, scale(1.0 / length, normal)
-
-
-@inline
-def nearest_between(a: Vec, along_a: Vec, b: Vec, along_b: Vec) -> tuple[Vec, Vec]:
-    """Return the nearest points of two segments, each given by its middle and half of its span."""
-    offset = sub(b, a)
-    aa, ab, bb = dot(along_a, along_a) + _TINY, dot(along_a, along_b), dot(along_b, along_b) + _TINY
-    on_a, on_b = dot(along_a, offset), dot(along_b, offset)
-    # The small term picks the middle of parallel ones.
-    s = clamp((on_a * bb - on_b * ab) / (aa * bb * (1.0 + 1e-9) - ab * ab), -1.0, 1.0)
-    t = clamp((s * ab - on_b) / bb, -1.0, 1.0)
-    s = clamp((t * ab + on_a) / aa, -1.0, 1.0)
-    return step_along(a, s, along_a), step_along(b, t, along_b)
