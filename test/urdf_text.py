@@ -101,3 +101,28 @@ def run(world, x, seconds, efforts=None):
     states = np.tile(x, (round(seconds / DT) + 1, 1))
     assert world.run(states, 0, len(states) - 1) == len(states) - 1, "it diverged"
     return states
+
+
+def four_bar(lengths=(0.1, 0.35, 0.3), tilt=0.0):
+    """Return the elements of an open four-bar in the xz plane: crank, coupler and rocker.
+
+    At zero, each rod lies along x. The rocker's pivot is 0.3 m from the crank's. `tilt` [rad] turns
+    the coupler's axis out of line, as a rounded π does.
+    """
+    places = (0, 0, 0), (lengths[0], 0, 0), (0.3, 0, 0)
+    elements = [link("base")]
+    for name, parent, length, place in zip(
+        ("crank", "coupler", "rocker"), ("base", "crank", "base"), lengths, places, strict=True
+    ):
+        moment, turn = length**3 / 6, (tilt * (name == "coupler"), 0, 0)
+        elements.append(link(name, 2 * length, (1e-5, moment, moment), origin((length / 2, 0, 0))))
+        elements.append(joint(name, parent, name, extra=origin(place, turn)))
+    return elements
+
+
+def four_bar_model(folder, lengths=(0.1, 0.35, 0.3), tilt=0.0, **more):
+    """Return the `model` block of that four-bar, closed, with a motor on its crank."""
+    pin = {"link": "coupler", "position": [lengths[1], 0, 0], "to": "rocker"}
+    pin |= {"to_position": [lengths[2], 0, 0], **more}
+    path = str(write(folder, *four_bar(lengths, tilt)))
+    return {"type": "urdf", "path": path, "loops": {"pin": pin}, "passive": ["coupler", "rocker"]}

@@ -6,7 +6,8 @@ import math
 
 import numpy as np
 
-from robot_dynamics.core.geometry.rotations import wrap
+from robot_dynamics.core.geometry.rotations import turn_between, wrap
+from robot_dynamics.core.geometry.vectors import vec
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.signals import JointState
 from robot_dynamics.models.model import Multibody
@@ -25,11 +26,13 @@ class JointErrors:
 
     def __init__(self, model: Multibody) -> None:
         self._continuous = np.flatnonzero(continuous_joints(model))
-        self._last = np.zeros(len(self._continuous))
+        self._last, self._balls = np.zeros(len(self._continuous)), model.tree.balls[:, 0].tolist()
 
     def between(self, wanted: Array, measured: Array) -> Array:
         """Return wanted - measured [rad or m], for all joints."""
         error = wanted - measured
+        for i in self._balls:
+            error[i : i + 3] = turn_between(vec(measured, i), vec(wanted, i))
         if len(self._last):
             self._last = self._last + wrap(error[self._continuous] - self._last)
             error[self._continuous] = self._last

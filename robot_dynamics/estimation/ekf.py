@@ -60,8 +60,8 @@ def _process_for(
         raise InputError(obstacle, "model")
     if settings.model != "vehicle" and not obstacle:
         return InertialProcess
-    fixed_base = model.multibody and not model.free_body
-    if fixed_base and "joint_states" in topics and not settings.model:
+    if model.multibody and not model.free_body and "joint_states" in topics and not settings.model:
         # Any other sensor sees several joints at once, so their correlations matter.
-        return JointwiseProcess if many_jointed(model) and len(topics) == 1 else DenseProcess
+        separable = many_jointed(model) and len(topics) == 1 and not model.multibody.tree.closures
+        return JointwiseProcess if separable else DenseProcess
     return WheeledProcess if wheels else ModelProcess

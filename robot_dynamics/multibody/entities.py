@@ -48,6 +48,7 @@ def separate_objects(description: Description) -> tuple[Description, tuple[Entit
     for joint in joints:
         base_of[joint.child] = joint.child if joint.kind == "floating" else base_of[joint.parent]
     jointed = {base_of[j.child] for j in joints if j.kind not in ("fixed", "floating")}
+    jointed |= {base_of[n] for loop in description.loops for n in (loop.first, loop.second) if n}
     rigid = [j.child for j in joints if j.kind == "floating" and j.child not in jointed]
     if not (bases := rigid if jointed else rigid[1:]):
         return description, ()
@@ -83,11 +84,8 @@ def placed(name: str, description: Description, T_WR: Array, loose: bool) -> lis
     for base, own in groups.items():
         part = _part(whole, [new[link] for link in own])
         part.loops = tuple(
-            loop if loop.second else loop._replace(T_SB=T_WR @ loop.T_SB)
-            for loop in whole.loops
-            if loop.first in part.links
+            loop if loop.second else loop._replace(T_SB=T_WR @ loop.T_SB) for loop in part.loops
         )
-        part.couplings = tuple(c for c in whole.couplings if c.joint in part.joints)
         found.append(Entity(part, T_WR @ poses[base], loose or base != description.root))
     return found
 
@@ -130,7 +128,10 @@ def _part(description: Description, links: Sequence[str]) -> Description:
     """Return these links, of which the first is the root, and the joints that carry the others."""
     carried = set(links[1:])
     joints = {name: joint for name, joint in description.joints.items() if joint.child in carried}
-    return replace(description, links={n: description.links[n] for n in links}, joints=joints)
+    loops = tuple(loop for loop in description.loops if loop.first in links)
+    couplings = tuple(coupling for coupling in description.couplings if coupling.joint in joints)
+    own = {name: description.links[name] for name in links}
+    return replace(description, links=own, joints=joints, loops=loops, couplings=couplings)
 
 
 def _xml_of(robot: Description, removed: Collection[str]) -> Node:

@@ -24,7 +24,7 @@ from robot_dynamics.multibody.algorithms.spatial import (
     step_along,
 )
 
-BODY, _TURN, _VELOCITY, _SPIN = 13, 3, 7, 10
+BODY, TURN, VELOCITY, SPIN = 13, 3, 7, 10
 
 
 @routine
@@ -33,34 +33,45 @@ def unpack(tree: Array, x: Array, q: Array, v: Array) -> None:
     floating = int(tree[at.FLOATING])
     for body in range(floating):
         own = x[BODY * body :]
-        q_WB = normalize(quat(own, _TURN))
+        q_WB = normalize(quat(own, TURN))
         put(q, 7 * body, vec(own, 0))
-        put_quat(q, 7 * body + _TURN, q_WB)
-        put(v, 6 * body, unrotate(q_WB, vec(own, _VELOCITY)))
-        put(v, 6 * body + 3, vec(own, _SPIN))
+        put_quat(q, 7 * body + TURN, q_WB)
+        put(v, 6 * body, unrotate(q_WB, vec(own, VELOCITY)))
+        put(v, 6 * body + 3, vec(own, SPIN))
     joints = int(tree[at.NV]) - 6 * floating
     for i in range(joints):
         q[7 * floating + i] = x[BODY * floating + i]
         v[6 * floating + i] = x[BODY * floating + joints + i]
 
 
+@inline
+def spring(dof: Array, position: float) -> float:
+    """Return the torque of a coordinate's spring."""
+    return float(dof[at.STIFFNESS] * (dof[at.REST] - position))
+
+
 @routine
 def slope(tree: Array, links: Array, x: Array, w: Array, work: Array, out: Array) -> None:
-    """Set x' under w = (τ, wrenches on `links`) and damping, with nothing in the way."""
+    """Set x' under w = (τ, wrenches on `links`), damping and springs, with nothing in the way.
+
+    `mechanism.correct` completes it for a tree with ball joints or loops.
+    """
     dofs, floating = at.dofs_in(tree), int(tree[at.FLOATING])
     nv, memory = len(dofs), scratch(0.0, 4, len(w) + floating)
     q, v, net, a = memory[0], memory[1][:nv], memory[2][: len(w)], memory[3][:nv]
     unpack(tree, x, q, v)
     for i in range(len(w)):
-        net[i] = w[i] - dofs[i, at.DAMPING] * v[i] if i < nv else w[i]
+        net[i] = w[i]
+    for i in range(6 * floating, nv):
+        net[i] += spring(dofs[i], q[i + floating]) - dofs[i, at.DAMPING] * v[i]
     accelerate(tree, links, q, v, net, work, a)
     for body in range(floating):
         own, rate, (v_B, w_B) = x[BODY * body :], out[BODY * body :], spatial(v, 6 * body)
         a_B = add(vec(a, 6 * body), cross(w_B, v_B))
-        put(rate, 0, vec(own, _VELOCITY))
-        put_quat(rate, _TURN, rotations.rate(quat(own, _TURN), w_B))
-        put(rate, _VELOCITY, rotate(quat(q, 7 * body + _TURN), a_B))
-        put(rate, _SPIN, vec(a, 6 * body + 3))
+        put(rate, 0, vec(own, VELOCITY))
+        put_quat(rate, TURN, rotations.rate(quat(own, TURN), w_B))
+        put(rate, VELOCITY, rotate(quat(q, 7 * body + TURN), a_B))
+        put(rate, SPIN, vec(a, 6 * body + 3))
     joints = nv - 6 * floating
     for i in range(joints):
         out[BODY * floating + i] = v[6 * floating + i]
@@ -88,7 +99,7 @@ def derivative(x: Array, u: Array, p: Array, out: Array) -> None:
 @inline
 def normalize_rotations(tree: Array, x: Array) -> None:
     """Give each floating body's quaternion unit length."""
-    for turn in range(_TURN, BODY * int(tree[at.FLOATING]), BODY):
+    for turn in range(TURN, BODY * int(tree[at.FLOATING]), BODY):
         put_quat(x, turn, normalize(quat(x, turn)))
 
 
@@ -97,12 +108,12 @@ def semi_implicit(tree: Array, q: Array, v: Array, moving: Array, dt: float, aft
     """Set the state that has moved on from q at one velocity, and has another, v."""
     floating = int(tree[at.FLOATING])
     for body in range(floating):
-        own, q_WB = after[BODY * body :], quat(q, 7 * body + _TURN)
+        own, q_WB = after[BODY * body :], quat(q, 7 * body + TURN)
         turn = rotations.exp(scale(dt, vec(moving, 6 * body + 3)))
         put(own, 0, step_along(vec(q, 7 * body), dt, rotate(q_WB, vec(moving, 6 * body))))
-        put_quat(own, _TURN, normalize(rotations.multiply(q_WB, turn)))
-        put(own, _VELOCITY, rotate(q_WB, vec(v, 6 * body)))
-        put(own, _SPIN, vec(v, 6 * body + 3))
+        put_quat(own, TURN, normalize(rotations.multiply(q_WB, turn)))
+        put(own, VELOCITY, rotate(q_WB, vec(v, 6 * body)))
+        put(own, SPIN, vec(v, 6 * body + 3))
     joints = len(v) - 6 * floating
     for i in range(joints):
         after[BODY * floating + i] = q[7 * floating + i] + dt * moving[6 * floating + i]
@@ -134,7 +145,7 @@ def scale_velocities(tree: Array, share: float, x: Array) -> None:
     """Multiply all velocities in a state."""
     first = BODY * int(tree[at.FLOATING])
     for i in range(len(x)):
-        if i % BODY >= _VELOCITY if i < first else 2 * i >= first + len(x):
+        if i % BODY >= VELOCITY if i < first else 2 * i >= first + len(x):
             x[i] *= share
 
 
@@ -159,6 +170,6 @@ def keep_momentum(tree: Array, x: Array, dt: float, work: Array, after: Array) -
     )
     spin = apply(inverted(J), angular)
     drift = step_along((0.0, 0.0, -dt * tree[at.GRAVITY]), 1.0 / mass, linear)
-    put(after, _VELOCITY, add(vec(after, _VELOCITY), sub(drift, cross(spin, c))))
-    put(after, _SPIN, add(vec(after, _SPIN), unrotate(quat(after, _TURN), spin)))
+    put(after, VELOCITY, add(vec(after, VELOCITY), sub(drift, cross(spin, c))))
+    put(after, SPIN, add(vec(after, SPIN), unrotate(quat(after, TURN), spin)))
     release(memory)

@@ -15,13 +15,14 @@ from numpy.typing import ArrayLike
 from robot_dynamics.core.errors import InputError, choices, within
 from robot_dynamics.core.settings import show
 from robot_dynamics.core.signals import EMPTY, Array
+from robot_dynamics.multibody import assembling, validation
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody import validation
 from robot_dynamics.multibody.algorithms import derivatives, kinematics
 from robot_dynamics.multibody.algorithms.aba import aba
 from robot_dynamics.multibody.algorithms.batches import OF_Q_ALONE, Algorithm, in_lanes, singly
 from robot_dynamics.multibody.algorithms.crba import cholesky, crba
 from robot_dynamics.multibody.algorithms.kinematics import jacobian
+from robot_dynamics.multibody.algorithms.loops import constrained_dynamics
 from robot_dynamics.multibody.algorithms.rnea import rnea
 from robot_dynamics.multibody.reading.urdf import read_urdf
 from robot_dynamics.multibody.tree import Tree, row_of
@@ -38,10 +39,13 @@ class Robot:
     """The kinematics and dynamics of a URDF robot. Make one with `Robot.from_urdf`.
 
     Its equation of motion is M(q) a + C(q, v) v + g(q) = τ + Jᵀ f. That leaves out the joints'
-    damping, friction and limits.
+    damping, springs, friction and limits.
 
     - With a fixed base, `q` and `v` are the joints' positions and velocities, in the order of
       `joint_names`. A continuous joint has one coordinate, and a mimic joint has none.
+    - A ball joint has three: a rotation vector in `q`, and in `v` the angular velocity in its
+      child's axes.
+    - Closed loops count in `forward_dynamics` and its derivatives. All else is the open tree's.
     - A floating base comes before the joints. In `q` it is a position and a quaternion (x, y, z,
       w). In `v` it is a linear and an angular velocity, both in the base's frame.
     - `forces` is a dict of external forces by link name, in the world's axes. Each is a force [N]
@@ -76,6 +80,8 @@ class Robot:
         # By frame and link: the rows of that link, and of the axes of its Jacobian.
         self._pairs: dict[str, dict[str, Array]] = {frame: {} for frame in _FRAMES}
         self._methods = {"aba": cholesky if tree.array[at.COUPLED] else aba, "cholesky": cholesky}
+        if tree.closures:
+            self._methods = dict.fromkeys(self._methods, constrained_dynamics)
 
     @classmethod
     def from_urdf(
@@ -101,8 +107,9 @@ class Robot:
             raise InputError(f"got {show(gravity)}; pass a number, which acts along -z.", "gravity")
         tree = Tree(read_urdf(path, xacro_args, packages), floating, gravity)
         with within("rotor_inertia"):
-            tree.of_joints[:, at.ROTOR] = tree.sizes(rotor_inertia, 0.0)
+            tree.of_joints[:, at.ROTOR] = tree.sizes(rotor_inertia, tree.of_joints[:, at.ROTOR])
         validation.require_regular(tree)
+        assembling.settle(tree)
         return cls(tree)
 
     def __repr__(self) -> str:
@@ -110,7 +117,10 @@ class Robot:
 
     @property
     def neutral(self) -> Array:
-        """A valid `q`. Each joint is at zero, or mid-range if zero is not between its limits."""
+        """A valid `q`. Each joint is at zero, or mid-range if zero is not between its limits.
+
+        The joints of a loop are moved from there until it is closed.
+        """
         return self._tree.neutral()
 
     @property
@@ -136,6 +146,25 @@ class Robot:
         links = self._all_links if link is None else self._tree.link(link)[None]
         shape = (len(links), 4, 4) if link is None else (4, 4)
         return self._run(kinematics.poses, shape, q, links=links)
+
+    def integrate(self, q: ArrayLike, change: ArrayLike) -> Array:
+        """Return `q` moved by a change in the coordinates of `v`, such as `v * dt`, shape (nq,)."""
+        return self._run(assembling.integrate, (self.nq,), q, change, self._rest)
+
+    def assemble(self, positions: Mapping[str, Any]) -> Array:
+        """Return a `q` with these positions by joint, and the other joints closing all loops."""
+        tree, q = self._tree, self.neutral
+        joints = q[self.nq - len(self.joint_names) :]
+        joints[:] = tree.by_joint(positions, joints)
+        return assembling.assemble(tree, q, ~np.isnan(tree.by_joint(positions, math.nan)))
+
+    def loop_equations(self, q: ArrayLike) -> tuple[Array, Array]:
+        """Return the errors c [m or rad] of all loops and couplings, and their Jacobian ∂c/∂q.
+
+        The shapes are (n,) and (n, nv). A ball loop has 3 equations, a revolute one 5, a fixed one
+        6, and a coupling 1.
+        """
+        return assembling.equations(self._tree, self._checked(q, "q"))
 
     def jacobian(self, q: ArrayLike, link: str, frame: str = "world") -> Array:
         """Return a link's Jacobian J, shape (6, nv).
@@ -198,6 +227,8 @@ class Robot:
         self, q: ArrayLike, v: ArrayLike, tau: ArrayLike
     ) -> tuple[Array, Array, Array]:
         """Return ∂a/∂q, ∂a/∂v and ∂a/∂τ, each (nv, nv). Changes of q are in v's coordinates."""
+        if self._tree.closures:
+            return self._central_differences(q, v, tau)
         out = self._run(derivatives.forward_derivatives, (3, *self._square()), q, v, tau, "tau")
         return out[..., 0, :, :], out[..., 1, :, :], out[..., 2, :, :]
 
@@ -206,7 +237,7 @@ class Robot:
         return self._totals(q, v).T[kinematics.KINETIC]
 
     def potential_energy(self, q: ArrayLike) -> Any:
-        """Return the potential energy [J] of the links that can move. It is zero at z = 0."""
+        """Return the potential energy [J] of the springs, and of the moving links above z = 0."""
         return self._totals(q, self._rest).T[kinematics.POTENTIAL]
 
     def energy(self, q: ArrayLike, v: ArrayLike) -> Any:
@@ -224,6 +255,25 @@ class Robot:
         The angular momentum is taken about the centre of mass.
         """
         return self._totals(q, v)[..., kinematics.MOMENTUM :]
+
+    def _central_differences(self, q: Any, v: Any, tau: Any) -> tuple[Array, Array, Array]:
+        """Return the derivatives of `forward_dynamics`, which has no analytic ones with loops."""
+        self.forward_dynamics(q, v, tau)  # It checks the arguments.
+        steps = np.kron(np.diag((1e-6, 1e-3, 1.0)), np.eye(self.nv))  # It is linear in τ.
+        by_q, by_v, by_tau = np.hsplit(np.vstack((steps, -steps)), 3)
+        q, v, tau = (np.array(each, np.float64, ndmin=1)[..., None, :] for each in (q, v, tau))
+        shape = np.broadcast_shapes((*q.shape[:-1], 1), v.shape, tau.shape, by_q.shape)[:-1]
+
+        def rows(array: Array) -> Array:
+            return np.broadcast_to(array, (*shape, array.shape[-1])).reshape(-1, array.shape[-1])
+
+        moved = self.integrate(rows(q), rows(by_q))
+        a = self.forward_dynamics(moved, rows(v + by_v), rows(tau + by_tau))
+        a = a.reshape(*shape[:-1], 2, len(steps), self.nv).swapaxes(-1, -2)
+        by_q, by_v, by_tau = np.split(
+            (a[..., 0, :, :] - a[..., 1, :, :]) / (2 * steps.diagonal()), 3, -1
+        )
+        return by_q, by_v, by_tau
 
     def _totals(self, q: ArrayLike, v: ArrayLike) -> Array:
         return self._run(kinematics.totals, (kinematics.TOTALS_SIZE,), q, v, self._rest)

@@ -57,7 +57,8 @@ def mobility(description: Description, link: str) -> tuple[bool, bool]:
     while joint := above.get(link):
         if joint.kind != "fixed":
             off_axis = np.linalg.norm(np.cross(joint.axis, origin)) > _ON_AXIS
-            moves |= joint.kind not in ("revolute", "continuous") or bool(off_axis)
+            off_axis |= joint.kind == "ball" and np.linalg.norm(origin) > _ON_AXIS
+            moves |= joint.kind in ("prismatic", "planar", "floating") or bool(off_axis)
             turns |= joint.kind != "prismatic"
         link, origin = joint.parent, joint.T_PJ[:3] @ (*origin, 1.0)
     return moves, turns

@@ -12,18 +12,27 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import Polynomial
 
 from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.geometry.poses import along, flat_pose
+from robot_dynamics.core.jit import Indices
 from robot_dynamics.core.settings import show
 from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.entities import link_poses
-from robot_dynamics.multibody.reading.description import Description, Joint, Mimic
+from robot_dynamics.multibody.reading.description import Coupling, Description, Joint, Loop, Mimic
 
-# The axes of a planar joint: the ending of each coordinate's name, its kind, and which of the
-# joint's axes it lies along.
-_PLANAR = (("_x", at.SLIDES, 0), ("_y", at.SLIDES, 1), ("_yaw", at.TURNS, 2))
+# The axes of each kind of joint: the ending of each coordinate's name, its kind, and which of the
+# joint's axes its frame's z lies along.
+_AXES = {
+    "revolute": (("", at.TURNS, 2),),
+    "continuous": (("", at.TURNS, 2),),
+    "prismatic": (("", at.SLIDES, 2),),
+    "planar": (("_x", at.SLIDES, 0), ("_y", at.SLIDES, 1), ("_yaw", at.TURNS, 2)),
+    "ball": (("_x", at.BALL, 2), ("_y", at.BALL + 1, 2), ("_z", at.BALL + 2, 2)),
+}
+LOOP_EQUATIONS = {"ball": 3, "revolute": 5, "fixed": 6}
 
 _UNLIMITED_TRAVEL = 100.0  # [m] of travel, from which limits only stand in for none
 
@@ -49,6 +58,7 @@ class Tree:
         self.joints: dict[str, Joint] = {}  # By the name of each of their coordinates.
         self.bodies: dict[str, Array] = {}  # The floating links, and where the file puts them.
         self.unstopped: list[Joint] = []  # Mimic joints whose end stops could not be kept.
+        self.assembled: Array | None = None  # The neutral pose, once its loops have been closed.
         self._axes = [_Axis(0, at.TURNS, np.eye(4), Mimic(""), None)]
         mounts = self._mount(floating and not _floats_already(description))
 
@@ -56,12 +66,17 @@ class Tree:
         self.first_joint = 6 * len(self.bodies)  # in v
         self.nv = self.first_joint + len(self.joints)
         self.nq = self.nv + len(self.bodies)
-        self._store(np.zeros(at.HEADER + len(self._axes) * at.AXIS_SIZE + self.nv * at.DOF_SIZE))
-        coupled = len(self._axes) - 1 > self.nv
-        self.array[: at.HEADER] = len(self._axes), self.nv, len(self.bodies), coupled, gravity
-
         self.links = {name: row_of(*mount) for name, mount in mounts.items()}
         self._mounts = mounts
+        # The loops and couplings of `layout`. A loop to a link of another entity is the world's.
+        own = [loop for loop in description.loops if loop.second in (None, *mounts)]
+        self.closures: tuple[Loop | Coupling, ...] = (*own, *description.couplings)
+        loops = [*map(self._loop_row, own), *map(self._coupling_row, description.couplings)]
+        size = at.HEADER + len(self._axes) * at.AXIS_SIZE + self.nv * at.DOF_SIZE
+        self._store(np.concatenate((np.zeros(size), *loops)))
+        coupled = len(self._axes) - 1 > self.nv
+        self.array[: at.LOOPS] = len(self._axes), self.nv, len(self.bodies), coupled, gravity
+        self.array[at.LOOPS : at.HEADER] = len(loops), sum(row[at.COUNT] for row in loops)
         self._fill_axes()
         self._fill_inertias()
         self.dofs[:, at.ABOVE] = self._elimination_tree()
@@ -83,6 +98,19 @@ class Tree:
         own = (axis for axis in self._axes if axis.joint and not axis.joint.mimic)
         kinds = {axis.drive.joint: axis.kind for axis in own}
         return np.array([kinds[name] == at.SLIDES for name in self.joint_names], dtype=bool)
+
+    @functools.cached_property
+    def balls(self) -> Indices:
+        """Where `joint_names` has the three coordinates of each ball joint, shape (balls, 3)."""
+        found = [i for i, joint in enumerate(self.joints.values()) if joint.kind == "ball"]
+        return np.array(found, dtype=np.int64).reshape(-1, 3)
+
+    def coordinates_of(self, name: Any) -> list[int]:
+        """Return the indices in `joint_names` of a joint's coordinates, or of one coordinate."""
+        found = [i for i, (own, j) in enumerate(self.joints.items()) if name in (own, j.name)]
+        if not found:
+            raise InputError(f"unknown joint. {choices(name, self.joint_names)}", name)
+        return found
 
     @functools.cached_property
     def size(self) -> float:
@@ -129,20 +157,27 @@ class Tree:
 
     def neutral(self) -> Array:
         """Return q with each joint at zero, or midway where zero is not between its limits."""
+        if self.assembled is not None:
+            return self.assembled.copy()
         lower, upper = self.of_joints[:, (at.LOWER, at.UPPER)].T
         joints, outside = np.zeros(len(lower)), ~((lower < 0) & (upper > 0))
         joints[outside] = np.clip(0.5 * (lower[outside] + upper[outside]), -1e300, 1e300)
         joints = np.where(np.abs(joints) < 1e3, joints, np.clip(0.0, lower, upper))
         return np.concatenate([*map(flat_pose, self.bodies.values()), joints])
 
+    def spring_efforts(self, q: Array) -> Array:
+        """Return what the joints' springs give at q, shape (..., nv)."""
+        return self.dofs[:, at.STIFFNESS] * (self.dofs[:, at.REST] - q[..., len(self.bodies) :])
+
     def by_joint(self, given: Any, usual: Array | float) -> Array:
         """Return a value a joint from one number, a list, or a dict that replaces some `usual`."""
         names, values = self.joint_names, np.zeros(len(self.joint_names)) + usual
         if isinstance(given, Mapping):
-            for name in given:
-                if name not in self.joints:
-                    raise InputError(f"unknown joint. {choices(name, names)}", name)
-            where, items = [names.index(name) for name in given], list(given.values())
+            where, items = [], []
+            for name, value in given.items():  # A ball or planar joint takes one number or three.
+                where += (own := self.coordinates_of(name))
+                several = len(own) > 1 and np.iterable(value) and len(value) == len(own)
+                items += list(value) if several else [value] * len(own)
         else:
             where = [] if given is None else list(range(len(names)))
             items = list(given) if np.iterable(given) else [given] * len(where)
@@ -165,7 +200,8 @@ class Tree:
         rows, split = array.shape[:-1], at.HEADER + len(self._axes) * at.AXIS_SIZE
         self.array = array
         self.axes = array[..., at.HEADER : split].reshape(*rows, -1, at.AXIS_SIZE)
-        self.dofs = array[..., split:].reshape(*rows, self.nv, at.DOF_SIZE)
+        end = split + self.nv * at.DOF_SIZE
+        self.dofs = array[..., split:end].reshape(*rows, self.nv, at.DOF_SIZE)
 
     def _mount(self, floating: bool) -> dict[str, tuple[int, Array]]:
         """Lay out the axes, and return the one that carries each link, and the pose on it."""
@@ -178,12 +214,12 @@ class Tree:
             if joint.kind == "floating":
                 carrier, T_AJ = self._free(joint.child, at_zero[joint.child]), np.eye(4)
             elif joint.kind != "fixed":
-                T_JZ, kind = along(joint.axis), at.SLIDES if joint.kind == "prismatic" else at.TURNS
-                for ending, way, column in _PLANAR if joint.kind == "planar" else [("", kind, 2)]:
+                T_JZ = np.eye(4) if joint.kind == "ball" else along(joint.axis)
+                for ending, way, column in _AXES[joint.kind]:
                     name, T_JB = joint.name + ending, along(T_JZ[:3, column])
                     if ending and name in self.description.joints:
                         raise InputError(
-                            f"{joint.place}: the planar joint '{joint.name}' needs the name"
+                            f"{joint.place}: the {joint.kind} joint '{joint.name}' needs the name"
                             f" '{name}' for one of its coordinates. Rename that other joint."
                         )
                     self.joints |= {} if joint.mimic else {name: joint}
@@ -201,7 +237,7 @@ class Tree:
         return len(self._axes) - 1
 
     def _fill_axes(self) -> None:
-        """A mimic joint's damping, friction and limits go to the coordinate that drives it."""
+        """What a mimic joint has, such as damping, goes to the coordinate that drives it."""
         index = {name: self.first_joint + i for i, name in enumerate(self.joints)}
         free = itertools.count()
         self.dofs[:, at.MOTOR] = np.maximum(np.arange(self.nv) - self.first_joint, -1)
@@ -212,18 +248,45 @@ class Tree:
             row[: at.MASS] = axis.parent, axis.kind, dof, k, b, *row_of(0, axis.T_PA)[1:]
             if joint and not joint.mimic:
                 self.dofs[dof, at.LOWER :] = joint.lower, joint.upper, joint.effort, joint.velocity
+            if joint and joint.kind == "ball":
+                row[at.CONE], self.dofs[dof, at.LOWER : at.EFFORT] = joint.upper, (-np.inf, np.inf)
         for axis in self._axes:
             joint, k, b = axis.joint, axis.drive.multiplier, axis.drive.offset
             if joint and k:
                 own = self.dofs[index[axis.drive.joint]]
                 own[at.DAMPING] += k * k * joint.damping
                 own[at.FRICTION] += abs(k) * joint.friction
+                own[at.ROTOR] += k * k * joint.armature
+                if joint.stiffness:  # Springs in parallel act as one.
+                    own[at.STIFFNESS] += (more := k * k * joint.stiffness)
+                    rest = 0.0 if joint.kind == "ball" else (joint.spring_position - b) / k
+                    own[at.REST] += more / own[at.STIFFNESS] * (rest - own[at.REST])
+                if joint.kind == "ball":
+                    continue
                 lower, upper = sorted(((joint.lower - b) / k, (joint.upper - b) / k))
                 lower, upper = max(lower, own[at.LOWER]), min(upper, own[at.UPPER])
                 if lower < upper:  # Limits that leave no room are a slip, often of a sign.
                     own[at.LOWER], own[at.UPPER] = lower, upper
                 elif joint.mimic:
                     self.unstopped.append(joint)
+
+    def _loop_row(self, loop: Loop) -> Array:
+        second = self.mounted(loop.second, loop.T_SB) if loop.second else row_of(0, loop.T_SB)
+        return np.hstack((LOOP_EQUATIONS[loop.kind], self.mounted(loop.first, loop.T_FA), second))
+
+    def _coupling_row(self, coupling: Coupling) -> Array:
+        """A mimic joint stands for the coordinate that drives it."""
+        joints = self.description.joints
+        a, b = (
+            joints[n].mimic or Mimic(n) for n in (coupling.joint, coupling.other or coupling.joint)
+        )
+        given = Polynomial(coupling.coefficients if coupling.other else coupling.coefficients[:1])
+        inner: Any = Polynomial((b.offset, b.multiplier))
+        terms = ((given(inner) - a.offset) / (a.multiplier or 1.0)).coef
+        row = np.zeros(at.LOOP_SIZE)
+        dofs = (self.first_joint + self.joint_names.index(each.joint) for each in (a, b))
+        row[: at.POLYNOMIAL], row[-len(terms) :] = (1, *dofs), terms[::-1]
+        return row
 
     def _fill_inertias(self) -> None:
         bodies = [(self._mounts[name], link) for name, link in self.description.links.items()]

@@ -107,7 +107,9 @@ def _moves_nothing(joint: Joint) -> str:
 
 def require_regular(tree: Tree) -> None:
     """Raise an InputError that names the joint at which the mass matrix is singular, if it is."""
-    rotors = dict(zip(tree.joint_names, tree.of_joints[:, at.ROTOR], strict=True))
+    rotors = {
+        j.name: dof[at.ROTOR] for j, dof in zip(tree.joints.values(), tree.of_joints, strict=True)
+    }
     for joint in _moving_nothing(tree.description):
         if not rotors.get(joint.name):
             raise InputError(f"{joint.place}: the mass matrix is singular: {_moves_nothing(joint)}")

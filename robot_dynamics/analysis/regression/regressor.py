@@ -9,8 +9,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.signals import Array
 from robot_dynamics.multibody import layout as at
+from robot_dynamics.multibody.mechanism import is_mechanism
 from robot_dynamics.multibody.reading.description import Link
 from robot_dynamics.multibody.tree import Tree
 
@@ -45,6 +47,10 @@ class Regressor:
     """The regressor Y of one tree, with the names, units and nominal values of θ."""
 
     def __init__(self, tree: Tree) -> None:
+        if is_mechanism(tree):
+            raise InputError(
+                "inertial parameters cannot be fitted with ball joints or closed loops."
+            )
         self.tree, links = tree, tree.description.links
         carried: dict[int, list[str]] = {}
         for name, row in tree.links.items():

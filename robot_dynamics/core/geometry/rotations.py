@@ -91,6 +91,26 @@ def rate(q_WB: Quat, w_B: Vec) -> Quat:
 
 
 @inline
+def turned(rotation: Vec, change: Vec) -> Vec:
+    """Return the rotation vector after a further turn about the body's own axes."""
+    return log(multiply(exp(rotation), exp(change)))
+
+
+@inline
+def turn_between(start: Vec, end: Vec) -> Vec:
+    """Return the `change` for which `turned(start, change)` is the rotation vector `end`."""
+    return log(multiply(inverse(exp(start)), exp(end)))
+
+
+@inline
+def vector_rate(rotation: Vec, w_B: Vec) -> Vec:
+    """As `rate`, for a rotation vector that is shorter than a whole turn."""
+    half, across = 0.5 * norm(rotation), cross(rotation, w_B)
+    k = 1.0 / 12.0 if half < 10 * SMALL_ANGLE else 0.25 * (1.0 - half / math.tan(half)) / half**2
+    return add(add(w_B, scale(0.5, across)), scale(k, cross(rotation, across)))
+
+
+@inline
 def about_z(angle: float) -> Quat:
     return 0.0, 0.0, math.sin(0.5 * angle), math.cos(0.5 * angle)
 

@@ -15,7 +15,7 @@ from robot_dynamics.core.geometry.rotations import put_quat, quat, wrap
 from robot_dynamics.core.geometry.vectors import put, vec
 from robot_dynamics.core.jit import Array, Indices, kernel
 
-VECTOR, ROTATION, ANGLE = 0, 1, 2
+VECTOR, ROTATION, ANGLE, ROTATION_VECTOR = range(4)
 DIVERGED = 1e7  # A coordinate beyond this means that the simulation has diverged.
 # Configuration blocks: their rates of change are other blocks.
 _CONFIGURATION = ("position", "heading", "orientation", "joint_position")
@@ -26,7 +26,8 @@ class Block:
     """A named group of coordinates. A rotation stores a quaternion and has three tangent ones.
 
     `angles` names the axes whose differences are taken the short way round. Their values are never
-    wrapped, so they count turns.
+    wrapped, so they count turns. `balls` names the first of every three axes that are the rotation
+    vector of a ball joint.
     """
 
     name: str
@@ -35,6 +36,7 @@ class Block:
     kind: int = VECTOR
     angles: tuple[str, ...] = ()
     configuration: bool = False  # True by its name, if that is one of the usual ones.
+    balls: tuple[str, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -66,10 +68,16 @@ class StateSpace:
         rows = []
         for name, block in self.blocks.items():
             is_configuration = block.configuration or name in _CONFIGURATION
-            if block.angles:
-                for i, axis in enumerate(block.axes):
-                    kind = ANGLE if axis in block.angles else VECTOR
-                    rows.append((kind, self.size + i, self.tangent_size + i, 1, is_configuration))
+            if block.angles or block.balls:
+                kinds = dict.fromkeys(block.angles, (ANGLE, 1))
+                kinds |= dict.fromkeys(block.balls, (ROTATION_VECTOR, 3))
+                i = 0
+                while i < block.size:
+                    kind, size = kinds.get(block.axes[i], (VECTOR, 1))
+                    rows.append(
+                        (kind, self.size + i, self.tangent_size + i, size, is_configuration)
+                    )
+                    i += size
             else:
                 rows.append(
                     (block.kind, self.size, self.tangent_size, block.size, is_configuration)
@@ -155,6 +163,8 @@ def plus(layout: Indices, x: Array, d: Array, out: Array) -> None:
         if layout[block, 0] == ROTATION:
             turned = rotations.multiply(quat(x, at), rotations.exp(vec(d, tangent_at)))
             put_quat(out, at, rotations.normalize(turned))
+        elif layout[block, 0] == ROTATION_VECTOR:
+            put(out, at, rotations.turned(vec(x, at), vec(d, tangent_at)))
         else:
             for i in range(layout[block, 3]):
                 out[at + i] = x[at + i] + d[tangent_at + i]
@@ -168,6 +178,8 @@ def minus(layout: Indices, x: Array, y: Array, out: Array) -> None:
         if layout[block, 0] == ROTATION:
             turn = rotations.multiply(rotations.inverse(quat(y, at)), quat(x, at))
             put(out, tangent_at, rotations.log(turn))
+        elif layout[block, 0] == ROTATION_VECTOR:
+            put(out, tangent_at, rotations.turn_between(vec(y, at), vec(x, at)))
         elif layout[block, 0] == ANGLE:
             difference = x[at] - y[at]
             out[tangent_at] = difference if abs(difference) <= math.pi else wrap(difference)

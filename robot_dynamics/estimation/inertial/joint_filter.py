@@ -11,12 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from robot_dynamics.core.jit import Array
+from robot_dynamics.core.geometry.rotations import turned
+from robot_dynamics.core.geometry.vectors import put, scale, sub, vec
+from robot_dynamics.core.jit import Array, Indices
 from robot_dynamics.core.parts.buffers import JointBuffer
 from robot_dynamics.core.records.record import Record, method
 from robot_dynamics.core.signals import EMPTY, SECOND, JointState, finite
 from robot_dynamics.estimation.kalman.entries import NEVER
 from robot_dynamics.estimation.outliers import Limits, OutlierGate
+from robot_dynamics.models.model import Model
 
 _MEAN_SPEED_SHARE = 0.1  # of a change in speed between two samples, by which its mean may be off
 _JUMP_SIGMAS = 4.0  # A position that misses by this many σ has jumped.
@@ -105,7 +108,10 @@ class JointFilter(Record):
             return
         out, age = self.output, min(stamp - self.stamp, _MAX_AGE) / SECOND
         for i in range(len(speeds)):
-            out.position[i] = self.position[i] + 0.5 * age * (self.velocity[i] + speeds[i])
+            out.position[i] = self.position[i]
+        self._allow_for_turns(out.position, age)
+        for i in range(len(speeds)):
+            out.position[i] += 0.5 * age * (self.velocity[i] + speeds[i])
             out.velocity[i] = speeds[i]
         out.stamp, out.sent = stamp, True
 
@@ -113,11 +119,16 @@ class JointFilter(Record):
         self.output.put(JointState(stamp, self.names))
 
     @method
+    def _allow_for_turns(self, position: Array, dt: float) -> None:
+        """Add what the integral of the speeds over dt [s] will miss, which is nothing here."""
+
+    @method
     def _blend(self, stamp: int) -> None:
         """Correct the estimate by `sample`, and leave the valid part of that."""
         sample, noise, variances, n = self.sample, self._noise, self._variances, len(self.position)
         dt, self.stamp, self.speed_std = (stamp - self.stamp) / SECOND, stamp, self._measured_std
         total = 0.0
+        self._allow_for_turns(self.position, dt)
         for i in range(n):
             position, speed, before = sample[i], sample[n + i], self.velocity[i]
             measured = not math.isnan(speed)
@@ -148,3 +159,25 @@ class JointFilter(Record):
             self.position[i], self.velocity[i], sample[n + i] = position, speed, speed
             total += position + speed
         self.known |= math.isfinite(total)
+
+
+class _BallJointFilter(JointFilter):
+    """A ball joint's rotation vector is not the integral of its angular velocity."""
+
+    balls: Indices  # The first coordinate of each.
+
+    @method
+    def _allow_for_turns(self, position: Array, dt: float) -> None:
+        for k in range(len(self.balls)):
+            i = self.balls[k]
+            turn = scale(dt, vec(self.velocity, i))
+            put(position, i, sub(turned(vec(position, i), turn), turn))
+
+
+def joint_filter(term: Any, robot: Model) -> JointFilter:
+    """Return the filter for a robot's joints, given its encoders' measurement."""
+    if not (robot.multibody and len(balls := robot.multibody.tree.balls)):
+        return JointFilter(term, robot.joint_names)
+    found = _BallJointFilter(term, robot.joint_names)
+    found.balls = balls[:, 0].copy()
+    return found

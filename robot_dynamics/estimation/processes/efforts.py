@@ -11,7 +11,10 @@ import numpy as np
 
 from robot_dynamics.actuators import motor
 from robot_dynamics.core.errors import InputError, within
+from robot_dynamics.core.geometry.poses import pose_of
+from robot_dynamics.core.geometry.rotations import exp
 from robot_dynamics.core.geometry.space import Block
+from robot_dynamics.core.geometry.vectors import vec
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import Channel, Outputs
 from robot_dynamics.core.signals import EMPTY, SECOND, JointState, Mask, finite
@@ -84,12 +87,14 @@ class EffortProcess(Process):
         """Make the `_world` of this tree, and whatever the covariance needs."""
 
     def _tree(self, step: float = 0.0) -> Tree:
-        """Return a copy of the robot's tree, with more inertia by step · D.
+        """Return a copy of the robot's tree, with more inertia by step · D + step² · K.
 
         That makes an explicit step of this length [s] the implicit one, which any damping bears.
         """
         tree = self.model.tree.stored_in(self.model.tree.array.copy())
-        tree.dofs[:, at.ROTOR] += step * tree.dofs[:, at.DAMPING]
+        tree.dofs[:, at.ROTOR] += step * (
+            tree.dofs[:, at.DAMPING] + step * tree.dofs[:, at.STIFFNESS]
+        )
         return tree
 
     def reset(self, real_time: bool, command_timeout: float) -> None:
@@ -150,7 +155,7 @@ class DenseProcess(EffortProcess):
         self._world = World(free, _STEP, least_inertias=self.model.inertias[0])
         self._substeps = max(1, math.ceil(self._period / _STEP - 1e-6))
         self._robot = Robot(self._tree(self._period / self._substeps), vectorised=False)
-        self._damping = free.dofs[:, at.DAMPING]
+        self._damping, self._stiffness = free.dofs[:, (at.DAMPING, at.STIFFNESS)].T
 
     def predict(self, belief: Belief, u: Array, density: Array, dt: float) -> Belief:
         n, unknown, (x, P) = len(u), self._unknown, belief
@@ -158,13 +163,16 @@ class DenseProcess(EffortProcess):
         h, x, q, v = dt / steps, x.copy(), slice(n), slice(n, 2 * n)
         self._world.drives[:, motor.FEED_FORWARD] = tau = u + x[unknown]
         for _ in range(steps):
-            state = x[q], x[v], tau - self._damping * x[v]
+            state = x[q], x[v], tau - self._damping * x[v] + self.model.tree.spring_efforts(x[q])
             by_q, by_v, by_tau = self._robot.forward_dynamics_derivatives(*state)
             short, F, change = h / self._substeps, self._F.copy(), np.zeros((n, len(P)))
-            change[:, q], change[:, v] = by_q, by_v - by_tau * self._damping
+            change[:, q] = by_q - by_tau * self._stiffness
+            change[:, v] = by_v - by_tau * self._damping
             change[:, unknown] = by_tau
             F[v] += short * change
             F[q] += short * (F[v] - 0.5 * short * change)
+            for ball in self.model.tree.balls:  # Its error is in the axes that turn with its child.
+                F[ball] = pose_of((0, 0, 0), exp(vec(-short * x[v], ball[0])))[:3, :3] @ F[ball]
             F = np.linalg.matrix_power(F, self._substeps)
             G = F[: 2 * n, unknown]
             P, noise = F @ P @ F.T + np.diag(h * density[n:]), (G * density[:n]) @ G.T

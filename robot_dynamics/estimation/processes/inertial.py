@@ -20,7 +20,7 @@ from robot_dynamics.estimation.contacts.heading import turned
 from robot_dynamics.estimation.inertial import imu_sample, strapdown
 from robot_dynamics.estimation.inertial.imu_gate import ImuGate
 from robot_dynamics.estimation.inertial.imu_input import ImuInput, imu_mount
-from robot_dynamics.estimation.inertial.joint_filter import JointFilter
+from robot_dynamics.estimation.inertial.joint_filter import JointFilter, joint_filter
 from robot_dynamics.estimation.inertial.rest import RestDetector, RestTerm
 from robot_dynamics.estimation.kalman.beliefs import Beliefs, Filter, Gaussians
 from robot_dynamics.estimation.kalman.correction import Correction
@@ -108,7 +108,7 @@ class InertialProcess(Process):
         if not (encoders and "joint_position" in robot.space.blocks):
             self.inputs = (imu,)
             return
-        self.joints = JointFilter(encoders.sensor.term(robot, robot.space), robot.joint_names)
+        self.joints = joint_filter(encoders.sensor.term(robot, robot.space), robot)
         self._motors = len(robot.joint_names) if robot.multibody else 0
         # The joints come first, so that a controller has them when it updates.
         joints = Channel(JOINT_ESTIMATE, JointState, estimate.period, estimate.delay)

@@ -102,13 +102,21 @@ class JointwiseProcess(EffortProcess):
         h, drives[:, motor.FEED_FORWARD] = dt / steps, u
         for _ in range(steps):
             drives[:, motor.ACCELERATION :] = 0.0  # It is too noisy to extrapolate from.
-            state = x[: 2 * n].copy()
+            before, state = x[: 2 * n].copy(), x[: 2 * n].copy()
             state[:n] += 0.5 * h * state[n:]
+            self.turn_balls(before, state)
             with contextlib.suppress(RunError):
                 self._world.advance(state, h)
             # If noisy efforts have made the step fail, the joints keep their speeds.
             _predict(x[n : 2 * n] if math.isnan(state[0]) else state[n:], density, h, x, P)
+            self.turn_balls(before, x)
         return Belief(x, P)
+
+    def turn_balls(self, before: Array, x: Array) -> None:
+        """Make a turn of what has just been added to each ball joint's rotation vector."""
+        if len(self.model.tree.balls):
+            nx = self.model.nx
+            x[:nx] = self.model.space.plus(before[:nx], x[:nx] - before[:nx])[0]
 
     def residuals(self, belief: Belief, signal: Any) -> Array:
         """Return the measured positions and speeds less the believed ones; NaN where missing."""
@@ -149,6 +157,7 @@ class _JointwiseKalman(Kalman):
     ) -> tuple[Belief, float, int]:
         process, x, P = self.process, belief.x.copy(), belief.P.copy()
         nis, count = _correct(process.residuals(belief, signal), process.encoders.noise, x, P)
+        process.turn_balls(belief.x, x)
         return Belief(x, P), nis, count
 
 

@@ -20,11 +20,12 @@ from robot_dynamics.core.rows import copy
 from robot_dynamics.models.actuated.model import ActuatedModel
 from robot_dynamics.models.model import Multibody
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody import motion
+from robot_dynamics.multibody import mechanism, motion
 from robot_dynamics.multibody.algorithms import kinematics, rnea
 from robot_dynamics.multibody.algorithms.spatial import put_spatial
 
-_FORCES = table.OWN  # Where the table's header keeps the address of `_forces`.
+# Where the table's header keeps the address of `_forces`, and that of `mechanism.correct` or 0.
+_FORCES, _CORRECT = table.OWN, table.OWN + 1
 _FEWEST_ROTORS = 3  # that make a robot float, unless its scenario says otherwise
 
 
@@ -53,6 +54,8 @@ def _derivative(x: Array, u: Array, p: Array, out: Array) -> None:
     for i in range(nv):
         tau[i] += u[int(dofs[i, at.MOTOR])] if dofs[i, at.MOTOR] >= 0 else 0.0
     motion.slope(p, lanes.table(p, 0, 0, at.LINK_SIZE), x[:own], tau, work, out)
+    if correct := int(table.header_in(p)[_CORRECT]):
+        call(correct, x, u, p, out)
     copy(memory[0][nv + own :], out[own:])
     release(work)
     release(memory)
@@ -97,7 +100,8 @@ class ActuatedTree(ActuatedModel, Multibody):
         self, space: StateSpace, p: Mapping[str, ArrayLike], derivative: Callable[..., Any]
     ) -> tuple[ModelFunction, Sequence[int]]:
         self.actuator_step = jit.address(_step)
-        return _derivative, (jit.address(_forces),)
+        correct = mechanism.correct if mechanism.is_mechanism(self.tree) else None
+        return _derivative, (jit.address(_forces), jit.address(correct))
 
     def total_mass(self) -> float:
         return float(self.tree.axes[1:, at.MASS].sum())

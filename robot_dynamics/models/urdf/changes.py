@@ -78,6 +78,13 @@ def set_lengths(description: Description, lengths: Mapping[str, float]) -> None:
         )
         for joint in [joint for joint in joints.values() if joint.parent == name]:
             joints[joint.name] = replace(joint, T_PJ=_moved(joint.T_PJ, s))
+        description.loops = tuple(
+            loop._replace(
+                T_FA=_moved(loop.T_FA, s) if loop.first == name else loop.T_FA,
+                T_SB=_moved(loop.T_SB, s) if loop.second == name else loop.T_SB,
+            )
+            for loop in description.loops
+        )
     if lengths:
         _rewrite_joints(description)
 
@@ -115,6 +122,8 @@ def _spans(description: Description, name: str) -> Array:
     """
     link = description.links[name]
     children = [j.T_PJ[:3, 3] for j in description.joints.values() if j.parent == name]
+    children += [loop.T_FA[:3, 3] for loop in description.loops if loop.first == name]
+    children += [loop.T_SB[:3, 3] for loop in description.loops if loop.second == name]
     ends = [
         shape.T_LG[:3, 3] + side * np.abs(shape.T_LG[:3, :3]) @ shape.size
         for shape in link.collisions or link.visuals

@@ -43,8 +43,8 @@ from robot_dynamics.models.urdf.parameters import (
     tree_of,
 )
 from robot_dynamics.models.urdf.soles import find_soles
+from robot_dynamics.multibody import assembling, mechanism, state, validation
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody import motion, state, validation
 from robot_dynamics.multibody.robot import Robot
 from robot_dynamics.multibody.tool import tool_link
 from robot_dynamics.multibody.tree import Tree
@@ -62,12 +62,11 @@ _MOTOR_PARAMETERS = "kp", "kd", "ki", "motor_lag"
 _compile_step = functools.partial(jit.address, step)
 
 
-def _design_efforts(tree: Tree, robot: Robot, inertias: Array) -> Array:
+def _design_efforts(tree: Tree, inertias: Array) -> Array:
     if not tree.joints:
         return np.empty(0)
-    weights = np.abs(robot.gravity_torque(state.sample_poses(tree)))[:, tree.first_joint :]
     friction, damping = tree.of_joints[:, (at.FRICTION, at.DAMPING)].T
-    load = weights.max(axis=0) + friction + _DESIGN_SPEED * damping
+    load = state.static_loads(tree) + friction + _DESIGN_SPEED * damping
     return np.asarray(2.0 * load + _DESIGN_ACCELERATION * inertias)
 
 
@@ -107,21 +106,22 @@ class Urdf(ActuatedTree):
         self.tool = tool_link(description)
         self.pushed_link = self.base if self.free_body else self.tool
         self.inertias = state.inertias(tree)
-        self.design_efforts = _design_efforts(tree, self.robot, self.inertias[1])
+        self.design_efforts = _design_efforts(tree, self.inertias[1])
         limits = self.robot.effort_limits
         usable = np.minimum(limits, 100.0 * self.design_efforts)
         self.usable_efforts = np.where(np.isfinite(limits), usable, self.design_efforts)
         self.sensors = ("odom", "imu") * self.free_body + ("joint_states",) * bool(tree.joints)
         self.notices = [p.text for t in (tree, *loose) for p in validation.problems(t) if p.serious]
+        self.notices += description.notices
         full = len(self.driven) == tree.nv
         self.classes = "nonlinear", "control-affine", "fully actuated" if full else "underactuated"
 
         motors = tuple(self.joint_names[i] for i in self.driven)
         self.ports = (joint_port(motors, tuple(tree.description.joints)),)
-        effort = Block("effort", self._unit("N·m", "N"), motors)
-        self.define(
-            self._blocks(), (effort,) * bool(motors), {"tree": tree.array}, motion.derivative
-        )
+        effort = Block("effort", state.unit(tree, "N·m", "N"), motors)
+        shorten = mechanism.shorten_rotations if len(tree.balls) else None
+        equations = {"tree": tree.array}, mechanism.derivative_of(tree), shorten
+        self.define(self._blocks(), (effort,) * bool(motors), *equations)
         self.limit_inputs(*tree.of_joints[self.driven, at.EFFORT])
         if tree.joints:
             self.space.split(self.state_limits)["joint_position"][:] = self.robot.position_limits
@@ -131,7 +131,8 @@ class Urdf(ActuatedTree):
                 **self.weights,
                 **{n: np.minimum(w, 1e6).tolist() for n, w in weights.items()},
             }
-            stiffness = (tree.of_joints[:, at.DAMPING] / self.inertias[0]).max()
+            damping, springs = tree.of_joints[:, (at.DAMPING, at.STIFFNESS)].T / self.inertias[0]
+            stiffness = max(damping.max(), math.sqrt(springs.max()))
             longest = self.max_step if self.actuators else 0.02
             self.max_step = max(1.0 / max(stiffness, 1.0 / longest), 1e-6)
             self.gains(1e-3)  # Now, so that a wrong one counts as bad input.
@@ -201,13 +202,19 @@ class Urdf(ActuatedTree):
         return changed
 
     def state(self, **blocks: Any) -> Array:
-        """As for any model. The joints are given by joint, and default to `robot.neutral`."""
+        """As for any model. The joints are given by joint, and default to `robot.neutral`.
+
+        Joints that a dict leaves out move as the loops require.
+        """
         rest = state.at_rest(self.tree, self.tree.neutral())
         usual = self.space.split(np.pad(rest, (0, self.nx - len(rest))))
+        given = dict(blocks)
         for name in {"joint_position", "joint_velocity"} & set(blocks) & set(usual):
             with within(name):
                 blocks[name] = self.tree.by_joint(blocks[name], usual[name])
-        return super().state(**(usual | blocks))
+        x = super().state(**(usual | blocks))
+        by_name = any(isinstance(value, Mapping) for value in given.values())
+        return self._assembled(x, given) if by_name else x
 
     def start(self, blocks: Mapping[str, Any], ground: float) -> Array:
         x = super().start(blocks, ground)
@@ -215,10 +222,20 @@ class Urdf(ActuatedTree):
             with within("joint_position"):
                 positions = x[self.joints.positions]
                 require_within(self.joint_names, positions, self.robot.position_limits)
-        return x
+                for ball in self.tree.balls:
+                    joint, angle = (
+                        self.tree.joints[self.joint_names[ball[0]]],
+                        np.linalg.norm(positions[ball]),
+                    )
+                    if angle > min(joint.upper, math.pi) + 1e-6:
+                        limit = f"above its limit of {min(joint.upper, math.pi):g}"
+                        raise InputError(f"this turns {joint.name} by {angle:g} rad, {limit}.")
+        return self._assembled(x, blocks)
 
     def efforts(self, q: Array, v: Array, a: Array) -> Array:
-        return self.robot.inverse_dynamics(q, v, a) + self.tree.dofs[:, at.DAMPING] * v
+        tree = self.tree
+        tau = self.robot.inverse_dynamics(q, v, a) + tree.dofs[:, at.DAMPING] * v
+        return assembling.motor_efforts(tree, q, tau - tree.spring_efforts(q))
 
     def dry_friction(self, v: Array) -> Array:
         return self.tree.of_joints[:, at.FRICTION] * np.minimum(
@@ -258,7 +275,7 @@ class Urdf(ActuatedTree):
         return Differentiable(found, given, self.with_parameters, by_link)
 
     def jacobians(self, xs: Array, us: Array) -> tuple[Array, Array]:
-        if self.free_body or self.actuators:
+        if not self._analytic:
             return super().jacobians(xs, us)
         AB = self._slopes(xs, us)[1]
         return AB[:, :, : self.nx], AB[:, :, self.nx :]
@@ -267,7 +284,7 @@ class Urdf(ActuatedTree):
         self, xs: Array, us: Array, p: Array, dt: float, max_step: float, method: int
     ) -> tuple[Array, Array]:
         """For a fixed base, the chain rule takes the analytic derivatives through RK4's stages."""
-        if self.free_body or self.actuators or method != discrete.RK4:
+        if not self._analytic or method != discrete.RK4:
             return super().linearize_along(xs, us, p, dt, max_step, method)
         steps, nx = max(1, int(np.ceil(dt / max_step - 1e-9))), self.nx
         x, F = xs[: len(us)], np.tile(np.eye(nx, nx + self.nu), (len(us), 1, 1))
@@ -299,32 +316,45 @@ class Urdf(ActuatedTree):
     def _capsules(self) -> Array:
         return clearance.capsules(self.tree)
 
+    @property
+    def _analytic(self) -> bool:
+        """Whether `_slopes` holds."""
+        return not (self.free_body or self.actuators or mechanism.is_mechanism(self.tree))
+
+    def _assembled(self, x: Array, blocks: Mapping[str, Any]) -> Array:
+        """Return x with its loops closed, by moving the joints that these blocks do not give."""
+        tree = self.tree
+        if not tree.closures:
+            return x
+        placed, moving = (
+            ~np.isnan(tree.by_joint(blocks.get(name), math.nan))
+            for name in ("joint_position", "joint_velocity")
+        )
+        q, v = state.split(tree, x)
+        with within("joint_position"):
+            q = assembling.assemble(tree, q, placed)
+        return np.append(
+            state.join(tree, q, assembling.velocity_near(tree, q, v, moving)),
+            x[tree.nq + tree.nv :],
+        )
+
     def _slopes(self, xs: Array, us: Array) -> tuple[Array, Array]:
         """Return f and [∂f/∂x, ∂f/∂u] of a fixed base at each row."""
         n, damping = self.tree.nv, self.tree.dofs[:, at.DAMPING]
         q, v = xs[:, :n], xs[:, n:]
-        tau = -damping * v
+        tau = self.tree.spring_efforts(q) - damping * v
         tau[:, self.driven] += us
         by_q, by_v, by_tau = self.robot.forward_dynamics_derivatives(q, v, tau)
+        by_q = by_q - by_tau * self.tree.dofs[:, at.STIFFNESS]
         AB = np.zeros((len(xs), 2 * n, 2 * n + self.nu))
         AB[:, :n, n : 2 * n] = np.eye(n)
         AB[:, n:] = np.concatenate((by_q, by_v - by_tau * damping, by_tau[:, :, self.driven]), 2)
         return self.f(xs, us), AB
 
-    def _unit(self, turning: str, sliding: str) -> str:
-        return ", ".join(
-            dict.fromkeys(sliding if slides else turning for slides in self.tree.slides)
-        )
-
     def _blocks(self) -> tuple[Block, ...]:
-        tree, names = self.tree, self.joint_names
+        tree = self.tree
         blocks = [b for i, link in enumerate(tree.bodies) for b in body_blocks(link if i else "")]
-        endless = np.isinf(self.robot.position_limits).all(axis=0) & ~tree.slides
-        geared = {joint.mimic.joint for joint in tree.description.joints.values() if joint.mimic}
-        angles = tuple(n for n, e in zip(names, endless, strict=True) if e and n not in geared)
-        if names:
-            blocks.append(Block("joint_position", self._unit("rad", "m"), names, angles=angles))
-            blocks.append(Block("joint_velocity", self._unit("rad/s", "m/s"), names))
+        blocks += state.joint_blocks(tree)
         links = {link: tree.description.links[link] for link in list(tree.bodies)[1:]}
         links |= {entity.name: entity.description.links[entity.name] for entity in self.objects}
         taken = [b.name for b in blocks] + [

@@ -19,12 +19,18 @@ from robot_dynamics.models.urdf.changes import (
     set_masses,
     set_surfaces,
 )
+from robot_dynamics.models.urdf.loops import (
+    CouplingSettings,
+    LoopSettings,
+    add_couplings,
+    add_loops,
+)
+from robot_dynamics.multibody import assembling
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.entities import Entity, separate_objects
 from robot_dynamics.multibody.reading.description import Description
 from robot_dynamics.multibody.reading.urdf import read_urdf
-from robot_dynamics.multibody.robot import Robot
-from robot_dynamics.multibody.state import sample_poses
+from robot_dynamics.multibody.state import static_loads
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.multibody.validation import require_regular
 from robot_dynamics.world.collision import solids
@@ -41,6 +47,7 @@ _SAG_ERROR = 0.05  # [rad] of error, at which kp alone bears an arm's weight and
 JOINT_COLUMNS = {
     "joint_damping": at.DAMPING,
     "joint_friction": at.FRICTION,
+    "joint_stiffness": at.STIFFNESS,
     "rotor_inertia": at.ROTOR,
     "max_effort": at.EFFORT,
     "max_velocity": at.SPEED,
@@ -88,9 +95,24 @@ class UrdfParameters(ActuatedParameters):
     joint_friction: Any = setting(
         None, "dry friction torque, by joint; default: from the URDF", "N·m"
     )
+    joint_stiffness: Any = setting(
+        None, "stiffness of a passive spring, by joint; default: from the file", "N·m/rad"
+    )
+    spring_position: Any = setting(
+        None, "position at which that spring is relaxed, by joint; default: from the file", "rad"
+    )
+    loops: dict[str, LoopSettings | None] = setting(
+        {},
+        "joints that close kinematic loops, by name; null removes the file's loop of that name",
+        max_length=MAX_JOINTS,
+    )
+    couplings: dict[str, CouplingSettings] = setting(
+        {}, "gears or cams between joints, by the joint that follows", max_length=MAX_JOINTS
+    )
     rotor_inertia: Any = setting(
         None,
-        "inertia of the motor's rotor times the squared gear ratio, by joint; default: zero",
+        "inertia of the motor's rotor times the squared gear ratio, by joint; default: an MJCF"
+        " joint's armature, or else zero",
         "kg·m²",
     )
     passive: tuple[str, ...] | str = setting((), "names of the joints that have no motor")
@@ -166,6 +188,10 @@ def read_file(values: UrdfParameters, known: UrdfFile | None) -> UrdfFile:
 def entities_of(values: UrdfParameters, file: UrdfFile) -> tuple[Description, tuple[Entity, ...]]:
     """Return a copy of a file's robot and objects, with their links as the parameters say."""
     description = file.description.copy()
+    with within("loops"):
+        add_loops(description, values.loops)
+    with within("couplings"):
+        add_couplings(description, values.couplings)
     with within("link_length"):
         set_lengths(description, values.link_length)
     with within("link_mass"):
@@ -184,21 +210,32 @@ def tree_of(values: UrdfParameters, description: Description) -> Tree:
         problem = f"it has {tree.nv} coordinates, above a scenario's limit of {MAX_JOINTS}"
         fix = "nothing in it can move. Set 'floating: true', or give it a joint that is not fixed"
         raise InputError(f"{description.path}: {problem if tree.nv else fix}.", "path")
+    names = dict.fromkeys((*(joint.name for joint in tree.joints.values()), *tree.joints))
     for key, column in JOINT_COLUMNS.items():
         with within(key):
             if isinstance(given := getattr(values, key), dict):
-                given = matched(given, tree.joint_names, "joint")
+                given = matched(given, names, "joint")
             tree.of_joints[:, column] = tree.sizes(given, tree.of_joints[:, column])
             if column in (at.EFFORT, at.SPEED) and not tree.of_joints[:, column].all():
                 raise InputError("a limit of zero leaves no motor. Name its joint under 'passive'.")
+    with within("spring_position"):
+        rest = tree.of_joints[:, at.REST]
+        rest[:], stiffness = (
+            tree.by_joint(values.spring_position, rest),
+            tree.of_joints[:, at.STIFFNESS],
+        )
+        if rest[tree.balls].any() or np.ptp(stiffness[tree.balls], axis=1).any():
+            raise InputError("a ball joint's spring has one stiffness, and is relaxed at zero.")
     passive = [values.passive] if isinstance(values.passive, str) else values.passive
     for name in passive:
-        if name not in tree.joints:
+        if name not in names:
             raise InputError(f"unknown joint '{name}'. {choices(name, tree.joints)}", "passive")
-    driven = np.array([name not in passive for name in tree.joints], dtype=bool)
+    driven = np.array([{n, j.name}.isdisjoint(passive) for n, j in tree.joints.items()], dtype=bool)
     tree.of_joints[:, at.MOTOR] = np.where(driven, np.cumsum(driven) - 1, -1)
     with within("path"):
         require_regular(tree)
+    with within("loops" if values.loops else "path"):
+        assembling.settle(tree)
     return tree
 
 
@@ -215,8 +252,7 @@ def _loads(tree: Tree) -> _Loads:
     dofs, mass = tree.of_joints, tree.axes[1:, at.MASS].sum()
     lengths, radii = np.where(tree.slides, tree.size, 1.0), np.zeros(tree.nv)
     if not tree.bodies:
-        weights = Robot(tree, vectorised=False).gravity_torque(sample_poses(tree))
-        static = np.abs(weights).max(axis=0) + dofs[:, at.FRICTION]
+        static = static_loads(tree) + dofs[:, at.FRICTION]
         return _Loads(radii, radii, static / (_SAG_ERROR * lengths))
     wheels = solids.wheels(tree)
     axles = tree.axes[wheels[:, at.CARRIER].astype(int)]

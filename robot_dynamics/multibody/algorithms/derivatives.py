@@ -2,7 +2,7 @@
 
 This follows Singh, Russell and Wensing, "Efficient analytical derivatives of rigid-body dynamics
 using spatial vector algebra" (2022), with their 2 B m written as İ m + m ×* (I v). A floating
-body's pose is perturbed in its own frame, as its velocity is given.
+body's pose is perturbed in its own frame, as its velocity is given, and so is a ball joint's child.
 """
 
 from __future__ import annotations
@@ -58,21 +58,28 @@ def _response(own: Array, velocity: Spatial, acceleration: Spatial) -> Spatial:
     return plus(swirl, 1.0, momentum(own, INERTIA, acceleration))
 
 
+@inline
+def _joint_of(rows: Array, i: int) -> tuple[int, int]:
+    """Return the first and the last of the axes that move as one with this one."""
+    kind = int(rows[i, at.KIND])
+    if kind >= at.FREE:
+        return i + at.FREE - kind, i + at.FREE + 5 - kind
+    return (i + at.BALL - kind, i + at.BALL + 2 - kind) if kind >= at.BALL else (i, i)
+
+
 @routine
 def _differentiate(tree: Array, coriolis: bool, work: Array, out: Array) -> None:
     """After RNEA's outward pass, set the square tables ∂τ/∂q, ∂τ/∂v and M that `out` holds.
 
-    With `coriolis` the second is 2 C, which differs from ∂τ/∂v only for a floating body.
+    With `coriolis` the second is 2 C, which differs from ∂τ/∂v only for floating and ball joints.
     """
     rows, nv = axes_in(tree), int(tree[at.NV])
     by_q, by_v = table(out, 0, nv, nv), table(out, nv * nv, nv, nv)
     for i in range(2 * nv * nv):
         out[i] = 0.0
     for i in range(1, len(rows)):
-        own, kind = work[i], int(rows[i, at.KIND])
-        free = kind >= at.FREE
-        parent = work[0 if free else int(rows[i, at.PARENT])]
-        body, axis = work[i + at.FREE + 5 - kind if free else i], spatial(own, S)
+        own, (start, end) = work[i], _joint_of(rows, i)
+        parent, body, axis = work[int(rows[start, at.PARENT])], work[end], spatial(own, S)
         first, rate = cross_motion(spatial(parent, V), axis), cross_motion(spatial(body, V), axis)
         second = cross_motion(spatial(parent, A), axis)
         put_spatial(own, _FIRST, first)
@@ -85,8 +92,7 @@ def _differentiate(tree: Array, coriolis: bool, work: Array, out: Array) -> None
         own, dof, axis = work[i], int(rows[i, at.DOF]), spatial(work[i], S)
         # What this axis does to the force on its subtree, and what it feels of such a force.
         from_q = _response(own, spatial(own, _FIRST), spatial(own, _SECOND))
-        if rows[i, at.KIND] < at.FREE:
-            from_q = plus(from_q, 1.0, cross_force(axis, spatial(own, F)))
+        start = _joint_of(rows, i)[0]
         from_v = _response(own, axis, spatial(own, _BY_SPEED))
         inertial = momentum(own, INERTIA, axis)
         swirling = plus(
@@ -102,6 +108,8 @@ def _differentiate(tree: Array, coriolis: bool, work: Array, out: Array) -> None
             if j != i:
                 by_q[other, dof] += power(theirs, from_q)
                 by_v[other, dof] += power(theirs, from_v)
+            if j == start:  # The force turns with the subtree, and the axes further up do not.
+                from_q = plus(from_q, 1.0, cross_force(axis, spatial(own, F)))
             j = int(rows[j, at.PARENT])
         if rows[i, at.PARENT]:
             parent = work[int(rows[i, at.PARENT])]

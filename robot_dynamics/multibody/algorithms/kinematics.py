@@ -12,6 +12,7 @@ from robot_dynamics.multibody.algorithms.spatial import (
     at_point,
     axes,
     axes_of,
+    axes_of_vector,
     compose,
     momentum,
     outer,
@@ -40,6 +41,19 @@ def _place_world(tree: Array, q: Array, work: Array) -> None:
         put(work[0], P, scale(-1.0, vec(q, 0)))
 
 
+@routine
+def _place_ball(axis: Array, rotation: Vec, first: int, work: Array) -> None:
+    """Place all three axes of a ball joint, which are its child's."""
+    parent = work[int(axis[at.PARENT])]
+    p = add(vec(parent, P), turn(axes(parent, R), vec(axis, at.ORIGIN)))
+    R_WB = compose(compose(axes(parent, R), axes(axis, at.FRAME)), axes_of_vector(rotation))
+    for k in range(3):
+        own = work[first + k]
+        put_axes(own, R, R_WB)
+        put(own, P, p)
+        put_spatial(own, S, (R_WB[k], cross(p, R_WB[k])))
+
+
 @inline
 def _place_axis(tree: Array, i: int, q: Array, work: Array) -> None:
     axis, own = axes_in(tree)[i], work[i]
@@ -55,7 +69,9 @@ def _place_axis(tree: Array, i: int, q: Array, work: Array) -> None:
             put(work[i + k], S, _ZERO)
             put(work[i + k], S + 3, direction)
             put_spatial(work[i + 3 + k], S, (direction, cross(p, direction)))
-    if kind >= at.FREE:
+    if kind == at.BALL:
+        _place_ball(axis, vec(q, dof + int(tree[at.FLOATING])), i, work)
+    if kind >= at.BALL:
         return
     parent = work[int(axis[at.PARENT])]
     position = ratio * q[dof + int(tree[at.FLOATING])] + axis[at.OFFSET]
@@ -186,11 +202,13 @@ def totals(
         h = momentum(own, INERTIA, spatial(own, V))
         mass, moment = mass + own[INERTIA], add(moment, vec(own, INERTIA + 1))
         twice_kinetic, total = twice_kinetic + power(spatial(own, V), h), plus(total, 1.0, h)
-    dofs = at.dofs_in(tree)
+    dofs, elastic = at.dofs_in(tree), 0.0
     for i in range(len(dofs)):
+        stretch = q[i + int(tree[at.FLOATING])] - dofs[i, at.REST]
+        elastic += 0.5 * dofs[i, at.STIFFNESS] * stretch * stretch
         twice_kinetic += dofs[i, at.ROTOR] * v[i] * v[i]
     center = scale(1.0 / mass, moment) if mass else _ZERO
     put(out, CENTER_OF_MASS, sub(center, vec(work[0], P)))
     out[KINETIC] = 0.5 * twice_kinetic
-    out[POTENTIAL] = mass * tree[at.GRAVITY] * out[CENTER_OF_MASS + 2]
+    out[POTENTIAL] = mass * tree[at.GRAVITY] * out[CENTER_OF_MASS + 2] + elastic
     put_spatial(out, MOMENTUM, (total[1], sub(total[0], cross(center, total[1]))))

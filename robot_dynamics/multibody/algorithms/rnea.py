@@ -42,6 +42,10 @@ def outward(tree: Array, links: Array, q: Array, v: Array, w: Array, n: int, wor
         if n:
             acceleration = plus(acceleration, w[dof], axis)
         if rows[i, at.KIND] < at.FREE:  # Over a floating body's six axes this adds up to zero.
+            if rows[i, at.KIND] > at.BALL:  # So do the terms among the axes of a ball joint.
+                carried = spatial(
+                    work[int(rows[i + at.BALL - int(rows[i, at.KIND]), at.PARENT])], V
+                )
             acceleration = plus(acceleration, v[dof], cross_motion(carried, axis))
         put_spatial(own, V, velocity)
         put_spatial(own, A, acceleration)

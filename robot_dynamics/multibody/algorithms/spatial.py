@@ -67,13 +67,30 @@ def compose(R_AB: Axes, R_BC: Axes) -> Axes:
 @inline
 def axes_of(q: Array, at: int) -> Axes:
     """Return the rotation of the quaternion at this index, which may have any length but zero."""
-    x, y, z, w = q[at], q[at + 1], q[at + 2], q[at + 3]
+    return _axes_of(vec(q, at), q[at + 3])
+
+
+@inline
+def _axes_of(vector: Vec, w: float) -> Axes:
+    x, y, z = vector
     k = 2.0 / (x * x + y * y + z * z + w * w)
     return (
         (1.0 - k * (y * y + z * z), k * (x * y + z * w), k * (x * z - y * w)),
         (k * (x * y - z * w), 1.0 - k * (x * x + z * z), k * (y * z + x * w)),
         (k * (x * z + y * w), k * (y * z - x * w), 1.0 - k * (x * x + y * y)),
     )
+
+
+@inline
+def axes_of_vector(r: Vec) -> Axes:
+    """Return the rotation of a rotation vector [rad] of up to 25 rad, without a branch or root."""
+    # The cosine c and the sinc s of 1/64 of its angle, by their series. Then that angle is doubled.
+    z, c, s = dot(r, r) / 4096.0, 1.0 + 0.0 * r[0], 1.0 + 0.0 * r[0]
+    for k in range(12, 0, -2):
+        c, s = 1.0 - z * c * (1.0 / (k * (k - 1))), 1.0 - z * s * (1.0 / (k * (k + 1)))
+    for _ in range(5):
+        c, s, z = 1.0 - 2.0 * z * s * s, s * c, 4.0 * z
+    return _axes_of((0.5 * s * r[0], 0.5 * s * r[1], 0.5 * s * r[2]), c)
 
 
 @inline

@@ -14,7 +14,8 @@ from robot_dynamics.core.geometry.shapes import Color
 from robot_dynamics.core.signals import Array
 
 T = TypeVar("T")
-JOINT_KINDS = ("revolute", "continuous", "prismatic", "fixed", "floating", "planar")
+JOINT_KINDS = ("revolute", "continuous", "prismatic", "fixed", "floating", "planar", "ball")
+ONE_AXIS = JOINT_KINDS[:3]
 
 
 class Surface(NamedTuple):
@@ -71,7 +72,8 @@ class Mimic:
 class Joint:
     """A limit that the file leaves out, or gives as zero, is infinite.
 
-    So is a negative `effort` or `velocity`. `lower` and `upper` include the soft limits.
+    So is a negative `effort` or `velocity`. `lower` and `upper` include the soft limits. A ball
+    joint has no `axis` or `lower`, and `upper` is the largest angle by which it can turn.
     """
 
     name: str
@@ -132,6 +134,7 @@ class Description:
     excluded: frozenset[frozenset[str]] = frozenset()  # Pairs of links that never collide.
     # The sensors that the file declares, by name, as blocks of a scenario's `sensors`.
     sensors: dict[str, dict[str, Any]] = field(default_factory=dict)
+    notices: tuple[str, ...] = ()  # What the reader had to guess or leave out, with its place.
 
     @property
     def text(self) -> str:

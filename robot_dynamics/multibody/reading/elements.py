@@ -39,6 +39,14 @@ class Element:
         found = self.node.find(tag)
         return Element(found, self.owner) if isinstance(found, Node) else None
 
+    def content(self, path: str) -> Element | None:
+        """Return <mu1>0.5</mu1> in its other form, <mu1 value="0.5"/>; None if absent or empty."""
+        for node in self.node.findall(path)[-1:]:
+            found = Node(node.tag, {"value": (node.text or "").strip(), **node.attrib})
+            found.place = node.place if isinstance(node, Node) else self.node.place
+            return Element(found, self.owner) if found.get("value") else None
+        return None
+
     def child(self, tag: str) -> Element:
         if found := self.optional(tag):
             return found

@@ -32,9 +32,9 @@ def read_friction(description: Description) -> None:
     for gazebo in description.xml.findall("gazebo"):
         if (name := gazebo.get("reference", "").strip()) in description.links:
             for key, paths in _PATHS.items():
-                for node in (node for path in paths for node in gazebo.findall(path)):
-                    if isinstance(node, Node) and (value := _as_attribute(node)).get("value"):
-                        given[name][key] = Element(value, f"link '{name}'")
+                for path in paths if isinstance(gazebo, Node) else ():
+                    if value := Element(gazebo, f"link '{name}'").content(path):
+                        given[name][key] = value
     for name, tags in given.items():
         along, across = (_coefficient(tags.get(key)) for key in ("along", "across"))
         surface = Surface(along if "along" in tags or "direction" in tags else across)
@@ -83,13 +83,6 @@ def _direction(
                 raise fdir.fault(f"has an <fdir1> in '{frame}', but {error.problem}") from None
     x, y, z = (T_LG[:3, :3] @ direction).tolist()
     return 0, (x, y, z)
-
-
-def _as_attribute(node: Node) -> Node:
-    """Return <mu1>0.5</mu1> in its other form, <mu1 value="0.5"/>."""
-    found = Node(node.tag, {"value": (node.text or "").strip(), **node.attrib})
-    found.place = node.place
-    return found
 
 
 def _coefficient(element: Element | None) -> float | None:

@@ -22,6 +22,7 @@ from robot_dynamics.core.settings import show
 from robot_dynamics.multibody.reading import xacro_file
 from robot_dynamics.multibody.reading.description import (
     JOINT_KINDS,
+    ONE_AXIS,
     Description,
     Geometry,
     Joint,
@@ -31,12 +32,12 @@ from robot_dynamics.multibody.reading.description import (
 from robot_dynamics.multibody.reading.elements import LARGEST, Element
 from robot_dynamics.multibody.reading.gazebo_friction import read_friction
 from robot_dynamics.multibody.reading.packages import Addresses
+from robot_dynamics.multibody.reading.urdf_loops import read_loops
 
 MAX_LINKS = 25_000
 MAX_COUPLED = 2000  # Joints of a robot with a mimic joint, which takes their square in time.
 _SHAPES = ("sphere", "capsule", "cylinder", "box", "mesh")
 _INERTIA = ("ixx", "ixy", "ixz", "ixy", "iyy", "iyz", "ixz", "iyz", "izz")
-_ONE_AXIS = ("revolute", "continuous", "prismatic")
 
 
 def read_urdf(
@@ -78,6 +79,7 @@ def read_urdf(
     links, joints = _depth_first(links, joints)
     description = Description(root.get("name") or file.stem, file, links, joints, root)
     read_friction(description)
+    read_loops(description, root)
     return description
 
 
@@ -151,7 +153,7 @@ def _geometry(shape: Element, T_LG: Any, addresses: Addresses) -> Geometry:
 
 
 def _joint(name: str, element: Element, links: Mapping[str, Link]) -> Joint:
-    kind = element.text("type").lower()
+    kind = element.text("type").lower().replace("spherical", "ball")  # PyBullet's word.
     if kind not in JOINT_KINDS:
         raise element.fault(f"has the unknown type '{kind}'. {choices(kind, JOINT_KINDS)}")
     ends = []
@@ -166,7 +168,7 @@ def _joint(name: str, element: Element, links: Mapping[str, Link]) -> Joint:
     if kind in ("fixed", "floating"):
         return joint
 
-    if axis := element.optional("axis"):
+    if kind != "ball" and (axis := element.optional("axis")):
         direction = axis.numbers("xyz", 3, (1.0, 0.0, 0.0))
         if not np.linalg.norm(direction) > 1e-12:
             raise axis.fault('has a zero axis. Give a direction, such as xyz="0 0 1".')
@@ -180,13 +182,15 @@ def _joint(name: str, element: Element, links: Mapping[str, Link]) -> Joint:
             if lower > upper:
                 raise limit.fault(f"has its lower limit {lower:g} above {upper:g}. Swap them.")
             joint.lower, joint.upper = lower, upper
+        elif kind == "ball" and upper > 0.0:
+            joint.upper = upper
     if kind in ("revolute", "prismatic") and (safety := element.optional("safety_controller")):
         _apply_soft_limits(joint, safety)
     if dynamics := element.optional("dynamics"):
         joint.damping = dynamics.number("damping", 0.0, signed=False)
         joint.friction = dynamics.number("friction", 0.0, signed=False)
     if mimic := element.optional("mimic"):
-        if kind not in _ONE_AXIS:
+        if kind not in ONE_AXIS:
             raise mimic.fault(f"is {kind}, so it cannot mimic a joint. Remove its <mimic>.")
         factors = mimic.number("multiplier", 1.0), mimic.number("offset", 0.0)
         joint.mimic = Mimic(mimic.text("joint"), *factors)
@@ -218,7 +222,7 @@ def _resolve_mimics(joints: Mapping[str, Joint]) -> None:
         chain, joint = {}, first
         while joint.mimic and joint.name not in chain:
             chain[joint.name], name = joint, joint.mimic.joint
-            if name not in joints or joints[name].kind not in _ONE_AXIS:
+            if name not in joints or joints[name].kind not in ONE_AXIS:
                 what = f"is {joints[name].kind}" if name in joints else "is no joint"
                 fix = "Remove its <mimic>." if name in joints else _fix(name, joints)
                 raise InputError(
@@ -254,7 +258,8 @@ def _depth_first(
         if other := above.get(joint.child):
             raise InputError(
                 f"{joint.place}: joint '{joint.name}' gives link '{joint.child}' a second parent"
-                f" after joint '{other.name}', which closes a cycle. A URDF is a tree; remove one."
+                f" after joint '{other.name}', which closes a cycle. A URDF is a tree; remove one,"
+                " and declare it under model.loops."
             )
         above[joint.child] = joint
         below[joint.parent].append(joint)

@@ -52,6 +52,8 @@ class ComputedTorque(JointController):
         if self.model.own_inputs < self.model.tree.nv:
             problem = "this needs a fixed base, and a motor on every joint. Use 'joint_targets'."
             raise InputError(problem, "type")
+        if self.model.tree.closures:
+            raise InputError("this is for a robot without loops. Use 'joint_targets'.", "type")
         values, dofs = self.model.parameters, self.model.tree.dofs
         self._lag = 0.5 * self.period / SECOND + values.motor_lag
         self._damping = dofs[:, at.DAMPING]
@@ -77,7 +79,7 @@ class ComputedTorque(JointController):
         # Friction goes by the wanted speed. Cancelling the measured one would undo its damping.
         v = v + closing
         tau = model.robot.inverse_dynamics(x[:n], x[n:], a) + self._damping * v
-        tau += model.dry_friction(v)
+        tau += model.dry_friction(v) - model.tree.spring_efforts(x[:n])
         limited = np.clip(tau, *self._limits)
         if (saturated := limited != tau).any():
             limited, saturated = self._within_limits(x[:n], tau, saturated)

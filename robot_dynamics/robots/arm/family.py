@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.parts.part import Channel, Part
 from robot_dynamics.estimation.twin_settings import TwinSettings
 from robot_dynamics.models.model import Model
+from robot_dynamics.multibody.mechanism import is_mechanism
 from robot_dynamics.robots.articulated.family import Articulated
 from robot_dynamics.robots.family import Defaults
 from robot_dynamics.sensors.reports import many_jointed
@@ -29,7 +31,7 @@ class Arm(Articulated):
         model, usual = self.model, super().defaults()
         least, most = model.inertias
         long = many_jointed(model) and (most / least).max() > _MAX_INERTIA_RATIO
-        if long or len(model.driven) < model.tree.nv:
+        if long or len(model.driven) < model.tree.nv or model.tree.closures:
             return usual
         return usual._replace(controllers=("computed_torque",))
 
@@ -40,4 +42,6 @@ class Arm(Articulated):
 
         if not (self.model.own_inputs and (multibody := self.model.multibody)):
             return super().twin(settings, sent, tick, timeout)
+        if is_mechanism(multibody.tree):
+            raise InputError("a twin cannot follow ball joints or closed loops. Remove it.")
         return Twin(settings, multibody, sent, tick, timeout)

@@ -14,7 +14,8 @@ from robot_dynamics.core.signals import SECOND, JointTrajectory
 from robot_dynamics.models.dynamics import require_within
 from robot_dynamics.models.model import Multibody
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.state import sample_poses
+from robot_dynamics.multibody.state import sample_poses, split
+from robot_dynamics.planning.joints.completion import Completion
 from robot_dynamics.planning.joints.joint_motion import Spliced, Spline, Sweep
 from robot_dynamics.planning.joints.joint_moves import (
     LIMIT_SHARE,
@@ -90,11 +91,12 @@ class Waypoints(Reference):
 
     def reset(self) -> None:
         self._motion = Spliced(self._first)
+        self._joint_motion = self._completion()
         self._turns = np.zeros(len(self.model.joint_names))  # [rad] added to the last message
 
     def joints(self, times: Array) -> Array:
         """Return the positions, velocities and accelerations, shape (3, len(times), joints)."""
-        return self._motion.sample(times)
+        return self._joint_motion.complete(self._motion.sample(times))
 
     def horizon(self, t: float, x: Array, p: Array, dt: float, steps: int) -> tuple[Array, Array]:
         """A floating base is to stay where it started, and what that takes is unknown."""
@@ -135,6 +137,15 @@ class Waypoints(Reference):
         if excess := self._broken_limit(motion, motion.times[0], motion.end):
             health.count(f"hard {channel}", now, f"a {channel} {excess}")
 
+    def _completion(self) -> Completion:
+        """The motors that a waypoint names lead, if a loop has more motors than it needs."""
+        tree, points = self.model.tree, getattr(self.settings, "points", ())
+        given = [tree.by_joint(point.position, np.nan) for point in points[:1] if tree.closures]
+        order = sorted(
+            self.model.driven.tolist(), key=lambda i: np.isnan([g[i] for g in given]).all()
+        )
+        return Completion(tree, split(tree, self._x0)[0], order)
+
     def _plan(self, start: Array) -> Spline | Sweep:
         times, rows = [0.0], [start]
         for index, point in enumerate(self.settings.points):
@@ -158,7 +169,7 @@ class Waypoints(Reference):
     def _spline_through(self, signal: JointTrajectory, now: float, start: float) -> Spline:
         """Return the motion from the reference through the points of a message with this start."""
         t = max(now, start) if signal.times else now
-        q, v, a = self.joints(np.array((t,)))[:, 0]
+        q, v, a = self._motion.sample(np.array((t,)))[:, 0]
         times, rows = self._points(signal, q, v)
         if any(signal.times):  # An empty message, or one point without a time, is never late.
             times = times - (t - start)
@@ -230,7 +241,10 @@ class Waypoints(Reference):
 
     def _broken_limit(self, motion: Spline | Sweep, start: float, end: float) -> str:
         """Say which limit a motion breaks most, if it breaks any."""
-        model, (q, v, a) = self.model, motion.sample(np.linspace(start, end, _SAMPLES))
+        model, sampled = self.model, motion.sample(np.linspace(start, end, _SAMPLES))
+        q, v, a = (completion := self._completion()).complete(sampled)
+        if name := completion.out_of_reach(sampled[0], q):
+            return f"takes {name} beyond the reach of its loop"
         needs = {"a speed": (v, at.SPEED)}
         if not model.free_body:
             needs["an effort"] = model.efforts(q, v, a), at.EFFORT
@@ -250,7 +264,10 @@ class Sweeping(Waypoints):
     def begin(self, x0: Array, placed: bool) -> Array:
         """An arm that cannot bear its weight around its neutral pose starts where it can."""
         model, n = self.model, len(self.model.joint_names)
-        if not (placed or model.free_body) and self._load(x0[:n]) >= _MAX_LOAD:
+        if (
+            not (placed or model.free_body or model.tree.closures)
+            and self._load(x0[:n]) >= _MAX_LOAD
+        ):
             poses = sample_poses(model.tree) - x0[:n]
             starts = x0[:n] + np.concatenate([share * poses for share in (0.3, 0.6, 0.9)])
             start = min(starts, key=lambda start: max(self._load(start), _MAX_LOAD))
@@ -286,7 +303,7 @@ class Sweeping(Waypoints):
         sweep = self._sweep(start, self.settings.period or _PERIOD)
         if self.settings.period:
             return sweep
-        q, v, a = sweep.sample(np.linspace(0.0, 4 * _PERIOD, _SAMPLES))
+        q, v, a = self._completion().complete(sweep.sample(np.linspace(0.0, 4 * _PERIOD, _SAMPLES)))
         slower = (np.abs(v) / dofs[:, at.SPEED]).max() / LIMIT_SHARE
         if not model.free_body:
             weight = model.efforts(q, 0.0 * v, 0.0 * a)

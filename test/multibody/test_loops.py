@@ -1,0 +1,91 @@
+"""Closed loops and couplings, beside closed forms, Pinocchio and conserved quantities."""
+
+import numpy as np
+import pytest
+from urdf_text import four_bar, four_bar_model, joint, link, origin, write
+
+import robot_dynamics as rd
+from robot_dynamics.core.errors import InputError
+
+HINGE = {"type": "revolute", "axis": [0, 1, 0]}
+
+
+def model_of(block, **more):
+    return rd.model("urdf", **{k: v for k, v in (block | more).items() if k != "type"})
+
+
+def rocker_angle(crank, branch, lengths=(0.1, 0.35, 0.3)):
+    """Return the rocker's angle for the crank's, by the law of cosines."""
+    a, b, c = lengths
+    span = a * np.exp(1j * np.asarray(crank)) - 0.3
+    return np.angle(span) + branch * np.arccos(
+        (c * c + abs(span) ** 2 - b * b) / (2 * c * abs(span))
+    )
+
+
+def off_the_closed_form(q):
+    """Return by how much [rad] rows of q miss the branch that they are nearest to."""
+    errors = [np.angle(np.exp(1j * (q[..., 2] - rocker_angle(q[..., 0], k)))) for k in (1, -1)]
+    return min(np.abs(each).max() for each in errors)
+
+
+@pytest.mark.parametrize("kind", [{}, HINGE])
+def test_a_start_is_assembled_around_the_given_joints(tmp_path, kind):
+    model = model_of(four_bar_model(tmp_path, **kind))
+    assert off_the_closed_form(model.robot.neutral) < 1e-9
+    q, v = np.split(model.state(joint_position={"crank": 2.0}, joint_velocity={"crank": 3.0}), 2)
+    assert (q[0], v[0]) == (2.0, 3.0)
+    assert off_the_closed_form(q) < 1e-9
+    assert off_the_closed_form(q + 1e-5 * v) < 1e-8
+
+
+def test_what_cannot_close_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"loop 'pin' cannot close .* m stays open"):
+        model_of(four_bar_model(tmp_path, (0.05, 0.05, 0.05)))
+    with pytest.raises(InputError, match=r"0\.01 m stays open"):
+        model_of(four_bar_model(tmp_path, to_position=[0.3, 0.01, 0]))
+    with pytest.raises(InputError, match="cannot close with these positions of rocker"):
+        model_of(four_bar_model(tmp_path)).state(joint_position={"rocker": 0.0})
+
+
+def test_forward_dynamics_obeys_gauss_principle_with_pinocchios_terms(tmp_path):
+    pin = pytest.importorskip("pinocchio")
+    block = four_bar_model(tmp_path, **HINGE)
+    tips = [link("a", 0), joint("ja", "coupler", "a", "fixed", extra=origin((0.35, 0, 0)))]
+    tips += [link("b", 0), joint("jb", "rocker", "b", "fixed", extra=origin((0.3, 0, 0)))]
+    theirs = pin.buildModelFromUrdf(str(write(tmp_path, *four_bar(), *tips)))
+    model, data, tau = model_of(block), theirs.createData(), np.array((0.3, -0.1, 0.2))
+    x = model.state(joint_position={"crank": 0.7}, joint_velocity={"crank": 9.0})
+    q, v = np.column_stack((np.cos(x[:3]), np.sin(x[:3]))).ravel(), x[3:]
+    pin.computeAllTerms(theirs, data, q, v)
+    pin.forwardKinematics(theirs, data, q, v, 0 * v)
+    frames, axes = [theirs.getFrameId(name) for name in "ab"], pin.LOCAL_WORLD_ALIGNED
+    drift = [pin.getFrameClassicalAcceleration(theirs, data, f, axes).linear for f in frames]
+    J = [pin.computeFrameJacobian(theirs, data, q, f, axes)[:3] for f in frames]
+    a = pin.forwardDynamics(theirs, data, q, v, tau, (J[0] - J[1])[::2], np.subtract(*drift)[::2])
+    assert model.robot.forward_dynamics(x[:3], v, tau) == pytest.approx(a, abs=1e-8)
+    a = model.robot.forward_dynamics(x[:3], v, (0.3, 0, 0))
+    assert model.f(x, np.array([0.3]))[3:] == pytest.approx(a, abs=1e-6)
+    assert model.efforts(x[:3], v, a) == pytest.approx((0.3, 0, 0), abs=1e-9)
+    by_tau = model.robot.forward_dynamics_derivatives(x[:3], v, tau)[2]
+    assert by_tau @ (0.3, 0, 0) == pytest.approx(a - model.robot.forward_dynamics(x[:3], v, 0 * v))
+
+
+SDF = """<gazebo><joint name="pin" type="revolute"><parent>rocker</parent><child>coupler</child>
+<pose>0.35 0 0 1.5707963267949 0 0</pose><axis><xyz>0 0 1</xyz></axis></joint></gazebo>"""
+DRAKE = """<drake:ball_constraint><drake:ball_constraint_body_A name="coupler"/>
+<drake:ball_constraint_p_AP value="0.35 0 0"/><drake:ball_constraint_body_B name="rocker"/>
+<drake:ball_constraint_p_BQ value="0.15 0 0"/></drake:ball_constraint>"""
+
+
+@pytest.mark.parametrize("text", [SDF, DRAKE])
+def test_a_urdf_declares_a_loop_as_for_gazebo_or_drake(tmp_path, text):
+    robot = rd.Robot.from_urdf(write(tmp_path, *four_bar(), text))
+    q = robot.assemble({"crank": 0.8})
+    coupler, rocker = (robot.forward_kinematics(q, name) for name in ("coupler", "rocker"))
+    assert coupler @ (0.35, 0, 0, 1) == pytest.approx(rocker @ (0.15, 0, 0, 1), abs=1e-9)
+
+
+def test_an_sdf_joint_of_another_kind_is_named_in_a_warning(tmp_path):
+    path = write(tmp_path, *four_bar(), SDF.replace("revolute", "screw"))
+    assert "'pin' is screw, so it is ignored" in rd.model("urdf", path=str(path)).notices[0]
