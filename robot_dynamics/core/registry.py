@@ -88,6 +88,9 @@ TYPES: dict[str, dict[str, str]] = {
         "imu": "sensors.imu:ImuSensor",
         "ranges": "sensors.ranges:RangeSensor",
         "barometer": "sensors.barometer:Barometer",
+        "lidar": "sensors.rays.lidar:Lidar",
+        "depth_camera": "sensors.rays.depth_camera:DepthCamera",
+        "height_scan": "sensors.rays.height_scan:HeightScan",
     },
     "estimator": {
         "ekf": "estimation.ekf:Ekf",

@@ -122,7 +122,7 @@ class UserEstimator(EstimatorPart):
         if channel == self.trigger.name:
             self._stamp = max(self._stamp, signal.stamp)
         row = np.concatenate(sensor.row(signal), axis=None)
-        if len(row) != sensor.logged.size or not np.isfinite(row).any():
+        if len(row) != sensor.logged.size or not (sensor.reads_world or np.isfinite(row).any()):
             self.health.drop(channel, now)
         elif signal.stamp > self._latest.get(channel, (-math.inf,))[0]:
             self._latest[channel] = signal.stamp, row
@@ -135,7 +135,7 @@ class UserEstimator(EstimatorPart):
             pass
         for channel, (sampled, row) in self._latest.items():
             sensor, is_new = self._sensors[channel], channel in self._new
-            blocks = sensor.logged.split(row.copy())
+            blocks = sensor.fields(row.copy())
             measurements[sensor.name] = Named(blocks, time=sampled / SECOND, new=is_new)
         u = self._commands.u
         try:

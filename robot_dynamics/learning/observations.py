@@ -41,11 +41,12 @@ class Observations:
             _Source([f"{name}/{value}" for value in sensor.space.names], name)
             for name, sensor in sensors.items()
         ]
+        usual = [source for source in of_sensors if not sensors[source.sensor].declared]
         target = _Source([f"target/{name}" for name in task.names], read=task.observed)
         self._parts: list[tuple[_Source, Any]] = []  # Each with the columns to take of it.
         self._usual = chosen is None
         if self._usual:
-            self._parts += [(source, ALL) for source in of_sensors]
+            self._parts += [(source, ALL) for source in usual]
             self._parts += [(target, task.moving)] * bool(len(task.moving))
         else:
             true = [_true(name, quantity) for name, quantity in state.quantities.items()]
@@ -56,7 +57,7 @@ class Observations:
                 if not isinstance(item, str):
                     self._parts.append((self._of_function(item), ALL))
                 elif item == _ALL_SENSORS and _ALL_SENSORS not in sensors:
-                    self._parts += [(source, ALL) for source in of_sensors]
+                    self._parts += [(source, ALL) for source in usual]
                 else:
                     self._parts += _select(item, [*true, *of_sensors, target])
         self.names = [n for s, columns in self._parts for n in np.array(s.names)[columns].tolist()]

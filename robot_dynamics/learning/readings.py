@@ -34,7 +34,7 @@ class Reading:
         """Return the values of copies that were just reset."""
         states, noise = self._batch.states(rows), partial(self._noise, rows)
         memory = self._sensor.start(states, noise)
-        values = self._sensor.sample(states, noise, memory, self._dt)
+        values = self._sensor.bounded(self._sensor.sample(states, noise, memory, self._dt))
         self._memory[rows] = memory
         if not self._always_fresh:
             self._ring[:, rows] = values
@@ -46,7 +46,7 @@ class Reading:
         if len(restarted) and self._memory.size:
             states, noise = self._batch.states(restarted), partial(self._noise, restarted)
             self._memory[restarted] = sensor.start(states, noise)
-        values = sensor.sample(self._states, self._draw, self._memory, self._dt)
+        values = sensor.bounded(sensor.sample(self._states, self._draw, self._memory, self._dt))
         if self._always_fresh:
             return values
         fresh = copies.ticks % self._period < self._steps

@@ -6,6 +6,7 @@ import heapq
 import itertools
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -63,6 +64,7 @@ class Physics(Record):
     inputs: Matrix  # The input in the step that led to it.
     history: Matrix  # For a multibody, each joint's effort and then the deepest overlap [m].
     row: int  # The present tick's.
+    neighbors: Any = ()  # The physics of the other robots in its world.
     _due: int  # The first tick for which `at` has an action.
 
     def __init__(

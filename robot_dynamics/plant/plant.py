@@ -32,7 +32,6 @@ from robot_dynamics.core.signals import (
     Wrench,
     Wrenches,
     finite,
-    nanoseconds,
 )
 from robot_dynamics.models.model import Model
 from robot_dynamics.plant import truth
@@ -41,14 +40,12 @@ from robot_dynamics.plant.objects import Objects
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.plant.sensing import Sensors, sensors_for
 from robot_dynamics.plant.settings import PUSH_DURATION, Event, PlantSettings
-from robot_dynamics.plant.streams import Stream, period_of
+from robot_dynamics.plant.streams import Stream, at_whole_steps, period_of, sensor_streams
 from robot_dynamics.plant.supervisor import Supervisor, longest_batch, sample_ticks
 from robot_dynamics.plant.updater import PlantUpdater
 from robot_dynamics.references.reference import Reference
 from robot_dynamics.sensors.reports import JOINT_ESTIMATE
-from robot_dynamics.sensors.samplers import PythonSampler
 from robot_dynamics.sensors.sampling import Sampler
-from robot_dynamics.sensors.sensor import Sensor
 
 
 class Plant(Clock):
@@ -83,18 +80,24 @@ class Plant(Clock):
                 raise InputError(problem, "plant", "safe_input")
             self._safe_input = np.array(settings.safe_input)
 
-        self.sensors = sensors_for(sensors, model)
+        self._notices: list[str] = []
+        simulated = (
+            settings.type != "external"
+        )  # A real robot's drivers own what its file declares.
+        self.sensors = sensors_for(sensors, model, self._notices if simulated else None)
         self._streams: list[Stream] = []
         for name, sensor in self.sensors.items():
             with within("sensors", name):
-                self._add_sensor(sensor, seed)
-        self.measurements = tuple(stream.channel for stream in self._streams)
+                self.sensors[name] = at_whole_steps(sensor, settings.rate)
+                self._streams += sensor_streams(self.sensors[name], settings.rate, seed)
+        self.measurements = tuple(s.channel for s in self._streams if s.channel.sensor)
         # Those that follow from the robot's model alone, which filters and fits can use.
         self.predictable = tuple(c for c in self.measurements if not c.sensor.reads_world)
         with within("plant"):
             truth_period = period_of(settings.truth_rate, settings.rate, "truth_rate")
         ticks = sample_ticks(settings.rate, truth_period // self.tick)
-        memory = longest_batch(model, ticks) * ticks
+        sweep = max((stream.lag for stream in self._streams), default=0) // self.tick
+        memory = max(longest_batch(model, ticks) * ticks, sweep)
         self.physics = Physics(model, settings, x0, events, seed, memory, objects)
         self.supervisor = Supervisor(self, model, self.physics, reference, ticks)
         if estimate_period and model.free_body and "joint_position" in model.space.blocks:
@@ -111,17 +114,7 @@ class Plant(Clock):
         self.inputs = (*commands, *pushes, *reference.inputs)
         self.outputs = tuple(stream.channel for stream in self._streams)
         self.phases = {(start, c.period) for c in self.outputs for start in (0, c.delay)}
-
-    def _add_sensor(self, sensor: Sensor, seed: int) -> None:
-        timing = sensor.settings
-        period = period_of(timing.rate, self.settings.rate, "rate", sensor.reads_world)
-        delay = round(nanoseconds(timing.delay) / self.tick) * self.tick
-        channel = Channel(
-            sensor.topic, sensor.signal, period, delay, sensor.in_body_frame,
-            link=sensor.link, sensor=sensor,
-        )  # fmt: skip
-        sampler = partial(sensor.sampler_class() or PythonSampler, sensor, seed, period)
-        self._streams.append(Stream(channel, sampler, timing.dropout, seed))
+        self.phases |= {(stream.lag, stream.period) for stream in self._streams}
 
     def _add_truth(self, period: int) -> None:
         model, add = self._model, self._add_stream
@@ -158,6 +151,8 @@ class Plant(Clock):
             for now in sorted({*self.ticks(end), end}):
                 self.update(now)
             self.flush()
+            for stream in (stream for stream in self._streams if stream.lag):
+                stream.sampler.sample(0)
         except RunError:
             return  # The run itself will report it, with a log.
 
@@ -177,7 +172,8 @@ class Plant(Clock):
         self._open_ports()
         if weakness := self.physics.model.weakness():
             self.health.count("too weak", None, weakness)
-        self.health.notices += self.physics.notices()[: self.health.MAX_NOTICES // 2]
+        notices = [*self.physics.notices(), *self._notices]
+        self.health.notices += notices[: self.health.MAX_NOTICES // 2]
 
     def retune(self, settings: PlantSettings) -> None:
         if settings.wind != self.settings.wind:

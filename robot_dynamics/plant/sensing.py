@@ -21,6 +21,10 @@ from robot_dynamics.sensors.sensor import Sensor
 from robot_dynamics.sensors.wheels import WheelSettings
 
 _IMPLIED_TYPES = {"link": "imu", "beacons": "ranges", "measures": "state"}  # by a key of the block
+_OURS = re.compile(  # The topics of other parts.
+    r"(ground_truth|reference|desired|twin)(/|$)|cmd(_|$)|(?!measurements/).*/(filtered|covariance)$"
+    r"|(clock|tf|tf_static|push|goal_pose|initialpose|predicted_path|markers|diagnostics)$"
+)
 
 
 class Sensors(Settings):
@@ -50,9 +54,22 @@ class Sensors(Settings):
         return block
 
 
-def sensors_for(given: Sensors, model: Model) -> dict[str, Sensor]:
-    """Return the sensors that are on, by their keys."""
-    own = {name: block for name, block in (given.model_extra or {}).items() if block is not None}
+def declared_sensors(model: Model) -> dict[str, dict[str, Any]]:
+    """Return the blocks of the sensors that a robot's file declares."""
+    return model.multibody.tree.description.sensors if model.multibody else {}
+
+
+def sensors_for(
+    given: Sensors, model: Model, notices: list[str] | None = None
+) -> dict[str, Sensor]:
+    """Return the sensors that are on, by their keys.
+
+    With a list for `notices`, those of the robot's file are among them, unless they are unusable.
+    """
+    extra, declared = given.model_extra or {}, declared_sensors(model)
+    own = {n: _merged(declared.get(n), block) for n, block in extra.items() if block is not None}
+    if notices is not None:
+        own |= {name: _merged(block, {}) for name, block in declared.items() if name not in extra}
     named = {name for name in given.model_fields_set if getattr(given, name) is not None}
     on = named | (set(model.sensors) - given.model_fields_set)
     if "wheels" in on:
@@ -67,16 +84,49 @@ def sensors_for(given: Sensors, model: Model) -> dict[str, Sensor]:
     for name in (*own, *(name for name in Sensors.model_fields if name in on)):
         if name == "state" and name not in named and _has_any(named, sensors):
             continue
-        with within("sensors", name):
-            if name in own:
-                sensor = _further_sensor(name, own[name], model)
-            else:
-                sensor = registry.lookup("sensor", name, Sensor)(name, getattr(given, name), model)
-        if not sensor.topic or (name in own and sensor.topic in taken):
-            sensor.topic = f"measurements/{name}"
-        taken.add(sensor.topic)
-        sensors[name] = sensor
+        try:
+            with within("sensors", name):
+                if name in own:
+                    sensor = _further_sensor(name, own[name], model)
+                    _find_topic(
+                        sensor, taken, isinstance(extra.get(name), dict) and "topic" in extra[name]
+                    )
+                else:
+                    kind = registry.lookup("sensor", name, Sensor)
+                    sensor = kind(name, getattr(given, name), model)
+                    sensor.topic = sensor.topic or sensor.spare_topic()
+        except InputError as error:
+            if notices is None or name in extra or name not in own:
+                raise
+            notices.append(f"the sensor '{name}' of the robot's file is left out: {error}")
+            continue
+        sensor.declared, sensors[name] = name in own and name not in extra, sensor
+        taken |= {sensor.topic, *sensor.companions()}
     return sensors
+
+
+def _merged(declared: dict[str, Any] | None, block: Any) -> Any:
+    """Return a scenario's block on top of the file's, unless it asks for another type."""
+    if not (declared and isinstance(block, dict)):
+        return block
+    if block.get("type", declared["type"]) != declared["type"]:
+        return block
+    if declared["type"] not in registry.allowed("sensor"):
+        return declared | block
+    known = registry.lookup("sensor", declared["type"], Sensor).Settings.model_fields
+    return {key: value for key, value in declared.items() if key in (*known, "type")} | block
+
+
+def _find_topic(sensor: Sensor, taken: set[str], asked: bool) -> None:
+    """Give a sensor its spare topic if its own is in use, unless that one was `asked` for."""
+
+    def in_use() -> list[str]:
+        return [t for t in (sensor.topic, *sensor.companions()) if t in taken or _OURS.match(t)]
+
+    if not asked and (not sensor.topic or in_use()):
+        sensor.topic = sensor.spare_topic()
+    for topic in in_use():
+        raise InputError(f"the topic {topic} is in use. Give another 'topic'.", *["topic"] * asked)
 
 
 def _has_any(named: set[str], built: dict[str, Sensor]) -> bool:
@@ -107,7 +157,7 @@ def _further_sensor(name: str, block: Any, model: Model) -> Sensor:
         raise
     except Exception as error:
         raise InputError(f"cannot use {kind.__name__}: {describe_failure(error)}") from error
-    for output in sorted({"time", "new"} & sensor.logged.blocks.keys()):
+    for output in sorted({"time", "new"} & sensor.logged.blocks.keys()) if is_users(kind) else ():
         problem = f"{kind.__name__}.outputs has '{output}', which is a field of every sample."
         raise InputError(f"{problem} Rename that output.")
     return sensor

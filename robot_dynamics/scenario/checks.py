@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from robot_dynamics.core.errors import InputError, Key, choices, dotted, within
 from robot_dynamics.models.model import Model
 from robot_dynamics.multibody.tool import mobility
+from robot_dynamics.plant.sensing import declared_sensors
 from robot_dynamics.plant.settings import Event
 from robot_dynamics.scenario.stack import Robot, Stack
 from robot_dynamics.scenario.timing import scheduled
@@ -74,12 +75,18 @@ def _findings(stack: Stack) -> Iterator[Ineffective]:
 
 def _needless_nulls(stack: Stack) -> Iterator[Ineffective]:
     """A null turns a sensor or an object off, so under a wrong name it leaves that one on."""
-    source, scenario, usual = stack.source, stack.scenario, stack.model.sensors
+    source, scenario, usual = stack.source, stack.scenario, (*stack.model.sensors,)
+    declared = {name for robot in stack.robots.values() for name in declared_sensors(robot.model)}
+    usual += tuple(sorted(declared))
     if source.is_copy:  # An override may have put the null in place of a block.
         return
     for name, block in (scenario.sensors.model_extra or {}).items():
         key = "sensors", name
-        if block is not None or (source.is_overridden(key) and key in source.lines):
+        if (
+            block is not None
+            or name in declared
+            or (source.is_overridden(key) and key in source.lines)
+        ):
             continue
         reason = "null turns a sensor off, and none of this name is on"
         if near := difflib.get_close_matches(name.lower(), usual, n=1):

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
 from robot_dynamics.core.parts.part import Channel
 from robot_dynamics.scenario.stack import Robot, Stack
 
@@ -41,11 +44,20 @@ class Frames:
 
     def of(self, channel: Channel) -> str:
         """Return the frame that a channel's messages are in."""
+        if channel.mount:
+            return self.link(channel.name, channel.mount.name)
         if channel.link:
             return self.link(channel.name, channel.link)
         if channel.in_body_frame:
             return self.body(channel.name)
         return self.truth if "ground_truth/" in channel.name else self.world(channel.name)
+
+    def mounts(self, channels: Iterable[Channel]) -> list[tuple[str, str, Sequence[float]]]:
+        """Return the parent, the name and the pose of each frame that these channels add to tf."""
+        found = {
+            self.of(c): (self.of(replace(c, mount=None)), c.mount.pose) for c in channels if c.mount
+        }
+        return [(parent, child, pose) for child, (parent, pose) in found.items()]
 
     def _own(self, channel: str) -> str:
         robot = channel.partition("/")[0]

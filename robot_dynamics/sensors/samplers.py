@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.buffers import SignalBuffer
 from robot_dynamics.core.records.fields import IndexMatrix, Matrix
 from robot_dynamics.core.records.record import method
-from robot_dynamics.core.signals import Signal
+from robot_dynamics.core.signals import SECOND, Signal
 from robot_dynamics.sensors.sampling import Noise, Sampler, TrueState, add_errors
 from robot_dynamics.sensors.sensor import Sensor
 
@@ -37,12 +39,28 @@ class PythonSampler(_SensorSampler):
         super().__init__(sensor, seed, period, truth)
         self.buffer = SignalBuffer(Signal(0))
         self._memory: Array | None = None
+        self._sweep: Any = None
+
+    def begin(self, lag: int) -> None:
+        self._sweep = self.truth.world.shape_poses(), lag / SECOND
 
     def sample(self, now: int) -> None:
         states, self._index = self.truth.states(), now // self.period
+        states.sweep = self._sweep
         if self._memory is None:
             self._memory = self.sensor.start(states, self._noise)
         self.buffer.put(self.sensor.publish(now, states, self._noise, self._memory))
+
+
+class ConstantSampler(Sampler):
+    """Sends the same signal with each stamp."""
+
+    def __init__(self, signal: Signal, truth: TrueState) -> None:
+        self.buffer = SignalBuffer(signal)
+
+    @method
+    def sample(self, now: int) -> None:
+        pass
 
 
 class CompiledSampler(_SensorSampler):

@@ -128,8 +128,8 @@ class Sampler(Record):
         """Take a sample of the true state at this time [ns]."""
         raise NotImplementedError
 
-    def begin(self) -> None:
-        """Note the true state at a sample's stamp, if the sample is only taken after a sweep."""
+    def begin(self, lag: int) -> None:
+        """Note the true state at a sample's stamp, if the sample is only taken `lag` [ns] later."""
 
     def follow(self) -> None:
         """Take what depends on the true model. The plant calls this at first and after events."""

@@ -13,6 +13,7 @@ from robot_dynamics.core import settings
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.geometry.space import ROTATION, Block, StateSpace
 from robot_dynamics.core.jit import Array, Indices
+from robot_dynamics.core.parts.part import Mount
 from robot_dynamics.core.settings import Coordinate, NonNegative, Vector3, setting
 from robot_dynamics.core.signals import EMPTY, JointState, Mask, Signal, finite, is_rotation
 from robot_dynamics.core.user_code import is_users
@@ -107,6 +108,8 @@ class Sensor:
     topic = ""  # Default: measurements/NAME.
     in_body_frame = True  # Whether its messages are in the frame of its link.
     link = ""  # Only if the scenario or the model names one.
+    mount: Mount | None = None  # A tf frame on that link, if its messages are in one of their own.
+    declared = False  # Whether it is on only because the robot's file declares it.
     frame: Frame
     """The frame that the keys `link`, `position` and `orientation` give."""
     space: StateSpace  # Its values.
@@ -147,7 +150,7 @@ class Sensor:
     def assuming(self: S, **changes: Any) -> S:
         """Return the same sensor with some other settings."""
         other = type(self)(self.name, self.settings.model_copy(update=changes), self.model)
-        other.topic = self.topic
+        other.topic, other.declared = self.topic, self.declared
         return other
 
     def measure(self, states: States) -> Array:
@@ -210,6 +213,14 @@ class Sensor:
         """Return the message for some values: by default, with their variances in `effort`."""
         return JointState(stamp, self.space.names, values, EMPTY, self.declared_variances)
 
+    def spare_topic(self) -> str:
+        """Return its topic if it has no usual one, or if another sensor has taken that."""
+        return f"measurements/{self.name}"
+
+    def companions(self) -> dict[str, Signal]:
+        """Return, by topic, the constant messages that go out with each of its samples."""
+        return {}
+
     def example(self, stamp: int) -> Signal:
         """Return the message of a robot at rest, on which a filter can load its compiled code."""
         return self.message(stamp, self.exact(self._at_rest(TrueWorld()))[0])
@@ -262,6 +273,15 @@ class Sensor:
     def fields(self, rows: Array) -> dict[str, Array]:
         """Return the fields of such rows by name. Any leading axes stay."""
         return self.logged.split(rows)
+
+    @property
+    def log_limit(self) -> int | None:
+        """The most samples that a log keeps, if it has a limit."""
+        return None
+
+    def bounded(self, values: Array) -> Array:
+        """Return values as a policy observes them, with no infinite one."""
+        return values
 
     def biases(self, model: Model) -> tuple[Bias, ...]:
         """Return the states that a filter on this model needs for the sensor's errors."""

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from robot_dynamics.core.jit import Array
 from robot_dynamics.models.frames import ODOMETRY_SIZE, VELOCITY
+
+if TYPE_CHECKING:  # So that the kernels of other sensors do not depend on these files.
+    from robot_dynamics.world.rays.scene import Poses, Rays
 
 
 class TrueWorld:
@@ -25,6 +30,24 @@ class TrueWorld:
         velocity [rad/s] in its own axes.
         """
         return np.tile(np.eye(ODOMETRY_SIZE)[VELOCITY - 1], (self.count, 1))
+
+    def cast(
+        self, rays: Rays, paths: Array, link: str = "", sweep: tuple[Poses, float] | None = None
+    ) -> Array:
+        """Return how far [m] each ray travels, shape (n, k); infinity if it meets nothing.
+
+        `paths` has the poses of a sensor on `link`, shape (n, m, 7). With a `sweep`, they lie at
+        even steps from the time of its `shape_poses` until now, which is that long [s] after.
+        """
+        return np.full((len(paths), rays.directions.shape[1]), np.inf)
+
+    def shape_poses(self, robot: bool = True) -> Poses:
+        """Return where all shapes are now, with or without the robot's own."""
+        raise NotImplementedError
+
+    def past(self, duration: float) -> Array:
+        """Return one robot's states at each step of the last `duration` [s], and now."""
+        raise NotImplementedError
 
     def contact_forces(self) -> tuple[tuple[str, ...], Array]:
         """Return the links that can have contacts, and the force [N] on each, shape (n, links, 3).

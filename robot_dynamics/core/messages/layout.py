@@ -46,6 +46,17 @@ def _strings(*texts: str) -> bytes:
     return data
 
 
+def with_text(data: bytes, text: str) -> bytes:
+    """Return the bytes so far, followed by a string."""
+    return _padded(data, 4) + _strings(text)
+
+
+def with_array(data: bytes, dtype: str, values: Any) -> bytes:
+    """Return the bytes so far, followed by one or more numbers of a type, without their count."""
+    array = np.asarray(values, dtype)
+    return _padded(data, array.itemsize) + array.tobytes()
+
+
 class Reader:
     """A message's bytes, and how far they have been read."""
 
@@ -88,6 +99,13 @@ class Reader:
         Reader._recent_lists = ((data[start : self._at], texts), *Reader._recent_lists[:_RECENT])
         return texts
 
+    def array(self, dtype: str, count: int) -> NDArray[Any]:
+        """Return a view of numbers of any type."""
+        size = np.dtype(dtype).itemsize
+        start = self._at + (4 - self._at) % size
+        self._at = start + size * count
+        return np.frombuffer(self._data, dtype, count, start)
+
     def numbers(self, count: int) -> NDArray[np.float64]:
         start = self._at + (4 - self._at) % 8
         self._at = start + 8 * count
@@ -118,7 +136,7 @@ class Member(ABC):
 
 class String(Member):
     def write(self, data: bytes, signal: Any) -> bytes:
-        return _padded(data, 4) + _strings(getattr(signal, self.name))
+        return with_text(data, getattr(signal, self.name))
 
     def read(self, reader: Reader, out: dict[str, Any]) -> None:
         out[self.name] = reader.text()

@@ -5,10 +5,10 @@ from __future__ import annotations
 import itertools
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,13 @@ PREDICTION = "predicted_path"
 TIMEOUT_PERIODS = 2.4  # of silence that count as a timeout, so that one lost command does not
 
 
+class Mount(NamedTuple):
+    """A tf frame that is fixed to a link."""
+
+    name: str
+    pose: Sequence[float]  # Its position and quaternion on that link.
+
+
 @dataclass(frozen=True)
 class Channel:
     """A topic. One without a period is live: a person sends on it, and it is never waited for."""
@@ -42,6 +49,7 @@ class Channel:
     in_body_frame: bool = False
     repeated: bool = False  # A live channel on which each signal soon has a successor.
     link: str = ""  # The URDF link that it is measured on, if any.
+    mount: Mount | None = None  # The frame of its messages, if that is not the link's own.
     # The definition of the sensor that sends on it: what it measures and how well, as a data sheet
     # would say. It knows only the nominal model.
     sensor: Any = field(default=None, compare=False)

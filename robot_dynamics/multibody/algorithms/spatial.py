@@ -6,6 +6,7 @@ All are in the world's axes and about one point. A motion is (angular, linear), 
 
 from __future__ import annotations
 
+from robot_dynamics.core.geometry.rotations import Quat, normalize
 from robot_dynamics.core.geometry.vectors import Vec, add, cross, dot, put, scale, sub, vec
 from robot_dynamics.core.jit import Array, inline
 
@@ -91,6 +92,23 @@ def axes_of_vector(r: Vec) -> Axes:
     for _ in range(5):
         c, s, z = 1.0 - 2.0 * z * s * s, s * c, 4.0 * z
     return _axes_of((0.5 * s * r[0], 0.5 * s * r[1], 0.5 * s * r[2]), c)
+
+
+@inline
+def quaternion_of(R: Axes) -> Quat:
+    """Return a rotation's quaternion, from the largest row of 4 q qᵀ, as `flat_pose` does."""
+    x, y, z = R
+    trace = x[0] + y[1] + z[2]
+    largest = max(x[0], y[1], z[2], trace)
+    if largest == x[0]:
+        q = 1.0 + 2.0 * x[0] - trace, x[1] + y[0], x[2] + z[0], y[2] - z[1]
+    elif largest == y[1]:
+        q = x[1] + y[0], 1.0 + 2.0 * y[1] - trace, y[2] + z[1], z[0] - x[2]
+    elif largest == z[2]:
+        q = x[2] + z[0], y[2] + z[1], 1.0 + 2.0 * z[2] - trace, x[1] - y[0]
+    else:
+        q = y[2] - z[1], z[0] - x[2], x[1] - y[0], 1.0 + trace
+    return normalize(q)
 
 
 @inline

@@ -21,6 +21,7 @@ from robot_dynamics.results.log import Log
 from robot_dynamics.results.resampling import joined
 from robot_dynamics.results.samples import finite_row, named_row
 from robot_dynamics.results.term import LogTerm
+from robot_dynamics.results.thinned import ThinnedBuffer
 
 
 class CommandTerm(LogTerm):
@@ -48,18 +49,31 @@ class CommandTerm(LogTerm):
 
 
 class MeasurementTerm(LogTerm):
-    """Every sample of every sensor, at its own stamps."""
+    """Every sample of every sensor, at its own stamps, up to the sensor's `log_limit`."""
 
     def subscribe(self) -> None:
         self._sensors = {name: c.sensor for name, c in self.channels.items() if c.sensor}
         for name, sensor in self._sensors.items():
-            self.keep(name, sensor.logged.size, sensor.row, period=1)
+            if (most := sensor.log_limit) is None:
+                self.keep(name, sensor.logged.size, sensor.row, period=1)
+            else:
+                self.buffers[name] = ThinnedBuffer(sensor.logged.size, sensor.row, most)
 
     def fill(self, log: Log) -> None:
         for name, sensor in self._sensors.items():
             times, rows = self.buffers[name].read()
-            log.measurements[sensor.name] = {**sensor.logged.split(rows), "time": times}
-            log.describe(sensor.logged, sensor_prefix(sensor.name))
+            fields, prefix = sensor.fields(rows), sensor_prefix(sensor.name)
+            log.measurements[sensor.name] = {**fields, "time": times}
+            if not isinstance(buffer := self.buffers[name], ThinnedBuffer):
+                log.describe(sensor.logged, prefix)
+                continue
+            for field in fields:  # Its columns are too many to name.
+                log.units[prefix + field], log.axes[prefix + field] = "m", []
+            if buffer.stride > 1:
+                log.warnings.append(
+                    f"the log keeps one in {buffer.stride} samples of {sensor.name}. For more,"
+                    f" raise sensors.{sensor.name}.log_megabytes"
+                )
 
 
 class ParameterTerm(LogTerm):

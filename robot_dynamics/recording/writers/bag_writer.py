@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from rosbags.typesys import Stores, get_typestore
 from robot_dynamics.core.files.whole import write_whole
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, Health
 from robot_dynamics.core.parts.schedule import Trigger
-from robot_dynamics.core.signals import SECOND, Odometry
+from robot_dynamics.core.signals import SECOND
 from robot_dynamics.recording.live_inputs import live_inputs
 from robot_dynamics.recording.writers.mcap_writer import McapChannel, McapWriter
 from robot_dynamics.scenario.frames import Frames
@@ -24,6 +24,13 @@ from robot_dynamics.scenario.stack import Stack
 _VERSION = 8  # of metadata.yaml: the newest that Humble's ros2 bag reads
 _STORE = get_typestore(Stores.ROS2_JAZZY)
 _TF_PERIOD = SECOND // 50
+_FOREVER = {"sec": 9223372036, "nsec": 854775807}
+_LATCHED = yaml.safe_dump([{  # Reliable and transient local, as version 8 writes that.
+    "history": 1, "depth": 1, "reliability": 1, "durability": 1, "deadline": dict(_FOREVER),
+    "lifespan": dict(_FOREVER), "liveliness": 1, "liveliness_lease_duration": dict(_FOREVER),
+    "avoid_ros_namespace_conventions": False,
+}])  # fmt: skip
+_Transform = tuple[str, str, Sequence[float]]  # A parent frame, a child frame, and its pose.
 
 
 class _Topic(NamedTuple):
@@ -41,8 +48,10 @@ class BagWriter:
         self.channels = {c.name: c for c in every} | stack.channels | live_inputs(stack)
         self._frames_of: dict[str, tuple[str, str]] = {}
         self._tf_triggers: dict[str, Trigger] = defaultdict(lambda: Trigger(_TF_PERIOD))
+        self._mounts = _sensor_frames(stack, self._frames) if self._located else []
         self._file = path / f"{path.name}.mcap"
         self._writer: McapWriter | None = None
+        self._topics: dict[str, _Topic] = {}
         self._broken = False
 
     def write(self, channel: str, signal: Any, now: int, health: Health) -> None:
@@ -51,9 +60,14 @@ class BagWriter:
             frames = self._frames.of(self.channels[channel]), self._frames.body(channel)
             self._frames_of[channel] = frames
         self._send(channel, signal.layout.message, signal.pack(*frames), now, health)
+        if self._mounts and not self._broken and "/tf_static" not in self._topics:
+            self._send(
+                "/tf_static", "tf2_msgs/TFMessage", _transforms(0, self._mounts), now, health
+            )
         located = self._located and channel.endswith(ODOMETRY_ESTIMATE) and signal.known
         if located and self._tf_triggers[channel].accepts(signal.stamp):
-            self._send("/tf", "tf2_msgs/TFMessage", _transform(signal, *frames), now, health)
+            data = _transforms(signal.stamp, [(*frames, signal.pose.tolist())])
+            self._send("/tf", "tf2_msgs/TFMessage", data, now, health)
 
     def write_data(self, topic: str, kind: str, data: Any, now: int, health: Health) -> None:
         """As `write`, for a topic that is no channel. `kind` is std_msgs' Bool or a MultiArray."""
@@ -87,7 +101,7 @@ class BagWriter:
         if self._path.exists():  # The run was reset.
             taken = len(list(self._path.parent.glob(f"{self._path.name}_before_reset_*")))
             self._path.rename(f"{self._path}_before_reset_{taken + 1}")
-        self._topics: dict[str, _Topic] = {}
+        self._topics = {}
         self._flushes = Trigger(SECOND)
         self._tf_triggers.clear()
         self._path.mkdir(parents=True)
@@ -100,7 +114,8 @@ class BagWriter:
         channel = writer.add_channel(topic, kind, _STORE.generate_msgdef(kind, ros_version=2)[0])
         metadata = {
             "name": topic, "type": kind, "serialization_format": "cdr",
-            "offered_qos_profiles": "", "type_description_hash": _STORE.hash_rihs01(kind),
+            "offered_qos_profiles": _LATCHED * (name == "/tf_static"),
+            "type_description_hash": _STORE.hash_rihs01(kind),
         }  # fmt: skip
         self._topics[name] = _Topic(channel, metadata)
         return self._topics[name]
@@ -130,15 +145,31 @@ class BagWriter:
         return about
 
 
-def _transform(estimate: Odometry, parent: str, child: str) -> Any:
-    """Return the bytes of the message on /tf that goes with an estimate."""
-    stamp = _message("builtin_interfaces/Time", *divmod(estimate.stamp, SECOND))
-    translation = _message("geometry_msgs/Vector3", *estimate.pose[:3].tolist())
-    rotation = _message("geometry_msgs/Quaternion", *estimate.pose[3:].tolist())
-    transform = _message("geometry_msgs/Transform", translation, rotation)
-    header = _message("std_msgs/Header", stamp, parent)
-    stamped = _message("geometry_msgs/TransformStamped", header, child, transform)
-    return _serialized(_message("tf2_msgs/TFMessage", [stamped]))
+def _sensor_frames(stack: Stack, frames: Frames) -> list[_Transform]:
+    """Return the frames of the sensors that read the world and are fixed to a robot's body.
+
+    A bag has no frames of links, so these hang from the body's.
+    """
+    found = {
+        frames.of(c): (frames.body(c.name), frames.of(c), c.sensor.frame.body_offset)
+        for c in stack.plant.measurements
+        if c.sensor.reads_world and (c.mount or c.link) and hasattr(c.sensor, "frame")
+    }
+    return [
+        (parent, child, pose) for parent, child, pose in found.values() if pose and parent != child
+    ]
+
+
+def _transforms(stamp: int, transforms: Sequence[_Transform]) -> Any:
+    """Return the bytes of a message on /tf."""
+    time, stamped = _message("builtin_interfaces/Time", *divmod(stamp, SECOND)), []
+    for parent, child, pose in transforms:
+        translation = _message("geometry_msgs/Vector3", *pose[:3])
+        rotation = _message("geometry_msgs/Quaternion", *pose[3:])
+        transform = _message("geometry_msgs/Transform", translation, rotation)
+        header = _message("std_msgs/Header", time, parent)
+        stamped.append(_message("geometry_msgs/TransformStamped", header, child, transform))
+    return _serialized(_message("tf2_msgs/TFMessage", stamped))
 
 
 def _message(kind: str, *fields: Any) -> Any:

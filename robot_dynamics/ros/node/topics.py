@@ -85,6 +85,9 @@ class Topics:
         estimates = [n for n in self.publishers if n.endswith(ODOMETRY_ESTIMATE)]
         self._located = estimates if stack.scenario.ros.publish_tf else []
         self._tf = Broadcaster(node) if self._located else None
+        if stack.scenario.ros.publish_tf and (mounts := self.frames.mounts(part.outputs)):
+            self._static_tf = Broadcaster(node, static=True)
+            self._static_tf.send_all(0, mounts)
         self.reset()
 
     def reset(self) -> None:

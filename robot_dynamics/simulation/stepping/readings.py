@@ -132,7 +132,7 @@ class RobotReadings:
             arrays = sensor.row(signal) if signal else (_unknown(space.size),)
             row = np.concatenate(arrays, axis=None, dtype=float)
             name = inside(self._robot.name, sensor.name)
-            found[name] = Named(space.split(row), time=_time(signal))
+            found[name] = Named(sensor.fields(row), time=_time(signal))
         return found
 
     def _get(self, channel: str) -> Any:

@@ -1,0 +1,1 @@
+"""The sensors that cast rays, and their messages."""

@@ -1,0 +1,1 @@
+"""Ray casting: how far each ray travels until it meets a surface."""
