@@ -43,18 +43,20 @@ from robot_dynamics.world.tables import Tables
 Body = tuple[int, int]  # An entity and one of its axes. Axis 0 of any entity is the world.
 # [rad/s] that an impact elsewhere may add to a joint's speed without its end stop being missed.
 _SPEED_MARGIN = 30.0
+_CLOSED, _SLIP_SPEED = 1e-5, 1e-4  # [m], [m/s]
 _ZERO = (0.0, 0.0, 0.0)
 
 
 @routine
 def between(
     island: Island, a: Body, b: Body, p_a: Vec, p_b: Vec, frame: Axes, turning: bool, row: Array
-) -> None:
+) -> Vec:
     """Set FREE, BEFORE and Y of a row whose FRICTION is set, for three directions in the world.
 
     It constrains the velocity of a's point less that of b's, or if `turning` their angular ones.
+    Return that velocity before the step.
     """
-    J, before, free, row[ENTRIES] = island.J, 0.0, _ZERO, 0
+    J, before, free, row[ENTRIES] = island.J, _ZERO, _ZERO, 0
     tip = other_tip = -1  # The highest coordinate that moves each side.
     for side in range(2):
         (entity, i), p_W, sign = (a, p_a, 1.0) if (a[0] < b[0]) == side else (b, p_b, -1.0)
@@ -67,15 +69,16 @@ def between(
             dof, axis = int(rows[i, at.DOF]), spatial(own.work[i], S)
             column = scale(sign, unturn(frame, axis[0] if turning else at_point(axis, p)))
             put(J[dof], 0, add(vec(J[dof], 0), column))
-            before += own.velocities[OLD, dof] * column[0]
+            before = step_along(before, own.velocities[OLD, dof], column)
             free = step_along(free, own.velocities[NEW, dof], column)
             i, tip = int(rows[i, at.PARENT]), max(tip, dof)
         if side or a[0] != b[0] or not (a[1] and b[1]):
             whiten(own.tree, own.L, J, (tip, other_tip), own.first, row)
             tip = -1
-    row[BEFORE] = before
+    row[BEFORE] = before[0]
     put(row, FREE, free)
     respond(row)
+    return before
 
 
 @inline
@@ -88,9 +91,25 @@ def _side(tables: Tables, solid: int) -> tuple[Body, Array]:
 
 
 @inline
+def _spread_load(rows: Array) -> None:
+    """Let the closed contacts of one patch start from equal impulses.
+
+    Rigid bodies do not settle how a patch shares its load, and the sweeps tend to put all of it on
+    one point. Two fingers would then let a cube pivot about those points, however hard they press.
+    """
+    total, closed = _ZERO, 0
+    for i in range(len(rows)):
+        if rows[i, GAP] < _CLOSED:
+            total, closed = add(total, vec(rows[i], IMPULSE)), closed + 1
+    for i in range(len(rows)):
+        if rows[i, GAP] < _CLOSED:
+            put(rows[i], IMPULSE, scale(1.0 / closed, total))
+
+
+@inline
 def of_contacts(island: Island, contacts: Array, dt: float, rows: Array) -> int:
     """Fill a row for each contact, and then one for each that resists turning. Return how many."""
-    tables, count = island.tables, len(contacts)
+    tables, count, start, slipping = island.tables, len(contacts), 0, False
     for i in range(len(contacts)):
         contact, row, direction = contacts[i], rows[i], _ZERO
         a, first = _side(tables, int(contact[collision.FIRST]))
@@ -107,7 +126,14 @@ def of_contacts(island: Island, contacts: Array, dt: float, rows: Array) -> int:
         # A point that is still away may close its gap in this step, and no more.
         row[GAP], row[TARGET] = contact[collision.GAP], min(-contact[collision.GAP] / dt, 0.0)
         row[LOW], row[HIGH] = 0.0, math.inf
-        between(island, a, b, p, p, frame, False, row)
+        _, u, v = between(island, a, b, p, p, frame, False, row)
+        slipping |= row[IMPULSE] > 0.0 and u * u + v * v > _SLIP_SPEED**2
+        following = contacts[min(i + 1, len(contacts) - 1)]
+        same = following[collision.FIRST] == contact[collision.FIRST] and i + 1 < len(contacts)
+        if not (same and following[collision.SECOND] == contact[collision.SECOND]):
+            if slipping and island.joints and contact[collision.SECOND] >= 0:
+                _spread_load(rows[start : i + 1])
+            start, slipping = i + 1, False
         if friction.resists_turning(row):
             frame = friction.set_torques(contact, dt, rows, i, count)
             between(island, a, b, p, p, frame, True, rows[count])
