@@ -15,7 +15,7 @@ PINS := --constraint constraints.txt
 ROS := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),ros$(shell echo ,))
 endif
 INSTALL := $(BIN)/python -m pip install --quiet $(PINS) --editable
-DEVELOPMENT := '.[$(ROS)view,gym,sweep,test,lint,docs,peers]'
+DEVELOPMENT := '.[$(ROS)view,gym,mjcf,sweep,test,lint,docs,peers]'
 
 KILTED := 'ros-rclpy[fastrtps]==9.1.2' ros-std-srvs==5.5.1 \
 	$(patsubst %,ros-%-msgs==5.5.1,nav sensor visualization diagnostic trajectory)
@@ -84,7 +84,7 @@ $(BIN)/pip:
 
 .venv/runs: setup.py constraints.txt | $(BIN)/pip
 	@echo "Installing into .venv; this takes about a minute."
-	$(INSTALL) '.[$(ROS)view]'
+	$(INSTALL) '.[$(ROS)view,mjcf]'
 	@$(BIN)/python -m compileall -q robot_dynamics
 	@touch $@
 
@@ -103,7 +103,7 @@ $(BIN)/uv: | $(BIN)/pip
 # The lowest versions that setup.py allows. Humble has no rclpy.experimental, so that is hidden.
 .venv/oldest/ready: setup.py | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python '$(OLDEST_PYTHON)' $(@D)
-	$(BIN)/uv pip install --quiet --python $(@D) --resolution lowest-direct -e '.[ros,view,gym,sweep]'
+	$(BIN)/uv pip install --quiet --python $(@D) --resolution lowest-direct -e '.[ros,view,gym,mjcf,sweep]'
 	$(BIN)/uv pip install --quiet --python $(@D) -e '.[test]'
 	cd $(@D)/lib/python*/site-packages && \
 		echo 'import sys; sys.modules["rclpy.experimental"] = None' > default_executor.pth
@@ -111,5 +111,5 @@ $(BIN)/uv: | $(BIN)/pip
 
 .venv/newest/ready: setup.py | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python '$(NEWEST_PYTHON)' $(@D)
-	$(BIN)/uv pip install --quiet --python $(@D) -e '.[view,gym,sweep,test]' $(KILTED)
+	$(BIN)/uv pip install --quiet --python $(@D) -e '.[view,gym,mjcf,sweep,test]' $(KILTED)
 	@touch $@

@@ -17,6 +17,8 @@ NODES = (
     "viewer",
 )
 MESSAGES = ("nav-msgs", "sensor-msgs", "visualization-msgs", "diagnostic-msgs", "trajectory-msgs")
+# mujoco-core is DeepMind's mujoco without the viewer. It needs Python 3.11.
+MUJOCO = ["mujoco-core>=4; python_version >= '3.11'", "mujoco>=3.3.3; python_version < '3.11'"]
 
 
 def shared(folder: str, pattern: str) -> tuple[str, list[str]]:
@@ -67,6 +69,7 @@ setup(
             *(f"ros-{name}==5.3.6" for name in (*MESSAGES, "std-srvs")),
         ],
         "gym": ["gymnasium>=1.1"],
+        "mjcf": MUJOCO,
         "sweep": ["cryptography>=42", "dask[distributed]>=2025.5.1"],
         "view": ["viser>=1.1.1,<2", "websockets>=13.1"],
         # pytest 9 refuses the plugins of ROS's launch_testing, and then runs no test at all.
@@ -85,8 +88,7 @@ setup(
             "daqp",
             "filterpy",
             "mcap-ros2-support",
-            "mujoco-core>=4; python_version >= '3.11'",
-            "mujoco>=3.3.3; python_version < '3.11'",
+            *MUJOCO,
             "pin",
             "rotorpy==3.0.0",
         ],

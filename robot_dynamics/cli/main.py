@@ -130,7 +130,7 @@ _command(
     "identify",
     """Fit a model's parameters to recordings.
 
-    MODEL is a URDF file, a scenario, or a model's name; default: the scenario that was saved with
+    MODEL is a robot's file, a scenario, or a model's name; default: the scenario saved with
     the recording. RECORDING is a run folder, a rosbag2, a ROS 1 bag or a CSV file.
     """,
     Argument(["paths"], metavar="[MODEL] RECORDING...", nargs=-1, required=True),
@@ -239,7 +239,7 @@ _command(
 )
 _command(
     "inspect",
-    "Show the tree, masses and limits of a URDF or xacro FILE, and any implausible values in it.",
+    "Show the tree, masses and limits of a URDF, xacro or MJCF FILE, and any implausible values.",
     Argument(["file"]),
     _flag("--floating", "Treat the root link as a floating base."),
     _repeated("--arg arguments", "NAME=VALUE", "Set a xacro argument. May be repeated."),

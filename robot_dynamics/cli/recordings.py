@@ -22,7 +22,7 @@ from robot_dynamics.scenario.files.trust import load_found
 from robot_dynamics.scenario.source import SAVED, Source, load, of_model, parse_overrides
 from robot_dynamics.scenario.stack import Robot
 
-_ROBOT_FILES, _SCENARIO_FILES = (".urdf", ".xacro", ".xml"), (".yaml", ".yml")
+_ROBOT_FILES, _SCENARIO_FILES = (".urdf", ".xacro", ".xml", ".mjcf"), (".yaml", ".yml")
 
 
 def model_and_recordings(

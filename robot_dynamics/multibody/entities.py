@@ -21,6 +21,7 @@ class Entity(NamedTuple):
     description: Description
     T_WB: Array  # The base's pose at the start.
     loose: bool
+    velocity: Array = np.zeros(6)  # A loose base's at the start, as its state has it.
 
     @property
     def name(self) -> str:
@@ -40,10 +41,13 @@ def link_poses(description: Description) -> dict[str, Array]:
 
 
 def separate_objects(description: Description) -> tuple[Description, tuple[Entity, ...]]:
-    """Return a file's robot alone, and its loose objects: the rigid bodies on floating joints.
+    """Return a file's robot alone, and its objects.
 
-    If the file has no other joint that moves, its first floating body is the robot.
+    An MJCF file's are its `scenery`. A URDF's are the rigid bodies on floating joints, but if it
+    has no other joint that moves, its first floating body is the robot.
     """
+    if description.format == "MJCF":
+        return _without_scenery(description)
     joints, base_of = description.joints.values(), {description.root: description.root}
     for joint in joints:
         base_of[joint.child] = joint.child if joint.kind == "floating" else base_of[joint.parent]
@@ -62,6 +66,34 @@ def separate_objects(description: Description) -> tuple[Description, tuple[Entit
         robot.joints[joint.name] = replace(joint, parent=robot.root, T_PJ=poses[joint.child])
     robot.xml = _xml_of(robot, description.links.keys() - robot.links.keys())
     return robot, tuple(objects)
+
+
+def _without_scenery(description: Description) -> tuple[Description, tuple[Entity, ...]]:
+    root, scenery = description.root, set(description.scenery)
+    base_of, groups = {root: root}, {root: [root]}
+    for joint in description.joints.values():
+        base_of[joint.child] = joint.child if joint.child in scenery else base_of[joint.parent]
+        groups.setdefault(base_of[joint.child], []).append(joint.child)
+    # A loop between the robot and an object is the object's.
+    loops = [
+        loop._replace(first=loop.second, second=loop.first, T_FA=loop.T_SB, T_SB=loop.T_FA)
+        if loop.second and base_of[loop.first] == root != base_of[loop.second]
+        else loop
+        for loop in description.loops
+    ]
+    parts = {base: _part(description, links) for base, links in groups.items()}
+    for part in parts.values():
+        part.loops = tuple(loop for loop in loops if loop.first in part.links)
+        part.couplings = tuple(c for c in description.couplings if c.joint in part.joints)
+    objects = tuple(
+        Entity(parts[joint.child], joint.T_PJ, True, np.asarray(joint.start_velocity))
+        if joint.kind == "floating"
+        else Entity(parts[joint.child], joint.T_PJ, False)
+        for joint in description.joints.values()
+        if joint.child in scenery
+    )
+    parts[root].xml = _xml_of(parts[root], description.links.keys() - parts[root].links.keys())
+    return parts[root], objects
 
 
 def placed(name: str, description: Description, T_WR: Array, loose: bool) -> list[Entity]:
@@ -117,7 +149,7 @@ def _renamed(description: Description, links: Mapping[str, str], prefix: str) ->
 def combine(entities: Sequence[Entity]) -> Description:
     """Return one description of several entities, in their order."""
     links, joints = {_WORLD: Link(_WORLD, "")}, dict[str, Joint]()
-    for description, T_WB, loose in entities:
+    for description, T_WB, loose, _ in entities:
         name, kind = f"base of {description.root}", "floating" if loose else "fixed"
         joints |= {name: Joint(name, "", kind, _WORLD, description.root, T_WB)} | description.joints
         links |= description.links

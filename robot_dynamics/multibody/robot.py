@@ -24,7 +24,7 @@ from robot_dynamics.multibody.algorithms.crba import cholesky, crba
 from robot_dynamics.multibody.algorithms.kinematics import jacobian
 from robot_dynamics.multibody.algorithms.loops import constrained_dynamics
 from robot_dynamics.multibody.algorithms.rnea import rnea
-from robot_dynamics.multibody.reading.urdf import read_urdf
+from robot_dynamics.multibody.reading.robot_file import read_robot
 from robot_dynamics.multibody.tree import Tree, row_of
 
 MAX_DENSE = 2000  # coordinates, for whatever needs an nv × nv matrix
@@ -36,7 +36,7 @@ Forces = Mapping[str, ArrayLike] | None
 
 
 class Robot:
-    """The kinematics and dynamics of a URDF robot. Make one with `Robot.from_urdf`.
+    """The kinematics and dynamics of a robot. Make one with `Robot.from_urdf` or `from_mjcf`.
 
     Its equation of motion is M(q) a + C(q, v) v + g(q) = τ + Jᵀ f. That leaves out the joints'
     damping, springs, friction and limits.
@@ -91,7 +91,7 @@ class Robot:
         *,
         xacro_args: Mapping[str, Any] | None = None,
         packages: Mapping[str, Any] | None = None,
-        gravity: float = 9.81,
+        gravity: float | None = None,
         rotor_inertia: Any = None,
     ) -> Robot:
         """Read a URDF or xacro file, and return its Robot.
@@ -99,18 +99,36 @@ class Robot:
         - `floating` lets the root link move freely.
         - `xacro_args` gives the values of a xacro file's arguments.
         - `packages` gives the folder of each ROS package that the file names.
-        - `gravity` [m/s²] acts along -z.
+        - `gravity` [m/s²] acts along -z. The default is 9.81.
         - `rotor_inertia` [kg·m²] is the motors' inertia, reflected to the joints. It is one number,
           a list, or a dict by joint.
         """
+        description = read_robot(path, xacro_args, packages)
+        gravity = description.gravity if gravity is None else gravity
         if not (isinstance(gravity, Real) and math.isfinite(gravity)):
             raise InputError(f"got {show(gravity)}; pass a number, which acts along -z.", "gravity")
-        tree = Tree(read_urdf(path, xacro_args, packages), floating, gravity)
+        tree = Tree(description, floating, gravity)
         with within("rotor_inertia"):
             tree.of_joints[:, at.ROTOR] = tree.sizes(rotor_inertia, tree.of_joints[:, at.ROTOR])
         validation.require_regular(tree)
         assembling.settle(tree)
         return cls(tree)
+
+    @classmethod
+    def from_mjcf(
+        cls,
+        path: str | os.PathLike[str],
+        floating: bool = False,
+        *,
+        gravity: float | None = None,
+        rotor_inertia: Any = None,
+    ) -> Robot:
+        """Read an MJCF file, and return the Robot of all its bodies. It needs the `mjcf` extra.
+
+        The arguments are those of `from_urdf`. A free joint makes a floating base by itself, and
+        `gravity` and `rotor_inertia` default to the file's gravity and armature.
+        """
+        return cls.from_urdf(path, floating, gravity=gravity, rotor_inertia=rotor_inertia)
 
     def __repr__(self) -> str:
         return f"<Robot {self.name}: nq = {self.nq}, nv = {self.nv}, {self.mass:.4g} kg>"
@@ -119,7 +137,8 @@ class Robot:
     def neutral(self) -> Array:
         """A valid `q`. Each joint is at zero, or mid-range if zero is not between its limits.
 
-        The joints of a loop are moved from there until it is closed.
+        An MJCF robot is in its default keyframe. The joints of a loop are moved from there until it
+        is closed.
         """
         return self._tree.neutral()
 

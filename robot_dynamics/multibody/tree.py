@@ -156,14 +156,25 @@ class Tree:
         return self.joints[self.joint_names[index]] if index >= 0 else None
 
     def neutral(self) -> Array:
-        """Return q with each joint at zero, or midway where zero is not between its limits."""
+        """Return q with each joint where the file starts it, or else at zero, or else midway."""
         if self.assembled is not None:
             return self.assembled.copy()
         lower, upper = self.of_joints[:, (at.LOWER, at.UPPER)].T
         joints, outside = np.zeros(len(lower)), ~((lower < 0) & (upper > 0))
         joints[outside] = np.clip(0.5 * (lower[outside] + upper[outside]), -1e300, 1e300)
         joints = np.where(np.abs(joints) < 1e3, joints, np.clip(0.0, lower, upper))
+        joints = self.started("start_position", joints)
         return np.concatenate([*map(flat_pose, self.bodies.values()), joints])
+
+    def started(self, field: str, usual: Array) -> Array:
+        """Return each coordinate's `start_position` or `start_velocity`, or else the usual."""
+        given = {joint.name: getattr(joint, field) for joint in self.joints.values()}
+        found, index = usual.copy(), {name: i for i, name in enumerate(self.joints)}
+        for name, values in given.items():
+            if values is not None:
+                first = index[name if len(values) == 1 else f"{name}_x"]
+                found[first : first + len(values)] = values
+        return found
 
     def spring_efforts(self, q: Array) -> Array:
         """Return what the joints' springs give at q, shape (..., nv)."""
@@ -250,6 +261,10 @@ class Tree:
                 self.dofs[dof, at.LOWER :] = joint.lower, joint.upper, joint.effort, joint.velocity
             if joint and joint.kind == "ball":
                 row[at.CONE], self.dofs[dof, at.LOWER : at.EFFORT] = joint.upper, (-np.inf, np.inf)
+        above = {joint.child: joint for joint in self.description.joints.values()}
+        for body, link in enumerate(self.bodies):
+            if joint := above.get(link):
+                self.dofs[6 * body :][:6, (at.ROTOR, at.DAMPING)] = joint.armature, joint.damping
         for axis in self._axes:
             joint, k, b = axis.joint, axis.drive.multiplier, axis.drive.offset
             if joint and k:

@@ -47,7 +47,8 @@ def problems(tree: Tree) -> Iterator[Problem]:
         elif not (link.name == description.root == "world" and link.inertia is None):
             yield from _of_inertia(link)
     yield from _of_missing_meshes(description)
-    for joint in description.joints.values():
+    # In MJCF, a joint without limits is meant to have none.
+    for joint in description.joints.values() if description.format == "URDF" else ():
         if joint.kind in ("revolute", "prismatic") and math.isinf(joint.upper - joint.lower):
             text = f"joint '{joint.name}' is taken to have no end stops. Give lower and upper."
             yield Problem(joint.place, text)
@@ -170,8 +171,9 @@ def _of_missing_meshes(description: Description) -> Iterator[Problem]:
     if missing:
         first, mesh = missing[0]
         names = ", ".join(dict.fromkeys(f"'{link.name}'" for link, _ in missing))
+        fix = "Source its workspace, or name its folder under 'packages'."
         yield Problem(
             first.place,
             f"a collision mesh such as {mesh} was not found, so the box of the link's inertia"
-            f" stands in, for {names}. Source its workspace, or name its folder under 'packages'.",
+            f" stands in, for {names}. {fix if description.format == 'URDF' else 'Check meshdir.'}",
         )

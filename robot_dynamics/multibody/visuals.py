@@ -48,7 +48,9 @@ class Visuals:
         for index, shape, color in self._parts:
             T, kind, size = poses[index] @ shape.T_LG, shape.kind, shape.size.tolist()
             pose, file = flat_pose(T).tolist(), str(shape.file or "")
-            if kind == "capsule":
+            if kind == "ellipsoid":  # A sphere has three extents too.
+                kind = "sphere"
+            elif kind == "capsule":
                 kind, size[2] = "cylinder", max(size[2] - size[0], 1e-6)
                 for end in (T[:3, 3] + np.outer((-0.5, 0.5), size[2] * T[:3, 2])).tolist():
                     found.append(Shape("vehicle", "sphere", (size[0],) * 3, color, end))

@@ -15,7 +15,7 @@ from robot_dynamics.core.geometry.shapes import Shape
 from robot_dynamics.core.geometry.space import Block, StateSpace
 from robot_dynamics.core.signals import Array
 from robot_dynamics.models.dynamics import block_values, require_within
-from robot_dynamics.models.free_body import BODY_BLOCKS, BODY_SIZE, body_blocks
+from robot_dynamics.models.free_body import BODY_BLOCKS, body_blocks
 from robot_dynamics.models.model import Model
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody import state
@@ -57,14 +57,18 @@ def split_static(entity: Entity) -> tuple[list[Fixed], Entity | None]:
             if surface.direction:
                 surface = surface._replace(direction=tuple(T_WL[:3, :3] @ surface.direction))
             T_WG = T_WL @ shape.T_LG
-            if shape.file:
+            if shape.as_terrain and shape.file:
                 found.append(Fixed.mesh(entity.name, T_WG, shape.file, shape.size, surface))
-            elif shape.kind == "box" and shape.size.all():
+            elif shape.as_terrain and shape.kind == "box" and shape.size.all():
                 found.append(Fixed.box(entity.name, T_WG, shape.size.tolist(), surface))
             else:
                 link.collisions.append(shape)
-    emptied = found and not any(link.collisions for link in rest.links.values())
-    return found, None if emptied else entity._replace(description=rest)
+    entity = entity._replace(description=rest)
+    return found, None if found and not _collides(entity) else entity
+
+
+def _collides(entity: Entity) -> bool:
+    return any(link.collisions for link in entity.description.links.values())
 
 
 class Objects:
@@ -83,10 +87,15 @@ class Objects:
             for o in settings.objects.values()
             if o and o.box and not o.mass
         )
-        # Of the scenario's objects, what is static geometry, and all else.
+        # Of the file's fixed objects and all the scenario's, the static geometry and all else.
         fixed, others, files = list[Fixed](), list[Entity](), dict[str, Description]()
         taken = {*(model.multibody.tree.links if model.multibody else ()), ""}
         taken |= {link for each in model.objects for link in each.description.links}
+        for entity in (each for each in model.objects if not (each.loose or each.jointed)):
+            with within("model", "path"):
+                static, rest = split_static(entity)
+            fixed += static
+            others += [rest] if rest and _collides(rest) else []
         for name, given in settings.objects.items():
             key = "world" if (told or {}).get(name) is given else "plant", "objects", name
             with within(*key):
@@ -167,11 +176,12 @@ class Objects:
         taken, self.slices = set(self._model.space.blocks), dict[str, slice]()
         for entity in self.moving:
             own, first = [*body_blocks(entity.name)] * entity.loose, size
-            starts += [flat_pose(entity.T_WB), np.zeros(BODY_SIZE - 7)] * entity.loose
+            starts += [flat_pose(entity.T_WB), entity.velocity] * entity.loose
             if tree := self._trees.get(entity.name):
                 own += _joint_blocks(entity.name, tree)
                 lower, upper = tree.of_joints[:, (at.LOWER, at.UPPER)].T
-                starts += [np.clip(0.0, lower, upper), np.zeros(len(lower))]
+                starts += [tree.started("start_position", np.clip(0.0, lower, upper))]
+                starts += [tree.started("start_velocity", np.zeros(len(lower)))]
             for block in own:
                 if block.name in taken:
                     problem = f"this would give a second state named {block.name}. Rename it."

@@ -74,7 +74,8 @@ def starting_state(
     x0 = nominal.start(own, plant.ground_height)
     if nominal.multibody and nominal.free_body and plant.ground and "position" not in own:
         ground = plant.ground.with_boxes(objects.boxes)
-        return nominal.multibody.world(1.0 / plant.rate, ground).set_down(x0)
+        standing = nominal.multibody.world(1.0 / plant.rate, ground).set_down(x0)
+        return x0 if nominal.multibody.placed and x0[2] > standing[2] else standing
     return x0
 
 
@@ -105,7 +106,10 @@ def _team(source: Source, scenario: Scenario) -> dict[str, Robot]:
 def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
     nominal = _model(scenario)
     family = family_of(nominal)
-    scenario = scenario.model_copy(update={"plant": scenario.plant.in_world(scenario.world)})
+    world = scenario.world
+    if nominal.ground and "ground" not in world.model_fields_set:
+        world = world.model_copy(update={"ground": nominal.ground})
+    scenario = scenario.model_copy(update={"world": world, "plant": scenario.plant.in_world(world)})
     objects = Objects(nominal, scenario.plant, scenario.world.objects)
     with building("initial"):
         x0 = starting_state(nominal, scenario.initial, scenario.plant, objects)

@@ -86,6 +86,7 @@ def begin(tables: Tables, own: Member, x: Array, dt: float) -> int:
     motion.unpack(tree, x, q, old)
     for i in range(6 * floating, nv):
         motor.begin(drives[i], dofs[i], q[i + floating], old[i], dt)
+    motor.couple(drives, dofs, old)
     if row[column.PUSHES]:
         pushes = _gather_pushes(tree, tables.pushes, own.entity, q, own.work, u)
     for i in range(nv):

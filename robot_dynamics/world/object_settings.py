@@ -16,7 +16,7 @@ from robot_dynamics.core.settings import REQUIRED, Vector3, setting
 from robot_dynamics.multibody.entities import Entity, placed
 from robot_dynamics.multibody.reading.description import Description, Geometry, Link
 from robot_dynamics.multibody.reading.packages import Addresses
-from robot_dynamics.multibody.reading.urdf import read_urdf
+from robot_dynamics.multibody.reading.robot_file import read_robot
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.multibody.validation import require_regular
 from robot_dynamics.world.primitives import Primitive, unit_inertia
@@ -115,7 +115,7 @@ class ObjectSettings(SurfaceSettings, Primitive):
 
     def _from_file(self, name: str, path: str, files: dict[str, Description]) -> list[Entity]:
         if (key := repr((path, self.xacro_args, self.packages))) not in files:
-            files[key] = read_urdf(path, self.xacro_args, self.packages)
+            files[key] = read_robot(path, self.xacro_args, self.packages)
         found = placed(name, files[key], self.pose, self.floating or bool(self.mass))
         links = [link for entity in found for link in entity.description.links.values()]
         if self.mass and (total := sum(link.mass for link in links)):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from urdf_text import DT, joint, link, origin, run, words, world_of, write
+from urdf_text import joint, link, origin, words, write
 
 import robot_dynamics as rd
 
@@ -69,7 +69,7 @@ def test_derivatives_match_finite_differences(tmp_path, floating):
     C = robot.coriolis_matrix(q, v)
     assert C @ v == pytest.approx(robot.inverse_dynamics(q, v, 0 * v) - robot.gravity_torque(q))
     after, before = (robot.mass_matrix(robot.integrate(q, h * v)) for h in (1e-6, -1e-6))
-    assert C + C.T == pytest.approx((after - before) / 2e-6, abs=1e-6)
+    assert pytest.approx((after - before) / 2e-6, abs=1e-6) == C + C.T
 
 
 def test_a_batch_gives_what_single_states_do(tmp_path):

@@ -27,7 +27,7 @@ from robot_dynamics.analysis.regression.regressor import Regressor
 from robot_dynamics.analysis.regression.urdf_writer import fitted_files, link_of
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.models.model import Multibody
-from robot_dynamics.multibody.reading.urdf import read_urdf
+from robot_dynamics.multibody.reading.robot_file import read_robot
 from robot_dynamics.recording.readers.series import Progress, Recording, silent
 from robot_dynamics.scenario.stack import Robot
 
@@ -71,7 +71,8 @@ def identify_urdf(
             " robot while its joints swing, as in the scenario arm_excitation."
         )
     values = model.parameters
-    old = read_urdf(model.tree.description.path, values.xacro_args, values.packages).links
+    described = read_robot(model.tree.description.path, values.xacro_args, values.packages)
+    old = {name: described.links[name] for name in model.tree.links}
     fit = consistent_fit(regressor, found, old)
     links = {name: link_of(old[name], J) for name, J in fit.links.items()}
     of_joints = fit.theta[regressor.first_of_joints :].reshape(3, -1)
@@ -95,7 +96,7 @@ def identify_urdf(
     tables.add_links(findings, old, links)
     tables.add_joints(findings, regressor, of_joints)
     tables.add_base(findings, regressor, found, fit)
-    findings.files, notes = fitted_files(model, robot.scenario.model, links, of_joints)
+    findings.files, notes = fitted_files(model, described, robot.scenario.model, links, of_joints)
     findings.notes += notes
     return findings
 

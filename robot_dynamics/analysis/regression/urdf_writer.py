@@ -9,6 +9,7 @@ from xml.etree.ElementTree import tostring
 
 import numpy as np
 
+from robot_dynamics.analysis.regression.mjcf_writer import fitted_mjcf
 from robot_dynamics.analysis.regression.regressor import JOINT_KEYS, moments_by_name
 from robot_dynamics.core.files.text import read_text
 from robot_dynamics.core.files.xml_file import MAX_BYTES, parse_xml
@@ -16,7 +17,7 @@ from robot_dynamics.core.files.yaml_file import dump_yaml
 from robot_dynamics.core.signals import Array
 from robot_dynamics.models.model import Multibody
 from robot_dynamics.multibody.reading import xacro_file
-from robot_dynamics.multibody.reading.description import Link
+from robot_dynamics.multibody.reading.description import Description, Link
 from robot_dynamics.multibody.reading.elements import Element
 from robot_dynamics.multibody.reading.packages import Addresses, find_package
 from robot_dynamics.scenario.source import SAVED
@@ -38,27 +39,55 @@ def link_of(old: Link, J: Array) -> Link:
 
 
 def fitted_files(
-    model: Multibody, block: Mapping[str, Any], links: Mapping[str, Link], of_joints: Array
+    model: Multibody,
+    old: Description,
+    block: Mapping[str, Any],
+    links: Mapping[str, Link],
+    of_joints: Array,
 ) -> tuple[dict[str, str], list[str]]:
     """Return the files by name, and notes on them.
 
-    `block` is the scenario's `model`, and `of_joints` has a row for each of `JOINT_KEYS`.
+    `old` is what the file describes, `block` is the scenario's `model`, and `of_joints` has a row
+    for each of `JOINT_KEYS`.
     """
+    values = {
+        key: dict(zip(model.joint_names, row.tolist(), strict=True))
+        for key, row in zip(JOINT_KEYS, of_joints, strict=True)
+    }
+    block = {key: value for key, value in block.items() if key not in _REPLACED}
+    name = f"{old.path.name.partition('.')[0]}_identified"
+    if old.format == "MJCF":
+        files, notes = fitted_mjcf(old, links, values, f"{name}.xml")
+        block = {k: v for k, v in block.items() if k != "rotor_inertia"} | {"path": f"{name}.xml"}
+    else:
+        files, notes = _fitted_urdf(model, block, links, values, f"{name}.urdf")
+    scenario = {
+        "version": 1,
+        "description": f"{old.name}, as identified",
+        "model": block,
+        "reference": {"type": "sweep"},
+        "duration": 10,
+    }
+    return files | {SAVED: dump_yaml(scenario)}, notes
+
+
+def _fitted_urdf(
+    model: Multibody,
+    block: dict[str, Any],
+    links: Mapping[str, Link],
+    values: Mapping[str, dict[str, float]],
+    name: str,
+) -> tuple[dict[str, str], list[str]]:
+    """Return the file and notes on it, and put in `block` what a URDF cannot hold."""
     file, packages = model.tree.description.path, dict(model.parameters.packages)
     text = read_text(file, MAX_BYTES)
     if model.parameters.xacro_args or xacro_file.is_xacro(parse_xml(text, str(file))):
         expanded = xacro_file.expand(file, model.parameters.xacro_args, packages)
         text = f'<?xml version="1.0"?>\n{tostring(expanded, encoding="unicode")}\n'
     document = _Document(_ENCODING.sub(r"\1utf-8", text, count=1))
-    for name, link in links.items():
-        _set_inertial(document, document.named("link", name), link)
+    for link in links.values():
+        _set_inertial(document, document.named("link", link.name), link)
 
-    values = {
-        key: dict(zip(model.joint_names, row.tolist(), strict=True))
-        for key, row in zip(JOINT_KEYS, of_joints, strict=True)
-    }
-    name = f"{file.name.partition('.')[0]}_identified.urdf"
-    block = {key: value for key, value in block.items() if key not in _REPLACED}
     block |= {"path": name, "rotor_inertia": _rounded(values["rotor_inertia"])}
     for key, power in (("damping", 2), ("friction", 1)):
         if planar := _set_dynamics(document, model, key, power, values[key]):
@@ -76,16 +105,10 @@ def fitted_files(
         ):
             document.set(node, filename=found.resolve().as_uri())
             moved = True
-    scenario = {
-        "version": 1,
-        "description": f"{model.tree.description.name}, as identified",
-        "model": block | ({"packages": packages} if packages else {}),
-        "reference": {"type": "sweep"},
-        "duration": 10,
-    }
+    block |= {"packages": packages} if packages else {}
     notes = [f"{name} has the links and friction, and {SAVED} adds the rotor inertias."]
     notes += [f"Relative mesh paths are absolute in {name}, so that they still hold."] * moved
-    return {name: document.text(), SAVED: dump_yaml(scenario)}, notes
+    return {name: document.text()}, notes
 
 
 def _set_inertial(document: _Document, element: Element, link: Link) -> None:

@@ -1,4 +1,4 @@
-"""`inspect`: show what a URDF holds, and any implausible values in it."""
+"""`inspect`: show what a robot's file holds, and any implausible values in it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from robot_dynamics.core.errors import InputError
 from robot_dynamics.multibody import validation
 from robot_dynamics.multibody.entities import separate_objects
 from robot_dynamics.multibody.reading.description import Description, Joint
-from robot_dynamics.multibody.reading.urdf import read_urdf
+from robot_dynamics.multibody.reading.robot_file import read_robot
 from robot_dynamics.multibody.tool import tool_link
 from robot_dynamics.multibody.tree import Tree
 
@@ -21,19 +21,25 @@ _MAX_INDENT = 12  # Levels of indentation, beyond which a chain is listed straig
 
 def main(file: str, floating: bool, arguments: Sequence[str], packages: Sequence[str]) -> None:
     """Print the tree, then its problems."""
-    description = read_urdf(file, _pairs(arguments, "--arg"), _pairs(packages, "--package"))
+    description = read_robot(file, _pairs(arguments, "--arg"), _pairs(packages, "--package"))
     robot, objects = separate_objects(description)
     tree, links = Tree(robot, floating, 9.81), robot.links.values()
     whole = Tree(description, floating, 9.81) if objects else tree
     kinds = Counter(joint.kind for joint in robot.joints.values())
     joints = ", ".join(f"{count} {kind}" for kind, count in kinds.items()) or "none"
     mass = math.fsum(link.mass for link in links)
+    listed = {
+        "loose objects": [each.name for each in objects if each.loose],
+        "fixed objects": [each.name for each in objects if not each.loose],
+        "keyframes": [n + " (start)" * (n == robot.keyframe) for n in robot.keyframes if n],
+        "sensors": list(robot.sensors),
+    }
     lines = [
         f"{description.name}: {mass:.5g} kg in {len(links)} links,"
         f" on a {'floating' if tree.bodies else 'fixed'} base; nq = {tree.nq}, nv = {tree.nv}",
         f"joints: {joints}",
         *([f"tool: {tool_link(robot)}"] if tree.joints and not tree.bodies else []),
-        *([f"loose objects: {', '.join(each.name for each in objects)}"] if objects else []),
+        *(f"{what}: {', '.join(names)}" for what, names in listed.items() if names),
         "",
     ]
     rows = [_LINK_HEADINGS + _JOINT_HEADINGS, *_rows(description)]
@@ -71,7 +77,8 @@ def _joint_cells(joint: Joint) -> list[str]:
     if mimic := joint.mimic:
         reach = f"mimics {mimic.multiplier:g} × {mimic.joint} {mimic.offset:+g}"
     values = joint.effort, joint.velocity, joint.damping, joint.friction
-    return [joint.name, joint.kind, reach, *(f"{v:g}" if v < math.inf else "any" for v in values)]
+    effort, *others = (f"{value:g}" if value < math.inf else "any" for value in values)
+    return [joint.name, joint.kind, reach, effort if joint.motor else "passive", *others]
 
 
 def _pairs(texts: Sequence[str], option: str) -> dict[str, str]:

@@ -28,7 +28,7 @@ def read_xml(path: Path) -> Node:
     return parse_xml(read_text(path, MAX_BYTES), str(path))
 
 
-def parse_xml(text: str, file: str) -> Node:
+def parse_xml(text: str, file: str, max_depth: int = MAX_DEPTH) -> Node:
     """As `read_xml`, for the text of a file."""
     builder, parser = TreeBuilder(element_factory=Node), expat.ParserCreate("utf-8")
     depth = 0
@@ -42,8 +42,8 @@ def parse_xml(text: str, file: str) -> Node:
     def start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal depth
         depth += 1
-        if depth > MAX_DEPTH:
-            refuse(f"elements are nested deeper than the limit of {MAX_DEPTH}. Close each one.")
+        if depth > max_depth:
+            refuse(f"elements are nested deeper than the limit of {max_depth}. Close each one.")
         node = builder.start(tag, attributes)
         assert isinstance(node, Node)
         node.place = f"{file}:{parser.CurrentLineNumber}"

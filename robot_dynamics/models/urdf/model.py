@@ -33,6 +33,7 @@ from robot_dynamics.models.gradients.parameters import Differentiable
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.ports import joint_port
 from robot_dynamics.models.urdf.actuated import ActuatedTree
+from robot_dynamics.models.urdf.from_file import ground_of, set_up_drives
 from robot_dynamics.models.urdf.links import link_of
 from robot_dynamics.models.urdf.parameters import (
     UrdfFile,
@@ -73,7 +74,7 @@ def _design_efforts(tree: Tree, inertias: Array) -> Array:
 class Urdf(ActuatedTree):
     """State: any floating base, joint_position, joint_velocity. Input: the motors' effort.
 
-    The file's loose rigid bodies are its `objects`, and are no part of its state.
+    What else its file holds are its `objects`, which are no part of its state.
     """
 
     Parameters = UrdfParameters
@@ -92,9 +93,14 @@ class Urdf(ActuatedTree):
             path = str(config_directory() / "robots" / self.example)
             self.parameters = values.model_copy(update={"path": path})
         self._file = read_file(self.parameters, self._file)
+        if (whole := self._file.description).format == "MJCF":
+            stated = {"gravity": whole.gravity, "self_collision": True}
+            self.parameters = self.check(stated | given)
+        self.ground = ground_of(whole.floor) if whole.floor else None
         description, self.objects = entities_of(self.parameters, self._file)
         self.tree = tree = tree_of(self.parameters, description)
-        loose = [Tree(entity.description, True, 0.0) for entity in self.objects]
+        self.placed = bool(description.keyframe)
+        loose = [Tree(e.description, e.loose, 0.0) for e in self.objects if e.loose or e.jointed]
         with within("path"):
             for each in loose:
                 validation.require_regular(each)
@@ -178,14 +184,14 @@ class Urdf(ActuatedTree):
 
     def stepper(self, dt: float, ground: Ground | None, scene: Scene, nominal: Model) -> World:
         """The motors' default gains are the nominal robot's, so they know of no payload."""
-        world = self.world(dt, ground, scene._replace(objects=self.objects + scene.objects))
+        moving = tuple(entity for entity in self.objects if entity.loose or entity.jointed)
+        world = self.world(dt, ground, scene._replace(objects=moving + scene.objects))
         own = {key: getattr(self.parameters, key) for key in _MOTOR_PARAMETERS}
         if changes := {k: v for k, v in own.items() if v != getattr(nominal.parameters, k)}:
             nominal = nominal.with_parameters(changes)
         if self.joint_names and (tuned := nominal.multibody):
             world.drives[:, motor.KP : motor.KI + 1] = tuned.gains(dt).T
-        if lag := self.parameters.motor_lag:
-            world.drives[:, motor.LAG_GAIN] = -math.expm1(-dt / lag)
+        set_up_drives(world.drives, self.tree, self.parameters.motor_lag, dt)
         return world
 
     def with_parameters(self, changes: Mapping[str, Any]) -> Urdf:
@@ -217,7 +223,7 @@ class Urdf(ActuatedTree):
         return self._assembled(x, given) if by_name else x
 
     def start(self, blocks: Mapping[str, Any], ground: float) -> Array:
-        x = super().start(blocks, ground)
+        x = super().start(self._starting_velocities(blocks), ground)
         if self.joint_names:
             with within("joint_position"):
                 positions = x[self.joints.positions]
@@ -320,6 +326,18 @@ class Urdf(ActuatedTree):
     def _analytic(self) -> bool:
         """Whether `_slopes` holds."""
         return not (self.free_body or self.actuators or mechanism.is_mechanism(self.tree))
+
+    def _starting_velocities(self, blocks: Mapping[str, Any]) -> dict[str, Any]:
+        """Return these blocks, with the file's velocities where they give none."""
+        tree, found = self.tree, {}
+        above = {joint.child: joint.start_velocity for joint in tree.description.joints.values()}
+        for i, link in enumerate(tree.bodies):
+            if (twist := above.get(link)) is not None:
+                linear, angular = body_blocks(link if i else "")[2:]
+                found |= {linear.name: twist[:3], angular.name: twist[3:]}
+        if (speeds := tree.started("start_velocity", np.zeros(len(tree.joints)))).any():
+            found["joint_velocity"] = speeds
+        return found | dict(blocks)
 
     def _assembled(self, x: Array, blocks: Mapping[str, Any]) -> Array:
         """Return x with its loops closed, by moving the joints that these blocks do not give."""

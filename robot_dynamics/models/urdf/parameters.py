@@ -19,6 +19,7 @@ from robot_dynamics.models.urdf.changes import (
     set_masses,
     set_surfaces,
 )
+from robot_dynamics.models.urdf.from_file import servo_gains
 from robot_dynamics.models.urdf.loops import (
     CouplingSettings,
     LoopSettings,
@@ -29,7 +30,7 @@ from robot_dynamics.multibody import assembling
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.entities import Entity, separate_objects
 from robot_dynamics.multibody.reading.description import Description
-from robot_dynamics.multibody.reading.urdf import read_urdf
+from robot_dynamics.multibody.reading.robot_file import read_robot
 from robot_dynamics.multibody.state import static_loads
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.multibody.validation import require_regular
@@ -55,25 +56,30 @@ JOINT_COLUMNS = {
 
 
 class UrdfParameters(ActuatedParameters):
-    """A robot from a URDF or xacro file.
+    """A robot from a URDF, xacro or MJCF file.
 
     A value "by joint" is one number for all joints, a list, or a mapping from joint names to
     values. For a prismatic joint, read N for N·m and m for rad.
     """
 
     path: str | None = setting(
-        None, "URDF or xacro file, as a path or a package:// URL; default: the shipped arm"
+        None, "URDF, xacro or MJCF file, as a path or a package:// URL; default: the shipped arm"
     )
     xacro_args: dict[str, Any] = setting({}, "values of the xacro file's arguments, by name")
     packages: dict[str, str] = setting(
         {}, "folder of each ROS package that is not found automatically, by package name"
+    )
+    keyframe: str | None = setting(
+        None, "MJCF keyframe in which a run starts; default: home, or else the file's first"
     )
     floating: bool = setting(
         False,
         "whether the root link moves freely instead of being fixed to the world; three or more"
         " rotors imply true",
     )
-    gravity: float = setting(9.81, "acceleration of gravity", "m/s²", ge=0, le=100)
+    gravity: float = setting(
+        9.81, "acceleration of gravity; an MJCF file sets its default", "m/s²", ge=0, le=100
+    )
     payload: dict[str, Annotated[float, Field(ge=0, le=1e6)]] = setting(
         {}, "point mass to add at a link's origin, by link name", "kg"
     )
@@ -161,8 +167,7 @@ class UrdfParameters(ActuatedParameters):
     )
     self_collision: bool = setting(
         False,
-        "whether the robot's links collide with each other; only their spheres, capsules and"
-        " cylinders do",
+        "whether the robot's links collide with each other; for an MJCF file the default is true",
     )
     integrator: Literal["rk4", "semi_implicit"] = setting(
         "rk4", "integration method for steps without contact or impact: rk4 or semi_implicit"
@@ -182,12 +187,15 @@ def read_file(values: UrdfParameters, known: UrdfFile | None) -> UrdfFile:
     if known and repr(known.arguments) == repr(arguments):  # To xacro, 1 is not True.
         return known
     with within("path"):
-        return UrdfFile(arguments, read_urdf(*arguments))
+        return UrdfFile(arguments, read_robot(*arguments))
 
 
 def entities_of(values: UrdfParameters, file: UrdfFile) -> tuple[Description, tuple[Entity, ...]]:
     """Return a copy of a file's robot and objects, with their links as the parameters say."""
     description = file.description.copy()
+    if values.keyframe is not None:
+        with within("keyframe"):
+            description.pose_at(values.keyframe)
     with within("loops"):
         add_loops(description, values.loops)
     with within("couplings"):
@@ -231,6 +239,7 @@ def tree_of(values: UrdfParameters, description: Description) -> Tree:
         if name not in names:
             raise InputError(f"unknown joint '{name}'. {choices(name, tree.joints)}", "passive")
     driven = np.array([{n, j.name}.isdisjoint(passive) for n, j in tree.joints.items()], dtype=bool)
+    driven &= np.array([joint.motor is not None for joint in tree.joints.values()], dtype=bool)
     tree.of_joints[:, at.MOTOR] = np.where(driven, np.cumsum(driven) - 1, -1)
     with within("path"):
         require_regular(tree)
@@ -272,7 +281,7 @@ def gains(values: UrdfParameters, tree: Tree, inertias: tuple[Array, Array], dt:
 
     The feedback is implicit, so the step bounds no gain, and the defaults follow the load: the
     joint's inertias, its damping and friction, and the weight that it bears or the robot that it
-    rolls. If only kp is given, kd keeps the damping ratio.
+    rolls. If only kp is given, kd keeps the damping ratio. An MJCF servo has the file's gains.
     """
     (least, most), loads, passive = inertias, _loads(tree), tree.of_joints[:, at.DAMPING]
     rate = 1.0 / (max(_TIME_CONSTANT, 10.0 * dt) + 4.0 * values.motor_lag)
@@ -294,5 +303,7 @@ def gains(values: UrdfParameters, tree: Tree, inertias: tuple[Array, Array], dt:
     kp, damping = tree.sizes(values.kp, kp_for(kd)), kd + passive
     heaviest = np.maximum(most + loads.rolled, loads.balanced)
     rates = np.minimum(0.15 * damping / heaviest, 0.2 * kp / np.maximum(damping, 1e-12))
+    usual = servo_gains(tree, np.array((kp, kd, kp * rates)))
     with within("ki"):
-        return np.array((kp, kd, tree.sizes(values.ki, kp * rates)))
+        given = values.kp, values.kd, values.ki
+        return np.array([tree.sizes(*pair) for pair in zip(given, usual, strict=True)])

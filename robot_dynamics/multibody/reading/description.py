@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 from xml.etree.ElementTree import Element, tostring
 
 import numpy as np
 
+from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.geometry.shapes import Color
 from robot_dynamics.core.signals import Array
 
@@ -35,7 +36,7 @@ class Surface(NamedTuple):
 class Geometry:
     """`size` holds its three extents [m], or a mesh's scale. Round ones lie along their z axis."""
 
-    kind: str  # sphere, capsule, cylinder, box or mesh
+    kind: str  # sphere, capsule, cylinder, box, ellipsoid or mesh
     size: Array
     T_LG: Array
     mesh: str = ""  # As written.
@@ -45,6 +46,8 @@ class Geometry:
     # Bit masks. Two shapes collide if the type of either shares a bit with the other's affinity.
     contact_type: int = 1
     contact_affinity: int = 1
+    # Whether a fixed box or mesh may count as terrain, which has no masks and may be concave.
+    as_terrain: bool = True
 
 
 @dataclass
@@ -66,6 +69,33 @@ class Mimic:
     joint: str
     multiplier: float = 1.0
     offset: float = 0.0
+
+
+class Motor(NamedTuple):
+    """What a file says of a joint's motor, beyond the size of its effort limit."""
+
+    kp: float | None = None  # A servo has both gains.
+    kd: float | None = None
+    efforts: tuple[float, float] = (-math.inf, math.inf)  # The least and the greatest.
+    # The range of a servo's position target, or without kp, of its velocity target.
+    targets: tuple[float, float] = (-math.inf, math.inf)
+    lag: float = 0.0  # [s]
+    tendon: int = 0  # Motors with the same number, above 0, are one that pulls on all their joints.
+    share: float = 1.0  # This joint's lever on that tendon, over the sum of all levers' sizes.
+
+
+class Keyframe(NamedTuple):
+    """Positions and velocities by joint. A floating joint's position is a 4×4 pose."""
+
+    positions: dict[str, Array]
+    velocities: dict[str, Array]
+
+
+class Floor(NamedTuple):
+    """A plane that faces along the z of its frame."""
+
+    T_WF: Array
+    surface: Surface
 
 
 @dataclass
@@ -93,6 +123,10 @@ class Joint:
     armature: float = 0.0  # The rotor's inertia as the joint feels it [kg·m² or kg].
     stiffness: float = 0.0  # Of a passive spring [N·m/rad or N/m].
     spring_position: float = 0.0  # At which that spring is relaxed.
+    motor: Motor | None = Motor()  # noqa: RUF009  # None if the file makes the joint passive.
+    # Where the file starts it, and how fast: a value for each of its coordinates.
+    start_position: Array | None = None
+    start_velocity: Array | None = None
 
 
 class Loop(NamedTuple):
@@ -135,6 +169,12 @@ class Description:
     # The sensors that the file declares, by name, as blocks of a scenario's `sensors`.
     sensors: dict[str, dict[str, Any]] = field(default_factory=dict)
     notices: tuple[str, ...] = ()  # What the reader had to guess or leave out, with its place.
+    format: Literal["URDF", "MJCF"] = "URDF"
+    gravity: float = 9.81  # [m/s²]
+    floor: Floor | None = None
+    scenery: tuple[str, ...] = ()  # The children of the root that are objects, not the robot.
+    keyframes: dict[str, Keyframe] = field(default_factory=dict)  # "" is the pose as written.
+    keyframe: str = ""  # The one that it starts in.
 
     @property
     def text(self) -> str:
@@ -144,6 +184,19 @@ class Description:
     @property
     def root(self) -> str:
         return next(iter(self.links))
+
+    def pose_at(self, name: str) -> None:
+        """Make it start in one of its keyframes."""
+        if name not in self.keyframes:
+            known = choices(name, filter(None, self.keyframes)) if len(self.keyframes) > 1 else ""
+            raise InputError(f"{self.path} has no keyframe '{name}'. {known or 'Remove this.'}")
+        self.keyframe, (positions, velocities) = name, self.keyframes[name]
+        for joint in (joint for joint in self.joints.values() if joint.name in positions):
+            joint.start_velocity = velocities[joint.name]
+            if joint.kind == "floating":
+                joint.T_PJ = positions[joint.name]
+            else:
+                joint.start_position = positions[joint.name]
 
     def copy(self) -> Description:
         """Return one with links, joints and arrays of its own."""

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import hashlib
+import os
+import tempfile
 import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.geometry.shapes import Color
+from robot_dynamics.core.jit import cache_directory
 from robot_dynamics.core.signals import Array
 
 MAX_BYTES = 200_000_000
@@ -39,6 +46,41 @@ def read_mesh(file: Path, colors: bool) -> list[Piece]:
     if not (found and all(np.isfinite(piece.vertices).all() for piece in found)):
         raise ValueError("a vertex is no number" if found else "it has no triangles")
     return found
+
+
+def cached_mesh(vertices: Array, faces: Any) -> Path:
+    """Return an STL file in the cache with these triangles, since rviz reads meshes from files."""
+    import trimesh
+
+    data = trimesh.exchange.stl.export_stl(trimesh.Trimesh(vertices, faces, process=False))
+    name, cache = f"{hashlib.sha256(data).hexdigest()[:24]}.stl", cache_directory().parent
+    for folder in (lambda: cache / "meshes", _temporary_folder)[not cache.is_absolute() :]:
+        with contextlib.suppress(OSError):
+            if not (file := folder() / name).is_file():
+                file.parent.mkdir(parents=True, exist_ok=True)
+                with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as draft:
+                    draft.write(data)
+                os.replace(draft.name, file)  # Other processes may be doing the same.
+            return file
+    raise InputError(f"cannot write a mesh in {cache}. Set ROBOT_DYNAMICS_CACHE to another folder.")
+
+
+def unit_sphere() -> Path:
+    """Return a mesh of a sphere whose diameter is 1 m."""
+    import trimesh
+
+    sphere = trimesh.creation.icosphere(3, 0.5)
+    return cached_mesh(sphere.vertices, sphere.faces)
+
+
+def _temporary_folder() -> Path:
+    return Path(_temporary().name)
+
+
+@functools.cache
+def _temporary() -> tempfile.TemporaryDirectory[str]:
+    """Return a folder that lasts as long as this process."""
+    return tempfile.TemporaryDirectory()
 
 
 def _size(file: Path) -> int:

@@ -7,10 +7,24 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.files.text import read_text
+from robot_dynamics.core.settings import show
+
+
+def locate(path: Any, packages: Mapping[str, Any] | None) -> tuple[Path, dict[str, str]]:
+    """Return the absolute paths of a robot's file, and of the folders of these packages."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"the path is {show(path)}; pass that of a URDF, xacro or MJCF file.")
+    folders = {name: os.path.abspath(os.path.expanduser(f)) for name, f in (packages or {}).items()}
+    if not str(path).startswith("package://"):
+        return Path(os.path.abspath(os.path.expanduser(path))), folders
+    if (found := Addresses(Path.cwd() / "_", folders).resolve(str(path))) is None:
+        raise InputError(f"found no {path}. Source its workspace, or give the file's path.")
+    return found, folders
 
 
 def find_package(name: str, near: Path, given: Mapping[str, str]) -> Path | None:

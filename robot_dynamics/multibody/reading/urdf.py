@@ -18,7 +18,6 @@ from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.files.text import read_text
 from robot_dynamics.core.files.xml_file import MAX_BYTES, Node, parse_xml
 from robot_dynamics.core.geometry.shapes import Color
-from robot_dynamics.core.settings import show
 from robot_dynamics.multibody.reading import xacro_file
 from robot_dynamics.multibody.reading.description import (
     JOINT_KINDS,
@@ -31,7 +30,7 @@ from robot_dynamics.multibody.reading.description import (
 )
 from robot_dynamics.multibody.reading.elements import LARGEST, Element
 from robot_dynamics.multibody.reading.gazebo_friction import read_friction
-from robot_dynamics.multibody.reading.packages import Addresses
+from robot_dynamics.multibody.reading.packages import Addresses, locate
 from robot_dynamics.multibody.reading.urdf_loops import read_loops
 
 MAX_LINKS = 25_000
@@ -46,15 +45,7 @@ def read_urdf(
     packages: Mapping[str, Any] | None = None,
 ) -> Description:
     """Return what a file describes. `packages` gives folders for package:// and $(find …)."""
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"the path is {show(path)}; pass that of a URDF or xacro file.")
-    folders = {name: os.path.abspath(os.path.expanduser(f)) for name, f in (packages or {}).items()}
-    file = Path(os.path.abspath(os.path.expanduser(path)))
-    if str(path).startswith("package://"):
-        found = Addresses(Path.cwd() / "_", folders).resolve(str(path))
-        if found is None:
-            raise InputError(f"found no {path}. Source its workspace, or give the file's path.")
-        file = found
+    file, folders = locate(path, packages)
     source = read_text(file, MAX_BYTES)
     _check_size(file, source)
     root = parse_xml(source, str(file))
@@ -65,7 +56,10 @@ def read_urdf(
         node.tag = node.tag.lower()
         node.attrib = {name.lower(): value for name, value in node.attrib.items()}
     if root.tag != "robot":
-        raise InputError(f"{root.place}: a URDF starts with <robot>, and this with <{root.tag}>.")
+        raise InputError(
+            f"{root.place}: a URDF starts with <robot>, and this with <{root.tag}>. An MJCF file"
+            " starts with <mujoco>."
+        )
 
     named = _named(root, "link"), _named(root, "joint")
     if not named[0]:

@@ -31,6 +31,10 @@ class Arm(Articulated):
         model, usual = self.model, super().defaults()
         least, most = model.inertias
         long = many_jointed(model) and (most / least).max() > _MAX_INERTIA_RATIO
+        # A file's servos and tendons are meant to take targets.
+        motors = (joint.motor for joint in model.tree.joints.values())
+        if any(each and (each.kp is not None or each.tendon) for each in motors):
+            return usual
         if long or len(model.driven) < model.tree.nv or model.tree.closures:
             return usual
         return usual._replace(controllers=("computed_torque",))

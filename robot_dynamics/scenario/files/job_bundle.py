@@ -1,6 +1,6 @@
 """The files that a scenario needs, packed for a sweep's worker or for a run's folder.
 
-A URDF is packed expanded, so its copy needs neither its includes nor its ROS packages.
+A robot's file is packed expanded, so its copy needs neither its includes nor its ROS packages.
 """
 
 from __future__ import annotations
@@ -21,7 +21,9 @@ from robot_dynamics.core.errors import InputError, Key
 from robot_dynamics.core.files.companions import with_companions
 from robot_dynamics.core.settings import plain
 from robot_dynamics.models.model import Model
-from robot_dynamics.multibody.reading.urdf import read_urdf
+from robot_dynamics.multibody.reading.description import Description
+from robot_dynamics.multibody.reading.mjcf.document import Document
+from robot_dynamics.multibody.reading.robot_file import read_robot
 from robot_dynamics.scenario.nested import map_values, names_file, names_python_file
 from robot_dynamics.scenario.source import Source
 
@@ -43,7 +45,7 @@ class Packer:
         self.bundles: dict[str, Bundle] = {}  # By a digest of what is in them.
         self.origins: dict[str, Path] = {}  # By digest, the folder that Python files came from.
         self._addresses: dict[str, str] = {}
-        self._meshes: dict[str, set[str]] = {}  # The digests that each URDF's bundle refers to.
+        self._meshes: dict[str, set[str]] = {}  # The digests that each robot's bundle refers to.
 
     def pack(self, source: Source) -> tuple[dict[str, Any], list[str]]:
         """Return a scenario's data with addresses in place of paths, and the bundles it needs."""
@@ -62,7 +64,7 @@ class Packer:
         return data, sorted(needed.union(*(self._meshes.get(digest, ()) for digest in needed)))
 
     def _expand(self, data: dict[str, Any]) -> None:
-        """Pack each URDF. The plant and each event inherit the file and arguments before them."""
+        """Pack each robot's file. The plant and each event inherit the keys before them."""
         kind = data["model"]["type"]
         if kind == "none" or not registry.lookup("model", kind, Model).example:
             return
@@ -72,31 +74,45 @@ class Packer:
             own = {key: block[key] for key in _FILE_KEYS if key in block}
             given |= own
             if own and given.get("path"):
-                block.update(path=self._urdf(given), xacro_args={}, packages={})
+                block.update(path=self._robot_file(given), xacro_args={}, packages={})
 
     def _expand_objects(self, data: dict[str, Any]) -> None:
         for holder in (data.get("world") or {}, data.get("plant") or {}):
             for block in filter(None, (holder.get("objects") or {}).values()):
                 if block.get("path"):
                     given = {key: block[key] for key in _FILE_KEYS if key in block}
-                    block.update(path=self._urdf(given), xacro_args={}, packages={})
+                    block.update(path=self._robot_file(given), xacro_args={}, packages={})
 
-    def _urdf(self, given: Mapping[str, Any]) -> str:
+    def _robot_file(self, given: Mapping[str, Any]) -> str:
         if (name := repr(given)) not in self._addresses:
-            robot = read_urdf(given["path"], given.get("xacro_args"), given.get("packages"))
-            text, digests = robot.text, set()
-            links = robot.links.values()
-            meshes = {s.file: self._file(s.file) for k in links for s in k.collisions if s.file}
-            for mesh in (s.file for k in links for s in k.visuals if s.file and self._visuals):
-                with contextlib.suppress(InputError):  # It could not be drawn either.
-                    meshes[mesh] = self._file(mesh)
-            for mesh, address in ((m, a.removeprefix(_SCHEME)) for m, a in meshes.items()):
-                text = text.replace(f'"{mesh.as_uri()}"', f'"../{quote(address)}"')
-                digests.add(address.partition("/")[0])
-            file = f"{robot.path.name.partition('.')[0]}.urdf"
-            digest = self._add({file: text.encode()})
-            self._addresses[name], self._meshes[digest] = f"{_SCHEME}{digest}/{file}", digests
+            robot = read_robot(given["path"], given.get("xacro_args"), given.get("packages"))
+            texts, assets = self._mjcf(robot.path) if robot.format == "MJCF" else self._urdf(robot)
+            digest = self._add({file: text.encode() for file, text in texts.items()})
+            self._meshes[digest] = {path.split("/")[1] for path in assets.values()}
+            self._addresses[name] = f"{_SCHEME}{digest}/{next(iter(texts))}"
         return self._addresses[name]
+
+    def _urdf(self, robot: Description) -> tuple[dict[str, str], dict[Path, str]]:
+        """Return the text to pack by its file's name, and the new path of each mesh."""
+        text, links = robot.text, robot.links.values()
+        meshes = {s.file: self._asset(s.file) for k in links for s in k.collisions if s.file}
+        for mesh in (s.file for k in links for s in k.visuals if s.file and self._visuals):
+            with contextlib.suppress(InputError):  # It could not be drawn either.
+                meshes[mesh] = self._asset(mesh)
+        for mesh, path in meshes.items():
+            text = text.replace(f'"{mesh.as_uri()}"', f'"{quote(path)}"')
+        return {f"{robot.path.name.partition('.')[0]}.urdf": text}, meshes
+
+    def _mjcf(self, file: Path) -> tuple[dict[str, str], dict[Path, str]]:
+        """As `_urdf`. All meshes are packed, since one that is only drawn may give an inertia."""
+        document = Document(file)
+        assets = {asset: self._asset(asset) for asset in document.assets}
+        document.move_assets(assets)
+        return document.texts(), assets
+
+    def _asset(self, file: Path) -> str:
+        """Pack a file, and return its path from the folder of another bundle."""
+        return f"../{self._file(file).removeprefix(_SCHEME)}"
 
     def _address(self, key: Key, value: Any) -> Any:
         """Return a value, with an address in place of the path of a file."""

@@ -1,0 +1,1 @@
+"""From an MJCF file, through MuJoCo's parser and compiler, to a description."""
