@@ -28,7 +28,14 @@ from robot_dynamics.plant.objects import Objects
 from robot_dynamics.plant.pushes import Push, write_pushes
 from robot_dynamics.plant.settings import Event, PlantSettings, require_felt
 from robot_dynamics.world.collision.solids import Solids
-from robot_dynamics.world.disturbances import GUST, STEADY, Disturbances, begin, still_air
+from robot_dynamics.world.disturbances import (
+    GUST,
+    STEADY,
+    Disturbances,
+    begin,
+    sparse_factor,
+    still_air,
+)
 from robot_dynamics.world.fixed.geometry import StaticGeometry
 from robot_dynamics.world.settings import Scene
 from robot_dynamics.world.stepper import Stepper
@@ -60,7 +67,8 @@ class Physics(Record):
     u: Array
     stepper: Stepper
     actors: tuple[Actor, ...]
-    ring: Matrix  # The state.
+    states: Matrix  # The world's state. With objects it keeps one past tick, and else it is `ring`.
+    ring: Matrix  # The robot's state.
     inputs: Matrix  # The input in the step that led to it.
     history: Matrix  # For a multibody, each joint's effort and then the deepest overlap [m].
     row: int  # The present tick's.
@@ -84,10 +92,12 @@ class Physics(Record):
         with within("plant", "parameters"):
             self._first_model = model = nominal.with_parameters(settings.parameters)
         with within("plant", "process_noise"):
-            if (given := settings.process_noise) is None:
-                extra = objects.space.tangent_size
-                self.noise_density = np.pad(model.noise_density, (0, extra))
-            else:
+            # A matrix for the first coordinates, and a variance a second for each further one.
+            self.noise_density, self._variances = model.noise_density, np.empty(0)
+            if isinstance(given := settings.process_noise, dict):
+                variances, own = self.space.per_axis(given) ** 2, model.space.tangent_size
+                self.noise_density, self._variances = np.diag(variances[:own]), variances[own:]
+            elif given is not None:
                 self.noise_density = process_noise.density(given, self.space)
         with within("plant", "initial_std"):
             self.initial_std = self.space.per_axis(settings.initial_std)
@@ -122,6 +132,7 @@ class Physics(Record):
         wind, layout, key = self.settings.wind, self.space.layout, 0
         air = still_air(wind.gust_std, wind.gust_time)
         factor = process_noise.factor(self._covariance_a_tick())
+        factor = sparse_factor(factor, np.sqrt(self.dt * self._variances))
         state = np.concatenate((self.start, self.objects.start))
         if self.initial_std.any() or wind.gust_std or factor.size:
             seed = key_of(self._seed)
@@ -132,9 +143,11 @@ class Physics(Record):
         self.stepper.disturb(self.disturbances)
         self.set_wind(wind.velocity)
         self.ring, self.inputs, self.history = (
-            np.zeros((self._memory + 1, len(row))) for row in (state, self.u, self.stepper.record)
+            np.zeros((self._memory + 1, len(row)))
+            for row in (self.start, self.u, self.stepper.record)
         )
-        self.ring[0] = state
+        self.states = np.zeros((2, len(state))) if len(self.objects.start) else self.ring
+        self.ring[0], self.states[0] = state[: len(self.start)], state
         self._unshifted: dict[int, Array] = {}  # By tick, the state that its step led to.
         self._scheduled: list[tuple[int, int, Callable[[], None]]] = []
         self._order, self._due = 0, NEVER
@@ -144,13 +157,13 @@ class Physics(Record):
     @property
     def x(self) -> Array:
         """The robot's present state: a view that later steps overwrite."""
-        x: Array = self.ring[self.row, : self._nominal.nx]
+        x: Array = self.states[self.tick % len(self.states), : self._nominal.nx]
         return x
 
     @property
     def state(self) -> Array:
         """As `x`, followed by the state of the loose objects."""
-        state: Array = self.ring[self.row]
+        state: Array = self.states[self.tick % len(self.states)]
         return state
 
     @property
@@ -279,19 +292,24 @@ class Physics(Record):
                     actor.act()
                 stop = min(stop, actor.due)
             stop = min(stop, self._due)
-            self.tick = self.stepper.steps(self.ring, self.history, self.u, first, stop)
+            states, own = self.states, self.ring.shape[1]
+            if states.shape[1] > own:
+                stop = min(stop, first + 1)
+            self.tick = self.stepper.steps(states, self.history, self.u, first, stop)
             for _ in range(first, self.tick):
                 self.row = self.row + 1 if self.row + 1 < len(self.ring) else 0
                 copy(self.u, self.inputs[self.row])
+                if states.shape[1] > own:
+                    copy(states[self.tick % len(states)][:own], self.ring[self.row])
             if self.tick < stop:
                 self._diverge()
 
     def past_states(self, ticks: Indices) -> Array:
         """Return the robot's states at consecutive ticks, before any shift. Ask once for each."""
-        x = self.ring.take(ticks % len(self.ring), axis=0)[:, : self._nominal.nx]
+        x = self.ring.take(ticks % len(self.ring), axis=0)
         for tick in [tick for tick in self._unshifted if tick <= ticks[-1]]:
             x[ticks == tick] = self._unshifted.pop(tick)
-        return np.ascontiguousarray(x)
+        return x
 
     def energies_and_overlaps(self, times: Array, states: Array) -> Array:
         """Return a multibody's kinetic and potential energy [J], and its deepest overlap [m]."""
@@ -303,7 +321,9 @@ class Physics(Record):
             found[rows, 0] = model.robot.kinetic_energy(q, v)
             found[rows, 1] = model.robot.potential_energy(q)
             if self.touches:
-                world = model.world(self.dt, self.terrain, self._scene._replace(pushed=()))
+                world = model.world(
+                    self.dt, self.terrain, self._scene._replace(objects=(), pushed=())
+                )
                 found[rows, 2] = [world.penetration(x) for x in states[rows]]
         return found
 
@@ -315,7 +335,7 @@ class Physics(Record):
 
     def _diverge(self) -> None:
         self.stepper.check(self.tick * self.dt)
-        before, after = self.state, self.ring[(self.row + 1) % len(self.ring)]
+        before, after = self.state, self.states[(self.tick + 1) % len(self.states)]
         worst = int(np.argmax(np.where(np.isnan(after), np.abs(before), np.abs(after))))
         raise RunError(
             f"the simulation diverged at t = {(self.tick + 1) * self.dt:.3f} s:"

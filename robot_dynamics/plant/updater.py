@@ -50,7 +50,7 @@ class PlantUpdater(Updater):
         tick = now // physics.period
         while True:
             physics.run_to(min(tick, supervisor.due))
-            copy(physics.ring[physics.row], truth.state)
+            copy(physics.states[physics.tick % len(physics.states)], truth.state)
             if supervisor.due > tick:
                 break
             if self._can_fail:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robot_dynamics.core.geometry.space import plus
+from robot_dynamics.core.geometry.space import ROTATION, plus
 from robot_dynamics.core.jit import Array, Indices, inline, kernel
 from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.core.noise import fill_normal, mixed
@@ -25,12 +25,12 @@ class Disturbances(NamedTuple):
     """What acts at random on one copy."""
 
     layout: Indices  # That of its state space.
-    factor: Array  # L, where L Lᵀ is the covariance of one tick's process noise.
+    factor: Array  # The `sparse_factor` L, where L Lᵀ is the covariance of one tick's noise.
     air: Array
     key: Any
 
 
-CALM = Disturbances(np.empty((0, 5), np.int64), np.empty((0, 0)), np.zeros(AIR_SIZE), np.uint64(0))
+CALM = Disturbances(np.empty((0, 5), np.int64), np.empty((0, 3)), np.zeros(AIR_SIZE), np.uint64(0))
 
 
 def still_air(gust_std: float, gust_time: float) -> Array:
@@ -40,16 +40,37 @@ def still_air(gust_std: float, gust_time: float) -> Array:
     return air
 
 
+def sparse_factor(first: Array, deviations: Array) -> Array:
+    """Return the row, column and value of each entry of a matrix that a diagonal continues."""
+    rows, columns = np.nonzero(first)
+    further = np.flatnonzero(deviations)
+    rest = len(first) + further, first.shape[1] + np.arange(len(further)), deviations[further]
+    return np.vstack((np.c_[rows, columns, first[rows, columns]], np.column_stack(rest)))
+
+
 @inline
 def add_noise(layout: Indices, factor: Array, key: Any, tick: int, x: Array, work: Array) -> None:
-    """Add one tick's process noise to a state. Overwrites two rows of `work`."""
-    noise, change = work[0][: factor.shape[1]], work[1]
-    fill_normal(mixed(mixed(key, _PROCESS), tick), noise)
-    for i in range(len(factor)):
-        change[i] = 0.0
-        for j in range(len(noise)):
-            change[i] += factor[i, j] * noise[j]
-    plus(layout, x, change, x)
+    """Add one tick's process noise to a state. Overwrites two rows of `work`.
+
+    A block without noise keeps every digit, so that an object that sleeps is not woken.
+    """
+    change, sources = work[1], 0
+    for k in range(len(factor)):
+        sources = max(sources, int(factor[k, 1]) + 1)
+    fill_normal(mixed(mixed(key, _PROCESS), tick), work[0][:sources])
+    k = 0
+    for block in range(len(layout)):
+        first, before = layout[block, 2], k
+        last = first + (3 if layout[block, 0] == ROTATION else layout[block, 3])
+        for i in range(first, last):
+            change[i] = 0.0
+        while k < len(factor) and factor[k, 0] < last:
+            change[int(factor[k, 0])] += factor[k, 2] * work[0, int(factor[k, 1])]
+            k += 1
+        if k > before:
+            plus(layout[block : block + 1], x, change, x)
+        if k == len(factor):
+            break
 
 
 @inline

@@ -50,7 +50,7 @@ def loop(advance: Callable[..., None]) -> Callable[..., int]:
             for i in range(len(x)):
                 x[i] = before[i]
             advance(functions, layout, x, u, p, dt, options[MAX_STEP], int(options[METHOD]), work)
-            if factor.shape[1]:
+            if len(factor):
                 noise = scratch(0.0, 2, len(x))
                 add_noise(layout, factor, key, tick, x, noise)
                 release(noise)
@@ -58,9 +58,11 @@ def loop(advance: Callable[..., None]) -> Callable[..., int]:
                     call(int(options[CONSTRAINT]), before, u, p, x)
             for i in range(history.shape[1]):
                 history[(tick + 1) % len(history), i] = p[record + i]
-            for i in range(len(x)):
-                if not abs(x[i]) < DIVERGED:
-                    return tick
+            diverged = 0
+            for i in range(len(x)):  # Without a branch, so that it vectorises.
+                diverged += not abs(x[i]) < DIVERGED
+            if diverged:
+                return tick
         return last
 
     run.__qualname__ = f"{advance.__module__}_loop"  # The name of its cache.
@@ -129,7 +131,7 @@ class Stepper(Record, ABC):
     ) -> int:
         """Fill a ring of states from tick `first` on to `last`, and return the last valid tick.
 
-        `history` is a ring of the same length for each step's `record`.
+        `history` is a ring of any length for each step's `record`.
         """
         tick = self.steps(states, history, u, first, last)
         if tick < last:

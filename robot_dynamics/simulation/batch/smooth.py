@@ -84,7 +84,7 @@ def _step(
         load(copies, first, first + count, limits, wind, steps * dt, X, U, P)
         for step in range(steps):
             discrete.advance(functions, layouts[1], X, U, P, dt, max_step, method, work)
-            if factor.shape[1]:
+            if len(factor):
                 for n in range(first, first + count):
                     read_lane(X, n - first, x)
                     add_noise(layouts[0], factor, keys[n], ticks[n] + step, x, work[7:])
