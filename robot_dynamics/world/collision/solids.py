@@ -7,7 +7,7 @@ import numpy as np
 from robot_dynamics.core.geometry.poses import along
 from robot_dynamics.core.signals import Array
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.reading.description import Geometry, Link, Surface
+from robot_dynamics.multibody.reading.description import Geometry, Link
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.world.collision.hulls import Hull, box_hull, mesh_hull
 from robot_dynamics.world.collision.revolution import Revolved, cylinder
@@ -79,18 +79,18 @@ class Solids:
         self.links: list[str] = []  # Those that have a solid.
         self.notices: list[str] = []
         self._tree, self._missing = tree, list[str]()
-        rows, self.points, surfaces = [], np.empty((0, 4)), dict[tuple[str, Surface], int]()
+        rows, self.points, surfaces = [], np.empty((0, 4)), list[Array]()
         masks = []
         for link in tree.description.links.values() if needed else ():
             shapes = self._shapes(link)
             self.links += [link.name] if shapes else []
             for shape, hull in shapes:
-                surface = surfaces.setdefault((link.name, shape.surface), len(surfaces))
-                rows.append(np.append(self._row(link.name, shape, hull), surface))
+                rows.append(np.append(self._row(link.name, shape, hull), len(surfaces)))
+                surfaces.append(row_of(shape.surface, tree, link.name))
                 masks.append((shape.contact_type, shape.contact_affinity))
         self.masks = np.array(masks, dtype=np.int64).reshape(-1, 2)  # As `Geometry` has them.
         self.table = np.array(rows).reshape(-1, SOLID_SIZE)
-        self.surfaces = table_of(row_of(surface, tree, link) for link, surface in surfaces)
+        self.surfaces = table_of(surfaces)
         if missing := self._missing:
             self.notices.append(
                 f"{len(missing)} collision meshes were not found, such as {missing[0]}; the box of"
