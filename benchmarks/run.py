@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 SUITES = ("real_time", "accuracy", "quadruped", "models", "multibody", "legs")
-SUITES += ("identification", "recordings", "view", "report", "batches", "sweep")
+SUITES += ("distances", "identification", "recordings", "view", "report", "batches", "sweep")
 SUITES += ("refusals", "scaling")  # "soak" takes an hour, and runs only when it is named.
 
 if __name__ == "__main__":

@@ -4,11 +4,13 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 from robot_dynamics.multibody.reading.description import Description, Geometry, Link
 from robot_dynamics.multibody.tree import Tree, pose_in
+from robot_dynamics.world.collision.queries import signed_distances
 from robot_dynamics.world.collision.solids import Solids
 
 KINDS = ("sphere", "capsule", "cylinder", "box", "ellipsoid", "mesh")
@@ -58,6 +60,10 @@ class Shapes:
         T_WS[pair] = T_WG @ T_WS[pair]
         return T_WS
 
+    def distance(self, pair, T_WG):
+        """Return our signed distance, its normal and its two points."""
+        return [own[0] for own in signed_distances(self.solids, self.poses(pair, T_WG), [pair])]
+
     def height(self, k, T_WG, direction):
         """Return how far a shape reaches in a unit direction."""
         kind, half, u = (
@@ -80,6 +86,17 @@ class Shapes:
     def gap(self, pair, T_WG, normal):
         """Return the gap along a normal. The signed distance is the widest of all such gaps."""
         return -self.height(pair[0], T_WG[0], -normal) - self.height(pair[1], T_WG[1], normal)
+
+    def widest_gap(self, pair, T_WG, normals):
+        """Return the widest gap that a simplex search finds, from each of these normals."""
+
+        def narrowness(direction):
+            return -self.gap(pair, T_WG, direction / np.linalg.norm(direction))
+
+        options = {"xatol": 1e-9, "fatol": 1e-12}
+        return max(
+            -minimize(narrowness, n, method="Nelder-Mead", options=options).fun for n in normals
+        )
 
     def in_coal(self, k):
         import coal
@@ -109,3 +126,22 @@ def coal_distance(first, second, T_WG):
     request.gjk_max_iterations = request.epa_max_iterations = 1000
     places = [coal.Transform3s(T[:3, :3], T[:3, 3]) for T in T_WG]
     return coal.distance(first, places[0], second, places[1], request, result), -result.normal
+
+
+def errors(shapes, random, count):
+    """Return, for random pairs, our difference from coal [m] and our error by the third method.
+
+    That method is used where the two differ. No gap along a normal exceeds the signed distance, so
+    a search for a wider gap than ours, from both normals and from others, would show an error.
+    """
+    twins, found = list(map(shapes.in_coal, range(len(shapes.geometries)))), np.zeros((count, 2))
+    for row in found:
+        pair, T_WG = shapes.random_pair(random)
+        ours, normal, _, _ = shapes.distance(pair, T_WG)
+        theirs, other = coal_distance(twins[pair[0]], twins[pair[1]], T_WG)
+        row[:] = abs(ours - theirs), abs(ours - shapes.gap(pair, T_WG, normal))
+        if not row[0] < 1e-6:
+            starts = [normal, *[other] * bool(np.linalg.norm(other) > 0.5)]
+            starts += list(random.normal(size=(3 if theirs > ours else 0, 3)))
+            row[1] = max(row[1], shapes.widest_gap(pair, T_WG, starts) - ours)
+    return found

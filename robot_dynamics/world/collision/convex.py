@@ -29,6 +29,7 @@ BOX, TRIANGLE = ELLIPSOID + 1, ELLIPSOID + 2  # Kinds, beyond those of `solids`.
 RIM_POINTS = 8
 ZERO = (0.0, 0.0, 0.0)
 _TINY = 1e-300
+_THINNEST = 1e-12  # [m], so that a box without thickness has six faces
 _EDGE_WEIGHT = 1e3  # of an edge's slope against a face's, in the choice of a hull's face
 
 
@@ -66,7 +67,7 @@ def placed(solid: Array, points: Array, pose: Pose) -> Convex:
     if kind != ROUND:
         rows, radius = points[int(solid[column.FIRST]) :], 0.0
     if solid[column.BOX] or kind == ELLIPSOID:
-        half = abs(rows[0, 0]), abs(rows[0, 1]), abs(rows[0, 2])
+        half = abs(rows[0, 0]) + _THINNEST, abs(rows[0, 1]) + _THINNEST, abs(rows[0, 2]) + _THINNEST
     kind, vertices = BOX if solid[column.BOX] else kind, int(solid[column.VERTICES])
     return Convex(kind, pose[0], pose[1], half, radius, rows, vertices, solid[column.WHEEL] > 0.0)
 

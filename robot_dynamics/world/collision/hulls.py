@@ -14,7 +14,9 @@ from robot_dynamics.core.signals import Array
 from robot_dynamics.multibody.reading.mesh_file import read_mesh
 from robot_dynamics.world.collision.revolution import Revolved, fit_revolved, fit_sphere
 
-MAX_VERTICES = 64
+MAX_VERTICES = 256  # Meshes that are made for collision have hulls of 100 to 200.
+PROMINENT = 64  # A hull's first vertices, which are its most prominent, in that order.
+_DETAIL = 1e-7  # [m] outside a hull, within which a point adds nothing to it
 # A corner of a face has the rows of its vertex, of its face's plane, and of the corners before and
 # after it around the face. Rows are counted from the hull's first.
 VERTEX, FACE, PREVIOUS, NEXT = range(4)
@@ -62,11 +64,16 @@ def _mesh_hull(file: Path, scale: tuple[float, ...], changed: int) -> Hull | str
         whole = ConvexHull(points)
         points, rounded = points[whole.vertices], (fit_sphere(whole), fit_revolved(whole))
         hull = ConvexHull(points[_spanning(points)])
-        while len(hull.points) < MAX_VERTICES:
-            heights = (points @ hull.equations[:, :3].T + hull.equations[:, 3]).max(axis=1)
-            if heights.max() < 1e-6:
+        while (count := len(hull.points)) < MAX_VERTICES:
+            heights = points @ hull.equations[:, :3].T + hull.equations[:, 3]
+            # The point that is furthest beyond each face, from the highest on.
+            order = np.argsort(-heights.max(axis=0), kind="stable")
+            beyond = heights.argmax(axis=0)[order[heights.max(axis=0)[order] > _DETAIL]]
+            if not len(beyond):
                 break
-            hull = ConvexHull(np.vstack((hull.points, points[heights.argmax()])))
+            most = 1 if count < PROMINENT else min(count // 8, MAX_VERTICES - count)
+            hull = ConvexHull(np.vstack((hull.points, points[list(dict.fromkeys(beyond))[:most]])))
+            points = points[heights.max(axis=1) > _DETAIL]
     except Exception as error:  # Each reader and Qhull have errors of their own.
         return f"it cannot be read as a solid ({str(error).strip().splitlines()[0][:80]})"
     return polyhedron(hull)._replace(sphere=rounded[0], revolved=rounded[1])

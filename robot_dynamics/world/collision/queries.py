@@ -9,7 +9,11 @@ from numpy.typing import ArrayLike
 
 from robot_dynamics.core.geometry.vectors import put, vec
 from robot_dynamics.core.jit import Array, Indices, kernel
+from robot_dynamics.multibody.algorithms import kinematics
+from robot_dynamics.multibody.algorithms.batches import singly
 from robot_dynamics.multibody.algorithms.spatial import axes
+from robot_dynamics.multibody.layout import LINK_SIZE
+from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.world.collision.convex import placed
 from robot_dynamics.world.collision.distance import separation
 from robot_dynamics.world.collision.solids import Solids
@@ -24,12 +28,23 @@ class Distances(NamedTuple):
     on_second: Array  # (n, 3) [m]
 
 
+def solid_poses(tree: Tree, solids: Solids, q: ArrayLike) -> Array:
+    """Return the pose of each of a tree's solids at q, shape (solids, 4, 4)."""
+    mounts = np.ascontiguousarray(solids.table[:, :LINK_SIZE])
+    q, T_WS = np.array(q, dtype=np.float64), np.empty((len(mounts), 4, 4))
+    if q.shape != (tree.nq,) or not singly(kinematics.poses)(
+        tree.array, mounts, q, None, None, T_WS, 1
+    ):
+        raise ValueError(f"q has shape {q.shape}; pass {tree.nq} finite values.")
+    return T_WS
+
+
 def signed_distances(
     solids: Solids, T_WS: ArrayLike, pairs: ArrayLike, within: float = np.inf
 ) -> Distances:
     """Return the signed distance of each pair of solids, given as two rows of `solids.table`.
 
-    `T_WS`, shape (solids, 4, 4), has their poses, as `solids.poses` gives them. A pair that is
+    `T_WS`, shape (solids, 4, 4), has their poses, as `solid_poses` gives them. A pair that is
     further apart than `within` [m] costs less, and gets only a lower bound that is above `within`.
     """
     T_WS, pairs = np.asarray(T_WS, dtype=np.float64), np.array(pairs, np.int64).reshape(-1, 2)
