@@ -9,7 +9,7 @@ from pydantic import ConfigDict, ValidationInfo, field_validator
 
 from robot_dynamics.core import registry
 from robot_dynamics.core.errors import InputError, choices, describe_failure, within
-from robot_dynamics.core.settings import Settings, setting, show
+from robot_dynamics.core.settings import Settings, setting, show, validate
 from robot_dynamics.core.subclasses import settings_for
 from robot_dynamics.core.user_code import is_users
 from robot_dynamics.models.model import Model
@@ -69,7 +69,8 @@ def sensors_for(
     extra, declared = given.model_extra or {}, declared_sensors(model)
     own = {n: _merged(declared.get(n), block) for n, block in extra.items() if block is not None}
     if notices is not None:
-        own |= {name: _merged(block, {}) for name, block in declared.items() if name not in extra}
+        taken = {*extra, *Sensors.model_fields}
+        own |= {name: _merged(block, {}) for name, block in declared.items() if name not in taken}
     named = {name for name in given.model_fields_set if getattr(given, name) is not None}
     on = named | (set(model.sensors) - given.model_fields_set)
     if "wheels" in on:
@@ -93,7 +94,7 @@ def sensors_for(
                     )
                 else:
                     kind = registry.lookup("sensor", name, Sensor)
-                    sensor = kind(name, getattr(given, name), model)
+                    sensor = kind(name, _on_top_of(declared.get(name), getattr(given, name)), model)
                     sensor.topic = sensor.topic or sensor.spare_topic()
         except InputError as error:
             if notices is None or name in extra or name not in own:
@@ -115,6 +116,14 @@ def _merged(declared: dict[str, Any] | None, block: Any) -> Any:
         return declared | block
     known = registry.lookup("sensor", declared["type"], Sensor).Settings.model_fields
     return {key: value for key, value in declared.items() if key in (*known, "type")} | block
+
+
+def _on_top_of(declared: dict[str, Any] | None, given: Settings) -> Settings:
+    """Return a usual sensor's settings, with the file's values where the scenario has none."""
+    if not declared:
+        return given
+    stated = {key: getattr(given, key) for key in given.model_fields_set}
+    return validate(type(given), {k: v for k, v in declared.items() if k != "type"} | stated)
 
 
 def _find_topic(sensor: Sensor, taken: set[str], asked: bool) -> None:

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from robot_dynamics.multibody.reading.description import Coupling, Description
-from robot_dynamics.multibody.reading.mjcf.bodies import Bodies, unique
+from robot_dynamics.multibody.reading.mjcf.bodies import Bodies
 from robot_dynamics.multibody.reading.mjcf.compiled import Compiled
 from robot_dynamics.multibody.reading.mjcf.document import Document
 from robot_dynamics.multibody.reading.mjcf.geoms import Geoms
 from robot_dynamics.multibody.reading.mjcf.motors import add_motors
 from robot_dynamics.multibody.reading.mjcf.refusals import refuse_unsupported
+from robot_dynamics.multibody.reading.mjcf.sensors import sensors_of
 from robot_dynamics.multibody.reading.to_urdf import to_urdf
 
 
@@ -38,7 +37,7 @@ def read_mjcf(file: Path) -> Description:
         loops=loops,
         couplings=couplings,
         excluded=geoms.excluded(),
-        sensors=_sensors(compiled, bodies, robot),
+        sensors=sensors_of(compiled, bodies, robot),
         format="MJCF",
         gravity=0.0 if compiled.disabled("gravity") else abs(float(model.opt.gravity[2])),
         floor=geoms.floor or (geoms.lowered_floor() if floats else None),
@@ -67,32 +66,3 @@ def _robot(compiled: Compiled, bodies: Bodies, couplings: Sequence[Coupling]) ->
         geared = {root_of[coupling.joint], root_of[coupling.other or coupling.joint]}
         found |= geared if len(geared) > 1 else set()
     return found
-
-
-def _sensors(compiled: Compiled, bodies: Bodies, robot: set[int]) -> dict[str, dict[str, Any]]:
-    """Return the sensors on the robot's sites, for which we have a type. A site has one of each."""
-    model, blocks = compiled.model, dict[tuple[str, int], dict[str, Any]]()
-    for index, site in enumerate(model.sensor_objid.tolist()):
-        kind, noise = (
-            compiled.kind("mjtSensor", model.sensor_type[index]),
-            model.sensor_noise[index],
-        )
-        on_site = compiled.kind("mjtObj", model.sensor_objtype[index]) == "site"
-        if not (on_site and model.body_rootid[model.site_bodyid[site]] in robot):
-            continue
-        if kind in ("gyro", "accelerometer"):
-            block = blocks.setdefault(("imu", site), {"link": bodies.sites[site].name})
-            block |= {f"{kind}_std": float(noise)} if noise > 0 else {}
-    found: dict[str, dict[str, Any]] = {}
-    for (kind, site), block in blocks.items():
-        body = model.body_weldid[model.site_bodyid[site]]
-        on_base = bool(body) and bodies.of_joint[model.body_jntadr[body]].kind == "floating"
-        if kind == "imu" and on_base and "imu" not in found:
-            name = "imu"
-        else:
-            words = re.findall(r"[A-Za-z0-9]+", compiled.name("site", site))
-            if words == [kind]:
-                words = re.findall(r"[A-Za-z0-9]+", bodies.of_body[model.site_bodyid[site]].name)
-            name = unique("_".join((kind, *(w for w in words if w != kind))), {kind, *found})
-        found[name] = {"type": kind, **block}
-    return {} if compiled.disabled("sensor") else found

@@ -228,7 +228,10 @@ def _foot(
     furthest = max(frames[:-1], key=lambda frame: distance(*frame))
     furthest = furthest if distance(*furthest) > 0.5 * distance(*frames[-1]) else frames[-1]
     best = max(balls, key=lambda ball: distance(*ball[:2]) + ball[2], default=None)
-    if best and distance(*best[:2]) + best[2] > 0.85 * distance(*furthest):
+    # A shin that includes the mass of its ball foot has its centre beyond its middle.
+    has_ball = best and any(shape.kind == "sphere" for shape in links[best[0]].collisions)
+    share = 0.65 if has_ball and furthest is frames[-1] else 0.85
+    if best and distance(*best[:2]) + best[2] > share * distance(*furthest):
         return best
     name, center = furthest
     radius = _FOOT_SHARE * distance(name, center)

@@ -30,13 +30,13 @@ _MAX_FRICTION = 5.0
 
 
 class QuadrupedParameters(UrdfParameters):
-    """A four-legged robot from a URDF or xacro file.
+    """A four-legged robot from a URDF, xacro or MJCF file.
 
     The legs, the feet and the standing pose are found from the file, unless you set them.
     """
 
     path: str | None = setting(
-        None, "URDF or xacro file, as a path or a package:// URL; default: the shipped quadruped"
+        None, "URDF, xacro or MJCF file, as a path or package:// URL; default: the shipped one"
     )
     floating: bool = setting(
         True, "whether the root link moves freely; must be true for a quadruped"
@@ -48,7 +48,9 @@ class QuadrupedParameters(UrdfParameters):
         ge=0,
         le=_MAX_FRICTION,
     )
-    gravity: float = setting(9.81, "acceleration of gravity", "m/s²", gt=0, le=100)
+    gravity: float = setting(
+        9.81, "acceleration of gravity; an MJCF file sets its default", "m/s²", gt=0, le=100
+    )
     ki: Any = setting(0.0, "integral gain of the motor's PID, by joint", "N·m/rad/s")
     feet: tuple[str, str, str, str] | None = setting(
         None, "names of the four foot links, in any order; default: found from the URDF"
@@ -90,13 +92,14 @@ class Quadruped(Urdf):
     def __init__(self, **given: Any) -> None:
         super().__init__(**given)
         values = self.parameters
-        self.sensors = "imu", "joint_states"
+        self.sensors, self.placed = ("imu", "joint_states"), False  # It has its own posture.
         self.classes = "nonlinear", "hybrid", "underactuated"
         if not self.free_body:
             raise InputError("a quadruped floats. Remove this.", "floating")
         self.legs = find_legs(self.tree, values.feet, self.notices)
         if len(self.driven) < len(self.joint_names):
-            raise InputError("every joint of a quadruped needs a motor. Remove this.", "passive")
+            fix, key = ("Remove this", "passive") if values.passive else ("Add actuators", "path")
+            raise InputError(f"every joint of a quadruped needs a motor. {fix}.", key)
         self.leg_table = np.array([leg.row for leg in self.legs])
         self._knees = knees_of(self.legs, values.knees)
         spans = [leg.spans[knee] for leg, knee in zip(self.legs, self._knees, strict=True)]
