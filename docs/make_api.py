@@ -21,11 +21,11 @@ This page lists every public name of the package, which the manual imports with
 MEMBERS = {
     "Simulation": "advance time duration finished failure truth estimate reference measurements"
     " inputs send command model robots save restore reset log",
-    "Batch": "model dt x objects contacts time diverged parameters step set reset",
+    "Batch": "model dt x objects contacts time diverged parameters step measure set reset",
     "Controller": "command wanted reset Settings settings model p",
     "Reference": "at reset Settings settings model x0 end_time",
     "Estimator": "estimate reset Settings settings model sensors dt",
-    "Sensor": "outputs measure frame position_axes Settings settings",
+    "Sensor": "outputs measure frame position_axes reads_world Settings settings",
     "Actuator": "wrench inputs states Settings",
     "Log": "load name time truth estimate reference command measurements units axes robots passed"
     " outcome failure metrics expectations warnings counts plot plot_names to_dataframe",

@@ -45,9 +45,9 @@ def distance(log, after=0.0):
     return np.linalg.norm(error, axis=1)[log.time >= after]
 
 
-def plant_outputs(overrides, duration, commands=()):
+def plant_outputs(overrides, duration, commands=(), scenario="quadrotor_hover"):
     """Run the plant alone, with (time, channel, signal) inputs; return its signals by channel."""
-    plant = stack(overrides).plant
+    plant = stack(overrides, scenario).plant
     plant.reset()
     commands, heard = list(commands), {channel.name: [] for channel in plant.outputs}
     for now in plant.ticks(round(duration * 1e9)):

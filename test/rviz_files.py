@@ -9,6 +9,9 @@ from robot_dynamics.view.rviz import write_config
 TYPES = {
     "MarkerArray": "visualization_msgs/MarkerArray",
     "Odometry": "nav_msgs/Odometry",
+    "LaserScan": "sensor_msgs/LaserScan",
+    "PointCloud2": "sensor_msgs/PointCloud2",
+    "Image": "sensor_msgs/Image",
     "RobotModel": "std_msgs/String",
     "SetGoal": "geometry_msgs/PoseStamped",
 }

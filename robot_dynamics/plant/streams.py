@@ -46,11 +46,11 @@ def sensor_streams(sensor: Sensor, physics_rate: int, seed: int) -> list[Stream]
     """Return the stream of a sensor's samples, and those of its companions."""
     timing, tick = sensor.settings, SECOND // physics_rate
     period = period_of(timing.rate, physics_rate, "rate")
-    lag = min(-(-nanoseconds(sensor.sweep) // tick) * tick, period)
+    lag = min(-(-nanoseconds(sensor.sweep_time) // tick) * tick, period)
     delay = lag + round(nanoseconds(timing.delay) / tick) * tick
     channel = Channel(
         sensor.topic, sensor.signal, period, delay, sensor.in_body_frame,
-        link=sensor.link, mount=sensor.mount, sensor=sensor,
+        link=sensor.link, mount=sensor.tf_frame, sensor=sensor,
     )  # fmt: skip
     sampler = partial(sensor.sampler_class() or PythonSampler, sensor, seed, period)
     streams = [Stream(channel, sampler, timing.dropout, seed, lag)]

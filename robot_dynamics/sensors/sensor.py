@@ -108,7 +108,7 @@ class Sensor:
     topic = ""  # Default: measurements/NAME.
     in_body_frame = True  # Whether its messages are in the frame of its link.
     link = ""  # Only if the scenario or the model names one.
-    mount: Mount | None = None  # A tf frame on that link, if its messages are in one of their own.
+    tf_frame: Mount | None = None  # On that link, if its messages have a frame of their own.
     declared = False  # Whether it is on only because the robot's file declares it.
     frame: Frame
     """The frame that the keys `link`, `position` and `orientation` give."""
@@ -118,7 +118,7 @@ class Sensor:
     position_axes: str = ""
     """The axes of the robot's position that its values determine, such as `"xy"`."""
     position_std = 0.0  # [m], the noise on those
-    sweep = 0.0  # [s] from a sample's stamp until its last value is measured
+    sweep_time = 0.0  # [s] from a sample's stamp until its last value is measured
     landmarks = EMPTY  # The places in the world that it refers to, for drawing.
 
     def __init__(self, name: str, settings: Any, model: Model) -> None:
@@ -244,7 +244,7 @@ class Sensor:
     def values(self, signal: Any) -> Array:
         """Return the values in a message, with NaN for those that it lacks."""
         values = named_values(signal.position, signal.name, self.space.names)
-        if not finite(values):
+        if not (finite(values) or self.reads_world):  # A ray that meets nothing gives infinity.
             values = np.where(np.isfinite(values), values, np.nan)
         for name, block in self.space.blocks.items():
             if block.kind == ROTATION:

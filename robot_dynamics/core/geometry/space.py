@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -91,10 +92,15 @@ class StateSpace:
         # For kernels, a row for each run of one kind: that kind, its first coordinate, its first
         # tangent coordinate, its size, and whether it is part of the configuration.
         self.layout: Indices = np.array(rows, dtype=np.int64).reshape(-1, 5)
-        self.names = tuple(name for block in self.blocks.values() for name in block.names)
-        self.tangent_names = tuple(
-            name for block in self.blocks.values() for name in block.names[: block.tangent_size]
-        )
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """The name of each coordinate."""
+        return tuple(name for block in self.blocks.values() for name in block.names)
+
+    @cached_property
+    def tangent_names(self) -> tuple[str, ...]:
+        return tuple(n for b in self.blocks.values() for n in b.names[: b.tangent_size])
 
     def origin(self) -> Array:
         """Return the state with every vector zero and every rotation the identity."""

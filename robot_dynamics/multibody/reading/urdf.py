@@ -30,6 +30,7 @@ from robot_dynamics.multibody.reading.description import (
 )
 from robot_dynamics.multibody.reading.elements import LARGEST, Element
 from robot_dynamics.multibody.reading.gazebo_friction import read_friction
+from robot_dynamics.multibody.reading.gazebo_sensors import read_sensors
 from robot_dynamics.multibody.reading.packages import Addresses, locate
 from robot_dynamics.multibody.reading.urdf_loops import read_loops
 
@@ -73,6 +74,8 @@ def read_urdf(
     links, joints = _depth_first(links, joints)
     description = Description(root.get("name") or file.stem, file, links, joints, root)
     read_friction(description)
+    description.sensors, notices = read_sensors(root, links, joints)
+    description.notices += tuple(notices)
     read_loops(description, root)
     return description
 

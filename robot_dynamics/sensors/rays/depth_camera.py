@@ -75,8 +75,8 @@ class DepthCamera(RaySensor):
     def values(self, signal: Any) -> Array:
         return np.ravel(signal.depth)
 
-    def points(self, signal: Any) -> Array:
-        return finite_or_nan(self.values(signal))[:, None] * self._at_unit_depth
+    def points(self, values: Array) -> Array:
+        return finite_or_nan(values)[:, None] * self._at_unit_depth
 
     def spare_topic(self) -> str:
         return f"{self.name}/image_raw"

@@ -15,7 +15,6 @@ from robot_dynamics.sensors.rays.messages import PointCloud
 from robot_dynamics.sensors.rays.sensor import (
     RaySensor,
     RaySettings,
-    finite_or_nan,
     ray_rate,
     ray_std,
 )
@@ -56,31 +55,33 @@ class HeightScan(RaySensor):
         self.rays = Rays(down, s.clearance + s.range_max, origins, robot=False, solid=True)
 
     def measure(self, states: States) -> Array:
-        level = _level(states.odometry(self.frame))[:, None]
+        level = self.ray_poses(states.odometry(self.frame))[:, None]
         return np.asarray(self.settings.clearance - states.world.cast(self.rays, level))
 
     def publish(self, stamp: int, states: States, noise: Draw, memory: Array) -> Signal:
         """The points are in the sensor's own frame, which tilts while the grid does not."""
         cloud: Any = super().publish(stamp, states, noise, memory)
         odometry = states.odometry(self.frame)
-        R_WS, R_WG = (pose_of(p[0, :3], p[0, 3:7])[:3, :3] for p in (odometry, _level(odometry)))
+        R_WS, R_WG = (
+            pose_of(p[0, :3], p[0, 3:7])[:3, :3] for p in (odometry, self.ray_poses(odometry))
+        )
         cloud.points[..., :3] = cloud.points[..., :3] @ (R_WG.T @ R_WS)
         return cloud
 
     def message(self, stamp: int, values: Array) -> PointCloud:
-        points = np.column_stack((self.rays.origins[0, :, :2], finite_or_nan(values), values))
-        points[np.isinf(values), :2] = np.nan
+        points = np.column_stack((self.points(values), values))
         return PointCloud(stamp, _FIELDS, points.reshape(*self.shape, -1))
 
     def values(self, signal: PointCloud) -> Array:
         return signal.field("height")
 
-    def points(self, signal: PointCloud) -> Array:
-        return signal.points[..., :3].reshape(-1, 3)
+    def ray_poses(self, odometries: Array) -> Array:
+        """The grid has the sensor's position and heading, and no tilt."""
+        poses, half = np.zeros((len(odometries), 7)), 0.5 * headings(odometries[:, 3:7])
+        poses[:, :3], poses[:, 5], poses[:, 6] = odometries[:, :3], np.sin(half), np.cos(half)
+        return poses
 
-
-def _level(odometries: Array) -> Array:
-    """Return the poses with the same positions and headings, and no tilt, shape (n, 7)."""
-    poses, half = np.zeros((len(odometries), 7)), 0.5 * headings(odometries[:, 3:7])
-    poses[:, :3], poses[:, 5], poses[:, 6] = odometries[:, :3], np.sin(half), np.cos(half)
-    return poses
+    def points(self, values: Array) -> Array:
+        points = np.column_stack((self.rays.origins[0, :, :2], values))
+        points[np.isinf(values)] = np.nan
+        return points

@@ -71,7 +71,7 @@ class Lidar(RaySensor):
         ways = np.dstack((level * np.cos(azimuths), level * np.sin(azimuths), np.sin(elevations)))
         # A scan ends before the next begins, even if rounded angles span more than a turn.
         interval = s.sweep * min(step / math.tau, 1 / s.beams) / s.rate
-        self.sweep, times = (
+        self.sweep_time, times = (
             interval * (s.beams - 1),
             np.tile(interval * np.arange(s.beams), s.planes),
         )
@@ -85,7 +85,7 @@ class Lidar(RaySensor):
     def message(self, stamp: int, values: Array) -> Signal:
         if self.signal is LaserScan:
             return LaserScan(stamp, self._geometry, values)
-        points = np.column_stack((self._ends(values), values, self.rays.times))
+        points = np.column_stack((self.points(values), values, self.rays.times))
         return PointCloud(stamp, _FIELDS, points.reshape(*self.shape, -1))
 
     def values(self, signal: Any) -> Array:
@@ -94,14 +94,11 @@ class Lidar(RaySensor):
     def fields(self, rows: Array) -> dict[str, Array]:
         found = super().fields(rows)
         if self.signal is PointCloud:
-            found["points"] = self._ends(rows).reshape(*found[self.field].shape, 3)
+            found["points"] = self.points(rows).reshape(*found[self.field].shape, 3)
         return found
 
-    def points(self, signal: Any) -> Array:
-        return self._ends(self.values(signal))
-
-    def _ends(self, ranges: Array) -> Array:
-        return np.asarray(finite_or_nan(ranges)[..., None] * self.rays.directions[0])
+    def points(self, values: Array) -> Array:
+        return np.asarray(finite_or_nan(values)[..., None] * self.rays.directions[0])
 
     def _angle_increment(self) -> float:
         s = self.settings

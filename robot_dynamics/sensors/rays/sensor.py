@@ -15,7 +15,7 @@ from robot_dynamics.core.geometry.space import Block, StateSpace
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import Mount
 from robot_dynamics.core.settings import setting
-from robot_dynamics.models.frames import IDENTITY, Frame
+from robot_dynamics.models.frames import IDENTITY, VELOCITY, Frame
 from robot_dynamics.multibody.reading.gazebo_sensors import FRAME, TOPIC
 from robot_dynamics.sensors.sensor import Draw, Sensor, SensorSettings
 from robot_dynamics.sensors.states import States
@@ -138,8 +138,12 @@ class RaySensor(Sensor):
         size = sum(values.nbytes for values in self.fields(np.zeros(len(self.std))).values())
         return int(1e6 * self.settings.log_megabytes / size)
 
-    def points(self, signal: Any) -> Array:
-        """Return where each ray of a message ended, in `frame`, shape (rays, 3); NaN if nowhere."""
+    def ray_poses(self, odometries: Array) -> Array:
+        """Return the poses of the frame that its rays are in, from those of `frame`, (n, 7)."""
+        return odometries[:, :VELOCITY]
+
+    def points(self, values: Array) -> Array:
+        """Return where each ray ended in that frame, shape (rays, 3); NaN if it met nothing."""
         raise NotImplementedError
 
     @property
@@ -162,7 +166,7 @@ class RaySensor(Sensor):
         name = wanted or f"{self.name}_{self.frame_suffix}"
         while name in links:
             name += "_sensor"
-        self.mount = Mount(name, frame.offset)
+        self.tf_frame = Mount(name, frame.offset)
 
     def _coincides(self, link: str) -> bool:
         """Tell whether a link is fixed to the sensor, and has its pose."""

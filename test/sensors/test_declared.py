@@ -1,0 +1,106 @@
+"""The sensors that a URDF declares under <gazebo>."""
+
+import numpy as np
+import pytest
+from helpers import public_data, stack
+from urdf_text import joint, link, origin, write
+
+import robot_dynamics as rd
+
+SCAN = """<scan><horizontal><samples>5</samples><min_angle>-0.4</min_angle>
+<max_angle>0.4</max_angle></horizontal>{}</scan><range><min>0.2</min><max>9</max></range>"""
+FLAT = SCAN.format("")
+TALL = SCAN.format(
+    "<vertical><samples>4</samples><min_angle>-.1</min_angle><max_angle>.2</max_angle></vertical>"
+)
+CAMERA = "<camera><image><width>8</width><height>6</height></image></camera>"
+ROS_2 = (
+    "<plugin><ros><namespace>/rear</namespace><remapping>~/out:=laser</remapping></ros></plugin>"
+)
+ROS_1 = (
+    "<plugin><cameraName>eye</cameraName><depthImageTopicName>d/raw</depthImageTopicName></plugin>"
+)
+
+
+def scenario(folder, kind, body, reference="head", **more):
+    sensor = f'<sensor name="the sensor" type="{kind}">{body}</sensor>'
+    path = write(
+        folder,
+        link("body"),
+        link("head"),
+        joint("neck", "body", "head", "fixed", extra=origin((1, 0, 0))),
+        f'<gazebo reference="{reference}">{sensor}</gazebo>',
+    )
+    return {
+        "model": {"type": "urdf", "path": str(path), "floating": True, "gravity": 0},
+        "world": {"ground": {"boxes": [{"center": [0, 4.5, 1], "size": [99, 1, 2]}]}},
+        "initial": {"position": [0, 0, 1]},
+        "controller": "none",
+        "duration": 0.3,
+    } | more
+
+
+def test_a_lidar_has_the_files_pose_rate_and_range_unless_the_scenario_differs(tmp_path):
+    body = f"<pose>0 1 0 0 0 {np.pi / 2}</pose><update_rate>20</update_rate><ray>{FLAT}</ray>"
+    given, expected = scenario(tmp_path, "ray", body), 3 / np.cos(np.linspace(-0.4, 0.4, 5))
+    scans = rd.simulate(given).measurements["the_sensor"]
+    assert scans["ranges"][0] == pytest.approx(expected) and scans["time"][1] == 0.05
+    changed = rd.simulate(given, {"sensors.the_sensor.range_max": 3.1}).measurements["the_sensor"]
+    assert changed["ranges"][0] == pytest.approx(np.where(expected < 3.1, expected, np.inf))
+    removed = rd.simulate(given | {"sensors": {"the_sensor": None}})
+    assert "the_sensor" not in removed.measurements
+    assert not any("the_sensor" in warning for warning in removed.warnings)
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "topics"),
+    [
+        ("gpu_ray", f"<ray>{FLAT}</ray>{ROS_2}", {"rear/laser"}),
+        ("gpu_lidar", f"<topic>/top</topic><lidar>{TALL}</lidar>", {"top/points"}),
+        ("lidar", f"<topic>__default__</topic><lidar>{FLAT}</lidar>", {"scan"}),
+        ("lidar", f"<topic>imu</topic><lidar>{FLAT}</lidar>", {"measurements/the_sensor"}),
+        ("depth", CAMERA + ROS_1, {"eye/d/raw", "eye/d/camera_info"}),
+        ("depth_camera", CAMERA, {"depth/image_raw", "depth/camera_info"}),
+        ("rgbd_camera", f"<topic>a</topic>{CAMERA}", {"a/depth_image", "a/camera_info"}),
+    ],
+)
+def test_each_dialect_gives_its_topics(tmp_path, kind, body, topics):
+    assert topics <= stack(None, scenario(tmp_path, kind, body)).channels.keys()
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "reference", "notice"),
+    [
+        ("camera", CAMERA, "head", "no sensor of the type 'camera'"),
+        ("imu", "", "head", "set sensors.imu.link to 'head'"),
+        ("ray", f"<ray>{FLAT}</ray>", "hat", "'hat', which is no link"),
+        ("ray", "", "head", "it has no <ray>"),
+        ("ray", f"<pose>1 2</pose><ray>{FLAT}</ray>", "head", "<pose> is '1 2'"),
+        ("ray", f"<ray>{FLAT.replace('>9<', '>0.1<')}</ray>", "head", "not above range_min"),
+        ("depth", CAMERA.replace(">8<", ">1e12<"), "head", "width"),
+    ],
+)
+def test_what_cannot_be_used_gives_a_notice(tmp_path, kind, body, reference, notice):
+    log = rd.simulate(scenario(tmp_path, kind, body, reference))
+    assert log.measurements.keys() == {"odom", "imu"}
+    assert sum(notice in warning for warning in log.warnings) == 1
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "topic", "frame", "clear"),
+    [
+        ("wheeled/jackal.urdf", "front_laser", "front/scan", "front_laser", 1.0),
+        ("wheeled/turtlebot4.urdf", "rplidar", "scan", "rplidar_link", 0.8),
+    ],
+)
+def test_real_robots_see_a_room(file, name, topic, frame, clear):
+    walls = [
+        {"center": [2 * x, 2 * y, 1], "size": [5 * abs(y) + 0.1, 5 * abs(x) + 0.1, 2]}
+        for x, y in ((1, 0), (0, 1), (-1, 0), (0, -1))
+    ]
+    model = {"type": "urdf", "path": str(public_data(file)), "floating": True}
+    given = {"model": model, "world": {"ground": {"boxes": walls}}, "controller": "none"}
+    channel = stack(None, given).channels[topic]
+    assert (channel.link, channel.mount) == (frame, None)
+    ranges = rd.simulate(given, {"duration": 0.3}).measurements[name]["ranges"][-1]
+    assert np.mean((ranges > 1.7) & (ranges < 3)) >= clear
