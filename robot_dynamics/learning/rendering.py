@@ -18,6 +18,7 @@ from robot_dynamics.recording.logger.robot_logger import RobotLogger
 from robot_dynamics.view.film.camera import Camera
 from robot_dynamics.view.scene.robot_scene import RobotScene, in_space
 from robot_dynamics.view.scene.scenery import grid_cell, scenery
+from robot_dynamics.view.scene.terrain import floor_of
 
 _TARGET: Color = (0.2, 0.75, 0.35, 1.0)
 _SLOPE_LINES: Color = (0.55, 0.5, 0.4, 1.0)
@@ -42,13 +43,11 @@ class Renderer:
         self._steered = self._travels and robot.family.steers_body
         self._zoom = _FLYING_RADIUS if robot.family.flies else 1.0
         self._scenery, ground = scenery(self._logger), physics.terrain
-        self._floor = (
-            (ground.height if ground else 0.0) if self._travels or model.multibody else None
-        )
-        self._slope = ground if ground and ground.slope else None
+        self._floor = floor_of(physics) if self._travels or model.multibody else None
+        self._slope = ground if ground and ground.slope and not ground.grid else None
         if self._slope:  # The scenery's piece of it stays at the origin, and has no grid.
             self._floor = None
-            del self._scenery[len(self._slope.boxes)]
+            self._scenery = [shape for shape in self._scenery if shape.group != "slope"]
         self._objects = np.array(
             [s.position for s in physics.objects.shapes(physics.objects.start)]
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -26,7 +26,6 @@ from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.multibody.visuals import Visuals
 from robot_dynamics.world.fixed.geometry import Fixed
 from robot_dynamics.world.settings import WorldSettings
-from robot_dynamics.world.terrain import Box
 
 MAX_MOVING = 5000
 
@@ -82,11 +81,6 @@ class Objects:
     ) -> None:
         self._model, self.all = model, list(model.objects)
         self.keys: dict[str, Key] = {each.name: ("model", "path") for each in model.objects}
-        self.boxes = tuple(
-            Box(center=o.position, size=o.box, orientation=o.orientation)
-            for o in settings.objects.values()
-            if o and o.box and not o.mass
-        )
         # Of the file's fixed objects and all the scenario's, the static geometry and all else.
         fixed, others, files = list[Fixed](), list[Entity](), dict[str, Description]()
         taken = {*(model.multibody.tree.links if model.multibody else ()), ""}
@@ -110,7 +104,9 @@ class Objects:
                     taken.update(entity.description.links)
                     self.all.append(entity)
                     self.keys[entity.name] = key
+        fixed += [settings.map.walls_on(settings.ground)] if settings.map else []
         self.fixed, self.others = tuple(fixed), tuple(others)
+        self.boxes = self.fixed
         self.moving = [entity for entity in self.all if entity.loose or entity.jointed]
         if len(self.moving) > MAX_MOVING:
             problem = f"{len(self.moving):,} objects can move, above the limit of {MAX_MOVING:,}."
@@ -163,11 +159,12 @@ class Objects:
             )
         return None
 
-    def shapes(self, x: Array) -> list[Shape]:
-        """Return what to draw for all objects, with the moving ones in this state."""
+    def shapes(self, x: Array, without: Collection[str] = ()) -> list[Shape]:
+        """Return what to draw for the objects, with the moving ones in this state."""
         found = []
         for entity, visuals in zip(self.all, self._visuals, strict=True):
-            found += visuals.shapes(self.link_poses(x, entity))
+            if entity.name not in without:
+                found += visuals.shapes(self.link_poses(x, entity))
         return [replace(shape, group="objects") for shape in found]
 
     def _lay_out(self) -> None:

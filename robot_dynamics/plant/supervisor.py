@@ -106,10 +106,9 @@ class Supervisor(Record):
     def watch(self, criteria: Criteria, detectors: Callable[[Context], list[Detector]]) -> None:
         """Choose what fails the run. `detectors` builds those of the robot's family."""
         physics, dt = self._physics, self.ticks * self._physics.dt
-        terrain = physics.terrain and physics.terrain.with_boxes(physics.objects.boxes)
         self.context = Context(
-            physics.models[0], physics.start, terrain, physics.ground,
-            self._reference, criteria, dt,
+            physics.models[0], physics.start, physics.terrain, physics.ground,
+            self._reference, criteria, dt, fixed=physics.objects.fixed,
         )  # fmt: skip
         self._detectors = detectors(self.context)
 

@@ -76,7 +76,7 @@ class LogData:
     """The unit of each block."""
     axes: dict[str, list[str]] = field(default_factory=dict)
     """The names of each block's columns, such as `["x", "y", "z"]` or the joints' names."""
-    scenery: dict[str, Array] = field(default_factory=dict)  # Edges, obstacles and beacons.
+    scenery: dict[str, Array] = field(default_factory=dict)  # What a top view shows.
     robots: list[str] = field(default_factory=list)
     """The names of a team's robots. The list is empty for a single robot."""
     # By block, true or commanded: its lowest and highest values, shape (2, n); may be infinite.

@@ -32,6 +32,7 @@ from robot_dynamics.scenario.source import Source
 from robot_dynamics.scenario.stack import Robot, Stack
 from robot_dynamics.scenario.supervision import supervise
 from robot_dynamics.scenario.timing import duration_of
+from robot_dynamics.world.settings import Scene
 
 _POSE_BLOCKS = {"position", "heading", "joint_position"}  # In `initial`, these place the robot.
 
@@ -68,13 +69,13 @@ def starting_state(
 ) -> Array:
     """Place the objects as `initial` says, and return the robot's state.
 
-    Without a position, a floating robot is set down on the ground or on a fixed box.
+    Without a position, a floating robot is set down on the terrain.
     """
     own = objects.place(initial)
     x0 = nominal.start(own, plant.ground_height)
     if nominal.multibody and nominal.free_body and plant.ground and "position" not in own:
-        ground = plant.ground.with_boxes(objects.boxes)
-        standing = nominal.multibody.world(1.0 / plant.rate, ground).set_down(x0)
+        world = nominal.multibody.world(1.0 / plant.rate, plant.ground, Scene(fixed=objects.fixed))
+        standing = world.set_down(x0)
         return x0 if nominal.multibody.placed and x0[2] > standing[2] else standing
     return x0
 

@@ -10,6 +10,8 @@ from robot_dynamics.core.errors import Key
 
 def map_values(data: Any, change: Callable[[Key, Any], Any], key: Key = ()) -> Any:
     """Return a copy in which `change(key, value)` replaces each value that is no dict or list."""
+    if key[-2:] == ("heightfield", "heights"):  # It may have millions of numbers.
+        return data
     if isinstance(data, dict):
         return {name: map_values(item, change, (*key, name)) for name, item in data.items()}
     if isinstance(data, list):

@@ -19,6 +19,7 @@ from robot_dynamics.scenario.frames import Frames
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.view.scene.robot_scene import in_space
 from robot_dynamics.view.scene.scene import Scene
+from robot_dynamics.view.scene.terrain import floor_of
 
 Block = dict[str, Any]
 
@@ -106,10 +107,10 @@ def _fit_grid(grid: Block, center: Array, radius: float, stack: Stack) -> None:
     side = max(2.0 * radius, grid["Cell Size"] * grid["Plane Cell Count"])
     while side > _MAX_CELLS * grid["Cell Size"]:
         grid["Cell Size"] *= 2
-    cell, ground = grid["Cell Size"], stack.scenario.plant.ground
+    cell, physics = grid["Cell Size"], next(iter(stack.robots.values())).plant.physics
     grid["Plane Cell Count"] = 2 * math.ceil(0.5 * side / cell)
     middle = cell * np.round(center[:2] / cell)
-    grid["Offset"] = _vector(np.append(middle, ground.height if ground else 0.0))
+    grid["Offset"] = _vector(np.append(middle, floor_of(physics)))
 
 
 def _places(stack: Stack, scene: Scene) -> tuple[Array, bool]:
@@ -123,7 +124,7 @@ def _places(stack: Stack, scene: Scene) -> tuple[Array, bool]:
         task += [in_space(reference.goal[0][position])] if reference.goal else []
         planned |= bool(task) and robot.scenario.reference.get("type") != "cmd_vel"
         places += task
-    for shape in scene.scenery():
+    for shape in (shape for shape in scene.scenery() if not shape.mesh):
         places += map(list, shape.points or [shape.position])
     return np.array(places), planned
 

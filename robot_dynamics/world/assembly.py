@@ -22,7 +22,7 @@ from robot_dynamics.world.collision.collision import CONTACT_SIZE
 from robot_dynamics.world.collision.solids import FIRST, LINK, SURFACE, Solids
 from robot_dynamics.world.settings import Scene
 from robot_dynamics.world.tables import Neighbors, Packed, Tables
-from robot_dynamics.world.terrain import NO_GROUND, Ground
+from robot_dynamics.world.terrain import Ground, static_geometry
 
 # A step may have so many contacts for each robot, and so many more for each solid of an object.
 CONTACTS_A_ROBOT, CONTACTS_A_SOLID = 2000, 24
@@ -57,10 +57,10 @@ class Assembly:
         floor, gravity = ground or scene.floor, robots[0].tree.array[at.GRAVITY]
         trees = (Tree(combine([entity]), False, gravity) for entity in scene.objects)
         self.movers = [*robots, *(Mover(tree, bool(floor)) for tree in trees)]
-        needed = bool(ground or scene.boxes or len(self.movers) > 1)
+        needed = bool(ground or scene.fixed or len(self.movers) > 1)
         self.solids = [Solids(each.tree, needed or each.self_collision) for each in self.movers]
-        met = scene.boxes or (floor and any(each.on_plane for each in self.movers))
-        self.ground = (floor or Ground()).with_boxes(scene.boxes).table() if met else NO_GROUND
+        met = floor if any(each.on_plane for each in self.movers) else None
+        self.geometry = static_geometry(met, scene.fixed)
         self.meet = len(self.movers) > 1 or robots[0].self_collision  # Whether solids can.
         # The name of each link that has a solid, by its index in the column LINK.
         pairs = zip(self.movers, self.solids, strict=True)
@@ -78,6 +78,7 @@ class Assembly:
         np.add.at(entities[:, column.PUSHES], pushes[:, column.PUSHED].astype(int), 1)
         robots, counts = movers[: self.robots], entities[:, column.SOLIDS].astype(int)
         limit = CONTACTS_A_ROBOT * self.robots + CONTACTS_A_SOLID * counts[self.robots :].sum()
+        fixed = self.geometry.owners[::-1]
         tables = Tables(
             trees=np.concatenate(trees),
             settings=settings,
@@ -85,7 +86,7 @@ class Assembly:
             drives=np.concatenate([_drives(each) for each in movers]),
             applied=np.zeros(sum(each.tree.nv for each in robots)),
             record=np.zeros(sum(len(each.tree.joint_names) + 1 for each in robots)),
-            surfaces=np.vstack((faces, surfaces.row_of(surfaces.Surface()))),
+            surfaces=np.vstack((faces, *(surfaces.row_of(own.surface) for own in fixed))),
             status=np.zeros((len(movers), column.STATUS_SIZE)),
             counts=np.zeros(column.COUNTS_SIZE),
             contacts=np.zeros((limit if len(solids) else 0, CONTACT_SIZE)),
@@ -93,7 +94,7 @@ class Assembly:
             owners=np.repeat(np.arange(len(movers)), counts).astype(np.float64),
             solids=solids,
             points=points,
-            ground=self.ground,
+            ground=self.geometry.array,
         )
         size = int(entities[:, (column.SIZE, column.ACTUATOR_STATES)].sum()) * self.meet
         count = len(solids) * self.meet
@@ -116,7 +117,7 @@ class Assembly:
             if not own.links:
                 yield f"the object '{entity.name}' has no <collision>, so it falls through all else"
         bare = self.movers[0].tree.nv and not self.solids[0].links
-        if bare and (len(self.ground) or self._scene.objects):
+        if bare and (self.geometry.has_plane or self._scene.fixed or self._scene.objects):
             yield "no link has a <collision>, so nothing rests on the ground or touches an object"
         yield from dict.fromkeys(notice for own in self.solids for notice in own.notices)
 

@@ -16,12 +16,13 @@ from robot_dynamics.world.fixed.geometry import Fixed
 from robot_dynamics.world.fixed.layout import CENTER, HALF
 from robot_dynamics.world.fixed.occupancy import MAX_WALLS, OccupancyGrid, read_map
 from robot_dynamics.world.object_settings import ObjectSettings
-from robot_dynamics.world.terrain import Box, Ground
+from robot_dynamics.world.surfaces import SurfaceSettings
+from robot_dynamics.world.terrain import Ground
 
 MAX_OBJECTS = 10_000
 
 
-class MapSettings(Settings):
+class MapSettings(SurfaceSettings):
     """A map_server map, whose occupied cells are walls."""
 
     path: str = setting(REQUIRED, "the map's YAML file")
@@ -47,7 +48,7 @@ class MapSettings(Settings):
 
     @cached_property
     def _walls(self) -> Fixed:
-        return Fixed("map", self.grid.walls())
+        return Fixed("map", self.grid.walls(), is_map=True)
 
     def walls_on(self, ground: Ground | None) -> Fixed:
         """Return the walls. They reach from below all of the ground to `wall_height` above it."""
@@ -55,7 +56,7 @@ class MapSettings(Settings):
         low, high = (ground or Ground()).span(boxes)
         high += self.wall_height
         boxes[:, CENTER + 2], boxes[:, HALF + 2] = 0.5 * (low + high), 0.5 * (high - low)
-        return replace(self._walls, boxes=boxes)
+        return replace(self._walls, boxes=boxes, surface=self.surface())
 
 
 class WorldSettings(Settings):
@@ -83,6 +84,6 @@ class Scene(NamedTuple):
     """What a world holds beside the robot and the ground that the robot meets."""
 
     floor: Ground | None = None  # The ground that loose objects meet.
-    boxes: tuple[Box, ...] = ()  # The fixed ones.
+    fixed: tuple[Fixed, ...] = ()  # A map's walls, and the fixed boxes and meshes.
     objects: tuple[Entity, ...] = ()  # All others.
     pushed: tuple[str, ...] = ()  # The links that pushes may act on. The first is the default.

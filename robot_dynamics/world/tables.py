@@ -58,7 +58,7 @@ class Tables(NamedTuple):
     owners: Array  # The entity of each solid.
     solids: Array  # A solid's CARRIER is an axis of its own entity's tree.
     points: Array
-    ground: Array
+    ground: Array  # `StaticGeometry.array`
 
 
 class Neighbors(NamedTuple):
@@ -131,7 +131,7 @@ def tables_in(constants: Array, p: Array) -> Tables:
         _table(constants, constants, 11)[0],
         _table(constants, constants, 12),
         _table(constants, constants, 13),
-        _table(constants, constants, 14),
+        _table(constants, constants, 14)[0],
     )
 
 

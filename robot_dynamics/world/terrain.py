@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Annotated, Any
@@ -22,12 +23,11 @@ from robot_dynamics.core.settings import (
 from robot_dynamics.core.signals import Array
 from robot_dynamics.world.fixed.geometry import Fixed, HeightGrid, StaticGeometry, box_rows
 from robot_dynamics.world.fixed.height_fields import HeightField, Rough
+from robot_dynamics.world.fixed.layout import CENTER, HALF
 from robot_dynamics.world.surfaces import SurfaceSettings
 
-# A row of the table that kernels read: a frame, and half of the extents along its axes. Row 0 is
-# the plane through that frame's origin, and faces along its z.
-FRAME, CENTER, HALF, GROUND_SIZE = 0, 9, 12, 15
-NO_GROUND = np.empty((0, GROUND_SIZE))
+# The plant, its sensors and its detectors all ask for the same geometry, which may be large.
+_latest: deque[tuple[Ground | None, tuple[Fixed, ...], StaticGeometry]] = deque(maxlen=2)
 Extent = Annotated[float, Field(gt=0, le=1e6)]
 
 
@@ -146,8 +146,10 @@ class Ground(SurfaceSettings):
 
     def parts(self) -> list[Fixed]:
         """Return its boxes and stairs."""
-        own = self.surface()
-        found = [Fixed.box("ground", box.pose, box.size, box.surface(own)) for box in self.boxes]
+        own, rows = self.surface(), defaultdict(list)
+        for box in self.boxes:
+            rows[box.surface(own)].append(Fixed.box("", box.pose, box.size).boxes[0])
+        found = [Fixed("ground", np.array(rows[each]), surface=each) for each in rows]
         if self.stairs:
             edges, levels = self.stairs.treads()
             tops = self.pose[2, 3] + self.plane[1] * self.stairs.start + levels
@@ -160,18 +162,16 @@ class Ground(SurfaceSettings):
             found.append(Fixed("ground", boxes, surface=self.stairs.surface(own)))
         return found
 
-    def with_boxes(self, boxes: tuple[Box, ...]) -> Ground:
-        """Return this ground with more boxes on it."""
-        return self.model_copy(update={"boxes": self.boxes + boxes})
-
-    def table(self) -> Array:
-        """Return what kernels read."""
-        solids = [(self.pose, (math.inf,) * 3), *((box.pose, box.size) for box in self.boxes)]
-        return np.array([(*T[:3].T.ravel(), *np.multiply(0.5, size)) for T, size in solids])
-
 
 def static_geometry(ground: Ground | None, fixed: Sequence[Fixed] = ()) -> StaticGeometry:
     """Return a ground, if there is one, together with other fixed things."""
+    for known, others, geometry in _latest:
+        if known is ground and others == tuple(fixed):
+            return geometry
     if ground is None:
-        return StaticGeometry(None, None, fixed)
-    return StaticGeometry(ground.pose, ground.grid, (*ground.parts(), *fixed), ground.surface())
+        geometry = StaticGeometry(None, None, fixed)
+    else:
+        parts = *ground.parts(), *fixed
+        geometry = StaticGeometry(ground.pose, ground.grid, parts, ground.surface())
+    _latest.append((ground, tuple(fixed), geometry))
+    return geometry

@@ -25,7 +25,7 @@ from robot_dynamics.world.tables import (
 def with_terrain(tables: Tables, entity: int, work: Array, contacts: Array, count: int) -> int:
     """Add an entity's contacts with the terrain. The new count may be more than the table holds."""
     (first, last), rest = solids_of(tables, entity), contacts[count:]
-    on_plane = 0 if tables.entities[entity, ON_PLANE] else last
+    on_plane = tables.entities[entity, ON_PLANE] > 0.0
     own, dt = tables.solids[first:last], tables.settings[DT]
     more = with_ground(own, tables.points, tables.ground, on_plane, work, dt, rest)
     for i in range(min(more, len(rest))):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -24,12 +25,15 @@ from robot_dynamics.world.assembly import Actuation, Assembly, Mover
 from robot_dynamics.world.broad_phase import narrow_phase
 from robot_dynamics.world.collision import collision, solids
 from robot_dynamics.world.collision.collision import CONTACT_SIZE, FIRST, GAP, SECOND
+from robot_dynamics.world.fixed.contacts import on_pieces
+from robot_dynamics.world.fixed.layout import ROUTINE
+from robot_dynamics.world.heights import drop_range
 from robot_dynamics.world.islands import step_islands
 from robot_dynamics.world.settings import Scene
 from robot_dynamics.world.step import MAX_VIOLATION, step
 from robot_dynamics.world.stepper import Stepper, steps_by
 from robot_dynamics.world.tables import CONTACTS, VIOLATION
-from robot_dynamics.world.terrain import CENTER, HALF, Ground
+from robot_dynamics.world.terrain import Ground
 from robot_dynamics.world.touching import meeting, touching
 
 _LAST_STRIDES = 50  # which get shorter as a robot is set down
@@ -88,7 +92,6 @@ class World(Stepper):
         self.robots = [self._views_of(k) for k in range(assembly.robots)]
         _, self.tree, self.drives, self.record, _, _ = self.robots[0]
         self.solids, self.links, self._pushed = assembly.solids[0], assembly.links, scene.pushed
-        self._ground = assembly.ground if ground else assembly.ground[:0]
         self._contacts, self._counts = tables.contacts, tables.counts
         self._all_solids, self._robot_solids = tables.solids, self.robots[-1].solids.stop
         self.forces = np.zeros((len(self.links), 3))
@@ -97,7 +100,7 @@ class World(Stepper):
                 self._exclude_overlapping(entity)
 
     def compile(self) -> tuple[Indices, Array]:
-        constants = self.packed.constants
+        constants = self._constants
         constants[column.DERIVATIVE] = jit.address(motion.derivative)
         constants[column.STEP] = first = jit.address(step)
         if self._assembly.meet:
@@ -183,33 +186,38 @@ class World(Stepper):
         return float(np.max(-self.touching(x)[:, GAP], initial=0.0))
 
     def set_down(self, x: Array) -> Array:
-        """Return x with its first floating body lowered until it touches the ground."""
+        """Return x with its first floating body lowered until it touches the ground.
+
+        It stays under a mesh's ceiling, and does not land on a map's walls.
+        """
         x, size = x.copy(), self.tree.size + self.solids.table[:, solids.BOUND].max(initial=0.0)
-        if not (len(self._ground) and len(self.solids.table)):
+        if not (self._assembly.movers[0].on_plane and len(self.solids.table)):
             return x
-        plane, boxes = self._ground[0], self._ground[1:]
-        normal, origin = plane[CENTER - 3 : CENTER], plane[CENTER:HALF]
-        floor = origin[2] - normal[:2] @ (x[:2] - origin[:2]) / normal[2]
-        extents = np.einsum(
-            "bij,bi->bj", np.abs(boxes[:, :CENTER]).reshape(-1, 3, 3), boxes[:, HALF:]
-        )
-        near = (np.abs(boxes[:, CENTER : CENTER + 2] - x[:2]) < extents[:, :2] + size).all(axis=1)
-        top = np.max((boxes[:, CENTER + 2] + extents[:, 2])[near], initial=floor)
+        geometry = self._assembly.geometry
+        top, bottom = drop_range(geometry, x[:3], size)
+        walls = [-1 - k for k, own in enumerate(geometry.owners) if own.is_map]
         # It sinks in strides. At this speed, all that it could meet within one shows as a contact.
         falling, stride = at_rest(self.tree, split(self.tree, x)[0]), 0.05 * size
-        falling[2], falling[9] = top + size / normal[2], -stride / self.dt
+        falling[2], falling[9] = top, -stride / self.dt
         own = np.take(self.tree.roots, self.solids.table[:, at.CARRIER].astype(int)) == 0
-        for _ in range(int((falling[2] - floor + size / normal[2]) / stride) + _LAST_STRIDES):
+        for _ in range(int((top - bottom) / stride) + _LAST_STRIDES):
             found = self.touching(falling)
             upward = found[:, collision.NORMAL + 2]
             below = own[found[:, FIRST].astype(int)] & (found[:, SECOND] < 0)
-            below &= upward > 0.01
+            below &= (upward > 0.01) & ~np.isin(found[:, SECOND], walls)
             drop = np.min(found[below, GAP] / upward[below], initial=stride)
             falling[2] -= drop
             if drop < 1e-9:
                 x[2] = falling[2]
                 break
         return x
+
+    @cached_property
+    def _constants(self) -> Array:
+        """The constants, with the address of the code for terrain, which a plane does not need."""
+        if not self._assembly.geometry.is_bare:
+            self.tables.ground[ROUTINE] = jit.address(on_pieces)
+        return self.packed.constants
 
     def _views_of(self, robot: int) -> RobotViews:
         tables, tree = self.tables, self._assembly.movers[robot].tree
@@ -227,7 +235,7 @@ class World(Stepper):
 
     def _query(self, kernel: Callable[..., int], x: Array, first: int, last: int) -> Array:
         """Return the contacts that `touching` or `meeting` finds."""
-        constants, found = self.packed.constants, np.empty((_USUAL_CONTACTS, CONTACT_SIZE))
+        constants, found = self._constants, np.empty((_USUAL_CONTACTS, CONTACT_SIZE))
         if kernel is meeting:
             constants[column.NARROW_PHASE] = jit.address(narrow_phase)
         while (count := kernel(x, constants, self.p, first, last, found)) > len(found):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 Color = tuple[float, float, float, float]
 
@@ -20,14 +20,15 @@ class Shape:
 
     A solid has its three extents as `size` [m]. A `line` joins `points`, `segments` joins them in
     pairs, and an `arrow` runs from the first to the second; these are `size[0]` thick. A `mesh` is
-    the one in `file`, scaled by `size`.
+    the one in `file`, scaled by `size`. `triangles` are the vertices and faces in `mesh`.
     """
 
     group: str
-    kind: Literal["box", "sphere", "cylinder", "line", "segments", "arrow", "mesh"]
+    kind: Literal["box", "sphere", "cylinder", "line", "segments", "arrow", "mesh", "triangles"]
     size: Sequence[float]
     color: Color
     position: Sequence[float] = (0.0, 0.0, 0.0)
     orientation: Sequence[float] = (0.0, 0.0, 0.0, 1.0)
     points: Sequence[Sequence[float]] = ()
     file: str = ""
+    mesh: Any = field(default=None, compare=False)

@@ -14,6 +14,7 @@ from robot_dynamics.core.signals import EMPTY, Array, Mask
 from robot_dynamics.models.free_body import ORIENTATION
 from robot_dynamics.models.model import Model
 from robot_dynamics.references.reference import Reference
+from robot_dynamics.world.fixed.geometry import Fixed
 from robot_dynamics.world.terrain import Ground
 
 CHECK_PERIOD = 0.02  # [s] the longest time between two samples that a detector is given
@@ -41,6 +42,7 @@ class Context:
     criteria: Criteria
     dt: float  # [s] between two samples
     count: int = 1  # Copies of the robot.
+    fixed: tuple[Fixed, ...] = ()  # What stands on the terrain.
 
 
 @dataclass

@@ -26,6 +26,7 @@ from robot_dynamics.recording.logger.terms import (
     ObjectTerm,
     ParameterTerm,
 )
+from robot_dynamics.recording.logger.top_view import top_view
 from robot_dynamics.results import metrics
 from robot_dynamics.results.log import Log
 from robot_dynamics.results.resampling import joined
@@ -120,6 +121,9 @@ class RobotLogger:
         log.describe(model.space)
         log.family, log.description = robot.family.name, robot.scenario.description
         log.scenery = self.scenery()
+        if model.body and model.body.dimensions:
+            physics = robot.plant.physics
+            log.scenery |= top_view(physics, model.body.pose(physics.start))
         senders = [(p.name, c) for p in robot.estimator_and_controllers for c in p.outputs]
         if self._has_truth:
             senders = [(robot.plant.name, c) for c in robot.plant.measurements] + senders

@@ -14,6 +14,7 @@ from robot_dynamics.results.charts.family import family_of_log
 from robot_dynamics.results.plots.charts import Run, are_equal
 from robot_dynamics.results.plots.legends import legend
 from robot_dynamics.results.plots.panels import COLORS, Panels
+from robot_dynamics.results.plots.terrain import TOP_VIEW, draw_terrain
 from robot_dynamics.results.plots.thinning import distinct_dots, drawable, thinned_path
 
 _POINT_TOLERANCE = 1e-6  # [m] that a reference may move and still be drawn as a point
@@ -32,6 +33,8 @@ def draw_paths(page: Panels, runs: Sequence[Run]) -> None:
     for run, position in shown:
         log = run.log
         _scenery(axes, log.scenery)
+        if run is shown[0][0]:
+            draw_terrain(axes, log)
         paths = position.reshape(len(log.time), -1, 2).swapaxes(0, 1)
         for i, path in enumerate(paths):
             color, label = run.color, run.name or ("truth" if log.truth else "estimate")
@@ -62,7 +65,7 @@ def _scenery(axes: Any, scenery: dict[str, Array]) -> None:
                 axes.add_patch(Circle(ball[:2], ball[-1], color="#e3b5b5", lw=0, label="obstacle"))
         elif name == "beacons":
             axes.plot(*rows[:, :2].T, "^", color=COLORS[1], label="beacon")
-        else:
+        elif name not in TOP_VIEW:
             axes.plot(*rows.T, color="#999999", linewidth=0.6, label="edge")
 
 

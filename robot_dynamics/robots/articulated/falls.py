@@ -22,7 +22,10 @@ from robot_dynamics.plant.failures.detector import (
     up_in_body,
 )
 from robot_dynamics.world.collision.collision import FIRST, NORMAL, POINT, SECOND
-from robot_dynamics.world.terrain import Ground
+from robot_dynamics.world.fixed.geometry import Fixed
+from robot_dynamics.world.heights import heights_under
+from robot_dynamics.world.settings import Scene
+from robot_dynamics.world.terrain import Ground, static_geometry
 from robot_dynamics.world.world import World
 
 _LEAN_ANGLE, _LEAN_TIME = 0.5, 0.6  # [rad] and [s] of leaning on the trunk that count as a fall
@@ -32,6 +35,7 @@ _FLOOR_COSINE = 0.5  # The least upward part of a floor's normal. Anything steep
 _HARD_LANDING, _HARD_BUMP = 6.0, 2.0  # [m/s] into a floor, and into a wall
 _STEP = 1e-3  # [s] in which a point must reach the ground to count as touching it
 _UP = np.array((0.0, 0.0, 1.0))
+_AROUND = np.array(((0, 0, 0), (1, 0, 0), (0, 1, 0), (-1, 0, 0), (0, -1, 0)))
 
 
 def contact_detectors(context: Context, standing: Array | None = None) -> list[Detector]:
@@ -41,19 +45,19 @@ def contact_detectors(context: Context, standing: Array | None = None) -> list[D
         return []
     if model.tree.links[model.base][at.CARRIER] not in model.tree.axes[:, at.PARENT]:
         return []  # A body without joints, such as a ball, has no upright.
-    contacts = GroundContacts(model, ground)
+    contacts = GroundContacts(model, ground, context.fixed)
     return [Impact(context, contacts), Fall(context, contacts, standing)]
 
 
 class GroundContacts:
     """Finds where the robot, but no loose body beside it, touches the ground."""
 
-    def __init__(self, model: Multibody, ground: Ground) -> None:
-        self.model, self.ground = model, ground
+    def __init__(self, model: Multibody, ground: Ground, fixed: tuple[Fixed, ...]) -> None:
+        self.model, self.ground, self.fixed = model, ground, fixed
 
     @cached_property
     def _world(self) -> World:
-        return self.model.world(_STEP, self.ground)
+        return self.model.world(_STEP, self.ground, Scene(fixed=self.fixed))
 
     def of(self, x: Array) -> tuple[Array, Indices]:
         """Return a state's contacts as rows of `collision`, and the axis that carries each."""
@@ -81,9 +85,7 @@ class Fall(Detector):
         self._start = context.x0 if standing is None else standing
         self._trunk = int(model.tree.links[model.base][at.CARRIER])
         self._center = model.tree.axes[self._trunk, at.CENTER : at.SECOND_MOMENT]
-        self._plane = ground.plane
-        tops = [box.center[2] + 0.5 * math.hypot(*box.size) for box in ground.boxes]
-        self._top = max(tops, default=-math.inf)  # [m] that nothing to stand on is above
+        self._plane, self._geometry = ground.plane, static_geometry(ground, contacts.fixed)
         # Until it has been upright about z, the axis that starts upward also counts as up.
         up_B = up_in_body(self._start)
         self._first_up = np.round(up_B) if np.abs(up_B).max() > 0.98 else _UP
@@ -111,11 +113,9 @@ class Fall(Detector):
         self._last_level[rows] = 0.0
 
     def update(self, samples: Samples) -> Mask:
-        x, (floor, by_x, by_y) = samples.x, self._plane
-        up_B = up_in_body(x)
+        x, up_B = samples.x, up_in_body(samples.x)
         level = up_B[..., 2] > math.cos(_LEAN_ANGLE)
-        under = np.maximum(floor + by_x * x[..., 0] + by_y * x[..., 1], self._top)
-        low = x[..., 2] + up_B @ self._center - under < _SUNK_SHARE * self._height
+        low = x[..., 2] + up_B @ self._center - self._under(x) < _SUNK_SHARE * self._height
         self._found = found = np.zeros(level.shape, dtype=bool)
         last_level = np.maximum.accumulate(np.where(level, samples.time, self._last_level))
         finite = np.isfinite(x.sum(axis=2))  # A copy that has diverged is NaN.
@@ -137,6 +137,14 @@ class Fall(Detector):
 
     def metrics(self, scored: Mask) -> dict[str, Array]:
         return {"falls": self._found.astype(np.float64)}
+
+    def _under(self, x: Array) -> Array:
+        """Return the z [m] of the highest terrain that the robot may stand on in each state."""
+        if self._geometry.is_bare:
+            return np.asarray(self._plane[0] + x[..., :2] @ self._plane[1:])
+        points = np.nan_to_num(x[..., None, :3]) + 0.5 * self._model.size * _AROUND
+        heights = heights_under(self._geometry.array, points.reshape(-1, 3))
+        return np.asarray(heights.reshape(points.shape[:-1]).max(axis=-1))
 
     def _classify(self, x: Array, up: Array, stood: bool, rested: bool) -> tuple[str, bool]:
         """Describe the fall that a state shows, if any, and tell whether the robot stands.

@@ -18,6 +18,7 @@ _TYPES = {
     "segments": "LINE_LIST",
     "arrow": "ARROW",
     "mesh": "MESH_RESOURCE",
+    "triangles": "TRIANGLE_LIST",
 }
 
 
@@ -44,9 +45,9 @@ class MarkerWriter:
             if shape.file:
                 marker.mesh_resource = Path(shape.file).as_uri()
                 marker.mesh_use_embedded_materials = shape.group == "vehicle"
-            marker.points = [
-                point_type(x=float(x), y=float(y), z=float(z)) for x, y, z in shape.points
-            ]
+            vertices, faces = shape.mesh or (shape.points, None)
+            points = [point_type(x=float(x), y=float(y), z=float(z)) for x, y, z in vertices]
+            marker.points = points if faces is None else [points[i] for i in faces.ravel().tolist()]
             array.markers.append(marker)
 
         shown = {(marker.ns, marker.id) for marker in array.markers}

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from collections.abc import Callable
+from typing import Any
 
+from robot_dynamics.core.geometry.shapes import Shape
 from robot_dynamics.core.parts.part import ODOMETRY_ESTIMATE, TRUE_STATE
 from robot_dynamics.core.signals import SECOND
 from robot_dynamics.ros.environment import message_type
@@ -14,7 +17,8 @@ from robot_dynamics.ros.node.part_node import PartNode
 from robot_dynamics.ros.tf.broadcaster import Broadcaster, correction
 from robot_dynamics.view.scene.scene import Scene
 
-_MARKER_PERIOD, _LINK_PERIOD = 0.05, 0.03  # [s]
+_MARKER_PERIOD, _LINK_PERIOD, _SCENERY_PERIOD = 0.05, 0.03, 1.0  # [s]
+_MOST_TRIANGLES, _TERRAIN_PAUSE = 40_000, 30  # The pause is in periods of the scenery.
 _VALID_FOR = SECOND // 2  # The map's transform is stamped this far ahead, as AMCL stamps its own.
 
 
@@ -51,10 +55,30 @@ def _draw_markers(host: PartNode, scene: Scene) -> None:
             publisher.publish(writer.write(scene.shapes()))
 
     host.every(_MARKER_PERIOD, _at_half_duty(draw))
-    # Thousands of points cost too much to build twenty times a second.
-    if shapes := scene.scenery():
-        scenery = MarkerWriter(host.topics.frames.truth, message_type).write(shapes)
-        host.every(1.0, lambda: publisher.publish(scenery))
+    if shapes := scene.scenery(_MOST_TRIANGLES):
+        host.every(_SCENERY_PERIOD, _scenery_sender(publisher, host.topics.frames.truth, shapes))
+
+
+def _scenery_sender(publisher: Any, frame: str, shapes: list[Shape]) -> Callable[[], None]:
+    """Return a function that sends the scenery when it is due.
+
+    Terrain takes megabytes, so it goes to each new subscriber, and otherwise only rarely.
+    """
+    message = functools.cache(lambda: MarkerWriter(frame, message_type).write(shapes))
+    pause = _TERRAIN_PAUSE if any(shape.mesh for shape in shapes) else 0
+    subscribers = wait = 0
+
+    def send() -> None:
+        nonlocal subscribers, wait
+        before, subscribers = subscribers, publisher.get_subscription_count()
+        # A new subscriber may not have discovered the publisher yet, so it gets two.
+        if subscribers > before or (subscribers and not wait):
+            publisher.publish(message())
+            wait = min(pause, 1) if subscribers > before else pause
+        elif wait:
+            wait -= 1
+
+    return send
 
 
 def _locate(host: PartNode, scene: Scene) -> None:

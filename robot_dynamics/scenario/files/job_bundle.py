@@ -24,11 +24,12 @@ from robot_dynamics.models.model import Model
 from robot_dynamics.multibody.reading.description import Description
 from robot_dynamics.multibody.reading.mjcf.document import Document
 from robot_dynamics.multibody.reading.robot_file import read_robot
+from robot_dynamics.scenario.files.terrain_files import large_height_fields, map_files
 from robot_dynamics.scenario.nested import map_values, names_file, names_python_file
 from robot_dynamics.scenario.source import Source
 
 MAX_BYTES = 200_000_000  # of one bundle
-_SCHEME = "bundle://"
+_SCHEME, _HEIGHTS = "bundle://", "heights.npy"
 _FILE_KEYS = ("path", "xacro_args", "packages")
 
 Bundle = dict[str, bytes]  # Files that belong in one folder, by their paths inside it.
@@ -49,7 +50,7 @@ class Packer:
 
     def pack(self, source: Source) -> tuple[dict[str, Any], list[str]]:
         """Return a scenario's data with addresses in place of paths, and the bundles it needs."""
-        data = plain(source.data)
+        data = self.with_heights_packed(source.data)
         self._expand(data)
         self._expand_objects(data)
         team = data.get("robots")
@@ -62,6 +63,14 @@ class Packer:
         data = map_values(data, self._address)
         needed = set(re.findall(f"{_SCHEME}(\\w+)/", repr(data))) & set(self.bundles)
         return data, sorted(needed.union(*(self._meshes.get(digest, ()) for digest in needed)))
+
+    def with_heights_packed(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Return a copy of a scenario's data, with an address in place of each large array."""
+        data: dict[str, Any] = plain(given)
+        for block, content in large_height_fields(data):
+            del block["heights"]
+            block["path"] = f"{_SCHEME}{self._add({_HEIGHTS: content})}/{_HEIGHTS}"
+        return data
 
     def _expand(self, data: dict[str, Any]) -> None:
         """Pack each robot's file. The plant and each event inherit the keys before them."""
@@ -120,6 +129,11 @@ class Packer:
             file, _, name = value.rpartition(":")
             return f"{self._file(Path(file))}:{name}"
         is_path = names_file(key) and isinstance(value, str)
+        if is_path and key[-3:-1] in (("world", "map"), ("plant", "map")):
+            if value not in self._addresses:
+                digest = self._add(map_files(Path(value)))
+                self._addresses[value] = f"{_SCHEME}{digest}/{Path(value).name}"
+            return self._addresses[value]
         if is_path and (value in self._addresses or os.path.isfile(value)):
             return self._file(Path(value))
         return value

@@ -62,7 +62,8 @@ class Snapshot:
             for digest, bundle in self._packer.bundles.items():
                 origin = self._packer.origins.get(digest)
                 unpack(digest, bundle | ({ORIGIN: os.fsencode(origin)} if origin else {}), draft)
-            (draft / AS_GIVEN).write_text(dump_yaml(self._given), encoding="utf-8")
+            given = with_local_paths(self._packer.with_heights_packed(self._given), Path())
+            (draft / AS_GIVEN).write_text(dump_yaml(given), encoding="utf-8")
 
 
 def _with_files_named(given: dict[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from PIL import Image
 
 from robot_dynamics.core.geometry.poses import pose_of
 from robot_dynamics.core.geometry.shapes import Shape
+from robot_dynamics.core.jit import Indices
 from robot_dynamics.core.signals import Array
 from robot_dynamics.view.film.raster import fill
 from robot_dynamics.view.scene.meshes import color_of, pieces
@@ -66,7 +67,8 @@ class Camera:
     def _solid(self, shape: Shape) -> Painted:
         R_WS, found = pose_of(shape.position, shape.orientation)[:3, :3], []
         for piece in pieces(shape):
-            corners = ((piece.vertices * shape.size) @ R_WS.T + shape.position)[piece.faces]
+            vertices = (piece.vertices * shape.size) @ R_WS.T + shape.position
+            corners = vertices[self._in_view(vertices, piece.faces) if shape.mesh else piece.faces]
             normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
             normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
             facing = np.einsum("ij,ij->i", normals, self._eye - corners[:, 0]) > 0
@@ -77,6 +79,14 @@ class Camera:
             kept = facing | (shape.color[3] == 1.0)  # One that shows through has only its front.
             found.append((corners[kept], colors[kept]))
         return np.concatenate([c for c, _ in found]), np.concatenate([c for _, c in found])
+
+    def _in_view(self, vertices: Array, faces: Indices) -> Indices:
+        """Return the faces that are not wholly beyond one side of the picture."""
+        x, y, z = self._R_CW @ (vertices - self._eye).T
+        wide, high = np.outer(self.size, 0.5 * _SUPERSAMPLING / self._focal * z)
+        beyond = np.packbits((x > wide, x < -wide, y > high, y < -high), axis=0)[0]
+        a, b, c = faces.T
+        return np.asarray(faces[(beyond[a] & beyond[b] & beyond[c]) == 0])
 
     def _line(self, shape: Shape) -> Painted:
         """Each segment is a ribbon that faces the eye, and is at least a pixel wide."""

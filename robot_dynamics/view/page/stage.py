@@ -26,6 +26,7 @@ _LAG, _MAX_LAG = 0.8, 0.35  # The camera trails by this time [s], and by at most
 _THICK = 0.025  # [radii], from which a line is a rod; a thinner one keeps its width on the screen
 _PIXELS = 400  # to a radius, for such a line
 _GRID_REACH = 30.0  # [radii]
+_TERRAIN = "ground", "slope"
 
 
 class Stage:
@@ -129,9 +130,9 @@ class _Node:
                     color=rgb_bytes(color_of(piece, shape)),
                     opacity=alpha if alpha < 1.0 else None,
                     flat_shading=shape.kind != "sphere",
-                    side="double" if shape.file else "front",
-                    cast_shadow=shape.group not in ("estimate", "reference", "ground"),
-                    receive_shadow=shape.group == "ground",
+                    side="double" if shape.file or shape.mesh else "front",
+                    cast_shadow=shape.group not in ("estimate", "reference", *_TERRAIN),
+                    receive_shadow=shape.group in _TERRAIN,
                 )
                 for index, piece in enumerate(pieces(shape))
             ]

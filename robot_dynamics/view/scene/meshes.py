@@ -28,6 +28,8 @@ def mesh_error(file: str) -> str:
 
 def pieces(shape: Shape) -> list[Piece]:
     """Return a solid's triangles, to be scaled by its size."""
+    if shape.mesh:
+        return [Piece(*shape.mesh)]
     return triangles(shape.file) if shape.file else [_unit(shape.kind)]
 
 

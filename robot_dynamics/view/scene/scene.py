@@ -17,6 +17,7 @@ from robot_dynamics.results.log import Log
 from robot_dynamics.scenario.stack import Stack
 from robot_dynamics.view.scene.robot_scene import RobotScene
 from robot_dynamics.view.scene.scenery import scenery
+from robot_dynamics.view.scene.terrain import MOST_TRIANGLES, floor_of
 
 
 class Scene(Recorder):
@@ -33,10 +34,10 @@ class Scene(Recorder):
             unused = stack.command_names | {channel.name for channel in stack.plant.measurements}
             self.inputs = tuple(channel for channel in self.inputs if channel.name not in unused)
         self.robot = robot = next(iter(stack.robots.values()))  # The first stands for them all.
-        ground, body = robot.plant.physics.terrain, robot.model.body
+        body = robot.model.body
         # The floor's height [m]; None for what hangs from a pivot or only turns in space.
         stands = (body and body.dimensions) or robot.model.multibody
-        self.floor = (ground.height if ground else 0.0) if stands else None
+        self.floor = floor_of(robot.plant.physics) if stands else None
         self._robots = {name: RobotScene(logger) for name, logger in self.loggers.items()}
         self._mesh_errors: dict[str, str] = {}
         self._drawn_only: dict[str, tuple[RobotScene, str]] = {}
@@ -79,9 +80,10 @@ class Scene(Recorder):
         """Return each robot, with its reference, trail, estimate, prediction and contact forces."""
         return [self._drawable(s) for robot in self._robots.values() for s in robot.shapes()]
 
-    def scenery(self) -> list[Shape]:
+    def scenery(self, most: int = MOST_TRIANGLES) -> list[Shape]:
         """Return what does not move: the ground, fixed objects, edges, obstacles and beacons."""
-        return [self._drawable(shape) for shape in scenery(next(iter(self.loggers.values())))]
+        first = next(iter(self.loggers.values()))
+        return [self._drawable(shape) for shape in scenery(first, most)]
 
     def errors(self) -> dict[str, float]:
         """Return the present errors by their labels; of several robots, the largest of each."""

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
-from robot_dynamics.core.geometry.poses import flat_pose
 from robot_dynamics.core.geometry.shapes import Color, Shape
 from robot_dynamics.recording.logger.robot_logger import RobotLogger
 from robot_dynamics.view.scene.robot_scene import LINE_WIDTH, in_space
-from robot_dynamics.world.terrain import Ground
+from robot_dynamics.view.scene.terrain import MOST_TRIANGLES, terrain_shapes
 
 _EDGE: Color = (0.2, 0.2, 0.2, 1.0)
 _OBSTACLE: Color = (0.75, 0.3, 0.3, 0.7)
 _BEACON: Color = (0.55, 0.3, 0.85, 1.0)
-_GROUND: Color = (0.72, 0.66, 0.55, 1.0)
 
 
-def scenery(logger: RobotLogger) -> list[Shape]:
-    """Return the ground, fixed objects, edges, obstacles and beacons around a robot."""
+def scenery(logger: RobotLogger, most: int = MOST_TRIANGLES) -> list[Shape]:
+    """Return the terrain, fixed objects, edges, obstacles and beacons around a robot.
+
+    The terrain is thinned to about `most` triangles.
+    """
     physics = logger.robot.plant.physics
-    shapes = _ground(physics.terrain, logger.model.size)
+    shapes = terrain_shapes(physics, most)
     if not physics.objects.moving:
         shapes += physics.objects.shapes(physics.objects.start)
     for name, rows in logger.scenery().items():
@@ -40,12 +40,3 @@ def grid_cell(radius: float) -> float:
     """Return the side [m] of the floor's squares, a round number, for a view of this radius [m]."""
     sides = (k * 10.0**n for k in (1, 2, 5) for n in range(-4, 5))
     return min(sides, key=lambda side: abs(math.log(2.5 * side / radius)))
-
-
-def _ground(ground: Ground | None, size: float) -> list[Shape]:
-    """Level ground needs no shape: each view's grid shows it."""
-    solids: list[Any] = [(box.pose, box.size) for box in ground.boxes] if ground else []
-    if ground and ground.slope:
-        solids.append((ground.pose, (20.0 * size, 20.0 * size, 1e-3)))
-    poses = [(flat_pose(T).tolist(), extents) for T, extents in solids]
-    return [Shape("ground", "box", extents, _GROUND, pose[:3], pose[3:]) for pose, extents in poses]

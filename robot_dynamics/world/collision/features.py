@@ -1,11 +1,11 @@
-"""The geometry of one solid in its own frame: its lowest points, and what is nearest to a line."""
+"""The geometry of one solid in its own frame: its lowest points."""
 
 from __future__ import annotations
 
 import math
 
-from robot_dynamics.core.geometry.vectors import Vec, clamp, dot, norm, scale, sub, times, vec
-from robot_dynamics.core.jit import Array, inline, routine
+from robot_dynamics.core.geometry.vectors import Vec, clamp, norm, scale, times, vec
+from robot_dynamics.core.jit import Array, inline
 from robot_dynamics.multibody.algorithms.spatial import step_along
 from robot_dynamics.world.collision.solids import (
     ELLIPSOID,
@@ -13,7 +13,6 @@ from robot_dynamics.world.collision.solids import (
     HALF_LENGTH,
     HULL,
     KIND,
-    PLANES,
     RADIUS,
     ROUND,
     VERTICES,
@@ -21,7 +20,6 @@ from robot_dynamics.world.collision.solids import (
 )
 
 _TINY = 1e-12
-_BISECTIONS = 24
 UPRIGHT_COSINE = 0.99  # Of the tilt up to which a solid of revolution may rest on its end
 _CAMBER = 0.02  # [rad] at which a wheel's load has moved from the middle of its tread to the edge
 
@@ -80,54 +78,3 @@ def feature(solid: Array, points: Array, up: Vec, k: int) -> Vec:
     across = math.sqrt(up[0] * up[0] + up[1] * up[1]) + _TINY
     radius, z = points[first + k, 0], points[first + k, 1]
     return -radius * up[0] / across, -radius * up[1] / across, z
-
-
-@routine
-def _height(solid: Array, points: Array, p: Vec) -> tuple[float, Vec]:
-    """Return a point's distance outside the solid, or near an edge a little less, and its slope."""
-    radius, half = solid[RADIUS], solid[HALF_LENGTH]
-    if solid[KIND] == ROUND:
-        offset = p[0], p[1], p[2] - clamp(p[2], -half, half)
-        return norm(offset) - radius, scale(1.0 / (norm(offset) + _TINY), offset)
-    revolved, out = solid[KIND] != HULL, math.sqrt(p[0] * p[0] + p[1] * p[1]) + _TINY
-    point = (out, 0.0, p[2]) if revolved else p
-    first = int(solid[FIRST] + solid[VERTICES])
-    highest, best = -math.inf, first
-    for i in range(first, first + int(solid[PLANES])):
-        height = dot(vec(points[i], 0), point) + points[i, 3]
-        if height > highest:
-            highest, best = height, i
-    x, y, z = vec(points[best], 0)
-    return highest, (x * p[0] / out, x * p[1] / out, z) if revolved else (x, y, z)
-
-
-@routine
-def nearest_on_line(
-    solid: Array, points: Array, start: Vec, way: Vec, low: float, high: float, tilt: float
-) -> tuple[float, float, Vec]:
-    """Return the t in [low, high] at which start + t way is nearest, its distance, and the normal.
-
-    It minimises the distance plus `tilt` t, so that of a flat stretch it finds one end.
-    """
-    distance, before = _height(solid, points, step_along(start, low, way))
-    if dot(before, way) + tilt >= 0.0:
-        return low, distance, before
-    distance, after = _height(solid, points, step_along(start, high, way))
-    if dot(after, way) + tilt <= 0.0:
-        return high, distance, after
-    for _ in range(_BISECTIONS):  # The distance is convex along a line.
-        middle = 0.5 * (low + high)
-        distance, slope = _height(solid, points, step_along(start, middle, way))
-        if dot(slope, way) + tilt < 0.0:
-            low, before = middle, slope
-        else:
-            high, after = middle, slope
-    # Where the line crosses an edge, the normal is that mix of the two faces' which is across it.
-    falling, rising = dot(before, way), dot(after, way)
-    share = clamp(falling / (falling - rising - _TINY), 0.0, 1.0)
-    normal = step_along(before, share, sub(after, before))
-    normal = step_along(normal, -dot(normal, way), way)
-    length = norm(normal)
-    if length < 0.05:  # The line runs straight at two opposite faces, so nothing rests on it.
-        return low, math.inf, way
-    return low, distance / length, scale(1.0 / length, normal)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,16 +12,18 @@ import numpy as np
 
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.files.text import missing
-from robot_dynamics.core.geometry.shapes import Color
 from robot_dynamics.core.jit import Array
 from robot_dynamics.multibody.reading.description import Surface
 from robot_dynamics.multibody.reading.mesh_file import read_mesh
 from robot_dynamics.world.fixed import bvh
 from robot_dynamics.world.fixed import layout as at
-from robot_dynamics.world.fixed.layout import CENTER, HALF, SURFACE
+from robot_dynamics.world.fixed.layout import CENTER, FLAT_ANGLE, HALF, SURFACE
 
 MAX_TRIANGLES = 1_000_000
-FLAT_ANGLE = 1e-4  # [rad] of a bend between two triangles, up to which they count as one face
+# The corners of each face of a box, counterclockwise from outside.
+BOX_FACES = np.array(
+    ((0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3))
+)
 _FARTHEST = 1e6  # [m]
 _WELD = 1e-6  # [m] within which two corners are the same
 _CELLS_A_LEAF = 4
@@ -31,6 +35,13 @@ def box_rows(R_WB: Array, centers: Array, sizes: Array) -> Array:
     return np.hstack((np.tile(R_WB.T.ravel(), (len(centers), 1)), centers, 0.5 * sizes))
 
 
+def box_corners(boxes: Array) -> Array:
+    """Return the corners (n, 8, 3) of the boxes in these rows."""
+    signs = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
+    p_B = signs * boxes[:, None, HALF:SURFACE]
+    return np.asarray(p_B @ boxes[:, :CENTER].reshape(-1, 3, 3) + boxes[:, None, CENTER:HALF])
+
+
 @dataclass(frozen=True, eq=False)
 class Fixed:
     """A fixed thing, made of boxes and triangles in the world frame. Triangles have two sides."""
@@ -39,7 +50,7 @@ class Fixed:
     boxes: Array = field(default_factory=lambda: np.empty((0, SURFACE)))  # As `box_rows` gives.
     triangles: Array = field(default_factory=lambda: np.empty((0, 3, 3)))
     surface: Surface = _PLAIN
-    color: Color | None = None
+    is_map: bool = False
 
     @classmethod
     def box(cls, name: str, T_WB: Array, size: Sequence[float], surface: Surface = _PLAIN) -> Fixed:
@@ -76,11 +87,13 @@ class HeightGrid:
     corner: Array
     cell: Array
 
-    def points(self) -> Array:
-        """Return all points, shape (rows, columns, 3)."""
-        rows, columns = self.heights.shape
-        x, y = np.meshgrid(np.arange(columns), np.arange(rows))
-        return np.dstack((np.dstack((x, y)) * self.cell + self.corner, self.heights))
+    def points(self, most: float = math.inf) -> Array:
+        """Return the points (rows, columns, 3), thinned evenly to about `most`, with the border."""
+        stride = max(math.ceil(math.sqrt(self.heights.size / most)), 1)
+        y, x = np.meshgrid(
+            *(np.r_[0 : n - 1 : stride, n - 1] for n in self.heights.shape), indexing="ij"
+        )
+        return np.dstack((np.dstack((x, y)) * self.cell + self.corner, self.heights[y, x]))
 
 
 class StaticGeometry:

@@ -6,7 +6,7 @@ meshes' triangles and the height grid's triangles follow.
 
 from __future__ import annotations
 
-from robot_dynamics.core.geometry.vectors import Vec, vec
+from robot_dynamics.core.geometry.vectors import Vec, cross, dot, sub, vec
 from robot_dynamics.core.jit import Array, inline
 from robot_dynamics.core.lanes import table
 
@@ -25,6 +25,7 @@ CREASES, TRIANGLE_SURFACE, TRIANGLE_SIZE = 9, 10, 11
 # A leaf has COUNT pieces from FIRST on. Any other has the children i + 1 and that node's NEXT.
 LOW, HIGH, NEXT, FIRST, COUNT, NODE_SIZE = 0, 3, 6, 7, 8, 9
 MAX_DEPTH = 64
+FLAT_ANGLE = 1e-4  # [rad] of a bend between two triangles, up to which they count as one face
 
 
 @inline
@@ -101,6 +102,14 @@ def grid_piece(g: Array, p: Vec) -> int:
     x, y = (p[0] - g[CORNER]) / g[CELL], (p[1] - g[CORNER + 1]) / g[CELL + 1]
     i, j = int(min(max(x, 0.0), g[CELLS] - 1.0)), int(min(max(y, 0.0), g[CELLS + 1] - 1.0))
     return int(g[TRIANGLES]) + 2 * (j * int(g[CELLS]) + i) + int(y - j > x - i)
+
+
+@inline
+def under_grid(g: Array, p: Vec) -> bool:
+    if not over_grid(g, p):
+        return False
+    a, b, c = corners(g, grid_piece(g, p))
+    return dot(cross(sub(b, a), sub(c, a)), sub(p, a)) < 0.0
 
 
 @inline
