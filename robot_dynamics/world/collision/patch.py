@@ -224,6 +224,10 @@ def _candidates(
     count = 0
     if not flat and min(face_a.corners, face_b.corners) > 1 and face_a.curved + face_b.curved:
         count = _side_by_side((of_a, of_b), (face_a.curved, face_b.curved), normal, reach, found)
+        # These are exact. Clipping would add their like with errors, which would steer a roller.
+        level = count == 2 and max(found[0, _GAP], found[1, _GAP]) < nearest.gap + _APART
+        if level and norm(sub(vec(found[0], _POINT), vec(found[1], _POINT))) > _APART:
+            return count, count, normal, False
     count, whole = _clip(of_a[: face_a.corners], face_b, of_b, normal, 1.0, reach, found, count)
     if not whole:
         count = _clip(of_b[: face_b.corners], face_a, of_a, normal, -1.0, reach, found, count)[0]
