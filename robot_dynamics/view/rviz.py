@@ -28,6 +28,18 @@ _CAMERA_DISTANCE = 1.1 / math.sin(math.pi / 8)  # in radii of a ball that fills 
 _MIN_VIEW = 4.0  # that a view of a task shows, which leaves room to click on a goal
 _MAX_VIEW = 15.0  # from which the robot would be a speck
 _MAX_CELLS = 400
+_POINTS = {"Style": "Points", "Size (Pixels)": 3}
+_SENSOR_LOOKS: dict[str, Block] = {
+    "LaserScan": _POINTS | {"Color Transformer": "FlatColor", "Color": "230; 38; 25"},
+    "PointCloud2": _POINTS | {"Color Transformer": "AxisColor", "Axis": "Z"},
+    "Image": {"Normalize Range": False, "Min Value": 0, "Max Value": 10},
+}
+_SENSOR_QOS: Block = {
+    "Depth": 5,
+    "Durability Policy": "Volatile",
+    "History Policy": "Keep Last",
+    "Reliability Policy": "Best Effort",
+}
 
 
 def write_config(stack: Stack, namespace: str, directory: Path) -> Path:
@@ -39,6 +51,7 @@ def write_config(stack: Stack, namespace: str, directory: Path) -> Path:
     manager["Displays"] = [
         fitted for display in manager["Displays"] for fitted in _displays(display, stack, frames)
     ]
+    manager["Displays"] += _sensor_displays(stack)
     manager["Tools"] = [tool for tool in manager["Tools"] if _connect(tool, stack)]
     _aim(manager, stack, frames)
     path = directory / name
@@ -62,6 +75,21 @@ def _displays(display: Block, stack: Stack, frames: Frames) -> Iterator[Block]:
         topic["Value"] = _topic(stack, name, topic["Value"])
         own["Name"] += f" ({name})" * bool(name)
         yield own
+
+
+def _sensor_displays(stack: Stack) -> Iterator[Block]:
+    """Yield a display for each sensor whose messages rviz can show."""
+    for name, robot in stack.robots.items():
+        for channel in robot.plant.measurements:
+            kind = channel.signal.layout.message.removeprefix("sensor_msgs/")
+            if kind in _SENSOR_LOOKS:
+                yield _SENSOR_LOOKS[kind] | {
+                    "Class": f"rviz_default_plugins/{kind}",
+                    "Name": inside(name, channel.sensor.name),
+                    "Enabled": True,
+                    "Value": True,
+                    "Topic": _SENSOR_QOS | {"Value": _topic(stack, name, channel.name)},
+                }
 
 
 def _connect(tool: Block, stack: Stack) -> bool:

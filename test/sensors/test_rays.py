@@ -11,6 +11,9 @@ from urdf_text import joint, link, origin, write
 
 import robot_dynamics as rd
 from robot_dynamics.core.errors import InputError
+from robot_dynamics.recording.folder import save_scenario
+from robot_dynamics.scenario.source import load
+from robot_dynamics.view.scene.playback import Playback
 
 WALL = {"center": [4.5, 0, 1], "size": [1, 100, 2]}  # Its face is at x = 4.
 FAN = {"type": "lidar", "beams": 11, "angle_min": -0.5, "angle_max": 0.5, "std": 0}
@@ -233,3 +236,17 @@ def test_a_policy_observes_finite_ranges(tmp_path):
 def test_bad_settings_are_refused(block, problem):
     with pytest.raises(InputError, match=problem):
         stack({"sensors.own": block})
+
+
+def test_a_skewed_scan_is_drawn_on_the_wall_that_it_met(tmp_path):
+    start = {"position": [0, 0, 1], "velocity": [2, 0, 0], "angular_velocity": [0, 0, 1]}
+    sensors = {"scan": FAN | {"rate": 5}, "depth_camera": {"std": 0, "horizontal_fov": 0.2}}
+    scenario = adrift(tmp_path, sensors, initial=start)
+    (tmp_path / "run").mkdir()
+    save_scenario(load(scenario), tmp_path / "run")
+    rd.simulate(scenario).save(tmp_path / "run")
+    playback = Playback(tmp_path / "run")
+    playback.seek(0.3)
+    drawn = {s.group: s.points for s in playback.scene.shapes() if s.kind == "points"}
+    assert len(drawn["lidar"]) == 11 and 1000 < len(drawn["depth_camera"]) <= 5000
+    assert np.vstack(list(drawn.values()))[:, 0] == pytest.approx(4, abs=1e-3)

@@ -20,11 +20,14 @@ class Shape:
 
     A solid has its three extents as `size` [m]. A `line` joins `points`, `segments` joins them in
     pairs, and an `arrow` runs from the first to the second; these are `size[0]` thick. A `mesh` is
-    the one in `file`, scaled by `size`. `triangles` are the vertices and faces in `mesh`.
+    the one in `file`, scaled by `size`. `triangles` are the vertices and faces in `mesh`. The kind
+    `points` has a dot at each point, `size[0]` wide.
     """
 
     group: str
-    kind: Literal["box", "sphere", "cylinder", "line", "segments", "arrow", "mesh", "triangles"]
+    kind: Literal[
+        "box", "sphere", "cylinder", "line", "segments", "arrow", "points", "mesh", "triangles"
+    ]
     size: Sequence[float]
     color: Color
     position: Sequence[float] = (0.0, 0.0, 0.0)

@@ -111,11 +111,12 @@ class BagWriter:
     def _add_topic(self, writer: McapWriter, name: str, kind: str) -> _Topic:
         topic, kind = self._remap.get(name) or name, kind.replace("/", "/msg/")
         topic = topic if topic.startswith("/") else f"{self._root}/{topic}"
-        channel = writer.add_channel(topic, kind, _STORE.generate_msgdef(kind, ros_version=2)[0])
+        definition = _STORE.generate_msgdef(kind, ros_version=2)[0]
+        qos = _LATCHED * (name == "/tf_static")
+        channel = writer.add_channel(topic, kind, definition, qos)
         metadata = {
             "name": topic, "type": kind, "serialization_format": "cdr",
-            "offered_qos_profiles": _LATCHED * (name == "/tf_static"),
-            "type_description_hash": _STORE.hash_rihs01(kind),
+            "offered_qos_profiles": qos, "type_description_hash": _STORE.hash_rihs01(kind),
         }  # fmt: skip
         self._topics[name] = _Topic(channel, metadata)
         return self._topics[name]

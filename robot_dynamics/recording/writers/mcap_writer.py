@@ -48,8 +48,8 @@ class McapWriter:
         self._times: list[int] = []  # Of the messages in the open chunk.
         self.first = self.last = 0
 
-    def add_channel(self, topic: str, kind: str, definition: str) -> McapChannel:
-        """Add a topic, with the name and the .msg definition of its type."""
+    def add_channel(self, topic: str, kind: str, definition: str, qos: str = "") -> McapChannel:
+        """Add a topic, with the name and the .msg definition of its type, and any QoS as YAML."""
         if kind not in self._schema_ids:
             number = self._schema_ids[kind] = len(self._schema_ids) + 1
             texts = map(_text, (kind, "ros2msg", definition))
@@ -57,7 +57,7 @@ class McapWriter:
             self._chunk.write(schema)
         self._channels.append(channel := McapChannel(len(self._channels) + 1))
         ids = struct.pack("<HH", channel.id, self._schema_ids[kind])
-        metadata = _sized(_text("offered_qos_profiles") + _text(""))
+        metadata = _sized(_text("offered_qos_profiles") + _text(qos))
         added = record(Op.CHANNEL, ids, _text(topic), _text("cdr"), metadata)
         self._channel_records += added
         self._chunk.write(added)

@@ -52,7 +52,8 @@ def _draw_markers(host: PartNode, scene: Scene) -> None:
 
     def draw() -> None:
         if publisher.get_subscription_count():
-            publisher.publish(writer.write(scene.shapes()))
+            # rviz draws a sensor's points from its own topic.
+            publisher.publish(writer.write(s for s in scene.shapes() if s.kind != "points"))
 
     host.every(_MARKER_PERIOD, _at_half_duty(draw))
     if shapes := scene.scenery(_MOST_TRIANGLES):

@@ -94,6 +94,8 @@ class Camera:
         a, b = (
             (points[::2], points[1::2]) if shape.kind == "segments" else (points[:-1], points[1:])
         )
+        if shape.kind == "points":  # Each is a square.
+            a, b = (points + side * shape.size[0] * self._R_CW[0] for side in (-0.5, 0.5))
         side = np.cross(b - a, a - self._eye)
         side /= np.linalg.norm(side, axis=1, keepdims=True) + 1e-30
         pixel = _SUPERSAMPLING * np.linalg.norm(a - self._eye, axis=1, keepdims=True) / self._focal

@@ -35,6 +35,9 @@ _LEGEND = {
     "pushes": "push",
     "obstacles": "obstacle",
     "beacons": "beacon",
+    "lidar": "lidar",
+    "depth_camera": "depth camera",
+    "height_scan": "height scan",
 }
 _BLUE = 51, 110, 220
 _MAX_ORDER = 1e6  # The order of what comes below all controls.

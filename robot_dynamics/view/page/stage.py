@@ -114,6 +114,9 @@ class _Node:
             head = scale * shape.size[1]
             sizes = {"shaft_radius": width / 2, "head_radius": head / 2, "head_length": 1.5 * head}
             self._handles = [api.add_arrows(name, none, rgb_bytes(rgb), **sizes)]
+        elif shape.kind == "points":
+            look = {"point_size": width, "point_shape": "circle", "precision": "float32"}
+            self._handles = [api.add_point_cloud(name, none[0], rgb_bytes(rgb), **look)]
         elif shape.kind in ("line", "segments"):
             paled = rgb_bytes([1.0 - alpha * (1.0 - c) for c in rgb])  # Lines cannot show through.
             pixels = min(max(_PIXELS * width, 1.5), 3.5)
@@ -142,7 +145,10 @@ class _Node:
 
     def show(self, shape: Shape) -> None:
         last, self._shown = self._shown, shape
-        if shape.kind in ("line", "segments", "arrow"):
+        if shape.kind == "points":
+            if shape is not last:
+                self._handles[0].points = self._scale * np.array(shape.points, dtype=np.float32)
+        elif shape.kind in ("line", "segments", "arrow"):
             points = self._scale * np.array(shape.points, dtype=np.float32).reshape(-1, 3)
             if len(points) < 2 or not np.isfinite(points).all():
                 self.set_visible(False)

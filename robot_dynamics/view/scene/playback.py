@@ -47,6 +47,7 @@ from robot_dynamics.scenario.files.snapshot import FILES
 from robot_dynamics.scenario.files.trust import load_found
 from robot_dynamics.scenario.source import SAVED, load
 from robot_dynamics.scenario.stack import Robot, Stack
+from robot_dynamics.sensors.rays.sensor import RaySensor
 from robot_dynamics.view.scene.robot_scene import TRAIL_TIME, in_space
 from robot_dynamics.view.scene.scene import Scene
 
@@ -162,8 +163,8 @@ def _changed_since(folder: Path, stack: Stack) -> Iterator[str]:
 
 
 def _from_bag(folder: Path, scene: Scene, live: set[str]) -> dict[str, _Stream]:
-    """Messages stay as bytes until they are shown."""
-    channels = {channel.name: channel for channel in scene.inputs}
+    """Messages stay as bytes until they are shown. A sensor's, which may be huge, are left out."""
+    channels = {channel.name: channel for channel in scene.inputs if not channel.sensor}
     triggers = {name: Trigger(_PERIOD) for name in channels}
     messages = bag_signals(folder, channels)
     return _streams(m for m in messages if m[1] in live or triggers[m[1]].accepts(m[0]))
@@ -195,7 +196,18 @@ def _from_log(log: Log, stack: Stack) -> dict[str, _Stream]:
     for index, (name, robot) in enumerate(stack.robots.items()):
         makers = _signal_makers(log.of_robot(index), robot, stamps.tolist())
         found |= {inside(name, topic): _Stream(stamps, make) for topic, make in makers.items()}
+        for sensor in (s for s in robot.plant.sensors.values() if isinstance(s, RaySensor)):
+            if samples := log.measurements.get(inside(name, sensor.name)):
+                own = np.rint(samples["time"] * SECOND).astype(np.int64)
+                make = partial(_sample_at, sensor, own, samples[sensor.field])
+                found[inside(name, sensor.topic)] = _Stream(own, make)
     return found
+
+
+def _sample_at(sensor: RaySensor, stamps: Any, values: Array, i: int) -> Signal:
+    """A folder's scenario may have been changed, so that the sample has another size."""
+    fits = values.shape[1:] == sensor.shape
+    return sensor.message(int(stamps[i]), values[i].ravel() if fits else sensor.std + np.inf)
 
 
 def _signal_makers(log: Log, robot: Robot, stamps: list[int]) -> dict[str, Any]:

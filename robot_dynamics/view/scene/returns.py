@@ -52,10 +52,10 @@ class Returns:
                 points, size = self._points(sensor, signal.stamp, values), self._model.size
                 color = _COLORS.get(sensor.kind, _OTHER)
                 sizes = (_POINT_SIZE * size,) * 3
-                self._drawn[channel] = Shape(channel, "points", sizes, color, points=points)
+                self._drawn[channel] = Shape(sensor.kind, "points", sizes, color, points=points)
             if whole:
                 del self._latest[channel]
-        yield from self._drawn.values()
+        yield from (shape for shape in self._drawn.values() if len(shape.points))
 
     def _points(self, sensor: RaySensor, stamp: int, values: Array) -> Any:
         from scipy.spatial.transform import Rotation

@@ -35,6 +35,7 @@ from robot_dynamics.recording.logger.robot_logger import RobotLogger
 from robot_dynamics.results.log import Log
 from robot_dynamics.view.scene.meshes import mesh_error
 from robot_dynamics.view.scene.push_marks import PushMarks
+from robot_dynamics.view.scene.returns import Returns
 
 LINE_WIDTH = 0.012  # The width of a line, as a share of the model's size.
 TRAIL_TIME = 30 * SECOND
@@ -57,6 +58,8 @@ class RobotScene:
         predictions = (c for name, c in logger.robot.channels.items() if name == PREDICTION)
         pushes = (c for c in logger.robot.plant.inputs if c.name == "push")
         self.inputs = (*predictions, *self._reference.inputs, *pushes, Channel(SHIFT, JointState))
+        self._returns = Returns(logger.robot)
+        self.inputs += self._returns.inputs
         self._objects = logger.robot.plant.physics.objects
         self._pushes = PushMarks(logger.robot.scenario.events)
         self._dimensions = self._model.body.dimensions if self._model.body else 0
@@ -86,12 +89,15 @@ class RobotScene:
     def reset(self) -> None:
         self._reference.reset()
         self._pushes.reset()
+        self._returns.reset()
         self._trail: deque[tuple[int, list[float]]] = deque()
         self._trail_due = 0
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
         if channel == PREDICTION:
             self._logger.latest[channel] = signal
+        elif channel in self._returns.sensors:
+            self._returns.add(channel, signal)
         elif channel in ("push", SHIFT):
             self._pushes.add(signal, now)
         else:
@@ -99,6 +105,8 @@ class RobotScene:
 
     def extend_trail(self) -> None:
         truth = self._logger.latest.get(TRUE_STATE)
+        if truth:
+            self._returns.add_truth(truth)
         if truth and truth.stamp >= self._trail_due and (self._dimensions or self._model.multibody):
             self._trail_due = truth.stamp + _TRAIL_PERIOD
             self._trail.append((truth.stamp, self._point(truth.position)))
@@ -112,7 +120,7 @@ class RobotScene:
         if TRUE_STATE not in latest:
             return []
         x = latest[TRUE_STATE].position
-        shapes = [*self._model.shapes(x), *self._forces(x)]
+        shapes = [*self._model.shapes(x), *self._forces(x), *self._returns.shapes()]
         if self._objects.moving:  # Otherwise they are scenery.
             shapes += self._objects.shapes(self._objects_state())
         shapes += self._pushes.shapes(
