@@ -192,6 +192,19 @@ def test_two_fingers_hold_a_cube_if_their_friction_bears_it(tmp_path, pad, squee
         assert states[-1, 13] == pytest.approx(-0.1 * G * (1 - squeeze), rel=0.02)
 
 
+def test_a_fine_hull_rests_on_its_true_face_on_the_ground_as_on_a_box(tmp_path):
+    points = np.random.default_rng(0).normal(size=(200, 3))
+    points *= (0.1, 0.07, 0.03) / np.linalg.norm(points, axis=1)[:, None]
+    trimesh.convex.convex_hull(points).export(tmp_path / "pebble.stl")
+    pebble = Geometry("mesh", np.ones(3), np.eye(4), file=tmp_path / "pebble.stl")
+    tree, box = Tree(body("top", pebble), True, G), geometry(tmp_path, *table("box")[0])
+    scene = Scene(objects=(Entity(body("table", box), np.eye(4), False),))
+    for world in (World(tree, DT, Ground()), World(tree, DT, scene=scene)):
+        end = run(world, at_rest(tree, flat_pose(pose_of((0, 0, 0.035), (0.1, 0, 0)))), 4.0)[-1]
+        heights = np.sort(points @ pose_of(end[:3], end[3:7])[2, :3] + end[2])
+        assert np.abs(heights[:3]).max() < 1e-4 and np.abs(end[7:]).max() < 1e-4
+
+
 def folding(folder):
     """Return three bars in a row, of which the last hits the first as the joints fold."""
     bar, middle = '<box size="0.3 0.05 0.05"/>', origin((0.15, 0, 0))

@@ -23,6 +23,7 @@ from robot_dynamics.multibody.algorithms.spatial import (
 )
 from robot_dynamics.multibody.layout import CARRIER, P, V
 from robot_dynamics.world.collision.features import feature, feature_count
+from robot_dynamics.world.collision.hulls import PROMINENT
 from robot_dynamics.world.collision.solids import BOUND, LINK, SOLID_SIZE
 from robot_dynamics.world.fixed import layout as fixed
 
@@ -33,6 +34,7 @@ KEY, FIRST, SECOND, GAP, POINT, NORMAL, FORCE, TORQUE, CONTACT_SIZE = 0, 1, 2, 3
 
 MARGIN = 1e-3  # [m] from which even a resting point counts
 _LOOK_AHEAD = 1.5  # steps
+_LEAST_PROTRUSION = 5e-7  # [m] below the prominent vertices of a hull, from which the others count
 _RIM_DEPTH = 2e-3  # [m] below the plane, down to which a point at the grid's border is on the plane
 # `fixed.contacts.on_pieces` takes a solid's row, followed by its pose, its reach, its index, and
 # the count of contacts, which it raises.
@@ -74,10 +76,13 @@ def _on_plane(
     plane, (R_WS, p_WS) = fixed.boxes_in(g)[0], pose
     normal = vec(plane, fixed.FRAME + 6)
     height, up = dot(normal, sub(p_WS, vec(plane, fixed.CENTER))), unturn(R_WS, normal)
+    lowest = math.inf
     for k in range(feature_count(solid, up) if height <= solid[BOUND] + reach else 0):
         p_S = feature(solid, points, up, k)
         gap = height + dot(up, p_S)
-        if gap <= reach:
+        # The fine outline of a flat sole would add many contacts that carry nothing.
+        lowest = min(lowest, gap) if k < PROMINENT else lowest
+        if gap <= reach and (k < PROMINENT or gap < lowest - _LEAST_PROTRUSION):
             p_W = add(p_WS, turn(R_WS, p_S))
             # A point that is nearer to the side of a hollow in the grid belongs to that side.
             if not fixed.over_grid(g, p_W, max(-gap - _RIM_DEPTH, 0.0)):

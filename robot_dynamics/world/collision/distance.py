@@ -8,8 +8,8 @@ from typing import NamedTuple
 from robot_dynamics.core.geometry.vectors import Vec, clamp, cross, dot, norm, scale, sub
 from robot_dynamics.core.jit import inline, routine
 from robot_dynamics.core.lanes import release, scratch
-from robot_dynamics.multibody.algorithms.spatial import step_along
-from robot_dynamics.world.collision.convex import Convex, support, unit
+from robot_dynamics.multibody.algorithms.spatial import step_along, turn, unturn
+from robot_dynamics.world.collision.convex import BOX, Convex, support, unit
 from robot_dynamics.world.collision.epa import MOST_VERTICES, epa
 from robot_dynamics.world.collision.gjk import TOLERANCE, VERTEX_SIZE, gjk, witnesses
 from robot_dynamics.world.collision.solids import CYLINDER
@@ -60,6 +60,18 @@ def _between_axes(a: Convex, b: Convex) -> Separation:
     return Separation(gap, normal, on_a, on_b, solved)
 
 
+@inline
+def _first_normal(a: Convex, b: Convex) -> Vec:
+    """Guess the normal. Beside a wall or a table, the way from its centre would be a poor guess."""
+    offset = sub(a.p, b.p)
+    if a.kind == BOX or b.kind == BOX:
+        box = a if b.kind != BOX or (a.kind == BOX and norm(a.half) > norm(b.half)) else b
+        (x, y, z), (u, v, w) = unturn(box.R, offset), box.half
+        outside = x - clamp(x, -u, u), y - clamp(y, -v, v), z - clamp(z, -w, w)
+        offset = turn(box.R, outside) if norm(outside) > TOLERANCE else offset
+    return unit(offset) if norm(offset) > TOLERANCE else (0.0, 0.0, 1.0)
+
+
 @routine
 def separation(a: Convex, b: Convex, reach: float) -> Separation:
     """Return the signed distance. If it is more than `reach`, return any gap that is more too."""
@@ -68,8 +80,7 @@ def separation(a: Convex, b: Convex, reach: float) -> Separation:
         if found.witnessed or found.gap > reach:
             return found
     simplex, radii = scratch(0.0, MOST_VERTICES, VERTEX_SIZE), a.radius + b.radius
-    start = unit(sub(a.p, b.p)) if norm(sub(a.p, b.p)) > TOLERANCE else (0.0, 0.0, 1.0)
-    gap, normal, size, overlapping = gjk(a, b, start, reach + radii, simplex)
+    gap, normal, size, overlapping = gjk(a, b, _first_normal(a, b), reach + radii, simplex)
     if overlapping:
         gap, normal, size = epa(a, b, simplex, size)
     on_a, on_b = witnesses(simplex, size)

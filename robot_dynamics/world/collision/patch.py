@@ -36,6 +36,7 @@ from robot_dynamics.world.collision.distance import Separation, along
 from robot_dynamics.world.collision.features import UPRIGHT_COSINE
 from robot_dynamics.world.collision.gjk import TOLERANCE
 from robot_dynamics.world.collision.hulls import MAX_VERTICES
+from robot_dynamics.world.collision.solids import CYLINDER, REVOLVED, ROUND
 
 PATCH_KEYS = 8
 # A candidate has a point midway between the shapes, a normal and a gap. A row of an outline has a
@@ -239,6 +240,13 @@ def _candidates(
     return spanning, count, normal, False
 
 
+@inline
+def _is_exact_point(shape: Convex, other: Convex) -> bool:
+    """Tell whether a shape is a sphere, and the other has no flat end whose normal is inexact."""
+    sphere = shape.kind == ROUND and shape.half[2] == 0.0
+    return sphere and other.kind != CYLINDER and other.kind != REVOLVED
+
+
 @routine
 def add_patch(
     a: Convex,
@@ -257,6 +265,9 @@ def add_patch(
     """
     if nearest.gap > reach:
         return count
+    if nearest.witnessed and (_is_exact_point(a, b) or _is_exact_point(b, a)):
+        p = scale(0.5, add(nearest.on_a, nearest.on_b))
+        return add_contact(contacts, count, key, pair, nearest.gap, p, nearest.normal)
     memory = scratch(0.0, 6 * _OUTLINE_ROWS + 8, _ROW_SIZE)
     found = memory[2 * _OUTLINE_ROWS :]
     spanning, size, normal, wheel = _candidates(a, b, nearest, reach, memory)
