@@ -248,7 +248,7 @@ def wander(tree: Tree, count: int) -> Array:
 
 
 def _cannot_close(tree: Tree, gap: float, equation: int, given: list[str]) -> InputError:
-    counts = tree.array[len(tree.array) - len(tree.closures) * at.LOOP_SIZE :: at.LOOP_SIZE]
+    counts = tree.loops[:, at.COUNT]
     index = int(np.searchsorted(np.cumsum(counts), equation, side="right"))
     loop, turns = tree.closures[index], counts[index] == 1 or equation - counts[:index].sum() > 2
     left = f": {gap:.3g} {'rad' if turns else 'm'} stays open" if gap < math.inf else ""

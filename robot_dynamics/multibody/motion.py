@@ -45,6 +45,14 @@ def unpack(tree: Array, x: Array, q: Array, v: Array) -> None:
 
 
 @inline
+def put_positions(tree: Array, q: Array, x: Array) -> None:
+    """Set the positions of a state."""
+    floating = int(tree[at.FLOATING])
+    for i in range(len(q)):
+        x[i + 6 * min(i // 7, floating)] = q[i]
+
+
+@inline
 def spring(dof: Array, position: float) -> float:
     """Return the torque of a coordinate's spring."""
     return float(dof[at.STIFFNESS] * (dof[at.REST] - position))
@@ -62,7 +70,7 @@ def slope(tree: Array, links: Array, x: Array, w: Array, work: Array, out: Array
     unpack(tree, x, q, v)
     for i in range(len(w)):
         net[i] = w[i]
-    for i in range(6 * floating, nv):
+    for i in range(nv):
         net[i] += spring(dofs[i], q[i + floating]) - dofs[i, at.DAMPING] * v[i]
     accelerate(tree, links, q, v, net, work, a)
     for body in range(floating):

@@ -99,6 +99,12 @@ class Tree:
         kinds = {axis.drive.joint: axis.kind for axis in own}
         return np.array([kinds[name] == at.SLIDES for name in self.joint_names], dtype=bool)
 
+    @property
+    def loops(self) -> Array:
+        """The rows of `closures`, as `layout` has them."""
+        size = len(self.closures) * at.LOOP_SIZE
+        return self.array[len(self.array) - size :].reshape(-1, at.LOOP_SIZE)
+
     @functools.cached_property
     def balls(self) -> Indices:
         """Where `joint_names` has the three coordinates of each ball joint, shape (balls, 3)."""

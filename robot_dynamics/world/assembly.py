@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from robot_dynamics.core.signals import Array
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.entities import combine
 from robot_dynamics.multibody.state import inertias
-from robot_dynamics.multibody.tree import Tree
+from robot_dynamics.multibody.tree import LOOP_EQUATIONS, Tree
 from robot_dynamics.world import surfaces
 from robot_dynamics.world import tables as column
 from robot_dynamics.world.broad_phase import PLACED_SIZE, bounds_of
@@ -62,6 +63,7 @@ class Assembly:
         met = floor if any(each.on_plane for each in self.movers) else None
         self.geometry = static_geometry(met, scene.fixed)
         self.meet = len(self.movers) > 1 or robots[0].self_collision  # Whether solids can.
+        self.loop_names: list[str] = []  # By the rows of `loops`, once it is packed.
         # The name of each link that has a solid, by its index in the column LINK.
         pairs = zip(self.movers, self.solids, strict=True)
         self.links = [mover.prefix + link for mover, own in pairs for link in own.links]
@@ -75,6 +77,7 @@ class Assembly:
             for each, own in zip(movers, self.solids, strict=True)
         ]
         entities, pushes = self._entities(trees, squares), self._pushes()
+        loops = self._loops(entities)
         np.add.at(entities[:, column.PUSHES], pushes[:, column.PUSHED].astype(int), 1)
         robots, counts = movers[: self.robots], entities[:, column.SOLIDS].astype(int)
         limit = CONTACTS_A_ROBOT * self.robots + CONTACTS_A_SOLID * counts[self.robots :].sum()
@@ -89,6 +92,7 @@ class Assembly:
             surfaces=np.vstack((faces, *(surfaces.row_of(own.surface) for own in fixed))),
             status=np.zeros((len(movers), column.STATUS_SIZE)),
             counts=np.zeros(column.COUNTS_SIZE),
+            loops=loops,
             contacts=np.zeros((limit if len(solids) else 0, CONTACT_SIZE)),
             entities=entities,
             owners=np.repeat(np.arange(len(movers)), counts).astype(np.float64),
@@ -105,7 +109,7 @@ class Assembly:
             nodes=np.zeros((box_tree.node_count(count), box_tree.NODE_SIZE)),
             bounds=np.concatenate([bounds_of(own) for own in self.solids]),
             allowed=np.concatenate(squares, axis=None),
-            ties=np.empty((0, 2)),
+            ties=loops[loops[:, 0] != loops[:, 1], : column.LOOP],
         )
         packed = Packed(tables, neighbors)
         packed.constants[column.ROBOTS] = self.robots
@@ -140,6 +144,34 @@ class Assembly:
         rows[lengths[1:, 6] == 0, column.ALLOWED] = -1
         return rows
 
+    def _loops(self, entities: Array) -> Array:
+        """Return the table `loops`, and note in `entities` what each needs of `mechanisms`."""
+        rows, self.loop_names = [np.empty((0, column.LOOP_POINT))], []
+        for k, (mover, row) in enumerate(zip(self.movers, entities, strict=True)):
+            tree, description = mover.tree, mover.tree.description
+            ties = [loop for loop in description.loops if loop.second not in (None, *tree.links)]
+            own = [np.append((k, k), loop) for loop in tree.loops]
+            for tie in ties:
+                other, link = self._places[tie.second or ""]
+                second = self.movers[other].tree.mounted(link, tie.T_SB)
+                ends = k, other if second[at.CARRIER] else k, LOOP_EQUATIONS[tie.kind]
+                own.append(np.hstack((ends, tree.mounted(tie.first, tie.T_FA), second)))
+            if own or len(tree.balls) or description.cable:
+                row[column.MECHANISM] = 1.0
+                row[column.EQUATIONS] = sum(loop[column.LOOP + at.COUNT] for loop in own)
+                row[column.LINK_LENGTH : column.DRAG + 1] = description.cable or 0.0
+                held = description.cable or any(not loop.second for loop in description.loops)
+                row[column.ONE_TREE] *= not (held or ties)
+            rows += [loop[None] for loop in own]
+            self.loop_names += [mover.prefix + loop.name for loop in (*tree.closures, *ties)]
+        return np.pad(np.concatenate(rows), ((0, 0), (0, column.LOOP_SIZE - column.LOOP_POINT)))
+
+    @cached_property
+    def _places(self) -> dict[str, tuple[int, str]]:
+        """Each link's entity and its name there, by its name in the world."""
+        movers = reversed(list(enumerate(self.movers)))
+        return {each.prefix + link: (k, link) for k, each in movers for link in each.tree.links}
+
     def _joined_solids(self) -> tuple[Array, Array, Array]:
         """Return the tables of all solids, of their points and of their surfaces."""
         tables = [own.table for own in self.solids]
@@ -151,13 +183,9 @@ class Assembly:
 
     def _pushes(self) -> Array:
         pushes = np.zeros((len(self._scene.pushed), column.PUSH_SIZE))
-        places = {
-            mover.prefix + link: (row, entity)
-            for entity, mover in reversed(list(enumerate(self.movers)))
-            for link, row in mover.tree.links.items()
-        }
-        for push, link in zip(pushes, self._scene.pushed, strict=True):
-            push[: at.LINK_SIZE], push[column.PUSHED] = places[link]
+        for push, name in zip(pushes, self._scene.pushed, strict=True):
+            entity, link = self._places[name]
+            push[: at.LINK_SIZE], push[column.PUSHED] = self.movers[entity].tree.links[link], entity
         return pushes
 
 

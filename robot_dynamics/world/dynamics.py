@@ -91,12 +91,21 @@ def begin(tables: Tables, own: Member, x: Array, dt: float) -> int:
         pushes = _gather_pushes(tree, tables.pushes, own.entity, q, own.work, u)
     for i in range(nv):
         u[i] = tables.applied[int(row[column.DOF]) + i] if row[column.ACTUATORS] else 0.0
-        terms[BIAS, i] = -u[i]
+        terms[BIAS, i] = -u[i] - motion.spring(dofs[i], q[i + floating])
     _extrapolate(drives, old, dt, terms[AHEAD])
     w = u[: nv + 6 * pushes]
     rnea.outward(tree, table(u, len(w), pushes, at.LINK_SIZE), q, terms[AHEAD], w, 0, own.work)
     rnea.inward(tree, own.work, terms[BIAS])
     return pushes
+
+
+@inline
+def _spring_inertia(dof: Array, drive: Array, joints: int, dt: float) -> float:
+    """Return the inertia that slows a spring to what a step can follow; mostly zero.
+
+    Unlike an implicit spring it takes no energy, and it leaves the spring's deflection as it is.
+    """
+    return float(max(0.5 * dt * dt * dof[at.STIFFNESS] - drive[LEAST_INERTIA] / joints, 0.0))
 
 
 @routine
@@ -109,6 +118,8 @@ def unconstrained(
         damping = dofs[i, at.DAMPING] + drives[i, SLOPE]
         change[i] = terms[BIAS, i] + damping * v[i] - drives[i, OFFSET]
         terms[ADDED, i] = dt * damping
+        if dofs[i, at.STIFFNESS]:
+            terms[ADDED, i] += _spring_inertia(dofs[i], drives[i], len(v), dt)
     factor.factor(tree, work, terms[ADDED], L)
     factor.substitute_inward(tree, L, change)
     factor.substitute_outward(tree, L, change, change)
@@ -121,7 +132,13 @@ def unconstrained(
 
 @routine
 def smooth_step(
-    derivative: int, tree: Array, drives: Array, velocities: Array, u: Array, dt: float, x: Array
+    equations: tuple[int, bool],
+    tree: Array,
+    drives: Array,
+    velocities: Array,
+    u: Array,
+    dt: float,
+    x: Array,
 ) -> None:
     """Move x on by RK4, under u and the joints' torques that the implicit step has found.
 
@@ -129,14 +146,16 @@ def smooth_step(
     damping, and a constraint that holds the joint. Their slope becomes inertia, which resists any
     departure from the implicit step's acceleration. Such a step is of second order at best, so
     for an arm at ordinary speeds the cheaper midpoint rule does as well.
+
+    `equations` is the address of the derivative, and whether q' = v, as that rule needs.
     """
     memory = scratch(0.0, 1, len(tree) + 4 * len(x))
     p, work = memory[0][: len(tree)], table(memory, len(tree), 4, len(x))
     for i in range(len(tree)):
         p[i] = tree[i]
     dofs, old, new, before = at.dofs_in(p), velocities[OLD], velocities[NEW], work[3]
-    first = 6 * int(tree[at.FLOATING])
-    joints, stiffness, held, slow = len(dofs) - first, 0.0, False, first == 0
+    first, (derivative, plain) = 6 * int(tree[at.FLOATING]), equations
+    joints, stiffness, held, slow = len(dofs) - first, 0.0, False, plain and first == 0
     for i in range(len(dofs)):
         dofs[i, at.MOTOR] = i
         stiffness += dt * dofs[i, at.DAMPING] / drives[i, LEAST_INERTIA] if i >= first else 0.0
@@ -148,7 +167,7 @@ def smooth_step(
         inertia = LOCKED_INERTIA if drive[LOCKED] else dt * damping
         impulse = drive[STICTION] + drive[STOP] + drive[GOVERNOR] + inertia * (new[i] - old[i])
         u[i] += drive[OFFSET] - damping * new[i] + impulse / dt
-        dof[at.ROTOR] += inertia
+        dof[at.ROTOR] += inertia + _spring_inertia(dof, drive, len(dofs), dt)
         held, slow = held or inertia > 0.0, slow and dt * abs(new[i]) < _MIDPOINT_ANGLE
     for i in range(len(x)):
         before[i] = x[i]

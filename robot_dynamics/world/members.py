@@ -9,7 +9,16 @@ from robot_dynamics.core.jit import Array, inline
 from robot_dynamics.core.lanes import release, scratch, table
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.algorithms import factor
-from robot_dynamics.world.tables import DOF, PUSH_SIZE, PUSHES, Tables, part, tree_of
+from robot_dynamics.world.tables import (
+    DOF,
+    EQUATIONS,
+    MECHANISM,
+    PUSH_SIZE,
+    PUSHES,
+    Tables,
+    part,
+    tree_of,
+)
 
 # The rows of `velocities`: before the step; after it; and the one that moves the bodies during it.
 OLD, NEW, MOVING = range(3)
@@ -31,7 +40,10 @@ class Island(NamedTuple):
     J: Array  # Zeros, (nv, 3) for any member, in which to build a constraint's Jacobian.
     nv: int  # Of all members.
     joints: int  # How many of those coordinates are joints.
-    widest: int  # Of the two largest.
+    widest: int  # How many entries a row of the solver needs room for.
+    mechanisms: int  # The address of `mechanisms.step`, or 0 without ball joints, loops and cables.
+    equations: int  # Of all its loops.
+    loop_memory: Array
 
 
 class Member(NamedTuple):
@@ -51,10 +63,10 @@ class Member(NamedTuple):
 
 
 @inline
-def open_island(tables: Tables, entities: Array) -> Island:
+def open_island(tables: Tables, entities: Array, mechanisms: int) -> Island:
     """Make room for the step of these entities, or without any for the first. Close it later."""
     members = scratch(0.0, max(len(entities), 1), _MEMBER_SIZE)
-    total = joints = size = largest = second = 0
+    total = joints = size = largest = second = needed = equations = 0
     for k in range(len(members)):
         entity = int(entities[k]) if len(entities) else 0
         tree = tree_of(tables, entity)
@@ -62,13 +74,19 @@ def open_island(tables: Tables, entities: Array) -> Island:
         nv = int(tree[at.NV])
         size += int(tree[at.AXES]) * at.WORK_SIZE + nv * (factor.columns(tree) + _VECTORS)
         size += PUSH_SIZE * int(tables.entities[entity, PUSHES])
+        needed |= int(tables.entities[entity, MECHANISM])
+        equations += int(tables.entities[entity, EQUATIONS])
         joints += nv - 6 * int(tree[at.FLOATING])
         total, largest, second = total + nv, max(largest, nv), max(second, min(largest, nv))
-    memory = scratch(0.0, 1, size + 3 * largest)[0]
-    for i in range(size, len(memory)):
+    extra = (2 * equations + 4) * (total + equations + 6) if equations else 0
+    memory = scratch(0.0, 1, size + 3 * largest + extra)[0]
+    for i in range(size, size + 3 * largest):
         memory[i] = 0.0
-    J = table(memory, size, largest, 3)
-    return Island(tables, members, memory, J, total, joints, largest + second)
+    J, own = table(memory, size, largest, 3), part(memory, size + 3 * largest, extra)
+    widest = total + equations if equations else largest + second
+    return Island(
+        tables, members, memory, J, total, joints, widest, needed * mechanisms, equations, own
+    )
 
 
 @inline

@@ -16,6 +16,7 @@ from robot_dynamics.world import tables as column
 from robot_dynamics.world.collision.collision import CONTACT_SIZE, FIRST, GAP, SECOND
 from robot_dynamics.world.contact import impacts
 from robot_dynamics.world.contact.warm_start import warm_start
+from robot_dynamics.world.mechanisms import stages
 from robot_dynamics.world.members import (
     ACTING,
     ENTITY,
@@ -79,8 +80,11 @@ def _solve(island: Island, pairs: Array, dt: float) -> tuple[int, float, int]:
             own = member(island, k)
             tree, work = own.tree, own.work
             dynamics.unconstrained(tree, own.drives, own.terms, dt, own.velocities, work, own.L)
-            kinematics.move(tree, own.velocities[NEW], work)
-            count = with_terrain(tables, own.entity, work, found, count)
+        stages.run(stages.CLOSE, island, 0)
+        for k in range(size):
+            own = member(island, k)
+            kinematics.move(own.tree, own.velocities[NEW], own.work)
+            count = with_terrain(tables, own.entity, own.work, found, count)
         total = count + len(pairs)
         if total > len(kept):
             counts[CONTACTS] = first + total
@@ -94,7 +98,7 @@ def _solve(island: Island, pairs: Array, dt: float) -> tuple[int, float, int]:
         result, passes = impacts.resolve(island, found[:total], dt), passes + 1
         copy(part(found, 0, total * CONTACT_SIZE), part(kept, 0, kept.size))
         counts[CONTACTS] = first + total
-        if not _revise_motors(island, passes):
+        if not stages.run(stages.REVISE, island, passes) | _revise_motors(island, passes):
             break
     release(found)
     return result
@@ -133,8 +137,8 @@ def _all_internal(solids: Array, contacts: Array) -> bool:
 
 
 @inline
-def _integrate(island: Island, kind: int, derivative: int, contacts: Array, state: Array) -> None:
-    """Set each member's next state."""
+def _integrate(island: Island, kind: int, constants: Array, contacts: Array, state: Array) -> int:
+    """Set each member's next state. Return what the stage FINISH does."""
     tables, dt, unforced, struck = island.tables, island.tables.settings[column.DT], True, False
     smooth = tables.settings[column.RK4] > 0.0 and kind == impacts.SMOOTH
     for k in range(len(island.members)):
@@ -148,9 +152,12 @@ def _integrate(island: Island, kind: int, derivative: int, contacts: Array, stat
         if smooth:
             copy(state_of(tables, own.entity, state), after)
             u = own.u[: len(own.L) + dynamics.PUSH_INPUTS * pushes]
+            special = int(tables.entities[own.entity, column.MECHANISM])
+            derivative = int(constants[column.DERIVATIVE + special]), not special
             dynamics.smooth_step(derivative, own.tree, own.drives, velocities, u, dt, after)
         else:
             motion.semi_implicit(own.tree, own.q, velocities[NEW], velocities[MOVING], dt, after)
+    broken = stages.run(stages.FINISH, island, int(smooth))
     if unforced and not smooth:
         if struck:
             _limit_energy(island, state)
@@ -159,6 +166,7 @@ def _integrate(island: Island, kind: int, derivative: int, contacts: Array, stat
         if one_tree and _all_internal(tables.solids, contacts):
             x = state_of(tables, own.entity, state)
             motion.keep_momentum(own.tree, x, dt, own.work, own.after)
+    return broken
 
 
 @inline
@@ -184,12 +192,14 @@ def step(state: Array, given: Array, constants: Array, p: Array) -> None:
     its limit, the step fails and state[0] is NaN.
     """
     tables, size = tables_in(constants, p), int(given[0]) if len(given) else 0
-    island, dt = open_island(tables, given[1 : 1 + size]), tables.settings[column.DT]
+    island = open_island(tables, given[1 : 1 + size], int(constants[column.MECHANISMS]))
+    dt = tables.settings[column.DT]
     pairs = table(given, 1 + size, (len(given) - size) // CONTACT_SIZE, CONTACT_SIZE)
     for k in range(len(island.members)):
         own = member(island, k)
         x = state_of(tables, own.entity, state)
         island.members[k, ACTING] = dynamics.begin(tables, own, x, dt)
+    stages.run(stages.BEGIN, island, 0)
     kind, unsolved, constraint = _solve(island, pairs, dt)
     status, counts = tables.status[int(island.members[0, ENTITY])], tables.counts
     status[VIOLATION] = max(status[VIOLATION] + dt * (unsolved - _VIOLATION_RECOVERY), 0.0)
@@ -198,11 +208,14 @@ def step(state: Array, given: Array, constants: Array, p: Array) -> None:
         state[0] = math.nan
     else:
         contacts = tables.contacts[int(counts[CURRENT]) : int(counts[CONTACTS])]
-        _integrate(island, kind, int(constants[column.DERIVATIVE]), contacts, state)
+        broken = _integrate(island, kind, constants, contacts, state)
         for k in range(len(island.members)):
             own = member(island, k)
             copy(own.after, state_of(tables, own.entity, state))
             dynamics.finish(own, dt)
             if own.entity < constants[column.ROBOTS]:
                 _record(tables, own, contacts, dt)
+        if broken:
+            status[VIOLATED], status[VIOLATION] = len(tables.solids) + broken - 1, math.inf
+            state[0] = math.nan
     close_island(island)

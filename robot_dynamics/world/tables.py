@@ -15,9 +15,10 @@ import numpy as np
 from robot_dynamics.core.jit import Array, inline
 from robot_dynamics.core.lanes import table
 
-# The header: how many entities are robots; then the addresses of `motion.derivative`, `step.step`
-# and `broad_phase.narrow_phase`, which is 0 where no two solids can meet.
-ROBOTS, DERIVATIVE, STEP, NARROW_PHASE, _HEADER = range(5)
+# The header: how many entities are robots; then the addresses of `motion.derivative`,
+# `mechanism.derivative`, `step.step`, `broad_phase.narrow_phase` and `mechanisms.step`. Those that
+# a world does not need are 0.
+ROBOTS, DERIVATIVE, MECHANISM_DERIVATIVE, STEP, NARROW_PHASE, MECHANISMS, _HEADER = range(7)
 # `settings`: the step [s], the contacts' friction and restitution, and 1 if a smooth step is RK4.
 DT, FRICTION, RESTITUTION, RK4 = range(4)
 # `counts`: the rows of `contacts` in use; how many of those, the first, are of sleeping entities;
@@ -30,13 +31,20 @@ CONTACTS, RESTING, CURRENT, MOVES_LEFT, WATCHED, COUNTS_SIZE = range(6)
 # SOLID and ALLOWED are its first rows or items in `drives`, `record`, `solids` and `allowed`; the
 # last is -1 without self-collision. PUSHES counts the links that may be pushed. ON_PLANE is 1 if it
 # meets the ground's plane, and ONE_TREE if all its bodies hang from one floating base. RADIUS [m]
-# turns its angular speeds into those of its points.
+# turns its angular speeds into those of its points. MECHANISM is 1 if it has ball joints or loops
+# or is a cable, and EQUATIONS counts those of its `loops`. A cable has a LINK_LENGTH and a DRAG.
 TREE, PARAMETERS, STATE, SIZE, ACTUATOR_STATES, ACTUATORS, INPUT, DOF, RECORD = range(9)
-SOLID, SOLIDS, ALLOWED, PUSHES, ON_PLANE, ONE_TREE, RADIUS, ENTITY_SIZE = range(9, 17)
+SOLID, SOLIDS, ALLOWED, PUSHES, ON_PLANE, ONE_TREE, RADIUS = range(9, 16)
+MECHANISM, EQUATIONS, LINK_LENGTH, DRAG, ENTITY_SIZE = range(16, 21)
 # A row of `status`. For an island's first entity: how far [m or rad] unsolved constraints have been
 # violated, and which one last, as `impacts.resolve` names it. Then the time [s] left after an
-# impact in which energy is limited. The rest is for `sleep`.
-VIOLATION, VIOLATED, AFTER_IMPACT, ASLEEP, NEXT, WINDOWS, PEAK, LAST_PEAK, STATUS_SIZE = range(9)
+# impact in which energy is limited. For a cable, the tension [N] that a step assumes and the one
+# that it finds. The rest is for `sleep`.
+VIOLATION, VIOLATED, AFTER_IMPACT, TENSION, FOUND_TENSION = range(5)
+ASLEEP, NEXT, WINDOWS, PEAK, LAST_PEAK, STATUS_SIZE = range(5, 11)
+# A row of `loops` has the entities of its two frames, and a loop of `layout`. Then come the point,
+# the force and the torque with which it acted on its first frame in the latest step, in the world.
+LOOP, LOOP_POINT, LOOP_FORCE, LOOP_TORQUE, LOOP_SIZE = 2, 29, 32, 35, 38
 # A push's row is a link's, then its entity, a force in the world's axes and a torque in the link's.
 PUSHED, FORCE, TORQUE, PUSH_SIZE = 13, 14, 17, 20
 
@@ -53,6 +61,7 @@ class Tables(NamedTuple):
     surfaces: Array  # The solids', and then in reverse order the terrain's.
     status: Array
     counts: Array
+    loops: Array  # Each entity's own loops and couplings, and then its ties to others.
     contacts: Array  # The latest step's. It ends p, so that a batch can cut it short.
     entities: Array
     owners: Array  # The entity of each solid.
@@ -127,11 +136,12 @@ def tables_in(constants: Array, p: Array) -> Tables:
         _table(constants, p, 7),
         _table(constants, p, 8)[0],
         _table(constants, p, 9),
-        _table(constants, constants, 10),
-        _table(constants, constants, 11)[0],
-        _table(constants, constants, 12),
+        _table(constants, p, 10),
+        _table(constants, constants, 11),
+        _table(constants, constants, 12)[0],
         _table(constants, constants, 13),
-        _table(constants, constants, 14)[0],
+        _table(constants, constants, 14),
+        _table(constants, constants, 15)[0],
     )
 
 

@@ -15,7 +15,7 @@ from robot_dynamics.core.jit import Array, Indices
 from robot_dynamics.core.records.fields import Matrix
 from robot_dynamics.core.records.record import method
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody import motion
+from robot_dynamics.multibody import mechanism, motion
 from robot_dynamics.multibody.state import at_rest, split
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.world import stepper
@@ -29,6 +29,7 @@ from robot_dynamics.world.fixed.contacts import on_pieces
 from robot_dynamics.world.fixed.layout import ROUTINE
 from robot_dynamics.world.heights import drop_range
 from robot_dynamics.world.islands import step_islands
+from robot_dynamics.world.mechanisms import step as mechanisms
 from robot_dynamics.world.settings import Scene
 from robot_dynamics.world.step import MAX_VIOLATION, step
 from robot_dynamics.world.stepper import Stepper, steps_by
@@ -103,6 +104,10 @@ class World(Stepper):
         constants = self._constants
         constants[column.DERIVATIVE] = jit.address(motion.derivative)
         constants[column.STEP] = first = jit.address(step)
+        if (special := self.tables.entities[:, column.MECHANISM] > 0).any():
+            constants[column.MECHANISMS] = mechanisms.address(self.tables)
+            if not self.tables.entities[special, column.LINK_LENGTH].all():  # No cable takes RK4.
+                constants[column.MECHANISM_DERIVATIVE] = jit.address(mechanism.derivative)
         if self._assembly.meet:
             constants[column.NARROW_PHASE] = jit.address(narrow_phase)
             first = jit.address(step_islands)
@@ -255,6 +260,12 @@ class World(Stepper):
     def _unsolved(self, constraint: int, time: float) -> str:
         """Describe the constraint that the solver could not keep."""
         movers = self._assembly.movers
+        if constraint >= len(self._all_solids):
+            name = self._assembly.loop_names[constraint - len(self._all_solids)]
+            return (
+                f"the loop or tie '{name}' came apart at t = {time:.3f} s, and no motion of its"
+                " joints closes it. Check the lengths of its links, and any event that moves them"
+            )
         if constraint < 0:
             dofs = self.tables.entities[:, column.DOF]
             entity = int(np.searchsorted(dofs, -1 - constraint, "right")) - 1

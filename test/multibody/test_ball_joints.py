@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from urdf_text import joint, link, origin, words, write
+from urdf_text import DT, joint, link, origin, run, words, world_of, write
 
 import robot_dynamics as rd
 
@@ -87,3 +87,64 @@ def test_states_differ_by_the_turn_between_them(tmp_path):
     turn = Rotation.from_rotvec(y[:3]).inv() * Rotation.from_rotvec(x[:3])
     assert model.space.minus(x, y)[0, :3] == pytest.approx(turn.as_rotvec())
     assert model.space.plus(y, model.space.minus(x, y))[0] == pytest.approx(x)
+
+
+def pendulum(folder, extra="", **options):
+    """Return the World and the Robot of 1 kg, 0.3 m below a ball joint."""
+    bob = link("bob", 1.0, (0.02, 0.03, 0.01), origin((0, 0, -0.3)))
+    path = write(folder, link("base"), bob, joint("j", "base", "bob", "ball", extra=extra))
+    return world_of(path, False, **options)[0], rd.Robot.from_urdf(path)
+
+
+@pytest.mark.parametrize(("rk4", "drift"), [(True, 1e-7), (False, 0.02)])
+def test_a_ball_joint_tumbles_through_all_orientations_with_its_energy(tmp_path, rk4, drift):
+    world, robot = pendulum(tmp_path, rk4=rk4)
+    q, v = np.hsplit(run(world, np.array((0, 0, 0, 12.0, 1.0, 6.0)), 4.0), 2)
+    assert 3.1 < np.linalg.norm(q, axis=1).max() <= np.pi
+    assert np.ptp(robot.energy(q, v)) < drift * robot.kinetic_energy(q[0], v[0])
+    turns = Rotation.from_rotvec(q[:-1]).inv() * Rotation.from_rotvec(q[1:])
+    assert turns.as_rotvec() / DT == pytest.approx(v[1:], abs=0.1)
+
+
+def test_a_ball_joint_slides_along_its_cone(tmp_path):
+    world, robot = pendulum(tmp_path, '<limit upper="0.5"/>')
+    q, v = np.hsplit(run(world, np.array((0.4, 0, 0, 1.0, 6.0, 0)), 2.0), 2)
+    angles, energy = np.linalg.norm(q, axis=1), robot.energy(q, v)
+    assert angles.max() < 0.5 + 1e-4
+    assert (angles > 0.499).mean() > 0.3
+    assert energy.max() < energy[0] + 0.01
+
+
+def spring(folder, stiffness, **options):
+    """Return a World of 0.01 kg·m² on a spring that is relaxed at 0.1 rad."""
+    tags = f"<springStiffness>{stiffness}</springStiffness><springReference>0.1</springReference>"
+    elements = link("base"), link("disc"), joint("j", "base", "disc")
+    path = write(folder, *elements, f'<gazebo reference="j">{tags}</gazebo>')
+    return world_of(path, False, **options)[0]
+
+
+@pytest.mark.parametrize("rk4", [True, False])
+def test_a_spring_swings_at_its_frequency_and_is_stable_however_stiff(tmp_path, rk4):
+    q = run(spring(tmp_path, 1.0, rk4=rk4), np.zeros(2), 2.0)[:, 0]
+    expected = 0.1 - 0.1 * np.cos(10.0 * DT * np.arange(len(q)))
+    assert q == pytest.approx(expected, abs=1e-8 if rk4 else 1e-3)
+    for stiffness in (1500.0, 1e5, 1e9):
+        assert (
+            np.abs(run(spring(tmp_path, stiffness, rk4=rk4), np.zeros(2), 2.0)[:, 0] - 0.1).max()
+            < 0.15
+        )
+
+
+@pytest.mark.parametrize("controller", ["computed_torque", "joint_targets"])
+def test_controllers_and_the_filter_follow_a_large_turn(tmp_path, controller):
+    pendulum(tmp_path)
+    goals = [{"at": 1, "position": {"j": [2.0, 0, 0]}}, {"at": 2, "position": {"j": [0, 2.2, 1.5]}}]
+    log = rd.simulate({
+        "model": {"type": "urdf", "path": str(tmp_path / "robot.urdf")},
+        "controller": controller,
+        "reference": {"type": "joint_trajectory", "points": goals},
+        "duration": 2.5,
+    })  # fmt: skip
+    assert log.passed
+    assert log.truth["joint_position"] == pytest.approx(log.reference["joint_position"], abs=0.01)
+    assert log.truth["joint_velocity"] == pytest.approx(log.reference["joint_velocity"], abs=0.3)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from urdf_text import four_bar, four_bar_model, joint, link, origin, write
+from urdf_text import DT, four_bar, four_bar_model, joint, link, origin, run, write
 
 import robot_dynamics as rd
 from robot_dynamics.core.errors import InputError
@@ -89,3 +89,84 @@ def test_a_urdf_declares_a_loop_as_for_gazebo_or_drake(tmp_path, text):
 def test_an_sdf_joint_of_another_kind_is_named_in_a_warning(tmp_path):
     path = write(tmp_path, *four_bar(), SDF.replace("revolute", "screw"))
     assert "'pin' is screw, so it is ignored" in rd.model("urdf", path=str(path)).notices[0]
+
+
+def swing(block, seconds, crank=0.0, speed=0.0, **more):
+    """Return a model, and its q and v after each step without any motor."""
+    model = model_of(block, **more)
+    x = model.state(joint_position={"crank": crank}, joint_velocity={"crank": speed})
+    return model, *np.hsplit(run(model.world(DT, None), x, seconds), 2)
+
+
+@pytest.mark.parametrize("kind", [{}, HINGE])
+@pytest.mark.parametrize(("integrator", "drift"), [("rk4", 2e-5), ("semi_implicit", 0.05)])
+def test_a_four_bar_swings_closed_and_with_its_energy(tmp_path, kind, integrator, drift):
+    model, q, v = swing(four_bar_model(tmp_path, **kind), 5.0, -1.0, 10.0, integrator=integrator)
+    assert np.ptp(q[:, 0]) > 20.0
+    assert off_the_closed_form(q) < 1e-7
+    assert np.ptp(model.robot.energy(q, v)) < drift * model.robot.kinetic_energy(q, v).max()
+
+
+def test_a_rounded_pi_does_not_lock_a_planar_linkage(tmp_path):
+    block = four_bar_model(tmp_path, tilt=np.pi - 3.14, **HINGE)
+    model, q, v = swing(block, 2.0, -1.0, 10.0)
+    assert np.ptp(q[:, 0]) > 10.0
+    assert np.ptp(model.robot.energy(q, v)) < 1e-3
+
+
+def test_a_parallelogram_stays_one_through_its_flat_poses(tmp_path):
+    model = model_of(four_bar_model(tmp_path, (0.1, 0.3, 0.1)))
+    q = run(model.world(DT, None), np.array((1.0, -1.0, 1.0, 25.0, -25.0, 25.0)), 2.0)[:, :3]
+    assert q[-1, 0] > 30.0
+    assert q[:, 2] == pytest.approx(q[:, 0], abs=1e-2)
+
+
+def test_an_end_stop_on_a_passive_joint_stops_the_motor(tmp_path):
+    block = four_bar_model(tmp_path)
+    start = model_of(block).state(joint_position={"crank": 1.0})
+    stop = f'<limit lower="{start[2] - 0.1}" upper="{start[2] + 0.1}"/>'
+    write(
+        tmp_path,
+        *four_bar()[:-1],
+        joint("rocker", "base", "rocker", "revolute", extra=origin((0.3, 0, 0)) + stop),
+    )
+    states = run(model_of(block).world(DT, None), start, 1.0, (5.0, 0.0, 0.0))
+    assert abs(states[-1, 2] - start[2]) == pytest.approx(0.1, abs=2e-4)
+    assert np.abs(states[-1, 3:]).max() < 1e-6
+    assert off_the_closed_form(states[:, :3]) < 1e-7
+
+
+def test_a_coupling_is_a_cam_that_conserves_energy(tmp_path):
+    slide = joint("lift", "base", "lift", "prismatic", (0, 0, 1))
+    path = write(
+        tmp_path, link("base"), link("crank"), joint("crank", "base", "crank"), link("lift"), slide
+    )
+    cam = {"lift": {"follows": "crank", "coefficients": [0.1, 0.0, 0.05]}}
+    model, q, v = swing({"path": str(path), "couplings": cam}, 3.0, 1.5)
+    assert q[:, 1] == pytest.approx(0.1 + 0.05 * q[:, 0] ** 2, abs=1e-8)
+    assert q[:, 0].min() == pytest.approx(-1.5, abs=1e-4)
+    assert np.ptp(model.robot.energy(q, v)) < 1e-7
+
+
+@pytest.mark.parametrize("passive", [["coupler", "rocker"], []])
+def test_the_default_filter_and_controller_turn_a_four_bar(tmp_path, passive):
+    log = rd.simulate({
+        "model": four_bar_model(tmp_path) | {"passive": passive},
+        "reference": {"type": "joint_trajectory", "points": [{"at": 2, "position": {"crank": 15}}]},
+        "duration": 2.5,
+    })  # fmt: skip
+    assert log.passed and not log.warnings
+    truth = log.truth["joint_position"]
+    assert truth == pytest.approx(log.reference["joint_position"], abs=0.02)
+    assert off_the_closed_form(truth) < 1e-7
+
+
+def test_a_shift_of_one_joint_is_taken_up_without_any_speed(tmp_path):
+    log = rd.simulate({
+        "model": four_bar_model(tmp_path) | {"gravity": 0},
+        "controller": "none",
+        "events": [{"at": 0.1, "shift": {"joint_position": {"crank": 0.5}}}],
+        "duration": 0.3,
+    })  # fmt: skip
+    assert off_the_closed_form(log.truth["joint_position"][-10:]) < 1e-7
+    assert np.abs(log.truth["joint_velocity"]).max() < 1e-9

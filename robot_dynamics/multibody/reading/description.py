@@ -154,6 +154,13 @@ class Coupling(NamedTuple):
     coefficients: tuple[float, ...]
 
 
+class Cable(NamedTuple):
+    """What makes a chain of equal links a cable."""
+
+    link_length: float  # [m]
+    drag: float  # [1/s]
+
+
 @dataclass
 class Description:
     """Links are in depth-first order from the root, and joints in the order of their children."""
@@ -165,6 +172,7 @@ class Description:
     xml: Element  # The URDF, expanded. Copies share it, so it is replaced and never changed.
     loops: tuple[Loop, ...] = ()
     couplings: tuple[Coupling, ...] = ()
+    cable: Cable | None = None
     excluded: frozenset[frozenset[str]] = frozenset()  # Pairs of links that never collide.
     # The sensors that the file declares, by name, as blocks of a scenario's `sensors`.
     sensors: dict[str, dict[str, Any]] = field(default_factory=dict)

@@ -6,6 +6,7 @@ import numpy as np
 
 from robot_dynamics.core.jit import Array
 from robot_dynamics.multibody import assembling
+from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.tree import Tree
 
 _STEP = 1e-5  # [s] of the central difference that gives a ball joint's angular acceleration
@@ -30,7 +31,12 @@ class Completion:
     def __init__(self, tree: Tree, q: Array, leading: list[int]) -> None:
         self._tree, self._q = tree, q.copy()
         if tree.closures:
-            self._held = assembling.leaders(tree, q, leading)
+            # Freedom that the motors leave stays as it starts: on an end stop, or else on a spring.
+            joints, dofs = q[tree.nq - len(tree.joints) :, None], tree.of_joints
+            stopped = np.abs(dofs[:, (at.LOWER, at.UPPER)] - joints).min(axis=1) < _MISSED
+            order = np.flatnonzero(stopped), np.flatnonzero(dofs[:, at.STIFFNESS])
+            self._held = assembling.leaders(tree, q, [*leading, *np.concatenate(order)])
+            self._leading = np.isin(np.arange(len(dofs)), leading) * self._held[tree.first_joint :]
             self._held[~assembling.in_loops(tree)] = 1.0
 
     def complete(self, motion: Array) -> Array:
@@ -59,5 +65,5 @@ class Completion:
         """Return the name of a leading joint that could not keep its plan, if there is one."""
         if not self._tree.closures:
             return ""
-        missed = np.abs(planned - completed).max(axis=0) * self._held[self._tree.first_joint :]
+        missed = np.abs(planned - completed).max(axis=0) * self._leading
         return self._tree.joint_names[int(missed.argmax())] if missed.max() > _MISSED else ""

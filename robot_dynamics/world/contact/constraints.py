@@ -42,7 +42,7 @@ from robot_dynamics.world.tables import Tables
 
 Body = tuple[int, int]  # An entity and one of its axes. Axis 0 of any entity is the world.
 # [rad/s] that an impact elsewhere may add to a joint's speed without its end stop being missed.
-_SPEED_MARGIN = 30.0
+SPEED_MARGIN = 30.0
 _CLOSED, _SLIP_SPEED = 1e-5, 1e-4  # [m], [m/s]
 _ZERO = (0.0, 0.0, 0.0)
 
@@ -160,7 +160,7 @@ def of_joints(tree: Array, drives: Array, q: Array, v: Array, dt: float, rows: A
             elif kind == STOP:
                 below, above = position - dof[at.LOWER], dof[at.UPPER] - position
                 sign, gap = (1.0, below) if below + dt * v[i] < above - dt * v[i] else (-1.0, above)
-                target, needed = min(-gap / dt, 0.0), gap < dt * (abs(v[i]) + _SPEED_MARGIN)
+                target, needed = min(-gap / dt, 0.0), gap < dt * (abs(v[i]) + SPEED_MARGIN)
             else:  # At its top speed a motor gives up as much of its torque as it must.
                 sign, target = -math.copysign(1.0, drive[PIECE]), -dof[at.SPEED]
                 high = -sign * dt * drive[OFFSET]

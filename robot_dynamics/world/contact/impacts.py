@@ -25,6 +25,7 @@ from robot_dynamics.world.contact.solver import (
     SOURCE,
     TARGET,
 )
+from robot_dynamics.world.mechanisms import stages
 from robot_dynamics.world.members import ADDED, MOVING, NEW, OLD, Island, member
 from robot_dynamics.world.tables import DOF, RESTITUTION
 
@@ -67,19 +68,25 @@ def _add(island: Island, target: int, source: int, share: float, change: Array) 
 
 
 @routine
-def _solve(island: Island, problem: _Problem, sweeps: int, stall_error: float) -> bool:
-    """Set the impulses and `change`. Tell whether the sweeps stalled with more than this error."""
-    rows, contacts, z, change = problem
-    if not contacts and len(island.members) == 1:
-        own = member(island, 0)
-        if pivoting.solve(own.tree, own.work, own.terms[ADDED], own.L, rows, change):
-            return False
-    for i in range(contacts, len(rows)):
+def _whiten_joints(island: Island, rows: Array) -> None:
+    for i in range(len(rows)):
         if not rows[i, ENTRIES]:
             own, joint = member(island, int(rows[i, MEMBER])), pivoting.joint_of(rows[i])
             island.J[joint, 0] = rows[i, BEFORE]
             solver.whiten(own.tree, own.L, island.J, (joint, -1), own.first, rows[i])
             solver.respond(rows[i])
+
+
+@routine
+def _solve(island: Island, problem: _Problem, sweeps: int, stall_error: float) -> bool:
+    """Set the impulses and `change`. Tell whether the sweeps stalled with more than this error."""
+    rows, contacts, z, change = problem
+    if not (contacts or island.mechanisms) and len(island.members) == 1:
+        own = member(island, 0)
+        if pivoting.solve(own.tree, own.work, own.terms[ADDED], own.L, rows, change):
+            return False
+    if not island.mechanisms:
+        _whiten_joints(island, rows[contacts:])
     stalled = not solver.solve(rows, z, sweeps) < stall_error
     if stalled:
         newton.solve(rows, z)
@@ -190,6 +197,9 @@ def resolve(island: Island, contacts: Array, dt: float) -> tuple[int, float, int
         size += constraints.of_joints(own.tree, own.drives, own.q, new, dt, memory[size:])
         for i in range(start, size):
             memory[i, MEMBER] = k
+    if island.mechanisms:
+        _whiten_joints(island, memory[of_contacts:size])
+        size = stages.with_rows(stages.ROWS, island, memory, size)
     rows = memory[:size]
     problem = _Problem(rows, of_contacts, z, change)
 
@@ -216,6 +226,8 @@ def resolve(island: Island, contacts: Array, dt: float) -> tuple[int, float, int
         _set_change(island, z, change)
     _add(island, NEW, NEW, 1.0, change)
     kind = _keep_impulses(island, problem, contacts, dt)
+    if island.mechanisms and stages.with_rows(stages.SOLVED, island, rows, size):
+        kind = max(kind, TOUCHING)
 
     speed = _separate(rows, dt)
     if speed > 0.0:

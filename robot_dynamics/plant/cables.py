@@ -1,0 +1,121 @@
+"""Hanging a plant's cables between what they are tied to, at the start of a run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+import numpy as np
+
+from robot_dynamics.core.errors import InputError, choices
+from robot_dynamics.core.geometry import rotations
+from robot_dynamics.core.geometry.rotations import Quat
+from robot_dynamics.core.geometry.vectors import vec
+from robot_dynamics.core.signals import Array
+from robot_dynamics.multibody.entities import Entity
+from robot_dynamics.multibody.reading.description import Description
+from robot_dynamics.multibody.tree import Tree, pose_in
+from robot_dynamics.world.broad_phase import bounds_of
+from robot_dynamics.world.collision.solids import LINK, Solids
+from robot_dynamics.world.fixed.geometry import StaticGeometry
+from robot_dynamics.world.heights import heights_under
+from robot_dynamics.world.mechanisms import draping
+from robot_dynamics.world.mechanisms.cable import CableSettings
+
+_REACH = 1e-3  # of a cable's length, by which its ends may be too far apart, as rounded ones are
+_FAR_BELOW = 1e6  # [m]
+
+
+def drape(
+    cable: CableSettings, poses: Mapping[str, Array], geometry: StaticGeometry
+) -> Array | None:
+    """Return the points (links + 1, 3) at which a cable starts; None if neither end is given.
+
+    `poses` has the 4×4 pose of each link that it may be tied to.
+    """
+    ends = {}
+    for key, end in (("start", cable.start), ("end", cable.end)):
+        if end and end.link is not None and end.link not in poses:
+            problem = f"there is no link or object '{end.link}'. {choices(end.link, poses)}"
+            raise InputError(problem, key)
+        if end:
+            ends[key] = poses.get(end.link or "", np.eye(4))[:3] @ (*end.position, 1.0)
+    if not ends:
+        return None
+    first, *last = ends.values()
+    through = np.reshape(cable.through, (-1, 3))[:: 1 if cable.start else -1]
+    points, floor = [first, *through, *last], _floor(geometry, cable.radius)
+    distance = float(np.linalg.norm(np.diff(points, axis=0), axis=1).sum())
+    if distance > (1.0 + _REACH) * cable.length:
+        raise InputError(
+            f"{cable.length:g} m is too short for the {distance:.4g} m between its ends. Make it"
+            " longer, or move them closer.",
+            "length",
+        )
+    if last:
+        loaded = any(end and end.link for end in (cable.start, cable.end))
+        curve = draping.between(points, cable.length, floor, not loaded)
+    else:
+        curve = draping.hanging(points, cable.length, floor)
+    steps = draping.directions(curve, cable.links, cable.length, bool(last))
+    found = first + np.cumsum([np.zeros(3), *steps], axis=0) * cable.length / cable.links
+    if last and np.linalg.norm(found[-1] - last[0]) > 2.0 * _REACH * cable.length:
+        raise InputError("so few links cannot take up its slack. Give it more.", "links")
+    return np.asarray(found if cable.start else found[::-1])
+
+
+def state_along(points: Array) -> Array:
+    """Return the state of a cable at rest whose links join these points, without any twist."""
+    q_WL: Quat = (0.0, 0.0, 0.0, 1.0)
+    turns = []
+    for step in np.diff(points, axis=0):
+        x, y, z = rotations.unrotate(q_WL, vec(step, 0))
+        across = np.hypot(y, z)
+        turns.append(
+            np.arctan2(across, x) * (np.array((0, -z, y)) / across if across else np.eye(3)[1])
+        )
+        q_WL = rotations.multiply(q_WL, rotations.exp(vec(turns[-1], 0)))
+    base = rotations.exp(vec(turns[0], 0))
+    return np.concatenate((points[0], base, np.zeros(6), *turns[1:], np.zeros(3 * len(turns) - 3)))
+
+
+def bury_ends(
+    cable: CableSettings, entity: Entity, points: Array, boxes: list[tuple[Array, Array]]
+) -> None:
+    """Take the collision shapes from the links at each tied end that start inside another shape.
+
+    So a cable can be tied to the middle of a body. `boxes` are those of `bounding_boxes`.
+    """
+    links = list(entity.description.links.values())
+    inside = np.zeros(len(points), dtype=bool)
+    for T_SW, half in boxes:
+        inside |= (np.abs(points @ T_SW[:3, :3].T + T_SW[:3, 3]) < half + cable.radius).all(axis=1)
+    for end, step in ((cable.start, 1), (cable.end, -1)):
+        for link in (
+            links[::step][: np.argmin([*inside[::step], False])] if end and end.tied else ()
+        ):
+            link.collisions = []
+
+
+def bounding_boxes(
+    descriptions: Iterable[Description], poses: Mapping[str, Array]
+) -> Iterator[tuple[Array, Array]]:
+    """Yield T_SW and the half extents [m] of each collision shape, given its link's pose."""
+    for description in descriptions:
+        solids = Solids(tree := Tree(description, False, 0.0))
+        for solid, bounds in zip(solids.table, bounds_of(solids), strict=True):
+            link = solids.links[int(solid[LINK])]
+            yield (
+                np.linalg.solve(pose_in(solid), pose_in(tree.links[link]))
+                @ np.linalg.inv(poses[link]),
+                bounds[:3],
+            )
+
+
+def _floor(geometry: StaticGeometry, radius: float) -> Callable[[Array], Array]:
+    def heights(points: Array) -> Array:
+        """What is around a point, such as the beam that it is tied to, is no floor for it."""
+        found = heights_under(geometry.array, points)
+        found = np.where(found <= points[:, 2] + radius, found + radius, -np.inf)
+        return np.maximum(found, points[:, 2] - _FAR_BELOW)
+
+    return heights

@@ -1,0 +1,1 @@
+"""Ball joints, closed loops and cables within a step. Other worlds compile none of this."""
