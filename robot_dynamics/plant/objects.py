@@ -13,18 +13,19 @@ from robot_dynamics.core.errors import InputError, Key, choices, within
 from robot_dynamics.core.geometry.poses import flat_pose, pose_of
 from robot_dynamics.core.geometry.shapes import Shape
 from robot_dynamics.core.geometry.space import Block, StateSpace
-from robot_dynamics.core.signals import Array
+from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.models.dynamics import block_values, require_within
 from robot_dynamics.models.free_body import BODY_BLOCKS, body_blocks
 from robot_dynamics.models.model import Model
+from robot_dynamics.multibody import assembling, state
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody import state
 from robot_dynamics.multibody.entities import Entity, link_poses
 from robot_dynamics.multibody.reading.description import Description
 from robot_dynamics.multibody.robot import Robot
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.multibody.visuals import Visuals
-from robot_dynamics.world.fixed.geometry import Fixed
+from robot_dynamics.plant import cables
+from robot_dynamics.world.fixed.geometry import Fixed, StaticGeometry
 from robot_dynamics.world.settings import WorldSettings
 
 MAX_MOVING = 5000
@@ -112,6 +113,8 @@ class Objects:
             problem = f"{len(self.moving):,} objects can move, above the limit of {MAX_MOVING:,}."
             raise InputError(f"{problem} Fix some.", *self.keys[self.moving[-1].name][:2])
         self._trees = {e.name: Tree(e.description, e.loose, 0.0) for e in self.moving if e.jointed}
+        self.cables = {name: o.cable for name, o in settings.objects.items() if o and o.cable}
+        self._given = set[str]()  # The blocks that `initial` sets.
         self._lay_out()
 
     def place(self, initial: Mapping[str, Any]) -> dict[str, Any]:
@@ -127,6 +130,7 @@ class Objects:
             initial = {names.get(name, name): value for name, value in initial.items()}
         for name in (name for name in initial if blocks and name not in known):
             raise InputError(f"unknown state. {choices(name, known)}", name)
+        self._given = initial.keys() & blocks.keys()
         for name in (name for name in initial if name in blocks):
             values, (owner, _, kind) = (
                 self.start[self.space.slices[name]],
@@ -140,7 +144,52 @@ class Objects:
                 if kind == "position":
                     limits = self._trees[owner].of_joints[:, (at.LOWER, at.UPPER)].T
                     require_within(blocks[name].axes, values, limits)
+                    given = _by_joint(blocks[name], initial[name], values + 1.0) == values
+                    values[:] = _assembled(self._trees[owner], values, given)
         return {name: value for name, value in initial.items() if name not in blocks}
+
+    def hang_cables(self, x0: Array, geometry: StaticGeometry) -> None:
+        """Put each cable into `start` as it hangs from its ties, with the robot in this state."""
+        if not self.cables:
+            return
+        poses, solid = dict[str, Array](), list[Description]()
+        if robot := self._model.multibody:
+            T_WL = robot.robot.forward_kinematics(state.split(robot.tree, x0)[0])
+            poses, solid = dict(zip(robot.tree.links, T_WL, strict=True)), [robot.tree.description]
+        for entity in (each for each in self.all if each.name not in self.cables):
+            poses |= zip(entity.description.links, self.link_poses(self.start, entity), strict=True)
+            solid.append(entity.description)
+        boxes = list(cables.bounding_boxes(solid, poses))
+        moving = {link for entity in self.moving for link in entity.description.links}
+        moving.update(robot.tree.links if robot else ())
+        for entity in (each for each in self.moving if each.name in self.cables):
+            cable, description = self.cables[entity.name], entity.description
+            with within(*self.keys[entity.name], "cable"):
+                points = cables.drape(cable, poses, geometry)
+            if points is not None:
+                cables.bury_ends(cable, entity, points, boxes)
+                kept = {name: self.start[self.space.slices[name]].copy() for name in self._given}
+                self.start[self.slices[entity.name]] = cables.state_along(points)
+                for name, values in kept.items():
+                    self.start[self.space.slices[name]] = values
+            description.loops = tuple(  # What is fixed is the world to a tie.
+                tie._replace(second=None, T_SB=poses[tie.second] @ tie.T_SB)
+                if tie.second and tie.second not in moving
+                else tie
+                for tie in description.loops
+            )
+            poses |= zip(description.links, self.link_poses(self.start, entity), strict=True)
+
+    def cable_points(self, xs: Array, name: str) -> Array:
+        """Return the ends of a cable's links, shape (times, links + 1, 3), in rows of states."""
+        cable, own = self.cables[name], xs[:, self.slices[name]]
+        robot = Robot(
+            tree := Tree(next(e for e in self.moving if e.name == name).description, True, 0.0),
+            False,
+        )
+        T_WL = robot.forward_kinematics(state.split(tree, own)[0])
+        tip = T_WL[:, -1:, :3] @ (cable.length / cable.links, 0.0, 0.0, 1.0)
+        return np.concatenate((T_WL[..., :3, 3], tip), axis=1)
 
     def link_poses(self, x: Array, entity: Entity) -> Array:
         """Return the poses (links, 4, 4) of an object's links, given the state of all objects."""
@@ -177,7 +226,9 @@ class Objects:
             if tree := self._trees.get(entity.name):
                 own += _joint_blocks(entity.name, tree)
                 lower, upper = tree.of_joints[:, (at.LOWER, at.UPPER)].T
-                starts += [tree.started("start_position", np.clip(0.0, lower, upper))]
+                with within(*self.keys[entity.name], "path"):
+                    joints = tree.started("start_position", np.clip(0.0, lower, upper))
+                    starts += [joints if entity.description.cable else _assembled(tree, joints)]
                 starts += [tree.started("start_velocity", np.zeros(len(lower)))]
             for block in own:
                 if block.name in taken:
@@ -204,11 +255,18 @@ def _joint_blocks(name: str, tree: Tree) -> list[Block]:
     def bare(names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(joint.removeprefix(f"{name.partition('/')[0]}/") for joint in names)
 
-    axes = bare(tree.joint_names)
     return [
-        Block(f"{name}_joint_position", "rad", axes),
-        Block(f"{name}_joint_velocity", "rad/s", axes),
+        replace(block, axes=bare(block.axes), angles=bare(block.angles), balls=bare(block.balls))
+        for block in state.joint_blocks(tree, f"{name}_")
     ]
+
+
+def _assembled(tree: Tree, joints: Array, given: Mask | None = None) -> Array:
+    """Return an object's joint positions with its own loops closed. The step closes all others."""
+    if not tree.closures or any(loop.second is None for loop in tree.description.loops):
+        return joints
+    q = np.append(tree.neutral()[: tree.nq - len(joints)], joints)
+    return assembling.assemble(tree, q, given)[tree.nq - len(joints) :]
 
 
 def _by_joint(block: Block, given: Any, usual: Array) -> Array:

@@ -117,6 +117,8 @@ class Physics(Record):
         multibody, pushed = self._first_model.multibody, (e.link for e in events if e.link)
         links = tuple(dict.fromkeys((multibody.pushed_link, *pushed))) if multibody else ()
         self._scene = Scene(settings.ground, objects.boxes, objects.others, links)
+        if objects.cables:
+            objects.hang_cables(x0, static_geometry(self.terrain or settings.ground, objects.fixed))
         self.pushed_links = links  # Those that pushes act on. The first is the default.
         # Whether it can have contacts.
         self.touches = bool(

@@ -19,6 +19,7 @@ from robot_dynamics.multibody.reading.packages import Addresses
 from robot_dynamics.multibody.reading.robot_file import read_robot
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.multibody.validation import require_regular
+from robot_dynamics.world.mechanisms.cable import CableSettings
 from robot_dynamics.world.primitives import Primitive, unit_inertia
 from robot_dynamics.world.surfaces import SurfaceSettings, of_loose_round
 
@@ -29,9 +30,13 @@ _ONLY_WITH = {"scale": "mesh", "floating": "path", "xacro_args": "path", "packag
 
 
 class ObjectSettings(SurfaceSettings, Primitive):
-    """An object: a simple solid, a mesh, or a file with links and joints. Give exactly one."""
+    """An object: a simple solid, a mesh, a file with links and joints, or a cable. Give one."""
 
-    kinds: ClassVar[dict[str, str]] = Primitive.kinds | {"mesh": "FILE", "path": "FILE"}
+    kinds: ClassVar[dict[str, str]] = Primitive.kinds | {
+        "mesh": "FILE",
+        "path": "FILE",
+        "cable": "{length: …}",
+    }
 
     position: Vector3 = setting(
         REQUIRED, "position of the centre, or of a file's origin, in the world frame", "m"
@@ -44,6 +49,9 @@ class ObjectSettings(SurfaceSettings, Primitive):
     xacro_args: dict[str, Any] = setting({}, "values of the xacro file's arguments, by name")
     packages: dict[str, str] = setting(
         {}, "folder of each ROS package that is not found automatically, by package name"
+    )
+    cable: CableSettings | None = setting(
+        None, "a cable; it is loose without a `mass` too, and needs no `position` if it has an end"
     )
     floating: bool = setting(False, "whether a `path` object is loose, with its file's masses")
     mass: float | None = setting(
@@ -69,6 +77,14 @@ class ObjectSettings(SurfaceSettings, Primitive):
             return data | {"scale": [data["scale"]] * 3}
         return data
 
+    @model_validator(mode="before")
+    @classmethod
+    def _an_end_places_a_cable(cls, data: Any) -> Any:
+        cable = data.get("cable") if isinstance(data, dict) else None
+        if isinstance(cable, dict) and (cable.get("start") or cable.get("end")):
+            return {"position": (0.0, 0.0, 0.0)} | data
+        return data
+
     @model_validator(mode="after")
     def _keys_suit_its_kind(self) -> ObjectSettings:
         for key, kind in _ONLY_WITH.items():
@@ -82,7 +98,9 @@ class ObjectSettings(SurfaceSettings, Primitive):
 
         `files` keeps what has been read, for other objects from the same file.
         """
-        if self.path is None:
+        if self.cable:
+            found = [self.cable.entity(name, self.mass, self.pose)]
+        elif self.path is None:
             description = Description(name, Path(), {name: self._link(name)}, {}, Element("robot"))
             found = [Entity(description, self.pose, bool(self.mass))]
         else:

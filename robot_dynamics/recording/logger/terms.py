@@ -153,5 +153,10 @@ class ObjectTerm(LogTerm):
         self._states = self.keep(TRUE_OBJECTS, self._space.size, lambda s: (s.position,))
 
     def fill(self, log: Log) -> None:
-        log.truth |= self._space.split(self._states.at(log.time))
+        states, objects = self._states.at(log.time), self.physics.objects
+        log.truth |= self._space.split(states)
         log.describe(self._space)
+        for name, cable in objects.cables.items():
+            key = f"{name}_points"
+            log.truth[key], log.units[key] = objects.cable_points(states, name), "m"
+            log.axes[key] = list(map(str, range(cable.links + 1)))
