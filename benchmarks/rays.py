@@ -15,17 +15,18 @@ from robot_dynamics.scenario.build import build
 from robot_dynamics.scenario.source import load
 
 MAP = ROOT.parent / "shared" / "data" / "wheeled" / "maps" / "depot.yaml"
-BEAMS, SCANS, PLACE = 1080, 20, (15.0, 7.5, 0.2)
+BEAMS, SCANS = 1080, 20
+PLACES = (15.0, 7.5, 0.2), (2.0, 2.0, 0.2), (24.0, 9.0, 0.2)
 
 
-def scan_times():
+def scan_times(place):
     """Return the time [s] of a scan of ours and of MuJoCo's, their ratio, and the walls' count.
 
     Ours is all that the plant does for a sample. MuJoCo's is the one call, with its rays made.
     """
-    lidar = {"beams": BEAMS, "position": [0, 0, PLACE[2]]}
+    lidar = {"beams": BEAMS, "position": [0, 0, place[2]]}
     scenario = {"model": "unicycle", "world": {"map": str(MAP)}, "sensors": {"lidar": lidar}}
-    plant = build(load(scenario, {"initial.position": PLACE[:2], "controller": "none"})).plant
+    plant = build(load(scenario, {"initial.position": place[:2], "controller": "none"})).plant
     plant.prepare()
     plant.reset()
     for now in plant.ticks(10**8):
@@ -45,7 +46,7 @@ def scan_times():
     data = mujoco.MjData(model)
     mujoco.mj_forward(model, data)
     rays = plant.sensors["lidar"].rays.directions.ravel()
-    origin, met, distances = np.array(PLACE), np.zeros(BEAMS, np.int32), np.zeros(BEAMS)
+    origin, met, distances = np.array(place), np.zeros(BEAMS, np.int32), np.zeros(BEAMS)
 
     def theirs():
         for _ in range(SCANS):
@@ -66,15 +67,12 @@ def rows():
     yield f"{len(ours):,} rays, largest difference from mj_ray [m]", f"{error:.1e}", "≤ 1e-6"
     if not MAP.is_file():
         return
-    own, other, ratio, walls = scan_times()
-    yield f"scan of the depot's {walls} walls [µs]", f"{1e6 * own:.0f}", ""
+    own, other, ratio, walls = max(map(scan_times, PLACES), key=lambda times: times[2])
+    yield f"scan of the depot's {walls} walls, at the worst of three places [µs]", f"{1e6 * own:.0f}", ""
     yield "the same by mj_multiRay [µs]", f"{1e6 * other:.0f}", ""
     yield "ours over MuJoCo's", f"{ratio:.3f}", "≤ 0.333"
     sets = f"world.map={MAP}", "sensors.depth_camera={}", "expect={}"
-    sets += (
-        f"initial.position=[{PLACE[0]}, {PLACE[1]}, 1]",
-        f"reference.position=[{PLACE[0]}, {PLACE[1]}, 1]",
-    )
+    sets += "initial.position=[15, 7.5, 1]", "reference.position=[15, 7.5, 1]"
     result, cores, _, _ = soak("quadrotor_hover", *sets, duration=20)
     metrics, what = result["metrics"], "160 × 120 depth at 15 Hz on ROS"
     yield f"{what}: time off the clock [%]", f"{100 * metrics['clock_error']:.3f}", "≤ 0.1"

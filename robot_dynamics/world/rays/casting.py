@@ -19,11 +19,20 @@ from robot_dynamics.core.geometry.rotations import (
     unrotate,
 )
 from robot_dynamics.core.geometry.vectors import Vec, add, dot, norm, put, scale, sub, vec
-from robot_dynamics.core.jit import Array, inline, kernel, routine, threaded
+from robot_dynamics.core.jit import Array, inline, kernel, threaded
 from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.multibody.algorithms.spatial import step_along
-from robot_dynamics.world.fixed.layout import MAX_DEPTH
-from robot_dynamics.world.rays.intersections import MESH, first_crossing, span_in, to_geometry
+from robot_dynamics.world.rays.intersections import (
+    BUNDLE_ROWS,
+    DIRECTION,
+    MESH,
+    ORIGIN,
+    column,
+    first_crossing,
+    meet_geometry,
+    put_ray,
+    span_in,
+)
 
 # A shape lies about the origin of its own frame, within the radius BOUND. LINK numbers the robot's
 # link that it is on. A mesh is the static geometry from START to STOP in the array of all meshes.
@@ -33,11 +42,11 @@ HOUSING_GAP = 0.005  # [m] within which a shape of the robot counts as holding t
 HOUSING_REACH = 0.15  # [m] within which a whole shape of the sensor's own link is its housing too
 
 _BUNDLE = 32
-_ORIGIN, _DIRECTION, _PROGRESS, _RAY_SIZE = 0, 3, 6, 7
+_PROGRESS = BUNDLE_ROWS  # One more row: the share of the sweep at which each ray is cast.
 _WIDEST = 0.1  # The cosine of the half angle from which a cone excludes too little.
 
 
-@routine
+@inline
 def _between(a: Array, b: Array, share: float) -> tuple[Vec, Quat]:
     """Return the pose at a share of the way from a to b."""
     p, q = quat(a, 3), quat(b, 3)
@@ -48,33 +57,34 @@ def _between(a: Array, b: Array, share: float) -> tuple[Vec, Quat]:
 
 
 @inline
-def _aim(path: Array, origins: Array, directions: Array, progress: Array, rays: Array) -> None:
+def _aim(path: Array, origins: Array, directions: Array, progress: Array, bundle: Array) -> None:
     """Fill a bundle with rays that are given in a frame, each from where that is at its time."""
     p, q = _between(path[0], path[0], 0.0)
-    for i in range(len(rays)):
-        share = progress[i] if len(progress) else 0.0
+    for i in range(min(len(directions), _BUNDLE)):
+        share = bundle[_PROGRESS, i] = progress[i] if len(progress) else 0.0
         if len(path) > 1:
             place = share * (len(path) - 1)
             step = min(int(place), len(path) - 2)
             p, q = _between(path[step], path[step + 1], place - step)
-        put(rays[i], _ORIGIN, add(p, rotate(q, vec(origins[i], 0))) if len(origins) else p)
-        put(rays[i], _DIRECTION, rotate(q, vec(directions[i], 0)))
-        rays[i, _PROGRESS] = share
+        o = add(p, rotate(q, vec(origins[i], 0))) if len(origins) else p
+        put_ray(bundle, i, o, rotate(q, vec(directions[i], 0)))
 
 
 @inline
-def _cone(rays: Array) -> tuple[Vec, float, float, float]:
-    """Return the axis and the cosine of a cone around a bundle, and how far its origins and its
-    times lie from the first."""
+def _cone(bundle: Array, count: int) -> tuple[Vec, float, float, float]:
+    """Return the axis and the cosine of a cone around a bundle's directions.
+
+    Two more numbers say how far its origins [m] and its times lie from the first ray's.
+    """
     axis, cosine, scatter, duration = (0.0, 0.0, 0.0), 1.0, 0.0, 0.0
-    for i in range(len(rays)):
-        axis = add(axis, vec(rays[i], _DIRECTION))
+    for i in range(count):
+        axis = add(axis, column(bundle, DIRECTION, i))
     axis = scale(1.0 / max(norm(axis), 1e-9), axis)
-    for i in range(len(rays)):
-        offset = sub(vec(rays[i], _ORIGIN), vec(rays[0], _ORIGIN))
-        cosine = min(cosine, dot(axis, vec(rays[i], _DIRECTION)))
+    for i in range(count):
+        offset = sub(column(bundle, ORIGIN, i), column(bundle, ORIGIN, 0))
+        cosine = min(cosine, dot(axis, column(bundle, DIRECTION, i)))
         scatter = max(scatter, dot(offset, offset))
-        duration = max(duration, abs(rays[i, _PROGRESS] - rays[0, _PROGRESS]))
+        duration = max(duration, abs(bundle[_PROGRESS, i] - bundle[_PROGRESS, 0]))
     return axis, cosine, math.sqrt(scatter), duration
 
 
@@ -94,39 +104,43 @@ def _meet_shapes(
     shapes: Array,
     meshes: Array,
     poses: tuple[Array, Array],
-    rays: Array,
+    bundles: tuple[Array, Array],
     options: tuple[bool, int],
-    stack: Array,
     out: Array,
 ) -> None:
-    """Shorten a bundle's distances to where the rays meet shapes."""
-    (before, after), (solid, link) = poses, options
-    axis, cosine, scatter, duration = _cone(rays)
+    """Shorten a bundle's distances to where the rays meet shapes. The second bundle is spare."""
+    (before, after), (bundle, local), (solid, link) = poses, bundles, options
+    axis, cosine, scatter, duration = _cone(bundle, len(out))
     sine = math.sqrt(max(1.0 - cosine * cosine, 0.0))
     for k in range(len(shapes)):
         shape, way = shapes[k], sub(vec(after[k], 0), vec(before[k], 0))
-        center = step_along(vec(before[k], 0), rays[0, _PROGRESS], way)
-        offset, radius = sub(center, vec(rays[0], _ORIGIN)), shape[BOUND] + duration * norm(way)
+        center = step_along(vec(before[k], 0), bundle[_PROGRESS, 0], way)
+        offset, radius = sub(center, column(bundle, ORIGIN, 0)), shape[BOUND] + duration * norm(way)
         ahead = dot(offset, axis)
         aside = norm(step_along(offset, -ahead, axis))
         if cosine > _WIDEST and aside * cosine - ahead * sine > radius + scatter:
             continue
         if link >= 0 and _is_housing(shape, after[k], link):
             continue
-        for i in range(len(rays)):
-            o, d = vec(rays[i], _ORIGIN), vec(rays[i], _DIRECTION)
-            ahead = dot(sub(center, o), d)
-            miss = step_along(sub(center, o), -ahead, d)
-            if dot(miss, miss) > radius * radius or not -radius <= ahead <= out[i] + radius:
-                continue
-            p_WS, q_WS = _between(before[k], after[k], rays[i, _PROGRESS])
-            o, d = unrotate(q_WS, sub(o, p_WS)), unrotate(q_WS, d)
+        first, last = len(out), 0  # The rays that come within its ball lie between these.
+        for i in range(len(out)):
+            offset, d = sub(center, column(bundle, ORIGIN, i)), column(bundle, DIRECTION, i)
+            ahead = dot(offset, d)
+            miss = step_along(offset, -ahead, d)
+            if dot(miss, miss) <= radius * radius and -radius <= ahead <= out[i] + radius:
+                first, last = min(first, i), i + 1
+        for i in range(first, last):
+            p_WS, q_WS = _between(before[k], after[k], bundle[_PROGRESS, i])
+            o = unrotate(q_WS, sub(column(bundle, ORIGIN, i), p_WS))
+            d = unrotate(q_WS, column(bundle, DIRECTION, i))
             if shape[KIND] == MESH:
-                mesh = meshes[int(shape[START]) : int(shape[STOP])]
-                out[i] = to_geometry(mesh, o, d, out[i], solid, stack)
+                put_ray(local, i - first, o, d)
             else:
                 span = span_in(int(shape[KIND]), vec(shape, HALF), o, d)
                 out[i] = min(out[i], first_crossing(span, solid))
+        if shape[KIND] == MESH and first < last:
+            mesh = meshes[int(shape[START]) : int(shape[STOP])]
+            meet_geometry(mesh, local, solid, out[first:last])
 
 
 @threaded
@@ -150,21 +164,19 @@ def cast(
     - `options` are `solid`, and the sensor's link if its housing is among the shapes, or else -1.
     """
     origins, directions, progress = rays
-    bundle, stack = scratch(0.0, _BUNDLE, _RAY_SIZE), scratch(0.0, MAX_DEPTH + 1, 2)
+    bundle, local = scratch(0.0, _PROGRESS + 1, _BUNDLE), scratch(0.0, BUNDLE_ROWS, _BUNDLE)
     for n in range(len(out)):
         starts, ways = origins[min(n, len(origins) - 1)], directions[min(n, len(directions) - 1)]
         for first in range(0, out.shape[1], _BUNDLE):
             found = out[n][first : first + _BUNDLE]
-            own = bundle[: len(found)]
-            _aim(paths[n], starts[first:], ways[first:], progress[first:], own)
-            for i in range(len(own) if len(g) else 0):
-                o, d = vec(own[i], _ORIGIN), vec(own[i], _DIRECTION)
-                found[i] = to_geometry(g, o, d, found[i], options[0], stack)
+            _aim(paths[n], starts[first:], ways[first:], progress[first:], bundle)
+            if len(g):
+                meet_geometry(g, bundle, options[0], found)
             if len(shapes):
                 both = poses[0][n], poses[1][n]
-                _meet_shapes(shapes, meshes, both, own, options, stack, found)
+                _meet_shapes(shapes, meshes, both, (bundle, local), options, found)
     release(bundle)
-    release(stack)
+    release(local)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Where a ray meets one convex shape, or a static geometry.
+"""Where a ray meets one convex shape, and where a bundle of rays meets a static geometry.
 
 A ray has an origin o and a unit direction d, and the result is the distance along it. A ray that
 starts inside a shape meets its surface on the way out, unless shapes count as `solid`.
@@ -10,6 +10,7 @@ import math
 
 from robot_dynamics.core.geometry.vectors import Vec, add, cross, dot, over, sub, times, vec
 from robot_dynamics.core.jit import Array, inline, routine
+from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.multibody.algorithms.spatial import axes, step_along, unturn
 from robot_dynamics.world.fixed import layout as at
 
@@ -18,10 +19,14 @@ Span = tuple[
     float, float
 ]  # The distances at which a line enters and leaves; inverted if it misses.
 
+# A bundle of rays is a table with a column for each. The rows from _INVERSE on are for working.
+ORIGIN, DIRECTION, _INVERSE, _ENTERS, BUNDLE_ROWS = 0, 3, 6, 9, 10
+
 _MISS = (math.inf, -math.inf)
 _PAD = (
     1e-9  # [m] around a node, and share of a triangle's side, so that no ray slips through a seam
 )
+_PADS = (_PAD, _PAD, _PAD)
 _TINY = 1e-150  # In place of zero in a direction, so that no product is 0 × ∞.
 
 
@@ -117,46 +122,84 @@ def _to_ground(g: Array, o: Vec, d: Vec, solid: bool) -> float:
 
 
 @inline
-def _to_node(node: Array, above: Vec, below: Vec, inverse: Vec) -> float:
-    """Return the distance to a node's box, from an origin that is blurred by _PAD."""
-    enter, leave = _slabs(sub(vec(node, at.LOW), above), sub(vec(node, at.HIGH), below), inverse)
-    return enter if leave >= max(enter, 0.0) else math.inf
+def put_ray(bundle: Array, i: int, o: Vec, d: Vec) -> None:
+    """Set ray i of a bundle."""
+    bundle[ORIGIN, i], bundle[ORIGIN + 1, i], bundle[ORIGIN + 2, i] = o
+    bundle[DIRECTION, i], bundle[DIRECTION + 1, i], bundle[DIRECTION + 2, i] = d
+
+
+@inline
+def column(bundle: Array, row: int, i: int) -> Vec:
+    """Read three values of ray i, from this row on."""
+    return bundle[row, i], bundle[row + 1, i], bundle[row + 2, i]
+
+
+@inline
+def _entering(node: Array, bundle: Array, out: Array, marks: bool) -> int:
+    """Count the rays that reach a node's box within their distances so far. The loop vectorises."""
+    low, high = sub(vec(node, at.LOW), _PADS), add(vec(node, at.HIGH), _PADS)
+    count = 0
+    for i in range(len(out)):
+        o = column(bundle, ORIGIN, i)
+        enter, leave = _slabs(sub(low, o), sub(high, o), column(bundle, _INVERSE, i))
+        enters = max(enter, 0.0) <= min(leave, out[i])
+        count += enters
+        if marks:
+            bundle[_ENTERS, i] = enters
+    return count
+
+
+@inline
+def _meet_leaf(g: Array, node: Array, bundle: Array, solid: bool, out: Array) -> None:
+    """Try the pieces of a leaf on the rays from the first to the last that enters it."""
+    boxes, first, last = at.boxes_in(g), 0, len(out)
+    while not bundle[_ENTERS, first]:
+        first += 1
+    while not bundle[_ENTERS, last - 1]:
+        last -= 1
+    for piece in range(int(node[at.FIRST]), int(node[at.FIRST] + node[at.COUNT])):
+        if piece < len(boxes):
+            box = boxes[piece]
+            R, center, half = axes(box, at.FRAME), vec(box, at.CENTER), vec(box, at.HALF)
+            for i in range(first, last):
+                o, d = sub(column(bundle, ORIGIN, i), center), column(bundle, DIRECTION, i)
+                span = _in_box(half, unturn(R, o), unturn(R, d))
+                out[i] = min(out[i], first_crossing(span, solid))
+        else:
+            a, b, c = at.corners(g, piece)
+            for i in range(first, last):
+                o, d = column(bundle, ORIGIN, i), column(bundle, DIRECTION, i)
+                out[i] = min(out[i], _to_triangle(a, b, c, o, d))
 
 
 @routine
-def to_geometry(g: Array, o: Vec, d: Vec, limit: float, solid: bool, stack: Array) -> float:
-    """Return the distance to a static geometry, or `limit` if that is less.
+def meet_geometry(g: Array, bundle: Array, solid: bool, out: Array) -> None:
+    """Shorten the distances of a bundle's rays to where they meet a static geometry.
 
-    The nearer child of each node comes first, so most of the hierarchy is never opened. `stack` has
-    MAX_DEPTH rows of two numbers.
+    Neighbouring rays open the same nodes, so the whole bundle walks the hierarchy together. The
+    nearer child comes first, and what it stops need not open the other.
     """
-    nearest = min(limit, _to_ground(g, o, d, solid)) if g[at.HAS_PLANE] else limit
-    nodes, boxes, inverse = at.nodes_in(g), at.boxes_in(g), _inverse(d)
-    above, below = add(o, (_PAD, _PAD, _PAD)), sub(o, (_PAD, _PAD, _PAD))
-    i, waiting = 0 if len(nodes) else -1, 0
-    while i >= 0:
-        node = nodes[i]
-        if node[at.COUNT]:
-            for piece in range(int(node[at.FIRST]), int(node[at.FIRST] + node[at.COUNT])):
-                if piece < len(boxes):
-                    box = boxes[piece]
-                    R, offset = axes(box, at.FRAME), sub(o, vec(box, at.CENTER))
-                    span = _in_box(vec(box, at.HALF), unturn(R, offset), unturn(R, d))
-                    nearest = min(nearest, first_crossing(span, solid))
-                else:
-                    a, b, c = at.corners(g, piece)
-                    nearest = min(nearest, _to_triangle(a, b, c, o, d))
-            i = -1
-        else:
-            i, other = i + 1, int(nodes[i + 1, at.NEXT])
-            near = _to_node(nodes[i], above, below, inverse)
-            far = _to_node(nodes[other], above, below, inverse)
-            if far < near:
-                i, other, near, far = other, i, far, near
-            stack[waiting, 0], stack[waiting, 1] = other, far
-            waiting += far < nearest
-            i = i if near < nearest else -1
-        while i < 0 and waiting:
-            waiting -= 1
-            i = int(stack[waiting, 0]) if stack[waiting, 1] < nearest else -1
-    return nearest
+    for i in range(len(out)):
+        x, y, z = _inverse(column(bundle, DIRECTION, i))
+        bundle[_INVERSE, i], bundle[_INVERSE + 1, i], bundle[_INVERSE + 2, i] = x, y, z
+    for i in range(len(out) if g[at.HAS_PLANE] else 0):
+        o, d = column(bundle, ORIGIN, i), column(bundle, DIRECTION, i)
+        out[i] = min(out[i], _to_ground(g, o, d, solid))
+    nodes, way = at.nodes_in(g), column(bundle, DIRECTION, len(out) // 2)
+    stack, waiting = scratch(0, 1, at.MAX_DEPTH + 2), min(len(nodes), 1)
+    stack[0, 0] = 0
+    while waiting:
+        waiting -= 1
+        index = stack[0, waiting]
+        if nodes[index, at.COUNT]:
+            if _entering(nodes[index], bundle, out, True):
+                _meet_leaf(g, nodes[index], bundle, solid, out)
+        elif _entering(nodes[index], bundle, out, False):
+            near, far = index + 1, int(nodes[index + 1, at.NEXT])
+            a, b = nodes[near], nodes[far]
+            apart = sub(add(vec(b, at.LOW), vec(b, at.HIGH)), add(vec(a, at.LOW), vec(a, at.HIGH)))
+            if dot(apart, way) < 0.0:
+                near, far = far, near
+            stack[0, waiting], stack[0, waiting + 1] = far, near
+            waiting += 2
+    release(stack)
