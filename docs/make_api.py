@@ -21,7 +21,7 @@ This page lists every public name of the package, which the manual imports with
 MEMBERS = {
     "Simulation": "advance time duration finished failure truth estimate reference measurements"
     " inputs send command model robots save restore reset log",
-    "Batch": "model dt x objects contacts time diverged parameters step measure set reset",
+    "Batch": "model dt x objects contacts time diverged crashed parameters step measure set reset",
     "Controller": "command wanted reset Settings settings model p",
     "Reference": "at reset Settings settings model x0 end_time",
     "Estimator": "estimate reset Settings settings model sensors dt",

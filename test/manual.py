@@ -35,7 +35,7 @@ class Block:
     @property
     def file(self):
         """The name that a comment in its first line gives it."""
-        named = re.match(r"# ([\w./-]+\.\w+)\n", self.text)
+        named = re.match(r"(?:#|<!--) ([\w./-]+\.\w+)(?: -->)?\n", self.text)
         return named and named[1]
 
     @property

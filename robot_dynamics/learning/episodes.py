@@ -188,6 +188,7 @@ class Episodes:
         if self._last_tick * self.batch.dt < context.criteria.after:  # It counts only from then.
             allowed |= {LostReference.kind}
         context = replace(context, count=self._count, dt=self._stride * self.batch.dt)
+        context = replace(context, hits=context.hits and self.batch.copies.hits)
         return [d for d in robot.family.detectors(context) if d.kind not in allowed]
 
     def _failed(self, detector: Detector) -> Mask:

@@ -63,6 +63,15 @@ def car(pose: Array, rear: float, front: float) -> list[Shape]:
     ]
 
 
+def car_collision(rear: float, front: float) -> dict[str, Vec]:
+    """Return the box around a `car`, as `model.collision` takes it."""
+    length = front - rear
+    return {
+        "box": (1.5 * length, 0.69 * length, 0.4 * length),
+        "position": (0.5 * (rear + front), 0.0, 0.2 * length),
+    }
+
+
 def chain(pivot: Vec, lengths: Sequence[float], angles: Sequence[float]) -> list[Shape]:
     """Return rods in the x-z plane. Each angle [rad] is from hanging, toward +x."""
     thickness = 0.04 * sum(lengths)

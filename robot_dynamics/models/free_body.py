@@ -17,6 +17,7 @@ from robot_dynamics.core.settings import Positive
 
 AIRBORNE = 0.08  # [m] above the ground, from where a body is taken to be in flight
 FALLEN_TILT = 1.0  # [rad] from which a body on the ground has tipped over
+HARD_LANDING = 2.0  # [m/s] from which a landing is a crash
 BODY_BLOCKS = (
     Block("position", "m"),
     Block("orientation", "", ("x", "y", "z", "w"), ROTATION),

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import field_validator
 
 from robot_dynamics.actuators.actuator import Load, Mounted
 from robot_dynamics.core import registry
@@ -16,7 +17,7 @@ from robot_dynamics.core.errors import InputError, within
 from robot_dynamics.core.geometry.shapes import Shape
 from robot_dynamics.core.geometry.space import Block
 from robot_dynamics.core.jit import Array, Indices, ModelFunction
-from robot_dynamics.core.settings import Settings, setting
+from robot_dynamics.core.settings import Settings, plain, setting, validate
 from robot_dynamics.models import drawing
 from robot_dynamics.models.dynamics import block_values
 from robot_dynamics.models.frames import Frame, Joints, Link
@@ -28,10 +29,12 @@ from robot_dynamics.models.process_noise import ProcessNoise, density
 from robot_dynamics.models.stepper import EquationStepper
 from robot_dynamics.models.user import declaration
 from robot_dynamics.models.user.classes import classify, stable_step
+from robot_dynamics.world.primitives import Primitive
 
 if TYPE_CHECKING:  # So that the kernels of other models do not depend on these files.
     from robot_dynamics.models.contact_points import ContactPoints
     from robot_dynamics.multibody.entities import Entity
+    from robot_dynamics.multibody.reading.description import Geometry
     from robot_dynamics.multibody.robot import Robot
     from robot_dynamics.multibody.tree import Tree
     from robot_dynamics.multibody.visuals import Visuals
@@ -39,6 +42,8 @@ if TYPE_CHECKING:  # So that the kernels of other models do not depend on these 
     from robot_dynamics.world.stepper import Stepper
     from robot_dynamics.world.terrain import Ground
     from robot_dynamics.world.world import World
+
+MAX_COLLISION_SHAPES = 100
 
 
 class ModelParameters(Settings):
@@ -53,6 +58,17 @@ class ModelParameters(Settings):
         " unit/√s, with one number or one for each axis; or the whole spectral density matrix Qc,"
         " in tangent coordinates; default: none",
     )
+    collision: tuple[Primitive, ...] | None = setting(
+        None,
+        "for a model that has a position but no URDF: the solid, or a list of solids, with which it"
+        " hits things; [] for none; default: from the model's dimensions",
+        max_length=MAX_COLLISION_SHAPES,
+    )
+
+    @field_validator("collision", mode="before")
+    @classmethod
+    def _one_solid_is_a_list(cls, given: Any) -> Any:
+        return [given] if isinstance(given, dict) else given
 
 
 class Model(Parametric):
@@ -82,6 +98,7 @@ class Model(Parametric):
     # What it is made of.
     base = "base_link"  # The name of its body's frame.
     size = 0.5  # [m], for drawing and as the scale of its paths
+    collision: Any = None  # A user's default for the parameter of that name.
     objects: tuple[Entity, ...] = ()  # What its file puts beside it.
     ground: Ground | None = None  # The floor of its file.
     notices: Sequence[str] = ()  # What a run warns of at its start.
@@ -143,6 +160,30 @@ class Model(Parametric):
         noise = getattr(getattr(self, "parameters", None), "process_noise", {})
         with within("process_noise"):
             self.noise_density = density(noise, self.space)
+        given = getattr(getattr(self, "parameters", None), "collision", None)
+        if given and (self.multibody or not body.dimensions):
+            reason = "its file gives its shapes" if self.multibody else "it has no position"
+            raise InputError(f"this model takes no shape, since {reason}. Remove it.", "collision")
+
+    @functools.cached_property
+    def collision_shapes(self) -> list[Geometry]:
+        """What it hits things with, in its body's frame, if it has a position but no links."""
+        if self.multibody or not (self.body and self.body.dimensions):
+            return []
+        solids = self.parameters.collision
+        if solids is None:
+            given = self.default_collision() if self.collision is None else self.collision
+            solids = validate(ModelParameters, {"collision": plain(given)}).collision or ()
+        return [solid.geometry(solid.pose) for solid in solids]
+
+    def default_collision(self) -> Any:
+        """Return the value of `collision` that covers what is drawn, without what it stands on."""
+        assert self.body
+        size, on_floor = self.size, self.body.dimensions < 3
+        if not self.body.turns:
+            return {"sphere": 0.25 * size, "position": (0.0, 0.0, 0.25 * size * on_floor)}
+        sides = size, 0.5 * size, 0.25 * size
+        return {"box": sides, "position": (0.0, 0.0, 0.5 * sides[2] * on_floor)}
 
     @property
     def multibody(self) -> Multibody | None:

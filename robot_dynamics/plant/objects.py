@@ -107,7 +107,6 @@ class Objects:
                     self.keys[entity.name] = key
         fixed += [settings.map.walls_on(settings.ground)] if settings.map else []
         self.fixed, self.others = tuple(fixed), tuple(others)
-        self.boxes = self.fixed
         self.moving = [entity for entity in self.all if entity.loose or entity.jointed]
         if len(self.moving) > MAX_MOVING:
             problem = f"{len(self.moving):,} objects can move, above the limit of {MAX_MOVING:,}."

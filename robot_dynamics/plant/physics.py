@@ -25,8 +25,10 @@ from robot_dynamics.models.user.classes import LINEAR
 from robot_dynamics.multibody.state import split
 from robot_dynamics.plant import motors
 from robot_dynamics.plant.objects import Objects
+from robot_dynamics.plant.overlaps import require_apart
 from robot_dynamics.plant.pushes import Push, write_pushes
 from robot_dynamics.plant.settings import Event, PlantSettings, require_felt
+from robot_dynamics.plant.swept.stepper import SweptStepper
 from robot_dynamics.world.collision.solids import Solids
 from robot_dynamics.world.disturbances import (
     GUST,
@@ -111,12 +113,9 @@ class Physics(Record):
             self._events.append((event, model))
 
         self.terrain, self.ground = settings.ground_for(model), settings.ground_height
-        if "ground" in model.surroundings and x0[2] < self.ground:
-            problem = f"z = {x0[2]:g} m is below the ground. Raise it, or lower plant.ground."
-            raise InputError(problem, "initial", "position")
         multibody, pushed = self._first_model.multibody, (e.link for e in events if e.link)
-        links = tuple(dict.fromkeys((multibody.pushed_link, *pushed))) if multibody else ()
-        self._scene = Scene(settings.ground, objects.boxes, objects.others, links)
+        links = tuple(dict.fromkeys((multibody.pushed_link if multibody else model.base, *pushed)))
+        self._scene = Scene(settings.ground, objects.fixed, objects.others, links)
         if objects.cables:
             objects.hang_cables(x0, static_geometry(self.terrain or settings.ground, objects.fixed))
         self.pushed_links = links  # Those that pushes act on. The first is the default.
@@ -124,6 +123,8 @@ class Physics(Record):
         self.touches = bool(
             multibody and (self.terrain or objects.all or multibody.parameters.self_collision)
         )
+        if settings.type == "simulated":
+            self._check_start()
 
     def reset(self) -> None:
         """Go back to time zero, without `actors` and observers."""
@@ -143,6 +144,7 @@ class Physics(Record):
                 self.set_down(state)
         self.disturbances = Disturbances(layout, factor, air, np.uint64(key))
         self.stepper.disturb(self.disturbances)
+        self.stepper.begin(state)
         self.set_wind(wind.velocity)
         self.ring, self.inputs, self.history = (
             np.zeros((self._memory + 1, len(row)))
@@ -175,6 +177,14 @@ class Physics(Record):
         return self.stepper
 
     @property
+    def is_swept(self) -> bool:
+        """Whether a model without contacts has more around it than level ground."""
+        model, uneven = self._first_model, self.terrain and not self.terrain.is_level
+        near = uneven or self.objects.fixed or self.objects.others or self.neighbors
+        swept = self.objects.moving or (near and model.collision_shapes)
+        return bool(swept and not model.multibody)
+
+    @property
     def models(self) -> list[Model]:
         """The true model at the start, and after each event."""
         return [self._first_model, *(model for _, model in self._events)]
@@ -197,7 +207,7 @@ class Physics(Record):
             return False
         pose = {"position", "orientation", "joint_position"} & space.blocks.keys()
         return (
-            bool(ground.slope or ground.boxes or self.objects.boxes)
+            bool(not ground.is_level or self.objects.fixed)
             and any(self.initial_std[space.tangent_slices[name]].any() for name in pose)
             and abs(self.world.set_down(self.start)[2] - self.start[2]) < _RESTING_GAP
         )
@@ -211,7 +221,14 @@ class Physics(Record):
         """Return a new stepper for one of `models`, on this plant's ground."""
         stepper = model.stepper(self.dt, self.terrain, self._scene, self._nominal)
         stepper.p[stepper.slices.get("ground", slice(0))] = self.ground
+        if self.is_swept:
+            return SweptStepper(stepper, model, self.geometry, self._scene, self.objects)
         return stepper
+
+    def hits(self) -> tuple[Array, list[str]]:
+        """Return the `Sweep.memory` of a model that has a sweep, as one row, and its names."""
+        assert isinstance(self.stepper, SweptStepper) and self.stepper.sweep
+        return self.stepper.sweep.memory[None], self.stepper.sweep.names
 
     @cached_property
     def contact_links(self) -> tuple[str, ...]:
@@ -286,25 +303,35 @@ class Physics(Record):
     def run_to(self, tick: int) -> None:
         """Step up to `tick`, or raise a RunError at the step that diverges."""
         while self.tick < tick:
-            if self._due <= self.tick:
-                self._run_scheduled()
-            first, stop = self.tick, tick
-            for actor in self.actors:
-                if actor.due <= first:
-                    actor.act()
-                stop = min(stop, actor.due)
-            stop = min(stop, self._due)
-            states, own = self.states, self.ring.shape[1]
-            if states.shape[1] > own:
+            first, stop = self.tick, min(tick, self.act())
+            if self.states.shape[1] > self.ring.shape[1]:
                 stop = min(stop, first + 1)
-            self.tick = self.stepper.steps(states, self.history, self.u, first, stop)
-            for _ in range(first, self.tick):
-                self.row = self.row + 1 if self.row + 1 < len(self.ring) else 0
-                copy(self.u, self.inputs[self.row])
-                if states.shape[1] > own:
-                    copy(states[self.tick % len(states)][:own], self.ring[self.row])
-            if self.tick < stop:
-                self._diverge()
+            self.stepped(self.stepper.steps(self.states, self.history, self.u, first, stop), stop)
+
+    @method
+    def act(self) -> int:
+        """Do what is due before the present tick's step, and return when the next thing is."""
+        if self._due <= self.tick:
+            self._run_scheduled()
+        due = NEVER
+        for actor in self.actors:
+            if actor.due <= self.tick:
+                actor.act()
+            due = min(due, actor.due)
+        return min(due, self._due)
+
+    @method
+    def stepped(self, reached: int, stop: int) -> None:
+        """Take the steps that `states` has up to `reached`, which is `stop` unless one failed."""
+        states, own = self.states, self.ring.shape[1]
+        for _ in range(self.tick, reached):
+            self.row = self.row + 1 if self.row + 1 < len(self.ring) else 0
+            copy(self.u, self.inputs[self.row])
+            if states.shape[1] > own:
+                copy(states[reached % len(states)][:own], self.ring[self.row])
+        self.tick = reached
+        if reached < stop:
+            self._diverge()
 
     def past_states(self, ticks: Indices) -> Array:
         """Return the robot's states at consecutive ticks, before any shift. Ask once for each."""
@@ -328,6 +355,18 @@ class Physics(Record):
                 )
                 found[rows, 2] = [world.penetration(x) for x in states[rows]]
         return found
+
+    def _check_start(self) -> None:
+        model, objects, floor = self._first_model, self.objects, self.ground
+        if self.is_swept or (model.multibody and objects.all):
+            stepper, state = self.stepper_of(model), np.concatenate((self.start, objects.start))
+            if isinstance(stepper, SweptStepper):
+                floor = stepper.require_clear(state)
+            elif isinstance(stepper, World):
+                require_apart(stepper, state, objects)
+        if "ground" in model.surroundings and self.start[2] < floor:
+            problem = f"z = {self.start[2]:g} m is below the ground, at {floor:.4g} m."
+            raise InputError(f"{problem} Raise it, or lower plant.ground.", "initial", "position")
 
     def _run_scheduled(self) -> None:
         scheduled = self._scheduled

@@ -121,8 +121,8 @@ class Event(Settings):
     twist: Vector3 | None = setting(None, "angular impulse, in the body frame", "N·m·s")
     link: str | None = setting(
         None,
-        "for URDF robots: the link or object on which push and twist act; default: a floating"
-        " robot's base, or an arm's tool link",
+        "the URDF robot's link, or the object, on which push and twist act; default: the robot's"
+        " body, or an arm's tool link",
     )
     duration: float = setting(
         PUSH_DURATION, "time over which push and twist are spread", "s", gt=0, le=1e9
@@ -139,21 +139,21 @@ class Event(Settings):
             raise ValueError("this event does nothing. Add push, twist, wind, parameters or shift.")
         return self
 
-    def checked(self, model: Model, space: StateSpace, loose: Sequence[Entity]) -> Model:
-        """Check it for a model, the world's states and its loose objects. Return the next model."""
+    def checked(self, model: Model, space: StateSpace, moving: Sequence[Entity]) -> Model:
+        """Check it for a model, the world's states and moving objects. Return the next model."""
         if self.parameters:
             with within("parameters"):
                 model = model.with_parameters(self.parameters)
+        own = list(model.multibody.tree.links) if model.multibody else []
+        links = [*own, *(link for entity in moving for link in entity.description.links)]
         for key in _SURROUNDINGS:
-            if getattr(self, key):
+            if getattr(self, key) and (key == "wind" or self.link not in links):
                 require_felt(model, key)
-        if self.link and not model.multibody:
-            raise InputError("only a URDF robot has links. Remove this.", "link")
-        if self.link and model.multibody:
-            links = [*model.multibody.tree.links, *(n for o in loose for n in o.description.links)]
-            if self.link not in links:
-                problem = f"there is no link {show(self.link)}. {choices(self.link, links)}"
-                raise InputError(problem, "link")
+        if self.link and not links:
+            raise InputError("only a URDF robot or a loose object has links. Remove this.", "link")
+        if self.link and self.link not in links:
+            problem = f"there is no link {show(self.link)}. {choices(self.link, links)}"
+            raise InputError(problem, "link")
         with within("shift"):
             space.per_axis(self.shift, lowest=-1e6)
         return model

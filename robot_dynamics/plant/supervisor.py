@@ -109,6 +109,7 @@ class Supervisor(Record):
         self.context = Context(
             physics.models[0], physics.start, physics.terrain, physics.ground,
             self._reference, criteria, dt, fixed=physics.objects.fixed,
+            hits=physics.hits if physics.is_swept and physics.models[0].collision_shapes else None,
         )  # fmt: skip
         self._detectors = detectors(self.context)
 

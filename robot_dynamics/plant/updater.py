@@ -20,8 +20,8 @@ from robot_dynamics.references.setpoint import Setpoint
 class PlantUpdater(Updater):
     """Runs physics and a supervisor that have just been reset, and starts the streams afresh."""
 
-    _physics: Physics
-    _supervisor: Supervisor
+    physics: Physics
+    supervisor: Supervisor
     _setpoint: Setpoint
     _truth: Truth
     _streams: tuple[Stream, ...]
@@ -35,7 +35,7 @@ class PlantUpdater(Updater):
         streams: Sequence[Stream],
     ) -> None:
         setpoint.fit(physics.model.nx)
-        self._physics, self._supervisor, self._setpoint = physics, supervisor, setpoint
+        self.physics, self.supervisor, self._setpoint = physics, supervisor, setpoint
         self._truth, self._streams = Truth(physics, setpoint), tuple(streams)
         self._can_fail = type(physics.model).failure is not Model.failure
         physics.observe(self._truth.follow)
@@ -46,8 +46,14 @@ class PlantUpdater(Updater):
 
     @method
     def update(self, now: int) -> None:
-        physics, supervisor, truth = self._physics, self._supervisor, self._truth
-        tick = now // physics.period
+        self.run_to(now // self.physics.period)
+        for stream in self._streams:
+            stream.update(now)
+
+    @method
+    def run_to(self, tick: int) -> None:
+        """Step the physics up to a tick, and give the supervisor its samples on the way."""
+        physics, supervisor, truth = self.physics, self.supervisor, self._truth
         while True:
             physics.run_to(min(tick, supervisor.due))
             copy(physics.states[physics.tick % len(physics.states)], truth.state)
@@ -59,10 +65,8 @@ class PlantUpdater(Updater):
             copy(truth.x, setpoint.x)
             setpoint.update(physics.tick * physics.period)
             supervisor.sample(setpoint.row)
-        for stream in self._streams:
-            stream.update(now)
 
     def _check(self) -> None:
-        physics = self._physics
+        physics = self.physics
         if failure := physics.model.failure(physics.x, physics.p):
             raise RunError(f"{failure} at t = {physics.tick * physics.period / SECOND:.3f} s")

@@ -15,6 +15,7 @@ from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.estimation.twin_settings import TwinSettings
 from robot_dynamics.models.model import Model
 from robot_dynamics.plant.failures.detector import Context, Detector
+from robot_dynamics.plant.failures.hits import Hit
 from robot_dynamics.plant.failures.lost_reference import LostReference
 from robot_dynamics.plant.failures.obstacles import ObstacleCrash
 from robot_dynamics.plant.failures.tracking_errors import configuration_coordinates
@@ -83,6 +84,8 @@ class Family(FamilyCharts):
     def detectors(self, context: Context) -> list[Detector]:
         """Return the detectors of all its failures. Allowed ones still give their metrics."""
         found = self.crash_detectors(context)
+        if context.hits:
+            found.append(Hit(context.hits))
         if len(context.reference.obstacles):
             found.append(ObstacleCrash(context))
         if LostReference.kind not in context.criteria.allowed:

@@ -12,11 +12,12 @@ import numpy as np
 from robot_dynamics.core import registry
 from robot_dynamics.core.errors import InputError, Key, within
 from robot_dynamics.core.jit import Array
-from robot_dynamics.core.parts.namespaces import Fleet, inside, namespaced
+from robot_dynamics.core.parts.namespaces import inside, namespaced
 from robot_dynamics.core.settings import validate
 from robot_dynamics.core.subclasses import settings_for
 from robot_dynamics.models.model import Model, model
 from robot_dynamics.models.no_model import NoModel
+from robot_dynamics.plant.fleet import SharingFleet
 from robot_dynamics.plant.objects import Objects
 from robot_dynamics.plant.plant import Plant
 from robot_dynamics.plant.settings import PlantSettings
@@ -27,14 +28,18 @@ from robot_dynamics.scenario.blocks import building, split_type
 from robot_dynamics.scenario.estimator_and_controllers import add_estimator_and_controllers
 from robot_dynamics.scenario.external import check_external, check_unmodelled, wire_external
 from robot_dynamics.scenario.schema import Obstacle, Scenario, TruthSettings
+from robot_dynamics.scenario.sharing import share_worlds
 from robot_dynamics.scenario.size import check_size
 from robot_dynamics.scenario.source import Source
 from robot_dynamics.scenario.stack import Robot, Stack
 from robot_dynamics.scenario.supervision import supervise
 from robot_dynamics.scenario.timing import duration_of
+from robot_dynamics.world.heights import heights_under
 from robot_dynamics.world.settings import Scene
+from robot_dynamics.world.terrain import static_geometry
 
 _POSE_BLOCKS = {"position", "heading", "joint_position"}  # In `initial`, these place the robot.
+_ABOVE_FLOOR = 1e-3  # [m] from which a start looks down for its floor
 
 
 def build(source: Source) -> Stack:
@@ -47,6 +52,7 @@ def build(source: Source) -> Stack:
         if scenario.plant.type == "external":  # A run that ended by itself could drop the robot.
             duration = None
         check_size(scenario, duration, next(iter(robots.values())).plant.physics.space.size)
+        groups, notices = share_worlds({name: r.plant.physics for name, r in robots.items()})
         supervise(robots, duration)
 
     keys: dict[str, Key] = {"plant": ("plant",)}
@@ -60,7 +66,7 @@ def build(source: Source) -> Stack:
         namespaced(name, part) for name, r in robots.items() for part in r.estimator_and_controllers
     ]
     parts.sort(key=lambda part: keys[part.name] != ("estimator",))
-    fleet = Fleet({name: robot.plant for name, robot in robots.items()})
+    fleet = SharingFleet({name: robot.plant for name, robot in robots.items()}, groups, notices)
     return Stack(source, scenario, robots, fleet, parts, keys, duration)
 
 
@@ -77,6 +83,13 @@ def starting_state(
         world = nominal.multibody.world(1.0 / plant.rate, plant.ground, Scene(fixed=objects.fixed))
         standing = world.set_down(x0)
         return x0 if nominal.multibody.placed and x0[2] > standing[2] else standing
+    if "ground" in nominal.surroundings and nominal.collision_shapes:
+        fixed = [each for each in objects.fixed if not each.is_map]
+        if fixed or (plant.ground and not plant.ground.is_level):
+            g = static_geometry(plant.ground, fixed).array
+            floor = float(heights_under(g, x0[None, :3] + (0.0, 0.0, _ABOVE_FLOOR))[0])
+            if "position" not in own or floor <= x0[2] + _ABOVE_FLOOR:
+                return nominal.start(own, floor)
     return x0
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from robot_dynamics.core.geometry.vectors import add, put, sub, vec
+from robot_dynamics.core.geometry.vectors import Vec, add, put, sub, vec
 from robot_dynamics.core.jit import Array, call, inline, routine
 from robot_dynamics.core.lanes import release, scratch, table
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody import motion
 from robot_dynamics.multibody.algorithms import kinematics
-from robot_dynamics.multibody.algorithms.spatial import axes, put_axes, step_along
+from robot_dynamics.multibody.algorithms.spatial import Axes, axes, put_axes, step_along
 from robot_dynamics.world.collision import box_tree
 from robot_dynamics.world.collision.box_tree import BOX_SIZE, HIGH, LOW
 from robot_dynamics.world.collision.collision import CONTACT_SIZE, reach_of
@@ -85,6 +85,12 @@ def place(tables: Tables, near: Neighbors, entity: int, work: Array, further: fl
         own[_REACH] = reach
 
 
+@inline
+def pose_in(row: Array) -> tuple[Axes, Vec]:
+    """Return the pose of a solid in the world, from its row of `placed`."""
+    return axes(row, _FRAME), vec(row, _CENTER)
+
+
 def narrow_phase(pair: Array, placed: Array, constants: Array, contacts: Array) -> None:
     """Add the contacts of two solids. It is a model function, so that it is compiled only once.
 
@@ -96,8 +102,8 @@ def narrow_phase(pair: Array, placed: Array, constants: Array, contacts: Array) 
         tables.solids,
         tables.points,
         (i, j),
-        (axes(a, _FRAME), vec(a, _CENTER)),
-        (axes(b, _FRAME), vec(b, _CENTER)),
+        pose_in(a),
+        pose_in(b),
         a[_REACH] + b[_REACH],
         table(contacts, 0, len(contacts) // CONTACT_SIZE, CONTACT_SIZE),
         int(pair[2]),

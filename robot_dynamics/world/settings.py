@@ -78,6 +78,11 @@ class WorldSettings(Settings):
         "fixed or loose objects, by name",
         max_length=MAX_OBJECTS,
     )
+    robots_collide: bool = setting(
+        True,
+        "whether several robots share one world; false makes each an independent copy, with its"
+        " own objects",
+    )
 
 
 class Scene(NamedTuple):

@@ -78,7 +78,7 @@ def steps_by(advance: Callable[..., None]) -> Callable[..., int]:
             self._load_step()
         return run(
             self._functions, self._work, self.options, self._layout, self._factor, self._air,
-            np.uint64(self._key), u, self.p, states, history, first, last,
+            np.uint64(self.key), u, self.p, states, history, first, last,
         )  # fmt: skip
 
     steps.__qualname__ = f"{advance.__module__}_steps"  # The name of its cache.
@@ -100,7 +100,7 @@ class Stepper(Record, ABC):
     _layout: IndexMatrix  # These four are its `Disturbances`.
     _factor: Matrix
     _air: Array
-    _key: int
+    key: int
 
     def __init__(self, p: Array, slices: Mapping[str, slice], dt: float) -> None:
         self.p, self.slices, self.dt = p, slices, dt
@@ -124,7 +124,7 @@ class Stepper(Record, ABC):
     def disturb(self, disturbances: Disturbances) -> None:
         """Let these act on all later steps."""
         self._layout, factor, self._air, key = disturbances
-        self._factor, self._key = np.ascontiguousarray(factor), int(key.view(np.int64))
+        self._factor, self.key = np.ascontiguousarray(factor), int(key.view(np.int64))
 
     def run(
         self, states: Array, first: int, last: int, history: Array = NO_HISTORY, u: Array = EMPTY
@@ -153,6 +153,9 @@ class Stepper(Record, ABC):
         """Return the views of p for the force and the torque of a push; empty if it feels none."""
         force, torque = (self.slices.get(f"external_{n}", slice(0)) for n in ("force", "torque"))
         return self.p[force], self.p[torque]
+
+    def begin(self, state: Array) -> None:
+        """Set what p has of the surroundings, for a start in this state."""
 
     def take_over(self, old: Stepper) -> None:
         """Carry on from the stepper of the same model with other parameters."""

@@ -50,6 +50,19 @@ def touching(x: Array, constants: Array, p: Array, first: int, last: int, contac
 
 
 @kernel
+def place_all(x: Array, constants: Array, p: Array) -> None:
+    """Set `placed` and its tree for a state of the world, as a step would."""
+    tables, near = tables_in(constants, p), neighbors_in(constants, p)
+    for entity in range(len(tables.entities)):
+        tree = tree_of(tables, entity)
+        work = scratch(0.0, int(tree[at.AXES]), at.WORK_SIZE)
+        broad_phase.pose_bodies(tree, state_of(tables, entity, x), work)
+        broad_phase.place(tables, near, entity, work, 0.0)
+        release(work)
+    box_tree.build(near.placed, 0, near.order, near.nodes)
+
+
+@kernel
 def meeting(x: Array, constants: Array, p: Array, first: int, last: int, contacts: Array) -> int:
     """As `touching`, for the contacts of those entities with themselves and with each other."""
     tables, own = tables_in(constants, p), neighbors_in(constants, p)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +65,7 @@ class World(Stepper):
     _contacts: Matrix  # These three are among its `tables`.
     _counts: Array
     _all_solids: Matrix
-    _robot_solids: int  # How many of them are the robots'.
+    robot_solids: int  # How many of them are the robots'.
 
     steps = steps_by(advance)
 
@@ -86,6 +86,8 @@ class World(Stepper):
         """The arguments are those of the first robot's `Mover`. `others` are further robots."""
         first = Mover(tree, bool(ground), self_collision, actuation, least_inertias)
         self._assembly = assembly = Assembly((first, *others), ground, scene)
+        self._again = partial(World, tree, dt, ground, friction, restitution, self_collision, rk4)
+        self._scene, self.geometry = scene, assembly.geometry
         self.packed = packed = assembly.pack(np.array((dt, friction, restitution, rk4)))
         super().__init__(packed.p, actuation.slices if actuation else {}, dt)
         self.options[stepper.RECORD] = packed.starts["record"]
@@ -94,11 +96,17 @@ class World(Stepper):
         _, self.tree, self.drives, self.record, _, _ = self.robots[0]
         self.solids, self.links, self._pushed = assembly.solids[0], assembly.links, scene.pushed
         self._contacts, self._counts = tables.contacts, tables.counts
-        self._all_solids, self._robot_solids = tables.solids, self.robots[-1].solids.stop
+        self._all_solids, self.robot_solids = tables.solids, self.robots[-1].solids.stop
         self.forces = np.zeros((len(self.links), 3))
         for entity, mover in enumerate(assembly.movers):
             if mover.self_collision:
                 self._exclude_overlapping(entity)
+
+    def with_robots(self, others: Mapping[str, World], pushed: tuple[str, ...]) -> World:
+        """Return a fresh world that also has the robots of these, by the prefix of their links."""
+        own, scene = self._assembly.movers[0], self._scene._replace(pushed=pushed)
+        movers = [world._assembly.movers[0]._replace(prefix=name) for name, world in others.items()]
+        return self._again(scene, own.actuation, own.least_inertias, movers)
 
     def compile(self) -> tuple[Indices, Array]:
         constants = self._constants
@@ -172,7 +180,7 @@ class World(Stepper):
         for link in range(len(forces)):
             forces[link, 0] = forces[link, 1] = forces[link, 2] = 0.0
         for i in range(min(int(self._counts[CONTACTS]), len(contacts))):
-            if contacts[i, FIRST] < self._robot_solids:
+            if contacts[i, FIRST] < self.robot_solids:
                 collision.add_forces(contacts[i : i + 1], self._all_solids, forces)
 
     def touching(self, x: Array, everything: bool = False) -> Array:

@@ -64,7 +64,7 @@ class _Namespaced(Part):
 
 
 class Fleet(Clock):
-    """The plants of all robots as one part, by namespace. They do not collide."""
+    """The plants of all robots as one part, by namespace."""
 
     name = "plant"
     updater: _FleetUpdater | None
@@ -117,14 +117,17 @@ class Fleet(Clock):
 
 class _FleetUpdater(Updater):
     _plants: tuple[Updater, ...]
+    before: tuple[Updater, ...]  # What runs ahead of the plants.
     updating: int = -1  # The index of the plant that is at work, if any.
 
     def __init__(self, plants: Sequence[Updater]) -> None:
-        self._plants = tuple(plants)
+        self._plants, self.before = tuple(plants), ()
         self.outputs = tuple(buffer for plant in plants for buffer in plant.outputs)
 
     @method
     def update(self, now: int) -> None:
+        for updater in self.before:
+            updater.update(now)
         for index in range(len(self._plants)):
             self.updating = index
             self._plants[index].update(now)

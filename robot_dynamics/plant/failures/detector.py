@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -43,6 +44,8 @@ class Context:
     dt: float  # [s] between two samples
     count: int = 1  # Copies of the robot.
     fixed: tuple[Fixed, ...] = ()  # What stands on the terrain.
+    # For a model whose shape is swept, what gives each copy's `Sweep.memory`, and the names in it.
+    hits: Callable[[], tuple[Array, list[str]]] | None = None
 
 
 @dataclass

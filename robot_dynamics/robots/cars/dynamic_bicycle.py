@@ -199,6 +199,9 @@ class DynamicBicycle(Vehicle):
         friction = max(p[self.p_slices["friction"].start], _LEAST_FRICTION)
         return float(friction * self.parameters.gravity)
 
+    def default_collision(self) -> Any:
+        return drawing.car_collision(-self.parameters.rear_length, self.parameters.front_length)
+
     def shapes(self, x: Array) -> list[Shape]:
         assert self.body
         car = self.parameters

@@ -97,6 +97,9 @@ class KinematicBicycle(Vehicle):
         steering = np.arctan(p[0] * motion[:, CURVATURE])
         return motion[:, : SPEED + 1].copy(), np.column_stack((motion[:, ACCELERATION], steering))
 
+    def default_collision(self) -> Any:
+        return drawing.car_collision(0.0, self.parameters.wheelbase)
+
     def shapes(self, x: Array) -> list[Shape]:
         assert self.body
         return drawing.car(self.body.pose(x), 0.0, self.parameters.wheelbase)

@@ -8,11 +8,10 @@ import numpy as np
 
 from robot_dynamics.core.jit import Indices
 from robot_dynamics.core.signals import Array, Mask
-from robot_dynamics.models.free_body import FALLEN_TILT, VELOCITY
+from robot_dynamics.models.free_body import FALLEN_TILT, HARD_LANDING, VELOCITY
 from robot_dynamics.plant.failures.detector import Context, Detector, Samples, previous, tilt_cosine
 from robot_dynamics.plant.failures.tracking_errors import TrackingError
 
-_HARD_LANDING = 2.0  # [m/s]
 _REBOUND = 0.03  # [m] by which full thrust can lift a vehicle again between two samples
 _TAKE_OFF_HEIGHT = 0.3  # [m] The height of a reference from which the robot must be off the ground.
 
@@ -38,7 +37,7 @@ class GroundCrash(Detector):
         before = previous(x, self._last)
         self._speed, self._upright = np.linalg.norm(before[..., VELOCITY:], axis=2), tilt_cosine(x)
         change = np.linalg.norm(x[..., VELOCITY:] - before[..., VELOCITY:], axis=2)
-        hard = near & (np.minimum(self._speed, change) > _HARD_LANDING)
+        hard = near & (np.minimum(self._speed, change) > HARD_LANDING)
         touches = (height <= 0.0) & (before[..., 2] > self._ground)
         return hard | (touches & (self._upright < math.cos(FALLEN_TILT)))
 

@@ -55,6 +55,8 @@ class Multirotor(Family):
             reference.max_tilt = min(tilts, default=math.pi)
 
     def crash_detectors(self, context: Context) -> list[Detector]:
+        if context.hits and "ground" in context.model.surroundings:  # They include its landings.
+            return []
         return [GroundCrash(_at_base(context)), *contact_detectors(context)]
 
     def tracking_detector(self, context: Context) -> LostReference:

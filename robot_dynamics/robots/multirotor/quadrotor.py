@@ -272,6 +272,10 @@ class Quadrotor(ActuatedModel):
             f" {self.weight:.3g} N"
         )
 
+    def default_collision(self) -> Any:
+        arm = self.parameters.arm_length
+        return {"cylinder": (1.55 * arm, 0.25 * arm)}  # It reaches the tips of the rotors.
+
     def shapes(self, x: Array) -> list[Shape]:
         arm, offset = self.parameters.arm_length, x_frame.hub_offset(self.p)
         p_WB, q_WB = vec(x, POSITION), quat(x, ORIENTATION)

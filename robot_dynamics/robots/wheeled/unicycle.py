@@ -64,6 +64,9 @@ class Unicycle(Vehicle):
     def along(self, motion: Array, p: Array) -> tuple[Array, Array]:
         return motion[:, :SPEED].copy(), motion[:, SPEED : YAW_RATE + 1].copy()
 
+    def default_collision(self) -> Any:
+        return {"cylinder": (0.2, 0.16), "position": (0.0, 0.0, 0.08)}
+
     def shapes(self, x: Array) -> list[Shape]:
         assert self.body
         pose = self.body.pose(x)

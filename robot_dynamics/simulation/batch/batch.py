@@ -22,6 +22,7 @@ from robot_dynamics.core.settings import show
 from robot_dynamics.core.signals import Mask
 from robot_dynamics.models import discrete
 from robot_dynamics.models.model import Model
+from robot_dynamics.plant.swept.sweep import TIME
 from robot_dynamics.simulation.batch.adaptive import AdaptiveCopies
 from robot_dynamics.simulation.batch.commands import Commands
 from robot_dynamics.simulation.batch.copies import ALL, Copies
@@ -29,6 +30,7 @@ from robot_dynamics.simulation.batch.events import Events, groups
 from robot_dynamics.simulation.batch.multibody import MultibodyCopies
 from robot_dynamics.simulation.batch.smooth import SmoothCopies
 from robot_dynamics.simulation.batch.subject import Subject, parts_of
+from robot_dynamics.simulation.batch.swept import SweptCopies
 from robot_dynamics.simulation.batch.true_world import CopyStates
 
 MAX_COPIES = 10_000_000
@@ -76,7 +78,9 @@ class Batch:
         if method not in _METHODS:
             raise InputError(f"got {show(method)}. {choices(method, _METHODS)}", "method")
         kind: type[Copies] = MultibodyCopies if self.model.multibody else SmoothCopies
-        if method == "adaptive" and AdaptiveCopies.suits(physics):
+        if physics.is_swept:
+            kind = SweptCopies
+        elif method == "adaptive" and AdaptiveCopies.suits(physics):
             kind = AdaptiveCopies
         _require_memory(
             count, kind.doubles(physics) + 3 * (physics.space.size + self.model.nu) + 15
@@ -123,6 +127,14 @@ class Batch:
     def diverged(self) -> Mask:
         """A flag for each copy that has blown up or was given a NaN. A reset clears the flag."""
         return self.copies.diverged()
+
+    @property
+    def crashed(self) -> Mask:
+        """A flag for each copy that has hit the terrain or an object. A reset clears the flag.
+
+        Only a model without a URDF gets one, and only in a world with more than level ground.
+        """
+        return np.asarray(self.copies.hits()[0][:, TIME] > 0.0)
 
     @property
     def parameters(self) -> dict[str, Array]:

@@ -13,6 +13,7 @@ from robot_dynamics.core.noise import Keys
 from robot_dynamics.core.signals import Mask
 from robot_dynamics.models.frames import Frame
 from robot_dynamics.plant.physics import Physics
+from robot_dynamics.plant.swept.sweep import MEMORY_SIZE
 from robot_dynamics.world.disturbances import begin
 
 Rows = slice | Indices  # Some of the copies.
@@ -113,6 +114,10 @@ class Copies(ABC):
     @abstractmethod
     def contact_forces(self) -> tuple[tuple[str, ...], Array]:
         """Return the links that can touch something, and a view of their forces, (count, k, 3)."""
+
+    def hits(self) -> tuple[Array, list[str]]:
+        """Return each copy's `Sweep.memory`, and the names of what can be hit."""
+        return np.zeros((len(self.x), MEMORY_SIZE)), []
 
     def joint_efforts(self) -> Array:
         """Return what each joint's motor gave in the latest step. Only a URDF robot has motors."""

@@ -116,9 +116,9 @@ class MultibodyCopies(Copies):
         worlds = [world, *(each for each in later if isinstance(each, World))]
         self._phases = [_Phase.of(each) for each in worlds]
         self._steppers = [each.arguments for each in worlds]
-        self._p, self._all = np.zeros((count, max(map(_kept, worlds)))), np.arange(count)
-        own = self._p[:, : _kept(world)]
-        own[:] = world.p[: _kept(world)]
+        self._p, self._all = np.zeros((count, max(map(kept_size, worlds)))), np.arange(count)
+        own = self._p[:, : kept_size(world)]
+        own[:] = world.p[: kept_size(world)]
         self._tables = robot = world.packed.views(own)
         self._tree = self.model.tree.stored_in(self._p)
         robot.settings[:, tables.RK4] *= method == discrete.RK4
@@ -137,7 +137,7 @@ class MultibodyCopies(Copies):
 
     @staticmethod
     def doubles(physics: Physics) -> int:
-        return _kept(physics.world) + physics.world.forces.size
+        return kept_size(physics.world) + physics.world.forces.size
 
     def parameters(self) -> dict[str, Array]:
         """A payload comes on top of the model's own."""
@@ -176,7 +176,7 @@ class MultibodyCopies(Copies):
     def use(self, phase: int, rows: Indices) -> None:
         """As in the plant, the motors keep their commands and their memory."""
         world, motors = self._phases[phase].world, self._motors[rows]
-        self._p[rows, : _kept(world)], self.phases[rows] = world.p[: _kept(world)], phase
+        self._p[rows, : kept_size(world)], self.phases[rows] = world.p[: kept_size(world)], phase
         self._tables.settings[rows, tables.RK4] *= self.method == discrete.RK4
         motors[..., motor.KP : motor.BRAKE] = world.drives[:, motor.KP : motor.BRAKE]
         self._motors[rows] = motors
@@ -219,7 +219,7 @@ class MultibodyCopies(Copies):
         _step(stepper, sizes, solids, self.layout, self.factor, own, chosen, steps)
 
 
-def _kept(world: World) -> int:
+def kept_size(world: World) -> int:
     """Return how much of a world's p a copy keeps between two calls."""
     kept = _KEPT_CONTACTS + _KEPT_A_SOLID * (len(world.tables.solids) - len(world.solids.table))
     return min(len(world.p), world.packed.starts["contacts"] + kept * CONTACT_SIZE)

@@ -22,7 +22,12 @@ Subject = Model | Robot | ScenarioLike
 
 def plant_of(scenario: ScenarioLike, overrides: Mapping[str, Any] | None) -> Robot:
     """Return a scenario's robot with its plant alone; of a team, the first."""
-    alone = {"controller": "none", "estimator": {"type": "truth", "rate": 1}, "twin": None}
+    alone: dict[str, Any] = {
+        "controller": "none",
+        "estimator": {"type": "truth", "rate": 1},
+        "twin": None,
+    }
+    alone["plant.robots_collide"] = False
     stack = build(load(scenario, checked_overrides(overrides) | alone))
     robot = next(iter(stack.robots.values()))
     if len(stack.robots) > 1:

@@ -275,5 +275,9 @@ class QuadrupedSrb(Model):
     def failure(self, x: Array, p: Array) -> str:
         return self.fall(x, p[GROUND])
 
+    def default_collision(self) -> Any:
+        (hip_x, hip_y), h = self.parameters.hip_offset, self.parameters.standing_height
+        return {"box": (2.4 * hip_x, 2.0 * hip_y, 0.3 * h)}
+
     def shapes(self, x: Array) -> list[Shape]:
         return draw(self.parameters, self.space.split(x))

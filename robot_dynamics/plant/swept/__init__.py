@@ -1,0 +1,1 @@
+"""Models without contact forces in a world: their floor, their hits, and objects beside them."""
