@@ -71,8 +71,8 @@ def on_triangle(p: Vec, q: Vec, r: Vec) -> tuple[Vec, Vec]:
 def _reduce(simplex: Array, size: int, distance: float) -> tuple[Vec, int]:
     """Add the next row to a simplex, and keep only the rows that span its nearest point.
 
-    Return that point and the new size, which is 4 if the simplex holds the origin. If the point is
-    no nearer than `distance`, return a size of 0 and leave the simplex as it was.
+    Return that point and the new size, which is 4 if the simplex holds the origin. If the new row
+    brings it no nearer than `distance`, return a size of 0 and leave the simplex as it was.
     """
     new = vec(simplex[size], DIFFERENCE)
     nearest, weights, kept, inside = new, (1.0, 0.0, 0.0), 0, size == 3
@@ -91,7 +91,8 @@ def _reduce(simplex: Array, size: int, distance: float) -> tuple[Vec, int]:
             nearest, weights, kept, inside = point, own, i, False
     if inside:
         return ZERO, 4
-    if not norm(nearest) < distance:
+    # Beside a wide face, a step that still corrects the normal gains less than a rounding error.
+    if not (weights[0] > 0.0 and norm(nearest) < distance + 1e-3 * TOLERANCE):
         return nearest, 0
     for i in range(size):
         simplex[i, WEIGHT] = weights[1] if i == kept else weights[2] if i == (kept + 1) % 3 else 0.0
