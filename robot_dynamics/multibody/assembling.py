@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 
 import numpy as np
@@ -194,9 +195,16 @@ def assemble(tree: Tree, q: Array, given: Mask | None = None) -> Array:
 
 
 def settle(tree: Tree) -> None:
-    """Make a tree's neutral pose one in which its loops are closed."""
+    """Make a tree's neutral pose one in which its loops are closed.
+
+    Motors, and then springs, stay where they are if the other joints can close the loops.
+    """
     if tree.closures:
-        tree.assembled = assemble(tree, tree.neutral())
+        q, dofs = tree.neutral(), tree.of_joints
+        order = [*np.flatnonzero(dofs[:, at.MOTOR] >= 0), *np.flatnonzero(dofs[:, at.STIFFNESS])]
+        tree.assembled = q = assemble(tree, start := q)
+        with contextlib.suppress(InputError):
+            tree.assembled = assemble(tree, start, leaders(tree, q, order)[tree.first_joint :] > 0)
 
 
 def leaders(tree: Tree, q: Array, candidates: list[int]) -> Array:

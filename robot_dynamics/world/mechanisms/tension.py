@@ -2,18 +2,20 @@
 
 A tension T turns each link of length l back into line with the stiffness T l. Under a heavy load
 that is far too stiff for an explicit step. So it is implicit: each link gets the rotational damping
-dt T l (the geometric stiffness of Tournier, Nesme, Gilles and Faure, 2015). T is assumed from the
-last step, and a step is solved again if it turns out to be higher, as when a cable snaps taut.
+dt T l. It acts against turning relative to the links' mean, so a swinging load keeps its energy.
+
+T is assumed from the last step, and the step is solved again if it turns out higher, as when a
+slack cable snaps taut.
 """
 
 from __future__ import annotations
 
-from robot_dynamics.core.geometry.vectors import add, cross, norm, put, scale, vec
+from robot_dynamics.core.geometry.vectors import add, cross, norm, put, scale, sub, vec
 from robot_dynamics.core.jit import Array, inline, routine
 from robot_dynamics.core.lanes import release, scratch, table
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.algorithms import kinematics, rnea
-from robot_dynamics.multibody.algorithms.spatial import momentum, put_spatial, spatial
+from robot_dynamics.multibody.algorithms.spatial import momentum, put_spatial, spatial, step_along
 from robot_dynamics.world.members import BIAS, NEW, OLD, Member
 from robot_dynamics.world.tables import (
     DRAG,
@@ -52,10 +54,13 @@ def damp(own: Member, rotational: float, drag: float, dt: float) -> None:
     """Add to each link an implicit rotational damping [N·m·s], and a drag [1/s] on its momentum."""
     axes, work = at.axes_in(own.tree), own.work
     kinematics.move(own.tree, own.velocities[OLD], work)
+    mean, share = (0.0, 0.0, 0.0), 3.0 / (len(axes) - 4)  # The first link has six axes, others 3.
+    for i in range(1, len(axes)):
+        mean = step_along(mean, share if axes[i, at.MASS] else 0.0, vec(work[i], at.V))
     for i in range(1, len(axes)):
         V = spatial(work[i], at.V)
         moment, force = momentum(work[i], at.INERTIA, V)
-        moment = add(scale(drag, moment), scale(rotational if axes[i, at.MASS] else 0.0, V[0]))
+        moment = add(scale(drag, moment), scale(rotational if axes[i, at.MASS] else 0.0, sub(V[0], mean)))
         put_spatial(work[i], at.F, (moment, scale(drag, force)))
     rnea.inward(own.tree, work, own.terms[BIAS])
     _stiffen(own, dt * rotational)
