@@ -37,7 +37,9 @@ class Completion:
             order = np.flatnonzero(stopped), np.flatnonzero(dofs[:, at.STIFFNESS])
             self._held = assembling.leaders(tree, q, [*leading, *np.concatenate(order)])
             self._leading = np.isin(np.arange(len(dofs)), leading) * self._held[tree.first_joint :]
-            self._held[~assembling.in_loops(tree)] = 1.0
+            outside = ~assembling.in_loops(tree)
+            self._held[outside], self._start = 1.0, joints[:, 0].copy()
+            self._planned = (self._leading > 0) | outside[tree.first_joint :]
 
     def complete(self, motion: Array) -> Array:
         """Return positions, velocities and accelerations, of the same shape (3, times, joints)."""
@@ -52,10 +54,8 @@ class Completion:
             count, joints = motion.shape[1:]
             q, (v, a) = np.tile(self._q, (count, 1)), np.zeros((2, count, tree.nv))
             own = np.s_[:, tree.first_joint :]
-            q[:, tree.nq - joints :], v[own], a[own] = (
-                motion[0],
-                *(motion[1:] * self._held[tree.first_joint :]),
-            )
+            q[:, tree.nq - joints :] = np.where(self._planned, motion[0], self._start)
+            v[own], a[own] = motion[1:] * self._planned
             assembling.follow(tree.array, self._held, self._q.copy(), q, v, a)
             self._q[:] = q[0]
             motion = np.array((q[:, tree.nq - joints :], v[own], a[own]))
