@@ -46,6 +46,12 @@ def _lesser(a: float, b: float, usual: float) -> float:
 
 
 @inline
+def _frictionless_geom(surface: Array) -> bool:
+    """Tell an MJCF geom of `condim` 1 without priority. In MuJoCo it grips any ordinary floor."""
+    return bool(surface[ALONG] == 0.0 and surface[PRIORITY] <= 0.0)
+
+
+@inline
 def leading(first: Array, second: Array) -> int:
     """Return which surface gives the direction: 0 or 1, or -1 if neither has one."""
     if first[UP] < 0.0 or second[UP] < 0.0:
@@ -70,6 +76,9 @@ def set_cone(
         lead, other = other if ahead < 0.0 else lead, lead if ahead > 0.0 else other
         along = _lesser(lead[ALONG], math.nan, usual)
         along = across = max(along, _lesser(other[ALONG], math.nan, usual))
+    elif _frictionless_geom(lead) or _frictionless_geom(other):
+        own = other if _frictionless_geom(lead) else lead
+        along, across = _lesser(own[ALONG], math.nan, usual), _lesser(own[ACROSS], math.nan, usual)
     row[solver.ROLLING] = max(lead[surfaces.ROLLING], other[surfaces.ROLLING])
     row[solver.SPINNING] = max(lead[surfaces.SPINNING], other[surfaces.SPINNING])
     row[FRICTION], share = max(along, across), 1.0
