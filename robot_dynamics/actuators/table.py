@@ -46,6 +46,12 @@ def header_in(p: Array) -> Array:
 
 
 @inline
+def mounts_in(p: Array) -> Array:
+    header = header_in(p)
+    return table(header, HEADER + int(header[COUNT]) * ROW_SIZE, int(header[MOUNTS]), at.LINK_SIZE)
+
+
+@inline
 def _read_frames(mounts: Array, work: Array, wind: tuple[float, float, float], out: Array) -> None:
     """Write the FRAME of these mounts. Each field has a row for each mount."""
     count = len(mounts)
@@ -69,8 +75,7 @@ def apply(x: Array, u: Array, p: Array, work: Array, tau: Array, rates: Array) -
     is added to the column F of the body that it acts on, and each joint's torque to `tau`.
     """
     header = header_in(p)
-    rows = table(header, HEADER, int(header[COUNT]), ROW_SIZE)
-    mounts = table(header, HEADER + rows.size, int(header[MOUNTS]), at.LINK_SIZE)
+    rows, mounts = table(header, HEADER, int(header[COUNT]), ROW_SIZE), mounts_in(p)
     wind = vec(p, int(header[WIND])) if header[WIND] >= 0 else (0.0, 0.0, 0.0)
     memory = scratch(0.0, 2, _FRAME_SIZE * (len(mounts) + 1) + len(x))
     given, out = memory[0], memory[1]

@@ -88,6 +88,8 @@ TYPES: dict[str, dict[str, str]] = {
         "imu": "sensors.imu:ImuSensor",
         "ranges": "sensors.ranges:RangeSensor",
         "barometer": "sensors.barometer:Barometer",
+        "force_torque": "sensors.forces:ForceTorque",
+        "contact": "sensors.forces:Contact",
         "lidar": "sensors.rays.lidar:Lidar",
         "depth_camera": "sensors.rays.depth_camera:DepthCamera",
         "height_scan": "sensors.rays.height_scan:HeightScan",

@@ -46,6 +46,8 @@ class Reading:
         if len(restarted) and self._memory.size:
             states, noise = self._batch.states(restarted), partial(self._noise, restarted)
             self._memory[restarted] = sensor.start(states, noise)
+        totals = self._memory[:, len(sensor.bias_std) :]
+        before = totals.copy() if sensor.probes else totals
         values = sensor.bounded(sensor.sample(self._states, self._draw, self._memory, self._dt))
         if self._always_fresh:
             return values
@@ -54,6 +56,8 @@ class Reading:
             fresh &= (
                 draw(copies.keys, f"{sensor.name} dropout", copies.ticks, 1, True)[:, 0] >= dropout
             )
+        if sensor.probes:  # The steps since its last sample count towards the next.
+            totals[~fresh] = before[~fresh]
         last, self._newest = self._newest, (self._newest + 1) % len(ring)
         ring[self._newest] = np.where(fresh[:, None], values, ring[last])
         ring[:, restarted] = values[restarted]

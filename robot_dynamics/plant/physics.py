@@ -39,6 +39,7 @@ from robot_dynamics.world.disturbances import (
     still_air,
 )
 from robot_dynamics.world.fixed.geometry import StaticGeometry
+from robot_dynamics.world.probes import Probe
 from robot_dynamics.world.settings import Scene
 from robot_dynamics.world.stepper import Stepper
 from robot_dynamics.world.terrain import static_geometry
@@ -86,8 +87,10 @@ class Physics(Record):
         seed: int = 0,
         memory: int = 1,
         objects: Objects | None = None,
+        probes: Sequence[Probe] = (),
     ) -> None:
         self.settings, self.start, self._seed, self._memory = settings, x0, seed, memory
+        self.probes = tuple(probes)
         self._nominal, self.dt, self.period = nominal, 1.0 / settings.rate, SECOND // settings.rate
         self.objects = objects = objects or Objects(nominal, settings)
         self.space = StateSpace([*nominal.space.blocks.values(), *objects.space.blocks.values()])
@@ -115,7 +118,7 @@ class Physics(Record):
         self.terrain, self.ground = settings.ground_for(model), settings.ground_height
         multibody, pushed = self._first_model.multibody, (e.link for e in events if e.link)
         links = tuple(dict.fromkeys((multibody.pushed_link if multibody else model.base, *pushed)))
-        self._scene = Scene(settings.ground, objects.fixed, objects.others, links)
+        self._scene = Scene(settings.ground, objects.fixed, objects.others, links, self.probes)
         if objects.cables:
             objects.hang_cables(x0, static_geometry(self.terrain or settings.ground, objects.fixed))
         self.pushed_links = links  # Those that pushes act on. The first is the default.

@@ -98,7 +98,8 @@ class Plant(Clock):
         ticks = sample_ticks(settings.rate, truth_period // self.tick)
         sweep = max((stream.lag for stream in self._streams), default=0) // self.tick
         memory = max(longest_batch(model, ticks) * ticks, sweep)
-        self.physics = Physics(model, settings, x0, events, seed, memory, objects)
+        probes = [probe for sensor in self.sensors.values() for probe in sensor.probes]
+        self.physics = Physics(model, settings, x0, events, seed, memory, objects, probes)
         self.supervisor = Supervisor(self, model, self.physics, reference, ticks)
         if estimate_period and model.free_body and "joint_position" in model.space.blocks:
             self._add_stream(JOINT_ESTIMATE, JointState, estimate_period, truth.Joints)

@@ -20,6 +20,7 @@ from robot_dynamics.plant.swept.sweep import TIME, Sweep
 from robot_dynamics.world import stepper, tables
 from robot_dynamics.world.collision.collision import FIRST, FORCE, NORMAL, SECOND, TORQUE
 from robot_dynamics.world.disturbances import add_noise, update_wind
+from robot_dynamics.world.probes import MASKS, READING
 from robot_dynamics.world.world import World
 
 
@@ -118,6 +119,8 @@ class _Link(Record):
     _contacts: Matrix
     _own_counts: Array
     _counts: Array
+    _own_probes: Matrix
+    _probes: Matrix
     _record: Array
     _layout: IndexMatrix  # These three are its `Disturbances`.
     _factor: Matrix
@@ -139,6 +142,7 @@ class _Link(Record):
         self._own_pushes, self._pushes = own.tables.pushes, shared.tables.pushes
         self._own_contacts, self._contacts = own.tables.contacts, shared.tables.contacts
         self._own_counts, self._counts = own.tables.counts, shared.tables.counts
+        self._own_probes, self._probes = own.probes, shared.probes[shared.first_probe(k) :]
         self._layout, self._factor, self._air, _ = physics.disturbances
         self._noise, self._dt = np.zeros((2, len(physics.state))), physics.dt
         self._wind = own.p[own.slices.get("wind", slice(0))]
@@ -164,6 +168,8 @@ class _Link(Record):
         copy(self._own_p, self._p)
         for i in range(len(self._drives)):
             copy(self._own_drives[i], self._drives[i])
+        for i in range(len(self._own_probes)):
+            copy(self._own_probes[i][READING:MASKS], self._probes[i][READING:])
         for i in range(len(self._push_rows)):
             push = self._pushes[self._push_rows[i]]
             for k in range(tables.FORCE, tables.PUSH_SIZE):
@@ -183,6 +189,8 @@ class _Link(Record):
             sound &= abs(own[i]) < DIVERGED
         for i in range(len(self._drives)):
             copy(self._drives[i], self._own_drives[i])
+        for i in range(len(self._own_probes)):
+            copy(self._probes[i][READING:MASKS], self._own_probes[i][READING:])
         copy(self._record, self._own.record)
         copy(self._record, physics.history[(physics.tick + 1) % len(physics.history)])
 

@@ -15,6 +15,7 @@ from robot_dynamics.multibody.reading.description import Link
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.sensors.true_world import TrueWorld
+from robot_dynamics.world.probes import READINGS, TIME, Probe
 from robot_dynamics.world.rays.scene import Poses, Rays, RayScene
 from robot_dynamics.world.rays.targets import Targets
 from robot_dynamics.world.terrain import static_geometry
@@ -67,6 +68,13 @@ class PlantWorld(TrueWorld):
         if self.physics not in _SCENES:
             _SCENES[self.physics] = _scene_of(self.physics)
         return _SCENES[self.physics]
+
+    def probe(self, probe: Probe) -> Array:
+        physics, world = self.physics, self.physics.world
+        reading = world.probes[READINGS][physics.probes.index(probe)]
+        if not reading[TIME]:
+            world.record_at_rest(physics.state, physics.u, world.p)
+        return np.array([reading])
 
     def contact_forces(self) -> tuple[tuple[str, ...], Array]:
         if not (links := self.physics.contact_links):

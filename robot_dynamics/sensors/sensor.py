@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
+from pydantic import AfterValidator
 
 from robot_dynamics.core import settings
 from robot_dynamics.core.errors import InputError
@@ -20,6 +21,7 @@ from robot_dynamics.core.user_code import is_users
 from robot_dynamics.models.frames import Frame
 from robot_dynamics.models.model import Model
 from robot_dynamics.models.user import declaration
+from robot_dynamics.multibody.reading.gazebo_sensors import TOPIC
 from robot_dynamics.sensors.measurement import (
     MIN_VARIANCE,
     MeasurementTerm,
@@ -29,6 +31,7 @@ from robot_dynamics.sensors.measurement import (
 from robot_dynamics.sensors.sampling import Sampler, add_errors
 from robot_dynamics.sensors.states import NoWorldError, States
 from robot_dynamics.sensors.true_world import TrueWorld
+from robot_dynamics.world.probes import Probe
 
 # `noise(source, width)` gives this sample's standard normal numbers, a row for each copy.
 Draw = Callable[[str, int], Array]
@@ -71,6 +74,20 @@ class SensorSettings(TimingSettings):
     bias_std: NonNegative = setting(0.0, "standard deviation of the initial bias", le=1e6)
     bias_drift: NonNegative = setting(
         0.0, "random walk of the bias, in the unit of the measured values per √s", le=1e6
+    )
+
+
+def _topic(name: str) -> str:
+    if not TOPIC.fullmatch(name):
+        raise ValueError(f"'{name}' is no topic's name. Give a relative one, such as front/scan.")
+    return name
+
+
+class TopicSettings(SensorSettings):
+    """A sensor whose topic a scenario or a robot's file may choose."""
+
+    topic: Annotated[str, AfterValidator(_topic)] | None = setting(
+        None, "topic of its messages; default: the usual one for its type"
     )
 
 
@@ -120,6 +137,8 @@ class Sensor:
     position_std = 0.0  # [m], the noise on those
     sweep_time = 0.0  # [s] from a sample's stamp until its last value is measured
     landmarks = EMPTY  # The places in the world that it refers to, for drawing.
+    # What the step must add up for it. A sample is then the mean since the totals in its memory.
+    probes: tuple[Probe, ...] = ()
 
     def __init__(self, name: str, settings: Any, model: Model) -> None:
         self.name, self.settings, self.model = name, settings, model

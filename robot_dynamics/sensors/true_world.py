@@ -11,6 +11,7 @@ from robot_dynamics.models.frames import ODOMETRY_SIZE, VELOCITY
 
 if TYPE_CHECKING:  # So that the kernels of other sensors do not depend on these files.
     from robot_dynamics.world.rays.scene import Poses, Rays
+from robot_dynamics.world.probes import READING_SIZE, Probe
 
 
 class TrueWorld:
@@ -48,6 +49,10 @@ class TrueWorld:
     def past(self, duration: float) -> Array:
         """Return one robot's states at each step of the last `duration` [s], and now."""
         raise NotImplementedError
+
+    def probe(self, probe: Probe) -> Array:
+        """Return the reading of one of the sensors' probes, as `world.probes` lays it out."""
+        return np.zeros((self.count, READING_SIZE))
 
     def contact_forces(self) -> tuple[tuple[str, ...], Array]:
         """Return the links that can have contacts, and the force [N] on each, shape (n, links, 3).

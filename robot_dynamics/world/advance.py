@@ -9,6 +9,7 @@ import math
 
 from robot_dynamics.core.jit import Array, Indices, call, inline
 from robot_dynamics.core.lanes import release, scratch
+from robot_dynamics.core.rows import copy
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.world import tables as column
 from robot_dynamics.world.tables import Tables, part, tables_in, tree_of
@@ -30,6 +31,17 @@ def _actuate(tables: Tables, robot: int, x: Array, u: Array, dt: float) -> None:
 
 
 @inline
+def _probed_step(functions: Indices, x: Array, u: Array, constants: Array, p: Array) -> None:
+    states = scratch(0.0, 1, 2 * len(x))[0]
+    copy(x, states)
+    call(functions[0], x, u[:0], constants, p)
+    if not math.isnan(x[0]):
+        copy(x, states[len(x) :])
+        call(functions[1], states, u, constants, p)
+    release(states)
+
+
+@inline
 def advance(
     functions: Indices,
     layout: Indices,
@@ -43,7 +55,8 @@ def advance(
 ) -> None:
     """Move x on by dt [s], in equal steps of at most `max_step`. If one fails, x[0] is NaN.
 
-    The one row of `work` is the world's constants, and the one function its step.
+    The one row of `work` is the world's constants, and the functions are its step and then
+    `probes.record` or 0.
     """
     steps, constants = max(1, math.ceil(dt / max_step - 1e-6)), work[0]
     tables = tables_in(constants, p)
@@ -54,4 +67,7 @@ def advance(
         for robot in range(int(constants[column.ROBOTS])):
             if tables.entities[robot, column.ACTUATORS]:
                 _actuate(tables, robot, x, u, dt / steps)
-        call(functions[0], x, u[:0], constants, p)
+        if functions[1]:
+            _probed_step(functions, x, u, constants, p)
+        else:
+            call(functions[0], x, u[:0], constants, p)

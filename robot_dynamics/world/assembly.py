@@ -13,6 +13,7 @@ from robot_dynamics.actuators import motor
 from robot_dynamics.core.signals import Array
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.entities import combine
+from robot_dynamics.multibody.reading.description import Loop
 from robot_dynamics.multibody.state import inertias
 from robot_dynamics.multibody.tree import LOOP_EQUATIONS, Tree
 from robot_dynamics.world import surfaces
@@ -21,7 +22,9 @@ from robot_dynamics.world.broad_phase import PLACED_SIZE, bounds_of
 from robot_dynamics.world.collision import box_tree
 from robot_dynamics.world.collision.collision import CONTACT_SIZE
 from robot_dynamics.world.collision.solids import FIRST, LINK, SURFACE, Solids
+from robot_dynamics.world.probes import Probe, table_of
 from robot_dynamics.world.settings import Scene
+from robot_dynamics.world.surfaces import ModelFriction
 from robot_dynamics.world.tables import Neighbors, Packed, Tables
 from robot_dynamics.world.terrain import Ground, static_geometry
 
@@ -37,6 +40,7 @@ class Actuation(NamedTuple):
     states: int = 0  # How many follow the tree's in the robot's state.
     step: int = 0  # `Multibody.actuator_step`
     inputs: int = 0  # How many of the world's u are the robot's.
+    mounts: tuple[str, ...] = ()  # The link of each of the actuators' mounts.
 
 
 class Mover(NamedTuple):
@@ -48,6 +52,8 @@ class Mover(NamedTuple):
     actuation: Actuation | None = None
     least_inertias: Array | None = None  # Those of `state.inertias`, if the caller has them.
     prefix: str = ""  # Before the names of its links and joints, in pushes and in messages.
+    probes: tuple[Probe, ...] = ()
+    friction: ModelFriction = ModelFriction()
 
 
 class Assembly:
@@ -57,20 +63,22 @@ class Assembly:
         self._scene, self.robots = scene, len(robots)
         floor, gravity = ground or scene.floor, robots[0].tree.array[at.GRAVITY]
         trees = (Tree(combine([entity]), False, gravity) for entity in scene.objects)
-        self.movers = [*robots, *(Mover(tree, bool(floor)) for tree in trees)]
+        first = robots[0]._replace(probes=scene.probes, friction=scene.friction)
+        self.movers = [first, *robots[1:], *(Mover(tree, bool(floor)) for tree in trees)]
         needed = bool(ground or scene.fixed or len(self.movers) > 1)
         self.solids = [Solids(each.tree, needed or each.self_collision) for each in self.movers]
         met = floor if any(each.on_plane for each in self.movers) else None
         self.geometry = static_geometry(met, scene.fixed)
         self.meet = len(self.movers) > 1 or robots[0].self_collision  # Whether solids can.
         self.loop_names: list[str] = []  # By the rows of `loops`, once it is packed.
+        self._loop_ends: list[str] = []  # The links of each row's two frames, or nothing.
         # The name of each link that has a solid, by its index in the column LINK.
         pairs = zip(self.movers, self.solids, strict=True)
         self.links = [mover.prefix + link for mover, own in pairs for link in own.links]
 
     def pack(self, settings: Array) -> Packed:
         """Return the tables at a fresh start."""
-        movers, (solids, points, faces) = self.movers, self._joined_solids()
+        movers, (solids, points) = self.movers, self._joined_solids()
         trees = [each.actuation.p if each.actuation else each.tree.array for each in movers]
         squares = [
             own.candidates() if each.self_collision else np.empty(0)
@@ -81,7 +89,6 @@ class Assembly:
         np.add.at(entities[:, column.PUSHES], pushes[:, column.PUSHED].astype(int), 1)
         robots, counts = movers[: self.robots], entities[:, column.SOLIDS].astype(int)
         limit = CONTACTS_A_ROBOT * self.robots + CONTACTS_A_SOLID * counts[self.robots :].sum()
-        fixed = self.geometry.owners[::-1]
         tables = Tables(
             trees=np.concatenate(trees),
             settings=settings,
@@ -89,7 +96,7 @@ class Assembly:
             drives=np.concatenate([_drives(each) for each in movers]),
             applied=np.zeros(sum(each.tree.nv for each in robots)),
             record=np.zeros(sum(len(each.tree.joint_names) + 1 for each in robots)),
-            surfaces=np.vstack((faces, *(surfaces.row_of(own.surface) for own in fixed))),
+            surfaces=self._surfaces_in_effect(),
             status=np.zeros((len(movers), column.STATUS_SIZE)),
             counts=np.zeros(column.COUNTS_SIZE),
             loops=loops,
@@ -111,7 +118,7 @@ class Assembly:
             allowed=np.concatenate(squares, axis=None),
             ties=loops[loops[:, 0] != loops[:, 1], : column.LOOP],
         )
-        packed = Packed(tables, neighbors)
+        packed = Packed(tables, neighbors, self._probes())
         packed.constants[column.ROBOTS] = self.robots
         return packed
 
@@ -146,7 +153,7 @@ class Assembly:
 
     def _loops(self, entities: Array) -> Array:
         """Return the table `loops`, and note in `entities` what each needs of `mechanisms`."""
-        rows, self.loop_names = [np.empty((0, column.LOOP_POINT))], []
+        rows, self.loop_names, self._loop_ends = [np.empty((0, column.LOOP_POINT))], [], []
         for k, (mover, row) in enumerate(zip(self.movers, entities, strict=True)):
             tree, description = mover.tree, mover.tree.description
             ties = [loop for loop in description.loops if loop.second not in (None, *tree.links)]
@@ -164,6 +171,9 @@ class Assembly:
                 row[column.ONE_TREE] *= not (held or ties)
             rows += [loop[None] for loop in own]
             self.loop_names += [mover.prefix + loop.name for loop in (*tree.closures, *ties)]
+            for loop in (*tree.closures, *ties):
+                links = (loop.first, loop.second or "") if isinstance(loop, Loop) else ("", "")
+                self._loop_ends += [mover.prefix * (name in tree.links) + name for name in links]
         return np.pad(np.concatenate(rows), ((0, 0), (0, column.LOOP_SIZE - column.LOOP_POINT)))
 
     @cached_property
@@ -172,14 +182,43 @@ class Assembly:
         movers = reversed(list(enumerate(self.movers)))
         return {each.prefix + link: (k, link) for k, each in movers for link in each.tree.links}
 
-    def _joined_solids(self) -> tuple[Array, Array, Array]:
-        """Return the tables of all solids, of their points and of their surfaces."""
+    def _joined_solids(self) -> tuple[Array, Array]:
+        """Return the tables of all solids, and of their points."""
         tables = [own.table for own in self.solids]
         sizes = np.array([(len(o.points), len(o.links), len(o.surfaces)) for o in self.solids])
         solids, starts = np.concatenate(tables), np.cumsum(sizes, axis=0) - sizes
         solids[:, (FIRST, LINK, SURFACE)] += np.repeat(starts, list(map(len, tables)), axis=0)
         points = np.concatenate([own.points for own in self.solids])
-        return solids, points, np.concatenate([own.surfaces for own in self.solids])
+        return solids, points
+
+    @cached_property
+    def surfaces(self) -> Array:
+        """The table of surfaces, before a model's `friction` has replaced any coefficient."""
+        fixed = (surfaces.row_of(own.surface) for own in self.geometry.owners[::-1])
+        return np.vstack((*(own.surfaces for own in self.solids), *fixed))
+
+    def _surfaces_in_effect(self) -> Array:
+        """A further robot with another usual friction than the first's has it on its own shapes."""
+        table, shared, start = self.surfaces.copy(), self._scene.friction, 0
+        table[:, surfaces.COEFFICIENTS] = surfaces.coefficients(table, shared.given)
+        for robot, own in zip(self.movers[: self.robots], self.solids, strict=False):
+            found = surfaces.coefficients(own.surfaces, robot.friction.given)
+            if robot.friction.usual != shared.usual:
+                found = np.nan_to_num(found, nan=robot.friction.usual)
+            table[start : start + len(found), surfaces.COEFFICIENTS] = found
+            start += len(found)
+        return table
+
+    def _probes(self) -> Array:
+        rows = []
+        for entity, (mover, own) in enumerate(zip(self.movers, self.solids, strict=True)):
+            for probe in mover.probes:
+                links = {mover.prefix + link: link for link in probe.links}
+                shaped = [own.links[int(i)] for i in own.table[:, LINK]]
+                named = map(links.get, (*self._scene.pushed, *self._loop_ends))
+                mounts = mover.actuation.mounts if mover.actuation else ()
+                rows.append(probe.row(entity, mover.tree, [*shaped, *named, *mounts]))
+        return table_of(rows)
 
     def _pushes(self) -> Array:
         pushes = np.zeros((len(self._scene.pushed), column.PUSH_SIZE))

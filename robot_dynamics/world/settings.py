@@ -16,7 +16,8 @@ from robot_dynamics.world.fixed.geometry import Fixed
 from robot_dynamics.world.fixed.layout import CENTER, HALF
 from robot_dynamics.world.fixed.occupancy import MAX_WALLS, OccupancyGrid, read_map
 from robot_dynamics.world.object_settings import ObjectSettings
-from robot_dynamics.world.surfaces import SurfaceSettings
+from robot_dynamics.world.probes import Probe
+from robot_dynamics.world.surfaces import ModelFriction, SurfaceSettings
 from robot_dynamics.world.terrain import Ground
 
 MAX_OBJECTS = 10_000
@@ -92,3 +93,5 @@ class Scene(NamedTuple):
     fixed: tuple[Fixed, ...] = ()  # A map's walls, and the fixed boxes and meshes.
     objects: tuple[Entity, ...] = ()  # All others.
     pushed: tuple[str, ...] = ()  # The links that pushes may act on. The first is the default.
+    probes: tuple[Probe, ...] = ()  # What the robot's sensors need to have measured.
+    friction: ModelFriction = ModelFriction()  # The robot's.

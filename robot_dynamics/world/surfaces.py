@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import model_validator
 
+from robot_dynamics.core.jit import Indices
 from robot_dynamics.core.settings import Settings, Vector3, setting
 from robot_dynamics.core.signals import Array
 from robot_dynamics.multibody import layout as at
@@ -18,11 +19,18 @@ from robot_dynamics.multibody.tree import Tree, pose_in
 # A surface's row. ALONG, ACROSS and PRIORITY are NaN where it has none. DIRECTION is in the frame
 # of the axis that is UP axes above its solid's; UP is -1 without a direction.
 ALONG, ACROSS, ROLLING, SPINNING, PRIORITY, FROM_FILE, UP, DIRECTION = range(8)
-SURFACE_SIZE = DIRECTION + 3
+COEFFICIENTS, SURFACE_SIZE = slice(ALONG, ACROSS + 1), DIRECTION + 3
 _SLIPPERY = 0.1  # A file's coefficient up to this marks a caster or a roller.
 _MUJOCO_DEFAULT = 1.0
 _LOOSE_ROLLING, _LOOSE_SPINNING = 0.002, 0.02  # of the radius
 _PLAIN = Surface()
+
+
+class ModelFriction(NamedTuple):
+    """What a robot's model says of friction."""
+
+    usual: float = 1.0  # Between two surfaces that have no coefficient.
+    given: float | None = None  # Its key `friction`, which replaces the coefficients of files.
 
 
 class SurfaceSettings(Settings):
@@ -112,13 +120,22 @@ def table_of(rows: Iterable[Array]) -> Array:
     return np.array(list(rows)).reshape(-1, SURFACE_SIZE)
 
 
+def assign(tables: Array, copies: Indices, rows: Indices, friction: Array) -> None:
+    """Do what the key `friction` does, (copies, 1), to some rows of some copies' tables."""
+    chosen = copies[:, None], rows
+    for column in (ALONG, ACROSS):
+        tables[..., column][chosen] = friction
+    for column, value in ((PRIORITY, math.nan), (FROM_FILE, 0.0), (UP, -1.0)):
+        tables[..., column][chosen] = value
+
+
 def coefficients(table: Array, friction: Array | float | None) -> Array:
     """Return ALONG and ACROSS of each row, where any `friction` of the model replaces a file's.
 
     Casters and the rollers of a mecanum wheel stay slippery. `friction` may have a value for each
     copy, with shape (copies, 1, 1).
     """
-    own = table[:, : ACROSS + 1]
+    own = table[:, COEFFICIENTS]
     if friction is None:
         return own
     slippery = (own <= _SLIPPERY) | ~(own >= own[:, ::-1])

@@ -82,16 +82,18 @@ class Neighbors(NamedTuple):
     ties: Array  # Pairs of entities that a constraint joins.
 
 
-_NAMES = Tables._fields + Neighbors._fields
-_IN_P = (*Tables._fields[: _NAMES.index("contacts")], *Neighbors._fields[:4], "contacts")
+_NAMES = (*Tables._fields, *Neighbors._fields, "probes")
+_IN_P = (*Tables._fields[: _NAMES.index("contacts")], *Neighbors._fields[:4])
+_IN_P += "probes", "contacts"
+_PROBES = _NAMES.index("probes")
 _NEIGHBORS = len(Tables._fields)
 
 
 class Packed:
     """A world's tables in their two arrays. `starts` says where each one is, by name."""
 
-    def __init__(self, tables: Tables, neighbors: Neighbors) -> None:
-        given = dict(zip(_NAMES, (*tables, *neighbors), strict=True))
+    def __init__(self, tables: Tables, neighbors: Neighbors, probes: Array) -> None:
+        given = dict(zip(_NAMES, (*tables, *neighbors, probes), strict=True))
         self._shapes, self.starts = {name: t.shape for name, t in given.items()}, dict[str, int]()
         others = [name for name in _NAMES if name not in _IN_P]
         for names, first in ((_IN_P, 0), (others, _HEADER + 3 * len(given))):
@@ -157,6 +159,12 @@ def neighbors_in(constants: Array, p: Array) -> Neighbors:
         _table(constants, constants, _NEIGHBORS + 5)[0],
         _table(constants, constants, _NEIGHBORS + 6),
     )
+
+
+@inline
+def probes_in(constants: Array, p: Array) -> Array:
+    """Return the table of `probes` in a kernel."""
+    return _table(constants, p, _PROBES)
 
 
 @inline

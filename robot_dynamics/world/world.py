@@ -18,7 +18,7 @@ from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody import mechanism, motion
 from robot_dynamics.multibody.state import at_rest, split
 from robot_dynamics.multibody.tree import Tree
-from robot_dynamics.world import stepper
+from robot_dynamics.world import probes, stepper
 from robot_dynamics.world import tables as column
 from robot_dynamics.world.advance import advance
 from robot_dynamics.world.assembly import Actuation, Assembly, Mover
@@ -98,6 +98,8 @@ class World(Stepper):
         self._contacts, self._counts = tables.contacts, tables.counts
         self._all_solids, self.robot_solids = tables.solids, self.robots[-1].solids.stop
         self.forces = np.zeros((len(self.links), 3))
+        self.probes = packed.view("probes", self.p)
+        self.own_surfaces = assembly.surfaces
         for entity, mover in enumerate(assembly.movers):
             if mover.self_collision:
                 self._exclude_overlapping(entity)
@@ -119,7 +121,17 @@ class World(Stepper):
         if self._assembly.meet:
             constants[column.NARROW_PHASE] = jit.address(narrow_phase)
             first = jit.address(step_islands)
-        return np.array((first,), np.int64), constants[None]
+        probed = jit.address(probes.record if len(self.probes) else None)
+        return np.array((first, probed), np.int64), constants[None]
+
+    def first_probe(self, robot: int) -> int:
+        """Return the row of `probes` at which a robot's start."""
+        return sum(len(each.probes) for each in self._assembly.movers[:robot])
+
+    def record_at_rest(self, state: Array, u: Array, p: Array) -> None:
+        """Give the probes in its p, or in that of a copy, their readings before the first step."""
+        functions, constants, _ = self.arguments
+        probes.record_at_rest(functions[1], state, u, constants[0], p)
 
     def wrench(self, link: str | None) -> tuple[Array, Array]:
         push = self.tables.pushes[self._pushed.index(link) if link else 0]
@@ -132,6 +144,7 @@ class World(Stepper):
             for columns in (np.s_[:, : motor.KP], np.s_[:, motor.BRAKE :]):
                 robot.drives[columns] = before.drives[columns]
         self.tables.record[:] = old.tables.record
+        self.probes[probes.READINGS] = old.probes[probes.READINGS]
 
     def check(self, time: float) -> None:
         status, limit = self.tables.status, len(self._contacts)

@@ -54,7 +54,8 @@ def _derivative(x: Array, u: Array, p: Array, out: Array) -> None:
     for i in range(nv):
         tau[i] += u[int(dofs[i, at.MOTOR])] if dofs[i, at.MOTOR] >= 0 else 0.0
     motion.slope(p, lanes.table(p, 0, 0, at.LINK_SIZE), x[:own], tau, work, out)
-    if correct := int(table.header_in(p)[_CORRECT]):
+    correct = int(table.header_in(p)[_CORRECT])
+    if correct:
         call(correct, x, u, p, out)
     copy(memory[0][nv + own :], out[own:])
     release(work)

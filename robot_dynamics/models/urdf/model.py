@@ -54,6 +54,7 @@ from robot_dynamics.world.assembly import Actuation
 from robot_dynamics.world.collision import clearance
 from robot_dynamics.world.settings import Scene
 from robot_dynamics.world.step import step
+from robot_dynamics.world.surfaces import ModelFriction
 from robot_dynamics.world.terrain import Ground
 from robot_dynamics.world.world import World
 
@@ -176,10 +177,13 @@ class Urdf(ActuatedTree):
         values, tree = self.parameters, self.tree
         slices = {name: self.p_slices[name] for name in self.surroundings if name in self.p_slices}
         states = self.nx - tree.nq - tree.nv
-        actuation = Actuation(self.p, slices, states, self.actuator_step, self.nu)
+        mounts = (m.link or self.base for own in self.actuators for m in own.actuator.mounts())
+        actuation = Actuation(self.p, slices, states, self.actuator_step, self.nu, tuple(mounts))
+        friction = ModelFriction(self.usual_friction, values.friction)
+        scene = (scene or Scene())._replace(friction=friction)
         return World(
             tree, dt, ground, self.usual_friction, values.restitution, values.self_collision,
-            values.integrator == "rk4", scene or Scene(), actuation, self.inertias[0],
+            values.integrator == "rk4", scene, actuation, self.inertias[0],
         )  # fmt: skip
 
     def stepper(self, dt: float, ground: Ground | None, scene: Scene, nominal: Model) -> World:

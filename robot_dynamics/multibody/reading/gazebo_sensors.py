@@ -16,6 +16,7 @@ import numpy as np
 
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.files.xml_file import Node
+from robot_dynamics.core.geometry.poses import flat_pose
 from robot_dynamics.core.settings import show
 from robot_dynamics.multibody.reading.description import Joint, Link
 
@@ -192,11 +193,18 @@ def _depth_camera(sensor: _Sensor, link: str) -> Block:
 def _force_torque(sensor: _Sensor, joint: str) -> Block:
     paths = (f"force_torque/force/{axis}/noise/stddev" for axis in "xyz")
     torques = (f"force_torque/torque/{axis}/noise/stddev" for axis in "xyz")
+    # Whichever axes it gives the wrench in, Gazebo takes the torque about the joint's origin.
+    frame, turn = sensor.text("force_torque/frame") or "child", None
+    if frame == "sensor":
+        turn = sensor.pose()["orientation"]
+    elif frame == "parent" and sensor.joints[joint].kind == "fixed":
+        turn = flat_pose(np.linalg.inv(sensor.joints[joint].T_PJ))[3:].tolist()
+    elif frame != "child":
+        raise InputError(f"its <frame> is {show(frame)}; on this joint, write child or sensor")
     return {
-        "type": "force_torque", "joint": joint, **sensor.pose(),
-        "frame": sensor.text("force_torque/frame") or "child",
+        "type": "force_torque", "joint": joint, "orientation": turn,
         "direction": sensor.text("force_torque/measure_direction") or "child_to_parent",
-        "force_std": sensor.number(*paths) or 0.0, "torque_std": sensor.number(*torques) or 0.0,
+        "std": sensor.number(*paths) or 0.0, "torque_std": sensor.number(*torques) or 0.0,
         "topic": sensor.topic(sensor.remapped("wrench") or sensor.text("topic")),
     }  # fmt: skip
 
@@ -209,6 +217,7 @@ def _contact(sensor: _Sensor, link: str) -> Block:
     return {
         "type": "contact",
         "link": own if own in sensor.links else link,
+        "std": 0.0,
         "topic": sensor.topic(sensor.remapped("bumper_states") or topic),
     }
 

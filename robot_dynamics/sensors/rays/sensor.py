@@ -16,19 +16,13 @@ from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.part import Mount
 from robot_dynamics.core.settings import setting
 from robot_dynamics.models.frames import IDENTITY, VELOCITY, Frame
-from robot_dynamics.multibody.reading.gazebo_sensors import FRAME, TOPIC
-from robot_dynamics.sensors.sensor import Draw, Sensor, SensorSettings
+from robot_dynamics.multibody.reading.gazebo_sensors import FRAME
+from robot_dynamics.sensors.sensor import Draw, Sensor, TopicSettings
 from robot_dynamics.sensors.states import States
 from robot_dynamics.world.rays.scene import Rays
 
 MAX_RAYS, MAX_RAYS_A_SECOND = 1_000_000, 50_000_000
 _SAME_POSE = 2e-3  # [m] and [rad]. Files write π/2 as 1.57.
-
-
-def _topic(name: str) -> str:
-    if not TOPIC.fullmatch(name):
-        raise ValueError(f"'{name}' is no topic's name. Give a relative one, such as front/scan.")
-    return name
 
 
 def _frame(name: str) -> str:
@@ -53,12 +47,9 @@ def ray_count(default: int, meaning: str) -> Any:
     return setting(default, meaning, ge=1, le=MAX_RAYS)
 
 
-class RaySettings(SensorSettings):
+class RaySettings(TopicSettings):
     """A sensor that casts rays."""
 
-    topic: Annotated[str, AfterValidator(_topic)] | None = setting(
-        None, "topic of its messages; default: the usual one for its type"
-    )
     frame_id: Annotated[str, AfterValidator(_frame)] | None = setting(
         None, "tf frame of its messages; default: a link with the same pose, or a frame of its own"
     )

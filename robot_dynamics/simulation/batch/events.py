@@ -127,6 +127,8 @@ def _changes(physics: Physics, parameters: set[str]) -> dict[int, _Change]:
         for event in (events[i] for i in np.flatnonzero(starts == tick)):
             phase += bool(event.parameters)
             replaced |= event.parameters.keys()
+            if "link_friction" in event.parameters:
+                replaced |= {name for name in parameters if name.startswith("link_friction.")}
             if event.parameters.get("preset"):
                 replaced |= parameters - {*physics.model.surroundings}
             if event.wind:

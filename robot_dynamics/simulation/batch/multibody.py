@@ -21,9 +21,10 @@ from robot_dynamics.multibody import layout as at
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.simulation.batch.copies import Copies, Rows
 from robot_dynamics.simulation.batch.events import groups
-from robot_dynamics.world import tables
+from robot_dynamics.world import probes, surfaces, tables
 from robot_dynamics.world.advance import advance
 from robot_dynamics.world.collision.collision import CONTACT_SIZE, FIRST, add_forces
+from robot_dynamics.world.collision.solids import LINK, SURFACE
 from robot_dynamics.world.disturbances import GUST
 from robot_dynamics.world.stepper import loop
 from robot_dynamics.world.world import World
@@ -133,6 +134,13 @@ class MultibodyCopies(Copies):
         }
         self._payloads: dict[str, Array] = {}
         self._axes = np.array([each.tree.axes for each in worlds])  # Without those payloads.
+        self._probes, self._probe_specs = world.packed.view("probes", own), physics.probes
+        self._probe_rows = np.array([each.probes for each in worlds])  # Without them too.
+        solids = world.solids.table
+        self._link_surfaces = {
+            f"link_friction.{link}": solids[solids[:, LINK] == i, SURFACE].astype(int)
+            for i, link in enumerate(world.solids.links)
+        }
         self._forces = np.zeros((count, 3 * len(world.solids.links)))
 
     @staticmethod
@@ -142,6 +150,9 @@ class MultibodyCopies(Copies):
     def parameters(self) -> dict[str, Array]:
         """A payload comes on top of the model's own."""
         found = {name: values[0].copy() for name, values in self._columns.items() if values.size}
+        along = self._tables.surfaces[0, :, surfaces.ALONG]
+        along = np.where(np.isnan(along), found["friction"], along)
+        found |= {name: along[own].max(keepdims=True) for name, own in self._link_surfaces.items()}
         return found | {f"payload.{link}": np.zeros(1) for link in self.model.tree.links}
 
     def check(self, name: str, value: Array) -> None:
@@ -158,28 +169,53 @@ class MultibodyCopies(Copies):
             raise InputError(f"got {value.tolist()}; give values above 0.", name)
 
     def set(self, name: str, values: Array, rows: Indices) -> None:
-        if name in _OF_CONTACTS:  # What sleeps on a slope may now slide.
+        if (
+            name in _OF_CONTACTS or name in self._link_surfaces
+        ):  # What sleeps on a slope may now slide.
             self._tables.status[rows, :, tables.ASLEEP :] = 0.0
             self._tables.counts[rows, tables.RESTING] = 0.0
+        if name == "friction":
+            self._replace_friction(values, rows)
         if name in self._columns:
             self._columns[name][rows] = values
-            return
-        link, tree = name.removeprefix("payload."), self.model.tree
+        elif name in self._link_surfaces:
+            surfaces.assign(self._tables.surfaces, rows, self._link_surfaces[name], values)
+        else:
+            self._set_payload(name.removeprefix("payload."), values, rows)
+
+    def _replace_friction(self, values: Array, rows: Indices) -> None:
+        """Let the model's `friction` replace the coefficients that are still the files'."""
+        for phase, places in groups(self.phases[rows], np.arange(len(rows))):
+            table, nominal = self._tables.surfaces[rows[places]], self._phases[phase].world
+            new = surfaces.coefficients(nominal.own_surfaces, values[places, :, None])
+            from_file = table[..., surfaces.FROM_FILE, None] > 0.0
+            np.copyto(table[..., surfaces.COEFFICIENTS], new, where=from_file)
+            self._tables.surfaces[rows[places]] = table
+
+    def _set_payload(self, link: str, values: Array, rows: Indices) -> None:
+        """Do what `add_payloads` does, without a new tree for each of thousands of copies."""
+        tree = self.model.tree
         self._payloads.setdefault(link, np.zeros(len(self.x)))[rows] = values[:, 0]
         carrier = int(tree.links[link][at.CARRIER])
-        body = self._axes[self.phases[rows], carrier]
+        body, sensed = self._axes[self.phases[rows], carrier], self._probe_rows[self.phases[rows]]
         for other, masses in self._payloads.items():
             if tree.links[other][at.CARRIER] == carrier:
-                _add_point_mass(body, masses[rows, None], tree.links[other][at.LINK_ORIGIN :])
+                point = tree.links[other][at.LINK_ORIGIN :]
+                probes.add_point_mass(body, masses[rows, None], point)
+                for k in (k for k, own in enumerate(self._probe_specs) if other in own.links):
+                    probes.add_point_mass(sensed[:, k], masses[rows, None], point)
         self._tree.axes[rows, carrier] = body
+        for k in np.flatnonzero(self._probe_rows[0, :, at.CARRIER] == carrier):
+            self._probes[rows, k, at.MASS : at.AXIS_SIZE] = sensed[:, k, at.MASS : at.AXIS_SIZE]
 
     def use(self, phase: int, rows: Indices) -> None:
         """As in the plant, the motors keep their commands and their memory."""
         world, motors = self._phases[phase].world, self._motors[rows]
+        readings = self._probes[probes.READINGS][rows]
         self._p[rows, : kept_size(world)], self.phases[rows] = world.p[: kept_size(world)], phase
         self._tables.settings[rows, tables.RK4] *= self.method == discrete.RK4
         motors[..., motor.KP : motor.BRAKE] = world.drives[:, motor.KP : motor.BRAKE]
-        self._motors[rows] = motors
+        self._motors[rows], self._probes[probes.READINGS][rows] = motors, readings
 
     def push_links(self, wrenches: Array, rows: Indices) -> None:
         self._tables.pushes[rows, 1:, tables.FORCE :] = wrenches
@@ -191,7 +227,15 @@ class MultibodyCopies(Copies):
     def joint_efforts(self) -> Array:
         return self._tables.record[:, :-1].copy()
 
+    def probe(self, probe: probes.Probe, rows: Indices) -> Array:
+        """Return a probe's reading in these copies."""
+        readings = self._probes[probes.READINGS][:, self._probe_specs.index(probe)]
+        for n in rows[readings[rows, probes.TIME] == 0.0]:
+            self._phases[self.phases[n]].world.record_at_rest(self.state[n], self.u[n], self._p[n])
+        return readings[rows]
+
     def clear_memory(self, rows: Indices) -> None:
+        self._probes[probes.READINGS][rows] = 0.0
         self._forces[rows] = self._tables.record[rows] = 0.0
         own = self._tables
         own.drives[rows, :, motor.BRAKE :] = own.status[rows] = own.counts[rows] = 0.0
@@ -223,17 +267,3 @@ def kept_size(world: World) -> int:
     """Return how much of a world's p a copy keeps between two calls."""
     kept = _KEPT_CONTACTS + _KEPT_A_SOLID * (len(world.tables.solids) - len(world.solids.table))
     return min(len(world.p), world.packed.starts["contacts"] + kept * CONTACT_SIZE)
-
-
-def _add_point_mass(bodies: Array, masses: Array, point: Array) -> None:
-    """Do to each row of a table of axes what `add_payloads` does to one robot's description.
-
-    That takes a new tree for each robot, and a batch may draw thousands at every reset.
-    """
-    own, centers = bodies[:, at.MASS, None].copy(), bodies[:, at.CENTER : at.SECOND_MOMENT]
-    r, share = point - centers, masses / np.maximum(own + masses, 1e-300)
-    x, y, z = r.T
-    moments = np.column_stack((y * y + z * z, x * x + z * z, x * x + y * y, -x * y, -x * z, -y * z))
-    bodies[:, at.SECOND_MOMENT :] += own * share * moments
-    bodies[:, at.MASS, None] += masses
-    centers += share * r

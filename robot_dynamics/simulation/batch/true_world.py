@@ -12,6 +12,8 @@ from robot_dynamics.plant.physics import Physics
 from robot_dynamics.plant.true_world import PlantWorld
 from robot_dynamics.sensors.states import States
 from robot_dynamics.simulation.batch.copies import Copies
+from robot_dynamics.simulation.batch.multibody import MultibodyCopies
+from robot_dynamics.world.probes import Probe
 
 
 class CopiesWorld(PlantWorld):
@@ -25,6 +27,10 @@ class CopiesWorld(PlantWorld):
     @property
     def states(self) -> Array:
         return np.asarray(self.copies.state[self.rows])
+
+    def probe(self, probe: Probe) -> Array:
+        assert isinstance(self.copies, MultibodyCopies)
+        return self.copies.probe(probe, np.arange(len(self.copies.ticks))[self.rows])
 
     def contact_forces(self) -> tuple[tuple[str, ...], Array]:
         links, forces = self.copies.contact_forces()
