@@ -68,7 +68,11 @@ def rows():
     if not MAP.is_file():
         return
     own, other, ratio, walls = max(map(scan_times, PLACES), key=lambda times: times[2])
-    yield f"scan of the depot's {walls} walls, at the worst of three places [µs]", f"{1e6 * own:.0f}", ""
+    yield (
+        f"scan of the depot's {walls} walls, at the worst of three places [µs]",
+        f"{1e6 * own:.0f}",
+        "",
+    )
     yield "the same by mj_multiRay [µs]", f"{1e6 * other:.0f}", ""
     yield "ours over MuJoCo's", f"{ratio:.3f}", "≤ 0.333"
     sets = f"world.map={MAP}", "sensors.depth_camera={}", "expect={}"

@@ -12,7 +12,9 @@ from robot_dynamics.multibody.algorithms import loops
 from robot_dynamics.multibody.motion import BODY, SPIN, TURN, VELOCITY
 from robot_dynamics.multibody.tree import Tree
 
-_CLOSING_RATE = 20.0  # [1/s] at which a loop closes that integration has opened, by Baumgarte's rule
+_CLOSING_RATE = (
+    20.0  # [1/s] at which a loop closes that integration has opened, by Baumgarte's rule
+)
 
 
 @inline

@@ -81,7 +81,8 @@ def sensors_for(
         on.discard("joint_states")
 
     # The IMU comes last: it triggers the estimator, which should by then have the others.
-    sensors, taken = {}, set(Sensors.model_fields)  # The usual sensors' topics are theirs alone.
+    sensors: dict[str, Sensor] = {}
+    taken = set(Sensors.model_fields)  # The usual sensors' topics are theirs alone.
     for name in (*own, *(name for name in Sensors.model_fields if name in on)):
         if name == "state" and name not in named and _has_any(named, sensors):
             continue

@@ -107,7 +107,7 @@ def _scene_of(physics: Physics) -> RayScene:
         if other.model.multibody:
             others.add_tree(other.model.multibody.tree, first)
         elif other.model.body:
-            shapes = list(getattr(other.model, "collision_shapes", ()))
+            shapes = list(other.model.collision_shapes)
             others.add_body(Link("", "", collisions=shapes), np.eye(4), first)
         first += len(_placement(other))
     geometry = physics.geometry

@@ -250,3 +250,13 @@ def test_a_skewed_scan_is_drawn_on_the_wall_that_it_met(tmp_path):
     drawn = {s.group: s.points for s in playback.scene.shapes() if s.kind == "points"}
     assert len(drawn["lidar"]) == 11 and 1000 < len(drawn["depth_camera"]) <= 5000
     assert np.vstack(list(drawn.values()))[:, 0] == pytest.approx(4, abs=1e-3)
+
+
+def test_a_lidar_sees_another_robot():
+    ball = {"type": "quadrotor", "collision": {"sphere": 0.5}}
+    robots = {"a": {"initial": {"position": [0, 0, 2]}}, "b": {"initial": {"position": [3, 0, 2]}}}
+    beam = {"type": "lidar", "beams": 2, "std": 0}
+    scenario = {"model": ball, "robots": robots, "sensors": {"scan": beam}, "controller": "none"}
+    found = rd.simulate(scenario, {"duration": 0.1, "sensors.scan.sweep": False}).measurements
+    assert found["a/scan"]["ranges"] == pytest.approx(np.array([[np.inf, 2.5]] * 2))
+    assert found["b/scan"]["ranges"] == pytest.approx(np.array([[2.5, np.inf]] * 2))

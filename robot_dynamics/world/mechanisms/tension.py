@@ -60,7 +60,9 @@ def damp(own: Member, rotational: float, drag: float, dt: float) -> None:
     for i in range(1, len(axes)):
         V = spatial(work[i], at.V)
         moment, force = momentum(work[i], at.INERTIA, V)
-        moment = add(scale(drag, moment), scale(rotational if axes[i, at.MASS] else 0.0, sub(V[0], mean)))
+        moment = add(
+            scale(drag, moment), scale(rotational if axes[i, at.MASS] else 0.0, sub(V[0], mean))
+        )
         put_spatial(work[i], at.F, (moment, scale(drag, force)))
     rnea.inward(own.tree, work, own.terms[BIAS])
     _stiffen(own, dt * rotational)

@@ -88,7 +88,7 @@ class Targets:
                 kind, T_LS = MESH, T_LS @ pose_of(center, (0, 0, 0))
                 place = start, start + len(array)
             bound = half.max() if kind in (ELLIPSOID, CAPSULE) else np.linalg.norm(half)
-            self._rows.append((kind, *half, bound, link, *place))
+            self._rows.append((kind, *half, float(bound), link, *place))
             yield T_LS
 
 
