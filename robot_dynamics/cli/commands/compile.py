@@ -17,6 +17,7 @@ from robot_dynamics.simulation.offline import OfflineDriver
 # Changes to a shipped scenario, for what none of them has.
 _RAYS = {
     "sensors.lidar": {},
+    "sensors.force_torque": {},
     "world.objects.ball": {"sphere": 0.1, "position": [2, 0, 1], "mass": 1},
 }
 
