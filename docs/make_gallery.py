@@ -20,6 +20,7 @@ MOMENTS = {
     "arm_mpc": 1.0,
     "formation": 3.0,
     "safe_braking": 3.0,
+    "obstacle_course": 5.6,
     "pendubot_swingup": 10.0,
     "quadrotor_figure8": 10.0,
     "quadrotor_fixes": 10.0,

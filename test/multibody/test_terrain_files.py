@@ -199,6 +199,7 @@ def test_a_stored_run_keeps_its_map_and_its_heights(tmp_path):
     assert log.scenery["faces"][0].mean(axis=0) == pytest.approx((2.25, 0.25, 2))
     path.unlink()
     (tmp_path / "elsewhere.png").unlink()
-    field, _, wall = Playback(folder).scene.scenery()
-    assert field.mesh[0].shape == (120_000, 3) and field.mesh[0][:, 2] == pytest.approx(-0.2)
+    *field, _, wall = Playback(folder).scene.scenery()
+    assert sum(len(band.mesh[1]) for band in field) == 2 * 399 * 299
+    assert field[0].mesh[0][:, 2] == pytest.approx(-0.2)
     assert wall.position[:2] == pytest.approx((2.25, 0.25))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from robot_dynamics.core.geometry.poses import flat_pose
@@ -16,6 +18,7 @@ MOST_TRIANGLES = 600_000  # of a height field, and of walls, on the page and in 
 _GROUND: Color = (0.72, 0.66, 0.55, 1.0)
 _RAISED: Color = (0.66, 0.59, 0.48, 1.0)
 _WALL: Color = (0.6, 0.64, 0.7, 1.0)
+_BANDS = np.linspace(0.86, 1.12, 9).tolist()  # of brightness
 _SINGLE_BOXES = 100  # More are drawn as one shape.
 _SLOPE_SIDE = 20.0  # in the robot's sizes
 
@@ -41,7 +44,7 @@ def terrain_shapes(physics: Physics, most: int = MOST_TRIANGLES) -> list[Shape]:
         shapes += _boxes(boxes, _RAISED if ground.grid else _GROUND, start, most)
     if ground and ground.grid and (grid := physics.geometry.grid):
         points = grid.points(most // 2)
-        shapes += [_sheet(points), _apron(points, ground)]
+        shapes += [*_banded(points), _apron(points, ground)]
     elif ground and ground.slope:
         pose, side = flat_pose(ground.pose).tolist(), _SLOPE_SIDE * robot.size
         shapes.append(Shape("slope", "box", (side, side, 1e-3), _GROUND, pose[:3], pose[3:]))
@@ -66,14 +69,29 @@ def _boxes(boxes: Array, color: Color, start: Array, most: int) -> list[Shape]:
     for box in boxes:
         T_WB[:3] = box[:HALF].reshape(4, 3).T
         pose, size = flat_pose(T_WB).tolist(), (2.0 * box[HALF:SURFACE]).tolist()
-        shapes.append(Shape("ground", "box", size, color, pose[:3], pose[3:]))
+        tint = _shaded(color, 0.93 if len(shapes) % 2 else 1.0)  # So that treads stand apart.
+        shapes.append(Shape("ground", "box", size, tint, pose[:3], pose[3:]))
     return shapes
 
 
-def _sheet(points: Array) -> Shape:
-    """Return the surface through a grid of points, shape (rows, columns, 3)."""
+def _shaded(color: Color, brightness: float) -> Color:
+    return brightness * color[0], brightness * color[1], brightness * color[2], color[3]
+
+
+def _cells(points: Array) -> Array:
+    """Return the corners' indexes (cells, 4) for a grid of points, shape (rows, columns, 3)."""
     n = np.arange(points[..., 0].size).reshape(points.shape[:2])
-    return _triangles(_GROUND, points, np.dstack((n[:-1, :-1], n[:-1, 1:], n[1:, 1:], n[1:, :-1])))
+    return np.dstack((n[:-1, :-1], n[:-1, 1:], n[1:, 1:], n[1:, :-1])).reshape(-1, 4)
+
+
+def _banded(points: Array) -> Iterator[Shape]:
+    """Yield a height field in bands that get lighter upward. Light alone hardly shows bumps."""
+    vertices, cells = points.reshape(-1, 3), _cells(points)
+    z = vertices[cells, 2].mean(axis=1)
+    bands = np.rint((z - z.min()) / (np.ptp(z) + 1e-9) * (len(_BANDS) - 1))
+    for band in np.unique(bands):
+        used, quads = np.unique(cells[bands == band].ravel(), return_inverse=True)
+        yield _triangles(_shaded(_GROUND, _BANDS[int(band)]), vertices[used], quads)
 
 
 def _apron(points: Array, ground: Ground) -> Shape:
@@ -82,4 +100,4 @@ def _apron(points: Array, ground: Ground) -> Shape:
     middle = 0.5 * (points[0, 0] + points[-1, -1])
     rings = np.stack((middle + 2.0 * (border - middle), border, border))
     rings[:2, :, 2] = ground.pose[2, 3] + rings[:2, :, :2] @ ground.plane[1:]
-    return _sheet(rings)
+    return _triangles(_GROUND, rings, _cells(rings))
