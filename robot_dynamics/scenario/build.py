@@ -75,14 +75,17 @@ def starting_state(
 ) -> Array:
     """Place the objects as `initial` says, and return the robot's state.
 
-    Without a position, a floating robot is set down on the terrain.
+    Without a position, or with only its x and y, a floating robot is set down on the terrain.
     """
     own = objects.place(initial)
+    stands, place = nominal.multibody and nominal.free_body and plant.ground, own.get("position")
+    if lowered := stands and isinstance(place, list | tuple) and len(place) == 2:
+        own["position"] = [*place, plant.ground_height]  # type: ignore[misc]
     x0 = nominal.start(own, plant.ground_height)
-    if nominal.multibody and nominal.free_body and plant.ground and "position" not in own:
+    if nominal.multibody and stands and (lowered or "position" not in own):
         world = nominal.multibody.world(1.0 / plant.rate, plant.ground, Scene(fixed=objects.fixed))
         standing = world.set_down(x0)
-        return x0 if nominal.multibody.placed and x0[2] > standing[2] else standing
+        return x0 if nominal.multibody.placed and not lowered and x0[2] > standing[2] else standing
     if "ground" in nominal.surroundings and nominal.collision_shapes:
         fixed = [each for each in objects.fixed if not each.is_map]
         if fixed or (plant.ground and not plant.ground.is_level):

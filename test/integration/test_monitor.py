@@ -143,3 +143,15 @@ def test_under_launch_a_nodes_death_fails_the_saved_run(launch, probe):
     launch.nodes()["ekf"].kill()
     assert launch.process.wait(PATIENCE) == 1
     assert "node ekf died" in launch.log().failure and not list(launch.out.glob(".*"))
+
+
+@pytest.mark.slow
+def test_a_late_subscriber_gets_the_terrain(run, probe):
+    run("bouncing_ball", *ENDLESS, "plant.ground={rough: 0.05, stairs: {}}", lockstep=False)
+    probe.reach(2.5)
+    arrays = probe.listen("markers", "visualization_msgs/MarkerArray")
+    probe.until(lambda: any(m.ns == "ground" for array in list(arrays) for m in array.markers))
+    ground = next(a.markers for a in list(arrays) if a.markers and a.markers[0].ns == "ground")
+    assert sum(marker.type == marker.CUBE for marker in ground) == 8
+    z = [point.z for marker in ground for point in marker.points]
+    assert 30_000 < len(z) < 130_000 and 0.04 < np.ptp(z) <= 0.05

@@ -169,3 +169,14 @@ def test_the_quadruped_crosses_the_obstacle_course():
     assert log.passed and log.truth["position"][-1, 0] > 6.3
     assert np.ptp(log.truth["position"][:, 2]) > 0.1
     assert np.linalg.norm(np.ptp(log.truth["ball_position"], axis=0)) > 0.2
+
+
+def test_a_robot_is_set_down_at_a_place_and_copies_are_scattered_over_the_terrain():
+    overrides = {"plant.ground": {"stairs": {}}, "initial.position": [1.75, 1], "duration": 0.1}
+    assert rd.simulate("bouncing_ball", overrides).truth["position"][0] == pytest.approx(
+        (1.75, 1, 0.55)
+    )
+    overrides |= {"plant.ground": {"rough": 0.05}, "plant.initial_std.position": [2, 2, 0]}
+    batch = rd.Batch("bouncing_ball", 20, overrides)
+    ground = heights_under(static_geometry(Ground(rough=0.05)).array, batch.x[:, :3])
+    assert np.ptp(ground) > 0.02 and batch.x[:, 2] - ground == pytest.approx(0.1, abs=0.003)
