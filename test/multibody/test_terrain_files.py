@@ -144,6 +144,13 @@ def test_bad_terrain_is_refused_with_its_place(ground, message):
         rd.simulate({"model": "urdf", "plant": {"ground": ground}})
 
 
+@pytest.mark.parametrize("row", ["#DIV/0!,1", "1", "1,nan", "x,y", ",1"])
+def test_a_bad_row_of_a_table_is_refused_with_its_line(tmp_path, row):
+    (file := tmp_path / "h.csv").write_text(f"# heights\n0,0\n\n{row}\n0,0\n")
+    with pytest.raises(rd.InputError, match=r"h\.csv:4: "):
+        heights({"ground": {"heightfield": {"path": str(file), "size": [1, 1]}}}, [(0, 0)])
+
+
 def test_rough_ground_follows_its_seed_and_not_its_size():
     places = np.random.default_rng(2).uniform(-2, 2, (500, 2))
     z, wider, other = (

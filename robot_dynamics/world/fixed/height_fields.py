@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import math
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,6 +24,8 @@ MAX_POINTS = 4_200_000  # 2,049 × 2,049 fit.
 _MAX_TEXT = 100_000_000  # [bytes]
 _HIGHEST, _LEAST_CELL = 1e6, 1e-4  # [m]
 _CELLS_A_BUMP = 3
+# An empty line or a comment. A spreadsheet's error, such as #DIV/0!, is neither.
+_NO_ROW = re.compile(r'[\s,;"]*($|#(?![A-Z/0]+[!?]|N/A))')
 _Side = Annotated[float, Field(ge=1e-3, le=1e6)]
 
 
@@ -174,7 +177,7 @@ def _read(file: Path) -> Any:
 def _read_table(file: Path) -> Array:
     """Read rows of numbers. Between semicolons or tabs, they may have decimal commas."""
     numbered = enumerate(read_text(file, _MAX_TEXT).split("\n"), 1)
-    lines = [(n, line) for n, line in numbered if line.strip(' \t,;"')[:1] not in ("", "#")]
+    lines = [(n, line) for n, line in numbered if not _NO_ROW.match(line)]
     separator = next((mark for mark in ";\t," if lines and mark in lines[0][1].strip()), " ")
     rows: list[Array] = []
     for n, line in lines:
