@@ -7,6 +7,7 @@ from pathlib import Path
 
 SUITES = ("real_time", "accuracy", "quadruped", "models", "multibody", "legs")
 SUITES += ("distances", "identification", "recordings", "view", "report", "batches", "sweep")
+SUITES += ("terrain",)
 SUITES += ("refusals", "scaling")  # "soak" takes an hour, and runs only when it is named.
 
 if __name__ == "__main__":
