@@ -188,7 +188,7 @@ REFUSED = {
     "mocap": '<worldbody><body name="m" mocap="true"/></worldbody>'
     '<equality><weld body1="m" body2="a"/></equality>',
     "unrecognized attribute: 'colour'": '<worldbody><geom size="1" colour="red"/></worldbody>',
-    "mass and inertia": "<worldbody><body><joint/></body></worldbody>",
+    "must be positive": "<worldbody><geom/></worldbody>",
     'pos="0 nan 0"': '<worldbody><body pos="0 nan 0"/></worldbody>',
     "1e+30 in its pos": '<worldbody><body pos="0 1e30 0"/></worldbody>',
     "includes itself": '<include file="robot.xml"/>',

@@ -20,6 +20,7 @@ from robot_dynamics.multibody.reading.mjcf.document import Document
 # In place of a mesh that MuJoCo need not read. Its size never counts.
 _TETRAHEDRON = [0.0, 0.0, 0.0, 0.01, 0.0, 0.0, 0.0, 0.01, 0.0, 0.0, 0.0, 0.01]
 _LEAST_SIDE, _WATER = 0.01, 1000.0  # of the cube that stands for a missing mesh [m], [kg/m³]
+_WEIGHTLESS = -1  # A group that gives no inertia. Older versions refuse a mass of zero.
 _LISTS = {"equality": "equalities", "body": "bodies", "mesh": "meshes"}
 _HANDLER = threading.Lock()  # MuJoCo has one handler of warnings for all threads.
 
@@ -56,12 +57,14 @@ class Compiled:
                 )
                 spec.compiler.fusestatic = spec.compiler.discardvisual = False
                 spec.compiler.LRopt.mode = 0  # It would simulate, to find the ranges of muscles.
-                files = self._spare_meshes()
+                groups, files = [(geom, geom.group) for geom in spec.geoms], self._spare_meshes()
                 self.model = spec.compile()
             except (ValueError, MemoryError, mujoco.FatalError) as error:
                 raise self._refusal(str(error)) from None
             finally:
                 mujoco.set_mju_user_warning(handler)
+        for geom, group in groups:
+            self.model.geom_group[geom.id] = group
         self.mesh_files = {geom.id: file for geom, file in files}  # By geom.
         self._elements: dict[str, dict[int, Any]] = {}
 
@@ -162,11 +165,12 @@ class Compiled:
         for geom, negligible in [(geom, has_mass(geom.parent)) for geom in geoms]:
             body = geom.parent
             if np.isnan(geom.mass):
-                geom.density *= not negligible
                 length = max((np.linalg.norm(child.pos) for child in body.bodies), default=0.0)
                 side = length / 3.0 / np.cbrt(len(body.geoms))
             else:
                 side = np.cbrt(geom.mass / _WATER)
+            if negligible and np.isnan(geom.mass):
+                geom.group = _WEIGHTLESS
             geom.type, geom.meshname = self.mujoco.mjtGeom.mjGEOM_BOX, ""
             geom.size = np.full(3, 0.5 * max(side, _LEAST_SIDE))
         if names := list(dict.fromkeys(f"'{geom.parent.name}'" for geom in geoms)):
