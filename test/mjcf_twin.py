@@ -22,6 +22,12 @@ TEN = (
     "unitree_h1/h1",
     "universal_robots_ur5e/ur5e",
 )
+# Position targets, and the `ctrl` that means the same for the last, which may be a gripper's.
+STEPS = {
+    "universal_robots_ur5e/ur5e": ([-1.0, -1.0, 1.0, -1.0, -1.0, 0.5], 0.5),
+    "franka_emika_panda/panda": ([0.3, 0.3, 0.3, -1.3, 0.3, 1.3, 0.0, 0.0], 0.0),
+    "robotiq_2f85/2f85": ([0.4], 127.5),
+}
 FREE, BALL = 0, 1  # MuJoCo's types of joint
 
 
@@ -102,3 +108,11 @@ def step_responses(path, model, targets, duration, overrides=None):
         ours.append(simulation.truth["joint_position"].copy())
         theirs.append(data.qpos.copy())
     return np.array(ours), np.array(theirs)
+
+
+def servo_error(path, targets, last_ctrl):
+    """Return the largest difference in a step response, as a share of that joint's travel."""
+    commands = {"position": targets}, [*targets[:-1], last_ctrl]
+    ours, theirs = step_responses(path, without_meshes(path), commands, 1.0)
+    travel = np.ptp(theirs, axis=0)
+    return (np.abs(ours - theirs).max(axis=0) / travel)[travel > 0.01].max()

@@ -189,6 +189,7 @@ REFUSED = {
     '<equality><weld body1="m" body2="a"/></equality>',
     "unrecognized attribute: 'colour'": '<worldbody><geom size="1" colour="red"/></worldbody>',
     "must be positive": "<worldbody><geom/></worldbody>",
+    "invalid qpos size": '<keyframe><key name="k" qpos="1 2"/></keyframe>',
     'pos="0 nan 0"': '<worldbody><body pos="0 nan 0"/></worldbody>',
     "1e+30 in its pos": '<worldbody><body pos="0 1e30 0"/></worldbody>',
     "includes itself": '<include file="robot.xml"/>',

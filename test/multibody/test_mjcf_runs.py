@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from helpers import ROOT, public_data
-from mjcf_twin import TEN, mujoco, step_responses, without_meshes
+from mjcf_twin import STEPS, TEN, mujoco, servo_error, step_responses
 from PIL import Image
 
 import robot_dynamics as rd
@@ -156,19 +156,9 @@ def test_a_real_robot_holds_its_starting_pose(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "targets", "ctrl"),
-    [
-        ("universal_robots_ur5e/ur5e", [-1.0, -1.0, 1.0, -1.0, -1.0, 0.5], None),
-        ("franka_emika_panda/panda", [0.3, 0.3, 0.3, -1.3, 0.3, 1.3, 0.0, 0.01], 63.75),
-        ("robotiq_2f85/2f85", [0.4], 127.5),
-    ],
-)
-def test_a_real_robots_servos_answer_a_step_as_in_mujoco(name, targets, ctrl):
-    path = public_data(f"mjcf/{name}.xml")
-    commands = {"position": targets}, [*targets[:-1], ctrl or targets[-1]]
-    ours, theirs = step_responses(path, without_meshes(path), commands, 1.0)
-    assert (np.abs(ours - theirs).max(axis=0) < 0.02 * np.ptp(theirs, axis=0) + 1e-3).all()
+@pytest.mark.parametrize("name", STEPS)
+def test_a_real_robots_servos_answer_a_step_as_in_mujoco(name):
+    assert servo_error(public_data(f"mjcf/{name}.xml"), *STEPS[name]) < 0.02
 
 
 @pytest.mark.slow

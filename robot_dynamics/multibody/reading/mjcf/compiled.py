@@ -80,7 +80,8 @@ class Compiled:
         return str(self.element(kind, index).name or f"{kind}_{index}")
 
     def place(self, kind: str, index: int) -> str:
-        return self.document.place(self.element(kind, index).info)
+        element = self.element(kind, index)
+        return self.document.place(f"{element.info}, name '{element.name}'")
 
     def about(self, kind: str, index: int) -> tuple[str, str]:
         """Return an element's place, and how a message calls it."""

@@ -58,11 +58,11 @@ class Document:
         self._opened = 0
         self._sizes: dict[str, int] = {}  # How many elements each attached model has, by name.
         self._add_model(file, f"{file.name.partition('.')[0]}.xml", ())
-        self._places = [node.place for root in self.roots.values() for node in _nodes(root)]
+        self._nodes = [node for root in self.roots.values() for node in _nodes(root)]
 
     def move_assets(self, paths: Mapping[Path, str]) -> None:
         """Name these assets by other paths."""
-        for node in (node for root in self.roots.values() for node in root.iter()):
+        for node in self._nodes:
             if path := paths.get(Path(node.get("file", ""))):
                 node.set("file", path)
 
@@ -81,13 +81,14 @@ class Document:
     def place(self, message: str) -> str:
         """Return the file and line that a message of MuJoCo's refers to, or else the main file."""
         lines = re.findall(r"\bline (\d+)", message)
-        known = lines and 0 < int(lines[0]) <= len(self._places)
-        return self._places[int(lines[0]) - 1] if known else str(self.file)
+        if lines and 0 < int(lines[0]) <= len(self._nodes):
+            return self._nodes[int(lines[0]) - 1].place
+        names = re.findall(r"\bname '([^']+)'", message)  # It has no line for a keyframe.
+        return next((n.place for n in self._nodes if n.get("name") in names), str(self.file))
 
     def place_of(self, tag: str, attribute: str) -> str:
         """Return the place of the last such element that has this attribute."""
-        nodes = (node for root in self.roots.values() for node in _nodes(root))
-        found = [node.place for node in nodes if node.tag == tag and attribute in node.attrib]
+        found = [node.place for node in self._nodes if node.tag == tag and attribute in node.attrib]
         return found[-1] if found else str(self.file)
 
     def _add_model(self, file: Path, name: str, above: tuple[Path, ...]) -> int:
