@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-SUITES = ("real_time", "accuracy", "quadruped", "models", "multibody", "legs")
+SUITES = ("real_time", "accuracy", "quadruped", "models", "multibody", "mjcf", "legs")
 SUITES += ("distances", "identification", "recordings", "view", "report", "batches", "sweep")
 SUITES += ("terrain",)
 SUITES += ("refusals", "scaling")  # "soak" takes an hour, and runs only when it is named.

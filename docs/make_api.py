@@ -31,9 +31,10 @@ MEMBERS = {
     " outcome failure metrics expectations warnings counts plot plot_names to_dataframe",
     "Model": "nx nu space parameters input_limits state safe_input f g step rollout linearize"
     " noise_covariance gradient",
-    "Robot": "from_urdf joint_names link_names nq nv mass neutral position_limits velocity_limits"
-    " effort_limits forward_kinematics jacobian inverse_dynamics forward_dynamics mass_matrix"
-    " coriolis_matrix gravity_torque inverse_dynamics_derivatives forward_dynamics_derivatives"
+    "Robot": "from_urdf from_mjcf joint_names link_names nq nv mass neutral position_limits"
+    " velocity_limits effort_limits forward_kinematics jacobian inverse_dynamics"
+    " forward_dynamics mass_matrix coriolis_matrix gravity_torque inverse_dynamics_derivatives"
+    " forward_dynamics_derivatives"
     " kinetic_energy potential_energy energy center_of_mass momentum",
 }
 # Names that are not listed here come last, under "Other".

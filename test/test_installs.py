@@ -15,7 +15,7 @@ from robot_dynamics.results.log import Log
 # One process runs all the commands, since most of a command's time goes to its imports.
 WITHOUT_EXTRAS = """
 import json, sys
-for name in ("rclpy", "std_msgs", "geometry_msgs", "viser", "gymnasium", "dask", "distributed"):
+for name in "rclpy std_msgs geometry_msgs viser gymnasium dask distributed mujoco".split():
     sys.modules[name] = None
 import robot_dynamics as rd
 from robot_dynamics.cli.main import main

@@ -113,6 +113,13 @@ def test_a_robot_is_set_down_on_a_height_field_that_its_run_folder_keeps(tmp_pat
     assert heights == pytest.approx(-1.4, abs=1e-4)
 
 
+def test_a_geom_whose_masks_miss_the_floor_falls_through_it(tmp_path):
+    text = """<worldbody><geom type="plane" size="0 0 1" contype="2" conaffinity="2"/>
+      <body><freejoint/><geom size="0.5"/><geom size="0.1" contype="2"/></body></worldbody>"""
+    heights = rd.simulate(scenario(write(tmp_path, text), 0.2)).truth["position"][:, 2]
+    assert heights == pytest.approx(0.1, abs=1e-6)
+
+
 def test_sensors_read_what_mujocos_do(tmp_path):
     text = """<worldbody><geom type="plane" size="0 0 1"/>
       <body pos="0 0 1"><joint name="j"/><geom size="0.1" pos="0.2 0 0"/>

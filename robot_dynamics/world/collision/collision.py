@@ -24,7 +24,7 @@ from robot_dynamics.multibody.algorithms.spatial import (
 from robot_dynamics.multibody.layout import CARRIER, P, V
 from robot_dynamics.world.collision.features import feature, feature_count
 from robot_dynamics.world.collision.hulls import PROMINENT
-from robot_dynamics.world.collision.solids import BOUND, LINK, SOLID_SIZE
+from robot_dynamics.world.collision.solids import BOUND, LINK, MASKED, SOLID_SIZE
 from robot_dynamics.world.fixed import layout as fixed
 
 # A contact. KEY names it from step to step. NORMAL points into the solid FIRST and out of SECOND,
@@ -128,7 +128,7 @@ def with_ground(
     count = 0
     for index in range(len(solids)):
         solid = solids[index]
-        if not solid[CARRIER]:
+        if not solid[CARRIER] or solid[MASKED]:
             continue
         R_WS, p = frame(solid, work)
         pose, reach = (R_WS, sub(p, vec(work[0], P))), reach_of(solid, work, p, dt)

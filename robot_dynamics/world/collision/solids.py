@@ -20,7 +20,8 @@ from robot_dynamics.world.surfaces import row_of, table_of
 KIND, RADIUS, HALF_LENGTH, BOUND, LINK, FIRST, VERTICES, PLANES, WHEEL, BOX, SURFACE = range(
     at.LINK_SIZE, at.LINK_SIZE + 11
 )
-SOLID_SIZE = SURFACE + 1  # SURFACE is its row in `Solids.surfaces`.
+# SURFACE is its row in `Solids.surfaces`. MASKED is 1 if its masks miss the terrain's, which are 1.
+MASKED, SOLID_SIZE = SURFACE + 1, SURFACE + 2
 # ROUND is a capsule, or without a length a sphere. An ELLIPSOID's one vertex has its semi-axes.
 ROUND, CYLINDER, HULL, REVOLVED, ELLIPSOID = range(5)
 _ON_AXLE = 0.02  # [rad], and share of the radius, within which a wheel is meant to run true
@@ -85,7 +86,8 @@ class Solids:
             shapes = self._shapes(link)
             self.links += [link.name] if shapes else []
             for shape, hull in shapes:
-                rows.append(np.append(self._row(link.name, shape, hull), len(surfaces)))
+                masked = not (shape.contact_type | shape.contact_affinity) & 1
+                rows.append(np.append(self._row(link.name, shape, hull), (len(surfaces), masked)))
                 surfaces.append(row_of(shape.surface, tree, link.name))
                 masks.append((shape.contact_type, shape.contact_affinity))
         self.masks = np.array(masks, dtype=np.int64).reshape(-1, 2)  # As `Geometry` has them.
