@@ -113,6 +113,9 @@ def step_responses(path, model, targets, duration, overrides=None):
 def servo_error(path, targets, last_ctrl):
     """Return the largest difference in a step response, as a share of that joint's travel."""
     commands = {"position": targets}, [*targets[:-1], last_ctrl]
-    ours, theirs = step_responses(path, without_meshes(path), commands, 1.0)
+    model = without_meshes(path)  # By default its equalities and end stops give way.
+    model.eq_solref[:] = model.jnt_solref[:] = 2e-4, 1.0
+    model.eq_solimp[:, :2] = model.jnt_solimp[:, :2] = 0.9999
+    ours, theirs = step_responses(path, model, commands, 1.0)
     travel = np.ptp(theirs, axis=0)
     return (np.abs(ours - theirs).max(axis=0) / travel)[travel > 0.01].max()
