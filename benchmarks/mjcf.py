@@ -29,4 +29,8 @@ def rows():
             yield f"{path.stem} in quadruped_trot, and its speed error", found, "passed"
     for name in STEPS:
         error = servo_error(paths[name], *STEPS[name])
-        yield f"step response of {paths[name].stem}, from MuJoCo's", f"{error:.1%} of the step", "≤ 2%"
+        yield (
+            f"step response of {paths[name].stem}, from MuJoCo's",
+            f"{error:.1%} of the step",
+            "≤ 2%",
+        )

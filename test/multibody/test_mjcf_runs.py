@@ -159,7 +159,9 @@ def test_an_unknown_keyframe_lists_the_others():
 def test_a_real_robot_holds_its_starting_pose(name):
     log = rd.simulate(scenario(public_data(f"mjcf/{name}.xml"), 0.5))
     joints = log.truth["joint_position"]
-    assert log.passed and np.abs(joints - joints[0]).max() < (0.2 if "position" in log.truth else 5e-3)
+    assert log.passed and np.abs(joints - joints[0]).max() < (
+        0.2 if "position" in log.truth else 5e-3
+    )
 
 
 @pytest.mark.slow
@@ -171,4 +173,6 @@ def test_a_real_robots_servos_answer_a_step_as_in_mujoco(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["unitree_go2/go2", "unitree_go1/go1", TEN[1]])
 def test_a_real_quadruped_trots(name):
-    assert rd.simulate("quadruped_trot", {"model.path": str(public_data(f"mjcf/{name}.xml"))}).passed
+    assert rd.simulate(
+        "quadruped_trot", {"model.path": str(public_data(f"mjcf/{name}.xml"))}
+    ).passed
