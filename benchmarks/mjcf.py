@@ -17,7 +17,7 @@ def rows():
     yield "MJCF robots that load", f"{len(errors)}", "10"
     for what, error in zip(("mass matrix", "bias forces"), errors.max(axis=0), strict=False):
         yield f"their {what}, from MuJoCo's at 20 random states", f"{error:.1e}", "≤ 1e-9"
-    for name, path in paths.items():
+    for path in paths.values():
         model = {"type": "urdf", "path": str(path)}
         if not rd.model("urdf", path=str(path)).free_body:
             joints = rd.simulate({"model": model, "duration": 5}).truth["joint_position"]
