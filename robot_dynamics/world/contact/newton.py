@@ -17,6 +17,8 @@ from robot_dynamics.core.geometry.vectors import Vec, clamp, dot, norm, put, sub
 from robot_dynamics.core.jit import Array, inline, routine
 from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.multibody.algorithms.spatial import Symmetric, apply, step_along
+from robot_dynamics.world.contact import envelope
+from robot_dynamics.world.contact.envelope import PLACE, SHAPE_ROWS, START
 from robot_dynamics.world.contact.solver import (
     ENTRIES,
     FRICTION,
@@ -38,6 +40,8 @@ from robot_dynamics.world.contact.solver import (
 # error, and how that changes along the search direction.
 _MULTIPLIER, _PENALTY, _BOUND, _ERROR, _RATE, _TERM_SIZE = 0, 3, 4, 5, 8, 11
 _ROUNDS, _ITERATIONS, _SEARCHES = 20, 15, 40
+# An iteration takes as long as so many sweeps, and its factor one more for so many products a row.
+_SWEEPS_AN_ITERATION, _MULTIPLICATIONS = 8.0, 150.0
 # ρ as a multiple of the constraint's own effective mass. Beyond the last, rounding takes over.
 _FIRST_PENALTY, _PENALTY_GROWTH, _LAST_PENALTY = 1e3, 100.0, 1e13
 
@@ -61,40 +65,26 @@ def _projected(row: Array, term: Array, t: float) -> tuple[Vec, Symmetric]:
     )
 
 
-@routine
-def _solve_in_place(H: Array, x: Array) -> None:
-    """Overwrite x with H⁻¹ x by Cholesky's method. H, whose lower half is read, is at least I."""
-    for i in range(len(x)):
-        for j in range(i + 1):
-            rest = H[i, j]
-            for k in range(j):
-                rest -= H[i, k] * H[j, k]
-            H[i, j] = rest / H[j, j] if j < i else math.sqrt(max(rest, 1.0))
-        for k in range(i):
-            x[i] -= H[i, k] * x[k]
-        x[i] /= H[i, i]
-    for i in range(len(x) - 1, -1, -1):
-        x[i] /= H[i, i]
-        for k in range(i):
-            x[k] -= H[i, k] * x[i]
-
-
 @inline
-def _direction(rows: Array, terms: Array, z: Array, H: Array, step: Array) -> float:
+def _direction(rows: Array, terms: Array, z: Array, shape: Array, H: Array, step: Array) -> float:
     """Set Newton's step and each _RATE. Return the most that it changes a velocity."""
+    place, start, ordered = shape[PLACE], shape[START], shape[SHAPE_ROWS]
+    for i in range(len(H)):
+        H[i] = 0.0
     for i in range(len(z)):
-        step[i] = -z[i]
-        for j in range(i + 1):
-            H[i, j] = 1.0 if i == j else 0.0
+        ordered[int(place[i])], H[int(start[i]) + i] = -z[i], 1.0
     for i in range(len(rows)):
         row, end = rows[i], Y + 4 * int(rows[i, ENTRIES])
         impulse, stiffness = _projected(row, terms[i], 0.0)
-        for k in range(Y, end, 4):  # The columns are in falling order.
-            step[int(row[k])] += dot(vec(row, k + 1), impulse)
-            pull = apply(stiffness, vec(row, k + 1))
+        for k in range(Y, end if norm(impulse) + norm(stiffness[0]) else Y, 4):
+            own, pull = int(place[int(row[k])]), apply(stiffness, vec(row, k + 1))
+            ordered[own] += dot(vec(row, k + 1), impulse)
             for other in range(k, end, 4):
-                H[int(row[k]), int(row[other])] += dot(pull, vec(row, other + 1))
-    _solve_in_place(H, step)
+                its = int(place[int(row[other])])
+                H[int(start[max(own, its)]) + min(own, its)] += dot(pull, vec(row, other + 1))
+    envelope.solve(shape, H, ordered)
+    for i in range(len(z)):
+        step[i] = ordered[int(place[i])]
     largest = 0.0
     for i in range(len(rows)):
         row, rate = rows[i], (0.0, 0.0, 0.0)
@@ -127,11 +117,16 @@ def _line_search(rows: Array, terms: Array, z: Array, step: Array) -> float:
 
 
 @routine
-def solve(rows: Array, z: Array) -> None:
-    """Replace each IMPULSE and z, unless that would keep the constraints worse than they do."""
+def solve(rows: Array, z: Array) -> float:
+    """Replace each IMPULSE and z, unless that would keep the constraints worse than they do.
+
+    Return about how many sweeps would have taken as long.
+    """
     nv, terms = len(z), scratch(0.0, len(rows), _TERM_SIZE)
-    memory = scratch(0.0, nv + 2, nv)
-    H, own, step = memory[:nv], memory[nv], memory[nv + 1]
+    memory = scratch(0.0, SHAPE_ROWS + 3, nv)
+    own, step, iterations = memory[SHAPE_ROWS + 1], memory[SHAPE_ROWS + 2], 0
+    size, multiplications = envelope.lay_out(rows, memory)
+    H = scratch(0.0, 1, size)[0]
     for i in range(nv):
         own[i] = z[i]
     for i in range(len(rows)):
@@ -151,7 +146,8 @@ def solve(rows: Array, z: Array) -> None:
                 row[HIGH], term[_BOUND] = contact[SPINNING] * normal, contact[ROLLING] * normal
                 row[LOW] = -row[HIGH]
         for _ in range(_ITERATIONS):
-            largest = _direction(rows, terms, own, H, step)
+            largest = _direction(rows, terms, own, memory, H, step)
+            iterations += 1
             t = _line_search(rows, terms, own, step)
             for i in range(nv):
                 own[i] += t * step[i]
@@ -184,3 +180,5 @@ def solve(rows: Array, z: Array) -> None:
             put(rows[i], IMPULSE, vec(terms[i], _MULTIPLIER))
     release(terms)
     release(memory)
+    release(H)
+    return iterations * (_SWEEPS_AN_ITERATION + multiplications / (_MULTIPLICATIONS * len(rows)))

@@ -203,9 +203,14 @@ def _sweep(rows: Array, z: Array, try_sticking: bool) -> tuple[float, float]:
     for i in range(len(rows)):
         row = rows[i]
         put(row, _CHANGE, (0.0, 0.0, 0.0))
+        idle = row[IMPULSE] == 0.0 and row[IMPULSE + 1] == 0.0 and row[IMPULSE + 2] == 0.0
         if not row[ENTRIES]:
             continue
+        if idle and row[FRICTION] == TORQUES and rows[i - int(row[SOURCE]), IMPULSE] <= 0.0:
+            continue
         error = velocity_error(row, z)
+        if idle and row[FRICTION] > 0.0 and error[0] >= 0.0:
+            continue
         if row[FRICTION] > 0.0:
             impulse = _in_cone(row, error, try_sticking)
         elif row[FRICTION]:
