@@ -15,6 +15,7 @@ import math
 
 from robot_dynamics.core.geometry.vectors import Vec, add, clamp, dot, norm, put, scale, sub, vec
 from robot_dynamics.core.jit import Array, inline, routine
+from robot_dynamics.core.lanes import release, scratch, table
 from robot_dynamics.multibody.algorithms.factor import AXIS, GAIN, SCALE, ZERO
 from robot_dynamics.multibody.algorithms.spatial import (
     apply,
@@ -37,7 +38,8 @@ FREE, IMPULSE, RESPONSE, STIFFNESS = 5, 8, 11, 17
 SOURCE, GAP, BEFORE = 23, 24, 25
 # A contact's two tangents, and its coefficients [m] of ROLLING and SPINNING friction.
 _CHANGE, _DIRECTION, TANGENTS, ROLLING, SPINNING = 26, 29, 32, 38, 39
-MEMBER, Y = 40, 41  # Of a joint's row: which of the island's entities has the joint.
+MEMBER = 40  # Of a joint's row: which of the island's entities has the joint.
+_NORMAL_STEP, _TANGENT_STEP, Y = 41, 42, 43  # The impulse with which a sweep answers an error.
 TORQUES = -1.0  # As a FRICTION, it marks the torques at the contact that is SOURCE rows earlier.
 
 TOLERANCE = 1e-7  # [m/s] or [rad/s]
@@ -77,7 +79,7 @@ def whiten(tree: Array, L: Array, J: Array, tips: tuple[int, int], first: int, r
             entry = scale(own[SCALE], entry)
         row[Y + 4 * count] = first + i
         put(row, Y + 4 * count + 1, entry)
-        count, i = count + 1, above
+        count, i = count + (dot(entry, entry) != 0.0), above
     row[ENTRIES] = count
 
 
@@ -96,17 +98,26 @@ def respond(row: Array) -> None:
 
 
 @inline
+def _entry(row: Array, k: int, z: Array) -> tuple[Array, Vec]:
+    """Return a view of the item of z that a row's k-th entry is for, and the entry's values."""
+    entry = table(row, Y + 4 * k, 1, 4)[0]  # Unlike an index, a view is not tested for its sign.
+    return table(z, int(entry[0]), 1, 1)[0], vec(entry, 1)
+
+
+@inline
 def _add_impulse(row: Array, impulse: Vec, z: Array) -> None:
-    for k in range(Y, Y + 4 * int(row[ENTRIES]), 4):
-        z[int(row[k])] += dot(vec(row, k + 1), impulse)
+    for k in range(int(row[ENTRIES])):
+        item, values = _entry(row, k, z)
+        item[0] += dot(values, impulse)
 
 
 @inline
 def velocity_error(row: Array, z: Array) -> Vec:
     """Return how far a constraint's velocity is from sticking on target."""
     error = row[FREE] - row[TARGET], row[FREE + 1], row[FREE + 2]
-    for k in range(Y, Y + 4 * int(row[ENTRIES]), 4):
-        error = step_along(error, z[int(row[k])], vec(row, k + 1))
+    for k in range(int(row[ENTRIES])):
+        item, values = _entry(row, k, z)
+        error = step_along(error, item[0], values)
     return error
 
 
@@ -123,46 +134,48 @@ def violation(rows: Array, z: Array) -> tuple[float, int]:
 
 
 @inline
+def _set_steps(row: Array) -> None:
+    (nn, tt, bb), (nt, nb, tb) = spatial(row, RESPONSE)
+    # While it slides, more pressure brings more friction, which may lift it as well.
+    lift = max(row[FRICTION], 0.0) * math.sqrt(nt * nt + nb * nb)
+    row[_NORMAL_STEP] = 1.0 / max(nn + lift, _LEAST_MOBILITY)
+    # One step length for both tangents, so that friction ends up exactly against the slip.
+    row[_TANGENT_STEP] = 1.0 / (max(tt, bb) + abs(tb) + _LEAST_MOBILITY)
+
+
+@inline
+def _with_tangents(row: Array, error: Vec, normal: float, bound: float) -> Vec:
+    """Return a row's next impulse, given its first part and the bound on the other two."""
+    more, length = normal - row[IMPULSE], row[_TANGENT_STEP]
+    t = row[IMPULSE + 1] - length * (error[1] + row[RESPONSE + 3] * more)
+    b = row[IMPULSE + 2] - length * (error[2] + row[RESPONSE + 4] * more)
+    if t * t + b * b <= bound * bound:
+        return normal, t, b
+    share = bound / math.sqrt(t * t + b * b)
+    return normal, share * t, share * b
+
+
+@inline
 def _in_cone(row: Array, error: Vec, try_sticking: bool) -> Vec:
     """Return a contact's next impulse, given how far its velocity is from sticking on target.
 
     With `try_sticking`, that is the one that makes it stick, if the cone holds it.
     """
-    impulse, friction = vec(row, IMPULSE), row[FRICTION]
-    stuck = sub(impulse, apply(spatial(row, STIFFNESS), error))
-    if (
-        try_sticking
-        and stuck[0] > 0.0
-        and stuck[1] ** 2 + stuck[2] ** 2 <= (friction * stuck[0]) ** 2
-    ):
-        return stuck
-    (nn, tt, bb), (nt, nb, tb) = spatial(row, RESPONSE)
-    # While it slides, more pressure brings more friction, which may lift it as well.
-    normal = max(0.0, impulse[0] - error[0] / (nn + friction * math.sqrt(nt * nt + nb * nb)))
-    # One step length for both tangents, so that friction ends up exactly against the slip.
-    more, length = normal - impulse[0], 1.0 / (max(tt, bb) + abs(tb) + _LEAST_MOBILITY)
-    t, b = (
-        impulse[1] - length * (error[1] + nt * more),
-        impulse[2] - length * (error[2] + nb * more),
-    )
-    size = math.sqrt(t * t + b * b)
-    share = friction * normal / size if size > friction * normal else 1.0
-    return normal, share * t, share * b
+    if try_sticking:
+        stuck = sub(vec(row, IMPULSE), apply(spatial(row, STIFFNESS), error))
+        if stuck[0] > 0.0 and stuck[1] ** 2 + stuck[2] ** 2 <= (row[FRICTION] * stuck[0]) ** 2:
+            return stuck
+    normal = max(0.0, row[IMPULSE] - error[0] * row[_NORMAL_STEP])
+    return _with_tangents(row, error, normal, row[FRICTION] * normal)
 
 
-@routine
+@inline
 def _within_torques(row: Array, contact: Array, error: Vec) -> Vec:
     """Return the next angular impulse at a contact, given how fast it spins and rolls."""
-    (nn, tt, bb), (nt, nb, tb) = spatial(row, RESPONSE)
-    impulse, normal = vec(row, IMPULSE), max(contact[IMPULSE], 0.0)
-    spinning, rolling = contact[SPINNING] * normal, contact[ROLLING] * normal
-    spin = clamp(impulse[0] - error[0] / (nn + _LEAST_MOBILITY), -spinning, spinning)
-    more, length = spin - impulse[0], 1.0 / (max(tt, bb) + abs(tb) + _LEAST_MOBILITY)
-    t = impulse[1] - length * (error[1] + nt * more)
-    b = impulse[2] - length * (error[2] + nb * more)
-    size = math.sqrt(t * t + b * b)
-    share = rolling / size if size > rolling else 1.0
-    return spin, share * t, share * b
+    normal = max(contact[IMPULSE], 0.0)
+    spinning = contact[SPINNING] * normal
+    spin = clamp(row[IMPULSE] - error[0] * row[_NORMAL_STEP], -spinning, spinning)
+    return _with_tangents(row, error, spin, contact[ROLLING] * normal)
 
 
 @inline
@@ -183,6 +196,7 @@ def _start(rows: Array, z: Array) -> None:
         z[i] = 0.0
     aimed = 0.0
     for i in range(len(rows)):
+        _set_steps(rows[i])
         if not rows[i, ENTRIES]:
             put(rows[i], IMPULSE, (0.0, 0.0, 0.0))
         _add_impulse(rows[i], vec(rows[i], IMPULSE), z)
@@ -216,7 +230,7 @@ def _sweep(rows: Array, z: Array, try_sticking: bool) -> tuple[float, float]:
         elif row[FRICTION]:
             impulse = _within_torques(row, rows[i - int(row[SOURCE])], error)
         else:
-            wanted = row[IMPULSE] - error[0] / row[RESPONSE]
+            wanted = row[IMPULSE] - error[0] * row[_NORMAL_STEP]
             impulse = clamp(wanted, row[LOW], row[HIGH]), 0.0, 0.0
         change = sub(impulse, vec(row, IMPULSE))
         if change[0] != 0.0 or change[1] != 0.0 or change[2] != 0.0:
@@ -236,8 +250,11 @@ def solve(rows: Array, z: Array, sweeps: int) -> float:
     directions, as in Silcowitz-Hansen, Niebe and Erleben's nonsmooth method (2010).
     """
     _start(rows, z)
-    before = largest = 0.0
+    memory, before, largest = scratch(0.0, 2, len(z)), 0.0, 0.0
+    z_before, z_direction = memory[0], memory[1]  # The second is Yᵀ times the _DIRECTION.
     for sweep in range(sweeps):
+        for i in range(len(z)):
+            z_before[i] = z[i]
         largest, total = _sweep(rows, z, sweep < _STICKING_SWEEPS)
         if largest < TOLERANCE**2 or sweep == sweeps - 1:
             break
@@ -246,8 +263,11 @@ def solve(rows: Array, z: Array, sweeps: int) -> float:
             row = rows[i]
             further = scale(share, vec(row, _DIRECTION)) if share else (0.0, 0.0, 0.0)
             put(row, _DIRECTION, add(further, vec(row, _CHANGE)))
-            if share:
-                put(row, IMPULSE, add(vec(row, IMPULSE), further))
-                _add_impulse(row, further, z)
+            put(row, IMPULSE, add(vec(row, IMPULSE), further))
+        for i in range(len(z)):
+            more = share * z_direction[i] if share else 0.0
+            z_direction[i] = more + (z[i] - z_before[i])
+            z[i] += more
         before = total if 1 < sweep < sweeps - 4 else 0.0
+    release(memory)
     return math.sqrt(largest)
