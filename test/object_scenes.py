@@ -78,6 +78,27 @@ def scattered(count, height, layout="grid"):
     }
 
 
+def states(log, objects):
+    """Return the states of the loose objects, shape (times, objects, 13)."""
+    blocks = "position", "orientation", "velocity", "angular_velocity"
+    loose = [name for name, given in objects.items() if "mass" in given]
+    return np.stack([np.hstack([log.truth[f"{n}_{b}"] for b in blocks]) for n in loose], axis=1)
+
+
+def energies_and_overlap(model, rows):
+    """Return by MuJoCo each row's energy [J], and the last one's deepest overlap [m]."""
+    import mujoco
+
+    data, energies = mujoco.MjData(model), []
+    for row in rows:
+        data.qpos, data.qvel = row[:, [0, 1, 2, 6, 3, 4, 5]].ravel(), row[:, 7:].ravel()
+        mujoco.mj_fwdPosition(model, data)
+        mujoco.mj_energyPos(model, data)
+        mujoco.mj_energyVel(model, data)
+        energies.append(data.energy.sum())
+    return np.array(energies), -data.contact.dist.min(initial=0.0)
+
+
 def mujoco_model(objects):
     """The objects on a plane, at a step of 1 ms and otherwise MuJoCo's defaults."""
     import mujoco

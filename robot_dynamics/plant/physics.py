@@ -118,7 +118,9 @@ class Physics(Record):
         self.terrain, self.ground = settings.ground_for(model), settings.ground_height
         multibody, pushed = self._first_model.multibody, (e.link for e in events if e.link)
         links = tuple(dict.fromkeys((multibody.pushed_link if multibody else model.base, *pushed)))
-        self._scene = Scene(settings.ground, objects.fixed, objects.others, links, self.probes)
+        self._scene = Scene(
+            settings.ground, objects.fixed, objects.others, links, self.probes, sleep=settings.sleep
+        )
         if objects.cables:
             objects.hang_cables(x0, static_geometry(self.terrain or settings.ground, objects.fixed))
         self.pushed_links = links  # Those that pushes act on. The first is the default.

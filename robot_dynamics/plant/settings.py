@@ -81,6 +81,7 @@ class PlantSettings(WorldSettings):
         "standard deviation of a random offset of the true starting state from `initial`, by"
         " state block",
     )
+    sleep: bool = setting(True, "whether objects at rest are left out of the step until they wake")
     command_timeout: float | None = setting(
         None,
         "time without a command after which the safe input is applied; default: 0.25 s, or 0.06 s"

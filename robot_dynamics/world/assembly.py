@@ -144,7 +144,7 @@ class Assembly:
             )  # fmt: skip
             row[column.SIZE : column.INPUT] = size, actuation.states, actuation.step
             row[column.ON_PLANE], row[column.ONE_TREE] = mover.on_plane, not any(tree.roots[1:])
-            row[column.RADIUS] = tree.size if k >= self.robots else 0.0
+            row[column.RADIUS], row[column.IS_ROBOT] = tree.size, k < self.robots
         starts = column.TREE, column.STATE, column.INPUT, column.DOF, column.RECORD, column.SOLID
         rows[:, (*starts, column.ALLOWED)] = np.cumsum(lengths[:-1], axis=0)
         rows[:, (column.PARAMETERS, column.SOLIDS)] = lengths[1:, (0, 5)]

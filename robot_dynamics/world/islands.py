@@ -236,7 +236,7 @@ def step_islands(state: Array, _: Array, constants: Array, p: Array) -> None:
             call(int(constants[column.STEP]), state, island, constants, p)
         if math.isnan(state[0]):
             break
-        if root >= constants[column.ROBOTS]:
+        if root >= constants[column.ROBOTS] and tables.settings[column.SLEEP]:
             for own in members:
                 sleep.watch(tables, int(own), state, near.seen)
             if window_ends and sleep.end_window(status, members):

@@ -95,3 +95,4 @@ class Scene(NamedTuple):
     pushed: tuple[str, ...] = ()  # The links that pushes may act on. The first is the default.
     probes: tuple[Probe, ...] = ()  # What the robot's sensors need to have measured.
     friction: ModelFriction = ModelFriction()  # The robot's.
+    sleep: bool = True  # Whether objects at rest stop being stepped.

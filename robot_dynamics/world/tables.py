@@ -19,8 +19,9 @@ from robot_dynamics.core.lanes import table
 # `mechanism.derivative`, `step.step`, `broad_phase.narrow_phase` and `mechanisms.step`. Those that
 # a world does not need are 0.
 ROBOTS, DERIVATIVE, MECHANISM_DERIVATIVE, STEP, NARROW_PHASE, MECHANISMS, _HEADER = range(7)
-# `settings`: the step [s], the contacts' friction and restitution, and 1 if a smooth step is RK4.
-DT, FRICTION, RESTITUTION, RK4 = range(4)
+# `settings`: the step [s], the contacts' friction and restitution, 1 if a smooth step is RK4, and 1
+# if objects may sleep.
+DT, FRICTION, RESTITUTION, RK4, SLEEP = range(5)
 # `counts`: the rows of `contacts` in use; how many of those, the first, are of sleeping entities;
 # the first row of the island that is being stepped; how many more solids may move before the broad
 # phase's tree is built again; and the time [s] since sleep was last considered.
@@ -35,13 +36,13 @@ CONTACTS, RESTING, CURRENT, MOVES_LEFT, WATCHED, COUNTS_SIZE = range(6)
 # or is a cable, and EQUATIONS counts those of its `loops`. A cable has a LINK_LENGTH and a DRAG.
 TREE, PARAMETERS, STATE, SIZE, ACTUATOR_STATES, ACTUATORS, INPUT, DOF, RECORD = range(9)
 SOLID, SOLIDS, ALLOWED, PUSHES, ON_PLANE, ONE_TREE, RADIUS = range(9, 16)
-MECHANISM, EQUATIONS, LINK_LENGTH, DRAG, ENTITY_SIZE = range(16, 21)
+MECHANISM, EQUATIONS, LINK_LENGTH, DRAG, IS_ROBOT, ENTITY_SIZE = range(16, 22)
 # A row of `status`. For an island's first entity: how far [m or rad] unsolved constraints have been
 # violated, and which one last, as `impacts.resolve` names it. Then the time [s] left after an
 # impact in which energy is limited. For a cable, the tension [N] that a step assumes and the one
-# that it finds. The rest is for `sleep`.
-VIOLATION, VIOLATED, AFTER_IMPACT, TENSION, FOUND_TENSION = range(5)
-ASLEEP, NEXT, WINDOWS, PEAK, LAST_PEAK, STATUS_SIZE = range(5, 11)
+# that it finds. SPENT is the time that `effort` has lately given Newton. The rest is for `sleep`.
+VIOLATION, VIOLATED, AFTER_IMPACT, TENSION, FOUND_TENSION, SPENT = range(6)
+ASLEEP, NEXT, WINDOWS, PEAK, LAST_PEAK, STATUS_SIZE = range(6, 12)
 # A row of `loops` has the entities of its two frames, and a loop of `layout`. Then come the point,
 # the force and the torque with which it acted on its first frame in the latest step, in the world.
 LOOP, LOOP_POINT, LOOP_FORCE, LOOP_TORQUE, LOOP_SIZE = 2, 29, 32, 35, 38

@@ -88,7 +88,8 @@ class World(Stepper):
         self._assembly = assembly = Assembly((first, *others), ground, scene)
         self._again = partial(World, tree, dt, ground, friction, restitution, self_collision, rk4)
         self._scene, self.geometry = scene, assembly.geometry
-        self.packed = packed = assembly.pack(np.array((dt, friction, restitution, rk4)))
+        settings = np.array((dt, friction, restitution, rk4, scene.sleep))
+        self.packed = packed = assembly.pack(settings)
         super().__init__(packed.p, actuation.slices if actuation else {}, dt)
         self.options[stepper.RECORD] = packed.starts["record"]
         self.tables = tables = packed.views(self.p)

@@ -11,7 +11,7 @@ from robot_dynamics.core.jit import Array, inline, routine
 from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.multibody.algorithms.factor import substitute_outward
 from robot_dynamics.world.collision import collision
-from robot_dynamics.world.contact import constraints, friction, newton, pivoting, solver
+from robot_dynamics.world.contact import constraints, effort, friction, pivoting, solver
 from robot_dynamics.world.contact.solver import (
     BEFORE,
     ENTRIES,
@@ -35,9 +35,6 @@ SMOOTH, TOUCHING, IMPACT = range(3)
 SLOP = 1e-4  # [m] or [rad] of overlap that is left alone
 _RECOVERY, _FASTEST_RECOVERY = 0.2, 1.0  # of the rest in each step, and at most [m/s] or [rad/s]
 _REBOUND_SPEED = 0.05  # [m/s] of approach, below which a ball would only chatter
-_SWEEPS, _RECOVERY_SWEEPS = 100, 20
-_ROW_BUDGET = 6000  # A problem of few rows may take more sweeps, up to this many rows in all.
-_STALL_ERROR = 2e-4  # [m/s] or [rad/s] left after the sweeps, from which Newton's method takes over
 _AT_REST = 1e3 * solver.TOLERANCE  # [m/s] or [rad/s]. Less is the solver's error.
 _FASTEST_CORRECTION = 20.0  # [m/s] or [rad/s] of any coordinate, while an overlap is undone
 
@@ -78,8 +75,8 @@ def _whiten_joints(island: Island, rows: Array) -> None:
 
 
 @routine
-def _solve(island: Island, problem: _Problem, sweeps: int, stall_error: float) -> bool:
-    """Set the impulses and `change`. Tell whether the sweeps stalled with more than this error."""
+def _solve(island: Island, problem: _Problem, recovery: float) -> bool:
+    """Set the impulses and `change`. The argument and the result are those of `effort.solve`."""
     rows, contacts, z, change = problem
     if not (contacts or island.mechanisms) and len(island.members) == 1:
         own = member(island, 0)
@@ -87,9 +84,7 @@ def _solve(island: Island, problem: _Problem, sweeps: int, stall_error: float) -
             return False
     if not island.mechanisms:
         _whiten_joints(island, rows[contacts:])
-    stalled = not solver.solve(rows, z, sweeps) < stall_error
-    if stalled:
-        newton.solve(rows, z)
+    stalled = effort.solve(island, rows, z, recovery)
     _set_change(island, z, change)
     return stalled
 
@@ -203,12 +198,11 @@ def resolve(island: Island, contacts: Array, dt: float) -> tuple[int, float, int
     rows = memory[:size]
     problem = _Problem(rows, of_contacts, z, change)
 
-    sweeps = max(_SWEEPS, _ROW_BUDGET // max(len(rows), 1))
     unsolved, constraint = 0.0, 0
     if not size:
         for i in range(nv):
             change[i] = 0.0
-    elif _solve(island, problem, sweeps, _STALL_ERROR):
+    elif _solve(island, problem, 0.0):
         unsolved, worst = solver.violation(rows, z)
         if worst < count:
             constraint = int(contacts[worst, collision.FIRST])
@@ -221,7 +215,7 @@ def resolve(island: Island, contacts: Array, dt: float) -> tuple[int, float, int
         before = solver.work_and_energy(rows, z)
         for i in range(nv):
             z_plastic[i] = z[i]
-        _solve(island, problem, sweeps, _STALL_ERROR)
+        _solve(island, problem, 0.0)
         _limit_rebound(before, z_plastic, solver.work_and_energy(rows, z), z)
         _set_change(island, z, change)
     _add(island, NEW, NEW, 1.0, change)
@@ -231,7 +225,7 @@ def resolve(island: Island, contacts: Array, dt: float) -> tuple[int, float, int
 
     speed = _separate(rows, dt)
     if speed > 0.0:
-        stalled = _solve(island, problem, min(sweeps, _RECOVERY_SWEEPS), 0.25 * speed)
+        stalled = _solve(island, problem, speed)
         fastest = _FASTEST_CORRECTION
         for i in range(nv):
             fastest = max(fastest, abs(change[i]))

@@ -41,7 +41,7 @@ from robot_dynamics.world.contact.solver import (
 _MULTIPLIER, _PENALTY, _BOUND, _ERROR, _RATE, _TERM_SIZE = 0, 3, 4, 5, 8, 11
 _ROUNDS, _ITERATIONS, _SEARCHES = 20, 15, 40
 # An iteration takes as long as so many sweeps, and its factor one more for so many products a row.
-_SWEEPS_AN_ITERATION, _MULTIPLICATIONS = 8.0, 150.0
+_SWEEPS_AN_ITERATION, _PRODUCTS = 8.0, 150.0
 # ρ as a multiple of the constraint's own effective mass. Beyond the last, rounding takes over.
 _FIRST_PENALTY, _PENALTY_GROWTH, _LAST_PENALTY = 1e3, 100.0, 1e13
 
@@ -117,15 +117,17 @@ def _line_search(rows: Array, terms: Array, z: Array, step: Array) -> float:
 
 
 @routine
-def solve(rows: Array, z: Array) -> float:
+def solve(rows: Array, z: Array, iterations: int, dearest: float) -> float:
     """Replace each IMPULSE and z, unless that would keep the constraints worse than they do.
 
-    Return about how many sweeps would have taken as long.
+    Return about how many sweeps would have taken as long. It gives up at once if an iteration would
+    take longer than `dearest` sweeps.
     """
     nv, terms = len(z), scratch(0.0, len(rows), _TERM_SIZE)
     memory = scratch(0.0, SHAPE_ROWS + 3, nv)
-    own, step, iterations = memory[SHAPE_ROWS + 1], memory[SHAPE_ROWS + 2], 0
-    size, multiplications = envelope.lay_out(rows, memory)
+    own, step = memory[SHAPE_ROWS + 1], memory[SHAPE_ROWS + 2]
+    size, products = envelope.lay_out(rows, memory)
+    cost, done = _SWEEPS_AN_ITERATION + products / (_PRODUCTS * len(rows)), 0
     H = scratch(0.0, 1, size)[0]
     for i in range(nv):
         own[i] = z[i]
@@ -134,7 +136,7 @@ def solve(rows: Array, z: Array) -> float:
         put(terms[i], _ERROR, velocity_error(rows[i], own))
         put(terms[i], _RATE, (0.0, 0.0, 0.0))
     penalty, before = _FIRST_PENALTY, math.inf
-    for _ in range(_ROUNDS):
+    for _ in range(_ROUNDS if cost <= dearest else 0):
         for i in range(len(rows)):
             row, term = rows[i], terms[i]
             response = row[RESPONSE] + row[RESPONSE + 1] + row[RESPONSE + 2]
@@ -147,7 +149,7 @@ def solve(rows: Array, z: Array) -> float:
                 row[LOW] = -row[HIGH]
         for _ in range(_ITERATIONS):
             largest = _direction(rows, terms, own, memory, H, step)
-            iterations += 1
+            done += 1
             t = _line_search(rows, terms, own, step)
             for i in range(nv):
                 own[i] += t * step[i]
@@ -168,7 +170,7 @@ def solve(rows: Array, z: Array) -> float:
                     stale += abs(bound - term[_BOUND])
                 total += abs(bound)
                 put(term, _MULTIPLIER, impulse)
-        if error < TOLERANCE and stale <= 1e-4 * total:
+        if done >= iterations or (error < TOLERANCE and stale <= 1e-4 * total):
             break
         if error > max(0.1 * before, TOLERANCE):
             penalty = min(penalty * _PENALTY_GROWTH, _LAST_PENALTY)
@@ -181,4 +183,4 @@ def solve(rows: Array, z: Array) -> float:
     release(terms)
     release(memory)
     release(H)
-    return iterations * (_SWEEPS_AN_ITERATION + multiplications / (_MULTIPLICATIONS * len(rows)))
+    return done * cost
