@@ -79,7 +79,7 @@ def test_a_stack_falls_when_its_support_is_taken_away():
 @pytest.mark.parametrize(
     "blocks",
     [
-        {"events": [{"at": 0.6, "link": "o1", "push": [1, 0, 0]}]},
+        {"events": [{"at": 0.6, "link": "o1", "push": [4, 0, 0]}]},
         {"events": [{"at": 0.6, "shift": {"o2_velocity": [0, 0.5, 0]}}]},
         {"events": [{"at": 0.6, "parameters": {"friction": 0.01}}]},
         {"plant": {"process_noise": {"o2_velocity": 0.3}}},
@@ -94,7 +94,7 @@ def test_sleep_does_not_change_what_happens(blocks):
         run(objects, 0.8, **blocks | {"plant": plant | {"sleep": sleep}})[1][:, :3]
         for sleep in (True, False)
     )
-    assert np.abs(awake[-1] - awake[29])[:, :3].max() > 1e-3 or awake[-1, 2, 7:].any()
+    assert (asleep(slept[:30]) or "plant" in blocks) and not asleep(slept[:39])
     np.testing.assert_allclose(slept[..., :7], awake[..., :7], atol=1e-4)
 
 
@@ -128,7 +128,7 @@ def test_a_box_that_is_balanced_on_an_edge_to_a_tenth_of_a_microradian_topples()
 
 
 def test_restoring_a_run_repeats_its_sleep_and_waking_in_every_digit():
-    events = [{"at": 0.6, "link": "o0", "push": [2, 0, 0]}]
+    events = [{"at": 0.6, "link": "o0", "push": [8, 0, 0]}]
     sim = rd.Simulation(scenario(stack(3), 2.0, events=events))
     sim.advance(0.5)
     saved, ends = sim.save(), []
