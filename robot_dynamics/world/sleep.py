@@ -1,7 +1,7 @@
 """Putting islands of objects to sleep when they are at rest, and waking them.
 
 Time is cut into windows. An island falls asleep at the end of one if it has been nearly still for
-the last two, and was no faster in the second. So a body that has only begun to topple stays awake.
+the last two, and was hardly faster in the second. So a body that has begun to topple stays awake.
 The entities that fell asleep together form a ring through NEXT, and wake together.
 """
 
@@ -26,6 +26,8 @@ from robot_dynamics.world.tables import (
 
 WINDOW = 0.1  # [s]
 _STILL = 1e-5  # [m/s] of any point, or [rad/s] of a joint
+# The solver's error lets a tall stack drift ever so slowly. Even a mast of 50 m topples sooner.
+_GROWTH = 1.05  # of the speed, from one window to the next
 _ROUNDING = 1e-12  # [m/s]
 
 
@@ -71,7 +73,7 @@ def end_window(status: Array, members: Array) -> bool:
         peak, last = max(peak, own[PEAK]), max(last, own[LAST_PEAK])
         watched &= own[WINDOWS] >= 2  # The first one that it was awake in may have been short.
         own[WINDOWS], own[LAST_PEAK], own[PEAK] = own[WINDOWS] + 1, own[PEAK], 0.0
-    return watched and last < _STILL and peak <= last + _ROUNDING
+    return watched and last < _STILL and peak <= _GROWTH * last + _ROUNDING
 
 
 @inline

@@ -10,6 +10,7 @@ from robot_dynamics.world.collision import box_tree
 
 G = 9.81
 CUBE = {"box": [0.1] * 3, "mass": 1, "position": [X, 0, 0.05]}
+ON_SLOPE = CUBE | {"orientation": [0, -0.1, 0], "position": [X, 0, X * np.tan(0.1) + 0.0503]}
 BALL = {"sphere": 0.05, "mass": 1, "rolling_friction": 0, "spinning_friction": 0}
 
 
@@ -81,21 +82,27 @@ def test_a_stack_falls_when_its_support_is_taken_away():
     [
         {"events": [{"at": 0.6, "link": "o1", "push": [4, 0, 0]}]},
         {"events": [{"at": 0.6, "shift": {"o2_velocity": [0, 0.5, 0]}}]},
-        {"events": [{"at": 0.6, "parameters": {"friction": 0.01}}]},
         {"plant": {"process_noise": {"o2_velocity": 0.3}}},
         {"initial": {"ball_position": [X, 0, 3]}},
     ],
-    ids=["push", "shift", "parameters", "noise", "touch"],
+    ids=["push", "shift", "noise", "touch"],
 )
 def test_sleep_does_not_change_what_happens(blocks):
     objects = stack(3, offset=0.01) | {"ball": BALL | {"position": [X, 2, 0.05]}}
-    plant = blocks.get("plant", {}) | {"ground": {"slope": 0.02, "height": -0.02 * X - 0.002}}
+    plant = blocks.get("plant", {})
     slept, awake = (
         run(objects, 0.8, **blocks | {"plant": plant | {"sleep": sleep}})[1][:, :3]
         for sleep in (True, False)
     )
-    assert (asleep(slept[:30]) or "plant" in blocks) and not asleep(slept[:39])
+    assert (asleep(slept[:30]) or plant) and not asleep(slept[:39])
     np.testing.assert_allclose(slept[..., :7], awake[..., :7], atol=1e-4)
+
+
+def test_a_box_that_sleeps_on_a_slope_slides_once_an_event_removes_the_friction():
+    events, plant = [{"at": 0.6, "parameters": {"friction": 0}}], {"ground": {"slope": 0.1}}
+    log, rows = run({"box": ON_SLOPE}, 0.7, plant=plant, events=events)
+    assert asleep(rows[log.time < 0.6])
+    assert np.linalg.norm(rows[-1, 0, 7:10]) == pytest.approx(0.1 * G * np.sin(0.1), abs=1e-4)
 
 
 def test_a_ball_wakes_the_box_that_it_hits_and_momentum_is_kept():
@@ -140,8 +147,7 @@ def test_restoring_a_run_repeats_its_sleep_and_waking_in_every_digit():
 
 
 def test_a_batch_wakes_what_is_moved_or_loses_its_friction():
-    tilted = CUBE | {"orientation": [0, -0.1, 0], "position": [X, 0, X * np.tan(0.1) + 0.0503]}
-    batch = rd.Batch(rd.model("urdf"), 3, {"objects": {"box": tilted}, "ground": {"slope": 0.1}})
+    batch = rd.Batch(rd.model("urdf"), 3, {"objects": {"box": ON_SLOPE}, "ground": {"slope": 0.1}})
     batch.step(steps=600)
     assert not batch.objects["box_velocity"].any()
     batch.set("friction", 0.0, where=[1])
