@@ -7,8 +7,11 @@ from pathlib import Path
 
 SUITES = ("real_time", "accuracy", "quadruped", "models", "multibody", "mjcf", "legs")
 SUITES += ("distances", "identification", "recordings", "view", "report", "batches", "sweep")
-SUITES += ("terrain",)
-SUITES += ("objects", "refusals", "scaling")  # "soak" takes an hour, and runs only when it is named.
+SUITES += (
+    "terrain",
+    "objects",
+)
+SUITES += ("refusals", "scaling")  # "soak" takes an hour, and runs only when it is named.
 
 if __name__ == "__main__":
     sys.path.append(str(Path(__file__).parents[1] / "test"))

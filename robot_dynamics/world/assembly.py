@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robot_dynamics.actuators import motor
+from robot_dynamics.core import jit
 from robot_dynamics.core.signals import Array
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.entities import combine
@@ -22,6 +24,7 @@ from robot_dynamics.world.broad_phase import PLACED_SIZE, bounds_of
 from robot_dynamics.world.collision import box_tree
 from robot_dynamics.world.collision.collision import CONTACT_SIZE
 from robot_dynamics.world.collision.solids import FIRST, LINK, SURFACE, Solids
+from robot_dynamics.world.islands import step_islands
 from robot_dynamics.world.probes import Probe, table_of
 from robot_dynamics.world.settings import Scene
 from robot_dynamics.world.surfaces import ModelFriction
@@ -30,6 +33,7 @@ from robot_dynamics.world.terrain import Ground, static_geometry
 
 # A step may have so many contacts for each robot, and so many more for each solid of an object.
 CONTACTS_A_ROBOT, CONTACTS_A_SOLID = 2000, 24
+_compile_islands = functools.partial(jit.address, step_islands)
 
 
 class Actuation(NamedTuple):
@@ -70,6 +74,8 @@ class Assembly:
         met = floor if any(each.on_plane for each in self.movers) else None
         self.geometry = static_geometry(met, scene.fixed)
         self.meet = len(self.movers) > 1 or robots[0].self_collision  # Whether solids can.
+        if self.meet:
+            jit.expect(_compile_islands)
         self.loop_names: list[str] = []  # By the rows of `loops`, once it is packed.
         self._loop_ends: list[str] = []  # The links of each row's two frames, or nothing.
         # The name of each link that has a solid, by its index in the column LINK.
