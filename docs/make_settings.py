@@ -14,6 +14,7 @@ from robot_dynamics.estimation.settings import Unknown
 from robot_dynamics.estimation.twin_settings import TwinSettings
 from robot_dynamics.models.no_model import NoModelParameters
 from robot_dynamics.models.urdf.changes import LinkSurface
+from robot_dynamics.models.urdf.loops import CouplingSettings, LoopSettings
 from robot_dynamics.planning.gaits import Gait
 from robot_dynamics.plant.settings import Event, PlantSettings, Wind
 from robot_dynamics.results.metrics import METRICS
@@ -23,6 +24,7 @@ from robot_dynamics.robots.legged.references.walking_settings import Command
 from robot_dynamics.scenario.schema import Obstacle, RosSettings, Scenario, TruthSettings
 from robot_dynamics.sensors.sensor import SensorSettings
 from robot_dynamics.world.fixed.height_fields import HeightField, Rough
+from robot_dynamics.world.mechanisms.cable import CableEnd, CableSettings
 from robot_dynamics.world.object_settings import ObjectSettings
 from robot_dynamics.world.settings import MapSettings, WorldSettings
 from robot_dynamics.world.terrain import Box, Ground, Stairs
@@ -102,7 +104,8 @@ def chapters():
         "The keys under `model`. [Models](models.md) gives the states and the equations."
         " [Multirotors](multirotor.md) and [Quadrupeds](quadruped.md) list their presets' values.",
         types("model")
-        | {"model: `none`": NoModelParameters, "model.link_friction.LINK": LinkSurface},
+        | {"model: `none`": NoModelParameters, "model.link_friction.LINK": LinkSurface}
+        | {"model.loops.NAME": LoopSettings, "model.couplings.JOINT": CouplingSettings},
     )
     yield "Actuators", "The keys under `model.actuators.NAME`.", types("actuator")
     yield (
@@ -117,6 +120,8 @@ def chapters():
             "world.ground.rough": Rough,
             "world.map": MapSettings,
             "world.objects.NAME": ObjectSettings,
+            "world.objects.NAME.cable": CableSettings,
+            "world.objects.NAME.cable.start, end": CableEnd,
             "plant": PlantSettings,
             "plant.wind": Wind,
         },

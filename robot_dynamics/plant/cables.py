@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.geometry import rotations
 from robot_dynamics.core.geometry.rotations import Quat
 from robot_dynamics.core.geometry.vectors import vec
-from robot_dynamics.core.signals import Array
+from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.multibody.entities import Entity
 from robot_dynamics.multibody.reading.description import Description
 from robot_dynamics.multibody.tree import Tree, pose_in
@@ -23,10 +23,12 @@ from robot_dynamics.world.mechanisms.cable import CableSettings
 
 _REACH = 1e-3  # of a cable's length, by which its ends may be too far apart, as rounded ones are
 _FAR_BELOW = 1e6  # [m]
+_LEADS, _HEADINGS = np.array((0.0, 0.25, 0.5, 1.0)), np.vstack((np.eye(3)[:2], -np.eye(3)[:2]))
+Boxes = tuple[Array, Array]  # Around collision shapes: each one's T_SW, and its half extents [m].
 
 
 def drape(
-    cable: CableSettings, poses: Mapping[str, Array], geometry: StaticGeometry
+    cable: CableSettings, poses: Mapping[str, Array], boxes: Boxes, geometry: StaticGeometry
 ) -> Array | None:
     """Return the points (links + 1, 3) at which a cable starts; None if neither end is given.
 
@@ -36,7 +38,7 @@ def drape(
     for key, end in (("start", cable.start), ("end", cable.end)):
         if end and end.link is not None and end.link not in poses:
             problem = f"there is no link or object '{end.link}'. {choices(end.link, poses)}"
-            raise InputError(problem, key)
+            raise InputError(f"{problem} Of robots, only one from a file can feel a cable.", key)
         if end:
             ends[key] = poses.get(end.link or "", np.eye(4))[:3] @ (*end.position, 1.0)
     if not ends:
@@ -51,13 +53,21 @@ def drape(
             " longer, or move them closer.",
             "length",
         )
+
+    def chain(curve: Array) -> Array:
+        steps = draping.directions(curve, cable.links, cable.length, bool(last))
+        return first + np.cumsum([np.zeros(3), *steps], axis=0) * cable.length / cable.links
+
     if last:
         loaded = any(end and end.link for end in (cable.start, cable.end))
-        curve = draping.between(points, cable.length, floor, not loaded)
-    else:
-        curve = draping.hanging(points, cable.length, floor)
-    steps = draping.directions(curve, cable.links, cable.length, bool(last))
-    found = first + np.cumsum([np.zeros(3), *steps], axis=0) * cable.length / cable.links
+        found = chain(draping.between(points, cable.links, cable.length, floor, not loaded))
+    else:  # Where something is below it, such as the arm that holds it, it first leads sideways.
+        curves = (
+            draping.hanging([*points, points[-1] + way * side], cable.length, floor, side)
+            for way in _LEADS * max(cable.length - distance, 0.0)
+            for side in _HEADINGS
+        )
+        found = min(map(chain, curves), key=lambda each: _inside(each, boxes, cable.radius).sum())
     if last and np.linalg.norm(found[-1] - last[0]) > 2.0 * _REACH * cable.length:
         raise InputError("so few links cannot take up its slack. Give it more.", "links")
     return np.asarray(found if cable.start else found[::-1])
@@ -78,17 +88,13 @@ def state_along(points: Array) -> Array:
     return np.concatenate((points[0], base, np.zeros(6), *turns[1:], np.zeros(3 * len(turns) - 3)))
 
 
-def bury_ends(
-    cable: CableSettings, entity: Entity, points: Array, boxes: list[tuple[Array, Array]]
-) -> None:
+def bury_ends(cable: CableSettings, entity: Entity, points: Array, boxes: Boxes) -> None:
     """Take the collision shapes from the links at each tied end that start inside another shape.
 
-    So a cable can be tied to the middle of a body. `boxes` are those of `bounding_boxes`.
+    So a cable can be tied to the middle of a body.
     """
     links = list(entity.description.links.values())
-    inside = np.zeros(len(points), dtype=bool)
-    for T_SW, half in boxes:
-        inside |= (np.abs(points @ T_SW[:3, :3].T + T_SW[:3, 3]) < half + cable.radius).all(axis=1)
+    inside = _inside(points, boxes, cable.radius)
     for end, step in ((cable.start, 1), (cable.end, -1)):
         for link in (
             links[::step][: np.argmin([*inside[::step], False])] if end and end.tied else ()
@@ -96,19 +102,23 @@ def bury_ends(
             link.collisions = []
 
 
-def bounding_boxes(
-    descriptions: Iterable[Description], poses: Mapping[str, Array]
-) -> Iterator[tuple[Array, Array]]:
-    """Yield T_SW and the half extents [m] of each collision shape, given its link's pose."""
+def bounding_boxes(descriptions: Iterable[Description], poses: Mapping[str, Array]) -> Boxes:
+    """Return a box around each collision shape, given the poses of the links."""
+    T_WS, halves = [], []
     for description in descriptions:
         solids = Solids(tree := Tree(description, False, 0.0))
         for solid, bounds in zip(solids.table, bounds_of(solids), strict=True):
             link = solids.links[int(solid[LINK])]
-            yield (
-                np.linalg.solve(pose_in(solid), pose_in(tree.links[link]))
-                @ np.linalg.inv(poses[link]),
-                bounds[:3],
-            )
+            T_WS.append(poses[link] @ np.linalg.solve(pose_in(tree.links[link]), pose_in(solid)))
+            halves.append(bounds[:3])
+    return np.linalg.inv(np.reshape(T_WS, (-1, 4, 4))), np.reshape(halves, (-1, 3))
+
+
+def _inside(points: Array, boxes: Boxes, radius: float) -> Mask:
+    """Tell which points are within a radius of any box."""
+    T_SW, halves = boxes
+    local = T_SW[:, :3, :3] @ points.T + T_SW[:, :3, 3:]
+    return np.asarray((np.abs(local) < halves[..., None] + radius).all(axis=1).any(axis=0))
 
 
 def _floor(geometry: StaticGeometry, radius: float) -> Callable[[Array], Array]:

@@ -158,13 +158,13 @@ class Objects:
         for entity in (each for each in self.all if each.name not in self.cables):
             poses |= zip(entity.description.links, self.link_poses(self.start, entity), strict=True)
             solid.append(entity.description)
-        boxes = list(cables.bounding_boxes(solid, poses))
+        boxes = cables.bounding_boxes(solid, poses)
         moving = {link for entity in self.moving for link in entity.description.links}
         moving.update(robot.tree.links if robot else ())
         for entity in (each for each in self.moving if each.name in self.cables):
             cable, description = self.cables[entity.name], entity.description
             with within(*self.keys[entity.name], "cable"):
-                points = cables.drape(cable, poses, geometry)
+                points = cables.drape(cable, poses, boxes, geometry)
             if points is not None:
                 cables.bury_ends(cable, entity, points, boxes)
                 kept = {name: self.start[self.space.slices[name]].copy() for name in self._given}

@@ -131,7 +131,7 @@ class Assembly:
     def notices(self) -> Iterator[str]:
         """Yield a warning for each kind of collision that is left out or approximate."""
         for entity, own in zip(self._scene.objects, self.solids[self.robots :], strict=True):
-            if not own.links:
+            if not (own.links or entity.description.cable):
                 yield f"the object '{entity.name}' has no <collision>, so it falls through all else"
         bare = self.movers[0].tree.nv and not self.solids[0].links
         if bare and (self.geometry.has_plane or self._scene.fixed or self._scene.objects):

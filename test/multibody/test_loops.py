@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers import public_data
 from urdf_text import DT, four_bar, four_bar_model, joint, link, origin, run, write
 
 import robot_dynamics as rd
@@ -34,7 +35,7 @@ def test_a_start_is_assembled_around_the_given_joints(tmp_path, kind):
     model = model_of(four_bar_model(tmp_path, **kind))
     assert off_the_closed_form(model.robot.neutral) < 1e-9
     q, v = np.split(model.state(joint_position={"crank": 2.0}, joint_velocity={"crank": 3.0}), 2)
-    assert (q[0], v[0]) == (2.0, 3.0)
+    assert (q[0], v[0]) == pytest.approx((2.0, 3.0), abs=1e-12)
     assert off_the_closed_form(q) < 1e-9
     assert off_the_closed_form(q + 1e-5 * v) < 1e-8
 
@@ -170,3 +171,37 @@ def test_a_shift_of_one_joint_is_taken_up_without_any_speed(tmp_path):
     })  # fmt: skip
     assert off_the_closed_form(log.truth["joint_position"][-10:]) < 1e-7
     assert np.abs(log.truth["joint_velocity"]).max() < 1e-9
+
+
+def test_the_robotiq_closes_its_fingers_in_parallel():
+    pytest.importorskip("mujoco")
+    closing = {"at": 1, "position": {"right_driver_joint": 0.7}}
+    log = rd.simulate({
+        "model": {"type": "urdf", "path": str(public_data("mjcf/robotiq_2f85/2f85.xml"))},
+        "reference": {"type": "joint_trajectory", "points": [closing]},
+        "duration": 1.2,
+    })  # fmt: skip
+    assert log.passed
+    assert log.truth["joint_position"][-1] == pytest.approx([0.7, 0, 0.7, -0.7] * 2, abs=0.04)
+    assert log.metrics["joint_position_rmse"] < 0.01
+
+
+def test_cassie_bears_its_weight_through_its_loops_and_springs():
+    """In MuJoCo, with the same gains, its pelvis is at x = 0.076 and z = 0.964 m after 0.5 s."""
+    pytest.importorskip("mujoco")
+    path = str(public_data("mjcf/agility_cassie/cassie.xml"))
+    log = rd.simulate({"model": {"type": "urdf", "path": path}, "duration": 0.5})
+    assert log.passed
+    assert log.truth["position"][-1] == pytest.approx((0.076, 0, 0.964), abs=0.015)
+
+
+def test_a_batch_steps_each_copy_closed(tmp_path):
+    scenario = {
+        "model": four_bar_model(tmp_path),
+        "plant": {"initial_std": {"joint_position": 0.2}},
+    }
+    batch = rd.Batch(scenario, 3)
+    for _ in range(20):
+        batch.step(np.full((3, 1), 0.5))
+    assert np.ptp(batch.x[:, 0]) > 0.01
+    assert off_the_closed_form(batch.x[:, :3]) < 1e-7

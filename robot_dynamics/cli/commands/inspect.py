@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from robot_dynamics.core.errors import InputError
-from robot_dynamics.multibody import validation
+from robot_dynamics.multibody import assembling, validation
 from robot_dynamics.multibody.entities import separate_objects
 from robot_dynamics.multibody.reading.description import Description, Joint
 from robot_dynamics.multibody.reading.robot_file import read_robot
@@ -32,6 +32,7 @@ def main(file: str, floating: bool, arguments: Sequence[str], packages: Sequence
         "loose objects": [each.name for each in objects if each.loose],
         "fixed objects": [each.name for each in objects if not each.loose],
         "keyframes": [n + " (start)" * (n == robot.keyframe) for n in robot.keyframes if n],
+        "loops": [closure.name for closure in tree.closures],
         "sensors": list(robot.sensors),
     }
     lines = [
@@ -51,6 +52,7 @@ def main(file: str, floating: bool, arguments: Sequence[str], packages: Sequence
     lines += [f"{'! ' if serious else '- '}{place}: {text}" for place, text, serious in found]
     try:
         validation.require_regular(whole)
+        assembling.settle(tree)
     except InputError as error:
         lines += ["", f"It cannot be simulated as it is. {error}"]
     print("\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines))
@@ -74,6 +76,8 @@ def _joint_cells(joint: Joint) -> list[str]:
     if joint.kind in ("fixed", "floating"):
         return [joint.name, joint.kind, *[""] * 5]
     reach = f"{joint.lower:.4g} to {joint.upper:.4g}" if joint.lower > -math.inf else "any"
+    if joint.kind == "ball" and joint.upper < math.inf:
+        reach = f"up to {joint.upper:.4g}"
     if mimic := joint.mimic:
         reach = f"mimics {mimic.multiplier:g} × {mimic.joint} {mimic.offset:+g}"
     values = joint.effort, joint.velocity, joint.damping, joint.friction

@@ -164,6 +164,8 @@ def _joint(name: str, element: Element, links: Mapping[str, Link]) -> Joint:
     joint = Joint(name, element.node.place, kind, ends[0], ends[1], element.origin())
     if kind in ("fixed", "floating"):
         return joint
+    if kind == "ball":
+        element.node.set("type", "floating")  # The nearest that the tools of ROS can read.
 
     if kind != "ball" and (axis := element.optional("axis")):
         direction = axis.numbers("xyz", 3, (1.0, 0.0, 0.0))

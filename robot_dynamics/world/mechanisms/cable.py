@@ -65,7 +65,15 @@ class CableSettings(Settings):
         ge=0,
         le=1e6,
     )
-    drag: float = setting(0.5, "air resistance, as deceleration over speed", "1/s", ge=0, le=1e3)
+    drag: float = setting(1.0, "air resistance, as deceleration over speed", "1/s", ge=0, le=1e3)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_keys_of_the_object(cls, data: Any) -> Any:
+        for key in ("mass", "friction", "color"):
+            if isinstance(data, dict) and key in data:
+                raise InputError("this is a key of the object. Move it beside 'cable'.", key)
+        return data
 
     @model_validator(mode="after")
     def _is_slender(self) -> CableSettings:
