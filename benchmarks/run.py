@@ -11,6 +11,7 @@ SUITES += (
     "terrain",
     "objects",
 )
+SUITES += ("mechanisms",)
 SUITES += ("refusals", "scaling")  # "soak" takes an hour, and runs only when it is named.
 
 if __name__ == "__main__":

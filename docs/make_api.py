@@ -34,7 +34,7 @@ MEMBERS = {
     "Robot": "from_urdf from_mjcf joint_names link_names nq nv mass neutral position_limits"
     " velocity_limits effort_limits forward_kinematics jacobian inverse_dynamics"
     " forward_dynamics mass_matrix coriolis_matrix gravity_torque inverse_dynamics_derivatives"
-    " forward_dynamics_derivatives"
+    " forward_dynamics_derivatives integrate assemble loop_equations"
     " kinetic_energy potential_energy energy center_of_mass momentum",
 }
 # Names that are not listed here come last, under "Other".
