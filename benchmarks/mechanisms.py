@@ -5,7 +5,7 @@ import time
 import mujoco
 import numpy as np
 from helpers import ROOT, stack
-from multibody.test_cables import ball, off_the_catenary, rope, simulate
+from ropes import ball, off_the_catenary, rope, simulate
 from urdf_text import DT, run
 
 import robot_dynamics as rd
