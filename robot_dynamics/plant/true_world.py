@@ -60,8 +60,8 @@ class PlantWorld(TrueWorld):
 
     def past(self, duration: float) -> Array:
         physics = self.physics
-        ticks = physics.tick + np.arange(-(nanoseconds(duration) // physics.period), 1)
-        return physics.ring.take(np.maximum(ticks, 0) % len(physics.ring), axis=0)
+        first = physics.row - nanoseconds(duration) // physics.period
+        return physics.ring.take(np.arange(first, physics.row + 1), axis=0, mode="wrap")
 
     @property
     def _scene(self) -> RayScene:

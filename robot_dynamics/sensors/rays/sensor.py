@@ -12,7 +12,7 @@ from pydantic import AfterValidator
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.geometry.poses import pose_of
 from robot_dynamics.core.geometry.space import Block, StateSpace
-from robot_dynamics.core.jit import Array
+from robot_dynamics.core.jit import Array, kernel
 from robot_dynamics.core.parts.part import Mount
 from robot_dynamics.core.settings import setting
 from robot_dynamics.models.frames import IDENTITY, VELOCITY, Frame
@@ -29,6 +29,17 @@ def _frame(name: str) -> str:
     if not FRAME.fullmatch(name):
         raise ValueError(f"'{name}' is no frame's name. Give one such as laser_frame.")
     return name
+
+
+@kernel
+def _limit(values: Array, low: float, high: float, to_infinity: bool) -> None:
+    """Replace each finite value beyond the limits with the limit, or else with an infinity."""
+    below, above = (-math.inf, math.inf) if to_infinity else (low, high)
+    for n in range(len(values)):
+        row = values[n]
+        for i in range(len(row)):
+            if abs(row[i]) < math.inf:
+                row[i] = below if row[i] < low else above if row[i] > high else row[i]
 
 
 def ray_rate(default: float) -> Any:
@@ -81,7 +92,8 @@ class RaySensor(Sensor):
         if limits[0] >= limits[1]:
             problem = f"{limits[1]:g} m is not above range_min, {limits[0]:g} m. Raise it."
             raise InputError(problem, "range_max")
-        self.shape, self.limits, self.topic = shape, limits, s.topic or self.topic
+        self.shape, self.topic = shape, s.topic or self.topic
+        self.limits = float(limits[0]), float(limits[1])
         self.link, self.frame = s.link or "", self.mounted()
         if not (self.frame.dimensions or self.frame.turns):
             raise InputError("this model has no position to cast rays from. Remove this sensor.")
@@ -106,8 +118,7 @@ class RaySensor(Sensor):
 
     def within_limits(self, values: Array) -> Array:
         """Mark what is too near with -inf, and what is too far with +inf, by REP 117."""
-        values[values < self.limits[0]] = -np.inf
-        values[values > self.limits[1]] = np.inf
+        _limit(values, *self.limits, True)
         return values
 
     def exact(self, states: States) -> Array:
@@ -116,7 +127,8 @@ class RaySensor(Sensor):
     def add_errors(self, values: Array, noise: Draw, memory: Array, dt: float) -> Array:
         """Noise leaves an infinite value as it is, and takes no other beyond the limits."""
         values = super().add_errors(values, noise, memory, dt)
-        return np.where(np.isinf(values), values, self.bounded(values))
+        _limit(values, *self.limits, False)
+        return values
 
     def bounded(self, values: Array) -> Array:
         return np.asarray(np.clip(values, *self.limits))

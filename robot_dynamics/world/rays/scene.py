@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -50,8 +51,9 @@ class RayScene(NamedTuple):
         The sensor is on `link`. `paths` has its poses at even steps through a sweep that lasts
         `duration` [s], shape (n, m, 7), and `poses` are those at the sweep's start and end.
         """
-        (before, after), limit = poses, np.nextafter(rays.max_range, np.inf)
-        out = np.full((len(paths), rays.directions.shape[1]), limit)
+        (before, after), limit = poses, math.nextafter(rays.max_range, math.inf)
+        out = np.empty((len(paths), rays.directions.shape[1]))
+        out.fill(limit)
         own = rays.origins, rays.directions, rays.times / duration if duration else _NONE
         others, g = (before.others, after.others), self.geometry.array
         casting.cast(g, *self.others.tables, others, paths, own, (rays.solid, -1), out)

@@ -65,7 +65,8 @@ class Targets:
 
     def poses(self, states: Array) -> Array:
         """Return each shape's pose in each of n states, shape (n, shapes, 7)."""
-        out, states = np.empty((len(states), len(self._rows), POSE_SIZE)), np.array(states)
+        out = np.empty((len(states), len(self._rows), POSE_SIZE))
+        states = np.ascontiguousarray(states)
         for tree, first, rows, mounts in self._on_trees:
             _place_on_tree(tree, states, first, rows, mounts, out)
         if self._on_bodies:
