@@ -56,7 +56,9 @@ def scan_times(place):
 
     own, other, ratio = race(ours, theirs)
     ranges = stream.sampler.buffer.collect().ranges
-    assert np.abs(ranges - distances)[(distances > 0) & (distances < 30)].max() < 0.06  # Six times the noise.
+    assert (
+        np.abs(ranges - distances)[(distances > 0) & (distances < 30)].max() < 0.06
+    )  # Six times the noise.
     return own / SCANS, other / SCANS, 1 / ratio, len(walls)
 
 

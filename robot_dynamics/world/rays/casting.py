@@ -23,6 +23,7 @@ from robot_dynamics.core.jit import Array, inline, kernel, threaded
 from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.multibody.algorithms.spatial import step_along
 from robot_dynamics.world.rays.intersections import (
+    BUNDLE,
     BUNDLE_ROWS,
     DIRECTION,
     MESH,
@@ -41,7 +42,6 @@ POSE_SIZE = 7
 HOUSING_GAP = 0.005  # [m] within which a shape of the robot counts as holding the sensor
 HOUSING_REACH = 0.15  # [m] within which a whole shape of the sensor's own link is its housing too
 
-_BUNDLE = 32
 _PROGRESS = BUNDLE_ROWS  # One more row: the share of the sweep at which each ray is cast.
 _WIDEST = 0.1  # The cosine of the half angle from which a cone excludes too little.
 
@@ -60,7 +60,7 @@ def _between(a: Array, b: Array, share: float) -> tuple[Vec, Quat]:
 def _aim(path: Array, origins: Array, directions: Array, progress: Array, bundle: Array) -> None:
     """Fill a bundle with rays that are given in a frame, each from where that is at its time."""
     p, q = _between(path[0], path[0], 0.0)
-    for i in range(min(len(directions), _BUNDLE)):
+    for i in range(min(len(directions), BUNDLE)):
         share = bundle[_PROGRESS, i] = progress[i] if len(progress) else 0.0
         if len(path) > 1:
             place = share * (len(path) - 1)
@@ -164,11 +164,11 @@ def cast(
     - `options` are `solid`, and the sensor's link if its housing is among the shapes, or else -1.
     """
     origins, directions, progress = rays
-    bundle, local = scratch(0.0, _PROGRESS + 1, _BUNDLE), scratch(0.0, BUNDLE_ROWS, _BUNDLE)
+    bundle, local = scratch(0.0, _PROGRESS + 1, BUNDLE), scratch(0.0, BUNDLE_ROWS, BUNDLE)
     for n in range(len(out)):
         starts, ways = origins[min(n, len(origins) - 1)], directions[min(n, len(directions) - 1)]
-        for first in range(0, out.shape[1], _BUNDLE):
-            found = out[n][first : first + _BUNDLE]
+        for first in range(0, out.shape[1], BUNDLE):
+            found = out[n][first : first + BUNDLE]
             _aim(paths[n], starts[first:], ways[first:], progress[first:], bundle)
             if len(g):
                 meet_geometry(g, bundle, options[0], found)

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from robot_dynamics.core.geometry.vectors import Vec, add, cross, dot, over, sub, times, vec
 from robot_dynamics.core.jit import Array, inline, routine
-from robot_dynamics.core.lanes import release, scratch
+from robot_dynamics.core.lanes import release, scratch, table
 from robot_dynamics.multibody.algorithms.spatial import axes, step_along, unturn
 from robot_dynamics.world.fixed import layout as at
 
@@ -20,7 +22,9 @@ Span = tuple[
 ]  # The distances at which a line enters and leaves; inverted if it misses.
 
 # A bundle of rays is a table with a column for each. The rows from _INVERSE on are for working.
-ORIGIN, DIRECTION, _INVERSE, _ENTERS, BUNDLE_ROWS = 0, 3, 6, 9, 10
+ORIGIN, DIRECTION, _INVERSE, BUNDLE_ROWS = 0, 3, 6, 9
+BUNDLE = 48  # columns
+_LANES = 4  # A run of rays is rounded to this many, which leaves no remainder to its vector loop.
 
 _MISS = (math.inf, -math.inf)
 _PAD = (
@@ -135,28 +139,34 @@ def column(bundle: Array, row: int, i: int) -> Vec:
 
 
 @inline
-def _entering(node: Array, bundle: Array, out: Array, marks: bool) -> int:
-    """Count the rays that reach a node's box within their distances so far. The loop vectorises."""
+def _entering(node: Array, bundle: Array, first: int, last: int, out: Array) -> int:
+    """Return a bit for each ray from `first` to `last` that reaches a node within its distance."""
     low, high = sub(vec(node, at.LOW), _PADS), add(vec(node, at.HIGH), _PADS)
-    count = 0
-    for i in range(len(out)):
-        o = column(bundle, ORIGIN, i)
-        enter, leave = _slabs(sub(low, o), sub(high, o), column(bundle, _INVERSE, i))
-        enters = max(enter, 0.0) <= min(leave, out[i])
-        count += enters
-        if marks:
-            bundle[_ENTERS, i] = enters
-    return count
+    # With an offset in place of the first index, the compiler vectorises the loop.
+    rays, reach, mask = table(bundle, first, BUNDLE_ROWS, BUNDLE), out[first:last], 0
+    for i in range(len(reach)):
+        o = column(rays, ORIGIN, i)
+        enter, leave = _slabs(sub(low, o), sub(high, o), column(rays, _INVERSE, i))
+        mask |= int(max(enter, 0.0) <= min(leave, reach[i])) << i
+    return mask << first
 
 
 @inline
-def _meet_leaf(g: Array, node: Array, bundle: Array, solid: bool, out: Array) -> None:
-    """Try the pieces of a leaf on the rays from the first to the last that enters it."""
-    boxes, first, last = at.boxes_in(g), 0, len(out)
-    while not bundle[_ENTERS, first]:
-        first += 1
-    while not bundle[_ENTERS, last - 1]:
-        last -= 1
+def _extent(mask: int) -> tuple[int, int]:
+    """Return the index of the lowest bit that is set, and one more than that of the highest."""
+    return _bit_length(mask & -mask) - 1, _bit_length(mask)
+
+
+@inline
+def _bit_length(number: int) -> int:
+    """Read it off the exponent of a float, which holds a bundle's mask exactly."""
+    return int(np.float64(number).view(np.int64) >> 52) - 1022
+
+
+@inline
+def _meet_leaf(g: Array, node: Array, bundle: Array, mask: int, solid: bool, out: Array) -> None:
+    """Try the pieces of a leaf on the rays from the first to the last in a mask."""
+    boxes, (first, last) = at.boxes_in(g), _extent(mask)
     for piece in range(int(node[at.FIRST]), int(node[at.FIRST] + node[at.COUNT])):
         if piece < len(boxes):
             box = boxes[piece]
@@ -176,8 +186,8 @@ def _meet_leaf(g: Array, node: Array, bundle: Array, solid: bool, out: Array) ->
 def meet_geometry(g: Array, bundle: Array, solid: bool, out: Array) -> None:
     """Shorten the distances of a bundle's rays to where they meet a static geometry.
 
-    Neighbouring rays open the same nodes, so the whole bundle walks the hierarchy together. The
-    nearer child comes first, and what it stops need not open the other.
+    Neighbouring rays open the same nodes, so the whole bundle walks the hierarchy together. A node
+    tries only the run of rays that entered its parent. The nearer child comes first.
     """
     for i in range(len(out)):
         x, y, z = _inverse(column(bundle, DIRECTION, i))
@@ -185,21 +195,21 @@ def meet_geometry(g: Array, bundle: Array, solid: bool, out: Array) -> None:
     for i in range(len(out) if g[at.HAS_PLANE] else 0):
         o, d = column(bundle, ORIGIN, i), column(bundle, DIRECTION, i)
         out[i] = min(out[i], _to_ground(g, o, d, solid))
-    nodes, way = at.nodes_in(g), column(bundle, DIRECTION, len(out) // 2)
-    stack, waiting = scratch(0, 1, at.MAX_DEPTH + 2), min(len(nodes), 1)
-    stack[0, 0] = 0
+    nodes, stack = at.nodes_in(g), scratch(0, at.MAX_DEPTH + 2, 2)
+    stack[0, 0], stack[0, 1], waiting = 0, (1 << len(out)) - 1, min(len(nodes), 1)
     while waiting:
         waiting -= 1
-        index = stack[0, waiting]
-        if nodes[index, at.COUNT]:
-            if _entering(nodes[index], bundle, out, True):
-                _meet_leaf(g, nodes[index], bundle, solid, out)
-        elif _entering(nodes[index], bundle, out, False):
+        index, (first, last) = stack[waiting, 0], _extent(stack[waiting, 1])
+        mask = _entering(nodes[index], bundle, first & -_LANES, (last + _LANES - 1) & -_LANES, out)
+        if mask and nodes[index, at.COUNT]:
+            _meet_leaf(g, nodes[index], bundle, mask, solid, out)
+        elif mask:
             near, far = index + 1, int(nodes[index + 1, at.NEXT])
             a, b = nodes[near], nodes[far]
             apart = sub(add(vec(b, at.LOW), vec(b, at.HIGH)), add(vec(a, at.LOW), vec(a, at.HIGH)))
-            if dot(apart, way) < 0.0:
+            if dot(apart, column(bundle, DIRECTION, (first + last) // 2)) < 0.0:
                 near, far = far, near
-            stack[0, waiting], stack[0, waiting + 1] = far, near
+            stack[waiting, 0], stack[waiting + 1, 0] = far, near
+            stack[waiting, 1] = stack[waiting + 1, 1] = mask
             waiting += 2
     release(stack)
