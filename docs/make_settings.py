@@ -26,6 +26,7 @@ from robot_dynamics.sensors.sensor import SensorSettings
 from robot_dynamics.world.fixed.height_fields import HeightField, Rough
 from robot_dynamics.world.mechanisms.cable import CableEnd, CableSettings
 from robot_dynamics.world.object_settings import ObjectSettings
+from robot_dynamics.world.primitives import Primitive
 from robot_dynamics.world.settings import MapSettings, WorldSettings
 from robot_dynamics.world.terrain import Box, Ground, Stairs
 
@@ -105,7 +106,8 @@ def chapters():
         " [Multirotors](multirotor.md) and [Quadrupeds](quadruped.md) list their presets' values.",
         types("model")
         | {"model: `none`": NoModelParameters, "model.link_friction.LINK": LinkSurface}
-        | {"model.loops.NAME": LoopSettings, "model.couplings.JOINT": CouplingSettings},
+        | {"model.loops.NAME": LoopSettings, "model.couplings.JOINT": CouplingSettings}
+        | {"model.collision": Primitive},
     )
     yield "Actuators", "The keys under `model.actuators.NAME`.", types("actuator")
     yield (

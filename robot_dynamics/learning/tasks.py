@@ -20,6 +20,7 @@ from robot_dynamics.learning.state import Blocks
 from robot_dynamics.planning.optimal.lqr import state_weights
 from robot_dynamics.plant.failures.detector import tilt_cosine
 from robot_dynamics.plant.supervisor import sample_ticks
+from robot_dynamics.plant.swept.sweep import FLOOR
 from robot_dynamics.scenario.stack import Robot
 from robot_dynamics.simulation.batch.batch import Batch
 from robot_dynamics.world.heights import heights_under
@@ -66,6 +67,7 @@ class Task:
         """An episode has up to `steps` steps of dt [s]."""
         self.model, self.batch, self._ticks = batch.model, batch, round(dt / batch.dt)
         self._family, self._ground = robot.family, robot.plant.physics.ground
+        self._is_swept = robot.plant.physics.is_swept and bool(robot.model.collision_shapes)
         if not self.follows_reference:
             return
         self._stride = sample_ticks(robot.scenario.plant.rate, self._ticks)
@@ -116,7 +118,8 @@ class Task:
 
     def terminated(self, state: Blocks, action: Array, target: Blocks) -> Mask:
         """Tell which copies are where a run would stop, such as at the end of a cart's rail."""
-        return self._family.terminal(self.batch.x, self._ground)
+        floors = self.batch.copies.hits()[0][:, FLOOR] if self._is_swept else self._ground
+        return self._family.terminal(self.batch.x, floors)
 
     def _on_terrain(self, targets: Array) -> Array:
         """Raise each copy's target from level ground to the terrain under the copy, in place."""

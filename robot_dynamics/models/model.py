@@ -107,6 +107,7 @@ class Model(Parametric):
     actuators: tuple[Mounted, ...] = ()  # Those that the scenario adds to it.
     sensors: tuple[str, ...] = ("state",)  # Those that are on by default.
     surroundings: tuple[str, ...] = ()  # The entries of p that the plant sets, such as the wind.
+    soles: tuple[int, ...] = ()  # Where its state has heights that rest on a floor which changes.
 
     # How it takes commands.
     ports: tuple[Port, ...] = ()

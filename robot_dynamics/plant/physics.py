@@ -88,6 +88,7 @@ class Physics(Record):
         memory: int = 1,
         objects: Objects | None = None,
         probes: Sequence[Probe] = (),
+        in_team: bool = False,
     ) -> None:
         self.settings, self.start, self._seed, self._memory = settings, x0, seed, memory
         self.probes = tuple(probes)
@@ -119,14 +120,16 @@ class Physics(Record):
         multibody, pushed = self._first_model.multibody, (e.link for e in events if e.link)
         links = tuple(dict.fromkeys((multibody.pushed_link if multibody else model.base, *pushed)))
         self._scene = Scene(
-            settings.ground, objects.fixed, objects.others, links, self.probes, sleep=settings.sleep
-        )
+            settings.ground, objects.fixed, objects.others, links, self.probes,
+            sleep=settings.sleep, in_team=in_team,
+        )  # fmt: skip
         if objects.cables:
             objects.hang_cables(x0, static_geometry(self.terrain or settings.ground, objects.fixed))
         self.pushed_links = links  # Those that pushes act on. The first is the default.
         # Whether it can have contacts.
         self.touches = bool(
-            multibody and (self.terrain or objects.all or multibody.parameters.self_collision)
+            multibody
+            and (self.terrain or objects.all or in_team or multibody.parameters.self_collision)
         )
         if settings.type == "simulated":
             self._check_start()

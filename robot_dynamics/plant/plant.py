@@ -65,6 +65,7 @@ class Plant(Clock):
         reference: Reference,
         seed: int,
         estimate_period: int = 0,
+        in_team: bool = False,
     ) -> None:
         self.settings, self._model, self._reference = settings, model, reference
         if SECOND % settings.rate:
@@ -99,7 +100,7 @@ class Plant(Clock):
         sweep = max((stream.lag for stream in self._streams), default=0) // self.tick
         memory = max(longest_batch(model, ticks) * ticks, sweep)
         probes = [probe for sensor in self.sensors.values() for probe in sensor.probes]
-        self.physics = Physics(model, settings, x0, events, seed, memory, objects, probes)
+        self.physics = Physics(model, settings, x0, events, seed, memory, objects, probes, in_team)
         self.supervisor = Supervisor(self, model, self.physics, reference, ticks)
         if estimate_period and model.free_body and "joint_position" in model.space.blocks:
             self._add_stream(JOINT_ESTIMATE, JointState, estimate_period, truth.Joints)

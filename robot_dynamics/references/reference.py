@@ -57,6 +57,7 @@ class Reference:
     end: float | None = None  # [s] when it has nothing more to ask, if ever
     goal: tuple[Array, Array] | None = None  # The equilibrium (x, u) that it ends in, if any.
     obstacles: Array = np.empty((0, 0))  # Balls to keep out of: rows of centre and radius [m].
+    terrain: Ground | None = None  # That under `world`, which controllers are told of.
     corridor: Corridor | None = None  # The track to keep to.
 
     def __init__(self, settings: Any, model: Model, ground: float) -> None:

@@ -118,7 +118,7 @@ class Family(FamilyCharts):
 
     # Learning
 
-    def terminal(self, xs: Array, ground: float) -> Mask:
+    def terminal(self, xs: Array, ground: Array | float) -> Mask:
         """Tell in which states a run would stop by `Model.failure`, above ground at this height."""
         return np.zeros(len(xs), dtype=bool)
 

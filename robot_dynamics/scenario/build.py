@@ -98,12 +98,12 @@ def starting_state(
 
 def _team(source: Source, scenario: Scenario) -> dict[str, Robot]:
     robots: dict[str, Robot] = {}
-    team = list(scenario.robots)
+    team, differ = list(scenario.robots), any("model" in own for own in scenario.robots.values())
     for name, changes in scenario.robots.items():
         try:
             seed = scenario.seed << 32 | zlib.crc32(name.encode())
             data = source.changed({**changes, "seed": seed})
-            robots[name] = _robot(validate(Scenario, data), name, team)
+            robots[name] = _robot(validate(Scenario, data), name, team, differ)
             if name == team[0]:  # Before the others take their time.
                 check_size(scenario, scenario.duration, robots[name].model.nx)
             if robots[name].model.space.names != robots[team[0]].model.space.names:
@@ -120,7 +120,8 @@ def _team(source: Source, scenario: Scenario) -> dict[str, Robot]:
     return robots
 
 
-def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
+def _robot(scenario: Scenario, name: str, team: Sequence[str], differ: bool = False) -> Robot:
+    """Fixed bases can stand apart, and so touch, only if the team's models `differ`."""
     nominal = _model(scenario)
     family = family_of(nominal)
     world = scenario.world
@@ -133,7 +134,7 @@ def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
     obstacles = _obstacles(scenario.obstacles, nominal)
     with building("reference"):
         reference = _reference(scenario, family)
-        reference.obstacles = obstacles
+        reference.obstacles, reference.terrain = obstacles, scenario.world.ground
         reference.join(name, team)
         reference.x0 = x0 = reference.begin(x0, not _POSE_BLOCKS.isdisjoint(scenario.initial))
         reference.reset()
@@ -144,9 +145,10 @@ def _robot(scenario: Scenario, name: str, team: Sequence[str]) -> Robot:
         if estimator == "truth":  # The plant does that job.
             rate = validate(TruthSettings, given).rate
             truth_period = period_of(rate, scenario.plant.rate, "rate")
+    in_team = len(team) > 1 and scenario.plant.robots_collide and (nominal.free_body or differ)
     plant = Plant(
         scenario.plant, nominal, x0, objects, scenario.sensors, scenario.events,
-        copy.copy(reference), scenario.seed, truth_period,
+        copy.copy(reference), scenario.seed, truth_period, in_team,
     )  # fmt: skip
 
     robot = Robot(name, scenario, nominal, family, reference, plant)

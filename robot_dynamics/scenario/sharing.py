@@ -15,7 +15,7 @@ from robot_dynamics.world.collision.collision import FIRST, GAP, SECOND
 from robot_dynamics.world.world import World
 
 _TOLERATED_OVERLAP = 0.005  # [m] that contacts undo, between two URDF robots at the start
-_CONTACT_KEYS = "friction", "restitution", "integrator"
+_CONTACT_KEYS = "restitution", "integrator"
 _LISTED = 4  # names in a notice
 _FIX = "or set 'world.robots_collide: false'"
 

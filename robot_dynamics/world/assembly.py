@@ -69,7 +69,7 @@ class Assembly:
         trees = (Tree(combine([entity]), False, gravity) for entity in scene.objects)
         first = robots[0]._replace(probes=scene.probes, friction=scene.friction)
         self.movers = [first, *robots[1:], *(Mover(tree, bool(floor)) for tree in trees)]
-        needed = bool(ground or scene.fixed or len(self.movers) > 1)
+        needed = bool(ground or scene.fixed or scene.in_team or len(self.movers) > 1)
         self.solids = [Solids(each.tree, needed or each.self_collision) for each in self.movers]
         met = floor if any(each.on_plane for each in self.movers) else None
         self.geometry = static_geometry(met, scene.fixed)

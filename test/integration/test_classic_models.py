@@ -5,6 +5,7 @@ import pytest
 from helpers import ROOT
 from probe import seconds
 from test_runner import ENDLESS, assert_repeats_offline
+from urdf_text import link, write
 
 from robot_dynamics.core.geometry.rotations import about_z, rotate
 from robot_dynamics.core.signals import Odometry
@@ -37,6 +38,19 @@ def test_robots_have_their_own_topics_and_frames(run, probe):
     )
     assert commands[-1].name == ["velocity.x", "velocity.y"]
     assert_repeats_offline(program.wait().log(), "formation", *overrides)
+
+
+@pytest.mark.slow
+def test_robots_share_a_world_as_they_do_offline(run, tmp_path):
+    path = write(tmp_path, link("body", 2, shape='<box size="0.4 0.4 0.2"/>'))
+    (scenario := tmp_path / "stack.yaml").write_text(
+        f"model: {{type: urdf, path: {path}, floating: true}}\ncontroller: none\nduration: 1\n"
+        "robots: {low: {}, high: {initial: {position: [0, 0, 0.35]}}}\n"
+        "world: {objects: {ball: {sphere: 0.05, position: [0, 0, 0.6], mass: 0.1}}}\n"
+    )
+    log = run(str(scenario)).wait().log()
+    assert_repeats_offline(log, str(scenario))
+    assert log.truth["ball_position"][-1, 0, 2] == pytest.approx(0.45, abs=1e-3)
 
 
 def test_the_base_follows_cmd_vel_and_shows_in_rviz(run, probe):

@@ -135,7 +135,7 @@ def test_files_are_found_beside_the_scenario_and_copied_with_the_run(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("{position: [3, 0, 0]}", "b: give it one shape: .*mesh: FILE or path: FILE"),
+        ("{position: [3, 0, 0]}", "b: give it one shape: box: .*mesh: FILE, path: FILE"),
         ("{capsule: [0, 1], position: [3, 0, 0]}", "b.capsule.0: got 0"),
         ("{sphere: 1, position: [3, 0, 1], mass: 0}", "b.mass: got 0"),
         ("{sphere: 1, position: [3, 0, 1], scale: 2}", "b.scale: .*only for an object with 'mesh'"),
@@ -145,7 +145,6 @@ def test_files_are_found_beside_the_scenario_and_copied_with_the_run(tmp_path):
         ("{path: door.urdf, position: [3, 0, 0], floating: true}", "b.path: .*singular"),
         ("{box: [0.2,0.2,0.2], position: [2.05, 0, 0.1], mass: 1}", "b: .*15.0 cm inside 'a'"),
         ("{sphere: 0.3, position: [2, 0, 0.1]}", "b: 'b' starts 40.0 cm inside 'a'"),
-        ("{box: [1, 1, 1], position: [2, 0, 0]}", "b: 'b' starts .* cm inside 'a'"),
         ("{sphere: 0.1, position: [3, 0, -0.05], mass: 1}", "b: .*15.0 cm inside the terrain"),
         ("{sphere: 0.1, position: [0, 0, 0.2], mass: 1}", "b: .*inside the robot's link"),
     ],
@@ -156,6 +155,11 @@ def test_a_bad_object_is_refused_with_its_line(tmp_path, text, message):
     (tmp_path / "bad.yaml").write_text("\n".join(lines))
     with pytest.raises(rd.InputError, match=f"bad.yaml:5: world.objects.{message}"):
         rd.simulate(tmp_path / "bad.yaml")
+
+
+def test_an_object_deep_in_a_fixed_box_is_refused():
+    with pytest.raises(rd.InputError, match=r"objects.a: 'a' starts 50.0 cm inside 'b'"):
+        rd.simulate(scenario({"a": CUBE, "b": {"box": [1, 1, 1], "position": [2, 0, 0]}}))
 
 
 def test_a_start_beyond_a_doors_stop_is_refused(tmp_path):

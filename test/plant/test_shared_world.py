@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from urdf_text import link, write
+from urdf_text import joint, link, origin, write
 
 import robot_dynamics as rd
 
@@ -27,8 +27,9 @@ def unicycles(**more):
     return LIMP | {"model": "unicycle", "plant": {"safe_input": [1, 0]}, "robots": robots} | more
 
 
-def test_two_robots_collide_elastically(balls):
-    log = rd.simulate(balls, {"plant.truth_rate": 1000})
+@pytest.mark.parametrize("ground", [0, None])
+def test_two_robots_collide_elastically(balls, ground):
+    log = rd.simulate(balls, {"plant.truth_rate": 1000, "world.ground": ground})
     np.testing.assert_allclose(log.truth["velocity"][-1, :, 0], (0.5, 2), atol=1e-6)
     np.testing.assert_allclose(log.truth["velocity"][..., 0] @ (2, 1), 3, atol=1e-9)
     impulses = 1e-3 * log.truth["contact_force"][:, :, 0, 0].sum(axis=0)
@@ -77,6 +78,19 @@ def test_one_robot_carries_another(tmp_path):
     np.testing.assert_allclose(log.truth["contact_force"][-1, :, 0, 2], 2 * G, rtol=1e-3)
 
 
+def test_two_arms_from_different_files_push_each_other(tmp_path):
+    robots = {}
+    for name, x, speed in (("a", 0, 1), ("b", 0.5, 0)):
+        rail = joint("rail", "base", "cart", "prismatic", (1, 0, 0), origin((x, 0, 1)))
+        cart = link("cart", 2, shape='<sphere radius="0.1"/>')
+        path = write(tmp_path, link("base"), cart, rail, name=f"{name}.urdf")
+        robots[name] = {"model": {"path": str(path)}, "initial": {"joint_velocity": speed}}
+    log = rd.simulate(LIMP | {"model": {"type": "urdf", "passive": "rail"}, "robots": robots})
+    np.testing.assert_allclose(log.truth["joint_velocity"][-1], 0.5, atol=1e-6)
+    assert "contact_force" in log.truth
+
+
+@pytest.mark.slow
 def test_walking_robots_that_stay_apart_move_as_they_do_alone():
     places = {"a": {}, "b": {"initial": {"position": [0, 3, 0.4]}}}
     changes = {"duration": 1, "robots": places, "plant.process_noise": {"velocity": 0.01}}

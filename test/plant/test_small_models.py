@@ -146,12 +146,13 @@ def test_a_vehicle_hits_the_walls_of_a_map(tmp_path):
     assert crash(log) == ("a wall of the map", 1, pytest.approx(1.8, abs=2e-3))
 
 
-def test_a_walking_body_climbs_a_slope_and_hits_a_wall():
+@pytest.mark.parametrize("slope", [0.1, -0.1])
+def test_a_walking_body_follows_a_slope_and_hits_a_wall(slope):
     walk = {"model": "quadruped_srb", "reference": {"type": "velocity", "linear": [0.5, 0]}}
     walk |= {"duration": 5, "estimator": "truth"}
-    log = rd.simulate(walk | {"world": {"ground": {"slope": 0.1}}})
+    log = rd.simulate(walk | {"world": {"ground": {"slope": slope}}})
     x, _, z = log.truth["position"][-1]
-    assert not log.failure and x > 1.5 and z - x * np.tan(0.1) == pytest.approx(0.29, abs=0.05)
+    assert not log.failure and x > 1.5 and z - x * np.tan(slope) == pytest.approx(0.29, abs=0.05)
     log = rd.simulate(walk | {"world": {"objects": {"wall": WALL | {"position": [1, 0, 2]}}}})
     assert crash(log)[0] == "'wall'"
 

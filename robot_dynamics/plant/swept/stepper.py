@@ -51,6 +51,7 @@ class SweptStepper(Stepper):
     _frame: Array
     _odometries: Matrix
     _ground: Array  # The view of p with the floor's height; empty if the equations have none.
+    _soles: Indices
     _has_floor: bool
     _dt: float
 
@@ -72,6 +73,7 @@ class SweptStepper(Stepper):
         self._own, self._theirs = np.zeros((2, model.nx)), np.zeros((2, objects.space.size))
         self._no_history, self._odometries = np.empty((0, 0)), np.zeros((2, ODOMETRY_SIZE))
         self._ground, self.sweep = self.p[self.slices.get("ground", slice(0))], None
+        self._soles = np.array(model.soles, np.int64)
         if model.body and (shapes := model.collision_shapes):
             kind = DRIVES if model.body.dimensions < 3 else LANDS if len(self._ground) else FLOATS
             height = max(np.abs(shape.T_LG[2, :3]) @ shape.size for shape in shapes)
@@ -112,6 +114,8 @@ class SweptStepper(Stepper):
                 odometry_at(self._frame, before, u, self.p, self._odometries[0])
                 if self._has_floor:
                     floor = sweep.find_floor(self._odometries[0], self._dt)
+                    for i in self._soles:
+                        before[i] = floor if before[i] <= self._ground[0] else before[i]
                     for i in range(len(self._ground)):
                         self._ground[i] = floor
             if objects:

@@ -90,7 +90,7 @@ class LeggedSrb(_Walker):
                 "allow",
             )
 
-    def terminal(self, xs: Array, ground: float) -> Mask:
+    def terminal(self, xs: Array, ground: Array | float) -> Mask:
         low = xs[:, 2] - ground <= FALLEN_HEIGHT * self.model.parameters.standing_height
         return np.asarray(low | (tilt_cosine(xs) <= np.cos(FALLEN_TILT)))
 

@@ -20,7 +20,7 @@ def _mark_at_limits(xs: Array, limits: Array, found: Mask) -> None:
 class Mechanisms(Family):
     """A small linkage or rotating body, as in control textbooks."""
 
-    def terminal(self, xs: Array, ground: float) -> Mask:
+    def terminal(self, xs: Array, ground: Array | float) -> Mask:
         """A cart has reached the end of its rail."""
         found = super().terminal(xs, ground)
         _mark_at_limits(xs, self.model.state_limits, found)

@@ -6,12 +6,15 @@ import math
 
 import numpy as np
 
+from robot_dynamics.core.geometry.vectors import vec
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.parts.buffers import Inbox, JointBuffer
 from robot_dynamics.core.records.fields import Matrix
-from robot_dynamics.core.records.record import method
+from robot_dynamics.core.records.record import Record, method
 from robot_dynamics.core.signals import SECOND, JointState, by_name
 from robot_dynamics.robots.legged.models import feet
+from robot_dynamics.world.heights import height_under
+from robot_dynamics.world.terrain import Ground, static_geometry
 
 _TIMEOUT = 0.25  # [s] after which real legs count as gone
 
@@ -47,3 +50,17 @@ class Footing(Inbox):
             total += values[i]
         until = self.buffer.stamp / SECOND + _TIMEOUT
         self.valid_until = until if math.isfinite(total) else -math.inf
+
+
+class KnownTerrain(Record):
+    """The terrain that the controller is told of, for a body whose legs send no `footing`."""
+
+    _g: Array
+
+    def __init__(self, ground: Ground) -> None:
+        self._g = static_geometry(ground).array
+
+    @method
+    def under(self, x: Array) -> float:
+        """Return its height [m] under a body state."""
+        return height_under(self._g, vec(x, 0))

@@ -19,7 +19,7 @@ from robot_dynamics.core.records.record import method
 from robot_dynamics.core.signals import SECOND, Poses, nanoseconds
 from robot_dynamics.models.free_body import BODY_SIZE, GROUND
 from robot_dynamics.robots.legged.control.contacts import ContactSchedule
-from robot_dynamics.robots.legged.control.footing import Footing
+from robot_dynamics.robots.legged.control.footing import Footing, KnownTerrain
 from robot_dynamics.robots.legged.control.horizon import PREDICTED_YAW, Horizon
 from robot_dynamics.robots.legged.control.load import LoadObserver
 from robot_dynamics.robots.legged.control.plan import Plan
@@ -50,6 +50,7 @@ class MpcLaw(ControlLaw):
     footing: Footing | None  # Only real legs send one.
     delay: float  # [s] from an estimate until its command takes effect
     _motion: BodyMotion
+    _terrain: KnownTerrain | None
     _stepping: Stepping
     _payload: LoadObserver
     _path: _PathBuffer
@@ -68,6 +69,8 @@ class MpcLaw(ControlLaw):
         self._stepping = Stepping(model, reference)
         self._payload = LoadObserver(model, reference.ground)
         self.footing = Footing() if has_legs else None
+        ground = None if has_legs else reference.terrain
+        self._terrain = KnownTerrain(ground) if ground and not ground.is_level else None
         hips = np.array([hip_in_body(model.p, i) for i in range(len(feet.FEET))])
         self.plan = Plan(Horizon(stages, part.period / SECOND, self._payload.p, hips))
         self.contacts = ContactSchedule(reference.limits.numbered, part.period / SECOND, stages)
@@ -99,6 +102,8 @@ class MpcLaw(ControlLaw):
             if footing:
                 put(self._motion.plane, 0, vec(footing.plane, 0))
                 self._payload.stand_on(footing, body, horizon.landings)
+            elif self._terrain:
+                horizon.p[GROUND] = self._motion.plane[0] = self._terrain.under(body)
             self._payload.update(t, body, self.delay)
             self._motion.follow(t, body, True)
             self._motion.look_ahead(horizon.tick, horizon.reference)

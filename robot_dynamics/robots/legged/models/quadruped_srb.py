@@ -203,6 +203,7 @@ class QuadrupedSrb(Model):
     sensors = ("odom", "imu")
     free_body = True
     surroundings = SURROUNDINGS
+    soles = tuple(range(FOOT + 2, FOOT_FORCE, 3))
     ports = feet.PORTS
     smooth = False
     command_timeout = 0.06
