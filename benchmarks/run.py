@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 SUITES = ("real_time", "accuracy", "quadruped", "models", "multibody", "mjcf", "legs")
+SUITES += ("rays",)
 SUITES += ("distances", "identification", "recordings", "view", "report", "batches", "sweep")
 SUITES += (
     "terrain",
