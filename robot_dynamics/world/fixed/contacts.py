@@ -82,7 +82,8 @@ def _is_over(corner: Vec, u: Vec, v: Vec, p: Vec, is_triangle: bool) -> bool:
     s, t = dot(cross(offset, v), normal), dot(cross(u, offset), normal)
     slack_s, slack_t = _SEAM_WIDTH * norm(v), _SEAM_WIDTH * norm(u)
     if is_triangle:
-        within = s + t <= size + _SEAM_WIDTH * norm(sub(u, v))
+        # The slack of a sliver is limited, or it would reach far past the sliver's tip.
+        within = s + t <= size + min(_SEAM_WIDTH * norm(sub(u, v)), size)
         return within and -min(slack_s, size) <= s and -min(slack_t, size) <= t
     return -slack_s <= s <= size + slack_s and -slack_t <= t <= size + slack_t
 

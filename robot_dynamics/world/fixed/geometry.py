@@ -207,7 +207,7 @@ def _creases(triangles: Array) -> Array:
     way, normals = end - start, _normals(triangles)[own // 3]
     onward = np.cross(np.cross(way, triangles[other // 3, (other + 2) % 3] - start), way)
     lengths = np.linalg.norm(onward, axis=1) * np.linalg.norm(normals, axis=1)
-    rise = np.einsum("ij,ij->i", onward, normals) / lengths
+    rise = np.einsum("ij,ij->i", onward, normals) / (lengths + 1e-300)
     folded = np.einsum("ij,ij->i", onward, np.cross(way, normals)) < 0.0
     folded &= np.abs(rise) <= FLAT_ANGLE  # The rim of a sheet that has a face for each side.
     front, back = np.ones((2, len(order)), dtype=bool)
