@@ -74,7 +74,7 @@ class Stairs(SurfaceSettings):
         """Return the x [m] of the treads' ends, and each one's height [m] above the lower floor."""
         landing = (2.0 if self.descend else 10.0) if self.landing is None else self.landing
         edges = self.start + self.run * np.arange(self.count)
-        levels = abs(self.rise) * np.arange(1, self.count + 1)
+        levels: Array = abs(self.rise) * np.arange(1, self.count + 1, dtype=np.float64)
         if self.rise < 0:  # The landing comes first, and holds the origin.
             return np.r_[min(self.start, 0.0) - self.run - landing, edges], levels[::-1]
         down = (

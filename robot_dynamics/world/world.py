@@ -25,7 +25,7 @@ from robot_dynamics.world.assembly import Actuation, Assembly, Mover
 from robot_dynamics.world.broad_phase import narrow_phase
 from robot_dynamics.world.collision import collision, solids
 from robot_dynamics.world.collision.collision import CONTACT_SIZE, FIRST, GAP, SECOND
-from robot_dynamics.world.fixed.contacts import on_pieces
+from robot_dynamics.world.collision.pieces import on_pieces
 from robot_dynamics.world.fixed.layout import ROUTINE
 from robot_dynamics.world.heights import drop_range
 from robot_dynamics.world.islands import step_islands

@@ -43,7 +43,8 @@ def draw_terrain(axes: Any, log: LogData) -> None:
 
 def _draw_heights(axes: Any, points: Array, faces: Array, levels: Array, heights: Array) -> None:
     low = heights.min() if points.size else min(heights.min() - 0.25 * _LEAST_SPAN, 0.0)
-    style = {"cmap": _SHADES, "norm": Normalize(low, max(heights.max(), low + _LEAST_SPAN))}
+    norm = Normalize(low, max(heights.max(), low + _LEAST_SPAN))
+    style: dict[str, Any] = {"cmap": _SHADES, "norm": norm}
     if points.size:
         limits = axes.dataLim.frozen()
         mesh = axes.pcolormesh(
@@ -52,7 +53,7 @@ def _draw_heights(axes: Any, points: Array, faces: Array, levels: Array, heights
         mesh.sticky_edges.x.clear()
         mesh.sticky_edges.y.clear()
         axes.dataLim.set(limits)  # The view is of the paths, which the field may dwarf.
-    solids = PolyCollection(faces, array=levels, edgecolors="face", linewidths=0.2, **style)
+    solids = PolyCollection(list(faces), array=levels, edgecolors="face", linewidths=0.2, **style)
     solids.set(zorder=0.3, rasterized=len(faces) > 100)
     axes.add_collection(solids, autolim=False)
     label = f"terrain, darker up to {heights.max():.2f} m"
@@ -61,8 +62,8 @@ def _draw_heights(axes: Any, points: Array, faces: Array, levels: Array, heights
 
 def _draw_objects(axes: Any, log: LogData) -> None:
     """Draw each object where it starts, and the paths of those that are loose."""
-    outlines = PolyCollection(log.scenery["objects"], facecolors=_OBJECT, edgecolors=_OBJECT_EDGE)
-    outlines.set(linewidth=0.6, zorder=0.4)
+    outlines = PolyCollection(list(log.scenery["objects"]), facecolors=_OBJECT)
+    outlines.set(edgecolor=_OBJECT_EDGE, linewidth=0.6, zorder=0.4)
     axes.add_collection(outlines, autolim=False)
     truth = log.of_robot(0).truth
     names = (name.removesuffix("orientation") for name in truth if name.endswith("_orientation"))

@@ -8,6 +8,7 @@ import numpy as np
 
 from robot_dynamics.core.geometry.poses import flat_pose
 from robot_dynamics.core.geometry.shapes import Color, Shape
+from robot_dynamics.core.jit import Indices
 from robot_dynamics.core.signals import Array
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.world.fixed.geometry import BOX_FACES, box_corners
@@ -53,7 +54,7 @@ def terrain_shapes(physics: Physics, most: int = MOST_TRIANGLES) -> list[Shape]:
     return shapes
 
 
-def _triangles(color: Color, vertices: Array, quads: Array) -> Shape:
+def _triangles(color: Color, vertices: Array, quads: Indices) -> Shape:
     faces = quads.reshape(-1, 4)[:, (0, 1, 2, 0, 2, 3)].reshape(-1, 3)
     mesh = vertices.reshape(-1, 3), faces
     return Shape("ground", "triangles", (1.0, 1.0, 1.0), color, mesh=mesh)
@@ -65,7 +66,7 @@ def _boxes(boxes: Array, color: Color, start: Array, most: int) -> list[Shape]:
         distances = np.linalg.norm(boxes[:, CENTER : CENTER + 2] - start, axis=1)
         corners = box_corners(boxes[np.argsort(distances)[: most // 12]])
         return [_triangles(color, corners, np.add.outer(8 * np.arange(len(corners)), BOX_FACES))]
-    shapes, T_WB = [], np.eye(4)
+    shapes, T_WB = list[Shape](), np.eye(4)
     for box in boxes:
         T_WB[:3] = box[:HALF].reshape(4, 3).T
         pose, size = flat_pose(T_WB).tolist(), (2.0 * box[HALF:SURFACE]).tolist()
@@ -78,7 +79,7 @@ def _shaded(color: Color, brightness: float) -> Color:
     return brightness * color[0], brightness * color[1], brightness * color[2], color[3]
 
 
-def _cells(points: Array) -> Array:
+def _cells(points: Array) -> Indices:
     """Return the corners' indexes (cells, 4) for a grid of points, shape (rows, columns, 3)."""
     n = np.arange(points[..., 0].size).reshape(points.shape[:2])
     return np.dstack((n[:-1, :-1], n[:-1, 1:], n[1:, 1:], n[1:, :-1])).reshape(-1, 4)

@@ -36,7 +36,7 @@ MARGIN = 1e-3  # [m] from which even a resting point counts
 _LOOK_AHEAD = 1.5  # steps
 _LEAST_PROTRUSION = 5e-7  # [m] below the prominent vertices of a hull, from which the others count
 _RIM_DEPTH = 2e-3  # [m] below the plane, down to which a point at the grid's border is on the plane
-# `fixed.contacts.on_pieces` takes a solid's row, followed by its pose, its reach, its index, and
+# `pieces.on_pieces` takes a solid's row, followed by its pose, its reach, its index, and
 # the count of contacts, which it raises.
 POSE = SOLID_SIZE
 REACH, INDEX, COUNT = range(POSE + 12, POSE + 15)

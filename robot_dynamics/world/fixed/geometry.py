@@ -100,7 +100,7 @@ class StaticGeometry:
     """All that is fixed. `array` is for kernels, and a piece's surface id indexes `owners`.
 
     The plane, whose pose is `T_WP`, faces along its z axis. The grid's heights are above that
-    plane, and `skirt` joins the two. They all belong to `owners[0]`.
+    plane, and upright triangles join the two. They all belong to `owners[0]`.
     """
 
     def __init__(
@@ -111,8 +111,10 @@ class StaticGeometry:
         surface: Surface = _PLAIN,
     ) -> None:
         plane = Fixed.box("ground", np.eye(4) if T_WP is None else T_WP, (np.inf,) * 3).boxes
-        self.grid, self.skirt = _on_plane(grid, plane[0]) if grid else (None, np.empty((0, 3, 3)))
-        self.owners = (Fixed("ground", plane, self.skirt, surface), *fixed)
+        self.grid, skirt = grid, np.empty((0, 3, 3))
+        if grid:
+            self.grid, skirt = _on_plane(grid, plane[0])
+        self.owners = (Fixed("ground", plane, skirt, surface), *fixed)
         _require_few(sum(len(own.triangles) for own in fixed), "the set of fixed meshes")
         ids = np.arange(len(self.owners))
         boxes = np.concatenate([own.boxes for own in self.owners])

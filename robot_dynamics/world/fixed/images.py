@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +14,12 @@ from robot_dynamics.core.files.text import missing
 from robot_dynamics.core.signals import Mask
 
 
-def read_gray(file: Path, most: int) -> tuple[NDArray[np.generic], int, Mask]:
+def read_gray(file: Path, most: int) -> tuple[NDArray[Any], int, Mask]:
     """Return an image's gray levels, the level of white, and which pixels are opaque.
 
     Row 0 is the image's bottom row. An image of more than `most` pixels is refused.
     """
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     if not file.is_file():
         raise InputError(missing(file, "image"))
@@ -37,6 +38,6 @@ def read_gray(file: Path, most: int) -> tuple[NDArray[np.generic], int, Mask]:
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         problem = f"{file} has more pixels than the limit of {most:,}. Crop it or scale it down."
     except (OSError, ValueError, SyntaxError) as error:
-        cause = "it is no image" if isinstance(error, Image.UnidentifiedImageError) else error
+        cause = "it is no image" if isinstance(error, UnidentifiedImageError) else error
         problem = f"cannot read {file}: {cause}. Save it again, as PNG or PGM."
     raise InputError(problem)

@@ -101,13 +101,13 @@ def _cell_by_level(file: MapFile) -> NDArray[np.int8]:
     levels = np.arange(256, dtype=np.float32)
     if file.mode == "raw":
         return np.where(levels <= OCCUPIED, levels, UNKNOWN).astype(np.int8)
-    free, occupied = np.float32((file.free_thresh, file.occupied_thresh))  # type: ignore[misc,arg-type]
+    free, occupied = np.float32(file.free_thresh), np.float32(file.occupied_thresh)
     occupancy = levels / np.float32(255)
     occupancy = occupancy if file.negate else np.float32(1) - occupancy
     between: Any = UNKNOWN
     if file.mode == "scale" and occupied > free:
         between = np.floor(OCCUPIED * ((occupancy - free) / (occupied - free)) + 0.5)
-    cells = np.select((occupancy <= free, occupancy >= occupied), (FREE, OCCUPIED), between)
+    cells = np.where(occupancy <= free, FREE, np.where(occupancy >= occupied, OCCUPIED, between))
     return cells.astype(np.int8)
 
 

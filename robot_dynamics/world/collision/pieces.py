@@ -39,16 +39,16 @@ from robot_dynamics.world.collision.convex import (
 from robot_dynamics.world.collision.distance import separation
 from robot_dynamics.world.collision.features import feature, feature_count
 from robot_dynamics.world.collision.patch import PATCH_KEYS, add_patch
-from robot_dynamics.world.fixed import layout as at
-from robot_dynamics.world.fixed.layout import CENTER, FLAT_ANGLE, FRAME, HALF
-from robot_dynamics.world.fixed.reduction import keep_if_new, reduce
-from robot_dynamics.world.fixed.seams import (
+from robot_dynamics.world.collision.reduction import keep_if_new, reduce
+from robot_dynamics.world.collision.seams import (
     inset,
     is_hidden,
     middle_of,
     nearest_in_box,
     nearest_on_segment,
 )
+from robot_dynamics.world.fixed import layout as at
+from robot_dynamics.world.fixed.layout import CENTER, FLAT_ANGLE, FRAME, HALF
 
 _KEYS_A_FACE, _KEYS_A_PIECE = 512, 4096
 _MOST, _MOST_FOUND = 24, 200  # contacts of a solid: in the end, and before they are reduced
