@@ -166,6 +166,17 @@ def test_rolling_friction_holds_a_ball_on_a_slope(excess):
     assert np.linalg.norm(truth["it_velocity"][-1]) == pytest.approx(expected, abs=1e-4)
 
 
+def test_a_heavy_plate_on_light_balls_is_braked_by_both_of_their_contacts(tmp_path):
+    """The mass ratio stalls Gauss-Seidel, so this is Newton's method."""
+    ball = {"sphere": 0.02, "mass": 1e-3, "rolling_friction": 0.001}
+    corners = [(x, y) for x in (-0.1, 0.1) for y in (-0.1, 0.1)]
+    balls = {f"b{k}": ball | {"position": [*xy, 0.02]} for k, xy in enumerate(corners)}
+    blocks = {"model": slab(tmp_path, link_mass={"slab": 100}), "world": {"objects": balls}}
+    blocks |= {"initial": {"position": [0, 0, 0.09], "velocity": [0.2, 0, 0]}, "duration": 0.1}
+    speeds = rd.simulate(LIMP | blocks).truth["velocity"][:, 0]
+    assert (speeds[1] - speeds[-1]) / 0.08 == pytest.approx(G * 0.001 / 0.02, rel=0.01)
+
+
 def test_a_loose_ball_comes_to_rest_unless_it_is_told_not_to():
     start = {"velocity": [0.01, 0, 0], "angular_velocity": [0, 0.1, 1]}
     assert np.abs(run_object(BALL, start)["it_angular_velocity"][-1]).max() < 1e-5

@@ -10,7 +10,6 @@ import numpy as np
 from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.files.xml_file import Node
 from robot_dynamics.core.signals import Array
-from robot_dynamics.multibody.entities import link_poses
 from robot_dynamics.multibody.reading.description import Description, Surface
 from robot_dynamics.multibody.reading.elements import Element
 
@@ -30,9 +29,10 @@ def read_friction(description: Description) -> None:
     """Set each collision shape's `surface`. Of two elements that give one value, the last wins."""
     given: dict[str, dict[str, Element]] = defaultdict(dict)
     for gazebo in description.xml.findall("gazebo"):
-        if (name := gazebo.get("reference", "").strip()) in description.links:
+        name = gazebo.get("reference", "").strip()
+        if isinstance(gazebo, Node) and name in description.links:
             for key, paths in _PATHS.items():
-                for path in paths if isinstance(gazebo, Node) else ():
+                for path in paths:
                     if value := Element(gazebo, f"link '{name}'").content(path):
                         given[name][key] = value
     for name, tags in given.items():
@@ -60,14 +60,13 @@ def expressed_in(
     """
     if frame not in description.links:
         raise InputError(f"there is no link '{frame}'. {choices(frame, description.links)}")
-    parents = {joint.child: joint.parent for joint in description.joints.values()}
-    above, up = [frame], 0
-    while above[-1] in parents:
-        above.append(parents[above[-1]])
+    joints = {joint.child: joint for joint in description.joints.values()}
+    above, up = {frame: np.array(direction)}, 0  # The direction in each link's axes.
+    while joint := joints.get(frame):
+        above[joint.parent], frame = joint.T_PJ[:3, :3] @ above[frame], joint.parent
     while link not in above:
-        link, up = parents[link], up + 1
-    poses = link_poses(description)
-    x, y, z = (poses[link][:3, :3].T @ poses[frame][:3, :3] @ direction).tolist()
+        link, up = joints[link].parent, up + 1
+    x, y, z = above[link].tolist()
     return up, (x, y, z)
 
 

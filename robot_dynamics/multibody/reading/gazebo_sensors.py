@@ -198,7 +198,7 @@ def _force_torque(sensor: _Sensor, joint: str) -> Block:
     if frame == "sensor":
         turn = sensor.pose()["orientation"]
     elif frame == "parent" and sensor.joints[joint].kind == "fixed":
-        turn = flat_pose(np.linalg.inv(sensor.joints[joint].T_PJ))[3:].tolist()
+        turn = flat_pose(sensor.joints[joint].T_PJ.T)[3:].tolist()
     elif frame != "child":
         raise InputError(f"its <frame> is {show(frame)}; on this joint, write child or sensor")
     return {

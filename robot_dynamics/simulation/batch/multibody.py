@@ -205,7 +205,7 @@ class MultibodyCopies(Copies):
                 for k in (k for k, own in enumerate(self._probe_specs) if other in own.links):
                     probes.add_point_mass(sensed[:, k], masses[rows, None], point)
         self._tree.axes[rows, carrier] = body
-        for k in np.flatnonzero(self._probe_rows[0, :, at.CARRIER] == carrier):
+        for k in np.flatnonzero(self._probe_rows[0, :, at.CARRIER] == carrier).tolist():
             self._probes[rows, k, at.MASS : at.AXIS_SIZE] = sensed[:, k, at.MASS : at.AXIS_SIZE]
 
     def use(self, phase: int, rows: Indices) -> None:
