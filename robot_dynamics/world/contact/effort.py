@@ -58,9 +58,9 @@ def solve(island: Island, rows: Array, z: Array, recovery: float) -> bool:
     failed, exact, status = not error < limit, False, tables.status[first]
     if not in_full:
         dt = tables.settings[DT]
-        if failed and (recovery or _gives_way(rows, z, dt)):
+        if failed and _gives_way(rows, z, dt):
             failed = not solver.solve(rows, z, _FURTHER_SWEEPS) < limit
-        failed = failed and (recovery > 0.0 or _gives_way(rows, z, dt))
+        failed = failed and _gives_way(rows, z, dt)
         status[SPENT] = max(status[SPENT] - _ALLOWANCE, 0.0)
         exact = error > solver.TOLERANCE and status[SPENT] < _BURST and not recovery
     if failed or (exact and _is_slow(island)):

@@ -183,4 +183,4 @@ def solve(rows: Array, z: Array, iterations: int, dearest: float) -> float:
     release(terms)
     release(memory)
     release(H)
-    return done * cost
+    return _SWEEPS_AN_ITERATION + done * cost  # Laying the matrix out takes as long as one.
