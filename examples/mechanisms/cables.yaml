@@ -1,4 +1,3 @@
-# examples/mechanisms/cables.yaml
 model: {type: urdf}
 world:
   objects:

@@ -1,4 +1,3 @@
-# examples/mechanisms/four_bar.yaml
 model:
   type: urdf
   path: four_bar.urdf
