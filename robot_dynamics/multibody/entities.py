@@ -10,7 +10,7 @@ import numpy as np
 
 from robot_dynamics.core.files.xml_file import Node, parse_xml
 from robot_dynamics.core.signals import Array
-from robot_dynamics.multibody.reading.description import Description, Joint, Link
+from robot_dynamics.multibody.reading.description import Description, Joint, Link, link_poses
 
 _WORLD = ""  # The root of several entities. No link in a file has this name.
 
@@ -30,14 +30,6 @@ class Entity(NamedTuple):
     @property
     def jointed(self) -> bool:
         return any(joint.kind != "fixed" for joint in self.description.joints.values())
-
-
-def link_poses(description: Description) -> dict[str, Array]:
-    """Return each link's pose in the root's frame, with all joints at zero."""
-    poses = {description.root: np.eye(4)}
-    for joint in description.joints.values():
-        poses[joint.child] = poses[joint.parent] @ joint.T_PJ
-    return poses
 
 
 def separate_objects(description: Description) -> tuple[Description, tuple[Entity, ...]]:

@@ -20,8 +20,14 @@ from robot_dynamics.core.jit import Indices
 from robot_dynamics.core.settings import show
 from robot_dynamics.core.signals import Array, Mask
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.entities import link_poses
-from robot_dynamics.multibody.reading.description import Coupling, Description, Joint, Loop, Mimic
+from robot_dynamics.multibody.reading.description import (
+    Coupling,
+    Description,
+    Joint,
+    Loop,
+    Mimic,
+    link_poses,
+)
 
 # The axes of each kind of joint: the ending of each coordinate's name, its kind, and which of the
 # joint's axes its frame's z lies along.
@@ -193,7 +199,7 @@ class Tree:
             where, items = [], []
             for name, value in given.items():  # A ball or planar joint takes one number or three.
                 where += (own := self.coordinates_of(name))
-                several = len(own) > 1 and np.iterable(value) and len(value) == len(own)
+                several = len(own) > 1 and np.iterable(value) and len(list(value)) == len(own)
                 items += list(value) if several else [value] * len(own)
         else:
             where = [] if given is None else list(range(len(names)))

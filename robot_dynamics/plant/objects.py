@@ -19,8 +19,8 @@ from robot_dynamics.models.free_body import BODY_BLOCKS, body_blocks
 from robot_dynamics.models.model import Model
 from robot_dynamics.multibody import assembling, state
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.entities import Entity, link_poses
-from robot_dynamics.multibody.reading.description import Description
+from robot_dynamics.multibody.entities import Entity
+from robot_dynamics.multibody.reading.description import Description, link_poses
 from robot_dynamics.multibody.robot import Robot
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.multibody.visuals import Visuals

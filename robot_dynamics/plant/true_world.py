@@ -10,8 +10,8 @@ from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.signals import nanoseconds
 from robot_dynamics.models.free_body import BODY_SIZE
-from robot_dynamics.multibody.entities import combine, link_poses
-from robot_dynamics.multibody.reading.description import Link
+from robot_dynamics.multibody.entities import combine
+from robot_dynamics.multibody.reading.description import Link, link_poses
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.plant.physics import Physics
 from robot_dynamics.sensors.true_world import TrueWorld

@@ -11,12 +11,11 @@ from robot_dynamics.core.rows import copy
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody import motion
 from robot_dynamics.multibody.algorithms import kinematics
-from robot_dynamics.world import dynamics
+from robot_dynamics.world import dynamics, stages
 from robot_dynamics.world import tables as column
 from robot_dynamics.world.collision.collision import CONTACT_SIZE, FIRST, GAP, SECOND
 from robot_dynamics.world.contact import impacts
 from robot_dynamics.world.contact.warm_start import warm_start
-from robot_dynamics.world.mechanisms import stages
 from robot_dynamics.world.members import (
     ACTING,
     ENTITY,

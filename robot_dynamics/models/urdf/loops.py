@@ -11,8 +11,13 @@ from pydantic import Field
 from robot_dynamics.core.errors import InputError, choices, within
 from robot_dynamics.core.geometry.poses import along, pose_of
 from robot_dynamics.core.settings import REQUIRED, Settings, Vector3, setting
-from robot_dynamics.multibody.entities import link_poses
-from robot_dynamics.multibody.reading.description import ONE_AXIS, Coupling, Description, Loop
+from robot_dynamics.multibody.reading.description import (
+    ONE_AXIS,
+    Coupling,
+    Description,
+    Loop,
+    link_poses,
+)
 
 
 class LoopSettings(Settings):
@@ -85,7 +90,8 @@ def _loop(description: Description, name: str, settings: LoopSettings) -> Loop:
         T_FA = T_FA @ along(np.array(settings.axis) / length)
     elif settings.axis:
         raise InputError("only a revolute joint has an axis. Add 'type: revolute'.", "axis")
-    T_SB = np.linalg.solve(poses[second] if second else np.eye(4), poses[settings.link] @ T_FA)
+    T_WS = poses[second] if second else np.eye(4)
+    T_SB = np.asarray(np.linalg.solve(T_WS, poses[settings.link] @ T_FA), np.float64)
     if settings.to_position:
         T_SB[:3, 3] = settings.to_position
     return Loop(name, f"model.loops.{name}", settings.type, settings.link, second, T_FA, T_SB)

@@ -212,6 +212,14 @@ class Description:
         return replace(self, links=links, joints={n: _copied(j) for n, j in self.joints.items()})
 
 
+def link_poses(description: Description) -> dict[str, Array]:
+    """Return each link's pose in the root's frame, with all joints at zero."""
+    poses = {description.root: np.eye(4)}
+    for joint in description.joints.values():
+        poses[joint.child] = poses[joint.parent] @ joint.T_PJ
+    return poses
+
+
 def _copied(item: T) -> T:
     values = dict(vars(item))
     for name, value in values.items():

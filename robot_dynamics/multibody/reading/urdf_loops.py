@@ -8,8 +8,7 @@ from robot_dynamics.core.errors import choices
 from robot_dynamics.core.files.xml_file import Node
 from robot_dynamics.core.geometry.poses import along, pose_of
 from robot_dynamics.core.signals import Array
-from robot_dynamics.multibody.entities import link_poses
-from robot_dynamics.multibody.reading.description import Description, Loop
+from robot_dynamics.multibody.reading.description import Description, Loop, link_poses
 from robot_dynamics.multibody.reading.elements import Element
 
 _KINDS = {"revolute": "revolute", "continuous": "revolute", "ball": "ball", "fixed": "fixed"}
@@ -81,7 +80,7 @@ def _sdf_joint(description: Description, joint: Element) -> Loop | None:
         if not np.linalg.norm(axis) > 1e-12:
             raise xyz.fault("has a zero axis. Give a direction, such as 0 0 1.")
         T_WJ = T_WJ @ along(axis / np.linalg.norm(axis))
-    T_FA, T_SB = (np.linalg.solve(poses[link], T_WJ) for link in (child, parent))
+    T_FA, T_SB = np.asarray(np.linalg.inv([poses[child], poses[parent]]) @ T_WJ, np.float64)
     second = parent if parent in description.links else None
     return Loop(name, joint.node.place, _KINDS[kind], child, second, T_FA, T_SB)
 

@@ -10,6 +10,7 @@ from robot_dynamics.core.geometry.vectors import put
 from robot_dynamics.core.jit import Array, inline, routine
 from robot_dynamics.core.lanes import release, scratch
 from robot_dynamics.multibody.algorithms.factor import substitute_outward
+from robot_dynamics.world import stages
 from robot_dynamics.world.collision import collision
 from robot_dynamics.world.contact import constraints, effort, friction, pivoting, solver
 from robot_dynamics.world.contact.solver import (
@@ -25,7 +26,6 @@ from robot_dynamics.world.contact.solver import (
     SOURCE,
     TARGET,
 )
-from robot_dynamics.world.mechanisms import stages
 from robot_dynamics.world.members import ADDED, MOVING, NEW, OLD, Island, member
 from robot_dynamics.world.tables import DOF, RESTITUTION
 

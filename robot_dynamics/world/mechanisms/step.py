@@ -10,7 +10,8 @@ import numpy as np
 
 from robot_dynamics.core import jit
 from robot_dynamics.core.jit import Array, inline
-from robot_dynamics.world.mechanisms import balls, closing, stages, tension
+from robot_dynamics.world import stages
+from robot_dynamics.world.mechanisms import balls, closing, tension
 from robot_dynamics.world.members import Island, member
 from robot_dynamics.world.tables import DT, LINK_LENGTH, Tables
 
