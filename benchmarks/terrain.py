@@ -3,10 +3,10 @@
 import time
 
 import numpy as np
-from helpers import ROOT, stack
+from helpers import ROOT
 
+import robot_dynamics as rd
 from robot_dynamics.core.settings import validate
-from robot_dynamics.simulation.offline import OfflineDriver
 from robot_dynamics.world.settings import WorldSettings
 from robot_dynamics.world.terrain import static_geometry
 
@@ -31,9 +31,10 @@ def trotting(ground):
     """Return the processor time [s] of the whole loop."""
     task = {"type": "velocity", "linear": [0.7, 0]}
     overrides = {"plant.ground": ground, "model.posture": "standing", "reference": task}
-    run = OfflineDriver(stack(overrides | {"duration": DURATION}, "quadruped_trot"))
+    run = rd.Simulation("quadruped_trot", overrides | {"duration": 2.0 * DURATION + 1.0})
+    run.advance(DURATION)  # The detectors set up their copy of the terrain in this time.
     began = time.process_time()
-    run.advance()
+    run.advance(DURATION)
     return time.process_time() - began
 
 
