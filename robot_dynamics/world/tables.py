@@ -102,7 +102,7 @@ class Packed:
             self.starts |= zip(names, starts, strict=False)
         places = [(self.starts[name], *np.atleast_2d(t).shape) for name, t in given.items()]
         self.p = np.concatenate([given[name] for name in _IN_P], axis=None, dtype=np.float64)
-        parts = np.zeros(_HEADER), places, *(given[name] for name in others)
+        parts = np.zeros(_HEADER), np.array(places), *(given[name] for name in others)
         self.constants = np.concatenate(parts, axis=None, dtype=np.float64)
 
     def view(self, name: str, p: Array) -> Array:
