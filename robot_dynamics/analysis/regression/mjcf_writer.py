@@ -36,7 +36,7 @@ def fitted_mjcf(
         elif link.mass:
             body[:] = [child for child in body if child.tag != "inertial"]
             moments = np.asarray(link.inertia)[(0, 1, 2, 0, 0, 1), (0, 1, 2, 1, 2, 2)]
-            numbers = {"pos": link.center, "mass": [link.mass], "fullinertia": moments}
+            numbers = {"pos": link.center, "mass": np.array([link.mass]), "fullinertia": moments}
             SubElement(body, "inertial", {key: _text(each) for key, each in numbers.items()})
     for key, attribute in _ATTRIBUTES.items():
         for joint, value in values[key].items():

@@ -8,6 +8,7 @@ import hashlib
 import os
 import tempfile
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,9 +53,10 @@ def cached_mesh(vertices: Array, faces: Any) -> Path:
     """Return an STL file in the cache with these triangles, since rviz reads meshes from files."""
     import trimesh
 
-    data = trimesh.exchange.stl.export_stl(trimesh.Trimesh(vertices, faces, process=False))
+    data: Any = trimesh.Trimesh(vertices, faces, process=False).export(file_type="stl")
     name, cache = f"{hashlib.sha256(data).hexdigest()[:24]}.stl", cache_directory().parent
-    for folder in (lambda: cache / "meshes", _temporary_folder)[not cache.is_absolute() :]:
+    folders: list[Callable[[], Path]] = [lambda: cache / "meshes", _temporary_folder]
+    for folder in folders[not cache.is_absolute() :]:  # A user without a home has no cache.
         with contextlib.suppress(OSError):
             if not (file := folder() / name).is_file():
                 file.parent.mkdir(parents=True, exist_ok=True)

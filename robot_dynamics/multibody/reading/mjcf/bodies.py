@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import Polynomial
@@ -189,7 +190,9 @@ class Bodies:
         """MuJoCo's polynomial is in the joints' departures from `qpos0`."""
         compiled, model = self._compiled, self._compiled.model
         own, other = model.eq_obj1id[index], model.eq_obj2id[index]
-        departure = Polynomial((-model.qpos0[model.jnt_qposadr[other]], 1.0) if other >= 0 else 0.0)
+        departure: Any = Polynomial(
+            (-model.qpos0[model.jnt_qposadr[other]], 1.0) if other >= 0 else (0.0,)
+        )
         law = Polynomial(model.eq_data[index, :5])(departure) + model.qpos0[model.jnt_qposadr[own]]
         return Coupling(
             compiled.name("equality", index), compiled.place("equality", index),

@@ -6,6 +6,7 @@ import itertools
 import os
 from collections import defaultdict
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +64,7 @@ class Geoms:
         """Return a floor under all fixed geoms, if the default ground would cut through one."""
         model, lowest = self._compiled.model, 0.0
         for geom in np.flatnonzero(self._collides & (model.body_weldid[model.geom_bodyid] == 0)):
-            up, (center, half) = self._T_WG(geom)[2], model.geom_aabb[geom].reshape(2, 3)
+            up, (center, half) = self._T_WG(int(geom))[2], model.geom_aabb[geom].reshape(2, 3)
             if self._kinds[geom] != "plane":
                 lowest = min(lowest, up[3] + up[:3] @ center - np.abs(up[:3]) @ half)
         return Floor(pose(np.array((0.0, 0.0, lowest))), Surface()) if lowest < 0 else None
@@ -150,7 +151,7 @@ class Geoms:
         file = cached_mesh(vertices, faces)
         return Geometry("mesh", np.ones(3), T, str(file), file, shape.color)
 
-    def _height_field(self, geom: int, field: int) -> tuple[Array, Array]:
+    def _height_field(self, geom: int, field: int) -> tuple[Array, Any]:
         """Return the vertices and triangles of its top, split as MuJoCo does, and of its sides."""
         compiled, model = self._compiled, self._compiled.model
         rows, columns = int(model.hfield_nrow[field]), int(model.hfield_ncol[field])
