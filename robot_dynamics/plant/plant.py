@@ -53,6 +53,7 @@ class Plant(Clock):
 
     name = "plant"
     settings: PlantSettings
+    updater: PlantUpdater
 
     def __init__(
         self,

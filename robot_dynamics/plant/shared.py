@@ -93,7 +93,8 @@ class SharedSweeps(SharedWorld):
 
 def joined(members: Mapping[str, Physics], worlds: list[World]) -> tuple[World, list[Indices]]:
     """Return one world of these robots' own, and which of its pushes each robot's are."""
-    prefixes, pushed, rows = ["", *(f"{name}/" for name in list(members)[1:])], {}, []
+    prefixes = ["", *(f"{name}/" for name in list(members)[1:])]
+    pushed, rows = dict[str, int](), []
     for prefix, physics, world in zip(prefixes, members.values(), worlds, strict=True):
         links = (prefix * (link in world.tree.links) + link for link in physics.pushed_links)
         rows.append(np.array([pushed.setdefault(link, len(pushed)) for link in links]))

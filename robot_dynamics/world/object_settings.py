@@ -137,9 +137,10 @@ class ObjectSettings(SurfaceSettings, Primitive):
         found = placed(name, files[key], self.pose, self.floating or bool(self.mass))
         links = [link for entity in found for link in entity.description.links.values()]
         if self.mass and (total := sum(link.mass for link in links)):
-            for link in (link for link in links if link.inertia is not None):
+            for link in links:
                 link.mass *= self.mass / total
-                link.inertia *= self.mass / total  # type: ignore[operator]
+                if link.inertia is not None:
+                    link.inertia = link.inertia * (self.mass / total)
         for entity in (entity for entity in found if entity.loose or entity.jointed):
             tree = Tree(entity.description, entity.loose, 0.0)
             if (count := len(tree.joint_names)) > MAX_JOINTS:

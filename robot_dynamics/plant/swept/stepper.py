@@ -76,7 +76,7 @@ class SweptStepper(Stepper):
         self._soles = np.array(model.soles, np.int64)
         if model.body and (shapes := model.collision_shapes):
             kind = DRIVES if model.body.dimensions < 3 else LANDS if len(self._ground) else FLOATS
-            height = max(np.abs(shape.T_LG[2, :3]) @ shape.size for shape in shapes)
+            height = max(float(np.abs(shape.T_LG[2, :3]) @ shape.size) for shape in shapes)
             solids = Solids(one_link(model.base, shapes))
             self.sweep = Sweep(solids, height, kind, geometry, self._world)
             self._frame, self._has_floor = model.body.array, kind != FLOATS
