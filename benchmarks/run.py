@@ -6,13 +6,8 @@ import sys
 from pathlib import Path
 
 SUITES = ("real_time", "accuracy", "quadruped", "models", "multibody", "mjcf", "legs")
-SUITES += ("rays",)
-SUITES += ("distances", "identification", "recordings", "view", "report", "batches", "sweep")
-SUITES += (
-    "terrain",
-    "objects",
-)
-SUITES += ("mechanisms",)
+SUITES += ("objects", "mechanisms", "distances", "rays", "terrain")
+SUITES += ("identification", "recordings", "view", "report", "batches", "sweep")
 SUITES += ("refusals", "scaling")  # "soak" takes an hour, and runs only when it is named.
 
 if __name__ == "__main__":

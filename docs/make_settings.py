@@ -15,6 +15,7 @@ from robot_dynamics.estimation.twin_settings import TwinSettings
 from robot_dynamics.models.no_model import NoModelParameters
 from robot_dynamics.models.urdf.changes import LinkSurface
 from robot_dynamics.models.urdf.loops import CouplingSettings, LoopSettings
+from robot_dynamics.models.urdf.mount import Mount
 from robot_dynamics.planning.gaits import Gait
 from robot_dynamics.plant.settings import Event, PlantSettings, Wind
 from robot_dynamics.results.metrics import METRICS
@@ -106,7 +107,11 @@ def chapters():
         " [Multirotors](multirotor.md) and [Quadrupeds](quadruped.md) list their presets' values.",
         types("model")
         | {"model: `none`": NoModelParameters, "model.link_friction.LINK": LinkSurface}
-        | {"model.loops.NAME": LoopSettings, "model.couplings.JOINT": CouplingSettings}
+        | {
+            "model.mount": Mount,
+            "model.loops.NAME": LoopSettings,
+            "model.couplings.JOINT": CouplingSettings,
+        }
         | {"model.collision": Primitive},
     )
     yield "Actuators", "The keys under `model.actuators.NAME`.", types("actuator")

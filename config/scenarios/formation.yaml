@@ -4,7 +4,6 @@ robots: 8
 model:
   type: single_integrator
   process_noise: {position: 0.005}
-world: {robots_collide: false}  # Consensus does nothing to keep them apart.
 plant: {initial_std: {position: 2.0}, truth_rate: 10}
 sensors: {state: {rate: 20, std: 0.02}}
 controller: {type: consensus, neighbors: ring}

@@ -177,6 +177,13 @@ class Model(Parametric):
             solids = validate(ModelParameters, {"collision": plain(given)}).collision or ()
         return [solid.geometry(solid.pose) for solid in solids]
 
+    @property
+    def is_point(self) -> bool:
+        """Whether it has no orientation and no stated shape, so that its size is only a guess."""
+        if self.multibody or not self.body or self.body.turns:
+            return False
+        return self.collision is None and self.parameters.collision is None
+
     def default_collision(self) -> Any:
         """Return the value of `collision` that covers what is drawn, without what it stands on."""
         assert self.body

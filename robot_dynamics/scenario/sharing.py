@@ -27,7 +27,7 @@ def share_worlds(robots: Mapping[str, Physics]) -> tuple[list[list[str]], list[s
     kinds: list[tuple[Any, dict[str, Physics]]] = []
     for name, physics in robots.items():
         model, plant = physics.models[0], physics.settings
-        solid = model.multibody or model.collision_shapes
+        solid = model.multibody or (model.collision_shapes and not model.is_point)
         if solid and plant.robots_collide and plant.type != "external":
             own = _surroundings(physics)
             if not (alike := next((group for kind, group in kinds if kind == own), {})):
@@ -79,7 +79,8 @@ def _overlapping(robots: Mapping[str, Physics]) -> set[str]:
     places: dict[Any, list[str]] = {}
     for name, physics in robots.items():
         model, place = physics.models[0], physics.models[0].space.slices.get("position")
-        key = tuple(physics.start[place]) if place else model.parameters.path
+        values = model.parameters
+        key = tuple(physics.start[place]) if place else (values.path, repr(values.mount))
         places.setdefault(key, []).append(name)
     found = {name for names in places.values() if len(names) > 1 for name in names}
     if len(places) > 1:

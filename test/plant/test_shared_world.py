@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 from urdf_text import joint, link, origin, write
 
 import robot_dynamics as rd
@@ -91,6 +92,42 @@ def test_two_arms_from_different_files_push_each_other(tmp_path):
 
 
 @pytest.mark.slow
+def test_two_arms_from_one_file_meet_where_they_are_mounted(tmp_path):
+    middle = origin((0.5, 0, 0))
+    arm = link("arm", 1, at=middle, shape='<box size="1 0.02 0.02"/>', shape_at=middle)
+    path = write(tmp_path, link("base"), arm, joint("hinge", "base", "arm", axis=(0, 0, 1)))
+    facing = {"position": [1.5, 0.3, 0], "orientation": [0, 0, np.pi]}
+    robots = {"a": {"initial": {"joint_velocity": 1}}, "b": {"model": {"mount": facing}}}
+    scenario = LIMP | {
+        "model": {"type": "urdf", "path": str(path), "passive": "hinge"},
+        "robots": robots,
+    }
+    log = rd.simulate(scenario)
+    assert not log.warnings and log.truth["joint_velocity"][-1, 1, 0] < -0.1
+    log = rd.simulate(scenario, {"robots.b.model.mount.position": [2.5, 0.3, 0]})
+    np.testing.assert_allclose(log.truth["joint_velocity"][-1, :, 0], (1, 0), atol=1e-9)
+
+
+def test_a_mount_moves_the_links_and_the_published_description(tmp_path):
+    mount = {"position": [1, 2, 3], "orientation": [0.3, -0.2, 1]}
+    plain, moved = rd.model("urdf"), rd.model("urdf", mount=mount)
+    (tmp_path / "published.urdf").write_text(moved.tree.description.text)
+    published = rd.model("urdf", path=str(tmp_path / "published.urdf"))
+    x, y, z = plain.frame("tool").pose(plain.state())[:3]
+    wanted = Rotation.from_euler("xyz", mount["orientation"]).apply((x, y, z)) + mount["position"]
+    for model in (moved, published):
+        np.testing.assert_allclose(model.frame("tool").pose(model.state())[:3], wanted, atol=1e-12)
+    with pytest.raises(rd.InputError, match=r"mount.*floats"):
+        rd.model("urdf", mount=mount, floating=True)
+
+
+@pytest.mark.parametrize("collision", [None, {"sphere": 0.1}])
+def test_points_meet_only_if_they_are_given_a_shape(collision):
+    robots = {"a": {"plant": {"safe_input": [1, 0]}}, "b": {"initial": {"position": [0.5, 0]}}}
+    model = {"type": "single_integrator", "collision": collision}
+    assert rd.simulate(LIMP | {"model": model, "robots": robots}).passed == (collision is None)
+
+
 def test_walking_robots_that_stay_apart_move_as_they_do_alone():
     places = {"a": {}, "b": {"initial": {"position": [0, 3, 0.4]}}}
     changes = {"duration": 1, "robots": places, "plant.process_noise": {"velocity": 0.01}}

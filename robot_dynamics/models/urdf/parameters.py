@@ -26,6 +26,7 @@ from robot_dynamics.models.urdf.loops import (
     add_couplings,
     add_loops,
 )
+from robot_dynamics.models.urdf.mount import Mount, mounted
 from robot_dynamics.multibody import assembling
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.entities import Entity, separate_objects
@@ -76,6 +77,9 @@ class UrdfParameters(ActuatedParameters):
         False,
         "whether the root link moves freely instead of being fixed to the world; three or more"
         " rotors imply true",
+    )
+    mount: Mount | None = setting(
+        None, "position and orientation of a fixed base in the world; default: as in the file"
     )
     gravity: float = setting(
         9.81, "acceleration of gravity; an MJCF file sets its default", "m/s²", ge=0, le=100
@@ -208,7 +212,9 @@ def entities_of(values: UrdfParameters, file: UrdfFile) -> tuple[Description, tu
         add_payloads(description, values.payload)
     with within("link_friction"):
         set_surfaces(description, values.link_friction)
-    return separate_objects(description)
+    robot, objects = separate_objects(description)
+    with within("mount"):
+        return mounted(robot, values.mount, values.floating) if values.mount else robot, objects
 
 
 def tree_of(values: UrdfParameters, description: Description) -> Tree:
