@@ -226,6 +226,13 @@ def velocity_near(tree: Tree, q: Array, v: Array, given: Mask) -> Array:
     return v
 
 
+def close(tree: Tree, q: Array, v: Array) -> None:
+    """Close loops that are a little open, by the least change of q and v. It works in place."""
+    free = np.zeros(tree.nv)
+    _close(tree.array, free, q)
+    follow(tree.array, free, q, q[None].copy(), v[None], np.zeros((1, tree.nv)))
+
+
 def motor_efforts(tree: Tree, q: Array, tau: Array) -> Array:
     """Return efforts that act as the open tree's τ do, with the loops bearing the passive joints'.
 

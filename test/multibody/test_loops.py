@@ -162,6 +162,13 @@ def test_the_default_filter_and_controller_turn_a_four_bar(tmp_path, passive):
     assert off_the_closed_form(truth) < 1e-7
 
 
+def test_the_filter_of_a_swinging_four_bar_is_consistent(tmp_path):
+    start = {"joint_velocity": {"crank": 10}}
+    blocks = {"model": four_bar_model(tmp_path), "controller": "none", "initial": start}
+    log = rd.simulate(blocks | {"duration": 2})
+    assert 0.6 < log.metrics["nees"] < 1.6
+
+
 def test_a_shift_of_one_joint_is_taken_up_without_any_speed(tmp_path):
     log = rd.simulate({
         "model": four_bar_model(tmp_path) | {"gravity": 0},

@@ -24,6 +24,7 @@ from robot_dynamics.estimation.outliers import Limits, OutlierGate
 from robot_dynamics.estimation.processes.process import Process
 from robot_dynamics.estimation.settings import EkfSettings
 from robot_dynamics.models.model import Multibody
+from robot_dynamics.multibody import assembling
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.robot import Robot
 from robot_dynamics.multibody.tree import Tree
@@ -162,6 +163,8 @@ class DenseProcess(EffortProcess):
         steps = max(1, math.ceil(dt / self._period - 1e-6))
         h, x, q, v = dt / steps, x.copy(), slice(n), slice(n, 2 * n)
         self._world.drives[:, motor.FEED_FORWARD] = tau = u + x[unknown]
+        if self.model.tree.closures:  # A correction opens them, and the step would be first-order.
+            assembling.close(self.model.tree, x[q], x[v])
         for _ in range(steps):
             state = x[q], x[v], tau - self._damping * x[v] + self.model.tree.spring_efforts(x[q])
             by_q, by_v, by_tau = self._robot.forward_dynamics_derivatives(*state)

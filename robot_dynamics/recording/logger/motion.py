@@ -23,6 +23,8 @@ from robot_dynamics.core.parts.part import (
 )
 from robot_dynamics.core.signals import UNKNOWN_VARIANCE, Array, Mask
 from robot_dynamics.models.free_body import BODY_BLOCKS
+from robot_dynamics.multibody import assembling
+from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.results.body_errors import estimate_errors, heading_errors
 from robot_dynamics.results.log import Log
 from robot_dynamics.results.resampling import (
@@ -109,6 +111,9 @@ class StateTerm(MotionTerm):
         if log.truth:
             before, after = (np.searchsorted(times, time + k * _MAX_NEES_GAP) for k in (-1, 1))
             errors = error.reshape(-1, size, blocks).swapaxes(1, 2).reshape(-1, size)
+            if self.model.multibody and self.model.multibody.tree.closures and not by_joint:
+                errors, P = _along_loops(self.model.multibody.tree, x, errors, P)
+                n = errors.shape[1]
             squares = mahalanobis_squared(errors, P).reshape(-1, blocks).sum(axis=1)
             nees = np.where(known & (after > before), squares / n, np.nan)
             log.estimate |= {"error": error, "nees": nees}
@@ -196,6 +201,16 @@ class FreeBodyTerm(MotionTerm):
             there = interpolate(times, log.time, truth["position"])
             found["sensor_position_rmse"] = rms((positions - there)[rows])
         return found | _mean_nees(estimate["nees"])
+
+
+def _along_loops(tree: Tree, x: Array, errors: Array, P: Array) -> tuple[Array, Array]:
+    """Return errors and covariances in the directions in which the loops let q and v move."""
+    if not (free := int(assembling.leaders(tree, tree.neutral(), [*range(tree.nv)]).sum())):
+        return errors, P
+    J = assembling.equations(tree, np.nan_to_num(x[:, : tree.nq]))[1]
+    B = np.tile(np.eye(errors.shape[1])[2 * (tree.nv - free) :], (len(x), 1, 1))
+    B[:, : 2 * free, : 2 * tree.nv] = np.kron(np.eye(2), np.linalg.svd(J)[2][:, -free:])
+    return (B @ errors[..., None])[..., 0], B @ P @ B.swapaxes(1, 2)
 
 
 def _mean_nees(nees: Array) -> dict[str, float]:
