@@ -78,6 +78,7 @@ def dynamics_errors(path, model, states=5):
         data, bias, M = random_state(model, random), np.zeros(model.nv), np.zeros((model.nv,) * 2)
         q, S, data.qacc = ours_of(model, data)
         mujoco.mj_rne(model, data, 1, bias)
+        bias += model.dof_armature * data.qacc
         (getattr(mujoco, "mj_makeM", None) or mujoco.mj_crb)(model, data)
         for column, unit in zip(M, np.eye(model.nv), strict=True):
             mujoco.mj_mulM(model, data, column, unit)

@@ -55,7 +55,7 @@ class State(Named):
                 "body_angular_velocity": Quantity("xyz", lambda: odometry()[:, SPIN:]),
             }
             if body.dimensions == 3 and physics.terrain:
-                ground = physics.geometry.array
+                ground = physics.supports.array
                 derived["height"] = Quantity(("",), lambda: _height(ground, odometry()[:, :3]))
         if model.multibody and model.joint_names:
             derived["joint_effort"] = Quantity(model.joint_names, batch.copies.joint_efforts)

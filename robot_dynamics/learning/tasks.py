@@ -80,8 +80,8 @@ class Task:
         self.moving = np.flatnonzero(np.ptp(self._observable, axis=0) > 1e-9)
         physics, self._terrain = robot.plant.physics, None
         if robot.family.walks and physics.terrain:
-            level = physics.geometry.is_bare and not physics.terrain.slope
-            self._terrain = None if level else physics.geometry.array
+            level = physics.supports.is_bare and not physics.terrain.slope
+            self._terrain = None if level else physics.supports.array
         self._given = given
         self._weights = state_weights(self.model, {})
         self._still = self.model.space.split(np.broadcast_to(self._table[0], batch.x.shape))

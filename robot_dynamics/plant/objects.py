@@ -25,6 +25,7 @@ from robot_dynamics.multibody.robot import Robot
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.multibody.visuals import Visuals
 from robot_dynamics.plant import cables
+from robot_dynamics.world.fixed.facets import faceted
 from robot_dynamics.world.fixed.geometry import Fixed, StaticGeometry
 from robot_dynamics.world.settings import WorldSettings
 
@@ -115,6 +116,11 @@ class Objects:
         self.cables = {name: o.cable for name, o in settings.objects.items() if o and o.cable}
         self._given = set[str]()  # The blocks that `initial` sets.
         self._lay_out()
+
+    @cached_property
+    def supports(self) -> tuple[Fixed, ...]:
+        """All that is fixed, for finding heights: `fixed`, and meshes around the round shapes."""
+        return self.fixed + faceted([e for e in self.others if not (e.loose or e.jointed)])
 
     def place(self, initial: Mapping[str, Any]) -> dict[str, Any]:
         """Take the objects' blocks of `initial` into `start`, and return the robot's.

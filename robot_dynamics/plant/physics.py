@@ -119,12 +119,15 @@ class Physics(Record):
         self.terrain, self.ground = settings.ground_for(model), settings.ground_height
         multibody, pushed = self._first_model.multibody, (e.link for e in events if e.link)
         links = tuple(dict.fromkeys((multibody.pushed_link if multibody else model.base, *pushed)))
+        trees = (each.multibody for each in self.models if each.multibody)
+        needs_solids = in_team or any(tree.parameters.self_collision for tree in trees)
         self._scene = Scene(
             settings.ground, objects.fixed, objects.others, links, self.probes,
-            sleep=settings.sleep, in_team=in_team,
+            sleep=settings.sleep, needs_solids=needs_solids,
         )  # fmt: skip
         if objects.cables:
-            objects.hang_cables(x0, static_geometry(self.terrain or settings.ground, objects.fixed))
+            ground = self.terrain or settings.ground
+            objects.hang_cables(x0, static_geometry(ground, objects.supports))
         self.pushed_links = links  # Those that pushes act on. The first is the default.
         # Whether it can have contacts.
         self.touches = bool(
@@ -208,6 +211,11 @@ class Physics(Record):
         return static_geometry(self.terrain, self.objects.fixed)
 
     @cached_property
+    def supports(self) -> StaticGeometry:
+        """As `geometry`, with meshes around the fixed round shapes. It is for finding heights."""
+        return static_geometry(self.terrain, self.objects.supports)
+
+    @cached_property
     def scatters_on_terrain(self) -> bool:
         """Whether the robot starts on uneven terrain, in a pose that `initial_std` scatters."""
         model, ground, space = self._first_model, self.terrain, self.space
@@ -215,15 +223,15 @@ class Physics(Record):
             return False
         pose = {"position", "orientation", "joint_position"} & space.blocks.keys()
         return (
-            bool(not ground.is_level or self.objects.fixed)
+            bool(not ground.is_level or self.objects.supports)
             and any(self.initial_std[space.tangent_slices[name]].any() for name in pose)
-            and abs(self.world.set_down(self.start)[2] - self.start[2]) < _RESTING_GAP
+            and abs(self._alone.set_down(self.start)[2] - self.start[2]) < _RESTING_GAP
         )
 
     def set_down(self, state: Array) -> None:
         """Put a scattered start back on the terrain. Scatter in height only lifts it from there."""
         lift, state[2] = max(state[2] - self.start[2], 0.0), self.start[2]
-        state[2] = self.world.set_down(state[: len(self.start)])[2] + lift
+        state[2] = self._alone.set_down(state[: len(self.start)])[2] + lift
 
     def stepper_of(self, model: Model) -> Stepper:
         """Return a new stepper for one of `models`, on this plant's ground."""
@@ -363,6 +371,13 @@ class Physics(Record):
                 )
                 found[rows, 2] = [world.penetration(x) for x in states[rows]]
         return found
+
+    @cached_property
+    def _alone(self) -> World:
+        """The robot with nothing but what it can be set down on."""
+        model = self._first_model.multibody
+        assert model
+        return model.world(self.dt, self.terrain, Scene(fixed=self.objects.supports))
 
     def _check_start(self) -> None:
         model, objects, floor = self._first_model, self.objects, self.ground

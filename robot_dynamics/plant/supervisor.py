@@ -108,7 +108,7 @@ class Supervisor(Record):
         physics, dt = self._physics, self.ticks * self._physics.dt
         self.context = Context(
             physics.models[0], physics.start, physics.terrain, physics.ground,
-            self._reference, criteria, dt, fixed=physics.objects.fixed,
+            self._reference, criteria, dt, fixed=physics.objects.supports,
             hits=physics.hits if physics.is_swept and physics.models[0].collision_shapes else None,
         )  # fmt: skip
         self._detectors = detectors(self.context)

@@ -83,8 +83,8 @@ def starting_state(
         own["position"] = [*place, plant.ground_height]  # type: ignore[misc]
     x0 = nominal.start(own, plant.ground_height)
     if nominal.multibody and stands and (lowered or "position" not in own):
-        world = nominal.multibody.world(1.0 / plant.rate, plant.ground, Scene(fixed=objects.fixed))
-        standing = world.set_down(x0)
+        scene = Scene(fixed=objects.supports)
+        standing = nominal.multibody.world(1.0 / plant.rate, plant.ground, scene).set_down(x0)
         return x0 if nominal.multibody.placed and not lowered and x0[2] > standing[2] else standing
     if "ground" in nominal.surroundings and nominal.collision_shapes:
         fixed = [each for each in objects.fixed if not each.is_map]

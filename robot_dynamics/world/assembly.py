@@ -69,7 +69,7 @@ class Assembly:
         trees = (Tree(combine([entity]), False, gravity) for entity in scene.objects)
         first = robots[0]._replace(probes=scene.probes, friction=scene.friction)
         self.movers = [first, *robots[1:], *(Mover(tree, bool(floor)) for tree in trees)]
-        needed = bool(ground or scene.fixed or scene.in_team or len(self.movers) > 1)
+        needed = bool(ground or scene.fixed or scene.needs_solids or len(self.movers) > 1)
         self.solids = [Solids(each.tree, needed or each.self_collision) for each in self.movers]
         met = floor if any(each.on_plane for each in self.movers) else None
         self.geometry = static_geometry(met, scene.fixed)
@@ -149,7 +149,9 @@ class Assembly:
                 len(tree.joint_names) + 1, len(own.table), squares[k].size,
             )  # fmt: skip
             row[column.SIZE : column.INPUT] = size, actuation.states, actuation.step
-            row[column.ON_PLANE], row[column.ONE_TREE] = mover.on_plane, not any(tree.roots[1:])
+            resisted = tree.dofs[: tree.first_joint, (at.ROTOR, at.DAMPING)].any()
+            row[column.ON_PLANE] = mover.on_plane
+            row[column.ONE_TREE] = not (any(tree.roots[1:]) or resisted)
             row[column.RADIUS], row[column.IS_ROBOT] = tree.size, k < self.robots
         starts = column.TREE, column.STATE, column.INPUT, column.DOF, column.RECORD, column.SOLID
         rows[:, (*starts, column.ALLOWED)] = np.cumsum(lengths[:-1], axis=0)
@@ -204,15 +206,14 @@ class Assembly:
         return np.vstack((*(own.surfaces for own in self.solids), *fixed))
 
     def _surfaces_in_effect(self) -> Array:
-        """A further robot with another usual friction than the first's has it on its own shapes."""
+        """Return `surfaces` with each robot's `friction`. The first one's holds for all else."""
         table, shared, start = self.surfaces.copy(), self._scene.friction, 0
         table[:, surfaces.COEFFICIENTS] = surfaces.coefficients(table, shared.given)
         for robot, own in zip(self.movers[: self.robots], self.solids, strict=False):
-            found = surfaces.coefficients(own.surfaces, robot.friction.given)
-            if robot.friction.usual != shared.usual:
-                found = np.nan_to_num(found, nan=robot.friction.usual)
-            table[start : start + len(found), surfaces.COEFFICIENTS] = found
-            start += len(found)
+            rows, (usual, given) = table[start : start + len(own.surfaces)], robot.friction
+            rows[:, surfaces.COEFFICIENTS] = surfaces.coefficients(own.surfaces, given)
+            rows[:, surfaces.USUAL] = math.nan if usual == shared.usual else usual
+            start += len(rows)
         return table
 
     def _probes(self) -> Array:

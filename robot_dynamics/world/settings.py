@@ -96,4 +96,4 @@ class Scene(NamedTuple):
     probes: tuple[Probe, ...] = ()  # What the robot's sensors need to have measured.
     friction: ModelFriction = ModelFriction()  # The robot's.
     sleep: bool = True  # Whether objects at rest stop being stepped.
-    in_team: bool = False  # Whether other robots may touch the robot.
+    needs_solids: bool = False  # Whether other robots, or later its own links, may touch the robot.

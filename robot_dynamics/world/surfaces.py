@@ -17,8 +17,9 @@ from robot_dynamics.multibody.reading.description import Surface
 from robot_dynamics.multibody.tree import Tree, pose_in
 
 # A surface's row. ALONG, ACROSS and PRIORITY are NaN where it has none. DIRECTION is in the frame
-# of the axis that is UP axes above its solid's; UP is -1 without a direction.
-ALONG, ACROSS, ROLLING, SPINNING, PRIORITY, FROM_FILE, UP, DIRECTION = range(8)
+# of the axis that is UP axes above its solid's; UP is -1 without a direction. USUAL is its
+# robot's `ModelFriction.usual`, or NaN if that is the world's.
+ALONG, ACROSS, ROLLING, SPINNING, PRIORITY, USUAL, FROM_FILE, UP, DIRECTION = range(9)
 COEFFICIENTS, SURFACE_SIZE = slice(ALONG, ACROSS + 1), DIRECTION + 3
 _SLIPPERY = 0.1  # A file's coefficient up to this marks a caster or a roller.
 _MUJOCO_DEFAULT = 1.0
@@ -111,7 +112,7 @@ def row_of(surface: Surface, tree: Tree | None = None, link: str = "") -> Array:
                 axis, up = int(tree.axes[axis, at.PARENT]), up + 1
             direction = pose_in(tree.links[link])[:3, :3] @ direction
     across = surface.across if surface.direction else along
-    own = along, across, surface.rolling, surface.spinning, surface.priority
+    own = along, across, surface.rolling, surface.spinning, surface.priority, math.nan
     return np.array((*own, not surface.from_scenario, up, *direction), dtype=np.float64)
 
 

@@ -31,9 +31,10 @@ CONTACTS, RESTING, CURRENT, MOVES_LEFT, WATCHED, COUNTS_SIZE = range(6)
 # address of `Multibody.actuator_step` or 0, and INPUT where its inputs start in u. DOF, RECORD,
 # SOLID and ALLOWED are its first rows or items in `drives`, `record`, `solids` and `allowed`; the
 # last is -1 without self-collision. PUSHES counts the links that may be pushed. ON_PLANE is 1 if it
-# meets the ground's plane, and ONE_TREE if all its bodies hang from one floating base. RADIUS [m]
-# turns its angular speeds into those of its points. MECHANISM is 1 if it has ball joints or loops
-# or is a cable, and EQUATIONS counts those of its `loops`. A cable has a LINK_LENGTH and a DRAG.
+# meets the ground's plane, and ONE_TREE if all its bodies hang from one floating base that no tie,
+# damping or armature holds back. RADIUS [m] turns its angular speeds into those of its points.
+# MECHANISM is 1 if it has ball joints or loops or is a cable, and EQUATIONS counts those of its
+# `loops`. A cable has a LINK_LENGTH and a DRAG.
 TREE, PARAMETERS, STATE, SIZE, ACTUATOR_STATES, ACTUATORS, INPUT, DOF, RECORD = range(9)
 SOLID, SOLIDS, ALLOWED, PUSHES, ON_PLANE, ONE_TREE, RADIUS = range(9, 16)
 MECHANISM, EQUATIONS, LINK_LENGTH, DRAG, IS_ROBOT, ENTITY_SIZE = range(16, 22)
@@ -84,8 +85,8 @@ class Neighbors(NamedTuple):
 
 
 _NAMES = (*Tables._fields, *Neighbors._fields, "probes")
-_IN_P = (*Tables._fields[: _NAMES.index("contacts")], *Neighbors._fields[:4])
-_IN_P += "probes", "contacts"
+# A batch keeps views of the tables up to `probes`, so no event may move those.
+_IN_P = (*Tables._fields[: _NAMES.index("contacts")], "probes", *Neighbors._fields[:4], "contacts")
 _PROBES = _NAMES.index("probes")
 _NEIGHBORS = len(Tables._fields)
 

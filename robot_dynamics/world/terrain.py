@@ -27,7 +27,7 @@ from robot_dynamics.world.fixed.layout import CENTER, HALF
 from robot_dynamics.world.surfaces import SurfaceSettings
 
 # The plant, its sensors and its detectors all ask for the same geometry, which may be large.
-_latest: deque[tuple[Ground | None, tuple[Fixed, ...], StaticGeometry]] = deque(maxlen=2)
+_latest: deque[tuple[Ground | None, tuple[Fixed, ...], StaticGeometry]] = deque(maxlen=3)
 Extent = Annotated[float, Field(gt=0, le=1e6)]
 
 

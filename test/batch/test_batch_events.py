@@ -163,3 +163,26 @@ def test_the_height_of_the_terrain_under_a_point():
     plane = [math.tan(0.1) * x - 1 for x, _, _ in points]
     wanted = plane[0], 1 + 0.5 * math.tan(0.3) + 0.1 / math.cos(0.3), 1.1, *plane[3:5], 1.1
     assert heights_under(ground, np.array(points, float)) == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize("ground", [-1, None])
+def test_sensors_and_friction_outlast_an_event_that_turns_self_collision_on(tmp_path, ground):
+    parts = (link(name, shape='<sphere radius="0.1"/>') for name in ("base", "rod"))
+    path = write(tmp_path, *parts, joint("pivot", "base", "rod", extra=origin((0.5, 0, 0))))
+    scenario = {"model": {"type": "urdf", "path": str(path)}, "plant": {"ground": ground}}
+    scenario["sensors"] = {"load": {"type": "force_torque", "link": "rod", "std": 0}}
+    scenario["events"] = [{"at": 0.01, "parameters": {"self_collision": True}}]
+    batch = rd.Batch(scenario, 1)
+    batch.step(steps=20)
+    batch.set("friction", 0.5)
+    batch.step(steps=20)
+    assert np.linalg.norm(batch.measure("load")["force"]) == pytest.approx(9.81, rel=0.01)
+
+
+def test_a_scattered_start_rests_on_the_fixed_cylinder_under_it():
+    scatter = {"objects": {"pad": {"cylinder": [2, 0.5], "position": [0, 0, 0.25]}}}
+    scatter["initial_std"] = {"position": [2, 2, 0]}
+    batch = rd.Batch(rd.model("urdf", path=str(ROBOTS / "ball.urdf"), floating=True), 30, scatter)
+    radius, z = np.hypot(*batch.x[:, :2].T), batch.x[:, 2]
+    assert z[radius < 2] == pytest.approx(0.6) and z[radius > 2.11] == pytest.approx(0.1)
+    assert (radius < 2).any() and (radius > 2.11).any()

@@ -95,3 +95,9 @@ def test_a_multirotor_lifts_a_slung_load():
 def test_a_cable_that_cannot_hang_is_refused(model, cable, problem):
     with pytest.raises(InputError, match=problem):
         rd.simulate({"model": model, "world": {"objects": {"rope": cable}}})
+
+
+def test_a_slack_cable_starts_on_a_fixed_cylinder_under_it():
+    table = {"cylinder": [0.6, 1.8], "position": [2.3, 0, 0.9]}
+    points = simulate(0.01, rope=rope(end=[2.5, 0, 2]), table=table).truth["rope_points"]
+    assert points[0, :, 2].min() == pytest.approx(1.805, abs=0.01)

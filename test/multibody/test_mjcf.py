@@ -32,7 +32,7 @@ AWKWARD = f"""
       <body name="r"><joint name="k" ref="15"/><geom type="box" size="0.1 0.02 0.03"/></body>
     </replicate>
   </body>
-  <body name="free" pos="1 0 1" euler="30 0 0"><freejoint/>{ROD}<site name="on_free"/>
+  <body name="free" pos="1 0 1" euler="30 0 0"><joint type="free"/>{ROD}<site name="on_free"/>
     <body><joint pos="0.2 0 0"/>{ROD}</body>
   </body>
 </worldbody>"""
@@ -58,6 +58,20 @@ def test_a_real_robot_has_mujocos_dynamics(name):
 def test_awkward_joints_and_inertias_from_geoms_have_mujocos_dynamics(tmp_path):
     path = write(tmp_path, AWKWARD)
     assert dynamics_errors(path, mujoco.MjModel.from_xml_path(str(path))).max() < 1e-9
+
+
+def test_the_derivatives_allow_for_a_free_joints_armature(tmp_path):
+    body = f'<body><joint type="free" armature="0.7"/>{ROD}<body><joint/>{ROD}</body></body>'
+    robot = rd.Robot.from_mjcf(write(tmp_path, f"<worldbody>{body}</worldbody>"))
+    v, a, change = np.random.default_rng(0).normal(size=(3, robot.nv))
+    q, zero = robot.integrate(robot.neutral, change), np.zeros(robot.nv)
+    by_q, by_v, _ = robot.inverse_dynamics_derivatives(q, v, a)
+    ahead, behind = (
+        robot.inverse_dynamics(robot.integrate(q, h * change), v + h * a, a) for h in (1e-6, -1e-6)
+    )
+    np.testing.assert_allclose(by_q @ change + by_v @ a, (ahead - behind) / 2e-6, atol=1e-6)
+    forces = robot.inverse_dynamics(q, v, zero) - robot.inverse_dynamics(q, zero, zero)
+    np.testing.assert_allclose(robot.coriolis_matrix(q, v) @ v, forces, atol=1e-12)
 
 
 def test_equalities_have_mujocos_residuals_at_any_state(tmp_path):

@@ -176,3 +176,22 @@ def test_a_real_quadruped_trots(name):
     assert rd.simulate(
         "quadruped_trot", {"model.path": str(public_data(f"mjcf/{name}.xml"))}
     ).passed
+
+
+@pytest.mark.parametrize(("integrator", "tolerance"), [("rk4", 1e-6), ("semi_implicit", 0.02)])
+@pytest.mark.parametrize("resistance", ["armature", "damping"])
+def test_a_free_joint_resists_a_throw_as_in_mujoco(tmp_path, resistance, integrator, tolerance):
+    box = '<geom type="box" size="0.1 0.2 0.3" pos="0.1 0 0" mass="1"/>'
+    body = f'<body pos="0 0 50"><joint type="free" {resistance}="0.5"/>{box}</body>'
+    option = '<option integrator="RK4" timestep="0.001"/>'
+    (path := tmp_path / "box.xml").write_text(
+        f"<mujoco>{option}<worldbody>{body}</worldbody></mujoco>"
+    )
+    initial = {"position": [0, 0, 50], "velocity": [2, 0, 0], "angular_velocity": [0, 3, 4]}
+    model = {"type": "urdf", "path": str(path), "integrator": integrator}
+    limp = {"controller": "none", "estimator": "truth", "duration": 1}
+    log = rd.simulate(limp | {"model": model, "initial": initial})
+    data = mujoco.MjData(theirs := mujoco.MjModel.from_xml_path(str(path)))
+    data.qvel = 2, 0, 0, 0, 3, 4
+    mujoco.mj_step(theirs, data, 1000)
+    np.testing.assert_allclose(log.truth["position"][-1], data.qpos[:3], rtol=0, atol=tolerance)

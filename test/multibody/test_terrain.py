@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 import trimesh
+from helpers import ROBOTS
 from test_contact import SHAPES, G, body, energies, gain
 from urdf_text import joint, link, run, world_of, write
 
@@ -180,3 +181,19 @@ def test_a_robot_is_set_down_at_a_place_and_copies_are_scattered_over_the_terrai
     batch = rd.Batch("bouncing_ball", 20, overrides)
     ground = heights_under(static_geometry(Ground(rough=0.05)).array, batch.x[:, :3])
     assert np.ptp(ground) > 0.02 and batch.x[:, 2] - ground == pytest.approx(0.1, abs=0.003)
+
+
+@pytest.mark.parametrize(
+    ("shape", "height"),
+    [
+        ({"cylinder": [0.5, 0.6]}, 0.3),
+        ({"cylinder": [0.4, 2], "orientation": [math.pi / 2, 0, 0]}, 0.4),
+        ({"sphere": 0.5, "position": [0.3, 0, 0]}, math.sqrt(0.6**2 - 0.3**2) - 0.1),
+        ({"capsule": [0.2, 0.6]}, 0.5),
+        ({"sphere": 0.5, "position": [0, 0, 2]}, 0),
+    ],
+)
+def test_a_robot_is_set_down_on_a_fixed_round_object_or_under_it(shape, height):
+    model = {"type": "urdf", "path": str(ROBOTS / "ball.urdf"), "floating": True}
+    scenario = {"model": model, "world": {"objects": {"thing": {"position": [0, 0, 0]} | shape}}}
+    assert -1e-9 < rd.Batch(scenario, 1).x[0, 2] - 0.1 - height < 2e-3

@@ -185,3 +185,13 @@ def test_robots_in_different_surroundings_do_not_meet(balls):
     log = rd.simulate(balls, {"robots.b.plant.ground": -1})
     assert log.truth["velocity"][-1, :, 0].tolist() == [1.5, 0]
     assert any("a and b differ in their ground" in warning for warning in log.warnings)
+
+
+@pytest.mark.parametrize(("ground", "wanted"), [({}, (1, 0.3)), ({"friction": 0.8}, (0.8, 0.8))])
+def test_a_robot_has_the_friction_that_it_has_alone(tmp_path, ground, wanted):
+    path = write(tmp_path, link("body", shape='<box size="0.4 0.4 0.1"/>'))
+    a, b = ({"initial": {"position": [0, y, 0.05], "velocity": [2, 0, 0]}} for y in (0, 2))
+    team = {"model": {"type": "urdf", "path": str(path), "floating": True}}
+    team["robots"] = {"a": a, "b": b | {"model": {"friction": 0.3}}}
+    log = rd.simulate(LIMP | team, {"world.ground": ground})
+    np.testing.assert_allclose(log.truth["position"][-1, :, 0], 2 / G / np.array(wanted), rtol=0.01)

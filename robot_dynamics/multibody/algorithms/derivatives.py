@@ -67,8 +67,22 @@ def _joint_of(rows: Array, i: int) -> tuple[int, int]:
     return (i + at.BALL - kind, i + at.BALL + 2 - kind) if kind >= at.BALL else (i, i)
 
 
+@inline
+def _add_armature(tree: Array, v: Array, coriolis: bool, by_v: Array) -> None:
+    """Add the share of each free joint's force ω × (armature v), which no pose changes."""
+    for first in range(0, 6 * int(tree[at.FLOATING]), 6):
+        armature = at.dofs_in(tree)[first, at.ROTOR]
+        by_linear, by_angular = (2.0 * armature, 0.0) if coriolis else (armature, armature)
+        for axis in range(3):
+            i, j, k = first + axis, first + (axis + 1) % 3, first + (axis + 2) % 3
+            by_v[i, k] += by_linear * v[j + 3]
+            by_v[i, j] -= by_linear * v[k + 3]
+            by_v[i, j + 3] += by_angular * v[k]
+            by_v[i, k + 3] -= by_angular * v[j]
+
+
 @routine
-def _differentiate(tree: Array, coriolis: bool, work: Array, out: Array) -> None:
+def _differentiate(tree: Array, v: Array, coriolis: bool, work: Array, out: Array) -> None:
     """After RNEA's outward pass, set the square tables ∂τ/∂q, ∂τ/∂v and M that `out` holds.
 
     With `coriolis` the second is 2 C, which differs from ∂τ/∂v only for floating and ball joints.
@@ -77,6 +91,7 @@ def _differentiate(tree: Array, coriolis: bool, work: Array, out: Array) -> None
     by_q, by_v = table(out, 0, nv, nv), table(out, nv * nv, nv, nv)
     for i in range(2 * nv * nv):
         out[i] = 0.0
+    _add_armature(tree, v, coriolis, by_v)
     for i in range(1, len(rows)):
         own, (start, end) = work[i], _joint_of(rows, i)
         parent, body, axis = work[int(rows[start, at.PARENT])], work[end], spatial(own, S)
@@ -123,7 +138,7 @@ def inverse_derivatives(
 ) -> None:
     """Write ∂τ/∂q, ∂τ/∂v and ∂τ/∂a at the acceleration w."""
     outward(tree, links, q, v, w, len(v), work)
-    _differentiate(tree, False, work, out)
+    _differentiate(tree, v, False, work, out)
 
 
 @inline
@@ -133,7 +148,7 @@ def coriolis(
     """Write the C for which Ṁ - 2 C is skew-symmetric."""
     all_three = scratch(0.0, 3, len(out))
     outward(tree, links, q, v, w, 0, work)
-    _differentiate(tree, True, work, table(all_three, 0, 1, all_three.size)[0])
+    _differentiate(tree, v, True, work, table(all_three, 0, 1, all_three.size)[0])
     for i in range(len(out)):
         out[i] = 0.5 * all_three[1, i]
     release(all_three)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from robot_dynamics.core.geometry.vectors import add, cross, vec
+from robot_dynamics.core.geometry.vectors import add, cross, scale, vec
 from robot_dynamics.core.jit import Array, inline, routine
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.algorithms.kinematics import place, weigh
 from robot_dynamics.multibody.algorithms.spatial import (
+    at_point,
     axes,
     cross_force,
     cross_motion,
@@ -20,6 +21,17 @@ from robot_dynamics.multibody.algorithms.spatial import (
 from robot_dynamics.multibody.layout import INERTIA, A, F, P, R, S, V, axes_in, dofs_in
 
 _ZERO = (0.0, 0.0, 0.0)
+
+
+@inline
+def _add_armature(armature: float, body: Array) -> None:
+    """Add the force ω × (armature v) at a floating body's origin.
+
+    A free joint's armature resists the acceleration in the world, which is v' + ω × v.
+    """
+    velocity, p = spatial(body, V), vec(body, P)
+    force = scale(armature, cross(velocity[0], at_point(velocity, p)))
+    put_spatial(body, F, plus(spatial(body, F), 1.0, (cross(p, force), force)))
 
 
 @routine
@@ -51,6 +63,8 @@ def outward(tree: Array, links: Array, q: Array, v: Array, w: Array, n: int, wor
         put_spatial(own, A, acceleration)
         swirl = cross_force(velocity, momentum(own, INERTIA, velocity))
         put_spatial(own, F, plus(momentum(own, INERTIA, acceleration), 1.0, swirl))
+        if rows[i, at.KIND] == at.FREE + 5 and dofs_in(tree)[dof, at.ROTOR]:
+            _add_armature(dofs_in(tree)[dof, at.ROTOR], own)
     for k in range(len(links)):
         own = work[int(links[k, at.CARRIER])]
         force, torque = spatial(w, len(w) - 6 * (len(links) - k))

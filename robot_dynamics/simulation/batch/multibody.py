@@ -29,7 +29,7 @@ from robot_dynamics.world.disturbances import GUST
 from robot_dynamics.world.stepper import loop
 from robot_dynamics.world.world import World
 
-# The contacts whose forces warm-start a copy's next step: for the robot, and for each other solid.
+# The contacts whose forces warm-start a copy's next step: for the robot, and for each moving solid.
 _KEPT_CONTACTS, _KEPT_A_SOLID = 48, 12
 _OF_MOTORS = {"kp": motor.KP, "kd": motor.KD, "ki": motor.KI}
 _OF_CONTACTS = {"friction": tables.FRICTION, "restitution": tables.RESTITUTION}
@@ -169,9 +169,8 @@ class MultibodyCopies(Copies):
             raise InputError(f"got {value.tolist()}; give values above 0.", name)
 
     def set(self, name: str, values: Array, rows: Indices) -> None:
-        if (
-            name in _OF_CONTACTS or name in self._link_surfaces
-        ):  # What sleeps on a slope may now slide.
+        if name in _OF_CONTACTS or name in self._link_surfaces:
+            # What sleeps on a slope may now slide.
             self._tables.status[rows, :, tables.ASLEEP :] = 0.0
             self._tables.counts[rows, tables.RESTING] = 0.0
         if name == "friction":
@@ -265,5 +264,6 @@ class MultibodyCopies(Copies):
 
 def kept_size(world: World) -> int:
     """Return how much of a world's p a copy keeps between two calls."""
-    kept = _KEPT_CONTACTS + _KEPT_A_SOLID * (len(world.tables.solids) - len(world.solids.table))
+    carriers = world.tables.solids[len(world.solids.table) :, at.CARRIER]
+    kept = _KEPT_CONTACTS + _KEPT_A_SOLID * int(np.count_nonzero(carriers))
     return min(len(world.p), world.packed.starts["contacts"] + kept * CONTACT_SIZE)

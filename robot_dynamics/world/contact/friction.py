@@ -66,9 +66,10 @@ def set_cone(
 ) -> Axes:
     """Set a contact row's coefficients and its first IMPULSE, and return its three directions.
 
-    If either surface has a direction, that is `lead`. `usual` is the model's friction.
+    If either surface has a direction, that is `lead`. `usual` is the first robot's friction.
     """
     normal, tangent, binormal = directions(vec(contact, NORMAL))
+    usual = _lesser(lead[surfaces.USUAL], other[surfaces.USUAL], usual)
     most = max(other[ALONG], other[ACROSS]) if other[ALONG] >= 0.0 else other[ALONG]
     along, across = _lesser(lead[ALONG], most, usual), _lesser(lead[ACROSS], most, usual)
     ahead = lead[PRIORITY] - other[PRIORITY]
