@@ -100,7 +100,6 @@ class Model(Parametric):
     size = 0.5  # [m], for drawing and as the scale of its paths
     collision: Any = None  # A user's default for the parameter of that name.
     objects: tuple[Entity, ...] = ()  # What its file puts beside it.
-    ground: Ground | None = None  # The floor of its file.
     notices: Sequence[str] = ()  # What a run warns of at its start.
     joint_names: tuple[str, ...] = ()
     joint_velocity_block = "joint_velocity"
@@ -368,6 +367,7 @@ class Multibody(Model):
     design_efforts: Array  # With which each joint bears twice its load, and moves briskly.
     usable_efforts: Array  # Each joint's limit; if that is missing or absurd, from the above.
     visuals: Visuals  # What it is drawn as.
+    ground: Ground | None = None  # The floor of its file.
     placed = False  # Whether its file has a keyframe, which gives a floating base's height.
     actuator_step = 0  # The address of the model function that steps its other actuators, if any.
 

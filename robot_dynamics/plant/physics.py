@@ -134,8 +134,6 @@ class Physics(Record):
             multibody
             and (self.terrain or objects.all or in_team or multibody.parameters.self_collision)
         )
-        if settings.type == "simulated":
-            self._check_start()
 
     def reset(self) -> None:
         """Go back to time zero, without `actors` and observers."""
@@ -379,7 +377,8 @@ class Physics(Record):
         assert model
         return model.world(self.dt, self.terrain, Scene(fixed=self.objects.supports))
 
-    def _check_start(self) -> None:
+    def require_clear_start(self) -> None:
+        """Raise an InputError if the robot or an object starts inside something."""
         model, objects, floor = self._first_model, self.objects, self.ground
         if self.is_swept or (model.multibody and objects.all):
             stepper, state = self.stepper_of(model), np.concatenate((self.start, objects.start))

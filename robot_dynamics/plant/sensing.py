@@ -20,7 +20,7 @@ from robot_dynamics.sensors.odometry import OdometrySettings
 from robot_dynamics.sensors.sensor import Sensor
 from robot_dynamics.sensors.wheels import WheelSettings
 
-_IMPLIED_TYPES = {"link": "imu", "beacons": "ranges", "measures": "state"}  # by a key of the block
+_IMPLIED_TYPES = {"beacons": "ranges", "measures": "state", "link": "imu"}  # by a key of the block
 _OURS = re.compile(  # The topics of other parts.
     r"(ground_truth|reference|desired|twin)(/|$)|cmd(_|$)|(?!measurements/).*/(filtered|covariance)$"
     r"|(clock|tf|tf_static|push|goal_pose|initialpose|predicted_path|markers|diagnostics)$"
@@ -147,7 +147,9 @@ def _has_any(named: set[str], built: dict[str, Sensor]) -> bool:
 def _further_sensor(name: str, block: Any, model: Model) -> Sensor:
     types = registry.allowed("sensor")
     keys = dict(block) if isinstance(block, dict) else {}
-    implied = [name] * (name in types) + [t for key, t in _IMPLIED_TYPES.items() if key in keys]
+    # A key that only one type has says more than the name, as in `lidar: {measures: [position]}`.
+    by_name = name in types and keys.keys().isdisjoint(("beacons", "measures"))
+    implied = [name] * by_name + [t for key, t in _IMPLIED_TYPES.items() if key in keys]
     if implied and not isinstance(block, dict):
         raise InputError(f"got {show(block)}; give a block of keys, or {{}} for the defaults.")
     if not (implied or "type" in keys):

@@ -47,7 +47,7 @@ def build(source: Source) -> Stack:
     with source.locating():
         scenario = validate(Scenario, source.data)
         check_size(scenario, scenario.duration)
-        robots = _team(source, scenario) if scenario.robots else {"": _robot(scenario, "", [""])}
+        robots = _team(source, scenario) or {"": _robot(scenario, "", [""], source.recorded)}
         duration = duration_of(scenario, robots.values())
         if scenario.plant.type == "external":  # A run that ended by itself could drop the robot.
             duration = None
@@ -103,7 +103,7 @@ def _team(source: Source, scenario: Scenario) -> dict[str, Robot]:
         try:
             seed = scenario.seed << 32 | zlib.crc32(name.encode())
             data = source.changed({**changes, "seed": seed})
-            robots[name] = _robot(validate(Scenario, data), name, team, differ)
+            robots[name] = _robot(validate(Scenario, data), name, team, source.recorded, differ)
             if name == team[0]:  # Before the others take their time.
                 check_size(scenario, scenario.duration, robots[name].model.nx)
             if robots[name].model.space.names != robots[team[0]].model.space.names:
@@ -120,13 +120,15 @@ def _team(source: Source, scenario: Scenario) -> dict[str, Robot]:
     return robots
 
 
-def _robot(scenario: Scenario, name: str, team: Sequence[str], differ: bool = False) -> Robot:
+def _robot(
+    scenario: Scenario, name: str, team: Sequence[str], recorded: bool, differ: bool = False
+) -> Robot:
     """Fixed bases can stand apart, and so touch, only if the team's models `differ`."""
     nominal = _model(scenario)
     family = family_of(nominal)
     world = scenario.world
-    if nominal.ground and "ground" not in world.model_fields_set:
-        world = world.model_copy(update={"ground": nominal.ground})
+    if nominal.multibody and nominal.multibody.ground and "ground" not in world.model_fields_set:
+        world = world.model_copy(update={"ground": nominal.multibody.ground})
     scenario = scenario.model_copy(update={"world": world, "plant": scenario.plant.in_world(world)})
     objects = Objects(nominal, scenario.plant, scenario.world.objects)
     with building("initial"):
@@ -150,6 +152,8 @@ def _robot(scenario: Scenario, name: str, team: Sequence[str], differ: bool = Fa
         scenario.plant, nominal, x0, objects, scenario.sensors, scenario.events,
         copy.copy(reference), scenario.seed, truth_period, in_team,
     )  # fmt: skip
+    if scenario.plant.type == "simulated" and not recorded:
+        plant.physics.require_clear_start()
 
     robot = Robot(name, scenario, nominal, family, reference, plant)
     add_estimator_and_controllers(robot, estimator, given)

@@ -39,6 +39,7 @@ class Source:
     file: Path
     lines: dict[Key, int]
     overridden: list[Key]
+    recorded: bool = False  # Whether it only describes a recording, so that any start will do.
 
     @contextmanager
     def locating(self) -> Iterator[None]:
@@ -230,6 +231,7 @@ def _with_absolute_paths(data: dict[str, Any], directory: Path) -> dict[str, Any
 
     def absolute(key: Key, value: Any) -> Any:
         key = key[2:] if key[0] == "robots" else key  # A robot may have any name.
+        key = (*key[:2], "", *key[3:]) if key[1:2] == ("objects",) else key  # So may an object.
         if not isinstance(value, str) or value.startswith("package://"):
             return value
         is_file = names_file(key) or key[-2:-1] == ("packages",) or names_python_file(key, value)
@@ -254,7 +256,8 @@ def _leaves(key: Key, value: Any) -> Iterator[tuple[Key, Any]]:
 
 
 def _assign(data: Any, key: Key, value: Any) -> None:
-    if key[-1] == "type" and len(key) > 1 and key[-2] not in _USERS_NAMES:  # A block starts afresh.
+    is_type = key[-1] == "type" and len(key) > 1 and key[-2] not in _USERS_NAMES
+    if is_type and key[-3:-2] != ("loops",):  # Any other block's keys depend on its type.
         key, value = key[:-1], {"type": value}
     if key[0] == "robots" and len(key) > 1 and isinstance(team := data.get("robots"), int | list):
         data["robots"] = dict.fromkeys(robot_names(team))

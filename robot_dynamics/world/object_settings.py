@@ -125,11 +125,7 @@ class ObjectSettings(SurfaceSettings, Primitive):
         return link
 
     def _mesh(self, address: str) -> Geometry:
-        if not (file := Addresses(Path.cwd() / "_", {}).resolve(address)):
-            if address.startswith("package://"):
-                raise InputError(f"found no {address}. Source its workspace, or give its path.")
-            raise InputError(missing(Path(address)))
-        return Geometry("mesh", np.array(self.scale), np.eye(4), address, file)
+        return Geometry("mesh", np.array(self.scale), np.eye(4), address, mesh_file(address))
 
     def _from_file(self, name: str, path: str, files: dict[str, Description]) -> list[Entity]:
         if (key := repr((path, self.xacro_args, self.packages))) not in files:
@@ -147,3 +143,12 @@ class ObjectSettings(SurfaceSettings, Primitive):
                 raise InputError(f"{path} has {count} joints, above the limit of {MAX_JOINTS}.")
             require_regular(tree)
         return found
+
+
+def mesh_file(address: str) -> Path:
+    """Return the file that an object's `mesh` names, as a path or a package:// address."""
+    if file := Addresses(Path.cwd() / "_", {}).resolve(address):
+        return file
+    if address.startswith("package://"):
+        raise InputError(f"found no {address}. Source its workspace, or give its path.")
+    raise InputError(missing(Path(address)))

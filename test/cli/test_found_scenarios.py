@@ -52,6 +52,7 @@ def subject(folder, scenario, *paths, assignments=()):
         {"model": {"type": "urdf", "path": "package://run/macro.urdf"}},
         {"model": {"type": "quadruped", "xacro_args": {"mass": "${1 + 1}"}}},
         {"model": "urdf", "plant": {"parameters": {"path": "macro.urdf"}}},
+        {"model": "urdf", "world": {"objects": {"reference": {"path": "macro.urdf"}}}},
     ],
 )
 def test_code_is_refused_with_the_command_that_names_the_scenario(folder, scenario, below):
@@ -63,6 +64,14 @@ def test_code_is_refused_with_the_command_that_names_the_scenario(folder, scenar
 def test_a_scenario_without_code_is_found(folder):
     scenario = {"model": {"type": "urdf", "path": "plain.urdf"}}
     assert subject(folder, scenario, folder / "logs" / "log.csv").model.nu == 2
+
+
+def test_a_recording_opens_though_its_start_would_now_be_refused(folder):
+    ball = {"sphere": 0.1, "position": [2, 0, 0.1], "mass": 1}
+    scenario = {"model": "urdf", "world": {"objects": {"a": ball, "b": dict(ball)}}}
+    assert len(subject(folder, scenario, folder / "logs").plant.physics.objects.moving) == 2
+    with pytest.raises(rd.InputError, match="inside 'a'"):
+        rd.simulate(folder / "scenario.yaml")
 
 
 def test_a_controller_is_left_out_since_its_commands_were_recorded(folder):

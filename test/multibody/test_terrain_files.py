@@ -191,6 +191,15 @@ def test_the_tree_finds_exactly_the_pieces_that_overlap_a_box():
     assert max((nodes[:i, at.NEXT] > i).sum() for i in range(len(nodes))) < at.MAX_DEPTH
 
 
+def test_a_team_is_stored_with_its_heights_as_a_file(tmp_path):
+    plant = {"ground": {"heightfield": {"heights": np.zeros((400, 300)), "size": [3, 4]}}}
+    team = {"a": {}, "b": {"plant": {"sleep": False}}}
+    source = simulation({"plant": plant}, "bouncing_ball").stack.source
+    source.data["robots"] = team
+    save_scenario(source, tmp_path)
+    assert (tmp_path / "scenario.yaml").stat().st_size < 2000
+
+
 def test_a_stored_run_keeps_its_map_and_its_heights(tmp_path):
     (maps := tmp_path / "maps").mkdir()
     path = write_map(maps, [[0, 255]], image="../elsewhere.png", origin=[2, 0, 0])

@@ -116,18 +116,20 @@ def test_a_ball_falls_into_a_fixed_mesh_but_onto_the_hull_of_a_loose_one(tmp_pat
     assert truth["at6_position"][-1, 2] == pytest.approx(0.7, abs=1e-3)
 
 
-def test_files_are_found_beside_the_scenario_and_copied_with_the_run(tmp_path):
+def test_files_are_found_beside_the_scenario_and_copied_with_the_run(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROS_PACKAGE_PATH", str(tmp_path))
     (given := tmp_path / "given").mkdir()
     door(given), boxes(given / "cube.stl", ((0.2,) * 3, (0, 0, 0)))
     (given / "room.yaml").write_text(
         "model: urdf\nduration: 0.1\nworld:\n  objects:\n"
         "    door: {path: door.urdf, position: [3, 0, 0]}\n"
-        "    cube: {mesh: cube.stl, position: [2, 0, 0.1], mass: 1}\n"
+        "    payload: {mesh: cube.stl, position: [2, 0, 0.1], mass: 1}\n"
+        "    block: {mesh: 'package://given/cube.stl', position: [2, 1, 0.1]}\n"
     )
     (run := tmp_path / "run").mkdir()
     Snapshot(load(given / "room.yaml")).save(run)
     shutil.rmtree(given)
-    assert {"door_joint_position", "cube_position"} < rd.simulate(
+    assert {"door_joint_position", "payload_position"} < rd.simulate(
         run / "scenario.yaml"
     ).truth.keys()
 

@@ -131,6 +131,12 @@ def test_a_robots_own_block_may_be_short_like_any_other(write):
     assert robots["b"]["estimator"] == {"type": "truth", "rate": 100}
 
 
+def test_a_loop_keeps_its_links_under_a_new_type():
+    model = {"type": "urdf", "loops": {"pin": {"link": "tool"}}}
+    loops = load({"model": model}, {"model.loops.pin.type": "fixed"}).data["model"]["loops"]
+    assert loops == {"pin": {"link": "tool", "type": "fixed"}}
+
+
 def test_a_xacro_argument_named_type_leaves_the_others_alone(write):
     file = write("model: {type: urdf, xacro_args: {type: short, prefix: left_}}")
     model = load(file, {"model.xacro_args.type": "long"}).data["model"]

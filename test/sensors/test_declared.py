@@ -40,6 +40,12 @@ def scenario(folder, kind, body, reference="head", **more):
     } | more
 
 
+def test_a_key_implies_a_type_before_the_name_does():
+    sensors = {"lidar": {"measures": ["position"]}}
+    log = rd.simulate({"model": "double_integrator", "sensors": sensors, "duration": 0.1})
+    assert "position" in log.measurements["lidar"]
+
+
 def test_a_lidar_has_the_files_pose_rate_and_range_unless_the_scenario_differs(tmp_path):
     body = f"<pose>0 1 0 0 0 {np.pi / 2}</pose><update_rate>20</update_rate><ray>{FLAT}</ray>"
     given, expected = scenario(tmp_path, "ray", body), 3 / np.cos(np.linspace(-0.4, 0.4, 5))

@@ -69,7 +69,7 @@ def parse_axis(assignment: str) -> Axis:
         return Axis(key, ends=(mean, std), normal=True)
     if re.match(rf"{_NUMBER}(\.\.|\+-|±|:)", text):
         raise InputError(f"cannot read '{text}'. {_FORMS}", key)
-    if key.endswith(".path") and text[0] not in "'\"":
+    if key.endswith((".path", ".mesh")) and text[0] not in "'\"":
         values = [path.strip() for path in text.split(",")]
     else:
         values = parse_yaml(f"[{text}]", f"the values of {key}")[0]

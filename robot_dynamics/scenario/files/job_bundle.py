@@ -27,6 +27,7 @@ from robot_dynamics.multibody.reading.robot_file import read_robot
 from robot_dynamics.scenario.files.terrain_files import large_height_fields, map_files
 from robot_dynamics.scenario.nested import map_values, names_file, names_python_file
 from robot_dynamics.scenario.source import Source
+from robot_dynamics.world.object_settings import mesh_file
 
 MAX_BYTES = 200_000_000  # of one bundle
 _SCHEME, _HEIGHTS = "bundle://", "heights.npy"
@@ -50,7 +51,7 @@ class Packer:
 
     def pack(self, source: Source) -> tuple[dict[str, Any], list[str]]:
         """Return a scenario's data with addresses in place of paths, and the bundles it needs."""
-        data = self.with_heights_packed(source.data)
+        data = plain(source.data)
         self._expand(data)
         self._expand_objects(data)
         team = data.get("robots")
@@ -60,7 +61,7 @@ class Packer:
                 self._expand(own)
                 self._expand_objects(own)
                 team[name] |= {key: own[key] for key in ("model", "plant", "events") if key in own}
-        data = map_values(data, self._address)
+        data = map_values(self.with_heights_packed(data), self._address)
         needed = set(re.findall(f"{_SCHEME}(\\w+)/", repr(data))) & set(self.bundles)
         return data, sorted(needed.union(*(self._meshes.get(digest, ()) for digest in needed)))
 
@@ -91,6 +92,8 @@ class Packer:
                 if block.get("path"):
                     given = {key: block[key] for key in _FILE_KEYS if key in block}
                     block.update(path=self._robot_file(given), xacro_args={}, packages={})
+                elif block.get("mesh"):  # It may be in a ROS package.
+                    block["mesh"] = str(mesh_file(block["mesh"]))
 
     def _robot_file(self, given: Mapping[str, Any]) -> str:
         if (name := repr(given)) not in self._addresses:

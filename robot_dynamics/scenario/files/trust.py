@@ -31,6 +31,7 @@ def load_found(
     """
     file = folder / SAVED
     source, given = load(file, overrides), list(_code(load(file).data))
+    source.recorded = True
     if not given or (named and _receipt(file).exists()):
         return source
     robots = source.data.get("robots")
@@ -72,9 +73,14 @@ def _code(value: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
             yield from _code(item, (*key, step))
     elif isinstance(value, str) and (
         (name == "type" and ":" in value)
-        or (name == "path" and "reference" not in key[-2:] and _may_be_xacro(value))
+        or (name == "path" and not _of_reference(key) and _may_be_xacro(value))
     ):
         yield key, value
+
+
+def _of_reference(key: Key) -> bool:
+    """Tell whether a key is in the `reference` block, and not in an object of that name."""
+    return key[-2:-1] == ("reference",) and key[-3:-2] != ("objects",)
 
 
 def _may_be_xacro(path: str) -> bool:

@@ -43,6 +43,8 @@ def parts_of(
         settings = validate(PlantSettings, checked_overrides(overrides))
         objects = Objects(subject, settings)
         x0 = starting_state(subject, {}, settings, objects)
-        return Physics(subject, settings, x0, objects=objects), sensors_for(Sensors(), subject, [])
+        physics = Physics(subject, settings, x0, objects=objects)
+        physics.require_clear_start()
+        return physics, sensors_for(Sensors(), subject, [])
     plant = (subject if isinstance(subject, Robot) else plant_of(subject, overrides)).plant
     return plant.physics, plant.sensors
