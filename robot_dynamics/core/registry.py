@@ -165,6 +165,9 @@ def lookup(
         problem += f", and this counts as a {family} one." if family else ", and this is not one."
         planar = " A planar one has the states position.x and position.y." * ("planar" in owners)
         raise InputError(f"{problem}{planar} {choices('', shipped)}", "type")
+    elif kind == "model" and name.lower() in ("mjcf", "mujoco"):
+        problem = f"unknown model '{name}'. An MJCF file goes in the path of the model 'urdf'."
+        raise InputError(problem, "type")
     elif ":" not in name:
         fix = choices(name, allowed(kind, family))
         raise InputError(

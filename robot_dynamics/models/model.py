@@ -368,7 +368,7 @@ class Multibody(Model):
     usable_efforts: Array  # Each joint's limit; if that is missing or absurd, from the above.
     visuals: Visuals  # What it is drawn as.
     ground: Ground | None = None  # The floor of its file.
-    placed = False  # Whether its file has a keyframe, which gives a floating base's height.
+    placed = False  # Whether its file gives a floating base's height, by a keyframe or a world.
     actuator_step = 0  # The address of the model function that steps its other actuators, if any.
 
     @property

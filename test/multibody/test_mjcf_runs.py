@@ -96,7 +96,7 @@ def test_a_scene_gives_the_floor_gravity_objects_and_velocities(tmp_path):
     assert truth["door_base_joint_position"][50] == pytest.approx([0.5])
 
 
-def test_a_robot_is_set_down_on_a_height_field_that_its_run_folder_keeps(tmp_path):
+def test_a_robot_is_lifted_out_of_a_height_field_that_its_run_folder_keeps(tmp_path):
     (folder := tmp_path / "mine").mkdir()
     Image.fromarray(np.uint8([[0, 0, 0, 0], [0, 255, 255, 0], [0, 255, 255, 0], [0] * 4])).save(
         folder / "hill.png"
@@ -105,12 +105,27 @@ def test_a_robot_is_set_down_on_a_height_field_that_its_run_folder_keeps(tmp_pat
         '<mujoco><asset><hfield file="hill.png" size="3 3 0.5 0.1"/></asset><worldbody>'
         '<geom type="hfield" hfield="hill" pos="0 0 -2"/></worldbody></mujoco>'
     )
-    box = '<worldbody><body><freejoint/><geom type="box" size="0.1 0.1 0.1"/></body></worldbody>'
-    path = write(folder, f'<include file="hill.xml"/>{box}')
+    box = '<body pos="0 0 -1.6"><freejoint/><geom type="box" size="0.1 0.1 0.1"/></body>'
+    path = write(folder, f'<include file="hill.xml"/><worldbody>{box}</worldbody>')
     Snapshot(load(scenario(path, 0.2))).save(tmp_path)
     shutil.rmtree(folder)
     heights = rd.simulate(tmp_path / "scenario.yaml").truth["position"][:, 2]
     assert heights == pytest.approx(-1.4, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("world", "height"),
+    [('<geom type="plane" size="0 0 1"/>', 3), ('<geom type="box" size="1 1 1"/>', 3), ("", 0.1)],
+)
+def test_a_robot_starts_at_its_height_in_a_file_that_has_a_world(tmp_path, world, height):
+    ball = '<body pos="0 0 3"><freejoint/><geom size="0.1"/></body>'
+    path = write(tmp_path, f"<worldbody>{world}{ball}</worldbody>")
+    assert rd.simulate(scenario(path, 0.1)).truth["position"][0, 2] == pytest.approx(height)
+
+
+def test_a_format_is_no_type_of_model():
+    with pytest.raises(rd.InputError, match="An MJCF file goes in the path of the model 'urdf'"):
+        rd.simulate({"model": {"type": "mjcf", "path": str(SCENE)}})
 
 
 def test_a_geom_whose_masks_miss_the_floor_falls_through_it(tmp_path):

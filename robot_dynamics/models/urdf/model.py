@@ -100,10 +100,9 @@ class Urdf(ActuatedTree):
         self.ground = ground_of(whole.floor) if whole.floor else None
         description, self.objects = entities_of(self.parameters, self._file)
         self.tree = tree = tree_of(self.parameters, description)
-        # Setting it down finds only terrain, so above other fixed shapes it keeps its height too.
+        # A file that has a world of its own says how high the robot starts in it.
         fixed = (link for e in self.objects if not e.loose for link in e.description.links.values())
-        others = any(not shape.as_terrain for link in fixed for shape in link.collisions)
-        self.placed = bool(description.keyframe) or others
+        self.placed = bool(description.keyframe or whole.floor or any(f.collisions for f in fixed))
         loose = [Tree(e.description, e.loose, 0.0) for e in self.objects if e.loose or e.jointed]
         with within("path"):
             for each in loose:
