@@ -100,11 +100,18 @@ def sensors_for(
         except InputError as error:
             if notices is None or name in extra or name not in own:
                 raise
-            notices.append(f"the sensor '{name}' of the robot's file is left out: {error}")
+            notices.append(_left_out(name, error, model))
             continue
         sensor.declared, sensors[name] = name in own and name not in extra, sensor
         taken |= {sensor.topic, *sensor.companions()}
     return sensors
+
+
+def _left_out(name: str, error: InputError, model: Model) -> str:
+    assert model.multibody
+    description = model.multibody.tree.description
+    place = description.sensor_places.get(name, description.path)
+    return f"{place}: the sensor '{name}' is left out: {error}"
 
 
 def _merged(declared: dict[str, Any] | None, block: Any) -> Any:

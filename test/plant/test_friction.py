@@ -282,6 +282,8 @@ def test_each_way_to_write_the_tags_is_read(tmp_path):
     assert found[:3] == (0.9, 0, (1, 1, 0))
     found = nested("<torsional><patch_radius>0.02</patch_radius></torsional>")
     assert found.spinning == pytest.approx(3 * math.pi / 16 * 0.02)
+    unused = "<use_patch_radius>false</use_patch_radius><patch_radius>0.02</patch_radius>"
+    assert nested(f"<torsional>{unused}</torsional>").spinning == 0
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """The sensors that a URDF declares under <gazebo>."""
 
+import re
+
 import numpy as np
 import pytest
 from helpers import public_data, stack
@@ -66,6 +68,7 @@ def test_a_lidar_has_the_files_pose_rate_and_range_unless_the_scenario_differs(t
         ("lidar", f"<topic>__default__</topic><lidar>{FLAT}</lidar>", {"scan"}),
         ("lidar", f"<topic>imu</topic><lidar>{FLAT}</lidar>", {"measurements/the_sensor"}),
         ("depth", CAMERA + ROS_1, {"eye/d/raw", "eye/d/camera_info"}),
+        ("depth", f"{CAMERA}<plugin><cameraName>a</cameraName></plugin>", {"a/depth/image_raw"}),
         ("depth_camera", CAMERA, {"depth/image_raw", "depth/camera_info"}),
         ("rgbd_camera", f"<topic>a</topic>{CAMERA}", {"a/depth_image", "a/camera_info"}),
     ],
@@ -89,7 +92,54 @@ def test_each_dialect_gives_its_topics(tmp_path, kind, body, topics):
 def test_what_cannot_be_used_gives_a_notice(tmp_path, kind, body, reference, notice):
     log = rd.simulate(scenario(tmp_path, kind, body, reference))
     assert log.measurements.keys() == {"odom", "imu"}
-    assert sum(notice in warning for warning in log.warnings) == 1
+    (warning,) = (warning for warning in log.warnings if notice in warning)
+    assert re.search(r"robot\.urdf:\d+: ", warning)
+
+
+@pytest.mark.parametrize(
+    ("tags", "depth"),
+    [
+        ("<min_depth>0.1</min_depth><max_depth>50</max_depth>", 4),
+        ("<pointCloudCutoff>4.5</pointCloudCutoff>", -np.inf),
+        ("<pointCloudCutoffMax>3</pointCloudCutoffMax>", np.inf),
+    ],
+)
+def test_a_cameras_plugin_narrows_its_range_and_never_widens_it(tmp_path, tags, depth):
+    camera = CAMERA.replace("</image>", "</image><clip><near>2.5</near><far>9</far></clip>")
+    body = f"<pose>0 0 0 0 0 {np.pi / 2}</pose>{camera}<plugin>{tags}</plugin>"
+    image = rd.simulate(scenario(tmp_path, "depth", body)).measurements["the_sensor"]["depth"][0]
+    assert image[3, 4] == pytest.approx(depth)
+    low = rd.simulate(scenario(tmp_path, "depth", body.replace("0 0 0 0", "0 2 0 0")))
+    assert low.measurements["the_sensor"]["depth"][0, 3, 4] == -np.inf
+
+
+def test_a_sensor_takes_no_frame_of_the_world(tmp_path):
+    given = scenario(
+        tmp_path, "ray", f"<ray>{FLAT}</ray><plugin><frameName>/odom</frameName></plugin>"
+    )
+    channel = stack(None, given).channels["scan"]
+    assert (channel.link, channel.mount) == ("head", None)
+    with pytest.raises(rd.InputError, match="'odom' is a frame of the world"):
+        rd.simulate(given, {"sensors.the_sensor.frame_id": "odom"})
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        "<jointName>neck</jointName><updateRate>50</updateRate><topicName>arm/ft</topicName>",
+        "<joint_name>neck</joint_name><update_rate>50</update_rate>"
+        "<ros><namespace>/arm</namespace><remapping>wrench:=ft</remapping></ros>",
+    ],
+)
+def test_classics_force_torque_plugin_reads_the_weight_beyond_its_joint(tmp_path, tags):
+    plugin = (
+        f'<gazebo><plugin name="ft" filename="libgazebo_ros_ft_sensor.so">{tags}</plugin></gazebo>'
+    )
+    path = write(tmp_path, link("body"), link("head"), joint("neck", "body", "head"), plugin)
+    given = {"model": {"type": "urdf", "path": str(path)}, "controller": "none", "duration": 0.1}
+    assert "arm/ft" in stack(None, given).channels
+    found = rd.simulate(given).measurements["ft"]
+    assert found["time"][1] == 0.02 and found["force"][0] == pytest.approx([0, 0, -9.81])
 
 
 @pytest.mark.parametrize(

@@ -176,6 +176,7 @@ class Description:
     excluded: frozenset[frozenset[str]] = frozenset()  # Pairs of links that never collide.
     # The sensors that the file declares, by name, as blocks of a scenario's `sensors`.
     sensors: dict[str, dict[str, Any]] = field(default_factory=dict)
+    sensor_places: dict[str, str] = field(default_factory=dict)  # File and line, where known.
     notices: tuple[str, ...] = ()  # What the reader had to guess or leave out, with its place.
     format: Literal["URDF", "MJCF"] = "URDF"
     gravity: float = 9.81  # [m/s²]

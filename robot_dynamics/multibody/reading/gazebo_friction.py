@@ -22,6 +22,7 @@ _PATHS = {
     "direction": ("fdir1", f"{_FRICTION}/ode/fdir1"),
     "torsion": (f"{_FRICTION}/torsional/coefficient",),
     "patch": (f"{_FRICTION}/torsional/patch_radius",),
+    "use_patch": (f"{_FRICTION}/torsional/use_patch_radius",),
 }
 
 
@@ -38,7 +39,9 @@ def read_friction(description: Description) -> None:
     for name, tags in given.items():
         along, across = (_coefficient(tags.get(key)) for key in ("along", "across"))
         surface = Surface(along if "along" in tags or "direction" in tags else across)
-        if patch := tags.get("patch"):  # Gazebo's torque for the pressure of a Hertzian contact.
+        # Without its patch radius Gazebo takes one from the overlap, which rigid contacts lack.
+        unused = "use_patch" in tags and tags["use_patch"].text("value").lower() in ("0", "false")
+        if (patch := tags.get("patch")) and not unused:  # The torque of a Hertzian contact.
             torsion = tags["torsion"].number("value", signed=False) if "torsion" in tags else 1.0
             radius = patch.number("value", signed=False)
             surface = surface._replace(spinning=3.0 * np.pi / 16.0 * torsion * radius)

@@ -26,6 +26,7 @@ _WORD = r"[A-Za-z](_?[A-Za-z0-9])*"
 TOPIC, FRAME = re.compile(rf"{_WORD}(/{_WORD})*"), re.compile(r"\w[\w./-]*", re.ASCII)
 _MAX_SENSORS = 200
 _TAKEN = ("odom", "wheels", "joint_states", "state", "imu")  # The names of the usual sensors.
+WORLD_FRAMES = ("world", "map", "odom")  # A sensor's frame of such a name would put a loop in tf.
 _FRAME_TAGS = (
     "gz_frame_id",
     "ignition_frame_id",
@@ -37,33 +38,46 @@ _FRAME_TAGS = (
 
 def read_sensors(
     root: Node, links: Mapping[str, Link], joints: Mapping[str, Joint]
-) -> tuple[dict[str, Block], list[str]]:
-    """Return the sensors by name, and a notice for each that is left out. Tags are lower case."""
+) -> tuple[dict[str, Block], dict[str, str], list[str]]:
+    """Return the sensors and their places by name, and a notice for each that is left out.
+
+    Tags are lower case.
+    """
     found: dict[str, Block] = {}
-    notices = []
-    declared = [(g, sensor) for g in root.findall("gazebo") for sensor in g.findall("sensor")]
+    places, notices = {}, []
+    declared = [
+        (gazebo, node)
+        for gazebo in root.findall("gazebo")
+        for node in gazebo
+        if node.tag == "sensor" or _is_wrench_plugin(node)
+    ]
     for holder, node in declared[:_MAX_SENSORS]:
         given, kind = node.get("name", "").strip(), node.get("type", "").strip().lower()
+        sensor, place = _Sensor(node, links, joints), getattr(node, "place", root.place)
         try:
-            block = _block(_Sensor(node, links, joints), kind, holder.get("reference", "").strip())
+            if node.tag == "plugin":
+                block = _wrench_plugin(sensor)
+            else:
+                block = _block(sensor, kind, holder.get("reference", "").strip())
         except InputError as error:
-            place = getattr(node, "place", root.place)
             notices.append(f"{place}: the <gazebo> sensor {show(given)} is left out: {error}")
             continue
         stem = "_".join(re.findall("[A-Za-z0-9]+", given)).lstrip("0123456789_") or block["type"]
         names = (stem, *(f"{stem}_{number}" for number in range(2, _MAX_SENSORS + 2)))
         name = next(name for name in names if name not in found and name not in _TAKEN)
         found[name] = {key: value for key, value in block.items() if value is not None}
+        places[name] = str(place)
     if len(declared) > _MAX_SENSORS:
         notices.append(f"only the first {_MAX_SENSORS} <gazebo> sensors are read")
-    return found, notices
+    return found, places, notices
 
 
 class _Sensor:
-    """A <sensor>, whose values are found by their paths."""
+    """A <sensor> or a <plugin>, whose values are found by their paths."""
 
     def __init__(self, node: Any, links: Mapping[str, Link], joints: Mapping[str, Joint]) -> None:
         self.node, self.links, self.joints = node, links, joints
+        self._plugin = "" if node.tag == "plugin" else "plugin/"
 
     def text(self, *paths: str) -> str:
         """Return the text at the first of these paths that has any."""
@@ -103,22 +117,23 @@ class _Sensor:
     def remapped(self, topic: str) -> str:
         """Return what a ROS 2 plugin of Gazebo Classic is told to call a topic; or else nothing."""
         rules = (
-            *self.node.findall("plugin/ros/remapping"),
-            *self.node.findall("plugin/ros/argument"),
+            *self.node.findall(f"{self._plugin}ros/remapping"),
+            *self.node.findall(f"{self._plugin}ros/argument"),
         )
         pairs = ((rule.text or "").strip().partition(":=") for rule in rules)
         return next((new for old, _, new in pairs if old.lstrip("/") == topic), "")
 
     def topic(self, name: str, folder: str = "") -> str | None:
         """Return a relative topic in the plugin's namespace; None if it is no valid name."""
-        namespace = self.text("plugin/ros/namespace", "plugin/robotnamespace")
+        namespace = self.text(f"{self._plugin}ros/namespace", f"{self._plugin}robotnamespace")
         full = posixpath.join(namespace, folder, name.removeprefix("~/")).strip("/")
         return full if name and TOPIC.fullmatch(full) else None
 
     def frame(self, link: str, *paths: str) -> str | None:
         """Return the frame of its messages. Whether a link suits for that is found out later."""
         name = self.text(*paths).lstrip("/")
-        return name if FRAME.fullmatch(name) and name not in (link, *self.links) else None
+        taken = (link, *self.links, *WORLD_FRAMES)
+        return name if FRAME.fullmatch(name) and name not in taken else None
 
 
 def _block(sensor: _Sensor, kind: str, reference: str) -> Block:
@@ -167,7 +182,8 @@ def _lidar(sensor: _Sensor, link: str) -> Block:
 def _depth_camera(sensor: _Sensor, link: str) -> Block:
     if sensor.node.find("camera") is None:
         raise InputError("it has no <camera>. Add one")
-    if name := sensor.text("plugin/depthimagetopicname"):  # ROS 1
+    if sensor.text("plugin/depthimagetopicname", "plugin/cameraname"):  # ROS 1
+        name = sensor.text("plugin/depthimagetopicname") or "depth/image_raw"
         topic = sensor.topic(name, sensor.text("plugin/cameraname"))
     elif sensor.node.find("plugin") is not None and sensor.node.get("type") == "depth":
         usual = f"{sensor.text('plugin/camera_name') or sensor.node.get('name')}/depth/image_raw"
@@ -176,17 +192,21 @@ def _depth_camera(sensor: _Sensor, link: str) -> Block:
         name, both = sensor.text("topic"), "rgbd" in sensor.node.get("type").lower()
         topic = sensor.topic(name + "/depth_image" * bool(name and both))
     near, far = (
-        sensor.number(f"plugin/{bound}_depth", f"camera/depth_camera/{clip}", f"camera/{clip}")
-        for bound, clip in (("min", "clip/near"), ("max", "clip/far"))
+        sensor.number(f"camera/depth_camera/clip/{end}", f"camera/clip/{end}")
+        for end in ("near", "far")
     )
+    # A plugin can only narrow what the camera has rendered.
+    least = sensor.number("plugin/min_depth", "plugin/pointcloudcutoff") or 0.0
+    most = sensor.number("plugin/max_depth", "plugin/pointcloudcutoffmax") or 1e4
     return {
         "type": "depth_camera", "link": link, **sensor.pose(),
         "width": sensor.count("camera/image/width", 320),
         "height": sensor.count("camera/image/height", 240),
         "horizontal_fov": sensor.number("camera/horizontal_fov") or 1.047,
-        "range_min": near, "range_max": min(far or 100.0, 1e4),
+        "range_min": max(0.1 if near is None else near, least),
+        "range_max": min(far or 100.0, most, 1e4),
         "std": sensor.number("camera/noise/stddev") or 0.0,
-        "topic": topic, "frame_id": sensor.frame(link, "camera/optical_frame_id"),
+        "topic": topic, "frame_id": sensor.frame(link, "camera/optical_frame_id", *_FRAME_TAGS),
     }  # fmt: skip
 
 
@@ -206,6 +226,23 @@ def _force_torque(sensor: _Sensor, joint: str) -> Block:
         "direction": sensor.text("force_torque/measure_direction") or "child_to_parent",
         "std": sensor.number(*paths) or 0.0, "torque_std": sensor.number(*torques) or 0.0,
         "topic": sensor.topic(sensor.remapped("wrench") or sensor.text("topic")),
+    }  # fmt: skip
+
+
+def _is_wrench_plugin(node: Any) -> bool:
+    return bool(node.tag == "plugin" and "gazebo_ros_ft_sensor" in node.get("filename", ""))
+
+
+def _wrench_plugin(plugin: _Sensor) -> Block:
+    """Gazebo Classic's force-torque sensor for ROS is a plugin of the model, with no <sensor>."""
+    joint = plugin.text("joint_name", "jointname")
+    if joint not in plugin.joints:
+        raise InputError(f"its <joint_name> is {show(joint)}, which is no joint")
+    std = plugin.number("gaussian_noise", "gaussiannoise") or 0.0
+    return {
+        "type": "force_torque", "joint": joint, "std": std, "torque_std": std,
+        "rate": plugin.number("update_rate", "updaterate") or None,
+        "topic": plugin.topic(plugin.remapped("wrench") or plugin.text("topicname") or "wrench"),
     }  # fmt: skip
 
 

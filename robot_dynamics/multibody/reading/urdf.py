@@ -74,7 +74,7 @@ def read_urdf(
     links, joints = _depth_first(links, joints)
     description = Description(root.get("name") or file.stem, file, links, joints, root)
     read_friction(description)
-    description.sensors, notices = read_sensors(root, links, joints)
+    description.sensors, description.sensor_places, notices = read_sensors(root, links, joints)
     description.notices += tuple(notices)
     read_loops(description, root)
     return description
