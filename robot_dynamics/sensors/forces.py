@@ -16,7 +16,7 @@ from robot_dynamics.models.frames import IDENTITY
 from robot_dynamics.models.user import declaration
 from robot_dynamics.multibody import layout as at
 from robot_dynamics.multibody.tree import Tree
-from robot_dynamics.sensors.sensor import Draw, Sensor, TopicSettings, sample_rate
+from robot_dynamics.sensors.sensor import Draw, Sensor, TopicSettings, rounded_rate
 from robot_dynamics.sensors.states import States
 from robot_dynamics.world.probes import LATEST, TIME, TOUCHING, Probe
 
@@ -52,7 +52,7 @@ class _WrenchSettings(TopicSettings):
 class ForceTorqueSettings(_WrenchSettings):
     """The wrench that passes through a joint, which may be a fixed one, on the topic `wrench`."""
 
-    rate: float = sample_rate(500.0)
+    rate: float = rounded_rate(500.0)
     link: str | None = setting(
         None, "link whose parent joint holds the sensor; default: the tool of a fixed-base robot"
     )
@@ -67,6 +67,7 @@ class ForceTorqueSettings(_WrenchSettings):
 class ContactSettings(_WrenchSettings):
     """Whether a link touches anything, and the wrench of its contacts, on the topic `contact`."""
 
+    rate: float = rounded_rate(100.0)
     link: str | None = setting(
         None, "link whose contacts it senses; default: all links, in the frame of the base"
     )

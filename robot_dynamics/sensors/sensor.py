@@ -47,6 +47,12 @@ def sample_rate(default: float, lowest: float = 0.01) -> Any:
     return setting(default, "sample rate; must divide the physics rate", "Hz", ge=lowest)
 
 
+def rounded_rate(default: float, lowest: float = 0.01, highest: float | None = None) -> Any:
+    """Declare the `rate` of a sensor that reads the world."""
+    meaning = "sample rate; the period is rounded to whole physics steps"
+    return setting(default, meaning, "Hz", ge=lowest, le=highest)
+
+
 class TimingSettings(settings.Settings):
     """When a sensor's samples are taken and delivered."""
 

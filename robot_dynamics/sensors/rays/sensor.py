@@ -16,8 +16,8 @@ from robot_dynamics.core.jit import Array, kernel
 from robot_dynamics.core.parts.part import Mount
 from robot_dynamics.core.settings import setting
 from robot_dynamics.models.frames import IDENTITY, VELOCITY, Frame
-from robot_dynamics.multibody.reading.gazebo_sensors import FRAME
-from robot_dynamics.sensors.sensor import Draw, Sensor, TopicSettings
+from robot_dynamics.multibody.reading.gazebo_sensors import FRAME, WORLD_FRAMES
+from robot_dynamics.sensors.sensor import Draw, Sensor, TopicSettings, rounded_rate
 from robot_dynamics.sensors.states import States
 from robot_dynamics.world.rays.scene import Rays
 
@@ -28,6 +28,10 @@ _SAME_POSE = 2e-3  # [m] and [rad]. Files write π/2 as 1.57.
 def _frame(name: str) -> str:
     if not FRAME.fullmatch(name):
         raise ValueError(f"'{name}' is no frame's name. Give one such as laser_frame.")
+    if name in WORLD_FRAMES:
+        raise ValueError(
+            f"'{name}' is a frame of the world. Name the sensor's, such as laser_frame."
+        )
     return name
 
 
@@ -44,8 +48,7 @@ def _limit(values: Array, low: float, high: float, to_infinity: bool) -> None:
 
 def ray_rate(default: float) -> Any:
     """Declare a ray sensor's `rate`."""
-    meaning = "sample rate; the period is rounded to whole physics steps"
-    return setting(default, meaning, "Hz", ge=0.1, le=1e4)
+    return rounded_rate(default, 0.1, 1e4)
 
 
 def ray_std(default: float) -> Any:
