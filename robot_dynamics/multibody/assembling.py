@@ -92,12 +92,10 @@ def _close(tree: Array, held: Array, q: Array) -> bool:
     for i in range(len(rest)):
         rest[i] = 0.0
     for _ in range(_ITERATIONS):
-        closed, longest = (
-            _correction(tree, held, q, rest, rest[:0], change) < _CLOSED,
-            _LONGEST_STEP,
-        )
+        closed = _correction(tree, held, q, rest, rest[:0], change) < _CLOSED
         if closed:
             break
+        longest = _LONGEST_STEP
         for i in range(len(change)):
             longest = max(longest, abs(change[i]))
         displace(tree, change, _LONGEST_STEP / longest, q)
@@ -118,10 +116,8 @@ def follow(tree: Array, held: Array, q: Array, qs: Array, vs: Array, acceleratio
     for k in range(len(qs)):
         distance, reached = 0.0, True
         for i in range(n):
-            rest[i], distance = (
-                0.0,
-                max(distance, held[i] * abs(qs[k, i + floating] - q[i + floating])),
-            )
+            rest[i] = 0.0
+            distance = max(distance, held[i] * abs(qs[k, i + floating] - q[i + floating]))
         for left in range(math.ceil(min(distance / _STRIDE, _MAX_STRIDES)), 0, -1):
             for i in range(n):
                 change[i] = held[i] * (qs[k, i + floating] - q[i + floating]) / left

@@ -111,6 +111,12 @@ class Tree:
         size = len(self.closures) * at.LOOP_SIZE
         return self.array[len(self.array) - size :].reshape(-1, at.LOOP_SIZE)
 
+    @property
+    def is_anchored(self) -> bool:
+        """Whether a loop holds it to the world, or to a link that is fixed to the world."""
+        frames = self.loops[self.loops[:, at.COUNT] > 1]
+        return not frames[:, (at.FRAME_A + at.CARRIER, at.FRAME_B + at.CARRIER)].all()
+
     @functools.cached_property
     def balls(self) -> Indices:
         """Where `joint_names` has the three coordinates of each ball joint, shape (balls, 3)."""

@@ -83,6 +83,9 @@ def starting_state(
         own["position"] = [*place, plant.ground_height]  # type: ignore[misc]
     x0 = nominal.start(own, plant.ground_height)
     if nominal.multibody and stands and (lowered or "position" not in own):
+        tree, ties = nominal.multibody.tree, (e.description.loops for e in nominal.objects)
+        if tree.is_anchored or any(tie.second in tree.links for some in ties for tie in some):
+            return x0  # Lowering it would open those loops.
         scene = Scene(fixed=objects.supports)
         standing = nominal.multibody.world(1.0 / plant.rate, plant.ground, scene).set_down(x0)
         return x0 if nominal.multibody.placed and not lowered and x0[2] > standing[2] else standing

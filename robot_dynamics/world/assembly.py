@@ -175,8 +175,7 @@ class Assembly:
                 row[column.MECHANISM] = 1.0
                 row[column.EQUATIONS] = sum(loop[column.LOOP + at.COUNT] for loop in own)
                 row[column.LINK_LENGTH : column.DRAG + 1] = description.cable or 0.0
-                held = description.cable or any(not loop.second for loop in description.loops)
-                row[column.ONE_TREE] *= not (held or ties)
+                row[column.ONE_TREE] *= not (description.cable or tree.is_anchored or ties)
             rows += [loop[None] for loop in own]
             self.loop_names += [mover.prefix + loop.name for loop in (*tree.closures, *ties)]
             for loop in (*tree.closures, *ties):

@@ -131,7 +131,7 @@ def collide(
     contacts: Array,
     count: int,
 ) -> int:
-    """Add the contacts of an entity's moving solids, and return the new count, as `on_box` does.
+    """Add the contacts of an entity's moving solids, and return a count that may not fit.
 
     It leaves out the moving solids of the entities that are `done`, and marks this one so. `room`
     has three items more than there are solids. The contacts' order does not depend on the tree.

@@ -212,3 +212,17 @@ def test_a_batch_steps_each_copy_closed(tmp_path):
         batch.step(np.full((3, 1), 0.5))
     assert np.ptp(batch.x[:, 0]) > 0.01
     assert off_the_closed_form(batch.x[:, :3]) < 1e-7
+
+
+@pytest.mark.parametrize("to", [None, "frame"])
+def test_a_floating_body_that_is_pinned_in_the_air_swings_as_on_a_hinge(tmp_path, to):
+    parts = link("frame", 0), link("rod", at=origin((0.2, 0, 0)), shape='<sphere radius="0.1"/>')
+    limp, ends = {"controller": "none", "estimator": "truth", "duration": 0.3}, []
+    for kind, loops in (("continuous", {}), ("floating", {"pin": {"link": "rod", "to": to}})):
+        path = write(tmp_path, *parts, joint("j", "frame", "rod", kind, extra=origin((0, 0, 2))))
+        model = {"type": "urdf", "path": str(path), "integrator": "semi_implicit", "loops": loops}
+        ends.append(rd.simulate(limp | {"model": model}).truth)
+    hinged, pinned = ends
+    assert np.abs(pinned["position"] - (0, 0, 2)).max() < 1e-6
+    wanted = hinged["joint_velocity"][:, 0]
+    assert pinned["angular_velocity"][:, 1] == pytest.approx(wanted, abs=0.03)

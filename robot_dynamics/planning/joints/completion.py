@@ -66,4 +66,4 @@ class Completion:
         if not self._tree.closures:
             return ""
         missed = np.abs(planned - completed).max(axis=0) * self._leading
-        return self._tree.joint_names[int(missed.argmax())] if missed.max() > _MISSED else ""
+        return self._tree.joint_names[int(missed.argmax())] if (missed > _MISSED).any() else ""

@@ -203,7 +203,7 @@ def _on_triangle(query: _Query, piece: int, low: Vec, high: Vec, count: int) -> 
 
 
 def on_pieces(given: Array, all_points: Array, g: Array, all_contacts: Array) -> None:
-    """Add a solid's contacts. It is a model function, which `collision.on_ground` calls."""
+    """Add a solid's contacts. It is a model function, which `collision.with_ground` calls."""
     points = table(all_points, 0, len(all_points) // 4, 4)
     contacts = table(all_contacts, 0, len(all_contacts) // CONTACT_SIZE, CONTACT_SIZE)
     shape, reach = placed(given, points, (axes(given, POSE), vec(given, POSE + 9))), given[REACH]
