@@ -94,7 +94,8 @@ def _scene_of(physics: Physics) -> RayScene:
     if multibody := model.multibody:
         robot.add_tree(multibody.tree, 0, stand_ins=False)
     first = model.nx
-    for entity in (*model.objects, *objects.others):
+    moving = (entity for entity in model.objects if entity.loose or entity.jointed)
+    for entity in (*moving, *objects.others):  # The file's fixed ones are among these, or terrain.
         if entity.jointed:
             others.add_tree(tree := Tree(combine([entity]), False, 0.0), first)
             first += tree.nq + tree.nv
