@@ -335,7 +335,7 @@ class Urdf(ActuatedTree):
 
     def _starting_velocities(self, blocks: Mapping[str, Any]) -> dict[str, Any]:
         """Return these blocks, with the file's velocities where they give none."""
-        tree, found = self.tree, {}
+        tree, found = self.tree, dict[str, Any]()
         above = {joint.child: joint.start_velocity for joint in tree.description.joints.values()}
         for i, link in enumerate(tree.bodies):
             if (twist := above.get(link)) is not None:

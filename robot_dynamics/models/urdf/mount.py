@@ -10,9 +10,8 @@ from transforms3d.euler import mat2euler
 from robot_dynamics.core.errors import InputError
 from robot_dynamics.core.files.xml_file import parse_xml
 from robot_dynamics.core.geometry.poses import pose_of
-from robot_dynamics.core.settings import Settings, Vector3, setting
+from robot_dynamics.core.settings import Orientation, Settings, Vector3, setting
 from robot_dynamics.multibody.reading.description import Description, Joint, Link
-from robot_dynamics.world.terrain import Orientation
 
 
 class Mount(Settings):
