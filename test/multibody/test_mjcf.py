@@ -174,6 +174,13 @@ def test_includes_and_attached_models_keep_their_places(tmp_path):
     assert places == ["parts/arm.xml:3", "robot.xml:3", "parts/arm.xml:3"]
 
 
+def test_what_mujoco_allows_and_xml_does_not_is_read(tmp_path):
+    text = (
+        '<worldbody><body name="a & b &amp; c"><joint/><geom size="1"mass="2"/></body></worldbody>'
+    )
+    assert read_robot(write(tmp_path, text)).links["a & b & c"].mass == pytest.approx(2)
+
+
 def test_the_generated_urdf_has_the_same_kinematics_and_masses(tmp_path):
     path = write(tmp_path, AWKWARD.replace('type="ball"', "").replace("0.01", "0"))
     (tmp_path / "robot.urdf").write_text(read_robot(path).text)

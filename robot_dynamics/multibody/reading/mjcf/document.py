@@ -20,6 +20,9 @@ MAX_ELEMENTS = 100_000  # With includes, attached models and replicas.
 MAX_FILES, MAX_DEPTH, MAX_SAMPLES = 200, 400, 1_000_000  # The last is that of a height field.
 # MuJoCo allows `--` in a comment, and XML does not.
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+# It also allows a bare `&`, and no space between two attributes.
+_AMPERSAND = re.compile(r"&(?!#?\w+;)")
+_UNSPACED = re.compile(r'(="[^"<>=]*")(?=[A-Za-z])')
 _NAN = re.compile(r"([-+.\de\s]*\s)?[-+]?nan(\s.*)?", re.IGNORECASE)
 _DRAWING = ("texture", "layer", "skin", "visual", "statistic")
 _UNUSED = (*_DRAWING, "size", "custom")  # These two would only make MuJoCo reserve memory.
@@ -127,6 +130,7 @@ class Document:
         if self._opened > MAX_FILES:
             raise InputError(f"{place}: this is above the limit of {MAX_FILES} included files.")
         text = _COMMENT.sub(lambda match: "\n" * match[0].count("\n"), read_text(file, MAX_BYTES))
+        text = _UNSPACED.sub(r"\1 ", _AMPERSAND.sub("&amp;", text))
         return parse_xml(text, str(file), MAX_DEPTH)
 
     def _include(self, root: Node, folder: Path, above: tuple[Path, ...]) -> None:
