@@ -6,7 +6,9 @@ from object_scenes import X, energies_and_overlap, mujoco_model, pour, scenario,
 
 import robot_dynamics as rd
 from robot_dynamics.core.jit import kernel
+from robot_dynamics.simulation.batch.subject import parts_of
 from robot_dynamics.world.collision import box_tree
+from robot_dynamics.world.collision.collision import GAP
 
 G = 9.81
 CUBE = {"box": [0.1] * 3, "mass": 1, "position": [X, 0, 0.05]}
@@ -167,3 +169,21 @@ def test_a_pile_comes_to_rest_without_overlap_or_gain_of_energy(tmp_path, count,
     energies, overlap = energies_and_overlap(mujoco_model(objects), rows)
     assert asleep(rows) and overlap < 3e-4
     assert np.diff(energies).max() < 1e-6 * energies[0]
+
+
+@pytest.mark.slow
+def test_a_heap_that_is_too_large_for_newtons_method_does_not_give_way():
+    rng, walls = np.random.default_rng(0), ((0.65, 0), (-0.65, 0), (0, 0.65), (0, -0.65))
+    objects = {
+        f"wall{k}": {"box": [0.1, 1.4, 2] if x else [1.2, 0.1, 2], "position": [X + x, y, 1]}
+        for k, (x, y) in enumerate(walls)
+    }
+    for i, cell in enumerate(np.ndindex(7, 10, 10)):
+        place = 0.11 * np.flip(cell) + (X - 0.5, -0.5, 0.06) + rng.uniform(-0.004, 0.004, 3)
+        shape = {"sphere": 0.05} if i % 2 else {"box": [0.07] * 3}
+        objects[f"o{i}"] = shape | {"mass": 10 ** rng.uniform(-1.3, 0.7), "position": list(place)}
+    physics = parts_of(scenario(objects, 1.0), None)[0]
+    physics.reset()
+    physics.run_to(300)
+    gaps = physics.world.touching(physics.state, everything=True)[:, GAP]
+    assert len(gaps) > 1500 and gaps.min() > -5e-4

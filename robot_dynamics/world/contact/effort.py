@@ -25,6 +25,9 @@ _SLOW = 0.5  # [m/s] or [rad/s] of any coordinate of a stack
 _NARROW = 12.0  # sweeps, which take as long as one of Newton's iterations on a stack, at most
 # The rows that could be swept in the time that Newton may take on a stack: at once, and each step.
 _BURST, _ALLOWANCE = 2e6, 8e3
+# In a heap of more entities than this, one of Newton's iterations can take seconds. If it would
+# take longer than so many sweeps, the heap gets so many rounds of _FURTHER_SWEEPS instead.
+_HEAP, _DEAREST, _HEAP_ROUNDS = 150, 100.0, 10
 
 
 @inline
@@ -65,6 +68,12 @@ def solve(island: Island, rows: Array, z: Array, recovery: float) -> bool:
         exact = error > solver.TOLERANCE and status[SPENT] < _BURST and not recovery
     if failed or (exact and _is_slow(island)):
         iterations = _ITERATIONS if few else _PILE_ITERATIONS
-        spent = newton.solve(rows, z, iterations, math.inf if failed else _NARROW)
+        heap = failed and len(island.members) > _HEAP
+        dearest = _DEAREST if heap else math.inf if failed else _NARROW
+        spent = newton.solve(rows, z, iterations, dearest)
         status[SPENT] += 0.0 if failed else spent * len(rows)
+        for _ in range(_HEAP_ROUNDS if heap else 0):
+            if not _gives_way(rows, z, tables.settings[DT]):
+                break
+            solver.solve(rows, z, _FURTHER_SWEEPS)
     return failed
