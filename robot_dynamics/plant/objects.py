@@ -122,6 +122,12 @@ class Objects:
         """All that is fixed, for finding heights: `fixed`, and meshes around the round shapes."""
         return self.fixed + faceted([e for e in self.others if not (e.loose or e.jointed)])
 
+    @property
+    def told_fixed(self) -> tuple[Fixed, ...]:
+        """Those `supports` that are objects under `world`."""
+        told = {name for name, key in self.keys.items() if key[0] == "world"}
+        return tuple(each for each in self.supports if each.name in told and not each.is_map)
+
     def place(self, initial: Mapping[str, Any]) -> dict[str, Any]:
         """Take the objects' blocks of `initial` into `start`, and return the robot's.
 

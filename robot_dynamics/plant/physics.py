@@ -380,7 +380,7 @@ class Physics(Record):
     def require_clear_start(self) -> None:
         """Raise an InputError if the robot or an object starts inside something."""
         model, objects, floor = self._first_model, self.objects, self.ground
-        if self.is_swept or (model.multibody and objects.all):
+        if self.is_swept or (model.multibody and (objects.all or objects.fixed)):
             stepper, state = self.stepper_of(model), np.concatenate((self.start, objects.start))
             if isinstance(stepper, SweptStepper):
                 floor = stepper.require_clear(state)

@@ -18,6 +18,7 @@ from robot_dynamics.core.signals import EMPTY, SECOND, Mask, Trajectory
 from robot_dynamics.models.model import Model
 from robot_dynamics.planning.planar.corridor import Corridor
 from robot_dynamics.references.setpoint import FRAME, Setpoint
+from robot_dynamics.world.fixed.geometry import Fixed
 from robot_dynamics.world.terrain import Ground
 
 MAX_VALUE = 1e6  # No coordinate or derivative of a task may be larger.
@@ -58,6 +59,7 @@ class Reference:
     goal: tuple[Array, Array] | None = None  # The equilibrium (x, u) that it ends in, if any.
     obstacles: Array = np.empty((0, 0))  # Balls to keep out of: rows of centre and radius [m].
     terrain: Ground | None = None  # That under `world`, which controllers are told of.
+    fixed: tuple[Fixed, ...] = ()  # The fixed objects under `world`.
     corridor: Corridor | None = None  # The track to keep to.
 
     def __init__(self, settings: Any, model: Model, ground: float) -> None:

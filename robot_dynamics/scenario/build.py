@@ -91,9 +91,17 @@ def starting_state(
         return x0 if nominal.multibody.placed and not lowered and x0[2] > standing[2] else standing
     if "ground" in nominal.surroundings and nominal.collision_shapes:
         fixed = [each for each in objects.fixed if not each.is_map]
-        if fixed or (plant.ground and not plant.ground.is_level):
+        rounds = objects.supports[len(objects.fixed) :]
+        if fixed or rounds or (plant.ground and not plant.ground.is_level):
             g = static_geometry(plant.ground, fixed).array
             floor = float(heights_under(g, x0[None, :3] + (0.0, 0.0, _ABOVE_FLOOR))[0])
+            for each in rounds if "position" not in own else ():  # It may be inside one.
+                low, high = each.triangles.min(axis=(0, 1)), each.triangles.max(axis=(0, 1))
+                p = np.array((x0[0], x0[1], floor + _ABOVE_FLOOR))
+                if (low <= p).all() and (p <= high).all():
+                    p[2] = high[2] + _ABOVE_FLOOR
+                    top = heights_under(static_geometry(None, [each]).array, p[None])[0]
+                    floor = max(floor, float(top))
             if "position" not in own or floor <= x0[2] + _ABOVE_FLOOR:
                 return nominal.start(own, floor)
     return x0
@@ -140,6 +148,7 @@ def _robot(
     with building("reference"):
         reference = _reference(scenario, family)
         reference.obstacles, reference.terrain = obstacles, scenario.world.ground
+        reference.fixed = objects.told_fixed
         reference.join(name, team)
         reference.x0 = x0 = reference.begin(x0, not _POSE_BLOCKS.isdisjoint(scenario.initial))
         reference.reset()

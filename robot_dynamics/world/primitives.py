@@ -99,6 +99,7 @@ def _of_mesh(file: Path, scale: tuple[float, ...], changed: int) -> tuple[Array,
             volume, center, inertia = solid.volume, solid.center_mass, solid.moment_inertia
     except Exception as error:  # Each reader and Qhull have errors of their own.
         reason = "".join(str(error).strip().splitlines()[:1])[:80]
+        reason = "it is flat" if reason.startswith("QH") else reason
         raise InputError(f"cannot read {file} as a solid ({reason}). Export it again.") from None
     if not 1e-9 < volume < math.inf:
         raise InputError(f"{file} is flat, so it has no inertia. Give it a thickness.")

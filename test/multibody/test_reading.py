@@ -160,6 +160,16 @@ def test_a_mesh_in_a_package_that_is_not_there_is_only_missing(tmp_path):
     assert rd.Robot.from_urdf(path, True).mass == 1
 
 
+def test_a_folder_that_was_copied_out_of_its_package_keeps_its_meshes(tmp_path):
+    import trimesh
+
+    (folder := tmp_path / "cat" / "urdf").mkdir(parents=True)
+    trimesh.creation.box((0.2, 0.2, 0.6)).export(tmp_path / "cat" / "paw.stl")
+    path = write(folder, link("a", shape='<mesh filename="package://zoo/robots/cat/paw.stl"/>'))
+    world, x = world_of(path, ground=Ground())
+    assert world.set_down(x)[2] == pytest.approx(0.3, abs=1e-6) and not world.solids.notices
+
+
 def test_xacro_takes_arguments_and_finds_packages(tmp_path, monkeypatch):
     import trimesh
 

@@ -47,11 +47,22 @@ class Addresses:
         folder: Path | None = self._folder
         if scheme == "package":
             name, _, rest = rest.partition("/")
-            folder = self._package(name)
+            if (folder := self._package(name)) is None:
+                folder, rest = self._within_parents(rest)
         elif scheme not in ("", "file"):
             return None
         files = (folder / name for name in (rest, unquote(rest))) if folder else ()
         return next(filter(os.path.isfile, files), None)
+
+    def _within_parents(self, path: str) -> tuple[Path | None, str]:
+        """Split a path in a package at a folder that our file is in, as if that was copied out."""
+        parts = path.split("/")
+        for folder in (self._folder, *self._folder.parents):
+            if folder.name in parts[:-1]:
+                rest = "/".join(parts[parts.index(folder.name) + 1 :])
+                if os.path.isfile(folder / rest):
+                    return folder, rest
+        return None, path
 
 
 def _candidates(name: str, near: Path) -> Iterator[Path]:

@@ -13,6 +13,7 @@ from robot_dynamics.core.records.fields import Matrix
 from robot_dynamics.core.records.record import Record, method
 from robot_dynamics.core.signals import SECOND, JointState, by_name
 from robot_dynamics.robots.legged.models import feet
+from robot_dynamics.world.fixed.geometry import Fixed
 from robot_dynamics.world.heights import height_under
 from robot_dynamics.world.terrain import Ground, static_geometry
 
@@ -57,8 +58,8 @@ class KnownTerrain(Record):
 
     _g: Array
 
-    def __init__(self, ground: Ground) -> None:
-        self._g = static_geometry(ground).array
+    def __init__(self, ground: Ground, fixed: tuple[Fixed, ...]) -> None:
+        self._g = static_geometry(ground, fixed).array
 
     @method
     def under(self, x: Array) -> float:

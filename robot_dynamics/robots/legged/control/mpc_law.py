@@ -70,7 +70,8 @@ class MpcLaw(ControlLaw):
         self._payload = LoadObserver(model, reference.ground)
         self.footing = Footing() if has_legs else None
         ground = None if has_legs else reference.terrain
-        self._terrain = KnownTerrain(ground) if ground and not ground.is_level else None
+        uneven = ground and (reference.fixed or not ground.is_level)
+        self._terrain = KnownTerrain(ground, reference.fixed) if ground and uneven else None
         hips = np.array([hip_in_body(model.p, i) for i in range(len(feet.FEET))])
         self.plan = Plan(Horizon(stages, part.period / SECOND, self._payload.p, hips))
         self.contacts = ContactSchedule(reference.limits.numbered, part.period / SECOND, stages)
