@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
     from pydantic_core import ErrorDetails
 
+_LARGE_COLLECTION = 100  # A limit from which an error counts the entries, and quotes none.
 Coordinate = Annotated[float, Field(ge=-1e6, le=1e6)]
 Vector3 = tuple[Coordinate, Coordinate, Coordinate]
 Positive = Annotated[float, Field(gt=0)]
@@ -155,6 +156,9 @@ def _explain(schema: type[Settings], data: Any, fault: ErrorDetails) -> InputErr
         problem = "this key is required; add it."
     elif kind == "missing":
         problem = f"got {value}, which has too few values."
+    elif kind == "too_long" and (most := fault["ctx"]["max_length"]) >= _LARGE_COLLECTION:
+        count = len(fault["input"])
+        problem = f"it has {count:,} entries, above the limit of {most:,}. Remove some."
     elif kind in ("model_type", "dict_type"):
         problem = f"got {value}; it should be a block of keys, such as {{key: value}}."
     else:

@@ -16,27 +16,28 @@ from robot_dynamics.scenario.stack import Stack
 
 
 class Shifter(Part):
-    """Adds a signal's `position` to the robot's coordinates in its `name`."""
+    """Adds a signal's `position` to the coordinates in its `name`, of the robot or an object."""
 
     name = SHIFT
 
     def __init__(self, stack: Stack) -> None:
-        self._plant, space = stack.plant, stack.model.space
+        self._plant = stack.plant
         self._physics = {inside(n, SHIFT): robot.plant.physics for n, robot in stack.robots.items()}
         self.inputs = tuple(Channel(name, JointState) for name in self._physics)
-        self._places = {
-            name: space.tangent_slices[block].start + i
-            for block in space.blocks
-            if space.blocks[block].kind != ROTATION
-            for i, name in enumerate(space.names[space.slices[block]])
-        }
 
     def receive(self, channel: str, signal: Any, now: int) -> None:
-        named = len(signal.name) == len(signal.position) and set(signal.name) <= set(self._places)
+        space = self._physics[channel].space
+        places = {
+            name: space.tangent_slices[key].start + i
+            for key, block in space.blocks.items()
+            if block.kind != ROTATION
+            for i, name in enumerate(block.names)
+        }
+        named = len(signal.name) == len(signal.position) and set(signal.name) <= set(places)
         if not (named and (np.abs(signal.position) <= MAX_VALUE).all()):
             notice = "dropped a NaN, misnamed or incomplete shift"
             self._plant.health.count("dropped shift", now, notice)
             return
-        change = np.zeros(self._physics[channel].space.tangent_size)
-        change[[self._places[name] for name in signal.name]] = signal.position
+        change = np.zeros(space.tangent_size)
+        change[[places[name] for name in signal.name]] = signal.position
         self._physics[channel].shift(change)

@@ -85,6 +85,15 @@ def test_a_push_on_an_object_meets_its_mass_and_inertia(tmp_path, slider, shape,
     assert not truth["joint_velocity"].any()
 
 
+def test_a_live_shift_moves_a_sleeping_object():
+    cube = {"box": [0.1] * 3, "position": [2, 0, 0.05], "mass": 1}
+    sim = rd.Simulation({"model": "urdf", "world": {"objects": {"cube": cube}}} | LIMP)
+    sim.advance(0.4)
+    sim.send("shift", cube_position=[0, 1, 0.1])
+    sim.advance(0.4)
+    assert sim.truth["cube_position"] == pytest.approx((2, 1, 0.05), abs=1e-4)
+
+
 def test_a_cube_rests_on_a_table(tmp_path):
     table = {"box": [0.6, 1, 0.4], "position": [2, 0, 0.2]}
     cube = {"box": [0.04] * 3, "position": [2, 0, 0.5], "mass": 0.1}
@@ -130,6 +139,7 @@ def test_each_copy_of_a_batch_has_its_own_objects(slider):
         ({"world.objects.a": {"position": [0, 0, 0]}}, "world.objects.a: give it one shape"),
         ({"world.objects.a": BALL | {"mass": 0}}, "world.objects.a.mass: got 0"),
         ({"world.objects.a": BALL | {"orientation": [0] * 4}}, "or a quaternion"),
+        ({"world.objects": dict.fromkeys(map(str, range(10_001)))}, "10,001 entries, above the"),
         ({"world.objects.tool": BALL}, "world.objects.tool: .*a link"),
         ({"plant.objects.joint": BALL}, "plant.objects.joint: .*second state named joint_position"),
     ],

@@ -18,7 +18,7 @@ import numpy as np
 
 from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.geometry.rotations import about_z, from_angles
-from robot_dynamics.core.geometry.space import ROTATION
+from robot_dynamics.core.geometry.space import ROTATION, StateSpace
 from robot_dynamics.core.parts.part import Channel, Health
 from robot_dynamics.core.settings import plain
 from robot_dynamics.core.signals import (
@@ -47,15 +47,15 @@ from robot_dynamics.simulation.stepping.checkpoint import undone
 _ZERO = (0.0, 0.0, 0.0)
 
 
-def message(channel: Channel, model: Model, fields: Mapping[str, Any]) -> Signal:
+def message(channel: Channel, robot: Robot, fields: Mapping[str, Any]) -> Signal:
     """Return the signal for a live channel, or raise an InputError that lists its fields."""
     kind = channel.signal
     if channel.name.rpartition("/")[2] == SHIFT:
-        return _shift(model, fields)
+        return _shift(robot.plant.physics.space, fields)
     if kind not in _BUILDERS:
         return _any_signal(kind, fields)
     _check_names(fields, _fields_of(_BUILDERS[kind]))
-    return _BUILDERS[kind](model, **fields)
+    return _BUILDERS[kind](robot.model, **fields)
 
 
 def require_accepted(robot: Robot, channel: str, signal: Signal, now: int) -> None:
@@ -173,9 +173,8 @@ def _joint_trajectory(
     return JointTrajectory(0, names, _times(times, len(points)), points, *derivatives)
 
 
-def _shift(model: Model, fields: Mapping[str, Any]) -> Signal:
+def _shift(space: StateSpace, fields: Mapping[str, Any]) -> Signal:
     """Its fields are the state's blocks, as in an event's `shift`."""
-    space = model.space
     blocks = {name: block for name, block in space.blocks.items() if block.kind != ROTATION}
     _check_names(fields, dict.fromkeys(blocks, False))
     if not fields:

@@ -212,7 +212,7 @@ class Simulation:
         owner, _, inner = name.partition("/") if self.robots else ("", "", name)
         robot, channel = self._stack.robots[owner], self._inputs[name]
         with within(name):
-            signal = message(channel, robot.model, fields)
+            signal = message(channel, robot, fields)
             if not channel.repeated:
                 require_accepted(robot, inner, signal, self._driver.now)
         if self.finished:

@@ -45,7 +45,8 @@ from robot_dynamics.robots.legged.references.walking_settings import (
     VelocitySettings,
     WalkingSettings,
 )
-from robot_dynamics.world.terrain import Ground
+from robot_dynamics.world.heights import heights_under
+from robot_dynamics.world.terrain import Ground, static_geometry
 
 _RISEN_SHARE = 0.95  # of the standing height
 
@@ -107,7 +108,10 @@ class Walking(Reference):
         robot, self._start = self.model.parameters, np.zeros(STATE_SIZE)
         h, body = robot.standing_height, np.empty(BODY_SIZE)
         move_origin(x0, self.center, body)
-        height = clamp(x0[2] - self.ground, LOWEST * h, HIGHEST * robot.leg_length)
+        floor = self.ground
+        if self.terrain and (self.fixed or not self.terrain.is_level) and not self._has_legs:
+            floor = heights_under(static_geometry(self.terrain, self.fixed).array, x0[None, :3])[0]
+        height = clamp(x0[2] - floor, LOWEST * h, HIGHEST * robot.leg_length)
         self._start[HEIGHT] = h if self._has_legs else height  # Real legs stand up first.
         self._start[X:] = body[0], body[1], heading(quat(body, ORIENTATION))
         return x0
