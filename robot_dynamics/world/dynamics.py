@@ -65,11 +65,11 @@ def _extrapolate(drives: Array, v: Array, dt: float, ahead: Array) -> None:
     """Set the velocity for the Coriolis forces.
 
     Semi-implicit Euler is the leapfrog method, in which v is half a step older than q. It is of
-    second order only if C gets the velocity at the time of q. The lesser of the last two
-    accelerations extrapolates to that, which leaves out an impact.
+    second order only if C gets the velocity at the time of q. The last acceleration
+    extrapolates to that. It is limited to twice the one before, which leaves out an impact.
     """
     for i in range(len(v)):
-        earlier = drives[i, EARLIER_ACCELERATION]
+        earlier = 2.0 * drives[i, EARLIER_ACCELERATION]
         steady = clamp(drives[i, ACCELERATION], min(earlier, 0.0), max(earlier, 0.0))
         ahead[i] = v[i] + 0.5 * dt * steady
 

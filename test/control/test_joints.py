@@ -199,7 +199,7 @@ def test_a_users_controller_sees_a_floating_robots_joints_and_sends_targets(tmp_
         ({"model.payload.hnd": 1}, "model.payload.hnd: unknown link. Did you mean 'hand'"),
         ({"model.path": ROBOTS / "ball.urdf"}, "nothing in it can move. Set 'floating: true'"),
         ({"model.path": "nowhere.urdf"}, "model.path: there is no file"),
-        ({"model.floating": True}, "needs a fixed base"),
+        ({"model.floating": True, "controller": "computed_torque"}, "needs a fixed base"),
         ({"sensors.imu.rate": 100}, "sensors.imu.link: a fixed base does not move"),
         (
             {"events": [{"at": 1, "push": [1, 0, 0], "link": "x"}]},

@@ -88,7 +88,7 @@ def test_a_pendulum_on_a_stand_that_rests_on_the_ground_keeps_its_energy(tmp_pat
     stand = link("base", 50, (5, 5, 5), shape='<box size="1.5 1.5 0.1"/>')
     world, x = world_of(write(tmp_path, stand, *double_pendulum()), ground=Ground())
     x[2], x[13:15] = 0.05, (2, 1)
-    assert drift(energy(world, run(world, x, 20))) < 0.05
+    assert drift(energy(world, run(world, x, 20))) < 0.02
 
 
 def test_the_semi_implicit_step_keeps_a_pendulums_energy():

@@ -54,7 +54,7 @@ def test_a_crash_is_still_told_if_the_run_is_interrupted():
 
 
 def test_one_robot_that_crashes_fails_its_team():
-    robots = {"a": {}, "b": {"controller": "none", "initial": {"position": [0, 0, 2]}}}
+    robots = {"a": {}, "b": {"controller": "none", "initial": {"position": [1, 0, 2]}}}
     log = rd.simulate("quadrotor_hover", SHORT | {"robots": robots, "expect": {}})
     assert log.failure.startswith("b: the robot crashed")
 

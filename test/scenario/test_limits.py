@@ -50,7 +50,7 @@ ROWS = {
     "a robot": "multibody.reading.urdf: MAX_LINKS MAX_COUPLED",
     "a robot in a scenario": "models.urdf.parameters: MAX_JOINTS",
     "an nv × nv matrix": "multibody.robot: MAX_DENSE",
-    "a number in a URDF": "multibody.reading.elements: LARGEST",
+    "a number in a URDF or MJCF file": "multibody.reading.elements: LARGEST",
     "xacro's expansion": "multibody.reading.xacro_process: MAX_STEPS MAX_INCLUDES",
     "xacro's process": "multibody.reading.xacro_process: MAX_EXPRESSION_SECONDS MAX_SECONDS"
     " MAX_MEMORY/1e6",

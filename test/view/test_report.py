@@ -105,7 +105,8 @@ def test_each_kind_of_model_gets_its_plots_with_units_and_none_is_empty(scenario
         assert "[" in strips[-1].get_xlabel()
         for axes in strips if "Gait" not in title else ():
             assert "[" in axes.get_ylabel()
-            assert np.isfinite(axes.lines[0].get_ydata()).any(), title
+            first = next(line for line in axes.lines if "terrain" not in line.get_label())
+            assert np.isfinite(first.get_ydata()).any(), title
 
 
 @pytest.mark.slow
