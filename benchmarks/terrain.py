@@ -3,7 +3,6 @@
 import time
 
 import numpy as np
-from helpers import ROOT
 
 import robot_dynamics as rd
 from robot_dynamics.core.settings import validate
@@ -11,7 +10,6 @@ from robot_dynamics.world.settings import WorldSettings
 from robot_dynamics.world.terrain import static_geometry
 
 DURATION, ROUNDS = 4.0, 3
-DEPOT = ROOT.parent / "shared/data/wheeled/maps/depot.yaml"
 
 
 def tiles(count):
@@ -23,7 +21,7 @@ def tiles(count):
 def building(world):
     began = time.process_time()
     world = validate(WorldSettings, world)
-    static_geometry(world.ground, [world.map.walls_on(world.ground)] if world.map else [])
+    static_geometry(world.ground, [])
     return f"{time.process_time() - began:.3f} s"
 
 
@@ -51,5 +49,3 @@ def rows():
         goal = f"≥ {DURATION / times[k - 1] / 1.2:.1f}" if k in (2, 4) else ""
         yield f"a trot on {name} [× real time]", f"{DURATION / times[k]:.1f}", goal
     yield "building 8 million triangles", building({"ground": {"rough": {"size": (200, 200)}}}), ""
-    if DEPOT.is_file():
-        yield "reading the depot map, and building its walls", building({"map": str(DEPOT)}), ""
