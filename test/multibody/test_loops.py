@@ -167,6 +167,9 @@ def test_the_filter_of_a_swinging_four_bar_is_consistent(tmp_path):
     blocks = {"model": four_bar_model(tmp_path), "controller": "none", "initial": start}
     log = rd.simulate(blocks | {"duration": 2})
     assert 0.6 < log.metrics["nees"] < 1.6
+    (band,) = log.plot("nees").axes[0].patches
+    corners = band.get_patch_transform().transform(band.get_path().vertices)
+    assert corners[:, 1].max() == pytest.approx(-np.log(0.025))  # χ² of 2, over 2
 
 
 def test_a_shift_of_one_joint_is_taken_up_without_any_speed(tmp_path):

@@ -114,6 +114,7 @@ class StateTerm(MotionTerm):
             if self.model.multibody and self.model.multibody.tree.closures and not by_joint:
                 errors, P = _along_loops(self.model.multibody.tree, x, errors, P)
                 n = errors.shape[1]
+                log.estimate["nees_dof"] = np.full(len(time), float(n))
             squares = mahalanobis_squared(errors, P).reshape(-1, blocks).sum(axis=1)
             nees = np.where(known & (after > before), squares / n, np.nan)
             log.estimate |= {"error": error, "nees": nees}

@@ -95,7 +95,8 @@ def draw_nees(page: Panels, runs: Sequence[Run]) -> None:
         lines.append(extremes(time, nees))
         axes.plot(*lines[-1], color=color, alpha=0.35, linewidth=0.6, label=run.label("each"))
         axes.plot(*(means(a, _NEES_BINS) for a in (time, nees)), c=color, label=run.label("mean"))
-        freedoms.add(estimate["error"].shape[1] if "error" in estimate else 9)
+        whole = estimate["error"].shape[1] if "error" in estimate else 9
+        freedoms.add(estimate.get("nees_dof", [whole])[0])
     axes.axhline(1.0, linewidth=1, label="ideal", **REFERENCE)
     if len(freedoms) == 1:
         (n,) = freedoms
