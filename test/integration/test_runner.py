@@ -134,10 +134,11 @@ def test_real_time_drops_nans_resets_and_ends_on_ctrl_c(run, probe):
 
 @pytest.mark.parametrize(("gain", "status"), [(9.0, 0), (-9.0, 1)], ids=["sound", "broken"])
 def test_the_example_controller_passes_unless_it_is_broken(run, python, gain, status):
-    python(
+    controller = python(
         EXAMPLE / "my_controller" / "pd_controller.py", "--ros-args", "-p", f"position_gain:={gain}"
     )
     log = run(EXAMPLE / "config" / "circle.yaml").wait(status).log()
+    controller.process.kill()  # An idle `rclpy.spin` can miss SIGTERM, and then waits for ever.
     assert log.time[-1] == 8 and (log.metrics["position_rmse"] < 0.1) == (status == 0)
 
 
