@@ -81,7 +81,6 @@ def test_each_dialect_gives_its_topics(tmp_path, kind, body, topics):
     ("kind", "body", "reference", "notice"),
     [
         ("camera", CAMERA, "head", "no sensor of the type 'camera'"),
-        ("imu", "", "head", "set sensors.imu.link to 'head'"),
         ("ray", f"<ray>{FLAT}</ray>", "hat", "'hat', which is no link"),
         ("ray", "", "head", "it has no <ray>"),
         ("ray", f"<pose>1 2</pose><ray>{FLAT}</ray>", "head", "<pose> is '1 2'"),
@@ -160,3 +159,9 @@ def test_real_robots_see_a_room(file, name, topic, frame, clear):
     assert (channel.link, channel.mount) == (frame, None)
     ranges = rd.simulate(given, {"duration": 0.3}).measurements[name]["ranges"][-1]
     assert np.mean((ranges > 1.7) & (ranges < 3)) >= clear
+
+
+def test_a_declared_imu_is_the_robots_own(tmp_path):
+    log = rd.simulate(scenario(tmp_path, "imu", ""))
+    assert log.measurements.keys() == {"odom", "imu"}
+    assert not any("the_sensor" in text or "<gazebo>" in text for text in log.warnings)

@@ -53,6 +53,8 @@ def read_sensors(
     ]
     for holder, node in declared[:_MAX_SENSORS]:
         given, kind = node.get("name", "").strip(), node.get("type", "").strip().lower()
+        if kind == "imu":  # A floating robot has one already.
+            continue
         sensor, place = _Sensor(node, links, joints), getattr(node, "place", root.place)
         try:
             if node.tag == "plugin":
@@ -137,11 +139,6 @@ class _Sensor:
 
 
 def _block(sensor: _Sensor, kind: str, reference: str) -> Block:
-    if kind == "imu":
-        raise InputError(
-            "it would replace the robot's IMU, which the filter depends on. To mount that there,"
-            f" set sensors.imu.link to {show(reference)}"
-        )
     if kind not in _READERS:
         raise InputError(f"there is no sensor of the type {show(kind)}")
     if reference not in (sensor.joints if kind == "force_torque" else sensor.links):
