@@ -12,7 +12,7 @@ from robot_dynamics.core.files.xml_file import Node, parse_xml
 from robot_dynamics.core.signals import Array
 from robot_dynamics.multibody.reading.description import Description, Joint, Link, link_poses
 
-_WORLD = ""  # The root of several entities. No link in a file has this name.
+_WORLD = ""  # The root above an entity. No link in a file has this name.
 
 
 class Entity(NamedTuple):
@@ -40,9 +40,7 @@ def separate_objects(description: Description) -> tuple[Description, tuple[Entit
     """
     if description.format == "MJCF":
         return _without_scenery(description)
-    joints, base_of = description.joints.values(), {description.root: description.root}
-    for joint in joints:
-        base_of[joint.child] = joint.child if joint.kind == "floating" else base_of[joint.parent]
+    joints, (base_of, groups) = description.joints.values(), _split(description)
     jointed = {base_of[j.child] for j in joints if j.kind not in ("fixed", "floating")}
     jointed |= {base_of[n] for loop in description.loops for n in (loop.first, loop.second) if n}
     rigid = [j.child for j in joints if j.kind == "floating" and j.child not in jointed]
@@ -51,8 +49,7 @@ def separate_objects(description: Description) -> tuple[Description, tuple[Entit
 
     poses, objects = link_poses(description), []
     for base in bases:
-        links = [link for link in base_of if base_of[link] == base]
-        objects.append(Entity(_part(description, links), poses[base], True))
+        objects.append(Entity(_part(description, groups[base]), poses[base], True))
     robot = _part(description, [link for link in base_of if base_of[link] not in bases])
     for joint in [joint for joint in robot.joints.values() if joint.parent not in robot.links]:
         robot.joints[joint.name] = replace(joint, parent=robot.root, T_PJ=poses[joint.child])
@@ -62,10 +59,7 @@ def separate_objects(description: Description) -> tuple[Description, tuple[Entit
 
 def _without_scenery(description: Description) -> tuple[Description, tuple[Entity, ...]]:
     root, scenery = description.root, set(description.scenery)
-    base_of, groups = {root: root}, {root: [root]}
-    for joint in description.joints.values():
-        base_of[joint.child] = joint.child if joint.child in scenery else base_of[joint.parent]
-        groups.setdefault(base_of[joint.child], []).append(joint.child)
+    base_of, groups = _split(description, scenery)
     # A loop between the robot and an object is the object's.
     loops = [
         loop._replace(first=loop.second, second=loop.first, T_FA=loop.T_SB, T_SB=loop.T_FA)
@@ -76,7 +70,6 @@ def _without_scenery(description: Description) -> tuple[Description, tuple[Entit
     parts = {base: _part(description, links) for base, links in groups.items()}
     for part in parts.values():
         part.loops = tuple(loop for loop in loops if loop.first in part.links)
-        part.couplings = tuple(c for c in description.couplings if c.joint in part.joints)
     objects = tuple(
         Entity(parts[joint.child], joint.T_PJ, True, np.asarray(joint.start_velocity))
         if joint.kind == "floating"
@@ -94,12 +87,7 @@ def placed(name: str, description: Description, T_WR: Array, loose: bool) -> lis
     Each floating link is the base of an entity of its own. The first base takes the object's name,
     and all other links and joints get it as a prefix, as in `door/handle`.
     """
-    base_of = {description.root: description.root}
-    for joint in description.joints.values():
-        base_of[joint.child] = joint.child if joint.kind == "floating" else base_of[joint.parent]
-    groups: dict[str, list[str]] = {}
-    for link, base in base_of.items():
-        groups.setdefault(base, []).append(link)
+    groups = _split(description)[1]
     links = [description.links[link] for link in groups[description.root]]
     if len(groups) > 1 and not any(link.collisions or link.visuals for link in links):
         del groups[description.root]  # It only stands for the world.
@@ -138,14 +126,26 @@ def _renamed(description: Description, links: Mapping[str, str], prefix: str) ->
     return new
 
 
-def combine(entities: Sequence[Entity]) -> Description:
-    """Return one description of several entities, in their order."""
-    links, joints = {_WORLD: Link(_WORLD, "")}, dict[str, Joint]()
-    for description, T_WB, loose, _ in entities:
-        name, kind = f"base of {description.root}", "floating" if loose else "fixed"
-        joints |= {name: Joint(name, "", kind, _WORLD, description.root, T_WB)} | description.joints
-        links |= description.links
-    return replace(entities[0].description, links=links, joints=joints)
+def in_world(entity: Entity) -> Description:
+    """Return an entity's description under a root that stands for the world."""
+    own, name = entity.description, f"base of {entity.name}"
+    base = Joint(name, "", "floating" if entity.loose else "fixed", _WORLD, own.root, entity.T_WB)
+    links = {_WORLD: Link(_WORLD, "")} | own.links
+    return replace(own, links=links, joints={name: base} | own.joints)
+
+
+def _split(
+    description: Description, bases: Collection[str] | None = None
+) -> tuple[dict[str, str], dict[str, list[str]]]:
+    """Return each link's base, and each base's links. By default the floating links are bases."""
+    root, joints = description.root, description.joints.values()
+    if bases is None:
+        bases = {joint.child for joint in joints if joint.kind == "floating"}
+    base_of, groups = {root: root}, {root: [root]}
+    for joint in joints:
+        base_of[joint.child] = joint.child if joint.child in bases else base_of[joint.parent]
+        groups.setdefault(base_of[joint.child], []).append(joint.child)
+    return base_of, groups
 
 
 def _part(description: Description, links: Sequence[str]) -> Description:

@@ -10,7 +10,7 @@ from robot_dynamics.core.errors import InputError, choices
 from robot_dynamics.core.jit import Array
 from robot_dynamics.core.signals import nanoseconds
 from robot_dynamics.models.free_body import BODY_SIZE
-from robot_dynamics.multibody.entities import combine
+from robot_dynamics.multibody.entities import in_world
 from robot_dynamics.multibody.reading.description import Link, link_poses
 from robot_dynamics.multibody.tree import Tree
 from robot_dynamics.plant.physics import Physics
@@ -97,7 +97,7 @@ def _scene_of(physics: Physics) -> RayScene:
     moving = (entity for entity in model.objects if entity.loose or entity.jointed)
     for entity in (*moving, *objects.others):  # The file's fixed ones are among these, or terrain.
         if entity.jointed:
-            others.add_tree(tree := Tree(combine([entity]), False, 0.0), first)
+            others.add_tree(tree := Tree(in_world(entity), False, 0.0), first)
             first += tree.nq + tree.nv
             continue
         T_WB, column = (np.eye(4), first) if entity.loose else (entity.T_WB, -1)

@@ -14,7 +14,7 @@ from robot_dynamics.actuators import motor
 from robot_dynamics.core import jit
 from robot_dynamics.core.signals import Array
 from robot_dynamics.multibody import layout as at
-from robot_dynamics.multibody.entities import combine
+from robot_dynamics.multibody.entities import in_world
 from robot_dynamics.multibody.reading.description import Loop
 from robot_dynamics.multibody.state import inertias
 from robot_dynamics.multibody.tree import LOOP_EQUATIONS, Tree
@@ -66,7 +66,7 @@ class Assembly:
     def __init__(self, robots: Sequence[Mover], ground: Ground | None, scene: Scene) -> None:
         self._scene, self.robots = scene, len(robots)
         floor, gravity = ground or scene.floor, robots[0].tree.array[at.GRAVITY]
-        trees = (Tree(combine([entity]), False, gravity) for entity in scene.objects)
+        trees = (Tree(in_world(entity), False, gravity) for entity in scene.objects)
         first = robots[0]._replace(probes=scene.probes, friction=scene.friction)
         self.movers = [first, *robots[1:], *(Mover(tree, bool(floor)) for tree in trees)]
         needed = bool(ground or scene.fixed or scene.needs_solids or len(self.movers) > 1)
